@@ -1,0 +1,3 @@
+from okstra.cli.main import main
+
+main()

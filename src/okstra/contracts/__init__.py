@@ -1,0 +1,1 @@
+"""Pydantic models of every file and event. `schemas/` is generated from them."""

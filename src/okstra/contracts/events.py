@@ -1,0 +1,191 @@
+"""The journal's events. Every change to a run is one of these."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from okstra.contracts.base import (
+    FORMAT_VERSION,
+    FormatVersion,
+    Level,
+    Model,
+    Reason,
+    RunStatus,
+    Status,
+    Timestamp,
+)
+from okstra.contracts.jobs import Budget
+from okstra.contracts.plan import PlannedBatch, PlannedJob
+from okstra.contracts.rows import Usage
+
+
+class Event(Model):
+    """One line of a journal. The journal assigns `seq` and `ts` as it appends."""
+
+    seq: int = 0
+    ts: Timestamp = datetime.fromtimestamp(0, UTC)
+    event: str
+    level: Level = "info"
+    worker_id: str | None = None
+    schema_version: FormatVersion = FORMAT_VERSION
+
+
+class WorkerEvent(Event):
+    worker_id: str
+
+
+class RunCreated(Event):
+    event: Literal["run.created"] = "run.created"
+    run_id: str
+
+
+class BatchSubmitted(Event):
+    """A whole batch is one line, so that a crash keeps all of it or none."""
+
+    event: Literal["batch.submitted"] = "batch.submitted"
+    request_id: str | None = None
+    batch: PlannedBatch
+
+
+class SupervisorStarted(Event):
+    event: Literal["supervisor.started"] = "supervisor.started"
+    pid: int
+
+
+class SupervisorEnded(Event):
+    event: Literal["supervisor.ended"] = "supervisor.ended"
+    status: RunStatus
+    message: str | None = None
+
+
+class RunResumed(Event):
+    event: Literal["run.resumed"] = "run.resumed"
+    requeued: list[str]
+    budget: Budget = Field(default_factory=Budget)
+
+
+class CancelRequested(Event):
+    event: Literal["cancel.requested"] = "cancel.requested"
+    level: Level = "warning"
+    worker_ids: list[str] | None = None
+    """None is the whole run."""
+
+
+class RoundStarted(Event):
+    event: Literal["round.started"] = "round.started"
+    batch: int
+    round: int
+
+
+class Progress(Event):
+    """A checkpoint. `message` is its `PROGRESS: <phase> ...` line."""
+
+    event: Literal["progress"] = "progress"
+    phase: str
+    message: str
+    batch: int | None = None
+    round: int | None = None
+    panes: int | None = None
+
+
+class SessionOpened(Event):
+    event: Literal["session.opened"] = "session.opened"
+    attach_command: str
+
+
+class PanesKept(Event):
+    event: Literal["panes.kept"] = "panes.kept"
+    close_command: str
+
+
+class ProviderPaused(Event):
+    event: Literal["provider.paused"] = "provider.paused"
+    level: Level = "warning"
+    provider: str
+    until: Timestamp
+
+
+class AttemptStarted(WorkerEvent):
+    event: Literal["attempt.started"] = "attempt.started"
+    attempt: int
+    provider: str | None = None
+    model: str | None = None
+
+
+class BackendDegraded(WorkerEvent):
+    event: Literal["backend.degraded"] = "backend.degraded"
+    level: Level = "warning"
+    degraded_from: str
+    message: str
+
+
+NextStep = Literal["retry", "fallback", "pause", "resume"]
+
+
+class AttemptEnded(WorkerEvent):
+    event: Literal["attempt.ended"] = "attempt.ended"
+    attempt: int
+    status: Status
+    reason: Reason | None = None
+    message: str | None = None
+    exit_code: int | None = None
+    usage: Usage = Field(default_factory=Usage)
+    session_id: str | None = None
+    next: NextStep | None = None
+    """Why the job is queued again. None makes `status` final."""
+
+
+class JobRerouted(WorkerEvent):
+    """The job moves on to its next fallback."""
+
+    event: Literal["job.rerouted"] = "job.rerouted"
+    level: Level = "warning"
+    fallback_from: str
+    fallback_to: str
+    reason: Reason
+
+
+class JobClosed(WorkerEvent):
+    """The job ends, but not with an attempt that a supervisor watched."""
+
+    event: Literal["job.closed"] = "job.closed"
+    status: Status
+    reason: Reason | None = None
+    message: str | None = None
+
+
+class WorkerRegistered(WorkerEvent):
+    """A worker that lives inside the lead starts, or starts again."""
+
+    event: Literal["worker.registered"] = "worker.registered"
+    job: PlannedJob
+    prompt_path: str | None = None
+
+
+class WorkerHeartbeat(WorkerEvent):
+    event: Literal["worker.heartbeat"] = "worker.heartbeat"
+    step: str
+
+
+AnyEvent = Annotated[
+    RunCreated
+    | BatchSubmitted
+    | SupervisorStarted
+    | SupervisorEnded
+    | RunResumed
+    | CancelRequested
+    | RoundStarted
+    | Progress
+    | SessionOpened
+    | PanesKept
+    | ProviderPaused
+    | AttemptStarted
+    | BackendDegraded
+    | AttemptEnded
+    | JobRerouted
+    | JobClosed
+    | WorkerRegistered
+    | WorkerHeartbeat,
+    Field(discriminator="event"),
+]

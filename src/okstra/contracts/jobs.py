@@ -1,0 +1,90 @@
+"""The jobs file, as users write it."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from okstra.contracts import fields as f
+from okstra.contracts.base import FORMAT_VERSION, FormatVersion
+
+MAX_JOBS = 100_000
+MAX_CONCURRENCY = 1000
+DEFAULT_TASK_KEY, DEFAULT_TASK_TYPE = "adhoc", "dispatch"
+
+Access = Literal["read", "write"]
+BackendName = Literal["cli-wrapper", "tmux-pane", "cmux-pane"]
+
+
+class JobDefaults(f.UserModel):
+    """Every key of a job but its id."""
+
+    command: f.Command | None = Field(default=None, description=f.EXPECTED_COMMAND)
+    provider: str | None = Field(default=None, description='a provider\'s name, such as "claude"')
+    prompt: str | None = Field(default=None, description="the text of the prompt")
+    prompt_path: f.PathText | None = Field(default=None, description="the path of a text file")
+    model_execution_value: f.ModelName | None = Field(default=None, description=f.EXPECTED_MODEL)
+    model: f.ModelName | None = Field(default=None, description=f.EXPECTED_MODEL)
+    role: f.Label | None = Field(default=None, description="a label of 1 to 200 characters")
+    duty_id: f.Label | None = Field(default=None, description='a label, such as "analysis"')
+    dispatch_kind: f.Label = Field(default="initial", description='a label, such as "reverify"')
+    cwd: f.PathText = Field(default=".", description="the path of a folder")
+    env: f.Environment = Field(
+        default_factory=dict, repr=False, description="variable names, each with a string"
+    )
+    result_path: f.PathText | None = Field(default=None, description="the path of a file")
+    round: f.PositiveCount = Field(default=1, description="a whole number from 1")
+    depends_on: f.WorkerIds = Field(default_factory=list, description="a list of worker ids")
+    priority: f.WholeNumber = Field(default=0, description="a whole number; higher starts first")
+    timeout_seconds: f.Seconds = Field(default=2400, description=f.EXPECTED_SECONDS)
+    idle_timeout_seconds: f.Amount | None = Field(
+        default=None, description="a number of seconds, such as 600, or 0 for no limit"
+    )
+    retries: f.Count | None = Field(default=None, description="a whole number from 0")
+    fallback: f.Routes = Field(default_factory=list, description='a list of "provider[:model]"')
+    backend: BackendName = Field(default="cli-wrapper", description='"cli-wrapper" or "tmux-pane"')
+    access: Access = Field(default="read", description='"read" or "write"')
+    max_log_bytes: f.PositiveCount | None = Field(default=None, description="a number of bytes")
+
+
+class Job(JobDefaults):
+    """One worker: a `command`, or a `provider` with a prompt."""
+
+    worker_id: f.WorkerId = Field(description=f.EXPECTED_NAME)
+
+
+class Budget(f.UserModel):
+    """Once either amount is spent, nothing new starts."""
+
+    usd: f.Amount | None = Field(default=None, description="a number of US dollars, such as 2.5")
+    tokens: f.Count | None = Field(default=None, description="a whole number of tokens")
+
+
+class BatchOptions(f.UserModel):
+    """Every key of a batch but its jobs."""
+
+    schema_url: str | None = Field(default=None, alias="$schema", description="a schema's address")
+    schema_version: FormatVersion = Field(default=FORMAT_VERSION, description='"1.0"')
+    task_key: f.TaskKey = Field(
+        default=DEFAULT_TASK_KEY,
+        description='names of letters, digits, ".", "_", ":" and "-", joined by "/"',
+    )
+    task_type: f.TaskType = Field(
+        default=DEFAULT_TASK_TYPE, description='letters, digits, ".", "_" and "-", at most 64 bytes'
+    )
+    concurrency: Annotated[f.PositiveCount, Field(le=MAX_CONCURRENCY)] = Field(
+        default=8, description=f"a whole number from 1 to {MAX_CONCURRENCY}"
+    )
+    limits: dict[str, f.PositiveCount] = Field(
+        default_factory=dict, description='a whole number from 1 per provider, as in {"claude": 2}'
+    )
+    fail_fast: bool = Field(default=False, description="true or false")
+    budget: Budget = Field(default_factory=Budget, description='an object with "usd" or "tokens"')
+    max_pause_seconds: f.Amount = Field(default=3600, description="a number of seconds from 0")
+    max_log_bytes: f.PositiveCount = Field(default=4 * 2**30, description="a number of bytes")
+    defaults: JobDefaults = Field(default_factory=JobDefaults, description="an object of job keys")
+
+
+class Batch(BatchOptions):
+    """Jobs that are checked, queued and limited together."""
+
+    jobs: list[Job] = Field(description="a list of jobs")

@@ -1,0 +1,61 @@
+"""A batch once it has been checked, as the journal keeps it: defaults filled in, no secrets."""
+
+from typing import NamedTuple
+
+from pydantic import Field
+
+from okstra.contracts.base import Model
+from okstra.contracts.config import ProviderDefinition
+from okstra.contracts.jobs import Access, BackendName, Budget
+
+
+class Route(NamedTuple):
+    """A provider, and the model to ask it for."""
+
+    provider: str
+    model: str | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "Route":
+        provider, _, model = text.partition(":")
+        return cls(provider, model or None)
+
+    def __str__(self) -> str:
+        return f"{self.provider}:{self.model}" if self.model else self.provider
+
+
+class PlannedJob(Model):
+    worker_id: str
+    role: str
+    command: list[str] | None = None
+    provider: str | None = None
+    model: str | None = None
+    fallback: list[str] = Field(default_factory=list)
+    prompt_digest: str | None = None
+    duty_id: str | None = None
+    dispatch_kind: str = "initial"
+    cwd: str = "."
+    env_names: list[str] = Field(default_factory=list)
+    result_path: str | None = None
+    round: int = 1
+    depends_on: list[str] = Field(default_factory=list)
+    priority: int = 0
+    timeout_seconds: float = 2400
+    idle_timeout_seconds: float | None = None
+    """None leaves it to the provider; 0 is no limit."""
+    retries: int = 0
+    backend: BackendName = "cli-wrapper"
+    access: Access = "read"
+    max_log_bytes: int = 4 * 2**30
+
+
+class PlannedBatch(Model):
+    jobs: list[PlannedJob]
+    concurrency: int = 8
+    limits: dict[str, int] = Field(default_factory=dict)
+    fail_fast: bool = False
+    budget: Budget = Field(default_factory=Budget)
+    max_pause_seconds: float = 3600
+    keep_panes: bool = False
+    providers: dict[str, ProviderDefinition] = Field(default_factory=dict)
+    """Pinned, so that a resumed run is not changed by an edit of the config."""

@@ -1,0 +1,32 @@
+"""What `worker-liveness` prints."""
+
+from enum import StrEnum
+
+from okstra.contracts.base import Model
+
+
+class ProbeState(StrEnum):
+    LIVE = "live"
+    QUEUED = "queued"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    STALLED = "stalled"
+    DID_NOT_LAUNCH = "did-not-launch"
+
+    @property
+    def is_healthy(self) -> bool:
+        return self in (ProbeState.LIVE, ProbeState.QUEUED, ProbeState.COMPLETED)
+
+
+class Probe(Model):
+    worker_id: str
+    state: ProbeState
+    reason: str | None
+    team_state_path: str
+    result_path: str | None
+
+
+class LivenessReport(Model):
+    ok: bool
+    timed_out: bool = False
+    probes: list[Probe]

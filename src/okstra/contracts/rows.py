@@ -1,0 +1,112 @@
+"""The state of a run as others read it: team-state, and the object that `--json` prints."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from pydantic import Field
+
+from okstra.contracts.base import (
+    FORMAT_VERSION,
+    FormatVersion,
+    LivenessMode,
+    Model,
+    Reason,
+    RunStatus,
+    Status,
+    Timestamp,
+)
+
+
+class Usage(Model):
+    """What attempts consumed. None means that nobody reported it."""
+
+    total_tokens: int | None = None
+    input_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    output_tokens: int | None = None
+    tool_uses: int | None = None
+    duration_ms: int | None = None
+    cost_usd: float | None = None
+
+    @classmethod
+    def of_tokens(cls, *, uncached: int, cache_read: int, cache_write: int, output: int) -> "Usage":
+        return cls(
+            total_tokens=uncached + cache_read + cache_write + output,
+            input_tokens=uncached,
+            cache_read_tokens=cache_read,
+            cache_write_tokens=cache_write,
+            output_tokens=output,
+        )
+
+    @classmethod
+    def total(cls, parts: Iterable["Usage"]) -> "Usage":
+        """Each amount summed over the parts that know it."""
+        sums: dict[str, Any] = {}
+        for part in parts:
+            for name, amount in vars(part).items():
+                if amount is not None:
+                    sums[name] = sums.get(name, 0) + amount
+        return cls(**{name: round(amount, 10) for name, amount in sums.items()})
+
+
+class WorkerRow(Model):
+    worker_id: str
+    role: str
+    status: Status
+    reason: Reason | None
+    message: str | None
+    attempt: int
+    round: int
+    duty_id: str | None
+    dispatch_kind: str
+    provider: str | None
+    model_execution_value: str | None
+    fallback_from: list[str]
+    backend: str | None
+    degraded_from: str | None
+    started_at: Timestamp | None
+    ended_at: Timestamp | None
+    paused_until: Timestamp | None
+    exit_code: int | None
+    session_id: str | None
+    usage: Usage
+    liveness_mode: LivenessMode
+    prompt_path: str
+    result_path: str
+    log_path: str | None
+    status_sidecar_path: str | None
+    audit_sidecar_path: str | None
+    errors_sidecar_path: str | None
+    last_activity_at: Timestamp | None = None
+    """Read from the worker's files by `status`; team-state does not keep it."""
+
+
+class TeamState(Model):
+    schema_version: FormatVersion = FORMAT_VERSION
+    team_name: str
+    run_id: str
+    status: RunStatus
+    errors_log_path: str
+    lead_usage: Usage = Field(default_factory=Usage)
+    workers: list[WorkerRow]
+
+
+class Snapshot(Model):
+    """A run at one moment. Its paths are absolute."""
+
+    schema_version: FormatVersion = FORMAT_VERSION
+    run_id: str
+    run_dir: str
+    team_state_path: str
+    events_path: str
+    errors_log_path: str
+    status: RunStatus
+    message: str | None = None
+    supervisor_pid: int | None = Field(default=None, exclude_if=lambda pid: pid is None)
+    attach_command: str | None = None
+    close_panes_command: str | None = None
+    created_at: Timestamp
+    counts: dict[Status, int]
+    usage: Usage
+    workers: list[WorkerRow]

@@ -1,0 +1,40 @@
+"""Generates `schemas/`: python -m okstra.contracts.schemas FOLDER"""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from okstra.contracts import config, events, jobs, probes, records, rows
+
+DOCUMENTS: dict[str, Any] = {
+    "jobs": jobs.Batch | list[jobs.Job],
+    "config": config.Config,
+    "event": events.AnyEvent,
+    "team-state": rows.TeamState,
+    "snapshot": rows.Snapshot,
+    "liveness": probes.LivenessReport,
+    "status-sidecar": records.StatusSidecar,
+    "error-record": records.ErrorRecord,
+    "errors-sidecar": records.ErrorsSidecar,
+    "job-environments": records.JobEnvironments,
+    "request": records.RequestRecord,
+    "active-run": records.ActiveRun,
+}
+
+
+def render_schemas() -> dict[str, str]:
+    """The text of each schema, by file name."""
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return {
+        f"{name}.schema.json": json.dumps(dialect | TypeAdapter(model).json_schema(), indent=2)
+        + "\n"
+        for name, model in DOCUMENTS.items()
+    }
+
+
+if __name__ == "__main__":
+    for file_name, text in render_schemas().items():
+        Path(sys.argv[1], file_name).write_text(text, "utf-8")

@@ -1,0 +1,1 @@
+"""Rules take values and return values: no files, clock or processes."""

@@ -1,0 +1,217 @@
+"""How each event changes the state of a run, and when it may happen."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+from okstra.contracts import events as ev
+from okstra.contracts.base import OPEN_STATUSES, Reason, Status
+from okstra.contracts.jobs import Budget
+from okstra.contracts.rows import Usage
+from okstra.rules.state import BatchState, JobState, Pause, RunState
+
+_ALLOWED_WHILE: dict[type[ev.Event], frozenset[Status]] = {
+    ev.AttemptStarted: frozenset({Status.QUEUED}),
+    ev.JobRerouted: frozenset({Status.QUEUED}),
+    ev.BackendDegraded: frozenset({Status.IN_PROGRESS}),
+    ev.AttemptEnded: frozenset({Status.IN_PROGRESS}),
+    ev.WorkerHeartbeat: frozenset({Status.IN_PROGRESS}),
+    ev.JobClosed: OPEN_STATUSES,
+}
+
+
+def admits(state: RunState, event: ev.Event) -> bool:
+    """Whether `event` can follow `state`. With several writers, one may come too late."""
+    if (state.created_at is None) != isinstance(event, ev.RunCreated):
+        return False
+    job = state.jobs.get(event.worker_id or "")
+    match event:
+        case ev.BatchSubmitted():
+            return not any(planned.worker_id in state.jobs for planned in event.batch.jobs)
+        case ev.RunResumed(requeued=ids) | ev.CancelRequested(worker_ids=ids):
+            return all(worker_id in state.jobs for worker_id in ids or ())
+        case ev.WorkerRegistered():
+            return job is None or job.batch is None
+        case ev.JobRerouted() if job and not job.has_fallback:
+            return False
+        case ev.WorkerEvent():
+            return job is not None and job.status in _ALLOWED_WHILE[type(event)]
+    return True
+
+
+def apply(state: RunState, event: ev.Event) -> None:
+    """Fold in an event that `admits` accepted. In place: a copy per event would be quadratic."""
+    state.seq = event.seq
+    if effect := _EFFECTS.get(type(event)):
+        effect(state, event)
+
+
+def _add(state: RunState, job: JobState) -> None:
+    state.jobs[job.id] = job
+    state.counts[job.status] += 1
+    if job.batch:
+        job.batch.jobs.append(job)
+        job.batch.counts[job.status] += 1
+
+
+def _move(
+    state: RunState,
+    job: JobState,
+    status: Status,
+    reason: Reason | None = None,
+    message: str | None = None,
+) -> None:
+    for counts in (state.counts, job.batch.counts) if job.batch else (state.counts,):
+        counts[job.status] -= 1
+        counts[status] += 1
+    job.status, job.reason, job.message = status, reason, message
+    if not job.is_open:
+        job.cancel_requested = False
+        state.closed.append(job)
+
+
+def _cancel(state: RunState, job: JobState, at: datetime) -> None:
+    _move(state, job, Status.CANCELLED, Reason.CANCELLED, "cancelled on request")
+    job.ended_at = at
+
+
+def _begin(state: RunState, job: JobState, attempt: int, at: datetime) -> None:
+    _move(state, job, Status.IN_PROGRESS)
+    job.attempt, job.started_at = attempt, at
+    job.ended_at = job.exit_code = None
+    job.degraded = False
+
+
+def _run_created(state: RunState, event: ev.RunCreated) -> None:
+    state.created_at = event.ts
+
+
+def _batch_submitted(state: RunState, event: ev.BatchSubmitted) -> None:
+    batch = BatchState(len(state.batches) + 1, event.batch, event.request_id)
+    state.batches.append(batch)
+    state.limits.update(event.batch.limits)
+    state.cancelled = False
+    state.logged_out.clear()  # Whoever dispatches again may have logged in since.
+    for planned in event.batch.jobs:
+        _add(state, JobState(planned, batch))
+
+
+def _supervisor_started(state: RunState, event: ev.SupervisorStarted) -> None:
+    state.supervisor_pid, state.message, state.attach_command = event.pid, None, None
+    state.logged_out.clear()
+    state.pauses.clear()
+    for job in state.jobs.values():
+        if job.batch and job.status is Status.IN_PROGRESS:  # Its supervisor was killed.
+            if job.cancel_requested:
+                _cancel(state, job, event.ts)
+            else:
+                _move(state, job, Status.QUEUED, Reason.INTERRUPTED)
+
+
+def _supervisor_ended(state: RunState, event: ev.SupervisorEnded) -> None:
+    state.supervisor_pid, state.message, state.attach_command = None, event.message, None
+
+
+def _run_resumed(state: RunState, event: ev.RunResumed) -> None:
+    amounts = state.budget.model_dump() | event.budget.model_dump(exclude_none=True)
+    state.budget = Budget(**amounts)
+    for worker_id in event.requeued:
+        job = state.jobs[worker_id]
+        if job.reason is not Reason.BUDGET:
+            job.retries_spent = job.fallbacks_taken = 0
+        _move(state, job, Status.QUEUED)
+        job.ended_at = None
+        state.cancelled = False
+
+
+def _cancel_requested(state: RunState, event: ev.CancelRequested) -> None:
+    state.cancelled |= event.worker_ids is None
+    for worker_id in state.jobs if event.worker_ids is None else event.worker_ids:
+        job = state.jobs[worker_id]
+        if job.batch and job.status is Status.IN_PROGRESS:
+            job.cancel_requested = True  # It counts as cancelled once its processes are gone.
+        elif job.is_open:
+            _cancel(state, job, event.ts)
+
+
+def _session_opened(state: RunState, event: ev.SessionOpened) -> None:
+    state.attach_command = event.attach_command
+
+
+def _panes_kept(state: RunState, event: ev.PanesKept) -> None:
+    state.close_panes_command = event.close_command
+
+
+def _provider_paused(state: RunState, event: ev.ProviderPaused) -> None:
+    pause = state.pauses.setdefault(event.provider, Pause(until=event.ts))
+    # Jobs that hit one limit together share one pause.
+    pause.count += pause.until <= event.ts
+    pause.total_seconds += max(0, (event.until - max(pause.until, event.ts)).total_seconds())
+    pause.until = max(pause.until, event.until)
+
+
+def _attempt_started(state: RunState, event: ev.AttemptStarted) -> None:
+    _begin(state, state.jobs[event.worker_id], event.attempt, event.ts)
+
+
+def _backend_degraded(state: RunState, event: ev.BackendDegraded) -> None:
+    state.jobs[event.worker_id].degraded = True
+
+
+def _attempt_ended(state: RunState, event: ev.AttemptEnded) -> None:
+    job = state.jobs[event.worker_id]
+    job.ended_at, job.exit_code = event.ts, event.exit_code
+    job.session_id = event.session_id or job.session_id
+    job.usage = Usage.total([job.usage, event.usage]) if job.usage else event.usage
+    job.retries_spent += event.next == "retry"
+    state.spent.add(event.usage)
+    if job.batch:
+        job.batch.spent.add(event.usage)
+    if provider := job.provider:
+        if event.reason is Reason.AUTH:
+            state.logged_out.add(provider)
+        elif event.status is Status.COMPLETED and not state.paused_until(provider, event.ts):
+            state.pauses.pop(provider, None)
+    if event.next and job.cancel_requested:
+        _cancel(state, job, event.ts)
+    else:
+        status = Status.QUEUED if event.next else event.status
+        _move(state, job, status, event.reason, event.message)
+
+
+def _job_rerouted(state: RunState, event: ev.JobRerouted) -> None:
+    state.jobs[event.worker_id].fallbacks_taken += 1
+
+
+def _job_closed(state: RunState, event: ev.JobClosed) -> None:
+    job = state.jobs[event.worker_id]
+    _move(state, job, event.status, event.reason, event.message)
+    job.ended_at = event.ts
+
+
+def _worker_registered(state: RunState, event: ev.WorkerRegistered) -> None:
+    if event.worker_id not in state.jobs:
+        _add(state, JobState(event.job, batch=None))
+    job = state.jobs[event.worker_id]
+    job.plan, job.lead_prompt_path = event.job, event.prompt_path
+    _begin(state, job, job.attempt + 1, event.ts)
+    state.cancelled = False
+
+
+_EFFECTS: dict[type[ev.Event], Callable[[RunState, Any], None]] = {
+    ev.RunCreated: _run_created,
+    ev.BatchSubmitted: _batch_submitted,
+    ev.SupervisorStarted: _supervisor_started,
+    ev.SupervisorEnded: _supervisor_ended,
+    ev.RunResumed: _run_resumed,
+    ev.CancelRequested: _cancel_requested,
+    ev.SessionOpened: _session_opened,
+    ev.PanesKept: _panes_kept,
+    ev.ProviderPaused: _provider_paused,
+    ev.AttemptStarted: _attempt_started,
+    ev.BackendDegraded: _backend_degraded,
+    ev.AttemptEnded: _attempt_ended,
+    ev.JobRerouted: _job_rerouted,
+    ev.JobClosed: _job_closed,
+    ev.WorkerRegistered: _worker_registered,
+}

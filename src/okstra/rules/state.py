@@ -1,0 +1,149 @@
+"""The state of a run: what folding its journal gives."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from okstra.contracts.base import OPEN_STATUSES, Reason, RunStatus, Status
+from okstra.contracts.config import ProviderDefinition
+from okstra.contracts.jobs import Budget
+from okstra.contracts.plan import PlannedBatch, PlannedJob, Route
+from okstra.contracts.rows import Usage
+
+
+@dataclass(slots=True)
+class Spend:
+    usd: float = 0
+    tokens: int = 0
+
+    def add(self, usage: Usage) -> None:
+        self.usd = round(self.usd + (usage.cost_usd or 0), 10)
+        self.tokens += usage.total_tokens or 0
+
+
+@dataclass(slots=True, eq=False)
+class BatchState:
+    number: int
+    plan: PlannedBatch
+    request_id: str | None
+    jobs: list["JobState"] = field(default_factory=list)
+    counts: Counter[Status] = field(default_factory=Counter)
+    spent: Spend = field(default_factory=Spend)
+
+    @property
+    def is_open(self) -> bool:
+        return any(self.counts[status] for status in OPEN_STATUSES)
+
+    @property
+    def has_failure(self) -> bool:
+        return bool(self.counts[Status.ERROR] or self.counts[Status.TIMEOUT])
+
+
+@dataclass(slots=True, eq=False)
+class JobState:
+    plan: PlannedJob
+    batch: BatchState | None
+    """None for a worker that lives inside the lead."""
+    status: Status = Status.QUEUED
+    reason: Reason | None = None
+    message: str | None = None
+    attempt: int = 0
+    retries_spent: int = 0
+    fallbacks_taken: int = 0
+    cancel_requested: bool = False
+    degraded: bool = False
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+    exit_code: int | None = None
+    session_id: str | None = None
+    usage: Usage | None = None
+    lead_prompt_path: str | None = None
+
+    @property
+    def id(self) -> str:
+        return self.plan.worker_id
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in OPEN_STATUSES
+
+    @property
+    def routes(self) -> list[Route]:
+        """The job's own provider and then its fallbacks. A command has none."""
+        if self.plan.provider is None:
+            return []
+        return [Route(self.plan.provider, self.plan.model), *map(Route.parse, self.plan.fallback)]
+
+    @property
+    def route(self) -> Route | None:
+        return self.routes[self.fallbacks_taken] if self.plan.provider else None
+
+    @property
+    def provider(self) -> str | None:
+        return route.provider if (route := self.route) else None
+
+    @property
+    def has_fallback(self) -> bool:
+        return self.fallbacks_taken < len(self.plan.fallback)
+
+    @property
+    def definition(self) -> ProviderDefinition | None:
+        """The user's definition of the current provider. None for a built-in one."""
+        return self.batch.plan.providers.get(self.provider or "") if self.batch else None
+
+
+@dataclass(slots=True)
+class Pause:
+    """A provider's rate-limit pauses since its last success."""
+
+    until: datetime
+    count: int = 0
+    total_seconds: float = 0
+
+
+@dataclass(slots=True)
+class RunState:
+    seq: int = 0
+    created_at: datetime | None = None
+    batches: list[BatchState] = field(default_factory=list)
+    jobs: dict[str, JobState] = field(default_factory=dict)
+    counts: Counter[Status] = field(default_factory=Counter)
+    closed: list[JobState] = field(default_factory=list)
+    """In order of closing, so that a scheduler reads only what is new to it."""
+    limits: dict[str, int] = field(default_factory=dict)
+    pauses: dict[str, Pause] = field(default_factory=dict)
+    logged_out: set[str] = field(default_factory=set)
+    budget: Budget = field(default_factory=Budget)
+    """Set by `resume` for the whole run. Each amount replaces that of the batches."""
+    spent: Spend = field(default_factory=Spend)
+    cancelled: bool = False
+    supervisor_pid: int | None = None
+    message: str | None = None
+    attach_command: str | None = None
+    close_panes_command: str | None = None
+
+    @property
+    def needs_supervisor(self) -> bool:
+        return any(batch.is_open for batch in self.batches)
+
+    def batch_of_request(self, request_id: str | None) -> BatchState | None:
+        return next((b for b in self.batches if request_id and b.request_id == request_id), None)
+
+    def paused_until(self, provider: str | None, now: datetime) -> datetime | None:
+        pause = self.pauses.get(provider or "")
+        return pause.until if pause and pause.until > now else None
+
+    def status(self, *, owned: bool) -> RunStatus:
+        """`owned` says whether a supervisor lives, which no journal can tell."""
+        if owned:
+            return RunStatus.IN_PROGRESS
+        if self.needs_supervisor:
+            return RunStatus.INTERRUPTED
+        if self.counts[Status.IN_PROGRESS]:
+            return RunStatus.IN_PROGRESS
+        if self.counts[Status.COMPLETED] == len(self.jobs):
+            return RunStatus.COMPLETED
+        failed = self.counts[Status.ERROR] or self.counts[Status.TIMEOUT]
+        if self.cancelled or (self.counts[Status.CANCELLED] and not failed):
+            return RunStatus.CANCELLED
+        return RunStatus.FAILED

@@ -1,0 +1,56 @@
+"""Making text from users and workers safe and short enough to show."""
+
+import difflib
+import json
+import re
+from collections.abc import Iterable
+
+_ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+SHORTEST_SECRET = 6
+"""Hiding shorter values, such as "1" or "true", would garble output and protect nothing."""
+
+
+def printable(text: str) -> str:
+    """Drop terminal escape sequences, and spell out control characters but tab and newline."""
+    text = _ESCAPE_SEQUENCE.sub("", text).replace("\r\n", "\n")
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def one_line(text: str, limit: int = 300) -> str:
+    text = printable(" ".join(text[: limit * 8].split()))
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def quoted(value: object, limit: int = 60) -> str:
+    """A value as the user wrote it, for an error message."""
+    text = printable(json.dumps(value, ensure_ascii=False, default=str))
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def redact(text: str, secrets: Iterable[str]) -> str:
+    """Hide each secret, also where it was printed a line at a time or inside JSON."""
+    parts = {
+        part
+        for secret in secrets
+        for part in (secret, json.dumps(secret)[1:-1], *secret.split("\n"))
+    }
+    for part in sorted(parts, key=len, reverse=True):
+        if len(part) >= SHORTEST_SECRET:
+            text = text.replace(part, "[redacted]")
+    return text
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def nearest(word: str, candidates: Iterable[str]) -> str | None:
+    """The candidate that `word` was probably meant to be."""
+    by_folded = {candidate.casefold(): candidate for candidate in candidates}
+    folded = word[:200].casefold()
+    matches = difflib.get_close_matches(folded, by_folded, n=1) or [
+        name for name in by_folded if len(folded) >= 3 and folded in name
+    ]
+    return by_folded[matches[0]] if matches else None
