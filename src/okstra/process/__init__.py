@@ -1,0 +1,1 @@
+"""Starting and ending process trees. Runs in small interpreters: keep its imports few."""

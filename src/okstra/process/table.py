@@ -1,0 +1,140 @@
+"""Looking at processes and signalling one, on Linux and elsewhere."""
+
+import os
+import signal
+from contextlib import suppress
+from typing import NamedTuple, Protocol
+
+
+class Process(NamedTuple):
+    """A pid and its start time. Unlike a pid alone, it can never come to mean a stranger."""
+
+    pid: int
+    start: str
+
+
+class ProcessTable(Protocol):
+    adopts_orphans: bool
+    """Whether a subreaper inherits the orphans of its descendants."""
+
+    def find(self, pid: int) -> Process | None: ...
+    def children(self, parent: int) -> list[Process]: ...
+    def session(self, leader: int) -> list[Process]: ...
+    def send(self, process: Process, signum: int) -> None: ...
+
+
+def process_table() -> ProcessTable:
+    """`OKSTRA_PORTABLE=1` picks on Linux what other systems get."""
+    has_proc = os.path.exists(f"/proc/self/task/{os.getpid()}/children")
+    return ProcTable() if has_proc and not os.environ.get("OKSTRA_PORTABLE") else PsutilTable()
+
+
+def become_subreaper() -> None:
+    import ctypes
+
+    with suppress(AttributeError):  # No prctl: not Linux.
+        set_child_subreaper = 36
+        ctypes.CDLL(None).prctl(set_child_subreaper, 1, 0, 0, 0)
+
+
+def _read(path: str) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.readall()
+    except OSError:
+        return b""
+
+
+def _members_of_session(table: ProcessTable, pids: list[int], leader: int) -> list[Process]:
+    members = []
+    for pid in pids:
+        with suppress(OSError):
+            # Asked again after `find`, in case the pid changed hands in between.
+            if os.getsid(pid) == leader and (found := table.find(pid)) and os.getsid(pid) == leader:
+                members.append(found)
+    return members
+
+
+class ProcTable:
+    """Linux: `/proc` and pidfds."""
+
+    adopts_orphans = True
+
+    def find(self, pid: int) -> Process | None:
+        return self._stat(pid)[0]
+
+    def children(self, parent: int) -> list[Process]:
+        try:
+            threads = os.listdir(f"/proc/{parent}/task")
+        except OSError:
+            return []
+        pids = b" ".join(_read(f"/proc/{parent}/task/{thread}/children") for thread in threads)
+        found = (self._stat(int(pid)) for pid in pids.split())
+        return [child for child, its_parent in found if child and its_parent == parent]
+
+    def session(self, leader: int) -> list[Process]:
+        pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]
+        return _members_of_session(self, pids, leader)
+
+    def send(self, process: Process, signum: int) -> None:
+        try:
+            pidfd = os.pidfd_open(process.pid)
+        except (OSError, AttributeError):  # Gone, an old kernel, or a sandbox without pidfds.
+            _kill_if_same(self, process, signum)
+            return
+        # The pidfd pins the process, so no recycling can follow this check.
+        with suppress(OSError):
+            if self.find(process.pid) == process:
+                signal.pidfd_send_signal(pidfd, signum)
+        os.close(pidfd)
+
+    @staticmethod
+    def _stat(pid: int) -> tuple[Process | None, int]:
+        # The name, in brackets, may itself hold brackets and spaces.
+        fields = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+        return (Process(pid, fields[19].decode()), int(fields[1])) if fields else (None, 0)
+
+
+class PsutilTable:
+    """Everywhere else. Orphans go to init, so one that leaves its session may be lost."""
+
+    adopts_orphans = False
+
+    def __init__(self) -> None:
+        import psutil
+
+        self._psutil = psutil
+
+    def find(self, pid: int) -> Process | None:
+        with suppress(self._psutil.Error):
+            process = self._psutil.Process(pid)
+            if process.status() != self._psutil.STATUS_ZOMBIE:
+                return Process(pid, f"{process.create_time():.2f}")
+        return None
+
+    def children(self, parent: int) -> list[Process]:
+        with suppress(self._psutil.Error):
+            children = self._psutil.Process(parent).children()
+            return [found for c in children if (found := self.find(c.pid)) and c.is_running()]
+        return []
+
+    def session(self, leader: int) -> list[Process]:
+        return _members_of_session(self, self._psutil.pids(), leader)
+
+    def send(self, process: Process, signum: int) -> None:
+        _kill_if_same(self, process, signum)
+
+
+def _kill_if_same(table: ProcessTable, process: Process, signum: int) -> None:
+    with suppress(OSError):
+        if table.find(process.pid) == process:
+            os.kill(process.pid, signum)
+
+
+def is_gone(pid: int) -> bool:
+    """True only if it is certain. A sandbox may refuse us a look, and that means unknown."""
+    try:
+        os.kill(pid, 0)
+    except (OSError, OverflowError) as error:
+        return not isinstance(error, PermissionError)
+    return _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()[:1] == [b"Z"]

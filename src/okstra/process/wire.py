@@ -1,0 +1,75 @@
+"""The messages between a supervisor and one slot, and their bytes.
+
+Both ends run the same interpreter over a private socket, so `marshal` is enough.
+"""
+
+import marshal
+from typing import NamedTuple
+
+STDOUT, STDERR = 1, 2
+
+
+class Launch(NamedTuple):
+    """To the slot: run this attempt."""
+
+    argv: list[str]
+    cwd: str
+    env: dict[str, str]
+    stdin_path: str
+    log_path: str
+    max_log_bytes: int
+    split_streams: bool = False
+    """Keep stdout and stderr apart. One pipe for both keeps their order exact."""
+    relay: bool = False
+    """Send the output to the supervisor as well as to the log."""
+
+
+class Stop(NamedTuple):
+    """To the slot: end the attempt's whole tree."""
+
+
+class Ready(NamedTuple):
+    """The slot holds the run's workers lock, and can take a `Launch`."""
+
+
+class Started(NamedTuple):
+    pid: int
+    process_start: str | None
+
+
+class Output(NamedTuple):
+    stream: int
+    data: bytes
+
+
+class Exited(NamedTuple):
+    """The last word on an attempt: its tree is gone, and its log is whole."""
+
+    code: int | None
+    """Negative for a signal. None if the worker never started, or the slot was lost."""
+    cause: str
+    """ "exited", or what cut it short: "stopped", "signalled", "log-limit", "log-failed",
+    "spawn-failed" or "slot-lost"."""
+    detail: str = ""
+    errno: int | None = None
+
+
+Message = Launch | Stop | Ready | Started | Output | Exited
+_TYPES = (Launch, Stop, Ready, Started, Output, Exited)
+_HEADER_BYTES = 4
+
+
+def encode(message: Message) -> bytes:
+    body = marshal.dumps((_TYPES.index(type(message)), tuple(message)))
+    return len(body).to_bytes(_HEADER_BYTES) + body
+
+
+def take_message(buffer: bytearray) -> Message | None:
+    """Remove and return the first message of `buffer`, if all of it has arrived."""
+    end = _HEADER_BYTES + int.from_bytes(buffer[:_HEADER_BYTES])
+    if len(buffer) < end:
+        return None
+    kind, fields = marshal.loads(buffer[_HEADER_BYTES:end])
+    del buffer[:end]
+    message: Message = _TYPES[kind](*fields)
+    return message

@@ -1,0 +1,1 @@
+"""What is on disk: layout, journal, locks, atomic files, and the boundary with JSON."""

@@ -1,0 +1,146 @@
+"""The journal: the truth about a run, and its queue. Any number of processes read and append."""
+
+import fcntl
+import json
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import Self
+
+from pydantic import TypeAdapter, ValidationError
+
+from okstra.contracts import events as ev
+from okstra.contracts.base import FORMAT_VERSION
+from okstra.errors import BadInput
+from okstra.rules import fold
+from okstra.rules.state import RunState
+from okstra.rules.text import quoted
+from okstra.store import files, locks
+from okstra.store.layout import RunLayout
+
+
+@cache
+def _event_adapter() -> TypeAdapter[ev.AnyEvent]:
+    return TypeAdapter(ev.AnyEvent)
+
+
+class JournalReader:
+    """Follows a journal, and keeps `state` the fold of what it has read."""
+
+    _OPEN_FLAGS = os.O_RDONLY
+
+    def __init__(self, layout: RunLayout) -> None:
+        self.layout = layout
+        self.state = RunState()
+        self._fd = os.open(layout.journal, self._OPEN_FLAGS)
+        self._offset = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        os.close(self._fd)
+
+    def read(self) -> list[ev.Event]:
+        """Fold in and return what is new. A last line with no newline is torn, or still coming."""
+        size = os.fstat(self._fd).st_size
+        if size <= self._offset:
+            return []
+        events = []
+        for line in os.pread(self._fd, size - self._offset, self._offset).split(b"\n")[:-1]:
+            if line.strip():
+                events.append(self._parse(line))
+                fold.apply(self.state, events[-1])
+            self._offset += len(line) + 1
+        return events
+
+    def observe(self) -> tuple[list[ev.Event], bool]:
+        """What is new, and whether a supervisor owns the run, both as of one moment."""
+        events = self.read()
+        while not locks.is_held(self.layout.owner_lock):
+            # A supervisor may have finished, or begun, between the read and the look at its lock.
+            if not (later := self.read()):
+                return events, False
+            events += later
+        return events, True
+
+    def sync(self) -> None:
+        with files.naming(self.layout.journal):
+            os.fsync(self._fd)
+
+    def _parse(self, line: bytes) -> ev.Event:
+        try:
+            event = _event_adapter().validate_json(line)
+        except ValidationError:
+            raise self._damage(_why_unreadable(line)) from None
+        if event.seq != self.state.seq + 1:
+            raise self._damage(f"its seq is {event.seq}, so a line is missing or repeated")
+        if not fold.admits(self.state, event):
+            raise self._damage(f"{event.event} cannot follow the lines before it")
+        return event
+
+    def _damage(self, why: str) -> BadInput:
+        line = self.state.seq + 1
+        return BadInput(
+            f"{self.layout.journal}, line {line}: the journal is damaged or unreadable: {why}. "
+            f"Nothing was changed. To go on from before that line, keep a copy and cut it there."
+        )
+
+
+def _why_unreadable(line: bytes) -> str:
+    with suppress(ValueError, AttributeError, RecursionError):
+        version = json.loads(line).get("schemaVersion", FORMAT_VERSION)
+        if version != FORMAT_VERSION:
+            return f"it has format version {quoted(version)}, which needs a newer okstra"
+        return "it is not an event that this okstra knows"
+    return "it is not a JSON object"
+
+
+class Journal(JournalReader):
+    """A reader that can also append."""
+
+    _OPEN_FLAGS = os.O_RDWR | os.O_APPEND
+    _lock_depth = 0
+
+    @contextmanager
+    def locked(self) -> Iterator[RunState]:
+        """Hold the append lock. The state is current, and nobody else can change it."""
+        if not self._lock_depth:
+            self.read()  # Most of it, before anybody has to wait for us.
+            fcntl.flock(self._fd, fcntl.LOCK_EX)
+        self._lock_depth += 1
+        try:
+            self.read()
+            yield self.state
+        finally:
+            self._lock_depth -= 1
+            if not self._lock_depth:
+                fcntl.flock(self._fd, fcntl.LOCK_UN)
+
+    def append(self, events: Iterable[ev.Event]) -> list[bool]:
+        """Append, in one write, each event that the state admits. Say of each whether it did."""
+        with self.locked() as state:
+            admitted, lines, stamp = [], [], files.now()
+            try:
+                for event in events:
+                    admitted.append(fold.admits(state, event))
+                    if admitted[-1]:
+                        event.seq, event.ts = state.seq + 1, stamp
+                        lines.append(event.model_dump_json().encode() + b"\n")
+                        fold.apply(state, event)
+                self._write(b"".join(lines))
+            except BaseException:
+                self.state, self._offset = RunState(), 0  # It is ahead of the file: fold anew.
+                raise
+        return admitted
+
+    def _write(self, data: bytes) -> None:
+        with files.naming(self.layout.journal):
+            if os.fstat(self._fd).st_size > self._offset:
+                os.ftruncate(self._fd, self._offset)  # A writer died in the middle of a line.
+            files.write_all(self._fd, data)
+        self._offset += len(data)

@@ -1,0 +1,120 @@
+"""Where each file of a run lies."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+TASKS_DIR = ".okstra/tasks"
+_TEAM_STATE = re.compile(
+    r"(?P<root>.*)/\.okstra/tasks/(?P<key>.+)/runs/(?P<type>[^/]+)"
+    r"/state/team-state-(?P=type)-(?P<seq>[0-9]+)\.json",
+    re.DOTALL,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class WorkerPaths:
+    """Relative to the project root. Strings, because a big run makes very many."""
+
+    prompt: str
+    log: str
+    status: str
+    result: str
+    audit: str
+    errors: str
+
+
+def attempt_name(path: str, attempt: int) -> str:
+    """The name under which an earlier attempt's file is kept."""
+    suffix = ".status.json" if path.endswith(".status.json") else path[path.rindex(".") :]
+    return f"{path.removesuffix(suffix)}.attempt-{attempt}{suffix}"
+
+
+def stored_path(root: Path, path: Path) -> str:
+    """Project-relative where it can be, so that a moved project still opens."""
+    return str(path.relative_to(root) if path.is_relative_to(root) else path)
+
+
+@dataclass(frozen=True)
+class RunLayout:
+    root: Path
+    task_key: str
+    task_type: str
+    seq: int
+
+    @classmethod
+    def of_team_state(cls, path: Path) -> "RunLayout | None":
+        match = _TEAM_STATE.fullmatch(str(path.resolve()))
+        if match is None:
+            return None
+        return cls(Path(match["root"] or "/"), match["key"], match["type"], int(match["seq"]))
+
+    @cached_property
+    def suffix(self) -> str:
+        return f"{self.task_type}-{self.seq:03d}"
+
+    @cached_property
+    def run_id(self) -> str:
+        return f"{self.task_key}/{self.suffix}"
+
+    @cached_property
+    def relative_dir(self) -> str:
+        return f"{TASKS_DIR}/{self.task_key}/runs/{self.task_type}"
+
+    @cached_property
+    def run_dir(self) -> Path:
+        return self.root / self.relative_dir
+
+    @cached_property
+    def journal(self) -> Path:
+        return self.run_dir / f"logs/events-{self.suffix}.jsonl"
+
+    @property
+    def errors_log(self) -> Path:
+        return self.run_dir / f"logs/errors-{self.suffix}.jsonl"
+
+    @property
+    def supervisor_log(self) -> Path:
+        return self.run_dir / f"logs/supervisor-{self.suffix}.log"
+
+    @cached_property
+    def team_state(self) -> Path:
+        return self.run_dir / f"state/team-state-{self.suffix}.json"
+
+    @property
+    def environments(self) -> Path:
+        return self.run_dir / f"state/env-{self.suffix}.json"
+
+    @cached_property
+    def owner_lock(self) -> Path:
+        return self.run_dir / f"state/owner-{self.suffix}.lock"
+
+    @property
+    def workers_lock(self) -> Path:
+        return self.run_dir / f"state/workers-{self.suffix}.lock"
+
+    @property
+    def lead_pane(self) -> Path:
+        return self.run_dir / "state/lead-pane.id"
+
+    @property
+    def folders(self) -> list[Path]:
+        names = ("logs", "state", "prompts", "prompts/sources", "worker-results")
+        return [self.run_dir / name for name in names]
+
+    def prompt_source(self, digest: str) -> Path:
+        """A prompt as it was dispatched. Jobs with the same prompt share the file."""
+        return self.run_dir / f"prompts/sources/{digest}.md"
+
+    def worker(self, worker_id: str) -> WorkerPaths:
+        prompt = f"{self.relative_dir}/prompts/{worker_id}-prompt-{self.suffix}"
+        results = f"{self.relative_dir}/worker-results/{worker_id}"
+        return WorkerPaths(
+            prompt=f"{prompt}.md",
+            log=f"{prompt}.log",
+            status=f"{prompt}.status.json",
+            result=f"{results}-{self.suffix}.md",
+            audit=f"{results}-audit-{self.suffix}.md",
+            errors=f"{results}-errors-{self.suffix}.json",
+        )

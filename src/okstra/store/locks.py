@@ -1,0 +1,65 @@
+"""File locks. The kernel drops one when its holder dies, so a held lock is proof of life."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+def _try_lock(fd: int, kind: int) -> bool:
+    try:
+        fcntl.flock(fd, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(fd)
+
+
+def is_held(path: Path, *, shared: bool = False) -> bool:
+    """Whether anybody holds the lock exclusively or, with `shared`, in any way."""
+    try:
+        fd = os.open(path, os.O_RDONLY)
+    except FileNotFoundError:
+        return False
+    try:
+        return not _try_lock(fd, fcntl.LOCK_EX if shared else fcntl.LOCK_SH)
+    finally:
+        os.close(fd)
+
+
+class Ownership:
+    """The exclusive lock that makes a process the supervisor of a run."""
+
+    def __init__(self, fd: int) -> None:
+        self._fd: int | None = fd
+
+    @classmethod
+    def claim(cls, path: Path) -> "Ownership | None":
+        """None if another process owns the run. Call it under the journal's append lock."""
+        fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        while not _try_lock(fd, fcntl.LOCK_EX):
+            # `is_held` takes a shared lock for an instant. That is not an owner, so try again.
+            if not _try_lock(fd, fcntl.LOCK_SH):
+                os.close(fd)
+                return None
+        return cls(fd)
+
+    def release(self) -> None:
+        if self._fd is not None:
+            fcntl.flock(self._fd, fcntl.LOCK_UN)  # Closing alone would leave it to any fork.
+        self.leave_to_fork()
+
+    def leave_to_fork(self) -> None:
+        if self._fd is not None:
+            os.close(self._fd)
+            self._fd = None

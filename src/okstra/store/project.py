@@ -1,0 +1,127 @@
+"""Finding the project and its runs, and making room for a new run."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+from okstra.contracts.fields import is_task_key
+from okstra.errors import BadInput
+from okstra.rules.text import nearest, quoted
+from okstra.store import files
+from okstra.store.layout import TASKS_DIR, RunLayout
+
+_JOURNAL_NAME = re.compile(r"events-(.+)-([0-9]+)\.jsonl")
+_RUN_ID = re.compile(r"(.+)/([^/]+)-([0-9]{1,12})")
+_CREATED_AT = re.compile(rb'"ts": ?"([^"]+)"')
+
+
+def okstra_home() -> Path:
+    return Path(os.path.expanduser(os.environ.get("OKSTRA_HOME") or "~/.okstra")).resolve()
+
+
+def find_project_root(given: str | os.PathLike[str] | None = None) -> Path:
+    if given is not None:
+        if not os.path.isdir(given):
+            raise BadInput(f"the project root {quoted(str(given), 300)} is not a folder")
+        return Path(given).resolve()
+    here = Path.cwd()
+    upward = [here, *here.parents]
+    checkouts = (folder for folder in upward if os.path.exists(folder / ".git"))
+    return next(filter(is_project, upward), None) or next(checkouts, here)
+
+
+def is_project(folder: Path) -> bool:
+    marker = folder / ".okstra"
+    return os.path.isdir(marker) and marker.resolve() != okstra_home()
+
+
+def make_tasks_dir(root: Path) -> Path:
+    """Private to the user, and ignored by git without a change to the project's own files."""
+    tasks = root / TASKS_DIR
+    tasks.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not (tasks / ".gitignore").exists():
+        tasks.chmod(0o700)
+        files.write_atomically(tasks / ".gitignore", b"*\n")
+    return tasks
+
+
+def reserve_run(root: Path, task_key: str, task_type: str) -> RunLayout:
+    """Take the next sequence number, by being the one who creates its journal."""
+    make_tasks_dir(root)
+    first = RunLayout(root, task_key, task_type, 1)
+    for folder in first.folders:
+        folder.mkdir(parents=True, exist_ok=True)
+    taken = [layout.seq for layout in _runs_in(first.journal.parent, root, task_key)]
+    for seq in count(max(taken, default=0) + 1):
+        layout = RunLayout(root, task_key, task_type, seq)
+        with suppress(FileExistsError):
+            layout.journal.touch(exist_ok=False)
+            break
+    layout.errors_log.touch()
+    files.sync(layout.journal.parent)
+    return layout
+
+
+def list_runs(root: Path) -> list[RunLayout]:
+    """The project's runs, oldest first."""
+    tasks, found = root / TASKS_DIR, list[RunLayout]()
+    for folder, subfolders, _ in os.walk(tasks):
+        path = Path(folder)
+        if path.parent.name == "runs" and {"logs", "state"} <= set(subfolders):
+            subfolders.clear()  # A run dir, which may hold very many files.
+            found += _runs_in(path / "logs", root, str(path.parent.parent.relative_to(tasks)))
+    dated = [(stamp, layout.seq, layout) for layout in found if (stamp := _created_at(layout))]
+    return [layout for _, _, layout in sorted(dated, key=lambda entry: entry[:2])]
+
+
+def find_run(root: Path, reference: str | None) -> RunLayout:
+    """`reference` is a run id, the end of one, or a team-state path. None is the newest run."""
+    if reference is not None and (named := _named_run(root, reference)):
+        return named
+    runs = list_runs(root)
+    if not runs:
+        raise BadInput(f"there is no run in {root}; start one with `okstra dispatch`")
+    if reference is None:
+        return runs[-1]
+    matches = [layout for layout in runs if layout.run_id.endswith(f"/{reference}")]
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        ids = ", ".join(layout.run_id for layout in matches)
+        raise BadInput(f"{quoted(reference)} could be any of {ids}")
+    guess = nearest(reference, (layout.run_id for layout in runs))
+    hint = f'Did you mean "{guess}"?' if guess else "`okstra status --all` lists them"
+    raise BadInput(f"no run is named {quoted(reference, 300)}. {hint}")
+
+
+def run_by_id(root: Path, run_id: str) -> RunLayout | None:
+    match = _RUN_ID.fullmatch(run_id)
+    if match is None or not is_task_key(match[1]):
+        return None
+    layout = RunLayout(root, match[1], match[2], int(match[3]))
+    return layout if _created_at(layout) else None
+
+
+def _named_run(root: Path, reference: str) -> RunLayout | None:
+    for base in (Path(), root):
+        layout = RunLayout.of_team_state(base / reference)
+        if layout and _created_at(layout):
+            return layout
+    return run_by_id(root, reference)
+
+
+def _runs_in(logs: Path, root: Path, task_key: str) -> Iterator[RunLayout]:
+    for match in filter(None, map(_JOURNAL_NAME.fullmatch, os.listdir(logs))):
+        yield RunLayout(root, task_key, match[1], int(match[2]))
+
+
+def _created_at(layout: RunLayout) -> bytes | None:
+    """The first event's time, as sortable text. None for a number that was only reserved."""
+    with suppress(OSError), layout.journal.open("rb") as journal:
+        if (line := journal.readline(64 * 1024)).endswith(b"\n"):
+            # A damaged journal is still a run: opening it says what is wrong.
+            return match[1] if (match := _CREATED_AT.search(line)) else b"?"
+    return None

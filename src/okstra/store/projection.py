@@ -1,0 +1,148 @@
+"""A run's state as others read it: rows, team-state, a snapshot, and the list of active runs."""
+
+import json
+import os
+from contextlib import suppress
+from datetime import datetime
+
+from okstra.contracts.base import LivenessMode, Reason, RunStatus, Status
+from okstra.contracts.records import ActiveRun
+from okstra.contracts.rows import Snapshot, TeamState, Usage, WorkerRow
+from okstra.rules.state import JobState, RunState
+from okstra.store import files, locks
+from okstra.store.layout import RunLayout, stored_path
+from okstra.store.project import okstra_home
+
+_UNFINISHED = (RunStatus.IN_PROGRESS, RunStatus.INTERRUPTED)
+_NO_USAGE = Usage()
+
+
+def worker_row(
+    layout: RunLayout,
+    state: RunState,
+    job: JobState,
+    *,
+    owned: bool,
+    now: datetime,
+    absolute: bool = False,
+) -> WorkerRow:
+    base = os.path.join(layout.root, "") if absolute else ""
+    plan, paths, route = job.plan, layout.worker(job.id), job.route
+    supervised = job.batch is not None
+    status, reason, message = job.status, job.reason, job.message
+    if supervised and not owned and (status is Status.IN_PROGRESS or reason is Reason.INTERRUPTED):
+        status, reason = Status.CANCELLED, Reason.INTERRUPTED
+        message = f"the run was interrupted; `okstra resume {layout.run_id}` runs this job again"
+    backend = "cli-wrapper" if job.degraded else plan.backend
+    paused = owned and status is Status.QUEUED
+    result, prompt = plan.result_path or paths.result, job.lead_prompt_path or paths.prompt
+    return WorkerRow(
+        worker_id=job.id,
+        role=plan.role,
+        status=status,
+        reason=reason,
+        message=message,
+        attempt=max(job.attempt, 1),
+        round=plan.round,
+        duty_id=plan.duty_id,
+        dispatch_kind=plan.dispatch_kind,
+        provider=route.provider if route else None,
+        model_execution_value=route.model if route else plan.model,
+        fallback_from=[str(tried) for tried in job.routes[: job.fallbacks_taken]],
+        backend=backend if supervised else None,
+        degraded_from=plan.backend if job.degraded else None,
+        started_at=job.started_at,
+        ended_at=job.ended_at,
+        paused_until=state.paused_until(job.provider, now) if paused else None,
+        exit_code=job.exit_code,
+        session_id=job.session_id,
+        usage=job.usage or _NO_USAGE,
+        liveness_mode=LivenessMode.WRAPPER_STATUS if supervised else LivenessMode.AUDIT_HEARTBEAT,
+        prompt_path=prompt if prompt.startswith("/") else base + prompt,
+        result_path=result if result.startswith("/") else base + result,
+        log_path=base + paths.log if supervised else None,
+        status_sidecar_path=base + paths.status if supervised else None,
+        audit_sidecar_path=base + paths.audit if route or not supervised else None,
+        errors_sidecar_path=base + paths.errors if route else None,
+    )
+
+
+def snapshot(layout: RunLayout, state: RunState, *, owned: bool) -> Snapshot:
+    now = files.now()
+    rows = [
+        worker_row(layout, state, j, owned=owned, now=now, absolute=True)
+        for j in state.jobs.values()
+    ]
+    counts = dict.fromkeys(Status, 0)
+    for row in rows:
+        counts[row.status] += 1
+        if row.status is Status.IN_PROGRESS:
+            activity = files.modified_at(row.log_path or row.audit_sidecar_path or "")
+            row.last_activity_at = max(filter(None, (activity, row.started_at)))
+        else:
+            row.last_activity_at = row.ended_at
+    return Snapshot(
+        run_id=layout.run_id,
+        run_dir=str(layout.run_dir),
+        team_state_path=str(layout.team_state),
+        events_path=str(layout.journal),
+        errors_log_path=str(layout.errors_log),
+        status=state.status(owned=owned),
+        message=state.message,
+        supervisor_pid=state.supervisor_pid if owned else None,
+        attach_command=state.attach_command if owned else None,
+        close_panes_command=state.close_panes_command,
+        created_at=state.created_at or now,
+        counts=counts,
+        usage=Usage.total(row.usage for row in rows),
+        workers=rows,
+    )
+
+
+def write_team_state(
+    layout: RunLayout, state: RunState, *, owned: bool, durable: bool = False
+) -> None:
+    """Call it under the append lock, or an older state could replace a newer one."""
+    now = files.now()
+    team = TeamState(
+        team_name=f"okstra-{layout.run_id.replace('/', '-')}",
+        run_id=layout.run_id,
+        status=state.status(owned=owned),
+        errors_log_path=stored_path(layout.root, layout.errors_log),
+        workers=[worker_row(layout, state, j, owned=owned, now=now) for j in state.jobs.values()],
+    )
+    text = team.model_dump_json(indent=1, exclude={"workers": {"__all__": {"last_activity_at"}}})
+    files.write_atomically(layout.team_state, text.encode() + b"\n", durable=durable)
+
+
+def publish(layout: RunLayout, state: RunState, *, owned: bool) -> None:
+    """Bring every projection up to date. Call it under the append lock."""
+    # The list is a convenience. A read-only home, as in a host's sandbox, must not stop a run.
+    with suppress(OSError):
+        _update_active_runs(layout, state.status(owned=owned))
+    write_team_state(layout, state, owned=owned, durable=not owned)
+
+
+def _update_active_runs(layout: RunLayout, status: RunStatus) -> None:
+    home = okstra_home()
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path = home / "active.jsonl"
+    with locks.locked(home / "active.lock"):
+        lines = path.read_bytes().split(b"\n") if path.exists() else []
+        lines = [line for line in lines if line.strip() and not _lists(line, layout)]
+        if status in _UNFINISHED:
+            entry = ActiveRun(
+                project_root=str(layout.root),
+                run_dir_rel=layout.relative_dir,
+                run_id=layout.run_id,
+                status=status,
+            )
+            lines.append(entry.model_dump_json().encode())
+        files.write_atomically(path, b"".join(line + b"\n" for line in lines))
+
+
+def _lists(line: bytes, layout: RunLayout) -> bool:
+    with suppress(ValueError, KeyError, TypeError):
+        entry = json.loads(line)
+        return bool(entry["runId"] == layout.run_id and entry["projectRoot"] == str(layout.root))
+    return False
