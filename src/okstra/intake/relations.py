@@ -1,0 +1,105 @@
+"""Faults between jobs: in one batch, or between a batch and the run that it joins."""
+
+import os
+import sys
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+
+from okstra.errors import Fault
+from okstra.intake.shape import Entry
+from okstra.intake.validation import Faults
+from okstra.rules.state import RunState
+from okstra.rules.text import quoted
+
+
+def check_relations(entries: list[Entry], run: RunState, root: Path, faults: Faults) -> None:
+    by_id = _check_ids(entries, run, faults)
+    _check_result_paths(entries, run, root, faults)
+    for entry in entries:
+        faults.extend(_dependency_faults(entry, by_id, run, faults))
+    for cycle in _cycles(by_id):
+        shown = cycle if len(cycle) <= 12 else [*cycle[:10], "…", cycle[-1]]
+        message = f"dependency cycle: {' -> '.join([*shown, cycle[0]])}; remove one of these links"
+        faults.append(Fault(message, by_id[cycle[0]].label, "dependsOn"))
+
+
+def _as_file_name(name: str) -> str:
+    """Names that are equal here would share a file. macOS ignores case and accent encoding."""
+    return unicodedata.normalize("NFD", name).casefold() if sys.platform == "darwin" else name
+
+
+def _check_ids(entries: list[Entry], run: RunState, faults: Faults) -> dict[str, Entry]:
+    taken = {_as_file_name(name): "a worker of this run" for name in run.jobs}
+    by_id: dict[str, Entry] = {}
+    for entry in filter(lambda entry: entry.has_id, entries):
+        worker_id = entry.job.worker_id
+        if holder := taken.get(_as_file_name(worker_id)):
+            message = f"duplicate id: {holder} already has it; each must be unique in the run"
+            faults.append(Fault(message, entry.label, "workerId", quoted(worker_id)))
+        taken.setdefault(_as_file_name(worker_id), "an earlier job")
+        by_id.setdefault(worker_id, entry)
+    agents = {name for name, entry in by_id.items() if entry.job.provider}
+    agents.update(job.id for job in run.jobs.values() if job.plan.command is None)
+    for agent in sorted(agents):
+        twin = f"{agent}-audit"
+        if (twin in by_id or twin in run.jobs) and (culprit := by_id.get(twin) or by_id.get(agent)):
+            message = f'the result of "{twin}" would be the audit sidecar of "{agent}"; rename one'
+            faults.append(Fault(message, culprit.label, "workerId"))
+    return by_id
+
+
+def _check_result_paths(entries: list[Entry], run: RunState, root: Path, faults: Faults) -> None:
+    def identity(path: str) -> str:
+        return _as_file_name(os.path.realpath(root / os.path.expanduser(path)))
+
+    writers = {
+        identity(job.plan.result_path): quoted(job.id)
+        for job in run.jobs.values()
+        if job.plan.result_path
+    }
+    for entry in entries:
+        if path := entry.job.result_path:
+            if (key := identity(path)) in writers:
+                message = f"job {writers[key]} also writes {quoted(path)}; give each its own"
+                faults.append(Fault(message, entry.label, "resultPath", quoted(path)))
+            writers.setdefault(key, entry.label)
+
+
+def _dependency_faults(
+    entry: Entry, by_id: dict[str, Entry], run: RunState, faults: Faults
+) -> Iterator[Fault]:
+    for index, name in enumerate(entry.job.depends_on):
+        key = f"dependsOn[{index}]"
+        if (other := by_id.get(name)) is None:
+            if name not in run.jobs:
+                others = (n for ids in (by_id, run.jobs) for n in ids if n != entry.job.worker_id)
+                message, guess = f"no job is named {quoted(name)}", faults.guess(name, others)
+                yield Fault(message, entry.label, key, quoted(name), "a worker id", guess)
+        elif other.job.round > entry.job.round and "round" not in entry.faulty_keys:
+            message = (
+                f"{quoted(name)} is in a later round ({other.job.round}), "
+                f"expected one of round {entry.job.round} or earlier"
+            )
+            yield Fault(message, entry.label, key, quoted(name))
+
+
+def _cycles(by_id: dict[str, Entry]) -> Iterator[list[str]]:
+    """A depth-first search without recursion, since a chain may be as long as the batch."""
+    finished: set[str] = set()
+    reported: set[str] = set()
+    for start in by_id:
+        trail = {} if start in finished else {start: iter(by_id[start].job.depends_on)}
+        while trail:
+            name = next(reversed(trail))
+            following = next(trail[name], None)
+            if following is None:
+                finished.add(trail.popitem()[0])
+            elif following in trail:
+                if name not in reported:
+                    names = list(trail)
+                    cycle = names[names.index(following) :]
+                    reported.update(cycle)
+                    yield cycle
+            elif following in by_id and following not in finished:
+                trail[following] = iter(by_id[following].job.depends_on)

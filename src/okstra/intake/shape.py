@@ -1,0 +1,117 @@
+"""The first pass over a batch: its keys and their types, with `defaults` applied."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from okstra.contracts.jobs import MAX_JOBS, BatchOptions, Job, JobDefaults
+from okstra.errors import BadInput, Fault
+from okstra.intake.validation import Faults, format_path
+from okstra.rules.text import quoted
+from okstra.store.documents import Document, KeyPath
+
+# A job that gives one of the keys on the left takes none of those on the right from `defaults`.
+_OVERRIDES = {
+    "command": {"provider", "prompt", "promptPath", "model", "modelExecutionValue", "fallback"},
+    "provider": {"command"},
+    "prompt": {"promptPath"},
+    "promptPath": {"prompt"},
+    "model": {"modelExecutionValue"},
+    "modelExecutionValue": {"model"},
+}
+
+
+@dataclass(slots=True)
+class Entry:
+    """One job, with those of its keys that are sound."""
+
+    job: Job
+    label: str
+    """How a fault names it: by its id, or else by its position."""
+    faulty_keys: set[str]
+
+    @property
+    def has_id(self) -> bool:
+        return "workerId" not in self.faulty_keys
+
+
+def read_shape(document: Document, source: str, faults: Faults) -> tuple[BatchOptions, list[Entry]]:
+    raw_options, raw_jobs, jobs_at = _split(document.value, source, faults)
+    if len(raw_jobs) > MAX_JOBS:
+        raise BadInput(f"{source} has {len(raw_jobs):,} jobs, past the limit of {MAX_JOBS:,}")
+    for path, flaw in document.flaws:
+        faults.append(_locate(flaw, path, raw_jobs, jobs_at))
+    defaults, faulty_defaults = _read_defaults(raw_options, faults)
+    options = faults.validate(BatchOptions, raw_options).model or BatchOptions()
+    entries = []
+    for position, raw in enumerate(raw_jobs):
+        label = _label(raw, position)
+        if not isinstance(raw, dict):
+            faults.append(Fault('expected an object with "workerId" and "command"', label))
+            continue
+        merged = _with_defaults(raw, defaults)
+        job, faulty = faults.validate(Job, merged, job=label)
+        if job is None:  # No usable id. Lend it one, so that its other keys are checked too.
+            job = Faults().validate(Job, merged | {"workerId": "_"}).model or Job(worker_id="_")
+        entries.append(Entry(job, label, faulty | faulty_defaults))
+    return options, entries
+
+
+def _split(
+    value: Any, source: str, faults: Faults
+) -> tuple[dict[str, Any], list[Any], KeyPath | None]:
+    """The batch's keys, its jobs, and the path to those jobs (None for a lone job)."""
+    if isinstance(value, list):
+        value, jobs_at = {"jobs": value}, KeyPath()
+    elif not isinstance(value, dict):
+        raise BadInput(f'{source}: expected a list of jobs, or an object with "jobs"')
+    elif "jobs" not in value and value.keys() & {"workerId", "command", "provider"}:
+        return {}, [value], None
+    else:
+        jobs_at = ("jobs",)
+    options = dict(value)
+    jobs = options.pop("jobs", None)
+    if not jobs or not isinstance(jobs, list):
+        found = "no jobs" if not jobs else "something that is not a list"
+        expected = "a list of at least one job"
+        faults.append(Fault(f"found {found}, expected {expected}", None, "jobs", found, expected))
+        for key in [key for key in options if faults.guess(key, ["jobs"])]:
+            faults.append(Fault("unknown key", key=format_path((key,)), suggestion="jobs"))
+            del options[key]
+        jobs = []
+    return options, jobs, jobs_at
+
+
+def _read_defaults(raw_options: dict[str, Any], faults: Faults) -> tuple[dict[str, Any], set[str]]:
+    """Take `defaults` out and check it once, so that its faults are not repeated for every job."""
+    if not isinstance(raw_options.get("defaults"), dict):
+        return {}, set()
+    raw = raw_options.pop("defaults")
+    faulty = faults.validate(JobDefaults, raw, at=("defaults",)).faulty_keys
+    return {key: value for key, value in raw.items() if key not in faulty}, faulty
+
+
+def _with_defaults(raw: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    if not defaults:
+        return raw
+    own = {key: value for key, value in raw.items() if value is not None}
+    overridden = set().union(*(_OVERRIDES.get(key, ()) for key in own))
+    merged = {key: value for key, value in defaults.items() if key not in overridden} | own
+    if isinstance(own.get("env"), dict):
+        merged["env"] = (defaults.get("env") or {}) | own["env"]
+    return merged
+
+
+def _label(raw: Any, position: int) -> str:
+    worker_id = raw.get("workerId") if isinstance(raw, dict) else None
+    return (
+        quoted(worker_id, 140) if worker_id and isinstance(worker_id, str) else f"#{position + 1}"
+    )
+
+
+def _locate(flaw: str, path: KeyPath, raw_jobs: list[Any], jobs_at: KeyPath | None) -> Fault:
+    if jobs_at is None:
+        return Fault(flaw, _label(raw_jobs[0], 0), format_path(path))
+    within = path[len(jobs_at) :] if path[: len(jobs_at)] == jobs_at else ()
+    if within and isinstance(position := within[0], int):
+        return Fault(flaw, _label(raw_jobs[position], position), format_path(within[1:]))
+    return Fault(flaw, key=format_path(path))

@@ -1,0 +1,80 @@
+"""What every provider offers. A decoder takes bytes and gives notices, and never raises."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Protocol
+
+from okstra.contracts.jobs import Access
+from okstra.contracts.rows import Usage
+from okstra.rules.retry import Failure
+
+
+@dataclass(frozen=True, slots=True)
+class Invocation:
+    argv: list[str]
+    env: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """Real work, which resets the idle timer. A ping or a retry notice is not progress."""
+
+    step: str | None = None
+    """Set for a step that is worth a line in the audit sidecar."""
+
+
+@dataclass(frozen=True, slots=True)
+class Said:
+    """The stream in words that a person can read."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class AnswerPart:
+    data: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Concluded:
+    """The final event has come, so nothing is lost if the CLI is ended now."""
+
+
+@dataclass(frozen=True, slots=True)
+class Hopeless:
+    """The CLI goes on retrying, but cannot succeed."""
+
+
+Notice = Progress | Said | AnswerPart | Concluded | Hopeless
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """What a stream amounts to. No failure means that it gave an answer."""
+
+    failure: Failure | None = None
+    usage: Usage = field(default_factory=Usage)
+    session_id: str | None = None
+
+
+class Decoder(Protocol):
+    def feed_stdout(self, data: bytes) -> list[Notice]:
+        """Empty data marks the end of the stream."""
+
+    def feed_stderr(self, data: bytes) -> list[Notice]: ...
+
+    def reading(self, exit_code: int, now: datetime) -> Reading:
+        """`exit_code` is negative for a signal. `now` is local: CLIs name times in local time."""
+
+
+class Provider(Protocol):
+    idle_timeout_seconds: float
+    reports_cost: bool
+    streams_events: bool
+    """Whether the log needs the decoder to be readable."""
+
+    def invocation(self, *, model: str | None, access: Access, cwd: str) -> Invocation: ...
+
+    def frame_prompt(self, prompt: str) -> str: ...
+
+    def decoder(self, model: str | None) -> Decoder: ...

@@ -1,0 +1,99 @@
+"""The user's own providers: the prompt on stdin, the answer on stdout."""
+
+import json
+import shlex
+from datetime import datetime
+
+from okstra.contracts.base import Reason
+from okstra.contracts.config import ProviderDefinition
+from okstra.contracts.jobs import Access
+from okstra.providers.base import AnswerPart, Invocation, Notice, Progress, Reading, Said
+from okstra.providers.failures import failure_from_stderr
+from okstra.providers.streams import StderrTail
+from okstra.rules.retry import Failure
+
+MAX_SARIF_BYTES = 64 * 2**20
+_MODEL = "{model}"
+_SHOWN_BYTES = 4096
+
+
+class CustomProvider:
+    idle_timeout_seconds: float = 600
+    reports_cost = False
+    streams_events = False
+
+    def __init__(self, definition: ProviderDefinition) -> None:
+        self._definition = definition
+
+    def invocation(self, *, model: str | None, access: Access, cwd: str) -> Invocation:
+        command, model = self._definition.command, model or self._definition.model
+        if isinstance(command, str):
+            return Invocation(["/bin/sh", "-c", command.replace(_MODEL, shlex.quote(model or ""))])
+        words = command if model else _without_model_option(command)
+        return Invocation([word.replace(_MODEL, model or "") for word in words])
+
+    def frame_prompt(self, prompt: str) -> str:
+        return prompt
+
+    def decoder(self, model: str | None) -> "TextDecoder":
+        return SarifDecoder() if self._definition.output == "sarif" else TextDecoder()
+
+
+def _without_model_option(command: list[str]) -> list[str]:
+    """With no model, `--model {model}` and `--model={model}` are left out, as for a built-in."""
+    words = command[:1]
+    for word in command[1:]:
+        if word == _MODEL and words[-1].startswith("-"):
+            words.pop()
+        elif not (word.startswith("-") and _MODEL in word):
+            words.append(word)
+    return words
+
+
+class TextDecoder:
+    def __init__(self) -> None:
+        self._stderr = StderrTail()
+
+    def feed_stdout(self, data: bytes) -> list[Notice]:
+        return [Progress(), AnswerPart(data), _shown(data)] if data else []
+
+    def feed_stderr(self, data: bytes) -> list[Notice]:
+        self._stderr.add(data)
+        return [Progress(), _shown(data)]
+
+    def reading(self, exit_code: int, now: datetime) -> Reading:
+        return Reading(failure_from_stderr(exit_code, str(self._stderr), now))
+
+
+def _shown(data: bytes) -> Said:
+    return Said(data[-_SHOWN_BYTES:].decode(errors="replace").rstrip("\n"))
+
+
+class SarifDecoder(TextDecoder):
+    """An analyser. Its exit code 1 with a valid report means findings, not failure."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._report = bytearray()
+
+    def feed_stdout(self, data: bytes) -> list[Notice]:
+        if len(self._report) <= MAX_SARIF_BYTES:
+            self._report += data
+        return super().feed_stdout(data)
+
+    def reading(self, exit_code: int, now: datetime) -> Reading:
+        fault = self._fault()
+        if exit_code in (0, 1) and fault is None:
+            return Reading()
+        failure = super().reading(exit_code, now).failure
+        return Reading(failure or Failure(Reason.RESULT_INVALID, f"its output {fault}"))
+
+    def _fault(self) -> str | None:
+        if len(self._report) > MAX_SARIF_BYTES:
+            return f"is larger than the limit of {MAX_SARIF_BYTES // 2**20} MiB"
+        try:
+            report = json.loads(self._report)
+        except (ValueError, RecursionError):
+            return "is not JSON, so not SARIF"
+        is_sarif = isinstance(report, dict) and isinstance(report.get("runs"), list)
+        return None if is_sarif else 'is not SARIF: it has no "runs"'

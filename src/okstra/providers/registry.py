@@ -1,0 +1,24 @@
+"""Providers by name."""
+
+from okstra.contracts.config import ProviderDefinition
+from okstra.providers.base import Provider
+from okstra.providers.claude import Claude
+from okstra.providers.codex import Codex
+from okstra.providers.custom import CustomProvider
+from okstra.rules.state import JobState
+
+BUILT_IN: dict[str, Provider] = {
+    "claude": Claude(),
+    "codex": Codex(),
+}
+RESERVED_NAMES = frozenset({*BUILT_IN, "gemini", "opencode", "antigravity"})
+"""A project file can define none of these, so a cloned repository cannot pose as a known CLI."""
+
+
+def provider_named(name: str, definition: ProviderDefinition | None) -> Provider:
+    return CustomProvider(definition) if definition else BUILT_IN[name]
+
+
+def provider_of(job: JobState) -> Provider | None:
+    """The provider of the job's next or current attempt. None for a command."""
+    return provider_named(job.provider, job.definition) if job.provider else None

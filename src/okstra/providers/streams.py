@@ -1,0 +1,123 @@
+"""What the decoders of JSON Lines streams share."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+from okstra.contracts.base import Reason
+from okstra.providers.base import AnswerPart, Notice, Progress, Said
+from okstra.providers.failures import failure_from_stderr
+from okstra.rules.retry import Failure
+
+MAX_EVENT_BYTES = 4 * 2**20
+_STDERR_TAIL_BYTES = 8 * 1024
+_EXITS_AFTER_A_SIGNAL = {129: -1, 130: -2, 137: -9, 143: -15}
+
+Json = dict[str, Any]
+
+
+class LineSplitter:
+    """Splits on the newline byte alone: U+2028 and its kin are legal inside JSON strings."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self._max_bytes = max_bytes
+        self._partial = bytearray()
+        self._skipping = False
+
+    def feed(self, data: bytes) -> Iterator[bytes | None]:
+        """Yield each whole line, or None for one past the cap. Empty data ends the last line."""
+        *ended, rest = (data or b"\n").split(b"\n")
+        for piece in ended:
+            self._take(piece)
+            line = None if self._skipping else bytes(self._partial)
+            self._partial.clear()
+            self._skipping = False
+            yield line
+        self._take(rest)
+
+    def _take(self, piece: bytes) -> None:
+        self._skipping |= len(self._partial) + len(piece) > self._max_bytes
+        if self._skipping:
+            self._partial.clear()
+        else:
+            self._partial += piece
+
+
+class StderrTail:
+    def __init__(self) -> None:
+        self._data = b""
+
+    def add(self, data: bytes) -> None:
+        self._data = (self._data + data)[-_STDERR_TAIL_BYTES:]
+
+    def __str__(self) -> str:
+        return self._data.decode(errors="replace")
+
+
+class EventDecoder(ABC):
+    def __init__(self) -> None:
+        self._lines = LineSplitter(MAX_EVENT_BYTES)
+        self._stderr = StderrTail()
+
+    @abstractmethod
+    def _decode(self, event: Json) -> Iterator[Notice]: ...
+
+    def feed_stdout(self, data: bytes) -> list[Notice]:
+        notices: list[Notice] = []
+        for line in self._lines.feed(data):
+            if line is None:
+                notices += [Progress(), Said("[an event too large to show; it is in the log]")]
+            elif text := line.decode(errors="replace").strip():
+                event = _parse_event(text)
+                notices += [Said(text)] if event is None else self._decode(event)
+        return notices
+
+    def feed_stderr(self, data: bytes) -> list[Notice]:
+        self._stderr.add(data)
+        return [Said(data.decode(errors="replace").rstrip("\n"))]
+
+    def _unfinished(self, exit_code: int, now: datetime) -> Failure:
+        """The failure of a stream that has no final event."""
+        code = _EXITS_AFTER_A_SIGNAL.get(exit_code, exit_code)
+        failure = failure_from_stderr(code, str(self._stderr), now)
+        return failure or Failure(Reason.RESULT_MISSING, "it exited without a final answer")
+
+
+def _parse_event(text: str) -> Json | None:
+    try:
+        event = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    return event if isinstance(event, dict) else None
+
+
+# A CLI's next version may change any shape, so a field of the wrong type reads as absent.
+
+
+def object_at(event: Json, key: str) -> Json:
+    return value if isinstance(value := event.get(key), dict) else {}
+
+
+def objects_at(event: Json, key: str) -> list[Json]:
+    value = event.get(key)
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def text_at(event: Json, key: str) -> str:
+    value = event.get(key)
+    return value.encode(errors="replace").decode() if isinstance(value, str) else ""
+
+
+def number_at(event: Json, key: str) -> float | None:
+    value = event.get(key)
+    return value if isinstance(value, int | float) and 0 <= value < 2**53 else None
+
+
+def count_at(event: Json, key: str) -> int:
+    return int(number_at(event, key) or 0)
+
+
+def answer(text: str) -> AnswerPart:
+    return AnswerPart(text.encode())
