@@ -1,0 +1,221 @@
+"""The Python API. The command line is built on it."""
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+import anyio
+from anyio.abc import ObjectReceiveStream
+
+from okstra.backends.tmux import Pane, Tmux
+from okstra.contracts.base import Status
+from okstra.contracts.events import Event
+from okstra.contracts.jobs import BackendName, Batch, Budget, Job, JobDefaults
+from okstra.contracts.rows import Snapshot, Usage, WorkerRow
+from okstra.errors import BadInput, OkstraError, RunHalted
+from okstra.intake.planning import CheckedBatch, Overrides, check_batch
+from okstra.observe.events import EventStream
+from okstra.observe.waiting import POLL_SECONDS
+from okstra.rules.state import RunState
+from okstra.store import documents, files
+from okstra.store.journal import Journal
+from okstra.store.layout import RunLayout
+from okstra.store.project import find_project_root, find_run
+from okstra.store.projection import snapshot
+from okstra.supervisor import admission, cancel
+from okstra.supervisor.detach import run_detached
+from okstra.supervisor.run import supervise
+
+__all__ = [
+    "BadInput",
+    "Batch",
+    "Budget",
+    "Event",
+    "Job",
+    "JobDefaults",
+    "OkstraError",
+    "Run",
+    "RunHalted",
+    "Snapshot",
+    "Usage",
+    "WorkerRow",
+    "dispatch",
+    "open_run",
+    "resume",
+    "submit",
+]
+
+StrPath = str | os.PathLike[str]
+Jobs = Batch | Sequence[Job] | StrPath
+"""A batch, its jobs alone, or the path of a jobs file ("-" is standard input)."""
+
+
+class Run:
+    """A handle on a run, from `submit`, `resume` or `open_run`. Use it in a `with` block."""
+
+    def __init__(self, ticket: admission.Ticket) -> None:
+        self._ticket = ticket
+        self._journal = ticket.journal
+        self._lead = self._record_lead_pane() if ticket.ownership else None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._ticket.close()
+
+    @property
+    def id(self) -> str:
+        return self._journal.layout.run_id
+
+    @property
+    def layout(self) -> RunLayout:
+        """Internal: where its files lie. `snapshot` has the paths that are public."""
+        return self._journal.layout
+
+    @property
+    def seq_before(self) -> int:
+        """The `seq` of the last event before this request."""
+        return self._ticket.seq_before
+
+    @property
+    def notes(self) -> list[str]:
+        """What to tell the user about this request, such as that a config entry was ignored."""
+        return self._ticket.notes
+
+    @property
+    def succeeded(self) -> bool:
+        """Whether every job has completed. For a batch added to a run, only its own jobs count."""
+        batches = self._journal.state.batches
+        own = [batches[self._ticket.batch - 1]] if self._ticket.batch else batches
+        return all(batch.counts[Status.COMPLETED] == len(batch.jobs) for batch in own)
+
+    def snapshot(self) -> Snapshot:
+        _, owned = self._journal.observe()
+        return snapshot(self._journal.layout, self._journal.state, owned=owned)
+
+    async def complete(self) -> Snapshot:
+        """Run the jobs, or wait for the supervisor that does.
+
+        Cancelling this interrupts a run that it supervises: the workers are ended first, and
+        `resume` continues. A job's failure is in its row. Only `RunHalted` is raised.
+        """
+        await self._complete(lambda: None)
+        return self.snapshot()
+
+    def detach(self) -> None:
+        """Leave the run to a supervisor that outlives this process, its group and its tree.
+
+        This forks, so call it before any thread or event loop exists.
+        """
+        if ownership := self._ticket.ownership:
+            run_detached(self._complete, self._journal.layout.supervisor_log)
+            ownership.leave_to_fork()
+            self._ticket.ownership = None
+
+    def events(self, *, follow: bool = True) -> ObjectReceiveStream[Event]:
+        """Every event of the run from the first, and with `follow` until the run ends."""
+        return EventStream(self._journal.layout, follow=follow)
+
+    async def cancel(self, *worker_ids: str) -> list[str]:
+        """Cancel those workers, or with none the whole run. Return their ids once they are gone."""
+        with Journal(self._journal.layout) as journal:
+            return await cancel.cancel(journal, worker_ids)
+
+    async def _complete(self, on_ready: Callable[[], None]) -> None:
+        ticket, journal = self._ticket, self._journal
+        if ownership := ticket.ownership:
+            ticket.ownership = None
+            await supervise(journal, ownership, self._lead, on_ready)
+            return
+        while journal.observe()[1]:
+            state = journal.state
+            if (
+                ticket.batch
+                and not state.batches[ticket.batch - 1].is_open
+                and state.needs_supervisor
+            ):
+                break  # Our batch is done, and the rest is somebody else's.
+            await anyio.sleep(POLL_SECONDS)
+        journal.sync()
+
+    def _record_lead_pane(self) -> Pane | None:
+        """Now, while this process is still the lead's descendant."""
+        lead, path = Tmux.from_environment().find_lead_pane(), self._journal.layout.lead_pane
+        with suppress(OSError):
+            if lead:
+                files.write_atomically(path, f"{lead.id}\n".encode())
+            else:
+                path.unlink()
+        return lead
+
+
+def submit(
+    jobs: Jobs,
+    *,
+    project_root: StrPath | None = None,
+    run: str | None = None,
+    request_id: str | None = None,
+    concurrency: int | None = None,
+    backend: BackendName | None = None,
+    keep_panes: bool = False,
+) -> Run:
+    """Check a batch and put it in the journal, of a new run or of `run`. `Run.complete` runs it.
+
+    Raises `BadInput` with every fault of a bad batch, and then nothing has been written.
+    """
+    root = find_project_root(project_root)
+    into = None if run is None else find_run(root, run)
+    root = into.root if into else root
+    check = batch_checker(jobs, root, Overrides(concurrency, backend, keep_panes))
+    return Run(admission.admit_batch(root, check, into, request_id))
+
+
+async def dispatch(
+    jobs: Jobs,
+    *,
+    project_root: StrPath | None = None,
+    run: str | None = None,
+    request_id: str | None = None,
+) -> list[WorkerRow]:
+    """Run a batch to its end, and return the run's rows."""
+    with submit(jobs, project_root=project_root, run=run, request_id=request_id) as started:
+        return (await started.complete()).workers
+
+
+def resume(
+    run: str | None = None,
+    *,
+    project_root: StrPath | None = None,
+    retry_failed: bool = False,
+    budget: Budget | None = None,
+) -> Run:
+    """Queue again what a crash, an interrupt or a spent budget left. `Run.complete` runs it."""
+    layout = find_run(find_project_root(project_root), run)
+    return Run(admission.admit_resume(layout, retry_failed=retry_failed, budget=budget or Budget()))
+
+
+def open_run(run: str | None = None, *, project_root: StrPath | None = None) -> Run:
+    """An existing run, by its id or its team-state path. By default the project's newest."""
+    return Run(admission.Ticket(Journal(find_run(find_project_root(project_root), run))))
+
+
+def batch_checker(
+    jobs: Jobs, root: Path, overrides: Overrides
+) -> Callable[[RunState], CheckedBatch]:
+    if isinstance(jobs, str | os.PathLike):
+        source = "standard input" if jobs == "-" else os.fspath(jobs)
+        text = (
+            documents.read_stream(sys.stdin.buffer, source)
+            if jobs == "-"
+            else documents.read_file(Path(jobs))
+        )
+        document = documents.parse(text, source)
+    else:
+        source = "the batch"
+        batch = jobs if isinstance(jobs, Batch) else Batch.model_construct(jobs=list(jobs))
+        document = documents.Document(batch.model_dump(exclude_unset=True))
+    return lambda state: check_batch(document, source, root, state, overrides)

@@ -1,0 +1,52 @@
+"""What every backend offers."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from okstra.contracts.events import Event
+from okstra.process import wire
+
+Report = wire.Started | wire.Output | wire.Exited
+Announce = Callable[[Event], Awaitable[object]]
+
+
+class BackendUnavailable(Exception):
+    """Nothing was started, so the attempt can run elsewhere."""
+
+
+class RoundKey(NamedTuple):
+    batch: int
+    round: int
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    """Whose attempt it is, for a backend that shows or keeps something."""
+
+    title: str
+    round: RoundKey
+
+
+class Worker(Protocol):
+    async def receive(self) -> Report:
+        """The next report. `Exited` is the last, and means that the whole tree is gone."""
+
+    async def stop(self, heed: Callable[[Report], None]) -> None:
+        """End the tree unless it is gone, and pass on the remaining reports. Bounded in time."""
+
+    def show(self, output: bytes) -> None:
+        """Put output on the worker's screen, if it has one. Never waits."""
+
+
+class Backend(Protocol):
+    async def prepare(self) -> None:
+        """Get ready ahead of the first attempt."""
+
+    async def start(self, launch: wire.Launch, placement: Placement) -> Worker:
+        """Leaves nothing behind if it raises. Otherwise the caller owes the worker a `stop`."""
+
+    async def release(self, round_key: RoundKey, *, keep: bool) -> int:
+        """Let go of what the round's finished workers hold. Return the number of panes closed."""
+
+    async def aclose(self) -> None: ...

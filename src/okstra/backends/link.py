@@ -1,0 +1,113 @@
+"""The supervisor's end of a slot's socket: a bounded channel for output and status."""
+
+import importlib.util
+import socket
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+
+from okstra.backends.base import Report
+from okstra.process import wire
+from okstra.process.tree import GIVE_UP_SECONDS
+from okstra.store.layout import RunLayout
+
+_RECEIVE_BYTES = 256 * 1024
+_PATIENCE_SECONDS = GIVE_UP_SECONDS + 10
+_BOOTSTRAP = (
+    "import sys; sys.path += sys.argv[1:-2]; from okstra.process.guardian import main; main()"
+)
+SLOT_LOST = wire.Exited(None, "slot-lost", "the death of the okstra process that watched it")
+
+
+def guardian_argv(layout: RunLayout, address: str) -> list[str]:
+    """-I keeps a project's `json.py` or `okstra.py` out. -S keeps the interpreter small."""
+    packages = map(importlib.util.find_spec, ("okstra", "psutil"))
+    homes = [str(Path(spec.origin).parents[1]) for spec in packages if spec and spec.origin]
+    return [sys.executable, "-I", "-S", "-c", _BOOTSTRAP, *homes, str(layout.workers_lock), address]
+
+
+class Link:
+    def __init__(self, sock: socket.socket) -> None:
+        sock.setblocking(False)
+        self._socket = sock
+        self._inbox = bytearray()
+
+    async def send(self, message: wire.Message) -> None:
+        """A slot that is gone shows on `receive`, so it is no error here."""
+        unsent = memoryview(wire.encode(message))
+        with suppress(ConnectionError):
+            while unsent:
+                try:
+                    unsent = unsent[self._socket.send(unsent) :]
+                except BlockingIOError:
+                    with anyio.CancelScope(shield=True):  # Half a message would jam the slot.
+                        await anyio.wait_writable(self._socket)
+
+    async def receive(self) -> wire.Message | None:
+        """None once the slot, and all that it started, is gone."""
+        while (message := wire.take_message(self._inbox)) is None:
+            await anyio.wait_readable(self._socket)
+            try:
+                data = self._socket.recv(_RECEIVE_BYTES)
+            except BlockingIOError:
+                continue
+            except ConnectionError:
+                return None
+            if not data:
+                return None
+            self._inbox += data
+        return message
+
+    def is_alive(self) -> bool:
+        """For an idle slot, which has nothing to say unless it is ending."""
+        try:
+            self._socket.recv(1, socket.MSG_PEEK)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
+
+    async def aclose(self) -> None:
+        """Cut the lifeline, and wait until the slot has gone."""
+        with suppress(OSError), anyio.move_on_after(_PATIENCE_SECONDS, shield=True):
+            self._socket.shutdown(socket.SHUT_WR)
+            while await self.receive() is not None:
+                pass
+        self.close()
+
+    def close(self) -> None:
+        self._socket.close()
+
+
+class SlotWorker:
+    """An attempt in a slot, wherever that slot runs."""
+
+    def __init__(self, link: Link, on_exit: Callable[[wire.Exited], None]) -> None:
+        self._link, self._on_exit = link, on_exit
+        self._has_exited = False
+
+    async def receive(self) -> Report:
+        message = await self._link.receive()
+        if isinstance(message, wire.Started | wire.Output):
+            return message
+        return self._exited(message if isinstance(message, wire.Exited) else SLOT_LOST)
+
+    async def stop(self, heed: Callable[[Report], None]) -> None:
+        if self._has_exited:
+            return
+        with anyio.move_on_after(_PATIENCE_SECONDS, shield=True):
+            await self._link.send(wire.Stop())
+            while not self._has_exited:
+                heed(await self.receive())
+        if not self._has_exited:  # The slot itself is frozen.
+            heed(self._exited(SLOT_LOST))
+
+    def show(self, output: bytes) -> None:
+        pass
+
+    def _exited(self, ending: wire.Exited) -> wire.Exited:
+        self._has_exited = True
+        self._on_exit(ending)
+        return ending

@@ -1,0 +1,111 @@
+"""Making room for panes beside the lead, or in a session of the run's own, and closing them."""
+
+import os
+import re
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+
+from okstra.backends.base import BackendUnavailable
+from okstra.backends.tmux import PRINT_PANE, TOKEN_OPTION, Pane, Tmux, literal
+from okstra.rules.text import one_line
+
+_MIN_ROWS_TO_SPLIT = 8
+_MIN_COLUMNS_TO_SPLIT = 60
+_PANES_PER_COMMAND = 100  # A tmux command holds about 16 KB.
+
+
+class PaneLayout:
+    """Blocking, and for one caller at a time. It never rearranges the user's own panes."""
+
+    def __init__(self, tmux: Tmux, anchor: Pane | None) -> None:
+        self._tmux = tmux
+        self._anchor = anchor
+        self._token = os.urandom(4).hex()
+
+    def has_anchor(self) -> bool:
+        return self._find_anchor(self._tmux.panes()) is not None
+
+    def open_session(self, name: str, argv: Sequence[str]) -> tuple[Pane, str]:
+        """Make a detached session whose first pane is the anchor. Also say how to attach."""
+        name = f"okstra-{re.sub('[^A-Za-z0-9-]+', '-', name)}-{os.urandom(3).hex()}"
+        commands = (
+            ["new-session", "-d", "-s", name, "-x", "200", "-y", "50", *PRINT_PANE, *argv],
+            ["set-option", "-t", f"={name}:", "destroy-unattached", "off"],
+            ["set-option", "-p", "-t", f"={name}:", "remain-on-exit", "off"],
+        )
+        try:
+            self._anchor = self._tmux.create(*commands)
+        except BackendUnavailable:  # As when the server was just exiting after its last session.
+            self._anchor = self._tmux.create(*commands)
+        return self._anchor, self._tmux.shell_command(["attach", "-t", name])
+
+    def open_pane(self, argv: Sequence[str], title: str, tags: dict[str, str]) -> Pane:
+        pane = self._make_room(argv)
+        options = {**tags, TOKEN_OPTION: self._token, "remain-on-exit": "off"}
+        try:
+            self._tmux.run(
+                *(["set-option", "-p", "-t", pane.id, *option] for option in options.items()),
+                _title_command(pane, f"{title}-{pane.pid}"),
+            )
+        except BackendUnavailable:
+            self.close([pane])
+            raise
+        return pane
+
+    def retitle(self, pane: Pane, title: str) -> None:
+        with suppress(BackendUnavailable):
+            self._tmux.run(_title_command(pane, title))
+
+    def close(self, panes: Collection[Pane]) -> int:
+        """Close those of `panes` that still exist, and count them."""
+        present = self._present(panes)
+        for start in range(0, len(present), _PANES_PER_COMMAND):
+            group = present[start : start + _PANES_PER_COMMAND]
+            with suppress(BackendUnavailable):  # Any that this misses ends with its lifeline.
+                self._tmux.run(*(["kill-pane", "-t", pane.id] for pane in group))
+        return len(present)
+
+    def keep(self, panes: Collection[Pane]) -> str | None:
+        """Let `panes` outlive their processes. Return the command that closes them."""
+        if present := self._present(panes):
+            with suppress(BackendUnavailable):
+                self._tmux.run(
+                    *(["set-option", "-p", "-t", p.id, "remain-on-exit", "on"] for p in present)
+                )
+                return self._tmux.shell_command(*(["kill-pane", "-t", p.id] for p in present))
+        return None
+
+    def _present(self, panes: Collection[Pane]) -> list[Pane]:
+        existing = self._tmux.panes() if panes else []
+        return [pane for pane in panes if any(map(pane.is_same_as, existing))]
+
+    def _find_anchor(self, panes: list[Pane]) -> Pane | None:
+        return next(
+            (pane for pane in panes if self._anchor and pane.is_same_as(self._anchor)), None
+        )
+
+    def _make_room(self, argv: Sequence[str]) -> Pane:
+        panes = self._tmux.panes()
+        if (anchor := self._find_anchor(panes)) is None:
+            raise BackendUnavailable("the pane to split from is gone")
+        ours = [pane for pane in panes if pane.token == self._token]
+        tallest = max(ours, key=lambda pane: pane.height, default=None)
+        beside_anchor = any(pane.window == anchor.window for pane in ours)
+        # -d leaves the focus with the lead.
+        with suppress(BackendUnavailable):
+            if not beside_anchor and anchor.width >= _MIN_COLUMNS_TO_SPLIT:
+                return self._tmux.create(
+                    ["split-window", "-dh", "-t", anchor.id, *PRINT_PANE, *argv]
+                )
+            if tallest and tallest.height >= _MIN_ROWS_TO_SPLIT:
+                return self._tmux.create(
+                    ["split-window", "-dv", "-t", tallest.id, *PRINT_PANE, *argv]
+                )
+        target = f"{anchor.session}:"
+        return self._tmux.create(
+            ["new-window", "-d", "-n", "okstra", "-t", target, *PRINT_PANE, *argv]
+        )
+
+
+def _title_command(pane: Pane, title: str) -> list[str]:
+    return ["select-pane", "-t", pane.id, "-T", literal(one_line(title))]

@@ -1,0 +1,26 @@
+"""The backends of one run, by name."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from okstra.backends.base import Announce, Backend
+from okstra.backends.child import ChildBackend
+from okstra.backends.pane import PaneBackend
+from okstra.backends.tmux import Pane, Tmux
+from okstra.store.layout import RunLayout
+
+DEFAULT_BACKEND = "cli-wrapper"
+
+
+@asynccontextmanager
+async def open_backends(
+    layout: RunLayout, lead: Pane | None, announce: Announce
+) -> AsyncIterator[dict[str, Backend]]:
+    backends: dict[str, Backend] = {
+        DEFAULT_BACKEND: ChildBackend(layout),
+        "tmux-pane": PaneBackend(layout, Tmux.from_environment(), lead, announce),
+    }
+    async with AsyncExitStack() as stack:
+        for backend in backends.values():
+            stack.push_async_callback(backend.aclose)
+        yield backends

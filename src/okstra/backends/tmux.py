@@ -1,0 +1,140 @@
+"""Talking to one tmux server, and finding the lead's pane on it."""
+
+import os
+import shlex
+import subprocess
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from okstra.backends.base import BackendUnavailable
+
+TOKEN_OPTION = "@okstra_pane"
+_PANE_FORMAT = " ".join(
+    f"#{{{name}}}"
+    for name in (
+        "pane_id",
+        "pane_pid",
+        "session_id",
+        "window_id",
+        "pane_width",
+        "pane_height",
+        "pane_tty",
+        TOKEN_OPTION,
+    )
+)
+PRINT_PANE = ("-P", "-F", _PANE_FORMAT)
+_TIMEOUT_SECONDS = 10
+
+Command = Sequence[str]
+
+
+class Pane(NamedTuple):
+    id: str
+    pid: int
+    session: str
+    window: str
+    width: int
+    height: int
+    tty: str
+    token: str
+
+    def is_same_as(self, other: "Pane") -> bool:
+        """The id alone is not enough: a restarted server hands it out again."""
+        return (self.id, self.pid) == (other.id, other.pid)
+
+
+def literal(text: str) -> str:
+    """Text for a place where tmux would expand formats, and run `#(commands)`."""
+    return text.replace("#", "##")
+
+
+@dataclass(frozen=True, slots=True)
+class Tmux:
+    socket_path: str | None
+    """None is tmux's default server."""
+
+    @classmethod
+    def from_environment(cls) -> "Tmux":
+        path = os.environ.get("OKSTRA_TMUX_SOCKET") or _socket_of_enclosing_server()
+        return cls(os.path.abspath(path) if path else None)
+
+    def shell_command(self, *commands: Command) -> str:
+        """For a user to paste."""
+        return shlex.join(self._argv(commands))
+
+    def run(self, *commands: Command) -> str:
+        try:
+            done = subprocess.run(
+                self._argv(commands),
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                cwd="/",
+                timeout=_TIMEOUT_SECONDS,
+                start_new_session=True,
+            )
+        except subprocess.TimeoutExpired:
+            raise BackendUnavailable("tmux does not answer") from None
+        except OSError as error:
+            raise BackendUnavailable(f"tmux cannot be run: {error.strerror}") from None
+        if done.returncode:
+            raise BackendUnavailable(f"tmux {commands[0][0]} failed: {done.stderr.strip()}")
+        return done.stdout
+
+    def create(self, *commands: Command) -> Pane:
+        """Run commands, the first of which makes a pane and has `PRINT_PANE`."""
+        if panes := _parse_panes(self.run(*commands)):
+            return panes[0]
+        raise BackendUnavailable(f"tmux {commands[0][0]} made no pane")
+
+    def panes(self) -> list[Pane]:
+        with suppress(BackendUnavailable):
+            return _parse_panes(self.run(["list-panes", "-a", "-F", _PANE_FORMAT]))
+        return []
+
+    def find_lead_pane(self) -> Pane | None:
+        """The pane that this process runs in. Hosts may strip the variables that say so."""
+        enclosing = _socket_of_enclosing_server()
+        default = f"{os.environ.get('TMUX_TMPDIR') or '/tmp'}/tmux-{os.getuid()}/default"
+        path = self.socket_path or default
+        if not os.path.exists(path) or not (panes := self.panes()):
+            return None
+        if enclosing is None or os.path.realpath(enclosing) == os.path.realpath(path):
+            for pane in panes:
+                if pane.id == os.environ.get("TMUX_PANE"):
+                    return pane
+        by_pid = {pane.pid: pane for pane in panes}
+        return next((by_pid[pid] for pid in _ancestry() if pid in by_pid), None)
+
+    def _argv(self, commands: Sequence[Command]) -> list[str]:
+        argv = ["tmux", "-S", self.socket_path] if self.socket_path else ["tmux"]
+        for command in commands:
+            # A word that ends in ";" would end the command.
+            argv += [word[:-1] + r"\;" if word.endswith(";") else word for word in command] + [";"]
+        return argv[:-1]
+
+
+def _socket_of_enclosing_server() -> str | None:
+    return os.environ.get("TMUX", "").rsplit(",", 2)[0] or None
+
+
+def _parse_panes(output: str) -> list[Pane]:
+    panes = []
+    for line in output.split("\n"):
+        with suppress(ValueError):  # The user's hooks may print lines of their own.
+            pane_id, pid, session, window, width, height, tty, token = line.split(" ")
+            panes.append(
+                Pane(pane_id, int(pid), session, window, int(width), int(height), tty, token)
+            )
+    return panes
+
+
+def _ancestry() -> list[int]:
+    import psutil
+
+    with suppress(psutil.Error):
+        return [os.getpid(), *(parent.pid for parent in psutil.Process().parents())]
+    return []

@@ -1,0 +1,97 @@
+import json
+
+import click
+
+from okstra import api
+from okstra.cli import options, terminal
+from okstra.cli.driving import drive
+from okstra.contracts.jobs import MAX_CONCURRENCY, BackendName
+from okstra.contracts.plan import PlannedBatch, PlannedJob, Route
+from okstra.intake.planning import CheckedBatch, Overrides
+from okstra.rules.state import RunState
+from okstra.rules.text import counted, one_line
+from okstra.store.journal import JournalReader
+from okstra.store.project import find_project_root, find_run
+
+
+@click.command("dispatch")
+@click.argument("jobs")
+@click.option("--run", metavar="RUN", help="Add the batch to this run, live or not.")
+@click.option("--concurrency", type=click.IntRange(1, MAX_CONCURRENCY), help="Jobs at a time.")
+@click.option(
+    "--backend", type=click.Choice(["cli-wrapper", "tmux-pane", "cmux-pane"]), help="For every job."
+)
+@options.detach
+@click.option(
+    "--request-id", metavar="KEY", help="Given again, it joins the first run and starts nothing."
+)
+@click.option("--dry-run", is_flag=True, help="Check the batch and show its plan. Write nothing.")
+@click.option("--keep-panes", is_flag=True, help="Leave the last round's panes open.")
+@options.as_json
+@options.log_format
+@options.project_root
+def command(
+    jobs: str,
+    run: str | None,
+    concurrency: int | None,
+    backend: BackendName | None,
+    detach: bool,
+    request_id: str | None,
+    dry_run: bool,
+    keep_panes: bool,
+    as_json: bool,
+    log_format: str | None,
+    project_root: str | None,
+) -> int:
+    """Check a batch of jobs, then run it.
+
+    JOBS is a JSON, JSON Lines or TOML file, or - for standard input.
+
+    Exit 0 if every job completed, 1 if not, and 2 for bad input, with nothing started.
+    """
+    if request_id is not None and not (request_id.strip() and request_id.isprintable()):
+        raise click.BadParameter("expected some printable text", param_hint="--request-id")
+    if dry_run:
+        checked = _check_only(jobs, project_root, run, Overrides(concurrency, backend, keep_panes))
+        for warning in checked.warnings:
+            terminal.say(f"okstra: {warning}")
+        terminal.emit(_plan_as_json(checked) if as_json else _plan_as_text(checked.plan))
+        return 0
+    submitted = api.submit(
+        jobs,
+        project_root=project_root,
+        run=run,
+        request_id=request_id,
+        concurrency=concurrency,
+        backend=backend,
+        keep_panes=keep_panes,
+    )
+    return drive(submitted, detach=detach, as_json=as_json, log_format=log_format)
+
+
+def _check_only(
+    jobs: str, project_root: str | None, run: str | None, overrides: Overrides
+) -> CheckedBatch:
+    root = find_project_root(project_root)
+    if run is None:
+        return api.batch_checker(jobs, root, overrides)(RunState())
+    with JournalReader(find_run(root, run)) as journal:
+        journal.read()
+        return api.batch_checker(jobs, journal.layout.root, overrides)(journal.state)
+
+
+def _plan_as_json(checked: CheckedBatch) -> str:
+    head = {"ok": True, "dryRun": True, "taskKey": checked.task_key, "taskType": checked.task_type}
+    return json.dumps(head | checked.plan.model_dump(mode="json"))
+
+
+def _plan_as_text(plan: PlannedBatch) -> str:
+    lines = [f"{counted(len(plan.jobs), 'job')}, {plan.concurrency} at a time; nothing was started"]
+    for job in sorted(plan.jobs, key=lambda job: (job.round, -job.priority)):
+        after = f"  (after {', '.join(job.depends_on)})" if job.depends_on else ""
+        lines.append(one_line(f"round {job.round}: {job.worker_id}: {_what_runs(job)}{after}"))
+    return "\n".join(lines)
+
+
+def _what_runs(job: PlannedJob) -> str:
+    return str(Route(job.provider, job.model)) if job.provider else " ".join(job.command or [])

@@ -1,0 +1,57 @@
+import click
+
+from okstra.cli import options, terminal
+from okstra.contracts.records import ErrorRecord
+from okstra.rules.selection import select_workers
+from okstra.rules.text import printable, redact
+from okstra.store import files
+from okstra.store.environments import Environments
+from okstra.store.journal import JournalReader
+from okstra.store.project import find_project_root, find_run
+
+
+@click.group("error-log")
+def command() -> None:
+    """Add to a run's errors log."""
+
+
+@command.command("append-observed")
+@options.run_option
+@click.option("--worker", "--agent", "worker_id", metavar="ID", help="The worker that it concerns.")
+@click.option("--error-type", "--type", "--kind", required=True, help="Such as contract-violation.")
+@click.option("--message", required=True, help="What was observed.")
+@click.option("--phase", help="Where in the workflow.")
+@click.option("--exit-code", type=int, help="Of the command that failed.")
+@options.as_json
+@options.project_root
+def append_observed(
+    run: str | None,
+    worker_id: str | None,
+    error_type: str,
+    message: str,
+    phase: str | None,
+    exit_code: int | None,
+    as_json: bool,
+    project_root: str | None,
+) -> int:
+    """Append one record of an error that the lead has observed."""
+    layout = find_run(find_project_root(project_root), run)
+    if worker_id is not None:
+        with JournalReader(layout) as journal:
+            journal.read()
+            select_workers(journal.state, [worker_id])
+        message = redact(message, Environments(layout).secrets_of(worker_id))
+    record = ErrorRecord(
+        ts=files.now(),
+        run_id=layout.run_id,
+        source="lead-observed",
+        worker_id=worker_id,
+        error_type=error_type,
+        message=message,
+        phase=phase,
+        exit_code=exit_code,
+    ).model_dump_json()
+    files.append_line(layout.errors_log, record.encode())
+    files.sync(layout.errors_log)
+    terminal.emit(record if as_json else printable(f"recorded in {layout.errors_log}"))
+    return 0

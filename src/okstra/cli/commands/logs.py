@@ -1,0 +1,68 @@
+import json
+
+import click
+
+from okstra.cli import options, terminal
+from okstra.cli.views.sentences import event_line
+from okstra.contracts.base import LEVELS, Level
+from okstra.contracts.events import Event
+from okstra.observe.logs import Output, read_logs
+from okstra.rules.text import printable
+from okstra.store.journal import JournalReader
+from okstra.store.project import find_project_root, find_run
+
+
+@click.command("logs")
+@options.run_argument
+@click.option("-f", "--follow", is_flag=True, help="Go on until the run ends.")
+@options.workers
+@click.option(
+    "--level",
+    type=click.Choice(LEVELS, case_sensitive=False),
+    default="info",
+    help="The least level to show. Workers' output is info.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
+@options.project_root
+def command(
+    run: str | None,
+    follow: bool,
+    workers: tuple[str, ...],
+    level: Level,
+    as_json: bool,
+    project_root: str | None,
+) -> int:
+    """Show a run's events and its workers' output.
+
+    Each line is tagged with its worker. An agent's stream is shown as readable text.
+    """
+    shown = LEVELS[LEVELS.index(level) :]
+    with JournalReader(find_run(find_project_root(project_root), run)) as journal:
+        for entry in read_logs(journal, workers, follow=follow, with_output="info" in shown):
+            if entry is None:
+                has_reader = not terminal.reader_is_gone(terminal.STDOUT)
+            else:
+                is_shown = isinstance(entry, Output) or entry.level in shown
+                lines = (_as_json if as_json else _as_text)(entry) if is_shown else []
+                has_reader = not lines or terminal.emit("\n".join(lines))
+            if not has_reader:
+                break
+    return 0
+
+
+def _as_text(entry: Event | Output) -> list[str]:
+    if isinstance(entry, Event):
+        return [event_line(entry)]
+    return [f"[{entry.worker_id}] | {printable(line)}" for line in entry.lines]
+
+
+def _as_json(entry: Event | Output) -> list[str]:
+    if isinstance(entry, Event):
+        return [json.dumps(entry.model_dump(mode="json"))]
+    tags = {
+        "event": "output",
+        "level": "info",
+        "workerId": entry.worker_id,
+        "attempt": entry.attempt,
+    }
+    return [json.dumps(tags | {"text": line}) for line in entry.lines]

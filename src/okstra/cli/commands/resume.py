@@ -1,0 +1,38 @@
+import click
+
+from okstra import api
+from okstra.cli import options
+from okstra.cli.driving import drive
+from okstra.contracts.fields import MAX_AMOUNT
+
+
+@click.command("resume")
+@options.run_argument
+@click.option(
+    "--retry-failed", is_flag=True, help="Also run again every job that did not complete."
+)
+@click.option("--budget-usd", type=options.AMOUNT, help="A new total for the whole run.")
+@click.option(
+    "--budget-tokens", type=click.IntRange(0, 2**53), help="A new total for the whole run."
+)
+@options.detach
+@options.as_json
+@options.log_format
+@options.project_root
+def command(
+    run: str | None,
+    retry_failed: bool,
+    budget_usd: float | None,
+    budget_tokens: int | None,
+    detach: bool,
+    as_json: bool,
+    log_format: str | None,
+    project_root: str | None,
+) -> int:
+    """Continue after a crash, an interrupt or a spent budget.
+
+    A completed job never runs again. Exits as dispatch does.
+    """
+    budget = api.Budget(usd=budget_usd and min(budget_usd, MAX_AMOUNT), tokens=budget_tokens)
+    resumed = api.resume(run, project_root=project_root, retry_failed=retry_failed, budget=budget)
+    return drive(resumed, detach=detach, as_json=as_json, log_format=log_format)

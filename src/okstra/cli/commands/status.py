@@ -1,0 +1,70 @@
+import json
+from pathlib import Path
+
+import click
+
+from okstra.cli import options, terminal
+from okstra.cli.views.summary import has_failed, print_snapshot
+from okstra.contracts.base import RunStatus
+from okstra.contracts.rows import Snapshot
+from okstra.errors import BadInput
+from okstra.store import files
+from okstra.store.journal import JournalReader
+from okstra.store.layout import RunLayout
+from okstra.store.project import find_project_root, find_run, list_runs
+from okstra.store.projection import snapshot
+
+
+@click.command("status")
+@options.run_argument
+@click.option("--all", "all_runs", is_flag=True, help="List the project's runs, newest first.")
+@click.option("--failed", is_flag=True, help="Only what did not complete.")
+@options.as_json
+@options.project_root
+def command(
+    run: str | None, all_runs: bool, failed: bool, as_json: bool, project_root: str | None
+) -> int:
+    """Show a run's workers, or list the runs.
+
+    Exits 0 whatever the run's state.
+    """
+    root = find_project_root(project_root)
+    if all_runs and run:
+        raise click.UsageError("--all lists every run, so it takes no RUN")
+    if all_runs:
+        _list_runs(root, only_failed=failed, as_json=as_json)
+        return 0
+    seen = _look_at(find_run(root, run))
+    if failed:
+        seen.workers = list(filter(has_failed, seen.workers))
+    print_snapshot(seen, as_json=as_json)
+    return 0
+
+
+def _look_at(layout: RunLayout) -> Snapshot:
+    with JournalReader(layout) as journal:
+        _, owned = journal.observe()
+        return snapshot(layout, journal.state, owned=owned)
+
+
+def _list_runs(root: Path, *, only_failed: bool, as_json: bool) -> None:
+    runs = []
+    for layout in reversed(list_runs(root)):
+        try:
+            runs.append(_look_at(layout))
+        except BadInput as error:  # One damaged journal must not hide the other runs.
+            terminal.say(f"okstra: {error}")
+    if only_failed:
+        runs = [
+            run for run in runs if run.status not in (RunStatus.COMPLETED, RunStatus.IN_PROGRESS)
+        ]
+    if as_json:
+        terminal.emit(
+            json.dumps({"runs": [run.model_dump(mode="json", exclude={"workers"}) for run in runs]})
+        )
+    elif not runs:
+        terminal.say(f"okstra: there is no such run in {root}")
+    else:
+        from okstra.cli.views import table
+
+        terminal.emit(table.render(terminal.STDOUT, table.run_table(runs, files.now())))

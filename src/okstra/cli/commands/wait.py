@@ -1,0 +1,37 @@
+import math
+
+import click
+
+from okstra.cli import options, terminal
+from okstra.cli.views.summary import print_snapshot
+from okstra.contracts.base import RunStatus
+from okstra.observe.waiting import wait_for_end
+from okstra.store.journal import JournalReader
+from okstra.store.project import find_project_root, find_run
+from okstra.store.projection import snapshot
+
+
+@click.command("wait")
+@options.run_argument
+@click.option(
+    "--timeout", type=options.AMOUNT, default=math.inf, help="Seconds. Default: no limit."
+)
+@options.as_json
+@options.project_root
+def command(run: str | None, timeout: float, as_json: bool, project_root: str | None) -> int:
+    """Wait for a run's end, and print what dispatch would.
+
+    Exit 0 if it completed, 1 if not, 2 if --timeout passed (the run goes on), and 64 for bad usage.
+    """
+    with JournalReader(find_run(find_project_root(project_root), run)) as journal:
+        stalled = wait_for_end(journal, timeout=timeout)
+        _, owned = journal.observe()
+        seen = snapshot(journal.layout, journal.state, owned=owned)
+    print_snapshot(seen, as_json=as_json)
+    for worker_id, verdict, _ in stalled:
+        terminal.say(
+            f"okstra: {worker_id} is stalled: {verdict.reason}; end it with `okstra worker finish`"
+        )
+    if seen.status is RunStatus.IN_PROGRESS:
+        return 1 if stalled else 2
+    return int(seen.status is not RunStatus.COMPLETED)

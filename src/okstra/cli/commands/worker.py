@@ -1,0 +1,106 @@
+import json
+from collections.abc import Callable
+from typing import TypeVar
+
+import click
+
+from okstra.cli import options, terminal
+from okstra.contracts.base import OPEN_STATUSES, Status
+from okstra.contracts.jobs import DEFAULT_TASK_KEY, DEFAULT_TASK_TYPE
+from okstra.contracts.rows import WorkerRow
+from okstra.rules.text import printable
+from okstra.store.journal import Journal
+from okstra.store.project import find_project_root, find_run, list_runs, reserve_run
+from okstra.supervisor import in_lead
+
+F = TypeVar("F", bound=Callable[..., int])
+
+
+@click.group("worker")
+def command() -> None:
+    """Keep the row of a worker that lives inside the lead."""
+
+
+def _common_options(function: F) -> F:
+    worker = click.option(
+        "--worker", "worker_id", metavar="ID", required=True, help="Unique in the run."
+    )
+    return options.run_option(worker(options.as_json(options.project_root(function))))
+
+
+@command.command()
+@_common_options
+@click.option("--role", help="Its label in the roster.")
+@click.option("--model", help="The model that it runs on.")
+@click.option("--duty", "duty_id", help="Its duty, such as analysis.")
+@click.option("--prompt-path", metavar="PATH", help="Where its prompt is kept.")
+@click.option("--result-path", "--result", metavar="PATH", help="Default: under worker-results/.")
+def start(
+    run: str | None, worker_id: str, as_json: bool, project_root: str | None, **details: str | None
+) -> int:
+    """Register the worker, and print where it must write.
+
+    In a project with no run yet, this makes one.
+    """
+    in_lead.check_worker_id(worker_id)
+    root = find_project_root(project_root)
+    is_first = run is None and not list_runs(root)
+    with Journal(
+        reserve_run(root, DEFAULT_TASK_KEY, DEFAULT_TASK_TYPE) if is_first else find_run(root, run)
+    ) as journal:
+        row = in_lead.start(journal, worker_id, **details)
+        _print(
+            journal,
+            row,
+            as_json,
+            f"\n  result: {row.result_path}\n  audit sidecar: {row.audit_sidecar_path}",
+        )
+    return 0
+
+
+@command.command()
+@_common_options
+@click.option("--step", "--message", "step", default="working", help="What it is doing.")
+def heartbeat(
+    run: str | None, worker_id: str, as_json: bool, project_root: str | None, step: str
+) -> int:
+    """Add a PROGRESS line to the worker's audit sidecar."""
+    with Journal(find_run(find_project_root(project_root), run)) as journal:
+        _print(journal, in_lead.heartbeat(journal, worker_id, step), as_json)
+    return 0
+
+
+@command.command()
+@_common_options
+@click.option(
+    "--status",
+    type=click.Choice([status.value for status in Status if status not in OPEN_STATUSES]),
+    default="completed",
+    show_default=True,
+)
+@click.option("--message", "--reason", "message", help="What went wrong.")
+def finish(
+    run: str | None,
+    worker_id: str,
+    as_json: bool,
+    project_root: str | None,
+    status: str,
+    message: str | None,
+) -> int:
+    """End the worker's row.
+
+    Exit 1 if it is said to have completed but has left no result.
+    """
+    with Journal(find_run(find_project_root(project_root), run)) as journal:
+        row = in_lead.finish(journal, worker_id, Status(status), message)
+        _print(journal, row, as_json, f" ({row.reason}): {row.message}" if row.reason else "")
+    return int(row.status != status)
+
+
+def _print(journal: Journal, row: WorkerRow, as_json: bool, more: str = "") -> None:
+    layout = journal.layout
+    if as_json:
+        run = {"runId": layout.run_id, "teamStatePath": str(layout.team_state)}
+        terminal.emit(json.dumps(run | row.model_dump(mode="json")))
+    else:
+        terminal.emit(printable(f"{layout.run_id}: {row.worker_id} is {row.status}{more}"))

@@ -1,0 +1,105 @@
+from pathlib import Path
+
+import click
+
+from okstra.cli import options, terminal
+from okstra.observe.waiting import Target, probe_once, wait_for_results
+from okstra.rules.liveness import Patience
+
+_ORDER = "okstra.target_order"
+
+
+class _KeepsOrder(click.Command):
+    """click does not say how two repeated options were interleaved, and here that pairs them."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        flags = (word.partition("=")[0] for word in args)
+        ctx.meta[_ORDER] = [flag for flag in flags if flag in ("--team-state", "--worker")]
+        return super().parse_args(ctx, args)
+
+
+@click.command("worker-liveness", cls=_KeepsOrder)
+@click.option(
+    "--team-state", "team_states", metavar="PATH", multiple=True, required=True, help="Repeatable."
+)
+@click.option(
+    "--worker",
+    "workers",
+    metavar="ID",
+    multiple=True,
+    help="Of the --team-state before it. Default: all.",
+)
+@click.option("--wait", is_flag=True, help="Return when every result has landed, or one cannot.")
+@click.option(
+    "--timeout", type=options.AMOUNT, default=2400, show_default=True, help="Seconds to wait."
+)
+@click.option(
+    "--interval",
+    type=options.AMOUNT,
+    default=20,
+    show_default=True,
+    help="Most seconds between looks.",
+)
+@click.option(
+    "--launch-grace",
+    type=options.AMOUNT,
+    default=60,
+    show_default=True,
+    help="Seconds to launch in.",
+)
+@click.option(
+    "--max-idle",
+    type=options.AMOUNT,
+    default=300,
+    show_default=True,
+    help="Seconds between heartbeats.",
+)
+@click.option("--json", is_flag=True, expose_value=False, help="The output is JSON in any case.")
+@options.project_root
+@click.pass_context
+def command(
+    ctx: click.Context,
+    team_states: tuple[str, ...],
+    workers: tuple[str, ...],
+    wait: bool,
+    timeout: float,
+    interval: float,
+    launch_grace: float,
+    max_idle: float,
+    project_root: str | None,
+) -> int:
+    """Probe workers, or wait for their results. Never kills or redispatches.
+
+    Exit 0 if all are healthy (with --wait: have landed), 1 if one is stalled, failed or did not
+    launch, 2 if --timeout passed, and 64 for bad usage or a bad row.
+    """
+    targets = [
+        Target(Path(project_root or "", path), worker_ids)
+        for path, worker_ids in _pair(team_states, workers, ctx.meta[_ORDER])
+    ]
+    patience = Patience(launch_grace, max_idle)
+    if wait:
+        report = wait_for_results(targets, patience, timeout=timeout, interval=max(interval, 0.01))
+    else:
+        report = probe_once(targets, patience)
+    terminal.emit(report.model_dump_json())
+    return 2 if report.timed_out else int(not report.ok)
+
+
+def _pair(
+    paths: tuple[str, ...], workers: tuple[str, ...], order: list[str]
+) -> list[tuple[str, list[str]]]:
+    if len(paths) == 1:
+        return [(paths[0], list(workers))]
+    if len(paths) == len(workers) and (order[0] == "--worker" or order == sorted(order)):
+        return [(path, [worker]) for path, worker in zip(paths, workers, strict=True)]
+    if order[0] == "--worker" or len(order) != len(paths) + len(workers):
+        raise click.UsageError("put each --worker after the --team-state that it belongs to")
+    pairs: list[tuple[str, list[str]]] = []
+    next_path, next_worker = iter(paths), iter(workers)
+    for flag in order:
+        if flag == "--team-state":
+            pairs.append((next(next_path), []))
+        else:
+            pairs[-1][1].append(next(next_worker))
+    return pairs

@@ -1,0 +1,100 @@
+"""The `okstra` command."""
+
+import importlib
+import os
+import signal
+import sys
+from typing import NoReturn
+
+import click
+
+from okstra import __version__
+from okstra.cli import options, terminal
+from okstra.errors import BadInput, OkstraError, describe_os_error
+
+_COMMANDS = (
+    "dispatch",
+    "wait",
+    "resume",
+    "cancel",
+    "status",
+    "logs",
+    "worker-liveness",
+    "worker",
+    "error-log",
+)
+_ALIASES = {"worker-dispatch": "dispatch"}
+_WAITERS = ("wait", "worker-liveness")
+"""For these, exit 2 means "not yet", so bad usage must be something else."""
+
+
+class _LazyGroup(click.Group):
+    """Imports only the command that runs, since imports are most of a short command's cost."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        name = _ALIASES.get(cmd_name, cmd_name)
+        if name not in _COMMANDS:
+            return None
+        module = importlib.import_module(f"okstra.cli.commands.{name.replace('-', '_')}")
+        command: click.Command = module.command
+        return command
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, message="okstra %(version)s")
+@options.project_root
+@options.log_format
+def okstra(**_: object) -> None:
+    """Run coding agents and commands side by side, and lose no work.
+
+    RUN is a run id as `okstra status --all` prints it, or a team-state path. By default it is the
+    project's newest run.
+    """
+
+
+def main() -> NoReturn:
+    terminal.fill_closed_descriptors()
+    for signum in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(signum, _exit_on_signal)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, _exit_on_signal)
+    code = _run(sys.argv[1:])
+    terminal.flush()
+    os._exit(code)  # Tearing the interpreter down would add tens of milliseconds to every wait.
+
+
+def _exit_on_signal(signum: int, _frame: object) -> NoReturn:
+    raise SystemExit(128 + signum)
+
+
+def _run(arguments: list[str]) -> int:
+    name = next((word for word in arguments if word in _COMMANDS or word in _ALIASES), None)
+    bad_input = 64 if name in _WAITERS else 2
+    wants_json = name == "worker-liveness" or ("--json" in arguments and name != "logs")
+    try:
+        _refuse_undecodable(arguments)
+        return int(okstra.main(arguments, prog_name="okstra", standalone_mode=False) or 0)
+    except SystemExit as request:
+        return request.code if isinstance(request.code, int) else 1
+    except click.ClickException as error:
+        error.show()
+        code, failure = bad_input, OkstraError(error.format_message())
+    except OkstraError as error:
+        terminal.say(f"okstra: {error}")
+        code, failure = bad_input if isinstance(error, BadInput) else 1, error
+    except OSError as error:
+        failure = OkstraError(describe_os_error(error))
+        terminal.say(f"okstra: {failure}")
+        code = 1
+    if wants_json:
+        terminal.emit_error(failure)
+    return code
+
+
+def _refuse_undecodable(arguments: list[str]) -> None:
+    for word in arguments:
+        if any("\udc80" <= char <= "\udcff" for char in word):
+            raise BadInput(f"the argument {word!a} is not UTF-8 text")

@@ -1,0 +1,50 @@
+"""Options and arguments that several commands share."""
+
+import math
+from typing import Any
+
+import click
+
+
+def _or_from_group(ctx: click.Context, param: click.Parameter, value: object) -> object:
+    """So that these options may stand before the command's name as well as after it."""
+    return ctx.find_root().params.get(param.name or "") if value is None else value
+
+
+class _Amount(click.FloatRange):
+    name = "number"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        number = float(super().convert(value, param, ctx))
+        if math.isnan(number):
+            self.fail("nan is not a number", param, ctx)
+        return number
+
+
+AMOUNT = _Amount(min=0)
+
+project_root = click.option(
+    "--project-root",
+    metavar="DIR",
+    callback=_or_from_group,
+    help="Default: the nearest folder upward with .okstra/, else the git top level, else this one.",
+)
+log_format = click.option(
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    callback=_or_from_group,
+    help="Progress on stderr: text (a live table on a terminal), or JSON lines.",
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+detach = click.option(
+    "--detach", is_flag=True, help="Return at once; the run goes on in the background."
+)
+run_argument = click.argument("run", required=False)
+run_option = click.option(
+    "--run", "--team-state", "run", metavar="RUN", help="Default: the newest run."
+)
+workers = click.option(
+    "--worker", "workers", metavar="ID", multiple=True, help="Only this worker. Repeatable."
+)

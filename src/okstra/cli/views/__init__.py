@@ -1,0 +1,1 @@
+"""How runs and events look to a person."""

@@ -1,0 +1,107 @@
+"""Events and amounts in words."""
+
+from datetime import datetime
+
+from okstra.contracts import events as ev
+from okstra.contracts.base import Status
+from okstra.contracts.plan import Route
+from okstra.contracts.rows import Usage
+from okstra.rules.text import counted, printable
+
+_NEXT_STEPS = {
+    "retry": "it will be retried",
+    "fallback": "it falls back",
+    "pause": "it waits for the limit to lift",
+    "resume": "resume runs it again",
+}
+
+
+def event_line(event: ev.Event) -> str:
+    tag = f"[{event.worker_id or 'okstra'}]"
+    sentence = _about_worker(event) if isinstance(event, ev.WorkerEvent) else _about_run(event)
+    return printable(f"{tag} {clock(event.ts)} {sentence}")
+
+
+def _about_run(event: ev.Event) -> str:
+    match event:
+        case ev.RunCreated():
+            return f"run {event.run_id} created"
+        case ev.BatchSubmitted():
+            jobs = counted(len(event.batch.jobs), "job")
+            return f"{jobs} queued, {event.batch.concurrency} at a time"
+        case ev.SupervisorStarted():
+            return f"supervisor started (pid {event.pid})"
+        case ev.SupervisorEnded():
+            return f"supervisor ended; the run is {event.status}"
+        case ev.RunResumed():
+            return (
+                f"resumed; {counted(len(event.requeued), 'job')} queued again"
+                if event.requeued
+                else "resumed"
+            )
+        case ev.CancelRequested():
+            return f"cancelling {', '.join(event.worker_ids or ['the run'])}"
+        case ev.RoundStarted():
+            return f"round {event.round} started" + (
+                f" (batch {event.batch})" if event.batch > 1 else ""
+            )
+        case ev.Progress():
+            return event.message
+        case ev.SessionOpened():
+            return f"watch the panes with: {event.attach_command}"
+        case ev.PanesKept():
+            return f"the panes are kept; close them with: {event.close_command}"
+        case ev.ProviderPaused():
+            return f"{event.provider} is rate-limited; paused until {clock(event.until)}"
+    return event.event
+
+
+def _about_worker(event: ev.WorkerEvent) -> str:
+    match event:
+        case ev.AttemptStarted():
+            attempt = f" attempt {event.attempt}" if event.attempt > 1 else ""
+            return f"started{attempt}" + (
+                f" on {Route(event.provider, event.model)}" if event.provider else ""
+            )
+        case ev.AttemptEnded(status=Status.COMPLETED):
+            took = duration((event.usage.duration_ms or 0) / 1000)
+            return ", ".join([f"completed in {took}", *spending(event.usage)])
+        case ev.AttemptEnded() | ev.JobClosed():
+            why = f" ({event.reason}): {event.message}" if event.reason else ""
+            step = event.next if isinstance(event, ev.AttemptEnded) else None
+            return f"{event.status}{why}" + (f"; {_NEXT_STEPS[step]}" if step else "")
+        case ev.BackendDegraded():
+            return f"runs as a child process, not in a {event.degraded_from}: {event.message}"
+        case ev.JobRerouted():
+            return (
+                f"{event.fallback_from} is unavailable ({event.reason}); trying {event.fallback_to}"
+            )
+        case ev.WorkerRegistered():
+            return "started inside the lead"
+        case ev.WorkerHeartbeat():
+            return f"PROGRESS: {event.step}"
+    return event.event
+
+
+def clock(moment: datetime) -> str:
+    return moment.astimezone().strftime("%H:%M:%S")
+
+
+def duration(seconds: float) -> str:
+    seconds = max(0, seconds)
+    if seconds < 60:
+        return f"{seconds:.1f}s" if seconds < 10 else f"{seconds:.0f}s"
+    minutes, hours = int(seconds // 60), int(seconds // 3600)
+    if hours >= 48:
+        return f"{hours // 24}d"
+    return f"{hours}h{minutes % 60:02d}m" if hours else f"{minutes}m{int(seconds % 60):02d}s"
+
+
+def dollars(amount: float | None) -> str:
+    return "" if amount is None else f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
+
+
+def spending(usage: Usage) -> list[str]:
+    """What is unknown is left out, and never shown as 0."""
+    tokens = "" if usage.total_tokens is None else counted(usage.total_tokens, "token")
+    return list(filter(None, (tokens, dollars(usage.cost_usd))))

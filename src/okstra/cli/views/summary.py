@@ -1,0 +1,71 @@
+"""A run at one moment, as `dispatch`, `wait`, `resume` and `status` print it."""
+
+import os
+
+from okstra.cli import terminal
+from okstra.contracts.base import OPEN_STATUSES, Reason, RunStatus, Status
+from okstra.contracts.rows import Snapshot, WorkerRow
+from okstra.rules.text import printable
+from okstra.store import files
+
+_BIG_RUN = 40
+"""Past this many workers, only counts and failures are shown."""
+
+
+def has_failed(row: WorkerRow) -> bool:
+    return row.status not in OPEN_STATUSES and row.status is not Status.COMPLETED
+
+
+def print_snapshot(snapshot: Snapshot, *, as_json: bool, with_message: bool = True) -> None:
+    terminal.emit(snapshot.model_dump_json() if as_json else _as_text(snapshot, with_message))
+
+
+def _as_text(snapshot: Snapshot, with_message: bool) -> str:
+    from okstra.cli.views import table  # rich is slow to import, and --json does without it.
+
+    rows = snapshot.workers
+    if len(rows) > _BIG_RUN:
+        # Jobs that failed by themselves say more than those that were held back.
+        rows = sorted(filter(has_failed, rows), key=lambda row: row.started_at is None)
+    shown = rows[:_BIG_RUN]
+    tables = [table.worker_table(shown, files.now())] if shown else []
+    lines = (
+        [f"… and {len(rows) - len(shown):,} more; --json lists every row"]
+        if len(rows) > len(shown)
+        else []
+    )
+    lines += [
+        _explanation(row)
+        for row in shown
+        if has_failed(row) and row.reason is not Reason.INTERRUPTED
+    ]
+    if with_message and snapshot.message:
+        lines.append(f"The run has stopped: {snapshot.message}")
+    if snapshot.status is RunStatus.INTERRUPTED:
+        lines.append(f"Continue with: okstra resume {snapshot.run_id}")
+    elif snapshot.counts[Status.COMPLETED] and snapshot.status is not RunStatus.IN_PROGRESS:
+        lines += _whereabouts(snapshot)
+    if snapshot.attach_command:
+        lines.append(f"Watch the panes with: {snapshot.attach_command}")
+    if snapshot.close_panes_command:
+        lines.append(f"Close the kept panes with: {snapshot.close_panes_command}")
+    return "\n".join(
+        [table.render(terminal.STDOUT, table.headline(snapshot), *tables), *map(printable, lines)]
+    )
+
+
+def _explanation(row: WorkerRow) -> str:
+    log = f"\n  log: {_short(row.log_path)}" if row.log_path and row.started_at else ""
+    return f"{row.worker_id}: {row.message}{log}"
+
+
+def _whereabouts(snapshot: Snapshot) -> list[str]:
+    folder = f"{snapshot.run_dir}/worker-results/"
+    results = [row.result_path for row in snapshot.workers if row.status is Status.COMPLETED]
+    places = dict.fromkeys(folder if path.startswith(folder) else path for path in results)
+    more = f" and {len(places) - 5:,} more" if len(places) > 5 else ""
+    return [f"Results: {', '.join(map(_short, list(places)[:5]))}{more}"]
+
+
+def _short(path: str) -> str:
+    return path.removeprefix(os.path.join(os.getcwd(), ""))

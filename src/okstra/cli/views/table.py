@@ -1,0 +1,115 @@
+"""The table of workers, for `status` and for the live view alike."""
+
+import os
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from okstra.cli.views.sentences import clock, dollars, duration, spending
+from okstra.contracts.base import Status
+from okstra.contracts.rows import Snapshot, WorkerRow
+from okstra.rules.text import one_line
+
+_STYLES = {
+    "queued": "dim",
+    "in-progress": "cyan",
+    "completed": "green",
+    "error": "red",
+    "failed": "red",
+    "timeout": "red",
+    "cancelled": "yellow",
+    "interrupted": "yellow",
+    "not-run": "yellow",
+}
+_UNLIMITED_WIDTH = 1000
+
+
+def render(fd: int, *parts: Table | Text) -> str:
+    """With colour, and cut to the width, only if `fd` is a terminal."""
+    is_terminal = os.isatty(fd)
+    width = (os.get_terminal_size(fd).columns or 80) if is_terminal else _UNLIMITED_WIDTH
+    console = Console(force_terminal=is_terminal, width=width)
+    with console.capture() as captured:
+        for part in parts:
+            console.print(part, no_wrap=True, overflow="ellipsis")
+    return "\n".join(line.rstrip() for line in captured.get().rstrip("\n").split("\n"))
+
+
+def status_text(status: str) -> Text:
+    return Text(status, _STYLES[status])
+
+
+def counts_text(snapshot: Snapshot) -> str:
+    counts = [f"{count:,} {status}" for status, count in snapshot.counts.items() if count]
+    spent = spending(snapshot.usage)
+    unpriced = any(
+        row.provider and row.ended_at and row.usage.cost_usd is None for row in snapshot.workers
+    )
+    if snapshot.usage.cost_usd is not None and unpriced:
+        spent[-1] += " and more (not every provider reports a cost)"
+    return ", ".join(counts + spent)
+
+
+def headline(snapshot: Snapshot) -> Text:
+    return Text.assemble(
+        (snapshot.run_id, "bold"), "  ", status_text(snapshot.status), "  ", counts_text(snapshot)
+    )
+
+
+def _table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Table:
+    """No cell is read as markup. A column with nothing in it is left out."""
+    cells = [[Text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
+    used = [index for index in range(len(headers)) if any(row[index].plain for row in cells)]
+    table = Table(box=None, pad_edge=False, header_style="dim")
+    for index in used:
+        table.add_column(headers[index], overflow="ellipsis")
+    for row in cells:
+        table.add_row(*(row[index] for index in used))
+    return table
+
+
+def worker_table(rows: Sequence[WorkerRow], now: datetime) -> Table:
+    has_rounds = any(row.round > 1 for row in rows)
+    return _table(
+        ["WORKER", "ROUND", "STATE", "REASON", "TRY", "AGE", "ACTIVITY", "TOKENS", "COST"],
+        (
+            [
+                one_line(row.worker_id),
+                str(row.round) if has_rounds else "",
+                status_text(row.status),
+                f"paused until {clock(row.paused_until)}" if row.paused_until else row.reason or "",
+                str(row.attempt) if row.attempt > 1 else "",
+                duration(((row.ended_at or now) - row.started_at).total_seconds())
+                if row.started_at
+                else "",
+                _last_activity(row, now),
+                "" if row.usage.total_tokens is None else f"{row.usage.total_tokens:,}",
+                dollars(row.usage.cost_usd),
+            ]
+            for row in rows
+        ),
+    )
+
+
+def run_table(runs: Sequence[Snapshot], now: datetime) -> Table:
+    return _table(
+        ["RUN", "STATE", "AGE", "WORKERS"],
+        (
+            [
+                run.run_id,
+                status_text(run.status),
+                duration((now - run.created_at).total_seconds()),
+                counts_text(run),
+            ]
+            for run in runs
+        ),
+    )
+
+
+def _last_activity(row: WorkerRow, now: datetime) -> str:
+    if row.status is not Status.IN_PROGRESS or row.last_activity_at is None:
+        return ""
+    return f"{duration((now - row.last_activity_at).total_seconds())} ago"

@@ -1,0 +1,42 @@
+"""A run's events as an async stream."""
+
+from collections import deque
+
+import anyio
+from anyio.abc import ObjectReceiveStream
+
+from okstra.contracts.base import RunStatus
+from okstra.contracts.events import Event
+from okstra.observe.waiting import POLL_SECONDS
+from okstra.store.journal import JournalReader
+from okstra.store.layout import RunLayout
+
+
+class EventStream(ObjectReceiveStream[Event]):
+    """Reads the journal at its reader's pace, so it can neither lose an event nor stall the run."""
+
+    def __init__(self, layout: RunLayout, *, follow: bool) -> None:
+        self._journal: JournalReader | None = JournalReader(layout)
+        self._follow = follow
+        self._unread: deque[Event] = deque()
+
+    async def receive(self) -> Event:
+        await anyio.lowlevel.checkpoint()
+        while not self._unread:
+            if self._journal is None:
+                raise anyio.EndOfStream
+            events, owned = self._journal.observe()
+            self._unread += events
+            if (
+                not self._follow
+                or self._journal.state.status(owned=owned) is not RunStatus.IN_PROGRESS
+            ):
+                await self.aclose()
+            elif not events:
+                await anyio.sleep(POLL_SECONDS)
+        return self._unread.popleft()
+
+    async def aclose(self) -> None:
+        if self._journal:
+            self._journal.close()
+            self._journal = None

@@ -1,0 +1,144 @@
+"""A run's events and its workers' output as one stream. It reads files, so it slows no worker."""
+
+import codecs
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import BinaryIO, NamedTuple
+
+from okstra.contracts import events as ev
+from okstra.contracts.base import RunStatus
+from okstra.providers.base import Decoder, Said
+from okstra.providers.registry import provider_named
+from okstra.rules.selection import select_workers
+from okstra.rules.text import redact
+from okstra.store.environments import Environments
+from okstra.store.journal import JournalReader
+from okstra.store.layout import RunLayout, attempt_name
+
+_POLL_SECONDS = 0.05
+_READ_BYTES = 64 * 1024
+_LONGEST_LINE = 64 * 1024
+_UNFINISHED_LINE_SECONDS = 1
+
+
+class Output(NamedTuple):
+    worker_id: str
+    attempt: int
+    lines: list[str]
+
+
+def read_logs(
+    journal: JournalReader, worker_ids: Sequence[str], *, follow: bool, with_output: bool
+) -> Iterator[ev.Event | Output | None]:
+    """Yield None whenever there is nothing new. With `follow`, end when the run does."""
+    events, owned = journal.observe()
+    select_workers(journal.state, worker_ids)
+    tails = _Tails(journal)
+    while True:
+        for event in events:
+            if worker_ids and event.worker_id not in worker_ids:
+                continue
+            # An attempt's output comes before the event that ends it, or that starts the next.
+            if isinstance(event, ev.AttemptStarted | ev.AttemptEnded):
+                yield from tails.finish(event.worker_id)
+            yield event
+            if isinstance(event, ev.AttemptStarted) and with_output:
+                tails.begin(event)
+        if not follow or journal.state.status(owned=owned) is not RunStatus.IN_PROGRESS:
+            for worker_id in list(tails.open):
+                yield from tails.finish(worker_id)
+            return
+        outputs = [output for tail in tails.open.values() if (output := tail.read())]
+        yield from outputs
+        if not outputs:
+            yield None
+            time.sleep(_POLL_SECONDS)
+        events, owned = journal.observe()
+
+
+class _Tails:
+    def __init__(self, journal: JournalReader) -> None:
+        self._journal = journal
+        self._environments = Environments(journal.layout)
+        self.open: dict[str, _Tail] = {}
+
+    def begin(self, event: ev.AttemptStarted) -> None:
+        batch, decoder = self._journal.state.jobs[event.worker_id].batch, None
+        if event.provider and batch:
+            provider = provider_named(event.provider, batch.plan.providers.get(event.provider))
+            decoder = provider.decoder(event.model) if provider.streams_events else None
+        secrets = self._environments.secrets_of(event.worker_id)
+        self.open[event.worker_id] = _Tail(self._journal.layout, event, decoder, secrets)
+
+    def finish(self, worker_id: str) -> Iterator[Output]:
+        if tail := self.open.pop(worker_id, None):
+            yield from tail.read_to_end()
+
+
+class _Tail:
+    """One attempt's log, a bounded piece at a time."""
+
+    def __init__(
+        self,
+        layout: RunLayout,
+        started: ev.AttemptStarted,
+        decoder: Decoder | None,
+        secrets: list[str],
+    ) -> None:
+        log = layout.worker(started.worker_id).log
+        self._path, self._kept_path = (
+            layout.root / log,
+            layout.root / attempt_name(log, started.attempt),
+        )
+        self._started, self._decoder, self._secrets = started, decoder, secrets
+        self._file: BinaryIO | None = None
+        self._text = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        self._unfinished = ""
+        self._grew_at = time.monotonic()
+
+    def read(self) -> Output | None:
+        file = self._opened()
+        if file and (data := file.read(_READ_BYTES)):
+            self._grew_at = time.monotonic()
+            return self._output(data)
+        if self._unfinished and time.monotonic() - self._grew_at > _UNFINISHED_LINE_SECONDS:
+            return self._output(b"")
+        return None
+
+    def read_to_end(self) -> Iterator[Output]:
+        if file := self._opened():
+            with file:
+                # Up to its present end only, since a running worker may write faster than we read.
+                position, end = file.tell(), file.seek(0, 2)
+                file.seek(position)
+                while file.tell() < end and (data := file.read(_READ_BYTES)):
+                    yield self._output(data)
+            yield self._output(b"")
+
+    def _opened(self) -> BinaryIO | None:
+        if self._file is None:
+            with suppress(OSError):
+                self._file = self._path.open("rb", buffering=0)
+            # Looked for second: if it is there, the usual name may be the next attempt's by now.
+            with suppress(OSError):
+                kept = self._kept_path.open("rb", buffering=0)
+                if self._file:
+                    self._file.close()
+                self._file = kept
+        return self._file
+
+    def _output(self, data: bytes) -> Output:
+        """Empty data gives up waiting for the end of the last line."""
+        if self._decoder:
+            said = (n.text for n in self._decoder.feed_stdout(data) if isinstance(n, Said))
+            lines = [line for text in said for line in redact(text, self._secrets).split("\n")]
+        else:
+            text = redact(self._unfinished + self._text.decode(data), self._secrets)
+            *lines, self._unfinished = text.split("\n")
+            if self._unfinished and (not data or len(self._unfinished) >= _LONGEST_LINE):
+                lines.append(self._unfinished)
+                self._unfinished = ""
+        return Output(
+            self._started.worker_id, self._started.attempt, [line.rstrip("\r") for line in lines]
+        )

@@ -1,0 +1,198 @@
+"""Where probes get their rows: a run's journal, or a team-state file that stands alone."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from okstra.contracts.base import RunStatus
+from okstra.errors import BadInput
+from okstra.observe.rows import UnsupervisedRow, read_row
+from okstra.rules.liveness import Patience, Verdict, judge_supervised
+from okstra.rules.selection import UnknownWorker, select_workers
+from okstra.rules.state import JobState
+from okstra.rules.text import nearest, quoted
+from okstra.store import documents, files
+from okstra.store.journal import JournalReader
+from okstra.store.layout import RunLayout
+from okstra.store.project import is_project
+
+_UNFINISHED_WRITE_SECONDS = 1
+_LATE_BATCH_SECONDS = 3
+
+
+class Sighting(NamedTuple):
+    worker_id: str
+    verdict: Verdict
+    result_path: str | None
+
+
+class NotThereYet(BadInput):
+    """A lead starts the waiter beside the dispatch, so this may mend itself within `grace`."""
+
+    def __init__(self, message: str, grace: float) -> None:
+        super().__init__(message)
+        self.grace = grace
+
+
+class Source(Protocol):
+    def look(self, worker_ids: Sequence[str], now: datetime) -> list[Sighting]:
+        """No ids means every row."""
+
+    def watched_paths(self) -> list[Path]:
+        """The files whose change may mean that a result has landed."""
+
+    def sync(self) -> None: ...
+
+
+def open_source(team_state: Path, patience: Patience, *, needs_result: bool) -> Source:
+    layout = RunLayout.of_team_state(team_state)
+    if layout and files.modified_at(layout.journal, non_empty=True):
+        return JournalSource(JournalReader(layout), patience)
+    if files.stat_or_none(team_state) is None:
+        raise NotThereYet(f"there is no team-state file {team_state}", patience.launch_grace)
+    return FileSource(team_state, patience, needs_result=needs_result)
+
+
+class JournalSource:
+    """Reads the journal and not its projection, which may be a moment behind."""
+
+    def __init__(self, journal: JournalReader, patience: Patience) -> None:
+        self._journal, self._patience = journal, patience
+        self._in_lead_results: list[Path] = []
+
+    def look(self, worker_ids: Sequence[str], now: datetime) -> list[Sighting]:
+        _, owned = self._journal.observe()
+        state, layout, grace = (
+            self._journal.state,
+            self._journal.layout,
+            self._patience.launch_grace,
+        )
+        if not state.jobs:
+            raise NotThereYet(f"run {layout.run_id} has no workers", grace)
+        try:
+            jobs = select_workers(state, worker_ids)
+        except UnknownWorker as error:
+            is_live = state.status(owned=owned) is RunStatus.IN_PROGRESS
+            raise NotThereYet(
+                str(error), grace if is_live else min(grace, _LATE_BATCH_SECONDS)
+            ) from None
+        self._in_lead_results = [self._result(job) for job in jobs if not job.batch and job.is_open]
+        return [
+            Sighting(job.id, self._judge(job, owned, now), str(self._result(job))) for job in jobs
+        ]
+
+    def silent_in_lead_workers(self, now: datetime) -> list[Sighting]:
+        """Those that have stopped beating and were never finished, result or no result."""
+        running = (
+            job for job in self._journal.state.jobs.values() if not job.batch and job.is_open
+        )
+        seen = (
+            Sighting(job.id, self._row(job, None).probe(now, self._patience), None)
+            for job in running
+        )
+        return [sighting for sighting in seen if not sighting.verdict.state.is_healthy]
+
+    def watched_paths(self) -> list[Path]:
+        return [self._journal.layout.journal, *self._in_lead_results]
+
+    def sync(self) -> None:
+        self._journal.sync()
+
+    def _result(self, job: JobState) -> Path:
+        layout = self._journal.layout
+        return layout.root / (job.plan.result_path or layout.worker(job.id).result)
+
+    def _judge(self, job: JobState, owned: bool, now: datetime) -> Verdict:
+        if job.batch:
+            return judge_supervised(job, owned=owned, run_id=self._journal.layout.run_id)
+        return self._row(job, self._result(job)).probe(now, self._patience)
+
+    def _row(self, job: JobState, result: Path | None) -> UnsupervisedRow:
+        layout = self._journal.layout
+        audit = layout.root / layout.worker(job.id).audit
+        return UnsupervisedRow(job.status, job.started_at, result, audit)
+
+
+class FileSource:
+    def __init__(self, path: Path, patience: Patience, *, needs_result: bool) -> None:
+        self._path, self._patience, self._needs_result = path, patience, needs_result
+        self._fingerprint: object = None
+        self._rows: dict[str, UnsupervisedRow] = {}
+
+    def look(self, worker_ids: Sequence[str], now: datetime) -> list[Sighting]:
+        fingerprint = files.fingerprint(self._path)
+        if fingerprint is None or fingerprint != self._fingerprint:
+            self._rows = self._read_rows(worker_ids)
+            self._fingerprint = fingerprint
+        return [
+            Sighting(
+                worker_id, row.probe(now, self._patience), str(row.result) if row.result else None
+            )
+            for worker_id, row in self._rows.items()
+        ]
+
+    def watched_paths(self) -> list[Path]:
+        return [self._path, *(row.result for row in self._rows.values() if row.result)]
+
+    def sync(self) -> None:
+        pass
+
+    def _read_rows(self, worker_ids: Sequence[str]) -> dict[str, UnsupervisedRow]:
+        team = self._read_team()
+        by_id = self._index(team)
+        is_live = team.get("status") == RunStatus.IN_PROGRESS
+        grace = self._patience.launch_grace if is_live else 0
+        if not by_id:
+            raise NotThereYet(f"{self._path} has no workers", grace)
+        for worker_id in worker_ids:
+            if worker_id not in by_id:
+                raise NotThereYet(f"{self._path}: {UnknownWorker(worker_id, by_id)}", grace)
+        base = self._base(team)
+        try:
+            return {
+                worker_id: read_row(by_id[worker_id], base, needs_result=self._needs_result)
+                for worker_id in worker_ids or by_id
+            }
+        except BadInput as error:
+            raise BadInput(f"{self._path}: {error}") from None
+
+    def _read_team(self) -> dict[str, Any]:
+        try:
+            text = documents.read_file(self._path, regular_only=True)
+            document = documents.parse_json_object(text, str(self._path))
+        except BadInput as error:  # An editor may be in the middle of saving it.
+            raise NotThereYet(
+                str(error), min(self._patience.launch_grace, _UNFINISHED_WRITE_SECONDS)
+            ) from None
+        for at, flaw in document.flaws:
+            raise BadInput(f"{self._path}: {quoted(at[-1])}: {flaw}")
+        team: dict[str, Any] = document.value
+        return team
+
+    def _index(self, team: dict[str, Any]) -> dict[str, dict[str, Any]]:
+        rows = team.get("workers")
+        if not isinstance(rows, list):
+            raise BadInput(f'{self._path}: expected a list "workers"{_near_miss("workers", team)}')
+        by_id = {}
+        for position, row in enumerate(rows):
+            if not isinstance(row, dict) or not isinstance(row.get("workerId"), str):
+                hint = _near_miss("workerId", row) if isinstance(row, dict) else ""
+                raise BadInput(f'{self._path}: workers[{position}] needs a "workerId" string{hint}')
+            by_id[row["workerId"]] = row  # A worker dispatched again may be listed again.
+        return by_id
+
+    def _base(self, team: dict[str, Any]) -> Path:
+        holders = (
+            folder.parent for folder in self._path.absolute().parents if folder.name == ".okstra"
+        )
+        base = next(holders, None)
+        if isinstance(stated := team.get("projectRoot"), str) and stated:
+            return (base or Path.cwd()) / stated
+        upward = (folder for folder in self._path.absolute().parents if is_project(folder))
+        return base or next(upward, Path.cwd())
+
+
+def _near_miss(key: str, raw: dict[str, Any]) -> str:
+    near = nearest(key, raw.keys() - {key})
+    return f" (found {quoted(near)})" if near else ""

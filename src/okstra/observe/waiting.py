@@ -1,0 +1,129 @@
+"""Probing workers, and waiting for their results or for a run's end.
+
+Files are followed by `stat` at a short interval. That wakes sooner than a file watcher does at its
+defaults, and also works on network mounts.
+"""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from okstra.contracts.base import RunStatus
+from okstra.contracts.probes import LivenessReport, Probe, ProbeState
+from okstra.observe.sources import JournalSource, NotThereYet, Sighting, Source, open_source
+from okstra.rules.liveness import Patience
+from okstra.store import files
+from okstra.store.journal import JournalReader
+
+POLL_SECONDS = 0.025
+_FULL_LOOK_SECONDS = 0.5
+"""For what changes no watched file: a dead process, or a grace that runs out."""
+_BUSY_SHARE = 0.1
+
+
+@dataclass(slots=True)
+class Target:
+    team_state: Path
+    worker_ids: Sequence[str]
+    source: Source | None = None
+
+
+Sightings = list[tuple[Target, Sighting]]
+
+
+def probe_once(targets: list[Target], patience: Patience) -> LivenessReport:
+    return _report(_look(targets, patience, needs_result=False))
+
+
+def wait_for_results(
+    targets: list[Target], patience: Patience, *, timeout: float, interval: float
+) -> LivenessReport:
+    """Return once every result has landed, one cannot land any more, or `timeout` has passed."""
+    began = time.monotonic()
+    troubled_since: float | None = None
+    sightings: Sightings = []
+    while True:
+        looked_at, paths = time.monotonic(), _watched_paths(targets)
+        before = list(map(files.fingerprint, paths))
+        try:
+            sightings, troubled_since = _look(targets, patience, needs_result=True), None
+        except NotThereYet as absence:
+            troubled_since = troubled_since or looked_at
+            if looked_at - troubled_since >= absence.grace:
+                raise
+        else:
+            if _is_settled(sightings):
+                for source in filter(None, (target.source for target in targets)):
+                    source.sync()  # What we report must survive a power cut.
+                return _report(sightings)
+        if (left := began + timeout - time.monotonic()) <= 0:
+            return _report(sightings, timed_out=True)
+        if paths == _watched_paths(targets):
+            cost = time.monotonic() - looked_at
+            time.sleep(min(left, cost / _BUSY_SHARE, 0.5) if cost > POLL_SECONDS else 0)
+            _wait_for_change(
+                paths, before, min(left, interval, max(_FULL_LOOK_SECONDS, cost * 200))
+            )
+
+
+def wait_for_end(journal: JournalReader, *, timeout: float) -> list[Sighting]:
+    """Wait until the run is over or `timeout` has passed. Stalled in-lead workers end it early."""
+    deadline, next_look = time.monotonic() + timeout, 0.0
+    source = JournalSource(journal, Patience())
+    while True:
+        _, owned = journal.observe()
+        if journal.state.status(owned=owned) is not RunStatus.IN_PROGRESS:
+            journal.sync()
+            return []
+        if time.monotonic() >= next_look:
+            next_look = time.monotonic() + 2 * _FULL_LOOK_SECONDS
+            if stalled := source.silent_in_lead_workers(files.now()):
+                return stalled
+        if time.monotonic() >= deadline:
+            return []
+        time.sleep(POLL_SECONDS)
+
+
+def _look(targets: list[Target], patience: Patience, *, needs_result: bool) -> Sightings:
+    sightings: Sightings = []
+    for target in targets:
+        target.source = target.source or open_source(
+            target.team_state, patience, needs_result=needs_result
+        )
+        sightings += [(target, seen) for seen in target.source.look(target.worker_ids, files.now())]
+    return sightings
+
+
+def _is_settled(sightings: Sightings) -> bool:
+    states = {seen.verdict.state for _, seen in sightings}
+    return states <= {ProbeState.COMPLETED} or not all(state.is_healthy for state in states)
+
+
+def _watched_paths(targets: list[Target]) -> list[str]:
+    watched = (t.source.watched_paths() if t.source else [t.team_state] for t in targets)
+    return [str(path) for paths in watched for path in paths]
+
+
+def _wait_for_change(paths: list[str], before: Sequence[object], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    tick = max(POLL_SECONDS, len(paths) * 0.001)  # So that very many files still cost little.
+    while (left := deadline - time.monotonic()) > 0:
+        time.sleep(min(tick, left))
+        if list(map(files.fingerprint, paths)) != before:
+            return
+
+
+def _report(sightings: Sightings, *, timed_out: bool = False) -> LivenessReport:
+    probes = [
+        Probe(
+            worker_id=seen.worker_id,
+            state=seen.verdict.state,
+            reason=seen.verdict.reason,
+            team_state_path=str(target.team_state.absolute()),
+            result_path=seen.result_path,
+        )
+        for target, seen in sightings
+    ]
+    healthy = all(probe.state.is_healthy for probe in probes)
+    return LivenessReport(ok=healthy and not timed_out, timed_out=timed_out, probes=probes)

@@ -1,0 +1,1 @@
+"""The queue at work. Run, batch, round and attempt are nested scopes."""

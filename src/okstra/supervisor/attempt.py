@@ -1,0 +1,210 @@
+"""The innermost scope: one attempt of one job, from its first event to its last."""
+
+import os
+from collections.abc import Callable
+
+import anyio
+
+from okstra.backends.base import BackendUnavailable, Placement, RoundKey, Worker
+from okstra.backends.registry import DEFAULT_BACKEND
+from okstra.contracts import events as ev
+from okstra.contracts.base import Reason, Status
+from okstra.contracts.records import ErrorRecord
+from okstra.process import wire
+from okstra.providers.base import AnswerPart, Invocation, Notice, Progress, Reading
+from okstra.providers.registry import provider_of
+from okstra.rules.retry import RETRIED, Failure, Sequel, decide_sequel
+from okstra.rules.state import JobState
+from okstra.rules.text import one_line, redact
+from okstra.store import files
+from okstra.supervisor.attempt_files import AttemptFiles
+from okstra.supervisor.context import RunContext
+from okstra.supervisor.watch import Watch
+
+INTERRUPTED = Failure(Reason.INTERRUPTED, "the run was interrupted")
+_LOG_TAIL_CHARACTERS = 4000
+_SIGNAL_DOUBT_SECONDS = 0.1
+
+
+class Attempt:
+    def __init__(
+        self,
+        run: RunContext,
+        job: JobState,
+        round_key: RoundKey,
+        why_stopped: Callable[[], Failure],
+    ) -> None:
+        """`why_stopped` says what it means if the attempt's scope is cancelled."""
+        self._run, self._job, self._round, self._why_stopped = run, job, round_key, why_stopped
+        self._number = job.attempt + 1
+        self._model = job.route.model if job.route else None
+        self._provider = provider_of(job)
+        self._files = AttemptFiles(run.layout, job)
+        self._own_env = run.environments.of(job.plan)
+        idle = job.plan.idle_timeout_seconds
+        if idle is None:
+            idle = self._provider.idle_timeout_seconds if self._provider else 0
+        self._needs_output = bool(self._provider or idle)
+        self._watch = Watch(
+            self._provider.decoder(self._model) if self._provider else None,
+            timeout=job.plan.timeout_seconds,
+            idle_timeout=idle,
+            tell=self._note,
+        )
+
+    async def run(self) -> ev.NextStep | None:
+        """A worker's failure is recorded. This raises only if the run cannot go on."""
+        job, prompt = self._job, self._prompt()
+        self._files.set_earlier_attempt_aside()
+        started = ev.AttemptStarted(
+            worker_id=job.id, attempt=self._number, provider=job.provider, model=self._model
+        )
+        if not await self._run.recorder.record(started):
+            return None  # It was cancelled while it waited for its turn.
+        in_doubt = False
+        try:
+            self._files.prepare(prompt)
+            await self._watch.follow(await self._start(self._launch(has_prompt=prompt is not None)))
+            # A kill of our whole tree may reach the worker just before it reaches us.
+            if in_doubt := self._was_killed():
+                await anyio.sleep(_SIGNAL_DOUBT_SECONDS)
+                in_doubt = False
+        finally:
+            with anyio.CancelScope(shield=True):
+                sequel = await self._conclude(in_doubt=in_doubt)
+        if self._watch.error:
+            raise self._watch.error
+        return sequel.step
+
+    def _prompt(self) -> str | None:
+        job = self._job
+        if job.plan.prompt_digest is None:
+            return None
+        prompt = self._run.layout.prompt_source(job.plan.prompt_digest).read_bytes().decode()
+        if self._provider and job.reason in RETRIED:
+            prompt += (
+                f"\n\n---\nYour previous attempt at this task failed ({job.reason}): {job.message}\n"
+                "Do the task again, and end with your complete answer.\n"
+            )
+        return self._provider.frame_prompt(prompt) if self._provider else prompt
+
+    def _launch(self, *, has_prompt: bool) -> wire.Launch:
+        layout, plan = self._run.layout, self._job.plan
+        cwd = str(layout.root / plan.cwd)
+        invocation = (
+            self._provider.invocation(model=self._model, access=plan.access, cwd=cwd)
+            if self._provider
+            else Invocation(plan.command or [])
+        )
+        ours = {
+            "PWD": cwd,  # Some CLIs trust it over their real folder.
+            "OKSTRA_WORKER_ID": plan.worker_id,
+            "OKSTRA_ATTEMPT": str(self._number),
+            "OKSTRA_DUTY": plan.duty_id or "",
+            "OKSTRA_PROMPT_PATH": str(self._files.prompt),
+            "OKSTRA_RESULT_PATH": str(self._files.result),
+            "OKSTRA_RUN_DIR": str(layout.run_dir),
+            "OKSTRA_RUN_ID": layout.run_id,
+        }
+        return wire.Launch(
+            argv=invocation.argv,
+            cwd=cwd,
+            env=self._run.inherited_env | invocation.env | self._own_env | ours,
+            stdin_path=str(self._files.prompt) if has_prompt else os.devnull,
+            log_path=str(self._files.log),
+            max_log_bytes=plan.max_log_bytes,
+            split_streams=self._provider is not None,
+            relay=self._needs_output,
+        )
+
+    async def _start(self, launch: wire.Launch) -> Worker:
+        job, backends = self._job, self._run.backends
+        placement = Placement(
+            f"{job.provider or os.path.basename(launch.argv[0])}-{job.plan.role}", self._round
+        )
+        try:
+            if job.plan.backend not in backends:
+                raise BackendUnavailable(f"{job.plan.backend} is not available")
+            return await backends[job.plan.backend].start(launch, placement)
+        except BackendUnavailable as cause:
+            message = one_line(str(cause))
+        await self._run.recorder.record(
+            ev.BackendDegraded(worker_id=job.id, degraded_from=job.plan.backend, message=message)
+        )
+        return await backends[DEFAULT_BACKEND].start(launch, placement)
+
+    def _note(self, news: wire.Started | Notice) -> None:
+        match news:
+            case wire.Started():
+                self._files.mark_started(news)
+            case AnswerPart(data):
+                self._files.add_to_answer(data)
+            case Progress(step) if step:
+                self._files.audit(step)
+
+    def _was_killed(self) -> bool:
+        ending = self._watch.ending
+        return ending is not None and (
+            ending.cause in ("signalled", "slot-lost")
+            or (ending.cause == "exited" and (ending.code or 0) < 0)
+        )
+
+    async def _conclude(self, *, in_doubt: bool) -> Sequel:
+        job, watch, now = self._job, self._watch, files.now()
+        reading = watch.reading(now.astimezone(), if_stopped=self._why_stopped())
+        failure = self._why_stopped() if in_doubt and reading.failure else reading.failure
+        try:
+            failure = failure or await self._files.secure_result()
+        except OSError as error:
+            watch.error, failure = error, INTERRUPTED
+        sequel = decide_sequel(self._run.state, job, failure, now) if failure else Sequel()
+        ended = self._ended(Reading(failure, reading.usage, reading.session_id), sequel)
+        try:
+            self._files.mark_exited(ended.exit_code, self._error_record(ended), ended.reason)
+        except OSError as error:  # The event is still owed: it may spare a completed job a rerun.
+            watch.error = watch.error or error
+        await self._run.recorder.record(*filter(None, (ended, sequel.event)))
+        return sequel
+
+    def _ended(self, reading: Reading, sequel: Sequel) -> ev.AttemptEnded:
+        code = self._watch.ending.code if self._watch.ending else None
+        reading.usage.duration_ms = round(self._watch.seconds * 1000)
+        ended = ev.AttemptEnded(
+            worker_id=self._job.id,
+            attempt=self._number,
+            status=Status.COMPLETED,
+            exit_code=128 - code if code and code < 0 else code,
+            usage=reading.usage,
+            session_id=reading.session_id,
+            next=sequel.step,
+        )
+        if failure := reading.failure:
+            message = failure.message
+            if failure.reason is Reason.EXIT_NONZERO and not self._provider:
+                last_line = self._log_tail().rstrip().rpartition("\n")[2]
+                message += f": {last_line}" if last_line else ""
+            ended.status, ended.reason = failure.status, failure.reason
+            ended.message = one_line(redact(message, self._own_env.values()), 500)
+            ended.level = "warning" if sequel.step or ended.status is Status.CANCELLED else "error"
+        return ended
+
+    def _error_record(self, ended: ev.AttemptEnded) -> ErrorRecord | None:
+        if ended.reason is None or ended.status is Status.CANCELLED:
+            return None
+        return ErrorRecord(
+            ts=files.now(),
+            run_id=self._run.layout.run_id,
+            source="supervisor",
+            worker_id=ended.worker_id,
+            error_type="attempt-failed",
+            reason=ended.reason,
+            message=ended.message or "",
+            attempt=ended.attempt,
+            exit_code=ended.exit_code,
+            log_tail=self._log_tail(),
+        )
+
+    def _log_tail(self) -> str:
+        # More is read than kept, so that the cut cannot leave half a secret unrecognised.
+        tail = files.read_tail(self._files.log, 16 * _LOG_TAIL_CHARACTERS)
+        return redact(tail, self._own_env.values())[-_LOG_TAIL_CHARACTERS:]

@@ -1,0 +1,158 @@
+"""The files of one attempt: prompt, sidecars, answer and result."""
+
+import os
+import shutil
+import stat
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+import anyio
+from pydantic import ValidationError
+
+from okstra.contracts.base import Reason
+from okstra.contracts.records import ErrorRecord, ErrorsSidecar, StatusSidecar
+from okstra.process import wire
+from okstra.rules.liveness import heartbeat_line
+from okstra.rules.retry import Failure
+from okstra.rules.state import JobState
+from okstra.store import files
+from okstra.store.layout import RunLayout, attempt_name
+
+
+class AttemptFiles:
+    def __init__(self, layout: RunLayout, job: JobState) -> None:
+        self._layout, self._job = layout, job
+        self._paths = layout.worker(job.id)
+        self._number = job.attempt + 1
+        self._is_agent = job.provider is not None
+        self._started: wire.Started | None = None
+        self._has_answer = False
+        self._result_before: object = None
+        self.prompt = layout.root / self._paths.prompt
+        self.log = layout.root / self._paths.log
+        self.result = layout.root / (job.plan.result_path or self._paths.result)
+
+    def set_earlier_attempt_aside(self) -> None:
+        if (earlier := self._number - 1) == 0:
+            return
+        root, paths, job = self._layout.root, self._paths, self._job
+        for path in (paths.prompt, paths.log, paths.status, paths.result):
+            with suppress(FileNotFoundError):
+                os.replace(root / path, root / attempt_name(path, earlier))
+        # A result at the user's own path is copied, not moved: it may be a file that the job edits.
+        written_at = files.modified_at(self.result, non_empty=True)
+        if written_at and job.started_at and (job.started_at - written_at).total_seconds() < 1:
+            files.copy_atomically(self.result, root / attempt_name(paths.result, earlier))
+
+    def prepare(self, prompt: str | None) -> None:
+        if self._job.plan.result_path:
+            self.result.parent.mkdir(parents=True, exist_ok=True)
+        self._result_before = files.fingerprint(self.result)
+        if prompt is not None:
+            files.write_atomically(self.prompt, prompt.encode())
+        self.audit(f"attempt {self._number} started")
+
+    def mark_started(self, started: wire.Started) -> None:
+        self._started = started
+        self._write_status("started")
+
+    def mark_exited(
+        self, exit_code: int | None, error: ErrorRecord | None, reason: Reason | None
+    ) -> None:
+        self._write_status("exited", ended_at=files.now(), exit_code=exit_code, reason=reason)
+        self.audit(f"attempt {self._number} ended: {reason or 'completed'}")
+        if error:
+            files.append_line(self._layout.errors_log, error.model_dump_json().encode())
+        if self._is_agent:
+            self._add_to_errors_sidecar(error)
+
+    def audit(self, step: str) -> None:
+        if self._is_agent:
+            line = heartbeat_line(step, files.now())
+            files.append_line(self._layout.root / self._paths.audit, line.encode())
+
+    def add_to_answer(self, data: bytes) -> None:
+        """Spooled to a file, so that an answer of any size costs no memory."""
+        self._has_answer |= bool(data.strip())
+        with files.naming(self._answer), self._answer.open("ab") as answer:
+            answer.write(data)
+
+    async def secure_result(self) -> Failure | None:
+        """Put the result of a successful worker in place and on disk, or say what it lacks."""
+        found = files.stat_or_none(self.result)
+        if found and not stat.S_ISREG(found.st_mode):
+            return Failure(Reason.RESULT_INVALID, f"{self.result} is not a regular file")
+        if found and found.st_size and files.fingerprint(self.result) != self._result_before:
+            self._answer.unlink(missing_ok=True)  # It wrote the result itself.
+        elif self._has_answer:
+            await anyio.to_thread.run_sync(self._move_answer_to_result)
+        elif self._is_agent:
+            return Failure(Reason.RESULT_MISSING, "its answer was empty")
+        elif self._job.plan.result_path:
+            how = "as it was before this attempt" if found and found.st_size else "empty or missing"
+            return Failure(
+                Reason.RESULT_MISSING, f"it exited 0, but left {self._job.plan.result_path} {how}"
+            )
+        elif not self._link_log_as_result(replace=found is not None):
+            return None  # Nothing was printed, so there is nothing to lose.
+        await anyio.to_thread.run_sync(self._sync_result)
+        return None
+
+    @property
+    def _answer(self) -> Path:
+        """Stays there if the attempt fails."""
+        kept = attempt_name(self._paths.result, self._number)
+        return self._layout.root / f"{kept.removesuffix('.md')}.answer.md"
+
+    def _move_answer_to_result(self) -> None:
+        self.result.parent.mkdir(parents=True, exist_ok=True)
+        with self._answer.open("rb") as answer, files.replacing(self.result) as result:
+            shutil.copyfileobj(answer, result)
+        self._answer.unlink()
+
+    def _link_log_as_result(self, *, replace: bool) -> int:
+        """A command's output is its result, stored once. Return its size."""
+        if replace:
+            self.result.unlink()
+        try:
+            os.link(self.log, self.result)
+        except OSError:  # A file system without hard links.
+            self.result.symlink_to(os.path.relpath(self.log, self.result.parent))
+        return os.stat(self.log).st_size
+
+    def _sync_result(self) -> None:
+        files.sync(self.result)
+        files.sync(self.result.parent)
+
+    def _write_status(
+        self,
+        stage: Literal["started", "exited"],
+        *,
+        ended_at: datetime | None = None,
+        exit_code: int | None = None,
+        reason: Reason | None = None,
+    ) -> None:
+        sidecar = StatusSidecar(
+            run_id=self._layout.run_id,
+            worker_id=self._job.id,
+            stage=stage,
+            pid=self._started.pid if self._started else None,
+            process_start=self._started.process_start if self._started else None,
+            attempt=self._number,
+            started_at=self._job.started_at or files.now(),
+            ended_at=ended_at,
+            exit_code=exit_code,
+            reason=reason,
+        )
+        files.write_atomically(
+            self._layout.root / self._paths.status, sidecar.model_dump_json().encode() + b"\n"
+        )
+
+    def _add_to_errors_sidecar(self, error: ErrorRecord | None) -> None:
+        path, sidecar = self._layout.root / self._paths.errors, ErrorsSidecar(errors=[])
+        with suppress(ValidationError):  # None yet, or the worker wrote over it.
+            sidecar = ErrorsSidecar.model_validate_json(files.read_tail(path, 2**24))
+        sidecar.errors += [error] if error else []
+        files.write_atomically(path, sidecar.model_dump_json(indent=1).encode() + b"\n")

@@ -1,0 +1,22 @@
+"""What the scopes of one run share."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from okstra.backends.base import Backend
+from okstra.rules.state import RunState
+from okstra.store.environments import Environments
+from okstra.store.layout import RunLayout
+from okstra.supervisor.recorder import Recorder
+
+
+@dataclass(frozen=True, slots=True)
+class RunContext:
+    layout: RunLayout
+    state: RunState
+    recorder: Recorder
+    backends: dict[str, Backend]
+    inherited_env: dict[str, str]
+    environments: Environments
+    seats: Counter[str | None] = field(default_factory=Counter)
+    """Running jobs, by provider."""

@@ -1,0 +1,154 @@
+"""Workers that live inside the lead. okstra does not run them; it keeps their rows."""
+
+import os
+from pathlib import Path
+
+from okstra.contracts import events as ev
+from okstra.contracts.base import Reason, Status
+from okstra.contracts.fields import EXPECTED_NAME, is_worker_id
+from okstra.contracts.plan import PlannedJob
+from okstra.contracts.records import ErrorRecord
+from okstra.contracts.rows import WorkerRow
+from okstra.errors import BadInput
+from okstra.rules.liveness import heartbeat_line, is_leftover
+from okstra.rules.selection import select_workers
+from okstra.rules.state import JobState, RunState
+from okstra.rules.text import one_line, quoted
+from okstra.store import files, locks
+from okstra.store.journal import Journal
+from okstra.store.layout import stored_path
+from okstra.store.projection import publish, worker_row
+
+_REASON_BY_STATUS = {
+    Status.ERROR: Reason.PROVIDER_ERROR,
+    Status.TIMEOUT: Reason.DEADLINE,
+    Status.CANCELLED: Reason.CANCELLED,
+    Status.NOT_RUN: Reason.DID_NOT_LAUNCH,
+}
+
+
+def check_worker_id(worker_id: str) -> None:
+    if not is_worker_id(worker_id):
+        raise BadInput(f"--worker: found {quoted(worker_id)}, expected {EXPECTED_NAME}")
+
+
+def start(
+    journal: Journal,
+    worker_id: str,
+    *,
+    role: str | None,
+    model: str | None,
+    duty_id: str | None,
+    prompt_path: str | None,
+    result_path: str | None,
+) -> WorkerRow:
+    """Register the worker. Starting it again begins a new attempt, with the same files."""
+    layout = journal.layout
+
+    def stored(path: str | None) -> str | None:
+        return path and stored_path(layout.root, Path(os.path.normpath(layout.root / path)))
+
+    with journal.locked() as state:
+        if state.created_at is None:
+            journal.append([ev.RunCreated(run_id=layout.run_id)])
+        earlier = _own_job(state, worker_id) if worker_id in state.jobs else None
+        given = {
+            "role": role,
+            "model": model,
+            "duty_id": duty_id,
+            "result_path": stored(result_path),
+        }
+        plan = earlier.plan if earlier else PlannedJob(worker_id=worker_id, role=worker_id)
+        plan = plan.model_copy(update={key: value for key, value in given.items() if value})
+        if plan.result_path:
+            _refuse_shared_result(state, plan)
+            (layout.root / plan.result_path).parent.mkdir(parents=True, exist_ok=True)
+        prompt = stored(prompt_path) or (earlier.lead_prompt_path if earlier else None)
+        _audit(journal, worker_id, "started")
+        return _commit(
+            journal, ev.WorkerRegistered(worker_id=worker_id, job=plan, prompt_path=prompt)
+        )
+
+
+def heartbeat(journal: Journal, worker_id: str, step: str) -> WorkerRow:
+    with journal.locked() as state:
+        _refuse_unless_running(_own_job(state, worker_id))
+        _audit(journal, worker_id, one_line(step))
+        return _commit(journal, ev.WorkerHeartbeat(worker_id=worker_id, step=one_line(step)))
+
+
+def finish(journal: Journal, worker_id: str, status: Status, message: str | None) -> WorkerRow:
+    """A worker is completed only with a result, whatever the lead says."""
+    layout = journal.layout
+    with journal.locked() as state:
+        job = _own_job(state, worker_id)
+        if job.status is status:
+            return _row(journal, worker_id)
+        _refuse_unless_running(job)
+        closed = ev.JobClosed(
+            worker_id=worker_id, status=status, reason=_REASON_BY_STATUS.get(status)
+        )
+        closed.message = one_line(message, 500) if message else None
+        if status is Status.COMPLETED:
+            result = layout.root / (job.plan.result_path or layout.worker(worker_id).result)
+            written_at = files.modified_at(result, non_empty=True)
+            if written_at and not is_leftover(written_at, job.started_at):
+                files.sync(result)
+            else:
+                closed.status, closed.reason = Status.ERROR, Reason.RESULT_MISSING
+                name = stored_path(layout.root, result)
+                closed.message = f"{name} is missing, empty, or older than this attempt"
+        if closed.reason:
+            closed.level, closed.message = "error", closed.message or f"the lead reported {status}"
+            record = ErrorRecord(
+                ts=files.now(),
+                run_id=layout.run_id,
+                source="lead-observed",
+                worker_id=worker_id,
+                error_type="attempt-failed",
+                reason=closed.reason,
+                message=closed.message,
+                attempt=job.attempt,
+            )
+            files.append_line(layout.errors_log, record.model_dump_json().encode())
+        _audit(journal, worker_id, f"ended: {closed.reason or closed.status}")
+        return _commit(journal, closed)
+
+
+def _own_job(state: RunState, worker_id: str) -> JobState:
+    [job] = select_workers(state, [worker_id])
+    if job.batch:
+        raise BadInput(f'worker "{worker_id}" is a dispatched job, so its supervisor keeps its row')
+    return job
+
+
+def _refuse_unless_running(job: JobState) -> None:
+    if not job.is_open:
+        raise BadInput(
+            f'worker "{job.id}" has ended as {job.status}; `okstra worker start` starts it again'
+        )
+
+
+def _refuse_shared_result(state: RunState, plan: PlannedJob) -> None:
+    for other in state.jobs.values():
+        if other.plan.result_path == plan.result_path and other.id != plan.worker_id:
+            raise BadInput(f'worker "{other.id}" also writes {plan.result_path}; give each its own')
+
+
+def _audit(journal: Journal, worker_id: str, step: str) -> None:
+    path = journal.layout.root / journal.layout.worker(worker_id).audit
+    files.append_line(path, heartbeat_line(step, files.now()).encode())
+
+
+def _commit(journal: Journal, event: ev.WorkerEvent) -> WorkerRow:
+    journal.append([event])
+    journal.sync()
+    publish(journal.layout, journal.state, owned=locks.is_held(journal.layout.owner_lock))
+    return _row(journal, event.worker_id)
+
+
+def _row(journal: Journal, worker_id: str) -> WorkerRow:
+    layout, state = journal.layout, journal.state
+    return worker_row(
+        layout, state, state.jobs[worker_id], owned=False, now=files.now(), absolute=True
+    )

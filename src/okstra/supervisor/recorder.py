@@ -1,0 +1,124 @@
+"""The supervisor's one way into the journal, and its ear on what others append."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+
+import anyio
+
+from okstra.contracts.events import Event
+from okstra.errors import OkstraError
+from okstra.store.journal import Journal
+from okstra.store.projection import write_team_state
+
+_CHANNEL_SIZE = 256
+_FOLLOW_SECONDS = 0.05
+_SYNC_SECONDS = 0.02
+_PROJECTION_SHARE = 0.03
+"""Of the supervisor's time, so a small run's team-state is instant and a huge one's is cheap."""
+
+
+@dataclass(slots=True)
+class _Request:
+    events: tuple[Event, ...]
+    done: anyio.Event = field(default_factory=anyio.Event)
+    admitted: bool = False
+    error: Exception | None = None
+
+
+class Recorder:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._sender, self._receiver = anyio.create_memory_object_stream[_Request](_CHANNEL_SIZE)
+        self._change = anyio.Event()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        async with anyio.create_task_group() as consumer:
+            consumer.start_soon(self._append_requests)
+            with self._sender:
+                async with anyio.create_task_group() as upkeep:
+                    for chore in (self._follow, self._keep_synced, self._keep_projected):
+                        upkeep.start_soon(chore)
+                    yield
+                    upkeep.cancel_scope.cancel()
+
+    async def record(self, *events: Event) -> bool:
+        """Append `events`, even in a cancelled scope. False if the first one came too late."""
+        request = _Request(events)
+        with anyio.CancelScope(shield=True):
+            try:
+                self._sender.send_nowait(request)
+            except anyio.WouldBlock:
+                await self._sender.send(request)
+            await request.done.wait()
+        if request.error:
+            raise request.error
+        return request.admitted
+
+    def next_change(self) -> anyio.Event:
+        """Take it before looking at the state, so that no change can slip in between."""
+        return self._change
+
+    def notify(self) -> None:
+        self._change.set()
+        self._change = anyio.Event()
+
+    async def _append_requests(self) -> None:
+        # Shielded: it must outlive the cancelled attempts, whose final events it writes.
+        with anyio.CancelScope(shield=True), self._receiver:
+            async for first in self._receiver:
+                requests = [first]
+                with suppress(anyio.WouldBlock, anyio.EndOfStream):
+                    while True:
+                        requests.append(self._receiver.receive_nowait())
+                self._append(requests)
+                self.notify()
+
+    def _append(self, requests: list[_Request]) -> None:
+        try:
+            admitted = self._journal.append(
+                event for request in requests for event in request.events
+            )
+        except (OSError, OkstraError) as error:
+            for request in requests:
+                request.error = error
+        else:
+            position = 0
+            for request in requests:
+                request.admitted = admitted[position]
+                position += len(request.events)
+        for request in requests:
+            request.done.set()
+
+    async def _follow(self) -> None:
+        seen = self._journal.state.seq
+        while True:
+            await anyio.sleep(_FOLLOW_SECONDS)
+            self._journal.read()
+            if self._journal.state.seq != seen:
+                seen = self._journal.state.seq
+                self.notify()
+
+    async def _past(self, seq: int) -> int:
+        while self._journal.state.seq == seq:
+            await self._change.wait()
+        return self._journal.state.seq
+
+    async def _keep_synced(self) -> None:
+        """A write already survives SIGKILL. A sync is for power loss, so no job waits for one."""
+        synced = 0
+        while True:
+            synced = await self._past(synced)
+            await anyio.to_thread.run_sync(self._journal.sync)
+            await anyio.sleep(_SYNC_SECONDS)
+
+    async def _keep_projected(self) -> None:
+        projected = 0
+        while True:
+            await self._past(projected)
+            began = anyio.current_time()
+            with self._journal.locked() as state:
+                write_team_state(self._journal.layout, state, owned=True)
+                projected = state.seq
+            await anyio.sleep((anyio.current_time() - began) / _PROJECTION_SHARE)

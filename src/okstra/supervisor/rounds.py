@@ -1,0 +1,106 @@
+"""The batch and round scopes: doing what the scheduler chooses."""
+
+import random
+from collections import defaultdict
+
+import anyio
+from anyio.abc import TaskGroup
+
+from okstra.backends.base import RoundKey
+from okstra.contracts import events as ev
+from okstra.contracts.base import Reason
+from okstra.rules.retry import Failure, retry_delay
+from okstra.rules.scheduling import FAIL_FAST_MESSAGE, RoundScheduler
+from okstra.rules.state import BatchState, JobState
+from okstra.store import files
+from okstra.supervisor.attempt import INTERRUPTED, Attempt
+from okstra.supervisor.context import RunContext
+
+_LONGEST_NAP_SECONDS = 30
+"""A pause ends by the wall clock, which runs on while a laptop sleeps."""
+
+
+async def run_batch(run: RunContext, batch: BatchState) -> None:
+    by_round: dict[int, list[JobState]] = defaultdict(list)
+    for job in batch.jobs:
+        by_round[job.plan.round].append(job)
+    for number in sorted(by_round):
+        if jobs := [job for job in by_round[number] if job.is_open]:
+            await _Round(run, batch, number, jobs).run()
+
+
+class _Round:
+    def __init__(
+        self, run: RunContext, batch: BatchState, number: int, jobs: list[JobState]
+    ) -> None:
+        self._run, self._batch = run, batch
+        self._key = RoundKey(batch.number, number)
+        self._scheduler = RoundScheduler(run.state, batch, jobs, run.seats)
+        self._scopes: dict[JobState, anyio.CancelScope] = {}
+
+    async def run(self) -> None:
+        await self._run.recorder.record(
+            ev.RoundStarted(batch=self._key.batch, round=self._key.round)
+        )
+        try:
+            async with anyio.create_task_group() as attempts:
+                while not self._scheduler.is_done:
+                    await self._take_steps(attempts)
+        finally:
+            with anyio.CancelScope(shield=True):
+                await self._cross_boundary()
+
+    async def _take_steps(self, attempts: TaskGroup) -> None:
+        await anyio.lowlevel.checkpoint_if_cancelled()
+        change, now = self._run.recorder.next_change(), files.now()
+        steps = self._scheduler.next_steps(now)
+        for job in steps.stop:
+            self._scopes[job].cancel()
+        for job in steps.start:
+            self._scopes[job] = anyio.CancelScope()
+            attempts.start_soon(self._run_job, job)
+        if steps.record:
+            await self._run.recorder.record(*steps.record)
+        elif steps.wake_at:
+            with anyio.move_on_after(
+                min((steps.wake_at - now).total_seconds(), _LONGEST_NAP_SECONDS)
+            ):
+                await change.wait()
+        elif not self._scheduler.is_done:
+            await change.wait()
+
+    async def _run_job(self, job: JobState) -> None:
+        scope = self._scopes[job]
+
+        def why_stopped() -> Failure:
+            if job.cancel_requested:
+                return Failure(Reason.CANCELLED, "cancelled on request")
+            return (
+                Failure(Reason.CANCELLED, FAIL_FAST_MESSAGE) if scope.cancel_called else INTERRUPTED
+            )
+
+        try:
+            with scope:
+                await anyio.lowlevel.checkpoint_if_cancelled()
+                if await Attempt(self._run, job, self._key, why_stopped).run() == "retry":
+                    await anyio.sleep(retry_delay(job.retries_spent, random.random()))
+        finally:
+            del self._scopes[job]
+            self._scheduler.give_back(job)
+            self._run.recorder.notify()
+
+    async def _cross_boundary(self) -> None:
+        """Release what the finished workers hold, and journal the counted figure."""
+        keep = self._batch.plan.keep_panes and not self._batch.is_open
+        panes = sum(
+            [await backend.release(self._key, keep=keep) for backend in self._run.backends.values()]
+        )
+        await self._run.recorder.record(
+            ev.Progress(
+                phase="phase-batch-cleanup",
+                message=f"PROGRESS: phase-batch-cleanup panes={panes}",
+                batch=self._key.batch,
+                round=self._key.round,
+                panes=panes,
+            )
+        )

@@ -1,0 +1,126 @@
+"""Watching one worker: its deadline, its silences, and what its end amounts to."""
+
+import errno
+import math
+from collections.abc import Callable
+from datetime import datetime
+
+import anyio
+
+from okstra.backends.base import Report, Worker
+from okstra.contracts.base import Reason
+from okstra.process import wire
+from okstra.providers.base import Concluded, Decoder, Hopeless, Notice, Progress, Reading, Said
+from okstra.providers.failures import exit_failure
+from okstra.rules.retry import Failure
+
+EXIT_GRACE_SECONDS = 3
+"""How long an agent that has answered may take to exit by itself."""
+_HOPELESS_TO_LAUNCH = {errno.ENOENT, errno.EACCES, errno.ENOEXEC, errno.ENOTDIR, errno.E2BIG}
+
+
+class Watch:
+    def __init__(
+        self,
+        decoder: Decoder | None,
+        *,
+        timeout: float,
+        idle_timeout: float,
+        tell: Callable[[wire.Started | Notice], None],
+    ) -> None:
+        """`idle_timeout` 0 is none. `tell` hears of the start, and of all that is decoded."""
+        self._decoder, self._tell = decoder, tell
+        self._timeout, self._idle_timeout = timeout, idle_timeout or math.inf
+        self._progress_at = 0.0
+        self._verdict_by = math.inf
+        self._expired: Failure | None = None
+        self.seconds = 0.0
+        self.error: OSError | None = None
+        self.ending: wire.Exited | None = None
+
+    async def follow(self, worker: Worker) -> None:
+        """Return when the worker's whole tree is gone. That holds if cancelled, too."""
+        began = self._progress_at = anyio.current_time()
+        deadline = began + self._timeout
+        try:
+            with anyio.CancelScope() as patience:
+                while self.ending is None and self.error is None:
+                    idle_at = self._progress_at + self._idle_timeout
+                    patience.deadline = min(deadline, idle_at, self._verdict_by)
+                    self._heed(worker, await worker.receive())
+            if patience.cancelled_caught:
+                self._expired = self._expiry(past_deadline=patience.deadline == deadline)
+        finally:
+            await worker.stop(lambda report: self._heed(worker, report))
+            self.seconds = anyio.current_time() - began
+
+    def reading(self, now: datetime, *, if_stopped: Failure) -> Reading:
+        """`if_stopped` is the failure of an attempt that was ended from outside this watch."""
+        ending = self.ending or wire.Exited(None, "stopped")
+        if ending.cause == "spawn-failed":
+            permanent = ending.errno in _HOPELESS_TO_LAUNCH
+            return Reading(
+                Failure(Reason.DID_NOT_LAUNCH, f"cannot start {ending.detail}", permanent)
+            )
+        code = ending.code or 0
+        reading = self._decoder.reading(code, now) if self._decoder else Reading(exit_failure(code))
+        if self.error:
+            failure = if_stopped
+        elif ending.cause == "exited" or self._verdict_by < math.inf:
+            return reading  # Its own last word decides, whatever ended the process afterwards.
+        elif ending.cause == "stopped":
+            failure = self._expired or if_stopped
+        elif ending.cause == "log-limit":
+            failure = Failure(
+                Reason.LOG_LIMIT, "its log grew past maxLogBytes; raise that, or print less"
+            )
+        else:
+            failure = Failure(Reason.SIGNAL, f"ended by {ending.detail}")
+        return Reading(failure, reading.usage, reading.session_id)
+
+    def _expiry(self, *, past_deadline: bool) -> Failure:
+        if past_deadline:
+            advice = "raise timeoutSeconds, or split the job"
+            return Failure(Reason.DEADLINE, f"still running after {self._timeout:g} s; {advice}")
+        advice = "raise idleTimeoutSeconds if that is normal for it"
+        return Failure(Reason.IDLE_TIMEOUT, f"no progress for {self._idle_timeout:g} s; {advice}")
+
+    def _heed(self, worker: Worker, report: Report) -> None:
+        match report:
+            case wire.Started():
+                self._pass_on(report)
+            case wire.Output(data=data) if self._decoder is None:
+                self._progress_at = anyio.current_time()
+                worker.show(data)
+            case wire.Output(stream, data) if self._decoder:
+                feed = (
+                    self._decoder.feed_stdout
+                    if stream == wire.STDOUT
+                    else self._decoder.feed_stderr
+                )
+                self._notice(worker, feed(data))
+            case wire.Exited():
+                self.ending = report
+                self._notice(worker, self._decoder.feed_stdout(b"") if self._decoder else [])
+                if report.cause == "log-failed":
+                    self.error = OSError(report.errno, report.detail)
+
+    def _notice(self, worker: Worker, notices: list[Notice]) -> None:
+        now = anyio.current_time()
+        for notice in notices:
+            match notice:
+                case Progress():
+                    self._progress_at = now
+                case Said(text):
+                    worker.show(f"{text}\n".encode(errors="replace"))
+                case Concluded():
+                    self._verdict_by = min(self._verdict_by, now + EXIT_GRACE_SECONDS)
+                case Hopeless():
+                    self._verdict_by = now
+            self._pass_on(notice)
+
+    def _pass_on(self, news: wire.Started | Notice) -> None:
+        try:
+            self._tell(news)
+        except OSError as error:  # Kept for later, because the tree must still be seen out.
+            self.error = self.error or error
