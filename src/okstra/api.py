@@ -17,8 +17,8 @@ from okstra.contracts.jobs import BackendName, Batch, Budget, Job, JobDefaults
 from okstra.contracts.rows import Snapshot, Usage, WorkerRow
 from okstra.errors import BadInput, OkstraError, RunHalted
 from okstra.intake.planning import CheckedBatch, Overrides, check_batch
+from okstra.observe.changes import POLL_SECONDS
 from okstra.observe.events import EventStream
-from okstra.observe.waiting import POLL_SECONDS
 from okstra.rules.state import RunState
 from okstra.store import documents, files
 from okstra.store.journal import Journal

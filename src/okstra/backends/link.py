@@ -61,6 +61,10 @@ class Link:
             self._inbox += data
         return message
 
+    def peek(self) -> wire.Message | None:
+        """The next message, if it has been read from the socket already."""
+        return wire.take_message(self._inbox.copy())
+
     def is_alive(self) -> bool:
         """For an idle slot, which has nothing to say unless it is ending."""
         try:
@@ -90,6 +94,8 @@ class SlotWorker:
 
     async def receive(self) -> Report:
         message = await self._link.receive()
+        if isinstance(message, wire.Started) and isinstance(self._link.peek(), wire.Exited):
+            return message._replace(is_old_news=True)
         if isinstance(message, wire.Started | wire.Output):
             return message
         return self._exited(message if isinstance(message, wire.Exited) else SLOT_LOST)

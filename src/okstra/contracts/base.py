@@ -23,6 +23,12 @@ class Model(BaseModel):
     )
 
 
+def build_now(*models: type[Model]) -> None:
+    """For a waiter, which has time to spare before its news comes and none after."""
+    for model in models:
+        model.model_rebuild()
+
+
 def format_time(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 

@@ -7,7 +7,7 @@ from anyio.abc import ObjectReceiveStream
 
 from okstra.contracts.base import RunStatus
 from okstra.contracts.events import Event
-from okstra.observe.waiting import POLL_SECONDS
+from okstra.observe.changes import POLL_SECONDS
 from okstra.store.journal import JournalReader
 from okstra.store.layout import RunLayout
 

@@ -1,25 +1,22 @@
-"""Probing workers, and waiting for their results or for a run's end.
-
-Files are followed by `stat` at a short interval. That wakes sooner than a file watcher does at its
-defaults, and also works on network mounts.
-"""
+"""Probing workers, and waiting for their results or for a run's end."""
 
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from okstra.contracts.base import RunStatus
+from okstra.contracts.base import RunStatus, build_now
 from okstra.contracts.probes import LivenessReport, Probe, ProbeState
+from okstra.observe.changes import POLL_SECONDS, Changes
 from okstra.observe.sources import JournalSource, NotThereYet, Sighting, Source, open_source
 from okstra.rules.liveness import Patience
 from okstra.store import files
 from okstra.store.journal import JournalReader
 
-POLL_SECONDS = 0.025
 _FULL_LOOK_SECONDS = 0.5
 """For what changes no watched file: a dead process, or a grace that runs out."""
 _BUSY_SHARE = 0.1
+_RETIRING_SECONDS = 0.002
 
 
 @dataclass(slots=True)
@@ -41,11 +38,11 @@ def wait_for_results(
 ) -> LivenessReport:
     """Return once every result has landed, one cannot land any more, or `timeout` has passed."""
     began = time.monotonic()
+    build_now(Probe, LivenessReport)
     troubled_since: float | None = None
     sightings: Sightings = []
     while True:
-        looked_at, paths = time.monotonic(), _watched_paths(targets)
-        before = list(map(files.fingerprint, paths))
+        looked_at, changes = time.monotonic(), Changes(_watched_paths(targets))
         try:
             sightings, troubled_since = _look(targets, patience, needs_result=True), None
         except NotThereYet as absence:
@@ -59,12 +56,11 @@ def wait_for_results(
                 return _report(sightings)
         if (left := began + timeout - time.monotonic()) <= 0:
             return _report(sightings, timed_out=True)
-        if paths == _watched_paths(targets):
+        if changes.paths == _watched_paths(targets):
             cost = time.monotonic() - looked_at
-            time.sleep(min(left, cost / _BUSY_SHARE, 0.5) if cost > POLL_SECONDS else 0)
-            _wait_for_change(
-                paths, before, min(left, interval, max(_FULL_LOOK_SECONDS, cost * 200))
-            )
+            if cost > POLL_SECONDS:  # A huge, busy run must not keep us looking all the time.
+                time.sleep(min(left, cost / _BUSY_SHARE, _FULL_LOOK_SECONDS))
+            changes.wait(min(left, interval, max(_FULL_LOOK_SECONDS, cost * 200)))
 
 
 def wait_for_end(journal: JournalReader, *, timeout: float) -> list[Sighting]:
@@ -72,17 +68,22 @@ def wait_for_end(journal: JournalReader, *, timeout: float) -> list[Sighting]:
     deadline, next_look = time.monotonic() + timeout, 0.0
     source = JournalSource(journal, Patience())
     while True:
+        changes = Changes([str(journal.layout.journal)])
         _, owned = journal.observe()
-        if journal.state.status(owned=owned) is not RunStatus.IN_PROGRESS:
+        state = journal.state
+        if state.status(owned=owned) is not RunStatus.IN_PROGRESS:
             journal.sync()
             return []
         if time.monotonic() >= next_look:
-            next_look = time.monotonic() + 2 * _FULL_LOOK_SECONDS
+            next_look = time.monotonic() + _FULL_LOOK_SECONDS
             if stalled := source.silent_in_lead_workers(files.now()):
                 return stalled
-        if time.monotonic() >= deadline:
+        if (left := deadline - time.monotonic()) <= 0:
             return []
-        time.sleep(POLL_SECONDS)
+        if owned and not state.supervisor_pid:  # It lets go of its lock, which changes no file.
+            time.sleep(_RETIRING_SECONDS)
+        else:
+            changes.wait(min(left, _FULL_LOOK_SECONDS))
 
 
 def _look(targets: list[Target], patience: Patience, *, needs_result: bool) -> Sightings:
@@ -103,15 +104,6 @@ def _is_settled(sightings: Sightings) -> bool:
 def _watched_paths(targets: list[Target]) -> list[str]:
     watched = (t.source.watched_paths() if t.source else [t.team_state] for t in targets)
     return [str(path) for paths in watched for path in paths]
-
-
-def _wait_for_change(paths: list[str], before: Sequence[object], seconds: float) -> None:
-    deadline = time.monotonic() + seconds
-    tick = max(POLL_SECONDS, len(paths) * 0.001)  # So that very many files still cost little.
-    while (left := deadline - time.monotonic()) > 0:
-        time.sleep(min(tick, left))
-        if list(map(files.fingerprint, paths)) != before:
-            return
 
 
 def _report(sightings: Sightings, *, timed_out: bool = False) -> LivenessReport:

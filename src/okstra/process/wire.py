@@ -35,6 +35,8 @@ class Ready(NamedTuple):
 class Started(NamedTuple):
     pid: int
     process_start: str | None
+    is_old_news: bool = False
+    """Set by the receiver: the attempt's `Exited` has arrived as well."""
 
 
 class Output(NamedTuple):

@@ -83,7 +83,7 @@ class Attempt:
         prompt = self._run.layout.prompt_source(job.plan.prompt_digest).read_bytes().decode()
         if self._provider and job.reason in RETRIED:
             prompt += (
-                f"\n\n---\nYour previous attempt at this task failed ({job.reason}): {job.message}\n"
+                f"\n\n---\nYour previous attempt failed ({job.reason}): {job.message}\n"
                 "Do the task again, and end with your complete answer.\n"
             )
         return self._provider.frame_prompt(prompt) if self._provider else prompt

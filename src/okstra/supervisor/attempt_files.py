@@ -56,7 +56,8 @@ class AttemptFiles:
 
     def mark_started(self, started: wire.Started) -> None:
         self._started = started
-        self._write_status("started")
+        if not started.is_old_news:  # For a short job, that would be a third of our work.
+            self._write_status("started")
 
     def mark_exited(
         self, exit_code: int | None, error: ErrorRecord | None, reason: Reason | None

@@ -6,7 +6,7 @@ import anyio
 
 from okstra.contracts import events as ev
 from okstra.contracts.base import Reason, Status
-from okstra.observe.waiting import POLL_SECONDS
+from okstra.observe.changes import POLL_SECONDS
 from okstra.rules.selection import select_workers
 from okstra.store import locks
 from okstra.store.journal import Journal

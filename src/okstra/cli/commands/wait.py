@@ -1,10 +1,12 @@
+import importlib
 import math
 
 import click
 
 from okstra.cli import options, terminal
 from okstra.cli.views.summary import print_snapshot
-from okstra.contracts.base import RunStatus
+from okstra.contracts.base import RunStatus, build_now
+from okstra.contracts.rows import Snapshot, WorkerRow
 from okstra.observe.waiting import wait_for_end
 from okstra.store.journal import JournalReader
 from okstra.store.project import find_project_root, find_run
@@ -24,6 +26,9 @@ def command(run: str | None, timeout: float, as_json: bool, project_root: str | 
     Exit 0 if it completed, 1 if not, 2 if --timeout passed (the run goes on), and 64 for bad usage.
     """
     with JournalReader(find_run(find_project_root(project_root), run)) as journal:
+        build_now(WorkerRow, Snapshot)
+        if not as_json:
+            importlib.import_module("okstra.cli.views.table")
         stalled = wait_for_end(journal, timeout=timeout)
         _, owned = journal.observe()
         seen = snapshot(journal.layout, journal.state, owned=owned)
