@@ -65,6 +65,7 @@ def _is_ours(process: psutil.Process) -> bool:
 
 
 def _rise_under_flood(command: Callable[[Scratch, int], list[str]], place: Scratch) -> float:
+    _peak_bytes(place, command(place, 1))  # A first run fills caches, and is bigger.
     quiet = _peak_bytes(place, command(place, 1))
     return (_peak_bytes(place, command(place, FLOOD_BYTES)) - quiet) / MIB
 

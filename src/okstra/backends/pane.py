@@ -106,7 +106,7 @@ class PaneBackend:
         with self._listening() as (listener, argv):
             pane = await self._in_turn(self._panes.open_pane, argv, placement.title, tags)
             seat = await self._connect(listener, pane)
-        await seat.link.send(launch._replace(relay=True))
+        await seat.link.send(launch._replace(relay=True, own_variables=("TMUX", "TMUX_PANE")))
 
         async def on_start(pid: int) -> None:
             with anyio.CancelScope(shield=True):  # Or the report in hand would be lost.

@@ -1,5 +1,6 @@
 """The `okstra` command."""
 
+import gc
 import importlib
 import os
 import signal
@@ -56,6 +57,7 @@ def okstra(**_: object) -> None:
 
 
 def main() -> NoReturn:
+    gc.set_threshold(50_000)  # Most of what we allocate lives on, so collecting often is waste.
     terminal.fill_closed_descriptors()
     for signum in (signal.SIGINT, signal.SIGTERM):
         signal.signal(signum, _exit_on_signal)

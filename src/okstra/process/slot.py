@@ -119,7 +119,7 @@ class _Attempt:
             self._pid = os.posix_spawn(
                 _find_program(launch.argv[0], launch.env),
                 launch.argv,
-                launch.env,
+                launch.env | {name: os.getenv(name, "") for name in launch.own_variables},
                 # The prompt is a file, so nothing has to be fed, and no pipe can break or fill.
                 file_actions=[
                     (os.POSIX_SPAWN_OPEN, 0, launch.stdin_path, os.O_RDONLY, 0),

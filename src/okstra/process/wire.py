@@ -22,6 +22,8 @@ class Launch(NamedTuple):
     """Keep stdout and stderr apart. One pipe for both keeps their order exact."""
     relay: bool = False
     """Send the output to the supervisor as well as to the log."""
+    own_variables: tuple[str, ...] = ()
+    """Those that the worker takes from the slot, because they say where it runs."""
 
 
 class Stop(NamedTuple):
