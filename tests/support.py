@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 
 OKSTRA = str(Path(sys.executable).with_name("okstra"))
+SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin:/opt/homebrew/bin"
 FIXTURES = Path(__file__).parent / "fixtures"
 REPOSITORY = Path(__file__).parents[1]
 
@@ -78,7 +79,7 @@ class Project:
         self._sockets = tempfile.TemporaryDirectory(dir="/tmp")  # A socket's path must be short.
         self.socket = f"{self._sockets.name}/tmux"
         self.env = {
-            "PATH": f"{self.bin}:{Path(OKSTRA).parent}:/usr/local/bin:/usr/bin:/bin:/opt/homebrew/bin",
+            "PATH": f"{self.bin}:{Path(OKSTRA).parent}:{SYSTEM_PATH}",
             "LANG": "C.UTF-8",
             "HOME": str(self.home),
             "OKSTRA_HOME": str(self.home / ".okstra"),
@@ -95,7 +96,13 @@ class Project:
 
     def start(self, *arguments, prefix=(), **options):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
-        options = {"cwd": self.root, "env": self.env, "stdin": subprocess.DEVNULL, **pipes, **options}
+        options = {
+            "cwd": self.root,
+            "env": self.env,
+            "stdin": subprocess.DEVNULL,
+            **pipes,
+            **options,
+        }
         self._started.append(subprocess.Popen([*prefix, OKSTRA, *map(str, arguments)], **options))
         return self._started[-1]
 
@@ -156,7 +163,9 @@ class Project:
 
     def tmux(self, *arguments):
         argv = ["tmux", "-u", "-S", self.socket, *arguments]
-        return subprocess.run(argv, env=self.env, cwd=self.root, capture_output=True, text=True).stdout
+        return subprocess.run(
+            argv, env=self.env, cwd=self.root, capture_output=True, text=True
+        ).stdout
 
     def panes(self, *fields):
         listing = self.tmux("list-panes", "-a", "-F", "\t".join(f"#{{{name}}}" for name in fields))

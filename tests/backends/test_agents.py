@@ -1,6 +1,7 @@
 """One suite for every backend: agents, with recordings of the real CLIs played by stand-ins."""
 
 import json
+import resource
 import time
 from pathlib import Path
 
@@ -38,16 +39,24 @@ def test_answers_usage_and_sidecars(project):
 def test_a_result_that_the_agent_wrote_is_kept(project):
     project.define_providers(mine='echo long report > "$OKSTRA_RESULT_PATH"; echo see the file')
 
-    assert project.read(project.dispatch([agent("w", "mine")]).rows["w"]["resultPath"]) == "long report\n"
+    assert (
+        project.read(project.dispatch([agent("w", "mine")]).rows["w"]["resultPath"])
+        == "long report\n"
+    )
 
 
 def test_a_retry_is_told_what_was_wrong_and_all_attempts_count(project):
-    project.install("claude", f'[ "$OKSTRA_ATTEMPT" = 1 ] && {{ {play("claude", "cut", 1)}; }}; {play("claude", "ok")}')
+    project.install(
+        "claude",
+        f'[ "$OKSTRA_ATTEMPT" = 1 ] && {{ {play("claude", "cut", 1)}; }}; {play("claude", "ok")}',
+    )
     row = project.dispatch([agent("w", "claude")]).rows["w"]
 
     assert (row["status"], row["attempt"]) == ("completed", 2)
     assert (row["usage"]["totalTokens"], row["usage"]["costUsd"]) == (2765 + 570, 0.00508)
-    assert project.read(row["promptPath"]).startswith("Why?\n\n---\nYour previous attempt failed (provider-error)")
+    assert project.read(row["promptPath"]).startswith(
+        "Why?\n\n---\nYour previous attempt failed (provider-error)"
+    )
     assert project.read(row["promptPath"].replace(".md", ".attempt-1.md")) == "Why?"
     assert len(json.loads(project.read(row["errorsSidecarPath"]))["errors"]) == 1
 
@@ -73,7 +82,12 @@ def test_a_huge_event_does_not_fail_the_attempt(project):
 def test_auth_fails_at_the_first_sign_and_holds_back_that_provider(project):
     project.install("claude", f"echo >> calls; head -4 {recording('claude', '401')}; sleep 600")
     project.define_providers(mine="echo spare")
-    jobs = [agent("a", "claude"), agent("b", "claude"), agent("c", "claude", fallback=["mine"]), job("d", "true")]
+    jobs = [
+        agent("a", "claude"),
+        agent("b", "claude"),
+        agent("c", "claude", fallback=["mine"]),
+        job("d", "true"),
+    ]
     done = project.dispatch(jobs, limits={"claude": 1})
 
     assert done.endings == {
@@ -90,18 +104,31 @@ def test_fallback_is_on_the_record(project):
     project.install("codex", f'echo "$@" > argv; {play("codex", "ok")}')
     config = {"providers": {"absent": {"command": ["no-such-agent"]}}}
     (project.home / ".okstra/config.json").write_text(json.dumps(config))
-    row = project.dispatch([agent("w", "claude", retries=0, fallback=["absent", "codex:small"])]).rows["w"]
+    row = project.dispatch(
+        [agent("w", "claude", retries=0, fallback=["absent", "codex:small"])]
+    ).rows["w"]
 
-    assert (row["status"], row["provider"], row["modelExecutionValue"]) == ("completed", "codex", "small")
+    assert (row["status"], row["provider"], row["modelExecutionValue"]) == (
+        "completed",
+        "codex",
+        "small",
+    )
     assert row["fallbackFrom"] == ["claude", "absent"]
     assert "-m small" in project.read("argv")
-    assert [event["reason"] for event in project.events("job.rerouted")] == ["rate-limited", "did-not-launch"]
+    assert [event["reason"] for event in project.events("job.rerouted")] == [
+        "rate-limited",
+        "did-not-launch",
+    ]
 
 
 def test_a_rate_limit_pauses_that_provider_alone_and_spends_no_retry(project):
     limited = "echo 'rate limit exceeded, try again in 4s' >&2; exit 1"
-    project.define_providers(slow=f'[ "$OKSTRA_ATTEMPT" = 1 ] && {{ {limited}; }}; echo ok', other="echo ok")
-    run = project.dispatch([agent("w", "slow", retries=0), agent("x", "other")], "--detach", concurrency=1)
+    project.define_providers(
+        slow=f'[ "$OKSTRA_ATTEMPT" = 1 ] && {{ {limited}; }}; echo ok', other="echo ok"
+    )
+    run = project.dispatch(
+        [agent("w", "slow", retries=0), agent("x", "other")], "--detach", concurrency=1
+    )
 
     def paused_row():
         rows = json.loads(Path(run.json["teamStatePath"]).read_text())["workers"]
@@ -126,7 +153,12 @@ def test_a_pause_past_the_bound_fails_at_once(project, max_pause, resets_in):
 
 def test_a_spent_budget_starts_nothing_new_until_it_is_raised(project):
     project.install("claude", f'echo "$OKSTRA_WORKER_ID" >> calls; {play("claude", "ok")}')
-    jobs = [agent("a", "claude"), agent("b", "claude"), agent("c", "claude"), job("d", "true", dependsOn=["c"], round=2)]
+    jobs = [
+        agent("a", "claude"),
+        agent("b", "claude"),
+        agent("c", "claude"),
+        job("d", "true", dependsOn=["c"], round=2),
+    ]
     done = project.dispatch(jobs, concurrency=1, budget={"usd": 0.002})
 
     assert done.code == 1
@@ -134,3 +166,17 @@ def test_a_spent_budget_starts_nothing_new_until_it_is_raised(project):
     assert project.okstra("resume").code == 1
     assert project.okstra("resume", "--budget-usd", "1").code == 0
     assert project.read("calls").split() == ["a", "b", "c"]
+
+
+def test_output_larger_than_the_memory_limit_passes_through(project):
+    def limit_memory():
+        resource.setrlimit(resource.RLIMIT_DATA, (200 * 2**20, 200 * 2**20))
+
+    project.install("claude", f"head -c {256 * 2**20} /dev/zero; echo; {play('claude', 'ok')}")
+    arguments = project.dispatch_arguments([agent("w", "claude")])
+    row = project.okstra(*arguments, preexec_fn=limit_memory).rows["w"]
+    logs = project.okstra("logs", preexec_fn=limit_memory)
+
+    Path(row["logPath"]).unlink()
+    assert row["status"] == "completed"
+    assert "The answer is 42." in logs.stdout

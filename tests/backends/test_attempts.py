@@ -23,7 +23,11 @@ def test_each_way_to_end_has_its_status_and_reason(project):
             job("missing", ["no-such-program"], retries=2),
             job("late", "sleep 60", timeoutSeconds=0.3, retries=2),
             job("silent", "echo once; sleep 60", idleTimeoutSeconds=0.3),
-            job("chatty", "for i in 1 2 3 4 5 6 7 8 9 10 11 12; do echo .; sleep 0.25; done", idleTimeoutSeconds=2),
+            job(
+                "chatty",
+                "for i in 1 2 3 4 5 6 7 8 9 10 11 12; do echo .; sleep 0.25; done",
+                idleTimeoutSeconds=2,
+            ),
             job("no-result", "true", resultPath="out/none.md"),
             job("empty-result", ': > "$OKSTRA_RESULT_PATH"', resultPath="out/empty.md"),
             job("old-result", "true", resultPath="stale.md"),
@@ -76,7 +80,11 @@ def test_log_and_sidecar_are_live(project):
     project.release("w")
     assert project.okstra("wait").code == 1
     sidecar = json.loads(project.read(row["statusSidecarPath"]))
-    assert (sidecar["stage"], sidecar["exitCode"], sidecar["reason"]) == ("exited", 4, "exit-nonzero")
+    assert (sidecar["stage"], sidecar["exitCode"], sidecar["reason"]) == (
+        "exited",
+        4,
+        "exit-nonzero",
+    )
 
 
 def test_a_retry_keeps_the_earlier_log_and_answer(project):
@@ -102,18 +110,21 @@ def test_the_worker_gets_the_dispatchers_environment(project, backend):
     row = done.rows["w"]
     env = dict(line.split("=", 1) for line in project.read(row["logPath"]).splitlines())
     assert not {"OF_THE_SERVER", "CLAUDECODE"} & env.keys()
-    assert env.items() >= {
-        "OF_THE_LEAD": "1",
-        "ANTHROPIC_API_KEY": "dummy",
-        "OWN": "x y",
-        "PWD": str(project.root / "sub"),
-        "OKSTRA_WORKER_ID": "w",
-        "OKSTRA_ATTEMPT": "1",
-        "OKSTRA_DUTY": "analysis",
-        "OKSTRA_PROMPT_PATH": row["promptPath"],
-        "OKSTRA_RESULT_PATH": row["resultPath"],
-        "OKSTRA_RUN_DIR": done.json["runDir"],
-    }.items()
+    assert (
+        env.items()
+        >= {
+            "OF_THE_LEAD": "1",
+            "ANTHROPIC_API_KEY": "dummy",
+            "OWN": "x y",
+            "PWD": str(project.root / "sub"),
+            "OKSTRA_WORKER_ID": "w",
+            "OKSTRA_ATTEMPT": "1",
+            "OKSTRA_DUTY": "analysis",
+            "OKSTRA_PROMPT_PATH": row["promptPath"],
+            "OKSTRA_RESULT_PATH": row["resultPath"],
+            "OKSTRA_RUN_DIR": done.json["runDir"],
+        }.items()
+    )
 
 
 def test_values_of_env_stay_in_one_private_file(project):
@@ -153,7 +164,9 @@ def test_a_large_prompt_cannot_jam_stdin(project):
 
 def test_a_long_command_and_odd_names_stay_text(project):
     words = ["x" * 50_000, "a;", "$(touch owned)", "#(touch owned)"]
-    done = project.dispatch([job("हिन्दी-작업.1", ["printf", "%s|", *words], role="#(touch owned);")])
+    done = project.dispatch(
+        [job("हिन्दी-작업.1", ["printf", "%s|", *words], role="#(touch owned);")]
+    )
 
     assert project.read(done.rows["हिन्दी-작업.1"]["resultPath"]) == "|".join(words) + "|"
     assert not (project.root / "owned").exists()

@@ -70,12 +70,19 @@ def test_sigterm_comes_first_with_time_to_clean_up(project):
 @on_linux
 def test_a_siblings_processes_are_never_touched(project):
     keeper = job("keeper", f"{escaping(['daemon'])} {held('keeper')}")
-    run = project.dispatch([keeper, job("brief", f"{escaping(['session'])} {held('brief')}")], "--detach")
+    run = project.dispatch(
+        [keeper, job("brief", f"{escaping(['session'])} {held('brief')}")], "--detach"
+    )
     kept, ended = project.process("daemon"), project.process("session")
 
     project.release("brief")
     team_state = run.json["teamStatePath"]
-    assert project.okstra("worker-liveness", "--wait", "--team-state", team_state, "--worker", "brief").code == 0
+    assert (
+        project.okstra(
+            "worker-liveness", "--wait", "--team-state", team_state, "--worker", "brief"
+        ).code
+        == 0
+    )
 
     assert (is_alive(kept), is_alive(ended)) == (True, False)
 
@@ -84,7 +91,11 @@ def test_a_siblings_processes_are_never_touched(project):
 def test_sigkill_of_the_supervisor_leaves_nothing_and_resume_repeats_nothing(project):
     jobs = [
         job("done", "echo done >> ran"),
-        job("w", f'echo w >> ran; [ "$OKSTRA_ATTEMPT" = 2 ] && exit; {escaping()} {held("w")}', dependsOn=["done"]),
+        job(
+            "w",
+            f'echo w >> ran; [ "$OKSTRA_ATTEMPT" = 2 ] && exit; {escaping()} {held("w")}',
+            dependsOn=["done"],
+        ),
         job("later", "echo later >> ran", round=2),
     ]
     supervisor = psutil.Process(project.dispatch(jobs, "--detach").json["supervisorPid"])
@@ -132,7 +143,9 @@ def test_two_resumes_at_once_run_each_job_once(project):
 def test_a_signal_interrupts_the_run_and_it_can_be_resumed(project, signum):
     jobs = [job("w", held("w")), job("next", ["true"], dependsOn=["w"])]
     arguments = project.dispatch_arguments(jobs)
-    dispatch = project.start(*arguments, preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL))
+    dispatch = project.start(
+        *arguments, preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    )
     worker = project.process("w")
 
     dispatch.send_signal(signum)
@@ -158,7 +171,10 @@ def test_sighup_stays_ignored_under_nohup(project):
 
 @on_linux
 def test_a_killed_slot_leaves_no_tree_and_fails_only_its_attempt(project):
-    script = f'[ "$OKSTRA_ATTEMPT" = 2 ] && {{ ! kill -0 "$(cat deaf.pid)"; exit; }}; {escaping(["deaf"])} {held("w")}'
+    script = f"""
+        if [ "$OKSTRA_ATTEMPT" = 2 ]; then ! kill -0 "$(cat deaf.pid)"; exit; fi
+        {escaping(["deaf"])} {held("w")}
+    """
     dispatch = project.start_dispatch([job("w", script, retries=1)])
     project.process("deaf")
 
@@ -191,7 +207,9 @@ def test_a_worker_that_outlived_all_of_okstra_is_not_overlapped(project):
 
 def test_a_detached_run_is_outside_the_callers_group_and_tree(project):
     arguments = project.dispatch_arguments([job("w", held("w"))], "--detach")
-    caller = project.start(*arguments, prefix=["sh", "-c", '"$@"; exec sleep 600', "sh"], start_new_session=True)
+    caller = project.start(
+        *arguments, prefix=["sh", "-c", '"$@"; exec sleep 600', "sh"], start_new_session=True
+    )
     caller.stdout.readline()
     supervisor = psutil.Process(project.status().json["supervisorPid"])
     assert caller.pid not in [parent.pid for parent in supervisor.parents()]
@@ -223,7 +241,10 @@ def limit_file_size(size):
 
 
 def test_a_full_disk_under_a_log_stops_the_run(project):
-    jobs = [job("big", "head -c 300000 /dev/zero", dependsOn=["small"]), job("small", "echo ran >> count")]
+    jobs = [
+        job("big", "head -c 300000 /dev/zero", dependsOn=["small"]),
+        job("small", "echo ran >> count"),
+    ]
     done = project.okstra(*project.dispatch_arguments(jobs), preexec_fn=limit_file_size(100_000))
 
     assert (done.code, done.json["status"]) == (1, "interrupted")
@@ -236,7 +257,10 @@ def test_a_full_disk_under_a_log_stops_the_run(project):
 
 
 def test_a_full_disk_under_the_journal_stops_the_run(project):
-    jobs = [job("sleeper", held("w")), job("w", "until [ -e w.pid ]; do sleep 0.05; done; test -e w.go", retries=50)]
+    jobs = [
+        job("sleeper", held("w")),
+        job("w", "until [ -e w.pid ]; do sleep 0.05; done; test -e w.go", retries=50),
+    ]
     done = project.okstra(*project.dispatch_arguments(jobs), preexec_fn=limit_file_size(3900))
 
     assert done.code == 1
@@ -261,4 +285,6 @@ def test_unread_and_closed_outputs_neither_stall_nor_corrupt(project):
 
     assert dispatch.wait(timeout=60) == 0
     lines = project.finish(follower).stdout.splitlines()
-    assert [line.split("| ")[1] for line in lines if line.startswith(f"[{name}3] |")] == [str(n) for n in range(1, 20001)]
+    assert [line.split("| ")[1] for line in lines if line.startswith(f"[{name}3] |")] == [
+        str(n) for n in range(1, 20001)
+    ]

@@ -60,7 +60,11 @@ def test_a_worker_runs_in_a_titled_tagged_pane_of_a_session_that_can_be_attached
 
 def test_panes_stay_until_the_round_boundary_and_are_counted(project):
     (project.home / ".tmux.conf").write_text(HOSTILE_OPTIONS + "set -g destroy-unattached on\n")
-    jobs = [job("quick", "true"), job("a", held("a"), dependsOn=["quick"]), job("b", held("b"), round=2)]
+    jobs = [
+        job("quick", "true"),
+        job("a", held("a"), dependsOn=["quick"]),
+        job("b", held("b"), round=2),
+    ]
     project.dispatch(jobs, "--detach")
 
     project.process("a")
@@ -96,7 +100,9 @@ def test_a_full_window_or_a_stale_anchor_fails_no_job(project):
     project.env["TMUX_PANE"] = lead = open_lead(project, size=("20", "5"))
     open_lead(project)
     names = ["a", "b", "c"]
-    dispatch = project.start_dispatch([*(job(n, held(n)) for n in names), job("z", "true", round=2)])
+    dispatch = project.start_dispatch(
+        [*(job(n, held(n)) for n in names), job("z", "true", round=2)]
+    )
     for name in names:
         project.process(name)
 
@@ -134,7 +140,11 @@ def test_one_runs_boundary_spares_anothers_panes(project):
 
 def test_a_big_round_keeps_few_finished_panes_but_counts_them_all(project):
     names = [f"j{n}" for n in range(24)]
-    project.dispatch([*(job(n, "true") for n in names), job("w", held("w"), dependsOn=names)], "--detach", concurrency=2)
+    project.dispatch(
+        [*(job(n, "true") for n in names), job("w", held("w"), dependsOn=names)],
+        "--detach",
+        concurrency=2,
+    )
     project.process("w")
     assert len(worker_panes(project)) <= 18
     project.release("w")
@@ -161,4 +171,8 @@ def test_a_backend_that_is_not_there_degrades_and_says_so(project, wanted):
     done = project.dispatch([job("w", "true", backend=wanted)])
 
     row = json.loads(project.read(done.json["teamStatePath"]))["workers"][0]
-    assert (row["status"], row["backend"], row["degradedFrom"]) == ("completed", "cli-wrapper", wanted)
+    assert (row["status"], row["backend"], row["degradedFrom"]) == (
+        "completed",
+        "cli-wrapper",
+        wanted,
+    )

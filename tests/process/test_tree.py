@@ -35,7 +35,9 @@ class FakeTable:
             self.exit(process.pid, adopter=SLOT)
 
     def exit(self, pid, adopter):
-        self.parents = {p: adopter if its == pid else its for p, its in self.parents.items() if p != pid}
+        self.parents = {
+            p: adopter if its == pid else its for p, its in self.parents.items() if p != pid
+        }
 
     def spawn(self, pid, parent):
         self.parents[pid], self.starts[pid] = parent, "second"
@@ -44,7 +46,9 @@ class FakeTable:
         self.now += seconds
 
     def end(self, wait=None):
-        return end_tree(self, lambda: adopted_tree(self, SLOT), wait=wait or self.wait, clock=lambda: self.now)
+        return end_tree(
+            self, lambda: adopted_tree(self, SLOT), wait=wait or self.wait, clock=lambda: self.now
+        )
 
     def targets(self, signum):
         return {pid for pid, sent, _ in self.sent if sent == signum}
@@ -55,7 +59,9 @@ def pids(members):
 
 
 def test_only_descendants_are_signalled():
-    table = FakeTable({1: 0, 50: 1, SLOT: 50, 101: SLOT, 102: 101, 103: SLOT, 200: 50, 201: 200, 300: 1})
+    table = FakeTable(
+        {1: 0, 50: 1, SLOT: 50, 101: SLOT, 102: 101, 103: SLOT, 200: 50, 201: 200, 300: 1}
+    )
 
     assert table.end()
     assert {pid for pid, _, _ in table.sent} == {101, 102, 103}

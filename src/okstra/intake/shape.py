@@ -52,7 +52,7 @@ def read_shape(document: Document, source: str, faults: Faults) -> tuple[BatchOp
         job, faulty = faults.validate(Job, merged, job=label)
         if job is None:  # No usable id. Lend it one, so that its other keys are checked too.
             job = Faults().validate(Job, merged | {"workerId": "_"}).model or Job(worker_id="_")
-        entries.append(Entry(job, label, faulty | faulty_defaults))
+        entries.append(Entry(job, label, faulty | (faulty_defaults - raw.keys())))
     return options, entries
 
 

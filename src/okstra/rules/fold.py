@@ -28,8 +28,11 @@ def admits(state: RunState, event: ev.Event) -> bool:
     match event:
         case ev.BatchSubmitted():
             return not any(planned.worker_id in state.jobs for planned in event.batch.jobs)
-        case ev.RunResumed(requeued=ids) | ev.CancelRequested(worker_ids=ids):
-            return all(worker_id in state.jobs for worker_id in ids or ())
+        case ev.RunResumed(requeued=ids):
+            jobs = map(state.jobs.get, ids)
+            return all(job and job.status is not Status.COMPLETED for job in jobs)
+        case ev.CancelRequested():
+            return all(worker_id in state.jobs for worker_id in event.worker_ids or ())
         case ev.WorkerRegistered():
             return job is None or job.batch is None
         case ev.JobRerouted() if job and not job.has_fallback:

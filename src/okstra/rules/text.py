@@ -3,6 +3,7 @@
 import difflib
 import json
 import re
+import unicodedata
 from collections.abc import Iterable
 
 _ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
@@ -48,9 +49,13 @@ def counted(count: int, noun: str) -> str:
 
 def nearest(word: str, candidates: Iterable[str]) -> str | None:
     """The candidate that `word` was probably meant to be."""
-    by_folded = {candidate.casefold(): candidate for candidate in candidates}
-    folded = word[:200].casefold()
+    by_folded = {_folded(candidate): candidate for candidate in candidates}
+    folded = _folded(word[:200])
     matches = difflib.get_close_matches(folded, by_folded, n=1) or [
         name for name in by_folded if len(folded) >= 3 and folded in name
     ]
     return by_folded[matches[0]] if matches else None
+
+
+def _folded(word: str) -> str:
+    return unicodedata.normalize("NFKC", word).casefold()

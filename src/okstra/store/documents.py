@@ -17,6 +17,7 @@ MAX_DEPTH = 64
 KeyPath = tuple[str | int, ...]
 
 _LOOKS_LIKE_TOML = re.compile(r"""\s*(#|\[\[?\s*[A-Za-z_][\w.-]*\s*\]|["']?[\w$.-]+["']?\s*=)""")
+_FENCE = re.compile(r"(\s*)```\w*[ \t]*(?=\r?\n)")
 _WHITESPACE = re.compile(r"\s*")
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -59,7 +60,7 @@ def _too_large(name: str) -> BadInput:
 
 def parse(text: str, name: str) -> Document:
     """Any of the three formats. Several JSON values in a row are a list of them."""
-    suffix = Path(name).suffix.lower()
+    text, suffix = _unfenced(text), Path(name).suffix.lower()
     if suffix == ".toml" or (not suffix.startswith(".json") and _LOOKS_LIKE_TOML.match(text)):
         return _inspected(_parse_toml(text, name), name)
     values = _parse_json_values(text, name)
@@ -67,10 +68,17 @@ def parse(text: str, name: str) -> Document:
 
 
 def parse_json_object(text: str, name: str) -> Document:
-    values = _parse_json_values(text, name)
+    values = _parse_json_values(_unfenced(text), name)
     if len(values) != 1 or not isinstance(values[0], dict):
         raise BadInput(f"{name}: expected one JSON object")
     return _inspected(values[0], name)
+
+
+def _unfenced(text: str) -> str:
+    """Drop the Markdown fence that comes with text from a chat. Line numbers stay as they are."""
+    if (opening := _FENCE.match(text)) and text.rstrip().endswith("\n```"):
+        return opening[1] + text[opening.end() :].rstrip().removesuffix("```")
+    return text
 
 
 class _WithRepeats(dict[str, Any]):
@@ -131,7 +139,8 @@ def _parse_toml(text: str, name: str) -> dict[str, Any]:
     except RecursionError:
         raise _too_deep(name) from None
     except ValueError as error:
-        raise BadInput(f"{name}: not valid TOML: {error}") from None
+        hint = "; the file has no-break spaces, so retype those there" if "\xa0" in text else ""
+        raise BadInput(f"{name}: not valid TOML: {error}{hint}") from None
 
 
 def _too_deep(name: str) -> BadInput:
@@ -145,6 +154,8 @@ def _inspected(value: Any, name: str) -> Document:
         for key in getattr(node, "repeated", ()):
             yield (*path, key), "this key is given twice (duplicate key); keep one"
         for key, child in node.items() if isinstance(node, dict) else enumerate(node):
+            if isinstance(key, str) and not key.isascii() and _LONE_SURROGATE.search(key):
+                raise BadInput(f"{name}: the key {key[:60]!a} is not Unicode text")
             if isinstance(child, dict | list):
                 yield from flaws(child, (*path, key))
             elif isinstance(child, str) and not child.isascii() and _LONE_SURROGATE.search(child):

@@ -23,6 +23,7 @@ from okstra.store.layout import RunLayout
 from okstra.store.projection import snapshot
 
 _REFRESH_SECONDS = 0.2
+_UP_AND_ERASE = "\r\x1b[A\x1b[2K"
 _ROW_ORDER = {Status.IN_PROGRESS: 0, Status.QUEUED: 2, Status.COMPLETED: 3}
 
 
@@ -109,7 +110,7 @@ class _LiveTable(_Lines):
     def show(self, events: Sequence[ev.Event], journal: JournalReader, *, last: bool) -> float:
         began = time.monotonic()
         lasting = (e for e in events if e.level != "info" or isinstance(e, ev.SessionOpened))
-        erase = f"\r\x1b[{self._height}A\x1b[J" if self._height else ""
+        erase = _UP_AND_ERASE * self._height
         frame = "" if last else self._frame(journal) + "\n"
         self._height = frame.count("\n")
         terminal.write(

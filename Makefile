@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+CLIS := .venv/clis
+
+.PHONY: demo test test-real-clis lint bench schemas
+
+demo: $(INSTALLED)
+	@sh examples/demo.sh
+
+test: $(INSTALLED)
+	$(BIN)/pytest -n 4
+
+# Needs npm. The CLIs get dummy keys, and talk only to a mock on the loopback address.
+test-real-clis: $(INSTALLED) $(CLIS)/package.json
+	PATH="$(CURDIR)/$(CLIS)/node_modules/.bin:$$PATH" $(BIN)/pytest -n 2 -m real_cli tests/real_clis
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Needs Linux, GNU parallel and tmux.
+bench: $(INSTALLED)
+	$(BIN)/python benchmarks/run.py
+
+schemas: $(INSTALLED)
+	$(BIN)/python -m okstra.contracts.schemas schemas
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+$(CLIS)/package.json: tests/real_clis/package.json | $(INSTALLED)
+	mkdir -p $(CLIS)
+	cp $< $@
+	npm install --prefix $(CLIS) --no-audit --no-fund || { rm $@; exit 1; }

@@ -1,0 +1,93 @@
+import os
+
+import anyio
+import pytest
+
+import okstra
+from tests.support import held, is_alive
+
+
+def test_every_public_name_exists():
+    assert all(getattr(okstra, name) for name in okstra.__all__)
+    assert not hasattr(okstra, "batch_checker")
+
+
+async def test_dispatch_returns_the_rows(project):
+    batch = okstra.Batch(
+        defaults=okstra.JobDefaults(env={"WHO": "world"}),
+        jobs=[
+            okstra.Job(worker_id="a", command="echo $WHO"),
+            okstra.Job(workerId="b", command=["false"]),
+        ],
+    )
+
+    a, b = await okstra.dispatch(batch, project_root=project.root)
+
+    assert (a.status, project.read(a.result_path), b.reason) == (
+        "completed",
+        "world\n",
+        "exit-nonzero",
+    )
+
+
+async def test_a_bad_batch_raises_with_its_faults_and_writes_nothing(project):
+    with pytest.raises(okstra.BadInput) as refusal:
+        await okstra.dispatch(
+            [okstra.Job(worker_id="a", command="x", depends_on=["b"])], project_root=project.root
+        )
+
+    assert [fault.key for fault in refusal.value.faults] == ["dependsOn[0]"]
+    assert list((project.root / ".okstra").iterdir()) == []
+
+
+async def test_events_stream_while_the_run_goes_on(project):
+    seen = []
+    with okstra.submit(
+        [okstra.Job(worker_id="w", command=held("w"))], project_root=project.root
+    ) as run:
+        async with anyio.create_task_group() as tasks, run.events() as events:
+            tasks.start_soon(run.complete)
+            async for event in events:
+                seen.append(event)
+                if event.event == "attempt.started":
+                    project.release("w")
+
+    assert [event.seq for event in seen] == [event["seq"] for event in project.events()]
+    assert seen[-1].status == "completed"
+
+
+async def test_cancelling_the_scope_ends_the_workers_and_resume_goes_on(project):
+    with okstra.submit(
+        [okstra.Job(worker_id="w", command=held("w"))], project_root=project.root
+    ) as run:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(run.complete)
+            worker = await anyio.to_thread.run_sync(project.process, "w")
+            tasks.cancel_scope.cancel()
+
+        assert not is_alive(worker)
+        assert run.snapshot().status == "interrupted"
+    project.release("w")
+    with okstra.resume(project_root=project.root) as run:
+        assert (await run.complete()).status == "completed"
+
+
+@pytest.mark.parametrize("keys", [{"command": "echo out"}, {"provider": "mine", "prompt": "?"}])
+async def test_a_result_is_on_disk_before_the_journal_says_completed(project, monkeypatch, keys):
+    project.define_providers(mine="echo answer")
+    synced_in_time, real_fsync = set(), os.fsync
+
+    def fsync(fd):
+        if not any(
+            b"attempt.ended" in path.read_bytes() for path in project.root.rglob("events-*")
+        ):
+            synced_in_time.add(os.fstat(fd).st_ino)
+        real_fsync(fd)
+
+    monkeypatch.setattr(os, "fsync", fsync)
+
+    [row] = await okstra.dispatch([okstra.Job(worker_id="w", **keys)], project_root=project.root)
+
+    assert {
+        os.stat(path).st_ino for path in (row.result_path, os.path.dirname(row.result_path))
+    } <= synced_in_time
