@@ -1,0 +1,67 @@
+"""What a worker reports, once its answer has been read."""
+
+from typing import Final, Literal
+
+from pydantic import Field
+
+from okstra.contracts.base import Model
+
+Severity = Literal["critical", "high", "medium", "low"]
+SEVERITIES: Final[tuple[Severity, ...]] = ("critical", "high", "medium", "low")
+"""The worst first."""
+
+Language = Literal["en", "ko"]
+TaskKind = Literal["error-analysis", "improvement-discovery"]
+
+
+class Citation(Model):
+    path: str
+    line: int | None = None
+    end_line: int | None = None
+    quote: str | None = None
+
+
+class Reproduction(Model):
+    """A shell command that fails while the defect exists, and text that its failure prints."""
+
+    command: str
+    expect: str
+
+
+class ReportedFinding(Model):
+    id: str
+    """Unique within one answer."""
+    summary: str
+    category: str = "bug"
+    severity: Severity = "medium"
+    evidence: str = ""
+    citations: list[Citation] = Field(default_factory=list)
+    ticket_ids: list[str] = Field(default_factory=list)
+    reproduction: Reproduction | None = None
+    rule: str | None = None
+    """An analyser's rule, as `<rule set>/<id>`. A port of a rule has the name of the original."""
+    help_url: str | None = None
+
+
+class Analysis(Model):
+    summary: str = ""
+    findings: list[ReportedFinding] = Field(default_factory=list)
+    unparsed_files: list[str] = Field(default_factory=list)
+    """Files that an analyser could not read."""
+    set_aside: int = 0
+    """An analyser's results that are not findings, such as an `assert` in a test."""
+
+
+class Claim(Model):
+    """One worker's finding, before it is grouped with those of others."""
+
+    worker: str
+    finding: ReportedFinding
+
+
+class Expectation(Model):
+    """What an answer must be, for its attempt to count as completed."""
+
+    kind: Literal["analysis", "sarif", "votes", "conclusion", "any-exit"]
+    items: list[str] = Field(default_factory=list)
+    """For votes: the id of each item."""

@@ -1,0 +1,1 @@
+"""Prompts, and the readers of their answers. No I/O."""
