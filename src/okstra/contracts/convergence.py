@@ -1,11 +1,11 @@
 """The files of the convergence engine."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field, JsonValue
 
 from okstra.contracts.base import FORMAT_VERSION, FormatVersion
-from okstra.contracts.fields import UserModel
+from okstra.contracts.fields import EXPECTED_NAME, Count, UserModel, WorkerId
 
 Verdict = Literal["agree", "disagree", "supplement", "unverifiable"]
 CountedVerdict = Literal["agree", "disagree", "supplement", "verification-error"]
@@ -17,48 +17,55 @@ SkipReason = Literal[
     "not-skipped", "queue-empty", "max-rounds-1", "all-reverify-non-result", "auto-disabled"
 ]
 
+Text = Annotated[str, Field(pattern=r"\S", description="text that is not empty")]
+Worker = Annotated[WorkerId, Field(description=f"a worker's id: {EXPECTED_NAME}")]
+Rounds = Annotated[Count, Field(description="a whole number of rounds, such as 2")]
+_Settings = Annotated[dict[str, JsonValue], AfterValidator(lambda it: dict(sorted(it.items())))]
+
 
 class ConvergenceConfig(UserModel):
     enabled: bool = True
     adversarial: bool = False
-    max_rounds: int = 2
-    effective_max_rounds: int | None = None
+    max_rounds: Rounds = 2
+    effective_max_rounds: Rounds | None = None
+    """The lower of the two limits holds."""
     verification_mode: Literal["lightweight", "full-reanalysis"] = "lightweight"
 
 
 class RosterEntry(UserModel):
-    worker_id: str
+    worker_id: Worker
     audience: Literal["analysis", "report-writer"] = "analysis"
     family: str | None = None
+    """Its model's maker. By default, a family of its own."""
 
 
 class EvidenceArtifact(UserModel):
     path: str
     sha256: str
-    command: str
-    environment: str
+    command: str | list[str] = Field(default="", description="a command, as text or a list")
+    environment: str | _Settings = Field(default="", description="text, or an object")
 
 
 class Discovery(UserModel):
-    item_id: str
+    item_id: Text
     evidence: str = ""
 
 
 class SourceItem(UserModel):
     worker: str
-    item_id: str
+    item_id: Text
 
 
 class Group(UserModel):
-    finding_id: str
-    summary: str
+    finding_id: Text
+    summary: Text
     category: str = "bug"
     ticket_ids: list[str] = Field(default_factory=list)
     origin_worker: str
     origin_evidence: str = ""
     evidence_artifacts: list[EvidenceArtifact] = Field(default_factory=list)
     discovered_by: dict[str, Discovery]
-    source_items: list[SourceItem]
+    source_items: list[SourceItem] = Field(default_factory=list)
 
 
 class Groups(UserModel):
@@ -76,33 +83,36 @@ class PlannedDispatch(UserModel):
 
 class RoundPlan(UserModel):
     schema_version: FormatVersion = FORMAT_VERSION
-    round: int
+    round: Count
     dispatches: list[PlannedDispatch]
+    """Empty when no round is due."""
+    groups_digest: str | None = None
 
 
 class Vote(UserModel):
     verdict: Verdict
     disagree_basis: DisagreeBasis | None = None
-    explanation: str
+    explanation: Text
 
 
 class DispatchResult(UserModel):
     worker: str
-    status: str
+    status: Text
     """A worker's status. Any but "completed" makes all its votes errors."""
-    duration_ms: int | None = None
+    duration_ms: Count | None = None
 
 
 class RoundResults(UserModel):
     schema_version: FormatVersion = FORMAT_VERSION
-    round: int
-    dispatches: list[DispatchResult]
-    votes_by_finding: dict[str, dict[str, Vote]]
+    round: Count
+    dispatches: list[DispatchResult] = Field(default_factory=list)
+    votes_by_finding: dict[str, dict[str, Vote]] = Field(default_factory=dict)
+    """By finding, then by worker."""
 
 
 class Candidate(UserModel):
-    candidate_id: str
-    summary: str
+    candidate_id: Text
+    summary: Text
     category: str = "bug"
     ticket_ids: list[str] = Field(default_factory=list)
     origin_evidence: str = ""
@@ -115,12 +125,12 @@ class CriticResults(UserModel):
     mode: Literal["coverage"] = "coverage"
     provider: str
     terminal_status: str
-    duration_ms: int | None = None
+    duration_ms: Count | None = None
     candidates: list[Candidate]
 
 
 class Gap(Candidate):
-    votes: dict[str, Vote]
+    votes: dict[str, Vote] = Field(default_factory=dict)
     """By worker."""
 
 
@@ -130,7 +140,7 @@ class CriticBatch(UserModel):
     mode: Literal["coverage"] = "coverage"
     provider: str
     model_execution_value: str | None = None
-    dispatches: list[DispatchResult]
+    dispatches: list[DispatchResult] = Field(default_factory=list)
     gaps: list[Gap]
 
 
@@ -142,19 +152,24 @@ class CastVote(UserModel):
     worker: str
     verdict: CountedVerdict
     disagree_basis: DisagreeBasis | None = None
-    explanation: str
+    explanation: Text
 
 
-class ConvergedFinding(Group):
+class VotedFinding(Group):
+    votes: list[CastVote]
+    """Every vote that was asked for, by round and then by worker."""
+    candidate_id: Text | None = None
+    """Set if it came from the critic."""
+
+
+class ConvergedFinding(VotedFinding):
     classification: Classification
     refuted: bool
     """`worker-unique`, and a counted vote gave counter-evidence."""
     supporters: list[str]
     opponents: list[str]
     independent_support: int
-    votes: list[CastVote]
-    candidate_id: str | None = None
-    """Set if it came from the critic."""
+    """How many of the roster's families the supporters belong to."""
 
 
 class RejectedGap(Candidate):
@@ -162,11 +177,31 @@ class RejectedGap(Candidate):
 
 
 class RoundRecord(UserModel):
-    round: int
+    round: Count
     input_queue_size: int
     resolved_count: int
     carried_forward_count: int
     dispatches: list[DispatchResult]
+
+
+class CriticRecord(UserModel):
+    provider: str
+    model_execution_value: str | None = None
+    dispatches: list[DispatchResult]
+
+
+class WorkState(UserModel):
+    """What is known between steps. The queue and the classes follow from the votes."""
+
+    schema_version: FormatVersion = FORMAT_VERSION
+    task_key: str
+    groups_digest: str
+    config: ConvergenceConfig
+    workers: list[RosterEntry]
+    findings_by_id: dict[str, VotedFinding]
+    rejected_gaps: list[RejectedGap] = Field(default_factory=list)
+    round_history: list[RoundRecord] = Field(default_factory=list)
+    critic: CriticRecord | None = None
 
 
 class FinalState(UserModel):
@@ -179,3 +214,6 @@ class FinalState(UserModel):
     rejected_gaps: list[RejectedGap]
     round_history: list[RoundRecord]
     round2_skipped_reason: SkipReason
+    critic: CriticRecord | None = None
+    cut_short: bool = False
+    """A round was still due, as when the budget was spent."""

@@ -69,13 +69,23 @@ class Faults(list[Fault]):
             return Fault("unknown key", job, key, suggestion=guess)
         expected = field.description if field else None
         if error["type"] == "missing":
-            return Fault(f"missing, expected {expected}", job, key, expected=expected)
+            message = f"missing, expected {expected}" if expected else "missing, and required"
+            return Fault(message, job, key, expected=expected)
         found = _describe(error["input"], secret="env" in path or "defaults" in path[-1:])
         is_choice = error["type"] == "literal_error" and field and isinstance(error["input"], str)
         guess = (
             self.guess(error["input"], get_args(field.annotation)) if is_choice and field else None
         )
+        expected = expected or _expected_by_pydantic(error)
         return Fault(f"found {found}, expected {expected}", job, key, found, expected, guess)
+
+
+def _expected_by_pydantic(error: ErrorDetails) -> str:
+    """For a field that has no description. Its own words for these would name Python's types."""
+    if error["type"] in ("model_type", "model_attributes_type", "dict_type"):
+        return "an object"
+    rest = error["msg"].removeprefix("Input should be ")
+    return rest if rest != error["msg"] else f"another value ({rest})"
 
 
 def format_path(path: KeyPath) -> str:

@@ -1,0 +1,43 @@
+"""Whether the items that a group cites exist in the workers' results."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from okstra.contracts.convergence import Group
+from okstra.rules.text import quoted
+
+# Words that are joined by "-" or "_", or numbers by ".", are one identifier: F-7 is in neither
+# F-70, XF-7, F-7-a nor F-7.1. It is in "F-7.", "**F-7**" and "_F-7_".
+_JOINT = r"(?:-|_+|(?<=[0-9])\.(?=[0-9]))"
+_IDENTIFIER = re.compile(rf"[^\W_]+(?:{_JOINT}[^\W_]+)*")
+# A result may be JSON, whose "\nF-7" starts a line.
+_ESCAPED_SPACE = re.compile(r"\\[nrt]")
+
+
+def invented_links(groups: Iterable[Group], results: Mapping[str, str | None]) -> list[str]:
+    """A sentence for each cited item that its worker never wrote. No result is no evidence."""
+    texts = {worker: text for worker, text in results.items() if text is not None}
+    identifiers = {worker: _identifiers(text) for worker, text in texts.items()}
+    return [
+        f"{group.finding_id} cites {quoted(item_id)}, which is not in the result of {worker}"
+        for group in groups
+        for worker, item_id in _links(group)
+        if worker in texts and not _occurs(item_id, texts[worker], identifiers[worker])
+    ]
+
+
+def _links(group: Group) -> list[tuple[str, str]]:
+    discoveries = {(worker, found.item_id) for worker, found in group.discovered_by.items()}
+    return sorted(discoveries | {(item.worker, item.item_id) for item in group.source_items})
+
+
+def _identifiers(text: str) -> set[str]:
+    return set(_IDENTIFIER.findall(_ESCAPED_SPACE.sub(" ", text)))
+
+
+def _occurs(item_id: str, text: str, identifiers: set[str]) -> bool:
+    if _IDENTIFIER.fullmatch(item_id):
+        return item_id in identifiers
+    # An id such as "#3" or "pay.py:41" is rare enough to be searched for.
+    whole = rf"(?<![^\W_]){re.escape(item_id)}(?!{_JOINT}?[^\W_])"
+    return re.search(whole, text) is not None

@@ -1,0 +1,38 @@
+"""Counting the votes on one finding."""
+
+from dataclasses import dataclass
+
+from okstra.contracts.convergence import Classification, VotedFinding
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    supporters: list[str]
+    opponents: list[str]
+    has_counter_evidence: bool
+
+    def decision(self, *, adversarial: bool) -> Classification | None:
+        """The finding's class, or None while it stays queued."""
+        support, opposition = len(self.supporters), len(self.opponents)
+        if opposition == 0:
+            return "full-consensus" if support >= 2 else None
+        if opposition > support and support <= 1:
+            return "worker-unique"
+        if support > opposition and not (adversarial and self.has_counter_evidence):
+            return "partial-consensus"
+        return None
+
+    def final_class(self, *, adversarial: bool) -> Classification:
+        undecided: Classification = "contested" if self.opponents else "unverified"
+        return self.decision(adversarial=adversarial) or undecided
+
+
+def tally(finding: VotedFinding) -> Tally:
+    """Each worker counts once: by its latest valid vote, or else by having discovered it."""
+    latest = {vote.worker: vote for vote in finding.votes if vote.verdict != "verification-error"}
+    against = {worker: vote for worker, vote in latest.items() if vote.verdict == "disagree"}
+    return Tally(
+        supporters=sorted({*finding.discovered_by, *latest} - against.keys()),
+        opponents=sorted(against),
+        has_counter_evidence=any(v.disagree_basis == "counter-evidence" for v in against.values()),
+    )
