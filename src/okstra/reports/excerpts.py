@@ -1,0 +1,65 @@
+"""Cited code, and the code in a worker's prose, made ready to show."""
+
+import re
+import textwrap
+from typing import NamedTuple
+
+from okstra.contracts.report import CheckedCitation
+from okstra.rules.text import one_line, printable
+
+LONGEST_LINE = 240
+
+CODE_SPAN = re.compile(r"(?<!`)`([^`\n]+)`(?!`)")
+_FENCED = re.compile(r"^ {0,3}```[\w+-]*\n(.*?)\n {0,3}``` *$", re.DOTALL | re.MULTILINE)
+
+
+class CodeLine(NamedTuple):
+    number: int
+    text: str
+    is_cited: bool
+
+
+class Passage(NamedTuple):
+    text: str
+    is_code: bool
+
+
+def place(citation: CheckedCitation) -> str:
+    path = one_line(citation.path)
+    return f"{path}:{citation.line}" if citation.line else path
+
+
+def code_lines(citation: CheckedCitation) -> list[CodeLine]:
+    """Less the indentation that all lines share, and the blank lines at either end."""
+    if not citation.excerpt:
+        return []
+    shown = (printable(line).replace("\n", " ").expandtabs(4) for line in citation.excerpt.lines)
+    texts = textwrap.dedent("\n".join(shown)).split("\n")
+    lines = [
+        CodeLine(number, _shortened(text), is_cited=number == citation.line)
+        for number, text in enumerate(texts, citation.excerpt.first_line)
+    ]
+    filled = [index for index, line in enumerate(lines) if line.text or line.is_cited]
+    return lines[filled[0] : filled[-1] + 1] if filled else []
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= LONGEST_LINE else text[: LONGEST_LINE - 1] + "…"
+
+
+def cited_line(citation: CheckedCitation) -> str:
+    excerpt = citation.excerpt
+    if not (citation.verified and citation.line and excerpt):
+        return ""
+    index = citation.line - excerpt.first_line
+    return one_line(excerpt.lines[index], 120) if 0 <= index < len(excerpt.lines) else ""
+
+
+def passages(text: str) -> list[Passage]:
+    """Fenced code is kept apart from prose, because its indentation matters."""
+    parts = _FENCED.split(printable(text))
+    return [
+        Passage(part, is_code=True) if index % 2 else Passage(part.strip(), is_code=False)
+        for index, part in enumerate(parts)
+        if part.strip()
+    ]

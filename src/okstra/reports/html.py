@@ -1,0 +1,87 @@
+"""A report as one HTML file that needs no network and no JavaScript."""
+
+import base64
+import hashlib
+from functools import cache
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from okstra.contracts.findings import SEVERITIES
+from okstra.contracts.report import Report
+from okstra.reports import excerpts, outline, votes
+from okstra.reports.caveats import notices
+from okstra.reports.debrief import cost_rows, debrief
+from okstra.reports.links import Links, records, web_url
+from okstra.reports.phrases import Phrases
+from okstra.reports.timeline import Timeline
+from okstra.reports.words import Words
+from okstra.rules.text import printable
+
+TEMPLATES = Path(__file__).with_name("templates")
+
+
+def render_html(report: Report) -> str:
+    words = Words(report.meta.report_language)
+    style = (TEMPLATES / "report.css").read_text("utf-8")
+    page = _environment().get_template("report.html.j2")
+    return page.render(
+        report=report,
+        style=Markup(style),
+        policy=Markup(_policy(style)),
+        words=words,
+        phrases=Phrases(report, words),
+        links=Links(report.meta),
+        notices=notices(report, words),
+        debrief=debrief(report, words),
+        costs=cost_rows(report.debrief.cost, words),
+        sections=outline.sections(report),
+        tallies=outline.rule_tallies(report),
+        workers=votes.matrix_workers(report),
+        timeline=Timeline(report.execution_status),
+    )
+
+
+def _policy(style: str) -> str:
+    """Allows this one style sheet and nothing else, should escaping ever fail."""
+    digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
+    return f"default-src 'none'; style-src 'sha256-{digest}'; base-uri 'none'; form-action 'none'"
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(TEMPLATES),
+        autoescape=True,
+        finalize=_without_controls,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        optimized=False,  # Each template is compiled for one use, so folding constants only costs.
+    )
+    environment.filters.update(inline=_with_code_spans, number="{:,}".format)
+    environment.globals.update(
+        SEVERITIES=SEVERITIES,
+        MARKS=votes.MARKS,
+        cited_line=excerpts.cited_line,
+        code_lines=excerpts.code_lines,
+        passages=excerpts.passages,
+        place=excerpts.place,
+        main_citation=outline.main_citation,
+        matrix_rows=votes.matrix_rows,
+        records=records,
+        web_url=web_url,
+    )
+    return environment
+
+
+def _without_controls(value: object) -> object:
+    # Not `isinstance`: Markup is a str too, and was cleaned when it was made.
+    return printable(value) if type(value) is str and not value.isprintable() else value
+
+
+def _with_code_spans(text: str) -> Markup:
+    """Escaped first, so the only tags are these."""
+    return Markup(excerpts.CODE_SPAN.sub(r"<code>\1</code>", str(escape(printable(text)))))

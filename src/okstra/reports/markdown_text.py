@@ -1,0 +1,90 @@
+"""Untrusted text as Markdown that shows it and does nothing else.
+
+Only what could act as syntax is escaped, because many people read the file unrendered.
+"""
+
+import re
+from collections.abc import Iterable
+
+from okstra.reports.excerpts import passages
+from okstra.rules.text import printable
+
+_SYNTAX = re.compile(
+    r"""
+      (?P<code>(?<!`)`[^`<|]+`(?!`))    # Kept: it holds no tag, and cannot end a table's cell.
+    | (?P<mail>(?<=\S)@(?=[\w-]+\.\w))
+    | [\\`*\[\]<|~]
+    | (?<![^\W_])_ | _(?![^\W_])        # Inside a word, an underscore is only itself.
+    | &(?=\#?\w+;)
+    | :(?=//) | (?<=www)\.              # A bare address would become a link.
+    | ^[-+=>\#:] | \#$
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
+_BACKTICKS = re.compile("`+")
+
+
+def text(untrusted: str) -> str:
+    """One line, which is safe anywhere: in a heading, a list or a table's cell."""
+    return _LIST_NUMBER.sub(r"\1\\\2", _SYNTAX.sub(_disarmed, _flat(untrusted)))
+
+
+def _disarmed(match: re.Match[str]) -> str:
+    if match["mail"]:
+        return "@&NoBreak;"  # GitHub finds mail addresses after it has read the escapes.
+    return match["code"] or f"\\{match[0]}"
+
+
+def _flat(untrusted: str) -> str:
+    return " ".join(printable(untrusted).split())
+
+
+def code(untrusted: str) -> str:
+    """A code span. Not for a table's cell, which a `|` would end even here."""
+    content = _flat(untrusted) or " "
+    ticks = _ticks_beyond(content, at_least=1)
+    padding = " " if len(ticks) > 1 else ""
+    return f"{ticks}{padding}{content}{padding}{ticks}"
+
+
+def fenced(untrusted: str) -> str:
+    content = printable(untrusted)
+    fence = _ticks_beyond(content, at_least=3)
+    return f"{fence}\n{content}\n{fence}"
+
+
+def _ticks_beyond(content: str, at_least: int) -> str:
+    return "`" * max([at_least, *(len(run) + 1 for run in _BACKTICKS.findall(content))])
+
+
+def prose(untrusted: str) -> str:
+    """Paragraphs, with their line breaks and fenced code."""
+    return "\n\n".join(
+        fenced(passage.text) if passage.is_code else _paragraphs(passage.text)
+        for passage in passages(untrusted)
+    )
+
+
+def _paragraphs(untrusted: str) -> str:
+    paragraphs = re.split(r"\n\s*\n", untrusted)
+    return "\n\n".join("  \n".join(map(text, lines.split("\n"))) for lines in paragraphs)
+
+
+def link(label: str, address: str | None) -> str:
+    """Of a label that is Markdown already, and an address from `links`."""
+    return f"[{label}]({address})" if address else label
+
+
+def bullet(markdown: str) -> str:
+    first, *rest = markdown.split("\n")
+    return "\n".join([f"- {first}", *(f"  {line}" if line else "" for line in rest)])
+
+
+def bullets(items: Iterable[str]) -> str:
+    return "\n".join(map(bullet, items))
+
+
+def table(head: list[str], rows: Iterable[Iterable[str]]) -> str:
+    lines = [head, ["---"] * len(head), *rows]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)

@@ -1,0 +1,108 @@
+"""The findings as a reader meets them: by standing, with the repeats of a rule folded."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import get_args
+
+from okstra.contracts.findings import SEVERITIES, Severity
+from okstra.contracts.report import CheckedCitation, Finding, Report, Standing
+
+STANDINGS: tuple[Standing, ...] = get_args(Standing)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One finding in full, and in brief the others of its rule and standing."""
+
+    lead: Finding
+    repeats: list[Finding]
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [self.lead, *self.repeats]
+
+
+@dataclass(frozen=True)
+class Section:
+    standing: Standing
+    entries: list[Entry]
+    by_severity: Counter[Severity]
+
+    @property
+    def count(self) -> int:
+        return self.by_severity.total()
+
+
+@dataclass(frozen=True)
+class RuleTally:
+    rule: str
+    example: Finding
+    severity: Severity
+    count: int
+    confirmed: int
+    files: int
+
+
+def sections(report: Report) -> list[Section]:
+    """Only those that have findings."""
+    analysers = analysers_of(report)
+    return [
+        Section(standing, _fold(findings, analysers), Counter(f.severity for f in findings))
+        for standing in STANDINGS
+        if (findings := [f for f in report.findings if f.standing == standing])
+    ]
+
+
+def _fold(findings: list[Finding], analysers: set[str]) -> list[Entry]:
+    groups: dict[str | int, list[Finding]] = defaultdict(list)
+    for position, finding in enumerate(findings):
+        # A model's own evidence, or a reproduction, is worth an entry of its own.
+        routine = not finding.reproduction and all(
+            source.worker in analysers for source in finding.source_items
+        )
+        groups[finding.rule if routine and finding.rule else position].append(finding)
+    return [Entry(lead, sorted(repeats, key=_reading_order)) for lead, *repeats in groups.values()]
+
+
+def _reading_order(finding: Finding) -> tuple[int, str, int]:
+    citation = main_citation(finding)
+    path, line = (citation.path, citation.line or 0) if citation else ("", 0)
+    return SEVERITIES.index(finding.severity), path, line
+
+
+def rule_tallies(report: Report) -> list[RuleTally]:
+    """The worst rule first, and then the most frequent."""
+    by_rule: dict[str, list[Finding]] = defaultdict(list)
+    for finding in report.findings:
+        if finding.rule:
+            by_rule[finding.rule].append(finding)
+    tallies = [
+        RuleTally(
+            rule=rule,
+            example=findings[0],
+            severity=worst(findings),
+            count=len(findings),
+            confirmed=sum(finding.standing == "confirmed" for finding in findings),
+            files=len({citation.path for finding in findings for citation in finding.citations}),
+        )
+        for rule, findings in by_rule.items()
+    ]
+    return sorted(tallies, key=lambda tally: (SEVERITIES.index(tally.severity), -tally.count))
+
+
+def worst(findings: Iterable[Finding]) -> Severity:
+    return min((finding.severity for finding in findings), key=SEVERITIES.index)
+
+
+def analysers_of(report: Report) -> set[str]:
+    return {member.worker_id for member in report.roster if member.is_analyser}
+
+
+def main_citation(finding: Finding) -> CheckedCitation | None:
+    """The first that holds, or else the first."""
+    return min(finding.citations, key=lambda citation: not citation.verified, default=None)
+
+
+def is_outvoted(finding: Finding) -> bool:
+    return finding.standing in ("unsupported", "refuted")

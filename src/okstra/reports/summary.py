@@ -1,0 +1,67 @@
+"""The few lines that `okstra run` prints."""
+
+from okstra.contracts.report import Report
+from okstra.reports.caveats import notices
+from okstra.reports.debrief import debrief
+from okstra.reports.excerpts import place
+from okstra.reports.outline import Entry, is_outvoted, main_citation, sections
+from okstra.reports.phrases import Phrases
+from okstra.reports.words import Words
+from okstra.rules.text import one_line
+
+TOP_FINDINGS = 5
+FILES_NAMED = 3
+
+
+def terminal_summary(report: Report) -> str:
+    """Every line starts with okstra's own text, so a worker cannot forge one."""
+    words = Words(report.meta.report_language)
+    phrases = Phrases(report, words)
+    verdict = [f"{words('heading.verdict')}: {one_line(report.verdict_card.final_conclusion, 900)}"]
+    if baseline := phrases.baseline():
+        verdict.append(one_line(baseline))
+    measures = [
+        f"{label:<6} {one_line('; '.join(facts), 600)}"
+        for label, facts in debrief(report, words).items()
+    ]
+    blocks = (verdict, _caveats(report, words, phrases), _top(report, words, phrases), measures)
+    return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def _caveats(report: Report, words: Words, phrases: Phrases) -> list[str]:
+    lines = []
+    for notice in notices(report, words):
+        details = [*map(phrases.failure, notice.jobs), *notice.files[:FILES_NAMED]]
+        if len(notice.files) > FILES_NAMED:
+            details.append(words("finding.more", count=len(notice.files) - FILES_NAMED))
+        lines += [f"! {one_line(notice.text)}", *(f"  - {one_line(text)}" for text in details)]
+    return lines
+
+
+def _top(report: Report, words: Words, phrases: Phrases) -> list[str]:
+    entries = [entry for section in sections(report) for entry in section.entries]
+    top = [entry for entry in entries if not is_outvoted(entry.lead)][:TOP_FINDINGS]
+    if not top:
+        return []
+    lines = [line for entry in top for line in _entry(entry, words, phrases)]
+    if rest := len(report.findings) - sum(len(entry.findings) for entry in top):
+        lines.append(f"  {words('finding.rest', count=rest)}")
+    return [words("heading.top"), *lines]
+
+
+def _entry(entry: Entry, words: Words, phrases: Phrases) -> list[str]:
+    finding = entry.lead
+    citation = main_citation(finding)
+    where = place(citation) if citation else words("finding.no-place")
+    if entry.repeats:
+        where += " " + words("finding.more", count=len(entry.repeats))
+    facts = [
+        words(f"severity.{finding.severity}"),
+        words(f"standing.{finding.standing}"),
+        *phrases.tags(finding).values(),
+    ]
+    label = one_line(finding.finding_id)
+    return [
+        f"  {label}  {one_line(finding.summary, 160)}",
+        f"  {' ' * len(label)}  {', '.join(facts)} · {where}",
+    ]
