@@ -2,9 +2,9 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, JsonValue
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
-from okstra.contracts.base import FORMAT_VERSION, FormatVersion
+from okstra.contracts.base import FORMAT_VERSION, FormatVersion, Reason, Status
 from okstra.contracts.fields import EXPECTED_NAME, Count, UserModel, WorkerId
 
 Verdict = Literal["agree", "disagree", "supplement", "unverifiable"]
@@ -20,7 +20,19 @@ SkipReason = Literal[
 Text = Annotated[str, Field(pattern=r"\S", description="text that is not empty")]
 Worker = Annotated[WorkerId, Field(description=f"a worker's id: {EXPECTED_NAME}")]
 Rounds = Annotated[Count, Field(description="a whole number of rounds, such as 2")]
-_Settings = Annotated[dict[str, JsonValue], AfterValidator(lambda it: dict(sorted(it.items())))]
+
+
+def _known_status(status: str) -> str:
+    # A misspelt "completed" would otherwise void a worker's votes without a word.
+    if status not in (*Status, *Reason, "failed"):
+        raise ValueError("not an allowed value")
+    return status
+
+
+def _text_or_sorted_object(value: object) -> object:
+    if not isinstance(value, str | dict):
+        raise ValueError("not an allowed value")
+    return value if isinstance(value, str) else dict(sorted(value.items()))
 
 
 class ConvergenceConfig(UserModel):
@@ -42,8 +54,10 @@ class RosterEntry(UserModel):
 class EvidenceArtifact(UserModel):
     path: str
     sha256: str
-    command: str | list[str] = Field(default="", description="a command, as text or a list")
-    environment: str | _Settings = Field(default="", description="text, or an object")
+    command: str = ""
+    environment: Annotated[str | dict[str, JsonValue], BeforeValidator(_text_or_sorted_object)] = (
+        Field(default="", description="text, or an object")
+    )
 
 
 class Discovery(UserModel):
@@ -97,7 +111,9 @@ class Vote(UserModel):
 
 class DispatchResult(UserModel):
     worker: str
-    status: Text
+    status: Annotated[str, AfterValidator(_known_status)] = Field(
+        description='"completed", or how it failed, such as "error", "timeout" or "not-run"'
+    )
     """A worker's status. Any but "completed" makes all its votes errors."""
     duration_ms: Count | None = None
 

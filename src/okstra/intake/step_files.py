@@ -1,10 +1,14 @@
 """Reading the JSON files that a lead hands to a step."""
 
+import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from okstra.errors import BadInput, Fault
 from okstra.intake.validation import Faults, M, format_path
 from okstra.store import documents
+
+_GROUPS_OF_A_RUN = re.compile(r"convergence-groups-(?P<suffix>.+)\.json")
 
 
 def read_model(path: Path, model: type[M]) -> M:
@@ -15,3 +19,16 @@ def read_model(path: Path, model: type[M]) -> M:
     if faults or value is None:
         raise BadInput.listing(str(path), faults)
     return value
+
+
+def results_beside(groups_path: Path, workers: Iterable[str]) -> dict[str, str | None]:
+    """Each worker's result, if the groups file lies where a run keeps it."""
+    folder = groups_path.parent.resolve()
+    name = _GROUPS_OF_A_RUN.fullmatch(groups_path.name)
+    if name is None or folder.name != "state":
+        return {}
+    paths = {w: folder.parent / f"worker-results/{w}-{name['suffix']}.md" for w in workers}
+    return {
+        worker: path.read_text("utf-8", errors="replace") if path.is_file() else None
+        for worker, path in paths.items()
+    }

@@ -26,6 +26,12 @@ def invented_links(groups: Iterable[Group], results: Mapping[str, str | None]) -
     ]
 
 
+def identifiers_missing(item_ids: Iterable[str], text: str) -> list[str]:
+    """The ids that a group could not cite from `text`."""
+    identifiers = _identifiers(text)
+    return [item_id for item_id in item_ids if not _occurs(item_id, text, identifiers)]
+
+
 def _links(group: Group) -> list[tuple[str, str]]:
     discoveries = {(worker, found.item_id) for worker, found in group.discovered_by.items()}
     return sorted(discoveries | {(item.worker, item.item_id) for item in group.source_items})
