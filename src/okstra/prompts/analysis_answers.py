@@ -13,6 +13,8 @@ from okstra.rules.text import quoted
 JsonObject = dict[str, Any]
 
 MAX_FINDINGS = 5_000
+MAX_OBJECTS = 10_000
+"""At the top level of one answer. A flood of tiny ones would take seconds to parse."""
 MAX_CITATIONS = MAX_TICKETS = 50
 MAX_LABEL, MAX_SUMMARY, MAX_PATH, MAX_TEXT = 100, 1_000, 1_000, 10_000
 
@@ -65,7 +67,9 @@ def json_objects(text: str) -> list[JsonObject]:
 
     The parts of a broken object are not among them, nor is `{}`, which is common in prose.
     """
-    return [found for found in _scan(text) if isinstance(found, dict)]
+    return [
+        found for found in itertools.islice(_scan(text), MAX_OBJECTS) if isinstance(found, dict)
+    ]
 
 
 def is_placeholder(text: str) -> bool:
@@ -99,7 +103,7 @@ def _scan(text: str) -> Iterator[JsonObject | _Broken]:
     position, amid_debris = 0, False
     while opening := _OPENING.search(text, position):
         start = opening.start()
-        is_member = amid_debris and _MEMBER_FOLLOWS.search(text, max(position, start - 200), start)
+        is_member = amid_debris and _MEMBER_FOLLOWS.search(text, max(0, start - 200), start)
         end, position, closed = _extent(text, start)
         if not is_member:
             amid_debris = not closed
@@ -159,7 +163,9 @@ _DECODER = json.JSONDecoder(strict=False, object_pairs_hook=_without_rival_keys)
 
 
 def _the_answer(text: str) -> JsonObject:
-    scanned = list(_scan(text))
+    scanned = list(itertools.islice(_scan(text), MAX_OBJECTS))
+    if len(scanned) == MAX_OBJECTS:
+        raise InvalidAnswer("found thousands of JSON objects, expected exactly one")
     objects = [found for found in scanned if isinstance(found, dict)]
     broken = [found for found in scanned if isinstance(found, _Broken)]
     # Even beside a whole answer: the broken one may be its correction.

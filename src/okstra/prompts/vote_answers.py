@@ -13,6 +13,8 @@ from okstra.rules.text import quoted
 
 _Label = Literal["verdict", "basis", "explanation"]
 
+MAX_LINES = 200_000
+
 _VERDICTS: tuple[Verdict, ...] = ("agree", "disagree", "supplement", "unverifiable")
 _BASES: tuple[DisagreeBasis, ...] = ("counter-evidence", "burden-not-met")
 _NON_EXPLANATIONS = frozenset({"never empty", "n/a", "none", "null", "tbd", "todo"})
@@ -20,7 +22,7 @@ _NON_EXPLANATIONS = frozenset({"never empty", "n/a", "none", "null", "tbd", "tod
 # Repeats are possessive (`*+`), so that no answer can make a pattern backtrack.
 _MARKUP = r"[\s#*_`+•\[-]*+(?:\d{1,4}[.)]\s[\s*_`\[]*+)?"
 _LABELS = (
-    r"(?:(?P<verdict>verdict|판정)|(?P<basis>(?:disagree ?)?basis)"
+    r"(?:(?P<verdict>(?:final |revised |my )?verdict|판정)|(?P<basis>(?:disagree ?)?basis)"
     r"|(?P<explanation>explanation|reasoning|reason|rationale|설명))[*_` ]*+"
 )
 _CLOSING_BOLD = r"(?:[*_]++(?!\S))?"
@@ -45,13 +47,17 @@ class VoteReading:
 
 
 def read_votes(text: str, item_ids: Sequence[str]) -> VoteReading:
-    fields = _Splitter({item.casefold() for item in item_ids}).split(text)
+    lines = storable(text).lstrip("\ufeff").splitlines()
+    if len(lines) > MAX_LINES:
+        fault = f"the answer has more than {MAX_LINES:,} lines"
+        return VoteReading({}, [f"{item}: {fault}" for item in dict.fromkeys(item_ids)])
+    fields = _Splitter({item.casefold() for item in item_ids}).split(lines)
     reading = VoteReading({}, [])
     for item in dict.fromkeys(item_ids):
         try:
             reading.votes[item] = _vote(fields.get(item.casefold()))
-        except InvalidAnswer as fault:
-            reading.faults.append(f"{item}: {fault}")
+        except InvalidAnswer as error:
+            reading.faults.append(f"{item}: {error}")
     return reading
 
 
@@ -82,8 +88,7 @@ class _Splitter:
     fence: Literal["code", "wrapper"] | None = None
     """A fence holds either code that an explanation quotes, or the answer itself."""
 
-    def split(self, text: str) -> dict[str, list[_Field]]:
-        lines = storable(text).lstrip("\ufeff").splitlines()
+    def split(self, lines: list[str]) -> dict[str, list[_Field]]:
         for line, following in _with_next_text(lines):
             if fence := _FENCE.fullmatch(line):
                 self._cross_fence(line, following, names_language=bool(fence[1].strip()))
@@ -218,7 +223,9 @@ def _verdict(fields: list[_Field]) -> Verdict:
             *(_verdicts_among(_words(line)) for line in filter(_is_bare_verdict, each.lines))
         )
     if len(given) > 1:
-        raise InvalidAnswer(f"found different verdicts: {' and '.join(sorted(given)).upper()}")
+        raise InvalidAnswer(
+            f"found different verdicts: {' and '.join(sorted(map(str.upper, given)))}"
+        )
     return given.pop()
 
 

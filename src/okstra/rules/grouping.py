@@ -6,12 +6,11 @@ Cautious by design: a wrong merge fakes a consensus, while a missed one only cos
 import heapq
 import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cache
 from itertools import combinations
 
 from okstra.contracts.findings import Claim, ReportedFinding
-from okstra.rules import similarity
 from okstra.rules.similarity import (
     NEAR_LINES,
     Profile,
@@ -22,9 +21,9 @@ from okstra.rules.similarity import (
 )
 
 COMPARE_ALL_UP_TO = 64
-NEIGHBOURS = 12
+NEIGHBOURS = 10
 """How far a claim looks each way among those that share a key with it."""
-CANDIDATES = 24
+CANDIDATES = 16
 """A claim tries no further key once it has this many, which keeps the work linear."""
 
 
@@ -45,7 +44,12 @@ def same_defect(a: ReportedFinding, b: ReportedFinding) -> bool:
         and (lines_between(places_of(a), places_of(b)) or 0) > NEAR_LINES
     ):
         return False
-    return score(*profiles_of([a, b])) >= similarity.ENOUGH
+    return score(*profiles_of([a, b])) >= _enough(workers=2)
+
+
+def _enough(*, workers: int) -> float:
+    """The score that merges. With few workers, a group has few pairs to expose a fluke."""
+    return 0.1 + 0.1 / max(workers, 2)
 
 
 def _in_canonical_order(claims: Sequence[Claim]) -> list[Claim]:
@@ -67,9 +71,11 @@ def _link(workers: Sequence[str], profiles: Sequence[Profile]) -> list[list[int]
     def pair_score(i: int, j: int) -> float:
         return score(profiles[i], profiles[j])
 
+    enough = _enough(workers=len(set(workers)))
     group_of = [[index] for index in range(len(profiles))]
     pairs = ((i, j) for i, j in _candidate_pairs(profiles) if workers[i] != workers[j])
-    queue = [(-value, i, j) for i, j in pairs if (value := pair_score(i, j)) >= similarity.ENOUGH]
+    scored = ((score(profiles[i], profiles[j]), i, j) for i, j in pairs)
+    queue = [(-value, i, j) for value, i, j in scored if value >= enough]
     heapq.heapify(queue)
     while queue:
         promised, i, j = heapq.heappop(queue)
@@ -82,41 +88,50 @@ def _link(workers: Sequence[str], profiles: Sequence[Profile]) -> list[list[int]
             left += right
             for member in right:
                 group_of[member] = left
-        elif average >= similarity.ENOUGH:
+        elif average >= enough:
             # The groups have grown since this pair was queued. It waits its turn again.
             heapq.heappush(queue, (-average, i, j))
     return [group for index, group in enumerate(group_of) if index == min(group)]
 
 
 def _candidate_pairs(profiles: Sequence[Profile]) -> set[tuple[int, int]]:
-    """The pairs worth scoring: each claim with those that share its rarest keys."""
     if len(profiles) <= COMPARE_ALL_UP_TO:
         return set(combinations(range(len(profiles)), 2))
+    # A search for each kind of key, so that a crowded line cannot hide a match by text.
+    kinds = (_rule_keys, _place_keys, _text_keys)
+    return {pair for keys_of in kinds for pair in _neighbours(map(keys_of, profiles))}
 
-    holders: dict[Hashable, list[int]] = defaultdict(list)
-    seats: list[list[tuple[list[int], int]]] = [[] for _ in profiles]
-    for index, profile in enumerate(profiles):
-        for key in dict.fromkeys(_keys(profile)):
-            seats[index].append((holders[key], len(holders[key])))
-            holders[key].append(index)
 
-    pairs: set[tuple[int, int]] = set()
-    for index, own_seats in enumerate(seats):
+def _neighbours(keys_by_claim: Iterable[Iterable[Hashable]]) -> Iterator[tuple[int, int]]:
+    """Each claim, paired with the nearest of those that share its rarest keys."""
+    rows: dict[Hashable, list[int]] = defaultdict(list)
+    seats_by_claim = []
+    for index, keys in enumerate(keys_by_claim):
+        seats = [(rows[key], len(rows[key])) for key in dict.fromkeys(keys)]
+        for row, _ in seats:
+            row.append(index)
+        seats_by_claim.append(seats)
+
+    for index, seats in enumerate(seats_by_claim):
         found: set[int] = set()
-        for row, seat in sorted(own_seats, key=lambda pair: len(pair[0])):
+        for row, seat in sorted(seats, key=lambda pair: len(pair[0])):
             found.update(row[max(0, seat - NEIGHBOURS) : seat + NEIGHBOURS + 1])
             if len(found) > CANDIDATES:
                 break
-        pairs.update((min(index, other), max(index, other)) for other in found - {index})
-    return pairs
+        for other in found - {index}:
+            yield (index, other) if index < other else (other, index)
 
 
-def _keys(profile: Profile) -> Iterator[Hashable]:
-    for path, first, _ in profile.places:
-        # Two adjacent stretches, so that any two near lines have one in common.
-        yield path, first // NEAR_LINES
-        yield path, first // NEAR_LINES + 1
-        if profile.rule:
-            yield path, profile.rule
-    yield profile.wording.tokens
-    yield from profile.weights
+def _rule_keys(profile: Profile) -> Iterable[Hashable]:
+    return [(place.path, profile.rule) for place in profile.places if profile.rule]
+
+
+def _place_keys(profile: Profile) -> Iterable[Hashable]:
+    # Two adjacent stretches of lines each, so that any two near lines have one in common.
+    return [
+        (path, first // NEAR_LINES + step) for path, first, _ in profile.places for step in (0, 1)
+    ]
+
+
+def _text_keys(profile: Profile) -> Iterable[Hashable]:
+    return [profile.wording.tokens, *profile.weights]

@@ -6,26 +6,19 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from okstra.contracts.findings import ReportedFinding
-from okstra.rules.wording import (
-    LONGEST_SUMMARY,
-    Wording,
-    cosine,
-    differ_only_in_names,
-    read_wording,
-    terms_of,
-    weigh,
-)
+from okstra.rules.wording import LONGEST_SUMMARY, Wording, cosine, read_wording, terms_of, weigh
 
 APART = -math.inf
 """The score of two findings that may not share a group, whatever else joins them."""
 SAME_RULE = 2.0
 """Above any score by text."""
-ENOUGH = 0.15
 
 NEAR_LINES = 10
 """One worker cites a function's first line, and another the faulty line in its body."""
 PLACES_COMPARED = 8
-UNSHARED = 0.5
+OVERLAP_BONUS = 1.25
+"""Multiplies the score of text on the same lines, and shrinks with each line between."""
+OTHER_NAMES_PENALTY = 0.7
 
 
 class Place(NamedTuple):
@@ -74,7 +67,7 @@ def _profile(finding: ReportedFinding, wording: Wording, weights: dict[str, floa
 
 
 def score(a: Profile, b: Profile) -> float:
-    """`ENOUGH` or more for one defect, and the higher the surer."""
+    """`APART`, or from 0 up: the higher, the surer."""
     gap = None
     if a.places and b.places:
         gap = lines_between(a.places, b.places)
@@ -112,25 +105,57 @@ def _share_a_file(a: frozenset[str], b: frozenset[str]) -> bool:
 
 
 def _by_text(a: Profile, b: Profile, gap: float | None) -> float:
-    one, other = a.wording, b.wording
-    if differ_only_in_names(one, other):
-        return APART
-    nearness = 1.0 if gap is None else 1.25 - gap / (2 * NEAR_LINES)
+    one, other, overlap = a.wording, b.wording, gap == 0
+    nearness = 1.0 if gap is None else OVERLAP_BONUS - gap / (2 * NEAR_LINES)
     if one.tokens and one.tokens == other.tokens:
         return nearness
-
-    shared = a.weights.keys() & b.weights.keys()
-    # Naming the same code says where a defect is. Something else must say what it is.
-    said = shared & (one.plain_terms | other.plain_terms)
-    if len(shared) < 2 or not said - a.quoted_terms - b.quoted_terms:
+    if _differ_only_in_names(one, other, overlap=overlap):
+        return APART
+    if not overlap and _name_other_things(one, other):
+        if _say_the_same_of_other_code(one, other):
+            return APART
+        nearness *= OTHER_NAMES_PENALTY
+    if not _share_a_complaint(a, b, overlap=overlap):
         return 0.0
-    likeness = cosine(a.weights, b.weights) * nearness
-    if (
-        gap != 0
-        and one.names
-        and other.names
-        and one.names.isdisjoint(other.tokens)
-        and other.names.isdisjoint(one.tokens)
-    ):
-        return likeness * UNSHARED
-    return likeness
+    return cosine(a.weights, b.weights) * nearness
+
+
+def _differ_only_in_names(a: Wording, b: Wording, *, overlap: bool) -> bool:
+    """One sentence about two things, as in "`x` is unused" and "`y` is unused"."""
+    only_a, only_b = a.tokens - b.tokens, b.tokens - a.tokens
+    if overlap:
+        return bool(only_a and only_b) and only_a <= a.names and only_b <= b.names
+    return (
+        bool(only_a and only_b)
+        and only_a - a.names <= a.settings
+        and only_b - b.names <= b.settings
+    )
+
+
+def _name_other_things(a: Wording, b: Wording) -> bool:
+    return (
+        bool(a.names and b.names) and a.names.isdisjoint(b.tokens) and b.names.isdisjoint(a.tokens)
+    )
+
+
+def _say_the_same_of_other_code(a: Wording, b: Wording) -> bool:
+    """As in "`find_orders` leaks a cursor" and "a cursor is leaked by `find_users`"."""
+    if 2 * len(a.plain_terms & b.plain_terms) < len(a.plain_terms | b.plain_terms):
+        return False
+    return _names_only_strangers(a, b) and _names_only_strangers(b, a)
+
+
+def _names_only_strangers(one: Wording, to: Wording) -> bool:
+    """An identifier is no stranger to a summary that spells it out in words."""
+    return bool(one.identifiers) and not any(terms <= to.terms for terms in one.identifiers)
+
+
+def _share_a_complaint(a: Profile, b: Profile, *, overlap: bool) -> bool:
+    """Naming the same code says where a defect is. Some other word must say what it is."""
+    shared = a.wording.terms & b.wording.terms
+    if len(shared) < 2:
+        return False
+    if overlap and (a.rule or b.rule):
+        return True  # An analyser names only the construct that it objects to: `shell=True`.
+    prose = shared - a.quoted_terms - b.quoted_terms
+    return not (prose.isdisjoint(a.wording.plain_terms) and prose.isdisjoint(b.wording.plain_terms))

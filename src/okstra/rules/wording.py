@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 LONGEST_SUMMARY = 1_000
+NAME_WEIGHT = 0.6
+"""Of each part of an identifier. A long name is one fact, however many words it has."""
 
 _TOKEN = re.compile(r"`[^`]{1,80}`|\w++(?:[./]\w++|-\w++(?=[\w-]*+[./]\w))*+\(?", re.ASCII)
 _NAME = re.compile(r"\w++(?:[./-]\w++)*+")
@@ -19,6 +21,7 @@ _FILE = re.compile(
     r"(?:pyi?|[cm]?[jt]sx?|java|kt|scala|go|rs|rb|erb|php|cs|swift|c|cc|cpp|h|hpp|sh|sql|vue"
     r"|html|s?css|json|ya?ml|toml|xml|ini|cfg|md|tf)"
 )
+_AFTER_IN = re.compile(r"\bin (?:the )?(\w++)")
 _ENDING = re.compile(r"(?<=\w{3})(?:ations?|ions?|ing|ed|es|ly|(?<!s)s|e)$")
 
 _FILLER = """
@@ -40,8 +43,12 @@ class Wording:
     """Whole words and names, in lower case."""
     names: frozenset[str]
     """The tokens that pick something out: identifiers, numbers and files."""
+    identifiers: tuple[frozenset[str], ...]
+    """The terms of each name that is not a mere number."""
     files: frozenset[str]
-    terms: Counter[str]
+    settings: frozenset[str]
+    """The words after "in", which are often names that do not look it: "in login"."""
+    terms: frozenset[str]
     """Stems, with identifiers split into theirs."""
     plain_terms: frozenset[str]
     """The terms of the prose around the names: what is said, not what it is said about."""
@@ -50,7 +57,7 @@ class Wording:
 def read_wording(summary: str) -> Wording:
     summary = summary[:LONGEST_SUMMARY]
     plain = [pair for word in _OTHER_SCRIPT.findall(summary) for pair in _letter_pairs(word)]
-    tokens, names, files, in_names = set(plain), set[str](), set[str](), list[str]()
+    tokens, names, files, in_names = set(plain), set[str](), set[str](), list[frozenset[str]]()
     for token in _TOKEN.findall(summary):
         words = _NAME.findall(token)
         tokens.update(map(str.lower, words))
@@ -58,15 +65,17 @@ def read_wording(summary: str) -> Wording:
         files.update(named_files)
         if named_files or _LOOKS_LIKE_CODE.search(token):
             names.update(map(str.lower, words))
-            in_names += terms_of(token)
+            in_names.append(frozenset(terms_of(token)))
         else:
             plain += terms_of(token)
     return Wording(
-        frozenset(tokens),
-        frozenset(names),
-        frozenset(files),
-        Counter(plain + in_names),
-        frozenset(plain),
+        tokens=frozenset(tokens),
+        names=frozenset(names),
+        identifiers=tuple(terms for terms in in_names if not all(map(str.isdigit, terms))),
+        files=frozenset(files),
+        settings=frozenset(_AFTER_IN.findall(summary.lower())),
+        terms=frozenset(plain).union(*in_names),
+        plain_terms=frozenset(plain),
     )
 
 
@@ -85,26 +94,17 @@ def _letter_pairs(word: str) -> list[str]:
     return [word[index : index + 2].casefold() for index in range(max(1, len(word) - 1))]
 
 
-def differ_only_in_names(a: Wording, b: Wording) -> bool:
-    """One sentence about two things, as in "`x` is unused" and "`y` is unused"."""
-    only_a, only_b = a.tokens - b.tokens, b.tokens - a.tokens
-    return bool(only_a and only_b) and only_a <= a.names and only_b <= b.names
-
-
-SMOOTHING = 4
-"""Among a handful of findings a shared word is common by definition. This keeps it its weight."""
-
-
 def weigh(wordings: Sequence[Wording]) -> list[dict[str, float]]:
     """A unit vector for each wording, in which the terms that few others use count most."""
     users = Counter(term for wording in wordings for term in wording.terms)
-    rarity = {
-        term: math.log(1 + (len(wordings) + SMOOTHING) / (n + SMOOTHING))
-        for term, n in users.items()
-    }
+    # Smoothed, since among two or three findings a shared word is common by definition.
+    rarity = {term: math.log1p((len(wordings) + 1) / (n + 1)) for term, n in users.items()}
     vectors = []
     for wording in wordings:
-        weights = {term: rarity[term] * (1 + math.log(n)) for term, n in wording.terms.items()}
+        weights = {
+            term: rarity[term] * (1 if term in wording.plain_terms else NAME_WEIGHT)
+            for term in sorted(wording.terms)
+        }
         length = math.hypot(*weights.values())
         vectors.append({term: weight / length for term, weight in weights.items()})
     return vectors
