@@ -81,8 +81,9 @@ def _checked(report: Report, words: Words) -> list[str]:
         facts.append(
             words("proof.citations", held=proof.citations_held, total=proof.citations_checked)
         )
-    answered = sum(member.answered for member in roster)
-    facts.append(words("proof.answered", answered=answered, total=len(roster)))
+    names = [member.worker_id for member in roster if member.answered]
+    answered = words("proof.answered", answered=len(names), total=len(roster))
+    facts.append(f"{answered} ({', '.join(names)})" if names else answered)
     if proof.votes_counted:
         facts.append(words("proof.votes", count=proof.votes_counted))
     return facts

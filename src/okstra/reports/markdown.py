@@ -54,7 +54,8 @@ class _Document:
         yield from self.verdict()
         yield from self.overview()
         for section in self.sections:
-            yield f"## {self.words(f'standing.{section.standing}').capitalize()} ({section.count:,})"
+            name = self.words(f"standing.{section.standing}").capitalize()
+            yield f"## {name} ({section.count:,})"
             yield self.words(f"meaning.{section.standing}")
             for entry in section.entries:
                 yield from self.entry(entry)

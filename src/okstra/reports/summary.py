@@ -24,7 +24,7 @@ def terminal_summary(report: Report) -> str:
         f"{label:<6} {one_line('; '.join(facts), 600)}"
         for label, facts in debrief(report, words).items()
     ]
-    blocks = (verdict, _caveats(report, words, phrases), _top(report, words, phrases), measures)
+    blocks = (_caveats(report, words, phrases), verdict, _top(report, words, phrases), measures)
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
