@@ -24,6 +24,7 @@ def test_a_link_stays_inside_the_project(path, address):
     [
         ("https://example.org/a?b=1#c", "https://example.org/a?b=1#c"),
         ('http://example.org/)"<b>', "http://example.org/%29%22%3Cb%3E"),
+        ("https://example.org/%20%zz#a#b", "https://example.org/%20%25zz#a%23b"),
         ("javascript:alert(1)//https://example.org", None),
         ("https://example.org/\n# Heading", None),
         ("file:///etc/passwd", None),

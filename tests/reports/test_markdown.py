@@ -16,6 +16,7 @@ SYNTAX = [
     *"`|\\\n*_#>-=![]()<&: x",
     *("```", "\n```\n", "~~~", "\n\n", "\n# ", "\n---\n", "\n1. ", "    ", "\t", "&lt;", "`x`"),
     *("<script>", "<!--", "[a](https://evil.example)", "![a](b)", "<https://evil.example>"),
+    *("``", "``x``"),
     *("\n[a]: https://evil.example\n", "\n| a |\n| - |\n"),
 ]
 hostile = st.lists(st.sampled_from(SYNTAX), max_size=12).map("".join)
@@ -62,6 +63,7 @@ def test_a_table_cell_shows_all_that_was_said(text):
     [
         ("`shell=True` in run_job() is bad!", "`shell=True` in run_job() is bad!"),
         ("see https://a.example, www.b.example", r"see https\://a.example, www\.b.example"),
+        ("``Markup`` of `<b>`", r"``Markup`` of \`\<b>\`"),
         ("mail a@b.example", "mail a@&NoBreak;b.example"),
     ],
 )

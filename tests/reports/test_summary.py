@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from okstra.reports.conclusion import conclude
 from okstra.reports.summary import terminal_summary
-from tests.reports.samples import citation, eventful, finding, noisy, priced, report, saying
+from tests.reports.samples import citation, eventful, finding, member, noisy, priced, report, saying
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_a_large_run_prints_five_entries_and_counts_the_rest():
     ("models", "totals", "line"),
     [
         ([], {}, "unknown"),
-        ([priced("ruff", "free", 0)], {"total_usd": 0}, "free: no model was used"),
+        ([priced("ruff", "free", 0)], {"total_usd": 0}, "free; no model was used"),
         (
             [priced("ruff", "free", 0), priced("codex", "unknown")],
             {"total_usd": 0},
@@ -89,3 +89,12 @@ def test_the_summary_does_not_pay_for_the_template_engine():
     code = "import sys, okstra.reports.summary, okstra.reports.conclusion; print(*sys.modules)"
 
     assert "jinja2" not in subprocess.check_output([sys.executable, "-c", code], text=True).split()
+
+
+def test_files_that_no_analyser_could_parse_are_listed_once():
+    roster = [member(name, "bandit", unparsed_files=["old.py"]) for name in ("ruff", "bandit")]
+
+    text = terminal_summary(report(roster=roster))
+
+    assert "ruff-worker, bandit-worker could not parse 1 file" in text
+    assert text.count("old.py") == 1

@@ -15,12 +15,20 @@ class Notice:
 
 
 def notices(report: Report, words: Words) -> list[Notice]:
-    unparsed = [
-        Notice(words("caveat.unparsed", worker=member.worker_id, count=len(files)), files=files)
-        for member in report.roster
-        if (files := member.unparsed_files)
+    caveats = [_notice(caveat, report, words) for caveat in report.verdict_card.caveats]
+    return caveats + _unparsed(report, words)
+
+
+def _unparsed(report: Report, words: Words) -> list[Notice]:
+    """Analysers tend to fail on the same files, which are then listed once."""
+    by_files: dict[tuple[str, ...], list[str]] = {}
+    for member in report.roster:
+        if member.unparsed_files:
+            by_files.setdefault(tuple(member.unparsed_files), []).append(member.worker_id)
+    return [
+        Notice(words("caveat.unparsed", workers=", ".join(names), count=len(files)), files=[*files])
+        for files, names in by_files.items()
     ]
-    return [*(_notice(caveat, report, words) for caveat in report.verdict_card.caveats), *unparsed]
 
 
 def _notice(caveat: Caveat, report: Report, words: Words) -> Notice:

@@ -47,7 +47,7 @@ def _speed(speed: Speed, words: Words) -> list[str]:
 
 def _cost(cost: Cost, words: Words) -> list[str]:
     if {model.basis for model in cost.models} == {"free"}:
-        return [words("cost.no-model")]
+        return [words("cost.free"), words("cost.no-model")]
     facts = [_total(cost, words)]
     if cost.total_tokens is not None:
         facts.append(words("cost.tokens", count=cost.total_tokens))

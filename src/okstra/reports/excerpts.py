@@ -9,7 +9,6 @@ from okstra.rules.text import one_line, printable
 
 LONGEST_LINE = 240
 
-CODE_SPAN = re.compile(r"(?<!`)`([^`\n]+)`(?!`)")
 _FENCED = re.compile(r"^ {0,3}```[\w+-]*\n(.*?)\n {0,3}``` *$", re.DOTALL | re.MULTILINE)
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from functools import cache
 from pathlib import Path
 
@@ -20,6 +21,8 @@ from okstra.reports.words import Words
 from okstra.rules.text import printable
 
 TEMPLATES = Path(__file__).with_name("templates")
+
+_CODE_SPAN = re.compile(r"(?<!`)(``?)([^`\n]+)\1(?!`)")
 
 
 def render_html(report: Report) -> str:
@@ -84,4 +87,4 @@ def _without_controls(value: object) -> object:
 
 def _with_code_spans(text: str) -> Markup:
     """Escaped first, so the only tags are these."""
-    return Markup(excerpts.CODE_SPAN.sub(r"<code>\1</code>", str(escape(printable(text)))))
+    return Markup(_CODE_SPAN.sub(r"<code>\2</code>", str(escape(printable(text)))))

@@ -8,12 +8,15 @@ from okstra.contracts.base import Status
 from okstra.contracts.report import CheckedCitation, Execution, Meta
 
 _WEB_ADDRESS = re.compile(r"https?://[a-z0-9.-]+(:\d+)?([/?#][!-~]*)?", re.IGNORECASE | re.ASCII)
+_STRAY_PERCENT = re.compile("%(?![0-9A-Fa-f]{2})")
 
 
 def web_url(url: str | None) -> str | None:
     if not url or not _WEB_ADDRESS.fullmatch(url):
         return None
-    return quote(url, safe="/:?#&=%+,;@")
+    # SARIF asks for a valid URI, which has one fragment and no stray percent sign.
+    parts = _STRAY_PERCENT.sub("%25", url).split("#", 1)
+    return "#".join(quote(part, safe="/:?&=%+,;@") for part in parts)
 
 
 def project_uri(path: str) -> str | None:

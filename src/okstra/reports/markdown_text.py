@@ -11,7 +11,8 @@ from okstra.rules.text import printable
 
 _SYNTAX = re.compile(
     r"""
-      (?P<code>(?<!`)`[^`<|]+`(?!`))    # Kept: it holds no tag, and cannot end a table's cell.
+      # A code span is kept if it holds no tag, and cannot end a table's cell.
+      (?P<code>(?<!`)(?P<ticks>``?)[^`<|]+(?P=ticks)(?!`))
     | (?P<mail>(?<=\S)@(?=[\w-]+\.\w))
     | [\\`*\[\]<|~]
     | (?<![^\W_])_ | _(?![^\W_])        # Inside a word, an underscore is only itself.

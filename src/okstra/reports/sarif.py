@@ -84,7 +84,7 @@ def _rules(report: Report, words: Words) -> list[Json]:
     rules: list[Json] = [
         {
             "id": rule,
-            "shortDescription": _message(found[0].summary if found[0].rule else found[0].category),
+            "shortDescription": _message(_description(rule, found)),
             "helpUri": next(filter(None, (web_url(finding.help_url) for finding in found)), None),
             "defaultConfiguration": {"level": _LEVELS[worst(found)]},
         }
@@ -93,6 +93,12 @@ def _rules(report: Report, words: Words) -> list[Json]:
     if report.gone_findings and GONE_RULE not in by_rule:
         rules.append({"id": GONE_RULE, "shortDescription": _message(words("heading.gone"))})
     return rules
+
+
+def _description(rule: str, findings: list[Finding]) -> str:
+    """Viewers put it over every result of the rule, so it must be true of them all."""
+    first, *others = dict.fromkeys(finding.summary for finding in findings)
+    return rule if others else first
 
 
 def _invocation(report: Report, words: Words) -> Json:
