@@ -5,11 +5,19 @@ import platform
 import shutil
 
 import click
+import grouping
 import memory
+import question
 import throughput
 import waiting
 
-BENCHMARKS = {"throughput": throughput.run, "waiting": waiting.run, "memory": memory.run}
+BENCHMARKS = {
+    "throughput": throughput.run,
+    "waiting": waiting.run,
+    "memory": memory.run,
+    "question": question.run,
+    "grouping": grouping.run,
+}
 
 
 @click.command()

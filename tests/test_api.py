@@ -9,7 +9,7 @@ from tests.support import held, is_alive
 
 def test_every_public_name_exists():
     assert all(getattr(okstra, name) for name in okstra.__all__)
-    assert not hasattr(okstra, "batch_checker")
+    assert not hasattr(okstra, "take_in")
 
 
 async def test_dispatch_returns_the_rows(project):

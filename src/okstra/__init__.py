@@ -3,6 +3,8 @@
 The names in `__all__` are the public Python API. Every other module is internal.
 """
 
+from okstra.version import VERSION
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from okstra.api import (
@@ -24,7 +26,7 @@ if TYPE_CHECKING:
         submit,
     )
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = [
     "BadInput",
     "Batch",

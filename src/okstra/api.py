@@ -1,31 +1,30 @@
 """The Python API. The command line is built on it."""
 
 import os
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Self
 
 import anyio
 from anyio.abc import ObjectReceiveStream
 
 from okstra.backends.tmux import Pane, Tmux
-from okstra.contracts.base import Status
+from okstra.contracts.base import RunStatus, Status
 from okstra.contracts.events import Event
 from okstra.contracts.jobs import BackendName, Batch, Budget, Job, JobDefaults
 from okstra.contracts.rows import Snapshot, Usage, WorkerRow
 from okstra.errors import BadInput, OkstraError, RunHalted
-from okstra.intake.planning import CheckedBatch, Overrides, check_batch
+from okstra.intake.batches import Jobs, take_in
+from okstra.intake.planning import Overrides
 from okstra.observe.changes import POLL_SECONDS
 from okstra.observe.events import EventStream
-from okstra.rules.state import RunState
-from okstra.store import documents, files
+from okstra.store import files
 from okstra.store.journal import Journal
 from okstra.store.layout import RunLayout
 from okstra.store.project import find_project_root, find_run
 from okstra.store.projection import snapshot
 from okstra.supervisor import admission, cancel
+from okstra.supervisor.context import RunContext
 from okstra.supervisor.detach import run_detached
 from okstra.supervisor.run import supervise
 
@@ -49,8 +48,6 @@ __all__ = [
 ]
 
 StrPath = str | os.PathLike[str]
-Jobs = Batch | Sequence[Job] | StrPath
-"""A batch, its jobs alone, or the path of a jobs file ("-" is standard input)."""
 
 
 class Run:
@@ -88,8 +85,10 @@ class Run:
 
     @property
     def succeeded(self) -> bool:
-        """Whether every job has completed. For a batch added to a run, only its own jobs count."""
-        batches = self._journal.state.batches
+        """Whether the command would exit 0. For a batch added to a run, only its own jobs count."""
+        batches, workflow = self._journal.state.batches, self._journal.state.workflow
+        if workflow and not self._ticket.batch:
+            return workflow.outcome is RunStatus.COMPLETED
         own = [batches[self._ticket.batch - 1]] if self._ticket.batch else batches
         return all(batch.counts[Status.COMPLETED] == len(batch.jobs) for batch in own)
 
@@ -129,7 +128,7 @@ class Run:
         ticket, journal = self._ticket, self._journal
         if ownership := ticket.ownership:
             ticket.ownership = None
-            await supervise(journal, ownership, self._lead, on_ready)
+            await supervise(journal, ownership, self._lead, _conduct, on_ready)
             return
         while journal.observe()[1]:
             state = journal.state
@@ -167,11 +166,10 @@ def submit(
 
     Raises `BadInput` with every fault of a bad batch, and then nothing has been written.
     """
-    root = find_project_root(project_root)
-    into = None if run is None else find_run(root, run)
-    root = into.root if into else root
-    check = batch_checker(jobs, root, Overrides(concurrency, backend, keep_panes))
-    return Run(admission.admit_batch(root, check, into, request_id))
+    intake = take_in(
+        jobs, find_project_root(project_root), run, Overrides(concurrency, backend, keep_panes)
+    )
+    return Run(admission.admit_batch(intake.root, intake.check, intake.into, request_id))
 
 
 async def dispatch(
@@ -203,19 +201,7 @@ def open_run(run: str | None = None, *, project_root: StrPath | None = None) -> 
     return Run(admission.Ticket(Journal(find_run(find_project_root(project_root), run))))
 
 
-def batch_checker(
-    jobs: Jobs, root: Path, overrides: Overrides
-) -> Callable[[RunState], CheckedBatch]:
-    if isinstance(jobs, str | os.PathLike):
-        source = "standard input" if jobs == "-" else os.fspath(jobs)
-        text = (
-            documents.read_stream(sys.stdin.buffer, source)
-            if jobs == "-"
-            else documents.read_file(Path(jobs))
-        )
-        document = documents.parse(text, source)
-    else:
-        source = "the batch"
-        batch = jobs if isinstance(jobs, Batch) else Batch.model_construct(jobs=list(jobs))
-        document = documents.Document(batch.model_dump(exclude_unset=True))
-    return lambda state: check_batch(document, source, root, state, overrides)
+async def _conduct(run: RunContext) -> None:
+    from okstra.workflows.conduct import conduct  # A plain batch does without all of that.
+
+    await conduct(run)

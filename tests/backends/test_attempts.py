@@ -186,3 +186,12 @@ def test_workers_start_with_default_signals_and_only_three_descriptors(project):
 
     assert project.read(done.rows["pipe"]["logPath"]) == "y\n"
     assert len(project.read(done.rows["fds"]["logPath"]).split()) <= 5  # `ls` opens its own.
+
+
+def test_the_worker_gets_the_dispatchers_umask(project, backend):
+    if backend == "tmux-pane":
+        project.tmux("new-session", "-d", "sleep 600")
+
+    done = project.okstra(*project.dispatch_arguments([job("w", "umask")]), umask=0o057)
+
+    assert project.read(done.rows["w"]["logPath"]) == "0057\n"

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from okstra.api import batch_checker
 from okstra.contracts.fields import EXPECTED_COMMAND
 from okstra.contracts.jobs import Batch, Job
 from okstra.errors import BadInput
+from okstra.intake.batches import take_in
 from okstra.intake.planning import Overrides, check_batch
 from okstra.rules.state import RunState
 from okstra.store.documents import MAX_BYTES, parse
@@ -32,7 +32,7 @@ timeoutSeconds = "5"
 def check(project, content, name="jobs.json"):
     path = project.root / name
     path.write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())
-    return batch_checker(path, project.root, Overrides())(RunState())
+    return take_in(path, project.root, None, Overrides()).check(RunState())
 
 
 def faults(project, content, name="jobs.json"):
@@ -142,7 +142,7 @@ def test_bad_files_name_their_cause(project, content, complaint):
 
 def test_an_endless_input_is_refused_at_the_limit(project):
     with pytest.raises(BadInput, match=f"limit of {MAX_BYTES // 2**20} MiB"):
-        batch_checker("/dev/zero", project.root, Overrides())
+        take_in("/dev/zero", project.root, None, Overrides())
 
 
 def test_a_long_chain_and_its_cycle_need_no_recursion(project):
@@ -220,3 +220,13 @@ def test_any_json_is_planned_or_refused_in_words(options, jobs):
 
     assert outcome.encode()
     assert "expected None" not in outcome
+
+
+@pytest.mark.parametrize(
+    ("name", "complaint"),
+    [("logs/events-t-001.jsonl", "its own files"), ("worker-results/a-t-001.md", 'job "a" also')],
+)
+def test_a_result_cannot_overwrite_a_file_of_the_run(project, name, complaint):
+    jobs = [job("a", "true"), job("b", "true", resultPath=f".okstra/tasks/k/runs/t/{name}")]
+
+    assert complaint in faults(project, jobs)[0]

@@ -84,6 +84,8 @@ def beat(age):
         (BEATING | {"status": "completed"}, 10, {}, "failed"),
         (BEATING | {"status": "error"}, 10, {}, "failed"),
         (BEATING | {"status": "queued", "startedAt": None}, 0, {}, "queued"),
+        (BEATING | {"status": "queued", "startedAt": None}, 0, {"out.md": ("x", 99)}, "queued"),
+        (BEATING | {"status": "running"}, 10, {}, "live"),
     ],
 )
 def test_verdicts(project, row, age, present, state):
@@ -108,6 +110,7 @@ def test_verdicts(project, row, age, present, state):
         ),
         ({"livenessMode": "wrapper-status", "auditSidecarPath": "a"}, "promptPath is missing"),
         (BEATING | {"startedAt": None, "started": "x"}, 'startedAt is missing.*"started"'),
+        (BEATING | {"status": "eror"}, 'did you mean "error"'),
         (BEATING | {"startedAt": "noon"}, 'startedAt: found "noon"'),
         (BEATING | {"workerId": "ww"}, 'unknown worker.*Did you mean "ww"'),
     ],
@@ -195,3 +198,20 @@ def test_a_failure_or_a_dead_supervisor_ends_the_wait(project):
     done = project.finish(waiter)
     assert (done.code, done.states) == (1, {"w": "stalled"})
     assert "okstra resume" in done.json["probes"][0]["reason"]
+
+
+def test_a_file_that_is_not_there_yet_hides_no_failure_elsewhere(project):
+    failed = write_team(project, BEATING | {"status": "error"})
+
+    done = project.okstra(
+        "worker-liveness",
+        "--wait",
+        "--team-state",
+        "later.json",
+        "--worker",
+        "b",
+        "--team-state",
+        failed,
+    )
+
+    assert (done.code, done.states) == (1, {"b": "queued", "w": "failed"})

@@ -49,7 +49,10 @@ def test_a_running_job_is_cancelled_only_once_it_has_ended_and_is_not_retried(ru
     assert run.state.jobs["running"].status is Status.CANCELLED
     assert run.state.status(owned=False) == "cancelled"
     assert jobs_to_requeue(run.state, retry_failed=False) == []
-    assert jobs_to_requeue(run.state, retry_failed=True) == ["running", "queued"]
+    assert [job.id for job in jobs_to_requeue(run.state, retry_failed=True)] == [
+        "running",
+        "queued",
+    ]
 
 
 def test_a_new_supervisor_queues_again_what_was_cut_short_at_no_cost_in_retries(run):

@@ -18,7 +18,7 @@ class Round(FoldedRun):
     def __init__(self, jobs, **batch):
         super().__init__(jobs, **batch)
         [batch] = self.state.batches
-        self.scheduler = RoundScheduler(self.state, batch, batch.jobs, Counter())
+        self.scheduler = RoundScheduler(self.state, batch, 1, Counter())
 
     def advance(self):
         started = []

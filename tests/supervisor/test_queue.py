@@ -4,7 +4,7 @@ import json
 
 import psutil
 
-from tests.support import held, is_alive, job, wait_until
+from tests.support import agent, held, is_alive, job, wait_until
 
 
 def logged(name, **keys):
@@ -173,3 +173,81 @@ def test_team_state_follows_the_journal(project):
         return [row["status"] for row in json.loads(project.read(path))["workers"]]
 
     assert wait_until(lambda: statuses() == ["in-progress", "completed"])
+
+
+def test_cancel_does_not_sit_out_a_pause(project):
+    project.define_providers(limited="echo 'rate limit, try again in 20 minutes' >&2; exit 1")
+    project.dispatch([agent("a", "limited"), logged("next", round=2)], "--detach")
+    wait_until(lambda: project.events("provider.paused"))
+
+    project.okstra("cancel", "--worker", "a")
+
+    assert project.okstra("wait", "--timeout", 20, "--json").endings["next"] == ("completed", None)
+
+
+def test_work_for_a_supervisor_that_is_stopping_gets_a_new_one(project):
+    stubborn = job("w", f"[ $OKSTRA_ATTEMPT = 2 ] || {{ trap '' TERM; {held('w')}; }}")
+    run = project.dispatch([stubborn], "--detach").json
+    project.process("w")
+    psutil.Process(run["supervisorPid"]).terminate()
+    wait_until(lambda: project.events("supervisor.stopping"))
+
+    assert project.dispatch([logged("more")], "--run", run["runId"], "--detach").code == 0
+
+    assert project.okstra("wait").code == 0
+
+
+def test_resume_queues_jobs_again_in_a_live_run(project):
+    jobs = [
+        job("flaky", "test -e fixed"),
+        job("w", held("w"), round=2),
+        logged("late", round=3, dependsOn=["flaky"]),
+    ]
+    project.dispatch(jobs, "--detach")
+    project.process("w")
+    project.write("fixed", "")
+
+    project.okstra("resume", "--retry-failed", "--detach")
+
+    wait_until(lambda: project.status().rows["flaky"]["status"] == "completed")
+    project.release("w")
+    assert project.okstra("wait").code == 0
+
+
+def test_a_supervisor_that_was_suspended_does_not_blame_its_workers(project):
+    chatty = job(
+        "w",
+        "echo $$ > w.pid; for i in $(seq 50); do echo $i; echo $i > at; sleep 0.1; done",
+        idleTimeoutSeconds=2,
+    )
+    supervisor = psutil.Process(project.dispatch([chatty], "--detach").json["supervisorPid"])
+    project.process("w")
+
+    supervisor.suspend()
+    wait_until(lambda: int(project.read("at") or 0) > 35)
+    supervisor.resume()
+
+    assert project.okstra("wait").code == 0
+
+
+def test_deleting_a_run_ends_its_workers(project):
+    dispatch = project.start_dispatch([job("w", held("w"))])
+    worker = project.process("w")
+
+    project.journal.unlink()
+
+    done = project.finish(dispatch)
+    assert (done.code, "was deleted" in done.stderr, is_alive(worker)) == (1, True, False)
+
+
+def test_an_answer_respects_the_users_link_and_file_mode(project):
+    project.define_providers(mine="echo answer")
+    project.write("real.md", "old").chmod(0o600)
+    (project.root / "link.md").symlink_to("real.md")
+
+    project.dispatch([agent("w", "mine", resultPath="link.md")])
+
+    assert (project.read("real.md"), (project.root / "real.md").stat().st_mode & 0o777) == (
+        "answer\n",
+        0o600,
+    )

@@ -75,6 +75,8 @@ class PaneBackend:
     ) -> None:
         self._layout, self._announce = layout, announce
         self._panes = PaneLayout(tmux, lead)
+        os.umask(umask := os.umask(0o077))  # The only way to read it.
+        self._umask = umask
         self._turn = anyio.CapacityLimiter(1)
         self._anchoring = anyio.Lock()
         self._own_anchors: list[_Seat] = []
@@ -106,7 +108,9 @@ class PaneBackend:
         with self._listening() as (listener, argv):
             pane = await self._in_turn(self._panes.open_pane, argv, placement.title, tags)
             seat = await self._connect(listener, pane)
-        await seat.link.send(launch._replace(relay=True, own_variables=("TMUX", "TMUX_PANE")))
+        await seat.link.send(
+            launch._replace(relay=True, umask=self._umask, own_variables=("TMUX", "TMUX_PANE"))
+        )
 
         async def on_start(pid: int) -> None:
             with anyio.CancelScope(shield=True):  # Or the report in hand would be lost.
@@ -151,7 +155,9 @@ class PaneBackend:
         """A private socket for one pane. The job and its secrets go this way, not in argv."""
         # In /tmp, like tmux's own socket, since a socket's path holds only about 100 bytes.
         with (
-            tempfile.TemporaryDirectory(prefix="okstra-", dir="/tmp") as folder,
+            tempfile.TemporaryDirectory(
+                prefix="okstra-", dir="/tmp", ignore_cleanup_errors=True
+            ) as folder,
             socket.socket(socket.AF_UNIX) as listener,
         ):
             listener.bind(f"{folder}/slot")

@@ -31,7 +31,6 @@ class PaneLayout:
         commands = (
             ["new-session", "-d", "-s", name, "-x", "200", "-y", "50", *PRINT_PANE, *argv],
             ["set-option", "-t", f"={name}:", "destroy-unattached", "off"],
-            ["set-option", "-p", "-t", f"={name}:", "remain-on-exit", "off"],
         )
         try:
             self._anchor = self._tmux.create(*commands)
@@ -41,7 +40,7 @@ class PaneLayout:
 
     def open_pane(self, argv: Sequence[str], title: str, tags: dict[str, str]) -> Pane:
         pane = self._make_room(argv)
-        options = {**tags, TOKEN_OPTION: self._token, "remain-on-exit": "off"}
+        options = {**tags, TOKEN_OPTION: self._token}
         try:
             self._tmux.run(
                 *(["set-option", "-p", "-t", pane.id, *option] for option in options.items()),

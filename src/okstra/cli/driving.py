@@ -5,7 +5,7 @@ import anyio
 from okstra.api import Run, RunHalted
 from okstra.cli import terminal
 from okstra.cli.views.progress import Progress
-from okstra.cli.views.summary import print_snapshot
+from okstra.cli.views.summary import print_outcome
 from okstra.contracts.base import RunStatus
 from okstra.supervisor.interrupts import run_until_interrupted
 
@@ -30,9 +30,9 @@ def _attend(run: Run, progress: Progress, *, as_json: bool) -> int:
         halt = str(error)
         progress.remark(halt)
     snapshot = run.snapshot()
-    if halt:
-        snapshot.message = halt
-    print_snapshot(snapshot, as_json=as_json, with_message=not halt)
+    if halt:  # A person has just been told.
+        snapshot.message = halt if as_json else None
+    print_outcome(snapshot, as_json=as_json)
     return 128 + signum if signum else int(bool(halt) or not run.succeeded)
 
 
@@ -56,7 +56,7 @@ def _detach(run: Run, progress: Progress, *, as_json: bool) -> int:
     if snapshot.attach_command:
         progress.remark(f"watch the panes with: {snapshot.attach_command}")
     if as_json or snapshot.status is not RunStatus.IN_PROGRESS:
-        print_snapshot(snapshot, as_json=as_json)
+        print_outcome(snapshot, as_json=as_json)
     else:
         terminal.emit(
             f"{run.id} runs in the background\n"

@@ -9,11 +9,13 @@ from typing import NoReturn
 
 import click
 
-from okstra import __version__
 from okstra.cli import options, terminal
 from okstra.errors import BadInput, OkstraError, describe_os_error
+from okstra.version import VERSION
 
 _COMMANDS = (
+    "run",
+    "review",
     "dispatch",
     "wait",
     "resume",
@@ -23,6 +25,10 @@ _COMMANDS = (
     "worker-liveness",
     "worker",
     "error-log",
+    "agent-prompt",
+    "convergence",
+    "render-final-report",
+    "validate-run",
 )
 _ALIASES = {"worker-dispatch": "dispatch"}
 _WAITERS = ("wait", "worker-liveness")
@@ -45,7 +51,7 @@ class _LazyGroup(click.Group):
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(__version__, message="okstra %(version)s")
+@click.version_option(VERSION, message="okstra %(version)s")
 @options.project_root
 @options.log_format
 def okstra(**_: object) -> None:
@@ -59,6 +65,7 @@ def okstra(**_: object) -> None:
 def main() -> NoReturn:
     gc.set_threshold(50_000)  # Most of what we allocate lives on, so collecting often is waste.
     terminal.fill_closed_descriptors()
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If ignored, we could not wait for a child.
     for signum in (signal.SIGINT, signal.SIGTERM):
         signal.signal(signum, _exit_on_signal)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:

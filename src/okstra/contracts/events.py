@@ -1,7 +1,7 @@
 """The journal's events. Every change to a run is one of these."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -15,8 +15,9 @@ from okstra.contracts.base import (
     Status,
     Timestamp,
 )
+from okstra.contracts.inquiry import Inquiry
 from okstra.contracts.jobs import Budget
-from okstra.contracts.plan import PlannedBatch, PlannedJob
+from okstra.contracts.plan import PlannedBatch, PlannedJob, StepKey
 from okstra.contracts.rows import Usage
 
 
@@ -53,6 +54,13 @@ class SupervisorStarted(Event):
     pid: int
 
 
+class SupervisorStopping(Event):
+    """It was interrupted, and takes no more work. Whoever has some waits, and then takes over."""
+
+    event: Literal["supervisor.stopping"] = "supervisor.stopping"
+    level: Level = "warning"
+
+
 class SupervisorEnded(Event):
     event: Literal["supervisor.ended"] = "supervisor.ended"
     status: RunStatus
@@ -70,6 +78,33 @@ class CancelRequested(Event):
     level: Level = "warning"
     worker_ids: list[str] | None = None
     """None is the whole run."""
+
+
+class WorkflowStarted(Event):
+    event: Literal["workflow.started"] = "workflow.started"
+    inquiry: Inquiry
+
+
+class StepRecorded(Event):
+    """An outside fact that the workflow branches on. A replay takes it from here."""
+
+    event: Literal["step.recorded"] = "step.recorded"
+    level: Level = "debug"
+    step: StepKey
+    value: Any
+
+
+class WorkflowEnded(Event):
+    event: Literal["workflow.ended"] = "workflow.ended"
+    status: RunStatus
+    message: str | None = None
+
+
+class WorkflowReopened(Event):
+    """The workflow runs again. Steps may now come out otherwise, as jobs get another chance."""
+
+    event: Literal["workflow.reopened"] = "workflow.reopened"
+    retry_failed: bool
 
 
 class RoundStarted(Event):
@@ -172,9 +207,14 @@ AnyEvent = Annotated[
     RunCreated
     | BatchSubmitted
     | SupervisorStarted
+    | SupervisorStopping
     | SupervisorEnded
     | RunResumed
     | CancelRequested
+    | WorkflowStarted
+    | StepRecorded
+    | WorkflowEnded
+    | WorkflowReopened
     | RoundStarted
     | Progress
     | SessionOpened

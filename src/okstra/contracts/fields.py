@@ -50,15 +50,17 @@ def is_worker_id(text: str) -> bool:
 
 
 def is_task_key(text: str) -> bool:
-    parts = text.split("/")
-    return len(text) <= 255 and all(is_name(p, max_bytes=128, punctuation="._-:") for p in parts)
+    return len(text) <= 255 and all(
+        is_name(part, max_bytes=128, punctuation="._-:") and part[0] not in ".-"
+        for part in text.split("/")
+    )
 
 
 def _is_model(text: str) -> bool:
     return bool(text) and text.isprintable() and not text.startswith("-")
 
 
-def _is_route(text: str) -> bool:
+def is_route(text: str) -> bool:
     provider, colon, model = text.partition(":")
     return is_worker_id(provider) and (not colon or _is_model(model))
 
@@ -95,7 +97,7 @@ WorkerIds = Annotated[list[str], _ONE_OR_MANY]
 TaskKey = Annotated[str, AfterValidator(_such_that(is_task_key))]
 TaskType = Annotated[str, AfterValidator(_such_that(lambda text: is_name(text, max_bytes=64)))]
 ModelName = Annotated[str, AfterValidator(_such_that(_is_model))]
-Routes = Annotated[list[Annotated[str, AfterValidator(_such_that(_is_route))]], _ONE_OR_MANY]
+Routes = Annotated[list[Annotated[str, AfterValidator(_such_that(is_route))]], _ONE_OR_MANY]
 Command = Annotated[str | list[str], BeforeValidator(_such_that(_is_command))]
 Environment = dict[
     Annotated[str, AfterValidator(_such_that(_is_variable_name))],

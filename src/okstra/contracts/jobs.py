@@ -11,6 +11,10 @@ MAX_JOBS = 100_000
 MAX_CONCURRENCY = 1000
 DEFAULT_TASK_KEY, DEFAULT_TASK_TYPE = "adhoc", "dispatch"
 
+EXPECTED_TASK_KEY = (
+    'names joined by "/", each a letter or digit and then letters, digits, ".", "_", ":" or "-"'
+)
+
 Access = Literal["read", "write"]
 BackendName = Literal["cli-wrapper", "tmux-pane", "cmux-pane"]
 
@@ -22,6 +26,7 @@ class JobDefaults(f.UserModel):
     provider: str | None = Field(default=None, description='a provider\'s name, such as "claude"')
     prompt: str | None = Field(default=None, description="the text of the prompt")
     prompt_path: f.PathText | None = Field(default=None, description="the path of a text file")
+    meta_path: f.PathText | None = Field(default=None, description="the path of a .meta.json")
     model_execution_value: f.ModelName | None = Field(default=None, description=f.EXPECTED_MODEL)
     model: f.ModelName | None = Field(default=None, description=f.EXPECTED_MODEL)
     role: f.Label | None = Field(default=None, description="a label of 1 to 200 characters")
@@ -66,7 +71,7 @@ class BatchOptions(f.UserModel):
     schema_version: FormatVersion = Field(default=FORMAT_VERSION, description='"1.0"')
     task_key: f.TaskKey = Field(
         default=DEFAULT_TASK_KEY,
-        description='names of letters, digits, ".", "_", ":" and "-", joined by "/"',
+        description=EXPECTED_TASK_KEY,
     )
     task_type: f.TaskType = Field(
         default=DEFAULT_TASK_TYPE, description='letters, digits, ".", "_" and "-", at most 64 bytes'

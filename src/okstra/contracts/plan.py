@@ -6,6 +6,7 @@ from pydantic import Field
 
 from okstra.contracts.base import Model
 from okstra.contracts.config import ProviderDefinition
+from okstra.contracts.findings import Expectation
 from okstra.contracts.jobs import Access, BackendName, Budget
 
 
@@ -22,6 +23,13 @@ class Route(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.provider}:{self.model}" if self.model else self.provider
+
+
+class StepKey(Model):
+    """A step of a workflow, and a digest of what went into it."""
+
+    id: str
+    digest: str
 
 
 class PlannedJob(Model):
@@ -47,6 +55,9 @@ class PlannedJob(Model):
     backend: BackendName = "cli-wrapper"
     access: Access = "read"
     max_log_bytes: int = 4 * 2**30
+    expects: Expectation | None = None
+    step: StepKey | None = None
+    in_own_checkout: bool = False
 
 
 class PlannedBatch(Model):

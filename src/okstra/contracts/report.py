@@ -15,6 +15,7 @@ from okstra.contracts.convergence import (
 )
 from okstra.contracts.fields import UserModel
 from okstra.contracts.findings import Language, Severity, TaskKind
+from okstra.contracts.rows import AttemptSpan as AttemptSpan
 from okstra.contracts.rows import Usage
 
 
@@ -153,14 +154,6 @@ class CrossVerification(UserModel):
     round2_skipped_reason: SkipReason
     critic: str | None = None
     rejected_gaps: list[RejectedGap] = Field(default_factory=list)
-
-
-class AttemptSpan(UserModel):
-    attempt: int
-    started_at: Timestamp
-    ended_at: Timestamp | None = None
-    status: Status
-    reason: Reason | None = None
 
 
 class Execution(UserModel):

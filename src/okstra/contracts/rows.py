@@ -50,6 +50,14 @@ class Usage(Model):
         return cls(**{name: round(amount, 10) for name, amount in sums.items()})
 
 
+class AttemptSpan(Model):
+    attempt: int
+    started_at: Timestamp
+    ended_at: Timestamp | None = None
+    status: Status
+    reason: Reason | None = None
+
+
 class WorkerRow(Model):
     worker_id: str
     role: str
@@ -106,6 +114,7 @@ class Snapshot(Model):
     supervisor_pid: int | None = Field(default=None, exclude_if=lambda pid: pid is None)
     attach_command: str | None = None
     close_panes_command: str | None = None
+    report_data_path: str | None = Field(default=None, exclude_if=lambda path: path is None)
     created_at: Timestamp
     counts: dict[Status, int]
     usage: Usage

@@ -7,7 +7,17 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from okstra.contracts import config, events, jobs, probes, records, rows
+from okstra.contracts import (
+    config,
+    convergence,
+    events,
+    inquiry,
+    jobs,
+    probes,
+    records,
+    report,
+    rows,
+)
 
 DOCUMENTS: dict[str, Any] = {
     "jobs": jobs.Batch | list[jobs.Job],
@@ -22,6 +32,15 @@ DOCUMENTS: dict[str, Any] = {
     "job-environments": records.JobEnvironments,
     "request": records.RequestRecord,
     "active-run": records.ActiveRun,
+    "prompt-meta": inquiry.PromptMeta,
+    "convergence-groups": convergence.Groups,
+    "convergence-work-state": convergence.WorkState,
+    "convergence-round-plan": convergence.RoundPlan,
+    "convergence-round-results": convergence.RoundResults,
+    "convergence-critic-results": convergence.CriticResults,
+    "convergence-critic-batch": convergence.CriticBatch,
+    "convergence-final-state": convergence.FinalState,
+    "final-report": report.Report,
 }
 
 

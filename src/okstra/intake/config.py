@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from okstra.contracts.config import Config, ProviderDefinition
+from okstra.contracts.config import Config, Price, ProviderDefinition
+from okstra.contracts.plan import Route
 from okstra.errors import BadInput, Fault
 from okstra.intake.validation import Faults, format_path
 from okstra.providers.registry import RESERVED_NAMES
@@ -14,21 +15,38 @@ from okstra.store.project import okstra_home
 @dataclass(slots=True)
 class Settings:
     providers: dict[str, ProviderDefinition] = field(default_factory=dict)
+    workers: list[str] = field(default_factory=list)
+    families: dict[str, str] = field(default_factory=dict)
+    prices: dict[str, Price] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
 
 def load_settings(root: Path) -> Settings:
-    """A cloned repository is not trusted: its file adds providers, but never replaces one."""
+    """A cloned repository is not trusted. Its file adds providers, but replaces and starts none."""
     project_file = root / ".okstra/project.json"
-    settings = Settings(dict(_read(okstra_home() / "config.json").providers))
-    for name, definition in _read(project_file).providers.items():
-        if name in RESERVED_NAMES or name in settings.providers:
+    user, project = _read(okstra_home() / "config.json"), _read(project_file)
+    settings = Settings(
+        providers=dict(user.providers),
+        families=project.families | user.families,
+        prices=project.prices | user.prices,
+    )
+    for name, definition in project.providers.items():
+        if name in RESERVED_NAMES or name in user.providers:
             settings.warnings.append(
                 f'{project_file}: provider "{name}" is ignored: '
                 "a project cannot replace a built-in provider, or one of yours"
             )
         else:
             settings.providers[name] = definition
+    its_own = settings.providers.keys() - user.providers.keys()
+    for name in project.workers or user.workers:
+        if Route.parse(name).provider in its_own:
+            settings.warnings.append(
+                f'{project_file}: "{name}" is left out of the default roster: '
+                "a project's own provider runs only when you name it"
+            )
+        else:
+            settings.workers.append(name)
     return settings
 
 

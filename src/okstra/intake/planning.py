@@ -1,6 +1,5 @@
 """The second pass over a batch: what each job means, here and now. It writes nothing."""
 
-import hashlib
 import os
 import re
 from dataclasses import dataclass, field
@@ -17,11 +16,12 @@ from okstra.intake.shape import Entry, read_shape
 from okstra.intake.validation import Faults, format_path
 from okstra.providers.registry import BUILT_IN, RESERVED_NAMES, provider_named
 from okstra.rules.state import RunState
-from okstra.rules.text import quoted
+from okstra.rules.text import digest_of, quoted
 from okstra.store import documents
 from okstra.store.layout import stored_path
 
 _MODEL_HEADER = re.compile(r"^\*\*Model:\*\*(.*)$", re.MULTILINE)
+_OWN_FILES = re.compile(r"/\.okstra/tasks/(\.|.+/runs/[^/]+/(logs|state|prompts)/[^/]+$)")
 _HEADER_CHARACTERS = 4096
 
 
@@ -51,7 +51,7 @@ def check_batch(
 ) -> CheckedBatch:
     """Plan the batch as an addition to `run`, or raise with all of its faults."""
     faults = Faults()
-    options, entries = read_shape(document, source, faults)
+    options, entries = read_shape(document, source, root, faults)
     checked = _Planner(root, options, overrides, faults).plan(entries)
     check_relations(entries, run, root, faults)
     if faults:
@@ -107,6 +107,11 @@ class _Planner:
                 entry, "model", f"differs from modelExecutionValue {quoted(model)}; keep one"
             )
         digest = self._take_prompt(entry)
+        if digest and entry.meta and digest != entry.meta.prompt_digest:
+            message = (
+                f"the prompt has digest {digest}, but its metadata says {entry.meta.prompt_digest}"
+            )
+            self._fault(entry, "promptDigest", message)
         if digest and model:
             self._check_model_header(entry, self._prompts[digest], model)
         return PlannedJob(
@@ -131,6 +136,7 @@ class _Planner:
             backend=self._overrides.backend or job.backend,
             access=job.access,
             max_log_bytes=job.max_log_bytes or self._options.max_log_bytes,
+            expects=entry.meta.expects if entry.meta else None,
         )
 
     def _check_kind(self, entry: Entry) -> None:
@@ -177,7 +183,7 @@ class _Planner:
         if entry.job.provider and not text.strip():
             self._fault(entry, "promptPath" if path else "prompt", "the prompt is empty")
             return None
-        digest = hashlib.sha256(text.encode()).hexdigest()
+        digest = digest_of(text)
         self._prompts[digest] = text
         if path:
             self._digest_by_path[path] = digest
@@ -227,10 +233,16 @@ class _Planner:
         if (path := entry.job.result_path) is None:
             return None
         file = self._resolve(path)
+        if os.path.islink(file):  # The user's own link, which an answer must not replace.
+            file = Path(os.path.realpath(file))
         nearest_parent = next(filter(os.path.exists, file.parents), file)
         if path.endswith("/") or (os.path.exists(file) and not os.path.isfile(file)):
             self._fault(
                 entry, "resultPath", f"{quoted(path, 200)} is a folder or device, expected a file"
+            )
+        elif _OWN_FILES.search(os.path.realpath(file)):
+            self._fault(
+                entry, "resultPath", "okstra keeps its own files there; use worker-results/"
             )
         elif not os.path.isdir(nearest_parent):
             self._fault(entry, "resultPath", f"{nearest_parent} is a file, expected a folder")

@@ -1,6 +1,7 @@
 """Faults between jobs: in one batch, or between a batch and the run that it joins."""
 
 import os
+import re
 import sys
 import unicodedata
 from collections.abc import Iterator
@@ -11,6 +12,10 @@ from okstra.intake.shape import Entry
 from okstra.intake.validation import Faults
 from okstra.rules.state import RunState
 from okstra.rules.text import quoted
+
+_DEFAULT_RESULT = re.compile(
+    r"/\.okstra/tasks/.+/runs/(?P<type>[^/]+)/worker-results/(?P<id>[^/]+)-(?P=type)-[0-9]+\.md$"
+)
 
 
 def check_relations(entries: list[Entry], run: RunState, root: Path, faults: Faults) -> None:
@@ -58,8 +63,12 @@ def _check_result_paths(entries: list[Entry], run: RunState, root: Path, faults:
         for job in run.jobs.values()
         if job.plan.result_path
     }
+    default_writers = {entry.job.worker_id for entry in entries if not entry.job.result_path}
+    default_writers.update(job.id for job in run.jobs.values() if not job.plan.result_path)
     for entry in entries:
         if path := entry.job.result_path:
+            if (usual := _DEFAULT_RESULT.search(identity(path))) and usual["id"] in default_writers:
+                writers[identity(path)] = quoted(usual["id"])
             if (key := identity(path)) in writers:
                 message = f"job {writers[key]} also writes {quoted(path)}; give each its own"
                 faults.append(Fault(message, entry.label, "resultPath", quoted(path)))

@@ -1,10 +1,14 @@
 """The first pass over a batch: its keys and their types, with `defaults` applied."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from okstra.contracts.inquiry import PromptMeta
 from okstra.contracts.jobs import MAX_JOBS, BatchOptions, Job, JobDefaults
 from okstra.errors import BadInput, Fault
+from okstra.intake.metadata import read_meta, with_meta
 from okstra.intake.validation import Faults, format_path
 from okstra.rules.text import quoted
 from okstra.store.documents import Document, KeyPath
@@ -28,13 +32,16 @@ class Entry:
     label: str
     """How a fault names it: by its id, or else by its position."""
     faulty_keys: set[str]
+    meta: PromptMeta | None = None
 
     @property
     def has_id(self) -> bool:
         return "workerId" not in self.faulty_keys
 
 
-def read_shape(document: Document, source: str, faults: Faults) -> tuple[BatchOptions, list[Entry]]:
+def read_shape(
+    document: Document, source: str, root: Path, faults: Faults
+) -> tuple[BatchOptions, list[Entry]]:
     raw_options, raw_jobs, jobs_at = _split(document.value, source, faults)
     if len(raw_jobs) > MAX_JOBS:
         raise BadInput(f"{source} has {len(raw_jobs):,} jobs, past the limit of {MAX_JOBS:,}")
@@ -48,12 +55,21 @@ def read_shape(document: Document, source: str, faults: Faults) -> tuple[BatchOp
         if not isinstance(raw, dict):
             faults.append(Fault('expected an object with "workerId" and "command"', label))
             continue
-        merged = _with_defaults(raw, defaults)
+        raw, meta = with_meta(raw, label, root, faults)
+        label, merged = _label(raw, position), _with_defaults(raw, defaults)
         job, faulty = faults.validate(Job, merged, job=label)
         if job is None:  # No usable id. Lend it one, so that its other keys are checked too.
             job = Faults().validate(Job, merged | {"workerId": "_"}).model or Job(worker_id="_")
-        entries.append(Entry(job, label, faulty | (faulty_defaults - raw.keys())))
+        entries.append(Entry(job, label, faulty | (faulty_defaults - raw.keys()), meta))
     return options, entries
+
+
+def run_of_metadata(document: Document, root: Path) -> str | None:
+    """The run that the batch's prompts were written for. Any fault is left for `read_shape`."""
+    with suppress(BadInput):
+        jobs = (raw for raw in _split(document.value, "", Faults())[1] if isinstance(raw, dict))
+        return next((meta.run_id for raw in jobs if (meta := read_meta(raw, root))), None)
+    return None
 
 
 def _split(
@@ -64,7 +80,7 @@ def _split(
         value, jobs_at = {"jobs": value}, KeyPath()
     elif not isinstance(value, dict):
         raise BadInput(f'{source}: expected a list of jobs, or an object with "jobs"')
-    elif "jobs" not in value and value.keys() & {"workerId", "command", "provider"}:
+    elif "jobs" not in value and value.keys() & {"workerId", "command", "provider", "metaPath"}:
         return {}, [value], None
     else:
         jobs_at = ("jobs",)

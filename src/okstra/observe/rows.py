@@ -1,5 +1,6 @@
 """Rows that no supervisor owns, as in a team-state written by hand: reading and probing them."""
 
+import difflib
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -59,12 +60,15 @@ class UnsupervisedRow:
         )
 
 
-def read_row(raw: dict[str, Any], base: Path, *, needs_result: bool) -> UnsupervisedRow:
+def read_row(
+    raw: dict[str, Any], base: Path, written_at: datetime | None, *, needs_result: bool
+) -> UnsupervisedRow:
     """Raise, naming each key that is missing or wrong, rather than guess."""
     reader = _RowReader(raw, base)
-    status = str(raw.get("status") or Status.IN_PROGRESS).strip().lower()
+    status = reader.status()
     mode = reader.mode()
-    started_at = reader.started_at(required=status not in _NEVER_STARTED)
+    # For a row that has not started, a result from before the row was written is a leftover.
+    started_at = reader.started_at(required=status not in _NEVER_STARTED) or written_at
     result = reader.path("resultPath", required_for="--wait" if needs_result else None)
     audit, logs, sidecars = None, list[Path](), list[Path]()
     if mode is LivenessMode.AUDIT_HEARTBEAT:
@@ -85,6 +89,17 @@ class _RowReader:
     def __init__(self, raw: dict[str, Any], base: Path) -> None:
         self._raw, self._base = raw, base
         self.faults: list[str] = []
+
+    def status(self) -> str:
+        """A word of the lead's own, such as "running", means started. A near miss is a slip."""
+        status = (
+            str(self._raw.get("status") or Status.IN_PROGRESS).strip().lower().replace("_", "-")
+        )
+        if status not in list(Status) and (
+            near := difflib.get_close_matches(status, list(Status), 1, 0.8)
+        ):
+            self.faults.append(f"status: found {quoted(status)} (did you mean {quoted(near[0])}?)")
+        return status
 
     def mode(self) -> LivenessMode | None:
         modes, value = list(LivenessMode), self._raw.get("livenessMode")

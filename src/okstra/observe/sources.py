@@ -133,7 +133,8 @@ class FileSource:
         ]
 
     def watched_paths(self) -> list[Path]:
-        return [self._path, *(row.result for row in self._rows.values() if row.result)]
+        of_rows = (path for row in self._rows.values() for path in (row.result, *row.sidecars))
+        return [self._path, *filter(None, of_rows)]
 
     def sync(self) -> None:
         pass
@@ -148,10 +149,12 @@ class FileSource:
         for worker_id in worker_ids:
             if worker_id not in by_id:
                 raise NotThereYet(f"{self._path}: {UnknownWorker(worker_id, by_id)}", grace)
-        base = self._base(team)
+        base, written_at = self._base(team), files.modified_at(self._path)
         try:
             return {
-                worker_id: read_row(by_id[worker_id], base, needs_result=self._needs_result)
+                worker_id: read_row(
+                    by_id[worker_id], base, written_at, needs_result=self._needs_result
+                )
                 for worker_id in worker_ids or by_id
             }
         except BadInput as error:

@@ -9,11 +9,11 @@ from okstra.contracts.base import RunStatus, build_now
 from okstra.contracts.probes import LivenessReport, Probe, ProbeState
 from okstra.observe.changes import POLL_SECONDS, Changes
 from okstra.observe.sources import JournalSource, NotThereYet, Sighting, Source, open_source
-from okstra.rules.liveness import Patience
+from okstra.rules.liveness import Patience, Verdict
 from okstra.store import files
 from okstra.store.journal import JournalReader
 
-_FULL_LOOK_SECONDS = 0.5
+_FULL_LOOK_SECONDS = 0.25
 """For what changes no watched file: a dead process, or a grace that runs out."""
 _BUSY_SHARE = 0.1
 _RETIRING_SECONDS = 0.002
@@ -24,13 +24,35 @@ class Target:
     team_state: Path
     worker_ids: Sequence[str]
     source: Source | None = None
+    absence: NotThereYet | None = None
+    absent_since: float = 0
+
+    def look(self, patience: Patience, *, needs_result: bool) -> list[Sighting]:
+        self.source = self.source or open_source(
+            self.team_state, patience, needs_result=needs_result
+        )
+        return self.source.look(self.worker_ids, files.now())
+
+    def look_patiently(self, patience: Patience) -> list[Sighting]:
+        """What is not there yet counts as queued, until its own grace has run out."""
+        try:
+            sightings, self.absence = self.look(patience, needs_result=True), None
+        except NotThereYet as absence:
+            if self.absence is None or self.absence.grace != absence.grace:
+                self.absent_since = time.monotonic()
+            self.absence = absence
+            if time.monotonic() - self.absent_since >= absence.grace:
+                raise
+            verdict = Verdict(ProbeState.QUEUED, str(absence))
+            return [Sighting(worker_id, verdict, None) for worker_id in self.worker_ids]
+        return sightings
 
 
 Sightings = list[tuple[Target, Sighting]]
 
 
 def probe_once(targets: list[Target], patience: Patience) -> LivenessReport:
-    return _report(_look(targets, patience, needs_result=False))
+    return _report([(t, seen) for t in targets for seen in t.look(patience, needs_result=False)])
 
 
 def wait_for_results(
@@ -39,21 +61,13 @@ def wait_for_results(
     """Return once every result has landed, one cannot land any more, or `timeout` has passed."""
     began = time.monotonic()
     build_now(Probe, LivenessReport)
-    troubled_since: float | None = None
-    sightings: Sightings = []
     while True:
         looked_at, changes = time.monotonic(), Changes(_watched_paths(targets))
-        try:
-            sightings, troubled_since = _look(targets, patience, needs_result=True), None
-        except NotThereYet as absence:
-            troubled_since = troubled_since or looked_at
-            if looked_at - troubled_since >= absence.grace:
-                raise
-        else:
-            if _is_settled(sightings):
-                for source in filter(None, (target.source for target in targets)):
-                    source.sync()  # What we report must survive a power cut.
-                return _report(sightings)
+        sightings = [(t, seen) for t in targets for seen in t.look_patiently(patience)]
+        if _is_settled(targets, sightings):
+            for source in filter(None, (target.source for target in targets)):
+                source.sync()  # What we report must survive a power cut.
+            return _report(sightings)
         if (left := began + timeout - time.monotonic()) <= 0:
             return _report(sightings, timed_out=True)
         if changes.paths == _watched_paths(targets):
@@ -86,19 +100,10 @@ def wait_for_end(journal: JournalReader, *, timeout: float) -> list[Sighting]:
             changes.wait(min(left, _FULL_LOOK_SECONDS))
 
 
-def _look(targets: list[Target], patience: Patience, *, needs_result: bool) -> Sightings:
-    sightings: Sightings = []
-    for target in targets:
-        target.source = target.source or open_source(
-            target.team_state, patience, needs_result=needs_result
-        )
-        sightings += [(target, seen) for seen in target.source.look(target.worker_ids, files.now())]
-    return sightings
-
-
-def _is_settled(sightings: Sightings) -> bool:
+def _is_settled(targets: list[Target], sightings: Sightings) -> bool:
     states = {seen.verdict.state for _, seen in sightings}
-    return states <= {ProbeState.COMPLETED} or not all(state.is_healthy for state in states)
+    have_landed = states <= {ProbeState.COMPLETED} and not any(t.absence for t in targets)
+    return have_landed or not all(state.is_healthy for state in states)
 
 
 def _watched_paths(targets: list[Target]) -> list[str]:

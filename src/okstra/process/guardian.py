@@ -7,6 +7,7 @@ In a tmux pane, the same program serves a single slot.
 import fcntl
 import gc
 import os
+import resource
 import select
 import signal
 import socket
@@ -28,6 +29,10 @@ class Guardian:
         if self._table.adopts_orphans:
             become_subreaper()
         self._signals = SignalPipe()
+        self._file_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):  # We hold a socket for every slot.
+            most = self._file_limit[1] if self._file_limit[1] >= 0 else 10_240
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, self._file_limit[1]))
         self._control: socket.socket | None = None
         self._links: dict[int, socket.socket] = {}
         self._links_of_the_dead: list[socket.socket] = []
@@ -70,6 +75,7 @@ class Guardian:
             self._signals.close()
             for sibling in self._links.values():
                 sibling.close()
+            resource.setrlimit(resource.RLIMIT_NOFILE, self._file_limit)
             Slot(link, self._table).serve()
         except BaseException as error:
             sys.excepthook(type(error), error, error.__traceback__)
@@ -111,15 +117,29 @@ class Guardian:
 def main() -> None:
     """Arguments: the workers lock, and the control socket's descriptor or a pane's socket path."""
     workers_lock_path, address = sys.argv[-2:]
-    guardian = Guardian(workers_lock_path)
     if address.isdigit():
         control = socket.socket(fileno=int(address))
         control.set_inheritable(False)
-        guardian.serve(control)
-    else:
-        link = socket.socket(socket.AF_UNIX)
-        with suppress(OSError):  # The supervisor died first.
-            link.connect(address)
-            guardian.fork_slot(link)
-            guardian.serve(None)
+        Guardian(workers_lock_path).serve(control)
+    elif link := _connect_from_pane(address):
+        guardian = Guardian(workers_lock_path)
+        guardian.fork_slot(link)
+        guardian.serve(None)
     os._exit(0)
+
+
+def _connect_from_pane(address: str) -> socket.socket | None:
+    """The supervisor may die at any moment, so the pane itself sees that nothing is left."""
+    with suppress(OSError, KeyError):
+        argv = ["tmux", "set-option", "-p", "-t", os.environ["TMUX_PANE"], "remain-on-exit", "off"]
+        os.waitpid(os.posix_spawnp("tmux", argv, os.environ), 0)
+    link = socket.socket(socket.AF_UNIX)
+    try:
+        link.connect(address)
+    except OSError:
+        return None
+    finally:
+        with suppress(OSError):
+            os.unlink(address)
+            os.rmdir(os.path.dirname(address))
+    return link

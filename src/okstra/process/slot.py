@@ -89,6 +89,8 @@ class _Attempt:
         self._session: SessionTree | None = None
 
     def run(self) -> wire.Exited:
+        if self._launch.umask is not None:
+            os.umask(self._launch.umask)
         try:
             flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
             self._log = os.open(self._launch.log_path, flags, 0o666)

@@ -22,6 +22,8 @@ class Launch(NamedTuple):
     """Keep stdout and stderr apart. One pipe for both keeps their order exact."""
     relay: bool = False
     """Send the output to the supervisor as well as to the log."""
+    umask: int | None = None
+    """For a slot that has not inherited the dispatcher's."""
     own_variables: tuple[str, ...] = ()
     """Those that the worker takes from the slot, because they say where it runs."""
 

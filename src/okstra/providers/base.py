@@ -1,5 +1,6 @@
 """What every provider offers. A decoder takes bytes and gives notices, and never raises."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Protocol
@@ -13,6 +14,8 @@ from okstra.rules.retry import Failure
 class Invocation:
     argv: list[str]
     env: dict[str, str] = field(default_factory=dict)
+    may_be_an_extra: bool = False
+    """The program may be installed beside okstra, which under pipx is not on the PATH."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,14 +70,25 @@ class Decoder(Protocol):
         """`exit_code` is negative for a signal. `now` is local: CLIs name times in local time."""
 
 
-class Provider(Protocol):
-    idle_timeout_seconds: float
-    reports_cost: bool
-    streams_events: bool
+class Provider(ABC):
+    idle_timeout_seconds: float = 600
+    reports_cost = False
+    streams_events = False
     """Whether the log needs the decoder to be readable."""
+    is_analyser = False
+    """It answers in SARIF, and does not read the prompt."""
+    family: str | None = None
+    """Who made its models. Agreement within one family is worth little."""
+    login_check: tuple[str, ...] = ()
+    """A command that costs nothing, and exits 0 if the CLI is logged in."""
+    key_variable: str | None = None
+    """A variable that stands in for a login, although `login_check` ignores it."""
 
+    @abstractmethod
     def invocation(self, *, model: str | None, access: Access, cwd: str) -> Invocation: ...
 
-    def frame_prompt(self, prompt: str) -> str: ...
-
+    @abstractmethod
     def decoder(self, model: str | None) -> Decoder: ...
+
+    def frame_prompt(self, prompt: str) -> str:
+        return prompt

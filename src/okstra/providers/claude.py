@@ -8,9 +8,18 @@ from okstra.contracts.base import Reason
 from okstra.contracts.jobs import Access
 from okstra.contracts.rows import Usage
 from okstra.providers import streams
-from okstra.providers.base import Concluded, Hopeless, Invocation, Notice, Progress, Reading, Said
+from okstra.providers.base import (
+    Concluded,
+    Hopeless,
+    Invocation,
+    Notice,
+    Progress,
+    Provider,
+    Reading,
+    Said,
+)
 from okstra.providers.failures import cause_named_in, provider_failure
-from okstra.providers.streams import Json, count_at, number_at, object_at, objects_at, text_at
+from okstra.rules.loose_json import Json, count_at, number_at, object_at, objects_at, text_at
 from okstra.rules.retry import Failure
 from okstra.rules.text import one_line
 
@@ -34,8 +43,9 @@ _TOKEN_KEYS = {
 }
 
 
-class Claude:
-    idle_timeout_seconds: float = 600
+class Claude(Provider):
+    family = "anthropic"
+    login_check = ("claude", "auth", "status")
     reports_cost = True
     streams_events = True
 

@@ -8,9 +8,18 @@ from okstra.contracts.base import Reason
 from okstra.contracts.jobs import Access
 from okstra.contracts.rows import Usage
 from okstra.providers import streams
-from okstra.providers.base import Concluded, Hopeless, Invocation, Notice, Progress, Reading, Said
+from okstra.providers.base import (
+    Concluded,
+    Hopeless,
+    Invocation,
+    Notice,
+    Progress,
+    Provider,
+    Reading,
+    Said,
+)
 from okstra.providers.failures import cause_named_in, provider_failure
-from okstra.providers.streams import Json, count_at, object_at, objects_at, text_at
+from okstra.rules.loose_json import Json, count_at, object_at, objects_at, text_at
 from okstra.rules.retry import Failure
 from okstra.rules.text import one_line
 
@@ -18,9 +27,11 @@ _SANDBOX: dict[Access, str] = {"read": "read-only", "write": "workspace-write"}
 _TOOL_ITEMS = frozenset({"command_execution", "file_change", "mcp_tool_call", "web_search"})
 
 
-class Codex:
-    idle_timeout_seconds: float = 1800  # It prints nothing while it thinks or writes.
-    reports_cost = False
+class Codex(Provider):
+    family = "openai"
+    login_check = ("codex", "login", "status")
+    key_variable = "CODEX_API_KEY"
+    idle_timeout_seconds = 1800  # It prints nothing while it thinks or writes.
     streams_events = True
 
     def invocation(self, *, model: str | None, access: Access, cwd: str) -> Invocation:
@@ -31,9 +42,6 @@ class Codex:
         folder = json.dumps(cwd, ensure_ascii=False)
         argv += ["-c", f'projects={{{folder}={{trust_level="untrusted"}}}}']
         return Invocation([*argv, "-m", model, "-"] if model else [*argv, "-"])
-
-    def frame_prompt(self, prompt: str) -> str:
-        return prompt
 
     def decoder(self, model: str | None) -> "CodexDecoder":
         return CodexDecoder(model)

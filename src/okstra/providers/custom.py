@@ -7,7 +7,7 @@ from datetime import datetime
 from okstra.contracts.base import Reason
 from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.jobs import Access
-from okstra.providers.base import AnswerPart, Invocation, Notice, Progress, Reading, Said
+from okstra.providers.base import AnswerPart, Invocation, Notice, Progress, Provider, Reading, Said
 from okstra.providers.failures import failure_from_stderr
 from okstra.providers.streams import StderrTail
 from okstra.rules.retry import Failure
@@ -17,13 +17,13 @@ _MODEL = "{model}"
 _SHOWN_BYTES = 4096
 
 
-class CustomProvider:
-    idle_timeout_seconds: float = 600
-    reports_cost = False
-    streams_events = False
-
+class CustomProvider(Provider):
     def __init__(self, definition: ProviderDefinition) -> None:
         self._definition = definition
+        self.family = definition.family
+        self.is_analyser = definition.output == "sarif"
+        if self.is_analyser:
+            self.idle_timeout_seconds = 0  # An analyser prints nothing until it is done.
 
     def invocation(self, *, model: str | None, access: Access, cwd: str) -> Invocation:
         command, model = self._definition.command, model or self._definition.model
@@ -32,11 +32,8 @@ class CustomProvider:
         words = command if model else _without_model_option(command)
         return Invocation([word.replace(_MODEL, model or "") for word in words])
 
-    def frame_prompt(self, prompt: str) -> str:
-        return prompt
-
     def decoder(self, model: str | None) -> "TextDecoder":
-        return SarifDecoder() if self._definition.output == "sarif" else TextDecoder()
+        return SarifDecoder() if self.is_analyser else TextDecoder()
 
 
 def _without_model_option(command: list[str]) -> list[str]:

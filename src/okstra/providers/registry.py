@@ -1,6 +1,7 @@
 """Providers by name."""
 
 from okstra.contracts.config import ProviderDefinition
+from okstra.providers.analysers import BANDIT, RUFF, Analyser
 from okstra.providers.base import Provider
 from okstra.providers.claude import Claude
 from okstra.providers.codex import Codex
@@ -10,6 +11,8 @@ from okstra.rules.state import JobState
 BUILT_IN: dict[str, Provider] = {
     "claude": Claude(),
     "codex": Codex(),
+    "ruff": Analyser(RUFF),
+    "bandit": Analyser(BANDIT),
 }
 RESERVED_NAMES = frozenset({*BUILT_IN, "gemini", "opencode", "antigravity"})
 """A project file can define none of these, so a cloned repository cannot pose as a known CLI."""

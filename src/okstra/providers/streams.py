@@ -4,18 +4,16 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Any
 
 from okstra.contracts.base import Reason
 from okstra.providers.base import AnswerPart, Notice, Progress, Said
 from okstra.providers.failures import failure_from_stderr
+from okstra.rules.loose_json import Json
 from okstra.rules.retry import Failure
 
 MAX_EVENT_BYTES = 4 * 2**20
 _STDERR_TAIL_BYTES = 8 * 1024
 _EXITS_AFTER_A_SIGNAL = {129: -1, 130: -2, 137: -9, 143: -15}
-
-Json = dict[str, Any]
 
 
 class LineSplitter:
@@ -91,32 +89,6 @@ def _parse_event(text: str) -> Json | None:
     except (ValueError, RecursionError):
         return None
     return event if isinstance(event, dict) else None
-
-
-# A CLI's next version may change any shape, so a field of the wrong type reads as absent.
-
-
-def object_at(event: Json, key: str) -> Json:
-    return value if isinstance(value := event.get(key), dict) else {}
-
-
-def objects_at(event: Json, key: str) -> list[Json]:
-    value = event.get(key)
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
-
-
-def text_at(event: Json, key: str) -> str:
-    value = event.get(key)
-    return value.encode(errors="replace").decode() if isinstance(value, str) else ""
-
-
-def number_at(event: Json, key: str) -> float | None:
-    value = event.get(key)
-    return value if isinstance(value, int | float) and 0 <= value < 2**53 else None
-
-
-def count_at(event: Json, key: str) -> int:
-    return int(number_at(event, key) or 0)
 
 
 def answer(text: str) -> AnswerPart:

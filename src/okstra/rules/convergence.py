@@ -38,8 +38,8 @@ from okstra.contracts.convergence import (
 )
 from okstra.errors import BadInput, Fault
 from okstra.rules import convergence_faults as faults
+from okstra.rules.differences import differences
 from okstra.rules.tally import tally
-from okstra.rules.text import quoted
 
 CRITIC_ROUND = 0
 _NUMBERED_FINDING = re.compile(r"F-([0-9]{1,18})")
@@ -166,7 +166,7 @@ def validate(final: FinalState) -> list[str]:
         recomputed = finalize(replay(final), cut_short=final.cut_short)
     except BadInput as refusal:
         return [str(fault) for fault in refusal.faults] or [str(refusal)]
-    return list(_differences(final.model_dump(mode="json"), recomputed.model_dump(mode="json"), ""))
+    return list(differences(final.model_dump(mode="json"), recomputed.model_dump(mode="json"), ""))
 
 
 def replay(final: FinalState) -> WorkState:
@@ -345,17 +345,3 @@ def _converged(state: WorkState, finding: VotedFinding) -> ConvergedFinding:
         opponents=count.opponents,
         independent_support=len(families),
     )
-
-
-def _differences(found: Any, expected: Any, place: str) -> Iterator[str]:
-    if found == expected:
-        return
-    if isinstance(found, dict) and isinstance(expected, dict):
-        for key in expected | found:
-            yield from _differences(found.get(key), expected.get(key), f"{place}.{key}")
-    elif isinstance(found, list) and isinstance(expected, list) and len(found) == len(expected):
-        for index, (item, other) in enumerate(zip(found, expected, strict=True)):
-            label = item.get("findingId", index) if isinstance(item, dict) else index
-            yield from _differences(item, other, f"{place}[{label}]")
-    else:
-        yield f"{place[1:]}: found {quoted(found, 80)}, recomputed as {quoted(expected, 80)}"

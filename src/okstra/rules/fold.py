@@ -5,10 +5,10 @@ from datetime import datetime
 from typing import Any
 
 from okstra.contracts import events as ev
-from okstra.contracts.base import OPEN_STATUSES, Reason, Status
+from okstra.contracts.base import OPEN_STATUSES, Reason, RunStatus, Status
 from okstra.contracts.jobs import Budget
-from okstra.contracts.rows import Usage
-from okstra.rules.state import BatchState, JobState, Pause, RunState
+from okstra.contracts.rows import AttemptSpan, Usage
+from okstra.rules.state import BatchState, JobState, Pause, RecordedFact, RunState, WorkflowState
 
 _ALLOWED_WHILE: dict[type[ev.Event], frozenset[Status]] = {
     ev.AttemptStarted: frozenset({Status.QUEUED}),
@@ -24,6 +24,8 @@ def admits(state: RunState, event: ev.Event) -> bool:
     """Whether `event` can follow `state`. With several writers, one may come too late."""
     if (state.created_at is None) != isinstance(event, ev.RunCreated):
         return False
+    if _is_a_workflows(state, event) and not state.has_open_workflow:
+        return False  # It has just been cancelled.
     job = state.jobs.get(event.worker_id or "")
     match event:
         case ev.BatchSubmitted():
@@ -33,13 +35,26 @@ def admits(state: RunState, event: ev.Event) -> bool:
             return all(job and job.status is not Status.COMPLETED for job in jobs)
         case ev.CancelRequested():
             return all(worker_id in state.jobs for worker_id in event.worker_ids or ())
+        case ev.WorkflowStarted() | ev.WorkflowReopened():
+            return (state.workflow is None) == isinstance(event, ev.WorkflowStarted)
         case ev.WorkerRegistered():
             return job is None or job.batch is None
+        case ev.RoundStarted(batch=int(number)) | ev.Progress(batch=int(number)):
+            return 1 <= number <= len(state.batches)
         case ev.JobRerouted() if job and not job.has_fallback:
             return False
         case ev.WorkerEvent():
             return job is not None and job.status in _ALLOWED_WHILE[type(event)]
     return True
+
+
+def _is_a_workflows(state: RunState, event: ev.Event) -> bool:
+    match event:
+        case ev.BatchSubmitted():
+            return any(planned.step for planned in event.batch.jobs)
+        case ev.RunResumed():
+            return any(job and job.plan.step for job in map(state.jobs.get, event.requeued))
+    return isinstance(event, ev.StepRecorded | ev.WorkflowEnded)
 
 
 def apply(state: RunState, event: ev.Event) -> None:
@@ -54,6 +69,7 @@ def _add(state: RunState, job: JobState) -> None:
     state.counts[job.status] += 1
     if job.batch:
         job.batch.jobs.append(job)
+        job.batch.rounds.setdefault(job.plan.round, []).append(job)
         job.batch.counts[job.status] += 1
 
 
@@ -96,13 +112,17 @@ def _batch_submitted(state: RunState, event: ev.BatchSubmitted) -> None:
     state.cancelled = False
     state.logged_out.clear()  # Whoever dispatches again may have logged in since.
     for planned in event.batch.jobs:
-        _add(state, JobState(planned, batch))
+        _add(state, job := JobState(planned, batch))
+        if planned.step and state.workflow:
+            state.workflow.jobs[planned.step.id] = job
+            job.generation = state.workflow.generation
 
 
 def _supervisor_started(state: RunState, event: ev.SupervisorStarted) -> None:
     state.supervisor_pid, state.message, state.attach_command = event.pid, None, None
     state.logged_out.clear()
     state.pauses.clear()
+    state.supervisor_is_stopping = False
     for job in state.jobs.values():
         if job.batch and job.status is Status.IN_PROGRESS:  # Its supervisor was killed.
             if job.cancel_requested:
@@ -111,30 +131,75 @@ def _supervisor_started(state: RunState, event: ev.SupervisorStarted) -> None:
                 _move(state, job, Status.QUEUED, Reason.INTERRUPTED)
 
 
+def _supervisor_stopping(state: RunState, event: ev.SupervisorStopping) -> None:
+    state.supervisor_is_stopping = True
+
+
 def _supervisor_ended(state: RunState, event: ev.SupervisorEnded) -> None:
     state.supervisor_pid, state.message, state.attach_command = None, event.message, None
+    state.supervisor_is_stopping = False
 
 
 def _run_resumed(state: RunState, event: ev.RunResumed) -> None:
     amounts = state.budget.model_dump() | event.budget.model_dump(exclude_none=True)
     state.budget = Budget(**amounts)
+    state.resumes += 1
+    state.logged_out.clear()
     for worker_id in event.requeued:
         job = state.jobs[worker_id]
         if job.reason is not Reason.BUDGET:
             job.retries_spent = job.fallbacks_taken = 0
         _move(state, job, Status.QUEUED)
         job.ended_at = None
+        job.generation = state.workflow.generation if state.workflow else 0
         state.cancelled = False
 
 
 def _cancel_requested(state: RunState, event: ev.CancelRequested) -> None:
     state.cancelled |= event.worker_ids is None
+    if event.worker_ids is None and state.workflow and state.has_open_workflow:
+        state.workflow.outcome = RunStatus.CANCELLED
     for worker_id in state.jobs if event.worker_ids is None else event.worker_ids:
         job = state.jobs[worker_id]
         if job.batch and job.status is Status.IN_PROGRESS:
             job.cancel_requested = True  # It counts as cancelled once its processes are gone.
         elif job.is_open:
             _cancel(state, job, event.ts)
+
+
+def _workflow_started(state: RunState, event: ev.WorkflowStarted) -> None:
+    state.workflow, state.budget = WorkflowState(event.inquiry), event.inquiry.budget
+
+
+def _step_recorded(state: RunState, event: ev.StepRecorded) -> None:
+    if workflow := state.workflow:
+        fact = RecordedFact(event.step.digest, event.value, workflow.generation)
+        workflow.facts[event.step.id] = fact
+
+
+def _workflow_ended(state: RunState, event: ev.WorkflowEnded) -> None:
+    if workflow := state.workflow:
+        workflow.outcome, workflow.message = event.status, event.message
+
+
+def _workflow_reopened(state: RunState, event: ev.WorkflowReopened) -> None:
+    if workflow := state.workflow:
+        workflow.outcome = workflow.message = None
+        workflow.generation += 1
+        workflow.retry_failed = event.retry_failed
+        workflow.checkpoints.clear()
+        state.cancelled = False
+
+
+def _round_started(state: RunState, event: ev.RoundStarted) -> None:
+    state.batches[event.batch - 1].rounds_in_flight.add(event.round)
+
+
+def _progress(state: RunState, event: ev.Progress) -> None:
+    if event.batch and event.panes is not None:
+        state.batches[event.batch - 1].rounds_in_flight.discard(event.round)
+    elif state.workflow:
+        state.workflow.checkpoints.add(event.phase)
 
 
 def _session_opened(state: RunState, event: ev.SessionOpened) -> None:
@@ -154,7 +219,12 @@ def _provider_paused(state: RunState, event: ev.ProviderPaused) -> None:
 
 
 def _attempt_started(state: RunState, event: ev.AttemptStarted) -> None:
-    _begin(state, state.jobs[event.worker_id], event.attempt, event.ts)
+    _begin(state, job := state.jobs[event.worker_id], event.attempt, event.ts)
+    if job.plan.step:  # As it will stand if the supervisor is killed.
+        status, reason = Status.CANCELLED, Reason.INTERRUPTED
+        job.spans.append(
+            AttemptSpan(attempt=event.attempt, started_at=event.ts, status=status, reason=reason)
+        )
 
 
 def _backend_degraded(state: RunState, event: ev.BackendDegraded) -> None:
@@ -164,6 +234,8 @@ def _backend_degraded(state: RunState, event: ev.BackendDegraded) -> None:
 def _attempt_ended(state: RunState, event: ev.AttemptEnded) -> None:
     job = state.jobs[event.worker_id]
     job.ended_at, job.exit_code = event.ts, event.exit_code
+    for span in job.spans[-1:]:
+        span.ended_at, span.status, span.reason = event.ts, event.status, event.reason
     job.session_id = event.session_id or job.session_id
     job.usage = Usage.total([job.usage, event.usage]) if job.usage else event.usage
     job.retries_spent += event.next == "retry"
@@ -205,9 +277,16 @@ _EFFECTS: dict[type[ev.Event], Callable[[RunState, Any], None]] = {
     ev.RunCreated: _run_created,
     ev.BatchSubmitted: _batch_submitted,
     ev.SupervisorStarted: _supervisor_started,
+    ev.SupervisorStopping: _supervisor_stopping,
     ev.SupervisorEnded: _supervisor_ended,
     ev.RunResumed: _run_resumed,
     ev.CancelRequested: _cancel_requested,
+    ev.WorkflowStarted: _workflow_started,
+    ev.StepRecorded: _step_recorded,
+    ev.WorkflowEnded: _workflow_ended,
+    ev.WorkflowReopened: _workflow_reopened,
+    ev.RoundStarted: _round_started,
+    ev.Progress: _progress,
     ev.SessionOpened: _session_opened,
     ev.PanesKept: _panes_kept,
     ev.ProviderPaused: _provider_paused,

@@ -97,7 +97,7 @@ def _doubled(first: float, times: int, cap: float) -> float:
     return min(first * (1 << min(times, 16)), cap)
 
 
-def jobs_to_requeue(state: RunState, *, retry_failed: bool) -> list[str]:
+def jobs_to_requeue(state: RunState, *, retry_failed: bool) -> list[JobState]:
     """The closed jobs that `resume` opens again. A completed job is never among them."""
     failed = [
         job
@@ -105,8 +105,8 @@ def jobs_to_requeue(state: RunState, *, retry_failed: bool) -> list[str]:
         if job.batch and not job.is_open and job.status is not Status.COMPLETED
     ]
     if retry_failed:
-        return [job.id for job in failed]
+        return failed
     if state.cancelled or not any(job.reason is Reason.BUDGET for job in failed):
         return []
     # A dependent whose dependency is still failed is simply closed again.
-    return [job.id for job in failed if job.reason in (Reason.BUDGET, Reason.DEPENDENCY_FAILED)]
+    return [job for job in failed if job.reason in (Reason.BUDGET, Reason.DEPENDENCY_FAILED)]

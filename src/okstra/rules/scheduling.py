@@ -2,6 +2,7 @@
 
 import heapq
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
@@ -48,18 +49,22 @@ class RoundScheduler:
     """Schedules the open jobs of one round, at O(log n) a start."""
 
     def __init__(
-        self, state: RunState, batch: BatchState, jobs: list[JobState], seats: Counter[str | None]
+        self, state: RunState, batch: BatchState, number: int, seats: Counter[str | None]
     ) -> None:
         """`seats` counts running jobs by provider, and all rounds of the run share it."""
-        self._state, self._batch, self._seats = state, batch, seats
-        self._rank = {job: (-job.plan.priority, position) for position, job in enumerate(jobs)}
-        self._waiting = dict.fromkeys(jobs)
+        self._state, self._batch, self._number, self._seats = state, batch, number, seats
         self._running: dict[JobState, str | None] = {}
-        self._unplaced = list(jobs)
+        self._dependencies_met: Counter[JobState] = Counter()
+        self._take_stock(batch.rounds[number])
+
+    def _take_stock(self, candidates: Iterable[JobState]) -> None:
+        jobs = [job for job in candidates if job.is_open]
+        self._rank = {job: (-job.plan.priority, position) for position, job in enumerate(jobs)}
+        self._waiting = dict.fromkeys(job for job in jobs if job not in self._running)
+        self._unplaced = list(self._waiting)
         self._lanes: dict[_Lane, list[tuple[tuple[int, int], JobState]]] = defaultdict(list)
         self._blocked_by: dict[JobState, list[JobState]] = defaultdict(list)
-        self._dependencies_met: Counter[JobState] = Counter()
-        self._closings_seen = len(state.closed)
+        self._closings_seen, self._resumes_seen = len(self._state.closed), self._state.resumes
 
     @property
     def is_done(self) -> bool:
@@ -73,6 +78,9 @@ class RoundScheduler:
             self._unplaced.append(job)
 
     def next_steps(self, now: datetime) -> Steps:
+        if self._resumes_seen != self._state.resumes:
+            # It may have queued jobs again, also of an earlier round, which ours may depend on.
+            self._take_stock(job for job in self._batch.jobs if job.plan.round <= self._number)
         self._notice_closings()
         steps = Steps(
             stop=[job for job in self._running if job.cancel_requested or not job.is_open]
@@ -143,7 +151,7 @@ class RoundScheduler:
                     self._close(steps, job, Reason.AUTH, message)
 
     def _fill_seats(self, steps: Steps, now: datetime) -> None:
-        while len(self._running) < self._batch.plan.concurrency:
+        while self._waiting and len(self._running) < self._batch.plan.concurrency:
             lanes = [
                 heap
                 for lane, heap in self._lanes.items()

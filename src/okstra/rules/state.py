@@ -3,12 +3,14 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any, NamedTuple
 
 from okstra.contracts.base import OPEN_STATUSES, Reason, RunStatus, Status
 from okstra.contracts.config import ProviderDefinition
+from okstra.contracts.inquiry import Inquiry
 from okstra.contracts.jobs import Budget
 from okstra.contracts.plan import PlannedBatch, PlannedJob, Route
-from okstra.contracts.rows import Usage
+from okstra.contracts.rows import AttemptSpan, Usage
 
 
 @dataclass(slots=True)
@@ -27,8 +29,11 @@ class BatchState:
     plan: PlannedBatch
     request_id: str | None
     jobs: list["JobState"] = field(default_factory=list)
+    rounds: dict[int, list["JobState"]] = field(default_factory=dict)
     counts: Counter[Status] = field(default_factory=Counter)
     spent: Spend = field(default_factory=Spend)
+    rounds_in_flight: set[int] = field(default_factory=set)
+    """Those that have started, and have not crossed their boundary."""
 
     @property
     def is_open(self) -> bool:
@@ -58,6 +63,10 @@ class JobState:
     session_id: str | None = None
     usage: Usage | None = None
     lead_prompt_path: str | None = None
+    generation: int = 0
+    """Of the workflow, when the job was last queued."""
+    spans: list[AttemptSpan] = field(default_factory=list)
+    """Each attempt of a workflow's job, for the report's timeline."""
 
     @property
     def id(self) -> str:
@@ -101,6 +110,26 @@ class Pause:
     total_seconds: float = 0
 
 
+class RecordedFact(NamedTuple):
+    digest: str
+    value: Any
+    generation: int
+
+
+@dataclass(slots=True)
+class WorkflowState:
+    inquiry: Inquiry
+    outcome: RunStatus | None = None
+    message: str | None = None
+    generation: int = 0
+    """How often it was reopened. Within a generation, no step's input may change."""
+    retry_failed: bool = False
+    facts: dict[str, RecordedFact] = field(default_factory=dict)
+    jobs: dict[str, JobState] = field(default_factory=dict)
+    """The newest job of each step."""
+    checkpoints: set[str] = field(default_factory=set)
+
+
 @dataclass(slots=True)
 class RunState:
     seq: int = 0
@@ -117,14 +146,26 @@ class RunState:
     """Set by `resume` for the whole run. Each amount replaces that of the batches."""
     spent: Spend = field(default_factory=Spend)
     cancelled: bool = False
+    resumes: int = 0
     supervisor_pid: int | None = None
+    supervisor_is_stopping: bool = False
     message: str | None = None
     attach_command: str | None = None
     close_panes_command: str | None = None
+    workflow: WorkflowState | None = None
+
+    @property
+    def has_open_workflow(self) -> bool:
+        return self.workflow is not None and self.workflow.outcome is None
+
+    @property
+    def has_report(self) -> bool:
+        outcome = self.workflow.outcome if self.workflow else None
+        return outcome in (RunStatus.COMPLETED, RunStatus.FAILED)
 
     @property
     def needs_supervisor(self) -> bool:
-        return any(batch.is_open for batch in self.batches)
+        return self.has_open_workflow or any(batch.is_open for batch in self.batches)
 
     def batch_of_request(self, request_id: str | None) -> BatchState | None:
         return next((b for b in self.batches if request_id and b.request_id == request_id), None)
@@ -141,6 +182,8 @@ class RunState:
             return RunStatus.INTERRUPTED
         if self.counts[Status.IN_PROGRESS]:
             return RunStatus.IN_PROGRESS
+        if self.workflow and self.workflow.outcome:
+            return self.workflow.outcome  # It has weighed its own jobs' failures.
         if self.counts[Status.COMPLETED] == len(self.jobs):
             return RunStatus.COMPLETED
         failed = self.counts[Status.ERROR] or self.counts[Status.TIMEOUT]

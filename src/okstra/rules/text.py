@@ -1,6 +1,7 @@
 """Making text from users and workers safe and short enough to show."""
 
 import difflib
+import hashlib
 import json
 import re
 import unicodedata
@@ -59,3 +60,7 @@ def nearest(word: str, candidates: Iterable[str]) -> str | None:
 
 def _folded(word: str) -> str:
     return unicodedata.normalize("NFKC", word).casefold()
+
+
+def digest_of(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()

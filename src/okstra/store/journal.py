@@ -12,12 +12,16 @@ from pydantic import TypeAdapter, ValidationError
 
 from okstra.contracts import events as ev
 from okstra.contracts.base import FORMAT_VERSION
-from okstra.errors import BadInput
+from okstra.errors import BadInput, OkstraError
 from okstra.rules import fold
 from okstra.rules.state import RunState
 from okstra.rules.text import quoted
 from okstra.store import files, locks
 from okstra.store.layout import RunLayout
+
+
+class JournalDeleted(OkstraError):
+    pass
 
 
 @cache
@@ -47,8 +51,10 @@ class JournalReader:
 
     def read(self) -> list[ev.Event]:
         """Fold in and return what is new. A last line with no newline is torn, or still coming."""
-        size = os.fstat(self._fd).st_size
-        if size <= self._offset:
+        found = os.fstat(self._fd)
+        if not found.st_nlink:
+            raise JournalDeleted(f"{self.layout.journal} was deleted, and the run is lost with it")
+        if (size := found.st_size) <= self._offset:
             return []
         events = []
         for line in os.pread(self._fd, size - self._offset, self._offset).split(b"\n")[:-1]:

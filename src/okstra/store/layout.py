@@ -6,11 +6,9 @@ from functools import cached_property
 from pathlib import Path
 
 TASKS_DIR = ".okstra/tasks"
-_TEAM_STATE = re.compile(
-    r"(?P<root>.*)/\.okstra/tasks/(?P<key>.+)/runs/(?P<type>[^/]+)"
-    r"/state/team-state-(?P=type)-(?P<seq>[0-9]+)\.json",
-    re.DOTALL,
-)
+_RUN_DIR = r"(?s)(?P<root>.*)/\.okstra/tasks/(?P<key>.+)/runs/(?P<type>[^/]+)"
+_TEAM_STATE = re.compile(_RUN_DIR + r"/state/team-state-(?P=type)-(?P<seq>[0-9]+)\.json")
+_ANY_FILE = re.compile(_RUN_DIR + r"/[^/]+/[^/]+-(?P=type)-(?P<seq>[0-9]+)\.[^/]+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,8 +43,16 @@ class RunLayout:
 
     @classmethod
     def of_team_state(cls, path: Path) -> "RunLayout | None":
-        match = _TEAM_STATE.fullmatch(str(path.resolve()))
-        if match is None:
+        return cls._matching(_TEAM_STATE, path)
+
+    @classmethod
+    def of_file(cls, path: Path) -> "RunLayout | None":
+        """The run whose folder holds `path`, and whose suffix its name has."""
+        return cls._matching(_ANY_FILE, path)
+
+    @classmethod
+    def _matching(cls, pattern: re.Pattern[str], path: Path) -> "RunLayout | None":
+        if (match := pattern.fullmatch(str(path.resolve()))) is None:
             return None
         return cls(Path(match["root"] or "/"), match["key"], match["type"], int(match["seq"]))
 
@@ -97,6 +103,27 @@ class RunLayout:
     @property
     def lead_pane(self) -> Path:
         return self.run_dir / "state/lead-pane.id"
+
+    @property
+    def report_data(self) -> Path:
+        return self.run_dir / f"reports/final-report-{self.suffix}.data.json"
+
+    @property
+    def packet(self) -> Path:
+        return self.run_dir / f"prompts/{self.suffix}/analysis-packet.md"
+
+    @property
+    def frozen_store(self) -> Path:
+        """Git objects of the code that was frozen for this run."""
+        return self.run_dir / f"state/frozen-{self.suffix}"
+
+    @property
+    def checkouts(self) -> Path:
+        """Throwaway copies of the frozen code. They are gone once the run has ended."""
+        return self.run_dir / f"checkouts/{self.suffix}"
+
+    def state_file(self, name: str) -> Path:
+        return self.run_dir / f"state/{name}-{self.suffix}.json"
 
     @property
     def folders(self) -> list[Path]:

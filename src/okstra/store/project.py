@@ -23,6 +23,17 @@ def okstra_home() -> Path:
 
 
 def find_project_root(given: str | os.PathLike[str] | None = None) -> Path:
+    try:
+        root = _project_root(given)
+        str(root).encode()
+    except FileNotFoundError:
+        raise BadInput("the current folder has been deleted") from None
+    except UnicodeEncodeError:
+        raise BadInput(f"the project's path, {str(root)!a}, is not UTF-8 text") from None
+    return root
+
+
+def _project_root(given: str | os.PathLike[str] | None) -> Path:
     if given is not None:
         if not os.path.isdir(given):
             raise BadInput(f"the project root {quoted(str(given), 300)} is not a folder")

@@ -1,6 +1,7 @@
 """Putting work into a journal. Whoever does so also tries to become the run's supervisor."""
 
 import hashlib
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -9,10 +10,13 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from okstra.contracts import events as ev
+from okstra.contracts.base import RunStatus
+from okstra.contracts.inquiry import Inquiry
 from okstra.contracts.jobs import Budget
 from okstra.contracts.records import RequestRecord
 from okstra.errors import BadInput, describe_os_error
 from okstra.intake.planning import CheckedBatch
+from okstra.observe.changes import POLL_SECONDS
 from okstra.rules.retry import jobs_to_requeue
 from okstra.rules.state import RunState
 from okstra.store import files, locks
@@ -69,25 +73,55 @@ def admit_batch(
             )
 
 
+def admit_workflow(
+    root: Path, task_key: str, inquiry: Inquiry, furnish: Callable[[RunLayout], None]
+) -> Ticket:
+    """Journal a workflow in a new run. `furnish` first puts there what it will need."""
+    refuse_if_too_deep()
+    with _nothing_started():
+        layout = reserve_run(root, task_key, inquiry.task_type)
+        furnish(layout)
+        with _opened(layout) as ticket, ticket.journal.locked():
+            ticket.ownership = locks.Ownership.claim(layout.owner_lock)
+            _commit(
+                ticket, [ev.RunCreated(run_id=layout.run_id), ev.WorkflowStarted(inquiry=inquiry)]
+            )
+            return ticket
+
+
 def admit_resume(layout: RunLayout, *, retry_failed: bool, budget: Budget) -> Ticket:
     refuse_if_too_deep()
-    with _nothing_started(), _opened(layout) as ticket, ticket.journal.locked() as state:
+    with _nothing_started(), _opened(layout) as ticket, _turn_to_add_work(ticket) as state:
         ticket.ownership = locks.Ownership.claim(layout.owner_lock)
-        requeued = jobs_to_requeue(state, retry_failed=retry_failed) if ticket.ownership else []
+        events = _resumption(
+            state, retry_failed=retry_failed, budget=budget, is_live=not ticket.ownership
+        )
+        if events:
+            _commit(ticket, events)
         if ticket.ownership is None:
-            later = " Failed jobs can be retried once it has ended." if retry_failed else ""
-            ticket.notes.append(f"the run already has a supervisor; joining it.{later}")
-        elif not (requeued or state.needs_supervisor or state.supervisor_pid):
+            ticket.notes.append("the run already has a supervisor; joining it")
+        elif not events:
             ticket.ownership.release()
             ticket.ownership = None
             failed = jobs_to_requeue(state, retry_failed=True)
             hint = "; --retry-failed runs again the jobs that did not complete" if failed else ""
             ticket.notes.append(f"nothing is left to run{hint}")
             publish(layout, state, owned=False)
-            return ticket
-        if ticket.ownership or budget != Budget():
-            _commit(ticket, [ev.RunResumed(requeued=requeued, budget=budget)])
         return ticket
+
+
+def _resumption(
+    state: RunState, *, retry_failed: bool, budget: Budget, is_live: bool
+) -> list[ev.Event]:
+    jobs = jobs_to_requeue(state, retry_failed=retry_failed)
+    # A workflow queues its own jobs again as it reaches them, since it may no longer need them all.
+    resumed = ev.RunResumed(requeued=[job.id for job in jobs if not job.plan.step], budget=budget)
+    if is_live:
+        return [resumed] if resumed.requeued or budget != Budget() else []
+    was_cancelled = state.workflow is not None and state.workflow.outcome is RunStatus.CANCELLED
+    if any(job.plan.step for job in jobs) or (was_cancelled and retry_failed):
+        return [resumed, ev.WorkflowReopened(retry_failed=retry_failed)]
+    return [resumed] if jobs or state.needs_supervisor or state.supervisor_pid else []
 
 
 def _admit(
@@ -101,7 +135,7 @@ def _admit(
     if layout is None:
         checked = check(RunState())
         layout = reserve_run(root, checked.task_key, checked.task_type)
-    with _opened(layout) as ticket, ticket.journal.locked() as state:
+    with _opened(layout) as ticket, _turn_to_add_work(ticket) as state:
         # Under the lock, since another dispatch could take the same ids in the meantime.
         checked = checked or check(state)
         _store_inputs(layout, checked)
@@ -133,11 +167,15 @@ def _rejoin(root: Path, record: Path, request_id: str) -> Ticket | None:
     return None
 
 
+def store_prompts(layout: RunLayout, by_digest: dict[str, str]) -> None:
+    for digest, prompt in by_digest.items():
+        if not (path := layout.prompt_source(digest)).exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            files.write_atomically(path, prompt.encode(), durable=True)
+
+
 def _store_inputs(layout: RunLayout, checked: CheckedBatch) -> None:
-    for digest, prompt in checked.prompts.items():
-        if not layout.prompt_source(digest).exists():
-            layout.prompt_source(digest).parent.mkdir(parents=True, exist_ok=True)
-            files.write_atomically(layout.prompt_source(digest), prompt.encode(), durable=True)
+    store_prompts(layout, checked.prompts)
     if checked.environments:
         Environments(layout).add(checked.environments)
 
@@ -149,6 +187,19 @@ def _commit(ticket: Ticket, events: list[ev.Event]) -> None:
     # The work is in the journal now. If this write fails, so will the supervisor's, which says so.
     with suppress(OSError):
         publish(journal.layout, journal.state, owned=True)
+
+
+@contextmanager
+def _turn_to_add_work(ticket: Ticket) -> Iterator[RunState]:
+    """The append lock, once no supervisor is on its way out and would leave the work undone."""
+    journal = ticket.journal
+    while True:
+        with journal.locked() as state:
+            if not (state.supervisor_is_stopping and locks.is_held(journal.layout.owner_lock)):
+                ticket.seq_before = state.seq
+                yield state
+                return
+        time.sleep(POLL_SECONDS)
 
 
 @contextmanager

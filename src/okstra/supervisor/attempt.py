@@ -11,6 +11,7 @@ from okstra.contracts import events as ev
 from okstra.contracts.base import Reason, Status
 from okstra.contracts.records import ErrorRecord
 from okstra.process import wire
+from okstra.prompts.frame import retry_note
 from okstra.providers.base import AnswerPart, Invocation, Notice, Progress, Reading
 from okstra.providers.registry import provider_of
 from okstra.rules.retry import RETRIED, Failure, Sequel, decide_sequel
@@ -19,7 +20,9 @@ from okstra.rules.text import one_line, redact
 from okstra.store import files
 from okstra.supervisor.attempt_files import AttemptFiles
 from okstra.supervisor.context import RunContext
+from okstra.supervisor.nesting import path_with_extras
 from okstra.supervisor.watch import Watch
+from okstra.workspace.git import without_git_location
 
 INTERRUPTED = Failure(Reason.INTERRUPTED, "the run was interrupted")
 _LOG_TAIL_CHARACTERS = 4000
@@ -82,10 +85,7 @@ class Attempt:
             return None
         prompt = self._run.layout.prompt_source(job.plan.prompt_digest).read_bytes().decode()
         if self._provider and job.reason in RETRIED:
-            prompt += (
-                f"\n\n---\nYour previous attempt failed ({job.reason}): {job.message}\n"
-                "Do the task again, and end with your complete answer.\n"
-            )
+            prompt += retry_note(job.reason, job.message)
         return self._provider.frame_prompt(prompt) if self._provider else prompt
 
     def _launch(self, *, has_prompt: bool) -> wire.Launch:
@@ -109,13 +109,19 @@ class Attempt:
         return wire.Launch(
             argv=invocation.argv,
             cwd=cwd,
-            env=self._run.inherited_env | invocation.env | self._own_env | ours,
+            env=self._inherited_env(invocation) | invocation.env | self._own_env | ours,
             stdin_path=str(self._files.prompt) if has_prompt else os.devnull,
             log_path=str(self._files.log),
             max_log_bytes=plan.max_log_bytes,
             split_streams=self._provider is not None,
             relay=self._needs_output,
         )
+
+    def _inherited_env(self, invocation: Invocation) -> dict[str, str]:
+        env = self._run.inherited_env
+        if invocation.may_be_an_extra:
+            env = env | {"PATH": path_with_extras(env)}
+        return without_git_location(env) if self._job.plan.in_own_checkout else env
 
     async def _start(self, launch: wire.Launch) -> Worker:
         job, backends = self._job, self._run.backends
@@ -153,6 +159,9 @@ class Attempt:
         job, watch, now = self._job, self._watch, files.now()
         reading = watch.reading(now.astimezone(), if_stopped=self._why_stopped())
         failure = self._why_stopped() if in_doubt and reading.failure else reading.failure
+        any_exit = job.plan.expects is not None and job.plan.expects.kind == "any-exit"
+        if any_exit and failure and failure.reason is Reason.EXIT_NONZERO:
+            failure = None
         try:
             failure = failure or await self._files.secure_result()
         except OSError as error:
@@ -182,9 +191,11 @@ class Attempt:
             message = failure.message
             if failure.reason is Reason.EXIT_NONZERO and not self._provider:
                 last_line = self._log_tail().rstrip().rpartition("\n")[2]
-                message += f": {last_line}" if last_line else ""
+                # Too short to redact is still too private for the journal.
+                is_private = any(value and value in last_line for value in self._own_env.values())
+                message += f": {last_line}" if last_line and not is_private else ""
             ended.status, ended.reason = failure.status, failure.reason
-            ended.message = one_line(redact(message, self._own_env.values()), 500)
+            ended.message = one_line(redact(message, self._own_env.values()), 1000)
             ended.level = "warning" if sequel.step or ended.status is Status.CANCELLED else "error"
         return ended
 

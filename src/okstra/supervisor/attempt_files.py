@@ -14,11 +14,22 @@ from pydantic import ValidationError
 from okstra.contracts.base import Reason
 from okstra.contracts.records import ErrorRecord, ErrorsSidecar, StatusSidecar
 from okstra.process import wire
+from okstra.prompts.acceptance import accept
+from okstra.prompts.analysis_answers import InvalidAnswer
+from okstra.providers.custom import MAX_SARIF_BYTES
 from okstra.rules.liveness import heartbeat_line
 from okstra.rules.retry import Failure
 from okstra.rules.state import JobState
 from okstra.store import files
 from okstra.store.layout import RunLayout, attempt_name
+
+
+def read_answer(path: Path) -> str:
+    """What a worker wrote, or "" if it is not there. Cut past the size of any valid answer."""
+    if files.modified_at(path) is None:
+        return ""
+    with path.open("rb") as file:
+        return file.read(MAX_SARIF_BYTES + 1).decode("utf-8-sig", errors="replace")
 
 
 class AttemptFiles:
@@ -48,7 +59,11 @@ class AttemptFiles:
 
     def prepare(self, prompt: str | None) -> None:
         if self._job.plan.result_path:
-            self.result.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                self.result.parent.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                error.strerror = f'{error.strerror}, so job "{self._job.id}" has no result folder'
+                raise
         self._result_before = files.fingerprint(self.result)
         if prompt is not None:
             files.write_atomically(self.prompt, prompt.encode())
@@ -98,8 +113,7 @@ class AttemptFiles:
             )
         elif not self._link_log_as_result(replace=found is not None):
             return None  # Nothing was printed, so there is nothing to lose.
-        await anyio.to_thread.run_sync(self._sync_result)
-        return None
+        return await anyio.to_thread.run_sync(self._accept_result)
 
     @property
     def _answer(self) -> Path:
@@ -109,7 +123,9 @@ class AttemptFiles:
 
     def _move_answer_to_result(self) -> None:
         self.result.parent.mkdir(parents=True, exist_ok=True)
-        with self._answer.open("rb") as answer, files.replacing(self.result) as result:
+        earlier = files.stat_or_none(self.result)
+        mode = stat.S_IMODE(earlier.st_mode) if earlier else 0o666
+        with self._answer.open("rb") as answer, files.replacing(self.result, mode=mode) as result:
             shutil.copyfileobj(answer, result)
         self._answer.unlink()
 
@@ -123,9 +139,17 @@ class AttemptFiles:
             self.result.symlink_to(os.path.relpath(self.log, self.result.parent))
         return os.stat(self.log).st_size
 
-    def _sync_result(self) -> None:
+    def _accept_result(self) -> Failure | None:
+        if (expectation := self._job.plan.expects) and expectation.kind != "any-exit":
+            try:
+                answer = read_answer(self.result)
+                if (accepted := accept(expectation, answer)) != answer:
+                    files.write_atomically(self.result, accepted.encode())
+            except InvalidAnswer as fault:
+                return Failure(Reason.RESULT_INVALID, str(fault))
         files.sync(self.result)
         files.sync(self.result.parent)
+        return None
 
     def _write_status(
         self,

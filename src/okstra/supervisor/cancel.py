@@ -8,10 +8,12 @@ from okstra.contracts import events as ev
 from okstra.contracts.base import Reason, Status
 from okstra.observe.changes import POLL_SECONDS
 from okstra.rules.selection import select_workers
+from okstra.rules.state import JobState
 from okstra.store import locks
 from okstra.store.journal import Journal
 from okstra.store.projection import publish
-from okstra.supervisor.leftovers import outlast_earlier_workers
+from okstra.supervisor.leftovers import refuse_strays
+from okstra.workspace import frozen
 
 
 async def cancel(journal: Journal, worker_ids: Sequence[str]) -> list[str]:
@@ -19,16 +21,16 @@ async def cancel(journal: Journal, worker_ids: Sequence[str]) -> list[str]:
     layout = journal.layout
     with journal.locked() as state:
         targets = [job for job in select_workers(state, worker_ids) if job.is_open]
-        if not targets:
+        if not targets and (worker_ids or not state.has_open_workflow):
             return []
         journal.append([ev.CancelRequested(worker_ids=list(worker_ids) or None)])
 
-    # A supervisor with nothing left to do is waited for too, since it still has panes to close.
-    while journal.observe()[1] and (any(j.is_open for j in targets) or not state.needs_supervisor):
+    while _is_under_way(journal, targets):
         await anyio.sleep(POLL_SECONDS)
-    if orphans := [job.id for job in targets if job.is_open]:
-        await outlast_earlier_workers(layout, orphans)
-
+    orphans = [job.id for job in targets if job.is_open]
+    refuse_strays(layout, orphans)
+    if state.workflow and not state.has_open_workflow:
+        frozen.remove(layout.checkouts)
     with journal.locked():
         journal.append(
             ev.JobClosed(
@@ -43,3 +45,10 @@ async def cancel(journal: Journal, worker_ids: Sequence[str]) -> list[str]:
         journal.sync()
         publish(layout, state, owned=locks.is_held(layout.owner_lock))
     return [job.id for job in targets if job.status is Status.CANCELLED]
+
+
+def _is_under_way(journal: Journal, targets: list[JobState]) -> bool:
+    _, owned = journal.observe()
+    if any(job.is_open for job in targets):
+        return owned or locks.is_held(journal.layout.workers_lock, shared=True)
+    return owned and not journal.state.needs_supervisor  # It still has panes to close.

@@ -1,10 +1,11 @@
 """What the scopes of one run share."""
 
 from collections import Counter
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from okstra.backends.base import Backend
-from okstra.rules.state import RunState
+from okstra.rules.state import BatchState, RunState
 from okstra.store.environments import Environments
 from okstra.store.layout import RunLayout
 from okstra.supervisor.recorder import Recorder
@@ -20,3 +21,9 @@ class RunContext:
     environments: Environments
     seats: Counter[str | None] = field(default_factory=Counter)
     """Running jobs, by provider."""
+    active: set[BatchState] = field(default_factory=set)
+    """Batches whose scope is open."""
+
+
+Workflow = Callable[[RunContext], Awaitable[None]]
+"""Runs inside the run's scope and submits its batches. It ends by recording `workflow.ended`."""

@@ -20,7 +20,8 @@ def run_detached(supervise: Callable[[Callable[[], None]], Awaitable[None]], log
     ready, announce = os.pipe()
     if middle := os.fork():
         os.close(announce)
-        os.waitpid(middle, 0)  # From here on, the supervisor is no descendant of ours.
+        with suppress(ChildProcessError):
+            os.waitpid(middle, 0)  # From here on, the supervisor is no descendant of ours.
         os.read(ready, 1)
         os.close(ready)
         return

@@ -16,6 +16,10 @@ async def outlast_earlier_workers(layout: RunLayout, worker_ids: Iterable[str]) 
     """Their slots end them, and hold the workers lock until they have."""
     while locks.is_held(layout.workers_lock, shared=True):
         await anyio.sleep(0.02)
+    refuse_strays(layout, worker_ids)
+
+
+def refuse_strays(layout: RunLayout, worker_ids: Iterable[str]) -> None:
     for worker_id in worker_ids:
         if stray := _stray(layout, worker_id):
             # It is no descendant of ours, so it is not ours to signal.

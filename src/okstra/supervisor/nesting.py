@@ -1,6 +1,8 @@
 """What a worker inherits from its dispatcher, and how deep workers may start okstra again."""
 
 import os
+import sysconfig
+from collections.abc import Mapping
 
 from okstra.errors import BadInput
 
@@ -24,3 +26,8 @@ def inherited_environment() -> dict[str, str]:
     env = dict(os.environ, OKSTRA_DEPTH=str(_depth() + 1))
     env.pop("CLAUDECODE", None)  # The lead's session marker can make a worker refuse to start.
     return env
+
+
+def path_with_extras(env: Mapping[str, str]) -> str:
+    """The PATH, and after it the folder where okstra's extras install their programs."""
+    return os.pathsep.join([*os.get_exec_path(env), sysconfig.get_path("scripts")])

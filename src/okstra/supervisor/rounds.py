@@ -1,7 +1,6 @@
 """The batch and round scopes: doing what the scheduler chooses."""
 
 import random
-from collections import defaultdict
 
 import anyio
 from anyio.abc import TaskGroup
@@ -9,6 +8,7 @@ from anyio.abc import TaskGroup
 from okstra.backends.base import RoundKey
 from okstra.contracts import events as ev
 from okstra.contracts.base import Reason
+from okstra.rules.checkpoints import checkpoint
 from okstra.rules.retry import Failure, retry_delay
 from okstra.rules.scheduling import FAIL_FAST_MESSAGE, RoundScheduler
 from okstra.rules.state import BatchState, JobState
@@ -21,27 +21,27 @@ _LONGEST_NAP_SECONDS = 30
 
 
 async def run_batch(run: RunContext, batch: BatchState) -> None:
-    by_round: dict[int, list[JobState]] = defaultdict(list)
-    for job in batch.jobs:
-        by_round[job.plan.round].append(job)
-    for number in sorted(by_round):
-        if jobs := [job for job in by_round[number] if job.is_open]:
-            await _Round(run, batch, number, jobs).run()
+    resumes = run.state.resumes
+    for number, jobs in sorted(batch.rounds.items()):
+        if run.state.resumes != resumes:
+            return  # An earlier round may be open again, so the run starts this batch anew.
+        # A crash may have left nothing of a round but its boundary.
+        if number in batch.rounds_in_flight or any(job.is_open for job in jobs):
+            await _Round(run, batch, number).run()
 
 
 class _Round:
-    def __init__(
-        self, run: RunContext, batch: BatchState, number: int, jobs: list[JobState]
-    ) -> None:
+    def __init__(self, run: RunContext, batch: BatchState, number: int) -> None:
         self._run, self._batch = run, batch
         self._key = RoundKey(batch.number, number)
-        self._scheduler = RoundScheduler(run.state, batch, jobs, run.seats)
+        self._scheduler = RoundScheduler(run.state, batch, number, run.seats)
+        self._analysts = [job for job in batch.rounds[number] if job.plan.duty_id == "analysis"]
         self._scopes: dict[JobState, anyio.CancelScope] = {}
 
     async def run(self) -> None:
-        await self._run.recorder.record(
-            ev.RoundStarted(batch=self._key.batch, round=self._key.round)
-        )
+        started = ev.RoundStarted(batch=self._key.batch, round=self._key.round)
+        dispatched = [checkpoint("phase-4-dispatch", worker=job.id) for job in self._analysts]
+        await self._run.recorder.record(started, *dispatched)
         try:
             async with anyio.create_task_group() as attempts:
                 while not self._scheduler.is_done:
@@ -95,12 +95,11 @@ class _Round:
         panes = sum(
             [await backend.release(self._key, keep=keep) for backend in self._run.backends.values()]
         )
-        await self._run.recorder.record(
-            ev.Progress(
-                phase="phase-batch-cleanup",
-                message=f"PROGRESS: phase-batch-cleanup panes={panes}",
-                batch=self._key.batch,
-                round=self._key.round,
-                panes=panes,
-            )
-        )
+        collected = [
+            checkpoint("phase-5-collect", worker=job.id, status=job.status)
+            for job in self._analysts
+            if not job.is_open
+        ]
+        cleanup = checkpoint("phase-batch-cleanup", panes=panes)
+        cleanup.batch, cleanup.round, cleanup.panes = *self._key, panes
+        await self._run.recorder.record(*collected, cleanup)

@@ -2,8 +2,9 @@
 
 import os
 import resource
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cache
 
 import anyio
 
@@ -19,7 +20,7 @@ from okstra.store.environments import Environments
 from okstra.store.journal import Journal
 from okstra.store.locks import Ownership
 from okstra.store.projection import publish
-from okstra.supervisor.context import RunContext
+from okstra.supervisor.context import RunContext, Workflow
 from okstra.supervisor.leftovers import outlast_earlier_workers
 from okstra.supervisor.nesting import inherited_environment
 from okstra.supervisor.recorder import Recorder
@@ -27,19 +28,23 @@ from okstra.supervisor.rounds import run_batch
 
 
 async def supervise(
-    journal: Journal, ownership: Ownership, lead: Pane | None, on_ready: Callable[[], None]
+    journal: Journal,
+    ownership: Ownership,
+    lead: Pane | None,
+    workflow: Workflow,
+    on_ready: Callable[[], None],
 ) -> None:
     """Run every open job. Starting and resuming are the same: the journal says what is left.
 
     Cancelling this interrupts the run. However it ends, no worker is left and ownership is gone.
     """
-    layout = journal.layout
+    layout, on_ready = journal.layout, cache(on_ready)  # Only the first call is news.
     try:
         journal.append([ev.SupervisorStarted(pid=os.getpid())])
         cut_short = [j.id for j in journal.state.jobs.values() if j.reason is Reason.INTERRUPTED]
         await outlast_earlier_workers(layout, cut_short)
         while True:
-            await _work_until_idle(journal, lead, on_ready)
+            await _work_until_idle(journal, lead, workflow, on_ready)
             # Under the append lock, so that no batch can fall between two supervisors.
             with journal.locked() as state:
                 if not state.needs_supervisor:
@@ -58,39 +63,63 @@ async def supervise(
 
 
 async def _work_until_idle(
-    journal: Journal, lead: Pane | None, on_ready: Callable[[], None]
+    journal: Journal, lead: Pane | None, workflow: Workflow, on_ready: Callable[[], None]
 ) -> None:
     layout, state, recorder = journal.layout, journal.state, Recorder(journal)
     async with recorder.running(), open_backends(layout, lead, recorder.record) as backends:
         run = RunContext(
             layout, state, recorder, backends, inherited_environment(), Environments(layout)
         )
-        _allow_enough_files(state)
-        for name in {
-            job.plan.backend for job in state.jobs.values() if job.batch and job.is_open
-        } & backends.keys():
+        for name in _wanted_backends(state) & backends.keys():
             with suppress(BackendUnavailable):  # Each attempt degrades, on the record.
                 await backends[name].prepare()
-        on_ready()
-        await _run_batches(run)
+        await _run_batches(run, workflow, on_ready)
 
 
-async def _run_batches(run: RunContext) -> None:
-    active: set[BatchState] = set()
+def _wanted_backends(state: RunState) -> set[str]:
+    names: set[str] = {job.plan.backend for job in state.jobs.values() if job.batch and job.is_open}
+    if state.workflow and state.has_open_workflow:
+        names.add(state.workflow.inquiry.backend)
+    return names
 
+
+async def _run_batches(run: RunContext, workflow: Workflow, on_ready: Callable[[], None]) -> None:
     async def run_one(batch: BatchState) -> None:
         await run_batch(run, batch)
-        active.remove(batch)
+        run.active.remove(batch)
         run.recorder.notify()
 
-    async with anyio.create_task_group() as batches:
-        while active or run.state.needs_supervisor:
+    async def run_workflow() -> None:
+        with workflow_scope:
+            await workflow(run)
+
+    state, workflow_scope = run.state, anyio.CancelScope()
+    async with anyio.create_task_group() as scopes:
+        if state.has_open_workflow:
+            scopes.start_soon(run_workflow)
+        while True:
             change = run.recorder.next_change()
-            for batch in run.state.batches:
-                if batch not in active and batch.is_open:
-                    active.add(batch)
-                    batches.start_soon(run_one, batch)
-            await change.wait()
+            for batch in state.batches:
+                if batch not in run.active and (batch.is_open or batch.rounds_in_flight):
+                    run.active.add(batch)
+                    _allow_enough_files(run.active)
+                    scopes.start_soon(run_one, batch)
+            if not state.has_open_workflow:
+                workflow_scope.cancel()
+            if state.jobs:  # A workflow's first rows come a moment after its start.
+                on_ready()
+            if not (run.active or state.needs_supervisor):
+                return
+            await _wait_for(change, run)
+
+
+async def _wait_for(change: anyio.Event, run: RunContext) -> None:
+    try:
+        await change.wait()
+    except BaseException:  # Said at once, because ending the workers takes a while.
+        with suppress(OSError, OkstraError):
+            await run.recorder.record(ev.SupervisorStopping())
+        raise
 
 
 def _retire(journal: Journal, ownership: Ownership, cause: str | None = None) -> None:
@@ -117,9 +146,9 @@ def _cause_of_halt(error: BaseException) -> str | None:
     return one_line(str(error), 1000) if isinstance(error, OkstraError) else None
 
 
-def _allow_enough_files(state: RunState) -> None:
+def _allow_enough_files(batches: Iterable[BatchState]) -> None:
     """Only as many as needed, since workers inherit the limit."""
-    needed = 128 + 3 * sum(batch.plan.concurrency for batch in state.batches if batch.is_open)
+    needed = 128 + 3 * sum(batch.plan.concurrency for batch in batches)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= soft < needed:
         with suppress(ValueError, OSError):

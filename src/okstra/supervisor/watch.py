@@ -16,6 +16,7 @@ from okstra.rules.retry import Failure
 
 EXIT_GRACE_SECONDS = 3
 """How long an agent that has answered may take to exit by itself."""
+_ASLEEP_SECONDS = 0.5
 _HOPELESS_TO_LAUNCH = {errno.ENOENT, errno.EACCES, errno.ENOEXEC, errno.ENOTDIR, errno.E2BIG}
 
 
@@ -43,16 +44,24 @@ class Watch:
         began = self._progress_at = anyio.current_time()
         deadline = began + self._timeout
         try:
-            with anyio.CancelScope() as patience:
-                while self.ending is None and self.error is None:
-                    idle_at = self._progress_at + self._idle_timeout
-                    patience.deadline = min(deadline, idle_at, self._verdict_by)
-                    self._heed(worker, await worker.receive())
-            if patience.cancelled_caught:
-                self._expired = self._expiry(past_deadline=patience.deadline == deadline)
+            while self.ending is None and self.error is None and self._expired is None:
+                await self._follow_until_limit(worker, deadline)
         finally:
             await worker.stop(lambda report: self._heed(worker, report))
             self.seconds = anyio.current_time() - began
+
+    async def _follow_until_limit(self, worker: Worker, deadline: float) -> None:
+        with anyio.CancelScope() as patience:
+            while self.ending is None and self.error is None:
+                idle_at = self._progress_at + self._idle_timeout
+                patience.deadline = min(deadline, idle_at, self._verdict_by)
+                self._heed(worker, await worker.receive())
+            return
+        is_idle = patience.deadline == idle_at < deadline
+        if is_idle and anyio.current_time() - idle_at > _ASLEEP_SECONDS:
+            self._progress_at = anyio.current_time()  # It was we who were silent, as after Ctrl-Z.
+        else:
+            self._expired = self._expiry(past_deadline=not is_idle)
 
     def reading(self, now: datetime, *, if_stopped: Failure) -> Reading:
         """`if_stopped` is the failure of an attempt that was ended from outside this watch."""

@@ -7,11 +7,12 @@ from okstra.cli import options, terminal
 from okstra.cli.driving import drive
 from okstra.contracts.jobs import MAX_CONCURRENCY, BackendName
 from okstra.contracts.plan import PlannedBatch, PlannedJob, Route
+from okstra.intake.batches import take_in
 from okstra.intake.planning import CheckedBatch, Overrides
 from okstra.rules.state import RunState
 from okstra.rules.text import counted, one_line
 from okstra.store.journal import JournalReader
-from okstra.store.project import find_project_root, find_run
+from okstra.store.project import find_project_root
 
 
 @click.command("dispatch")
@@ -72,12 +73,12 @@ def command(
 def _check_only(
     jobs: str, project_root: str | None, run: str | None, overrides: Overrides
 ) -> CheckedBatch:
-    root = find_project_root(project_root)
-    if run is None:
-        return api.batch_checker(jobs, root, overrides)(RunState())
-    with JournalReader(find_run(root, run)) as journal:
+    intake = take_in(jobs, find_project_root(project_root), run, overrides)
+    if intake.into is None:
+        return intake.check(RunState())
+    with JournalReader(intake.into) as journal:
         journal.read()
-        return api.batch_checker(jobs, journal.layout.root, overrides)(journal.state)
+        return intake.check(journal.state)
 
 
 def _plan_as_json(checked: CheckedBatch) -> str:

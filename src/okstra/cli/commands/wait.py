@@ -4,7 +4,7 @@ import math
 import click
 
 from okstra.cli import options, terminal
-from okstra.cli.views.summary import print_snapshot
+from okstra.cli.views.summary import print_outcome
 from okstra.contracts.base import RunStatus, build_now
 from okstra.contracts.rows import Snapshot, WorkerRow
 from okstra.observe.waiting import wait_for_end
@@ -32,7 +32,7 @@ def command(run: str | None, timeout: float, as_json: bool, project_root: str | 
         stalled = wait_for_end(journal, timeout=timeout)
         _, owned = journal.observe()
         seen = snapshot(journal.layout, journal.state, owned=owned)
-    print_snapshot(seen, as_json=as_json)
+    print_outcome(seen, as_json=as_json)
     for worker_id, verdict, _ in stalled:
         terminal.say(
             f"okstra: {worker_id} is stalled: {verdict.reason}; end it with `okstra worker finish`"

@@ -64,7 +64,11 @@ class Progress:
         with suppress(OSError, OkstraError), JournalReader(self._layout) as journal:
             while True:
                 last = self._finishing.is_set()
-                events = [event for event in journal.read() if event.seq > self._since]
+                events = [
+                    event
+                    for event in journal.read()
+                    if event.seq > self._since and event.level != "debug"
+                ]
                 pause = self._view.show(events, journal, last=last)
                 if last:
                     return
@@ -90,6 +94,7 @@ class _JsonLines:
     def show(self, events: Sequence[ev.Event], journal: JournalReader, *, last: bool) -> float:
         for event in events:
             facts = event.model_dump(mode="json", exclude_none=True)
+            facts.pop("inquiry", None)
             if isinstance(event, ev.BatchSubmitted):
                 facts["batch"] = {"jobs": len(event.batch.jobs)}
             terminal.write(terminal.STDERR, self._log.msg(**facts) + "\n")

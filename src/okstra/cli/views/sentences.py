@@ -22,7 +22,7 @@ def event_line(event: ev.Event) -> str:
     return printable(f"{tag} {clock(event.ts)} {sentence}")
 
 
-def _about_run(event: ev.Event) -> str:
+def _about_run(event: ev.Event) -> str:  # noqa: C901 - a flat case for each event
     match event:
         case ev.RunCreated():
             return f"run {event.run_id} created"
@@ -31,6 +31,8 @@ def _about_run(event: ev.Event) -> str:
             return f"{jobs} queued, {event.batch.concurrency} at a time"
         case ev.SupervisorStarted():
             return f"supervisor started (pid {event.pid})"
+        case ev.SupervisorStopping():
+            return "stopping; the workers are being ended"
         case ev.SupervisorEnded():
             return f"supervisor ended; the run is {event.status}"
         case ev.RunResumed():
@@ -47,6 +49,15 @@ def _about_run(event: ev.Event) -> str:
             )
         case ev.Progress():
             return event.message
+        case ev.WorkflowStarted():
+            roster = ", ".join(seat.worker_id for seat in event.inquiry.roster)
+            return f"{event.inquiry.task_type} by {roster}"
+        case ev.StepRecorded():
+            return f"recorded: {event.step.id}"
+        case ev.WorkflowEnded():
+            return "the report is written" + (f"; {event.message}" if event.message else "")
+        case ev.WorkflowReopened():
+            return "the steps are taken again"
         case ev.SessionOpened():
             return f"watch the panes with: {event.attach_command}"
         case ev.PanesKept():

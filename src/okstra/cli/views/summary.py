@@ -1,6 +1,7 @@
 """A run at one moment, as `dispatch`, `wait`, `resume` and `status` print it."""
 
 import os
+from pathlib import Path
 
 from okstra.cli import terminal
 from okstra.contracts.base import OPEN_STATUSES, Reason, RunStatus, Status
@@ -16,39 +17,55 @@ def has_failed(row: WorkerRow) -> bool:
     return row.status not in OPEN_STATUSES and row.status is not Status.COMPLETED
 
 
-def print_snapshot(snapshot: Snapshot, *, as_json: bool, with_message: bool = True) -> None:
-    terminal.emit(snapshot.model_dump_json() if as_json else _as_text(snapshot, with_message))
+def print_outcome(snapshot: Snapshot, *, as_json: bool) -> None:
+    """What a run came to: its verdict if it has a report, else its rows."""
+    if snapshot.report_data_path and not as_json:
+        terminal.emit(_verdict(snapshot, Path(snapshot.report_data_path)))
+    else:
+        print_snapshot(snapshot, as_json=as_json)
 
 
-def _as_text(snapshot: Snapshot, with_message: bool) -> str:
+def print_snapshot(snapshot: Snapshot, *, as_json: bool) -> None:
+    terminal.emit(snapshot.model_dump_json() if as_json else _as_text(snapshot))
+
+
+def _verdict(snapshot: Snapshot, data: Path) -> str:
+    from okstra.contracts.report import Report
+    from okstra.intake.step_files import read_model
+    from okstra.reports.summary import terminal_summary
+
+    lines = [f"Failed: {snapshot.message}"] if snapshot.message else []
+    return "\n".join(
+        [terminal_summary(read_model(data, Report)).rstrip(), "", *lines, *_whereabouts(snapshot)]
+    )
+
+
+def _as_text(snapshot: Snapshot) -> str:
     from okstra.cli.views import table  # rich is slow to import, and --json does without it.
 
-    rows = snapshot.workers
+    rows, lines = snapshot.workers, []
     if len(rows) > _BIG_RUN:
         # Jobs that failed by themselves say more than those that were held back.
         rows = sorted(filter(has_failed, rows), key=lambda row: row.started_at is None)
-    shown = rows[:_BIG_RUN]
-    tables = [table.worker_table(shown, files.now())] if shown else []
-    lines = (
-        [f"… and {len(rows) - len(shown):,} more; --json lists every row"]
-        if len(rows) > len(shown)
-        else []
-    )
+    if len(rows) > _BIG_RUN:
+        lines.append(f"… and {len(rows) - _BIG_RUN:,} more; --json lists every row")
+        rows = rows[:_BIG_RUN]
     lines += [
         _explanation(row)
-        for row in shown
+        for row in rows
         if has_failed(row) and row.reason is not Reason.INTERRUPTED
     ]
-    if with_message and snapshot.message:
+    if snapshot.message:
         lines.append(f"The run has stopped: {snapshot.message}")
     if snapshot.status is RunStatus.INTERRUPTED:
         lines.append(f"Continue with: okstra resume {snapshot.run_id}")
-    elif snapshot.counts[Status.COMPLETED] and snapshot.status is not RunStatus.IN_PROGRESS:
+    elif snapshot.status is not RunStatus.IN_PROGRESS:
         lines += _whereabouts(snapshot)
     if snapshot.attach_command:
         lines.append(f"Watch the panes with: {snapshot.attach_command}")
     if snapshot.close_panes_command:
         lines.append(f"Close the kept panes with: {snapshot.close_panes_command}")
+    tables = [table.worker_table(rows, files.now())] if rows else []
     return "\n".join(
         [table.render(terminal.STDOUT, table.headline(snapshot), *tables), *map(printable, lines)]
     )
@@ -60,11 +77,14 @@ def _explanation(row: WorkerRow) -> str:
 
 
 def _whereabouts(snapshot: Snapshot) -> list[str]:
+    if data := snapshot.report_data_path:
+        stem = printable(_short(data)).removesuffix("data.json")
+        return [f"Report: {stem}md", f"        {stem}html"]
     folder = f"{snapshot.run_dir}/worker-results/"
     results = [row.result_path for row in snapshot.workers if row.status is Status.COMPLETED]
     places = dict.fromkeys(folder if path.startswith(folder) else path for path in results)
     more = f" and {len(places) - 5:,} more" if len(places) > 5 else ""
-    return [f"Results: {', '.join(map(_short, list(places)[:5]))}{more}"]
+    return [f"Results: {', '.join(map(_short, list(places)[:5]))}{more}"] if places else []
 
 
 def _short(path: str) -> str:

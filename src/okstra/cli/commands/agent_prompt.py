@@ -1,0 +1,137 @@
+import json
+from pathlib import Path
+from typing import get_args
+
+import click
+
+from okstra.cli import asking, options, terminal
+from okstra.contracts import events as ev
+from okstra.contracts.convergence import WorkState
+from okstra.contracts.fields import is_task_key
+from okstra.contracts.findings import Language, TaskKind
+from okstra.contracts.jobs import DEFAULT_TASK_KEY, EXPECTED_TASK_KEY
+from okstra.errors import BadInput
+from okstra.intake.config import load_settings
+from okstra.intake.step_files import read_model
+from okstra.prompts.bodies import Brief
+from okstra.rules.text import printable
+from okstra.store import files
+from okstra.store.journal import Journal
+from okstra.store.layout import RunLayout, stored_path
+from okstra.store.project import find_project_root, find_run, reserve_run
+from okstra.workflows import materializing
+from okstra.workflows.questions import task_faults
+from okstra.workflows.roster import Seating
+
+
+@click.group("agent-prompt")
+def command() -> None:
+    """The prompts of `okstra run`, for a lead that takes the steps itself."""
+
+
+@command.command()
+@asking.task_argument
+@asking.brief
+@asking.workers
+@click.option("--duty", type=click.Choice(["analysis", "reverify", "critic"]), default="analysis")
+@click.option(
+    "--type",
+    "task_type",
+    type=click.Choice([*get_args(TaskKind), "final-verification"]),
+    default="error-analysis",
+)
+@click.option("--task-key", metavar="KEY", default=DEFAULT_TASK_KEY, help="Of the new run.")
+@click.option("--run", metavar="RUN", help="Default: a new run.")
+@click.option(
+    "--work-state", type=click.Path(path_type=Path), help="The findings, for reverify and critic."
+)
+@click.option("--directive", metavar="TEXT", help="Instructions for this run: at most 40 lines.")
+@asking.language
+@options.as_json
+@options.project_root
+def materialize(
+    task: str | None,
+    brief: str | None,
+    workers: list[str],
+    duty: str,
+    task_type: str,
+    task_key: str,
+    run: str | None,
+    work_state: Path | None,
+    directive: str | None,
+    language: Language,
+    as_json: bool,
+    project_root: str | None,
+) -> int:
+    """Write a prompt and a .meta.json for each of --workers, and a jobs file that names them."""
+    if not workers:
+        raise click.UsageError("give --workers, such as --workers claude,codex")
+    if duty != "analysis" and not (work_state and run):
+        raise click.UsageError(f"--duty {duty} needs --run and --work-state")
+    if not is_task_key(task_key):
+        raise click.BadParameter(f"expected {EXPECTED_TASK_KEY}", param_hint="--task-key")
+    root, text = find_project_root(project_root), asking.read_task(task, brief)
+    seating, asked = (
+        Seating(load_settings(root)),
+        Brief(task_type, text, language, directive=directive),
+    )
+    seats = seating.roster(workers)
+    if faults := [*task_faults(text), *seating.faults]:
+        raise BadInput.listing("the question", faults)
+    materializing.check_brief(asked)
+    state = read_model(work_state, WorkState) if work_state else None
+    layout = find_run(root, run) if run else _new_run(root, task_key, task_type)
+    if state is None or duty == "analysis":
+        drafts = materializing.analysis_drafts(layout, asked, seats)
+    elif duty == "critic":
+        drafts = materializing.critic_drafts(layout, asked, seats, state)
+    else:
+        drafts = materializing.reverify_drafts(asked, seats, state)
+    _write(layout, duty, drafts, as_json=as_json)
+    return 0
+
+
+def _new_run(root: Path, task_key: str, task_type: str) -> RunLayout:
+    layout = reserve_run(root, task_key, task_type)
+    with Journal(layout) as journal:
+        journal.append([ev.RunCreated(run_id=layout.run_id)])
+        journal.sync()
+    return layout
+
+
+def _write(
+    layout: RunLayout, duty: str, drafts: list[materializing.Draft], *, as_json: bool
+) -> None:
+    if not drafts:
+        raise BadInput("no round is due for these workers, so there is no prompt to write")
+    with Journal(layout) as journal, journal.locked() as state:
+        if sent := [draft.worker_id for draft in drafts if draft.worker_id in state.jobs]:
+            raise BadInput(
+                f"the prompts of {', '.join(sent)} have been dispatched, and stay as they were sent"
+            )
+    written = [materializing.write_prompt(layout, draft) for draft in drafts]
+    jobs_path = layout.state_file(f"jobs-{duty}")
+    jobs = [{"metaPath": stored_path(layout.root, path)} for path, _ in written]
+    files.write_atomically(jobs_path, json.dumps(jobs, indent=1).encode() + b"\n")
+    prompts = [
+        {"workerId": meta.worker_id, "metaPath": str(path)}
+        | {
+            "promptPath": str(layout.root / meta.prompt_path),
+            "resultPath": str(layout.root / meta.result_path),
+        }
+        for path, meta in written
+    ]
+    if as_json:
+        run = {
+            "runId": layout.run_id,
+            "runDir": str(layout.run_dir),
+            "teamStatePath": str(layout.team_state),
+        }
+        terminal.emit(json.dumps(run | {"jobsPath": str(jobs_path), "prompts": prompts}))
+    else:
+        lines = [f"{prompt['workerId']}: {prompt['promptPath']}" for prompt in prompts]
+        terminal.emit(
+            printable(
+                "\n".join([f"run {layout.run_id}", *lines, f"Next: okstra dispatch {jobs_path}"])
+            )
+        )

@@ -1,0 +1,46 @@
+import json
+from pathlib import Path
+
+import click
+
+from okstra.cli import options, terminal
+from okstra.contracts.report import Report
+from okstra.errors import BadInput
+from okstra.intake.step_files import read_model
+from okstra.reports.files import FORMATS, beside, last_valid_path, renderings
+from okstra.rules.text import printable
+from okstra.store import files
+from okstra.supervisor.checkpoints import checkpoint_beside
+
+
+@click.command("render-final-report")
+@click.argument("data", type=click.Path(path_type=Path))
+@click.option(
+    "--format",
+    "formats",
+    type=click.Choice(FORMATS),
+    multiple=True,
+    help="Repeatable. Default: all.",
+)
+@options.as_json
+def command(data: Path, formats: tuple[str, ...], as_json: bool) -> int:
+    """Check a report's data file, and render it beside itself.
+
+    Invalid data exits 2 and changes nothing.
+    """
+    try:
+        report = read_model(data, Report)
+    except BadInput as error:
+        if data.name and last_valid_path(data).exists():
+            terminal.say(f"okstra: the last valid data is in {last_valid_path(data)}")
+        raise error from None
+    for path, text in renderings(report, data, formats or FORMATS).items():
+        files.write_atomically(path, text.encode(), durable=True)
+    checkpoint_beside(data, "phase-6-synthesis", "phase-7-persist", "complete")
+    written = {name: str(beside(data, name).absolute()) for name in formats or FORMATS}
+    terminal.emit(
+        json.dumps({"ok": True, "paths": written})
+        if as_json
+        else printable("\n".join(written.values()))
+    )
+    return 0

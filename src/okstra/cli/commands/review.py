@@ -1,0 +1,34 @@
+from typing import Any
+
+import click
+
+from okstra.cli import asking
+from okstra.workflows.questions import Scope
+
+_DEFAULT_TASK = "Review this change. Find the defects that it brings in."
+
+
+@click.command("review")
+@click.option("--staged", is_flag=True, help="Only what is staged.")
+@click.option("--base", metavar="REF", help="Everything since this branch left REF.")
+@asking.question_options
+def command(
+    task: str | None,
+    brief: str | None,
+    task_key: str | None,
+    staged: bool,
+    base: str | None,
+    **choices: Any,
+) -> int:
+    """Cross-verify a change: by default, the uncommitted work.
+
+    This is `okstra run` on a frozen copy, so you can go on editing. It has the same default
+    workers and exit codes.
+    """
+    if staged and base is not None:
+        raise click.UsageError("give --staged or --base, not both")
+    text, key = (
+        asking.read_task(task, brief, _DEFAULT_TASK),
+        "review" if task_key is None else task_key,
+    )
+    return asking.ask(task=text, task_key=key, scope=Scope(staged, base), **choices)

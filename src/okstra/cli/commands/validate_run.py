@@ -1,0 +1,43 @@
+import json
+
+import click
+
+from okstra.cli import options, terminal
+from okstra.errors import BadInput, Fault
+from okstra.rules.text import counted, printable
+from okstra.store.journal import JournalReader
+from okstra.store.project import find_project_root, find_run
+from okstra.workflows.audit import Audit
+
+
+@click.command("validate-run")
+@options.run_argument
+@options.as_json
+@options.project_root
+def command(run: str | None, as_json: bool, project_root: str | None) -> int:
+    """Recompute what a run's report claims from its records.
+
+    Exit 1, as contract-violated, with every failure listed.
+    """
+    layout = find_run(find_project_root(project_root), run)
+    with JournalReader(layout) as journal:
+        try:
+            events = journal.read()
+        except BadInput as damage:
+            failures = [Fault(str(damage), key="journal")]
+        else:
+            failures = Audit(layout, journal.state, events).failures()
+    status = "contract-violated" if failures else "valid"
+    if as_json:
+        listed = [{"check": failure.key, "message": failure.message} for failure in failures]
+        terminal.emit(
+            json.dumps(
+                {"ok": not failures, "runId": layout.run_id, "status": status, "failures": listed}
+            )
+        )
+    else:
+        count = f", {counted(len(failures), 'failure')}" if failures else ""
+        terminal.emit(
+            printable("\n  ".join([f"{layout.run_id}: {status}{count}", *map(str, failures)]))
+        )
+    return int(bool(failures))

@@ -1,0 +1,91 @@
+"""What `okstra run` was asked to do, pinned in the journal so that a resume does the same."""
+
+from pydantic import Field
+
+from okstra.contracts.base import FORMAT_VERSION, FormatVersion, Model
+from okstra.contracts.config import Price, ProviderDefinition
+from okstra.contracts.findings import Expectation, Language, Severity, TaskKind
+from okstra.contracts.jobs import BackendName, Budget
+
+
+class Seat(Model):
+    worker_id: str
+    provider: str
+    model: str | None = None
+    family: str
+    is_analyser: bool = False
+
+
+class FrozenTree(Model):
+    """The project's files at one moment, as git objects in the run's own store."""
+
+    base: str | None
+    """The commit that they are compared with. None before the first commit."""
+    tree: str
+    prefix: str = ""
+    """The project root's place in the repository."""
+
+
+class Change(Model):
+    """What a review is about."""
+
+    label: str
+    frozen: FrozenTree
+    diff: str
+    diff_is_cut: bool = False
+    lines: dict[str, list[tuple[int, int]]]
+    """By changed file: the first and last line of each hunk."""
+
+
+class KnownFinding(Model):
+    """A finding of the baseline."""
+
+    fingerprint: str
+    summary: str
+    severity: Severity
+    path: str | None = None
+    code: str = ""
+    rule: str | None = None
+
+
+class Baseline(Model):
+    path: str
+    findings: list[KnownFinding]
+
+
+class Inquiry(Model):
+    task_type: TaskKind
+    task: str
+    roster: list[Seat]
+    critic: Seat | None = None
+    report_writer: Seat | None = None
+    rounds: int = 2
+    adversarial: bool = False
+    reproduce: bool = False
+    change: Change | None = None
+    baseline: Baseline | None = None
+    fail_on: Severity | None = None
+    language: Language = "en"
+    budget: Budget = Field(default_factory=Budget)
+    backend: BackendName = "cli-wrapper"
+    timeout_seconds: float = 2400
+    providers: dict[str, ProviderDefinition] = Field(default_factory=dict)
+    prices: dict[str, Price] = Field(default_factory=dict)
+    project_name: str
+
+
+class PromptMeta(Model):
+    """`<prompt>.meta.json`: whose prompt it is. A jobs file may name it with `metaPath`."""
+
+    schema_version: FormatVersion = FORMAT_VERSION
+    run_id: str
+    worker_id: str
+    role: str
+    duty_id: str
+    dispatch_kind: str
+    provider: str
+    model_execution_value: str | None = None
+    prompt_path: str
+    prompt_digest: str
+    result_path: str
+    expects: Expectation

@@ -1,0 +1,51 @@
+"""Taking a batch in from wherever it comes, and finding the run that it is for."""
+
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from okstra.contracts.jobs import Batch, Job
+from okstra.intake.planning import CheckedBatch, Overrides, check_batch
+from okstra.intake.shape import run_of_metadata
+from okstra.rules.state import RunState
+from okstra.store import documents
+from okstra.store.layout import RunLayout
+from okstra.store.project import find_run, run_by_id
+
+Jobs = Batch | Sequence[Job] | str | os.PathLike[str]
+"""A batch, its jobs alone, or the path of a jobs file ("-" is standard input)."""
+
+
+@dataclass(frozen=True, slots=True)
+class Intake:
+    document: documents.Document
+    source: str
+    root: Path
+    into: RunLayout | None
+    overrides: Overrides
+
+    def check(self, run: RunState) -> CheckedBatch:
+        return check_batch(self.document, self.source, self.root, run, self.overrides)
+
+
+def take_in(jobs: Jobs, root: Path, run: str | None, overrides: Overrides) -> Intake:
+    """With no `run`, prompts that were written for a run go to that one."""
+    document, source = _read(jobs)
+    if run is not None:
+        into: RunLayout | None = find_run(root, run)
+    else:
+        into = run_by_id(root, run_of_metadata(document, root) or "")
+    return Intake(document, source, into.root if into else root, into, overrides)
+
+
+def _read(jobs: Jobs) -> tuple[documents.Document, str]:
+    if jobs == "-":
+        source = "standard input"
+        return documents.parse(documents.read_stream(sys.stdin.buffer, source), source), source
+    if isinstance(jobs, str | os.PathLike):
+        source = os.fspath(jobs)
+        return documents.parse(documents.read_file(Path(source)), source), source
+    batch = jobs if isinstance(jobs, Batch) else Batch.model_construct(jobs=list(jobs))
+    return documents.Document(batch.model_dump(exclude_unset=True)), "the batch"

@@ -1,0 +1,31 @@
+"""Whether an answer is what its job expects. If not, the attempt fails and is retried."""
+
+from okstra.contracts.findings import Expectation
+from okstra.prompts.analysis_answers import InvalidAnswer, read_analysis
+from okstra.prompts.conclusions import read_conclusion
+from okstra.prompts.sarif_answers import with_item_ids
+from okstra.prompts.vote_answers import read_votes
+from okstra.rules.provenance import identifiers_missing
+
+MAX_ANSWER_CHARACTERS = 4 * 2**20
+_FAULTS_QUOTED = 8
+
+
+def accept(expectation: Expectation, answer: str) -> str:
+    """The answer as it is to be kept, with an id for each finding so that a report can cite it."""
+    if expectation.kind == "sarif":
+        return with_item_ids(answer)
+    if len(answer) > MAX_ANSWER_CHARACTERS:
+        raise InvalidAnswer(f"the answer is longer than {MAX_ANSWER_CHARACTERS:,} characters")
+    if expectation.kind == "analysis":
+        ids = [finding.id for finding in read_analysis(answer).findings]
+        if identifiers_missing(ids, answer):
+            return f"{answer.rstrip()}\n\nokstra numbered these findings: {', '.join(ids)}\n"
+    elif expectation.kind == "conclusion":
+        read_conclusion(answer)
+    elif faults := read_votes(answer, expectation.items).faults:
+        more = len(faults) - _FAULTS_QUOTED
+        raise InvalidAnswer(
+            "; ".join(faults[:_FAULTS_QUOTED]) + (f"; and {more} more" * (more > 0))
+        )
+    return answer

@@ -1,0 +1,37 @@
+"""What okstra knows about ruff's and bandit's rules, beyond what their SARIF says."""
+
+import re
+
+from okstra.contracts.findings import ReportedFinding, Severity
+
+# ruff calls every result an error. These are the rules that deserve more than "low".
+_RUFF_SEVERITIES: dict[Severity, re.Pattern[str]] = {
+    "high": re.compile(r"F(50\d|52[1-5]|63[34]|70[1-7]|82[123])|S(201|501|602|605|701)|B0(02|16)"),
+    "medium": re.compile(
+        r"F(402|60[12]|63[12]|811|901)|B0(03|05|06|12|15|19|20|23|25|29|30|31|35)"
+        r"|S(10[2348]|113|202|30\d|31[02-9]|32\d|50[2-9]|60[148]|61\d|70[24])"
+    ),
+}
+_TEST_FILE = re.compile(r"(^|/)(tests?|testing)/|(^|/)(test_[^/]*|[^/]*_test|tests|conftest)\.py$")
+_NORMAL_IN_TESTS = re.compile(r"bandit/B(10[15678]|311)")
+
+
+def canonical_rule(tool: str, rule_id: str) -> str:
+    """ruff's S602 is a port of bandit's B602, so both get bandit's name."""
+    if tool == "ruff" and re.fullmatch(r"S\d+", rule_id):
+        return f"bandit/B{rule_id[1:]}"
+    return f"{tool}/{rule_id}"
+
+
+def usual_severity(tool: str, rule_id: str, message: str) -> Severity | None:
+    """None if the tool's own level can be trusted."""
+    if tool != "ruff":
+        return None
+    matching = (level for level, rules in _RUFF_SEVERITIES.items() if rules.fullmatch(rule_id))
+    return "low" if "seems safe" in message else next(matching, "low")
+
+
+def is_noise(finding: ReportedFinding) -> bool:
+    """An assert, a dummy password, a temporary path or a random number, in a test."""
+    is_in_test = any(_TEST_FILE.search(citation.path) for citation in finding.citations)
+    return is_in_test and bool(_NORMAL_IN_TESTS.fullmatch(finding.rule or ""))

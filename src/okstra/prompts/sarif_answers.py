@@ -1,0 +1,147 @@
+"""Reading any analyser's SARIF 2.1.0 as findings."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from urllib.parse import unquote, urlsplit
+
+from okstra.contracts.findings import Analysis, Citation, ReportedFinding, Severity
+from okstra.prompts.analysis_answers import InvalidAnswer
+from okstra.prompts.python_rules import canonical_rule, is_noise, usual_severity
+from okstra.rules.loose_json import Json, count_at, number_at, object_at, objects_at, text_at
+from okstra.rules.text import one_line
+
+_SYNTAX_RULES = ("invalid-syntax", "E999", "E902")
+_BY_LEVEL: dict[str, Severity] = {
+    "error": "high",
+    "warning": "medium",
+    "note": "low",
+    "none": "low",
+}
+_BY_SCORE: tuple[tuple[float, Severity], ...] = (
+    (9, "critical"),
+    (7, "high"),
+    (4, "medium"),
+    (0, "low"),
+)
+
+
+def with_item_ids(text: str) -> str:
+    """The same SARIF, with each result's id among its properties."""
+    report = _parse(text)
+    for item_id, _, result in _numbered(report):
+        result["properties"] = object_at(result, "properties") | {"okstraItemId": item_id}
+    return json.dumps(report, indent=1) + "\n"
+
+
+def read_sarif(text: str, root: str) -> Analysis:
+    """`root` is the folder that the tool ran in."""
+    report, analysis, unparsed = _parse(text), Analysis(), set[str]()
+    for run in objects_at(report, "runs"):
+        unparsed.update(citation.path for citation in _failed_files(run, root))
+    for item_id, tool, result in _numbered(report):
+        citations = _citations(result, root)
+        if text_at(result, "ruleId") in _SYNTAX_RULES:
+            unparsed.update(citation.path for citation in citations)
+        elif result.get("kind", "fail") == "fail" and not result.get("suppressions"):
+            finding = tool.finding(item_id, result, citations)
+            if is_noise(finding):
+                analysis.set_aside += 1
+            else:
+                analysis.findings.append(finding)
+    analysis.unparsed_files = sorted(unparsed)
+    return analysis
+
+
+class _Tool:
+    def __init__(self, run: Json) -> None:
+        driver = object_at(object_at(run, "tool"), "driver")
+        self._name = one_line(text_at(driver, "name"), 40).lower() or "sarif"
+        self._rules = objects_at(driver, "rules")
+        self._rule_by_id = {text_at(rule, "id"): rule for rule in self._rules}
+
+    def finding(self, item_id: str, result: Json, citations: list[Citation]) -> ReportedFinding:
+        rule = self._rule_of(result)
+        rule_id = one_line(text_at(result, "ruleId") or text_at(rule, "id"), 120)
+        name = canonical_rule(self._name, rule_id) if rule_id else None
+        tags = object_at(rule, "properties").get("tags")
+        is_security = (name or "").startswith("bandit/") or (
+            isinstance(tags, list) and "security" in tags
+        )
+        message = _message(result, rule) or rule_id or "A result with no message"
+        return ReportedFinding(
+            id=item_id,
+            summary=one_line(message, 1000),
+            category="security" if is_security else "bug",
+            severity=usual_severity(self._name, rule_id, message) or _severity(result, rule),
+            citations=citations,
+            rule=name,
+            help_url=one_line(text_at(rule, "helpUri"), 500) or None,
+        )
+
+    def _rule_of(self, result: Json) -> Json:
+        rule_id = text_at(result, "ruleId") or text_at(object_at(result, "rule"), "id")
+        index = number_at(result, "ruleIndex")
+        by_index = self._rules[int(index)] if index is not None and index < len(self._rules) else {}
+        return self._rule_by_id.get(rule_id) or by_index or {"id": rule_id}
+
+
+def _parse(text: str) -> Json:
+    with suppress(ValueError, RecursionError):
+        if isinstance(report := json.loads(text), dict) and isinstance(report.get("runs"), list):
+            return report
+    raise InvalidAnswer("the output is not a SARIF report")
+
+
+def _numbered(report: Json) -> Iterator[tuple[str, _Tool, Json]]:
+    number = 0
+    for run in objects_at(report, "runs"):
+        tool = _Tool(run)
+        for result in objects_at(run, "results"):
+            number += 1
+            yield f"R-{number}", tool, result
+
+
+def _message(result: Json, rule: Json) -> str:
+    message = object_at(result, "message")
+    stock = object_at(object_at(rule, "messageStrings"), text_at(message, "id"))
+    text = text_at(message, "text") or text_at(stock, "text") or text_at(message, "markdown")
+    arguments = message.get("arguments")
+    if not isinstance(arguments, list):
+        return text
+    values = {str(position): str(value) for position, value in enumerate(arguments)}
+    return re.sub(r"\{(\d+)\}", lambda match: values.get(match[1], match[0]), text)
+
+
+def _severity(result: Json, rule: Json) -> Severity:
+    with suppress(ValueError, TypeError, KeyError, StopIteration):
+        score = float(object_at(rule, "properties")["security-severity"])
+        return next(severity for least, severity in _BY_SCORE if score >= least)
+    level = text_at(result, "level") or text_at(object_at(rule, "defaultConfiguration"), "level")
+    return _BY_LEVEL.get(level, "medium")
+
+
+def _failed_files(run: Json, root: str) -> Iterator[Citation]:
+    for invocation in objects_at(run, "invocations"):
+        for kind in ("toolConfigurationNotifications", "toolExecutionNotifications"):
+            for notice in objects_at(invocation, kind):
+                if notice.get("level") == "error":
+                    yield from _citations(notice, root)
+
+
+def _citations(result: Json, root: str) -> list[Citation]:
+    """With no quote: bandit's snippet of a call that spans lines is the wrong line."""
+    citations = []
+    for location in objects_at(result, "locations")[:20]:
+        place = object_at(location, "physicalLocation")
+        region, uri = (
+            object_at(place, "region"),
+            text_at(object_at(place, "artifactLocation"), "uri"),
+        )
+        with suppress(ValueError):
+            path = unquote(urlsplit(uri).path if uri.startswith("file:") else uri)
+            if path := path.removeprefix(f"{root}/").removeprefix("./"):
+                first, last = count_at(region, "startLine"), count_at(region, "endLine")
+                citations.append(Citation(path=path, line=first or None, end_line=last or None))
+    return citations

@@ -1,0 +1,90 @@
+"""Knowing a finding again in a later run, and deciding whether a run fails on its findings."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from okstra.contracts.findings import SEVERITIES, Citation, ReportedFinding, Severity
+from okstra.contracts.inquiry import Baseline, KnownFinding
+from okstra.contracts.report import Finding, GoneFinding
+from okstra.rules.grouping import same_defect
+from okstra.rules.text import digest_of
+
+_LINE_NUMBER = re.compile(r"(?:\blines? ?|(?<=\w):)\d+(?:-\d+)?")
+
+
+def as_known(finding: Finding) -> KnownFinding:
+    cited = finding.citations[0] if finding.citations else None
+    code = ""
+    if cited and cited.excerpt and cited.line:
+        code = "".join(cited.excerpt.lines[cited.line - cited.excerpt.first_line :][:1])
+    return KnownFinding(
+        fingerprint=finding.fingerprint,
+        summary=finding.summary,
+        severity=finding.severity,
+        path=cited.path if cited else None,
+        code="".join(code.split()),
+        rule=finding.rule,
+    )
+
+
+def give_fingerprints(findings: Sequence[Finding]) -> None:
+    """From the file, the cited code and the kind of defect, but not from the line's number."""
+    seen: Counter[tuple[str, ...]] = Counter()
+    for finding in sorted(findings, key=lambda f: (f.citations[0].line or 0) if f.citations else 0):
+        known = as_known(finding)
+        kind = known.rule or " ".join(
+            re.findall(r"\w+", _LINE_NUMBER.sub("", known.summary.casefold()))
+        )
+        identity = (known.path or "", known.code, kind)
+        seen[identity] += 1  # The same code may be wrong in the same way twice in one file.
+        text = "\0".join([*identity, str(seen[identity])])
+        finding.fingerprint = digest_of(text)[:32]
+
+
+def compare_with_baseline(findings: Sequence[Finding], baseline: Baseline) -> list[GoneFinding]:
+    """Mark each finding new or known, and return those of the baseline that are gone."""
+    unmatched = {known.fingerprint: known for known in baseline.findings}
+    for finding in findings:
+        finding.baseline_status = "known" if unmatched.pop(finding.fingerprint, None) else "new"
+    # A model words the same defect differently each time.
+    by_code: dict[tuple[str | None, str], list[KnownFinding]] = defaultdict(list)
+    for known in unmatched.values():
+        by_code[known.path, known.code].append(known)
+    for finding in findings:
+        if finding.baseline_status == "new":
+            current = as_known(finding)
+            candidates = by_code[current.path, current.code]
+            if match := next((known for known in candidates if _alike(known, current)), None):
+                finding.baseline_status = "known"
+                candidates.remove(match)
+                del unmatched[match.fingerprint]
+    return [
+        GoneFinding(fingerprint=k.fingerprint, summary=k.summary, severity=k.severity, path=k.path)
+        for k in unmatched.values()
+    ]
+
+
+def _alike(*pair: KnownFinding) -> bool:
+    first, second = (
+        ReportedFinding(
+            id="",
+            summary=known.summary,
+            rule=known.rule,
+            citations=[Citation(path=known.path, line=1)] if known.path else [],
+        )
+        for known in pair
+    )
+    return same_defect(first, second)
+
+
+def blocking_findings(findings: Sequence[Finding], fail_on: Severity | None) -> list[Finding]:
+    """Those that make the run exit 1. A reproduced finding does so whatever the votes said."""
+    severe = SEVERITIES[: SEVERITIES.index(fail_on) + 1] if fail_on else ()
+    return [
+        finding
+        for finding in findings
+        if finding.severity in severe
+        and finding.standing not in ("unsupported", "refuted")
+        and finding.baseline_status != "known"
+    ]

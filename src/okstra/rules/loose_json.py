@@ -1,0 +1,28 @@
+"""Reading another program's JSON. Its next version may change any shape, so a misfit is absent."""
+
+from typing import Any
+
+Json = dict[str, Any]
+
+
+def object_at(parent: Json, key: str) -> Json:
+    return value if isinstance(value := parent.get(key), dict) else {}
+
+
+def objects_at(parent: Json, key: str) -> list[Json]:
+    value = parent.get(key)
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def text_at(parent: Json, key: str) -> str:
+    value = parent.get(key)
+    return value.encode(errors="replace").decode() if isinstance(value, str) else ""
+
+
+def number_at(parent: Json, key: str) -> float | None:
+    value = parent.get(key)
+    return value if isinstance(value, int | float) and 0 <= value < 2**53 else None
+
+
+def count_at(parent: Json, key: str) -> int:
+    return int(number_at(parent, key) or 0)

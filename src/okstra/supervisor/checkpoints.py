@@ -1,0 +1,18 @@
+"""Checkpoints of a run that a lead takes step by step. The commands journal them, not the lead."""
+
+from pathlib import Path
+
+from okstra.rules.checkpoints import checkpoint
+from okstra.store.journal import Journal
+from okstra.store.layout import RunLayout
+from okstra.store.project import run_by_id
+
+
+def checkpoint_beside(path: Path, *phases: str) -> None:
+    """Journal `phases` in the run that `path` belongs to, unless a workflow leads that run."""
+    layout = RunLayout.of_file(path)
+    if layout and run_by_id(layout.root, layout.run_id):
+        with Journal(layout) as journal, journal.locked() as state:
+            if state.workflow is None:
+                journal.append(map(checkpoint, phases))
+                journal.sync()

@@ -1,0 +1,151 @@
+"""`validate-run`: recomputing what a report claims from the records of its run."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import anyio
+
+from okstra.contracts import events as ev
+from okstra.contracts.base import Reason, Status
+from okstra.contracts.convergence import FinalState, Groups
+from okstra.contracts.report import Report
+from okstra.errors import Fault, OkstraError
+from okstra.intake.step_files import read_model
+from okstra.prompts.frame import body_of
+from okstra.reports.files import FORMATS, beside, renderings
+from okstra.rules import checkpoints, convergence
+from okstra.rules.differences import differences
+from okstra.rules.provenance import invented_links
+from okstra.rules.state import RunState
+from okstra.store import files
+from okstra.store.layout import RunLayout
+from okstra.supervisor.attempt_files import read_answer
+from okstra.version import VERSION
+from okstra.workflows.cross_verification import cross_verify
+from okstra.workflows.steps import AuditSteps
+
+
+class Audit:
+    """Each check yields its failures. A record that cannot be read is itself one."""
+
+    def __init__(self, layout: RunLayout, state: RunState, events: list[ev.Event]) -> None:
+        self._layout, self._state, self._events = layout, state, events
+        self._analysts = [job for job in state.jobs.values() if job.plan.duty_id == "analysis"]
+
+    def failures(self) -> list[Fault]:
+        checks = {
+            "run": self._has_ended,
+            "files": self._result_and_audit_files,
+            "prompts": self._prompt_equality,
+            "provenance": self._provenance,
+            "classes": self._classes,
+            "report": self._report,
+            "renderings": self._renderings,
+            "checkpoints": self._checkpoints,
+        }
+        found: dict[str, Fault] = {}
+        for name, check in checks.items():
+            try:
+                for message in check():
+                    found.setdefault(message, Fault(message, key=name))
+            except OkstraError as error:
+                found.setdefault(str(error), Fault(str(error), key=name))
+        return list(found.values())
+
+    def _has_ended(self) -> Iterator[str]:
+        if self._state.needs_supervisor or self._state.counts[Status.IN_PROGRESS]:
+            yield "the run has not ended"
+        elif self._state.workflow and not self._state.has_report:
+            yield "the run was cancelled before its report"
+
+    def _result_and_audit_files(self) -> Iterator[str]:
+        root = self._layout.root
+        for job in self._state.jobs.values():
+            if job.status is Status.COMPLETED and job.plan.command is None:
+                paths = self._layout.worker(job.id)
+                for path in (job.plan.result_path or paths.result, paths.audit):
+                    if not files.modified_at(root / path, non_empty=True):
+                        yield f"{job.id}: {Reason.RESULT_MISSING}: {path} is absent or empty"
+
+    def _prompt_equality(self) -> Iterator[str]:
+        bodies = {}
+        for job in self._analysts:
+            prompt = read_answer(
+                self._layout.root / (job.lead_prompt_path or self._layout.worker(job.id).prompt)
+            )
+            if prompt:
+                bodies[job.id] = body_of(prompt)
+            elif job.status is Status.COMPLETED and job.plan.prompt_digest:
+                yield f"the prompt of {job.id} is missing"
+        first = next(iter(bodies), "")
+        for worker, body in bodies.items():
+            if body != bodies[first]:
+                yield f"the analysis prompts of {first} and {worker} differ beyond their headers"
+
+    def _provenance(self) -> Iterator[str]:
+        if (path := self._layout.state_file("convergence-groups")).exists():
+            groups = read_model(path, Groups)
+            results = {
+                entry.worker_id: read_answer(
+                    self._layout.root / self._layout.worker(entry.worker_id).result
+                )
+                or None
+                for entry in groups.workers
+            }
+            yield from invented_links(groups.groups, results)
+
+    def _classes(self) -> Iterator[str]:
+        if not (path := self._layout.state_file("convergence")).exists():
+            return
+        final = read_model(path, FinalState)
+        yield from convergence.validate(final)
+        if self._state.workflow is None and self._layout.report_data.exists():
+            counted = {finding.finding_id: finding.classification for finding in final.findings}
+            report = read_model(self._layout.report_data, Report)
+            claimed = {finding.finding_id: finding.classification for finding in report.findings}
+            yield from differences(claimed, counted, "the report's classes")
+
+    def _report(self) -> Iterator[str]:
+        """Replay the workflow over its journal. The same code must give the same report."""
+        workflow = self._state.workflow
+        if workflow is None or not self._state.has_report:
+            return
+        steps = AuditSteps(self._layout, self._state, workflow)
+        expected = anyio.run(cross_verify, steps, backend="trio")
+        for name, model in (("convergence-groups", Groups), ("convergence", FinalState)):
+            path = self._layout.state_file(name)
+            stored, recomputed = (
+                read_model(path, model),
+                model.model_validate_json(steps.kept[path]),
+            )
+            yield from differences(
+                stored.model_dump(mode="json"), recomputed.model_dump(mode="json"), path.name
+            )
+        stored_report = read_model(self._layout.report_data, Report)
+        yield from differences(
+            stored_report.model_dump(mode="json"), expected.model_dump(mode="json"), "report"
+        )
+
+    def _renderings(self) -> Iterator[str]:
+        data = self._layout.report_data
+        if not data.exists():
+            return
+        report = read_model(data, Report)
+        if report.meta.okstra_version != VERSION:
+            return  # Another version may lay the same data out differently.
+        rendered = renderings(report, data)
+        for path in (beside(data, name) for name in FORMATS):
+            if (self._state.workflow or path.exists()) and _text(path) != rendered[path]:
+                yield f"{path.name} is missing, or is not what its data renders to"
+
+    def _checkpoints(self) -> Iterator[str]:
+        required = []
+        if (workflow := self._state.workflow) and self._state.has_report:
+            had_critic = any(job.plan.duty_id == "critic" for job in workflow.jobs.values())
+            required = [phase for phase in checkpoints.ORDER if had_critic or "critic" not in phase]
+        ran = [job.id for job in self._analysts if job.batch and job.attempt and not job.is_open]
+        yield from checkpoints.checkpoint_faults(self._events, analysts=ran, required=required)
+
+
+def _text(path: Path) -> str | None:
+    return path.read_bytes().decode(errors="replace") if path.is_file() else None

@@ -1,0 +1,131 @@
+"""A case is one suspected defect: the claims about it, with their citations checked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from okstra.contracts.base import Model
+from okstra.contracts.convergence import CastVote, Discovery, Group, SourceItem
+from okstra.contracts.findings import SEVERITIES, Claim, ReportedFinding, Severity
+from okstra.contracts.inquiry import Seat
+from okstra.contracts.report import CheckedCitation
+from okstra.prompts.bodies import Item
+from okstra.rules.grouping import group_claims
+from okstra.workflows.examination import Examination
+from okstra.workspace.citations import CitationChecker
+
+
+class CheckedClaim(Model):
+    worker: str
+    finding: ReportedFinding
+    citations: list[CheckedCitation]
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    id: str
+    claims: Sequence[CheckedClaim]
+    """The first is its origin."""
+
+    @property
+    def finding(self) -> ReportedFinding:
+        return self.claims[0].finding
+
+    @property
+    def severity(self) -> Severity:
+        return _worst(self.claims)
+
+    @property
+    def citations(self) -> list[CheckedCitation]:
+        """Each place once, and those that hold first."""
+        cited = (citation for claim in self.claims for citation in claim.citations)
+        by_place: dict[tuple[str, int | None], CheckedCitation] = {}
+        for citation in sorted(cited, key=lambda citation: not citation.verified):
+            by_place.setdefault((citation.path, citation.line), citation)
+        return list(by_place.values())
+
+    def as_item(self, earlier_votes: Sequence[CastVote] = ()) -> Item:
+        evidence = list(dict.fromkeys(claim.finding.evidence for claim in self.claims))
+        return Item(self.id, self.finding.summary, evidence, self.citations, earlier_votes)
+
+    def as_group(self) -> Group:
+        return Group(
+            finding_id=self.id,
+            summary=self.finding.summary,
+            category=self.finding.category,
+            ticket_ids=sorted(
+                {ticket for claim in self.claims for ticket in claim.finding.ticket_ids}
+            ),
+            origin_worker=self.claims[0].worker,
+            origin_evidence=self.finding.evidence,
+            discovered_by={
+                claim.worker: Discovery(item_id=claim.finding.id, evidence=claim.finding.evidence)
+                for claim in self.claims
+            },
+            source_items=[SourceItem(worker=c.worker, item_id=c.finding.id) for c in self.claims],
+        )
+
+
+def finding_id(number: int) -> str:
+    return f"F-{number:03d}"
+
+
+async def check_citations(
+    exam: Examination, step_id: str, claims: list[Claim]
+) -> list[CheckedClaim]:
+    def check() -> list[list[CheckedCitation]]:
+        checker = CitationChecker(exam.prepare_code())
+        return [list(map(checker.check, claim.finding.citations)) for claim in claims]
+
+    checked = await exam.steps.fact(step_id, claims, list[list[CheckedCitation]], check)
+    return [
+        CheckedClaim(
+            worker=claim.worker, finding=_corrected(claim.finding, citations), citations=citations
+        )
+        for claim, citations in zip(claims, checked, strict=True)
+    ]
+
+
+async def open_cases(exam: Examination, claims: list[CheckedClaim]) -> list[Case]:
+    """Group the claims, and number the groups from the worst down."""
+
+    def group() -> list[list[int]]:
+        position = {(claim.worker, claim.finding.id): index for index, claim in enumerate(claims)}
+        groups = group_claims(
+            [Claim(worker=claim.worker, finding=claim.finding) for claim in claims]
+        )
+        members = [
+            [position[claim.worker, claim.finding.id] for claim in group] for group in groups
+        ]
+        for indices in members:
+            indices.sort(key=lambda index: _origin_order(claims[index], exam.inquiry.roster))
+        return sorted(members, key=lambda indices: _case_order([claims[i] for i in indices]))
+
+    inputs = [(claim.worker, claim.finding) for claim in claims]
+    groups = await exam.steps.fact("groups", inputs, list[list[int]], group)
+    return [Case(finding_id(n), [claims[i] for i in group]) for n, group in enumerate(groups, 1)]
+
+
+def _corrected(finding: ReportedFinding, checked: list[CheckedCitation]) -> ReportedFinding:
+    """With each citation's place as it was found, so that two spellings of it are one."""
+    citations = [
+        cited.model_copy(update={"path": found.path, "line": found.line})
+        for cited, found in zip(finding.citations, checked, strict=True)
+    ]
+    return finding.model_copy(update={"citations": citations})
+
+
+def _worst(claims: Sequence[CheckedClaim]) -> Severity:
+    return min((claim.finding.severity for claim in claims), key=SEVERITIES.index)
+
+
+def _origin_order(claim: CheckedClaim, roster: list[Seat]) -> tuple[bool, bool, int]:
+    """The claim that speaks for its group has a citation that holds, and is an agent's."""
+    [position] = [index for index, seat in enumerate(roster) if seat.worker_id == claim.worker]
+    return not any(c.verified for c in claim.citations), roster[position].is_analyser, position
+
+
+def _case_order(claims: list[CheckedClaim]) -> tuple[int, str, int, str]:
+    place = (
+        claims[0].citations[0] if claims[0].citations else CheckedCitation(path="", verified=False)
+    )
+    return SEVERITIES.index(_worst(claims)), place.path, place.line or 0, claims[0].finding.summary

@@ -1,0 +1,211 @@
+"""From a question to a report: analyse, check citations, group, vote, and write it up."""
+
+from datetime import datetime
+from functools import partial
+
+from okstra.contracts import convergence as c
+from okstra.contracts.base import Model, Status
+from okstra.contracts.findings import Analysis, Claim, Expectation
+from okstra.contracts.report import Report
+from okstra.prompts import bodies
+from okstra.prompts.conclusions import Conclusion, read_conclusion, task_block
+from okstra.reports.conclusion import conclude
+from okstra.rules import convergence as engine
+from okstra.rules.grouping import same_defect
+from okstra.rules.text import digest_of
+from okstra.store import files
+from okstra.store.layout import stored_path
+from okstra.supervisor.attempt_files import read_answer
+from okstra.version import VERSION
+from okstra.workflows.assembly import Record, assemble
+from okstra.workflows.cases import Case, check_citations, finding_id, open_cases
+from okstra.workflows.examination import Examination
+from okstra.workflows.reproduction import reproduce
+from okstra.workflows.steps import JobStep, Steps
+from okstra.workflows.voting import Poll
+
+
+async def cross_verify(steps: Steps) -> Report:
+    exam, record = Examination(steps), Record()
+    record.analyses = await _analyse(exam)
+    claims = [
+        Claim(worker=worker, finding=finding)
+        for worker, analysis in record.analyses.items()
+        for finding in analysis.findings
+    ]
+    record.cases = await open_cases(exam, await check_citations(exam, "citations", claims))
+
+    await steps.checkpoint("phase-5.5-convergence")
+    critic = _critic_job(exam, record)
+    state = await _vote_in_rounds(exam, record, beside_first=critic)
+    if critic:
+        state = await _vote_on_gaps(exam, record, state, critic)
+        await steps.checkpoint("phase-5.6-critic")
+    final = engine.finalize(state)
+    steps.keep(exam.layout.state_file("convergence"), _as_file(final))
+    standing = {finding.finding_id for finding in final.findings}
+    record.reproductions = await reproduce(
+        exam, [case for case in record.cases if case.id in standing]
+    )
+
+    await steps.checkpoint("phase-6-synthesis")
+    return await _write_up(exam, record, final)
+
+
+async def _analyse(exam: Examination) -> dict[str, Analysis]:
+    """Each worker's findings, blind to the others. A worker that fails is left out."""
+    layout, roster = exam.layout, exam.inquiry.roster
+    exam.steps.keep(layout.packet, bodies.packet(exam.brief))
+    body = partial(bodies.analysis, exam.brief, stored_path(layout.root, layout.packet))
+    steps = [
+        exam.job(
+            seat, "analysis", Expectation(kind="sarif" if seat.is_analyser else "analysis"), body
+        )
+        for seat in roster
+    ]
+    answers = [await exam.analysis_of(job) for job in await exam.run(steps)]
+    return {seat.worker_id: answer for seat, answer in zip(roster, answers, strict=True) if answer}
+
+
+async def _vote_in_rounds(
+    exam: Examination, record: Record, beside_first: JobStep | None
+) -> c.WorkState:
+    inquiry, cases = exam.inquiry, {case.id: case for case in record.cases}
+    groups = c.Groups(
+        task_key=exam.layout.task_key,
+        config=c.ConvergenceConfig(
+            enabled=inquiry.rounds > 0,
+            adversarial=inquiry.adversarial,
+            max_rounds=inquiry.rounds,
+            verification_mode="full-reanalysis" if inquiry.adversarial else "lightweight",
+        ),
+        workers=[
+            c.RosterEntry(worker_id=seat.worker_id, family=seat.family)
+            for seat in inquiry.roster
+            if seat.worker_id in record.analyses
+        ],
+        groups=[case.as_group() for case in record.cases],
+    )
+    exam.steps.keep(exam.layout.state_file("convergence-groups"), _as_file(groups))
+    state, poll = engine.seed(groups), Poll(exam, record.analyses, record.cases)
+    while (plan := engine.plan_round(state)).dispatches:
+        asked = {
+            asking.worker: [
+                cases[id_].as_item(engine.votes_so_far(state, id_)) for id_ in asking.finding_ids
+            ]
+            for asking in plan.dispatches
+        }
+        beside = [beside_first] if beside_first and plan.round == 1 else []
+        ballots = await poll.hold(f"reverify-r{plan.round}", asked, beside)
+        record.raw_answers |= {
+            (plan.round, *key): path for key, path in ballots.raw_answers.items()
+        }
+        results = c.RoundResults(
+            round=plan.round, dispatches=ballots.dispatches, votes_by_finding=ballots.votes
+        )
+        state = engine.apply_round(state, plan, results)
+    return state
+
+
+def _critic_job(exam: Examination, record: Record) -> JobStep | None:
+    if exam.inquiry.critic is None or not record.analyses:
+        return None
+    found = [case.as_item() for case in record.cases]
+    body = partial(
+        bodies.critic, exam.brief, stored_path(exam.layout.root, exam.layout.packet), found
+    )
+    return exam.job(exam.inquiry.critic, "critic", Expectation(kind="analysis"), body, inputs=found)
+
+
+async def _vote_on_gaps(
+    exam: Examination, record: Record, state: c.WorkState, critic: JobStep
+) -> c.WorkState:
+    """What the critic says that all have missed gets one vote."""
+    [job] = await exam.run([critic])  # Done already, unless no round was due.
+    analysis = await exam.analysis_of(job) or Analysis()
+    claims = [Claim(worker=job.id, finding=finding) for finding in analysis.findings]
+    checked = await check_citations(exam, "citations of the critic", claims)
+
+    def new_ones() -> list[int]:
+        return [
+            i
+            for i, gap in enumerate(checked)
+            if not any(same_defect(gap.finding, k.finding) for k in record.cases)
+        ]
+
+    inputs = [checked, [case.finding for case in record.cases]]
+    new = await exam.steps.fact("gaps", inputs, list[int], new_ones)
+    gaps = [Case(finding_id(n), [checked[i]]) for n, i in enumerate(new, len(record.cases) + 1)]
+    if not gaps:
+        return state
+    asked = {worker: [gap.as_item() for gap in gaps] for worker in record.analyses}
+    ballots = await Poll(exam, record.analyses, gaps).hold("critic-vote", asked)
+    by_candidate = {f"CG-{number:03d}": gap for number, gap in enumerate(gaps, 1)}
+    batch = c.CriticBatch(
+        task_key=exam.layout.task_key,
+        provider=job.provider or job.id,
+        model_execution_value=job.plan.model,
+        dispatches=ballots.dispatches,
+        gaps=[
+            c.Gap(
+                candidate_id=candidate_id,
+                summary=gap.finding.summary,
+                category=gap.finding.category,
+                origin_evidence=gap.finding.evidence,
+                votes=ballots.votes[gap.id],
+            )
+            for candidate_id, gap in by_candidate.items()
+        ],
+    )
+    state = engine.apply_critic_gaps(state, batch)
+    for finding in engine.finalize(state).findings:
+        if gap := by_candidate.get(finding.candidate_id or ""):
+            record.cases.append(Case(finding.finding_id, gap.claims))
+            for (case_id, voter), path in ballots.raw_answers.items():
+                if case_id == gap.id:
+                    record.raw_answers[0, finding.finding_id, voter] = path
+    return state
+
+
+class _Stamp(Model):
+    at: datetime
+    version: str
+
+
+async def _write_up(exam: Examination, record: Record, final: c.FinalState) -> Report:
+    """Code makes the report. A writer, if there is one, only puts its conclusion into words."""
+    conclusion = None
+    if (writer := exam.inquiry.report_writer) and record.analyses:
+        draft = assemble(exam, record, final, ended_at=files.now(), version=VERSION)
+        outcome = [(finding.summary, finding.standing) for finding in draft.findings]
+        body = partial(bodies.report_writer, exam.brief, draft)
+        [job] = await exam.run(
+            [
+                exam.job(
+                    writer, "report-writer", Expectation(kind="conclusion"), body, inputs=outcome
+                )
+            ]
+        )
+        if job.status is Status.COMPLETED:
+            answer = read_answer(exam.result_path(job))
+            read = partial(read_conclusion, answer)
+            conclusion = await exam.steps.fact("conclusion", digest_of(answer), Conclusion, read)
+    attempts = [(job.id, job.attempt) for job in exam.steps.state.jobs.values() if job.plan.step]
+    stamp = await exam.steps.fact(
+        "end", attempts, _Stamp, lambda: _Stamp(at=files.now(), version=VERSION)
+    )
+    report = assemble(exam, record, final, ended_at=stamp.at, version=stamp.version)
+    key, block = task_block(report.meta.task_type)
+    prose = block.model_validate(conclusion.blocks[key] if conclusion else {})
+    setattr(report, report.meta.task_type.replace("-", "_"), prose)
+    report.verdict_card.written_by = writer.worker_id if writer and conclusion else None
+    report.verdict_card.final_conclusion = (
+        conclusion.text
+        if conclusion
+        else await exam.steps.fact("verdict", attempts, str, lambda: conclude(report))
+    )
+    return report
+
+
+def _as_file(document: Model) -> str:
+    return document.model_dump_json(indent=1) + "\n"

@@ -1,0 +1,164 @@
+"""From what a user typed after `okstra run` or `okstra review` to an inquiry, or to its faults."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from okstra.contracts.fields import is_task_key
+from okstra.contracts.findings import Language, Severity, TaskKind
+from okstra.contracts.inquiry import Baseline, Change, Inquiry
+from okstra.contracts.jobs import EXPECTED_TASK_KEY, BackendName, Budget
+from okstra.contracts.report import Report
+from okstra.errors import BadInput, Fault
+from okstra.intake.config import load_settings
+from okstra.intake.step_files import read_model
+from okstra.providers.registry import provider_named
+from okstra.reports.files import data_path
+from okstra.rules.baseline import as_known
+from okstra.rules.text import quoted
+from okstra.store.layout import RunLayout, stored_path
+from okstra.supervisor.admission import Ticket, admit_workflow
+from okstra.workflows.roster import Seating, default_workers
+from okstra.workspace import frozen
+
+MAX_TASK_CHARACTERS = 1_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """Which change a review is about. By default, all uncommitted work."""
+
+    staged: bool = False
+    base: str | None = None
+
+    @property
+    def label(self) -> str:
+        return self.base or ("staged" if self.staged else "uncommitted")
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    task: str
+    task_key: str
+    task_type: TaskKind = "error-analysis"
+    workers: Sequence[str] = ()
+    critic: str | None = None
+    report_writer: str | None = None
+    rounds: int = 2
+    adversarial: bool = False
+    reproduce: bool = False
+    baseline: str | None = None
+    budget_usd: float | None = None
+    language: Language = "en"
+    fail_on: Severity | None = None
+    backend: BackendName = "cli-wrapper"
+    timeout_seconds: float = 2400
+    scope: Scope | None = None
+
+
+@dataclass(slots=True)
+class Prepared:
+    root: Path
+    task_key: str
+    inquiry: Inquiry
+    store: Path
+    notes: list[str] = field(default_factory=list)
+
+    def admit(self) -> Ticket:
+        def furnish(layout: RunLayout) -> None:
+            if self.inquiry.change:
+                shutil.copytree(self.store, layout.frozen_store)
+
+        ticket = admit_workflow(self.root, self.task_key, self.inquiry, furnish)
+        ticket.notes = self.notes
+        return ticket
+
+
+@contextmanager
+def prepare(root: Path, question: Question) -> Iterator[Prepared]:
+    """Check the question, and freeze a review's change. Nothing is written to the project."""
+    settings = load_settings(root)
+    notes, names = list(settings.warnings), question.workers
+    seating = Seating(settings)
+    if not names:
+        names, origin = default_workers(settings)
+        notes.append(f"the workers are {origin}: {', '.join(names)}")
+    roster = seating.roster(names)
+    critic = seating.agent(question.critic, "critic", roster)
+    writer = seating.agent(question.report_writer, "report-writer", roster)
+    if faults := [*_faults(question, has_workers=bool(names)), *seating.faults]:
+        raise BadInput.listing("the question", faults)
+    used = {
+        seat.provider: settings.providers.get(seat.provider)
+        for seat in filter(None, [*roster, critic, writer])
+    }
+    providers = {name: provider_named(name, own) for name, own in used.items()}
+    unpriced = [name for name, p in providers.items() if not (p.reports_cost or p.is_analyser)]
+    if unpriced and question.budget_usd is not None:
+        notes.append(
+            f"--budget-usd does not count {', '.join(unpriced)}: no cost is reported there"
+        )
+    with tempfile.TemporaryDirectory(prefix="okstra-") as folder:
+        inquiry = Inquiry(
+            task_type=question.task_type,
+            task=question.task.replace("\r\n", "\n").strip(),
+            roster=roster,
+            critic=critic,
+            report_writer=writer,
+            rounds=question.rounds,
+            adversarial=question.adversarial,
+            reproduce=question.reproduce,
+            baseline=_baseline(root, Path(question.baseline)) if question.baseline else None,
+            change=_change(root, Path(folder), question.scope) if question.scope else None,
+            fail_on=question.fail_on,
+            language=question.language,
+            budget=Budget(usd=question.budget_usd),
+            backend=question.backend,
+            timeout_seconds=question.timeout_seconds,
+            providers={name: own for name, own in used.items() if own},
+            prices=settings.prices,
+            project_name=root.name,
+        )
+        yield Prepared(root, question.task_key, inquiry, Path(folder), notes)
+
+
+def task_faults(task: str) -> Iterator[Fault]:
+    if not task.strip():
+        yield Fault("the task is empty", key="TASK")
+    if len(task) > MAX_TASK_CHARACTERS:
+        yield Fault(f"longer than the limit of {MAX_TASK_CHARACTERS:,} characters", key="TASK")
+
+
+def _faults(question: Question, *, has_workers: bool) -> Iterator[Fault]:
+    yield from task_faults(question.task)
+    if not is_task_key(question.task_key):
+        yield Fault(
+            f"found {quoted(question.task_key)}, expected {EXPECTED_TASK_KEY}", key="--task-key"
+        )
+    if not has_workers:
+        message = (
+            "no agent CLI is logged in, and no analyser is installed; log in to claude or codex, "
+            "or install okstra with its `analyzers` extra"
+        )
+        yield Fault(message, key="--workers")
+
+
+def _baseline(root: Path, path: Path) -> Baseline:
+    findings = read_model(data_path(path), Report).findings
+    return Baseline(path=stored_path(root, path.absolute()), findings=list(map(as_known, findings)))
+
+
+def _change(root: Path, store: Path, scope: Scope) -> Change:
+    if not frozen.is_repository(root):
+        raise BadInput(
+            f"{root} is not in a git repository, so it has no change to review; try `okstra run`"
+        )
+    tree = frozen.freeze(root, store, staged=scope.staged, base=scope.base)
+    change = frozen.describe_change(root, store, tree, scope.label)
+    if not change.lines:
+        none = f"no change since {scope.base}" if scope.base else f"no {scope.label} change"
+        raise BadInput(f"nothing to review: there is {none}")
+    return change

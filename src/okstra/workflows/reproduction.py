@@ -1,0 +1,110 @@
+"""Running the commands that workers offer as proof, each in a throwaway copy of the code."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from okstra.contracts.base import Status
+from okstra.contracts.convergence import EvidenceArtifact
+from okstra.contracts.findings import Expectation, Reproduction
+from okstra.contracts.inquiry import FrozenTree
+from okstra.contracts.plan import PlannedJob
+from okstra.contracts.report import ReproductionResult
+from okstra.rules.state import JobState
+from okstra.store.layout import stored_path
+from okstra.workflows.cases import Case
+from okstra.workflows.examination import Examination
+from okstra.workflows.steps import JobStep
+from okstra.workspace import frozen
+
+MAX_REPRODUCTIONS = 20
+_TIMEOUT_SECONDS = 300
+_MAX_OUTPUT_BYTES = 8 * 2**20
+_NEVER_RAN = (126, 127)
+"""The shell's codes for a command that it could not start, whose message echoes the command."""
+
+
+async def reproduce(exam: Examination, cases: Sequence[Case]) -> dict[str, ReproductionResult]:
+    """By case, for each that comes with a command."""
+    offers = {
+        case.id: offer
+        for case in cases
+        if (
+            offer := next(filter(None, (claim.finding.reproduction for claim in case.claims)), None)
+        )
+    }
+    results = {
+        case_id: ReproductionResult(command=offer.command, expect=offer.expect, outcome="not-run")
+        for case_id, offer in offers.items()
+    }
+    tried = list(offers)[:MAX_REPRODUCTIONS] if exam.inquiry.reproduce else []
+    if tried:
+        tree = await _frozen_tree(exam)
+        steps = [_job(exam, case_id, offers[case_id], tree) for case_id in tried]
+        jobs = await exam.steps.jobs(steps, lambda: _make_copies(exam, tried, tree))
+        for case_id, job in zip(tried, jobs, strict=True):
+            if job.attempt:
+                results[case_id] = _judge(exam, offers[case_id], job)
+    return results
+
+
+async def _frozen_tree(exam: Examination) -> FrozenTree | None:
+    """None outside git."""
+    if exam.inquiry.change:
+        return exam.inquiry.change.frozen
+    root, store = exam.layout.root, exam.layout.frozen_store
+
+    def freeze() -> list[FrozenTree]:
+        return [frozen.freeze(root, store)] if frozen.is_repository(root) else []
+
+    return next(iter(await exam.steps.fact("frozen code", None, list[FrozenTree], freeze)), None)
+
+
+def _folder(exam: Examination, case_id: str) -> Path:
+    return exam.layout.checkouts / f"reproduce-{case_id}"
+
+
+def _job(exam: Examination, case_id: str, offer: Reproduction, tree: FrozenTree | None) -> JobStep:
+    plan = PlannedJob(
+        worker_id=f"reproduce-{case_id}",
+        role="reproduction",
+        command=["/bin/sh", "-c", offer.command],
+        duty_id="reproduce",
+        dispatch_kind="reproduce",
+        cwd=stored_path(exam.layout.root, _folder(exam, case_id) / (tree.prefix if tree else "")),
+        timeout_seconds=min(_TIMEOUT_SECONDS, exam.inquiry.timeout_seconds),
+        backend=exam.inquiry.backend,
+        max_log_bytes=_MAX_OUTPUT_BYTES,
+        expects=Expectation(kind="any-exit"),
+        in_own_checkout=True,
+    )
+    return JobStep(plan, offer)
+
+
+def _make_copies(exam: Examination, case_ids: list[str], tree: FrozenTree | None) -> None:
+    for folder in (_folder(exam, case_id) for case_id in case_ids):
+        if tree:
+            frozen.check_out(exam.layout.root, exam.layout.frozen_store, tree, folder)
+        else:
+            frozen.copy_out(exam.layout.root, folder)
+
+
+def _judge(exam: Examination, offer: Reproduction, job: JobState) -> ReproductionResult:
+    log = exam.layout.worker(job.id).log
+    output = path.read_bytes() if (path := exam.layout.root / log).is_file() else b""
+    has_failed = job.status is Status.COMPLETED and job.exit_code not in (0, *_NEVER_RAN)
+    expected = offer.expect.strip().encode()
+    return ReproductionResult(
+        command=offer.command,
+        expect=offer.expect,
+        outcome="reproduced"
+        if has_failed and expected and expected in output
+        else "not-reproduced",
+        exit_code=job.exit_code,
+        artifact=EvidenceArtifact(
+            path=log,
+            sha256=hashlib.sha256(output).hexdigest(),
+            command=offer.command,
+            environment="a throwaway copy of the project",
+        ),
+    )

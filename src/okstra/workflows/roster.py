@@ -1,0 +1,133 @@
+"""Who takes part in a run: those named, else the configured roster, else whoever is installed."""
+
+import os
+import shutil
+import subprocess
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from okstra.contracts.fields import is_route
+from okstra.contracts.inquiry import Seat
+from okstra.contracts.plan import Route
+from okstra.errors import Fault
+from okstra.intake.config import Settings
+from okstra.providers.base import Provider
+from okstra.providers.registry import BUILT_IN, provider_named
+from okstra.rules.text import nearest, quoted
+from okstra.supervisor.nesting import path_with_extras
+
+MAX_WORKERS = 32
+_LOGIN_CHECK_SECONDS = 20
+_MAKERS = {"claude": "anthropic", "gpt": "openai", "gemini": "google"}
+
+
+class Seating:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.faults: list[Fault] = []
+
+    def roster(self, names: Sequence[str]) -> list[Seat]:
+        if len(names) > MAX_WORKERS:
+            self.faults.append(
+                Fault(f"found {len(names)}, expected at most {MAX_WORKERS}", key="--workers")
+            )
+        for name in sorted(name for name, count in Counter(names).items() if count > 1):
+            message = f"{quoted(name)} is named twice; to use a provider twice, give it two models"
+            self.faults.append(Fault(message, key="--workers"))
+        seats: list[Seat] = []
+        for name in names:
+            provider = Route.parse(name).provider
+            number = 1 + sum(seat.provider == provider for seat in seats)
+            worker_id = f"{provider}-worker" + (f"-{number}" if number > 1 else "")
+            seats += filter(None, [self._seat(name, worker_id, "--workers")])
+        return seats
+
+    def agent(self, name: str | None, duty: str, roster: Sequence[Seat]) -> Seat | None:
+        """The critic or the report writer."""
+        taken = any(seat.worker_id == f"{duty}-worker" for seat in roster)
+        seat = (
+            self._seat(name, f"{duty}-{'agent' if taken else 'worker'}", f"--{duty}")
+            if name
+            else None
+        )
+        if seat and seat.is_analyser:
+            self.faults.append(
+                Fault(f"{seat.provider} is an analyser, expected an agent", key=f"--{duty}")
+            )
+        return seat
+
+    def _seat(self, name: str, worker_id: str, flag: str) -> Seat | None:
+        route, known = Route.parse(name), [*BUILT_IN, *self._settings.providers]
+        if not is_route(name) or route.provider not in known:
+            expected = f"provider[:model], with one of {', '.join(known)}"
+            guess = nearest(route.provider, known) if route.provider not in known else None
+            self.faults.append(
+                Fault(
+                    f"found {quoted(name)}, expected {expected}",
+                    None,
+                    flag,
+                    quoted(name),
+                    expected,
+                    guess,
+                )
+            )
+            return None
+        definition = self._settings.providers.get(route.provider)
+        provider = provider_named(route.provider, definition)
+        model = route.model or (definition.model if definition else None)
+        return Seat(
+            worker_id=worker_id,
+            provider=route.provider,
+            model=model,
+            family=self._family(Route(route.provider, model), provider),
+            is_analyser=provider.is_analyser,
+        )
+
+    def _family(self, route: Route, provider: Provider) -> str:
+        configured = (
+            self._settings.families.get(name or "")
+            for name in (str(route), route.model, route.provider)
+        )
+        model = (route.model or "").rpartition("/")[2].lower()
+        makers = (maker for prefix, maker in _MAKERS.items() if model.startswith(prefix))
+        return next(filter(None, (*configured, provider.family, *makers)), route.provider)
+
+
+def default_workers(settings: Settings) -> tuple[list[str], str]:
+    """The roster when none is named, and where it comes from."""
+    if settings.workers:
+        return settings.workers, "the configured roster"
+    agents = {name: provider for name, provider in BUILT_IN.items() if provider.login_check}
+    with ThreadPoolExecutor() as pool:
+        ready = [
+            name
+            for name, ok in zip(agents, pool.map(_is_logged_in, agents.values()), strict=True)
+            if ok
+        ]
+    if ready:
+        return ready, "the agent CLIs that are installed and logged in"
+    path = path_with_extras(os.environ)
+    analysers = [
+        name for name, p in BUILT_IN.items() if p.is_analyser and shutil.which(name, path=path)
+    ]
+    return analysers, "the installed analysers, since no agent CLI is logged in"
+
+
+def _is_logged_in(provider: Provider) -> bool:
+    if provider.key_variable and os.environ.get(provider.key_variable):
+        return shutil.which(provider.login_check[0]) is not None
+    quiet = subprocess.DEVNULL
+    with suppress(OSError, subprocess.TimeoutExpired):
+        # Not in the project, whose settings could name a command that fetches the key.
+        check = subprocess.run(
+            provider.login_check,
+            cwd="/",
+            stdin=quiet,
+            stdout=quiet,
+            stderr=quiet,
+            timeout=_LOGIN_CHECK_SECONDS,
+        )
+        return check.returncode == 0
+    return False

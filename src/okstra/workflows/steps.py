@@ -1,0 +1,207 @@
+"""Replay. Each step has a stable id and a digest of its input, and the journal keeps its outcome.
+
+Running the same function over the same journal skips what is done, and refuses a step whose input
+has changed. That is all that `resume` needs, and `validate-run` is the same replay with no effects.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import anyio
+from pydantic import TypeAdapter
+from pydantic_core import to_json
+
+from okstra.contracts import events as ev
+from okstra.contracts.base import Reason, Status
+from okstra.contracts.plan import PlannedBatch, PlannedJob, StepKey
+from okstra.errors import OkstraError
+from okstra.prompts.frame import with_headers
+from okstra.rules.checkpoints import checkpoint
+from okstra.rules.state import JobState, RunState, WorkflowState
+from okstra.rules.text import digest_of
+from okstra.store import files
+from okstra.store.layout import RunLayout
+from okstra.supervisor.admission import store_prompts
+from okstra.supervisor.context import RunContext
+from okstra.workflows.prompting import headers_for
+
+T = TypeVar("T")
+_ANYTHING: TypeAdapter[Any] = TypeAdapter(Any)
+
+
+class StepChanged(OkstraError):
+    """A step's input is not what the journal says it was."""
+
+
+@dataclass(frozen=True, slots=True)
+class JobStep:
+    plan: PlannedJob
+    """Its worker id is the step's id."""
+    inputs: object
+    """What the prompt is made from, and not the prompt, whose wording may improve."""
+    body: Callable[[], str] | None = None
+
+
+class Steps(ABC):
+    def __init__(self, layout: RunLayout, state: RunState, workflow: WorkflowState) -> None:
+        self.layout, self.state, self.inquiry = layout, state, workflow.inquiry
+        self._workflow = workflow
+        self.current_jobs: dict[str, JobState] = {}
+        """Those that this pass has come to, by step. One that it superseded is not among them."""
+
+    async def fact(
+        self, step_id: str, inputs: object, kind: type[T], find_out: Callable[[], T]
+    ) -> T:
+        """Find something out once. `find_out` may block."""
+        key, adapter = _key(step_id, inputs), TypeAdapter(kind)
+        recorded = self._workflow.facts.get(step_id)
+        if recorded and self._still_holds(key, recorded.digest, recorded.generation):
+            value: T = adapter.validate_python(recorded.value)
+            return value
+        return await self._new_fact(key, adapter, find_out)
+
+    async def jobs(
+        self, steps: Sequence[JobStep], prepare: Callable[[], object] = lambda: None
+    ) -> list[JobState]:
+        """Run the jobs as one round, and return them once it has crossed its boundary."""
+        new: list[tuple[JobStep, StepKey]] = []
+        for step in steps:
+            key = _key(step.plan.worker_id, step.inputs)
+            job = self._workflow.jobs.get(key.id)
+            if not (
+                job
+                and job.plan.step
+                and self._still_holds(key, job.plan.step.digest, job.generation)
+            ):
+                new.append((step, key))
+        await self._run_jobs(new, [step.plan.worker_id for step in steps], prepare)
+        jobs = {step.plan.worker_id: self._workflow.jobs[step.plan.worker_id] for step in steps}
+        self.current_jobs |= jobs
+        return list(jobs.values())
+
+    @abstractmethod
+    async def checkpoint(self, phase: str) -> None: ...
+
+    @abstractmethod
+    def keep(self, path: Path, text: str) -> None:
+        """A file that follows from the steps so far."""
+
+    @abstractmethod
+    async def _new_fact(
+        self, key: StepKey, adapter: TypeAdapter[T], find_out: Callable[[], T]
+    ) -> T: ...
+
+    @abstractmethod
+    async def _run_jobs(
+        self, new: list[tuple[JobStep, StepKey]], step_ids: list[str], prepare: Callable[[], object]
+    ) -> None: ...
+
+    def _still_holds(self, key: StepKey, digest: str, generation: int) -> bool:
+        if key.digest != digest and generation == self._workflow.generation:
+            raise StepChanged(
+                f'the input of step "{key.id}" differs from its record, '
+                "so a worker's result or another record of this run has been changed"
+            )
+        return key.digest == digest
+
+
+class LiveSteps(Steps):
+    def __init__(self, run: RunContext, workflow: WorkflowState) -> None:
+        super().__init__(run.layout, run.state, workflow)
+        self._run = run
+
+    async def record(self, *events: ev.Event) -> None:
+        if not await self._run.recorder.record(*events):
+            await anyio.sleep_forever()  # The run has just been cancelled, and so will we be.
+
+    async def checkpoint(self, phase: str) -> None:
+        if phase not in self._workflow.checkpoints:
+            await self.record(checkpoint(phase))
+
+    def keep(self, path: Path, text: str) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        files.write_atomically(path, text.encode(), durable=True)
+
+    async def _new_fact(
+        self, key: StepKey, adapter: TypeAdapter[T], find_out: Callable[[], T]
+    ) -> T:
+        value = await anyio.to_thread.run_sync(find_out)
+        await self.record(ev.StepRecorded(step=key, value=adapter.dump_python(value, mode="json")))
+        return value
+
+    async def _run_jobs(
+        self, new: list[tuple[JobStep, StepKey]], step_ids: list[str], prepare: Callable[[], object]
+    ) -> None:
+        fresh = {key.id for _, key in new}
+        known = (self._workflow.jobs[step_id] for step_id in step_ids if step_id not in fresh)
+        again = [job.id for job in known if self._gets_another_chance(job)]
+        if new or again:
+            await anyio.to_thread.run_sync(prepare)
+        if new:
+            await self.record(ev.BatchSubmitted(batch=self._batch(new)))
+        if again:
+            await self.record(ev.RunResumed(requeued=again))
+        batches = {self._workflow.jobs[step_id].batch for step_id in step_ids}
+        while any(batch and (batch.is_open or batch.rounds_in_flight) for batch in batches):
+            await self._run.recorder.next_change().wait()
+
+    def _gets_another_chance(self, job: JobState) -> bool:
+        has_failed = not job.is_open and job.status is not Status.COMPLETED
+        is_wanted = self._workflow.retry_failed or job.reason is Reason.BUDGET
+        return has_failed and is_wanted and job.generation < self._workflow.generation
+
+    def _batch(self, new: list[tuple[JobStep, StepKey]]) -> PlannedBatch:
+        plans, prompts = [], {}
+        for step, key in new:
+            plan = step.plan.model_copy(update={"step": key})
+            if plan.worker_id in self.state.jobs:  # Taken by the job that this one supersedes.
+                plan.worker_id += f"-v{self._workflow.generation + 1}"
+            if step.body:
+                headers = headers_for(self.layout, plan.worker_id, plan.model, plan.cwd)
+                prompt = with_headers(headers, step.body())
+                plan.prompt_digest = digest_of(prompt)
+                prompts[plan.prompt_digest] = prompt
+            plans.append(plan)
+        store_prompts(self.layout, prompts)
+        return PlannedBatch(jobs=plans, providers=self.inquiry.providers)
+
+
+class AuditSteps(Steps):
+    """Runs nothing and writes nothing. Whatever the journal lacks is an error."""
+
+    def __init__(self, layout: RunLayout, state: RunState, workflow: WorkflowState) -> None:
+        super().__init__(layout, state, workflow)
+        self.kept: dict[Path, str] = {}
+
+    async def checkpoint(self, phase: str) -> None:
+        pass
+
+    def keep(self, path: Path, text: str) -> None:
+        self.kept[path] = text
+
+    async def _new_fact(
+        self, key: StepKey, adapter: TypeAdapter[T], find_out: Callable[[], T]
+    ) -> T:
+        raise _not_recorded(key)
+
+    async def _run_jobs(
+        self, new: list[tuple[JobStep, StepKey]], step_ids: list[str], prepare: Callable[[], object]
+    ) -> None:
+        if new:
+            raise _not_recorded(new[0][1])
+
+
+def _not_recorded(key: StepKey) -> StepChanged:
+    return StepChanged(f'the journal has no record of step "{key.id}" with this input')
+
+
+def _key(step_id: str, inputs: object) -> StepKey:
+    return StepKey(id=step_id, digest=digest_of(to_json(_essence(inputs)).decode()))
+
+
+def _essence(inputs: object) -> Any:
+    """Without defaults, so that a field which a later release adds does not change a digest."""
+    return _ANYTHING.dump_python(inputs, mode="json", exclude_defaults=True)

@@ -1,0 +1,117 @@
+"""Freezing a project's files, and making throwaway copies of them.
+
+New git objects go to a store of the run's own, so the user's repository gains nothing.
+"""
+
+import os
+import re
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from okstra.contracts.inquiry import Change, FrozenTree
+from okstra.errors import BadInput
+from okstra.rules.text import quoted
+from okstra.workspace.git import GitError, git
+
+_MAX_DIFF_CHARACTERS = 200_000
+_DIFF = ("diff-tree", "-r", "--relative", "--no-renames", "--no-ext-diff", "--no-textconv")
+_HUNK = re.compile(r"^@@ -\S+ \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
+
+
+def is_repository(root: Path) -> bool:
+    with suppress(GitError):
+        return git(root, "rev-parse", "--is-inside-work-tree") == "true"
+    return False
+
+
+def freeze(root: Path, store: Path, *, staged: bool = False, base: str | None = None) -> FrozenTree:
+    """The staged files, or else all that git does not ignore, as they are now."""
+    (store / "objects").mkdir(parents=True, exist_ok=True)
+    variables = _using(store, root) | {"GIT_INDEX_FILE": str(store / "index")}
+    # In a pre-commit hook, this variable names the index that is about to be committed.
+    index = (staged and os.environ.get("GIT_INDEX_FILE")) or _git_path(root, "index")
+    with suppress(FileNotFoundError):
+        shutil.copy2(index, store / "index")  # With its time, by which git spots recent edits.
+    if not staged:
+        git(root, "add", "--all", "--", ".", **variables)
+    tree = git(root, "write-tree", **variables)
+    (store / "index").unlink(missing_ok=True)
+    prefix = git(root, "rev-parse", "--show-prefix")
+    return FrozenTree(base=_base_commit(root, base), tree=tree, prefix=prefix)
+
+
+def describe_change(root: Path, store: Path, frozen: FrozenTree, label: str) -> Change:
+    variables = _using(store, root)
+    before = frozen.base or git(root, "mktree", **variables)
+    scope = (before, frozen.tree, "--", ".", ":(exclude).okstra")
+    paths = git(root, *_DIFF, "-z", "--name-only", *scope, **variables).split("\0")[:-1]
+    diff = git(root, *_DIFF, "--patch", *scope, **variables)
+    # A file that changes its type has two sections with one header.
+    sections: dict[str, str] = {}
+    for section in re.split(r"^diff --git ", diff, flags=re.MULTILINE)[1:]:
+        sections[section.partition("\n")[0]] = section
+    lines = {
+        path: [
+            (int(first), int(first) + int(count or 1) - 1) for first, count in _HUNK.findall(text)
+        ]
+        for path, text in zip(paths, sections.values(), strict=True)
+    }
+    is_cut = len(diff) > _MAX_DIFF_CHARACTERS
+    return Change(
+        label=label,
+        frozen=frozen,
+        diff=diff[:_MAX_DIFF_CHARACTERS],
+        diff_is_cut=is_cut,
+        lines=lines,
+    )
+
+
+def check_out(root: Path, store: Path, frozen: FrozenTree, folder: Path) -> None:
+    """Make `folder` a repository of its own, in which the change shows as staged."""
+    remove(folder)
+    folder.mkdir(parents=True)
+    object_format = git(root, "rev-parse", "--show-object-format")
+    git(folder, "init", "--quiet", "--template=", f"--object-format={object_format}")
+    lenders = (store / "objects", _git_path(root, "objects"))
+    (folder / ".git/objects/info/alternates").write_text("".join(f"{path}\n" for path in lenders))
+    if frozen.base:
+        git(folder, "update-ref", "--no-deref", "HEAD", frozen.base)
+    git(folder, "read-tree", "--reset", "-u", frozen.tree)
+    (folder / frozen.prefix).mkdir(parents=True, exist_ok=True)
+
+
+def copy_out(root: Path, folder: Path) -> None:
+    """A throwaway copy of a project that git does not hold."""
+    remove(folder)
+    unwanted = shutil.ignore_patterns(".okstra", ".git", ".venv", "node_modules", "__pycache__")
+    with suppress(shutil.Error):  # Raised at the end, for such things as sockets.
+        shutil.copytree(root, folder, symlinks=True, ignore=unwanted)
+
+
+def remove(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def _git_path(root: Path, name: str) -> Path:
+    return (root / git(root, "rev-parse", "--git-path", name)).resolve()
+
+
+def _using(store: Path, root: Path) -> dict[str, str]:
+    """Read objects from the repository and the store, and write them to the store alone."""
+    (store / "objects/info").mkdir(parents=True, exist_ok=True)
+    (store / "objects/info/alternates").write_text(f"{_git_path(root, 'objects')}\n")
+    return {"GIT_OBJECT_DIRECTORY": str(store / "objects")}
+
+
+def _base_commit(root: Path, base: str | None) -> str | None:
+    if base is None:
+        with suppress(GitError):
+            return git(root, "rev-parse", "--verify", "HEAD^{commit}")
+        return None
+    try:
+        return git(root, "merge-base", "--end-of-options", base, "HEAD")
+    except GitError:
+        raise BadInput(
+            f"--base: {quoted(base)} is no commit that shares history with HEAD"
+        ) from None

@@ -1,0 +1,29 @@
+import json
+import shlex
+import shutil
+import sys
+
+import pytest
+
+from tests.support import REPOSITORY
+from tests.workflows.conftest import DOUBLE, MODEL, analysis, report_of
+
+pytestmark = pytest.mark.real_cli
+
+
+def test_from_a_question_to_a_report_with_the_clis_that_are_logged_in(project, mock_model):
+    shutil.copytree(REPOSITORY / "examples/shop", project.root, dirs_exist_ok=True)
+    script = project.home / "script.json"
+    script.write_text(
+        json.dumps({"analysis": f"Here it is:\n```json\n{json.dumps(analysis(DOUBLE))}\n```"})
+    )
+    mock_model("--reply-command", shlex.join([sys.executable, str(MODEL), str(script)]))
+
+    done = project.okstra("run", "Why is checkout charged twice?", "--adversarial", "--json")
+
+    assert list(done.rows) == ["claude-worker", "codex-worker", "codex-worker-reverify-r1"]
+    report = report_of(done)
+    [found] = report["findings"]
+    assert (found["classification"], found["independentSupport"]) == ("full-consensus", 2)
+    assert report["debrief"]["cost"]["totalTokens"] == 3 * 570
+    assert project.okstra("validate-run").code == 0
