@@ -27,3 +27,8 @@ show okstra logs -f
 show okstra wait
 show okstra worker-liveness --wait --worker summary \
   --team-state .okstra/tasks/shop/checks/runs/dispatch/state/team-state-dispatch-002.json
+
+printf '\n3. Ask a question. These two workers are analysers and not models, so it costs nothing.\n'
+show okstra run "What is wrong with this shop?" --workers ruff,bandit
+show okstra validate-run
+printf '\nOpen the report: %s\n' "$PWD"/.okstra/tasks/adhoc/runs/error-analysis/reports/*.html

@@ -96,7 +96,8 @@ def test_a_terminal_gets_a_live_table(project):
 
 
 def test_the_command_reference_names_every_command_and_flag():
-    manual = (REPOSITORY / "docs/commands.md").read_text()
+    pages = ("commands.md", "convergence.md")
+    manual = "".join((REPOSITORY / "docs" / page).read_text() for page in pages)
 
     def undocumented(name, command):
         yield from [name] if f"okstra {name}" not in manual else []

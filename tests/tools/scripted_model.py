@@ -21,7 +21,7 @@ def votes(rules, prompt):
     for item, summary in re.findall(r"^### (F-\d+): (.*)$", prompt, re.MULTILINE):
         verdicts = next((rule for words, rule in rules.items() if words in summary), "AGREE")
         verdict, _, basis = nth(verdicts, 1 + is_second_round).partition(" ")
-        yield f"### {item}\n**Verdict**: {verdict}\n**Basis**: {basis}\n**Explanation**: I looked.\n"
+        yield f"### {item}\n**Verdict**: {verdict}\n**Basis**: {basis}\n**Explanation**: I saw.\n"
 
 
 def main():

@@ -12,6 +12,10 @@ def test_they_confirm_each_other_as_one_family_and_name_what_they_could_not_pars
     project.write("ruff.toml", "fix = true\n")
     project.write(".bandit", "[bandit]\nskips = B602\n")
     project.write("unused.py", "import os\n")
+    spread_out = (
+        "import subprocess\nsubprocess.run(\n" + "    # More\n" * 9 + "    input(), shell=True)\n"
+    )
+    project.write("shop/orders.py", spread_out)
 
     report = report_of(project.okstra("run", "Anything?", "--workers", "ruff,bandit", "--json"))
 

@@ -131,7 +131,7 @@ def _failed_files(run: Json, root: str) -> Iterator[Citation]:
 
 
 def _citations(result: Json, root: str) -> list[Citation]:
-    """With no quote: bandit's snippet of a call that spans lines is the wrong line."""
+    """With no quote, since a tool's snippet is not always the line that it names."""
     citations = []
     for location in objects_at(result, "locations")[:20]:
         place = object_at(location, "physicalLocation")

@@ -1,10 +1,16 @@
 """ruff and bandit: the roster when there is no account. Neither reads the project's own config."""
 
+import json
+from contextlib import suppress
+from urllib.parse import quote
+
 from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.jobs import Access
-from okstra.providers.base import Invocation
-from okstra.providers.custom import CustomProvider
+from okstra.providers.base import Invocation, Notice
+from okstra.providers.custom import MAX_SARIF_BYTES, CustomProvider, SarifDecoder
+from okstra.rules.loose_json import Json, count_at, objects_at, text_at
 
+_LEVELS = {"HIGH": "error", "MEDIUM": "warning"}
 _NOT_THE_PROJECTS = ["venv", "node_modules", "site-packages", "build", "dist"]
 
 # A project's config could set `fix = true`, or name an output file.
@@ -13,7 +19,8 @@ RUFF = [
     *("--target-version", "py313", "--extend-exclude", ",".join([*_NOT_THE_PROJECTS, ".?*"]), "."),
 ]
 BANDIT = [
-    *("bandit", "--quiet", "--ini", "/dev/null", "--format", "sarif", "--recursive", "."),
+    *("bandit", "--quiet", "--ini", "/dev/null", "--format", "json", "--recursive", "."),
+    *("--skip", "B703"),  # It repeats B308, on the same lines.
     *("--exclude", ",".join(f"*/{name}/*" for name in [*_NOT_THE_PROJECTS, ".*"])),
 ]
 
@@ -28,3 +35,68 @@ class Analyser(CustomProvider):
     def invocation(self, *, model: str | None, access: Access, cwd: str) -> Invocation:
         argv = super().invocation(model=None, access=access, cwd=cwd).argv
         return Invocation(argv, may_be_an_extra=True)
+
+
+class Bandit(Analyser):
+    """Its own SARIF writer crashes on some calls that span lines, so we write its JSON as SARIF."""
+
+    def decoder(self, model: str | None) -> SarifDecoder:
+        return _BanditDecoder()
+
+
+class _BanditDecoder(SarifDecoder):
+    def __init__(self) -> None:
+        super().__init__()
+        self._json = bytearray()
+
+    def feed_stdout(self, data: bytes) -> list[Notice]:
+        if data:
+            self._json += data[: max(0, MAX_SARIF_BYTES - len(self._json))]
+            return []
+        with suppress(ValueError, RecursionError):
+            if isinstance(report := json.loads(self._json), dict) and "results" in report:
+                return super().feed_stdout(json.dumps(_as_sarif(report)).encode())
+        return []
+
+
+def _as_sarif(report: Json) -> Json:
+    issues = objects_at(report, "results")
+    links = {text_at(issue, "test_id"): text_at(issue, "more_info") for issue in issues}
+    failures = [
+        {
+            "level": "error",
+            "message": {"text": text_at(error, "reason")},
+            "locations": [_location(error)],
+        }
+        for error in objects_at(report, "errors")
+    ]
+    run = {
+        "tool": {
+            "driver": {
+                "name": "Bandit",
+                "rules": [{"id": id_, "helpUri": url} for id_, url in links.items()],
+            }
+        },
+        "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": failures}],
+        "results": [
+            {
+                "ruleId": text_at(issue, "test_id"),
+                "level": _LEVELS.get(text_at(issue, "issue_severity"), "note"),
+                "message": {"text": text_at(issue, "issue_text")},
+                "locations": [_location(issue)],
+            }
+            for issue in issues
+        ],
+    }
+    return {"version": "2.1.0", "runs": [run]}
+
+
+def _location(issue: Json) -> Json:
+    place: Json = {"artifactLocation": {"uri": quote(text_at(issue, "filename"))}}
+    if line := count_at(issue, "line_number"):
+        spanned = issue.get("line_range")
+        lines = (
+            [line, *(n for n in spanned if type(n) is int)] if isinstance(spanned, list) else [line]
+        )
+        place["region"] = {"startLine": min(lines), "endLine": max(lines)}
+    return {"physicalLocation": place}

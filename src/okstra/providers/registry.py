@@ -1,7 +1,7 @@
 """Providers by name."""
 
 from okstra.contracts.config import ProviderDefinition
-from okstra.providers.analysers import BANDIT, RUFF, Analyser
+from okstra.providers.analysers import BANDIT, RUFF, Analyser, Bandit
 from okstra.providers.base import Provider
 from okstra.providers.claude import Claude
 from okstra.providers.codex import Codex
@@ -12,7 +12,7 @@ BUILT_IN: dict[str, Provider] = {
     "claude": Claude(),
     "codex": Codex(),
     "ruff": Analyser(RUFF),
-    "bandit": Analyser(BANDIT),
+    "bandit": Bandit(BANDIT),
 }
 RESERVED_NAMES = frozenset({*BUILT_IN, "gemini", "opencode", "antigravity"})
 """A project file can define none of these, so a cloned repository cannot pose as a known CLI."""

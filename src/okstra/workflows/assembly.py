@@ -206,16 +206,16 @@ def _execution(layout: RunLayout, job: JobState) -> r.Execution:
 
 def _proof(findings: list[r.Finding]) -> r.Proof:
     citations = [citation for finding in findings for citation in finding.citations]
-    errors = [
-        vote.verdict == "verification-error" for finding in findings for vote in finding.votes
-    ]
+    votes = [(finding.finding_id, vote) for finding in findings for vote in finding.votes]
+    counted = [(id_, vote.worker) for id_, vote in votes if vote.verdict != "verification-error"]
     outcomes = [finding.reproduction.outcome for finding in findings if finding.reproduction]
     return r.Proof(
         citations_checked=len(citations),
         citations_held=sum(citation.verified for citation in citations),
         findings_without_citations=sum(not finding.citations for finding in findings),
-        votes_counted=errors.count(False),
-        vote_errors=errors.count(True),
+        votes_counted=len(counted),
+        # A voter that is asked again and fails again has withheld one vote, not two.
+        vote_errors=len({(id_, vote.worker) for id_, vote in votes} - set(counted)),
         reproductions_run=len(outcomes) - outcomes.count("not-run"),
         reproduced=outcomes.count("reproduced"),
         reproductions_not_run=outcomes.count("not-run"),

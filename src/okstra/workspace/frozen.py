@@ -49,14 +49,10 @@ def describe_change(root: Path, store: Path, frozen: FrozenTree, label: str) -> 
     diff = git(root, *_DIFF, "--patch", *scope, **variables)
     # A file that changes its type has two sections with one header.
     sections: dict[str, str] = {}
-    for section in re.split(r"^diff --git ", diff, flags=re.MULTILINE)[1:]:
+    bare = git(root, *_DIFF, "--unified=0", *scope, **variables)
+    for section in re.split(r"^diff --git ", bare, flags=re.MULTILINE)[1:]:
         sections[section.partition("\n")[0]] = section
-    lines = {
-        path: [
-            (int(first), int(first) + int(count or 1) - 1) for first, count in _HUNK.findall(text)
-        ]
-        for path, text in zip(paths, sections.values(), strict=True)
-    }
+    lines = dict(zip(paths, map(_changed_lines, sections.values()), strict=True))
     is_cut = len(diff) > _MAX_DIFF_CHARACTERS
     return Change(
         label=label,
@@ -65,6 +61,12 @@ def describe_change(root: Path, store: Path, frozen: FrozenTree, label: str) -> 
         diff_is_cut=is_cut,
         lines=lines,
     )
+
+
+def _changed_lines(section: str) -> list[tuple[int, int]]:
+    """A deletion has no lines of its own, so it stands for the two that it lay between."""
+    hunks = ((int(first), int(count or 1)) for first, count in _HUNK.findall(section))
+    return [(first, first + (count or 2) - 1) for first, count in hunks]
 
 
 def check_out(root: Path, store: Path, frozen: FrozenTree, folder: Path) -> None:
