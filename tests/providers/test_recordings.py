@@ -24,7 +24,9 @@ SCENARIOS = {
 
 def decode(name, stdout, *, stderr=b"", exit_code=0, piece=2**20, model=None):
     decoder = BUILT_IN[name].decoder(model)
-    notices = decoder.feed_stderr(stderr) if stderr else []
+    notices = []
+    for start in range(0, len(stderr), piece):
+        notices += decoder.feed_stderr(stderr[start : start + piece])
     for start in range(0, len(stdout), piece):
         notices += decoder.feed_stdout(stdout[start : start + piece])
     notices += decoder.feed_stdout(b"")
@@ -47,7 +49,7 @@ def test_recording(name, scenario, piece):
         name,
         path.read_bytes(),
         stderr=stderr.read_bytes() if stderr.exists() else b"",
-        exit_code=details["exitCode"],
+        exit_code=-15 if details["exitCode"] is None else details["exitCode"],
         piece=piece,
     )
 
@@ -55,9 +57,12 @@ def test_recording(name, scenario, piece):
     assert (reading.failure and reading.failure.reason) == expected["failure"]
     assert (None if reading.failure else answer_in(notices)) == expected["answer"]
     assert {key: usage[key] for key in TOKEN_KEYS} == (
-        expected["usage"] or dict.fromkeys(TOKEN_KEYS)
+        {"cacheWriteTokens": 0} | expected["usage"]
+        if expected["usage"]
+        else dict.fromkeys(TOKEN_KEYS)
     )
-    assert (usage["costUsd"], usage["toolUses"]) == (expected["costUsd"], expected["toolUses"])
+    assert usage["costUsd"] == pytest.approx(expected["costUsd"])
+    assert usage["toolUses"] == expected["toolUses"]
     assert reading.session_id == expected["sessionId"]
 
 
@@ -82,6 +87,8 @@ def test_an_answer_about_limits_and_logins_is_just_an_answer(name):
         ("claude", {"type": "stream_event", "event": {"type": "ping"}}),
         ("codex", {"type": "error", "message": "Reconnecting... waiting for network"}),
         ("codex", {"type": "item.completed", "item": {"type": "error", "message": "a warning"}}),
+        ("gemini", {"type": "message", "role": "user", "content": "The prompt, echoed"}),
+        ("opencode", {"type": "step_start", "part": {}}),
     ],
 )
 def test_pings_and_retry_notices_are_not_progress(name, event):
@@ -90,7 +97,7 @@ def test_pings_and_retry_notices_are_not_progress(name, event):
     assert not any(isinstance(notice, Progress | Hopeless) for notice in notices)
 
 
-@pytest.mark.parametrize(("name", "lines"), [("claude", 4), ("codex", 3)])
+@pytest.mark.parametrize(("name", "lines"), [("claude", 4), ("codex", 3), ("opencode", 1)])
 def test_auth_is_hopeless_at_the_first_sign(name, lines):
     start = b"\n".join(recording(name, "401").read_bytes().split(b"\n")[:lines])
 
@@ -112,6 +119,8 @@ VOCABULARY = """
     type subtype result assistant system api_retry rate_limit_event rate_limit_info status rejected
     resetsAt message content text tool_use usage modelUsage total_cost_usd is_error error errors
     item item.completed turn.completed turn.failed agent_message input_tokens \ud800
+    init role success stats total_tokens cached part step_start step_finish reason stop tokens cache
+    cost state data statusCode name step_update SUCCESS response conversation_id
 """
 WORDS = st.sampled_from(VOCABULARY.split())
 JSON = st.recursive(
@@ -119,7 +128,9 @@ JSON = st.recursive(
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS, inner, max_size=5),
 )
 EVENTS = st.builds(
-    lambda kind, rest: rest | {"type": kind}, WORDS, st.dictionaries(WORDS, JSON, max_size=5)
+    lambda kind, rest: rest | {"type": kind, "event": kind},
+    WORDS,
+    st.dictionaries(WORDS, JSON, max_size=5),
 )
 
 
@@ -128,7 +139,7 @@ EVENTS = st.builds(
 def test_no_stream_makes_a_decoder_raise(name, events, junk):
     stream = "\n".join(map(json.dumps, events)).encode() + b"\n" + junk
 
-    _, reading = decode(name, stream, exit_code=1)
+    _, reading = decode(name, stream, stderr=junk, exit_code=1)
 
     assert reading.usage.model_dump_json()
     assert reading.failure is None or printable(reading.failure.message).encode()

@@ -92,3 +92,8 @@ class Provider(ABC):
 
     def frame_prompt(self, prompt: str) -> str:
         return prompt
+
+
+def not_a_command(prompt: str) -> str:
+    """A prompt such as "/usage ..." would be run as a command, and never reach the model."""
+    return f"Your task:\n\n{prompt}" if prompt.lstrip().startswith("/") else prompt

@@ -17,11 +17,11 @@ from okstra.providers.base import (
     Provider,
     Reading,
     Said,
+    not_a_command,
 )
 from okstra.providers.failures import cause_named_in, provider_failure
 from okstra.rules.loose_json import Json, count_at, number_at, object_at, objects_at, text_at
 from okstra.rules.retry import Failure
-from okstra.rules.text import one_line
 
 _STREAM = ["-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages"]
 # Plain `-p` would run a cloned repository's hooks, `apiKeyHelper` and MCP servers unasked.
@@ -56,8 +56,7 @@ class Claude(Provider):
         return Invocation([*argv, "--model", model] if model else argv, env)
 
     def frame_prompt(self, prompt: str) -> str:
-        # A prompt such as "/usage ..." would be run as a command, and never reach the model.
-        return f"Your task:\n\n{prompt}" if prompt.lstrip().startswith("/") else prompt
+        return not_a_command(prompt)
 
     def decoder(self, model: str | None) -> "ClaudeDecoder":
         return ClaudeDecoder()
@@ -117,10 +116,7 @@ class ClaudeDecoder(streams.EventDecoder):
                 yield Said(self._last_text)
             elif block.get("type") == "tool_use":
                 self._tool_uses += 1
-                name = one_line(text_at(block, "name"), 60)
-                arguments = json.dumps(block.get("input"), ensure_ascii=False)
-                yield Progress(step=f"tool {name}")
-                yield Said(f"[{name}] {one_line(arguments, 200)}")
+                yield from streams.tool_call(text_at(block, "name"), block.get("input"))
 
     def reading(self, exit_code: int, now: datetime) -> Reading:
         usage = _tokens(self._result or {})

@@ -16,12 +16,13 @@ _STATUS = r"\b(?:status|error|http|code)\b\W{0,3}"
 _SIGNS = {
     Reason.AUTH: re.compile(
         _STATUS + r"401\b|\b401 unauthorized|^unauthorized|not logged in|invalid.api.key"
+        r"|api key (?:is )?not valid|please sign in"
         r"|authentication.(?:failed|error|required)|(?:log|sign) in again",
         re.IGNORECASE | re.MULTILINE,
     ),
     Reason.RATE_LIMITED: re.compile(
         _STATUS + r"429\b|too many requests|\brate.?limit(?:ed|_error|_exceeded)?\b(?!\.py)"
-        r"|usage limit|hit your limit|quota exceeded|exceeded your current quota",
+        r"|usage limit|hit your limit|quota (?:exceeded|reached)|exceeded your current quota",
         re.IGNORECASE,
     ),
     Reason.MODEL_REJECTED: re.compile(
@@ -30,6 +31,7 @@ _SIGNS = {
         re.IGNORECASE,
     ),
 }
+CAUSE_BY_STATUS = {401: Reason.AUTH, 404: Reason.MODEL_REJECTED, 429: Reason.RATE_LIMITED}
 _ADVICE = {
     Reason.AUTH: "; log in, then run `okstra resume --retry-failed`",
     Reason.MODEL_REJECTED: "; name a model that this account can use, or give the job a fallback",

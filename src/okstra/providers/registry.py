@@ -2,19 +2,25 @@
 
 from okstra.contracts.config import ProviderDefinition
 from okstra.providers.analysers import BANDIT, RUFF, Analyser, Bandit
+from okstra.providers.antigravity import Antigravity
 from okstra.providers.base import Provider
 from okstra.providers.claude import Claude
 from okstra.providers.codex import Codex
 from okstra.providers.custom import CustomProvider
+from okstra.providers.gemini import Gemini
+from okstra.providers.opencode import OpenCode
 from okstra.rules.state import JobState
 
 BUILT_IN: dict[str, Provider] = {
     "claude": Claude(),
     "codex": Codex(),
+    "gemini": Gemini(),
+    "opencode": OpenCode(),
+    "antigravity": Antigravity(),
     "ruff": Analyser(RUFF),
     "bandit": Bandit(BANDIT),
 }
-RESERVED_NAMES = frozenset({*BUILT_IN, "gemini", "opencode", "antigravity"})
+RESERVED_NAMES = frozenset(BUILT_IN)
 """A project file can define none of these, so a cloned repository cannot pose as a known CLI."""
 
 

@@ -10,8 +10,10 @@ from okstra.providers.base import AnswerPart, Notice, Progress, Said
 from okstra.providers.failures import failure_from_stderr
 from okstra.rules.loose_json import Json
 from okstra.rules.retry import Failure
+from okstra.rules.text import one_line
 
 MAX_EVENT_BYTES = 4 * 2**20
+MAX_DRAFT_BYTES = 16 * 2**20
 _STDERR_TAIL_BYTES = 8 * 1024
 _EXITS_AFTER_A_SIGNAL = {129: -1, 130: -2, 137: -9, 143: -15}
 
@@ -54,6 +56,28 @@ class StderrTail:
         return self._data.decode(errors="replace")
 
 
+class Draft:
+    """Text that is the answer unless a tool call follows it, so it has to be held back."""
+
+    def __init__(self) -> None:
+        self._data = bytearray()
+
+    def add(self, text: str) -> None:
+        if len(self._data) <= MAX_DRAFT_BYTES:
+            self._data += text.encode()
+
+    def answer(self) -> AnswerPart:
+        return AnswerPart(bytes(self._data))
+
+    def fault(self) -> Failure | None:
+        if len(self._data) > MAX_DRAFT_BYTES:
+            limit = f"{MAX_DRAFT_BYTES // 2**20} MiB"
+            return Failure(Reason.RESULT_INVALID, f"its answer is larger than the limit of {limit}")
+        if not self._data.strip():
+            return Failure(Reason.RESULT_MISSING, "its answer was empty")
+        return None
+
+
 class EventDecoder(ABC):
     def __init__(self) -> None:
         self._lines = LineSplitter(MAX_EVENT_BYTES)
@@ -93,3 +117,8 @@ def _parse_event(text: str) -> Json | None:
 
 def answer(text: str) -> AnswerPart:
     return AnswerPart(text.encode())
+
+
+def tool_call(name: str, arguments: object) -> list[Notice]:
+    name, shown = one_line(name, 60), json.dumps(arguments, ensure_ascii=False)
+    return [Progress(step=f"tool {name}"), Said(f"[{name}] {one_line(shown, 200)}")]

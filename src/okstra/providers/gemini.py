@@ -1,0 +1,145 @@
+"""The Gemini CLI, without a terminal."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+
+from okstra.contracts.base import Reason
+from okstra.contracts.jobs import Access
+from okstra.contracts.rows import Usage
+from okstra.providers import streams
+from okstra.providers.base import (
+    Concluded,
+    Invocation,
+    Notice,
+    Progress,
+    Provider,
+    Reading,
+    Said,
+    not_a_command,
+)
+from okstra.providers.failures import CAUSE_BY_STATUS, cause_named_in, provider_failure
+from okstra.rules.loose_json import Json, count_at, object_at, text_at
+from okstra.rules.retry import Failure
+
+_APPROVAL: dict[Access, str] = {"read": "default", "write": "auto_edit"}
+_EXIT_NOT_LOGGED_IN = 41
+_STATUS_ON_STDERR = re.compile(
+    rb"(?:Attempt \d+ failed with status|  (?:status|code):) ([45]\d\d)\b"
+)
+_STDERR_LINE_BYTES = 64 * 1024
+_SHOWN_LINE_CHARACTERS = 4096
+
+
+class Gemini(Provider):
+    family = "google"
+    key_variable = "GEMINI_API_KEY"
+    idle_timeout_seconds = 1800  # It prints nothing while it thinks.
+    streams_events = True
+
+    def invocation(self, *, model: str | None, access: Access, cwd: str) -> Invocation:
+        argv = ["gemini", "--output-format", "stream-json", "--approval-mode", _APPROVAL[access]]
+        argv += ["--skip-trust"]
+        return Invocation([*argv, "--model", model] if model else argv)
+
+    def frame_prompt(self, prompt: str) -> str:
+        return not_a_command(prompt)
+
+    def decoder(self, model: str | None) -> "GeminiDecoder":
+        return GeminiDecoder()
+
+
+class GeminiDecoder(streams.EventDecoder):
+    def __init__(self) -> None:
+        super().__init__()
+        self._stderr_lines = streams.LineSplitter(_STDERR_LINE_BYTES)
+        self._session_id: str | None = None
+        self._tool_uses = 0
+        self._draft = streams.Draft()
+        self._unshown = ""
+        self._http_status = 0
+        self._trouble = ""
+        self._result: Json | None = None
+
+    def feed_stderr(self, data: bytes) -> list[Notice]:
+        """The stream never has the HTTP status of a failure."""
+        for line in self._stderr_lines.feed(data):
+            if match := _STATUS_ON_STDERR.match(line or b""):
+                self._http_status = int(match[1])
+        return super().feed_stderr(data)
+
+    def _decode(self, event: Json) -> Iterator[Notice]:
+        if self._result is not None:
+            return
+        match text_at(event, "type"):
+            case "init":
+                self._session_id = text_at(event, "session_id")[:200] or None
+            case "message" if event.get("role") == "assistant":  # The prompt is echoed as `user`.
+                self._http_status, self._trouble = 0, ""
+                self._draft.add(text_at(event, "content"))
+                yield Progress()
+                yield from self._show(text_at(event, "content"))
+            case "tool_use":
+                self._http_status, self._trouble = 0, ""
+                self._tool_uses += 1
+                self._draft = streams.Draft()
+                yield from self._show("\n")
+                yield from streams.tool_call(text_at(event, "tool_name"), event.get("parameters"))
+            case "tool_result":
+                yield Progress()
+            case "error":
+                self._trouble = text_at(event, "message")
+                yield Said(f"[{self._trouble}]")
+            case "result":
+                self._result = event
+                yield from self._show("\n")
+                if event.get("status") == "success":
+                    yield self._draft.answer()
+                yield Concluded()
+
+    def _show(self, delta: str) -> Iterator[Notice]:
+        """Deltas break anywhere, so they are shown a line at a time."""
+        lines, _, self._unshown = (self._unshown + delta).rpartition("\n")
+        if lines:
+            yield Said(lines)
+        if len(self._unshown) > _SHOWN_LINE_CHARACTERS:
+            yield from self._show("\n")
+
+    def reading(self, exit_code: int, now: datetime) -> Reading:
+        usage = _tokens(object_at(self._result or {}, "stats"))
+        usage.tool_uses = self._tool_uses
+        return Reading(self._failure(exit_code, now), usage, self._session_id)
+
+    def _failure(self, exit_code: int, now: datetime) -> Failure | None:
+        result = self._result or {}
+        if result.get("status") == "success":
+            # It "succeeds" after giving up, as on "Loop detected", even halfway through an answer.
+            if self._trouble:
+                return provider_failure(Reason.PROVIDER_ERROR, self._trouble, now)
+            return self._draft.fault()
+        if exit_code == _EXIT_NOT_LOGGED_IN:
+            return provider_failure(Reason.AUTH, "gemini is not logged in", now)
+        error = object_at(result, "error")
+        if result and error.get("type") != "FatalCancellationError":
+            text = text_at(error, "message") or self._trouble or "gemini failed"
+        elif self._http_status:
+            text = f"gemini was ended while it retried after HTTP {self._http_status}"
+        elif result:
+            return Failure(Reason.SIGNAL, "gemini was interrupted before it had answered")
+        else:
+            return self._unfinished(exit_code, now)
+        reason = CAUSE_BY_STATUS.get(self._http_status) or cause_named_in(text)
+        return provider_failure(reason or Reason.PROVIDER_ERROR, text, now)
+
+
+def _tokens(stats: Json) -> Usage:
+    total, prompt = count_at(stats, "total_tokens"), count_at(stats, "input_tokens")
+    if not total:
+        return Usage()
+    cached = count_at(stats, "cached")
+    return Usage.of_tokens(
+        uncached=max(0, prompt - cached),
+        cache_read=cached,
+        cache_write=0,
+        output=max(0, total - prompt),  # `output_tokens` leaves out reasoning.
+    )

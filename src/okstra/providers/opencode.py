@@ -1,0 +1,119 @@
+"""OpenCode, in `run` mode."""
+
+import json
+from collections.abc import Iterator
+from datetime import datetime
+
+from okstra.contracts.base import Reason
+from okstra.contracts.jobs import Access
+from okstra.contracts.rows import Usage
+from okstra.providers import streams
+from okstra.providers.base import Hopeless, Invocation, Notice, Progress, Provider, Reading, Said
+from okstra.providers.failures import CAUSE_BY_STATUS, cause_named_in, provider_failure
+from okstra.rules.loose_json import Json, count_at, number_at, object_at, text_at
+from okstra.rules.retry import Failure
+
+_READ = {"*": "deny", "read": "allow", "grep": "allow", "glob": "allow"}
+_PERMISSIONS: dict[Access, dict[str, str]] = {"read": _READ, "write": _READ | {"edit": "allow"}}
+_CUT_SHORT = ("length", "content-filter", "error")
+
+
+class OpenCode(Provider):
+    idle_timeout_seconds = 1800  # It prints nothing while it thinks or writes.
+    reports_cost = True
+    streams_events = True
+
+    def invocation(self, *, model: str | None, access: Access, cwd: str) -> Invocation:
+        argv = ["opencode", "run", "--format", "json"]
+        env = {
+            "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
+            "OPENCODE_PERMISSION": json.dumps(_PERMISSIONS[access]),
+        }
+        return Invocation([*argv, "--model", model] if model else argv, env)
+
+    def decoder(self, model: str | None) -> "OpenCodeDecoder":
+        return OpenCodeDecoder()
+
+
+class OpenCodeDecoder(streams.EventDecoder):
+    """The stream has no final event: a step that summarises a long session also ends in `stop`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._session_id: str | None = None
+        self._usage = Usage(tool_uses=0)
+        self._draft = streams.Draft()
+        self._finish: str | None = None
+        self._error: Json | None = None
+
+    def feed_stdout(self, data: bytes) -> list[Notice]:
+        notices = super().feed_stdout(data)
+        return [*notices, self._draft.answer()] if not data and self._has_finished else notices
+
+    @property
+    def _has_finished(self) -> bool:
+        return self._finish not in (None, "tool-calls")
+
+    def _decode(self, event: Json) -> Iterator[Notice]:
+        self._session_id = self._session_id or text_at(event, "sessionID")[:200] or None
+        part = object_at(event, "part")
+        match text_at(event, "type"):
+            case "step_start":  # Not progress: each retry of a broken request prints one.
+                self._draft, self._finish = streams.Draft(), None
+            case "text" if not part.get("synthetic"):
+                self._draft.add(text_at(part, "text"))
+                yield Progress()
+                yield Said(text_at(part, "text"))
+            case "tool_use":
+                self._usage = Usage.total([self._usage, Usage(tool_uses=1)])
+                arguments = object_at(part, "state").get("input")
+                yield from streams.tool_call(text_at(part, "tool"), arguments)
+            case "step_finish":
+                self._finish, self._error = text_at(part, "reason"), None
+                self._usage = Usage.total([self._usage, _step_usage(part)])
+                yield Progress()
+            case "error":
+                self._error = object_at(event, "error")
+                yield Said(f"[{_message(self._error)}]")
+                if _cause(self._error) in (Reason.AUTH, Reason.MODEL_REJECTED):
+                    yield Hopeless()
+
+    def reading(self, exit_code: int, now: datetime) -> Reading:
+        return Reading(self._failure(exit_code, now), self._usage, self._session_id)
+
+    def _failure(self, exit_code: int, now: datetime) -> Failure | None:
+        if self._error is not None:
+            return provider_failure(_cause(self._error), _message(self._error), now)
+        if exit_code or not self._has_finished:
+            return self._unfinished(exit_code, now)
+        if self._finish in _CUT_SHORT:
+            return Failure(Reason.PROVIDER_ERROR, f"its answer was cut short ({self._finish})")
+        return self._draft.fault()
+
+
+def _message(error: Json) -> str:
+    name = text_at(error, "name")
+    text = text_at(object_at(error, "data"), "message") or name or "opencode failed"
+    # That is all it says of a model that is not in its configuration.
+    return f"{text} Does `opencode models` list the model?" if name == "UnknownError" else text
+
+
+def _cause(error: Json) -> Reason:
+    if error.get("name") == "ProviderAuthError":
+        return Reason.AUTH
+    by_status = CAUSE_BY_STATUS.get(count_at(object_at(error, "data"), "statusCode"))
+    return by_status or cause_named_in(_message(error)) or Reason.PROVIDER_ERROR
+
+
+def _step_usage(part: Json) -> Usage:
+    if not (tokens := object_at(part, "tokens")):
+        return Usage()
+    cache = object_at(tokens, "cache")
+    usage = Usage.of_tokens(
+        uncached=count_at(tokens, "input"),
+        cache_read=count_at(cache, "read"),
+        cache_write=count_at(cache, "write"),
+        output=count_at(tokens, "output") + count_at(tokens, "reasoning"),
+    )
+    usage.cost_usd = number_at(part, "cost")
+    return usage
