@@ -10,6 +10,7 @@ import memory
 import question
 import throughput
 import waiting
+import watching
 
 BENCHMARKS = {
     "throughput": throughput.run,
@@ -17,6 +18,7 @@ BENCHMARKS = {
     "memory": memory.run,
     "question": question.run,
     "grouping": grouping.run,
+    "watching": watching.run,
 }
 
 

@@ -161,13 +161,17 @@ def submit(
     concurrency: int | None = None,
     backend: BackendName | None = None,
     keep_panes: bool = False,
+    trace: bool = True,
 ) -> Run:
     """Check a batch and put it in the journal, of a new run or of `run`. `Run.complete` runs it.
 
     Raises `BadInput` with every fault of a bad batch, and then nothing has been written.
     """
     intake = take_in(
-        jobs, find_project_root(project_root), run, Overrides(concurrency, backend, keep_panes)
+        jobs,
+        find_project_root(project_root),
+        run,
+        Overrides(concurrency, backend, keep_panes, trace),
     )
     return Run(admission.admit_batch(intake.root, intake.check, intake.into, request_id))
 

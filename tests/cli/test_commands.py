@@ -96,7 +96,7 @@ def test_a_terminal_gets_a_live_table(project):
 
 
 def test_the_command_reference_names_every_command_and_flag():
-    pages = ("commands.md", "convergence.md")
+    pages = ("commands.md", "convergence.md", "hosts.md", "mcp.md", "panes.md", "upkeep.md")
     manual = "".join((REPOSITORY / "docs" / page).read_text() for page in pages)
 
     def undocumented(name, command):

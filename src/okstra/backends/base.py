@@ -24,8 +24,15 @@ class RoundKey(NamedTuple):
 class Placement:
     """Whose attempt it is, for a backend that shows or keeps something."""
 
-    title: str
+    worker_id: str
+    cli: str
+    role: str
     round: RoundKey
+    secrets: tuple[str, ...] = ()
+    wants_trace: bool = False
+
+    def title(self, pid: int) -> str:
+        return f"{self.cli}-{self.role}-{pid}"
 
 
 class Worker(Protocol):

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
 from okstra.backends.base import BackendUnavailable
@@ -38,13 +38,15 @@ class PaneLayout:
             self._anchor = self._tmux.create(*commands)
         return self._anchor, self._tmux.shell_command(["attach", "-t", name])
 
-    def open_pane(self, argv: Sequence[str], title: str, tags: dict[str, str]) -> Pane:
+    def open_pane(
+        self, argv: Sequence[str], title: Callable[[int], str], tags: dict[str, str]
+    ) -> Pane:
         pane = self._make_room(argv)
         options = {**tags, TOKEN_OPTION: self._token}
         try:
             self._tmux.run(
                 *(["set-option", "-p", "-t", pane.id, *option] for option in options.items()),
-                _title_command(pane, f"{title}-{pane.pid}"),
+                _title_command(pane, title(pane.pid)),
             )
         except BackendUnavailable:
             self.close([pane])
@@ -64,15 +66,14 @@ class PaneLayout:
                 self._tmux.run(*(["kill-pane", "-t", pane.id] for pane in group))
         return len(present)
 
-    def keep(self, panes: Collection[Pane]) -> str | None:
-        """Let `panes` outlive their processes. Return the command that closes them."""
+    def keep(self, panes: Collection[Pane]) -> bool:
+        """Let `panes` outlive their processes. Return whether any is kept."""
         if present := self._present(panes):
             with suppress(BackendUnavailable):
                 self._tmux.run(
                     *(["set-option", "-p", "-t", p.id, "remain-on-exit", "on"] for p in present)
                 )
-                return self._tmux.shell_command(*(["kill-pane", "-t", p.id] for p in present))
-        return None
+        return bool(present)
 
     def _present(self, panes: Collection[Pane]) -> list[Pane]:
         existing = self._tmux.panes() if panes else []

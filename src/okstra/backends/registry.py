@@ -6,7 +6,9 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from okstra.backends.base import Announce, Backend
 from okstra.backends.child import ChildBackend
 from okstra.backends.pane import PaneBackend
+from okstra.backends.screens import Screens
 from okstra.backends.tmux import Pane, Tmux
+from okstra.backends.traces import TracingBackend
 from okstra.store.layout import RunLayout
 
 DEFAULT_BACKEND = "cli-wrapper"
@@ -16,9 +18,11 @@ DEFAULT_BACKEND = "cli-wrapper"
 async def open_backends(
     layout: RunLayout, lead: Pane | None, announce: Announce
 ) -> AsyncIterator[dict[str, Backend]]:
+    screens = Screens(layout, Tmux.from_environment(), lead, announce)
+    children = ChildBackend(layout)
     backends: dict[str, Backend] = {
-        DEFAULT_BACKEND: ChildBackend(layout),
-        "tmux-pane": PaneBackend(layout, Tmux.from_environment(), lead, announce),
+        DEFAULT_BACKEND: TracingBackend(children, screens) if lead else children,
+        "tmux-pane": PaneBackend(screens),
     }
     async with AsyncExitStack() as stack:
         for backend in backends.values():

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 from okstra.backends.base import BackendUnavailable
 
+TRACE_TAG, WORKER_TAG = "@okstra_trace_run", "@okstra_worker_run"
+RUN_ID_TAG, WORKER_ID_TAG = "@okstra_run_id", "@okstra_worker_id"
 TOKEN_OPTION = "@okstra_pane"
 _PANE_FORMAT = " ".join(
     f"#{{{name}}}"
@@ -67,10 +69,10 @@ class Tmux:
     def run(self, *commands: Command) -> str:
         try:
             done = subprocess.run(
-                self._argv(commands),
+                self._argv(commands, "-u"),  # Or tmux may print "_" for what is not ASCII.
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
-                text=True,
+                encoding="utf-8",
                 errors="replace",
                 cwd="/",
                 timeout=_TIMEOUT_SECONDS,
@@ -95,6 +97,15 @@ class Tmux:
             return _parse_panes(self.run(["list-panes", "-a", "-F", _PANE_FORMAT]))
         return []
 
+    def describe_panes(self, fields: Sequence[str]) -> list[list[str]]:
+        """Those fields of every pane. They may hold any text, so no fixed separator would do."""
+        mark = os.urandom(8).hex()
+        layout = "".join(f"#{{{name}}}<{mark}>" for name in fields) + f"[{mark}]"
+        with suppress(BackendUnavailable):
+            records = self.run(["list-panes", "-a", "-F", layout]).split(f"[{mark}]\n")
+            return [record.split(f"<{mark}>")[:-1] for record in records[:-1]]
+        return []
+
     def find_lead_pane(self) -> Pane | None:
         """The pane that this process runs in. Hosts may strip the variables that say so."""
         enclosing = _socket_of_enclosing_server()
@@ -109,8 +120,8 @@ class Tmux:
         by_pid = {pane.pid: pane for pane in panes}
         return next((by_pid[pid] for pid in _ancestry() if pid in by_pid), None)
 
-    def _argv(self, commands: Sequence[Command]) -> list[str]:
-        argv = ["tmux", "-S", self.socket_path] if self.socket_path else ["tmux"]
+    def _argv(self, commands: Sequence[Command], *flags: str) -> list[str]:
+        argv = ["tmux", *flags, "-S", self.socket_path] if self.socket_path else ["tmux", *flags]
         for command in commands:
             # A word that ends in ";" would end the command.
             argv += [word[:-1] + r"\;" if word.endswith(";") else word for word in command] + [";"]

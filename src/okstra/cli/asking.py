@@ -78,6 +78,7 @@ _OPTIONS = (
         help="Seconds for one attempt.",
     ),
     click.option("--backend", type=click.Choice(get_args(BackendName)), default="cli-wrapper"),
+    options.trace,
     options.detach,
     click.option(
         "--dry-run", is_flag=True, help="Check the question and show the roster. Run nothing."

@@ -22,6 +22,7 @@ _COMMANDS = (
     "cancel",
     "status",
     "logs",
+    "watch",
     "worker-liveness",
     "worker",
     "error-log",
@@ -29,6 +30,13 @@ _COMMANDS = (
     "convergence",
     "render-final-report",
     "validate-run",
+    "init",
+    "doctor",
+    "mcp",
+    "trace-cleanup",
+    "token-usage",
+    "prune",
+    "completion",
 )
 _ALIASES = {"worker-dispatch": "dispatch"}
 _WAITERS = ("wait", "worker-liveness")

@@ -1,14 +1,26 @@
 """Options and arguments that several commands share."""
 
 import math
+from contextlib import suppress
 from typing import Any
 
 import click
+
+from okstra.errors import OkstraError
 
 
 def _or_from_group(ctx: click.Context, param: click.Parameter, value: object) -> object:
     """So that these options may stand before the command's name as well as after it."""
     return ctx.find_root().params.get(param.name or "") if value is None else value
+
+
+def _run_ids(ctx: click.Context, _param: click.Parameter, typed: str) -> list[str]:
+    from okstra.store.project import find_project_root, list_runs
+
+    with suppress(OkstraError, OSError):
+        runs = list_runs(find_project_root(ctx.params.get("project_root")))
+        return [run.run_id for run in reversed(runs) if run.run_id.startswith(typed)]
+    return []
 
 
 class _Amount(click.FloatRange):
@@ -41,7 +53,12 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON o
 detach = click.option(
     "--detach", is_flag=True, help="Return at once; the run goes on in the background."
 )
-run_argument = click.argument("run", required=False)
+trace = click.option(
+    "--trace/--no-trace",
+    default=True,
+    help="Inside tmux, follow each agent in a pane. On by default.",
+)
+run_argument = click.argument("run", required=False, shell_complete=_run_ids)
 run_option = click.option(
     "--run", "--team-state", "run", metavar="RUN", help="Default: the newest run."
 )

@@ -203,6 +203,20 @@ class WorkerHeartbeat(WorkerEvent):
     step: str
 
 
+class SessionObserved(Event):
+    """A session of the host agent in which the lead worked on this run."""
+
+    event: Literal["session.observed"] = "session.observed"
+    session_id: str
+
+
+class UsageObserved(Event):
+    """From the host's transcripts: all that the lead has used, or with `workerId` one inside it."""
+
+    event: Literal["usage.observed"] = "usage.observed"
+    usage: Usage
+
+
 AnyEvent = Annotated[
     RunCreated
     | BatchSubmitted
@@ -226,6 +240,8 @@ AnyEvent = Annotated[
     | JobRerouted
     | JobClosed
     | WorkerRegistered
-    | WorkerHeartbeat,
+    | WorkerHeartbeat
+    | SessionObserved
+    | UsageObserved,
     Field(discriminator="event"),
 ]

@@ -68,6 +68,7 @@ class Inquiry(Model):
     language: Language = "en"
     budget: Budget = Field(default_factory=Budget)
     backend: BackendName = "cli-wrapper"
+    trace: bool = True
     timeout_seconds: float = 2400
     providers: dict[str, ProviderDefinition] = Field(default_factory=dict)
     prices: dict[str, Price] = Field(default_factory=dict)

@@ -68,5 +68,6 @@ class PlannedBatch(Model):
     budget: Budget = Field(default_factory=Budget)
     max_pause_seconds: float = 3600
     keep_panes: bool = False
+    trace: bool = True
     providers: dict[str, ProviderDefinition] = Field(default_factory=dict)
     """Pinned, so that a resumed run is not changed by an edit of the config."""

@@ -32,6 +32,7 @@ class Overrides:
     concurrency: int | None = None
     backend: BackendName | None = None
     keep_panes: bool = False
+    trace: bool = True
 
 
 @dataclass(slots=True)
@@ -91,6 +92,7 @@ class _Planner:
             budget=options.budget,
             max_pause_seconds=options.max_pause_seconds,
             keep_panes=self._overrides.keep_panes,
+            trace=self._overrides.trace,
             providers={name: own for name, own in self._providers_used.items() if own},
         )
         environments = {entry.job.worker_id: entry.job.env for entry in entries if entry.job.env}

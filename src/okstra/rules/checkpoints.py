@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from okstra.contracts import events as ev
 
-CLEANUP = "phase-batch-cleanup"
+CLEANUP, GATE_CLEANUP = "phase-batch-cleanup", "phase-gate-cleanup"
 ORDER = (
     "phase-4-dispatch",
     "phase-5-collect",

@@ -41,6 +41,8 @@ def admits(state: RunState, event: ev.Event) -> bool:
             return job is None or job.batch is None
         case ev.RoundStarted(batch=int(number)) | ev.Progress(batch=int(number)):
             return 1 <= number <= len(state.batches)
+        case ev.UsageObserved(worker_id=str()):
+            return job is not None and job.batch is None
         case ev.JobRerouted() if job and not job.has_fallback:
             return False
         case ev.WorkerEvent():
@@ -273,6 +275,18 @@ def _worker_registered(state: RunState, event: ev.WorkerRegistered) -> None:
     state.cancelled = False
 
 
+def _session_observed(state: RunState, event: ev.SessionObserved) -> None:
+    if event.session_id not in state.lead_sessions:
+        state.lead_sessions.append(event.session_id)
+
+
+def _usage_observed(state: RunState, event: ev.UsageObserved) -> None:
+    if event.worker_id is None:
+        state.lead_usage = event.usage
+    else:
+        state.jobs[event.worker_id].usage = event.usage
+
+
 _EFFECTS: dict[type[ev.Event], Callable[[RunState, Any], None]] = {
     ev.RunCreated: _run_created,
     ev.BatchSubmitted: _batch_submitted,
@@ -295,5 +309,7 @@ _EFFECTS: dict[type[ev.Event], Callable[[RunState, Any], None]] = {
     ev.AttemptEnded: _attempt_ended,
     ev.JobRerouted: _job_rerouted,
     ev.JobClosed: _job_closed,
+    ev.SessionObserved: _session_observed,
+    ev.UsageObserved: _usage_observed,
     ev.WorkerRegistered: _worker_registered,
 }

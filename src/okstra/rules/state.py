@@ -153,6 +153,8 @@ class RunState:
     attach_command: str | None = None
     close_panes_command: str | None = None
     workflow: WorkflowState | None = None
+    lead_sessions: list[str] = field(default_factory=list)
+    lead_usage: Usage = field(default_factory=Usage)
 
     @property
     def has_open_workflow(self) -> bool:

@@ -65,7 +65,9 @@ def reserve_run(root: Path, task_key: str, task_type: str) -> RunLayout:
     first = RunLayout(root, task_key, task_type, 1)
     for folder in first.folders:
         folder.mkdir(parents=True, exist_ok=True)
-    taken = [layout.seq for layout in _runs_in(first.journal.parent, root, task_key)]
+    taken = [layout.seq for layout in _journals_in(first.journal.parent, root, task_key)]
+    # A pruned run leaves its report, which a new run with its number would write over.
+    taken += [kept.seq for kept in map(RunLayout.of_file, first.run_dir.glob("reports/*")) if kept]
     for seq in count(max(taken, default=0) + 1):
         layout = RunLayout(root, task_key, task_type, seq)
         with suppress(FileExistsError):
@@ -83,9 +85,18 @@ def list_runs(root: Path) -> list[RunLayout]:
         path = Path(folder)
         if path.parent.name == "runs" and {"logs", "state"} <= set(subfolders):
             subfolders.clear()  # A run dir, which may hold very many files.
-            found += _runs_in(path / "logs", root, str(path.parent.parent.relative_to(tasks)))
+            found += _journals_in(path / "logs", root, str(path.parent.parent.relative_to(tasks)))
     dated = [(stamp, layout.seq, layout) for layout in found if (stamp := _created_at(layout))]
     return [layout for _, _, layout in sorted(dated, key=lambda entry: entry[:2])]
+
+
+def runs_in(run_dir: Path) -> list[RunLayout]:
+    """The runs that share a run dir, oldest first. Empty if it is not one."""
+    journals = run_dir.glob("logs/events-*.jsonl")
+    layouts = (
+        layout for layout in map(RunLayout.of_file, journals) if layout and _created_at(layout)
+    )
+    return sorted(layouts, key=lambda layout: layout.seq)
 
 
 def find_run(root: Path, reference: str | None) -> RunLayout:
@@ -124,7 +135,7 @@ def _named_run(root: Path, reference: str) -> RunLayout | None:
     return run_by_id(root, reference)
 
 
-def _runs_in(logs: Path, root: Path, task_key: str) -> Iterator[RunLayout]:
+def _journals_in(logs: Path, root: Path, task_key: str) -> Iterator[RunLayout]:
     for match in filter(None, map(_JOURNAL_NAME.fullmatch, os.listdir(logs))):
         yield RunLayout(root, task_key, match[1], int(match[2]))
 

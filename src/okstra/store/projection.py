@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
 
@@ -67,14 +68,15 @@ def worker_row(
     )
 
 
-def snapshot(layout: RunLayout, state: RunState, *, owned: bool) -> Snapshot:
-    now = files.now()
-    rows = [
-        worker_row(layout, state, j, owned=owned, now=now, absolute=True)
-        for j in state.jobs.values()
-    ]
-    counts = dict.fromkeys(Status, 0)
-    for row in rows:
+def snapshot(
+    layout: RunLayout, state: RunState, *, owned: bool, only: Iterable[JobState] | None = None
+) -> Snapshot:
+    """`only` limits its rows, for a view of a live run. Counts and usage still cover every job."""
+    now, counts = files.now(), {status: state.counts[status] for status in Status}
+    rows = []
+    for job in state.jobs.values() if only is None else only:
+        rows.append(row := worker_row(layout, state, job, owned=owned, now=now, absolute=True))
+        counts[job.status] -= 1
         counts[row.status] += 1
         if row.status is Status.IN_PROGRESS:
             activity = files.modified_at(row.log_path or row.audit_sidecar_path or "")
@@ -95,7 +97,7 @@ def snapshot(layout: RunLayout, state: RunState, *, owned: bool) -> Snapshot:
         report_data_path=str(layout.report_data) if state.has_report else None,
         created_at=state.created_at or now,
         counts=counts,
-        usage=Usage.total(row.usage for row in rows),
+        usage=Usage.total(job.usage for job in state.jobs.values() if job.usage),
         workers=rows,
     )
 
@@ -110,6 +112,7 @@ def write_team_state(
         run_id=layout.run_id,
         status=state.status(owned=owned),
         errors_log_path=stored_path(layout.root, layout.errors_log),
+        lead_usage=state.lead_usage,
         workers=[worker_row(layout, state, j, owned=owned, now=now) for j in state.jobs.values()],
     )
     text = team.model_dump_json(indent=1, exclude={"workers": {"__all__": {"last_activity_at"}}})

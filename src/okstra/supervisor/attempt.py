@@ -126,7 +126,12 @@ class Attempt:
     async def _start(self, launch: wire.Launch) -> Worker:
         job, backends = self._job, self._run.backends
         placement = Placement(
-            f"{job.provider or os.path.basename(launch.argv[0])}-{job.plan.role}", self._round
+            worker_id=job.id,
+            cli=job.provider or os.path.basename(launch.argv[0]),
+            role=job.plan.role,
+            round=self._round,
+            secrets=tuple(self._own_env.values()),
+            wants_trace=bool(self._provider and job.batch and job.batch.plan.trace),
         )
         try:
             if job.plan.backend not in backends:

@@ -55,6 +55,7 @@ class Question:
     language: Language = "en"
     fail_on: Severity | None = None
     backend: BackendName = "cli-wrapper"
+    trace: bool = True
     timeout_seconds: float = 2400
     scope: Scope | None = None
 
@@ -117,6 +118,7 @@ def prepare(root: Path, question: Question) -> Iterator[Prepared]:
             language=question.language,
             budget=Budget(usd=question.budget_usd),
             backend=question.backend,
+            trace=question.trace,
             timeout_seconds=question.timeout_seconds,
             providers={name: own for name, own in used.items() if own},
             prices=settings.prices,

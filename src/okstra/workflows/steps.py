@@ -166,7 +166,7 @@ class LiveSteps(Steps):
                 prompts[plan.prompt_digest] = prompt
             plans.append(plan)
         store_prompts(self.layout, prompts)
-        return PlannedBatch(jobs=plans, providers=self.inquiry.providers)
+        return PlannedBatch(jobs=plans, providers=self.inquiry.providers, trace=self.inquiry.trace)
 
 
 class AuditSteps(Steps):

@@ -28,6 +28,7 @@ from okstra.store.project import find_project_root
 )
 @click.option("--dry-run", is_flag=True, help="Check the batch and show its plan. Write nothing.")
 @click.option("--keep-panes", is_flag=True, help="Leave the last round's panes open.")
+@options.trace
 @options.as_json
 @options.log_format
 @options.project_root
@@ -40,6 +41,7 @@ def command(
     request_id: str | None,
     dry_run: bool,
     keep_panes: bool,
+    trace: bool,
     as_json: bool,
     log_format: str | None,
     project_root: str | None,
@@ -53,7 +55,9 @@ def command(
     if request_id is not None and not (request_id.strip() and request_id.isprintable()):
         raise click.BadParameter("expected some printable text", param_hint="--request-id")
     if dry_run:
-        checked = _check_only(jobs, project_root, run, Overrides(concurrency, backend, keep_panes))
+        checked = _check_only(
+            jobs, project_root, run, Overrides(concurrency, backend, keep_panes, trace)
+        )
         for warning in checked.warnings:
             terminal.say(f"okstra: {warning}")
         terminal.emit(_plan_as_json(checked) if as_json else _plan_as_text(checked.plan))
@@ -66,6 +70,7 @@ def command(
         concurrency=concurrency,
         backend=backend,
         keep_panes=keep_panes,
+        trace=trace,
     )
     return drive(submitted, detach=detach, as_json=as_json, log_format=log_format)
 

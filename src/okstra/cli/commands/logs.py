@@ -3,6 +3,7 @@ import json
 import click
 
 from okstra.cli import options, terminal
+from okstra.cli.views.inventory import print_inventory
 from okstra.cli.views.sentences import event_line
 from okstra.contracts.base import LEVELS, Level
 from okstra.contracts.events import Event
@@ -22,6 +23,7 @@ from okstra.store.project import find_project_root, find_run
     default="info",
     help="The least level to show. Workers' output is info.",
 )
+@click.option("--inventory", is_flag=True, help="List each run's disk use instead.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 @options.project_root
 def command(
@@ -29,6 +31,7 @@ def command(
     follow: bool,
     workers: tuple[str, ...],
     level: Level,
+    inventory: bool,
     as_json: bool,
     project_root: str | None,
 ) -> int:
@@ -36,6 +39,13 @@ def command(
 
     Each line is tagged with its worker. An agent's stream is shown as readable text.
     """
+    if inventory:
+        if run or follow or workers:
+            raise click.UsageError(
+                "--inventory covers every run, so it takes no RUN, -f or --worker"
+            )
+        print_inventory(find_project_root(project_root), as_json=as_json)
+        return 0
     shown = LEVELS[LEVELS.index(level) :]
     with JournalReader(find_run(find_project_root(project_root), run)) as journal:
         for entry in read_logs(journal, workers, follow=follow, with_output="info" in shown):

@@ -15,16 +15,12 @@ import anyio
 from okstra.cli import terminal
 from okstra.cli.views.sentences import event_line
 from okstra.contracts import events as ev
-from okstra.contracts.base import Status
 from okstra.errors import OkstraError
-from okstra.store import files
 from okstra.store.journal import JournalReader
 from okstra.store.layout import RunLayout
-from okstra.store.projection import snapshot
 
 _REFRESH_SECONDS = 0.2
 _UP_AND_ERASE = "\r\x1b[A\x1b[2K"
-_ROW_ORDER = {Status.IN_PROGRESS: 0, Status.QUEUED: 2, Status.COMPLETED: 3}
 
 
 class _View(Protocol):
@@ -113,24 +109,14 @@ class _LiveTable(_Lines):
         self._height = 0
 
     def show(self, events: Sequence[ev.Event], journal: JournalReader, *, last: bool) -> float:
+        from okstra.cli.views import live  # Only for a terminal, as rich is slow to import.
+
         began = time.monotonic()
         lasting = (e for e in events if e.level != "info" or isinstance(e, ev.SessionOpened))
         erase = _UP_AND_ERASE * self._height
-        frame = "" if last else self._frame(journal) + "\n"
+        frame = "" if last else live.frame(journal, terminal.STDERR) + "\n"
         self._height = frame.count("\n")
         terminal.write(
             terminal.STDERR, erase + "".join(f"{event_line(e)}\n" for e in lasting) + frame
         )
         return max(_REFRESH_SECONDS, 20 * (time.monotonic() - began))
-
-    @staticmethod
-    def _frame(journal: JournalReader) -> str:
-        from okstra.cli.views import table
-
-        run = snapshot(journal.layout, journal.state, owned=True)
-        rows, room = run.workers, max(1, (os.get_terminal_size(terminal.STDERR).lines or 24) - 4)
-        if len(rows) > room:
-            rows = sorted(rows, key=lambda row: _ROW_ORDER.get(row.status, 1))[:room]
-        return table.render(
-            terminal.STDERR, table.headline(run), table.worker_table(rows, files.now())
-        )

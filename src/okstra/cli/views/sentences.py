@@ -58,6 +58,10 @@ def _about_run(event: ev.Event) -> str:  # noqa: C901 - a flat case for each eve
             return "the report is written" + (f"; {event.message}" if event.message else "")
         case ev.WorkflowReopened():
             return "the steps are taken again"
+        case ev.SessionObserved():
+            return f"the lead works in session {event.session_id}"
+        case ev.UsageObserved():
+            return ", ".join(["usage read from the host's transcripts", *spending(event.usage)])
         case ev.SessionOpened():
             return f"watch the panes with: {event.attach_command}"
         case ev.PanesKept():

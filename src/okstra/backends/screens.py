@@ -1,0 +1,171 @@
+"""The panes of one run: opening them, writing to them, and releasing them at a round's boundary."""
+
+import os
+import shlex
+import socket
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+import anyio
+
+from okstra.backends.base import Announce, BackendUnavailable, Placement, RoundKey
+from okstra.backends.link import Link, guardian_argv
+from okstra.backends.pane_layout import PaneLayout
+from okstra.backends.tmux import RUN_ID_TAG, WORKER_ID_TAG, Pane, Tmux
+from okstra.contracts import events as ev
+from okstra.rules.text import printable, redact
+from okstra.store.layout import RunLayout
+
+T = TypeVar("T")
+
+MAX_FINISHED_PANES = 16
+"""Past this, the oldest closes before the round boundary, so a big round cannot fill the server."""
+_CONNECT_SECONDS = 20
+_SHOWN_BYTES = 16 * 1024
+
+
+@dataclass(slots=True)
+class Screen:
+    """A pane, its terminal, and the slot in it, whose lifeline closes the pane if we die."""
+
+    pane: Pane
+    link: Link
+    terminal: int | None
+
+    def show(self, output: bytes, secrets: tuple[str, ...] = ()) -> None:
+        if self.terminal is not None:
+            text = redact(output[-_SHOWN_BYTES:].decode(errors="replace"), secrets)
+            with suppress(OSError):  # The pane is slow or gone. The log has every byte.
+                os.write(self.terminal, printable(text).encode())
+
+    async def aclose(self) -> None:
+        if self.terminal is not None:
+            os.close(self.terminal)
+            self.terminal = None
+        await self.link.aclose()
+
+
+class Screens:
+    def __init__(
+        self, layout: RunLayout, tmux: Tmux, lead: Pane | None, announce: Announce
+    ) -> None:
+        self._layout, self._announce = layout, announce
+        self._panes = PaneLayout(tmux, lead)
+        self._turn = anyio.CapacityLimiter(1)
+        self._anchoring = anyio.Lock()
+        self._own_anchors: list[Screen] = []
+        self._finished: list[tuple[RoundKey, Screen]] = []
+        self._closed_early: Counter[RoundKey] = Counter()
+
+    async def ensure_anchor(self) -> None:
+        """Outside tmux, or once the lead's pane is gone, make a session for the run."""
+        async with self._anchoring:
+            if await self._in_turn(self._panes.has_anchor):
+                return
+            with self._listening() as (listener, argv):
+                pane, attach = await self._in_turn(
+                    self._panes.open_session, self._layout.suffix, argv
+                )
+                screen = await self._connect(listener, pane)
+            # Its slot runs nothing. It keeps the session open between rounds, and no longer.
+            self._own_anchors.append(screen)
+            screen.show(f"okstra run {self._layout.run_id}\n".encode())
+            await self._announce(ev.SessionOpened(attach_command=attach))
+
+    async def open(self, tag: str, placement: Placement, title: Callable[[int], str]) -> Screen:
+        """The caller owes it a `finish`. Until `retitle`, its title has the pane's own pid."""
+        if len(self._finished) >= MAX_FINISHED_PANES:
+            round_key, oldest = self._finished.pop(0)
+            closed = await self._close([oldest])
+            self._closed_early[round_key] += closed
+        tags = {
+            tag: str(self._layout.run_dir),
+            RUN_ID_TAG: self._layout.run_id,
+            WORKER_ID_TAG: placement.worker_id,
+        }
+        with self._listening() as (listener, argv):
+            pane = await self._in_turn(self._panes.open_pane, argv, title, tags)
+            return await self._connect(listener, pane)
+
+    async def retitle(self, screen: Screen, title: str) -> None:
+        with anyio.CancelScope(
+            shield=True
+        ):  # The caller has a report in hand, which must not be lost.
+            await self._in_turn(self._panes.retitle, screen.pane, title)
+
+    def finish(self, screen: Screen, round_key: RoundKey) -> None:
+        self._finished.append((round_key, screen))
+
+    async def release(self, round_key: RoundKey, *, keep: bool) -> int:
+        screens = [screen for key, screen in self._finished if key == round_key]
+        self._finished = [entry for entry in self._finished if entry[0] != round_key]
+        closed = self._closed_early.pop(round_key, 0)
+        if not (keep and screens):
+            return closed + await self._close(screens)
+        with anyio.CancelScope(shield=True):
+            if await self._in_turn(self._panes.keep, [screen.pane for screen in screens]):
+                words = [
+                    "okstra",
+                    "trace-cleanup",
+                    "--tagged",
+                    "--run-dir",
+                    str(self._layout.run_dir),
+                ]
+                await self._announce(ev.PanesKept(close_command=shlex.join(words)))
+            for screen in screens:
+                await screen.aclose()
+        return closed
+
+    async def aclose(self) -> None:
+        await self._close([screen for _, screen in self._finished] + self._own_anchors)
+
+    async def _close(self, screens: list[Screen]) -> int:
+        """Pane and process together, never one alone."""
+        if not screens:
+            return 0
+        with anyio.CancelScope(shield=True):
+            closed = await self._in_turn(self._panes.close, [screen.pane for screen in screens])
+            for screen in screens:
+                await screen.aclose()
+        return closed
+
+    @contextmanager
+    def _listening(self) -> Iterator[tuple[socket.socket, list[str]]]:
+        """A private socket for one pane. The job and its secrets go this way, not in argv."""
+        # In /tmp, like tmux's own socket, since a socket's path holds only about 100 bytes.
+        with (
+            tempfile.TemporaryDirectory(
+                prefix="okstra-", dir="/tmp", ignore_cleanup_errors=True
+            ) as folder,
+            socket.socket(socket.AF_UNIX) as listener,
+        ):
+            listener.bind(f"{folder}/slot")
+            listener.listen()
+            yield listener, guardian_argv(self._layout, f"{folder}/slot")
+
+    async def _connect(self, listener: socket.socket, pane: Pane) -> Screen:
+        link, screen = None, None
+        try:
+            with suppress(OSError), anyio.move_on_after(_CONNECT_SECONDS):
+                await anyio.wait_readable(listener)
+                link = Link(listener.accept()[0])
+                if await link.receive() is not None:
+                    terminal = os.open(pane.tty, os.O_WRONLY | os.O_NONBLOCK | os.O_NOCTTY)
+                    screen = Screen(pane, link, terminal)
+                    return screen
+            raise BackendUnavailable("the new pane did not start")
+        finally:
+            if screen is None:
+                if link:
+                    link.close()
+                with anyio.CancelScope(shield=True):
+                    await self._in_turn(self._panes.close, [pane])
+
+    async def _in_turn(self, function: Callable[..., T], *arguments: object) -> T:
+        """Once begun, the call is not cancelled, so a pane that it makes is always known."""
+        return await anyio.to_thread.run_sync(partial(function, *arguments), limiter=self._turn)

@@ -1,0 +1,96 @@
+"""Trace panes: beside a lead in tmux, each agent that runs as a child is shown in a pane."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+import anyio
+
+from okstra.backends.base import Backend, BackendUnavailable, Placement, Report, RoundKey, Worker
+from okstra.backends.screens import Screen, Screens
+from okstra.backends.tmux import TRACE_TAG
+from okstra.process import wire
+
+MAX_TRACE_PANES = 4
+"""In a round. One merged pane serves the rest."""
+
+
+@dataclass(slots=True)
+class _RoundTraces:
+    own: dict[str, Screen] = field(default_factory=dict)
+    """By worker, so that a retry goes on in the same pane."""
+    merged: Screen | None = None
+
+
+class TracingBackend:
+    """Wraps another backend. A trace is only a view, so no trouble with it fails a job."""
+
+    def __init__(self, inner: Backend, screens: Screens) -> None:
+        self._inner, self._screens = inner, screens
+        self._rounds: dict[RoundKey, _RoundTraces] = {}
+        self._opening = anyio.Lock()
+
+    async def prepare(self) -> None:
+        await self._inner.prepare()
+
+    async def start(self, launch: wire.Launch, placement: Placement) -> Worker:
+        if placement.wants_trace:
+            with suppress(BackendUnavailable):
+                screen, is_merged = await self._screen_for(placement)
+                worker = await self._inner.start(launch, placement)
+                return _TracedWorker(worker, self._screens, screen, placement, is_merged)
+        return await self._inner.start(launch, placement)
+
+    async def release(self, round_key: RoundKey, *, keep: bool) -> int:
+        if traces := self._rounds.pop(round_key, None):
+            for screen in filter(None, [*traces.own.values(), traces.merged]):
+                self._screens.finish(screen, round_key)
+        panes = await self._screens.release(round_key, keep=keep)
+        return panes + await self._inner.release(round_key, keep=keep)
+
+    async def aclose(self) -> None:
+        await self._inner.aclose()
+
+    async def _screen_for(self, placement: Placement) -> tuple[Screen, bool]:
+        async with self._opening:
+            traces, worker_id = (
+                self._rounds.setdefault(placement.round, _RoundTraces()),
+                placement.worker_id,
+            )
+            if worker_id not in traces.own and len(traces.own) < MAX_TRACE_PANES:
+                traces.own[worker_id] = await self._screens.open(
+                    TRACE_TAG, placement, lambda pid: f"{placement.title(pid)}-tail"
+                )
+            if worker_id in traces.own:
+                return traces.own[worker_id], False
+            traces.merged = traces.merged or await self._screens.open(
+                TRACE_TAG,
+                replace(placement, worker_id=""),
+                lambda _: f"okstra-merged-{os.getpid()}-tail",
+            )
+            return traces.merged, True
+
+
+@dataclass(frozen=True, slots=True)
+class _TracedWorker:
+    inner: Worker
+    screens: Screens
+    screen: Screen
+    placement: Placement
+    is_merged: bool
+
+    async def receive(self) -> Report:
+        report = await self.inner.receive()
+        if isinstance(report, wire.Started) and not self.is_merged:
+            await self.screens.retitle(self.screen, f"{self.placement.title(report.pid)}-tail")
+        return report
+
+    async def stop(self, heed: Callable[[Report], None]) -> None:
+        await self.inner.stop(heed)
+
+    def show(self, output: bytes) -> None:
+        if self.is_merged:
+            tag = f"[{self.placement.worker_id}] ".encode()
+            output = b"".join(tag + line + b"\n" for line in output.rstrip(b"\n").split(b"\n"))
+        self.screen.show(output, self.placement.secrets)

@@ -1,0 +1,58 @@
+import os
+from pathlib import Path
+
+import click
+
+from okstra.backends.tmux import Tmux
+from okstra.cli import options, terminal
+from okstra.rules.checkpoints import CLEANUP, GATE_CLEANUP
+from okstra.rules.text import counted, printable
+from okstra.store.project import find_project_root
+from okstra.upkeep import panes
+
+
+@click.command("trace-cleanup")
+@click.option("--run-dir", type=click.Path(path_type=Path), help="Close the panes of this run dir.")
+@click.option("--reap", is_flag=True, help="Close the tagged panes of every run of the project.")
+@click.option("--keep", "kept", metavar="TEXT", multiple=True, help="Spare titles that contain it.")
+@click.option("--tagged", is_flag=True, help="Leave the host's own teammate panes alone.")
+@click.option(
+    "--list", "only_list", is_flag=True, help="Close nothing; print what would be closed."
+)
+@click.option(
+    "--gate", is_flag=True, help="Journal it as the clean-up before a question to the user."
+)
+@options.project_root
+def command(
+    run_dir: Path | None,
+    reap: bool,
+    kept: tuple[str, ...],
+    tagged: bool,
+    only_list: bool,
+    gate: bool,
+    project_root: str | None,
+) -> int:
+    """Close the tmux panes of finished workers.
+
+    Never the lead's pane, an in-flight worker's, or your own.
+    """
+    tmux = Tmux.from_environment()
+    if run_dir is not None and not reap:
+        found = panes.panes_of_run_dir(tmux, run_dir, tagged_only=tagged)
+    elif run_dir is not None or not reap:
+        raise click.UsageError("give either --run-dir or --reap")
+    elif os.environ.get("OKSTRA_WORKER_ID"):
+        return 0  # The host's hooks fire in workers too, and their end is not the lead's.
+    else:
+        given = project_root or os.environ.get("CLAUDE_PROJECT_DIR")
+        found = panes.panes_of_project(tmux, Path(given) if given else find_project_root())
+    found = [pane for pane in found if not any(text in pane.title for text in kept)]
+    if only_list:
+        terminal.write(terminal.STDOUT, "".join(f"{p.id}\t{printable(p.title)}\n" for p in found))
+        return 0
+    closed = panes.close(tmux, found)
+    if run_dir and (closed or gate):
+        panes.journal_cleanup(run_dir, GATE_CLEANUP if gate else CLEANUP, closed)
+    if closed:
+        terminal.emit(f"closed {counted(closed, 'pane')}")
+    return 0

@@ -1,0 +1,49 @@
+"""One frame of a run that is going on, for `dispatch` on a terminal and for `watch` alike."""
+
+import heapq
+import os
+from collections.abc import Sequence
+
+from rich.text import Text
+
+from okstra.cli.views import table
+from okstra.contracts.base import Status
+from okstra.rules.state import JobState, RunState
+from okstra.store import files
+from okstra.store.journal import JournalReader
+from okstra.store.projection import snapshot
+
+_URGENCY = {Status.IN_PROGRESS: 0, Status.QUEUED: 2, Status.COMPLETED: 3}
+_OF_A_FAILURE = 1
+_MAX_ROUNDS_SHOWN = 4
+
+
+def frame(
+    journal: JournalReader, fd: int, *, above: Sequence[str] = (), below: Sequence[str] = ()
+) -> str:
+    """As many workers as fit the terminal, the running and the failed first."""
+    jobs: Sequence[JobState] = list(journal.state.jobs.values())
+    # The headline, the header, the count of the rest, and the cursor's own line.
+    room = max(1, (os.get_terminal_size(fd).lines or 24) - 4 - len(above) - len(below))
+    if hidden := max(0, len(jobs) - room):
+        jobs = heapq.nsmallest(room, jobs, key=lambda job: _URGENCY.get(job.status, _OF_A_FAILURE))
+    run = snapshot(journal.layout, journal.state, owned=True, only=jobs)
+    rest = [f"… and {hidden:,} more"] if hidden else []
+    workers = [table.worker_table(run.workers, files.now())] if jobs else []
+    return table.render(
+        fd, table.headline(run), *map(Text, above), *workers, *map(Text, [*rest, *below])
+    )
+
+
+def rounds_line(state: RunState) -> str:
+    """How far each round is, around the first that is not done."""
+    rounds = [jobs for batch in state.batches for _, jobs in sorted(batch.rounds.items())]
+    current = next(
+        (n for n, jobs in enumerate(rounds) if any(job.is_open for job in jobs)), len(rounds)
+    )
+    first = max(0, min(current - 1, len(rounds) - _MAX_ROUNDS_SHOWN))
+    parts = [
+        f"round {number}: {sum(not job.is_open for job in jobs):,}/{len(jobs):,}"
+        for number, jobs in enumerate(rounds[first : first + _MAX_ROUNDS_SHOWN], first + 1)
+    ]
+    return "   ".join(parts + ["…"] * (first + _MAX_ROUNDS_SHOWN < len(rounds)))

@@ -1,0 +1,120 @@
+"""What each run takes on disk, and deleting the files of old ones."""
+
+import os
+import re
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
+from pathlib import Path
+
+from okstra.contracts.base import RunStatus
+from okstra.errors import OkstraError
+from okstra.store import files, locks
+from okstra.store.journal import Journal, JournalReader
+from okstra.store.layout import RunLayout
+from okstra.store.project import list_runs
+
+_FOLDERS = ("logs", "state", "prompts", "worker-results", "checkouts", "reports")
+_ENDED = (RunStatus.COMPLETED, RunStatus.FAILED, RunStatus.CANCELLED)
+
+
+@dataclass(frozen=True, slots=True)
+class StoredRun:
+    layout: RunLayout
+    status: RunStatus | None
+    """None if its journal cannot be read."""
+    written_at: datetime
+    disposable: list[Path]
+    reports: list[Path]
+    prompt_sources: set[Path]
+    """Runs of one task may share these."""
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status in _ENDED
+
+
+def stored_runs(root: Path) -> list[StoredRun]:
+    """The project's runs, oldest first."""
+    files_by_seq = cache(_files_by_seq)
+    runs = []
+    for layout in list_runs(root):
+        status, digests = None, set[str]()
+        with suppress(OkstraError), JournalReader(layout) as journal:
+            _, owned = journal.observe()
+            status = journal.state.status(owned=owned)
+            digests = {d for job in journal.state.jobs.values() if (d := job.plan.prompt_digest)}
+        own = files_by_seq(layout.run_dir)[layout.seq]
+        runs.append(
+            StoredRun(
+                layout,
+                status,
+                files.modified_at(layout.journal) or files.now(),
+                disposable=[path for path in own if path.parent.name != "reports"],
+                reports=[path for path in own if path.parent.name == "reports"],
+                prompt_sources=set(map(layout.prompt_source, digests)),
+            )
+        )
+    return runs
+
+
+def size_of(paths: list[Path]) -> int:
+    """In bytes. A result that is a hard link to its log counts once."""
+    sizes = {}
+    for path in _every_file(paths):
+        with suppress(OSError):
+            found = os.lstat(path)
+            sizes[found.st_ino] = found.st_size
+    return sum(sizes.values())
+
+
+def delete(doomed: list[StoredRun], root: Path) -> list[StoredRun]:
+    """Delete all but their reports. Return those that were not resumed in the meantime."""
+    deleted = [run for run in doomed if _delete_run(run)]
+    left = stored_runs(root)
+    if all(run.status for run in left):  # A journal that cannot be read may need any of them.
+        needed = {path for run in left for path in run.prompt_sources}
+        for path in {path for run in deleted for path in run.prompt_sources} - needed:
+            path.unlink(missing_ok=True)
+    return deleted
+
+
+def _delete_run(run: StoredRun) -> bool:
+    layout = run.layout
+    with Journal(layout) as journal, journal.locked() as state:
+        if state.status(owned=locks.is_held(layout.owner_lock)) not in _ENDED:
+            return False
+        # The journal goes last, so that a prune that is cut short can be repeated.
+        for path in sorted(run.disposable, key=lambda path: path == layout.journal):
+            if path.is_dir() and not path.is_symlink():
+                shutil.rmtree(path)
+            else:
+                path.unlink(missing_ok=True)
+    return True
+
+
+def _files_by_seq(run_dir: Path) -> dict[int, list[Path]]:
+    # Anchored at the end, because a worker's id may look like another run's suffix.
+    suffix = re.compile(
+        rf"(?:.*-)?{re.escape(run_dir.name)}-([0-9]+)(?:\.attempt-[0-9]+)?(?:\.[a-z.-]+)?"
+    )
+    by_seq: dict[int, list[Path]] = defaultdict(list)
+    for folder in (run_dir / name for name in _FOLDERS):
+        if folder.is_dir() and not folder.is_symlink():
+            for match in filter(None, map(suffix.fullmatch, os.listdir(folder))):
+                by_seq[int(match[1])].append(folder / match[0])
+    return by_seq
+
+
+def _every_file(paths: list[Path]) -> Iterator[str]:
+    for path in paths:
+        if path.is_symlink() or not path.is_dir():
+            yield str(path)
+        else:
+            yield from (
+                os.path.join(folder, name) for folder, _, names in os.walk(path) for name in names
+            )
