@@ -1,0 +1,31 @@
+import signal
+
+import click
+
+from okstra.cli import options
+from okstra.errors import BadInput
+from okstra.store.project import find_project_root
+
+_INSTALL = "install it with: pip install 'okstra[mcp]'"
+
+
+@click.command("mcp")
+@options.project_root
+def command(project_root: str | None) -> int:
+    """Serve okstra's tools to a host agent, over MCP on stdio.
+
+    The tools are dispatch, run, wait, status, logs, cancel and report. A run outlives the server.
+    """
+    root = find_project_root(project_root)
+    try:
+        from okstra.mcp_server.server import serve
+    except ImportError as error:
+        if not (error.name or "").startswith("mcp"):
+            raise
+        raise BadInput(f"`okstra mcp` needs the MCP SDK, version 2; {_INSTALL}") from None
+    # The server has nothing to clean up, and an exception would wait for the thread reading stdin.
+    for signum in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+        if signal.getsignal(signum) != signal.SIG_IGN:
+            signal.signal(signum, signal.SIG_DFL)
+    serve(root)
+    return 0

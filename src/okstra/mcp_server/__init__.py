@@ -1,0 +1,1 @@
+"""okstra as tools for a host agent, over the Model Context Protocol."""

@@ -1,0 +1,73 @@
+"""Starting runs. Detaching forks, which a server with threads must not, so a child does it."""
+
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import anyio
+
+from okstra.contracts.rows import Snapshot
+from okstra.errors import BadInput, OkstraError
+from okstra.mcp_server import arguments
+from okstra.rules.loose_json import Json
+
+_REMARK = "okstra: "
+_STDERR_SHOWN = 1000
+
+
+class Launched(NamedTuple):
+    snapshot: Snapshot
+    notes: list[str]
+
+
+async def dispatch(root: Path, given: arguments.Dispatch) -> Launched:
+    flags = _flags({"run": given.run, "request_id": given.request_id})
+    if given.jobs is not None and given.jobs_path is None:
+        # On stdin: a job's `env` may hold secrets, and anybody can read a process's arguments.
+        batch = json.dumps(given.options | {"jobs": given.jobs})
+        return await _launch(root, ["dispatch", "-", *flags], batch)
+    if given.jobs_path is not None and given.jobs is None and not given.options:
+        return await _launch(root, ["dispatch", str(root / given.jobs_path), *flags], "")
+    raise BadInput("give either jobs, with any options, or jobsPath")
+
+
+async def ask(root: Path, given: arguments.Question) -> Launched:
+    choices = given.model_dump(by_alias=False, exclude={"task", "project_root", "workers"})
+    flags = _flags(choices | {"workers": ",".join(given.workers) or None})
+    return await _launch(root, ["run", "--brief=-", *flags], given.task)
+
+
+def _flags(choices: Json) -> Iterator[str]:
+    for name, value in choices.items():
+        flag = "--" + name.replace("_", "-")
+        if value is True:
+            yield flag
+        elif value is not None and value is not False:
+            yield f"{flag}={value}"  # One word, so that no value can pass for a flag.
+
+
+async def _launch(root: Path, words: list[str], stdin: str) -> Launched:
+    # -P: the project may well have a folder named okstra, or click.
+    argv = [sys.executable, "-P", "-m", "okstra", *words]
+    # Ended half-way, with this call or this server, it would leave a run with no supervisor.
+    with anyio.CancelScope(shield=True):
+        done = await anyio.run_process(
+            [*argv, "--detach", "--json", f"--project-root={root}"],
+            input=stdin.encode(errors="replace") or b"\n",  # With none, it would inherit ours.
+            cwd=root,
+            check=False,
+            start_new_session=True,
+        )
+    stderr = done.stderr.decode(errors="replace")
+    try:
+        answer = json.loads(done.stdout)
+    except ValueError:
+        raise OkstraError(
+            f"okstra {words[0]} exited {done.returncode}: {stderr[-_STDERR_SHOWN:]}"
+        ) from None
+    if "error" in answer:
+        raise OkstraError(answer["error"])
+    notes = [line.removeprefix(_REMARK) for line in stderr.splitlines()]
+    return Launched(Snapshot.model_validate(answer), notes)

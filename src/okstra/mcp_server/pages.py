@@ -1,0 +1,143 @@
+"""A run's rows, logs and findings, a page at a time. These read files, so call them in a thread."""
+
+from collections import Counter, deque
+from collections.abc import Iterator
+
+from anyio import from_thread
+
+from okstra.contracts.base import LEVELS, Status
+from okstra.contracts.events import Event
+from okstra.contracts.report import Finding, Report
+from okstra.contracts.rows import Snapshot, WorkerRow
+from okstra.errors import BadInput
+from okstra.intake.step_files import read_model
+from okstra.mcp_server import arguments, replies
+from okstra.observe.logs import Output, read_logs
+from okstra.reports.files import beside
+from okstra.rules.loose_json import Json
+from okstra.rules.text import counted, printable, quoted
+from okstra.store.journal import JournalReader
+from okstra.store.layout import RunLayout
+from okstra.store.projection import snapshot
+
+_MOST_URGENT_FIRST = (
+    *(Status.ERROR, Status.TIMEOUT, Status.CANCELLED, Status.NOT_RUN),
+    *(Status.IN_PROGRESS, Status.QUEUED, Status.COMPLETED),
+)
+_ROW_FIELDS = {
+    *("worker_id", "status", "reason", "message", "attempt", "provider", "exit_code"),
+    *("paused_until", "usage", "result_path", "log_path"),
+}
+_FINDING_FIELDS = {
+    *("finding_id", "summary", "severity", "standing", "supporters", "opponents"),
+    *("citations_flagged", "baseline_status"),
+}
+_BULKY_EVENT_FIELDS = {"schema_version", "batch", "inquiry", "job", "value"}
+
+
+def look_at(journal: JournalReader) -> Snapshot:
+    _, owned = journal.observe()
+    return snapshot(journal.layout, journal.state, owned=owned)
+
+
+def rows(seen: Snapshot, paging: arguments.Paged, more: Json) -> Json:
+    head = seen.model_dump(mode="json", exclude={"workers", "schema_version"}, exclude_none=True)
+    ranked = sorted(seen.workers, key=lambda row: _MOST_URGENT_FIRST.index(row.status))
+    return replies.page(
+        head | more,
+        "workers",
+        map(_row, ranked[paging.offset :]),
+        total=len(ranked),
+        offset=paging.offset,
+        limit=paging.limit,
+    )
+
+
+def _row(row: WorkerRow) -> Json:
+    return row.model_dump(mode="json", include=_ROW_FIELDS, exclude_none=True)
+
+
+def logs(layout: RunLayout, given: arguments.Logs) -> Json:
+    """Logs may be gigabytes, so only a page of them is ever held."""
+    kept: deque[tuple[Event | Output, str]] = deque(maxlen=given.limit)
+    total = 0
+    for source in _log_sources(layout, given):
+        lines = source.lines if isinstance(source, Output) else [""]
+        if given.offset is None:
+            wanted = lines[-given.limit :]
+        else:
+            first = given.offset - total
+            wanted = lines[max(first, 0) : max(first + given.limit, 0)]
+        kept.extend((source, line) for line in wanted)
+        total += len(lines)
+    head = {"runId": layout.run_id, "eventsPath": str(layout.journal)}
+    entries = [_log_entry(source, line) for source, line in kept]
+    if given.offset is None:
+        return replies.last_page(head, "entries", entries, total=total)
+    return replies.page(
+        head, "entries", entries, total=total, offset=given.offset, limit=given.limit
+    )
+
+
+def _log_sources(layout: RunLayout, given: arguments.Logs) -> Iterator[Event | Output]:
+    levels = LEVELS[LEVELS.index(given.level) :]
+    with JournalReader(layout) as journal:
+        for source in read_logs(journal, given.workers, follow=False, with_output="info" in levels):
+            if isinstance(source, Output):
+                from_thread.check_cancelled()
+                yield source
+            elif source and source.level in levels:
+                yield source
+
+
+def _log_entry(source: Event | Output, line: str) -> Json:
+    if isinstance(source, Output):
+        return {"event": "output", "workerId": source.worker_id, "text": printable(line)}
+    return source.model_dump(mode="json", exclude=_BULKY_EVENT_FIELDS, exclude_none=True)
+
+
+def findings(layout: RunLayout, given: arguments.Findings) -> Json:
+    report, data = _read_report(layout), layout.report_data
+    head = {
+        "runId": layout.run_id,
+        "reportPath": str(beside(data, "md")),
+        "reportDataPath": str(data),
+    }
+    if given.finding is not None:
+        return replies.whole(head | {"finding": _named(report, given.finding)})
+    summary = report.model_dump(
+        mode="json",
+        include={"verdict_card", "debrief", "error_analysis", "improvement_discovery"},
+        exclude_none=True,
+    )
+    return replies.page(
+        head | summary | {"counts": Counter(finding.standing for finding in report.findings)},
+        "findings",
+        map(_in_brief, report.findings[given.offset :]),
+        total=len(report.findings),
+        offset=given.offset,
+        limit=given.limit,
+    )
+
+
+def _read_report(layout: RunLayout) -> Report:
+    if layout.report_data.exists():
+        return read_model(layout.report_data, Report)
+    with JournalReader(layout) as journal:
+        status = look_at(journal).status
+        why = f"it is {status}" if journal.state.workflow else "read each row's resultPath"
+    raise BadInput(f"{layout.run_id} has no report: {why}")
+
+
+def _named(report: Report, finding_id: str) -> Json:
+    for finding in report.findings:
+        if finding.finding_id == finding_id:
+            return finding.model_dump(mode="json", exclude_none=True)
+    known = counted(len(report.findings), "finding")
+    raise BadInput(f"finding: none of the report's {known} is named {quoted(finding_id)}")
+
+
+def _in_brief(finding: Finding) -> Json:
+    places = [f"{at.path}:{at.line}" if at.line else at.path for at in finding.citations]
+    brief = finding.model_dump(mode="json", include=_FINDING_FIELDS, exclude_none=True)
+    return brief | {"citations": places}

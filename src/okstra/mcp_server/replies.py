@@ -1,0 +1,89 @@
+"""Replies that fit in a model's context, however large the run is."""
+
+import json
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+from okstra.rules.loose_json import Json
+
+MAX_BYTES = 40_000
+"""Of a whole message, as it is sent."""
+_ENVELOPE_BYTES = 1_000
+_HEAD_BYTES = 12_000
+_ENTRY_BYTES = 4_000
+_LONGEST_TEXT, _SHORTEST_TEXT = 8_000, 16
+_CHARACTERS_PER_ITEM = 16
+
+
+def as_text(reply: object) -> str:
+    text = json.dumps(reply, ensure_ascii=False, separators=(",", ":"))
+    return text.encode(errors="replace").decode()  # A lone surrogate cannot be sent.
+
+
+def whole(reply: Json) -> Json:
+    return _clipped(reply, MAX_BYTES - _ENVELOPE_BYTES)
+
+
+def page(
+    head: Json, key: str, entries: Iterable[Json], *, total: int, offset: int, limit: int
+) -> Json:
+    """`entries` begin at `offset`. As many as fit go under `key`."""
+    head = _clipped(head, _HEAD_BYTES)
+    shown = list(_fitting(head, islice(entries, limit)))
+    return head | _position(total, offset, len(shown)) | {key: shown}
+
+
+def last_page(head: Json, key: str, entries: list[Json], *, total: int) -> Json:
+    """`entries` are the last of `total`. Those that do not fit are dropped from the front."""
+    head = _clipped(head, _HEAD_BYTES)
+    shown = list(_fitting(head, reversed(entries)))[::-1]
+    return head | _position(total, total - len(shown), len(shown)) | {key: shown}
+
+
+def refusal(message: str) -> Json:
+    """An error's message is a headline, and then an indented line for each fault."""
+    headline, *faults = message.split("\n  ")
+    head = _clipped({"ok": False, "error": headline}, _HEAD_BYTES)
+    shown = [entry["fault"] for entry in _fitting(head, ({"fault": text} for text in faults))]
+    return head | {"faultCount": len(faults), "faults": shown}
+
+
+def _position(total: int, offset: int, shown: int) -> Json:
+    end = offset + shown
+    return {"total": total, "offset": offset, "nextOffset": end if end < total else None}
+
+
+def _fitting(head: Json, entries: Iterable[Json]) -> Iterator[Json]:
+    room = MAX_BYTES - _ENVELOPE_BYTES - _size(head)
+    for entry in entries:
+        entry = _clipped(entry, _ENTRY_BYTES)
+        if (room := room - _size(entry)) < 0:
+            return
+        yield entry
+
+
+def _size(value: Json) -> int:
+    """On the wire a reply is a string within JSON, so it is escaped twice."""
+    return len(as_text(as_text(value)).encode())
+
+
+def _clipped(value: Json, max_bytes: int) -> Json:
+    """Cut its longest texts and lists, ever shorter, until it fits."""
+    longest = _LONGEST_TEXT
+    while _size(cut := _cut(value, longest)) > max_bytes and longest > _SHORTEST_TEXT:
+        longest //= 2
+    result: Json = cut
+    return result
+
+
+def _cut(value: Any, longest: int) -> Any:
+    match value:
+        case str() if len(value) > longest:
+            return f"{value[:longest]}… ({len(value) - longest:,} more characters)"
+        case list():
+            kept = [_cut(item, longest) for item in value[: longest // _CHARACTERS_PER_ITEM]]
+            return kept + [f"… ({len(value) - len(kept):,} more)"] * (len(kept) < len(value))
+        case dict():
+            return {key: _cut(item, longest) for key, item in value.items()}
+    return value

@@ -1,0 +1,136 @@
+"""The tools. Each one's docstring is what the host's model reads about it."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import anyio
+from anyio.to_thread import run_sync as in_thread
+
+from okstra import api
+from okstra.contracts.base import RunStatus
+from okstra.errors import BadInput
+from okstra.intake.validation import Faults
+from okstra.mcp_server import arguments, launching, pages
+from okstra.observe.sources import Sighting
+from okstra.observe.waiting import wait_for_end
+from okstra.rules.loose_json import Json
+from okstra.rules.text import quoted
+from okstra.store.journal import JournalReader
+from okstra.store.project import find_project_root, find_run
+
+_LOOK_SECONDS = 0.1
+
+
+async def dispatch(root: Path, given: arguments.Dispatch) -> Json:
+    """Start a batch of jobs in the background, and return its run id at once. Then call `wait`.
+
+    A job has a `workerId`, and a `command` or else a `provider` with a `prompt`. A bad batch starts
+    nothing, and the error lists its faults.
+    """
+    return _started(await launching.dispatch(root, given))
+
+
+async def run(root: Path, given: arguments.Question) -> Json:
+    """Put a question about the project to several agents, who check each other's findings.
+
+    Returns the run id at once. Then call `wait`, and `report`.
+    """
+    return _started(await launching.ask(root, given))
+
+
+async def wait(root: Path, given: arguments.Wait) -> Json:
+    """Wait for a run's end, and return what `status` would.
+
+    If `timedOut` is true the run goes on: call this again. A worker inside the lead that has
+    gone silent ends the wait early, and is listed under `stalled`.
+    """
+    deadline = anyio.current_time() + given.timeout_seconds
+    with JournalReader(await in_thread(find_run, root, given.run)) as journal:
+        # Asleep between looks, and not in a thread: the pool is small, and stdio needs it too.
+        while True:
+            is_running, stalled = await in_thread(_glance, journal)
+            if not is_running or stalled or anyio.current_time() >= deadline:
+                break
+            await anyio.sleep(_LOOK_SECONDS)
+        seen = await in_thread(pages.look_at, journal)
+    outcome = {
+        "timedOut": seen.status is RunStatus.IN_PROGRESS and not stalled,
+        "stalled": [{"workerId": who, "reason": verdict.reason} for who, verdict, _ in stalled],
+    }
+    return pages.rows(seen, given, outcome)
+
+
+async def status(root: Path, given: arguments.Paged) -> Json:
+    """A run's status, its counts, and a page of its workers' rows with the failures first."""
+    with JournalReader(await in_thread(find_run, root, given.run)) as journal:
+        return pages.rows(await in_thread(pages.look_at, journal), given, {})
+
+
+async def logs(root: Path, given: arguments.Logs) -> Json:
+    """The end of a run's events and its workers' output, or a page from `offset`.
+
+    Long lines are cut. A worker's whole log is the file at its row's `logPath`.
+    """
+    return await in_thread(pages.logs, await in_thread(find_run, root, given.run), given)
+
+
+async def cancel(root: Path, given: arguments.Cancel) -> Json:
+    """Cancel a run, or some of its workers, and return once they are gone.
+
+    If `timedOut` is true they are still being ended.
+    """
+    cancelled: list[str] = []
+    with await in_thread(partial(api.open_run, given.run, project_root=root)) as opened:
+        with anyio.move_on_after(arguments.PATIENCE_SECONDS) as patience:
+            cancelled = await opened.cancel(*given.workers or ())
+        seen = await in_thread(opened.snapshot)
+    outcome = {"cancelledCount": len(cancelled), "timedOut": patience.cancelled_caught}
+    return pages.rows(seen, arguments.Paged(), outcome)
+
+
+async def report(root: Path, given: arguments.Findings) -> Json:
+    """The verdict of a finished `run`, and a page of its findings, the best supported first.
+
+    Give `finding` for one finding's evidence, citations and votes.
+    """
+    return await in_thread(pages.findings, await in_thread(find_run, root, given.run), given)
+
+
+class Tool(NamedTuple):
+    answer: Callable[[Path, Any], Awaitable[Json]]
+    arguments: type[arguments.InProject]
+    only_reads: bool
+
+
+TOOLS = {
+    "dispatch": Tool(dispatch, arguments.Dispatch, only_reads=False),
+    "run": Tool(run, arguments.Question, only_reads=False),
+    "wait": Tool(wait, arguments.Wait, only_reads=True),
+    "status": Tool(status, arguments.Paged, only_reads=True),
+    "logs": Tool(logs, arguments.Logs, only_reads=True),
+    "cancel": Tool(cancel, arguments.Cancel, only_reads=False),
+    "report": Tool(report, arguments.Findings, only_reads=True),
+}
+
+
+async def call(name: str, raw: Json, root: Path) -> Json:
+    if (tool := TOOLS.get(name)) is None:
+        raise BadInput(f"no tool is named {quoted(name)}; there are {', '.join(TOOLS)}")
+    faults = Faults()
+    given = faults.validate(tool.arguments, raw).model
+    if faults or given is None:
+        raise BadInput.listing(name, faults)
+    return await tool.answer(find_project_root(root / (given.project_root or "")), given)
+
+
+def _started(launched: launching.Launched) -> Json:
+    return pages.rows(launched.snapshot, arguments.Paged(), {"notes": launched.notes})
+
+
+def _glance(journal: JournalReader) -> tuple[bool, list[Sighting]]:
+    """Whether the run goes on, and which workers inside the lead have stalled."""
+    stalled = wait_for_end(journal, timeout=0)
+    _, owned = journal.observe()
+    return journal.state.status(owned=owned) is RunStatus.IN_PROGRESS, stalled
