@@ -1,0 +1,4 @@
+#!/bin/sh
+# Runs one antigravity worker: PROMPT_PATH [MODEL] [ROLE].
+self=$(command -p readlink -f -- "$0")
+exec "${self%/*}/okstra-python.sh" okstra.hosts.wrapper antigravity "$@"

@@ -1,0 +1,1 @@
+"""What okstra installs into a host agent, and what that host then calls."""

@@ -1,0 +1,156 @@
+"""One attempt of an agent CLI outside any run: no journal or retries, but the same guardian."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping
+from contextlib import ExitStack, aclosing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from okstra.backends.base import Placement, RoundKey
+from okstra.backends.child import ChildBackend
+from okstra.contracts.base import Reason
+from okstra.contracts.plan import PlannedJob
+from okstra.contracts.records import StatusSidecar
+from okstra.errors import BadInput
+from okstra.process import wire
+from okstra.process.table import process_table
+from okstra.providers.base import AnswerPart, Notice
+from okstra.providers.registry import BUILT_IN
+from okstra.rules.retry import Failure
+from okstra.store import files, locks
+from okstra.store.layout import RunLayout
+from okstra.supervisor.nesting import inherited_environment
+from okstra.supervisor.watch import Watch
+
+_INTERRUPTED = Failure(Reason.INTERRUPTED, "it was interrupted")
+
+
+@dataclass(frozen=True)
+class _LayoutOfLog(RunLayout):
+    """A backend needs only a file to lock while the tree lives. The log will do."""
+
+    log: Path
+
+    @property
+    def workers_lock(self) -> Path:
+        return self.log
+
+
+class LoneWorker:
+    def __init__(self, cli: str, job: PlannedJob, prompt: Path) -> None:
+        self._cli, self._job, self._prompt = cli, job, prompt.absolute()
+        self._provider = BUILT_IN[cli]
+        stem = str(self._prompt).removesuffix(".md")
+        self.log, self._status = Path(f"{stem}.log"), Path(f"{stem}.status.json")
+        self.failure: Failure | None = _INTERRUPTED
+
+    async def run(self, output: BinaryIO) -> None:
+        """Write the answer to `output`, or leave `failure` set. Either way the tree is gone."""
+        text = self._provider.frame_prompt(self._read_prompt())
+        self._claim_log()
+        with tempfile.TemporaryFile() as answer, ExitStack() as until_started:
+            stdin = until_started.enter_context(tempfile.NamedTemporaryFile(prefix="okstra-"))
+            files.write_all(stdin.fileno(), text.encode())
+
+            def note(news: wire.Started | Notice) -> None:
+                if isinstance(news, wire.Started):
+                    until_started.close()  # So that not even a SIGKILL leaves the copy behind.
+                elif isinstance(news, AnswerPart):
+                    answer.write(news.data)
+
+            watch = Watch(
+                self._provider.decoder(self._job.model),
+                timeout=self._job.timeout_seconds,
+                idle_timeout=self._provider.idle_timeout_seconds,
+                tell=note,
+            )
+            sidecar = self._mark_started()
+            try:
+                await self._follow(watch, stdin.name)
+                self.failure = self._deliver(watch, answer, output)
+            finally:
+                # Last, because a waiter takes `exited` with no result for a failure.
+                self._mark_exited(sidecar, watch.ending)
+
+    def _read_prompt(self) -> str:
+        try:
+            text = self._prompt.read_bytes().decode("utf-8-sig")
+        except OSError as error:
+            raise BadInput(f"{self._prompt}: {error.strerror}") from None
+        except UnicodeDecodeError:
+            raise BadInput(f"{self._prompt} is not UTF-8 text") from None
+        if not text.strip():
+            raise BadInput(f"{self._prompt} is empty")
+        return text
+
+    def _claim_log(self) -> None:
+        if locks.is_held(self.log, shared=True):
+            raise BadInput(f"a worker is still writing {self.log}; give each its own prompt file")
+        files.write_atomically(self.log, b"")
+
+    async def _follow(self, watch: Watch, stdin_path: str) -> None:
+        job, cwd = self._job, os.getcwd()
+        invocation = self._provider.invocation(model=job.model, access=job.access, cwd=cwd)
+        launch = wire.Launch(
+            argv=invocation.argv,
+            cwd=cwd,
+            env=self._environment(invocation.env, cwd),
+            stdin_path=stdin_path,
+            log_path=str(self.log),
+            max_log_bytes=job.max_log_bytes,
+            split_streams=True,
+            relay=True,
+        )
+        placement = Placement(job.worker_id, self._cli, job.role, RoundKey(1, 1))
+        async with aclosing(ChildBackend(_LayoutOfLog(Path(cwd), "", "", 0, self.log))) as backend:
+            await watch.follow(await backend.start(launch, placement))
+        if watch.error:
+            raise watch.error
+
+    def _environment(self, of_provider: Mapping[str, str], cwd: str) -> dict[str, str]:
+        return {
+            **inherited_environment(),
+            **of_provider,
+            "PWD": cwd,
+            "OKSTRA_WORKER_ID": self._job.worker_id,
+            "OKSTRA_PROMPT_PATH": str(self._prompt),
+        }
+
+    def _deliver(self, watch: Watch, answer: BinaryIO, output: BinaryIO) -> Failure | None:
+        if failure := watch.reading(files.now().astimezone(), if_stopped=_INTERRUPTED).failure:
+            return failure
+        answer.seek(0)
+        if not any(line.strip() for line in answer):
+            return Failure(Reason.RESULT_MISSING, "its answer was empty")
+        answer.seek(0)
+        shutil.copyfileobj(answer, output)
+        output.flush()
+        return None
+
+    def _mark_started(self) -> StatusSidecar:
+        # Our pid and not the CLI's, which is gone a moment before the answer is printed.
+        ourselves = process_table().find(os.getpid())
+        sidecar = StatusSidecar(
+            run_id="",
+            worker_id=self._job.worker_id,
+            stage="started",
+            pid=os.getpid(),
+            process_start=ourselves.start if ourselves else None,
+            attempt=1,
+            started_at=files.now(),
+        )
+        self._write_status(sidecar)
+        return sidecar
+
+    def _mark_exited(self, sidecar: StatusSidecar, ending: wire.Exited | None) -> None:
+        code = ending.code if ending else None
+        sidecar.stage, sidecar.ended_at = "exited", files.now()
+        sidecar.exit_code = 128 - code if code and code < 0 else code
+        sidecar.reason = self.failure.reason if self.failure else None
+        self._write_status(sidecar)
+
+    def _write_status(self, sidecar: StatusSidecar) -> None:
+        files.write_atomically(self._status, sidecar.model_dump_json().encode() + b"\n")

@@ -1,0 +1,19 @@
+"""What a host tells its hooks. Every session pays for these imports: keep them few."""
+
+import json
+import os
+import sys
+
+
+def is_inside_worker() -> bool:
+    """A worker's session fires the hooks too, and must leave the lead's things alone."""
+    return bool(os.environ.get("OKSTRA_WORKER_ID"))
+
+
+def hook_field(name: str) -> str | None:
+    """A text field of the JSON object on stdin, which this consumes."""
+    try:
+        value = None if sys.stdin.isatty() else json.loads(sys.stdin.buffer.read())[name]
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return None
+    return value if isinstance(value, str) and value else None

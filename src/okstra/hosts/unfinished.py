@@ -1,0 +1,69 @@
+"""The words of the compact reminder. The list of active runs may be stale, so journals decide."""
+
+import shlex
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from okstra.contracts.base import RunStatus
+from okstra.errors import OkstraError
+from okstra.rules.state import JobState, RunState
+from okstra.rules.text import counted, one_line, printable
+from okstra.store.journal import JournalReader
+from okstra.store.layout import RunLayout
+from okstra.store.project import run_by_id
+
+_MOST_NAMED = 10
+TEAMMATES = (
+    "For teammates that you started yourself: at each round's end, stop the finished ones with "
+    "TaskStop and run `okstra trace-cleanup --run-dir RUN_DIR`, with `--keep TITLE` for each that "
+    "still works. At the end, ask the user once whether to keep or close what remains."
+)
+
+
+def describe_unfinished(root: str, run_ids: Iterable[str]) -> str:
+    """Empty if every one of these runs has ended or vanished."""
+    layouts = filter(None, (run_by_id(Path(root), run_id) for run_id in dict.fromkeys(run_ids)))
+    runs = list(filter(None, map(_describe, layouts)))
+    if not runs:
+        return ""
+    headline = f"okstra: this project has {counted(len(runs), 'unfinished run')}."
+    return printable("\n".join([headline, *runs, TEAMMATES, ""]))
+
+
+def _describe(layout: RunLayout) -> str | None:
+    try:
+        with JournalReader(layout) as journal:
+            _, owned = journal.observe()
+    except (OSError, OkstraError) as error:
+        status, details = "unreadable", [one_line(str(error), 600)]
+    else:
+        status = journal.state.status(owned=owned)
+        if status not in (RunStatus.IN_PROGRESS, RunStatus.INTERRUPTED):
+            return None
+        details = [f"pending: {_pending(journal.state)}"]
+        details += [f"next: {line}" for line in _next_commands(layout, journal.state, owned=owned)]
+    return "\n  ".join([f"{layout.run_id} is {status}", f"run dir: {layout.run_dir}", *details])
+
+
+def _open_jobs(state: RunState) -> list[JobState]:
+    return [job for job in state.jobs.values() if job.is_open]
+
+
+def _pending(state: RunState) -> str:
+    jobs = _open_jobs(state)
+    names = [job.id for job in jobs[:_MOST_NAMED]]
+    if len(jobs) > _MOST_NAMED:
+        names.append(f"{len(jobs) - _MOST_NAMED:,} more")
+    if state.has_open_workflow:
+        names.append("the report")
+    return ", ".join(names) or "its clean-up"
+
+
+def _next_commands(layout: RunLayout, state: RunState, *, owned: bool) -> Iterator[str]:
+    run = shlex.quote(layout.run_id)
+    if owned:
+        yield f"okstra wait {run} --timeout 100 --json"
+    elif state.needs_supervisor:
+        yield f"okstra resume {run} --detach --json"
+    for job in [job for job in _open_jobs(state) if job.batch is None][:_MOST_NAMED]:
+        yield f"okstra worker finish --run {run} --worker {job.id}  # once it has answered"

@@ -1,0 +1,65 @@
+"""`okstra-<cli>-exec.sh`: the command line of a lone worker."""
+
+import signal
+import sys
+from pathlib import Path
+
+import click
+
+from okstra.contracts.jobs import Access
+from okstra.contracts.plan import PlannedJob
+from okstra.errors import BadInput, describe_os_error
+from okstra.hosts.lone_worker import LoneWorker
+from okstra.rules.text import printable
+from okstra.supervisor.interrupts import run_until_interrupted
+from okstra.supervisor.nesting import refuse_if_too_deep
+
+
+@click.command(context_settings={"help_option_names": ["-h", "--help"]})
+@click.argument("prompt_path", type=click.Path(path_type=Path))
+@click.argument("model", default="")
+@click.argument("role", default="")
+@click.option("--access", type=click.Choice(["read", "write"]), default="read", show_default=True)
+@click.option("--timeout", type=click.IntRange(min=1), default=2400, show_default=True, metavar="S")
+@click.pass_context
+def command(
+    ctx: click.Context, prompt_path: Path, model: str, role: str, access: Access, timeout: int
+) -> None:
+    """Run one worker in this folder, and print its answer.
+
+    Beside a prompt x.md it writes x.log and x.status.json. An empty MODEL is the CLI's default.
+    """
+    role = role or "worker"
+    job = PlannedJob(
+        worker_id=f"{ctx.obj}-{role}",
+        role=role,
+        model=model or None,
+        access=access,
+        timeout_seconds=timeout,
+    )
+    ctx.exit(_run(LoneWorker(ctx.obj, job, prompt_path)))
+
+
+def _run(worker: LoneWorker) -> int:
+    try:
+        refuse_if_too_deep()
+        signum = run_until_interrupted(lambda: worker.run(sys.stdout.buffer))
+    except BadInput as error:
+        return _fail(2, str(error))
+    except OSError as error:
+        return _fail(1, describe_os_error(error))
+    if (failure := worker.failure) is None:
+        return 0
+    code = 128 + signum if signum else 1
+    return _fail(code, f"{failure.reason}: {failure.message}. The log is {worker.log}")
+
+
+def _fail(code: int, message: str) -> int:
+    click.echo(printable(f"okstra: {message}"), err=True)
+    return code
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If ignored, we could not wait for a child.
+    cli, *arguments = sys.argv[1:]
+    command.main(arguments, prog_name=f"okstra-{cli}-exec.sh", obj=cli)
