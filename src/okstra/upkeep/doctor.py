@@ -1,0 +1,52 @@
+"""Whether okstra can work here, and for a task type, whether that can."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from okstra.contracts.plan import Route
+from okstra.intake.config import Settings
+from okstra.providers.registry import BUILT_IN
+from okstra.upkeep import doctor_checks as checks
+from okstra.upkeep.doctor_checks import Check
+from okstra.upkeep.doctor_providers import examine_built_in, examine_defined
+
+_READING_PHASES = ("error-analysis", "improvement-discovery")
+_GIT_PHASES = ("implementation-planning", "implementation", "final-verification", "release-handoff")
+PHASES = (*_READING_PHASES, *_GIT_PHASES)
+
+
+def diagnose(root: Path, phase: str | None) -> list[Check]:
+    config, settings = checks.check_config(root)
+    needs_git = phase in _GIT_PHASES
+    with ThreadPoolExecutor(len(BUILT_IN) + 2) as pool:
+        git = pool.submit(checks.check_git, is_needed=needs_git)
+        tmux = pool.submit(checks.check_tmux)
+        candidates = list(pool.map(examine_built_in, BUILT_IN, BUILT_IN.values()))
+    candidates += map(examine_defined, settings.providers, settings.providers.values())
+    usable = [candidate.check.name for candidate in candidates if candidate.is_usable]
+    has_git = git.result().status == "ok"
+    return [
+        git.result(),
+        *([checks.check_repository(root, is_needed=needs_git)] if has_git else []),
+        tmux.result(),
+        *config,
+        checks.check_project(root),
+        checks.check_home(),
+        checks.check_sandbox(),
+        *(candidate.check for candidate in candidates),
+        _check_workers(usable, settings, is_needed=phase is not None),
+    ]
+
+
+def _check_workers(usable: list[str], settings: Settings, *, is_needed: bool) -> Check:
+    grade = checks.lacking(is_needed=is_needed)
+    if not usable:
+        fix = "log in to an agent CLI, or pip install 'okstra[analyzers]'"
+        return Check("workers", grade, "no provider is usable", fix)
+    absent = [name for name in settings.workers if Route.parse(name).provider not in usable]
+    if absent:
+        detail = (
+            f"the configured roster has {', '.join(absent)}, but only {', '.join(usable)} can run"
+        )
+        return Check("workers", "warning", detail, 'repair them, or change "workers" in the config')
+    return Check("workers", "ok", f"usable: {', '.join(usable)}")

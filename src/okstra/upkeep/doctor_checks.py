@@ -1,0 +1,139 @@
+"""What `okstra doctor` finds out about the machine and the project. Nothing is changed."""
+
+import os
+import re
+import shutil
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import psutil
+
+from okstra.errors import BadInput
+from okstra.intake import readiness
+from okstra.intake.config import Settings, load_settings
+from okstra.rules.text import one_line
+from okstra.store.layout import TASKS_DIR
+from okstra.store.project import okstra_home
+from okstra.workspace.git import GitError, git
+
+Grade = Literal["ok", "warning", "failure"]
+
+_OLDEST_TMUX = (3, 0)
+_SANDBOX_INITS = ("bwrap", "codex-linux-sandbox")
+_HOST_VARIABLES = ("CODEX_THREAD_ID", "CLAUDECODE")
+_SANDBOX_VARIABLES = ("CODEX_SANDBOX", "CODEX_SANDBOX_NETWORK_DISABLED")
+_LEAVE_SANDBOX = (
+    "use `okstra mcp`, or let okstra run outside the sandbox: for Codex, add "
+    'prefix_rule(pattern=["okstra"], decision="allow") to ~/.codex/rules/default.rules'
+)
+
+
+class Check(NamedTuple):
+    name: str
+    status: Grade
+    detail: str
+    fix: str | None = None
+
+
+def lacking(*, is_needed: bool) -> Grade:
+    return "failure" if is_needed else "warning"
+
+
+def find_program(name: str, search_path: str) -> str | None:
+    """A relative entry of the PATH is left out, since it would find the project's own files."""
+    folders = filter(os.path.isabs, search_path.split(os.pathsep))
+    return shutil.which(name, path=os.pathsep.join(folders))
+
+
+def version_of(program: str, flag: str = "--version") -> str | None:
+    answer = readiness.ask([program, flag])
+    if answer is None or answer.returncode:
+        return None
+    return one_line((answer.stdout or answer.stderr).strip().partition("\n")[0], 80) or program
+
+
+def check_git(*, is_needed: bool) -> Check:
+    program = find_program("git", os.environ.get("PATH", os.defpath))
+    if version := program and version_of(program):
+        return Check("git", "ok", version)
+    detail = "missing or broken; reviews and implementation need it"
+    return Check("git", lacking(is_needed=is_needed), detail, "install git")
+
+
+def check_repository(root: Path, *, is_needed: bool) -> Check:
+    grade = lacking(is_needed=is_needed)
+    try:
+        git(root, "rev-parse", "--show-toplevel")
+    except GitError as error:
+        return Check("repository", grade, str(error), "run `git init`, and commit the project")
+    try:
+        commit = git(root, "rev-parse", "--verify", "--short", "HEAD")
+    except GitError:
+        return Check("repository", grade, "it has no commit", "make one with `git commit`")
+    return Check("repository", "ok", f"HEAD is {commit}")
+
+
+def check_tmux() -> Check:
+    fix = "install tmux {}.{} or later".format(*_OLDEST_TMUX)
+    program = find_program("tmux", os.environ.get("PATH", os.defpath))
+    if not (version := program and version_of(program, "-V")):
+        return Check("tmux", "warning", "missing or broken, so workers get no panes", fix)
+    number = re.match(r"tmux (?:next-)?(\d+)\.(\d+)", version)  # "tmux master" has none.
+    if number and (int(number[1]), int(number[2])) < _OLDEST_TMUX:
+        return Check("tmux", "warning", f"{version} is too old for workers' panes", fix)
+    return Check("tmux", "ok", version)
+
+
+def check_config(root: Path) -> tuple[list[Check], Settings]:
+    try:
+        settings = load_settings(root)
+    except BadInput as error:
+        return [Check("config", "failure", str(error), "correct that file")], Settings()
+    paths = (okstra_home() / "config.json", root / ".okstra/project.json")
+    read = ", ".join(str(path) for path in paths if path.exists())
+    ignored = [Check("config", "warning", text, "remove that entry") for text in settings.warnings]
+    return ignored or [Check("config", "ok", read or "no files, so the defaults apply")], settings
+
+
+def check_project(root: Path) -> Check:
+    if obstacle := _obstacle_to_writing(root / TASKS_DIR):
+        fix = "make it a writable folder, or name another project with --project-root"
+        return Check("project", "failure", f"{obstacle}; no run can be stored", fix)
+    return Check("project", "ok", f"{root} is writable")
+
+
+def check_home() -> Check:
+    if obstacle := _obstacle_to_writing(home := okstra_home()):
+        detail = f"{obstacle}; runs work, but are missing from the list of active runs"
+        return Check("home", "warning", detail, "set OKSTRA_HOME to a writable folder")
+    return Check("home", "ok", f"{home} is writable")
+
+
+def _obstacle_to_writing(folder: Path) -> str | None:
+    """By trying, since a sandbox may refuse what the permissions allow."""
+    existing = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    try:
+        tempfile.TemporaryFile(dir=existing).close()
+    except OSError as error:
+        return f"{existing}: {error.strerror}"
+    return None
+
+
+def check_sandbox() -> Check:
+    if any(map(os.environ.get, _HOST_VARIABLES)) and _first_process() in _SANDBOX_INITS:
+        detail = "the host's sandbox ends a detached run as soon as its command returns"
+        return Check("sandbox", "failure", detail, _LEAVE_SANDBOX)
+    # Only a hint: Codex leaves these set for a command that a rule has let out of the sandbox.
+    if variable := next(filter(os.environ.get, _SANDBOX_VARIABLES), None):
+        detail = f"{variable} is set; unless a rule lets okstra out, a detached run may be killed"
+        return Check("sandbox", "warning", detail, _LEAVE_SANDBOX)
+    return Check("sandbox", "ok", "none found")
+
+
+def _first_process() -> str | None:
+    """A sandbox with its own process ids is their first process, and they all end with it."""
+    with suppress(psutil.Error, IndexError):
+        return os.path.basename(psutil.Process(1).cmdline()[0])
+    return None

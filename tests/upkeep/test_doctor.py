@@ -1,0 +1,176 @@
+import json
+import os
+import shutil
+import subprocess
+import sysconfig
+
+import pytest
+
+from okstra.intake import readiness
+from okstra.providers.registry import BUILT_IN
+from okstra.upkeep import doctor_checks
+from okstra.upkeep.doctor import diagnose
+
+
+@pytest.fixture
+def machine(project, monkeypatch):
+    """A project whose PATH has git and its stand-ins, and no analyser beside okstra."""
+    (project.bin / "git").symlink_to(shutil.which("git"))
+    project.env["PATH"] = str(project.bin)
+    for name in os.environ.keys() - {"PYTEST_CURRENT_TEST"}:
+        monkeypatch.delenv(name)
+    for name, value in project.env.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(sysconfig, "get_path", lambda _: str(project.bin))
+    return project
+
+
+def install_agent(project, name, login="exit 0"):
+    project.install(name, f'[ "$1" = --version ] && echo "{name} 1.2 in $PWD" && exit; {login}')
+
+
+def checks_of(project, phase=None):
+    return {check.name: check for check in diagnose(project.root, phase)}
+
+
+def failures(project, phase=None):
+    return [name for name, check in checks_of(project, phase).items() if check.status == "failure"]
+
+
+def test_a_bare_machine_has_only_warnings_each_with_its_fix(machine):
+    (machine.bin / "git").unlink()
+
+    checks = checks_of(machine)
+
+    assert {name for name, check in checks.items() if check.status != "ok"} == {
+        "git",
+        "tmux",
+        "workers",
+        *BUILT_IN,
+    }
+    assert all(
+        check.status == "warning" and check.fix for check in checks.values() if check.status != "ok"
+    )
+    assert failures(machine, "error-analysis") == ["workers"]
+    assert failures(machine, "implementation") == ["git", "workers"]
+
+
+@pytest.mark.parametrize(
+    ("name", "login", "key", "detail", "is_usable"),
+    [
+        ("claude", "exit 0", None, "logged in", True),
+        ("claude", "exit 1", None, "not logged in", False),
+        ("codex", "exit 1", "CODEX_API_KEY", "logged in", True),
+        ("codex", "exec /bin/sleep 600", None, "its login check gives no answer", False),
+    ],
+)
+def test_an_agent_is_asked_outside_the_project(
+    machine, monkeypatch, name, login, key, detail, is_usable
+):
+    monkeypatch.setattr(readiness, "PATIENCE_SECONDS", 3)
+    install_agent(machine, name, login)
+    if key:
+        monkeypatch.setenv(key, "dummy")
+
+    checks = checks_of(machine, "improvement-discovery")
+
+    assert checks[name].detail == f"{name} 1.2 in /, {detail}"
+    assert checks["workers"].status == ("ok" if is_usable else "failure")
+
+
+def test_a_provider_is_found_by_its_programs_name(machine):
+    install_agent(machine, "agy")
+    machine.install("ruff", "exit 3")
+
+    checks = checks_of(machine)
+
+    assert checks["workers"].detail == "usable: antigravity"
+    assert checks["ruff"].fix == "reinstall ruff"
+
+
+def test_implementation_needs_a_commit(machine):
+    install_agent(machine, "claude")
+    git = ["git", "-C", machine.root, "-c", "user.name=t", "-c", "user.email=t@example.com"]
+
+    assert failures(machine, "error-analysis") == []
+    assert failures(machine, "implementation") == ["repository"]
+    subprocess.run([*git, "init", "-q"], check=True, env=machine.env)
+    assert checks_of(machine, "implementation")["repository"][1:3] == (
+        "failure",
+        "it has no commit",
+    )
+    subprocess.run([*git, "commit", "-qm", "First", "--allow-empty"], check=True, env=machine.env)
+    assert failures(machine, "implementation") == []
+
+
+@pytest.mark.parametrize(
+    ("version", "status"),
+    [("2.9a", "warning"), ("3.0", "ok"), ("next-3.6", "ok"), ("10.1", "ok"), ("master", "ok")],
+)
+def test_tmux_must_be_new_enough(machine, version, status):
+    machine.install("tmux", f"echo tmux {version}")
+
+    assert doctor_checks.check_tmux().status == status
+
+
+@pytest.mark.parametrize(
+    ("variables", "first_process", "status"),
+    [
+        ([], "init", "ok"),
+        pytest.param([], "bwrap", "ok", id="a-terminal-in-flatpak"),
+        pytest.param(
+            ["CODEX_THREAD_ID", "CODEX_SANDBOX_NETWORK_DISABLED"], "init", "warning", id="let-out"
+        ),
+        (["CODEX_THREAD_ID"], "codex-linux-sandbox", "failure"),
+        (["CLAUDECODE"], "bwrap", "failure"),
+    ],
+)
+def test_a_hosts_sandbox_is_noticed(machine, monkeypatch, variables, first_process, status):
+    for name in variables:
+        monkeypatch.setenv(name, "1")
+    monkeypatch.setattr(doctor_checks, "_first_process", lambda: first_process)
+
+    check = doctor_checks.check_sandbox()
+
+    assert check.status == status
+    assert ("okstra mcp" in (check.fix or "")) == (status != "ok")
+
+
+def test_only_the_project_must_be_writable(machine, monkeypatch):
+    monkeypatch.setenv("OKSTRA_HOME", str(machine.write("a-file", "") / "home"))
+    machine.write(".okstra/tasks", "")
+
+    checks = checks_of(machine)
+
+    assert (checks["home"].status, checks["project"].status) == ("warning", "failure")
+
+
+def test_nothing_of_the_projects_is_run_and_nothing_is_written(machine):
+    script = machine.write("claude", f"#!/bin/sh\n: > {machine.root}/ran\n")
+    script.chmod(0o755)
+    machine.env["PATH"] += ":."
+    providers = {name: {"command": [str(script)]} for name in ("theirs", "codex")}
+    machine.write(
+        ".okstra/project.json", json.dumps({"providers": providers, "workers": ["claude"]})
+    )
+    before = sorted(machine.root.rglob("*"))
+
+    seen = machine.okstra("doctor", "--json")
+
+    checks = {check["name"]: check for check in seen.json["checks"]}
+    assert (seen.code, seen.json["ok"]) == (0, True)
+    assert checks["theirs"]["detail"].endswith("not tried")
+    assert "is ignored" in checks["config"]["detail"]
+    assert "roster has claude" in checks["workers"]["detail"]
+    assert sorted(machine.root.rglob("*")) == before
+
+
+def test_a_broken_config_fails_and_the_rest_is_still_checked(machine):
+    machine.write(".okstra/project.json", '{"worker": []}')
+
+    seen = machine.okstra("doctor")
+
+    assert seen.code == 1
+    assert 'Did you mean "workers"?' in seen.stdout
+    assert "fix: install tmux 3.0 or later" in seen.stdout
+    assert machine.okstra("doctor", "--phase", "lunch").code == 2
