@@ -65,7 +65,10 @@ def test_any_other_sarif_tool(project, panel):
         "messageStrings": {"m": {"text": "{0} is tainted"}},
         "properties": {"security-severity": "9.1"},
     }
-    place = {"artifactLocation": {"uri": "./shop/orders.py"}, "region": {"startLine": 12}}
+    place = {
+        "artifactLocation": {"uri": "orders.py", "uriBaseId": "SRC"},
+        "region": {"startLine": 12},
+    }
     result = {
         "ruleIndex": 0,
         "message": {"id": "m", "arguments": ["cookie"]},
@@ -75,7 +78,15 @@ def test_any_other_sarif_tool(project, panel):
     project.write(
         "out.sarif",
         json.dumps(
-            {"runs": [{"tool": {"driver": {"name": "X", "rules": [rule]}}, "results": results}]}
+            {
+                "runs": [
+                    {
+                        "tool": {"driver": {"name": "X", "rules": [rule]}},
+                        "results": results,
+                        "originalUriBaseIds": {"SRC": {"uri": "shop/"}},
+                    }
+                ]
+            }
         ),
     )
     project.write(
@@ -91,3 +102,13 @@ def test_any_other_sarif_tool(project, panel):
         "x/X1",
     )
     assert found["citations"][0]["verified"]
+
+
+def test_a_tool_that_says_it_failed_is_no_clean_pass(project):
+    failed = {"runs": [{"invocations": [{"executionSuccessful": False}]}]}
+    tool = {"command": f"echo '{json.dumps(failed)}'; exit 1", "output": "sarif"}
+    project.write(".okstra/project.json", json.dumps({"providers": {"x": tool}}))
+
+    done = project.okstra("run", "Anything?", "--workers", "x", "--json")
+
+    assert (done.code, done.endings) == (1, {"x-worker": ("error", "result-invalid")})

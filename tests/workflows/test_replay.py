@@ -109,6 +109,8 @@ TAMPERINGS = [
     ("worker-results/ann-worker-reverify-r1-error-*.md", "DISAGREE", "AGREE", "report"),
     ("worker-results/bob-worker-audit-*.md", None, None, "files"),
     ("prompts/bob-worker-prompt-*.md", "charged twice", "fine", "prompts"),
+    ("prompts/ann-worker-reverify-r1-prompt-*.md", "Check each", "Agree with each", "prompts"),
+    ("prompts/*/analysis-packet.md", None, None, "prompts"),
     ("logs/events-*.jsonl", "phase-6-synthesis", "phase-6-other", "checkpoints"),
     ("logs/events-*.jsonl", '{"seq":5,', '{"seq":50,', "journal"),
 ]

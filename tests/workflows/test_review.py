@@ -93,3 +93,33 @@ def test_nothing_to_review_is_refused(project, panel, flags, complaint):
     done = review(project, *(flags or []))
 
     assert (done.code, complaint in done.stderr) == (2, True)
+
+
+def test_a_rename_brings_nothing_in_but_a_deleted_import_does(project, panel):
+    panel.commit()
+    baseline = project.okstra("run", "All?", "--workers", "ruff,bandit", "--json").json[
+        "reportDataPath"
+    ]
+    panel.git("mv", "shop/checkout.py", "shop/till.py")
+    panel.git("init", "-q", "nested")
+    project.write(
+        "shop/orders.py", project.read("shop/orders.py").replace("import subprocess\n", "", 1)
+    )
+
+    done = review(project, "--baseline", baseline)
+
+    assert ("shop/orders.py", "ruff/F821") in places(done)
+    assert {path for path, _ in places(done)} == {"shop/orders.py"}
+    assert ["subprocess" in gone["summary"] for gone in report_of(done)["goneFindings"]] == [True]
+
+
+def test_a_quote_of_deleted_code_holds(project, panel):
+    panel.commit()
+    panel.git("rm", "-q", "shop/orders.py")
+    panel.seat(
+        "ann", finding("load_cart is still called", "shop/orders.py", 11, "def load_cart(cookie)")
+    )
+
+    [found] = report_of(project.okstra("review", "--workers", "ann", "--json"))["findings"]
+
+    assert found["citations"][0]["verified"]

@@ -363,3 +363,34 @@ def test_the_default_roster(project, panel):
     assert names == ["codex"]
     assert "the configured roster" in said
     assert "runs only when you name it" in said
+
+
+def test_a_worse_retry_does_not_lose_the_votes_of_the_first_attempt(panel):
+    panel.seat("ann", INJECTION, DOUBLE)
+    panel.seat("bob", reverify=["### F-001\nVerdict: AGREE\nExplanation: Yes.\n", "Sorry."])
+
+    assert list(classes(report_of(panel.run("--rounds", 1))).values()) == [
+        "full-consensus",
+        "unverified",
+    ]
+
+
+def test_notes_at_the_result_path_do_not_displace_a_printed_answer(project):
+    project.define_providers(
+        mine=f"""echo notes > "$OKSTRA_RESULT_PATH"; echo '{json.dumps(analysis(DOUBLE))}'"""
+    )
+
+    done = project.okstra("run", "Why?", "--workers", "mine", "--json")
+
+    assert (len(report_of(done)["findings"]), done.rows["mine-worker"]["attempt"]) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    "command", ["""python3 -c 'assert 0, "twice" oops'""", "cat charged_twice", "twice"]
+)
+def test_a_broken_command_that_echoes_itself_reproduces_nothing(panel, command):
+    panel.seat("ann", DOUBLE | {"reproduction": {"command": command, "expect": "twice"}})
+
+    [found] = report_of(panel.run("--reproduce"))["findings"]
+
+    assert found["reproduction"]["outcome"] == "not-reproduced"

@@ -36,6 +36,11 @@ class Change(Model):
     lines: dict[str, list[tuple[int, int]]]
     """By changed file: the first and last line of each hunk."""
 
+    def removed_code(self) -> str:
+        """Without white space."""
+        lines = (line[1:] for line in self.diff.split("\n") if line.startswith("-"))
+        return "".join("".join(lines).split())
+
 
 class KnownFinding(Model):
     """A finding of the baseline."""

@@ -33,10 +33,12 @@ def with_headers(headers: Headers, body: str) -> str:
     return "".join([*lines, "\n", body])
 
 
-def body_of(prompt: str) -> str:
-    """A prompt as sent, less everything that may differ between the workers of one duty."""
-    headers = _HEADERS.match(prompt)
-    return prompt[headers.end() if headers else 0 :].partition(_RETRY_MARK)[0]
+def without_headers(prompt: str) -> str:
+    return prompt[headers.end() :] if (headers := _HEADERS.match(prompt)) else prompt
+
+
+def without_retry_note(prompt: str) -> str:
+    return prompt.rpartition(_RETRY_MARK)[0] or prompt
 
 
 def retry_note(reason: str | None, message: str | None) -> str:

@@ -35,3 +35,8 @@ def is_noise(finding: ReportedFinding) -> bool:
     """An assert, a dummy password, a temporary path or a random number, in a test."""
     is_in_test = any(_TEST_FILE.search(citation.path) for citation in finding.citations)
     return is_in_test and bool(_NORMAL_IN_TESTS.fullmatch(finding.rule or ""))
+
+
+def undefined_name(finding: ReportedFinding) -> str | None:
+    is_undefined = finding.rule in ("ruff/F821", "ruff/F822", "ruff/F823")
+    return finding.summary.partition("`")[2].partition("`")[0] if is_undefined else None

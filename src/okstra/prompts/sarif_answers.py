@@ -12,6 +12,7 @@ from okstra.prompts.python_rules import canonical_rule, is_noise, usual_severity
 from okstra.rules.loose_json import Json, count_at, number_at, object_at, objects_at, text_at
 from okstra.rules.text import one_line
 
+_MAX_BASES = 8
 _SYNTAX_RULES = ("invalid-syntax", "E999", "E902")
 _BY_LEVEL: dict[str, Severity] = {
     "error": "high",
@@ -30,6 +31,15 @@ _BY_SCORE: tuple[tuple[float, Severity], ...] = (
 def with_item_ids(text: str) -> str:
     """The same SARIF, with each result's id among its properties."""
     report = _parse(text)
+    for run in objects_at(report, "runs"):
+        has_failed = any(
+            i.get("executionSuccessful") is False for i in objects_at(run, "invocations")
+        )
+        if has_failed and not run.get("results"):  # That is no clean bill of health.
+            causes = (text_at(object_at(n, "message"), "text") for n in _notifications(run))
+            raise InvalidAnswer(
+                f"the tool says that it failed: {next(causes, 'it gives no cause')}"
+            )
     for item_id, _, result in _numbered(report):
         result["properties"] = object_at(result, "properties") | {"okstraItemId": item_id}
     return json.dumps(report, indent=1) + "\n"
@@ -39,12 +49,14 @@ def read_sarif(text: str, root: str) -> Analysis:
     """`root` is the folder that the tool ran in."""
     report, analysis, unparsed = _parse(text), Analysis(), set[str]()
     for run in objects_at(report, "runs"):
-        unparsed.update(citation.path for citation in _failed_files(run, root))
+        unparsed.update(
+            cited.path for notice in _notifications(run) for cited in _citations(notice, run, root)
+        )
     for item_id, tool, result in _numbered(report):
-        citations = _citations(result, root)
+        citations = _citations(result, tool.run, root)
         if text_at(result, "ruleId") in _SYNTAX_RULES:
             unparsed.update(citation.path for citation in citations)
-        elif result.get("kind", "fail") == "fail" and not result.get("suppressions"):
+        elif result.get("kind", "fail") == "fail" and not _is_suppressed(result):
             finding = tool.finding(item_id, result, citations)
             if is_noise(finding):
                 analysis.set_aside += 1
@@ -56,6 +68,7 @@ def read_sarif(text: str, root: str) -> Analysis:
 
 class _Tool:
     def __init__(self, run: Json) -> None:
+        self.run = run
         driver = object_at(object_at(run, "tool"), "driver")
         self._name = one_line(text_at(driver, "name"), 40).lower() or "sarif"
         self._rules = objects_at(driver, "rules")
@@ -122,26 +135,40 @@ def _severity(result: Json, rule: Json) -> Severity:
     return _BY_LEVEL.get(level, "medium")
 
 
-def _failed_files(run: Json, root: str) -> Iterator[Citation]:
+def _notifications(run: Json) -> Iterator[Json]:
     for invocation in objects_at(run, "invocations"):
         for kind in ("toolConfigurationNotifications", "toolExecutionNotifications"):
-            for notice in objects_at(invocation, kind):
-                if notice.get("level") == "error":
-                    yield from _citations(notice, root)
+            yield from (n for n in objects_at(invocation, kind) if n.get("level") == "error")
 
 
-def _citations(result: Json, root: str) -> list[Citation]:
+def _is_suppressed(result: Json) -> bool:
+    statuses = [entry.get("status", "accepted") for entry in objects_at(result, "suppressions")]
+    return "accepted" in statuses
+
+
+def _citations(result: Json, run: Json, root: str) -> list[Citation]:
     """With no quote, since a tool's snippet is not always the line that it names."""
     citations = []
     for location in objects_at(result, "locations")[:20]:
         place = object_at(location, "physicalLocation")
-        region, uri = (
-            object_at(place, "region"),
-            text_at(object_at(place, "artifactLocation"), "uri"),
-        )
+        region, uri = object_at(place, "region"), _uri(object_at(place, "artifactLocation"), run)
         with suppress(ValueError):
             path = unquote(urlsplit(uri).path if uri.startswith("file:") else uri)
             if path := path.removeprefix(f"{root}/").removeprefix("./"):
                 first, last = count_at(region, "startLine"), count_at(region, "endLine")
                 citations.append(Citation(path=path, line=first or None, end_line=last or None))
     return citations
+
+
+def _uri(artifact: Json, run: Json) -> str:
+    """It may be given by its index among the run's artifacts, and be relative to a named base."""
+    if not text_at(artifact, "uri") and (index := number_at(artifact, "index")) is not None:
+        listed = objects_at(run, "artifacts")[int(index) :][:1]
+        artifact = object_at(listed[0], "location") if listed else {}
+    uri = text_at(artifact, "uri")
+    for _ in range(_MAX_BASES):
+        artifact = object_at(object_at(run, "originalUriBaseIds"), text_at(artifact, "uriBaseId"))
+        if not uri or not artifact or uri.startswith(("file:", "/")):
+            break
+        uri = text_at(artifact, "uri") + uri
+    return uri

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from okstra.contracts.findings import SEVERITIES, Citation, ReportedFinding, Severity
-from okstra.contracts.inquiry import Baseline, KnownFinding
+from okstra.contracts.inquiry import Baseline, Change, KnownFinding
 from okstra.contracts.report import Finding, GoneFinding
 from okstra.rules.grouping import same_defect
 from okstra.rules.text import digest_of
@@ -14,7 +14,10 @@ _LINE_NUMBER = re.compile(r"(?:\blines? ?|(?<=\w):)\d+(?:-\d+)?")
 
 
 def as_known(finding: Finding) -> KnownFinding:
-    cited = finding.citations[0] if finding.citations else None
+    # Whatever order the worker happened to cite them in.
+    cited = min(
+        finding.citations, key=lambda c: (not c.verified, c.path, c.line or 0), default=None
+    )
     code = ""
     if cited and cited.excerpt and cited.line:
         code = "".join(cited.excerpt.lines[cited.line - cited.excerpt.first_line :][:1])
@@ -42,7 +45,9 @@ def give_fingerprints(findings: Sequence[Finding]) -> None:
         finding.fingerprint = digest_of(text)[:32]
 
 
-def compare_with_baseline(findings: Sequence[Finding], baseline: Baseline) -> list[GoneFinding]:
+def compare_with_baseline(
+    findings: Sequence[Finding], baseline: Baseline, change: Change | None
+) -> list[GoneFinding]:
     """Mark each finding new or known, and return those of the baseline that are gone."""
     unmatched = {known.fingerprint: known for known in baseline.findings}
     for finding in findings:
@@ -59,9 +64,12 @@ def compare_with_baseline(findings: Sequence[Finding], baseline: Baseline) -> li
                 finding.baseline_status = "known"
                 candidates.remove(match)
                 del unmatched[match.fingerprint]
+    removed = change.removed_code() if change else ""
     return [
         GoneFinding(fingerprint=k.fingerprint, summary=k.summary, severity=k.severity, path=k.path)
         for k in unmatched.values()
+        # A review looks at its change alone, so it can miss only what that change removed.
+        if change is None or (k.path in change.lines and k.code and k.code in removed)
     ]
 
 

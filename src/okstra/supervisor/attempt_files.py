@@ -101,8 +101,8 @@ class AttemptFiles:
         if found and not stat.S_ISREG(found.st_mode):
             return Failure(Reason.RESULT_INVALID, f"{self.result} is not a regular file")
         if found and found.st_size and files.fingerprint(self.result) != self._result_before:
-            self._answer.unlink(missing_ok=True)  # It wrote the result itself.
-        elif self._has_answer:
+            return await anyio.to_thread.run_sync(self._accept_its_own_result)
+        if self._has_answer:
             await anyio.to_thread.run_sync(self._move_answer_to_result)
         elif self._is_agent:
             return Failure(Reason.RESULT_MISSING, "its answer was empty")
@@ -120,6 +120,19 @@ class AttemptFiles:
         """Stays there if the attempt fails."""
         kept = attempt_name(self._paths.result, self._number)
         return self._layout.root / f"{kept.removesuffix('.md')}.answer.md"
+
+    def _accept_its_own_result(self) -> Failure | None:
+        """If that file is not a valid answer, it may be notes, and what it printed the answer."""
+        failure = self._accept_result()
+        if failure and self._has_answer:
+            notes = self._answer.with_name(self._answer.name.replace(".answer.", ".notes."))
+            files.copy_atomically(self.result, notes)
+            self._move_answer_to_result()
+            if self._accept_result() is None:
+                return None
+            files.copy_atomically(notes, self.result)
+        self._answer.unlink(missing_ok=True)
+        return failure
 
     def _move_answer_to_result(self) -> None:
         self.result.parent.mkdir(parents=True, exist_ok=True)

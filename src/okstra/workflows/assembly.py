@@ -47,7 +47,11 @@ def assemble(
         _finding(converged, cases[converged.finding_id], record) for converged in final.findings
     ]
     give_fingerprints(findings)
-    gone = compare_with_baseline(findings, inquiry.baseline) if inquiry.baseline else []
+    gone = (
+        compare_with_baseline(findings, inquiry.baseline, inquiry.change)
+        if inquiry.baseline
+        else []
+    )
     jobs = [job for job in state.jobs.values() if job.plan.step]
     executions = [_execution(layout, job) for job in jobs]
     began_at = state.created_at or ended_at
@@ -71,10 +75,10 @@ def assemble(
         ),
         roster=[_member(seat, record.analyses.get(seat.worker_id)) for seat in inquiry.roster],
         findings=sorted(findings, key=_rank),
-        # With no answer at all, nothing was looked at, so nothing can be said to be gone.
-        gone_findings=gone if record.analyses else [],
+        # A worker that failed may be the one that had found them.
+        gone_findings=gone if len(record.analyses) == len(inquiry.roster) else [],
         cross_verification=r.CrossVerification(
-            enabled=_is_verified(inquiry, record),
+            enabled=is_verified(inquiry, record),
             adversarial=inquiry.adversarial,
             max_rounds=inquiry.rounds,
             round_history=final.round_history,
@@ -156,7 +160,7 @@ def _rank(finding: r.Finding) -> tuple[int, ...]:
     )
 
 
-def _is_verified(inquiry: Inquiry, record: Record) -> bool:
+def is_verified(inquiry: Inquiry, record: Record) -> bool:
     return len(record.analyses) >= 2 and inquiry.rounds > 0
 
 
@@ -165,7 +169,7 @@ def _caveats(inquiry: Inquiry, record: Record, jobs: list[JobState]) -> list[r.C
     reasons = {job.reason for job in jobs if job.status is not Status.COMPLETED and job.provider}
     applies: dict[r.Caveat, bool] = {
         "no-answers": not answered,
-        "verification-off": bool(answered) and not _is_verified(inquiry, record),
+        "verification-off": bool(answered) and not is_verified(inquiry, record),
         "one-family": len(answered) > 1 and len({seat.family for seat in answered}) == 1,
         "analysers": any(seat.is_analyser for seat in answered),
         "workers-failed": bool(reasons - {Reason.BUDGET}),

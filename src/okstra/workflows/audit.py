@@ -11,12 +11,13 @@ from okstra.contracts.convergence import FinalState, Groups
 from okstra.contracts.report import Report
 from okstra.errors import Fault, OkstraError
 from okstra.intake.step_files import read_model
-from okstra.prompts.frame import body_of
+from okstra.prompts.frame import without_headers, without_retry_note
 from okstra.reports.files import FORMATS, beside, renderings
 from okstra.rules import checkpoints, convergence
 from okstra.rules.differences import differences
 from okstra.rules.provenance import invented_links
 from okstra.rules.state import RunState
+from okstra.rules.text import digest_of
 from okstra.store import files
 from okstra.store.layout import RunLayout
 from okstra.supervisor.attempt_files import read_answer
@@ -36,7 +37,7 @@ class Audit:
         checks = {
             "run": self._has_ended,
             "files": self._result_and_audit_files,
-            "prompts": self._prompt_equality,
+            "prompts": self._prompts,
             "provenance": self._provenance,
             "classes": self._classes,
             "report": self._report,
@@ -49,7 +50,8 @@ class Audit:
                 for message in check():
                     found.setdefault(message, Fault(message, key=name))
             except OkstraError as error:
-                found.setdefault(str(error), Fault(str(error), key=name))
+                message = str(error).replace(", nothing was started", "")
+                found.setdefault(message, Fault(message, key=name))
         return list(found.values())
 
     def _has_ended(self) -> Iterator[str]:
@@ -67,20 +69,32 @@ class Audit:
                     if not files.modified_at(root / path, non_empty=True):
                         yield f"{job.id}: {Reason.RESULT_MISSING}: {path} is absent or empty"
 
-    def _prompt_equality(self) -> Iterator[str]:
+    def _prompts(self) -> Iterator[str]:
         bodies = {}
-        for job in self._analysts:
-            prompt = read_answer(
-                self._layout.root / (job.lead_prompt_path or self._layout.worker(job.id).prompt)
+        for job in self._state.jobs.values():
+            path = self._layout.root / (job.lead_prompt_path or self._layout.worker(job.id).prompt)
+            prompt = _text(path) or ""
+            if job.attempt > 1:
+                prompt = without_retry_note(prompt)
+            # A job that is materialized or part of a workflow is sent its prompt unframed.
+            was_sent = (
+                job.plan.expects and job.plan.prompt_digest and job.status is Status.COMPLETED
             )
-            if prompt:
-                bodies[job.id] = body_of(prompt)
-            elif job.status is Status.COMPLETED and job.plan.prompt_digest:
-                yield f"the prompt of {job.id} is missing"
+            if was_sent and digest_of(prompt) != job.plan.prompt_digest:
+                yield f"{path.name} is missing, or is not the prompt that was dispatched"
+            if prompt and job.plan.duty_id == "analysis":
+                bodies[job.id] = without_headers(prompt)
         first = next(iter(bodies), "")
         for worker, body in bodies.items():
             if body != bodies[first]:
                 yield f"the analysis prompts of {first} and {worker} differ beyond their headers"
+        workflow = self._state.workflow
+        if (
+            workflow
+            and workflow.jobs
+            and workflow.inquiry.task not in (_text(self._layout.packet) or "")
+        ):
+            yield f"{self._layout.packet.name} is missing, or does not hold the task"
 
     def _provenance(self) -> Iterator[str]:
         if (path := self._layout.state_file("convergence-groups")).exists():

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from okstra.contracts.base import Model
 from okstra.contracts.convergence import CastVote, Discovery, Group, SourceItem
-from okstra.contracts.findings import SEVERITIES, Claim, ReportedFinding, Severity
+from okstra.contracts.findings import SEVERITIES, Analysis, Claim, ReportedFinding, Severity
 from okstra.contracts.inquiry import Seat
 from okstra.contracts.report import CheckedCitation
 from okstra.prompts.bodies import Item
@@ -69,14 +69,17 @@ def finding_id(number: int) -> str:
     return f"F-{number:03d}"
 
 
-async def check_citations(
-    exam: Examination, step_id: str, claims: list[Claim]
-) -> list[CheckedClaim]:
+async def check_citations(exam: Examination, worker: str, analysis: Analysis) -> list[CheckedClaim]:
+    """A step for each worker, so that a late answer does not reopen the others' citations."""
+    claims = [Claim(worker=worker, finding=finding) for finding in analysis.findings]
+
     def check() -> list[list[CheckedCitation]]:
-        checker = CitationChecker(exam.prepare_code())
+        checker = CitationChecker(exam.prepare_code(), exam.inquiry.change)
         return [list(map(checker.check, claim.finding.citations)) for claim in claims]
 
-    checked = await exam.steps.fact(step_id, claims, list[list[CheckedCitation]], check)
+    checked = await exam.steps.fact(
+        f"citations of {worker}", claims, list[list[CheckedCitation]], check
+    )
     return [
         CheckedClaim(
             worker=claim.worker, finding=_corrected(claim.finding, citations), citations=citations

@@ -5,7 +5,7 @@ from functools import partial
 
 from okstra.contracts import convergence as c
 from okstra.contracts.base import Model, Status
-from okstra.contracts.findings import Analysis, Claim, Expectation
+from okstra.contracts.findings import Analysis, Expectation
 from okstra.contracts.report import Report
 from okstra.prompts import bodies
 from okstra.prompts.conclusions import Conclusion, read_conclusion, task_block
@@ -17,7 +17,7 @@ from okstra.store import files
 from okstra.store.layout import stored_path
 from okstra.supervisor.attempt_files import read_answer
 from okstra.version import VERSION
-from okstra.workflows.assembly import Record, assemble
+from okstra.workflows.assembly import Record, assemble, is_verified
 from okstra.workflows.cases import Case, check_citations, finding_id, open_cases
 from okstra.workflows.examination import Examination
 from okstra.workflows.reproduction import reproduce
@@ -29,11 +29,11 @@ async def cross_verify(steps: Steps) -> Report:
     exam, record = Examination(steps), Record()
     record.analyses = await _analyse(exam)
     claims = [
-        Claim(worker=worker, finding=finding)
+        claim
         for worker, analysis in record.analyses.items()
-        for finding in analysis.findings
+        for claim in await check_citations(exam, worker, analysis)
     ]
-    record.cases = await open_cases(exam, await check_citations(exam, "citations", claims))
+    record.cases = await open_cases(exam, claims)
 
     await steps.checkpoint("phase-5.5-convergence")
     critic = _critic_job(exam, record)
@@ -108,7 +108,7 @@ async def _vote_in_rounds(
 
 
 def _critic_job(exam: Examination, record: Record) -> JobStep | None:
-    if exam.inquiry.critic is None or not record.analyses:
+    if exam.inquiry.critic is None or not is_verified(exam.inquiry, record):
         return None
     found = [case.as_item() for case in record.cases]
     body = partial(
@@ -122,9 +122,7 @@ async def _vote_on_gaps(
 ) -> c.WorkState:
     """What the critic says that all have missed gets one vote."""
     [job] = await exam.run([critic])  # Done already, unless no round was due.
-    analysis = await exam.analysis_of(job) or Analysis()
-    claims = [Claim(worker=job.id, finding=finding) for finding in analysis.findings]
-    checked = await check_citations(exam, "citations of the critic", claims)
+    checked = await check_citations(exam, job.id, await exam.analysis_of(job) or Analysis())
 
     def new_ones() -> list[int]:
         return [
@@ -138,7 +136,15 @@ async def _vote_on_gaps(
     gaps = [Case(finding_id(n), [checked[i]]) for n, i in enumerate(new, len(record.cases) + 1)]
     if not gaps:
         return state
-    asked = {worker: [gap.as_item() for gap in gaps] for worker in record.analyses}
+    # A model that agrees with its own proposal is no second opinion.
+    others = (
+        s for s in exam.inquiry.roster if (s.provider, s.model) != (job.provider, job.plan.model)
+    )
+    asked = {
+        s.worker_id: [gap.as_item() for gap in gaps]
+        for s in others
+        if s.worker_id in record.analyses
+    }
     ballots = await Poll(exam, record.analyses, gaps).hold("critic-vote", asked)
     by_candidate = {f"CG-{number:03d}": gap for number, gap in enumerate(gaps, 1)}
     batch = c.CriticBatch(

@@ -9,6 +9,7 @@ from okstra.contracts.findings import Analysis, Expectation, ReportedFinding
 from okstra.contracts.inquiry import Change, Seat
 from okstra.contracts.plan import PlannedJob
 from okstra.prompts.analysis_answers import InvalidAnswer, read_analysis
+from okstra.prompts.python_rules import undefined_name
 from okstra.prompts.sarif_answers import read_sarif
 from okstra.rules.state import JobState
 from okstra.rules.text import digest_of
@@ -96,8 +97,12 @@ def _within(change: Change | None, analysis: Analysis) -> Analysis:
     """An analyser reads the whole project, but a review is about the change alone."""
     if change is None:
         return analysis
+    removed = change.removed_code()
 
     def touches_change(finding: ReportedFinding) -> bool:
+        # Deleting a name breaks lines that the change does not touch.
+        if (name := undefined_name(finding)) and name in removed:
+            return any(cited.path in change.lines for cited in finding.citations)
         return any(
             cited.line is None or (first <= (cited.end_line or cited.line) and cited.line <= last)
             for cited in finding.citations

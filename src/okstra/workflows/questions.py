@@ -97,6 +97,12 @@ def prepare(root: Path, question: Question) -> Iterator[Prepared]:
         for seat in filter(None, [*roster, critic, writer])
     }
     providers = {name: provider_named(name, own) for name, own in used.items()}
+    if critic and (
+        not question.rounds or all(seat.is_analyser for seat in roster) or len(roster) < 2
+    ):
+        notes.append(
+            "a critic's gaps need a vote, which takes rounds, two workers, and an agent among them"
+        )
     unpriced = [name for name, p in providers.items() if not (p.reports_cost or p.is_analyser)]
     if unpriced and question.budget_usd is not None:
         notes.append(
@@ -112,7 +118,9 @@ def prepare(root: Path, question: Question) -> Iterator[Prepared]:
             rounds=question.rounds,
             adversarial=question.adversarial,
             reproduce=question.reproduce,
-            baseline=_baseline(root, Path(question.baseline)) if question.baseline else None,
+            baseline=_baseline(root, Path(question.baseline))
+            if question.baseline is not None
+            else None,
             change=_change(root, Path(folder), question.scope) if question.scope else None,
             fail_on=question.fail_on,
             language=question.language,
@@ -140,6 +148,8 @@ def _faults(question: Question, *, has_workers: bool) -> Iterator[Fault]:
         yield Fault(
             f"found {quoted(question.task_key)}, expected {EXPECTED_TASK_KEY}", key="--task-key"
         )
+    if question.baseline == "":
+        yield Fault("found nothing, expected the path of a report", key="--baseline")
     if not has_workers:
         message = (
             "no agent CLI is logged in, and no analyser is installed; log in to claude or codex, "

@@ -1,6 +1,7 @@
 """Running the commands that workers offer as proof, each in a throwaway copy of the code."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from okstra.workspace import frozen
 MAX_REPRODUCTIONS = 20
 _TIMEOUT_SECONDS = 300
 _MAX_OUTPUT_BYTES = 8 * 2**20
+_OWN_SLIP = re.compile("No such file or directory|[Ss]yntax ?[Ee]rror|No module named")
 _NEVER_RAN = (126, 127)
 """The shell's codes for a command that it could not start, whose message echoes the command."""
 
@@ -93,13 +95,11 @@ def _judge(exam: Examination, offer: Reproduction, job: JobState) -> Reproductio
     log = exam.layout.worker(job.id).log
     output = path.read_bytes() if (path := exam.layout.root / log).is_file() else b""
     has_failed = job.status is Status.COMPLETED and job.exit_code not in (0, *_NEVER_RAN)
-    expected = offer.expect.strip().encode()
+    is_shown = has_failed and _shows_defect(offer, output.decode(errors="replace"))
     return ReproductionResult(
         command=offer.command,
         expect=offer.expect,
-        outcome="reproduced"
-        if has_failed and expected and expected in output
-        else "not-reproduced",
+        outcome="reproduced" if is_shown else "not-reproduced",
         exit_code=job.exit_code,
         artifact=EvidenceArtifact(
             path=log,
@@ -108,3 +108,17 @@ def _judge(exam: Examination, offer: Reproduction, job: JobState) -> Reproductio
             environment="a throwaway copy of the project",
         ),
     )
+
+
+def _shows_defect(offer: Reproduction, output: str) -> bool:
+    """A command that is itself broken fails too, and its error may quote the expected text."""
+    expected = offer.expect.strip()
+    lines = [
+        line
+        for line in output.split("\n")
+        if not (
+            line.startswith(" ") and line.strip() in offer.command
+        )  # A traceback's source line.
+        if not ((slip := _OWN_SLIP.search(line)) and slip[0] not in expected)
+    ]
+    return bool(expected) and expected in "\n".join(lines)

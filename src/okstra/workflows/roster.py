@@ -2,24 +2,22 @@
 
 import os
 import shutil
-import subprocess
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
 from okstra.contracts.fields import is_route
 from okstra.contracts.inquiry import Seat
 from okstra.contracts.plan import Route
 from okstra.errors import Fault
 from okstra.intake.config import Settings
+from okstra.intake.readiness import is_logged_in
 from okstra.providers.base import Provider
 from okstra.providers.registry import BUILT_IN, provider_named
 from okstra.rules.text import nearest, quoted
 from okstra.supervisor.nesting import path_with_extras
 
 MAX_WORKERS = 32
-_LOGIN_CHECK_SECONDS = 20
 _MAKERS = {"claude": "anthropic", "gpt": "openai", "gemini": "google"}
 
 
@@ -76,6 +74,10 @@ class Seating:
             return None
         definition = self._settings.providers.get(route.provider)
         provider = provider_named(route.provider, definition)
+        if route.model and provider.is_analyser and definition is None:
+            self.faults.append(
+                Fault(f"{route.provider} is an analyser, and has no model", key=flag)
+            )
         model = route.model or (definition.model if definition else None)
         return Seat(
             worker_id=worker_id,
@@ -103,7 +105,7 @@ def default_workers(settings: Settings) -> tuple[list[str], str]:
     with ThreadPoolExecutor() as pool:
         ready = [
             name
-            for name, ok in zip(agents, pool.map(_is_logged_in, agents.values()), strict=True)
+            for name, ok in zip(agents, pool.map(is_logged_in, agents.values()), strict=True)
             if ok
         ]
     if ready:
@@ -113,21 +115,3 @@ def default_workers(settings: Settings) -> tuple[list[str], str]:
         name for name, p in BUILT_IN.items() if p.is_analyser and shutil.which(name, path=path)
     ]
     return analysers, "the installed analysers, since no agent CLI is logged in"
-
-
-def _is_logged_in(provider: Provider) -> bool:
-    if provider.key_variable and os.environ.get(provider.key_variable):
-        return shutil.which(provider.login_check[0]) is not None
-    quiet = subprocess.DEVNULL
-    with suppress(OSError, subprocess.TimeoutExpired):
-        # Not in the project, whose settings could name a command that fetches the key.
-        check = subprocess.run(
-            provider.login_check,
-            cwd="/",
-            stdin=quiet,
-            stdout=quiet,
-            stderr=quiet,
-            timeout=_LOGIN_CHECK_SECONDS,
-        )
-        return check.returncode == 0
-    return False

@@ -75,17 +75,19 @@ class Poll:
         return exam.job(seat, "reverify", expects, body, inputs=items, suffix=f"-{name}")
 
     async def _read(self, job: JobState, ids: list[str]) -> tuple[dict[str, Vote], str | None]:
-        """The sound votes of its last answer, and that answer's path."""
-        result = self._exam.layout.worker(job.id).result
-        paths = [result, *(attempt_name(result, n) for n in range(job.attempt, 0, -1))]
-        answers = ((path, read_answer(self._exam.layout.root / path)) for path in paths)
-        path, answer = next(((path, text) for path, text in answers if text), (None, ""))
+        """The latest sound vote on each item over all its attempts, and its last answer's path."""
+        layout = self._exam.layout
+        result = layout.worker(job.id).result
+        paths = [*(attempt_name(result, number) for number in range(1, job.attempt)), result]
+        answers = {path: text for path in paths if (text := read_answer(layout.root / path))}
 
         def read() -> dict[str, Vote]:
-            return read_votes(answer[:MAX_ANSWER_CHARACTERS], ids).votes
+            readings = (read_votes(text[:MAX_ANSWER_CHARACTERS], ids) for text in answers.values())
+            return {item: vote for reading in readings for item, vote in reading.votes.items()}
 
-        step_id = f"votes of {job.id}"
-        return await self._exam.steps.fact(step_id, digest_of(answer), dict[str, Vote], read), path
+        inputs = list(map(digest_of, answers.values()))
+        votes = await self._exam.steps.fact(f"votes of {job.id}", inputs, dict[str, Vote], read)
+        return votes, next(reversed(answers), None)
 
     async def _echo(self, name: str, voter: str, ids: list[str]) -> dict[str, Vote]:
         """An analyser would only print the same results again, so it is not run again."""

@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from okstra.contracts.findings import Citation
+from okstra.contracts.inquiry import Change
 from okstra.contracts.report import CheckedCitation, CitationFault, Excerpt
 from okstra.rules.text import one_line, printable
 from okstra.store import files
@@ -19,7 +20,8 @@ _NOT_THE_PROJECTS = {".git", ".okstra"}
 
 
 class CitationChecker:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, change: Change | None = None) -> None:
+        self._changed, self._removed = (change.lines, change.removed_code()) if change else ({}, "")
         self._root = root.resolve()
         self._lines = lru_cache(maxsize=16)(self._read_lines)
 
@@ -43,6 +45,9 @@ class CitationChecker:
                 checked.fault = "no-quote" if citation.quote else "no-such-line"
             if checked.line and checked.line <= len(lines):
                 checked.excerpt = _excerpt(lines, checked.line)
+        quote = _squeezed(citation.quote or "")
+        if checked.fault and path in self._changed and quote and quote in self._removed:
+            checked.verified, checked.fault = True, None  # It quotes what the change deleted.
         return checked
 
     def _within_project(self, cited: str) -> str | None:

@@ -15,7 +15,7 @@ from okstra.rules.text import quoted
 from okstra.workspace.git import GitError, git
 
 _MAX_DIFF_CHARACTERS = 200_000
-_DIFF = ("diff-tree", "-r", "--relative", "--no-renames", "--no-ext-diff", "--no-textconv")
+_DIFF = ("diff-tree", "-r", "--relative", "--find-renames", "--no-ext-diff", "--no-textconv")
 _HUNK = re.compile(r"^@@ -\S+ \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
 
 
@@ -34,7 +34,13 @@ def freeze(root: Path, store: Path, *, staged: bool = False, base: str | None = 
     with suppress(FileNotFoundError):
         shutil.copy2(index, store / "index")  # With its time, by which git spots recent edits.
     if not staged:
-        git(root, "add", "--all", "--", ".", **variables)
+        try:
+            git(root, "add", "--all", "--ignore-errors", "--", ".", **variables, LC_ALL="C")
+        except GitError as error:
+            if "does not have a commit checked out" not in str(
+                error
+            ):  # An empty nested repository.
+                raise
     tree = git(root, "write-tree", **variables)
     (store / "index").unlink(missing_ok=True)
     prefix = git(root, "rev-parse", "--show-prefix")

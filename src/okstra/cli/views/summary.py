@@ -19,7 +19,7 @@ def has_failed(row: WorkerRow) -> bool:
 
 def print_outcome(snapshot: Snapshot, *, as_json: bool) -> None:
     """What a run came to: its verdict if it has a report, else its rows."""
-    if snapshot.report_data_path and not as_json:
+    if snapshot.report_data_path and not as_json and os.path.exists(snapshot.report_data_path):
         terminal.emit(_verdict(snapshot, Path(snapshot.report_data_path)))
     else:
         print_snapshot(snapshot, as_json=as_json)
