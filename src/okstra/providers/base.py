@@ -1,12 +1,15 @@
 """What every provider offers. A decoder takes bytes and gives notices, and never raises."""
 
+import json
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Protocol
 
 from okstra.contracts.jobs import Access
 from okstra.contracts.rows import Usage
+from okstra.rules.loose_json import Json
 from okstra.rules.retry import Failure
 
 
@@ -16,6 +19,21 @@ class Invocation:
     env: dict[str, str] = field(default_factory=dict)
     may_be_an_extra: bool = False
     """The program may be installed beside okstra, which under pipx is not on the PATH."""
+    json_env: dict[str, Json] = field(default_factory=dict)
+    """Keys to set in variables that hold a JSON object, which the user may have set as well."""
+
+    def with_json_env(self, env: dict[str, str]) -> dict[str, str]:
+        return env | {
+            name: json.dumps(_object_in(env.get(name, "")) | keys)
+            for name, keys in self.json_env.items()
+        }
+
+
+def _object_in(text: str) -> Json:
+    with suppress(ValueError, RecursionError):
+        if isinstance(value := json.loads(text), dict):
+            return value
+    return {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +101,9 @@ class Provider(ABC):
     """A command that costs nothing, and exits 0 if the CLI is logged in."""
     key_variable: str | None = None
     """A variable that stands in for a login, although `login_check` ignores it."""
+    obeys: tuple[str, ...] = ()
+    """What it loads from its folder or those above, whatever its flags. Near one, it is started
+    in an empty folder instead, so its invocation must grant access to `cwd` by name."""
 
     @abstractmethod
     def invocation(self, *, model: str | None, access: Access, cwd: str) -> Invocation: ...
@@ -97,3 +118,11 @@ class Provider(ABC):
 def not_a_command(prompt: str) -> str:
     """A prompt such as "/usage ..." would be run as a command, and never reach the model."""
     return f"Your task:\n\n{prompt}" if prompt.lstrip().startswith("/") else prompt
+
+
+def from_outside(prompt: str, cwd: str) -> str:
+    """For an agent that is not started in the folder that it works on."""
+    return (
+        f"The project is in {cwd}, which is not your working directory. Relative paths below "
+        f"start there. Give every tool an absolute path, also when you search.\n\n{prompt}"
+    )

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from datetime import datetime
+from pathlib import PurePath
 
 from okstra.contracts.base import Reason
 from okstra.contracts.jobs import Access
@@ -23,6 +24,10 @@ from okstra.rules.loose_json import Json, count_at, object_at, text_at
 from okstra.rules.retry import Failure
 
 _APPROVAL: dict[Access, str] = {"read": "default", "write": "auto_edit"}
+_POLICIES: dict[Access, list[str]] = {"read": ["read.toml"], "write": ["read.toml", "write.toml"]}
+_POLICY_FOLDER = PurePath(__file__).with_name("gemini_policies")
+_UNESCAPED_AT = re.compile(r"(?<!\\)@")
+_ESCAPE_NOTE = "(A backslash was put before each at sign above. It is not part of the text.)"
 _EXIT_NOT_LOGGED_IN = 41
 _STATUS_ON_STDERR = re.compile(
     rb"(?:Attempt \d+ failed with status|  (?:status|code):) ([45]\d\d)\b"
@@ -34,16 +39,26 @@ _SHOWN_LINE_CHARACTERS = 4096
 class Gemini(Provider):
     family = "google"
     key_variable = "GEMINI_API_KEY"
+    obeys = (".gemini", ".env")
     idle_timeout_seconds = 1800  # It prints nothing while it thinks.
     streams_events = True
 
     def invocation(self, *, model: str | None, access: Access, cwd: str) -> Invocation:
         argv = ["gemini", "--output-format", "stream-json", "--approval-mode", _APPROVAL[access]]
+        argv += ["--extensions", "none", "--allowed-mcp-server-names", "none"]
+        for name in _POLICIES[access]:
+            argv += ["--policy", str(_POLICY_FOLDER / name)]
+        # It will not run in a folder that it distrusts. `obeys` makes sure that trust is harmless.
         argv += ["--skip-trust"]
-        return Invocation([*argv, "--model", model] if model else argv)
+        # Unlike --include-directories, this does not split a path at its commas.
+        env = {"GEMINI_CLI_IDE_WORKSPACE_PATH": cwd} if ":" not in cwd else {}
+        argv += [] if env else ["--include-directories", cwd]
+        return Invocation([*argv, "--model", model] if model else argv, env)
 
     def frame_prompt(self, prompt: str) -> str:
-        return not_a_command(prompt)
+        # `@word` would attach a file, and loses the spaces and backslashes around it in any case.
+        escaped, count = _UNESCAPED_AT.subn(r"\\@", not_a_command(prompt))
+        return f"{escaped}\n\n{_ESCAPE_NOTE}" if count else escaped
 
     def decoder(self, model: str | None) -> "GeminiDecoder":
         return GeminiDecoder()

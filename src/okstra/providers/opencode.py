@@ -13,26 +13,53 @@ from okstra.providers.failures import CAUSE_BY_STATUS, cause_named_in, provider_
 from okstra.rules.loose_json import Json, count_at, number_at, object_at, text_at
 from okstra.rules.retry import Failure
 
-_READ = {"*": "deny", "read": "allow", "grep": "allow", "glob": "allow"}
-_PERMISSIONS: dict[Access, dict[str, str]] = {"read": _READ, "write": _READ | {"edit": "allow"}}
+_AGENT = "okstra"
 _CUT_SHORT = ("length", "content-filter", "error")
 
 
 class OpenCode(Provider):
+    # Their plugins load in spite of OPENCODE_DISABLE_PROJECT_CONFIG and --pure.
+    obeys = (".opencode", "opencode.json", "opencode.jsonc")
     idle_timeout_seconds = 1800  # It prints nothing while it thinks or writes.
     reports_cost = True
     streams_events = True
 
     def invocation(self, *, model: str | None, access: Access, cwd: str) -> Invocation:
-        argv = ["opencode", "run", "--format", "json"]
+        # With no title it would pay for one, in a request that the stream does not count.
+        argv = ["opencode", "run", "--format", "json", "--agent", _AGENT, "--title", "okstra"]
+        permissions = _permissions(access, cwd)
         env = {
             "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
-            "OPENCODE_PERMISSION": json.dumps(_PERMISSIONS[access]),
+            "OPENCODE_PERMISSION": json.dumps(permissions),
+            # Otherwise all of the enclosing repository would count as its folder.
+            "GIT_DIR": "/dev/null",
         }
-        return Invocation([*argv, "--model", model] if model else argv, env)
+        config = {
+            # An agent's permissions outrank whatever the user has allowed.
+            "agent": {_AGENT: {"mode": "primary", "permission": permissions}},
+            # Both would run tools and settings from the project.
+            "formatter": False,
+            "lsp": False,
+        }
+        return Invocation(
+            [*argv, "--model", model] if model else argv,
+            env,
+            json_env={"OPENCODE_CONFIG_CONTENT": config},
+        )
 
     def decoder(self, model: str | None) -> "OpenCodeDecoder":
         return OpenCodeDecoder()
+
+
+def _permissions(access: Access, cwd: str) -> Json:
+    """The last rule that matches wins."""
+    inside = cwd.rstrip("/").replace("*", "?") + "/*"
+    rules: Json = {"*": "deny", "read": "allow", "grep": "allow", "glob": "allow"}
+    rules["external_directory"] = {inside: "allow"}
+    if access == "write":
+        # An edit of git's own files would be run as a command by the next `git status`.
+        rules["edit"] = {"*": "allow", "*/.git": "deny", "*/.git/*": "deny"}
+    return rules
 
 
 class OpenCodeDecoder(streams.EventDecoder):
