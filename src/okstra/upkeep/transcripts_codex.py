@@ -1,0 +1,67 @@
+"""Codex's transcripts: `sessions/YYYY/MM/DD/rollout-<time>-<thread>.jsonl`."""
+
+import os
+from collections.abc import Collection, Iterator
+from datetime import datetime
+from pathlib import Path
+
+from okstra.contracts.rows import Usage
+from okstra.rules.loose_json import Json, count_at, object_at, text_at
+from okstra.upkeep.transcripts import TOOL_USE, Transcript, records, time_at, written_since
+
+SESSION_VARIABLE = "CODEX_THREAD_ID"
+_TOOL_CALLS = ("function_call", "custom_tool_call")
+
+
+def find(root: Path, sessions: Collection[str], since: datetime) -> Iterator[Transcript]:
+    """Those of `sessions` wherever they began, and those that began in the project."""
+    home = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
+    # Every day's folder: a resumed thread goes on in the file of the day that it began.
+    paths = (*home.glob("sessions/**/rollout-*.jsonl"), *home.glob("archived_sessions/*.jsonl"))
+    for path in written_since(since, paths):
+        lines = records(path)
+        transcript = _begin(next(lines, {}))
+        if transcript.session_id in sessions or Path(transcript.cwd).is_relative_to(root):
+            for record in lines:
+                _note(transcript, record)
+            yield transcript
+
+
+def _begin(record: Json) -> Transcript:
+    """The first line says whose thread it is."""
+    meta = object_at(record, "payload")
+    thread = text_at(meta, "id")
+    spawn = object_at(object_at(object_at(meta, "source"), "subagent"), "thread_spawn")
+    parent = text_at(spawn, "parent_thread_id") or None
+    session = text_at(meta, "session_id") or parent or thread
+    return Transcript(
+        "codex",
+        session,
+        forked_from=text_at(meta, "forked_from_id") or None,
+        agent_id=thread if thread != session else None,
+        parent_id=parent,
+        labels=[text_at(spawn, key) for key in ("agent_path", "agent_role")],
+        cwd=text_at(meta, "cwd"),
+        started_at=time_at(record, "timestamp"),
+        is_headless=text_at(meta, "source") == "exec",
+    )
+
+
+def _note(transcript: Transcript, record: Json) -> None:
+    payload = object_at(record, "payload")
+    # Not the `token_count` events, which repeat these as running totals.
+    if text_at(record, "type") == "token_usage_record" and (usage := object_at(payload, "usage")):
+        transcript.charge(text_at(payload, "response_id"), record, _tokens(usage))
+    elif text_at(payload, "type") in _TOOL_CALLS:
+        transcript.charge(text_at(payload, "call_id"), record, TOOL_USE)
+
+
+def _tokens(usage: Json) -> Usage:
+    read = count_at(usage, "cached_input_tokens")
+    written = count_at(usage, "cache_write_input_tokens")
+    return Usage.of_tokens(
+        uncached=max(0, count_at(usage, "input_tokens") - read - written),  # It includes both.
+        cache_read=read,
+        cache_write=written,
+        output=count_at(usage, "output_tokens"),
+    )
