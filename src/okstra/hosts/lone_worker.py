@@ -3,8 +3,8 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Mapping
-from contextlib import ExitStack, aclosing
+from collections.abc import Iterator
+from contextlib import ExitStack, aclosing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -17,11 +17,12 @@ from okstra.contracts.records import StatusSidecar
 from okstra.errors import BadInput
 from okstra.process import wire
 from okstra.process.table import process_table
-from okstra.providers.base import AnswerPart, Notice
+from okstra.providers.base import AnswerPart, Notice, from_outside
 from okstra.providers.registry import BUILT_IN
 from okstra.rules.retry import Failure
 from okstra.store import files, locks
 from okstra.store.layout import RunLayout
+from okstra.supervisor.attempt import _MISPLACED, _folder_outside
 from okstra.supervisor.nesting import inherited_environment
 from okstra.supervisor.watch import Watch
 
@@ -43,13 +44,15 @@ class LoneWorker:
     def __init__(self, cli: str, job: PlannedJob, prompt: Path) -> None:
         self._cli, self._job, self._prompt = cli, job, prompt.absolute()
         self._provider = BUILT_IN[cli]
+        self._cwd = Path.cwd()
+        self._outside = _folder_outside(self._cwd, self._provider.obeys)
         stem = str(self._prompt).removesuffix(".md")
         self.log, self._status = Path(f"{stem}.log"), Path(f"{stem}.status.json")
         self.failure: Failure | None = _INTERRUPTED
 
     async def run(self, output: BinaryIO) -> None:
         """Write the answer to `output`, or leave `failure` set. Either way the tree is gone."""
-        text = self._provider.frame_prompt(self._read_prompt())
+        text = self._framed(self._read_prompt())
         self._claim_log()
         with tempfile.TemporaryFile() as answer, ExitStack() as until_started:
             stdin = until_started.enter_context(tempfile.NamedTemporaryFile(prefix="okstra-"))
@@ -69,8 +72,9 @@ class LoneWorker:
             )
             sidecar = self._mark_started()
             try:
-                await self._follow(watch, stdin.name)
-                self.failure = self._deliver(watch, answer, output)
+                with self._starting_folder() as folder:
+                    await self._follow(watch, self._launch(folder, stdin.name))
+                    self.failure = self._deliver(watch, answer, output)
             finally:
                 # Last, because a waiter takes `exited` with no result for a failure.
                 self._mark_exited(sidecar, watch.ending)
@@ -86,42 +90,58 @@ class LoneWorker:
             raise BadInput(f"{self._prompt} is empty")
         return text
 
+    def _framed(self, prompt: str) -> str:
+        placed = from_outside(prompt, str(self._cwd)) if self._outside else prompt
+        return self._provider.frame_prompt(placed)
+
     def _claim_log(self) -> None:
         if locks.is_held(self.log, shared=True):
             raise BadInput(f"a worker is still writing {self.log}; give each its own prompt file")
         files.write_atomically(self.log, b"")
 
-    async def _follow(self, watch: Watch, stdin_path: str) -> None:
-        job, cwd = self._job, os.getcwd()
+    @contextmanager
+    def _starting_folder(self) -> Iterator[Path]:
+        """As in a run, a CLI that would obey the project's files starts in an empty folder."""
+        if self._outside is None:
+            yield self._cwd
+            return
+        self._outside.mkdir(0o500, parents=True)
+        try:
+            yield self._outside
+        finally:
+            shutil.rmtree(self._outside, ignore_errors=True)
+
+    def _launch(self, folder: Path, stdin_path: str) -> wire.Launch:
+        job, cwd = self._job, str(self._cwd)
         invocation = self._provider.invocation(model=job.model, access=job.access, cwd=cwd)
-        launch = wire.Launch(
+        ours = {
+            "PWD": str(folder),
+            "OKSTRA_WORKER_ID": job.worker_id,
+            "OKSTRA_PROMPT_PATH": str(self._prompt),
+        }
+        return wire.Launch(
             argv=invocation.argv,
-            cwd=cwd,
-            env=self._environment(invocation.env, cwd),
+            cwd=str(folder),
+            env=invocation.with_json_env(inherited_environment() | invocation.env | ours),
             stdin_path=stdin_path,
             log_path=str(self.log),
             max_log_bytes=job.max_log_bytes,
             split_streams=True,
             relay=True,
         )
-        placement = Placement(job.worker_id, self._cli, job.role, RoundKey(1, 1))
-        async with aclosing(ChildBackend(_LayoutOfLog(Path(cwd), "", "", 0, self.log))) as backend:
+
+    async def _follow(self, watch: Watch, launch: wire.Launch) -> None:
+        placement = Placement(self._job.worker_id, self._cli, self._job.role, RoundKey(1, 1))
+        async with aclosing(ChildBackend(_LayoutOfLog(self._cwd, "", "", 0, self.log))) as backend:
             await watch.follow(await backend.start(launch, placement))
         if watch.error:
             raise watch.error
 
-    def _environment(self, of_provider: Mapping[str, str], cwd: str) -> dict[str, str]:
-        return {
-            **inherited_environment(),
-            **of_provider,
-            "PWD": cwd,
-            "OKSTRA_WORKER_ID": self._job.worker_id,
-            "OKSTRA_PROMPT_PATH": str(self._prompt),
-        }
-
     def _deliver(self, watch: Watch, answer: BinaryIO, output: BinaryIO) -> Failure | None:
         if failure := watch.reading(files.now().astimezone(), if_stopped=_INTERRUPTED).failure:
             return failure
+        if self._outside and any(self._outside.iterdir()):
+            return _MISPLACED
         answer.seek(0)
         if not any(line.strip() for line in answer):
             return Failure(Reason.RESULT_MISSING, "its answer was empty")
