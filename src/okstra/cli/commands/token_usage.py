@@ -7,6 +7,7 @@ import click
 from okstra.cli import options, terminal
 from okstra.contracts.rows import Usage
 from okstra.rules.text import counted, printable
+from okstra.store import files
 from okstra.store.layout import RunLayout
 from okstra.store.project import find_project_root, find_run
 from okstra.upkeep.token_usage import fill_hand_written, fill_run
@@ -34,7 +35,7 @@ def command(team_state: str, record_session: bool, as_json: bool, project_root: 
     layout = RunLayout.of_team_state(path) if path else find_run(root, team_state)
     if layout and project_root is None:
         root = layout.root
-    if layout and layout.journal.exists():
+    if layout and files.modified_at(layout.journal, non_empty=True):
         path, found = layout.team_state, fill_run(layout, root, record_session=record_session)
     else:
         path = (path or Path(team_state)).resolve()
