@@ -11,7 +11,6 @@ import sysconfig
 from contextlib import suppress
 from pathlib import Path
 
-import okstra
 from okstra.errors import OkstraError
 from okstra.store import files
 from okstra.version import VERSION
@@ -65,7 +64,7 @@ def _links(folder: Path) -> list[Path]:
 
 def _programs() -> list[Path]:
     beside_command = Path(sys.argv[0]).resolve().parent
-    checkout = Path(okstra.__file__).parents[2] / "bin"
+    checkout = Path(__file__).parents[3] / "bin"
     for folder in (Path(sysconfig.get_path("scripts")), beside_command, checkout):
         if (folder / "okstra-python.sh").exists():
             return [folder / "okstra", *folder.glob("okstra-*.sh")]
