@@ -6,6 +6,7 @@ import shutil
 
 import click
 import grouping
+import hooks
 import memory
 import question
 import throughput
@@ -18,6 +19,7 @@ BENCHMARKS = {
     "memory": memory.run,
     "question": question.run,
     "grouping": grouping.run,
+    "hooks": hooks.run,
     "watching": watching.run,
 }
 

@@ -129,6 +129,7 @@ class Run:
         if ownership := ticket.ownership:
             ticket.ownership = None
             await supervise(journal, ownership, self._lead, _conduct, on_ready)
+            self._reconcile_teams()
             return
         while journal.observe()[1]:
             state = journal.state
@@ -140,6 +141,13 @@ class Run:
                 break  # Our batch is done, and the rest is somebody else's.
             await anyio.sleep(POLL_SECONDS)
         journal.sync()
+
+    def _reconcile_teams(self) -> None:
+        own_session = os.environ.get("CLAUDE_CODE_SESSION_ID")
+        if sessions := list(filter(None, [*self._journal.state.lead_sessions, own_session])):
+            from okstra.hosts.teams import reconcile_teams
+
+            reconcile_teams(sessions)
 
     def _record_lead_pane(self) -> Pane | None:
         """Now, while this process is still the lead's descendant."""

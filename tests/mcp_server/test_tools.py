@@ -158,7 +158,11 @@ async def test_a_task_that_looks_like_a_flag_gets_a_report_in_pages(project):
 
 async def test_bad_input_is_a_tool_error_that_lists_the_faults(project):
     refusals = [
-        ("dispatch", {"jobs": [job("a", "true", dependsOn=["z"], round=0)]}, ["dependsOn", "round"]),
+        (
+            "dispatch",
+            {"jobs": [job("a", "true", dependsOn=["z"], round=0)]},
+            ["dependsOn", "round"],
+        ),
         ("dispatch", {"jobs": [{"workerId": f"j{n}"} for n in range(3000)]}, ["3000 faults"]),
         ("dispatch", {}, ["jobsPath"]),
         ("dispatch", {"jobs": [job("a", "true")], "run": "--help"}, ['named \\"--help']),

@@ -394,3 +394,23 @@ def test_a_broken_command_that_echoes_itself_reproduces_nothing(panel, command):
     [found] = report_of(panel.run("--reproduce"))["findings"]
 
     assert found["reproduction"]["outcome"] == "not-reproduced"
+
+
+def test_a_cli_that_needs_its_prompt_framed_keeps_the_run_valid(project, panel):
+    stream = recording("gemini", "ok").read_text().splitlines()
+    said = {
+        "type": "message",
+        "role": "assistant",
+        "content": json.dumps(analysis(DOUBLE)),
+        "delta": True,
+    }
+    reply = project.write("stream", "\n".join([stream[0], json.dumps(said), stream[-1]]))
+    project.install("gemini", f"cat > {project.root}/sent; cat {reply}")
+    project.write(".env", "SECRET=1")
+    panel.seat("ann", DOUBLE)
+
+    done = project.okstra("run", "Why does @pay charge twice?", "--workers", "ann,gemini", "--json")
+
+    assert classes(report_of(done)) == {DOUBLE["summary"]: "full-consensus"}
+    assert r"\@pay" in project.read("sent")
+    assert project.okstra("validate-run").code == 0

@@ -3,8 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, aclosing, contextmanager
+from contextlib import ExitStack, aclosing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -17,14 +16,14 @@ from okstra.contracts.records import StatusSidecar
 from okstra.errors import BadInput
 from okstra.process import wire
 from okstra.process.table import process_table
-from okstra.providers.base import AnswerPart, Notice, from_outside
+from okstra.providers.base import AnswerPart, Notice
 from okstra.providers.registry import BUILT_IN
 from okstra.rules.retry import Failure
 from okstra.store import files, locks
 from okstra.store.layout import RunLayout
-from okstra.supervisor.attempt import _MISPLACED, _folder_outside
 from okstra.supervisor.nesting import inherited_environment
 from okstra.supervisor.watch import Watch
+from okstra.supervisor.workplace import Workplace
 
 _INTERRUPTED = Failure(Reason.INTERRUPTED, "it was interrupted")
 
@@ -44,15 +43,14 @@ class LoneWorker:
     def __init__(self, cli: str, job: PlannedJob, prompt: Path) -> None:
         self._cli, self._job, self._prompt = cli, job, prompt.absolute()
         self._provider = BUILT_IN[cli]
-        self._cwd = Path.cwd()
-        self._outside = _folder_outside(self._cwd, self._provider.obeys)
+        self._place = Workplace(Path.cwd(), self._provider)
         stem = str(self._prompt).removesuffix(".md")
         self.log, self._status = Path(f"{stem}.log"), Path(f"{stem}.status.json")
         self.failure: Failure | None = _INTERRUPTED
 
     async def run(self, output: BinaryIO) -> None:
         """Write the answer to `output`, or leave `failure` set. Either way the tree is gone."""
-        text = self._framed(self._read_prompt())
+        text = self._place.frame(self._read_prompt())
         self._claim_log()
         with tempfile.TemporaryFile() as answer, ExitStack() as until_started:
             stdin = until_started.enter_context(tempfile.NamedTemporaryFile(prefix="okstra-"))
@@ -72,10 +70,11 @@ class LoneWorker:
             )
             sidecar = self._mark_started()
             try:
-                with self._starting_folder() as folder:
-                    await self._follow(watch, self._launch(folder, stdin.name))
-                    self.failure = self._deliver(watch, answer, output)
+                self._place.set_up()
+                await self._follow(watch, self._launch(self._place.start, stdin.name))
+                self.failure = self._deliver(watch, answer, output)
             finally:
+                self._place.clear_away()
                 # Last, because a waiter takes `exited` with no result for a failure.
                 self._mark_exited(sidecar, watch.ending)
 
@@ -90,29 +89,13 @@ class LoneWorker:
             raise BadInput(f"{self._prompt} is empty")
         return text
 
-    def _framed(self, prompt: str) -> str:
-        placed = from_outside(prompt, str(self._cwd)) if self._outside else prompt
-        return self._provider.frame_prompt(placed)
-
     def _claim_log(self) -> None:
         if locks.is_held(self.log, shared=True):
             raise BadInput(f"a worker is still writing {self.log}; give each its own prompt file")
         files.write_atomically(self.log, b"")
 
-    @contextmanager
-    def _starting_folder(self) -> Iterator[Path]:
-        """As in a run, a CLI that would obey the project's files starts in an empty folder."""
-        if self._outside is None:
-            yield self._cwd
-            return
-        self._outside.mkdir(0o500, parents=True)
-        try:
-            yield self._outside
-        finally:
-            shutil.rmtree(self._outside, ignore_errors=True)
-
     def _launch(self, folder: Path, stdin_path: str) -> wire.Launch:
-        job, cwd = self._job, str(self._cwd)
+        job, cwd = self._job, str(self._place.cwd)
         invocation = self._provider.invocation(model=job.model, access=job.access, cwd=cwd)
         ours = {
             "PWD": str(folder),
@@ -132,7 +115,9 @@ class LoneWorker:
 
     async def _follow(self, watch: Watch, launch: wire.Launch) -> None:
         placement = Placement(self._job.worker_id, self._cli, self._job.role, RoundKey(1, 1))
-        async with aclosing(ChildBackend(_LayoutOfLog(self._cwd, "", "", 0, self.log))) as backend:
+        async with aclosing(
+            ChildBackend(_LayoutOfLog(self._place.cwd, "", "", 0, self.log))
+        ) as backend:
             await watch.follow(await backend.start(launch, placement))
         if watch.error:
             raise watch.error
@@ -140,8 +125,8 @@ class LoneWorker:
     def _deliver(self, watch: Watch, answer: BinaryIO, output: BinaryIO) -> Failure | None:
         if failure := watch.reading(files.now().astimezone(), if_stopped=_INTERRUPTED).failure:
             return failure
-        if self._outside and any(self._outside.iterdir()):
-            return _MISPLACED
+        if misplaced := self._place.clear_away():
+            return misplaced
         answer.seek(0)
         if not any(line.strip() for line in answer):
             return Failure(Reason.RESULT_MISSING, "its answer was empty")

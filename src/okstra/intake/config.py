@@ -7,7 +7,7 @@ from okstra.contracts.config import Config, Price, ProviderDefinition
 from okstra.contracts.plan import Route
 from okstra.errors import BadInput, Fault
 from okstra.intake.validation import Faults, format_path
-from okstra.providers.registry import RESERVED_NAMES
+from okstra.providers.registry import BUILT_IN
 from okstra.store import documents
 from okstra.store.project import okstra_home
 
@@ -31,7 +31,7 @@ def load_settings(root: Path) -> Settings:
         prices=project.prices | user.prices,
     )
     for name, definition in project.providers.items():
-        if name in RESERVED_NAMES or name in user.providers:
+        if name in BUILT_IN or name in user.providers:
             settings.warnings.append(
                 f'{project_file}: provider "{name}" is ignored: '
                 "a project cannot replace a built-in provider, or one of yours"

@@ -14,7 +14,7 @@ from okstra.intake.config import Settings, load_settings
 from okstra.intake.relations import check_relations
 from okstra.intake.shape import Entry, read_shape
 from okstra.intake.validation import Faults, format_path
-from okstra.providers.registry import BUILT_IN, RESERVED_NAMES, provider_named
+from okstra.providers.registry import BUILT_IN, provider_named
 from okstra.rules.state import RunState
 from okstra.rules.text import digest_of, quoted
 from okstra.store import documents
@@ -164,11 +164,8 @@ class _Planner:
             self._providers_used[name] = self._settings.providers.get(name)
             return
         expected = f"one of {', '.join(known)}, or your own from $OKSTRA_HOME/config.json"
-        problem = "is not built in" if name in RESERVED_NAMES else "is not a provider"
-        message, guess = (
-            f"{quoted(name)} {problem}, expected {expected}",
-            self._faults.guess(name, known),
-        )
+        message = f"{quoted(name)} is not a provider, expected {expected}"
+        guess = self._faults.guess(name, known)
         self._faults.append(Fault(message, job, key, quoted(name), expected, guess))
 
     def _take_prompt(self, entry: Entry) -> str | None:

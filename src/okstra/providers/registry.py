@@ -20,8 +20,6 @@ BUILT_IN: dict[str, Provider] = {
     "ruff": Analyser(RUFF),
     "bandit": Bandit(BANDIT),
 }
-RESERVED_NAMES = frozenset(BUILT_IN)
-"""A project file can define none of these, so a cloned repository cannot pose as a known CLI."""
 
 
 def provider_named(name: str, definition: ProviderDefinition | None) -> Provider:

@@ -1,10 +1,7 @@
 """The innermost scope: one attempt of one job, from its first event to its last."""
 
 import os
-import shutil
-import uuid
 from collections.abc import Callable
-from itertools import takewhile
 from pathlib import Path
 
 import anyio
@@ -16,37 +13,22 @@ from okstra.contracts.base import Reason, Status
 from okstra.contracts.records import ErrorRecord
 from okstra.process import wire
 from okstra.prompts.frame import retry_note
-from okstra.providers.base import AnswerPart, Invocation, Notice, Progress, Reading, from_outside
+from okstra.providers.base import AnswerPart, Invocation, Notice, Progress, Reading
 from okstra.providers.registry import provider_of
 from okstra.rules.retry import RETRIED, Failure, Sequel, decide_sequel
 from okstra.rules.state import JobState
 from okstra.rules.text import one_line, redact
 from okstra.store import files
-from okstra.store.project import okstra_home
 from okstra.supervisor.attempt_files import AttemptFiles
 from okstra.supervisor.context import RunContext
 from okstra.supervisor.nesting import path_with_extras
 from okstra.supervisor.watch import Watch
+from okstra.supervisor.workplace import Workplace
 from okstra.workspace.git import without_git_location
 
 INTERRUPTED = Failure(Reason.INTERRUPTED, "the run was interrupted")
-_MISPLACED = Failure(Reason.RESULT_INVALID, "it wrote outside the project; use absolute paths")
 _LOG_TAIL_CHARACTERS = 4000
 _SIGNAL_DOUBT_SECONDS = 0.1
-
-
-def _folder_outside(cwd: Path, obeyed: tuple[str, ...]) -> Path | None:
-    """Where to start a CLI that would take orders from the project, or None if it would not."""
-
-    def is_exposed(start: Path) -> bool:
-        home = Path.home().resolve()  # What is there is the user's own.
-        folders = takewhile(lambda folder: folder != home, (start, *start.parents))
-        return any(os.path.lexists(folder / name) for folder in folders for name in obeyed)
-
-    if not (obeyed and os.path.isdir(cwd) and is_exposed(cwd.resolve())):
-        return None
-    base = Path.home() / ".okstra" if is_exposed(okstra_home()) else okstra_home()
-    return base / "outside" / uuid.uuid4().hex
 
 
 class Attempt:
@@ -62,8 +44,7 @@ class Attempt:
         self._number = job.attempt + 1
         self._model = job.route.model if job.route else None
         self._provider = provider_of(job)
-        self._cwd = run.layout.root / job.plan.cwd
-        self._outside = _folder_outside(self._cwd, self._provider.obeys) if self._provider else None
+        self._place = Workplace(run.layout.root / job.plan.cwd, self._provider)
         self._files = AttemptFiles(run.layout, job)
         self._own_env = run.environments.of(job.plan)
         idle = job.plan.idle_timeout_seconds
@@ -88,11 +69,9 @@ class Attempt:
             return None  # It was cancelled while it waited for its turn.
         in_doubt = False
         try:
-            self._files.prepare(prompt)
-            if self._outside:
-                self._outside.parent.mkdir(parents=True, exist_ok=True)
-                self._outside.mkdir(0o500)  # So that a write to a relative path fails at once.
-            await self._watch.follow(await self._start(self._launch(has_prompt=prompt is not None)))
+            stdin = self._files.prepare(prompt, self._place.frame)
+            self._place.set_up()
+            await self._watch.follow(await self._start(self._launch(stdin)))
             # A kill of our whole tree may reach the worker just before it reaches us.
             if in_doubt := self._was_killed():
                 await anyio.sleep(_SIGNAL_DOUBT_SECONDS)
@@ -111,15 +90,14 @@ class Attempt:
         prompt = self._run.layout.prompt_source(job.plan.prompt_digest).read_bytes().decode()
         if self._provider and job.reason in RETRIED:
             prompt += retry_note(job.reason, job.message)
-        if self._outside:
-            prompt = from_outside(prompt, str(self._cwd))
-        return self._provider.frame_prompt(prompt) if self._provider else prompt
+        return prompt
 
-    def _launch(self, *, has_prompt: bool) -> wire.Launch:
-        layout, plan = self._run.layout, self._job.plan
-        cwd = str(self._outside or self._cwd)
+    def _launch(self, stdin: Path | None) -> wire.Launch:
+        layout, plan, cwd = self._run.layout, self._job.plan, str(self._place.start)
         invocation = (
-            self._provider.invocation(model=self._model, access=plan.access, cwd=str(self._cwd))
+            self._provider.invocation(
+                model=self._model, access=plan.access, cwd=str(self._place.cwd)
+            )
             if self._provider
             else Invocation(plan.command or [])
         )
@@ -138,7 +116,7 @@ class Attempt:
             argv=invocation.argv,
             cwd=cwd,
             env=invocation.with_json_env(env),
-            stdin_path=str(self._files.prompt) if has_prompt else os.devnull,
+            stdin_path=str(stdin or os.devnull),
             log_path=str(self._files.log),
             max_log_bytes=plan.max_log_bytes,
             split_streams=self._provider is not None,
@@ -195,12 +173,9 @@ class Attempt:
         any_exit = job.plan.expects is not None and job.plan.expects.kind == "any-exit"
         if any_exit and failure and failure.reason is Reason.EXIT_NONZERO:
             failure = None
-        if self._outside:
-            if any(self._outside.glob("*")):  # Root writes whatever the folder's mode.
-                failure = failure or _MISPLACED
-            shutil.rmtree(self._outside, ignore_errors=True)
+        misplaced = self._place.clear_away()
         try:
-            failure = failure or await self._files.secure_result()
+            failure = failure or misplaced or await self._files.secure_result()
         except OSError as error:
             watch.error, failure = error, INTERRUPTED
         sequel = decide_sequel(self._run.state, job, failure, now) if failure else Sequel()

@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -57,7 +58,8 @@ class AttemptFiles:
         if written_at and job.started_at and (job.started_at - written_at).total_seconds() < 1:
             files.copy_atomically(self.result, root / attempt_name(paths.result, earlier))
 
-    def prepare(self, prompt: str | None) -> None:
+    def prepare(self, prompt: str | None, frame: Callable[[str], str]) -> Path | None:
+        """Return the file for the worker's stdin."""
         if self._job.plan.result_path:
             try:
                 self.result.parent.mkdir(parents=True, exist_ok=True)
@@ -65,9 +67,15 @@ class AttemptFiles:
                 error.strerror = f'{error.strerror}, so job "{self._job.id}" has no result folder'
                 raise
         self._result_before = files.fingerprint(self.result)
-        if prompt is not None:
-            files.write_atomically(self.prompt, prompt.encode())
         self.audit(f"attempt {self._number} started")
+        if prompt is None:
+            return None
+        files.write_atomically(self.prompt, prompt.encode())
+        if (framed := frame(prompt)) == prompt:
+            return self.prompt
+        # Kept apart, so that the prompts of different CLIs can still be compared.
+        files.write_atomically(stdin := self.prompt.with_suffix(".stdin.md"), framed.encode())
+        return stdin
 
     def mark_started(self, started: wire.Started) -> None:
         self._started = started

@@ -76,7 +76,6 @@ class Audit:
             prompt = _text(path) or ""
             if job.attempt > 1:
                 prompt = without_retry_note(prompt)
-            # A job that is materialized or part of a workflow is sent its prompt unframed.
             was_sent = (
                 job.plan.expects and job.plan.prompt_digest and job.status is Status.COMPLETED
             )

@@ -101,13 +101,9 @@ def default_workers(settings: Settings) -> tuple[list[str], str]:
     """The roster when none is named, and where it comes from."""
     if settings.workers:
         return settings.workers, "the configured roster"
-    agents = {name: provider for name, provider in BUILT_IN.items() if provider.login_check}
     with ThreadPoolExecutor() as pool:
-        ready = [
-            name
-            for name, ok in zip(agents, pool.map(is_logged_in, agents.values()), strict=True)
-            if ok
-        ]
+        logins = dict(zip(BUILT_IN, pool.map(is_logged_in, BUILT_IN.values()), strict=True))
+    ready = [name for name, is_in in logins.items() if is_in]
     if ready:
         return ready, "the agent CLIs that are installed and logged in"
     path = path_with_extras(os.environ)

@@ -1,0 +1,55 @@
+"""The folder that a worker starts in. That is its own, unless its CLI would obey files there."""
+
+import os
+import shutil
+import uuid
+from itertools import takewhile
+from pathlib import Path
+
+from okstra.contracts.base import Reason
+from okstra.providers.base import Provider, from_outside
+from okstra.rules.retry import Failure
+from okstra.store.project import okstra_home
+
+
+class Workplace:
+    def __init__(self, cwd: Path, provider: Provider | None) -> None:
+        self.cwd, self._provider = cwd, provider
+        self._outside = _folder_outside(cwd, provider.obeys) if provider else None
+
+    @property
+    def start(self) -> Path:
+        return self._outside or self.cwd
+
+    def frame(self, prompt: str) -> str:
+        """The prompt in the form that this CLI needs here."""
+        placed = from_outside(prompt, str(self.cwd)) if self._outside else prompt
+        return self._provider.frame_prompt(placed) if self._provider else placed
+
+    def set_up(self) -> None:
+        if self._outside:
+            self._outside.parent.mkdir(parents=True, exist_ok=True)
+            self._outside.mkdir(0o500)  # So that a write to a relative path fails at once.
+
+    def clear_away(self) -> Failure | None:
+        """A failure if the worker wrote where it started, which root can in spite of the mode."""
+        if self._outside is None:
+            return None
+        is_misplaced = any(self._outside.glob("*"))
+        shutil.rmtree(self._outside, ignore_errors=True)
+        message = "it wrote outside the project; use absolute paths"
+        return Failure(Reason.RESULT_INVALID, message) if is_misplaced else None
+
+
+def _folder_outside(cwd: Path, obeyed: tuple[str, ...]) -> Path | None:
+    """Where to start a CLI that would take orders from the project, or None if it would not."""
+
+    def is_exposed(start: Path) -> bool:
+        home = Path.home().resolve()  # What is there is the user's own.
+        folders = takewhile(lambda folder: folder != home, (start, *start.parents))
+        return any(os.path.lexists(folder / name) for folder in folders for name in obeyed)
+
+    if not (obeyed and os.path.isdir(cwd) and is_exposed(cwd.resolve())):
+        return None
+    base = Path.home() / ".okstra" if is_exposed(okstra_home()) else okstra_home()
+    return base / "outside" / uuid.uuid4().hex
