@@ -9,7 +9,7 @@ import trio
 from okstra.process import wire
 from okstra.providers.registry import BUILT_IN
 from okstra.supervisor.attempt import INTERRUPTED
-from okstra.supervisor.watch import EXIT_GRACE_SECONDS, Watch
+from okstra.supervisor.watch import EXIT_GRACE_SECONDS, QUIET_GRACE_SECONDS, Watch
 
 PING = b'{"type": "stream_event", "event": {"type": "ping"}}\n'
 DELTA = b'{"type": "stream_event", "event": {"type": "content_block_delta"}}\n'
@@ -43,9 +43,9 @@ def every(seconds, line):
     return [(at, line) for at in range(seconds, 5000, seconds)]
 
 
-def watch():
+def watch(provider="claude"):
     return Watch(
-        BUILT_IN["claude"].decoder(None), timeout=2400, idle_timeout=600, tell=lambda _: None
+        BUILT_IN[provider].decoder(None), timeout=2400, idle_timeout=600, tell=lambda _: None
     )
 
 
@@ -87,3 +87,24 @@ async def test_an_interrupt_ends_the_worker_but_keeps_an_answer(autojump_clock, 
         await watching.follow(worker)
 
     assert (reason(watching), worker.alive) == (expected, False)
+
+
+STEP = b'{"type": "step_start"}\n'
+LAST_WORDS = b"""{"type": "text", "part": {"text": "42"}}
+{"type": "step_finish", "part": {"reason": "stop"}}
+"""
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected", "ends_at"),
+    [
+        ([(9, LAST_WORDS)], None, 9 + QUIET_GRACE_SECONDS),
+        ([(9, LAST_WORDS), (12, STEP)], "idle-timeout", 609),
+    ],
+)
+async def test_a_stream_with_no_final_event(autojump_clock, lines, expected, ends_at):
+    watching = watch("opencode")
+
+    await watching.follow(ScriptedWorker(lines, math.inf))
+
+    assert (reason(watching), trio.current_time()) == (expected, ends_at)

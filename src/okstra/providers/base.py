@@ -62,11 +62,18 @@ class Concluded:
 
 
 @dataclass(frozen=True, slots=True)
+class SeemsDone:
+    """For a stream with no final event. The next one may take it back."""
+
+    is_so: bool
+
+
+@dataclass(frozen=True, slots=True)
 class Hopeless:
     """The CLI goes on retrying, but cannot succeed."""
 
 
-Notice = Progress | Said | AnswerPart | Concluded | Hopeless
+Notice = Progress | Said | AnswerPart | Concluded | SeemsDone | Hopeless
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,16 @@ from okstra.contracts.base import Reason
 from okstra.contracts.jobs import Access
 from okstra.contracts.rows import Usage
 from okstra.providers import streams
-from okstra.providers.base import Hopeless, Invocation, Notice, Progress, Provider, Reading, Said
+from okstra.providers.base import (
+    Hopeless,
+    Invocation,
+    Notice,
+    Progress,
+    Provider,
+    Reading,
+    Said,
+    SeemsDone,
+)
 from okstra.providers.failures import CAUSE_BY_STATUS, cause_named_in, provider_failure
 from okstra.rules.loose_json import Json, count_at, number_at, object_at, text_at
 from okstra.rules.retry import Failure
@@ -87,6 +96,7 @@ class OpenCodeDecoder(streams.EventDecoder):
         match text_at(event, "type"):
             case "step_start":  # Not progress: each retry of a broken request prints one.
                 self._draft, self._finish = streams.Draft(), None
+                yield SeemsDone(False)
             case "text" if not part.get("synthetic"):
                 self._draft.add(text_at(part, "text"))
                 yield Progress()
@@ -99,6 +109,7 @@ class OpenCodeDecoder(streams.EventDecoder):
                 self._finish, self._error = text_at(part, "reason"), None
                 self._usage = Usage.total([self._usage, _step_usage(part)])
                 yield Progress()
+                yield SeemsDone(self._has_finished)
             case "error":
                 self._error = object_at(event, "error")
                 yield Said(f"[{_message(self._error)}]")

@@ -10,12 +10,23 @@ import anyio
 from okstra.backends.base import Report, Worker
 from okstra.contracts.base import Reason
 from okstra.process import wire
-from okstra.providers.base import Concluded, Decoder, Hopeless, Notice, Progress, Reading, Said
+from okstra.providers.base import (
+    Concluded,
+    Decoder,
+    Hopeless,
+    Notice,
+    Progress,
+    Reading,
+    Said,
+    SeemsDone,
+)
 from okstra.providers.failures import exit_failure
 from okstra.rules.retry import Failure
 
 EXIT_GRACE_SECONDS = 3
 """How long an agent that has answered may take to exit by itself."""
+QUIET_GRACE_SECONDS = 15
+"""The same for one that only seems to have answered, and may yet begin another step."""
 _ASLEEP_SECONDS = 0.5
 _HOPELESS_TO_LAUNCH = {errno.ENOENT, errno.EACCES, errno.ENOEXEC, errno.ENOTDIR, errno.E2BIG}
 
@@ -33,7 +44,8 @@ class Watch:
         self._decoder, self._tell = decoder, tell
         self._timeout, self._idle_timeout = timeout, idle_timeout or math.inf
         self._progress_at = 0.0
-        self._verdict_by = math.inf
+        self._verdict_by = self._presumed_done_at = math.inf
+        self._is_presumed_done = False
         self._expired: Failure | None = None
         self.seconds = 0.0
         self.error: OSError | None = None
@@ -54,7 +66,7 @@ class Watch:
         with anyio.CancelScope() as patience:
             while self.ending is None and self.error is None:
                 idle_at = self._progress_at + self._idle_timeout
-                patience.deadline = min(deadline, idle_at, self._verdict_by)
+                patience.deadline = min(deadline, idle_at, self._verdict_by, self._presumed_done_at)
                 self._heed(worker, await worker.receive())
             return
         is_idle = patience.deadline == idle_at < deadline
@@ -62,6 +74,7 @@ class Watch:
             self._progress_at = anyio.current_time()  # It was we who were silent, as after Ctrl-Z.
         else:
             self._expired = self._expiry(past_deadline=not is_idle)
+            self._is_presumed_done = self._presumed_done_at < math.inf
 
     def reading(self, now: datetime, *, if_stopped: Failure) -> Reading:
         """`if_stopped` is the failure of an attempt that was ended from outside this watch."""
@@ -71,11 +84,11 @@ class Watch:
             return Reading(
                 Failure(Reason.DID_NOT_LAUNCH, f"cannot start {ending.detail}", permanent)
             )
-        code = ending.code or 0
+        code = 0 if self._is_presumed_done else ending.code or 0
         reading = self._decoder.reading(code, now) if self._decoder else Reading(exit_failure(code))
         if self.error:
             failure = if_stopped
-        elif ending.cause == "exited" or self._verdict_by < math.inf:
+        elif ending.cause == "exited" or self._verdict_by < math.inf or self._is_presumed_done:
             return reading  # Its own last word decides, whatever ended the process afterwards.
         elif ending.cause == "stopped":
             failure = self._expired or if_stopped
@@ -124,6 +137,8 @@ class Watch:
                     worker.show(f"{text}\n".encode(errors="replace"))
                 case Concluded():
                     self._verdict_by = min(self._verdict_by, now + EXIT_GRACE_SECONDS)
+                case SeemsDone(is_so):
+                    self._presumed_done_at = now + QUIET_GRACE_SECONDS if is_so else math.inf
                 case Hopeless():
                     self._verdict_by = now
             self._pass_on(notice)
