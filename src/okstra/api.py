@@ -151,12 +151,10 @@ class Run:
 
     def _record_lead_pane(self) -> Pane | None:
         """Now, while this process is still the lead's descendant."""
-        lead, path = Tmux.from_environment().find_lead_pane(), self._journal.layout.lead_pane
-        with suppress(OSError):
-            if lead:
-                files.write_atomically(path, f"{lead.id}\n".encode())
-            else:
-                path.unlink()
+        if lead := Tmux.from_environment().find_lead_pane():
+            for record in self.layout.lead_pane_records:
+                with suppress(OSError):
+                    files.write_atomically(record, f"{lead.id}\n".encode())
         return lead
 
 

@@ -1,5 +1,6 @@
 """Trace panes and `trace-cleanup`, on a real tmux server."""
 
+import os
 import re
 
 import psutil
@@ -96,7 +97,6 @@ def test_cleanup_closes_exactly_what_it_lists(project, lead):
     ]
     run_dir = project.dispatch(jobs, "--detach").json["runDir"]
     workers = [project.process("busy"), project.process("pane")]
-    project.okstra("worker", "start", "--worker", "codex-worker")
     project.tmux("select-pane", "-t", lead, "-T", "✳ the lead")
     elsewhere = open_lead(project)
     doomed = [
@@ -107,7 +107,7 @@ def test_cleanup_closes_exactly_what_it_lists(project, lead):
         ),
         add_pane(project, elsewhere, "tagged", okstra_worker_run=run_dir),
     ]
-    for title in ("vim claude-worker.md", "codex-worker", "report-writer-worker"):
+    for title in ("vim claude-worker.md", "report-writer-worker"):
         add_pane(project, lead, title)
     add_pane(project, elsewhere, "claude-worker")
     add_pane(project, lead, "claude-worker", okstra_trace_run=f"{run_dir}-other")
@@ -151,3 +151,42 @@ def test_without_tmux_it_is_silent(project):
     )
 
     assert (done.code, done.stdout, done.stderr) == (0, "", "")
+
+
+def test_workers_inside_the_lead_and_the_leads_of_other_runs_are_spared(project, lead):
+    titles = ("✳ Claude Code", "⠂ Analyse checkout", "codex-worker", "claude-worker")
+    other_lead, _, _, finished = (add_pane(project, lead, title) for title in titles)
+    elsewhere = project.dispatch_arguments([job("w", held("w"))], "--detach", taskKey="other")
+    project.okstra(*elsewhere, env=project.env | {"TMUX_PANE": other_lead})
+    listing = [
+        "trace-cleanup",
+        "--list",
+        "--run-dir",
+        project.dispatch([job("w", "true")]).json["runDir"],
+    ]
+    assert other_lead not in project.okstra(*listing).stdout.split()
+
+    project.okstra("worker", "start", "--worker", "codex-worker")
+
+    assert project.okstra(*listing).stdout == f"{finished}\tclaude-worker\n"
+
+
+def test_a_lead_recorded_before_the_server_started_is_not_valid(project, lead):
+    record = project.write("run/state/lead-pane.id", lead)
+    teammate = add_pane(project, lead, "claude-worker")
+    listing = ["trace-cleanup", "--run-dir", "run", "--list"]
+    assert teammate in project.okstra(*listing).stdout
+
+    os.utime(record, (1, 1))
+
+    assert project.okstra(*listing).stdout == ""
+
+
+def test_a_zoomed_lead_stays_zoomed(project, lead):
+    add_pane(project, lead, "editor")
+    project.tmux("resize-pane", "-Z", "-t", lead)
+
+    project.dispatch([agent("a", "codex")], "--detach")
+
+    wait_until(lambda: traces(project))
+    assert (lead, "1") in project.panes("pane_id", "window_zoomed_flag")

@@ -29,7 +29,7 @@ def test_200_workers_fit_a_small_screen_with_the_running_and_failed_first(projec
     lines = shown.splitlines()
     assert lines[0].startswith("adhoc/dispatch-001  in-progress")
     assert re.match(r"busy +1 +in-progress.* ago", lines[3])
-    assert re.match(r"a-worker-with.*… +1 +error +exit-nonzero", lines[5])
+    assert re.match(r"a-worker-with….*name- +1 +error +exit-nonzero", lines[5])
     assert re.search(r"… and 1\d\d more\n\n\[", shown)
     project.release("w")
     assert re.search(

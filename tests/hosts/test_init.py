@@ -138,7 +138,7 @@ def test_what_the_user_edits_or_adds_is_kept(project):
     path = project.write(SETTINGS, json.dumps(settings | {"model": "opus"}))
 
     assert actions(init(project)) == ["kept", "unchanged"]
-    assert actions(init(project, "--remove")) == ["kept", "removed"]
+    assert actions(init(project, "--remove")) == ["kept", "kept"]
 
     assert project.read(SKILL) == skill
     assert commands(path, "SessionStart") == ["echo bye"]

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from okstra.hosts.unfinished import describe_unfinished
 from tests.workflows.conftest import DOUBLE, report_of
 
 TASK = "Why is checkout charged twice?"
@@ -56,6 +57,19 @@ def test_from_prompts_to_a_valid_run(project, panel):
     assert "phase-5.5-convergence" in [event["phase"] for event in project.events("progress")]
     assert project.okstra("validate-run").code == 0
     assert materialize(project, "--run", made["runId"]).code == 2
+
+
+def test_between_steps_the_run_is_unfinished_until_it_is_cancelled(project, panel):
+    panel.seat_three()
+    made = materialize(project).json
+    project.okstra("dispatch", made["jobsPath"])
+
+    assert "pending: the report" in describe_unfinished(str(project.root), [made["runId"]])
+    assert made["runId"] in (project.home / ".okstra/active.jsonl").read_text()
+    assert project.okstra("prune", "--older-than", "0s", "--json").json["runs"] == []
+
+    project.okstra("cancel")
+    assert (project.home / ".okstra/active.jsonl").read_text() == ""
 
 
 def test_dispatch_refuses_a_job_that_differs_from_its_metadata(project, panel):

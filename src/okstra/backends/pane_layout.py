@@ -88,12 +88,13 @@ class PaneLayout:
         panes = self._tmux.panes()
         if (anchor := self._find_anchor(panes)) is None:
             raise BackendUnavailable("the pane to split from is gone")
-        ours = [pane for pane in panes if pane.token == self._token]
+        # A split would undo the user's zoom.
+        ours = [pane for pane in panes if pane.token == self._token and not pane.is_zoomed]
         tallest = max(ours, key=lambda pane: pane.height, default=None)
         beside_anchor = any(pane.window == anchor.window for pane in ours)
         # -d leaves the focus with the lead.
         with suppress(BackendUnavailable):
-            if not beside_anchor and anchor.width >= _MIN_COLUMNS_TO_SPLIT:
+            if not (beside_anchor or anchor.is_zoomed) and anchor.width >= _MIN_COLUMNS_TO_SPLIT:
                 return self._tmux.create(
                     ["split-window", "-dh", "-t", anchor.id, *PRINT_PANE, *argv]
                 )

@@ -23,6 +23,7 @@ _PANE_FORMAT = " ".join(
         "pane_width",
         "pane_height",
         "pane_tty",
+        "window_zoomed_flag",
         TOKEN_OPTION,
     )
 )
@@ -40,6 +41,7 @@ class Pane(NamedTuple):
     width: int
     height: int
     tty: str
+    is_zoomed: bool
     token: str
 
     def is_same_as(self, other: "Pane") -> bool:
@@ -136,9 +138,19 @@ def _parse_panes(output: str) -> list[Pane]:
     panes = []
     for line in output.split("\n"):
         with suppress(ValueError):  # The user's hooks may print lines of their own.
-            pane_id, pid, session, window, width, height, tty, token = line.split(" ")
+            pane_id, pid, session, window, width, height, tty, zoomed, token = line.split(" ")
             panes.append(
-                Pane(pane_id, int(pid), session, window, int(width), int(height), tty, token)
+                Pane(
+                    pane_id,
+                    int(pid),
+                    session,
+                    window,
+                    int(width),
+                    int(height),
+                    tty,
+                    zoomed == "1",
+                    token,
+                )
             )
     return panes
 

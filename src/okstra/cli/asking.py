@@ -79,6 +79,7 @@ _OPTIONS = (
     ),
     click.option("--backend", type=click.Choice(get_args(BackendName)), default="cli-wrapper"),
     options.trace,
+    click.option("--keep-panes", is_flag=True, help="Leave every round's panes open."),
     options.detach,
     click.option(
         "--dry-run", is_flag=True, help="Check the question and show the roster. Run nothing."

@@ -74,6 +74,7 @@ class Inquiry(Model):
     budget: Budget = Field(default_factory=Budget)
     backend: BackendName = "cli-wrapper"
     trace: bool = True
+    keep_panes: bool = False
     timeout_seconds: float = 2400
     providers: dict[str, ProviderDefinition] = Field(default_factory=dict)
     prices: dict[str, Price] = Field(default_factory=dict)

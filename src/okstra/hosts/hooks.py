@@ -66,7 +66,9 @@ def add_hooks(settings: JsonText, *, is_global: bool) -> None:
         for route, text in calls.items():
             if text != command and seals.SHELL.is_intact(text):
                 settings.put((*route, "command"), command)
-        if not calls:  # One that the user wrote or edited stands in for ours.
+        matchers = (str(settings.get((*route[:3], "matcher")) or "*") for route in calls)
+        covers = (m == "*" or (hook.matcher or m) in m for m in matchers)
+        if not any(covers):  # One that the user wrote or edited stands in for ours.
             entry = {"type": "command", "command": command, "timeout": _TIMEOUT_SECONDS}
             matcher = {"matcher": hook.matcher} if hook.matcher else {}
             settings.add(("hooks", hook.event), matcher | {"hooks": [entry]})

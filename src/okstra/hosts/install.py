@@ -36,7 +36,12 @@ class Change(NamedTuple):
 
 def install(place: Place) -> list[Change]:
     # The receipt comes first, so that an init which is cut short can still be undone.
-    local_folder.write(place.local, local_folder.found_empty(place.local) | _empty_things(place))
+    try:
+        local_folder.write(
+            place.local, local_folder.found_empty(place.local) | _empty_things(place)
+        )
+    except OSError as error:
+        return [Change(place.host.name, "folder", place.local, Action.FAILED, error.strerror)]
     return _each_part(place, _install_skill, _install_hooks)
 
 
@@ -130,8 +135,10 @@ def _remove_hooks(place: Place) -> Action:
         return Action.ABSENT
     settings = hooks.parse_settings(user_files.read(place.settings) or "")
     keep = local_folder.found_empty(place.local)
-    if not hooks.remove_hooks(settings, keep=keep):
-        return Action.ABSENT
+    had_ours = hooks.remove_hooks(settings, keep=keep)
+    has_edited = any(hook.program in settings.text for hook in hooks.HOOKS)
+    if not had_ours:
+        return Action.KEPT if has_edited else Action.ABSENT
     is_spent = not settings.get(()) and hooks.TOP_LEVEL not in keep
     if is_spent and _BLANK_SETTINGS in keep:
         user_files.write(place.settings, settings.text.replace("{}", "", 1))
@@ -139,4 +146,4 @@ def _remove_hooks(place: Place) -> Action:
         place.settings.unlink()
     else:
         user_files.write(place.settings, settings.text)
-    return Action.REMOVED
+    return Action.KEPT if has_edited else Action.REMOVED

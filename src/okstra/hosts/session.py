@@ -16,4 +16,4 @@ def hook_field(name: str) -> str | None:
         value = None if sys.stdin.isatty() else json.loads(sys.stdin.buffer.read())[name]
     except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return None
-    return value if isinstance(value, str) and value else None
+    return value if isinstance(value, str) and value and "\0" not in value else None

@@ -39,7 +39,9 @@ def _describe(layout: RunLayout) -> str | None:
     else:
         status = journal.state.status(owned=owned)
         if status not in (RunStatus.IN_PROGRESS, RunStatus.INTERRUPTED):
-            return None
+            if not journal.state.awaits_report:
+                return None
+            status = "waiting for you"
         details = [f"pending: {_pending(journal.state)}"]
         details += [f"next: {line}" for line in _next_commands(layout, journal.state, owned=owned)]
     return "\n  ".join([f"{layout.run_id} is {status}", f"run dir: {layout.run_dir}", *details])
@@ -54,7 +56,7 @@ def _pending(state: RunState) -> str:
     names = [job.id for job in jobs[:_MOST_NAMED]]
     if len(jobs) > _MOST_NAMED:
         names.append(f"{len(jobs) - _MOST_NAMED:,} more")
-    if state.has_open_workflow:
+    if state.has_open_workflow or state.awaits_report:
         names.append("the report")
     return ", ".join(names) or "its clean-up"
 
@@ -65,5 +67,7 @@ def _next_commands(layout: RunLayout, state: RunState, *, owned: bool) -> Iterat
         yield f"okstra wait {run} --timeout 100 --json"
     elif state.needs_supervisor:
         yield f"okstra resume {run} --detach --json"
+    elif state.awaits_report:
+        yield f"okstra status {run} --json  # then the convergence steps, or `okstra cancel`"
     for job in [job for job in _open_jobs(state) if job.batch is None][:_MOST_NAMED]:
         yield f"okstra worker finish --run {run} --worker {job.id}  # once it has answered"

@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+from contextlib import suppress
 from pathlib import Path
 
 from okstra.store import files
@@ -21,13 +22,18 @@ def read(path: Path) -> str | None:
 
 
 def write(path: Path, text: str) -> None:
-    """Atomically, through any symlink, and with the mode that the file had."""
+    """Atomically, through any symlink, and with the mode and owner that the file had."""
     target = path.resolve()
     found = files.stat_or_none(target)
     if found and not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, "it is read-only", str(path))
+    if found and found.st_nlink > 1:  # A new file would part it from its other names.
+        target.write_bytes(text.encode())
+        return
     target.parent.mkdir(parents=True, exist_ok=True)
     with files.replacing(target, durable=True) as file:
         if found:
             os.fchmod(file.fileno(), stat.S_IMODE(found.st_mode))
+            with suppress(PermissionError):
+                os.fchown(file.fileno(), found.st_uid, found.st_gid)
         file.write(text.encode())

@@ -29,7 +29,7 @@ def command(
 
     Beside a prompt x.md it writes x.log and x.status.json. An empty MODEL is the CLI's default.
     """
-    role = role or "worker"
+    role = one_line(role) or "worker"
     job = PlannedJob(
         worker_id=f"{ctx.obj}-{role}",
         role=role,

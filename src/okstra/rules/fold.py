@@ -115,6 +115,7 @@ def _batch_submitted(state: RunState, event: ev.BatchSubmitted) -> None:
     state.logged_out.clear()  # Whoever dispatches again may have logged in since.
     for planned in event.batch.jobs:
         _add(state, job := JobState(planned, batch))
+        state.awaits_report |= planned.expects is not None and state.workflow is None
         if planned.step and state.workflow:
             state.workflow.jobs[planned.step.id] = job
             job.generation = state.workflow.generation
@@ -159,6 +160,7 @@ def _run_resumed(state: RunState, event: ev.RunResumed) -> None:
 
 def _cancel_requested(state: RunState, event: ev.CancelRequested) -> None:
     state.cancelled |= event.worker_ids is None
+    state.awaits_report &= event.worker_ids is not None
     if event.worker_ids is None and state.workflow and state.has_open_workflow:
         state.workflow.outcome = RunStatus.CANCELLED
     for worker_id in state.jobs if event.worker_ids is None else event.worker_ids:
@@ -202,6 +204,8 @@ def _progress(state: RunState, event: ev.Progress) -> None:
         state.batches[event.batch - 1].rounds_in_flight.discard(event.round)
     elif state.workflow:
         state.workflow.checkpoints.add(event.phase)
+    elif event.phase == "complete":
+        state.awaits_report = False
 
 
 def _session_opened(state: RunState, event: ev.SessionOpened) -> None:

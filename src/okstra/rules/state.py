@@ -153,6 +153,8 @@ class RunState:
     attach_command: str | None = None
     close_panes_command: str | None = None
     workflow: WorkflowState | None = None
+    awaits_report: bool = False
+    """A lead takes it step by step, and has more to do even when no job is open."""
     lead_sessions: list[str] = field(default_factory=list)
     lead_usage: Usage = field(default_factory=Usage)
 

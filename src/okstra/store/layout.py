@@ -101,8 +101,9 @@ class RunLayout:
         return self.run_dir / f"state/workers-{self.suffix}.lock"
 
     @property
-    def lead_pane(self) -> Path:
-        return self.run_dir / "state/lead-pane.id"
+    def lead_pane_records(self) -> list[Path]:
+        """The run dir's, which its newest run writes over, and this run's own."""
+        return [self.run_dir / f"state/lead-pane{name}.id" for name in ("", f"-{self.suffix}")]
 
     @property
     def report_data(self) -> Path:

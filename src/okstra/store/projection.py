@@ -2,9 +2,12 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
+from pathlib import Path
+
+from pydantic import ValidationError
 
 from okstra.contracts.base import LivenessMode, Reason, RunStatus, Status
 from okstra.contracts.records import ActiveRun
@@ -123,8 +126,18 @@ def publish(layout: RunLayout, state: RunState, *, owned: bool) -> None:
     """Bring every projection up to date. Call it under the append lock."""
     # The list is a convenience. A read-only home, as in a host's sandbox, must not stop a run.
     with suppress(OSError):
-        _update_active_runs(layout, state.status(owned=owned))
+        status = state.status(owned=owned)
+        awaits_lead = state.awaits_report and status not in _UNFINISHED
+        _update_active_runs(layout, RunStatus.IN_PROGRESS if awaits_lead else status)
     write_team_state(layout, state, owned=owned, durable=not owned)
+
+
+def active_run_dirs() -> Iterator[Path]:
+    with suppress(OSError):
+        for line in (okstra_home() / "active.jsonl").read_bytes().split(b"\n"):
+            with suppress(ValidationError):
+                entry = ActiveRun.model_validate_json(line)
+                yield Path(entry.project_root, entry.run_dir_rel)
 
 
 def _update_active_runs(layout: RunLayout, status: RunStatus) -> None:

@@ -21,7 +21,7 @@ async def cancel(journal: Journal, worker_ids: Sequence[str]) -> list[str]:
     layout = journal.layout
     with journal.locked() as state:
         targets = [job for job in select_workers(state, worker_ids) if job.is_open]
-        if not targets and (worker_ids or not state.has_open_workflow):
+        if not targets and (worker_ids or not (state.has_open_workflow or state.awaits_report)):
             return []
         journal.append([ev.CancelRequested(worker_ids=list(worker_ids) or None)])
 

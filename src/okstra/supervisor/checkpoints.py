@@ -3,9 +3,11 @@
 from pathlib import Path
 
 from okstra.rules.checkpoints import checkpoint
+from okstra.store import locks
 from okstra.store.journal import Journal
 from okstra.store.layout import RunLayout
 from okstra.store.project import run_by_id
+from okstra.store.projection import publish
 
 
 def checkpoint_beside(path: Path, *phases: str) -> None:
@@ -16,3 +18,4 @@ def checkpoint_beside(path: Path, *phases: str) -> None:
             if state.workflow is None:
                 journal.append(map(checkpoint, phases))
                 journal.sync()
+                publish(layout, state, owned=locks.is_held(layout.owner_lock))

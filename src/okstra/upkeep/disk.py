@@ -43,12 +43,16 @@ def stored_runs(root: Path) -> list[StoredRun]:
     files_by_seq = cache(_files_by_seq)
     runs = []
     for layout in list_runs(root):
-        status, digests = None, set[str]()
+        status, digests, users_own = None, set[str](), set[Path]()
         with suppress(OkstraError), JournalReader(layout) as journal:
             _, owned = journal.observe()
             status = journal.state.status(owned=owned)
-            digests = {d for job in journal.state.jobs.values() if (d := job.plan.prompt_digest)}
-        own = files_by_seq(layout.run_dir)[layout.seq]
+            if status in _ENDED and journal.state.awaits_report:
+                status = RunStatus.IN_PROGRESS
+            plans = [job.plan for job in journal.state.jobs.values()]
+            users_own = {root / plan.result_path for plan in plans if plan.result_path}
+            digests = {plan.prompt_digest for plan in plans if plan.prompt_digest}
+        own = [path for path in files_by_seq(layout.run_dir)[layout.seq] if path not in users_own]
         runs.append(
             StoredRun(
                 layout,

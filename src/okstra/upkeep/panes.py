@@ -17,10 +17,13 @@ from okstra.store import files
 from okstra.store.journal import Journal, JournalReader
 from okstra.store.layout import RunLayout
 from okstra.store.project import runs_in
+from okstra.store.projection import active_run_dirs
 
 _CLI = "(?:claude|codex|gemini|opencode|antigravity)"
+_LEAD_PANE = "state/lead-pane.id"
+_SESSION_TITLE = re.compile("[✳⠂] ")
 _TEAMMATE_TITLE = re.compile(
-    rf"[✳⠂] .*|(?:(?:claude|codex|antigravity|report-writer)-worker|{_CLI}-(?:executor|verifier))"
+    rf"(?:(?:claude|codex|antigravity|report-writer)-worker|{_CLI}-(?:executor|verifier))"
     r"(?:-\d+|[ :].*)?"
 )
 
@@ -34,14 +37,22 @@ class SeenPane:
     """From its tag. Empty for a pane that is not okstra's."""
     run_id: str
     worker_id: str
+    server_started_at: float
+
+    def is_named_in(self, record: Path) -> bool:
+        """A record from before the server started is about another pane with the same id."""
+        written_at = files.modified_at(record)
+        is_fresh = written_at is not None and written_at.timestamp() >= self.server_started_at
+        return is_fresh and files.read_tail(record, 64).strip() == self.id
 
 
 def panes_of_run_dir(tmux: Tmux, run_dir: Path, *, tagged_only: bool) -> list[SeenPane]:
     panes, folder = _look(tmux), os.path.realpath(run_dir)
     finished = _finished(panes, lambda tagged: tagged == folder)
-    lead = next((pane for pane in panes if pane.id == _lead_pane_id(folder)), None)
+    lead = next((pane for pane in panes if pane.is_named_in(Path(folder, _LEAD_PANE))), None)
     if tagged_only or lead is None:
         return finished
+    other_leads = _records_of_leads(Path(folder))
     at_work = [
         job for layout in runs_in(Path(folder)) for job in _in_flight(layout) if not job.batch
     ]
@@ -51,8 +62,8 @@ def panes_of_run_dir(tmux: Tmux, run_dir: Path, *, tagged_only: bool) -> list[Se
         if pane.window == lead.window
         and pane.id not in (lead.id, os.environ.get("TMUX_PANE"))
         and not pane.run_dir
-        and _TEAMMATE_TITLE.fullmatch(pane.title)
-        and not any(job.id in pane.title or job.plan.role in pane.title for job in at_work)
+        and _is_a_finished_teammate(pane.title, at_work)
+        and not any(map(pane.is_named_in, other_leads))
     ]
 
 
@@ -81,27 +92,30 @@ def journal_cleanup(run_dir: Path, phase: str, panes: int) -> None:
 
 
 def _look(tmux: Tmux) -> list[SeenPane]:
-    fields = (
-        "pane_id",
-        "window_id",
-        "pane_title",
-        TRACE_TAG,
-        WORKER_TAG,
-        RUN_ID_TAG,
-        WORKER_ID_TAG,
+    tags = (TRACE_TAG, WORKER_TAG, RUN_ID_TAG, WORKER_ID_TAG)
+    panes = {}  # By id, since a linked window is listed twice.
+    for described in tmux.describe_panes(
+        ("pane_id", "window_id", "pane_title", "start_time", *tags)
+    ):
+        pane, window, title, started, trace, worker, run_id, worker_id = described
+        run_dir = os.path.realpath(trace or worker) if trace or worker else ""
+        panes[pane] = SeenPane(pane, window, title, run_dir, run_id, worker_id, float(started or 0))
+    return list(panes.values())
+
+
+def _is_a_finished_teammate(title: str, at_work: list[JobState]) -> bool:
+    if _SESSION_TITLE.match(title) and at_work:
+        return False  # Such a title does not say whose it is.
+    is_teammate = _SESSION_TITLE.match(title) or _TEAMMATE_TITLE.fullmatch(title)
+    return bool(is_teammate) and not any(
+        job.id in title or job.plan.role in title for job in at_work
     )
-    panes = (
-        SeenPane(
-            pane,
-            window,
-            title,
-            os.path.realpath(trace or worker) if trace or worker else "",
-            run_id,
-            worker_id,
-        )
-        for pane, window, title, trace, worker, run_id, worker_id in tmux.describe_panes(fields)
-    )
-    return list({pane.id: pane for pane in panes}.values())  # A linked window is listed twice.
+
+
+def _records_of_leads(run_dir: Path) -> list[Path]:
+    """Of the runs of this run dir, and of every unfinished run anywhere."""
+    folders = {run_dir, *active_run_dirs()}
+    return [record for folder in folders for record in folder.glob("state/lead-pane*.id")]
 
 
 def _finished(panes: list[SeenPane], is_wanted: Callable[[str], bool]) -> list[SeenPane]:
@@ -120,7 +134,7 @@ def _finished(panes: list[SeenPane], is_wanted: Callable[[str], bool]) -> list[S
         pane
         for pane in panes
         if pane.run_dir and is_wanted(pane.run_dir)
-        if pane.id != _lead_pane_id(pane.run_dir) and not is_in_flight(pane)
+        if not pane.is_named_in(Path(pane.run_dir, _LEAD_PANE)) and not is_in_flight(pane)
     ]
 
 
@@ -131,7 +145,3 @@ def _in_flight(layout: RunLayout) -> list[JobState]:
         begun = (job for job in journal.state.jobs.values() if job.is_open and job.attempt)
         return [job for job in begun if owned or not job.batch]
     return []
-
-
-def _lead_pane_id(run_dir: str) -> str:
-    return files.read_tail(Path(run_dir, "state/lead-pane.id"), 64).strip()

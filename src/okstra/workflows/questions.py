@@ -56,6 +56,7 @@ class Question:
     fail_on: Severity | None = None
     backend: BackendName = "cli-wrapper"
     trace: bool = True
+    keep_panes: bool = False
     timeout_seconds: float = 2400
     scope: Scope | None = None
 
@@ -127,6 +128,7 @@ def prepare(root: Path, question: Question) -> Iterator[Prepared]:
             budget=Budget(usd=question.budget_usd),
             backend=question.backend,
             trace=question.trace,
+            keep_panes=question.keep_panes,
             timeout_seconds=question.timeout_seconds,
             providers={name: own for name, own in used.items() if own},
             prices=settings.prices,

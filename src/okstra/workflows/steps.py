@@ -166,7 +166,12 @@ class LiveSteps(Steps):
                 prompts[plan.prompt_digest] = prompt
             plans.append(plan)
         store_prompts(self.layout, prompts)
-        return PlannedBatch(jobs=plans, providers=self.inquiry.providers, trace=self.inquiry.trace)
+        return PlannedBatch(
+            jobs=plans,
+            providers=self.inquiry.providers,
+            trace=self.inquiry.trace,
+            keep_panes=self.inquiry.keep_panes,
+        )
 
 
 class AuditSteps(Steps):

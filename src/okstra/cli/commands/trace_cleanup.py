@@ -38,6 +38,8 @@ def command(
     """
     tmux = Tmux.from_environment()
     if run_dir is not None and not reap:
+        if not run_dir.is_dir() and tmux.panes():
+            terminal.say(f"okstra: there is no folder {run_dir}")
         found = panes.panes_of_run_dir(tmux, run_dir, tagged_only=tagged)
     elif run_dir is not None or not reap:
         raise click.UsageError("give either --run-dir or --reap")

@@ -1,5 +1,6 @@
 import os
 import select
+import signal
 import termios
 import time
 import tty
@@ -103,6 +104,8 @@ def _whole_screen() -> Iterator[list[int]]:
             stack.callback(_restore, termios.tcgetattr(_STDIN))
             tty.setcbreak(_STDIN)
             keyboard = [_STDIN]
+        # Suspended, it would leave the shell on our screen. Quitting costs nothing instead.
+        stack.callback(signal.signal, signal.SIGTSTP, signal.signal(signal.SIGTSTP, signal.SIG_IGN))
         terminal.write(terminal.STDOUT, _ENTER)
         stack.callback(terminal.write, terminal.STDOUT, _LEAVE)
         yield keyboard

@@ -28,6 +28,10 @@ def frame(
     if hidden := max(0, len(jobs) - room):
         jobs = heapq.nsmallest(room, jobs, key=lambda job: _URGENCY.get(job.status, _OF_A_FAILURE))
     run = snapshot(journal.layout, journal.state, owned=True, only=jobs)
+    half = max(8, (os.get_terminal_size(fd).columns or 80) // 6)
+    for row in run.workers:  # Long ids often differ only at their end.
+        if len(row.worker_id) > 2 * half + 1:
+            row.worker_id = f"{row.worker_id[:half]}…{row.worker_id[-half:]}"
     rest = [f"… and {hidden:,} more"] if hidden else []
     workers = [table.worker_table(run.workers, files.now())] if jobs else []
     return table.render(
