@@ -10,7 +10,7 @@ from okstra.contracts.jobs import Access
 from okstra.contracts.plan import PlannedJob
 from okstra.errors import BadInput, describe_os_error
 from okstra.hosts.lone_worker import LoneWorker
-from okstra.rules.text import printable
+from okstra.rules.text import one_line, printable
 from okstra.supervisor.interrupts import run_until_interrupted
 from okstra.supervisor.nesting import refuse_if_too_deep
 
