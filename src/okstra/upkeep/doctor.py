@@ -41,7 +41,7 @@ def diagnose(root: Path, phase: str | None) -> list[Check]:
 def _check_workers(usable: list[str], settings: Settings, *, is_needed: bool) -> Check:
     grade = checks.lacking(is_needed=is_needed)
     if not usable:
-        fix = "log in to an agent CLI, or pip install 'okstra[analyzers]'"
+        fix = "log in to an agent CLI, or pip install ruff bandit"
         return Check("workers", grade, "no provider is usable", fix)
     absent = [name for name in settings.workers if Route.parse(name).provider not in usable]
     if absent:

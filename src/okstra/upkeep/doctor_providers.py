@@ -19,7 +19,7 @@ def examine_built_in(name: str, provider: Provider) -> Candidate:
     invocation = provider.invocation(model=None, access="read", cwd="/")
     program = invocation.argv[0]
     if invocation.may_be_an_extra:
-        path, install = path_with_extras(os.environ), "pip install 'okstra[analyzers]'"
+        path, install = path_with_extras(os.environ), "pip install ruff bandit"
     else:
         path, install = os.environ.get("PATH", os.defpath), f"install {program}, to use it"
     if (found := find_program(program, path)) is None:

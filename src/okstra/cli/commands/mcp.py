@@ -6,7 +6,7 @@ from okstra.cli import options
 from okstra.errors import BadInput
 from okstra.store.project import find_project_root
 
-_INSTALL = "install it with: pip install 'okstra[mcp]'"
+_INSTALL = "for okstra[mcp], run pip install '.[mcp]' in a clone of okstra"
 
 
 @click.command("mcp")
