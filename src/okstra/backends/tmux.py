@@ -61,7 +61,7 @@ class Tmux:
 
     @classmethod
     def from_environment(cls) -> "Tmux":
-        path = os.environ.get("OKSTRA_TMUX_SOCKET") or _socket_of_enclosing_server()
+        path = os.environ.get("OKSTRA_TMUX_SOCKET") or socket_of_enclosing_server()
         return cls(os.path.abspath(path) if path else None)
 
     def shell_command(self, *commands: Command) -> str:
@@ -110,7 +110,7 @@ class Tmux:
 
     def find_lead_pane(self) -> Pane | None:
         """The pane that this process runs in. Hosts may strip the variables that say so."""
-        enclosing = _socket_of_enclosing_server()
+        enclosing = socket_of_enclosing_server()
         default = f"{os.environ.get('TMUX_TMPDIR') or '/tmp'}/tmux-{os.getuid()}/default"
         path = self.socket_path or default
         if not os.path.exists(path) or not (panes := self.panes()):
@@ -130,7 +130,7 @@ class Tmux:
         return argv[:-1]
 
 
-def _socket_of_enclosing_server() -> str | None:
+def socket_of_enclosing_server() -> str | None:
     return os.environ.get("TMUX", "").rsplit(",", 2)[0] or None
 
 

@@ -15,8 +15,7 @@ from okstra.contracts.convergence import (
 )
 from okstra.contracts.fields import UserModel
 from okstra.contracts.findings import Language, Severity, TaskKind
-from okstra.contracts.rows import AttemptSpan as AttemptSpan
-from okstra.contracts.rows import Usage
+from okstra.contracts.rows import AttemptSpan, Usage
 
 
 class Meta(UserModel):

@@ -76,7 +76,7 @@ class LoneWorker:
             finally:
                 self._place.clear_away()
                 # Last, because a waiter takes `exited` with no result for a failure.
-                self._mark_exited(sidecar, watch.ending)
+                self._mark_exited(sidecar, watch.exit_code)
 
     def _read_prompt(self) -> str:
         try:
@@ -150,10 +150,9 @@ class LoneWorker:
         self._write_status(sidecar)
         return sidecar
 
-    def _mark_exited(self, sidecar: StatusSidecar, ending: wire.Exited | None) -> None:
-        code = ending.code if ending else None
+    def _mark_exited(self, sidecar: StatusSidecar, exit_code: int | None) -> None:
         sidecar.stage, sidecar.ended_at = "exited", files.now()
-        sidecar.exit_code = 128 - code if code and code < 0 else code
+        sidecar.exit_code = exit_code
         sidecar.reason = self.failure.reason if self.failure else None
         self._write_status(sidecar)
 

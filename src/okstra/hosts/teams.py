@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from okstra.backends.base import BackendUnavailable
-from okstra.backends.tmux import Tmux
+from okstra.backends.tmux import Tmux, socket_of_enclosing_server
 from okstra.hosts import session, user_files
 from okstra.hosts.json_text import JsonText
 from okstra.hosts.places import CLAUDE
@@ -69,7 +69,7 @@ def _live_panes() -> set[str]:
 
 def _host_server() -> Tmux:
     """A pane id means something on one server only, and the team's file does not name it."""
-    if enclosing := os.environ.get("TMUX", "").rsplit(",", 2)[0]:
+    if enclosing := socket_of_enclosing_server():
         return Tmux(enclosing)
     tmux = Tmux.from_environment()
     if tmux.socket_path or tmux.find_lead_pane():

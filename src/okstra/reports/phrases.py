@@ -6,7 +6,6 @@ from datetime import UTC
 from okstra.contracts.base import Status
 from okstra.contracts.convergence import CastVote
 from okstra.contracts.report import (
-    AttemptSpan,
     CheckedCitation,
     Execution,
     Finding,
@@ -15,6 +14,7 @@ from okstra.contracts.report import (
     ReproductionResult,
     Source,
 )
+from okstra.contracts.rows import AttemptSpan
 from okstra.reports.outline import analysers_of
 from okstra.reports.words import Words
 from okstra.rules.text import one_line

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from okstra.contracts.report import AttemptSpan, Execution
+from okstra.contracts.report import Execution
+from okstra.contracts.rows import AttemptSpan
 
 THINNEST_BAR = 0.6
 """In percent. An instant attempt must still be seen."""

@@ -3,7 +3,6 @@
 Every step returns a new state in one canonical order, so equal inputs give equal bytes.
 """
 
-import hashlib
 import json
 import re
 from collections import defaultdict
@@ -40,6 +39,7 @@ from okstra.errors import BadInput, Fault
 from okstra.rules import convergence_faults as faults
 from okstra.rules.differences import differences
 from okstra.rules.tally import tally
+from okstra.rules.text import digest_of
 
 CRITIC_ROUND = 0
 _NUMBERED_FINDING = re.compile(r"F-([0-9]{1,18})")
@@ -51,7 +51,7 @@ def seed(groups: Groups) -> WorkState:
     text = json.dumps(groups.model_dump(mode="json"), sort_keys=True)
     return WorkState(
         task_key=groups.task_key,
-        groups_digest=hashlib.sha256(text.encode()).hexdigest(),
+        groups_digest=digest_of(text),
         config=groups.config,
         workers=groups.workers,
         findings_by_id={

@@ -10,6 +10,7 @@ from okstra.contracts.jobs import Budget
 from okstra.contracts.rows import AttemptSpan, Usage
 from okstra.rules.state import BatchState, JobState, Pause, RecordedFact, RunState, WorkflowState
 
+CANCELLED_MESSAGE = "cancelled on request"
 _ALLOWED_WHILE: dict[type[ev.Event], frozenset[Status]] = {
     ev.AttemptStarted: frozenset({Status.QUEUED}),
     ev.JobRerouted: frozenset({Status.QUEUED}),
@@ -92,7 +93,7 @@ def _move(
 
 
 def _cancel(state: RunState, job: JobState, at: datetime) -> None:
-    _move(state, job, Status.CANCELLED, Reason.CANCELLED, "cancelled on request")
+    _move(state, job, Status.CANCELLED, Reason.CANCELLED, CANCELLED_MESSAGE)
     job.ended_at = at
 
 

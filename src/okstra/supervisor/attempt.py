@@ -188,13 +188,12 @@ class Attempt:
         return sequel
 
     def _ended(self, reading: Reading, sequel: Sequel) -> ev.AttemptEnded:
-        code = self._watch.ending.code if self._watch.ending else None
         reading.usage.duration_ms = round(self._watch.seconds * 1000)
         ended = ev.AttemptEnded(
             worker_id=self._job.id,
             attempt=self._number,
             status=Status.COMPLETED,
-            exit_code=128 - code if code and code < 0 else code,
+            exit_code=self._watch.exit_code,
             usage=reading.usage,
             session_id=reading.session_id,
             next=sequel.step,

@@ -7,6 +7,7 @@ import anyio
 from okstra.contracts import events as ev
 from okstra.contracts.base import Reason, Status
 from okstra.observe.changes import POLL_SECONDS
+from okstra.rules.fold import CANCELLED_MESSAGE
 from okstra.rules.selection import select_workers
 from okstra.rules.state import JobState
 from okstra.store import locks
@@ -38,7 +39,7 @@ async def cancel(journal: Journal, worker_ids: Sequence[str]) -> list[str]:
                 level="warning",
                 status=Status.CANCELLED,
                 reason=Reason.CANCELLED,
-                message="cancelled on request",
+                message=CANCELLED_MESSAGE,
             )
             for worker_id in orphans
         )

@@ -9,6 +9,7 @@ from okstra.backends.base import RoundKey
 from okstra.contracts import events as ev
 from okstra.contracts.base import Reason
 from okstra.rules.checkpoints import CLEANUP, checkpoint
+from okstra.rules.fold import CANCELLED_MESSAGE
 from okstra.rules.retry import Failure, retry_delay
 from okstra.rules.scheduling import FAIL_FAST_MESSAGE, RoundScheduler
 from okstra.rules.state import BatchState, JobState
@@ -74,7 +75,7 @@ class _Round:
 
         def why_stopped() -> Failure:
             if job.cancel_requested:
-                return Failure(Reason.CANCELLED, "cancelled on request")
+                return Failure(Reason.CANCELLED, CANCELLED_MESSAGE)
             return (
                 Failure(Reason.CANCELLED, FAIL_FAST_MESSAGE) if scope.cancel_called else INTERRUPTED
             )

@@ -51,6 +51,12 @@ class Watch:
         self.error: OSError | None = None
         self.ending: wire.Exited | None = None
 
+    @property
+    def exit_code(self) -> int | None:
+        """As a shell gives it: 128 + n after signal n."""
+        code = self.ending.code if self.ending else None
+        return 128 - code if code and code < 0 else code
+
     async def follow(self, worker: Worker) -> None:
         """Return when the worker's whole tree is gone. That holds if cancelled, too."""
         began = self._progress_at = anyio.current_time()

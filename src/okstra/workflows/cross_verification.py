@@ -20,6 +20,7 @@ from okstra.version import VERSION
 from okstra.workflows.assembly import Record, assemble, is_verified
 from okstra.workflows.cases import Case, check_citations, finding_id, open_cases
 from okstra.workflows.examination import Examination
+from okstra.workflows.prompting import analysis_expected_of
 from okstra.workflows.reproduction import reproduce
 from okstra.workflows.steps import JobStep, Steps
 from okstra.workflows.voting import Poll
@@ -57,12 +58,7 @@ async def _analyse(exam: Examination) -> dict[str, Analysis]:
     layout, roster = exam.layout, exam.inquiry.roster
     exam.steps.keep(layout.packet, bodies.packet(exam.brief))
     body = partial(bodies.analysis, exam.brief, stored_path(layout.root, layout.packet))
-    steps = [
-        exam.job(
-            seat, "analysis", Expectation(kind="sarif" if seat.is_analyser else "analysis"), body
-        )
-        for seat in roster
-    ]
+    steps = [exam.job(seat, "analysis", analysis_expected_of(seat), body) for seat in roster]
     answers = [await exam.analysis_of(job) for job in await exam.run(steps)]
     return {seat.worker_id: answer for seat, answer in zip(roster, answers, strict=True) if answer}
 

@@ -15,7 +15,7 @@ from okstra.rules.state import JobState
 from okstra.rules.text import digest_of
 from okstra.store.layout import stored_path
 from okstra.supervisor.attempt_files import read_answer
-from okstra.workflows.prompting import brief_of
+from okstra.workflows.prompting import brief_of, dispatch_kind_of
 from okstra.workflows.steps import JobStep, StepChanged, Steps
 from okstra.workspace import frozen
 
@@ -53,7 +53,7 @@ class Examination:
             provider=seat.provider,
             model=seat.model,
             duty_id=duty,
-            dispatch_kind="initial" if duty == "analysis" else duty,
+            dispatch_kind=dispatch_kind_of(duty),
             cwd=stored_path(self.layout.root, self._code),
             timeout_seconds=self.inquiry.timeout_seconds,
             retries=0 if seat.is_analyser else 1,

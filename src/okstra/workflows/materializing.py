@@ -16,7 +16,7 @@ from okstra.rules import convergence
 from okstra.rules.text import digest_of
 from okstra.store import files
 from okstra.store.layout import RunLayout, stored_path
-from okstra.workflows.prompting import headers_for
+from okstra.workflows.prompting import analysis_expected_of, dispatch_kind_of, headers_for
 
 MAX_DIRECTIVE_LINES = 40
 
@@ -47,7 +47,7 @@ def analysis_drafts(layout: RunLayout, brief: Brief, seats: Sequence[Seat]) -> l
             seat.worker_id,
             seat,
             "analysis",
-            Expectation(kind="sarif" if seat.is_analyser else "analysis"),
+            analysis_expected_of(seat),
             body,
         )
         for seat in seats
@@ -93,7 +93,7 @@ def write_prompt(layout: RunLayout, draft: Draft) -> tuple[Path, PromptMeta]:
         worker_id=draft.worker_id,
         role=seat.worker_id,
         duty_id=draft.duty,
-        dispatch_kind="initial" if draft.duty == "analysis" else draft.duty,
+        dispatch_kind=dispatch_kind_of(draft.duty),
         provider=seat.provider,
         model_execution_value=seat.model,
         prompt_path=paths.prompt,

@@ -1,6 +1,7 @@
 """The parts of a prompt that depend on the run. `run` and `agent-prompt` share them."""
 
-from okstra.contracts.inquiry import Inquiry
+from okstra.contracts.findings import Expectation
+from okstra.contracts.inquiry import Inquiry, Seat
 from okstra.prompts.bodies import Brief
 from okstra.prompts.frame import Headers
 from okstra.store.layout import RunLayout
@@ -23,3 +24,11 @@ def brief_of(inquiry: Inquiry) -> Brief:
     return Brief(
         inquiry.task_type, inquiry.task, inquiry.language, inquiry.change, inquiry.reproduce
     )
+
+
+def analysis_expected_of(seat: Seat) -> Expectation:
+    return Expectation(kind="sarif" if seat.is_analyser else "analysis")
+
+
+def dispatch_kind_of(duty: str) -> str:
+    return "initial" if duty == "analysis" else duty
