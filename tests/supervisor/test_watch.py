@@ -108,3 +108,21 @@ async def test_a_stream_with_no_final_event(autojump_clock, lines, expected, end
     await watching.follow(ScriptedWorker(lines, math.inf))
 
     assert (reason(watching), trio.current_time()) == (expected, ends_at)
+
+
+@pytest.mark.parametrize("late_by", [0, 0.2, 300])
+async def test_output_that_waited_for_a_suspended_supervisor_counts(autojump_clock, late_by):
+    class Unread(ScriptedWorker):
+        async def receive(self):
+            if trio.current_time() == 0:
+                autojump_clock.jump(600 + late_by)
+                if not late_by:  # It is read in the very moment that the limit passes.
+                    with trio.CancelScope(shield=True):
+                        return await super().receive()
+            return await super().receive()
+
+    watching = watch()
+
+    await watching.follow(Unread([(1, DELTA), (1000, ANSWER)], 1001))
+
+    assert reason(watching) is None

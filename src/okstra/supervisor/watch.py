@@ -27,7 +27,7 @@ EXIT_GRACE_SECONDS = 3
 """How long an agent that has answered may take to exit by itself."""
 QUIET_GRACE_SECONDS = 15
 """The same for one that only seems to have answered, and may yet begin another step."""
-_ASLEEP_SECONDS = 0.5
+_LAST_LOOK_SECONDS = 0.25
 _HOPELESS_TO_LAUNCH = {errno.ENOENT, errno.EACCES, errno.ENOEXEC, errno.ENOTDIR, errno.E2BIG}
 
 
@@ -43,7 +43,7 @@ class Watch:
         """`idle_timeout` 0 is none. `tell` hears of the start, and of all that is decoded."""
         self._decoder, self._tell = decoder, tell
         self._timeout, self._idle_timeout = timeout, idle_timeout or math.inf
-        self._progress_at = 0.0
+        self._progress_at = self._looking_until = 0.0
         self._verdict_by = self._presumed_done_at = math.inf
         self._is_presumed_done = False
         self._expired: Failure | None = None
@@ -71,16 +71,26 @@ class Watch:
     async def _follow_until_limit(self, worker: Worker, deadline: float) -> None:
         with anyio.CancelScope() as patience:
             while self.ending is None and self.error is None:
-                idle_at = self._progress_at + self._idle_timeout
-                patience.deadline = min(deadline, idle_at, self._verdict_by, self._presumed_done_at)
+                patience.deadline = self._next_limit(deadline)
                 self._heed(worker, await worker.receive())
             return
-        is_idle = patience.deadline == idle_at < deadline
-        if is_idle and anyio.current_time() - idle_at > _ASLEEP_SECONDS:
-            self._progress_at = anyio.current_time()  # It was we who were silent, as after Ctrl-Z.
+        now, limit = anyio.current_time(), self._next_limit(deadline)
+        if now < limit:
+            return  # A report came at the same moment as the limit, and has moved it.
+        is_idle = limit == self._idle_at < deadline
+        if is_idle and now > limit > self._looking_until:
+            # We woke late, as after Ctrl-Z, so its output may still be waiting to be read.
+            self._looking_until = now + _LAST_LOOK_SECONDS
         else:
             self._expired = self._expiry(past_deadline=not is_idle)
             self._is_presumed_done = self._presumed_done_at < math.inf
+
+    @property
+    def _idle_at(self) -> float:
+        return max(self._progress_at + self._idle_timeout, self._looking_until)
+
+    def _next_limit(self, deadline: float) -> float:
+        return min(deadline, self._idle_at, self._verdict_by, self._presumed_done_at)
 
     def reading(self, now: datetime, *, if_stopped: Failure) -> Reading:
         """`if_stopped` is the failure of an attempt that was ended from outside this watch."""
