@@ -5,13 +5,14 @@ from typing import Final, Literal
 from pydantic import Field
 
 from okstra.contracts.base import Model
+from okstra.contracts.planning import Clarification
 
 Severity = Literal["critical", "high", "medium", "low"]
 SEVERITIES: Final[tuple[Severity, ...]] = ("critical", "high", "medium", "low")
 """The worst first."""
 
 Language = Literal["en", "ko"]
-TaskKind = Literal["error-analysis", "improvement-discovery"]
+TaskKind = Literal["error-analysis", "improvement-discovery", "implementation-planning"]
 
 
 class Citation(Model):
@@ -62,6 +63,10 @@ class Claim(Model):
 class Expectation(Model):
     """What an answer must be, for its attempt to count as completed."""
 
-    kind: Literal["analysis", "sarif", "votes", "conclusion", "any-exit"]
+    kind: Literal["analysis", "sarif", "votes", "conclusion", "any-exit", "plan", "plan-votes"]
     items: list[str] = Field(default_factory=list)
     """For votes: the id of each item."""
+    task: str | None = Field(default=None, exclude_if=lambda task: task is None)
+    """For a plan: the task, whose headings and tickets it must cite."""
+    asked: list[Clarification] = Field(default_factory=list, exclude_if=lambda asked: not asked)
+    """For a plan: the questions so far, with the user's answers."""

@@ -58,12 +58,24 @@ class Baseline(Model):
     findings: list[KnownFinding]
 
 
+class ReviewRule(Model):
+    path: str
+    text: str
+
+
+class PlanningTerms(Model):
+    planner: Seat
+    max_repairs: int = 2
+    review_rules: list[ReviewRule] = Field(default_factory=list)
+
+
 class Inquiry(Model):
     task_type: TaskKind
     task: str
     roster: list[Seat]
     critic: Seat | None = None
     report_writer: Seat | None = None
+    planning: PlanningTerms | None = None
     rounds: int = 2
     adversarial: bool = False
     reproduce: bool = False

@@ -15,6 +15,8 @@ from okstra.contracts.convergence import (
 )
 from okstra.contracts.fields import UserModel
 from okstra.contracts.findings import Language, Severity, TaskKind
+from okstra.contracts.plan_gate import VerifiedPlan
+from okstra.contracts.planning import Clarification
 from okstra.contracts.rows import AttemptSpan, Usage
 
 
@@ -55,6 +57,7 @@ Caveat = Literal[
     "analysers",  # Some worker is an analyser: it does not read the task, and only echoes itself.
     "workers-failed",  # Some job failed; `executionStatus` says which.
     "budget-spent",  # Some job was not run for lack of budget.
+    "no-plan",  # A plan was asked for, and the planner gave none that is valid.
 ]
 
 
@@ -162,7 +165,7 @@ class Execution(UserModel):
     role: str
     """The roster member that it ran for."""
     duty: str
-    """ "analysis", "reverify", "critic", "reproduce" or "report-writer"."""
+    """As its `OKSTRA_DUTY` had it, such as "analysis" or "reverify"."""
     provider: str | None = None
     model: str | None = None
     status: Status
@@ -216,13 +219,6 @@ class Debrief(UserModel):
     proof: Proof
 
 
-class Clarification(UserModel):
-    id: str
-    question: str
-    status: Literal["open", "answered", "resolved"] = "open"
-    finding_ids: list[str] = Field(default_factory=list)
-
-
 class ErrorAnalysis(UserModel):
     root_cause: str | None = Field(
         default=None, description="A paragraph on the cause, from the confirmed findings alone"
@@ -249,3 +245,4 @@ class Report(UserModel):
     debrief: Debrief
     error_analysis: ErrorAnalysis | None = None
     improvement_discovery: ImprovementDiscovery | None = None
+    implementation_planning: VerifiedPlan | None = None

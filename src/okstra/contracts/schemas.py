@@ -13,6 +13,8 @@ from okstra.contracts import (
     events,
     inquiry,
     jobs,
+    plan_gate,
+    planning,
     probes,
     records,
     report,
@@ -41,6 +43,10 @@ DOCUMENTS: dict[str, Any] = {
     "convergence-critic-batch": convergence.CriticBatch,
     "convergence-final-state": convergence.FinalState,
     "final-report": report.Report,
+    "plan-draft": planning.Draft,
+    "plan-items": plan_gate.PlanQueue,
+    "plan-body-verification": plan_gate.PlanHistory,
+    "plan-approval": plan_gate.Approval,
 }
 
 

@@ -1,0 +1,220 @@
+"""An implementation plan, as its planner writes it."""
+
+import re
+from typing import Annotated, Literal
+
+from pydantic import Field, StringConstraints
+
+from okstra.contracts import fields as f
+
+MAX_STAGES = 200
+
+Text = Annotated[str, StringConstraints(pattern=r"\S")]
+RequirementId = Annotated[str, StringConstraints(pattern=r"^R-[0-9]{3,6}$")]
+PreparationId = Annotated[str, StringConstraints(pattern=r"^PREP-[0-9]{3,6}$")]
+DecisionId = Annotated[str, StringConstraints(pattern=r"^D-[0-9]{4}$")]
+ClarificationId = Annotated[str, StringConstraints(pattern=r"^C-[0-9]{3,6}$")]
+_BLOCKED = r"blocked (C-[0-9]{3,6})"
+
+SurfaceKind = Literal[
+    "external-interface", "stored-data", "concurrency", "security", "configuration"
+]
+"""What a stage may touch that needs a design before any code."""
+
+
+class _Ticketed(f.UserModel):
+    ticket_ids: list[Text] = Field(
+        default_factory=list, description="a list with each [TICKETID: …] of its source"
+    )
+
+
+class Option(_Ticketed):
+    name: Text = Field(description="a short name, unlike that of any other option")
+    summary: Text = Field(description="a few sentences on how it would work")
+    files: list[Text] = Field(default_factory=list, description="a list of the paths it touches")
+
+
+class TradeOff(f.UserModel):
+    option: Text = Field(description="the name of an option")
+    gains: Text = Field(description="a sentence on what it gains")
+    costs: Text = Field(description="a sentence on what it costs")
+
+
+class Recommendation(f.UserModel):
+    name: Text = Field(description="the name of an option")
+    rationale: Text = Field(description="a few sentences on why")
+
+
+class Step(_Ticketed):
+    action: Text = Field(description="one concrete change")
+    files: list[Text] = Field(default_factory=list, description="a list of the paths it edits")
+    outcome: Text | None = Field(default=None, description="what can be seen once it is done")
+
+
+class Conformance(f.UserModel):
+    """A test of the real thing, or why the stage needs none."""
+
+    script: Text | None = Field(
+        default=None, description="a shell command that prints QA-RESULT: PASS or QA-RESULT: FAIL"
+    )
+    exemption: Text | None = Field(default=None, description="the reason that it needs no script")
+
+
+class Stage(_Ticketed):
+    stage: f.PositiveCount = Field(description="its number: 1 for the first, and so on")
+    title: Text = Field(description="a few words")
+    depends_on: list[f.PositiveCount] = Field(
+        default_factory=list, description="a list of the numbers of the stages that it needs"
+    )
+    write_paths: list[Text] = Field(
+        min_length=1, description="a list of the files, folders or globs that it may write"
+    )
+    steps: list[Step] = Field(min_length=1, description="a list of at least one step")
+    checks: list[Text] = Field(
+        min_length=1, description="a list of at least one shell command that must exit 0"
+    )
+    conformance: Conformance | None = Field(
+        default=None, description='an object with "script" or "exemption"'
+    )
+
+
+class Dependency(_Ticketed):
+    item: Text = Field(description="what the plan relies on")
+    risk: Text = Field(description="what goes wrong without it")
+    mitigation: Text | None = Field(default=None, description="what is done about that")
+
+
+class Validation(_Ticketed):
+    check: Text = Field(description="what is checked")
+    command: Text | None = Field(default=None, description="a shell command")
+    expected: Text = Field(description="the result that can be observed")
+
+
+class Rollback(_Ticketed):
+    trigger: Text = Field(description="the sign that it is needed")
+    action: Text = Field(description="what is undone, and how")
+
+
+class Requirement(_Ticketed):
+    id: RequirementId = Field(description='an id such as "R-001"')
+    source: Text = Field(description='"brief:<heading>", "derived:<R-id>" or "contract:<rule>"')
+    requirement: Text = Field(description="one thing that must hold")
+    covered_by: str = Field(default="", description='the option, stage or step, as in "Stage 2"')
+    status: Annotated[
+        str, StringConstraints(pattern=rf"^(covered|gap|documented-deviation|{_BLOCKED})$")
+    ] = Field(description='"covered", "gap", "blocked C-NNN" or "documented-deviation"')
+    decision_refs: list[Text] = Field(
+        default_factory=list, description="for a deviation, a list of D-NNNN and C-NNN ids"
+    )
+    approval_disposition: (
+        Annotated[str, StringConstraints(pattern=rf"^(accepted|{_BLOCKED})$")] | None
+    ) = Field(default=None, description='for a deviation, "accepted" or "blocked C-NNN"')
+
+    @property
+    def blocked_by(self) -> str | None:
+        """The id of the clarification that it waits for."""
+        is_deviation = self.status == "documented-deviation"
+        state = (self.approval_disposition or "") if is_deviation else self.status
+        return match[1] if (match := re.fullmatch(_BLOCKED, state)) else None
+
+
+class VariationPoint(_Ticketed):
+    behavior: Text = Field(description="a behaviour that has, or will have, several variants")
+    variants: list[Text] = Field(default_factory=list, description="a list of those variants")
+    decision: Text = Field(description="whether it gets a seam of its own, and why")
+
+
+class Preparation(f.UserModel):
+    id: PreparationId = Field(description='an id such as "PREP-001"')
+    topic: Text = Field(description="what had to be designed")
+    decision: Text = Field(description="the design, or what is still missing")
+    status: Literal["ready", "needs-input", "needs-replan"] = Field(
+        default="ready", description='"ready", "needs-input" or "needs-replan"'
+    )
+    clarification_id: ClarificationId | None = Field(
+        default=None, description='for "needs-input", the id of the question, such as "C-001"'
+    )
+
+
+class SurfaceCoverage(f.UserModel):
+    stage: f.PositiveCount = Field(description="the number of a stage")
+    kind: SurfaceKind = Field(description="the kind of design surface")
+    preparation_ids: list[Text] = Field(
+        min_length=1, description="a list of at least one id from designPreparation"
+    )
+
+
+class CrossProjectDependency(f.UserModel):
+    project: Text = Field(description="the other project")
+    need: Text = Field(description="what it must provide or change")
+
+
+class DecisionDraft(f.UserModel):
+    id: DecisionId = Field(description='an id such as "D-0001"')
+    title: Text = Field(description="a few words")
+    decision: Text = Field(description="what was decided")
+    hard_to_reverse: Text = Field(description="why it is hard to reverse")
+    alternatives: list[Text] = Field(
+        min_length=1, description="a list of at least one real alternative"
+    )
+
+
+class Plan(f.UserModel):
+    option_candidates: list[Option] = Field(min_length=1, description="a list of options")
+    tradeoff_matrix: list[TradeOff] = Field(min_length=1, description="a row for each option")
+    recommended_option: Recommendation = Field(description='an object with "name" and "rationale"')
+    stages: list[Stage] = Field(
+        min_length=1, max_length=MAX_STAGES, description=f"a list of 1 to {MAX_STAGES} stages"
+    )
+    dependencies: list[Dependency] = Field(default_factory=list, description="a list of objects")
+    validation_checklist: list[Validation] = Field(min_length=1, description="a list of checks")
+    rollback: list[Rollback] = Field(min_length=1, description="a list of rollback steps")
+    requirement_coverage: list[Requirement] = Field(
+        min_length=1, description="a row for each requirement"
+    )
+    variation_points: list[VariationPoint] = Field(
+        default_factory=list, description="a list of objects"
+    )
+    design_preparation: list[Preparation] = Field(
+        default_factory=list, description="a list of objects"
+    )
+    design_surface_coverage: list[SurfaceCoverage] = Field(
+        default_factory=list, description="a row for each design surface of each stage"
+    )
+    cross_project_dependencies: list[CrossProjectDependency] = Field(
+        default_factory=list, description="a list of objects"
+    )
+    decision_drafts: list[DecisionDraft] = Field(
+        default_factory=list, description="a list of objects"
+    )
+
+
+class Clarification(f.UserModel):
+    """A question for the user."""
+
+    id: ClarificationId = Field(description='an id such as "C-001"')
+    question: Text = Field(description="a question that the user can answer")
+    status: Literal["open", "answered", "resolved"] = Field(
+        default="open", description='"open", "answered", or "resolved" once it was replanned with'
+    )
+    blocks: Literal["approval", "none"] = Field(
+        default="approval", description='"approval" or "none"'
+    )
+    user_input: str | None = Field(default=None, description="the user's answer")
+    finding_ids: list[str] = Field(default_factory=list, description="a list of ids")
+    plan_item_ids: list[str] = Field(
+        default_factory=list, description="a list of the plan items that it was raised from"
+    )
+
+    @property
+    def blocks_approval(self) -> bool:
+        return self.status == "open" and self.blocks == "approval"
+
+
+class Draft(f.UserModel):
+    """A planner's answer, once it has been read. Its questions are all open."""
+
+    implementation_planning: Plan = Field(description="the plan")
+    clarification_items: list[Clarification] = Field(
+        default_factory=list, description="a list of questions for the user"
+    )

@@ -1,0 +1,1 @@
+"""What a plan must be, and what the votes on it come to."""
