@@ -6,8 +6,8 @@ from pathlib import Path
 from okstra.contracts.config import Config, Price, ProviderDefinition
 from okstra.contracts.plan import Route
 from okstra.errors import BadInput, Fault
-from okstra.intake.validation import Faults, format_path
 from okstra.providers.registry import BUILT_IN
+from okstra.rules.validation import Faults, format_path
 from okstra.store import documents
 from okstra.store.project import okstra_home
 

@@ -13,10 +13,10 @@ from okstra.errors import BadInput, Fault
 from okstra.intake.config import Settings, load_settings
 from okstra.intake.relations import check_relations
 from okstra.intake.shape import Entry, read_shape
-from okstra.intake.validation import Faults, format_path
 from okstra.providers.registry import BUILT_IN, provider_named
 from okstra.rules.state import RunState
 from okstra.rules.text import digest_of, quoted
+from okstra.rules.validation import Faults, format_path
 from okstra.store import documents
 from okstra.store.layout import stored_path
 

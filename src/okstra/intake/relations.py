@@ -9,9 +9,9 @@ from pathlib import Path
 
 from okstra.errors import Fault
 from okstra.intake.shape import Entry
-from okstra.intake.validation import Faults
 from okstra.rules.state import RunState
 from okstra.rules.text import quoted
+from okstra.rules.validation import Faults
 
 _DEFAULT_RESULT = re.compile(
     r"/\.okstra/tasks/.+/runs/(?P<type>[^/]+)/worker-results/(?P<id>[^/]+)-(?P=type)-[0-9]+\.md$"

@@ -9,9 +9,10 @@ from okstra.contracts.inquiry import PromptMeta
 from okstra.contracts.jobs import MAX_JOBS, BatchOptions, Job, JobDefaults
 from okstra.errors import BadInput, Fault
 from okstra.intake.metadata import read_meta, with_meta
-from okstra.intake.validation import Faults, format_path
+from okstra.rules.loose_json import KeyPath
 from okstra.rules.text import quoted
-from okstra.store.documents import Document, KeyPath
+from okstra.rules.validation import Faults, format_path
+from okstra.store.documents import Document
 
 # A job that gives one of the keys on the left takes none of those on the right from `defaults`.
 _OVERRIDES = {

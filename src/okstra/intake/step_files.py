@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from okstra.errors import BadInput, Fault
-from okstra.intake.validation import Faults, M, format_path
+from okstra.rules.validation import Faults, M, format_path
 from okstra.store import documents
 
 _GROUPS_OF_A_RUN = re.compile(r"convergence-groups-(?P<suffix>.+)\.json")

@@ -11,12 +11,12 @@ from anyio.to_thread import run_sync as in_thread
 from okstra import api
 from okstra.contracts.base import RunStatus
 from okstra.errors import BadInput
-from okstra.intake.validation import Faults
 from okstra.mcp_server import arguments, launching, pages
 from okstra.observe.sources import Sighting
 from okstra.observe.waiting import wait_for_end
 from okstra.rules.loose_json import Json
 from okstra.rules.text import quoted
+from okstra.rules.validation import Faults
 from okstra.store.journal import JournalReader
 from okstra.store.project import find_project_root, find_run
 

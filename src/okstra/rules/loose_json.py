@@ -3,6 +3,7 @@
 from typing import Any
 
 Json = dict[str, Any]
+KeyPath = tuple[str | int, ...]
 
 
 def object_at(parent: Json, key: str) -> Json:

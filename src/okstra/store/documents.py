@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from okstra.errors import BadInput, describe_os_error
+from okstra.rules.loose_json import KeyPath
 
 MAX_BYTES = 64 * 2**20
 MAX_DEPTH = 64
-
-KeyPath = tuple[str | int, ...]
 
 _LOOKS_LIKE_TOML = re.compile(r"""\s*(#|\[\[?\s*[A-Za-z_][\w.-]*\s*\]|["']?[\w$.-]+["']?\s*=)""")
 _FENCE = re.compile(r"(\s*)```\w*[ \t]*(?=\r?\n)")

@@ -8,8 +8,8 @@ from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from okstra.errors import Fault
+from okstra.rules.loose_json import KeyPath
 from okstra.rules.text import nearest, one_line, quoted
-from okstra.store.documents import KeyPath
 
 M = TypeVar("M", bound=BaseModel)
 
