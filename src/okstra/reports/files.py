@@ -4,22 +4,17 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from okstra.contracts.report import Report
+from okstra.store.layout import DATA_SUFFIX, REPORT_FORMATS
 
-FORMATS = ("md", "html", "sarif")
-_DATA_SUFFIX = ".data.json"
+FORMATS = REPORT_FORMATS
 
 
 def beside(data: Path, suffix: str) -> Path:
-    return data.with_name(f"{data.name.removesuffix(_DATA_SUFFIX).removesuffix('.json')}.{suffix}")
+    return data.with_name(f"{data.name.removesuffix(DATA_SUFFIX).removesuffix('.json')}.{suffix}")
 
 
 def last_valid_path(data: Path) -> Path:
     return beside(data, "last-valid.json")
-
-
-def data_path(report: Path) -> Path:
-    """The data file, given it or any of its renderings."""
-    return report.with_suffix(_DATA_SUFFIX) if report.suffix[1:] in FORMATS else report
 
 
 def data_text(report: Report) -> str:

@@ -6,6 +6,8 @@ from functools import cached_property
 from pathlib import Path
 
 TASKS_DIR = ".okstra/tasks"
+REPORT_FORMATS = ("md", "html", "sarif")
+DATA_SUFFIX = ".data.json"
 _RUN_DIR = r"(?s)(?P<root>.*)/\.okstra/tasks/(?P<key>.+)/runs/(?P<type>[^/]+)"
 _TEAM_STATE = re.compile(_RUN_DIR + r"/state/team-state-(?P=type)-(?P<seq>[0-9]+)\.json")
 _ANY_FILE = re.compile(_RUN_DIR + r"/[^/]+/[^/]+-(?P=type)-(?P<seq>[0-9]+)\.[^/]+")
@@ -27,6 +29,11 @@ def attempt_name(path: str, attempt: int) -> str:
     """The name under which an earlier attempt's file is kept."""
     suffix = ".status.json" if path.endswith(".status.json") else path[path.rindex(".") :]
     return f"{path.removesuffix(suffix)}.attempt-{attempt}{suffix}"
+
+
+def data_path(report: Path) -> Path:
+    """A report's data file, given it or any of its renderings."""
+    return report.with_suffix(DATA_SUFFIX) if report.suffix[1:] in REPORT_FORMATS else report
 
 
 def stored_path(root: Path, path: Path) -> str:
