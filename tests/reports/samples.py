@@ -223,7 +223,7 @@ def eventful(language="en"):
         gone_findings=[
             {"fingerprint": "f", "summary": "SQL by hand", "severity": "high", "path": "db.py"}
         ],
-        clarification_items=[{"id": "C-1", "question": "Is a timeout final?"}],
+        clarification_items=[{"id": "C-001", "question": "Is a timeout final?"}],
         error_analysis={"root_cause": "A timeout is taken for a failure."},
     )
 

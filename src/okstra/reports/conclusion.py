@@ -1,18 +1,13 @@
 """The conclusion that code makes when no report writer does."""
 
-import re
 from collections import Counter
 
 from okstra.contracts.report import Report
 from okstra.reports.excerpts import place
 from okstra.reports.outline import STANDINGS, is_outvoted, main_citation
+from okstra.reports.plan.conclusion import conclude_plan
+from okstra.reports.sentences import clause
 from okstra.reports.words import Words
-from okstra.rules.text import one_line
-
-LONGEST_QUOTE = 180
-
-_ABBREVIATION = re.compile(r"\b(e\.g\.|i\.e\.|etc\.)(?= )")
-_SENTENCE_END = re.compile(r"[.!?]+[\"')\]”]*(?:\s|$)|[\u3002\uff01\uff1f]")
 
 
 def conclude(report: Report) -> str:
@@ -20,7 +15,11 @@ def conclude(report: Report) -> str:
     words = Words(report.meta.report_language)
     if "no-answers" in report.verdict_card.caveats:
         return words("caveat.no-answers")
-    sentences = (_tally(report, words), _first(report, words), _doubt(report, words))
+    if plan := report.implementation_planning:
+        return conclude_plan(report, plan, words)
+    sentences = [_tally(report, words), _first(report, words), _doubt(report, words)]
+    if "no-plan" in report.verdict_card.caveats:
+        sentences = [words("caveat.no-plan"), *sentences[:2]]
     return " ".join(filter(None, sentences))
 
 
@@ -51,16 +50,10 @@ def _first(report: Report, words: Words) -> str | None:
         facts.append(place(citation))
     return words(
         "conclusion.first",
-        id=_clause(finding.finding_id),
-        facts=_clause(", ".join(facts)),
-        summary=_clause(finding.summary),
+        id=clause(finding.finding_id),
+        facts=clause(", ".join(facts)),
+        summary=clause(finding.summary),
     )
-
-
-def _clause(text: str) -> str:
-    """The first sentence of `text` without its full stop, so that it fits inside another."""
-    text = _ABBREVIATION.sub(r"\1,", one_line(text, LONGEST_QUOTE))
-    return next(filter(None, map(str.strip, _SENTENCE_END.split(text))), "…")
 
 
 def _doubt(report: Report, words: Words) -> str | None:

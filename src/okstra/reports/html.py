@@ -16,6 +16,9 @@ from okstra.reports.caveats import notices
 from okstra.reports.debrief import cost_rows, debrief
 from okstra.reports.links import Links, records, web_url
 from okstra.reports.phrases import Phrases
+from okstra.reports.plan import verification
+from okstra.reports.plan.drawing import Drawing
+from okstra.reports.plan.view import PlanView
 from okstra.reports.timeline import Timeline
 from okstra.reports.words import Words
 from okstra.rules.text import printable
@@ -27,8 +30,10 @@ _CODE_SPAN = re.compile(r"(?<!`)(``?)([^`\n]+)\1(?!`)")
 
 def render_html(report: Report) -> str:
     words = Words(report.meta.report_language)
-    style = (TEMPLATES / "report.css").read_text("utf-8")
-    page = _environment().get_template("report.html.j2")
+    plan = report.implementation_planning
+    sheets = ["report.css", "plan/plan.css"] if plan else ["report.css"]
+    style = "".join((TEMPLATES / sheet).read_text("utf-8") for sheet in sheets)
+    page = _environment().get_template("plan/page.html.j2" if plan else "report.html.j2")
     return page.render(
         report=report,
         style=Markup(style),
@@ -43,6 +48,7 @@ def render_html(report: Report) -> str:
         tallies=outline.rule_tallies(report),
         workers=votes.matrix_workers(report),
         timeline=Timeline(report.execution_status),
+        plan=PlanView(report, plan, words) if plan else None,
     )
 
 
@@ -68,6 +74,8 @@ def _environment() -> Environment:
     environment.globals.update(
         SEVERITIES=SEVERITIES,
         MARKS=votes.MARKS,
+        PLAN_MARKS=verification.MARKS,
+        Drawing=Drawing,
         cited_line=excerpts.cited_line,
         code_lines=excerpts.code_lines,
         passages=excerpts.passages,

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from okstra.contracts.convergence import CastVote
 from okstra.contracts.findings import SEVERITIES
+from okstra.contracts.plan_gate import VerifiedPlan
 from okstra.contracts.report import (
     CheckedCitation,
     Finding,
@@ -15,27 +16,34 @@ from okstra.reports.caveats import notices
 from okstra.reports.debrief import cost_rows, debrief
 from okstra.reports.excerpts import cited_line, code_lines, place
 from okstra.reports.links import Links, records, web_url
-from okstra.reports.markdown_text import bullet, bullets, code, fenced, link, prose, table, text
+from okstra.reports.markdown_text import (
+    Blocks,
+    bullet,
+    bullets,
+    code,
+    fenced,
+    link,
+    prose,
+    said,
+    table,
+    text,
+)
 from okstra.reports.outline import Entry, main_citation, rule_tallies, sections
 from okstra.reports.phrases import Phrases
+from okstra.reports.plan.markdown import FRONT_MATTER, PlanBlocks, without_forgeries
+from okstra.reports.plan.view import PlanView
 from okstra.reports.timeline import Timeline
 from okstra.reports.words import Words
 
-Blocks = Iterator[str]
-
 
 def render_markdown(report: Report) -> str:
-    return "\n\n".join(filter(None, _Document(report).blocks())) + "\n"
+    document, plan = _Document(report), report.implementation_planning
+    blocks = document.of_plan(plan) if plan else document.of_findings()
+    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def _facts(facts: Iterable[str]) -> str:
     return " · ".join(map(text, facts))
-
-
-def _said(who: str, what: str) -> str:
-    """A worker's words, on the line of its name unless they are more than a line."""
-    said = prose(what)
-    return f"{who}\n\n{said}" if "\n" in said else f"{who}: {said}" if said else who
 
 
 class _Document:
@@ -46,12 +54,32 @@ class _Document:
         self.links = Links(report.meta)
         self.sections = sections(report)
 
-    def blocks(self) -> Blocks:
+    def of_findings(self) -> Blocks:
+        yield from self.opening()
+        yield from self.caveats()
+        yield self.heading("verdict")
+        yield from self.verdict()
+        yield from self.questions()
+        yield from self.analysis()
+
+    def of_plan(self, plan: VerifiedPlan) -> Blocks:
+        blocks = PlanBlocks(PlanView(self.report, plan, self.words), self.words)
+        yield FRONT_MATTER
+        yield from without_forgeries(self.opening())
+        yield from blocks.gate()
+        yield from without_forgeries(self.verdict())
+        yield from blocks.next_steps()
+        yield from self.caveats()
+        yield from blocks.body()
+        yield from without_forgeries(self.analysis())
+
+    def opening(self) -> Blocks:
         yield f"# {text(self.phrases.title())}"
         yield text(self.phrases.task_in_brief())
         yield _facts(self.phrases.run_facts())
-        yield from self.caveats()
-        yield from self.verdict()
+
+    def analysis(self) -> Blocks:
+        yield from self.debrief()
         yield from self.overview()
         for section in self.sections:
             name = self.words(f"standing.{section.standing}").capitalize()
@@ -86,22 +114,27 @@ class _Document:
 
     def verdict(self) -> Blocks:
         card, words = self.report.verdict_card, self.words
-        yield from (self.heading("verdict"), text(card.final_conclusion))
+        yield text(card.final_conclusion)
         if card.written_by:
             yield text(words("meta.written-by", worker=card.written_by))
         yield text(self.phrases.baseline() or "")
         for heading, paragraphs in self.phrases.writers_prose().items():
             yield from (f"### {heading}", prose(paragraphs))
+
+    def questions(self) -> Blocks:
+        words = self.words
         if questions := self.report.clarification_items:
             yield f"### {words('heading.questions')}"
             yield bullets(
-                _said(_facts([q.id, words(f"question.{q.status}"), *q.finding_ids]), q.question)
+                said(_facts([q.id, words(f"question.{q.status}"), *q.finding_ids]), q.question)
                 for q in questions
             )
+
+    def debrief(self) -> Blocks:
         yield self.heading("debrief")
         yield bullets(
             f"**{label}**: {text('; '.join(facts))}"
-            for label, facts in debrief(self.report, words).items()
+            for label, facts in debrief(self.report, self.words).items()
         )
 
     def overview(self) -> Blocks:
@@ -179,13 +212,13 @@ class _Document:
     def sources(self, finding: Finding) -> Iterator[str]:
         for source in finding.source_items:
             who = f"**{text(source.worker)}** {self.words('stance.found')} ({text(source.item_id)})"
-            yield _said(who, self.phrases.testimony(source, finding))
+            yield said(who, self.phrases.testimony(source, finding))
 
     def vote(self, vote: CastVote) -> str:
         who = f"**{text(vote.worker)}** {', '.join(self.phrases.vote_facts(vote))}"
         if isinstance(vote, ReportedVote) and vote.raw_answer_path:
             who += f" ({self.file_link('raw-answer', vote.raw_answer_path)})"
-        return _said(who, vote.explanation)
+        return said(who, vote.explanation)
 
     def repeat(self, finding: Finding, lead: Finding) -> str:
         citation = main_citation(finding)
@@ -220,7 +253,7 @@ class _Document:
     def workers(self) -> Blocks:
         yield self.heading("workers")
         yield bullets(
-            _said(f"**{text(m.worker_id)}** ({_facts(self.phrases.member_facts(m))})", m.summary)
+            said(f"**{text(m.worker_id)}** ({_facts(self.phrases.member_facts(m))})", m.summary)
             for m in self.report.roster
         )
         yield from (self.heading("rounds"), bullets(map(text, self.phrases.rounds())))

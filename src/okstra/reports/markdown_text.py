@@ -4,10 +4,12 @@ Only what could act as syntax is escaped, because many people read the file unre
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from okstra.reports.excerpts import passages
 from okstra.rules.text import printable
+
+Blocks = Iterator[str]
 
 _SYNTAX = re.compile(
     r"""
@@ -70,6 +72,12 @@ def prose(untrusted: str) -> str:
 def _paragraphs(untrusted: str) -> str:
     paragraphs = re.split(r"\n\s*\n", untrusted)
     return "\n\n".join("  \n".join(map(text, lines.split("\n"))) for lines in paragraphs)
+
+
+def said(who: str, what: str) -> str:
+    """A worker's words, on the line of its name unless they are more than a line."""
+    spoken = prose(what)
+    return f"{who}\n\n{spoken}" if "\n" in spoken else f"{who}: {spoken}" if spoken else who
 
 
 def link(label: str, address: str | None) -> str:

@@ -6,6 +6,7 @@ from okstra.reports.debrief import debrief
 from okstra.reports.excerpts import place
 from okstra.reports.outline import Entry, is_outvoted, main_citation, sections
 from okstra.reports.phrases import Phrases
+from okstra.reports.plan.summary import plan_lines
 from okstra.reports.words import Words
 from okstra.rules.text import one_line
 
@@ -24,7 +25,9 @@ def terminal_summary(report: Report) -> str:
         f"{label:<6} {one_line('; '.join(facts), 600)}"
         for label, facts in debrief(report, words).items()
     ]
-    blocks = (_caveats(report, words, phrases), verdict, _top(report, words, phrases), measures)
+    plan = report.implementation_planning
+    details = plan_lines(report, plan, words) if plan else _top(report, words, phrases)
+    blocks = (_caveats(report, words, phrases), verdict, details, measures)
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 

@@ -6,16 +6,18 @@ from pathlib import Path
 
 from okstra.contracts.findings import Language
 
+CATALOGUES = [Path(__file__).parent / name for name in ("catalogue.toml", "plan/catalogue.toml")]
+
 Wording = str | list[str]
 """One form, or the singular and the plural."""
 
 
 @cache
 def catalogue() -> dict[str, dict[Language, Wording]]:
-    tables = tomllib.loads(Path(__file__).with_name("catalogue.toml").read_text("utf-8"))
     return {
         f"{table}.{name}": wordings
-        for table, entries in tables.items()
+        for file in CATALOGUES
+        for table, entries in tomllib.loads(file.read_text("utf-8")).items()
         for name, wordings in entries.items()
     }
 

@@ -1,0 +1,158 @@
+"""The plan's part of a Markdown report."""
+
+import re
+import textwrap
+from collections.abc import Iterable
+
+from okstra.reports.markdown_text import (
+    Blocks,
+    bullet,
+    bullets,
+    code,
+    fenced,
+    prose,
+    said,
+    table,
+    text,
+)
+from okstra.reports.plan.mermaid import flowchart
+from okstra.reports.plan.outline import Chapter, Code, Entry, Fields, Value
+from okstra.reports.plan.verification import MARKS, Ballot, Row
+from okstra.reports.plan.view import PlanView
+from okstra.reports.words import Words
+
+FRONT_MATTER = "---\napproved: false\nimplementation-option:\n---"
+"""Always this. `okstra approve` rewrites the two lines in the file."""
+
+_LOOKS_LIKE_OURS = re.compile(
+    r"^(gate result|approved|implementation-option) *:|\n(#|---)", re.IGNORECASE | re.MULTILINE
+)
+
+
+def without_forgeries(blocks: Iterable[str]) -> Blocks:
+    """Programs read a plan by how its lines start. Markdown ignores an indent of one space."""
+    for block in blocks:
+        yield textwrap.indent(block, " ") if _LOOKS_LIKE_OURS.search(block) else block
+
+
+class PlanBlocks:
+    """What a planner or a verifier wrote is never at the start of a line here."""
+
+    def __init__(self, view: PlanView, words: Words) -> None:
+        self._view, self._words = view, words
+
+    def gate(self) -> Blocks:
+        yield f"**Gate result: {self._view.declared.gate_result}**"
+        yield from self._mismatch()
+
+    def next_steps(self) -> Blocks:
+        yield f"## {self._view.next_heading()}"
+        for question, command in self._view.open_questions():
+            yield from (bullet(self._entry(question)), fenced(command))
+        for advice in self._view.steps.advice():
+            yield from (text(advice.text), fenced(advice.command))
+
+    def body(self) -> Blocks:
+        for chapter in self._view.chapters:
+            yield f"## {self._words(f'chapter.{chapter.name}')}"
+            if chapter.name == "stage-map":
+                yield flowchart(self._view.graph, self._words)
+            if chapter.name == "verification":
+                yield from self._verification()
+            else:
+                yield from self._chapter(chapter)
+        if answers := self._view.answers():
+            yield from (f"## {self._words('part.answers')}", self._entries(answers))
+
+    def _chapter(self, chapter: Chapter) -> Blocks:
+        if chapter.is_empty:
+            yield self._words("plan.none")
+        if chapter.table:
+            yield table(chapter.table.head, (map(_cell, row) for row in chapter.table.rows))
+        yield self._entries(chapter.entries)
+        for part in chapter.parts:
+            heading = part.heading
+            yield f"### {' '.join([text(heading.title), *_tickets(heading)])}"
+            yield bullets([*map(self._entry, part.entries), *_fields(heading.fields)])
+
+    def _entries(self, entries: list[Entry]) -> str:
+        return bullets(map(self._entry, entries))
+
+    def _entry(self, entry: Entry) -> str:
+        tags = [*entry.tags.values()]
+        if entry.doubt:
+            tags.append(f"⚠ {self._words(f'item-class.{entry.doubt}')}")
+        names = [f"**{text(entry.id)}**"] if entry.id else []
+        line = " ".join([*names, text(entry.title), *_tickets(entry)])
+        return _nested(" · ".join([line, *(f"**{t}**" for t in tags)]), entry.body, entry.fields)
+
+    def _mismatch(self) -> Blocks:
+        if mismatch := self._view.mismatch():
+            yield f"⚠ {mismatch}"
+
+    def _verification(self) -> Blocks:
+        view, votes, words = self._view, self._view.verification, self._words
+        yield f"Gate result: {view.declared.gate_result}"
+        yield from self._mismatch()
+        yield text(" ".join(view.gate_facts()))
+        yield " · ".join(f"{words(f'item-class.{c}')}: {n:,}" for c, n in votes.tally().items())
+        for name, rows in votes.in_detail().items():
+            yield from (f"### {words(f'part.{name}')}", bullets(map(self._voices, rows)))
+        if votes.has_advice():
+            yield words("ballot.advice")
+        yield from (f"### {words('part.repairs')}", self._entries(votes.repairs()))
+        yield f"### {words('part.votes')}"
+        head = [words("field.item"), words("field.class"), *map(text, votes.workers)]
+        yield table(head, map(self._cells, votes.rows))
+
+    def _voices(self, row: Row) -> str:
+        fields = [(self._words("field.repair"), row.repair_note)] if row.repair_note else []
+        title = f"**{text(row.id)}** {text(row.subject)} · `{row.item_class}`"
+        return "\n".join([title, *map(bullet, [*_fields([*fields]), *map(_voice, row.ballots)])])
+
+    def _cells(self, row: Row) -> list[str]:
+        votes = (
+            ", ".join(map(_verdict, row.ballots_of(worker))) or "—"
+            for worker in self._view.verification.workers
+        )
+        return [f"**{text(row.id)}** {text(row.subject)}", f"`{row.item_class}`", *votes]
+
+
+def _verdict(ballot: Ballot) -> str:
+    if ballot.stance == "error":
+        return f"*{ballot.label}*"
+    verdict = f"{MARKS[ballot.stance]} {ballot.label}"
+    return f"**{verdict}**" if ballot.stance == "disagree" else verdict
+
+
+def _voice(ballot: Ballot) -> str:
+    line = " · ".join([f"**{text(ballot.worker)}** {_verdict(ballot)}", *ballot.facts])
+    return _nested(line, "", ballot.fields)
+
+
+def _tickets(entry: Entry) -> list[str]:
+    return [f"[TICKETID: {text(ticket)}]" for ticket in entry.tickets]
+
+
+def _nested(line: str, body: str, fields: Fields) -> str:
+    head = f"{line}\n\n{paragraphs}" if (paragraphs := prose(body)) else line
+    return "\n".join([head, *map(bullet, _fields(fields))])
+
+
+def _fields(fields: Fields) -> list[str]:
+    return [_field(label, value) for label, value in fields]
+
+
+def _field(label: str, value: Value) -> str:
+    if isinstance(value, str):
+        return said(label, value)
+    # A code span would change the white space of a command.
+    if all(line == " ".join(line.split()) for line in value.lines):
+        return f"{label}: {', '.join(map(code, value.lines))}"
+    return "\n\n".join([label, *map(fenced, value.lines)])
+
+
+def _cell(value: Value) -> str:
+    if isinstance(value, Code):
+        return ", ".join(text(line) if "|" in line else code(line) for line in value.lines)
+    return text(value)

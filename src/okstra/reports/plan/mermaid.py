@@ -1,0 +1,29 @@
+"""The stage graph as a Mermaid flowchart."""
+
+import re
+
+from okstra.reports.plan.graph import StageGraph
+from okstra.reports.words import Words
+from okstra.rules.text import one_line
+
+LONGEST_LABEL = 60
+
+# Mermaid takes "direction TB" for a statement even inside quotes.
+_UNSAFE = re.compile(r"[^\w ,.·…-]|_|(?<=direction) ")
+
+
+def flowchart(graph: StageGraph, words: Words) -> str:
+    lines = []
+    for number, stage in graph.stages.items():
+        title = one_line(stage.title, LONGEST_LABEL) if stage else words("plan.no-such-stage")
+        label = f"{words('plan.stage', stage=number)} · {title}"
+        lines.append(f'S{number}["{_UNSAFE.sub(_entity, label)}"]')
+    for source, target in graph.edges():
+        lines.append(
+            f"S{source} {'-.->' if graph.closes_cycle(source, target) else '-->'} S{target}"
+        )
+    return "\n  ".join(["```mermaid\nflowchart TD", *lines]) + "\n```"
+
+
+def _entity(match: re.Match[str]) -> str:
+    return f"#{ord(match[0])};"

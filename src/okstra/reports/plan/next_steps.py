@@ -1,0 +1,94 @@
+"""What the user does next with a plan, and the exact commands for it."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from okstra.contracts.plan_gate import VerifiedPlan
+from okstra.contracts.planning import Clarification
+from okstra.contracts.report import Meta, Report
+from okstra.reports.words import Words
+from okstra.rules.plans.gate import decide_gate
+from okstra.rules.text import one_line, printable
+from okstra.store.layout import TASKS_DIR
+
+IDS_NAMED = 20
+
+Move = Literal["answer", "resume", "approve", "accept", "rerun"]
+"""To accept is to approve with items that nobody could verify."""
+
+
+@dataclass(frozen=True)
+class Advice:
+    text: str
+    command: str
+
+
+def named(ids: Sequence[str], words: Words, most: int = IDS_NAMED) -> str:
+    names = ", ".join(one_line(name, 60) for name in ids[:most])
+    return f"{names} {words('finding.more', count=len(ids) - most)}" if len(ids) > most else names
+
+
+class NextSteps:
+    """Goes by the votes, as `okstra approve` will, and not by the gate that is declared."""
+
+    def __init__(self, report: Report, plan: VerifiedPlan, words: Words) -> None:
+        questions = report.clarification_items
+        self._meta, self._words = report.meta, words
+        self._path = _markdown_path(report.meta)
+        self.gate = decide_gate(
+            plan.plan_body_verification.plan_items, plan.requirement_coverage, questions
+        )
+        self.open = sorted(
+            (question for question in questions if question.status == "open"),
+            key=lambda question: not question.blocks_approval,
+        )
+        self.blocking_ids = [question.id for question in self.open if question.blocks_approval]
+        self.answered_ids = [question.id for question in questions if question.status == "answered"]
+
+    @property
+    def move(self) -> Move:
+        if self.blocking_ids:
+            return "answer"
+        if self.answered_ids:
+            return "resume"
+        if not self.gate.passes:
+            return "answer" if self.open else "rerun"
+        return "accept" if self.gate.unverified_items else "approve"
+
+    def answer_command(self, question: Clarification) -> str:
+        return f'{_command("answer", self._path, question.id)} "your answer"'
+
+    def advice(self) -> list[Advice]:
+        """What follows the open questions."""
+        advice = [self._resume()] if self.open or self.answered_ids else []
+        match self.move:
+            case "approve":
+                advice.append(Advice(self._words("next.approve"), _command("approve", self._path)))
+            case "accept":
+                text = self._words(
+                    "next.accept", ids=named(self.gate.unverified_items, self._words)
+                )
+                advice.append(Advice(text, _command("approve", self._path, "--accept-unverified")))
+            case "rerun":
+                command = _command("plan-verify", "--report", self._path)
+                advice.append(Advice(self._words("next.rerun"), command))
+        return advice
+
+    def _resume(self) -> Advice:
+        words, answered = self._words, self.answered_ids
+        sentences = [words("next.then-resume" if self.open else "next.resume")]
+        if answered:
+            ids = named(answered, words)
+            sentences.insert(0, words("next.answered", ids=ids, count=len(answered)))
+        return Advice(" ".join(sentences), _command("resume", self._meta.run_id))
+
+
+def _markdown_path(meta: Meta) -> str:
+    suffix = meta.run_id.rpartition("/")[2]
+    return f"{TASKS_DIR}/{meta.task_key}/runs/{meta.task_type}/reports/final-report-{suffix}.md"
+
+
+def _command(*arguments: str) -> str:
+    return printable(shlex.join(["okstra", *arguments])).replace("\n", " ")

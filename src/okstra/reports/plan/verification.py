@@ -1,0 +1,141 @@
+"""The votes on a plan's items, and its repair, in plain words."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Literal
+
+from okstra.contracts.plan_gate import ItemClass, PlanVerification, PlanVote, VotedItem
+from okstra.reports.plan.chapters import labelled
+from okstra.reports.plan.outline import Entry, Fields
+from okstra.reports.words import Words
+from okstra.rules.plans.gate import classify, is_advisory
+
+CLASSES: tuple[ItemClass, ...] = (
+    "majority-disagree",
+    "needs-reverify",
+    "contested",
+    "partial-consensus",
+    "dissent-isolated",
+    "full-consensus",
+)
+"""The worst first."""
+
+Stance = Literal["agree", "supplement", "disagree", "advisory", "error"]
+
+MARKS: dict[Stance, str] = {
+    "agree": "✓",
+    "supplement": "+",
+    "disagree": "✗",
+    "advisory": "!",
+    "error": "?",
+}
+
+
+@dataclass(frozen=True)
+class Ballot:
+    worker: str
+    stance: Stance
+    label: str
+    """Short enough for a cell."""
+    facts: list[str]
+    fields: Fields
+
+
+@dataclass(frozen=True)
+class Row:
+    id: str
+    subject: str
+    item_class: ItemClass
+    ballots: list[Ballot]
+    repair_note: str | None
+
+    def ballots_of(self, worker: str) -> list[Ballot]:
+        return [ballot for ballot in self.ballots if ballot.worker == worker]
+
+    @property
+    def is_remarkable(self) -> bool:
+        return bool(self.repair_note) or any(ballot.stance != "agree" for ballot in self.ballots)
+
+
+class Verification:
+    def __init__(self, verification: PlanVerification, words: Words) -> None:
+        self._verification, self._words = verification, words
+        self.rows = [self._row(item) for item in verification.plan_items]
+        self.workers = [*dict.fromkeys(b.worker for row in self.rows for b in row.ballots)]
+        self.classes = {row.id: row.item_class for row in self.rows}
+
+    def tally(self) -> dict[ItemClass, int]:
+        counts = Counter(row.item_class for row in self.rows)
+        return {name: counts[name] for name in CLASSES if counts[name]}
+
+    def in_detail(self) -> dict[str, list[Row]]:
+        """The rows whose votes are worth reading, by the name of their heading."""
+        doubted = [row for row in self.rows if row.item_class != "full-consensus"]
+        groups = {
+            "dissent": sorted(doubted, key=lambda row: CLASSES.index(row.item_class)),
+            "remarks": [
+                r for r in self.rows if r.item_class == "full-consensus" and r.is_remarkable
+            ],
+        }
+        return {name: rows for name, rows in groups.items() if rows}
+
+    def unremarkable(self) -> list[Row]:
+        return [r for r in self.rows if r.item_class == "full-consensus" and not r.is_remarkable]
+
+    def has_advice(self) -> bool:
+        return any(ballot.stance == "advisory" for row in self.rows for ballot in row.ballots)
+
+    def repairs(self) -> list[Entry]:
+        """Each round, and then why there were no more."""
+        verification, words = self._verification, self._words
+        entries = [
+            Entry(
+                words(
+                    "repair.round",
+                    round=group.round,
+                    sent=len(group.item_ids),
+                    resolved=group.resolved,
+                    new=group.new_defects,
+                ),
+                # Not the ids, which may since have passed to other items.
+                fields=labelled([("item", s) for s in group.subjects or group.item_ids], words),
+            )
+            for group in verification.self_fix_groups
+        ]
+        reason = verification.self_fix_stop_reason
+        ending = f"{words(f'repair.{reason}')} (`{reason}`)."
+        if count := verification.self_fix_rounds_applied:
+            ending = f"{words('repair.rounds', count=count)} {ending}"
+        return [*entries, Entry(ending, body=verification.self_fix_note or "")]
+
+    def _row(self, item: VotedItem) -> Row:
+        ballots = [self._ballot(item.id, vote) for vote in item.verdicts]
+        return Row(item.id, item.subject, classify(item), ballots, item.self_fix_note)
+
+    def _ballot(self, item_id: str, vote: PlanVote) -> Ballot:
+        words, stance = self._words, _stance(item_id, vote)
+        if stance == "error":
+            # Its note is no counterexample, and its fixability means nothing.
+            said = "\n".join(dict.fromkeys(filter(None, (vote.note, vote.explanation))))
+            reason = labelled([("explanation", said)], words)
+            return Ballot(vote.worker, stance, words("ballot.error"), [], reason)
+        label = vote.verdict + (f", {words('ballot.advisory')}" if stance == "advisory" else "")
+        facts = []
+        if kind := vote.verdict.partition("(")[2].rstrip(")"):
+            facts.append(words(f"objection.{kind}"))
+            if vote.fixability:
+                facts.append(words(f"ballot.{vote.fixability}"))
+        note = "note" if kind else "tried"
+        fields = labelled([(note, vote.note), ("explanation", vote.explanation)], words)
+        return Ballot(vote.worker, stance, label, facts, fields)
+
+
+def _stance(item_id: str, vote: PlanVote) -> Stance:
+    match vote.verdict:
+        case "AGREE":
+            return "agree"
+        case "SUPPLEMENT":
+            return "supplement"
+        case "verification-error":
+            return "error"
+    return "advisory" if is_advisory(item_id, vote) else "disagree"

@@ -1,0 +1,46 @@
+"""All that a document says of a plan, so that every format says the same."""
+
+from okstra.contracts.plan_gate import VerifiedPlan
+from okstra.contracts.report import Report
+from okstra.reports.plan.chapters import chapters, question_entry
+from okstra.reports.plan.graph import stage_graph
+from okstra.reports.plan.next_steps import NextSteps, named
+from okstra.reports.plan.outline import Entry
+from okstra.reports.plan.verification import Verification
+from okstra.reports.words import Words
+
+
+class PlanView:
+    def __init__(self, report: Report, plan: VerifiedPlan, words: Words) -> None:
+        self._report, self._words = report, words
+        self.declared = plan.plan_body_verification
+        self.steps = NextSteps(report, plan, words)
+        self.verification = Verification(self.declared, words)
+        self.chapters = chapters(plan, self.verification.classes, words)
+        self.graph = stage_graph(plan.stages)
+
+    def mismatch(self) -> str | None:
+        result = self.steps.gate.result
+        if result == self.declared.gate_result:
+            return None
+        return self._words("gate.mismatch", result=result)
+
+    def next_heading(self) -> str:
+        return self._words("part.open-questions" if self.steps.open else "part.next")
+
+    def open_questions(self) -> list[tuple[Entry, str]]:
+        """Each with the command that answers it."""
+        steps = self.steps
+        return [(question_entry(q, self._words), steps.answer_command(q)) for q in steps.open]
+
+    def answers(self) -> list[Entry]:
+        questions = self._report.clarification_items
+        return [question_entry(q, self._words) for q in questions if q.status != "open"]
+
+    def gate_facts(self) -> list[str]:
+        gate, words = self.steps.gate, self._words
+        listed = {"blocking": gate.blocking_items, "unverified": gate.unverified_items}
+        return [
+            words("gate.rounds", count=self.declared.round_count),
+            *(words(f"gate.{name}", ids=named(ids, words)) for name, ids in listed.items() if ids),
+        ]

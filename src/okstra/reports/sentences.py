@@ -1,0 +1,16 @@
+"""Fitting a worker's words into a sentence of okstra's."""
+
+import re
+
+from okstra.rules.text import one_line
+
+LONGEST_QUOTE = 180
+
+_ABBREVIATION = re.compile(r"\b(e\.g\.|i\.e\.|etc\.)(?= )")
+_SENTENCE_END = re.compile(r"[.!?]+[\"')\]”]*(?:\s|$)|[\u3002\uff01\uff1f]")
+
+
+def clause(text: str) -> str:
+    """The first sentence of `text` without its full stop, so that it fits inside another."""
+    text = _ABBREVIATION.sub(r"\1,", one_line(text, LONGEST_QUOTE))
+    return next(filter(None, map(str.strip, _SENTENCE_END.split(text))), "…")
