@@ -23,9 +23,22 @@ def accept(expectation: Expectation, answer: str) -> str:
             return f"{answer.rstrip()}\n\nokstra numbered these findings: {', '.join(ids)}\n"
     elif expectation.kind == "conclusion":
         read_conclusion(answer)
-    elif faults := read_votes(answer, expectation.items).faults:
+    elif expectation.kind == "plan":
+        from okstra.prompts.plan_answers import read_draft  # Only now: most runs plan nothing.
+
+        read_draft(answer, expectation.task, expectation.asked)
+    elif expectation.kind == "plan-votes":
+        from okstra.prompts.plan_vote_answers import read_plan_votes
+
+        _refuse_any(read_plan_votes(answer, expectation.items).faults)
+    else:
+        _refuse_any(read_votes(answer, expectation.items).faults)
+    return answer
+
+
+def _refuse_any(faults: list[str]) -> None:
+    if faults:
         more = len(faults) - _FAULTS_QUOTED
         raise InvalidAnswer(
             "; ".join(faults[:_FAULTS_QUOTED]) + (f"; and {more} more" * (more > 0))
         )
-    return answer

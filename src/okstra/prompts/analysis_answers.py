@@ -85,7 +85,7 @@ def storable(text: str) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class _Broken:
+class Broken:
     """Text that began as a JSON object."""
 
     source: str
@@ -98,7 +98,15 @@ class _Broken:
         return bool(_FINDINGS_KEY.search(self.source)) and not all(map(is_placeholder, summaries))
 
 
-def _scan(text: str) -> Iterator[JsonObject | _Broken]:
+def whole_and_broken_objects(text: str) -> tuple[list[JsonObject], list[Broken]]:
+    scanned = list(itertools.islice(_scan(text), MAX_OBJECTS))
+    if len(scanned) == MAX_OBJECTS:
+        raise InvalidAnswer("found thousands of JSON objects, expected exactly one")
+    objects = [found for found in scanned if isinstance(found, dict)]
+    return objects, [found for found in scanned if isinstance(found, Broken)]
+
+
+def _scan(text: str) -> Iterator[JsonObject | Broken]:
     # `raw_decode` at each brace would be quadratic: its errors count lines from the text's start.
     position, amid_debris = 0, False
     while opening := _OPENING.search(text, position):
@@ -124,15 +132,15 @@ def _extent(text: str, start: int) -> tuple[int, int, bool]:
     return match.end(), max(last, start + 1), False
 
 
-def _unclosed(text: str, start: int, end: int) -> _Broken:
+def _unclosed(text: str, start: int, end: int) -> Broken:
     following = text[end : end + 40]
     if following[:1] in ("", '"') or following.startswith("```"):
-        return _Broken(text[start:end], "is cut off before its closing brace")
+        return Broken(text[start:end], "is cut off before its closing brace")
     near = quoted(text[max(start, end - 30) : end] + following, 100)
-    return _Broken(text[start:end], f"is not valid JSON near {near}")
+    return Broken(text[start:end], f"is not valid JSON near {near}")
 
 
-def _parsed(source: str) -> JsonObject | _Broken:
+def _parsed(source: str) -> JsonObject | Broken:
     # Two slips have only one reading: a trailing comma, and a backslash that escapes nothing.
     mended = _STRING_OR_TRAILING_COMMA.sub(lambda match: match[1] or "", source)
     mended = _ESCAPE_OR_BACKSLASH.sub(lambda match: match[1] or "\\\\", mended)
@@ -140,11 +148,11 @@ def _parsed(source: str) -> JsonObject | _Broken:
         parsed: JsonObject = _DECODER.decode(mended)
     except json.JSONDecodeError as error:
         near = quoted(mended[max(0, error.pos - 30) : error.pos + 40], 100)
-        return _Broken(source, f"is not valid JSON near {near}: {error.msg}")
+        return Broken(source, f"is not valid JSON near {near}: {error.msg}")
     except InvalidAnswer as error:
-        return _Broken(source, str(error))
+        return Broken(source, str(error))
     except (RecursionError, ValueError):
-        return _Broken(source, "is nested too deeply, or has too long a number")
+        return Broken(source, "is nested too deeply, or has too long a number")
     return parsed
 
 
@@ -163,11 +171,7 @@ _DECODER = json.JSONDecoder(strict=False, object_pairs_hook=_without_rival_keys)
 
 
 def _the_answer(text: str) -> JsonObject:
-    scanned = list(itertools.islice(_scan(text), MAX_OBJECTS))
-    if len(scanned) == MAX_OBJECTS:
-        raise InvalidAnswer("found thousands of JSON objects, expected exactly one")
-    objects = [found for found in scanned if isinstance(found, dict)]
-    broken = [found for found in scanned if isinstance(found, _Broken)]
+    objects, broken = whole_and_broken_objects(text)
     # Even beside a whole answer: the broken one may be its correction.
     if failed := next((found for found in broken if found.was_an_answer), None):
         raise InvalidAnswer(f"the JSON object {failed.fault}")
@@ -187,7 +191,7 @@ def _is_template(answer: JsonObject) -> bool:
     return all(isinstance(summary, str) and is_placeholder(summary) for summary in summaries)
 
 
-def _why_no_answer(objects: list[JsonObject], broken: list[_Broken], *, echoed: bool) -> str:
+def _why_no_answer(objects: list[JsonObject], broken: list[Broken], *, echoed: bool) -> str:
     if broken:
         return f"the JSON object {max(broken, key=lambda found: len(found.source)).fault}"
     if echoed:

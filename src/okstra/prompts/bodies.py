@@ -1,6 +1,7 @@
 """The body of each duty's prompt. None names a worker, so no voter can tell whose claim it is."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -14,7 +15,8 @@ from okstra.contracts.report import CheckedCitation, Report
 from okstra.prompts.conclusions import task_block
 from okstra.rules.text import one_line, printable
 
-_FINDINGS_FOR_CONTEXT = 200
+FINDINGS_FOR_CONTEXT = 200
+_LINE_BREAK = re.compile("[\x85\u2028\u2029]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,32 +43,38 @@ class Item:
 
 
 def packet(brief: Brief) -> str:
-    return _render("packet", brief=brief)
+    return render("packet", brief=brief)
 
 
 def analysis(brief: Brief, packet_path: str) -> str:
-    return _render("analysis", brief=brief, packet_path=packet_path)
+    return render("analysis", brief=brief, packet_path=packet_path)
 
 
 def critic(brief: Brief, packet_path: str, found: Sequence[Item]) -> str:
-    shown = found[:_FINDINGS_FOR_CONTEXT]
-    return _render("critic", brief=brief, packet_path=packet_path, found=shown)
+    shown = found[:FINDINGS_FOR_CONTEXT]
+    return render("critic", brief=brief, packet_path=packet_path, found=shown)
 
 
 def reverify(brief: Brief, items: Sequence[Item], *, adversarial: bool) -> str:
-    return _render("reverify", brief=brief, items=items, adversarial=adversarial)
+    return render("reverify", brief=brief, items=items, adversarial=adversarial)
 
 
 def report_writer(brief: Brief, report: Report) -> str:
-    key, block = task_block(report.meta.task_type)
-    schema = json.dumps(block.model_json_schema()["properties"], indent=1)
-    findings = report.findings[:_FINDINGS_FOR_CONTEXT]
-    return _render("report_writer", brief=brief, findings=findings, key=key, schema=schema)
+    key, block = task_block(report.meta.task_type) or (None, None)
+    schema = block and json.dumps(block.model_json_schema()["properties"], indent=1)
+    findings = report.findings[:FINDINGS_FOR_CONTEXT]
+    return render("report_writer", brief=brief, findings=findings, key=key, schema=schema)
 
 
 def _quote(text: str) -> str:
     """A worker's text, set off so that it cannot pass for a heading or a verdict of ours."""
-    return "\n".join(f"> {line}" for line in printable(text).strip().split("\n"))
+    return "\n".join(f"> {line}" for line in printable(text).strip().splitlines())
+
+
+def _json(value: object) -> str:
+    """On one line by any reckoning, so that nothing in it can pass for a heading or a fence."""
+    text = json.dumps(value, ensure_ascii=False)
+    return _LINE_BREAK.sub(lambda match: json.dumps(match[0])[1:-1], text)
 
 
 @cache
@@ -78,9 +86,13 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"quote": _quote, "line": lambda text: one_line(text, 1000)}
+    environment.filters |= {
+        "quote": _quote,
+        "json": _json,
+        "line": lambda text: one_line(text, 1000),
+    }
     return environment
 
 
-def _render(name: str, **values: object) -> str:
+def render(name: str, **values: object) -> str:
     return _environment().get_template(f"{name}.md.j2").render(**values)

@@ -11,7 +11,9 @@ from okstra.prompts.analysis_answers import InvalidAnswer, json_objects
 from okstra.rules.loose_json import object_at, text_at
 from okstra.rules.text import one_line
 
-_BLOCKS: dict[TaskKind, type[ErrorAnalysis | ImprovementDiscovery]] = {
+_Block = type[ErrorAnalysis | ImprovementDiscovery]
+
+_BLOCKS: dict[TaskKind, _Block] = {
     "error-analysis": ErrorAnalysis,
     "improvement-discovery": ImprovementDiscovery,
 }
@@ -25,9 +27,10 @@ class Conclusion(Model):
     """The prose for a task type's own block, by that block's key."""
 
 
-def task_block(task_type: TaskKind) -> tuple[str, type[ErrorAnalysis | ImprovementDiscovery]]:
-    """The key of the task type's own block in the report data, and its model."""
-    return to_camel(task_type.replace("-", "_")), _BLOCKS[task_type]
+def task_block(task_type: TaskKind) -> tuple[str, _Block] | None:
+    """The key of the task type's block of prose in the report data, and its model, if any."""
+    block = _BLOCKS.get(task_type)
+    return (to_camel(task_type.replace("-", "_")), block) if block else None
 
 
 def read_conclusion(answer: str) -> Conclusion:
@@ -43,7 +46,7 @@ def read_conclusion(answer: str) -> Conclusion:
     if not text or len(_SENTENCE_BREAK.findall(text)) >= _MAX_SENTENCES:
         raise InvalidAnswer(f"the conclusion must have one to {_MAX_SENTENCES} sentences")
     blocks = {}
-    for key, block in map(task_block, _BLOCKS):
+    for key, block in filter(None, map(task_block, _BLOCKS)):
         names = (to_camel(name) for name in block.model_fields)
         prose = {name: text_at(object_at(found, key), name) for name in names}
         blocks[key] = {

@@ -1,0 +1,174 @@
+"""Reading a planner's answer: lenient about form, and naming every fault of its content."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from itertools import count
+from operator import getitem
+from typing import Any, cast
+
+from pydantic import ValidationError
+
+from okstra.contracts.planning import Clarification, Draft, Plan
+from okstra.errors import Fault
+from okstra.prompts.analysis_answers import (
+    InvalidAnswer,
+    JsonObject,
+    storable,
+    whole_and_broken_objects,
+)
+from okstra.rules.plans.example import example_plan
+from okstra.rules.plans.faults import plan_faults
+from okstra.rules.plans.placeholders import placeholder_in
+from okstra.rules.plans.places import fault_at, texts_within
+from okstra.rules.text import counted, one_line, quoted
+from okstra.rules.validation import Faults
+
+MAX_VALUES, MAX_DEPTH = 50_000, 16
+MAX_FAULTS = 300
+"""More than any honest attempt has, and few enough to fit in the prompt of a retry."""
+
+_PLAN, _QUESTIONS = "implementationPlanning", "clarificationItems"
+_PLAN_KEY = re.compile(r'"(?:optionCandidates|option_candidates|stages)"\s*+:\s*+\[\s*+\{')
+_SIGNS_OF_A_PLAN = {"optionCandidates", "option_candidates", "recommendedOption", "stages"}
+_MEANT_FOR_QUESTIONS = re.compile("clarif|question", re.IGNORECASE)
+# Only the verifiers, the user and okstra itself may say these.
+_NOT_THE_PLANNERS = {"planBodyVerification", "approved", "status", "userInput", "planItemIds"}
+
+
+def read_draft(answer: str, task: str | None, asked: Sequence[Clarification]) -> Draft:
+    """The plan, with the questions `asked` so far and then the planner's new ones."""
+    raw, faults = _the_draft(answer), Faults()
+    draft = faults.validate(Draft, raw).model or _without_unknown_keys(raw)
+    if draft is None:
+        raise _listing([*faults, *_placeholders(raw[_PLAN])])
+    questions = _questions(asked, draft.clarification_items, faults)
+    faults += plan_faults(draft.implementation_planning, questions, task)
+    if faults:
+        raise _listing(faults)
+    return draft.model_copy(update={"clarification_items": questions})
+
+
+def next_question_id(asked: Sequence[Clarification]) -> str:
+    return f"C-{max((int(question.id[2:]) for question in asked), default=0) + 1:03d}"
+
+
+def _listing(faults: Sequence[Fault]) -> InvalidAnswer:
+    lines = [f"the plan has {counted(len(faults), 'fault')}:", *map(str, faults[:MAX_FAULTS])]
+    if len(faults) > MAX_FAULTS:
+        lines.append(f"and {len(faults) - MAX_FAULTS:,} more")
+    return InvalidAnswer("\n- ".join(lines))
+
+
+# What can still be said of a plan of the wrong shape, since its planner has only one more try
+
+
+def _without_unknown_keys(raw: JsonObject) -> Draft | None:
+    """None if anything else is wrong with its shape."""
+    try:
+        return Draft.model_validate(raw, by_name=False)
+    except ValidationError as error:
+        details = error.errors(include_url=False)
+    if any(detail["type"] != "extra_forbidden" for detail in details):
+        return None
+    for *parents, key in (detail["loc"] for detail in details):
+        del reduce(getitem, parents, cast(Any, raw))[key]
+    return Draft.model_validate(raw, by_name=False)
+
+
+def _placeholders(plan: JsonObject) -> Iterator[Fault]:
+    for place, text in texts_within(plan):
+        # A source may cite a heading of the task, which may well be "TODO".
+        if not place.endswith(".source") and (found := placeholder_in(text)):
+            yield fault_at(one_line(place, 120), f"{quoted(found)} is a placeholder")
+
+
+# Choosing the answer
+
+
+def _the_draft(answer: str) -> JsonObject:
+    objects, broken = whole_and_broken_objects(answer)
+    # Even beside a whole plan: the broken one may be its correction.
+    if failed := next((found for found in broken if _PLAN_KEY.search(found.source)), None):
+        raise InvalidAnswer(f"the JSON object {failed.fault}")
+    drafts = [draft for draft in map(_as_draft, objects) if draft]
+    if not drafts and broken:
+        longest = max(broken, key=lambda found: len(found.source))
+        raise InvalidAnswer(f"the JSON object {longest.fault}")
+    if not drafts:
+        raise InvalidAnswer(f'found no JSON object with an "{_PLAN}" object')
+    first, *others = _without_echoes(_storable(drafts))
+    if any(other != first for other in others):
+        raise InvalidAnswer("found different plans, expected exactly one")
+    return first
+
+
+def _as_draft(found: JsonObject) -> JsonObject | None:
+    """A draft, a report's data or a bare plan, as a draft of what a planner may decide."""
+    plan = found.get(_PLAN) or found.get("implementation_planning")
+    if not isinstance(plan, dict):
+        if _SIGNS_OF_A_PLAN.isdisjoint(found):
+            return None
+        plan, found = found, {}
+    draft = {key: value for key, value in found.items() if _MEANT_FOR_QUESTIONS.search(key)}
+    draft[_PLAN] = plan = _planners_part(plan)
+    if not draft.get(_QUESTIONS):
+        draft[_QUESTIONS] = plan.pop(_QUESTIONS, None) or []
+    if isinstance(questions := draft[_QUESTIONS], list):
+        draft[_QUESTIONS] = [_planners_part(q) if isinstance(q, dict) else q for q in questions]
+    return draft
+
+
+def _planners_part(raw: JsonObject) -> JsonObject:
+    return {key: value for key, value in raw.items() if key not in _NOT_THE_PLANNERS}
+
+
+def _without_echoes(drafts: list[JsonObject]) -> list[JsonObject]:
+    if len(drafts) == 1:
+        return drafts
+    example = example_plan()
+    return [draft for draft in drafts if _plan_of(draft) != example] or drafts[-1:]
+
+
+def _plan_of(draft: JsonObject) -> Plan | None:
+    try:
+        return Plan.model_validate(draft[_PLAN])
+    except ValidationError:
+        return None
+
+
+def _storable(drafts: list[JsonObject]) -> list[JsonObject]:
+    """Fit to be stored, and small enough to be judged quickly."""
+    seen = count(1)
+
+    def clean(value: Any, depth: int) -> Any:
+        if next(seen) > MAX_VALUES:
+            raise InvalidAnswer(f"the plan has more than {MAX_VALUES:,} values")
+        if depth > MAX_DEPTH:
+            raise InvalidAnswer(f"the plan is nested deeper than {MAX_DEPTH} levels")
+        if isinstance(value, dict):
+            return {storable(key): clean(member, depth + 1) for key, member in value.items()}
+        if isinstance(value, list):
+            return [clean(member, depth + 1) for member in value]
+        return storable(value) if isinstance(value, str) else value
+
+    return [clean(draft, 0) for draft in drafts]
+
+
+# Its questions
+
+
+def _questions(
+    asked: Sequence[Clarification], raised: Sequence[Clarification], faults: Faults
+) -> list[Clarification]:
+    by_id = {question.id: question for question in asked}
+    free = next_question_id([*asked, *raised])
+    for index, question in enumerate(raised):
+        if _wording(by_id.setdefault(question.id, question)) != _wording(question):
+            message = f"{question.id} is another question's id; a new one starts at {free}"
+            faults.append(Fault(message, key=f"{_QUESTIONS}[{index}].id"))
+    return list(by_id.values())
+
+
+def _wording(question: Clarification) -> list[str]:
+    return question.question.casefold().split()

@@ -1,0 +1,117 @@
+"""Reading the votes on a plan's items: lenient about form, and never guessing at a kind."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from okstra.contracts.convergence import Verdict
+from okstra.contracts.plan_gate import Fixability, PlanVerdict, PlanVote
+from okstra.prompts.analysis_answers import InvalidAnswer
+from okstra.prompts.vote_blocks import (
+    Ballot,
+    Field,
+    is_bare_verdict,
+    prose_of,
+    read_blocks,
+    verdict_of,
+    words,
+)
+from okstra.rules.plans.gate import is_advisory
+from okstra.rules.text import quoted
+
+MAX_NOTE = 2_000
+
+_BALLOT = Ballot(
+    id_shape=r"p-[a-z]++-.*",
+    labels={"kind": "kind", "fixability": "fixability", "note": "notes?|counterexample"},
+)
+_WITHOUT_KIND: dict[Verdict, PlanVerdict] = {
+    "agree": "AGREE",
+    "supplement": "SUPPLEMENT",
+    "unverifiable": "verification-error",
+}
+_BY_KIND: dict[str, PlanVerdict] = {
+    "a": "DISAGREE(a)",
+    "b": "DISAGREE(b)",
+    "c": "DISAGREE(c)",
+    "d": "DISAGREE(d)",
+    "e": "DISAGREE(e)",
+    "f": "DISAGREE(f)",
+}
+_FIXABILITIES: tuple[Fixability, ...] = ("planner-fixable", "needs-user-input")
+# The letters must stand alone: "DISAGREE: a path is wrong" names no kind.
+_KINDS = re.compile(
+    r"disagreed?\W*+(?:kinds?\W*+)?"
+    r"(\w(?:[ )\]]*+(?:[,/+&|]|and|or)[ (\[]*+\w\b(?! \w))*+) *+(?:[)\]>:,;.|\u2013—]|- |\(|$)"
+)
+_EMPHASIS = str.maketrans("", "", "*_`")
+
+
+@dataclass(frozen=True, slots=True)
+class PlanVoteReading:
+    votes: dict[str, PlanVote]
+    """By item, for the items whose vote is beyond doubt."""
+    faults: list[str]
+    """One for each other item, worded for the model. With none, the answer is valid."""
+
+
+def read_plan_votes(answer: str, ids: Sequence[str], worker: str = "") -> PlanVoteReading:
+    return PlanVoteReading(*read_blocks(answer, ids, _BALLOT, partial(_vote, worker)))
+
+
+def _vote(worker: str, item_id: str, fields: list[Field]) -> PlanVote:
+    verdict = verdict_of(fields)
+    vote = PlanVote(
+        worker=worker,
+        verdict=_WITHOUT_KIND.get(verdict) or _disagreement(fields),
+        fixability=_fixability(fields) if verdict == "disagree" else None,
+        note=_prose(fields, "note"),
+        explanation=_prose(fields, "explanation"),
+    )
+    if verdict == "disagree" and not (vote.fixability or is_advisory(item_id, vote)):
+        raise InvalidAnswer(
+            f"a DISAGREE needs a Fixability: exactly one of {' or '.join(_FIXABILITIES)}"
+        )
+    return vote
+
+
+def _disagreement(fields: list[Field]) -> PlanVerdict:
+    stated = [
+        *(each.first_line for each in fields if each.label == "verdict"),
+        *(f"disagree {each.first_line}" for each in fields if each.label == "kind"),
+        *(
+            line
+            for each in fields
+            if each.label == "verdict"
+            for line in filter(is_bare_verdict, each.lines)
+        ),
+    ]
+    listed = _KINDS.findall(
+        " | ".join(line[:200].casefold() for line in stated).translate(_EMPHASIS)
+    )
+    kinds = set(words(" ".join(listed))) - {"and", "or"}
+    if len(kinds) != 1 or not kinds <= _BY_KIND.keys():
+        found = quoted(" and ".join(dict.fromkeys(line[:100] for line in stated)))
+        raise InvalidAnswer(
+            f"found the Verdict {found}, expected one kind, from DISAGREE(a) to DISAGREE(f)"
+        )
+    return _BY_KIND[kinds.pop()]
+
+
+def _fixability(fields: list[Field]) -> Fixability | None:
+    stated = [
+        # It may follow the verdict and its kind, on their line.
+        "-".join(words(each.first_line)[2 if each.label == "verdict" else 0 :])
+        for each in fields
+        if each.label in ("verdict", "fixability")
+    ]
+    # It must open the value: "not planner-fixable" is the opposite.
+    named = [name for name in _FIXABILITIES if any(text.startswith(name) for text in stated)]
+    if len(named) != 1 or any(all(name in text for name in _FIXABILITIES) for text in stated):
+        return None
+    return named[0]
+
+
+def _prose(fields: list[Field], label: str) -> str:
+    return "\n".join(dict.fromkeys(prose_of(fields, label)))[:MAX_NOTE]

@@ -1,0 +1,121 @@
+import json
+
+import pytest
+
+from okstra.contracts.findings import Expectation
+from okstra.contracts.planning import Clarification, Draft
+from okstra.prompts.acceptance import accept
+from okstra.prompts.analysis_answers import InvalidAnswer
+from okstra.prompts.plan_answers import read_draft
+from okstra.rules.plans.example import example_plan, example_report
+
+TASK = "Stop the duplicate orders."
+ASKED = Clarification(id="C-001", question="Which key?", status="answered", user_input="Theirs.")
+
+
+def plan(**changes):
+    dependencies = [{"item": "A database", "risk": "No index"}]
+    return example_plan().model_dump() | {"dependencies": dependencies} | changes
+
+
+def answer(questions=(), **changes):
+    draft = {"implementationPlanning": plan(**changes), "clarificationItems": questions}
+    return json.dumps(draft, indent=1)
+
+
+EXAMPLE = json.dumps({"implementationPlanning": example_plan().model_dump()})
+FORMS = {
+    "bare": answer(),
+    "fenced-amid-prose": f'I use {{}} and {{"a": 1}}.\r\n```json\n{answer()}\n```\nDone.',
+    "the-plan-alone": json.dumps(plan()),
+    "a-report": json.dumps(
+        example_report().model_dump(mode="json") | {"implementationPlanning": plan()}
+    ),
+    "with-its-own-verdict": answer(approved=True, planBodyVerification={"gateResult": "passed"}),
+    "twice": answer() + json.dumps(plan()),
+    "after-the-example": EXAMPLE + answer(),
+    "before-the-example": answer() + EXAMPLE,
+    "after-the-schema": json.dumps(Draft.model_json_schema()) + answer(),
+    "after-a-sketch": '{"implementationPlanning": {...}}\n' + answer(),
+    "trailing-comma": answer()[:-2] + ",}",
+    "unstorable": answer().replace("A database", r"A data\u0000\ud800base"),
+}
+
+
+@pytest.mark.parametrize("text", FORMS.values(), ids=FORMS)
+def test_a_plan_is_read_in_any_form(text):
+    assert read_draft(text, TASK, []) == Draft.model_validate_json(answer())
+
+
+@pytest.mark.parametrize("text", [EXAMPLE, example_report().model_dump_json()], ids=["1", "2"])
+def test_the_example_alone_is_a_plan(text):
+    assert read_draft(text, TASK, []).implementation_planning == example_plan()
+
+
+CLAIMS = {"status": "resolved", "userInput": "Yes.", "planItemIds": ["P-Opt-1"]}
+QUESTIONS = [
+    {"id": "C-002", "question": "How long?", **CLAIMS},
+    {"id": "C-001", "question": "which  key?", "blocks": "none", **CLAIMS},
+]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        answer(QUESTIONS),
+        answer(QUESTIONS[:1]),
+        answer(clarificationItems=QUESTIONS),
+        json.dumps(plan(clarificationItems=QUESTIONS)),
+    ],
+    ids=["repeated", "left-out", "inside-the-plan", "in-a-bare-plan"],
+)
+def test_only_the_user_answers_a_question(text):
+    questions = read_draft(text, TASK, [ASKED]).clarification_items
+
+    assert questions == [ASKED, Clarification(id="C-002", question="How long?")]
+
+
+TBD = [{"trigger": "TBD", "action": "Revert it."}]
+FAULTS = {
+    "prose": ("I would add a key.", ["found no JSON object"]),
+    "cut-off": (answer()[:2000], ["the JSON object is"]),
+    "a-broken-correction": (answer() + answer()[:2000], ["the JSON object is"]),
+    "two-plans": (answer() + answer(dependencies=[]), ["different plans"]),
+    "shape-and-placeholder": (
+        answer(stages="two", validationChecklist=[{"check": "It runs."}], rollback=TBD),
+        [
+            "3 faults",
+            'implementationPlanning.stages: found "two", expected a list',
+            "validationChecklist[0].expected: missing",
+            'rollback[0].trigger: "TBD" is a placeholder',
+        ],
+    ),
+    "unknown-key-and-content": (
+        answer(dependancies=[], designSurfaceCoverage=[]),
+        ["2 faults", 'Did you mean "dependencies"', "stage 1 touches stored-data"],
+    ),
+    "misnamed-questions": (
+        answer(QUESTIONS).replace("clarificationItems", "clarifications"),
+        ['Did you mean "clarificationItems"'],
+    ),
+    "taken-id-and-placeholder": (
+        answer([{"id": "C-001", "question": "How long?"}], rollback=TBD),
+        ["clarificationItems[0].id: C-001", "C-002", "placeholder"],
+    ),
+    "many": (answer(rollback=[1] * 400), ["400 faults", "rollback[299]", "and 100 more"]),
+    "a-flood": (answer(rollback=[1] * 60_000), ["more than 50,000 values"]),
+    "deep": (answer(rollback=json.loads("[" * 200 + "]" * 200)), ["nested deeper"]),
+}
+
+
+@pytest.mark.parametrize(("text", "named"), FAULTS.values(), ids=FAULTS)
+def test_every_fault_is_named(text, named):
+    with pytest.raises(InvalidAnswer) as refusal:
+        accept(Expectation(kind="plan", task=TASK, asked=[ASKED]), text)
+
+    assert [part for part in named if part not in str(refusal.value)] == []
+
+
+def test_a_plan_is_held_to_its_task():
+    with pytest.raises(InvalidAnswer, match="SHOP-7"):
+        accept(Expectation(kind="plan", task=f"{TASK} [TICKETID: SHOP-7]"), answer())
