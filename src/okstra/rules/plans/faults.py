@@ -1,0 +1,178 @@
+"""Everything that is wrong with a plan of the right shape. The text goes back to its planner."""
+
+import re
+from collections.abc import Iterator, Sequence
+from graphlib import CycleError, TopologicalSorter
+
+from okstra.contracts.planning import Clarification, Plan, Stage
+from okstra.errors import Fault
+from okstra.rules.plans.coverage import coverage_faults
+from okstra.rules.plans.items import extract
+from okstra.rules.plans.placeholders import placeholder_in
+from okstra.rules.plans.places import PLAN, fault_at, repeats, texts_within
+from okstra.rules.plans.surfaces import detect_surfaces
+from okstra.rules.plans.tickets import ticket_faults
+from okstra.rules.text import quoted
+from okstra.rules.validation import Faults
+
+MAX_ITEMS = 5_000
+
+_ABSOLUTE = re.compile(r"[/\\~]|[A-Za-z]:[/\\]")
+
+
+def plan_faults(
+    plan: Plan, clarifications: Sequence[Clarification], task: str | None
+) -> list[Fault]:
+    """Without the task, the plan's headings and tickets go unchecked."""
+    dumped = plan.model_dump(include=set(Plan.model_fields))
+    answers = [question.user_input or "" for question in clarifications]
+    return [
+        *_size_faults(plan),
+        *placeholder_faults(dumped),
+        *_duplicate_faults(plan, clarifications),
+        *_option_faults(plan),
+        *_stage_faults(plan.stages),
+        *_cycle_faults(plan.stages),
+        *coverage_faults(plan, clarifications, task),
+        *_surface_faults(plan),
+        *_preparation_faults(plan, clarifications),
+        *(ticket_faults(texts_within(dumped), task, answers) if task is not None else ()),
+    ]
+
+
+def _size_faults(plan: Plan) -> Iterator[Fault]:
+    if (count := len(extract(plan))) > MAX_ITEMS:
+        yield Fault(f"{count:,} items, and the limit is {MAX_ITEMS:,}; merge some", key=PLAN)
+
+
+def placeholder_faults(raw_plan: object) -> Iterator[Fault]:
+    """Takes the plan as JSON values, so that one of the wrong shape can be checked too."""
+    for place, text in texts_within(raw_plan):
+        # Of a source, only a rule is free text. A heading is the task's, and may well be "TODO".
+        is_source = place.endswith(".source")
+        if is_source and not text.startswith("contract:"):
+            continue
+        own_words = text.removeprefix("contract:") if is_source else text
+        if found := placeholder_in(
+            own_words, is_path=".writePaths[" in place or ".files[" in place
+        ):
+            advice = "write the real thing, or ask the user in clarificationItems"
+            yield fault_at(place, f"{quoted(found)} is a placeholder; {advice}")
+
+
+def _duplicate_faults(plan: Plan, clarifications: Sequence[Clarification]) -> Iterator[Fault]:
+    names = {
+        f"{PLAN}.optionCandidates[{{}}].name": [row.name for row in plan.option_candidates],
+        f"{PLAN}.requirementCoverage[{{}}].id": [row.id for row in plan.requirement_coverage],
+        f"{PLAN}.designPreparation[{{}}].id": [row.id for row in plan.design_preparation],
+        f"{PLAN}.decisionDrafts[{{}}].id": [row.id for row in plan.decision_drafts],
+        "clarificationItems[{}].id": [row.id for row in clarifications],
+    }
+    for place, values in names.items():
+        yield from repeats(place, values)
+
+
+def _option_faults(plan: Plan) -> Iterator[Fault]:
+    options, guesser = dict.fromkeys(option.name for option in plan.option_candidates), Faults()
+    named = {
+        f"tradeoffMatrix[{n}].option": row.option for n, row in enumerate(plan.tradeoff_matrix)
+    }
+    for place, name in (named | {"recommendedOption.name": plan.recommended_option.name}).items():
+        if name not in options:
+            message = f"no option is named {quoted(name)}; use a name from optionCandidates"
+            yield fault_at(place, message, guesser.guess(name, options))
+
+
+def _stage_faults(stages: Sequence[Stage]) -> Iterator[Fault]:
+    numbers = {stage.stage for stage in stages}
+    for index, stage in enumerate(stages):
+        place = f"stages[{index}]"
+        if stage.stage != index + 1:
+            advice = "number the stages from 1, in order"
+            yield fault_at(f"{place}.stage", f"found {stage.stage}, expected {index + 1}; {advice}")
+        for position, needed in enumerate(stage.depends_on):
+            if needed == stage.stage or needed not in numbers:
+                what = "itself" if needed == stage.stage else f"stage {needed}, which is not there"
+                message = f"stage {stage.stage} depends on {what}; name another stage, or none"
+                yield fault_at(f"{place}.dependsOn[{position}]", message)
+        yield from _path_faults(f"{place}.writePaths", stage.write_paths)
+        for position, step in enumerate(stage.steps):
+            yield from _path_faults(f"{place}.steps[{position}].files", step.files)
+        if (test := stage.conformance) and bool(test.script) == bool(test.exemption):
+            yield fault_at(f"{place}.conformance", 'give exactly one of "script" and "exemption"')
+
+
+def _path_faults(place: str, paths: Sequence[str]) -> Iterator[Fault]:
+    for index, path in enumerate(paths):
+        parts = set(path.strip().casefold().replace("\\", "/").split("/"))
+        if _ABSOLUTE.match(path.strip()):
+            problem = "is absolute; write it from the project's root"
+        elif ".." in parts:
+            problem = 'climbs with ".."; write it from the project\'s root, and stay inside'
+        elif reserved := parts & {".git", ".okstra"}:
+            problem = f"lies in {min(reserved)}, where no stage may write; remove it"
+        else:
+            continue
+        yield fault_at(f"{place}[{index}]", f"{quoted(path)} {problem}")
+
+
+def _cycle_faults(stages: Sequence[Stage]) -> Iterator[Fault]:
+    needs = {stage.stage: set(stage.depends_on) - {stage.stage} for stage in stages}
+    positions = {stage.stage: index for index, stage in enumerate(stages)}
+    while cycle := _some_cycle(needs):
+        path = " -> ".join(map(str, [*cycle, cycle[0]]))
+        yield fault_at(
+            f"stages[{positions[cycle[0]]}].dependsOn",
+            f"a dependency cycle, stages {path}; remove one of these dependencies",
+        )
+        for number in cycle:
+            del needs[number]
+
+
+def _some_cycle(needs: dict[int, set[int]]) -> list[int]:
+    """From its lowest stage on, each needing the next. Empty if there is none."""
+    try:
+        TopologicalSorter(needs).prepare()
+    except CycleError as error:
+        cycle: list[int] = error.args[1][:0:-1]
+        start = cycle.index(min(cycle))
+        return cycle[start:] + cycle[:start]
+    return []
+
+
+def _surface_faults(plan: Plan) -> Iterator[Fault]:
+    rows = plan.design_surface_coverage
+    numbers = {stage.stage for stage in plan.stages}
+    designs = {design.id for design in plan.design_preparation}
+    covered: set[tuple[int, str]] = set()
+    for index, row in enumerate(rows):
+        place = f"designSurfaceCoverage[{index}]"
+        if row.stage not in numbers:
+            yield fault_at(f"{place}.stage", f"there is no stage {row.stage}; name one that exists")
+        if (row.stage, row.kind) in covered:
+            yield fault_at(place, f"a second row for {row.kind} in stage {row.stage}; merge them")
+        covered.add((row.stage, row.kind))
+        for position, name in enumerate(row.preparation_ids):
+            if name not in designs:
+                message = f"designPreparation has no {quoted(name)}; add it, or cite another"
+                yield fault_at(f"{place}.preparationIds[{position}]", message)
+    for stage in plan.stages:
+        for kind, trigger in detect_surfaces(stage):
+            if (stage.stage, kind) not in covered:
+                yield fault_at(
+                    "designSurfaceCoverage",
+                    f"stage {stage.stage} touches {kind} ({quoted(trigger)}) and has no row for "
+                    f'it; add {{"stage": {stage.stage}, "kind": "{kind}"}} with the '
+                    "preparationIds of the designPreparation items that settle it",
+                )
+
+
+def _preparation_faults(plan: Plan, clarifications: Sequence[Clarification]) -> Iterator[Fault]:
+    questions = {question.id for question in clarifications}
+    for index, design in enumerate(plan.design_preparation):
+        if design.status == "needs-input" and design.clarification_id not in questions:
+            yield fault_at(
+                f"designPreparation[{index}].clarificationId",
+                f'found {quoted(design.clarification_id)}, and "needs-input" needs the id of a '
+                "question in clarificationItems",
+            )

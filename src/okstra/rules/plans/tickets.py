@@ -1,0 +1,40 @@
+"""A plan keeps every ticket of its task, and makes none up."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from okstra.errors import Fault
+from okstra.rules.plans.places import PLAN, fault_at
+from okstra.rules.text import quoted
+
+_TAG = re.compile(r"(?i)\[TICKETID:([^\[\]\n]{1,200})\]")
+
+
+def ticket_faults(
+    texts: Sequence[tuple[str, str]], task: str, answers: Sequence[str]
+) -> Iterator[Fault]:
+    """`texts` are the plan's, each after its place. The user's answers may bring more tickets."""
+    claimed: dict[str, str] = {}
+    for place, text in texts:
+        is_bare_id = ".ticketIds[" in place and not _TAG.search(text)
+        for ticket in [text.strip()] if is_bare_id else _tagged(text):
+            claimed.setdefault(ticket, place)
+    from_user = "\n".join([task, *answers])
+    for ticket, place in claimed.items():
+        if not _mentions(from_user, ticket):
+            yield fault_at(place, f"the task has no ticket {quoted(ticket)}; remove it")
+    whole_plan = "\n".join(text for _, text in texts)
+    for ticket in dict.fromkeys(_tagged(task)):
+        if not _mentions(whole_plan, ticket):
+            advice = "add it to the ticketIds of the items that come from it"
+            yield Fault(f"the task's ticket {quoted(ticket)} is in no item; {advice}", key=PLAN)
+
+
+def _tagged(text: str) -> list[str]:
+    """A tag may list several. One that only shows the form, with … or <id>, holds none."""
+    names = (name.strip() for tag in _TAG.findall(text) for name in tag.split(","))
+    return [name for name in names if re.search(r"\w", name) and not name.startswith("<")]
+
+
+def _mentions(text: str, ticket: str) -> bool:
+    return bool(re.search(rf"(?i)(?<!\w){re.escape(ticket)}(?!\w)", text))
