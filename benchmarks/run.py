@@ -8,6 +8,7 @@ import click
 import grouping
 import hooks
 import memory
+import plans
 import question
 import throughput
 import waiting
@@ -19,6 +20,7 @@ BENCHMARKS = {
     "memory": memory.run,
     "question": question.run,
     "grouping": grouping.run,
+    "plans": plans.run,
     "hooks": hooks.run,
     "watching": watching.run,
 }

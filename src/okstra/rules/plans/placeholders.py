@@ -4,7 +4,7 @@ import re
 
 _WHOLE_VALUE = re.compile(
     r"(?i)[\s*_`\"'(\[]*(?:tbd|tbc|todo|fixme|placeholder|to be (?:determined|decided|defined)"
-    r"|<[^<>]+>|\.\.\.|…|\?\?+)[\s*_`\"')\].:!?]*"
+    r"|<[^<>]+>|\.\.\.|…|\?\?++)[\s*_`\"')\].:!?]*"
 )
 _SLOT = re.compile(
     r"(?i)(?<!\w)<(?:\.\.\.|…|(?:insert|fill|your|placeholder|path[ /_-]to)[ /_-][^<>]{1,80})>"

@@ -23,7 +23,7 @@ _PATH_WORDS: dict[SurfaceKind, str] = {
     "webhooks openapi swagger graphql grpc proto thrift wsdl",
     "stored-data": "migration migrations migrate alembic flyway liquibase sql prisma ddl",
     "concurrency": "concurrency mutex semaphore locking threading threadpool",
-    "security": "auth authn authz authentication authorization oauth oauth2 jwt security crypto "
+    "security": "auth authn authz authentication authorization oauth jwt security crypto "
     "permissions rbac acl credentials secrets password passwords csrf",
     "configuration": "config configs configuration settings dotenv dockerfile tf tfvars helm",
 }
@@ -47,7 +47,7 @@ _KIND_OF_WORD = {word: kind for kind, words in _PATH_WORDS.items() for word in w
 _PHRASE = re.compile(
     r"(?<![\w/.-])(?:" + "|".join(f"({_PHRASES[kind]})" for kind in KINDS) + r")(?![\w/]|\.\w)"
 )
-_PATH_WORD = re.compile(r"[A-Z]+[0-9]*(?![a-z])|[A-Z]?[a-z]+[0-9]*")
+_PATH_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _TEST_OR_PROSE = re.compile(
     r"(?:^|/)(?:tests?|__tests__|testdata|fixtures|docs?)(?:/|$)|(?:^|/)test_[^/]*$"
     r"|[._](?:test|spec)\.\w+$|\.(?:md|rst|txt|adoc)$"
