@@ -11,6 +11,7 @@ from okstra.reports.files import FORMATS, beside, last_valid_path, renderings
 from okstra.rules.text import printable
 from okstra.store import files
 from okstra.supervisor.checkpoints import checkpoint_beside
+from okstra.workflows.approval import with_approval
 
 
 @click.command("render-final-report")
@@ -34,7 +35,10 @@ def command(data: Path, formats: tuple[str, ...], as_json: bool) -> int:
         if data.name and last_valid_path(data).exists():
             terminal.say(f"okstra: the last valid data is in {last_valid_path(data)}")
         raise error from None
-    for path, text in renderings(report, data, formats or FORMATS).items():
+    texts = renderings(report, data, formats or FORMATS)
+    if (markdown := beside(data, "md")) in texts:
+        texts[markdown] = with_approval(data, report, texts[markdown])
+    for path, text in texts.items():
         files.write_atomically(path, text.encode(), durable=True)
     checkpoint_beside(data, "phase-6-synthesis", "phase-7-persist", "complete")
     written = {name: str(beside(data, name).absolute()) for name in formats or FORMATS}

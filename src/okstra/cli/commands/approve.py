@@ -1,0 +1,49 @@
+import json
+import shlex
+
+import click
+
+from okstra.cli import options, terminal
+from okstra.reports.files import beside, data_path
+from okstra.rules.text import printable, quoted
+from okstra.workflows.approval import approve
+
+
+@click.command("approve")
+@click.argument("report")
+@click.option(
+    "--implementation-option",
+    "option",
+    metavar="NAME",
+    help="Default: the one in the front matter, else the recommended one.",
+)
+@click.option(
+    "--accept-unverified", is_flag=True, help="Approve although some items lack enough votes."
+)
+@options.as_json
+@options.project_root
+def command(
+    report: str,
+    option: str | None,
+    accept_unverified: bool,
+    as_json: bool,
+    project_root: str | None,
+) -> int:
+    """Approve a plan whose gate passes. If it is edited later, it is no longer approved.
+
+    REPORT is the plan's Markdown, its data file or its run id. A refusal exits 2 and changes
+    nothing.
+    """
+    path = options.find_report(report, project_root)
+    approval = approve(path, option, accept_unverified=accept_unverified)
+    markdown = beside(data_path(path), "md")
+    next_command = f"okstra run --type implementation --approved-plan {shlex.quote(str(markdown))}"
+    if as_json:
+        about = {"ok": True, "reportPath": str(markdown.absolute()), "next": next_command}
+        terminal.emit(json.dumps(about | approval.model_dump(mode="json")))
+        return 0
+    lines = [f"approved, with the option {quoted(approval.implementation_option, 200)}"]
+    if approval.accepted_unverified:
+        lines.append(f"accepted unverified: {', '.join(approval.accepted_unverified)}")
+    terminal.emit(printable("\n".join([*lines, f"next: {next_command}"])))
+    return 0
