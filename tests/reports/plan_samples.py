@@ -59,7 +59,9 @@ def planned(votes=(), questions=(), *, language="en", meta=(), repair=(), **chan
         language=language,
         meta={"run_id": RUN_ID, "task_type": "implementation-planning", **dict(meta)},
         roster=[member(*names) for names in WORKERS.items()],
-        execution_status=[job("claude", d, attempt(n * 20, n * 20 + 18)) for n, d in enumerate(duties)],
+        execution_status=[
+            job("claude", d, attempt(n * 20, n * 20 + 18)) for n, d in enumerate(duties)
+        ],
         clarification_items=questions,
         implementation_planning=VerifiedPlan(**dict(plan), planBodyVerification=checked),
     )
@@ -109,7 +111,9 @@ def blocked(language="en"):
             ],
         },
     )
-    made.implementation_planning.plan_body_verification.plan_items[2].self_fix_note = "Now nullable."
+    made.implementation_planning.plan_body_verification.plan_items[
+        2
+    ].self_fix_note = "Now nullable."
     return made
 
 

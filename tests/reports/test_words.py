@@ -7,7 +7,10 @@ import pytest
 from okstra.contracts.base import Status
 from okstra.contracts.convergence import Classification, DisagreeBasis
 from okstra.contracts.findings import SEVERITIES, Language, TaskKind
+from okstra.contracts.plan_gate import Fixability, GateCause, GateResult, ItemClass, StopReason
+from okstra.contracts.planning import SurfaceKind
 from okstra.contracts.report import Caveat, CitationFault, Standing
+from okstra.reports.plan.next_steps import Move
 from okstra.reports.votes import MARKS
 from okstra.reports.words import Words, catalogue, dollars
 
@@ -42,6 +45,15 @@ def test_only_the_three_labels_stay_english_in_korean():
         ("vote", get_args(DisagreeBasis)),
         ("stance", MARKS),
         ("status", Status),
+        ("duty", ["plan", "plan-repair", "replan", "plan-verify"]),
+        ("item-class", get_args(ItemClass)),
+        ("gate-result", get_args(GateResult)),
+        ("gate-cause", get_args(GateCause)),
+        ("repair", get_args(StopReason)),
+        ("ballot", get_args(Fixability)),
+        ("objection", "abcdef"),
+        ("surface", get_args(SurfaceKind)),
+        ("plan-conclusion", get_args(Move)),
     ],
 )
 def test_every_value_of_the_contracts_has_words(table, names):

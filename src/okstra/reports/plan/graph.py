@@ -45,7 +45,6 @@ def _layers(needs: dict[int, list[int]]) -> dict[int, int]:
                 place(need)
             layer[number] = max((layer[n] + 1 for n in needs[number] if n in layer), default=0)
 
-    # From the last stage, so that a cycle is cut at the edge that points to an earlier one.
-    for number in sorted(needs, reverse=True):
+    for number in needs:
         place(number)
     return layer

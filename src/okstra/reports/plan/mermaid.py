@@ -19,9 +19,8 @@ def flowchart(graph: StageGraph, words: Words) -> str:
         label = f"{words('plan.stage', stage=number)} · {title}"
         lines.append(f'S{number}["{_UNSAFE.sub(_entity, label)}"]')
     for source, target in graph.edges():
-        lines.append(
-            f"S{source} {'-.->' if graph.closes_cycle(source, target) else '-->'} S{target}"
-        )
+        arrow = "-.->" if graph.closes_cycle(source, target) else "-->"
+        lines.append(f"S{source} {arrow} S{target}")
     return "\n  ".join(["```mermaid\nflowchart TD", *lines]) + "\n```"
 
 
