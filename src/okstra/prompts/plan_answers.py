@@ -1,7 +1,7 @@
 """Reading a planner's answer: lenient about form, and naming every fault of its content."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from itertools import count
 from operator import getitem
@@ -18,10 +18,8 @@ from okstra.prompts.analysis_answers import (
     whole_and_broken_objects,
 )
 from okstra.rules.plans.example import example_plan
-from okstra.rules.plans.faults import plan_faults
-from okstra.rules.plans.placeholders import placeholder_in
-from okstra.rules.plans.places import fault_at, texts_within
-from okstra.rules.text import counted, one_line, quoted
+from okstra.rules.plans.faults import placeholder_faults, plan_faults
+from okstra.rules.text import counted
 from okstra.rules.validation import Faults
 
 MAX_VALUES, MAX_DEPTH = 50_000, 16
@@ -41,7 +39,7 @@ def read_draft(answer: str, task: str | None, asked: Sequence[Clarification]) ->
     raw, faults = _the_draft(answer), Faults()
     draft = faults.validate(Draft, raw).model or _without_unknown_keys(raw)
     if draft is None:
-        raise _listing([*faults, *_placeholders(raw[_PLAN])])
+        raise _listing([*faults, *placeholder_faults(raw[_PLAN])])
     questions = _questions(asked, draft.clarification_items, faults)
     faults += plan_faults(draft.implementation_planning, questions, task)
     if faults:
@@ -60,11 +58,8 @@ def _listing(faults: Sequence[Fault]) -> InvalidAnswer:
     return InvalidAnswer("\n- ".join(lines))
 
 
-# What can still be said of a plan of the wrong shape, since its planner has only one more try
-
-
 def _without_unknown_keys(raw: JsonObject) -> Draft | None:
-    """None if anything else is wrong with its shape."""
+    """So that its content is judged too, as a planner has one retry. None for worse faults."""
     try:
         return Draft.model_validate(raw, by_name=False)
     except ValidationError as error:
@@ -74,13 +69,6 @@ def _without_unknown_keys(raw: JsonObject) -> Draft | None:
     for *parents, key in (detail["loc"] for detail in details):
         del reduce(getitem, parents, cast(Any, raw))[key]
     return Draft.model_validate(raw, by_name=False)
-
-
-def _placeholders(plan: JsonObject) -> Iterator[Fault]:
-    for place, text in texts_within(plan):
-        # A source may cite a heading of the task, which may well be "TODO".
-        if not place.endswith(".source") and (found := placeholder_in(text)):
-            yield fault_at(one_line(place, 120), f"{quoted(found)} is a placeholder")
 
 
 # Choosing the answer
