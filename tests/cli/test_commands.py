@@ -96,8 +96,8 @@ def test_a_terminal_gets_a_live_table(project):
 
 
 def test_the_command_reference_names_every_command_and_flag():
-    pages = ("commands.md", "convergence.md", "hosts.md", "mcp.md", "panes.md", "upkeep.md")
-    manual = "".join((REPOSITORY / "docs" / page).read_text() for page in pages)
+    pages = ("commands", "convergence", "hosts", "mcp", "panes", "plan-gate", "upkeep")
+    manual = "".join((REPOSITORY / f"docs/{page}.md").read_text() for page in pages)
 
     def undocumented(name, command):
         yield from [name] if f"okstra {name}" not in manual else []

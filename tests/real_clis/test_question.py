@@ -7,6 +7,7 @@ import pytest
 
 from tests.support import REPOSITORY
 from tests.workflows.conftest import DOUBLE, MODEL, analysis, report_of
+from tests.workflows.plans import STORY, TASK
 
 pytestmark = pytest.mark.real_cli
 
@@ -26,4 +27,24 @@ def test_from_a_question_to_a_report_with_the_clis_that_are_logged_in(project, m
     [found] = report["findings"]
     assert (found["classification"], found["independentSupport"]) == ("full-consensus", 2)
     assert report["debrief"]["cost"]["totalTokens"] == 3 * 570
+    assert project.okstra("validate-run").code == 0
+
+
+def test_from_a_task_to_an_approved_plan(project, mock_model):
+    shutil.copytree(REPOSITORY / "examples/shop", project.root, dirs_exist_ok=True)
+    script = project.home / "script.json"
+    marks = {"replan": "No refunds.", "plan-repair": "DISAGREE(b)", "plan": "optionCandidates"}
+    script.write_text(json.dumps(STORY | {"analysis": analysis(DOUBLE), "marks": marks}))
+    mock_model("--reply-command", shlex.join([sys.executable, str(MODEL), str(script)]))
+
+    blocked = project.okstra("run", TASK, "--type", "implementation-planning", "--json").json
+    project.okstra("answer", blocked["runId"], "C-001", "No refunds.")
+    passed = project.okstra("resume", "--json")
+
+    assert (blocked["gateResult"], passed.json["gateResult"]) == (
+        "blocked-by-disagreement",
+        "passed",
+    )
+    assert {"claude-worker-plan-repair-1", "codex-worker-plan-verify-r3"} <= set(passed.rows)
+    assert project.okstra("approve", blocked["runId"]).code == 0
     assert project.okstra("validate-run").code == 0

@@ -1,7 +1,8 @@
 """Stands in for a model: scripted_model.py SCRIPT.json, with the prompt on stdin.
 
 The script has an answer for each duty, or a list of them by attempt. For "reverify" it may instead
-map words of a claim's summary to a verdict, or to a list of verdicts by round.
+map words of a claim's summary to a verdict, or to a list of verdicts by round. For "plan-verify" it
+maps words of an item to a verdict and its fixability.
 """
 
 import json
@@ -24,10 +25,25 @@ def votes(rules, prompt):
         yield f"### {item}\n**Verdict**: {verdict}\n**Basis**: {basis}\n**Explanation**: I saw.\n"
 
 
+def plan_votes(rules, prompt):
+    for item, text in re.findall(r"^### (P-\S+): (.*?)(?=^#|\Z)", prompt, re.MULTILINE | re.DOTALL):
+        rule = next((rule for words, rule in rules.items() if words in text), "AGREE")
+        verdict, _, fixability = rule.partition(" ")
+        yield f"### {item}\n**Verdict**: {verdict}"
+        yield f"**Fixability**: {fixability}" if fixability else ""
+        yield "**Note**: I tried an empty cart.\n**Explanation**: I saw.\n"
+
+
+def duty_of(script, prompt):
+    """Behind a mock server, only the prompt tells."""
+    marks = {"reverify": "### F-001: ", "plan-verify": "\n### P-", **script.get("marks", {})}
+    return next((duty for duty, mark in marks.items() if mark in prompt), "analysis")
+
+
 def main():
     script_path, prompt = Path(sys.argv[1]), sys.stdin.read()
     script = json.loads(script_path.read_text())
-    duty = os.environ.get("OKSTRA_DUTY") or ("reverify" if "### F-001: " in prompt else "analysis")
+    duty = os.environ.get("OKSTRA_DUTY") or duty_of(script, prompt)
     with (script_path.parent / "calls").open("a") as calls:
         calls.write(f"{os.environ.get('OKSTRA_WORKER_ID')}\n")
     while script.get("hold") == duty and not (script_path.parent / "go").exists():
@@ -36,7 +52,8 @@ def main():
     if answer is None:
         sys.exit("out of order")
     if isinstance(answer, dict):
-        answer = "\n".join(votes(answer, prompt)) if duty == "reverify" else json.dumps(answer)
+        voter = {"reverify": votes, "plan-verify": plan_votes}.get(duty)
+        answer = "\n".join(voter(answer, prompt)) if voter else json.dumps(answer)
     print(answer)
 
 

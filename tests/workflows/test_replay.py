@@ -18,6 +18,7 @@ from tests.workflows.conftest import (
     finding,
     report_of,
 )
+from tests.workflows.plans import STORY
 
 
 def seat_everyone(panel, **hold):
@@ -32,34 +33,60 @@ def seat_everyone(panel, **hold):
     return ["--critic", "dee", "--report-writer", "dee", "--reproduce"]
 
 
-@pytest.mark.timeout(600)
-async def test_a_journal_cut_after_any_event_resumes_to_the_same_findings(project, panel, tmp_path):
-    done = panel.run(*seat_everyone(panel))
-    expected, lines = report_of(done)["findings"], project.journal.read_bytes().splitlines(True)
-    tasks, whole = project.root / ".okstra/tasks", tmp_path / "whole"
-    shutil.copytree(tasks, whole)
-    assert len(report_of(done)["crossVerification"]["roundHistory"]) == 2
-
-    for cut in range(2, len(lines)):
+async def resumed_from_each_cut(panel, done, spare, *, first=2, prepare=lambda kept: None):
+    """Yield the report after resuming from each event. No job that had ended is paid for again."""
+    project = panel.project
+    lines, tasks = project.journal.read_bytes().splitlines(True), project.root / ".okstra/tasks"
+    shutil.copytree(tasks, spare)
+    for cut in range(first, len(lines)):
         kept = list(map(json.loads, lines[:cut]))
         paid = {event["workerId"] for event in kept if event["event"] == "attempt.ended"}
         shutil.rmtree(tasks)
-        shutil.copytree(whole, tasks)
+        shutil.copytree(spare, tasks)
         project.journal.write_bytes(b"".join(lines[:cut]))
         (project.home / "calls").write_text("")
         for row in done.rows.values():
             if row["workerId"] not in paid:
                 Path(row["resultPath"]).unlink()
-        if any(event["event"] == "batch.submitted" for event in kept):  # Made before its batch is.
-            (Path(done.json["runDir"]) / "checkouts/error-analysis-001/reproduce-F-002").mkdir(
-                parents=True
-            )
+        prepare(kept)
 
         with okstra.resume(project_root=project.root) as run:
             assert (await run.complete()).status == "completed", cut
 
-        assert report_of(done)["findings"] == expected, cut
         assert not paid & set(panel.calls), cut
+        yield report_of(done)
+
+
+@pytest.mark.timeout(600)
+async def test_a_journal_cut_after_any_event_resumes_to_the_same_findings(project, panel, tmp_path):
+    done = panel.run(*seat_everyone(panel))
+    expected = report_of(done)["findings"]
+    checkout = Path(done.json["runDir"]) / "checkouts/error-analysis-001/reproduce-F-002"
+    assert len(report_of(done)["crossVerification"]["roundHistory"]) == 2
+
+    def prepare(kept):
+        if any(event["event"] == "batch.submitted" for event in kept):  # Made before its batch is.
+            checkout.mkdir(parents=True)
+
+    async for report in resumed_from_each_cut(panel, done, tmp_path / "whole", prepare=prepare):
+        assert report["findings"] == expected
+    assert project.okstra("validate-run").code == 0
+
+
+@pytest.mark.timeout(600)
+async def test_a_journal_cut_after_any_event_resumes_to_the_same_plan(project, panel, tmp_path):
+    for name in ("ann", "bob"):
+        panel.seat(name, **STORY)
+    asking = panel.run("--type", "implementation-planning")
+    blocked = report_of(asking)["implementationPlanning"]
+    async for report in resumed_from_each_cut(panel, asking, tmp_path / "asking"):
+        assert report["implementationPlanning"] == blocked
+
+    project.okstra("answer", asking.json["runId"], "C-001", "No refunds.")
+    first, done = len(project.events()), project.okstra("resume", "--json")
+    passed = report_of(done)["implementationPlanning"]
+    async for report in resumed_from_each_cut(panel, done, tmp_path / "done", first=first):
+        assert report["implementationPlanning"] == passed != blocked
     assert project.okstra("validate-run").code == 0
 
 

@@ -61,6 +61,10 @@ _OPTIONS = (
     ),
     click.option("--critic", metavar="PROVIDER", help="Looks for what all the workers missed."),
     click.option("--report-writer", metavar="PROVIDER", help="Puts the conclusion into words."),
+    click.option("--planner", metavar="PROVIDER", help="Writes a plan. Default: the first worker."),
+    click.option(
+        "--max-repairs", type=click.IntRange(1, 10), help="Rounds of repair of a plan. Default: 2."
+    ),
     click.option("--reproduce", is_flag=True, help="Run the commands that workers offer as proof."),
     click.option("--baseline", metavar="REPORT", help="Mark findings new, known or gone."),
     click.option("--budget-usd", type=options.AMOUNT, help="Once it is spent, nothing new starts."),
@@ -141,7 +145,8 @@ def _as_text(inquiry: Inquiry) -> str:
     of = f" of {counted(len(inquiry.change.lines), 'changed file')}" if inquiry.change else ""
     rounds = counted(inquiry.rounds, "round")
     lines = [f"{inquiry.task_type}{of}, with up to {rounds} of votes; nothing was started"]
-    for seat in filter(None, [*inquiry.roster, inquiry.critic, inquiry.report_writer]):
+    planner = inquiry.planning.planner if inquiry.planning else None
+    for seat in filter(None, [*inquiry.roster, inquiry.critic, inquiry.report_writer, planner]):
         lines.append(
             f"  {seat.worker_id}: {Route(seat.provider, seat.model)} (family {seat.family})"
         )

@@ -16,6 +16,8 @@ from okstra.version import VERSION
 _COMMANDS = (
     "run",
     "review",
+    "answer",
+    "approve",
     "dispatch",
     "wait",
     "resume",
@@ -28,7 +30,8 @@ _COMMANDS = (
     "error-log",
     "agent-prompt",
     "convergence",
-    "approve",
+    "plan-items",
+    "plan-verify",
     "render-final-report",
     "validate-run",
     "plan-items",

@@ -1,12 +1,14 @@
 """Options and arguments that several commands share."""
 
 import math
+import os
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import click
 
-from okstra.errors import OkstraError
+from okstra.errors import BadInput, OkstraError
 
 
 def _or_from_group(ctx: click.Context, param: click.Parameter, value: object) -> object:
@@ -21,6 +23,19 @@ def _run_ids(ctx: click.Context, _param: click.Parameter, typed: str) -> list[st
         runs = list_runs(find_project_root(ctx.params.get("project_root")))
         return [run.run_id for run in reversed(runs) if run.run_id.startswith(typed)]
     return []
+
+
+def find_report(reference: str, project_root: str | None) -> Path:
+    """REPORT is a path from here or from the project root, or a run id."""
+    from okstra.store.project import find_project_root, find_run
+
+    root = find_project_root(project_root)
+    places = (Path(reference), root / reference)
+    if found := next(filter(os.path.isfile, places), None):
+        return found
+    if reference.endswith((".md", ".html", ".json")):
+        raise BadInput(f"there is no report {reference}")
+    return find_run(root, reference).report_data
 
 
 class _Amount(click.FloatRange):

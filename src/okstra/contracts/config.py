@@ -42,3 +42,6 @@ class Config(f.UserModel):
     prices: dict[str, Price] = Field(
         default_factory=dict, description='an object with "input" and "output" for each model'
     )
+    review_rules: f.Paths = Field(
+        default_factory=list, description="a list of the project's files that hold review rules"
+    )

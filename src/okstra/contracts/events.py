@@ -18,7 +18,7 @@ from okstra.contracts.base import (
 from okstra.contracts.inquiry import Inquiry
 from okstra.contracts.jobs import Budget
 from okstra.contracts.plan import PlannedBatch, PlannedJob, StepKey
-from okstra.contracts.rows import Usage
+from okstra.contracts.rows import Upshot, Usage
 
 
 class Event(Model):
@@ -98,6 +98,13 @@ class WorkflowEnded(Event):
     event: Literal["workflow.ended"] = "workflow.ended"
     status: RunStatus
     message: str | None = None
+    upshot: Upshot = Field(default_factory=Upshot)
+
+
+class ClarificationAnswered(Event):
+    event: Literal["clarification.answered"] = "clarification.answered"
+    clarification_id: str
+    text: str
 
 
 class WorkflowReopened(Event):
@@ -228,6 +235,7 @@ AnyEvent = Annotated[
     | WorkflowStarted
     | StepRecorded
     | WorkflowEnded
+    | ClarificationAnswered
     | WorkflowReopened
     | RoundStarted
     | Progress

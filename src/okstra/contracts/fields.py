@@ -92,6 +92,7 @@ Label = Annotated[
     str, AfterValidator(_such_that(lambda text: 0 < len(text) <= 200 and "\0" not in text))
 ]
 PathText = Annotated[str, AfterValidator(_such_that(lambda text: text and "\0" not in text))]
+Paths = Annotated[list[PathText], _ONE_OR_MANY]
 WorkerId = Annotated[str, AfterValidator(_such_that(is_worker_id))]
 WorkerIds = Annotated[list[str], _ONE_OR_MANY]
 TaskKey = Annotated[str, AfterValidator(_such_that(is_task_key))]

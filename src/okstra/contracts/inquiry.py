@@ -64,7 +64,8 @@ class ReviewRule(Model):
 
 
 class PlanningTerms(Model):
-    planner: Seat
+    planner: Seat | None = None
+    """None is the first agent of the roster that answered."""
     max_repairs: int = 2
     review_rules: list[ReviewRule] = Field(default_factory=list)
 

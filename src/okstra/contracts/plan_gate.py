@@ -122,6 +122,8 @@ class Approval(UserModel):
 
     schema_version: FormatVersion = FORMAT_VERSION
     plan_digest: str
+    markdown_digest: str
+    """Of the text below the front matter."""
     implementation_option: str
     accepted_unverified: list[str] = Field(default_factory=list)
     approved_at: Timestamp

@@ -100,7 +100,18 @@ class TeamState(Model):
     workers: list[WorkerRow]
 
 
-class Snapshot(Model):
+def _only_if_set() -> Any:
+    return Field(default=None, exclude_if=lambda value: value is None)
+
+
+class Upshot(Model):
+    """What a workflow came to, for a lead to branch on. Each task type sets its own keys."""
+
+    gate_result: str | None = _only_if_set()
+    open_questions: list[str] | None = _only_if_set()
+
+
+class Snapshot(Upshot):
     """A run at one moment. Its paths are absolute."""
 
     schema_version: FormatVersion = FORMAT_VERSION
@@ -111,10 +122,10 @@ class Snapshot(Model):
     errors_log_path: str
     status: RunStatus
     message: str | None = None
-    supervisor_pid: int | None = Field(default=None, exclude_if=lambda pid: pid is None)
+    supervisor_pid: int | None = _only_if_set()
     attach_command: str | None = None
     close_panes_command: str | None = None
-    report_data_path: str | None = Field(default=None, exclude_if=lambda path: path is None)
+    report_data_path: str | None = _only_if_set()
     created_at: Timestamp
     counts: dict[Status, int]
     usage: Usage

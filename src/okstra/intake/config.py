@@ -18,6 +18,7 @@ class Settings:
     workers: list[str] = field(default_factory=list)
     families: dict[str, str] = field(default_factory=dict)
     prices: dict[str, Price] = field(default_factory=dict)
+    review_rules: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
 
@@ -29,6 +30,7 @@ def load_settings(root: Path) -> Settings:
         providers=dict(user.providers),
         families=project.families | user.families,
         prices=project.prices | user.prices,
+        review_rules=project.review_rules or user.review_rules,
     )
     for name, definition in project.providers.items():
         if name in BUILT_IN or name in user.providers:

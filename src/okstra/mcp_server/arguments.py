@@ -58,7 +58,9 @@ class Question(InProject):
 
     task: str = Field(description="the question or task, as text")
     type: TaskKind | None = Field(
-        default=None, description='"error-analysis" (the default) or "improvement-discovery"'
+        default=None,
+        description='"error-analysis" (the default), "improvement-discovery" or '
+        '"implementation-planning"',
     )
     workers: f.Routes = Field(
         default_factory=list, description=f"a list of {_ROUTE}; by default whoever is logged in"
@@ -71,6 +73,7 @@ class Question(InProject):
     report_writer: Word | None = Field(
         default=None, description=f"a {_ROUTE} to put the conclusion into words"
     )
+    planner: Word | None = Field(default=None, description=f"a {_ROUTE} to write the plan")
     reproduce: bool = Field(
         default=False, description="true to run the commands that workers offer as proof"
     )

@@ -17,6 +17,7 @@ from okstra.prompts.analysis_answers import (
     storable,
     whole_and_broken_objects,
 )
+from okstra.rules.plans.clarifications import next_question_id
 from okstra.rules.plans.example import example_plan
 from okstra.rules.plans.faults import placeholder_faults, plan_faults
 from okstra.rules.text import counted
@@ -45,10 +46,6 @@ def read_draft(answer: str, task: str | None, asked: Sequence[Clarification]) ->
     if faults:
         raise _listing(faults)
     return draft.model_copy(update={"clarification_items": questions})
-
-
-def next_question_id(asked: Sequence[Clarification]) -> str:
-    return f"C-{max((int(question.id[2:]) for question in asked), default=0) + 1:03d}"
 
 
 def _listing(faults: Sequence[Fault]) -> InvalidAnswer:

@@ -9,7 +9,7 @@ from okstra.contracts.plan_gate import PlanItem, VotedItem
 from okstra.contracts.planning import Clarification, Draft, Plan
 from okstra.contracts.report import Finding
 from okstra.prompts.bodies import FINDINGS_FOR_CONTEXT, Brief, render
-from okstra.prompts.plan_answers import next_question_id
+from okstra.rules.plans.clarifications import next_question_id
 from okstra.rules.plans.example import example_plan
 
 

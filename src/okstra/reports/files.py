@@ -5,7 +5,6 @@ from pathlib import Path
 
 from okstra.contracts.report import Report
 from okstra.store.layout import DATA_SUFFIX, REPORT_FORMATS
-from okstra.store.layout import data_path as data_path
 
 FORMATS = REPORT_FORMATS
 

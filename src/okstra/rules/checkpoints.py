@@ -1,17 +1,19 @@
 """The `PROGRESS:` checkpoints of a run, and the order that they must come in."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import pairwise
 
 from okstra.contracts import events as ev
 
 CLEANUP, GATE_CLEANUP = "phase-batch-cleanup", "phase-gate-cleanup"
+PLAN_VERIFY = "phase-5.5.9-plan-verify"
 ORDER = (
     "phase-4-dispatch",
     "phase-5-collect",
     "phase-5.5-convergence",
     "phase-5.6-critic",
     "phase-6-synthesis",
+    PLAN_VERIFY,
     "phase-7-persist",
     "complete",
 )
@@ -23,12 +25,26 @@ def checkpoint(phase: str, *, worker: str | None = None, **facts: object) -> ev.
     return ev.Progress(phase=phase, message=message, worker_id=worker)
 
 
+def cleanup(phase: str, panes: int) -> ev.Progress:
+    event = checkpoint(phase, panes=panes)
+    event.panes = panes
+    return event
+
+
+def required_of(duties: Collection[str | None]) -> list[str]:
+    """The checkpoints of a workflow whose jobs had those duties."""
+    only_with = {"phase-5.6-critic": "critic", PLAN_VERIFY: "plan-verify"}
+    return [phase for phase in ORDER if phase not in only_with or only_with[phase] in duties]
+
+
 def checkpoint_faults(
     events: Sequence[ev.Event], *, analysts: Iterable[str], required: Iterable[str]
 ) -> Iterator[str]:
     first: dict[tuple[str, str | None], int] = {}
     for event in events:
-        if isinstance(event, ev.Progress):
+        if isinstance(event, ev.WorkflowReopened):  # It passes all but its jobs' checkpoints anew.
+            first = {key: seq for key, seq in first.items() if key[0] in ORDER[:2]}
+        elif isinstance(event, ev.Progress):
             if event.message.split()[:2] != ["PROGRESS:", event.phase]:
                 yield f"line {event.seq} of the journal is not the checkpoint that it says it is"
             first.setdefault((event.phase, None), event.seq)

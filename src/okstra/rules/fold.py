@@ -7,7 +7,7 @@ from typing import Any
 from okstra.contracts import events as ev
 from okstra.contracts.base import OPEN_STATUSES, Reason, RunStatus, Status
 from okstra.contracts.jobs import Budget
-from okstra.contracts.rows import AttemptSpan, Usage
+from okstra.contracts.rows import AttemptSpan, Upshot, Usage
 from okstra.rules.state import BatchState, JobState, Pause, RecordedFact, RunState, WorkflowState
 
 CANCELLED_MESSAGE = "cancelled on request"
@@ -25,8 +25,8 @@ def admits(state: RunState, event: ev.Event) -> bool:
     """Whether `event` can follow `state`. With several writers, one may come too late."""
     if (state.created_at is None) != isinstance(event, ev.RunCreated):
         return False
-    if _is_a_workflows(state, event) and not state.has_open_workflow:
-        return False  # It has just been cancelled.
+    if not _suits_the_workflow(state, event):
+        return False
     job = state.jobs.get(event.worker_id or "")
     match event:
         case ev.BatchSubmitted():
@@ -36,8 +36,6 @@ def admits(state: RunState, event: ev.Event) -> bool:
             return all(job and job.status is not Status.COMPLETED for job in jobs)
         case ev.CancelRequested():
             return all(worker_id in state.jobs for worker_id in event.worker_ids or ())
-        case ev.WorkflowStarted() | ev.WorkflowReopened():
-            return (state.workflow is None) == isinstance(event, ev.WorkflowStarted)
         case ev.WorkerRegistered():
             return job is None or job.batch is None
         case ev.RoundStarted(batch=int(number)) | ev.Progress(batch=int(number)):
@@ -51,13 +49,19 @@ def admits(state: RunState, event: ev.Event) -> bool:
     return True
 
 
-def _is_a_workflows(state: RunState, event: ev.Event) -> bool:
+def _suits_the_workflow(state: RunState, event: ev.Event) -> bool:
     match event:
+        case ev.WorkflowStarted() | ev.WorkflowReopened():
+            return (state.workflow is None) == isinstance(event, ev.WorkflowStarted)
+        case ev.ClarificationAnswered():
+            return state.has_report
         case ev.BatchSubmitted():
-            return any(planned.step for planned in event.batch.jobs)
+            is_a_step = any(planned.step for planned in event.batch.jobs)
         case ev.RunResumed():
-            return any(job and job.plan.step for job in map(state.jobs.get, event.requeued))
-    return isinstance(event, ev.StepRecorded | ev.WorkflowEnded)
+            is_a_step = any(job and job.plan.step for job in map(state.jobs.get, event.requeued))
+        case _:
+            is_a_step = isinstance(event, ev.StepRecorded | ev.WorkflowEnded)
+    return state.has_open_workflow or not is_a_step  # It may just have been cancelled.
 
 
 def apply(state: RunState, event: ev.Event) -> None:
@@ -185,11 +189,22 @@ def _step_recorded(state: RunState, event: ev.StepRecorded) -> None:
 def _workflow_ended(state: RunState, event: ev.WorkflowEnded) -> None:
     if workflow := state.workflow:
         workflow.outcome, workflow.message = event.status, event.message
+        workflow.upshot = event.upshot
+
+
+def _clarification_answered(state: RunState, event: ev.ClarificationAnswered) -> None:
+    if workflow := state.workflow:
+        workflow.answers.setdefault(workflow.generation, {})[event.clarification_id] = event.text
+        still_open = workflow.upshot.open_questions or []
+        workflow.upshot = workflow.upshot.model_copy(
+            update={"open_questions": [id_ for id_ in still_open if id_ != event.clarification_id]}
+        )
 
 
 def _workflow_reopened(state: RunState, event: ev.WorkflowReopened) -> None:
     if workflow := state.workflow:
         workflow.outcome = workflow.message = None
+        workflow.upshot = Upshot()
         workflow.generation += 1
         workflow.retry_failed = event.retry_failed
         workflow.checkpoints.clear()
@@ -204,7 +219,7 @@ def _progress(state: RunState, event: ev.Progress) -> None:
     if event.batch and event.panes is not None:
         state.batches[event.batch - 1].rounds_in_flight.discard(event.round)
     elif state.workflow:
-        state.workflow.checkpoints.add(event.phase)
+        state.workflow.checkpoints.add(event.message)
     elif event.phase == "complete":
         state.awaits_report = False
 
@@ -303,6 +318,7 @@ _EFFECTS: dict[type[ev.Event], Callable[[RunState, Any], None]] = {
     ev.WorkflowStarted: _workflow_started,
     ev.StepRecorded: _step_recorded,
     ev.WorkflowEnded: _workflow_ended,
+    ev.ClarificationAnswered: _clarification_answered,
     ev.WorkflowReopened: _workflow_reopened,
     ev.RoundStarted: _round_started,
     ev.Progress: _progress,

@@ -10,7 +10,7 @@ from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.inquiry import Inquiry
 from okstra.contracts.jobs import Budget
 from okstra.contracts.plan import PlannedBatch, PlannedJob, Route
-from okstra.contracts.rows import AttemptSpan, Usage
+from okstra.contracts.rows import AttemptSpan, Upshot, Usage
 
 
 @dataclass(slots=True)
@@ -128,6 +128,14 @@ class WorkflowState:
     jobs: dict[str, JobState] = field(default_factory=dict)
     """The newest job of each step."""
     checkpoints: set[str] = field(default_factory=set)
+    answers: dict[int, dict[str, str]] = field(default_factory=dict)
+    """The user's, by the generation whose report asked, and then by question."""
+    upshot: Upshot = field(default_factory=Upshot)
+
+    @property
+    def new_answers(self) -> dict[str, str]:
+        """Those that no plan has been made with yet."""
+        return self.answers.get(self.generation, {})
 
 
 @dataclass(slots=True)

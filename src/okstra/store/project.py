@@ -127,6 +127,12 @@ def run_by_id(root: Path, run_id: str) -> RunLayout | None:
     return layout if _created_at(layout) else None
 
 
+def run_of_file(path: Path) -> RunLayout | None:
+    """The run that `path` belongs to, if its journal is still there."""
+    layout = RunLayout.of_file(path)
+    return layout if layout and _created_at(layout) else None
+
+
 def _named_run(root: Path, reference: str) -> RunLayout | None:
     for base in (Path(), root):
         layout = RunLayout.of_team_state(base / reference)

@@ -87,6 +87,7 @@ def snapshot(
         else:
             row.last_activity_at = row.ended_at
     return Snapshot(
+        **(vars(state.workflow.upshot) if state.workflow else {}),
         run_id=layout.run_id,
         run_dir=str(layout.run_dir),
         team_state_path=str(layout.team_state),

@@ -28,6 +28,7 @@ from okstra.workspace.git import without_git_location
 
 INTERRUPTED = Failure(Reason.INTERRUPTED, "the run was interrupted")
 _LOG_TAIL_CHARACTERS = 4000
+_FAULTS_CHARACTERS = 30_000
 _SIGNAL_DOUBT_SECONDS = 0.1
 
 
@@ -90,6 +91,8 @@ class Attempt:
         prompt = self._run.layout.prompt_source(job.plan.prompt_digest).read_bytes().decode()
         if self._provider and job.reason in RETRIED:
             prompt += retry_note(job.reason, job.message)
+            if job.reason is Reason.RESULT_INVALID:
+                prompt += f"That answer is kept in {self._files.earlier_result}\n"
         return prompt
 
     def _launch(self, stdin: Path | None) -> wire.Launch:
@@ -206,7 +209,9 @@ class Attempt:
                 is_private = any(value and value in last_line for value in self._own_env.values())
                 message += f": {last_line}" if last_line and not is_private else ""
             ended.status, ended.reason = failure.status, failure.reason
-            ended.message = one_line(redact(message, self._own_env.values()), 1000)
+            # The faults of an answer go back to its writer, who needs every one.
+            limit = _FAULTS_CHARACTERS if failure.reason is Reason.RESULT_INVALID else 1000
+            ended.message = one_line(redact(message, self._own_env.values()), limit)
             ended.level = "warning" if sequel.step or ended.status is Status.CANCELLED else "error"
         return ended
 

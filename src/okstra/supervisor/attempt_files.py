@@ -46,6 +46,10 @@ class AttemptFiles:
         self.log = layout.root / self._paths.log
         self.result = layout.root / (job.plan.result_path or self._paths.result)
 
+    @property
+    def earlier_result(self) -> Path:
+        return self._layout.root / attempt_name(self._paths.result, self._number - 1)
+
     def set_earlier_attempt_aside(self) -> None:
         if (earlier := self._number - 1) == 0:
             return
@@ -56,7 +60,7 @@ class AttemptFiles:
         # A result at the user's own path is copied, not moved: it may be a file that the job edits.
         written_at = files.modified_at(self.result, non_empty=True)
         if written_at and job.started_at and (job.started_at - written_at).total_seconds() < 1:
-            files.copy_atomically(self.result, root / attempt_name(paths.result, earlier))
+            files.copy_atomically(self.result, self.earlier_result)
 
     def prepare(self, prompt: str | None, frame: Callable[[str], str]) -> Path | None:
         """Return the file for the worker's stdin."""

@@ -5,15 +5,13 @@ from pathlib import Path
 from okstra.rules.checkpoints import checkpoint
 from okstra.store import locks
 from okstra.store.journal import Journal
-from okstra.store.layout import RunLayout
-from okstra.store.project import run_by_id
+from okstra.store.project import run_of_file
 from okstra.store.projection import publish
 
 
 def checkpoint_beside(path: Path, *phases: str) -> None:
     """Journal `phases` in the run that `path` belongs to, unless a workflow leads that run."""
-    layout = RunLayout.of_file(path)
-    if layout and run_by_id(layout.root, layout.run_id):
+    if layout := run_of_file(path):
         with Journal(layout) as journal, journal.locked() as state:
             if state.workflow is None:
                 journal.append(map(checkpoint, phases))

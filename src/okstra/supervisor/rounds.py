@@ -8,7 +8,7 @@ from anyio.abc import TaskGroup
 from okstra.backends.base import RoundKey
 from okstra.contracts import events as ev
 from okstra.contracts.base import Reason
-from okstra.rules.checkpoints import CLEANUP, checkpoint
+from okstra.rules.checkpoints import CLEANUP, checkpoint, cleanup
 from okstra.rules.fold import CANCELLED_MESSAGE
 from okstra.rules.retry import Failure, retry_delay
 from okstra.rules.scheduling import FAIL_FAST_MESSAGE, RoundScheduler
@@ -101,6 +101,6 @@ class _Round:
             for job in self._analysts
             if not job.is_open
         ]
-        cleanup = checkpoint(CLEANUP, panes=panes)
-        cleanup.batch, cleanup.round, cleanup.panes = *self._key, panes
-        await self._run.recorder.record(*collected, cleanup)
+        crossed = cleanup(CLEANUP, panes)
+        crossed.batch, crossed.round = self._key
+        await self._run.recorder.record(*collected, crossed)

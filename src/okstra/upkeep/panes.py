@@ -11,7 +11,7 @@ from pathlib import Path
 from okstra.backends.base import BackendUnavailable
 from okstra.backends.tmux import RUN_ID_TAG, TRACE_TAG, WORKER_ID_TAG, WORKER_TAG, Tmux
 from okstra.errors import OkstraError
-from okstra.rules.checkpoints import checkpoint
+from okstra.rules.checkpoints import cleanup
 from okstra.rules.state import JobState
 from okstra.store import files
 from okstra.store.journal import Journal, JournalReader
@@ -85,9 +85,7 @@ def close(tmux: Tmux, panes: Sequence[SeenPane]) -> int:
 def journal_cleanup(run_dir: Path, phase: str, panes: int) -> None:
     for layout in runs_in(run_dir)[-1:]:
         with Journal(layout) as journal:
-            event = checkpoint(phase, panes=panes)
-            event.panes = panes
-            journal.append([event])
+            journal.append([cleanup(phase, panes)])
             journal.sync()
 
 

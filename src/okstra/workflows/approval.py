@@ -23,7 +23,7 @@ from okstra.rules.plans.front_matter import (
 )
 from okstra.rules.plans.pin import plan_digest
 from okstra.rules.plans.verification import verify
-from okstra.rules.text import counted, nearest, one_line, quoted
+from okstra.rules.text import counted, digest_of, nearest, one_line, quoted
 from okstra.store import documents, files
 from okstra.store.project import run_of_file
 from okstra.version import VERSION
@@ -41,13 +41,14 @@ def approve(report_path: Path, option: str | None, *, accept_unverified: bool) -
     stored = read_plan(report_path)
     path = beside(stored.data, "md")
     unverified = _pass_the_gate(stored)
-    markdown = _unedited(stored, _read_markdown(path))
+    markdown = unedited(stored, _read_markdown(path))
     if unverified and not accept_unverified:
         raise _unverified(stored, unverified)
     written = read_front_matter(markdown, str(path))
     chosen = _option_named(stored.plan, (option or "").strip() or written.option)
     approval = Approval(
         plan_digest=plan_digest(stored.report),
+        markdown_digest=_body_digest(markdown, path),
         implementation_option=chosen.name,
         accepted_unverified=unverified,
         approved_at=files.now(),
@@ -76,8 +77,10 @@ def approval_status(stored: StoredPlan) -> tuple[bool, str | None]:
 def pin(approved: ApprovedPlan) -> None:
     """Hold a plan that was approved by hand as it is now. An earlier pin stands."""
     if not os.path.exists(pin_path(approved.stored.data)):
+        path = beside(approved.stored.data, "md")
         approval = Approval(
             plan_digest=approved.digest,
+            markdown_digest=_body_digest(_read_markdown(path) or "", path),
             implementation_option=approved.option.name,
             approved_at=files.now(),
         )
@@ -115,7 +118,7 @@ def _approved(stored: StoredPlan, option: str | None) -> ApprovedPlan:
     accepted = set(approval.accepted_unverified if approval else ())
     if unverified := [item for item in _pass_the_gate(stored) if item not in accepted]:
         raise _unverified(stored, unverified)
-    _unedited(stored, markdown)
+    unedited(stored, markdown)
     chosen = _option_named(stored.plan, (option or "").strip() or written.option)
     return ApprovedPlan(stored, chosen, digest)
 
@@ -125,7 +128,7 @@ def _approved(stored: StoredPlan, option: str | None) -> ApprovedPlan:
 
 def _pass_the_gate(stored: StoredPlan) -> list[str]:
     """Refuse with every obstacle, or return the ids of the items that are unverified."""
-    _refuse_open_run(stored.data)
+    _refuse_open_run(stored)
     gate, failures = verify(stored.report, stored.history)
     obstacles = list(failures)
     if not gate.passes:
@@ -143,19 +146,24 @@ def _pass_the_gate(stored: StoredPlan) -> list[str]:
     return gate.unverified_items
 
 
-def _refuse_open_run(data: Path) -> None:
-    if (layout := run_of_file(data)) is None:
+def _refuse_open_run(stored: StoredPlan) -> None:
+    if (layout := run_of_file(stored.data)) is None:
         return
     from okstra.store.journal import JournalReader  # Only now, as plan-verify must start fast.
 
     with JournalReader(layout) as journal:
         journal.read()
-        if journal.state.has_open_workflow:
-            run = shlex.quote(layout.run_id)
-            raise BadInput(
-                f"the run {run} has not ended, so its plan may still change; wait for it with "
-                f"`okstra wait {run}`, or finish it with `okstra resume {run}`"
-            )
+    run, workflow = shlex.quote(layout.run_id), journal.state.workflow
+    if journal.state.has_open_workflow:
+        raise BadInput(
+            f"the run {run} has not ended, so its plan may still change; wait for it with "
+            f"`okstra wait {run}`, or finish it with `okstra resume {run}`"
+        )
+    if workflow and any(asked.status == "answered" for asked in stored.report.clarification_items):
+        again = "" if workflow.new_answers else " --retry-failed"
+        raise BadInput(
+            f"the plan does not follow your answers yet; replan with `okstra resume {run}{again}`"
+        )
 
 
 def _unverified(stored: StoredPlan, item_ids: list[str]) -> BadInput:
@@ -172,11 +180,11 @@ def _described(stored: StoredPlan, item_ids: list[str]) -> list[str]:
     return [f"{item} {quoted(subjects.get(item, ''), 200)}" for item in item_ids]
 
 
-def _unedited(stored: StoredPlan, markdown: str | None) -> str:
+def unedited(stored: StoredPlan, markdown: str | None) -> str:
     """`markdown` if it shows what the data holds, or a fresh rendering if there is none."""
     path = beside(stored.data, "md")
-    if markdown is not None and stored.report.meta.okstra_version != VERSION:
-        return markdown  # Another release words the same data in its own way.
+    if markdown is not None and _is_as_another_release_wrote_it(stored, markdown):
+        return markdown
     fresh = renderings(stored.report, stored.data, ["md"])[path]
     if markdown is None:
         return fresh
@@ -189,6 +197,20 @@ def _unedited(stored: StoredPlan, markdown: str | None) -> str:
                 f"edited here. Render it again with `{command}`"
             )
     return markdown
+
+
+def _is_as_another_release_wrote_it(stored: StoredPlan, markdown: str) -> bool:
+    """Each words the same data in its own way, so only a pin can tell whether it was edited."""
+    with suppress(BadInput):
+        if (approval := _read_pin(stored.data)) and approval.plan_digest == plan_digest(
+            stored.report
+        ):
+            return approval.markdown_digest == _body_digest(markdown, beside(stored.data, "md"))
+    return stored.report.meta.okstra_version != VERSION
+
+
+def _body_digest(markdown: str, path: Path) -> str:
+    return digest_of("\n".join(_body_lines(markdown, path)))
 
 
 def _body_lines(markdown: str, path: Path) -> list[str]:

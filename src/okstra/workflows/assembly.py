@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import NamedTuple
 
 from okstra.contracts import report as r
 from okstra.contracts.base import Reason, Status
@@ -37,10 +38,15 @@ class Record:
     reproductions: dict[str, r.ReproductionResult] = field(default_factory=dict)
 
 
-def assemble(
-    exam: Examination, record: Record, final: FinalState, *, ended_at: datetime, version: str
-) -> r.Report:
+class Converged(NamedTuple):
+    exam: Examination
+    record: Record
+    final: FinalState
+
+
+def assemble(analysis: Converged, *, ended_at: datetime, version: str) -> r.Report:
     """The report, but for its conclusion."""
+    exam, record, final = analysis
     inquiry, layout, state = exam.inquiry, exam.layout, exam.steps.state
     cases = {case.id: case for case in record.cases}
     findings = [

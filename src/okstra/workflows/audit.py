@@ -6,24 +6,34 @@ from pathlib import Path
 import anyio
 
 from okstra.contracts import events as ev
-from okstra.contracts.base import Reason, Status
+from okstra.contracts.base import Model, Reason, Status
 from okstra.contracts.convergence import FinalState, Groups
+from okstra.contracts.plan_gate import PlanHistory
 from okstra.contracts.report import Report
 from okstra.errors import Fault, OkstraError
+from okstra.intake.plan_files import read_plan
 from okstra.intake.step_files import read_model
 from okstra.prompts.frame import without_headers, without_retry_note
 from okstra.reports.files import FORMATS, beside, renderings
 from okstra.rules import checkpoints, convergence
 from okstra.rules.differences import differences
+from okstra.rules.plans.verification import verify
 from okstra.rules.provenance import invented_links
 from okstra.rules.state import RunState
 from okstra.rules.text import digest_of
-from okstra.store import files
+from okstra.store import documents, files
 from okstra.store.layout import RunLayout
 from okstra.supervisor.attempt_files import read_answer
 from okstra.version import VERSION
-from okstra.workflows.cross_verification import cross_verify
+from okstra.workflows.approval import unedited
 from okstra.workflows.steps import AuditSteps
+from okstra.workflows.task_types import take_steps
+
+_STATE_FILES: dict[str, type[Model]] = {
+    "convergence-groups": Groups,
+    "convergence": FinalState,
+    "plan-body-verification": PlanHistory,
+}
 
 
 class Audit:
@@ -40,6 +50,7 @@ class Audit:
             "prompts": self._prompts,
             "provenance": self._provenance,
             "classes": self._classes,
+            "gate": self._gate,
             "report": self._report,
             "renderings": self._renderings,
             "checkpoints": self._checkpoints,
@@ -118,15 +129,22 @@ class Audit:
             claimed = {finding.finding_id: finding.classification for finding in report.findings}
             yield from differences(claimed, counted, "the report's classes")
 
+    def _gate(self) -> Iterator[str]:
+        data = self._layout.report_data
+        if data.exists() and read_model(data, Report).implementation_planning:
+            stored = read_plan(data)
+            yield from verify(stored.report, stored.history).failures
+
     def _report(self) -> Iterator[str]:
         """Replay the workflow over its journal. The same code must give the same report."""
         workflow = self._state.workflow
         if workflow is None or not self._state.has_report:
             return
         steps = AuditSteps(self._layout, self._state, workflow)
-        expected = anyio.run(cross_verify, steps, backend="trio")
-        for name, model in (("convergence-groups", Groups), ("convergence", FinalState)):
-            path = self._layout.state_file(name)
+        expected = anyio.run(take_steps, steps, backend="trio")
+        for name, model in _STATE_FILES.items():
+            if (path := self._layout.state_file(name)) not in steps.kept:
+                continue
             stored, recomputed = (
                 read_model(path, model),
                 model.model_validate_json(steps.kept[path]),
@@ -148,14 +166,15 @@ class Audit:
             return  # Another version may lay the same data out differently.
         rendered = renderings(report, data)
         for path in (beside(data, name) for name in FORMATS):
-            if (self._state.workflow or path.exists()) and _text(path) != rendered[path]:
+            if report.implementation_planning and path.suffix == ".md" and path.is_file():
+                unedited(read_plan(data), documents.read_file(path))  # But for its front matter.
+            elif (self._state.workflow or path.exists()) and _text(path) != rendered[path]:
                 yield f"{path.name} is missing, or is not what its data renders to"
 
     def _checkpoints(self) -> Iterator[str]:
         required = []
         if (workflow := self._state.workflow) and self._state.has_report:
-            had_critic = any(job.plan.duty_id == "critic" for job in workflow.jobs.values())
-            required = [phase for phase in checkpoints.ORDER if had_critic or "critic" not in phase]
+            required = checkpoints.required_of({job.plan.duty_id for job in workflow.jobs.values()})
         ran = [job.id for job in self._analysts if job.batch and job.attempt and not job.is_open]
         yield from checkpoints.checkpoint_faults(self._events, analysts=ran, required=required)
 

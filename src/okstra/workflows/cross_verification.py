@@ -1,23 +1,14 @@
-"""From a question to a report: analyse, check citations, group, vote, and write it up."""
+"""From a question to findings that held up: analyse, check citations, group and vote."""
 
-from datetime import datetime
 from functools import partial
 
 from okstra.contracts import convergence as c
-from okstra.contracts.base import Model, Status
 from okstra.contracts.findings import Analysis, Expectation
-from okstra.contracts.report import Report
 from okstra.prompts import bodies
-from okstra.prompts.conclusions import Conclusion, read_conclusion, task_block
-from okstra.reports.conclusion import conclude
 from okstra.rules import convergence as engine
 from okstra.rules.grouping import same_defect
-from okstra.rules.text import digest_of
-from okstra.store import files
 from okstra.store.layout import stored_path
-from okstra.supervisor.attempt_files import read_answer
-from okstra.version import VERSION
-from okstra.workflows.assembly import Record, assemble, is_verified
+from okstra.workflows.assembly import Converged, Record, is_verified
 from okstra.workflows.cases import Case, check_citations, finding_id, open_cases
 from okstra.workflows.examination import Examination
 from okstra.workflows.prompting import analysis_expected_of
@@ -26,7 +17,7 @@ from okstra.workflows.steps import JobStep, Steps
 from okstra.workflows.voting import Poll
 
 
-async def cross_verify(steps: Steps) -> Report:
+async def converge(steps: Steps) -> Converged:
     exam, record = Examination(steps), Record()
     record.analyses = await _analyse(exam)
     claims = [
@@ -43,14 +34,14 @@ async def cross_verify(steps: Steps) -> Report:
         state = await _vote_on_gaps(exam, record, state, critic)
         await steps.checkpoint("phase-5.6-critic")
     final = engine.finalize(state)
-    steps.keep(exam.layout.state_file("convergence"), _as_file(final))
+    steps.keep_document("convergence", final)
     standing = {finding.finding_id for finding in final.findings}
     record.reproductions = await reproduce(
         exam, [case for case in record.cases if case.id in standing]
     )
 
     await steps.checkpoint("phase-6-synthesis")
-    return await _write_up(exam, record, final)
+    return Converged(exam, record, final)
 
 
 async def _analyse(exam: Examination) -> dict[str, Analysis]:
@@ -82,7 +73,7 @@ async def _vote_in_rounds(
         ],
         groups=[case.as_group() for case in record.cases],
     )
-    exam.steps.keep(exam.layout.state_file("convergence-groups"), _as_file(groups))
+    exam.steps.keep_document("convergence-groups", groups)
     state, poll = engine.seed(groups), Poll(exam, record.analyses, record.cases)
     while (plan := engine.plan_round(state)).dispatches:
         asked = {
@@ -167,47 +158,3 @@ async def _vote_on_gaps(
                 if case_id == gap.id:
                     record.raw_answers[0, finding.finding_id, voter] = path
     return state
-
-
-class _Stamp(Model):
-    at: datetime
-    version: str
-
-
-async def _write_up(exam: Examination, record: Record, final: c.FinalState) -> Report:
-    """Code makes the report. A writer, if there is one, only puts its conclusion into words."""
-    conclusion = None
-    if (writer := exam.inquiry.report_writer) and record.analyses:
-        draft = assemble(exam, record, final, ended_at=files.now(), version=VERSION)
-        outcome = [(finding.summary, finding.standing) for finding in draft.findings]
-        body = partial(bodies.report_writer, exam.brief, draft)
-        [job] = await exam.run(
-            [
-                exam.job(
-                    writer, "report-writer", Expectation(kind="conclusion"), body, inputs=outcome
-                )
-            ]
-        )
-        if job.status is Status.COMPLETED:
-            answer = read_answer(exam.result_path(job))
-            read = partial(read_conclusion, answer)
-            conclusion = await exam.steps.fact("conclusion", digest_of(answer), Conclusion, read)
-    attempts = [(job.id, job.attempt) for job in exam.steps.state.jobs.values() if job.plan.step]
-    stamp = await exam.steps.fact(
-        "end", attempts, _Stamp, lambda: _Stamp(at=files.now(), version=VERSION)
-    )
-    report = assemble(exam, record, final, ended_at=stamp.at, version=stamp.version)
-    key, block = task_block(report.meta.task_type)
-    prose = block.model_validate(conclusion.blocks[key] if conclusion else {})
-    setattr(report, report.meta.task_type.replace("-", "_"), prose)
-    report.verdict_card.written_by = writer.worker_id if writer and conclusion else None
-    report.verdict_card.final_conclusion = (
-        conclusion.text
-        if conclusion
-        else await exam.steps.fact("verdict", attempts, str, lambda: conclude(report))
-    )
-    return report
-
-
-def _as_file(document: Model) -> str:
-    return document.model_dump_json(indent=1) + "\n"

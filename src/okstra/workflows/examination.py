@@ -13,10 +13,10 @@ from okstra.prompts.python_rules import undefined_name
 from okstra.prompts.sarif_answers import read_sarif
 from okstra.rules.state import JobState
 from okstra.rules.text import digest_of
-from okstra.store.layout import stored_path
+from okstra.store.layout import attempt_name, stored_path
 from okstra.supervisor.attempt_files import read_answer
 from okstra.workflows.prompting import brief_of, dispatch_kind_of
-from okstra.workflows.steps import JobStep, StepChanged, Steps
+from okstra.workflows.steps import JobStep, StepChanged, Steps, T
 from okstra.workspace import frozen
 
 
@@ -69,21 +69,36 @@ class Examination:
     def result_path(self, job: JobState) -> Path:
         return self.layout.root / self.layout.worker(job.id).result
 
-    async def analysis_of(self, job: JobState) -> Analysis | None:
-        """None if the worker gave none."""
-        if job.status is not Status.COMPLETED:
-            return None
+    def answers_of(self, job: JobState) -> dict[str, str]:
+        """What each of its attempts answered, by path, the latest last."""
+        result = self.layout.worker(job.id).result
+        paths = [*(attempt_name(result, number) for number in range(1, job.attempt)), result]
+        answers = {path: read_answer(self.layout.root / path) for path in paths}
+        return {path: text for path, text in answers.items() if text}
+
+    async def read_result(self, job: JobState, kind: type[T], read: Callable[[str], T]) -> T:
+        """The answer of a job that has completed, and so was valid then."""
         answer = read_answer(self.result_path(job))
 
-        def read() -> Analysis:
+        def read_once() -> T:
             try:
-                if job.plan.expects and job.plan.expects.kind == "sarif":
-                    return _within(self.inquiry.change, read_sarif(answer, str(self._code)))
-                return read_analysis(answer)
+                return read(answer)
             except InvalidAnswer as fault:
                 raise StepChanged(f"{self.result_path(job)} has been changed: {fault}") from None
 
-        return await self.steps.fact(f"answer of {job.id}", digest_of(answer), Analysis, read)
+        return await self.steps.fact(f"answer of {job.id}", digest_of(answer), kind, read_once)
+
+    async def analysis_of(self, job: JobState) -> Analysis | None:
+        """None if the worker gave none."""
+
+        def read(answer: str) -> Analysis:
+            if job.plan.expects and job.plan.expects.kind == "sarif":
+                return _within(self.inquiry.change, read_sarif(answer, str(self._code)))
+            return read_analysis(answer)
+
+        if job.status is not Status.COMPLETED:
+            return None
+        return await self.read_result(job, Analysis, read)
 
 
 def dispatch_result(seat: Seat, job: JobState | None, *, has_votes: bool) -> DispatchResult:

@@ -9,22 +9,23 @@ from pathlib import Path
 
 from okstra.contracts.fields import is_task_key
 from okstra.contracts.findings import Language, Severity, TaskKind
-from okstra.contracts.inquiry import Baseline, Change, Inquiry
+from okstra.contracts.inquiry import Baseline, Change, Inquiry, PlanningTerms, Seat
 from okstra.contracts.jobs import EXPECTED_TASK_KEY, BackendName, Budget
 from okstra.contracts.report import Report
 from okstra.errors import BadInput, Fault
 from okstra.intake.config import load_settings
+from okstra.intake.review_rules import read_review_rules
 from okstra.intake.step_files import read_model
 from okstra.providers.registry import provider_named
-from okstra.reports.files import data_path
 from okstra.rules.baseline import as_known
 from okstra.rules.text import quoted
-from okstra.store.layout import RunLayout, stored_path
+from okstra.store.layout import RunLayout, data_path, stored_path
 from okstra.supervisor.admission import Ticket, admit_workflow
 from okstra.workflows.roster import Seating, default_workers
 from okstra.workspace import frozen
 
 MAX_TASK_CHARACTERS = 1_000_000
+DEFAULT_REPAIRS = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +48,8 @@ class Question:
     workers: Sequence[str] = ()
     critic: str | None = None
     report_writer: str | None = None
+    planner: str | None = None
+    max_repairs: int | None = None
     rounds: int = 2
     adversarial: bool = False
     reproduce: bool = False
@@ -91,11 +94,16 @@ def prepare(root: Path, question: Question) -> Iterator[Prepared]:
     roster = seating.roster(names)
     critic = seating.agent(question.critic, "critic", roster)
     writer = seating.agent(question.report_writer, "report-writer", roster)
-    if faults := [*_faults(question, has_workers=bool(names)), *seating.faults]:
+    planner = seating.agent(question.planner, "planner", roster)
+    if faults := [
+        *_faults(question, has_workers=bool(names)),
+        *_planning_faults(question, roster),
+        *seating.faults,
+    ]:
         raise BadInput.listing("the question", faults)
     used = {
         seat.provider: settings.providers.get(seat.provider)
-        for seat in filter(None, [*roster, critic, writer])
+        for seat in filter(None, [*roster, critic, writer, planner])
     }
     providers = {name: provider_named(name, own) for name, own in used.items()}
     if critic and (
@@ -109,13 +117,21 @@ def prepare(root: Path, question: Question) -> Iterator[Prepared]:
         notes.append(
             f"--budget-usd does not count {', '.join(unpriced)}: no cost is reported there"
         )
+    planning = None
+    if question.task_type == "implementation-planning":
+        planning = PlanningTerms(
+            planner=planner or writer,
+            max_repairs=question.max_repairs or DEFAULT_REPAIRS,
+            review_rules=read_review_rules(root, settings.review_rules),
+        )
     with tempfile.TemporaryDirectory(prefix="okstra-") as folder:
         inquiry = Inquiry(
             task_type=question.task_type,
             task=question.task.replace("\r\n", "\n").strip(),
             roster=roster,
             critic=critic,
-            report_writer=writer,
+            report_writer=None if planning else writer,
+            planning=planning,
             rounds=question.rounds,
             adversarial=question.adversarial,
             reproduce=question.reproduce,
@@ -158,6 +174,15 @@ def _faults(question: Question, *, has_workers: bool) -> Iterator[Fault]:
             "or install okstra with its `analyzers` extra"
         )
         yield Fault(message, key="--workers")
+
+
+def _planning_faults(question: Question, roster: Sequence[Seat]) -> Iterator[Fault]:
+    if question.task_type != "implementation-planning":
+        given = {"--planner": question.planner, "--max-repairs": question.max_repairs}
+        for flag in filter(given.get, given):
+            yield Fault("this is for --type implementation-planning", key=flag)
+    elif roster and all(seat.is_analyser for seat in roster):
+        yield Fault("analysers cannot write or verify a plan; name an agent", key="--workers")
 
 
 def _baseline(root: Path, path: Path) -> Baseline:

@@ -14,12 +14,13 @@ import anyio
 from pydantic import TypeAdapter
 from pydantic_core import to_json
 
+from okstra.backends.base import RoundKey
 from okstra.contracts import events as ev
-from okstra.contracts.base import Reason, Status
+from okstra.contracts.base import Model, Reason, Status
 from okstra.contracts.plan import PlannedBatch, PlannedJob, StepKey
 from okstra.errors import OkstraError
 from okstra.prompts.frame import with_headers
-from okstra.rules.checkpoints import checkpoint
+from okstra.rules.checkpoints import GATE_CLEANUP, checkpoint, cleanup
 from okstra.rules.state import JobState, RunState, WorkflowState
 from okstra.rules.text import digest_of
 from okstra.store import files
@@ -82,8 +83,24 @@ class Steps(ABC):
         self.current_jobs |= jobs
         return list(jobs.values())
 
+    @property
+    def answers_to_replan_with(self) -> list[dict[str, str]]:
+        """The user's answers by question, for each time that the run was resumed with some."""
+        answers, generation = self._workflow.answers, self._workflow.generation
+        return [given for given_in, given in answers.items() if given_in < generation]
+
+    @property
+    def answers_since_report(self) -> dict[str, str]:
+        return self._workflow.new_answers
+
+    def keep_document(self, name: str, document: Model) -> None:
+        self.keep(self.layout.state_file(name), document.model_dump_json(indent=1) + "\n")
+
     @abstractmethod
-    async def checkpoint(self, phase: str) -> None: ...
+    async def checkpoint(self, phase: str, **facts: int) -> None: ...
+
+    @abstractmethod
+    async def clear_panes_for_a_question(self) -> None: ...
 
     @abstractmethod
     def keep(self, path: Path, text: str) -> None:
@@ -117,9 +134,17 @@ class LiveSteps(Steps):
         if not await self._run.recorder.record(*events):
             await anyio.sleep_forever()  # The run has just been cancelled, and so will we be.
 
-    async def checkpoint(self, phase: str) -> None:
-        if phase not in self._workflow.checkpoints:
-            await self.record(checkpoint(phase))
+    async def checkpoint(self, phase: str, **facts: int) -> None:
+        if (
+            event := checkpoint(phase, worker=None, **facts)
+        ).message not in self._workflow.checkpoints:
+            await self.record(event)
+
+    async def clear_panes_for_a_question(self) -> None:
+        rounds = [RoundKey(batch.number, 1) for batch in self.state.batches if not batch.is_open]
+        keep, backends = self.inquiry.keep_panes, self._run.backends.values()
+        closed = [await backend.release(key, keep=keep) for backend in backends for key in rounds]
+        await self.record(cleanup(GATE_CLEANUP, sum(closed)))
 
     def keep(self, path: Path, text: str) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -151,7 +176,9 @@ class LiveSteps(Steps):
     def _gets_another_chance(self, job: JobState) -> bool:
         has_failed = not job.is_open and job.status is not Status.COMPLETED
         is_wanted = self._workflow.retry_failed or job.reason is Reason.BUDGET
-        return has_failed and is_wanted and job.generation < self._workflow.generation
+        # What led to a question that the user has answered must stay as it was.
+        settled = max(self._workflow.answers, default=-1)
+        return has_failed and is_wanted and settled < job.generation < self._workflow.generation
 
     def _batch(self, new: list[tuple[JobStep, StepKey]]) -> PlannedBatch:
         plans, prompts = [], {}
@@ -181,7 +208,10 @@ class AuditSteps(Steps):
         super().__init__(layout, state, workflow)
         self.kept: dict[Path, str] = {}
 
-    async def checkpoint(self, phase: str) -> None:
+    async def checkpoint(self, phase: str, **facts: int) -> None:
+        pass
+
+    async def clear_panes_for_a_question(self) -> None:
         pass
 
     def keep(self, path: Path, text: str) -> None:

@@ -15,8 +15,6 @@ from okstra.prompts.vote_answers import read_votes
 from okstra.rules.grouping import same_defect
 from okstra.rules.state import JobState
 from okstra.rules.text import digest_of
-from okstra.store.layout import attempt_name
-from okstra.supervisor.attempt_files import read_answer
 from okstra.workflows.cases import Case
 from okstra.workflows.examination import Examination, dispatch_result
 from okstra.workflows.steps import JobStep
@@ -76,10 +74,7 @@ class Poll:
 
     async def _read(self, job: JobState, ids: list[str]) -> tuple[dict[str, Vote], str | None]:
         """The latest sound vote on each item over all its attempts, and its last answer's path."""
-        layout = self._exam.layout
-        result = layout.worker(job.id).result
-        paths = [*(attempt_name(result, number) for number in range(1, job.attempt)), result]
-        answers = {path: text for path in paths if (text := read_answer(layout.root / path))}
+        answers = self._exam.answers_of(job)
 
         def read() -> dict[str, Vote]:
             readings = (read_votes(text[:MAX_ANSWER_CHARACTERS], ids) for text in answers.values())

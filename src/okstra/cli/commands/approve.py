@@ -4,8 +4,9 @@ import shlex
 import click
 
 from okstra.cli import options, terminal
-from okstra.reports.files import beside, data_path
+from okstra.reports.files import beside
 from okstra.rules.text import printable, quoted
+from okstra.store.layout import data_path
 from okstra.workflows.approval import approve
 
 

@@ -1,41 +1,44 @@
 import json
-from pathlib import Path
 
 import click
 
-from okstra.cli import terminal
+from okstra.cli import options, terminal
 from okstra.contracts.plan_gate import GateResult
 from okstra.errors import BadInput
 from okstra.intake.plan_files import read_plan
 from okstra.rules.plans.gate import Gate
 from okstra.rules.plans.verification import verify
+from okstra.workflows.approval import approval_status
 
 
 @click.command("plan-verify")
 @click.option(
     "--report",
-    type=click.Path(readable=False, path_type=Path),
     required=True,
-    help="The report's Markdown, HTML or data file.",
+    help="The report's Markdown or data file, or its run id.",
 )
 @click.option("--json", is_flag=True, hidden=True, expose_value=False)
-@click.option("--project-root", hidden=True, expose_value=False)
-def command(report: Path) -> int:
+@options.project_root
+def command(report: str, project_root: str | None) -> int:
     """Recompute a plan's gate from its votes, and print one JSON object.
 
     Exit 2 if there are failures. A gate that blocks, and says so, is none.
     """
     try:
-        stored = read_plan(report)
+        stored = read_plan(options.find_report(report, project_root))
     except BadInput as error:
         # Its first line names the file, which may be the history.
         headline = str(error).partition("\n")[0]
         return _finish(None, None, [headline, *map(str, error.faults)])
     gate, failures = verify(stored.report, stored.history)
-    return _finish(stored.plan.plan_body_verification.gate_result, gate, failures)
+    approved, why_not = approval_status(stored)
+    declared = stored.plan.plan_body_verification.gate_result
+    return _finish(declared, gate, failures, approved=approved, notApprovedBecause=why_not)
 
 
-def _finish(declared: GateResult | None, gate: Gate | None, failures: list[str]) -> int:
+def _finish(
+    declared: GateResult | None, gate: Gate | None, failures: list[str], **approval: object
+) -> int:
     shown = {
         "declared": declared,
         "recomputed": gate.result if gate else None,
@@ -43,5 +46,5 @@ def _finish(declared: GateResult | None, gate: Gate | None, failures: list[str])
         "blockingItems": gate.blocking_items if gate else [],
         "unverifiedItems": gate.unverified_items if gate else [],
     }
-    terminal.emit(json.dumps({"ok": not failures, "gate": shown, "failures": failures}))
+    terminal.emit(json.dumps({"ok": not failures, "gate": shown, "failures": failures} | approval))
     return 2 if failures else 0

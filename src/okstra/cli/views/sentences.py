@@ -56,6 +56,8 @@ def _about_run(event: ev.Event) -> str:  # noqa: C901 - a flat case for each eve
             return f"recorded: {event.step.id}"
         case ev.WorkflowEnded():
             return "the report is written" + (f"; {event.message}" if event.message else "")
+        case ev.ClarificationAnswered():
+            return f"{event.clarification_id} is answered"
         case ev.WorkflowReopened():
             return "the steps are taken again"
         case ev.SessionObserved():

@@ -1,0 +1,111 @@
+"""What a changed plan keeps of its votes, what is voted on again, and when repair stops."""
+
+from collections.abc import Collection, Sequence
+
+from okstra.contracts.plan_gate import PlanItem, PlanVote, RepairGroup, StopReason, VotedItem
+from okstra.rules.plans.gate import classify, is_planner_fixable
+from okstra.rules.plans.items import item_digest
+from okstra.rules.text import counted
+
+
+def carry_votes(before: Sequence[VotedItem], items: Sequence[PlanItem]) -> list[VotedItem]:
+    """Ids are positional, so a vote follows its item's content. A new item has no votes."""
+    by_digest = {old.digest: old for old in before}
+    return [
+        old.model_copy(update={"id": item.id})
+        if (old := by_digest.get(digest := item_digest(item)))
+        else VotedItem(id=item.id, subject=item.subject, digest=digest, verdicts=[])
+        for item in items
+    ]
+
+
+def moved_ids(before: Sequence[VotedItem], after: Sequence[VotedItem]) -> dict[str, str]:
+    """The new id of each item that is unchanged."""
+    by_digest = {item.digest: item.id for item in after}
+    return {old.id: by_digest[old.digest] for old in before if old.digest in by_digest}
+
+
+def due_for_a_vote(
+    before: Sequence[VotedItem], after: Sequence[VotedItem], disputed: Collection[str]
+) -> list[str]:
+    """The changed items, their neighbours, the unverified, and those that were `disputed`."""
+    settled, moved = set(_surroundings(before)), moved_ids(before, after)
+    again = {moved[item_id] for item_id in disputed if item_id in moved}
+    return [
+        item.id
+        for item, place in zip(after, _surroundings(after), strict=True)
+        if place not in settled or item.id in again or classify(item) == "needs-reverify"
+    ]
+
+
+def _surroundings(items: Sequence[VotedItem]) -> list[tuple[str | None, ...]]:
+    digests = [None, *(item.digest for item in items), None]
+    return list(zip(digests, digests[1:], digests[2:], strict=False))
+
+
+def with_votes(item: VotedItem, cast: Sequence[PlanVote]) -> VotedItem:
+    """A verifier that fails now does not take back what it said of the same item before."""
+    votes = {vote.worker: vote for vote in item.verdicts}
+    votes |= {
+        vote.worker: vote
+        for vote in cast
+        if vote.verdict != "verification-error" or vote.worker not in votes
+    }
+    rounds = item.rounds + bool(item.verdicts)
+    return item.model_copy(update={"verdicts": list(votes.values()), "rounds": rounds})
+
+
+def defects(items: Sequence[VotedItem]) -> list[VotedItem]:
+    return [item for item in items if classify(item) == "majority-disagree"]
+
+
+def fixable(items: Sequence[VotedItem]) -> list[VotedItem]:
+    return list(filter(is_planner_fixable, defects(items)))
+
+
+def weigh_repair(
+    number: int, before: Sequence[VotedItem], after: Sequence[VotedItem]
+) -> RepairGroup:
+    sent, known, left = fixable(before), defects(before), defects(after)
+    moved = moved_ids(before, after)
+    lasting = {moved.get(item.id, item.id) for item in known} & {item.id for item in left}
+    return RepairGroup(
+        round=number,
+        item_ids=[item.id for item in sent],
+        subjects=[item.subject for item in sent],
+        resolved=sum(moved.get(item.id, item.id) not in lasting for item in sent),
+        new_defects=len(left) - len(lasting),
+    )
+
+
+def why_stop(group: RepairGroup, items: Sequence[VotedItem], *, is_last: bool) -> StopReason | None:
+    """None if another round of repair is worth its cost."""
+    if group.resolved <= group.new_defects:
+        return "no-progress"
+    if fixable(items):
+        return "max-rounds" if is_last else None
+    is_clean = group.resolved == len(group.item_ids) and not group.new_defects
+    return "all-resolved" if is_clean else "no-progress"
+
+
+def with_repair_notes(
+    number: int, before: Sequence[VotedItem], after: Sequence[VotedItem]
+) -> list[VotedItem]:
+    """Say on each item what that round of repair did to it."""
+    moved = moved_ids(before, after)
+    unchanged, sent = set(moved.values()), {moved.get(item.id) for item in fixable(before)}
+    notes = {item.id: f"changed in repair {number}" for item in after if item.id not in unchanged}
+    notes |= {item.id: f"left as it was in repair {number}" for item in after if item.id in sent}
+    return [
+        item.model_copy(update={"self_fix_note": notes[item.id]}) if item.id in notes else item
+        for item in after
+    ]
+
+
+def summary(groups: Sequence[RepairGroup]) -> str | None:
+    rounds = (
+        f"repair {group.round} resolved {group.resolved} of {len(group.item_ids)} "
+        f"and brought {counted(group.new_defects, 'new defect')}"
+        for group in groups
+    )
+    return "; ".join(rounds) or None

@@ -1,0 +1,94 @@
+"""One round of attack on a plan: each verifier gets the items that are due."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from okstra.contracts.convergence import DispatchResult
+from okstra.contracts.findings import Expectation
+from okstra.contracts.inquiry import ReviewRule, Seat
+from okstra.contracts.plan_gate import PlanItem, PlanVote
+from okstra.contracts.planning import Clarification
+from okstra.prompts import plan_bodies
+from okstra.prompts.acceptance import MAX_ANSWER_CHARACTERS
+from okstra.prompts.plan_vote_answers import read_plan_votes
+from okstra.rules.state import JobState
+from okstra.rules.text import digest_of
+from okstra.workflows.examination import Examination, dispatch_result
+from okstra.workflows.steps import JobStep
+
+ITEMS_PER_JOB = 60
+"""More would not fit in one answer, and each would get less thought."""
+
+
+@dataclass(slots=True)
+class PlanBallots:
+    dispatches: list[DispatchResult] = field(default_factory=list)
+    votes: dict[str, list[PlanVote]] = field(default_factory=lambda: defaultdict(list))
+    """By item."""
+
+
+@dataclass(frozen=True, slots=True)
+class PlanPoll:
+    exam: Examination
+    verifiers: Sequence[Seat]
+    rules: Sequence[ReviewRule]
+
+    async def hold(
+        self,
+        number: int,
+        due: list[PlanItem],
+        outline: Sequence[PlanItem],
+        asked: Sequence[Clarification],
+    ) -> PlanBallots:
+        shares = [due[start : start + ITEMS_PER_JOB] for start in range(0, len(due), ITEMS_PER_JOB)]
+        tasks = [
+            (seat, share, f"r{number}" + f"-{part}" * (part > 1))
+            for seat in self.verifiers
+            for part, share in enumerate(shares, 1)
+        ]
+        jobs = await self.exam.run([self._job(*task, outline, asked) for task in tasks])
+        ballots = PlanBallots()
+        for (seat, share, _), job in zip(tasks, jobs, strict=True):
+            votes = await self._read(seat, job, [item.id for item in share])
+            ballots.dispatches.append(dispatch_result(seat, job, has_votes=bool(votes)))
+            missing = PlanVote(
+                worker=seat.worker_id,
+                verdict="verification-error",
+                explanation=f"{job.id} gave no vote that could be read: {job.reason}",
+            )
+            for item in share:
+                ballots.votes[item.id].append(votes.get(item.id, missing))
+        return ballots
+
+    def _job(
+        self,
+        seat: Seat,
+        items: list[PlanItem],
+        name: str,
+        outline: Sequence[PlanItem],
+        asked: Sequence[Clarification],
+    ) -> JobStep:
+        return self.exam.job(
+            seat,
+            "plan-verify",
+            Expectation(kind="plan-votes", items=[item.id for item in items]),
+            partial(plan_bodies.verify, self.exam.brief, items, outline, asked, self.rules),
+            inputs=[items, outline, asked],
+            suffix=f"-plan-verify-{name}",
+        )
+
+    async def _read(self, seat: Seat, job: JobState, ids: list[str]) -> dict[str, PlanVote]:
+        """The latest sound vote on each item, over all its attempts."""
+        answers = list(self.exam.answers_of(job).values())
+
+        def read() -> dict[str, PlanVote]:
+            readings = (
+                read_plan_votes(text[:MAX_ANSWER_CHARACTERS], ids, seat.worker_id)
+                for text in answers
+            )
+            return {item: vote for reading in readings for item, vote in reading.votes.items()}
+
+        inputs = list(map(digest_of, answers))
+        return await self.exam.steps.fact(f"votes of {job.id}", inputs, dict[str, PlanVote], read)

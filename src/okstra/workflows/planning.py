@@ -1,0 +1,208 @@
+"""From a task to a plan: draft it, attack each item, repair it, and ask the user the rest."""
+
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
+
+from okstra.contracts.base import Status
+from okstra.contracts.findings import Expectation
+from okstra.contracts.inquiry import PlanningTerms, Seat
+from okstra.contracts.plan_gate import (
+    PlanHistory,
+    PlanItem,
+    PlanRound,
+    PlanVerification,
+    RepairGroup,
+    StopReason,
+    VerifiedPlan,
+    VotedItem,
+)
+from okstra.contracts.planning import Clarification, Draft
+from okstra.contracts.report import Report
+from okstra.prompts import plan_bodies
+from okstra.prompts.plan_answers import read_draft
+from okstra.rules.checkpoints import PLAN_VERIFY
+from okstra.rules.plans import clarifications, repair
+from okstra.rules.plans.gate import Gate, decide_gate
+from okstra.rules.plans.items import extract
+from okstra.workflows.answering import write_in
+from okstra.workflows.assembly import Converged
+from okstra.workflows.cross_verification import converge
+from okstra.workflows.examination import Examination
+from okstra.workflows.plan_voting import PlanPoll
+from okstra.workflows.steps import Steps
+from okstra.workflows.writing import draft_report, sign_off, stamped_report
+
+
+async def plan_and_verify(steps: Steps, terms: PlanningTerms) -> Report:
+    analysis = await converge(steps)
+    planning = await _first_plan(analysis, terms)
+    if planning:
+        await planning.settle()
+        for number, answers in enumerate(steps.answers_to_replan_with, 1):
+            await planning.replan(number, answers)
+
+    report = await stamped_report(analysis)
+    if planning:
+        report.implementation_planning = planning.verified_plan()
+        report.clarification_items = planning.asked
+    else:
+        report.verdict_card.caveats.append("no-plan")
+    await sign_off(steps, report)
+    if any(question.status == "open" for question in report.clarification_items):
+        await steps.clear_panes_for_a_question()
+    if answers := steps.answers_since_report:
+        write_in(report, answers)
+    return report
+
+
+class _Planner:
+    def __init__(self, exam: Examination, seat: Seat) -> None:
+        self._exam, self._seat = exam, seat
+
+    async def write(
+        self,
+        duty: str,
+        body: Callable[[], str],
+        inputs: object,
+        asked: list[Clarification],
+        number: int | None = None,
+    ) -> Draft | None:
+        """None if it gave no valid plan, even when told the faults."""
+        exam, task = self._exam, self._exam.inquiry.task
+        expects = Expectation(kind="plan", task=task, asked=asked)
+        suffix = f"-{duty}-{number}" if number else f"-{duty}"
+        [job] = await exam.run(
+            [exam.job(self._seat, duty, expects, body, inputs=inputs, suffix=suffix)]
+        )
+        if job.status is not Status.COMPLETED:
+            return None
+        return await exam.read_result(job, Draft, lambda answer: read_draft(answer, task, asked))
+
+
+async def _first_plan(analysis: Converged, terms: PlanningTerms) -> "_Planning | None":
+    exam = analysis.exam
+    agents = [
+        seat
+        for seat in exam.inquiry.roster
+        if seat.worker_id in analysis.record.analyses and not seat.is_analyser
+    ]
+    if not agents:
+        return None
+    planner, findings = _Planner(exam, terms.planner or agents[0]), draft_report(analysis).findings
+    body = partial(plan_bodies.plan, exam.brief, findings, terms.review_rules)
+    draft = await planner.write("plan", body, [(f.summary, f.standing) for f in findings], [])
+    poll = PlanPoll(exam, agents, terms.review_rules)
+    return _Planning(exam, terms, planner, poll, draft) if draft else None
+
+
+class _Planning:
+    def __init__(
+        self,
+        exam: Examination,
+        terms: PlanningTerms,
+        planner: _Planner,
+        poll: PlanPoll,
+        draft: Draft,
+    ) -> None:
+        self._exam, self._terms, self._planner, self._poll = exam, terms, planner, poll
+        self._plan, self.asked = draft.implementation_planning, draft.clarification_items
+        self._items: list[PlanItem] = []
+        self._voted: list[VotedItem] = []
+        self._rounds: list[PlanRound] = []
+        self._repairs: list[RepairGroup] = []
+        self._stop_reason: StopReason = "not-attempted"
+
+    async def settle(self, disputed: Collection[str] = ()) -> None:
+        """Verify and repair the plan. What still blocks it becomes a question."""
+        await self._verify(disputed)
+        if self._gate.unverified_items and not repair.fixable(self._voted):
+            await self._verify()
+        for rounds_left in reversed(range(self._terms.max_repairs)):
+            if not repair.fixable(self._voted):
+                break
+            group = await self._repair()
+            if reason := repair.why_stop(group, self._voted, is_last=not rounds_left):
+                self._stop_reason = reason
+                break
+        facts = self._plan, self._voted, self.asked
+        self.asked = await self._exam.steps.fact(
+            f"questions after round {len(self._rounds)}",
+            facts,
+            list[Clarification],
+            partial(clarifications.raised_by_gate, *facts, self._exam.inquiry.language),
+        )
+
+    async def replan(self, number: int, answers: Mapping[str, str]) -> None:
+        self.asked = clarifications.with_answers(self.asked, answers)
+        answered = [question for question in self.asked if question.status == "answered"]
+        body = partial(plan_bodies.replan, self._exam.brief, self._draft, self._terms.review_rules)
+        if draft := await self._planner.write("replan", body, self._draft, self.asked, number):
+            self._plan = draft.implementation_planning
+            self.asked = clarifications.replanned_with(draft.clarification_items)
+            await self.settle([id_ for question in answered for id_ in question.plan_item_ids])
+
+    def verified_plan(self) -> VerifiedPlan:
+        gate = self._gate
+        verification = PlanVerification(
+            gate_result=gate.result,
+            gate_blocked_by=gate.blocked_by,
+            round_count=len(self._rounds),
+            plan_items=self._voted,
+            self_fix_note=repair.summary(self._repairs),
+            self_fix_groups=self._repairs,
+            self_fix_rounds_applied=len(self._repairs),
+            self_fix_stop_reason=self._stop_reason,
+        )
+        return VerifiedPlan(**vars(self._plan), plan_body_verification=verification)
+
+    @property
+    def _draft(self) -> Draft:
+        return Draft(implementation_planning=self._plan, clarification_items=self.asked)
+
+    @property
+    def _gate(self) -> Gate:
+        return decide_gate(self._voted, self._plan.requirement_coverage, self.asked)
+
+    async def _repair(self) -> RepairGroup:
+        before, number = self._voted, len(self._repairs) + 1
+        by_id = {item.id: item for item in self._items}
+        defects = [(by_id[voted.id], voted) for voted in repair.fixable(before)]
+        rules, present = self._terms.review_rules, self._draft
+        body = partial(plan_bodies.repair, self._exam.brief, present, defects, rules)
+        draft = await self._planner.write(
+            "plan-repair", body, [present, defects], self.asked, number
+        )
+        if draft and draft != present:
+            self._plan, self.asked = draft.implementation_planning, draft.clarification_items
+            await self._verify([item.id for item, _ in defects])
+        self._voted = repair.with_repair_notes(number, before, self._voted)
+        self._repairs.append(repair.weigh_repair(number, before, self._voted))
+        return self._repairs[-1]
+
+    async def _verify(self, disputed: Collection[str] = ()) -> None:
+        """One round of votes on whatever is new, unverified or `disputed` in the plan."""
+        steps, before, number = self._exam.steps, self._voted, len(self._rounds) + 1
+        self._items = await steps.fact(
+            f"items of round {number}", self._plan, list[PlanItem], partial(extract, self._plan)
+        )
+        carried = repair.carry_votes(before, self._items)
+        self.asked = clarifications.following_items(self.asked, repair.moved_ids(before, carried))
+        due_ids = set(repair.due_for_a_vote(before, carried, disputed))
+        due = [item for item in self._items if item.id in due_ids]
+
+        await steps.checkpoint(PLAN_VERIFY, round=number, items=len(due))
+        ballots = await self._poll.hold(number, due, self._items, self.asked)
+        self._voted = [
+            repair.with_votes(item, ballots.votes[item.id]) if item.id in due_ids else item
+            for item in carried
+        ]
+        self._rounds.append(
+            PlanRound(
+                round=number,
+                asked=[item.id for item in due],
+                dispatches=ballots.dispatches,
+                plan_items=self._voted,
+                gate_result=self._gate.result,
+            )
+        )
+        steps.keep_document("plan-body-verification", PlanHistory(round_history=self._rounds))

@@ -1,0 +1,78 @@
+"""Writing a run up. Code makes the report; a writer only puts its conclusion into words."""
+
+from datetime import datetime
+from functools import partial
+
+from okstra.contracts.base import Model, Status
+from okstra.contracts.findings import Expectation
+from okstra.contracts.report import Report
+from okstra.prompts import bodies
+from okstra.prompts.conclusions import Conclusion, read_conclusion, task_block
+from okstra.reports.conclusion import conclude
+from okstra.rules.text import digest_of
+from okstra.store import files
+from okstra.supervisor.attempt_files import read_answer
+from okstra.version import VERSION
+from okstra.workflows.assembly import Converged, assemble
+from okstra.workflows.steps import Steps
+
+
+class _Stamp(Model):
+    at: datetime
+    version: str
+
+
+async def write_up(analysis: Converged) -> Report:
+    exam = analysis.exam
+    writer, conclusion = exam.inquiry.report_writer, await _writers_conclusion(analysis)
+    report = await stamped_report(analysis)
+    if own := task_block(report.meta.task_type):
+        key, block = own
+        prose = block.model_validate(conclusion.blocks[key] if conclusion else {})
+        setattr(report, report.meta.task_type.replace("-", "_"), prose)
+    if writer and conclusion:
+        report.verdict_card.written_by = writer.worker_id
+        report.verdict_card.final_conclusion = conclusion.text
+    else:
+        await sign_off(exam.steps, report)
+    return report
+
+
+def draft_report(analysis: Converged) -> Report:
+    """For a prompt, while the run goes on."""
+    return assemble(analysis, ended_at=files.now(), version=VERSION)
+
+
+async def stamped_report(analysis: Converged) -> Report:
+    """Once the last job has ended. It has no conclusion yet."""
+    steps = analysis.exam.steps
+    stamp = await steps.fact(
+        "end", _attempts(steps), _Stamp, lambda: _Stamp(at=files.now(), version=VERSION)
+    )
+    return assemble(analysis, ended_at=stamp.at, version=stamp.version)
+
+
+async def sign_off(steps: Steps, report: Report) -> None:
+    report.verdict_card.final_conclusion = await steps.fact(
+        "verdict", _attempts(steps), str, partial(conclude, report)
+    )
+
+
+async def _writers_conclusion(analysis: Converged) -> Conclusion | None:
+    exam = analysis.exam
+    if not ((writer := exam.inquiry.report_writer) and analysis.record.analyses):
+        return None
+    draft = draft_report(analysis)
+    outcome = [(finding.summary, finding.standing) for finding in draft.findings]
+    body = partial(bodies.report_writer, exam.brief, draft)
+    expects = Expectation(kind="conclusion")
+    [job] = await exam.run([exam.job(writer, "report-writer", expects, body, inputs=outcome)])
+    if job.status is not Status.COMPLETED:
+        return None
+    answer = read_answer(exam.result_path(job))
+    read = partial(read_conclusion, answer)
+    return await exam.steps.fact("conclusion", digest_of(answer), Conclusion, read)
+
+
+def _attempts(steps: Steps) -> list[tuple[str, int]]:
+    return [(job.id, job.attempt) for job in steps.state.jobs.values() if job.plan.step]
