@@ -1,6 +1,7 @@
 """`plan-items` and `plan-verify`, driven as a lead drives them."""
 
 import json
+from unittest.mock import ANY
 
 import pytest
 
@@ -20,7 +21,11 @@ def test_the_example_extracts_validates_and_passes(project):
     outcome = project.okstra("plan-verify", "--report", "plan.md", "--json")
     lists = {"blockedBy": [], "blockingItems": [], "unverifiedItems": []}
     gate = {"declared": "passed", "recomputed": "passed", **lists}
-    assert (outcome.code, outcome.json) == (0, {"ok": True, "gate": gate, "failures": []})
+    unapproved = {"approved": False, "notApprovedBecause": ANY}
+    assert (outcome.code, outcome.json) == (
+        0,
+        {"ok": True, "gate": gate, "failures": [], **unapproved},
+    )
 
 
 def test_a_bare_plan_extracts_and_a_stale_queue_is_refused(project):

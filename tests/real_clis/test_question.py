@@ -33,8 +33,7 @@ def test_from_a_question_to_a_report_with_the_clis_that_are_logged_in(project, m
 def test_from_a_task_to_an_approved_plan(project, mock_model):
     shutil.copytree(REPOSITORY / "examples/shop", project.root, dirs_exist_ok=True)
     script = project.home / "script.json"
-    marks = {"replan": "No refunds.", "plan-repair": "DISAGREE(b)", "plan": "optionCandidates"}
-    script.write_text(json.dumps(STORY | {"analysis": analysis(DOUBLE), "marks": marks}))
+    script.write_text(json.dumps(STORY | {"analysis": analysis(DOUBLE)}))
     mock_model("--reply-command", shlex.join([sys.executable, str(MODEL), str(script)]))
 
     blocked = project.okstra("run", TASK, "--type", "implementation-planning", "--json").json

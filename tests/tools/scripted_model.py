@@ -34,16 +34,22 @@ def plan_votes(rules, prompt):
         yield "**Note**: I tried an empty cart.\n**Explanation**: I saw.\n"
 
 
-def duty_of(script, prompt):
+def duty_of(prompt):
     """Behind a mock server, only the prompt tells."""
-    marks = {"reverify": "### F-001: ", "plan-verify": "\n### P-", **script.get("marks", {})}
+    marks = {
+        "plan": "Write an implementation plan",
+        "plan-repair": "Verifiers found defects",
+        "replan": "The user has answered questions about",
+        "plan-verify": "\n### P-",
+        "reverify": "### F-001: ",
+    }
     return next((duty for duty, mark in marks.items() if mark in prompt), "analysis")
 
 
 def main():
     script_path, prompt = Path(sys.argv[1]), sys.stdin.read()
     script = json.loads(script_path.read_text())
-    duty = os.environ.get("OKSTRA_DUTY") or duty_of(script, prompt)
+    duty = os.environ.get("OKSTRA_DUTY") or duty_of(prompt)
     with (script_path.parent / "calls").open("a") as calls:
         calls.write(f"{os.environ.get('OKSTRA_WORKER_ID')}\n")
     while script.get("hold") == duty and not (script_path.parent / "go").exists():

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from okstra.errors import BadInput, OkstraError
+from okstra.errors import OkstraError
 
 
 def _or_from_group(ctx: click.Context, param: click.Parameter, value: object) -> object:
@@ -31,10 +31,10 @@ def find_report(reference: str, project_root: str | None) -> Path:
 
     root = find_project_root(project_root)
     places = (Path(reference), root / reference)
-    if found := next(filter(os.path.isfile, places), None):
+    if found := next(filter(os.path.exists, places), None):
         return found
     if reference.endswith((".md", ".html", ".json")):
-        raise BadInput(f"there is no report {reference}")
+        return places[0]  # Its data file may be there all the same.
     return find_run(root, reference).report_data
 
 

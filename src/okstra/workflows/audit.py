@@ -50,8 +50,8 @@ class Audit:
             "prompts": self._prompts,
             "provenance": self._provenance,
             "classes": self._classes,
-            "gate": self._gate,
             "report": self._report,
+            "gate": self._gate,
             "renderings": self._renderings,
             "checkpoints": self._checkpoints,
         }
