@@ -11,7 +11,7 @@ import click
 from okstra.api import Run
 from okstra.cli import options, terminal
 from okstra.cli.driving import drive
-from okstra.contracts.findings import SEVERITIES, Language, TaskKind
+from okstra.contracts.findings import SEVERITIES, Language, QuestionKind
 from okstra.contracts.inquiry import Inquiry
 from okstra.contracts.jobs import BackendName
 from okstra.contracts.plan import Route
@@ -45,7 +45,7 @@ _OPTIONS = (
     task_argument,
     brief,
     click.option(
-        "--type", "task_type", type=click.Choice(get_args(TaskKind)), default="error-analysis"
+        "--type", "task_type", type=click.Choice(get_args(QuestionKind)), default="error-analysis"
     ),
     workers,
     click.option("--task-key", metavar="KEY", help="Names the run and its folder."),

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from okstra.contracts import fields as f
 from okstra.contracts.base import FORMAT_VERSION, FormatVersion
+from okstra.contracts.isolation import WorktreeSetup
 
 _EXPECTED_PRICE = "US dollars for a million tokens"
 
@@ -44,4 +45,7 @@ class Config(f.UserModel):
     )
     review_rules: f.Paths = Field(
         default_factory=list, description="a list of the project's files that hold review rules"
+    )
+    worktree: WorktreeSetup | None = Field(
+        default=None, description='an object with "copyFiles" or "setupCommand"'
     )

@@ -15,9 +15,12 @@ from okstra.contracts.base import (
     Status,
     Timestamp,
 )
+from okstra.contracts.goal import Goal
 from okstra.contracts.inquiry import Inquiry
+from okstra.contracts.isolation import WriteAudit
 from okstra.contracts.jobs import Budget
 from okstra.contracts.plan import PlannedBatch, PlannedJob, StepKey
+from okstra.contracts.receipt import Choice
 from okstra.contracts.rows import Upshot, Usage
 
 
@@ -101,6 +104,30 @@ class WorkflowEnded(Event):
     upshot: Upshot = Field(default_factory=Upshot)
 
 
+class GoalAccepted(Event):
+    event: Literal["goal.accepted"] = "goal.accepted"
+    goal: Goal
+    fingerprint: str
+
+
+class GoalRevised(Event):
+    event: Literal["goal.revised"] = "goal.revised"
+    goal: Goal
+    fingerprint: str
+    reason: str | None = None
+
+
+class GoalRevisionRefused(Event):
+    """`workerId` tried to revise the goal."""
+
+    event: Literal["goal.revision-refused"] = "goal.revision-refused"
+    level: Level = "warning"
+
+
+class ChoiceMade(Event, Choice):
+    event: Literal["choice.made"] = "choice.made"
+
+
 class ClarificationAnswered(Event):
     event: Literal["clarification.answered"] = "clarification.answered"
     clarification_id: str
@@ -176,6 +203,17 @@ class AttemptEnded(WorkerEvent):
     session_id: str | None = None
     next: NextStep | None = None
     """Why the job is queued again. None makes `status` final."""
+    audit: WriteAudit | None = Field(default=None, exclude_if=lambda audit: audit is None)
+
+
+class FolderChanged(Event):
+    """A folder that agents share, or the user's checkout, changed while a batch of them ran."""
+
+    event: Literal["folder.changed"] = "folder.changed"
+    level: Level = "warning"
+    batch: int
+    folder: str
+    paths: list[str]
 
 
 class JobRerouted(WorkerEvent):
@@ -235,6 +273,10 @@ AnyEvent = Annotated[
     | WorkflowStarted
     | StepRecorded
     | WorkflowEnded
+    | GoalAccepted
+    | GoalRevised
+    | GoalRevisionRefused
+    | ChoiceMade
     | ClarificationAnswered
     | WorkflowReopened
     | RoundStarted
@@ -245,6 +287,7 @@ AnyEvent = Annotated[
     | AttemptStarted
     | BackendDegraded
     | AttemptEnded
+    | FolderChanged
     | JobRerouted
     | JobClosed
     | WorkerRegistered

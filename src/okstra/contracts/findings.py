@@ -12,7 +12,8 @@ SEVERITIES: Final[tuple[Severity, ...]] = ("critical", "high", "medium", "low")
 """The worst first."""
 
 Language = Literal["en", "ko"]
-TaskKind = Literal["error-analysis", "improvement-discovery", "implementation-planning"]
+QuestionKind = Literal["error-analysis", "improvement-discovery", "implementation-planning"]
+TaskKind = Literal[QuestionKind, "implementation", "final-verification", "release-handoff"]
 
 
 class Citation(Model):
@@ -63,7 +64,9 @@ class Claim(Model):
 class Expectation(Model):
     """What an answer must be, for its attempt to count as completed."""
 
-    kind: Literal["analysis", "sarif", "votes", "conclusion", "any-exit", "plan", "plan-votes"]
+    kind: Literal[
+        "analysis", "sarif", "votes", "conclusion", "any-exit", "plan", "plan-votes", "work"
+    ]
     items: list[str] = Field(default_factory=list)
     """For votes: the id of each item."""
     task: str | None = Field(default=None, exclude_if=lambda task: task is None)

@@ -1,10 +1,13 @@
 """What `okstra run` was asked to do, pinned in the journal so that a resume does the same."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from okstra.contracts.base import FORMAT_VERSION, FormatVersion, Model
 from okstra.contracts.config import Price, ProviderDefinition
 from okstra.contracts.findings import Expectation, Language, Severity, TaskKind
+from okstra.contracts.isolation import TaskPlace, WorktreeSetup
 from okstra.contracts.jobs import BackendName, Budget
 
 
@@ -70,6 +73,40 @@ class PlanningTerms(Model):
     review_rules: list[ReviewRule] = Field(default_factory=list)
 
 
+Role = Literal["implement", "fix", "escalation", "review", "scout"]
+
+
+class Casting(Model):
+    """Who takes a role."""
+
+    routes: list[str]
+    """Each `provider[:model]`: the preferred one, and then its fallbacks."""
+    variants: dict[str, str] = Field(default_factory=dict)
+    """By route."""
+    reason: str
+
+
+class PlanSource(Model):
+    path: str
+    """Of its data file."""
+    digest: str
+    option: str
+
+
+class ImplementationTerms(Model):
+    """How the goal is pursued. The goal itself is an event of its own."""
+
+    place: TaskPlace
+    plan: PlanSource | None = None
+    only_stage: int | None = None
+    cast: dict[Role, Casting]
+    review: Literal["auto", "always", "never"] = "auto"
+    max_fixes: int = 2
+    setup: WorktreeSetup = Field(default_factory=WorktreeSetup)
+    notes: list[str] = Field(default_factory=list)
+    """For the receipt."""
+
+
 class Inquiry(Model):
     task_type: TaskKind
     task: str
@@ -77,6 +114,7 @@ class Inquiry(Model):
     critic: Seat | None = None
     report_writer: Seat | None = None
     planning: PlanningTerms | None = None
+    implementation: ImplementationTerms | None = None
     rounds: int = 2
     adversarial: bool = False
     reproduce: bool = False

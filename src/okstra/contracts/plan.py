@@ -7,6 +7,7 @@ from pydantic import Field
 from okstra.contracts.base import Model
 from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.findings import Expectation
+from okstra.contracts.isolation import Isolation
 from okstra.contracts.jobs import Access, BackendName, Budget
 
 
@@ -58,6 +59,9 @@ class PlannedJob(Model):
     expects: Expectation | None = None
     step: StepKey | None = None
     in_own_checkout: bool = False
+    variants: dict[str, str] | None = Field(default=None, exclude_if=lambda given: not given)
+    """By route: how hard its model is to think."""
+    isolation: Isolation | None = Field(default=None, exclude_if=lambda given: not given)
 
 
 class PlannedBatch(Model):

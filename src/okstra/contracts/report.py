@@ -17,6 +17,7 @@ from okstra.contracts.fields import UserModel
 from okstra.contracts.findings import Language, Severity, TaskKind
 from okstra.contracts.plan_gate import VerifiedPlan
 from okstra.contracts.planning import Clarification
+from okstra.contracts.receipt import FinalVerification, Proven, Receipt, ReleaseHandoff
 from okstra.contracts.rows import AttemptSpan, Usage
 
 
@@ -246,3 +247,10 @@ class Report(UserModel):
     error_analysis: ErrorAnalysis | None = None
     improvement_discovery: ImprovementDiscovery | None = None
     implementation_planning: VerifiedPlan | None = None
+    implementation: Receipt | None = None
+    final_verification: FinalVerification | None = None
+    release_handoff: ReleaseHandoff | None = None
+
+    @property
+    def proven(self) -> Proven | None:
+        return self.implementation or self.final_verification or self.release_handoff

@@ -1,7 +1,7 @@
 """The state of a run as others read it: team-state, and the object that `--json` prints."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -15,6 +15,10 @@ from okstra.contracts.base import (
     Status,
     Timestamp,
 )
+
+
+def _only_if_set() -> Any:
+    return Field(default=None, exclude_if=lambda value: value is None)
 
 
 class Usage(Model):
@@ -86,6 +90,8 @@ class WorkerRow(Model):
     status_sidecar_path: str | None
     audit_sidecar_path: str | None
     errors_sidecar_path: str | None
+    branch: str | None = _only_if_set()
+    head_commit: str | None = _only_if_set()
     last_activity_at: Timestamp | None = None
     """Read from the worker's files by `status`; team-state does not keep it."""
 
@@ -100,15 +106,14 @@ class TeamState(Model):
     workers: list[WorkerRow]
 
 
-def _only_if_set() -> Any:
-    return Field(default=None, exclude_if=lambda value: value is None)
-
-
 class Upshot(Model):
     """What a workflow came to, for a lead to branch on. Each task type sets its own keys."""
 
     gate_result: str | None = _only_if_set()
     open_questions: list[str] | None = _only_if_set()
+    outcome: Literal["passed", "conditional", "failed"] | None = _only_if_set()
+    branch: str | None = _only_if_set()
+    head_commit: str | None = _only_if_set()
 
 
 class Snapshot(Upshot):
@@ -126,6 +131,8 @@ class Snapshot(Upshot):
     attach_command: str | None = None
     close_panes_command: str | None = None
     report_data_path: str | None = _only_if_set()
+    unattributed_changes: list[str] | None = _only_if_set()
+    """Paths that changed in a shared folder while agents ran there."""
     created_at: Timestamp
     counts: dict[Status, int]
     usage: Usage

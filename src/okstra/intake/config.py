@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from okstra.contracts.config import Config, Price, ProviderDefinition
+from okstra.contracts.isolation import WorktreeSetup
 from okstra.contracts.plan import Route
 from okstra.errors import BadInput, Fault
 from okstra.providers.registry import BUILT_IN
@@ -19,6 +20,7 @@ class Settings:
     families: dict[str, str] = field(default_factory=dict)
     prices: dict[str, Price] = field(default_factory=dict)
     review_rules: list[str] = field(default_factory=list)
+    worktree: WorktreeSetup = field(default_factory=WorktreeSetup)
     warnings: list[str] = field(default_factory=list)
 
 
@@ -31,6 +33,7 @@ def load_settings(root: Path) -> Settings:
         families=project.families | user.families,
         prices=project.prices | user.prices,
         review_rules=project.review_rules or user.review_rules,
+        worktree=project.worktree or user.worktree or WorktreeSetup(),
     )
     for name, definition in project.providers.items():
         if name in BUILT_IN or name in user.providers:

@@ -6,7 +6,7 @@ from pydantic import Field, SkipValidation
 
 from okstra.contracts import fields as f
 from okstra.contracts.base import Level
-from okstra.contracts.findings import Language, Severity, TaskKind
+from okstra.contracts.findings import Language, QuestionKind, Severity
 from okstra.contracts.jobs import EXPECTED_TASK_KEY, BackendName, Job
 
 MAX_WAIT_SECONDS = 600
@@ -57,7 +57,7 @@ class Question(InProject):
     """Every key but `task` is the flag of `okstra run` that has its name."""
 
     task: str = Field(description="the question or task, as text")
-    type: TaskKind | None = Field(
+    type: QuestionKind | None = Field(
         default=None,
         description='"error-analysis" (the default), "improvement-discovery" or '
         '"implementation-planning"',

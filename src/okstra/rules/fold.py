@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import datetime
+from pathlib import PurePath
 from typing import Any
 
 from okstra.contracts import events as ev
@@ -38,8 +39,8 @@ def admits(state: RunState, event: ev.Event) -> bool:
             return all(worker_id in state.jobs for worker_id in event.worker_ids or ())
         case ev.WorkerRegistered():
             return job is None or job.batch is None
-        case ev.RoundStarted(batch=int(number)) | ev.Progress(batch=int(number)):
-            return 1 <= number <= len(state.batches)
+        case ev.RoundStarted() | ev.Progress() | ev.FolderChanged():
+            return event.batch is None or 1 <= event.batch <= len(state.batches)
         case ev.UsageObserved(worker_id=str()):
             return job is not None and job.batch is None
         case ev.JobRerouted() if job and not job.has_fallback:
@@ -53,6 +54,10 @@ def _suits_the_workflow(state: RunState, event: ev.Event) -> bool:
     match event:
         case ev.WorkflowStarted() | ev.WorkflowReopened():
             return (state.workflow is None) == isinstance(event, ev.WorkflowStarted)
+        case ev.GoalAccepted():
+            return state.workflow is not None and state.workflow.goal is None
+        case ev.GoalRevised():  # Workers live only under a supervisor, so none can do this.
+            return bool(state.workflow and state.workflow.goal) and state.supervisor_pid is None
         case ev.ClarificationAnswered():
             return state.has_report
         case ev.BatchSubmitted():
@@ -60,7 +65,7 @@ def _suits_the_workflow(state: RunState, event: ev.Event) -> bool:
         case ev.RunResumed():
             is_a_step = any(job and job.plan.step for job in map(state.jobs.get, event.requeued))
         case _:
-            is_a_step = isinstance(event, ev.StepRecorded | ev.WorkflowEnded)
+            is_a_step = isinstance(event, ev.StepRecorded | ev.ChoiceMade | ev.WorkflowEnded)
     return state.has_open_workflow or not is_a_step  # It may just have been cancelled.
 
 
@@ -192,6 +197,16 @@ def _workflow_ended(state: RunState, event: ev.WorkflowEnded) -> None:
         workflow.upshot = event.upshot
 
 
+def _goal_set(state: RunState, event: ev.GoalAccepted | ev.GoalRevised) -> None:
+    if workflow := state.workflow:
+        workflow.goal, workflow.goal_fingerprint = event.goal, event.fingerprint
+
+
+def _goal_revision_refused(state: RunState, event: ev.GoalRevisionRefused) -> None:
+    if workflow := state.workflow:
+        workflow.goal_meddlers.append(event.worker_id or "")
+
+
 def _clarification_answered(state: RunState, event: ev.ClarificationAnswered) -> None:
     if workflow := state.workflow:
         workflow.answers.setdefault(workflow.generation, {})[event.clarification_id] = event.text
@@ -255,7 +270,7 @@ def _backend_degraded(state: RunState, event: ev.BackendDegraded) -> None:
 
 def _attempt_ended(state: RunState, event: ev.AttemptEnded) -> None:
     job = state.jobs[event.worker_id]
-    job.ended_at, job.exit_code = event.ts, event.exit_code
+    job.ended_at, job.exit_code, job.audit = event.ts, event.exit_code, event.audit
     for span in job.spans[-1:]:
         span.ended_at, span.status, span.reason = event.ts, event.status, event.reason
     job.session_id = event.session_id or job.session_id
@@ -274,6 +289,12 @@ def _attempt_ended(state: RunState, event: ev.AttemptEnded) -> None:
     else:
         status = Status.QUEUED if event.next else event.status
         _move(state, job, status, event.reason, event.message)
+
+
+def _folder_changed(state: RunState, event: ev.FolderChanged) -> None:
+    batch = state.batches[event.batch - 1]
+    paths = (str(PurePath(event.folder, path)) for path in event.paths)
+    batch.unattributed = list(dict.fromkeys([*batch.unattributed, *paths]))
 
 
 def _job_rerouted(state: RunState, event: ev.JobRerouted) -> None:
@@ -318,6 +339,9 @@ _EFFECTS: dict[type[ev.Event], Callable[[RunState, Any], None]] = {
     ev.WorkflowStarted: _workflow_started,
     ev.StepRecorded: _step_recorded,
     ev.WorkflowEnded: _workflow_ended,
+    ev.GoalAccepted: _goal_set,
+    ev.GoalRevised: _goal_set,
+    ev.GoalRevisionRefused: _goal_revision_refused,
     ev.ClarificationAnswered: _clarification_answered,
     ev.WorkflowReopened: _workflow_reopened,
     ev.RoundStarted: _round_started,
@@ -328,6 +352,7 @@ _EFFECTS: dict[type[ev.Event], Callable[[RunState, Any], None]] = {
     ev.AttemptStarted: _attempt_started,
     ev.BackendDegraded: _backend_degraded,
     ev.AttemptEnded: _attempt_ended,
+    ev.FolderChanged: _folder_changed,
     ev.JobRerouted: _job_rerouted,
     ev.JobClosed: _job_closed,
     ev.SessionObserved: _session_observed,

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 from okstra.contracts.base import OPEN_STATUSES, Reason, RunStatus, Status
 from okstra.contracts.config import ProviderDefinition
+from okstra.contracts.goal import Goal
 from okstra.contracts.inquiry import Inquiry
+from okstra.contracts.isolation import WriteAudit
 from okstra.contracts.jobs import Budget
 from okstra.contracts.plan import PlannedBatch, PlannedJob, Route
 from okstra.contracts.rows import AttemptSpan, Upshot, Usage
@@ -32,6 +34,8 @@ class BatchState:
     rounds: dict[int, list["JobState"]] = field(default_factory=dict)
     counts: Counter[Status] = field(default_factory=Counter)
     spent: Spend = field(default_factory=Spend)
+    unattributed: list[str] = field(default_factory=list)
+    """What changed in a shared folder while it ran."""
     rounds_in_flight: set[int] = field(default_factory=set)
     """Those that have started, and have not crossed their boundary."""
 
@@ -65,6 +69,8 @@ class JobState:
     lead_prompt_path: str | None = None
     generation: int = 0
     """Of the workflow, when the job was last queued."""
+    audit: WriteAudit | None = None
+    """Of its last attempt, if it runs in a worktree."""
     spans: list[AttemptSpan] = field(default_factory=list)
     """Each attempt of a workflow's job, for the report's timeline."""
 
@@ -131,6 +137,10 @@ class WorkflowState:
     answers: dict[int, dict[str, str]] = field(default_factory=dict)
     """The user's, by the generation whose report asked, and then by question."""
     upshot: Upshot = field(default_factory=Upshot)
+    goal: Goal | None = None
+    goal_fingerprint: str = ""
+    goal_meddlers: list[str] = field(default_factory=list)
+    """The workers that have tried to revise the goal."""
 
     @property
     def new_answers(self) -> dict[str, str]:

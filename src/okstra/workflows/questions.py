@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from okstra.contracts.fields import is_task_key
-from okstra.contracts.findings import Language, Severity, TaskKind
+from okstra.contracts.findings import Language, QuestionKind, Severity
 from okstra.contracts.inquiry import Baseline, Change, Inquiry, PlanningTerms, Seat
 from okstra.contracts.jobs import EXPECTED_TASK_KEY, BackendName, Budget
 from okstra.contracts.report import Report
@@ -44,7 +44,7 @@ class Scope:
 class Question:
     task: str
     task_key: str
-    task_type: TaskKind = "error-analysis"
+    task_type: QuestionKind = "error-analysis"
     workers: Sequence[str] = ()
     critic: str | None = None
     report_writer: str | None = None

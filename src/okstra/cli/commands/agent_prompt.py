@@ -8,7 +8,7 @@ from okstra.cli import asking, options, terminal
 from okstra.contracts import events as ev
 from okstra.contracts.convergence import WorkState
 from okstra.contracts.fields import is_task_key
-from okstra.contracts.findings import Language, TaskKind
+from okstra.contracts.findings import Language, QuestionKind
 from okstra.contracts.jobs import DEFAULT_TASK_KEY, EXPECTED_TASK_KEY
 from okstra.errors import BadInput
 from okstra.intake.config import load_settings
@@ -37,7 +37,7 @@ def command() -> None:
 @click.option(
     "--type",
     "task_type",
-    type=click.Choice([*get_args(TaskKind), "final-verification"]),
+    type=click.Choice([*get_args(QuestionKind), "final-verification"]),
     default="error-analysis",
 )
 @click.option("--task-key", metavar="KEY", default=DEFAULT_TASK_KEY, help="Of the new run.")

@@ -6,7 +6,7 @@ from okstra.contracts import events as ev
 from okstra.contracts.base import Status
 from okstra.contracts.plan import Route
 from okstra.contracts.rows import Usage
-from okstra.rules.text import counted, printable
+from okstra.rules.text import counted, listed, printable
 
 _NEXT_STEPS = {
     "retry": "it will be retried",
@@ -56,6 +56,17 @@ def _about_run(event: ev.Event) -> str:  # noqa: C901 - a flat case for each eve
             return f"recorded: {event.step.id}"
         case ev.WorkflowEnded():
             return "the report is written" + (f"; {event.message}" if event.message else "")
+        case ev.GoalAccepted():
+            return f"the goal is frozen ({event.fingerprint[:12]})"
+        case ev.GoalRevised():
+            return f"the goal is revised ({event.fingerprint[:12]})"
+        case ev.GoalRevisionRefused():
+            return "it tried to revise the goal, and was refused"
+        case ev.ChoiceMade():
+            where = f"stage {event.stage}: " if event.stage else ""
+            return f"{where}{'' if event.taken else 'no '}{event.choice}: {event.reason}"
+        case ev.FolderChanged():
+            return f"changed while agents ran, by whom is unknown: {listed(event.paths)}"
         case ev.ClarificationAnswered():
             return f"{event.clarification_id} is answered"
         case ev.WorkflowReopened():

@@ -1,0 +1,64 @@
+"""What an implementation must achieve. It is frozen before any worker starts."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from okstra.contracts.base import Model, Timestamp
+
+Hold = Literal["wait_for_input", "replan"]
+
+
+class Waiver(Model):
+    acknowledged_by: str
+    reason: str
+    at: Timestamp
+    scope: str
+
+
+class Unit(Model):
+    """A stage of a plan, or the whole of a small task."""
+
+    stage: int
+    title: str
+    steps: list[str] = Field(default_factory=list)
+    design: list[str] = Field(default_factory=list)
+    """What the plan has settled for it."""
+    depends_on: list[int] = Field(default_factory=list)
+    write_paths: list[str]
+    """Files, folders or globs from the project root. "." is everything."""
+    checks: list[str]
+    knowledge_gap: str | None = None
+    conformance_script: str | None = None
+    exemption: str | None = None
+    waiver: Waiver | None = None
+    hold: Hold | None = None
+    hold_reason: str | None = None
+
+
+class Criterion(Model):
+    id: str
+    text: str
+    stages: list[int]
+    """It is met once these are done, and their checks and its own pass on the task's commit."""
+    checks: list[str] = Field(default_factory=list)
+
+
+class Goal(Model):
+    objective: str
+    criteria: list[Criterion]
+    units: list[Unit]
+
+    @property
+    def write_scope(self) -> list[str]:
+        return list(dict.fromkeys(path for unit in self.units for path in unit.write_paths))
+
+    @property
+    def checks(self) -> list[str]:
+        owners: list[Unit | Criterion] = [*self.units, *self.criteria]
+        return list(dict.fromkeys(command for owner in owners for command in owner.checks))
+
+    def checks_of(self, criterion: Criterion) -> list[str]:
+        units = [unit for unit in self.units if unit.stage in criterion.stages]
+        theirs = [command for unit in units for command in unit.checks]
+        return list(dict.fromkeys([*theirs, *criterion.checks]))

@@ -1,0 +1,154 @@
+"""What an implementation came to, and the two steps that close it. Paths are project-relative."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from okstra.contracts.base import FORMAT_VERSION, FormatVersion, Model, Timestamp
+from okstra.contracts.findings import ReportedFinding
+from okstra.contracts.goal import Goal, Hold
+from okstra.contracts.isolation import Commit, OutOfPlanEdit
+
+Outcome = Literal["passed", "conditional", "failed"]
+StageStatus = Literal["done", "failed", "conflict", "not-run"] | Hold
+ConformanceStatus = Literal["EXEMPT", "WAIVED", "PASS", "BLOCKING"]
+
+
+class Evidence(Model):
+    """A check that okstra itself ran. It says nothing of any other commit."""
+
+    command: str
+    commit: str
+    exit_code: int | None
+    """None if it did not come to an end of its own; `message` says why."""
+    message: str | None = None
+    output_digest: str
+    log_path: str
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_code == 0
+
+
+class CriterionResult(Model):
+    id: str
+    text: str
+    met: bool
+    evidence: list[Evidence]
+
+
+class Choice(Model):
+    """Whether okstra spent more than one worker and its checks, and why."""
+
+    choice: Literal["model", "scout", "parallel", "review", "fix"]
+    taken: bool
+    reason: str
+    stage: int | None = None
+
+
+class Review(Model):
+    reviewer: str
+    """`provider` or `provider:model`."""
+    commit: str
+    answered: bool
+    findings: list[ReportedFinding] = Field(default_factory=list)
+
+    @property
+    def blocking(self) -> list[ReportedFinding]:
+        return [found for found in self.findings if found.severity in ("critical", "high")]
+
+
+class ConformanceVerdict(Model):
+    stage_key: str
+    status: ConformanceStatus
+    ok: bool
+    conditional: bool
+    message: str
+
+
+class StageResult(Model):
+    stage: int
+    """0 is the work on the merged stages, when their checks fail together."""
+    title: str
+    status: StageStatus
+    message: str | None = None
+    """Why it is not done, and what to do about that."""
+    done_in: str | None = None
+    """The id of an earlier run, if that did it."""
+    branch: str | None = None
+    base_commit: str | None = None
+    head_commit: str | None = None
+    changed: list[str] = Field(default_factory=list)
+    summary: str = ""
+    """The executor's own words, which are no evidence."""
+    out_of_plan_edits: list[OutOfPlanEdit] = Field(default_factory=list)
+    violations: list[str] = Field(default_factory=list)
+    evidence: list[Evidence] = Field(default_factory=list)
+    """Every check in the order that it ran, also on earlier commits."""
+    reviews: list[Review] = Field(default_factory=list)
+    fix_runs: int = 0
+    conformance: ConformanceVerdict | None = None
+    conditions: list[str] = Field(default_factory=list)
+    handoff_path: str | None = None
+
+
+class Proven(Model):
+    """A commit, and how far it meets a goal."""
+
+    outcome: Outcome
+    goal: Goal
+    goal_fingerprint: str
+    branch: str
+    anchor_commit: str
+    head_commit: str
+    commits: list[Commit]
+    """From the anchor to the head, the oldest first."""
+    criteria: list[CriterionResult]
+    unmet_criteria: list[str]
+    evidence: list[Evidence]
+    """On the head commit."""
+    failures: list[str] = Field(default_factory=list)
+    """Why it has failed."""
+    conditions: list[str] = Field(default_factory=list)
+    """What a person must look at. Any of them makes a pass `conditional`."""
+    notes: list[str] = Field(default_factory=list)
+
+
+class Receipt(Proven):
+    plan_path: str | None = None
+    implementation_option: str | None = None
+    stages: list[StageResult]
+    stages_left: list[int] = Field(default_factory=list)
+    """Those of the plan that no run has done, and that this one was not asked to do."""
+    out_of_plan_edits: list[OutOfPlanEdit] = Field(default_factory=list)
+    choices: list[Choice]
+
+
+class FinalVerification(Proven):
+    implementation_run: str
+
+
+class PullRequest(Model):
+    title: str
+    body: str
+
+
+class ReleaseHandoff(Proven):
+    verification_run: str
+    open_risks: list[str]
+    pull_request: PullRequest
+
+
+class Consumer(Model):
+    """A line of `consumers.jsonl`, beside a plan. The last line about a stage counts."""
+
+    schema_version: FormatVersion = FORMAT_VERSION
+    plan: str
+    """The name of its data file, since the plans of one task share the folder."""
+    task_branch: str = Field(alias="task_branch")
+    run_id: str = Field(alias="run_id")
+    stage: int
+    status: Literal["started"] | StageStatus
+    head_commit: str | None = Field(default=None, alias="head_commit")
+    conditions: list[str] = Field(default_factory=list)
+    at: Timestamp
