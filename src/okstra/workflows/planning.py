@@ -55,6 +55,19 @@ async def plan_and_verify(steps: Steps, terms: PlanningTerms) -> Report:
     return report
 
 
+def planning_failure(report: Report, steps: Steps) -> str | None:
+    """Why a planning run failed, if it did. None for a report of another type."""
+    if "no-plan" in report.verdict_card.caveats:
+        return "the planner gave no valid plan"
+    if not (plan := report.implementation_planning):
+        return None
+    if any(question.status == "answered" for question in report.clarification_items):
+        return "the planner gave no valid plan with the answers"
+    if plan.plan_body_verification.gate_result == "aborted-non-result":
+        return "no verifier gave a valid vote on the plan"
+    return None
+
+
 class _Planner:
     def __init__(self, exam: Examination, seat: Seat) -> None:
         self._exam, self._seat = exam, seat
