@@ -15,6 +15,8 @@ def accept(expectation: Expectation, answer: str) -> str:
     """The answer as it is to be kept, with an id for each finding so that a report can cite it."""
     if expectation.kind == "sarif":
         return with_item_ids(answer)
+    if expectation.kind == "work":
+        return answer  # The work is in the files, and no fault of the answer can undo it.
     if len(answer) > MAX_ANSWER_CHARACTERS:
         raise InvalidAnswer(f"the answer is longer than {MAX_ANSWER_CHARACTERS:,} characters")
     if expectation.kind == "analysis":

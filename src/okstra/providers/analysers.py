@@ -32,7 +32,9 @@ class Analyser(CustomProvider):
             ProviderDefinition.model_construct(command=command, output="sarif", family="bandit")
         )
 
-    def invocation(self, *, model: str | None, access: Access, cwd: str) -> Invocation:
+    def invocation(
+        self, *, model: str | None, access: Access, cwd: str, variant: str | None = None
+    ) -> Invocation:
         argv = super().invocation(model=None, access=access, cwd=cwd).argv
         return Invocation(argv, may_be_an_extra=True)
 

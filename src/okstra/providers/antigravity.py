@@ -23,7 +23,9 @@ class Antigravity(Provider):
     idle_timeout_seconds = 1800  # Nothing says that it prints while it thinks.
     streams_events = True
 
-    def invocation(self, *, model: str | None, access: Access, cwd: str) -> Invocation:
+    def invocation(
+        self, *, model: str | None, access: Access, cwd: str, variant: str | None = None
+    ) -> Invocation:
         """`access` changes nothing: it has no read-only flag, and its own permissions decide."""
         argv = ["agy", *_STREAM, "--sandbox", "--disable-slash-commands", "--add-dir", cwd]
         argv += ["--print-timeout", "24h"]  # Some versions would give up after five minutes.

@@ -113,7 +113,9 @@ class Provider(ABC):
     in an empty folder instead, so its invocation must grant access to `cwd` by name."""
 
     @abstractmethod
-    def invocation(self, *, model: str | None, access: Access, cwd: str) -> Invocation: ...
+    def invocation(
+        self, *, model: str | None, access: Access, cwd: str, variant: str | None = None
+    ) -> Invocation: ...
 
     @abstractmethod
     def decoder(self, model: str | None) -> Decoder: ...

@@ -49,7 +49,9 @@ class Claude(Provider):
     reports_cost = True
     streams_events = True
 
-    def invocation(self, *, model: str | None, access: Access, cwd: str) -> Invocation:
+    def invocation(
+        self, *, model: str | None, access: Access, cwd: str, variant: str | None = None
+    ) -> Invocation:
         argv = ["claude", *_STREAM, *_ACCESS[access], *_DISTRUST]
         # Otherwise `@path` in a prompt sends that file to the model, from anywhere on the disk.
         env = {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}

@@ -34,7 +34,9 @@ class Codex(Provider):
     idle_timeout_seconds = 1800  # It prints nothing while it thinks or writes.
     streams_events = True
 
-    def invocation(self, *, model: str | None, access: Access, cwd: str) -> Invocation:
+    def invocation(
+        self, *, model: str | None, access: Access, cwd: str, variant: str | None = None
+    ) -> Invocation:
         argv = ["codex", "exec", "--json", "--skip-git-repo-check", "--sandbox", _SANDBOX[access]]
         # Without --ignore-rules, a command that was once allowed writes even in read-only mode.
         argv += ["-c", "approval_policy=never", "--ignore-rules"]

@@ -25,7 +25,9 @@ class CustomProvider(Provider):
         if self.is_analyser:
             self.idle_timeout_seconds = 0  # An analyser prints nothing until it is done.
 
-    def invocation(self, *, model: str | None, access: Access, cwd: str) -> Invocation:
+    def invocation(
+        self, *, model: str | None, access: Access, cwd: str, variant: str | None = None
+    ) -> Invocation:
         command, model = self._definition.command, model or self._definition.model
         if isinstance(command, str):
             return Invocation(["/bin/sh", "-c", command.replace(_MODEL, shlex.quote(model or ""))])

@@ -43,7 +43,9 @@ class Gemini(Provider):
     idle_timeout_seconds = 1800  # It prints nothing while it thinks.
     streams_events = True
 
-    def invocation(self, *, model: str | None, access: Access, cwd: str) -> Invocation:
+    def invocation(
+        self, *, model: str | None, access: Access, cwd: str, variant: str | None = None
+    ) -> Invocation:
         argv = ["gemini", "--output-format", "stream-json", "--approval-mode", _APPROVAL[access]]
         argv += ["--extensions", "none", "--allowed-mcp-server-names", "none"]
         for name in _POLICIES[access]:

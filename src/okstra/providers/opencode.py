@@ -33,7 +33,9 @@ class OpenCode(Provider):
     reports_cost = True
     streams_events = True
 
-    def invocation(self, *, model: str | None, access: Access, cwd: str) -> Invocation:
+    def invocation(
+        self, *, model: str | None, access: Access, cwd: str, variant: str | None = None
+    ) -> Invocation:
         # With no title it would pay for one, in a request that the stream does not count.
         argv = ["opencode", "run", "--format", "json", "--agent", _AGENT, "--title", "okstra"]
         permissions = _permissions(access, cwd)
