@@ -1,0 +1,31 @@
+"""The limits of the handoff format of Sortie-dogs 0.10.15, and what `okstra lint` reports."""
+
+from typing import Final, Literal, NamedTuple
+
+VERSION: Final = "0.1.0"
+
+LONGEST_ID: Final = 128
+LONGEST_TITLE: Final = 160
+LONGEST_OBJECTIVE: Final = 2000
+LONGEST_PATH: Final = 512
+LONGEST_REVISION: Final = 256
+LONGEST_TEXT: Final = 1000
+
+MAX_HANDOFF_BYTES: Final = 2 * 2**20
+MAX_MANIFEST_BYTES: Final = 512 * 2**10
+MAX_CHANGED_PATHS_BYTES: Final = 2**20
+MAX_CHANGED_PATHS: Final = 10_000
+MAX_ITEMS: Final = 10_000
+MAX_DEPTH: Final = 32
+
+Place = tuple[str | int, ...]
+"""The keys and indexes that lead to a value."""
+
+
+class Diagnostic(NamedTuple):
+    """No part of it quotes the input, which may hold a secret."""
+
+    code: str
+    pointer: str
+    message: str
+    severity: Literal["error", "warning"] = "error"
