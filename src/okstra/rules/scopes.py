@@ -1,0 +1,77 @@
+"""Write scopes: lists of files, folders and globs from the project root."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from functools import cache, lru_cache
+
+_ANY_DEPTH = "**"
+_WILDCARD = re.compile(r"[*?]|\[.+\]")
+_CHOICE = re.compile(r"\{([^{}]*,[^{}]*)\}")
+
+_Parts = tuple[str, ...]
+
+
+def covers(scope: Sequence[str], path: str) -> bool:
+    names = tuple(posixpath.normpath(path).split("/"))
+    return any(_matches(pattern, names) for entry in scope for pattern in _patterns(entry))
+
+
+def overlap(a: Sequence[str], b: Sequence[str]) -> bool:
+    """True unless no path can be in both. Case is ignored, as some file systems ignore it."""
+    ours, theirs = ([p for entry in scope for p in _patterns(entry.lower())] for scope in (a, b))
+    return any(_may_meet(one, other) for one in ours for other in theirs)
+
+
+@lru_cache(maxsize=4096)
+def _patterns(entry: str) -> tuple[_Parts, ...]:
+    if not entry:
+        return ()
+    if choice := _CHOICE.search(entry):
+        head, tail = entry[: choice.start()], entry[choice.end() :]
+        return tuple(p for word in choice[1].split(",") for p in _patterns(head + word + tail))
+    # As in .gitignore, a leading slash is the root.
+    parts = [part for part in posixpath.normpath(entry.lstrip("/")).split("/") if part != "."]
+    is_glob = bool(parts) and any(sign in parts[-1] for sign in "*?")
+    if is_glob and "/" not in entry.rstrip("/"):
+        parts.insert(0, _ANY_DEPTH)
+    if not is_glob or entry.endswith("/"):
+        parts.append(_ANY_DEPTH)  # It may be a folder.
+    return (tuple(parts),)
+
+
+def _matches(pattern: _Parts, names: _Parts) -> bool:
+    reached = {0}
+    for part in pattern:
+        if part == _ANY_DEPTH:
+            starts = (at for at in reached if names[at : at + 1] not in (("..",), ("",)))
+            reached = set(range(min(starts, default=len(names) + 1), len(names) + 1))
+        else:
+            reached = {at + 1 for at in reached if at < len(names) and _fits(part, names[at])}
+    return len(names) in reached
+
+
+def _fits(part: str, name: str) -> bool:
+    return part == name or (name not in ("..", "") and fnmatchcase(name, part))
+
+
+def _may_meet(one: _Parts, other: _Parts) -> bool:
+    @cache
+    def from_here(i: int, j: int) -> bool:
+        if i == len(one) or j == len(other):
+            return set(one[i:] + other[j:]) <= {_ANY_DEPTH}
+        if _ANY_DEPTH in (one[i], other[j]):
+            return from_here(i + 1, j) or from_here(i, j + 1)
+        return _may_share_a_name(one[i], other[j]) and from_here(i + 1, j + 1)
+
+    return from_here(0, 0)
+
+
+def _may_share_a_name(one: str, other: str) -> bool:
+    ours, theirs = _WILDCARD.split(one), _WILDCARD.split(other)
+    if len(ours) == 1 or len(theirs) == 1:
+        return _fits(one, other) or _fits(other, one)
+    start, longer_start = sorted((ours[0], theirs[0]), key=len)
+    end, longer_end = sorted((ours[-1], theirs[-1]), key=len)
+    return longer_start.startswith(start) and longer_end.endswith(end)
