@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from okstra.contracts.planning import Stage
-from okstra.reports.plan.drawing import BOX_HEIGHT, BOX_WIDTH, Drawing
-from okstra.reports.plan.graph import stage_graph
-from okstra.reports.plan.mermaid import flowchart
+from okstra.reports.graph.drawing import BOX_HEIGHT, BOX_WIDTH, Drawing
+from okstra.reports.graph.layers import stage_graph
+from okstra.reports.graph.mermaid import flowchart
 from okstra.reports.render import RENDERERS
 from okstra.reports.words import Words
 from tests.reports.plan_samples import diamond, planned, stage

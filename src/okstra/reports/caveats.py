@@ -4,7 +4,10 @@ from dataclasses import dataclass, field
 
 from okstra.contracts.base import Reason, Status
 from okstra.contracts.report import Caveat, Execution, Report
+from okstra.reports.outline import seeks_findings
 from okstra.reports.words import Words
+
+ABOUT_JOBS: tuple[Caveat, ...] = ("workers-failed", "budget-spent")
 
 
 @dataclass(frozen=True)
@@ -15,8 +18,8 @@ class Notice:
 
 
 def notices(report: Report, words: Words) -> list[Notice]:
-    caveats = [_notice(caveat, report, words) for caveat in report.verdict_card.caveats]
-    return caveats + _unparsed(report, words)
+    caveats = [c for c in report.verdict_card.caveats if seeks_findings(report) or c in ABOUT_JOBS]
+    return [_notice(caveat, report, words) for caveat in caveats] + _unparsed(report, words)
 
 
 def _unparsed(report: Report, words: Words) -> list[Notice]:

@@ -6,6 +6,7 @@ from okstra.contracts.report import Report
 from okstra.reports.excerpts import place
 from okstra.reports.outline import STANDINGS, is_outvoted, main_citation
 from okstra.reports.plan.conclusion import conclude_plan
+from okstra.reports.receipt.conclusion import conclude_proven
 from okstra.reports.sentences import clause
 from okstra.reports.words import Words
 
@@ -13,7 +14,13 @@ from okstra.reports.words import Words
 def conclude(report: Report) -> str:
     """At most three sentences: what held up, where to start, and the main reason for doubt."""
     words = Words(report.meta.report_language)
-    if "no-answers" in report.verdict_card.caveats:
+    is_unanswered = "no-answers" in report.verdict_card.caveats
+    if proven := report.proven:
+        said = conclude_proven(proven, report.meta.task_type, words)
+        if report.final_verification:
+            said.append(words("caveat.no-answers") if is_unanswered else _tally(report, words))
+        return " ".join(said)
+    if is_unanswered:
         return words("caveat.no-answers")
     if plan := report.implementation_planning:
         return conclude_plan(report, plan, words)

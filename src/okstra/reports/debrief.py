@@ -3,6 +3,8 @@
 import math
 
 from okstra.contracts.report import Cost, ModelCost, Report, Speed
+from okstra.reports.outline import seeks_findings
+from okstra.reports.receipt.proof import proof_facts
 from okstra.reports.words import Words, dollars
 
 GAIN_WORTH_TELLING = 1.1
@@ -11,8 +13,8 @@ GAIN_WORTH_TELLING = 1.1
 def debrief(report: Report, words: Words) -> dict[str, list[str]]:
     return {
         words("heading.speed"): _speed(report.debrief.speed, words),
-        words("heading.cost"): _cost(report.debrief.cost, words),
-        words("heading.proof"): _checked(report, words) + _not_checked(report, words),
+        words("heading.cost"): _cost(report, words),
+        words("heading.proof"): _proof(report, words),
     }
 
 
@@ -45,8 +47,10 @@ def _speed(speed: Speed, words: Words) -> list[str]:
     return facts
 
 
-def _cost(cost: Cost, words: Words) -> list[str]:
-    if {model.basis for model in cost.models} == {"free"}:
+def _cost(report: Report, words: Words) -> list[str]:
+    cost = report.debrief.cost
+    bases = {model.basis for model in cost.models}
+    if bases == {"free"} or (report.proven and not bases):
         return [words("cost.free"), words("cost.no-model")]
     facts = [_total(cost, words)]
     if cost.total_tokens is not None:
@@ -68,6 +72,13 @@ def _total(cost: Cost, words: Words) -> str:
     basis = "estimated" if "estimated" in bases else "reported"
     total = words(f"cost.{basis}", amount=dollars(cost.total_usd))
     return words("cost.at-least", amount=total) if is_partial else total
+
+
+def _proof(report: Report, words: Words) -> list[str]:
+    facts = proof_facts(report.proven, words) if report.proven else []
+    if seeks_findings(report):
+        facts += _checked(report, words) + _not_checked(report, words)
+    return facts
 
 
 def _checked(report: Report, words: Words) -> list[str]:

@@ -14,26 +14,33 @@ from okstra.contracts.report import Report
 from okstra.reports import excerpts, outline, votes
 from okstra.reports.caveats import notices
 from okstra.reports.debrief import cost_rows, debrief
+from okstra.reports.graph.drawing import Drawing
 from okstra.reports.links import Links, records, web_url
 from okstra.reports.phrases import Phrases
 from okstra.reports.plan import verification
-from okstra.reports.plan.drawing import Drawing
 from okstra.reports.plan.view import PlanView
+from okstra.reports.receipt.hashes import short_commit, short_digest
+from okstra.reports.receipt.view import ReceiptView
 from okstra.reports.timeline import Timeline
 from okstra.reports.words import Words
 from okstra.rules.text import printable
 
 TEMPLATES = Path(__file__).with_name("templates")
 
+# A page's template, and its style sheets.
+_FINDINGS = ["report.html.j2", "report.css"]
+_PLAN = ["plan/page.html.j2", "report.css", "plan/plan.css"]
+_RECEIPT = ["receipt/page.html.j2", "report.css", "plan/plan.css", "receipt/receipt.css"]
+
 _CODE_SPAN = re.compile(r"(?<!`)(``?)([^`\n]+)\1(?!`)")
 
 
 def render_html(report: Report) -> str:
     words = Words(report.meta.report_language)
-    plan = report.implementation_planning
-    sheets = ["report.css", "plan/plan.css"] if plan else ["report.css"]
+    plan, proven = report.implementation_planning, report.proven
+    template, *sheets = _RECEIPT if proven else _PLAN if plan else _FINDINGS
     style = "".join((TEMPLATES / sheet).read_text("utf-8") for sheet in sheets)
-    page = _environment().get_template("plan/page.html.j2" if plan else "report.html.j2")
+    page = _environment().get_template(template)
     return page.render(
         report=report,
         style=Markup(style),
@@ -49,6 +56,7 @@ def render_html(report: Report) -> str:
         workers=votes.matrix_workers(report),
         timeline=Timeline(report.execution_status),
         plan=PlanView(report, plan, words) if plan else None,
+        receipt=ReceiptView(proven, report.meta.run_id, words) if proven else None,
     )
 
 
@@ -70,7 +78,12 @@ def _environment() -> Environment:
         keep_trailing_newline=True,
         optimized=False,  # Each template is compiled for one use, so folding constants only costs.
     )
-    environment.filters.update(inline=_with_code_spans, number="{:,}".format)
+    environment.filters.update(
+        inline=_with_code_spans,
+        number="{:,}".format,
+        short_commit=short_commit,
+        short_digest=short_digest,
+    )
     environment.globals.update(
         SEVERITIES=SEVERITIES,
         MARKS=votes.MARKS,

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from okstra.contracts.convergence import CastVote
 from okstra.contracts.findings import SEVERITIES
 from okstra.contracts.plan_gate import VerifiedPlan
+from okstra.contracts.receipt import Proven
 from okstra.contracts.report import (
     CheckedCitation,
     Finding,
@@ -32,13 +33,20 @@ from okstra.reports.outline import Entry, main_citation, rule_tallies, sections
 from okstra.reports.phrases import Phrases
 from okstra.reports.plan.markdown import FRONT_MATTER, PlanBlocks, without_forgeries
 from okstra.reports.plan.view import PlanView
+from okstra.reports.receipt.markdown import ReceiptBlocks
+from okstra.reports.receipt.view import ReceiptView
 from okstra.reports.timeline import Timeline
 from okstra.reports.words import Words
 
 
 def render_markdown(report: Report) -> str:
-    document, plan = _Document(report), report.implementation_planning
-    blocks = document.of_plan(plan) if plan else document.of_findings()
+    document = _Document(report)
+    if report.proven:
+        blocks = document.of_receipt(report.proven)
+    elif report.implementation_planning:
+        blocks = document.of_plan(report.implementation_planning)
+    else:
+        blocks = document.of_findings()
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
@@ -63,7 +71,7 @@ class _Document:
         yield from self.analysis()
 
     def of_plan(self, plan: VerifiedPlan) -> Blocks:
-        blocks = PlanBlocks(PlanView(self.report, plan, self.words), self.words)
+        blocks = PlanBlocks(PlanView(self.report, plan, self.words), self.words, self.links)
         yield FRONT_MATTER
         yield from without_forgeries(self.opening())
         yield from blocks.gate()
@@ -73,6 +81,23 @@ class _Document:
         yield from blocks.body()
         yield from without_forgeries(self.analysis())
 
+    def of_receipt(self, proven: Proven) -> Blocks:
+        view = ReceiptView(proven, self.report.meta.run_id, self.words)
+        blocks = ReceiptBlocks(view, self.words, self.links)
+        yield from self.opening()
+        yield from blocks.outcome()
+        yield from self.verdict()
+        yield from blocks.next_step()
+        yield from self.caveats()
+        yield from blocks.body()
+        if self.report.final_verification:
+            yield from self.findings()
+            yield from self.workers()
+        if self.report.execution_status:
+            yield from self.jobs()
+        yield from self.debrief()
+        yield from self.footer()
+
     def opening(self) -> Blocks:
         yield f"# {text(self.phrases.title())}"
         yield text(self.phrases.task_in_brief())
@@ -80,6 +105,14 @@ class _Document:
 
     def analysis(self) -> Blocks:
         yield from self.debrief()
+        yield from self.findings()
+        yield from self.workers()
+        yield from self.jobs()
+        if task := self.phrases.task_in_full():
+            yield from (self.heading("task"), fenced(task))
+        yield from self.footer()
+
+    def findings(self) -> Blocks:
         yield from self.overview()
         for section in self.sections:
             name = self.words(f"standing.{section.standing}").capitalize()
@@ -89,10 +122,8 @@ class _Document:
                 yield from self.entry(entry)
         yield from self.gone()
         yield from self.rejected_gaps()
-        yield from self.workers()
-        yield from self.jobs()
-        if task := self.phrases.task_in_full():
-            yield from (self.heading("task"), fenced(task))
+
+    def footer(self) -> Blocks:
         yield from ("---", text(self.words("meta.footer", version=self.report.meta.okstra_version)))
 
     def heading(self, name: str) -> str:

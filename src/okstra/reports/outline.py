@@ -95,6 +95,11 @@ def worst(findings: Iterable[Finding]) -> Severity:
     return min((finding.severity for finding in findings), key=SEVERITIES.index)
 
 
+def seeks_findings(report: Report) -> bool:
+    """An implementation and a handoff do not, so they have no votes or citations to tell of."""
+    return not (report.implementation or report.release_handoff)
+
+
 def analysers_of(report: Report) -> set[str]:
     return {member.worker_id for member in report.roster if member.is_analyser}
 

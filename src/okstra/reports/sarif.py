@@ -8,7 +8,7 @@ from okstra.contracts.findings import Severity
 from okstra.contracts.report import CheckedCitation, Finding, GoneFinding, Report
 from okstra.reports.caveats import notices
 from okstra.reports.links import cited_uri, project_uri, web_url
-from okstra.reports.outline import is_outvoted, worst
+from okstra.reports.outline import is_outvoted, seeks_findings, worst
 from okstra.reports.phrases import Phrases
 from okstra.reports.words import Words
 from okstra.rules.text import printable
@@ -107,8 +107,9 @@ def _invocation(report: Report, words: Words) -> Json:
         "\n".join([notice.text, *map(phrases.failure, notice.jobs), *notice.files])
         for notice in notices(report, words)
     )
+    has_answer = any(member.answered for member in report.roster)
     return {
-        "executionSuccessful": any(member.answered for member in report.roster),
+        "executionSuccessful": has_answer or not seeks_findings(report),
         "toolExecutionNotifications": [
             {"level": "warning", "message": _message(text)} for text in texts
         ],

@@ -7,6 +7,7 @@ from okstra.reports.excerpts import place
 from okstra.reports.outline import Entry, is_outvoted, main_citation, sections
 from okstra.reports.phrases import Phrases
 from okstra.reports.plan.summary import plan_lines
+from okstra.reports.receipt.summary import receipt_blocks
 from okstra.reports.words import Words
 from okstra.rules.text import one_line
 
@@ -18,17 +19,23 @@ def terminal_summary(report: Report) -> str:
     """Every line starts with okstra's own text, so a worker cannot forge one."""
     words = Words(report.meta.report_language)
     phrases = Phrases(report, words)
-    verdict = [f"{words('heading.verdict')}: {one_line(report.verdict_card.final_conclusion, 900)}"]
-    if baseline := phrases.baseline():
-        verdict.append(one_line(baseline))
     measures = [
         f"{label:<6} {one_line('; '.join(facts), 600)}"
         for label, facts in debrief(report, words).items()
     ]
-    plan = report.implementation_planning
-    details = plan_lines(report, plan, words) if plan else _top(report, words, phrases)
-    blocks = (_caveats(report, words, phrases), verdict, details, measures)
+    blocks = (_caveats(report, words, phrases), *_body(report, words, phrases), measures)
     return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def _body(report: Report, words: Words, phrases: Phrases) -> list[list[str]]:
+    if report.proven:
+        top = _top(report, words, phrases)
+        return receipt_blocks(report.proven, report.meta.run_id, top, words)
+    verdict = [f"{words('heading.verdict')}: {one_line(report.verdict_card.final_conclusion, 900)}"]
+    if baseline := phrases.baseline():
+        verdict.append(one_line(baseline))
+    plan = report.implementation_planning
+    return [verdict, plan_lines(report, plan, words) if plan else _top(report, words, phrases)]
 
 
 def _caveats(report: Report, words: Words, phrases: Phrases) -> list[str]:

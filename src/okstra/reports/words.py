@@ -6,7 +6,7 @@ from pathlib import Path
 
 from okstra.contracts.findings import Language
 
-CATALOGUES = [Path(__file__).parent / name for name in ("catalogue.toml", "plan/catalogue.toml")]
+CATALOGUES = [Path(__file__).parent / part / "catalogue.toml" for part in (".", "plan", "receipt")]
 
 Wording = str | list[str]
 """One form, or the singular and the plural."""

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from okstra.contracts.plan_gate import ItemClass
 from okstra.contracts.planning import Clarification, Plan, Requirement, Stage
-from okstra.reports.plan.outline import Chapter, Code, Entry, Fields, Part, Table, Value
+from okstra.reports.entries import Code, Entry, Fields, Table, Value
+from okstra.reports.plan.outline import Chapter, Part
 from okstra.reports.words import Words
 from okstra.rules.plans.items import extract, kind_of
 

@@ -4,19 +4,12 @@ import re
 import textwrap
 from collections.abc import Iterable
 
-from okstra.reports.markdown_text import (
-    Blocks,
-    bullet,
-    bullets,
-    code,
-    fenced,
-    prose,
-    said,
-    table,
-    text,
-)
-from okstra.reports.plan.mermaid import flowchart
-from okstra.reports.plan.outline import Chapter, Code, Entry, Fields, Value
+from okstra.reports.entries import Entry
+from okstra.reports.entries_markdown import EntryBlocks, tickets
+from okstra.reports.graph.mermaid import flowchart
+from okstra.reports.links import Links
+from okstra.reports.markdown_text import Blocks, bullet, bullets, fenced, table, text
+from okstra.reports.plan.outline import Chapter
 from okstra.reports.plan.verification import MARKS, Ballot, Row
 from okstra.reports.plan.view import PlanView
 from okstra.reports.words import Words
@@ -38,8 +31,9 @@ def without_forgeries(blocks: Iterable[str]) -> Blocks:
 class PlanBlocks:
     """What a planner or a verifier wrote is never at the start of a line here."""
 
-    def __init__(self, view: PlanView, words: Words) -> None:
+    def __init__(self, view: PlanView, words: Words, links: Links) -> None:
         self._view, self._words = view, words
+        self._show = EntryBlocks(words, links)
 
     def gate(self) -> Blocks:
         yield f"**Gate result: {self._view.declared.gate_result}**"
@@ -48,7 +42,7 @@ class PlanBlocks:
     def next_steps(self) -> Blocks:
         yield f"## {self._view.next_heading()}"
         for question, command in self._view.open_questions():
-            yield from (bullet(self._entry(question)), fenced(command))
+            yield from (bullet(self._show.entry(question)), fenced(command))
         for advice in self._view.steps.advice():
             yield from (text(advice.text), fenced(advice.command))
 
@@ -68,23 +62,17 @@ class PlanBlocks:
         if chapter.is_empty:
             yield self._words("plan.none")
         if chapter.table:
-            yield table(chapter.table.head, (map(_cell, row) for row in chapter.table.rows))
+            yield self._show.table(chapter.table)
         yield self._entries(chapter.entries)
         for part in chapter.parts:
             heading = part.heading
-            yield f"### {' '.join([text(heading.title), *_tickets(heading)])}"
-            yield bullets([*map(self._entry, part.entries), *_fields(heading.fields)])
+            yield f"### {' '.join([text(heading.title), *tickets(heading)])}"
+            yield bullets(
+                [*map(self._show.entry, part.entries), *self._show.fields(heading.fields)]
+            )
 
     def _entries(self, entries: list[Entry]) -> str:
-        return bullets(map(self._entry, entries))
-
-    def _entry(self, entry: Entry) -> str:
-        tags = [*entry.tags.values()]
-        if entry.doubt:
-            tags.append(f"⚠ {self._words(f'item-class.{entry.doubt}')}")
-        names = [f"**{text(entry.id)}**"] if entry.id else []
-        line = " ".join([*names, text(entry.title), *_tickets(entry)])
-        return _nested(" · ".join([line, *(f"**{t}**" for t in tags)]), entry.body, entry.fields)
+        return bullets(map(self._show.entry, entries))
 
     def _mismatch(self) -> Blocks:
         if mismatch := self._view.mismatch():
@@ -108,7 +96,12 @@ class PlanBlocks:
     def _voices(self, row: Row) -> str:
         fields = [(self._words("field.repair"), row.repair_note)] if row.repair_note else []
         title = f"**{text(row.id)}** {text(row.subject)} · `{row.item_class}`"
-        return "\n".join([title, *map(bullet, [*_fields([*fields]), *map(_voice, row.ballots)])])
+        details = [*self._show.fields([*fields]), *map(self._voice, row.ballots)]
+        return "\n".join([title, *map(bullet, details)])
+
+    def _voice(self, ballot: Ballot) -> str:
+        line = " · ".join([f"**{text(ballot.worker)}** {_verdict(ballot)}", *ballot.facts])
+        return self._show.nested(line, "", ballot.fields)
 
     def _cells(self, row: Row) -> list[str]:
         votes = (
@@ -123,36 +116,3 @@ def _verdict(ballot: Ballot) -> str:
         return f"*{ballot.label}*"
     verdict = f"{MARKS[ballot.stance]} {ballot.label}"
     return f"**{verdict}**" if ballot.stance == "disagree" else verdict
-
-
-def _voice(ballot: Ballot) -> str:
-    line = " · ".join([f"**{text(ballot.worker)}** {_verdict(ballot)}", *ballot.facts])
-    return _nested(line, "", ballot.fields)
-
-
-def _tickets(entry: Entry) -> list[str]:
-    return [f"[TICKETID: {text(ticket)}]" for ticket in entry.tickets]
-
-
-def _nested(line: str, body: str, fields: Fields) -> str:
-    head = f"{line}\n\n{paragraphs}" if (paragraphs := prose(body)) else line
-    return "\n".join([head, *map(bullet, _fields(fields))])
-
-
-def _fields(fields: Fields) -> list[str]:
-    return [_field(label, value) for label, value in fields]
-
-
-def _field(label: str, value: Value) -> str:
-    if isinstance(value, str):
-        return said(label, value)
-    # A code span would change the white space of a command.
-    if all(line == " ".join(line.split()) for line in value.lines):
-        return f"{label}: {', '.join(map(code, value.lines))}"
-    return "\n\n".join([label, *map(fenced, value.lines)])
-
-
-def _cell(value: Value) -> str:
-    if isinstance(value, Code):
-        return ", ".join(text(line) if "|" in line else code(line) for line in value.lines)
-    return text(value)

@@ -1,28 +1,21 @@
 """What the user does next with a plan, and the exact commands for it."""
 
-import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 from okstra.contracts.plan_gate import VerifiedPlan
 from okstra.contracts.planning import Clarification
 from okstra.contracts.report import Meta, Report
+from okstra.reports.advice import Advice, command_line
 from okstra.reports.words import Words
 from okstra.rules.plans.gate import decide_gate
-from okstra.rules.text import one_line, printable
+from okstra.rules.text import one_line
 from okstra.store.layout import TASKS_DIR
 
 IDS_NAMED = 20
 
 Move = Literal["answer", "resume", "approve", "accept", "rerun"]
 """To accept is to approve with items that nobody could verify."""
-
-
-@dataclass(frozen=True)
-class Advice:
-    text: str
-    command: str
 
 
 def named(ids: Sequence[str], words: Words, most: int = IDS_NAMED) -> str:
@@ -91,4 +84,4 @@ def _markdown_path(meta: Meta) -> str:
 
 
 def _command(*arguments: str) -> str:
-    return printable(shlex.join(["okstra", *arguments])).replace("\n", " ")
+    return command_line("okstra", *arguments)

@@ -2,42 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from okstra.contracts.plan_gate import ItemClass
-
-
-@dataclass(frozen=True)
-class Code:
-    """Paths or commands."""
-
-    lines: list[str]
-
-    def __bool__(self) -> bool:
-        return bool(self.lines)
-
-
-Value = str | Code
-Fields = list[tuple[str, Value]]
-"""Each with its label."""
-
-
-@dataclass(frozen=True)
-class Entry:
-    title: str
-    id: str | None = None
-    body: str = ""
-    tickets: list[str] = field(default_factory=list)
-    """As `[TICKETID: X]` has them: only the X."""
-    tags: dict[str, str] = field(default_factory=dict)
-    """By a name that is the same in every language."""
-    fields: Fields = field(default_factory=list)
-    doubt: ItemClass | None = None
-    """Its class, unless that is full consensus."""
-
-
-@dataclass(frozen=True)
-class Table:
-    head: list[str]
-    rows: list[list[Value]]
+from okstra.reports.entries import Entry, Table
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from okstra.contracts.plan_gate import ItemClass, PlanVerification, PlanVote, VotedItem
+from okstra.reports.entries import Entry, Fields
 from okstra.reports.plan.chapters import labelled
-from okstra.reports.plan.outline import Entry, Fields
 from okstra.reports.words import Words
 from okstra.rules.plans.gate import classify, is_advisory
 

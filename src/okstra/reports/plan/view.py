@@ -2,10 +2,10 @@
 
 from okstra.contracts.plan_gate import VerifiedPlan
 from okstra.contracts.report import Report
+from okstra.reports.entries import Entry
+from okstra.reports.graph.layers import stage_graph
 from okstra.reports.plan.chapters import chapters, question_entry
-from okstra.reports.plan.graph import stage_graph
 from okstra.reports.plan.next_steps import NextSteps, named
-from okstra.reports.plan.outline import Entry
 from okstra.reports.plan.verification import Verification
 from okstra.reports.words import Words
 

@@ -6,8 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from statistics import fmean
 
-from okstra.contracts.planning import Stage
-from okstra.reports.plan.graph import StageGraph
+from okstra.reports.graph.layers import Node, StageGraph
 from okstra.rules.text import one_line
 
 BOX_WIDTH, BOX_HEIGHT = 200, 68
@@ -24,7 +23,7 @@ Slot = tuple[int, int]
 @dataclass(frozen=True)
 class Box:
     number: int
-    stage: Stage | None
+    stage: Node | None
     x: int
     y: int
     title_lines: list[str]

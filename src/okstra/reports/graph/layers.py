@@ -1,14 +1,18 @@
 """The stages as a graph in layers. Edited data may hold a cycle, or name a stage that is not."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from okstra.contracts.goal import Unit
 from okstra.contracts.planning import Stage
+
+Node = Stage | Unit
 
 
 @dataclass(frozen=True)
 class StageGraph:
-    stages: dict[int, Stage | None]
+    stages: dict[int, Node | None]
     """By number. None is a stage that is needed, and is not in the plan."""
     needs: dict[int, list[int]]
     layer: dict[int, int]
@@ -21,8 +25,8 @@ class StageGraph:
         return self.layer[source] >= self.layer[target]
 
 
-def stage_graph(plan_stages: list[Stage]) -> StageGraph:
-    stages: dict[int, Stage | None] = {}
+def stage_graph(plan_stages: Sequence[Node]) -> StageGraph:
+    stages: dict[int, Node | None] = {}
     wanted: dict[int, set[int]] = defaultdict(set)
     for stage in plan_stages:
         stages.setdefault(stage.stage, stage)

@@ -1,8 +1,9 @@
 """The stage graph as a Mermaid flowchart."""
 
 import re
+from collections.abc import Mapping
 
-from okstra.reports.plan.graph import StageGraph
+from okstra.reports.graph.layers import StageGraph
 from okstra.reports.words import Words
 from okstra.rules.text import one_line
 
@@ -12,11 +13,13 @@ LONGEST_LABEL = 60
 _UNSAFE = re.compile(r"[^\w ,.·…-]|_|(?<=direction) ")
 
 
-def flowchart(graph: StageGraph, words: Words) -> str:
+def flowchart(graph: StageGraph, words: Words, statuses: Mapping[int, str] | None = None) -> str:
     lines = []
     for number, stage in graph.stages.items():
         title = one_line(stage.title, LONGEST_LABEL) if stage else words("plan.no-such-stage")
         label = f"{words('plan.stage', stage=number)} · {title}"
+        if statuses and number in statuses:
+            label += f" · {words(f'stage-status.{statuses[number]}')}"
         lines.append(f'S{number}["{_UNSAFE.sub(_entity, label)}"]')
     for source, target in graph.edges():
         arrow = "-.->" if graph.closes_cycle(source, target) else "-->"

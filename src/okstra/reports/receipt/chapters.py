@@ -1,0 +1,78 @@
+"""What a receipt says after its outcome, in order."""
+
+from collections.abc import Iterator
+
+from okstra.contracts.receipt import Choice, CriterionResult, Proven, Receipt, ReleaseHandoff
+from okstra.reports.entries import Code, Entry, Table, Value
+from okstra.reports.graph.layers import stage_graph
+from okstra.reports.receipt.checks import checks, on_head
+from okstra.reports.receipt.hashes import short_commit
+from okstra.reports.receipt.outline import Card, Chapter, Facts, labelled, literal
+from okstra.reports.receipt.stages import stage_cards, stage_name
+from okstra.reports.words import Words
+
+
+def chapters(proven: Proven, words: Words) -> Iterator[Chapter]:
+    if isinstance(proven, ReleaseHandoff):
+        yield from _handoff(proven, words)
+    yield _goal(proven, words)
+    if proven.criteria:
+        yield Chapter("criteria", cards=[_criterion(result, words) for result in proven.criteria])
+    ran = checks(on_head(proven), words)
+    yield Chapter("evidence", checks=ran, footnote="" if ran else words("receipt.no-checks"))
+    if isinstance(proven, Receipt):
+        yield from _work(proven, words)
+    if proven.commits:
+        rows: list[list[Value]] = [[literal(short_commit(c.id)), c.subject] for c in proven.commits]
+        yield Chapter("commits", table=Table(_head(words, "commit", "subject"), rows))
+    if proven.notes:
+        yield Chapter("notes", items=proven.notes)
+
+
+def _handoff(handoff: ReleaseHandoff, words: Words) -> Iterator[Chapter]:
+    risks, request = handoff.open_risks, handoff.pull_request
+    yield Chapter("risks", items=risks, footnote="" if risks else words("receipt.no-risks"))
+    parts = zip(_head(words, "title", "text"), (request.title, request.body.rstrip()), strict=True)
+    yield Chapter("pull-request", to_copy=dict(parts))
+
+
+def _goal(proven: Proven, words: Words) -> Chapter:
+    goal = proven.goal
+    scope = goal.write_scope
+    facts: Facts = [
+        ("scope", words("receipt.everything") if "." in scope else Code(scope)),
+        ("checks", Code(goal.checks)),
+        ("fingerprint", literal(proven.goal_fingerprint)),
+    ]
+    return Chapter("goal", body=goal.objective, fields=labelled(facts, words))
+
+
+def _criterion(result: CriterionResult, words: Words) -> Card:
+    state = "met" if result.met else "not-met"
+    heading = Entry(result.text, result.id, tags={state: words(f"receipt.{state}")})
+    return Card(heading, checks(result.evidence, words))
+
+
+def _work(receipt: Receipt, words: Words) -> Iterator[Chapter]:
+    units = receipt.goal.units
+    yield Chapter(
+        "stages",
+        graph=stage_graph(units) if len(units) > 1 else None,
+        cards=stage_cards(receipt, words),
+        footnote=words("receipt.detection"),
+    )
+    if receipt.choices:
+        rows = [_choice(choice, words) for choice in receipt.choices]
+        yield Chapter("choices", table=Table(_head(words, "choice", "stage", "reason"), rows))
+
+
+def _choice(choice: Choice, words: Words) -> list[Value]:
+    return [
+        words(f"{'taken' if choice.taken else 'not-taken'}.{choice.choice}"),
+        "—" if choice.stage is None else stage_name(choice.stage, words),
+        choice.reason,
+    ]
+
+
+def _head(words: Words, *names: str) -> list[str]:
+    return [words(f"receipt-field.{name}") for name in names]
