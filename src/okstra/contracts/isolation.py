@@ -98,6 +98,8 @@ class Merge(Model):
     conflicts: list[str] = Field(default_factory=list)
     obstacle: str | None = None
     """Why it could not be tried, such as uncommitted work in the task worktree."""
+    notes: list[str] = Field(default_factory=list)
+    """What the user should know, such as where files from an interrupted merge were kept."""
 
     @property
     def is_done(self) -> bool:

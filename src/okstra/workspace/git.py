@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from okstra.errors import BadInput
@@ -13,15 +13,36 @@ _LOCATION_VARIABLES = frozenset(
         "GIT_ALTERNATE_OBJECT_DIRECTORIES",
         "GIT_COMMON_DIR",
         "GIT_DIR",
+        "GIT_IMPLICIT_WORK_TREE",
         "GIT_INDEX_FILE",
         "GIT_NAMESPACE",
         "GIT_OBJECT_DIRECTORY",
         "GIT_PREFIX",
+        "GIT_QUARANTINE_PATH",
         "GIT_WORK_TREE",
     }
 )
 _QUIET = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "GIT_LFS_SKIP_SMUDGE": "1"}
-_SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.splitIndex=false")
+_PLAIN = {
+    "GIT_DIFF_OPTS": "",
+    "GIT_GLOB_PATHSPECS": "0",
+    "GIT_ICASE_PATHSPECS": "0",
+    "GIT_LITERAL_PATHSPECS": "0",
+    "GIT_NOGLOB_PATHSPECS": "0",
+    "GIT_NO_REPLACE_OBJECTS": "1",  # Or a ref that a worker made could disguise a commit.
+}
+_SETTINGS = (
+    "commit.gpgSign=false",
+    "core.fsmonitor=false",
+    "core.hooksPath=/dev/null",
+    "core.ignoreStat=false",
+    "core.splitIndex=false",
+    "gc.auto=0",
+    "log.showSignature=false",
+    "maintenance.auto=false",
+    "rerere.enabled=false",
+    "submodule.recurse=false",
+)
 
 
 class GitError(BadInput):
@@ -34,18 +55,56 @@ def without_git_location(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def git(folder: Path, *arguments: str, **variables: str) -> str:
+    return _output(folder, arguments, b"", variables).decode(errors="replace").removesuffix("\n")
+
+
+def git_bytes(folder: Path, /, *arguments: str, input: bytes = b"", **variables: str) -> bytes:  # noqa: A002
+    """For file names, which need not be text."""
+    return _output(folder, arguments, input, variables)
+
+
+def git_or_none(folder: Path, *arguments: str, **variables: str) -> str | None:
+    """For a question to which git says no by exiting with 1. Any other failure is raised."""
+    done = _run(folder, arguments, b"", variables)
+    if done.returncode == 1:
+        return None
+    return _checked(folder, arguments, done).decode(errors="replace").removesuffix("\n")
+
+
+def as_text(raw: bytes) -> str:
+    """A name that JSON can hold. Bytes that are not UTF-8 are spelt out, so names stay apart."""
+    return raw.decode(errors="backslashreplace")
+
+
+def _output(
+    folder: Path, arguments: Sequence[str], given: bytes, variables: Mapping[str, str]
+) -> bytes:
+    return _checked(folder, arguments, _run(folder, arguments, given, variables))
+
+
+def _run(
+    folder: Path, arguments: Sequence[str], given: bytes, variables: Mapping[str, str]
+) -> subprocess.CompletedProcess[bytes]:
     settings = [word for setting in _SETTINGS for word in ("-c", setting)]
     try:
-        done = subprocess.run(
+        return subprocess.run(
             ["git", *settings, *arguments],
             cwd=folder,
-            env=without_git_location(os.environ) | _QUIET | variables,
-            stdin=subprocess.DEVNULL,
+            env={**without_git_location(os.environ), **_QUIET, **_PLAIN, **variables},
+            input=given,
             capture_output=True,
+            start_new_session=True,  # With no terminal, no helper of git's can wait on a prompt.
         )
-    except FileNotFoundError:
-        raise GitError("git is not installed") from None
+    except (FileNotFoundError, NotADirectoryError):
+        cause = "git is not installed" if os.path.isdir(folder) else f"{folder} is not a folder"
+        raise GitError(cause) from None
+
+
+def _checked(
+    folder: Path, arguments: Sequence[str], done: subprocess.CompletedProcess[bytes]
+) -> bytes:
     if done.returncode:
-        cause = one_line(done.stderr.decode(errors="replace"))
-        raise GitError(f"git {arguments[0]} failed in {folder}: {cause}")
-    return done.stdout.decode(errors="replace").removesuffix("\n")
+        command = next((word for word in arguments if word[:1] != "-" and "=" not in word), "")
+        cause = one_line((done.stderr or done.stdout).decode(errors="replace"))
+        raise GitError(f"git {command} failed in {folder}: {cause}")
+    return done.stdout

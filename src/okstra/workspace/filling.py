@@ -1,0 +1,121 @@
+"""Filling what a checkout leaves hollow, submodules and LFS files, from local copies alone."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from okstra.rules.text import listed
+from okstra.workspace.git import GitError, git, git_bytes
+from okstra.workspace.linked import Worktree, delete
+from okstra.workspace.repository import Repository
+
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+
+
+def fill(repo: Repository, worktree: Worktree) -> None:
+    """`git submodule update` would use the network, and write to the user's config."""
+    draft = worktree.folder.with_name(f".{worktree.folder.name}.submodule")
+    _fill_submodules(worktree.folder, repo.top, repo.common_dir, draft)
+    if _pointers(worktree):
+        with suppress(GitError):  # git-lfs is not installed. What is left gets a note.
+            worktree.git("lfs", "checkout", GIT_LFS_SKIP_SMUDGE="0")  # It never downloads.
+
+
+def hollow_notes(repo: Repository, worktree: Worktree) -> list[str]:
+    notes = []
+    empty = [
+        repo.project_path(bytes(path.relative_to(worktree.folder)))
+        for path in _all_submodules(worktree.folder)
+        if not _is_filled(path)
+    ]
+    if empty:
+        notes.append(
+            f"Submodules that are empty in the worktree: {listed(empty)}. Your checkout lacks "
+            "their commits; run `git submodule update --init --recursive` in it."
+        )
+    if pointers := [repo.project_path(name) for name in _pointers(worktree)]:
+        notes.append(
+            f"Files that are only LFS pointers in the worktree: {listed(pointers)}. "
+            "Install git-lfs, and run `git lfs fetch` in your checkout."
+        )
+    return notes
+
+
+def submodules_with_work(worktree: Worktree) -> list[Path]:
+    submodules = _all_submodules(worktree.folder, **worktree.location)
+    return [path for path in submodules if _holds_work(path)]
+
+
+def _fill_submodules(folder: Path, users: Path, users_git_dir: Path, draft: Path) -> None:
+    for path, commit in _submodules(folder):
+        target = folder / path
+        # The second is where git keeps one that is not checked out, unless it has been moved.
+        sources = (users / path / ".git", users_git_dir / "modules" / path)
+        is_right = _is_filled(target) and git(target, "rev-parse", "HEAD") == commit
+        if not is_right and not any(map(_holds_work, [target, *_all_submodules(target)])):
+            any(_clone(source, commit, target, draft) for source in sources if source.exists())
+        if _is_filled(target):
+            _fill_submodules(target, users / path, sources[1], draft)
+
+
+def _clone(source: Path, commit: str, target: Path, draft: Path) -> bool:
+    """By way of `draft`, so that a kill leaves no half of one in the worktree."""
+    delete(draft)
+    try:
+        clone = ("clone", "--quiet", "--no-checkout", "--template=", str(source), str(draft))
+        git(draft.parent, *clone, GIT_ALLOW_PROTOCOL="file")
+        git(draft, "checkout", "--quiet", "--detach", commit, GIT_ALLOW_PROTOCOL="file")
+        # The user's copy has this commit, though perhaps on no branch.
+        git(draft, "update-ref", "refs/remotes/okstra/filled", commit)
+    except GitError:
+        delete(draft)
+        return False
+    delete(target)
+    draft.rename(target)
+    return True
+
+
+def _holds_work(submodule: Path) -> bool:
+    if not _is_filled(submodule):
+        return any(submodule.iterdir())  # Files there are hidden from `git status`.
+    own = ("--ignore-missing", "HEAD", "refs/stash", "--branches", "--not", "--remotes", "--")
+    status = ("status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=none")
+    try:
+        return bool(git(submodule, "rev-list", "-1", *own) or git(submodule, *status))
+    except GitError:
+        return True
+
+
+def _all_submodules(folder: Path, **location: str) -> Iterator[Path]:
+    for path, _ in _submodules(folder, **location):
+        yield folder / path
+        yield from _all_submodules(folder / path)
+
+
+def _submodules(folder: Path, **location: str) -> Iterator[tuple[str, str]]:
+    """The path and commit of each that has its folder."""
+    if not (location or _is_filled(folder)):
+        return
+    for entry in git_bytes(folder, "ls-files", "-z", "--stage", input=b"", **location).split(b"\0"):
+        if entry.startswith(b"160000 "):
+            facts, _, path = os.fsdecode(entry).partition("\t")
+            if (folder / path).is_dir() and (folder / path).resolve() == folder / path:
+                yield path, facts.split()[1]
+
+
+def _is_filled(submodule: Path) -> bool:
+    return os.path.exists(submodule / ".git")
+
+
+def _pointers(worktree: Worktree) -> list[bytes]:
+    tracked = worktree.names("ls-files", "-z", ":(attr:filter=lfs)")
+    return [name for name in tracked if _is_pointer(worktree.folder / os.fsdecode(name))]
+
+
+def _is_pointer(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(len(_LFS_POINTER)) == _LFS_POINTER
+    return False

@@ -1,0 +1,225 @@
+"""The user's repository: what can be asked of it, and the lock on its worktrees."""
+
+import fcntl
+import os
+import posixpath
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from okstra.contracts.isolation import Commit, FileDiff
+from okstra.errors import BadInput
+from okstra.rules.text import listed
+from okstra.workspace.git import GitError, as_text, git, git_bytes, git_or_none
+
+MAX_DIFF_LINES = 5_000
+"""Of the lines that one file gains, and of those that it loses."""
+
+_OWN_NAME, _OWN_EMAIL = "okstra", "okstra@localhost"
+_DIFF = (
+    *("diff-tree", "-r", "--find-renames", "--no-ext-diff", "--no-textconv", "--no-color"),
+    *("--ignore-submodules=none", "--submodule=short"),
+)
+_KINDS: dict[bytes, Literal["added", "deleted", "renamed"]] = {
+    b"A": "added",
+    b"D": "deleted",
+    b"R": "renamed",
+}
+_SPELT_OUT_BYTE = re.compile(rb"\\x([89a-f][0-9a-f])")
+
+
+@dataclass(frozen=True, slots=True)
+class Repository:
+    root: Path
+    """The project root."""
+    top: Path
+    """Of the user's checkout."""
+    common_dir: Path
+    prefix: str
+    """From `top` to `root`, ending in a slash. Empty if they are one."""
+
+    @classmethod
+    def of(cls, root: Path) -> "Repository":
+        root = root.resolve()
+        try:
+            top = _path_from(root, "--show-toplevel")
+        except GitError as error:
+            if "not a git repository" not in str(error):
+                raise
+            raise BadInput(
+                f"{root} is not in a git repository, and worktrees need one. "
+                "Run `git init` there, and commit the project"
+            ) from None
+        prefix = git(root, "rev-parse", "--show-prefix")
+        repo = cls(root, top, _path_from(root, "--git-common-dir"), prefix)
+        repo.head()
+        return repo
+
+    def head(self) -> str:
+        if (commit := self._commit("HEAD")) is None:
+            raise BadInput(
+                f"the repository at {self.top} has no commit yet, and a worktree starts from one. "
+                "Commit the project with `git add` and `git commit`"
+            )
+        return commit
+
+    def tip(self, branch: str) -> str | None:
+        # Not rev-parse, which would settle for a tag or take `a~1` for a name.
+        ref = f"refs/heads/{branch}"
+        listing = git(self.top, "for-each-ref", "--format=%(refname) %(objectname)", ref)
+        tips = dict(line.split(" ") for line in listing.split("\n") if line)
+        return tips.get(ref)
+
+    def branches(self) -> list[str]:
+        listing = git(self.top, "for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
+        return listing.split("\n") if listing else []
+
+    def move_branch(self, branch: str, commit: str, *, was: str | None) -> None:
+        """Fails unless the branch is still at `was`. With None, that is: does not exist."""
+        git(self.top, "update-ref", "-m", "okstra", f"refs/heads/{branch}", commit, was or "")
+
+    def has_commit(self, id: str) -> bool:  # noqa: A002
+        return self._commit(id) is not None
+
+    def is_ancestor(self, a: str, b: str) -> bool:
+        """A commit is its own ancestor, and one that the repository lacks is nobody's."""
+        try:
+            answer = git_or_none(self.top, "merge-base", "--is-ancestor", "--end-of-options", a, b)
+        except GitError:
+            if self.has_commit(a) and self.has_commit(b):
+                raise
+            return False
+        return answer is not None
+
+    def is_on_a_branch(self, commit: str) -> bool:
+        return not git(self.top, "rev-list", "-1", commit, "--not", "--branches", "--")
+
+    def commits(self, since: str, until: str) -> list[Commit]:
+        """Those that `until` has and `since` lacks, oldest first."""
+        listing = git(
+            self.top,
+            *("log", "-z", "--reverse", "--topo-order", "--encoding=UTF-8", "--format=%H %s"),
+            *("--end-of-options", f"{since}..{until}", "--"),
+        )
+        entries = (entry.partition(" ") for entry in listing.split("\0") if entry)
+        return [Commit(id=commit, subject=subject) for commit, _, subject in entries]
+
+    def diff(self, base: str, head: str) -> list[FileDiff]:
+        output = git_bytes(self.top, *_DIFF, "-z", "--raw", "-U0", "--end-of-options", base, head)
+        names, _, patch = output.partition(b"\0\0")
+        fields, sections = iter(names.split(b"\0")), iter(re.split(rb"(?m)^diff --git ", patch)[1:])
+        changes = []
+        for record in filter(None, fields):
+            old_mode, mode, _, _, status = record[1:].split(b" ")
+            old_path = self.project_path(next(fields)) if status[:1] == b"R" else None
+            section = next(sections)
+            if status[:1] in b"TR" and old_mode[:2] != mode[:2]:
+                section += next(sections)  # A file that changes its type goes, then comes.
+            changes.append(
+                FileDiff(
+                    path=self.project_path(next(fields)),
+                    old_path=old_path,
+                    kind=_KINDS.get(status[:1], "modified"),
+                    added=_lines(section, b"+"),
+                    removed=_lines(section, b"-"),
+                    is_binary=b"\nBinary files " in section,
+                )
+            )
+        return changes
+
+    def patch(self, base: str, head: str, limit: int = 200_000) -> str:
+        """Its paths are from the project root too, wherever it has changed nothing outside that."""
+        revisions = ("--end-of-options", base, head)
+        outside = ("--name-only", *revisions, "--", f":(exclude,literal){self.prefix}")
+        is_within = self.prefix and not git(self.top, *_DIFF, *outside)
+        relative = [f"--relative={self.prefix}"] if is_within else []
+        text = git(self.top, "-c", "core.quotePath=false", *_DIFF, *relative, "--patch", *revisions)
+        if len(text) <= limit:
+            return text
+        return f"{text[:limit]}\n[cut here: {len(text) - limit:,} more characters are not shown]"
+
+    def file_at(self, commit: str, path: str) -> str | None:
+        name = os.fsencode(posixpath.normpath(posixpath.join(self.prefix, path)))
+        unspelt = _SPELT_OUT_BYTE.sub(lambda match: bytes([int(match[1], 16)]), name)
+        for spelling in dict.fromkeys([name, unspelt]):
+            with suppress(GitError, ValueError):  # The latter for a NUL in the name.
+                blob = f"{commit}:{os.fsdecode(spelling)}"
+                content = git_bytes(self.top, "cat-file", "blob", "--end-of-options", blob)
+                return content.decode(errors="replace")
+        return None
+
+    def project_path(self, name: bytes) -> str:
+        """A name that git gave from the top, as seen from the project root."""
+        return posixpath.relpath(f"/{as_text(name)}", f"/{self.prefix}")
+
+    def has_uncommitted_work(self) -> bool:
+        status = ("status", "--porcelain", "--untracked-files=normal", "--no-renames")
+        return bool(git(self.top, *status, "--", ".", ":(exclude,glob)**/.okstra/**"))
+
+    def identity(self) -> dict[str, str]:
+        """Variables that let an unattended commit work. Empty if the user has an identity."""
+        variables = {}
+        for role in ("AUTHOR", "COMMITTER"):
+            try:
+                git(self.top, "-c", "user.useConfigOnly=true", "var", f"GIT_{role}_IDENT")
+            except GitError:
+                variables |= {f"GIT_{role}_NAME": _OWN_NAME, f"GIT_{role}_EMAIL": _OWN_EMAIL}
+        return variables
+
+    def commit_notes(self) -> list[str]:
+        """How okstra's commits differ from those that the user would have made."""
+        notes = []
+        if self._setting("commit.gpgSign", "bool") == "true":
+            notes.append("The commits are unsigned, although commit.gpgSign is set.")
+        if self.identity():
+            notes.append(
+                f"git has no user.name and user.email, so the commits are by "
+                f"{_OWN_NAME} <{_OWN_EMAIL}>."
+            )
+        if hooks := self._hooks():
+            notes.append(f"The repository's hooks did not run: {listed(hooks)}.")
+        return notes
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Held while a worktree is added or removed. It is not re-entrant."""
+        fd = os.open(self.common_dir, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            fcntl.flock(fd, fcntl.LOCK_EX)
+            yield
+        finally:
+            fcntl.flock(fd, fcntl.LOCK_UN)  # Closing alone would leave it to any fork.
+            os.close(fd)
+
+    def _commit(self, revision: str) -> str | None:
+        if "\0" in revision:
+            return None
+        question = ("rev-parse", "--quiet", "--verify", "--end-of-options")
+        return git_or_none(self.top, *question, f"{revision}^{{commit}}")
+
+    def _setting(self, name: str, kind: str) -> str | None:
+        """The user's value of a setting that okstra overrides, and so the last but one."""
+        values = git(self.top, "config", "-z", f"--type={kind}", "--get-all", name).split("\0")[:-2]
+        return values[-1] if values else None
+
+    def _hooks(self) -> list[str]:
+        folder = self.top / (self._setting("core.hooksPath", "path") or self.common_dir / "hooks")
+        with suppress(OSError):
+            programs = (p for p in folder.iterdir() if p.is_file() and os.access(p, os.X_OK))
+            return sorted(path.name for path in programs if "." not in path.name)
+        return []
+
+
+def _path_from(root: Path, question: str) -> Path:
+    answer = git_bytes(root, "rev-parse", question, LC_ALL="C").removesuffix(b"\n")
+    return (root / os.fsdecode(answer)).resolve()
+
+
+def _lines(section: bytes, sign: bytes) -> list[str]:
+    """Only from within hunks, since a header's `+++` looks like an added line."""
+    hunks = (part.partition(b"\n@@")[2] for part in re.split(rb"\nnew file mode ", section))
+    lines = [line for hunk in hunks for line in hunk.split(b"\n") if line.startswith(sign)]
+    return [line[1:].decode(errors="replace") for line in lines[:MAX_DIFF_LINES]]
