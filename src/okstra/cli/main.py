@@ -34,6 +34,8 @@ _COMMANDS = (
     "plan-verify",
     "render-final-report",
     "validate-run",
+    "conformance",
+    "lint",
     "plan-items",
     "plan-verify",
     "init",

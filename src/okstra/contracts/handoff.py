@@ -1,6 +1,6 @@
 """The limits of the handoff format of Sortie-dogs 0.10.15, and what `okstra lint` reports."""
 
-from typing import Final, Literal, NamedTuple
+from typing import Any, Final, Literal, NamedTuple
 
 VERSION: Final = "0.1.0"
 
@@ -18,14 +18,22 @@ MAX_CHANGED_PATHS: Final = 10_000
 MAX_ITEMS: Final = 10_000
 MAX_DEPTH: Final = 32
 
+Sound = dict[str, Any]
+"""A handoff or a manifest as it was parsed, and known to have no format fault."""
+
 Place = tuple[str | int, ...]
 """The keys and indexes that lead to a value."""
 
 
 class Diagnostic(NamedTuple):
-    """No part of it quotes the input, which may hold a secret."""
+    """It never quotes a value, which may be a secret."""
 
     code: str
-    pointer: str
+    place: Place
     message: str
     severity: Literal["error", "warning"] = "error"
+
+    @property
+    def pointer(self) -> str:
+        """RFC 6901."""
+        return "".join("/" + str(part).replace("~", "~0").replace("/", "~1") for part in self.place)

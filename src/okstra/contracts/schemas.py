@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 
 from okstra.contracts import (
     config,
+    conformance,
     convergence,
     events,
     inquiry,
@@ -45,6 +46,8 @@ DOCUMENTS: dict[str, Any] = {
     "convergence-final-state": convergence.FinalState,
     "final-report": report.Report,
     "consumer": receipt.Consumer,
+    "conformance-manifest": conformance.Manifest,
+    "conformance-result": conformance.StageQaResult,
     "plan-draft": planning.Draft,
     "plan-items": plan_gate.PlanQueue,
     "plan-body-verification": plan_gate.PlanHistory,

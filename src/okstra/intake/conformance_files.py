@@ -1,6 +1,8 @@
 """Reading a conformance manifest, and the results that lie beside it."""
 
 import os
+import re
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -9,6 +11,7 @@ from okstra.errors import BadInput, Fault
 from okstra.intake.step_files import read_model
 from okstra.rules.conformance import Unreadable
 from okstra.rules.text import one_line
+from okstra.store import documents
 
 
 def read_manifest(path: Path) -> Manifest:
@@ -37,3 +40,12 @@ def read_result(manifest_path: Path, entry: ManifestEntry) -> StageQaResult | Un
     except BadInput as error:
         reason = "; ".join(map(str, error.faults)) or str(error).replace(str(path), "the file")
         return Unreadable(one_line(reason))
+
+
+def read_path_list(source: str) -> list[str]:
+    """What `git diff --name-only` printed, with or without `-z`. "-" is stdin."""
+    if source != "-":
+        text = documents.read_file(Path(source))
+    else:
+        text = documents.read_stream(sys.stdin.buffer, "stdin") if sys.stdin else ""
+    return re.findall(r"[^\0\r\n]+", text)

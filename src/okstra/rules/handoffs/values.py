@@ -9,21 +9,21 @@ WHITE_SPACE = (
     "\u2028\u2029\u202f\u205f\u3000\ufeff"
 )
 
-_ABSOLUTE = re.compile(r"[/\\]|[A-Za-z]:")
+_ROOTED = re.compile(r"[/\\]|[A-Za-z]:")
 
 
 def trimmed(text: str) -> str:
     return text.strip(WHITE_SPACE)
 
 
-def is_absolute(path: str) -> bool:
-    return _ABSOLUTE.match(path) is not None
+def parts_of(path: str) -> list[str]:
+    return [part for part in path.replace("\\", "/").split("/") if part not in ("", ".")]
 
 
 def normalised(path: str) -> str | None:
     """None if it is invalid."""
-    parts = [part for part in path.replace("\\", "/").split("/") if part not in ("", ".")]
-    return None if is_absolute(path) or ".." in parts or not parts else "/".join(parts)
+    parts = parts_of(path)
+    return None if _ROOTED.match(path) or ".." in parts or not parts else "/".join(parts)
 
 
 def is_under(path: str, folders: Container[str | None]) -> bool:

@@ -1,0 +1,51 @@
+import json
+from pathlib import Path
+
+import click
+
+from okstra.cli import terminal
+from okstra.intake.conformance_files import read_manifest, read_path_list, read_result
+from okstra.rules.conformance import decide
+from okstra.rules.text import one_line
+
+
+@click.command("conformance")
+@click.option(
+    "--manifest",
+    metavar="M",
+    required=True,
+    type=click.Path(path_type=Path),
+    help="Its result-stage-<N>.json files lie beside it.",
+)
+@click.option(
+    "--changed-path", metavar="P", multiple=True, help="A path of the diff. May be repeated."
+)
+@click.option(
+    "--changed-paths-from",
+    metavar="F",
+    multiple=True,
+    help='A file with a path of the diff on each line, or "-" for stdin.',
+)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def command(
+    manifest: Path,
+    changed_path: tuple[str, ...],
+    changed_paths_from: tuple[str, ...],
+    as_json: bool,
+) -> int:
+    """Decide from its conformance result whether each stage may proceed.
+
+    It runs no script. Exit 1 if any stage is blocked.
+    """
+    entries = read_manifest(manifest).entries
+    listed = [path for source in changed_paths_from for path in read_path_list(source)]
+    for entry in entries:
+        entry.changed_paths += [*listed, *changed_path]
+    verdicts = [decide(entry, read_result(manifest, entry)) for entry in entries]
+    ok = all(verdict.ok for verdict in verdicts)
+    if as_json:
+        terminal.emit(json.dumps({"ok": ok, "verdicts": [v.model_dump() for v in verdicts]}))
+    else:
+        lines = [f"{v.status:<8}  {one_line(v.stage_key)}: {v.message}" for v in verdicts]
+        terminal.emit("\n".join(lines) or "The manifest has no entries.")
+    return 0 if ok else 1

@@ -1,0 +1,124 @@
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import click
+
+from okstra.cli import terminal
+from okstra.contracts.handoff import MAX_HANDOFF_BYTES, MAX_MANIFEST_BYTES, Diagnostic, Sound
+from okstra.errors import BadInput
+from okstra.intake.handoff_files import read_changed_paths, read_json
+from okstra.rules.handoffs.formats import manifest_faults
+from okstra.rules.handoffs.lint import lint_handoff
+from okstra.rules.handoffs.manifests import Permit
+
+
+@dataclass
+class _Findings:
+    rows: list[dict[str, str]] = field(default_factory=list)
+    refusals: list[BadInput] = field(default_factory=list)
+
+    def add(self, file: str, diagnostics: list[Diagnostic]) -> None:
+        self.rows += [
+            {
+                "file": file,
+                "code": found.code,
+                "severity": found.severity,
+                "pointer": found.pointer,
+                "message": found.message,
+            }
+            for found in diagnostics
+        ]
+
+    @contextmanager
+    def noting_refusal(self) -> Iterator[None]:
+        """One bad input does not keep the others from being linted."""
+        try:
+            yield
+        except BadInput as refusal:
+            self.refusals.append(refusal)
+
+
+def _values(_ctx: click.Context, _param: click.Parameter, given: tuple[str, ...]) -> object:
+    if any(value.startswith("--") for value in given):
+        raise click.BadParameter("it is followed by another option, not by a value")
+    return given
+
+
+def _one_value(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> str | None:
+    _values(ctx, param, given)
+    if len(given) > 1:
+        raise click.BadParameter("give it only once")
+    return given[0] if given else None
+
+
+@click.command("lint")
+@click.argument("handoffs", metavar="HANDOFF...", nargs=-1, required=True)
+@click.option(
+    "--manifest",
+    metavar="M",
+    multiple=True,
+    callback=_one_value,
+    help="What the work may read and write, and the checks that it must pass.",
+)
+@click.option(
+    "--changed-paths-from",
+    metavar="F",
+    multiple=True,
+    callback=_one_value,
+    help='A file with a changed path on each line, or "-" for stdin.',
+)
+@click.option(
+    "--changed-path", metavar="P", multiple=True, callback=_values, help="May be repeated."
+)
+@click.option("--format", "output_format", type=click.Choice(["text", "json"]), default="text")
+@click.option("--quiet", is_flag=True, help="Print nothing on stdout.")
+@click.option("--strict", is_flag=True, help="Exit 1 on a warning too.")
+def command(
+    handoffs: tuple[str, ...],
+    manifest: str | None,
+    changed_paths_from: str | None,
+    changed_path: tuple[str, ...],
+    output_format: str,
+    quiet: bool,
+    strict: bool,
+) -> int:
+    """Check handoff files in the format of Sortie-dogs.
+
+    Exit 1 if there is an error, and 2 if an input cannot be used.
+    """
+    findings, permit = _Findings(), None
+    sound_manifest = None if manifest is None else _read_manifest(manifest, findings)
+    with findings.noting_refusal():
+        changed = read_changed_paths(changed_paths_from, changed_path)
+        permit = Permit(sound_manifest, changed) if sound_manifest else None
+    for index, path in enumerate(handoffs):
+        with findings.noting_refusal():
+            label = f"handoff[{index}]"
+            findings.add(label, lint_handoff(read_json(path, label, MAX_HANDOFF_BYTES), permit))
+
+    if not quiet and output_format == "json":
+        terminal.emit(json.dumps(findings.rows))
+    elif not quiet and findings.rows:
+        terminal.emit("\n".join(map(_as_line, findings.rows)))
+    for refusal in findings.refusals:
+        terminal.say(f"okstra: {refusal}")
+    if findings.refusals:
+        return 2
+    return int(any(strict or row["severity"] == "error" for row in findings.rows))
+
+
+def _read_manifest(path: str, findings: _Findings) -> Sound | None:
+    with findings.noting_refusal():
+        manifest: Sound = read_json(path, "manifest", MAX_MANIFEST_BYTES)
+        if not (faults := manifest_faults(manifest)):
+            return manifest
+        findings.add("manifest", faults)
+    return None
+
+
+def _as_line(row: dict[str, str]) -> str:
+    # A key under `ext` may hold a line break or a terminal's control code.
+    pointer = "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in row["pointer"])
+    return " ".join([row["file"], pointer or "/", row["code"], row["severity"], row["message"]])
