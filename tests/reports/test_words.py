@@ -9,6 +9,7 @@ from okstra.contracts.convergence import Classification, DisagreeBasis
 from okstra.contracts.findings import SEVERITIES, Language, TaskKind
 from okstra.contracts.plan_gate import Fixability, GateCause, GateResult, ItemClass, StopReason
 from okstra.contracts.planning import SurfaceKind
+from okstra.contracts.receipt import Choice, ConformanceStatus, Outcome, StageStatus
 from okstra.contracts.report import Caveat, CitationFault, Standing
 from okstra.reports.plan.next_steps import Move
 from okstra.reports.votes import MARKS
@@ -54,6 +55,13 @@ def test_only_the_three_labels_stay_english_in_korean():
         ("objection", "abcdef"),
         ("surface", get_args(SurfaceKind)),
         ("plan-conclusion", get_args(Move)),
+        ("duty", ["implement", "fix", "scout", "review", "check", "conformance"]),
+        ("outcome", get_args(Outcome)),
+        ("receipt-conclusion", get_args(Outcome)),
+        ("stage-status", [name for names in get_args(StageStatus) for name in get_args(names)]),
+        ("conformance", get_args(ConformanceStatus)),
+        ("taken", get_args(Choice.model_fields["choice"].annotation)),
+        ("not-taken", get_args(Choice.model_fields["choice"].annotation)),
     ],
 )
 def test_every_value_of_the_contracts_has_words(table, names):

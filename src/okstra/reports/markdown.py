@@ -87,7 +87,7 @@ class _Document:
         yield from self.opening()
         yield from blocks.outcome()
         yield from self.verdict()
-        yield from blocks.next_step()
+        yield from blocks.particulars()
         yield from self.caveats()
         yield from blocks.body()
         if self.report.final_verification:

@@ -18,8 +18,7 @@ def chapters(proven: Proven, words: Words) -> Iterator[Chapter]:
     yield _goal(proven, words)
     if proven.criteria:
         yield Chapter("criteria", cards=[_criterion(result, words) for result in proven.criteria])
-    ran = checks(on_head(proven), words)
-    yield Chapter("evidence", checks=ran, footnote="" if ran else words("receipt.no-checks"))
+    yield from _evidence(proven, words)
     if isinstance(proven, Receipt):
         yield from _work(proven, words)
     if proven.commits:
@@ -31,7 +30,7 @@ def chapters(proven: Proven, words: Words) -> Iterator[Chapter]:
 
 def _handoff(handoff: ReleaseHandoff, words: Words) -> Iterator[Chapter]:
     risks, request = handoff.open_risks, handoff.pull_request
-    yield Chapter("risks", items=risks, footnote="" if risks else words("receipt.no-risks"))
+    yield Chapter("risks", items=risks, note="" if risks else words("receipt.no-risks"))
     parts = zip(_head(words, "title", "text"), (request.title, request.body.rstrip()), strict=True)
     yield Chapter("pull-request", to_copy=dict(parts))
 
@@ -53,13 +52,23 @@ def _criterion(result: CriterionResult, words: Words) -> Card:
     return Card(heading, checks(result.evidence, words))
 
 
+def _evidence(proven: Proven, words: Words) -> Iterator[Chapter]:
+    """Left out where it would only repeat the criteria, except as the record of a handoff."""
+    ran = on_head(proven)
+    shown = [evidence for result in proven.criteria for evidence in result.evidence]
+    if not ran:
+        yield Chapter("evidence", note=words("receipt.no-checks"))
+    elif isinstance(proven, ReleaseHandoff) or any(evidence not in shown for evidence in ran):
+        yield Chapter("evidence", checks=checks(ran, words))
+
+
 def _work(receipt: Receipt, words: Words) -> Iterator[Chapter]:
     units = receipt.goal.units
     yield Chapter(
         "stages",
         graph=stage_graph(units) if len(units) > 1 else None,
         cards=stage_cards(receipt, words),
-        footnote=words("receipt.detection"),
+        note=words("receipt.detection"),
     )
     if receipt.choices:
         rows = [_choice(choice, words) for choice in receipt.choices]

@@ -19,7 +19,7 @@ class ReceiptBlocks:
     def outcome(self) -> Blocks:
         yield f"## {self._view.headline()}"
 
-    def next_step(self) -> Blocks:
+    def particulars(self) -> Blocks:
         view, words = self._view, self._words
         yield bullets(self._show.fields(view.fields()))
         for name, items in view.concerns().items():
@@ -32,6 +32,7 @@ class ReceiptBlocks:
             yield from self._chapter(chapter)
 
     def _chapter(self, chapter: Chapter) -> Blocks:
+        yield text(chapter.note)
         if chapter.graph:
             yield flowchart(chapter.graph, self._words, self._view.statuses)
         yield prose(chapter.body)
@@ -48,7 +49,6 @@ class ReceiptBlocks:
             yield self._show.table(chapter.table)
         for card in chapter.cards:
             yield from self._card(card)
-        yield text(chapter.footnote)
 
     def _card(self, card: Card) -> Blocks:
         yield f"### {self._show.title(card.heading)}"

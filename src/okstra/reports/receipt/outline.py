@@ -35,6 +35,7 @@ class Chapter:
     """Shows what it has, in this order."""
 
     name: str
+    note: str = ""
     graph: StageGraph | None = None
     body: str = ""
     fields: Fields = field(default_factory=list)
@@ -44,7 +45,6 @@ class Chapter:
     checks: list[Check] = field(default_factory=list)
     table: Table | None = None
     cards: list[Card] = field(default_factory=list)
-    footnote: str = ""
 
 
 def labelled(facts: Facts, words: Words) -> Fields:

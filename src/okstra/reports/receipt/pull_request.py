@@ -15,11 +15,18 @@ from okstra.rules.text import one_line
 LONGEST_TITLE = 72
 
 _FRONT_MATTER = re.compile(r"\A\s*---\n.*?\n---\n", re.DOTALL)
-_HEADING = re.compile(r"\A#{1,6}[ \t]+(.*?)[ \t#]*$", re.MULTILINE)
+_HEADING = re.compile(r"\A#{1,6}[ \t]+(.+)")
 # Only folders that belong to a machine: `/api/orders` may well be what the change is about.
-_MACHINE_FOLDER = re.compile(
-    r"(?<![\w./~-])(?:~|/(?:home|Users|root|tmp|var|private|mnt|media|opt|srv|usr|work\w*|Volumes))"
-    r"(?:/[^\s/'\"`]+)*/(?=[^\s/'\"`])"
+_MACHINE_PATH = re.compile(
+    r"""
+    (?<![\w.~-])
+    (?: ~(?=/)
+      | /(?:home|Users)/[\w.-]+
+      | /(?:root|tmp|var|private|mnt|opt|srv|usr|work|workspaces?|Volumes)(?![\w-])
+    )
+    (?P<last>/[^\s/'"`]+)*
+    """,
+    re.VERBOSE,
 )
 
 
@@ -64,6 +71,6 @@ def _body(proven: Proven, objective: str, risks: Sequence[str], words: Words) ->
     yield bullets(prose(_portable(risk)) for risk in risks) or words("receipt.no-risks")
 
 
-def _portable(words: str) -> str:
+def _portable(said: str) -> str:
     """Of a path on this machine, only the last name is kept."""
-    return _MACHINE_FOLDER.sub("…/", words)
+    return _MACHINE_PATH.sub(r"…\g<last>", said)

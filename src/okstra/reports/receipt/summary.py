@@ -1,8 +1,8 @@
 """A receipt's outcome, its stages and the next command, for the terminal."""
 
 from okstra.contracts.receipt import Proven, Receipt, ReleaseHandoff
+from okstra.reports.entries import Entry
 from okstra.reports.receipt.hashes import short_commit
-from okstra.reports.receipt.outline import Card
 from okstra.reports.receipt.stages import stage_cards
 from okstra.reports.receipt.view import ReceiptView
 from okstra.reports.words import Words
@@ -24,7 +24,7 @@ def receipt_blocks(
     return [
         [view.headline(), f"{words('receipt-field.branch')}: {place}"],
         *(_list(name, items, words) for name, items in listed.items()),
-        [_stage(card) for card in stages],
+        [line for card in stages for line in _stage(card.heading, proven.failures)],
         findings,
         [view.advice.text, f"    {view.advice.command}"],
     ]
@@ -37,6 +37,7 @@ def _list(name: str, items: list[str], words: Words) -> list[str]:
     return [words(f"receipt.{name}"), *lines]
 
 
-def _stage(card: Card) -> str:
-    heading = card.heading
-    return " · ".join([one_line(heading.title, 80), *heading.tags.values()])
+def _stage(stage: Entry, failures: list[str]) -> list[str]:
+    line = " · ".join([one_line(stage.title, 80), *stage.tags.values()])
+    is_news = stage.body and not any(stage.body in failure for failure in failures)
+    return [line, f"  - {one_line(stage.body, 600)}"] if is_news else [line]
