@@ -73,3 +73,5 @@ class Expectation(Model):
     """For a plan: the task, whose headings and tickets it must cite."""
     asked: list[Clarification] = Field(default_factory=list, exclude_if=lambda asked: not asked)
     """For a plan: the questions so far, with the user's answers."""
+    requirements: list[str] = Field(default_factory=list, exclude_if=lambda ids: not ids)
+    """For a repaired plan: the id of each requirement that it may not drop."""
