@@ -227,7 +227,7 @@ RENDERED_AGAIN = {
     "withdrawn": (lambda p: edit(p.markdown, "approved: true", "approved: false"), False),
     "unreadable": (lambda p: edit(p.markdown, "approved: true", "approved: maybe"), False),
     "data-edited": (lambda p: edit(p.data, '"make migrate"', '"true"'), False),
-    "no-pin": (lambda p: (p.folder / "plan.approval.json").unlink(), False),
+    "no-pin": (lambda p: (p.folder / "plan.approval.json").unlink(), True),
 }
 
 
@@ -242,6 +242,23 @@ def test_rendering_again_neither_loses_nor_invents_an_approval(project, plan, ch
     expected = "---\napproved: {}\nimplementation-option:{}\n---\n".format(*front)
     assert project.read("plan.md").startswith(expected)
     assert approval_status(read_plan(plan.data))[0] is stays
+
+
+@pytest.mark.parametrize(
+    ("change", "stays"),
+    [
+        pytest.param(lambda p: None, True, id="unchanged"),
+        pytest.param(lambda p: edit(p.data, '"task": "', '"task": "Or not. '), False, id="data"),
+        pytest.param(lambda p: edit(p.markdown, "make migrate", "true"), False, id="markdown"),
+        pytest.param(lambda p: (p.save(asking()), p.tick()), False, id="open-question"),
+    ],
+)
+def test_rendering_again_keeps_only_a_valid_approval_by_hand(project, plan, change, stays):
+    plan.tick()
+    change(plan)
+
+    assert project.okstra("render-final-report", plan.data).code == 0
+    assert project.read("plan.md").startswith("---\napproved: true\n") is stays
 
 
 def test_the_status_of_an_unapproved_plan_needs_no_renderer(plan):

@@ -72,6 +72,8 @@ def test_bad_input_is_reported_as_json_too(project, text, failure):
     outcome = project.okstra("plan-verify", "--report", "plan.html")
     assert (outcome.code, outcome.json["gate"]["recomputed"]) == (2, None)
     assert failure in outcome.json["failures"][-1]
+    assert all("plan.data.json" in each for each in outcome.json["failures"])
+    assert "nothing was started" not in outcome.stdout
 
 
 def test_in_a_run_the_history_must_be_there(project):

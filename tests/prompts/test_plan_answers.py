@@ -8,6 +8,7 @@ from okstra.prompts.acceptance import accept
 from okstra.prompts.analysis_answers import InvalidAnswer
 from okstra.prompts.plan_answers import read_draft
 from okstra.rules.plans.example import example_plan, example_report
+from tests.rules.plans.edited import edited
 
 TASK = "Stop the duplicate orders."
 ASKED = Clarification(id="C-001", question="Which key?", status="answered", user_input="Theirs.")
@@ -76,7 +77,23 @@ def test_only_the_user_answers_a_question(text):
 
 
 TBD = [{"trigger": "TBD", "action": "Revert it."}]
+CYCLE_AND_HEADING = {"stages[0].dependsOn": [2], "requirementCoverage[1].source": "brief:Nope"}
 FAULTS = {
+    "shape-and-rules": (
+        json.dumps(edited(plan(), CYCLE_AND_HEADING | {"stages[1].checks": 7})),
+        ["3 faults", "stages[1].checks: found 7", "a dependency cycle", 'no heading "Nope"'],
+    ),
+    "nothing-is-guessed-of-a-broken-part": (
+        json.dumps(edited(plan(), {"requirementCoverage[0].coveredBy": 1, "stages[1].steps": 2})),
+        ["2 faults"],
+    ),
+    "a-broken-question-is-not-missing": (
+        json.dumps(
+            edited(plan(), {"requirementCoverage[2].status": "blocked C-002"})
+            | {"clarificationItems": [{"id": "C-002"}]}
+        ),
+        ["1 fault:", "clarificationItems[0].question: missing"],
+    ),
     "prose": ("I would add a key.", ["found no JSON object"]),
     "cut-off": (answer()[:2000], ["the JSON object is"]),
     "a-broken-correction": (answer() + answer()[:2000], ["the JSON object is"]),
@@ -114,6 +131,12 @@ def test_every_fault_is_named(text, named):
         accept(Expectation(kind="plan", task=TASK, asked=[ASKED]), text)
 
     assert [part for part in named if part not in str(refusal.value)] == []
+
+
+def test_a_lone_string_is_a_list_of_one():
+    draft = read_draft(json.dumps(edited(plan(), {"stages[1].checks": "make"})), TASK, [])
+
+    assert draft.implementation_planning.stages[1].checks == ["make"]
 
 
 def test_a_plan_is_held_to_its_task():

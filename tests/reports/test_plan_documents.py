@@ -55,7 +55,7 @@ def test_a_plan_tells_its_story_in_order(render):
         *("Gate result: blocked-by-disagreement", "Blocking: P-Step-2.2", "DISAGREE(e)"),
         *("A retry after a year finds no key.", "Only the owner can say.", "not a vote"),
         *("DISAGREE(d), advisory", "The index outlives the column.", "Now nullable."),
-        *("Round 1: 1 sent back", "no-progress", "The lifetime of a key", "D-0001"),
+        *("Round 1: 1 sent back", "no-progress", "D-0001"),
         *("No, it may be logged.", "wall time", "A retry charges the card twice", "family google"),
     ]
     rest = render(blocked())

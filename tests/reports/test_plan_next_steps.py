@@ -48,6 +48,24 @@ def test_the_commands_fit_the_state(render, language, votes, questions, expected
     assert commands(render(planned(votes, questions, language=language))) == expected
 
 
+@pytest.mark.parametrize("render", [RENDERERS["md"], RENDERERS["html"], terminal_summary])
+@pytest.mark.parametrize("language", ["en", "ko"])
+@pytest.mark.parametrize(
+    ("setback", "questions", "expected"),
+    [
+        ("budget-spent", [], [f"{RESUME} --budget-usd N"]),
+        ("budget-spent", [question(1, status="answered")], [f"{RESUME} --budget-usd N"]),
+        ("replan-failed", [question(1, status="answered")], [f"{RESUME} --retry-failed"]),
+        ("repair-failed", [question(1)], [ANSWER, RESUME, f"{RESUME} --retry-failed"]),
+        ("votes-failed", [], [f"{RESUME} --retry-failed"]),
+    ],
+)
+def test_the_commands_get_past_a_setback(render, language, setback, questions, expected):
+    made = planned(REFUSED, questions, language=language, repair={"setback": setback})
+
+    assert commands(render(made)) == expected
+
+
 def test_a_command_names_the_markdown_file_of_its_run_as_one_word():
     layout = RunLayout(Path(), "it's a shop/$pay", "implementation-planning", 12)
     made = planned(meta={"task_key": layout.task_key, "run_id": layout.run_id})
@@ -82,7 +100,7 @@ def test_the_terminal_shows_the_gate_and_ends_with_speed_cost_and_proof():
         (
             {},
             "The gate passed, with no dissent on any item. "
-            "Read the plan, and approve it if you agree.",
+            "Your approval is all that it takes to implement it.",
         ),
         (
             {"votes": REFUSED, "questions": [question(1)], "requirementCoverage": [GAP]},
@@ -92,7 +110,7 @@ def test_the_terminal_shows_the_gate_and_ends_with_speed_cost_and_proof():
         (
             {"votes": {"P-Val-1": [ERROR]}},
             "The gate passed, though not every item has full consensus. "
-            "Check the one unverified item yourself before you approve the plan.",
+            "An approval accepts one unverified item, so check that yourself.",
         ),
     ],
 )

@@ -34,7 +34,7 @@ def history_of(done):
 def assert_valid(project, done):
     checked = project.okstra("plan-verify", "--report", markdown_of(done))
     assert (checked.code, checked.json["failures"]) == (0, [])
-    assert project.okstra("validate-run", "--json").json["failures"] == []
+    assert project.okstra("validate-run", markdown_of(done), "--json").json["failures"] == []
 
 
 def test_from_a_task_through_a_repair_and_a_question_to_an_approval(panel, project):
@@ -139,6 +139,7 @@ def test_the_planners_own_word_approves_nothing(panel, project):
     done = plan(panel, plan=boast, **{"plan-verify": None})
 
     assert (done.code, done.json["gateResult"]) == (1, "aborted-non-result")
+    assert f"okstra resume {done.json['runId']} --retry-failed" in markdown_of(done).read_text()
     assert project.okstra("approve", markdown_of(done), "--accept-unverified").code == 2
     assert_valid(project, done)
 
@@ -184,6 +185,7 @@ def test_a_failed_replan_keeps_the_plan_and_the_answer(panel, project):
     failed = project.okstra("resume", "--json")
 
     assert (failed.code, failed.json["gateResult"]) == (1, "blocked-by-disagreement")
+    assert f"okstra resume {done.json['runId']} --retry-failed" in markdown_of(done).read_text()
     assert report_of(failed)["clarificationItems"][0]["userInput"] == "No refunds."
     panel.seat("ann", DOUBLE, **STORY)
     assert project.okstra("resume", "--retry-failed", "--json").json["gateResult"] == "passed"

@@ -34,6 +34,7 @@ GateResult = Literal[
 ]
 GateCause = Literal["majority-disagree", "coverage-gap", "non-result"]
 StopReason = Literal["not-attempted", "all-resolved", "no-progress", "max-rounds"]
+Setback = Literal["budget-spent", "replan-failed", "repair-failed", "votes-failed"]
 
 
 class PlanItem(UserModel):
@@ -70,6 +71,8 @@ class VotedItem(UserModel):
     rounds: PositiveCount = 1
     """In how many rounds it was voted on, unchanged."""
     verdicts: list[PlanVote]
+    replaces: str | None = None
+    """The subject of the rejected item whose place it took."""
     self_fix_note: str | None = None
 
 
@@ -81,6 +84,11 @@ class RepairGroup(UserModel):
     subjects: list[str] = Field(default_factory=list)
     resolved: Count = 0
     new_defects: Count = 0
+    unverified: Count = 0
+    """Changed, with too few votes to tell whether that mended them."""
+    removed: list[str] = Field(default_factory=list)
+    """The subject of each item that is gone, whether or not it was sent back."""
+    planner_failed: bool = False
 
 
 class PlanVerification(UserModel):
@@ -92,6 +100,8 @@ class PlanVerification(UserModel):
     self_fix_groups: list[RepairGroup] = Field(default_factory=list)
     self_fix_rounds_applied: Count = 0
     self_fix_stop_reason: StopReason = "not-attempted"
+    setback: Setback | None = None
+    """Work that was due and is not done, which `okstra resume` can still do."""
 
 
 class VerifiedPlan(Plan):

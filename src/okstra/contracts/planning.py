@@ -3,13 +3,16 @@
 import re
 from typing import Annotated, Literal
 
-from pydantic import Field, StringConstraints
+from pydantic import BeforeValidator, Field, StringConstraints
 
 from okstra.contracts import fields as f
 
 MAX_STAGES = 200
 
 Text = Annotated[str, StringConstraints(pattern=r"\S")]
+Texts = Annotated[
+    list[Text], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+]
 RequirementId = Annotated[str, StringConstraints(pattern=r"^R-[0-9]{3,6}$")]
 PreparationId = Annotated[str, StringConstraints(pattern=r"^PREP-[0-9]{3,6}$")]
 DecisionId = Annotated[str, StringConstraints(pattern=r"^D-[0-9]{4}$")]
@@ -23,7 +26,7 @@ SurfaceKind = Literal[
 
 
 class _Ticketed(f.UserModel):
-    ticket_ids: list[Text] = Field(
+    ticket_ids: Texts = Field(
         default_factory=list, description="a list with each [TICKETID: …] of its source"
     )
 
@@ -31,7 +34,7 @@ class _Ticketed(f.UserModel):
 class Option(_Ticketed):
     name: Text = Field(description="a short name, unlike that of any other option")
     summary: Text = Field(description="a few sentences on how it would work")
-    files: list[Text] = Field(default_factory=list, description="a list of the paths it touches")
+    files: Texts = Field(default_factory=list, description="a list of the paths it touches")
 
 
 class TradeOff(f.UserModel):
@@ -47,7 +50,7 @@ class Recommendation(f.UserModel):
 
 class Step(_Ticketed):
     action: Text = Field(description="one concrete change")
-    files: list[Text] = Field(default_factory=list, description="a list of the paths it edits")
+    files: Texts = Field(default_factory=list, description="a list of the paths it edits")
     outcome: Text | None = Field(default=None, description="what can be seen once it is done")
 
 
@@ -66,11 +69,11 @@ class Stage(_Ticketed):
     depends_on: list[f.PositiveCount] = Field(
         default_factory=list, description="a list of the numbers of the stages that it needs"
     )
-    write_paths: list[Text] = Field(
+    write_paths: Texts = Field(
         min_length=1, description="a list of the files, folders or globs that it may write"
     )
     steps: list[Step] = Field(min_length=1, description="a list of at least one step")
-    checks: list[Text] = Field(
+    checks: Texts = Field(
         min_length=1, description="a list of at least one shell command that must exit 0"
     )
     conformance: Conformance | None = Field(
@@ -103,7 +106,7 @@ class Requirement(_Ticketed):
     status: Annotated[
         str, StringConstraints(pattern=rf"^(covered|gap|documented-deviation|{_BLOCKED})$")
     ] = Field(description='"covered", "gap", "blocked C-NNN" or "documented-deviation"')
-    decision_refs: list[Text] = Field(
+    decision_refs: Texts = Field(
         default_factory=list, description="for a deviation, a list of D-NNNN and C-NNN ids"
     )
     approval_disposition: (
@@ -120,7 +123,7 @@ class Requirement(_Ticketed):
 
 class VariationPoint(_Ticketed):
     behavior: Text = Field(description="a behaviour that has, or will have, several variants")
-    variants: list[Text] = Field(default_factory=list, description="a list of those variants")
+    variants: Texts = Field(default_factory=list, description="a list of those variants")
     decision: Text = Field(description="whether it gets a seam of its own, and why")
 
 
@@ -139,7 +142,7 @@ class Preparation(f.UserModel):
 class SurfaceCoverage(f.UserModel):
     stage: f.PositiveCount = Field(description="the number of a stage")
     kind: SurfaceKind = Field(description="the kind of design surface")
-    preparation_ids: list[Text] = Field(
+    preparation_ids: Texts = Field(
         min_length=1, description="a list of at least one id from designPreparation"
     )
 
@@ -154,9 +157,7 @@ class DecisionDraft(f.UserModel):
     title: Text = Field(description="a few words")
     decision: Text = Field(description="what was decided")
     hard_to_reverse: Text = Field(description="why it is hard to reverse")
-    alternatives: list[Text] = Field(
-        min_length=1, description="a list of at least one real alternative"
-    )
+    alternatives: Texts = Field(min_length=1, description="a list of at least one real alternative")
 
 
 class Plan(f.UserModel):

@@ -28,7 +28,7 @@ def accept(expectation: Expectation, answer: str) -> str:
     elif expectation.kind == "plan":
         from okstra.prompts.plan_answers import read_draft  # Only now: most runs plan nothing.
 
-        read_draft(answer, expectation.task, expectation.asked)
+        read_draft(answer, expectation.task, expectation.asked, expectation.requirements)
     elif expectation.kind == "plan-votes":
         from okstra.prompts.plan_vote_answers import read_plan_votes
 

@@ -2,10 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from functools import reduce
 from itertools import count
-from operator import getitem
-from typing import Any, cast
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -18,8 +16,10 @@ from okstra.prompts.analysis_answers import (
     whole_and_broken_objects,
 )
 from okstra.rules.plans.clarifications import next_question_id
+from okstra.rules.plans.coverage import dropped_requirements
 from okstra.rules.plans.example import example_plan
-from okstra.rules.plans.faults import placeholder_faults, plan_faults
+from okstra.rules.plans.faults import plan_faults
+from okstra.rules.plans.salvage import Unreadable, salvage, while_readable
 from okstra.rules.text import counted
 from okstra.rules.validation import Faults
 
@@ -35,17 +35,22 @@ _MEANT_FOR_QUESTIONS = re.compile("clarif|question", re.IGNORECASE)
 _NOT_THE_PLANNERS = {"planBodyVerification", "approved", "status", "userInput", "planItemIds"}
 
 
-def read_draft(answer: str, task: str | None, asked: Sequence[Clarification]) -> Draft:
-    """The plan, with the questions `asked` so far and then the planner's new ones."""
+def read_draft(
+    answer: str, task: str | None, asked: Sequence[Clarification], binding: Sequence[str] = ()
+) -> Draft:
+    """The plan, with the questions `asked` so far and then the planner's new ones.
+
+    It must still have each requirement whose id is `binding`.
+    """
     raw, faults = _the_draft(answer), Faults()
-    draft = faults.validate(Draft, raw).model or _without_unknown_keys(raw)
-    if draft is None:
-        raise _listing([*faults, *placeholder_faults(raw[_PLAN])])
-    questions = _questions(asked, draft.clarification_items, faults)
-    faults += plan_faults(draft.implementation_planning, questions, task)
+    faults.validate(Draft, raw)
+    plan = salvage(Plan, raw[_PLAN])
+    questions = _questions(asked, raw[_QUESTIONS], faults)
+    faults += plan_faults(plan, questions, task, raw=raw[_PLAN])
+    faults += while_readable(dropped_requirements(plan, binding))
     if faults:
         raise _listing(faults)
-    return draft.model_copy(update={"clarification_items": questions})
+    return Draft(implementation_planning=plan, clarification_items=questions)
 
 
 def _listing(faults: Sequence[Fault]) -> InvalidAnswer:
@@ -53,19 +58,6 @@ def _listing(faults: Sequence[Fault]) -> InvalidAnswer:
     if len(faults) > MAX_FAULTS:
         lines.append(f"and {len(faults) - MAX_FAULTS:,} more")
     return InvalidAnswer("\n- ".join(lines))
-
-
-def _without_unknown_keys(raw: JsonObject) -> Draft | None:
-    """So that its content is judged too, as a planner has one retry. None for worse faults."""
-    try:
-        return Draft.model_validate(raw, by_name=False)
-    except ValidationError as error:
-        details = error.errors(include_url=False)
-    if any(detail["type"] != "extra_forbidden" for detail in details):
-        return None
-    for *parents, key in (detail["loc"] for detail in details):
-        del reduce(getitem, parents, cast(Any, raw))[key]
-    return Draft.model_validate(raw, by_name=False)
 
 
 # Choosing the answer
@@ -143,15 +135,17 @@ def _storable(drafts: list[JsonObject]) -> list[JsonObject]:
 # Its questions
 
 
-def _questions(
-    asked: Sequence[Clarification], raised: Sequence[Clarification], faults: Faults
-) -> list[Clarification]:
+def _questions(asked: Sequence[Clarification], raw: object, faults: Faults) -> list[Clarification]:
+    raised = [salvage(Clarification, each) for each in (raw if isinstance(raw, list) else [None])]
     by_id = {question.id: question for question in asked}
-    free = next_question_id([*asked, *raised])
-    for index, question in enumerate(raised):
-        if _wording(by_id.setdefault(question.id, question)) != _wording(question):
-            message = f"{question.id} is another question's id; a new one starts at {free}"
-            faults.append(Fault(message, key=f"{_QUESTIONS}[{index}].id"))
+    try:
+        free = next_question_id([*asked, *raised])
+        for index, question in enumerate(raised):
+            if _wording(by_id.setdefault(question.id, question)) != _wording(question):
+                message = f"{question.id} is another question's id; a new one starts at {free}"
+                faults.append(Fault(message, key=f"{_QUESTIONS}[{index}].id"))
+    except Unreadable:
+        return [salvage(Clarification, None)]  # No rule may conclude that a question is missing.
     return list(by_id.values())
 
 

@@ -40,6 +40,9 @@ def answer(report_path: Path, clarification_id: str, text: str) -> Report:
 
 def write_in(report: Report, answers: Mapping[str, str]) -> None:
     report.clarification_items = with_answers(report.clarification_items, answers)
+    plan = report.implementation_planning
+    if plan and plan.plan_body_verification.setback != "budget-spent":
+        plan.plan_body_verification.setback = None  # The replan supersedes whatever failed.
     report.verdict_card.final_conclusion = conclude(report)
 
 

@@ -8,19 +8,21 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 
-from okstra.contracts.plan_gate import Approval
+from okstra.contracts.plan_gate import Approval, VotedItem
 from okstra.contracts.planning import Option, Plan
 from okstra.contracts.report import Report
 from okstra.errors import BadInput, Fault
 from okstra.intake.plan_files import StoredPlan, read_plan
 from okstra.intake.step_files import read_model
 from okstra.reports.files import beside, renderings
+from okstra.reports.plan.next_steps import resume_command
 from okstra.rules.plans.front_matter import (
     FrontMatter,
     body_of,
     read_front_matter,
     with_front_matter,
 )
+from okstra.rules.plans.gate import is_unproven_replacement
 from okstra.rules.plans.pin import plan_digest
 from okstra.rules.plans.verification import verify
 from okstra.rules.text import counted, digest_of, nearest, one_line, quoted
@@ -91,16 +93,27 @@ def with_approval(data: Path, report: Report, markdown: str) -> str:
     """Freshly rendered `markdown`, with the approval that its plan still has."""
     path = beside(data, "md")
     with suppress(BadInput):  # What cannot be read approves nothing.
-        approval = _read_pin(data)
-        if approval and approval.plan_digest == plan_digest(report):
-            written = read_front_matter(_read_markdown(path) or "", str(path))
-            if written.approved:
-                return with_front_matter(markdown, str(path), written)
+        present = _read_markdown(path) or ""
+        written = read_front_matter(present, str(path))
+        if written.approved and _approval_holds(data, report, present, markdown):
+            return with_front_matter(markdown, str(path), written)
     return markdown
 
 
 def pin_path(data: Path) -> Path:
     return beside(data, "approval.json")
+
+
+def _approval_holds(data: Path, report: Report, present: str, fresh: str) -> bool:
+    if approval := _read_pin(data):
+        return approval.plan_digest == plan_digest(report)
+    # Without a pin, only the text that the user ticked tells which plan that was.
+    stored, path = read_plan(data), beside(data, "md")
+    return (
+        _body_lines(present, path) == _body_lines(fresh, path)
+        and plan_digest(stored.report) == plan_digest(report)
+        and approval_status(stored)[0]
+    )
 
 
 def _approved(stored: StoredPlan, option: str | None) -> ApprovedPlan:
@@ -134,6 +147,8 @@ def _pass_the_gate(stored: StoredPlan) -> list[str]:
     if not gate.passes:
         obstacles.append(f"its gate is {gate.result} ({', '.join(gate.blocked_by)})")
         obstacles += [f"{item} blocks it" for item in _described(stored, gate.blocking_items)]
+        if stored.plan.plan_body_verification.setback:
+            obstacles.append(f"work on it is unfinished; run `{resume_command(stored.report)}`")
     obstacles += [
         f"{question.id} is open: {one_line(question.question, 200)} Answer it with "
         f"`{_command('answer', stored.data)} {question.id} TEXT`, then run `okstra resume`"
@@ -160,10 +175,8 @@ def _refuse_open_run(stored: StoredPlan) -> None:
             f"`okstra wait {run}`, or finish it with `okstra resume {run}`"
         )
     if workflow and any(asked.status == "answered" for asked in stored.report.clarification_items):
-        again = "" if workflow.new_answers else " --retry-failed"
-        raise BadInput(
-            f"the plan does not follow your answers yet; replan with `okstra resume {run}{again}`"
-        )
+        command = resume_command(stored.report)
+        raise BadInput(f"the plan does not follow your answers yet; replan with `{command}`")
 
 
 def _unverified(stored: StoredPlan, item_ids: list[str]) -> BadInput:
@@ -176,8 +189,15 @@ def _unverified(stored: StoredPlan, item_ids: list[str]) -> BadInput:
 
 
 def _described(stored: StoredPlan, item_ids: list[str]) -> list[str]:
-    subjects = {item.id: item.subject for item in stored.plan.plan_body_verification.plan_items}
-    return [f"{item} {quoted(subjects.get(item, ''), 200)}" for item in item_ids]
+    items = {item.id: item for item in stored.plan.plan_body_verification.plan_items}
+    return [_description(items[name]) if name in items else name for name in item_ids]
+
+
+def _description(item: VotedItem) -> str:
+    described = f"{item.id} {quoted(item.subject, 200)}"
+    if is_unproven_replacement(item):
+        return f"{described} replaces a rejected item, {quoted(item.replaces, 200)}"
+    return described
 
 
 def unedited(stored: StoredPlan, markdown: str | None) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+from okstra.contracts.base import Reason, Status
 from okstra.contracts.convergence import DispatchResult
 from okstra.contracts.findings import Expectation
 from okstra.contracts.inquiry import ReviewRule, Seat
@@ -27,6 +28,8 @@ class PlanBallots:
     dispatches: list[DispatchResult] = field(default_factory=list)
     votes: dict[str, list[PlanVote]] = field(default_factory=lambda: defaultdict(list))
     """By item."""
+    has_failures: bool = False
+    is_over_budget: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +52,10 @@ class PlanPoll:
             for part, share in enumerate(shares, 1)
         ]
         jobs = await self.exam.run([self._job(*task, outline, asked) for task in tasks])
-        ballots = PlanBallots()
+        ballots = PlanBallots(
+            has_failures=any(job.status is not Status.COMPLETED for job in jobs),
+            is_over_budget=any(job.reason is Reason.BUDGET for job in jobs),
+        )
         for (seat, share, _), job in zip(tasks, jobs, strict=True):
             votes = await self._read(seat, job, [item.id for item in share])
             ballots.dispatches.append(dispatch_result(seat, job, has_votes=bool(votes)))

@@ -1,9 +1,10 @@
 """From a task to a plan: draft it, attack each item, repair it, and ask the user the rest."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
+from typing import Literal
 
-from okstra.contracts.base import Status
+from okstra.contracts.base import Reason, Status
 from okstra.contracts.findings import Expectation
 from okstra.contracts.inquiry import PlanningTerms, Seat
 from okstra.contracts.plan_gate import (
@@ -12,6 +13,7 @@ from okstra.contracts.plan_gate import (
     PlanRound,
     PlanVerification,
     RepairGroup,
+    Setback,
     StopReason,
     VerifiedPlan,
     VotedItem,
@@ -21,7 +23,8 @@ from okstra.contracts.report import Report
 from okstra.prompts import plan_bodies
 from okstra.prompts.plan_answers import read_draft
 from okstra.rules.checkpoints import PLAN_VERIFY
-from okstra.rules.plans import clarifications, repair
+from okstra.rules.plans import clarifications, lineage, repair, repair_notes
+from okstra.rules.plans.coverage import binding_requirements
 from okstra.rules.plans.gate import Gate, decide_gate
 from okstra.rules.plans.items import extract
 from okstra.workflows.answering import write_in
@@ -32,20 +35,23 @@ from okstra.workflows.plan_voting import PlanPoll
 from okstra.workflows.steps import Steps
 from okstra.workflows.writing import draft_report, sign_off, stamped_report
 
+_NoDraft = Literal["failed", "budget-spent"]
+"""It failed if it gave no valid plan, even when told the faults."""
+
 
 async def plan_and_verify(steps: Steps, terms: PlanningTerms) -> Report:
     analysis = await converge(steps)
     planning = await _first_plan(analysis, terms)
-    if planning:
+    if isinstance(planning, _Planning):
         await planning.settle()
         for number, answers in enumerate(steps.answers_to_replan_with, 1):
             await planning.replan(number, answers)
 
     report = await stamped_report(analysis)
-    if planning:
+    if isinstance(planning, _Planning):
         report.implementation_planning = planning.verified_plan()
         report.clarification_items = planning.asked
-    else:
+    elif planning == "failed":
         report.verdict_card.caveats.append("no-plan")
     await sign_off(steps, report)
     if any(question.status == "open" for question in report.clarification_items):
@@ -57,10 +63,14 @@ async def plan_and_verify(steps: Steps, terms: PlanningTerms) -> Report:
 
 def planning_failure(report: Report, steps: Steps) -> str | None:
     """Why a planning run failed, if it did. None for a report of another type."""
+    if report.meta.task_type != "implementation-planning":
+        return None
     if "no-plan" in report.verdict_card.caveats:
         return "the planner gave no valid plan"
-    if not (plan := report.implementation_planning):
-        return None
+    plan = report.implementation_planning
+    if plan is None or plan.plan_body_verification.setback == "budget-spent":
+        unpaid = [job for job in steps.current_jobs.values() if job.reason is Reason.BUDGET]
+        return unpaid[-1].message
     if any(question.status == "answered" for question in report.clarification_items):
         return "the planner gave no valid plan with the answers"
     if plan.plan_body_verification.gate_result == "aborted-non-result":
@@ -79,20 +89,21 @@ class _Planner:
         inputs: object,
         asked: list[Clarification],
         number: int | None = None,
-    ) -> Draft | None:
-        """None if it gave no valid plan, even when told the faults."""
+        binding: Sequence[str] = (),
+    ) -> Draft | _NoDraft:
         exam, task = self._exam, self._exam.inquiry.task
-        expects = Expectation(kind="plan", task=task, asked=asked)
+        expects = Expectation(kind="plan", task=task, asked=asked, requirements=list(binding))
         suffix = f"-{duty}-{number}" if number else f"-{duty}"
         [job] = await exam.run(
             [exam.job(self._seat, duty, expects, body, inputs=inputs, suffix=suffix)]
         )
         if job.status is not Status.COMPLETED:
-            return None
-        return await exam.read_result(job, Draft, lambda answer: read_draft(answer, task, asked))
+            return "budget-spent" if job.reason is Reason.BUDGET else "failed"
+        read = partial(read_draft, task=task, asked=asked, binding=binding)
+        return await exam.read_result(job, Draft, read)
 
 
-async def _first_plan(analysis: Converged, terms: PlanningTerms) -> "_Planning | None":
+async def _first_plan(analysis: Converged, terms: PlanningTerms) -> "_Planning | _NoDraft":
     exam = analysis.exam
     agents = [
         seat
@@ -100,12 +111,12 @@ async def _first_plan(analysis: Converged, terms: PlanningTerms) -> "_Planning |
         if seat.worker_id in analysis.record.analyses and not seat.is_analyser
     ]
     if not agents:
-        return None
+        return "failed"
     planner, findings = _Planner(exam, terms.planner or agents[0]), draft_report(analysis).findings
     body = partial(plan_bodies.plan, exam.brief, findings, terms.review_rules)
     draft = await planner.write("plan", body, [(f.summary, f.standing) for f in findings], [])
     poll = PlanPoll(exam, agents, terms.review_rules)
-    return _Planning(exam, terms, planner, poll, draft) if draft else None
+    return _Planning(exam, terms, planner, poll, draft) if isinstance(draft, Draft) else draft
 
 
 class _Planning:
@@ -124,47 +135,50 @@ class _Planning:
         self._rounds: list[PlanRound] = []
         self._repairs: list[RepairGroup] = []
         self._stop_reason: StopReason = "not-attempted"
+        self._setback: Setback | None = None
+        self._has_lost_votes = False
 
     async def settle(self, disputed: Collection[str] = ()) -> None:
         """Verify and repair the plan. What still blocks it becomes a question."""
         await self._verify(disputed)
-        if self._gate.unverified_items and not repair.fixable(self._voted):
-            await self._verify()
+        if not repair.fixable(self._voted):
+            await self._verify_once_more()
         for rounds_left in reversed(range(self._terms.max_repairs)):
-            if not repair.fixable(self._voted):
+            if self._is_over_budget or not repair.fixable(self._voted):
                 break
-            group = await self._repair()
-            if reason := repair.why_stop(group, self._voted, is_last=not rounds_left):
+            if (group := await self._repair()) is None:
+                self._stop_reason = "not-attempted"
+            elif reason := repair.why_stop(group, self._voted, is_last=not rounds_left):
                 self._stop_reason = reason
                 break
-        facts = self._plan, self._voted, self.asked
-        self.asked = await self._exam.steps.fact(
-            f"questions after round {len(self._rounds)}",
-            facts,
-            list[Clarification],
-            partial(clarifications.raised_by_gate, *facts, self._exam.inquiry.language),
-        )
+        if not self._is_over_budget:  # With more money, the user may not be needed at all.
+            await self._raise_questions()
 
     async def replan(self, number: int, answers: Mapping[str, str]) -> None:
         self.asked = clarifications.with_answers(self.asked, answers)
         answered = [question for question in self.asked if question.status == "answered"]
         body = partial(plan_bodies.replan, self._exam.brief, self._draft, self._terms.review_rules)
-        if draft := await self._planner.write("replan", body, self._draft, self.asked, number):
-            self._plan = draft.implementation_planning
-            self.asked = clarifications.replanned_with(draft.clarification_items)
-            await self.settle([id_ for question in answered for id_ in question.plan_item_ids])
+        draft = await self._planner.write("replan", body, self._draft, self.asked, number)
+        if not isinstance(draft, Draft):
+            self._setback = "replan-failed" if draft == "failed" else draft
+            return
+        self._plan, self._setback = draft.implementation_planning, None
+        self.asked = clarifications.replanned_with(draft.clarification_items)
+        await self.settle([id_ for question in answered for id_ in question.plan_item_ids])
 
     def verified_plan(self) -> VerifiedPlan:
         gate = self._gate
+        misses_votes = self._has_lost_votes and gate.unverified_items
         verification = PlanVerification(
             gate_result=gate.result,
             gate_blocked_by=gate.blocked_by,
             round_count=len(self._rounds),
             plan_items=self._voted,
-            self_fix_note=repair.summary(self._repairs),
+            self_fix_note=repair_notes.summary(self._repairs, self._exam.inquiry.language),
             self_fix_groups=self._repairs,
             self_fix_rounds_applied=len(self._repairs),
             self_fix_stop_reason=self._stop_reason,
+            setback=self._setback or ("votes-failed" if misses_votes else None),
         )
         return VerifiedPlan(**vars(self._plan), plan_body_verification=verification)
 
@@ -176,21 +190,48 @@ class _Planning:
     def _gate(self) -> Gate:
         return decide_gate(self._voted, self._plan.requirement_coverage, self.asked)
 
-    async def _repair(self) -> RepairGroup:
+    @property
+    def _is_over_budget(self) -> bool:
+        return self._setback == "budget-spent"
+
+    async def _raise_questions(self) -> None:
+        facts = self._plan, self._voted, self.asked
+        self.asked = await self._exam.steps.fact(
+            f"questions after round {len(self._rounds)}",
+            facts,
+            list[Clarification],
+            partial(clarifications.raised_by_gate, *facts, self._exam.inquiry.language),
+        )
+
+    async def _repair(self) -> RepairGroup | None:
+        """None if the budget kept the planner from trying."""
         before, number = self._voted, len(self._repairs) + 1
         by_id = {item.id: item for item in self._items}
         defects = [(by_id[voted.id], voted) for voted in repair.fixable(before)]
         rules, present = self._terms.review_rules, self._draft
         body = partial(plan_bodies.repair, self._exam.brief, present, defects, rules)
+        binding = binding_requirements(self._plan)
         draft = await self._planner.write(
-            "plan-repair", body, [present, defects], self.asked, number
+            "plan-repair", body, [present, defects], self.asked, number, binding
         )
-        if draft and draft != present:
+        if draft == "budget-spent":
+            self._setback = "budget-spent"
+            return None
+        if not isinstance(draft, Draft):
+            self._setback = "repair-failed"
+        elif draft != present:
             self._plan, self.asked = draft.implementation_planning, draft.clarification_items
             await self._verify([item.id for item, _ in defects])
-        self._voted = repair.with_repair_notes(number, before, self._voted)
-        self._repairs.append(repair.weigh_repair(number, before, self._voted))
-        return self._repairs[-1]
+        await self._verify_once_more()
+        group = repair.weigh_repair(number, before, self._voted, planner_failed=draft == "failed")
+        language = self._exam.inquiry.language
+        self._voted = repair_notes.with_notes(group, before, self._voted, language)
+        self._repairs.append(group)
+        return group
+
+    async def _verify_once_more(self) -> None:
+        if self._gate.unverified_items and not self._is_over_budget:
+            await self._verify()
 
     async def _verify(self, disputed: Collection[str] = ()) -> None:
         """One round of votes on whatever is new, unverified or `disputed` in the plan."""
@@ -199,12 +240,16 @@ class _Planning:
             f"items of round {number}", self._plan, list[PlanItem], partial(extract, self._plan)
         )
         carried = repair.carry_votes(before, self._items)
-        self.asked = clarifications.following_items(self.asked, repair.moved_ids(before, carried))
+        moved = lineage.namesakes(before, carried)
+        self.asked = clarifications.following_items(self.asked, moved, self._plan)
         due_ids = set(repair.due_for_a_vote(before, carried, disputed))
         due = [item for item in self._items if item.id in due_ids]
 
         await steps.checkpoint(PLAN_VERIFY, round=number, items=len(due))
         ballots = await self._poll.hold(number, due, self._items, self.asked)
+        self._has_lost_votes = ballots.has_failures
+        if ballots.is_over_budget:
+            self._setback = "budget-spent"
         self._voted = [
             repair.with_votes(item, ballots.votes[item.id]) if item.id in due_ids else item
             for item in carried

@@ -76,6 +76,14 @@ def test_without_the_task_any_heading_holds():
         ("Stages 1 & 3", {1, 3}),
         ("Stage 1, step 2; Stage 3", {1, 3}),
         ("Stages 2-" + "9" * 5000, {2, 3}),
+        ("Stage 1-3", {1, 2, 3}),
+        ("Stage 1 - 3", {1, 2, 3}),
+        ("Stage 1 and 2 cover it", {1, 2}),
+        ("Stage 1, 2, 3 cover it", {1, 2, 3}),
+        ("Stages 1 - 3 cover it", {1, 2, 3}),
+        ("Stage 1, 2에서 처리", {1, 2}),
+        ("Stage 2 - 3 new tests", {2}),
+        ("step 1 of Stage 2", {2}),
         ("1, 2 and 3", set()),
         ("Step 2.1, backstage 3", set()),
     ],
@@ -86,7 +94,22 @@ def test_spellings_of_stages(text, stages):
 
 
 @pytest.mark.parametrize(
-    "text", ["time window", "Option 2", "P-Step-2.2", "Steps 1.1 and 2.2", "Stage 2 (step 2)"]
+    "text",
+    [
+        "time window",
+        "Option 2",
+        "P-Step-2.2",
+        "Steps 1.1 and 2.2",
+        "Stage 2 (step 2)",
+        "Stage 2.2",
+        "Stage 2, steps 1-2",
+        "Stage 1, step 2 of Stage 2",
+        "Stage 2 - 3 new tests",
+        "Stage 2, 30 s timeout",
+        "Stages 1-2, 100% of calls",
+        "Stage 2, step 1, 2.5 s timeout",
+        "Stage 2, step 1 - 30 new tests",
+    ],
 )
 def test_covered_by_something_real(text):
     assert faults_of_row({"coveredBy": text}) == []
@@ -101,6 +124,12 @@ def test_covered_by_something_real(text):
         ("Stages 1-999999999999", 'the plan has no "stage 1-999999999999"'),
         ("Stages 2-1", 'the plan has no "stage 2-1"'),
         ("Stage 1, step 2", 'the plan has no "step 1.2"'),
+        ("step 9 of Stage 2", 'the plan has no "step 2.9"'),
+        ("steps 1 and 9 in Stage 2", 'the plan has no "step 2.9"'),
+        ("Stage 2, steps 7-9", 'the plan has no "step 2.7-9"'),
+        ("Stage 2, steps 1 to 9", 'the plan has no "step 2.1 to 9"'),
+        ("Stage 2.9", 'the plan has no "step 2.9"'),
+        ("Stage 1, 9", 'the plan has no "stage 9"'),
         ("Step 3.1", 'the plan has no "step 3.1"'),
         ("Option 3", 'the plan has no "Option 3"'),
     ],

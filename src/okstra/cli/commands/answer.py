@@ -1,10 +1,10 @@
 import json
-import shlex
 import sys
 
 import click
 
 from okstra.cli import options, terminal
+from okstra.reports.plan.next_steps import resume_command
 from okstra.rules.text import printable
 from okstra.store import documents
 from okstra.store.project import run_of_file
@@ -24,14 +24,14 @@ def command(report: str, question: str, text: str, as_json: bool, project_root: 
     """
     path = options.find_report(report, project_root)
     words = documents.read_stream(sys.stdin.buffer, "standard input") if text == "-" else text
-    asked, run = answer(path, question, words).clarification_items, run_of_file(path)
-    still_open = [item.id for item in asked if item.status == "open"]
+    answered, run = answer(path, question, words), run_of_file(path)
+    still_open = [item.id for item in answered.clarification_items if item.status == "open"]
     if as_json:
         run_id = run.run_id if run else None
         terminal.emit(json.dumps({"ok": True, "runId": run_id, "openQuestions": still_open}))
         return 0
     lines = [f"{question.upper()} is answered."]
     lines += [f"Still open: {', '.join(still_open)}"] if still_open else []
-    lines += [f"Replan with: okstra resume {shlex.quote(run.run_id)}"] if run else []
+    lines += [f"Replan with: {resume_command(answered)}"] if run else []
     terminal.emit(printable("\n".join(lines)))
     return 0

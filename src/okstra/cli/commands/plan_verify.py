@@ -27,13 +27,17 @@ def command(report: str, project_root: str | None) -> int:
     try:
         stored = read_plan(options.find_report(report, project_root))
     except BadInput as error:
-        # Its first line names the file, which may be the history.
-        headline = str(error).partition("\n")[0]
-        return _finish(None, None, [headline, *map(str, error.faults)])
+        return _finish(None, None, _failures(error))
     gate, failures = verify(stored.report, stored.history)
     approved, why_not = approval_status(stored)
     declared = stored.plan.plan_body_verification.gate_result
     return _finish(declared, gate, failures, approved=approved, notApprovedBecause=why_not)
+
+
+def _failures(error: BadInput) -> list[str]:
+    # A listing's first line names the file, which may be the history, and then counts its faults.
+    file = str(error).partition("\n")[0].rpartition(": ")[0]
+    return [f"{file}: {fault}" for fault in error.faults] or [str(error)]
 
 
 def _finish(

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import click
 
@@ -6,7 +7,8 @@ from okstra.cli import options, terminal
 from okstra.errors import BadInput, Fault
 from okstra.rules.text import counted, printable
 from okstra.store.journal import JournalReader
-from okstra.store.project import find_project_root, find_run
+from okstra.store.layout import RunLayout
+from okstra.store.project import find_project_root, find_run, run_of_file
 from okstra.workflows.audit import Audit
 
 
@@ -17,9 +19,10 @@ from okstra.workflows.audit import Audit
 def command(run: str | None, as_json: bool, project_root: str | None) -> int:
     """Recompute what a run's report claims from its records.
 
-    Exit 1, as contract-violated, with every failure listed.
+    RUN may also be any file of the run, such as its report. Exit 1, as contract-violated, with
+    every failure listed.
     """
-    layout = find_run(find_project_root(project_root), run)
+    layout = _find(find_project_root(project_root), run)
     with JournalReader(layout) as journal:
         try:
             events = journal.read()
@@ -41,3 +44,8 @@ def command(run: str | None, as_json: bool, project_root: str | None) -> int:
             printable("\n  ".join([f"{layout.run_id}: {status}{count}", *map(str, failures)]))
         )
     return int(bool(failures))
+
+
+def _find(root: Path, run: str | None) -> RunLayout:
+    files = (Path(run), root / run) if run else ()
+    return next(filter(None, map(run_of_file, files)), None) or find_run(root, run)

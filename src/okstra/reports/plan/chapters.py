@@ -55,6 +55,9 @@ def question_entry(question: Clarification, words: Words) -> Entry:
         ("raised-from", ", ".join([*question.plan_item_ids, *question.finding_ids])),
         ("answer", question.user_input),
     ]
+    if question.status == "resolved" and not question.user_input:
+        why = "no-objection" if question.plan_item_ids else "item-gone"
+        facts.append(("closed", words(f"plan.{why}")))
     return Entry(title, question.id, body, tags=tags, fields=labelled(facts, words))
 
 

@@ -3,18 +3,19 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from okstra.contracts.base import Reason
 from okstra.contracts.plan_gate import VerifiedPlan
 from okstra.contracts.planning import Clarification
 from okstra.contracts.report import Meta, Report
 from okstra.reports.advice import Advice, command_line
 from okstra.reports.words import Words
-from okstra.rules.plans.gate import decide_gate
+from okstra.rules.plans.gate import decide_gate, is_unproven_replacement
 from okstra.rules.text import one_line
 from okstra.store.layout import TASKS_DIR
 
 IDS_NAMED = 20
 
-Move = Literal["answer", "resume", "approve", "accept", "rerun"]
+Move = Literal["answer", "resume", "approve", "accept", "rerun", "retry", "pay"]
 """To accept is to approve with items that nobody could verify."""
 
 
@@ -23,16 +24,29 @@ def named(ids: Sequence[str], words: Words, most: int = IDS_NAMED) -> str:
     return f"{names} {words('finding.more', count=len(ids) - most)}" if len(ids) > most else names
 
 
+def resume_command(report: Report) -> str:
+    """With the flag that it takes to get past the plan's setback."""
+    plan, flags = report.implementation_planning, []
+    setback = plan.plan_body_verification.setback if plan else None
+    if setback == "budget-spent":
+        unpaid = [job.message for job in report.execution_status if job.reason is Reason.BUDGET]
+        lacks_tokens = unpaid and "--budget-tokens" in (unpaid[-1] or "")
+        flags = ["--budget-tokens" if lacks_tokens else "--budget-usd", "N"]
+    elif setback:
+        flags = ["--retry-failed"]
+    return _command("resume", report.meta.run_id, *flags)
+
+
 class NextSteps:
     """Goes by the votes, as `okstra approve` will, and not by the gate that is declared."""
 
     def __init__(self, report: Report, plan: VerifiedPlan, words: Words) -> None:
-        questions = report.clarification_items
-        self._meta, self._words = report.meta, words
+        questions, items = report.clarification_items, plan.plan_body_verification.plan_items
+        self._report, self._words = report, words
+        self._setback = plan.plan_body_verification.setback
+        self._replacements = [item.id for item in filter(is_unproven_replacement, items)]
         self._path = _markdown_path(report.meta)
-        self.gate = decide_gate(
-            plan.plan_body_verification.plan_items, plan.requirement_coverage, questions
-        )
+        self.gate = decide_gate(items, plan.requirement_coverage, questions)
         self.open = sorted(
             (question for question in questions if question.status == "open"),
             key=lambda question: not question.blocks_approval,
@@ -42,20 +56,34 @@ class NextSteps:
 
     @property
     def move(self) -> Move:
+        if self._setback == "budget-spent":
+            return "pay"
+        if self._setback == "replan-failed":
+            return "retry"
         if self.blocking_ids:
             return "answer"
         if self.answered_ids:
             return "resume"
         if not self.gate.passes:
-            return "answer" if self.open else "rerun"
+            return "answer" if self.open else "retry" if self._setback else "rerun"
         return "accept" if self.gate.unverified_items else "approve"
 
     def answer_command(self, question: Clarification) -> str:
         return f'{_command("answer", self._path, question.id)} "your answer"'
 
+    def warnings(self) -> list[str]:
+        if not (ids := self._replacements):
+            return []
+        return [self._words("gate.replaces", ids=named(ids, self._words), count=len(ids))]
+
     def advice(self) -> list[Advice]:
         """What follows the open questions."""
-        advice = [self._resume()] if self.open or self.answered_ids else []
+        advice = []
+        if (self.open or self.answered_ids) and self.move not in ("pay", "retry"):
+            advice.append(self._resume())
+        if self._setback:
+            text = self._words(f"next.{self._setback}")
+            advice.append(Advice(text, resume_command(self._report)))
         match self.move:
             case "approve":
                 advice.append(Advice(self._words("next.approve"), _command("approve", self._path)))
@@ -67,7 +95,8 @@ class NextSteps:
             case "rerun":
                 command = _command("plan-verify", "--report", self._path)
                 advice.append(Advice(self._words("next.rerun"), command))
-        return advice
+        first, *rest = advice
+        return [Advice(" ".join([*self.warnings(), first.text]), first.command), *rest]
 
     def _resume(self) -> Advice:
         words, answered = self._words, self.answered_ids
@@ -75,7 +104,7 @@ class NextSteps:
         if answered:
             ids = named(answered, words)
             sentences.insert(0, words("next.answered", ids=ids, count=len(answered)))
-        return Advice(" ".join(sentences), _command("resume", self._meta.run_id))
+        return Advice(" ".join(sentences), _command("resume", self._report.meta.run_id))
 
 
 def _markdown_path(meta: Meta) -> str:

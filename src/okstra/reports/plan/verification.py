@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
-from okstra.contracts.plan_gate import ItemClass, PlanVerification, PlanVote, VotedItem
+from okstra.contracts.plan_gate import ItemClass, PlanVerification, PlanVote, RepairGroup, VotedItem
 from okstra.reports.entries import Entry, Fields
 from okstra.reports.plan.chapters import labelled
 from okstra.reports.words import Words
@@ -88,25 +88,29 @@ class Verification:
     def repairs(self) -> list[Entry]:
         """Each round, and then why there were no more."""
         verification, words = self._verification, self._words
-        entries = [
-            Entry(
-                words(
-                    "repair.round",
-                    round=group.round,
-                    sent=len(group.item_ids),
-                    resolved=group.resolved,
-                    new=group.new_defects,
-                ),
-                # Not the ids, which may since have passed to other items.
-                fields=labelled([("item", s) for s in group.subjects or group.item_ids], words),
-            )
-            for group in verification.self_fix_groups
-        ]
-        reason = verification.self_fix_stop_reason
-        ending = f"{words(f'repair.{reason}')} (`{reason}`)."
+        groups, reason = verification.self_fix_groups, verification.self_fix_stop_reason
+        cause = verification.setback if verification.setback == "budget-spent" else reason
+        ending = f"{words(f'repair.{cause}')} (`{reason}`)."
         if count := verification.self_fix_rounds_applied:
             ending = f"{words('repair.rounds', count=count)} {ending}"
-        return [*entries, Entry(ending, body=verification.self_fix_note or "")]
+        note = None if groups else verification.self_fix_note  # It only sums the groups up.
+        return [*map(self._repair, groups), Entry(ending, body=note or "")]
+
+    def _repair(self, group: RepairGroup) -> Entry:
+        words = self._words
+        title = words(
+            "repair.failed" if group.planner_failed else "repair.round",
+            round=group.round,
+            sent=len(group.item_ids),
+            resolved=group.resolved,
+            new=group.new_defects,
+        )
+        if group.unverified:
+            title += f", {words('repair.unverified', count=group.unverified)}"
+        # Not the ids, which may since have passed to other items.
+        sent = [("item", subject) for subject in group.subjects or group.item_ids]
+        removed = [("removed", subject) for subject in group.removed]
+        return Entry(title, fields=labelled([*sent, *removed], words))
 
     def _row(self, item: VotedItem) -> Row:
         ballots = [self._ballot(item.id, vote) for vote in item.verdicts]

@@ -43,4 +43,5 @@ class PlanView:
         return [
             words("gate.rounds", count=self.declared.round_count),
             *(words(f"gate.{name}", ids=named(ids, words)) for name, ids in listed.items() if ids),
+            *self.steps.warnings(),
         ]

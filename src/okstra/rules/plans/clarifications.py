@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from okstra.contracts.findings import Language
 from okstra.contracts.plan_gate import VotedItem
 from okstra.contracts.planning import Clarification, Plan
-from okstra.rules.plans.gate import decide_gate, dissenters
+from okstra.rules.plans.gate import decide_gate, dissenters, is_unproven_replacement
 from okstra.rules.text import one_line
 
 _ON_OBJECTION: dict[Language, str] = {
@@ -34,15 +34,16 @@ def replanned_with(asked: Sequence[Clarification]) -> list[Clarification]:
 
 
 def following_items(
-    asked: Sequence[Clarification], moved: Mapping[str, str]
+    asked: Sequence[Clarification], moved: Mapping[str, str], plan: Plan
 ) -> list[Clarification]:
-    """Each question with its items' new ids. One whose items have all changed is moot."""
+    """Each question with its items' new ids. One whose items are all gone is moot."""
+    awaited = {row.blocked_by for row in plan.requirement_coverage}
 
     def follow(question: Clarification) -> Clarification:
         ids = [moved[item_id] for item_id in question.plan_item_ids if item_id in moved]
         is_moot = question.plan_item_ids and not ids and question.status == "open"
         followed = question.model_copy(update={"plan_item_ids": ids})
-        return _resolved(followed) if is_moot else followed
+        return _resolved(followed) if is_moot and question.id not in awaited else followed
 
     return list(map(follow, asked))
 
@@ -52,13 +53,14 @@ def raised_by_gate(
 ) -> list[Clarification]:
     """`asked`, and a question for whatever blocks the gate without one."""
     blocking = decide_gate(items, plan.requirement_coverage, asked).blocking_items
+    objected_to = {*blocking, *(item.id for item in filter(is_unproven_replacement, items))}
     awaited = {row.blocked_by for row in plan.requirement_coverage}
     questions = [
         _resolved(question)
         if question.status == "open"
         and question.plan_item_ids
         and question.id not in awaited
-        and set(question.plan_item_ids).isdisjoint(blocking)
+        and objected_to.isdisjoint(question.plan_item_ids)
         else question
         for question in asked
     ]

@@ -1,4 +1,4 @@
-"""Everything that is wrong with a plan of the right shape. The text goes back to its planner."""
+"""Everything that is wrong with the content of a plan. The text goes back to its planner."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -10,6 +10,7 @@ from okstra.rules.plans.coverage import coverage_faults
 from okstra.rules.plans.items import extract
 from okstra.rules.plans.placeholders import placeholder_in
 from okstra.rules.plans.places import PLAN, fault_at, repeats, texts_within
+from okstra.rules.plans.salvage import while_readable
 from okstra.rules.plans.surfaces import detect_surfaces
 from okstra.rules.plans.tickets import ticket_faults
 from okstra.rules.text import quoted
@@ -21,23 +22,40 @@ _ABSOLUTE = re.compile(r"[/\\~]|[A-Za-z]:[/\\]")
 
 
 def plan_faults(
-    plan: Plan, clarifications: Sequence[Clarification], task: str | None
+    plan: Plan,
+    clarifications: Sequence[Clarification],
+    task: str | None,
+    *,
+    raw: object = None,
+    is_stored: bool = False,
 ) -> list[Fault]:
-    """Without the task, the plan's headings and tickets go unchecked."""
-    dumped = plan.model_dump(include=set(Plan.model_fields))
-    answers = [question.user_input or "" for question in clarifications]
-    return [
-        *_size_faults(plan),
-        *placeholder_faults(dumped),
-        *_duplicate_faults(plan, clarifications),
-        *_option_faults(plan),
-        *_stage_faults(plan.stages),
-        *_cycle_faults(plan.stages),
-        *coverage_faults(plan, clarifications, task),
-        *_surface_faults(plan),
-        *_preparation_faults(plan, clarifications),
-        *(ticket_faults(texts_within(dumped), task, answers) if task is not None else ()),
-    ]
+    """Without the task, the plan's headings and tickets go unchecked.
+
+    A salvaged plan needs the `raw` values that it was made from. Only a plan that `is_stored` may
+    still wait for a question that has been answered.
+    """
+    values = plan.model_dump(include=set(Plan.model_fields)) if raw is None else raw
+    faults = while_readable(
+        _size_faults(plan),
+        placeholder_faults(values),
+        _duplicate_faults(plan, clarifications),
+        _option_faults(plan),
+        _faults_of_stages(plan),
+        _cycle_faults(plan),
+        coverage_faults(plan, clarifications, task, is_stored=is_stored),
+        _surface_faults(plan),
+        _preparation_faults(plan, clarifications),
+        _ticket_faults(values, clarifications, task),
+    )
+    return list(faults)
+
+
+def _ticket_faults(
+    values: object, clarifications: Sequence[Clarification], task: str | None
+) -> Iterator[Fault]:
+    if task is not None:
+        answers = [question.user_input or "" for question in clarifications]
+        yield from ticket_faults(texts_within(values), task, answers)
 
 
 def _size_faults(plan: Plan) -> Iterator[Fault]:
@@ -83,23 +101,31 @@ def _option_faults(plan: Plan) -> Iterator[Fault]:
             yield fault_at(place, message, guesser.guess(name, options))
 
 
-def _stage_faults(stages: Sequence[Stage]) -> Iterator[Fault]:
-    numbers = {stage.stage for stage in stages}
-    for index, stage in enumerate(stages):
-        place = f"stages[{index}]"
-        if stage.stage != index + 1:
-            advice = "number the stages from 1, in order"
-            yield fault_at(f"{place}.stage", f"found {stage.stage}, expected {index + 1}; {advice}")
-        for position, needed in enumerate(stage.depends_on):
-            if needed == stage.stage or needed not in numbers:
-                what = "itself" if needed == stage.stage else f"stage {needed}, which is not there"
-                message = f"stage {stage.stage} depends on {what}; name another stage, or none"
-                yield fault_at(f"{place}.dependsOn[{position}]", message)
-        yield from _path_faults(f"{place}.writePaths", stage.write_paths)
-        for position, step in enumerate(stage.steps):
-            yield from _path_faults(f"{place}.steps[{position}].files", step.files)
-        if (test := stage.conformance) and bool(test.script) == bool(test.exemption):
-            yield fault_at(f"{place}.conformance", 'give exactly one of "script" and "exemption"')
+def _faults_of_stages(plan: Plan) -> Iterator[Fault]:
+    numbers = {stage.stage for stage in plan.stages}
+    for index, stage in enumerate(plan.stages):
+        yield from while_readable(_order_faults(index, stage, numbers), _work_faults(index, stage))
+
+
+def _order_faults(index: int, stage: Stage, numbers: set[int]) -> Iterator[Fault]:
+    place = f"stages[{index}]"
+    if stage.stage != index + 1:
+        advice = "number the stages from 1, in order"
+        yield fault_at(f"{place}.stage", f"found {stage.stage}, expected {index + 1}; {advice}")
+    for position, needed in enumerate(stage.depends_on):
+        if needed == stage.stage or needed not in numbers:
+            what = "itself" if needed == stage.stage else f"stage {needed}, which is not there"
+            message = f"stage {stage.stage} depends on {what}; name another stage, or none"
+            yield fault_at(f"{place}.dependsOn[{position}]", message)
+
+
+def _work_faults(index: int, stage: Stage) -> Iterator[Fault]:
+    place = f"stages[{index}]"
+    yield from _path_faults(f"{place}.writePaths", stage.write_paths)
+    for position, step in enumerate(stage.steps):
+        yield from _path_faults(f"{place}.steps[{position}].files", step.files)
+    if (test := stage.conformance) and bool(test.script) == bool(test.exemption):
+        yield fault_at(f"{place}.conformance", 'give exactly one of "script" and "exemption"')
 
 
 def _path_faults(place: str, paths: Sequence[str]) -> Iterator[Fault]:
@@ -116,7 +142,8 @@ def _path_faults(place: str, paths: Sequence[str]) -> Iterator[Fault]:
         yield fault_at(f"{place}[{index}]", f"{quoted(path)} {problem}")
 
 
-def _cycle_faults(stages: Sequence[Stage]) -> Iterator[Fault]:
+def _cycle_faults(plan: Plan) -> Iterator[Fault]:
+    stages = plan.stages
     needs = {stage.stage: set(stage.depends_on) - {stage.stage} for stage in stages}
     positions = {stage.stage: index for index, stage in enumerate(stages)}
     while cycle := _some_cycle(needs):

@@ -60,6 +60,11 @@ def classify(item: VotedItem) -> ItemClass:
     return "contested" if item.rounds >= CONTESTED_FROM_ROUND else "partial-consensus"
 
 
+def is_unproven_replacement(item: VotedItem) -> bool:
+    """Whether an objection went away only because nobody could vote on the change."""
+    return item.replaces is not None and classify(item) == "needs-reverify"
+
+
 def is_advisory(item_id: str, vote: PlanVote) -> bool:
     """Whether it shows as dissent, and is in no tally."""
     return vote.verdict == "DISAGREE(d)" or (_disagrees(vote) and kind_of(item_id) == "Rb")

@@ -10,18 +10,23 @@ _SLOT = re.compile(
     r"(?i)(?<!\w)<(?:\.\.\.|…|(?:insert|fill|your|placeholder|path[ /_-]to)[ /_-][^<>]{1,80})>"
 )
 _SLOT_IN_PATH = re.compile(r"<[^<>]+>")
-_MARKER = re.compile(r"(?<![\w/.|-])(?:(?i:tbd)|TODO|^(?i:todo)(?=:))(?![\w/|-]|\.\w)")
+_MARKER = re.compile(r"\b(?:(?i:tbd)|TODO)\b(?!-[0-9])")
+# In lower case it is mostly a noun, as in "add a todo", so only these shapes are gaps.
+_LOWER_CASE_TODO = re.compile(
+    r"(?im)(?:^|[:=(\[]|\s-|\b(?:is|are|still|all|echo))[ \"']*+(todo)[ \"']*+(?:[:)\]]|[.!]?$)"
+    r"|^(todo) (?:-|add|decide|define|fill|write)(?!\w)|\b(todo),? (?:later|for now)\b"
+)
 
 _NEARBY = 80
-_MENTIONED_BEFORE = re.compile(
-    r"(?i)(?:\b(?:(?:remov|delet|resolv|replac|refus)(?:e|es|ed|ing)|(?:fix|address)(?:es)?"
-    r"|(?:implement|find|reject|drop|clear|contain)s?|no|any|each|every|all|stale|old|existing"
-    r"|remaining|leftover)(?: the| an?)? +|\b(?:grep|rg|sed|awk)\b[^;&|]*|[`\"'\u201c][#/ ]*)$"
+_END_OF_WORD = re.compile(r"[^\w/.-]")
+_SIGN_OF_A_PATH = re.compile(r"/|\.\w")
+_ONLY_GAPS = re.compile(r"(?i)(?:tbd|tbc|todo|fixme|n/a|unknown|[/.-])+")
+_SEARCH = re.compile(r"\b(?:[ef]?grep|rg)\b(?:[^;&|]|(?<! )\|(?! ))*$")
+_BEFORE_A_COMMENT = re.compile(
+    r"(?i)(?:\b(?:(?:remov|delet|resolv|replac)(?:e|es|ed|ing)|the|this|that|its|an?|no|any|each"
+    r"|every|stale|old|existing|remaining|leftover) +[`\"'\u201c]?|`(?=[#/]))[#/ ]*$"
 )
-_MENTIONED_AFTER = re.compile(
-    r"(?i)[`\"'\u201d]? (?:comment|marker|note|tag|list|item|app|line|file|stub|status|label)s?\b"
-)
-_ARTICLE = re.compile(r"(?i)\b(?:the|this|that|its) +$")
+_AFTER_A_COMMENT = re.compile(r"(?i)[`\"'\u201d]?[ -](?:comment|marker|app)s?\b(?! (?:the|an?)\b)")
 
 
 def placeholder_in(text: str, *, is_path: bool = False) -> str | None:
@@ -30,14 +35,22 @@ def placeholder_in(text: str, *, is_path: bool = False) -> str | None:
         return text.strip()
     if slot := (_SLOT_IN_PATH if is_path else _SLOT).search(text):
         return slot[0]
+    if todo := _LOWER_CASE_TODO.search(text):
+        return next(filter(None, todo.groups()))
     return next((m[0] for m in _MARKER.finditer(text) if not _is_mentioned(text, m)), None)
 
 
 def _is_mentioned(text: str, marker: re.Match[str]) -> bool:
-    """As in "remove the TODO comment" or `grep TODO`."""
+    """As in "remove the TODO comment", `grep TBD` or docs/TODO.md."""
     before = text[max(0, marker.start() - _NEARBY) : marker.start()]
-    return bool(
-        _MENTIONED_BEFORE.search(before)
-        or _MENTIONED_AFTER.match(text, marker.end())
-        or (marker[0] == "TODO" and _ARTICLE.search(before))  # "The TBD column" is a gap.
+    after = text[marker.end() : marker.end() + _NEARBY]
+    word = _rest_of_word(before[::-1])[::-1] + marker[0] + _rest_of_word(after)
+    if _SEARCH.search(before) or (_SIGN_OF_A_PATH.search(word) and not _ONLY_GAPS.fullmatch(word)):
+        return True
+    return marker[0] == "TODO" and bool(
+        _BEFORE_A_COMMENT.search(before) or _AFTER_A_COMMENT.match(after)
     )
+
+
+def _rest_of_word(text: str) -> str:
+    return _END_OF_WORD.split(text, maxsplit=1)[0]

@@ -1,7 +1,7 @@
 """Reading which options, stages and steps a `coveredBy` names."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from okstra.contracts.planning import Plan
@@ -10,10 +10,19 @@ _THROUGH = r"(?:\s*[-\u2013]\s*|\s+(?:to|through)\s+(?:stage\s+)?)"
 _AND = r"(?:\s*,\s*(?:and\s+|&\s*)?|\s*&\s*|\s+and\s+)"
 _SPAN = rf"([0-9]+)(?:{_THROUGH}([0-9]+))?"
 _SPANS = re.compile(rf"(?i){_SPAN}")
-_STAGES = re.compile(rf"(?i)\bstages?\s*#?{_SPAN}(?:{_AND}{_SPAN})*")
-_STEPS = re.compile(rf"(?i)\bsteps?[\s-]*[0-9]+\.[0-9]+(?:(?:{_AND}|{_THROUGH})[0-9]+\.[0-9]+)*")
+_LIST = rf"(?P<plural>s?)\s*#?(?P<list>{_SPAN}(?:{_AND}{_SPAN})*)"
+_STAGES = re.compile(rf"(?i)\bstage{_LIST}")
+_STAGE = r"\bstage\s*#?(?P<stage>[0-9]+)"
+_STEPS_THEN_STAGE = re.compile(rf"(?i)\bstep{_LIST}\s+(?:of|in)\s+(?={_STAGE})")
+_STAGE_THEN_STEPS = re.compile(rf"(?i){_STAGE}(?:'s)?[\s,:(/\u2013-]+step{_LIST}(?!\.?[0-9])")
+_STEPS = re.compile(
+    rf"(?i)\b(?:step|stage)s?[\s-]*[0-9]+\.[0-9]+(?:(?:{_AND}|{_THROUGH})[0-9]+\.[0-9]+)*"
+)
 _STEP = re.compile(r"([0-9]+)\.([0-9]+)")
-_STEP_OF_STAGE = re.compile(r"(?i)\bstage\s*([0-9]+)[\s,:(]+step\s*([0-9]+)(?!\.?[0-9])")
+_LOOSE_END = re.compile(r"(?:,\s*|\s[-\u2013]\s+)([0-9]+)(?:-[0-9]+)?$")
+_NOUN = re.compile(
+    r"(?i)(?:\.[0-9]+)?[ -]?(?!(?:and|or|step|stage)s?\b)(?:(?P<latin>[a-z%])|[^\W\d])"
+)
 _OPTION_NUMBER = re.compile(r"(?i)\b(?:option\s+|P-Opt-)([0-9]+)")
 _THE_RECOMMENDED = re.compile(r"(?i)\brecommended\s+option\b")
 
@@ -37,10 +46,9 @@ class ReferenceReader:
         stages: set[int] = set()
         is_real = dict(self._steps_and_options(text))
         for listing in _STAGES.finditer(text):
-            for span in _SPANS.finditer(listing[0]):
-                first, last = _number(span[1]), _number(span[2] or span[1])
+            for name, first, last in _spans(listing, self._steps_in):
                 within = [number for number in self._steps_in if first <= number <= last]
-                is_real[f"stage {span[0]}"] = len(within) == last - first + 1 > 0
+                is_real[f"stage {name}"] = len(within) == last - first + 1 > 0
                 stages.update(within)
         names_something = any(is_real.values()) or bool(
             self._option_name.search(_THE_RECOMMENDED.sub("", text))
@@ -48,13 +56,40 @@ class ReferenceReader:
         return References(stages, names_something, [n for n, real in is_real.items() if not real])
 
     def _steps_and_options(self, text: str) -> Iterator[tuple[str, bool]]:
-        dotted = (step for listing in _STEPS.findall(text) for step in _STEP.findall(listing))
-        for stage, step in (*dotted, *_STEP_OF_STAGE.findall(text)):
-            count = self._steps_in.get(_number(stage), 0)
-            yield f"step {stage}.{step}", 1 <= _number(step) <= count
+        for stage, step in (s for listing in _STEPS.findall(text) for s in _STEP.findall(listing)):
+            yield f"step {stage}.{step}", _number(step) in self._steps_of(stage)
+        rest = _STEPS_THEN_STAGE.sub("", text)  # "Stage 1, step 2 of Stage 3" is no step 1.2.
+        for listing in (*_STEPS_THEN_STAGE.finditer(text), *_STAGE_THEN_STEPS.finditer(rest)):
+            steps = self._steps_of(listing["stage"])
+            for name, first, last in _spans(listing, steps):
+                yield (
+                    f"step {listing['stage']}.{name}",
+                    first in steps and last in steps[first - 1 :],
+                )
         for option in _OPTION_NUMBER.finditer(text):
             if not self._option_name.match(text, option.start()):
                 yield option[0], 1 <= _number(option[1]) <= self._option_count
+
+    def _steps_of(self, stage: str) -> range:
+        return range(1, self._steps_in.get(_number(stage), 0) + 1)
+
+
+def _spans(listing: re.Match[str], real: Container[int]) -> Iterator[tuple[str, int, int]]:
+    """Each as it was written, with its first and its last number."""
+    for span in _SPANS.finditer(_without_a_quantity(listing, real)):
+        yield span[0], _number(span[1]), _number(span[2] or span[1])
+
+
+def _without_a_quantity(listing: re.Match[str], real: Container[int]) -> str:
+    """The last number is no stage in "Stage 2 - 3 new tests" or "Stages 1-2, 30 s timeout"."""
+    numbers = listing["list"]
+    end, noun = _LOOSE_END.search(numbers), _NOUN.match(listing.string, listing.end("list"))
+    if not (end and noun):
+        return numbers
+    rest = numbers[: end.start()]
+    # Korean has no plural to go by, and puts a particle right after a stage's number.
+    names_one = not listing["plural"] and rest.isdigit() and noun["latin"]
+    return rest if names_one or _number(end[1]) not in real else numbers
 
 
 def _name_pattern(name: str) -> str:

@@ -3,26 +3,30 @@
 from collections.abc import Collection, Sequence
 
 from okstra.contracts.plan_gate import PlanItem, PlanVote, RepairGroup, StopReason, VotedItem
-from okstra.rules.plans.gate import classify, is_planner_fixable
+from okstra.rules.plans.gate import classify, is_planner_fixable, is_unproven_replacement
 from okstra.rules.plans.items import item_digest
-from okstra.rules.text import counted
+from okstra.rules.plans.lineage import heirs, moved_ids
 
 
 def carry_votes(before: Sequence[VotedItem], items: Sequence[PlanItem]) -> list[VotedItem]:
     """Ids are positional, so a vote follows its item's content. A new item has no votes."""
     by_digest = {old.digest: old for old in before}
-    return [
+    after = [
         old.model_copy(update={"id": item.id})
         if (old := by_digest.get(digest := item_digest(item)))
         else VotedItem(id=item.id, subject=item.subject, digest=digest, verdicts=[])
         for item in items
     ]
-
-
-def moved_ids(before: Sequence[VotedItem], after: Sequence[VotedItem]) -> dict[str, str]:
-    """The new id of each item that is unchanged."""
-    by_digest = {item.digest: item.id for item in after}
-    return {old.id: by_digest[old.digest] for old in before if old.digest in by_digest}
+    successors = heirs(before, after)
+    rejected = {successors.get(old.id): old.subject for old in defects(before)}
+    rejected |= {
+        successors.get(old.id): old.replaces or old.subject
+        for old in filter(is_unproven_replacement, before)
+    }
+    for item in after:
+        if item.digest not in by_digest:
+            item.replaces = rejected.get(item.id)
+    return after
 
 
 def due_for_a_vote(
@@ -64,17 +68,21 @@ def fixable(items: Sequence[VotedItem]) -> list[VotedItem]:
 
 
 def weigh_repair(
-    number: int, before: Sequence[VotedItem], after: Sequence[VotedItem]
+    number: int, before: Sequence[VotedItem], after: Sequence[VotedItem], *, planner_failed: bool
 ) -> RepairGroup:
-    sent, known, left = fixable(before), defects(before), defects(after)
-    moved = moved_ids(before, after)
-    lasting = {moved.get(item.id, item.id) for item in known} & {item.id for item in left}
+    sent, successors = fixable(before), heirs(before, after)
+    left = {item.id for item in defects(after)}
+    unproven = {item.id for item in after if is_unproven_replacement(item)}
+    outcomes = [successors.get(item.id) for item in sent]
     return RepairGroup(
         round=number,
         item_ids=[item.id for item in sent],
         subjects=[item.subject for item in sent],
-        resolved=sum(moved.get(item.id, item.id) not in lasting for item in sent),
-        new_defects=len(left) - len(lasting),
+        resolved=sum(heir not in left and heir not in unproven for heir in outcomes),
+        new_defects=len(left - {successors.get(item.id) for item in defects(before)}),
+        unverified=sum(heir in unproven for heir in outcomes),
+        removed=[item.subject for item in before if item.id not in successors],
+        planner_failed=planner_failed,
     )
 
 
@@ -86,26 +94,3 @@ def why_stop(group: RepairGroup, items: Sequence[VotedItem], *, is_last: bool) -
         return "max-rounds" if is_last else None
     is_clean = group.resolved == len(group.item_ids) and not group.new_defects
     return "all-resolved" if is_clean else "no-progress"
-
-
-def with_repair_notes(
-    number: int, before: Sequence[VotedItem], after: Sequence[VotedItem]
-) -> list[VotedItem]:
-    """Say on each item what that round of repair did to it."""
-    moved = moved_ids(before, after)
-    unchanged, sent = set(moved.values()), {moved.get(item.id) for item in fixable(before)}
-    notes = {item.id: f"changed in repair {number}" for item in after if item.id not in unchanged}
-    notes |= {item.id: f"left as it was in repair {number}" for item in after if item.id in sent}
-    return [
-        item.model_copy(update={"self_fix_note": notes[item.id]}) if item.id in notes else item
-        for item in after
-    ]
-
-
-def summary(groups: Sequence[RepairGroup]) -> str | None:
-    rounds = (
-        f"repair {group.round} resolved {group.resolved} of {len(group.item_ids)} "
-        f"and brought {counted(group.new_defects, 'new defect')}"
-        for group in groups
-    )
-    return "; ".join(rounds) or None

@@ -47,7 +47,7 @@ def verify(report: Report, history: PlanHistory | None) -> Verification:
         *(_round_failures(declared, history) if history else ()),
         *(_changed_votes(declared, history) if history else ()),
         *_promotion_failures(declared, questions),
-        *map(str, plan_faults(plan, questions, report.meta.task)),
+        *map(str, plan_faults(plan, questions, report.meta.task, is_stored=True)),
     ]
     return Verification(gate, failures)
 
@@ -122,7 +122,8 @@ def _changed_votes(declared: PlanVerification, history: PlanHistory) -> Iterator
 def _promotion_failures(
     declared: PlanVerification, questions: Sequence[Clarification]
 ) -> Iterator[str]:
-    if declared.self_fix_rounds_applied:
+    # An earlier question may have followed its item into a repair that nobody could pay for.
+    if declared.self_fix_rounds_applied or declared.setback == "budget-spent":
         return
     promoted = {name: question.id for question in questions for name in question.plan_item_ids}
     for item in declared.plan_items:
