@@ -96,8 +96,7 @@ def test_a_terminal_gets_a_live_table(project):
 
 
 def test_the_command_reference_names_every_command_and_flag():
-    pages = ("commands", "convergence", "hosts", "mcp", "panes", "plan-gate", "upkeep")
-    manual = "".join((REPOSITORY / f"docs/{page}.md").read_text() for page in pages)
+    manual = "".join(page.read_text() for page in (REPOSITORY / "docs").glob("*.md"))
 
     def undocumented(name, command):
         yield from [name] if f"okstra {name}" not in manual else []

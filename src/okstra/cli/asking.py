@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -11,14 +12,15 @@ import click
 from okstra.api import Run
 from okstra.cli import options, terminal
 from okstra.cli.driving import drive
-from okstra.contracts.findings import SEVERITIES, Language, QuestionKind
+from okstra.contracts.findings import SEVERITIES, Language
 from okstra.contracts.inquiry import Inquiry
 from okstra.contracts.jobs import BackendName
 from okstra.contracts.plan import Route
 from okstra.rules.text import counted, printable
 from okstra.store import documents
 from okstra.store.project import find_project_root
-from okstra.workflows.questions import Question, Scope, prepare
+from okstra.supervisor.admission import Ticket
+from okstra.workflows.questions import Prepared, Question, prepare
 
 F = TypeVar("F", bound=Callable[..., int])
 
@@ -44,9 +46,6 @@ language = click.option("--lang", "language", type=click.Choice(get_args(Languag
 _OPTIONS = (
     task_argument,
     brief,
-    click.option(
-        "--type", "task_type", type=click.Choice(get_args(QuestionKind)), default="error-analysis"
-    ),
     workers,
     click.option("--task-key", metavar="KEY", help="Names the run and its folder."),
     click.option(
@@ -94,6 +93,11 @@ _OPTIONS = (
 )
 
 
+def task_type(kinds: object) -> Callable[[F], F]:
+    choice = click.Choice(get_args(kinds))
+    return click.option("--type", "task_type", type=choice, default="error-analysis")
+
+
 def question_options(function: F) -> F:
     for option in reversed(_OPTIONS):
         function = option(function)
@@ -112,42 +116,57 @@ def read_task(task: str | None, brief: str | None, default: str | None = None) -
     return task
 
 
-def ask(
-    *,
-    task: str,
-    task_key: str,
-    scope: Scope | None,
-    detach: bool,
-    dry_run: bool,
-    as_json: bool,
-    log_format: str | None,
-    project_root: str | None,
-    **choices: Any,
-) -> int:
-    question = Question(task=task, task_key=task_key, scope=scope, **choices)
-    with prepare(find_project_root(project_root), question) as prepared:
-        if dry_run:
-            for note in prepared.notes:
-                terminal.say(f"okstra: {note}")
-            terminal.emit(_as_json(prepared.inquiry) if as_json else _as_text(prepared.inquiry))
-            return 0
-        run = Run(prepared.admit())
-    return drive(run, detach=detach, as_json=as_json, log_format=log_format)
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    """What to do with a request once it has been checked."""
+
+    detach: bool
+    dry_run: bool
+    as_json: bool
+    log_format: str | None
+    project_root: str | None
+
+    @classmethod
+    def taken_from(cls, choices: dict[str, Any]) -> "Delivery":
+        return cls(**{field.name: choices.pop(field.name) for field in fields(cls)})
+
+    @property
+    def root(self) -> Path:
+        return find_project_root(self.project_root)
+
+    def deliver(self, prepared: Prepared) -> int:
+        if self.dry_run:
+            return self.show(prepared.notes, _facts(prepared.inquiry), _lines(prepared.inquiry))
+        return self.drive(prepared.admit())
+
+    def show(self, notes: list[str], facts: dict[str, Any], lines: list[str]) -> int:
+        for note in notes:
+            terminal.say(f"okstra: {note}")
+        as_json = json.dumps({"ok": True, "dryRun": True} | facts)
+        terminal.emit(as_json if self.as_json else printable("\n".join(lines)))
+        return 0
+
+    def drive(self, ticket: Ticket) -> int:
+        run = Run(ticket)
+        return drive(run, detach=self.detach, as_json=self.as_json, log_format=self.log_format)
 
 
-def _as_json(inquiry: Inquiry) -> str:
-    plan = inquiry.model_dump(mode="json", exclude={"change", "baseline", "providers", "prices"})
-    changed = {"changedFiles": list(inquiry.change.lines)} if inquiry.change else {}
-    return json.dumps({"ok": True, "dryRun": True} | plan | changed)
+def ask(delivery: Delivery, question: Question) -> int:
+    with prepare(delivery.root, question) as prepared:
+        return delivery.deliver(prepared)
 
 
-def _as_text(inquiry: Inquiry) -> str:
+def _facts(inquiry: Inquiry) -> dict[str, Any]:
+    facts = inquiry.model_dump(mode="json", exclude={"change", "baseline", "providers", "prices"})
+    return facts | ({"changedFiles": list(inquiry.change.lines)} if inquiry.change else {})
+
+
+def _lines(inquiry: Inquiry) -> list[str]:
     of = f" of {counted(len(inquiry.change.lines), 'changed file')}" if inquiry.change else ""
-    rounds = counted(inquiry.rounds, "round")
-    lines = [f"{inquiry.task_type}{of}, with up to {rounds} of votes; nothing was started"]
+    votes = f", with up to {counted(inquiry.rounds, 'round')} of votes" if inquiry.roster else ""
     planner = inquiry.planning.planner if inquiry.planning else None
-    for seat in filter(None, [*inquiry.roster, inquiry.critic, inquiry.report_writer, planner]):
-        lines.append(
-            f"  {seat.worker_id}: {Route(seat.provider, seat.model)} (family {seat.family})"
-        )
-    return printable("\n".join(lines))
+    seats = filter(None, [*inquiry.roster, inquiry.critic, inquiry.report_writer, planner])
+    return [
+        f"{inquiry.task_type}{of}{votes}; nothing was started",
+        *(f"  {s.worker_id}: {Route(s.provider, s.model)} (family {s.family})" for s in seats),
+    ]

@@ -18,6 +18,7 @@ _COMMANDS = (
     "review",
     "answer",
     "approve",
+    "goal",
     "dispatch",
     "wait",
     "resume",

@@ -102,6 +102,8 @@ class WorkflowEnded(Event):
     status: RunStatus
     message: str | None = None
     upshot: Upshot = Field(default_factory=Upshot)
+    report_digest: str | None = None
+    """So that a later run can tell that the report it builds on is as it was written."""
 
 
 class GoalAccepted(Event):

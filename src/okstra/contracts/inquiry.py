@@ -7,8 +7,10 @@ from pydantic import Field
 from okstra.contracts.base import FORMAT_VERSION, FormatVersion, Model
 from okstra.contracts.config import Price, ProviderDefinition
 from okstra.contracts.findings import Expectation, Language, Severity, TaskKind
+from okstra.contracts.goal import Goal
 from okstra.contracts.isolation import TaskPlace, WorktreeSetup
 from okstra.contracts.jobs import BackendName, Budget
+from okstra.contracts.receipt import Proven
 
 
 class Seat(Model):
@@ -73,6 +75,7 @@ class PlanningTerms(Model):
     review_rules: list[ReviewRule] = Field(default_factory=list)
 
 
+ReviewMode = Literal["auto", "always", "never"]
 Role = Literal["implement", "fix", "escalation", "review", "scout"]
 
 
@@ -94,17 +97,30 @@ class PlanSource(Model):
 
 
 class ImplementationTerms(Model):
-    """How the goal is pursued. The goal itself is an event of its own."""
-
+    goal: Goal
+    """As it was first stated. `goal.accepted` and `goal.revised` say which one holds."""
     place: TaskPlace
     plan: PlanSource | None = None
     only_stage: int | None = None
     cast: dict[Role, Casting]
-    review: Literal["auto", "always", "never"] = "auto"
+    review: ReviewMode = "auto"
     max_fixes: int = 2
     setup: WorktreeSetup = Field(default_factory=WorktreeSetup)
     notes: list[str] = Field(default_factory=list)
     """For the receipt."""
+
+
+class ClosingTerms(Model):
+    """For a final verification, or a release handoff."""
+
+    source_run: str
+    source: Proven
+    """What that run proved, with the commit that this one pins as its head."""
+    risks: list[str] = Field(default_factory=list)
+    """Its findings that still stand, and do not block."""
+    plan_path: str | None = None
+    place: TaskPlace
+    setup: WorktreeSetup = Field(default_factory=WorktreeSetup)
 
 
 class Inquiry(Model):
@@ -115,6 +131,7 @@ class Inquiry(Model):
     report_writer: Seat | None = None
     planning: PlanningTerms | None = None
     implementation: ImplementationTerms | None = None
+    closing: ClosingTerms | None = None
     rounds: int = 2
     adversarial: bool = False
     reproduce: bool = False

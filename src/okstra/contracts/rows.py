@@ -114,6 +114,7 @@ class Upshot(Model):
     outcome: Literal["passed", "conditional", "failed"] | None = _only_if_set()
     branch: str | None = _only_if_set()
     head_commit: str | None = _only_if_set()
+    stages_done: list[int] | None = _only_if_set()
 
 
 class Snapshot(Upshot):

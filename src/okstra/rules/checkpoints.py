@@ -33,6 +33,8 @@ def cleanup(phase: str, panes: int) -> ev.Progress:
 
 def required_of(duties: Collection[str | None]) -> list[str]:
     """The checkpoints of a workflow whose jobs had those duties."""
+    if "analysis" not in duties:
+        return list(ORDER[-2:])
     only_with = {"phase-5.6-critic": "critic", PLAN_VERIFY: "plan-verify"}
     return [phase for phase in ORDER if phase not in only_with or only_with[phase] in duties]
 

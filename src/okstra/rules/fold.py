@@ -194,12 +194,18 @@ def _step_recorded(state: RunState, event: ev.StepRecorded) -> None:
 def _workflow_ended(state: RunState, event: ev.WorkflowEnded) -> None:
     if workflow := state.workflow:
         workflow.outcome, workflow.message = event.status, event.message
-        workflow.upshot = event.upshot
+        workflow.upshot, workflow.report_digest = event.upshot, event.report_digest
 
 
-def _goal_set(state: RunState, event: ev.GoalAccepted | ev.GoalRevised) -> None:
+def _goal_accepted(state: RunState, event: ev.GoalAccepted | ev.GoalRevised) -> None:
     if workflow := state.workflow:
         workflow.goal, workflow.goal_fingerprint = event.goal, event.fingerprint
+        workflow.revised_goal = None
+
+
+def _goal_revised(state: RunState, event: ev.GoalRevised) -> None:
+    if workflow := state.workflow:
+        workflow.revised_goal = event
 
 
 def _goal_revision_refused(state: RunState, event: ev.GoalRevisionRefused) -> None:
@@ -222,6 +228,9 @@ def _workflow_reopened(state: RunState, event: ev.WorkflowReopened) -> None:
         workflow.upshot = Upshot()
         workflow.generation += 1
         workflow.retry_failed = event.retry_failed
+        workflow.retries += event.retry_failed
+        if workflow.revised_goal:
+            _goal_accepted(state, workflow.revised_goal)
         workflow.checkpoints.clear()
         state.cancelled = False
 
@@ -339,8 +348,8 @@ _EFFECTS: dict[type[ev.Event], Callable[[RunState, Any], None]] = {
     ev.WorkflowStarted: _workflow_started,
     ev.StepRecorded: _step_recorded,
     ev.WorkflowEnded: _workflow_ended,
-    ev.GoalAccepted: _goal_set,
-    ev.GoalRevised: _goal_set,
+    ev.GoalAccepted: _goal_accepted,
+    ev.GoalRevised: _goal_revised,
     ev.GoalRevisionRefused: _goal_revision_refused,
     ev.ClarificationAnswered: _clarification_answered,
     ev.WorkflowReopened: _workflow_reopened,

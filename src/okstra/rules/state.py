@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from okstra.contracts.base import OPEN_STATUSES, Reason, RunStatus, Status
 from okstra.contracts.config import ProviderDefinition
+from okstra.contracts.events import GoalRevised
 from okstra.contracts.goal import Goal
 from okstra.contracts.inquiry import Inquiry
 from okstra.contracts.isolation import WriteAudit
@@ -130,6 +131,8 @@ class WorkflowState:
     generation: int = 0
     """How often it was reopened. Within a generation, no step's input may change."""
     retry_failed: bool = False
+    retries: int = 0
+    """How often it was reopened with `retry_failed`."""
     facts: dict[str, RecordedFact] = field(default_factory=dict)
     jobs: dict[str, JobState] = field(default_factory=dict)
     """The newest job of each step."""
@@ -137,8 +140,11 @@ class WorkflowState:
     answers: dict[int, dict[str, str]] = field(default_factory=dict)
     """The user's, by the generation whose report asked, and then by question."""
     upshot: Upshot = field(default_factory=Upshot)
+    report_digest: str | None = None
     goal: Goal | None = None
     goal_fingerprint: str = ""
+    revised_goal: GoalRevised | None = None
+    """It takes the goal's place when the workflow is reopened."""
     goal_meddlers: list[str] = field(default_factory=list)
     """The workers that have tried to revise the goal."""
 
@@ -146,6 +152,12 @@ class WorkflowState:
     def new_answers(self) -> dict[str, str]:
         """Those that no plan has been made with yet."""
         return self.answers.get(self.generation, {})
+
+    @property
+    def wants_another_pass(self) -> bool:
+        """Whether it may come out otherwise now, even if no job is queued again."""
+        has_failed = self.inquiry.implementation is not None and self.upshot.outcome == "failed"
+        return bool(self.new_answers or self.revised_goal or has_failed)
 
 
 @dataclass(slots=True)

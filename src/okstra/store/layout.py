@@ -130,6 +130,11 @@ class RunLayout:
         """Throwaway copies of the frozen code. They are gone once the run has ended."""
         return self.run_dir / f"checkouts/{self.suffix}"
 
+    @property
+    def conformance(self) -> Path:
+        """The folder of the conformance manifest, and of each stage's result."""
+        return self.run_dir / f"state/conformance-{self.suffix}"
+
     def state_file(self, name: str) -> Path:
         return self.run_dir / f"state/{name}-{self.suffix}.json"
 

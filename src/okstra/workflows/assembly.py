@@ -16,6 +16,7 @@ from okstra.rules.state import JobState
 from okstra.store.layout import RunLayout
 from okstra.workflows.cases import Case
 from okstra.workflows.examination import Examination
+from okstra.workflows.steps import Steps
 
 _STANDINGS: tuple[r.Standing, ...] = (
     "confirmed",
@@ -44,23 +45,38 @@ class Converged(NamedTuple):
     final: FinalState
 
 
-def assemble(analysis: Converged, *, ended_at: datetime, version: str) -> r.Report:
-    """The report, but for its conclusion."""
+def assemble(analysis: Converged, report: r.Report) -> r.Report:
+    """Put what the workers found into the outline of a report. It has no conclusion yet."""
     exam, record, final = analysis
-    inquiry, layout, state = exam.inquiry, exam.layout, exam.steps.state
-    cases = {case.id: case for case in record.cases}
+    inquiry, cases = exam.inquiry, {case.id: case for case in record.cases}
     findings = [
         _finding(converged, cases[converged.finding_id], record) for converged in final.findings
     ]
     give_fingerprints(findings)
-    gone = (
-        compare_with_baseline(findings, inquiry.baseline, inquiry.change)
-        if inquiry.baseline
-        else []
+    if inquiry.baseline:
+        gone = compare_with_baseline(findings, inquiry.baseline, inquiry.change)
+        # A worker that failed may be the one that had found them.
+        report.gone_findings = gone if len(record.analyses) == len(inquiry.roster) else []
+    report.findings = sorted(findings, key=_rank)
+    report.roster = [_member(seat, record.analyses.get(seat.worker_id)) for seat in inquiry.roster]
+    report.verdict_card.caveats = _caveats(inquiry, record, list(exam.steps.current_jobs.values()))
+    report.cross_verification = r.CrossVerification(
+        enabled=is_verified(inquiry, record),
+        adversarial=inquiry.adversarial,
+        max_rounds=inquiry.rounds,
+        round_history=final.round_history,
+        round2_skipped_reason=final.round2_skipped_reason,
+        critic=inquiry.critic.provider if inquiry.critic else None,
+        rejected_gaps=final.rejected_gaps,
     )
-    jobs = [job for job in state.jobs.values() if job.plan.step]
-    executions = [_execution(layout, job) for job in jobs]
-    began_at = state.created_at or ended_at
+    report.debrief.proof = _proof(findings)
+    return report
+
+
+def outline(steps: Steps, *, ended_at: datetime, version: str) -> r.Report:
+    """What the report of any task type has: the run, its jobs, and what they took."""
+    inquiry, layout = steps.inquiry, steps.layout
+    executions = [_execution(layout, job) for job in steps.state.jobs.values() if job.plan.step]
     return r.Report(
         meta=r.Meta(
             run_id=layout.run_id,
@@ -72,34 +88,27 @@ def assemble(analysis: Converged, *, ended_at: datetime, version: str) -> r.Repo
             change=inquiry.change.label if inquiry.change else None,
             changed_files=list(inquiry.change.lines) if inquiry.change else [],
             baseline=inquiry.baseline.path if inquiry.baseline else None,
-            created_at=began_at,
+            created_at=steps.began_at,
             okstra_version=version,
         ),
-        verdict_card=r.VerdictCard(
-            final_conclusion="",
-            caveats=_caveats(inquiry, record, list(exam.steps.current_jobs.values())),
-        ),
-        roster=[_member(seat, record.analyses.get(seat.worker_id)) for seat in inquiry.roster],
-        findings=sorted(findings, key=_rank),
-        # A worker that failed may be the one that had found them.
-        gone_findings=gone if len(record.analyses) == len(inquiry.roster) else [],
+        verdict_card=r.VerdictCard(final_conclusion=""),
+        roster=[],
+        findings=[],
         cross_verification=r.CrossVerification(
-            enabled=is_verified(inquiry, record),
-            adversarial=inquiry.adversarial,
-            max_rounds=inquiry.rounds,
-            round_history=final.round_history,
-            round2_skipped_reason=final.round2_skipped_reason,
-            critic=inquiry.critic.provider if inquiry.critic else None,
-            rejected_gaps=final.rejected_gaps,
+            enabled=False,
+            adversarial=False,
+            max_rounds=0,
+            round_history=[],
+            round2_skipped_reason="auto-disabled",
         ),
         execution_status=executions,
         debrief=r.Debrief(
             speed=r.Speed(
-                wall_ms=round((ended_at - began_at).total_seconds() * 1000),
+                wall_ms=round((ended_at - steps.began_at).total_seconds() * 1000),
                 worker_ms=sum(execution.usage.duration_ms or 0 for execution in executions),
             ),
             cost=cost_of(executions, inquiry),
-            proof=_proof(findings),
+            proof=_proof([]),
         ),
     )
 

@@ -101,7 +101,7 @@ class Audit:
         workflow = self._state.workflow
         if (
             workflow
-            and workflow.jobs
+            and self._analysts
             and workflow.inquiry.task not in (_text(self._layout.packet) or "")
         ):
             yield f"{self._layout.packet.name} is missing, or does not hold the task"

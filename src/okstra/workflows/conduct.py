@@ -7,8 +7,10 @@ from okstra.contracts.base import RunStatus
 from okstra.contracts.report import Report
 from okstra.contracts.rows import Upshot
 from okstra.rules.baseline import blocking_findings
-from okstra.rules.text import counted
+from okstra.rules.digests import content_digest
+from okstra.rules.text import counted, listed
 from okstra.supervisor.context import RunContext
+from okstra.workflows.planning import planning_failure
 from okstra.workflows.publishing import keep_earlier_report, publish_report
 from okstra.workflows.steps import LiveSteps
 from okstra.workflows.task_types import take_steps
@@ -27,29 +29,30 @@ async def conduct(run: RunContext) -> None:
     await steps.checkpoint("phase-7-persist")
     await steps.checkpoint("complete")
     ended = ev.WorkflowEnded(status=RunStatus.COMPLETED, upshot=_upshot(report))
+    ended.report_digest = content_digest(report) if report.proven else None
     if failure := _failure(report, steps):
         ended.level, ended.status, ended.message = "error", RunStatus.FAILED, failure
     await steps.record(ended)
 
 
 def _failure(report: Report, steps: LiveSteps) -> str | None:
+    if proven := report.proven:
+        return listed(proven.failures, 3) or None
     if not any(member.answered for member in report.roster):
         return "no worker answered"
-    if "no-plan" in report.verdict_card.caveats:
-        return "the planner gave no valid plan"
-    if any(question.status == "answered" for question in report.clarification_items):
-        return "the planner gave no valid plan with the answers"
-    if _upshot(report).gate_result == "aborted-non-result":
-        return "no verifier gave a valid vote on the plan"
     if blocking := blocking_findings(report.findings, steps.inquiry.fail_on):
         return f"--fail-on {steps.inquiry.fail_on} is met by {counted(len(blocking), 'finding')}"
-    return None
+    return planning_failure(report, steps)
 
 
 def _upshot(report: Report) -> Upshot:
+    upshot = Upshot()
     if plan := report.implementation_planning:
-        still_open = [asked.id for asked in report.clarification_items if asked.status == "open"]
-        return Upshot(
-            gate_result=plan.plan_body_verification.gate_result, open_questions=still_open
-        )
-    return Upshot()
+        upshot.gate_result = plan.plan_body_verification.gate_result
+        upshot.open_questions = [q.id for q in report.clarification_items if q.status == "open"]
+    if proven := report.proven:
+        upshot.outcome, upshot.branch = proven.outcome, proven.branch
+        upshot.head_commit = proven.head_commit
+    if receipt := report.implementation:
+        upshot.stages_done = [result.stage for result in receipt.stages if result.status == "done"]
+    return upshot

@@ -8,15 +8,15 @@ from okstra.contracts.convergence import DispatchResult
 from okstra.contracts.findings import Analysis, Expectation, ReportedFinding
 from okstra.contracts.inquiry import Change, Seat
 from okstra.contracts.plan import PlannedJob
-from okstra.prompts.analysis_answers import InvalidAnswer, read_analysis
+from okstra.prompts.analysis_answers import read_analysis
 from okstra.prompts.python_rules import undefined_name
 from okstra.prompts.sarif_answers import read_sarif
 from okstra.rules.state import JobState
-from okstra.rules.text import digest_of
 from okstra.store.layout import attempt_name, stored_path
 from okstra.supervisor.attempt_files import read_answer
 from okstra.workflows.prompting import brief_of, dispatch_kind_of
-from okstra.workflows.steps import JobStep, StepChanged, Steps, T
+from okstra.workflows.results import read_result
+from okstra.workflows.steps import JobStep, Steps, T
 from okstra.workspace import frozen
 
 
@@ -77,16 +77,7 @@ class Examination:
         return {path: text for path, text in answers.items() if text}
 
     async def read_result(self, job: JobState, kind: type[T], read: Callable[[str], T]) -> T:
-        """The answer of a job that has completed, and so was valid then."""
-        answer = read_answer(self.result_path(job))
-
-        def read_once() -> T:
-            try:
-                return read(answer)
-            except InvalidAnswer as fault:
-                raise StepChanged(f"{self.result_path(job)} has been changed: {fault}") from None
-
-        return await self.steps.fact(f"answer of {job.id}", digest_of(answer), kind, read_once)
+        return await read_result(self.steps, job, kind, read)
 
     async def analysis_of(self, job: JobState) -> Analysis | None:
         """None if the worker gave none."""

@@ -7,24 +7,20 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from okstra.contracts.fields import is_task_key
-from okstra.contracts.findings import Language, QuestionKind, Severity
-from okstra.contracts.inquiry import Baseline, Change, Inquiry, PlanningTerms, Seat
-from okstra.contracts.jobs import EXPECTED_TASK_KEY, BackendName, Budget
+from okstra.contracts.findings import Severity, TaskKind
+from okstra.contracts.inquiry import Baseline, Change, ClosingTerms, Inquiry, PlanningTerms, Seat
 from okstra.contracts.report import Report
 from okstra.errors import BadInput, Fault
 from okstra.intake.config import load_settings
 from okstra.intake.review_rules import read_review_rules
 from okstra.intake.step_files import read_model
-from okstra.providers.registry import provider_named
 from okstra.rules.baseline import as_known
-from okstra.rules.text import quoted
 from okstra.store.layout import RunLayout, data_path, stored_path
 from okstra.supervisor.admission import Ticket, admit_workflow
+from okstra.workflows.manner import Manner, budget_notes, task_faults, task_key_faults
 from okstra.workflows.roster import Seating, default_workers
 from okstra.workspace import frozen
 
-MAX_TASK_CHARACTERS = 1_000_000
 DEFAULT_REPAIRS = 2
 
 
@@ -34,17 +30,19 @@ class Scope:
 
     staged: bool = False
     base: str | None = None
+    commit: str | None = None
+    """In place of the files as they are now."""
 
     @property
     def label(self) -> str:
         return self.base or ("staged" if self.staged else "uncommitted")
 
 
-@dataclass(frozen=True, slots=True)
-class Question:
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Question(Manner):
     task: str
     task_key: str
-    task_type: QuestionKind = "error-analysis"
+    task_type: TaskKind = "error-analysis"
     workers: Sequence[str] = ()
     critic: str | None = None
     report_writer: str | None = None
@@ -54,14 +52,9 @@ class Question:
     adversarial: bool = False
     reproduce: bool = False
     baseline: str | None = None
-    budget_usd: float | None = None
-    language: Language = "en"
     fail_on: Severity | None = None
-    backend: BackendName = "cli-wrapper"
-    trace: bool = True
-    keep_panes: bool = False
-    timeout_seconds: float = 2400
     scope: Scope | None = None
+    closing: ClosingTerms | None = None
 
 
 @dataclass(slots=True)
@@ -69,12 +62,13 @@ class Prepared:
     root: Path
     task_key: str
     inquiry: Inquiry
-    store: Path
+    store: Path | None
+    """Of the frozen change. It lasts until this is admitted."""
     notes: list[str] = field(default_factory=list)
 
     def admit(self) -> Ticket:
         def furnish(layout: RunLayout) -> None:
-            if self.inquiry.change:
+            if self.store and self.inquiry.change:
                 shutil.copytree(self.store, layout.frozen_store)
 
         ticket = admit_workflow(self.root, self.task_key, self.inquiry, furnish)
@@ -105,18 +99,13 @@ def prepare(root: Path, question: Question) -> Iterator[Prepared]:
         seat.provider: settings.providers.get(seat.provider)
         for seat in filter(None, [*roster, critic, writer, planner])
     }
-    providers = {name: provider_named(name, own) for name, own in used.items()}
     if critic and (
         not question.rounds or all(seat.is_analyser for seat in roster) or len(roster) < 2
     ):
         notes.append(
             "a critic's gaps need a vote, which takes rounds, two workers, and an agent among them"
         )
-    unpriced = [name for name, p in providers.items() if not (p.reports_cost or p.is_analyser)]
-    if unpriced and question.budget_usd is not None:
-        notes.append(
-            f"--budget-usd does not count {', '.join(unpriced)}: no cost is reported there"
-        )
+    notes += budget_notes(question, used)
     planning = None
     if question.task_type == "implementation-planning":
         planning = PlanningTerms(
@@ -140,32 +129,18 @@ def prepare(root: Path, question: Question) -> Iterator[Prepared]:
             else None,
             change=_change(root, Path(folder), question.scope) if question.scope else None,
             fail_on=question.fail_on,
-            language=question.language,
-            budget=Budget(usd=question.budget_usd),
-            backend=question.backend,
-            trace=question.trace,
-            keep_panes=question.keep_panes,
-            timeout_seconds=question.timeout_seconds,
+            closing=question.closing,
             providers={name: own for name, own in used.items() if own},
             prices=settings.prices,
             project_name=root.name,
+            **question.as_terms(),
         )
         yield Prepared(root, question.task_key, inquiry, Path(folder), notes)
 
 
-def task_faults(task: str) -> Iterator[Fault]:
-    if not task.strip():
-        yield Fault("the task is empty", key="TASK")
-    if len(task) > MAX_TASK_CHARACTERS:
-        yield Fault(f"longer than the limit of {MAX_TASK_CHARACTERS:,} characters", key="TASK")
-
-
 def _faults(question: Question, *, has_workers: bool) -> Iterator[Fault]:
     yield from task_faults(question.task)
-    if not is_task_key(question.task_key):
-        yield Fault(
-            f"found {quoted(question.task_key)}, expected {EXPECTED_TASK_KEY}", key="--task-key"
-        )
+    yield from task_key_faults(question.task_key)
     if question.baseline == "":
         yield Fault("found nothing, expected the path of a report", key="--baseline")
     if not has_workers:
@@ -195,7 +170,11 @@ def _change(root: Path, store: Path, scope: Scope) -> Change:
         raise BadInput(
             f"{root} is not in a git repository, so it has no change to review; try `okstra run`"
         )
-    tree = frozen.freeze(root, store, staged=scope.staged, base=scope.base)
+    tree = (
+        frozen.of_commit(root, scope.commit, scope.base)
+        if scope.commit
+        else frozen.freeze(root, store, staged=scope.staged, base=scope.base)
+    )
     change = frozen.describe_change(root, store, tree, scope.label)
     if not change.lines:
         none = f"no change since {scope.base}" if scope.base else f"no {scope.label} change"

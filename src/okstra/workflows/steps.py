@@ -7,6 +7,7 @@ has changed. That is all that `resume` needs, and `validate-run` is the same rep
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,10 +18,12 @@ from pydantic_core import to_json
 from okstra.backends.base import RoundKey
 from okstra.contracts import events as ev
 from okstra.contracts.base import Model, Reason, Status
+from okstra.contracts.goal import Goal
 from okstra.contracts.plan import PlannedBatch, PlannedJob, StepKey
 from okstra.errors import OkstraError
 from okstra.prompts.frame import with_headers
 from okstra.rules.checkpoints import GATE_CLEANUP, checkpoint, cleanup
+from okstra.rules.goals.framing import fingerprint
 from okstra.rules.state import JobState, RunState, WorkflowState
 from okstra.rules.text import digest_of
 from okstra.store import files
@@ -53,16 +56,50 @@ class Steps(ABC):
         self.current_jobs: dict[str, JobState] = {}
         """Those that this pass has come to, by step. One that it superseded is not among them."""
 
+    @property
+    def generation(self) -> int:
+        """As an input, it makes a fact one to find out anew whenever the workflow is reopened."""
+        return self._workflow.generation
+
+    @property
+    def retries(self) -> int:
+        return self._workflow.retries
+
+    @property
+    def began_at(self) -> datetime:
+        return self.state.created_at or files.now()
+
+    @property
+    def goal_meddlers(self) -> list[str]:
+        return list(dict.fromkeys(self._workflow.goal_meddlers))
+
+    async def frozen_goal(self, first: Goal) -> Goal:
+        """As it was accepted, or as the user has revised it since."""
+        workflow = self._workflow
+        if workflow.goal is None:
+            await self.record(ev.GoalAccepted(goal=first, fingerprint=fingerprint(first)))
+        if workflow.goal is None or fingerprint(workflow.goal) != workflow.goal_fingerprint:
+            raise StepChanged("the goal in the journal does not match its fingerprint")
+        return workflow.goal
+
     async def fact(
-        self, step_id: str, inputs: object, kind: type[T], find_out: Callable[[], T]
+        self,
+        step_id: str,
+        inputs: object,
+        kind: type[T],
+        find_out: Callable[[], T],
+        announce: Callable[[T], ev.Event] | None = None,
     ) -> T:
         """Find something out once. `find_out` may block."""
         key, adapter = _key(step_id, inputs), TypeAdapter(kind)
         recorded = self._workflow.facts.get(step_id)
         if recorded and self._still_holds(key, recorded.digest, recorded.generation):
-            value: T = adapter.validate_python(recorded.value)
-            return value
-        return await self._new_fact(key, adapter, find_out)
+            known: T = adapter.validate_python(recorded.value)
+            return known
+        value = await self._find_out(key, find_out)
+        step = ev.StepRecorded(step=key, value=adapter.dump_python(value, mode="json"))
+        await self.record(*([announce(value)] if announce else []), step)
+        return value
 
     async def jobs(
         self, steps: Sequence[JobStep], prepare: Callable[[], object] = lambda: None
@@ -107,9 +144,10 @@ class Steps(ABC):
         """A file that follows from the steps so far."""
 
     @abstractmethod
-    async def _new_fact(
-        self, key: StepKey, adapter: TypeAdapter[T], find_out: Callable[[], T]
-    ) -> T: ...
+    async def record(self, *events: ev.Event) -> None: ...
+
+    @abstractmethod
+    async def _find_out(self, key: StepKey, find_out: Callable[[], T]) -> T: ...
 
     @abstractmethod
     async def _run_jobs(
@@ -135,9 +173,8 @@ class LiveSteps(Steps):
             await anyio.sleep_forever()  # The run has just been cancelled, and so will we be.
 
     async def checkpoint(self, phase: str, **facts: int) -> None:
-        if (
-            event := checkpoint(phase, worker=None, **facts)
-        ).message not in self._workflow.checkpoints:
+        event = checkpoint(phase, worker=None, **facts)
+        if event.message not in self._workflow.checkpoints:
             await self.record(event)
 
     async def clear_panes_for_a_question(self) -> None:
@@ -150,12 +187,8 @@ class LiveSteps(Steps):
         path.parent.mkdir(parents=True, exist_ok=True)
         files.write_atomically(path, text.encode(), durable=True)
 
-    async def _new_fact(
-        self, key: StepKey, adapter: TypeAdapter[T], find_out: Callable[[], T]
-    ) -> T:
-        value = await anyio.to_thread.run_sync(find_out)
-        await self.record(ev.StepRecorded(step=key, value=adapter.dump_python(value, mode="json")))
-        return value
+    async def _find_out(self, key: StepKey, find_out: Callable[[], T]) -> T:
+        return await anyio.to_thread.run_sync(find_out)
 
     async def _run_jobs(
         self, new: list[tuple[JobStep, StepKey]], step_ids: list[str], prepare: Callable[[], object]
@@ -217,9 +250,10 @@ class AuditSteps(Steps):
     def keep(self, path: Path, text: str) -> None:
         self.kept[path] = text
 
-    async def _new_fact(
-        self, key: StepKey, adapter: TypeAdapter[T], find_out: Callable[[], T]
-    ) -> T:
+    async def record(self, *events: ev.Event) -> None:
+        raise StepChanged(f"the journal has no {events[0].event}")
+
+    async def _find_out(self, key: StepKey, find_out: Callable[[], T]) -> T:
         raise _not_recorded(key)
 
     async def _run_jobs(

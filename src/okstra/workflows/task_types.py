@@ -8,6 +8,17 @@ from okstra.workflows.writing import write_up
 
 
 async def take_steps(steps: Steps) -> Report:
-    if terms := steps.inquiry.planning:
-        return await plan_and_verify(steps, terms)
+    """A question imports neither git's worktrees nor what builds on them."""
+    inquiry = steps.inquiry
+    if inquiry.implementation:
+        from okstra.workflows.implementing.task import implement
+
+        return await implement(steps, inquiry.implementation)
+    if inquiry.closing:
+        from okstra.workflows.implementing.closing import hand_off, verify_finally
+
+        close = hand_off if inquiry.task_type == "release-handoff" else verify_finally
+        return await close(steps, inquiry.closing)
+    if inquiry.planning:
+        return await plan_and_verify(steps, inquiry.planning)
     return await write_up(await converge(steps))

@@ -13,7 +13,7 @@ from okstra.rules.text import digest_of
 from okstra.store import files
 from okstra.supervisor.attempt_files import read_answer
 from okstra.version import VERSION
-from okstra.workflows.assembly import Converged, assemble
+from okstra.workflows.assembly import Converged, assemble, outline
 from okstra.workflows.steps import Steps
 
 
@@ -40,21 +40,24 @@ async def write_up(analysis: Converged) -> Report:
 
 def draft_report(analysis: Converged) -> Report:
     """For a prompt, while the run goes on."""
-    return assemble(analysis, ended_at=files.now(), version=VERSION)
+    return assemble(analysis, outline(analysis.exam.steps, ended_at=files.now(), version=VERSION))
 
 
 async def stamped_report(analysis: Converged) -> Report:
-    """Once the last job has ended. It has no conclusion yet."""
-    steps = analysis.exam.steps
+    return assemble(analysis, await stamped_outline(analysis.exam.steps))
+
+
+async def stamped_outline(steps: Steps) -> Report:
+    """Once the last job has ended."""
     stamp = await steps.fact(
-        "end", _attempts(steps), _Stamp, lambda: _Stamp(at=files.now(), version=VERSION)
+        "end", _progress(steps), _Stamp, lambda: _Stamp(at=files.now(), version=VERSION)
     )
-    return assemble(analysis, ended_at=stamp.at, version=stamp.version)
+    return outline(steps, ended_at=stamp.at, version=stamp.version)
 
 
 async def sign_off(steps: Steps, report: Report) -> None:
     report.verdict_card.final_conclusion = await steps.fact(
-        "verdict", _attempts(steps), str, partial(conclude, report)
+        "verdict", _progress(steps), str, partial(conclude, report)
     )
 
 
@@ -74,5 +77,8 @@ async def _writers_conclusion(analysis: Converged) -> Conclusion | None:
     return await exam.steps.fact("conclusion", digest_of(answer), Conclusion, read)
 
 
-def _attempts(steps: Steps) -> list[tuple[str, int]]:
-    return [(job.id, job.attempt) for job in steps.state.jobs.values() if job.plan.step]
+def _progress(steps: Steps) -> list[object]:
+    """It differs whenever the report may."""
+    attempts = [(job.id, job.attempt) for job in steps.state.jobs.values() if job.plan.step]
+    # With no new attempt, a merge that had a conflict may still go through.
+    return [*attempts, *([steps.generation] if steps.inquiry.implementation else [])]

@@ -47,6 +47,14 @@ def freeze(root: Path, store: Path, *, staged: bool = False, base: str | None = 
     return FrozenTree(base=_base_commit(root, base), tree=tree, prefix=prefix)
 
 
+def of_commit(root: Path, commit: str, base: str | None) -> FrozenTree:
+    tree, prefix = (
+        git(root, "rev-parse", f"{commit}^{{tree}}"),
+        git(root, "rev-parse", "--show-prefix"),
+    )
+    return FrozenTree(base=base, tree=tree, prefix=prefix)
+
+
 def describe_change(root: Path, store: Path, frozen: FrozenTree, label: str) -> Change:
     variables = _using(store, root)
     before = frozen.base or git(root, "mktree", **variables)

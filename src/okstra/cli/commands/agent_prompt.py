@@ -20,7 +20,7 @@ from okstra.store.journal import Journal
 from okstra.store.layout import RunLayout, stored_path
 from okstra.store.project import find_project_root, find_run, reserve_run
 from okstra.workflows import materializing
-from okstra.workflows.questions import task_faults
+from okstra.workflows.manner import task_faults
 from okstra.workflows.roster import Seating
 
 

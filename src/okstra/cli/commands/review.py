@@ -3,7 +3,8 @@ from typing import Any
 import click
 
 from okstra.cli import asking
-from okstra.workflows.questions import Scope
+from okstra.contracts.findings import QuestionKind
+from okstra.workflows.questions import Question, Scope
 
 _DEFAULT_TASK = "Review this change. Find the defects that it brings in."
 
@@ -11,6 +12,7 @@ _DEFAULT_TASK = "Review this change. Find the defects that it brings in."
 @click.command("review")
 @click.option("--staged", is_flag=True, help="Only what is staged.")
 @click.option("--base", metavar="REF", help="Everything since this branch left REF.")
+@asking.task_type(QuestionKind)
 @asking.question_options
 def command(
     task: str | None,
@@ -31,4 +33,5 @@ def command(
         asking.read_task(task, brief, _DEFAULT_TASK),
         "review" if task_key is None else task_key,
     )
-    return asking.ask(task=text, task_key=key, scope=Scope(staged, base), **choices)
+    delivery, scope = asking.Delivery.taken_from(choices), Scope(staged, base)
+    return asking.ask(delivery, Question(task=text, task_key=key, scope=scope, **choices))

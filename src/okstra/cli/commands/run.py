@@ -1,21 +1,75 @@
-from typing import Any
+from dataclasses import fields
+from typing import Any, get_args
 
 import click
+from click.core import ParameterSource
 
 from okstra.cli import asking
+from okstra.contracts.findings import TaskKind
+from okstra.contracts.inquiry import ReviewMode
 from okstra.contracts.jobs import DEFAULT_TASK_KEY
+from okstra.workflows.manner import Manner
+from okstra.workflows.questions import Question
+
+_ALWAYS = {"task_type", "task_key", *(f.name for f in (*fields(Manner), *fields(asking.Delivery)))}
+_OF_A_VOTE = {"workers", "rounds", "adversarial", "critic", "reproduce"}
+_OF_A_QUESTION = _OF_A_VOTE | {
+    *("task", "brief", "report_writer", "planner", "max_repairs", "baseline", "fail_on")
+}
+_OPTIONS_OF = {
+    "implementation": {
+        *("task", "brief", "checks", "write", "accept", "gap"),
+        *("approved_plan", "approve", "implementation_option", "stage"),
+        *("executor", "workers", "review", "max_fixes"),
+    },
+    "final-verification": {"source", "approved_plan", *_OF_A_VOTE},
+    "release-handoff": {"source", "approved_plan"},
+}
 
 
 @click.command("run")
+@asking.task_type(TaskKind)
 @asking.question_options
-def command(task: str | None, brief: str | None, task_key: str | None, **choices: Any) -> int:
-    """Put a question to several workers, and report what held up.
+@click.option("--check", "checks", metavar="CMD", multiple=True, help="Exits 0 once it is done.")
+@click.option("--write", metavar="GLOB", multiple=True, help="What may be edited. Default: all.")
+@click.option("--accept", metavar="TEXT", multiple=True, help="An acceptance criterion.")
+@click.option("--gap", metavar="TEXT", help="A question for a scout, before the work begins.")
+@click.option("--approved-plan", metavar="REPORT", help="The plan to implement.")
+@click.option("--approve", is_flag=True, help="Approve it first, as `okstra approve` would.")
+@click.option("--implementation-option", metavar="NAME", help="Default: the approved one.")
+@click.option("--stage", type=click.IntRange(1), metavar="N", help="Only this stage of the plan.")
+@click.option("--executor", metavar="PROVIDER[:MODEL]", help="Who edits the files.")
+@click.option("--review", type=click.Choice(get_args(ReviewMode)), default="auto")
+@click.option("--max-fixes", type=click.IntRange(0, 20), default=2, help="A stage. Default: 2.")
+@click.option("--from", "source", metavar="RUN", help="The run to verify, or to hand off.")
+@click.pass_context
+def command(context: click.Context, /, **given: Any) -> int:
+    """Put a question to several workers, plan a change, or implement one.
 
-    They examine the project blind, code checks their citations, and they vote on each other's
-    findings. The workers are the configured roster, else the agent CLIs that are logged in, else
-    the installed analysers.
+    For a question or a plan, they examine the project blind, code checks their citations, and they
+    vote on each other's findings. The workers are the configured roster, else the agent CLIs that
+    are logged in, else the installed analysers. Exit 0 once a report is made, and 1 if no worker
+    answered or --fail-on is met.
 
-    Exit 0 once a report is made, and 1 if no worker answered or --fail-on is met.
+    An implementation takes TASK and --check, or --approved-plan, and ends in a branch. That,
+    final-verification and release-handoff exit 1 if their outcome is `failed`.
     """
-    key = DEFAULT_TASK_KEY if task_key is None else task_key
-    return asking.ask(task=asking.read_task(task, brief), task_key=key, scope=None, **choices)
+    choices = _those_that_apply(context, given)
+    delivery = asking.Delivery.taken_from(choices)
+    if given["task_type"] in _OPTIONS_OF:
+        from okstra.cli.implementing import start  # A question does without all of that.
+
+        return start(delivery, **choices)
+    task, key = asking.read_task(choices.pop("task"), choices.pop("brief")), choices.pop("task_key")
+    key = DEFAULT_TASK_KEY if key is None else key
+    return asking.ask(delivery, Question(task=task, task_key=key, **choices))
+
+
+def _those_that_apply(context: click.Context, given: dict[str, Any]) -> dict[str, Any]:
+    applying = _ALWAYS | _OPTIONS_OF.get(given["task_type"], _OF_A_QUESTION)
+    for parameter in context.command.params:
+        is_typed = context.get_parameter_source(parameter.name or "") is ParameterSource.COMMANDLINE
+        if is_typed and parameter.name not in applying:
+            name = parameter.get_error_hint(context).strip("'[]")
+            raise click.UsageError(f"{name} does not apply to --type {given['task_type']}")
+    return {name: value for name, value in given.items() if name in applying}

@@ -1,0 +1,117 @@
+import getpass
+import json
+import shlex
+from typing import Any
+
+import click
+
+from okstra.cli import options, terminal
+from okstra.contracts.goal import Goal, Waiver
+from okstra.contracts.receipt import Evidence
+from okstra.rules.goals.framing import fingerprint
+from okstra.rules.goals.revising import Revision
+from okstra.rules.text import one_line, printable
+from okstra.store import files
+from okstra.store.project import find_project_root
+from okstra.workflows.implementing import goals
+
+
+@click.group("goal")
+def command() -> None:
+    """An implementation's frozen goal. RUN is by default the newest implementation."""
+
+
+@command.command()
+@options.run_argument
+@options.as_json
+@options.project_root
+def show(run: str | None, as_json: bool, project_root: str | None) -> int:
+    """List each criterion with its evidence."""
+    layout = goals.find_implementation(find_project_root(project_root), run)
+    standing = goals.standing_of(layout)
+    terminal.emit(
+        _as_json(layout.run_id, standing) if as_json else _as_text(layout.run_id, standing)
+    )
+    return 0
+
+
+@command.command()
+@options.run_argument
+@click.option("--objective", metavar="TEXT")
+@click.option("--accept", metavar="TEXT", multiple=True, help="The criteria. Repeatable.")
+@click.option("--stage", type=int, help="The stage that the next three are about, in a plan.")
+@click.option("--check", "checks", metavar="CMD", multiple=True, help="Repeatable.")
+@click.option("--write", metavar="GLOB", multiple=True, help="Repeatable.")
+@click.option("--waive", metavar="REASON", help="Go on without the stage's conformance script.")
+@click.option("--reason", metavar="TEXT", help="Why, for the journal.")
+@options.as_json
+@options.project_root
+def revise(
+    run: str | None,
+    waive: str | None,
+    reason: str | None,
+    as_json: bool,
+    project_root: str | None,
+    **changes: Any,
+) -> int:
+    """Change the goal. What you give replaces what it had, and `okstra resume` goes on."""
+    goals.refuse_a_worker()
+    layout = goals.find_implementation(find_project_root(project_root), run)
+    waiver = _waiver(waive) if waive and waive.strip() else None
+    goal = goals.revise(layout, Revision(waiver=waiver, **changes), reason)
+    terminal.emit(
+        json.dumps(_summary(layout.run_id, goal))
+        if as_json
+        else f"The goal is revised. Go on with: okstra resume {shlex.quote(layout.run_id)}"
+    )
+    return 0
+
+
+def _waiver(reason: str) -> Waiver:
+    return Waiver(
+        acknowledged_by=getpass.getuser(), reason=reason, at=files.now(), scope="the whole stage"
+    )
+
+
+def _summary(run_id: str, goal: Goal) -> dict[str, object]:
+    return {
+        "ok": True,
+        "runId": run_id,
+        "fingerprint": fingerprint(goal),
+        "objective": goal.objective,
+        "writeScope": goal.write_scope,
+        "checks": goal.checks,
+    }
+
+
+def _as_json(run_id: str, standing: goals.Standing) -> str:
+    head = standing.head_commit
+    criteria = [criterion.model_dump(mode="json") for criterion in standing.criteria]
+    for run in (run for criterion in criteria for run in criterion["evidence"]):
+        run["stale"] = run["commit"] != head
+    facts = {"headCommit": head, "awaitsResume": standing.is_pending, "criteria": criteria}
+    return json.dumps(_summary(run_id, standing.goal) | facts)
+
+
+def _as_text(run_id: str, standing: goals.Standing) -> str:
+    goal = standing.goal
+    lines = [
+        f"Goal of {run_id} ({fingerprint(goal)[:12]}): {one_line(goal.objective, 600)}",
+        f"Write scope: {', '.join(map(one_line, goal.write_scope))}",
+    ]
+    for stated, criterion in zip(goal.criteria, standing.criteria, strict=True):
+        runs = {run.command: _described(run, standing.head_commit) for run in criterion.evidence}
+        lines += [
+            "",
+            f"{criterion.id}  {'met' if criterion.met else 'not met'}: {one_line(criterion.text)}",
+        ]
+        lines += [f"  {one_line(c)}: {runs.get(c, 'not run')}" for c in goal.checks_of(stated)]
+    if standing.is_pending:
+        lines += ["", f"It was revised. Go on with: okstra resume {shlex.quote(run_id)}"]
+    return printable("\n".join(lines))
+
+
+def _described(run: Evidence, head: str) -> str:
+    ending = one_line(run.message) if run.message else f"exit {run.exit_code}"
+    stale = "" if run.commit == head else ", stale: the branch is at another commit"
+    return f"{ending} on {run.commit[:10]}, output {run.output_digest[:12]}{stale}"

@@ -1,0 +1,1 @@
+"""What an implementation must achieve, in what order, and when it has."""

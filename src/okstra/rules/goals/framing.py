@@ -1,0 +1,141 @@
+"""Making a goal from a task or a plan, and fingerprinting it."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
+
+from okstra.contracts.goal import Criterion, Goal, Hold, Unit
+from okstra.contracts.planning import Clarification, Option, Plan, Preparation, Stage, Step
+from okstra.errors import Fault
+from okstra.rules.digests import content_digest
+from okstra.rules.plans.references import ReferenceReader
+from okstra.rules.text import one_line, quoted
+
+MAX_CHECKS = 100
+EVERYTHING = "."
+
+
+def fingerprint(goal: Goal) -> str:
+    return content_digest(goal)
+
+
+def title_of(objective: str) -> str:
+    return one_line(objective.strip().partition("\n")[0].strip("# "), 72) or "Untitled"
+
+
+def goal_of_task(
+    task: str,
+    checks: Sequence[str],
+    write: Sequence[str],
+    accept: Sequence[str],
+    gap: str | None = None,
+) -> Goal:
+    unit = Unit(
+        stage=1,
+        title=title_of(task),
+        write_paths=list(write) or [EVERYTHING],
+        checks=list(dict.fromkeys(checks)),
+        knowledge_gap=gap,
+    )
+    return Goal(objective=task, criteria=stated_criteria(accept, [1]), units=[unit])
+
+
+def stated_criteria(texts: Sequence[str], stages: list[int]) -> list[Criterion]:
+    return [
+        Criterion(id=f"AC-{number}", text=text, stages=stages)
+        for number, text in enumerate(texts or ["Every check passes."], 1)
+    ]
+
+
+def goal_of_plan(task: str, plan: Plan, option: Option, asked: Sequence[Clarification]) -> Goal:
+    every_stage, references = [stage.stage for stage in plan.stages], ReferenceReader(plan)
+    criteria = [
+        Criterion(
+            id=row.id,
+            text=row.requirement
+            + ("" if row.status == "covered" else f" Accepted instead: {row.covered_by}"),
+            stages=sorted(references.read(row.covered_by).stages) or every_stage,
+        )
+        for row in plan.requirement_coverage
+    ]
+    criteria += [
+        Criterion(
+            id=f"V-{number:03d}",
+            text=f"{row.check}: {row.expected}",
+            stages=every_stage,
+            checks=[row.command],
+        )
+        for number, row in enumerate(plan.validation_checklist, 1)
+        if row.command
+    ]
+    return Goal(
+        objective="\n\n".join([task, *_decisions(plan, option, asked)]),
+        criteria=criteria,
+        units=[_unit(stage, plan, asked) for stage in plan.stages],
+    )
+
+
+def _decisions(plan: Plan, option: Option, asked: Sequence[Clarification]) -> Iterator[str]:
+    yield f'The approved option is "{option.name}": {option.summary}'
+    if option.name != (recommended := plan.recommended_option.name):
+        yield f'The steps were written for "{recommended}". Where the two differ, this one holds.'
+    for question in asked:
+        if question.user_input:
+            yield f"Asked: {question.question}\nThe user's answer: {question.user_input}"
+
+
+def _unit(stage: Stage, plan: Plan, asked: Sequence[Clarification]) -> Unit:
+    rows = (row for row in plan.design_surface_coverage if row.stage == stage.stage)
+    cited = {preparation_id for row in rows for preparation_id in row.preparation_ids}
+    design = [preparation for preparation in plan.design_preparation if preparation.id in cited]
+    hold, reason = next(_holds(design, asked), (None, None))
+    return Unit(
+        stage=stage.stage,
+        title=stage.title,
+        steps=list(map(_instruction, stage.steps)),
+        design=[f"{preparation.topic}: {preparation.decision}" for preparation in design],
+        depends_on=sorted(set(stage.depends_on)),
+        write_paths=stage.write_paths,
+        checks=list(dict.fromkeys(stage.checks)),
+        conformance_script=stage.conformance.script if stage.conformance else None,
+        exemption=stage.conformance.exemption if stage.conformance else None,
+        hold=hold,
+        hold_reason=reason,
+    )
+
+
+def _instruction(step: Step) -> str:
+    files = f" (in {', '.join(step.files)})" if step.files else ""
+    return step.action + files + (f" Afterwards: {step.outcome}" if step.outcome else "")
+
+
+def _holds(
+    design: Sequence[Preparation], asked: Sequence[Clarification]
+) -> Iterator[tuple[Hold, str]]:
+    answered = {question.id for question in asked if question.user_input}
+    for item in design:
+        if item.status == "needs-replan":
+            yield "replan", f"{item.id} ({item.topic}) needs a new plan: {item.decision}"
+    for item in design:
+        if item.status == "needs-input" and item.clarification_id not in answered:
+            yield (
+                "wait_for_input",
+                f"{item.id} ({item.topic}) waits for the answer to {item.clarification_id}; "
+                "answer it, resume the plan's run, and approve the new plan",
+            )
+
+
+def stated_faults(
+    checks: Sequence[str], write: Sequence[str], accept: Sequence[str]
+) -> Iterator[Fault]:
+    """In the parts of a goal as a user typed them."""
+    for flag, values in (("--check", checks), ("--write", write), ("--accept", accept)):
+        if not all(value.strip() for value in values):
+            yield Fault("found nothing, expected some text", key=flag)
+    if len(checks) > MAX_CHECKS:
+        yield Fault(f"found {len(checks)}, expected at most {MAX_CHECKS}", key="--check")
+    for path in write:
+        if path.startswith(("/", "~")) or {"..", ".git", ".okstra"} & set(
+            PurePosixPath(path).parts
+        ):
+            expected = "a path or glob from the project root, outside .git and .okstra"
+            yield Fault(f"found {quoted(path, 200)}, expected {expected}", key="--write")

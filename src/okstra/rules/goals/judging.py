@@ -1,0 +1,41 @@
+"""What the evidence says of a goal. Only a check on the very commit counts."""
+
+from collections.abc import Collection, Sequence
+
+from okstra.contracts.goal import Goal
+from okstra.contracts.receipt import CriterionResult, Evidence, Outcome
+from okstra.rules.text import one_line
+
+
+def checks_due(goal: Goal, done: Collection[int]) -> list[str]:
+    """Those that must pass once these stages are merged."""
+    theirs = [command for unit in goal.units if unit.stage in done for command in unit.checks]
+    within_reach = [c for c in goal.criteria if set(c.stages) <= set(done)]
+    return list(dict.fromkeys([*theirs, *(command for c in within_reach for command in c.checks)]))
+
+
+def judge_criteria(
+    goal: Goal, done: Collection[int], head: str, evidence: Sequence[Evidence]
+) -> list[CriterionResult]:
+    """A check that never ran on `head` shows its latest run, which is stale and meets nothing."""
+    latest = {run.command: run for run in sorted(evidence, key=lambda run: run.commit == head)}
+    proven = {command for command, run in latest.items() if run.passed and run.commit == head}
+    return [
+        CriterionResult(
+            id=criterion.id,
+            text=criterion.text,
+            met=set(criterion.stages) <= set(done) and set(checks) <= proven,
+            evidence=[latest[command] for command in checks if command in latest],
+        )
+        for criterion in goal.criteria
+        for checks in [goal.checks_of(criterion)]
+    ]
+
+
+def outcome_of(failures: Sequence[str], conditions: Sequence[str]) -> Outcome:
+    return "failed" if failures else "conditional" if conditions else "passed"
+
+
+def describe_failure(check: Evidence) -> str:
+    how = check.message or f"exit {check.exit_code}"
+    return f"`{one_line(check.command, 120)}` failed ({how})"

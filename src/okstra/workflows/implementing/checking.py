@@ -1,0 +1,76 @@
+"""Evidence: okstra runs a command on a commit, once."""
+
+import hashlib
+from collections import defaultdict
+from pathlib import Path
+
+import anyio
+
+from okstra.contracts.base import Status
+from okstra.contracts.findings import Expectation
+from okstra.contracts.isolation import Isolation
+from okstra.contracts.plan import PlannedJob
+from okstra.contracts.receipt import Evidence
+from okstra.rules.state import JobState, WorkflowState
+from okstra.rules.text import digest_of
+from okstra.workflows.steps import JobStep, Steps
+
+_MAX_OUTPUT_BYTES = 256 * 2**20
+_EVIDENCE = "evidence of "
+
+
+def recorded_evidence(workflow: WorkflowState) -> list[Evidence]:
+    facts = workflow.facts.items()
+    return [
+        Evidence.model_validate(fact.value) for name, fact in facts if name.startswith(_EVIDENCE)
+    ]
+
+
+class Checker:
+    def __init__(self, steps: Steps, prefix: str) -> None:
+        self._steps, self._prefix = steps, prefix
+        self._turns: dict[str, anyio.Lock] = defaultdict(anyio.Lock)
+
+    async def run(
+        self, command: str, where: Isolation, duty: str = "check"
+    ) -> tuple[JobState, Evidence]:
+        """The step's id is made of the commit and the command, so neither pair runs twice."""
+        inquiry = self._steps.inquiry
+        plan = PlannedJob(
+            worker_id=f"{duty}-{where.base[:10]}-{digest_of(command)[:8]}",
+            role=duty,
+            command=["/bin/sh", "-c", command],
+            duty_id=duty,
+            dispatch_kind=duty,
+            cwd=str(Path(where.folder, self._prefix)),
+            timeout_seconds=inquiry.timeout_seconds,
+            backend=inquiry.backend,
+            max_log_bytes=_MAX_OUTPUT_BYTES,
+            expects=Expectation(kind="any-exit"),
+            in_own_checkout=True,
+            isolation=where,
+        )
+        async with self._turns[plan.worker_id]:  # Two stages may stand on one commit.
+            [job] = await self._steps.jobs([JobStep(plan, [where.base, command])])
+            evidence = await self._steps.fact(
+                _EVIDENCE + job.id,
+                [job.attempt, job.status],
+                Evidence,
+                lambda: self._evidence(command, where.base, job),
+            )
+        return job, evidence
+
+    def _evidence(self, command: str, commit: str, job: JobState) -> Evidence:
+        layout, digest = self._steps.layout, hashlib.sha256()
+        log = layout.worker(job.id).log
+        if (layout.root / log).is_file():
+            with (layout.root / log).open("rb") as output:
+                digest = hashlib.file_digest(output, "sha256")
+        return Evidence(
+            command=command,
+            commit=commit,
+            exit_code=job.exit_code if job.status is Status.COMPLETED else None,
+            message=job.message,
+            output_digest=digest.hexdigest(),
+            log_path=log,
+        )

@@ -1,0 +1,80 @@
+"""A stage's conformance gate, and the files from which `okstra conformance` decides it again."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from okstra.contracts.conformance import Manifest, ManifestEntry, StageQaResult
+from okstra.contracts.goal import Unit
+from okstra.contracts.receipt import Evidence, StageResult
+from okstra.rules.conformance import decide, entry_for, read_qa_output
+from okstra.store import files
+from okstra.workflows.implementing.bench import Bench, StageStopped
+from okstra.workflows.implementing.workshop import Workshop
+
+_OUTPUT_BYTES = 16 * 2**20
+
+
+async def conform(bench: Bench) -> list[Evidence]:
+    """Return the script's run if it has failed, so that a fix run can take it up."""
+    shop, unit, result = bench.shop, bench.unit, bench.result
+    if not _has_gate(unit):
+        return []
+    entry = _entry(shop, unit, result)
+    result.conformance = decide(entry, None)
+    if unit.conformance_script and not result.conformance.ok:
+        job, run = await shop.checker.run(
+            unit.conformance_script, bench.isolation("discard"), "conformance"
+        )
+        bench.take_in_check(job, run)
+
+        def read() -> StageQaResult:
+            output = files.read_tail(shop.steps.layout.root / run.log_path, _OUTPUT_BYTES)
+            return read_qa_output(output, run.exit_code).model_copy(update={"commit": run.commit})
+
+        said = await shop.steps.fact(
+            f"verdict of {job.id} on {bench.name}", run, StageQaResult, read
+        )
+        shop.steps.keep(_folder(shop) / entry.result_name, said.model_dump_json(indent=1) + "\n")
+        result.conformance = decide(entry, said)
+        if not result.conformance.ok:
+            return [
+                run.model_copy(update={"message": f"conformance: {result.conformance.message}"})
+            ]
+    if not result.conformance.ok:
+        raise StageStopped(
+            f"conformance: {result.conformance.message}. To go on without it, run "
+            f"`okstra goal revise --stage {unit.stage} --waive REASON`, and resume"
+        )
+    if result.conformance.conditional:
+        bench.doubt(f"conformance: {result.conformance.message}")
+    return []
+
+
+def keep_manifest(shop: Workshop, results: Sequence[StageResult]) -> None:
+    units = {unit.stage: unit for unit in shop.goal.units if _has_gate(unit)}
+    entries = [
+        _entry(shop, units[result.stage], result)
+        for result in results
+        if result.stage in units and not result.done_in
+    ]
+    if entries:
+        text = Manifest(entries=entries).model_dump_json(indent=1, exclude_none=True)
+        shop.steps.keep(_folder(shop) / "manifest.json", text + "\n")
+
+
+def _has_gate(unit: Unit) -> bool:
+    return bool(unit.conformance_script or unit.exemption)
+
+
+def _entry(shop: Workshop, unit: Unit, result: StageResult) -> ManifestEntry:
+    steps = shop.steps
+    return entry_for(
+        unit,
+        task_key=steps.layout.task_key,
+        changed_paths=result.changed,
+        declared_at=steps.began_at,
+    )
+
+
+def _folder(shop: Workshop) -> Path:
+    return shop.steps.layout.conformance

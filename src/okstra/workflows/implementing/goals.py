@@ -1,0 +1,89 @@
+"""`okstra goal`: showing a run's goal with its evidence, and the one way to change it."""
+
+import os
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from okstra.contracts import events as ev
+from okstra.contracts.goal import Goal
+from okstra.contracts.receipt import CriterionResult
+from okstra.errors import BadInput
+from okstra.rules.goals.framing import fingerprint
+from okstra.rules.goals.judging import judge_criteria
+from okstra.rules.goals.revising import Revision, revised
+from okstra.rules.state import RunState, WorkflowState
+from okstra.store import locks
+from okstra.store.journal import Journal, JournalReader
+from okstra.store.layout import RunLayout
+from okstra.store.project import find_run, list_runs, runs_in
+from okstra.workflows.implementing.checking import recorded_evidence
+from okstra.workspace.repository import Repository
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    goal: Goal
+    head_commit: str
+    """The task branch's, now. Evidence for any other commit is stale."""
+    criteria: list[CriterionResult]
+    is_pending: bool
+    """It was revised, and the run has not been resumed since."""
+
+
+def find_implementation(root: Path, reference: str | None) -> RunLayout:
+    if reference is not None:
+        return find_run(root, reference)
+    for layout in reversed(list_runs(root)):
+        if layout.task_type == "implementation":
+            return layout
+    raise BadInput(f"there is no implementation in {root}, and so no goal")
+
+
+def standing_of(layout: RunLayout) -> Standing:
+    with JournalReader(layout) as journal:
+        journal.read()
+    workflow, goal = _goal_in(layout, journal.state)
+    place = workflow.inquiry.implementation.place if workflow.inquiry.implementation else None
+    head = (place and Repository.of(layout.root).tip(place.branch)) or ""
+    done = [] if workflow.revised_goal else workflow.upshot.stages_done or []
+    criteria = judge_criteria(goal, done, head, recorded_evidence(workflow))
+    return Standing(goal, head, criteria, is_pending=workflow.revised_goal is not None)
+
+
+def revise(layout: RunLayout, revision: Revision, reason: str | None) -> Goal:
+    with Journal(layout) as journal, journal.locked() as state:
+        _, goal = _goal_in(layout, state)
+        run = shlex.quote(layout.run_id)
+        if locks.is_held(layout.owner_lock):
+            raise BadInput(
+                f"{run} is at work on its goal; `okstra wait {run}` or `okstra cancel {run}` first"
+            )
+        new = revised(goal, revision)
+        killed = [ev.SupervisorEnded(status=state.status(owned=False))] * bool(state.supervisor_pid)
+        journal.append(
+            [*killed, ev.GoalRevised(goal=new, fingerprint=fingerprint(new), reason=reason)]
+        )
+        journal.sync()
+    return new
+
+
+def refuse_a_worker() -> None:
+    """Its try goes on its own run's record, whatever folder it is in and whichever run it names."""
+    if not (worker_id := os.environ.get("OKSTRA_WORKER_ID")):
+        return
+    run_id, run_dir = os.environ.get("OKSTRA_RUN_ID"), Path(os.environ.get("OKSTRA_RUN_DIR", ""))
+    for layout in runs_in(run_dir):
+        if layout.run_id == run_id:
+            with Journal(layout) as journal:
+                journal.append([ev.GoalRevisionRefused(worker_id=worker_id)])
+    raise BadInput("a worker cannot revise a goal; only the user can")
+
+
+def _goal_in(layout: RunLayout, state: RunState) -> tuple[WorkflowState, Goal]:
+    workflow = state.workflow
+    if workflow is None or workflow.goal is None:
+        raise BadInput(
+            f"{layout.run_id} has no goal, as only an implementation that has begun does"
+        )
+    return workflow, workflow.revised_goal.goal if workflow.revised_goal else workflow.goal

@@ -1,0 +1,81 @@
+"""Independent review of a stage, when its change calls for one."""
+
+from okstra.contracts.base import Status
+from okstra.contracts.findings import Analysis, ReportedFinding
+from okstra.contracts.receipt import Choice, Review
+from okstra.prompts import work_bodies
+from okstra.prompts.analysis_answers import read_analysis
+from okstra.rules.risk import Risk, needs_old_text, review_reasons
+from okstra.rules.text import listed
+from okstra.workflows.implementing.bench import Bench
+from okstra.workflows.results import read_result
+
+
+async def review(bench: Bench, number: int) -> list[ReportedFinding]:
+    """Return the findings that block."""
+    shop, result, commit = bench.shop, bench.result, bench.commit
+    risk = await _risk(bench, number)
+    reasons = _reasons(bench, risk)
+    why_not = "--review never" if risk.risky else "the change is small, and touches nothing risky"
+    choice = Choice(
+        choice="review",
+        taken=bool(reasons),
+        reason="; ".join(reasons) or why_not,
+        stage=bench.unit.stage,
+    )
+    await shop.choose(f"review {number} in {bench.name}", choice)
+    blocking = []
+    if reasons:
+
+        def body() -> str:
+            patch = shop.repository.patch(bench.base, commit)
+            return work_bodies.review(
+                shop.goal, bench.unit, patch, reasons, result.out_of_plan_edits
+            )
+
+        where, name = bench.isolation("refuse"), f"{bench.name}-review-{number}"
+        job = await shop.ask("review", name, where, body, bench.brief)
+        bench.take_in(job)
+        verdict = Review(
+            reviewer=str(job.route), commit=commit, answered=job.status is Status.COMPLETED
+        )
+        if verdict.answered:
+            verdict.findings = (
+                await read_result(shop.steps, job, Analysis, read_analysis)
+            ).findings
+        else:
+            bench.doubt(f"it needs a review, and {job.id} gave none ({job.reason})")
+        result.reviews.append(verdict)
+        blocking = verdict.blocking
+    if not blocking:  # A reviewer is a model too, so its word cannot clear these.
+        bench.doubt(*(f"what checks it may be weaker: {change}" for change in risk.weakening))
+    return blocking
+
+
+async def _risk(bench: Bench, number: int) -> Risk:
+    shop = bench.shop
+    checks = [*shop.goal.checks, *filter(None, [bench.unit.conformance_script])]
+
+    def assess() -> Risk:
+        repository = shop.repository
+        diffs = repository.diff(bench.base, bench.commit)
+        before = {
+            path: repository.file_at(bench.base, path) or ""
+            for path in needs_old_text(diffs, checks)
+        }
+        return review_reasons(diffs, checks, before=before)
+
+    inputs = [bench.base, bench.commit, checks]
+    return await shop.steps.fact(f"risk {number} of {bench.name}", inputs, Risk, assess)
+
+
+def _reasons(bench: Bench, risk: Risk) -> list[str]:
+    result, mode = bench.result, bench.shop.terms.review
+    reasons = list(risk.mandatory)
+    if declared := [edit.path for edit in result.out_of_plan_edits]:
+        reasons.append(f"it declares edits outside its scope: {listed(declared)}")
+    if any(earlier.blocking for earlier in result.reviews):
+        reasons.append("an earlier review blocked it")
+    if mode != "never":
+        reasons += risk.risky
+    return reasons or ["--review always"] * (mode == "always")

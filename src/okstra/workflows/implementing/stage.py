@@ -1,0 +1,136 @@
+"""One stage: an executor works, okstra checks, and whatever fails is carried into a fix run."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import count
+
+from okstra.contracts.base import Status
+from okstra.contracts.findings import ReportedFinding
+from okstra.contracts.inquiry import Role
+from okstra.contracts.receipt import Choice, Evidence
+from okstra.prompts import work_bodies
+from okstra.prompts.work_answers import Work, read_work
+from okstra.rules.goals.judging import describe_failure
+from okstra.rules.text import counted, one_line
+from okstra.store import files
+from okstra.workflows.implementing.bench import Bench, StageStopped
+from okstra.workflows.implementing.conforming import conform
+from okstra.workflows.implementing.reviewing import review
+from okstra.workflows.results import read_result
+
+_OUTPUT_TAIL_BYTES = 12_000
+_SCOUTING_CHARACTERS = 20_000
+
+
+class StageRun:
+    def __init__(self, bench: Bench) -> None:
+        self._bench, self._shop, self._unit = bench, bench.shop, bench.unit
+        self._tries: list[str] = []
+
+    async def run(self, *, is_implemented: bool = False) -> None:
+        """Its outcome is in the bench's result."""
+        try:
+            if not is_implemented:
+                await self._implement()
+            await self._prove()
+        except StageStopped as stop:
+            self._bench.result.status, self._bench.result.message = "failed", str(stop)
+
+    async def _implement(self) -> None:
+        gap = self._unit.knowledge_gap
+        if gap is None:
+            work = await self._execute("implement", scouting=None, may_ask=True)
+            gap = work.knowledge_gap if self._bench.commit == self._bench.base else None
+        reason = f"a gap in knowledge was named: {one_line(gap)}" if gap else "no gap was named"
+        await self._choose("scout", Choice(choice="scout", taken=bool(gap), reason=reason))
+        if gap:
+            await self._execute("implement-scouted", await self._scout(gap), may_ask=False)
+
+    async def _execute(self, name: str, scouting: str | None, *, may_ask: bool) -> Work:
+        body = partial(work_bodies.implement, self._shop.goal, self._unit, scouting, may_ask)
+        inputs = [self._bench.brief, scouting]
+        return await self._work("implement", name, self._unit.title, body, inputs)
+
+    async def _scout(self, gap: str) -> str | None:
+        bench, body = self._bench, partial(work_bodies.scout, self._shop.goal, self._unit, gap)
+        job = await self._shop.ask(
+            "scout", f"{bench.name}-scout", bench.isolation("refuse"), body, gap
+        )
+        bench.take_in(job)
+        if job.status is not Status.COMPLETED:
+            return None
+        return await read_result(
+            self._shop.steps, job, str, lambda text: text[:_SCOUTING_CHARACTERS]
+        )
+
+    async def _prove(self) -> None:
+        bench, fixes_left = self._bench, self._shop.terms.max_fixes
+        for number in count(1):
+            failed = await self._check() or await conform(bench)
+            blocking = [] if failed else await review(bench, number)
+            if not (failed or blocking):
+                return
+            complaints = [f"review: {one_line(finding.summary)}" for finding in blocking]
+            trouble = "; ".join([*map(describe_failure, failed), *complaints])
+            if not fixes_left:
+                spent = counted(number - 1, "fix run")
+                fixes_left = await self._give_up(f"fix {number}", f"{trouble}, after {spent}")
+            await self._choose(f"fix {number}", Choice(choice="fix", taken=True, reason=trouble))
+            before, fixes_left = bench.commit, fixes_left - 1
+            await self._fix(number, failed, blocking)
+            if bench.commit == before:
+                reason = f"{trouble}, and the fix run changed nothing"
+                fixes_left = await self._give_up(f"fix {number + 1}", reason)
+
+    async def _give_up(self, name: str, reason: str) -> int:
+        """Unless the user has asked for another try since. Then return the fix runs it gets."""
+        steps, bench = self._shop.steps, self._bench
+        point = f"retries before {name} in {bench.name}"
+        if (
+            await steps.fact(point, [bench.commit, bench.unit.checks], int, lambda: steps.retries)
+            < steps.retries
+        ):
+            return max(1, self._shop.terms.max_fixes)
+        await self._choose(name, Choice(choice="fix", taken=False, reason=reason))
+        raise StageStopped(reason)
+
+    async def _check(self) -> list[Evidence]:
+        """One after another, as each is to find the commit as it is. Return those that fail."""
+        bench, runs = self._bench, []
+        for command in self._unit.checks:
+            job, evidence = await self._shop.checker.run(command, bench.isolation("discard"))
+            bench.take_in_check(job, evidence)
+            runs.append(evidence)
+        return [run for run in runs if not run.passed]
+
+    async def _fix(
+        self, number: int, failed: Sequence[Evidence], blocking: Sequence[ReportedFinding]
+    ) -> None:
+        root, earlier = self._shop.steps.layout.root, list(self._tries)
+
+        def body() -> str:
+            outputs = [
+                (run, files.read_tail(root / run.log_path, _OUTPUT_TAIL_BYTES)) for run in failed
+            ]
+            return work_bodies.fix(self._shop.goal, self._unit, outputs, blocking, earlier)
+
+        self._bench.result.fix_runs = number
+        role: Role = "fix" if number == 1 else "escalation"
+        inputs = [self._bench.brief, [run.command for run in failed], blocking]
+        await self._work(role, f"fix-{number}", f"Fix: {self._unit.title}", body, inputs)
+
+    async def _work(
+        self, role: Role, name: str, message: str, body: Callable[[], str], inputs: object
+    ) -> Work:
+        bench = self._bench
+        where = bench.isolation("commit", one_line(message, 72))
+        job = await self._shop.ask(role, f"{bench.name}-{name}", where, body, inputs)
+        bench.insist_on(job)
+        work = await read_result(self._shop.steps, job, Work, read_work)
+        bench.result.summary = work.summary
+        self._tries.append(work.summary)
+        return work
+
+    async def _choose(self, name: str, choice: Choice) -> None:
+        choice.stage = self._unit.stage
+        await self._shop.choose(f"{name} in {self._bench.name}", choice)

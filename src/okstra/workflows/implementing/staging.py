@@ -1,0 +1,180 @@
+"""Running the stages of a goal: each on its base, at once where that is safe, and merged."""
+
+import shlex
+
+import anyio
+
+from okstra.contracts.base import Model
+from okstra.contracts.goal import Unit
+from okstra.contracts.isolation import Merge
+from okstra.contracts.receipt import Consumer, StageResult, StageStatus
+from okstra.rules.goals.ordering import Turn, stages, turns
+from okstra.rules.scopes import covers
+from okstra.rules.text import listed, one_line
+from okstra.workflows.implementing.bench import Bench
+from okstra.workflows.implementing.ledger import Ledger
+from okstra.workflows.implementing.stage import StageRun
+from okstra.workflows.implementing.workshop import Workshop
+from okstra.workspace import merging, registry
+
+STAGES_AT_ONCE = 8
+TOGETHER = 0
+"""The number of the stage that mends what fails only once the others are merged."""
+_TOGETHER_TITLE = "Make the merged stages pass their checks together"
+
+
+class _Start(Model):
+    base: str
+    conditions: list[str]
+    """Those of its own earlier work, which the base holds."""
+
+
+class Staging:
+    def __init__(self, shop: Workshop) -> None:
+        self._shop, self._steps, self._ledger = shop, shop.steps, Ledger(shop)
+        self._ended = {unit.stage: anyio.Event() for unit in shop.goal.units}
+        self._seats = anyio.Semaphore(STAGES_AT_ONCE)
+        self._results: dict[int, StageResult] = {}
+        self._notes: dict[int, list[str]] = {}
+        self._merges: dict[int, Merge] = {}
+
+    @property
+    def results(self) -> list[StageResult]:
+        return sorted(self._results.values(), key=lambda r: (r.stage == TOGETHER, r.stage))
+
+    @property
+    def notes(self) -> list[str]:
+        return [note for _, notes in sorted(self._notes.items()) for note in notes]
+
+    @property
+    def done(self) -> dict[int, str]:
+        """The commit of each stage that is done and merged."""
+        return {r.stage: r.head_commit or "" for r in self.results if r.status == "done"}
+
+    async def run(self) -> None:
+        units, only = self._shop.goal.units, self._shop.terms.only_stage
+        await self._take_over_earlier_work()
+        due = [u for u in units if u.stage not in self._results and only in (None, u.stage)]
+        for number in self._ended.keys() - {unit.stage for unit in due}:
+            self._ended[number].set()
+        async with anyio.create_task_group() as running:
+            for turn in turns(due):
+                running.start_soon(self._take, turn)
+        self._explain_conflicts()
+
+    async def mend_together(self, head: str, checks: list[str]) -> None:
+        goal, earlier = self._shop.goal, self._results.get(TOGETHER)
+        writes = [path for u in goal.units if u.stage in self.done for path in u.write_paths]
+        unit = Unit(stage=TOGETHER, title=_TOGETHER_TITLE, write_paths=writes, checks=checks)
+        start = _Start(base=head, conditions=earlier.conditions if earlier else [])
+        await self._build(unit, start)
+        self._explain_conflicts()
+
+    async def _take_over_earlier_work(self) -> None:
+        titles = {unit.stage: unit.title for unit in self._shop.goal.units}
+        rows = await self._steps.fact(
+            "stages finished before",
+            self._steps.generation,
+            dict[int, Consumer],
+            self._ledger.finished,
+        )
+        for number, row in sorted(rows.items()):
+            # This run's own stages are replayed, with all that they recorded.
+            if row.run_id != self._steps.layout.run_id or number == TOGETHER:
+                self._results[number] = result = StageResult(
+                    stage=number,
+                    title=titles.get(number, _TOGETHER_TITLE),
+                    status="done",
+                    done_in=row.run_id,
+                    branch=f"{row.task_branch}-s{number}",
+                    head_commit=row.head_commit,
+                    conditions=row.conditions,
+                )
+                await self._merge(result)
+
+    async def _take(self, turn: Turn) -> None:
+        unit = turn.unit
+        await self._shop.choose(f"parallel in s{unit.stage}", turn.choice)
+        for number in (*unit.depends_on, *turn.after):
+            await self._ended[number].wait()
+        if unit.hold:
+            await self._skip(unit, unit.hold, unit.hold_reason)
+        elif missing := [number for number in unit.depends_on if number not in self.done]:
+            await self._skip(unit, "not-run", f"it needs {stages(missing)}")
+        elif rival := await self._rival(unit):
+            await self._skip(unit, "not-run", f"the run {rival} is at work on it")
+        else:
+            async with self._seats:
+                await self._build(unit, await self._start_of(unit))
+        self._ended[unit.stage].set()
+
+    async def _skip(self, unit: Unit, status: StageStatus, message: str | None) -> None:
+        result = StageResult(stage=unit.stage, title=unit.title, status=status, message=message)
+        self._results[unit.stage] = result
+        await self._ledger.record(result, status)
+
+    async def _rival(self, unit: Unit) -> str:
+        def claim() -> str:
+            shop = self._shop
+            return (
+                registry.claim_stage(shop.repository, shop.place, unit.stage, self._steps.layout)
+                or ""
+            )
+
+        return await self._steps.fact(f"claim on s{unit.stage}", self._steps.generation, str, claim)
+
+    async def _start_of(self, unit: Unit) -> _Start:
+        shop, needed = self._shop, [self.done[number] for number in unit.depends_on]
+
+        def find() -> _Start:
+            earlier = self._ledger.finished().get(unit.stage)
+            # Whatever is done has been merged, so the task's head contains each of those commits.
+            base = shop.head() if earlier or len(needed) > 1 else (needed or [shop.place.anchor])[0]
+            return _Start(base=base, conditions=earlier.conditions if earlier else [])
+
+        inputs = [needed, shop.brief_of(unit)]
+        return await self._steps.fact(f"base of s{unit.stage}", inputs, _Start, find)
+
+    async def _build(self, unit: Unit, start: _Start) -> None:
+        bench = Bench(self._shop, unit, start.base)
+        result = bench.result
+        bench.doubt(*start.conditions)
+        await self._ledger.record(result, "started")
+        await StageRun(bench).run(is_implemented=unit.stage == TOGETHER)
+        if result.status == "done":
+            await self._merge(result)
+            await self._shop.release(bench.folder, bench.commit)
+        await self._ledger.record(result, result.status)
+        self._results[unit.stage], self._notes[unit.stage] = result, bench.notes
+
+    async def _merge(self, result: StageResult) -> None:
+        shop, commit = self._shop, result.head_commit or ""
+        message = one_line(f"Merge stage {result.stage}: {result.title}", 72)
+        self._merges[result.stage] = merge = await self._steps.fact(
+            f"merge of {commit} from s{result.stage}",
+            self._steps.generation,
+            Merge,
+            lambda: merging.merge(shop.repository, shop.place, commit, message),
+        )
+        if not merge.is_done:
+            result.status = "conflict"
+
+    def _explain_conflicts(self) -> None:
+        """Only now, since which stages were done at the time is a matter of chance."""
+        place, run_id = self._shop.place, shlex.quote(self._steps.layout.run_id)
+        for result in (result for result in self.results if result.status == "conflict"):
+            merge = self._merges[result.stage]
+            others = [
+                unit.stage
+                for unit in self._shop.goal.units
+                if unit.stage in self.done
+                and any(covers(unit.write_paths, p) for p in merge.conflicts)
+            ]
+            command = shlex.join(["git", "-C", place.folder, "merge", result.branch or ""])
+            result.message = (
+                f"it cannot be merged: {merge.obstacle}. Then run `okstra resume {run_id}`"
+                if merge.obstacle
+                else f"it conflicts with {stages(others) if others else place.branch} in "
+                f"{listed(merge.conflicts, 20)}. Run `{command}`, resolve and commit there, "
+                f"and then run `okstra resume {run_id}`"
+            )
