@@ -10,6 +10,7 @@ from okstra.store import files
 
 
 def record_stage(plan: Path, row: Consumer) -> None:
+    plan.parent.mkdir(exist_ok=True)
     files.append_line(_ledger(plan), row.model_dump_json().encode())
     files.sync(_ledger(plan))
 

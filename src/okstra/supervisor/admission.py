@@ -119,8 +119,8 @@ def _resumption(
     if is_live:
         return [resumed] if resumed.requeued or budget != Budget() else []
     was_cancelled = state.workflow is not None and state.workflow.outcome is RunStatus.CANCELLED
-    has_answers = state.workflow is not None and bool(state.workflow.new_answers)
-    if any(job.plan.step for job in jobs) or (was_cancelled and retry_failed) or has_answers:
+    has_news = state.workflow is not None and state.workflow.wants_another_pass
+    if any(job.plan.step for job in jobs) or (was_cancelled and retry_failed) or has_news:
         return [resumed, ev.WorkflowReopened(retry_failed=retry_failed)]
     return [resumed] if jobs or state.needs_supervisor or state.supervisor_pid else []
 
