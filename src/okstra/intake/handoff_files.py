@@ -30,8 +30,8 @@ def read_json(path: str, label: str, max_bytes: int) -> Any:
             data.decode(errors="replace"), parse_int=float, parse_constant=refuse_constant
         )
     except json.JSONDecodeError as error:
-        place = f"line {error.lineno}, column {error.colno}"
-        raise BadInput(f"{label} is not valid JSON: {error.msg.lower()}: {place}") from None
+        place = f"{label}, line {error.lineno}, column {error.colno}"
+        raise BadInput(f"{place}: not valid JSON: {_mistake(error)}") from None
     except RecursionError:
         raise _too_deep(label) from None
     _refuse_excess(value, label)
@@ -73,6 +73,19 @@ def _read(source: str | int, label: str, max_bytes: int) -> bytes:
     if len(data) > max_bytes:
         raise BadInput(f"{label} is larger than the limit of {max_bytes // 2**10:,} KiB")
     return data
+
+
+def _mistake(error: json.JSONDecodeError) -> str:
+    before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :].strip()
+    if not rest:
+        return "the file ends too early" if before else "the file is empty"
+    if rest.startswith("```"):
+        return "remove the Markdown fence"
+    if rest.startswith(("//", "/*", "#")):
+        return "JSON has no comments"
+    if before.endswith(",") and rest[0] in "]}":
+        return "remove the comma before this bracket"
+    return error.msg.lower().removesuffix(" at").removesuffix(" starting")
 
 
 def _refuse_excess(value: object, label: str, depth: int = 1) -> None:
