@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import cache
 
 import jsonschema
 import pytest
@@ -26,11 +27,16 @@ SCHEMA_BY_PATTERN = {
     "convergence-error-*.json": "convergence-final-state",
     "work-state.json": "convergence-work-state",
     "*.data.json": "final-report",
+    "plan-body-verification-*.json": "plan-body-verification",
+    "*.approval.json": "plan-approval",
 }
 
 
-def schema(name):
-    return json.loads((REPOSITORY / f"schemas/{name}.schema.json").read_text())
+@cache
+def validator(name):
+    schema = json.loads((REPOSITORY / f"schemas/{name}.schema.json").read_text())
+    jsonschema.Draft202012Validator.check_schema(schema)
+    return jsonschema.Draft202012Validator(schema)
 
 
 def test_schemas_have_not_drifted():
@@ -47,7 +53,7 @@ def test_stored_samples_match_their_schemas(pattern, name):
     for path in paths:
         texts = path.read_text().split("\n")[:-1] if path.suffix == ".jsonl" else [path.read_text()]
         for text in texts:
-            jsonschema.validate(json.loads(text), schema(name))
+            validator(name).validate(json.loads(text))
 
 
 @pytest.mark.parametrize("sample", sorted(STORED.glob("dispatch-*")), ids=lambda path: path.name)
@@ -58,7 +64,7 @@ def test_a_stored_run_opens_whole_and_resumes(project, sample):
 
     opened = project.status()
 
-    jsonschema.validate(opened.json, schema("snapshot"))
+    validator("snapshot").validate(opened.json)
     for stored in stored_rows:
         row = json.loads(
             json.dumps(opened.rows[stored["workerId"]]).replace(f"{project.root}/", "")
@@ -80,3 +86,18 @@ def test_a_stored_report_still_renders_and_its_run_still_replays(project, sample
     assert project.okstra("validate-run", "--json").json["failures"] == []
     planned = project.okstra("convergence", "plan-round", "--work-state", work_state, "--plan", "p")
     assert planned.json["dispatches"] == [{"worker": "bob-worker", "findingIds": ["F-001"]}]
+
+
+@pytest.mark.parametrize("sample", sorted(STORED.glob("plan-*")), ids=lambda path: path.name)
+def test_a_stored_plan_still_replays_and_is_still_approved(project, sample):
+    shutil.copytree(sample / "okstra", project.root / ".okstra", dirs_exist_ok=True)
+    [data] = project.root.rglob("*-001.data.json")
+
+    def standing():
+        verified = project.okstra("plan-verify", "--report", data).json
+        return verified["failures"], verified["notApprovedBecause"], verified["approved"]
+
+    assert standing() == ([], None, True)
+    assert project.okstra("render-final-report", data).code == 0
+    assert standing() == ([], None, True)
+    assert project.okstra("validate-run", "--json").json["failures"] == []
