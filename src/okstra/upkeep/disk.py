@@ -13,6 +13,7 @@ from pathlib import Path
 
 from okstra.contracts.base import RunStatus
 from okstra.errors import OkstraError
+from okstra.rules.state import RunState
 from okstra.store import files, locks
 from okstra.store.journal import Journal, JournalReader
 from okstra.store.layout import RunLayout
@@ -32,6 +33,8 @@ class StoredRun:
     reports: list[Path]
     prompt_sources: set[Path]
     """Runs of one task may share these."""
+    worktrees: set[str]
+    """The folders of its task and of its jobs, whether or not they still exist."""
 
     @property
     def has_ended(self) -> bool:
@@ -44,6 +47,7 @@ def stored_runs(root: Path) -> list[StoredRun]:
     runs = []
     for layout in list_runs(root):
         status, digests, users_own = None, set[str](), set[Path]()
+        worktrees = set[str]()
         with suppress(OkstraError), JournalReader(layout) as journal:
             _, owned = journal.observe()
             status = journal.state.status(owned=owned)
@@ -52,6 +56,7 @@ def stored_runs(root: Path) -> list[StoredRun]:
             plans = [job.plan for job in journal.state.jobs.values()]
             users_own = {root / plan.result_path for plan in plans if plan.result_path}
             digests = {plan.prompt_digest for plan in plans if plan.prompt_digest}
+            worktrees = _worktrees_of(journal.state)
         own = [path for path in files_by_seq(layout.run_dir)[layout.seq] if path not in users_own]
         runs.append(
             StoredRun(
@@ -61,6 +66,7 @@ def stored_runs(root: Path) -> list[StoredRun]:
                 disposable=[path for path in own if path.parent.name != "reports"],
                 reports=[path for path in own if path.parent.name == "reports"],
                 prompt_sources=set(map(layout.prompt_source, digests)),
+                worktrees=worktrees,
             )
         )
     return runs
@@ -85,6 +91,14 @@ def delete(doomed: list[StoredRun], root: Path) -> list[StoredRun]:
         for path in {path for run in deleted for path in run.prompt_sources} - needed:
             path.unlink(missing_ok=True)
     return deleted
+
+
+def _worktrees_of(state: RunState) -> set[str]:
+    folders = {job.plan.isolation.folder for job in state.jobs.values() if job.plan.isolation}
+    inquiry = state.workflow.inquiry if state.workflow else None
+    if inquiry and (terms := inquiry.implementation or inquiry.closing):
+        folders.add(terms.place.folder)
+    return folders
 
 
 def _delete_run(run: StoredRun) -> bool:

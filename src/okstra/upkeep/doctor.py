@@ -32,6 +32,7 @@ def diagnose(root: Path, phase: str | None) -> list[Check]:
         *config,
         checks.check_project(root),
         checks.check_home(),
+        *checks.check_worktrees(is_needed=phase == "implementation"),
         checks.check_sandbox(),
         *(candidate.check for candidate in candidates),
         _check_workers(usable, settings, is_needed=phase is not None),

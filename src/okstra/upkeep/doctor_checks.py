@@ -2,8 +2,10 @@
 
 import os
 import re
+import shlex
 import shutil
 import tempfile
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -13,10 +15,12 @@ import psutil
 from okstra.errors import BadInput
 from okstra.intake import readiness
 from okstra.intake.config import Settings, load_settings
-from okstra.rules.text import one_line
+from okstra.rules.text import counted, one_line
 from okstra.store.layout import TASKS_DIR
 from okstra.store.project import okstra_home
+from okstra.workspace import registry
 from okstra.workspace.git import GitError, git
+from okstra.workspace.linked import Worktree, read_line
 
 Grade = Literal["ok", "warning", "failure"]
 
@@ -119,6 +123,39 @@ def _obstacle_to_writing(folder: Path) -> str | None:
     except OSError as error:
         return f"{existing}: {error.strerror}"
     return None
+
+
+def check_worktrees(*, is_needed: bool) -> list[Check]:
+    """Of every project, since one whose repository is gone can no longer be asked."""
+    try:
+        tasks = registry.read().tasks
+    except registry.DamagedRegistry as error:
+        return [Check("worktrees", lacking(is_needed=is_needed), error.detail, error.fix)]
+    home = registry.registry_file().parent
+    common_dirs = sorted({Path(task.common_dir) for task in tasks})
+    faults = [*_without_folder(home, common_dirs), *_without_repository(home)]
+    return faults or [Check("worktrees", "ok", f"{counted(len(tasks), 'task')} in the registry")]
+
+
+def _without_folder(home: Path, common_dirs: list[Path]) -> Iterator[Check]:
+    for common_dir in common_dirs:
+        for worktree in Worktree.all_of(common_dir):
+            if worktree.folder.is_relative_to(home) and not worktree.has_folder:
+                words = ["git", "-C", str(common_dir), "worktree", "remove", str(worktree.folder)]
+                detail = f"{worktree.folder} is gone, but git still counts it as a worktree"
+                fix = f"run `{shlex.join(words)}`, which keeps its branch"
+                yield Check("worktrees", "warning", detail, fix)
+
+
+def _without_repository(home: Path) -> Iterator[Check]:
+    for link in sorted(home.glob("*/*/.git")):
+        folder, admin = link.parent, read_line(link).removeprefix("gitdir: ")
+        if admin and not os.path.exists(folder / admin):
+            fix = (
+                f"if it has moved, run `git worktree repair {shlex.quote(str(folder))}` in it; "
+                "otherwise copy out what you need, and delete the folder"
+            )
+            yield Check("worktrees", "warning", f"{folder} has lost its repository", fix)
 
 
 def check_sandbox() -> Check:

@@ -54,7 +54,9 @@ def _fill_submodules(folder: Path, users: Path, users_git_dir: Path, draft: Path
         sources = (users / path / ".git", users_git_dir / "modules" / path)
         is_right = _is_filled(target) and git(target, "rev-parse", "HEAD") == commit
         if not is_right and not any(map(_holds_work, [target, *_all_submodules(target)])):
-            any(_clone(source, commit, target, draft) for source in sources if source.exists())
+            for source in filter(Path.exists, sources):
+                if _clone(source, commit, target, draft):
+                    break
         if _is_filled(target):
             _fill_submodules(target, users / path, sources[1], draft)
 

@@ -33,9 +33,9 @@ class Worktree:
     """Its own folder within the repository's common dir."""
 
     @classmethod
-    def all_of(cls, repo: Repository) -> Iterator["Worktree"]:
+    def all_of(cls, common_dir: Path) -> Iterator["Worktree"]:
         """From the repository's side, since a worker can rewrite a worktree's `.git` file."""
-        for admin in sorted(repo.common_dir.glob("worktrees/*")):
+        for admin in sorted(common_dir.glob("worktrees/*")):
             if link := read_line(admin / "gitdir"):
                 folder = Path(os.path.normpath(admin / link)).parent
                 yield cls(real_place(folder), admin)
@@ -43,7 +43,9 @@ class Worktree:
     @classmethod
     def at(cls, repo: Repository, folder: Path) -> "Worktree | None":
         folder = real_place(folder)
-        return next((found for found in cls.all_of(repo) if found.folder == folder), None)
+        return next(
+            (found for found in cls.all_of(repo.common_dir) if found.folder == folder), None
+        )
 
     @property
     def location(self) -> dict[str, str]:
@@ -84,7 +86,9 @@ class Worktree:
     def changed(self) -> list[bytes]:
         """Files that differ from HEAD or are new, and that git does not ignore."""
         status = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
-        return [entry[3:] for entry in self.names(*status, "--ignore-submodules=none")]
+        names = [entry[3:] for entry in self.names(*status, "--ignore-submodules=none")]
+        # It passes over a file that is marked assume-unchanged or skip-worktree, so those count.
+        return names + [e[2:] for e in self.names("ls-files", "-z", "-v") if e[:1] in b"hsS"]
 
     def mend_link(self) -> list[str]:
         """Point `.git` at the admin dir. A repository in its place is kept, as the note says."""
@@ -102,7 +106,7 @@ class Worktree:
 
 def other_checkout_of(repo: Repository, branch: str, own: Path) -> Path | None:
     """Where, apart from `own`, the branch is checked out or being rebased. Hold the repo's lock."""
-    ref, known = f"refs/heads/{branch}", list(Worktree.all_of(repo))
+    ref, known = f"refs/heads/{branch}", list(Worktree.all_of(repo.common_dir))
     for found in known:
         # One that a kill left so would make every `git worktree` command fail.
         if found.is_half_made and found.folder.parent == real_place(own).parent:

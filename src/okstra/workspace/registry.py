@@ -171,7 +171,7 @@ def _is_of_family(name: str, task: str) -> bool:
     """Whether `name` is the task's own, a stage's, or below either. Some disks ignore case."""
     name, task = name.casefold(), task.casefold()
     return name.startswith(task) and bool(
-        re.fullmatch(r"(-s[0-9]+(-[^/]*)?)?(/.*)?", name.removeprefix(task))
+        re.fullmatch(r"(-s[0-9]+)?(/.*)?", name.removeprefix(task))
     )
 
 

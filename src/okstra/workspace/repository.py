@@ -161,7 +161,7 @@ class Repository:
 
     def identity(self) -> dict[str, str]:
         """Variables that let an unattended commit work. Empty if the user has an identity."""
-        variables = {}
+        variables: dict[str, str] = {}
         for role in ("AUTHOR", "COMMITTER"):
             try:
                 git(self.top, "-c", "user.useConfigOnly=true", "var", f"GIT_{role}_IDENT")

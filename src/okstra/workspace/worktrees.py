@@ -16,7 +16,7 @@ from okstra.errors import describe_os_error
 from okstra.rules.text import listed, one_line
 from okstra.store import files
 from okstra.workspace import filling
-from okstra.workspace.git import GitError, git, git_or_none
+from okstra.workspace.git import GitError, git, git_bytes, git_or_none
 from okstra.workspace.linked import (
     Worktree,
     break_lock,
@@ -111,7 +111,7 @@ def unsaved_work(repo: Repository, worktree: Worktree) -> str | None:
     """What stands against removing the worktree, as words that follow "it". Nothing is changed."""
     if repo.root.is_relative_to(worktree.folder):
         return "is the project's own checkout"
-    if worktree.is_half_made:
+    if worktree.is_half_made or worktree.folder.is_file():
         return "has files that git has no record of" if _has_files(worktree.folder) else None
     try:
         if (head := worktree.head()) and not repo.is_on_a_branch(head):
@@ -182,7 +182,7 @@ def _attach(repo: Repository, folder: Path, base: str) -> tuple[Worktree, list[s
 
 
 def _clear_away(folder: Path) -> list[str]:
-    if folder.is_symlink() or not (folder.is_file() or _has_files(folder)):
+    if folder.is_symlink() or not _has_files(folder):
         delete(folder)
         return []
     aside = set_aside(folder, beside=folder)
@@ -190,7 +190,9 @@ def _clear_away(folder: Path) -> list[str]:
 
 
 def _has_files(folder: Path) -> bool:
-    return folder.is_dir() and any(p.name != ".git" or p.is_dir() for p in folder.iterdir())
+    if not folder.is_dir():
+        return folder.exists()
+    return any(path.name != ".git" or path.is_dir() for path in folder.iterdir())
 
 
 def _point(
@@ -223,12 +225,16 @@ def _commit_everything(repo: Repository, worktree: Worktree, parent: str | None)
     """By way of an index of its own, in which no file is in conflict or marked as unchanged."""
     index = worktree.admin / "okstra-index"
     variables = {"GIT_INDEX_FILE": str(index), "LC_ALL": "C"}
-    worktree.git("read-tree", parent or "--empty", **variables)
+    worktree.git(*_WHOLE, "read-tree", parent or "--empty", **variables)
     try:
         worktree.git("-c", "core.safecrlf=false", "add", "--all", "--ignore-errors", **variables)
     except GitError as error:
         if "does not have a commit checked out" not in str(error):  # Such a repository stays.
             raise
+    forced = worktree.names("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+    update = ("update-index", "--add", "--remove", "-z", "--stdin")
+    given = b"".join(name + b"\0" for name in forced)
+    git_bytes(worktree.folder, *update, input=given, **worktree.location, **variables)
     tree = worktree.git("write-tree", **variables)
     index.unlink()
     if parent and tree == worktree.git("rev-parse", f"{parent}^{{tree}}"):
@@ -245,12 +251,8 @@ def _uncommitted(repo: Repository, worktree: Worktree) -> str | None:
         return "has become a repository of its own"
     if operation := worktree.operation():
         return f"has a {operation} in progress"
-    # `git status` passes over a file that is marked assume-unchanged or skip-worktree.
-    marked = [entry[2:] for entry in worktree.names("ls-files", "-z", "-v") if entry[:1] in b"hsS"]
     submodules = filling.submodules_with_work(worktree)
-    names = (
-        worktree.changed() + marked + [bytes(p.relative_to(worktree.folder)) for p in submodules]
-    )
+    names = worktree.changed() + [bytes(path.relative_to(worktree.folder)) for path in submodules]
     paths = list(dict.fromkeys(map(repo.project_path, names)))
     return f"has uncommitted work: {listed(paths)}" if paths else None
 

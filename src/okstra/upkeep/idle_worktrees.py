@@ -1,0 +1,81 @@
+"""Finding the project's worktrees that nothing needs any more, and releasing them."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from okstra.contracts.registry import WorktreeRegistry
+from okstra.errors import BadInput
+from okstra.store import files, locks
+from okstra.upkeep.disk import StoredRun, size_of
+from okstra.workspace import merging, registry, worktrees
+from okstra.workspace.linked import Worktree
+from okstra.workspace.repository import Repository
+
+
+@dataclass(frozen=True, slots=True)
+class IdleWorktree:
+    folder: Path
+    branch: str | None
+    size: int
+    """In bytes."""
+
+
+def sweep(
+    root: Path, runs: Sequence[StoredRun], older_than: float, *, release: bool
+) -> tuple[list[IdleWorktree], list[str]]:
+    """The old ones that can go or, with `release`, have gone. And why each other is kept."""
+    try:
+        repo = Repository.of(root)
+    except BadInput:
+        return [], []
+    idle, kept = list[IdleWorktree](), list[str]()
+    for worktree in Worktree.all_of(repo.common_dir):
+        is_ours = worktree.folder.parent == registry.project_folder(repo)
+        if not is_ours or _idle_seconds(worktree) < older_than:
+            continue
+        try:
+            reason = _need_for(worktree, runs, registry.read())
+            if reason := reason or worktrees.unsaved_work(repo, worktree):
+                kept.append(f"{worktree.folder} is kept, as it {reason}")
+                continue
+            branch = None if worktree.is_half_made else worktree.branch()
+            found = IdleWorktree(worktree.folder, branch, size_of([worktree.folder]))
+            if not release or _release(repo, worktree):
+                idle.append(found)
+        except BadInput as error:
+            kept.append(f"{worktree.folder} is kept: {error}")
+    return idle, kept
+
+
+def _idle_seconds(worktree: Worktree) -> float:
+    paths = (worktree.folder, *(worktree.admin / name for name in ("gitdir", "HEAD", "index")))
+    times = [found.st_mtime for path in paths if (found := files.stat_or_none(path))]
+    return time.time() - max(times, default=0)
+
+
+def _need_for(
+    worktree: Worktree, runs: Sequence[StoredRun], registered: WorktreeRegistry
+) -> str | None:
+    folder = str(worktree.folder)
+    holder = registry.holders(registered).get(folder)
+    if holder and locks.is_held(holder.owner_lock):
+        return f"belongs to {holder.run_id}, which is in progress"
+    for run in (run for run in runs if not run.has_ended):
+        if run.status is None:
+            return f"may belong to {run.layout.run_id}, whose journal cannot be read"
+        # The folders of a task's stages and checks are named after the task's own.
+        if run.layout == holder or any(f"{folder}-".startswith(f"{own}-") for own in run.worktrees):
+            return f"belongs to {run.layout.run_id}, which is {run.status}"
+    return None
+
+
+def _release(repo: Repository, worktree: Worktree) -> bool:
+    with registry.locked() as registered:  # So that no run claims the stage as it goes.
+        if _need_for(worktree, [], registered):
+            return False
+        for task in registered.tasks:
+            if task.place.folder == str(worktree.folder):
+                return merging.release_task(repo, task.place)
+        return worktrees.release(repo, worktree.folder)
