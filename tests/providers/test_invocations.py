@@ -9,8 +9,8 @@ from okstra.providers.registry import BUILT_IN
 from tests.support import agent
 
 
-def argv(provider, model=None, access="read", cwd="/p"):
-    return provider.invocation(model=model, access=access, cwd=cwd).argv
+def argv(provider, model=None, access="read", cwd="/p", variant=None):
+    return provider.invocation(model=model, access=access, cwd=cwd, variant=variant).argv
 
 
 @pytest.mark.parametrize(
@@ -24,6 +24,28 @@ def argv(provider, model=None, access="read", cwd="/p"):
 )
 def test_the_model_placeholder(command, model, expected):
     assert argv(CustomProvider(ProviderDefinition(command=command)), model) == expected
+
+
+@pytest.mark.parametrize(
+    ("command", "model", "variant", "expected"),
+    [
+        (["x", "--effort", "{variant}", "{model}"], "m", "high", ["x", "--effort", "high", "m"]),
+        (["x", "--effort", "{variant}", "-m", "{model}"], "m", None, ["x", "-m", "m"]),
+        (["x", "-m", "{model}", "--effort={variant}"], None, "low", ["x", "--effort=low"]),
+        ("x {model} {variant}", "{variant}", "a b", ["/bin/sh", "-c", "x '{variant}' 'a b'"]),
+    ],
+)
+def test_the_variant_placeholder(command, model, variant, expected):
+    provider = CustomProvider(ProviderDefinition(command=command))
+
+    assert argv(provider, model, variant=variant) == expected
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_a_variant_reaches_exactly_the_clis_that_take_one(name):
+    provider = BUILT_IN[name]
+
+    assert ("xhigh" in " ".join(argv(provider, variant="xhigh"))) == provider.takes_variant
 
 
 def test_codex_distrusts_the_folder_whatever_its_name():

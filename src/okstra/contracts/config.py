@@ -1,14 +1,16 @@
 """`$OKSTRA_HOME/config.json` and `.okstra/project.json`."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from okstra.contracts import fields as f
 from okstra.contracts.base import FORMAT_VERSION, FormatVersion
 from okstra.contracts.isolation import WorktreeSetup
 
 _EXPECTED_PRICE = "US dollars for a million tokens"
+_EXPECTED_MODEL = 'a model, such as "claude:opus"'
+_EXPECTED_CHOICE = f'{_EXPECTED_MODEL}, or an object with "model" and "variant"'
 
 
 class ProviderDefinition(f.UserModel):
@@ -27,6 +29,72 @@ class Price(f.UserModel):
     output: f.Amount = Field(description=_EXPECTED_PRICE)
     cache_read: f.Amount | None = Field(default=None, description=_EXPECTED_PRICE)
     cache_write: f.Amount | None = Field(default=None, description=_EXPECTED_PRICE)
+
+
+Variant = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")]
+
+
+class ModelChoice(f.UserModel):
+    model: f.ModelName = Field(description=_EXPECTED_MODEL)
+    variant: Variant | None = Field(default=None, description='one word, such as "high"')
+
+
+class CatalogEntry(f.UserModel):
+    model: f.ModelName = Field(description=_EXPECTED_MODEL)
+    variants: list[Variant] | None = Field(
+        default=None, description='a list of words, such as ["low", "high"]'
+    )
+
+
+def _name_as_object(value: object) -> object:
+    return {"model": value} if isinstance(value, str) else value
+
+
+def _one_as_list(value: object) -> object:
+    return [value] if isinstance(value, str | dict) else value
+
+
+_Choice = Annotated[
+    ModelChoice, BeforeValidator(_name_as_object, json_schema_input_type=ModelChoice | str)
+]
+_Entries = list[
+    Annotated[
+        CatalogEntry, BeforeValidator(_name_as_object, json_schema_input_type=CatalogEntry | str)
+    ]
+]
+
+
+class RoleRouting(f.UserModel):
+    preferred: _Choice = Field(description=_EXPECTED_CHOICE)
+    fallback: Annotated[list[_Choice], BeforeValidator(_one_as_list)] = Field(
+        default_factory=list, description=f"a list, each {_EXPECTED_CHOICE}"
+    )
+
+
+def _choice_as_routing(value: object) -> object:
+    is_choice = isinstance(value, str) or (isinstance(value, dict) and "model" in value)
+    return {"preferred": value} if is_choice else value
+
+
+def _scopes_as_list(value: object) -> object:
+    if not isinstance(value, dict) or not value.keys() <= {"project", "global"}:
+        return value
+    scopes = [scope for scope in value.values() if scope is not None]
+    are_lists = all(isinstance(scope, list) for scope in scopes)
+    return [entry for scope in scopes for entry in scope] if are_lists else value
+
+
+_Routing = Annotated[
+    RoleRouting,
+    BeforeValidator(_choice_as_routing, json_schema_input_type=RoleRouting | ModelChoice | str),
+]
+_Catalog = Annotated[
+    _Entries,
+    BeforeValidator(
+        _scopes_as_list,
+        json_schema_input_type=_Entries | dict[Literal["project", "global"], _Entries],
+    ),
+]
 
 
 class Config(f.UserModel):
@@ -48,4 +116,12 @@ class Config(f.UserModel):
     )
     worktree: WorktreeSetup | None = Field(
         default=None, description='an object with "copyFiles" or "setupCommand"'
+    )
+    model_routing: dict[str, _Routing] = Field(
+        default_factory=dict, description='roles, each with "preferred" and perhaps "fallback"'
+    )
+    dedicated_worker_model: _Choice | None = Field(default=None, description=_EXPECTED_CHOICE)
+    model_catalog: _Catalog = Field(
+        default_factory=list,
+        description='a list of models, each a name or an object with "model" and "variants"',
     )

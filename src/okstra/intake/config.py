@@ -3,11 +3,20 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from okstra.contracts.config import Config, Price, ProviderDefinition
+from okstra.contracts.config import (
+    CatalogEntry,
+    Config,
+    ModelChoice,
+    Price,
+    ProviderDefinition,
+    RoleRouting,
+)
+from okstra.contracts.inquiry import Role
 from okstra.contracts.isolation import WorktreeSetup
 from okstra.contracts.plan import Route
 from okstra.errors import BadInput, Fault
 from okstra.providers.registry import BUILT_IN
+from okstra.rules.routing import by_role, role_faults
 from okstra.rules.validation import Faults, format_path
 from okstra.store import documents
 from okstra.store.project import okstra_home
@@ -16,11 +25,16 @@ from okstra.store.project import okstra_home
 @dataclass(slots=True)
 class Settings:
     providers: dict[str, ProviderDefinition] = field(default_factory=dict)
+    project_providers: set[str] = field(default_factory=set)
+    """Those that only the project defines. They run only when the user names them."""
     workers: list[str] = field(default_factory=list)
     families: dict[str, str] = field(default_factory=dict)
     prices: dict[str, Price] = field(default_factory=dict)
     review_rules: list[str] = field(default_factory=list)
     worktree: WorktreeSetup = field(default_factory=WorktreeSetup)
+    model_routing: dict[Role, RoleRouting] = field(default_factory=dict)
+    dedicated_worker_model: ModelChoice | None = None
+    model_catalog: list[CatalogEntry] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
 
@@ -34,6 +48,9 @@ def load_settings(root: Path) -> Settings:
         prices=project.prices | user.prices,
         review_rules=project.review_rules or user.review_rules,
         worktree=project.worktree or user.worktree or WorktreeSetup(),
+        model_routing=by_role(user.model_routing) | by_role(project.model_routing),
+        dedicated_worker_model=project.dedicated_worker_model or user.dedicated_worker_model,
+        model_catalog=project.model_catalog or user.model_catalog,
     )
     for name, definition in project.providers.items():
         if name in BUILT_IN or name in user.providers:
@@ -43,9 +60,9 @@ def load_settings(root: Path) -> Settings:
             )
         else:
             settings.providers[name] = definition
-    its_own = settings.providers.keys() - user.providers.keys()
+    settings.project_providers = settings.providers.keys() - user.providers.keys()
     for name in project.workers or user.workers:
-        if Route.parse(name).provider in its_own:
+        if Route.parse(name).provider in settings.project_providers:
             settings.warnings.append(
                 f'{project_file}: "{name}" is left out of the default roster: '
                 "a project's own provider runs only when you name it"
@@ -61,6 +78,7 @@ def _read(path: Path) -> Config:
     document = documents.parse_json_object(text, str(path))
     faults = Faults(Fault(flaw, key=format_path(at)) for at, flaw in document.flaws)
     config = faults.validate(Config, document.value).model
+    faults += role_faults(config.model_routing if config else {})
     if faults or config is None:
         raise BadInput.listing(str(path), faults)
     return config

@@ -100,6 +100,8 @@ class Provider(ABC):
     reports_cost = False
     streams_events = False
     """Whether the log needs the decoder to be readable."""
+    takes_variant = False
+    """Whether it can be told a model's variant, such as how hard to think."""
     is_analyser = False
     """It answers in SARIF, and does not read the prompt."""
     family: str | None = None

@@ -48,11 +48,13 @@ class Claude(Provider):
     login_check = ("claude", "auth", "status")
     reports_cost = True
     streams_events = True
+    takes_variant = True
 
     def invocation(
         self, *, model: str | None, access: Access, cwd: str, variant: str | None = None
     ) -> Invocation:
         argv = ["claude", *_STREAM, *_ACCESS[access], *_DISTRUST]
+        argv += ["--effort", variant] if variant else []
         # Otherwise `@path` in a prompt sends that file to the model, from anywhere on the disk.
         env = {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}
         return Invocation([*argv, "--model", model] if model else argv, env)

@@ -33,6 +33,7 @@ class Codex(Provider):
     key_variable = "CODEX_API_KEY"
     idle_timeout_seconds = 1800  # It prints nothing while it thinks or writes.
     streams_events = True
+    takes_variant = True
 
     def invocation(
         self, *, model: str | None, access: Access, cwd: str, variant: str | None = None
@@ -43,6 +44,7 @@ class Codex(Provider):
         # A trusted folder's own config can start MCP commands.
         folder = json.dumps(cwd, ensure_ascii=False)
         argv += ["-c", f'projects={{{folder}={{trust_level="untrusted"}}}}']
+        argv += ["-c", f'model_reasoning_effort="{variant}"'] if variant else []
         return Invocation([*argv, "-m", model, "-"] if model else [*argv, "-"])
 
     def decoder(self, model: str | None) -> "CodexDecoder":

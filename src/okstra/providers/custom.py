@@ -1,6 +1,7 @@
 """The user's own providers: the prompt on stdin, the answer on stdout."""
 
 import json
+import re
 import shlex
 from datetime import datetime
 
@@ -13,7 +14,7 @@ from okstra.providers.streams import StderrTail
 from okstra.rules.retry import Failure
 
 MAX_SARIF_BYTES = 64 * 2**20
-_MODEL = "{model}"
+_PLACEHOLDER = re.compile(r"\{model\}|\{variant\}")
 _SHOWN_BYTES = 4096
 
 
@@ -21,6 +22,7 @@ class CustomProvider(Provider):
     def __init__(self, definition: ProviderDefinition) -> None:
         self._definition = definition
         self.family = definition.family
+        self.takes_variant = "{variant}" in str(definition.command)
         self.is_analyser = definition.output == "sarif"
         if self.is_analyser:
             self.idle_timeout_seconds = 0  # An analyser prints nothing until it is done.
@@ -28,23 +30,27 @@ class CustomProvider(Provider):
     def invocation(
         self, *, model: str | None, access: Access, cwd: str, variant: str | None = None
     ) -> Invocation:
-        command, model = self._definition.command, model or self._definition.model
+        command = self._definition.command
+        values = {"{model}": model or self._definition.model or "", "{variant}": variant or ""}
         if isinstance(command, str):
-            return Invocation(["/bin/sh", "-c", command.replace(_MODEL, shlex.quote(model or ""))])
-        words = command if model else _without_model_option(command)
-        return Invocation([word.replace(_MODEL, model or "") for word in words])
+            # In one pass, or a placeholder within a value would undo that value's quoting.
+            line = _PLACEHOLDER.sub(lambda found: shlex.quote(values[found[0]]), command)
+            return Invocation(["/bin/sh", "-c", line])
+        for placeholder, value in values.items():
+            command = command if value else _without_option(command, placeholder)
+        return Invocation([_PLACEHOLDER.sub(lambda found: values[found[0]], w) for w in command])
 
     def decoder(self, model: str | None) -> "TextDecoder":
         return SarifDecoder() if self.is_analyser else TextDecoder()
 
 
-def _without_model_option(command: list[str]) -> list[str]:
+def _without_option(command: list[str], placeholder: str) -> list[str]:
     """With no model, `--model {model}` and `--model={model}` are left out, as for a built-in."""
     words = command[:1]
     for word in command[1:]:
-        if word == _MODEL and words[-1].startswith("-"):
+        if word == placeholder and words[-1].startswith("-"):
             words.pop()
-        elif not (word.startswith("-") and _MODEL in word):
+        elif not (word.startswith("-") and placeholder in word):
             words.append(word)
     return words
 

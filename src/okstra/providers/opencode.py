@@ -32,12 +32,14 @@ class OpenCode(Provider):
     idle_timeout_seconds = 1800  # It prints nothing while it thinks or writes.
     reports_cost = True
     streams_events = True
+    takes_variant = True
 
     def invocation(
         self, *, model: str | None, access: Access, cwd: str, variant: str | None = None
     ) -> Invocation:
         # With no title it would pay for one, in a request that the stream does not count.
         argv = ["opencode", "run", "--format", "json", "--agent", _AGENT, "--title", "okstra"]
+        argv += ["--variant", variant] if variant else []
         permissions = _permissions(access, cwd)
         env = {
             "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
