@@ -1,0 +1,193 @@
+"""Whether an edit may let a check pass that failed before. In doubt, it may.
+
+Each function gives the first line that shows it, or None. A diff's lines come without their
+places, so an added line is judged by its own words and by the added lines above it.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+
+from okstra.contracts.isolation import FileDiff
+
+_LONGEST_LINE = 2_000
+_STRING = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'""")
+_DOCSTRING = re.compile(r'\A\s*""".*?"""', re.DOTALL)
+_COMMENT = re.compile(r"\s*(?:#(?![!\[])|//(?!go:| ?\+build)).*|\s*")
+_IMPORT = re.compile(
+    r"""(?:(?:from [\w.]+ )?import|use|using|require(?:_relative)?) """
+    r"""[\w\s.,:*{}\\/@"'$-]*\(?[\w, ]*\)?"""
+    r"""|(?:const|let|var) [\w\s,{}:$]+= require\(["'][^"']+["']\)|\} from ["'][^"']+["']"""
+    r"""|#include [<"][^>"]+[>"]"""
+)
+_IMPORTED_NAME = re.compile(r'[\w$]+(?: as \w+)?,|(?:\w+ )?"[\w./-]+"')
+_DISARMS = re.compile(
+    r"\bmark\.(?:skip|xfail)|\b(?:pytest|unittest)\.(?:skip|xfail|exit|importorskip)|@skip"
+    r"|[sS]kipTest|expectedFailure|__test__|__unittest_skip|pytestmark|autouse|markTestSkipped"
+    r"|\b(?:it|test|describe|context|suite|this|t)\.(?:skip|only|todo|failing|fails|Skip)"
+    r"|^\s*(?:[xf](?:it|describe|test)|skip|pending|xfail)\b(?!\s*=)|\bskip: true"
+    r"|#\[(?:ignore|should_panic|cfg\((?!test))|[@\[](?:Disabled|Ignore)|\bSkip\s*=|\bassume[A-Z]"
+    r"|//go:build|\+build|GTEST_SKIP|DISABLED_"
+    r"|(?:^|[\s:;{)])return(?: (?:None|True|true|0|nil|null))?\s*(?:[;}#]|//|$)"
+    r"|\b_?[eE]xit\s*\(|\bquit\(|raise SystemExit|(?:^|[\s;&|])(?:exit|exec|trap)(?:\s|$)"
+    r"|^\s*(?:except|rescue)\b|\bcatch\s*[({]|\bsuppress\(|\brecover\(\)|\|\|\s*(?:true|:)|set \+e"
+    r"|\bif\s*\(?(?:False|false|0)\b|^#if\b"
+)
+_ENDS_THE_RUN = re.compile(
+    r"\bos\._exit\(|\bpytest\.exit\(|\bos\.Exit\(0|\bfunc TestMain\(|\b(?:it|test|describe)\.only\b"
+    r"|(?:^|;\s*)(?:(?:sys\.|process\.)?exit\(0?\)|raise SystemExit(?:\(0?\))?\s*$)"
+    r"|^sys\.modules\[|^[A-Za-z_]\w*(?:\.\w+)+\s*=\s*lambda\b|\bTestCase\.\w+\s*=(?!=)"
+)
+_DEFINITION = re.compile(
+    r"\s*(?:\w+ )*?(?:def|class|func|fn|fun|function|void|Task|mod) (?:\([^)]*\) )?(?P<name>\w+)"
+    r"|\s*(?:it|test|describe|context|specify|@test|t\.Run|TEST(?:_[FP])?)(?:\.each\b|[ (])"
+    r"""(?P<title>"[^"]*"|'[^']*'|`[^`]*`|\w+, \w+)?(?!\s*=)"""
+)
+_GROUP = re.compile(r"\s*(?:\w+ )*(?:class|mod|describe|context)\b")
+_DECORATOR = re.compile(r"\s*(?:@(?!test\s)|#\[|\[[A-Z])")
+_TEST_MARK = re.compile(r"^[tT]est|[@\[:](?:[tT]est|Fact|Theory|ParameterizedTest)\b")
+_ASSIGNMENT = re.compile(r"\s*(?:(?:const|let|var) )?(\w+)\s*(?::[^=]*)?=(?!=)")
+_ASSERTION = re.compile(r"\s*(?:await |self\.|\$this->)?(?:[aA]ssert|expect|require\.|EXPECT_)")
+_CLOSER = re.compile(r"\s*(?:[)\]}{]|end\b)")
+_OPENS = re.compile(r"(?:[:{(\[,\\|]|\bdo)\s*(?:(?:#|//).*)?$")
+_INLINE_TEST = re.compile(r"\s*(?:#\[(?:\w+::)?test\]|#\[cfg\(test\)\]|assert(?:_eq|_ne)?!|>>> )")
+
+_METADATA = re.compile(
+    r'\s*"?(?:name|version|description|readme|license|authors?|keywords|homepage|repository)"?'
+    r"\s*[=:][^{]*"
+    r'|\s*"[\w\[\],.-]+ ?[<>=~!]=?[^"]*",?|\s*"[\w@/.-]+": "[~^]?\d[\w.-]*",?'
+    r"|\s*dependencies\s*=.*|\s*\],?"
+)
+_ABOUT_CHECKS = re.compile(
+    r"test|check|skip|ignore|exclude|harness|surefire|jest|mocha|lint|spec\b", re.IGNORECASE
+)
+
+
+def in_a_test(diff: FileDiff, old: str) -> str | None:
+    """Anything but new tests, assertions and imports. `old` is the file as it was."""
+    removed, added = _without_last_line_break(diff, old)
+    imports = set(_import_lines(old.splitlines()))
+    lost = (line for line in removed if line.strip() and not _is_import(line, imports))
+    added = [line[:_LONGEST_LINE] for line in added if not _COMMENT.fullmatch(line)]
+    disarming = (line for line in added if _DISARMS.search(_STRING.sub('""', line)))
+    return next(lost, None) or next(disarming, None) or _first_intruder(added, old)
+
+
+def in_a_new_test(diff: FileDiff) -> str | None:
+    """A new file cannot touch the old tests, but it can end or rig the run that they share."""
+    lines = (line[:_LONGEST_LINE] for line in diff.added if not _COMMENT.fullmatch(line))
+    return next((line for line in lines if _ENDS_THE_RUN.search(_STRING.sub('""', line))), None)
+
+
+def in_a_package(diff: FileDiff) -> str | None:
+    """Any code in a new `__init__.py` among the tests, since it runs before the old ones."""
+    text = _DOCSTRING.sub("", "\n".join(diff.added))
+    return next((line for line in text.split("\n") if not _COMMENT.fullmatch(line)), None)
+
+
+def in_inline_tests(diff: FileDiff) -> str | None:
+    """Rust's tests and Python's doctests lie in the source file."""
+    kept = set(diff.added)
+    lost = (line for line in diff.removed if _INLINE_TEST.match(line) and line not in kept)
+    ignored = (line for line in diff.added if re.match(r"\s*#\[ignore|.*doctest: *\+SKIP", line))
+    return next(lost, None) or next(ignored, None)
+
+
+def in_a_config(diff: FileDiff) -> str | None:
+    return next(_changed(diff), None)
+
+
+def in_a_manifest(diff: FileDiff) -> str | None:
+    """Anything but the project's own description, and dependencies that are no test tools."""
+    changed = _changed(diff)
+    return next((x for x in changed if not _METADATA.fullmatch(x) or _ABOUT_CHECKS.search(x)), None)
+
+
+def in_a_build_file(diff: FileDiff) -> str | None:
+    return next(filter(_ABOUT_CHECKS.search, _changed(diff)), None)
+
+
+def _changed(diff: FileDiff) -> Iterator[str]:
+    return (line for line in (*diff.removed, *diff.added) if not _COMMENT.fullmatch(line))
+
+
+def _without_last_line_break(diff: FileDiff, old: str) -> tuple[list[str], list[str]]:
+    """Appending to a file that ends without a line break shows its last line as changed."""
+    removed, added, last = list(diff.removed), list(diff.added), old.rpartition("\n")[2]
+    if last and removed[-1:] == [last] and last in added:
+        removed.pop()
+        added.remove(last)
+    return removed, added
+
+
+def _is_import(line: str, known: Collection[str] = ()) -> bool:
+    statement = line[:_LONGEST_LINE].partition("  #")[0].strip().removesuffix(";")
+    return line in known or bool(_IMPORT.fullmatch(statement))
+
+
+def _import_lines(lines: Sequence[str]) -> Iterator[str]:
+    """The names within imports that span lines."""
+    is_inside = False
+    for line in lines:
+        if is_inside := is_inside and not _CLOSER.match(line):
+            yield line
+        elif line.rstrip().endswith(("(", "{")):
+            is_inside = _is_import(line)
+
+
+def _first_intruder(added: Sequence[str], old: str) -> str | None:
+    """The first added statement that is no part of a new test, so may act on the old ones."""
+    old_lines = [line[:_LONGEST_LINE] for line in old.splitlines()]
+    defined = set(filter(None, map(_name_defined_by, old_lines)))
+    old_words = set(re.findall(r"\w+", old))
+    has_long_imports = any(_import_lines(old_lines))
+    uses = Counter(re.findall(r"\w+", "\n".join(added)))
+    decorator = None
+    for head, *body in _statements(added):
+        if _DECORATOR.match(head):
+            decorator = head
+        elif _DEFINITION.match(head):
+            # The tests of a new class or suite may have the names of another's.
+            names = map(_name_defined_by, [head] if _GROUP.match(head) else [head, *body])
+            name = _name_defined_by(head) or ""
+            is_helper = name.isidentifier() and not _TEST_MARK.search(f"{name} {decorator}")
+            # A helper that no new line calls is a hook, such as `setUp`, or stands in for the code.
+            is_hook = is_helper and not _GROUP.match(head) and (uses[name] < 2 or name in old_words)
+            takes_old_body = head.rstrip().endswith(":") and not body
+            if defined.intersection(names) or is_hook or takes_old_body or name == "load_tests":
+                return head
+            decorator = None
+        elif assigned := _ASSIGNMENT.match(head):
+            if assigned[1] in old_words:
+                return head
+        elif not (
+            _is_import(head)
+            or _ASSERTION.match(head)
+            or _CLOSER.match(head)
+            or (has_long_imports and _IMPORTED_NAME.fullmatch(head.strip()))
+        ):
+            return head
+    return decorator  # One that no new test follows lies on an old one.
+
+
+def _statements(lines: Sequence[str]) -> Iterator[list[str]]:
+    """Each line, with the deeper ones that follow it if it opens a block."""
+    block: list[str] = []
+    for line in lines:
+        if block and _OPENS.search(block[0]) and _depth(line) > _depth(block[0]):
+            block.append(line)
+        else:
+            if block:
+                yield block
+            block = [line]
+    if block:
+        yield block
+
+
+def _depth(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def _name_defined_by(line: str) -> str | None:
+    found = _DEFINITION.match(line)
+    return found["name"] or found["title"] if found else None
