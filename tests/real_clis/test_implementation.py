@@ -5,7 +5,7 @@ from tests.workflows.implementing.conftest import BROKEN, CHECK, MENDED, Shop, e
 pytestmark = pytest.mark.real_cli
 
 PATCH = f"*** Begin Patch\n*** Update File: calc.sh\n@@\n-{BROKEN}+{MENDED}*** End Patch\n"
-EDIT = {"file_path": "calc.sh", "old_string": " - ", "new_string": " + "}
+EDIT = {"file_path": "calc.sh", "old_string": "- $2", "new_string": "+ $2"}
 TURNS = {
     "claude": [{"read": "calc.sh"}, {"call": ["Edit", EDIT]}],
     "codex": [{"read": "calc.sh"}, {"call": ["apply_patch", PATCH]}],

@@ -93,6 +93,7 @@ class Panel:
 
 
 def report_of(done):
+    assert "reportDataPath" in done.json, done.stderr
     return json.loads(Path(done.json["reportDataPath"]).read_text())
 
 

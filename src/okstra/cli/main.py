@@ -37,8 +37,6 @@ _COMMANDS = (
     "validate-run",
     "conformance",
     "lint",
-    "plan-items",
-    "plan-verify",
     "init",
     "doctor",
     "mcp",

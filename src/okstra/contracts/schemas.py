@@ -19,6 +19,7 @@ from okstra.contracts import (
     probes,
     receipt,
     records,
+    registry,
     report,
     rows,
 )
@@ -48,6 +49,7 @@ DOCUMENTS: dict[str, Any] = {
     "consumer": receipt.Consumer,
     "conformance-manifest": conformance.Manifest,
     "conformance-result": conformance.StageQaResult,
+    "worktree-registry": registry.WorktreeRegistry,
     "plan-draft": planning.Draft,
     "plan-items": plan_gate.PlanQueue,
     "plan-body-verification": plan_gate.PlanHistory,

@@ -35,8 +35,9 @@ class _Head(Model):
 async def implement(steps: Steps, terms: ImplementationTerms) -> Report:
     shop = Workshop(steps, terms, await steps.frozen_goal(terms.goal))
     for role, casting in terms.cast.items():
-        reason = f"{role}: {', then '.join(casting.routes)}. {casting.reason}"
-        await shop.choose(f"model to {role}", Choice(choice="model", taken=True, reason=reason))
+        await shop.choose(
+            f"model to {role}", Choice(choice="model", taken=True, reason=casting.reason)
+        )
     task = _Task(shop)
     await task.run()
     receipt = await task.receipt()
