@@ -40,9 +40,9 @@ def plan_of(size: int) -> dict[str, Any]:
     return plan
 
 
-def files_of(size: int) -> dict[str, Any]:
-    """A report with three votes on each item, and its history."""
-    data, plan = example_report().model_dump(mode="json"), plan_of(size)
+def report_with(plan: dict[str, Any]) -> dict[str, Any]:
+    """With three votes on each item."""
+    data = example_report().model_dump(mode="json")
     verification = data["implementationPlanning"]["planBodyVerification"]
     votes = verification["planItems"][0]["verdicts"]
     verification["planItems"] = [
@@ -50,7 +50,13 @@ def files_of(size: int) -> dict[str, Any]:
         for item in extract(Plan.model_validate(plan))
     ]
     data["implementationPlanning"] |= plan
-    history = {"roundHistory": [{"round": 1, "planItems": verification["planItems"]}]}
+    return data
+
+
+def files_of(size: int) -> dict[str, Any]:
+    data = report_with(plan_of(size))
+    items = data["implementationPlanning"]["planBodyVerification"]["planItems"]
+    history = {"roundHistory": [{"round": 1, "planItems": items}]}
     return {
         f"reports/final-report-{_NAME}.data.json": data,
         f"state/plan-body-verification-{_NAME}.json": history,
