@@ -144,6 +144,7 @@ def test_a_variant_that_cannot_be_passed_on_is_noted(cast, name, is_noted):
     ("given", "faults"),
     [
         ({"executor": "claud"}, ['Did you mean "claude"']),
+        ({"user": {"dedicatedWorkerModel": "Codex "}}, ['Did you mean "codex"']),
         ({"executor": "a:-x"}, ["--executor: found"]),
         ({"executor": "ruff:m"}, ["ruff is an analyser, expected an agent"]),
         ({"logged_in": []}, ["found no agent"]),

@@ -1,6 +1,7 @@
 """The names of roles and models in the configuration, and what its catalog allows."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, get_args
 
@@ -53,7 +54,10 @@ def role_faults(names: Iterable[str]) -> list[Fault]:
 def route_of(name: str, providers: Collection[str]) -> Route | None:
     """None for a bare model name, which may itself hold a slash, as OpenCode's do."""
     first, separator, model = _FIRST_PART.findall(name)[0]
-    return Route(first, model or None) if separator == ":" or first in providers else None
+    # "Codex" is a slip for a provider, and must be refused as one, not be taken for a model.
+    meant = unicodedata.normalize("NFKC", first).strip(" .").lower()
+    names_a_provider = separator == ":" or first in providers or meant in providers
+    return Route(first, model or None) if names_a_provider else None
 
 
 class Catalog:
