@@ -84,7 +84,7 @@ class Assigned:
             review=given.review,
             max_fixes=given.max_fixes,
             setup=self._settings.worktree,
-            notes=[*notes, *repository.commit_notes()],
+            notes=[*self.cast.notes, *notes, *repository.commit_notes()],
         )
         inquiry = Inquiry(
             task_type="implementation",

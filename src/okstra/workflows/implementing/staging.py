@@ -44,7 +44,9 @@ class Staging:
 
     @property
     def notes(self) -> list[str]:
-        return [note for _, notes in sorted(self._notes.items()) for note in notes]
+        of_merges = (merge.notes for _, merge in sorted(self._merges.items()))
+        of_stages = (notes for _, notes in sorted(self._notes.items()))
+        return [note for notes in (*of_stages, *of_merges) for note in notes]
 
     @property
     def done(self) -> dict[int, str]:
