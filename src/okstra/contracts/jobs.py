@@ -48,6 +48,7 @@ class JobDefaults(f.UserModel):
     fallback: f.Routes = Field(default_factory=list, description='a list of "provider[:model]"')
     backend: BackendName = Field(default="cli-wrapper", description='"cli-wrapper" or "tmux-pane"')
     access: Access = Field(default="read", description='"read" or "write"')
+    worktree: bool = Field(default=False, description="true or false")
     max_log_bytes: f.PositiveCount | None = Field(default=None, description="a number of bytes")
 
 

@@ -7,12 +7,14 @@ from functools import cached_property
 from pathlib import Path
 
 from okstra.contracts.config import ProviderDefinition
+from okstra.contracts.isolation import WorktreeSetup
 from okstra.contracts.jobs import BackendName, BatchOptions
 from okstra.contracts.plan import PlannedBatch, PlannedJob, Route
 from okstra.errors import BadInput, Fault
 from okstra.intake.config import Settings, load_settings
 from okstra.intake.relations import check_relations
 from okstra.intake.shape import Entry, read_shape
+from okstra.intake.writers import rival_writers
 from okstra.providers.registry import BUILT_IN, provider_named
 from okstra.rules.state import RunState
 from okstra.rules.text import digest_of, quoted
@@ -45,6 +47,8 @@ class CheckedBatch:
     environments: dict[str, dict[str, str]] = field(default_factory=dict)
     """By worker id. Secret."""
     warnings: list[str] = field(default_factory=list)
+    worktrees: dict[str, WorktreeSetup] = field(default_factory=dict)
+    """By worker id, for the jobs that are to have one."""
 
 
 def check_batch(
@@ -55,6 +59,7 @@ def check_batch(
     options, entries = read_shape(document, source, root, faults)
     checked = _Planner(root, options, overrides, faults).plan(entries)
     check_relations(entries, run, root, faults)
+    faults.extend(rival_writers(entries, checked.plan, root))
     if faults:
         order = {entry.label: position for position, entry in enumerate(entries)}
         raise BadInput.listing(source, sorted(faults, key=lambda f: order.get(f.job or "", -1)))
@@ -81,6 +86,7 @@ class _Planner:
     def plan(self, entries: list[Entry]) -> CheckedBatch:
         options = self._options
         jobs = [self._plan_job(entry) for entry in entries]
+        worktrees = self._plan_worktrees(entries, jobs)
         self._warn_of_unpriced_providers()
         for name in options.limits:
             self._check_provider(name, None, format_path(("limits", name)))
@@ -97,8 +103,26 @@ class _Planner:
         )
         environments = {entry.job.worker_id: entry.job.env for entry in entries if entry.job.env}
         return CheckedBatch(
-            options.task_key, options.task_type, plan, self._prompts, environments, self._warnings
+            options.task_key,
+            options.task_type,
+            plan,
+            self._prompts,
+            environments,
+            self._warnings,
+            worktrees,
         )
+
+    def _plan_worktrees(
+        self, entries: list[Entry], jobs: list[PlannedJob]
+    ) -> dict[str, WorktreeSetup]:
+        asking = {e.label: job for e, job in zip(entries, jobs, strict=True) if e.job.worktree}
+        if not asking:
+            return {}
+        from okstra.intake.worktree_jobs import worktree_faults
+
+        setup = self._settings.worktree
+        self._faults.extend(worktree_faults(asking, self._root, setup))
+        return {job.worker_id: setup for job in asking.values()}
 
     def _plan_job(self, entry: Entry) -> PlannedJob:
         job = entry.job
@@ -224,7 +248,7 @@ class _Planner:
             return job.cwd
         folder = self._resolve(job.cwd)
         # An earlier job may yet make it.
-        if not os.path.isdir(folder) and job.round == 1 and not job.depends_on:
+        if not (os.path.isdir(folder) or job.round > 1 or job.depends_on or job.worktree):
             self._fault(entry, "cwd", f"there is no folder {quoted(job.cwd, 200)}")
         return stored_path(self._root, folder)
 

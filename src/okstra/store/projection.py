@@ -68,6 +68,8 @@ def worker_row(
         status_sidecar_path=base + paths.status if supervised else None,
         audit_sidecar_path=base + paths.audit if route or not supervised else None,
         errors_sidecar_path=base + paths.errors if route else None,
+        branch=plan.isolation.branch if plan.isolation else None,
+        head_commit=job.audit.commit if job.audit else None,
     )
 
 
@@ -99,11 +101,18 @@ def snapshot(
         attach_command=state.attach_command if owned else None,
         close_panes_command=state.close_panes_command,
         report_data_path=str(layout.report_data) if state.has_report else None,
+        unattributed_changes=_unattributed(state) or None,
         created_at=state.created_at or now,
         counts=counts,
         usage=Usage.total(job.usage for job in state.jobs.values() if job.usage),
         workers=rows,
     )
+
+
+def _unattributed(state: RunState) -> list[str]:
+    in_folders = (path for batch in state.batches for path in batch.unattributed)
+    audits = (job.audit for job in state.jobs.values() if job.audit)
+    return list(dict.fromkeys([*in_folders, *(c for audit in audits for c in audit.unattributed)]))
 
 
 def write_team_state(

@@ -140,6 +140,10 @@ def _admit(
         # Under the lock, since another dispatch could take the same ids in the meantime.
         checked = checked or check(state)
         _store_inputs(layout, checked)
+        if checked.worktrees:
+            from okstra.supervisor.branches import claim_branches
+
+            claim_branches(layout, checked)
         remember(layout)
         # Claimed first, so that no reader ever sees this work without a supervisor.
         ticket.ownership = locks.Ownership.claim(layout.owner_lock)

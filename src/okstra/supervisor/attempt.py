@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import anyio
 
@@ -22,14 +23,16 @@ from okstra.store import files
 from okstra.supervisor.attempt_files import AttemptFiles
 from okstra.supervisor.context import RunContext
 from okstra.supervisor.nesting import path_with_extras
-from okstra.supervisor.watch import Watch
+from okstra.supervisor.watch import SIGNAL_DOUBT_SECONDS, Watch
 from okstra.supervisor.workplace import Workplace
 from okstra.workspace.git import without_git_location
+
+if TYPE_CHECKING:
+    from okstra.supervisor.isolation import IsolatedAttempt
 
 INTERRUPTED = Failure(Reason.INTERRUPTED, "the run was interrupted")
 _LOG_TAIL_CHARACTERS = 4000
 _FAULTS_CHARACTERS = 30_000
-_SIGNAL_DOUBT_SECONDS = 0.1
 
 
 class Attempt:
@@ -46,6 +49,7 @@ class Attempt:
         self._model = job.route.model if job.route else None
         self._provider = provider_of(job)
         self._place = Workplace(run.layout.root / job.plan.cwd, self._provider)
+        self._isolated: IsolatedAttempt | None = None
         self._files = AttemptFiles(run.layout, job)
         self._own_env = run.environments.of(job.plan)
         idle = job.plan.idle_timeout_seconds
@@ -61,6 +65,15 @@ class Attempt:
 
     async def run(self) -> ev.NextStep | None:
         """A worker's failure is recorded. This raises only if the run cannot go on."""
+        if (isolation := self._job.plan.isolation) is None:
+            return await self._run_in_place()
+        from okstra.supervisor.isolation import IsolatedAttempt  # A plain batch does without.
+
+        async with self._run.worktrees[isolation.folder]:
+            self._isolated = IsolatedAttempt(self._run, self._job, isolation, self._round)
+            return await self._run_in_place()
+
+    async def _run_in_place(self) -> ev.NextStep | None:
         job, prompt = self._job, self._prompt()
         self._files.set_earlier_attempt_aside()
         started = ev.AttemptStarted(
@@ -70,12 +83,10 @@ class Attempt:
             return None  # It was cancelled while it waited for its turn.
         in_doubt = False
         try:
-            stdin = self._files.prepare(prompt, self._place.frame)
-            self._place.set_up()
-            await self._watch.follow(await self._start(self._launch(stdin)))
-            # A kill of our whole tree may reach the worker just before it reaches us.
-            if in_doubt := self._was_killed():
-                await anyio.sleep(_SIGNAL_DOUBT_SECONDS)
+            if self._isolated is None or await self._isolated.prepare(self._note):
+                await self._follow_worker(prompt)
+            if in_doubt := self._watch.was_killed:
+                await anyio.sleep(SIGNAL_DOUBT_SECONDS)
                 in_doubt = False
         finally:
             with anyio.CancelScope(shield=True):
@@ -83,6 +94,11 @@ class Attempt:
         if self._watch.error:
             raise self._watch.error
         return sequel.step
+
+    async def _follow_worker(self, prompt: str | None) -> None:
+        stdin = self._files.prepare(prompt, self._place.frame)
+        self._place.set_up()
+        await self._watch.follow(await self._start(self._launch(stdin)))
 
     def _prompt(self) -> str | None:
         job = self._job
@@ -99,7 +115,10 @@ class Attempt:
         layout, plan, cwd = self._run.layout, self._job.plan, str(self._place.start)
         invocation = (
             self._provider.invocation(
-                model=self._model, access=plan.access, cwd=str(self._place.cwd)
+                model=self._model,
+                access=plan.access,
+                cwd=str(self._place.cwd),
+                variant=(plan.variants or {}).get(str(self._job.route)),
             )
             if self._provider
             else Invocation(plan.command or [])
@@ -115,6 +134,8 @@ class Attempt:
             "OKSTRA_RUN_ID": layout.run_id,
         }
         env = self._inherited_env(invocation) | invocation.env | self._own_env | ours
+        if self._isolated:
+            env = self._isolated.guarded(env)
         return wire.Launch(
             argv=invocation.argv,
             cwd=cwd,
@@ -162,13 +183,6 @@ class Attempt:
             case Progress(step) if step:
                 self._files.audit(step)
 
-    def _was_killed(self) -> bool:
-        ending = self._watch.ending
-        return ending is not None and (
-            ending.cause in ("signalled", "slot-lost")
-            or (ending.cause == "exited" and (ending.code or 0) < 0)
-        )
-
     async def _conclude(self, *, in_doubt: bool) -> Sequel:
         job, watch, now = self._job, self._watch, files.now()
         reading = watch.reading(now.astimezone(), if_stopped=self._why_stopped())
@@ -182,12 +196,21 @@ class Attempt:
         except OSError as error:
             watch.error, failure = error, INTERRUPTED
         sequel = decide_sequel(self._run.state, job, failure, now) if failure else Sequel()
+        audit = None
+        if self._isolated:
+            answer = None if failure else self._files.result
+            audit, overruling = await self._isolated.audit(answer, goes_on=bool(sequel.step))
+            if overruling:
+                failure, sequel = overruling, Sequel()
         ended = self._ended(Reading(failure, reading.usage, reading.session_id), sequel)
+        ended.audit = audit
         try:
             self._files.mark_exited(ended.exit_code, self._error_record(ended), ended.reason)
         except OSError as error:  # The event is still owed: it may spare a completed job a rerun.
             watch.error = watch.error or error
         await self._run.recorder.record(*filter(None, (ended, sequel.event)))
+        if self._isolated and failure is None:
+            await self._isolated.leave()
         return sequel
 
     def _ended(self, reading: Reading, sequel: Sequel) -> ev.AttemptEnded:

@@ -1,8 +1,10 @@
 """What the scopes of one run share."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+
+import anyio
 
 from okstra.backends.base import Backend
 from okstra.rules.state import BatchState, RunState
@@ -23,6 +25,8 @@ class RunContext:
     """Running jobs, by provider."""
     active: set[BatchState] = field(default_factory=set)
     """Batches whose scope is open."""
+    worktrees: defaultdict[str, anyio.Lock] = field(default_factory=lambda: defaultdict(anyio.Lock))
+    """By folder. One job at a time is in a worktree, or its audit could blame the wrong one."""
 
 
 Workflow = Callable[[RunContext], Awaitable[None]]

@@ -1,6 +1,7 @@
 """The batch and round scopes: doing what the scheduler chooses."""
 
 import random
+from collections.abc import Awaitable, Callable
 
 import anyio
 from anyio.abc import TaskGroup
@@ -20,20 +21,36 @@ from okstra.supervisor.context import RunContext
 _LONGEST_NAP_SECONDS = 30
 """A pause ends by the wall clock, which runs on while a laptop sleeps."""
 
+_Report = Callable[[], Awaitable[None]]
+
 
 async def run_batch(run: RunContext, batch: BatchState) -> None:
     resumes = run.state.resumes
+    report_changes = await _watch_shared_folders(run, batch)
     for number, jobs in sorted(batch.rounds.items()):
         if run.state.resumes != resumes:
             return  # An earlier round may be open again, so the run starts this batch anew.
         # A crash may have left nothing of a round but its boundary.
         if number in batch.rounds_in_flight or any(job.is_open for job in jobs):
-            await _Round(run, batch, number).run()
+            await _Round(run, batch, number, report_changes).run()
+    await report_changes()  # If its last rounds were cancelled before they began.
+
+
+async def _watch_shared_folders(run: RunContext, batch: BatchState) -> _Report:
+    if not any(job.plan.provider for job in batch.jobs):
+        return anyio.lowlevel.checkpoint_if_cancelled
+    from okstra.supervisor.shared_folders import SharedFolders  # Commands do without.
+
+    folders = SharedFolders(run, batch)
+    await folders.take_snapshots()
+    return folders.report
 
 
 class _Round:
-    def __init__(self, run: RunContext, batch: BatchState, number: int) -> None:
-        self._run, self._batch = run, batch
+    def __init__(
+        self, run: RunContext, batch: BatchState, number: int, report_changes: _Report
+    ) -> None:
+        self._run, self._batch, self._report_changes = run, batch, report_changes
         self._key = RoundKey(batch.number, number)
         self._scheduler = RoundScheduler(run.state, batch, number, run.seats)
         self._analysts = [job for job in batch.rounds[number] if job.plan.duty_id == "analysis"]
@@ -49,6 +66,8 @@ class _Round:
                     await self._take_steps(attempts)
         finally:
             with anyio.CancelScope(shield=True):
+                if not (self._batch.is_open and self._scheduler.is_done):
+                    await self._report_changes()  # The batch has ended, or is interrupted.
                 await self._cross_boundary()
 
     async def _take_steps(self, attempts: TaskGroup) -> None:

@@ -27,6 +27,8 @@ EXIT_GRACE_SECONDS = 3
 """How long an agent that has answered may take to exit by itself."""
 QUIET_GRACE_SECONDS = 15
 """The same for one that only seems to have answered, and may yet begin another step."""
+SIGNAL_DOUBT_SECONDS = 0.1
+"""A kill of our whole tree may reach a worker this long before it reaches us."""
 _LAST_LOOK_SECONDS = 0.25
 _HOPELESS_TO_LAUNCH = {errno.ENOENT, errno.EACCES, errno.ENOEXEC, errno.ENOTDIR, errno.E2BIG}
 
@@ -56,6 +58,14 @@ class Watch:
         """As a shell gives it: 128 + n after signal n."""
         code = self.ending.code if self.ending else None
         return 128 - code if code and code < 0 else code
+
+    @property
+    def was_killed(self) -> bool:
+        ending = self.ending
+        return ending is not None and (
+            ending.cause in ("signalled", "slot-lost")
+            or (ending.cause == "exited" and (ending.code or 0) < 0)
+        )
 
     async def follow(self, worker: Worker) -> None:
         """Return when the worker's whole tree is gone. That holds if cancelled, too."""

@@ -3,6 +3,7 @@
 import os
 import shutil
 import uuid
+from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 
@@ -15,7 +16,11 @@ from okstra.store.project import okstra_home
 class Workplace:
     def __init__(self, cwd: Path, provider: Provider | None) -> None:
         self.cwd, self._provider = cwd, provider
-        self._outside = _folder_outside(cwd, provider.obeys) if provider else None
+
+    @cached_property
+    def _outside(self) -> Path | None:
+        """Decided late, since a worktree's files are not there at first."""
+        return _folder_outside(self.cwd, self._provider.obeys) if self._provider else None
 
     @property
     def start(self) -> Path:

@@ -1,0 +1,34 @@
+"""Giving each plain job that asks for a worktree its branch and its folder."""
+
+import os
+from pathlib import Path
+
+from okstra.contracts.isolation import Isolation
+from okstra.intake.planning import CheckedBatch
+from okstra.store.layout import RunLayout
+from okstra.workspace import registry
+from okstra.workspace.repository import Repository
+
+
+def claim_branches(layout: RunLayout, checked: CheckedBatch) -> None:
+    """Fill in the plan. A branch is named after its run, so this must wait until there is one."""
+    repo = Repository.of(layout.root)
+    everything = ["./" + "../" * up for up in range(repo.prefix.count("/") + 1)]
+    for job in checked.plan.jobs:
+        if (setup := checked.worktrees.get(job.worker_id)) is None:
+            continue
+        name = f"{layout.run_id}-{job.worker_id}"
+        # A run that was pruned may have had this id, and its branch is not ours to take.
+        place = registry.claim_task(repo, f"{name}#{os.urandom(4).hex()}", f"okstra/{name}")
+        may_write = job.command is not None or job.access == "write"
+        job.cwd = str(Path(place.folder, place.prefix, job.cwd))
+        job.isolation = Isolation(
+            folder=place.folder,
+            branch=place.branch,
+            base=place.anchor,
+            writes=everything if may_write else [],
+            changes="commit" if may_write else "refuse",
+            message=f"Work of {job.worker_id}\n\nFrom the okstra run {layout.run_id}.",
+            is_last=True,
+            setup=setup,
+        )

@@ -1,0 +1,133 @@
+"""What an attempt in a worktree does before its worker starts, and after it has ended."""
+
+import os
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import anyio
+
+from okstra.backends.base import Placement, RoundKey
+from okstra.backends.registry import DEFAULT_BACKEND
+from okstra.contracts.base import Reason
+from okstra.contracts.isolation import Isolation, OutOfPlanEdit, WriteAudit
+from okstra.errors import BadInput, describe_os_error
+from okstra.process import wire
+from okstra.prompts.work_answers import read_work
+from okstra.providers.base import Notice
+from okstra.rules.retry import Failure
+from okstra.rules.state import JobState
+from okstra.store import files
+from okstra.store.layout import attempt_name
+from okstra.supervisor.attempt_files import read_answer
+from okstra.supervisor.context import RunContext
+from okstra.supervisor.watch import SIGNAL_DOUBT_SECONDS, Watch
+from okstra.workspace import audited
+from okstra.workspace.git import without_git_location
+from okstra.workspace.stamps import some_of
+
+
+class Audited(NamedTuple):
+    audit: WriteAudit | None = None
+    failure: Failure | None = None
+    """It outranks the attempt's own ending, and nothing is tried again."""
+
+
+class IsolatedAttempt:
+    def __init__(
+        self, run: RunContext, job: JobState, isolation: Isolation, round_key: RoundKey
+    ) -> None:
+        """Make it before the attempt is journaled, while `job` still says how the last ended."""
+        self._run, self._job, self._isolation, self._round = run, job, isolation, round_key
+        paths, root = run.layout.worker(job.id), run.layout.root
+        self._set_up_log = (root / paths.log).with_suffix(".setup.log")
+        self._enter = partial(
+            audited.enter,
+            root,
+            isolation,
+            f"{run.layout.run_id}/{job.id}",
+            (root / attempt_name(paths.result, job.attempt + 1)).with_suffix(""),
+            was_interrupted=job.reason is Reason.INTERRUPTED,
+        )
+        self._is_agent = job.provider is not None
+        self._stay: audited.Stay | None = None
+        self._obstacle: Failure | None = None
+
+    async def prepare(self, tell: Callable[[wire.Started | Notice], None]) -> bool:
+        """Whether the worker can start. If not, `audit` says why."""
+        try:
+            stay = await anyio.to_thread.run_sync(self._enter)
+            if stay.needs_set_up and (command := self._isolation.setup.setup_command):
+                self._obstacle = await self._set_up(command, str(stay.project), tell)
+            if self._obstacle is None:
+                await anyio.to_thread.run_sync(partial(stay.begin, is_agent=self._is_agent))
+                self._stay = stay
+        except (BadInput, OSError) as error:
+            message = f"its worktree could not be made ready: {_cause(error)}"
+            self._obstacle = Failure(Reason.DID_NOT_LAUNCH, message)
+        return self._obstacle is None
+
+    def guarded(self, env: Mapping[str, str]) -> dict[str, str]:
+        ours = self._stay.variables(env, is_agent=self._is_agent) if self._stay else {}
+        return without_git_location(env) | ours
+
+    async def audit(self, answer: Path | None, *, goes_on: bool) -> Audited:
+        """`answer` is that of an attempt that succeeded. `goes_on` if another is to follow."""
+        if (stay := self._stay) is None:
+            return Audited(failure=self._obstacle)
+        try:
+            audit = await anyio.to_thread.run_sync(
+                lambda: stay.audit(self._declared_in(answer), goes_on=goes_on)
+            )
+        except (BadInput, OSError) as error:
+            message = f"its work in {self._isolation.folder} could not be audited: {_cause(error)}"
+            return Audited(failure=Failure(Reason.RESULT_INVALID, message))
+        if not audit.violations:
+            return Audited(audit)
+        message = some_of(audit.violations, separator="; ")
+        return Audited(audit, Failure(Reason.WRITE_VIOLATION, message))
+
+    async def leave(self) -> None:
+        """For a job that has completed, once the journal says so."""
+        if self._stay and self._isolation.is_last:
+            with suppress(BadInput, OSError):  # Its work is on the branch either way.
+                await anyio.to_thread.run_sync(self._stay.release)
+
+    def _declared_in(self, answer: Path | None) -> list[OutOfPlanEdit]:
+        if answer is None or not self._isolation.may_declare:
+            return []
+        return read_work(read_answer(answer)).out_of_plan_edits
+
+    async def _set_up(
+        self, command: str, cwd: str, tell: Callable[[wire.Started | Notice], None]
+    ) -> Failure | None:
+        plan = self._job.plan
+        launch = wire.Launch(
+            argv=["/bin/sh", "-c", command],
+            cwd=cwd,
+            env=without_git_location(self._run.inherited_env) | {"PWD": cwd},
+            stdin_path=os.devnull,
+            log_path=str(self._set_up_log),
+            max_log_bytes=plan.max_log_bytes,
+        )
+        placement = Placement(plan.worker_id, cli="sh", role="set-up", round=self._round)
+        watch = Watch(None, timeout=plan.timeout_seconds, idle_timeout=0, tell=tell)
+        await watch.follow(await self._run.backends[DEFAULT_BACKEND].start(launch, placement))
+        if watch.error:
+            raise watch.error
+        if watch.was_killed:
+            await anyio.sleep(SIGNAL_DOUBT_SECONDS)
+        stopped = Failure(Reason.SIGNAL, "it was stopped")
+        if (failure := watch.reading(files.now(), if_stopped=stopped).failure) is None:
+            return None
+        last_line = files.read_tail(self._set_up_log, 300).rstrip().rpartition("\n")[2]
+        cause = ": ".join(filter(None, (failure.message, last_line)))
+        message = f"worktree.setupCommand failed: {cause} (log: {self._set_up_log})"
+        is_late = failure.reason is Reason.DEADLINE
+        return Failure(Reason.DEADLINE if is_late else Reason.DID_NOT_LAUNCH, message)
+
+
+def _cause(error: BadInput | OSError) -> str:
+    return describe_os_error(error) if isinstance(error, OSError) else str(error)

@@ -1,0 +1,88 @@
+"""The audit of the folders in which a batch's agents cannot be told apart."""
+
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+
+from okstra.contracts import events as ev
+from okstra.providers.registry import provider_named
+from okstra.rules.state import BatchState, JobState
+from okstra.store import files
+from okstra.store.project import okstra_home
+from okstra.supervisor.context import RunContext
+from okstra.workspace import shared_folder
+from okstra.workspace.git import GitError
+from okstra.workspace.stamps import shown
+
+_MAX_PATHS = 200
+_MAX_FOLDERS = 64
+"""Each costs two runs of `git status`. Past this many, the project is watched in their place."""
+
+_Snapshots = dict[str, shared_folder.Snapshot | None]
+
+
+class SharedFolders:
+    def __init__(self, run: RunContext, batch: BatchState) -> None:
+        self._run, self._batch, self._root = run, batch, run.layout.root
+        self._file = run.layout.state_file(f"folders-{batch.number}")
+        self._before: _Snapshots = {}
+
+    async def take_snapshots(self) -> None:
+        """Those of a supervisor that was killed stand, since its agents may have written."""
+        if agents := list(filter(self._is_agent, self._batch.jobs)):
+            self._before = await anyio.to_thread.run_sync(self._load_or_take, agents)
+
+    async def report(self) -> None:
+        """Only the first call does anything."""
+        before, self._before = self._before, {}
+        if before:
+            jobs = self._run.state.jobs.values()
+            results = {job.plan.result_path for job in jobs if job.plan.result_path}
+            if events := await anyio.to_thread.run_sync(self._compare, before, results):
+                await self._run.recorder.record(*events)
+            self._file.unlink(missing_ok=True)
+
+    def _is_agent(self, job: JobState) -> bool:
+        defined = self._batch.plan.providers
+        names = (route.provider for route in job.routes)
+        return any(not provider_named(name, defined.get(name)).is_analyser for name in names)
+
+    def _load_or_take(self, agents: list[JobState]) -> _Snapshots:
+        with suppress(FileNotFoundError, ValueError):
+            return dict(json.loads(self._file.read_bytes()))
+        is_isolated = any(job.plan.isolation for job in agents)
+        folders = {"." if job.plan.isolation else job.plan.cwd for job in agents}
+        snapshots = {
+            folder: shared_folder.take(
+                self._root / folder, whole_checkout=is_isolated and folder == "."
+            )
+            for folder in (sorted(folders) if len(folders) <= _MAX_FOLDERS else ["."])
+        }
+        files.write_atomically(self._file, json.dumps(snapshots).encode())
+        return snapshots
+
+    def _compare(self, before: _Snapshots, results: set[str]) -> list[ev.FolderChanged]:
+        expected = {os.path.realpath(self._root / path) for path in results}
+        home, events = os.path.join(os.path.realpath(okstra_home()), ""), []
+        for folder, snapshot in before.items():
+            place, paths = (self._root / folder).resolve(), []
+            with suppress(GitError, OSError):
+                for path in shared_folder.changed_since(snapshot, place) if snapshot else []:
+                    file = os.path.normpath(place / path)
+                    if not (file in expected or file.startswith(home) or _is_our_output(file)):
+                        paths.append(shown(path))
+                        expected.add(file)  # One folder may lie in another.
+            if paths:
+                number, paths = self._batch.number, paths[:_MAX_PATHS]
+                events.append(ev.FolderChanged(batch=number, folder=folder, paths=paths))
+        return events
+
+
+def _is_our_output(file: Path | str) -> bool:
+    """As after `okstra dispatch jobs.json > run.log`."""
+    with suppress(OSError):
+        return any(os.path.samestat(os.stat(file), os.fstat(stream)) for stream in (1, 2))
+    return False

@@ -1,0 +1,66 @@
+"""A worktree's HEAD, its branch and its `.git` file, which a job must leave as they are."""
+
+import os
+from contextlib import suppress
+
+from okstra.store import files
+from okstra.workspace.git import GitError
+from okstra.workspace.own_index import OwnIndex
+
+_UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
+
+
+class OwnHead:
+    def __init__(self, index: OwnIndex, branch: str | None, base: str) -> None:
+        self._index, self._base = index, base
+        self.ref = f"refs/heads/{branch}" if branch else None
+
+    def faults(self) -> list[str]:
+        faults = [] if self._is_linked() else [".git: rewritten"]
+        if self._place() == (self._base, self.ref or "HEAD"):
+            return faults
+        (commit, name), tip = self._place(), self._tip()
+        if name != (self.ref or "HEAD") or not self.ref:
+            where = commit[:12] if name == "HEAD" else name
+            faults.append(f"HEAD: moved to {where or 'a branch with no commit'}")
+        if self.ref and tip != self._base:
+            faults.append(f"{self.ref}: {f'moved to {tip[:12]}' if tip else 'deleted'}")
+        return faults
+
+    def parents(self) -> list[str]:
+        """For a commit that keeps the job's own commits, and still descends from the base."""
+        commit, name = self._place()
+        candidates = filter(None, (self._tip(), commit if name == "HEAD" else "", self._base))
+        return self._index.git("merge-base", "--independent", *candidates).split()
+
+    def move(self, commit: str) -> None:
+        """No file changes."""
+        self._index.git("update-ref", "-m", "okstra", "--no-deref", self.ref or "HEAD", commit)
+
+    def repair(self, *, has_moved: bool = True) -> None:
+        index = self._index
+        if self.ref and has_moved:
+            index.git("symbolic-ref", "HEAD", self.ref)
+        if not self._is_linked():
+            index.remove([".git"])
+            files.write_atomically(index.folder / ".git", os.fsencode(f"gitdir: {index.git_dir}\n"))
+        OwnIndex(index.git_dir, index.git_dir, index.file).remove(_UNFINISHED)
+
+    def _is_linked(self) -> bool:
+        folder = self._index.folder
+        named = files.read_tail(folder / ".git", 8192).removeprefix("gitdir:").strip()
+        return os.path.realpath(folder / named) == os.path.realpath(self._index.git_dir)
+
+    def _place(self) -> tuple[str, str]:
+        """HEAD's commit, and its branch or else "HEAD"."""
+        with suppress(GitError, ValueError):
+            commit, name = self._index.git(
+                "rev-parse", "HEAD", "--symbolic-full-name", "HEAD"
+            ).split()
+            return commit, name
+        return "", ""
+
+    def _tip(self) -> str:
+        with suppress(GitError):
+            return self._index.git("rev-parse", "--quiet", "--verify", self.ref or "HEAD")
+        return ""

@@ -1,0 +1,97 @@
+"""Telling from their metadata which files have been written."""
+
+import os
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+Stamps = dict[str, str]
+"""By path. A stamp differs once its file has been written, even if its mtime was put back."""
+
+_CACHES = frozenset(
+    {
+        ".DS_Store",
+        ".coverage",
+        ".dmypy.json",
+        ".eslintcache",
+        ".hypothesis",
+        ".import_linter_cache",
+        ".mypy_cache",
+        ".nox",
+        ".nyc_output",
+        ".parcel-cache",
+        ".pytest_cache",
+        ".pytype",
+        ".ruff_cache",
+        ".stylelintcache",
+        ".tox",
+        "__pycache__",
+    }
+)
+_NOT_WORK = _CACHES | {".git", ".okstra"}
+_CACHES_OF_PACKAGES = {".cache", ".vite", ".vite-temp"}
+
+
+def is_cache(path: str) -> bool:
+    """Whether a tool leaves it behind by merely running."""
+    return path.endswith(".pyc") or not _CACHES.isdisjoint(path.split("/"))
+
+
+def stamp(path: Path | str) -> str:
+    try:
+        found = os.lstat(path)
+    except OSError:
+        return ""
+    # A package manager that links a file from its store changes the ctime of every copy.
+    ctime = found.st_ctime_ns if found.st_nlink == 1 else 0
+    return f"{found.st_ino}:{found.st_mode}:{found.st_size}:{found.st_mtime_ns}:{ctime}"
+
+
+def files_under(folder: Path, start: str, skipped: Collection[str] = _NOT_WORK) -> Iterator[str]:
+    """Every file and link at or under `start`, as paths from `folder`. No link is followed."""
+    if os.path.islink(folder / start) or os.path.isfile(folder / start):
+        yield start
+        return
+    waiting = [os.path.join(start, "")]
+    while waiting:
+        parent = waiting.pop()
+        with suppress(OSError), os.scandir(folder / parent) as entries:
+            for entry in (entry for entry in entries if entry.name not in skipped):
+                if entry.is_dir(follow_symlinks=False):
+                    waiting.append(f"{parent}{entry.name}/")
+                elif entry.is_symlink() or entry.is_file():
+                    yield parent + entry.name
+
+
+def stamps_of(folder: Path, paths: Iterable[str]) -> Stamps:
+    return {path: stamp(os.path.join(folder, path)) for path in paths}
+
+
+def stamps_under(folder: Path, start: str, limit: int) -> Stamps | None:
+    """None if there are more than `limit` files."""
+    paths = list(islice(files_under(folder, start), limit + 1))
+    return stamps_of(folder, paths) if len(paths) <= limit else None
+
+
+def was_written_since(folder: Path, start: str, moment_ns: int) -> bool:
+    """Whether any file at or under `start` was, caches apart."""
+    for path in files_under(folder, start, _NOT_WORK | _CACHES_OF_PACKAGES):
+        found = os.lstat(os.path.join(folder, path))
+        if (found.st_ctime_ns if found.st_nlink == 1 else found.st_mtime_ns) > moment_ns:
+            return True
+    return False
+
+
+def differing(before: Stamps, after: Stamps) -> list[str]:
+    return sorted({path for path, _ in before.items() ^ after.items()})
+
+
+def shown(path: str) -> str:
+    """A file's name need not be UTF-8, but the journal must be."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def some_of(names: Collection[str], limit: int = 10, separator: str = ", ") -> str:
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return separator.join(islice(names, limit)) + more
