@@ -6,7 +6,7 @@ from pathlib import Path
 from okstra.cli import terminal
 from okstra.contracts.base import OPEN_STATUSES, Reason, RunStatus, Status
 from okstra.contracts.rows import Snapshot, WorkerRow
-from okstra.rules.text import printable
+from okstra.rules.text import listed, printable
 from okstra.store import files
 
 _BIG_RUN = 40
@@ -55,6 +55,9 @@ def _as_text(snapshot: Snapshot) -> str:
         for row in rows
         if has_failed(row) and row.reason is not Reason.INTERRUPTED
     ]
+    lines += _branches(snapshot)
+    if changes := snapshot.unattributed_changes:
+        lines.append(f"Changed meanwhile, by an agent or by someone else: {listed(changes)}")
     if snapshot.message:
         lines.append(f"The run has stopped: {snapshot.message}")
     if snapshot.status is RunStatus.INTERRUPTED:
@@ -74,6 +77,14 @@ def _as_text(snapshot: Snapshot) -> str:
 def _explanation(row: WorkerRow) -> str:
     log = f"\n  log: {_short(row.log_path)}" if row.log_path and row.started_at else ""
     return f"{row.worker_id}: {row.message}{log}"
+
+
+def _branches(snapshot: Snapshot) -> list[str]:
+    # The jobs of a workflow share branches, which are listed once.
+    heads = {row.branch: row.head_commit for row in snapshot.workers if row.head_commit}
+    lines = [f"Branch: {branch} at {head[:12]}" for branch, head in heads.items() if branch]
+    more = [f"… and {len(lines) - _BIG_RUN:,} more branches"] if len(lines) > _BIG_RUN else []
+    return lines[:_BIG_RUN] + more
 
 
 def _whereabouts(snapshot: Snapshot) -> list[str]:
