@@ -1,7 +1,7 @@
 """What every backend offers."""
 
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from okstra.contracts.events import Event
@@ -30,6 +30,9 @@ class Placement:
     round: RoundKey
     secrets: tuple[str, ...] = ()
     wants_trace: bool = False
+    resources: Mapping[str, float] = field(default_factory=dict)
+    result_path: str = ""
+    """Where the worker may write its result. Absolute."""
 
     def title(self, pid: int) -> str:
         return f"{self.cli}-{self.role}-{pid}"

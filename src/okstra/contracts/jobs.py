@@ -15,8 +15,10 @@ EXPECTED_TASK_KEY = (
     'names joined by "/", each a letter or digit and then letters, digits, ".", "_", ":" or "-"'
 )
 
+EXPECTED_BACKEND = '"cli-wrapper", "tmux-pane" or "ray"'
+
 Access = Literal["read", "write"]
-BackendName = Literal["cli-wrapper", "tmux-pane", "cmux-pane"]
+BackendName = Literal["cli-wrapper", "tmux-pane", "cmux-pane", "ray"]
 
 
 class JobDefaults(f.UserModel):
@@ -46,7 +48,10 @@ class JobDefaults(f.UserModel):
     )
     retries: f.Count | None = Field(default=None, description="a whole number from 0")
     fallback: f.Routes = Field(default_factory=list, description='a list of "provider[:model]"')
-    backend: BackendName = Field(default="cli-wrapper", description='"cli-wrapper" or "tmux-pane"')
+    backend: BackendName = Field(default="cli-wrapper", description=EXPECTED_BACKEND)
+    resources: dict[f.Label, f.Amount] = Field(
+        default_factory=dict, description='an amount of each Ray resource, as in {"GPU": 1}'
+    )
     access: Access = Field(default="read", description='"read" or "write"')
     worktree: bool = Field(default=False, description="true or false")
     max_log_bytes: f.PositiveCount | None = Field(default=None, description="a number of bytes")

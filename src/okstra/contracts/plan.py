@@ -54,6 +54,7 @@ class PlannedJob(Model):
     """None leaves it to the provider; 0 is no limit."""
     retries: int = 0
     backend: BackendName = "cli-wrapper"
+    resources: dict[str, float] | None = Field(default=None, exclude_if=lambda given: not given)
     access: Access = "read"
     max_log_bytes: int = 4 * 2**30
     expects: Expectation | None = None

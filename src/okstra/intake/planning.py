@@ -160,6 +160,7 @@ class _Planner:
             idle_timeout_seconds=job.idle_timeout_seconds,
             retries=int(bool(job.provider)) if job.retries is None else job.retries,
             backend=self._overrides.backend or job.backend,
+            resources=job.resources,
             access=job.access,
             max_log_bytes=job.max_log_bytes or self._options.max_log_bytes,
             expects=entry.meta.expects if entry.meta else None,

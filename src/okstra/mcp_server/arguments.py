@@ -7,7 +7,7 @@ from pydantic import Field, SkipValidation
 from okstra.contracts import fields as f
 from okstra.contracts.base import Level
 from okstra.contracts.findings import Language, QuestionKind, Severity
-from okstra.contracts.jobs import EXPECTED_TASK_KEY, BackendName, Job
+from okstra.contracts.jobs import EXPECTED_BACKEND, EXPECTED_TASK_KEY, BackendName, Job
 
 MAX_WAIT_SECONDS = 600
 PATIENCE_SECONDS = 45
@@ -87,7 +87,7 @@ class Question(InProject):
     )
     lang: Language | None = Field(default=None, description='"en" or "ko", for the report')
     task_key: f.TaskKey | None = Field(default=None, description=EXPECTED_TASK_KEY)
-    backend: BackendName | None = Field(default=None, description='"cli-wrapper" or "tmux-pane"')
+    backend: BackendName | None = Field(default=None, description=EXPECTED_BACKEND)
 
 
 class Wait(Paged):

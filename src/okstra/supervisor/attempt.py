@@ -162,6 +162,8 @@ class Attempt:
             round=self._round,
             secrets=tuple(self._own_env.values()),
             wants_trace=bool(self._provider and job.batch and job.batch.plan.trace),
+            resources=job.plan.resources or {},
+            result_path=str(self._files.result),
         )
         try:
             if job.plan.backend not in backends:
@@ -199,7 +201,7 @@ class Attempt:
         audit = None
         if self._isolated:
             answer = None if failure else self._files.result
-            audit, overruling = await self._isolated.audit(answer, goes_on=bool(sequel.step))
+            audit, overruling = await self._isolated.audit(answer, sequel.step)
             if overruling:
                 failure, sequel = overruling, Sequel()
         ended = self._ended(Reading(failure, reading.usage, reading.session_id), sequel)
