@@ -33,6 +33,12 @@ class Placement:
     resources: Mapping[str, float] = field(default_factory=dict)
     result_path: str = ""
     """Where the worker may write its result. Absolute."""
+    job_variables: tuple[str, ...] = ()
+    """Those that the job or its provider sets. Most others are inherited from this machine."""
+    needs_local_disk: bool = False
+    """Its folder is a worktree or a checkout that okstra made here."""
+    starts_outside: bool = False
+    """It starts in an empty folder, to keep its CLI from obeying the project's files."""
 
     def title(self, pid: int) -> str:
         return f"{self.cli}-{self.role}-{pid}"

@@ -7,8 +7,9 @@ from contextlib import suppress
 import anyio
 
 from okstra.backends.base import Placement, RoundKey, Worker
-from okstra.backends.link import Link, SlotWorker, guardian_argv
+from okstra.backends.link import Link, SlotWorker
 from okstra.process import wire
+from okstra.process.bootstrap import guardian_argv
 from okstra.process.tree import GIVE_UP_SECONDS
 from okstra.store.layout import RunLayout
 
@@ -82,7 +83,7 @@ class ChildBackend:
         ours, theirs = socket.socketpair()
         with theirs:
             guardian = subprocess.Popen(
-                guardian_argv(self._layout, str(theirs.fileno())),
+                guardian_argv(self._layout.workers_lock, str(theirs.fileno())),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,

@@ -1,32 +1,18 @@
 """The supervisor's end of a slot's socket: a bounded channel for output and status."""
 
-import importlib.util
 import socket
-import sys
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
 import anyio
 
 from okstra.backends.base import Report
 from okstra.process import wire
 from okstra.process.tree import GIVE_UP_SECONDS
-from okstra.store.layout import RunLayout
 
 _RECEIVE_BYTES = 256 * 1024
 _PATIENCE_SECONDS = GIVE_UP_SECONDS + 10
-_BOOTSTRAP = (
-    "import sys; sys.path += sys.argv[1:-2]; from okstra.process.guardian import main; main()"
-)
 SLOT_LOST = wire.Exited(None, "slot-lost", "the death of the okstra process that watched it")
-
-
-def guardian_argv(layout: RunLayout, address: str) -> list[str]:
-    """-I keeps a project's `json.py` or `okstra.py` out. -S keeps the interpreter small."""
-    packages = map(importlib.util.find_spec, ("okstra", "psutil"))
-    homes = [str(Path(spec.origin).parents[1]) for spec in packages if spec and spec.origin]
-    return [sys.executable, "-I", "-S", "-c", _BOOTSTRAP, *homes, str(layout.workers_lock), address]
 
 
 class Link:

@@ -14,10 +14,11 @@ from typing import TypeVar
 import anyio
 
 from okstra.backends.base import Announce, BackendUnavailable, Placement, RoundKey
-from okstra.backends.link import Link, guardian_argv
+from okstra.backends.link import Link
 from okstra.backends.pane_layout import PaneLayout
 from okstra.backends.tmux import RUN_ID_TAG, WORKER_ID_TAG, Pane, Tmux
 from okstra.contracts import events as ev
+from okstra.process.bootstrap import guardian_argv
 from okstra.rules.text import printable, redact
 from okstra.store.layout import RunLayout
 
@@ -146,7 +147,7 @@ class Screens:
         ):
             listener.bind(f"{folder}/slot")
             listener.listen()
-            yield listener, guardian_argv(self._layout, f"{folder}/slot")
+            yield listener, guardian_argv(self._layout.workers_lock, f"{folder}/slot")
 
     async def _connect(self, listener: socket.socket, pane: Pane) -> Screen:
         link, screen = None, None

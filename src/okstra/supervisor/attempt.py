@@ -98,7 +98,7 @@ class Attempt:
     async def _follow_worker(self, prompt: str | None) -> None:
         stdin = self._files.prepare(prompt, self._place.frame)
         self._place.set_up()
-        await self._watch.follow(await self._start(self._launch(stdin)))
+        await self._watch.follow(await self._start(self._invocation(), stdin))
 
     def _prompt(self) -> str | None:
         job = self._job
@@ -111,18 +111,19 @@ class Attempt:
                 prompt += f"That answer is kept in {self._files.earlier_result}\n"
         return prompt
 
-    def _launch(self, stdin: Path | None) -> wire.Launch:
-        layout, plan, cwd = self._run.layout, self._job.plan, str(self._place.start)
-        invocation = (
-            self._provider.invocation(
-                model=self._model,
-                access=plan.access,
-                cwd=str(self._place.cwd),
-                variant=(plan.variants or {}).get(str(self._job.route)),
-            )
-            if self._provider
-            else Invocation(plan.command or [])
+    def _invocation(self) -> Invocation:
+        plan = self._job.plan
+        if self._provider is None:
+            return Invocation(plan.command or [])
+        return self._provider.invocation(
+            model=self._model,
+            access=plan.access,
+            cwd=str(self._place.cwd),
+            variant=(plan.variants or {}).get(str(self._job.route)),
         )
+
+    def _launch(self, invocation: Invocation, stdin: Path | None) -> wire.Launch:
+        layout, plan, cwd = self._run.layout, self._job.plan, str(self._place.start)
         ours = {
             "PWD": cwd,  # Some CLIs trust it over their real folder.
             "OKSTRA_WORKER_ID": plan.worker_id,
@@ -153,8 +154,8 @@ class Attempt:
             env = env | {"PATH": path_with_extras(env)}
         return without_git_location(env) if self._job.plan.in_own_checkout else env
 
-    async def _start(self, launch: wire.Launch) -> Worker:
-        job, backends = self._job, self._run.backends
+    async def _start(self, invocation: Invocation, stdin: Path | None) -> Worker:
+        job, backends, launch = self._job, self._run.backends, self._launch(invocation, stdin)
         placement = Placement(
             worker_id=job.id,
             cli=job.provider or os.path.basename(launch.argv[0]),
@@ -164,6 +165,9 @@ class Attempt:
             wants_trace=bool(self._provider and job.batch and job.batch.plan.trace),
             resources=job.plan.resources or {},
             result_path=str(self._files.result),
+            job_variables=(*invocation.env, *invocation.json_env, *self._own_env),
+            needs_local_disk=bool(self._isolated or job.plan.in_own_checkout),
+            starts_outside=self._place.start != self._place.cwd,
         )
         try:
             if job.plan.backend not in backends:
