@@ -102,7 +102,7 @@ class Run:
         Cancelling this interrupts a run that it supervises: the workers are ended first, and
         `resume` continues. A job's failure is in its row. Only `RunHalted` is raised.
         """
-        await self._complete(lambda: None)
+        await self.finish()
         return self.snapshot()
 
     def detach(self) -> None:
@@ -111,7 +111,7 @@ class Run:
         This forks, so call it before any thread or event loop exists.
         """
         if ownership := self._ticket.ownership:
-            run_detached(self._complete, self._journal.layout.supervisor_log)
+            run_detached(self.finish, self._journal.layout.supervisor_log)
             ownership.leave_to_fork()
             self._ticket.ownership = None
 
@@ -124,7 +124,8 @@ class Run:
         with Journal(self._journal.layout) as journal:
             return await cancel.cancel(journal, worker_ids)
 
-    async def _complete(self, on_ready: Callable[[], None]) -> None:
+    async def finish(self, on_ready: Callable[[], None] = lambda: None) -> None:
+        """Internal: `complete`, without the cost of a snapshot."""
         ticket, journal = self._ticket, self._journal
         if ownership := ticket.ownership:
             ticket.ownership = None

@@ -41,7 +41,7 @@ async def _complete(run: Run, progress: Progress) -> None:
     async with anyio.create_task_group() as view:
         view.start_soon(progress.follow)
         try:
-            await run.complete()
+            await run.finish()
         except RunHalted as error:
             halt = error
         finally:

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 from enum import StrEnum
+from functools import lru_cache
 from typing import Annotated, Final, Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, PlainSerializer
@@ -29,6 +30,7 @@ def build_now(*models: type[Model]) -> None:
         model.model_rebuild()
 
 
+@lru_cache(maxsize=64)  # Events that are written together share a stamp, and rows repeat them.
 def format_time(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 

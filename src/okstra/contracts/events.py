@@ -298,3 +298,6 @@ AnyEvent = Annotated[
     | UsageObserved,
     Field(discriminator="event"),
 ]
+
+LAST_EVENTS = (AttemptEnded, Progress, SupervisorEnded)
+"""Those that a waiter must read between a result landing and its own exit."""

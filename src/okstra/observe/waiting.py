@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from okstra.contracts.base import RunStatus, build_now
+from okstra.contracts.events import LAST_EVENTS
 from okstra.contracts.probes import LivenessReport, Probe, ProbeState
 from okstra.observe.changes import POLL_SECONDS, Changes
 from okstra.observe.sources import JournalSource, NotThereYet, Sighting, Source, open_source
@@ -60,7 +61,7 @@ def wait_for_results(
 ) -> LivenessReport:
     """Return once every result has landed, one cannot land any more, or `timeout` has passed."""
     began = time.monotonic()
-    build_now(Probe, LivenessReport)
+    build_now(Probe, LivenessReport, *LAST_EVENTS)
     while True:
         looked_at, changes = time.monotonic(), Changes(_watched_paths(targets))
         sightings = [(t, seen) for t in targets for seen in t.look_patiently(patience)]

@@ -72,6 +72,8 @@ def _suits_the_workflow(state: RunState, event: ev.Event) -> bool:
 def apply(state: RunState, event: ev.Event) -> None:
     """Fold in an event that `admits` accepted. In place: a copy per event would be quadratic."""
     state.seq = event.seq
+    if job := state.jobs.get(event.worker_id or ""):
+        job.stored_row = None
     if effect := _EFFECTS.get(type(event)):
         effect(state, event)
 
@@ -95,7 +97,7 @@ def _move(
     for counts in (state.counts, job.batch.counts) if job.batch else (state.counts,):
         counts[job.status] -= 1
         counts[status] += 1
-    job.status, job.reason, job.message = status, reason, message
+    job.status, job.reason, job.message, job.stored_row = status, reason, message, None
     if not job.is_open:
         job.cancel_requested = False
         state.closed.append(job)

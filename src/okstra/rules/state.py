@@ -74,6 +74,8 @@ class JobState:
     """Of its last attempt, if it runs in a worktree."""
     spans: list[AttemptSpan] = field(default_factory=list)
     """Each attempt of a workflow's job, for the report's timeline."""
+    stored_row: bytes | None = None
+    """Its row in team-state, for as long as no event has touched the job."""
 
     @property
     def id(self) -> str:

@@ -17,33 +17,44 @@ def now() -> datetime:
 
 
 @contextmanager
-def replacing(path: Path, *, durable: bool = False, mode: int = 0o666) -> Iterator[BinaryIO]:
+def _replacing(path: Path | str, *, durable: bool, mode: int) -> Iterator[int]:
     """Yield a file that takes the place of `path` once it is whole. A symlink is not followed."""
-    draft = path.with_name(f".{os.urandom(8).hex()}.tmp")
+    folder = os.path.dirname(path) or "."
+    draft = f"{folder}/.{os.urandom(8).hex()}.tmp"
     try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-            yield file
+        fd = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+        try:
+            yield fd
             if durable:
-                file.flush()
-                os.fsync(file.fileno())
+                os.fsync(fd)
+        finally:
+            os.close(fd)
         os.replace(draft, path)
     except BaseException as error:
         with suppress(OSError):
-            draft.unlink()
+            os.unlink(draft)
         if isinstance(error, OSError):
             error.filename, error.filename2 = str(path), None
         raise
     if durable:
-        sync(path.parent)
+        sync(Path(folder))
 
 
-def write_atomically(path: Path, data: bytes, *, durable: bool = False, mode: int = 0o666) -> None:
-    with replacing(path, durable=durable, mode=mode) as file:
-        file.write(data)
+def write_atomically(
+    path: Path | str, data: bytes, *, durable: bool = False, mode: int = 0o666
+) -> None:
+    with _replacing(path, durable=durable, mode=mode) as fd:
+        write_all(fd, data)
 
 
-def copy_atomically(source: Path, target: Path) -> None:
-    with source.open("rb") as original, replacing(target) as copy:
+@contextmanager
+def replacing(path: Path, *, durable: bool = False, mode: int = 0o666) -> Iterator[BinaryIO]:
+    with _replacing(path, durable=durable, mode=mode) as fd, open(fd, "wb", closefd=False) as file:
+        yield file
+
+
+def copy_atomically(source: Path, target: Path, *, mode: int = 0o666) -> None:
+    with source.open("rb") as original, replacing(target, mode=mode) as copy:
         shutil.copyfileobj(original, copy)
 
 

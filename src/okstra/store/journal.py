@@ -3,10 +3,11 @@
 import fcntl
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Self
+from typing import Self, get_args
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -24,9 +25,22 @@ class JournalDeleted(OkstraError):
     pass
 
 
+_EVENT_NAME = re.compile(rb'\{"seq":[0-9]+,"ts":"[^"]+","event":"([^"]+)"')
+_EVENT_TYPES: dict[bytes, type[ev.Event]] = {
+    kind.model_fields["event"].default.encode(): kind for kind in get_args(get_args(ev.AnyEvent)[0])
+}
+
+
 @cache
-def _event_adapter() -> TypeAdapter[ev.AnyEvent]:
+def _any_event() -> TypeAdapter[ev.AnyEvent]:
     return TypeAdapter(ev.AnyEvent)
+
+
+def _event_in(line: bytes) -> ev.Event:
+    """By the type that the line names, as building every type's validator is a slow start."""
+    if (named := _EVENT_NAME.match(line)) and (kind := _EVENT_TYPES.get(named[1])):
+        return kind.model_validate_json(line)
+    return _any_event().validate_json(line)
 
 
 class JournalReader:
@@ -80,7 +94,7 @@ class JournalReader:
 
     def _parse(self, line: bytes) -> ev.Event:
         try:
-            event = _event_adapter().validate_json(line)
+            event = _event_in(line)
         except ValidationError:
             raise self._damage(_why_unreadable(line)) from None
         if event.seq != self.state.seq + 1:

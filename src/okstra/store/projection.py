@@ -126,10 +126,25 @@ def write_team_state(
         status=state.status(owned=owned),
         errors_log_path=stored_path(layout.root, layout.errors_log),
         lead_usage=state.lead_usage,
-        workers=[worker_row(layout, state, j, owned=owned, now=now) for j in state.jobs.values()],
+        workers=[],
     )
-    text = team.model_dump_json(indent=1, exclude={"workers": {"__all__": {"last_activity_at"}}})
-    files.write_atomically(layout.team_state, text.encode() + b"\n", durable=durable)
+    head = team.model_dump_json(indent=1, exclude={"workers"}).removesuffix("\n}").encode()
+    rows = (_stored_row(layout, state, job, owned=owned, now=now) for job in state.jobs.values())
+    text = b'%b,\n "workers": [\n  %b\n ]\n}\n' % (head, b",\n  ".join(rows))
+    files.write_atomically(layout.team_state, text, durable=durable)
+
+
+def _stored_row(
+    layout: RunLayout, state: RunState, job: JobState, *, owned: bool, now: datetime
+) -> bytes:
+    """Kept until the job changes, or a big run would spend its time on rows that have not."""
+    is_transient = job.is_open and (job.attempt > 0 or job.provider in state.pauses)
+    if job.stored_row and not is_transient:
+        return job.stored_row
+    row = worker_row(layout, state, job, owned=owned, now=now)
+    text = row.model_dump_json(exclude={"last_activity_at"}).encode()
+    job.stored_row = None if is_transient else text
+    return text
 
 
 def publish(layout: RunLayout, state: RunState, *, owned: bool) -> None:

@@ -1,7 +1,6 @@
 """The files of one attempt: prompt, sidecars, answer and result."""
 
 import os
-import shutil
 import stat
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,8 +14,6 @@ from pydantic import ValidationError
 from okstra.contracts.base import Reason
 from okstra.contracts.records import ErrorRecord, ErrorsSidecar, StatusSidecar
 from okstra.process import wire
-from okstra.prompts.acceptance import accept
-from okstra.prompts.analysis_answers import InvalidAnswer
 from okstra.providers.custom import MAX_SARIF_BYTES
 from okstra.rules.liveness import heartbeat_line
 from okstra.rules.retry import Failure
@@ -150,8 +147,7 @@ class AttemptFiles:
         self.result.parent.mkdir(parents=True, exist_ok=True)
         earlier = files.stat_or_none(self.result)
         mode = stat.S_IMODE(earlier.st_mode) if earlier else 0o666
-        with self._answer.open("rb") as answer, files.replacing(self.result, mode=mode) as result:
-            shutil.copyfileobj(answer, result)
+        files.copy_atomically(self._answer, self.result, mode=mode)
         self._answer.unlink()
 
     def _link_log_as_result(self, *, replace: bool) -> int:
@@ -166,6 +162,9 @@ class AttemptFiles:
 
     def _accept_result(self) -> Failure | None:
         if (expectation := self._job.plan.expects) and expectation.kind != "any-exit":
+            from okstra.prompts.acceptance import accept  # A plain batch needs no answer readers.
+            from okstra.prompts.analysis_answers import InvalidAnswer
+
             try:
                 answer = read_answer(self.result)
                 if (accepted := accept(expectation, answer)) != answer:
@@ -196,9 +195,8 @@ class AttemptFiles:
             exit_code=exit_code,
             reason=reason,
         )
-        files.write_atomically(
-            self._layout.root / self._paths.status, sidecar.model_dump_json().encode() + b"\n"
-        )
+        path = os.path.join(self._layout.root, self._paths.status)
+        files.write_atomically(path, sidecar.model_dump_json().encode() + b"\n")
 
     def _add_to_errors_sidecar(self, error: ErrorRecord | None) -> None:
         path, sidecar = self._layout.root / self._paths.errors, ErrorsSidecar(errors=[])

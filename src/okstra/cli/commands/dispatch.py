@@ -1,4 +1,5 @@
 import json
+from typing import get_args
 
 import click
 
@@ -19,9 +20,7 @@ from okstra.store.project import find_project_root
 @click.argument("jobs")
 @click.option("--run", metavar="RUN", help="Add the batch to this run, live or not.")
 @click.option("--concurrency", type=click.IntRange(1, MAX_CONCURRENCY), help="Jobs at a time.")
-@click.option(
-    "--backend", type=click.Choice(["cli-wrapper", "tmux-pane", "cmux-pane"]), help="For every job."
-)
+@click.option("--backend", type=click.Choice(get_args(BackendName)), help="For every job.")
 @options.detach
 @click.option(
     "--request-id", metavar="KEY", help="Given again, it joins the first run and starts nothing."

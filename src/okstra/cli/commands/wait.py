@@ -6,6 +6,7 @@ import click
 from okstra.cli import options, terminal
 from okstra.cli.views.summary import print_outcome
 from okstra.contracts.base import RunStatus, build_now
+from okstra.contracts.events import LAST_EVENTS
 from okstra.contracts.rows import Snapshot, WorkerRow
 from okstra.observe.waiting import wait_for_end
 from okstra.store.journal import JournalReader
@@ -26,7 +27,7 @@ def command(run: str | None, timeout: float, as_json: bool, project_root: str | 
     Exit 0 if it completed, 1 if not, 2 if --timeout passed (the run goes on), and 64 for bad usage.
     """
     with JournalReader(find_run(find_project_root(project_root), run)) as journal:
-        build_now(WorkerRow, Snapshot)
+        build_now(WorkerRow, Snapshot, *LAST_EVENTS)
         if not as_json:
             importlib.import_module("okstra.cli.views.table")
         stalled = wait_for_end(journal, timeout=timeout)

@@ -5,7 +5,7 @@ from datetime import datetime
 from okstra.contracts import events as ev
 from okstra.contracts.base import Status
 from okstra.contracts.plan import Route
-from okstra.contracts.rows import Usage
+from okstra.contracts.rows import Snapshot, Usage
 from okstra.rules.text import counted, listed, printable
 
 _NEXT_STEPS = {
@@ -133,3 +133,14 @@ def spending(usage: Usage) -> list[str]:
     """What is unknown is left out, and never shown as 0."""
     tokens = "" if usage.total_tokens is None else counted(usage.total_tokens, "token")
     return list(filter(None, (tokens, dollars(usage.cost_usd))))
+
+
+def counts_text(snapshot: Snapshot) -> str:
+    counts = [f"{count:,} {status}" for status, count in snapshot.counts.items() if count]
+    spent = spending(snapshot.usage)
+    unpriced = any(
+        row.provider and row.ended_at and row.usage.cost_usd is None for row in snapshot.workers
+    )
+    if snapshot.usage.cost_usd is not None and unpriced:
+        spent[-1] += " and more (not every provider reports a cost)"
+    return ", ".join(counts + spent)

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from okstra.cli import terminal
+from okstra.cli.views.sentences import counts_text
 from okstra.contracts.base import OPEN_STATUSES, Reason, RunStatus, Status
 from okstra.contracts.rows import Snapshot, WorkerRow
 from okstra.rules.text import listed, printable
@@ -41,8 +42,6 @@ def _verdict(snapshot: Snapshot, data: Path) -> str:
 
 
 def _as_text(snapshot: Snapshot) -> str:
-    from okstra.cli.views import table  # rich is slow to import, and --json does without it.
-
     rows, lines = snapshot.workers, []
     if len(rows) > _BIG_RUN:
         # Jobs that failed by themselves say more than those that were held back.
@@ -68,10 +67,16 @@ def _as_text(snapshot: Snapshot) -> str:
         lines.append(f"Watch the panes with: {snapshot.attach_command}")
     if snapshot.close_panes_command:
         lines.append(f"Close the kept panes with: {snapshot.close_panes_command}")
+    return "\n".join([_overview(snapshot, rows), *map(printable, lines)])
+
+
+def _overview(snapshot: Snapshot, rows: list[WorkerRow]) -> str:
+    if not (rows or os.isatty(terminal.STDOUT)):
+        return f"{snapshot.run_id}  {snapshot.status}  {counts_text(snapshot)}"
+    from okstra.cli.views import table  # Only for a table or for colour, as rich is slow to import.
+
     tables = [table.worker_table(rows, files.now())] if rows else []
-    return "\n".join(
-        [table.render(terminal.STDOUT, table.headline(snapshot), *tables), *map(printable, lines)]
-    )
+    return table.render(terminal.STDOUT, table.headline(snapshot), *tables)
 
 
 def _explanation(row: WorkerRow) -> str:

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from okstra.cli.views.sentences import clock, dollars, duration, spending
+from okstra.cli.views.sentences import clock, counts_text, dollars, duration
 from okstra.contracts.base import Status
 from okstra.contracts.rows import Snapshot, WorkerRow
 from okstra.rules.text import one_line
@@ -40,17 +40,6 @@ def render(fd: int, *parts: Table | Text) -> str:
 
 def status_text(status: str) -> Text:
     return Text(status, _STYLES[status])
-
-
-def counts_text(snapshot: Snapshot) -> str:
-    counts = [f"{count:,} {status}" for status, count in snapshot.counts.items() if count]
-    spent = spending(snapshot.usage)
-    unpriced = any(
-        row.provider and row.ended_at and row.usage.cost_usd is None for row in snapshot.workers
-    )
-    if snapshot.usage.cost_usd is not None and unpriced:
-        spent[-1] += " and more (not every provider reports a cost)"
-    return ", ".join(counts + spent)
 
 
 def headline(snapshot: Snapshot) -> Text:
