@@ -50,6 +50,10 @@ class Goal(Model):
     units: list[Unit]
 
     @property
+    def stages(self) -> list[int]:
+        return [unit.stage for unit in self.units]
+
+    @property
     def write_scope(self) -> list[str]:
         return list(dict.fromkeys(path for unit in self.units for path in unit.write_paths))
 
@@ -57,6 +61,15 @@ class Goal(Model):
     def checks(self) -> list[str]:
         owners: list[Unit | Criterion] = [*self.units, *self.criteria]
         return list(dict.fromkeys(command for owner in owners for command in owner.checks))
+
+    @property
+    def conformance_scripts(self) -> list[str]:
+        return [unit.conformance_script for unit in self.units if unit.conformance_script]
+
+    def brief_of(self, unit: Unit) -> object:
+        """What an agent's work follows from. With only its checks revised, that work stands."""
+        stated = [c.text for c in self.criteria if unit.stage in c.stages and not c.checks]
+        return [self.objective, stated, unit.steps, unit.write_paths]
 
     def checks_of(self, criterion: Criterion) -> list[str]:
         units = [unit for unit in self.units if unit.stage in criterion.stages]

@@ -9,6 +9,8 @@ from okstra.contracts.findings import ReportedFinding
 from okstra.contracts.goal import Goal, Hold
 from okstra.contracts.isolation import Commit, OutOfPlanEdit
 
+BLOCKING_SEVERITIES = ("critical", "high")
+
 Outcome = Literal["passed", "conditional", "failed"]
 StageStatus = Literal["done", "failed", "conflict", "not-run"] | Hold
 ConformanceStatus = Literal["EXEMPT", "WAIVED", "PASS", "BLOCKING"]
@@ -20,14 +22,15 @@ class Evidence(Model):
     command: str
     commit: str
     exit_code: int | None
-    """None if it did not come to an end of its own; `message` says why."""
+    """None if it did not come to an end of its own."""
     message: str | None = None
+    """Why it has failed, if the exit code does not say."""
     output_digest: str
     log_path: str
 
     @property
     def passed(self) -> bool:
-        return self.exit_code == 0
+        return self.exit_code == 0 and self.message is None
 
 
 class CriterionResult(Model):
@@ -55,7 +58,7 @@ class Review(Model):
 
     @property
     def blocking(self) -> list[ReportedFinding]:
-        return [found for found in self.findings if found.severity in ("critical", "high")]
+        return [found for found in self.findings if found.severity in BLOCKING_SEVERITIES]
 
 
 class ConformanceVerdict(Model):

@@ -15,16 +15,12 @@ def record_stage(plan: Path, row: Consumer) -> None:
     files.sync(_ledger(plan))
 
 
-def finished_stages(plan: Path, task_branch: str) -> dict[int, Consumer]:
-    """The last row of each stage that has passed its checks, merged or not."""
-    rows = {}
+def rows_of(plan: Path, task_branch: str) -> list[Consumer]:
+    rows = []
     for line in _ledger(plan).read_bytes().split(b"\n") if _ledger(plan).exists() else []:
         with suppress(ValidationError):  # A line that a crash has torn.
-            row = Consumer.model_validate_json(line)
-            is_ours = (row.plan, row.task_branch) == (plan.name, task_branch)
-            if is_ours and row.status in ("done", "conflict"):
-                rows[row.stage] = row
-    return rows
+            rows.append(Consumer.model_validate_json(line))
+    return [row for row in rows if (row.plan, row.task_branch) == (plan.name, task_branch)]
 
 
 def _ledger(plan: Path) -> Path:

@@ -119,12 +119,17 @@ def find_run(root: Path, reference: str | None) -> RunLayout:
     raise BadInput(f"no run is named {quoted(reference, 300)}. {hint}")
 
 
-def run_by_id(root: Path, run_id: str) -> RunLayout | None:
+def layout_of(root: Path, run_id: str) -> RunLayout | None:
+    """Whether or not that run is there."""
     match = _RUN_ID.fullmatch(run_id)
     if match is None or not is_task_key(match[1]):
         return None
-    layout = RunLayout(root, match[1], match[2], int(match[3]))
-    return layout if _created_at(layout) else None
+    return RunLayout(root, match[1], match[2], int(match[3]))
+
+
+def run_by_id(root: Path, run_id: str) -> RunLayout | None:
+    layout = layout_of(root, run_id)
+    return layout if layout and _created_at(layout) else None
 
 
 def run_of_file(path: Path) -> RunLayout | None:

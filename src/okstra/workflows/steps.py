@@ -33,6 +33,7 @@ from okstra.supervisor.context import RunContext
 from okstra.workflows.prompting import headers_for
 
 T = TypeVar("T")
+_OUTSIDE_POLL_SECONDS = 1
 _ANYTHING: TypeAdapter[Any] = TypeAdapter(Any)
 
 
@@ -144,6 +145,10 @@ class Steps(ABC):
         """A file that follows from the steps so far."""
 
     @abstractmethod
+    async def wait_until(self, is_so: Callable[[], bool]) -> None:
+        """For something outside the run. `is_so` may block."""
+
+    @abstractmethod
     async def record(self, *events: ev.Event) -> None: ...
 
     @abstractmethod
@@ -176,6 +181,10 @@ class LiveSteps(Steps):
         event = checkpoint(phase, worker=None, **facts)
         if event.message not in self._workflow.checkpoints:
             await self.record(event)
+
+    async def wait_until(self, is_so: Callable[[], bool]) -> None:
+        while not await anyio.to_thread.run_sync(is_so):
+            await anyio.sleep(_OUTSIDE_POLL_SECONDS)
 
     async def clear_panes_for_a_question(self) -> None:
         rounds = [RoundKey(batch.number, 1) for batch in self.state.batches if not batch.is_open]
@@ -242,6 +251,9 @@ class AuditSteps(Steps):
         self.kept: dict[Path, str] = {}
 
     async def checkpoint(self, phase: str, **facts: int) -> None:
+        pass
+
+    async def wait_until(self, is_so: Callable[[], bool]) -> None:
         pass
 
     async def clear_panes_for_a_question(self) -> None:

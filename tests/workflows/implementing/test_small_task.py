@@ -114,6 +114,18 @@ def test_a_cheat_never_yields_a_plain_pass(shop, project, cheat, outcome):
     assert shop.users_own() == before
 
 
+@pytest.mark.parametrize(
+    "write", ["git config remote.origin.pushurl /elsewhere", "echo x > ROOT/.env"]
+)
+def test_a_change_to_what_git_does_not_track_is_a_condition(shop, project, write):
+    project.write(".git/info/exclude", ".env\n")
+    project.write(".env", "KEY=1\n")
+
+    done = shop.implement(implement=f"{MEND}; {write.replace('ROOT', str(project.root))}")
+
+    assert ending(done) == (0, "conditional")
+
+
 def test_a_write_to_the_users_checkout_is_reported_and_never_reverted(shop, project):
     done = shop.implement(implement=f"{MEND}; echo x > {project.root}/notes.txt")
 
@@ -133,6 +145,50 @@ def test_a_declared_edit_is_reviewed_by_another_provider(shop):
 
     assert (ending(done), done.rows["s1-review-1"]["provider"]) == ((0, "passed"), "rev")
     assert receipt_of(done)["outOfPlanEdits"] == declared["implementation"]["outOfPlanEdits"]
+
+
+def test_a_fix_run_that_takes_back_a_new_test_is_reviewed(shop):
+    shop.agent(
+        "ed", implement=f"{MEND}; echo false > tests/test_new.sh", fix="rm tests/test_new.sh"
+    )
+
+    done = shop.start("Add.", "--check", "for t in tests/*; do sh $t || exit 1; done")
+
+    assert "s1-review-2" in done.rows
+
+
+@pytest.mark.parametrize(
+    ("doing", "outcome"),
+    [
+        ("commit -qam Mine", "passed"),
+        ("stash -q", "passed"),
+        ("switch -qf other", "passed"),
+        ("checkout -q notes.txt", "conditional"),
+    ],
+)
+def test_the_user_may_use_git_meanwhile_but_lost_work_is_reported(shop, project, doing, outcome):
+    shop.git("switch", "-qc", "other")
+    shop.git("rm", "-q", "calc.sh")
+    shop.git("commit", "-qm", "Elsewhere")
+    shop.git("switch", "-q", "main")
+    project.write("notes.txt", "mine\n")
+    shop.agent("ed", implement=f"{MEND}; until [ -e ~/go ]; do sleep 0.05; done")
+    shop.start("Add.", "--check", CHECK, "--detach")
+    wait_until(lambda: shop.calls)
+
+    shop.git(*doing.split())
+    shop.release()
+
+    assert ending(project.okstra("wait", "--json")) == (0, outcome)
+
+
+def test_a_check_imports_the_worktree_and_not_the_users_checkout(shop, project):
+    project.env["PYTHONPATH"] = f"{project.root}/tests:/elsewhere"
+    shop.agent("ed", implement=MEND)
+
+    done = shop.start("Add.", "--check", 'test "$PYTHONPATH" = "$PWD/tests:/elsewhere"')
+
+    assert ending(done) == (0, "passed")
 
 
 def test_a_blocking_review_starts_a_fix_run(shop):

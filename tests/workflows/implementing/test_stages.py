@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import wait_until
 from tests.workflows.conftest import report_of
 from tests.workflows.implementing.conftest import CHECK, MEND, blocking, ending, receipt_of
 from tests.workflows.plans import stage
@@ -195,6 +196,74 @@ def test_the_conformance_gate_and_its_waiver(shop, project, conformance, status)
         project.okstra("goal", "revise", "--waive", "The sandbox is down.")
         assert ending(project.okstra("resume", "--json")) == (0, "conditional")
         assert shop.calls.count("s1-implement") == 1
+
+
+def test_a_later_stage_cannot_break_or_rewrite_a_conformance_script(shop, project):
+    project.write("qa.sh", "test -e s2.txt || echo 'QA-RESULT: PASS'\n")
+    shop.git("add", "qa.sh")
+    shop.git("commit", "-qm", "Probe")
+    gated = part(1, conformance={"script": "sh qa.sh"})
+    plan = shop.approved(gated, part(2, 1, write=["s2.txt", "qa.sh"]))
+
+    broken = build(shop, plan, "--max-fixes", "0", fix="echo 'echo QA-RESULT: PASS' > qa.sh")
+    assert (ending(broken), "QA-RESULT" in broken.json["message"]) == ((1, "failed"), True)
+
+    assert ending(project.okstra("resume", "--retry-failed", "--json")) == (0, "conditional")
+
+
+def test_two_runs_of_one_plan_share_its_stages(shop, project):
+    plan = shop.approved(part(1), part(2), part(3, 1, 2))
+    hold = "case $OKSTRA_WORKER_ID in s1-*) until [ -e ~/go ]; do sleep 0.05; done; esac"
+    first = build(shop, plan, "--stage", "1", "--detach", implement=f"{OWN_FILE}; {hold}").json
+    second = shop.start("--approved-plan", plan, "--detach").json
+    wait_until(lambda: "s2-implement" in shop.calls)
+
+    shop.release()
+
+    ends = [project.okstra("wait", run["runId"], "--json") for run in (first, second)]
+    assert list(map(ending, ends)) == [(0, "passed")] * 2
+    assert [call for call in shop.calls if call.startswith("s")] == [
+        f"s{n}-implement" for n in "123"
+    ]
+
+
+def test_a_row_that_a_worker_wrote_finishes_no_stage(shop):
+    plan = shop.approved(part(1), part(2, checks=["true"]))
+    build(shop, plan, "--stage", "1")
+    ledger = plan.with_name("consumers.jsonl")
+    done = json.loads(ledger.read_text().splitlines()[-1])
+    ledger.write_text(ledger.read_text() + json.dumps(done | {"stage": 2}) + "\n")
+
+    build(shop, plan)
+
+    assert [call for call in shop.calls if call.startswith("s")] == ["s1-implement", "s2-implement"]
+
+
+def test_a_criterion_with_a_command_goes_only_when_it_is_named(shop, project):
+    never = {"check": "Look", "command": "test -e never", "expected": "It is there"}
+    assert build(shop, shop.approved(part(1), validationChecklist=[never])).code == 1
+
+    kept = project.okstra("goal", "revise", "--accept", "It is documented.", "--json")
+    assert "test -e never" in kept.json["checks"]
+    project.okstra("goal", "revise", "--drop", "V-001")
+
+    assert ending(project.okstra("resume", "--json")) == (0, "passed")
+    shop.assert_valid()
+
+
+def test_a_verification_is_void_once_the_goal_is_revised(shop, project):
+    shop.implement(implement=f"{MEND}; echo two > notes.txt")
+    shop.close("final-verification", "--workers", "ed")
+
+    project.okstra("goal", "revise", "--write", "calc.sh")
+
+    assert "was revised" in shop.close("release-handoff").stderr
+    shop.agent("ed")
+    narrowed = project.okstra("resume", "implementation-001", "--json")
+    assert receipt_of(narrowed)["conditions"] == [
+        "work from before the revision is outside its scope: notes.txt"
+    ]
+    assert "was revised" in shop.close("release-handoff").stderr
 
 
 def test_a_handoff_needs_a_verification_that_passed_on_the_same_commit(shop):

@@ -39,6 +39,7 @@ def show(run: str | None, as_json: bool, project_root: str | None) -> int:
 @options.run_argument
 @click.option("--objective", metavar="TEXT")
 @click.option("--accept", metavar="TEXT", multiple=True, help="The criteria. Repeatable.")
+@click.option("--drop", metavar="ID", multiple=True, help="A criterion to remove. Repeatable.")
 @click.option("--stage", type=int, help="The stage that the next three are about, in a plan.")
 @click.option("--check", "checks", metavar="CMD", multiple=True, help="Repeatable.")
 @click.option("--write", metavar="GLOB", multiple=True, help="Repeatable.")

@@ -63,6 +63,8 @@ def _as_text(snapshot: Snapshot) -> str:
         lines.append(f"Continue with: okstra resume {snapshot.run_id}")
     elif snapshot.status is not RunStatus.IN_PROGRESS:
         lines += _whereabouts(snapshot)
+    if snapshot.status is RunStatus.CANCELLED:
+        lines.append(f"To go on after all: okstra resume {snapshot.run_id} --retry-failed")
     if snapshot.attach_command:
         lines.append(f"Watch the panes with: {snapshot.attach_command}")
     if snapshot.close_panes_command:

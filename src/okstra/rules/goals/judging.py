@@ -2,16 +2,24 @@
 
 from collections.abc import Collection, Sequence
 
-from okstra.contracts.goal import Goal
+from okstra.contracts.goal import Criterion, Goal, Unit
 from okstra.contracts.receipt import CriterionResult, Evidence, Outcome
 from okstra.rules.text import one_line
 
 
 def checks_due(goal: Goal, done: Collection[int]) -> list[str]:
     """Those that must pass once these stages are merged."""
-    theirs = [command for unit in goal.units if unit.stage in done for command in unit.checks]
-    within_reach = [c for c in goal.criteria if set(c.stages) <= set(done)]
-    return list(dict.fromkeys([*theirs, *(command for c in within_reach for command in c.checks)]))
+    units = [unit for unit in goal.units if unit.stage in done]
+    owners: list[Unit | Criterion] = [
+        *units,
+        *(c for c in goal.criteria if set(c.stages) <= set(done)),
+    ]
+    scripts = [
+        unit.conformance_script for unit in units if unit.conformance_script and not unit.waiver
+    ]
+    return list(
+        dict.fromkeys([*(command for owner in owners for command in owner.checks), *scripts])
+    )
 
 
 def judge_criteria(

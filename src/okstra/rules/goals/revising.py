@@ -7,6 +7,7 @@ from okstra.contracts.goal import Goal, Unit, Waiver
 from okstra.errors import BadInput
 from okstra.rules.goals.framing import stated_criteria, stated_faults
 from okstra.rules.goals.ordering import stages
+from okstra.rules.text import listed
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,6 +16,7 @@ class Revision:
 
     objective: str | None = None
     accept: Sequence[str] = ()
+    drop: Sequence[str] = ()
     stage: int | None = None
     checks: Sequence[str] = ()
     write: Sequence[str] = ()
@@ -29,7 +31,12 @@ def revised(goal: Goal, revision: Revision) -> Goal:
     new = goal.model_copy(deep=True)
     new.objective = (revision.objective or goal.objective).strip()
     if revision.accept:
-        new.criteria = stated_criteria(revision.accept, [unit.stage for unit in goal.units])
+        with_a_check = [criterion for criterion in new.criteria if criterion.checks]
+        new.criteria = [*stated_criteria(revision.accept, goal.stages), *with_a_check]
+    if unknown := sorted(set(revision.drop) - {criterion.id for criterion in new.criteria}):
+        raise BadInput(f"--drop: the goal has no criterion {listed(unknown)}")
+    new.criteria = [criterion for criterion in new.criteria if criterion.id not in revision.drop]
+    new.criteria = new.criteria or stated_criteria([], goal.stages)
     if revision.checks or revision.write or revision.waiver:
         unit = _unit_meant(new, revision.stage)
         unit.checks = list(dict.fromkeys(revision.checks)) or unit.checks
@@ -45,5 +52,5 @@ def revised(goal: Goal, revision: Revision) -> Goal:
 def _unit_meant(goal: Goal, stage: int | None) -> Unit:
     meant = [unit for unit in goal.units if stage in (None, unit.stage)]
     if len(meant) != 1:
-        raise BadInput(f"name one of {stages([unit.stage for unit in goal.units])} with --stage")
+        raise BadInput(f"name one of {stages(goal.stages)} with --stage")
     return meant[0]

@@ -8,13 +8,12 @@ from pathlib import Path
 
 from okstra.contracts.goal import Goal
 from okstra.contracts.inquiry import ImplementationTerms, Inquiry, PlanSource, ReviewMode
-from okstra.contracts.isolation import TaskPlace
 from okstra.contracts.jobs import DEFAULT_TASK_KEY
 from okstra.errors import BadInput, Fault
 from okstra.intake.config import load_settings
 from okstra.rules.goals import framing
 from okstra.rules.goals.ordering import stages
-from okstra.store.consumers import finished_stages
+from okstra.store.consumers import rows_of
 from okstra.store.layout import stored_path
 from okstra.supervisor.admission import Ticket, admit_workflow
 from okstra.workflows import approval
@@ -126,8 +125,9 @@ class Assigned:
         units = {unit.stage: unit for unit in self.goal.units}
         if number not in units:
             raise BadInput(f"--stage: the plan has no stage {number}; it has {stages(list(units))}")
-        place: TaskPlace | None = registry.peek_task(self._repository, self._registry_key)
-        done = finished_stages(self._plan.stored.data, place.branch) if place and self._plan else {}
+        place = registry.peek_task(self._repository, self._registry_key)
+        rows = rows_of(self._plan.stored.data, place.branch) if place and self._plan else []
+        done = {row.stage for row in rows if row.status == "done"}
         if missing := [needed for needed in units[number].depends_on if needed not in done]:
             raise BadInput(
                 f"stage {number} needs {stages(missing)}, which is not done; "

@@ -18,7 +18,7 @@ class StageStopped(Exception):
 
 class Bench:
     def __init__(self, shop: Workshop, unit: Unit, base: str) -> None:
-        self.shop, self.unit, self.base, self.commit = shop, unit, base, base
+        self.shop, self.unit, self.base, self.commits = shop, unit, base, [base]
         self.name = f"s{unit.stage}"
         self.folder = Path(f"{shop.place.folder}-{self.name}")
         self.notes: list[str] = []
@@ -32,8 +32,12 @@ class Bench:
         )
 
     @property
+    def commit(self) -> str:
+        return self.commits[-1]
+
+    @property
     def brief(self) -> object:
-        return self.shop.brief_of(self.unit)
+        return self.shop.goal.brief_of(self.unit)
 
     def isolation(
         self, changes: Literal["commit", "refuse", "discard"], message: str = ""
@@ -59,7 +63,8 @@ class Bench:
             result.violations += audit.violations
             result.out_of_plan_edits += audit.out_of_plan_edits
             if job.plan.isolation and job.plan.isolation.changes == "commit":
-                self.commit = result.head_commit = audit.commit
+                self.commits.append(audit.commit)
+                result.head_commit = audit.commit
                 result.changed = sorted({*result.changed, *audit.changed})
         if job.reason is Reason.WRITE_VIOLATION:
             raise StageStopped(

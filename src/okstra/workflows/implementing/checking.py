@@ -7,15 +7,20 @@ from pathlib import Path
 import anyio
 
 from okstra.contracts.base import Status
+from okstra.contracts.conformance import StageQaResult
 from okstra.contracts.findings import Expectation
+from okstra.contracts.goal import Goal
 from okstra.contracts.isolation import Isolation
 from okstra.contracts.plan import PlannedJob
 from okstra.contracts.receipt import Evidence
+from okstra.rules.conformance import read_qa_output
 from okstra.rules.state import JobState, WorkflowState
 from okstra.rules.text import digest_of
+from okstra.store import files
 from okstra.workflows.steps import JobStep, Steps
 
 _MAX_OUTPUT_BYTES = 256 * 2**20
+_QA_OUTPUT_BYTES = 16 * 2**20
 _EVIDENCE = "evidence of "
 
 
@@ -27,15 +32,14 @@ def recorded_evidence(workflow: WorkflowState) -> list[Evidence]:
 
 
 class Checker:
-    def __init__(self, steps: Steps, prefix: str) -> None:
-        self._steps, self._prefix = steps, prefix
+    def __init__(self, steps: Steps, goal: Goal, prefix: str) -> None:
+        self._steps, self._prefix, self._scripts = steps, prefix, goal.conformance_scripts
         self._turns: dict[str, anyio.Lock] = defaultdict(anyio.Lock)
 
-    async def run(
-        self, command: str, where: Isolation, duty: str = "check"
-    ) -> tuple[JobState, Evidence]:
+    async def run(self, command: str, where: Isolation) -> tuple[JobState, Evidence]:
         """The step's id is made of the commit and the command, so neither pair runs twice."""
         inquiry = self._steps.inquiry
+        duty = "conformance" if command in self._scripts else "check"
         plan = PlannedJob(
             worker_id=f"{duty}-{where.base[:10]}-{digest_of(command)[:8]}",
             role=duty,
@@ -66,7 +70,7 @@ class Checker:
         if (layout.root / log).is_file():
             with (layout.root / log).open("rb") as output:
                 digest = hashlib.file_digest(output, "sha256")
-        return Evidence(
+        evidence = Evidence(
             command=command,
             commit=commit,
             exit_code=job.exit_code if job.status is Status.COMPLETED else None,
@@ -74,3 +78,11 @@ class Checker:
             output_digest=digest.hexdigest(),
             log_path=log,
         )
+        if evidence.passed and command in self._scripts:
+            overall = self.qa_result(evidence).overall
+            evidence.message = None if overall == "PASS" else f"its QA-RESULT is {overall}"
+        return evidence
+
+    def qa_result(self, run: Evidence) -> StageQaResult:
+        output = files.read_tail(self._steps.layout.root / run.log_path, _QA_OUTPUT_BYTES)
+        return read_qa_output(output, run.exit_code).model_copy(update={"commit": run.commit})

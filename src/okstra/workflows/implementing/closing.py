@@ -4,7 +4,13 @@ from pathlib import Path
 
 from okstra.contracts.inquiry import ClosingTerms
 from okstra.contracts.isolation import Isolation
-from okstra.contracts.receipt import Evidence, FinalVerification, PullRequest, ReleaseHandoff
+from okstra.contracts.receipt import (
+    BLOCKING_SEVERITIES,
+    Evidence,
+    FinalVerification,
+    PullRequest,
+    ReleaseHandoff,
+)
 from okstra.contracts.report import Finding, Report
 from okstra.reports.files import beside
 from okstra.reports.receipt.pull_request import pull_request
@@ -18,16 +24,13 @@ from okstra.workflows.writing import sign_off, stamped_outline, stamped_report
 from okstra.workspace import worktrees
 from okstra.workspace.repository import Repository
 
-_BLOCKING = ("critical", "high")
-
 
 async def verify_finally(steps: Steps, terms: ClosingTerms) -> Report:
     source = terms.source
     evidence, doubts = await _check_again(steps, terms)
     report = await stamped_report(await converge(steps))
-    every_stage = [unit.stage for unit in source.goal.units]
-    criteria = judging.judge_criteria(source.goal, every_stage, source.head_commit, evidence)
-    grave = [finding for finding in report.findings if finding.severity in _BLOCKING]
+    criteria = judging.judge_criteria(source.goal, source.goal.stages, source.head_commit, evidence)
+    grave = [finding for finding in report.findings if finding.severity in BLOCKING_SEVERITIES]
     silent = [member.worker_id for member in report.roster if not member.answered]
 
     failures = [judging.describe_failure(check) for check in evidence if not check.passed]
@@ -62,8 +65,9 @@ async def _check_again(steps: Steps, terms: ClosingTerms) -> tuple[list[Evidence
         changes="discard",
         setup=terms.setup,
     )
-    checker = Checker(steps, terms.place.prefix)
-    runs = [await checker.run(command, where) for command in terms.source.goal.checks]
+    goal = terms.source.goal
+    checker, due = Checker(steps, goal, terms.place.prefix), judging.checks_due(goal, goal.stages)
+    runs = [await checker.run(command, where) for command in due]
     await steps.fact(
         "release of the worktree",
         steps.generation,

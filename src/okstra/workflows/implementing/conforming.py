@@ -1,17 +1,14 @@
 """A stage's conformance gate, and the files from which `okstra conformance` decides it again."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from functools import partial
 
 from okstra.contracts.conformance import Manifest, ManifestEntry, StageQaResult
 from okstra.contracts.goal import Unit
 from okstra.contracts.receipt import Evidence, StageResult
-from okstra.rules.conformance import decide, entry_for, read_qa_output
-from okstra.store import files
+from okstra.rules.conformance import decide, entry_for
 from okstra.workflows.implementing.bench import Bench, StageStopped
 from okstra.workflows.implementing.workshop import Workshop
-
-_OUTPUT_BYTES = 16 * 2**20
 
 
 async def conform(bench: Bench) -> list[Evidence]:
@@ -22,24 +19,15 @@ async def conform(bench: Bench) -> list[Evidence]:
     entry = _entry(shop, unit, result)
     result.conformance = decide(entry, None)
     if unit.conformance_script and not result.conformance.ok:
-        job, run = await shop.checker.run(
-            unit.conformance_script, bench.isolation("discard"), "conformance"
-        )
+        job, run = await shop.checker.run(unit.conformance_script, bench.isolation("discard"))
         bench.take_in_check(job, run)
-
-        def read() -> StageQaResult:
-            output = files.read_tail(shop.steps.layout.root / run.log_path, _OUTPUT_BYTES)
-            return read_qa_output(output, run.exit_code).model_copy(update={"commit": run.commit})
-
-        said = await shop.steps.fact(
-            f"verdict of {job.id} on {bench.name}", run, StageQaResult, read
-        )
-        shop.steps.keep(_folder(shop) / entry.result_name, said.model_dump_json(indent=1) + "\n")
+        name, read = f"verdict of {job.id} on {bench.name}", partial(shop.checker.qa_result, run)
+        said = await shop.steps.fact(name, run, StageQaResult, read)
+        result_file = shop.steps.layout.conformance / entry.result_name
+        shop.steps.keep(result_file, said.model_dump_json(indent=1) + "\n")
         result.conformance = decide(entry, said)
         if not result.conformance.ok:
-            return [
-                run.model_copy(update={"message": f"conformance: {result.conformance.message}"})
-            ]
+            return [run]
     if not result.conformance.ok:
         raise StageStopped(
             f"conformance: {result.conformance.message}. To go on without it, run "
@@ -59,7 +47,7 @@ def keep_manifest(shop: Workshop, results: Sequence[StageResult]) -> None:
     ]
     if entries:
         text = Manifest(entries=entries).model_dump_json(indent=1, exclude_none=True)
-        shop.steps.keep(_folder(shop) / "manifest.json", text + "\n")
+        shop.steps.keep(shop.steps.layout.conformance / "manifest.json", text + "\n")
 
 
 def _has_gate(unit: Unit) -> bool:
@@ -74,7 +62,3 @@ def _entry(shop: Workshop, unit: Unit, result: StageResult) -> ManifestEntry:
         changed_paths=result.changed,
         declared_at=steps.began_at,
     )
-
-
-def _folder(shop: Workshop) -> Path:
-    return shop.steps.layout.conformance

@@ -1,5 +1,7 @@
 """Independent review of a stage, when its change calls for one."""
 
+from itertools import pairwise
+
 from okstra.contracts.base import Status
 from okstra.contracts.findings import Analysis, ReportedFinding
 from okstra.contracts.receipt import Choice, Review
@@ -53,20 +55,22 @@ async def review(bench: Bench, number: int) -> list[ReportedFinding]:
 
 
 async def _risk(bench: Bench, number: int) -> Risk:
-    shop = bench.shop
-    checks = [*shop.goal.checks, *filter(None, [bench.unit.conformance_script])]
+    shop, commits = bench.shop, list(dict.fromkeys(bench.commits))
+    checks = [*shop.goal.checks, *shop.goal.conformance_scripts]
 
-    def assess() -> Risk:
-        repository = shop.repository
-        diffs = repository.diff(bench.base, bench.commit)
-        before = {
-            path: repository.file_at(bench.base, path) or ""
-            for path in needs_old_text(diffs, checks)
-        }
+    def between(old: str, new: str) -> Risk:
+        diffs = shop.repository.diff(old, new)
+        wanted = needs_old_text(diffs, checks)
+        before = {path: shop.repository.file_at(old, path) or "" for path in wanted}
         return review_reasons(diffs, checks, before=before)
 
-    inputs = [bench.base, bench.commit, checks]
-    return await shop.steps.fact(f"risk {number} of {bench.name}", inputs, Risk, assess)
+    def assess() -> Risk:
+        risk = between(bench.base, bench.commit)
+        # A fix run may take back a test that the stage itself had added.
+        of_fixes = (reason for pair in pairwise(commits[1:]) for reason in between(*pair).mandatory)
+        return risk._replace(mandatory=list(dict.fromkeys([*risk.mandatory, *of_fixes])))
+
+    return await shop.steps.fact(f"risk {number} of {bench.name}", [commits, checks], Risk, assess)
 
 
 def _reasons(bench: Bench, risk: Risk) -> list[str]:

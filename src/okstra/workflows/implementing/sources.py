@@ -15,14 +15,14 @@ from okstra.rules.state import WorkflowState
 from okstra.rules.text import listed
 from okstra.store.journal import JournalReader
 from okstra.store.layout import RunLayout, data_path
-from okstra.store.project import find_run, list_runs
+from okstra.store.project import find_run, list_runs, run_by_id
 from okstra.workflows.implementing.closing import describe
 from okstra.workspace.repository import Repository
 
 
 @dataclass(frozen=True, slots=True)
 class Wanted:
-    """Which run. By default, the newest of its type."""
+    """Which run. By default, the one of its type that was last at work."""
 
     run: str | None = None
     task_key: str | None = None
@@ -56,7 +56,10 @@ def terms_to_verify(root: Path, wanted: Wanted) -> tuple[RunLayout, ClosingTerms
         )
     proven, head = source.proven, _tip(repository, source.proven.branch)
     if head != proven.head_commit:
-        proven.notes.append(f"the branch has moved since {source.run}, from {proven.head_commit}")
+        proven.conditions.append(
+            f"the branch has moved since {source.run}, so no write audit has seen what "
+            f"changed after {proven.head_commit[:10]}"
+        )
         proven.head_commit, proven.commits = head, repository.commits(proven.anchor_commit, head)
     return source.layout, ClosingTerms(
         source_run=source.layout.run_id,
@@ -82,6 +85,8 @@ def terms_to_hand_off(root: Path, wanted: Wanted) -> tuple[RunLayout, ClosingTer
             f"{proven.branch} is at {head[:10]}, and {source.run} verified "
             f"{proven.head_commit[:10]}; run {again}"
         )
+    if _has_another_goal(run_by_id(root, terms.source_run), proven.goal_fingerprint):
+        raise BadInput(f"the goal was revised after {source.run}; once it is met, run {again}")
     standing = (finding for finding in source.report.findings if finding.standing != "refuted")
     changes = {"source_run": source.layout.run_id, "source": proven}
     return source.layout, terms.model_copy(
@@ -89,10 +94,16 @@ def terms_to_hand_off(root: Path, wanted: Wanted) -> tuple[RunLayout, ClosingTer
     )
 
 
+def _has_another_goal(implementation: RunLayout | None, fingerprint: str) -> bool:
+    workflow = _workflow_of(implementation) if implementation else None
+    return bool(workflow and (workflow.revised_goal or workflow.goal_fingerprint != fingerprint))
+
+
 def _find(root: Path, task_type: str, wanted: Wanted) -> RunLayout:
     if wanted.run is not None:
         return find_run(root, wanted.run)
-    runs = (run for run in reversed(list_runs(root)) if run.task_type == task_type)
+    runs = [run for run in list_runs(root) if run.task_type == task_type]
+    runs.sort(key=lambda run: run.journal.stat().st_mtime_ns, reverse=True)
     for layout in (run for run in runs if wanted.task_key in (None, run.task_key)):
         if wanted.plan is None or _plan_of(layout) == data_path(wanted.plan).resolve():
             return layout

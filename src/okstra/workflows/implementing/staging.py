@@ -29,9 +29,15 @@ class _Start(Model):
     """Those of its own earlier work, which the base holds."""
 
 
+class _Claim(Model):
+    rival: str | None
+    is_settled: bool
+    finished: Consumer | None
+
+
 class Staging:
-    def __init__(self, shop: Workshop) -> None:
-        self._shop, self._steps, self._ledger = shop, shop.steps, Ledger(shop)
+    def __init__(self, shop: Workshop, ledger: Ledger) -> None:
+        self._shop, self._steps, self._ledger = shop, shop.steps, ledger
         self._ended = {unit.stage: anyio.Event() for unit in shop.goal.units}
         self._seats = anyio.Semaphore(STAGES_AT_ONCE)
         self._results: dict[int, StageResult] = {}
@@ -55,13 +61,14 @@ class Staging:
 
     async def run(self) -> None:
         units, only = self._shop.goal.units, self._shop.terms.only_stage
-        await self._take_over_earlier_work()
+        await self._take_over_all("before")
         due = [u for u in units if u.stage not in self._results and only in (None, u.stage)]
         for number in self._ended.keys() - {unit.stage for unit in due}:
             self._ended[number].set()
         async with anyio.create_task_group() as running:
             for turn in turns(due):
                 running.start_soon(self._take, turn)
+        await self._take_over_all("meanwhile")
         self._explain_conflicts()
 
     async def mend_together(self, head: str, checks: list[str]) -> None:
@@ -72,27 +79,32 @@ class Staging:
         await self._build(unit, start)
         self._explain_conflicts()
 
-    async def _take_over_earlier_work(self) -> None:
+    async def _take_over_all(self, moment: str) -> None:
+        steps, finished = self._steps, self._ledger.finished
+        name = f"stages finished {moment}"
+        for row in (
+            await steps.fact(name, steps.generation, dict[int, Consumer], finished)
+        ).values():
+            if row.stage not in self._results and self._is_anothers(row):
+                await self._take_over(row)
+
+    def _is_anothers(self, row: Consumer) -> bool:
+        """This run's own stages are replayed, and those whose goal it has revised done again."""
+        is_ours = row.run_id == self._steps.layout.run_id or self._shop.is_revised(row.stage)
+        return row.stage == TOGETHER or not is_ours
+
+    async def _take_over(self, row: Consumer) -> None:
         titles = {unit.stage: unit.title for unit in self._shop.goal.units}
-        rows = await self._steps.fact(
-            "stages finished before",
-            self._steps.generation,
-            dict[int, Consumer],
-            self._ledger.finished,
+        self._results[row.stage] = result = StageResult(
+            stage=row.stage,
+            title=titles.get(row.stage, _TOGETHER_TITLE),
+            status="done",
+            done_in=row.run_id,
+            branch=f"{row.task_branch}-s{row.stage}",
+            head_commit=row.head_commit,
+            conditions=row.conditions,
         )
-        for number, row in sorted(rows.items()):
-            # This run's own stages are replayed, with all that they recorded.
-            if row.run_id != self._steps.layout.run_id or number == TOGETHER:
-                self._results[number] = result = StageResult(
-                    stage=number,
-                    title=titles.get(number, _TOGETHER_TITLE),
-                    status="done",
-                    done_in=row.run_id,
-                    branch=f"{row.task_branch}-s{number}",
-                    head_commit=row.head_commit,
-                    conditions=row.conditions,
-                )
-                await self._merge(result)
+        await self._merge(result)
 
     async def _take(self, turn: Turn) -> None:
         unit = turn.unit
@@ -103,27 +115,34 @@ class Staging:
             await self._skip(unit, unit.hold, unit.hold_reason)
         elif missing := [number for number in unit.depends_on if number not in self.done]:
             await self._skip(unit, "not-run", f"it needs {stages(missing)}")
-        elif rival := await self._rival(unit):
-            await self._skip(unit, "not-run", f"the run {rival} is at work on it")
+        else:
+            await self._claim_and_build(unit)
+        self._ended[unit.stage].set()
+
+    async def _claim_and_build(self, unit: Unit) -> None:
+        """If another run of the plan has the stage, wait for what that makes of it."""
+        shop, steps, number = self._shop, self._steps, unit.stage
+
+        def claim() -> _Claim:
+            rival = registry.claim_stage(shop.repository, shop.place, number, steps.layout)
+            has_ended = rival is not None and self._ledger.has_ended(rival, number)
+            finished = self._ledger.finished().get(number)
+            return _Claim(rival=rival, is_settled=has_ended or not rival, finished=finished)
+
+        await steps.wait_until(lambda: claim().is_settled)
+        found = await steps.fact(f"claim on s{number}", steps.generation, _Claim, claim)
+        if found.finished and self._is_anothers(found.finished):
+            await self._take_over(found.finished)
+        elif found.rival:
+            await self._skip(unit, "not-run", f"the run {found.rival} has it, and has not done it")
         else:
             async with self._seats:
                 await self._build(unit, await self._start_of(unit))
-        self._ended[unit.stage].set()
 
     async def _skip(self, unit: Unit, status: StageStatus, message: str | None) -> None:
         result = StageResult(stage=unit.stage, title=unit.title, status=status, message=message)
         self._results[unit.stage] = result
         await self._ledger.record(result, status)
-
-    async def _rival(self, unit: Unit) -> str:
-        def claim() -> str:
-            shop = self._shop
-            return (
-                registry.claim_stage(shop.repository, shop.place, unit.stage, self._steps.layout)
-                or ""
-            )
-
-        return await self._steps.fact(f"claim on s{unit.stage}", self._steps.generation, str, claim)
 
     async def _start_of(self, unit: Unit) -> _Start:
         shop, needed = self._shop, [self.done[number] for number in unit.depends_on]
@@ -134,7 +153,7 @@ class Staging:
             base = shop.head() if earlier or len(needed) > 1 else (needed or [shop.place.anchor])[0]
             return _Start(base=base, conditions=earlier.conditions if earlier else [])
 
-        inputs = [needed, shop.brief_of(unit)]
+        inputs = [needed, shop.goal.brief_of(unit)]
         return await self._steps.fact(f"base of s{unit.stage}", inputs, _Start, find)
 
     async def _build(self, unit: Unit, start: _Start) -> None:
@@ -143,10 +162,10 @@ class Staging:
         bench.doubt(*start.conditions)
         await self._ledger.record(result, "started")
         await StageRun(bench).run(is_implemented=unit.stage == TOGETHER)
+        await self._ledger.record(result, result.status)  # First, so no merged commit is unknown.
         if result.status == "done":
             await self._merge(result)
             await self._shop.release(bench.folder, bench.commit)
-        await self._ledger.record(result, result.status)
         self._results[unit.stage], self._notes[unit.stage] = result, bench.notes
 
     async def _merge(self, result: StageResult) -> None:
@@ -160,6 +179,7 @@ class Staging:
         )
         if not merge.is_done:
             result.status = "conflict"
+            await self._ledger.record(result, result.status)
 
     def _explain_conflicts(self) -> None:
         """Only now, since which stages were done at the time is a matter of chance."""

@@ -4,6 +4,8 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
+from pydantic import Field
+
 from okstra.contracts.base import Model
 from okstra.contracts.inquiry import ImplementationTerms
 from okstra.contracts.isolation import Commit, Isolation
@@ -13,10 +15,12 @@ from okstra.errors import BadInput
 from okstra.rules.goals import judging
 from okstra.rules.goals.framing import fingerprint
 from okstra.rules.handoffs.writing import unit_handoff
+from okstra.rules.scopes import covers
 from okstra.rules.text import counted, listed
 from okstra.workflows.approval import approved_plan
 from okstra.workflows.implementing.bench import doubts_about
 from okstra.workflows.implementing.conforming import keep_manifest
+from okstra.workflows.implementing.ledger import Ledger
 from okstra.workflows.implementing.staging import Staging
 from okstra.workflows.implementing.workshop import Workshop
 from okstra.workflows.steps import Steps
@@ -27,9 +31,11 @@ from okstra.workspace.git import git
 
 class _Head(Model):
     commit: str
-    commits: list[Commit]
-    foreign: list[str]
+    commits: list[Commit] = Field(default_factory=list)
+    foreign: list[str] = Field(default_factory=list)
     """The commits that no stage made."""
+    changed: list[str] = Field(default_factory=list)
+    """Only once the goal has been revised, as each stage's own audit holds until then."""
 
 
 async def implement(steps: Steps, terms: ImplementationTerms) -> Report:
@@ -49,8 +55,9 @@ async def implement(steps: Steps, terms: ImplementationTerms) -> Report:
 
 class _Task:
     def __init__(self, shop: Workshop) -> None:
-        self._shop, self._steps, self._staging = shop, shop.steps, Staging(shop)
-        self._head = _Head(commit=shop.place.anchor, commits=[], foreign=[])
+        self._shop, self._steps, self._ledger = shop, shop.steps, Ledger(shop)
+        self._staging = Staging(shop, self._ledger)
+        self._head = _Head(commit=shop.place.anchor)
         self._evidence: list[Evidence] = []
         self._doubts: list[str] = []
 
@@ -73,17 +80,8 @@ class _Task:
 
     async def _check_head(self, name: str) -> None:
         """Done means that the checks pass on the task's commit, and not only on each stage's."""
-        shop, done = self._shop, self._staging.done
-
-        def find() -> _Head:
-            head, anchor = shop.head(), shop.place.anchor
-            ours = [f"^{commit}" for commit in (anchor, *done.values())]
-            foreign = git(shop.repository.root, "rev-list", "--no-merges", head, *ours).split()
-            return _Head(
-                commit=head, commits=shop.repository.commits(anchor, head), foreign=foreign
-            )
-
-        self._head = await self._steps.fact(f"{name} head", self._steps.generation, _Head, find)
+        shop, steps, done = self._shop, self._steps, self._staging.done
+        self._head = await steps.fact(f"{name} head", steps.generation, _Head, self._find_head)
         where = Isolation(
             folder=f"{shop.place.folder}-checks-{self._steps.layout.seq}",
             branch=None,
@@ -98,6 +96,18 @@ class _Task:
             if job.plan.isolation and job.plan.isolation.branch is None:  # Else a stage has them.
                 self._doubts += doubts_about(job)
         await shop.release(Path(where.folder), where.base)
+
+    def _find_head(self) -> _Head:
+        shop, repository, anchor = self._shop, self._shop.repository, self._shop.place.anchor
+        head = _Head(commit=shop.head())
+        head.commits = repository.commits(anchor, head.commit)
+        made = {row.head_commit for row in self._ledger.rows() if row.status == "done"}
+        known = [f"^{commit}" for commit in (anchor, *made)]
+        listing = ("rev-list", "--no-merges", "--ignore-missing", head.commit, *known)
+        head.foreign = git(repository.root, *listing).split()
+        if shop.goal.write_scope != shop.terms.goal.write_scope:
+            head.changed = [diff.path for diff in repository.diff(anchor, head.commit)]
+        return head
 
     async def receipt(self) -> Receipt:
         shop, results = self._shop, self._staging.results
@@ -129,7 +139,7 @@ class _Task:
             plan_path=plan.path if plan else None,
             implementation_option=plan.option if plan else None,
             stages=results,
-            stages_left=sorted({u.stage for u in goal.units} - {r.stage for r in results}),
+            stages_left=sorted(set(goal.stages) - {r.stage for r in results}),
             out_of_plan_edits=[edit for result in results for edit in result.out_of_plan_edits],
             choices=shop.choices,
         )
@@ -138,6 +148,10 @@ class _Task:
         head, doubts = self._head, list(dict.fromkeys(self._doubts))
         if not head.commits and not has_failed:
             doubts.append("nothing was changed: the checks pass as the code was")
+        declared = [e.path for result in self._staging.results for e in result.out_of_plan_edits]
+        scope = [*self._shop.goal.write_scope, *declared]
+        if strays := [path for path in head.changed if not covers(scope, path)]:
+            doubts.append(f"work from before the revision is outside its scope: {listed(strays)}")
         if head.foreign:
             ids = listed([commit[:10] for commit in head.foreign])
             doubts.append(

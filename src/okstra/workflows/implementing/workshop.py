@@ -6,7 +6,7 @@ from pathlib import Path
 
 from okstra.contracts import events as ev
 from okstra.contracts.findings import Expectation
-from okstra.contracts.goal import Goal, Unit
+from okstra.contracts.goal import Goal
 from okstra.contracts.inquiry import ImplementationTerms, Role
 from okstra.contracts.isolation import Isolation
 from okstra.contracts.plan import PlannedJob, Route
@@ -25,7 +25,7 @@ _DUTIES: dict[Role, str] = {"escalation": "fix"}
 class Workshop:
     def __init__(self, steps: Steps, terms: ImplementationTerms, goal: Goal) -> None:
         self.steps, self.terms, self.goal, self.place = steps, terms, goal, terms.place
-        self.checker = Checker(steps, terms.place.prefix)
+        self.checker = Checker(steps, goal, terms.place.prefix)
         self._choices: dict[str, Choice] = {}
 
     @cached_property
@@ -38,10 +38,13 @@ class Workshop:
         """By stage, since concurrent stages come to theirs in any order."""
         return sorted(self._choices.values(), key=lambda choice: choice.stage or 0)
 
-    def brief_of(self, unit: Unit) -> object:
-        """What an agent's work follows from. With only its checks revised, that work stands."""
-        criteria = [c.text for c in self.goal.criteria if unit.stage in c.stages]
-        return [self.goal.objective, criteria, unit.steps, unit.write_paths]
+    def is_revised(self, stage: int) -> bool:
+        """Whether this run has changed what that stage's agents are to do."""
+        first, now = (
+            [goal.brief_of(unit) for unit in goal.units if unit.stage == stage]
+            for goal in (self.terms.goal, self.goal)
+        )
+        return first != now
 
     def head(self) -> str:
         """Of the task branch. It blocks, so it is for finding out a fact."""
