@@ -4,6 +4,7 @@ import os
 import platform
 import shutil
 
+import audit
 import click
 import grouping
 import hooks
@@ -21,6 +22,7 @@ BENCHMARKS = {
     "question": question.run,
     "grouping": grouping.run,
     "plans": plans.run,
+    "audit": audit.run,
     "hooks": hooks.run,
     "watching": watching.run,
 }

@@ -268,7 +268,7 @@ def test_a_change_in_a_shared_folder_is_reported_and_fails_nobody(request, place
 
 
 def test_an_isolated_agent_s_write_to_the_checkout_is_reported_even_once_committed(repo):
-    commit = "env -u GIT_CONFIG_COUNT git -c user.name=U -c user.email=u@x commit -qam x"
+    commit = "env -u GIT_CONFIG_PARAMETERS git -c user.name=U -c user.email=u@x commit -qam x"
     repo.define_providers(stray=f"cd {repo.root}; echo x > a.txt; {commit}; echo done")
 
     outcome = repo.dispatch([agent("w", "stray", worktree=True)])

@@ -2,13 +2,18 @@
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
-from functools import cache, lru_cache
+from functools import lru_cache
+from itertools import islice
+
+MAX_SPELLINGS = 1_000
+"""Of one entry with braces. Each pair doubles them, and those past the limit cover nothing."""
 
 _ANY_DEPTH = "**"
-_WILDCARD = re.compile(r"[*?]|\[.+\]")
-_CHOICE = re.compile(r"\{([^{}]*,[^{}]*)\}")
+_WILDCARD = re.compile(r"[*?]|\[.+\]", re.DOTALL)
+_CHOICE = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
 
 _Parts = tuple[str, ...]
 
@@ -20,17 +25,31 @@ def covers(scope: Sequence[str], path: str) -> bool:
 
 def overlap(a: Sequence[str], b: Sequence[str]) -> bool:
     """True unless no path can be in both. Case is ignored, as some file systems ignore it."""
-    ours, theirs = ([p for entry in scope for p in _patterns(entry.lower())] for scope in (a, b))
+    ours, theirs = ([p for entry in scope for p in _patterns(entry)] for scope in (a, b))
     return any(_may_meet(one, other) for one in ours for other in theirs)
+
+
+def has_too_many_choices(entry: str) -> bool:
+    return len(list(islice(_spellings(entry), MAX_SPELLINGS + 1))) > MAX_SPELLINGS
 
 
 @lru_cache(maxsize=4096)
 def _patterns(entry: str) -> tuple[_Parts, ...]:
-    if not entry:
-        return ()
-    if choice := _CHOICE.search(entry):
-        head, tail = entry[: choice.start()], entry[choice.end() :]
-        return tuple(p for word in choice[1].split(",") for p in _patterns(head + word + tail))
+    return tuple(_parts(each) for each in islice(_spellings(entry), MAX_SPELLINGS) if each)
+
+
+def _spellings(entry: str) -> Iterator[str]:
+    """The entry itself, since a name may have braces, and then with each choice made."""
+    yield entry
+    pending = deque([entry])
+    while pending:
+        if choice := _CHOICE.search(text := pending.popleft()):
+            for word in choice[1].split(","):
+                pending.append(text[: choice.start()] + word + text[choice.end() :])
+                yield pending[-1]
+
+
+def _parts(entry: str) -> _Parts:
     # As in .gitignore, a leading slash is the root.
     parts = [part for part in posixpath.normpath(entry.lstrip("/")).split("/") if part != "."]
     is_glob = bool(parts) and any(sign in parts[-1] for sign in "*?")
@@ -38,7 +57,7 @@ def _patterns(entry: str) -> tuple[_Parts, ...]:
         parts.insert(0, _ANY_DEPTH)
     if not is_glob or entry.endswith("/"):
         parts.append(_ANY_DEPTH)  # It may be a folder.
-    return (tuple(parts),)
+    return tuple(parts)
 
 
 def _matches(pattern: _Parts, names: _Parts) -> bool:
@@ -57,18 +76,27 @@ def _fits(part: str, name: str) -> bool:
 
 
 def _may_meet(one: _Parts, other: _Parts) -> bool:
-    @cache
-    def from_here(i: int, j: int) -> bool:
+    pending, seen = [(0, 0)], set()
+    while pending:
+        if (place := pending.pop()) in seen:
+            continue
+        seen.add(place)
+        i, j = place
         if i == len(one) or j == len(other):
-            return set(one[i:] + other[j:]) <= {_ANY_DEPTH}
-        if _ANY_DEPTH in (one[i], other[j]):
-            return from_here(i + 1, j) or from_here(i, j + 1)
-        return _may_share_a_name(one[i], other[j]) and from_here(i + 1, j + 1)
-
-    return from_here(0, 0)
+            if set(one[i:] + other[j:]) <= {_ANY_DEPTH}:
+                return True
+        elif _ANY_DEPTH in (one[i], other[j]):
+            pending += [(i + 1, j), (i, j + 1)]
+        elif _may_share_a_name(one[i], other[j]):
+            pending.append((i + 1, j + 1))
+    return False
 
 
 def _may_share_a_name(one: str, other: str) -> bool:
+    # As written first: with its case folded, "[!a]" would no longer take in "A".
+    if _fits(one, other) or _fits(other, one):
+        return True
+    one, other = one.casefold(), other.casefold()
     ours, theirs = _WILDCARD.split(one), _WILDCARD.split(other)
     if len(ours) == 1 or len(theirs) == 1:
         return _fits(one, other) or _fits(other, one)

@@ -12,6 +12,7 @@ import anyio
 from okstra.backends.base import Placement, RoundKey
 from okstra.backends.registry import DEFAULT_BACKEND
 from okstra.contracts.base import Reason
+from okstra.contracts.events import NextStep
 from okstra.contracts.isolation import Isolation, OutOfPlanEdit, WriteAudit
 from okstra.errors import BadInput, describe_os_error
 from okstra.process import wire
@@ -73,15 +74,17 @@ class IsolatedAttempt:
         ours = self._stay.variables(env, is_agent=self._is_agent) if self._stay else {}
         return without_git_location(env) | ours
 
-    async def audit(self, answer: Path | None, *, goes_on: bool) -> Audited:
-        """`answer` is that of an attempt that succeeded. `goes_on` if another is to follow."""
+    async def audit(self, answer: Path | None, step: NextStep | None) -> Audited:
+        """`answer` is that of an attempt that succeeded. `step` is what would follow it."""
         if (stay := self._stay) is None:
             return Audited(failure=self._obstacle)
         try:
             audit = await anyio.to_thread.run_sync(
-                lambda: stay.audit(self._declared_in(answer), goes_on=goes_on)
+                lambda: stay.audit(self._declared_in(answer), goes_on=bool(step))
             )
         except (BadInput, OSError) as error:
+            if step == "resume":  # The same signal may have ended git. The baseline still stands.
+                return Audited()
             message = f"its work in {self._isolation.folder} could not be audited: {_cause(error)}"
             return Audited(failure=Failure(Reason.RESULT_INVALID, message))
         if not audit.violations:

@@ -16,6 +16,7 @@ from okstra.workspace.changes import Changes, find_changes, is_within, sort_out
 from okstra.workspace.git import GitError
 from okstra.workspace.ignore_rules import private_rules
 from okstra.workspace.ledger import Baseline, Ledger
+from okstra.workspace.linked import Worktree
 from okstra.workspace.own_head import OwnHead
 from okstra.workspace.own_index import OwnIndex
 from okstra.workspace.permissions import rule_on
@@ -70,10 +71,11 @@ class Stay:
         baseline = self._ledger.baseline
         if not baseline or baseline.job != self._job or (baseline.is_over and not was_interrupted):
             return False
+        self._break_locks()
         self._index.load(self._isolation.base)
         if baseline.is_over:  # Killed before it could say so. The files stay, uncommitted again.
             self._head.move(self._isolation.base)
-            self._head.repair()
+            self.notes += self._head.repair()
             self._index.hand_over()
             baseline.is_over = False
             self._save()
@@ -216,6 +218,7 @@ class Stay:
     def _settle(self, changes: Changes, *, has_moved: bool) -> str:
         """Leave the worktree clean, at the commit that is returned."""
         isolation, commit = self._isolation, self._isolation.base
+        self._break_locks()
         if self._ledger.agent_began_ns:
             self._remove_ignored(changes.ignored, "it")
         if isolation.changes == "commit":
@@ -227,7 +230,7 @@ class Stay:
             undoing.undo(self._index, changes)
         if has_moved or commit != isolation.base:
             self._head.move(commit)
-        self._head.repair(has_moved=has_moved)
+        self.notes += self._head.repair(has_moved=has_moved)
         self._index.hand_over()
         return commit
 
@@ -280,6 +283,11 @@ class Stay:
             found = sort_out(self._index.scan(), self._folder, self._ledger.furnished)
             changes.added += [path for path in found.added if is_within(path, nested)]
             changes.repositories = found.repositories
+
+    def _break_locks(self) -> None:
+        """Those of a git that was killed with its worker."""
+        worktree = Worktree(self._folder, self._index.git_dir)
+        worktrees.break_locks(self._repo, worktree, self._isolation.branch)
 
     def _remove_ignored(self, paths: list[str], writer: str) -> None:
         if paths:

@@ -5,9 +5,8 @@ from contextlib import suppress
 
 from okstra.store import files
 from okstra.workspace.git import GitError
+from okstra.workspace.linked import Worktree
 from okstra.workspace.own_index import OwnIndex
-
-_UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 
 
 class OwnHead:
@@ -37,14 +36,13 @@ class OwnHead:
         """No file changes."""
         self._index.git("update-ref", "-m", "okstra", "--no-deref", self.ref or "HEAD", commit)
 
-    def repair(self, *, has_moved: bool = True) -> None:
-        index = self._index
+    def repair(self, *, has_moved: bool = True) -> list[str]:
+        """Return a note on anything that had to be set aside."""
+        worktree = Worktree(self._index.folder, self._index.git_dir)
+        worktree.forget_operation()
         if self.ref and has_moved:
-            index.git("symbolic-ref", "HEAD", self.ref)
-        if not self._is_linked():
-            index.remove([".git"])
-            files.write_atomically(index.folder / ".git", os.fsencode(f"gitdir: {index.git_dir}\n"))
-        OwnIndex(index.git_dir, index.git_dir, index.file).remove(_UNFINISHED)
+            self._index.git("symbolic-ref", "HEAD", self.ref)
+        return [] if self._is_linked() else worktree.mend_link()
 
     def _is_linked(self) -> bool:
         folder = self._index.folder

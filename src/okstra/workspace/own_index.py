@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from okstra.workspace.git import git_bytes
+from okstra.workspace.linked import delete
 from okstra.workspace.ref_guard import config_variables
 
 _WARY = {
@@ -116,10 +117,7 @@ class OwnIndex:
         for path in map(self.folder.joinpath, paths):
             if os.path.realpath(path.parent) != str(path.parent):
                 continue  # A link has taken its folder's place.
-            if path.is_dir() and not path.is_symlink():
-                _remove_folder(path)
-            elif os.path.lexists(path):
-                path.unlink()
+            delete(path)
             with suppress(OSError):
                 while (path := path.parent) != self.folder:
                     path.rmdir()
@@ -128,14 +126,3 @@ class OwnIndex:
         file = self.folder / path
         is_reachable = os.path.realpath(file.parent) == str(file.parent)
         return is_reachable and (os.path.islink(file) or os.path.isfile(file))
-
-
-def _remove_folder(folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-    if folder.exists():  # Some tools make their folders read-only.
-        folder.chmod(0o700)
-        for parent, names, _ in os.walk(folder):
-            for inner in (Path(parent, name) for name in names):
-                if not inner.is_symlink():
-                    inner.chmod(0o700)
-        shutil.rmtree(folder)

@@ -9,6 +9,7 @@ from pathlib import Path
 from okstra.store import files
 
 MARK_DOMAIN = "@worker.okstra.invalid"
+_CONFIG_VARIABLE = "GIT_CONFIG_PARAMETERS"
 
 _HOOK = """\
 #!/bin/sh
@@ -50,13 +51,14 @@ _SETTINGS = """\
 
 
 def config_variables(env: Mapping[str, str], settings: Mapping[str, str]) -> dict[str, str]:
-    """The variables that give git `settings`, after those that `env` gives it already."""
-    given = env.get("GIT_CONFIG_COUNT", "")
-    first = int(given) if given.isdecimal() else 0
-    variables = {"GIT_CONFIG_COUNT": str(first + len(settings))}
-    for number, (key, value) in enumerate(settings.items(), first):
-        variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-    return variables
+    """What gives git `settings`, as `git -c` would, after those that `env` gives it already."""
+    # Not GIT_CONFIG_COUNT: some agent CLIs withhold its *_KEY_* variables, and git then fails.
+    words = ["=".join(map(_quoted, setting)) for setting in settings.items()]
+    return {_CONFIG_VARIABLE: " ".join([env.get(_CONFIG_VARIABLE, ""), *words]).strip()}
+
+
+def _quoted(text: str) -> str:
+    return "'" + text.replace("'", r"'\''") + "'"
 
 
 class RefGuard:
