@@ -187,7 +187,7 @@ class AttemptFiles:
             run_id=self._layout.run_id,
             worker_id=self._job.id,
             stage=stage,
-            pid=self._started.pid if self._started else None,
+            pid=(self._started.pid or None) if self._started else None,  # 0: on another machine.
             process_start=self._started.process_start if self._started else None,
             attempt=self._number,
             started_at=self._job.started_at or files.now(),
