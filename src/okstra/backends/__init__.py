@@ -1,1 +1,1 @@
-"""Where an attempt runs: a child process or a tmux pane, behind one small protocol."""
+"""Where an attempt runs: a child process, a tmux pane or a Ray node, behind one small protocol."""

@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from okstra.backends.base import Announce, Backend
 from okstra.backends.child import ChildBackend
 from okstra.backends.pane import PaneBackend
+from okstra.backends.ray.backend import RayBackend
 from okstra.backends.screens import Screens
 from okstra.backends.tmux import Pane, Tmux
 from okstra.backends.traces import TracingBackend
@@ -23,6 +24,7 @@ async def open_backends(
     backends: dict[str, Backend] = {
         DEFAULT_BACKEND: TracingBackend(children, screens) if lead else children,
         "tmux-pane": PaneBackend(screens),
+        "ray": RayBackend(layout),
     }
     async with AsyncExitStack() as stack:
         for backend in backends.values():

@@ -8,6 +8,7 @@ from okstra.intake.config import Settings
 from okstra.providers.registry import BUILT_IN
 from okstra.upkeep import doctor_checks as checks
 from okstra.upkeep.doctor_checks import Check
+from okstra.upkeep.doctor_cluster import check_ray
 from okstra.upkeep.doctor_providers import examine_built_in, examine_defined
 
 _READING_PHASES = ("error-analysis", "improvement-discovery")
@@ -18,9 +19,10 @@ PHASES = (*_READING_PHASES, *_GIT_PHASES)
 def diagnose(root: Path, phase: str | None) -> list[Check]:
     config, settings = checks.check_config(root)
     needs_git = phase in _GIT_PHASES
-    with ThreadPoolExecutor(len(BUILT_IN) + 2) as pool:
+    with ThreadPoolExecutor(len(BUILT_IN) + 3) as pool:
         git = pool.submit(checks.check_git, is_needed=needs_git)
         tmux = pool.submit(checks.check_tmux)
+        ray = pool.submit(check_ray)
         candidates = list(pool.map(examine_built_in, BUILT_IN, BUILT_IN.values()))
     candidates += map(examine_defined, settings.providers, settings.providers.values())
     usable = [candidate.check.name for candidate in candidates if candidate.is_usable]
@@ -29,6 +31,7 @@ def diagnose(root: Path, phase: str | None) -> list[Check]:
         git.result(),
         *([checks.check_repository(root, is_needed=needs_git)] if has_git else []),
         tmux.result(),
+        ray.result(),
         *config,
         checks.check_project(root),
         checks.check_home(),

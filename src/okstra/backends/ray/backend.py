@@ -1,0 +1,171 @@
+"""The supervisor's end. To it, the driver looks like a guardian, and each attempt like a slot."""
+
+import math
+import os
+import pickle
+import secrets
+import socket
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import anyio
+
+from okstra.backends.base import BackendUnavailable, Placement, Report, RoundKey, Worker
+from okstra.backends.link import Link, SlotWorker
+from okstra.backends.ray import access
+from okstra.backends.ray.lease import LAPSE_SECONDS
+from okstra.backends.ray.order import Order, travelling
+from okstra.process import wire
+from okstra.store.layout import RunLayout
+
+_REFUSAL_STANDS_SECONDS = 5
+
+
+class RayBackend:
+    def __init__(self, layout: RunLayout) -> None:
+        self._layout = layout
+        self._driver: _Driver | None = None
+        self._turn = anyio.Lock()
+        os.umask(umask := os.umask(0o077))  # The only way to read it.
+        self._umask = umask
+
+    async def prepare(self) -> None:
+        pass  # Joining takes seconds, for which neither `--detach` nor other jobs should wait.
+
+    async def start(self, launch: wire.Launch, placement: Placement) -> Worker:
+        """Returns once the attempt runs, so no wait for a node counts against its time limits."""
+        if placement.needs_local_disk:
+            raise BackendUnavailable("its worktree or checkout is on the supervisor's disk")
+        if not access.is_installed():
+            reason = f"it is not installed; {access.HOW_TO_INSTALL}"
+            return _Refused(access.Refusal(reason, is_permanent=True).ending)
+        async with self._turn:
+            if self._driver is None or self._driver.is_spent:
+                self._driver = _Driver(self._layout)
+            if refused := await self._driver.refusal():
+                return refused
+            link = await self._driver.hand_over(self._order(launch, placement))
+        try:
+            answer = await link.receive()
+        except BaseException:
+            await link.aclose()  # It may have been launched in this very moment.
+            raise
+        if isinstance(answer, wire.Ready):
+            return SlotWorker(link, lambda _: link.close())
+        link.close()
+        return _Refused.by(answer, self._layout)
+
+    async def release(self, round_key: RoundKey, *, keep: bool) -> int:
+        return 0
+
+    async def aclose(self) -> None:
+        if self._driver:
+            await self._driver.aclose()
+
+    def _order(self, launch: wire.Launch, placement: Placement) -> Order:
+        return Order(
+            launch._replace(env=travelling(launch.env, placement.job_variables), umask=self._umask),
+            resources={name: amount for name, amount in placement.resources.items() if amount},
+            result_path=placement.result_path,
+            is_result_in_run_dir=Path(placement.result_path).is_relative_to(self._layout.run_dir),
+            starts_outside=placement.starts_outside,
+        )
+
+
+class _Driver:
+    """The process that talks to Ray. Its control socket is its lifeline."""
+
+    def __init__(self, layout: RunLayout) -> None:
+        self._layout = layout
+        self._control, theirs = socket.socketpair()
+        run = [str(layout.root), layout.task_key, layout.task_type, str(layout.seq)]
+        with theirs, _driver_log(layout).open("ab") as log:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "okstra.backends.ray.driver", *run],
+                stdin=theirs.fileno(),
+                stdout=log,
+                stderr=log,
+                cwd="/",
+                env=_driver_environment(),
+                start_new_session=True,  # A kill of our process group must leave it to clean up.
+            )
+        self._link = Link(self._control)
+        self._has_joined = False
+        self._refused: _Refused | None = None
+        self._refused_until = -math.inf
+
+    @property
+    def is_spent(self) -> bool:
+        """A refusal stands for a while, so that a long queue does not start a driver per job."""
+        if self._refused:
+            return anyio.current_time() > self._refused_until
+        return self._has_joined and not self._link.is_alive()
+
+    async def refusal(self) -> "_Refused | None":
+        """Wait until it has joined the cluster, or has failed to."""
+        if not (self._has_joined or self._refused):
+            answer = await self._link.receive()
+            self._has_joined = isinstance(answer, wire.Ready)
+            if not self._has_joined:
+                self._refused = _Refused.by(answer, self._layout)
+                self._refused_until = anyio.current_time() + _REFUSAL_STANDS_SECONDS
+        return self._refused
+
+    async def hand_over(self, order: Order) -> Link:
+        """A driver that is gone shows on the link."""
+        ours, theirs = socket.socketpair()
+        with anyio.CancelScope(shield=True), suppress(ConnectionError):
+            with theirs:
+                await anyio.wait_writable(self._control)
+                socket.send_fds(self._control, [b"."], [theirs.fileno()])
+            await anyio.to_thread.run_sync(ours.sendall, pickle.dumps(order))
+        return Link(ours)
+
+    async def aclose(self) -> None:
+        self._link.close()
+        with anyio.move_on_after(LAPSE_SECONDS, shield=True):
+            while self._process.poll() is None:
+                await anyio.sleep(0.01)
+
+
+@dataclass(frozen=True, slots=True)
+class _Refused:
+    """An attempt that never started."""
+
+    ending: wire.Exited
+
+    @classmethod
+    def by(cls, answer: wire.Message | None, layout: RunLayout) -> "_Refused":
+        if isinstance(answer, wire.Exited):
+            return cls(answer)
+        return cls(access.Refusal(f"okstra's driver has died; see {_driver_log(layout)}").ending)
+
+    async def receive(self) -> Report:
+        return self.ending
+
+    async def stop(self, heed: Callable[[Report], None]) -> None:
+        pass
+
+    def show(self, output: bytes) -> None:
+        pass
+
+
+def _driver_log(layout: RunLayout) -> Path:
+    return layout.run_dir / f"logs/ray-{layout.suffix}.log"
+
+
+def _driver_environment() -> dict[str, str]:
+    """Ray reads these as it is imported. A local cluster inherits them."""
+    env = os.environ | {
+        "RAY_USAGE_STATS_ENABLED": "0",
+        # On Linux too. Otherwise Ray replaces 127.0.0.1 with the address of its route to 8.8.8.8.
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    }
+    if access.named_cluster():
+        return env
+    # Every user of this machine can reach the loopback address.
+    return env | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}

@@ -1,0 +1,82 @@
+"""Joining the cluster that RAY_ADDRESS names, or else one that lives as long as the driver."""
+
+import logging
+import os
+import shutil
+import sys
+import tempfile
+from functools import partial
+
+import anyio
+import ray
+
+from okstra.backends.base import Placement, RoundKey, Worker
+from okstra.backends.child import ChildBackend
+from okstra.backends.ray import access
+from okstra.backends.ray.access import Refusal
+from okstra.process import wire
+from okstra.rules.text import one_line
+from okstra.store.layout import RunLayout
+
+_JOIN_SECONDS = 60
+_HOW_TO_JOIN = "this machine must be one of its nodes, with the same Ray, Python and token"
+
+
+class Cluster:
+    def __init__(self, layout: RunLayout) -> None:
+        self._slots = ChildBackend(layout)
+        self._local_node: Worker | None = None
+        self._folder: str | None = None
+
+    async def join(self) -> None:
+        with anyio.move_on_after(_JOIN_SECONDS):
+            if address := access.named_cluster():
+                return await self._join_named(address)
+            return await _connect(await self._start_local(), "the local cluster cannot be joined")
+        raise Refusal(f"the cluster could not be joined in {_JOIN_SECONDS} s; {_HOW_TO_JOIN}")
+
+    async def leave(self) -> None:
+        if self._local_node:
+            await self._local_node.stop(lambda _: None)
+        await self._slots.aclose()
+        if self._folder:
+            shutil.rmtree(self._folder, ignore_errors=True)
+
+    async def _join_named(self, address: str) -> None:
+        if fault := await anyio.to_thread.run_sync(access.fault_of, address):
+            raise Refusal(f"{fault}; {access.HOW_TO_REACH}")
+        await _connect(address, f"{address} cannot be joined; {_HOW_TO_JOIN}")
+
+    async def _start_local(self) -> str:
+        """In a slot, which ends all of Ray's processes even if this one is killed."""
+        # In /tmp, since Ray keeps sockets there, and a socket's path holds only about 100 bytes.
+        self._folder = tempfile.mkdtemp(prefix="okstra-", dir="/tmp")
+        launch = wire.Launch(
+            argv=[sys.executable, "-P", "-m", "okstra.backends.ray.local_node", self._folder],
+            cwd="/",
+            env=dict(os.environ),
+            stdin_path=os.devnull,
+            log_path=os.devnull,
+            max_log_bytes=sys.maxsize,
+            split_streams=True,
+            relay=True,
+        )
+        self._local_node = await self._slots.start(launch, Placement("", "ray", "", RoundKey(0, 0)))
+        complaints = b""
+        while not isinstance(report := await self._local_node.receive(), wire.Exited):
+            if isinstance(report, wire.Output) and report.stream == wire.STDOUT:
+                return report.data.decode().strip()
+            if isinstance(report, wire.Output):
+                complaints += report.data
+        last_line = complaints.decode(errors="replace").strip().rpartition("\n")[2]
+        raise Refusal(f"a local cluster did not start: {last_line or report.detail}")
+
+
+async def _connect(address: str, if_refused: str) -> None:
+    connect = partial(
+        ray.init, address, namespace="okstra", log_to_driver=False, logging_level=logging.ERROR
+    )
+    try:
+        await anyio.to_thread.run_sync(connect, abandon_on_cancel=True)
+    except Exception as error:  # Ray raises many kinds here, and the bare one too.
+        raise Refusal(f"{if_refused}. Ray says: {one_line(str(error), 400)}") from None

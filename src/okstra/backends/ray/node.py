@@ -1,0 +1,157 @@
+"""The actor on a node: a guardian and one slot, as the supervisor's own machine has.
+
+The slot's lifeline is held by Ray's worker process, so the tree ends when that process does.
+"""
+
+import fcntl
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import ray
+
+from okstra.backends.ray.lease import LEASE_SECONDS
+from okstra.backends.ray.node_files import CHUNK_BYTES, NodeFiles, ResultFile
+from okstra.backends.ray.order import Order
+from okstra.process import wire
+from okstra.process.bootstrap import guardian_argv
+from okstra.version import VERSION
+
+_LOCK = "workers.lock"
+
+
+class Whereabouts(NamedTuple):
+    version: str
+    node_id: str
+    host: str
+    folder: str
+
+
+class NodeSlot:
+    """Its methods are called from three threads: one for the attempt, the lease, and a stop."""
+
+    def __init__(self) -> None:
+        self._folder = Path(tempfile.mkdtemp(prefix="okstra-"))
+        self._files = NodeFiles(self._folder / "attempt")
+        self._guardian, self._link = _start_slot(self._folder / _LOCK)
+        self._sending = threading.Lock()
+        self._is_stopped = False
+        self._leased_until: float | None = None
+        threading.Thread(target=self._watch_lease, daemon=True).start()
+
+    def whereabouts(self) -> Whereabouts:
+        node_id = ray.get_runtime_context().get_node_id()
+        return Whereabouts(VERSION, node_id, socket.gethostname(), str(self._folder))
+
+    def is_usable(self) -> bool:
+        """An idle slot has nothing to say unless it is ending."""
+        try:
+            self._link.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
+        except OSError as error:
+            return isinstance(error, BlockingIOError) and self._folder.exists()
+        return False
+
+    def add_to_prompt(self, path: str, chunk: bytes) -> wire.Exited | None:
+        try:
+            self._files.add_to_prompt(path, chunk)
+        except OSError as error:
+            return _not_started(error)
+        return None
+
+    def launch(self, order: Order) -> wire.Exited | None:
+        try:
+            launch = self._files.prepare(order)
+            with self._sending:
+                if self._is_stopped:
+                    return wire.Exited(None, "stopped")
+                self._leased_until = time.monotonic() + LEASE_SECONDS
+                self._link.sendall(wire.encode(launch))
+        except OSError as error:
+            return _not_started(error)
+        return None
+
+    def read(self) -> bytes:
+        """The slot's next bytes. None are left once it, and all that it started, is gone."""
+        with suppress(ConnectionError):
+            return self._link.recv(CHUNK_BYTES)
+        return b""
+
+    def stop(self) -> None:
+        with self._sending, suppress(OSError):
+            self._is_stopped = True
+            self._link.sendall(wire.encode(wire.Stop()))
+
+    def renew_lease(self) -> None:
+        with self._sending:
+            if self._leased_until is not None:
+                self._leased_until = time.monotonic() + LEASE_SECONDS
+
+    def conclude(self) -> ResultFile | None:
+        """If there is a result, the caller owes a `clear_away`."""
+        with self._sending:
+            self._leased_until = None
+        if (result := self._files.open_result()) is None:
+            self.clear_away()
+        return result
+
+    def read_result(self) -> bytes:
+        return self._files.read_result()
+
+    def clear_away(self) -> None:
+        self._files.clear_away()
+
+    def close(self) -> None:
+        self._cut_lifeline()
+        self._guardian.wait()
+        self.clear_away()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _watch_lease(self) -> None:
+        while (until := self._leased_until) is None or time.monotonic() < until:
+            time.sleep(0.5)
+        self._cut_lifeline()
+        self._guardian.wait()
+
+    def _cut_lifeline(self) -> None:
+        with suppress(OSError):
+            self._link.shutdown(socket.SHUT_RDWR)
+
+
+def outlast(folder: str) -> None:
+    """Wait until the tree of the actor that had this folder is gone, and clear away after it."""
+    with suppress(FileNotFoundError), open(os.path.join(folder, _LOCK)) as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def _start_slot(lock: Path) -> tuple[subprocess.Popen[bytes], socket.socket]:
+    (control, its_control), (link, its_link) = socket.socketpair(), socket.socketpair()
+    with control, its_control, its_link:
+        guardian = subprocess.Popen(
+            guardian_argv(lock, str(its_control.fileno())),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            pass_fds=[its_control.fileno()],
+            start_new_session=True,  # Ray kills a worker's process group when it is done with it.
+        )
+        its_control.close()
+        socket.send_fds(control, [b"."], [its_link.fileno()])
+        its_link.close()
+        # Only a slot that is ready holds the lock, so only then may it launch.
+        if not link.recv(len(wire.encode(wire.Ready())), socket.MSG_WAITALL):
+            raise ChildProcessError("okstra's guardian did not start")
+    return guardian, link
+
+
+def _not_started(error: OSError) -> wire.Exited:
+    detail = f"{error.filename}: {error.strerror}" if error.filename else str(error.strerror)
+    return wire.Exited(None, "spawn-failed", detail, error.errno)

@@ -1,0 +1,107 @@
+"""What stands in, on a node, for the files and the environment of the supervisor's machine."""
+
+import hashlib
+import os
+import shutil
+import stat
+import sysconfig
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from okstra.backends.ray.order import Order
+from okstra.process import wire
+from okstra.store import files
+
+CHUNK_BYTES = 96 * 1024
+"""Under 100 KiB, Ray sends a value with the call, and not through its object store."""
+
+# A lead that started the node leaves the first, and Ray sets the others for itself.
+_NOT_FOR_WORKERS = ("CLAUDECODE", "PYTHONBREAKPOINT", "SPT_NOENV")
+
+
+class ResultFile(NamedTuple):
+    digest: bytes
+    mode: int
+
+
+class NodeFiles:
+    """For one attempt at a time."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._outside: Path | None = None
+        self._result: Path | None = None
+        self._result_before: object = None
+        self._reader: BinaryIO | None = None
+
+    def add_to_prompt(self, path: str, chunk: bytes) -> None:
+        self._folder.mkdir(exist_ok=True)
+        with self._stand_in(path).open("ab") as prompt:
+            prompt.write(chunk)
+
+    def prepare(self, order: Order) -> wire.Launch:
+        launch = order.launch
+        self._folder.mkdir(exist_ok=True)
+        cwd = str(self._make_outside()) if order.starts_outside else launch.cwd
+        os.stat(cwd)  # Or making the result's folder could make a missing project appear.
+        # A path that the user chose stays, since the job may write there by that name.
+        result = Path(order.result_path)
+        self._result = self._stand_in(result) if order.is_result_in_run_dir else result
+        self._result.parent.mkdir(parents=True, exist_ok=True)
+        self._result_before = files.fingerprint(self._result)
+        stdin = self._stand_in(launch.stdin_path)
+        here = {
+            "PWD": cwd,
+            "OKSTRA_PROMPT_PATH": str(self._stand_in(order.prompt_path)),
+            "OKSTRA_RESULT_PATH": str(self._result),
+        }
+        return launch._replace(
+            cwd=cwd,
+            env=_node_environment() | launch.env | here,
+            stdin_path=str(stdin) if stdin.exists() else os.devnull,
+            log_path=os.devnull,
+            relay=True,
+        )
+
+    def open_result(self) -> ResultFile | None:
+        """None unless this attempt wrote one."""
+        path = self._result
+        if not (path and files.modified_at(path)) or files.fingerprint(path) == self._result_before:
+            return None
+        with suppress(OSError):
+            self._reader = reader = path.open("rb")
+            digest = hashlib.file_digest(reader, "sha256").digest()
+            reader.seek(0)
+            return ResultFile(digest, stat.S_IMODE(os.fstat(reader.fileno()).st_mode) & 0o777)
+        return None
+
+    def read_result(self) -> bytes:
+        return self._reader.read(CHUNK_BYTES) if self._reader else b""
+
+    def clear_away(self) -> None:
+        if self._reader:
+            self._reader.close()
+        for folder in filter(None, (self._folder, self._outside)):
+            shutil.rmtree(folder, ignore_errors=True)
+        self._reader = self._outside = self._result = None
+
+    def _stand_in(self, path: str | Path) -> Path:
+        return self._folder / os.path.basename(path)
+
+    def _make_outside(self) -> Path:
+        """In the home folder, since the CLI would also obey what anybody may put in /tmp."""
+        (parent := Path.home() / ".okstra/outside").mkdir(parents=True, exist_ok=True)
+        self._outside = Path(tempfile.mkdtemp(dir=parent))
+        self._outside.chmod(0o500)
+        return self._outside
+
+
+def _node_environment() -> dict[str, str]:
+    """Without Ray's own variables, which may hold the cluster's token."""
+    env = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+    for name in _NOT_FOR_WORKERS:
+        env.pop(name, None)
+    # The analysers may be installed beside okstra.
+    return env | {"PATH": os.pathsep.join([*os.get_exec_path(), sysconfig.get_path("scripts")])}

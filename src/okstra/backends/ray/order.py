@@ -1,0 +1,46 @@
+"""What travels from the supervisor to a node for one attempt."""
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from okstra.process import wire
+
+LOGIN_VARIABLES = frozenset(
+    {
+        "ANTHROPIC_API_KEY",
+        "ANTHROPIC_AUTH_TOKEN",
+        "ANTHROPIC_BASE_URL",
+        "CLAUDE_CODE_OAUTH_TOKEN",
+        "CODEX_API_KEY",
+        "GEMINI_API_KEY",
+        "GOOGLE_API_KEY",
+        "GOOGLE_GEMINI_BASE_URL",
+        "OPENAI_API_KEY",
+        "OPENAI_BASE_URL",
+    }
+)
+_LOCAL_PATHS = ("OKSTRA_HOME", "OKSTRA_TMUX_SOCKET")
+
+
+class Order(NamedTuple):
+    launch: wire.Launch
+    """Its paths are the supervisor's, and its `env` is only what goes on top of the node's."""
+    resources: dict[str, float]
+    result_path: str
+    is_result_in_run_dir: bool
+    starts_outside: bool
+
+    @property
+    def prompt_path(self) -> str:
+        return self.launch.env.get("OKSTRA_PROMPT_PATH", "")
+
+
+def travelling(env: Mapping[str, str], job_variables: Collection[str]) -> dict[str, str]:
+    """The rest, such as PATH and HOME, describes this machine and would mislead on another."""
+    return {
+        name: value
+        for name, value in env.items()
+        if name in job_variables
+        or name in LOGIN_VARIABLES
+        or (name.startswith("OKSTRA_") and name not in _LOCAL_PATHS)
+    }

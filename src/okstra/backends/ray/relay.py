@@ -1,0 +1,171 @@
+"""One attempt, in the driver: the prompt goes out, and the log and the result come back."""
+
+import hashlib
+import os
+import sys
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+import anyio
+from ray.exceptions import RayError
+
+from okstra.backends.link import SLOT_LOST, Link
+from okstra.backends.ray.access import Refusal
+from okstra.backends.ray.lease import LEASE_SECONDS, RENEWAL_SECONDS
+from okstra.backends.ray.node_files import CHUNK_BYTES, ResultFile
+from okstra.backends.ray.order import Order
+from okstra.backends.ray.pool import Actor, Pool
+from okstra.process import wire
+from okstra.store import files
+
+T = TypeVar("T")
+
+_NO_PID = wire.Started(0, None)
+"""A node's pid would name a stranger on this machine, so it goes no further."""
+
+
+async def unless_hung_up(supervisor: Link, work: Callable[[], Awaitable[T]]) -> T | None:
+    """None if the supervisor went away, or asked to stop, before `work` was done."""
+    result, failure = None, None
+    async with anyio.create_task_group() as race:
+
+        async def listen() -> None:
+            await supervisor.receive()
+            race.cancel_scope.cancel()
+
+        race.start_soon(listen)
+        try:
+            result = await work()
+        except Exception as error:  # Raised below as itself, and not inside a group.
+            failure = error
+        race.cancel_scope.cancel()
+    if failure:
+        raise failure
+    return result
+
+
+class Relay:
+    def __init__(self, order: Order, supervisor: Link, pool: Pool) -> None:
+        self._order, self._supervisor, self._pool = order, supervisor, pool
+        self._result_before = files.fingerprint(order.result_path)
+        self._was_stopped = False
+        self._disk_fault: wire.Exited | None = None
+
+    async def run(self) -> None:
+        """The last word to the supervisor comes only when the remote tree is gone."""
+        try:
+            actor = await unless_hung_up(
+                self._supervisor, lambda: self._pool.take(self._order.resources)
+            )
+        except Refusal as refusal:
+            return await self._supervisor.send(refusal.ending)
+        if actor is None:
+            return None
+        await self._supervisor.send(wire.Ready())
+        ending = await self._run_on(actor)
+        if ending is None:
+            await self._pool.write_off(actor)
+            loss = f"the loss of its Ray worker or node, on {actor.where.host}"
+            ending = wire.Exited(None, "slot-lost", loss)
+        elif self._was_stopped or ending.cause in ("signalled", "slot-lost"):
+            await self._pool.dismiss(actor)  # A stop that is still on its way would hit the next.
+        else:
+            await self._pool.put_back(actor)
+        if ending.cause == "spawn-failed":
+            ending = ending._replace(detail=f"{ending.detail}, on node {actor.where.host}")
+        return await self._supervisor.send(self._disk_fault or ending)
+
+    async def _run_on(self, actor: Actor) -> wire.Exited | None:
+        """None if it was given up, because the actor is lost or our disk fails."""
+        ending = None
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._pass_on_stop, actor)
+            tasks.start_soon(self._renew_lease, actor, tasks.cancel_scope)
+            try:
+                ending = await self._attempt(actor)
+            except RayError as error:
+                print(f"{actor.where.host}: {error}", file=sys.stderr)
+            except OSError as error:  # Our own disk's. The run stops, as it would for any backend.
+                detail = f"{error.filename}: {error.strerror}"
+                self._disk_fault = wire.Exited(None, "log-failed", detail, error.errno)
+            tasks.cancel_scope.cancel()
+        return ending
+
+    async def _attempt(self, actor: Actor) -> wire.Exited:
+        flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
+        log = os.open(self._order.launch.log_path, flags, 0o666)
+        try:
+            ending = await self._launch(actor) or await self._follow(actor, log)
+        finally:
+            os.close(log)
+        if result := await actor.handle.conclude.remote():
+            await self._fetch(actor, result)
+        return ending
+
+    async def _launch(self, actor: Actor) -> wire.Exited | None:
+        """An ending if it did not get as far as the slot."""
+        order = self._order
+        for path in {order.prompt_path, order.launch.stdin_path}:
+            for chunk in _chunks_of(path):
+                fault: wire.Exited | None = await actor.handle.add_to_prompt.remote(path, chunk)
+                if fault:
+                    return fault
+        ending: wire.Exited | None = await actor.handle.launch.remote(order)
+        return ending
+
+    async def _follow(self, actor: Actor, log: int) -> wire.Exited:
+        """The node is asked for more only when the last has been passed on: back-pressure."""
+        launch, inbox = self._order.launch, bytearray()
+        while data := await actor.handle.read.remote():
+            inbox += data
+            while (report := wire.take_message(inbox)) is not None:
+                match report:
+                    case wire.Started():
+                        await self._supervisor.send(_NO_PID)
+                    case wire.Output():
+                        with files.naming(Path(launch.log_path)):
+                            files.write_all(log, report.data)
+                        if launch.relay:
+                            await self._supervisor.send(report)
+                    case wire.Exited():
+                        return report
+        return SLOT_LOST
+
+    async def _fetch(self, actor: Actor, result: ResultFile) -> None:
+        path = Path(self._order.result_path)
+        if not await anyio.to_thread.run_sync(self._is_here_already, path, result):
+            with files.replacing(path, mode=result.mode) as file:
+                while chunk := await actor.handle.read_result.remote():
+                    file.write(chunk)
+        await actor.handle.clear_away.remote()
+
+    def _is_here_already(self, path: Path, result: ResultFile) -> bool:
+        """On a shared disk the worker wrote this very file, which may be a link or in use."""
+        if files.fingerprint(path) == self._result_before or not path.is_file():
+            return False
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").digest() == result.digest
+
+    async def _pass_on_stop(self, actor: Actor) -> None:
+        await self._supervisor.receive()  # A stop, or the end of the lifeline.
+        self._was_stopped = True
+        with suppress(RayError):
+            await actor.handle.stop.remote()
+
+    async def _renew_lease(self, actor: Actor, attempt: anyio.CancelScope) -> None:
+        with suppress(RayError, TimeoutError):
+            while True:
+                await anyio.sleep(RENEWAL_SECONDS)
+                with anyio.fail_after(LEASE_SECONDS):
+                    await actor.handle.renew_lease.remote()
+        attempt.cancel()
+
+
+def _chunks_of(path: str) -> Iterator[bytes]:
+    """At least one, even of an empty file. None if there is no such file."""
+    if os.path.isfile(path):
+        with open(path, "rb") as file:
+            yield file.read(CHUNK_BYTES)
+            yield from iter(lambda: file.read(CHUNK_BYTES), b"")
