@@ -9,16 +9,20 @@ import gc
 import os
 import resource
 import select
-import signal
 import socket
 import sys
 import time
 from contextlib import suppress
 
-from okstra.process.signals import ENDING_SIGNALS, SignalPipe, reap_children
+from okstra.process import wire
+from okstra.process.signals import SignalPipe, reap_children
 from okstra.process.slot import Slot
-from okstra.process.table import become_subreaper, process_table
+from okstra.process.table import FAST_PATHS, process_table, subreaper_call
 from okstra.process.tree import Members, adopted_tree, end_tree
+
+_ROOM_FOR_ONE_FD = socket.CMSG_LEN(4)
+_REHEARSALS = 9
+"""Python 3.11 rewrites a function's bytecode at its eighth call, and its caches at the next."""
 
 
 class Guardian:
@@ -26,79 +30,102 @@ class Guardian:
         # Inherited by every slot, and so held until the last tree of this run is gone.
         fcntl.flock(os.open(workers_lock_path, os.O_RDWR | os.O_CREAT, 0o600), fcntl.LOCK_SH)
         self._table = process_table()
-        if self._table.adopts_orphans:
-            become_subreaper()
+        self._adopt_orphans = subreaper_call() if self._table.adopts_orphans else lambda: None
+        self._adopt_orphans()
         self._signals = SignalPipe()
         self._file_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
         with suppress(ValueError, OSError):  # We hold a socket for every slot.
             most = self._file_limit[1] if self._file_limit[1] >= 0 else 10_240
             resource.setrlimit(resource.RLIMIT_NOFILE, (most, self._file_limit[1]))
+        self._poller = select.poll()
         self._control: socket.socket | None = None
-        self._links: dict[int, socket.socket] = {}
-        self._links_of_the_dead: list[socket.socket] = []
-        gc.freeze()  # A collection in a slot would copy the pages that it shares with us.
+        # Bare descriptors: a slot closes its siblings', and would copy the page of each object.
+        self._links: dict[int, int] = {}
+        self._links_of_the_dead: list[int] = []
+
+    def rehearse(self) -> None:
+        """Run a slot's code here, so that slots share what Python caches as it warms up.
+
+        Only before the first fork: an attempt ends every child of the process that it runs in.
+        """
+        launch = wire.Launch(["true"], "/", {}, os.devnull, os.devnull, max_log_bytes=0)
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            slot = Slot(theirs.fileno(), self._table, self._signals)
+            for _ in range(_REHEARSALS):
+                ours.sendall(wire.encode(launch))
+                slot.wait(0)
+                slot.serve_one()
 
     def serve(self, control: socket.socket | None) -> None:
         """Fork a slot for each socket that arrives on `control`. Return when all have ended."""
         self._control = control
+        self._poller.register(self._signals.fd, select.POLLIN)
+        if control:
+            self._poller.register(control, select.POLLIN)
+        # Kept lean: a page that we write to after a fork becomes that slot's own as well.
         while self._control or self._links:
-            poller = select.poll()
-            poller.register(self._signals.fd, select.POLLIN)
-            if self._control:
-                poller.register(self._control, select.POLLIN)
-            if any(fd != self._signals.fd for fd, _ in poller.poll()):
-                self._accept()
-            if signum := self._signals.take_ending_signal():
-                self._close_control()
-                for pid in self._links:  # Our own children, not yet reaped.
-                    os.kill(pid, signum)
-            self._reap()
-            if self._links_of_the_dead:
-                self._clean_up_after_slots()
+            for fd, _ in self._poller.poll():
+                if fd == self._signals.fd:
+                    self._heed_signals()
+                else:
+                    self._accept()
 
-    def fork_slot(self, link: socket.socket) -> None:
-        link.setblocking(True)
-        link.set_inheritable(False)
-        # Held back until the slot has a signal pipe of its own.
-        signal.pthread_sigmask(signal.SIG_BLOCK, ENDING_SIGNALS)
+    def fork_slot(self, link: int) -> None:
+        os.set_blocking(link, True)
+        os.set_inheritable(link, False)
+        gc.freeze()  # A collection in a slot would copy the pages that it shares with us.
+        self._signals.hold()
         try:
             if (pid := os.fork()) == 0:
                 self._become_slot(link)
             self._links[pid] = link
         except OSError:
-            link.close()  # The supervisor reads the end of the file, and fails that attempt.
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, ENDING_SIGNALS)
+            os.close(link)  # The supervisor reads the end of the file, and fails that attempt.
+        self._signals.release()
 
-    def _become_slot(self, link: socket.socket) -> None:
+    def _become_slot(self, link: int) -> None:
         try:
-            self._close_control()
-            self._signals.close()
+            self._signals.renew()
+            if self._control:
+                os.close(self._control.fileno())
             for sibling in self._links.values():
-                sibling.close()
+                os.close(sibling)
             resource.setrlimit(resource.RLIMIT_NOFILE, self._file_limit)
-            Slot(link, self._table).serve()
+            self._adopt_orphans()
+            Slot(link, self._table, self._signals).serve()
         except BaseException as error:
             sys.excepthook(type(error), error, error.__traceback__)
         finally:
             os._exit(0)
 
     def _accept(self) -> None:
-        fds: list[int] = []
-        if self._control:
-            with suppress(OSError):
-                fds = socket.recv_fds(self._control, 1, 1)[1]
-        if fds:
-            self.fork_slot(socket.socket(fileno=fds[0]))
+        try:
+            rights = self._control.recvmsg(1, _ROOM_FOR_ONE_FD)[1] if self._control else []
+        except OSError:
+            rights = []
+        if rights and rights[0][2]:
+            self.fork_slot(int.from_bytes(rights[0][2], sys.byteorder))
         else:
             self._close_control()
 
+    def _heed_signals(self) -> None:
+        if signum := self._signals.take_ending_signal():
+            self._close_control()
+            for pid in self._links:  # Our own children, not yet reaped.
+                os.kill(pid, signum)
+        self._reap()
+        if self._links_of_the_dead:
+            self._clean_up_after_slots()
+
     def _close_control(self) -> None:
         if self._control:
+            self._poller.unregister(self._control)
             self._control.close()
             self._control = None
 
     def _reap(self) -> None:
-        for pid, _ in reap_children():
+        for pid in reap_children():
             if pid in self._links:
                 self._links_of_the_dead.append(self._links.pop(pid))
 
@@ -111,7 +138,7 @@ class Guardian:
             end_tree(self._table, self._orphans, wait=time.sleep, clock=time.monotonic)
         # Only now does the supervisor learn that they are gone, so it cannot retry too early.
         while self._links_of_the_dead:
-            self._links_of_the_dead.pop().close()
+            os.close(self._links_of_the_dead.pop())
 
 
 def main() -> None:
@@ -120,10 +147,13 @@ def main() -> None:
     if address.isdigit():
         control = socket.socket(fileno=int(address))
         control.set_inheritable(False)
-        Guardian(workers_lock_path).serve(control)
+        guardian = Guardian(workers_lock_path)
+        if FAST_PATHS:
+            guardian.rehearse()
+        guardian.serve(control)
     elif link := _connect_from_pane(address):
         guardian = Guardian(workers_lock_path)
-        guardian.fork_slot(link)
+        guardian.fork_slot(link.detach())
         guardian.serve(None)
     os._exit(0)
 

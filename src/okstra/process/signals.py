@@ -2,42 +2,62 @@
 
 import os
 import signal
-from collections.abc import Iterator
-from contextlib import suppress
 
-ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
+# The public wrapper makes enums of its result, which costs each slot ten pages.
+from _signal import pthread_sigmask  # type: ignore[import-not-found]
+
+ENDING_SIGNALS = tuple(map(int, (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)))
 
 
 class SignalPipe:
     def __init__(self) -> None:
+        self._open()
+        for signum in (*ENDING_SIGNALS, signal.SIGCHLD):
+            signal.signal(signum, lambda *_: None)
+        signal.signal(signal.SIGTSTP, signal.SIG_IGN)  # Ctrl-Z in a pane must not freeze us.
+        self.release()
+
+    def take_ending_signal(self) -> int | None:
+        """Empty the pipe. Return a signal that asks this process to end, if one came."""
+        try:
+            arrived = os.read(self.fd, 4096)
+        except BlockingIOError:
+            return None
+        for signum in arrived:
+            if signum in ENDING_SIGNALS:
+                return signum
+        return None
+
+    def hold(self) -> None:
+        """Around a fork: keep signals back until the child has a pipe of its own."""
+        pthread_sigmask(signal.SIG_SETMASK, ENDING_SIGNALS)
+
+    def release(self) -> None:
+        pthread_sigmask(signal.SIG_SETMASK, ())
+
+    def renew(self) -> None:
+        """In the child of a fork, which keeps the handlers."""
+        os.close(self.fd)
+        os.close(self._write_fd)
+        self._open()
+        self.release()
+
+    def _open(self) -> None:
         self.fd, self._write_fd = os.pipe()
         os.set_blocking(self.fd, False)
         os.set_blocking(self._write_fd, False)
         signal.set_wakeup_fd(self._write_fd, warn_on_full_buffer=False)
-        for signum in (*ENDING_SIGNALS, signal.SIGCHLD):
-            signal.signal(signum, lambda *_: None)
-        signal.signal(signal.SIGTSTP, signal.SIG_IGN)  # Ctrl-Z in a pane must not freeze us.
-        signal.pthread_sigmask(signal.SIG_SETMASK, ())
-
-    def take_ending_signal(self) -> int | None:
-        """Empty the pipe. Return a signal that asks this process to end, if one came."""
-        with suppress(BlockingIOError):
-            return next(
-                (signum for signum in os.read(self.fd, 4096) if signum in ENDING_SIGNALS), None
-            )
-        return None
-
-    def close(self) -> None:
-        signal.set_wakeup_fd(-1)
-        os.close(self.fd)
-        os.close(self._write_fd)
 
 
-def reap_children() -> Iterator[tuple[int, int]]:
-    """Yield the pid and exit code of each child that has ended."""
-    with suppress(ChildProcessError):
+def reap_children() -> dict[int, int]:
+    """The exit code of each child that has ended, by pid."""
+    codes = {}
+    try:
         while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
-            yield reaped[0], os.waitstatus_to_exitcode(reaped[1])
+            codes[reaped[0]] = os.waitstatus_to_exitcode(reaped[1])
+    except ChildProcessError:
+        pass
+    return codes
 
 
 def has_children() -> bool:

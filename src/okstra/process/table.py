@@ -2,8 +2,14 @@
 
 import os
 import signal
+import sys
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple, Protocol
+
+FAST_PATHS = sys.platform == "linux" and not os.environ.get("OKSTRA_PORTABLE")
+"""`OKSTRA_PORTABLE=1` picks on Linux what other systems get."""
 
 
 class Process(NamedTuple):
@@ -24,25 +30,30 @@ class ProcessTable(Protocol):
 
 
 def process_table() -> ProcessTable:
-    """`OKSTRA_PORTABLE=1` picks on Linux what other systems get."""
     has_proc = os.path.exists(f"/proc/self/task/{os.getpid()}/children")
-    return ProcTable() if has_proc and not os.environ.get("OKSTRA_PORTABLE") else PsutilTable()
+    return ProcTable() if FAST_PATHS and has_proc else PsutilTable()
 
 
-def become_subreaper() -> None:
+def subreaper_call() -> Callable[[], object]:
+    """A call that makes its caller a subreaper. Finding it costs far more memory than making it."""
     import ctypes
 
-    with suppress(AttributeError):  # No prctl: not Linux.
-        set_child_subreaper = 36
-        ctypes.CDLL(None).prctl(set_child_subreaper, 1, 0, 0, 0)
+    set_child_subreaper = 36
+    return partial(ctypes.CDLL(None).prctl, set_child_subreaper, 1, 0, 0, 0)
 
 
 def _read(path: str) -> bytes:
+    data = b""
     try:
-        with open(path, "rb", buffering=0) as file:
-            return file.readall()
+        fd = os.open(path, os.O_RDONLY)
+        try:
+            while more := os.read(fd, 4096):
+                data += more
+        finally:
+            os.close(fd)
     except OSError:
         return b""
+    return data
 
 
 def _members_of_session(table: ProcessTable, pids: list[int], leader: int) -> list[Process]:
@@ -91,7 +102,7 @@ class ProcTable:
     @staticmethod
     def _stat(pid: int) -> tuple[Process | None, int]:
         # The name, in brackets, may itself hold brackets and spaces.
-        fields = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+        fields = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split(maxsplit=20)
         return (Process(pid, fields[19].decode()), int(fields[1])) if fields else (None, 0)
 
 

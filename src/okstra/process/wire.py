@@ -60,6 +60,11 @@ class Exited(NamedTuple):
     errno: int | None = None
 
 
+def failure(cause: str, error: OSError, path: str | None) -> Exited:
+    detail = f"{path}: {error.strerror}" if path else str(error.strerror)
+    return Exited(None, cause, detail, error.errno)
+
+
 Message = Launch | Stop | Ready | Started | Output | Exited
 _TYPES = (Launch, Stop, Ready, Started, Output, Exited)
 _HEADER_BYTES = 4
