@@ -205,9 +205,12 @@ class Attempt:
         audit = None
         if self._isolated:
             answer = None if failure else self._files.result
-            audit, overruling = await self._isolated.audit(answer, sequel.step)
-            if overruling:
-                failure, sequel = overruling, Sequel()
+            try:
+                audit, overruling = await self._isolated.audit(answer, sequel.step)
+                if overruling:
+                    failure, sequel = overruling, Sequel()
+            except OSError as error:
+                watch.error, failure, sequel = error, INTERRUPTED, Sequel("resume")
         ended = self._ended(Reading(failure, reading.usage, reading.session_id), sequel)
         ended.audit = audit
         try:

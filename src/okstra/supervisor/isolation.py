@@ -27,6 +27,8 @@ from okstra.supervisor.context import RunContext
 from okstra.supervisor.watch import SIGNAL_DOUBT_SECONDS, Watch
 from okstra.workspace import audited
 from okstra.workspace.git import without_git_location
+from okstra.workspace.repository import Repository
+from okstra.workspace.room import raise_if_out_of_room
 from okstra.workspace.stamps import some_of
 
 
@@ -66,6 +68,7 @@ class IsolatedAttempt:
                 await anyio.to_thread.run_sync(partial(stay.begin, is_agent=self._is_agent))
                 self._stay = stay
         except (BadInput, OSError) as error:
+            self._halt_if_out_of_room(error)
             message = f"its worktree could not be made ready: {_cause(error)}"
             self._obstacle = Failure(Reason.DID_NOT_LAUNCH, message)
         return self._obstacle is None
@@ -85,6 +88,7 @@ class IsolatedAttempt:
         except (BadInput, OSError) as error:
             if step == "resume":  # The same signal may have ended git. The baseline still stands.
                 return Audited()
+            self._halt_if_out_of_room(error)
             message = f"its work in {self._isolation.folder} could not be audited: {_cause(error)}"
             return Audited(failure=Failure(Reason.RESULT_INVALID, message))
         if not audit.violations:
@@ -97,6 +101,12 @@ class IsolatedAttempt:
         if self._stay and self._isolation.is_last:
             with suppress(BadInput, OSError):  # Its work is on the branch either way.
                 await anyio.to_thread.run_sync(self._stay.release)
+
+    def _halt_if_out_of_room(self, error: BadInput | OSError) -> None:
+        folders = [Path(self._isolation.folder).parent]
+        with suppress(BadInput, OSError):
+            folders.append(Repository.of(self._run.layout.root).common_dir)
+        raise_if_out_of_room(error, *folders)
 
     def _declared_in(self, answer: Path | None) -> list[OutOfPlanEdit]:
         if answer is None or not self._isolation.may_declare:

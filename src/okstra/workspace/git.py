@@ -1,6 +1,8 @@
 """Running git for okstra's own bookkeeping: no hooks, no prompts, no writes to the user's index."""
 
+import errno
 import os
+import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -106,5 +108,7 @@ def _checked(
     if done.returncode:
         command = next((word for word in arguments if word[:1] != "-" and "=" not in word), "")
         cause = one_line((done.stderr or done.stdout).decode(errors="replace"))
+        if done.returncode == -signal.SIGXFSZ:  # It dies without a word.
+            cause = os.strerror(errno.EFBIG)
         raise GitError(f"git {command} failed in {folder}: {cause}")
     return done.stdout

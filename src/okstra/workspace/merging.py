@@ -12,6 +12,7 @@ from okstra.workspace import filling, worktrees
 from okstra.workspace.git import GitError
 from okstra.workspace.linked import Worktree, other_checkout_of, read_line
 from okstra.workspace.repository import Repository
+from okstra.workspace.room import raise_if_out_of_room
 
 _OWN_MERGE = "okstra-merging"
 """A file in the admin dir while okstra merges. It holds the merge's subject."""
@@ -89,6 +90,7 @@ def _attempt(
         worktree.git(*plain, *_MERGE, "-m", message, commit, **repo.identity())
         filling.fill(repo, worktree)
     except GitError as error:
+        raise_if_out_of_room(error, worktree.folder, repo.common_dir)
         unmerged = worktree.names("ls-files", "-z", "--unmerged")
         conflicts = sorted({repo.project_path(entry.partition(b"\t")[2]) for entry in unmerged})
         obstacle = None if conflicts else str(error)
