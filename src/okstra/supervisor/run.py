@@ -25,6 +25,7 @@ from okstra.supervisor.leftovers import outlast_earlier_workers
 from okstra.supervisor.nesting import inherited_environment
 from okstra.supervisor.recorder import Recorder
 from okstra.supervisor.rounds import run_batch
+from okstra.workspace.git import git_holding
 
 
 async def supervise(
@@ -44,7 +45,8 @@ async def supervise(
         cut_short = [j.id for j in journal.state.jobs.values() if j.reason is Reason.INTERRUPTED]
         await outlast_earlier_workers(layout, cut_short)
         while True:
-            await _work_until_idle(journal, lead, workflow, on_ready)
+            with git_holding(layout.workers_lock):
+                await _work_until_idle(journal, lead, workflow, on_ready)
             # Under the append lock, so that no batch can fall between two supervisors.
             with journal.locked() as state:
                 if not state.needs_supervisor:

@@ -1,10 +1,13 @@
 """Running git for okstra's own bookkeeping: no hooks, no prompts, no writes to the user's index."""
 
 import errno
+import fcntl
 import os
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from okstra.errors import BadInput
@@ -45,10 +48,25 @@ _SETTINGS = (
     "rerere.enabled=false",
     "submodule.recurse=false",
 )
+_held_locks: ContextVar[tuple[int, ...]] = ContextVar("held_locks", default=())
 
 
 class GitError(BadInput):
     pass
+
+
+@contextmanager
+def git_holding(lock: Path) -> Iterator[None]:
+    """Each git of this scope shares the lock, so one that outlives us can be waited for."""
+    fd = os.open(lock, os.O_RDWR | os.O_CREAT, 0o600)
+    token = _held_locks.set((fd,))
+    try:
+        fcntl.flock(fd, fcntl.LOCK_SH)
+        yield
+    finally:
+        _held_locks.reset(token)
+        fcntl.flock(fd, fcntl.LOCK_UN)  # Closing alone would leave it to a filter's daemon.
+        os.close(fd)
 
 
 def without_git_location(env: Mapping[str, str]) -> dict[str, str]:
@@ -95,6 +113,7 @@ def _run(
             env={**without_git_location(os.environ), **_QUIET, **_PLAIN, **variables},
             input=given,
             capture_output=True,
+            pass_fds=_held_locks.get(),
             start_new_session=True,  # With no terminal, no helper of git's can wait on a prompt.
         )
     except (FileNotFoundError, NotADirectoryError):
