@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import to_json
+
 from okstra.contracts.inquiry import PromptMeta
 from okstra.contracts.jobs import MAX_JOBS, BatchOptions, Job, JobDefaults
 from okstra.errors import BadInput, Fault
@@ -13,6 +15,9 @@ from okstra.rules.loose_json import KeyPath
 from okstra.rules.text import quoted
 from okstra.rules.validation import Faults, format_path
 from okstra.store.documents import Document
+
+MAX_DEFAULTS_BYTES = 256 * 2**20
+"""For all jobs together, since each gets a copy."""
 
 # A job that gives one of the keys on the left takes none of those on the right from `defaults`.
 _OVERRIDES = {
@@ -49,6 +54,11 @@ def read_shape(
     for path, flaw in document.flaws:
         faults.append(_locate(flaw, path, raw_jobs, jobs_at))
     defaults, faulty_defaults = _read_defaults(raw_options, faults)
+    if len(to_json(defaults)) * len(raw_jobs) > MAX_DEFAULTS_BYTES:
+        raise BadInput(
+            f"{source}: defaults, counted once for each job, are larger than the limit of "
+            f"{MAX_DEFAULTS_BYTES // 2**20} MiB; put a long prompt or command in a file"
+        )
     options = faults.validate(BatchOptions, raw_options).model or BatchOptions()
     entries = []
     for position, raw in enumerate(raw_jobs):
@@ -59,6 +69,8 @@ def read_shape(
         raw, meta = with_meta(raw, label, root, faults)
         label, merged = _label(raw, position), _with_defaults(raw, defaults)
         job, faulty = faults.validate(Job, merged, job=label)
+        if faults.is_cut_short:
+            raise BadInput.listing(source, faults)
         if job is None:  # No usable id. Lend it one, so that its other keys are checked too.
             job = Faults().validate(Job, merged | {"workerId": "_"}).model or Job(worker_id="_")
         entries.append(Entry(job, label, faulty | (faulty_defaults - raw.keys()), meta))

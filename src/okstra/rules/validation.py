@@ -1,6 +1,7 @@
 """Checking a user's object against a model, and saying what is wrong in the user's terms."""
 
 from collections.abc import Iterable
+from functools import cache
 from typing import Any, Generic, NamedTuple, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
@@ -13,7 +14,9 @@ from okstra.rules.text import nearest, one_line, quoted
 
 M = TypeVar("M", bound=BaseModel)
 
-_MAX_GUESSES = 200_000
+MAX_FAULTS = 100_000
+_MAX_GUESSWORK = 20_000_000
+"""In pairs of characters that may have to be compared."""
 _KEYS_OF_OTHER_TOOLS = {
     "id": "workerId",
     "name": "workerId",
@@ -31,14 +34,16 @@ class Salvaged(NamedTuple, Generic[M]):
 class Faults(list[Fault]):
     """Every fault of one input."""
 
-    _guesses = 0
+    _guesswork = 0
+    is_cut_short = False
+    """There were too many to list, so there is no use in looking for more."""
 
     def guess(self, word: str, candidates: Iterable[str]) -> str | None:
         """A "did you mean". Rationed: a huge batch full of faults must still be refused quickly."""
-        if self._guesses > _MAX_GUESSES:
+        if self._guesswork > _MAX_GUESSWORK:
             return None
         candidates = list(candidates)
-        self._guesses += len(candidates)
+        self._guesswork += max(len(word), 10) * sum(map(len, candidates))
         return nearest(word, candidates)
 
     def validate(
@@ -47,6 +52,11 @@ class Faults(list[Fault]):
         try:
             return Salvaged(model.model_validate(raw, by_name=False), set())
         except ValidationError as error:
+            if len(self) + error.error_count() > MAX_FAULTS:
+                self.is_cut_short = True
+                message = f"too many faults to list; the limit is {MAX_FAULTS:,}"
+                self.append(Fault(message, job, format_path(at) or None))
+                return Salvaged(None, set(raw))
             details = error.errors(include_url=False)
         self.extend(dict.fromkeys(self._explain(model, detail, job, at) for detail in details))
         faulty = {str(detail["loc"][0]) for detail in details if detail["loc"]}
@@ -63,7 +73,7 @@ class Faults(list[Fault]):
         key = format_path((*at, *path))
         owner, field = _field_at(model, path)
         if error["type"] == "extra_forbidden":
-            known = [info.alias or name for name, info in owner.model_fields.items()]
+            known = _fields_by_key(owner)
             usual = _KEYS_OF_OTHER_TOOLS.get(str(path[-1]))
             guess = usual if usual in known else self.guess(str(path[-1]), known)
             return Fault("unknown key", job, key, suggestion=guess)
@@ -107,9 +117,13 @@ def _field_at(model: type[BaseModel], path: KeyPath) -> tuple[type[BaseModel], F
     field = None
     for part in path:
         model = _model_within(field.annotation) or model if field else model
-        by_alias = {info.alias or name: info for name, info in model.model_fields.items()}
-        field = by_alias.get(str(part), field)
+        field = _fields_by_key(model).get(str(part), field)
     return model, field
+
+
+@cache
+def _fields_by_key(model: type[BaseModel]) -> dict[str, FieldInfo]:
+    return {info.alias or name: info for name, info in model.model_fields.items()}
 
 
 def _model_within(annotation: Any) -> type[BaseModel] | None:

@@ -9,11 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from okstra.contracts.jobs import MAX_JOBS
 from okstra.errors import BadInput, describe_os_error
 from okstra.rules.loose_json import KeyPath
+from okstra.store import document_size as size
 
 MAX_BYTES = 64 * 2**20
-MAX_DEPTH = 64
+_MAX_FLAWS = 1_000
 
 _LOOKS_LIKE_TOML = re.compile(r"""\s*(#|\[\[?\s*[A-Za-z_][\w.-]*\s*\]|["']?[\w$.-]+["']?\s*=)""")
 _FENCE = re.compile(r"(\s*)```\w*[ \t]*(?=\r?\n)")
@@ -98,19 +100,22 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _parse_json_values(text: str, name: str) -> list[Any]:
+    size.check_json(text, name)
     # Not strict: a tab or line break typed inside a string means itself.
     decoder, values, position = json.JSONDecoder(object_pairs_hook=_object, strict=False), [], 0
     try:
         while (gap := _WHITESPACE.match(text, position)) and gap.end() < len(text):
             value, position = decoder.raw_decode(text, gap.end())
             values.append(value)
+            if len(values) > MAX_JOBS:  # Only a jobs file may have several.
+                raise BadInput(f"{name} has more values in a row than the limit of {MAX_JOBS:,}")
     except json.JSONDecodeError as error:
         place = f"{name}, line {error.lineno}, column {error.colno}"
         raise BadInput(f"{place}: not valid JSON: {_json_mistake(error)}") from None
     except RecursionError:
-        raise _too_deep(name) from None
+        raise size.too_deep(name) from None
     except ValueError:
-        raise BadInput(f"{name}: a number has too many digits") from None
+        raise size.too_many_digits(name) from None
     if not values:
         raise BadInput(f"{name} is empty")
     return values
@@ -133,23 +138,20 @@ def _json_mistake(error: json.JSONDecodeError) -> str:
 def _parse_toml(text: str, name: str) -> dict[str, Any]:
     import tomllib
 
+    size.check_toml(text, name)
     try:
         return tomllib.loads(text)
     except RecursionError:
-        raise _too_deep(name) from None
+        raise size.too_deep(name) from None
     except ValueError as error:
         hint = "; the file has no-break spaces, so retype those there" if "\xa0" in text else ""
         raise BadInput(f"{name}: not valid TOML: {error}{hint}") from None
 
 
-def _too_deep(name: str) -> BadInput:
-    return BadInput(f"{name} is nested deeper than the limit of {MAX_DEPTH} levels")
-
-
 def _inspected(value: Any, name: str) -> Document:
     def flaws(node: Any, path: KeyPath) -> Iterator[tuple[KeyPath, str]]:
-        if len(path) >= MAX_DEPTH:
-            raise _too_deep(name)
+        if len(path) >= size.MAX_DEPTH:
+            raise size.too_deep(name)
         for key in getattr(node, "repeated", ()):
             yield (*path, key), "this key is given twice (duplicate key); keep one"
         for key, child in node.items() if isinstance(node, dict) else enumerate(node):
@@ -161,4 +163,5 @@ def _inspected(value: Any, name: str) -> Document:
                 yield (*path, key), "holds half of a surrogate pair, which is not Unicode text"
                 node[key] = _LONE_SURROGATE.sub("?", child)
 
-    return Document(value, list(flaws(value, ())) if isinstance(value, dict | list) else [])
+    found = list(flaws(value, ())) if isinstance(value, dict | list) else []
+    return Document(value, found[:_MAX_FLAWS])
