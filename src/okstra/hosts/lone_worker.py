@@ -19,7 +19,7 @@ from okstra.process.table import process_table
 from okstra.providers.base import AnswerPart, Notice
 from okstra.providers.registry import BUILT_IN
 from okstra.rules.retry import Failure
-from okstra.store import files, locks
+from okstra.store import documents, files, locks
 from okstra.store.layout import RunLayout
 from okstra.supervisor.nesting import inherited_environment
 from okstra.supervisor.watch import Watch
@@ -79,12 +79,7 @@ class LoneWorker:
                 self._mark_exited(sidecar, watch.exit_code)
 
     def _read_prompt(self) -> str:
-        try:
-            text = self._prompt.read_bytes().decode("utf-8-sig")
-        except OSError as error:
-            raise BadInput(f"{self._prompt}: {error.strerror}") from None
-        except UnicodeDecodeError:
-            raise BadInput(f"{self._prompt} is not UTF-8 text") from None
+        text = documents.read_file(self._prompt)
         if not text.strip():
             raise BadInput(f"{self._prompt} is empty")
         return text

@@ -20,7 +20,7 @@ def read_meta(raw_job: dict[str, Any], root: Path) -> PromptMeta | None:
     """The metadata that the job names, or else that which lies beside its prompt file."""
     named, prompt = raw_job.get("metaPath"), raw_job.get("promptPath")
     if isinstance(named, str) and named and "\0" not in named:
-        return read_model(root / named, PromptMeta)
+        return read_model(root / named, PromptMeta, regular_only=True)
     if (
         isinstance(prompt, str)
         and Path(prompt).name

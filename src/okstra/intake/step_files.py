@@ -11,9 +11,10 @@ from okstra.store import documents
 _GROUPS_OF_A_RUN = re.compile(r"convergence-groups-(?P<suffix>.+)\.json")
 
 
-def read_model(path: Path, model: type[M]) -> M:
+def read_model(path: Path, model: type[M], *, regular_only: bool = False) -> M:
     """The file as a `model`, or a refusal that lists every fault."""
-    document = documents.parse_json_object(documents.read_file(path), str(path))
+    text = documents.read_file(path, regular_only=regular_only)
+    document = documents.parse_json_object(text, str(path))
     faults = Faults(Fault(flaw, key=format_path(at)) for at, flaw in document.flaws)
     value = faults.validate(model, document.value).model
     if faults or value is None:
