@@ -4,6 +4,7 @@ import itertools
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -141,6 +142,8 @@ def _unclosed(text: str, start: int, end: int) -> Broken:
 
 
 def _parsed(source: str) -> JsonObject | Broken:
+    with suppress(ValueError, RecursionError, InvalidAnswer):
+        return dict(_DECODER.decode(source))  # Most need no mending, which is slow.
     # Two slips have only one reading: a trailing comma, and a backslash that escapes nothing.
     mended = _STRING_OR_TRAILING_COMMA.sub(lambda match: match[1] or "", source)
     mended = _ESCAPE_OR_BACKSLASH.sub(lambda match: match[1] or "\\\\", mended)

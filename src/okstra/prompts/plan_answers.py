@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from itertools import count
 from typing import Any
 
 from pydantic import ValidationError
@@ -24,6 +23,7 @@ from okstra.rules.text import counted
 from okstra.rules.validation import Faults
 
 MAX_VALUES, MAX_DEPTH = 50_000, 16
+MAX_CHARACTERS, MAX_KEY = 1_000_000, 100
 MAX_FAULTS = 300
 """More than any honest attempt has, and few enough to fit in the prompt of a retry."""
 
@@ -44,6 +44,8 @@ def read_draft(
     """
     raw, faults = _the_draft(answer), Faults()
     faults.validate(Draft, raw)
+    if faults.is_cut_short:
+        raise _listing(faults)
     plan = salvage(Plan, raw[_PLAN])
     questions = _questions(asked, raw[_QUESTIONS], faults)
     faults += plan_faults(plan, questions, task, raw=raw[_PLAN])
@@ -116,15 +118,21 @@ def _plan_of(draft: JsonObject) -> Plan | None:
 
 def _storable(drafts: list[JsonObject]) -> list[JsonObject]:
     """Fit to be stored, and small enough to be judged quickly."""
-    seen = count(1)
+    values = characters = 0
 
     def clean(value: Any, depth: int) -> Any:
-        if next(seen) > MAX_VALUES:
+        nonlocal values, characters
+        values += 1
+        characters += len(value) if isinstance(value, str) else 0
+        if values > MAX_VALUES:
             raise InvalidAnswer(f"the plan has more than {MAX_VALUES:,} values")
+        if characters > MAX_CHARACTERS:
+            raise InvalidAnswer(f"the plan's texts have more than {MAX_CHARACTERS:,} characters")
         if depth > MAX_DEPTH:
             raise InvalidAnswer(f"the plan is nested deeper than {MAX_DEPTH} levels")
         if isinstance(value, dict):
-            return {storable(key): clean(member, depth + 1) for key, member in value.items()}
+            # A key is part of the place of all that lies below it.
+            return {storable(key[:MAX_KEY]): clean(each, depth + 1) for key, each in value.items()}
         if isinstance(value, list):
             return [clean(member, depth + 1) for member in value]
         return storable(value) if isinstance(value, str) else value

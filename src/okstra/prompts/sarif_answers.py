@@ -7,12 +7,22 @@ from contextlib import suppress
 from urllib.parse import unquote, urlsplit
 
 from okstra.contracts.findings import Analysis, Citation, ReportedFinding, Severity
-from okstra.prompts.analysis_answers import InvalidAnswer
+from okstra.prompts.analysis_answers import InvalidAnswer, storable
 from okstra.prompts.python_rules import canonical_rule, is_noise, usual_severity
-from okstra.rules.loose_json import Json, count_at, number_at, object_at, objects_at, text_at
+from okstra.rules.loose_json import (
+    Json,
+    count_at,
+    nth_object_at,
+    number_at,
+    object_at,
+    objects_at,
+    text_at,
+)
 from okstra.rules.text import one_line
 
 _MAX_BASES = 8
+_MAX_MESSAGE, _MAX_ARGUMENTS = 1000, 50
+_ARGUMENT = re.compile(r"\{(\d+)\}")
 _SYNTAX_RULES = ("invalid-syntax", "E999", "E902")
 _BY_LEVEL: dict[str, Severity] = {
     "error": "high",
@@ -42,7 +52,8 @@ def with_item_ids(text: str) -> str:
             )
     for item_id, _, result in _numbered(report):
         result["properties"] = object_at(result, "properties") | {"okstraItemId": item_id}
-    return json.dumps(report, indent=1) + "\n"
+    # Indented, a report within the limit could grow past it, and be cut when it is read again.
+    return json.dumps(report, separators=(",", ":")) + "\n"
 
 
 def read_sarif(text: str, root: str) -> Analysis:
@@ -85,7 +96,7 @@ class _Tool:
         message = _message(result, rule) or rule_id or "A result with no message"
         return ReportedFinding(
             id=item_id,
-            summary=one_line(message, 1000),
+            summary=one_line(message, _MAX_MESSAGE),
             category="security" if is_security else "bug",
             severity=usual_severity(self._name, rule_id, message) or _severity(result, rule),
             citations=citations,
@@ -123,12 +134,12 @@ def _message(result: Json, rule: Json) -> str:
     arguments = message.get("arguments")
     if not isinstance(arguments, list):
         return text
-    values = {str(position): str(value) for position, value in enumerate(arguments)}
-    return re.sub(r"\{(\d+)\}", lambda match: values.get(match[1], match[0]), text)
+    values = {str(position): str(value)[:_MAX_MESSAGE] for position, value in enumerate(arguments)}
+    return _ARGUMENT.sub(lambda match: values.get(match[1], match[0]), text, _MAX_ARGUMENTS)
 
 
 def _severity(result: Json, rule: Json) -> Severity:
-    with suppress(ValueError, TypeError, KeyError, StopIteration):
+    with suppress(ValueError, TypeError, KeyError, OverflowError, StopIteration):
         score = float(object_at(rule, "properties")["security-severity"])
         return next(severity for least, severity in _BY_SCORE if score >= least)
     level = text_at(result, "level") or text_at(object_at(rule, "defaultConfiguration"), "level")
@@ -153,7 +164,7 @@ def _citations(result: Json, run: Json, root: str) -> list[Citation]:
         place = object_at(location, "physicalLocation")
         region, uri = object_at(place, "region"), _uri(object_at(place, "artifactLocation"), run)
         with suppress(ValueError):
-            path = unquote(urlsplit(uri).path if uri.startswith("file:") else uri)
+            path = storable(unquote(urlsplit(uri).path if uri.startswith("file:") else uri))
             if path := path.removeprefix(f"{root}/").removeprefix("./"):
                 first, last = count_at(region, "startLine"), count_at(region, "endLine")
                 citations.append(Citation(path=path, line=first or None, end_line=last or None))
@@ -163,8 +174,7 @@ def _citations(result: Json, run: Json, root: str) -> list[Citation]:
 def _uri(artifact: Json, run: Json) -> str:
     """It may be given by its index among the run's artifacts, and be relative to a named base."""
     if not text_at(artifact, "uri") and (index := number_at(artifact, "index")) is not None:
-        listed = objects_at(run, "artifacts")[int(index) :][:1]
-        artifact = object_at(listed[0], "location") if listed else {}
+        artifact = object_at(nth_object_at(run, "artifacts", int(index)), "location")
     uri = text_at(artifact, "uri")
     for _ in range(_MAX_BASES):
         artifact = object_at(object_at(run, "originalUriBaseIds"), text_at(artifact, "uriBaseId"))

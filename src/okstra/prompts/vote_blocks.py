@@ -14,6 +14,7 @@ from okstra.rules.text import quoted
 V = TypeVar("V")
 
 MAX_LINES = 200_000
+_MAX_FIELDS_IN_A_LINE = 20
 
 _VERDICTS: tuple[Verdict, ...] = ("agree", "disagree", "supplement", "unverifiable")
 _FILLERS = frozenset({"never empty", "n/a", "none", "null", "tbd", "todo"})
@@ -207,7 +208,7 @@ class _Splitter:
     def _open_fields(self, first: re.Match[str]) -> None:
         """Several fields may share a line. Prose takes all that is left of it."""
         line, labels = first.string, [first]
-        while labels[-1].lastgroup not in _PROSE_LABELS:
+        while labels[-1].lastgroup not in _PROSE_LABELS and len(labels) < _MAX_FIELDS_IN_A_LINE:
             if not (later := self.ballot.later_field.search(line, labels[-1].end())):
                 break
             labels.append(later)

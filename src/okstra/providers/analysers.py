@@ -53,7 +53,10 @@ class _BanditDecoder(SarifDecoder):
 
     def feed_stdout(self, data: bytes) -> list[Notice]:
         if data:
-            self._json += data[: max(0, MAX_SARIF_BYTES - len(self._json))]
+            self._json += data[: max(0, MAX_SARIF_BYTES + 1 - len(self._json))]
+            return []
+        if len(self._json) > MAX_SARIF_BYTES:
+            self._report = self._json  # To be refused for its size, and not as broken JSON.
             return []
         with suppress(ValueError, RecursionError):
             if isinstance(report := json.loads(self._json), dict) and "results" in report:

@@ -23,6 +23,8 @@ _NEEDS_CONFORMANCE = ("external-interface", "stored-data")
 # A failure counts with words after it too. A pass must be the whole line.
 _MARKER = re.compile(r"QA-RESULT:\s*(PASS$|FAIL)")
 _REQUIREMENT = re.compile(r"REQ\s+(\S+?)\s*:\s*(PASS\b|FAIL)")
+# Both forms have a Q. A script may print millions of other lines, which this passes over.
+_LINE_WITH_Q = re.compile(r"(?<![^\r\n])[^\r\nQ]*+Q[^\r\n]*+")
 _CHARACTER_SET = "\x1b(B"  # `tput sgr0` prints this before its colour code.
 
 
@@ -51,8 +53,8 @@ def read_qa_output(output: str, exit_code: int | None) -> StageQaResult:
     """`exit_code` is None if the script did not come to an end of its own."""
     markers: set[str] = set()
     requirements: dict[str, str] = {}
-    for raw in re.split(r"[\r\n]", output):
-        line = printable(raw.replace(_CHARACTER_SET, "")).strip().removeprefix("\ufeff")
+    for raw in _LINE_WITH_Q.finditer(output):
+        line = printable(raw[0].replace(_CHARACTER_SET, "")).strip().removeprefix("\ufeff")
         if marker := _MARKER.match(line):
             markers.add(marker[1])
         elif (said := _REQUIREMENT.match(line)) and requirements.get(said[1]) != "FAIL":

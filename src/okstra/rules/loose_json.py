@@ -15,6 +15,12 @@ def objects_at(parent: Json, key: str) -> list[Json]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
+def nth_object_at(parent: Json, key: str, index: int) -> Json:
+    value = parent.get(key)
+    item = value[index] if isinstance(value, list) and index < len(value) else None
+    return item if isinstance(item, dict) else {}
+
+
 def text_at(parent: Json, key: str) -> str:
     value = parent.get(key)
     return value.encode(errors="replace").decode() if isinstance(value, str) else ""

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from okstra.contracts.convergence import Group
+from okstra.rules.phrase_index import PhraseIndex
 from okstra.rules.text import quoted
 
 # Words that are joined by "-" or "_", or numbers by ".", are one identifier: F-7 is in neither
@@ -16,20 +17,19 @@ _ESCAPED_SPACE = re.compile(r"\\[nrt]")
 
 def invented_links(groups: Iterable[Group], results: Mapping[str, str | None]) -> list[str]:
     """A sentence for each cited item that its worker never wrote. No result is no evidence."""
-    texts = {worker: text for worker, text in results.items() if text is not None}
-    identifiers = {worker: _identifiers(text) for worker, text in texts.items()}
+    written = {worker: _Identifiers(text) for worker, text in results.items() if text is not None}
     return [
         f"{group.finding_id} cites {quoted(item_id)}, which is not in the result of {worker}"
         for group in groups
         for worker, item_id in _links(group)
-        if worker in texts and not _occurs(item_id, texts[worker], identifiers[worker])
+        if worker in written and item_id not in written[worker]
     ]
 
 
 def identifiers_missing(item_ids: Iterable[str], text: str) -> list[str]:
     """The ids that a group could not cite from `text`."""
-    identifiers = _identifiers(text)
-    return [item_id for item_id in item_ids if not _occurs(item_id, text, identifiers)]
+    written = _Identifiers(text)
+    return [item_id for item_id in item_ids if item_id not in written]
 
 
 def _links(group: Group) -> list[tuple[str, str]]:
@@ -37,13 +37,11 @@ def _links(group: Group) -> list[tuple[str, str]]:
     return sorted(discoveries | {(item.worker, item.item_id) for item in group.source_items})
 
 
-def _identifiers(text: str) -> set[str]:
-    return set(_IDENTIFIER.findall(_ESCAPED_SPACE.sub(" ", text)))
+class _Identifiers:
+    def __init__(self, text: str) -> None:
+        self._usual = set(_IDENTIFIER.findall(_ESCAPED_SPACE.sub(" ", text)))
+        # Such as "#3" or "pay.py:41".
+        self._unusual = PhraseIndex(text, before=r"(?<![^\W_])", after=rf"(?!{_JOINT}?[^\W_])")
 
-
-def _occurs(item_id: str, text: str, identifiers: set[str]) -> bool:
-    if _IDENTIFIER.fullmatch(item_id):
-        return item_id in identifiers
-    # An id such as "#3" or "pay.py:41" is rare enough to be searched for.
-    whole = rf"(?<![^\W_]){re.escape(item_id)}(?!{_JOINT}?[^\W_])"
-    return re.search(whole, text) is not None
+    def __contains__(self, item_id: str) -> bool:
+        return item_id in (self._usual if _IDENTIFIER.fullmatch(item_id) else self._unusual)

@@ -7,16 +7,17 @@ from graphlib import CycleError, TopologicalSorter
 from okstra.contracts.planning import Clarification, Plan, Stage
 from okstra.errors import Fault
 from okstra.rules.plans.coverage import coverage_faults
-from okstra.rules.plans.items import extract
 from okstra.rules.plans.placeholders import placeholder_in
 from okstra.rules.plans.places import PLAN, fault_at, repeats, texts_within
 from okstra.rules.plans.salvage import while_readable
+from okstra.rules.plans.size import size_faults
 from okstra.rules.plans.surfaces import detect_surfaces
 from okstra.rules.plans.tickets import ticket_faults
+from okstra.rules.scopes import MAX_SPELLINGS, has_too_many_choices
 from okstra.rules.text import quoted
 from okstra.rules.validation import Faults
 
-MAX_ITEMS = 5_000
+MAX_PATH_CHARACTERS = 4_096
 
 _ABSOLUTE = re.compile(r"[/\\~]|[A-Za-z]:[/\\]")
 
@@ -34,9 +35,10 @@ def plan_faults(
     A salvaged plan needs the `raw` values that it was made from. Only a plan that `is_stored` may
     still wait for a question that has been answered.
     """
+    if too_large := list(while_readable(size_faults(plan))):
+        return too_large  # The other rules could take minutes.
     values = plan.model_dump(include=set(Plan.model_fields)) if raw is None else raw
     faults = while_readable(
-        _size_faults(plan),
         placeholder_faults(values),
         _duplicate_faults(plan, clarifications),
         _option_faults(plan),
@@ -56,11 +58,6 @@ def _ticket_faults(
     if task is not None:
         answers = [question.user_input or "" for question in clarifications]
         yield from ticket_faults(texts_within(values), task, answers)
-
-
-def _size_faults(plan: Plan) -> Iterator[Fault]:
-    if (count := len(extract(plan))) > MAX_ITEMS:
-        yield Fault(f"{count:,} items, and the limit is {MAX_ITEMS:,}; merge some", key=PLAN)
 
 
 def placeholder_faults(raw_plan: object) -> Iterator[Fault]:
@@ -137,6 +134,10 @@ def _path_faults(place: str, paths: Sequence[str]) -> Iterator[Fault]:
             problem = 'climbs with ".."; write it from the project\'s root, and stay inside'
         elif reserved := parts & {".git", ".okstra"}:
             problem = f"lies in {min(reserved)}, where no stage may write; remove it"
+        elif len(path) > MAX_PATH_CHARACTERS:
+            problem = f"is longer than the limit of {MAX_PATH_CHARACTERS:,} characters"
+        elif has_too_many_choices(path):
+            problem = f"has braces for more paths than the limit of {MAX_SPELLINGS:,}; use a *"
         else:
             continue
         yield fault_at(f"{place}[{index}]", f"{quoted(path)} {problem}")

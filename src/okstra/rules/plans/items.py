@@ -45,6 +45,11 @@ def item_digest(item: PlanItem) -> str:
     return digest_of(_canonical([item.subject, item.payload]))
 
 
+def item_size(item: PlanItem) -> int:
+    """In characters. Each step has a copy of its stage, so the items can dwarf their plan."""
+    return len(_canonical(item.payload))
+
+
 def kind_of(item_id: str) -> str:
     """Such as "Step" for "P-Step-2.1"."""
     return item_id.removeprefix("P-").partition("-")[0]

@@ -1,9 +1,10 @@
 """A plan keeps every ticket of its task, and makes none up."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from okstra.errors import Fault
+from okstra.rules.phrase_index import PhraseIndex
 from okstra.rules.plans.places import PLAN, fault_at
 from okstra.rules.text import quoted
 
@@ -19,13 +20,13 @@ def ticket_faults(
         is_bare_id = ".ticketIds[" in place and not _TAG.search(text)
         for ticket in [text.strip()] if is_bare_id else _tagged(text):
             claimed.setdefault(ticket, place)
-    from_user = "\n".join([task, *answers])
+    from_user = _index_of([task, *answers])
     for ticket, place in claimed.items():
-        if not _mentions(from_user, ticket):
+        if ticket.casefold() not in from_user:
             yield fault_at(place, f"the task has no ticket {quoted(ticket)}; remove it")
-    whole_plan = "\n".join(text for _, text in texts)
+    whole_plan = _index_of(text for _, text in texts)
     for ticket in dict.fromkeys(_tagged(task)):
-        if not _mentions(whole_plan, ticket):
+        if ticket.casefold() not in whole_plan:
             advice = "add it to the ticketIds of the items that come from it"
             yield Fault(f"the task's ticket {quoted(ticket)} is in no item; {advice}", key=PLAN)
 
@@ -36,5 +37,5 @@ def _tagged(text: str) -> list[str]:
     return [name for name in names if re.search(r"\w", name) and not name.startswith("<")]
 
 
-def _mentions(text: str, ticket: str) -> bool:
-    return bool(re.search(rf"(?i)(?<!\w){re.escape(ticket)}(?!\w)", text))
+def _index_of(texts: Iterable[str]) -> PhraseIndex:
+    return PhraseIndex("\n".join(texts).casefold(), before=r"(?<!\w)", after=r"(?!\w)")
