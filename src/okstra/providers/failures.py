@@ -92,7 +92,7 @@ def reset_time(text: str, now: datetime) -> datetime | None:
             # At least a second, or a limit that keeps saying "20ms" would be hammered.
             return now + timedelta(seconds=max(1, seconds)) if parts else None
         if match := _CLOCK.search(text):
-            return _next_time_on_clock(match, now)
+            return _next_time_on_clock(match, now).astimezone(UTC)  # Or journaling could overflow.
     return None
 
 

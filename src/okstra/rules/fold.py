@@ -38,7 +38,7 @@ def admits(state: RunState, event: ev.Event) -> bool:
         case ev.CancelRequested():
             return all(worker_id in state.jobs for worker_id in event.worker_ids or ())
         case ev.WorkerRegistered():
-            return job is None or job.batch is None
+            return event.job.worker_id == event.worker_id and (job is None or job.batch is None)
         case ev.RoundStarted() | ev.Progress() | ev.FolderChanged():
             return event.batch is None or 1 <= event.batch <= len(state.batches)
         case ev.UsageObserved(worker_id=str()):

@@ -152,8 +152,8 @@ def _value(rest: str) -> tuple[str, str]:
 
 def _unquoted(match: re.Match[str]) -> str:
     if "escaped" in match.re.groupindex:
-        with suppress(ValueError):
-            return str(json.loads(f'"{match[1]}"', strict=False))
+        with suppress(ValueError):  # Also from half of a surrogate pair, which no file can hold.
+            return str(json.loads(f'"{match[1]}"', strict=False)).encode().decode()
     return match[1].replace("''", "'") if "doubled" in match.re.groupindex else match[1]
 
 

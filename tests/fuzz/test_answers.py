@@ -1,0 +1,146 @@
+"""An answer is refused in words for its model, or else can be stored and rendered."""
+
+import json
+
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from okstra.contracts.findings import Expectation
+from okstra.prompts.acceptance import accept
+from okstra.prompts.analysis_answers import InvalidAnswer, read_analysis
+from okstra.prompts.conclusions import read_conclusion
+from okstra.prompts.plan_answers import read_draft
+from okstra.prompts.plan_vote_answers import read_plan_votes
+from okstra.prompts.sarif_answers import read_sarif
+from okstra.prompts.vote_answers import read_votes
+from okstra.prompts.work_answers import read_work
+from okstra.reports.html import render_html
+from okstra.reports.markdown import render_markdown
+from okstra.reports.sarif import render_sarif
+from okstra.rules.plans.example import example_plan
+from okstra.rules.plans.items import extract, item_digest
+from tests.fuzz import samples
+from tests.fuzz.mutation import damaged, garbled, stored
+from tests.fuzz.properties import can_be_shown, fuzzing, survives_storage
+from tests.reports import samples as reports
+from tests.reports.plan_samples import planned
+
+TASK = "Stop the duplicate orders."
+DRAFT = {
+    "implementationPlanning": example_plan().model_dump(),
+    "clarificationItems": [{"id": "C-001", "question": "Which key?", "blocks": "none"}],
+}
+
+
+def accepted(answer, kind, **keys):
+    """The answer as it is kept, or None."""
+    try:
+        return accept(Expectation(kind=kind, **keys), answer).encode().decode()
+    except InvalidAnswer as refusal:
+        assert can_be_shown(refusal)  # noqa: PT017
+        return None
+
+
+def renders(report):
+    return all(render(report).encode() for render in (render_markdown, render_html, render_sarif))
+
+
+def can_be_reported(analysis):
+    """A NUL would pass storage, and then fail where a cited path is opened."""
+    findings = [
+        reports.finding(
+            number,
+            found.summary,
+            source_items=[reports.source("claude", found.summary, found.evidence)],
+            citations=[
+                cited.model_dump(exclude={"end_line"}) | {"verified": False, "fault": "no-quote"}
+                for cited in found.citations
+            ],
+        )
+        for number, found in enumerate(analysis.findings, 1)
+    ]
+    paths = [cited.path for found in analysis.findings for cited in found.citations]
+    return (
+        survives_storage(analysis)
+        and "\0" not in "".join([*paths, *analysis.unparsed_files])
+        and renders(reports.report(findings))
+    )
+
+
+def sarif_with(old, new):
+    text = json.dumps(samples.SARIF)
+    assert old in text
+    return text.replace(old, new)
+
+
+def test_the_samples_are_sound():
+    assert accepted(json.dumps(samples.ANALYSIS), "analysis")
+    assert accepted(json.dumps(samples.SARIF), "sarif")
+    assert accepted(json.dumps(samples.CONCLUSION), "conclusion")
+    assert accepted(json.dumps(DRAFT), "plan", task=TASK)
+    assert accepted(samples.VOTES, "votes", items=["F-001", "F-002"])
+    assert accepted(samples.PLAN_VOTES, "plan-votes", items=["P-Step-1.1", "P-Opt-1"])
+    assert read_work(json.dumps(samples.WORK)).out_of_plan_edits
+
+
+@fuzzing
+@given(damaged(samples.ANALYSIS) | garbled(*stored("???-worker-error-analysis-001.md")))
+def test_analysis(answer):
+    kept = accepted(answer, "analysis")
+
+    assert kept is None or can_be_reported(read_analysis(kept))
+
+
+@fuzzing
+@given(damaged(samples.SARIF))
+@example(sarif_with("8.8", "9" * 400))
+@example(sarif_with("%20", "%00"))
+def test_sarif(answer):
+    kept = accepted(answer, "sarif")
+
+    assert kept is None or can_be_reported(read_sarif(kept, "/code"))
+
+
+@fuzzing
+@given(damaged(samples.CONCLUSION) | garbled(samples.CONCLUSION["finalConclusion"]))
+def test_conclusion(answer):
+    assert not accepted(answer, "conclusion") or survives_storage(read_conclusion(answer))
+
+
+@fuzzing
+@given(damaged(DRAFT), st.sampled_from([None, TASK, "# Goal\n[TICKETID: SHOP-1]"]))
+def test_plan(answer, task):
+    if accepted(answer, "plan", task=task, requirements=["R-001"]):
+        draft = read_draft(answer, task, [])
+        plan = draft.implementation_planning
+
+        assert survives_storage(draft)
+        assert all(map(item_digest, extract(plan)))
+        assert renders(planned(questions=draft.clarification_items, **plan.model_dump()))
+
+
+@fuzzing
+@given(garbled(samples.VOTES, *stored("bob-worker-reverify-r1-error-analysis-001.md")))
+def test_votes(answer):
+    reading = read_votes(answer, ["F-001", "F-002"])
+
+    assert all(map(survives_storage, reading.votes.values()))
+    assert all(map(can_be_shown, reading.faults))
+
+
+@fuzzing
+@given(garbled(samples.PLAN_VOTES, *stored("*-plan-verify-r?-implementation-planning-001.md")))
+def test_plan_votes(answer):
+    reading = read_plan_votes(answer, ["P-Step-1.1", "P-Opt-1"], "ann")
+
+    assert all(map(survives_storage, reading.votes.values()))
+    assert all(map(can_be_shown, reading.faults))
+
+
+@fuzzing
+@given(damaged(samples.WORK))
+def test_work(answer):
+    work = read_work(answer)
+
+    assert survives_storage(work)
+    assert all("\0" not in edit.path for edit in work.out_of_plan_edits)
