@@ -1,0 +1,87 @@
+"""Answers that could take minutes or gigabytes to read, while their run stood still.
+
+None is timed: if its cost comes back, it meets the timeout that every test has.
+"""
+
+import json
+
+import pytest
+
+from okstra.contracts.findings import Expectation
+from okstra.prompts.acceptance import accept
+from okstra.prompts.analysis_answers import InvalidAnswer
+from okstra.prompts.sarif_answers import read_sarif
+from okstra.rules.plans.example import example_plan
+from okstra.rules.scopes import covers, overlap
+from tests.rules.plans.edited import edited, stage
+
+OPTION = {"name": "Another", "summary": "It differs."}
+PLANS = {
+    "text": ({"stages[0].title": "the TODO " * 400_000}, "1,000,000 characters"),
+    "options": ({"optionCandidates": [OPTION] * 101}, "the limit is 100"),
+    "option-name": ({"optionCandidates[0].name": "a" * 501}, "limit of 500 characters"),
+    "path": ({"stages[0].writePaths": ["a/" * 2049]}, "limit of 4,096 characters"),
+    "braces": ({"stages[0].writePaths": ["{a,b}" * 40]}, "limit of 1,000"),
+    "faults": ({"requirementCoverage": [{}] * 49_000}, "the limit is 100,000"),
+    "stage-in-each-step": (
+        {"stages": [stage(1, title="a" * 900_000, steps=[{"action": "Do it"}] * 4_000)]},
+        "limit of 32,000,000 characters",
+    ),
+    "key": ({"k" * 2_000_000: ["a"] * 40_000}, "unknown key"),
+    "tickets": ({"stages[0].ticketIds": [f"T-{n}" for n in range(20_000)]}, "20,000 faults"),
+}
+
+
+@pytest.mark.parametrize("name", PLANS)
+def test_a_plan(name):
+    changes, complaint = PLANS[name]
+    answer = json.dumps(edited(example_plan().model_dump(), changes))
+
+    with pytest.raises(InvalidAnswer, match=complaint):
+        accept(Expectation(kind="plan", task="word " * 200_000), answer)
+
+
+@pytest.mark.parametrize("kind", ["analysis", "votes", "conclusion", "plan", "plan-votes"])
+def test_any_answer_past_4_mib(kind):
+    with pytest.raises(InvalidAnswer, match="4,194,304 characters"):
+        accept(Expectation(kind=kind), "a" * (4 * 2**20 + 1))
+
+
+def test_findings_with_unusual_ids():
+    findings = [{"id": f"#{n}", "summary": "Bad", "evidence": "word " * 150} for n in range(5000)]
+    answer = json.dumps({"findings": findings})
+
+    assert accept(Expectation(kind="analysis"), answer) == answer
+
+
+def sarif(**run):
+    return json.dumps({"runs": [run]}, separators=(",", ":"))
+
+
+def test_sarif_that_names_its_files_by_index():
+    places = [{"physicalLocation": {"artifactLocation": {"index": 99_999}}}]
+    artifacts = [{}] * 99_999 + [{"location": {"uri": "last.py"}}]
+
+    analysis = read_sarif(sarif(artifacts=artifacts, results=[{"locations": places}] * 20_000), "/")
+
+    assert {found.citations[0].path for found in analysis.findings} == {"last.py"}
+
+
+def test_sarif_that_repeats_an_argument():
+    message = {"text": "{0}" * 30_000, "arguments": ["a" * 30_000]}
+
+    analysis = read_sarif(sarif(results=[{"message": message}] * 200), "/")
+
+    assert {found.summary for found in analysis.findings} == {"a" * 999 + "…"}
+
+
+def test_sarif_grows_only_by_its_ids():
+    answer = sarif(results=[{"locations": [{"physicalLocation": {"region": {"startLine": 1}}}]}])
+
+    assert len(accept(Expectation(kind="sarif"), answer)) < len(answer) + 50
+
+
+@pytest.mark.parametrize("entry", ["{a,b}" * 40, "a/" * 1100, "**/" * 1100], ids=len)
+def test_a_huge_write_scope(entry):
+    assert covers([entry], entry)
+    assert overlap([entry], ["."])
