@@ -56,13 +56,11 @@ class OwnIndex:
     def adopt(self) -> None:
         """Start from the worktree's index, if no worker has run: it spares hashing every file."""
         with suppress(FileNotFoundError):
-            shutil.copy2(self.git_dir / "index", self.file)  # Git spots recent edits by its time.
+            _copy_index(self.git_dir / "index", self.file)
 
     def hand_over(self) -> None:
         """Replace the worktree's index, and with it whatever a worker staged or flagged."""
-        draft = self.git_dir / "index.lock"
-        shutil.copy2(self.file, draft)
-        os.replace(draft, self.git_dir / "index")
+        _copy_index(self.file, self.git_dir / "index")
 
     def load(self, commit: str) -> None:
         Path(f"{self.file}.lock").unlink(missing_ok=True)  # Left by a kill.
@@ -126,3 +124,10 @@ class OwnIndex:
         file = self.folder / path
         is_reachable = os.path.realpath(file.parent) == str(file.parent)
         return is_reachable and (os.path.islink(file) or os.path.isfile(file))
+
+
+def _copy_index(source: Path, target: Path) -> None:
+    """All of it or none, as git itself writes one."""
+    draft = Path(f"{target}.lock")
+    shutil.copy2(source, draft)  # Git spots recent edits by its time.
+    os.replace(draft, target)
