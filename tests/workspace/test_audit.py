@@ -384,8 +384,8 @@ def test_the_user_may_go_on_working(bench):
     work = (
         "git commit -q --allow-empty -m x; git checkout -qb topic; "
         "echo x > src/a.py; git stash -q; "
-        "git init -q --bare $OUTSIDE; git remote add origin $OUTSIDE; git push -qu origin topic; "
-        "git fetch -q; git branch okstra/sibling; git gc -q"
+        "git init -q --bare $OUTSIDE; git push -qu $OUTSIDE topic; "
+        "git fetch -q $OUTSIDE topic:refs/remotes/origin/topic; git branch okstra/sibling; git gc -q"
     )
 
     audit = bench.run("true", meanwhile=work)
@@ -400,6 +400,7 @@ def test_the_user_may_go_on_working(bench):
         ("git tag v1", "refs/tags/v1: created"),
         ("git stash drop -q", "refs/stash: "),
         ("git config alias.x secret", ".git/config: alias.x changed"),
+        ("git config remote.a.pushurl b", ".git/config: remote.a.pushurl changed"),
         ("touch .git/hooks/pre-push", ".git/hooks/pre-push: changed"),
         ("echo x >> .git/info/exclude", ".git/info/exclude: changed"),
     ],

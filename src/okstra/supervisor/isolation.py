@@ -31,6 +31,8 @@ from okstra.workspace.repository import Repository
 from okstra.workspace.room import raise_if_out_of_room
 from okstra.workspace.stamps import some_of
 
+_SEARCH_PATHS = ("PYTHONPATH", "NODE_PATH", "PERL5LIB", "RUBYLIB")
+
 
 class Audited(NamedTuple):
     audit: WriteAudit | None = None
@@ -75,7 +77,23 @@ class IsolatedAttempt:
 
     def guarded(self, env: Mapping[str, str]) -> dict[str, str]:
         ours = self._stay.variables(env, is_agent=self._is_agent) if self._stay else {}
-        return without_git_location(env) | ours
+        return without_git_location(env) | self._search_paths(env) | ours
+
+    def _search_paths(self, env: Mapping[str, str]) -> dict[str, str]:
+        """Otherwise a check would import the user's checkout, and not the commit."""
+        if self._stay is None:
+            return {}
+        root, project = self._run.layout.root, self._stay.project
+
+        def moved(entry: str) -> str:
+            within = Path(entry).is_relative_to(root) and project / Path(entry).relative_to(root)
+            return str(within) if within and within.exists() else entry
+
+        return {
+            name: os.pathsep.join(map(moved, env[name].split(os.pathsep)))
+            for name in _SEARCH_PATHS
+            if name in env
+        }
 
     async def audit(self, answer: Path | None, step: NextStep | None) -> Audited:
         """`answer` is that of an attempt that succeeded. `step` is what would follow it."""

@@ -2,14 +2,20 @@
 
 import os
 import posixpath
+import stat
+from collections.abc import Iterable
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 from typing import TypedDict
 
 from okstra.workspace.git import GitError, git, git_bytes
+from okstra.workspace.ref_guard import MARK_DOMAIN
 from okstra.workspace.stamps import Stamps, differing, is_cache, stamps_of, stamps_under
 
 _MAX_FILES_OUTSIDE_GIT = 20_000
+_MAX_BYTES_TO_READ = 256 * 1024
+_NOT_KEPT = ("/", ".lock", ".log", ".pid", ".swp", ".tmp")
 
 
 class Snapshot(TypedDict):
@@ -20,6 +26,8 @@ class Snapshot(TypedDict):
     head: str
     stamps: Stamps
     """Of the files that differ from `head`, from `top`. Outside git, of every file."""
+    stash: str | None
+    """Set only for the user's own checkout, in which no agent can commit or stash."""
 
 
 def take(folder: Path, *, whole_checkout: bool) -> Snapshot | None:
@@ -28,10 +36,18 @@ def take(folder: Path, *, whole_checkout: bool) -> Snapshot | None:
         top = Path(git(folder, "rev-parse", "--show-toplevel"))
         scope = "." if whole_checkout else os.path.relpath(folder.resolve(), top)
         if not _is_ignored(top, scope):
-            stamps = stamps_of(top, _dirty(top, scope))
-            return Snapshot(top=str(top), scope=scope, head=_head(top), stamps=stamps)
+            watched = [*_dirty(top, scope), *(_ignored_files(top) if whole_checkout else ())]
+            return Snapshot(
+                top=str(top),
+                scope=scope,
+                head=_commit(top, "HEAD"),
+                stamps=_contents(top, watched),
+                stash=_commit(top, "refs/stash") if whole_checkout else None,
+            )
     found = stamps_under(folder, "", _MAX_FILES_OUTSIDE_GIT)
-    return None if found is None else Snapshot(top=None, scope=".", head="", stamps=found)
+    return (
+        None if found is None else Snapshot(top=None, scope=".", head="", stamps=found, stash=None)
+    )
 
 
 def changed_since(before: Snapshot, folder: Path) -> list[str]:
@@ -41,13 +57,45 @@ def changed_since(before: Snapshot, folder: Path) -> list[str]:
         changed = ["."] if after is None else differing(before["stamps"], after)
         return [path for path in changed if not is_cache(path)]
     top, scope, stamps = Path(before["top"]), before["scope"], before["stamps"]
-    suspects = {*stamps, *_dirty(top, scope)}
-    if before["head"] and (head := _head(top)) and head != before["head"]:
+    dirty, head = _dirty(top, scope), _commit(top, "HEAD")
+    suspects = {*stamps, *dirty}
+    if _has_the_user_moved_on(before, top, head):
+        suspects = {*dirty, *(stamps.keys() & _ignored_files(top))}
+    elif before["head"] and head and head != before["head"]:
         names = ("diff-tree", "-r", "-z", "--name-only", before["head"], head)
         suspects.update(_work_among(_listed(top, *names, "--", scope)))
-    here = folder.resolve()
-    changed = differing(stamps, stamps_of(top, suspects))
+    here, after = folder.resolve(), _contents(top, suspects)
+    changed = sorted(path for path in suspects if stamps.get(path) != after[path])
     return [posixpath.relpath(top / path, here) for path in changed]
+
+
+def _has_the_user_moved_on(before: Snapshot, top: Path, head: str) -> bool:
+    """By a commit, a switch or a stash, which explains every file that is now clean."""
+    if before["stash"] is None:
+        return False
+    if head == before["head"]:
+        return _commit(top, "refs/stash") not in ("", before["stash"])
+    with suppress(GitError):
+        mover = git(top, "log", "--walk-reflogs", "-1", "--no-show-signature", "--format=%H %ge")
+        return mover.startswith(head) and MARK_DOMAIN not in mover
+    return False
+
+
+def _contents(top: Path, paths: Iterable[str]) -> Stamps:
+    """A small file by its bytes, so that one that is written again as it was has not changed."""
+    stamps = stamps_of(top, paths)
+    for path in stamps:
+        with suppress(OSError):
+            found = os.lstat(top / path)
+            if stat.S_ISREG(found.st_mode) and found.st_size <= _MAX_BYTES_TO_READ:
+                stamps[path] = f"{found.st_mode}:{sha256((top / path).read_bytes()).hexdigest()}"
+    return stamps
+
+
+def _ignored_files(top: Path) -> list[str]:
+    """Such as `.env`. Ignored folders are left out, and what programs write all the time."""
+    listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    return _work_among([path for path in _listed(top, *listing) if not path.endswith(_NOT_KEPT)])
 
 
 def _dirty(top: Path, scope: str) -> list[str]:
@@ -63,9 +111,9 @@ def _listed(top: Path, *arguments: str) -> list[str]:
     return os.fsdecode(git_bytes(top, *arguments, GIT_LITERAL_PATHSPECS="1")).split("\0")[:-1]
 
 
-def _head(top: Path) -> str:
+def _commit(top: Path, ref: str) -> str:
     with suppress(GitError):
-        return git(top, "rev-parse", "--quiet", "--verify", "HEAD")
+        return git(top, "rev-parse", "--quiet", "--verify", ref)
     return ""
 
 

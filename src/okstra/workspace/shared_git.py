@@ -18,7 +18,8 @@ from okstra.workspace.stamps import Stamps, differing, files_under, stamps_of
 _WATCHED = ("hooks", "info/attributes", "info/exclude", "config.worktree")
 _ROUTINE_REFS = ("refs/heads/okstra/", "refs/remotes/", "refs/prefetch/")
 """Siblings and fetches move these all the time, and may leave no reflog."""
-_ROUTINE_KEYS = re.compile(r"(branch|remote|lfs)\.|submodule\..*\.(url|active)$")
+_ROUTINE_KEYS = re.compile(r"(branch|lfs)\.|submodule\..*\.(url|active)$")
+"""A push or a checkout adds these, and deleting a branch removes them."""
 _REFS_PER_CALL = 500
 
 
@@ -75,7 +76,7 @@ def compare(common_dir: Path, before: SharedGit, own_ref: str | None, mark: str)
     found.unattributed.extend(
         f".git/config: {key} changed"
         for key in differing(before["config"], after["config"])
-        if not _ROUTINE_KEYS.match(key) or (key.endswith(".url") and key in before["config"])
+        if not _ROUTINE_KEYS.match(key) or (key in before["config"] and key in after["config"])
     )
     changed_files = differing(before["files"], after["files"])
     found.unattributed.extend(f".git/{path}: changed" for path in changed_files)

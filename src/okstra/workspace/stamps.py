@@ -35,7 +35,11 @@ _CACHES_OF_PACKAGES = {".cache", ".vite", ".vite-temp"}
 
 def is_cache(path: str) -> bool:
     """Whether a tool leaves it behind by merely running."""
-    return path.endswith(".pyc") or not _CACHES.isdisjoint(path.split("/"))
+    return (
+        path.endswith(".pyc")
+        or ".egg-info/" in f"{path}/"
+        or not _CACHES.isdisjoint(path.split("/"))
+    )
 
 
 def stamp(path: Path | str) -> str:
