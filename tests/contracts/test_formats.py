@@ -29,6 +29,10 @@ SCHEMA_BY_PATTERN = {
     "*.data.json": "final-report",
     "plan-body-verification-*.json": "plan-body-verification",
     "*.approval.json": "plan-approval",
+    "consumers.jsonl": "consumer",
+    "registry.json": "worktree-registry",
+    "conformance-*/manifest.json": "conformance-manifest",
+    "result-stage-*.json": "conformance-result",
 }
 
 
@@ -101,3 +105,26 @@ def test_a_stored_plan_still_replays_and_is_still_approved(project, sample):
     assert project.okstra("render-final-report", data).code == 0
     assert standing() == ([], None, True)
     assert project.okstra("validate-run", "--json").json["failures"] == []
+
+
+@pytest.mark.parametrize(
+    "sample", sorted(STORED.glob("implementation-*")), ids=lambda path: path.name
+)
+def test_a_stored_implementation_and_its_closing_steps_still_replay(project, sample):
+    shutil.copytree(sample / "okstra", project.root / ".okstra", dirs_exist_ok=True)
+    runs = project.okstra("status", "--all", "--json").json["runs"]
+
+    assert [run["outcome"] for run in runs] == ["passed"] * 3
+    for data in project.root.rglob("final-report-*.data.json"):
+        assert project.okstra("render-final-report", data).code == 0
+    for run in runs:
+        assert project.okstra("validate-run", run["runId"], "--json").json["failures"] == []
+    assert project.okstra("lint", *project.root.rglob("handoff-s1-*.json")).code == 0
+
+
+@pytest.mark.parametrize("sample", sorted(STORED.glob("init-*")), ids=lambda path: path.name)
+def test_what_an_earlier_init_left_is_still_known_as_ours(project, sample):
+    shutil.copytree(sample, project.root / ".claude/okstra")
+
+    assert project.okstra("init", "--remove", "--host", "claude").code == 0
+    assert not (project.root / ".claude/okstra").exists()

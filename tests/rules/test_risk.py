@@ -215,6 +215,7 @@ def test_renames(old, new, weakens):
         ("python app.py 2>&1 | grep -q 42", "app.py", False),
         ("./app.sh > out && diff out want", "app.sh", False),
         ('test "$(python app.py)" = 42', "app.py", False),
+        ('. ./calc.sh; test "$(add 2 2)" = 4', "calc.sh", False),
         ("python check.py | grep -q OK", "check.py", True),
         ("python judge.py | tee log", "judge.py", True),
         ("./judge.sh && grep -q a b", "judge.sh", True),

@@ -8,6 +8,7 @@ from pathlib import Path
 import anyio
 
 from okstra.contracts import events as ev
+from okstra.contracts.base import FORMAT_VERSION
 from okstra.providers.registry import provider_named
 from okstra.rules.state import BatchState, JobState
 from okstra.store import files
@@ -51,8 +52,8 @@ class SharedFolders:
         return any(not provider_named(name, defined.get(name)).is_analyser for name in names)
 
     def _load_or_take(self, agents: list[JobState]) -> _Snapshots:
-        with suppress(FileNotFoundError, ValueError):
-            return dict(json.loads(self._file.read_bytes()))
+        with suppress(FileNotFoundError, ValueError, KeyError):
+            return dict(json.loads(self._file.read_bytes())["folders"])
         is_isolated = any(job.plan.isolation for job in agents)
         folders = {"." if job.plan.isolation else job.plan.cwd for job in agents}
         snapshots = {
@@ -61,7 +62,8 @@ class SharedFolders:
             )
             for folder in (sorted(folders) if len(folders) <= _MAX_FOLDERS else ["."])
         }
-        files.write_atomically(self._file, json.dumps(snapshots).encode())
+        stored = {"schemaVersion": FORMAT_VERSION, "folders": snapshots}
+        files.write_atomically(self._file, json.dumps(stored).encode())
         return snapshots
 
     def _compare(self, before: _Snapshots, results: set[str]) -> list[ev.FolderChanged]:

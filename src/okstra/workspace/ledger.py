@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from okstra.contracts.base import FORMAT_VERSION
 from okstra.store import files
 from okstra.workspace.shared_git import SharedGit
 from okstra.workspace.stamps import Stamps
@@ -36,6 +37,7 @@ class Ledger:
     agent_began_ns: int | None = None
     """When the last job began, if it was an agent's."""
     baseline: Baseline | None = None
+    schema_version: str = FORMAT_VERSION
 
     @classmethod
     def read(cls, path: Path) -> "Ledger":

@@ -41,7 +41,8 @@ def _scripts(command: str, folder: str, *, depth: int, is_judged: bool = False) 
             yield from _scripts(inner, folder, depth=depth + 1, is_judged=is_judged)
         else:
             # In `python app.py | grep -q 42` the verdict is grep's, and app.py is under test.
-            is_subject = is_judged or _is_judged(steps[index:])
+            is_a_library = program in (".", "source") and index + 1 < len(steps)
+            is_subject = is_judged or is_a_library or _is_judged(steps[index:])
             paths = [*_run_by(program, arguments), *_configs(words)]
             for path in paths:
                 if not is_subject or _NAMED_AS_A_CHECK.search(path.lower()):
