@@ -16,7 +16,7 @@ from itertools import combinations
 from pathlib import Path
 
 import click
-from harness import report
+from figures import report
 
 from okstra.contracts.convergence import (
     Discovery,

@@ -2,20 +2,30 @@
 
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import psutil
+from figures import report as report
 
 OKSTRA = str(Path(sys.executable).with_name("okstra"))
 MIB = 2**20
+CORE = "the core imports"
+CORE_IMPORTS = [
+    sys.executable,
+    "-c",
+    "import anyio, click, structlog, trio, pydantic\n"
+    "class One(pydantic.BaseModel): field: int\n"
+    "anyio.run(anyio.sleep, 0, backend='trio')",
+]
+
+T = TypeVar("T")
 
 
 class Scratch:
@@ -28,6 +38,7 @@ class Scratch:
         self.env = {name: value for name, value in os.environ.items() if "TMUX" not in name}
         self.env |= {"HOME": f"{path}/home", "OKSTRA_HOME": f"{path}/home/.okstra"}
         self.env["OKSTRA_TMUX_SOCKET"] = f"{path}/tmux"
+        self.env.pop("PYTHONDONTWRITEBYTECODE", None)
 
     def write_json(self, name: str, value: Any) -> str:
         (self.path / name).write_text(json.dumps(value))
@@ -44,10 +55,12 @@ class Scratch:
         finish(self.start(argv))
         return time.perf_counter() - began
 
-    def okstra_json(self, *arguments: str) -> Any:
-        argv = [OKSTRA, *arguments, "--json"]
+    def output(self, argv: Sequence[str]) -> bytes:
         done = subprocess.run(argv, cwd=self.path, env=self.env, capture_output=True, check=True)
-        return json.loads(done.stdout)
+        return done.stdout
+
+    def okstra_json(self, *arguments: str) -> Any:
+        return json.loads(self.output([OKSTRA, *arguments, "--json"]))
 
 
 @contextmanager
@@ -71,36 +84,35 @@ def wait_until(condition: Callable[[], object], seconds: float = 60) -> None:
 
 
 def in_turns(
-    candidates: dict[str, Callable[[Scratch], float]], turns: int
-) -> dict[str, list[float]]:
-    """Interleaved, so that the machine's noise falls on every candidate alike."""
-    samples: dict[str, list[float]] = {name: [] for name in candidates}
-    for _ in range(turns):
+    candidates: Mapping[str, Callable[[Scratch], T]],
+    turns: int,
+    fewer: Mapping[str, int] | None = None,
+) -> dict[str, list[T]]:
+    """Interleaved, so that noise falls on every candidate alike. `fewer` caps the turns of some."""
+    samples: dict[str, list[T]] = {name: [] for name in candidates}
+    for turn in range(turns):
         for name, measure in candidates.items():
-            os.sync()
-            with scratch() as place:
-                samples[name].append(measure(place))
+            if turn < (fewer or {}).get(name, turns):
+                os.sync()
+                with scratch() as place:
+                    samples[name].append(measure(place))
     return samples
 
 
-def report(
-    title: str, samples: dict[str, list[float]], unit: str, versus: str | None = None
-) -> None:
-    print(f"\n{title}")
-    for name, values in samples.items():
-        median = statistics.median(values)
-        line = f"  {name:<44}{median:9.2f} {unit} ({min(values):.2f} to {max(values):.2f})"
-        if versus:
-            line += f"  {statistics.median(samples[versus]) / median:.2f}x as fast as {versus}"
-        print(line, flush=True)
+def is_helper(process: psutil.Process, place: Scratch) -> bool:
+    """Whether it is a guardian or a slot of a run in `place`."""
+    with suppress(psutil.Error):
+        argv = process.cmdline()
+        is_guardian = "okstra.process.guardian" in " ".join(argv[:5])
+        return is_guardian and any(word.startswith(str(place.path)) for word in argv)
+    return False
 
 
-def pss(processes: Sequence[psutil.Process]) -> int:
-    total = 0
-    for process in processes:
-        with suppress(psutil.Error):
-            total += process.memory_full_info().pss
-    return total
+def peak_bytes(pid: int) -> int:
+    """The kernel's high-water mark of its RSS, or 0 once it has exited."""
+    with suppress(OSError, IndexError):
+        return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
+    return 0
 
 
 def cpu_seconds(pid: int) -> float:

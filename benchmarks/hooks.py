@@ -8,7 +8,8 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness import Scratch, in_turns, report
+from figures import report
+from harness import Scratch, in_turns
 
 REMINDER = str(Path(__file__).parents[1] / "bin/okstra-compact-reminder.sh")
 BARE = "a bare Python start"

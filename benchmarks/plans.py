@@ -1,22 +1,16 @@
 """`plan-verify` on large plans, against the core imports."""
 
 import statistics
-import sys
 from functools import partial
 from typing import Any
 
-from harness import OKSTRA, Scratch, in_turns, report
+from figures import report
+from harness import CORE, CORE_IMPORTS, OKSTRA, Scratch, in_turns
 
 from okstra.contracts.planning import Plan
 from okstra.rules.plans.example import example_plan, example_report
 from okstra.rules.plans.items import extract, item_digest
 
-CORE = "the core imports"
-_CORE_IMPORTS = """
-import anyio, click, pydantic, structlog, trio
-class Model(pydantic.BaseModel):
-    field: int
-"""
 _STEPS_IN_A_STAGE = 30
 _NAME = "implementation-planning-001"
 
@@ -72,7 +66,7 @@ def milliseconds(files: dict[str, Any], place: Scratch) -> float:
 
 def run(turns: int) -> None:
     sizes = {f"plan-verify, {size:,} items": size for size in (14, 500, 5000)}
-    candidates = {CORE: lambda place: 1000 * place.seconds([sys.executable, "-c", _CORE_IMPORTS])}
+    candidates = {CORE: lambda place: 1000 * place.seconds(CORE_IMPORTS)}
     candidates |= {name: partial(milliseconds, files_of(size)) for name, size in sizes.items()}
     samples = in_turns(candidates, turns)
     report("Verifying a plan", samples, "ms", versus=CORE)

@@ -1,15 +1,10 @@
 """A three-worker, two-round `okstra run` with instant workers, against the core imports."""
 
 import json
-import sys
 
-from harness import OKSTRA, Scratch, in_turns, report
+from figures import report
+from harness import CORE, CORE_IMPORTS, OKSTRA, Scratch, in_turns
 
-CORE_IMPORTS = (
-    "import anyio, click, structlog, trio, pydantic\n"
-    "class One(pydantic.BaseModel): field: int\n"
-    "anyio.run(anyio.sleep, 0, backend='trio')"
-)
 _VERDICTS = {"ann": "AGREE", "bob": "DISAGREE", "cy": "UNVERIFIABLE"}
 """ann's finding stays disputed, so that both rounds run."""
 
@@ -32,10 +27,7 @@ def okstra(place: Scratch) -> float:
     return seconds
 
 
-def core_imports(place: Scratch) -> float:
-    return place.seconds([sys.executable, "-c", CORE_IMPORTS])
-
-
 def run(turns: int) -> None:
-    samples = in_turns({"okstra run": okstra, "the core imports": core_imports}, turns)
-    report("Three instant workers and two rounds", samples, "s", versus="okstra run")
+    candidates = {"okstra run": okstra, CORE: lambda place: place.seconds(CORE_IMPORTS)}
+    samples = in_turns(candidates, turns)
+    report("Three instant workers and two rounds", samples, "s", versus=CORE)

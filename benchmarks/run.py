@@ -1,43 +1,67 @@
-"""Runs okstra beside its peers: python benchmarks/run.py [NAME]... [--turns N]"""
+"""Runs okstra beside its peers: python benchmarks/run.py [NAME]... [--turns N] [--json FILE]"""
 
+import compileall
+import json
 import os
 import platform
-import shutil
+import time
+from dataclasses import asdict
+from pathlib import Path
 
 import audit
 import click
+import commands
+import flood
 import grouping
 import hooks
-import memory
 import plans
 import question
+import sleepers
+import stages
 import throughput
 import waiting
 import watching
+from figures import FIGURES
+
+import okstra
 
 BENCHMARKS = {
-    "throughput": throughput.run,
-    "waiting": waiting.run,
-    "memory": memory.run,
-    "question": question.run,
-    "grouping": grouping.run,
-    "plans": plans.run,
-    "audit": audit.run,
-    "hooks": hooks.run,
-    "watching": watching.run,
+    "throughput": (throughput.run, 5),
+    "sleepers": (sleepers.run, 5),
+    "flood": (flood.run, 5),
+    "waiting": (waiting.run, 5),
+    "commands": (commands.run, 7),
+    "question": (question.run, 3),
+    "grouping": (grouping.run, 3),
+    "plans": (plans.run, 3),
+    "stages": (stages.run, 1),
+    "audit": (audit.run, 2),
+    "hooks": (hooks.run, 2),
+    "watching": (watching.run, 2),
 }
+"""Each with its turns, which keep the whole run under nine minutes on two cores."""
 
 
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(list(BENCHMARKS)))
-@click.option("--turns", default=7, show_default=True, help="Runs of each candidate.")
-def main(names: tuple[str, ...], turns: int) -> None:
-    if missing := [program for program in ("parallel", "tmux") if not shutil.which(program)]:
-        raise click.ClickException(f"install {' and '.join(missing)} first")
-    print(f"{os.cpu_count()} cores, {platform.system()}, Python {platform.python_version()}")
-    print("Each figure is a median, with the range in brackets.")
+@click.option("--turns", type=click.IntRange(min=1), help="Runs of each candidate.")
+@click.option(
+    "--json", "saved", type=click.Path(dir_okay=False, path_type=Path), help="Save the figures."
+)
+def main(names: tuple[str, ...], turns: int | None, saved: Path | None) -> None:
+    # As an installer does. Otherwise every start of an editable install might compile.
+    compileall.compile_dir(Path(okstra.__file__).parent, quiet=1)
+    machine = f"{os.cpu_count()} cores, {platform.system()}, Python {platform.python_version()}"
+    print(f"{machine}\nEach figure is a median, with the range in brackets.")
     for name in names or BENCHMARKS:
-        BENCHMARKS[name](turns)
+        run, usual_turns = BENCHMARKS[name]
+        began = time.monotonic()
+        run(turns or usual_turns)
+        print(f"  [{name} took {time.monotonic() - began:.0f} s]", flush=True)
+        if saved:  # After each, so that a later failure loses nothing.
+            saved.write_text(json.dumps({"machine": machine} | asdict(FIGURES), indent=1) + "\n")
+    if FIGURES.verdicts:
+        print("\nTargets", *FIGURES.verdicts, sep="\n")
 
 
 if __name__ == "__main__":

@@ -3,7 +3,8 @@
 import subprocess
 from functools import partial
 
-from harness import OKSTRA, Scratch, in_turns, report
+from figures import report
+from harness import OKSTRA, Scratch, in_turns
 from plans import report_with
 
 from okstra.rules.plans.example import example_plan

@@ -8,13 +8,14 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
 
-from harness import OKSTRA, Scratch, cpu_seconds, finish, in_turns, report
+import psutil
+from figures import at_most, report
+from harness import OKSTRA, Scratch, cpu_seconds, finish, in_turns, wait_until
 
 Waiting = tuple[subprocess.Popen[bytes], Callable[[], object]]
 """A started waiter, and how to make the result land."""
 
-_START_UP_SECONDS = 1.5
-_IDLE_SECONDS = 5
+_IDLE_SECONDS = 2
 
 
 def _gated_run(place: Scratch) -> tuple[str, Callable[[], object]]:
@@ -52,9 +53,17 @@ def shell_loop(place: Scratch) -> Waiting:
     return waiter, lambda: (place.path / "out.md").write_text("done")
 
 
+def _has_settled(waiter: subprocess.Popen[bytes]) -> bool:
+    before = cpu_seconds(waiter.pid)
+    time.sleep(0.2)
+    is_asleep = psutil.Process(waiter.pid).status() == psutil.STATUS_SLEEPING
+    return is_asleep and cpu_seconds(waiter.pid) - before < 0.005
+
+
 def _milliseconds_to_exit(begin: Callable[[Scratch], Waiting], place: Scratch) -> float:
     waiter, land = begin(place)
-    time.sleep(_START_UP_SECONDS + random.random() / 10)  # Out of step with any polling.
+    wait_until(lambda: _has_settled(waiter))
+    time.sleep(random.random() / 4)  # Out of step with any polling.
     land()
     landed = time.perf_counter()
     finish(waiter)
@@ -65,7 +74,7 @@ def _milliseconds_to_exit(begin: Callable[[Scratch], Waiting], place: Scratch) -
 
 def _percent_of_a_core(begin: Callable[[Scratch], Waiting], place: Scratch) -> float:
     waiter, land = begin(place)
-    time.sleep(_START_UP_SECONDS)
+    wait_until(lambda: _has_settled(waiter))
     before = cpu_seconds(waiter.pid)
     time.sleep(_IDLE_SECONDS)
     used = cpu_seconds(waiter.pid) - before
@@ -83,6 +92,10 @@ def run(turns: int) -> None:
     }
     waiters = ours | {"a shell loop that sleeps 0.1 s": shell_loop}
     timed = {name: partial(_milliseconds_to_exit, begin) for name, begin in waiters.items()}
-    report("From the result landing to the waiter's exit", in_turns(timed, 2 * turns), "ms")
+    samples = in_turns(timed, turns)
+    report("From the result landing to the waiter's exit", samples, "ms")
+    for name in ours:
+        if "--wait" in name:
+            at_most(20, f"{name}: ms", samples[name])
     idle = {name: partial(_percent_of_a_core, begin) for name, begin in ours.items()}
-    report("An idle waiter's share of a core", in_turns(idle, max(1, turns // 2)), "%")
+    report("An idle waiter's share of a core", in_turns(idle, 1), "%")

@@ -9,7 +9,8 @@ import time
 from contextlib import suppress
 from functools import partial
 
-from harness import OKSTRA, Scratch, cpu_seconds, finish, in_turns, report, wait_until
+from figures import report
+from harness import OKSTRA, Scratch, cpu_seconds, finish, in_turns, wait_until
 
 JOBS = 1000
 
