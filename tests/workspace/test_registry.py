@@ -125,10 +125,3 @@ def test_a_home_that_cannot_be_written_is_named(user, monkeypatch):
 
     with pytest.raises(BadInput, match="OKSTRA_HOME to be a writable folder"):
         registry.claim_task(user.repo, "t", "t")
-
-
-def test_scratch_folders_differ_and_stay_in_the_projects_folder(user):
-    one, two = (registry.scratch_folder(user.repo, "../a/b") for _ in range(2))
-
-    assert one != two
-    assert one.parent == two.parent == registry.project_folder(user.repo)

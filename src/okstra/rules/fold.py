@@ -8,8 +8,9 @@ from typing import Any
 from okstra.contracts import events as ev
 from okstra.contracts.base import OPEN_STATUSES, Reason, RunStatus, Status
 from okstra.contracts.jobs import Budget
-from okstra.contracts.rows import AttemptSpan, Upshot, Usage
-from okstra.rules.state import BatchState, JobState, Pause, RecordedFact, RunState, WorkflowState
+from okstra.contracts.rows import AttemptSpan, Usage
+from okstra.rules import workflow_fold
+from okstra.rules.state import BatchState, JobState, Pause, RunState, WorkflowState
 
 CANCELLED_MESSAGE = "cancelled on request"
 _ALLOWED_WHILE: dict[type[ev.Event], frozenset[Status]] = {
@@ -26,7 +27,7 @@ def admits(state: RunState, event: ev.Event) -> bool:
     """Whether `event` can follow `state`. With several writers, one may come too late."""
     if (state.created_at is None) != isinstance(event, ev.RunCreated):
         return False
-    if not _suits_the_workflow(state, event):
+    if not workflow_fold.admits(state, event):
         return False
     job = state.jobs.get(event.worker_id or "")
     match event:
@@ -50,25 +51,6 @@ def admits(state: RunState, event: ev.Event) -> bool:
     return True
 
 
-def _suits_the_workflow(state: RunState, event: ev.Event) -> bool:
-    match event:
-        case ev.WorkflowStarted() | ev.WorkflowReopened():
-            return (state.workflow is None) == isinstance(event, ev.WorkflowStarted)
-        case ev.GoalAccepted():
-            return state.workflow is not None and state.workflow.goal is None
-        case ev.GoalRevised():  # Workers live only under a supervisor, so none can do this.
-            return bool(state.workflow and state.workflow.goal) and state.supervisor_pid is None
-        case ev.ClarificationAnswered():
-            return state.has_report
-        case ev.BatchSubmitted():
-            is_a_step = any(planned.step for planned in event.batch.jobs)
-        case ev.RunResumed():
-            is_a_step = any(job and job.plan.step for job in map(state.jobs.get, event.requeued))
-        case _:
-            is_a_step = isinstance(event, ev.StepRecorded | ev.ChoiceMade | ev.WorkflowEnded)
-    return state.has_open_workflow or not is_a_step  # It may just have been cancelled.
-
-
 def apply(state: RunState, event: ev.Event) -> None:
     """Fold in an event that `admits` accepted. In place: a copy per event would be quadratic."""
     state.seq = event.seq
@@ -76,6 +58,8 @@ def apply(state: RunState, event: ev.Event) -> None:
         job.stored_row = None
     if effect := _EFFECTS.get(type(event)):
         effect(state, event)
+    if state.workflow and (on_workflow := workflow_fold.EFFECTS.get(type(event))):
+        on_workflow(state.workflow, event)
 
 
 def _add(state: RunState, job: JobState) -> None:
@@ -187,54 +171,8 @@ def _workflow_started(state: RunState, event: ev.WorkflowStarted) -> None:
     state.workflow, state.budget = WorkflowState(event.inquiry), event.inquiry.budget
 
 
-def _step_recorded(state: RunState, event: ev.StepRecorded) -> None:
-    if workflow := state.workflow:
-        fact = RecordedFact(event.step.digest, event.value, workflow.generation)
-        workflow.facts[event.step.id] = fact
-
-
-def _workflow_ended(state: RunState, event: ev.WorkflowEnded) -> None:
-    if workflow := state.workflow:
-        workflow.outcome, workflow.message = event.status, event.message
-        workflow.upshot, workflow.report_digest = event.upshot, event.report_digest
-
-
-def _goal_accepted(state: RunState, event: ev.GoalAccepted | ev.GoalRevised) -> None:
-    if workflow := state.workflow:
-        workflow.goal, workflow.goal_fingerprint = event.goal, event.fingerprint
-        workflow.revised_goal = None
-
-
-def _goal_revised(state: RunState, event: ev.GoalRevised) -> None:
-    if workflow := state.workflow:
-        workflow.revised_goal = event
-
-
-def _goal_revision_refused(state: RunState, event: ev.GoalRevisionRefused) -> None:
-    if workflow := state.workflow:
-        workflow.goal_meddlers.append(event.worker_id or "")
-
-
-def _clarification_answered(state: RunState, event: ev.ClarificationAnswered) -> None:
-    if workflow := state.workflow:
-        workflow.answers.setdefault(workflow.generation, {})[event.clarification_id] = event.text
-        still_open = workflow.upshot.open_questions or []
-        workflow.upshot = workflow.upshot.model_copy(
-            update={"open_questions": [id_ for id_ in still_open if id_ != event.clarification_id]}
-        )
-
-
 def _workflow_reopened(state: RunState, event: ev.WorkflowReopened) -> None:
-    if workflow := state.workflow:
-        workflow.outcome = workflow.message = None
-        workflow.upshot = Upshot()
-        workflow.generation += 1
-        workflow.retry_failed = event.retry_failed
-        workflow.retries += event.retry_failed
-        if workflow.revised_goal:
-            _goal_accepted(state, workflow.revised_goal)
-        workflow.checkpoints.clear()
-        state.cancelled = False
+    state.cancelled = False
 
 
 def _round_started(state: RunState, event: ev.RoundStarted) -> None:
@@ -348,12 +286,6 @@ _EFFECTS: dict[type[ev.Event], Callable[[RunState, Any], None]] = {
     ev.RunResumed: _run_resumed,
     ev.CancelRequested: _cancel_requested,
     ev.WorkflowStarted: _workflow_started,
-    ev.StepRecorded: _step_recorded,
-    ev.WorkflowEnded: _workflow_ended,
-    ev.GoalAccepted: _goal_accepted,
-    ev.GoalRevised: _goal_revised,
-    ev.GoalRevisionRefused: _goal_revision_refused,
-    ev.ClarificationAnswered: _clarification_answered,
     ev.WorkflowReopened: _workflow_reopened,
     ev.RoundStarted: _round_started,
     ev.Progress: _progress,

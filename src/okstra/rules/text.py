@@ -5,7 +5,8 @@ import hashlib
 import json
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable
+from itertools import islice
 
 _ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -48,9 +49,9 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def listed(names: Sequence[str], limit: int = 8) -> str:
+def listed(names: Collection[str], limit: int = 8, separator: str = ", ") -> str:
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(one_line(name) for name in names[:limit]) + more
+    return separator.join(map(one_line, islice(names, limit))) + more
 
 
 def nearest(word: str, candidates: Iterable[str]) -> str | None:

@@ -20,6 +20,7 @@ from okstra.prompts.work_answers import read_work
 from okstra.providers.base import Notice
 from okstra.rules.retry import Failure
 from okstra.rules.state import JobState
+from okstra.rules.text import listed
 from okstra.store import files
 from okstra.store.layout import attempt_name
 from okstra.supervisor.attempt_files import read_answer
@@ -29,7 +30,6 @@ from okstra.workspace import audited
 from okstra.workspace.git import without_git_location
 from okstra.workspace.repository import Repository
 from okstra.workspace.room import raise_if_out_of_room
-from okstra.workspace.stamps import some_of
 
 _SEARCH_PATHS = ("PYTHONPATH", "NODE_PATH", "PERL5LIB", "RUBYLIB")
 
@@ -111,7 +111,7 @@ class IsolatedAttempt:
             return Audited(failure=Failure(Reason.RESULT_INVALID, message))
         if not audit.violations:
             return Audited(audit)
-        message = some_of(audit.violations, separator="; ")
+        message = listed(audit.violations, 10, "; ")
         return Audited(audit, Failure(Reason.WRITE_VIOLATION, message))
 
     async def leave(self) -> None:

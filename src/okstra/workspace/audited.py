@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from okstra.contracts.isolation import Isolation, OutOfPlanEdit, WriteAudit
+from okstra.rules.text import listed
 from okstra.store import files
 from okstra.workspace import links, shared_git, undoing, worktrees
 from okstra.workspace.changes import Changes, find_changes, is_within, sort_out
@@ -22,7 +23,7 @@ from okstra.workspace.own_index import OwnIndex
 from okstra.workspace.permissions import rule_on
 from okstra.workspace.ref_guard import MARK_DOMAIN, RefGuard
 from okstra.workspace.repository import Repository
-from okstra.workspace.stamps import shown, some_of, stamps_of, was_written_since
+from okstra.workspace.stamps import shown, stamps_of, was_written_since
 
 _MAX_LISTED = 500
 
@@ -295,7 +296,7 @@ class Stay:
             self.notes.append(f"removed ignored files that {writer} wrote: {self._some(paths)}")
 
     def _some(self, paths: Iterable[str]) -> str:
-        return some_of(list(map(self._from_root, paths)))
+        return listed(list(map(self._from_root, paths)), 10)
 
     def _from_root(self, path: str) -> str:
         return shown(posixpath.relpath(f"/{path}", f"/{self._repo.prefix}"))

@@ -4,7 +4,8 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from okstra.workspace.stamps import Stamps, differing, some_of, stamps_under
+from okstra.rules.text import listed
+from okstra.workspace.stamps import Stamps, differing, stamps_under
 
 _MAX_WATCHED_FILES = 5000
 
@@ -40,4 +41,4 @@ def writes_through(folder: Path, watched: dict[str, Stamps]) -> Iterator[tuple[s
         if target := way_out(folder, link):
             after = stamps_under(folder, target, 2 * _MAX_WATCHED_FILES)
             if written := [target] if after is None else differing(before, after):
-                yield link, some_of(written, 3)
+                yield link, listed(written, 3)

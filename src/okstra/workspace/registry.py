@@ -125,11 +125,6 @@ def holders(registry: WorktreeRegistry) -> dict[str, RunLayout]:
     }
 
 
-def scratch_folder(repo: Repository, name: str) -> Path:
-    """An unused folder. It is not made, so chance rather than a lock keeps it unused."""
-    return project_folder(repo) / f"{_flat(branch_name(name))}-{os.urandom(4).hex()}"
-
-
 def branch_name(wanted: str) -> str:
     """The nearest name that git takes and a shell needs no quotes for. Any script is kept."""
     safe = "".join(

@@ -94,8 +94,3 @@ def differing(before: Stamps, after: Stamps) -> list[str]:
 def shown(path: str) -> str:
     """A file's name need not be UTF-8, but the journal must be."""
     return os.fsencode(path).decode(errors="backslashreplace")
-
-
-def some_of(names: Collection[str], limit: int = 10, separator: str = ", ") -> str:
-    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return separator.join(islice(names, limit)) + more

@@ -101,8 +101,7 @@ def _whereabouts(snapshot: Snapshot) -> list[str]:
     folder = f"{snapshot.run_dir}/worker-results/"
     results = [row.result_path for row in snapshot.workers if row.status is Status.COMPLETED]
     places = dict.fromkeys(folder if path.startswith(folder) else path for path in results)
-    more = f" and {len(places) - 5:,} more" if len(places) > 5 else ""
-    return [f"Results: {', '.join(map(_short, list(places)[:5]))}{more}"] if places else []
+    return [f"Results: {listed(list(map(_short, places)), 5)}"] if places else []
 
 
 def _short(path: str) -> str:
