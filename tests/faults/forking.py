@@ -20,6 +20,7 @@ from okstra.contracts.base import Model
 from tests.support import OKSTRA, Project
 
 _NEEDLESS = ("__main__", "mcp", "ray")
+PATIENCE_SECONDS = 180
 _PIPE_BYTES = 256 * 1024
 """Room for all that a command prints, since it is read only once the command has ended."""
 
@@ -86,6 +87,10 @@ class ForkingProject(Project):
     def start(self, *arguments, preexec_fn=lambda: None):
         self._started.append(Fork(self, arguments, preexec_fn))
         return self._started[-1]
+
+    def finish(self, process):
+        process.communicate(PATIENCE_SECONDS)
+        return super().finish(process)
 
     def okstra(self, *arguments, **options):
         return self.finish(self.start(*arguments, **options))

@@ -66,16 +66,16 @@ class Dispatch:
 
     def result(self, done):
         completed = {name: row for name, row in done.rows.items() if row["status"] == "completed"}
-        endings = self.project.events("attempt.ended")
+        endings = [(e["workerId"], e["reason"]) for e in self.project.events("attempt.ended")]
         return {
             "endings": done.endings,
             "results": {name: self.project.read(r["resultPath"]) for name, r in completed.items()},
-            "failures of doomed": sum(event["exitCode"] == 3 for event in endings),
+            "failures of doomed": endings.count(("doomed", "exit-nonzero")),
         }
 
 
 class CrossVerification:
-    """Three analysts, two rounds of votes, a critic and a report writer."""
+    """Three analysts, a round of votes, a critic and a report writer."""
 
     has_report = True
 

@@ -9,6 +9,8 @@ from tests.faults.scenarios import WITNESS, CrossVerification, Dispatch
 from tests.faults.trial import trial_of
 from tests.support import held
 
+pytestmark = pytest.mark.timeout(600)
+
 
 def start_worker(trial, worker, attempt, script):
     env = trial.project.env | {"OKSTRA_WORKER_ID": worker, "OKSTRA_ATTEMPT": str(attempt)}

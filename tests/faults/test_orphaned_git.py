@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 import psutil
+import pytest
 
 from okstra.store import locks
 from okstra.store.project import find_run
@@ -36,5 +37,6 @@ def is_part_of_the_merge(process):
     return False
 
 
+@pytest.mark.timeout(600)
 def test_resume_waits_for_a_merge_that_outlived_its_supervisor(warm, tmp_path):
     warm(kill_during_a_merge, tmp_path)

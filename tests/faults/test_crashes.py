@@ -1,0 +1,50 @@
+import subprocess
+import sys
+from itertools import product
+
+import pytest
+
+from tests.faults import soak
+from tests.faults.crashing import Crash, milestones
+from tests.faults.scenarios import SCENARIOS
+from tests.faults.trial import BACKENDS
+from tests.support import REPOSITORY
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.usefixtures("needs_tmux")
+def test_a_sample_of_the_soak():
+    argv = [sys.executable, "-m", "tests.faults.soak", "--kills", "24", "--seed", "1"]
+
+    done = subprocess.run(argv, cwd=REPOSITORY, capture_output=True, text=True)
+
+    assert done.returncode == 0, done.stderr
+    rows = list(map(str.split, done.stdout.splitlines()[1:-1]))
+    assert {tuple(row[:2]) for row in rows[:-1]} == set(product(SCENARIOS, BACKENDS))
+    assert int(rows[-1][2]) >= 24
+
+
+def test_a_seed_fixes_its_blows_and_they_spread_over_the_whole_run():
+    plans = [Crash("dispatch", "cli-wrapper", seed, 200).plan(20) for seed in (1, 1, 2)]
+
+    assert plans[0] == plans[1] != plans[2]
+    assert {blow.milestone for blow in plans[0]} == set(range(1, 20))
+
+
+def test_resuming_is_no_progress():
+    events = [{"event": "supervisor.started"}, {"event": "attempt.started", "workerId": "w"}]
+
+    assert milestones(events) == milestones(events * 3) == 2
+
+
+def test_a_failure_says_how_to_repeat_it(monkeypatch, tmp_path, capsys):
+    def fail(crash, folder):
+        raise AssertionError("w was run again")
+
+    monkeypatch.setattr(Crash, "run", fail)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+
+    assert soak.tally_of(Crash("dispatch", "tmux-pane", 7, 3)) == {"runs": 1, "failures": 1}
+    printed = capsys.readouterr().err
+    assert "w was run again" in printed
+    assert "--kills 1 --scenario dispatch --backend tmux-pane --seed 7 --blows 3" in printed
