@@ -9,7 +9,7 @@ import click
 from peers import PUEUE
 from throughput import OURS, PUEUE_JOBS, TITLE
 
-_WIDTH, _LABELS, _LONGEST_BAR, _TOP, _ROW = 720, 130, 400, 66, 34
+_WIDTH, _LABELS, _LONGEST_BAR, _TOP, _ROW = 720, 130, 370, 66, 34
 # A card of its own, since an image cannot tell the colour of the page that it is on.
 _STYLE = """
 text { font: 14px system-ui, sans-serif; fill: #1f2328 }

@@ -32,14 +32,14 @@ BENCHMARKS = {
     "waiting": (waiting.run, 5),
     "commands": (commands.run, 7),
     "question": (question.run, 3),
-    "grouping": (grouping.run, 3),
-    "plans": (plans.run, 3),
+    "grouping": (grouping.run, 2),
+    "plans": (plans.run, 2),
     "stages": (stages.run, 1),
-    "audit": (audit.run, 2),
+    "audit": (audit.run, 1),
     "hooks": (hooks.run, 2),
     "watching": (watching.run, 2),
 }
-"""Each with its turns, which keep the whole run under nine minutes on two cores."""
+"""Each with its turns, chosen for a whole run of under nine minutes on two cores."""
 
 
 @click.command()
