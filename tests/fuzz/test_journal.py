@@ -58,7 +58,6 @@ def test_wrong_bytes(layout, data):
     assert is_shown_or_refused(layout, data)
 
 
-@pytest.mark.xfail(reason="`Timestamp` accepts it, and cannot write it", strict=True)
 def test_a_time_that_utc_has_no_year_for(layout):
     events = with_first("run.created", ts="0001-01-01T00:00:00+14:00")
 

@@ -5,7 +5,7 @@ from enum import StrEnum
 from functools import lru_cache
 from typing import Annotated, Final, Literal
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, PlainSerializer
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, PlainSerializer
 from pydantic.alias_generators import to_camel
 
 FormatVersion = Literal["1.0"]
@@ -35,7 +35,11 @@ def format_time(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-Timestamp = Annotated[AwareDatetime, PlainSerializer(format_time, when_used="json")]
+Timestamp = Annotated[
+    AwareDatetime,
+    Field(gt=datetime(2, 1, 1, tzinfo=UTC), lt=datetime(9999, 12, 1, tzinfo=UTC)),  # Within UTC.
+    PlainSerializer(format_time, when_used="json"),
+]
 
 Level = Literal["debug", "info", "warning", "error"]
 LEVELS: Final[tuple[Level, ...]] = ("debug", "info", "warning", "error")

@@ -8,6 +8,7 @@ from okstra.contracts.planning import Clarification, Option, Plan, Preparation, 
 from okstra.errors import Fault
 from okstra.rules.digests import content_digest
 from okstra.rules.plans.references import ReferenceReader
+from okstra.rules.scopes import MAX_SPELLINGS, has_too_many_choices
 from okstra.rules.text import one_line, quoted
 
 MAX_CHECKS = 100
@@ -139,3 +140,5 @@ def stated_faults(
         ):
             expected = "a path or glob from the project root, outside .git and .okstra"
             yield Fault(f"found {quoted(path, 200)}, expected {expected}", key="--write")
+        elif has_too_many_choices(path):
+            yield Fault(f"its braces give more than {MAX_SPELLINGS:,} choices", key="--write")
