@@ -1,0 +1,85 @@
+"""okstra as a user gets it: built from the last commit, and run far from the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import REPOSITORY, SYSTEM_PATH, Outcome
+from tests.workflows.implementing.conftest import CHECK, MEND, Shop
+
+pytestmark = [pytest.mark.install, pytest.mark.timeout(900)]
+
+PYTHONS = os.environ.get("OKSTRA_TEST_PYTHONS", sys.executable).split()
+
+
+@pytest.fixture(scope="module", params=PYTHONS)
+def python(request):
+    return request.param
+
+
+@pytest.fixture(scope="module", params=["wheel", "git-url"])
+def venv(request, python, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("installed")
+    subprocess.run([python, "-m", "venv", folder], check=True)
+
+    def pip(*words):
+        subprocess.run([folder / "bin/pip", "--quiet", *words], check=True, cwd=folder)
+
+    source = f"git+{REPOSITORY.as_uri()}"
+    if request.param == "wheel":
+        pip("wheel", "--no-deps", source)
+        source = next(folder.glob("okstra-*.whl")).as_uri()
+    pip("install", f"okstra[analyzers] @ {source}")
+    return folder
+
+
+@pytest.fixture
+def run(project, venv):
+    project.env["PATH"] = f"{project.bin}:{venv}/bin:{SYSTEM_PATH}"
+
+    def run(*argv):
+        options = {"cwd": project.root, "env": project.env, "stdin": subprocess.DEVNULL}
+        return Outcome(subprocess.run(argv, capture_output=True, encoding="utf-8", **options))
+
+    return run
+
+
+def test_the_demos_jobs_and_its_report(project, run):
+    shutil.copytree(REPOSITORY / "examples/shop", project.root, dirs_exist_ok=True)
+
+    assert run("okstra", "dispatch", REPOSITORY / "examples/jobs.toml").code == 0
+    asked = run("okstra", "run", "What is wrong?", "--workers", "ruff,bandit", "--json")
+
+    page = Path(asked.json["reportDataPath"].replace(".data.json", ".html"))
+    assert "shop/orders.py" in page.read_text()
+    assert run("okstra", "validate-run").code == 0
+
+
+def test_an_implementation(project, run):
+    Shop(project).agent("ed", implement=MEND)
+    flags = ["--type", "implementation", "--executor", "ed", "--review", "always", "--json"]
+
+    assert run("okstra", "run", "Add.", "--check", CHECK, *flags).json["outcome"] == "passed"
+
+
+def test_every_executable_starts(run):
+    scripts = {path.name for path in (REPOSITORY / "bin").glob("*.sh")} - {"okstra-python.sh"}
+
+    assert {name: run(name, "--help").code for name in scripts} == dict.fromkeys(scripts, 0)
+
+
+def test_every_template_and_schema_is_there(venv):
+    [package] = venv.glob("lib/*/site-packages/okstra")
+    tracked = subprocess.check_output(
+        ["git", "ls-tree", "-r", "--name-only", "HEAD", "src/okstra", "schemas"],
+        cwd=REPOSITORY,
+        text=True,
+    )
+
+    names = [name.removeprefix("src/okstra/") for name in tracked.split()]
+    assert "schemas/jobs.schema.json" in names
+    assert [name for name in names if not (package / name).is_file()] == []
