@@ -14,6 +14,10 @@ from ray._private.node import Node
 from ray._private.parameter import RayParams
 
 _OBJECT_STORE_BYTES = 100 * 2**20
+_SETTINGS = {
+    "enable_metrics_collection": False,
+    "worker_niceness": 0,  # Jobs would inherit Ray's 15, and starve on a busy machine.
+}
 
 
 def start_node(folder: str, *, head_address: str | None = None) -> Any:
@@ -31,21 +35,20 @@ def start_node(folder: str, *, head_address: str | None = None) -> Any:
         include_dashboard=False,
         include_log_monitor=False,
         no_monitor=True,
-        _system_config={"enable_metrics_collection": False} if is_head else None,
+        _system_config=dict(_SETTINGS) if is_head else None,
     )
     # The reaper would signal a whole process group.
     return Node(parameters, head=is_head, shutdown_at_exit=False, spawn_reaper=False)
 
 
 def serve(folder: str, *, head_address: str | None = None) -> None:
-    """Print the cluster's address, and run until SIGTERM."""
+    """Print the cluster's address, and run until SIGTERM, or until a part of the node dies."""
     with contextlib.redirect_stdout(sys.stderr):
         node = start_node(folder, head_address=head_address)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     try:
         os.write(1, f"{node.gcs_address}\n".encode())
-        while True:
-            signal.pause()
+        os.wait()
     finally:
         node.kill_all_processes(check_alive=False)
 

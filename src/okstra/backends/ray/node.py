@@ -108,7 +108,8 @@ class NodeSlot:
         self._files.clear_away()
 
     def close(self) -> None:
-        self._cut_lifeline()
+        with suppress(OSError):
+            self._link.shutdown(socket.SHUT_RDWR)
         self._guardian.wait()
         self.clear_away()
         shutil.rmtree(self._folder, ignore_errors=True)
@@ -116,12 +117,8 @@ class NodeSlot:
     def _watch_lease(self) -> None:
         while (until := self._leased_until) is None or time.monotonic() < until:
             time.sleep(0.5)
-        self._cut_lifeline()
-        self._guardian.wait()
-
-    def _cut_lifeline(self) -> None:
-        with suppress(OSError):
-            self._link.shutdown(socket.SHUT_RDWR)
+        self.close()
+        os._exit(1)  # Nobody may be left to dismiss us, and we may hold resources.
 
 
 def outlast(folder: str) -> None:

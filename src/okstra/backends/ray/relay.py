@@ -63,7 +63,6 @@ class Relay:
             return await self._supervisor.send(refusal.ending)
         if actor is None:
             return None
-        await self._supervisor.send(wire.Ready())
         ending = await self._run_on(actor)
         if ending is None:
             await self._pool.write_off(actor)
@@ -123,6 +122,7 @@ class Relay:
             while (report := wire.take_message(inbox)) is not None:
                 match report:
                     case wire.Started():
+                        await self._supervisor.send(wire.Ready())  # Its time limits start now.
                         await self._supervisor.send(_NO_PID)
                     case wire.Output():
                         with files.naming(Path(launch.log_path)):
