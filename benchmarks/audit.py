@@ -10,7 +10,8 @@ from itertools import count
 from pathlib import Path
 from unittest import mock
 
-from harness import report, scratch
+from figures import report
+from harness import scratch
 
 from okstra.contracts.isolation import Isolation
 from okstra.workspace import audited

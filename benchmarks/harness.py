@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import psutil
-from figures import report as report
 
 OKSTRA = str(Path(sys.executable).with_name("okstra"))
 MIB = 2**20

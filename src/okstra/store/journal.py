@@ -73,8 +73,8 @@ class JournalReader:
         events = []
         for line in os.pread(self._fd, size - self._offset, self._offset).split(b"\n")[:-1]:
             if line.strip():
-                events.append(self._parse(line))
-                fold.apply(self.state, events[-1])
+                events.append(event := self._parse(line))
+                self._take_in(event)
             self._offset += len(line) + 1
         return events
 
@@ -99,9 +99,12 @@ class JournalReader:
             raise self._damage(_why_unreadable(line)) from None
         if event.seq != self.state.seq + 1:
             raise self._damage(f"its seq is {event.seq}, so a line is missing or repeated")
+        return event
+
+    def _take_in(self, event: ev.Event) -> None:
         if not fold.admits(self.state, event):
             raise self._damage(f"{event.event} cannot follow the lines before it")
-        return event
+        fold.apply(self.state, event)
 
     def _damage(self, why: str) -> BadInput:
         line = self.state.seq + 1
@@ -109,6 +112,13 @@ class JournalReader:
             f"{self.layout.journal}, line {line}: the journal is damaged or unreadable: {why}. "
             f"Nothing was changed. To go on from before that line, keep a copy and cut it there."
         )
+
+
+class JournalTail(JournalReader):
+    """For whoever wants only the events. Its state holds nothing, so a big run costs it none."""
+
+    def _take_in(self, event: ev.Event) -> None:
+        self.state.seq = event.seq
 
 
 def _why_unreadable(line: bytes) -> str:

@@ -16,7 +16,7 @@ from okstra.cli import terminal
 from okstra.cli.views.sentences import event_line
 from okstra.contracts import events as ev
 from okstra.errors import OkstraError
-from okstra.store.journal import JournalReader
+from okstra.store.journal import JournalReader, JournalTail
 from okstra.store.layout import RunLayout
 
 _REFRESH_SECONDS = 0.2
@@ -56,8 +56,9 @@ class Progress:
             self._patience.deadline = anyio.current_time() + within
 
     def _follow(self) -> None:
+        reader = JournalReader if isinstance(self._view, _LiveTable) else JournalTail
         # Trouble with the journal is the supervisor's to report.
-        with suppress(OSError, OkstraError), JournalReader(self._layout) as journal:
+        with suppress(OSError, OkstraError), reader(self._layout) as journal:
             while True:
                 last = self._finishing.is_set()
                 events = [
