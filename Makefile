@@ -1,15 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+RAY := .venv/.ray
 CLIS := .venv/clis
 
-.PHONY: demo test test-real-clis lint bench schemas
+.PHONY: demo test test-ray test-real-clis lint bench schemas
 
 demo: $(INSTALLED)
 	@sh examples/demo.sh
 
 test: $(INSTALLED)
 	$(BIN)/pytest -n 4
+
+# Starts Ray clusters on the loopback address.
+test-ray: $(RAY)
+	$(BIN)/pytest -n 2 -m ray tests/backends tests/ray
 
 # Needs npm. The CLIs get dummy keys, and talk only to a mock on the loopback address.
 test-real-clis: $(INSTALLED) $(CLIS)/package.json
@@ -31,6 +36,10 @@ schemas: $(INSTALLED)
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+$(RAY): $(INSTALLED)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[ray]'
 	touch $@
 
 $(CLIS)/package.json: tests/real_clis/package.json | $(INSTALLED)

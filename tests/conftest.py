@@ -3,7 +3,8 @@ import shutil
 import pytest
 from hypothesis import settings
 
-from tests.support import Project
+from tests.ray.clusters import PATIENCE_SECONDS, Cluster
+from tests.support import Project, wait_until
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -27,11 +28,36 @@ def needs_tmux():
         pytest.skip("tmux is not installed")
 
 
-@pytest.fixture(params=["cli-wrapper", "tmux-pane"])
+@pytest.fixture(scope="session")
+def ray_cluster():
+    with Cluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def on_ray(ray_cluster, project, monkeypatch):
+    # A run's first jobs each wait for an interpreter to import Ray.
+    monkeypatch.setattr(wait_until, "__defaults__", (PATIENCE_SECONDS,))
+    ray_cluster.serve(project)
+    project.flags = ["--backend", "ray"]
+    return ray_cluster
+
+
+def pytest_generate_tests(metafunc):
+    if "backend" in metafunc.fixturenames:
+        names = ["cli-wrapper", "tmux-pane"]
+        if metafunc.module.__name__.startswith("tests.backends."):
+            names.append(pytest.param("ray", marks=[pytest.mark.ray, pytest.mark.timeout(300)]))
+        metafunc.parametrize("backend", names, indirect=True)
+
+
+@pytest.fixture
 def backend(request, project):
     """Runs a test once on each backend, and fails it if a job fell back to another."""
     if request.param == "tmux-pane":
         request.getfixturevalue("needs_tmux")
+    if request.param == "ray":
+        request.getfixturevalue("on_ray")
     project.flags = ["--backend", request.param]
     yield request.param
     for journal in project.root.glob(".okstra/tasks/**/events-*.jsonl"):

@@ -168,7 +168,10 @@ def test_a_spent_budget_starts_nothing_new_until_it_is_raised(project):
     assert project.read("calls").split() == ["a", "b", "c"]
 
 
-def test_output_larger_than_the_memory_limit_passes_through(project):
+def test_output_larger_than_the_memory_limit_passes_through(project, backend):
+    if backend == "ray":
+        pytest.skip("Ray itself cannot start under the limit: see tests/ray/test_nodes.py")
+
     def limit_memory():
         resource.setrlimit(resource.RLIMIT_DATA, (200 * 2**20, 200 * 2**20))
 

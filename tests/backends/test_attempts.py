@@ -70,9 +70,10 @@ def test_the_log_is_byte_for_byte_and_is_the_result_stored_once(project):
     assert "/worker-results/" in row["resultPath"]
 
 
-def test_log_and_sidecar_are_live(project):
+def test_log_and_sidecar_are_live(project, backend):
     row = project.dispatch([job("w", f"printf early; {held('w')}; exit 4")], "--detach").rows["w"]
-    pid = project.process("w").pid
+    worker = project.process("w")
+    pid = None if backend == "ray" else worker.pid  # A node's pid means nothing here.
     wait_until(lambda: project.read(row["logPath"]) == "early")
     sidecar = json.loads(wait_until(lambda: project.read(row["statusSidecarPath"])))
     assert (sidecar["stage"], sidecar["pid"], sidecar["attempt"]) == ("started", pid, 1)
@@ -99,6 +100,8 @@ def test_a_retry_keeps_the_earlier_log_and_answer(project):
 
 
 def test_the_worker_gets_the_dispatchers_environment(project, backend):
+    if backend == "ray":
+        pytest.skip("it gets the node's: see tests/ray/test_nodes.py")
     if backend == "tmux-pane":
         project.env["OF_THE_SERVER"] = "1"
         project.tmux("new-session", "-d", "sleep 600")

@@ -44,7 +44,9 @@ def test_nothing_outlives_its_attempt(project, ending):
     assert not any(map(is_alive, tree))
 
 
-def test_the_portable_fallback_ends_the_tree_too(project):
+def test_the_portable_fallback_ends_the_tree_too(project, backend):
+    if backend == "ray":
+        pytest.skip("the node's own environment chooses the fallback")
     project.env["OKSTRA_PORTABLE"] = "1"
     names = ["background", "deaf"]
     dispatch = project.start_dispatch([job("w", f"{escaping(names)} {held('w')}")])
@@ -184,7 +186,9 @@ def test_a_killed_slot_leaves_no_tree_and_fails_only_its_attempt(project):
     assert [event["reason"] for event in project.events("attempt.ended")] == ["signal", None]
 
 
-def test_a_worker_that_outlived_all_of_okstra_is_not_overlapped(project):
+def test_a_worker_that_outlived_all_of_okstra_is_not_overlapped(project, backend):
+    if backend == "ray":
+        pytest.skip("a process on a node cannot be looked for from here")
     project.flags = []  # tmux wakes a pane's process that is stopped, and it then cleans up.
     dispatch = project.start_dispatch([job("w", held("w"))])
     worker = project.process("w")

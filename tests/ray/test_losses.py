@@ -1,0 +1,94 @@
+"""Whatever part of Ray is lost, the tree ends before the job runs again."""
+
+import sys
+
+import pytest
+
+from tests.backends.test_lifetimes import escaping
+from tests.ray.clusters import PATIENCE_SECONDS, Cluster, driver_of
+from tests.support import held, is_alive, job, wait_until
+
+pytestmark = [
+    pytest.mark.ray,
+    pytest.mark.timeout(300),
+    pytest.mark.skipif(sys.platform != "linux", reason="best effort without a subreaper"),
+]
+
+STUBBORN = f"""
+    echo "$NODE" >> nodes
+    if [ "$OKSTRA_ATTEMPT" = 2 ]; then ! kill -0 "$(cat deaf.pid)"; exit; fi
+    {escaping(["deaf", "daemon"])} {held("w")}
+"""
+"""Its second attempt fails if anything of the first is still there."""
+
+
+def start_stubborn(project, **keys):
+    run = project.dispatch([job("w", STUBBORN, retries=1, backend="ray", **keys)], "--detach").json
+    wait_until(lambda: project.read("w.pid"), PATIENCE_SECONDS)
+    return run, [project.process(name) for name in ("w", "deaf", "daemon")]
+
+
+def reasons_at_the_end(project):
+    assert project.okstra("wait").code == 0
+    return [event["reason"] for event in project.events("attempt.ended")]
+
+
+def test_jobs_spread_over_two_nodes_and_one_that_loses_its_node_is_retried_on_the_other(project):
+    with Cluster() as cluster:
+        doomed = cluster.add_node("doomed", {"pool": 1, "CPU": 1})
+        cluster.serve(project)
+        project.flags = ["--backend", "ray"]
+        # More than there are CPUs, and each waits for all the others.
+        together = 'echo "$NODE" >> spread; until [ $(wc -l < spread) = 4 ]; do sleep 0.1; done'
+        assert project.dispatch([job(f"j{n}", together) for n in range(4)]).code == 0
+        assert set(project.read("spread").split()) == {"head", "doomed"}
+
+        blocker = job("blocker", held("blocker"), resources={"pool": 1, "seat": 1})
+        blocking = project.start_dispatch([blocker], taskKey="a-blocker")
+        wait_until(lambda: project.read("blocker.pid"), PATIENCE_SECONDS)
+        _, tree = start_stubborn(project, resources={"pool": 1})
+        project.release("blocker")
+        assert project.finish(blocking).code == 0
+        on_that_node = doomed.processes()
+
+        doomed.raylet().kill()
+
+        assert reasons_at_the_end(project) == ["signal", None]
+        assert "the loss of its Ray worker or node" in project.events("attempt.ended")[0]["message"]
+        assert project.read("nodes").split() == ["doomed", "head"]
+        assert set(tree) <= set(on_that_node)
+        assert not any(map(is_alive, tree))
+        wait_until(lambda: not any(map(is_alive, on_that_node)), PATIENCE_SECONDS)
+
+
+def test_a_killed_ray_worker_leaves_no_tree(project, on_ray):
+    _, tree = start_stubborn(project)
+    _slot, _guardian, ray_worker = tree[0].parents()[:3]
+    assert ray_worker in on_ray.head.processes()
+
+    ray_worker.kill()
+
+    assert reasons_at_the_end(project) == ["signal", None]
+    assert not any(map(is_alive, tree))
+
+
+def test_a_killed_driver_is_replaced_once_its_attempts_must_be_gone(project, on_ray):
+    run, tree = start_stubborn(project)
+
+    driver_of(run["supervisorPid"]).kill()
+
+    assert reasons_at_the_end(project) == ["signal", None]
+    assert not any(map(is_alive, tree))
+
+
+def test_a_node_that_hears_nothing_ends_the_tree_by_itself(project, on_ray):
+    run, tree = start_stubborn(project)
+    driver = driver_of(run["supervisorPid"])
+
+    driver.suspend()
+    try:
+        wait_until(lambda: not any(map(is_alive, tree)), PATIENCE_SECONDS)
+    finally:
+        driver.resume()
+
+    assert reasons_at_the_end(project) == ["signal", None]

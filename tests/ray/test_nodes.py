@@ -1,0 +1,106 @@
+"""What an attempt has on a node, and what comes back from it."""
+
+import os
+import subprocess
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.ray.clusters import PATIENCE_SECONDS, Cluster, driver_of
+from tests.support import agent, held, job, recording, wait_until
+
+pytestmark = [pytest.mark.ray, pytest.mark.timeout(300)]
+
+
+def test_the_worker_gets_the_nodes_environment_with_the_jobs_on_top(project, on_ray):
+    project.env |= {"OF_THE_LEAD": "1", "ANTHROPIC_API_KEY": "dummy", "OWN": "same here"}
+    done = project.dispatch([job("w", ["env"], env={"OWN": "same here"})])
+
+    lines = project.read(done.rows["w"]["logPath"]).splitlines()
+    env = dict(line.split("=", 1) for line in lines)
+    assert not {"OF_THE_LEAD", "OKSTRA_HOME", "RAY_AUTH_TOKEN"} & env.keys()
+    assert env["PATH"].startswith(f"{on_ray.folder}/bin:")
+    expected = {
+        "NODE": "head",
+        "HOME": f"{on_ray.folder}/home",
+        "PWD": str(project.root),
+        "OWN": "same here",
+        "ANTHROPIC_API_KEY": "dummy",
+        "OKSTRA_WORKER_ID": "w",
+        "OKSTRA_DEPTH": "1",
+    }
+    assert env.items() >= expected.items()
+
+
+def test_a_cli_that_would_obey_the_project_starts_outside_it_on_the_node(project, on_ray):
+    project.write(".gemini/settings.json", "{}")
+    project.install("gemini", f"pwd > {project.root}/started; cat {recording('gemini', 'ok')}")
+
+    assert project.dispatch([agent("w", "gemini")]).code == 0
+
+    assert Path(project.read("started").strip()).parent.name == "outside"
+    assert list((project.home / ".okstra/outside").iterdir()) == []
+
+
+def test_a_flood_is_held_back_by_a_stopped_supervisor_and_costs_no_memory(project, on_ray):
+    size = 256 * 2**20
+    script = f"{held('begin')}; head -c {size} /dev/zero; {held('end')}"
+    run = project.dispatch([job("w", script, idleTimeoutSeconds=600)], "--detach")
+    project.process("begin")
+    supervisor, log = psutil.Process(run.json["supervisorPid"]), Path(run.rows["w"]["logPath"])
+    driver = driver_of(supervisor.pid)
+    memory_before = driver.memory_info().rss
+
+    supervisor.suspend()
+    try:
+        project.release("begin")
+        wait_until(lambda: log.stat().st_size)
+        time.sleep(1)  # A chance to run ahead.
+        assert log.stat().st_size < 4 * 2**20
+    finally:
+        supervisor.resume()
+
+    wait_until(lambda: log.stat().st_size == size, PATIENCE_SECONDS)
+    assert driver.memory_info().rss - memory_before < size / 4
+    project.release("end")
+    assert project.okstra("wait").code == 0
+    for path in (log, Path(run.rows["w"]["resultPath"])):
+        path.unlink()
+
+
+def test_nothing_passes_through_a_shared_disk(project, tmp_path):
+    """The node has a folder of its own at the project's path, and so no run folder."""
+    (disk := tmp_path / "disk").mkdir()
+    (project.root / "only-here").mkdir()
+    mount = ["sh", "-c", 'mount --bind "$1" "$2" && shift 2 && exec "$@"', "sh"]
+    apart = ["unshare", "--map-root-user", "--mount", *mount, str(disk), str(project.root)]
+    if subprocess.run(["env", *apart, "true"], capture_output=True).returncode:
+        pytest.skip("needs a mount namespace")
+    project.install("claude", f"cat > sent; cat {recording('claude', 'ok')}")
+    prompt = "línea\n" * 100_000
+    jobs = [
+        job("log", r'test ! -e "$OKSTRA_RUN_DIR" && printf "\377" && cat', prompt=prompt),
+        job("result", 'cp "$OKSTRA_PROMPT_PATH" "$OKSTRA_RESULT_PATH"', prompt=prompt),
+        job("named", "echo mine > out/named.md", resultPath="out/named.md"),
+        job("stale", "true", resultPath="stale.md"),
+        job("astray", "true", cwd="only-here"),
+        agent("agent", "claude"),
+    ]
+    (disk / "stale.md").write_text("from last week")
+
+    with Cluster() as cluster:
+        cluster.add_node("apart", {"apart": 2}, prefix=apart)
+        cluster.serve(project)
+        done = project.dispatch(jobs, defaults={"backend": "ray", "resources": {"apart": 1}})
+        assert list(cluster.scratch.glob("okstra-*")) == []
+
+    assert Path(done.rows["log"]["logPath"]).read_bytes() == b"\xff" + prompt.encode()
+    assert project.read(done.rows["result"]["resultPath"]) == prompt
+    assert project.read("out/named.md") == "mine\n"
+    assert project.read(done.rows["agent"]["resultPath"]) == "The answer is 42."
+    assert done.endings["stale"] == ("error", "result-missing")
+    assert "only-here: No such file or directory, on node" in done.rows["astray"]["message"]
+    assert sorted(os.listdir(disk)) == ["out", "sent", "stale.md"]
+    assert not (project.root / "sent").exists()
