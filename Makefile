@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 RAY := .venv/.ray
 CLIS := .venv/clis
 
-.PHONY: demo test test-ray test-real-clis lint bench schemas
+.PHONY: demo test test-install test-ray test-real-clis soak lint bench schemas
 
 demo: $(INSTALLED)
 	@sh examples/demo.sh
@@ -20,13 +20,20 @@ test-ray: $(RAY)
 test-real-clis: $(INSTALLED) $(CLIS)/package.json
 	PATH="$(CURDIR)/$(CLIS)/node_modules/.bin:$$PATH" $(BIN)/pytest -n 2 -m real_cli tests/real_clis
 
+test-install: $(INSTALLED)
+	$(BIN)/pytest -m install tests/install
+
+# Needs Linux and tmux.
+soak: $(INSTALLED)
+	$(BIN)/python -m tests.faults.soak --kills 1000
+
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Needs Linux, GNU parallel and tmux.
+# Needs Linux. A peer that is missing (parallel, tsp, pueue, tmux) is named and skipped.
 bench: $(INSTALLED)
 	$(BIN)/python benchmarks/run.py
 
