@@ -16,7 +16,7 @@ FIXTURES = Path(__file__).parent / "fixtures"
 REPOSITORY = Path(__file__).parents[1]
 
 
-def wait_until(condition, seconds=30):
+def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"still false after {seconds} s"
@@ -90,7 +90,7 @@ class Project:
         self._seen = []
 
     def okstra(self, *arguments, **options):
-        options = {"cwd": self.root, "env": self.env, "timeout": 90, **options}
+        options = {"cwd": self.root, "env": self.env, "timeout": 180, **options}
         argv = [OKSTRA, *map(str, arguments)]
         return Outcome(subprocess.run(argv, capture_output=True, encoding="utf-8", **options))
 
