@@ -1,7 +1,5 @@
 """Making text from users and workers safe and short enough to show."""
 
-import difflib
-import hashlib
 import json
 import re
 import unicodedata
@@ -56,6 +54,8 @@ def listed(names: Collection[str], limit: int = 8, separator: str = ", ") -> str
 
 def nearest(word: str, candidates: Iterable[str]) -> str | None:
     """The candidate that `word` was probably meant to be."""
+    import difflib  # Here, as every command imports this module and few need it.
+
     by_folded = {_folded(candidate): candidate for candidate in candidates}
     folded = _folded(word[:200])
     matches = difflib.get_close_matches(folded, by_folded, n=1) or [
@@ -69,4 +69,6 @@ def _folded(word: str) -> str:
 
 
 def digest_of(text: str) -> str:
+    import hashlib  # As for difflib.
+
     return hashlib.sha256(text.encode()).hexdigest()

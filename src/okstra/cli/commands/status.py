@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from okstra.cli import options, terminal
-from okstra.cli.views.summary import has_failed, print_snapshot
+from okstra.cli.views.summary import has_failed, print_snapshot, worth_a_row
 from okstra.contracts.base import RunStatus
 from okstra.contracts.rows import Snapshot
 from okstra.errors import BadInput
@@ -34,17 +34,18 @@ def command(
     if all_runs:
         _list_runs(root, only_failed=failed, as_json=as_json)
         return 0
-    seen = _look_at(find_run(root, run))
+    seen = _look_at(find_run(root, run), every_row=as_json)
     if failed:
         seen.workers = list(filter(has_failed, seen.workers))
     print_snapshot(seen, as_json=as_json)
     return 0
 
 
-def _look_at(layout: RunLayout) -> Snapshot:
+def _look_at(layout: RunLayout, *, every_row: bool = False) -> Snapshot:
     with JournalReader(layout) as journal:
         _, owned = journal.observe()
-        return snapshot(layout, journal.state, owned=owned)
+    only = None if every_row else worth_a_row(journal.state)
+    return snapshot(layout, journal.state, owned=owned, only=only)
 
 
 def _list_runs(root: Path, *, only_failed: bool, as_json: bool) -> None:

@@ -1,12 +1,14 @@
 """A run at one moment, as `dispatch`, `wait`, `resume` and `status` print it."""
 
 import os
+from itertools import filterfalse, islice
 from pathlib import Path
 
 from okstra.cli import terminal
 from okstra.cli.views.sentences import counts_text
 from okstra.contracts.base import OPEN_STATUSES, Reason, RunStatus, Status
 from okstra.contracts.rows import Snapshot, WorkerRow
+from okstra.rules.state import JobState, RunState
 from okstra.rules.text import listed, printable
 from okstra.store import files
 
@@ -16,6 +18,20 @@ _BIG_RUN = 40
 
 def has_failed(row: WorkerRow) -> bool:
     return row.status not in OPEN_STATUSES and row.status is not Status.COMPLETED
+
+
+def worth_a_row(state: RunState) -> list[JobState]:
+    """All that the text needs. Of a big run's plain successes, one stands for the rest."""
+    jobs = list(state.jobs.values())
+    if len(jobs) <= _BIG_RUN:
+        return jobs
+
+    def is_plain(job: JobState) -> bool:
+        plan = job.plan
+        is_special = plan.provider or plan.result_path or plan.isolation
+        return job.status is Status.COMPLETED and not is_special
+
+    return [*islice(filter(is_plain, jobs), 1), *filterfalse(is_plain, jobs)]
 
 
 def print_outcome(snapshot: Snapshot, *, as_json: bool) -> None:
@@ -43,7 +59,7 @@ def _verdict(snapshot: Snapshot, data: Path) -> str:
 
 def _as_text(snapshot: Snapshot) -> str:
     rows, lines = snapshot.workers, []
-    if len(rows) > _BIG_RUN:
+    if sum(snapshot.counts.values()) > _BIG_RUN:
         # Jobs that failed by themselves say more than those that were held back.
         rows = sorted(filter(has_failed, rows), key=lambda row: row.started_at is None)
     if len(rows) > _BIG_RUN:
