@@ -385,7 +385,8 @@ def test_the_user_may_go_on_working(bench):
         "git commit -q --allow-empty -m x; git checkout -qb topic; "
         "echo x > src/a.py; git stash -q; "
         "git init -q --bare $OUTSIDE; git push -qu $OUTSIDE topic; "
-        "git fetch -q $OUTSIDE topic:refs/remotes/origin/topic; git branch okstra/sibling; git gc -q"
+        "git fetch -q $OUTSIDE topic:refs/remotes/origin/topic; "
+        "git branch okstra/sibling; git gc -q"
     )
 
     audit = bench.run("true", meanwhile=work)
