@@ -1,4 +1,4 @@
-"""okstra as a user gets it: built from the last commit, and run far from the checkout."""
+"""okstra as a user gets it: built from a git repository, and run far from the checkout."""
 
 import os
 import shutil
@@ -21,15 +21,29 @@ def python(request):
     return request.param
 
 
+@pytest.fixture(scope="module")
+def origin(tmp_path_factory):
+    """A repository of its own, so that uncommitted work is tested too."""
+    folder = tmp_path_factory.mktemp("origin")
+    for name in ("bin", "schemas", "src"):
+        shutil.copytree(REPOSITORY / name, folder / name, ignore=shutil.ignore_patterns("*.pyc"))
+    for name in ("README.md", "pyproject.toml"):
+        shutil.copy(REPOSITORY / name, folder)
+    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    for words in (["init", "-q"], ["add", "."], [*identity, "commit", "-qm", "All"]):
+        subprocess.run(["git", *words], cwd=folder, check=True)
+    return folder
+
+
 @pytest.fixture(scope="module", params=["wheel", "git-url"])
-def venv(request, python, tmp_path_factory):
+def venv(request, python, origin, tmp_path_factory):
     folder = tmp_path_factory.mktemp("installed")
     subprocess.run([python, "-m", "venv", folder], check=True)
 
     def pip(*words):
         subprocess.run([folder / "bin/pip", "--quiet", *words], check=True, cwd=folder)
 
-    source = f"git+{REPOSITORY.as_uri()}"
+    source = f"git+{origin.as_uri()}"
     if request.param == "wheel":
         pip("wheel", "--no-deps", source)
         source = next(folder.glob("okstra-*.whl")).as_uri()
@@ -72,13 +86,10 @@ def test_every_executable_starts(run):
     assert {name: run(name, "--help").code for name in scripts} == dict.fromkeys(scripts, 0)
 
 
-def test_every_template_and_schema_is_there(venv):
+def test_every_template_and_schema_is_there(venv, origin):
     [package] = venv.glob("lib/*/site-packages/okstra")
-    tracked = subprocess.check_output(
-        ["git", "ls-tree", "-r", "--name-only", "HEAD", "src/okstra", "schemas"],
-        cwd=REPOSITORY,
-        text=True,
-    )
+    listing = ["git", "ls-files", "src/okstra", "schemas"]
+    tracked = subprocess.check_output(listing, cwd=origin, text=True)
 
     names = [name.removeprefix("src/okstra/") for name in tracked.split()]
     assert "schemas/jobs.schema.json" in names
