@@ -47,7 +47,7 @@ def venv(request, python, origin, tmp_path_factory):
     if request.param == "wheel":
         pip("wheel", "--no-deps", source)
         source = next(folder.glob("okstra-*.whl")).as_uri()
-    pip("install", f"okstra[analyzers] @ {source}")
+    pip("install", source, "ruff", "bandit")  # An older pip takes no extra with a git+file URL.
     return folder
 
 
