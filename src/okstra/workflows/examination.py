@@ -16,7 +16,7 @@ from okstra.store.layout import attempt_name, stored_path
 from okstra.supervisor.attempt_files import read_answer
 from okstra.workflows.prompting import brief_of, dispatch_kind_of
 from okstra.workflows.results import read_result
-from okstra.workflows.steps import JobStep, Steps, T
+from okstra.workflows.steps import JobStep, Steps
 from okstra.workspace import frozen
 
 
@@ -76,9 +76,6 @@ class Examination:
         answers = {path: read_answer(self.layout.root / path) for path in paths}
         return {path: text for path, text in answers.items() if text}
 
-    async def read_result(self, job: JobState, kind: type[T], read: Callable[[str], T]) -> T:
-        return await read_result(self.steps, job, kind, read)
-
     async def analysis_of(self, job: JobState) -> Analysis | None:
         """None if the worker gave none."""
 
@@ -89,7 +86,7 @@ class Examination:
 
         if job.status is not Status.COMPLETED:
             return None
-        return await self.read_result(job, Analysis, read)
+        return await read_result(self.steps, job, Analysis, read)
 
 
 def dispatch_result(seat: Seat, job: JobState | None, *, has_votes: bool) -> DispatchResult:

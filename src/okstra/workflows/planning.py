@@ -32,6 +32,7 @@ from okstra.workflows.assembly import Converged
 from okstra.workflows.cross_verification import converge
 from okstra.workflows.examination import Examination
 from okstra.workflows.plan_voting import PlanPoll
+from okstra.workflows.results import read_result
 from okstra.workflows.steps import Steps
 from okstra.workflows.writing import draft_report, sign_off, stamped_report
 
@@ -100,7 +101,7 @@ class _Planner:
         if job.status is not Status.COMPLETED:
             return "budget-spent" if job.reason is Reason.BUDGET else "failed"
         read = partial(read_draft, task=task, asked=asked, binding=binding)
-        return await exam.read_result(job, Draft, read)
+        return await read_result(exam.steps, job, Draft, read)
 
 
 async def _first_plan(analysis: Converged, terms: PlanningTerms) -> "_Planning | _NoDraft":
