@@ -19,7 +19,7 @@ from okstra.intake.planning import Overrides
 from okstra.observe.changes import POLL_SECONDS
 from okstra.observe.events import EventStream
 from okstra.store import files
-from okstra.store.journal import Journal
+from okstra.store.journal import Journal, JournalReader
 from okstra.store.layout import RunLayout
 from okstra.store.project import find_project_root, find_run
 from okstra.store.projection import snapshot
@@ -72,6 +72,11 @@ class Run:
     def layout(self) -> RunLayout:
         """Internal: where its files lie. `snapshot` has the paths that are public."""
         return self._journal.layout
+
+    @property
+    def journal(self) -> JournalReader:
+        """Internal: for a view that needs less than a whole `snapshot`."""
+        return self._journal
 
     @property
     def seq_before(self) -> int:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from okstra.contracts import events as ev
 from okstra.contracts.base import Status
 from okstra.contracts.plan import PlannedBatch, PlannedJob
-from okstra.rules import fold
+from okstra.rules import fold, sequence
 from okstra.rules.retry import Sequel, decide_sequel
 from okstra.rules.state import RunState
 
@@ -25,7 +25,7 @@ class FoldedRun:
 
     def record(self, *events):
         for event in events:
-            assert fold.admits(self.state, event), event
+            assert sequence.admits(self.state, event), event
             event.seq, event.ts = self.state.seq + 1, self.now
             fold.apply(self.state, event)
 

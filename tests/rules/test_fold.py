@@ -3,7 +3,7 @@ import pytest
 from okstra.contracts import events as ev
 from okstra.contracts.base import Reason, Status
 from okstra.contracts.plan import PlannedBatch
-from okstra.rules import fold
+from okstra.rules import sequence
 from okstra.rules.retry import Failure, jobs_to_requeue
 from tests.rules.runs import FoldedRun, planned
 
@@ -33,7 +33,7 @@ def run():
     ids=lambda event: f"{event.event}-{event.worker_id}",
 )
 def test_events_that_cannot_follow(run, event):
-    assert not fold.admits(run.state, event)
+    assert not sequence.admits(run.state, event)
 
 
 def test_a_running_job_is_cancelled_only_once_it_has_ended_and_is_not_retried(run):

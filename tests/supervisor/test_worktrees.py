@@ -194,8 +194,8 @@ def test_a_kill_between_the_commit_and_its_event_loses_nothing(repo):
     dying = (
         "import os\n"
         "from okstra.cli.main import main\n"
-        "from okstra.supervisor.attempt_files import AttemptFiles\n"
-        "AttemptFiles.mark_exited = lambda *_: os._exit(9)\n"
+        "from okstra.supervisor.sidecars import Sidecars\n"
+        "Sidecars.mark_exited = lambda *_: os._exit(9)\n"
         "main()"
     )
     arguments = repo.dispatch_arguments([isolated("w", "echo $OKSTRA_ATTEMPT >> tries")])

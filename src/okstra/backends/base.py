@@ -1,7 +1,6 @@
 """What every backend offers."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from okstra.contracts.events import Event
@@ -20,8 +19,7 @@ class RoundKey(NamedTuple):
     round: int
 
 
-@dataclass(frozen=True, slots=True)
-class Placement:
+class Placement(NamedTuple):
     """Whose attempt it is, for a backend that shows or keeps something."""
 
     worker_id: str
@@ -30,7 +28,7 @@ class Placement:
     round: RoundKey
     secrets: tuple[str, ...] = ()
     wants_trace: bool = False
-    resources: Mapping[str, float] = field(default_factory=dict)
+    resources: Mapping[str, float] = {}
     result_path: str = ""
     """Where the worker may write its result. Absolute."""
     job_variables: tuple[str, ...] = ()

@@ -47,9 +47,9 @@ class Link:
             self._inbox += data
         return message
 
-    def peek(self) -> wire.Message | None:
-        """The next message, if it has been read from the socket already."""
-        return wire.take_message(self._inbox.copy())
+    def has_next(self, kind: type[wire.Message]) -> bool:
+        """Whether the next message is of that kind, and has been read from the socket already."""
+        return wire.starts_with(self._inbox, kind)
 
     def is_alive(self) -> bool:
         """For an idle slot, which has nothing to say unless it is ending."""
@@ -80,8 +80,8 @@ class SlotWorker:
 
     async def receive(self) -> Report:
         message = await self._link.receive()
-        if isinstance(message, wire.Started) and isinstance(self._link.peek(), wire.Exited):
-            return message._replace(is_old_news=True)
+        if isinstance(message, wire.Started) and self._link.has_next(wire.Exited):
+            return wire.Started(message.pid, message.process_start, is_old_news=True)
         if isinstance(message, wire.Started | wire.Output):
             return message
         return self._exited(message if isinstance(message, wire.Exited) else SLOT_LOST)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import anyio
 
@@ -66,7 +66,7 @@ class TracingBackend:
                 return traces.own[worker_id], False
             traces.merged = traces.merged or await self._screens.open(
                 TRACE_TAG,
-                replace(placement, worker_id=""),
+                placement._replace(worker_id=""),
                 lambda _: f"okstra-merged-{os.getpid()}-tail",
             )
             return traces.merged, True

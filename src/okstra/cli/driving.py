@@ -5,7 +5,7 @@ import anyio
 from okstra.api import Run, RunHalted
 from okstra.cli import terminal
 from okstra.cli.views.progress import Progress
-from okstra.cli.views.summary import print_outcome
+from okstra.cli.views.summary import look_at, print_outcome
 from okstra.contracts.base import RunStatus
 from okstra.supervisor.interrupts import run_until_interrupted
 
@@ -29,7 +29,7 @@ def _attend(run: Run, progress: Progress, *, as_json: bool) -> int:
     except RunHalted as error:
         halt = str(error)
         progress.remark(halt)
-    snapshot = run.snapshot()
+    snapshot = look_at(run.journal, every_row=as_json)
     if halt:  # A person has just been told.
         snapshot.message = halt if as_json else None
     print_outcome(snapshot, as_json=as_json)
@@ -52,7 +52,7 @@ async def _complete(run: Run, progress: Progress) -> None:
 
 def _detach(run: Run, progress: Progress, *, as_json: bool) -> int:
     run.detach()
-    snapshot = run.snapshot()
+    snapshot = look_at(run.journal, every_row=as_json)
     if snapshot.attach_command:
         progress.remark(f"watch the panes with: {snapshot.attach_command}")
     if as_json or snapshot.status is not RunStatus.IN_PROGRESS:

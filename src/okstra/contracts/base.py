@@ -25,7 +25,7 @@ class Model(BaseModel):
 
 
 def build_now(*models: type[Model]) -> None:
-    """For a waiter, which has time to spare before its news comes and none after."""
+    """For whoever has time to spare before a result lands, and none after."""
     for model in models:
         model.model_rebuild()
 

@@ -67,20 +67,25 @@ def failure(cause: str, error: OSError, path: str | None) -> Exited:
 
 Message = Launch | Stop | Ready | Started | Output | Exited
 _TYPES = (Launch, Stop, Ready, Started, Output, Exited)
-_HEADER_BYTES = 4
+_LENGTH_BYTES = 4
+_HEADER_BYTES = 1 + _LENGTH_BYTES
 
 
 def encode(message: Message) -> bytes:
-    body = marshal.dumps((_TYPES.index(type(message)), tuple(message)))
-    return len(body).to_bytes(_HEADER_BYTES) + body
+    """A byte for its kind, its body's length, and its body."""
+    body = marshal.dumps(tuple(message))
+    return b"%c%b%b" % (_TYPES.index(type(message)), len(body).to_bytes(_LENGTH_BYTES), body)
+
+
+def starts_with(buffer: bytearray, kind: type[Message]) -> bool:
+    return bool(buffer) and _TYPES[buffer[0]] is kind
 
 
 def take_message(buffer: bytearray) -> Message | None:
     """Remove and return the first message of `buffer`, if all of it has arrived."""
-    end = _HEADER_BYTES + int.from_bytes(buffer[:_HEADER_BYTES])
+    end = _HEADER_BYTES + int.from_bytes(buffer[1:_HEADER_BYTES])
     if len(buffer) < end:
         return None
-    kind, fields = marshal.loads(buffer[_HEADER_BYTES:end])
+    message: Message = _TYPES[buffer[0]](*marshal.loads(buffer[_HEADER_BYTES:end]))
     del buffer[:end]
-    message: Message = _TYPES[kind](*fields)
     return message

@@ -1,4 +1,4 @@
-"""How each event changes the state of a run, and when it may happen."""
+"""How each event changes the state of a run."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -6,53 +6,17 @@ from pathlib import PurePath
 from typing import Any
 
 from okstra.contracts import events as ev
-from okstra.contracts.base import OPEN_STATUSES, Reason, RunStatus, Status
+from okstra.contracts.base import Reason, RunStatus, Status
 from okstra.contracts.jobs import Budget
 from okstra.contracts.rows import AttemptSpan, Usage
 from okstra.rules import workflow_fold
 from okstra.rules.state import BatchState, JobState, Pause, RunState, WorkflowState
 
 CANCELLED_MESSAGE = "cancelled on request"
-_ALLOWED_WHILE: dict[type[ev.Event], frozenset[Status]] = {
-    ev.AttemptStarted: frozenset({Status.QUEUED}),
-    ev.JobRerouted: frozenset({Status.QUEUED}),
-    ev.BackendDegraded: frozenset({Status.IN_PROGRESS}),
-    ev.AttemptEnded: frozenset({Status.IN_PROGRESS}),
-    ev.WorkerHeartbeat: frozenset({Status.IN_PROGRESS}),
-    ev.JobClosed: OPEN_STATUSES,
-}
-
-
-def admits(state: RunState, event: ev.Event) -> bool:
-    """Whether `event` can follow `state`. With several writers, one may come too late."""
-    if (state.created_at is None) != isinstance(event, ev.RunCreated):
-        return False
-    if not workflow_fold.admits(state, event):
-        return False
-    job = state.jobs.get(event.worker_id or "")
-    match event:
-        case ev.BatchSubmitted():
-            return not any(planned.worker_id in state.jobs for planned in event.batch.jobs)
-        case ev.RunResumed(requeued=ids):
-            jobs = map(state.jobs.get, ids)
-            return all(job and job.status is not Status.COMPLETED for job in jobs)
-        case ev.CancelRequested():
-            return all(worker_id in state.jobs for worker_id in event.worker_ids or ())
-        case ev.WorkerRegistered():
-            return event.job.worker_id == event.worker_id and (job is None or job.batch is None)
-        case ev.RoundStarted() | ev.Progress() | ev.FolderChanged():
-            return event.batch is None or 1 <= event.batch <= len(state.batches)
-        case ev.UsageObserved(worker_id=str()):
-            return job is not None and job.batch is None
-        case ev.JobRerouted() if job and not job.has_fallback:
-            return False
-        case ev.WorkerEvent():
-            return job is not None and job.status in _ALLOWED_WHILE[type(event)]
-    return True
 
 
 def apply(state: RunState, event: ev.Event) -> None:
-    """Fold in an event that `admits` accepted. In place: a copy per event would be quadratic."""
+    """Fold in an event that `sequence.admits`. In place: a copy per event would be quadratic."""
     state.seq = event.seq
     if job := state.jobs.get(event.worker_id or ""):
         job.stored_row = None

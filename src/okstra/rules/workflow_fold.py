@@ -1,31 +1,11 @@
-"""How the events of a workflow change its state, and when they may happen."""
+"""How the events of a workflow change its state."""
 
 from collections.abc import Callable
 from typing import Any
 
 from okstra.contracts import events as ev
 from okstra.contracts.rows import Upshot
-from okstra.rules.state import RecordedFact, RunState, WorkflowState
-
-
-def admits(state: RunState, event: ev.Event) -> bool:
-    workflow = state.workflow
-    match event:
-        case ev.WorkflowStarted() | ev.WorkflowReopened():
-            return (workflow is None) == isinstance(event, ev.WorkflowStarted)
-        case ev.GoalAccepted():
-            return workflow is not None and workflow.goal is None
-        case ev.GoalRevised():  # Workers live only under a supervisor, so none can do this.
-            return bool(workflow and workflow.goal) and state.supervisor_pid is None
-        case ev.ClarificationAnswered():
-            return state.has_report
-        case ev.BatchSubmitted():
-            is_a_step = any(planned.step for planned in event.batch.jobs)
-        case ev.RunResumed():
-            is_a_step = any(job and job.plan.step for job in map(state.jobs.get, event.requeued))
-        case _:
-            is_a_step = isinstance(event, ev.StepRecorded | ev.ChoiceMade | ev.WorkflowEnded)
-    return state.has_open_workflow or not is_a_step  # It may just have been cancelled.
+from okstra.rules.state import RecordedFact, WorkflowState
 
 
 def _step_recorded(workflow: WorkflowState, event: ev.StepRecorded) -> None:

@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -12,8 +13,7 @@ from typing import BinaryIO
 
 def now() -> datetime:
     """The time, to the millisecond that files keep."""
-    moment = datetime.now(UTC)
-    return moment.replace(microsecond=moment.microsecond // 1000 * 1000)
+    return datetime.fromtimestamp(time.time_ns() // 1_000_000 / 1000, UTC)
 
 
 @contextmanager
@@ -37,7 +37,7 @@ def _replacing(path: Path | str, *, durable: bool, mode: int) -> Iterator[int]:
             error.filename, error.filename2 = str(path), None
         raise
     if durable:
-        sync(Path(folder))
+        sync(folder)
 
 
 def write_atomically(
@@ -48,13 +48,13 @@ def write_atomically(
 
 
 @contextmanager
-def replacing(path: Path, *, durable: bool = False, mode: int = 0o666) -> Iterator[BinaryIO]:
+def replacing(path: Path | str, *, durable: bool = False, mode: int = 0o666) -> Iterator[BinaryIO]:
     with _replacing(path, durable=durable, mode=mode) as fd, open(fd, "wb", closefd=False) as file:
         yield file
 
 
-def copy_atomically(source: Path, target: Path, *, mode: int = 0o666) -> None:
-    with source.open("rb") as original, replacing(target, mode=mode) as copy:
+def copy_atomically(source: Path | str, target: Path | str, *, mode: int = 0o666) -> None:
+    with open(source, "rb") as original, replacing(target, mode=mode) as copy:
         shutil.copyfileobj(original, copy)
 
 
@@ -65,7 +65,7 @@ def write_all(fd: int, data: bytes) -> None:
 
 
 @contextmanager
-def naming(path: Path) -> Iterator[None]:
+def naming(path: Path | str) -> Iterator[None]:
     """Say which file it was when a write to a descriptor fails."""
     try:
         yield
@@ -74,7 +74,7 @@ def naming(path: Path) -> Iterator[None]:
         raise
 
 
-def append_line(path: Path, line: bytes) -> None:
+def append_line(path: Path | str, line: bytes) -> None:
     """Append in one write, so that writers do not interleave, and never onto a torn line."""
     fd = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW, 0o666)
     try:
@@ -86,7 +86,7 @@ def append_line(path: Path, line: bytes) -> None:
         os.close(fd)
 
 
-def sync(path: Path) -> None:
+def sync(path: Path | str) -> None:
     """Put a file, or a folder's entries, on disk."""
     fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     try:
@@ -117,11 +117,11 @@ def modified_at(path: Path | str, *, non_empty: bool = False) -> datetime | None
     return datetime.fromtimestamp(found.st_mtime, UTC)
 
 
-def read_tail(path: Path, max_bytes: int) -> str:
+def read_tail(path: Path | str, max_bytes: int) -> str:
     """The end of a file that a worker wrote. Empty if there is none, or it is no regular file."""
     if modified_at(path) is None:
         return ""
-    with suppress(OSError), path.open("rb") as file:
+    with suppress(OSError), open(path, "rb") as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - max_bytes))
         return file.read(max_bytes).decode(errors="replace")
     return ""

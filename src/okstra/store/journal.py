@@ -14,7 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 from okstra.contracts import events as ev
 from okstra.contracts.base import FORMAT_VERSION
 from okstra.errors import BadInput, OkstraError
-from okstra.rules import fold
+from okstra.rules import fold, sequence
 from okstra.rules.state import RunState
 from okstra.rules.text import quoted
 from okstra.store import files, locks
@@ -102,7 +102,7 @@ class JournalReader:
         return event
 
     def _take_in(self, event: ev.Event) -> None:
-        if not fold.admits(self.state, event):
+        if not sequence.admits(self.state, event):
             raise self._damage(f"{event.event} cannot follow the lines before it")
         fold.apply(self.state, event)
 
@@ -157,7 +157,7 @@ class Journal(JournalReader):
             admitted, lines, stamp = [], [], files.now()
             try:
                 for event in events:
-                    admitted.append(fold.admits(state, event))
+                    admitted.append(sequence.admits(state, event))
                     if admitted[-1]:
                         event.seq, event.ts = state.seq + 1, stamp
                         lines.append(event.model_dump_json().encode() + b"\n")

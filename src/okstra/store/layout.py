@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 TASKS_DIR = ".okstra/tasks"
 REPORT_FORMATS = ("md", "html", "sarif")
@@ -13,9 +14,8 @@ _TEAM_STATE = re.compile(_RUN_DIR + r"/state/team-state-(?P=type)-(?P<seq>[0-9]+
 _ANY_FILE = re.compile(_RUN_DIR + r"/[^/]+/[^/]+-(?P=type)-(?P<seq>[0-9]+)\.[^/]+")
 
 
-@dataclass(frozen=True, slots=True)
-class WorkerPaths:
-    """Relative to the project root. Strings, because a big run makes very many."""
+class WorkerPaths(NamedTuple):
+    """Strings, because a big run makes very many."""
 
     prompt: str
     log: str
@@ -135,6 +135,10 @@ class RunLayout:
         """The folder of the conformance manifest, and of each stage's result."""
         return self.run_dir / f"state/conformance-{self.suffix}"
 
+    def folder(self, cwd: str) -> Path:
+        """Where a job runs. Most run in the root, and joining paths is slow."""
+        return self.root if cwd == "." else self.root / cwd
+
     def state_file(self, name: str) -> Path:
         return self.run_dir / f"state/{name}-{self.suffix}.json"
 
@@ -147,14 +151,16 @@ class RunLayout:
         """A prompt as it was dispatched. Jobs with the same prompt share the file."""
         return self.run_dir / f"prompts/sources/{digest}.md"
 
-    def worker(self, worker_id: str) -> WorkerPaths:
-        prompt = f"{self.relative_dir}/prompts/{worker_id}-prompt-{self.suffix}"
-        results = f"{self.relative_dir}/worker-results/{worker_id}"
+    def worker(self, worker_id: str, *, absolute: bool = False) -> WorkerPaths:
+        """Relative to the project root, unless `absolute`."""
+        folder, suffix = self.run_dir if absolute else self.relative_dir, self.suffix
+        prompt = f"{folder}/prompts/{worker_id}-prompt-{suffix}"
+        results = f"{folder}/worker-results/{worker_id}"
         return WorkerPaths(
             prompt=f"{prompt}.md",
             log=f"{prompt}.log",
             status=f"{prompt}.status.json",
-            result=f"{results}-{self.suffix}.md",
-            audit=f"{results}-audit-{self.suffix}.md",
-            errors=f"{results}-errors-{self.suffix}.json",
+            result=f"{results}-{suffix}.md",
+            audit=f"{results}-audit-{suffix}.md",
+            errors=f"{results}-errors-{suffix}.json",
         )

@@ -30,8 +30,8 @@ def worker_row(
     now: datetime,
     absolute: bool = False,
 ) -> WorkerRow:
-    base = os.path.join(layout.root, "") if absolute else ""
-    plan, paths, route = job.plan, layout.worker(job.id), job.route
+    plan, route = job.plan, job.route
+    paths, base = layout.worker(plan.worker_id, absolute=absolute), layout.root if absolute else ""
     supervised = job.batch is not None
     status, reason, message = job.status, job.reason, job.message
     if supervised and not owned and (status is Status.IN_PROGRESS or reason is Reason.INTERRUPTED):
@@ -39,9 +39,9 @@ def worker_row(
         message = f"the run was interrupted; `okstra resume {layout.run_id}` runs this job again"
     backend = "cli-wrapper" if job.degraded else plan.backend
     paused = owned and status is Status.QUEUED
-    result, prompt = plan.result_path or paths.result, job.lead_prompt_path or paths.prompt
+    result, prompt = plan.result_path, job.lead_prompt_path
     return WorkerRow(
-        worker_id=job.id,
+        worker_id=plan.worker_id,
         role=plan.role,
         status=status,
         reason=reason,
@@ -52,7 +52,7 @@ def worker_row(
         dispatch_kind=plan.dispatch_kind,
         provider=route.provider if route else None,
         model_execution_value=route.model if route else plan.model,
-        fallback_from=[str(tried) for tried in job.routes[: job.fallbacks_taken]],
+        fallback_from=list(map(str, job.routes[: job.fallbacks_taken])),
         backend=backend if supervised else None,
         degraded_from=plan.backend if job.degraded else None,
         started_at=job.started_at,
@@ -62,12 +62,12 @@ def worker_row(
         session_id=job.session_id,
         usage=job.usage or _NO_USAGE,
         liveness_mode=LivenessMode.WRAPPER_STATUS if supervised else LivenessMode.AUDIT_HEARTBEAT,
-        prompt_path=prompt if prompt.startswith("/") else base + prompt,
-        result_path=result if result.startswith("/") else base + result,
-        log_path=base + paths.log if supervised else None,
-        status_sidecar_path=base + paths.status if supervised else None,
-        audit_sidecar_path=base + paths.audit if route or not supervised else None,
-        errors_sidecar_path=base + paths.errors if route else None,
+        prompt_path=os.path.join(base, prompt) if prompt else paths.prompt,
+        result_path=os.path.join(base, result) if result else paths.result,
+        log_path=paths.log if supervised else None,
+        status_sidecar_path=paths.status if supervised else None,
+        audit_sidecar_path=paths.audit if route or not supervised else None,
+        errors_sidecar_path=paths.errors if route else None,
         branch=plan.isolation.branch if plan.isolation else None,
         head_commit=job.audit.commit if job.audit else None,
     )

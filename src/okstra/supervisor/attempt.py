@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,6 +24,7 @@ from okstra.store import files
 from okstra.supervisor.attempt_files import AttemptFiles
 from okstra.supervisor.context import RunContext
 from okstra.supervisor.nesting import path_with_extras
+from okstra.supervisor.sidecars import Sidecars
 from okstra.supervisor.watch import SIGNAL_DOUBT_SECONDS, Watch
 from okstra.supervisor.workplace import Workplace
 from okstra.workspace.git import without_git_location
@@ -33,6 +35,16 @@ if TYPE_CHECKING:
 INTERRUPTED = Failure(Reason.INTERRUPTED, "the run was interrupted")
 _LOG_TAIL_CHARACTERS = 4000
 _FAULTS_CHARACTERS = 30_000
+
+
+def _note(attempt: AttemptFiles, sidecars: Sidecars, news: wire.Started | Notice) -> None:
+    match news:
+        case wire.Started():
+            sidecars.mark_started(news)
+        case AnswerPart(data):
+            attempt.add_to_answer(data)
+        case Progress(step) if step:
+            sidecars.audit(step)
 
 
 class Attempt:
@@ -48,9 +60,13 @@ class Attempt:
         self._number = job.attempt + 1
         self._model = job.route.model if job.route else None
         self._provider = provider_of(job)
-        self._place = Workplace(run.layout.root / job.plan.cwd, self._provider)
+        self._place = Workplace(run.layout.folder(job.plan.cwd), self._provider)
         self._isolated: IsolatedAttempt | None = None
-        self._files = AttemptFiles(run.layout, job)
+        self._paths = run.layout.worker(job.id, absolute=True)
+        self._files = AttemptFiles(run.layout.root, job, self._paths)
+        self._sidecars = Sidecars(run.layout, job, self._paths)
+        # No method of ours, since a cycle would leave every attempt to the garbage collector.
+        self._note = partial(_note, self._files, self._sidecars)
         self._own_env = run.environments.of(job.plan)
         idle = job.plan.idle_timeout_seconds
         if idle is None:
@@ -97,6 +113,7 @@ class Attempt:
 
     async def _follow_worker(self, prompt: str | None) -> None:
         stdin = self._files.prepare(prompt, self._place.frame)
+        self._sidecars.audit(f"attempt {self._number} started")
         self._place.set_up()
         await self._watch.follow(await self._start(self._invocation(), stdin))
 
@@ -122,27 +139,27 @@ class Attempt:
             variant=(plan.variants or {}).get(str(self._job.route)),
         )
 
-    def _launch(self, invocation: Invocation, stdin: Path | None) -> wire.Launch:
+    def _launch(self, invocation: Invocation, stdin: str) -> wire.Launch:
         layout, plan, cwd = self._run.layout, self._job.plan, str(self._place.start)
         ours = {
             "PWD": cwd,  # Some CLIs trust it over their real folder.
             "OKSTRA_WORKER_ID": plan.worker_id,
             "OKSTRA_ATTEMPT": str(self._number),
             "OKSTRA_DUTY": plan.duty_id or "",
-            "OKSTRA_PROMPT_PATH": str(self._files.prompt),
-            "OKSTRA_RESULT_PATH": str(self._files.result),
+            "OKSTRA_PROMPT_PATH": self._paths.prompt,
+            "OKSTRA_RESULT_PATH": self._files.result,
             "OKSTRA_RUN_DIR": str(layout.run_dir),
             "OKSTRA_RUN_ID": layout.run_id,
         }
-        env = self._inherited_env(invocation) | invocation.env | self._own_env | ours
+        env = {**self._inherited_env(invocation), **invocation.env, **self._own_env, **ours}
         if self._isolated:
             env = self._isolated.guarded(env)
         return wire.Launch(
             argv=invocation.argv,
             cwd=cwd,
             env=invocation.with_json_env(env),
-            stdin_path=str(stdin or os.devnull),
-            log_path=str(self._files.log),
+            stdin_path=stdin,
+            log_path=self._paths.log,
             max_log_bytes=plan.max_log_bytes,
             split_streams=self._provider is not None,
             relay=self._needs_output,
@@ -154,7 +171,7 @@ class Attempt:
             env = env | {"PATH": path_with_extras(env)}
         return without_git_location(env) if self._job.plan.in_own_checkout else env
 
-    async def _start(self, invocation: Invocation, stdin: Path | None) -> Worker:
+    async def _start(self, invocation: Invocation, stdin: str) -> Worker:
         job, backends, launch = self._job, self._run.backends, self._launch(invocation, stdin)
         placement = Placement(
             worker_id=job.id,
@@ -164,10 +181,10 @@ class Attempt:
             secrets=tuple(self._own_env.values()),
             wants_trace=bool(self._provider and job.batch and job.batch.plan.trace),
             resources=job.plan.resources or {},
-            result_path=str(self._files.result),
+            result_path=self._files.result,
             job_variables=(*invocation.env, *invocation.json_env, *self._own_env),
             needs_local_disk=bool(self._isolated or job.plan.in_own_checkout),
-            starts_outside=self._place.start != self._place.cwd,
+            starts_outside=self._place.start is not self._place.cwd,
         )
         try:
             if job.plan.backend not in backends:
@@ -179,15 +196,6 @@ class Attempt:
             ev.BackendDegraded(worker_id=job.id, degraded_from=job.plan.backend, message=message)
         )
         return await backends[DEFAULT_BACKEND].start(launch, placement)
-
-    def _note(self, news: wire.Started | Notice) -> None:
-        match news:
-            case wire.Started():
-                self._files.mark_started(news)
-            case AnswerPart(data):
-                self._files.add_to_answer(data)
-            case Progress(step) if step:
-                self._files.audit(step)
 
     async def _conclude(self, *, in_doubt: bool) -> Sequel:
         job, watch, now = self._job, self._watch, files.now()
@@ -204,7 +212,7 @@ class Attempt:
         sequel = decide_sequel(self._run.state, job, failure, now) if failure else Sequel()
         audit = None
         if self._isolated:
-            answer = None if failure else self._files.result
+            answer = None if failure else Path(self._files.result)
             try:
                 audit, overruling = await self._isolated.audit(answer, sequel.step)
                 if overruling:
@@ -214,7 +222,7 @@ class Attempt:
         ended = self._ended(Reading(failure, reading.usage, reading.session_id), sequel)
         ended.audit = audit
         try:
-            self._files.mark_exited(ended.exit_code, self._error_record(ended), ended.reason)
+            self._sidecars.mark_exited(ended.exit_code, self._error_record(ended), ended.reason)
         except OSError as error:  # The event is still owed: it may spare a completed job a rerun.
             watch.error = watch.error or error
         await self._run.recorder.record(*filter(None, (ended, sequel.event)))
@@ -265,5 +273,5 @@ class Attempt:
 
     def _log_tail(self) -> str:
         # More is read than kept, so that the cut cannot leave half a secret unrecognised.
-        tail = files.read_tail(self._files.log, 16 * _LOG_TAIL_CHARACTERS)
+        tail = files.read_tail(self._paths.log, 16 * _LOG_TAIL_CHARACTERS)
         return redact(tail, self._own_env.values())[-_LOG_TAIL_CHARACTERS:]

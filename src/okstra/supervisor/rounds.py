@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 import anyio
 from anyio.abc import TaskGroup
@@ -20,6 +21,9 @@ from okstra.supervisor.context import RunContext
 
 _LONGEST_NAP_SECONDS = 30
 """A pause ends by the wall clock, which runs on while a laptop sleeps."""
+
+_CANCELLED = Failure(Reason.CANCELLED, CANCELLED_MESSAGE)
+_FAILED_FAST = Failure(Reason.CANCELLED, FAIL_FAST_MESSAGE)
 
 _Report = Callable[[], Awaitable[None]]
 
@@ -54,7 +58,7 @@ class _Round:
         self._key = RoundKey(batch.number, number)
         self._scheduler = RoundScheduler(run.state, batch, number, run.seats)
         self._analysts = [job for job in batch.rounds[number] if job.plan.duty_id == "analysis"]
-        self._scopes: dict[JobState, anyio.CancelScope] = {}
+        self._tasks: dict[JobState, anyio.TaskHandle[None]] = {}
 
     async def run(self) -> None:
         started = ev.RoundStarted(batch=self._key.batch, round=self._key.round)
@@ -75,10 +79,9 @@ class _Round:
         change, now = self._run.recorder.next_change(), files.now()
         steps = self._scheduler.next_steps(now)
         for job in steps.stop:
-            self._scopes[job].cancel()
+            self._tasks[job].cancel()
         for job in steps.start:
-            self._scopes[job] = anyio.CancelScope()
-            attempts.start_soon(self._run_job, job)
+            self._tasks[job] = attempts.start_soon(self._run_job, job)
         if steps.record:
             await self._run.recorder.record(*steps.record)
         elif steps.wake_at:
@@ -90,24 +93,21 @@ class _Round:
             await change.wait()
 
     async def _run_job(self, job: JobState) -> None:
-        scope = self._scopes[job]
-
-        def why_stopped() -> Failure:
-            if job.cancel_requested:
-                return Failure(Reason.CANCELLED, CANCELLED_MESSAGE)
-            return (
-                Failure(Reason.CANCELLED, FAIL_FAST_MESSAGE) if scope.cancel_called else INTERRUPTED
-            )
-
         try:
-            with scope:
-                await anyio.lowlevel.checkpoint_if_cancelled()
-                if await Attempt(self._run, job, self._key, why_stopped).run() == "retry":
-                    await anyio.sleep(retry_delay(job.retries_spent, random.random()))
+            await anyio.lowlevel.checkpoint_if_cancelled()
+            attempt = Attempt(self._run, job, self._key, partial(self._why_stopped, job))
+            if await attempt.run() == "retry":
+                await anyio.sleep(retry_delay(job.retries_spent, random.random()))
         finally:
-            del self._scopes[job]
+            del self._tasks[job]
             self._scheduler.give_back(job)
             self._run.recorder.notify()
+
+    def _why_stopped(self, job: JobState) -> Failure:
+        if job.cancel_requested:
+            return _CANCELLED
+        is_our_doing = self._tasks[job].status is anyio.TaskHandle.Status.CANCELLING
+        return _FAILED_FAST if is_our_doing else INTERRUPTED
 
     async def _cross_boundary(self) -> None:
         """Release what the finished workers hold, and journal the counted figure."""

@@ -12,7 +12,7 @@ from okstra.backends.base import BackendUnavailable
 from okstra.backends.registry import open_backends
 from okstra.backends.tmux import Pane
 from okstra.contracts import events as ev
-from okstra.contracts.base import Reason, RunStatus
+from okstra.contracts.base import Reason, RunStatus, build_now
 from okstra.errors import OkstraError, RunHalted, describe_os_error
 from okstra.rules.state import BatchState, RunState
 from okstra.rules.text import one_line
@@ -75,6 +75,7 @@ async def _work_until_idle(
         for name in _wanted_backends(state) & backends.keys():
             with suppress(BackendUnavailable):  # Each attempt degrades, on the record.
                 await backends[name].prepare()
+        build_now(*ev.LAST_EVENTS)  # While they start, and not between a result and its event.
         await _run_batches(run, workflow, on_ready)
 
 

@@ -1,10 +1,11 @@
+import gc
 import json
 from pathlib import Path
 
 import click
 
 from okstra.cli import options, terminal
-from okstra.cli.views.summary import has_failed, print_snapshot, worth_a_row
+from okstra.cli.views.summary import has_failed, look_at, print_snapshot
 from okstra.contracts.base import RunStatus
 from okstra.contracts.rows import Snapshot
 from okstra.errors import BadInput
@@ -12,7 +13,6 @@ from okstra.store import files
 from okstra.store.journal import JournalReader
 from okstra.store.layout import RunLayout
 from okstra.store.project import find_project_root, find_run, list_runs
-from okstra.store.projection import snapshot
 
 
 @click.command("status")
@@ -34,6 +34,7 @@ def command(
     if all_runs:
         _list_runs(root, only_failed=failed, as_json=as_json)
         return 0
+    gc.disable()  # All that we read lives until we exit.
     seen = _look_at(find_run(root, run), every_row=as_json)
     if failed:
         seen.workers = list(filter(has_failed, seen.workers))
@@ -43,9 +44,7 @@ def command(
 
 def _look_at(layout: RunLayout, *, every_row: bool = False) -> Snapshot:
     with JournalReader(layout) as journal:
-        _, owned = journal.observe()
-    only = None if every_row else worth_a_row(journal.state)
-    return snapshot(layout, journal.state, owned=owned, only=only)
+        return look_at(journal, every_row=every_row)
 
 
 def _list_runs(root: Path, *, only_failed: bool, as_json: bool) -> None:

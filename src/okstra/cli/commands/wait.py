@@ -4,14 +4,13 @@ import math
 import click
 
 from okstra.cli import options, terminal
-from okstra.cli.views.summary import print_outcome
+from okstra.cli.views.summary import look_at, print_outcome
 from okstra.contracts.base import RunStatus, build_now
 from okstra.contracts.events import LAST_EVENTS
 from okstra.contracts.rows import Snapshot, WorkerRow
 from okstra.observe.waiting import wait_for_end
 from okstra.store.journal import JournalReader
 from okstra.store.project import find_project_root, find_run
-from okstra.store.projection import snapshot
 
 
 @click.command("wait")
@@ -31,8 +30,7 @@ def command(run: str | None, timeout: float, as_json: bool, project_root: str | 
         if not as_json:
             importlib.import_module("okstra.cli.views.table")
         stalled = wait_for_end(journal, timeout=timeout)
-        _, owned = journal.observe()
-        seen = snapshot(journal.layout, journal.state, owned=owned)
+        seen = look_at(journal, every_row=as_json)
     print_outcome(seen, as_json=as_json)
     for worker_id, verdict, _ in stalled:
         terminal.say(

@@ -1,31 +1,22 @@
 import os
-import select
-import signal
-import termios
 import time
-import tty
 from collections import deque
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from typing import Any
 
 import click
 
 from okstra.cli import options, terminal
 from okstra.cli.views import live
+from okstra.cli.views.screen import whole_screen
 from okstra.cli.views.sentences import event_line
-from okstra.cli.views.summary import print_snapshot
+from okstra.cli.views.summary import look_at, print_snapshot
 from okstra.contracts.base import RunStatus
 from okstra.contracts.events import Event
 from okstra.store.journal import JournalReader
 from okstra.store.project import find_project_root, find_run
-from okstra.store.projection import snapshot
 
 _REFRESH_SECONDS = 0.5
 _BUSY_SHARE = 0.04
-_STDIN = 0
-_ENTER, _LEAVE = "\x1b[?1049h\x1b[?25l", "\x1b[?25h\x1b[?1049l"
-_HOME, _ERASE_LINE, _ERASE_REST = "\x1b[H", "\x1b[2K", "\x1b[J"
 
 
 @click.command("watch")
@@ -42,8 +33,7 @@ def command(run: str | None, project_root: str | None) -> int:
             _show_frames(journal)
         else:
             _print_events(journal)
-        _, owned = journal.observe()
-        print_snapshot(snapshot(journal.layout, journal.state, owned=owned), as_json=False)
+        print_snapshot(look_at(journal, every_row=False), as_json=False)
     return 0
 
 
@@ -66,51 +56,21 @@ def _print_events(journal: JournalReader) -> None:
 
 def _show_frames(journal: JournalReader) -> None:
     newest: deque[Event] = deque(maxlen=8)
-    with _whole_screen() as keyboard:
+    with whole_screen() as screen:
         for events, is_live in _news(journal):
             if not is_live:
                 return
             began = time.process_time()
             newest += events
-            room = os.get_terminal_size(terminal.STDOUT).lines // 5
-            below = [
-                "",
-                *(
-                    event_line(event).partition("\n")[0]
-                    for event in list(newest)[max(0, len(newest) - room) :]
-                ),
-            ]
-            above = [f"{live.rounds_line(journal.state)}   (q quits)".lstrip()]
-            lines = live.frame(journal, terminal.STDOUT, above=above, below=below).split("\n")
-            terminal.write(
-                terminal.STDOUT,
-                _HOME + "".join(f"{_ERASE_LINE}{line}\n" for line in lines) + _ERASE_REST,
-            )
-            pause = min(2, max(_REFRESH_SECONDS, (time.process_time() - began) / _BUSY_SHARE))
-            if select.select(keyboard, [], [], pause)[0] and os.read(_STDIN, 1) in (
-                b"q",
-                b"Q",
-                b"",
-            ):
+            screen.draw(_frame(journal, list(newest)))
+            cost = time.process_time() - began
+            if screen.is_quit_within(min(2, max(_REFRESH_SECONDS, cost / _BUSY_SHARE))):
                 return
 
 
-@contextmanager
-def _whole_screen() -> Iterator[list[int]]:
-    """Yield the descriptors that keys arrive on. The terminal is left as it was found."""
-    with ExitStack() as stack:
-        keyboard = []
-        with suppress(termios.error):
-            stack.callback(_restore, termios.tcgetattr(_STDIN))
-            tty.setcbreak(_STDIN)
-            keyboard = [_STDIN]
-        # Suspended, it would leave the shell on our screen. Quitting costs nothing instead.
-        stack.callback(signal.signal, signal.SIGTSTP, signal.signal(signal.SIGTSTP, signal.SIG_IGN))
-        terminal.write(terminal.STDOUT, _ENTER)
-        stack.callback(terminal.write, terminal.STDOUT, _LEAVE)
-        yield keyboard
-
-
-def _restore(modes: list[Any]) -> None:
-    with suppress(termios.error):  # The terminal has been closed.
-        termios.tcsetattr(_STDIN, termios.TCSAFLUSH, modes)
+def _frame(journal: JournalReader, newest: list[Event]) -> list[str]:
+    room = os.get_terminal_size(terminal.STDOUT).lines // 5
+    shown = newest[max(0, len(newest) - room) :]
+    above = [f"{live.rounds_line(journal.state)}   (q quits)".lstrip()]
+    below = ["", *(event_line(event).partition("\n")[0] for event in shown)]
+    return live.frame(journal, terminal.STDOUT, above=above, below=below).split("\n")

@@ -10,7 +10,8 @@ from okstra.contracts.base import OPEN_STATUSES, Reason, RunStatus, Status
 from okstra.contracts.rows import Snapshot, WorkerRow
 from okstra.rules.state import JobState, RunState
 from okstra.rules.text import listed, printable
-from okstra.store import files
+from okstra.store import files, projection
+from okstra.store.journal import JournalReader
 
 _BIG_RUN = 40
 """Past this many workers, only counts and failures are shown."""
@@ -20,8 +21,15 @@ def has_failed(row: WorkerRow) -> bool:
     return row.status not in OPEN_STATUSES and row.status is not Status.COMPLETED
 
 
-def worth_a_row(state: RunState) -> list[JobState]:
-    """All that the text needs. Of a big run's plain successes, one stands for the rest."""
+def look_at(journal: JournalReader, *, every_row: bool) -> Snapshot:
+    """The run as it is now. Without `every_row`, it has only the rows that the text needs."""
+    _, owned = journal.observe()
+    only = None if every_row else _worth_a_row(journal.state)
+    return projection.snapshot(journal.layout, journal.state, owned=owned, only=only)
+
+
+def _worth_a_row(state: RunState) -> list[JobState]:
+    """Of a big run's plain successes, one stands for the rest."""
     jobs = list(state.jobs.values())
     if len(jobs) <= _BIG_RUN:
         return jobs

@@ -1,0 +1,51 @@
+"""The terminal's alternate screen, for a view that takes all of it."""
+
+import os
+import select
+import signal
+import termios
+import tty
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+from okstra.cli import terminal
+
+_STDIN = 0
+_ENTER, _LEAVE = "\x1b[?1049h\x1b[?25l", "\x1b[?25h\x1b[?1049l"
+_HOME, _ERASE_LINE, _ERASE_REST = "\x1b[H", "\x1b[2K", "\x1b[J"
+_QUIT = (b"q", b"Q", b"")
+
+
+class Screen:
+    def __init__(self) -> None:
+        self.keyboard: list[int] = []
+
+    def draw(self, lines: Iterable[str]) -> None:
+        body = "".join(f"{_ERASE_LINE}{line}\n" for line in lines)
+        terminal.write(terminal.STDOUT, _HOME + body + _ERASE_REST)
+
+    def is_quit_within(self, seconds: float) -> bool:
+        has_key = bool(select.select(self.keyboard, [], [], seconds)[0])
+        return has_key and os.read(_STDIN, 1) in _QUIT
+
+
+@contextmanager
+def whole_screen() -> Iterator[Screen]:
+    """The terminal is left as it was found."""
+    with ExitStack() as stack:
+        screen = Screen()
+        with suppress(termios.error):
+            stack.callback(_restore, termios.tcgetattr(_STDIN))
+            tty.setcbreak(_STDIN)
+            screen.keyboard.append(_STDIN)
+        # Suspended, it would leave the shell on our screen. Quitting costs nothing instead.
+        stack.callback(signal.signal, signal.SIGTSTP, signal.signal(signal.SIGTSTP, signal.SIG_IGN))
+        terminal.write(terminal.STDOUT, _ENTER)
+        stack.callback(terminal.write, terminal.STDOUT, _LEAVE)
+        yield screen
+
+
+def _restore(modes: list[Any]) -> None:
+    with suppress(termios.error):  # The terminal has been closed.
+        termios.tcsetattr(_STDIN, termios.TCSAFLUSH, modes)
