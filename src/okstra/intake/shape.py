@@ -67,7 +67,9 @@ def read_shape(
             faults.append(Fault('expected an object with "workerId" and "command"', label))
             continue
         raw, meta = with_meta(raw, label, root, faults)
-        label, merged = _label(raw, position), _with_defaults(raw, defaults)
+        if meta:  # It may have given the job its id.
+            label = _label(raw, position)
+        merged = _with_defaults(raw, defaults)
         job, faulty = faults.validate(Job, merged, job=label)
         if faults.is_cut_short:
             raise BadInput.listing(source, faults)

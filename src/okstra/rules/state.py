@@ -42,7 +42,7 @@ class BatchState:
 
     @property
     def is_open(self) -> bool:
-        return any(self.counts[status] for status in OPEN_STATUSES)
+        return any(map(self.counts.get, OPEN_STATUSES))
 
     @property
     def has_failure(self) -> bool:
@@ -98,7 +98,7 @@ class JobState:
 
     @property
     def provider(self) -> str | None:
-        return route.provider if (route := self.route) else None
+        return self.plan.provider and self.routes[self.fallbacks_taken].provider
 
     @property
     def has_fallback(self) -> bool:

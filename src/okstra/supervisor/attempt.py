@@ -225,7 +225,7 @@ class Attempt:
             self._sidecars.mark_exited(ended.exit_code, self._error_record(ended), ended.reason)
         except OSError as error:  # The event is still owed: it may spare a completed job a rerun.
             watch.error = watch.error or error
-        await self._run.recorder.record(*filter(None, (ended, sequel.event)))
+        await self._run.recorder.record_under_shield(*filter(None, (ended, sequel.event)))
         if self._isolated and failure is None:
             await self._isolated.leave()
         return sequel

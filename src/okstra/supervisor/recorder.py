@@ -30,7 +30,7 @@ class Recorder:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._sender, self._receiver = anyio.create_memory_object_stream[_Request](_CHANNEL_SIZE)
-        self._change = anyio.Event()
+        self._change: anyio.Event | None = None
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -45,24 +45,31 @@ class Recorder:
 
     async def record(self, *events: Event) -> bool:
         """Append `events`, even in a cancelled scope. False if the first one came too late."""
-        request = _Request(events)
         with anyio.CancelScope(shield=True):
-            try:
-                self._sender.send_nowait(request)
-            except anyio.WouldBlock:
-                await self._sender.send(request)
-            await request.done.wait()
+            admitted = await self.record_under_shield(*events)
+        return admitted  # noqa: RET504 - mypy thinks that a scope might swallow a return
+
+    async def record_under_shield(self, *events: Event) -> bool:
+        """`record`, for a caller with a shield of its own. A scope is dear on a short job."""
+        request = _Request(events)
+        try:
+            self._sender.send_nowait(request)
+        except anyio.WouldBlock:
+            await self._sender.send(request)
+        await request.done.wait()
         if request.error:
             raise request.error
         return request.admitted
 
     def next_change(self) -> anyio.Event:
         """Take it before looking at the state, so that no change can slip in between."""
+        self._change = self._change or anyio.Event()
         return self._change
 
     def notify(self) -> None:
-        self._change.set()
-        self._change = anyio.Event()
+        if self._change:
+            self._change.set()
+            self._change = None
 
     async def _append_requests(self) -> None:
         # Shielded: it must outlive the cancelled attempts, whose final events it writes.
@@ -102,7 +109,7 @@ class Recorder:
 
     async def _past(self, seq: int) -> int:
         while self._journal.state.seq == seq:
-            await self._change.wait()
+            await self.next_change().wait()
         return self._journal.state.seq
 
     async def _keep_synced(self) -> None:

@@ -81,7 +81,8 @@ class Watch:
     async def _follow_until_limit(self, worker: Worker, deadline: float) -> None:
         with anyio.CancelScope() as patience:
             while self.ending is None and self.error is None:
-                patience.deadline = self._next_limit(deadline)
+                if (limit := self._next_limit(deadline)) != patience.deadline:
+                    patience.deadline = limit
                 self._heed(worker, await worker.receive())
             return
         now, limit = anyio.current_time(), self._next_limit(deadline)

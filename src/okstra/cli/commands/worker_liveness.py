@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 
 import click
@@ -81,6 +82,7 @@ def command(
     if wait:
         report = wait_for_results(targets, patience, timeout=timeout, interval=max(interval, 0.01))
     else:
+        gc.disable()  # All that we read lives until we exit.
         report = probe_once(targets, patience)
     terminal.emit(report.model_dump_json())
     return 2 if report.timed_out else int(not report.ok)
