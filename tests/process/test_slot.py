@@ -1,5 +1,6 @@
 """What a real slot says over its socket."""
 
+import errno
 import os
 import socket
 import subprocess
@@ -76,3 +77,33 @@ def test_an_empty_entry_of_path_is_the_jobs_folder(slot, tmp_path):
     slot.launch("tool", path="/nowhere:")
 
     assert slot.until_exited()[-1] == wire.Exited(7, "exited")
+
+
+def test_a_worker_leads_a_session_of_its_own(slot):
+    slot.launch("sleep", "600")
+
+    started = slot.receive()
+    session = os.getsid(started.pid)
+    slot.link.sendall(wire.encode(wire.Stop()))
+
+    assert session == started.pid
+    assert slot.receive().cause == "stopped"
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/status"), reason="needs Linux")
+def test_a_worker_inherits_none_of_the_slots_signal_set_up(slot):
+    slot.launch("grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status")
+
+    _, said, _ = slot.until_exited()
+
+    masks = [int(line.split()[1], 16) for line in said.data.splitlines()]
+    standard_signals = 2**31 - 1
+    assert [mask & standard_signals for mask in masks] == [0, 0]
+
+
+def test_a_file_that_is_no_program_is_named(slot, tmp_path):
+    (tmp_path / "notes").write_text("Only words.\n")
+
+    slot.launch("./notes")
+
+    assert slot.receive()[1:] == ("spawn-failed", "./notes: Permission denied", errno.EACCES)

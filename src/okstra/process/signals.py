@@ -12,9 +12,9 @@ ENDING_SIGNALS = tuple(map(int, (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, s
 class SignalPipe:
     def __init__(self) -> None:
         self._open()
-        for signum in (*ENDING_SIGNALS, signal.SIGCHLD):
+        # Caught, since a worker would inherit what we ignore. Ctrl-Z in a pane must not freeze us.
+        for signum in (*ENDING_SIGNALS, signal.SIGCHLD, signal.SIGTSTP):
             signal.signal(signum, lambda *_: None)
-        signal.signal(signal.SIGTSTP, signal.SIG_IGN)  # Ctrl-Z in a pane must not freeze us.
         self.release()
 
     def take_ending_signal(self) -> int | None:

@@ -5,29 +5,52 @@ import os
 import signal
 
 from okstra.process import wire
-from okstra.process.signals import ENDING_SIGNALS
+from okstra.process.table import FAST_PATHS
 
-_RESET_SIGNALS = (*ENDING_SIGNALS, *map(int, (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGTSTP)))
+_IGNORED_BY_PYTHON = (int(signal.SIGPIPE), int(signal.SIGXFSZ))
 
 
 def spawn(launch: wire.Launch, stdout: int, stderr: int) -> int:
+    """Its stdin is a file, so nothing has to be fed, and no pipe can break or fill."""
     env = launch.env
     if launch.own_variables:
         env = env | {name: os.getenv(name, "") for name in launch.own_variables}
     os.chdir(launch.cwd)
-    return os.posix_spawn(
-        _find_program(launch.argv[0], env.get("PATH", os.defpath)),
-        launch.argv,
-        env,
-        # The prompt is a file, so nothing has to be fed, and no pipe can break or fill.
-        file_actions=[
-            (os.POSIX_SPAWN_OPEN, 0, launch.stdin_path, os.O_RDONLY, 0),
-            (os.POSIX_SPAWN_DUP2, stdout, 1),
-            (os.POSIX_SPAWN_DUP2, stderr, 2),
-        ],
-        setsid=True,
-        setsigdef=_RESET_SIGNALS,
-    )
+    program = _find_program(launch.argv[0], env.get("PATH", os.defpath))
+    if FAST_PATHS:
+        try:
+            return os.posix_spawn(
+                program,
+                launch.argv,
+                env,
+                file_actions=[
+                    (os.POSIX_SPAWN_OPEN, 0, launch.stdin_path, os.O_RDONLY, 0),
+                    (os.POSIX_SPAWN_DUP2, stdout, 1),
+                    (os.POSIX_SPAWN_DUP2, stderr, 2),
+                ],
+                setsid=True,
+                setsigdef=_IGNORED_BY_PYTHON,
+            )
+        except NotImplementedError:  # A Python built for an old libc, as conda's is, lacks setsid.
+            pass
+    return _spawn_portably(program, launch._replace(env=env), stdout, stderr)
+
+
+def _spawn_portably(program: str, launch: wire.Launch, stdout: int, stderr: int) -> int:
+    import subprocess  # Only here, as it costs every slot memory and every job time.
+
+    with open(launch.stdin_path, "rb", buffering=0) as stdin:
+        worker = subprocess.Popen(
+            launch.argv,
+            executable=program,
+            env=launch.env,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=stderr,
+            start_new_session=True,
+        )
+    worker.returncode = 0  # The slot reaps it, so `subprocess` must never try to.
+    return worker.pid
 
 
 def _find_program(name: str, search_path: str) -> str:
