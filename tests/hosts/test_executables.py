@@ -12,6 +12,7 @@ import pytest
 from okstra.cli.main import okstra
 from okstra.hosts import unfinished
 from tests.hosts.conftest import BIN
+from tests.limits.capped import under_caps
 from tests.support import REPOSITORY
 
 SCRIPTS = sorted(path.name for path in BIN.glob("okstra-*"))
@@ -52,6 +53,26 @@ def test_the_python_is_the_one_that_okstra_names(project, first_line, found):
     done = subprocess.run([runner, "okstra", "--version"], capture_output=True, text=True)
 
     assert (done.returncode == 0, "install okstra again" in done.stderr) == (found, not found)
+
+
+@pytest.mark.parametrize(
+    "hook", [["okstra-compact-reminder.sh"], ["okstra-team-reconcile.sh", "--session-end"]]
+)
+@pytest.mark.parametrize(
+    "shell",
+    [
+        pytest.param('exec "$@" < /dev/zero', id="endless-stdin"),
+        pytest.param('mkdir a; cd a; rmdir ../a; exec "$@" < /dev/null', id="no-folder"),
+    ],
+)
+def test_a_hook_that_is_told_nothing_of_use_does_nothing(project, hook, shell):
+    name, *flags = hook
+    argv = [*under_caps(), "sh", "-c", shell, "sh", BIN / name, *flags]
+
+    done = subprocess.run(argv, cwd=project.root, env=project.env, capture_output=True, text=True)
+
+    assert (done.returncode, done.stdout) == (0, "")
+    assert "Traceback" not in done.stderr
 
 
 def test_a_workers_session_end_reaps_nothing(project, script):

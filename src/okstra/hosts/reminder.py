@@ -15,7 +15,10 @@ def main() -> None:
     if session.is_inside_worker():
         return
     home = os.path.realpath(os.path.expanduser(os.environ.get("OKSTRA_HOME") or "~/.okstra"))
-    root = project_root(session.hook_field("cwd") or ".", home)
+    try:
+        root = project_root(session.hook_field("cwd") or ".", home)
+    except FileNotFoundError:  # The current folder has been deleted.
+        return
     if run_ids := _listed_runs(root, home):
         from okstra.hosts.unfinished import describe_unfinished
 
