@@ -8,7 +8,7 @@ import pytest
 from okstra.contracts.base import format_time
 from okstra.store import files
 from tests.hosts.conftest import BIN
-from tests.support import held, is_alive, recording, wait_until
+from tests.support import Outcome, held, is_alive, recording, wait_until
 
 CLAUDE = "okstra-claude-exec.sh"
 ANSWER = "The answer is 42."
@@ -21,6 +21,15 @@ def sidecar(project):
 
 def probe(project, *flags):
     return project.okstra("worker-liveness", "--team-state", "team.json", *flags).states["w"]
+
+
+def call_from_shell(project, shell):
+    """`shell` has the wrapper and its prompt as "$@"."""
+    project.install("claude", f"cat {recording('claude', 'ok')}")
+    argv = ["sh", "-c", shell, "sh", BIN / CLAUDE, project.write("x.md", "Why?")]
+    return Outcome(
+        subprocess.run(argv, cwd=project.root, env=project.env, capture_output=True, text=True)
+    )
 
 
 @pytest.fixture
@@ -125,3 +134,26 @@ def test_bad_input_starts_nothing(project, script, arguments):
     project.write("empty.md", " \n")
     assert script(CLAUDE, *arguments).code == 2
     assert not list(project.root.glob("*.log"))
+
+
+@pytest.mark.parametrize(
+    ("shell", "complaint"),
+    [
+        pytest.param('exec "$@" >&-', "standard output is closed", id="closed-stdout"),
+        pytest.param('mkdir a; cd a; rmdir ../a; exec "$@"', "has been deleted", id="no-folder"),
+        pytest.param(f'exec "$@" --timeout {10**400}', "not in the range", id="endless-timeout"),
+    ],
+)
+def test_a_call_that_cannot_work_is_refused(project, shell, complaint):
+    done = call_from_shell(project, shell)
+
+    assert (done.code, complaint in done.stderr) == (2, True)
+    assert not list(project.root.glob("*.log"))
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full")
+def test_an_answer_that_cannot_be_printed_is_a_missing_result(project):
+    done = call_from_shell(project, 'exec "$@" > /dev/full')
+
+    assert (done.code, sidecar(project)["reason"]) == (1, "result-missing")
+    assert "No space left on device" in done.stderr

@@ -1,7 +1,6 @@
 """One attempt of an agent CLI outside any run: no journal or retries, but the same guardian."""
 
 import os
-import shutil
 import tempfile
 from contextlib import ExitStack, aclosing
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from okstra.backends.child import ChildBackend
 from okstra.contracts.base import Reason
 from okstra.contracts.plan import PlannedJob
 from okstra.contracts.records import StatusSidecar
-from okstra.errors import BadInput
+from okstra.errors import BadInput, describe_os_error
 from okstra.process import wire
 from okstra.process.table import process_table
 from okstra.providers.base import AnswerPart, Notice
@@ -26,6 +25,7 @@ from okstra.supervisor.watch import Watch
 from okstra.supervisor.workplace import Workplace
 
 _INTERRUPTED = Failure(Reason.INTERRUPTED, "it was interrupted")
+_CHUNK_BYTES = 2**16
 
 
 @dataclass(frozen=True)
@@ -40,16 +40,16 @@ class _LayoutOfLog(RunLayout):
 
 
 class LoneWorker:
-    def __init__(self, cli: str, job: PlannedJob, prompt: Path) -> None:
-        self._cli, self._job, self._prompt = cli, job, prompt.absolute()
+    def __init__(self, cli: str, job: PlannedJob, cwd: Path, prompt: Path) -> None:
+        self._cli, self._job, self._prompt = cli, job, cwd / prompt
         self._provider = BUILT_IN[cli]
-        self._place = Workplace(Path.cwd(), self._provider)
+        self._place = Workplace(cwd, self._provider)
         stem = str(self._prompt).removesuffix(".md")
         self.log, self._status = Path(f"{stem}.log"), Path(f"{stem}.status.json")
         self.failure: Failure | None = _INTERRUPTED
 
-    async def run(self, output: BinaryIO) -> None:
-        """Write the answer to `output`, or leave `failure` set. Either way the tree is gone."""
+    async def run(self, output_fd: int) -> None:
+        """Write the answer out, or leave `failure` set. Either way the tree is gone."""
         text = self._place.frame(self._read_prompt())
         self._claim_log()
         with tempfile.TemporaryFile() as answer, ExitStack() as until_started:
@@ -71,8 +71,8 @@ class LoneWorker:
             sidecar = self._mark_started()
             try:
                 self._place.set_up()
-                await self._follow(watch, self._launch(self._place.start, stdin.name))
-                self.failure = self._deliver(watch, answer, output)
+                await self._follow(watch, self._launch(stdin.name))
+                self.failure = self._judge(watch, answer) or _deliver(answer, output_fd)
             finally:
                 self._place.clear_away()
                 # Last, because a waiter takes `exited` with no result for a failure.
@@ -89,17 +89,17 @@ class LoneWorker:
             raise BadInput(f"a worker is still writing {self.log}; give each its own prompt file")
         files.write_atomically(self.log, b"")
 
-    def _launch(self, folder: Path, stdin_path: str) -> wire.Launch:
-        job, cwd = self._job, str(self._place.cwd)
+    def _launch(self, stdin_path: str) -> wire.Launch:
+        job, cwd, start = self._job, str(self._place.cwd), str(self._place.start)
         invocation = self._provider.invocation(model=job.model, access=job.access, cwd=cwd)
         ours = {
-            "PWD": str(folder),
+            "PWD": start,
             "OKSTRA_WORKER_ID": job.worker_id,
             "OKSTRA_PROMPT_PATH": str(self._prompt),
         }
         return wire.Launch(
             argv=invocation.argv,
-            cwd=str(folder),
+            cwd=start,
             env=invocation.with_json_env(inherited_environment() | invocation.env | ours),
             stdin_path=stdin_path,
             log_path=str(self.log),
@@ -110,14 +110,13 @@ class LoneWorker:
 
     async def _follow(self, watch: Watch, launch: wire.Launch) -> None:
         placement = Placement(self._job.worker_id, self._cli, self._job.role, RoundKey(1, 1))
-        async with aclosing(
-            ChildBackend(_LayoutOfLog(self._place.cwd, "", "", 0, self.log))
-        ) as backend:
+        layout = _LayoutOfLog(self._place.cwd, task_key="", task_type="", seq=0, log=self.log)
+        async with aclosing(ChildBackend(layout)) as backend:
             await watch.follow(await backend.start(launch, placement))
         if watch.error:
             raise watch.error
 
-    def _deliver(self, watch: Watch, answer: BinaryIO, output: BinaryIO) -> Failure | None:
+    def _judge(self, watch: Watch, answer: BinaryIO) -> Failure | None:
         if failure := watch.reading(files.now().astimezone(), if_stopped=_INTERRUPTED).failure:
             return failure
         if misplaced := self._place.clear_away():
@@ -125,9 +124,6 @@ class LoneWorker:
         answer.seek(0)
         if not any(line.strip() for line in answer):
             return Failure(Reason.RESULT_MISSING, "its answer was empty")
-        answer.seek(0)
-        shutil.copyfileobj(answer, output)
-        output.flush()
         return None
 
     def _mark_started(self) -> StatusSidecar:
@@ -153,3 +149,15 @@ class LoneWorker:
 
     def _write_status(self, sidecar: StatusSidecar) -> None:
         files.write_atomically(self._status, sidecar.model_dump_json().encode() + b"\n")
+
+
+def _deliver(answer: BinaryIO, output_fd: int) -> Failure | None:
+    """Unbuffered, or Python would try a failed write again as it exits, and exit 120."""
+    answer.seek(0)
+    try:
+        while chunk := answer.read(_CHUNK_BYTES):
+            files.write_all(output_fd, chunk)
+    except OSError as error:
+        message = f"its answer could not be printed: {describe_os_error(error)}"
+        return Failure(Reason.RESULT_MISSING, message)
+    return None

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from okstra.contracts.fields import MAX_AMOUNT
 from okstra.contracts.jobs import Access
 from okstra.contracts.plan import PlannedJob
 from okstra.errors import BadInput, describe_os_error
@@ -20,7 +21,9 @@ from okstra.supervisor.nesting import refuse_if_too_deep
 @click.argument("model", default="")
 @click.argument("role", default="")
 @click.option("--access", type=click.Choice(["read", "write"]), default="read", show_default=True)
-@click.option("--timeout", type=click.IntRange(min=1), default=2400, show_default=True, metavar="S")
+@click.option(
+    "--timeout", type=click.IntRange(1, MAX_AMOUNT), default=2400, show_default=True, metavar="S"
+)
 @click.pass_context
 def command(
     ctx: click.Context, prompt_path: Path, model: str, role: str, access: Access, timeout: int
@@ -37,13 +40,16 @@ def command(
         access=access,
         timeout_seconds=timeout,
     )
-    ctx.exit(_run(LoneWorker(ctx.obj, job, prompt_path)))
+    ctx.exit(_run(ctx.obj, job, prompt_path))
 
 
-def _run(worker: LoneWorker) -> int:
+def _run(cli: str, job: PlannedJob, prompt: Path) -> int:
     try:
         refuse_if_too_deep()
-        signum = run_until_interrupted(lambda: worker.run(sys.stdout.buffer))
+        if sys.stdout is None:
+            raise BadInput("standard output is closed, so the answer would be lost")
+        worker = LoneWorker(cli, job, _current_folder(), prompt)
+        signum = run_until_interrupted(lambda: worker.run(sys.stdout.fileno()))
     except BadInput as error:
         return _fail(2, str(error))
     except OSError as error:
@@ -52,6 +58,13 @@ def _run(worker: LoneWorker) -> int:
         return 0
     code = 128 + signum if signum else 1
     return _fail(code, f"{failure.reason}: {failure.message}. The log is {worker.log}")
+
+
+def _current_folder() -> Path:
+    try:
+        return Path.cwd()
+    except FileNotFoundError:
+        raise BadInput("the current folder has been deleted") from None
 
 
 def _fail(code: int, message: str) -> int:
