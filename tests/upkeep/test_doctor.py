@@ -88,6 +88,18 @@ def test_a_provider_is_found_by_its_programs_name(machine):
     assert checks["ruff"].fix == "reinstall ruff"
 
 
+def test_a_providers_relative_command_is_looked_for_in_the_project(machine):
+    for name in ("tools/ours", "sub/tools/stray"):
+        machine.write(name, "#!/bin/sh\n").chmod(0o755)
+    providers = {name: {"command": [f"tools/{name}"]} for name in ("ours", "stray")}
+    machine.write(".okstra/project.json", json.dumps({"providers": providers}))
+
+    seen = machine.okstra("doctor", "--json", cwd=machine.root / "sub")
+
+    grades = {check["name"]: check["status"] for check in seen.json["checks"]}
+    assert (grades["ours"], grades["stray"]) == ("ok", "warning")
+
+
 def test_implementation_needs_a_commit(machine):
     install_agent(machine, "claude")
     git = ["git", "-C", machine.root, "-c", "user.name=t", "-c", "user.email=t@example.com"]

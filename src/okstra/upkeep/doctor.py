@@ -2,7 +2,9 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import get_args
 
+from okstra.contracts.findings import TaskKind
 from okstra.contracts.plan import Route
 from okstra.intake.config import Settings
 from okstra.providers.registry import BUILT_IN
@@ -11,9 +13,8 @@ from okstra.upkeep.doctor_checks import Check
 from okstra.upkeep.doctor_cluster import check_ray
 from okstra.upkeep.doctor_providers import examine_built_in, examine_defined
 
-_READING_PHASES = ("error-analysis", "improvement-discovery")
+PHASES: tuple[TaskKind, ...] = get_args(TaskKind)
 _GIT_PHASES = ("implementation-planning", "implementation", "final-verification", "release-handoff")
-PHASES = (*_READING_PHASES, *_GIT_PHASES)
 
 
 def diagnose(root: Path, phase: str | None) -> list[Check]:
@@ -24,7 +25,7 @@ def diagnose(root: Path, phase: str | None) -> list[Check]:
         tmux = pool.submit(checks.check_tmux)
         ray = pool.submit(check_ray)
         candidates = list(pool.map(examine_built_in, BUILT_IN, BUILT_IN.values()))
-    candidates += map(examine_defined, settings.providers, settings.providers.values())
+    candidates += [examine_defined(name, own, root) for name, own in settings.providers.items()]
     usable = [candidate.check.name for candidate in candidates if candidate.is_usable]
     has_git = git.result().status == "ok"
     return [

@@ -45,10 +45,10 @@ def lacking(*, is_needed: bool) -> Grade:
     return "failure" if is_needed else "warning"
 
 
-def find_program(name: str, search_path: str) -> str | None:
+def find_program(name: str, search_path: str | None = None) -> str | None:
     """A relative entry of the PATH is left out, since it would find the project's own files."""
-    folders = filter(os.path.isabs, search_path.split(os.pathsep))
-    return shutil.which(name, path=os.pathsep.join(folders))
+    folders = search_path.split(os.pathsep) if search_path else os.get_exec_path()
+    return shutil.which(name, path=os.pathsep.join(filter(os.path.isabs, folders)))
 
 
 def version_of(program: str, flag: str = "--version") -> str | None:
@@ -59,7 +59,7 @@ def version_of(program: str, flag: str = "--version") -> str | None:
 
 
 def check_git(*, is_needed: bool) -> Check:
-    program = find_program("git", os.environ.get("PATH", os.defpath))
+    program = find_program("git")
     if version := program and version_of(program):
         return Check("git", "ok", version)
     detail = "missing or broken; reviews and implementation need it"
@@ -81,7 +81,7 @@ def check_repository(root: Path, *, is_needed: bool) -> Check:
 
 def check_tmux() -> Check:
     fix = "install tmux {}.{} or later".format(*_OLDEST_TMUX)
-    program = find_program("tmux", os.environ.get("PATH", os.defpath))
+    program = find_program("tmux")
     if not (version := program and version_of(program, "-V")):
         return Check("tmux", "warning", "missing or broken, so workers get no panes", fix)
     number = re.match(r"tmux (?:next-)?(\d+)\.(\d+)", version)  # "tmux master" has none.

@@ -1,6 +1,7 @@
 """Whether each provider could answer. A missing one is a warning: a run needs only one."""
 
 import os
+from pathlib import Path
 from typing import NamedTuple
 
 from okstra.contracts.config import ProviderDefinition
@@ -21,7 +22,7 @@ def examine_built_in(name: str, provider: Provider) -> Candidate:
     if invocation.may_be_an_extra:
         path, install = path_with_extras(os.environ), "pip install ruff bandit"
     else:
-        path, install = os.environ.get("PATH", os.defpath), f"install {program}, to use it"
+        path, install = None, f"install {program}, to use it"
     if (found := find_program(program, path)) is None:
         return _unusable(name, f"{program} is not on the PATH", install)
     if (version := version_of(found)) is None:
@@ -40,14 +41,16 @@ def examine_built_in(name: str, provider: Provider) -> Candidate:
     return Candidate(unknown, is_usable=True)
 
 
-def examine_defined(name: str, definition: ProviderDefinition) -> Candidate:
+def examine_defined(name: str, definition: ProviderDefinition, root: Path) -> Candidate:
     """It is only looked for. Its command could cost money, or come from a cloned repository."""
     command = definition.command
     if isinstance(command, str):
         return Candidate(Check(name, "ok", "a shell command, not tried"), is_usable=True)
-    if found := find_program(command[0], os.environ.get("PATH", os.defpath)):
+    program = command[0]
+    # A job starts in the project's root, wherever okstra was called.
+    if found := find_program(str(root / program) if "/" in program else program):
         return Candidate(Check(name, "ok", f"{found}, not tried"), is_usable=True)
-    return _unusable(name, f"{command[0]} is not found", "install it, or correct its `command`")
+    return _unusable(name, f"{program} is not found", "install it, or correct its `command`")
 
 
 def _unusable(name: str, detail: str, fix: str) -> Candidate:
