@@ -25,6 +25,13 @@ def test_the_inventory_counts_each_runs_files_once(project):
     assert "KiB" in project.okstra("logs", "--inventory").stdout
 
 
+def test_the_inventory_counts_a_plans_earlier_versions(project):
+    run = project.dispatch([job("w", "true")]).json
+    project.write(f"{run['runDir']}/reports/final-report-dispatch-001.v1.md", "x" * 1_000_000)
+
+    assert project.okstra("logs", "--inventory", "--json").json["bytes"] > 1_000_000
+
+
 def test_prune_lists_first_and_spares_reports_and_unfinished_runs(project):
     project.define_providers(mine="""echo '{"findings": []}'""")
     asked = project.okstra("run", "Why?", "--workers", "mine", "--json").json

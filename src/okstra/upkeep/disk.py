@@ -44,32 +44,7 @@ class StoredRun:
 def stored_runs(root: Path) -> list[StoredRun]:
     """The project's runs, oldest first."""
     files_by_seq = cache(_files_by_seq)
-    runs = []
-    for layout in list_runs(root):
-        status, digests, users_own = None, set[str](), set[Path]()
-        worktrees = set[str]()
-        with suppress(OkstraError), JournalReader(layout) as journal:
-            _, owned = journal.observe()
-            status = journal.state.status(owned=owned)
-            if status in _ENDED and journal.state.awaits_report:
-                status = RunStatus.IN_PROGRESS
-            plans = [job.plan for job in journal.state.jobs.values()]
-            users_own = {root / plan.result_path for plan in plans if plan.result_path}
-            digests = {plan.prompt_digest for plan in plans if plan.prompt_digest}
-            worktrees = _worktrees_of(journal.state)
-        own = [path for path in files_by_seq(layout.run_dir)[layout.seq] if path not in users_own]
-        runs.append(
-            StoredRun(
-                layout,
-                status,
-                files.modified_at(layout.journal) or files.now(),
-                disposable=[path for path in own if path.parent.name != "reports"],
-                reports=[path for path in own if path.parent.name == "reports"],
-                prompt_sources=set(map(layout.prompt_source, digests)),
-                worktrees=worktrees,
-            )
-        )
-    return runs
+    return [_stored(layout, files_by_seq(layout.run_dir)[layout.seq]) for layout in list_runs(root)]
 
 
 def size_of(paths: list[Path]) -> int:
@@ -93,6 +68,32 @@ def delete(doomed: list[StoredRun], root: Path) -> list[StoredRun]:
     return deleted
 
 
+def _stored(layout: RunLayout, named_after_it: list[Path]) -> StoredRun:
+    state, status = RunState(), None
+    with suppress(OkstraError), JournalReader(layout) as journal:
+        _, owned = journal.observe()
+        state, status = journal.state, _status(journal.state, owned=owned)
+    plans = [job.plan for job in state.jobs.values()]
+    users_own = {layout.root / plan.result_path for plan in plans if plan.result_path}
+    digests = {plan.prompt_digest for plan in plans if plan.prompt_digest}
+    own = [path for path in named_after_it if path not in users_own]
+    return StoredRun(
+        layout,
+        status,
+        files.modified_at(layout.journal) or files.now(),
+        disposable=[path for path in own if path.parent.name != "reports"],
+        reports=[path for path in own if path.parent.name == "reports"],
+        prompt_sources=set(map(layout.prompt_source, digests)),
+        worktrees=_worktrees_of(state),
+    )
+
+
+def _status(state: RunState, *, owned: bool) -> RunStatus:
+    """A run that its lead takes step by step goes on between its batches."""
+    status = state.status(owned=owned)
+    return RunStatus.IN_PROGRESS if status in _ENDED and state.awaits_report else status
+
+
 def _worktrees_of(state: RunState) -> set[str]:
     folders = {job.plan.isolation.folder for job in state.jobs.values() if job.plan.isolation}
     inquiry = state.workflow.inquiry if state.workflow else None
@@ -104,7 +105,7 @@ def _worktrees_of(state: RunState) -> set[str]:
 def _delete_run(run: StoredRun) -> bool:
     layout = run.layout
     with Journal(layout) as journal, journal.locked() as state:
-        if state.status(owned=locks.is_held(layout.owner_lock)) not in _ENDED:
+        if _status(state, owned=locks.is_held(layout.owner_lock)) not in _ENDED:
             return False
         # The journal goes last, so that a prune that is cut short can be repeated.
         for path in sorted(run.disposable, key=lambda path: path == layout.journal):
@@ -118,7 +119,7 @@ def _delete_run(run: StoredRun) -> bool:
 def _files_by_seq(run_dir: Path) -> dict[int, list[Path]]:
     # Anchored at the end, because a worker's id may look like another run's suffix.
     suffix = re.compile(
-        rf"(?:.*-)?{re.escape(run_dir.name)}-([0-9]+)(?:\.attempt-[0-9]+)?(?:\.[a-z.-]+)?"
+        rf"(?:.*-)?{re.escape(run_dir.name)}-([0-9]+)(?:\.(?:attempt-|v)[0-9]+)?(?:\.[a-z.-]+)?"
     )
     by_seq: dict[int, list[Path]] = defaultdict(list)
     for folder in (run_dir / name for name in _FOLDERS):
