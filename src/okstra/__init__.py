@@ -7,24 +7,11 @@ from okstra.version import VERSION
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from okstra.api import (
-        BadInput,
-        Batch,
-        Budget,
-        Event,
-        Job,
-        JobDefaults,
-        OkstraError,
-        Run,
-        RunHalted,
-        Snapshot,
-        Usage,
-        WorkerRow,
-        dispatch,
-        open_run,
-        resume,
-        submit,
-    )
+    from okstra.api import Run, dispatch, open_run, resume, submit
+    from okstra.contracts.events import Event
+    from okstra.contracts.jobs import Batch, Budget, Job, JobDefaults
+    from okstra.contracts.rows import Snapshot, Usage, WorkerRow
+    from okstra.errors import BadInput, OkstraError, RunHalted
 
 __version__ = VERSION
 __all__ = [
@@ -45,12 +32,15 @@ __all__ = [
     "resume",
     "submit",
 ]
+_HOMES = ("errors", "contracts.jobs", "contracts.rows", "contracts.events", "api")
+"""The modules that define those names, the cheapest to import first."""
 
 
 def __getattr__(name: str) -> object:
     # Lazy, because the guardian and every short command import this package too.
     if name not in __all__:
         raise AttributeError(f"module 'okstra' has no attribute {name!r}")
-    from okstra import api
+    from importlib import import_module
 
-    return getattr(api, name)
+    homes = (import_module(f"okstra.{home}") for home in _HOMES)
+    return next(getattr(home, name) for home in homes if hasattr(home, name))

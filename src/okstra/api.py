@@ -11,9 +11,8 @@ from anyio.abc import ObjectReceiveStream
 from okstra.backends.tmux import Pane, Tmux
 from okstra.contracts.base import RunStatus, Status
 from okstra.contracts.events import Event
-from okstra.contracts.jobs import BackendName, Batch, Budget, Job, JobDefaults
-from okstra.contracts.rows import Snapshot, Usage, WorkerRow
-from okstra.errors import BadInput, OkstraError, RunHalted
+from okstra.contracts.jobs import BackendName, Budget
+from okstra.contracts.rows import Snapshot, WorkerRow
 from okstra.intake.batches import Jobs, take_in
 from okstra.intake.planning import Overrides
 from okstra.observe.changes import POLL_SECONDS
@@ -27,25 +26,6 @@ from okstra.supervisor import admission, cancel
 from okstra.supervisor.context import RunContext
 from okstra.supervisor.detach import run_detached
 from okstra.supervisor.run import supervise
-
-__all__ = [
-    "BadInput",
-    "Batch",
-    "Budget",
-    "Event",
-    "Job",
-    "JobDefaults",
-    "OkstraError",
-    "Run",
-    "RunHalted",
-    "Snapshot",
-    "Usage",
-    "WorkerRow",
-    "dispatch",
-    "open_run",
-    "resume",
-    "submit",
-]
 
 StrPath = str | os.PathLike[str]
 
@@ -131,22 +111,22 @@ class Run:
 
     async def finish(self, on_ready: Callable[[], None] = lambda: None) -> None:
         """Internal: `complete`, without the cost of a snapshot."""
-        ticket, journal = self._ticket, self._journal
-        if ownership := ticket.ownership:
-            ticket.ownership = None
-            await supervise(journal, ownership, self._lead, _conduct, on_ready)
+        if ownership := self._ticket.ownership:
+            self._ticket.ownership = None
+            await supervise(self._journal, ownership, self._lead, _conduct, on_ready)
             self._reconcile_teams()
             return
-        while journal.observe()[1]:
-            state = journal.state
-            if (
-                ticket.batch
-                and not state.batches[ticket.batch - 1].is_open
-                and state.needs_supervisor
-            ):
-                break  # Our batch is done, and the rest is somebody else's.
+        while self._is_in_other_hands():
             await anyio.sleep(POLL_SECONDS)
-        journal.sync()
+        self._journal.sync()
+
+    def _is_in_other_hands(self) -> bool:
+        """Whether another process supervises work that this request waits for."""
+        _, owned = self._journal.observe()
+        state, batch = self._journal.state, self._ticket.batch
+        if batch and not state.batches[batch - 1].is_open and state.needs_supervisor:
+            return False  # Our batch is done, and the rest is somebody else's.
+        return owned
 
     def _reconcile_teams(self) -> None:
         own_session = os.environ.get("CLAUDE_CODE_SESSION_ID")

@@ -2,11 +2,12 @@
 
 import anyio
 
-from okstra.api import Run, RunHalted
+from okstra.api import Run
 from okstra.cli import terminal
 from okstra.cli.views.progress import Progress
 from okstra.cli.views.summary import look_at, print_outcome
 from okstra.contracts.base import RunStatus
+from okstra.errors import RunHalted
 from okstra.supervisor.interrupts import run_until_interrupted
 
 _LAST_WORDS_SECONDS = 2

@@ -4,6 +4,7 @@ from okstra import api
 from okstra.cli import options
 from okstra.cli.driving import drive
 from okstra.contracts.fields import MAX_AMOUNT
+from okstra.contracts.jobs import Budget
 
 
 @click.command("resume")
@@ -33,6 +34,6 @@ def command(
 
     A completed job never runs again. Exits as dispatch does.
     """
-    budget = api.Budget(usd=budget_usd and min(budget_usd, MAX_AMOUNT), tokens=budget_tokens)
+    budget = Budget(usd=budget_usd and min(budget_usd, MAX_AMOUNT), tokens=budget_tokens)
     resumed = api.resume(run, project_root=project_root, retry_failed=retry_failed, budget=budget)
     return drive(resumed, detach=detach, as_json=as_json, log_format=log_format)
