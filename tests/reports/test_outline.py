@@ -21,8 +21,8 @@ def test_only_an_analysers_repeats_of_one_standing_are_folded():
         roster=[member("ruff", "bandit", is_analyser=True), member("claude", "anthropic")],
     )
 
-    entries = [entry for section in sections(made) for entry in section.entries]
-    assert [[found.finding_id for found in entry.findings] for entry in entries] == [
+    groups = [group for section in sections(made) for group in section.groups]
+    assert [[found.finding_id for found in group.findings] for group in groups] == [
         ["F-001", "F-004"],
         ["F-002"],
         ["F-003"],

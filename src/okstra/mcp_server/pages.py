@@ -13,6 +13,7 @@ from okstra.errors import BadInput
 from okstra.intake.step_files import read_model
 from okstra.mcp_server import arguments, replies
 from okstra.observe.logs import Output, read_logs
+from okstra.reports.excerpts import place
 from okstra.reports.files import beside
 from okstra.rules.loose_json import Json
 from okstra.rules.text import counted, printable, quoted
@@ -138,6 +139,5 @@ def _named(report: Report, finding_id: str) -> Json:
 
 
 def _in_brief(finding: Finding) -> Json:
-    places = [f"{at.path}:{at.line}" if at.line else at.path for at in finding.citations]
     brief = finding.model_dump(mode="json", include=_FINDING_FIELDS, exclude_none=True)
-    return brief | {"citations": places}
+    return brief | {"citations": [place(citation) for citation in finding.citations]}

@@ -1,8 +1,10 @@
 """The shapes that a plan and a receipt are made of. Their strings are plain, untrusted text."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from okstra.contracts.plan_gate import ItemClass
+from okstra.reports.words import Words
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class File:
 Value = str | Code
 Fields = list[tuple[str, Value | File]]
 """Each with its label."""
+Facts = Sequence[tuple[str, Value | File | None]]
+"""Each with the name of its label."""
 
 
 @dataclass(frozen=True)
@@ -45,3 +49,12 @@ class Entry:
 class Table:
     head: list[str]
     rows: list[list[Value]]
+
+
+def labelled(table: str, facts: Facts, words: Words) -> Fields:
+    """By that table of the catalogue. Facts without a value are left out."""
+    return [(words(f"{table}.{name}"), value) for name, value in facts if value]
+
+
+def literal(text: str | None) -> Code:
+    return Code([text] if text else [])

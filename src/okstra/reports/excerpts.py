@@ -4,6 +4,7 @@ import re
 import textwrap
 from typing import NamedTuple
 
+from okstra.contracts.findings import Citation
 from okstra.contracts.report import CheckedCitation
 from okstra.rules.text import one_line, printable
 
@@ -23,7 +24,7 @@ class Passage(NamedTuple):
     is_code: bool
 
 
-def place(citation: CheckedCitation) -> str:
+def place(citation: Citation | CheckedCitation) -> str:
     path = one_line(citation.path)
     return f"{path}:{citation.line}" if citation.line else path
 

@@ -27,18 +27,13 @@ from okstra.rules.text import printable
 
 TEMPLATES = Path(__file__).with_name("templates")
 
-# A page's template, and its style sheets.
-_FINDINGS = ["report.html.j2", "report.css"]
-_PLAN = ["plan/page.html.j2", "report.css", "plan/plan.css"]
-_RECEIPT = ["receipt/page.html.j2", "report.css", "plan/plan.css", "receipt/receipt.css"]
-
 _CODE_SPAN = re.compile(r"(?<!`)(``?)([^`\n]+)\1(?!`)")
 
 
 def render_html(report: Report) -> str:
     words = Words(report.meta.report_language)
     plan, proven = report.implementation_planning, report.proven
-    template, *sheets = _RECEIPT if proven else _PLAN if plan else _FINDINGS
+    template, sheets = _template_and_sheets(report)
     style = "".join((TEMPLATES / sheet).read_text("utf-8") for sheet in sheets)
     page = _environment().get_template(template)
     return page.render(
@@ -58,6 +53,14 @@ def render_html(report: Report) -> str:
         plan=PlanView(report, plan, words) if plan else None,
         receipt=ReceiptView(proven, report.meta.run_id, words) if proven else None,
     )
+
+
+def _template_and_sheets(report: Report) -> tuple[str, list[str]]:
+    if report.proven:
+        return "receipt/page.html.j2", ["report.css", "plan/plan.css", "receipt/receipt.css"]
+    if report.implementation_planning:
+        return "plan/page.html.j2", ["report.css", "plan/plan.css"]
+    return "report.html.j2", ["report.css"]
 
 
 def _policy(style: str) -> str:

@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 from okstra.contracts.base import Status
 from okstra.contracts.report import CheckedCitation, Execution, Meta
+from okstra.store.layout import TASKS_DIR
 
 _WEB_ADDRESS = re.compile(r"https?://[a-z0-9.-]+(:\d+)?([/?#][!-~]*)?", re.IGNORECASE | re.ASCII)
 _STRAY_PERCENT = re.compile("%(?![0-9A-Fa-f]{2})")
@@ -38,11 +39,16 @@ def records(job: Execution) -> dict[str, str]:
     return {**answer, "log": job.log_path} if job.attempts else {}
 
 
+def run_dir_of(meta: Meta) -> str:
+    """From the project's root."""
+    return f"{TASKS_DIR}/{meta.task_key}/runs/{meta.task_type}"
+
+
 class Links:
     """Addresses relative to the folder in which the report lies."""
 
     def __init__(self, meta: Meta) -> None:
-        run_dir = f".okstra/tasks/{meta.task_key}/runs/{meta.task_type}/"
+        run_dir = f"{run_dir_of(meta)}/"
         self._run_dir = quote(run_dir)
         self._to_root = "../" * (run_dir.count("/") + 1)
 

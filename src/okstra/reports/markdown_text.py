@@ -33,6 +33,11 @@ def text(untrusted: str) -> str:
     return _LIST_NUMBER.sub(r"\1\\\2", _SYNTAX.sub(_disarmed, _flat(untrusted)))
 
 
+def dotted(untrusted: Iterable[str]) -> str:
+    """Several short facts on one line."""
+    return " · ".join(map(text, untrusted))
+
+
 def _disarmed(match: re.Match[str]) -> str:
     if match["mail"]:
         return "@&NoBreak;"  # GitHub finds mail addresses after it has read the escapes.
@@ -77,7 +82,9 @@ def _paragraphs(untrusted: str) -> str:
 def said(who: str, what: str) -> str:
     """A worker's words, on the line of its name unless they are more than a line."""
     spoken = prose(what)
-    return f"{who}\n\n{spoken}" if "\n" in spoken else f"{who}: {spoken}" if spoken else who
+    if "\n" in spoken:
+        return f"{who}\n\n{spoken}"
+    return f"{who}: {spoken}" if spoken else who
 
 
 def link(label: str, address: str | None) -> str:

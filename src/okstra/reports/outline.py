@@ -12,7 +12,7 @@ STANDINGS: tuple[Standing, ...] = get_args(Standing)
 
 
 @dataclass(frozen=True)
-class Entry:
+class Group:
     """One finding in full, and in brief the others of its rule and standing."""
 
     lead: Finding
@@ -26,7 +26,7 @@ class Entry:
 @dataclass(frozen=True)
 class Section:
     standing: Standing
-    entries: list[Entry]
+    groups: list[Group]
     by_severity: Counter[Severity]
 
     @property
@@ -54,15 +54,15 @@ def sections(report: Report) -> list[Section]:
     ]
 
 
-def _fold(findings: list[Finding], analysers: set[str]) -> list[Entry]:
+def _fold(findings: list[Finding], analysers: set[str]) -> list[Group]:
     groups: dict[str | int, list[Finding]] = defaultdict(list)
     for position, finding in enumerate(findings):
-        # A model's own evidence, or a reproduction, is worth an entry of its own.
+        # A model's own evidence, or a reproduction, is worth showing in full.
         routine = not finding.reproduction and all(
             source.worker in analysers for source in finding.source_items
         )
         groups[finding.rule if routine and finding.rule else position].append(finding)
-    return [Entry(lead, sorted(repeats, key=_reading_order)) for lead, *repeats in groups.values()]
+    return [Group(lead, sorted(repeats, key=_reading_order)) for lead, *repeats in groups.values()]
 
 
 def _reading_order(finding: Finding) -> tuple[int, str, int]:

@@ -74,14 +74,16 @@ class Phrases:
 
     def tags(self, finding: Finding) -> dict[str, str]:
         """What sets a finding apart, by a name that is the same in every language."""
-        keys = {
-            "reproduction.reproduced": finding.reproduction
-            and finding.reproduction.outcome == "reproduced",
-            "finding.flagged": finding.citations_flagged,
-            f"finding.{finding.baseline_status}": finding.baseline_status,
-            "finding.from-critic": finding.from_critic,
-        }
-        return {key.partition(".")[2]: self._words(key) for key, holds in keys.items() if holds}
+        words, tags = self._words, {}
+        if finding.reproduction and finding.reproduction.outcome == "reproduced":
+            tags["reproduced"] = words("reproduction.reproduced")
+        if finding.citations_flagged:
+            tags["flagged"] = words("finding.flagged")
+        if finding.baseline_status:
+            tags[finding.baseline_status] = words(f"finding.{finding.baseline_status}")
+        if finding.from_critic:
+            tags["from-critic"] = words("finding.from-critic")
+        return tags
 
     def finding_facts(self, finding: Finding) -> list[str]:
         facts = [finding.rule or finding.category, self._words(f"class.{finding.classification}")]

@@ -1,7 +1,5 @@
 """A report as SARIF 2.1.0, for code scanning and editors."""
 
-from typing import Any
-
 from pydantic_core import to_json
 
 from okstra.contracts.findings import Severity
@@ -11,9 +9,8 @@ from okstra.reports.links import cited_uri, project_uri, web_url
 from okstra.reports.outline import is_outvoted, seeks_findings, worst
 from okstra.reports.phrases import Phrases
 from okstra.reports.words import Words
+from okstra.rules.loose_json import Json
 from okstra.rules.text import printable
-
-Json = dict[str, Any]
 
 SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"

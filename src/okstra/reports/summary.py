@@ -4,7 +4,7 @@ from okstra.contracts.report import Report
 from okstra.reports.caveats import notices
 from okstra.reports.debrief import debrief
 from okstra.reports.excerpts import place
-from okstra.reports.outline import Entry, is_outvoted, main_citation, sections
+from okstra.reports.outline import Group, is_outvoted, main_citation, sections
 from okstra.reports.phrases import Phrases
 from okstra.reports.plan.summary import plan_lines
 from okstra.reports.receipt.summary import receipt_blocks
@@ -49,22 +49,22 @@ def _caveats(report: Report, words: Words, phrases: Phrases) -> list[str]:
 
 
 def _top(report: Report, words: Words, phrases: Phrases) -> list[str]:
-    entries = [entry for section in sections(report) for entry in section.entries]
-    top = [entry for entry in entries if not is_outvoted(entry.lead)][:TOP_FINDINGS]
+    groups = [group for section in sections(report) for group in section.groups]
+    top = [group for group in groups if not is_outvoted(group.lead)][:TOP_FINDINGS]
     if not top:
         return []
-    lines = [line for entry in top for line in _entry(entry, words, phrases)]
-    if rest := len(report.findings) - sum(len(entry.findings) for entry in top):
+    lines = [line for group in top for line in _group(group, words, phrases)]
+    if rest := len(report.findings) - sum(len(group.findings) for group in top):
         lines.append(f"  {words('finding.rest', count=rest)}")
     return [words("heading.top"), *lines]
 
 
-def _entry(entry: Entry, words: Words, phrases: Phrases) -> list[str]:
-    finding = entry.lead
+def _group(group: Group, words: Words, phrases: Phrases) -> list[str]:
+    finding = group.lead
     citation = main_citation(finding)
     where = place(citation) if citation else words("finding.no-place")
-    if entry.repeats:
-        where += " " + words("finding.more", count=len(entry.repeats))
+    if group.repeats:
+        where += " " + words("finding.more", count=len(group.repeats))
     facts = [
         words(f"severity.{finding.severity}"),
         words(f"standing.{finding.standing}"),

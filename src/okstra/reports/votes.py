@@ -22,7 +22,7 @@ MARKS: dict[Stance, str] = {
 
 @dataclass(frozen=True)
 class MatrixRow:
-    """The findings of one entry on which every worker took the same stance."""
+    """The findings of one group on which every worker took the same stance."""
 
     findings: list[Finding]
     stances: tuple[Stance, ...]
@@ -30,13 +30,12 @@ class MatrixRow:
 
 def stance(finding: Finding, worker: str) -> Stance:
     """As in the count: the latest valid vote stands, and an error does not undo it."""
-    verdicts = [
-        v.verdict for v in sorted(finding.votes, key=lambda v: v.round) if v.worker == worker
-    ]
-    valid = [verdict for verdict in verdicts if verdict != "verification-error"]
-    if valid[-1:] != ["disagree"] and any(item.worker == worker for item in finding.source_items):
-        return "found"
-    return (valid or verdicts)[-1] if verdicts else "silent"
+    latest: Stance = "silent"
+    for vote in sorted(finding.votes, key=lambda vote: vote.round):
+        if vote.worker == worker and (vote.verdict != "verification-error" or latest == "silent"):
+            latest = vote.verdict
+    is_finder = any(source.worker == worker for source in finding.source_items)
+    return "found" if is_finder and latest != "disagree" else latest
 
 
 def matrix_workers(report: Report) -> list[str]:
@@ -47,9 +46,9 @@ def matrix_workers(report: Report) -> list[str]:
 
 def matrix_rows(section: Section, workers: list[str]) -> list[MatrixRow]:
     rows = []
-    for entry in section.entries:
+    for group in section.groups:
         alike: dict[tuple[Stance, ...], list[Finding]] = defaultdict(list)
-        for finding in entry.findings:
+        for finding in group.findings:
             alike[tuple(stance(finding, worker) for worker in workers)].append(finding)
         rows += [MatrixRow(findings, stances) for stances, findings in alike.items()]
     return rows

@@ -39,6 +39,9 @@ class Words:
             {name: f"{fact:,}" if isinstance(fact, int) else fact for name, fact in facts.items()}
         )
 
+    def each(self, table: str, *names: str) -> list[str]:
+        return [self(f"{table}.{name}") for name in names]
+
     def duration(self, milliseconds: float) -> str:
         seconds = max(0, milliseconds) / 1000
         if seconds < 60:

@@ -6,15 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from okstra.contracts.plan_gate import ItemClass
 from okstra.contracts.planning import Clarification, Plan, Requirement, Stage
-from okstra.reports.entries import Code, Entry, Fields, Table, Value
+from okstra.reports.entries import Code, Entry, Facts, Table, Value, labelled, literal
 from okstra.reports.plan.outline import Chapter, Part
 from okstra.reports.words import Words
 from okstra.rules.plans.items import extract, kind_of
 
 _TICKET = re.compile(r"(?s)\[TICKETID:(.*)\]")
-
-_Facts = Sequence[tuple[str, Value | None]]
-"""Each with the name of its label. Those without a value are left out."""
 
 
 def chapters(plan: Plan, classes: Mapping[str, ItemClass], words: Words) -> list[Chapter]:
@@ -58,11 +55,7 @@ def question_entry(question: Clarification, words: Words) -> Entry:
     if question.status == "resolved" and not question.user_input:
         why = "no-objection" if question.plan_item_ids else "item-gone"
         facts.append(("closed", words(f"plan.{why}")))
-    return Entry(title, question.id, body, tags=tags, fields=labelled(facts, words))
-
-
-def labelled(facts: _Facts, words: Words) -> Fields:
-    return [(words(f"field.{name}"), value) for name, value in facts if value]
+    return Entry(title, question.id, body, tags=tags, fields=labelled("field", facts, words))
 
 
 def _headline(text: str) -> tuple[str, str]:
@@ -73,10 +66,6 @@ def _headline(text: str) -> tuple[str, str]:
 
 def _tickets(ticket_ids: Sequence[str]) -> list[str]:
     return [m[1].strip() if (m := _TICKET.fullmatch(name)) else name for name in ticket_ids]
-
-
-def _command(command: str | None) -> Code:
-    return Code([command] if command else [])
 
 
 class _Writer:
@@ -92,7 +81,7 @@ class _Writer:
         self,
         item_id: str | None,
         text: str,
-        facts: _Facts,
+        facts: Facts,
         ticket_ids: Sequence[str] = (),
         tags: dict[str, str] | None = None,
     ) -> Entry:
@@ -104,12 +93,9 @@ class _Writer:
             body,
             _tickets(ticket_ids),
             tags or {},
-            labelled(facts, self._words),
+            labelled("field", facts, self._words),
             doubt=None if found == "full-consensus" else found,
         )
-
-    def _head(self, *names: str) -> list[str]:
-        return [self._words(f"field.{name}") for name in names]
 
     def part(self, name: str, entries: Iterator[Entry]) -> list[Part]:
         """A list of one, or of none if it has no entries."""
@@ -129,7 +115,7 @@ class _Writer:
 
     def trade_offs(self) -> Table:
         return Table(
-            self._head("option", "gains", "costs"),
+            self._words.each("field", "option", "gains", "costs"),
             [[row.option, row.gains, row.costs] for row in self._plan.tradeoff_matrix],
         )
 
@@ -140,7 +126,7 @@ class _Writer:
 
     def stage_map(self) -> Table:
         return Table(
-            self._head("stage", "title", "needs", "steps", "writes"),
+            self._words.each("field", "stage", "title", "needs", "steps", "writes"),
             [
                 [
                     str(stage.stage),
@@ -171,7 +157,7 @@ class _Writer:
     def stage(self, stage: Stage) -> Part:
         facts: list[tuple[str, Value | None]] = [("checks", Code(stage.checks))]
         if test := stage.conformance:
-            facts += [("conformance", _command(test.script)), ("exemption", test.exemption)]
+            facts += [("conformance", literal(test.script)), ("exemption", test.exemption)]
         title = f"{self._words('plan.stage', stage=stage.stage)}: {stage.title}"
         steps = [
             self._item(
@@ -191,7 +177,7 @@ class _Writer:
 
     def validation(self) -> Iterator[Entry]:
         for check in self._plan.validation_checklist:
-            facts: _Facts = [("command", _command(check.command)), ("expected", check.expected)]
+            facts: Facts = [("command", literal(check.command)), ("expected", check.expected)]
             yield self._item(next(self._ids["Val"]), check.check, facts, check.ticket_ids)
 
     def rollback(self) -> Iterator[Entry]:

@@ -4,7 +4,7 @@ import re
 import textwrap
 from collections.abc import Iterable
 
-from okstra.reports.entries import Entry
+from okstra.reports.entries import Entry, labelled
 from okstra.reports.entries_markdown import EntryBlocks, tickets
 from okstra.reports.graph.mermaid import flowchart
 from okstra.reports.links import Links
@@ -90,13 +90,13 @@ class PlanBlocks:
             yield words("ballot.advice")
         yield from (f"### {words('part.repairs')}", self._entries(votes.repairs()))
         yield f"### {words('part.votes')}"
-        head = [words("field.item"), words("field.class"), *map(text, votes.workers)]
+        head = [*words.each("field", "item", "class"), *map(text, votes.workers)]
         yield table(head, map(self._cells, votes.rows))
 
     def _voices(self, row: Row) -> str:
-        fields = [(self._words("field.repair"), row.repair_note)] if row.repair_note else []
+        fields = labelled("field", [("repair", row.repair_note)], self._words)
         title = f"**{text(row.id)}** {text(row.subject)} · `{row.item_class}`"
-        details = [*self._show.fields([*fields]), *map(self._voice, row.ballots)]
+        details = [*self._show.fields(fields), *map(self._voice, row.ballots)]
         return "\n".join([title, *map(bullet, details)])
 
     def _voice(self, ballot: Ballot) -> str:

@@ -8,10 +8,10 @@ from okstra.contracts.plan_gate import VerifiedPlan
 from okstra.contracts.planning import Clarification
 from okstra.contracts.report import Meta, Report
 from okstra.reports.advice import Advice, command_line
+from okstra.reports.links import run_dir_of
 from okstra.reports.words import Words
 from okstra.rules.plans.gate import decide_gate, is_unproven_replacement
 from okstra.rules.text import one_line
-from okstra.store.layout import TASKS_DIR
 
 IDS_NAMED = 20
 
@@ -64,9 +64,11 @@ class NextSteps:
             return "answer"
         if self.answered_ids:
             return "resume"
-        if not self.gate.passes:
-            return "answer" if self.open else "retry" if self._setback else "rerun"
-        return "accept" if self.gate.unverified_items else "approve"
+        if self.gate.passes:
+            return "accept" if self.gate.unverified_items else "approve"
+        if self.open:
+            return "answer"
+        return "retry" if self._setback else "rerun"
 
     def answer_command(self, question: Clarification) -> str:
         return f'{_command("answer", self._path, question.id)} "your answer"'
@@ -109,7 +111,7 @@ class NextSteps:
 
 def _markdown_path(meta: Meta) -> str:
     suffix = meta.run_id.rpartition("/")[2]
-    return f"{TASKS_DIR}/{meta.task_key}/runs/{meta.task_type}/reports/final-report-{suffix}.md"
+    return f"{run_dir_of(meta)}/reports/final-report-{suffix}.md"
 
 
 def _command(*arguments: str) -> str:

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from okstra.contracts.plan_gate import ItemClass, PlanVerification, PlanVote, RepairGroup, VotedItem
-from okstra.reports.entries import Entry, Fields
-from okstra.reports.plan.chapters import labelled
+from okstra.reports.entries import Entry, Fields, labelled
 from okstra.reports.words import Words
 from okstra.rules.plans.gate import classify, is_advisory
 
@@ -53,6 +52,10 @@ class Row:
         return [ballot for ballot in self.ballots if ballot.worker == worker]
 
     @property
+    def is_doubted(self) -> bool:
+        return self.item_class != "full-consensus"
+
+    @property
     def is_remarkable(self) -> bool:
         return bool(self.repair_note) or any(ballot.stance != "agree" for ballot in self.ballots)
 
@@ -70,17 +73,15 @@ class Verification:
 
     def in_detail(self) -> dict[str, list[Row]]:
         """The rows whose votes are worth reading, by the name of their heading."""
-        doubted = [row for row in self.rows if row.item_class != "full-consensus"]
+        doubted = [row for row in self.rows if row.is_doubted]
         groups = {
             "dissent": sorted(doubted, key=lambda row: CLASSES.index(row.item_class)),
-            "remarks": [
-                r for r in self.rows if r.item_class == "full-consensus" and r.is_remarkable
-            ],
+            "remarks": [row for row in self.rows if row.is_remarkable and not row.is_doubted],
         }
         return {name: rows for name, rows in groups.items() if rows}
 
     def unremarkable(self) -> list[Row]:
-        return [r for r in self.rows if r.item_class == "full-consensus" and not r.is_remarkable]
+        return [row for row in self.rows if not (row.is_doubted or row.is_remarkable)]
 
     def has_advice(self) -> bool:
         return any(ballot.stance == "advisory" for row in self.rows for ballot in row.ballots)
@@ -110,7 +111,7 @@ class Verification:
         # Not the ids, which may since have passed to other items.
         sent = [("item", subject) for subject in group.subjects or group.item_ids]
         removed = [("removed", subject) for subject in group.removed]
-        return Entry(title, fields=labelled([*sent, *removed], words))
+        return Entry(title, fields=labelled("field", [*sent, *removed], words))
 
     def _row(self, item: VotedItem) -> Row:
         ballots = [self._ballot(item.id, vote) for vote in item.verdicts]
@@ -121,7 +122,7 @@ class Verification:
         if stance == "error":
             # Its note is no counterexample, and its fixability means nothing.
             said = "\n".join(dict.fromkeys(filter(None, (vote.note, vote.explanation))))
-            reason = labelled([("explanation", said)], words)
+            reason = labelled("field", [("explanation", said)], words)
             return Ballot(vote.worker, stance, words("ballot.error"), [], reason)
         label = vote.verdict + (f", {words('ballot.advisory')}" if stance == "advisory" else "")
         facts = []
@@ -130,7 +131,7 @@ class Verification:
             if vote.fixability:
                 facts.append(words(f"ballot.{vote.fixability}"))
         note = "note" if kind else "tried"
-        fields = labelled([(note, vote.note), ("explanation", vote.explanation)], words)
+        fields = labelled("field", [(note, vote.note), ("explanation", vote.explanation)], words)
         return Ballot(vote.worker, stance, label, facts, fields)
 
 

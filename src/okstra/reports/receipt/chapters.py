@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from okstra.contracts.receipt import Choice, CriterionResult, Proven, Receipt, ReleaseHandoff
-from okstra.reports.entries import Code, Entry, Table, Value
+from okstra.reports.entries import Code, Entry, Facts, Table, Value, labelled, literal
 from okstra.reports.graph.layers import stage_graph
 from okstra.reports.receipt.checks import checks, on_head
 from okstra.reports.receipt.hashes import short_commit
-from okstra.reports.receipt.outline import Card, Chapter, Facts, labelled, literal
+from okstra.reports.receipt.outline import Card, Chapter
 from okstra.reports.receipt.stages import stage_cards, stage_name
 from okstra.reports.words import Words
 
@@ -23,7 +23,8 @@ def chapters(proven: Proven, words: Words) -> Iterator[Chapter]:
         yield from _work(proven, words)
     if proven.commits:
         rows: list[list[Value]] = [[literal(short_commit(c.id)), c.subject] for c in proven.commits]
-        yield Chapter("commits", table=Table(_head(words, "commit", "subject"), rows))
+        head = words.each("receipt-field", "commit", "subject")
+        yield Chapter("commits", table=Table(head, rows))
     if proven.notes:
         yield Chapter("notes", items=proven.notes)
 
@@ -31,8 +32,8 @@ def chapters(proven: Proven, words: Words) -> Iterator[Chapter]:
 def _handoff(handoff: ReleaseHandoff, words: Words) -> Iterator[Chapter]:
     risks, request = handoff.open_risks, handoff.pull_request
     yield Chapter("risks", items=risks, note="" if risks else words("receipt.no-risks"))
-    parts = zip(_head(words, "title", "text"), (request.title, request.body.rstrip()), strict=True)
-    yield Chapter("pull-request", to_copy=dict(parts))
+    title, text = words.each("receipt-field", "title", "text")
+    yield Chapter("pull-request", to_copy={title: request.title, text: request.body.rstrip()})
 
 
 def _goal(proven: Proven, words: Words) -> Chapter:
@@ -43,7 +44,7 @@ def _goal(proven: Proven, words: Words) -> Chapter:
         ("checks", Code(goal.checks)),
         ("fingerprint", literal(proven.goal_fingerprint)),
     ]
-    return Chapter("goal", body=goal.objective, fields=labelled(facts, words))
+    return Chapter("goal", body=goal.objective, fields=labelled("receipt-field", facts, words))
 
 
 def _criterion(result: CriterionResult, words: Words) -> Card:
@@ -72,7 +73,8 @@ def _work(receipt: Receipt, words: Words) -> Iterator[Chapter]:
     )
     if receipt.choices:
         rows = [_choice(choice, words) for choice in receipt.choices]
-        yield Chapter("choices", table=Table(_head(words, "choice", "stage", "reason"), rows))
+        head = words.each("receipt-field", "choice", "stage", "reason")
+        yield Chapter("choices", table=Table(head, rows))
 
 
 def _choice(choice: Choice, words: Words) -> list[Value]:
@@ -81,7 +83,3 @@ def _choice(choice: Choice, words: Words) -> list[Value]:
         "—" if choice.stage is None else stage_name(choice.stage, words),
         choice.reason,
     ]
-
-
-def _head(words: Words, *names: str) -> list[str]:
-    return [words(f"receipt-field.{name}") for name in names]

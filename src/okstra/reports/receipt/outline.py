@@ -1,15 +1,10 @@
 """The shapes in which every format shows a receipt. Their strings are plain, untrusted text."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from okstra.reports.entries import Code, Entry, Fields, File, Table, Value
+from okstra.reports.entries import Entry, Fields, Table
 from okstra.reports.graph.layers import StageGraph
 from okstra.reports.receipt.checks import Check
-from okstra.reports.words import Words
-
-Facts = Sequence[tuple[str, Value | File | None]]
-"""Each with the name of its label. Those without a value are left out."""
 
 
 @dataclass(frozen=True)
@@ -45,11 +40,3 @@ class Chapter:
     checks: list[Check] = field(default_factory=list)
     table: Table | None = None
     cards: list[Card] = field(default_factory=list)
-
-
-def labelled(facts: Facts, words: Words) -> Fields:
-    return [(words(f"receipt-field.{name}"), value) for name, value in facts if value]
-
-
-def literal(text: str | None) -> Code:
-    return Code([text] if text else [])

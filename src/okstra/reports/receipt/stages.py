@@ -2,10 +2,11 @@
 
 from okstra.contracts.findings import ReportedFinding
 from okstra.contracts.receipt import ConformanceVerdict, Receipt, Review, StageResult
-from okstra.reports.entries import Code, Entry, File
+from okstra.reports.entries import Code, Entry, Facts, File, labelled, literal
+from okstra.reports.excerpts import place
 from okstra.reports.receipt.checks import checks
 from okstra.reports.receipt.hashes import short_commit
-from okstra.reports.receipt.outline import Card, Facts, Remark, labelled, literal
+from okstra.reports.receipt.outline import Card, Remark
 from okstra.reports.words import Words
 
 MERGED = 0
@@ -36,7 +37,7 @@ def stage_cards(receipt: Receipt, words: Words) -> list[Card]:
             ": ".join(filter(None, (stage_name(number, words), stage.title))),
             body=stage.message or "",
             tags={status: words(f"stage-status.{status}")},
-            fields=labelled(_facts(stage, words), words),
+            fields=labelled("receipt-field", _facts(stage, words), words),
         )
         reviews = [_review(review, words) for review in stage.reviews]
         cards.append(Card(heading, checks(stage.evidence, words), reviews, f"stage-{number}"))
@@ -79,9 +80,10 @@ def _review(review: Review, words: Words) -> Remark:
 
 
 def _finding(finding: ReportedFinding, words: Words) -> Entry:
-    places = [f"{c.path}:{c.line}" if c.line else c.path for c in finding.citations]
+    places = Code([place(citation) for citation in finding.citations])
+    facts: Facts = [("places", places), ("evidence", finding.evidence)]
     return Entry(
         finding.summary,
         tags={finding.severity: words(f"severity.{finding.severity}")},
-        fields=labelled([("places", Code(places)), ("evidence", finding.evidence)], words),
+        fields=labelled("receipt-field", facts, words),
     )

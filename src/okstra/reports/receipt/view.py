@@ -1,10 +1,9 @@
 """All that a document says of a receipt, so that every format says the same."""
 
 from okstra.contracts.receipt import FinalVerification, Proven, Receipt, ReleaseHandoff
-from okstra.reports.entries import Fields, File
+from okstra.reports.entries import Facts, Fields, File, labelled, literal
 from okstra.reports.receipt.chapters import chapters
 from okstra.reports.receipt.next_step import next_step
-from okstra.reports.receipt.outline import Facts, labelled, literal
 from okstra.reports.receipt.stages import statuses
 from okstra.reports.words import Words
 
@@ -28,7 +27,7 @@ class ReceiptView:
             ("base", literal(proven.anchor_commit)),
             *self._origin(),
         ]
-        return labelled(facts, self._words)
+        return labelled("receipt-field", facts, self._words)
 
     def concerns(self) -> dict[str, list[str]]:
         """What stands between it and a plain pass, by the name of its heading."""
