@@ -52,6 +52,10 @@ def parse_settings(text: str) -> JsonText:
     return settings
 
 
+def names_a_hook(text: str) -> bool:
+    return any(hook.program in text for hook in HOOKS)
+
+
 def empty_containers(settings: JsonText) -> set[str]:
     return {name for name, (route, kind) in _CONTAINERS.items() if settings.get(route) == kind()}
 
@@ -66,9 +70,8 @@ def add_hooks(settings: JsonText, *, is_global: bool) -> None:
         for route, text in calls.items():
             if text != command and seals.SHELL.is_intact(text):
                 settings.put((*route, "command"), command)
-        matchers = (str(settings.get((*route[:3], "matcher")) or "*") for route in calls)
-        covers = (m == "*" or (hook.matcher or m) in m for m in matchers)
-        if not any(covers):  # One that the user wrote or edited stands in for ours.
+        # One that the user wrote or edited stands in for ours.
+        if not any(_fires_for(hook, settings, group=route[:-2]) for route in calls):
             entry = {"type": "command", "command": command, "timeout": _TIMEOUT_SECONDS}
             matcher = {"matcher": hook.matcher} if hook.matcher else {}
             settings.add(("hooks", hook.event), matcher | {"hooks": [entry]})
@@ -92,7 +95,13 @@ def remove_hooks(settings: JsonText, *, keep: Collection[str]) -> bool:
     return bool(ours)
 
 
+def _fires_for(hook: Hook, settings: JsonText, group: Route) -> bool:
+    matcher = str(settings.get((*group, "matcher")) or "*")
+    return hook.matcher is None or matcher == "*" or hook.matcher in matcher
+
+
 def _commands(settings: JsonText, event: str) -> Iterator[tuple[Route, str]]:
+    """Each with the route of its entry, which is two steps below that of its group."""
     for group_index, group in enumerate(settings.get(("hooks", event)) or []):
         entries = group.get("hooks") if isinstance(group, dict) else None
         for index, entry in enumerate(entries if isinstance(entries, list) else []):

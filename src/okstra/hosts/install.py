@@ -37,9 +37,8 @@ class Change(NamedTuple):
 def install(place: Place) -> list[Change]:
     # The receipt comes first, so that an init which is cut short can still be undone.
     try:
-        local_folder.write(
-            place.local, local_folder.found_empty(place.local) | _empty_things(place)
-        )
+        empty = local_folder.found_empty(place.local) | _empty_things(place)
+        local_folder.write(place.local, empty)
     except OSError as error:
         return [Change(place.host.name, "folder", place.local, Action.FAILED, error.strerror)]
     return _each_part(place, _install_skill, _install_hooks)
@@ -121,7 +120,7 @@ def _install_hooks(place: Place) -> Action:
         bom = text[:1] if text.startswith("\ufeff") else ""
         text = bom + "{}" + text.removeprefix(bom)
     settings = hooks.parse_settings(text)
-    had_hooks = any(hook.program in text for hook in hooks.HOOKS)
+    had_hooks = hooks.names_a_hook(text)
     hooks.add_hooks(settings, is_global=place.is_global)
     if settings.text == found:
         return Action.UNCHANGED
@@ -136,7 +135,7 @@ def _remove_hooks(place: Place) -> Action:
     settings = hooks.parse_settings(user_files.read(place.settings) or "")
     keep = local_folder.found_empty(place.local)
     had_ours = hooks.remove_hooks(settings, keep=keep)
-    has_edited = any(hook.program in settings.text for hook in hooks.HOOKS)
+    has_edited = hooks.names_a_hook(settings.text)
     if not had_ours:
         return Action.KEPT if has_edited else Action.ABSENT
     is_spent = not settings.get(()) and hooks.TOP_LEVEL not in keep

@@ -35,15 +35,18 @@ def _describe(layout: RunLayout) -> str | None:
         with JournalReader(layout) as journal:
             _, owned = journal.observe()
     except (OSError, OkstraError) as error:
-        status, details = "unreadable", [one_line(str(error), 600)]
-    else:
-        status = journal.state.status(owned=owned)
-        if status not in (RunStatus.IN_PROGRESS, RunStatus.INTERRUPTED):
-            if not journal.state.awaits_report:
-                return None
-            status = "waiting for you"
-        details = [f"pending: {_pending(journal.state)}"]
-        details += [f"next: {line}" for line in _next_commands(layout, journal.state, owned=owned)]
+        return _paragraph(layout, "unreadable", [one_line(str(error), 600)])
+    state = journal.state
+    status = state.status(owned=owned)
+    has_ended = status not in (RunStatus.IN_PROGRESS, RunStatus.INTERRUPTED)
+    if has_ended and not state.awaits_report:
+        return None
+    details = [f"pending: {_pending(state)}"]
+    details += [f"next: {line}" for line in _next_commands(layout, state, owned=owned)]
+    return _paragraph(layout, "waiting for you" if has_ended else status, details)
+
+
+def _paragraph(layout: RunLayout, status: str, details: list[str]) -> str:
     return "\n  ".join([f"{layout.run_id} is {status}", f"run dir: {layout.run_dir}", *details])
 
 

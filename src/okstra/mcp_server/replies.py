@@ -14,6 +14,7 @@ _HEAD_BYTES = 12_000
 _ENTRY_BYTES = 4_000
 _LONGEST_TEXT, _SHORTEST_TEXT = 8_000, 16
 _CHARACTERS_PER_ITEM = 16
+"""Where a text may have this many characters, a list may have one item."""
 
 
 def as_text(reply: object) -> str:
@@ -71,10 +72,11 @@ def _size(value: Json) -> int:
 def _clipped(value: Json, max_bytes: int) -> Json:
     """Cut its longest texts and lists, ever shorter, until it fits."""
     longest = _LONGEST_TEXT
-    while _size(cut := _cut(value, longest)) > max_bytes and longest > _SHORTEST_TEXT:
+    while True:
+        cut: Json = _cut(value, longest)
+        if _size(cut) <= max_bytes or longest <= _SHORTEST_TEXT:
+            return cut
         longest //= 2
-    result: Json = cut
-    return result
 
 
 def _cut(value: Any, longest: int) -> Any:
@@ -83,7 +85,8 @@ def _cut(value: Any, longest: int) -> Any:
             return f"{value[:longest]}… ({len(value) - longest:,} more characters)"
         case list():
             kept = [_cut(item, longest) for item in value[: longest // _CHARACTERS_PER_ITEM]]
-            return kept + [f"… ({len(value) - len(kept):,} more)"] * (len(kept) < len(value))
+            left_out = len(value) - len(kept)
+            return [*kept, f"… ({left_out:,} more)"] if left_out else kept
         case dict():
             return {key: _cut(item, longest) for key, item in value.items()}
     return value

@@ -36,8 +36,8 @@ def sweep(
         if not is_ours or _idle_seconds(worktree) < older_than:
             continue
         try:
-            reason = _need_for(worktree, runs, registry.read())
-            if reason := reason or worktrees.unsaved_work(repo, worktree):
+            need = _need_for(worktree, runs, registry.read())
+            if reason := need or worktrees.unsaved_work(repo, worktree):
                 kept.append(f"{worktree.folder} is kept, as it {reason}")
                 continue
             branch = None if worktree.is_half_made else worktree.branch()
@@ -62,7 +62,9 @@ def _need_for(
     holder = registry.holders(registered).get(folder)
     if holder and locks.is_held(holder.owner_lock):
         return f"belongs to {holder.run_id}, which is in progress"
-    for run in (run for run in runs if not run.has_ended):
+    for run in runs:
+        if run.has_ended:
+            continue
         if run.status is None:
             return f"may belong to {run.layout.run_id}, whose journal cannot be read"
         # The folders of a task's stages and checks are named after the task's own.

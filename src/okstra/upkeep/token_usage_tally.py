@@ -48,12 +48,13 @@ def of_the_lead(
     # A session under a new id names the old one, or begins with copies of its replies.
     sessions = set(recorded)
     while True:
-        known = {id_ for each in found if each.session_id in sessions for id_ in each.charges}
+        ours = [each for each in found if each.session_id in sessions]
+        known = {charge_id for each in ours for charge_id in each.charges}
         kin = {each.session_id for each in found if not known.isdisjoint(each.charges)}
         kin |= {each.session_id for each in found if each.forked_from in sessions}
-        kin |= {t.forked_from for t in found if t.forked_from and t.session_id in sessions}
+        kin |= {each.forked_from for each in ours if each.forked_from}
         if kin <= sessions:
-            return [each for each in found if each.session_id in sessions]
+            return ours
         sessions |= kin
 
 

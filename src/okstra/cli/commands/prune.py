@@ -1,11 +1,12 @@
 import json
 import re
+from typing import NamedTuple
 
 import click
 
 from okstra.cli import options, terminal
 from okstra.cli.views.inventory import entry, size_text
-from okstra.rules.text import counted, quoted
+from okstra.rules.text import counted, printable, quoted
 from okstra.store import files
 from okstra.store.project import find_project_root
 from okstra.upkeep import disk, idle_worktrees
@@ -40,29 +41,42 @@ def command(older_than: float, yes: bool, as_json: bool, project_root: str | Non
     worktrees, kept = idle_worktrees.sweep(root, stored, older_than, release=yes)
     if yes:
         doomed = disk.delete(doomed, root)
-    total = sum(sizes[run.layout] for run in doomed) + sum(found.size for found in worktrees)
     for run in old:
         if not run.has_ended:
-            terminal.say(
-                f"okstra: {run.layout.run_id} is kept, as it is {run.status or 'unreadable'}"
-            )
+            status = run.status or "unreadable"
+            terminal.say(f"okstra: {run.layout.run_id} is kept, as it is {status}")
     for sentence in kept:
         terminal.say(f"okstra: {sentence}")
-    if as_json:
-        runs = [entry(run, sizes[run.layout]) for run in doomed]
-        folders = [
-            {"folder": str(w.folder), "branch": w.branch, "bytes": w.size} for w in worktrees
-        ]
-        terminal.emit(
-            json.dumps({"deleted": yes, "bytes": total, "runs": runs, "worktrees": folders})
-        )
-        return 0
-    lines = [f"{run.layout.run_id}  {size_text(sizes[run.layout])}" for run in doomed]
-    lines += [f"{found.folder}  {size_text(found.size)}" for found in worktrees]
-    also = f" and {counted(len(worktrees), 'worktree')}" if worktrees else ""
-    amount = f"{counted(len(doomed), 'run')}{also}, {size_text(total)}"
-    hint = "; add --yes to do so" if lines else ""
-    terminal.emit(
-        "\n".join([*lines, f"deleted {amount}" if yes else f"would delete {amount}{hint}"])
-    )
+    pruned = _Pruned([(run, sizes[run.layout]) for run in doomed], worktrees, is_deleted=yes)
+    terminal.emit(pruned.as_json() if as_json else printable(pruned.as_text()))
     return 0
+
+
+class _Pruned(NamedTuple):
+    runs: list[tuple[disk.StoredRun, int]]
+    """Each with its size in bytes."""
+    worktrees: list[idle_worktrees.IdleWorktree]
+    is_deleted: bool
+
+    @property
+    def size(self) -> int:
+        return sum(size for _, size in self.runs) + sum(idle.size for idle in self.worktrees)
+
+    def as_json(self) -> str:
+        runs = [entry(run, size) for run, size in self.runs]
+        worktrees = [
+            {"folder": str(idle.folder), "branch": idle.branch, "bytes": idle.size}
+            for idle in self.worktrees
+        ]
+        return json.dumps(
+            {"deleted": self.is_deleted, "bytes": self.size, "runs": runs, "worktrees": worktrees}
+        )
+
+    def as_text(self) -> str:
+        lines = [f"{run.layout.run_id}  {size_text(size)}" for run, size in self.runs]
+        lines += [f"{idle.folder}  {size_text(idle.size)}" for idle in self.worktrees]
+        also = f" and {counted(len(self.worktrees), 'worktree')}" if self.worktrees else ""
+        amount = f"{counted(len(self.runs), 'run')}{also}, {size_text(self.size)}"
+        hint = "; add --yes to do so" if lines else ""
+        total = f"deleted {amount}" if self.is_deleted else f"would delete {amount}{hint}"
+        return "\n".join([*lines, total])

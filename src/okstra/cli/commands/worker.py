@@ -44,17 +44,14 @@ def start(
     """
     in_lead.check_worker_id(worker_id)
     root = find_project_root(project_root)
-    is_first = run is None and not list_runs(root)
-    with Journal(
-        reserve_run(root, DEFAULT_TASK_KEY, DEFAULT_TASK_TYPE) if is_first else find_run(root, run)
-    ) as journal:
+    if run is None and not list_runs(root):
+        layout = reserve_run(root, DEFAULT_TASK_KEY, DEFAULT_TASK_TYPE)
+    else:
+        layout = find_run(root, run)
+    with Journal(layout) as journal:
         row = in_lead.start(journal, worker_id, **details)
-        _print(
-            journal,
-            row,
-            as_json,
-            f"\n  result: {row.result_path}\n  audit sidecar: {row.audit_sidecar_path}",
-        )
+        paths = f"\n  result: {row.result_path}\n  audit sidecar: {row.audit_sidecar_path}"
+        _print(journal, row, as_json, paths)
     return 0
 
 
