@@ -10,7 +10,9 @@ from okstra.rules.text import one_line, printable
 
 LONGEST_LINE = 240
 
-_FENCED = re.compile(r"^ {0,3}```[\w+-]*\n(.*?)\n {0,3}``` *$", re.DOTALL | re.MULTILINE)
+# Apart, since one pattern would search to the end again for each fence that is never closed.
+_OPENING = re.compile(r"^ {0,3}```[\w+-]*\n", re.MULTILINE)
+_CLOSING = re.compile(r"\n {0,3}``` *$", re.MULTILINE)
 
 
 class CodeLine(NamedTuple):
@@ -57,9 +59,12 @@ def cited_line(citation: CheckedCitation) -> str:
 
 def passages(text: str) -> list[Passage]:
     """Fenced code is kept apart from prose, because its indentation matters."""
-    parts = _FENCED.split(printable(text))
-    return [
-        Passage(part, is_code=True) if index % 2 else Passage(part.strip(), is_code=False)
-        for index, part in enumerate(parts)
-        if part.strip()
-    ]
+    text, found, start = printable(text), [], 0
+    while opening := _OPENING.search(text, start):
+        if (closing := _CLOSING.search(text, opening.end())) is None:
+            break
+        found.append(Passage(text[start : opening.start()].strip(), is_code=False))
+        found.append(Passage(text[opening.end() : closing.start()], is_code=True))
+        start = closing.end()
+    found.append(Passage(text[start:].strip(), is_code=False))
+    return [passage for passage in found if passage.text.strip()]
