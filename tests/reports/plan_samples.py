@@ -6,7 +6,7 @@ from okstra.reports.conclusion import conclude
 from okstra.rules.plans.example import example_plan
 from okstra.rules.plans.gate import decide_gate
 from okstra.rules.plans.items import extract
-from tests.reports.samples import attempt, finding, job, member, report
+from tests.reports.samples import attempt, finding, job, member, report, with_leaves
 
 WORKERS = {"claude": "anthropic", "codex": "openai", "gemini": "google"}
 RUN_ID = "shop/pay/implementation-planning-002"
@@ -124,11 +124,7 @@ def plan_saying(text):
         *("selfFixStopReason", "digest"),
     }
 
-    def filled(value, key=None):
-        if isinstance(value, dict):
-            return {name: filled(item, name) for name, item in value.items()}
-        if isinstance(value, list):
-            return [filled(item, key) for item in value]
+    def filled(key, value):
         if key == "worker":
             return f"{text}{value}"
         return text if isinstance(value, str) and key not in fixed else value
@@ -136,7 +132,7 @@ def plan_saying(text):
     made = blocked()
     data = made.model_dump()
     for key in ("implementationPlanning", "clarificationItems", "verdictCard"):
-        data[key] = filled(data[key])
+        data[key] = with_leaves(data[key], filled)
     data["meta"] |= {"task": text, "taskKey": text, "runId": text}
     data["findings"][0]["sourceItems"][0]["evidence"] = text
     data["findings"][0]["reproduction"] = {"command": text, "expect": text, "outcome": "not-run"}

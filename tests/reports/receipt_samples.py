@@ -3,9 +3,8 @@
 import hashlib
 
 from okstra.contracts.receipt import Proven
-from okstra.contracts.report import Report
 from okstra.reports.receipt.pull_request import pull_request
-from tests.reports.samples import attempt, finding, job, member, priced, report, vote
+from tests.reports.samples import attempt, finding, job, member, priced, report, vote, with_text
 
 RUN_DIR = ".okstra/tasks/shop/pay/runs/implementation"
 PLAN = ".okstra/tasks/shop/pay/runs/implementation-planning/reports/final-report-001.md"
@@ -197,11 +196,4 @@ def saying(text, sample):
         *("logPath", "handoffPath", "openRisks", "body", "id", "unmetCriteria", "doneIn"),
     }
 
-    def filled(value, key=None):
-        if isinstance(value, dict):
-            return {name: filled(item, name) for name, item in value.items()}
-        if isinstance(value, list):
-            return [filled(item, key) for item in value]
-        return text if key in free_text and value is not None else value
-
-    return Report.model_validate(filled(sample.model_dump()))
+    return with_text(sample, text, free_text)

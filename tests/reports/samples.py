@@ -253,6 +253,28 @@ def noisy(count):
     )
 
 
+def with_leaves(value, change, key=None):
+    """Dumped data, with `change(key, leaf)` for each value that is no list or object."""
+    if isinstance(value, dict):
+        return {name: with_leaves(item, change, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [with_leaves(item, change, key) for item in value]
+    return change(key, value)
+
+
+def with_text(sample, text, keys):
+    def filled(key, value):
+        return text if key in keys and value is not None else value
+
+    return Report.model_validate(with_leaves(sample.model_dump(), filled))
+
+
+def assert_in_order(document, *parts):
+    for part in parts:
+        _, found, document = document.partition(part)
+        assert found, part
+
+
 def saying(text):
     """`eventful`, with `text` in every field that a worker or a user can write."""
     free_text = {
@@ -262,14 +284,7 @@ def saying(text):
         *("originEvidence", "rawAnswerPath", "change"),
     }
 
-    def filled(value, key=None):
-        if isinstance(value, dict):
-            return {name: filled(item, name) for name, item in value.items()}
-        if isinstance(value, list):
-            return [filled(item, key) for item in value]
-        return text if key in free_text and value is not None else value
-
-    made = Report.model_validate(filled(eventful().model_dump()))
+    made = with_text(eventful(), text, free_text)
     # Two findings of one analyser's rule, so that the folded form is shown as well.
     for summary in ("other", text):
         repeat = made.findings[-1].model_copy(update={"summary": summary, "source_items": []})

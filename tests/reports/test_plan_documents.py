@@ -13,6 +13,7 @@ from okstra.reports.summary import terminal_summary
 from okstra.rules.plans.example import example_report
 from okstra.rules.plans.items import extract
 from tests.reports.plan_samples import blocked, plan_saying, planned, stage
+from tests.reports.samples import assert_in_order
 from tests.reports.test_html import ATTACK, attacks_that_ran, loaded, needs_chromium, without_policy
 from tests.reports.test_markdown import SYNTAX, structure
 
@@ -58,11 +59,8 @@ def test_a_plan_tells_its_story_in_order(render):
         *("Round 1: 1 sent back", "no-progress", "D-0001"),
         *("No, it may be logged.", "wall time", "A retry charges the card twice", "family google"),
     ]
-    rest = render(blocked())
 
-    for part in story:
-        _, found, rest = rest.partition(part)
-        assert found, part
+    assert_in_order(render(blocked()), *story)
 
 
 def test_each_item_has_its_id_beside_its_own_text():

@@ -23,6 +23,7 @@ from tests.reports.receipt_samples import (
     unit,
     verification,
 )
+from tests.reports.samples import assert_in_order
 from tests.reports.test_html import ATTACK
 from tests.reports.test_markdown import PARSER, SYNTAX, hostile, structure
 
@@ -37,12 +38,6 @@ def shown(report, form):
     document = RENDERERS[form](report)
     page = PARSER.render(document) if form == "md" else document.partition("<body>")[2]
     return " ".join(html.unescape(re.sub("<[^>]*>", " ", page)).split())
-
-
-def assert_in_order(document, *parts):
-    for part in parts:
-        assert part in document
-        document = document.partition(part)[2]
 
 
 @pytest.mark.parametrize("form", [*DOCUMENTS, "terminal"])

@@ -9,7 +9,17 @@ import pytest
 from okstra.contracts.report import Report
 from okstra.reports.render import RENDERERS
 from okstra.reports.summary import terminal_summary
-from tests.reports.samples import START, attempt, eventful, finding, job, noisy, report, saying
+from tests.reports.samples import (
+    START,
+    assert_in_order,
+    attempt,
+    eventful,
+    finding,
+    job,
+    noisy,
+    report,
+    saying,
+)
 
 every_format = pytest.mark.parametrize(
     "render", [*RENDERERS.values(), terminal_summary], ids=[*RENDERERS, "terminal"]
@@ -88,11 +98,8 @@ def test_a_report_tells_its_story_in_order(render):
         "SQL by hand",
         "Nobody looked at currencies",
     ]
-    rest = render(eventful())
 
-    for part in story:
-        _, found, rest = rest.partition(part)
-        assert found, part
+    assert_in_order(render(eventful()), *story)
 
 
 @documents
