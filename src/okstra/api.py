@@ -21,7 +21,7 @@ from okstra.store import files
 from okstra.store.journal import Journal, JournalReader
 from okstra.store.layout import RunLayout
 from okstra.store.project import find_project_root, find_run
-from okstra.store.projection import snapshot
+from okstra.store.projection import current_snapshot
 from okstra.supervisor import admission, cancel
 from okstra.supervisor.context import RunContext
 from okstra.supervisor.detach import run_detached
@@ -78,8 +78,7 @@ class Run:
         return all(batch.counts[Status.COMPLETED] == len(batch.jobs) for batch in own)
 
     def snapshot(self) -> Snapshot:
-        _, owned = self._journal.observe()
-        return snapshot(self._journal.layout, self._journal.state, owned=owned)
+        return current_snapshot(self._journal)
 
     async def complete(self) -> Snapshot:
         """Run the jobs, or wait for the supervisor that does.

@@ -9,7 +9,7 @@ from okstra.contracts.config import Price, ProviderDefinition
 from okstra.contracts.findings import Expectation, Language, Severity, TaskKind
 from okstra.contracts.goal import Goal
 from okstra.contracts.isolation import TaskPlace, WorktreeSetup
-from okstra.contracts.jobs import BackendName, Budget
+from okstra.contracts.jobs import DEFAULT_TIMEOUT_SECONDS, BackendName, Budget
 from okstra.contracts.receipt import Proven
 
 
@@ -143,7 +143,7 @@ class Inquiry(Model):
     backend: BackendName = "cli-wrapper"
     trace: bool = True
     keep_panes: bool = False
-    timeout_seconds: float = 2400
+    timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS
     providers: dict[str, ProviderDefinition] = Field(default_factory=dict)
     prices: dict[str, Price] = Field(default_factory=dict)
     project_name: str

@@ -9,6 +9,8 @@ from okstra.contracts.base import FORMAT_VERSION, FormatVersion
 
 MAX_JOBS = 100_000
 MAX_CONCURRENCY = 1000
+DEFAULT_TIMEOUT_SECONDS = 2400
+DEFAULT_MAX_LOG_BYTES = 4 * 2**30
 DEFAULT_TASK_KEY, DEFAULT_TASK_TYPE = "adhoc", "dispatch"
 
 EXPECTED_TASK_KEY = (
@@ -42,7 +44,9 @@ class JobDefaults(f.UserModel):
     round: f.PositiveCount = Field(default=1, description="a whole number from 1")
     depends_on: f.WorkerIds = Field(default_factory=list, description="a list of worker ids")
     priority: f.WholeNumber = Field(default=0, description="a whole number; higher starts first")
-    timeout_seconds: f.Seconds = Field(default=2400, description=f.EXPECTED_SECONDS)
+    timeout_seconds: f.Seconds = Field(
+        default=DEFAULT_TIMEOUT_SECONDS, description=f.EXPECTED_SECONDS
+    )
     idle_timeout_seconds: f.Amount | None = Field(
         default=None, description="a number of seconds, such as 600, or 0 for no limit"
     )
@@ -75,10 +79,7 @@ class BatchOptions(f.UserModel):
 
     schema_url: str | None = Field(default=None, alias="$schema", description="a schema's address")
     schema_version: FormatVersion = Field(default=FORMAT_VERSION, description='"1.0"')
-    task_key: f.TaskKey = Field(
-        default=DEFAULT_TASK_KEY,
-        description=EXPECTED_TASK_KEY,
-    )
+    task_key: f.TaskKey = Field(default=DEFAULT_TASK_KEY, description=EXPECTED_TASK_KEY)
     task_type: f.TaskType = Field(
         default=DEFAULT_TASK_TYPE, description='letters, digits, ".", "_" and "-", at most 64 bytes'
     )
@@ -91,7 +92,9 @@ class BatchOptions(f.UserModel):
     fail_fast: bool = Field(default=False, description="true or false")
     budget: Budget = Field(default_factory=Budget, description='an object with "usd" or "tokens"')
     max_pause_seconds: f.Amount = Field(default=3600, description="a number of seconds from 0")
-    max_log_bytes: f.PositiveCount = Field(default=4 * 2**30, description="a number of bytes")
+    max_log_bytes: f.PositiveCount = Field(
+        default=DEFAULT_MAX_LOG_BYTES, description="a number of bytes"
+    )
     defaults: JobDefaults = Field(default_factory=JobDefaults, description="an object of job keys")
 
 

@@ -8,7 +8,13 @@ from okstra.contracts.base import Model
 from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.findings import Expectation
 from okstra.contracts.isolation import Isolation
-from okstra.contracts.jobs import Access, BackendName, Budget
+from okstra.contracts.jobs import (
+    DEFAULT_MAX_LOG_BYTES,
+    DEFAULT_TIMEOUT_SECONDS,
+    Access,
+    BackendName,
+    Budget,
+)
 
 
 class Route(NamedTuple):
@@ -49,14 +55,14 @@ class PlannedJob(Model):
     round: int = 1
     depends_on: list[str] = Field(default_factory=list)
     priority: int = 0
-    timeout_seconds: float = 2400
+    timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS
     idle_timeout_seconds: float | None = None
     """None leaves it to the provider; 0 is no limit."""
     retries: int = 0
     backend: BackendName = "cli-wrapper"
     resources: dict[str, float] | None = Field(default=None, exclude_if=lambda given: not given)
     access: Access = "read"
-    max_log_bytes: int = 4 * 2**30
+    max_log_bytes: int = DEFAULT_MAX_LOG_BYTES
     expects: Expectation | None = None
     step: StepKey | None = None
     in_own_checkout: bool = False

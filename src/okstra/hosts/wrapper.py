@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from okstra.contracts.fields import MAX_AMOUNT
-from okstra.contracts.jobs import Access
+from okstra.contracts.jobs import DEFAULT_TIMEOUT_SECONDS, Access
 from okstra.contracts.plan import PlannedJob
 from okstra.errors import BadInput, describe_os_error
 from okstra.hosts.lone_worker import LoneWorker
@@ -22,7 +22,11 @@ from okstra.supervisor.nesting import refuse_if_too_deep
 @click.argument("role", default="")
 @click.option("--access", type=click.Choice(["read", "write"]), default="read", show_default=True)
 @click.option(
-    "--timeout", type=click.IntRange(1, MAX_AMOUNT), default=2400, show_default=True, metavar="S"
+    "--timeout",
+    type=click.IntRange(1, MAX_AMOUNT),
+    default=DEFAULT_TIMEOUT_SECONDS,
+    show_default=True,
+    metavar="S",
 )
 @click.pass_context
 def command(

@@ -19,7 +19,7 @@ from okstra.rules.loose_json import Json
 from okstra.rules.text import counted, printable, quoted
 from okstra.store.journal import JournalReader
 from okstra.store.layout import RunLayout
-from okstra.store.projection import snapshot
+from okstra.store.projection import current_snapshot
 
 _MOST_URGENT_FIRST = (
     *(Status.ERROR, Status.TIMEOUT, Status.CANCELLED, Status.NOT_RUN),
@@ -34,11 +34,6 @@ _FINDING_FIELDS = {
     *("citations_flagged", "baseline_status"),
 }
 _BULKY_EVENT_FIELDS = {"schema_version", "batch", "inquiry", "job", "value"}
-
-
-def look_at(journal: JournalReader) -> Snapshot:
-    _, owned = journal.observe()
-    return snapshot(journal.layout, journal.state, owned=owned)
 
 
 def rows(seen: Snapshot, paging: arguments.Paged, more: Json) -> Json:
@@ -125,7 +120,7 @@ def _read_report(layout: RunLayout) -> Report:
     if layout.report_data.exists():
         return read_model(layout.report_data, Report)
     with JournalReader(layout) as journal:
-        status = look_at(journal).status
+        status = current_snapshot(journal).status
         why = f"it is {status}" if journal.state.workflow else "read each row's resultPath"
     raise BadInput(f"{layout.run_id} has no report: {why}")
 

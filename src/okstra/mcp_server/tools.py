@@ -19,6 +19,7 @@ from okstra.rules.text import quoted
 from okstra.rules.validation import Faults
 from okstra.store.journal import JournalReader
 from okstra.store.project import find_project_root, find_run
+from okstra.store.projection import current_snapshot
 
 _LOOK_SECONDS = 0.1
 
@@ -54,7 +55,7 @@ async def wait(root: Path, given: arguments.Wait) -> Json:
             if not is_running or stalled or anyio.current_time() >= deadline:
                 break
             await anyio.sleep(_LOOK_SECONDS)
-        seen = await in_thread(pages.look_at, journal)
+        seen = await in_thread(current_snapshot, journal)
     outcome = {
         "timedOut": seen.status is RunStatus.IN_PROGRESS and not stalled,
         "stalled": [{"workerId": who, "reason": verdict.reason} for who, verdict, _ in stalled],
@@ -65,7 +66,7 @@ async def wait(root: Path, given: arguments.Wait) -> Json:
 async def status(root: Path, given: arguments.Paged) -> Json:
     """A run's status, its counts, and a page of its workers' rows with the failures first."""
     with JournalReader(await in_thread(find_run, root, given.run)) as journal:
-        return pages.rows(await in_thread(pages.look_at, journal), given, {})
+        return pages.rows(await in_thread(current_snapshot, journal), given, {})
 
 
 async def logs(root: Path, given: arguments.Logs) -> Json:

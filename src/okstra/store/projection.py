@@ -1,23 +1,18 @@
-"""A run's state as others read it: rows, team-state, a snapshot, and the list of active runs."""
+"""A run's state as others read it: rows, team-state and a snapshot."""
 
-import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
-from pathlib import Path
-
-from pydantic import ValidationError
 
 from okstra.contracts.base import LivenessMode, Reason, RunStatus, Status
-from okstra.contracts.records import ActiveRun
 from okstra.contracts.rows import Snapshot, TeamState, Usage, WorkerRow
 from okstra.rules.state import JobState, RunState
-from okstra.store import files, locks
+from okstra.store import files
+from okstra.store.active_runs import UNFINISHED, update_active_runs
+from okstra.store.journal import JournalReader
 from okstra.store.layout import RunLayout, stored_path
-from okstra.store.project import okstra_home
 
-_UNFINISHED = (RunStatus.IN_PROGRESS, RunStatus.INTERRUPTED)
 _NO_USAGE = Usage()
 
 
@@ -109,6 +104,11 @@ def snapshot(
     )
 
 
+def current_snapshot(journal: JournalReader) -> Snapshot:
+    _, owned = journal.observe()
+    return snapshot(journal.layout, journal.state, owned=owned)
+
+
 def _unattributed(state: RunState) -> list[str]:
     in_folders = (path for batch in state.batches for path in batch.unattributed)
     audits = (job.audit for job in state.jobs.values() if job.audit)
@@ -152,39 +152,6 @@ def publish(layout: RunLayout, state: RunState, *, owned: bool) -> None:
     # The list is a convenience. A read-only home, as in a host's sandbox, must not stop a run.
     with suppress(OSError):
         status = state.status(owned=owned)
-        awaits_lead = state.awaits_report and status not in _UNFINISHED
-        _update_active_runs(layout, RunStatus.IN_PROGRESS if awaits_lead else status)
+        awaits_lead = state.awaits_report and status not in UNFINISHED
+        update_active_runs(layout, RunStatus.IN_PROGRESS if awaits_lead else status)
     write_team_state(layout, state, owned=owned, durable=not owned)
-
-
-def active_run_dirs() -> Iterator[Path]:
-    with suppress(OSError):
-        for line in (okstra_home() / "active.jsonl").read_bytes().split(b"\n"):
-            with suppress(ValidationError):
-                entry = ActiveRun.model_validate_json(line)
-                yield Path(entry.project_root, entry.run_dir_rel)
-
-
-def _update_active_runs(layout: RunLayout, status: RunStatus) -> None:
-    home = okstra_home()
-    home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    path = home / "active.jsonl"
-    with locks.locked(home / "active.lock"):
-        lines = path.read_bytes().split(b"\n") if path.exists() else []
-        lines = [line for line in lines if line.strip() and not _lists(line, layout)]
-        if status in _UNFINISHED:
-            entry = ActiveRun(
-                project_root=str(layout.root),
-                run_dir_rel=layout.relative_dir,
-                run_id=layout.run_id,
-                status=status,
-            )
-            lines.append(entry.model_dump_json().encode())
-        files.write_atomically(path, b"".join(line + b"\n" for line in lines))
-
-
-def _lists(line: bytes, layout: RunLayout) -> bool:
-    with suppress(ValueError, KeyError, TypeError):
-        entry = json.loads(line)
-        return bool(entry["runId"] == layout.run_id and entry["projectRoot"] == str(layout.root))
-    return False

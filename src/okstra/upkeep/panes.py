@@ -14,10 +14,10 @@ from okstra.errors import OkstraError
 from okstra.rules.checkpoints import cleanup
 from okstra.rules.state import JobState
 from okstra.store import files
+from okstra.store.active_runs import active_run_dirs
 from okstra.store.journal import Journal, JournalReader
 from okstra.store.layout import RunLayout
 from okstra.store.project import runs_in
-from okstra.store.projection import active_run_dirs
 
 _CLI = "(?:claude|codex|gemini|opencode|antigravity)"
 _LEAD_PANE = "state/lead-pane.id"

@@ -1,0 +1,50 @@
+"""`$OKSTRA_HOME/active.jsonl`: the unfinished runs of all projects."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from okstra.contracts.base import RunStatus
+from okstra.contracts.records import ActiveRun
+from okstra.store import files, locks
+from okstra.store.layout import RunLayout
+from okstra.store.project import okstra_home
+
+UNFINISHED = (RunStatus.IN_PROGRESS, RunStatus.INTERRUPTED)
+
+
+def active_run_dirs() -> Iterator[Path]:
+    with suppress(OSError):
+        for line in (okstra_home() / "active.jsonl").read_bytes().split(b"\n"):
+            with suppress(ValidationError):
+                entry = ActiveRun.model_validate_json(line)
+                yield Path(entry.project_root, entry.run_dir_rel)
+
+
+def update_active_runs(layout: RunLayout, status: RunStatus) -> None:
+    """List the run with that status, or drop it if that is an end."""
+    home = okstra_home()
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path = home / "active.jsonl"
+    with locks.locked(home / "active.lock"):
+        lines = path.read_bytes().split(b"\n") if path.exists() else []
+        lines = [line for line in lines if line.strip() and not _lists(line, layout)]
+        if status in UNFINISHED:
+            entry = ActiveRun(
+                project_root=str(layout.root),
+                run_dir_rel=layout.relative_dir,
+                run_id=layout.run_id,
+                status=status,
+            )
+            lines.append(entry.model_dump_json().encode())
+        files.write_atomically(path, b"".join(line + b"\n" for line in lines))
+
+
+def _lists(line: bytes, layout: RunLayout) -> bool:
+    with suppress(ValueError, KeyError, TypeError):
+        entry = json.loads(line)
+        return bool(entry["runId"] == layout.run_id and entry["projectRoot"] == str(layout.root))
+    return False
