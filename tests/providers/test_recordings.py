@@ -34,10 +34,8 @@ def decode(name, stdout, *, stderr=b"", exit_code=0, piece=2**20, model=None):
 
 
 def answer_in(notices):
-    return (
-        b"".join(notice.data for notice in notices if isinstance(notice, AnswerPart)).decode()
-        or None
-    )
+    parts = [notice.data for notice in notices if isinstance(notice, AnswerPart)]
+    return b"".join(parts).decode() or None
 
 
 @pytest.mark.parametrize("piece", [2**20, 1], ids=["whole", "bytewise"])

@@ -100,8 +100,8 @@ def _location(issue: Json) -> Json:
     place: Json = {"artifactLocation": {"uri": quote(text_at(issue, "filename"))}}
     if line := count_at(issue, "line_number"):
         spanned = issue.get("line_range")
-        lines = (
-            [line, *(n for n in spanned if type(n) is int)] if isinstance(spanned, list) else [line]
-        )
+        lines = [line]
+        if isinstance(spanned, list):
+            lines += [number for number in spanned if type(number) is int]
         place["region"] = {"startLine": min(lines), "endLine": max(lines)}
     return {"physicalLocation": place}

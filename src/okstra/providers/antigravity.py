@@ -48,8 +48,11 @@ class AntigravityDecoder(streams.EventDecoder):
     def _decode(self, event: Json) -> Iterator[Notice]:
         kind = text_at(event, "event")
         body = object_at(event, kind)
-        named = text_at(event, "conversation_id") or text_at(body, "conversation_id")
-        self._conversation_id = named[:200] or self._conversation_id
+        self._conversation_id = (
+            streams.session_id_at(event, "conversation_id")
+            or streams.session_id_at(body, "conversation_id")
+            or self._conversation_id
+        )
         if kind == "step_update":
             yield Progress()
         elif kind == "result" and self._result is None:

@@ -35,6 +35,7 @@ _CAUSES = {
     "rate_limit": Reason.RATE_LIMITED,
     "model_not_found": Reason.MODEL_REJECTED,
 }
+_CAUSE_BY_STATUS = {401: Reason.AUTH, 429: Reason.RATE_LIMITED}
 _TOKEN_KEYS = {
     "uncached": ("inputTokens", "input_tokens"),
     "cache_read": ("cacheReadInputTokens", "cache_read_input_tokens"),
@@ -78,7 +79,7 @@ class ClaudeDecoder(streams.EventDecoder):
         self._result: Json | None = None
 
     def _decode(self, event: Json) -> Iterator[Notice]:
-        self._session_id = text_at(event, "session_id")[:200] or self._session_id
+        self._session_id = streams.session_id_at(event, "session_id") or self._session_id
         match text_at(event, "type"), text_at(event, "subtype"):
             case "system", "api_retry":
                 yield from self._retry_notice(event)
@@ -139,12 +140,10 @@ class ClaudeDecoder(streams.EventDecoder):
         if text_at(result, "terminal_reason").startswith("aborted"):
             return Failure(Reason.SIGNAL, "claude was interrupted before it had answered")
         text = text_at(result, "result") or json.dumps(result.get("errors", "claude failed"))
-        status = {401: Reason.AUTH, 429: Reason.RATE_LIMITED}.get(
-            count_at(result, "api_error_status")
-        )
-        reason = (
-            _CAUSES.get(self._cause) or status or (None if self._cause else cause_named_in(text))
-        )
+        status = count_at(result, "api_error_status")
+        reason = _CAUSES.get(self._cause) or _CAUSE_BY_STATUS.get(status)
+        if not (reason or self._cause):
+            reason = cause_named_in(text)
         return provider_failure(reason or Reason.PROVIDER_ERROR, text, now, self._resets_at)
 
 

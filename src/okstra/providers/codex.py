@@ -66,7 +66,7 @@ class CodexDecoder(streams.EventDecoder):
     def _decode(self, event: Json) -> Iterator[Notice]:
         match text_at(event, "type"):
             case "thread.started":
-                self._thread_id = text_at(event, "thread_id")[:200] or None
+                self._thread_id = streams.session_id_at(event, "thread_id")
             case "turn.started":
                 self._turn_started = True
             case "item.started" | "item.updated" | "item.completed" as stage:
@@ -123,19 +123,15 @@ class CodexDecoder(streams.EventDecoder):
     def _names_only_the_model(self, text: str) -> bool:
         """For an unknown model codex prints the server's text, with no status or code."""
         other_trouble = ("status 5", "stream disconnected", "capacity", "context")
-        named = (
-            bool(self._model) and self._model in text.replace("`", " ").replace("'", " ").split()
-        )
-        return named and not any(sign in text for sign in other_trouble)
+        words = text.replace("`", " ").replace("'", " ").split()
+        return self._model in words and not any(sign in text for sign in other_trouble)
 
 
 def _tokens(usage: Json) -> Usage:
     if not usage:
         return Usage()
-    read, written = (
-        count_at(usage, "cached_input_tokens"),
-        count_at(usage, "cache_write_input_tokens"),
-    )
+    read = count_at(usage, "cached_input_tokens")
+    written = count_at(usage, "cache_write_input_tokens")
     return Usage.of_tokens(
         uncached=max(0, count_at(usage, "input_tokens") - read - written),  # It includes both.
         cache_read=read,

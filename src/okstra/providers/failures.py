@@ -39,8 +39,9 @@ _ADVICE = {
 
 _EPOCH = re.compile(r"limit reached\|(\d{10})\b")
 _DURATION = re.compile(r"(?:again|resets?|retry) (?:in|after) ((?:[\d.]+ ?[a-z]+,? ?(?:and )?)+)")
-_DURATION_PART = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(ms|[dhms])")
-_UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_DURATION_PART = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(ms|milli|mo|[wdhms])")
+_UNIT_SECONDS = {"ms": 0.001, "milli": 0.001, "s": 1, "m": 60, "h": 3600}
+_UNIT_SECONDS |= {"d": 86400, "w": 7 * 86400, "mo": 30 * 86400}
 _CLOCK = re.compile(
     r"(?:again at|resets(?: at)?) (?:(?P<month>[a-z]{3})[a-z]* (?P<day>\d{1,2})[a-z]*,? "
     r"(?:(?P<year>\d{4}),? )?(?:at )?)?(?P<hour>\d{1,2})(?::(?P<minute>\d\d))? ?(?P<half>[ap])m"

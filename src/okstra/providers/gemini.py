@@ -90,7 +90,7 @@ class GeminiDecoder(streams.EventDecoder):
             return
         match text_at(event, "type"):
             case "init":
-                self._session_id = text_at(event, "session_id")[:200] or None
+                self._session_id = streams.session_id_at(event, "session_id")
             case "message" if event.get("role") == "assistant":  # The prompt is echoed as `user`.
                 self._http_status, self._trouble = 0, ""
                 self._draft.add(text_at(event, "content"))

@@ -95,7 +95,7 @@ class OpenCodeDecoder(streams.EventDecoder):
         return self._finish not in (None, "tool-calls")
 
     def _decode(self, event: Json) -> Iterator[Notice]:
-        self._session_id = self._session_id or text_at(event, "sessionID")[:200] or None
+        self._session_id = self._session_id or streams.session_id_at(event, "sessionID")
         part = object_at(event, "part")
         match text_at(event, "type"):
             case "step_start":  # Not progress: each retry of a broken request prints one.

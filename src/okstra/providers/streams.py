@@ -8,13 +8,14 @@ from datetime import datetime
 from okstra.contracts.base import Reason
 from okstra.providers.base import AnswerPart, Notice, Progress, Said
 from okstra.providers.failures import failure_from_stderr
-from okstra.rules.loose_json import Json
+from okstra.rules.loose_json import Json, text_at
 from okstra.rules.retry import Failure
 from okstra.rules.text import one_line
 
 MAX_EVENT_BYTES = 4 * 2**20
 MAX_DRAFT_BYTES = 16 * 2**20
 _STDERR_TAIL_BYTES = 8 * 1024
+_SESSION_ID_CHARACTERS = 200
 _EXITS_AFTER_A_SIGNAL = {129: -1, 130: -2, 137: -9, 143: -15}
 
 
@@ -113,6 +114,10 @@ def _parse_event(text: str) -> Json | None:
     except (ValueError, RecursionError):
         return None
     return event if isinstance(event, dict) else None
+
+
+def session_id_at(event: Json, key: str) -> str | None:
+    return text_at(event, key)[:_SESSION_ID_CHARACTERS] or None
 
 
 def answer(text: str) -> AnswerPart:
