@@ -37,10 +37,9 @@ class Moment:
         self._root, self._journal, self.events = project.root, journal, events_in(journal)
         self.completed = {
             event["workerId"]: str(event["attempt"])
-            for event in self.events
+            for event in reversed(self.events)  # If it completed twice, the first time counts.
             if event["event"] == "attempt.ended" and event["status"] == "completed"
         }
-        self.starts = Counter(entry.worker for entry in diary(project) if entry.deed == "began")
         self.results = {worker: self._result(worker) for worker in self.completed}
 
     def _result(self, worker):
@@ -59,9 +58,10 @@ def nothing_is_lost(earlier, later):
         assert later.results[worker] == result, f"the result of {worker} has changed"
 
 
-def nothing_is_repeated(earlier, later):
-    for worker in earlier.completed:
-        assert later.starts[worker] == earlier.starts[worker], f"{worker} was run again"
+def nothing_is_repeated(moment, entries):
+    last_begun = {entry.worker: entry.attempt for entry in entries if entry.deed == "began"}
+    for worker, attempt in moment.completed.items():
+        assert last_begun.get(worker) == attempt, f"{worker} was run again"
 
 
 def completed_jobs_ran_to_their_end(moment, entries):

@@ -41,7 +41,9 @@ def main():
         _print_row(*kind, [tally[column] for column in _COLUMNS])
     cost = sum(os.times()[:4]) / max(1, total["kills"])
     print(f"seed {options.seed}, {time.monotonic() - began:.0f} s, {cost:.2f} CPU-seconds a kill")
-    return int(total["failures"] > 0)
+    if total["kills"] < options.kills:
+        print(f"only {total['kills']} of {options.kills} kills have hit", file=sys.stderr)
+    return int(total["failures"] > 0 or total["kills"] < options.kills)
 
 
 def _parse_options():

@@ -1,13 +1,14 @@
 import subprocess
 import sys
+from collections import Counter
 from itertools import product
 
 import pytest
 
 from tests.faults import soak
 from tests.faults.crashing import Crash, milestones
-from tests.faults.scenarios import SCENARIOS
-from tests.faults.trial import BACKENDS
+from tests.faults.scenarios import SCENARIOS, CrossVerification, Dispatch, Implementation
+from tests.faults.trial import BACKENDS, unbroken
 from tests.support import REPOSITORY
 
 
@@ -22,6 +23,33 @@ def test_a_sample_of_the_soak():
     rows = list(map(str.split, done.stdout.splitlines()[1:-1]))
     assert {tuple(row[:2]) for row in rows[:-1]} == set(product(SCENARIOS, BACKENDS))
     assert int(rows[-1][2]) >= 24
+
+
+def test_a_soak_whose_kills_miss_does_not_pass(monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["soak", "--kills", "5"])
+    monkeypatch.setattr(soak, "warm_up", lambda: None)
+    monkeypatch.setattr(soak, "unbroken", lambda _: None)
+    monkeypatch.setattr(soak, "_soak", lambda *_: {("dispatch", "tmux-pane"): Counter(runs=5)})
+
+    assert soak.main() == 1
+    assert "only 0 of 5 kills have hit" in capsys.readouterr().err
+
+
+@pytest.mark.timeout(600)
+def test_unbroken_each_scenario_does_its_work(warm):
+    """A broken run is only compared with these, so two runs that failed alike would pass."""
+    dispatch, question, change = (
+        warm(unbroken, scenario).result
+        for scenario in (Dispatch, CrossVerification, Implementation)
+    )
+
+    assert dispatch["endings"].keys() - dispatch["results"].keys() == {"doomed", "never"}
+    assert dispatch["results"]["f0"].split() == ["f0", "e", "d", "c", "a", "b", "flaky", "a"]
+    assert dispatch["failures of doomed"] == 3
+    assert set(question["endings"].values()) == {("completed", None)}
+    assert (len(question["findings"]), question["rounds"]) == (5, 1)
+    assert change["outcome"] == ["passed", [], []]
+    assert [fix_runs for _, fix_runs, _ in change["stages"]] == [0, 1, 0]
 
 
 def test_a_seed_fixes_its_blows_and_they_spread_over_the_whole_run():

@@ -121,6 +121,19 @@ def test_a_spoilt_run_is_noticed(warm, tmp_path, scenario, spoil, complaint):
         warm(judge_spoilt, scenario, spoil, tmp_path)
 
 
+def repeat_a_job_between_two_looks(folder):
+    with trial_of(Dispatch, "cli-wrapper", folder) as trial:
+        done = trial.project.okstra(*trial.scenario.arguments)
+        run_a_completed_job_again(trial)
+        trial.descendants.end()
+        trial.assert_ended_well(done, {})
+
+
+def test_a_repeat_is_noticed_with_no_kill_between_the_two_runs(warm, tmp_path):
+    with pytest.raises(AssertionError, match="a was run again"):
+        warm(repeat_a_job_between_two_looks, tmp_path)
+
+
 def leave_an_orphan(folder):
     with trial_of(Dispatch, "cli-wrapper", folder) as trial:
         start_worker(trial, "w", 1, "true").wait()

@@ -45,8 +45,8 @@ class Trial:
         last, entries = self._moments[-1], must.diary(self.project)
         for moment in self._moments:
             must.nothing_is_lost(moment, last)
-            must.nothing_is_repeated(moment, last)
         must.completed_jobs_ran_to_their_end(last, entries)
+        must.nothing_is_repeated(last, entries)
         must.no_attempts_overlap(entries)
         must.users_work_is_untouched(self._users_own, self._look_at_users_own())
         if self.scenario.has_report:
