@@ -27,6 +27,5 @@ def test_front_matter(text):
     rewritten = with_front_matter(text, "plan.md", values).encode().decode()
 
     assert read_front_matter(rewritten, "plan.md") == values
-    assert body_of(rewritten, "plan.md").lstrip("\ufeff") == body_of(text, "plan.md").lstrip(
-        "\ufeff"
-    )
+    before, after = (body_of(page, "plan.md").lstrip("\ufeff") for page in (text, rewritten))
+    assert after == before

@@ -54,10 +54,8 @@ class TracingBackend:
 
     async def _screen_for(self, placement: Placement) -> tuple[Screen, bool]:
         async with self._opening:
-            traces, worker_id = (
-                self._rounds.setdefault(placement.round, _RoundTraces()),
-                placement.worker_id,
-            )
+            traces = self._rounds.setdefault(placement.round, _RoundTraces())
+            worker_id = placement.worker_id
             if worker_id not in traces.own and len(traces.own) < MAX_TRACE_PANES:
                 traces.own[worker_id] = await self._screens.open(
                     TRACE_TAG, placement, lambda pid: f"{placement.title(pid)}-tail"

@@ -90,11 +90,10 @@ def journal_cleanup(run_dir: Path, phase: str, panes: int) -> None:
 
 
 def _look(tmux: Tmux) -> list[SeenPane]:
+    fields = ("pane_id", "window_id", "pane_title", "start_time")
     tags = (TRACE_TAG, WORKER_TAG, RUN_ID_TAG, WORKER_ID_TAG)
     panes = {}  # By id, since a linked window is listed twice.
-    for described in tmux.describe_panes(
-        ("pane_id", "window_id", "pane_title", "start_time", *tags)
-    ):
+    for described in tmux.describe_panes([*fields, *tags]):
         pane, window, title, started, trace, worker, run_id, worker_id = described
         run_dir = os.path.realpath(trace or worker) if trace or worker else ""
         panes[pane] = SeenPane(pane, window, title, run_dir, run_id, worker_id, float(started or 0))

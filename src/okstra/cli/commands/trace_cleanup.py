@@ -36,13 +36,13 @@ def command(
 
     Never the lead's pane, an in-flight worker's, or your own.
     """
+    if reap == (run_dir is not None):
+        raise click.UsageError("give either --run-dir or --reap")
     tmux = Tmux.from_environment()
-    if run_dir is not None and not reap:
+    if run_dir is not None:
         if not run_dir.is_dir() and tmux.panes():
             terminal.say(f"okstra: there is no folder {run_dir}")
         found = panes.panes_of_run_dir(tmux, run_dir, tagged_only=tagged)
-    elif run_dir is not None or not reap:
-        raise click.UsageError("give either --run-dir or --reap")
     elif os.environ.get("OKSTRA_WORKER_ID"):
         return 0  # The host's hooks fire in workers too, and their end is not the lead's.
     else:
