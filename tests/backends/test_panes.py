@@ -1,12 +1,20 @@
 """What is particular to tmux: anchor, titles, the round boundary, and the user's own options."""
 
 import json
+import math
+import os
 import re
 import shlex
+import shutil
 import subprocess
 
 import pytest
 
+from okstra.backends import screens
+from okstra.backends.base import BackendUnavailable
+from okstra.backends.pane_layout import PaneLayout
+from okstra.backends.tmux import PRINT_PANE, Tmux
+from okstra.store.layout import RunLayout
 from tests.support import OKSTRA, held, is_alive, job, wait_until
 
 pytestmark = pytest.mark.usefixtures("needs_tmux")
@@ -126,6 +134,53 @@ def test_a_pane_closed_by_hand_fails_that_attempt(project, how):
     assert (row["status"], row["attempt"], row["backend"]) == ("completed", 2, "tmux-pane")
     assert project.events("attempt.ended")[0]["message"] == "ended by the closing of its pane"
     assert not is_alive(worker)
+
+
+def test_a_supervisor_that_is_killed_as_a_pane_opens_leaves_no_socket(project):
+    note_socket = f'cd {project.root}; echo "$*" | grep -o "[^ ]*/slot" > socket'
+    stall = f"{note_socket}; {held('tmux')}; exit 1"
+    project.install(
+        "tmux", f'case "$*" in *new-session*) {stall};; esac; exec {shutil.which("tmux")} "$@"'
+    )
+    dispatch = project.start_dispatch([job("w", "true")])
+    project.process("tmux")
+    folder = os.path.dirname(project.read("socket"))
+    assert os.listdir(folder) == ["slot"]
+
+    dispatch.kill()
+
+    wait_until(lambda: not os.path.exists(folder))
+
+
+@pytest.mark.timeout(60)
+@pytest.mark.parametrize("moment", ["before the wait", "during the wait"])
+async def test_a_server_that_dies_as_a_pane_opens_is_not_waited_for(project, monkeypatch, moment):
+    def kill_server_at(now, function):
+        def wrapped(*arguments):
+            result = function(*arguments)
+            if now == moment:
+                project.tmux("kill-server")
+            return result
+
+        return wrapped
+
+    monkeypatch.setattr(screens, "_CONNECT_SECONDS", math.inf)
+    monkeypatch.setattr(screens, "guardian_argv", lambda *_: ["sleep", "600"])
+    monkeypatch.setattr(Tmux, "create", kill_server_at("before the wait", Tmux.create))
+    monkeypatch.setattr(screens, "_accept", kill_server_at("during the wait", screens._accept))
+    layout = RunLayout(project.root, "key", "type", 1)
+
+    with pytest.raises(BackendUnavailable, match="the new pane did not start"):
+        await screens.Screens(layout, Tmux(project.socket), None, print).ensure_anchor()
+
+
+def test_more_panes_are_kept_than_one_tmux_command_can_name(project):
+    tmux = Tmux(project.socket)
+    pane = tmux.create(["new-session", "-d", *PRINT_PANE, "sleep", "600"])
+
+    PaneLayout(tmux, None).keep([pane] * 1000)
+
+    assert project.tmux("show-options", "-pv", "-t", pane.id, "remain-on-exit") == "on\n"
 
 
 def test_one_runs_boundary_spares_anothers_panes(project):

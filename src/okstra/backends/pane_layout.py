@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
 from okstra.backends.base import BackendUnavailable
-from okstra.backends.tmux import PRINT_PANE, TOKEN_OPTION, Pane, Tmux, literal
+from okstra.backends.tmux import PRINT_PANE, TOKEN_OPTION, Command, Pane, Tmux, literal
 from okstra.rules.text import one_line
 
 _MIN_ROWS_TO_SPLIT = 8
@@ -59,25 +59,22 @@ class PaneLayout:
 
     def close(self, panes: Collection[Pane]) -> int:
         """Close those of `panes` that still exist, and count them."""
-        present = self._present(panes)
+        # Any that this misses ends with its lifeline.
+        return self._for_each(panes, lambda pane: ["kill-pane", "-t", pane])
+
+    def keep(self, panes: Collection[Pane]) -> int:
+        """Let those of `panes` that still exist outlive their processes, and count them."""
+        return self._for_each(
+            panes, lambda pane: ["set-option", "-p", "-t", pane, "remain-on-exit", "on"]
+        )
+
+    def _for_each(self, panes: Collection[Pane], command: Callable[[str], Command]) -> int:
+        existing = self._tmux.panes()
+        present = [pane.id for pane in panes if any(map(pane.is_same_as, existing))]
         for start in range(0, len(present), _PANES_PER_COMMAND):
-            group = present[start : start + _PANES_PER_COMMAND]
-            with suppress(BackendUnavailable):  # Any that this misses ends with its lifeline.
-                self._tmux.run(*(["kill-pane", "-t", pane.id] for pane in group))
-        return len(present)
-
-    def keep(self, panes: Collection[Pane]) -> bool:
-        """Let `panes` outlive their processes. Return whether any is kept."""
-        if present := self._present(panes):
             with suppress(BackendUnavailable):
-                self._tmux.run(
-                    *(["set-option", "-p", "-t", p.id, "remain-on-exit", "on"] for p in present)
-                )
-        return bool(present)
-
-    def _present(self, panes: Collection[Pane]) -> list[Pane]:
-        existing = self._tmux.panes() if panes else []
-        return [pane for pane in panes if any(map(pane.is_same_as, existing))]
+                self._tmux.run(*map(command, present[start : start + _PANES_PER_COMMAND]))
+        return len(present)
 
     def _find_anchor(self, panes: list[Pane]) -> Pane | None:
         return next(

@@ -3,12 +3,10 @@
 import os
 import shlex
 import socket
-import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from dataclasses import dataclass
-from functools import partial
 from typing import TypeVar
 
 import anyio
@@ -16,8 +14,10 @@ import anyio
 from okstra.backends.base import Announce, BackendUnavailable, Placement, RoundKey
 from okstra.backends.link import Link
 from okstra.backends.pane_layout import PaneLayout
+from okstra.backends.scratch import SOCKET_PARENT, ScratchFolder
 from okstra.backends.tmux import RUN_ID_TAG, WORKER_ID_TAG, Pane, Tmux
 from okstra.contracts import events as ev
+from okstra.errors import describe_os_error
 from okstra.process.bootstrap import guardian_argv
 from okstra.rules.text import printable, redact
 from okstra.store.layout import RunLayout
@@ -26,7 +26,9 @@ T = TypeVar("T")
 
 MAX_FINISHED_PANES = 16
 """Past this, the oldest closes before the round boundary, so a big round cannot fill the server."""
+_OPENING_AT_ONCE = 8
 _CONNECT_SECONDS = 20
+_RECHECK_SECONDS = 0.1
 _SHOWN_BYTES = 16 * 1024
 
 
@@ -58,6 +60,7 @@ class Screens:
         self._layout, self._announce = layout, announce
         self._panes = PaneLayout(tmux, lead)
         self._turn = anyio.CapacityLimiter(1)
+        self._opening = anyio.Semaphore(_OPENING_AT_ONCE)
         self._anchoring = anyio.Lock()
         self._own_anchors: list[Screen] = []
         self._finished: list[tuple[RoundKey, Screen]] = []
@@ -68,7 +71,7 @@ class Screens:
         async with self._anchoring:
             if await self._in_turn(self._panes.has_anchor):
                 return
-            with self._listening() as (listener, argv):
+            async with self._listening() as (listener, argv):
                 pane, attach = await self._in_turn(
                     self._panes.open_session, self._layout.suffix, argv
                 )
@@ -89,14 +92,13 @@ class Screens:
             RUN_ID_TAG: self._layout.run_id,
             WORKER_ID_TAG: placement.worker_id,
         }
-        with self._listening() as (listener, argv):
+        async with self._listening() as (listener, argv):
             pane = await self._in_turn(self._panes.open_pane, argv, title, tags)
             return await self._connect(listener, pane)
 
     async def retitle(self, screen: Screen, title: str) -> None:
-        with anyio.CancelScope(
-            shield=True
-        ):  # The caller has a report in hand, which must not be lost.
+        # The caller has a report in hand, which must not be lost.
+        with anyio.CancelScope(shield=True):
             await self._in_turn(self._panes.retitle, screen.pane, title)
 
     def finish(self, screen: Screen, round_key: RoundKey) -> None:
@@ -110,14 +112,9 @@ class Screens:
             return closed + await self._close(screens)
         with anyio.CancelScope(shield=True):
             if await self._in_turn(self._panes.keep, [screen.pane for screen in screens]):
-                words = [
-                    "okstra",
-                    "trace-cleanup",
-                    "--tagged",
-                    "--run-dir",
-                    str(self._layout.run_dir),
-                ]
-                await self._announce(ev.PanesKept(close_command=shlex.join(words)))
+                run_dir = shlex.quote(str(self._layout.run_dir))
+                command = f"okstra trace-cleanup --tagged --run-dir {run_dir}"
+                await self._announce(ev.PanesKept(close_command=command))
             for screen in screens:
                 await screen.aclose()
         return closed
@@ -135,38 +132,45 @@ class Screens:
                 await screen.aclose()
         return closed
 
-    @contextmanager
-    def _listening(self) -> Iterator[tuple[socket.socket, list[str]]]:
+    @asynccontextmanager
+    async def _listening(self) -> AsyncIterator[tuple[socket.socket, list[str]]]:
         """A private socket for one pane. The job and its secrets go this way, not in argv."""
-        # In /tmp, like tmux's own socket, since a socket's path holds only about 100 bytes.
-        with (
-            tempfile.TemporaryDirectory(
-                prefix="okstra-", dir="/tmp", ignore_cleanup_errors=True
-            ) as folder,
-            socket.socket(socket.AF_UNIX) as listener,
-        ):
-            listener.bind(f"{folder}/slot")
-            listener.listen()
-            yield listener, guardian_argv(self._layout.workers_lock, f"{folder}/slot")
+        async with self._opening, AsyncExitStack() as stack:
+            try:
+                folder = stack.enter_context(closing(ScratchFolder(SOCKET_PARENT)))
+                listener = stack.enter_context(socket.socket(socket.AF_UNIX))
+                listener.bind(address := f"{folder.path}/slot")
+                listener.listen()
+            except OSError as error:
+                raise BackendUnavailable(f"no socket: {describe_os_error(error)}") from None
+            yield listener, guardian_argv(self._layout.workers_lock, address)
 
     async def _connect(self, listener: socket.socket, pane: Pane) -> Screen:
-        link, screen = None, None
-        try:
+        async with AsyncExitStack() as undo:
+            undo.push_async_callback(self._discard, pane)
             with suppress(OSError), anyio.move_on_after(_CONNECT_SECONDS):
-                await anyio.wait_readable(listener)
-                link = Link(listener.accept()[0])
-                if await link.receive() is not None:
-                    terminal = os.open(pane.tty, os.O_WRONLY | os.O_NONBLOCK | os.O_NOCTTY)
-                    screen = Screen(pane, link, terminal)
-                    return screen
+                terminal = os.open(pane.tty, os.O_WRONLY | os.O_NONBLOCK | os.O_NOCTTY)
+                undo.callback(os.close, terminal)
+                if link := await _accept(listener, terminal):
+                    undo.callback(link.close)
+                    if await link.receive() is not None:
+                        undo.pop_all()
+                        return Screen(pane, link, terminal)
             raise BackendUnavailable("the new pane did not start")
-        finally:
-            if screen is None:
-                if link:
-                    link.close()
-                with anyio.CancelScope(shield=True):
-                    await self._in_turn(self._panes.close, [pane])
+
+    async def _discard(self, pane: Pane) -> None:
+        with anyio.CancelScope(shield=True):
+            await self._in_turn(self._panes.close, [pane])
 
     async def _in_turn(self, function: Callable[..., T], *arguments: object) -> T:
         """Once begun, the call is not cancelled, so a pane that it makes is always known."""
-        return await anyio.to_thread.run_sync(partial(function, *arguments), limiter=self._turn)
+        return await anyio.to_thread.run_sync(function, *arguments, limiter=self._turn)
+
+
+async def _accept(listener: socket.socket, terminal: int) -> Link | None:
+    """None once the pane or its server has died, which hangs up the terminal."""
+    while os.isatty(terminal):
+        with anyio.move_on_after(_RECHECK_SECONDS):
+            await anyio.wait_readable(listener)
+            return Link(listener.accept()[0])
+    return None

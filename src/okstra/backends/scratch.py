@@ -1,0 +1,53 @@
+"""A private temporary folder that is removed even if the process that made it is killed."""
+
+import os
+import subprocess
+from pathlib import Path
+
+SOCKET_PARENT = "/tmp"
+"""For a folder of sockets. Their paths hold only about 100 bytes, which $TMPDIR may use up."""
+
+# The keeper makes the folder itself, so there is no moment at which nobody would remove it.
+# It is a subshell, because Ray kills the direct children of a worker that it ends.
+_KEEPER = """
+trap '' HUP INT PIPE TERM
+(
+    folder=$(mktemp -d "$0/okstra-XXXXXXXX" 2>&1) || { echo "$folder"; exit 1; }
+    echo "$folder"
+    read -r _
+    rm -rf "$folder"
+)
+exit
+"""
+
+
+class ScratchFolder:
+    """It lasts until `lifeline` is closed: here, and in each process that was given a copy."""
+
+    def __init__(self, parent: Path | str) -> None:
+        its_end, our_end = os.pipe()
+        self.lifeline = open(our_end, "wb")  # noqa: SIM115
+        try:
+            self._keeper = subprocess.Popen(
+                ["/bin/sh", "-c", _KEEPER, parent],
+                stdin=its_end,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                cwd="/",
+                env={"PATH": os.pathsep.join([os.defpath, *os.get_exec_path()])},
+                start_new_session=True,  # A kill of our process group must leave it to clean up.
+            )
+        finally:
+            os.close(its_end)
+        assert self._keeper.stdout
+        with self._keeper.stdout as answer:
+            said = os.fsdecode(answer.readline()).rstrip("\n")
+        if not os.path.isdir(said):
+            self.close()
+            raise OSError(None, f"no folder can be made in it ({said})", str(parent))
+        self.path = Path(said)
+
+    def close(self) -> None:
+        """Return once it is gone."""
+        self.lifeline.close()
+        self._keeper.wait()

@@ -1,0 +1,47 @@
+import stat
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from okstra.backends.scratch import ScratchFolder
+from tests.support import is_alive, wait_until
+
+OWNER = """
+import sys
+from okstra.backends.scratch import ScratchFolder
+folder = ScratchFolder(sys.argv[1])
+print(flush=True)
+sys.stdin.read()
+"""
+
+
+def test_it_is_private_and_only_it_is_removed(tmp_path):
+    (parent := tmp_path / "a $(b) *").mkdir()
+    folder, other = ScratchFolder(parent), ScratchFolder(parent)
+    (folder.path / "link").symlink_to(other.path)
+    assert stat.S_IMODE(folder.path.stat().st_mode) == 0o700
+
+    folder.close()
+
+    assert list(parent.iterdir()) == [other.path]
+    other.close()
+
+
+def test_it_goes_when_its_owner_and_the_owners_children_are_killed(tmp_path):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with psutil.Popen([sys.executable, "-c", OWNER, tmp_path], **pipes) as owner:
+        owner.stdout.readline()
+        tree, [_folder] = owner.children(recursive=True), tmp_path.iterdir()
+
+        for process in [*owner.children(), owner]:
+            process.kill()
+
+    wait_until(lambda: not any(map(is_alive, tree)))
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_parent_that_cannot_take_it_is_named(tmp_path):
+    with pytest.raises(OSError, match=r"no folder can be made in it .*No such file.*missing"):
+        ScratchFolder(tmp_path / "missing")
