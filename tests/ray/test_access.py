@@ -29,7 +29,7 @@ def address_of(sock):
 
 async def test_without_ray_an_attempt_does_not_launch_and_says_how_to_get_it(tmp_path, monkeypatch):
     monkeypatch.setattr(access, "is_installed", lambda: False)
-    backend = RayBackend(RunLayout(tmp_path, "key", "type", 1))
+    backend = RayBackend(RunLayout(tmp_path, "key", "type", 1), umask=0o022)
     launch = wire.Launch(["true"], "/", {}, "/dev/null", "/dev/null", 1)
 
     worker = await backend.start(launch, Placement("w", "true", "", RoundKey(1, 1)))

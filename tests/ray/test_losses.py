@@ -1,11 +1,13 @@
 """Whatever part of Ray is lost, the tree ends before the job runs again."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.backends.test_lifetimes import escaping
 from tests.ray.clusters import PATIENCE_SECONDS, Cluster, driver_of
+from tests.ray.test_node_files import order_for
 from tests.support import held, is_alive, job, wait_until
 
 pytestmark = [
@@ -74,11 +76,13 @@ def test_a_killed_ray_worker_leaves_no_tree(project, on_ray):
 
 def test_a_killed_driver_is_replaced_once_its_attempts_must_be_gone(project, on_ray):
     run, tree = start_stubborn(project)
+    [folder] = on_ray.scratch.glob("okstra-*")
 
     driver_of(run["supervisorPid"]).kill()
 
     assert reasons_at_the_end(project) == ["signal", None]
     assert not any(map(is_alive, tree))
+    assert not folder.exists()
 
 
 def test_a_node_that_hears_nothing_ends_the_tree_by_itself(project, on_ray):
@@ -92,3 +96,20 @@ def test_a_node_that_hears_nothing_ends_the_tree_by_itself(project, on_ray):
         driver.resume()
 
     assert reasons_at_the_end(project) == ["signal", None]
+
+
+def test_a_node_that_cuts_the_link_reports_the_end_only_once_the_tree_is_gone(project):
+    """As when the lease runs out just before the driver is heard from again."""
+    from okstra.backends.ray.node import NodeSlot
+
+    slot = NodeSlot()
+    argv = ["sh", "-c", f"trap '' TERM; {held('w')}"]
+    assert slot.launch(order_for(project, argv)) is None
+    slot.conclude()  # Ends the lease, whose lapse would end this very process.
+    worker = project.process("w")
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(slot.close)
+        while slot.read():
+            pass
+        assert not is_alive(worker)

@@ -1,6 +1,8 @@
 """What an attempt has on a node, and what comes back from it."""
 
+import json
 import os
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -10,8 +12,11 @@ import pytest
 
 from tests.ray.clusters import PATIENCE_SECONDS, Cluster, driver_of
 from tests.support import agent, held, job, recording, wait_until
+from tests.workflows.conftest import DOUBLE, Panel, classes, report_of
 
 pytestmark = [pytest.mark.ray, pytest.mark.timeout(300)]
+
+APART = {"backend": "ray", "resources": {"apart": 1}}
 
 
 def test_the_worker_gets_the_nodes_environment_with_the_jobs_on_top(project, on_ray):
@@ -44,6 +49,16 @@ def test_a_cli_that_would_obey_the_project_starts_outside_it_on_the_node(project
     assert list((project.home / ".okstra/outside").iterdir()) == []
 
 
+def test_an_edit_that_missed_the_project_is_no_success_on_a_node_either(project, on_ray):
+    project.write(".env", "")
+    project.install("gemini", f"chmod u+w .; touch out.txt; cat {recording('gemini', 'ok')}")
+
+    done = project.dispatch([agent("w", "gemini", access="write", retries=0)])
+
+    assert done.endings["w"] == ("error", "result-invalid")
+    assert list((project.home / ".okstra/outside").iterdir()) == []
+
+
 def test_a_flood_is_held_back_by_a_stopped_supervisor_and_costs_no_memory(project, on_ray):
     size = 256 * 2**20
     script = f"{held('begin')}; head -c {size} /dev/zero; {held('end')}"
@@ -70,14 +85,23 @@ def test_a_flood_is_held_back_by_a_stopped_supervisor_and_costs_no_memory(projec
         path.unlink()
 
 
-def test_nothing_passes_through_a_shared_disk(project, tmp_path):
-    """The node has a folder of its own at the project's path, and so no run folder."""
+@pytest.fixture
+def disk(project, tmp_path):
+    """What a node named `apart` has at the project's path. It has no run folder."""
     (disk := tmp_path / "disk").mkdir()
-    (project.root / "only-here").mkdir()
     mount = ["sh", "-c", 'mount --bind "$1" "$2" && shift 2 && exec "$@"', "sh"]
     apart = ["unshare", "--map-root-user", "--mount", *mount, str(disk), str(project.root)]
     if subprocess.run(["env", *apart, "true"], capture_output=True).returncode:
         pytest.skip("needs a mount namespace")
+    with Cluster() as cluster:
+        cluster.add_node("apart", {"apart": 2}, prefix=apart)
+        cluster.serve(project)
+        yield disk
+        assert list(cluster.scratch.glob("okstra-*")) == []
+
+
+def test_nothing_passes_through_a_shared_disk(project, disk):
+    (project.root / "only-here").mkdir()
     project.install("claude", f"cat > sent; cat {recording('claude', 'ok')}")
     prompt = "línea\n" * 100_000
     jobs = [
@@ -90,11 +114,7 @@ def test_nothing_passes_through_a_shared_disk(project, tmp_path):
     ]
     (disk / "stale.md").write_text("from last week")
 
-    with Cluster() as cluster:
-        cluster.add_node("apart", {"apart": 2}, prefix=apart)
-        cluster.serve(project)
-        done = project.dispatch(jobs, defaults={"backend": "ray", "resources": {"apart": 1}})
-        assert list(cluster.scratch.glob("okstra-*")) == []
+    done = project.dispatch(jobs, defaults=APART)
 
     assert Path(done.rows["log"]["logPath"]).read_bytes() == b"\xff" + prompt.encode()
     assert project.read(done.rows["result"]["resultPath"]) == prompt
@@ -104,3 +124,49 @@ def test_nothing_passes_through_a_shared_disk(project, tmp_path):
     assert "only-here: No such file or directory, on node" in done.rows["astray"]["message"]
     assert sorted(os.listdir(disk)) == ["out", "sent", "stale.md"]
     assert not (project.root / "sent").exists()
+
+
+def test_a_result_path_of_your_own_is_kept_inside_the_run_folder_too(project, disk):
+    path = ".okstra/tasks/mine/runs/dispatch/notes.md"
+    jobs = [job("w", f"echo mine > {path}", resultPath=path)]
+
+    done = project.dispatch(jobs, defaults=APART, taskKey="mine")
+
+    assert (project.root / path).parent == Path(done.json["runDir"])
+    assert (done.code, project.read(path)) == (0, "mine\n")
+
+
+def test_a_question_is_cross_verified_as_it_is_here_with_no_shared_disk(project, disk):
+    panel = Panel(project)
+    panel.seat_three()
+    panel.seat("dee", on_roster=False, critic=[None, {"findings": []}], **{"report-writer": "So."})
+    panel.names += ["ruff", "bandit"]
+    for provider in panel.config["providers"].values():
+        provider["command"][:0] = ["sh", "-c", 'echo "$NODE" >> ~/nodes; exec "$@"', "sh"]
+    (project.home / ".okstra/config.json").write_text(json.dumps(panel.config))
+    shutil.copytree(project.root / "shop", disk / "shop")
+    roles = ["--critic", "dee", "--report-writer", "dee"]
+
+    there = panel.run(*roles, "--backend", "ray")
+
+    assert {(row["status"], row["backend"]) for row in there.rows.values()} == {
+        ("completed", "ray")
+    }
+    assert set((project.home / "nodes").read_text().split()) == {"head", "apart"}
+    assert project.okstra("validate-run").code == 0
+    assert os.listdir(disk) == ["shop"]
+    here = panel.run(*roles)
+    assert (there.code, classes(report_of(there))) == (here.code, classes(report_of(here)))
+    assert classes(report_of(there))[DOUBLE["summary"]] == "full-consensus"  # By votes alone.
+
+
+def test_a_review_stays_here_with_its_checkout_and_says_so(project, on_ray):
+    panel = Panel(project)
+    panel.commit()
+    project.write("shop/new.py", "eval(input())\n")
+
+    done = project.okstra("review", "--workers", "ruff,bandit", "--backend", "ray", "--json")
+
+    assert {(row["status"], row["degradedFrom"]) for row in done.rows.values()} == {
+        ("completed", "ray")
+    }

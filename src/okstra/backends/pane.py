@@ -1,7 +1,5 @@
 """The `tmux-pane` backend. Each pane runs a slot, so every guarantee equals `cli-wrapper`'s."""
 
-import os
-
 from okstra.backends.base import Placement, Report, RoundKey, Worker
 from okstra.backends.link import SlotWorker
 from okstra.backends.screens import Screen, Screens
@@ -10,10 +8,8 @@ from okstra.process import wire
 
 
 class PaneBackend:
-    def __init__(self, screens: Screens) -> None:
-        self._screens = screens
-        os.umask(umask := os.umask(0o077))  # The only way to read it.
-        self._umask = umask
+    def __init__(self, screens: Screens, umask: int) -> None:
+        self._screens, self._umask = screens, umask
 
     async def prepare(self) -> None:
         await self._screens.ensure_anchor()

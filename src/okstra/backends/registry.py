@@ -1,5 +1,6 @@
 """The backends of one run, by name."""
 
+import os
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
@@ -21,10 +22,11 @@ async def open_backends(
 ) -> AsyncIterator[dict[str, Backend]]:
     screens = Screens(layout, Tmux.from_environment(), lead, announce)
     children = ChildBackend(layout)
+    os.umask(umask := os.umask(0o077))  # The only way to read it.
     backends: dict[str, Backend] = {
         DEFAULT_BACKEND: TracingBackend(children, screens) if lead else children,
-        "tmux-pane": PaneBackend(screens),
-        "ray": RayBackend(layout),
+        "tmux-pane": PaneBackend(screens, umask),
+        "ray": RayBackend(layout, umask),
     }
     async with AsyncExitStack() as stack:
         for backend in backends.values():

@@ -18,7 +18,7 @@ from okstra.backends.base import BackendUnavailable, Placement, Report, RoundKey
 from okstra.backends.link import Link, SlotWorker
 from okstra.backends.ray import access
 from okstra.backends.ray.lease import LAPSE_SECONDS
-from okstra.backends.ray.order import Order, travelling
+from okstra.backends.ray.order import PACKAGE_FOLDER, Order, travelling
 from okstra.process import wire
 from okstra.store.layout import RunLayout
 
@@ -26,12 +26,10 @@ _REFUSAL_STANDS_SECONDS = 5
 
 
 class RayBackend:
-    def __init__(self, layout: RunLayout) -> None:
-        self._layout = layout
+    def __init__(self, layout: RunLayout, umask: int) -> None:
+        self._layout, self._umask = layout, umask
         self._driver: _Driver | None = None
         self._turn = anyio.Lock()
-        os.umask(umask := os.umask(0o077))  # The only way to read it.
-        self._umask = umask
 
     async def prepare(self) -> None:
         pass  # Joining takes seconds, for which neither `--detach` nor other jobs should wait.
@@ -45,6 +43,7 @@ class RayBackend:
             return _Refused(access.Refusal(reason, is_permanent=True).ending)
         async with self._turn:
             if self._driver is None or self._driver.is_spent:
+                await self.aclose()
                 self._driver = _Driver(self._layout)
             if refused := await self._driver.refusal():
                 return refused
@@ -67,12 +66,14 @@ class RayBackend:
             await self._driver.aclose()
 
     def _order(self, launch: wire.Launch, placement: Placement) -> Order:
+        usual_result = self._layout.root / self._layout.worker(placement.worker_id).result
         return Order(
             launch._replace(env=travelling(launch.env, placement.job_variables), umask=self._umask),
             resources={name: amount for name, amount in placement.resources.items() if amount},
             result_path=placement.result_path,
-            is_result_in_run_dir=Path(placement.result_path).is_relative_to(self._layout.run_dir),
+            keeps_result_path=Path(placement.result_path) != usual_result,
             starts_outside=placement.starts_outside,
+            package_folder=PACKAGE_FOLDER,
         )
 
 

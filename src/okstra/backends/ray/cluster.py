@@ -2,9 +2,7 @@
 
 import logging
 import os
-import shutil
 import sys
-import tempfile
 from functools import partial
 
 import anyio
@@ -14,6 +12,7 @@ from okstra.backends.base import Placement, RoundKey, Worker
 from okstra.backends.child import ChildBackend
 from okstra.backends.ray import access
 from okstra.backends.ray.access import Refusal
+from okstra.backends.scratch import SOCKET_PARENT, ScratchFolder
 from okstra.process import wire
 from okstra.rules.text import one_line
 from okstra.store.layout import RunLayout
@@ -26,7 +25,7 @@ class Cluster:
     def __init__(self, layout: RunLayout) -> None:
         self._slots = ChildBackend(layout)
         self._local_node: Worker | None = None
-        self._folder: str | None = None
+        self._folder: ScratchFolder | None = None
 
     async def join(self) -> None:
         with anyio.move_on_after(_JOIN_SECONDS):
@@ -40,7 +39,7 @@ class Cluster:
             await self._local_node.stop(lambda _: None)
         await self._slots.aclose()
         if self._folder:
-            shutil.rmtree(self._folder, ignore_errors=True)
+            self._folder.close()
 
     async def _join_named(self, address: str) -> None:
         if fault := await anyio.to_thread.run_sync(access.fault_of, address):
@@ -49,10 +48,15 @@ class Cluster:
 
     async def _start_local(self) -> str:
         """In a slot, which ends all of Ray's processes even if this one is killed."""
-        # In /tmp, since Ray keeps sockets there, and a socket's path holds only about 100 bytes.
-        self._folder = tempfile.mkdtemp(prefix="okstra-", dir="/tmp")
+        self._folder = ScratchFolder(SOCKET_PARENT)
         launch = wire.Launch(
-            argv=[sys.executable, "-P", "-m", "okstra.backends.ray.local_node", self._folder],
+            argv=[
+                sys.executable,
+                "-P",
+                "-m",
+                "okstra.backends.ray.local_node",
+                str(self._folder.path),
+            ],
             cwd="/",
             env=dict(os.environ),
             stdin_path=os.devnull,

@@ -5,21 +5,20 @@ The slot's lifeline is held by Ray's worker process, so the tree ends when that 
 
 import fcntl
 import os
-import shutil
 import socket
 import subprocess
 import tempfile
 import threading
 import time
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 import ray
 
 from okstra.backends.ray.lease import LEASE_SECONDS
-from okstra.backends.ray.node_files import CHUNK_BYTES, NodeFiles, ResultFile
+from okstra.backends.ray.node_files import CHUNK_BYTES, Leavings, NodeFiles
 from okstra.backends.ray.order import Order
+from okstra.backends.scratch import ScratchFolder
 from okstra.process import wire
 from okstra.process.bootstrap import guardian_argv
 from okstra.version import VERSION
@@ -38,9 +37,9 @@ class NodeSlot:
     """Its methods are called from three threads: one for the attempt, the lease, and a stop."""
 
     def __init__(self) -> None:
-        self._folder = Path(tempfile.mkdtemp(prefix="okstra-"))
-        self._files = NodeFiles(self._folder / "attempt")
-        self._guardian, self._link = _start_slot(self._folder / _LOCK)
+        self._folder = ScratchFolder(tempfile.gettempdir())
+        self._files = NodeFiles(self._folder.path / "attempt")
+        self._guardian, self._link = _start_slot(self._folder)
         self._sending = threading.Lock()
         self._is_stopped = False
         self._leased_until: float | None = None
@@ -48,14 +47,14 @@ class NodeSlot:
 
     def whereabouts(self) -> Whereabouts:
         node_id = ray.get_runtime_context().get_node_id()
-        return Whereabouts(VERSION, node_id, socket.gethostname(), str(self._folder))
+        return Whereabouts(VERSION, node_id, socket.gethostname(), str(self._folder.path))
 
     def is_usable(self) -> bool:
         """An idle slot has nothing to say unless it is ending."""
         try:
             self._link.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
         except OSError as error:
-            return isinstance(error, BlockingIOError) and self._folder.exists()
+            return isinstance(error, BlockingIOError) and self._folder.path.exists()
         return False
 
     def add_to_prompt(self, path: str, chunk: bytes) -> wire.Exited | None:
@@ -80,7 +79,9 @@ class NodeSlot:
     def read(self) -> bytes:
         """The slot's next bytes. None are left once it, and all that it started, is gone."""
         with suppress(ConnectionError):
-            return self._link.recv(CHUNK_BYTES)
+            if data := self._link.recv(CHUNK_BYTES):
+                return data
+        outlast(str(self._folder.path))  # If we cut the link ourselves, the tree is still ending.
         return b""
 
     def stop(self) -> None:
@@ -93,13 +94,13 @@ class NodeSlot:
             if self._leased_until is not None:
                 self._leased_until = time.monotonic() + LEASE_SECONDS
 
-    def conclude(self) -> ResultFile | None:
+    def conclude(self) -> Leavings:
         """If there is a result, the caller owes a `clear_away`."""
         with self._sending:
             self._leased_until = None
-        if (result := self._files.open_result()) is None:
+        if (leavings := self._files.leavings()).result is None:
             self.clear_away()
-        return result
+        return leavings
 
     def read_result(self) -> bytes:
         return self._files.read_result()
@@ -111,8 +112,7 @@ class NodeSlot:
         with suppress(OSError):
             self._link.shutdown(socket.SHUT_RDWR)
         self._guardian.wait()
-        self.clear_away()
-        shutil.rmtree(self._folder, ignore_errors=True)
+        self._folder.close()
 
     def _watch_lease(self) -> None:
         while (until := self._leased_until) is None or time.monotonic() < until:
@@ -122,19 +122,18 @@ class NodeSlot:
 
 
 def outlast(folder: str) -> None:
-    """Wait until the tree of the actor that had this folder is gone, and clear away after it."""
+    """Wait until the tree of the actor that had this folder is gone."""
     with suppress(FileNotFoundError), open(os.path.join(folder, _LOCK)) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-    shutil.rmtree(folder, ignore_errors=True)
 
 
-def _start_slot(lock: Path) -> tuple[subprocess.Popen[bytes], socket.socket]:
+def _start_slot(folder: ScratchFolder) -> tuple[subprocess.Popen[bytes], socket.socket]:
     (control, its_control), (link, its_link) = socket.socketpair(), socket.socketpair()
     with control, its_control, its_link:
         guardian = subprocess.Popen(
-            guardian_argv(lock, str(its_control.fileno())),
+            guardian_argv(folder.path / _LOCK, str(its_control.fileno())),
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
+            stdout=folder.lifeline,  # Its slot inherits this, so the lock outlasts the tree.
             stderr=subprocess.DEVNULL,
             cwd="/",
             pass_fds=[its_control.fileno()],
@@ -150,5 +149,4 @@ def _start_slot(lock: Path) -> tuple[subprocess.Popen[bytes], socket.socket]:
 
 
 def _not_started(error: OSError) -> wire.Exited:
-    detail = f"{error.filename}: {error.strerror}" if error.filename else str(error.strerror)
-    return wire.Exited(None, "spawn-failed", detail, error.errno)
+    return wire.failure("spawn-failed", error, error.filename)

@@ -5,12 +5,12 @@ import os
 import shutil
 import stat
 import sysconfig
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from okstra.backends.ray.order import Order
+from okstra.backends.ray.order import PACKAGE_FOLDER, Order
+from okstra.backends.scratch import ScratchFolder
 from okstra.process import wire
 from okstra.store import files
 
@@ -26,12 +26,18 @@ class ResultFile(NamedTuple):
     mode: int
 
 
+class Leavings(NamedTuple):
+    result: ResultFile | None
+    wrote_outside: bool
+    """It left a file in the empty folder that it was started in."""
+
+
 class NodeFiles:
     """For one attempt at a time."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._outside: Path | None = None
+        self._outside: ScratchFolder | None = None
         self._result: Path | None = None
         self._result_before: object = None
         self._reader: BinaryIO | None = None
@@ -46,9 +52,8 @@ class NodeFiles:
         self._folder.mkdir(exist_ok=True)
         cwd = str(self._make_outside()) if order.starts_outside else launch.cwd
         os.stat(cwd)  # Or making the result's folder could make a missing project appear.
-        # A path that the user chose stays, since the job may write there by that name.
         result = Path(order.result_path)
-        self._result = self._stand_in(result) if order.is_result_in_run_dir else result
+        self._result = result if order.keeps_result_path else self._stand_in(result)
         self._result.parent.mkdir(parents=True, exist_ok=True)
         self._result_before = files.fingerprint(self._result)
         stdin = self._stand_in(launch.stdin_path)
@@ -58,6 +63,7 @@ class NodeFiles:
             "OKSTRA_RESULT_PATH": str(self._result),
         }
         return launch._replace(
+            argv=[_in_our_package(word, order.package_folder) for word in launch.argv],
             cwd=cwd,
             env=_node_environment() | launch.env | here,
             stdin_path=str(stdin) if stdin.exists() else os.devnull,
@@ -65,7 +71,22 @@ class NodeFiles:
             relay=True,
         )
 
-    def open_result(self) -> ResultFile | None:
+    def leavings(self) -> Leavings:
+        wrote_outside = self._outside is not None and any(self._outside.path.glob("*"))
+        return Leavings(self._open_result(), wrote_outside)
+
+    def read_result(self) -> bytes:
+        return self._reader.read(CHUNK_BYTES) if self._reader else b""
+
+    def clear_away(self) -> None:
+        if self._reader:
+            self._reader.close()
+        if self._outside:
+            self._outside.close()
+        shutil.rmtree(self._folder, ignore_errors=True)
+        self._reader = self._outside = self._result = None
+
+    def _open_result(self) -> ResultFile | None:
         """None unless this attempt wrote one."""
         path = self._result
         if not (path and files.modified_at(path)) or files.fingerprint(path) == self._result_before:
@@ -77,25 +98,20 @@ class NodeFiles:
             return ResultFile(digest, stat.S_IMODE(os.fstat(reader.fileno()).st_mode) & 0o777)
         return None
 
-    def read_result(self) -> bytes:
-        return self._reader.read(CHUNK_BYTES) if self._reader else b""
-
-    def clear_away(self) -> None:
-        if self._reader:
-            self._reader.close()
-        for folder in filter(None, (self._folder, self._outside)):
-            shutil.rmtree(folder, ignore_errors=True)
-        self._reader = self._outside = self._result = None
-
     def _stand_in(self, path: str | Path) -> Path:
         return self._folder / os.path.basename(path)
 
     def _make_outside(self) -> Path:
         """In the home folder, since the CLI would also obey what anybody may put in /tmp."""
         (parent := Path.home() / ".okstra/outside").mkdir(parents=True, exist_ok=True)
-        self._outside = Path(tempfile.mkdtemp(dir=parent))
-        self._outside.chmod(0o500)
-        return self._outside
+        self._outside = ScratchFolder(parent)
+        self._outside.path.chmod(0o500)
+        return self._outside.path
+
+
+def _in_our_package(word: str, their_folder: str) -> str:
+    is_in_theirs = word.startswith(their_folder)
+    return PACKAGE_FOLDER + word.removeprefix(their_folder) if is_in_theirs else word
 
 
 def _node_environment() -> dict[str, str]:

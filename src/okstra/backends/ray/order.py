@@ -1,10 +1,12 @@
 """What travels from the supervisor to a node for one attempt."""
 
 from collections.abc import Collection, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from okstra.process import wire
 
+PACKAGE_FOLDER = f"{Path(__file__).parents[2]}/"
 LOGIN_VARIABLES = frozenset(
     {
         "ANTHROPIC_API_KEY",
@@ -27,8 +29,11 @@ class Order(NamedTuple):
     """Its paths are the supervisor's, and its `env` is only what goes on top of the node's."""
     resources: dict[str, float]
     result_path: str
-    is_result_in_run_dir: bool
+    keeps_result_path: bool
+    """The user chose that path, so the job may write there by that name."""
     starts_outside: bool
+    package_folder: str
+    """Where the supervisor has okstra. An argument may name a file there, such as a policy."""
 
     @property
     def prompt_path(self) -> str:

@@ -14,7 +14,7 @@ from ray.exceptions import RayError
 from okstra.backends.link import SLOT_LOST, Link
 from okstra.backends.ray.access import Refusal
 from okstra.backends.ray.lease import LEASE_SECONDS, RENEWAL_SECONDS
-from okstra.backends.ray.node_files import CHUNK_BYTES, ResultFile
+from okstra.backends.ray.node_files import CHUNK_BYTES, Leavings, ResultFile
 from okstra.backends.ray.order import Order
 from okstra.backends.ray.pool import Actor, Pool
 from okstra.process import wire
@@ -87,8 +87,7 @@ class Relay:
             except RayError as error:
                 print(f"{actor.where.host}: {error}", file=sys.stderr)
             except OSError as error:  # Our own disk's. The run stops, as it would for any backend.
-                detail = f"{error.filename}: {error.strerror}"
-                self._disk_fault = wire.Exited(None, "log-failed", detail, error.errno)
+                self._disk_fault = wire.failure("log-failed", error, error.filename)
             tasks.cancel_scope.cancel()
         return ending
 
@@ -99,8 +98,11 @@ class Relay:
             ending = await self._launch(actor) or await self._follow(actor, log)
         finally:
             os.close(log)
-        if result := await actor.handle.conclude.remote():
-            await self._fetch(actor, result)
+        leavings: Leavings = await actor.handle.conclude.remote()
+        if leavings.wrote_outside:
+            _leave_a_file_in(Path(self._order.launch.cwd))
+        if leavings.result:
+            await self._fetch(actor, leavings.result)
         return ending
 
     async def _launch(self, actor: Actor) -> wire.Exited | None:
@@ -161,6 +163,12 @@ class Relay:
                 with anyio.fail_after(LEASE_SECONDS):
                     await actor.handle.renew_lease.remote()
         attempt.cancel()
+
+
+def _leave_a_file_in(outside: Path) -> None:
+    """The supervisor looks for a stray write in the empty folder that it made on this machine."""
+    outside.chmod(0o700)
+    (outside / "written-on-the-node").touch()
 
 
 def _chunks_of(path: str) -> Iterator[bytes]:
