@@ -3,6 +3,7 @@
 import socket
 import subprocess
 from contextlib import suppress
+from pathlib import Path
 
 import anyio
 
@@ -11,14 +12,14 @@ from okstra.backends.link import Link, SlotWorker
 from okstra.process import wire
 from okstra.process.bootstrap import guardian_argv
 from okstra.process.tree import GIVE_UP_SECONDS
-from okstra.store.layout import RunLayout
 
 _CAUSES_THAT_RETIRE_A_SLOT = ("signalled", "slot-lost")
 
 
 class ChildBackend:
-    def __init__(self, layout: RunLayout) -> None:
-        self._layout = layout
+    def __init__(self, workers_lock: Path) -> None:
+        """`workers_lock` stays locked for as long as any worker lives."""
+        self._workers_lock = workers_lock
         self._guardians: list[subprocess.Popen[bytes]] = []
         self._control: socket.socket | None = None
         self._forking = anyio.Lock()
@@ -83,7 +84,7 @@ class ChildBackend:
         ours, theirs = socket.socketpair()
         with theirs:
             guardian = subprocess.Popen(
-                guardian_argv(self._layout.workers_lock, str(theirs.fileno())),
+                guardian_argv(self._workers_lock, str(theirs.fileno())),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,

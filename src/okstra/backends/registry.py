@@ -21,7 +21,7 @@ async def open_backends(
     layout: RunLayout, lead: Pane | None, announce: Announce
 ) -> AsyncIterator[dict[str, Backend]]:
     screens = Screens(layout, Tmux.from_environment(), lead, announce)
-    children = ChildBackend(layout)
+    children = ChildBackend(layout.workers_lock)
     os.umask(umask := os.umask(0o077))  # The only way to read it.
     backends: dict[str, Backend] = {
         DEFAULT_BACKEND: TracingBackend(children, screens) if lead else children,

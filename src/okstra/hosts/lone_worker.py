@@ -3,7 +3,6 @@
 import os
 import tempfile
 from contextlib import ExitStack, aclosing
-from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,24 +18,12 @@ from okstra.providers.base import AnswerPart, Notice
 from okstra.providers.registry import BUILT_IN
 from okstra.rules.retry import Failure
 from okstra.store import documents, files, locks
-from okstra.store.layout import RunLayout
 from okstra.supervisor.nesting import inherited_environment
 from okstra.supervisor.watch import Watch
 from okstra.supervisor.workplace import Workplace
 
 _INTERRUPTED = Failure(Reason.INTERRUPTED, "it was interrupted")
 _CHUNK_BYTES = 2**16
-
-
-@dataclass(frozen=True)
-class _LayoutOfLog(RunLayout):
-    """A backend needs only a file to lock while the tree lives. The log will do."""
-
-    log: Path
-
-    @property
-    def workers_lock(self) -> Path:
-        return self.log
 
 
 class LoneWorker:
@@ -110,8 +97,7 @@ class LoneWorker:
 
     async def _follow(self, watch: Watch, launch: wire.Launch) -> None:
         placement = Placement(self._job.worker_id, self._cli, self._job.role, RoundKey(1, 1))
-        layout = _LayoutOfLog(self._place.cwd, task_key="", task_type="", seq=0, log=self.log)
-        async with aclosing(ChildBackend(layout)) as backend:
+        async with aclosing(ChildBackend(workers_lock=self.log)) as backend:
             await watch.follow(await backend.start(launch, placement))
         if watch.error:
             raise watch.error

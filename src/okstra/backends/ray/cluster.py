@@ -23,7 +23,7 @@ _HOW_TO_JOIN = "this machine must be one of its nodes, with the same Ray, Python
 
 class Cluster:
     def __init__(self, layout: RunLayout) -> None:
-        self._slots = ChildBackend(layout)
+        self._slots = ChildBackend(layout.workers_lock)
         self._local_node: Worker | None = None
         self._folder: ScratchFolder | None = None
 
