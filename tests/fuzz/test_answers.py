@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from okstra.contracts.findings import Expectation
 from okstra.prompts.acceptance import accept
-from okstra.prompts.analysis_answers import InvalidAnswer, read_analysis
+from okstra.prompts.analysis_answers import read_analysis
+from okstra.prompts.answers import InvalidAnswer
 from okstra.prompts.conclusions import read_conclusion
 from okstra.prompts.plan_answers import read_draft
 from okstra.prompts.plan_vote_answers import read_plan_votes

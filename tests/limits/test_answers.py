@@ -9,7 +9,7 @@ import pytest
 
 from okstra.contracts.findings import Expectation
 from okstra.prompts.acceptance import accept
-from okstra.prompts.analysis_answers import InvalidAnswer
+from okstra.prompts.answers import InvalidAnswer
 from okstra.prompts.sarif_answers import read_sarif
 from okstra.rules.plans.example import example_plan
 from okstra.rules.scopes import covers, overlap
@@ -45,6 +45,29 @@ def test_a_plan(name):
 def test_any_answer_past_4_mib(kind):
     with pytest.raises(InvalidAnswer, match="4,194,304 characters"):
         accept(Expectation(kind=kind), "a" * (4 * 2**20 + 1))
+
+
+@pytest.mark.parametrize("kind", ["analysis", "plan"])
+@pytest.mark.parametrize(
+    ("piece", "complaint"),
+    [
+        pytest.param("[", "1,000,000 brackets and strings", id="brackets"),
+        pytest.param('"",', "1,000,000 brackets and strings", id="strings"),
+        pytest.param('oops, [{"a": 1}', "thousands of JSON objects", id="debris"),
+    ],
+)
+def test_megabytes_of_broken_json_are_not_read_to_their_end(kind, piece, complaint):
+    answer = '{"findings": [' + piece * (4_000_000 // len(piece))
+
+    with pytest.raises(InvalidAnswer, match=complaint):
+        accept(Expectation(kind=kind), answer)
+
+
+def test_an_answer_with_every_citation_that_fits():
+    finding = {"summary": "Bad", "citations": [{"path": "a", "line": 1}] * 50}
+    answer = json.dumps({"findings": [finding] * 3_500}, separators=(",", ":"))
+
+    assert accept(Expectation(kind="analysis"), answer).endswith("F-3500\n")
 
 
 def test_findings_with_unusual_ids():

@@ -5,7 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from okstra.contracts.findings import Analysis, Citation, ReportedFinding, Reproduction
-from okstra.prompts.analysis_answers import InvalidAnswer, json_objects, read_analysis
+from okstra.prompts.analysis_answers import read_analysis
+from okstra.prompts.answers import InvalidAnswer
+from okstra.prompts.embedded_json import json_objects
 
 ANSWER = '{"summary": "One bug.", "findings": [{"id": "F-1", "summary": "Charged twice"}]}'
 TEMPLATE = '{"summary": "<in brief>", "findings": [{"id": "F-1", "summary": "<the defect>"}]}'

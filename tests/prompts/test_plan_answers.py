@@ -5,7 +5,7 @@ import pytest
 from okstra.contracts.findings import Expectation
 from okstra.contracts.planning import Clarification, Draft
 from okstra.prompts.acceptance import accept
-from okstra.prompts.analysis_answers import InvalidAnswer
+from okstra.prompts.answers import InvalidAnswer
 from okstra.prompts.plan_answers import read_draft
 from okstra.rules.plans.example import example_plan, example_report
 from tests.rules.plans.edited import edited

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from okstra.contracts.findings import Expectation
 from okstra.contracts.plan_gate import PlanVote
 from okstra.prompts.acceptance import accept
-from okstra.prompts.analysis_answers import InvalidAnswer
+from okstra.prompts.answers import InvalidAnswer
 from okstra.prompts.plan_vote_answers import MAX_NOTE, read_plan_votes
 
 STEP, OTHER = "P-Step-1.1", "P-Prep-S1-stored-data"

@@ -1,7 +1,8 @@
 """Whether an answer is what its job expects. If not, the attempt fails and is retried."""
 
 from okstra.contracts.findings import Expectation
-from okstra.prompts.analysis_answers import InvalidAnswer, read_analysis
+from okstra.prompts.analysis_answers import read_analysis
+from okstra.prompts.answers import InvalidAnswer
 from okstra.prompts.conclusions import read_conclusion
 from okstra.prompts.sarif_answers import with_item_ids
 from okstra.prompts.vote_answers import read_votes

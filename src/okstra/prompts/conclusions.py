@@ -7,7 +7,8 @@ from pydantic.alias_generators import to_camel
 from okstra.contracts.base import Model
 from okstra.contracts.findings import TaskKind
 from okstra.contracts.report import ErrorAnalysis, ImprovementDiscovery
-from okstra.prompts.analysis_answers import InvalidAnswer, json_objects
+from okstra.prompts.answers import InvalidAnswer
+from okstra.prompts.embedded_json import json_objects
 from okstra.rules.loose_json import object_at, text_at
 from okstra.rules.text import one_line
 

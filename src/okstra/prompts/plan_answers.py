@@ -8,12 +8,9 @@ from pydantic import ValidationError
 
 from okstra.contracts.planning import Clarification, Draft, Plan
 from okstra.errors import Fault
-from okstra.prompts.analysis_answers import (
-    InvalidAnswer,
-    JsonObject,
-    storable,
-    whole_and_broken_objects,
-)
+from okstra.prompts.answers import InvalidAnswer, storable
+from okstra.prompts.embedded_json import refuse_broken, whole_and_broken_objects
+from okstra.rules.loose_json import Json
 from okstra.rules.plans.clarifications import next_question_id
 from okstra.rules.plans.coverage import dropped_requirements
 from okstra.rules.plans.example import example_plan
@@ -65,16 +62,13 @@ def _listing(faults: Sequence[Fault]) -> InvalidAnswer:
 # Choosing the answer
 
 
-def _the_draft(answer: str) -> JsonObject:
+def _the_draft(answer: str) -> Json:
     objects, broken = whole_and_broken_objects(answer)
     # Even beside a whole plan: the broken one may be its correction.
-    if failed := next((found for found in broken if _PLAN_KEY.search(found.source)), None):
-        raise InvalidAnswer(f"the JSON object {failed.fault}")
+    refuse_broken(found for found in broken if _PLAN_KEY.search(found.source))
     drafts = [draft for draft in map(_as_draft, objects) if draft]
-    if not drafts and broken:
-        longest = max(broken, key=lambda found: len(found.source))
-        raise InvalidAnswer(f"the JSON object {longest.fault}")
     if not drafts:
+        refuse_broken(broken)
         raise InvalidAnswer(f'found no JSON object with an "{_PLAN}" object')
     first, *others = _without_echoes(_storable(drafts))
     if any(other != first for other in others):
@@ -82,7 +76,7 @@ def _the_draft(answer: str) -> JsonObject:
     return first
 
 
-def _as_draft(found: JsonObject) -> JsonObject | None:
+def _as_draft(found: Json) -> Json | None:
     """A draft, a report's data or a bare plan, as a draft of what a planner may decide."""
     plan = found.get(_PLAN) or found.get("implementation_planning")
     if not isinstance(plan, dict):
@@ -98,25 +92,25 @@ def _as_draft(found: JsonObject) -> JsonObject | None:
     return draft
 
 
-def _planners_part(raw: JsonObject) -> JsonObject:
+def _planners_part(raw: Json) -> Json:
     return {key: value for key, value in raw.items() if key not in _NOT_THE_PLANNERS}
 
 
-def _without_echoes(drafts: list[JsonObject]) -> list[JsonObject]:
+def _without_echoes(drafts: list[Json]) -> list[Json]:
     if len(drafts) == 1:
         return drafts
     example = example_plan()
     return [draft for draft in drafts if _plan_of(draft) != example] or drafts[-1:]
 
 
-def _plan_of(draft: JsonObject) -> Plan | None:
+def _plan_of(draft: Json) -> Plan | None:
     try:
         return Plan.model_validate(draft[_PLAN])
     except ValidationError:
         return None
 
 
-def _storable(drafts: list[JsonObject]) -> list[JsonObject]:
+def _storable(drafts: list[Json]) -> list[Json]:
     """Fit to be stored, and small enough to be judged quickly."""
     values = characters = 0
 

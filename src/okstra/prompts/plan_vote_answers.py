@@ -7,7 +7,7 @@ from functools import partial
 
 from okstra.contracts.convergence import Verdict
 from okstra.contracts.plan_gate import Fixability, PlanVerdict, PlanVote
-from okstra.prompts.analysis_answers import InvalidAnswer
+from okstra.prompts.answers import InvalidAnswer
 from okstra.prompts.vote_blocks import (
     Ballot,
     Field,

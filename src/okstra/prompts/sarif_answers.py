@@ -7,7 +7,7 @@ from contextlib import suppress
 from urllib.parse import unquote, urlsplit
 
 from okstra.contracts.findings import Analysis, Citation, ReportedFinding, Severity
-from okstra.prompts.analysis_answers import InvalidAnswer, storable
+from okstra.prompts.answers import InvalidAnswer, storable
 from okstra.prompts.python_rules import canonical_rule, is_noise, usual_severity
 from okstra.rules.loose_json import (
     Json,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from okstra.contracts.convergence import DisagreeBasis, Vote
-from okstra.prompts.analysis_answers import MAX_TEXT, InvalidAnswer
+from okstra.prompts.answers import MAX_TEXT, InvalidAnswer
 from okstra.prompts.vote_blocks import Ballot, Field, prose_of, read_blocks, verdict_of, words
 
 _BASES: tuple[DisagreeBasis, ...] = ("counter-evidence", "burden-not-met")

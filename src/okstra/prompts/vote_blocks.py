@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Literal, NamedTuple, TypeVar
 
 from okstra.contracts.convergence import Verdict
-from okstra.prompts.analysis_answers import InvalidAnswer, is_placeholder, storable
+from okstra.prompts.answers import InvalidAnswer, is_placeholder, storable
 from okstra.rules.text import quoted
 
 V = TypeVar("V")

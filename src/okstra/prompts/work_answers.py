@@ -4,7 +4,8 @@ from pydantic import Field
 
 from okstra.contracts.base import Model
 from okstra.contracts.isolation import OutOfPlanEdit
-from okstra.prompts.analysis_answers import MAX_PATH, is_placeholder, json_objects, storable
+from okstra.prompts.answers import MAX_PATH, is_placeholder, storable
+from okstra.prompts.embedded_json import json_objects
 from okstra.rules.loose_json import Json, object_at, objects_at, text_at
 from okstra.rules.text import one_line, printable
 

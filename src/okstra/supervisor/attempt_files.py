@@ -140,7 +140,7 @@ class AttemptFiles:
     def _accept_result(self) -> Failure | None:
         if (expectation := self._job.plan.expects) and expectation.kind != "any-exit":
             from okstra.prompts.acceptance import accept  # A plain batch needs no answer readers.
-            from okstra.prompts.analysis_answers import InvalidAnswer
+            from okstra.prompts.answers import InvalidAnswer
 
             try:
                 answer = read_answer(self.result)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from okstra.prompts.analysis_answers import InvalidAnswer
+from okstra.prompts.answers import InvalidAnswer
 from okstra.rules.state import JobState
 from okstra.rules.text import digest_of
 from okstra.supervisor.attempt_files import read_answer
