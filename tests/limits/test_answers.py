@@ -98,6 +98,21 @@ def test_sarif_that_repeats_an_argument():
     assert {found.summary for found in analysis.findings} == {"a" * 999 + "…"}
 
 
+SARIF_RUNS = {
+    "values": (lambda: {"artifacts": [0] * 3_000_000}, "limit of 3,000,000"),
+    "results": (lambda: {"results": [{}] * 200_001}, "the limit is 200,000"),
+    "once-escaped": (lambda: {"language": "é" * 11 * 2**20}, "limit of 64 MiB"),
+}
+
+
+@pytest.mark.parametrize(("run", "complaint"), SARIF_RUNS.values(), ids=SARIF_RUNS)
+def test_sarif_past_a_limit(run, complaint):
+    answer = json.dumps({"runs": [run()]}, ensure_ascii=False)
+
+    with pytest.raises(InvalidAnswer, match=complaint):
+        accept(Expectation(kind="sarif"), answer)
+
+
 def test_sarif_grows_only_by_its_ids():
     answer = sarif(results=[{"locations": [{"physicalLocation": {"region": {"startLine": 1}}}]}])
 

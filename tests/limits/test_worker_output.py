@@ -9,6 +9,7 @@ from tests.support import agent, recording
 
 DELTA = json.dumps({"type": "message", "role": "assistant", "content": "a" * 1000})
 SUCCESS = json.dumps({"type": "result", "status": "success"})
+EMPTY_LISTS = """echo '{"results": [], "runs": ['; yes '[],' | head -n 3000000; echo '[]]}'"""
 
 
 def only_row(project, provider):
@@ -24,9 +25,11 @@ def only_row(project, provider):
     [
         ("ruff", "head -c 65M /dev/zero | tr '\\0' ' '", "64 MiB"),
         ("bandit", "head -c 65M /dev/zero | tr '\\0' ' '", "64 MiB"),
+        ("ruff", EMPTY_LISTS, "3,000,000"),
+        ("bandit", EMPTY_LISTS, "3,000,000"),
         ("gemini", f"yes '{DELTA}' | head -n 17000; echo '{SUCCESS}'", "16 MiB"),
     ],
-    ids=["sarif", "bandit", "streamed-answer"],
+    ids=["sarif", "bandit", "sarif-values", "bandit-values", "streamed-answer"],
 )
 def test_an_answer_past_its_limit(project, program, script, limit):
     project.install(program, script)

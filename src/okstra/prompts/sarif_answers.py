@@ -7,8 +7,10 @@ from contextlib import suppress
 from urllib.parse import unquote, urlsplit
 
 from okstra.contracts.findings import Analysis, Citation, ReportedFinding, Severity
+from okstra.errors import BadInput
 from okstra.prompts.answers import InvalidAnswer, storable
 from okstra.prompts.python_rules import canonical_rule, is_noise, usual_severity
+from okstra.rules.document_size import check_analyser_output
 from okstra.rules.loose_json import (
     Json,
     count_at,
@@ -20,6 +22,8 @@ from okstra.rules.loose_json import (
 )
 from okstra.rules.text import one_line
 
+MAX_RESULTS = 200_000
+"""More than a real tool fits in a report. Millions of empty ones would take gigabytes."""
 _MAX_BASES = 8
 _MAX_MESSAGE, _MAX_ARGUMENTS = 1000, 50
 _ARGUMENT = re.compile(r"\{(\d+)\}")
@@ -40,20 +44,18 @@ _BY_SCORE: tuple[tuple[float, Severity], ...] = (
 
 def with_item_ids(text: str) -> str:
     """The same SARIF, with each result's id among its properties."""
+    _refuse_too_large(text)
     report = _parse(text)
-    for run in objects_at(report, "runs"):
-        has_failed = any(
-            i.get("executionSuccessful") is False for i in objects_at(run, "invocations")
-        )
-        if has_failed and not run.get("results"):  # That is no clean bill of health.
-            causes = (text_at(object_at(n, "message"), "text") for n in _notifications(run))
-            raise InvalidAnswer(
-                f"the tool says that it failed: {next(causes, 'it gives no cause')}"
-            )
+    runs = objects_at(report, "runs")
+    if (count := sum(len(objects_at(run, "results")) for run in runs)) > MAX_RESULTS:
+        raise InvalidAnswer(f"found {count:,} results, and the limit is {MAX_RESULTS:,}")
+    for run in runs:
+        _refuse_failed(run)
     for item_id, _, result in _numbered(report):
         result["properties"] = object_at(result, "properties") | {"okstraItemId": item_id}
-    # Indented, a report within the limit could grow past it, and be cut when it is read again.
-    return json.dumps(report, separators=(",", ":")) + "\n"
+    numbered = json.dumps(report, separators=(",", ":")) + "\n"
+    _refuse_too_large(numbered)  # If it has grown past the limit, it would be cut when it is read.
+    return numbered
 
 
 def read_sarif(text: str, root: str) -> Analysis:
@@ -109,6 +111,21 @@ class _Tool:
         index = number_at(result, "ruleIndex")
         by_index = self._rules[int(index)] if index is not None and index < len(self._rules) else {}
         return self._rule_by_id.get(rule_id) or by_index or {"id": rule_id}
+
+
+def _refuse_too_large(text: str) -> None:
+    try:
+        check_analyser_output(text.encode(errors="replace"))
+    except BadInput as excess:
+        raise InvalidAnswer(str(excess)) from None
+
+
+def _refuse_failed(run: Json) -> None:
+    """No results from a tool that failed are no clean bill of health."""
+    outcomes = (each.get("executionSuccessful") for each in objects_at(run, "invocations"))
+    if any(outcome is False for outcome in outcomes) and not run.get("results"):
+        causes = (text_at(object_at(notice, "message"), "text") for notice in _notifications(run))
+        raise InvalidAnswer(f"the tool says that it failed: {next(causes, 'it gives no cause')}")
 
 
 def _parse(text: str) -> Json:

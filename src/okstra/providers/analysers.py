@@ -6,8 +6,10 @@ from urllib.parse import quote
 
 from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.jobs import Access
+from okstra.errors import BadInput
 from okstra.providers.base import Invocation, Notice
-from okstra.providers.custom import MAX_SARIF_BYTES, CustomProvider, SarifDecoder
+from okstra.providers.custom import CustomProvider, SarifDecoder
+from okstra.rules.document_size import MAX_SARIF_BYTES, check_analyser_output
 from okstra.rules.loose_json import Json, count_at, objects_at, text_at
 
 _LEVELS = {"HIGH": "error", "MEDIUM": "warning"}
@@ -55,7 +57,9 @@ class _BanditDecoder(SarifDecoder):
         if data:
             self._json += data[: max(0, MAX_SARIF_BYTES + 1 - len(self._json))]
             return []
-        if len(self._json) > MAX_SARIF_BYTES:
+        try:
+            check_analyser_output(self._json)
+        except BadInput:
             self._report = self._json  # To be refused for its size, and not as broken JSON.
             return []
         with suppress(ValueError, RecursionError):

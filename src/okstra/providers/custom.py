@@ -8,12 +8,13 @@ from datetime import datetime
 from okstra.contracts.base import Reason
 from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.jobs import Access
+from okstra.errors import BadInput
 from okstra.providers.base import AnswerPart, Invocation, Notice, Progress, Provider, Reading, Said
 from okstra.providers.failures import failure_from_stderr
 from okstra.providers.streams import StderrTail
+from okstra.rules.document_size import MAX_SARIF_BYTES, check_analyser_output
 from okstra.rules.retry import Failure
 
-MAX_SARIF_BYTES = 64 * 2**20
 _PLACEHOLDER = re.compile(r"\{model\}|\{variant\}")
 _SHOWN_BYTES = 4096
 
@@ -87,18 +88,18 @@ class SarifDecoder(TextDecoder):
         return super().feed_stdout(data)
 
     def reading(self, exit_code: int, now: datetime) -> Reading:
-        fault = self._fault()
-        if exit_code in (0, 1) and fault is None:
-            return Reading()
-        failure = super().reading(exit_code, now).failure
-        return Reading(failure or Failure(Reason.RESULT_INVALID, f"its output {fault}"))
+        fault, as_text = self._fault(), super().reading(exit_code, now)
+        if fault is None:
+            return Reading() if exit_code in (0, 1) else as_text
+        return Reading(as_text.failure or Failure(Reason.RESULT_INVALID, fault))
 
     def _fault(self) -> str | None:
-        if len(self._report) > MAX_SARIF_BYTES:
-            return f"is larger than the limit of {MAX_SARIF_BYTES // 2**20} MiB"
         try:
+            check_analyser_output(self._report)
             report = json.loads(self._report)
+        except BadInput as excess:
+            return str(excess)
         except (ValueError, RecursionError):
-            return "is not JSON, so not SARIF"
+            return "its output is not JSON, so not SARIF"
         is_sarif = isinstance(report, dict) and isinstance(report.get("runs"), list)
-        return None if is_sarif else 'is not SARIF: it has no "runs"'
+        return None if is_sarif else 'its output is not SARIF: it has no "runs"'

@@ -11,8 +11,8 @@ from typing import Any, BinaryIO
 
 from okstra.contracts.jobs import MAX_JOBS
 from okstra.errors import BadInput, describe_os_error
+from okstra.rules import document_size as size
 from okstra.rules.loose_json import KeyPath
-from okstra.store import document_size as size
 
 MAX_BYTES = 64 * 2**20
 _MAX_FLAWS = 1_000

@@ -9,7 +9,7 @@ from pathlib import Path
 import anyio
 
 from okstra.contracts.base import Reason
-from okstra.providers.custom import MAX_SARIF_BYTES
+from okstra.rules.document_size import MAX_SARIF_BYTES
 from okstra.rules.retry import Failure
 from okstra.rules.state import JobState
 from okstra.store import files

@@ -8,6 +8,7 @@ MAX_DEPTH = 64
 MAX_JSON_VALUES = 3_000_000
 MAX_TOML_VALUES = 1_000_000
 """Fewer, since tomllib needs nearly a kilobyte for each table."""
+MAX_SARIF_BYTES = 64 * 2**20
 
 # A string may lack its end, or each quote within it would start another search for one.
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
@@ -24,6 +25,12 @@ _LONG_NUMBER = re.compile(r"0[box]\w{1000}")  # tomllib reads it, and then nothi
 def check_json(text: str, name: str) -> None:
     if len(text) > MAX_JSON_VALUES:
         _check_count(_skeleton(text, _JSON_STRING, MAX_JSON_VALUES), ",[{", MAX_JSON_VALUES, name)
+
+
+def check_analyser_output(output: bytes | bytearray) -> None:
+    if len(output) > MAX_SARIF_BYTES:
+        raise BadInput(f"its output is larger than the limit of {MAX_SARIF_BYTES // 2**20} MiB")
+    check_json(output.decode(errors="replace"), "its output")
 
 
 def check_toml(text: str, name: str) -> None:
