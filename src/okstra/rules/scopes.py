@@ -10,8 +10,10 @@ from itertools import islice
 
 MAX_SPELLINGS = 1_000
 """Of one entry with braces. Each pair doubles them, and those past the limit cover nothing."""
+MAX_ENTRY_CHARACTERS = 4_096
 
 _ANY_DEPTH = "**"
+_ABSOLUTE = re.compile(r"[/\\~]|[A-Za-z]:[/\\]")
 _WILDCARD = re.compile(r"[*?]|\[.+\]", re.DOTALL)
 _CHOICE = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
 
@@ -29,8 +31,20 @@ def overlap(a: Sequence[str], b: Sequence[str]) -> bool:
     return any(_may_meet(one, other) for one in ours for other in theirs)
 
 
-def has_too_many_choices(entry: str) -> bool:
-    return len(list(islice(_spellings(entry), MAX_SPELLINGS + 1))) > MAX_SPELLINGS
+def entry_problem(entry: str) -> str | None:
+    """Why it may not be in a write scope, as the rest of a sentence that begins with it."""
+    parts = set(entry.strip().casefold().replace("\\", "/").split("/"))
+    if _ABSOLUTE.match(entry.strip()):
+        return "is absolute; write it from the project's root"
+    if ".." in parts:
+        return 'climbs with ".."; write it from the project\'s root, and stay inside'
+    if reserved := parts & {".git", ".okstra"}:
+        return f"lies in {min(reserved)}, where no stage may write; remove it"
+    if len(entry) > MAX_ENTRY_CHARACTERS:
+        return f"is longer than the limit of {MAX_ENTRY_CHARACTERS:,} characters"
+    if len(list(islice(_spellings(entry), MAX_SPELLINGS + 1))) > MAX_SPELLINGS:
+        return f"has braces for more than the limit of {MAX_SPELLINGS:,} choices; use a *"
+    return None
 
 
 @lru_cache(maxsize=4096)

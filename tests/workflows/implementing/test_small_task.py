@@ -319,6 +319,8 @@ def test_a_project_below_the_top_of_its_repository(shop, project):
         (["--check", "true"], "TASK"),
         (["Add.", "--check", " "], "--check"),
         (["Add.", "--check", "true", "--write", "../x"], "--write"),
+        (["Add.", "--check", "true", "--write", ".GIT/hooks"], "lies in .git"),
+        (["Add.", "--check", "true", "--write", "a/" * 2049], "4,096 characters"),
         (["Add.", "--check", "true", "--write", "{a,b}" * 10], "1,000 choices"),
         (["Add.", "--check", "true", "--stage", "1"], "--approved-plan"),
         (["Add.", "--check", "true", "--adversarial"], "does not apply"),

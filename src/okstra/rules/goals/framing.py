@@ -1,14 +1,13 @@
 """Making a goal from a task or a plan, and fingerprinting it."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import PurePosixPath
 
 from okstra.contracts.goal import Criterion, Goal, Hold, Unit
 from okstra.contracts.planning import Clarification, Option, Plan, Preparation, Stage, Step
 from okstra.errors import Fault
 from okstra.rules.digests import content_digest
 from okstra.rules.plans.references import ReferenceReader
-from okstra.rules.scopes import MAX_SPELLINGS, has_too_many_choices
+from okstra.rules.scopes import entry_problem
 from okstra.rules.text import one_line, quoted
 
 MAX_CHECKS = 100
@@ -135,10 +134,5 @@ def stated_faults(
     if len(checks) > MAX_CHECKS:
         yield Fault(f"found {len(checks)}, expected at most {MAX_CHECKS}", key="--check")
     for path in write:
-        if path.startswith(("/", "~")) or {"..", ".git", ".okstra"} & set(
-            PurePosixPath(path).parts
-        ):
-            expected = "a path or glob from the project root, outside .git and .okstra"
-            yield Fault(f"found {quoted(path, 200)}, expected {expected}", key="--write")
-        elif has_too_many_choices(path):
-            yield Fault(f"its braces give more than {MAX_SPELLINGS:,} choices", key="--write")
+        if problem := entry_problem(path):
+            yield Fault(f"{quoted(path, 200)} {problem}", key="--write")

@@ -1,6 +1,5 @@
 """Everything that is wrong with the content of a plan. The text goes back to its planner."""
 
-import re
 from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 
@@ -13,13 +12,9 @@ from okstra.rules.plans.salvage import while_readable
 from okstra.rules.plans.size import size_faults
 from okstra.rules.plans.surfaces import detect_surfaces
 from okstra.rules.plans.tickets import ticket_faults
-from okstra.rules.scopes import MAX_SPELLINGS, has_too_many_choices
+from okstra.rules.scopes import entry_problem
 from okstra.rules.text import quoted
 from okstra.rules.validation import Faults
-
-MAX_PATH_CHARACTERS = 4_096
-
-_ABSOLUTE = re.compile(r"[/\\~]|[A-Za-z]:[/\\]")
 
 
 def plan_faults(
@@ -68,9 +63,8 @@ def placeholder_faults(raw_plan: object) -> Iterator[Fault]:
         if is_source and not text.startswith("contract:"):
             continue
         own_words = text.removeprefix("contract:") if is_source else text
-        if found := placeholder_in(
-            own_words, is_path=".writePaths[" in place or ".files[" in place
-        ):
+        is_path = ".writePaths[" in place or ".files[" in place
+        if found := placeholder_in(own_words, is_path=is_path):
             advice = "write the real thing, or ask the user in clarificationItems"
             yield fault_at(place, f"{quoted(found)} is a placeholder; {advice}")
 
@@ -127,20 +121,8 @@ def _work_faults(index: int, stage: Stage) -> Iterator[Fault]:
 
 def _path_faults(place: str, paths: Sequence[str]) -> Iterator[Fault]:
     for index, path in enumerate(paths):
-        parts = set(path.strip().casefold().replace("\\", "/").split("/"))
-        if _ABSOLUTE.match(path.strip()):
-            problem = "is absolute; write it from the project's root"
-        elif ".." in parts:
-            problem = 'climbs with ".."; write it from the project\'s root, and stay inside'
-        elif reserved := parts & {".git", ".okstra"}:
-            problem = f"lies in {min(reserved)}, where no stage may write; remove it"
-        elif len(path) > MAX_PATH_CHARACTERS:
-            problem = f"is longer than the limit of {MAX_PATH_CHARACTERS:,} characters"
-        elif has_too_many_choices(path):
-            problem = f"has braces for more paths than the limit of {MAX_SPELLINGS:,}; use a *"
-        else:
-            continue
-        yield fault_at(f"{place}[{index}]", f"{quoted(path)} {problem}")
+        if problem := entry_problem(path):
+            yield fault_at(f"{place}[{index}]", f"{quoted(path)} {problem}")
 
 
 def _cycle_faults(plan: Plan) -> Iterator[Fault]:
