@@ -78,9 +78,10 @@ def test_the_items_of_a_plan(project):
     assert "the limit is 5,000" in capped(project, "plan-verify", "--report", report).stdout
 
 
-def test_review_rules(project):
+@pytest.mark.parametrize("copies", [2, 10_000])
+def test_review_rules(project, copies):
     project.write("rules.md", "a" * 100_001)
-    project.write(".okstra/project.json", json.dumps({"reviewRules": ["rules.md"] * 2}))
+    project.write(".okstra/project.json", json.dumps({"reviewRules": ["rules.md"] * copies}))
 
     said = refusal(project, "run", "Plan it", *ASK, "--type", "implementation-planning")
 

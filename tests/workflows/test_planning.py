@@ -227,13 +227,22 @@ def test_review_rules_go_to_the_planner_and_the_verifiers(panel, project):
         assert "Money is counted in cents." in Path(done.rows[job]["promptPath"]).read_text()
 
 
-def test_review_rules_cannot_name_a_file_outside_the_project(panel, project):
-    (project.root / "RULES.md").symlink_to(project.home / ".okstra/config.json")
+@pytest.mark.parametrize(
+    ("target", "complaint"),
+    [
+        pytest.param("{home}/.okstra/config.json", "outside the project", id="outside"),
+        pytest.param(".git/config", "lies in .git", id="in-git"),
+        pytest.param("RULES.md", "symbolic links", id="a-loop"),
+    ],
+)
+def test_review_rules_are_only_the_projects_own_files(panel, project, target, complaint):
+    panel.git("init", "-q")
+    (project.root / "RULES.md").symlink_to(target.format(home=project.home))
     (project.root / ".okstra/project.json").write_text('{"reviewRules": ["RULES.md"]}')
 
     refused = plan(panel, plan=SOUND)
 
-    assert (refused.code, "outside the project" in refused.stderr, panel.calls) == (2, True, [])
+    assert (refused.code, complaint in refused.stderr, panel.calls) == (2, True, [])
 
 
 def test_a_big_plan_is_verified_in_parts(panel):

@@ -1,5 +1,6 @@
 """The review rules that a config names, read once so that a resumed run keeps the same."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,17 +12,25 @@ from okstra.store import documents
 MAX_CHARACTERS = 200_000
 
 
-def read_review_rules(root: Path, paths: Sequence[str]) -> list[ReviewRule]:
-    """Only the project's own files, or a cloned config could send any file to a model."""
-    rules = []
-    for name in paths:
-        if not (path := (root / name).resolve()).is_relative_to(root):
-            raise BadInput(f"reviewRules: {quoted(name, 300)} is outside the project")
+def read_review_rules(root: Path, names: Sequence[str]) -> list[ReviewRule]:
+    rules, characters = [], 0
+    for name in names:
         try:
-            text = documents.read_file(path, regular_only=True)
+            text = documents.read_file(_own_file(root, name), regular_only=True)
         except BadInput as error:
             raise BadInput(f"reviewRules: {error}") from None
         rules.append(ReviewRule(path=name, text=text.replace("\r\n", "\n").strip()))
-    if sum(len(rule.text) for rule in rules) > MAX_CHARACTERS:
-        raise BadInput(f"reviewRules: longer than the limit of {MAX_CHARACTERS:,} characters")
+        characters += len(rules[-1].text)
+        if characters > MAX_CHARACTERS:
+            raise BadInput(f"reviewRules: longer than the limit of {MAX_CHARACTERS:,} characters")
     return rules
+
+
+def _own_file(root: Path, name: str) -> Path:
+    """Only the project's own files, or a cloned config could send any file to a model."""
+    path = Path(os.path.realpath(root / name))  # Unlike Path.resolve, this takes a loop of links.
+    if not path.is_relative_to(root):
+        raise BadInput(f"{quoted(name, 300)} is outside the project")
+    if ".git" in map(str.casefold, path.relative_to(root).parts):
+        raise BadInput(f"{quoted(name, 300)} lies in .git, which may hold credentials")
+    return path
