@@ -46,6 +46,12 @@ def test_the_examples_chain(project, steps):
     assert CriticResults.model_validate(EXAMPLES["critic-results"]).candidates
 
 
+def test_an_output_replaces_a_loop_of_links(project, steps):
+    (project.root / "plan.json").symlink_to("plan.json")
+
+    assert steps(SEED, PLAN) == json.loads(project.read("plan.json"))
+
+
 def test_seed_resumes_and_restores_finished_work(project, steps):
     steps(SEED, PLAN, APPLY, FINALIZE)
     work = project.read("work.json")

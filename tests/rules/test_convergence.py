@@ -13,11 +13,10 @@ from okstra.rules.convergence import (
     apply_round,
     finalize,
     plan_round,
-    replay,
     seed,
-    validate,
     votes_so_far,
 )
+from okstra.rules.convergence_replay import replay, validate
 from okstra.rules.provenance import identifiers_missing, invented_links
 
 # Workers are letters, and a ballot such as "b+ c!" gives each one's vote.

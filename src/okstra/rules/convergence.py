@@ -37,7 +37,6 @@ from okstra.contracts.convergence import (
 )
 from okstra.errors import BadInput, Fault
 from okstra.rules import convergence_faults as faults
-from okstra.rules.differences import differences
 from okstra.rules.tally import tally
 from okstra.rules.text import digest_of
 
@@ -55,7 +54,7 @@ def seed(groups: Groups) -> WorkState:
         config=groups.config,
         workers=groups.workers,
         findings_by_id={
-            g.finding_id: VotedFinding(**_part(Group, g), votes=[]) for g in groups.groups
+            g.finding_id: VotedFinding(**fields_of(Group, g), votes=[]) for g in groups.groups
         },
     )
 
@@ -124,7 +123,7 @@ def apply_critic_gaps(state: WorkState, batch: CriticBatch) -> WorkState:
             finding = _adopted(gap, f"F-{number:03d}", batch.provider, votes)
             findings[finding.finding_id] = finding
         else:
-            rejected.append(RejectedGap(**_part(Candidate, gap), votes=votes))
+            rejected.append(RejectedGap(**fields_of(Candidate, gap), votes=votes))
     critic = CriticRecord(
         provider=batch.provider,
         model_execution_value=batch.model_execution_value,
@@ -160,47 +159,14 @@ def votes_so_far(state: WorkState, finding_id: str) -> list[CastVote]:
     return list(state.findings_by_id[finding_id].votes)
 
 
-def validate(final: FinalState) -> list[str]:
-    """Whatever `final` claims that its own findings and votes do not give."""
-    try:
-        recomputed = finalize(replay(final), cut_short=final.cut_short)
-    except BadInput as refusal:
-        return [str(fault) for fault in refusal.faults] or [str(refusal)]
-    return list(differences(final.model_dump(mode="json"), recomputed.model_dump(mode="json"), ""))
-
-
-def replay(final: FinalState) -> WorkState:
-    """Take every step again, from nothing but the groups and votes that `final` records."""
-    groups = [Group(**_part(Group, f)) for f in final.findings if f.candidate_id is None]
-    state = seed(
-        Groups(task_key=final.task_key, config=final.config, workers=final.workers, groups=groups)
-    )
-    for record in final.round_history:
-        votes = {f.finding_id: _as_given(f.votes, record.round) for f in final.findings}
-        results = RoundResults(
-            round=record.round, dispatches=record.dispatches, votes_by_finding=votes
-        )
-        state = apply_round(state, plan_round(state), results)
-    if final.critic is None:
-        return state
-    judged: list[ConvergedFinding | RejectedGap] = [*final.findings, *final.rejected_gaps]
-    gaps = [
-        Gap(**_part(Candidate, gap), votes=_as_given(gap.votes, CRITIC_ROUND))
-        for gap in judged
-        if gap.candidate_id is not None
-    ]
-    batch = CriticBatch(**vars(final.critic), task_key=final.task_key, gaps=gaps)
-    return apply_critic_gaps(state, batch)
+def fields_of(model: type[Model], record: Model) -> dict[str, Any]:
+    """The fields of `record` that `model` has."""
+    return {name: getattr(record, name) for name in model.model_fields}
 
 
 def _refuse(source: str, *checks: Iterable[Fault]) -> None:
     if found := [fault for check in checks for fault in check]:
         raise BadInput.listing(source, found)
-
-
-def _part(model: type[Model], record: Model) -> dict[str, Any]:
-    """The fields of `record` that `model` has."""
-    return {name: getattr(record, name) for name in model.model_fields}
 
 
 def _id_order(name: str) -> tuple[int, str]:
@@ -302,19 +268,6 @@ def _cast(number: int, dispatch: DispatchResult, ballot: Mapping[str, Vote]) -> 
     )
 
 
-def _as_given(votes: list[CastVote], number: int) -> dict[str, Vote]:
-    """The ballot that `_cast` turns into these votes of one round."""
-    return {
-        vote.worker: Vote(
-            verdict="unverifiable" if vote.verdict == "verification-error" else vote.verdict,
-            disagree_basis=vote.disagree_basis,
-            explanation=vote.explanation,
-        )
-        for vote in votes
-        if vote.round == number
-    }
-
-
 def _last_number(finding_ids: Iterable[str]) -> int:
     matches = map(_NUMBERED_FINDING.fullmatch, finding_ids)
     return max((int(match[1]) for match in matches if match), default=0)
@@ -323,7 +276,7 @@ def _last_number(finding_ids: Iterable[str]) -> int:
 def _adopted(gap: Gap, finding_id: str, provider: str, votes: list[CastVote]) -> VotedFinding:
     critic = f"{provider}-critic"
     return VotedFinding(
-        **_part(Candidate, gap),
+        **fields_of(Candidate, gap),
         finding_id=finding_id,
         origin_worker=critic,
         discovered_by={critic: Discovery(item_id=gap.candidate_id, evidence=gap.origin_evidence)},

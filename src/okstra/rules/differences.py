@@ -3,7 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+from okstra.contracts.base import Model
 from okstra.rules.text import quoted
+
+
+def document_differences(found: Model, expected: Model, place: str = "") -> Iterator[str]:
+    return differences(found.model_dump(mode="json"), expected.model_dump(mode="json"), place)
 
 
 def differences(found: Any, expected: Any, place: str) -> Iterator[str]:

@@ -15,18 +15,18 @@ from okstra.intake.plan_files import read_plan
 from okstra.intake.step_files import read_model
 from okstra.prompts.frame import without_headers, without_retry_note
 from okstra.reports.files import FORMATS, beside, renderings
-from okstra.rules import checkpoints, convergence
-from okstra.rules.differences import differences
+from okstra.rules import checkpoints, convergence_replay
+from okstra.rules.differences import differences, document_differences
 from okstra.rules.plans.verification import verify
 from okstra.rules.provenance import invented_links
 from okstra.rules.state import RunState
 from okstra.rules.text import digest_of
-from okstra.store import documents, files
+from okstra.store import files
 from okstra.store.layout import RunLayout
 from okstra.supervisor.attempt_files import read_answer
 from okstra.version import VERSION
-from okstra.workflows.approval import unedited
-from okstra.workflows.steps import AuditSteps
+from okstra.workflows.approval_files import PlanMarkdown, unedited
+from okstra.workflows.audit_steps import AuditSteps
 from okstra.workflows.task_types import take_steps
 
 _STATE_FILES: dict[str, type[Model]] = {
@@ -87,10 +87,8 @@ class Audit:
             prompt = _text(path) or ""
             if job.attempt > 1:
                 prompt = without_retry_note(prompt)
-            was_sent = (
-                job.plan.expects and job.plan.prompt_digest and job.status is Status.COMPLETED
-            )
-            if was_sent and digest_of(prompt) != job.plan.prompt_digest:
+            sent = job.plan.prompt_digest if job.plan.expects else None
+            if sent and job.status is Status.COMPLETED and digest_of(prompt) != sent:
                 yield f"{path.name} is missing, or is not the prompt that was dispatched"
             if prompt and job.plan.duty_id == "analysis":
                 bodies[job.id] = without_headers(prompt)
@@ -98,31 +96,24 @@ class Audit:
         for worker, body in bodies.items():
             if body != bodies[first]:
                 yield f"the analysis prompts of {first} and {worker} differ beyond their headers"
-        workflow = self._state.workflow
-        if (
-            workflow
-            and self._analysts
-            and workflow.inquiry.task not in (_text(self._layout.packet) or "")
-        ):
-            yield f"{self._layout.packet.name} is missing, or does not hold the task"
+        workflow, packet = self._state.workflow, self._layout.packet
+        if workflow and self._analysts and workflow.inquiry.task not in (_text(packet) or ""):
+            yield f"{packet.name} is missing, or does not hold the task"
 
     def _provenance(self) -> Iterator[str]:
         if (path := self._layout.state_file("convergence-groups")).exists():
             groups = read_model(path, Groups)
-            results = {
-                entry.worker_id: read_answer(
-                    self._layout.root / self._layout.worker(entry.worker_id).result
-                )
-                or None
-                for entry in groups.workers
-            }
+            results = {w.worker_id: self._result_of(w.worker_id) for w in groups.workers}
             yield from invented_links(groups.groups, results)
+
+    def _result_of(self, worker_id: str) -> str | None:
+        return read_answer(self._layout.root / self._layout.worker(worker_id).result) or None
 
     def _classes(self) -> Iterator[str]:
         if not (path := self._layout.state_file("convergence")).exists():
             return
         final = read_model(path, FinalState)
-        yield from convergence.validate(final)
+        yield from convergence_replay.validate(final)
         if self._state.workflow is None and self._layout.report_data.exists():
             counted = {finding.finding_id: finding.classification for finding in final.findings}
             report = read_model(self._layout.report_data, Report)
@@ -145,17 +136,10 @@ class Audit:
         for name, model in _STATE_FILES.items():
             if (path := self._layout.state_file(name)) not in steps.kept:
                 continue
-            stored, recomputed = (
-                read_model(path, model),
-                model.model_validate_json(steps.kept[path]),
-            )
-            yield from differences(
-                stored.model_dump(mode="json"), recomputed.model_dump(mode="json"), path.name
-            )
-        stored_report = read_model(self._layout.report_data, Report)
-        yield from differences(
-            stored_report.model_dump(mode="json"), expected.model_dump(mode="json"), "report"
-        )
+            recomputed = model.model_validate_json(steps.kept[path])
+            yield from document_differences(read_model(path, model), recomputed, path.name)
+        stored = read_model(self._layout.report_data, Report)
+        yield from document_differences(stored, expected, "report")
 
     def _renderings(self) -> Iterator[str]:
         data = self._layout.report_data
@@ -167,7 +151,7 @@ class Audit:
         rendered = renderings(report, data)
         for path in (beside(data, name) for name in FORMATS):
             if report.implementation_planning and path.suffix == ".md" and path.is_file():
-                unedited(read_plan(data), documents.read_file(path))  # But for its front matter.
+                unedited(read_plan(data), PlanMarkdown.read(data))  # But for its front matter.
             elif (self._state.workflow or path.exists()) and _text(path) != rendered[path]:
                 yield f"{path.name} is missing, or is not what its data renders to"
 

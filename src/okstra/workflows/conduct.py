@@ -10,9 +10,9 @@ from okstra.rules.baseline import blocking_findings
 from okstra.rules.digests import content_digest
 from okstra.rules.text import counted, listed
 from okstra.supervisor.context import RunContext
+from okstra.workflows.live_steps import LiveSteps
 from okstra.workflows.planning import planning_failure
 from okstra.workflows.publishing import keep_earlier_report, publish_report
-from okstra.workflows.steps import LiveSteps
 from okstra.workflows.task_types import take_steps
 from okstra.workspace import frozen
 

@@ -11,29 +11,21 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
-import anyio
 from pydantic import TypeAdapter
 from pydantic_core import to_json
 
-from okstra.backends.base import RoundKey
 from okstra.contracts import events as ev
-from okstra.contracts.base import Model, Reason, Status
+from okstra.contracts.base import Model
 from okstra.contracts.goal import Goal
-from okstra.contracts.plan import PlannedBatch, PlannedJob, StepKey
+from okstra.contracts.plan import PlannedJob, StepKey
 from okstra.errors import OkstraError
-from okstra.prompts.frame import with_headers
-from okstra.rules.checkpoints import GATE_CLEANUP, checkpoint, cleanup
 from okstra.rules.goals.framing import fingerprint
 from okstra.rules.state import JobState, RunState, WorkflowState
 from okstra.rules.text import digest_of
 from okstra.store import files
 from okstra.store.layout import RunLayout
-from okstra.supervisor.admission import store_prompts
-from okstra.supervisor.context import RunContext
-from okstra.workflows.prompting import headers_for
 
 T = TypeVar("T")
-_OUTSIDE_POLL_SECONDS = 1
 _ANYTHING: TypeAdapter[Any] = TypeAdapter(Any)
 
 
@@ -110,11 +102,8 @@ class Steps(ABC):
         for step in steps:
             key = _key(step.plan.worker_id, step.inputs)
             job = self._workflow.jobs.get(key.id)
-            if not (
-                job
-                and job.plan.step
-                and self._still_holds(key, job.plan.step.digest, job.generation)
-            ):
+            recorded = job.plan.step if job else None
+            if not (job and recorded and self._still_holds(key, recorded.digest, job.generation)):
                 new.append((step, key))
         await self._run_jobs(new, [step.plan.worker_id for step in steps], prepare)
         jobs = {step.plan.worker_id: self._workflow.jobs[step.plan.worker_id] for step in steps}
@@ -166,117 +155,6 @@ class Steps(ABC):
                 "so a worker's result or another record of this run has been changed"
             )
         return key.digest == digest
-
-
-class LiveSteps(Steps):
-    def __init__(self, run: RunContext, workflow: WorkflowState) -> None:
-        super().__init__(run.layout, run.state, workflow)
-        self._run = run
-
-    async def record(self, *events: ev.Event) -> None:
-        if not await self._run.recorder.record(*events):
-            await anyio.sleep_forever()  # The run has just been cancelled, and so will we be.
-
-    async def checkpoint(self, phase: str, **facts: int) -> None:
-        event = checkpoint(phase, worker=None, **facts)
-        if event.message not in self._workflow.checkpoints:
-            await self.record(event)
-
-    async def wait_until(self, is_so: Callable[[], bool]) -> None:
-        while not await anyio.to_thread.run_sync(is_so):
-            await anyio.sleep(_OUTSIDE_POLL_SECONDS)
-
-    async def clear_panes_for_a_question(self) -> None:
-        rounds = [RoundKey(batch.number, 1) for batch in self.state.batches if not batch.is_open]
-        keep, backends = self.inquiry.keep_panes, self._run.backends.values()
-        closed = [await backend.release(key, keep=keep) for backend in backends for key in rounds]
-        await self.record(cleanup(GATE_CLEANUP, sum(closed)))
-
-    def keep(self, path: Path, text: str) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        files.write_atomically(path, text.encode(), durable=True)
-
-    async def _find_out(self, key: StepKey, find_out: Callable[[], T]) -> T:
-        return await anyio.to_thread.run_sync(find_out)
-
-    async def _run_jobs(
-        self, new: list[tuple[JobStep, StepKey]], step_ids: list[str], prepare: Callable[[], object]
-    ) -> None:
-        fresh = {key.id for _, key in new}
-        known = (self._workflow.jobs[step_id] for step_id in step_ids if step_id not in fresh)
-        again = [job.id for job in known if self._gets_another_chance(job)]
-        if new or again:
-            await anyio.to_thread.run_sync(prepare)
-        if new:
-            await self.record(ev.BatchSubmitted(batch=self._batch(new)))
-        if again:
-            await self.record(ev.RunResumed(requeued=again))
-        batches = {self._workflow.jobs[step_id].batch for step_id in step_ids}
-        while any(batch and (batch.is_open or batch.rounds_in_flight) for batch in batches):
-            await self._run.recorder.next_change().wait()
-
-    def _gets_another_chance(self, job: JobState) -> bool:
-        has_failed = not job.is_open and job.status is not Status.COMPLETED
-        is_wanted = self._workflow.retry_failed or job.reason is Reason.BUDGET
-        # What led to a question that the user has answered must stay as it was.
-        settled = max(self._workflow.answers, default=-1)
-        return has_failed and is_wanted and settled < job.generation < self._workflow.generation
-
-    def _batch(self, new: list[tuple[JobStep, StepKey]]) -> PlannedBatch:
-        plans, prompts = [], {}
-        for step, key in new:
-            plan = step.plan.model_copy(update={"step": key})
-            if plan.worker_id in self.state.jobs:  # Taken by the job that this one supersedes.
-                plan.worker_id += f"-v{self._workflow.generation + 1}"
-            if step.body:
-                headers = headers_for(self.layout, plan.worker_id, plan.model, plan.cwd)
-                prompt = with_headers(headers, step.body())
-                plan.prompt_digest = digest_of(prompt)
-                prompts[plan.prompt_digest] = prompt
-            plans.append(plan)
-        store_prompts(self.layout, prompts)
-        return PlannedBatch(
-            jobs=plans,
-            providers=self.inquiry.providers,
-            trace=self.inquiry.trace,
-            keep_panes=self.inquiry.keep_panes,
-        )
-
-
-class AuditSteps(Steps):
-    """Runs nothing and writes nothing. Whatever the journal lacks is an error."""
-
-    def __init__(self, layout: RunLayout, state: RunState, workflow: WorkflowState) -> None:
-        super().__init__(layout, state, workflow)
-        self.kept: dict[Path, str] = {}
-
-    async def checkpoint(self, phase: str, **facts: int) -> None:
-        pass
-
-    async def wait_until(self, is_so: Callable[[], bool]) -> None:
-        pass
-
-    async def clear_panes_for_a_question(self) -> None:
-        pass
-
-    def keep(self, path: Path, text: str) -> None:
-        self.kept[path] = text
-
-    async def record(self, *events: ev.Event) -> None:
-        raise StepChanged(f"the journal has no {events[0].event}")
-
-    async def _find_out(self, key: StepKey, find_out: Callable[[], T]) -> T:
-        raise _not_recorded(key)
-
-    async def _run_jobs(
-        self, new: list[tuple[JobStep, StepKey]], step_ids: list[str], prepare: Callable[[], object]
-    ) -> None:
-        if new:
-            raise _not_recorded(new[0][1])
-
-
-def _not_recorded(key: StepKey) -> StepChanged:
-    return StepChanged(f'the journal has no record of step "{key.id}" with this input')
 
 
 def _key(step_id: str, inputs: object) -> StepKey:

@@ -2,15 +2,15 @@ import fcntl
 import json
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
 
 import click
 
 from okstra.cli import terminal
 from okstra.cli.convergence_examples import EXAMPLES
+from okstra.cli.step_commands import file_option, report, step, write_document
 from okstra.contracts.base import Model
 from okstra.contracts.convergence import (
     CriticBatch,
@@ -22,12 +22,9 @@ from okstra.contracts.convergence import (
 )
 from okstra.errors import BadInput, Fault, describe_os_error
 from okstra.intake.step_files import read_model, results_beside
-from okstra.rules import convergence
+from okstra.rules import convergence, convergence_replay
 from okstra.rules.provenance import invented_links
-from okstra.store.files import write_atomically
 from okstra.supervisor.checkpoints import checkpoint_beside
-
-F = TypeVar("F", bound=Callable[..., None])
 
 
 @click.group("convergence")
@@ -38,32 +35,22 @@ def command() -> None:
     """
 
 
-def _file(flag: str, name: str, purpose: str, *, required: bool = True) -> Callable[[F], F]:
-    kind = click.Path(dir_okay=False, path_type=Path)
-    return click.option(flag, name, type=kind, required=required, help=purpose)
+_work_state = file_option(
+    "--work-state", "work_path", "The file that holds the work between steps."
+)
 
 
-def _step(name: str) -> Callable[[Callable[..., None]], click.Command]:
-    """A subcommand that tolerates the flags which a lead gives to every okstra command."""
-    as_json = click.option("--json", is_flag=True, hidden=True, expose_value=False)
-    root = click.option("--project-root", hidden=True, expose_value=False)
-    return lambda function: command.command(name)(as_json(root(function)))
-
-
-_work_state = _file("--work-state", "work_path", "The file that holds the work between steps.")
-
-
-@_step("example")
+@step(command, "example")
 @click.option("--kind", type=click.Choice(list(EXAMPLES)), required=True, help="Which input.")
 def example(kind: str) -> None:
     """Print a valid input."""
     terminal.emit(json.dumps(EXAMPLES[kind], indent=2))
 
 
-@_step("seed")
-@_file("--groups", "groups_path", "The findings, grouped by defect.")
+@step(command, "seed")
+@file_option("--groups", "groups_path", "The findings, grouped by defect.")
 @_work_state
-@_file("--final-state", "final_path", "An earlier final state to go on from.", required=False)
+@file_option("--final-state", "final_path", "An earlier final state to go on from.", required=False)
 def seed(groups_path: Path, work_path: Path, final_path: Path | None) -> None:
     """Create the work state, or resume it if the groups are the same."""
     groups = read_model(groups_path, Groups)
@@ -79,9 +66,9 @@ def seed(groups_path: Path, work_path: Path, final_path: Path | None) -> None:
             _refuse_other_groups(work_path, state, fresh)
         else:
             action, state = ("restored", finished) if finished else ("created", fresh)
-            _write(work_path, state)
+            write_document(work_path, state)
     checkpoint_beside(groups_path, "phase-5.5-convergence")
-    _report(
+    report(
         action,
         groupsDigest=state.groups_digest,
         findings=len(state.findings_by_id),
@@ -90,9 +77,9 @@ def seed(groups_path: Path, work_path: Path, final_path: Path | None) -> None:
     )
 
 
-@_step("plan-round")
+@step(command, "plan-round")
 @_work_state
-@_file("--plan", "plan_path", "Where to write the plan.")
+@file_option("--plan", "plan_path", "Where to write the plan.")
 def plan_round(work_path: Path, plan_path: Path) -> None:
     """Say who must vote on what. No dispatches means that no round is due."""
     plan = convergence.plan_round(read_model(work_path, WorkState))
@@ -100,19 +87,19 @@ def plan_round(work_path: Path, plan_path: Path) -> None:
     terminal.emit(json.dumps(plan.model_dump(mode="json")))
 
 
-@_step("apply-round")
+@step(command, "apply-round")
 @_work_state
-@_file("--plan", "plan_path", "The plan that the votes answer.")
-@_file("--results", "results_path", "The votes; see example --kind round-results.")
+@file_option("--plan", "plan_path", "The plan that the votes answer.")
+@file_option("--results", "results_path", "The votes; see example --kind round-results.")
 def apply_round(work_path: Path, plan_path: Path, results_path: Path) -> None:
     """Count the votes of the round that is due."""
     plan, results = read_model(plan_path, RoundPlan), read_model(results_path, RoundResults)
     with _turn_at(work_path):
         state = convergence.apply_round(read_model(work_path, WorkState), plan, results)
-        _write(work_path, state)
+        write_document(work_path, state)
     record = state.round_history[-1]
     votes = [v for f in state.findings_by_id.values() for v in f.votes if v.round == record.round]
-    _report(
+    report(
         "applied",
         round=record.round,
         resolvedCount=record.resolved_count,
@@ -122,17 +109,19 @@ def apply_round(work_path: Path, plan_path: Path, results_path: Path) -> None:
     )
 
 
-@_step("apply-critic-gaps")
+@step(command, "apply-critic-gaps")
 @_work_state
-@_file("--results", "results_path", "The gaps and their votes; see example --kind critic-batch.")
+@file_option(
+    "--results", "results_path", "The gaps and their votes; see example --kind critic-batch."
+)
 def apply_critic_gaps(work_path: Path, results_path: Path) -> None:
     """Add each gap that more voters support than oppose."""
     batch = read_model(results_path, CriticBatch)
     with _turn_at(work_path):
         state = convergence.apply_critic_gaps(read_model(work_path, WorkState), batch)
-        _write(work_path, state)
+        write_document(work_path, state)
     checkpoint_beside(work_path, "phase-5.6-critic")
-    _report(
+    report(
         "applied",
         accepted={
             f.candidate_id: name for name, f in state.findings_by_id.items() if f.candidate_id
@@ -141,36 +130,36 @@ def apply_critic_gaps(work_path: Path, results_path: Path) -> None:
     )
 
 
-@_step("finalize")
+@step(command, "finalize")
 @_work_state
-@_file("--output", "final_path", "Where to write the final state.")
+@file_option("--output", "final_path", "Where to write the final state.")
 def finalize(work_path: Path, final_path: Path) -> None:
     """Class every finding, once no round is due."""
     final = convergence.finalize(read_model(work_path, WorkState))
     _write_apart(final_path, final, work_path)
-    _report(
+    report(
         "finalized",
         classifications=Counter(sorted(finding.classification for finding in final.findings)),
         round2SkippedReason=final.round2_skipped_reason,
     )
 
 
-@_step("validate")
-@_file("--state", "final_path", "A final state.")
+@step(command, "validate")
+@file_option("--state", "final_path", "A final state.")
 def validate(final_path: Path) -> None:
     """Recompute a final state from its votes. Exit 2 if it differs."""
-    _report("validated", findings=len(_read_sound(final_path).findings))
+    report("validated", findings=len(_read_sound(final_path).findings))
 
 
 def _read_sound(path: Path) -> FinalState:
     final = read_model(path, FinalState)
-    if problems := convergence.validate(final):
+    if problems := convergence_replay.validate(final):
         raise BadInput(f"{path} does not follow from its votes", [Fault(p) for p in problems])
     return final
 
 
 def _finished_work(final_path: Path, fresh: WorkState) -> WorkState:
-    state = convergence.replay(_read_sound(final_path))
+    state = convergence_replay.replay(_read_sound(final_path))
     _refuse_other_groups(final_path, state, fresh)
     return state
 
@@ -204,16 +193,7 @@ def _turn_at(work_path: Path) -> Iterator[None]:
         os.close(folder)
 
 
-def _write(path: Path, document: Model) -> None:
-    write_atomically(path, document.model_dump_json(indent=2).encode() + b"\n", durable=True)
-
-
 def _write_apart(path: Path, document: Model, work_path: Path) -> None:
-    if path.resolve() == work_path.resolve():
+    if os.path.realpath(path) == os.path.realpath(work_path):
         raise BadInput(f"{path} is the work state, and would be lost; name another file")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    _write(path, document)
-
-
-def _report(action: str, **facts: object) -> None:
-    terminal.emit(json.dumps({"ok": True, "action": action, **facts}))
+    write_document(path, document)

@@ -1,0 +1,35 @@
+"""What the subcommands of `convergence` and `plan-items` share."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import click
+
+from okstra.cli import terminal
+from okstra.contracts.base import Model
+from okstra.store.files import write_atomically
+
+F = TypeVar("F", bound=Callable[..., None])
+
+
+def step(group: click.Group, name: str) -> Callable[[Callable[..., None]], click.Command]:
+    """A subcommand that tolerates the flags which a lead gives to every okstra command."""
+    as_json = click.option("--json", is_flag=True, hidden=True, expose_value=False)
+    root = click.option("--project-root", hidden=True, expose_value=False)
+    return lambda function: group.command(name)(as_json(root(function)))
+
+
+def file_option(flag: str, name: str, purpose: str, *, required: bool = True) -> Callable[[F], F]:
+    kind = click.Path(dir_okay=False, path_type=Path)
+    return click.option(flag, name, type=kind, required=required, help=purpose)
+
+
+def write_document(path: Path, document: Model) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, document.model_dump_json(indent=2).encode() + b"\n", durable=True)
+
+
+def report(action: str, **facts: object) -> None:
+    terminal.emit(json.dumps({"ok": True, "action": action, **facts}))
