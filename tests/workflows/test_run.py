@@ -345,6 +345,14 @@ def test_a_bad_question_lists_its_faults_and_starts_nothing(project):
     assert list((project.root / ".okstra").iterdir()) == []
 
 
+def test_a_fault_of_the_configured_roster_is_not_blamed_on_a_flag(project):
+    project.write(".okstra/project.json", '{"workers": ["cluade"]}')
+
+    done = project.okstra("run", "Why?", "--json")
+
+    assert [fault["key"] for fault in done.json["faults"]] == ["the configured roster"]
+
+
 def test_the_default_roster(project, panel):
     def roster():
         done = project.okstra("run", "Why?", "--dry-run", "--json")

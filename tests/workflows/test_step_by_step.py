@@ -1,6 +1,7 @@
 """A lead that takes the steps itself."""
 
 import json
+import shlex
 from pathlib import Path
 
 from okstra.hosts.unfinished import describe_unfinished
@@ -23,6 +24,26 @@ def test_materialize_renders_what_run_renders(project, panel):
     assert by_hand.replace("-001", "-002") == project.read(
         panel.run().rows["ann-worker"]["promptPath"]
     )
+
+
+def test_materialize_reads_a_task_as_run_does(project, panel):
+    panel.seat("ann")
+
+    made = project.okstra("agent-prompt", "materialize", "Why?\r\nHow?", "--workers=ann", "--json")
+
+    assert b"Why?\nHow?" in Path(made.json["prompts"][0]["promptPath"]).read_bytes()
+
+
+def test_materialize_quotes_its_next_command(project, panel):
+    panel.seat("ann")
+    (root := project.root / "my shop").mkdir()
+
+    made = project.okstra(
+        "agent-prompt", "materialize", TASK, "--workers=ann", "--project-root", root
+    )
+
+    *_, jobs_path = shlex.split(made.stdout.splitlines()[-1])
+    assert Path(root, jobs_path).is_file()
 
 
 def test_from_prompts_to_a_valid_run(project, panel):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from okstra.contracts.inquiry import ReviewRule
 from okstra.errors import BadInput
-from okstra.rules.text import quoted
+from okstra.rules.text import normalized, quoted
 from okstra.store import documents
 
 MAX_CHARACTERS = 200_000
@@ -19,7 +19,7 @@ def read_review_rules(root: Path, names: Sequence[str]) -> list[ReviewRule]:
             text = documents.read_file(_own_file(root, name), regular_only=True)
         except BadInput as error:
             raise BadInput(f"reviewRules: {error}") from None
-        rules.append(ReviewRule(path=name, text=text.replace("\r\n", "\n").strip()))
+        rules.append(ReviewRule(path=name, text=normalized(text)))
         characters += len(rules[-1].text)
         if characters > MAX_CHARACTERS:
             raise BadInput(f"reviewRules: longer than the limit of {MAX_CHARACTERS:,} characters")

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -39,7 +39,7 @@ class Item:
     summary: str
     evidence: Sequence[str]
     citations: Sequence[CheckedCitation] = ()
-    earlier_votes: Sequence[CastVote] = field(default=())
+    earlier_votes: Sequence[CastVote] = ()
 
 
 def packet(brief: Brief) -> str:

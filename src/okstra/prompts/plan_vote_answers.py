@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 from okstra.contracts.convergence import Verdict
@@ -11,9 +10,11 @@ from okstra.prompts.answers import InvalidAnswer
 from okstra.prompts.vote_blocks import (
     Ballot,
     Field,
+    Reading,
     is_bare_verdict,
     prose_of,
     read_blocks,
+    sole_choice,
     verdict_of,
     words,
 )
@@ -48,16 +49,8 @@ _KINDS = re.compile(
 _EMPHASIS = str.maketrans("", "", "*_`")
 
 
-@dataclass(frozen=True, slots=True)
-class PlanVoteReading:
-    votes: dict[str, PlanVote]
-    """By item, for the items whose vote is beyond doubt."""
-    faults: list[str]
-    """One for each other item, worded for the model. With none, the answer is valid."""
-
-
-def read_plan_votes(answer: str, ids: Sequence[str], worker: str = "") -> PlanVoteReading:
-    return PlanVoteReading(*read_blocks(answer, ids, _BALLOT, partial(_vote, worker)))
+def read_plan_votes(answer: str, ids: Sequence[str], worker: str = "") -> Reading[PlanVote]:
+    return read_blocks(answer, ids, _BALLOT, partial(_vote, worker))
 
 
 def _vote(worker: str, item_id: str, fields: list[Field]) -> PlanVote:
@@ -106,11 +99,7 @@ def _fixability(fields: list[Field]) -> Fixability | None:
         for each in fields
         if each.label in ("verdict", "fixability")
     ]
-    # It must open the value: "not planner-fixable" is the opposite.
-    named = [name for name in _FIXABILITIES if any(text.startswith(name) for text in stated)]
-    if len(named) != 1 or any(all(name in text for name in _FIXABILITIES) for text in stated):
-        return None
-    return named[0]
+    return sole_choice(stated, _FIXABILITIES)
 
 
 def _prose(fields: list[Field], label: str) -> str:

@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Literal, NamedTuple, TypeVar
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 from okstra.contracts.convergence import Verdict
 from okstra.prompts.answers import InvalidAnswer, is_placeholder, storable
 from okstra.rules.text import quoted
 
 V = TypeVar("V")
+Choice = TypeVar("Choice", bound=str)
 
 MAX_LINES = 200_000
 _MAX_FIELDS_IN_A_LINE = 20
@@ -62,14 +63,23 @@ class Field(NamedTuple):
         return self.text.partition("\n")[0]
 
 
+@dataclass(frozen=True, slots=True)
+class Reading(Generic[V]):
+    votes: dict[str, V]
+    """By item, for the items whose vote is beyond doubt."""
+    faults: list[str]
+    """One for each other item, worded for the model. With none, the answer is valid."""
+
+
 def read_blocks(
     text: str, item_ids: Sequence[str], ballot: Ballot, judge: Callable[[str, list[Field]], V]
-) -> tuple[dict[str, V], list[str]]:
+) -> Reading[V]:
     """What `judge` makes of each item's fields, and a fault for each item that it refuses."""
     items = dict.fromkeys(item_ids)
     lines = storable(text).lstrip("\ufeff").splitlines()
     if len(lines) > MAX_LINES:
-        return {}, [f"{item}: the answer has more than {MAX_LINES:,} lines" for item in items]
+        too_long = f"the answer has more than {MAX_LINES:,} lines"
+        return Reading({}, [f"{item}: {too_long}" for item in items])
     blocks = _Splitter(ballot, {item.casefold() for item in items}).split(lines)
     votes, faults = {}, []
     for item in items:
@@ -80,7 +90,7 @@ def read_blocks(
             votes[item] = judge(item, blocks[item.casefold()])
         except InvalidAnswer as error:
             faults.append(f"{item}: {error}")
-    return votes, faults
+    return Reading(votes, faults)
 
 
 def verdict_of(fields: list[Field]) -> Verdict:
@@ -103,6 +113,13 @@ def verdict_of(fields: list[Field]) -> Verdict:
             f"found different verdicts: {' and '.join(sorted(map(str.upper, given)))}"
         )
     return given.pop()
+
+
+def sole_choice(stated: Sequence[str], choices: Sequence[Choice]) -> Choice | None:
+    """The one that opens a text, as "no counter-evidence" is the opposite of that choice."""
+    named = [choice for choice in choices if any(text.startswith(choice) for text in stated)]
+    echoes_the_form = any(all(choice in text for choice in choices) for text in stated)
+    return named[0] if len(named) == 1 and not echoes_the_form else None
 
 
 def prose_of(fields: list[Field], label: str) -> list[str]:

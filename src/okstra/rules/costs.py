@@ -24,13 +24,12 @@ def cost_of(executions: Sequence[Execution], inquiry: Inquiry) -> Cost:
     priced = [model for model in models if model.cost_usd is not None]
     # An analyser's 0 says nothing of what the models beside it cost.
     is_known = any(model.basis != "free" for model in priced) or 0 < len(priced) == len(models)
+    priced_tokens = sum(model.usage.total_tokens or 0 for model in priced)
     return Cost(
         models=models,
         total_tokens=tokens,
         total_usd=round(sum(model.cost_usd or 0 for model in priced), 10) if is_known else None,
-        priced_share=sum(model.usage.total_tokens or 0 for model in priced) / tokens
-        if tokens
-        else None,
+        priced_share=priced_tokens / tokens if tokens else None,
     )
 
 
@@ -56,8 +55,5 @@ def _estimate(usage: Usage, price: Price) -> float:
         (usage.cache_write_tokens, price.cache_write),
         (usage.output_tokens, price.output),
     )
-    return round(
-        sum((tokens or 0) * (price.input if rate is None else rate) for tokens, rate in parts)
-        / 1e6,
-        10,
-    )
+    total = sum((tokens or 0) * (price.input if rate is None else rate) for tokens, rate in parts)
+    return round(total / 1e6, 10)

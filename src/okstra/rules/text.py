@@ -20,14 +20,21 @@ def printable(text: str) -> str:
 
 
 def one_line(text: str, limit: int = 300) -> str:
-    text = printable(" ".join(text[: limit * 8].split()))
-    return text if len(text) <= limit else text[: limit - 1] + "…"
+    return shortened(printable(" ".join(text[: limit * 8].split())), limit)
 
 
 def quoted(value: object, limit: int = 60) -> str:
     """A value as the user wrote it, for an error message."""
-    text = printable(json.dumps(value, ensure_ascii=False, default=str))
+    return shortened(printable(json.dumps(value, ensure_ascii=False, default=str)), limit)
+
+
+def shortened(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def normalized(text: str) -> str:
+    """A user's text, the same whichever editor saved it."""
+    return text.replace("\r\n", "\n").strip()
 
 
 def redact(text: str, secrets: Iterable[str]) -> str:

@@ -10,7 +10,7 @@ from okstra.errors import BadInput
 from okstra.intake.plan_files import read_plan
 from okstra.reports.conclusion import conclude
 from okstra.rules.plans.clarifications import with_answers
-from okstra.rules.text import quoted
+from okstra.rules.text import normalized, quoted
 from okstra.store.journal import Journal
 from okstra.store.layout import data_path
 from okstra.store.project import run_of_file
@@ -20,7 +20,7 @@ MAX_ANSWER_CHARACTERS = 20_000
 
 
 def answer(report_path: Path, clarification_id: str, text: str) -> Report:
-    if not (text := text.replace("\r\n", "\n").strip()):
+    if not (text := normalized(text)):
         raise BadInput("the answer is empty")
     if len(text) > MAX_ANSWER_CHARACTERS:
         raise BadInput(f"the answer is longer than {MAX_ANSWER_CHARACTERS:,} characters")

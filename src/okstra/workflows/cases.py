@@ -5,7 +5,14 @@ from dataclasses import dataclass
 
 from okstra.contracts.base import Model
 from okstra.contracts.convergence import CastVote, Discovery, Group, SourceItem
-from okstra.contracts.findings import SEVERITIES, Analysis, Claim, ReportedFinding, Severity
+from okstra.contracts.findings import (
+    SEVERITIES,
+    Analysis,
+    Claim,
+    ReportedFinding,
+    Reproduction,
+    Severity,
+)
 from okstra.contracts.inquiry import Seat
 from okstra.contracts.report import CheckedCitation
 from okstra.prompts.bodies import Item
@@ -33,6 +40,10 @@ class Case:
     @property
     def severity(self) -> Severity:
         return _worst(self.claims)
+
+    @property
+    def reproduction(self) -> Reproduction | None:
+        return next(filter(None, (claim.finding.reproduction for claim in self.claims)), None)
 
     @property
     def citations(self) -> list[CheckedCitation]:

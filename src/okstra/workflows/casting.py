@@ -124,8 +124,8 @@ class _Director:
 
     def _agents(self, names: Sequence[str], source: str) -> list[Candidate]:
         seating = Seating(self._settings)
-        seats = seating.roster(names)
-        self._faults += [fault._replace(key=source) for fault in seating.faults]
+        seats = seating.roster(names, source)
+        self._faults += seating.faults
         agents = {seat.provider for seat in seats if not seat.is_analyser}
         routes = map(Route.parse, names)
         return [Candidate(route, source) for route in routes if route.provider in agents]

@@ -7,7 +7,7 @@ from okstra.contracts.findings import Analysis, Expectation
 from okstra.prompts import bodies
 from okstra.rules import convergence as engine
 from okstra.rules.grouping import same_defect
-from okstra.store.layout import stored_path
+from okstra.rules.state import JobState
 from okstra.workflows.assembly import Converged, Record, is_verified
 from okstra.workflows.cases import Case, check_citations, finding_id, open_cases
 from okstra.workflows.examination import Examination
@@ -46,9 +46,9 @@ async def converge(steps: Steps) -> Converged:
 
 async def _analyse(exam: Examination) -> dict[str, Analysis]:
     """Each worker's findings, blind to the others. A worker that fails is left out."""
-    layout, roster = exam.layout, exam.inquiry.roster
-    exam.steps.keep(layout.packet, bodies.packet(exam.brief))
-    body = partial(bodies.analysis, exam.brief, stored_path(layout.root, layout.packet))
+    roster = exam.inquiry.roster
+    exam.steps.keep(exam.layout.packet, bodies.packet(exam.brief))
+    body = partial(bodies.analysis, exam.brief, exam.packet_path)
     steps = [exam.job(seat, "analysis", analysis_expected_of(seat), body) for seat in roster]
     answers = [await exam.analysis_of(job) for job in await exam.run(steps)]
     return {seat.worker_id: answer for seat, answer in zip(roster, answers, strict=True) if answer}
@@ -98,9 +98,7 @@ def _critic_job(exam: Examination, record: Record) -> JobStep | None:
     if exam.inquiry.critic is None or not is_verified(exam.inquiry, record):
         return None
     found = [case.as_item() for case in record.cases]
-    body = partial(
-        bodies.critic, exam.brief, stored_path(exam.layout.root, exam.layout.packet), found
-    )
+    body = partial(bodies.critic, exam.brief, exam.packet_path, found)
     return exam.job(exam.inquiry.critic, "critic", Expectation(kind="analysis"), body, inputs=found)
 
 
@@ -109,28 +107,14 @@ async def _vote_on_gaps(
 ) -> c.WorkState:
     """What the critic says that all have missed gets one vote."""
     [job] = await exam.run([critic])  # Done already, unless no round was due.
-    checked = await check_citations(exam, job.id, await exam.analysis_of(job) or Analysis())
-
-    def new_ones() -> list[int]:
-        return [
-            i
-            for i, gap in enumerate(checked)
-            if not any(same_defect(gap.finding, k.finding) for k in record.cases)
-        ]
-
-    inputs = [checked, [case.finding for case in record.cases]]
-    new = await exam.steps.fact("gaps", inputs, list[int], new_ones)
-    gaps = [Case(finding_id(n), [checked[i]]) for n, i in enumerate(new, len(record.cases) + 1)]
-    if not gaps:
+    if not (gaps := await _new_gaps(exam, record, job)):
         return state
     # A model that agrees with its own proposal is no second opinion.
-    others = (
-        s for s in exam.inquiry.roster if (s.provider, s.model) != (job.provider, job.plan.model)
-    )
     asked = {
-        s.worker_id: [gap.as_item() for gap in gaps]
-        for s in others
-        if s.worker_id in record.analyses
+        seat.worker_id: [gap.as_item() for gap in gaps]
+        for seat in exam.inquiry.roster
+        if seat.worker_id in record.analyses
+        if (seat.provider, seat.model) != (job.provider, job.plan.model)
     }
     ballots = await Poll(exam, record.analyses, gaps).hold("critic-vote", asked)
     by_candidate = {f"CG-{number:03d}": gap for number, gap in enumerate(gaps, 1)}
@@ -156,5 +140,21 @@ async def _vote_on_gaps(
             record.cases.append(Case(finding.finding_id, gap.claims))
             for (case_id, voter), path in ballots.raw_answers.items():
                 if case_id == gap.id:
-                    record.raw_answers[0, finding.finding_id, voter] = path
+                    record.raw_answers[engine.CRITIC_ROUND, finding.finding_id, voter] = path
     return state
+
+
+async def _new_gaps(exam: Examination, record: Record, critic: JobState) -> list[Case]:
+    """The critic's findings, less those that a worker has reported."""
+    claims = await check_citations(exam, critic.id, await exam.analysis_of(critic) or Analysis())
+    known = [case.finding for case in record.cases]
+
+    def new_ones() -> list[int]:
+        return [
+            index
+            for index, claim in enumerate(claims)
+            if not any(same_defect(claim.finding, finding) for finding in known)
+        ]
+
+    new = await exam.steps.fact("gaps", [claims, known], list[int], new_ones)
+    return [Case(finding_id(n), [claims[index]]) for n, index in enumerate(new, len(known) + 1)]

@@ -24,6 +24,7 @@ class Examination:
     def __init__(self, steps: Steps) -> None:
         self.steps, self.layout, self.inquiry = steps, steps.layout, steps.inquiry
         self.brief = brief_of(self.inquiry)
+        self.packet_path = stored_path(self.layout.root, self.layout.packet)
         self._snapshot = self.layout.checkouts / "review"
         change = self.inquiry.change
         self._code = self._snapshot / change.frozen.prefix if change else self.layout.root
@@ -65,9 +66,6 @@ class Examination:
 
     async def run(self, jobs: list[JobStep]) -> list[JobState]:
         return await self.steps.jobs(jobs, self.prepare_code)
-
-    def result_path(self, job: JobState) -> Path:
-        return self.layout.root / self.layout.worker(job.id).result
 
     def answers_of(self, job: JobState) -> dict[str, str]:
         """What each of its attempts answered, by path, the latest last."""

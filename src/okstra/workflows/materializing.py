@@ -43,14 +43,7 @@ def check_brief(brief: Brief) -> None:
 def analysis_drafts(layout: RunLayout, brief: Brief, seats: Sequence[Seat]) -> list[Draft]:
     body = bodies.analysis(brief, _keep_packet(layout, brief))
     return [
-        Draft(
-            seat.worker_id,
-            seat,
-            "analysis",
-            analysis_expected_of(seat),
-            body,
-        )
-        for seat in seats
+        Draft(seat.worker_id, seat, "analysis", analysis_expected_of(seat), body) for seat in seats
     ]
 
 

@@ -12,11 +12,10 @@ from okstra.contracts.inquiry import ReviewRule, Seat
 from okstra.contracts.plan_gate import PlanItem, PlanVote
 from okstra.contracts.planning import Clarification
 from okstra.prompts import plan_bodies
-from okstra.prompts.acceptance import MAX_ANSWER_CHARACTERS
 from okstra.prompts.plan_vote_answers import read_plan_votes
 from okstra.rules.state import JobState
-from okstra.rules.text import digest_of
 from okstra.workflows.examination import Examination, dispatch_result
+from okstra.workflows.results import latest_votes
 from okstra.workflows.steps import JobStep
 
 ITEMS_PER_JOB = 60
@@ -86,15 +85,6 @@ class PlanPoll:
         )
 
     async def _read(self, seat: Seat, job: JobState, ids: list[str]) -> dict[str, PlanVote]:
-        """The latest sound vote on each item, over all its attempts."""
-        answers = list(self.exam.answers_of(job).values())
-
-        def read() -> dict[str, PlanVote]:
-            readings = (
-                read_plan_votes(text[:MAX_ANSWER_CHARACTERS], ids, seat.worker_id)
-                for text in answers
-            )
-            return {item: vote for reading in readings for item, vote in reading.votes.items()}
-
-        inputs = list(map(digest_of, answers))
-        return await self.exam.steps.fact(f"votes of {job.id}", inputs, dict[str, PlanVote], read)
+        answers = self.exam.answers_of(job).values()
+        read = partial(read_plan_votes, ids=ids, worker=seat.worker_id)
+        return await latest_votes(self.exam.steps, job, answers, dict[str, PlanVote], read)

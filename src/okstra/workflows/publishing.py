@@ -1,20 +1,22 @@
 """Putting a report on disk: its data, and each rendering."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from okstra.contracts.report import Report
-from okstra.reports.files import beside, data_text, renderings
+from okstra.reports.files import FORMATS, beside, data_text, renderings
 from okstra.store import files
 from okstra.workflows.approval import with_approval
 
 
 def publish_report(report: Report, data: Path) -> None:
-    texts, markdown = {data: data_text(report)} | renderings(report, data), beside(data, "md")
-    if report.implementation_planning:
-        texts[markdown] = with_approval(data, report, texts[markdown])
     data.parent.mkdir(parents=True, exist_ok=True)
-    for path, text in texts.items():
-        files.write_atomically(path, text.encode(), durable=True)
+    _write_all({data: data_text(report)} | _rendered(report, data, FORMATS))
+
+
+def render_again(report: Report, data: Path, formats: Sequence[str]) -> None:
+    """The data file stays as it is."""
+    _write_all(_rendered(report, data, formats))
 
 
 def keep_earlier_report(data: Path, version: int) -> None:
@@ -23,3 +25,15 @@ def keep_earlier_report(data: Path, version: int) -> None:
         earlier, kept = beside(data, suffix), beside(data, f"v{version}.{suffix}")
         if earlier.exists() and not kept.exists():
             files.copy_atomically(earlier, kept)
+
+
+def _rendered(report: Report, data: Path, formats: Sequence[str]) -> dict[Path, str]:
+    texts, markdown = renderings(report, data, formats), beside(data, "md")
+    if report.implementation_planning and markdown in texts:
+        texts[markdown] = with_approval(data, report, texts[markdown])
+    return texts
+
+
+def _write_all(texts: dict[Path, str]) -> None:
+    for path, text in texts.items():
+        files.write_atomically(path, text.encode(), durable=True)

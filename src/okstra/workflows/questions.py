@@ -15,6 +15,7 @@ from okstra.intake.config import load_settings
 from okstra.intake.review_rules import read_review_rules
 from okstra.intake.step_files import read_model
 from okstra.rules.baseline import as_known
+from okstra.rules.text import normalized
 from okstra.store.layout import RunLayout, data_path, stored_path
 from okstra.supervisor.admission import Ticket, admit_workflow
 from okstra.workflows.manner import Manner, budget_notes, task_faults, task_key_faults
@@ -80,12 +81,12 @@ class Prepared:
 def prepare(root: Path, question: Question) -> Iterator[Prepared]:
     """Check the question, and freeze a review's change. Nothing is written to the project."""
     settings = load_settings(root)
-    notes, names = list(settings.warnings), question.workers
-    seating = Seating(settings)
+    notes, seating = list(settings.warnings), Seating(settings)
+    names, source = question.workers, "--workers"
     if not names:
-        names, origin = default_workers(settings)
-        notes.append(f"the workers are {origin}: {', '.join(names)}")
-    roster = seating.roster(names)
+        names, source = default_workers(settings)
+        notes.append(f"the workers are {source}: {', '.join(names)}")
+    roster = seating.roster(names, source)
     critic = seating.agent(question.critic, "critic", roster)
     writer = seating.agent(question.report_writer, "report-writer", roster)
     planner = seating.agent(question.planner, "planner", roster)
@@ -99,9 +100,8 @@ def prepare(root: Path, question: Question) -> Iterator[Prepared]:
         seat.provider: settings.providers.get(seat.provider)
         for seat in filter(None, [*roster, critic, writer, planner])
     }
-    if critic and (
-        not question.rounds or all(seat.is_analyser for seat in roster) or len(roster) < 2
-    ):
+    has_an_agent = not all(seat.is_analyser for seat in roster)
+    if critic and not (question.rounds and len(roster) >= 2 and has_an_agent):
         notes.append(
             "a critic's gaps need a vote, which takes rounds, two workers, and an agent among them"
         )
@@ -116,7 +116,7 @@ def prepare(root: Path, question: Question) -> Iterator[Prepared]:
     with tempfile.TemporaryDirectory(prefix="okstra-") as folder:
         inquiry = Inquiry(
             task_type=question.task_type,
-            task=question.task.replace("\r\n", "\n").strip(),
+            task=normalized(question.task),
             roster=roster,
             critic=critic,
             report_writer=None if planning else writer,
@@ -124,9 +124,7 @@ def prepare(root: Path, question: Question) -> Iterator[Prepared]:
             rounds=question.rounds,
             adversarial=question.adversarial,
             reproduce=question.reproduce,
-            baseline=_baseline(root, Path(question.baseline))
-            if question.baseline is not None
-            else None,
+            baseline=_baseline(root, Path(question.baseline)) if question.baseline else None,
             change=_change(root, Path(folder), question.scope) if question.scope else None,
             fail_on=question.fail_on,
             closing=question.closing,

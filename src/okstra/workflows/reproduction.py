@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Sequence
+from itertools import filterfalse
 from pathlib import Path
 
 from okstra.contracts.base import Status
@@ -28,13 +29,7 @@ _NEVER_RAN = (126, 127)
 
 async def reproduce(exam: Examination, cases: Sequence[Case]) -> dict[str, ReproductionResult]:
     """By case, for each that comes with a command."""
-    offers = {
-        case.id: offer
-        for case in cases
-        if (
-            offer := next(filter(None, (claim.finding.reproduction for claim in case.claims)), None)
-        )
-    }
+    offers = {case.id: offer for case in cases if (offer := case.reproduction)}
     results = {
         case_id: ReproductionResult(command=offer.command, expect=offer.expect, outcome="not-run")
         for case_id, offer in offers.items()
@@ -113,12 +108,10 @@ def _judge(exam: Examination, offer: Reproduction, job: JobState) -> Reproductio
 def _shows_defect(offer: Reproduction, output: str) -> bool:
     """A command that is itself broken fails too, and its error may quote the expected text."""
     expected = offer.expect.strip()
-    lines = [
-        line
-        for line in output.split("\n")
-        if not (
-            line.startswith(" ") and line.strip() in offer.command
-        )  # A traceback's source line.
-        if not ((slip := _OWN_SLIP.search(line)) and slip[0] not in expected)
-    ]
-    return bool(expected) and expected in "\n".join(lines)
+
+    def is_its_own(line: str) -> bool:
+        is_source_in_a_traceback = line.startswith(" ") and line.strip() in offer.command
+        slip = _OWN_SLIP.search(line)
+        return is_source_in_a_traceback or bool(slip and slip[0] not in expected)
+
+    return bool(expected) and expected in "\n".join(filterfalse(is_its_own, output.split("\n")))

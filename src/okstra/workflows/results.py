@@ -1,15 +1,19 @@
-"""A completed job's answer, as a step."""
+"""Reading what a job answered, as a step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
+from okstra.prompts.acceptance import MAX_ANSWER_CHARACTERS
 from okstra.prompts.answers import InvalidAnswer
+from okstra.prompts.vote_blocks import Reading
 from okstra.rules.state import JobState
 from okstra.rules.text import digest_of
 from okstra.supervisor.attempt_files import read_answer
 from okstra.workflows.steps import StepChanged, Steps, T
 
 
-async def read_result(steps: Steps, job: JobState, kind: type[T], read: Callable[[str], T]) -> T:
+async def read_result(
+    steps: Steps, job: JobState, kind: type[T], read: Callable[[str], T], step_id: str | None = None
+) -> T:
     """It was valid when the job completed, so one that is not has been changed since."""
     path = steps.layout.root / steps.layout.worker(job.id).result
     answer = read_answer(path)
@@ -20,4 +24,20 @@ async def read_result(steps: Steps, job: JobState, kind: type[T], read: Callable
         except InvalidAnswer as fault:
             raise StepChanged(f"{path} has been changed: {fault}") from None
 
-    return await steps.fact(f"answer of {job.id}", digest_of(answer), kind, read_once)
+    return await steps.fact(step_id or f"answer of {job.id}", digest_of(answer), kind, read_once)
+
+
+async def latest_votes(
+    steps: Steps,
+    job: JobState,
+    answers: Collection[str],
+    kind: type[dict[str, T]],
+    read: Callable[[str], Reading[T]],
+) -> dict[str, T]:
+    """The latest sound vote on each item, so that a worse retry loses none."""
+
+    def read_all() -> dict[str, T]:
+        readings = (read(answer[:MAX_ANSWER_CHARACTERS]) for answer in answers)
+        return {item: vote for reading in readings for item, vote in reading.votes.items()}
+
+    return await steps.fact(f"votes of {job.id}", list(map(digest_of, answers)), kind, read_all)

@@ -26,58 +26,46 @@ class Seating:
         self._settings = settings
         self.faults: list[Fault] = []
 
-    def roster(self, names: Sequence[str]) -> list[Seat]:
+    def roster(self, names: Sequence[str], source: str = "--workers") -> list[Seat]:
+        """`source` is what a fault calls the place that the names come from."""
         if len(names) > MAX_WORKERS:
-            self.faults.append(
-                Fault(f"found {len(names)}, expected at most {MAX_WORKERS}", key="--workers")
-            )
+            self._refuse(f"found {len(names)}, expected at most {MAX_WORKERS}", source)
         for name in sorted(name for name, count in Counter(names).items() if count > 1):
-            message = f"{quoted(name)} is named twice; to use a provider twice, give it two models"
-            self.faults.append(Fault(message, key="--workers"))
+            advice = "to use a provider twice, give it two models"
+            self._refuse(f"{quoted(name)} is named twice; {advice}", source)
         seats: list[Seat] = []
         for name in names:
             provider = Route.parse(name).provider
             number = 1 + sum(seat.provider == provider for seat in seats)
             worker_id = f"{provider}-worker" + (f"-{number}" if number > 1 else "")
-            seats += filter(None, [self._seat(name, worker_id, "--workers")])
+            seats += filter(None, [self._seat(name, worker_id, source)])
         return seats
 
     def agent(self, name: str | None, duty: str, roster: Sequence[Seat]) -> Seat | None:
-        """The critic or the report writer."""
-        taken = any(seat.worker_id == f"{duty}-worker" for seat in roster)
-        seat = (
-            self._seat(name, f"{duty}-{'agent' if taken else 'worker'}", f"--{duty}")
-            if name
-            else None
-        )
+        """One who has a duty of its own, such as the critic. Its flag is named after the duty."""
+        if not name:
+            return None
+        is_taken = any(seat.worker_id == f"{duty}-worker" for seat in roster)
+        seat = self._seat(name, f"{duty}-agent" if is_taken else f"{duty}-worker", f"--{duty}")
         if seat and seat.is_analyser:
-            self.faults.append(
-                Fault(f"{seat.provider} is an analyser, expected an agent", key=f"--{duty}")
-            )
+            self._refuse(f"{seat.provider} is an analyser, expected an agent", f"--{duty}")
         return seat
 
-    def _seat(self, name: str, worker_id: str, flag: str) -> Seat | None:
+    def _refuse(self, message: str, source: str) -> None:
+        self.faults.append(Fault(message, key=source))
+
+    def _seat(self, name: str, worker_id: str, source: str) -> Seat | None:
         route, known = Route.parse(name), [*BUILT_IN, *self._settings.providers]
         if not is_route(name) or route.provider not in known:
-            expected = f"provider[:model], with one of {', '.join(known)}"
+            found, expected = quoted(name), f"provider[:model], with one of {', '.join(known)}"
             guess = nearest(route.provider, known) if route.provider not in known else None
-            self.faults.append(
-                Fault(
-                    f"found {quoted(name)}, expected {expected}",
-                    None,
-                    flag,
-                    quoted(name),
-                    expected,
-                    guess,
-                )
-            )
+            message = f"found {found}, expected {expected}"
+            self.faults.append(Fault(message, None, source, found, expected, guess))
             return None
         definition = self._settings.providers.get(route.provider)
         provider = provider_named(route.provider, definition)
         if route.model and provider.is_analyser and definition is None:
-            self.faults.append(
-                Fault(f"{route.provider} is an analyser, and has no model", key=flag)
-            )
+            self._refuse(f"{route.provider} is an analyser, and has no model", source)
         model = route.model or (definition.model if definition else None)
         return Seat(
             worker_id=worker_id,

@@ -9,14 +9,13 @@ from okstra.contracts.convergence import DispatchResult, Vote
 from okstra.contracts.findings import Analysis, Expectation, ReportedFinding
 from okstra.contracts.inquiry import Seat
 from okstra.prompts import bodies
-from okstra.prompts.acceptance import MAX_ANSWER_CHARACTERS
 from okstra.prompts.bodies import Item
 from okstra.prompts.vote_answers import read_votes
 from okstra.rules.grouping import same_defect
 from okstra.rules.state import JobState
-from okstra.rules.text import digest_of
 from okstra.workflows.cases import Case
 from okstra.workflows.examination import Examination, dispatch_result
+from okstra.workflows.results import latest_votes
 from okstra.workflows.steps import JobStep
 
 _NEAR_LINES = 3
@@ -53,12 +52,12 @@ class Poll:
         ballots = Ballots()
         for voter, items in asked.items():
             ids, job = [item.id for item in items], jobs.get(voter)
-            votes, raw_answer = (
-                await self._read(job, ids) if job else (await self._echo(name, voter, ids), None)
-            )
-            ballots.dispatches.append(
-                dispatch_result(self._seats[voter], job, has_votes=bool(votes))
-            )
+            if job:
+                votes, raw_answer = await self._read(job, ids)
+            else:
+                votes, raw_answer = await self._echo(name, voter, ids), None
+            seat = self._seats[voter]
+            ballots.dispatches.append(dispatch_result(seat, job, has_votes=bool(votes)))
             for case_id in ids:
                 if case_id in votes:
                     ballots.votes[case_id][voter] = votes[case_id]
@@ -73,15 +72,9 @@ class Poll:
         return exam.job(seat, "reverify", expects, body, inputs=items, suffix=f"-{name}")
 
     async def _read(self, job: JobState, ids: list[str]) -> tuple[dict[str, Vote], str | None]:
-        """The latest sound vote on each item over all its attempts, and its last answer's path."""
-        answers = self._exam.answers_of(job)
-
-        def read() -> dict[str, Vote]:
-            readings = (read_votes(text[:MAX_ANSWER_CHARACTERS], ids) for text in answers.values())
-            return {item: vote for reading in readings for item, vote in reading.votes.items()}
-
-        inputs = list(map(digest_of, answers.values()))
-        votes = await self._exam.steps.fact(f"votes of {job.id}", inputs, dict[str, Vote], read)
+        """Its votes, and the path of its last answer."""
+        answers, read = self._exam.answers_of(job), partial(read_votes, item_ids=ids)
+        votes = await latest_votes(self._exam.steps, job, answers.values(), dict[str, Vote], read)
         return votes, next(reversed(answers), None)
 
     async def _echo(self, name: str, voter: str, ids: list[str]) -> dict[str, Vote]:
@@ -94,12 +87,8 @@ class Poll:
                 by_path[own.citations[0].path if own.citations else ""].append(own)
             return [case.id for case in cases if _reports(voter, by_path, case)]
 
-        inputs = [(case.id, case.finding) for case in cases]
-        agreed = set(
-            await self._exam.steps.fact(
-                f"votes of {voter}-{name}", inputs, list[str], also_reported
-            )
-        )
+        step_id, inputs = f"votes of {voter}-{name}", [(case.id, case.finding) for case in cases]
+        agreed = set(await self._exam.steps.fact(step_id, inputs, list[str], also_reported))
         return {case_id: _ALSO_REPORTED if case_id in agreed else _NOT_REPORTED for case_id in ids}
 
 

@@ -9,11 +9,10 @@ from okstra.contracts.report import Report
 from okstra.prompts import bodies
 from okstra.prompts.conclusions import Conclusion, read_conclusion, task_block
 from okstra.reports.conclusion import conclude
-from okstra.rules.text import digest_of
 from okstra.store import files
-from okstra.supervisor.attempt_files import read_answer
 from okstra.version import VERSION
 from okstra.workflows.assembly import Converged, assemble, outline
+from okstra.workflows.results import read_result
 from okstra.workflows.steps import Steps
 
 
@@ -72,9 +71,7 @@ async def _writers_conclusion(analysis: Converged) -> Conclusion | None:
     [job] = await exam.run([exam.job(writer, "report-writer", expects, body, inputs=outcome)])
     if job.status is not Status.COMPLETED:
         return None
-    answer = read_answer(exam.result_path(job))
-    read = partial(read_conclusion, answer)
-    return await exam.steps.fact("conclusion", digest_of(answer), Conclusion, read)
+    return await read_result(exam.steps, job, Conclusion, read_conclusion, "conclusion")
 
 
 def _progress(steps: Steps) -> list[object]:

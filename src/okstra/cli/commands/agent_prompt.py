@@ -1,4 +1,5 @@
 import json
+import shlex
 from pathlib import Path
 from typing import get_args
 
@@ -14,7 +15,7 @@ from okstra.errors import BadInput
 from okstra.intake.config import load_settings
 from okstra.intake.step_files import read_model
 from okstra.prompts.bodies import Brief
-from okstra.rules.text import printable
+from okstra.rules.text import normalized, printable
 from okstra.store import files
 from okstra.store.journal import Journal
 from okstra.store.layout import RunLayout, stored_path
@@ -70,11 +71,9 @@ def materialize(
         raise click.UsageError(f"--duty {duty} needs --run and --work-state")
     if not is_task_key(task_key):
         raise click.BadParameter(f"expected {EXPECTED_TASK_KEY}", param_hint="--task-key")
-    root, text = find_project_root(project_root), asking.read_task(task, brief)
-    seating, asked = (
-        Seating(load_settings(root)),
-        Brief(task_type, text, language, directive=directive),
-    )
+    root, text = find_project_root(project_root), normalized(asking.read_task(task, brief))
+    asked = Brief(task_type, text, language, directive=directive)
+    seating = Seating(load_settings(root))
     seats = seating.roster(workers)
     if faults := [*task_faults(text), *seating.faults]:
         raise BadInput.listing("the question", faults)
@@ -114,8 +113,9 @@ def _write(
     jobs = [{"metaPath": stored_path(layout.root, path)} for path, _ in written]
     files.write_atomically(jobs_path, json.dumps(jobs, indent=1).encode() + b"\n")
     prompts = [
-        {"workerId": meta.worker_id, "metaPath": str(path)}
-        | {
+        {
+            "workerId": meta.worker_id,
+            "metaPath": str(path),
             "promptPath": str(layout.root / meta.prompt_path),
             "resultPath": str(layout.root / meta.result_path),
         }
@@ -130,8 +130,5 @@ def _write(
         terminal.emit(json.dumps(run | {"jobsPath": str(jobs_path), "prompts": prompts}))
     else:
         lines = [f"{prompt['workerId']}: {prompt['promptPath']}" for prompt in prompts]
-        terminal.emit(
-            printable(
-                "\n".join([f"run {layout.run_id}", *lines, f"Next: okstra dispatch {jobs_path}"])
-            )
-        )
+        dispatch = shlex.join(["okstra", "dispatch", str(jobs_path)])
+        terminal.emit(printable("\n".join([f"run {layout.run_id}", *lines, f"Next: {dispatch}"])))

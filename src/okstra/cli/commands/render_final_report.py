@@ -7,11 +7,10 @@ from okstra.cli import options, terminal
 from okstra.contracts.report import Report
 from okstra.errors import BadInput
 from okstra.intake.step_files import read_model
-from okstra.reports.files import FORMATS, beside, last_valid_path, renderings
+from okstra.reports.files import FORMATS, beside, last_valid_path
 from okstra.rules.text import printable
-from okstra.store import files
 from okstra.supervisor.checkpoints import checkpoint_beside
-from okstra.workflows.approval import with_approval
+from okstra.workflows.publishing import render_again
 
 
 @click.command("render-final-report")
@@ -31,15 +30,11 @@ def command(data: Path, formats: tuple[str, ...], as_json: bool) -> int:
     """
     try:
         report = read_model(data, Report)
-    except BadInput as error:
+    except BadInput:
         if data.name and last_valid_path(data).exists():
             terminal.say(f"okstra: the last valid data is in {last_valid_path(data)}")
-        raise error from None
-    texts = renderings(report, data, formats or FORMATS)
-    if (markdown := beside(data, "md")) in texts:
-        texts[markdown] = with_approval(data, report, texts[markdown])
-    for path, text in texts.items():
-        files.write_atomically(path, text.encode(), durable=True)
+        raise
+    render_again(report, data, formats or FORMATS)
     checkpoint_beside(data, "phase-6-synthesis", "phase-7-persist", "complete")
     written = {name: str(beside(data, name).absolute()) for name in formats or FORMATS}
     terminal.emit(

@@ -29,9 +29,7 @@ def command(
     """
     if staged and base is not None:
         raise click.UsageError("give --staged or --base, not both")
-    text, key = (
-        asking.read_task(task, brief, _DEFAULT_TASK),
-        "review" if task_key is None else task_key,
-    )
+    text = asking.read_task(task, brief, _DEFAULT_TASK)
+    key = "review" if task_key is None else task_key
     delivery, scope = asking.Delivery.taken_from(choices), Scope(staged, base)
     return asking.ask(delivery, Question(task=text, task_key=key, scope=scope, **choices))

@@ -33,16 +33,12 @@ def command(run: str | None, as_json: bool, project_root: str | None) -> int:
     status = "contract-violated" if failures else "valid"
     if as_json:
         listed = [{"check": failure.key, "message": failure.message} for failure in failures]
-        terminal.emit(
-            json.dumps(
-                {"ok": not failures, "runId": layout.run_id, "status": status, "failures": listed}
-            )
-        )
+        verdict = {"ok": not failures, "runId": layout.run_id, "status": status}
+        terminal.emit(json.dumps(verdict | {"failures": listed}))
     else:
         count = f", {counted(len(failures), 'failure')}" if failures else ""
-        terminal.emit(
-            printable("\n  ".join([f"{layout.run_id}: {status}{count}", *map(str, failures)]))
-        )
+        headline = f"{layout.run_id}: {status}{count}"
+        terminal.emit(printable("\n  ".join([headline, *map(str, failures)])))
     return int(bool(failures))
 
 

@@ -17,7 +17,7 @@ def coverage_faults(
     plan: Plan, clarifications: Sequence[Clarification], task: str | None, *, is_stored: bool
 ) -> Iterator[Fault]:
     return while_readable(
-        _source_faults(plan, task),
+        source_faults(plan, task),
         _citation_faults(plan),
         _standing_faults(plan, clarifications, is_stored),
         _uncited_stages(plan),
@@ -35,10 +35,6 @@ def dropped_requirements(plan: Plan, binding: Collection[str]) -> Iterator[Fault
     for name in (name for name in binding if name not in present):
         advice = 'put its row back, and cover it, mark it a "gap" or ask the user'
         yield fault_at("requirementCoverage", f"a repair may not drop {name}; {advice}")
-
-
-def _source_faults(plan: Plan, task: str | None) -> Iterator[Fault]:
-    yield from source_faults(plan.requirement_coverage, task)
 
 
 def _citation_faults(plan: Plan) -> Iterator[Fault]:

@@ -2,9 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from okstra.contracts.planning import Requirement
+from okstra.contracts.planning import Plan, Requirement
 from okstra.errors import Fault
 from okstra.rules.plans.places import fault_at
 from okstra.rules.text import one_line, quoted
@@ -22,8 +22,9 @@ _MARKS = " #:.\"'\u201c\u201d\u2018\u2019"
 _EMPHASIS = str.maketrans("", "", "*_`")
 
 
-def source_faults(rows: Sequence[Requirement], task: str | None) -> Iterator[Fault]:
+def source_faults(plan: Plan, task: str | None) -> Iterator[Fault]:
     """Without the task, any heading is taken on trust."""
+    rows = plan.requirement_coverage
     headings = {_folded(text): text for text in [WHOLE_TASK, *headings_of(task or "")]}
     choices = ", ".join(map(quoted, list(headings.values())[:_HEADINGS_SHOWN]))
     ids, parents = {row.id for row in rows}, {}
