@@ -1,16 +1,21 @@
 """A journal that lost its tail at any byte, as in a power cut, resumes to the same result."""
 
+import shutil
 import subprocess
+from contextlib import suppress
 
 import pytest
 
 import okstra
 from okstra.contracts.events import RunResumed
+from okstra.store import files
 from okstra.store.journal import Journal
 from okstra.store.project import find_run
+from okstra.workflows.implementing.assigning import Assigned, Assignment
 from tests.faults import invariants as must
 from tests.faults.scenarios import CrossVerification, Dispatch
 from tests.support import Outcome
+from tests.workflows.implementing.conftest import CHECK, MEND, MENDED, Shop, receipt_of
 
 pytestmark = pytest.mark.timeout(600)
 _TAIL_LINES = 3
@@ -57,3 +62,72 @@ async def test_a_cut_at_every_byte_of_the_tail(project, make_scenario):
 
     if scenario.has_report:
         must.run_is_valid(project)
+
+
+class Disk:
+    """Copies of the project and the home folder, each to be put back in its place."""
+
+    def __init__(self, project):
+        self._folders, self._store = (project.root, project.home), project.root.parent
+        self._copies = []
+
+    def copy(self):
+        self._copies.append(copy := self._store / f"copy-{len(self._copies)}")
+        for folder in self._folders:
+            with suppress(shutil.Error):  # The team-state's draft may go as it is copied.
+                shutil.copytree(folder, copy / folder.name)
+
+    def after_each_cut(self, journal):
+        """The worst that a power cut can leave: the journal ends after any event since it was
+        last synced, and every other file has got as far as it can before the next sync."""
+        synced = 2  # Admission syncs the run's first events.
+        for copy in self._copies:
+            lines = (copy / journal.relative_to(self._store)).read_bytes().splitlines(keepends=True)
+            for number in range(synced, len(lines)):
+                for folder in self._folders:
+                    shutil.rmtree(folder)
+                    shutil.copytree(copy / folder.name, folder)
+                yield b"".join(lines[:number]), lines[number]
+            synced = len(lines)
+
+
+async def implement_and_copy_at_each_sync(project, disk, monkeypatch):
+    """Only at those that the work waits for. One in the background may be late by any time."""
+    task = Assignment(task="Make add add.", checks=[CHECK], executor="ed")
+    sync = files.sync
+    with okstra.Run(Assigned(project.root, task, is_dry=False).admit()) as run:
+
+        def copy_and_sync(path):
+            if path == run.layout.journal:
+                disk.copy()
+            sync(path)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(files, "sync", copy_and_sync)
+            await run.complete()
+    disk.copy()
+    return run.layout
+
+
+async def test_a_cut_at_every_event_of_an_implementation(project, monkeypatch):
+    shop, disk = Shop(project), Disk(project)
+    for watched in ("hooks", "info"):  # The audit would take their copies for changes.
+        shutil.rmtree(project.root / ".git" / watched, ignore_errors=True)
+    # As with a model, work that is done again conflicts with that of the first time.
+    shop.agent("ed", implement="echo $$ > notes.txt", fix=MEND)
+    before = shop.users_own()
+    layout = await implement_and_copy_at_each_sync(project, disk, monkeypatch)
+
+    for kept, line in disk.after_each_cut(layout.journal):
+        layout.journal.write_bytes(kept + line[:-1])
+        earlier, calls = must.Moment(project, layout.journal), shop.calls
+
+        receipt = receipt_of(await resumed(project))
+
+        assert (receipt["failures"], receipt["conditions"]) == ([], []), line
+        assert shop.file_on(receipt["branch"], "calc.sh") == MENDED
+        assert all(shop.calls.count(job) == calls.count(job) for job in earlier.completed), line
+        assert (shop.users_own(), shop.worktrees()) == (before, []), line
+
+    must.run_is_valid(project)
+    assert_each_cut_is_dropped(layout, kept, line)

@@ -15,7 +15,7 @@ from okstra.workflows.implementing.bench import Bench
 from okstra.workflows.implementing.ledger import Ledger
 from okstra.workflows.implementing.stage import StageRun
 from okstra.workflows.implementing.workshop import Workshop
-from okstra.workspace import merging, registry
+from okstra.workspace import registry
 
 STAGES_AT_ONCE = 8
 TOGETHER = 0
@@ -175,7 +175,7 @@ class Staging:
             f"merge of {commit} from s{result.stage}",
             self._steps.generation,
             Merge,
-            lambda: merging.merge(shop.repository, shop.place, commit, message),
+            lambda: shop.merge(commit, message),
         )
         if not merge.is_done:
             result.status = "conflict"

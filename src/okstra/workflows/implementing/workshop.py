@@ -8,14 +8,15 @@ from okstra.contracts import events as ev
 from okstra.contracts.findings import Expectation
 from okstra.contracts.goal import Goal
 from okstra.contracts.inquiry import ImplementationTerms, Role
-from okstra.contracts.isolation import Isolation
+from okstra.contracts.isolation import Isolation, Merge
 from okstra.contracts.plan import PlannedJob, Route
 from okstra.contracts.receipt import Choice
 from okstra.errors import OkstraError
 from okstra.rules.state import JobState
+from okstra.store import files
 from okstra.workflows.implementing.checking import Checker
 from okstra.workflows.steps import JobStep, Steps
-from okstra.workspace import worktrees
+from okstra.workspace import merging, worktrees
 from okstra.workspace.repository import Repository
 
 _SCOUT_SECONDS = 600
@@ -52,6 +53,12 @@ class Workshop:
             return head
         branch, anchor = self.place.branch, self.place.anchor
         raise OkstraError(f"the task's branch is gone; `git branch {branch} {anchor}` restores it")
+
+    def merge(self, commit: str, message: str) -> Merge:
+        """Into the task branch. It blocks, so it is for finding out a fact."""
+        # If a power cut took the record of merged work, it would be done again, and conflict.
+        files.sync(self.steps.layout.journal)
+        return merging.merge(self.repository, self.place, commit, message)
 
     async def release(self, folder: Path, commit: str) -> None:
         await self.steps.fact(
