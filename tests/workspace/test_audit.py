@@ -1,6 +1,7 @@
 """The audit of a worktree, with real git, and a shell script as the worker."""
 
 import os
+import shlex
 import subprocess
 from itertools import count
 
@@ -337,6 +338,29 @@ def test_a_ref_moved_past_the_hook_still_bears_the_job_s_mark(bench):
 
 
 @pytest.mark.parametrize(
+    ("deed", "ref"),
+    [
+        ("git update-ref refs/heads/main $(git commit-tree -m x HEAD^{tree})", "refs/heads/main"),
+        ("git update-ref -m 'commit: x' refs/heads/main HEAD~", "refs/heads/main"),
+        ("git branch -f old HEAD", "refs/heads/old"),
+        ("git branch mine", "refs/heads/mine"),
+        ("git switch -qc mine; git switch -q okstra/t", "refs/heads/mine"),
+        ("git update-ref refs/remotes/origin/main HEAD", "refs/remotes/origin/main"),
+        ("git update-ref refs/heads/okstra/sibling HEAD", "refs/heads/okstra/sibling"),
+        ("echo x > src/a.py; git stash -q", "refs/stash"),
+    ],
+)
+@pytest.mark.parametrize("meanwhile", ["", "git commit -q --allow-empty -m mine"])
+def test_a_ref_moved_by_a_git_with_no_environment_is_reported(bench, deed, ref, meanwhile):
+    bench.add_to_base("touch more")
+
+    audit = bench.run(f'env -i HOME="$HOME" sh -c {shlex.quote(deed)}', meanwhile=meanwhile)
+
+    assert audit.violations == []
+    assert [change.partition(": ")[0] for change in audit.unattributed] == [ref]
+
+
+@pytest.mark.parametrize(
     ("script", "names"),
     [
         ("git commit -qam mine", ["refs/heads/okstra/t"]),
@@ -386,8 +410,27 @@ def test_the_user_may_go_on_working(bench):
         "echo x > src/a.py; git stash -q; "
         "git init -q --bare $OUTSIDE; git push -qu $OUTSIDE topic; "
         "git fetch -q $OUTSIDE topic:refs/remotes/origin/topic; "
-        "git branch okstra/sibling; git gc -q"
+        "git branch okstra/sibling; git branch okstra-flat; git gc -q"
     )
+
+    audit = bench.run("true", meanwhile=work)
+
+    assert (audit.violations, audit.unattributed) == ([], [])
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        "git commit -q --allow-empty --amend -m x",
+        "git reset -q --hard old",
+        "git switch -q old; git merge -q main",
+        "git switch -q old; touch f; git add f; git commit -qm f; git rebase -q main",
+        "cd $OUTSIDE/theirs; git commit -q --allow-empty -m x",
+    ],
+)
+def test_a_branch_that_moves_in_a_checkout_of_the_user_s_is_their_doing(bench, work):
+    bench.add_to_base("touch more")
+    bench.user("git worktree add -qb theirs $OUTSIDE/theirs")
 
     audit = bench.run("true", meanwhile=work)
 

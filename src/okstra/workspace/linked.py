@@ -52,6 +52,11 @@ class Worktree:
         return {"GIT_DIR": str(self.admin), "GIT_WORK_TREE": str(self.folder)}
 
     @property
+    def records(self) -> Path:
+        """The audit's folder. Only a worktree in which okstra has run a job has one."""
+        return self.admin / "okstra"
+
+    @property
     def has_folder(self) -> bool:
         return self.folder.is_dir() and not self.folder.is_symlink()
 

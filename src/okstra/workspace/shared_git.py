@@ -1,26 +1,33 @@
 """What a worktree shares with the user's checkout: refs, the stash, config and hooks.
 
-The user may be at work there too, so a change is a job's only if it bears the job's mark.
+The user may be at work there too. A change is the job's if it bears the job's mark, and the user's
+if a checkout of theirs has logged it. Any other is reported as unattributed.
 """
 
 import os
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from hashlib import sha256
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
 from okstra.workspace.git import GitError, git
+from okstra.workspace.linked import Worktree
 from okstra.workspace.ref_guard import MARK_DOMAIN
 from okstra.workspace.stamps import Stamps, differing, files_under, stamps_of
 
 _WATCHED = ("hooks", "info/attributes", "info/exclude", "config.worktree")
-_ROUTINE_REFS = ("refs/heads/okstra/", "refs/remotes/", "refs/prefetch/")
+_ROUTINE_REFS = ("refs/heads/okstra/", "refs/heads/okstra-", "refs/remotes/", "refs/prefetch/")
 """Siblings and fetches move these all the time, and may leave no reflog."""
 _ROUTINE_KEYS = re.compile(r"(branch|lfs)\.|submodule\..*\.(url|active)$")
 """A push or a checkout adds these, and deleting a branch removes them."""
 _REFS_PER_CALL = 500
+_REFLOG_ENTRY = re.compile(r"^(\S+)@\{(\d+)\} (\w+) <([^>\n]*)> (.*)$", re.MULTILINE)
+_STASH = "refs/stash"
 
 
 class SharedGit(TypedDict):
@@ -37,14 +44,16 @@ class Findings(NamedTuple):
 
 
 class _Move(NamedTuple):
+    at: str
     to: str
     email: str
+    message: str
 
 
 def survey(common_dir: Path) -> SharedGit:
     listed = _git(common_dir, "for-each-ref", "--format=%(refname) %(objectname)")
     refs = dict(line.split(" ") for line in listed.split("\n") if line)
-    stashes = _reflogs(common_dir, ["refs/stash"] if "refs/stash" in refs else [])["refs/stash"]
+    stashes = _reflogs(common_dir, [_STASH] if _STASH in refs else [])[_STASH]
     watched = (path for start in _WATCHED for path in files_under(common_dir, start))
     return SharedGit(
         refs=refs,
@@ -58,29 +67,75 @@ def compare(common_dir: Path, before: SharedGit, own_ref: str | None, mark: str)
     after = survey(common_dir)
     moved = [ref for ref in differing(before["refs"], after["refs"]) if ref != own_ref]
     logs = _reflogs(common_dir, [ref for ref in moved if ref in after["refs"]])
-    found = Findings([], [])
-    for ref in moved:
-        tip = after["refs"].get(ref)
-        is_explained = any(m.to == tip and MARK_DOMAIN not in m.email for m in logs[ref])
-        if any(move.email == mark for move in logs[ref]):
-            found.refs_of_job.append(ref)
-        elif not (is_explained or ref.startswith(_ROUTINE_REFS) or ref == "refs/stash"):
-            was = before["refs"].get(ref)
+    of_job = [ref for ref in moved if any(move.email == mark for move in logs[ref])]
+    others = [ref for ref in moved if ref not in of_job]
+    unattributed = [
+        *_changes_to_refs(common_dir, before, after, {ref: logs[ref] for ref in others}),
+        *_changes_to_stash(before, after, logs[_STASH] if _STASH in others else [], own_ref),
+        *_changes_to_config(before["config"], after["config"]),
+        *(f".git/{path}: changed" for path in differing(before["files"], after["files"])),
+    ]
+    return Findings(of_job, unattributed)
+
+
+def _changes_to_refs(
+    common_dir: Path, before: SharedGit, after: SharedGit, logs: dict[str, list[_Move]]
+) -> Iterator[str]:
+    users_moves = cache(lambda: _moves_of_users_heads(common_dir))
+    for ref, log in logs.items():
+        was, tip = before["refs"].get(ref), after["refs"].get(ref)
+        moves = _since(was, log)
+        if ref == _STASH or ref.startswith(_ROUTINE_REFS):
+            is_explained = all(move.message for move in moves)  # `git update-ref` leaves none.
+        else:
+            is_logged = bool(moves) and moves[0].to == tip
+            is_explained = is_logged and all(_is_echoed(ref, m, users_moves()) for m in moves)
+        if not is_explained:
             what = f"{'moved' if tip else 'deleted'}, was {was[:12]}" if was else "created"
-            found.unattributed.append(f"{ref}: {what}")
-    found.unattributed.extend(
-        f"refs/stash: {stash[:12]} was popped or dropped"
-        for stash in before["stashes"]
-        if stash not in after["stashes"]
+            yield f"{ref}: {what}"
+
+
+def _since(commit: str | None, log: list[_Move]) -> list[_Move]:
+    return list(takewhile(lambda move: move.to != commit, log))
+
+
+def _is_echoed(ref: str, move: _Move, moves_of_heads: list[_Move]) -> bool:
+    """Whether a HEAD moved with it, as in a commit, a pull, a rebase or `git switch -c`.
+
+    The address in the entry does not tell: a git whose environment is cleared signs as the user.
+    """
+    arrivals = (f" to {ref}", f" to {ref.removeprefix('refs/heads/')}")
+    return bool(move.message) and any(
+        (echo.at, echo.to) == (move.at, move.to)
+        and (echo.message == move.message or echo.message.endswith(arrivals))
+        for echo in moves_of_heads
     )
-    found.unattributed.extend(
-        f".git/config: {key} changed"
-        for key in differing(before["config"], after["config"])
-        if not _ROUTINE_KEYS.match(key) or (key in before["config"] and key in after["config"])
-    )
-    changed_files = differing(before["files"], after["files"])
-    found.unattributed.extend(f".git/{path}: changed" for path in changed_files)
-    return found
+
+
+def _moves_of_users_heads(common_dir: Path) -> list[_Move]:
+    theirs = (found for found in Worktree.all_of(common_dir) if not found.records.exists())
+    heads = ["HEAD", *(f"worktrees/{found.admin.name}/HEAD" for found in theirs)]
+    logs = _reflogs(common_dir, heads).values()
+    return [move for log in logs for move in log if MARK_DOMAIN not in move.email]
+
+
+def _changes_to_stash(
+    before: SharedGit, after: SharedGit, log: list[_Move], own_ref: str | None
+) -> Iterator[str]:
+    for stash in before["stashes"]:
+        if stash not in after["stashes"]:
+            yield f"{_STASH}: {stash[:12]} was popped or dropped"
+    branch = own_ref.removeprefix("refs/heads/") if own_ref else "(no branch)"
+    made_here = (f"WIP on {branch}: ", f"On {branch}: ")
+    for move in log:
+        if move.to not in before["stashes"] and move.message.startswith(made_here):
+            yield f"{_STASH}: {move.to[:12]} was stashed on {branch}"
+
+
+def _changes_to_config(before: dict[str, str], after: dict[str, str]) -> Iterator[str]:
+    for key in differing(before, after):
+        if not _ROUTINE_KEYS.match(key) or (key in before and key in after):
+            yield f".git/config: {key} changed"
 
 
 def _git(common_dir: Path, *arguments: str) -> str:
@@ -88,14 +143,16 @@ def _git(common_dir: Path, *arguments: str) -> str:
 
 
 def _reflogs(common_dir: Path, refs: list[str]) -> defaultdict[str, list[_Move]]:
+    """Newest first."""
     logs = defaultdict(list)
     for start in range(0, len(refs), _REFS_PER_CALL):
         some = refs[start : start + _REFS_PER_CALL]
         with suppress(GitError):  # Then nothing explains these changes.
             options = ("--walk-reflogs", "--ignore-missing", "--no-show-signature")
-            listed = _git(common_dir, "log", *options, "--format=%gD %H %ge", *some, "--")
-            for ref, to, email in re.findall(r"^(\S+)@\{.*?\} (\w+) (.*)$", listed, re.MULTILINE):
-                logs[ref].append(_Move(to, email))
+            form = ("--date=unix", "--format=%gD %H <%ge> %gs")
+            listed = _git(common_dir, "log", *options, *form, *some, "--")
+            for ref, *entry in _REFLOG_ENTRY.findall(listed):
+                logs[ref].append(_Move(*entry))
     return logs
 
 

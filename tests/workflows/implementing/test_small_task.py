@@ -126,6 +126,15 @@ def test_a_change_to_what_git_does_not_track_is_a_condition(shop, project, write
     assert ending(done) == (0, "conditional")
 
 
+def test_a_ref_moved_by_a_git_with_no_environment_is_a_condition(shop):
+    empty = "git -c user.name=E -c user.email=e@example.com commit-tree -m x HEAD^{tree}"
+
+    done = shop.implement(implement=f"{MEND}; env -i git update-ref refs/heads/main $({empty})")
+
+    assert ending(done) == (0, "conditional")
+    assert "refs/heads/main: moved" in receipt_of(done)["conditions"][0]
+
+
 def test_a_write_to_the_users_checkout_is_reported_and_never_reverted(shop, project):
     done = shop.implement(implement=f"{MEND}; echo x > {project.root}/notes.txt")
 
