@@ -21,10 +21,15 @@ RUN = "Shop_2/Fix-PAY-17/implementation-001"
 STATUSES = [status for part in get_args(StageStatus) for status in get_args(part)]
 
 
-def ran(exit_code, commit=HEAD, command="pytest"):
+def ran(exit_code, commit=HEAD, command="pytest", message=None):
     digest, log = f"sha256:{'0a' * 32}", ".okstra/tasks/Shop_2/checks/s1-001.log"
     return Evidence(
-        command=command, commit=commit, exit_code=exit_code, output_digest=digest, log_path=log
+        command=command,
+        commit=commit,
+        exit_code=exit_code,
+        message=message,
+        output_digest=digest,
+        log_path=log,
     )
 
 
@@ -47,6 +52,7 @@ def errors(handoff):
         pytest.param([ran(2), ran(0, OLD)], ("fail", 2), id="passed-on-another-commit"),
         pytest.param([ran(0, OLD)], ("not_run", None), id="stale"),
         pytest.param([ran(None)], ("not_run", None), id="timed-out"),
+        pytest.param([ran(0, message="its QA-RESULT is FAIL")], ("not_run", None), id="said-fail"),
         pytest.param([], ("not_run", None), id="never-ran"),
     ],
 )
@@ -126,7 +132,8 @@ results = st.builds(
     conditions=st.lists(texts, max_size=2),
     out_of_plan_edits=st.lists(st.builds(OutOfPlanEdit, path=texts, reason=texts), max_size=2),
     evidence=st.lists(
-        st.builds(ran, st.none() | st.integers(-9, 2), commits, commands), max_size=4
+        st.builds(ran, st.none() | st.integers(-9, 2), commits, commands, st.none() | texts),
+        max_size=4,
     ),
     reviews=st.lists(reviews, max_size=2),
 )

@@ -96,9 +96,11 @@ def _verification(unit: Unit, result: StageResult) -> Iterator[dict[str, Any]]:
 def _outcome(run: Evidence | None) -> tuple[str, int | None, str]:
     if run is None:
         return "not_run", None, "okstra has not run it on the unit's last commit"
+    # The format's `fail` needs an exit code other than 0, and these two have none to give.
     if run.exit_code is None:
-        # The format's `fail` needs an exit code, and there is none to give.
         return "not_run", None, _text(f"It did not run to its end. {run.message or ''}")
+    if run.exit_code == 0 and not run.passed:
+        return "not_run", None, _text(f"It has failed, although it exited 0: {run.message}")
     summary = _text(f"okstra ran it on {run.commit}, and it exited {run.exit_code}")
     return "pass" if run.passed else "fail", run.exit_code, summary
 
