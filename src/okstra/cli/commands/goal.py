@@ -1,5 +1,6 @@
 import getpass
 import json
+import os
 import shlex
 from typing import Any
 
@@ -8,6 +9,7 @@ import click
 from okstra.cli import options, terminal
 from okstra.contracts.goal import Goal, Waiver
 from okstra.contracts.receipt import Evidence
+from okstra.errors import BadInput
 from okstra.rules.goals.framing import fingerprint
 from okstra.rules.goals.revising import Revision
 from okstra.rules.text import one_line, printable
@@ -58,7 +60,7 @@ def revise(
     """Change the goal. What you give replaces what it had, and `okstra resume` goes on."""
     goals.refuse_a_worker()
     layout = goals.find_implementation(find_project_root(project_root), run)
-    waiver = _waiver(waive) if waive and waive.strip() else None
+    waiver = None if waive is None else _waiver(waive)
     goal = goals.revise(layout, Revision(waiver=waiver, **changes), reason)
     terminal.emit(
         json.dumps(_summary(layout.run_id, goal))
@@ -69,9 +71,16 @@ def revise(
 
 
 def _waiver(reason: str) -> Waiver:
-    return Waiver(
-        acknowledged_by=getpass.getuser(), reason=reason, at=files.now(), scope="the whole stage"
-    )
+    if not reason.strip():
+        raise BadInput("--waive: found nothing, expected a reason")
+    return Waiver(acknowledged_by=_user(), reason=reason, at=files.now(), scope="the whole stage")
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # As in a container that runs under a bare uid.
+        return f"uid {os.getuid()}"
 
 
 def _summary(run_id: str, goal: Goal) -> dict[str, object]:
