@@ -66,6 +66,13 @@ def test_others_text_cannot_pass_for_a_heading(duty, line_break):
     assert not any(line.startswith("## Forged") for line in body.splitlines())
 
 
+@pytest.mark.parametrize("excess", ["", "+the last line"])
+def test_a_reviewer_is_told_if_the_diff_is_cut(excess):
+    body = work_bodies.review(GOAL, FIRST, "x" * work_bodies.MAX_PATCH + excess, [], [])
+
+    assert ("The diff is cut here" in body, "the last line" in body) == (bool(excess), False)
+
+
 def test_the_merged_stages_answer_for_every_criterion():
     merged = Unit(stage=0, title="Merged", write_paths=["."], checks=[])
 

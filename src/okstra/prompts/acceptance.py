@@ -42,6 +42,5 @@ def accept(expectation: Expectation, answer: str) -> str:
 def _refuse_any(faults: list[str]) -> None:
     if faults:
         more = len(faults) - _FAULTS_QUOTED
-        raise InvalidAnswer(
-            "; ".join(faults[:_FAULTS_QUOTED]) + (f"; and {more} more" * (more > 0))
-        )
+        rest = [f"and {more} more"] if more > 0 else []
+        raise InvalidAnswer("; ".join([*faults[:_FAULTS_QUOTED], *rest]))

@@ -79,16 +79,11 @@ def decide(entry: ManifestEntry, result: StageQaResult | Unreadable | None) -> C
     )
 
 
-def exemption_holds(entry: ManifestEntry) -> bool:
-    exemption = entry.exemption
-    return exemption is not None and not exemption.missing_keys and not _touched_surfaces(entry)
-
-
 def _first_that_fits(
     entry: ManifestEntry, result: StageQaResult | Unreadable | None
 ) -> tuple[ConformanceStatus, str]:
-    if entry.exemption and exemption_holds(entry):
-        return "EXEMPT", one_line(f"exempt: {entry.exemption.reason}")
+    if (exemption := entry.exemption) and not (exemption.missing_keys or _touched_surfaces(entry)):
+        return "EXEMPT", one_line(f"exempt: {exemption.reason}")
     if (waiver := entry.waiver) and not waiver.missing_keys:
         return "WAIVED", one_line(f"waived by {waiver.acknowledged_by}: {waiver.reason}")
     if result is None:

@@ -4,7 +4,7 @@ import fcntl
 import os
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -81,8 +81,8 @@ class Repository:
         """Fails unless the branch is still at `was`. With None, that is: does not exist."""
         git(self.top, "update-ref", "-m", "okstra", f"refs/heads/{branch}", commit, was or "")
 
-    def has_commit(self, id: str) -> bool:  # noqa: A002
-        return self._commit(id) is not None
+    def has_commit(self, revision: str) -> bool:
+        return self._commit(revision) is not None
 
     def is_ancestor(self, a: str, b: str) -> bool:
         """A commit is its own ancestor, and one that the repository lacks is nobody's."""
@@ -107,6 +107,11 @@ class Repository:
         entries = (entry.partition(" ") for entry in listing.split("\0") if entry)
         return [Commit(id=commit, subject=subject) for commit, _, subject in entries]
 
+    def commits_beyond(self, head: str, known: Iterable[str]) -> list[str]:
+        """Those of `head` that no known commit holds, merges apart."""
+        listing = ("rev-list", "--no-merges", "--ignore-missing", head)
+        return git(self.top, *listing, *(f"^{commit}" for commit in known)).split()
+
     def diff(self, base: str, head: str) -> list[FileDiff]:
         output = git_bytes(self.top, *_DIFF, "-z", "--raw", "-U0", "--end-of-options", base, head)
         names, _, patch = output.partition(b"\0\0")
@@ -130,16 +135,13 @@ class Repository:
             )
         return changes
 
-    def patch(self, base: str, head: str, limit: int = 200_000) -> str:
+    def patch(self, base: str, head: str) -> str:
         """Its paths are from the project root too, wherever it has changed nothing outside that."""
         revisions = ("--end-of-options", base, head)
         outside = ("--name-only", *revisions, "--", f":(exclude,literal){self.prefix}")
         is_within = self.prefix and not git(self.top, *_DIFF, *outside)
         relative = [f"--relative={self.prefix}"] if is_within else []
-        text = git(self.top, "-c", "core.quotePath=false", *_DIFF, *relative, "--patch", *revisions)
-        if len(text) <= limit:
-            return text
-        return f"{text[:limit]}\n[cut here: {len(text) - limit:,} more characters are not shown]"
+        return git(self.top, "-c", "core.quotePath=false", *_DIFF, *relative, "--patch", *revisions)
 
     def file_at(self, commit: str, path: str) -> str | None:
         name = os.fsencode(posixpath.normpath(posixpath.join(self.prefix, path)))

@@ -14,13 +14,15 @@ from okstra.rules.goals.framing import fingerprint
 from okstra.rules.goals.revising import Revision
 from okstra.rules.text import one_line, printable
 from okstra.store import files
+from okstra.store.layout import RunLayout
 from okstra.store.project import find_project_root
 from okstra.workflows.implementing import goals
+from okstra.workflows.implementing.sources import Wanted, find_wanted
 
 
 @click.group("goal")
 def command() -> None:
-    """An implementation's frozen goal. RUN is by default the newest implementation."""
+    """An implementation's frozen goal. RUN is by default the one that was last at work."""
 
 
 @command.command()
@@ -29,7 +31,7 @@ def command() -> None:
 @options.project_root
 def show(run: str | None, as_json: bool, project_root: str | None) -> int:
     """List each criterion with its evidence."""
-    layout = goals.find_implementation(find_project_root(project_root), run)
+    layout = _find(run, project_root)
     standing = goals.standing_of(layout)
     terminal.emit(
         _as_json(layout.run_id, standing) if as_json else _as_text(layout.run_id, standing)
@@ -59,7 +61,7 @@ def revise(
 ) -> int:
     """Change the goal. What you give replaces what it had, and `okstra resume` goes on."""
     goals.refuse_a_worker()
-    layout = goals.find_implementation(find_project_root(project_root), run)
+    layout = _find(run, project_root)
     waiver = None if waive is None else _waiver(waive)
     goal = goals.revise(layout, Revision(waiver=waiver, **changes), reason)
     terminal.emit(
@@ -68,6 +70,10 @@ def revise(
         else f"The goal is revised. Go on with: okstra resume {shlex.quote(layout.run_id)}"
     )
     return 0
+
+
+def _find(run: str | None, project_root: str | None) -> RunLayout:
+    return find_wanted(find_project_root(project_root), "implementation", Wanted(run))
 
 
 def _waiver(reason: str) -> Waiver:

@@ -2,24 +2,22 @@
 
 from collections.abc import Collection, Sequence
 
-from okstra.contracts.goal import Criterion, Goal, Unit
+from okstra.contracts.goal import Criterion, Goal
 from okstra.contracts.receipt import CriterionResult, Evidence, Outcome
+from okstra.contracts.report import Finding
 from okstra.rules.text import one_line
 
 
 def checks_due(goal: Goal, done: Collection[int]) -> list[str]:
     """Those that must pass once these stages are merged."""
     units = [unit for unit in goal.units if unit.stage in done]
-    owners: list[Unit | Criterion] = [
-        *units,
-        *(c for c in goal.criteria if set(c.stages) <= set(done)),
+    criteria = [criterion for criterion in goal.criteria if set(criterion.stages) <= set(done)]
+    commands = [
+        *(command for unit in units for command in unit.checks),
+        *(command for criterion in criteria for command in criterion.checks),
+        *(unit.conformance_script for unit in units if unit.conformance_script and not unit.waiver),
     ]
-    scripts = [
-        unit.conformance_script for unit in units if unit.conformance_script and not unit.waiver
-    ]
-    return list(
-        dict.fromkeys([*(command for owner in owners for command in owner.checks), *scripts])
-    )
+    return list(dict.fromkeys(commands))
 
 
 def judge_criteria(
@@ -28,16 +26,17 @@ def judge_criteria(
     """A check that never ran on `head` shows its latest run, which is stale and meets nothing."""
     latest = {run.command: run for run in sorted(evidence, key=lambda run: run.commit == head)}
     proven = {command for command, run in latest.items() if run.passed and run.commit == head}
-    return [
-        CriterionResult(
+
+    def judge(criterion: Criterion) -> CriterionResult:
+        checks = goal.checks_of(criterion)
+        return CriterionResult(
             id=criterion.id,
             text=criterion.text,
             met=set(criterion.stages) <= set(done) and set(checks) <= proven,
             evidence=[latest[command] for command in checks if command in latest],
         )
-        for criterion in goal.criteria
-        for checks in [goal.checks_of(criterion)]
-    ]
+
+    return list(map(judge, goal.criteria))
 
 
 def outcome_of(failures: Sequence[str], conditions: Sequence[str]) -> Outcome:
@@ -47,3 +46,8 @@ def outcome_of(failures: Sequence[str], conditions: Sequence[str]) -> Outcome:
 def describe_failure(check: Evidence) -> str:
     how = check.message or f"exit {check.exit_code}"
     return f"`{one_line(check.command, 120)}` failed ({how})"
+
+
+def describe_finding(finding: Finding) -> str:
+    facts = f"{finding.severity}, {finding.standing}"
+    return f"{finding.finding_id} ({facts}): {one_line(finding.summary)}"

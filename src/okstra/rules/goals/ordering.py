@@ -49,4 +49,5 @@ def turns(units: Sequence[Unit]) -> list[Turn]:
 
 
 def stages(numbers: Sequence[int]) -> str:
-    return f"stage{'s' * (len(numbers) > 1)} {listed(list(map(str, numbers)))}"
+    noun = "stages" if len(numbers) > 1 else "stage"
+    return f"{noun} {listed(list(map(str, numbers)))}"

@@ -44,7 +44,7 @@ class Assignment(Manner):
 
 
 class Assigned:
-    """A checked assignment. Nothing is written, in the project or in git, before `admit`."""
+    """A checked assignment. Before `admit`, nothing is written but what `--approve` asks for."""
 
     def __init__(self, root: Path, given: Assignment, *, is_dry: bool) -> None:
         if faults := list(_faults(given)):
@@ -52,7 +52,11 @@ class Assigned:
         self._root, self._given = root, given
         self._repository, self._settings = Repository.of(root), load_settings(root)
         self.cast = cast_roles(self._settings, given.executor, given.workers)
-        self._plan = _approved(given, is_dry=is_dry) if given.approved_plan else None
+        self._plan: approval.ApprovedPlan | None = None
+        if path := given.approved_plan:
+            if given.approve and not is_dry:
+                approval.approve(path, given.implementation_option, accept_unverified=False)
+            self._plan = approval.approved_plan(path, given.implementation_option)
         self.goal = self._goal()
         if given.stage is not None:
             self._refuse_if_not_due(given.stage)
@@ -73,7 +77,7 @@ class Assigned:
             plan.stored.report.meta.task_key if plan else DEFAULT_TASK_KEY
         )
         name = _slug(self.goal.objective) if task_key == DEFAULT_TASK_KEY else task_key
-        notes = [_UNCOMMITTED] * repository.has_uncommitted_work()
+        notes = [_UNCOMMITTED] if repository.has_uncommitted_work() else []
         terms = ImplementationTerms(
             goal=self.goal,
             place=registry.claim_task(repository, self._registry_key, f"okstra/{name}"),
@@ -135,13 +139,6 @@ class Assigned:
             )
 
 
-def _approved(given: Assignment, *, is_dry: bool) -> approval.ApprovedPlan:
-    path, option = given.approved_plan or Path(), given.implementation_option
-    if given.approve and not is_dry:
-        approval.approve(path, option, accept_unverified=False)
-    return approval.approved_plan(path, option)
-
-
 def _faults(given: Assignment) -> Iterator[Fault]:
     if given.task_key is not None:
         yield from task_key_faults(given.task_key)
@@ -161,9 +158,8 @@ def _faults(given: Assignment) -> Iterator[Fault]:
         for flag in filter(of_a_task.get, of_a_task):
             yield Fault("the plan states the goal; `okstra goal revise` changes it", key=flag)
         return
-    yield from (
-        Fault("this needs --approved-plan", key=f) for f in filter(of_a_plan.get, of_a_plan)
-    )
+    for flag in filter(of_a_plan.get, of_a_plan):
+        yield Fault("this needs --approved-plan", key=flag)
     if given.task is None:
         yield Fault("missing; give a task and --check, or --approved-plan REPORT", key="TASK")
         return

@@ -8,7 +8,7 @@ from okstra.contracts.goal import Unit
 from okstra.contracts.isolation import Isolation
 from okstra.contracts.receipt import Evidence, StageResult
 from okstra.rules.state import JobState
-from okstra.rules.text import listed
+from okstra.workflows.implementing.checking import doubts_about
 from okstra.workflows.implementing.workshop import Workshop
 
 
@@ -89,14 +89,3 @@ class Bench:
 
     def doubt(self, *conditions: str) -> None:
         self.result.conditions = list(dict.fromkeys([*self.result.conditions, *conditions]))
-
-
-def doubts_about(job: JobState) -> list[str]:
-    """What changed outside its worktree may be the user's doing, so it fails nothing."""
-    changes = [
-        *(job.audit.unattributed if job.audit else []),
-        *(job.batch.unattributed if job.batch else []),
-    ]
-    if not changes:
-        return []
-    return [f"changed outside the worktree while {job.id} ran, by you or by it: {listed(changes)}"]

@@ -2,7 +2,9 @@
 
 import hashlib
 from collections import defaultdict
+from collections.abc import Collection
 from pathlib import Path
+from typing import NamedTuple
 
 import anyio
 
@@ -10,18 +12,24 @@ from okstra.contracts.base import Status
 from okstra.contracts.conformance import StageQaResult
 from okstra.contracts.findings import Expectation
 from okstra.contracts.goal import Goal
-from okstra.contracts.isolation import Isolation
+from okstra.contracts.isolation import Isolation, WorktreeSetup
 from okstra.contracts.plan import PlannedJob
 from okstra.contracts.receipt import Evidence
 from okstra.rules.conformance import read_qa_output
+from okstra.rules.goals.judging import checks_due
 from okstra.rules.state import JobState, WorkflowState
-from okstra.rules.text import digest_of
+from okstra.rules.text import digest_of, listed
 from okstra.store import files
 from okstra.workflows.steps import JobStep, Steps
 
 _MAX_OUTPUT_BYTES = 256 * 2**20
 _QA_OUTPUT_BYTES = 16 * 2**20
 _EVIDENCE = "evidence of "
+
+
+class HeadChecks(NamedTuple):
+    evidence: list[Evidence]
+    doubts: list[str]
 
 
 def recorded_evidence(workflow: WorkflowState) -> list[Evidence]:
@@ -31,9 +39,21 @@ def recorded_evidence(workflow: WorkflowState) -> list[Evidence]:
     ]
 
 
+def doubts_about(job: JobState) -> list[str]:
+    """What changed outside its worktree may be the user's doing, so it fails nothing."""
+    changes = [
+        *(job.audit.unattributed if job.audit else []),
+        *(job.batch.unattributed if job.batch else []),
+    ]
+    if not changes:
+        return []
+    return [f"changed outside the worktree while {job.id} ran, by you or by it: {listed(changes)}"]
+
+
 class Checker:
-    def __init__(self, steps: Steps, goal: Goal, prefix: str) -> None:
-        self._steps, self._prefix, self._scripts = steps, prefix, goal.conformance_scripts
+    def __init__(self, steps: Steps, goal: Goal, prefix: str, setup: WorktreeSetup) -> None:
+        self._steps, self._goal, self._prefix, self._setup = steps, goal, prefix, setup
+        self._scripts = goal.conformance_scripts
         self._turns: dict[str, anyio.Lock] = defaultdict(anyio.Lock)
 
     async def run(self, command: str, where: Isolation) -> tuple[JobState, Evidence]:
@@ -63,6 +83,19 @@ class Checker:
                 lambda: self._evidence(command, where.base, job),
             )
         return job, evidence
+
+    async def run_on_head(self, commit: str, done: Collection[int], folder: Path) -> HeadChecks:
+        """All that are due once `done` are merged, in a worktree that no agent has touched."""
+        where = Isolation(
+            folder=str(folder), branch=None, base=commit, changes="discard", setup=self._setup
+        )
+        found = HeadChecks([], [])
+        for command in checks_due(self._goal, done):
+            job, evidence = await self.run(command, where)
+            found.evidence.append(evidence)
+            if job.plan.isolation and job.plan.isolation.branch is None:  # Else a stage has them.
+                found.doubts.extend(doubts_about(job))
+        return found
 
     def _evidence(self, command: str, commit: str, job: JobState) -> Evidence:
         layout, digest = self._steps.layout, hashlib.sha256()

@@ -3,22 +3,19 @@
 from pathlib import Path
 
 from okstra.contracts.inquiry import ClosingTerms
-from okstra.contracts.isolation import Isolation
 from okstra.contracts.receipt import (
     BLOCKING_SEVERITIES,
-    Evidence,
     FinalVerification,
     PullRequest,
     ReleaseHandoff,
 )
-from okstra.contracts.report import Finding, Report
+from okstra.contracts.report import Report
 from okstra.reports.files import beside
 from okstra.reports.receipt.pull_request import pull_request
 from okstra.rules.goals import judging
-from okstra.rules.text import listed, one_line
+from okstra.rules.text import listed
 from okstra.workflows.cross_verification import converge
-from okstra.workflows.implementing.bench import doubts_about
-from okstra.workflows.implementing.checking import Checker
+from okstra.workflows.implementing.checking import Checker, HeadChecks
 from okstra.workflows.steps import Steps
 from okstra.workflows.writing import sign_off, stamped_outline, stamped_report
 from okstra.workspace import worktrees
@@ -34,12 +31,15 @@ async def verify_finally(steps: Steps, terms: ClosingTerms) -> Report:
     silent = [member.worker_id for member in report.roster if not member.answered]
 
     failures = [judging.describe_failure(check) for check in evidence if not check.passed]
-    failures += [describe(f) for f in grave if f.standing in ("confirmed", "unverified")]
+    failures += [
+        judging.describe_finding(f) for f in grave if f.standing in ("confirmed", "unverified")
+    ]
     conditions = [*source.conditions, *doubts]
-    conditions += [describe(finding) for finding in grave if finding.standing == "contested"]
-    if silent:
-        is_unexamined = len(silent) == len(report.roster)
-        (failures if is_unexamined else conditions).append(f"no answer from {listed(silent)}")
+    conditions += [judging.describe_finding(f) for f in grave if f.standing == "contested"]
+    if silent and len(silent) == len(report.roster):
+        failures.append(f"no answer from {listed(silent)}")
+    elif silent:
+        conditions.append(f"no answer from {listed(silent)}")
     report.final_verification = FinalVerification(
         **vars(source)
         | {
@@ -56,25 +56,17 @@ async def verify_finally(steps: Steps, terms: ClosingTerms) -> Report:
     return report
 
 
-async def _check_again(steps: Steps, terms: ClosingTerms) -> tuple[list[Evidence], list[str]]:
-    """In a worktree that no agent has touched."""
-    where = Isolation(
-        folder=f"{terms.place.folder}-verification-{steps.layout.seq}",
-        branch=None,
-        base=terms.source.head_commit,
-        changes="discard",
-        setup=terms.setup,
-    )
-    goal = terms.source.goal
-    checker, due = Checker(steps, goal, terms.place.prefix), judging.checks_due(goal, goal.stages)
-    runs = [await checker.run(command, where) for command in due]
+async def _check_again(steps: Steps, terms: ClosingTerms) -> HeadChecks:
+    goal, folder = terms.source.goal, Path(f"{terms.place.folder}-verification-{steps.layout.seq}")
+    checker = Checker(steps, goal, terms.place.prefix, terms.setup)
+    found = await checker.run_on_head(terms.source.head_commit, goal.stages, folder)
     await steps.fact(
         "release of the worktree",
         steps.generation,
         bool,
-        lambda: worktrees.release(Repository.of(steps.layout.root), Path(where.folder)),
+        lambda: worktrees.release(Repository.of(steps.layout.root), folder),
     )
-    return [run for _, run in runs], [doubt for job, _ in runs for doubt in doubts_about(job)]
+    return found
 
 
 async def hand_off(steps: Steps, terms: ClosingTerms) -> Report:
@@ -95,8 +87,3 @@ async def hand_off(steps: Steps, terms: ClosingTerms) -> Report:
     )
     await sign_off(steps, report)
     return report
-
-
-def describe(finding: Finding) -> str:
-    facts = f"{finding.severity}, {finding.standing}"
-    return f"{finding.finding_id} ({facts}): {one_line(finding.summary)}"

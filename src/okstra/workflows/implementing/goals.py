@@ -16,7 +16,7 @@ from okstra.rules.state import RunState, WorkflowState
 from okstra.store import locks
 from okstra.store.journal import Journal, JournalReader
 from okstra.store.layout import RunLayout
-from okstra.store.project import find_run, list_runs, runs_in
+from okstra.store.project import runs_in
 from okstra.workflows.implementing.checking import recorded_evidence
 from okstra.workspace.repository import Repository
 
@@ -29,15 +29,6 @@ class Standing:
     criteria: list[CriterionResult]
     is_pending: bool
     """It was revised, and the run has not been resumed since."""
-
-
-def find_implementation(root: Path, reference: str | None) -> RunLayout:
-    if reference is not None:
-        return find_run(root, reference)
-    for layout in reversed(list_runs(root)):
-        if layout.task_type == "implementation":
-            return layout
-    raise BadInput(f"there is no implementation in {root}, and so no goal")
 
 
 def standing_of(layout: RunLayout) -> Standing:
@@ -60,10 +51,11 @@ def revise(layout: RunLayout, revision: Revision, reason: str | None) -> Goal:
                 f"{run} is at work on its goal; `okstra wait {run}` or `okstra cancel {run}` first"
             )
         new = revised(goal, revision)
-        killed = [ev.SupervisorEnded(status=state.status(owned=False))] * bool(state.supervisor_pid)
-        journal.append(
-            [*killed, ev.GoalRevised(goal=new, fingerprint=fingerprint(new), reason=reason)]
-        )
+        events: list[ev.Event] = []
+        if state.supervisor_pid:  # It was killed before it could say that it had ended.
+            events.append(ev.SupervisorEnded(status=state.status(owned=False)))
+        events.append(ev.GoalRevised(goal=new, fingerprint=fingerprint(new), reason=reason))
+        journal.append(events)
         journal.sync()
     return new
 

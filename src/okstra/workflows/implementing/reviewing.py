@@ -15,7 +15,6 @@ from okstra.workflows.results import read_result
 
 async def review(bench: Bench, number: int) -> list[ReportedFinding]:
     """Return the findings that block."""
-    shop, result, commit = bench.shop, bench.result, bench.commit
     risk = await _risk(bench, number)
     reasons = _reasons(bench, risk)
     why_not = "--review never" if risk.risky else "the change is small, and touches nothing risky"
@@ -25,33 +24,32 @@ async def review(bench: Bench, number: int) -> list[ReportedFinding]:
         reason="; ".join(reasons) or why_not,
         stage=bench.unit.stage,
     )
-    await shop.choose(f"review {number} in {bench.name}", choice)
-    blocking = []
-    if reasons:
-
-        def body() -> str:
-            patch = shop.repository.patch(bench.base, commit)
-            return work_bodies.review(
-                shop.goal, bench.unit, patch, reasons, result.out_of_plan_edits
-            )
-
-        where, name = bench.isolation("refuse"), f"{bench.name}-review-{number}"
-        job = await shop.ask("review", name, where, body, bench.brief)
-        bench.take_in(job)
-        verdict = Review(
-            reviewer=str(job.route), commit=commit, answered=job.status is Status.COMPLETED
-        )
-        if verdict.answered:
-            verdict.findings = (
-                await read_result(shop.steps, job, Analysis, read_analysis)
-            ).findings
-        else:
-            bench.doubt(f"it needs a review, and {job.id} gave none ({job.reason})")
-        result.reviews.append(verdict)
-        blocking = verdict.blocking
+    await bench.shop.choose(f"review {number} in {bench.name}", choice)
+    blocking = await _ask_reviewer(bench, number, reasons) if reasons else []
     if not blocking:  # A reviewer is a model too, so its word cannot clear these.
         bench.doubt(*(f"what checks it may be weaker: {change}" for change in risk.weakening))
     return blocking
+
+
+async def _ask_reviewer(bench: Bench, number: int, reasons: list[str]) -> list[ReportedFinding]:
+    shop, result, commit = bench.shop, bench.result, bench.commit
+
+    def body() -> str:
+        patch = shop.repository.patch(bench.base, commit)
+        return work_bodies.review(shop.goal, bench.unit, patch, reasons, result.out_of_plan_edits)
+
+    name = f"{bench.name}-review-{number}"
+    job = await shop.ask("review", name, bench.isolation("refuse"), body, bench.brief)
+    bench.take_in(job)
+    answered = job.status is Status.COMPLETED
+    verdict = Review(reviewer=str(job.route), commit=commit, answered=answered)
+    if answered:
+        analysis = await read_result(shop.steps, job, Analysis, read_analysis)
+        verdict.findings = analysis.findings
+    else:
+        bench.doubt(f"it needs a review, and {job.id} gave none ({job.reason})")
+    result.reviews.append(verdict)
+    return verdict.blocking
 
 
 async def _risk(bench: Bench, number: int) -> Risk:
@@ -82,4 +80,6 @@ def _reasons(bench: Bench, risk: Risk) -> list[str]:
         reasons.append("an earlier review blocked it")
     if mode != "never":
         reasons += risk.risky
-    return reasons or ["--review always"] * (mode == "always")
+    if mode == "always" and not reasons:
+        reasons.append("--review always")
+    return reasons

@@ -1,4 +1,4 @@
-"""The earlier run that a final verification or a release handoff builds on."""
+"""The earlier run that a final verification, a release handoff or `okstra goal` is about."""
 
 import shlex
 from dataclasses import dataclass
@@ -10,13 +10,13 @@ from okstra.contracts.report import Report
 from okstra.errors import BadInput
 from okstra.intake.step_files import read_model
 from okstra.rules.digests import content_digest
+from okstra.rules.goals.judging import describe_finding
 from okstra.rules.goals.ordering import stages
 from okstra.rules.state import WorkflowState
 from okstra.rules.text import listed
 from okstra.store.journal import JournalReader
 from okstra.store.layout import RunLayout, data_path
 from okstra.store.project import find_run, list_runs, run_by_id
-from okstra.workflows.implementing.closing import describe
 from okstra.workspace.repository import Repository
 
 
@@ -41,9 +41,20 @@ class _Source:
         return shlex.quote(self.layout.run_id)
 
 
+def find_wanted(root: Path, task_type: str, wanted: Wanted) -> RunLayout:
+    if wanted.run is not None:
+        return find_run(root, wanted.run)
+    runs = [run for run in list_runs(root) if run.task_type == task_type]
+    runs.sort(key=lambda run: run.journal.stat().st_mtime_ns, reverse=True)
+    for layout in (run for run in runs if wanted.task_key in (None, run.task_key)):
+        if wanted.plan is None or _plan_of(layout) == data_path(wanted.plan).resolve():
+            return layout
+    raise BadInput(f"there is no such {task_type} yet; start with `okstra run --type {task_type}`")
+
+
 def terms_to_verify(root: Path, wanted: Wanted) -> tuple[RunLayout, ClosingTerms]:
     """Pin the task's branch as it is now, with whatever the user has committed to it since."""
-    repository, source = Repository.of(root), _read(_find(root, "implementation", wanted))
+    repository, source = Repository.of(root), _read(find_wanted(root, "implementation", wanted))
     receipt, terms = source.report.implementation, source.workflow.inquiry.implementation
     if receipt is None or terms is None:
         raise BadInput(f"{source.run} is not an implementation")
@@ -71,7 +82,7 @@ def terms_to_verify(root: Path, wanted: Wanted) -> tuple[RunLayout, ClosingTerms
 
 
 def terms_to_hand_off(root: Path, wanted: Wanted) -> tuple[RunLayout, ClosingTerms]:
-    repository, source = Repository.of(root), _read(_find(root, "final-verification", wanted))
+    repository, source = Repository.of(root), _read(find_wanted(root, "final-verification", wanted))
     proven, terms = source.proven, source.workflow.inquiry.closing
     if source.report.final_verification is None or terms is None:
         raise BadInput(f"{source.run} is not a final verification")
@@ -90,24 +101,13 @@ def terms_to_hand_off(root: Path, wanted: Wanted) -> tuple[RunLayout, ClosingTer
     standing = (finding for finding in source.report.findings if finding.standing != "refuted")
     changes = {"source_run": source.layout.run_id, "source": proven}
     return source.layout, terms.model_copy(
-        update=changes | {"risks": list(map(describe, standing))}
+        update=changes | {"risks": list(map(describe_finding, standing))}
     )
 
 
 def _has_another_goal(implementation: RunLayout | None, fingerprint: str) -> bool:
     workflow = _workflow_of(implementation) if implementation else None
     return bool(workflow and (workflow.revised_goal or workflow.goal_fingerprint != fingerprint))
-
-
-def _find(root: Path, task_type: str, wanted: Wanted) -> RunLayout:
-    if wanted.run is not None:
-        return find_run(root, wanted.run)
-    runs = [run for run in list_runs(root) if run.task_type == task_type]
-    runs.sort(key=lambda run: run.journal.stat().st_mtime_ns, reverse=True)
-    for layout in (run for run in runs if wanted.task_key in (None, run.task_key)):
-        if wanted.plan is None or _plan_of(layout) == data_path(wanted.plan).resolve():
-            return layout
-    raise BadInput(f"there is no such {task_type} yet; start with `okstra run --type {task_type}`")
 
 
 def _plan_of(layout: RunLayout) -> Path | None:

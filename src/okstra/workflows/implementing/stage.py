@@ -19,7 +19,6 @@ from okstra.workflows.implementing.reviewing import review
 from okstra.workflows.results import read_result
 
 _OUTPUT_TAIL_BYTES = 12_000
-_SCOUTING_CHARACTERS = 20_000
 
 
 class StageRun:
@@ -60,7 +59,7 @@ class StageRun:
         if job.status is not Status.COMPLETED:
             return None
         return await read_result(
-            self._shop.steps, job, str, lambda text: text[:_SCOUTING_CHARACTERS]
+            self._shop.steps, job, str, lambda text: text[: work_bodies.MAX_SCOUTING]
         )
 
     async def _prove(self) -> None:
@@ -86,10 +85,9 @@ class StageRun:
         """Unless the user has asked for another try since. Then return the fix runs it gets."""
         steps, bench = self._shop.steps, self._bench
         point = f"retries before {name} in {bench.name}"
-        if (
-            await steps.fact(point, [bench.commit, bench.unit.checks], int, lambda: steps.retries)
-            < steps.retries
-        ):
+        inputs = [bench.commit, bench.unit.checks]
+        retries_then = await steps.fact(point, inputs, int, lambda: steps.retries)
+        if retries_then < steps.retries:
             return max(1, self._shop.terms.max_fixes)
         await self._choose(name, Choice(choice="fix", taken=False, reason=reason))
         raise StageStopped(reason)

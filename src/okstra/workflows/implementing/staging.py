@@ -80,11 +80,9 @@ class Staging:
         self._explain_conflicts()
 
     async def _take_over_all(self, moment: str) -> None:
-        steps, finished = self._steps, self._ledger.finished
-        name = f"stages finished {moment}"
-        for row in (
-            await steps.fact(name, steps.generation, dict[int, Consumer], finished)
-        ).values():
+        steps, name = self._steps, f"stages finished {moment}"
+        rows = await steps.fact(name, steps.generation, dict[int, Consumer], self._ledger.finished)
+        for row in rows.values():
             if row.stage not in self._results and self._is_anothers(row):
                 await self._take_over(row)
 
@@ -193,10 +191,12 @@ class Staging:
                 and any(covers(unit.write_paths, p) for p in merge.conflicts)
             ]
             command = shlex.join(["git", "-C", place.folder, "merge", result.branch or ""])
-            result.message = (
-                f"it cannot be merged: {merge.obstacle}. Then run `okstra resume {run_id}`"
-                if merge.obstacle
-                else f"it conflicts with {stages(others) if others else place.branch} in "
-                f"{listed(merge.conflicts, 20)}. Run `{command}`, resolve and commit there, "
-                f"and then run `okstra resume {run_id}`"
-            )
+            resume = f"`okstra resume {run_id}`"
+            if merge.obstacle:
+                result.message = f"it cannot be merged: {merge.obstacle}. Then run {resume}"
+            else:
+                result.message = (
+                    f"it conflicts with {stages(others) if others else place.branch} in "
+                    f"{listed(merge.conflicts, 20)}. Run `{command}`, resolve and commit there, "
+                    f"and then run {resume}"
+                )

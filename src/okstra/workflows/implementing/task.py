@@ -1,14 +1,13 @@
 """From a frozen goal to a branch and its receipt."""
 
 import json
-from contextlib import suppress
 from pathlib import Path
 
 from pydantic import Field
 
 from okstra.contracts.base import Model
 from okstra.contracts.inquiry import ImplementationTerms
-from okstra.contracts.isolation import Commit, Isolation
+from okstra.contracts.isolation import Commit
 from okstra.contracts.receipt import Choice, Evidence, Receipt, StageResult
 from okstra.contracts.report import Report
 from okstra.errors import BadInput
@@ -18,7 +17,6 @@ from okstra.rules.handoffs.writing import unit_handoff
 from okstra.rules.scopes import covers
 from okstra.rules.text import counted, listed
 from okstra.workflows.approval import approved_plan
-from okstra.workflows.implementing.bench import doubts_about
 from okstra.workflows.implementing.conforming import keep_manifest
 from okstra.workflows.implementing.ledger import Ledger
 from okstra.workflows.implementing.staging import Staging
@@ -26,7 +24,6 @@ from okstra.workflows.implementing.workshop import Workshop
 from okstra.workflows.steps import Steps
 from okstra.workflows.writing import sign_off, stamped_outline
 from okstra.workspace import merging
-from okstra.workspace.git import git
 
 
 class _Head(Model):
@@ -82,29 +79,17 @@ class _Task:
         """Done means that the checks pass on the task's commit, and not only on each stage's."""
         shop, steps, done = self._shop, self._steps, self._staging.done
         self._head = await steps.fact(f"{name} head", steps.generation, _Head, self._find_head)
-        where = Isolation(
-            folder=f"{shop.place.folder}-checks-{self._steps.layout.seq}",
-            branch=None,
-            base=self._head.commit,
-            changes="discard",
-            setup=shop.terms.setup,
-        )
-        self._evidence = []
-        for command in judging.checks_due(shop.goal, done):
-            job, evidence = await shop.checker.run(command, where)
-            self._evidence.append(evidence)
-            if job.plan.isolation and job.plan.isolation.branch is None:  # Else a stage has them.
-                self._doubts += doubts_about(job)
-        await shop.release(Path(where.folder), where.base)
+        folder, commit = Path(f"{shop.place.folder}-checks-{steps.layout.seq}"), self._head.commit
+        self._evidence, doubts = await shop.checker.run_on_head(commit, done, folder)
+        self._doubts += doubts
+        await shop.release(folder, commit)
 
     def _find_head(self) -> _Head:
         shop, repository, anchor = self._shop, self._shop.repository, self._shop.place.anchor
         head = _Head(commit=shop.head())
         head.commits = repository.commits(anchor, head.commit)
-        made = {row.head_commit for row in self._ledger.rows() if row.status == "done"}
-        known = [f"^{commit}" for commit in (anchor, *made)]
-        listing = ("rev-list", "--no-merges", "--ignore-missing", head.commit, *known)
-        head.foreign = git(repository.root, *listing).split()
+        made = {row.head_commit or anchor for row in self._ledger.rows() if row.status == "done"}
+        head.foreign = repository.commits_beyond(head.commit, [anchor, *made])
         if shop.goal.write_scope != shop.terms.goal.write_scope:
             head.changed = [diff.path for diff in repository.diff(anchor, head.commit)]
         return head
@@ -145,7 +130,7 @@ class _Task:
         )
 
     async def _doubts_about_the_whole(self, *, has_failed: bool) -> list[str]:
-        head, doubts = self._head, list(dict.fromkeys(self._doubts))
+        steps, head, doubts = self._steps, self._head, list(dict.fromkeys(self._doubts))
         if not head.commits and not has_failed:
             doubts.append("nothing was changed: the checks pass as the code was")
         declared = [e.path for result in self._staging.results for e in result.out_of_plan_edits]
@@ -157,13 +142,12 @@ class _Task:
             doubts.append(
                 f"no stage made {counted(len(head.foreign), 'commit')} of the branch: {ids}"
             )
-        if meddlers := await self._steps.fact(
-            "meddlers", self._steps.generation, list[str], lambda: self._steps.goal_meddlers
-        ):
+        meddlers = await steps.fact(
+            "meddlers", steps.generation, list[str], lambda: steps.goal_meddlers
+        )
+        if meddlers:
             doubts.append(f"{listed(meddlers)} tried to revise the goal, and was refused")
-        if await self._steps.fact(
-            "plan is changed", self._steps.generation, bool, self._plan_is_changed
-        ):
+        if await steps.fact("plan is changed", steps.generation, bool, self._plan_is_changed):
             doubts.append(
                 "the plan is no longer the one that was approved; the goal is as it was frozen"
             )
@@ -172,12 +156,11 @@ class _Task:
     def _plan_is_changed(self) -> bool:
         if (plan := self._shop.terms.plan) is None:
             return False
-        with suppress(BadInput):
-            return (
-                approved_plan(self._steps.layout.root / plan.path, plan.option).digest
-                != plan.digest
-            )
-        return True
+        try:
+            approved = approved_plan(self._steps.layout.root / plan.path, plan.option)
+        except BadInput:
+            return True
+        return approved.digest != plan.digest
 
     def _keep_handoffs(self, results: list[StageResult]) -> None:
         layout, goal = self._steps.layout, self._shop.goal

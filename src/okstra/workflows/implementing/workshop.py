@@ -26,7 +26,7 @@ _DUTIES: dict[Role, str] = {"escalation": "fix"}
 class Workshop:
     def __init__(self, steps: Steps, terms: ImplementationTerms, goal: Goal) -> None:
         self.steps, self.terms, self.goal, self.place = steps, terms, goal, terms.place
-        self.checker = Checker(steps, goal, terms.place.prefix)
+        self.checker = Checker(steps, goal, terms.place.prefix, terms.setup)
         self._choices: dict[str, Choice] = {}
 
     @cached_property
