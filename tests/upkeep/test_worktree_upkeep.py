@@ -11,6 +11,7 @@ from okstra.store.project import reserve_run, run_by_id
 from okstra.upkeep.disk import stored_runs
 from okstra.upkeep.doctor_checks import check_worktrees
 from okstra.workspace import registry, worktrees
+from okstra.workspace.linked import Worktree
 from tests.support import held, job, wait_until
 from tests.workspace.checkout import Checkout
 
@@ -40,7 +41,7 @@ def test_prune_releases_only_old_worktrees_that_hold_nothing_of_their_own(projec
     detached.commit({"b": "detached"})
     user.git("worktree", "add", own := user.top.parent / "own")
     for folder in (task.top, done.top, dirty.top, detached.top, claimed.top, own):
-        for path in (folder, *worktrees.git_dir_of(user.repo, folder).iterdir()):
+        for path in (folder, *Worktree.of(user.repo, folder).admin.iterdir()):
             os.utime(path, (1, 1))
     run, branches = reserve_run(user.top, "t", "implementation"), user.git("show-ref")
 

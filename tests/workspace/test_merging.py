@@ -6,6 +6,7 @@ import pytest
 
 from okstra.contracts.isolation import Merge
 from okstra.workspace import registry, worktrees
+from okstra.workspace.copying import copy_in
 from okstra.workspace.git import git
 from okstra.workspace.linked import Worktree
 from okstra.workspace.merging import merge, release_task
@@ -210,7 +211,7 @@ def test_a_whole_task_works_and_leaves_the_users_things_as_they_were(user, monke
     for name in ("s1", "s2"):
         folder = Path(f"{place.folder}-{name}")
         worktrees.ensure(repo, folder, f"{place.branch}-{name}", place.anchor)
-        assert worktrees.copy_in(repo, folder, [".env"]) == []
+        assert copy_in(repo, folder, [".env"]) == []
         (folder / name).write_text(name)
         git(folder, "add", "--all")
         git(folder, "commit", "-m", name, **repo.identity())

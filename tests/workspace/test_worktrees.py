@@ -7,10 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from okstra.workspace import worktrees
+from okstra.workspace.copying import copy_in
 from okstra.workspace.git import GitError
 from okstra.workspace.linked import Worktree
 from okstra.workspace.repository import Repository
-from okstra.workspace.worktrees import Readiness, copy_in, ensure, git_dir_of, release
+from okstra.workspace.worktrees import Readiness, ensure, release
 from tests.workspace.checkout import Checkout
 
 BRANCH = "okstra/t-s1"
@@ -125,7 +126,7 @@ def test_a_half_made_worktree_is_mended(user, stage, make, damage, is_new):
     user.git("worktree", "add", "../unplugged")
     shutil.rmtree(user.top.parent / "unplugged")
     make()
-    damage(stage.top, git_dir_of(user.repo, stage.top))
+    damage(stage.top, Worktree.of(user.repo, stage.top).admin)
 
     assert make() == Readiness(is_new)
 
@@ -137,7 +138,7 @@ def test_a_half_made_worktree_is_mended(user, stage, make, damage, is_new):
 
 def test_a_neighbour_that_is_half_made_stops_nobody(user, stage, make):
     ensure(user.repo, neighbour := stage.top.with_name("t-s2"), None, "main")
-    half_add(neighbour, git_dir_of(user.repo, neighbour), written={"gitdir", "HEAD"})
+    half_add(neighbour, Worktree.of(user.repo, neighbour).admin, written={"gitdir", "HEAD"})
 
     assert make() == Readiness(is_new=True)
 
@@ -163,7 +164,7 @@ def test_a_checkout_that_was_cut_short_is_not_taken_for_work(user, stage, make, 
 def test_files_that_git_has_no_record_of_are_set_aside(user, stage, make):
     make()
     stage.write({"work": "precious"})
-    shutil.rmtree(git_dir_of(user.repo, stage.top))
+    shutil.rmtree(Worktree.of(user.repo, stage.top).admin)
 
     assert not release(user.repo, stage.top)
     [note] = make().notes

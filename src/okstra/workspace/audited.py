@@ -4,16 +4,15 @@ Every method blocks, and may raise GitError or OSError.
 """
 
 import os
-import posixpath
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from okstra.contracts.isolation import Isolation, OutOfPlanEdit, WriteAudit
 from okstra.rules.text import listed
-from okstra.store import files
-from okstra.workspace import links, shared_git, undoing, worktrees
+from okstra.workspace import links, shared_git, worktrees
 from okstra.workspace.changes import Changes, find_changes, is_within, sort_out
+from okstra.workspace.copying import copy_in
 from okstra.workspace.git import GitError
 from okstra.workspace.ignore_rules import private_rules
 from okstra.workspace.ledger import Baseline, Ledger
@@ -24,6 +23,7 @@ from okstra.workspace.permissions import rule_on
 from okstra.workspace.ref_guard import MARK_DOMAIN, RefGuard
 from okstra.workspace.repository import Repository
 from okstra.workspace.stamps import shown, stamps_of, was_written_since
+from okstra.workspace.undoing import Undoer, undo
 
 _MAX_LISTED = 500
 
@@ -51,13 +51,12 @@ def enter(
 class Stay:
     def __init__(self, repo: Repository, isolation: Isolation, job: str, keep_as: Path) -> None:
         self._repo, self._isolation, self._job, self._keep_as = repo, isolation, job, keep_as
-        self._folder = Path(isolation.folder).resolve()
-        git_dir = worktrees.git_dir_of(repo, Path(isolation.folder))
-        own = git_dir / "okstra"
+        self._worktree = Worktree.of(repo, Path(isolation.folder))
+        self._folder, own = self._worktree.folder, self._worktree.records
         own.mkdir(exist_ok=True)
         self._ledger_file = own / "ledger.json"
         self._ledger = Ledger.read(self._ledger_file)
-        self._index = OwnIndex(self._folder, git_dir, own / "index")
+        self._index = OwnIndex(self._folder, self._worktree.admin, own / "index")
         self._head = OwnHead(self._index, isolation.branch, isolation.base)
         self._guard = RefGuard(own / "guard", repo.common_dir)
         self.project = self._folder / repo.prefix
@@ -72,7 +71,7 @@ class Stay:
         baseline = self._ledger.baseline
         if not baseline or baseline.job != self._job or (baseline.is_over and not was_interrupted):
             return False
-        self._break_locks()
+        self._worktree.break_locks(self._repo, self._isolation.branch)
         self._index.load(self._isolation.base)
         if baseline.is_over:  # Killed before it could say so. The files stay, uncommitted again.
             self._head.move(self._isolation.base)
@@ -81,7 +80,7 @@ class Stay:
             baseline.is_over = False
             self._save()
         if self._isolation.changes == "discard":
-            undoing.undo(self._index, self._find_changes(baseline))
+            undo(self._index, self._find_changes(baseline))
         return True
 
     def start_afresh(self, *, is_new: bool) -> None:
@@ -102,7 +101,7 @@ class Stay:
         self._save()
         if not ledger.is_set_up:
             names = self._isolation.setup.copy_files
-            self.notes += worktrees.copy_in(self._repo, self._folder, names)
+            self.notes += copy_in(self._repo, self._folder, names)
 
     def begin(self, *, is_agent: bool) -> None:
         """Call it once set-up has run. It takes the job's baseline, unless it has one."""
@@ -160,7 +159,7 @@ class Stay:
         ledger, scan = self._ledger, self._index.scan()
         changes = sort_out(scan, self._folder, ledger.furnished)
         if changes.paths:
-            kept = self._undo(changes, f"{self._keep_as}.leftovers")
+            kept = self._undoer(".leftovers").undo_and_keep(changes, self._isolation.base)
             self.notes.append(f"uncommitted changes were in the worktree, and are kept in {kept}")
         if since := ledger.agent_began_ns:
             written = [
@@ -219,16 +218,17 @@ class Stay:
     def _settle(self, changes: Changes, *, has_moved: bool) -> str:
         """Leave the worktree clean, at the commit that is returned."""
         isolation, commit = self._isolation, self._isolation.base
-        self._break_locks()
+        self._worktree.break_locks(self._repo, self._isolation.branch)
         if self._ledger.agent_began_ns:
             self._remove_ignored(changes.ignored, "it")
         if isolation.changes == "commit":
             commit = self._commit(changes, self._head.parents() if has_moved else [commit])
         elif isolation.changes == "refuse" and changes.paths:
-            self.notes.append(f"its changes are kept in {self._undo(changes, str(self._keep_as))}")
+            kept = self._undoer().undo_and_keep(changes, isolation.base)
+            self.notes.append(f"its changes are kept in {kept}")
         else:
-            self._undo_submodules(changes, str(self._keep_as))
-            undoing.undo(self._index, changes)
+            self._undoer().undo_submodules(changes)
+            undo(self._index, changes)
         if has_moved or commit != isolation.base:
             self._head.move(commit)
         self.notes += self._head.repair(has_moved=has_moved)
@@ -236,12 +236,10 @@ class Stay:
         return commit
 
     def _commit(self, changes: Changes, parents: list[str]) -> str:
-        index, name = self._index, str(self._keep_as)
+        index = self._index
         if changes.repositories or changes.submodules:
-            self.notes.append(f"what a commit cannot hold is kept in {name}.*")
-            if patch := self._undo_submodules(changes, name):
-                files.write_atomically(Path(f"{name}.patch"), patch)
-            self._unnest(changes, name)
+            self.notes.append(f"what a commit cannot hold is kept in {self._keep_as}.*")
+            self._undoer().undo_what_no_commit_holds(changes)
         if not self._baseline.violations:  # The commit's own .gitignore leaves these out.
             self._remove_ignored(changes.hidden, "it")
             changes.hidden = []
@@ -250,45 +248,11 @@ class Stay:
         if not changes.writes and parents == [self._isolation.base]:
             return parents[0]
         index.stage(changes.writes)
-        tree, *trees_of_parents = (
-            index.git("write-tree"),
-            *index.git("rev-parse", *(f"{parent}^{{tree}}" for parent in parents)).split(),
-        )
-        if trees_of_parents == [tree] and parents != [self._isolation.base]:
-            return parents[0]
-        lineage = [word for parent in parents for word in ("-p", parent)]
         message = self._isolation.message or f"Work of {self._job}"
-        return index.git(
-            "commit-tree", "--no-gpg-sign", *lineage, "-m", message, tree, **self._repo.identity()
-        )
+        return self._head.commit(parents, message, self._repo.identity())
 
-    def _undo(self, changes: Changes, name: str) -> Path:
-        """Return the patch that keeps the changes."""
-        self._unnest(changes, name)
-        patch = undoing.as_patch(self._index, changes, self._isolation.base)
-        patch += self._undo_submodules(changes, name)
-        files.write_atomically(kept := Path(f"{name}.patch"), patch)
-        undoing.undo(self._index, changes)
-        return kept
-
-    def _undo_submodules(self, changes: Changes, name: str) -> bytes:
-        if not changes.submodules:
-            return b""
-        pins = self._index.links_and_submodules()[1]
-        changed = {path: pins[path] for path in changes.submodules}
-        return undoing.undo_submodules(self._folder, changed, Path(f"{name}.kept"))
-
-    def _unnest(self, changes: Changes, name: str) -> None:
-        while nested := changes.repositories:
-            undoing.unnest(self._folder, nested, Path(f"{name}.kept"))
-            found = sort_out(self._index.scan(), self._folder, self._ledger.furnished)
-            changes.added += [path for path in found.added if is_within(path, nested)]
-            changes.repositories = found.repositories
-
-    def _break_locks(self) -> None:
-        """Those of a git that was killed with its worker."""
-        worktree = Worktree(self._folder, self._index.git_dir)
-        worktrees.break_locks(self._repo, worktree, self._isolation.branch)
+    def _undoer(self, suffix: str = "") -> Undoer:
+        return Undoer(self._index, self._ledger.furnished, f"{self._keep_as}{suffix}")
 
     def _remove_ignored(self, paths: list[str], writer: str) -> None:
         if paths:
@@ -299,7 +263,7 @@ class Stay:
         return listed(list(map(self._from_root, paths)), 10)
 
     def _from_root(self, path: str) -> str:
-        return shown(posixpath.relpath(f"/{path}", f"/{self._repo.prefix}"))
+        return self._repo.project_path(os.fsencode(path))
 
     def _save(self) -> None:
         self._ledger.write(self._ledger_file)

@@ -12,7 +12,7 @@ from pathlib import Path
 from okstra.contracts.inquiry import Change, FrozenTree
 from okstra.errors import BadInput
 from okstra.rules.text import quoted
-from okstra.workspace.git import GitError, git
+from okstra.workspace.git import GitError, git, sparing_empty_repositories
 
 _MAX_DIFF_CHARACTERS = 200_000
 _DIFF = ("diff-tree", "-r", "--relative", "--find-renames", "--no-ext-diff", "--no-textconv")
@@ -34,13 +34,8 @@ def freeze(root: Path, store: Path, *, staged: bool = False, base: str | None = 
     with suppress(FileNotFoundError):
         shutil.copy2(index, store / "index")  # With its time, by which git spots recent edits.
     if not staged:
-        try:
+        with sparing_empty_repositories():
             git(root, "add", "--all", "--ignore-errors", "--", ".", **variables, LC_ALL="C")
-        except GitError as error:
-            if "does not have a commit checked out" not in str(
-                error
-            ):  # An empty nested repository.
-                raise
     tree = git(root, "write-tree", **variables)
     (store / "index").unlink(missing_ok=True)
     prefix = git(root, "rev-parse", "--show-prefix")
@@ -48,11 +43,8 @@ def freeze(root: Path, store: Path, *, staged: bool = False, base: str | None = 
 
 
 def of_commit(root: Path, commit: str, base: str | None) -> FrozenTree:
-    tree, prefix = (
-        git(root, "rev-parse", f"{commit}^{{tree}}"),
-        git(root, "rev-parse", "--show-prefix"),
-    )
-    return FrozenTree(base=base, tree=tree, prefix=prefix)
+    tree = git(root, "rev-parse", f"{commit}^{{tree}}")
+    return FrozenTree(base=base, tree=tree, prefix=git(root, "rev-parse", "--show-prefix"))
 
 
 def describe_change(root: Path, store: Path, frozen: FrozenTree, label: str) -> Change:

@@ -69,6 +69,16 @@ def git_holding(lock: Path) -> Iterator[None]:
         os.close(fd)
 
 
+@contextmanager
+def sparing_empty_repositories() -> Iterator[None]:
+    """Around `git add --ignore-errors` under LC_ALL=C, which adds all else and then fails."""
+    try:
+        yield
+    except GitError as error:
+        if "does not have a commit checked out" not in str(error):
+            raise
+
+
 def without_git_location(env: Mapping[str, str]) -> dict[str, str]:
     """Inherited from a hook, these would point git at the user's index whatever the folder."""
     return {name: value for name, value in env.items() if name not in _LOCATION_VARIABLES}

@@ -11,8 +11,11 @@ from itertools import count
 from pathlib import Path
 
 from okstra.store import files
-from okstra.workspace.git import git, git_bytes, git_or_none
+from okstra.workspace.git import GitError, git, git_bytes, git_or_none
 from okstra.workspace.repository import Repository
+
+NOT_SPARSE = ("-c", "core.sparseCheckout=false")
+"""The user's checkout may be sparse, but the checks need every file."""
 
 _OPERATIONS = {
     "MERGE_HEAD": "merge",
@@ -47,6 +50,13 @@ class Worktree:
             (found for found in cls.all_of(repo.common_dir) if found.folder == folder), None
         )
 
+    @classmethod
+    def of(cls, repo: Repository, folder: Path) -> "Worktree":
+        """As `at`, for one that must be there."""
+        if (worktree := cls.at(repo, folder)) is None:
+            raise GitError(f"{folder} is not a worktree of the repository at {repo.top}")
+        return worktree
+
     @property
     def location(self) -> dict[str, str]:
         return {"GIT_DIR": str(self.admin), "GIT_WORK_TREE": str(self.folder)}
@@ -59,6 +69,18 @@ class Worktree:
     @property
     def has_folder(self) -> bool:
         return self.folder.is_dir() and not self.folder.is_symlink()
+
+    @property
+    def unsettled_mark(self) -> Path:
+        """It is there while okstra writes or deletes the worktree's files: none of them is work."""
+        return self.admin / "okstra-unsettled"
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether its checkout was finished and is still there, so that its files may be work."""
+        if not self.has_folder or self.unsettled_mark.exists():
+            return False
+        return (self.admin / "index").exists() or has_files(self.folder)
 
     @property
     def is_half_made(self) -> bool:
@@ -87,6 +109,13 @@ class Worktree:
     def forget_operation(self) -> None:
         for mark in (*_OPERATIONS, "MERGE_MSG", "MERGE_MODE", "sequencer"):
             delete(self.admin / mark)
+
+    def break_locks(self, repo: Repository, branch: str | None) -> None:
+        """Those of a git that was killed, here or on the branch."""
+        for path in self.admin.glob("*.lock"):
+            _break_lock(path)
+        if branch:
+            _break_lock(repo.common_dir / f"refs/heads/{branch}.lock")
 
     def changed(self) -> list[bytes]:
         """Files that differ from HEAD or are new, and that git does not ignore."""
@@ -124,7 +153,7 @@ def other_checkout_of(repo: Repository, branch: str, own: Path) -> Path | None:
     return next((folder for folder in folders if real_place(folder) != real_place(own)), None)
 
 
-def break_lock(path: Path) -> None:
+def _break_lock(path: Path) -> None:
     """Delete a lock of git's that a kill left behind, once a live holder has had time to finish."""
     for _ in range(int(_LOCK_PATIENCE_SECONDS / 0.05)):
         found = files.stat_or_none(path)
@@ -132,6 +161,12 @@ def break_lock(path: Path) -> None:
             break
         time.sleep(0.05)
     delete(path)
+
+
+def has_files(folder: Path) -> bool:
+    if not folder.is_dir():
+        return folder.exists()
+    return any(path.name != ".git" or path.is_dir() for path in folder.iterdir())
 
 
 def set_aside(path: Path, *, beside: Path) -> Path:

@@ -10,6 +10,7 @@ from okstra.rules.text import listed, one_line
 from okstra.store import files, locks
 from okstra.workspace import filling, worktrees
 from okstra.workspace.git import GitError
+from okstra.workspace.keeping import keep_files
 from okstra.workspace.linked import Worktree, other_checkout_of, read_line
 from okstra.workspace.repository import Repository
 from okstra.workspace.room import raise_if_out_of_room
@@ -60,7 +61,7 @@ def _merge(repo: Repository, place: TaskPlace, commit: str, message: str) -> Mer
     if worktree and (obstacle := _obstacle(repo, worktree, place.branch)):
         return Merge(head=tip, obstacle=f"{folder} {obstacle}")
     notes = worktrees.ensure(repo, folder, place.branch, tip).notes
-    worktree = Worktree(folder.resolve(), worktrees.git_dir_of(repo, folder))
+    worktree = Worktree.of(repo, folder)
     conflicts, obstacle = _attempt(repo, worktree, place.branch, commit, message)
     head = repo.tip(place.branch) or tip
     return Merge(head=head, conflicts=conflicts, obstacle=obstacle, notes=notes)
@@ -68,7 +69,7 @@ def _merge(repo: Repository, place: TaskPlace, commit: str, message: str) -> Mer
 
 def _obstacle(repo: Repository, worktree: Worktree, branch: str) -> str | None:
     """The user may be at work in the task worktree, since that is where a conflict is resolved."""
-    if worktree.is_half_made or not worktrees.is_settled(worktree):
+    if worktree.is_half_made or not worktree.is_settled:
         return None
     if operation := worktree.operation():
         return f"has a {operation} in progress. Finish it, or abort it"
@@ -105,11 +106,11 @@ def _clean_up_after_kill(repo: Repository, place: TaskPlace) -> list[str]:
         return []
     notes = []
     tip = repo.tip(place.branch)
-    if tip and worktrees.is_settled(worktree) and _is_as_left(worktree, place.branch):
-        worktrees.break_locks(repo, worktree, place.branch)
+    if tip and worktree.is_settled and _is_as_left(worktree, place.branch):
+        worktree.break_locks(repo, place.branch)
         if worktree.operation() is None:
             # Files that git had begun to write cannot be told from the user's edits since.
-            notes = worktrees.keep_files(repo, worktree, place.branch, tip, tip)
+            notes = keep_files(repo, worktree, place.branch, tip, tip)
         worktrees.restore(repo, worktree)
     marker.unlink()
     return notes

@@ -1,6 +1,7 @@
 """A worktree's HEAD, its branch and its `.git` file, which a job must leave as they are."""
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 
 from okstra.store import files
@@ -31,6 +32,16 @@ class OwnHead:
         commit, name = self._place()
         candidates = filter(None, (self._tip(), commit if name == "HEAD" else "", self._base))
         return self._index.git("merge-base", "--independent", *candidates).split()
+
+    def commit(self, parents: list[str], message: str, identity: Mapping[str, str]) -> str:
+        """Of what is staged. If a commit that the job made holds just that, it is that one."""
+        git = self._index.git
+        tree = git("write-tree")
+        is_on_own_commit = len(parents) == 1 and parents != [self._base]
+        if is_on_own_commit and tree == git("rev-parse", f"{parents[0]}^{{tree}}"):
+            return parents[0]
+        lineage = [word for parent in parents for word in ("-p", parent)]
+        return git("commit-tree", "--no-gpg-sign", *lineage, "-m", message, tree, **identity)
 
     def move(self, commit: str) -> None:
         """No file changes."""

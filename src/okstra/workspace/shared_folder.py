@@ -45,9 +45,9 @@ def take(folder: Path, *, whole_checkout: bool) -> Snapshot | None:
                 stash=_commit(top, "refs/stash") if whole_checkout else None,
             )
     found = stamps_under(folder, "", _MAX_FILES_OUTSIDE_GIT)
-    return (
-        None if found is None else Snapshot(top=None, scope=".", head="", stamps=found, stash=None)
-    )
+    if found is None:
+        return None
+    return Snapshot(top=None, scope=".", head="", stamps=found, stash=None)
 
 
 def changed_since(before: Snapshot, folder: Path) -> list[str]:
