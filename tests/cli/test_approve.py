@@ -6,9 +6,9 @@ from functools import partial
 import pytest
 
 from okstra.contracts import events as ev
+from okstra.contracts.clarification import Clarification
 from okstra.contracts.inquiry import Inquiry
 from okstra.contracts.plan_gate import PlanVote
-from okstra.contracts.planning import Clarification
 from okstra.errors import BadInput
 from okstra.intake.plan_files import read_plan
 from okstra.reports.files import data_text

@@ -2,8 +2,9 @@ import json
 
 import pytest
 
+from okstra.contracts.clarification import Clarification
 from okstra.contracts.findings import Expectation
-from okstra.contracts.planning import Clarification, Draft
+from okstra.contracts.planning import Draft
 from okstra.prompts.acceptance import accept
 from okstra.prompts.answers import InvalidAnswer
 from okstra.prompts.plan_answers import read_draft

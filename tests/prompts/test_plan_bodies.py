@@ -3,9 +3,10 @@ import re
 
 import pytest
 
+from okstra.contracts.clarification import Clarification
 from okstra.contracts.inquiry import ReviewRule
 from okstra.contracts.plan_gate import PlanVote, VotedItem
-from okstra.contracts.planning import Clarification, Draft
+from okstra.contracts.planning import Draft
 from okstra.contracts.report import Finding
 from okstra.prompts import bodies, plan_bodies
 from okstra.prompts.plan_answers import read_draft

@@ -14,7 +14,7 @@ from okstra.cli import options, terminal
 from okstra.cli.driving import drive
 from okstra.contracts.findings import SEVERITIES, Language
 from okstra.contracts.inquiry import Inquiry
-from okstra.contracts.jobs import BackendName
+from okstra.contracts.jobs import DEFAULT_TIMEOUT_SECONDS, BackendName
 from okstra.contracts.plan import Route
 from okstra.rules.text import counted, printable
 from okstra.store import documents
@@ -77,7 +77,7 @@ _OPTIONS = (
         "--timeout",
         "timeout_seconds",
         type=options.AMOUNT,
-        default=2400,
+        default=DEFAULT_TIMEOUT_SECONDS,
         help="Seconds for one attempt.",
     ),
     click.option("--backend", type=click.Choice(get_args(BackendName)), default="cli-wrapper"),

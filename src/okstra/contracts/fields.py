@@ -7,7 +7,14 @@ import unicodedata
 from collections.abc import Callable
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    model_validator,
+)
 
 from okstra.contracts.base import Model
 
@@ -88,6 +95,7 @@ PositiveCount = Annotated[int, Field(ge=1, le=2**53), _NOT_A_BOOLEAN]
 Amount = Annotated[float, Field(ge=0, le=MAX_AMOUNT), _NOT_A_BOOLEAN]
 Seconds = Annotated[float, Field(gt=0, le=MAX_AMOUNT), _NOT_A_BOOLEAN]
 
+Text = Annotated[str, StringConstraints(pattern=r"\S")]
 Label = Annotated[
     str, AfterValidator(_such_that(lambda text: 0 < len(text) <= 200 and "\0" not in text))
 ]

@@ -5,7 +5,7 @@ from typing import Final, Literal
 from pydantic import Field
 
 from okstra.contracts.base import Model
-from okstra.contracts.planning import Clarification
+from okstra.contracts.clarification import Clarification
 
 Severity = Literal["critical", "high", "medium", "low"]
 SEVERITIES: Final[tuple[Severity, ...]] = ("critical", "high", "medium", "low")

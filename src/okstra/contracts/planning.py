@@ -6,17 +6,17 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, StringConstraints
 
 from okstra.contracts import fields as f
+from okstra.contracts.clarification import Clarification, ClarificationId
+from okstra.contracts.fields import Text
 
 MAX_STAGES = 200
 
-Text = Annotated[str, StringConstraints(pattern=r"\S")]
 Texts = Annotated[
     list[Text], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 ]
 RequirementId = Annotated[str, StringConstraints(pattern=r"^R-[0-9]{3,6}$")]
 PreparationId = Annotated[str, StringConstraints(pattern=r"^PREP-[0-9]{3,6}$")]
 DecisionId = Annotated[str, StringConstraints(pattern=r"^D-[0-9]{4}$")]
-ClarificationId = Annotated[str, StringConstraints(pattern=r"^C-[0-9]{3,6}$")]
 _BLOCKED = r"blocked (C-[0-9]{3,6})"
 
 SurfaceKind = Literal[
@@ -188,28 +188,6 @@ class Plan(f.UserModel):
     decision_drafts: list[DecisionDraft] = Field(
         default_factory=list, description="a list of objects"
     )
-
-
-class Clarification(f.UserModel):
-    """A question for the user."""
-
-    id: ClarificationId = Field(description='an id such as "C-001"')
-    question: Text = Field(description="a question that the user can answer")
-    status: Literal["open", "answered", "resolved"] = Field(
-        default="open", description='"open", "answered", or "resolved" once it was replanned with'
-    )
-    blocks: Literal["approval", "none"] = Field(
-        default="approval", description='"approval" or "none"'
-    )
-    user_input: str | None = Field(default=None, description="the user's answer")
-    finding_ids: list[str] = Field(default_factory=list, description="a list of ids")
-    plan_item_ids: list[str] = Field(
-        default_factory=list, description="a list of the plan items that it was raised from"
-    )
-
-    @property
-    def blocks_approval(self) -> bool:
-        return self.status == "open" and self.blocks == "approval"
 
 
 class Draft(f.UserModel):

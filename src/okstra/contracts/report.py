@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from okstra.contracts.base import FORMAT_VERSION, FormatVersion, Reason, Status, Timestamp
+from okstra.contracts.clarification import Clarification
 from okstra.contracts.convergence import (
     CastVote,
     Classification,
@@ -16,7 +17,6 @@ from okstra.contracts.convergence import (
 from okstra.contracts.fields import UserModel
 from okstra.contracts.findings import Language, Severity, TaskKind
 from okstra.contracts.plan_gate import VerifiedPlan
-from okstra.contracts.planning import Clarification
 from okstra.contracts.receipt import FinalVerification, Proven, Receipt, ReleaseHandoff
 from okstra.contracts.rows import AttemptSpan, Usage
 

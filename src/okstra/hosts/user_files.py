@@ -23,7 +23,7 @@ def read(path: Path) -> str | None:
 
 def write(path: Path, text: str) -> None:
     """Atomically, through any symlink, and with the mode and owner that the file had."""
-    target = path.resolve()
+    target = files.real_path(path)
     found = files.stat_or_none(target)
     if found and not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, "it is read-only", str(path))

@@ -13,6 +13,7 @@ from okstra.contracts.planning import Plan
 from okstra.contracts.report import Report
 from okstra.errors import BadInput
 from okstra.intake.step_files import read_model
+from okstra.store.files import real_path
 from okstra.store.layout import DATA_SUFFIX, RunLayout, data_path
 
 
@@ -54,7 +55,7 @@ def read_plan_body(report_path: Path) -> Plan:
 
 
 def _read_history(data: Path) -> PlanHistory | None:
-    data = data.resolve()
+    data = real_path(data)
     suffix = data.name.removeprefix("final-report-").removesuffix(DATA_SUFFIX)
     path = data.parent.parent / f"state/plan-body-verification-{suffix}.json"
     if os.path.exists(path):  # Unlike Path.exists, this takes a name that is too long.

@@ -20,6 +20,7 @@ from okstra.rules.state import RunState
 from okstra.rules.text import digest_of, quoted
 from okstra.rules.validation import Faults, format_path
 from okstra.store import documents
+from okstra.store.files import real_path
 from okstra.store.layout import stored_path
 
 _MODEL_HEADER = re.compile(r"^\*\*Model:\*\*(.*)$", re.MULTILINE)
@@ -258,7 +259,7 @@ class _Planner:
             return None
         file = self._resolve(path)
         if os.path.islink(file):  # The user's own link, which an answer must not replace.
-            file = Path(os.path.realpath(file))
+            file = real_path(file)
         nearest_parent = next(filter(os.path.exists, file.parents), file)
         if path.endswith("/") or (os.path.exists(file) and not os.path.isfile(file)):
             self._fault(

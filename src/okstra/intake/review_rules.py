@@ -1,6 +1,5 @@
 """The review rules that a config names, read once so that a resumed run keeps the same."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,6 +7,7 @@ from okstra.contracts.inquiry import ReviewRule
 from okstra.errors import BadInput
 from okstra.rules.text import normalized, quoted
 from okstra.store import documents
+from okstra.store.files import real_path
 
 MAX_CHARACTERS = 200_000
 
@@ -28,7 +28,7 @@ def read_review_rules(root: Path, names: Sequence[str]) -> list[ReviewRule]:
 
 def _own_file(root: Path, name: str) -> Path:
     """Only the project's own files, or a cloned config could send any file to a model."""
-    path = Path(os.path.realpath(root / name))  # Unlike Path.resolve, this takes a loop of links.
+    path = real_path(root / name)
     if not path.is_relative_to(root):
         raise BadInput(f"{quoted(name, 300)} is outside the project")
     if ".git" in map(str.casefold, path.relative_to(root).parts):

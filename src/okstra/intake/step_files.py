@@ -7,6 +7,7 @@ from pathlib import Path
 from okstra.errors import BadInput, Fault
 from okstra.rules.validation import Faults, M, format_path
 from okstra.store import documents
+from okstra.store.files import real_path
 
 _GROUPS_OF_A_RUN = re.compile(r"convergence-groups-(?P<suffix>.+)\.json")
 
@@ -24,7 +25,7 @@ def read_model(path: Path, model: type[M], *, regular_only: bool = False) -> M:
 
 def results_beside(groups_path: Path, workers: Iterable[str]) -> dict[str, str | None]:
     """Each worker's result, if the groups file lies where a run keeps it."""
-    folder = groups_path.parent.resolve()
+    folder = real_path(groups_path.parent)
     name = _GROUPS_OF_A_RUN.fullmatch(groups_path.name)
     if name is None or folder.name != "state":
         return {}

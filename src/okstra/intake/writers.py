@@ -11,6 +11,7 @@ from okstra.contracts.plan import PlannedBatch
 from okstra.errors import Fault
 from okstra.intake.shape import Entry
 from okstra.rules.text import quoted
+from okstra.store.files import real_path
 
 _FIX = 'give each "worktree": true, or order them with "dependsOn" or "round"'
 
@@ -41,7 +42,7 @@ def _by_folder(writers: list[Entry], root: Path) -> Iterator[tuple[Path, list[En
     """For each round and folder, the jobs that write there or in a folder above it."""
     at: defaultdict[tuple[int, Path], list[Entry]] = defaultdict(list)
     for entry in writers:
-        folder = Path(os.path.realpath(root / os.path.expanduser(entry.job.cwd)))
+        folder = real_path(root / os.path.expanduser(entry.job.cwd))
         at[entry.job.round, folder].append(entry)
     for number, folder in at:
         places = (*reversed(folder.parents), folder)

@@ -6,7 +6,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from okstra.contracts.planning import Clarification, Draft, Plan
+from okstra.contracts.clarification import Clarification
+from okstra.contracts.planning import Draft, Plan
 from okstra.errors import Fault
 from okstra.prompts.answers import InvalidAnswer, storable
 from okstra.prompts.embedded_json import refuse_broken, whole_and_broken_objects

@@ -4,9 +4,10 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from okstra.contracts.clarification import Clarification
 from okstra.contracts.inquiry import ReviewRule
 from okstra.contracts.plan_gate import PlanItem, VotedItem
-from okstra.contracts.planning import Clarification, Draft, Plan
+from okstra.contracts.planning import Draft, Plan
 from okstra.contracts.report import Finding
 from okstra.prompts.bodies import FINDINGS_FOR_CONTEXT, Brief, render
 from okstra.rules.plans.clarifications import next_question_id

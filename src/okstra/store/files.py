@@ -96,6 +96,11 @@ def sync(path: Path | str) -> None:
         os.close(fd)
 
 
+def real_path(path: os.PathLike[str] | str) -> Path:
+    """`Path.resolve`, which before Python 3.13 raises RuntimeError at a loop of symlinks."""
+    return Path(os.path.realpath(path))
+
+
 def stat_or_none(path: Path | str) -> os.stat_result | None:
     try:
         return os.stat(path)

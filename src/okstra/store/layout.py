@@ -6,6 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from okstra.store.files import real_path
+
 TASKS_DIR = ".okstra/tasks"
 REPORT_FORMATS = ("md", "html", "sarif")
 DATA_SUFFIX = ".data.json"
@@ -59,7 +61,7 @@ class RunLayout:
 
     @classmethod
     def _matching(cls, pattern: re.Pattern[str], path: Path) -> "RunLayout | None":
-        if (match := pattern.fullmatch(str(path.resolve()))) is None:
+        if (match := pattern.fullmatch(str(real_path(path)))) is None:
             return None
         return cls(Path(match["root"] or "/"), match["key"], match["type"], int(match["seq"]))
 

@@ -19,7 +19,7 @@ _CREATED_AT = re.compile(rb'"ts": ?"([^"]+)"')
 
 
 def okstra_home() -> Path:
-    return Path(os.path.expanduser(os.environ.get("OKSTRA_HOME") or "~/.okstra")).resolve()
+    return files.real_path(os.path.expanduser(os.environ.get("OKSTRA_HOME") or "~/.okstra"))
 
 
 def find_project_root(given: str | os.PathLike[str] | None = None) -> Path:
@@ -37,7 +37,7 @@ def _project_root(given: str | os.PathLike[str] | None) -> Path:
     if given is not None:
         if not os.path.isdir(given):
             raise BadInput(f"the project root {quoted(str(given), 300)} is not a folder")
-        return Path(given).resolve()
+        return files.real_path(given)
     here = Path.cwd()
     upward = [here, *here.parents]
     checkouts = (folder for folder in upward if os.path.exists(folder / ".git"))
@@ -46,7 +46,7 @@ def _project_root(given: str | os.PathLike[str] | None) -> Path:
 
 def is_project(folder: Path) -> bool:
     marker = folder / ".okstra"
-    return os.path.isdir(marker) and marker.resolve() != okstra_home()
+    return os.path.isdir(marker) and files.real_path(marker) != okstra_home()
 
 
 def make_tasks_dir(root: Path) -> Path:

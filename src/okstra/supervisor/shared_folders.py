@@ -70,7 +70,7 @@ class SharedFolders:
         expected = {os.path.realpath(self._root / path) for path in results}
         home, events = os.path.join(os.path.realpath(okstra_home()), ""), []
         for folder, snapshot in before.items():
-            place, paths = (self._root / folder).resolve(), []
+            place, paths = files.real_path(self._root / folder), []
             with suppress(GitError, OSError):
                 for path in shared_folder.changed_since(snapshot, place) if snapshot else []:
                     file = os.path.normpath(place / path)

@@ -10,6 +10,7 @@ from pathlib import Path
 from okstra.contracts.base import Reason
 from okstra.providers.base import Provider, from_outside
 from okstra.rules.retry import Failure
+from okstra.store.files import real_path
 from okstra.store.project import okstra_home
 
 
@@ -50,11 +51,11 @@ def _folder_outside(cwd: Path, obeyed: tuple[str, ...]) -> Path | None:
     """Where to start a CLI that would take orders from the project, or None if it would not."""
 
     def is_exposed(start: Path) -> bool:
-        home = Path.home().resolve()  # What is there is the user's own.
+        home = real_path(Path.home())  # What is there is the user's own.
         folders = takewhile(lambda folder: folder != home, (start, *start.parents))
         return any(os.path.lexists(folder / name) for folder in folders for name in obeyed)
 
-    if not (obeyed and os.path.isdir(cwd) and is_exposed(cwd.resolve())):
+    if not (obeyed and os.path.isdir(cwd) and is_exposed(real_path(cwd))):
         return None
     base = Path.home() / ".okstra" if is_exposed(okstra_home()) else okstra_home()
     return base / "outside" / uuid.uuid4().hex

@@ -7,7 +7,7 @@ from typing import Any
 from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.fields import is_task_key
 from okstra.contracts.findings import Language
-from okstra.contracts.jobs import EXPECTED_TASK_KEY, BackendName, Budget
+from okstra.contracts.jobs import DEFAULT_TIMEOUT_SECONDS, EXPECTED_TASK_KEY, BackendName, Budget
 from okstra.errors import Fault
 from okstra.providers.registry import provider_named
 from okstra.rules.text import quoted
@@ -22,7 +22,7 @@ class Manner:
     backend: BackendName = "cli-wrapper"
     trace: bool = True
     keep_panes: bool = False
-    timeout_seconds: float = 2400
+    timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS
 
     def as_terms(self) -> dict[str, Any]:
         """As keys of an `Inquiry`."""

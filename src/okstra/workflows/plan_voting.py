@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from okstra.contracts.base import Reason, Status
+from okstra.contracts.clarification import Clarification
 from okstra.contracts.convergence import DispatchResult
 from okstra.contracts.findings import Expectation
 from okstra.contracts.inquiry import ReviewRule, Seat
 from okstra.contracts.plan_gate import PlanItem, PlanVote
-from okstra.contracts.planning import Clarification
 from okstra.prompts import plan_bodies
 from okstra.prompts.plan_vote_answers import read_plan_votes
 from okstra.rules.state import JobState

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Literal
 
 from okstra.contracts.base import Reason, Status
+from okstra.contracts.clarification import Clarification
 from okstra.contracts.findings import Expectation
 from okstra.contracts.inquiry import PlanningTerms, Seat
 from okstra.contracts.plan_gate import (
@@ -18,7 +19,7 @@ from okstra.contracts.plan_gate import (
     VerifiedPlan,
     VotedItem,
 )
-from okstra.contracts.planning import Clarification, Draft
+from okstra.contracts.planning import Draft
 from okstra.contracts.report import Report
 from okstra.prompts import plan_bodies
 from okstra.prompts.plan_answers import read_draft

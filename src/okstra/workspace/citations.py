@@ -1,6 +1,5 @@
 """Checking a citation by opening the file. Code does this, and never a model."""
 
-import os
 import re
 from functools import lru_cache
 from pathlib import Path
@@ -22,7 +21,7 @@ _NOT_THE_PROJECTS = {".git", ".okstra"}
 class CitationChecker:
     def __init__(self, root: Path, change: Change | None = None) -> None:
         self._changed, self._removed = (change.lines, change.removed_code()) if change else ({}, "")
-        self._root = root.resolve()
+        self._root = files.real_path(root)
         self._lines = lru_cache(maxsize=16)(self._read_lines)
 
     def check(self, citation: Citation) -> CheckedCitation:
@@ -54,7 +53,7 @@ class CitationChecker:
         """Its path from the root. Links are followed first, so that none leads outside."""
         if "\0" in cited:
             return None
-        path = Path(os.path.realpath(self._root / cited.strip().replace("\\", "/")))
+        path = files.real_path(self._root / cited.strip().replace("\\", "/"))
         if not path.is_relative_to(self._root):
             return None
         relative = path.relative_to(self._root)

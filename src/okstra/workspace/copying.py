@@ -26,7 +26,7 @@ def copy_in(repo: Repository, folder: Path, names: Sequence[str]) -> list[str]:
 def _copy(repo: Repository, worktree: Worktree, name: str) -> str | None:
     """Why the file was not copied, if it was not."""
     source = Path(os.path.normpath(repo.root / name))
-    if "\0" in name or not Path(os.path.realpath(source)).is_relative_to(repo.root):
+    if "\0" in name or not files.real_path(source).is_relative_to(repo.root):
         return "it is not within the project"
     if not (found := files.stat_or_none(source)):
         return "the project has no such file"

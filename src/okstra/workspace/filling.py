@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from okstra.rules.text import listed
+from okstra.store.files import real_path
 from okstra.workspace.git import GitError, git, git_bytes
 from okstra.workspace.linked import Worktree, delete
 from okstra.workspace.repository import Repository
@@ -102,7 +103,7 @@ def _submodules(folder: Path, **location: str) -> Iterator[tuple[str, str]]:
     for entry in git_bytes(folder, "ls-files", "-z", "--stage", input=b"", **location).split(b"\0"):
         if entry.startswith(b"160000 "):
             facts, _, path = os.fsdecode(entry).partition("\t")
-            if (folder / path).is_dir() and (folder / path).resolve() == folder / path:
+            if (folder / path).is_dir() and real_path(folder / path) == folder / path:
                 yield path, facts.split()[1]
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from okstra.contracts.inquiry import Change, FrozenTree
 from okstra.errors import BadInput
 from okstra.rules.text import quoted
+from okstra.store.files import real_path
 from okstra.workspace.git import GitError, git, sparing_empty_repositories
 
 _MAX_DIFF_CHARACTERS = 200_000
@@ -102,7 +103,7 @@ def remove(folder: Path) -> None:
 
 
 def _git_path(root: Path, name: str) -> Path:
-    return (root / git(root, "rev-parse", "--git-path", name)).resolve()
+    return real_path(root / git(root, "rev-parse", "--git-path", name))
 
 
 def _using(store: Path, root: Path) -> dict[str, str]:

@@ -191,7 +191,7 @@ def delete(path: Path) -> None:
 
 def real_place(folder: Path) -> Path:
     """Resolved but for its last part, so that a link in a worktree's place is not followed."""
-    return folder.parent.resolve() / folder.name
+    return files.real_path(folder.parent) / folder.name
 
 
 def read_line(path: Path) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from okstra.rules.text import listed
+from okstra.store.files import real_path
 from okstra.workspace.stamps import Stamps, differing, stamps_under
 
 _MAX_WATCHED_FILES = 5000
@@ -14,7 +15,7 @@ def way_out(folder: Path, path: str) -> str | None:
     """Where a symlink leads, if that is not among the worktree's files."""
     if not os.path.islink(folder / path):
         return None
-    target = Path(os.path.realpath(folder / path))
+    target = real_path(folder / path)
     is_inside = target.is_relative_to(folder) and not target.is_relative_to(folder / ".git")
     return None if is_inside else str(target)
 

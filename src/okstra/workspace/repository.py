@@ -13,6 +13,7 @@ from typing import Literal
 from okstra.contracts.isolation import Commit, FileDiff
 from okstra.errors import BadInput
 from okstra.rules.text import listed
+from okstra.store.files import real_path
 from okstra.workspace.git import GitError, as_text, git, git_bytes, git_or_none
 
 MAX_DIFF_LINES = 5_000
@@ -43,7 +44,7 @@ class Repository:
 
     @classmethod
     def of(cls, root: Path) -> "Repository":
-        root = root.resolve()
+        root = real_path(root)
         try:
             top = _path_from(root, "--show-toplevel")
         except GitError as error:
@@ -217,7 +218,7 @@ class Repository:
 
 def _path_from(root: Path, question: str) -> Path:
     answer = git_bytes(root, "rev-parse", question, LC_ALL="C").removesuffix(b"\n")
-    return (root / os.fsdecode(answer)).resolve()
+    return real_path(root / os.fsdecode(answer))
 
 
 def _lines(section: bytes, sign: bytes) -> list[str]:

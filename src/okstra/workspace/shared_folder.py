@@ -9,6 +9,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import TypedDict
 
+from okstra.store.files import real_path
 from okstra.workspace.git import GitError, git, git_bytes
 from okstra.workspace.ref_guard import MARK_DOMAIN
 from okstra.workspace.stamps import Stamps, differing, is_cache, stamps_of, stamps_under
@@ -34,7 +35,7 @@ def take(folder: Path, *, whole_checkout: bool) -> Snapshot | None:
     """None if the folder is too big to watch."""
     with suppress(GitError, OSError):
         top = Path(git(folder, "rev-parse", "--show-toplevel"))
-        scope = "." if whole_checkout else os.path.relpath(folder.resolve(), top)
+        scope = "." if whole_checkout else os.path.relpath(real_path(folder), top)
         if not _is_ignored(top, scope):
             watched = [*_dirty(top, scope), *(_ignored_files(top) if whole_checkout else ())]
             return Snapshot(
@@ -64,7 +65,7 @@ def changed_since(before: Snapshot, folder: Path) -> list[str]:
     elif before["head"] and head and head != before["head"]:
         names = ("diff-tree", "-r", "-z", "--name-only", before["head"], head)
         suspects.update(_work_among(_listed(top, *names, "--", scope)))
-    here, after = folder.resolve(), _contents(top, suspects)
+    here, after = real_path(folder), _contents(top, suspects)
     changed = sorted(path for path in suspects if stamps.get(path) != after[path])
     return [posixpath.relpath(top / path, here) for path in changed]
 

@@ -2,7 +2,8 @@
 
 import re
 
-from okstra.contracts.planning import Clarification, Plan
+from okstra.contracts.clarification import Clarification
+from okstra.contracts.planning import Plan
 from okstra.rules.plans.example import example_plan
 from okstra.rules.plans.faults import plan_faults
 

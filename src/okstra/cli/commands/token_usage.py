@@ -38,7 +38,7 @@ def command(team_state: str, record_session: bool, as_json: bool, project_root: 
     if layout and files.modified_at(layout.journal, non_empty=True):
         path, found = layout.team_state, fill_run(layout, root, record_session=record_session)
     else:
-        path = (path or Path(team_state)).resolve()
+        path = files.real_path(path or Path(team_state))
         found = fill_hand_written(path, root, record_session=record_session)
     if not found.sessions:
         terminal.say(f"okstra: no transcript of the lead in {root} has a reply from during the run")

@@ -51,7 +51,7 @@ def _about_run(event: ev.Event) -> str:  # noqa: C901 - a flat case for each eve
             return event.message
         case ev.WorkflowStarted():
             roster = ", ".join(seat.worker_id for seat in event.inquiry.roster)
-            return f"{event.inquiry.task_type} by {roster}"
+            return event.inquiry.task_type + (f" by {roster}" if roster else "")
         case ev.StepRecorded():
             return f"recorded: {event.step.id}"
         case ev.WorkflowEnded():

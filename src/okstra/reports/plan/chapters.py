@@ -4,8 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+from okstra.contracts.clarification import Clarification
 from okstra.contracts.plan_gate import ItemClass
-from okstra.contracts.planning import Clarification, Plan, Requirement, Stage
+from okstra.contracts.planning import Plan, Requirement, Stage
 from okstra.reports.entries import Code, Entry, Facts, Table, Value, labelled, literal
 from okstra.reports.plan.outline import Chapter, Part
 from okstra.reports.words import Words

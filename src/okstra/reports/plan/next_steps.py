@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Literal
 
 from okstra.contracts.base import Reason
+from okstra.contracts.clarification import Clarification
 from okstra.contracts.plan_gate import VerifiedPlan
-from okstra.contracts.planning import Clarification
 from okstra.contracts.report import Meta, Report
 from okstra.reports.advice import Advice, command_line
 from okstra.reports.links import run_dir_of

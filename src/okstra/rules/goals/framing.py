@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from okstra.contracts.clarification import Clarification
 from okstra.contracts.goal import Criterion, Goal, Hold, Unit
-from okstra.contracts.planning import Clarification, Option, Plan, Preparation, Stage, Step
+from okstra.contracts.planning import Option, Plan, Preparation, Stage, Step
 from okstra.errors import Fault
 from okstra.rules.digests import content_digest
 from okstra.rules.plans.references import ReferenceReader

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
+from okstra.contracts.clarification import Clarification
 from okstra.contracts.findings import Language
 from okstra.contracts.plan_gate import VotedItem
-from okstra.contracts.planning import Clarification, Plan
+from okstra.contracts.planning import Plan
 from okstra.rules.plans.gate import decide_gate, dissenters, is_unproven_replacement
 from okstra.rules.text import one_line
 

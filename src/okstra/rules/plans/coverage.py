@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from okstra.contracts.planning import Clarification, Plan, Requirement
+from okstra.contracts.clarification import Clarification
+from okstra.contracts.planning import Plan, Requirement
 from okstra.errors import Fault
 from okstra.rules.plans.places import PLAN, fault_at, repeats
 from okstra.rules.plans.references import ReferenceReader

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 
-from okstra.contracts.planning import Clarification, Plan, Stage
+from okstra.contracts.clarification import Clarification
+from okstra.contracts.planning import Plan, Stage
 from okstra.errors import Fault
 from okstra.rules.plans.coverage import coverage_faults
 from okstra.rules.plans.placeholders import placeholder_in

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from okstra.contracts.clarification import Clarification
 from okstra.contracts.plan_gate import GateCause, GateResult, ItemClass, PlanVote, VotedItem
-from okstra.contracts.planning import Clarification, Requirement
+from okstra.contracts.planning import Requirement
 from okstra.rules.plans.items import kind_of
 
 CONTESTED_FROM_ROUND = 2

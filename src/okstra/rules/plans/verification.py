@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import NamedTuple
 
+from okstra.contracts.clarification import Clarification
 from okstra.contracts.plan_gate import (
     GateResult,
     PlanHistory,
@@ -12,7 +13,6 @@ from okstra.contracts.plan_gate import (
     PlanVerification,
     VotedItem,
 )
-from okstra.contracts.planning import Clarification
 from okstra.contracts.report import Report
 from okstra.errors import BadInput
 from okstra.rules.plans.faults import plan_faults

@@ -14,6 +14,7 @@ from okstra.intake.config import load_settings
 from okstra.rules.goals import framing
 from okstra.rules.goals.ordering import stages
 from okstra.store.consumers import rows_of
+from okstra.store.files import real_path
 from okstra.store.layout import stored_path
 from okstra.supervisor.admission import Ticket, admit_workflow
 from okstra.workflows import approval
@@ -116,7 +117,7 @@ class Assigned:
     def _plan_source(self) -> PlanSource | None:
         if self._plan is None:
             return None
-        path = stored_path(self._root, self._plan.stored.data.resolve())
+        path = stored_path(self._root, real_path(self._plan.stored.data))
         return PlanSource(path=path, digest=self._plan.digest, option=self._plan.option.name)
 
     @property

@@ -14,6 +14,7 @@ from okstra.rules.goals.judging import describe_finding
 from okstra.rules.goals.ordering import stages
 from okstra.rules.state import WorkflowState
 from okstra.rules.text import listed
+from okstra.store.files import real_path
 from okstra.store.journal import JournalReader
 from okstra.store.layout import RunLayout, data_path
 from okstra.store.project import find_run, list_runs, run_by_id
@@ -47,7 +48,7 @@ def find_wanted(root: Path, task_type: str, wanted: Wanted) -> RunLayout:
     runs = [run for run in list_runs(root) if run.task_type == task_type]
     runs.sort(key=lambda run: run.journal.stat().st_mtime_ns, reverse=True)
     for layout in (run for run in runs if wanted.task_key in (None, run.task_key)):
-        if wanted.plan is None or _plan_of(layout) == data_path(wanted.plan).resolve():
+        if wanted.plan is None or _plan_of(layout) == real_path(data_path(wanted.plan)):
             return layout
     raise BadInput(f"there is no such {task_type} yet; start with `okstra run --type {task_type}`")
 
@@ -114,7 +115,7 @@ def _plan_of(layout: RunLayout) -> Path | None:
     inquiry = _workflow_of(layout).inquiry
     plan = inquiry.implementation.plan if inquiry.implementation else None
     path = plan.path if plan else inquiry.closing.plan_path if inquiry.closing else None
-    return (layout.root / path).resolve() if path else None
+    return real_path(layout.root / path) if path else None
 
 
 def _workflow_of(layout: RunLayout) -> WorkflowState:
