@@ -59,11 +59,6 @@ class Run:
         return self._journal
 
     @property
-    def seq_before(self) -> int:
-        """The `seq` of the last event before this request."""
-        return self._ticket.seq_before
-
-    @property
     def notes(self) -> list[str]:
         """What to tell the user about this request, such as that a config entry was ignored."""
         return self._ticket.notes
@@ -102,6 +97,12 @@ class Run:
     def events(self, *, follow: bool = True) -> ObjectReceiveStream[Event]:
         """Every event of the run from the first, and with `follow` until the run ends."""
         return EventStream(self._journal.layout, follow=follow)
+
+    def listen(self, listener: Callable[[Event], None]) -> None:
+        """Internal: pass on this request's events, and then each one as `finish` meets it."""
+        for event in self._ticket.events:
+            listener(event)
+        self._journal.listener = listener
 
     async def cancel(self, *worker_ids: str) -> list[str]:
         """Cancel those workers, or with none the whole run. Return their ids once they are gone."""

@@ -111,3 +111,11 @@ def test_the_command_reference_names_every_command_and_flag():
     assert [
         gap for name in names for gap in undocumented(name, okstra.get_command(None, name))
     ] == []
+
+
+def test_a_stderr_that_nobody_reads_does_not_stall_the_run(project):
+    jobs = [job(f"{'w' * 120}{n}", "true") for n in range(400)]  # More lines than a pipe holds.
+    dispatch = project.start_dispatch(jobs)
+
+    assert json.loads(dispatch.stdout.read())["counts"]["completed"] == len(jobs)
+    assert dispatch.wait(timeout=60) == 0

@@ -96,3 +96,21 @@ def test_one_owner_at_a_time_and_the_lock_is_its_proof(layout):
     owner.release()
 
     assert not locks.is_held(layout.owner_lock)
+
+
+def test_a_listener_hears_each_new_event_once_even_after_a_failed_append(layout):
+    def failing():
+        yield checkpoint("never written")
+        raise OSError("no room")
+
+    heard = []
+    with Journal(layout) as ours, Journal(layout) as theirs:
+        ours.read()
+        ours.listener = heard.append
+        ours.append([checkpoint("ours")])
+        theirs.append([checkpoint("theirs")])
+        with pytest.raises(OSError, match="no room"):
+            ours.append(failing())
+        ours.append([checkpoint("last")])
+
+    assert [event.message for event in heard] == ["ours", "theirs", "last"]

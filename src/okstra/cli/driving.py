@@ -16,7 +16,7 @@ _LAST_WORDS_SECONDS = 2
 
 def drive(run: Run, *, detach: bool, as_json: bool, log_format: str | None) -> int:
     """Return the exit code."""
-    progress = Progress(run.layout, run.seq_before, log_format)
+    progress = Progress(run, log_format)
     with run:
         for note in run.notes:
             progress.remark(note)
@@ -25,6 +25,7 @@ def drive(run: Run, *, detach: bool, as_json: bool, log_format: str | None) -> i
 
 def _attend(run: Run, progress: Progress, *, as_json: bool) -> int:
     signum, halt = None, None
+    run.listen(progress.hear)
     try:
         signum = run_until_interrupted(lambda: _complete(run, progress))
     except RunHalted as error:
@@ -38,15 +39,22 @@ def _attend(run: Run, progress: Progress, *, as_json: bool) -> int:
 
 
 async def _complete(run: Run, progress: Progress) -> None:
-    halt = None
+    # Shielded, so that the last events of an interrupted run are shown too.
+    halt, ended, patience = None, anyio.Event(), anyio.CancelScope(shield=True)
+
+    async def show_progress() -> None:
+        with patience:
+            await progress.follow(ended)
+
     async with anyio.create_task_group() as view:
-        view.start_soon(progress.follow)
+        view.start_soon(show_progress)
         try:
             await run.finish()
         except RunHalted as error:
             halt = error
         finally:
-            progress.finish(within=_LAST_WORDS_SECONDS)
+            ended.set()
+            patience.deadline = anyio.current_time() + _LAST_WORDS_SECONDS
     if halt:
         raise halt
 

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 from enum import StrEnum
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Annotated, Final, Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, PlainSerializer
@@ -16,7 +16,7 @@ class Model(BaseModel):
     """snake_case in Python, camelCase in JSON."""
 
     model_config = ConfigDict(
-        alias_generator=to_camel,
+        alias_generator=cache(to_camel),
         validate_by_name=True,
         serialize_by_alias=True,
         allow_inf_nan=False,

@@ -4,7 +4,7 @@ import fcntl
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Self, get_args
@@ -53,6 +53,9 @@ class JournalReader:
         self.state = RunState()
         self._fd = os.open(layout.journal, self._OPEN_FLAGS)
         self._offset = 0
+        self.listener: Callable[[ev.Event], None] | None = None
+        """Hears each event once, when it has been read or written."""
+        self._told = 0
 
     def __enter__(self) -> Self:
         return self
@@ -76,6 +79,7 @@ class JournalReader:
                 events.append(event := self._parse(line))
                 self._take_in(event)
             self._offset += len(line) + 1
+        self._tell(events)
         return events
 
     def observe(self) -> tuple[list[ev.Event], bool]:
@@ -106,19 +110,19 @@ class JournalReader:
             raise self._damage(f"{event.event} cannot follow the lines before it")
         fold.apply(self.state, event)
 
+    def _tell(self, events: list[ev.Event]) -> None:
+        for event in events:
+            if event.seq > self._told:  # After a failed write, the file is read anew.
+                self._told = event.seq
+                if self.listener:
+                    self.listener(event)
+
     def _damage(self, why: str) -> BadInput:
         line = self.state.seq + 1
         return BadInput(
             f"{self.layout.journal}, line {line}: the journal is damaged or unreadable: {why}. "
             f"Nothing was changed. To go on from before that line, keep a copy and cut it there."
         )
-
-
-class JournalTail(JournalReader):
-    """For whoever wants only the events. Its state holds nothing, so a big run costs it none."""
-
-    def _take_in(self, event: ev.Event) -> None:
-        self.state.seq = event.seq
 
 
 def _why_unreadable(line: bytes) -> str:
@@ -154,7 +158,7 @@ class Journal(JournalReader):
     def append(self, events: Iterable[ev.Event]) -> list[bool]:
         """Append, in one write, each event that the state admits. Say of each whether it did."""
         with self.locked() as state:
-            admitted, lines, stamp = [], [], files.now()
+            admitted, written, lines, stamp = [], [], [], files.now()
             try:
                 for event in events:
                     admitted.append(sequence.admits(state, event))
@@ -162,10 +166,12 @@ class Journal(JournalReader):
                         event.seq, event.ts = state.seq + 1, stamp
                         lines.append(event.model_dump_json().encode() + b"\n")
                         fold.apply(state, event)
+                        written.append(event)
                 self._write(b"".join(lines))
             except BaseException:
                 self.state, self._offset = RunState(), 0  # It is ahead of the file: fold anew.
                 raise
+        self._tell(written)
         return admitted
 
     def _write(self, data: bytes) -> None:

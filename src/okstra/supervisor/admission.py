@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -39,7 +40,8 @@ class Ticket:
     """Set if the holder must supervise. Otherwise another process does, or nothing is left."""
     batch: int | None = None
     """The number of a batch that joined an existing run."""
-    seq_before: int = 0
+    events: list[ev.Event] = field(default_factory=list)
+    """Those that its admission has appended."""
     notes: list[str] = field(default_factory=list)
 
     def close(self) -> None:
@@ -187,7 +189,7 @@ def _store_inputs(layout: RunLayout, checked: CheckedBatch) -> None:
 
 def _commit(ticket: Ticket, events: list[ev.Event]) -> None:
     journal = ticket.journal
-    journal.append(events)
+    ticket.events = list(compress(events, journal.append(events)))
     journal.sync()
     # The work is in the journal now. If this write fails, so will the supervisor's, which says so.
     with suppress(OSError):
@@ -201,7 +203,6 @@ def _turn_to_add_work(ticket: Ticket) -> Iterator[RunState]:
     while True:
         with journal.locked() as state:
             if not (state.supervisor_is_stopping and locks.is_held(journal.layout.owner_lock)):
-                ticket.seq_before = state.seq
                 yield state
                 return
         time.sleep(POLL_SECONDS)
@@ -214,7 +215,6 @@ def _opened(layout: RunLayout) -> Iterator[Ticket]:
         ticket = Ticket(Journal(layout))
         on_failure.callback(ticket.close)
         ticket.journal.read()
-        ticket.seq_before = ticket.journal.state.seq
         yield ticket
         on_failure.pop_all()
 

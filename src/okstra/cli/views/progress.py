@@ -1,84 +1,80 @@
 """Progress on stderr: a live table on a terminal, otherwise plain or JSON lines.
 
-The view follows the journal in a thread of its own, so a stuck terminal never stalls the run.
+Only the writing is done in a thread, so a stuck terminal never stalls the run.
 """
 
 import os
-import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import anyio
 
+from okstra.api import Run
 from okstra.cli import terminal
 from okstra.cli.views.sentences import event_line
 from okstra.contracts import events as ev
-from okstra.errors import OkstraError
-from okstra.store.journal import JournalReader, JournalTail
-from okstra.store.layout import RunLayout
+from okstra.rules.text import printable
+from okstra.store.journal import JournalReader
 
 _REFRESH_SECONDS = 0.2
+_DRAWING_SHARE = 0.05
 _UP_AND_ERASE = "\r\x1b[A\x1b[2K"
 
 
-class _View(Protocol):
-    def show(self, events: Sequence[ev.Event], journal: JournalReader, *, last: bool) -> float:
-        """Return the seconds until the next call."""
+class _Update(NamedTuple):
+    text: str
+    next_in_seconds: float = _REFRESH_SECONDS
 
-    def remark(self, text: str) -> None: ...
+
+class _View(Protocol):
+    def update(self, events: Sequence[ev.Event], *, last: bool) -> _Update: ...
+
+    def remark(self, text: str) -> str: ...
 
 
 class Progress:
-    def __init__(self, layout: RunLayout, since: int, log_format: str | None) -> None:
-        """Events up to `since` are history, which `logs` shows."""
-        self._layout, self._since = layout, since
-        self._finishing = threading.Event()
-        self._patience: anyio.CancelScope | None = None
+    def __init__(self, run: Run, log_format: str | None) -> None:
+        self._unshown: list[ev.Event] = []
         self._view: _View = _Lines()
         if log_format == "json":
-            self._view = _JsonLines(layout.run_id)
+            self._view = _JsonLines(run.id)
         elif os.isatty(terminal.STDERR) and os.environ.get("TERM") != "dumb":
-            self._view = _LiveTable()
+            self._view = _LiveTable(run.journal)
 
     def remark(self, text: str) -> None:
-        self._view.remark(text)
+        terminal.write(terminal.STDERR, self._view.remark(text))
 
-    async def follow(self) -> None:
-        """Show events until `finish`. Shielded, so that an interrupt's last ones show too."""
-        with anyio.CancelScope(shield=True) as self._patience:
-            await anyio.to_thread.run_sync(self._follow, abandon_on_cancel=True)
+    def hear(self, event: ev.Event) -> None:
+        if event.level != "debug":
+            self._unshown.append(event)
 
-    def finish(self, *, within: float) -> None:
-        self._finishing.set()
-        if self._patience:
-            self._patience.deadline = anyio.current_time() + within
+    async def follow(self, ended: anyio.Event) -> None:
+        """Show what is heard, a batch of events at a time, up to `ended`."""
+        with suppress(OSError):  # A terminal that is gone has no size.
+            while not ended.is_set():
+                pause = await self._show(last=False)
+                with anyio.move_on_after(pause):
+                    await ended.wait()
+            await self._show(last=True)
 
-    def _follow(self) -> None:
-        reader = JournalReader if isinstance(self._view, _LiveTable) else JournalTail
-        # Trouble with the journal is the supervisor's to report.
-        with suppress(OSError, OkstraError), reader(self._layout) as journal:
-            while True:
-                last = self._finishing.is_set()
-                events = [
-                    event
-                    for event in journal.read()
-                    if event.seq > self._since and event.level != "debug"
-                ]
-                pause = self._view.show(events, journal, last=last)
-                if last:
-                    return
-                self._finishing.wait(pause)
+    async def _show(self, *, last: bool) -> float:
+        events, self._unshown = self._unshown, []
+        text, pause = self._view.update(events, last=last)
+        if text:
+            await anyio.to_thread.run_sync(
+                terminal.write, terminal.STDERR, text, abandon_on_cancel=True
+            )
+        return pause
 
 
 class _Lines:
-    def show(self, events: Sequence[ev.Event], journal: JournalReader, *, last: bool) -> float:
-        terminal.write(terminal.STDERR, "".join(f"{event_line(event)}\n" for event in events))
-        return _REFRESH_SECONDS
+    def update(self, events: Sequence[ev.Event], *, last: bool) -> _Update:
+        return _Update("".join(f"{event_line(event)}\n" for event in events))
 
-    def remark(self, text: str) -> None:
-        terminal.say(f"okstra: {text}")
+    def remark(self, text: str) -> str:
+        return f"okstra: {printable(text)}\n"
 
 
 class _JsonLines:
@@ -88,36 +84,34 @@ class _JsonLines:
         renderer = structlog.processors.JSONRenderer()
         self._log = structlog.wrap_logger(structlog.ReturnLogger(), [renderer], runId=run_id)
 
-    def show(self, events: Sequence[ev.Event], journal: JournalReader, *, last: bool) -> float:
-        for event in events:
-            facts = event.model_dump(mode="json", exclude_none=True)
-            facts.pop("inquiry", None)
-            if isinstance(event, ev.BatchSubmitted):
-                facts["batch"] = {"jobs": len(event.batch.jobs)}
-            terminal.write(terminal.STDERR, self._log.msg(**facts) + "\n")
-        return _REFRESH_SECONDS
+    def update(self, events: Sequence[ev.Event], *, last: bool) -> _Update:
+        return _Update("".join(map(self._line, events)))
 
-    def remark(self, text: str) -> None:
-        terminal.write(
-            terminal.STDERR, self._log.msg("remark", level="warning", message=text) + "\n"
-        )
+    def remark(self, text: str) -> str:
+        return f"{self._log.msg('remark', level='warning', message=text)}\n"
+
+    def _line(self, event: ev.Event) -> str:
+        bulky = {"batch"} if isinstance(event, ev.BatchSubmitted) else {"inquiry"}
+        facts = event.model_dump(mode="json", exclude=bulky, exclude_none=True)
+        if isinstance(event, ev.BatchSubmitted):
+            facts["batch"] = {"jobs": len(event.batch.jobs)}
+        return f"{self._log.msg(**facts)}\n"
 
 
 class _LiveTable(_Lines):
     """Redrawn in place, below any lines that deserve to stay."""
 
-    def __init__(self) -> None:
+    def __init__(self, journal: JournalReader) -> None:
+        self._journal = journal
         self._height = 0
 
-    def show(self, events: Sequence[ev.Event], journal: JournalReader, *, last: bool) -> float:
+    def update(self, events: Sequence[ev.Event], *, last: bool) -> _Update:
         from okstra.cli.views import live  # Only for a terminal, as rich is slow to import.
 
         began = time.monotonic()
-        lasting = (e for e in events if e.level != "info" or isinstance(e, ev.SessionOpened))
+        lasting = [e for e in events if e.level != "info" or isinstance(e, ev.SessionOpened)]
         erase = _UP_AND_ERASE * self._height
-        frame = "" if last else live.frame(journal, terminal.STDERR) + "\n"
+        frame = "" if last else live.frame(self._journal, terminal.STDERR) + "\n"
         self._height = frame.count("\n")
-        terminal.write(
-            terminal.STDERR, erase + "".join(f"{event_line(e)}\n" for e in lasting) + frame
-        )
-        return max(_REFRESH_SECONDS, 20 * (time.monotonic() - began))
+        text = erase + super().update(lasting, last=last).text + frame
+        return _Update(text, max(_REFRESH_SECONDS, (time.monotonic() - began) / _DRAWING_SHARE))
