@@ -33,7 +33,7 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Needs Linux. A peer that is missing (parallel, tsp, pueue, tmux) is named and skipped.
+# Needs Linux. A peer that is missing (parallel, tsp, pueue, tmux, Ray) is named and skipped.
 bench: $(INSTALLED)
 	$(BIN)/python benchmarks/run.py
 

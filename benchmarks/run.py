@@ -10,6 +10,7 @@ from pathlib import Path
 
 import audit
 import click
+import cluster
 import commands
 import flood
 import grouping
@@ -31,15 +32,19 @@ BENCHMARKS = {
     "flood": (flood.run, 5),
     "waiting": (waiting.run, 5),
     "commands": (commands.run, 7),
-    "question": (question.run, 3),
+    "question": (question.run, 5),
     "grouping": (grouping.run, 2),
-    "plans": (plans.run, 2),
-    "stages": (stages.run, 1),
-    "audit": (audit.run, 1),
-    "hooks": (hooks.run, 2),
-    "watching": (watching.run, 2),
+    "plans": (plans.run, 5),
+    "stages": (stages.run, 3),
+    "audit": (audit.run, 3),
+    "hooks": (hooks.run, 5),
+    "watching": (watching.run, 3),
+    "cluster": (cluster.run, 3),
+    "largest": (throughput.run_largest, 1),
 }
-"""Each with its turns, chosen for a whole run of under nine minutes on two cores."""
+"""Each with its turns."""
+USUAL = [name for name in BENCHMARKS if name != "largest"]
+"""That one needs minutes, and gigabytes of memory."""
 
 
 @click.command()
@@ -53,7 +58,7 @@ def main(names: tuple[str, ...], turns: int | None, saved: Path | None) -> None:
     compileall.compile_dir(Path(okstra.__file__).parent, quiet=1)
     machine = f"{os.cpu_count()} cores, {platform.system()}, Python {platform.python_version()}"
     print(f"{machine}\nEach figure is a median, with the range in brackets.")
-    for name in names or BENCHMARKS:
+    for name in names or USUAL:
         run, usual_turns = BENCHMARKS[name]
         began = time.monotonic()
         run(turns or usual_turns)

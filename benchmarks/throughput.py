@@ -10,6 +10,8 @@ from figures import Samples, at_least, at_most, note, ratios, report
 from harness import MIB, OKSTRA, Scratch, finish, in_turns, peak_bytes
 from peers import AT_A_TIME, MOST_QUEUED, PARALLEL, PEERS, PUEUE, TASK_SPOOLER, TRIVIAL
 
+from okstra.contracts.jobs import MAX_JOBS
+
 JOBS, MANY_JOBS, PUEUE_JOBS = 1_000, 10_000, 100
 TITLE = f"{JOBS:,} trivial jobs, {AT_A_TIME} at a time"
 OURS = "okstra"
@@ -58,6 +60,14 @@ def run(turns: int) -> None:
     _report_runners({name: a_job[name, count] for name, count in counts.items()})
     sizes = [(name, count) for name in scaled for count in (JOBS, MANY_JOBS)]
     _report_scale({_sized(*size): a_job[size] for size in sizes}, peaks)
+
+
+def run_largest(turns: int) -> None:
+    """The most jobs that a batch may have."""
+    peaks: Samples = defaultdict(list)
+    seconds = in_turns({_sized(OURS, MAX_JOBS): partial(_okstra, peaks, MAX_JOBS)}, turns)
+    report("The largest batch", seconds, "s")
+    report("The supervisor's peak memory (RSS)", dict(peaks), "MiB")
 
 
 def _report_runners(seconds: Samples) -> None:
