@@ -45,3 +45,11 @@ def test_it_goes_when_its_owner_and_the_owners_children_are_killed(tmp_path):
 def test_a_parent_that_cannot_take_it_is_named(tmp_path):
     with pytest.raises(OSError, match=r"no folder can be made in it .*No such file.*missing"):
         ScratchFolder(tmp_path / "missing")
+
+
+def test_a_backslash_in_its_parents_name_is_no_escape(tmp_path):
+    (parent := tmp_path / "DOMAIN\\tom").mkdir()
+
+    folder = ScratchFolder(parent)
+    assert list(parent.iterdir()) == [folder.path]
+    folder.close()

@@ -1,4 +1,6 @@
 import json
+import os
+import pty
 import re
 import shlex
 
@@ -118,4 +120,18 @@ def test_a_stderr_that_nobody_reads_does_not_stall_the_run(project):
     dispatch = project.start_dispatch(jobs)
 
     assert json.loads(dispatch.stdout.read())["counts"]["completed"] == len(jobs)
+    assert dispatch.wait(timeout=60) == 0
+
+
+def test_a_terminal_that_closes_without_a_hangup_does_not_fail_the_run(project):
+    screen, terminal = pty.openpty()
+    arguments = project.dispatch_arguments([job("w", held("w"))])
+    words = [word for word in arguments if word != "--json"]
+    dispatch = project.start(*words, stdout=terminal, stderr=terminal)
+    project.process("w")
+    os.close(terminal)
+    os.close(screen)
+
+    project.release("w")
+
     assert dispatch.wait(timeout=60) == 0

@@ -313,6 +313,7 @@ def test_a_submodule_must_stay_as_it_is(bench, script, expected):
         ("git branch -D old", "refs/heads/old"),
         ("git branch -m old new", "refs/heads/old"),
         ("git update-ref -d refs/heads/old $(git rev-parse old)", "refs/heads/old"),
+        ("git branch -qD okstra-mine", "refs/heads/okstra-mine: deleted, was "),
         ("git tag v1", "refs/tags/v1"),
         ("echo x > src/a.py; git stash", "refs/stash"),
         ("git update-ref refs/heads/main $(git commit-tree -m x HEAD^{tree})", "refs/heads/main"),
@@ -426,6 +427,7 @@ def test_the_user_may_go_on_working(bench):
         "git switch -q old; git merge -q main",
         "git switch -q old; touch f; git add f; git commit -qm f; git rebase -q main",
         "cd $OUTSIDE/theirs; git commit -q --allow-empty -m x",
+        "git worktree add -qb more $OUTSIDE/more",
     ],
 )
 def test_a_branch_that_moves_in_a_checkout_of_the_user_s_is_their_doing(bench, work):
@@ -441,6 +443,7 @@ def test_a_branch_that_moves_in_a_checkout_of_the_user_s_is_their_doing(bench, w
     ("deed", "report"),
     [
         ("git branch -qD old", "refs/heads/old: deleted, was "),
+        ("git branch -qD okstra-mine", "refs/heads/okstra-mine: deleted, was "),
         ("git tag v1", "refs/tags/v1: created"),
         ("git stash drop -q", "refs/stash: "),
         ("git config alias.x secret", ".git/config: alias.x changed"),
@@ -450,7 +453,7 @@ def test_a_branch_that_moves_in_a_checkout_of_the_user_s_is_their_doing(bench, w
     ],
 )
 def test_what_cannot_be_attributed_is_reported(bench, deed, report):
-    bench.user("echo x > src/a.py; git stash -q")
+    bench.user("echo x > src/a.py; git stash -q; git branch okstra-mine")
 
     audit = bench.run("true", meanwhile=deed)
 

@@ -12,8 +12,8 @@ SOCKET_PARENT = "/tmp"
 _KEEPER = """
 trap '' HUP INT PIPE TERM
 (
-    folder=$(mktemp -d "$0/okstra-XXXXXXXX" 2>&1) || { echo "$folder"; exit 1; }
-    echo "$folder"
+    folder=$(mktemp -d "$0/okstra-XXXXXXXX" 2>&1) || { printf '%s\\n' "$folder"; exit 1; }
+    printf '%s\\n' "$folder"
     read -r _
     rm -rf "$folder"
 )

@@ -39,8 +39,8 @@ def _attend(run: Run, progress: Progress, *, as_json: bool) -> int:
 
 
 async def _complete(run: Run, progress: Progress) -> None:
-    # Shielded, so that the last events of an interrupted run are shown too.
-    halt, ended, patience = None, anyio.Event(), anyio.CancelScope(shield=True)
+    halt, ended = None, anyio.Event()
+    patience = anyio.CancelScope(shield=True)  # So that an interrupt's last events show too.
 
     async def show_progress() -> None:
         with patience:

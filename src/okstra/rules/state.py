@@ -98,7 +98,7 @@ class JobState:
 
     @property
     def provider(self) -> str | None:
-        return self.plan.provider and self.routes[self.fallbacks_taken].provider
+        return self.routes[self.fallbacks_taken].provider if self.plan.provider else None
 
     @property
     def has_fallback(self) -> bool:

@@ -25,6 +25,9 @@ class Environments:
     def secrets_of(self, worker_id: str) -> list[str]:
         return list(self._current().get(worker_id, {}).values())
 
+    def all_secrets(self) -> set[str]:
+        return {value for env in self._current().values() for value in env.values()}
+
     def add(self, by_worker: dict[str, dict[str, str]]) -> None:
         """Call it under the append lock, before the batch is journaled."""
         merged = JobEnvironments(workers=self._current() | by_worker)

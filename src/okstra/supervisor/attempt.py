@@ -37,12 +37,12 @@ _LOG_TAIL_CHARACTERS = 4000
 _FAULTS_CHARACTERS = 30_000
 
 
-def _note(attempt: AttemptFiles, sidecars: Sidecars, news: wire.Started | Notice) -> None:
+def _note(own_files: AttemptFiles, sidecars: Sidecars, news: wire.Started | Notice) -> None:
     match news:
         case wire.Started():
             sidecars.mark_started(news)
         case AnswerPart(data):
-            attempt.add_to_answer(data)
+            own_files.add_to_answer(data)
         case Progress(step) if step:
             sidecars.audit(step)
 
@@ -184,7 +184,7 @@ class Attempt:
             result_path=self._files.result,
             job_variables=(*invocation.env, *invocation.json_env, *self._own_env),
             needs_local_disk=bool(self._isolated or job.plan.in_own_checkout),
-            starts_outside=self._place.start is not self._place.cwd,
+            starts_outside=self._place.is_outside,
         )
         try:
             if job.plan.backend not in backends:

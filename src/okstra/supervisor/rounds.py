@@ -106,6 +106,7 @@ class _Round:
     def _why_stopped(self, job: JobState) -> Failure:
         if job.cancel_requested:
             return _CANCELLED
+        # A handle shows only its own `cancel`, and not that of a scope around it.
         is_our_doing = self._tasks[job].status is anyio.TaskHandle.Status.CANCELLING
         return _FAILED_FAST if is_our_doing else INTERRUPTED
 

@@ -24,6 +24,10 @@ class Workplace:
         return _folder_outside(self.cwd, self._provider.obeys) if self._provider else None
 
     @property
+    def is_outside(self) -> bool:
+        return self._outside is not None
+
+    @property
     def start(self) -> Path:
         return self._outside or self.cwd
 

@@ -11,9 +11,7 @@ from okstra.contracts.report import Report
 from okstra.errors import BadInput, Fault
 from okstra.intake.plan_files import StoredPlan, read_plan
 from okstra.reports.files import beside
-from okstra.rules.plans.front_matter import (
-    FrontMatter,
-)
+from okstra.rules.plans.front_matter import FrontMatter
 from okstra.rules.plans.pin import plan_digest
 from okstra.rules.text import nearest, quoted
 from okstra.store import files

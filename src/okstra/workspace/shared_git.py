@@ -16,13 +16,15 @@ from pathlib import Path
 from typing import NamedTuple, TypedDict
 
 from okstra.workspace.git import GitError, git
-from okstra.workspace.linked import Worktree
+from okstra.workspace.linked import Worktree, read_line
 from okstra.workspace.ref_guard import MARK_DOMAIN
 from okstra.workspace.stamps import Stamps, differing, files_under, stamps_of
 
 _WATCHED = ("hooks", "info/attributes", "info/exclude", "config.worktree")
-_ROUTINE_REFS = ("refs/heads/okstra/", "refs/heads/okstra-", "refs/remotes/", "refs/prefetch/")
+_ROUTINE_REFS = ("refs/heads/okstra/", "refs/remotes/", "refs/prefetch/")
 """Siblings and fetches move these all the time, and may leave no reflog."""
+_MAY_BE_OURS = "refs/heads/okstra-"
+"""A user's branch may be named so too, so its deletion is reported."""
 _ROUTINE_KEYS = re.compile(r"(branch|lfs)\.|submodule\..*\.(url|active)$")
 """A push or a checkout adds these, and deleting a branch removes them."""
 _REFS_PER_CALL = 500
@@ -85,11 +87,14 @@ def _changes_to_refs(
     for ref, log in logs.items():
         was, tip = before["refs"].get(ref), after["refs"].get(ref)
         moves = _since(was, log)
-        if ref == _STASH or ref.startswith(_ROUTINE_REFS):
+        if ref == _STASH or ref.startswith(_ROUTINE_REFS) or (tip and ref.startswith(_MAY_BE_OURS)):
             is_explained = all(move.message for move in moves)  # `git update-ref` leaves none.
         else:
-            is_logged = bool(moves) and moves[0].to == tip
-            is_explained = is_logged and all(_is_echoed(ref, m, users_moves()) for m in moves)
+            is_logged = any(move.to == tip for move in moves)  # It may have moved on since.
+            is_explained = is_logged and all(
+                _is_echoed(ref, move, users_moves()) or _opens_a_worktree(common_dir, ref, move)
+                for move in moves
+            )
         if not is_explained:
             what = f"{'moved' if tip else 'deleted'}, was {was[:12]}" if was else "created"
             yield f"{ref}: {what}"
@@ -112,9 +117,19 @@ def _is_echoed(ref: str, move: _Move, moves_of_heads: list[_Move]) -> bool:
     )
 
 
+def _opens_a_worktree(common_dir: Path, ref: str, move: _Move) -> bool:
+    """`git worktree add -b` makes the branch before there is a HEAD to log it."""
+    heads = (read_line(found.admin / "HEAD") for found in _users_worktrees(common_dir))
+    return move.message.startswith("branch: Created from") and f"ref: {ref}" in heads
+
+
+def _users_worktrees(common_dir: Path) -> Iterator[Worktree]:
+    return (found for found in Worktree.all_of(common_dir) if not found.records.exists())
+
+
 def _moves_of_users_heads(common_dir: Path) -> list[_Move]:
-    theirs = (found for found in Worktree.all_of(common_dir) if not found.records.exists())
-    heads = ["HEAD", *(f"worktrees/{found.admin.name}/HEAD" for found in theirs)]
+    linked = _users_worktrees(common_dir)
+    heads = ["HEAD", *(f"worktrees/{found.admin.name}/HEAD" for found in linked)]
     logs = _reflogs(common_dir, heads).values()
     return [move for log in logs for move in log if MARK_DOMAIN not in move.email]
 

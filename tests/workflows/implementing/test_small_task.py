@@ -260,13 +260,13 @@ def test_only_the_user_revises_the_goal_and_the_work_so_far_stands(shop, project
     shop.assert_valid()
 
 
-def test_the_goal_shown_is_that_of_the_run_last_at_work(shop, project):
+def test_the_goal_shown_is_the_newest_runs_whatever_is_done_to_an_older_one(shop, project):
     first = shop.implement(implement=MEND).json["runId"]
-    shop.implement(implement=MEND)
+    newest = shop.implement(implement=MEND).json["runId"]
 
     project.okstra("goal", "revise", first, "--check", "true")
 
-    assert project.okstra("goal", "show", "--json").json["runId"] == first
+    assert project.okstra("goal", "show", "--json").json["runId"] == newest
 
 
 def test_a_wider_scope_lets_a_violation_be_done_again(shop, project):

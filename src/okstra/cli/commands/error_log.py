@@ -36,19 +36,17 @@ def append_observed(
 ) -> int:
     """Append one record of an error that the lead has observed."""
     layout = find_run(find_project_root(project_root), run)
-    with JournalReader(layout) as journal:
-        journal.read()
     if worker_id is not None:
+        with JournalReader(layout) as journal:
+            journal.read()
         select_workers(journal.state, [worker_id])  # Refuses one that the run does not have.
-    environments = Environments(layout)
-    secrets = {secret for name in journal.state.jobs for secret in environments.secrets_of(name)}
     record = ErrorRecord(
         ts=files.now(),
         run_id=layout.run_id,
         source="lead-observed",
         worker_id=worker_id,
         error_type=error_type,
-        message=redact(message, secrets),
+        message=redact(message, Environments(layout).all_secrets()),
         phase=phase,
         exit_code=exit_code,
     ).model_dump_json()

@@ -15,14 +15,13 @@ from okstra.rules.goals.revising import Revision
 from okstra.rules.text import one_line, printable
 from okstra.store import files
 from okstra.store.layout import RunLayout
-from okstra.store.project import find_project_root
+from okstra.store.project import find_project_root, find_run, list_runs
 from okstra.workflows.implementing import goals
-from okstra.workflows.implementing.sources import Wanted, find_wanted
 
 
 @click.group("goal")
 def command() -> None:
-    """An implementation's frozen goal. RUN is by default the one that was last at work."""
+    """An implementation's frozen goal. RUN is by default the newest one."""
 
 
 @command.command()
@@ -73,7 +72,13 @@ def revise(
 
 
 def _find(run: str | None, project_root: str | None) -> RunLayout:
-    return find_wanted(find_project_root(project_root), "implementation", Wanted(run))
+    root = find_project_root(project_root)
+    if run is not None:
+        return find_run(root, run)
+    for layout in reversed(list_runs(root)):
+        if layout.task_type == "implementation":
+            return layout
+    raise BadInput(f"there is no implementation in {root}, and so no goal")
 
 
 def _waiver(reason: str) -> Waiver:

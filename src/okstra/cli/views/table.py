@@ -1,5 +1,6 @@
 """The table of workers, for `status` and for the live view alike."""
 
+import io
 import os
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -31,11 +32,11 @@ def render(fd: int, *parts: Table | Text) -> str:
     """With colour, and cut to the width, only if `fd` is a terminal."""
     is_terminal = os.isatty(fd)
     width = (os.get_terminal_size(fd).columns or 80) if is_terminal else _UNLIMITED_WIDTH
-    console = Console(force_terminal=is_terminal, width=width)
-    with console.capture() as captured:
-        for part in parts:
-            console.print(part, no_wrap=True, overflow="ellipsis")
-    return "\n".join(line.rstrip() for line in captured.get().rstrip("\n").split("\n"))
+    text = io.StringIO()
+    console = Console(file=text, force_terminal=is_terminal, width=width)
+    for part in parts:
+        console.print(part, no_wrap=True, overflow="ellipsis")
+    return "\n".join(line.rstrip() for line in text.getvalue().rstrip("\n").split("\n"))
 
 
 def status_text(status: str) -> Text:

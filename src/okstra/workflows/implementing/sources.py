@@ -42,7 +42,7 @@ class _Source:
         return shlex.quote(self.layout.run_id)
 
 
-def find_wanted(root: Path, task_type: str, wanted: Wanted) -> RunLayout:
+def _find(root: Path, task_type: str, wanted: Wanted) -> RunLayout:
     if wanted.run is not None:
         return find_run(root, wanted.run)
     runs = [run for run in list_runs(root) if run.task_type == task_type]
@@ -55,7 +55,7 @@ def find_wanted(root: Path, task_type: str, wanted: Wanted) -> RunLayout:
 
 def terms_to_verify(root: Path, wanted: Wanted) -> tuple[RunLayout, ClosingTerms]:
     """Pin the task's branch as it is now, with whatever the user has committed to it since."""
-    repository, source = Repository.of(root), _read(find_wanted(root, "implementation", wanted))
+    repository, source = Repository.of(root), _read(_find(root, "implementation", wanted))
     receipt, terms = source.report.implementation, source.workflow.inquiry.implementation
     if receipt is None or terms is None:
         raise BadInput(f"{source.run} is not an implementation")
@@ -83,7 +83,7 @@ def terms_to_verify(root: Path, wanted: Wanted) -> tuple[RunLayout, ClosingTerms
 
 
 def terms_to_hand_off(root: Path, wanted: Wanted) -> tuple[RunLayout, ClosingTerms]:
-    repository, source = Repository.of(root), _read(find_wanted(root, "final-verification", wanted))
+    repository, source = Repository.of(root), _read(_find(root, "final-verification", wanted))
     proven, terms = source.proven, source.workflow.inquiry.closing
     if source.report.final_verification is None or terms is None:
         raise BadInput(f"{source.run} is not a final verification")
