@@ -102,7 +102,7 @@ def is_helper(process: psutil.Process, place: Scratch) -> bool:
     """Whether it is a guardian or a slot of a run in `place`."""
     with suppress(psutil.Error):
         argv = process.cmdline()
-        is_guardian = "okstra.process.guardian" in " ".join(argv[:5])
+        is_guardian = "okstra.process.guardian" in " ".join(argv[:6])
         return is_guardian and any(word.startswith(str(place.path)) for word in argv)
     return False
 

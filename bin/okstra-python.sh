@@ -10,7 +10,7 @@ named=${first_line#??}
 for python in "${named%% *}" "$bin/python3" "$bin/../.venv/bin/python3"; do
     case ${python##*/} in
         # -E and -P keep a project's json.py or okstra.py out.
-        python* | pypy*) [ -x "$python" ] && exec "$python" -E -P -m "$@" ;;
+        python* | pypy*) [ -x "$python" ] && exec "$python" -E -P -X utf8 -m "$@" ;;
     esac
 done
 echo "okstra: no Python was found for $bin/okstra; install okstra again" >&2

@@ -127,6 +127,7 @@ def test_a_terminal_that_closes_without_a_hangup_does_not_fail_the_run(project):
     screen, terminal = pty.openpty()
     arguments = project.dispatch_arguments([job("w", held("w"))])
     words = [word for word in arguments if word != "--json"]
+    project.env["PYTHONUNBUFFERED"] = "1"  # Then even an empty write reaches the terminal.
     dispatch = project.start(*words, stdout=terminal, stderr=terminal)
     project.process("w")
     os.close(terminal)

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,11 @@ from tests.workflows.implementing.conftest import CHECK, MEND, Shop
 pytestmark = [pytest.mark.install, pytest.mark.timeout(900)]
 
 PYTHONS = os.environ.get("OKSTRA_TEST_PYTHONS", sys.executable).split()
+
+
+def oldest_dependencies():
+    project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
+    return [requirement.replace(">=", "==") for requirement in project["dependencies"]]
 
 
 @pytest.fixture(scope="module", params=PYTHONS)
@@ -35,7 +41,7 @@ def origin(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="module", params=["wheel", "git-url"])
+@pytest.fixture(scope="module", params=["wheel", "git-url", "oldest-dependencies"])
 def venv(request, python, origin, tmp_path_factory):
     folder = tmp_path_factory.mktemp("installed")
     subprocess.run([python, "-m", "venv", folder], check=True)
@@ -47,7 +53,9 @@ def venv(request, python, origin, tmp_path_factory):
     if request.param == "wheel":
         pip("wheel", "--no-deps", source)
         source = next(folder.glob("okstra-*.whl")).as_uri()
-    pip("install", source, "ruff", "bandit")  # An older pip takes no extra with a git+file URL.
+    pins = oldest_dependencies() if request.param == "oldest-dependencies" else []
+    # An older pip takes no extra with a git+file URL.
+    pip("install", source, *pins, "ruff", "bandit")
     return folder
 
 

@@ -107,3 +107,11 @@ def test_a_file_that_is_no_program_is_named(slot, tmp_path):
     slot.launch("./notes")
 
     assert slot.receive()[1:] == ("spawn-failed", "./notes: Permission denied", errno.EACCES)
+
+
+def test_a_word_that_cannot_be_encoded_fails_the_launch_and_not_the_slot(slot):
+    slot.launch("echo", "\ud800")
+    assert slot.receive().cause == "spawn-failed"
+
+    slot.launch("true")
+    assert slot.until_exited()[-1] == wire.Exited(0, "exited")

@@ -123,3 +123,34 @@ def test_a_quote_of_deleted_code_holds(project, panel):
     [found] = report_of(project.okstra("review", "--workers", "ann", "--json"))["findings"]
 
     assert found["citations"][0]["verified"]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        pytest.param({"LC_ALL": "C", "PYTHONUTF8": "0"}, id="a-locale-that-is-not-utf-8"),
+        pytest.param({"PYTHONWARNINGS": "error"}, id="warnings-as-errors"),
+        pytest.param(
+            {"GIT_CONFIG_PARAMETERS": "'core.autocrlf=true' 'core.safecrlf=true'"}, id="crlf"
+        ),
+    ],
+)
+def test_the_users_settings_change_no_finding(project, panel, settings):
+    panel.commit()
+    project.write("é 한.py", RISKY)
+    project.env |= settings
+
+    done = review(project)
+
+    assert places(done) == [("é 한.py", "bandit/B307")]
+    assert report_of(done)["findings"][0]["standing"] == "confirmed"
+
+
+def test_a_repository_that_git_refuses_is_not_called_missing(project, panel):
+    panel.commit()
+    project.env["GIT_TEST_ASSUME_DIFFERENT_OWNER"] = "1"
+
+    done = review(project)
+
+    assert done.code == 2
+    assert "dubious ownership" in done.json["error"]

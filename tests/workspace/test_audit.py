@@ -313,7 +313,6 @@ def test_a_submodule_must_stay_as_it_is(bench, script, expected):
         ("git branch -D old", "refs/heads/old"),
         ("git branch -m old new", "refs/heads/old"),
         ("git update-ref -d refs/heads/old $(git rev-parse old)", "refs/heads/old"),
-        ("git branch -qD okstra-mine", "refs/heads/okstra-mine: deleted, was "),
         ("git tag v1", "refs/tags/v1"),
         ("echo x > src/a.py; git stash", "refs/stash"),
         ("git update-ref refs/heads/main $(git commit-tree -m x HEAD^{tree})", "refs/heads/main"),

@@ -78,6 +78,8 @@ def okstra(**_: object) -> None:
 
 
 def main() -> NoReturn:
+    if sys.getfilesystemencoding() != "utf-8":  # Stored paths are UTF-8, whatever the locale.
+        os.execv(sys.executable, [sys.executable, "-Xutf8", *sys.orig_argv[1:]])
     gc.set_threshold(50_000)  # Most of what we allocate lives on, so collecting often is waste.
     terminal.fill_closed_descriptors()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If ignored, we could not wait for a child.

@@ -4,6 +4,7 @@ Its socket is also its lifeline: when the supervisor dies, however it dies, the 
 of the file and ends the tree.
 """
 
+import errno
 import os
 import select
 import signal
@@ -121,6 +122,10 @@ class _Attempt:
                 self._spawn()
             except OSError as error:
                 return wire.failure("spawn-failed", error, error.filename)
+            except ValueError as error:  # As for a character that the locale cannot encode.
+                return wire.Exited(
+                    None, "spawn-failed", f"{self._launch.argv[0]}: {error}", errno.EILSEQ
+                )
             ending = self._follow()
             if not end_tree(self._slot.table, self._members, wait=self._pump, clock=time.monotonic):
                 self._slot.retiring = True  # Or the survivors would count as the next attempt's.

@@ -14,6 +14,8 @@ from okstra.rules.loose_json import Json, count_at, objects_at, text_at
 
 _LEVELS = {"HIGH": "error", "MEDIUM": "warning"}
 _NOT_THE_PROJECTS = ["venv", "node_modules", "site-packages", "build", "dist"]
+_PLAIN_PYTHON = {"PYTHONUTF8": "1", "PYTHONWARNINGS": "ignore"}
+"""Or the user's locale could garble bandit's paths, and their warning filters could end it."""
 
 # A project's config could set `fix = true`, or name an output file.
 RUFF = [
@@ -38,7 +40,7 @@ class Analyser(CustomProvider):
         self, *, model: str | None, access: Access, cwd: str, variant: str | None = None
     ) -> Invocation:
         argv = super().invocation(model=None, access=access, cwd=cwd).argv
-        return Invocation(argv, may_be_an_extra=True)
+        return Invocation(argv, env=_PLAIN_PYTHON, may_be_an_extra=True)
 
 
 class Bandit(Analyser):

@@ -30,7 +30,14 @@ QUIET_GRACE_SECONDS = 15
 SIGNAL_DOUBT_SECONDS = 0.1
 """A kill of our whole tree may reach a worker this long before it reaches us."""
 _LAST_LOOK_SECONDS = 0.25
-_HOPELESS_TO_LAUNCH = {errno.ENOENT, errno.EACCES, errno.ENOEXEC, errno.ENOTDIR, errno.E2BIG}
+_HOPELESS_TO_LAUNCH = {
+    errno.ENOENT,
+    errno.EACCES,
+    errno.ENOEXEC,
+    errno.ENOTDIR,
+    errno.E2BIG,
+    errno.EILSEQ,
+}
 
 
 class Watch:

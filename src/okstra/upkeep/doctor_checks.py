@@ -69,9 +69,11 @@ def check_git(*, is_needed: bool) -> Check:
 def check_repository(root: Path, *, is_needed: bool) -> Check:
     grade = lacking(is_needed=is_needed)
     try:
-        git(root, "rev-parse", "--show-toplevel")
+        git(root, "rev-parse", "--show-toplevel", LC_ALL="C")
     except GitError as error:
-        return Check("repository", grade, str(error), "run `git init`, and commit the project")
+        make_one = "run `git init`, and commit the project"
+        remedy = make_one if error.is_outside_a_repository else "make `git status` work there"
+        return Check("repository", grade, str(error), remedy)
     try:
         commit = git(root, "rev-parse", "--verify", "--short", "HEAD")
     except GitError:

@@ -18,6 +18,7 @@ from okstra.workflows.cases import Case
 from okstra.workflows.examination import Examination
 from okstra.workflows.steps import JobStep
 from okstra.workspace import frozen
+from okstra.workspace.git import GitError
 
 MAX_REPRODUCTIONS = 20
 _TIMEOUT_SECONDS = 300
@@ -52,7 +53,11 @@ async def _frozen_tree(exam: Examination) -> FrozenTree | None:
     root, store = exam.layout.root, exam.layout.frozen_store
 
     def freeze() -> list[FrozenTree]:
-        return [frozen.freeze(root, store)] if frozen.is_repository(root) else []
+        try:
+            is_in_git = frozen.is_repository(root)
+        except GitError:  # A question needs no git, so it goes on without reproductions.
+            is_in_git = False
+        return [frozen.freeze(root, store)] if is_in_git else []
 
     return next(iter(await exam.steps.fact("frozen code", None, list[FrozenTree], freeze)), None)
 

@@ -21,9 +21,13 @@ _HUNK = re.compile(r"^@@ -\S+ \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
 
 
 def is_repository(root: Path) -> bool:
-    with suppress(GitError):
-        return git(root, "rev-parse", "--is-inside-work-tree") == "true"
-    return False
+    """Raises if git cannot tell, or refuses the one that is there."""
+    try:
+        return git(root, "rev-parse", "--is-inside-work-tree", LC_ALL="C") == "true"
+    except GitError as error:
+        if not error.is_outside_a_repository:
+            raise
+        return False
 
 
 def freeze(root: Path, store: Path, *, staged: bool = False, base: str | None = None) -> FrozenTree:

@@ -41,6 +41,7 @@ _SETTINGS = (
     "core.fsmonitor=false",
     "core.hooksPath=/dev/null",
     "core.ignoreStat=false",
+    "core.safecrlf=false",
     "core.splitIndex=false",
     "gc.auto=0",
     "log.showSignature=false",
@@ -52,7 +53,10 @@ _held_locks: ContextVar[tuple[int, ...]] = ContextVar("held_locks", default=())
 
 
 class GitError(BadInput):
-    pass
+    @property
+    def is_outside_a_repository(self) -> bool:
+        """Rather than in one that git refuses, such as another user's. It needs LC_ALL=C."""
+        return "not a git repository" in str(self)
 
 
 @contextmanager

@@ -43,7 +43,7 @@ def _commit_everything(repo: Repository, worktree: Worktree, parent: str | None)
     variables = {"GIT_INDEX_FILE": str(index), "LC_ALL": "C"}
     worktree.git(*NOT_SPARSE, "read-tree", parent or "--empty", **variables)
     with sparing_empty_repositories():
-        worktree.git("-c", "core.safecrlf=false", "add", "--all", "--ignore-errors", **variables)
+        worktree.git("add", "--all", "--ignore-errors", **variables)
     forced = worktree.names("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
     update = ("update-index", "--add", "--remove", "-z", "--stdin")
     given = b"".join(name + b"\0" for name in forced)

@@ -15,7 +15,6 @@ from okstra.workspace.ref_guard import config_variables
 _WARY = {
     "core.checkStat": "default",
     "core.fileMode": "true",
-    "core.safecrlf": "false",
     "core.sparseCheckout": "false",
     "core.symlinks": "true",
     "core.trustctime": "true",

@@ -48,7 +48,7 @@ class Repository:
         try:
             top = _path_from(root, "--show-toplevel")
         except GitError as error:
-            if "not a git repository" not in str(error):
+            if not error.is_outside_a_repository:
                 raise
             raise BadInput(
                 f"{root} is not in a git repository, and worktrees need one. "

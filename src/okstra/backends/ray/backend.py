@@ -6,7 +6,6 @@ import pickle
 import secrets
 import socket
 import subprocess
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,6 +19,7 @@ from okstra.backends.ray import access
 from okstra.backends.ray.lease import LAPSE_SECONDS
 from okstra.backends.ray.order import PACKAGE_FOLDER, Order, travelling
 from okstra.process import wire
+from okstra.process.bootstrap import PYTHON
 from okstra.store.layout import RunLayout
 
 _REFUSAL_STANDS_SECONDS = 5
@@ -86,7 +86,7 @@ class _Driver:
         run = [str(layout.root), layout.task_key, layout.task_type, str(layout.seq)]
         with theirs, _driver_log(layout).open("ab") as log:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "okstra.backends.ray.driver", *run],
+                [*PYTHON, "-P", "-m", "okstra.backends.ray.driver", *run],
                 stdin=theirs.fileno(),
                 stdout=log,
                 stderr=log,
