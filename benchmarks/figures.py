@@ -38,7 +38,7 @@ FIGURES = Figures()
 
 
 def report(title: str, samples: Samples, unit: str, versus: str | None = None) -> None:
-    FIGURES.tables.append(Table(title, unit, samples))
+    FIGURES.tables.append(Table(title, unit, dict(samples)))  # `asdict` trips on a defaultdict.
     print(f"\n{title}")
     for name, values in samples.items():
         line = f"  {name:<44}{_spread(values, f' {unit}')}, n={len(values)}"

@@ -67,7 +67,7 @@ def run_largest(turns: int) -> None:
     peaks: Samples = defaultdict(list)
     seconds = in_turns({_sized(OURS, MAX_JOBS): partial(_okstra, peaks, MAX_JOBS)}, turns)
     report("The largest batch", seconds, "s")
-    report("The supervisor's peak memory (RSS)", dict(peaks), "MiB")
+    report("The supervisor's peak memory (RSS)", peaks, "MiB")
 
 
 def _report_runners(seconds: Samples) -> None:
@@ -91,5 +91,5 @@ def _report_scale(a_job: Samples, peaks: Samples) -> None:
     for name in (_sized(OURS, JOBS), _sized(TASK_SPOOLER, MANY_JOBS)):
         if name in a_job:
             at_most(1, f"{MANY_JOBS:,} jobs: a job, to {name}", ratios(a_job[many], a_job[name]))
-    report("The supervisor's peak memory (RSS)", dict(peaks), "MiB")
+    report("The supervisor's peak memory (RSS)", peaks, "MiB")
     at_most(200, f"{MANY_JOBS:,} jobs: the supervisor's peak, MiB", peaks[many])
