@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import subprocess
 import sys
 import tempfile
@@ -90,7 +91,8 @@ def in_turns(
     """Interleaved, so that noise falls on every candidate alike. `fewer` caps the turns of some."""
     samples: dict[str, list[T]] = {name: [] for name in candidates}
     for turn in range(turns):
-        for name, measure in candidates.items():
+        # Shuffled, since each leaves the page cache in a state that helps or hinders the next.
+        for name, measure in random.Random(turn).sample([*candidates.items()], len(candidates)):
             if turn < (fewer or {}).get(name, turns):
                 os.sync()
                 with scratch() as place:
