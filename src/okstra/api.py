@@ -122,7 +122,7 @@ class Run:
 
     def _is_in_other_hands(self) -> bool:
         """Whether another process supervises work that this request waits for."""
-        _, owned = self._journal.observe()
+        owned = self._journal.catch_up()
         state, batch = self._journal.state, self._ticket.batch
         if batch and not state.batches[batch - 1].is_open and state.needs_supervisor:
             return False  # Our batch is done, and the rest is somebody else's.

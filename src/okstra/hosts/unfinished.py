@@ -33,7 +33,7 @@ def describe_unfinished(root: str, run_ids: Iterable[str]) -> str:
 def _describe(layout: RunLayout) -> str | None:
     try:
         with JournalReader(layout) as journal:
-            _, owned = journal.observe()
+            owned = journal.catch_up()
     except (OSError, OkstraError) as error:
         return _paragraph(layout, "unreadable", [one_line(str(error), 600)])
     state = journal.state

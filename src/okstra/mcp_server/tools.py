@@ -133,5 +133,5 @@ def _started(launched: launching.Launched) -> Json:
 def _glance(journal: JournalReader) -> tuple[bool, list[Sighting]]:
     """Whether the run goes on, and which workers inside the lead have stalled."""
     stalled = wait_for_end(journal, timeout=0)
-    _, owned = journal.observe()
+    owned = journal.catch_up()
     return journal.state.status(owned=owned) is RunStatus.IN_PROGRESS, stalled

@@ -62,7 +62,7 @@ class JournalSource:
         self._in_lead_results: list[Path] = []
 
     def look(self, worker_ids: Sequence[str], now: datetime) -> list[Sighting]:
-        _, owned = self._journal.observe()
+        owned = self._journal.catch_up()
         state, layout, grace = (
             self._journal.state,
             self._journal.layout,

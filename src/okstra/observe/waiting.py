@@ -84,7 +84,7 @@ def wait_for_end(journal: JournalReader, *, timeout: float) -> list[Sighting]:
     source = JournalSource(journal, Patience())
     while True:
         changes = Changes([str(journal.layout.journal)])
-        _, owned = journal.observe()
+        owned = journal.catch_up()
         state = journal.state
         if state.status(owned=owned) is not RunStatus.IN_PROGRESS:
             journal.sync()

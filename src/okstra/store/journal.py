@@ -67,20 +67,8 @@ class JournalReader:
         os.close(self._fd)
 
     def read(self) -> list[ev.Event]:
-        """Fold in and return what is new. A last line with no newline is torn, or still coming."""
-        found = os.fstat(self._fd)
-        if not found.st_nlink:
-            raise JournalDeleted(f"{self.layout.journal} was deleted, and the run is lost with it")
-        if (size := found.st_size) <= self._offset:
-            return []
-        events = []
-        for line in os.pread(self._fd, size - self._offset, self._offset).split(b"\n")[:-1]:
-            if line.strip():
-                events.append(event := self._parse(line))
-                self._take_in(event)
-            self._offset += len(line) + 1
-        self._tell(events)
-        return events
+        """Fold in and return what is new."""
+        return list(self._new_events())
 
     def observe(self) -> tuple[list[ev.Event], bool]:
         """What is new, and whether a supervisor owns the run, both as of one moment."""
@@ -92,9 +80,30 @@ class JournalReader:
             events += later
         return events, True
 
+    def catch_up(self) -> bool:
+        """`observe`, for whoever needs only the state: a big run's events are costly to keep."""
+        for _ in self._new_events():
+            pass
+        _, owned = self.observe()
+        return owned
+
     def sync(self) -> None:
         with files.naming(self.layout.journal):
             os.fsync(self._fd)
+
+    def _new_events(self) -> Iterator[ev.Event]:
+        """A last line with no newline is torn, or still coming."""
+        found = os.fstat(self._fd)
+        if not found.st_nlink:
+            raise JournalDeleted(f"{self.layout.journal} was deleted, and the run is lost with it")
+        if (size := found.st_size) <= self._offset:
+            return
+        for line in os.pread(self._fd, size - self._offset, self._offset).split(b"\n")[:-1]:
+            event = self._take_in(line) if line.strip() else None
+            self._offset += len(line) + 1
+            if event:
+                self._tell(event)
+                yield event
 
     def _parse(self, line: bytes) -> ev.Event:
         try:
@@ -105,17 +114,18 @@ class JournalReader:
             raise self._damage(f"its seq is {event.seq}, so a line is missing or repeated")
         return event
 
-    def _take_in(self, event: ev.Event) -> None:
+    def _take_in(self, line: bytes) -> ev.Event:
+        event = self._parse(line)
         if not sequence.admits(self.state, event):
             raise self._damage(f"{event.event} cannot follow the lines before it")
         fold.apply(self.state, event)
+        return event
 
-    def _tell(self, events: list[ev.Event]) -> None:
-        for event in events:
-            if event.seq > self._told:  # After a failed write, the file is read anew.
-                self._told = event.seq
-                if self.listener:
-                    self.listener(event)
+    def _tell(self, event: ev.Event) -> None:
+        if event.seq > self._told:  # After a failed write, the file is read anew.
+            self._told = event.seq
+            if self.listener:
+                self.listener(event)
 
     def _damage(self, why: str) -> BadInput:
         line = self.state.seq + 1
@@ -171,7 +181,8 @@ class Journal(JournalReader):
             except BaseException:
                 self.state, self._offset = RunState(), 0  # It is ahead of the file: fold anew.
                 raise
-        self._tell(written)
+        for event in written:
+            self._tell(event)
         return admitted
 
     def _write(self, data: bytes) -> None:

@@ -105,7 +105,7 @@ def snapshot(
 
 
 def current_snapshot(journal: JournalReader) -> Snapshot:
-    _, owned = journal.observe()
+    owned = journal.catch_up()
     return snapshot(journal.layout, journal.state, owned=owned)
 
 

@@ -49,7 +49,7 @@ async def cancel(journal: Journal, worker_ids: Sequence[str]) -> list[str]:
 
 
 def _is_under_way(journal: Journal, targets: list[JobState]) -> bool:
-    _, owned = journal.observe()
+    owned = journal.catch_up()
     if any(job.is_open for job in targets):
         return owned or locks.is_held(journal.layout.workers_lock, shared=True)
     return owned and not journal.state.needs_supervisor  # It still has panes to close.

@@ -71,7 +71,7 @@ def delete(doomed: list[StoredRun], root: Path) -> list[StoredRun]:
 def _stored(layout: RunLayout, named_after_it: list[Path]) -> StoredRun:
     state, status = RunState(), None
     with suppress(OkstraError), JournalReader(layout) as journal:
-        _, owned = journal.observe()
+        owned = journal.catch_up()
         state, status = journal.state, _status(journal.state, owned=owned)
     plans = [job.plan for job in state.jobs.values()]
     users_own = {layout.root / plan.result_path for plan in plans if plan.result_path}

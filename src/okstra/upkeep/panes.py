@@ -138,7 +138,7 @@ def _finished(panes: list[SeenPane], is_wanted: Callable[[str], bool]) -> list[S
 def _in_flight(layout: RunLayout) -> list[JobState]:
     """A job between attempts counts, since its pane will be used again."""
     with suppress(OSError, OkstraError), JournalReader(layout) as journal:
-        _, owned = journal.observe()
+        owned = journal.catch_up()
         begun = (job for job in journal.state.jobs.values() if job.is_open and job.attempt)
         return [job for job in begun if owned or not job.batch]
     return []

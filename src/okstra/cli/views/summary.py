@@ -23,7 +23,7 @@ def has_failed(row: WorkerRow) -> bool:
 
 def look_at(journal: JournalReader, *, every_row: bool) -> Snapshot:
     """The run as it is now. Without `every_row`, it has only the rows that the text needs."""
-    _, owned = journal.observe()
+    owned = journal.catch_up()
     only = None if every_row else _worth_a_row(journal.state)
     return projection.snapshot(journal.layout, journal.state, owned=owned, only=only)
 
