@@ -32,6 +32,7 @@ def test_each_way_to_end_has_its_status_and_reason(project):
             job("empty-result", ': > "$OKSTRA_RESULT_PATH"', resultPath="out/empty.md"),
             job("old-result", "true", resultPath="stale.md"),
             job("fifo-result", 'mkfifo "$OKSTRA_RESULT_PATH"', resultPath="out/fifo.md"),
+            job("folder-result", 'mkdir "$OKSTRA_RESULT_PATH"'),
             job("flood", "yes", maxLogBytes=100_000),
         ]
     )
@@ -50,6 +51,7 @@ def test_each_way_to_end_has_its_status_and_reason(project):
         "empty-result": ("error", "result-missing"),
         "old-result": ("error", "result-missing"),
         "fifo-result": ("error", "result-invalid"),
+        "folder-result": ("error", "result-invalid"),
         "flood": ("error", "log-limit"),
     }
     assert {row["attempt"] for row in done.rows.values()} == {1}
@@ -57,7 +59,7 @@ def test_each_way_to_end_has_its_status_and_reason(project):
     assert os.path.getsize(done.rows["flood"]["logPath"]) == 100_000
     assert project.read("stale.md") == "from last week"
     errors = [json.loads(line) for line in project.read(done.json["errorsLogPath"]).splitlines()]
-    assert len(errors) == 10
+    assert len(errors) == 11
     assert [error["logTail"] for error in errors if error["workerId"] == "fails"] == ["why\n"]
 
 

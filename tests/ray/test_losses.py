@@ -113,3 +113,17 @@ def test_a_node_that_cuts_the_link_reports_the_end_only_once_the_tree_is_gone(pr
         while slot.read():
             pass
         assert not is_alive(worker)
+
+
+def test_jobs_that_are_sent_to_a_node_before_its_death_is_noticed_go_to_another(project):
+    with Cluster() as cluster:
+        doomed = cluster.add_node("doomed", {"pool": 1})
+        cluster.serve(project)
+        jobs = [job(f"j{n}", 'echo "$NODE" >> nodes', backend="ray") for n in range(4)]
+
+        doomed.processes()
+        doomed.raylet().suspend()  # Ray takes it for alive until its health checks have failed.
+        done = project.dispatch(jobs)
+
+        assert set(done.endings.values()) == {("completed", None)}
+        assert project.read("nodes").split() == ["head"] * 4

@@ -170,3 +170,29 @@ def test_a_review_stays_here_with_its_checkout_and_says_so(project, on_ray):
     assert {(row["status"], row["degradedFrom"]) for row in done.rows.values()} == {
         ("completed", "ray")
     }
+
+
+def test_a_nodes_locale_changes_no_argument_variable_or_path(project):
+    (project.root / "é").mkdir()
+    script = 'printf "%s|" "$0" "$WORD" "${PWD##*/}" > "$OKSTRA_RESULT_PATH"; cat >> 답.md'
+    keys = {"env": {"WORD": "ñ"}, "cwd": "é", "resultPath": "é/답.md", "prompt": "ü"}
+    with Cluster() as cluster:
+        cluster.add_node("ascii", {"apart": 1}, prefix=["env", "LC_ALL=C", "PYTHONUTF8=0"])
+        cluster.serve(project)
+        done = project.dispatch([job("작업", ["sh", "-c", script, "한"], **keys)], defaults=APART)
+
+    assert done.endings == {"작업": ("completed", None)}
+    assert project.read("é/답.md") == "한|ñ|é|ü"
+
+
+def test_a_node_that_lacks_okstra_is_named_as_the_cause(project):
+    project.write(
+        "site/sitecustomize.py", "import sys; sys.modules['okstra.backends.ray.node'] = None"
+    )
+    with Cluster() as cluster:
+        cluster.add_node("bare", {"apart": 1}, prefix=["env", f"PYTHONPATH={project.root}/site"])
+        cluster.serve(project)
+        done = project.dispatch([job("w", "true")], defaults=APART)
+
+    assert done.endings == {"w": ("error", "did-not-launch")}
+    assert "is it installed there?" in done.rows["w"]["message"]

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 from okstra.contracts.events import Event
 from okstra.process import wire
 
-Report = wire.Started | wire.Output | wire.Exited
+Report = wire.Started | wire.Output | wire.Collecting | wire.Exited
 Announce = Callable[[Event], Awaitable[object]]
 
 

@@ -11,7 +11,7 @@ from okstra.process import wire
 from okstra.process.tree import GIVE_UP_SECONDS
 
 _RECEIVE_BYTES = 256 * 1024
-_PATIENCE_SECONDS = GIVE_UP_SECONDS + 10
+PATIENCE_SECONDS = GIVE_UP_SECONDS + 10
 SLOT_LOST = wire.Exited(None, "slot-lost", "the death of the okstra process that watched it")
 
 
@@ -61,7 +61,7 @@ class Link:
 
     async def aclose(self) -> None:
         """Cut the lifeline, and wait until the slot has gone."""
-        with suppress(OSError), anyio.move_on_after(_PATIENCE_SECONDS, shield=True):
+        with suppress(OSError), anyio.move_on_after(PATIENCE_SECONDS, shield=True):
             self._socket.shutdown(socket.SHUT_WR)
             while await self.receive() is not None:
                 pass
@@ -82,14 +82,14 @@ class SlotWorker:
         message = await self._link.receive()
         if isinstance(message, wire.Started) and self._link.has_next(wire.Exited):
             return wire.Started(message.pid, message.process_start, is_old_news=True)
-        if isinstance(message, wire.Started | wire.Output):
+        if isinstance(message, wire.Started | wire.Output | wire.Collecting):
             return message
         return self._exited(message if isinstance(message, wire.Exited) else SLOT_LOST)
 
     async def stop(self, heed: Callable[[Report], None]) -> None:
         if self._has_exited:
             return
-        with anyio.move_on_after(_PATIENCE_SECONDS, shield=True):
+        with anyio.move_on_after(PATIENCE_SECONDS, shield=True):
             await self._link.send(wire.Stop())
             while not self._has_exited:
                 heed(await self.receive())

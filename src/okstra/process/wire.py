@@ -48,6 +48,10 @@ class Output(NamedTuple):
     data: bytes
 
 
+class Collecting(NamedTuple):
+    """From afar: the tree is gone, and `Exited` follows once the result has come."""
+
+
 class Exited(NamedTuple):
     """The last word on an attempt: its tree is gone, and its log is whole."""
 
@@ -65,8 +69,8 @@ def failure(cause: str, error: OSError, path: str | None) -> Exited:
     return Exited(None, cause, detail, error.errno)
 
 
-Message = Launch | Stop | Ready | Started | Output | Exited
-_TYPES = (Launch, Stop, Ready, Started, Output, Exited)
+Message = Launch | Stop | Ready | Started | Output | Collecting | Exited
+_TYPES = (Launch, Stop, Ready, Started, Output, Collecting, Exited)
 _LENGTH_BYTES = 4
 _HEADER_BYTES = 1 + _LENGTH_BYTES
 

@@ -54,7 +54,7 @@ class Watch:
         self._timeout, self._idle_timeout = timeout, idle_timeout or math.inf
         self._progress_at = self._looking_until = 0.0
         self._verdict_by = self._presumed_done_at = math.inf
-        self._is_presumed_done = False
+        self._is_presumed_done = self._is_tree_gone = False
         self._expired: Failure | None = None
         self.seconds = 0.0
         self.error: OSError | None = None
@@ -108,6 +108,8 @@ class Watch:
         return max(self._progress_at + self._idle_timeout, self._looking_until)
 
     def _next_limit(self, deadline: float) -> float:
+        if self._is_tree_gone:
+            return math.inf
         return min(deadline, self._idle_at, self._verdict_by, self._presumed_done_at)
 
     def reading(self, now: datetime, *, if_stopped: Failure) -> Reading:
@@ -155,6 +157,8 @@ class Watch:
                     else self._decoder.feed_stderr
                 )
                 self._notice(worker, feed(data))
+            case wire.Collecting():
+                self._is_tree_gone = True
             case wire.Exited():
                 self.ending = report
                 self._notice(worker, self._decoder.feed_stdout(b"") if self._decoder else [])

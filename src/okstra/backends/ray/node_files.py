@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from okstra.backends.ray.order import PACKAGE_FOLDER, Order
+from okstra.backends.ray.order import PACKAGE_FOLDER, Order, in_this_locale
 from okstra.backends.scratch import ScratchFolder
 from okstra.process import wire
 from okstra.store import files
@@ -28,6 +28,8 @@ class ResultFile(NamedTuple):
 
 class Leavings(NamedTuple):
     result: ResultFile | None
+    result_is_irregular: bool
+    """It made a folder, a pipe or the like in the result's place."""
     wrote_outside: bool
     """It left a file in the empty folder that it was started in."""
 
@@ -44,10 +46,11 @@ class NodeFiles:
 
     def add_to_prompt(self, path: str, chunk: bytes) -> None:
         self._folder.mkdir(exist_ok=True)
-        with self._stand_in(path).open("ab") as prompt:
+        with self._stand_in(in_this_locale(path)).open("ab") as prompt:
             prompt.write(chunk)
 
     def prepare(self, order: Order) -> wire.Launch:
+        order = order.in_this_locale()
         launch = order.launch
         self._folder.mkdir(exist_ok=True)
         cwd = str(self._make_outside()) if order.starts_outside else launch.cwd
@@ -73,7 +76,9 @@ class NodeFiles:
 
     def leavings(self) -> Leavings:
         wrote_outside = self._outside is not None and any(self._outside.path.glob("*"))
-        return Leavings(self._open_result(), wrote_outside)
+        found = files.stat_or_none(self._result) if self._result else None
+        is_irregular = found is not None and not stat.S_ISREG(found.st_mode)
+        return Leavings(self._open_result(), is_irregular, wrote_outside)
 
     def read_result(self) -> bytes:
         return self._reader.read(CHUNK_BYTES) if self._reader else b""

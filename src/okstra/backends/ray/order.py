@@ -1,5 +1,6 @@
 """What travels from the supervisor to a node for one attempt."""
 
+import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -38,6 +39,24 @@ class Order(NamedTuple):
     @property
     def prompt_path(self) -> str:
         return self.launch.env.get("OKSTRA_PROMPT_PATH", "")
+
+    def in_this_locale(self) -> "Order":
+        launch, here = self.launch, in_this_locale
+        return self._replace(
+            launch=launch._replace(
+                argv=[here(word) for word in launch.argv],
+                cwd=here(launch.cwd),
+                env={here(name): here(value) for name, value in launch.env.items()},
+                stdin_path=here(launch.stdin_path),
+            ),
+            result_path=here(self.result_path),
+            package_folder=here(self.package_folder),
+        )
+
+
+def in_this_locale(text: str) -> str:
+    """What gives the system the supervisor's bytes, which are UTF-8, whatever Ray's locale is."""
+    return os.fsdecode(text.encode(errors="surrogateescape"))
 
 
 def travelling(env: Mapping[str, str], job_variables: Collection[str]) -> dict[str, str]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import anyio
 import ray
-from ray.exceptions import RayError
+from ray.exceptions import RayActorError, RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from okstra.backends.ray.access import Refusal
@@ -19,6 +19,8 @@ from okstra.rules.text import one_line
 from okstra.version import VERSION
 
 _RECHECK_SECONDS = 2
+_PLACINGS = 3
+"""Ray takes a dead node for alive for some seconds, and loses the actors that it sends there."""
 
 # The journal is the one record of attempts, so Ray may repeat nothing by itself.
 _SlotActor = ray.remote(max_restarts=0, max_task_retries=0, max_concurrency=3)(NodeSlot)
@@ -73,6 +75,18 @@ class Pool:
                 closing.start_soon(self.dismiss, actor)
 
     async def _new_actor(self, resources: Mapping[str, float]) -> Actor:
+        """Nothing has been launched yet, so another try repeats no work."""
+        for _ in range(_PLACINGS):
+            try:
+                return await self._place(resources)
+            except RayError as error:
+                cause = one_line(str(error).strip().rpartition("\n")[2], 300)
+                if isinstance(error, RayActorError) and error.actor_init_failed:
+                    reason = "okstra did not start on the node; is it installed there?"
+                    raise Refusal(f"{reason} Ray says: {cause}") from None
+        raise Refusal(f"{_PLACINGS} Ray workers in a row were lost at the start. Ray says: {cause}")
+
+    async def _place(self, resources: Mapping[str, float]) -> Actor:
         nodes = await nodes_with(resources)
         # Only Ray knows where resources are free. But it places at random what asks for none.
         strategy = "SPREAD" if resources else self._next_in_turn(nodes)
@@ -99,13 +113,8 @@ class Pool:
 
 async def _placed(handle: Any, resources: Mapping[str, float]) -> Whereabouts:
     answer = handle.whereabouts.remote()
-    try:
-        while True:
-            with anyio.move_on_after(_RECHECK_SECONDS):
-                where: Whereabouts = await answer
-                return where
-            await nodes_with(resources)  # The only node that had them may be gone.
-    except RayError as error:
-        cause = one_line(str(error).strip().rpartition("\n")[2], 300)
-        reason = f"okstra did not start on the node; is it installed there? Ray says: {cause}"
-        raise Refusal(reason) from None
+    while True:
+        with anyio.move_on_after(_RECHECK_SECONDS):
+            where: Whereabouts = await answer
+            return where
+        await nodes_with(resources)  # The only node that had them may be gone.

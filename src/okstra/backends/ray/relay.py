@@ -11,7 +11,7 @@ from typing import TypeVar
 import anyio
 from ray.exceptions import RayError
 
-from okstra.backends.link import SLOT_LOST, Link
+from okstra.backends.link import PATIENCE_SECONDS, SLOT_LOST, Link
 from okstra.backends.ray.access import Refusal
 from okstra.backends.ray.lease import LEASE_SECONDS, RENEWAL_SECONDS
 from okstra.backends.ray.node_files import CHUNK_BYTES, Leavings, ResultFile
@@ -24,6 +24,8 @@ T = TypeVar("T")
 
 _NO_PID = wire.Started(0, None)
 """A node's pid would name a stranger on this machine, so it goes no further."""
+_LAST_FETCH_SECONDS = PATIENCE_SECONDS - 4
+"""After a stop. A result that came once the supervisor had moved on could replace a retry's."""
 
 
 async def unless_hung_up(supervisor: Link, work: Callable[[], Awaitable[T]]) -> T | None:
@@ -51,6 +53,7 @@ class Relay:
         self._order, self._supervisor, self._pool = order, supervisor, pool
         self._result_before = files.fingerprint(order.result_path)
         self._was_stopped = False
+        self._collecting = anyio.CancelScope()
         self._disk_fault: wire.Exited | None = None
 
     async def run(self) -> None:
@@ -98,12 +101,10 @@ class Relay:
             ending = await self._launch(actor) or await self._follow(actor, log)
         finally:
             os.close(log)
-        leavings: Leavings = await actor.handle.conclude.remote()
-        if leavings.wrote_outside:
-            _leave_a_file_in(Path(self._order.launch.cwd))
-        if leavings.result:
-            await self._fetch(actor, leavings.result)
-        return ending
+        with self._collecting:
+            await self._collect(actor)
+            return ending
+        return wire.Exited(None, "stopped")
 
     async def _launch(self, actor: Actor) -> wire.Exited | None:
         """An ending if it did not get as far as the slot."""
@@ -118,12 +119,13 @@ class Relay:
 
     async def _follow(self, actor: Actor, log: int) -> wire.Exited:
         """The node is asked for more only when the last has been passed on: back-pressure."""
-        launch, inbox = self._order.launch, bytearray()
+        launch, inbox, has_started = self._order.launch, bytearray(), False
         while data := await actor.handle.read.remote():
             inbox += data
             while (report := wire.take_message(inbox)) is not None:
                 match report:
                     case wire.Started():
+                        has_started = True
                         await self._supervisor.send(wire.Ready())  # Its time limits start now.
                         await self._supervisor.send(_NO_PID)
                     case wire.Output():
@@ -132,8 +134,21 @@ class Relay:
                         if launch.relay:
                             await self._supervisor.send(report)
                     case wire.Exited():
+                        if has_started:
+                            await self._supervisor.send(wire.Collecting())  # And they end now.
                         return report
         return SLOT_LOST
+
+    async def _collect(self, actor: Actor) -> None:
+        """Make this disk show the supervisor what the worker left on the node's."""
+        leavings: Leavings = await actor.handle.conclude.remote()
+        if leavings.wrote_outside:
+            _leave_a_file_in(Path(self._order.launch.cwd))
+        if leavings.result:
+            await self._fetch(actor, leavings.result)
+        elif leavings.result_is_irregular and not self._order.keeps_result_path:
+            with suppress(FileExistsError):
+                os.mkdir(self._order.result_path)
 
     async def _fetch(self, actor: Actor, result: ResultFile) -> None:
         path = Path(self._order.result_path)
@@ -151,10 +166,13 @@ class Relay:
             return hashlib.file_digest(file, "sha256").digest() == result.digest
 
     async def _pass_on_stop(self, actor: Actor) -> None:
-        await self._supervisor.receive()  # A stop, or the end of the lifeline.
+        stop = await self._supervisor.receive()  # None if it has died; `resume` waits for us.
         self._was_stopped = True
+        self._collecting.deadline = anyio.current_time() + _LAST_FETCH_SECONDS
         with suppress(RayError):
             await actor.handle.stop.remote()
+        if stop is not None and await self._supervisor.receive() is None:
+            self._collecting.cancel()  # It has given up on us.
 
     async def _renew_lease(self, actor: Actor, attempt: anyio.CancelScope) -> None:
         with suppress(RayError, TimeoutError):
