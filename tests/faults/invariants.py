@@ -92,7 +92,7 @@ def no_pane_survives(project):
 
 def no_worktree_survives(project):
     patterns = {
-        project.root: [".git/worktrees/*", ".okstra/tasks/**/checkouts/*"],
+        project.root: [".git/worktrees/*", ".git/okstra-*", ".okstra/tasks/**/checkouts/*"],
         project.home: [".okstra/worktrees/*/[!.]*"],
     }
     left = [path for top, globs in patterns.items() for glob in globs for path in top.glob(glob)]

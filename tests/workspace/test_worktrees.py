@@ -3,6 +3,8 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import count
 
 import pytest
 
@@ -299,6 +301,36 @@ def test_a_worktree_is_released_only_if_nothing_is_lost(user, stage, make, act, 
     assert release(user.repo, stage.top) == release(user.repo, stage.top) == (reason is None)
     assert stage.top.exists() == ("t-s1" in user.git("worktree", "list")) == (reason is not None)
     assert user.repo.tip(BRANCH)
+
+
+class Killed(BaseException):
+    pass
+
+
+def test_a_release_that_is_killed_at_any_deletion_is_finished_by_the_next(user, stage, make):
+    def killing(real, left):
+        def delete(*arguments, **keys):
+            if next(left) == 0:
+                raise Killed
+            return real(*arguments, **keys)
+
+        return delete
+
+    make()
+    assert release(user.repo, stage.top)
+    clean = sorted(os.listdir(user.top / ".git"))
+    for deletions in count():
+        make()
+        left = count(deletions, -1)
+        with pytest.MonkeyPatch.context() as patch, suppress(Killed):
+            for name in ("unlink", "rmdir"):
+                patch.setattr(os, name, killing(getattr(os, name), left))
+            release(user.repo, stage.top)
+            break
+
+        assert release(user.repo, stage.top)
+        assert (stage.top.exists(), sorted(os.listdir(user.top / ".git"))) == (False, clean)
+    assert deletions > 5
 
 
 @pytest.fixture

@@ -144,13 +144,23 @@ def other_checkout_of(repo: Repository, branch: str, own: Path) -> Path | None:
     for found in known:
         # One that a kill left so would make every `git worktree` command fail.
         if found.is_half_made and found.folder.parent == real_place(own).parent:
-            delete(found.admin)
+            forget(repo, found.admin)
     listed = _LISTED.findall(git_bytes(repo.top, "worktree", "list", "--porcelain"))
     folders = [Path(os.fsdecode(path)) for path, head in listed if head == ref.encode()]
     for found in (Worktree(Path(os.fsdecode(listed[0][0])), repo.common_dir), *known):
         if ref in (read_line(found.admin / f"rebase-{k}/head-name") for k in ("merge", "apply")):
             folders.append(found.folder)
     return next((folder for folder in folders if real_place(folder) != real_place(own)), None)
+
+
+def forget(repo: Repository, admin: Path | None) -> None:
+    """Delete an admin dir, and what a kill has left of an earlier one. Hold the repo's lock."""
+    discarded = repo.common_dir / "okstra-discarded"
+    delete(discarded)
+    if admin and os.path.lexists(admin):
+        delete(admin.rename(discarded))  # Half deleted in place, it could not be told as ours.
+    with suppress(OSError):
+        (repo.common_dir / "worktrees").rmdir()
 
 
 def _break_lock(path: Path) -> None:

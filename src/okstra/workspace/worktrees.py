@@ -5,7 +5,7 @@ One caller at a time may use a folder. Different folders may be made and removed
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from okstra.workspace.linked import (
     NOT_SPARSE,
     Worktree,
     delete,
+    forget,
     has_files,
     other_checkout_of,
     real_place,
@@ -73,18 +74,15 @@ def ensure(repo: Repository, folder: Path, branch: str | None, base: str) -> Rea
 
 def release(repo: Repository, folder: Path) -> bool:
     """Remove a worktree and keep its branch. False, and nothing changes, if work would be lost."""
-    if (worktree := Worktree.at(repo, folder)) is None:
-        return not os.path.lexists(folder)
-    if unsaved_work(repo, worktree):
+    worktree = Worktree.at(repo, folder)
+    if unsaved_work(repo, worktree) if worktree else os.path.lexists(folder):
         return False
     with _explaining(folder):
-        worktree.unsettled_mark.touch()
-        delete(worktree.folder)  # The slow part, for which no other worktree need wait.
+        if worktree:
+            worktree.unsettled_mark.touch()
+            delete(worktree.folder)  # The slow part, for which no other worktree need wait.
         with repo.locked():
-            delete(worktree.admin / "gitdir")  # From now on git passes over the rest.
-            delete(worktree.admin)
-            with suppress(OSError):
-                worktree.admin.parent.rmdir()
+            forget(repo, worktree.admin if worktree else None)
     return True
 
 
@@ -126,7 +124,7 @@ def _attach(repo: Repository, folder: Path, base: str) -> tuple[Worktree, list[s
         return worktree, notes + worktree.mend_link()
     namesake = repo.common_dir / "worktrees" / folder.name
     if worktree or not files.modified_at(namesake / "gitdir", non_empty=True):
-        delete(worktree.admin if worktree else namesake)
+        forget(repo, worktree.admin if worktree else namesake)
     notes += _clear_away(folder)
     folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     git(repo.top, *NOT_SPARSE, "worktree", "add", "--detach", "--no-checkout", str(folder), base)
