@@ -13,7 +13,11 @@ cd "$demo/shop"
 mkdir .okstra
 
 show() {
-  printf '\n$ %s\n' "$*"
+  printf '\n$'
+  for word; do
+    case $word in *' '*) printf ' "%s"' "$word" ;; *) printf ' %s' "$word" ;; esac
+  done
+  echo
   "$@"
 }
 

@@ -15,12 +15,13 @@ def test_no_value_of_any_workers_env_is_recorded(project, about):
     assert project.read(run["errorsLogPath"]) == done.stdout
 
 
-def test_an_error_is_recorded_even_if_the_journal_is_damaged(project):
+@pytest.mark.parametrize("about", [[], ["--worker", "w"]])
+def test_an_error_is_recorded_even_if_the_journal_is_damaged(project, about):
     run = project.dispatch([job("w", "true")]).json
     with open(run["eventsPath"], "a") as journal:
         journal.write("garbage\n")
 
-    done = project.okstra("error-log", "append-observed", "--type", "x", "--message", "hi")
+    done = project.okstra("error-log", "append-observed", "--type", "x", "--message", "hi", *about)
 
     assert done.code == 0
     assert '"message":"hi"' in project.read(run["errorsLogPath"])

@@ -1,4 +1,4 @@
-"""The limits of a jobs file, and files within 64 MiB that used to take gigabytes to refuse."""
+"""The limits of a jobs file, and files within 64 MiB that could take gigabytes to refuse."""
 
 import json
 

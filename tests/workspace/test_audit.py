@@ -427,6 +427,8 @@ def test_the_user_may_go_on_working(bench):
         "git switch -q old; touch f; git add f; git commit -qm f; git rebase -q main",
         "cd $OUTSIDE/theirs; git commit -q --allow-empty -m x",
         "git worktree add -qb more $OUTSIDE/more",
+        "git worktree add -qB old $OUTSIDE/more",
+        "git worktree add -qb more $OUTSIDE/more; cd $OUTSIDE/more; git switch -q old",
     ],
 )
 def test_a_branch_that_moves_in_a_checkout_of_the_user_s_is_their_doing(bench, work):

@@ -1,4 +1,5 @@
 import os
+import re
 
 import pytest
 
@@ -16,6 +17,14 @@ def test_no_repository_and_no_commit_are_refused_with_what_to_do(user, tmp_path)
     user.git("init", tmp_path / "new")
     with pytest.raises(BadInput, match=r"no commit yet.*`git commit`"):
         Repository.of(tmp_path / "new")
+
+
+def test_a_worktree_whose_repository_has_moved_is_not_told_to_start_a_new_one(user, tmp_path):
+    user.git("worktree", "add", "--detach", tmp_path / "linked")
+    user.top.rename(tmp_path / "moved")
+
+    with pytest.raises(BadInput, match=re.escape(f"not a git repository: {user.top}")):
+        Repository.of(tmp_path / "linked")
 
 
 def test_the_checkout_may_be_a_detached_worktree_of_a_shallow_clone(user, tmp_path):

@@ -25,7 +25,8 @@ def pass_the_gate(stored: StoredPlan) -> list[str]:
             obstacles.append(f"work on it is unfinished; run `{resume_command(stored.report)}`")
     obstacles += [
         f"{question.id} is open: {one_line(question.question, 200)} Answer it with "
-        f"`{command_on('answer', stored.data)} {question.id} TEXT`, then run `okstra resume`"
+        f"`{command_on('answer', stored.data)} {question.id} TEXT`, "
+        f"then run `{resume_command(stored.report)}`"
         for question in stored.report.clarification_items
         if question.blocks_approval
     ]

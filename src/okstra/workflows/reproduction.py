@@ -55,7 +55,7 @@ async def _frozen_tree(exam: Examination) -> FrozenTree | None:
     def freeze() -> list[FrozenTree]:
         try:
             is_in_git = frozen.is_repository(root)
-        except GitError:  # A question needs no git, so it goes on without reproductions.
+        except GitError:  # A question needs no git: its files are then copied as they are.
             is_in_git = False
         return [frozen.freeze(root, store)] if is_in_git else []
 

@@ -56,7 +56,7 @@ class GitError(BadInput):
     @property
     def is_outside_a_repository(self) -> bool:
         """Rather than in one that git refuses, such as another user's. It needs LC_ALL=C."""
-        return "not a git repository" in str(self)
+        return "not a git repository (or any" in str(self)
 
 
 @contextmanager

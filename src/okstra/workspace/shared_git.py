@@ -92,7 +92,8 @@ def _changes_to_refs(
         else:
             is_logged = any(move.to == tip for move in moves)  # It may have moved on since.
             is_explained = is_logged and all(
-                _is_echoed(ref, move, users_moves()) or _opens_a_worktree(common_dir, ref, move)
+                _is_echoed(ref, move, users_moves())
+                or _opens_a_worktree(common_dir, ref, move, users_moves())
                 for move in moves
             )
         if not is_explained:
@@ -117,10 +118,14 @@ def _is_echoed(ref: str, move: _Move, moves_of_heads: list[_Move]) -> bool:
     )
 
 
-def _opens_a_worktree(common_dir: Path, ref: str, move: _Move) -> bool:
-    """`git worktree add -b` makes the branch before there is a HEAD to log it."""
+def _opens_a_worktree(common_dir: Path, ref: str, move: _Move, moves_of_heads: list[_Move]) -> bool:
+    """`git worktree add -b` or `-B` sets the branch before there is a HEAD to log it."""
     heads = (read_line(found.admin / "HEAD") for found in _users_worktrees(common_dir))
-    return move.message.startswith("branch: Created from") and f"ref: {ref}" in heads
+    leaving = f"checkout: moving from {ref.removeprefix('refs/heads/')} to "
+    left_at = (int(echo.at) for echo in moves_of_heads if echo.message.startswith(leaving))
+    return move.message.startswith(("branch: Created from", "branch: Reset to")) and (
+        f"ref: {ref}" in heads or any(at >= int(move.at) for at in left_at)
+    )
 
 
 def _users_worktrees(common_dir: Path) -> Iterator[Worktree]:

@@ -2,11 +2,13 @@ import click
 
 from okstra.cli import options, terminal
 from okstra.contracts.records import ErrorRecord
+from okstra.errors import BadInput
 from okstra.rules.selection import select_workers
 from okstra.rules.text import printable, redact
 from okstra.store import files
 from okstra.store.environments import Environments
 from okstra.store.journal import JournalReader
+from okstra.store.layout import RunLayout
 from okstra.store.project import find_project_root, find_run
 
 
@@ -37,9 +39,7 @@ def append_observed(
     """Append one record of an error that the lead has observed."""
     layout = find_run(find_project_root(project_root), run)
     if worker_id is not None:
-        with JournalReader(layout) as journal:
-            journal.read()
-        select_workers(journal.state, [worker_id])  # Refuses one that the run does not have.
+        _refuse_a_stranger(layout, worker_id)
     record = ErrorRecord(
         ts=files.now(),
         run_id=layout.run_id,
@@ -54,3 +54,12 @@ def append_observed(
     files.sync(layout.errors_log)
     terminal.emit(record if as_json else printable(f"recorded in {layout.errors_log}"))
     return 0
+
+
+def _refuse_a_stranger(layout: RunLayout, worker_id: str) -> None:
+    try:
+        with JournalReader(layout) as journal:
+            journal.catch_up()
+    except BadInput:
+        return  # A damaged journal may be the very error that is being recorded.
+    select_workers(journal.state, [worker_id])
