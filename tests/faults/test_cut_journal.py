@@ -14,7 +14,7 @@ from okstra.store.project import find_run
 from okstra.workflows.implementing.assigning import Assigned, Assignment
 from tests.faults import invariants as must
 from tests.faults.scenarios import CrossVerification, Dispatch
-from tests.support import Outcome
+from tests.support import Outcome, agent, job, recording
 from tests.workflows.implementing.conftest import CHECK, MEND, MENDED, Shop, receipt_of
 
 pytestmark = pytest.mark.timeout(600)
@@ -62,6 +62,22 @@ async def test_a_cut_at_every_byte_of_the_tail(project, make_scenario):
 
     if scenario.has_report:
         must.run_is_valid(project)
+
+
+def test_an_attempt_that_the_journal_has_lost_adds_nothing_to_the_next_ones_result(project):
+    project.install("claude", f"cat {recording('claude', 'ok')}")
+    rows = project.dispatch(
+        [job("w", 'echo row >> "$OKSTRA_RESULT_PATH"'), agent("a", "claude")]
+    ).rows
+    appended, answer = (project.root / rows[name]["resultPath"] for name in "wa")
+    answer.rename(answer.with_suffix(".attempt-1.answer.md"))  # As it was while the agent spoke.
+    journal = find_run(project.root, None).journal
+    journal.write_bytes(journal.read_bytes().partition(b"attempt.started")[0])
+
+    assert project.okstra("resume").code == 0
+
+    assert (appended.read_text(), answer.read_text()) == ("row\n", "The answer is 42.")
+    assert appended.with_suffix(".attempt-0.md").read_text() == "row\n"
 
 
 class Disk:

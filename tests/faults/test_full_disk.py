@@ -11,6 +11,7 @@ import pytest
 
 from tests.faults.scenarios import CrossVerification, Dispatch, Implementation, git_but
 from tests.faults.trial import RESUME, trial_of, unbroken
+from tests.support import job
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -131,3 +132,16 @@ def may_mount(tmp_path):
 )
 def test_a_disk_that_is_really_full(warm, tmp_path, scenario, name, pages_left):
     warm(fill_a_disk, scenario, name, pages_left, tmp_path)
+
+
+def test_a_dispatch_whose_batch_did_not_fit_leaves_no_run_to_hide_the_last_one(project):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1024, 1024))
+
+    jobs = [job(f"w{number}", "false") for number in range(20)]
+    real = project.dispatch(jobs).json["runId"]
+
+    refused = project.okstra(*project.dispatch_arguments(jobs), preexec_fn=limit)
+
+    assert (refused.code, "nothing was started" in refused.json["error"]) == (2, True)
+    assert (project.status().json["runId"], project.okstra("wait").code) == (real, 1)

@@ -126,3 +126,12 @@ async def test_output_that_waited_for_a_suspended_supervisor_counts(autojump_clo
     await watching.follow(Unread([(1, DELTA), (1000, ANSWER)], 1001))
 
     assert reason(watching) is None
+
+
+async def test_an_answer_is_no_success_if_the_result_stayed_on_its_node(autojump_clock):
+    worker, watched = ScriptedWorker([(0, ANSWER)], exits_at=1), watch()
+    worker.script[-1] = (1, wire.Exited(None, "result-late"))
+
+    await watched.follow(worker)
+
+    assert reason(watched) == "result-missing"

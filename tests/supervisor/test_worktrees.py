@@ -319,3 +319,15 @@ def test_two_writers_that_could_meet_in_one_folder_are_refused(repo, jobs, batch
 
     assert outcome.code == (2 if is_refused else 0)
     assert ("at the same time" in outcome.stdout + outcome.stderr) == is_refused
+
+
+def test_resume_removes_a_worktree_that_a_kill_left_after_its_job_had_completed(repo):
+    row = repo.dispatch([isolated("w", "pwd > where")]).rows["w"]
+    folder = git(repo, "show", f"{row['branch']}:where")
+    git(repo, "worktree", "add", folder, row["branch"])
+    [journal] = repo.root.glob(".okstra/**/events-*.jsonl")
+    journal.write_bytes(journal.read_bytes().partition(b"supervisor.ended")[0])
+
+    assert repo.okstra("resume", "--json").endings == {"w": DONE}
+
+    assert len(git(repo, "worktree", "list").splitlines()) == 1

@@ -427,7 +427,6 @@ def test_the_user_may_go_on_working(bench):
         "git switch -q old; touch f; git add f; git commit -qm f; git rebase -q main",
         "cd $OUTSIDE/theirs; git commit -q --allow-empty -m x",
         "git worktree add -qb more $OUTSIDE/more",
-        "git worktree add -qB old $OUTSIDE/more",
         "git worktree add -qb more $OUTSIDE/more; cd $OUTSIDE/more; git switch -q old",
     ],
 )
@@ -438,6 +437,18 @@ def test_a_branch_that_moves_in_a_checkout_of_the_user_s_is_their_doing(bench, w
     audit = bench.run("true", meanwhile=work)
 
     assert (audit.violations, audit.unattributed) == ([], [])
+
+
+def test_a_reset_of_a_branch_that_the_user_has_checked_out_is_reported(bench):
+    bench.user("git worktree add -qb theirs $OUTSIDE/theirs")
+    bench.user("cd $OUTSIDE/theirs; git commit -q --allow-empty -m x")
+    reset = "git update-ref -m 'branch: Reset to HEAD' refs/heads/theirs HEAD"  # As checkout -B.
+
+    audit = bench.run(f'env -i PATH="$PATH" {reset}')
+
+    assert [change.partition(",")[0] for change in audit.unattributed] == [
+        "refs/heads/theirs: moved"
+    ]
 
 
 @pytest.mark.parametrize(

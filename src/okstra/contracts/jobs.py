@@ -14,7 +14,8 @@ DEFAULT_MAX_LOG_BYTES = 4 * 2**30
 DEFAULT_TASK_KEY, DEFAULT_TASK_TYPE = "adhoc", "dispatch"
 
 EXPECTED_TASK_KEY = (
-    'names joined by "/", each a letter or digit and then letters, digits, ".", "_", ":" or "-"'
+    'names joined by "/", each a letter or digit and then letters, digits, ".", "_", ":" or "-", '
+    "with at most 128 bytes in a name and 255 characters in all"
 )
 
 EXPECTED_BACKEND = '"cli-wrapper", "tmux-pane" or "ray"'

@@ -59,7 +59,7 @@ class Exited(NamedTuple):
     """Negative for a signal. None if the worker never started, or the slot was lost."""
     cause: str
     """ "exited", or what cut it short: "stopped", "signalled", "log-limit", "log-failed",
-    "spawn-failed" or "slot-lost"."""
+    "spawn-failed" or "slot-lost". From afar also "result-late", which follows a stop."""
     detail: str = ""
     errno: int | None = None
 

@@ -18,6 +18,7 @@ from okstra.contracts.records import RequestRecord
 from okstra.errors import BadInput, describe_os_error
 from okstra.intake.planning import CheckedBatch
 from okstra.observe.changes import POLL_SECONDS
+from okstra.process.table import is_gone
 from okstra.rules.retry import jobs_to_requeue
 from okstra.rules.state import RunState
 from okstra.store import files, locks
@@ -29,6 +30,10 @@ from okstra.store.projection import publish
 from okstra.supervisor.nesting import refuse_if_too_deep
 
 CheckBatch = Callable[[RunState], CheckedBatch]
+
+_LINGERING_LOCK_SECONDS = 1
+"""A child that a killed supervisor had just forked holds its lock until the exec. The wait is
+bounded, because from inside a sandbox a live supervisor's pid may seem gone too."""
 
 
 @dataclass(slots=True)
@@ -199,10 +204,13 @@ def _commit(ticket: Ticket, events: list[ev.Event]) -> None:
 @contextmanager
 def _turn_to_add_work(ticket: Ticket) -> Iterator[RunState]:
     """The append lock, once no supervisor is on its way out and would leave the work undone."""
-    journal = ticket.journal
+    journal, patience_ends = ticket.journal, time.monotonic() + _LINGERING_LOCK_SECONDS
     while True:
         with journal.locked() as state:
-            if not (state.supervisor_is_stopping and locks.is_held(journal.layout.owner_lock)):
+            pid = state.supervisor_pid
+            seems_dead = pid and is_gone(pid) and time.monotonic() < patience_ends
+            is_leaving = state.supervisor_is_stopping or seems_dead
+            if not (is_leaving and locks.is_held(journal.layout.owner_lock)):
                 yield state
                 return
         time.sleep(POLL_SECONDS)

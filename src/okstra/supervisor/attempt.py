@@ -101,9 +101,11 @@ class Attempt:
         try:
             if self._isolated is None or await self._isolated.prepare(self._note):
                 await self._follow_worker(prompt)
-            if in_doubt := self._watch.was_killed:
+            if self._watch.was_killed:
                 await anyio.sleep(SIGNAL_DOUBT_SECONDS)
-                in_doubt = False
+        except anyio.get_cancelled_exc_class():
+            in_doubt = self._watch.was_killed  # Whatever stops us may have reached it first.
+            raise
         finally:
             with anyio.CancelScope(shield=True):
                 sequel = await self._conclude(in_doubt=in_doubt)

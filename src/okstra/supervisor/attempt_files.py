@@ -29,7 +29,7 @@ class AttemptFiles:
         """`paths` are absolute."""
         self._job, self._paths = job, paths
         self._number = job.attempt + 1
-        self._has_answer = False
+        self._has_answer = self._is_spooling = False
         self._result_before: object = None
         self.result = str(root / job.plan.result_path) if job.plan.result_path else paths.result
 
@@ -38,9 +38,10 @@ class AttemptFiles:
         return attempt_name(self._paths.result, self._number - 1)
 
     def set_earlier_attempt_aside(self) -> None:
-        if (earlier := self._number - 1) == 0:
+        """A first attempt has one too, if a power cut took that attempt's events."""
+        paths, job, earlier = self._paths, self._job, self._number - 1
+        if earlier == 0 and not os.path.lexists(paths.result):
             return
-        paths, job = self._paths, self._job
         for path in (paths.prompt, paths.log, paths.status, paths.result):
             with suppress(FileNotFoundError):
                 os.replace(path, attempt_name(path, earlier))
@@ -71,7 +72,8 @@ class AttemptFiles:
     def add_to_answer(self, data: bytes) -> None:
         """Spooled to a file, so that an answer of any size costs no memory."""
         self._has_answer |= bool(data.strip())
-        with files.naming(self._answer), self._answer.open("ab") as answer:
+        mode, self._is_spooling = "ab" if self._is_spooling else "wb", True
+        with files.naming(self._answer), self._answer.open(mode) as answer:
             answer.write(data)
 
     async def secure_result(self) -> Failure | None:

@@ -1,7 +1,7 @@
 """What an attempt in a worktree does before its worker starts, and after it has ended."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -26,7 +26,7 @@ from okstra.store.layout import attempt_name
 from okstra.supervisor.attempt_files import read_answer
 from okstra.supervisor.context import RunContext
 from okstra.supervisor.watch import SIGNAL_DOUBT_SECONDS, Watch
-from okstra.workspace import audited
+from okstra.workspace import audited, worktrees
 from okstra.workspace.git import without_git_location
 from okstra.workspace.repository import Repository
 from okstra.workspace.room import raise_if_out_of_room
@@ -116,9 +116,8 @@ class IsolatedAttempt:
 
     async def leave(self) -> None:
         """For a job that has completed, once the journal says so."""
-        if self._stay and self._isolation.is_last:
-            with suppress(BadInput, OSError):  # Its work is on the branch either way.
-                await anyio.to_thread.run_sync(self._stay.release)
+        if self._isolation.is_last:
+            await release(self._run.layout.root, [self._isolation])
 
     def _halt_if_out_of_room(self, error: BadInput | OSError) -> None:
         folders = [Path(self._isolation.folder).parent]
@@ -158,6 +157,15 @@ class IsolatedAttempt:
         message = f"worktree.setupCommand failed: {cause} (log: {self._set_up_log})"
         is_late = failure.reason is Reason.DEADLINE
         return Failure(Reason.DEADLINE if is_late else Reason.DID_NOT_LAUNCH, message)
+
+
+async def release(root: Path, places: Iterable[Isolation]) -> None:
+    """The worktrees of completed jobs. One that cannot go stays, with its work on its branch."""
+    with suppress(BadInput, OSError):
+        repo = await anyio.to_thread.run_sync(Repository.of, root)
+        for place in places:
+            with suppress(BadInput, OSError):
+                await anyio.to_thread.run_sync(worktrees.release, repo, Path(place.folder))
 
 
 def _cause(error: BadInput | OSError) -> str:

@@ -1,13 +1,15 @@
-"""Making sure that the workers of a dead supervisor are gone before anything runs again."""
+"""Making sure that what a dead supervisor left is gone before anything runs again."""
 
 from collections.abc import Iterable
 
 import anyio
 from pydantic import ValidationError
 
+from okstra.contracts.base import Status
 from okstra.contracts.records import StatusSidecar
 from okstra.errors import RunHalted
 from okstra.process.table import Process, is_gone, process_table
+from okstra.rules.state import RunState
 from okstra.store import files, locks
 from okstra.store.layout import RunLayout
 
@@ -17,6 +19,15 @@ async def outlast_earlier_workers(layout: RunLayout, worker_ids: Iterable[str]) 
     while locks.is_held(layout.workers_lock, shared=True):
         await anyio.sleep(0.02)
     refuse_strays(layout, worker_ids)
+
+
+async def release_spent_worktrees(layout: RunLayout, state: RunState) -> None:
+    """A kill may have come between a job's completion and the removal of its worktree."""
+    places = (job.plan.isolation for job in state.jobs.values() if job.status is Status.COMPLETED)
+    if spent := [place for place in places if place and place.is_last]:
+        from okstra.supervisor.isolation import release  # A plain batch does without.
+
+        await release(layout.root, spent)
 
 
 def refuse_strays(layout: RunLayout, worker_ids: Iterable[str]) -> None:

@@ -21,7 +21,7 @@ from okstra.store.journal import Journal
 from okstra.store.locks import Ownership
 from okstra.store.projection import publish
 from okstra.supervisor.context import RunContext, Workflow
-from okstra.supervisor.leftovers import outlast_earlier_workers
+from okstra.supervisor.leftovers import outlast_earlier_workers, release_spent_worktrees
 from okstra.supervisor.nesting import inherited_environment
 from okstra.supervisor.recorder import Recorder
 from okstra.supervisor.rounds import run_batch
@@ -44,6 +44,7 @@ async def supervise(
         journal.append([ev.SupervisorStarted(pid=os.getpid())])
         cut_short = [j.id for j in journal.state.jobs.values() if j.reason is Reason.INTERRUPTED]
         await outlast_earlier_workers(layout, cut_short)
+        await release_spent_worktrees(layout, journal.state)
         while True:
             with git_holding(layout.workers_lock):
                 await _work_until_idle(journal, lead, workflow, on_ready)

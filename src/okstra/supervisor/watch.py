@@ -122,11 +122,14 @@ class Watch:
             )
         code = 0 if self._is_presumed_done else ending.code or 0
         reading = self._decoder.reading(code, now) if self._decoder else Reading(exit_failure(code))
+        had_last_word = self._verdict_by < math.inf or self._is_presumed_done
         if self.error:
             failure = if_stopped
-        elif ending.cause == "exited" or self._verdict_by < math.inf or self._is_presumed_done:
+        elif had_last_word and ending.cause == "result-late":
+            failure = reading.failure or Failure(Reason.RESULT_MISSING, ending.detail)
+        elif had_last_word or ending.cause == "exited":
             return reading  # Its own last word decides, whatever ended the process afterwards.
-        elif ending.cause == "stopped":
+        elif ending.cause in ("stopped", "result-late"):
             failure = self._expired or if_stopped
         elif ending.cause == "log-limit":
             failure = Failure(

@@ -147,9 +147,6 @@ class Stay:
             notes=list(map(shown, self.notes)),
         )
 
-    def release(self) -> None:
-        worktrees.release(self._repo, Path(self._isolation.folder))
-
     @property
     def _baseline(self) -> Baseline:
         assert self._ledger.baseline, "`begin` comes first"

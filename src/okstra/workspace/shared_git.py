@@ -119,11 +119,11 @@ def _is_echoed(ref: str, move: _Move, moves_of_heads: list[_Move]) -> bool:
 
 
 def _opens_a_worktree(common_dir: Path, ref: str, move: _Move, moves_of_heads: list[_Move]) -> bool:
-    """`git worktree add -b` or `-B` sets the branch before there is a HEAD to log it."""
+    """`git worktree add -b` makes the branch before there is a HEAD to log it."""
     heads = (read_line(found.admin / "HEAD") for found in _users_worktrees(common_dir))
     leaving = f"checkout: moving from {ref.removeprefix('refs/heads/')} to "
     left_at = (int(echo.at) for echo in moves_of_heads if echo.message.startswith(leaving))
-    return move.message.startswith(("branch: Created from", "branch: Reset to")) and (
+    return move.message.startswith("branch: Created from") and (
         f"ref: {ref}" in heads or any(at >= int(move.at) for at in left_at)
     )
 

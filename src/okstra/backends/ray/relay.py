@@ -104,7 +104,8 @@ class Relay:
         with self._collecting:
             await self._collect(actor)
             return ending
-        return wire.Exited(None, "stopped")
+        late = f"its result did not come from the node within {_LAST_FETCH_SECONDS:g} s of its stop"
+        return wire.Exited(None, "result-late", late)
 
     async def _launch(self, actor: Actor) -> wire.Exited | None:
         """An ending if it did not get as far as the slot."""
