@@ -80,6 +80,16 @@ def test_an_attempt_that_the_journal_has_lost_adds_nothing_to_the_next_ones_resu
     assert appended.with_suffix(".attempt-0.md").read_text() == "row\n"
 
 
+def test_a_run_that_lost_its_batch_is_not_resumed_as_completed(project):
+    project.dispatch([job("w", "true")])
+    journal = find_run(project.root, None).journal
+    journal.write_bytes(journal.read_bytes().partition(b"batch.submitted")[0])
+
+    done = project.okstra("resume")
+
+    assert (done.code, "cut off before its work was stored" in done.stderr) == (2, True)
+
+
 class Disk:
     """Copies of the project and the home folder, each to be put back in its place."""
 

@@ -185,9 +185,19 @@ class Journal(JournalReader):
             self._tell(event)
         return admitted
 
+    @property
+    def is_torn(self) -> bool:
+        """Whether a writer died in the middle of a line. Ask under the lock."""
+        return os.fstat(self._fd).st_size > self._offset
+
     def _write(self, data: bytes) -> None:
         with files.naming(self.layout.journal):
-            if os.fstat(self._fd).st_size > self._offset:
-                os.ftruncate(self._fd, self._offset)  # A writer died in the middle of a line.
-            files.write_all(self._fd, data)
+            if self.is_torn:
+                os.ftruncate(self._fd, self._offset)
+            try:
+                files.write_all(self._fd, data)
+            except OSError:
+                if self._offset == 0:  # Its first line alone would pass for a run with no work.
+                    os.ftruncate(self._fd, 0)
+                raise
         self._offset += len(data)

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
-from typing import BinaryIO
 
 from okstra.contracts.fields import is_task_key
 from okstra.errors import BadInput
@@ -156,14 +155,6 @@ def _created_at(layout: RunLayout) -> bytes | None:
     """The first event's time, as sortable text. None for a number that was only reserved."""
     with suppress(OSError), layout.journal.open("rb") as journal:
         if (line := journal.readline(64 * 1024)).endswith(b"\n"):
-            if (match := _CREATED_AT.search(line)) is None:
-                return b"?"  # A damaged journal is still a run: opening it says what is wrong.
-            return match[1] if _has_another_line(journal) else None
+            # A damaged journal is still a run: opening it says what is wrong.
+            return match[1] if (match := _CREATED_AT.search(line)) else b"?"
     return None
-
-
-def _has_another_line(journal: BinaryIO) -> bool:
-    """The second event is the run's work, which a full disk may have torn. It can be very long."""
-    size = os.fstat(journal.fileno()).st_size
-    ends_well = size > journal.tell() and os.pread(journal.fileno(), 1, size - 1) == b"\n"
-    return ends_well or journal.readline().endswith(b"\n")

@@ -99,6 +99,10 @@ def admit_workflow(
 def admit_resume(layout: RunLayout, *, retry_failed: bool, budget: Budget) -> Ticket:
     refuse_if_too_deep()
     with _nothing_started(), _opened(layout) as ticket, _turn_to_add_work(ticket) as state:
+        if ticket.journal.is_torn and not (state.jobs or state.workflow):
+            raise BadInput(
+                f"{layout.run_id} was cut off before its work was stored; start it again"
+            )
         ticket.ownership = locks.Ownership.claim(layout.owner_lock)
         events = _resumption(
             state, retry_failed=retry_failed, budget=budget, is_live=not ticket.ownership
