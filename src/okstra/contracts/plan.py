@@ -7,6 +7,7 @@ from pydantic import Field
 from okstra.contracts.base import Model
 from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.findings import Expectation
+from okstra.contracts.inquiry import FrozenTree
 from okstra.contracts.isolation import Isolation
 from okstra.contracts.jobs import (
     DEFAULT_MAX_LOG_BYTES,
@@ -39,6 +40,12 @@ class StepKey(Model):
     digest: str
 
 
+class ThrowawayCopy(Model):
+    folder: str
+    tree: FrozenTree | None
+    """None outside git, where the project's files are copied as they are."""
+
+
 class PlannedJob(Model):
     worker_id: str
     role: str
@@ -69,6 +76,8 @@ class PlannedJob(Model):
     variants: dict[str, str] | None = Field(default=None, exclude_if=lambda given: not given)
     """By route: how hard its model is to think."""
     isolation: Isolation | None = Field(default=None, exclude_if=lambda given: not given)
+    throwaway: ThrowawayCopy | None = Field(default=None, exclude_if=lambda given: not given)
+    """Where it runs. It is made anew for each attempt after the first."""
 
 
 class PlannedBatch(Model):

@@ -27,6 +27,9 @@ _STATUS_BY_REASON = {
     Reason.INTERRUPTED: Status.CANCELLED,
 }
 
+RETRIES_AFTER_A_LOSS = 2
+"""For a check or a reproduction. Its own end is its answer, but the loss of its pane is none."""
+
 FIRST_BACKOFF_SECONDS, MAX_BACKOFF_SECONDS = 0.25, 10
 FIRST_PAUSE_SECONDS, MAX_PAUSE_SECONDS = 5, 300
 

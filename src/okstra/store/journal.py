@@ -20,6 +20,9 @@ from okstra.rules.text import quoted
 from okstra.store import files, locks
 from okstra.store.layout import RunLayout
 
+_OPENING_LINES = 2
+"""The run's creation, and its first batch or its workflow."""
+
 
 class JournalDeleted(OkstraError):
     pass
@@ -129,9 +132,12 @@ class JournalReader:
 
     def _damage(self, why: str) -> BadInput:
         line = self.state.seq + 1
+        way_on = "To go on from before that line, keep a copy and cut it there"
+        if line <= _OPENING_LINES:
+            way_on = "No work is recorded before that line, so it cannot be cut there"
         return BadInput(
             f"{self.layout.journal}, line {line}: the journal is damaged or unreadable: {why}. "
-            f"Nothing was changed. To go on from before that line, keep a copy and cut it there."
+            f"Nothing was changed. {way_on}."
         )
 
 

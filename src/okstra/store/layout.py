@@ -133,6 +133,11 @@ class RunLayout:
         return self.run_dir / f"checkouts/{self.suffix}"
 
     @property
+    def review_is_ready(self) -> Path:
+        """It is there while the copy that reviewers read is whole."""
+        return self.checkouts / "review.ready"
+
+    @property
     def conformance(self) -> Path:
         """The folder of the conformance manifest, and of each stage's result."""
         return self.run_dir / f"state/conformance-{self.suffix}"

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -27,7 +28,7 @@ from okstra.supervisor.nesting import path_with_extras
 from okstra.supervisor.sidecars import Sidecars
 from okstra.supervisor.watch import SIGNAL_DOUBT_SECONDS, Watch
 from okstra.supervisor.workplace import Workplace
-from okstra.workspace.git import without_git_location
+from okstra.workspace.git import GitInterrupted, without_git_location
 
 if TYPE_CHECKING:
     from okstra.supervisor.isolation import IsolatedAttempt
@@ -45,6 +46,13 @@ def _note(own_files: AttemptFiles, sidecars: Sidecars, news: wire.Started | Noti
             own_files.add_to_answer(data)
         case Progress(step) if step:
             sidecars.audit(step)
+
+
+def _if_any_exit_will_do(failure: Failure, ending: wire.Exited | None) -> Failure | None:
+    """A crash of its own stands, since another try could hide it."""
+    if failure.reason is Reason.EXIT_NONZERO:
+        return None
+    return replace(failure, permanent=True) if ending and ending.cause == "exited" else failure
 
 
 class Attempt:
@@ -116,6 +124,10 @@ class Attempt:
     async def _follow_worker(self, prompt: str | None) -> None:
         stdin = self._files.prepare(prompt, self._place.frame)
         self._sidecars.audit(f"attempt {self._number} started")
+        if self._number > 1 and (copy := self._job.plan.throwaway):
+            from okstra.workspace import frozen
+
+            await anyio.to_thread.run_sync(frozen.make_copies, self._run.layout, copy)
         self._place.set_up()
         await self._watch.follow(await self._start(self._invocation(), stdin))
 
@@ -203,9 +215,8 @@ class Attempt:
         job, watch, now = self._job, self._watch, files.now()
         reading = watch.reading(now.astimezone(), if_stopped=self._why_stopped())
         failure = self._why_stopped() if in_doubt and reading.failure else reading.failure
-        any_exit = job.plan.expects is not None and job.plan.expects.kind == "any-exit"
-        if any_exit and failure and failure.reason is Reason.EXIT_NONZERO:
-            failure = None
+        if failure and job.plan.expects and job.plan.expects.kind == "any-exit":
+            failure = _if_any_exit_will_do(failure, watch.ending)
         misplaced = self._place.clear_away()
         try:
             failure = failure or misplaced or await self._files.secure_result()
@@ -219,7 +230,7 @@ class Attempt:
                 audit, overruling = await self._isolated.audit(answer, sequel.step)
                 if overruling:
                     failure, sequel = overruling, Sequel()
-            except OSError as error:
+            except (OSError, GitInterrupted) as error:
                 watch.error, failure, sequel = error, INTERRUPTED, Sequel("resume")
         ended = self._ended(Reading(failure, reading.usage, reading.session_id), sequel)
         ended.audit = audit

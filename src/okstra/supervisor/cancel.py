@@ -30,9 +30,9 @@ async def cancel(journal: Journal, worker_ids: Sequence[str]) -> list[str]:
         await anyio.sleep(POLL_SECONDS)
     orphans = [job.id for job in targets if job.is_open]
     refuse_strays(layout, orphans)
-    if state.workflow and not state.has_open_workflow:
-        frozen.remove(layout.checkouts)
-    with journal.locked():
+    with journal.locked() as state:  # So that no resume starts on copies that are going.
+        if state.workflow and not state.has_open_workflow:
+            frozen.remove_copies(layout)
         journal.append(
             ev.JobClosed(
                 worker_id=worker_id,

@@ -57,7 +57,7 @@ class Watch:
         self._is_presumed_done = self._is_tree_gone = False
         self._expired: Failure | None = None
         self.seconds = 0.0
-        self.error: OSError | None = None
+        self.error: Exception | None = None
         self.ending: wire.Exited | None = None
 
     @property

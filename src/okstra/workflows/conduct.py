@@ -25,7 +25,7 @@ async def conduct(run: RunContext) -> None:
         keep_earlier_report(data, replans)
     report = await take_steps(steps)
     publish_report(report, data)
-    await anyio.to_thread.run_sync(frozen.remove, run.layout.checkouts)
+    await anyio.to_thread.run_sync(frozen.remove_copies, run.layout)
     await steps.checkpoint("phase-7-persist")
     await steps.checkpoint("complete")
     ended = ev.WorkflowEnded(status=RunStatus.COMPLETED, upshot=_upshot(report))

@@ -32,10 +32,9 @@ class Examination:
     def prepare_code(self) -> Path:
         """The folder that workers read. For a review it is a frozen copy, made on first need."""
         change, layout = self.inquiry.change, self.layout
-        ready = layout.checkouts / "review.ready"
-        if change and not ready.exists():
+        if change and not layout.review_is_ready.exists():
             frozen.check_out(layout.root, layout.frozen_store, change.frozen, self._snapshot)
-            ready.touch()
+            layout.review_is_ready.touch()
         return self._code
 
     def job(

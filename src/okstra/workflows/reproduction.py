@@ -10,8 +10,9 @@ from okstra.contracts.base import Status
 from okstra.contracts.convergence import EvidenceArtifact
 from okstra.contracts.findings import Expectation, Reproduction
 from okstra.contracts.inquiry import FrozenTree
-from okstra.contracts.plan import PlannedJob
+from okstra.contracts.plan import PlannedJob, ThrowawayCopy
 from okstra.contracts.report import ReproductionResult
+from okstra.rules.retry import RETRIES_AFTER_A_LOSS
 from okstra.rules.state import JobState
 from okstra.store.layout import stored_path
 from okstra.workflows.cases import Case
@@ -38,8 +39,11 @@ async def reproduce(exam: Examination, cases: Sequence[Case]) -> dict[str, Repro
     tried = list(offers)[:MAX_REPRODUCTIONS] if exam.inquiry.reproduce else []
     if tried:
         tree = await _frozen_tree(exam)
-        steps = [_job(exam, case_id, offers[case_id], tree) for case_id in tried]
-        jobs = await exam.steps.jobs(steps, lambda: _make_copies(exam, tried, tree))
+        copies = {case_id: _copy_for(exam, case_id, tree) for case_id in tried}
+        steps = [_job(exam, case_id, offers[case_id], copy) for case_id, copy in copies.items()]
+        jobs = await exam.steps.jobs(
+            steps, lambda: frozen.make_copies(exam.layout, *copies.values())
+        )
         for case_id, job in zip(tried, jobs, strict=True):
             if job.attempt:
                 results[case_id] = _judge(exam, offers[case_id], job)
@@ -62,33 +66,28 @@ async def _frozen_tree(exam: Examination) -> FrozenTree | None:
     return next(iter(await exam.steps.fact("frozen code", None, list[FrozenTree], freeze)), None)
 
 
-def _folder(exam: Examination, case_id: str) -> Path:
-    return exam.layout.checkouts / f"reproduce-{case_id}"
+def _copy_for(exam: Examination, case_id: str, tree: FrozenTree | None) -> ThrowawayCopy:
+    folder = exam.layout.checkouts / f"reproduce-{case_id}"
+    return ThrowawayCopy(folder=stored_path(exam.layout.root, folder), tree=tree)
 
 
-def _job(exam: Examination, case_id: str, offer: Reproduction, tree: FrozenTree | None) -> JobStep:
+def _job(exam: Examination, case_id: str, offer: Reproduction, copy: ThrowawayCopy) -> JobStep:
     plan = PlannedJob(
         worker_id=f"reproduce-{case_id}",
         role="reproduction",
         command=["/bin/sh", "-c", offer.command],
         duty_id="reproduce",
         dispatch_kind="reproduce",
-        cwd=stored_path(exam.layout.root, _folder(exam, case_id) / (tree.prefix if tree else "")),
+        cwd=str(Path(copy.folder, copy.tree.prefix if copy.tree else "")),
         timeout_seconds=min(_TIMEOUT_SECONDS, exam.inquiry.timeout_seconds),
         backend=exam.inquiry.backend,
         max_log_bytes=_MAX_OUTPUT_BYTES,
         expects=Expectation(kind="any-exit"),
+        retries=RETRIES_AFTER_A_LOSS,
         in_own_checkout=True,
+        throwaway=copy,
     )
     return JobStep(plan, offer)
-
-
-def _make_copies(exam: Examination, case_ids: list[str], tree: FrozenTree | None) -> None:
-    for folder in (_folder(exam, case_id) for case_id in case_ids):
-        if tree:
-            frozen.check_out(exam.layout.root, exam.layout.frozen_store, tree, folder)
-        else:
-            frozen.copy_out(exam.layout.root, folder)
 
 
 def _judge(exam: Examination, offer: Reproduction, job: JobState) -> ReproductionResult:

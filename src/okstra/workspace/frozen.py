@@ -10,9 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from okstra.contracts.inquiry import Change, FrozenTree
+from okstra.contracts.plan import ThrowawayCopy
 from okstra.errors import BadInput
 from okstra.rules.text import quoted
 from okstra.store.files import real_path
+from okstra.store.layout import RunLayout
 from okstra.workspace.git import GitError, git, sparing_empty_repositories
 
 _MAX_DIFF_CHARACTERS = 200_000
@@ -82,7 +84,7 @@ def _changed_lines(section: str) -> list[tuple[int, int]]:
 
 def check_out(root: Path, store: Path, frozen: FrozenTree, folder: Path) -> None:
     """Make `folder` a repository of its own, in which the change shows as staged."""
-    remove(folder)
+    _remove(folder)
     folder.mkdir(parents=True)
     object_format = git(root, "rev-parse", "--show-object-format")
     git(folder, "init", "--quiet", "--template=", f"--object-format={object_format}")
@@ -94,15 +96,29 @@ def check_out(root: Path, store: Path, frozen: FrozenTree, folder: Path) -> None
     (folder / frozen.prefix).mkdir(parents=True, exist_ok=True)
 
 
-def copy_out(root: Path, folder: Path) -> None:
+def make_copies(layout: RunLayout, *copies: ThrowawayCopy) -> None:
+    for copy in copies:
+        folder = layout.folder(copy.folder)
+        if copy.tree:
+            check_out(layout.root, layout.frozen_store, copy.tree, folder)
+        else:
+            _copy_out(layout.root, folder)
+
+
+def _copy_out(root: Path, folder: Path) -> None:
     """A throwaway copy of a project that git does not hold."""
-    remove(folder)
+    _remove(folder)
     unwanted = shutil.ignore_patterns(".okstra", ".git", ".venv", "node_modules", "__pycache__")
     with suppress(shutil.Error):  # Raised at the end, for such things as sockets.
         shutil.copytree(root, folder, symlinks=True, ignore=unwanted)
 
 
-def remove(folder: Path) -> None:
+def remove_copies(layout: RunLayout) -> None:
+    layout.review_is_ready.unlink(missing_ok=True)  # First, or a kill could leave it a lie.
+    _remove(layout.checkouts)
+
+
+def _remove(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 

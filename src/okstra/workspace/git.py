@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-from okstra.errors import BadInput
+from okstra.errors import BadInput, OkstraError
 from okstra.rules.text import one_line
 
 _LOCATION_VARIABLES = frozenset(
@@ -49,6 +49,10 @@ _SETTINGS = (
     "rerere.enabled=false",
     "submodule.recurse=false",
 )
+_FROM_THE_TERMINAL = (-signal.SIGINT, -signal.SIGHUP)
+"""These reach git only before it has left our session, and so before it has done anything."""
+_STOPPED = (*_FROM_THE_TERMINAL, -signal.SIGTERM, -signal.SIGKILL)
+_MOST_STARTS = 10
 _held_locks: ContextVar[tuple[int, ...]] = ContextVar("held_locks", default=())
 
 
@@ -57,6 +61,10 @@ class GitError(BadInput):
     def is_outside_a_repository(self) -> bool:
         """Rather than in one that git refuses, such as another user's. It needs LC_ALL=C."""
         return "not a git repository (or any" in str(self)
+
+
+class GitInterrupted(OkstraError):
+    """No GitError, since it says nothing of the repository or a job. It halts a run."""
 
 
 @contextmanager
@@ -117,6 +125,20 @@ def _output(
 
 
 def _run(
+    folder: Path, arguments: Sequence[str], given: bytes, variables: Mapping[str, str]
+) -> subprocess.CompletedProcess[bytes]:
+    for _ in range(_MOST_STARTS):
+        done = _run_once(folder, arguments, given, variables)
+        if done.returncode not in _FROM_THE_TERMINAL:
+            break
+    if done.returncode in _STOPPED:
+        raise GitInterrupted(
+            f"git was ended by {signal.Signals(-done.returncode).name}, in {folder}"
+        )
+    return done
+
+
+def _run_once(
     folder: Path, arguments: Sequence[str], given: bytes, variables: Mapping[str, str]
 ) -> subprocess.CompletedProcess[bytes]:
     settings = [word for setting in _SETTINGS for word in ("-c", setting)]

@@ -48,12 +48,13 @@ def _look_at(layout: RunLayout, *, every_row: bool = False) -> Snapshot:
 
 
 def _list_runs(root: Path, *, only_failed: bool, as_json: bool) -> None:
-    runs = []
+    runs, is_any_damaged = [], False
     for layout in reversed(list_runs(root)):
         try:
             runs.append(_look_at(layout))
         except BadInput as error:  # One damaged journal must not hide the other runs.
             terminal.say(f"okstra: {error}")
+            is_any_damaged = True
     if only_failed:
         runs = [
             run for run in runs if run.status not in (RunStatus.COMPLETED, RunStatus.IN_PROGRESS)
@@ -63,7 +64,8 @@ def _list_runs(root: Path, *, only_failed: bool, as_json: bool) -> None:
             json.dumps({"runs": [run.model_dump(mode="json", exclude={"workers"}) for run in runs]})
         )
     elif not runs:
-        terminal.say(f"okstra: there is no such run in {root}")
+        kind = "other" if is_any_damaged else "such"
+        terminal.say(f"okstra: there is no {kind} run in {root}")
     else:
         from okstra.cli.views import table
 

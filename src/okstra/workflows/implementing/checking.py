@@ -17,6 +17,7 @@ from okstra.contracts.plan import PlannedJob
 from okstra.contracts.receipt import Evidence
 from okstra.rules.conformance import read_qa_output
 from okstra.rules.goals.judging import checks_due
+from okstra.rules.retry import RETRIES_AFTER_A_LOSS
 from okstra.rules.state import JobState, WorkflowState
 from okstra.rules.text import digest_of, listed
 from okstra.store import files
@@ -71,6 +72,7 @@ class Checker:
             backend=inquiry.backend,
             max_log_bytes=_MAX_OUTPUT_BYTES,
             expects=Expectation(kind="any-exit"),
+            retries=RETRIES_AFTER_A_LOSS,
             in_own_checkout=True,
             isolation=where,
         )
