@@ -1,5 +1,6 @@
 """The supervisor's one way into the journal, and its ear on what others append."""
 
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -16,6 +17,8 @@ _FOLLOW_SECONDS = 0.05
 _SYNC_SECONDS = 0.02
 _PROJECTION_SHARE = 0.03
 """Of the supervisor's time, so a small run's team-state is instant and a huge one's is cheap."""
+_LONGEST_REST_AFTER_A_STALL = 1
+"""Seconds. Time lost to the disk, a lock or Ctrl-Z says little about the next write's cost."""
 
 
 @dataclass(slots=True)
@@ -124,8 +127,10 @@ class Recorder:
         projected = 0
         while True:
             await self._past(projected)
-            began = anyio.current_time()
+            began, cpu_began = anyio.current_time(), time.thread_time()
             with self._journal.locked() as state:
                 write_team_state(self._journal.layout, state, owned=True)
                 projected = state.seq
-            await anyio.sleep((anyio.current_time() - began) / _PROJECTION_SHARE)
+            elapsed, worked = anyio.current_time() - began, time.thread_time() - cpu_began
+            rest = min(elapsed / _PROJECTION_SHARE, _LONGEST_REST_AFTER_A_STALL)
+            await anyio.sleep(max(rest, worked / _PROJECTION_SHARE))

@@ -108,10 +108,10 @@ class _LiveTable(_Lines):
     def update(self, events: Sequence[ev.Event], *, last: bool) -> _Update:
         from okstra.cli.views import live  # Only for a terminal, as rich is slow to import.
 
-        began = time.monotonic()
+        began = time.thread_time()  # Not the clock, or a stall here would freeze the table.
         lasting = [e for e in events if e.level != "info" or isinstance(e, ev.SessionOpened)]
         erase = _UP_AND_ERASE * self._height
         frame = "" if last else live.frame(self._journal, terminal.STDERR) + "\n"
         self._height = frame.count("\n")
         text = erase + super().update(lasting, last=last).text + frame
-        return _Update(text, max(_REFRESH_SECONDS, (time.monotonic() - began) / _DRAWING_SHARE))
+        return _Update(text, max(_REFRESH_SECONDS, (time.thread_time() - began) / _DRAWING_SHARE))

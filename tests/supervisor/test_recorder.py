@@ -1,0 +1,36 @@
+import json
+
+import anyio
+
+from okstra.contracts import events as ev
+from okstra.contracts.plan import PlannedBatch
+from okstra.store import files
+from okstra.store.journal import Journal
+from okstra.store.project import reserve_run
+from okstra.supervisor.recorder import Recorder
+from tests.rules.runs import planned
+
+
+async def test_one_stalled_write_does_not_leave_team_state_behind(
+    tmp_path, monkeypatch, autojump_clock
+):
+    layout, write = reserve_run(tmp_path, "task", "type"), files.write_atomically
+
+    def stall_once(*arguments, **options):
+        monkeypatch.setattr(files, "write_atomically", write)
+        autojump_clock.jump(30)
+        write(*arguments, **options)
+
+    async def status_a_minute_later():
+        await anyio.sleep(60)
+        return json.loads(layout.team_state.read_text())["workers"][0]["status"]
+
+    monkeypatch.setattr(files, "write_atomically", stall_once)
+    batch = ev.BatchSubmitted(batch=PlannedBatch(jobs=[planned("w")]))
+    with Journal(layout) as journal:
+        journal.append([ev.RunCreated(run_id=layout.run_id), batch])
+        recorder = Recorder(journal)
+        async with recorder.running():
+            assert await status_a_minute_later() == "queued"
+            await recorder.record(ev.AttemptStarted(worker_id="w", attempt=1))
+            assert await status_a_minute_later() == "in-progress"
