@@ -43,7 +43,7 @@ def test_jobs_spread_over_two_nodes_and_one_that_loses_its_node_is_retried_on_th
         # More than there are CPUs, and each waits for all the others.
         together = 'echo "$NODE" >> spread; until [ $(wc -l < spread) = 4 ]; do sleep 0.1; done'
         assert project.dispatch([job(f"j{n}", together) for n in range(4)]).code == 0
-        assert set(project.read("spread").split()) == {"head", "doomed"}
+        assert sorted(project.read("spread").split()) == ["doomed", "doomed", "head", "head"]
 
         blocker = job("blocker", held("blocker"), resources={"pool": 1, "seat": 1})
         blocking = project.start_dispatch([blocker], taskKey="a-blocker")

@@ -108,7 +108,8 @@ class Pool:
         """Ties are broken by chance, or every run would put its first job on the same node."""
         node = min(nodes, key=lambda node: (self._sent_to[node], random.random()))
         self._sent_to[node] += 1
-        return NodeAffinitySchedulingStrategy(node, soft=True)
+        # Ray ignores a soft affinity for an actor that asks for no resources.
+        return NodeAffinitySchedulingStrategy(node, soft=False)
 
 
 async def _placed(handle: Any, resources: Mapping[str, float]) -> Whereabouts:
