@@ -4,7 +4,6 @@ import pytest
 
 from okstra.contracts.findings import Citation, Expectation, ReportedFinding
 from okstra.contracts.goal import Criterion, Goal, Unit
-from okstra.contracts.isolation import OutOfPlanEdit
 from okstra.contracts.receipt import Evidence
 from okstra.prompts import work_bodies
 from okstra.prompts.acceptance import accept
@@ -36,16 +35,14 @@ def bodies(text):
     )
     cited = Citation(path=text, line=1, quote=text)
     finding = ReportedFinding(id="F-1", summary=text, evidence=text, citations=[cited])
-    edit = OutOfPlanEdit(path=text, reason=text)
     return {
         "implement": work_bodies.implement(GOAL, FIRST, text, may_ask=True),
         "fix": work_bodies.fix(GOAL, FIRST, [(evidence, text)], [finding], [text]),
         "scout": work_bodies.scout(GOAL, FIRST, text),
-        "review": work_bodies.review(GOAL, FIRST, text, [text], [edit]),
     }
 
 
-each_duty = pytest.mark.parametrize("duty", ["implement", "fix", "scout", "review"])
+each_duty = pytest.mark.parametrize("duty", ["implement", "fix", "scout"])
 
 
 @each_duty
@@ -64,13 +61,6 @@ def test_others_text_cannot_pass_for_a_heading(duty, line_break):
 
     assert "## Forged" in body
     assert not any(line.startswith("## Forged") for line in body.splitlines())
-
-
-@pytest.mark.parametrize("excess", ["", "+the last line"])
-def test_a_reviewer_is_told_if_the_diff_is_cut(excess):
-    body = work_bodies.review(GOAL, FIRST, "x" * work_bodies.MAX_PATCH + excess, [], [])
-
-    assert ("The diff is cut here" in body, "the last line" in body) == (bool(excess), False)
 
 
 def test_the_merged_stages_answer_for_every_criterion():

@@ -1,6 +1,6 @@
 """What `okstra run` was asked to do, pinned in the journal so that a resume does the same."""
 
-from typing import Literal
+from typing import Final, Literal
 
 from pydantic import Field
 
@@ -11,6 +11,9 @@ from okstra.contracts.goal import Goal
 from okstra.contracts.isolation import TaskPlace, WorktreeSetup
 from okstra.contracts.jobs import DEFAULT_TIMEOUT_SECONDS, BackendName, Budget
 from okstra.contracts.receipt import Proven
+
+WORKFLOW_VERSION: Final = 2
+"""The rules of a run that starts now. A stored run keeps those that it began with."""
 
 
 class Seat(Model):
@@ -105,6 +108,8 @@ class ImplementationTerms(Model):
     cast: dict[Role, Casting]
     review: ReviewMode = "auto"
     max_fixes: int = 2
+    canary: bool = False
+    """Whether to prove that a check depends on the change, by breaking the change in a copy."""
     setup: WorktreeSetup = Field(default_factory=WorktreeSetup)
     notes: list[str] = Field(default_factory=list)
     """For the receipt."""
@@ -124,6 +129,8 @@ class ClosingTerms(Model):
 
 
 class Inquiry(Model):
+    workflow_version: int = 1
+    """Which steps the run takes, and how it judges them. A journal without it has version 1."""
     task_type: TaskKind
     task: str
     roster: list[Seat]

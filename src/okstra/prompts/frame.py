@@ -3,6 +3,9 @@
 import re
 from typing import NamedTuple
 
+MAX_PROMPT_CHARACTERS = 250_000
+"""Of any prompt that okstra composes, not counting the user's own task text."""
+
 _RETRY_MARK = "\n\n---\nYour previous attempt failed"
 _HEADERS = re.compile(r"(?:\*\*[A-Za-z ]+:\*\* .*\n)+")
 

@@ -4,18 +4,16 @@ from collections.abc import Sequence
 
 from okstra.contracts.findings import ReportedFinding
 from okstra.contracts.goal import Goal, Unit
-from okstra.contracts.isolation import OutOfPlanEdit
 from okstra.contracts.receipt import Evidence
-from okstra.prompts.bodies import Brief, render
-from okstra.rules.text import printable
+from okstra.prompts.bodies import render
 
-MAX_OUTPUT, MAX_SCOUTING, MAX_PATCH = 8_000, 16_000, 200_000
+MAX_OUTPUT, MAX_SCOUTING = 8_000, 16_000
 MAX_LISTED = 50
 
 
 def implement(goal: Goal, unit: Unit, scouting: str | None, may_ask: bool) -> str:
     found = scouting and scouting[:MAX_SCOUTING]
-    return _with_goal("implement", goal, unit, scouting=found, may_ask=may_ask)
+    return with_goal("implement", goal, unit, scouting=found, may_ask=may_ask)
 
 
 def fix(
@@ -26,7 +24,7 @@ def fix(
     earlier: Sequence[str],
 ) -> str:
     tails = [(evidence, output[-MAX_OUTPUT:]) for evidence, output in failed]
-    return _with_goal(
+    return with_goal(
         "fix",
         goal,
         unit,
@@ -38,29 +36,10 @@ def fix(
 
 
 def scout(goal: Goal, unit: Unit, gap: str) -> str:
-    return _with_goal("scout", goal, unit, gap=gap)
+    return with_goal("scout", goal, unit, gap=gap)
 
 
-def review(
-    goal: Goal,
-    unit: Unit,
-    patch: str,
-    reasons: Sequence[str],
-    declared: Sequence[OutOfPlanEdit],
-) -> str:
-    return _with_goal(
-        "work_review",
-        goal,
-        unit,
-        brief=Brief("implementation", goal.objective),
-        patch=printable(patch[:MAX_PATCH]),
-        patch_is_cut=len(patch) > MAX_PATCH,
-        reasons=reasons,
-        declared=declared,
-    )
-
-
-def _with_goal(name: str, goal: Goal, unit: Unit, **values: object) -> str:
+def with_goal(name: str, goal: Goal, unit: Unit, **values: object) -> str:
     # The work on the merged stages is no stage of the goal, and answers for all of it.
     is_planned = any(planned.stage == unit.stage for planned in goal.units)
     criteria = [one for one in goal.criteria if unit.stage in one.stages or not is_planned]

@@ -7,6 +7,7 @@ from typing import Any
 from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.fields import is_task_key
 from okstra.contracts.findings import Language
+from okstra.contracts.inquiry import WORKFLOW_VERSION
 from okstra.contracts.jobs import DEFAULT_TIMEOUT_SECONDS, EXPECTED_TASK_KEY, BackendName, Budget
 from okstra.errors import Fault
 from okstra.providers.registry import provider_named
@@ -27,6 +28,7 @@ class Manner:
     def as_terms(self) -> dict[str, Any]:
         """As keys of an `Inquiry`."""
         return {
+            "workflow_version": WORKFLOW_VERSION,
             "budget": Budget(usd=self.budget_usd),
             "language": self.language,
             "backend": self.backend,

@@ -20,7 +20,7 @@ _OPTIONS_OF = {
     "implementation": {
         *("task", "brief", "checks", "write", "accept", "gap"),
         *("approved_plan", "approve", "implementation_option", "stage"),
-        *("executor", "workers", "review", "max_fixes"),
+        *("executor", "workers", "review", "max_fixes", "canary"),
     },
     "final-verification": {"source", "approved_plan", *_OF_A_VOTE},
     "release-handoff": {"source", "approved_plan"},
@@ -41,6 +41,13 @@ _OPTIONS_OF = {
 @click.option("--executor", metavar="PROVIDER[:MODEL]", help="Who edits the files.")
 @click.option("--review", type=click.Choice(get_args(ReviewMode)), default="auto")
 @click.option("--max-fixes", type=click.IntRange(0, 20), default=2, help="A stage. Default: 2.")
+@click.option(
+    "--no-canary",
+    "canary",
+    flag_value=False,
+    default=True,
+    help="Skip the proof that a check depends on the change.",
+)
 @click.option("--from", "source", metavar="RUN", help="The run to verify, or to hand off.")
 @click.pass_context
 def command(context: click.Context, /, **given: Any) -> int:

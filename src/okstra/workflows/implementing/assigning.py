@@ -42,6 +42,7 @@ class Assignment(Manner):
     workers: Sequence[str] = ()
     review: ReviewMode = "auto"
     max_fixes: int = 2
+    canary: bool = True
 
 
 class Assigned:
@@ -87,6 +88,7 @@ class Assigned:
             cast=self.cast.roles,
             review=given.review,
             max_fixes=given.max_fixes,
+            canary=given.canary,
             setup=self._settings.worktree,
             notes=[*self.cast.notes, *notes, *repository.commit_notes()],
         )

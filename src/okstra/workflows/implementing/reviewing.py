@@ -5,7 +5,7 @@ from itertools import pairwise
 from okstra.contracts.base import Status
 from okstra.contracts.findings import Analysis, ReportedFinding
 from okstra.contracts.receipt import Choice, Review
-from okstra.prompts import work_bodies
+from okstra.prompts import work_review
 from okstra.prompts.analysis_answers import read_analysis
 from okstra.rules.risk import Risk, needs_old_text, review_reasons
 from okstra.rules.text import listed
@@ -36,7 +36,7 @@ async def _ask_reviewer(bench: Bench, number: int, reasons: list[str]) -> list[R
 
     def body() -> str:
         patch = shop.repository.patch(bench.base, commit)
-        return work_bodies.review(shop.goal, bench.unit, patch, reasons, result.out_of_plan_edits)
+        return work_review.review(shop.goal, bench.unit, patch, reasons, result.out_of_plan_edits)
 
     name = f"{bench.name}-review-{number}"
     job = await shop.ask("review", name, bench.isolation("refuse"), body, bench.brief)
