@@ -3,15 +3,26 @@
 import errno
 import fcntl
 import os
+import re
 import signal
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
+from typing import BinaryIO
 
 from okstra.errors import BadInput, OkstraError
-from okstra.rules.text import one_line
+from okstra.process.timed import run_timed
+from okstra.rules.text import one_line, quoted
+
+OLDEST_GIT = (2, 30)
+_TIMEOUT_SECONDS = 600
+_LOOKUP_TIMEOUT_SECONDS = 60
+_LOOKUPS = frozenset(
+    {"config", "init", "rev-parse", "symbolic-ref", "update-ref", "var", "version"}
+)
+"""These take no longer in a big repository than in a small one."""
 
 _LOCATION_VARIABLES = frozenset(
     {
@@ -41,6 +52,7 @@ _SETTINGS = (
     "core.fsmonitor=false",
     "core.hooksPath=/dev/null",
     "core.ignoreStat=false",
+    "core.quotePath=false",
     "core.safecrlf=false",
     "core.splitIndex=false",
     "gc.auto=0",
@@ -57,6 +69,8 @@ _held_locks: ContextVar[tuple[int, ...]] = ContextVar("held_locks", default=())
 
 
 class GitError(BadInput):
+    """git refused a command, or could not be started."""
+
     @property
     def is_outside_a_repository(self) -> bool:
         """Rather than in one that git refuses, such as another user's. It needs LC_ALL=C."""
@@ -65,6 +79,19 @@ class GitError(BadInput):
 
 class GitInterrupted(OkstraError):
     """No GitError, since it says nothing of the repository or a job. It halts a run."""
+
+
+class GitTimedOut(GitInterrupted):
+    """git did not finish in time. It has been ended, with everything that it started."""
+
+
+def require_supported_git() -> None:
+    """Raise GitError if git is older than `OLDEST_GIT`. An older one ignores the ref guard."""
+    version = git(Path("/"), "version")
+    number = re.search(r"(\d+)\.(\d+)", version)
+    if number and (int(number[1]), int(number[2])) < OLDEST_GIT:
+        oldest = ".".join(map(str, OLDEST_GIT))
+        raise GitError(f"this is {version}, and okstra needs {oldest} or later. Upgrade git")
 
 
 @contextmanager
@@ -105,6 +132,19 @@ def git_bytes(folder: Path, /, *arguments: str, input: bytes = b"", **variables:
     return _output(folder, arguments, input, variables)
 
 
+def git_to_file(
+    folder: Path,
+    out: BinaryIO,
+    /,
+    *arguments: str,
+    input: bytes = b"",  # noqa: A002
+    **variables: str,
+) -> None:
+    """For output too big to hold in memory. git writes it to `out`, at the file's position."""
+    out.flush()
+    _checked(folder, arguments, _run(folder, arguments, input, variables, out))
+
+
 def git_or_none(folder: Path, *arguments: str, **variables: str) -> str | None:
     """For a question to which git says no by exiting with 1. Any other failure is raised."""
     done = _run(folder, arguments, b"", variables)
@@ -125,10 +165,14 @@ def _output(
 
 
 def _run(
-    folder: Path, arguments: Sequence[str], given: bytes, variables: Mapping[str, str]
+    folder: Path,
+    arguments: Sequence[str],
+    given: bytes,
+    variables: Mapping[str, str],
+    out: BinaryIO | None = None,
 ) -> subprocess.CompletedProcess[bytes]:
     for _ in range(_MOST_STARTS):
-        done = _run_once(folder, arguments, given, variables)
+        done = _run_once(folder, arguments, given, variables, out)
         if done.returncode not in _FROM_THE_TERMINAL:
             break
     if done.returncode in _STOPPED:
@@ -139,31 +183,65 @@ def _run(
 
 
 def _run_once(
-    folder: Path, arguments: Sequence[str], given: bytes, variables: Mapping[str, str]
+    folder: Path,
+    arguments: Sequence[str],
+    given: bytes,
+    variables: Mapping[str, str],
+    out: BinaryIO | None,
 ) -> subprocess.CompletedProcess[bytes]:
     settings = [word for setting in _SETTINGS for word in ("-c", setting)]
     try:
-        return subprocess.run(
+        return run_timed(
             ["git", *settings, *arguments],
             cwd=folder,
             env={**without_git_location(os.environ), **_QUIET, **_PLAIN, **variables},
-            input=given,
-            capture_output=True,
+            timeout=_timeout(_command(arguments)),
+            stdin=given,
+            stdout=out,
             pass_fds=_held_locks.get(),
-            start_new_session=True,  # With no terminal, no helper of git's can wait on a prompt.
+            check_cancelled=_check_cancelled,
         )
+    except subprocess.TimeoutExpired as error:
+        raise GitTimedOut(
+            f"git {_command(arguments)} timed out after {error.timeout:g} s in {folder}, and was "
+            "stopped. Look for a filter, a credential helper or a mount that hangs. If git is "
+            "only slow, set OKSTRA_GIT_TIMEOUT to more seconds"
+        ) from None
     except (FileNotFoundError, NotADirectoryError):
         cause = "git is not installed" if os.path.isdir(folder) else f"{folder} is not a folder"
         raise GitError(cause) from None
+
+
+def _command(arguments: Sequence[str]) -> str:
+    return next((word for word in arguments if word[:1] != "-" and "=" not in word), "")
+
+
+def _timeout(command: str) -> float:
+    if not (given := os.environ.get("OKSTRA_GIT_TIMEOUT")):
+        return _LOOKUP_TIMEOUT_SECONDS if command in _LOOKUPS else _TIMEOUT_SECONDS
+    with suppress(ValueError):
+        if (seconds := float(given)) > 0:
+            return seconds
+    # Not a GitError, which a caller may take for git's answer.
+    raise BadInput(
+        f"OKSTRA_GIT_TIMEOUT: found {quoted(given)}, expected a number of seconds, such as 600"
+    )
+
+
+def _check_cancelled() -> None:
+    """Raise if the task that waits for this thread was cancelled, so a hang cannot hold it up."""
+    from anyio import from_thread  # Imported late: few git commands last long enough.
+
+    with suppress(RuntimeError):  # This is not a worker thread.
+        from_thread.check_cancelled()
 
 
 def _checked(
     folder: Path, arguments: Sequence[str], done: subprocess.CompletedProcess[bytes]
 ) -> bytes:
     if done.returncode:
-        command = next((word for word in arguments if word[:1] != "-" and "=" not in word), "")
         cause = one_line((done.stderr or done.stdout).decode(errors="replace"))
         if done.returncode == -signal.SIGXFSZ:  # It dies without a word.
             cause = os.strerror(errno.EFBIG)
-        raise GitError(f"git {command} failed in {folder}: {cause}")
+        raise GitError(f"git {_command(arguments)} failed in {folder}: {cause}")
     return done.stdout
