@@ -1,0 +1,113 @@
+"""Reading git's diff format: the list of changed files, each file's patch, and its hunks."""
+
+import io
+import re
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
+
+ChangeKind = Literal["added", "modified", "deleted", "renamed"]
+
+_KINDS: dict[bytes, ChangeKind] = {b"A": "added", b"D": "deleted", b"R": "renamed"}
+# Every line inside a hunk starts with a sign or a space, so none of them can pass for these.
+_FILE_HEADER = b"diff --git "
+_HUNK = re.compile(
+    r"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@(.*)\n((?:[-+ \\].*+\n?|\n)*+)", re.MULTILINE
+)
+
+
+class DiffEntry(NamedTuple):
+    """One changed file, as `git diff-tree --raw -z` lists it. A side that is absent has zeros."""
+
+    kind: ChangeKind
+    old_path: bytes
+    path: bytes
+    old_mode: str
+    mode: str
+    old_object: str
+    object: str
+
+
+class DiffLine(NamedTuple):
+    """A line of a hunk. On the side that lacks it, its number is that of the next line."""
+
+    sign: str
+    old_number: int
+    new_number: int
+    text: str
+
+
+class Hunk(NamedTuple):
+    """A stretch of changed lines, with the lines around them."""
+
+    old_start: int
+    new_start: int
+    heading: str
+    """What git shows after the second `@@`, such as the function that the hunk lies in."""
+    body: str
+
+    def lines(self) -> Iterator[DiffLine]:
+        old, new = self.old_start, self.new_start
+        for line in io.StringIO(self.body, newline="\n"):
+            # With `diff.suppressBlankEmpty`, git writes an empty line of context with no space.
+            sign = " " if line == "\n" else line[0]
+            if sign != "\\":  # "\ No newline at end of file" is a remark of git's.
+                yield DiffLine(sign, old, new, line[1:].removesuffix("\n"))
+                old, new = old + (sign != "+"), new + (sign != "-")
+
+
+def read_entries(raw: bytes) -> list[DiffEntry]:
+    """Read the output of `git diff-tree -r --raw -z`."""
+    fields, entries = iter(raw.split(b"\0")), []
+    for record in filter(None, fields):
+        *sides, status = record[1:].split(b" ")
+        old_path = next(fields)
+        path = next(fields) if status[:1] == b"R" else old_path
+        kind = _KINDS.get(status[:1], "modified")
+        entries.append(DiffEntry(kind, old_path, path, *(side.decode() for side in sides)))
+    return entries
+
+
+def patch_spans(lines: Iterable[bytes]) -> Iterator[tuple[int, int]]:
+    """The offset and length of each file's patch, in the order of `read_entries`."""
+    start = position = 0
+    header = b""
+    for line in lines:
+        # A file that changes its type is deleted and then added, twice under the same header.
+        if line.startswith(_FILE_HEADER) and line != header:
+            if header:
+                yield start, position - start
+            start, header = position, line
+        position += len(line)
+    if header:
+        yield start, position - start
+
+
+def read_hunks(patch: str) -> Iterator[Hunk]:
+    """The hunks of one file's patch."""
+    for match in _HUNK.finditer(patch):
+        old, old_count, new, new_count, heading, body = match.groups()
+        # For a side with no lines, git gives the number of the line before.
+        yield Hunk(int(old) + (old_count == "0"), int(new) + (new_count == "0"), heading, body)
+
+
+def read_lines(patch: str, signs: str = "+- ") -> Iterator[DiffLine]:
+    """The lines of one file's patch that have one of those signs."""
+    return (line for hunk in read_hunks(patch) for line in hunk.lines() if line.sign in signs)
+
+
+def write_hunk(lines: list[DiffLine], heading: str = "") -> str:
+    """Consecutive lines as a hunk of their own, under a header with their numbers."""
+    old_count = sum(line.sign != "+" for line in lines)
+    new_count = sum(line.sign != "-" for line in lines)
+    old, new = lines[0].old_number - (not old_count), lines[0].new_number - (not new_count)
+    body = "".join(f"{line.sign}{line.text}\n" for line in lines)
+    return f"@@ -{old},{old_count} +{new},{new_count} @@{heading}\n{body}"
+
+
+def touched_lines(patch: str) -> set[int]:
+    """The lines of the new file that a patch adds, and those that a bare deletion lay between."""
+    touched: set[int] = set()
+    gaps: set[int] = set()
+    for line in read_lines(patch, "+-"):
+        (touched if line.sign == "+" else gaps).add(line.new_number)
+    return touched.union(*((gap - 1, gap) for gap in gaps - touched))
