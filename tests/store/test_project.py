@@ -11,7 +11,8 @@ from tests.support import held, job
 @pytest.mark.parametrize(
     ("markers", "expected"),
     [
-        (["a/.okstra", "a/b/.git"], "a"),
+        (["a/.okstra", "a/b/.git"], "a/b"),
+        (["a/.git", "a/b/.okstra"], "a/b"),
         (["a/.okstra", "a/b/.okstra"], "a/b"),
         (["a/.git"], "a"),
         (["a/.git", ".okstra"], "a"),

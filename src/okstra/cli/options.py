@@ -56,7 +56,7 @@ project_root = click.option(
     "--project-root",
     metavar="DIR",
     callback=_or_from_group,
-    help="Default: the nearest folder upward with .okstra/, else the git top level, else this one.",
+    help="Default: the nearest folder upward with .okstra/ or .git, else this one.",
 )
 log_format = click.option(
     "--log-format",

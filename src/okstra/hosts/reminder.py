@@ -30,11 +30,17 @@ def project_root(folder: str, home: str) -> str:
     upward = [os.path.realpath(folder)]
     while (parent := os.path.dirname(upward[-1])) != upward[-1]:
         upward.append(parent)
-    for path in upward:
-        marker = os.path.join(path, ".okstra")
-        if os.path.isdir(marker) and os.path.realpath(marker) != home:
-            return path
-    return next((path for path in upward if os.path.exists(f"{path}/.git")), upward[0])
+    roots = (path for path in upward if _is_project(path, home) or os.path.exists(f"{path}/.git"))
+    return next(roots, upward[0])
+
+
+def _is_project(folder: str, home: str) -> bool:
+    marker = os.path.realpath(f"{folder}/.okstra")
+    if not os.path.isdir(marker) or marker == home:
+        return False
+    is_default_home = marker == os.path.realpath(os.path.expanduser("~/.okstra"))
+    is_used = any(os.path.exists(f"{marker}/{name}") for name in ("tasks", "project.json"))
+    return is_used or not is_default_home
 
 
 def _listed_runs(root: str, home: str) -> list[str]:

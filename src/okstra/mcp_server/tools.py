@@ -12,12 +12,14 @@ from okstra import api
 from okstra.contracts.base import RunStatus
 from okstra.errors import BadInput
 from okstra.mcp_server import arguments, launching, pages
+from okstra.observe.older_runs import older_unfinished
 from okstra.observe.sources import Sighting
 from okstra.observe.waiting import wait_for_end
 from okstra.rules.loose_json import Json
 from okstra.rules.text import quoted
 from okstra.rules.validation import Faults
 from okstra.store.journal import JournalReader
+from okstra.store.layout import RunLayout
 from okstra.store.project import find_project_root, find_run
 from okstra.store.projection import current_snapshot
 
@@ -49,6 +51,7 @@ async def wait(root: Path, given: arguments.Wait) -> Json:
     """
     deadline = anyio.current_time() + given.timeout_seconds
     with JournalReader(await in_thread(find_run, root, given.run)) as journal:
+        older = await _older_runs(journal.layout, given.run, "wait")
         # Asleep between looks, and not in a thread: the pool is small, and stdio needs it too.
         while True:
             is_running, stalled = await in_thread(_glance, journal)
@@ -60,7 +63,7 @@ async def wait(root: Path, given: arguments.Wait) -> Json:
         "timedOut": seen.status is RunStatus.IN_PROGRESS and not stalled,
         "stalled": [{"workerId": who, "reason": verdict.reason} for who, verdict, _ in stalled],
     }
-    return pages.rows(seen, given, outcome)
+    return pages.rows(seen, given, outcome | older)
 
 
 async def status(root: Path, given: arguments.Paged) -> Json:
@@ -84,11 +87,12 @@ async def cancel(root: Path, given: arguments.Cancel) -> Json:
     """
     cancelled: list[str] = []
     with await in_thread(partial(api.open_run, given.run, project_root=root)) as opened:
+        older = await _older_runs(opened.journal.layout, given.run, "cancel")
         with anyio.move_on_after(arguments.PATIENCE_SECONDS) as patience:
             cancelled = await opened.cancel(*given.workers or ())
         seen = await in_thread(opened.snapshot)
     outcome = {"cancelledCount": len(cancelled), "timedOut": patience.cancelled_caught}
-    return pages.rows(seen, arguments.Paged(), outcome)
+    return pages.rows(seen, arguments.Paged(), outcome | older)
 
 
 async def report(root: Path, given: arguments.Findings) -> Json:
@@ -124,6 +128,11 @@ async def call(name: str, raw: Json, root: Path) -> Json:
     if faults or given is None:
         raise BadInput.listing(name, faults)
     return await tool.answer(find_project_root(root / (given.project_root or "")), given)
+
+
+async def _older_runs(layout: RunLayout, named: str | None, verb: str) -> Json:
+    notes = [] if named else await in_thread(older_unfinished, layout, verb)
+    return {"notes": notes} if notes else {}
 
 
 def _started(launched: launching.Launched) -> Json:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import count
@@ -39,14 +40,18 @@ def _project_root(given: str | os.PathLike[str] | None) -> Path:
             raise BadInput(f"the project root {quoted(str(given), 300)} is not a folder")
         return files.real_path(given)
     here = Path.cwd()
-    upward = [here, *here.parents]
-    checkouts = (folder for folder in upward if os.path.exists(folder / ".git"))
-    return next(filter(is_project, upward), None) or next(checkouts, here)
+    # `.git` is a file in a linked worktree and in a submodule, and each is a project of its own.
+    upward = (here, *here.parents)
+    return next((p for p in upward if is_project(p) or os.path.exists(p / ".git")), here)
 
 
 def is_project(folder: Path) -> bool:
-    marker = folder / ".okstra"
-    return os.path.isdir(marker) and files.real_path(marker) != okstra_home()
+    marker = files.real_path(folder / ".okstra")
+    if not os.path.isdir(marker) or marker == okstra_home():
+        return False
+    # okstra's default home may be there although OKSTRA_HOME names another.
+    is_default_home = marker == files.real_path(os.path.expanduser("~/.okstra"))
+    return not is_default_home or any(os.path.exists(marker / n) for n in ("tasks", "project.json"))
 
 
 def make_tasks_dir(root: Path) -> Path:
@@ -101,22 +106,52 @@ def runs_in(run_dir: Path) -> list[RunLayout]:
 
 def find_run(root: Path, reference: str | None) -> RunLayout:
     """`reference` is a run id, the end of one, or a team-state path. None is the newest run."""
-    if reference is not None and (named := _named_run(root, reference)):
-        return named
-    runs = list_runs(root)
-    if not runs:
-        raise BadInput(f"there is no run in {root}; start one with `okstra dispatch`")
-    if reference is None:
-        return runs[-1]
-    matches = [layout for layout in runs if layout.run_id.endswith(f"/{reference}")]
+    matches = _matching_runs(root, reference)
+    if not matches and (owner := _project_of_copy(root)):
+        matches = _matching_runs(owner, reference)
     if len(matches) == 1:
         return matches[0]
     if matches:
         ids = ", ".join(layout.run_id for layout in matches)
-        raise BadInput(f"{quoted(reference)} could be any of {ids}")
+        raise BadInput(f"{quoted(reference or '')} could be any of {ids}")
+    raise BadInput(_no_such_run(root, reference))
+
+
+def _matching_runs(root: Path, reference: str | None) -> list[RunLayout]:
+    if reference is None:
+        return list_runs(root)[-1:]
+    if named := _named_run(root, reference):
+        return [named]
+    return [layout for layout in list_runs(root) if layout.run_id.endswith(f"/{reference}")]
+
+
+def _project_of_copy(root: Path) -> Path | None:
+    """If `root` is a frozen copy or a worktree that okstra made for a worker, the real project."""
+    is_worktree = root.is_relative_to(okstra_home() / "worktrees")
+    within_run = os.environ.get("OKSTRA_RUN_DIR", "") if is_worktree else str(root)
+    project, marker, _ = within_run.rpartition(f"/{TASKS_DIR}/")
+    return Path(project or "/") if marker else None
+
+
+def _no_such_run(root: Path, reference: str | None) -> str:
+    runs, above = list_runs(root), _hint_at_runs_above(root, reference)
+    if reference is None or not runs:
+        return f"there is no run in {root}; {above or 'start one with `okstra dispatch`'}"
+    unknown = f"no run is named {quoted(reference, 300)}"
+    if above:
+        return f"{unknown} in {root}; {above}"
     guess = nearest(reference, (layout.run_id for layout in runs))
     hint = f'Did you mean "{guess}"?' if guess else "`okstra status --all` lists them"
-    raise BadInput(f"no run is named {quoted(reference, 300)}. {hint}")
+    return f"{unknown}. {hint}"
+
+
+def _hint_at_runs_above(root: Path, reference: str | None) -> str | None:
+    """How to reach the run, if a project around this one has it."""
+    for parent in filter(is_project, root.parents):
+        if _matching_runs(parent, reference):
+            what = "runs" if reference is None else "that run"
+            return f"a folder above has {what}, so add `--project-root {shlex.quote(str(parent))}`"
+    return None
 
 
 def layout_of(root: Path, run_id: str) -> RunLayout | None:

@@ -4,6 +4,7 @@ import click
 
 from okstra import api
 from okstra.cli import options, terminal
+from okstra.observe.older_runs import older_unfinished
 from okstra.rules.text import counted
 from okstra.supervisor.interrupts import run_until_interrupted
 
@@ -19,6 +20,8 @@ def command(
     """Cancel a run, or some of its workers. Returns once they are gone."""
     cancelled: list[str] = []
     with api.open_run(run, project_root=project_root) as opened:
+        for note in older_unfinished(opened.journal.layout, "cancel") if run is None else []:
+            terminal.say(f"okstra: {note}")
 
         async def cancel() -> None:
             cancelled.extend(await opened.cancel(*workers))

@@ -5,6 +5,8 @@ from okstra.cli import options
 from okstra.cli.driving import drive
 from okstra.contracts.fields import MAX_AMOUNT
 from okstra.contracts.jobs import Budget
+from okstra.observe.older_runs import older_unfinished
+from okstra.store.project import find_project_root, find_run
 
 
 @click.command("resume")
@@ -35,5 +37,10 @@ def command(
     A completed job never runs again. Exits as dispatch does.
     """
     budget = Budget(usd=budget_usd and min(budget_usd, MAX_AMOUNT), tokens=budget_tokens)
-    resumed = api.resume(run, project_root=project_root, retry_failed=retry_failed, budget=budget)
+    layout = find_run(find_project_root(project_root), run)
+    notes = older_unfinished(layout, "resume") if run is None else []
+    resumed = api.resume(
+        layout.run_id, project_root=layout.root, retry_failed=retry_failed, budget=budget
+    )
+    resumed.notes.extend(notes)
     return drive(resumed, detach=detach, as_json=as_json, log_format=log_format)

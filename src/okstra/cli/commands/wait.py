@@ -8,6 +8,7 @@ from okstra.cli.views.summary import look_at, print_outcome
 from okstra.contracts.base import RunStatus, build_now
 from okstra.contracts.events import LAST_EVENTS
 from okstra.contracts.rows import Snapshot, WorkerRow
+from okstra.observe.older_runs import older_unfinished
 from okstra.observe.waiting import wait_for_end
 from okstra.store.journal import JournalReader
 from okstra.store.project import find_project_root, find_run
@@ -26,12 +27,15 @@ def command(run: str | None, timeout: float, as_json: bool, project_root: str | 
     Exit 0 if it completed, 1 if not, 2 if --timeout passed (the run goes on), and 64 for bad usage.
     """
     with JournalReader(find_run(find_project_root(project_root), run)) as journal:
+        notes = older_unfinished(journal.layout, "wait") if run is None else []
         build_now(WorkerRow, Snapshot, *LAST_EVENTS)
         if not as_json:
             importlib.import_module("okstra.cli.views.table")
         stalled = wait_for_end(journal, timeout=timeout)
         seen = look_at(journal, every_row=as_json)
     print_outcome(seen, as_json=as_json)
+    for note in notes:
+        terminal.say(f"okstra: {note}")
     for worker_id, verdict, _ in stalled:
         terminal.say(
             f"okstra: {worker_id} is stalled: {verdict.reason}; end it with `okstra worker finish`"

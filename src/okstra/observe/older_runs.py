@@ -1,0 +1,33 @@
+"""The run that a user may have meant, when a command took the newest and that one is finished."""
+
+import shlex
+
+from okstra.errors import OkstraError
+from okstra.store.active_runs import UNFINISHED
+from okstra.store.journal import JournalReader
+from okstra.store.layout import RunLayout
+from okstra.store.project import list_runs
+
+
+def older_unfinished(newest: RunLayout, command: str) -> list[str]:
+    """If `newest` is finished, a sentence for each other run that is not, newest first."""
+    others = [layout for layout in reversed(list_runs(newest.root)) if layout != newest]
+    if not others or _unfinished_state(newest):
+        return []
+    return [
+        f"the newest run, {newest.run_id}, is finished, but {layout.run_id} is {state}. "
+        f"For that one, run `okstra {command} {shlex.quote(layout.run_id)}`"
+        for layout in others
+        if (state := _unfinished_state(layout))
+    ]
+
+
+def _unfinished_state(layout: RunLayout) -> str | None:
+    try:
+        with JournalReader(layout) as journal:
+            owned = journal.catch_up()
+    except (OSError, OkstraError):
+        return "unreadable"
+    if (status := journal.state.status(owned=owned)) in UNFINISHED:
+        return status
+    return "waiting for its report" if journal.state.awaits_report else None
