@@ -47,9 +47,72 @@ def test_the_answer_is_found(text):
     assert read_analysis(text) == Analysis(summary="One bug.", findings=findings)
 
 
-@pytest.mark.parametrize("text", ['{"findings": []}', '{"summary": null, "findings": null}'])
+@pytest.mark.parametrize("text", ['{"findings": []}', '{"summary": null, "findings": []}'])
 def test_no_finding_is_an_answer(text):
     assert read_analysis(text) == Analysis()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f'{TEMPLATE} {{"findings": []}}',
+        '{"findings": [], "issues": [], "nonIssues": ["a"], "error": null, "severity": "none"}',
+        '{"findings": [], "filesRead": [{"path": "a.py", "summary": "Sound"}]}',
+        json.dumps({"summary": 'It logs {"severity": "high"}, rightly.', "findings": []}),
+    ],
+)
+def test_a_clean_answer_may_say_more(text):
+    assert read_analysis(text).findings == []
+
+
+NONE = '{"findings": []}'
+HIGH = '{"summary": "Charged twice", "severity": "high"}'
+ONCE_ACCEPTED = {
+    "null": ('{"findings": null}', "is null"),
+    "another-key": ('{"findings": [], "issues": ["Charged twice"]}', 'under "issues"'),
+    "another-case": (f'{{"findings": [], "Findings": [{HIGH}]}}', 'under "Findings"'),
+    "a-second-list": (f'{ANSWER[:-1]}, "more": [{HIGH}]}}', 'under "more"'),
+    "nested": (f'{{"findings": [], "review": {{"items": [{HIGH}]}}}}', "outside it"),
+    "wrapped": (f'{{"review": {ANSWER}}} {NONE}', "outside it"),
+    "loose": (f"{HIGH} {NONE}", "outside it"),
+    "flat": (HIGH[:-1] + ', "findings": []}', "outside it"),
+    "cut-before-its-summary": (f'{NONE} No: {{"findings": [{{"id": "F-1", "sev', "outside it"),
+    "filled-in-brackets": (
+        f'{NONE} {{"findings": [{{"summary": "<Charged twice>", "severity": "high"}}]}}',
+        "outside it",
+    ),
+    "a-failure": ('{"findings": [], "error": "No file opens"}', "No file opens"),
+    "only-a-draft": (f"<think>{NONE}</think>", "after the thinking"),
+    "an-unknown-severity": (answer({"summary": "s", "severity": "spicy"}), '"spicy", expected'),
+}
+
+
+@pytest.mark.parametrize(("text", "fault"), ONCE_ACCEPTED.values(), ids=ONCE_ACCEPTED)
+def test_an_answer_that_may_hide_a_finding_is_refused_unless_version_1_took_it(text, fault):
+    with pytest.raises(InvalidAnswer, match=fault):
+        read_analysis(text)
+
+    assert {each.severity for each in read_analysis(text, strict=False).findings} <= {"medium"}
+
+
+@pytest.mark.parametrize(
+    ("fields", "told"),
+    [
+        ({"summary": "s" * 1000 + " and loses data"}, "and loses data"),
+        ({"evidence": "e" * 10_001}, "okstra cut this here"),
+        ({"citations": ["a.py"] * 73}, "the first 50 of 73 citations"),
+        ({"description": "On a retry"}, "On a retry"),
+        ({"evidence": {"steps": ["Pay", "Retry"]}}, "steps: Pay; Retry"),
+    ],
+)
+def test_nothing_is_left_out_in_silence(fields, told):
+    assert told in read_finding(**fields).evidence
+
+
+@pytest.mark.parametrize("key", ["quote", "snippet"])
+@pytest.mark.parametrize("quote", ["f()", '<input name="card">', "<code on that line>"])
+def test_every_quote_is_kept_to_be_checked(key, quote):
+    assert read_finding(citations=[{"path": "a", key: quote}]).citations[0].quote == quote
 
 
 REFUSALS = {

@@ -6,6 +6,8 @@ import re
 from okstra.contracts.findings import Analysis, Citation, ReportedFinding, Reproduction, Severity
 from okstra.prompts.answers import MAX_PATH, MAX_TEXT, InvalidAnswer, is_placeholder, storable
 from okstra.prompts.embedded_json import Broken, refuse_broken, whole_and_broken_objects
+from okstra.prompts.severities import read_severity, severity_of
+from okstra.prompts.thinking import without_thinking
 from okstra.rules.loose_json import Json
 from okstra.rules.text import quoted
 
@@ -18,44 +20,84 @@ _SUMMARY_VALUE = re.compile(r'"summary"\s*+:\s*+"([^"]*+)')
 _LINES = r"L?(\d{1,9})(?:\s?[-\u2013~]\s?L?(\d{1,9}))?"
 _LINE_RANGE = re.compile(rf"(?:lines? )?{_LINES}(?!\d)", re.IGNORECASE)
 _PATH_AND_LINES = re.compile(rf"(.+?)(?::|#|,? \(?lines? ){_LINES}(?::\d++)?(?:\W.*)?")
-
-_SEVERITY_BY_WORD: dict[str, Severity] = {
-    "critical": "critical",
-    "blocker": "critical",
-    "high": "high",
-    "major": "high",
-    "low": "low",
-    "minor": "low",
-    "info": "low",
-    "nit": "low",
-}
+_BEGINS_A_FINDING = re.compile(  # Unless its summary is a placeholder, as in the template.
+    r'"findings"\s*+:\s*+\[\s*+\{\s*+"(?!(?:id"[^,]{0,100}+,\s*+")?summary"\s*+:\s*+"[<.…])'
+)
+_SEVERITY_VALUE = re.compile(r'"(?:severity|priority)"\s*+:\s*+"([^"]{1,100}+)"', re.IGNORECASE)
+_MEANT_FOR_FINDINGS = re.compile(
+    r"(?<!non)(?<!non[-_])(?:finding|issue|defect|bug|problem|vulnerabilit|concern|blocker)",
+    re.IGNORECASE,
+)
+_ADMITS_FAILURE = ("error", "errors", "blocked")
 
 
-def read_analysis(text: str) -> Analysis:
-    answer = _the_answer(text)
+def read_analysis(text: str, *, strict: bool = True) -> Analysis:
+    """Read a worker's findings, or raise `InvalidAnswer`.
+
+    `strict=False` is for a run of workflow version 1. That version accepted answers that are now
+    asked for again, and a job that it completed must still be read: an unknown severity is
+    `medium` there.
+    """
+    try:
+        answer = _the_answer(text)
+    except InvalidAnswer:
+        if strict:
+            raise
+        answer = _the_answer(text, skip_thinking=False)
+    if strict:
+        _refuse_misplaced_findings(answer, text)
     entries = answer["findings"] or []
     if len(entries) > MAX_FINDINGS:
         raise InvalidAnswer(f"found {len(entries):,} findings, expected at most {MAX_FINDINGS:,}")
-    findings = [_finding(entry, f"findings[{index}]") for index, entry in enumerate(entries)]
+    findings = [
+        _finding(entry, f"findings[{index}]", strict=strict) for index, entry in enumerate(entries)
+    ]
     _fill_in_ids(findings)
-    return Analysis(summary=_prose(answer.get("summary")), findings=findings)
+    return Analysis(summary=_shortened(_prose(answer.get("summary"))), findings=findings)
 
 
 # Choosing the answer
 
 
-def _the_answer(text: str) -> Json:
-    objects, broken = whole_and_broken_objects(text)
+def _the_answer(text: str, *, skip_thinking: bool = True) -> Json:
+    objects, broken = whole_and_broken_objects(text, skip_thinking=skip_thinking)
     # Even beside a whole answer: the broken one may be its correction.
     refuse_broken(filter(_was_an_answer, broken))
     shaped = [found for found in objects if isinstance(found.get("findings", 0), list | None)]
     answers = [found for found in shaped if not _is_template(found)]
     if not answers:
         refuse_broken(broken)
-        raise InvalidAnswer(_why_no_answer(objects, echoed=bool(shaped)))
+        raise InvalidAnswer(_why_no_answer(text, objects, echoed=bool(shaped)))
     if any(other != answers[0] for other in answers[1:]):
         raise InvalidAnswer('found different JSON objects with "findings", expected exactly one')
     return answers[0]
+
+
+def _refuse_misplaced_findings(answer: Json, text: str) -> None:
+    """Only the "findings" list is read, so a defect that is reported elsewhere would be lost."""
+    if answer["findings"] is None:
+        raise InvalidAnswer('"findings" is null, expected a list; with no finding, write []')
+    for key, value in answer.items():
+        if key != "findings" and _holds_findings(key, value):
+            raise InvalidAnswer(f'found findings under {quoted(key)}, expected all in "findings"')
+    if answer["findings"]:
+        return
+    if key := next((key for key in _ADMITS_FAILURE if answer.get(key)), ""):
+        cause = quoted(_prose(answer[key])[:200], 200)
+        raise InvalidAnswer(f'"findings" is empty, but the answer has {quoted(key)}: {cause}')
+    rest = without_thinking(text)
+    if _BEGINS_A_FINDING.search(rest) or any(map(read_severity, _SEVERITY_VALUE.findall(rest))):
+        raise InvalidAnswer(
+            '"findings" is empty, but there is a finding outside it; '
+            'give one JSON object, with every finding in its "findings" list'
+        )
+
+
+def _holds_findings(key: str, value: object) -> bool:
+    if isinstance(value, list) and value and _MEANT_FOR_FINDINGS.search(key):
+        return True
+    members = (member for member in _as_list(value) if isinstance(member, dict))
+    return any(isinstance(member.get("severity"), str) for member in members)
 
 
 def _was_an_answer(broken: Broken) -> bool:
@@ -70,9 +112,11 @@ def _is_template(answer: Json) -> bool:
     return all(isinstance(summary, str) and is_placeholder(summary) for summary in summaries)
 
 
-def _why_no_answer(objects: list[Json], *, echoed: bool) -> str:
+def _why_no_answer(text: str, objects: list[Json], *, echoed: bool) -> str:
     if echoed:
         return "the answer repeats the template, with its placeholders not filled in"
+    if not objects and without_thinking(text) != text:
+        return 'found no JSON object after the thinking, expected one with a "findings" list'
     if objects:
         return 'no top-level JSON object has a "findings" list; with no finding, write []'
     return 'found no JSON object, expected one with a "findings" list'
@@ -81,7 +125,7 @@ def _why_no_answer(objects: list[Json], *, echoed: bool) -> str:
 # Reading its fields
 
 
-def _finding(entry: object, where: str) -> ReportedFinding:
+def _finding(entry: object, where: str, *, strict: bool) -> ReportedFinding:
     if not isinstance(entry, dict):
         raise InvalidAnswer(f'{where} is not an object with a "summary"')
     summary = entry.get("summary")
@@ -90,18 +134,44 @@ def _finding(entry: object, where: str) -> ReportedFinding:
     if is_placeholder(summary):
         raise InvalidAnswer(f'the "summary" of {where} is the placeholder {quoted(summary)}')
     # Some models put the place on the finding itself.
-    places = _as_list(_first(entry, "citations", "citation", "location") or entry)
+    places = _as_list(_first(entry, "citations", "citation", "locations", "location") or entry)
+    evidence = _prose(_first(entry, "evidence", "description", "details", "explanation"))
     tickets = _as_list(_first(entry, "ticketIds", "ticket_ids"))[:MAX_TICKETS]
     return ReportedFinding(
         id=_label(entry.get("id")),
         summary=summary,
         category=_label(entry.get("category")).lower() or "bug",
-        severity=_SEVERITY_BY_WORD.get(_label(entry.get("severity")).lower(), "medium"),
-        evidence=_prose(entry.get("evidence")),
+        severity=_severity(entry, where, strict=strict),
+        evidence=_with_what_was_cut(evidence, entry["summary"], len(places)),
         citations=list(filter(None, map(_citation, places[:MAX_CITATIONS]))),
         ticket_ids=list(filter(None, map(_label, tickets))),
         reproduction=_reproduction(entry.get("reproduction")),
     )
+
+
+def _severity(entry: Json, where: str, *, strict: bool) -> Severity:
+    try:
+        return severity_of(entry, where)
+    except InvalidAnswer:
+        if strict:
+            raise
+        return "medium"
+
+
+def _with_what_was_cut(evidence: str, summary: str, citations: int) -> str:
+    """Refusing a finding for its size could lose it, so its evidence tells of each cut."""
+    parts = [_shortened(evidence)]
+    if len(summary := _text(summary)) > MAX_SUMMARY:
+        parts.insert(0, _shortened(summary))
+    if citations > MAX_CITATIONS:
+        parts.append(f"[okstra checked the first {MAX_CITATIONS} of {citations:,} citations.]")
+    return "\n\n".join(filter(None, parts))
+
+
+def _shortened(text: str) -> str:
+    if len(text) <= MAX_TEXT:
+        return text
+    return f"{text[:MAX_TEXT]}… [okstra cut this here. The worker's answer has the rest.]"
 
 
 def _fill_in_ids(findings: list[ReportedFinding]) -> None:
@@ -126,12 +196,14 @@ def _citation(entry: object) -> Citation | None:
         if not line:
             line, end_line = int(suffixed[2]), int(suffixed[3] or 0)
     end_line = _line_range(_first(fields, "endLine", "end_line"))[0] or end_line
-    quote = "\n".join(_text(part, MAX_TEXT) for part in _as_list(fields.get("quote")))[:MAX_TEXT]
+    # A citation with no quote holds if its line exists, so none is dropped, not even `<div>`.
+    parts = _as_list(_first(fields, "quote", "snippet", "excerpt"))
+    quote = "\n".join(map(_text, parts))[:MAX_TEXT]
     return Citation(
         path=path,
         line=line or None,
         end_line=end_line if 0 < line < end_line else None,
-        quote=None if is_placeholder(quote) else quote or None,
+        quote=quote or None,
     )
 
 
@@ -161,7 +233,7 @@ def _as_list(value: object) -> list[object]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
-def _text(value: object, limit: int) -> str:
+def _text(value: object, limit: int | None = None) -> str:
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         return ""
     return storable(str(value)).replace("\r\n", "\n").strip()[:limit]
@@ -179,10 +251,14 @@ def _label(value: object) -> str:
 def _prose(value: object) -> str:
     """Text that may have come as a list of remarks, or of flat objects."""
     remarks = (
-        ", ".join(f"{storable(key)}: {_text(part, MAX_TEXT)}" for key, part in remark.items())
+        ", ".join(f"{storable(key)}: {_joined(part)}" for key, part in remark.items())
         if isinstance(remark, dict)
-        else _text(remark, MAX_TEXT)
+        else _joined(remark)
         for remark in _as_list(value)
     )
-    prose = "\n".join(filter(None, remarks))[:MAX_TEXT]
+    prose = "\n".join(filter(None, remarks))
     return "" if is_placeholder(prose) else prose
+
+
+def _joined(value: object) -> str:
+    return "; ".join(filter(None, map(_text, _as_list(value))))

@@ -9,6 +9,7 @@ from okstra.contracts.findings import TaskKind
 from okstra.contracts.report import ErrorAnalysis, ImprovementDiscovery
 from okstra.prompts.answers import InvalidAnswer
 from okstra.prompts.embedded_json import json_objects
+from okstra.prompts.thinking import without_thinking
 from okstra.rules.loose_json import object_at, text_at
 from okstra.rules.text import one_line
 
@@ -36,6 +37,7 @@ def task_block(task_type: TaskKind) -> tuple[str, _Block] | None:
 
 def read_conclusion(answer: str) -> Conclusion:
     """The JSON object that was asked for, or else the whole answer as prose."""
+    answer = without_thinking(answer)
     objects = [found for found in json_objects(answer) if "finalConclusion" in found]
     written = [found for found in objects if not text_at(found, "finalConclusion").startswith("<")]
     if objects and len({text_at(found, "finalConclusion") for found in written}) != 1:

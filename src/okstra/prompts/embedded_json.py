@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from okstra.prompts.answers import InvalidAnswer
+from okstra.prompts.thinking import without_thinking
 from okstra.rules.loose_json import Json
 from okstra.rules.text import quoted
 
@@ -36,21 +37,23 @@ class Broken:
 
 
 def json_objects(text: str) -> list[Json]:
-    """Those at the top level, as far as the limits let it read.
+    """Those at the top level and outside the model's thinking, as far as the limits let it read.
 
     The parts of a broken object are not among them, nor is `{}`, which is common in prose.
     """
     objects = []
     with suppress(InvalidAnswer):
-        for found in _Scanner(text):
+        for found in _Scanner(without_thinking(text)):
             if isinstance(found, dict):
                 objects.append(found)
     return objects
 
 
-def whole_and_broken_objects(text: str) -> tuple[list[Json], list[Broken]]:
+def whole_and_broken_objects(
+    text: str, *, skip_thinking: bool = True
+) -> tuple[list[Json], list[Broken]]:
     """Refuses a text that is past the limits."""
-    scanned = list(_Scanner(text))
+    scanned = list(_Scanner(without_thinking(text) if skip_thinking else text))
     objects = [found for found in scanned if isinstance(found, dict)]
     return objects, [found for found in scanned if isinstance(found, Broken)]
 

@@ -9,6 +9,7 @@ from typing import Generic, Literal, NamedTuple, TypeVar
 
 from okstra.contracts.convergence import Verdict
 from okstra.prompts.answers import InvalidAnswer, is_placeholder, storable
+from okstra.prompts.thinking import without_thinking
 from okstra.rules.text import quoted
 
 V = TypeVar("V")
@@ -76,7 +77,7 @@ def read_blocks(
 ) -> Reading[V]:
     """What `judge` makes of each item's fields, and a fault for each item that it refuses."""
     items = dict.fromkeys(item_ids)
-    lines = storable(text).lstrip("\ufeff").splitlines()
+    lines = storable(without_thinking(text)).lstrip("\ufeff").splitlines()
     if len(lines) > MAX_LINES:
         too_long = f"the answer has more than {MAX_LINES:,} lines"
         return Reading({}, [f"{item}: {too_long}" for item in items])
