@@ -23,9 +23,9 @@ def test_a_stored_run_goes_on_as_it_did_in_its_release(project, sample):
     completed = {job for job, row in stored.rows.items() if row["status"] == "completed"}
     paid_before = len(calls(project))
 
-    seen = [observe(project, each["command"]) for each in expected]
+    for as_released in expected:
+        assert observe(project, as_released["command"]) == as_released
 
-    assert seen == expected
     assert not completed & set(calls(project)[paid_before:])
     for run in project.okstra("status", "--all", "--json").json["runs"]:
         assert project.okstra("validate-run", run["runId"], "--json").json["failures"] == []
