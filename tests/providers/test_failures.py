@@ -2,7 +2,13 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
-from okstra.providers.failures import failure_from_stderr, reset_time
+from okstra.contracts.base import Reason
+from okstra.providers.failures import (
+    failure_from_output,
+    failure_from_stderr,
+    provider_failure,
+    reset_time,
+)
 
 NOW = datetime(2026, 12, 25, 11, 0, 30, tzinfo=timezone(timedelta(hours=9)))
 
@@ -22,6 +28,10 @@ NOW = datetime(2026, 12, 25, 11, 0, 30, tzinfo=timezone(timedelta(hours=9)))
         ("Your quota resets in 1 week, 2 days", "2027-01-03T11:00:30+09:00"),
         ("Your quota resets in 1 month", "2027-01-24T11:00:30+09:00"),
         ("Claude AI usage limit reached|1798206462", "2026-12-25T13:47:42+00:00"),
+        ("resets Jan 3 at 4am (Europe/Lisbon)", "2027-01-03T04:00+00:00"),
+        ("Your limit will reset at 3pm (America/New_York).", "2026-12-25T15:00-05:00"),
+        ("resets 16:30 (Europe/Berlin)", "2026-12-25T16:30+01:00"),
+        ("resets 16:30 PST", None),
         ("resets 2pm (Nowhere/Land)", None),
         ("Too many requests", None),
     ],
@@ -43,5 +53,61 @@ def test_reset_times(text, expected):
 )
 def test_only_a_failed_attempts_own_words_are_classified(code, stderr, reason):
     failure = failure_from_stderr(code, stderr, NOW)
+
+    assert (failure and failure.reason) == reason
+
+
+WEEKLY = "You've hit your weekly limit · resets Jan 3 at 4am (Europe/Lisbon)"
+GOOGLE_QUOTA = "You exceeded your current quota, please check your plan and billing details."
+REFUSALS = {
+    "Quota exceeded. Check your plan and billing details.": "quota-exhausted",
+    GOOGLE_QUOTA: "quota-exhausted",
+    "You have exhausted your daily quota on this model.": "quota-exhausted",
+    "Your workspace is out of credits. Add credits to continue.": "quota-exhausted",
+    "You hit your spend cap set in your workspace.": "quota-exhausted",
+    "You've hit your monthly spend limit": "quota-exhausted",
+    "Credit balance is too low": "quota-exhausted",
+    "API Error: 400 You have reached your specified API usage limits.": "quota-exhausted",
+    "Prompt is too long": "prompt-too-long",
+    "Error: Your input exceeds the context window of this model.": "prompt-too-long",
+    WEEKLY: "rate-limited",
+    "You've hit your Opus limit": "rate-limited",
+    "5-hour limit reached · resets 3pm": "rate-limited",
+    "You've hit your usage limit. Visit the site to purchase more credits": "rate-limited",
+    "Selected model is at capacity. Please try a different model.": "rate-limited",
+    f"{GOOGLE_QUOTA} Please retry in 12.3s.": "rate-limited",
+    "Error 429: Request too large for gpt-5 on tokens per min": "rate-limited",
+}
+
+
+@pytest.mark.parametrize(("text", "reason"), REFUSALS.items())
+def test_a_refusal_has_one_cause_on_either_stream_and_with_any_status(text, reason):
+    failures = [
+        failure_from_output(1, b"", text, NOW),
+        failure_from_output(1, text.encode(), "a warning", NOW),
+        provider_failure(Reason.RATE_LIMITED, text, NOW),
+    ]
+
+    assert [failure.reason for failure in failures] == [reason] * 3
+    assert all(text.rstrip(".") in failure.message for failure in failures)
+
+
+def test_a_limit_says_when_it_lifts():
+    failure = failure_from_stderr(1, WEEKLY, NOW)
+
+    assert failure.message == f"{WEEKLY}; the limit lifts at 2027-01-03T04:00:00.000Z"
+
+
+@pytest.mark.parametrize(
+    ("code", "stdout", "stderr", "reason"),
+    [
+        (0, WEEKLY, "", None),
+        (1, "The bug: a user who is out of credits can still pay.", "", "exit-nonzero"),
+        (1, "Error 429 is mishandled. " * 100, "", "exit-nonzero"),
+        (1, "", "cp: cannot write: Disk quota exceeded", "exit-nonzero"),
+    ],
+)
+def test_neither_an_answer_nor_a_full_disk_is_a_refusal(code, stdout, stderr, reason):
+    failure = failure_from_output(code, stdout.encode(), stderr, NOW)
 
     assert (failure and failure.reason) == reason

@@ -3,6 +3,7 @@ from datetime import timedelta
 import pytest
 
 from okstra.contracts.base import Reason
+from okstra.contracts.plan import Route
 from okstra.rules.retry import MAX_BACKOFF_SECONDS, Failure, retry_delay
 from tests.rules.runs import START, FoldedRun, planned
 
@@ -30,6 +31,8 @@ def steps_after(failure, **keys):
         ("provider-error", ["retry", None], ["retry", "fallback", None]),
         ("did-not-launch", ["retry", None], ["retry", "fallback", None]),
         ("rate-limited", [5, 10, 15, None], ["fallback", 5, 10, 15, None]),
+        ("quota-exhausted", [None], ["fallback", None]),
+        ("prompt-too-long", [None], ["fallback", None]),
         ("auth", [None], ["fallback", None]),
         ("model-rejected", [None], ["fallback", None]),
         ("deadline", [None], [None]),
@@ -62,7 +65,7 @@ def test_jobs_that_hit_one_limit_together_share_one_pause():
         run.start(name)
 
     assert [run.end(name, Failure(Reason.RATE_LIMITED, "")).step for name in "abc"] == ["pause"] * 3
-    assert run.state.pauses["p"].total_seconds == 5
+    assert run.state.pauses[Route("p")].total_seconds == 5
 
 
 def test_back_off_grows_to_a_cap_and_is_jittered():
@@ -73,3 +76,4 @@ def test_back_off_grows_to_a_cap_and_is_jittered():
         MAX_BACKOFF_SECONDS,
     ]
     assert retry_delay(3, 0.5) == 0.75
+    assert retry_delay(1, 0.5, overloaded=True) == 7.5

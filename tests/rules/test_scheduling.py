@@ -108,6 +108,24 @@ def test_a_pause_holds_one_provider_and_sends_on_those_with_a_fallback():
     assert run.advance() == ["a"]
 
 
+def test_a_limit_on_one_model_holds_no_other_model_of_its_provider():
+    jobs = [
+        planned("a", provider="p", model="big"),
+        planned("b", provider="p", model="big"),
+        planned("c", provider="p", model="small"),
+        planned("d", provider="p", model="big", fallback=["p:small"]),
+    ]
+    run = Round(jobs, concurrency=1)
+    run.advance()
+
+    assert run.finish("a", LIMITED) == ["c"]
+    assert run.finish("c") == ["d"]
+    assert str(run.state.jobs["d"].route) == "p:small"
+    assert run.finish("d") == []
+    run.now = run.steps.wake_at
+    assert run.advance() == ["a"]
+
+
 @given(st.data())
 def test_any_order_of_endings_keeps_every_limit_and_closes_every_job(data):
     jobs = []

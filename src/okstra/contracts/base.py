@@ -75,6 +75,8 @@ class Reason(StrEnum):
     IDLE_TIMEOUT = "idle-timeout"
     DID_NOT_LAUNCH = "did-not-launch"
     RATE_LIMITED = "rate-limited"
+    QUOTA_EXHAUSTED = "quota-exhausted"
+    PROMPT_TOO_LONG = "prompt-too-long"
     AUTH = "auth"
     MODEL_REJECTED = "model-rejected"
     DEADLINE = "deadline"

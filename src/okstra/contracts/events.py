@@ -171,9 +171,12 @@ class PanesKept(Event):
 
 
 class ProviderPaused(Event):
+    """One model of a provider is rate-limited. With no `model`, it is the provider's default."""
+
     event: Literal["provider.paused"] = "provider.paused"
     level: Level = "warning"
     provider: str
+    model: str | None = None
     until: Timestamp
 
 

@@ -9,11 +9,26 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo
 
-from okstra.contracts.base import Reason
+from okstra.contracts.base import Reason, format_time
 from okstra.rules.retry import Failure
 
 _STATUS = r"\b(?:status|error|http|code)\b\W{0,3}"
 _SIGNS = {
+    # The first two come with any status, 429 and 401 included, so their words outrank it.
+    Reason.QUOTA_EXHAUSTED: re.compile(
+        r"\b402 payment required|out of (?:usage |api )?credits|credit balance is too low"
+        r"|insufficient.(?:quota|credits?|balance|funds)|billing.(?:error|hard.limit)"
+        r"|spend(?:ing)? (?:cap|limit)|credit limit|specified (?:api|workspace api) usage limits"
+        r"|exhausted your (?:daily|weekly|monthly) quota|(?:daily|monthly) quota (?:\w+ ){0,2}ex"
+        r"|(?:quota exceeded|exceeded your current quota).{0,200}billing",
+        re.IGNORECASE | re.DOTALL,
+    ),
+    Reason.PROMPT_TOO_LONG: re.compile(
+        r"(?:prompt|input) (?:is )?too long|context.length.exceeded|maximum context length"
+        r"|(?:exceeds?|exceeded|ran out of room in) the (?:model.s )?context (?:window|limit)"
+        r"|input token count .{0,30}exceeds the maximum|request.too.large\b(?! for)",
+        re.IGNORECASE,
+    ),
     Reason.AUTH: re.compile(
         _STATUS + r"401\b|\b401 unauthorized|^unauthorized|not logged in|invalid.api.key"
         r"|api key (?:is )?not valid|please sign in"
@@ -22,7 +37,10 @@ _SIGNS = {
     ),
     Reason.RATE_LIMITED: re.compile(
         _STATUS + r"429\b|too many requests|\brate.?limit(?:ed|_error|_exceeded)?\b(?!\.py)"
-        r"|usage limit|hit your limit|quota (?:exceeded|reached)|exceeded your current quota",
+        r"|usage limit|(?:hit|reached) your (?:[\w.-]+ ){0,3}limit\b|out of (?:extra )?usage"
+        r"|\b(?:session|\d+-hour|daily|weekly|opus|sonnet) limit reached"
+        r"|(?<!disk )quota (?:exceeded|reached)|exceeded your current quota"
+        r"|model is (?:currently )?at capacity|exhausted your capacity|no capacity available",
         re.IGNORECASE,
     ),
     Reason.MODEL_REJECTED: re.compile(
@@ -31,8 +49,32 @@ _SIGNS = {
         re.IGNORECASE,
     ),
 }
-CAUSE_BY_STATUS = {401: Reason.AUTH, 404: Reason.MODEL_REJECTED, 429: Reason.RATE_LIMITED}
+_PASSING_QUOTA = re.compile(r"per.?(?:minute|second)|retry (?:in|after) \d", re.IGNORECASE)
+"""Google words a limit per minute as it does a spent quota, billing advice and all."""
+_LASTING_QUOTA = re.compile(r"daily|per.?day|monthly|credit|spend|balance", re.IGNORECASE)
+_OVERLOAD = re.compile(r"overloaded|high demand|at capacity|" + _STATUS + r"(?:503|529)\b", re.I)
+_REFUSAL = re.compile(
+    r"\W*(?:(?:api )?error\b|you(?:.ve| have)? (?:hit|reached|exhausted|exceeded) your "
+    r"|you.re out of|your workspace is out of|(?:your )?credit balance is|prompt is too long"
+    r"|quota exceeded|selected model is|(?:[\w-]+ ){1,3}limit reached|not logged in"
+    r"|invalid api key)",
+    re.IGNORECASE,
+)
+"""How a CLI begins when it prints a refusal in the place of its answer."""
+REFUSAL_BYTES = 1000
+"""Output that is longer than this is an answer, whatever it says."""
+
+CAUSE_BY_STATUS = {
+    401: Reason.AUTH,
+    402: Reason.QUOTA_EXHAUSTED,
+    404: Reason.MODEL_REJECTED,
+    429: Reason.RATE_LIMITED,
+}
 _ADVICE = {
+    Reason.QUOTA_EXHAUSTED: (
+        "; add credit or quota, then run `okstra resume --retry-failed`, or give the job a fallback"
+    ),
+    Reason.PROMPT_TOO_LONG: "; send less, or name a model with a larger context window",
     Reason.AUTH: "; log in, then run `okstra resume --retry-failed`",
     Reason.MODEL_REJECTED: "; name a model that this account can use, or give the job a fallback",
 }
@@ -43,8 +85,9 @@ _DURATION_PART = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(ms|milli|mo|[wdhms])")
 _UNIT_SECONDS = {"ms": 0.001, "milli": 0.001, "s": 1, "m": 60, "h": 3600}
 _UNIT_SECONDS |= {"d": 86400, "w": 7 * 86400, "mo": 30 * 86400}
 _CLOCK = re.compile(
-    r"(?:again at|resets(?: at)?) (?:(?P<month>[a-z]{3})[a-z]* (?P<day>\d{1,2})[a-z]*,? "
-    r"(?:(?P<year>\d{4}),? )?(?:at )?)?(?P<hour>\d{1,2})(?::(?P<minute>\d\d))? ?(?P<half>[ap])m"
+    r"(?:again|resets?)(?: at| on)? (?:(?P<month>[a-z]{3})[a-z]* (?P<day>\d{1,2})[a-z]*,? "
+    r"(?:(?P<year>\d{4}),? )?(?:at )?)?(?P<hour>\d{1,2})(?::(?P<minute>\d\d))?"
+    r"(?: ?(?P<half>[ap])m|(?<=:\d\d)(?= \(|\.?$))"
     r"(?: \((?P<zone>[\w/+-]+)\))?",
     re.IGNORECASE,
 )
@@ -52,15 +95,28 @@ _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct",
 
 
 def cause_named_in(error_text: str) -> Reason | None:
-    return next((reason for reason, sign in _SIGNS.items() if sign.search(error_text)), None)
+    cause = next((reason for reason, sign in _SIGNS.items() if sign.search(error_text)), None)
+    if cause is Reason.QUOTA_EXHAUSTED and _PASSING_QUOTA.search(error_text):
+        return cause if _LASTING_QUOTA.search(error_text) else Reason.RATE_LIMITED
+    return cause
+
+
+def is_overload(error_text: str) -> bool:
+    """Whether a provider's error says that its servers are busy, which takes seconds to pass."""
+    return _OVERLOAD.search(error_text) is not None
 
 
 def provider_failure(
     reason: Reason, text: str, now: datetime, resets_at: datetime | None = None
 ) -> Failure:
-    if reason is Reason.RATE_LIMITED:
-        resets_at = resets_at or reset_time(text, now)
-    return Failure(reason, text.strip().rstrip(".") + _ADVICE.get(reason, ""), resets_at=resets_at)
+    """`reason` is what a status code or an error's type suggests. `text` may know better."""
+    named = cause_named_in(text)
+    if named in (Reason.QUOTA_EXHAUSTED, Reason.PROMPT_TOO_LONG):
+        reason = named
+    advice = _ADVICE.get(reason, "")
+    if reason is Reason.RATE_LIMITED and (resets_at := resets_at or reset_time(text, now)):
+        advice = f"; the limit lifts at {format_time(resets_at)}"
+    return Failure(reason, text.strip().rstrip(".") + advice, resets_at=resets_at)
 
 
 def exit_failure(code: int) -> Failure | None:
@@ -82,6 +138,16 @@ def failure_from_stderr(code: int, stderr: str, now: datetime) -> Failure | None
     return Failure(failure.reason, f"{failure.message}: {lines[-1]}")
 
 
+def failure_from_output(code: int, stdout: bytes, stderr: str, now: datetime) -> Failure | None:
+    """For a CLI that prints plain text. Some, such as `claude -p`, refuse on stdout."""
+    failure = failure_from_stderr(code, stderr, now)
+    if failure and failure.reason is Reason.EXIT_NONZERO and len(stdout) <= REFUSAL_BYTES:
+        text = stdout.decode(errors="replace")
+        if _REFUSAL.match(text) and (reason := cause_named_in(text)):
+            return provider_failure(reason, text, now)
+    return failure
+
+
 def reset_time(text: str, now: datetime) -> datetime | None:
     """When a limit lifts, if the text says so."""
     if match := _EPOCH.search(text):
@@ -99,7 +165,9 @@ def reset_time(text: str, now: datetime) -> datetime | None:
 
 def _next_time_on_clock(match: re.Match[str], now: datetime) -> datetime:
     zone: tzinfo | None = ZoneInfo(match["zone"]) if match["zone"] else now.tzinfo
-    hour = int(match["hour"]) % 12 + 12 * (match["half"].lower() == "p")
+    hour = int(match["hour"])
+    if match["half"]:
+        hour = hour % 12 + 12 * (match["half"].lower() == "p")
     today = now.astimezone(zone)
     moment = today.replace(hour=hour, minute=int(match["minute"] or 0), second=0, microsecond=0)
     if match["month"]:

@@ -8,6 +8,7 @@ from typing import Any
 from okstra.contracts import events as ev
 from okstra.contracts.base import Reason, RunStatus, Status
 from okstra.contracts.jobs import Budget
+from okstra.contracts.plan import Route
 from okstra.contracts.rows import AttemptSpan, Usage
 from okstra.rules import workflow_fold
 from okstra.rules.state import BatchState, JobState, Pause, RunState, WorkflowState
@@ -161,7 +162,7 @@ def _panes_kept(state: RunState, event: ev.PanesKept) -> None:
 
 
 def _provider_paused(state: RunState, event: ev.ProviderPaused) -> None:
-    pause = state.pauses.setdefault(event.provider, Pause(until=event.ts))
+    pause = state.pauses.setdefault(Route(event.provider, event.model), Pause(until=event.ts))
     # Jobs that hit one limit together share one pause.
     pause.count += pause.until <= event.ts
     pause.total_seconds += max(0, (event.until - max(pause.until, event.ts)).total_seconds())
@@ -192,11 +193,11 @@ def _attempt_ended(state: RunState, event: ev.AttemptEnded) -> None:
     state.spent.add(event.usage)
     if job.batch:
         job.batch.spent.add(event.usage)
-    if provider := job.provider:
+    if route := job.route:
         if event.reason is Reason.AUTH:
-            state.logged_out.add(provider)
-        elif event.status is Status.COMPLETED and not state.paused_until(provider, event.ts):
-            state.pauses.pop(provider, None)
+            state.logged_out.add(route.provider)
+        elif event.status is Status.COMPLETED and not state.paused_until(route, event.ts):
+            state.pauses.pop(route, None)
     if event.next and job.cancel_requested:
         _cancel(state, job, event.ts)
     else:

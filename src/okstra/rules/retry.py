@@ -18,7 +18,15 @@ RETRIED = frozenset(
         Reason.DID_NOT_LAUNCH,
     }
 )
-_UNAVAILABLE = frozenset({Reason.RATE_LIMITED, Reason.AUTH, Reason.MODEL_REJECTED})
+_UNAVAILABLE = frozenset(
+    {
+        Reason.RATE_LIMITED,
+        Reason.QUOTA_EXHAUSTED,
+        Reason.PROMPT_TOO_LONG,
+        Reason.AUTH,
+        Reason.MODEL_REJECTED,
+    }
+)
 _UNAVAILABLE_ONCE_RETRIED = frozenset({Reason.PROVIDER_ERROR, Reason.DID_NOT_LAUNCH})
 _STATUS_BY_REASON = {
     Reason.DEADLINE: Status.TIMEOUT,
@@ -60,10 +68,12 @@ def decide_sequel(state: RunState, job: JobState, failure: Failure, now: datetim
         return Sequel("retry")
     if job.has_fallback and failure.reason in _UNAVAILABLE | _UNAVAILABLE_ONCE_RETRIED:
         return Sequel("fallback", reroute(job, failure.reason))
-    if failure.reason is Reason.RATE_LIMITED and job.provider and job.batch:
-        pause = state.pauses.get(job.provider) or Pause(until=now)
+    if failure.reason is Reason.RATE_LIMITED and (route := job.route) and job.batch:
+        # Most limits are per model. If this one is not, each other model finds out for free.
+        pause = state.pauses.get(route) or Pause(until=now)
         if until := _pause_end(pause, failure.resets_at, job.batch.plan.max_pause_seconds, now):
-            return Sequel("pause", ev.ProviderPaused(provider=job.provider, until=until))
+            paused = ev.ProviderPaused(provider=route.provider, model=route.model, until=until)
+            return Sequel("pause", paused)
     return Sequel()
 
 
@@ -89,11 +99,10 @@ def _pause_end(
     return min(now + backoff, latest) if latest > now + sliver else None
 
 
-def retry_delay(retries_spent: int, jitter: float) -> float:
+def retry_delay(retries_spent: int, jitter: float, *, overloaded: bool = False) -> float:
     """Seconds before a retry. `jitter`, in [0, 1), spreads jobs that failed together."""
-    return _doubled(FIRST_BACKOFF_SECONDS, retries_spent - 1, MAX_BACKOFF_SECONDS) * (
-        1 - jitter / 2
-    )
+    first = MAX_BACKOFF_SECONDS if overloaded else FIRST_BACKOFF_SECONDS
+    return _doubled(first, retries_spent - 1, MAX_BACKOFF_SECONDS) * (1 - jitter / 2)
 
 
 def _doubled(first: float, times: int, cap: float) -> float:

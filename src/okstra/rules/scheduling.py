@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from okstra.contracts import events as ev
 from okstra.contracts.base import Reason, Status
+from okstra.contracts.plan import Route
 from okstra.rules.retry import reroute
 from okstra.rules.state import BatchState, JobState, RunState
 
@@ -27,8 +28,12 @@ class Steps:
 class _Lane(NamedTuple):
     """Ready jobs that a pause or a limit treats alike."""
 
-    provider: str | None
+    route: Route | None
     has_fallback: bool
+
+    @property
+    def provider(self) -> str | None:
+        return self.route.provider if self.route else None
 
 
 def spent_budget(state: RunState, batch: BatchState) -> str | None:
@@ -112,7 +117,7 @@ class RoundScheduler:
                 continue
             blocker = self._unmet_dependency(job)
             if blocker is None:
-                lane = _Lane(job.provider, job.has_fallback)
+                lane = _Lane(job.route, job.has_fallback)
                 heapq.heappush(self._lanes[lane], (self._rank[job], job))
             elif blocker.is_open:
                 self._blocked_by[blocker].append(job)
@@ -133,7 +138,7 @@ class RoundScheduler:
     def _clear_unavailable_lanes(self, steps: Steps, now: datetime) -> None:
         for lane in list(self._lanes):
             logged_out = lane.provider in self._state.logged_out
-            paused = self._state.paused_until(lane.provider, now)
+            paused = self._state.paused_until(lane.route, now)
             if not (logged_out or (paused and lane.has_fallback)):
                 continue
             for _, job in sorted(self._lanes.pop(lane)):
@@ -155,7 +160,7 @@ class RoundScheduler:
             lanes = [
                 heap
                 for lane, heap in self._lanes.items()
-                if heap and self._may_start(lane.provider, steps, now)
+                if heap and self._may_start(lane, steps, now)
             ]
             if not lanes:
                 return
@@ -166,14 +171,14 @@ class RoundScheduler:
                 self._seats[job.provider] += 1
                 steps.start.append(job)
 
-    def _may_start(self, provider: str | None, steps: Steps, now: datetime) -> bool:
-        until = self._state.paused_until(provider, now)
+    def _may_start(self, lane: _Lane, steps: Steps, now: datetime) -> bool:
+        until = self._state.paused_until(lane.route, now)
         # Another batch may have begun a longer pause than this one is willing to sit through.
         if until and (until - now).total_seconds() <= self._batch.plan.max_pause_seconds:
             steps.wake_at = min(until, steps.wake_at or until)
             return False
-        limit = self._state.limits.get(provider or "")
-        return limit is None or self._seats[provider] < limit
+        limit = self._state.limits.get(lane.provider or "")
+        return limit is None or self._seats[lane.provider] < limit
 
     def _close_the_rest(self, steps: Steps, reason: Reason, message: str) -> None:
         for job in list(self._waiting):

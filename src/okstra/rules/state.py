@@ -112,7 +112,7 @@ class JobState:
 
 @dataclass(slots=True)
 class Pause:
-    """A provider's rate-limit pauses since its last success."""
+    """A model's rate-limit pauses since its last success."""
 
     until: datetime
     count: int = 0
@@ -172,7 +172,7 @@ class RunState:
     closed: list[JobState] = field(default_factory=list)
     """In order of closing, so that a scheduler reads only what is new to it."""
     limits: dict[str, int] = field(default_factory=dict)
-    pauses: dict[str, Pause] = field(default_factory=dict)
+    pauses: dict[Route, Pause] = field(default_factory=dict)
     logged_out: set[str] = field(default_factory=set)
     budget: Budget = field(default_factory=Budget)
     """Set by `resume` for the whole run. Each amount replaces that of the batches."""
@@ -206,8 +206,8 @@ class RunState:
     def batch_of_request(self, request_id: str | None) -> BatchState | None:
         return next((b for b in self.batches if request_id and b.request_id == request_id), None)
 
-    def paused_until(self, provider: str | None, now: datetime) -> datetime | None:
-        pause = self.pauses.get(provider or "")
+    def paused_until(self, route: Route | None, now: datetime) -> datetime | None:
+        pause = self.pauses.get(route) if route else None
         return pause.until if pause and pause.until > now else None
 
     def status(self, *, owned: bool) -> RunStatus:

@@ -52,7 +52,7 @@ def worker_row(
         degraded_from=plan.backend if job.degraded else None,
         started_at=job.started_at,
         ended_at=job.ended_at,
-        paused_until=state.paused_until(job.provider, now) if paused else None,
+        paused_until=state.paused_until(route, now) if paused else None,
         exit_code=job.exit_code,
         session_id=job.session_id,
         usage=job.usage or _NO_USAGE,
@@ -138,7 +138,7 @@ def _stored_row(
     layout: RunLayout, state: RunState, job: JobState, *, owned: bool, now: datetime
 ) -> bytes:
     """Kept until the job changes, or a big run would spend its time on rows that have not."""
-    is_transient = job.is_open and (job.attempt > 0 or job.provider in state.pauses)
+    is_transient = job.is_open and (job.attempt > 0 or job.route in state.pauses)
     if job.stored_row and not is_transient:
         return job.stored_row
     row = worker_row(layout, state, job, owned=owned, now=now)

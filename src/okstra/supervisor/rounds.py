@@ -10,6 +10,7 @@ from anyio.abc import TaskGroup
 from okstra.backends.base import RoundKey
 from okstra.contracts import events as ev
 from okstra.contracts.base import Reason
+from okstra.providers.failures import is_overload
 from okstra.rules.checkpoints import CLEANUP, checkpoint, cleanup
 from okstra.rules.fold import CANCELLED_MESSAGE
 from okstra.rules.retry import Failure, retry_delay
@@ -97,7 +98,8 @@ class _Round:
             await anyio.lowlevel.checkpoint_if_cancelled()
             attempt = Attempt(self._run, job, self._key, partial(self._why_stopped, job))
             if await attempt.run() == "retry":
-                await anyio.sleep(retry_delay(job.retries_spent, random.random()))
+                busy = job.reason is Reason.PROVIDER_ERROR and is_overload(job.message or "")
+                await anyio.sleep(retry_delay(job.retries_spent, random.random(), overloaded=busy))
         finally:
             del self._tasks[job]
             self._scheduler.give_back(job)

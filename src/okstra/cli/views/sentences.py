@@ -80,7 +80,8 @@ def _about_run(event: ev.Event) -> str:  # noqa: C901 - a flat case for each eve
         case ev.PanesKept():
             return f"the panes are kept; close them with: {event.close_command}"
         case ev.ProviderPaused():
-            return f"{event.provider} is rate-limited; paused until {clock(event.until)}"
+            route, until = Route(event.provider, event.model), day_and_clock(event.until, event.ts)
+            return f"{route} is rate-limited; paused until {until}"
     return event.event
 
 
@@ -113,6 +114,12 @@ def _about_worker(event: ev.WorkerEvent) -> str:
 
 def clock(moment: datetime) -> str:
     return moment.astimezone().strftime("%H:%M:%S")
+
+
+def day_and_clock(moment: datetime, now: datetime) -> str:
+    """`clock`, with the date unless that is today's."""
+    day = moment.astimezone().date()
+    return clock(moment) if day == now.astimezone().date() else f"{day} {clock(moment)}"
 
 
 def duration(seconds: float) -> str:

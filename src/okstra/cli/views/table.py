@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from okstra.cli.views.sentences import clock, counts_text, dollars, duration
+from okstra.cli.views.sentences import counts_text, day_and_clock, dollars, duration
 from okstra.contracts.base import Status
 from okstra.contracts.rows import Snapshot, WorkerRow
 from okstra.rules.text import one_line
@@ -70,7 +70,9 @@ def worker_table(rows: Sequence[WorkerRow], now: datetime) -> Table:
                 one_line(row.worker_id),
                 str(row.round) if has_rounds else "",
                 status_text(row.status),
-                f"paused until {clock(row.paused_until)}" if row.paused_until else row.reason or "",
+                f"paused until {day_and_clock(row.paused_until, now)}"
+                if row.paused_until
+                else row.reason or "",
                 str(row.attempt) if row.attempt > 1 else "",
                 duration(((row.ended_at or now) - row.started_at).total_seconds())
                 if row.started_at
