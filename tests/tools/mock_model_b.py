@@ -61,6 +61,7 @@ class Reply:
     turn: int
     text: str
     call: tuple[str, dict] | None = None
+    finish: str | None = None
 
     @property
     def prompt_tokens(self):
@@ -127,7 +128,7 @@ class Gemini:
             "thoughtsTokenCount": REASONING_TOKENS,
             "totalTokenCount": reply.total_tokens,
         }
-        return {**self._chunk(parts, finishReason="STOP"), "usageMetadata": usage}
+        return {**self._chunk(parts, finishReason=reply.finish or "STOP"), "usageMetadata": usage}
 
 
 class OpenAI:
@@ -185,7 +186,7 @@ class OpenAI:
         return self._envelope("chat.completion.chunk", choice)
 
     def _reason(self, reply):
-        return "tool_calls" if reply.call else "stop"
+        return reply.finish or ("tool_calls" if reply.call else "stop")
 
     def _calls(self, reply):
         if not reply.call:
@@ -220,10 +221,12 @@ def choose_reply(options, api):
             input=api.user_text.encode(),
             stdout=subprocess.PIPE,
         )
-        return Reply(api.turn, done.stdout.decode(errors="replace"))
-    if options.reply_file:
-        return Reply(api.turn, options.reply_file.read_text(encoding="utf-8"))
-    return Reply(api.turn, DEFAULT_ANSWER)
+        text = done.stdout.decode(errors="replace")
+    elif options.reply_file:
+        text = options.reply_file.read_text(encoding="utf-8")
+    else:
+        text = DEFAULT_ANSWER
+    return Reply(api.turn, text, finish=options.finish)
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -314,6 +317,7 @@ def parse_options():
     add("--scenario", default="ok", choices=["ok", "tool", "write", *ERRORS, "hang", "cut"])
     add("--call", nargs=2, action="append", default=[], metavar=("NAME", "JSON"))
     add("--narration", default="", help="text sent before each tool call")
+    add("--finish", help="the answer's finish reason, such as MAX_TOKENS or length")
     add("--chunk", type=int, default=32, help="characters in one delta")
     add("--delay", type=float, default=0, help="seconds after each delta")
     add("--think", type=int, default=0, help="seconds of streamed reasoning before each reply")
