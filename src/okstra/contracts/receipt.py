@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from okstra.contracts.base import FORMAT_VERSION, FormatVersion, Model, Timestamp
+from okstra.contracts.coverage import Coverage
 from okstra.contracts.findings import ReportedFinding
 from okstra.contracts.goal import Goal, Hold
 from okstra.contracts.isolation import Commit, OutOfPlanEdit
@@ -55,6 +56,8 @@ class Review(Model):
     commit: str
     answered: bool
     findings: list[ReportedFinding] = Field(default_factory=list)
+    coverage: Coverage | None = None
+    """Which of the changed files it looked at. A run of workflow version 1 does not say."""
 
     @property
     def blocking(self) -> list[ReportedFinding]:
@@ -88,11 +91,35 @@ class StageResult(Model):
     violations: list[str] = Field(default_factory=list)
     evidence: list[Evidence] = Field(default_factory=list)
     """Every check in the order that it ran, also on earlier commits."""
+    base_evidence: list[Evidence] = Field(default_factory=list)
+    """Its checks on `base_commit`, before its executor started."""
+    blocked: str | None = None
+    """Why its executor or a fix run could not go on, in that agent's words."""
     reviews: list[Review] = Field(default_factory=list)
     fix_runs: int = 0
     conformance: ConformanceVerdict | None = None
     conditions: list[str] = Field(default_factory=list)
     handoff_path: str | None = None
+
+
+class CanaryRun(Model):
+    """Checks on a copy of the head commit in which one stage's changed files were invalid."""
+
+    stage: int
+    paths: list[str]
+    result: Literal["caught", "missed", "inconclusive"]
+    """A check failed, every check passed, or none failed and one did not come to an end."""
+    evidence: list[Evidence]
+    """Up to the first check that failed."""
+
+
+class Canary(Model):
+    """Whether the checks depend on the change."""
+
+    commit: str
+    skipped: bool = False
+    """By `--no-canary`."""
+    runs: list[CanaryRun] = Field(default_factory=list)
 
 
 class Proven(Model):
@@ -110,6 +137,10 @@ class Proven(Model):
     unmet_criteria: list[str]
     evidence: list[Evidence]
     """On the head commit."""
+    base_evidence: list[Evidence] = Field(default_factory=list)
+    """On the anchor commit, before any agent started."""
+    canary: Canary | None = None
+    """None unless the checks have passed on a change."""
     failures: list[str] = Field(default_factory=list)
     """Why it has failed."""
     conditions: list[str] = Field(default_factory=list)
