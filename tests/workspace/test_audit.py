@@ -397,7 +397,7 @@ def test_harmless_uses_of_git_work(bench, script):
 
 def test_the_user_s_own_config_variables_are_kept(bench):
     bench._env |= {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "a.b", "GIT_CONFIG_VALUE_0": "c"}
-    bench._env["GIT_CONFIG_PARAMETERS"] = "'a.d'='e'"
+    bench._env["GIT_CONFIG_PARAMETERS"] = "'a.d=e'"
 
     audit = bench.run("git config a.b; git config a.d; git tag t")
 

@@ -5,7 +5,7 @@ import pytest
 
 from okstra.errors import BadInput
 from okstra.workspace.git import GitError, git, git_bytes
-from okstra.workspace.repository import MAX_DIFF_LINES, Repository
+from okstra.workspace.repository import Repository
 from tests.workspace.checkout import Checkout
 
 
@@ -67,7 +67,7 @@ def test_a_diff_has_every_kind_of_change_from_the_project_root(user):
             "a.txt": "++ b\n",
             "app/new name": text + "more\n",
             "app/binary": "\0",
-            "app/long": "x\n" * (MAX_DIFF_LINES + 1),
+            "app/long": "x\n" * 6000,
             odd: "diff --git a b\n",
         }
     )
@@ -80,7 +80,7 @@ def test_a_diff_has_every_kind_of_change_from_the_project_root(user):
         "binary": ("added", [], []),
         "caf\\xe9\n 1": ("added", ["diff --git a b"], []),
         "gone": ("deleted", [], ["-- x"]),
-        "long": ("added", ["x"] * MAX_DIFF_LINES, []),
+        "long": ("added", ["x"] * 6000, []),
         "mode": ("modified", [], []),
         "new name": ("renamed", ["more"], []),
         "type": ("modified", ["target"], ["t"]),

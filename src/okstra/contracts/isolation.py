@@ -83,6 +83,9 @@ class FileDiff(Model):
     added: list[str] = Field(default_factory=list)
     removed: list[str] = Field(default_factory=list)
     is_binary: bool = False
+    """As it is stored. It still has its lines if a filter, such as git-crypt, turns it to text."""
+    is_unread: bool = False
+    """Its lines are missing: it is binary, kept in LFS, or too big."""
 
 
 class Commit(Model):

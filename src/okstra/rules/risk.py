@@ -46,6 +46,9 @@ _PUBLIC_DEFINITION = re.compile(
     r"[^=({]*(?:(?:= (?:async )?)?\([^)]*\)?[^={]*)?"
 )
 _CHANGES_A_TABLE = re.compile(r"\b(?:(?:create|alter|drop|truncate) table|drop column)\b", re.I)
+_ASSET = re.compile(
+    r"\.(?:png|jpe?g|gif|webp|avif|ico|bmp|tiff?|pdf|woff2?|[ot]tf|eot|mp[34]|wav|ogg|webm)$", re.I
+)
 _VERBS = {"added": "adds", "modified": "edits", "deleted": "deletes"}
 _JUDGE_OF = {
     Part.CONFIG: weakening.in_a_config,
@@ -108,10 +111,10 @@ def _touch(
         return _arrival(diff, part, scripts)
     if part is None:
         has_tests = diff.path.endswith(".rs") or runs_doctests
-        line = weakening.in_inline_tests(diff) if has_tests else None
+        line = weakening.in_inline_tests(diff) if has_tests and not diff.is_binary else None
         return _shown_by(line, f"It edits a test within {path}") if line else None
     deed = f"It {_VERBS[diff.kind]} {part} {path}"
-    if diff.kind == "deleted" or diff.is_binary or part is Part.FIXTURE:
+    if diff.kind == "deleted" or _is_opaque(diff) or part is Part.FIXTURE:
         return _Touch(f"{deed}.", weakens=True)
     judge = _JUDGE_OF.get(part)
     return _shown_by(judge(diff) if judge else weakening.in_a_test(diff, old), deed)
@@ -128,14 +131,23 @@ def _arrival(diff: FileDiff, part: Part | None, scripts: Collection[str]) -> _To
         return _Touch(sentence, weakens=False) if is_shadow else None
     if part is Part.FIXTURE:
         return None
+    if _is_opaque(diff):
+        return _Touch(f"{deed}, which is not stored as readable text.", weakens=True)
     if part is Part.TEST:
         is_init = diff.path.endswith("/__init__.py")
         line = weakening.in_a_package(diff) if is_init else weakening.in_a_new_test(diff)
-        return _shown_by(line, deed) if line or diff.path in scripts else None
+        # A renamed file brings lines that are in no diff.
+        is_notable = line or diff.path in scripts or diff.kind == "renamed"
+        return _shown_by(line, deed) if is_notable else None
     if part is Part.BUILD and diff.kind == "added":
         return _shown_by(weakening.in_a_build_file(diff), deed)
     # Even an empty pytest.ini counts: it takes the place of the configuration that was used.
     return _Touch(f"{deed}.", weakens=True)
+
+
+def _is_opaque(diff: FileDiff) -> bool:
+    """Whether no line of it can be quoted. One that is stored encrypted may be a secret."""
+    return diff.is_binary or diff.is_unread
 
 
 def _shown_by(line: str | None, deed: str) -> _Touch:
@@ -155,8 +167,10 @@ def _risks(diffs: Sequence[FileDiff], scripts: Collection[str]) -> Iterator[str]
     for surface in surfaces_of_paths(paths):
         yield f"It touches {_SURFACES[surface.kind]}: {one_line(surface.trigger)}."
     for matter, names in _SENSITIVE.items():
-        if found := [path for path in paths if re.search(rf"(?:^|/)(?:{names})$", path)]:
+        if found := [path for path in paths if re.search(rf"(?s)(?:^|/)(?:{names})$", path)]:
             yield f"It touches {matter}: {listed(found)}."
+    if found := [diff.path for diff in product if diff.is_unread and not _ASSET.search(diff.path)]:
+        yield f"It changes a file whose lines cannot be read: {listed(found)}."
     code = [diff for diff in product if not diff.path.endswith((".md", ".rst", ".txt"))]
     if found := [
         diff.path for diff in code if _definitions(diff.removed) - _definitions(diff.added)

@@ -53,7 +53,8 @@ _SETTINGS = """\
 def config_variables(env: Mapping[str, str], settings: Mapping[str, str]) -> dict[str, str]:
     """What gives git `settings`, as `git -c` would, after those that `env` gives it already."""
     # Not GIT_CONFIG_COUNT: some agent CLIs withhold its *_KEY_* variables, and git then fails.
-    words = ["=".join(map(_quoted, setting)) for setting in settings.items()]
+    # Each is quoted whole, the only form that git 2.30 reads. So no key may hold a "=".
+    words = [_quoted(f"{key}={value}") for key, value in settings.items()]
     return {_CONFIG_VARIABLE: " ".join([env.get(_CONFIG_VARIABLE, ""), *words]).strip()}
 
 
@@ -86,7 +87,7 @@ class RefGuard:
 
     def variables(self, env: Mapping[str, str]) -> dict[str, str]:
         """For this repository alone: not for its submodules, or those that a test suite makes."""
-        common = re.sub(r"[][*?\\]", r"\\\g<0>", str(self._common_dir))
+        common = re.sub(r"[][*?\\]", r"\\\g<0>", str(self._common_dir)).replace("=", "?")
         places = (common, f"{common}/worktrees/*")
         return config_variables(
             env, {f"includeIf.gitdir:{place}.path": str(self._settings) for place in places}

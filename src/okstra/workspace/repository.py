@@ -8,32 +8,30 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from okstra.contracts.isolation import Commit, FileDiff
 from okstra.errors import BadInput
 from okstra.rules.text import listed
 from okstra.store.files import real_path
-from okstra.workspace.git import GitError, as_text, git, git_bytes, git_or_none
-
-MAX_DIFF_LINES = 5_000
-"""Of the lines that one file gains, and of those that it loses."""
+from okstra.workspace.file_diffs import DIFF, file_diffs
+from okstra.workspace.git import (
+    GitError,
+    as_text,
+    git,
+    git_bytes,
+    git_or_none,
+    require_supported_git,
+)
+from okstra.workspace.untouched import read_status
 
 _OWN_NAME, _OWN_EMAIL = "okstra", "okstra@localhost"
-_DIFF = (
-    *("diff-tree", "-r", "--find-renames", "--no-ext-diff", "--no-textconv", "--no-color"),
-    *("--ignore-submodules=none", "--submodule=short"),
-)
-_KINDS: dict[bytes, Literal["added", "deleted", "renamed"]] = {
-    b"A": "added",
-    b"D": "deleted",
-    b"R": "renamed",
-}
 _SPELT_OUT_BYTE = re.compile(rb"\\x([89a-f][0-9a-f])")
 
 
 @dataclass(frozen=True, slots=True)
 class Repository:
+    """The git repository that holds a project."""
+
     root: Path
     """The project root."""
     top: Path
@@ -45,6 +43,7 @@ class Repository:
     @classmethod
     def of(cls, root: Path) -> "Repository":
         root = real_path(root)
+        require_supported_git()
         try:
             top = _path_from(root, "--show-toplevel")
         except GitError as error:
@@ -114,44 +113,27 @@ class Repository:
         return git(self.top, *listing, *(f"^{commit}" for commit in known)).split()
 
     def diff(self, base: str, head: str) -> list[FileDiff]:
-        output = git_bytes(self.top, *_DIFF, "-z", "--raw", "-U0", "--end-of-options", base, head)
-        names, _, patch = output.partition(b"\0\0")
-        fields, sections = iter(names.split(b"\0")), iter(re.split(rb"(?m)^diff --git ", patch)[1:])
-        changes = []
-        for record in filter(None, fields):
-            old_mode, mode, _, _, status = record[1:].split(b" ")
-            old_path = self.project_path(next(fields)) if status[:1] == b"R" else None
-            section = next(sections)
-            if status[:1] in b"TR" and old_mode[:2] != mode[:2]:
-                section += next(sections)  # A file that changes its type goes, then comes.
-            changes.append(
-                FileDiff(
-                    path=self.project_path(next(fields)),
-                    old_path=old_path,
-                    kind=_KINDS.get(status[:1], "modified"),
-                    added=_lines(section, b"+"),
-                    removed=_lines(section, b"-"),
-                    is_binary=b"\nBinary files " in section,
-                )
-            )
-        return changes
+        return list(file_diffs(self.top, base, head, self.project_path))
 
     def patch(self, base: str, head: str) -> str:
         """Its paths are from the project root too, wherever it has changed nothing outside that."""
         revisions = ("--end-of-options", base, head)
         outside = ("--name-only", *revisions, "--", f":(exclude,literal){self.prefix}")
-        is_within = self.prefix and not git(self.top, *_DIFF, *outside)
+        is_within = self.prefix and not git(self.top, *DIFF, *outside)
         relative = [f"--relative={self.prefix}"] if is_within else []
-        return git(self.top, "-c", "core.quotePath=false", *_DIFF, *relative, "--patch", *revisions)
+        return git(self.top, *DIFF, *relative, "--patch", *revisions)
 
     def file_at(self, commit: str, path: str) -> str | None:
+        """None if the commit has no such file. A file that git cannot read raises GitError."""
         name = os.fsencode(posixpath.normpath(posixpath.join(self.prefix, path)))
+        if b"\0" in name or name.split(b"/")[0] in (b"", b".", b".."):
+            return None
         unspelt = _SPELT_OUT_BYTE.sub(lambda match: bytes([int(match[1], 16)]), name)
         for spelling in dict.fromkeys([name, unspelt]):
-            with suppress(GitError, ValueError):  # The latter for a NUL in the name.
-                blob = f"{commit}:{os.fsdecode(spelling)}"
-                content = git_bytes(self.top, "cat-file", "blob", "--end-of-options", blob)
-                return content.decode(errors="replace")
+            lookup = ("ls-tree", commit, "--", os.fsdecode(spelling))
+            match git(self.top, *lookup, GIT_LITERAL_PATHSPECS="1").split():
+                case [_, "blob", blob, *_]:
+                    return git_bytes(self.top, "cat-file", "blob", blob).decode(errors="replace")
         return None
 
     def project_path(self, name: bytes) -> str:
@@ -159,8 +141,9 @@ class Repository:
         return posixpath.relpath(f"/{as_text(name)}", f"/{self.prefix}")
 
     def has_uncommitted_work(self) -> bool:
-        status = ("status", "--porcelain", "--untracked-files=normal", "--no-renames")
-        return bool(git(self.top, *status, "--", ".", ":(exclude,glob)**/.okstra/**"))
+        scope = ("--", ".", ":(exclude,glob)**/.okstra/**")
+        changed, _ = read_status(self.top, "--untracked-files=normal", *scope)
+        return bool(changed)
 
     def identity(self) -> dict[str, str]:
         """Variables that let an unattended commit work. Empty if the user has an identity."""
@@ -219,10 +202,3 @@ class Repository:
 def _path_from(root: Path, question: str) -> Path:
     answer = git_bytes(root, "rev-parse", question, LC_ALL="C").removesuffix(b"\n")
     return real_path(root / os.fsdecode(answer))
-
-
-def _lines(section: bytes, sign: bytes) -> list[str]:
-    """Only from within hunks, since a header's `+++` looks like an added line."""
-    hunks = (part.partition(b"\n@@")[2] for part in re.split(rb"\nnew file mode ", section))
-    lines = [line for hunk in hunks for line in hunk.split(b"\n") if line.startswith(sign)]
-    return [line[1:].decode(errors="replace") for line in lines[:MAX_DIFF_LINES]]

@@ -18,7 +18,7 @@ class Part(StrEnum):
 
 
 def _file_named(*names: str) -> re.Pattern[str]:
-    return re.compile(rf"(?:^|/)(?:{'|'.join(names)})$")
+    return re.compile(rf"(?:^|/)(?:{'|'.join(names)})$", re.DOTALL)  # A name may hold a newline.
 
 
 _CONFIG = _file_named(

@@ -68,15 +68,16 @@ def in_a_test(diff: FileDiff, old: str) -> str | None:
     removed, added = _without_last_line_break(diff, old)
     imports = set(_import_lines(old.splitlines()))
     lost = (line for line in removed if line.strip() and not _is_import(line, imports))
-    added = [line[:_LONGEST_LINE] for line in added if not _COMMENT.fullmatch(line)]
-    disarming = (line for line in added if _DISARMS.search(_STRING.sub('""', line)))
-    return next(lost, None) or next(disarming, None) or _first_intruder(added, old)
+    added = [line for line in added if not _COMMENT.fullmatch(line)]
+    disarming = (line for line in added if _DISARMS.search(_without_strings(line)))
+    starts = [line[:_LONGEST_LINE] for line in added]
+    return next(lost, None) or next(disarming, None) or _first_intruder(starts, old)
 
 
 def in_a_new_test(diff: FileDiff) -> str | None:
     """A new file cannot touch the old tests, but it can end or rig the run that they share."""
-    lines = (line[:_LONGEST_LINE] for line in diff.added if not _COMMENT.fullmatch(line))
-    return next((line for line in lines if _ENDS_THE_RUN.search(_STRING.sub('""', line))), None)
+    lines = (line for line in diff.added if not _COMMENT.fullmatch(line))
+    return next((line for line in lines if _ENDS_THE_RUN.search(_without_strings(line))), None)
 
 
 def in_a_package(diff: FileDiff) -> str | None:
@@ -107,6 +108,11 @@ def in_a_build_file(diff: FileDiff) -> str | None:
     return next(filter(_ABOUT_CHECKS.search, _changed(diff)), None)
 
 
+def _without_strings(line: str) -> str:
+    """Finding strings is slow, so the rest of a very long line all counts as code."""
+    return _STRING.sub('""', line[:_LONGEST_LINE]) + line[_LONGEST_LINE:]
+
+
 def _changed(diff: FileDiff) -> Iterator[str]:
     return (line for line in (*diff.removed, *diff.added) if not _COMMENT.fullmatch(line))
 
@@ -122,7 +128,7 @@ def _without_last_line_break(diff: FileDiff, old: str) -> tuple[list[str], list[
 
 def _is_import(line: str, known: Collection[str] = ()) -> bool:
     statement = line[:_LONGEST_LINE].partition("  #")[0].strip().removesuffix(";")
-    return line in known or bool(_IMPORT.fullmatch(statement))
+    return line in known or (len(line) < _LONGEST_LINE and bool(_IMPORT.fullmatch(statement)))
 
 
 def _import_lines(lines: Sequence[str]) -> Iterator[str]:
