@@ -11,6 +11,7 @@ from okstra.contracts import events as ev
 from okstra.contracts.base import FORMAT_VERSION
 from okstra.providers.registry import provider_named
 from okstra.rules.state import BatchState, JobState
+from okstra.rules.text import one_line
 from okstra.store import files
 from okstra.store.project import okstra_home
 from okstra.supervisor.context import RunContext
@@ -71,15 +72,20 @@ class SharedFolders:
         home, events = os.path.join(os.path.realpath(okstra_home()), ""), []
         for folder, snapshot in before.items():
             place, paths = files.real_path(self._root / folder), []
-            with suppress(GitError, OSError):
+            try:
                 for path in shared_folder.changed_since(snapshot, place) if snapshot else []:
                     file = os.path.normpath(place / path)
                     if not (file in expected or file.startswith(home) or _is_our_output(file)):
                         paths.append(shown(path))
                         expected.add(file)  # One folder may lie in another.
+            except (GitError, OSError) as error:
+                paths = [f"(anything: it could not be compared: {shown(one_line(str(error)))})"]
+            if more := paths[_MAX_PATHS:]:
+                paths[_MAX_PATHS:] = [f"(and {len(more):,} more)"]
             if paths:
-                number, paths = self._batch.number, paths[:_MAX_PATHS]
-                events.append(ev.FolderChanged(batch=number, folder=folder, paths=paths))
+                events.append(
+                    ev.FolderChanged(batch=self._batch.number, folder=folder, paths=paths)
+                )
         return events
 
 

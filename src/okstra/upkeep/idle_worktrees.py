@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,9 +32,12 @@ def sweep(
     except BadInput:
         return [], []
     idle, kept = list[IdleWorktree](), list[str]()
+    homes = {registry.project_folder(repo)}
+    with suppress(BadInput):  # A damaged registry is reported below, for each worktree.
+        # A project that was moved has worktrees in the folder that was named for its old place.
+        homes |= {Path(t.place.folder).parent for t in registry.tasks_of(registry.read(), repo)}
     for worktree in Worktree.all_of(repo.common_dir):
-        is_ours = worktree.folder.parent == registry.project_folder(repo)
-        if not is_ours or _idle_seconds(worktree) < older_than:
+        if worktree.folder.parent not in homes or _idle_seconds(worktree) < older_than:
             continue
         try:
             need = _need_for(worktree, runs, registry.read())

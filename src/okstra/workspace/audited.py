@@ -71,6 +71,7 @@ class Stay:
         baseline = self._ledger.baseline
         if not baseline or baseline.job != self._job or (baseline.is_over and not was_interrupted):
             return False
+        self._worktree.follow_moved_repository()
         self._worktree.break_locks(self._repo, self._isolation.branch)
         self._index.load(self._isolation.base)
         if baseline.is_over:  # Killed before it could say so. The files stay, uncommitted again.

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from okstra.rules.text import listed
 from okstra.store.files import real_path
-from okstra.workspace.git import GitError, git, git_bytes
+from okstra.workspace.git import GitError, git, git_bytes, git_or_none
 from okstra.workspace.linked import Worktree, delete
 from okstra.workspace.repository import Repository
+from okstra.workspace.untouched import read_status
 
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
@@ -21,6 +22,25 @@ def fill(repo: Repository, worktree: Worktree) -> None:
     if _pointers(worktree):
         with suppress(GitError):  # git-lfs is not installed. What is left gets a note.
             worktree.git("lfs", "checkout", GIT_LFS_SKIP_SMUDGE="0")  # It never downloads.
+
+
+def share_filter_state(repo: Repository, worktree: Worktree) -> None:
+    """Link what filters keep in the user's git dir, such as git-crypt's keys, to the worktree's.
+
+    Such a filter looks only in the git dir of the checkout that it runs in, in a folder that has
+    its name. Call this before any file is checked out.
+    """
+    listing = ("config", "--name-only", "--get-regexp", r"^filter\.")
+    filters = {key.split(".")[1] for key in (git_or_none(repo.top, *listing) or "").splitlines()}
+    if not (filters := filters - {"lfs"}):  # git-lfs looks in the common dir.
+        return
+    users_git_dir = real_path(git(repo.top, "rev-parse", "--absolute-git-dir"))
+    for folder in filter(Path.is_dir, (*users_git_dir.iterdir(), *repo.common_dir.iterdir())):
+        link = worktree.admin / folder.name
+        # With a named key, git-crypt's filter is `git-crypt-NAME`.
+        if any(f"{name}-".startswith(f"{folder.name}-") for name in filters) and not link.exists():
+            link.unlink(missing_ok=True)
+            link.symlink_to(os.path.relpath(folder, worktree.admin))
 
 
 def hollow_notes(repo: Repository, worktree: Worktree) -> list[str]:
@@ -83,9 +103,9 @@ def _holds_work(submodule: Path) -> bool:
     if not _is_filled(submodule):
         return any(submodule.iterdir())  # Files there are hidden from `git status`.
     own = ("--ignore-missing", "HEAD", "refs/stash", "--branches", "--not", "--remotes", "--")
-    status = ("status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=none")
+    options = ("--untracked-files=normal", "--ignore-submodules=none")
     try:
-        return bool(git(submodule, "rev-list", "-1", *own) or git(submodule, *status))
+        return bool(git(submodule, "rev-list", "-1", *own) or read_status(submodule, *options)[0])
     except GitError:
         return True
 

@@ -44,8 +44,11 @@ class Ledger:
         try:
             stored = json.loads(path.read_bytes())
             return cls(**stored | {"baseline": (was := stored["baseline"]) and Baseline(**was)})
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
+        except FileNotFoundError:
             return cls()
+        except (ValueError, KeyError, TypeError):
+            # It is damaged, as by a power cut, so any ignored file may be an agent's.
+            return cls(agent_began_ns=1)
 
     def write(self, path: Path) -> None:
         # Not pydantic's JSON, which cannot hold a file name that is not UTF-8.

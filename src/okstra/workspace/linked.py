@@ -13,6 +13,7 @@ from pathlib import Path
 from okstra.store import files
 from okstra.workspace.git import GitError, git, git_bytes, git_or_none
 from okstra.workspace.repository import Repository
+from okstra.workspace.untouched import read_status
 
 NOT_SPARSE = ("-c", "core.sparseCheckout=false")
 """The user's checkout may be sparse, but the checks need every file."""
@@ -119,10 +120,15 @@ class Worktree:
 
     def changed(self) -> list[bytes]:
         """Files that differ from HEAD or are new, and that git does not ignore."""
-        status = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
-        names = [entry[3:] for entry in self.names(*status, "--ignore-submodules=none")]
+        options = ("--untracked-files=all", "--ignore-submodules=none")
+        names, _ = read_status(self.folder, *options, **self.location)
         # It passes over a file that is marked assume-unchanged or skip-worktree, so those count.
         return names + [e[2:] for e in self.names("ls-files", "-z", "-v") if e[:1] in b"hsS"]
+
+    def follow_moved_repository(self) -> None:
+        """Mend a link that git wrote for this worktree while the repository lay elsewhere."""
+        if read_line(self.folder / ".git").endswith(f"/worktrees/{self.admin.name}"):
+            self.mend_link()
 
     def mend_link(self) -> list[str]:
         """Point `.git` at the admin dir. A repository in its place is kept, as the note says."""

@@ -14,6 +14,7 @@ from okstra.workspace.keeping import keep_files
 from okstra.workspace.linked import Worktree, other_checkout_of, read_line
 from okstra.workspace.repository import Repository
 from okstra.workspace.room import raise_if_out_of_room
+from okstra.workspace.untouched import read_status
 
 _OWN_MERGE = "okstra-merging"
 """A file in the admin dir while okstra merges. It holds the merge's subject."""
@@ -88,8 +89,15 @@ def _attempt(
     marker, plain = worktree.admin / _OWN_MERGE, ("-c", f"branch.{branch}.mergeOptions=")
     files.write_atomically(marker, os.fsencode(message.partition("\n")[0].strip()))
     try:
+        # git will not merge into a file that it calls modified, but it will into a missing one.
+        _, untouched = read_status(worktree.folder, **worktree.location)
+        for path in untouched:
+            (worktree.folder / path).unlink()
         worktree.git(*plain, *_MERGE, "-m", message, commit, **repo.identity())
-        filling.fill(repo, worktree)
+        if untouched:
+            worktrees.restore(repo, worktree)
+        else:
+            filling.fill(repo, worktree)
     except GitError as error:
         raise_if_out_of_room(error, worktree.folder, repo.common_dir)
         unmerged = worktree.names("ls-files", "-z", "--unmerged")

@@ -11,6 +11,7 @@ from pathlib import Path
 from okstra.workspace.git import git_bytes
 from okstra.workspace.linked import delete
 from okstra.workspace.ref_guard import config_variables
+from okstra.workspace.untouched import untouched_among
 
 _WARY = {
     "core.checkStat": "default",
@@ -86,6 +87,9 @@ class OwnIndex:
                     scan.submodules[path] = kind[1] == "C"
                 else:
                     scan.tracked[path] = "modified" if old_mode == new_mode else "mode changed"
+        modified = [path for path, action in scan.tracked.items() if action == "modified"]
+        for path in untouched_among(self.folder, modified, **self._variables):
+            del scan.tracked[path]
         return scan
 
     def stage(self, paths: Collection[str]) -> None:

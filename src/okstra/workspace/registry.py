@@ -85,6 +85,9 @@ def claim_task(repo: Repository, key: str, wanted_branch: str) -> TaskPlace:
     with locked() as registry, repo.locked():
         if task := _find(registry, repo, key):
             if repo.tip(task.place.branch):
+                if task.project_root != str(repo.root):
+                    task.project_root, task.common_dir = str(repo.root), str(repo.common_dir)
+                    save(registry)
                 return task.place
             registry.tasks.remove(task)
         place = _new_place(repo, registry, branch_name(wanted_branch))
@@ -137,11 +140,29 @@ def branch_name(wanted: str) -> str:
     return name if name.upper() not in ("", "HEAD") else "task"
 
 
+def tasks_of(registry: WorktreeRegistry, repo: Repository) -> Iterator[RegisteredTask]:
+    """The project's tasks, and then those that it registered before it was moved."""
+    here = (str(repo.root), str(repo.common_dir))
+    yield from (task for task in registry.tasks if (task.project_root, task.common_dir) == here)
+    lost = [task for task in registry.tasks if _may_have_moved_here(task, repo)]
+    branches = set(repo.branches()) if lost else set()
+    for task in lost:
+        place = task.place
+        if place.branch in branches and repo.is_ancestor(
+            place.anchor, f"refs/heads/{place.branch}"
+        ):
+            yield task
+
+
+def _may_have_moved_here(task: RegisteredTask, repo: Repository) -> bool:
+    """Whether its repository is gone, and had the project in the same place as this one has."""
+    place_in_it = os.path.relpath(task.project_root, task.common_dir)
+    is_alike = place_in_it == os.path.relpath(repo.root, repo.common_dir)
+    return is_alike and not os.path.exists(task.common_dir)
+
+
 def _find(registry: WorktreeRegistry, repo: Repository, key: str) -> RegisteredTask | None:
-    wanted = (str(repo.root), str(repo.common_dir), key)
-    return next(
-        (t for t in registry.tasks if (t.project_root, t.common_dir, t.key) == wanted), None
-    )
+    return next((task for task in tasks_of(registry, repo) if task.key == key), None)
 
 
 def _new_place(repo: Repository, registry: WorktreeRegistry, wanted: str) -> TaskPlace:

@@ -58,6 +58,8 @@ def changed_since(before: Snapshot, folder: Path) -> list[str]:
         changed = ["."] if after is None else differing(before["stamps"], after)
         return [path for path in changed if not is_cache(path)]
     top, scope, stamps = Path(before["top"]), before["scope"], before["stamps"]
+    if not top.is_dir():  # The project was moved while its run was stopped.
+        top = Path(git(folder, "rev-parse", "--show-toplevel"))
     dirty, head = _dirty(top, scope), _commit(top, "HEAD")
     suspects = {*stamps, *dirty}
     if _has_the_user_moved_on(before, top, head):

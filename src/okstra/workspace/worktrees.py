@@ -55,6 +55,7 @@ def ensure(repo: Repository, folder: Path, branch: str | None, base: str) -> Rea
                 raise BranchInUse(branch, where)
             worktree, notes = _attach(repo, real_place(folder), base)
         worktree.break_locks(repo, branch)
+        filling.share_filter_state(repo, worktree)
         is_new = not worktree.is_settled
         if not is_new and not (worktree.admin / "index").exists():
             worktree.git("read-tree", worktree.head() or base)
