@@ -1,7 +1,6 @@
 """Whether a plain job can have the worktree that it asks for. Nothing is made here."""
 
 import os
-import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from okstra.contracts.isolation import WorktreeSetup
 from okstra.contracts.plan import PlannedJob
 from okstra.errors import Fault
 from okstra.rules.text import one_line, quoted
+from okstra.workspace.git import GitError, git, git_or_none, require_supported_git
 
 
 def worktree_faults(
@@ -19,7 +19,7 @@ def worktree_faults(
         yield Fault(obstacle, next(iter(jobs)), "worktree")
         return
     folders = {job.cwd for job in jobs.values()}
-    committed = {cwd for cwd in folders if _git(root, "cat-file", "-t", f"HEAD:./{cwd}") == "tree"}
+    committed = {cwd for cwd in folders if _is_committed_folder(root, cwd)}
     for label, job in jobs.items():
         if os.path.isabs(job.cwd):
             message = "is outside the project, so the job's worktree has no such folder"
@@ -31,24 +31,24 @@ def worktree_faults(
 
 
 def _obstacle(root: Path) -> str | None:
-    answer = _git(root, "rev-parse", "--is-inside-work-tree")
-    if "not a git repository" in answer or answer == "false":
-        return f"{root} is not in a git repository; run `git init` there, and commit the project"
-    if answer != "true":
-        return f"a worktree needs git, which says: {one_line(answer)}"
-    if _git(root, "cat-file", "-t", "HEAD") != "commit":
-        return "the repository has no commit yet, and a worktree starts from one; commit first"
+    no_repository = (
+        f"{root} is not in a git repository; run `git init` there, and commit the project"
+    )
+    try:
+        require_supported_git()
+        if git(root, "rev-parse", "--is-inside-work-tree", LC_ALL="C") != "true":
+            return no_repository
+        if git_or_none(root, "rev-parse", "--quiet", "--verify", "HEAD^{commit}") is None:
+            return "the repository has no commit yet, and a worktree starts from one; commit first"
+    except GitError as error:
+        if error.is_outside_a_repository:
+            return no_repository
+        return f"a worktree needs git: {one_line(str(error), 500)}"
     return None
 
 
-def _git(root: Path, *arguments: str) -> str:
-    """What it prints, or else its complaint."""
-    # Inherited from a hook, these would speak of another repository.
-    env = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_WORK_TREE")}
+def _is_committed_folder(root: Path, cwd: str) -> bool:
     try:
-        done = subprocess.run(
-            ["git", *arguments], cwd=root, env=env | {"LC_ALL": "C"}, input=b"", capture_output=True
-        )
-    except OSError as error:
-        return f"git: {error.strerror}"
-    return (done.stderr if done.returncode else done.stdout).decode(errors="replace").strip()
+        return git(root, "cat-file", "-t", f"HEAD:./{cwd}") == "tree"
+    except GitError:
+        return False
