@@ -404,6 +404,17 @@ def test_the_user_s_own_config_variables_are_kept(bench):
     assert (bench.said, named(audit)) == ("c\ne", ["refs/tags/t"])
 
 
+def test_a_damaged_ledger_does_not_pass_an_agents_ignored_files_off_as_set_up(bench):
+    bench.add_to_base("echo '*.local' >> .gitignore")
+    bench.run("echo x > rigged.local", goes_on=True)
+    [ledger] = bench.root.glob(".git/worktrees/*/okstra/ledger.json")
+    ledger.write_text("")
+
+    bench.run("ls", changes="discard")
+
+    assert "rigged.local" not in bench.said
+
+
 def test_the_user_may_go_on_working(bench):
     work = (
         "git commit -q --allow-empty -m x; git checkout -qb topic; "

@@ -1,4 +1,4 @@
-"""Implementing in repositories as people really keep them: filtered, encrypted or moved."""
+"""Implementing in repositories as people really keep them: filtered, encrypted, moved or stuck."""
 
 import shutil
 import subprocess
@@ -6,6 +6,7 @@ import subprocess
 import psutil
 import pytest
 
+from okstra.process.table import is_gone
 from tests.support import wait_until
 from tests.workflows.implementing.conftest import CHECK, MEND, ending, receipt_of
 from tests.workflows.plans import stage
@@ -135,3 +136,22 @@ def test_a_plan_goes_on_with_its_branch_after_the_project_has_moved(shop, projec
 
     assert (ending(second), second.json["branch"]) == ((0, "passed"), first.json["branch"])
     assert shop.calls.count("s1-implement") == 1
+
+
+@pytest.mark.parametrize("command", ["read-tree", "commit-tree", "merge"])
+def test_a_git_that_hangs_stops_the_run_without_a_verdict(shop, project, command):
+    sleep = "[ -e ~/go ] || { echo $$ > ~/git.pid; exec sleep 300; }"
+    hang = f'case " $* " in *" {command} "*) {sleep}; esac'
+    project.install("git", f'{hang}; exec {shutil.which("git")} "$@"')
+    project.env["OKSTRA_GIT_TIMEOUT"] = "4"
+
+    stopped = shop.implement(implement=MEND)
+
+    assert (stopped.code, stopped.json["status"]) == (1, "interrupted")
+    assert f"git {command} timed out after 4 s" in stopped.stderr
+    assert is_gone(int((project.home / "git.pid").read_text()))
+    shop.release()
+    del project.env["OKSTRA_GIT_TIMEOUT"]
+    resumed = project.okstra("resume", "--json")
+    assert ending(resumed) == (0, "passed")
+    assert changed_on(shop, resumed) == ["calc.sh"]
