@@ -72,6 +72,42 @@ async def test_cancelling_the_scope_ends_the_workers_and_resume_goes_on(project)
         assert (await run.complete()).status == "completed"
 
 
+async def dispatch_more(project, run_id):
+    more = [okstra.Job(worker_id="more", command="true")]
+    return await okstra.dispatch(more, project_root=project.root, run=run_id)
+
+
+async def submit_more(project, run_id):
+    more = [okstra.Job(worker_id="more", command="true")]
+    with okstra.submit(more, project_root=project.root, run=run_id) as run:
+        return (await run.complete()).workers
+
+
+async def resume(project, run_id):
+    with okstra.resume(run_id, project_root=project.root) as run:
+        return (await run.complete()).workers
+
+
+@pytest.mark.parametrize(
+    ("add_work", "has_said_so"),
+    [(dispatch_more, True), (submit_more, True), (submit_more, False), (resume, True)],
+)
+async def test_work_for_a_run_that_another_task_is_leaving_is_done(project, add_work, has_said_so):
+    stubborn = f"[ $OKSTRA_ATTEMPT = 2 ] || {{ trap '' TERM; {held('w')}; }}"
+    jobs = [okstra.Job(worker_id="w", command=stubborn)]
+    with okstra.submit(jobs, project_root=project.root) as first:
+        async with anyio.create_task_group() as tasks:
+            completing = tasks.start_soon(first.complete)
+            await anyio.to_thread.run_sync(project.process, "w")
+            completing.cancel()
+            while has_said_so and not project.events("supervisor.stopping"):
+                await anyio.sleep(0.01)
+
+            rows = await add_work(project, first.id)
+
+    assert {row.status for row in rows} == {"completed"}
+
+
 @pytest.mark.parametrize("keys", [{"command": "echo out"}, {"provider": "mine", "prompt": "?"}])
 async def test_a_result_is_on_disk_before_the_journal_says_completed(project, monkeypatch, keys):
     project.define_providers(mine="echo answer")

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Self
 
 import anyio
@@ -23,6 +24,7 @@ from okstra.store.layout import RunLayout
 from okstra.store.project import find_project_root, find_run
 from okstra.store.projection import current_snapshot
 from okstra.supervisor import admission, cancel
+from okstra.supervisor.append_lock import under_lock
 from okstra.supervisor.context import RunContext
 from okstra.supervisor.detach import run_detached
 from okstra.supervisor.run import supervise
@@ -111,14 +113,20 @@ class Run:
 
     async def finish(self, on_ready: Callable[[], None] = lambda: None) -> None:
         """Internal: `complete`, without the cost of a snapshot."""
-        if ownership := self._ticket.ownership:
-            self._ticket.ownership = None
-            await supervise(self._journal, ownership, self._lead, _conduct, on_ready)
-            self._reconcile_teams()
-            return
-        while self._is_in_other_hands():
-            await anyio.sleep(POLL_SECONDS)
-        self._journal.sync()
+        ticket = self._ticket
+        while ticket.ownership is None:
+            while self._is_in_other_hands():
+                await anyio.sleep(POLL_SECONDS)
+            if ticket.take_over is None:
+                await anyio.to_thread.run_sync(self._journal.sync)
+                return
+            await under_lock(self._journal, ticket.take_over)
+            ticket.take_over = None
+            if ticket.ownership:
+                self._lead = await anyio.to_thread.run_sync(self._record_lead_pane)
+        ownership, ticket.ownership = ticket.ownership, None
+        await supervise(self._journal, ownership, self._lead, _conduct, on_ready)
+        self._reconcile_teams()
 
     def _is_in_other_hands(self) -> bool:
         """Whether another process supervises work that this request waits for."""
@@ -176,7 +184,9 @@ async def dispatch(
     request_id: str | None = None,
 ) -> list[WorkerRow]:
     """Run a batch to its end, and return the run's rows."""
-    with submit(jobs, project_root=project_root, run=run, request_id=request_id) as started:
+    # In a thread, since it reads files, runs git and may wait for a lock.
+    submitting = partial(submit, jobs, project_root=project_root, run=run, request_id=request_id)
+    with await anyio.to_thread.run_sync(submitting) as started:
         return (await started.complete()).workers
 
 

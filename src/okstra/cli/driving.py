@@ -8,6 +8,7 @@ from okstra.cli.views.progress import Progress
 from okstra.cli.views.summary import look_at, print_outcome
 from okstra.contracts.base import RunStatus
 from okstra.errors import RunHalted
+from okstra.store.journal import JournalDeleted
 from okstra.supervisor.interrupts import run_until_interrupted
 
 _LAST_WORDS_SECONDS = 2
@@ -28,6 +29,8 @@ def _attend(run: Run, progress: Progress, *, as_json: bool) -> int:
     run.listen(progress.hear)
     try:
         signum = run_until_interrupted(lambda: _complete(run, progress))
+    except JournalDeleted:
+        raise  # There is no run left to show.
     except RunHalted as error:
         halt = str(error)
         progress.remark(halt)

@@ -141,7 +141,9 @@ def _workflow_reopened(state: RunState, event: ev.WorkflowReopened) -> None:
 
 
 def _round_started(state: RunState, event: ev.RoundStarted) -> None:
-    state.batches[event.batch - 1].rounds_in_flight.add(event.round)
+    batch = state.batches[event.batch - 1]
+    batch.has_begun = True
+    batch.rounds_in_flight.add(event.round)
 
 
 def _progress(state: RunState, event: ev.Progress) -> None:

@@ -39,6 +39,8 @@ class BatchState:
     """What changed in a shared folder while it ran."""
     rounds_in_flight: set[int] = field(default_factory=set)
     """Those that have started, and have not crossed their boundary."""
+    has_begun: bool = False
+    """Whether any supervisor has taken it up."""
 
     @property
     def is_open(self) -> bool:

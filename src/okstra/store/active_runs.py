@@ -29,18 +29,22 @@ def update_active_runs(layout: RunLayout, status: RunStatus) -> None:
     home = okstra_home()
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     path = home / "active.jsonl"
+    entry = ActiveRun(
+        project_root=str(layout.root),
+        run_dir_rel=layout.relative_dir,
+        run_id=layout.run_id,
+        status=status,
+    )
+    own = [entry.model_dump_json().encode()] if status in UNFINISHED else []
+    if own and own[0] in _lines(path):
+        return  # The caller holds a live run's append lock, and need not wait for this one too.
     with locks.locked(home / "active.lock"):
-        lines = path.read_bytes().split(b"\n") if path.exists() else []
-        lines = [line for line in lines if line.strip() and not _lists(line, layout)]
-        if status in UNFINISHED:
-            entry = ActiveRun(
-                project_root=str(layout.root),
-                run_dir_rel=layout.relative_dir,
-                run_id=layout.run_id,
-                status=status,
-            )
-            lines.append(entry.model_dump_json().encode())
+        lines = [line for line in _lines(path) if not _lists(line, layout)] + own
         files.write_atomically(path, b"".join(line + b"\n" for line in lines))
+
+
+def _lines(path: Path) -> list[bytes]:
+    return list(filter(bytes.strip, path.read_bytes().split(b"\n"))) if path.exists() else []
 
 
 def _lists(line: bytes, layout: RunLayout) -> bool:

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from okstra.contracts import events as ev
 from okstra.contracts.base import FORMAT_VERSION
-from okstra.errors import BadInput, OkstraError
+from okstra.errors import BadInput, RunHalted
 from okstra.rules import fold, sequence
 from okstra.rules.state import RunState
 from okstra.rules.text import quoted
@@ -24,8 +24,19 @@ _OPENING_LINES = 2
 """The run's creation, and its first batch or its workflow."""
 
 
-class JournalDeleted(OkstraError):
-    pass
+class JournalDeleted(RunHalted):
+    """The run's records are gone, so nothing can resume it."""
+
+    def __init__(self, layout: RunLayout) -> None:
+        super().__init__(
+            f"{layout.journal} was deleted during the run, as by `git clean -fdx`. That ends its "
+            "workers, and what they had recorded is lost. Start the run again, and clean with "
+            "`git clean -fdx -e .okstra`"
+        )
+
+
+class JournalBusy(Exception):
+    """Somebody else holds the append lock."""
 
 
 _EVENT_NAME = re.compile(rb'\{"seq":[0-9]+,"ts":"[^"]+","event":"([^"]+)"')
@@ -94,11 +105,15 @@ class JournalReader:
         with files.naming(self.layout.journal):
             os.fsync(self._fd)
 
+    @property
+    def is_deleted(self) -> bool:
+        return not os.fstat(self._fd).st_nlink
+
     def _new_events(self) -> Iterator[ev.Event]:
         """A last line with no newline is torn, or still coming."""
         found = os.fstat(self._fd)
         if not found.st_nlink:
-            raise JournalDeleted(f"{self.layout.journal} was deleted, and the run is lost with it")
+            raise JournalDeleted(self.layout)
         if (size := found.st_size) <= self._offset:
             return
         for line in os.pread(self._fd, size - self._offset, self._offset).split(b"\n")[:-1]:
@@ -157,11 +172,18 @@ class Journal(JournalReader):
     _lock_depth = 0
 
     @contextmanager
-    def locked(self) -> Iterator[RunState]:
-        """Hold the append lock. The state is current, and nobody else can change it."""
+    def locked(self, *, wait: bool = True) -> Iterator[RunState]:
+        """Hold the append lock. The state is current, and nobody else can change it.
+
+        Every writer waits for the block, so do nothing slow in it. Without `wait`, a lock that
+        is held raises `JournalBusy`.
+        """
         if not self._lock_depth:
             self.read()  # Most of it, before anybody has to wait for us.
-            fcntl.flock(self._fd, fcntl.LOCK_EX)
+            try:
+                fcntl.flock(self._fd, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise JournalBusy from None
         self._lock_depth += 1
         try:
             self.read()

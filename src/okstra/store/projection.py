@@ -8,9 +8,9 @@ from datetime import datetime
 from okstra.contracts.base import LivenessMode, Reason, RunStatus, Status
 from okstra.contracts.rows import Snapshot, TeamState, Usage, WorkerRow
 from okstra.rules.state import JobState, RunState
-from okstra.store import files
+from okstra.store import files, locks
 from okstra.store.active_runs import UNFINISHED, update_active_runs
-from okstra.store.journal import JournalReader
+from okstra.store.journal import Journal, JournalReader
 from okstra.store.layout import RunLayout, stored_path
 
 _NO_USAGE = Usage()
@@ -155,3 +155,19 @@ def publish(layout: RunLayout, state: RunState, *, owned: bool) -> None:
         awaits_lead = state.awaits_report and status not in UNFINISHED
         update_active_runs(layout, RunStatus.IN_PROGRESS if awaits_lead else status)
     write_team_state(layout, state, owned=owned, durable=not owned)
+
+
+def publish_current(journal: Journal) -> None:
+    """`publish`, for a command that has appended and synced, and does not hold the append lock."""
+    layout = journal.layout
+    prepare_rows(journal)
+    with journal.locked() as state:
+        publish(layout, state, owned=locks.is_held(layout.owner_lock))
+
+
+def prepare_rows(journal: JournalReader) -> None:
+    """Render the rows that will keep, which is most of a big run's work, ahead of the lock."""
+    now = files.now()
+    for job in journal.state.jobs.values():
+        if job.stored_row is None:
+            _stored_row(journal.layout, journal.state, job, owned=True, now=now)

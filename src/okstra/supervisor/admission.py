@@ -5,28 +5,31 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import compress
 from pathlib import Path
 
+import anyio
 from pydantic import ValidationError
 
 from okstra.contracts import events as ev
 from okstra.contracts.base import RunStatus
 from okstra.contracts.inquiry import Inquiry
 from okstra.contracts.jobs import Budget
+from okstra.contracts.plan import PlannedJob
 from okstra.contracts.records import RequestRecord
 from okstra.errors import BadInput, describe_os_error
 from okstra.intake.planning import CheckedBatch
 from okstra.observe.changes import POLL_SECONDS
 from okstra.process.table import is_gone
 from okstra.rules.retry import jobs_to_requeue
-from okstra.rules.state import RunState
+from okstra.rules.state import BatchState, RunState
 from okstra.store import files, locks
 from okstra.store.environments import Environments
 from okstra.store.journal import Journal
 from okstra.store.layout import TASKS_DIR, RunLayout
 from okstra.store.project import make_tasks_dir, reserve_run, run_by_id
-from okstra.store.projection import publish
+from okstra.store.projection import publish_current
 from okstra.supervisor.nesting import refuse_if_too_deep
 
 CheckBatch = Callable[[RunState], CheckedBatch]
@@ -48,6 +51,8 @@ class Ticket:
     events: list[ev.Event] = field(default_factory=list)
     """Those that its admission has appended."""
     notes: list[str] = field(default_factory=list)
+    take_over: Callable[[], None] | None = None
+    """To call under the append lock once the other supervisor has gone. It may set `ownership`."""
 
     def close(self) -> None:
         if self.ownership:
@@ -88,37 +93,48 @@ def admit_workflow(
     with _nothing_started():
         layout = reserve_run(root, task_key, inquiry.task_type)
         furnish(layout)
-        with _opened(layout) as ticket, ticket.journal.locked():
-            ticket.ownership = locks.Ownership.claim(layout.owner_lock)
-            _commit(
-                ticket, [ev.RunCreated(run_id=layout.run_id), ev.WorkflowStarted(inquiry=inquiry)]
-            )
+        with _opened(layout) as ticket:
+            opening = [ev.RunCreated(run_id=layout.run_id), ev.WorkflowStarted(inquiry=inquiry)]
+            with ticket.journal.locked():
+                _claim(ticket)
+                _append(ticket, opening)
+            _publish(ticket)
             return ticket
 
 
 def admit_resume(layout: RunLayout, *, retry_failed: bool, budget: Budget) -> Ticket:
     refuse_if_too_deep()
-    with _nothing_started(), _opened(layout) as ticket, _turn_to_add_work(ticket) as state:
-        if ticket.journal.is_torn and not (state.jobs or state.workflow):
-            raise BadInput(
-                f"{layout.run_id} was cut off before its work was stored; start it again"
-            )
-        ticket.ownership = locks.Ownership.claim(layout.owner_lock)
-        events = _resumption(
-            state, retry_failed=retry_failed, budget=budget, is_live=not ticket.ownership
-        )
-        if events:
-            _commit(ticket, events)
-        if ticket.ownership is None:
-            ticket.notes.append("the run already has a supervisor; joining it")
-        elif not events:
-            ticket.ownership.release()
-            ticket.ownership = None
-            failed = jobs_to_requeue(state, retry_failed=True)
-            hint = "; --retry-failed runs again the jobs that did not complete" if failed else ""
-            ticket.notes.append(f"nothing is left to run{hint}")
-            publish(layout, state, owned=False)
+    with _nothing_started(), _opened(layout) as ticket:
+        resume = partial(_resume, ticket, retry_failed=retry_failed, budget=budget)
+        with _turn_to_add_work(ticket) as is_leaving:
+            if is_leaving:  # What is to be queued again is known only once it has gone.
+                ticket.take_over = resume
+            else:
+                resume()
+        _publish(ticket)
         return ticket
+
+
+def _resume(ticket: Ticket, *, retry_failed: bool, budget: Budget) -> None:
+    journal, state = ticket.journal, ticket.journal.state
+    if journal.is_torn and not (state.jobs or state.workflow):
+        raise BadInput(
+            f"{journal.layout.run_id} was cut off before its work was stored; start it again"
+        )
+    _claim(ticket)
+    events = _resumption(
+        state, retry_failed=retry_failed, budget=budget, is_live=not ticket.ownership
+    )
+    if events:
+        _append(ticket, events)
+    if ticket.ownership is None:
+        ticket.notes.append("the run already has a supervisor; joining it")
+    elif not events:
+        ticket.ownership.release()
+        ticket.ownership = None
+        failed = jobs_to_requeue(state, retry_failed=True)
+        hint = "; --retry-failed runs again the jobs that did not complete" if failed else ""
+        ticket.notes.append(f"nothing is left to run{hint}")
 
 
 def _resumption(
@@ -147,22 +163,51 @@ def _admit(
     if layout is None:
         checked = check(RunState())
         layout = reserve_run(root, checked.task_key, checked.task_type)
-    with _opened(layout) as ticket, _turn_to_add_work(ticket) as state:
-        # Under the lock, since another dispatch could take the same ids in the meantime.
-        checked = checked or check(state)
-        _store_inputs(layout, checked)
+    with _opened(layout) as ticket:
+        # All that may be slow comes ahead of the lock, which a live run needs for every event.
+        checked_against = _planned_jobs(ticket.journal.state)
+        checked = checked or check(ticket.journal.state)
+        store_prompts(layout, checked.prompts)
         if checked.worktrees:
             from okstra.supervisor.branches import claim_branches
 
             claim_branches(layout, checked)
         remember(layout)
-        # Claimed first, so that no reader ever sees this work without a supervisor.
-        ticket.ownership = locks.Ownership.claim(layout.owner_lock)
-        opening = [] if into else [ev.RunCreated(run_id=layout.run_id)]
-        _commit(ticket, [*opening, ev.BatchSubmitted(request_id=request_id, batch=checked.plan)])
-        ticket.batch = len(state.batches) if into else None
-        ticket.notes = checked.warnings
+        while True:
+            with _turn_to_add_work(ticket):
+                if (planned := _planned_jobs(ticket.journal.state)) == checked_against:
+                    _submit(ticket, checked, request_id, is_first=into is None)
+                    break
+            # Another dispatch came first, and may have taken our ids or our result paths.
+            checked_against = planned
+            check(ticket.journal.state)
+        _publish(ticket)
         return ticket
+
+
+def _planned_jobs(state: RunState) -> list[PlannedJob]:
+    return [job.plan for job in state.jobs.values()]
+
+
+def _submit(
+    ticket: Ticket, checked: CheckedBatch, request_id: str | None, *, is_first: bool
+) -> None:
+    layout, state = ticket.journal.layout, ticket.journal.state
+    if checked.environments:
+        Environments(layout).add(checked.environments)
+    _claim(ticket)  # First, so that no reader ever sees this work without a supervisor.
+    opening = [ev.RunCreated(run_id=layout.run_id)] if is_first else []
+    _append(ticket, [*opening, ev.BatchSubmitted(request_id=request_id, batch=checked.plan)])
+    ticket.batch = None if is_first else len(state.batches)
+    ticket.notes = checked.warnings
+    if ticket.ownership is None:
+        ticket.take_over = partial(_claim_if_stranded, ticket, state.batches[-1])
+
+
+def _claim_if_stranded(ticket: Ticket, batch: BatchState) -> None:
+    """The supervisor that this batch joined may have been interrupted before it took it up."""
+    if batch.is_open and not batch.has_begun:
+        _claim(ticket)
 
 
 def _rejoin(root: Path, record: Path, request_id: str) -> Ticket | None:
@@ -190,34 +235,47 @@ def store_prompts(layout: RunLayout, by_digest: dict[str, str]) -> None:
             files.write_atomically(path, prompt.encode(), durable=True)
 
 
-def _store_inputs(layout: RunLayout, checked: CheckedBatch) -> None:
-    store_prompts(layout, checked.prompts)
-    if checked.environments:
-        Environments(layout).add(checked.environments)
+def _claim(ticket: Ticket) -> None:
+    ticket.ownership = locks.Ownership.claim(ticket.journal.layout.owner_lock)
 
 
-def _commit(ticket: Ticket, events: list[ev.Event]) -> None:
-    journal = ticket.journal
-    ticket.events = list(compress(events, journal.append(events)))
-    journal.sync()
+def _append(ticket: Ticket, events: list[ev.Event]) -> None:
+    ticket.events = list(compress(events, ticket.journal.append(events)))
+
+
+def _publish(ticket: Ticket) -> None:
+    ticket.journal.sync()
     # The work is in the journal now. If this write fails, so will the supervisor's, which says so.
     with suppress(OSError):
-        publish(journal.layout, journal.state, owned=True)
+        publish_current(ticket.journal)
 
 
 @contextmanager
-def _turn_to_add_work(ticket: Ticket) -> Iterator[RunState]:
-    """The append lock, once no supervisor is on its way out and would leave the work undone."""
+def _turn_to_add_work(ticket: Ticket) -> Iterator[bool]:
+    """The append lock, once no supervisor is on its way out and would leave the work undone.
+
+    On an event loop it does not wait for that, since the supervisor may need this very loop in
+    order to leave. It yields whether one is still leaving.
+    """
     journal, patience_ends = ticket.journal, time.monotonic() + _LINGERING_LOCK_SECONDS
     while True:
         with journal.locked() as state:
             pid = state.supervisor_pid
             seems_dead = pid and is_gone(pid) and time.monotonic() < patience_ends
-            is_leaving = state.supervisor_is_stopping or seems_dead
-            if not (is_leaving and locks.is_held(journal.layout.owner_lock)):
-                yield state
+            is_leaving = bool(state.supervisor_is_stopping or seems_dead)
+            is_leaving = is_leaving and locks.is_held(journal.layout.owner_lock)
+            if not is_leaving or _is_on_event_loop():
+                yield is_leaving
                 return
         time.sleep(POLL_SECONDS)
+
+
+def _is_on_event_loop() -> bool:
+    try:
+        anyio.lowlevel.current_token()
+    except anyio.NoEventLoopError:
+        return False
+    return True
 
 
 @contextmanager

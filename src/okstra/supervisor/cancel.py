@@ -12,40 +12,57 @@ from okstra.rules.selection import select_workers
 from okstra.rules.state import JobState
 from okstra.store import locks
 from okstra.store.journal import Journal
-from okstra.store.projection import publish
+from okstra.store.projection import publish_current
+from okstra.supervisor.append_lock import under_lock
 from okstra.supervisor.leftovers import refuse_strays
 from okstra.workspace import frozen
 
 
 async def cancel(journal: Journal, worker_ids: Sequence[str]) -> list[str]:
     """Cancel those workers, or with none the whole run. Return, once they are gone, which ended."""
-    layout = journal.layout
-    with journal.locked() as state:
-        targets = [job for job in select_workers(state, worker_ids) if job.is_open]
-        if not targets and (worker_ids or not (state.has_open_workflow or state.awaits_report)):
-            return []
-        journal.append([ev.CancelRequested(worker_ids=list(worker_ids) or None)])
-
+    targets = await under_lock(journal, lambda: _request(journal, worker_ids))
+    if targets is None:
+        return []
     while _is_under_way(journal, targets):
         await anyio.sleep(POLL_SECONDS)
     orphans = [job.id for job in targets if job.is_open]
-    refuse_strays(layout, orphans)
-    with journal.locked() as state:  # So that no resume starts on copies that are going.
-        if state.workflow and not state.has_open_workflow:
-            frozen.remove_copies(layout)
-        journal.append(
-            ev.JobClosed(
-                worker_id=worker_id,
-                level="warning",
-                status=Status.CANCELLED,
-                reason=Reason.CANCELLED,
-                message=CANCELLED_MESSAGE,
-            )
-            for worker_id in orphans
-        )
-        journal.sync()
-        publish(layout, state, owned=locks.is_held(layout.owner_lock))
+    refuse_strays(journal.layout, orphans)
+    await under_lock(journal, lambda: journal.append(map(_closed, orphans)))
+    with anyio.CancelScope(shield=True):
+        await anyio.to_thread.run_sync(_finish_up, journal)
     return [job.id for job in targets if job.status is Status.CANCELLED]
+
+
+def _request(journal: Journal, worker_ids: Sequence[str]) -> list[JobState] | None:
+    """Journal the request, and return the open jobs that it names. None if it would do nothing."""
+    state = journal.state
+    targets = [job for job in select_workers(state, worker_ids) if job.is_open]
+    if not targets and (worker_ids or not (state.has_open_workflow or state.awaits_report)):
+        return None
+    journal.append([ev.CancelRequested(worker_ids=list(worker_ids) or None)])
+    return targets
+
+
+def _closed(worker_id: str) -> ev.JobClosed:
+    return ev.JobClosed(
+        worker_id=worker_id,
+        level="warning",
+        status=Status.CANCELLED,
+        reason=Reason.CANCELLED,
+        message=CANCELLED_MESSAGE,
+    )
+
+
+def _finish_up(journal: Journal) -> None:
+    journal.sync()
+    publish_current(journal)
+    if journal.state.workflow is None:
+        return
+    # A new supervisor waits for this lock, so no resume starts on copies that are going.
+    with locks.locked(journal.layout.workers_lock, shared=True):
+        journal.read()
+        if not journal.state.has_open_workflow:
+            frozen.remove_copies(journal.layout)
 
 
 def _is_under_way(journal: Journal, targets: list[JobState]) -> bool:

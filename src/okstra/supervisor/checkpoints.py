@@ -3,17 +3,17 @@
 from pathlib import Path
 
 from okstra.rules.checkpoints import checkpoint
-from okstra.store import locks
 from okstra.store.journal import Journal
 from okstra.store.project import run_of_file
-from okstra.store.projection import publish
+from okstra.store.projection import publish_current
 
 
 def checkpoint_beside(path: Path, *phases: str) -> None:
     """Journal `phases` in the run that `path` belongs to, unless a workflow leads that run."""
     if layout := run_of_file(path):
-        with Journal(layout) as journal, journal.locked() as state:
-            if state.workflow is None:
+        with Journal(layout) as journal:
+            journal.read()
+            if journal.state.workflow is None:
                 journal.append(map(checkpoint, phases))
                 journal.sync()
-                publish(layout, state, owned=locks.is_held(layout.owner_lock))
+                publish_current(journal)

@@ -14,10 +14,10 @@ from okstra.rules.liveness import heartbeat_line, is_leftover
 from okstra.rules.selection import select_workers
 from okstra.rules.state import JobState, RunState
 from okstra.rules.text import one_line, quoted
-from okstra.store import files, locks
+from okstra.store import files
 from okstra.store.journal import Journal
-from okstra.store.layout import stored_path
-from okstra.store.projection import publish, worker_row
+from okstra.store.layout import RunLayout, stored_path
+from okstra.store.projection import publish_current, worker_row
 
 _REASON_BY_STATUS = {
     Status.ERROR: Reason.PROVIDER_ERROR,
@@ -65,21 +65,26 @@ def start(
             (layout.root / plan.result_path).parent.mkdir(parents=True, exist_ok=True)
         prompt = stored(prompt_path) or (earlier.lead_prompt_path if earlier else None)
         _audit(journal, worker_id, "started")
-        return _commit(
-            journal, ev.WorkerRegistered(worker_id=worker_id, job=plan, prompt_path=prompt)
-        )
+        journal.append([ev.WorkerRegistered(worker_id=worker_id, job=plan, prompt_path=prompt)])
+    return _published_row(journal, worker_id)
 
 
 def heartbeat(journal: Journal, worker_id: str, step: str) -> WorkerRow:
     with journal.locked() as state:
         _refuse_unless_running(_own_job(state, worker_id))
         _audit(journal, worker_id, one_line(step))
-        return _commit(journal, ev.WorkerHeartbeat(worker_id=worker_id, step=one_line(step)))
+        journal.append([ev.WorkerHeartbeat(worker_id=worker_id, step=one_line(step))])
+    return _published_row(journal, worker_id)
 
 
 def finish(journal: Journal, worker_id: str, status: Status, message: str | None) -> WorkerRow:
     """A worker is completed only with a result, whatever the lead says."""
     layout = journal.layout
+    journal.read()
+    result = layout.root / _result_path(layout, _own_job(journal.state, worker_id).plan)
+    written_at = files.modified_at(result, non_empty=True)
+    if written_at and status is Status.COMPLETED:
+        files.sync(result)  # Ahead of the lock, since a large one takes a while.
     with journal.locked() as state:
         job = _own_job(state, worker_id)
         if job.status is status:
@@ -89,15 +94,12 @@ def finish(journal: Journal, worker_id: str, status: Status, message: str | None
             worker_id=worker_id, status=status, reason=_REASON_BY_STATUS.get(status)
         )
         closed.message = one_line(message, 500) if message else None
-        if status is Status.COMPLETED:
-            result = layout.root / (job.plan.result_path or layout.worker(worker_id).result)
-            written_at = files.modified_at(result, non_empty=True)
-            if written_at and not is_leftover(written_at, job.started_at):
-                files.sync(result)
-            else:
-                closed.status, closed.reason = Status.ERROR, Reason.RESULT_MISSING
-                name = stored_path(layout.root, result)
-                closed.message = f"{name} is missing, empty, or older than this attempt"
+        if status is Status.COMPLETED and (
+            not written_at or is_leftover(written_at, job.started_at)
+        ):
+            closed.status, closed.reason = Status.ERROR, Reason.RESULT_MISSING
+            name = stored_path(layout.root, result)
+            closed.message = f"{name} is missing, empty, or older than this attempt"
         if closed.reason:
             closed.level, closed.message = "error", closed.message or f"the lead reported {status}"
             record = ErrorRecord(
@@ -112,7 +114,8 @@ def finish(journal: Journal, worker_id: str, status: Status, message: str | None
             )
             files.append_line(layout.errors_log, record.model_dump_json().encode())
         _audit(journal, worker_id, f"ended: {closed.reason or closed.status}")
-        return _commit(journal, closed)
+        journal.append([closed])
+    return _published_row(journal, worker_id)
 
 
 def _own_job(state: RunState, worker_id: str) -> JobState:
@@ -140,11 +143,14 @@ def _audit(journal: Journal, worker_id: str, step: str) -> None:
     files.append_line(path, heartbeat_line(step, files.now()).encode())
 
 
-def _commit(journal: Journal, event: ev.WorkerEvent) -> WorkerRow:
-    journal.append([event])
+def _result_path(layout: RunLayout, plan: PlannedJob) -> str:
+    return plan.result_path or layout.worker(plan.worker_id).result
+
+
+def _published_row(journal: Journal, worker_id: str) -> WorkerRow:
     journal.sync()
-    publish(journal.layout, journal.state, owned=locks.is_held(journal.layout.owner_lock))
-    return _row(journal, event.worker_id)
+    publish_current(journal)
+    return _row(journal, worker_id)
 
 
 def _row(journal: Journal, worker_id: str) -> WorkerRow:

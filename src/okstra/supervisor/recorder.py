@@ -11,6 +11,7 @@ from okstra.contracts.events import Event
 from okstra.errors import OkstraError
 from okstra.store.journal import Journal
 from okstra.store.projection import write_team_state
+from okstra.supervisor.append_lock import under_lock
 
 _CHANNEL_SIZE = 256
 _FOLLOW_SECONDS = 0.05
@@ -18,7 +19,7 @@ _SYNC_SECONDS = 0.02
 _PROJECTION_SHARE = 0.03
 """Of the supervisor's time, so a small run's team-state is instant and a huge one's is cheap."""
 _LONGEST_REST_AFTER_A_STALL = 1
-"""Seconds. Time lost to the disk, a lock or Ctrl-Z says little about the next write's cost."""
+"""Seconds. Time lost to the disk or Ctrl-Z says little about the next write's cost."""
 
 
 @dataclass(slots=True)
@@ -82,14 +83,13 @@ class Recorder:
                 with suppress(anyio.WouldBlock, anyio.EndOfStream):
                     while True:
                         requests.append(self._receiver.receive_nowait())
-                self._append(requests)
+                await self._append(requests)
                 self.notify()
 
-    def _append(self, requests: list[_Request]) -> None:
+    async def _append(self, requests: list[_Request]) -> None:
+        events = (event for request in requests for event in request.events)
         try:
-            admitted = self._journal.append(
-                event for request in requests for event in request.events
-            )
+            admitted = await under_lock(self._journal, lambda: self._journal.append(events))
         except (OSError, OkstraError) as error:
             for request in requests:
                 request.error = error
@@ -127,10 +127,13 @@ class Recorder:
         projected = 0
         while True:
             await self._past(projected)
-            began, cpu_began = anyio.current_time(), time.thread_time()
-            with self._journal.locked() as state:
-                write_team_state(self._journal.layout, state, owned=True)
-                projected = state.seq
-            elapsed, worked = anyio.current_time() - began, time.thread_time() - cpu_began
-            rest = min(elapsed / _PROJECTION_SHARE, _LONGEST_REST_AFTER_A_STALL)
-            await anyio.sleep(max(rest, worked / _PROJECTION_SHARE))
+            projected, rest = await under_lock(self._journal, self._project)
+            await anyio.sleep(rest)
+
+    def _project(self) -> tuple[int, float]:
+        """Write team-state. Return the `seq` that it shows, and how long to rest after it."""
+        began, cpu_began = anyio.current_time(), time.thread_time()
+        write_team_state(self._journal.layout, self._journal.state, owned=True)
+        elapsed, worked = anyio.current_time() - began, time.thread_time() - cpu_began
+        rest = min(elapsed / _PROJECTION_SHARE, _LONGEST_REST_AFTER_A_STALL)
+        return self._journal.state.seq, max(rest, worked / _PROJECTION_SHARE)

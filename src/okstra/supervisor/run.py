@@ -17,15 +17,18 @@ from okstra.errors import OkstraError, RunHalted, describe_os_error
 from okstra.rules.state import BatchState, RunState
 from okstra.rules.text import one_line
 from okstra.store.environments import Environments
-from okstra.store.journal import Journal
+from okstra.store.journal import Journal, JournalDeleted
 from okstra.store.locks import Ownership
-from okstra.store.projection import publish
+from okstra.store.projection import prepare_rows, publish
+from okstra.supervisor.append_lock import under_lock
 from okstra.supervisor.context import RunContext, Workflow
 from okstra.supervisor.leftovers import outlast_earlier_workers, release_spent_worktrees
 from okstra.supervisor.nesting import inherited_environment
 from okstra.supervisor.recorder import Recorder
 from okstra.supervisor.rounds import run_batch
 from okstra.workspace.git import git_holding
+
+_DELETION_SECONDS = 1
 
 
 async def supervise(
@@ -41,23 +44,25 @@ async def supervise(
     """
     layout, on_ready = journal.layout, cache(on_ready)  # Only the first call is news.
     try:
-        journal.append([ev.SupervisorStarted(pid=os.getpid())])
+        await under_lock(journal, lambda: journal.append([ev.SupervisorStarted(pid=os.getpid())]))
         cut_short = [j.id for j in journal.state.jobs.values() if j.reason is Reason.INTERRUPTED]
         await outlast_earlier_workers(layout, cut_short)
         await release_spent_worktrees(layout, journal.state)
         while True:
             with git_holding(layout.workers_lock):
                 await _work_until_idle(journal, lead, workflow, on_ready)
-            # Under the append lock, so that no batch can fall between two supervisors.
-            with journal.locked() as state:
-                if not state.needs_supervisor:
-                    return _retire(journal, ownership)
+            prepare_rows(journal)
+            if await under_lock(journal, lambda: _retire_if_idle(journal, ownership)):
+                return
     except BaseException as error:
         cause = _cause_of_halt(error)
-        with suppress(OSError, OkstraError):  # On a full disk, the dropped lock alone tells.
-            _retire(journal, ownership, cause)
+        # On a full disk, the dropped lock alone tells.
+        with anyio.CancelScope(shield=True), suppress(OSError, OkstraError):
+            await under_lock(journal, lambda: _retire(journal, ownership, cause))
         if cause is None:
             raise
+        if await _is_being_deleted(journal, error):
+            raise JournalDeleted(layout) from error
         raise RunHalted(
             f"the run has stopped: {cause}. Fix that, then run `okstra resume {layout.run_id}`"
         ) from error
@@ -126,19 +131,34 @@ async def _wait_for(change: anyio.Event, run: RunContext) -> None:
         raise
 
 
+def _retire_if_idle(journal: Journal, ownership: Ownership) -> bool:
+    """Under the append lock, so that no batch can fall between two supervisors."""
+    if is_idle := not journal.state.needs_supervisor:
+        _retire(journal, ownership)
+    return is_idle
+
+
 def _retire(journal: Journal, ownership: Ownership, cause: str | None = None) -> None:
-    with journal.locked() as state:
-        status = state.status(owned=False)
-        ended = ev.SupervisorEnded(status=status, message=cause)
-        if status not in (RunStatus.COMPLETED, RunStatus.IN_PROGRESS):
-            ended.level = "error" if cause or status is RunStatus.FAILED else "warning"
-        try:
-            journal.append([ended])
-            journal.sync()
-        finally:
-            journal.read()
-            publish(journal.layout, journal.state, owned=False)
-        ownership.release()
+    status = journal.state.status(owned=False)
+    ended = ev.SupervisorEnded(status=status, message=cause)
+    if status not in (RunStatus.COMPLETED, RunStatus.IN_PROGRESS):
+        ended.level = "error" if cause or status is RunStatus.FAILED else "warning"
+    try:
+        journal.append([ended])
+        journal.sync()
+    finally:
+        journal.read()
+        publish(journal.layout, journal.state, owned=False)
+    ownership.release()
+
+
+async def _is_being_deleted(journal: Journal, error: BaseException) -> bool:
+    """A deletion of the run's folder may take the file that we missed before the journal."""
+    misses_a_file = BaseExceptionGroup("", [error]).subgroup(FileNotFoundError) is not None
+    with anyio.move_on_after(_DELETION_SECONDS if misses_a_file else 0, shield=True):
+        while not journal.is_deleted:
+            await anyio.sleep(0.02)
+    return journal.is_deleted
 
 
 def _cause_of_halt(error: BaseException) -> str | None:
