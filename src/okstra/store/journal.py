@@ -13,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from okstra.contracts import events as ev
 from okstra.contracts.base import FORMAT_VERSION
+from okstra.contracts.inquiry import WORKFLOW_VERSION
 from okstra.errors import BadInput, RunHalted
 from okstra.rules import fold, sequence
 from okstra.rules.state import RunState
@@ -134,10 +135,21 @@ class JournalReader:
 
     def _take_in(self, line: bytes) -> ev.Event:
         event = self._parse(line)
+        if isinstance(event, ev.WorkflowStarted):
+            self._refuse_newer_rules(event.inquiry.workflow_version)
         if not sequence.admits(self.state, event):
             raise self._damage(f"{event.event} cannot follow the lines before it")
         fold.apply(self.state, event)
         return event
+
+    def _refuse_newer_rules(self, version: int) -> None:
+        """Going on under older rules could pass work that the run's own rules would fail."""
+        if version > WORKFLOW_VERSION:
+            raise BadInput(
+                f"{self.layout.run_id} was started by a newer okstra: it has workflow version "
+                f"{version}, and this one knows versions up to {WORKFLOW_VERSION}. "
+                "Nothing was changed. Upgrade okstra to open it."
+            )
 
     def _tell(self, event: ev.Event) -> None:
         if event.seq > self._told:  # After a failed write, the file is read anew.
