@@ -80,6 +80,15 @@ def test_two_that_differ_are_asked_for_again():
         severity(severity="low", Severity="high")
 
 
+@pytest.mark.parametrize(
+    ("written", "level"), [(" Blocker", "critical"), ("P0", "medium"), ("spicy", "medium")]
+)
+def test_a_run_of_version_1_reads_as_it_did(written, level):
+    kept = accept(Expectation(kind="analysis"), answer(severity=written), strict=False)
+
+    assert read_analysis(kept, strict=False).findings[0].severity == level
+
+
 def test_the_prompt_defines_each():
     prompt = bodies.render("findings_format", brief=bodies.Brief("error-analysis", "Look."))
 

@@ -166,6 +166,15 @@ def test_one_family_is_one_support():
     assert [finding.independent_support for finding in finalize(state).findings] == [1, 2]
 
 
+def test_an_unknown_family_is_no_second_support():
+    families = {"a": "anthropic", "b": "unknown", "c": "openai"}
+
+    final = finalize(start("ab", "b", "abc", families=families, enabled=False))
+
+    assert [finding.independent_support for finding in final.findings] == [1, 1, 2]
+    assert validate(final) == []
+
+
 def test_a_gap_needs_more_support_than_opposition():
     state = apply_critic_gaps(start("abc"), critic("a+ b-", "a* b?", "a?", "a+ b+ c!"))
 

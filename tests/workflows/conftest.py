@@ -47,7 +47,8 @@ class Panel:
     def seat(self, name, *findings, on_roster=True, **script):
         path = self.project.home / f"{name}.json"
         path.write_text(json.dumps({"analysis": analysis(*findings), **script}))
-        self.config["providers"][name] = {"command": [sys.executable, "-IS", str(MODEL), str(path)]}
+        command = [sys.executable, "-IS", str(MODEL), str(path)]
+        self.config["providers"][name] = {"command": command, "family": name}
         (self.project.home / ".okstra/config.json").write_text(json.dumps(self.config))
         self.names += [name] if on_roster and name not in self.names else []
 

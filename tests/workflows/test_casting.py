@@ -83,6 +83,25 @@ def test_who_reviews(cast, given, routes):
     assert cast(**given).roles["review"].routes == routes
 
 
+BEDROCK = "opencode:amazon-bedrock/anthropic.claude-sonnet-4"
+
+
+@pytest.mark.parametrize(
+    ("workers", "routes", "ending"),
+    [
+        (["claude", BEDROCK, "a", "codex"], ["codex", "a", BEDROCK], f"{BEDROCK}."),
+        (["claude", BEDROCK, "a"], ["a", BEDROCK], "It may be of the executor's own family."),
+        (["claude", BEDROCK], [BEDROCK], "It is of the executor's own family."),
+        ([BEDROCK, "claude", "opencode:azure/o3"], ["opencode:azure/o3", "claude"], "claude."),
+    ],
+)
+def test_a_reviewer_of_another_family_comes_first(cast, workers, routes, ending):
+    review = cast(workers=workers).roles["review"]
+
+    assert review.routes == routes
+    assert review.reason.endswith(ending)
+
+
 def test_a_role_without_routing_takes_after_another(cast):
     routing = {"implement": "a:cheap", "fix": {"model": "strong", "variant": "high"}}
 

@@ -48,7 +48,9 @@ class RosterEntry(UserModel):
     worker_id: Worker
     audience: Literal["analysis", "report-writer"] = "analysis"
     family: str | None = None
-    """Its model's maker. By default, a family of its own."""
+    """Its model's maker, or "unknown". By default, a family of its own."""
+    is_analyser: bool = Field(default=False, exclude_if=lambda is_analyser: not is_analyser)
+    """It is no model, so a worker of unknown family is independent of it."""
 
 
 class EvidenceArtifact(UserModel):
@@ -185,7 +187,7 @@ class ConvergedFinding(VotedFinding):
     supporters: list[str]
     opponents: list[str]
     independent_support: int
-    """How many of the roster's families the supporters belong to."""
+    """The fewest of the roster's families that the supporters can belong to."""
 
 
 class RejectedGap(Candidate):

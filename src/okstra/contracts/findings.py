@@ -65,7 +65,15 @@ class Expectation(Model):
     """What an answer must be, for its attempt to count as completed."""
 
     kind: Literal[
-        "analysis", "sarif", "votes", "conclusion", "any-exit", "plan", "plan-votes", "work"
+        "analysis",
+        "plan-analysis",
+        "sarif",
+        "votes",
+        "conclusion",
+        "any-exit",
+        "plan",
+        "plan-votes",
+        "work",
     ]
     items: list[str] = Field(default_factory=list)
     """For votes: the id of each item."""

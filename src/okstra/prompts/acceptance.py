@@ -4,6 +4,7 @@ from okstra.contracts.findings import Expectation
 from okstra.prompts.analysis_answers import read_analysis
 from okstra.prompts.answers import InvalidAnswer
 from okstra.prompts.conclusions import read_conclusion
+from okstra.prompts.plan_analysis_answers import read_plan_analysis
 from okstra.prompts.sarif_answers import with_item_ids
 from okstra.prompts.vote_answers import read_votes
 from okstra.rules.provenance import identifiers_missing
@@ -12,16 +13,21 @@ MAX_ANSWER_CHARACTERS = 4 * 2**20
 _FAULTS_QUOTED = 8
 
 
-def accept(expectation: Expectation, answer: str) -> str:
-    """The answer as it is to be kept, with an id for each finding so that a report can cite it."""
+def accept(expectation: Expectation, answer: str, *, strict: bool = True) -> str:
+    """The answer as it is to be kept, with an id for each finding so that a report can cite it.
+
+    `strict` is false in a run of workflow version 1, as for `read_analysis`.
+    """
     if expectation.kind == "sarif":
         return with_item_ids(answer)
     if expectation.kind == "work":
         return answer  # The work is in the files, and no fault of the answer can undo it.
     if len(answer) > MAX_ANSWER_CHARACTERS:
         raise InvalidAnswer(f"the answer is longer than {MAX_ANSWER_CHARACTERS:,} characters")
-    if expectation.kind == "analysis":
-        ids = [finding.id for finding in read_analysis(answer).findings]
+    if expectation.kind in ("analysis", "plan-analysis"):
+        is_for_a_plan = expectation.kind == "plan-analysis"
+        read = read_plan_analysis(answer) if is_for_a_plan else read_analysis(answer, strict=strict)
+        ids = [finding.id for finding in read.findings]
         if identifiers_missing(ids, answer):
             return f"{answer.rstrip()}\n\nokstra numbered these findings: {', '.join(ids)}\n"
     elif expectation.kind == "conclusion":

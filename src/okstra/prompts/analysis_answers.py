@@ -3,10 +3,10 @@
 import itertools
 import re
 
-from okstra.contracts.findings import Analysis, Citation, ReportedFinding, Reproduction, Severity
+from okstra.contracts.findings import Analysis, Citation, ReportedFinding, Reproduction
 from okstra.prompts.answers import MAX_PATH, MAX_TEXT, InvalidAnswer, is_placeholder, storable
 from okstra.prompts.embedded_json import Broken, refuse_broken, whole_and_broken_objects
-from okstra.prompts.severities import read_severity, severity_of
+from okstra.prompts.severities import read_severity, severity_in_version_1, severity_of
 from okstra.prompts.thinking import without_thinking
 from okstra.rules.loose_json import Json
 from okstra.rules.text import quoted
@@ -34,9 +34,8 @@ _ADMITS_FAILURE = ("error", "errors", "blocked")
 def read_analysis(text: str, *, strict: bool = True) -> Analysis:
     """Read a worker's findings, or raise `InvalidAnswer`.
 
-    `strict=False` is for a run of workflow version 1. That version accepted answers that are now
-    asked for again, and a job that it completed must still be read: an unknown severity is
-    `medium` there.
+    `strict=False` is for a run of workflow version 1, which keeps the rules that it began with:
+    it knows fewer severities, and accepts answers that are now asked for again.
     """
     try:
         answer = _the_answer(text)
@@ -141,21 +140,12 @@ def _finding(entry: object, where: str, *, strict: bool) -> ReportedFinding:
         id=_label(entry.get("id")),
         summary=summary,
         category=_label(entry.get("category")).lower() or "bug",
-        severity=_severity(entry, where, strict=strict),
+        severity=severity_of(entry, where) if strict else severity_in_version_1(entry),
         evidence=_with_what_was_cut(evidence, entry["summary"], len(places)),
         citations=list(filter(None, map(_citation, places[:MAX_CITATIONS]))),
         ticket_ids=list(filter(None, map(_label, tickets))),
         reproduction=_reproduction(entry.get("reproduction")),
     )
-
-
-def _severity(entry: Json, where: str, *, strict: bool) -> Severity:
-    try:
-        return severity_of(entry, where)
-    except InvalidAnswer:
-        if strict:
-            raise
-        return "medium"
 
 
 def _with_what_was_cut(evidence: str, summary: str, citations: int) -> str:

@@ -69,6 +69,13 @@ def severity_of(finding: Json, where: str) -> Severity:
     )
 
 
+def severity_in_version_1(finding: Json) -> Severity:
+    """A stored run of workflow version 1 knows few spellings, and takes any other as `medium`."""
+    word = str(finding.get("severity")).strip().lower()
+    known = ("critical", "blocker", "high", "major", "low", "minor", "info", "nit")
+    return _BY_SPELLING[word] if word in known else "medium"
+
+
 def read_severity(value: object) -> Severity | None:
     """None if it is unknown, or could be either of two. A bare number has no known scale."""
     if not isinstance(value, str) or len(value) > _LONGEST:

@@ -25,7 +25,6 @@ from okstra.contracts.convergence import (
     Groups,
     PlannedDispatch,
     RejectedGap,
-    RosterEntry,
     RoundPlan,
     RoundRecord,
     RoundResults,
@@ -37,6 +36,7 @@ from okstra.contracts.convergence import (
 )
 from okstra.errors import BadInput, Fault
 from okstra.rules import convergence_faults as faults
+from okstra.rules.families import count_families
 from okstra.rules.tally import tally
 from okstra.rules.text import digest_of
 
@@ -179,7 +179,7 @@ def _canonical(groups: Groups) -> Groups:
         task_key=groups.task_key,
         config=_effective(groups.config),
         workers=[
-            RosterEntry(worker_id=w.worker_id, audience=w.audience, family=w.family or w.worker_id)
+            w.model_copy(update={"family": w.family or w.worker_id})
             for w in sorted(groups.workers, key=lambda entry: entry.worker_id)
         ],
         groups=[
@@ -289,12 +289,12 @@ def _converged(state: WorkState, finding: VotedFinding) -> ConvergedFinding:
     count = tally(finding)
     classification = count.final_class(adversarial=state.config.adversarial)
     # The critic is off the roster and adds no family: it may well share a voter's.
-    families = {entry.family for entry in state.workers if entry.worker_id in count.supporters}
+    backers = [entry for entry in state.workers if entry.worker_id in count.supporters]
     return ConvergedFinding(
         **vars(finding),
         classification=classification,
         refuted=classification == "worker-unique" and count.has_counter_evidence,
         supporters=count.supporters,
         opponents=count.opponents,
-        independent_support=len(families),
+        independent_support=count_families(backers),
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from enum import IntEnum, auto
 from functools import cached_property
 
 from okstra.contracts.config import ModelChoice, ProviderDefinition
@@ -11,6 +12,7 @@ from okstra.errors import BadInput, Fault
 from okstra.intake.config import Settings
 from okstra.providers.base import Provider
 from okstra.providers.registry import BUILT_IN, provider_named
+from okstra.rules.families import UNKNOWN
 from okstra.rules.routing import ROLES, Candidate, Catalog, route_of
 from okstra.rules.text import listed
 from okstra.workflows.roster import Seating, default_workers
@@ -20,6 +22,14 @@ _DEDICATED = "dedicatedWorkerModel"
 
 _Choices = list[tuple[str, ModelChoice]]
 """Each with its key in the config."""
+
+
+class _Kinship(IntEnum):
+    """How a reviewer's model stands to the executor's. The most independent comes first."""
+
+    OTHER_FAMILY = auto()
+    NOT_KNOWN = auto()
+    SAME_FAMILY = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -175,11 +185,32 @@ class _Director:
     def _review(self, executor: Route, implement: Casting) -> Casting:
         # Someone who runs their own provider has not asked to send the code to a real CLI.
         for roster in self._rosters(may_probe=executor.provider in BUILT_IN):
-            others = [one for one in roster if one.route.provider != executor.provider]
+            others = [
+                one
+                for one in roster
+                if one.route.provider != executor.provider
+                or self._kinship(one.route, executor) is _Kinship.OTHER_FAMILY
+            ]
             if any(map(self._is_allowed, others)):
-                return self._cast("review", others)
+                others.sort(key=lambda one: self._kinship(one.route, executor))
+                return self._with_kinship(self._cast("review", others), executor)
         reason = f"review goes to the executor's own {executor}, since there is no other provider."
         return implement.model_copy(update={"reason": reason})
+
+    def _kinship(self, reviewer: Route, executor: Route) -> _Kinship:
+        seats = (Seating(self._settings).agent(str(r), "review", []) for r in (reviewer, executor))
+        families = {seat.family if seat else UNKNOWN for seat in seats}
+        if UNKNOWN in families:
+            return _Kinship.NOT_KNOWN
+        return _Kinship.OTHER_FAMILY if len(families) > 1 else _Kinship.SAME_FAMILY
+
+    def _with_kinship(self, review: Casting, executor: Route) -> Casting:
+        kinship = self._kinship(Route.parse(review.routes[0]), executor)
+        if kinship is _Kinship.OTHER_FAMILY:
+            return review
+        verb = "is" if kinship is _Kinship.SAME_FAMILY else "may be"
+        reason = f"{review.reason} It {verb} of the executor's own family."
+        return review.model_copy(update={"reason": reason})
 
     def _cast(self, role: Role, candidates: Sequence[Candidate]) -> Casting:
         kept: dict[str, Candidate] = {}

@@ -14,11 +14,13 @@ from okstra.intake.config import Settings
 from okstra.intake.readiness import is_logged_in
 from okstra.providers.base import Provider
 from okstra.providers.registry import BUILT_IN, provider_named
+from okstra.rules.families import UNKNOWN, maker_of, usual_name
 from okstra.rules.text import nearest, quoted
 from okstra.supervisor.nesting import path_with_extras
 
 MAX_WORKERS = 32
-_MAKERS = {"claude": "anthropic", "gpt": "openai", "gemini": "google"}
+_OWN_MODELS = {"default", "auto", "best", "pro", "flash", "flash-lite"}
+"""A CLI's short names for models of its own maker."""
 
 
 class Seating:
@@ -76,13 +78,20 @@ class Seating:
         )
 
     def _family(self, route: Route, provider: Provider) -> str:
-        configured = (
-            self._settings.families.get(name or "")
-            for name in (str(route), route.model, route.provider)
-        )
-        model = (route.model or "").rpartition("/")[2].lower()
-        makers = (maker for prefix, maker in _MAKERS.items() if model.startswith(prefix))
-        return next(filter(None, (*configured, provider.family, *makers)), route.provider)
+        """What the user says comes first, then the model's name, and then the CLI's own maker."""
+        definition = self._settings.providers.get(route.provider)
+        names = filter(None, (str(route), route.model, route.provider))
+        if configured := next(filter(None, map(self._settings.families.get, names)), None):
+            return usual_name(configured)
+        own = usual_name(provider.family) if provider.family else None
+        if provider.is_analyser:
+            return own or route.provider
+        maker = maker_of(route.model or "")
+        if definition:
+            is_its_usual_model = route.model == definition.model
+            return (own if is_its_usual_model else None) or maker or own or UNKNOWN
+        # Any of the CLIs can be pointed at another maker's model, so a strange name is unknown.
+        return maker or (own if (route.model or "default") in _OWN_MODELS else None) or UNKNOWN
 
 
 def default_workers(settings: Settings) -> tuple[list[str], str]:
