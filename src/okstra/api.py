@@ -10,8 +10,8 @@ import anyio
 from anyio.abc import ObjectReceiveStream
 
 from okstra.backends.tmux import Pane, Tmux
-from okstra.contracts.base import RunStatus, Status
-from okstra.contracts.events import Event
+from okstra.contracts.base import RunStatus
+from okstra.contracts.events import BatchSubmitted, Event
 from okstra.contracts.jobs import BackendName, Budget
 from okstra.contracts.rows import Snapshot, WorkerRow
 from okstra.intake.batches import Jobs, take_in
@@ -68,11 +68,17 @@ class Run:
     @property
     def succeeded(self) -> bool:
         """Whether the command would exit 0. For a batch added to a run, only its own jobs count."""
-        batches, workflow = self._journal.state.batches, self._journal.state.workflow
-        if workflow and not self._ticket.batch:
-            return workflow.outcome is RunStatus.COMPLETED
-        own = [batches[self._ticket.batch - 1]] if self._ticket.batch else batches
-        return all(batch.counts[Status.COMPLETED] == len(batch.jobs) for batch in own)
+        self._journal.read()
+        state = self._journal.state
+        if number := self._ticket.batch:
+            return state.batches[number - 1].is_completed
+        status = state.status(owned=False)
+        if state.workflow or not state.batches:
+            return status is RunStatus.COMPLETED
+        # Workers inside the lead are no part of a dispatch, and may go on after a resume.
+        is_dispatch = any(isinstance(event, BatchSubmitted) for event in self._ticket.events)
+        is_sound = is_dispatch or status in (RunStatus.COMPLETED, RunStatus.IN_PROGRESS)
+        return is_sound and all(batch.is_completed for batch in state.batches)
 
     def snapshot(self) -> Snapshot:
         return current_snapshot(self._journal)

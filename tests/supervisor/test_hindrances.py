@@ -1,6 +1,7 @@
 """A run whose journal is locked or deleted by somebody else, or that has few files to open."""
 
 import fcntl
+import resource
 import subprocess
 from contextlib import contextmanager
 
@@ -98,3 +99,19 @@ def test_git_clean_during_a_run_is_named_with_a_step_that_works(project, backend
     assert "git clean -fdx -e .okstra" in done.json["error"]
     assert "okstra resume" not in (project.home / "stderr").read_text() + done.stdout
     assert project.finish(waiter).code != 0
+
+
+@pytest.mark.parametrize("flags", [[], ["--detach"]])
+def test_a_low_limit_on_open_files_means_fewer_jobs_at_once(project, flags):
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+
+    jobs = [job(f"w{number}", ["sleep", "0.1"]) for number in range(80)]
+    arguments = project.dispatch_arguments(jobs, "--concurrency", 80, *flags)
+
+    done = project.okstra(*arguments, preexec_fn=limit_files)
+
+    assert (done.code, project.okstra("wait").code) == (0, 0)
+    [lowered] = project.events("concurrency.lowered")
+    assert 1 < lowered["concurrency"] < 64
+    assert f"at most {lowered['concurrency']} jobs run at a time, not 80" in done.stderr

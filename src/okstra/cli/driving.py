@@ -65,6 +65,8 @@ async def _complete(run: Run, progress: Progress) -> None:
 def _detach(run: Run, progress: Progress, *, as_json: bool) -> int:
     run.detach()
     snapshot = look_at(run.journal, every_row=as_json)
+    if lowered := run.journal.state.lowered:
+        progress.remark(lowered.message)
     if snapshot.attach_command:
         progress.remark(f"watch the panes with: {snapshot.attach_command}")
     if as_json or snapshot.status is not RunStatus.IN_PROGRESS:

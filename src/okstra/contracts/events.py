@@ -44,6 +44,13 @@ class RunCreated(Event):
     run_id: str
 
 
+class PromptsWritten(Event):
+    """`agent-prompt materialize` has prepared jobs, which the lead has yet to dispatch."""
+
+    event: Literal["prompts.written"] = "prompts.written"
+    jobs_path: str
+
+
 class BatchSubmitted(Event):
     """A whole batch is one line, so that a crash keeps all of it or none."""
 
@@ -180,6 +187,15 @@ class ProviderPaused(Event):
     until: Timestamp
 
 
+class ConcurrencyLowered(Event):
+    """This supervisor runs no more than `concurrency` jobs at a time, over all batches."""
+
+    event: Literal["concurrency.lowered"] = "concurrency.lowered"
+    level: Level = "warning"
+    concurrency: int
+    message: str
+
+
 class AttemptStarted(WorkerEvent):
     event: Literal["attempt.started"] = "attempt.started"
     attempt: int
@@ -246,6 +262,8 @@ class WorkerRegistered(WorkerEvent):
     event: Literal["worker.registered"] = "worker.registered"
     job: PlannedJob
     prompt_path: str | None = None
+    earlier_result: str | None = None
+    """The fingerprint of the result that an earlier attempt left, which is not this one's."""
 
 
 class WorkerHeartbeat(WorkerEvent):
@@ -269,6 +287,7 @@ class UsageObserved(Event):
 
 AnyEvent = Annotated[
     RunCreated
+    | PromptsWritten
     | BatchSubmitted
     | SupervisorStarted
     | SupervisorStopping
@@ -289,6 +308,7 @@ AnyEvent = Annotated[
     | SessionOpened
     | PanesKept
     | ProviderPaused
+    | ConcurrencyLowered
     | AttemptStarted
     | BackendDegraded
     | AttemptEnded

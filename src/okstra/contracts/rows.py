@@ -128,6 +128,8 @@ class Snapshot(Upshot):
     errors_log_path: str
     status: RunStatus
     message: str | None = None
+    awaits_dispatch: Literal[True] | None = _only_if_set()
+    """The run is `interrupted` for want of a dispatch, which `resume` cannot make up for."""
     supervisor_pid: int | None = _only_if_set()
     attach_command: str | None = None
     close_panes_command: str | None = None

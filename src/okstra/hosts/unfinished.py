@@ -43,7 +43,9 @@ def _describe(layout: RunLayout) -> str | None:
         return None
     details = [f"pending: {_pending(state)}"]
     details += [f"next: {line}" for line in _next_commands(layout, state, owned=owned)]
-    return _paragraph(layout, "waiting for you" if has_ended else status, details)
+    return _paragraph(
+        layout, "waiting for you" if has_ended or state.awaits_dispatch else status, details
+    )
 
 
 def _paragraph(layout: RunLayout, status: str, details: list[str]) -> str:
@@ -59,7 +61,7 @@ def _pending(state: RunState) -> str:
     names = [job.id for job in jobs[:_MOST_NAMED]]
     if len(jobs) > _MOST_NAMED:
         names.append(f"{len(jobs) - _MOST_NAMED:,} more")
-    if state.has_open_workflow or state.awaits_report:
+    if state.has_open_workflow or state.awaits_report or state.awaits_dispatch:
         names.append("the report")
     return ", ".join(names) or "its clean-up"
 
@@ -70,6 +72,11 @@ def _next_commands(layout: RunLayout, state: RunState, *, owned: bool) -> Iterat
         yield f"okstra wait {run} --timeout 100 --json"
     elif state.needs_supervisor:
         yield f"okstra resume {run} --detach --json"
+    elif state.awaits_dispatch:
+        jobs = (
+            shlex.quote(str(layout.root / state.prepared_jobs)) if state.prepared_jobs else "JOBS"
+        )
+        yield f"okstra dispatch {jobs} --run {run} --detach --json  # or `okstra cancel`"
     elif state.awaits_report:
         yield f"okstra status {run} --json  # then the convergence steps, or `okstra cancel`"
     for job in [job for job in _open_jobs(state) if job.batch is None][:_MOST_NAMED]:

@@ -12,7 +12,7 @@ from okstra.contracts.base import LivenessMode, Status
 from okstra.errors import BadInput
 from okstra.process.table import is_gone
 from okstra.rules import liveness
-from okstra.rules.liveness import Patience, SidecarFacts, Verdict
+from okstra.rules.liveness import Moment, Patience, SidecarFacts, Verdict
 from okstra.rules.text import nearest, quoted
 from okstra.store import files
 
@@ -34,7 +34,7 @@ class UnsupervisedRow:
     logs: tuple[Path, ...] = ()
     sidecars: tuple[Path, ...] = ()
 
-    def probe(self, now: datetime, patience: Patience) -> Verdict:
+    def probe(self, moment: Moment, patience: Patience) -> Verdict:
         # The sidecar first: a worker writes its result and then exits, perhaps between our looks.
         sidecar = _newest_sidecar(self.sidecars)
         verdict = liveness.judge_by_row(
@@ -45,17 +45,18 @@ class UnsupervisedRow:
         )
         if verdict:
             return verdict
-        started_at = self.started_at or now
+        started_at = self.started_at or moment.now
         if self.audit:
-            beat = liveness.newest_heartbeat(files.read_tail(self.audit, _AUDIT_TAIL_BYTES), now)
+            audit = files.read_tail(self.audit, _AUDIT_TAIL_BYTES)
+            beat = liveness.newest_heartbeat(audit, moment.now)
             return liveness.judge_heartbeat(
-                started_at=started_at, last_beat=beat, now=now, max_idle=patience.max_idle
+                started_at=started_at, last_beat=beat, moment=moment, max_idle=patience.max_idle
             )
         return liveness.judge_wrapper(
             started_at=started_at,
             sidecar=sidecar,
             log_at=max(filter(None, map(files.modified_at, self.logs)), default=None),
-            now=now,
+            moment=moment,
             launch_grace=patience.launch_grace,
         )
 

@@ -1,14 +1,15 @@
 """Where probes get their rows: a run's journal, or a team-state file that stands alone."""
 
 from collections.abc import Sequence
-from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from okstra.contracts.base import RunStatus
+from okstra.contracts.base import RunStatus, Status
+from okstra.contracts.probes import ProbeState
 from okstra.errors import BadInput
+from okstra.observe.results import has_own_result, result_of
 from okstra.observe.rows import UnsupervisedRow, read_row
-from okstra.rules.liveness import Patience, Verdict, judge_supervised
+from okstra.rules.liveness import Moment, Patience, Verdict, judge_supervised
 from okstra.rules.selection import UnknownWorker, select_workers
 from okstra.rules.state import JobState
 from okstra.rules.text import nearest, quoted
@@ -16,6 +17,7 @@ from okstra.store import documents, files
 from okstra.store.journal import JournalReader
 from okstra.store.layout import RunLayout
 from okstra.store.project import is_project
+from okstra.store.projection import nothing_dispatched
 
 _UNFINISHED_WRITE_SECONDS = 1
 _LATE_BATCH_SECONDS = 3
@@ -36,7 +38,7 @@ class NotThereYet(BadInput):
 
 
 class Source(Protocol):
-    def look(self, worker_ids: Sequence[str], now: datetime) -> list[Sighting]:
+    def look(self, worker_ids: Sequence[str], moment: Moment) -> list[Sighting]:
         """No ids means every row."""
 
     def watched_paths(self) -> list[Path]:
@@ -48,7 +50,7 @@ class Source(Protocol):
 def open_source(team_state: Path, patience: Patience, *, needs_result: bool) -> Source:
     layout = RunLayout.of_team_state(team_state)
     if layout and files.modified_at(layout.journal, non_empty=True):
-        return JournalSource(JournalReader(layout), patience)
+        return JournalSource(JournalReader(layout), patience, needs_result=needs_result)
     if files.stat_or_none(team_state) is None:
         raise NotThereYet(f"there is no team-state file {team_state}", patience.launch_grace)
     return FileSource(team_state, patience, needs_result=needs_result)
@@ -57,17 +59,21 @@ def open_source(team_state: Path, patience: Patience, *, needs_result: bool) -> 
 class JournalSource:
     """Reads the journal and not its projection, which may be a moment behind."""
 
-    def __init__(self, journal: JournalReader, patience: Patience) -> None:
-        self._journal, self._patience = journal, patience
+    def __init__(self, journal: JournalReader, patience: Patience, *, needs_result: bool) -> None:
+        self._journal, self._patience, self._needs_result = journal, patience, needs_result
         self._in_lead_results: list[Path] = []
 
-    def look(self, worker_ids: Sequence[str], now: datetime) -> list[Sighting]:
+    def look(self, worker_ids: Sequence[str], moment: Moment) -> list[Sighting]:
         owned = self._journal.catch_up()
         state, layout, grace = (
             self._journal.state,
             self._journal.layout,
             self._patience.launch_grace,
         )
+        # The rows that it has are an earlier round's, and not what a bare wait is for.
+        is_early = not state.jobs or (self._needs_result and not worker_ids)
+        if state.awaits_dispatch and not state.cancelled and is_early:
+            raise NotThereYet(f"run {layout.run_id}: {nothing_dispatched(layout, state)}", grace)
         if not state.jobs:
             raise NotThereYet(f"run {layout.run_id} has no workers", grace)
         try:
@@ -79,16 +85,17 @@ class JournalSource:
             ) from None
         self._in_lead_results = [self._result(job) for job in jobs if not job.batch and job.is_open]
         return [
-            Sighting(job.id, self._judge(job, owned, now), str(self._result(job))) for job in jobs
+            Sighting(job.id, self._judge(job, owned, moment), str(self._result(job)))
+            for job in jobs
         ]
 
-    def silent_in_lead_workers(self, now: datetime) -> list[Sighting]:
+    def silent_in_lead_workers(self, moment: Moment) -> list[Sighting]:
         """Those that have stopped beating and were never finished, result or no result."""
         running = (
             job for job in self._journal.state.jobs.values() if not job.batch and job.is_open
         )
         seen = (
-            Sighting(job.id, self._row(job, None).probe(now, self._patience), None)
+            Sighting(job.id, self._row(job, None).probe(moment, self._patience), None)
             for job in running
         )
         return [sighting for sighting in seen if not sighting.verdict.state.is_healthy]
@@ -100,13 +107,17 @@ class JournalSource:
         self._journal.sync()
 
     def _result(self, job: JobState) -> Path:
-        layout = self._journal.layout
-        return layout.root / (job.plan.result_path or layout.worker(job.id).result)
+        return result_of(self._journal.layout, job.plan)
 
-    def _judge(self, job: JobState, owned: bool, now: datetime) -> Verdict:
-        if job.batch:
-            return judge_supervised(job, owned=owned, run_id=self._journal.layout.run_id)
-        return self._row(job, self._result(job)).probe(now, self._patience)
+    def _judge(self, job: JobState, owned: bool, moment: Moment) -> Verdict:
+        layout = self._journal.layout
+        if job.status is Status.COMPLETED and not job.batch:
+            return self._row(job, self._result(job)).probe(moment, self._patience)
+        if job.batch or not job.is_open:  # What a failed worker has left is no result.
+            return judge_supervised(job, owned=owned, run_id=layout.run_id)
+        if has_own_result(layout, job):
+            return Verdict(ProbeState.COMPLETED)
+        return self._row(job, None).probe(moment, self._patience)
 
     def _row(self, job: JobState, result: Path | None) -> UnsupervisedRow:
         layout = self._journal.layout
@@ -120,14 +131,16 @@ class FileSource:
         self._fingerprint: object = None
         self._rows: dict[str, UnsupervisedRow] = {}
 
-    def look(self, worker_ids: Sequence[str], now: datetime) -> list[Sighting]:
+    def look(self, worker_ids: Sequence[str], moment: Moment) -> list[Sighting]:
         fingerprint = files.fingerprint(self._path)
         if fingerprint is None or fingerprint != self._fingerprint:
             self._rows = self._read_rows(worker_ids)
             self._fingerprint = fingerprint
         return [
             Sighting(
-                worker_id, row.probe(now, self._patience), str(row.result) if row.result else None
+                worker_id,
+                row.probe(moment, self._patience),
+                str(row.result) if row.result else None,
             )
             for worker_id, row in self._rows.items()
         ]

@@ -9,8 +9,9 @@ from okstra.contracts.base import RunStatus, build_now
 from okstra.contracts.events import LAST_EVENTS
 from okstra.contracts.probes import LivenessReport, Probe, ProbeState
 from okstra.observe.changes import POLL_SECONDS, Changes
+from okstra.observe.sleep import SleepDetector
 from okstra.observe.sources import JournalSource, NotThereYet, Sighting, Source, open_source
-from okstra.rules.liveness import Patience, Verdict
+from okstra.rules.liveness import Moment, Patience, Verdict
 from okstra.store import files
 from okstra.store.journal import JournalReader
 
@@ -28,16 +29,16 @@ class Target:
     absence: NotThereYet | None = None
     absent_since: float = 0
 
-    def look(self, patience: Patience, *, needs_result: bool) -> list[Sighting]:
+    def look(self, patience: Patience, moment: Moment, *, needs_result: bool) -> list[Sighting]:
         self.source = self.source or open_source(
             self.team_state, patience, needs_result=needs_result
         )
-        return self.source.look(self.worker_ids, files.now())
+        return self.source.look(self.worker_ids, moment)
 
-    def look_patiently(self, patience: Patience) -> list[Sighting]:
+    def look_patiently(self, patience: Patience, moment: Moment) -> list[Sighting]:
         """What is not there yet counts as queued, until its own grace has run out."""
         try:
-            sightings, self.absence = self.look(patience, needs_result=True), None
+            sightings, self.absence = self.look(patience, moment, needs_result=True), None
         except NotThereYet as absence:
             if self.absence is None or self.absence.grace != absence.grace:
                 self.absent_since = time.monotonic()
@@ -53,7 +54,10 @@ Sightings = list[tuple[Target, Sighting]]
 
 
 def probe_once(targets: list[Target], patience: Patience) -> LivenessReport:
-    return _report([(t, seen) for t in targets for seen in t.look(patience, needs_result=False)])
+    moment = Moment(files.now())
+    return _report(
+        [(t, seen) for t in targets for seen in t.look(patience, moment, needs_result=False)]
+    )
 
 
 def wait_for_results(
@@ -62,9 +66,11 @@ def wait_for_results(
     """Return once every result has landed, one cannot land any more, or `timeout` has passed."""
     began = time.monotonic()
     build_now(Probe, LivenessReport, *LAST_EVENTS)
+    clock = SleepDetector(patience)
     while True:
         looked_at, changes = time.monotonic(), Changes(_watched_paths(targets))
-        sightings = [(t, seen) for t in targets for seen in t.look_patiently(patience)]
+        moment = clock.now()
+        sightings = [(t, seen) for t in targets for seen in t.look_patiently(patience, moment)]
         if _is_settled(targets, sightings):
             for source in filter(None, (target.source for target in targets)):
                 source.sync()  # What we report must survive a power cut.
@@ -75,13 +81,20 @@ def wait_for_results(
             cost = time.monotonic() - looked_at
             if cost > POLL_SECONDS:  # A huge, busy run must not keep us looking all the time.
                 time.sleep(min(left, cost / _BUSY_SHARE, _FULL_LOOK_SECONDS))
-            changes.wait(min(left, interval, max(_FULL_LOOK_SECONDS, cost * 200)))
+            changes.wait(
+                clock.plan_to_wait(min(left, interval, max(_FULL_LOOK_SECONDS, cost * 200)))
+            )
 
 
-def wait_for_end(journal: JournalReader, *, timeout: float) -> list[Sighting]:
-    """Wait until the run is over or `timeout` has passed. Stalled in-lead workers end it early."""
+def wait_for_end(
+    journal: JournalReader, *, timeout: float, clock: SleepDetector | None = None
+) -> list[Sighting]:
+    """Wait until the run is over or `timeout` has passed. Stalled in-lead workers end it early.
+
+    A caller that waits in many short calls gives each the same `clock`.
+    """
     deadline, next_look = time.monotonic() + timeout, 0.0
-    source = JournalSource(journal, Patience())
+    source, clock = JournalSource(journal, Patience(), needs_result=False), clock or SleepDetector()
     while True:
         changes = Changes([str(journal.layout.journal)])
         owned = journal.catch_up()
@@ -91,7 +104,7 @@ def wait_for_end(journal: JournalReader, *, timeout: float) -> list[Sighting]:
             return []
         if time.monotonic() >= next_look:
             next_look = time.monotonic() + _FULL_LOOK_SECONDS
-            if stalled := source.silent_in_lead_workers(files.now()):
+            if stalled := source.silent_in_lead_workers(clock.now()):
                 return stalled
         if (left := deadline - time.monotonic()) <= 0:
             return []

@@ -6,7 +6,7 @@ from pathlib import PurePath
 from typing import Any
 
 from okstra.contracts import events as ev
-from okstra.contracts.base import Reason, RunStatus, Status
+from okstra.contracts.base import OPEN_STATUSES, Reason, RunStatus, Status
 from okstra.contracts.jobs import Budget
 from okstra.contracts.plan import Route
 from okstra.contracts.rows import AttemptSpan, Usage
@@ -68,11 +68,17 @@ def _run_created(state: RunState, event: ev.RunCreated) -> None:
     state.created_at = event.ts
 
 
+def _prompts_written(state: RunState, event: ev.PromptsWritten) -> None:
+    # Beside work that is under way, a wait is a wait for that work.
+    if state.workflow is None and not any(map(state.counts.get, OPEN_STATUSES)):
+        state.awaits_dispatch, state.prepared_jobs, state.cancelled = True, event.jobs_path, False
+
+
 def _batch_submitted(state: RunState, event: ev.BatchSubmitted) -> None:
     batch = BatchState(len(state.batches) + 1, event.batch, event.request_id)
     state.batches.append(batch)
     state.limits.update(event.batch.limits)
-    state.cancelled = False
+    state.cancelled = state.awaits_dispatch = False
     state.logged_out.clear()  # Whoever dispatches again may have logged in since.
     for planned in event.batch.jobs:
         _add(state, job := JobState(planned, batch))
@@ -86,6 +92,7 @@ def _supervisor_started(state: RunState, event: ev.SupervisorStarted) -> None:
     state.supervisor_pid, state.message, state.attach_command = event.pid, None, None
     state.logged_out.clear()
     state.pauses.clear()
+    state.lowered = None
     state.supervisor_is_stopping = False
     for job in state.jobs.values():
         if job.batch and job.status is Status.IN_PROGRESS:  # Its supervisor was killed.
@@ -116,7 +123,7 @@ def _run_resumed(state: RunState, event: ev.RunResumed) -> None:
         _move(state, job, Status.QUEUED)
         job.ended_at = None
         job.generation = state.workflow.generation if state.workflow else 0
-        state.cancelled = False
+        state.cancelled = state.awaits_dispatch = False
 
 
 def _cancel_requested(state: RunState, event: ev.CancelRequested) -> None:
@@ -134,6 +141,7 @@ def _cancel_requested(state: RunState, event: ev.CancelRequested) -> None:
 
 def _workflow_started(state: RunState, event: ev.WorkflowStarted) -> None:
     state.workflow, state.budget = WorkflowState(event.inquiry), event.inquiry.budget
+    state.awaits_dispatch = False
 
 
 def _workflow_reopened(state: RunState, event: ev.WorkflowReopened) -> None:
@@ -152,7 +160,7 @@ def _progress(state: RunState, event: ev.Progress) -> None:
     elif state.workflow:
         state.workflow.checkpoints.add(event.message)
     elif event.phase == "complete":
-        state.awaits_report = False
+        state.awaits_report = state.awaits_dispatch = False
 
 
 def _session_opened(state: RunState, event: ev.SessionOpened) -> None:
@@ -169,6 +177,10 @@ def _provider_paused(state: RunState, event: ev.ProviderPaused) -> None:
     pause.count += pause.until <= event.ts
     pause.total_seconds += max(0, (event.until - max(pause.until, event.ts)).total_seconds())
     pause.until = max(pause.until, event.until)
+
+
+def _concurrency_lowered(state: RunState, event: ev.ConcurrencyLowered) -> None:
+    state.lowered = event
 
 
 def _attempt_started(state: RunState, event: ev.AttemptStarted) -> None:
@@ -228,8 +240,9 @@ def _worker_registered(state: RunState, event: ev.WorkerRegistered) -> None:
         _add(state, JobState(event.job, batch=None))
     job = state.jobs[event.worker_id]
     job.plan, job.lead_prompt_path = event.job, event.prompt_path
+    job.earlier_result = event.earlier_result
     _begin(state, job, job.attempt + 1, event.ts)
-    state.cancelled = False
+    state.cancelled = state.awaits_dispatch = False
 
 
 def _session_observed(state: RunState, event: ev.SessionObserved) -> None:
@@ -246,6 +259,7 @@ def _usage_observed(state: RunState, event: ev.UsageObserved) -> None:
 
 _EFFECTS: dict[type[ev.Event], Callable[[RunState, Any], None]] = {
     ev.RunCreated: _run_created,
+    ev.PromptsWritten: _prompts_written,
     ev.BatchSubmitted: _batch_submitted,
     ev.SupervisorStarted: _supervisor_started,
     ev.SupervisorStopping: _supervisor_stopping,
@@ -259,6 +273,7 @@ _EFFECTS: dict[type[ev.Event], Callable[[RunState, Any], None]] = {
     ev.SessionOpened: _session_opened,
     ev.PanesKept: _panes_kept,
     ev.ProviderPaused: _provider_paused,
+    ev.ConcurrencyLowered: _concurrency_lowered,
     ev.AttemptStarted: _attempt_started,
     ev.BackendDegraded: _backend_degraded,
     ev.AttemptEnded: _attempt_ended,

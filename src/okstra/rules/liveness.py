@@ -1,4 +1,4 @@
-"""Is a worker alive, done or lost? Every grace counts from the row's `startedAt`."""
+"""Is a worker alive, done or lost? A grace counts from `startedAt`, or from a later waking."""
 
 import re
 from dataclasses import dataclass
@@ -21,6 +21,17 @@ _HEARTBEAT = re.compile(
 class Verdict(NamedTuple):
     state: ProbeState
     reason: str | None = None
+
+
+class Moment(NamedTuple):
+    """The time of a look, and when the machine last woke, if the waiter has seen it sleep."""
+
+    now: datetime
+    woke_at: datetime | None = None
+
+    def seconds_since(self, then: datetime) -> float:
+        """A worker that slept with the machine could give no sign, so a waking starts anew."""
+        return (self.now - max(then, self.woke_at or then)).total_seconds()
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,7 +104,7 @@ def judge_wrapper(
     started_at: datetime,
     sidecar: SidecarFacts | None,
     log_at: datetime | None,
-    now: datetime,
+    moment: Moment,
     launch_grace: float,
 ) -> Verdict:
     if sidecar and is_leftover(sidecar.written_at, started_at):
@@ -103,16 +114,16 @@ def judge_wrapper(
         return Verdict(ProbeState.FAILED, f"it exited with code {sidecar.exit_code} and no result")
     if sidecar and sidecar.process_gone:
         return Verdict(ProbeState.STALLED, f"its process {sidecar.pid} is gone, with no result")
-    if not (sidecar or log_at) and (now - started_at).total_seconds() > launch_grace:
+    if not (sidecar or log_at) and moment.seconds_since(started_at) > launch_grace:
         reason = f"neither log nor status sidecar {launch_grace:g} s after startedAt"
         return Verdict(ProbeState.DID_NOT_LAUNCH, reason)
     return Verdict(ProbeState.LIVE)
 
 
 def judge_heartbeat(
-    *, started_at: datetime, last_beat: datetime | None, now: datetime, max_idle: float
+    *, started_at: datetime, last_beat: datetime | None, moment: Moment, max_idle: float
 ) -> Verdict:
-    silence = (now - max(started_at, last_beat or started_at)).total_seconds()
+    silence = moment.seconds_since(max(started_at, last_beat or started_at))
     if silence > max_idle:
         return Verdict(ProbeState.STALLED, f"no heartbeat for {silence:.0f} s (limit {max_idle:g})")
     return Verdict(ProbeState.LIVE)

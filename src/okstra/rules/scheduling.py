@@ -156,7 +156,7 @@ class RoundScheduler:
                     self._close(steps, job, Reason.AUTH, message)
 
     def _fill_seats(self, steps: Steps, now: datetime) -> None:
-        while self._waiting and len(self._running) < self._batch.plan.concurrency:
+        while self._waiting and self._has_a_free_seat():
             lanes = [
                 heap
                 for lane, heap in self._lanes.items()
@@ -170,6 +170,11 @@ class RoundScheduler:
                 self._running[job] = job.provider
                 self._seats[job.provider] += 1
                 steps.start.append(job)
+
+    def _has_a_free_seat(self) -> bool:
+        if (lowered := self._state.lowered) and self._seats.total() >= lowered.concurrency:
+            return False
+        return len(self._running) < self._batch.plan.concurrency
 
     def _may_start(self, lane: _Lane, steps: Steps, now: datetime) -> bool:
         until = self._state.paused_until(lane.route, now)

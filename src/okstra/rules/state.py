@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from okstra.contracts.base import OPEN_STATUSES, Reason, RunStatus, Status
 from okstra.contracts.config import ProviderDefinition
-from okstra.contracts.events import GoalRevised
+from okstra.contracts.events import ConcurrencyLowered, GoalRevised
 from okstra.contracts.goal import Goal
 from okstra.contracts.inquiry import Inquiry
 from okstra.contracts.isolation import WriteAudit
@@ -47,6 +47,10 @@ class BatchState:
         return any(map(self.counts.get, OPEN_STATUSES))
 
     @property
+    def is_completed(self) -> bool:
+        return self.counts[Status.COMPLETED] == len(self.jobs)
+
+    @property
     def has_failure(self) -> bool:
         return bool(self.counts[Status.ERROR] or self.counts[Status.TIMEOUT])
 
@@ -70,6 +74,8 @@ class JobState:
     session_id: str | None = None
     usage: Usage | None = None
     lead_prompt_path: str | None = None
+    earlier_result: str | None = None
+    """For a worker inside the lead, the fingerprint of the result of its previous attempt."""
     generation: int = 0
     """Of the workflow, when the job was last queued."""
     audit: WriteAudit | None = None
@@ -174,6 +180,7 @@ class RunState:
     closed: list[JobState] = field(default_factory=list)
     """In order of closing, so that a scheduler reads only what is new to it."""
     limits: dict[str, int] = field(default_factory=dict)
+    lowered: ConcurrencyLowered | None = None
     pauses: dict[Route, Pause] = field(default_factory=dict)
     logged_out: set[str] = field(default_factory=set)
     budget: Budget = field(default_factory=Budget)
@@ -189,6 +196,10 @@ class RunState:
     workflow: WorkflowState | None = None
     awaits_report: bool = False
     """A lead takes it step by step, and has more to do even when no job is open."""
+    awaits_dispatch: bool = True
+    """It has been given no work yet, or none since its lead last wrote prompts."""
+    prepared_jobs: str | None = None
+    """The jobs file that names those prompts."""
     lead_sessions: list[str] = field(default_factory=list)
     lead_usage: Usage = field(default_factory=Usage)
 
@@ -205,6 +216,14 @@ class RunState:
     def needs_supervisor(self) -> bool:
         return self.has_open_workflow or any(batch.is_open for batch in self.batches)
 
+    @property
+    def failed_additions(self) -> list[str]:
+        """Jobs that were added to the run of a completed workflow, and did not complete."""
+        if not (self.workflow and self.workflow.outcome is RunStatus.COMPLETED):
+            return []
+        added = (job for job in self.jobs.values() if not (job.plan.step or job.is_open))
+        return [job.id for job in added if job.status is not Status.COMPLETED]
+
     def batch_of_request(self, request_id: str | None) -> BatchState | None:
         return next((b for b in self.batches if request_id and b.request_id == request_id), None)
 
@@ -220,8 +239,11 @@ class RunState:
             return RunStatus.INTERRUPTED
         if self.counts[Status.IN_PROGRESS]:
             return RunStatus.IN_PROGRESS
+        if self.awaits_dispatch:
+            return RunStatus.CANCELLED if self.cancelled else RunStatus.INTERRUPTED
         if self.workflow and self.workflow.outcome:
-            return self.workflow.outcome  # It has weighed its own jobs' failures.
+            # It has weighed its own jobs' failures.
+            return RunStatus.FAILED if self.failed_additions else self.workflow.outcome
         if self.counts[Status.COMPLETED] == len(self.jobs):
             return RunStatus.COMPLETED
         failed = self.counts[Status.ERROR] or self.counts[Status.TIMEOUT]

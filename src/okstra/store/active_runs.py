@@ -11,17 +11,26 @@ from okstra.contracts.base import RunStatus
 from okstra.contracts.records import ActiveRun
 from okstra.store import files, locks
 from okstra.store.layout import RunLayout
-from okstra.store.project import okstra_home
+from okstra.store.project import okstra_home, run_by_id
 
 UNFINISHED = (RunStatus.IN_PROGRESS, RunStatus.INTERRUPTED)
 
 
-def active_run_dirs() -> Iterator[Path]:
+def _entries() -> Iterator[ActiveRun]:
     with suppress(OSError):
-        for line in (okstra_home() / "active.jsonl").read_bytes().split(b"\n"):
+        for line in _lines(okstra_home() / "active.jsonl"):
             with suppress(ValidationError):
-                entry = ActiveRun.model_validate_json(line)
-                yield Path(entry.project_root, entry.run_dir_rel)
+                yield ActiveRun.model_validate_json(line)
+
+
+def active_run_dirs() -> Iterator[Path]:
+    return (Path(entry.project_root, entry.run_dir_rel) for entry in _entries())
+
+
+def deleted_runs(root: Path) -> list[str]:
+    """The ids of the project's runs whose files were deleted before they had finished."""
+    ids = (entry.run_id for entry in _entries() if entry.project_root == str(root))
+    return [run_id for run_id in ids if run_by_id(root, run_id) is None]
 
 
 def update_active_runs(layout: RunLayout, status: RunStatus) -> None:

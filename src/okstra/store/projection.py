@@ -1,6 +1,7 @@
 """A run's state as others read it: rows, team-state and a snapshot."""
 
 import os
+import shlex
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
@@ -8,6 +9,7 @@ from datetime import datetime
 from okstra.contracts.base import LivenessMode, Reason, RunStatus, Status
 from okstra.contracts.rows import Snapshot, TeamState, Usage, WorkerRow
 from okstra.rules.state import JobState, RunState
+from okstra.rules.text import listed
 from okstra.store import files, locks
 from okstra.store.active_runs import UNFINISHED, update_active_runs
 from okstra.store.journal import Journal, JournalReader
@@ -83,6 +85,7 @@ def snapshot(
             row.last_activity_at = max(filter(None, (activity, row.started_at)))
         else:
             row.last_activity_at = row.ended_at
+    awaits_dispatch = state.awaits_dispatch and not state.cancelled
     return Snapshot(
         **(vars(state.workflow.upshot) if state.workflow else {}),
         run_id=layout.run_id,
@@ -91,7 +94,8 @@ def snapshot(
         events_path=str(layout.journal),
         errors_log_path=str(layout.errors_log),
         status=state.status(owned=owned),
-        message=state.message or (state.workflow.message if state.workflow else None),
+        message=nothing_dispatched(layout, state) if awaits_dispatch else _message(state),
+        awaits_dispatch=awaits_dispatch or None,
         supervisor_pid=state.supervisor_pid if owned else None,
         attach_command=state.attach_command if owned else None,
         close_panes_command=state.close_panes_command,
@@ -107,6 +111,23 @@ def snapshot(
 def current_snapshot(journal: JournalReader) -> Snapshot:
     owned = journal.catch_up()
     return snapshot(journal.layout, journal.state, owned=owned)
+
+
+def _message(state: RunState) -> str | None:
+    if not state.message and (failed := state.failed_additions):
+        return f"jobs that were added to this run did not complete: {listed(failed)}"
+    return state.message or (state.workflow.message if state.workflow else None)
+
+
+def nothing_dispatched(layout: RunLayout, state: RunState) -> str:
+    """Why a run that awaits a dispatch is not completed, and what to do about it."""
+    run = shlex.quote(layout.run_id)
+    if state.prepared_jobs:
+        jobs = shlex.quote(str(layout.root / state.prepared_jobs))
+        cause, step = "its prompts are written, but not dispatched", f"okstra dispatch {jobs}"
+    else:
+        cause, step = "nothing has been dispatched", f"okstra dispatch JOBS --run {run}"
+    return f"{cause}; run `{step}`, or give it up with `okstra cancel {run}`"
 
 
 def _unattributed(state: RunState) -> list[str]:

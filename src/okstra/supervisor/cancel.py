@@ -37,7 +37,8 @@ def _request(journal: Journal, worker_ids: Sequence[str]) -> list[JobState] | No
     """Journal the request, and return the open jobs that it names. None if it would do nothing."""
     state = journal.state
     targets = [job for job in select_workers(state, worker_ids) if job.is_open]
-    if not targets and (worker_ids or not (state.has_open_workflow or state.awaits_report)):
+    awaits_lead = state.awaits_report or (state.awaits_dispatch and not state.cancelled)
+    if not targets and (worker_ids or not (state.has_open_workflow or awaits_lead)):
         return None
     journal.append([ev.CancelRequested(worker_ids=list(worker_ids) or None)])
     return targets

@@ -10,13 +10,14 @@ from okstra.contracts.plan import PlannedJob
 from okstra.contracts.records import ErrorRecord
 from okstra.contracts.rows import WorkerRow
 from okstra.errors import BadInput
-from okstra.rules.liveness import heartbeat_line, is_leftover
+from okstra.observe.results import has_own_result, result_fingerprint, result_of
+from okstra.rules.liveness import heartbeat_line
 from okstra.rules.selection import select_workers
 from okstra.rules.state import JobState, RunState
 from okstra.rules.text import one_line, quoted
 from okstra.store import files
 from okstra.store.journal import Journal
-from okstra.store.layout import RunLayout, stored_path
+from okstra.store.layout import stored_path
 from okstra.store.projection import publish_current, worker_row
 
 _REASON_BY_STATUS = {
@@ -65,7 +66,10 @@ def start(
             (layout.root / plan.result_path).parent.mkdir(parents=True, exist_ok=True)
         prompt = stored(prompt_path) or (earlier.lead_prompt_path if earlier else None)
         _audit(journal, worker_id, "started")
-        journal.append([ev.WorkerRegistered(worker_id=worker_id, job=plan, prompt_path=prompt)])
+        registered = ev.WorkerRegistered(worker_id=worker_id, job=plan, prompt_path=prompt)
+        if earlier:  # The times alone cannot tell a result from just before this start.
+            registered.earlier_result = result_fingerprint(layout, plan)
+        journal.append([registered])
     return _published_row(journal, worker_id)
 
 
@@ -81,9 +85,9 @@ def finish(journal: Journal, worker_id: str, status: Status, message: str | None
     """A worker is completed only with a result, whatever the lead says."""
     layout = journal.layout
     journal.read()
-    result = layout.root / _result_path(layout, _own_job(journal.state, worker_id).plan)
-    written_at = files.modified_at(result, non_empty=True)
-    if written_at and status is Status.COMPLETED:
+    job = _own_job(journal.state, worker_id)
+    result, has_result = result_of(layout, job.plan), has_own_result(layout, job)
+    if has_result and status is Status.COMPLETED:
         files.sync(result)  # Ahead of the lock, since a large one takes a while.
     with journal.locked() as state:
         job = _own_job(state, worker_id)
@@ -94,9 +98,7 @@ def finish(journal: Journal, worker_id: str, status: Status, message: str | None
             worker_id=worker_id, status=status, reason=_REASON_BY_STATUS.get(status)
         )
         closed.message = one_line(message, 500) if message else None
-        if status is Status.COMPLETED and (
-            not written_at or is_leftover(written_at, job.started_at)
-        ):
+        if status is Status.COMPLETED and not has_result:
             closed.status, closed.reason = Status.ERROR, Reason.RESULT_MISSING
             name = stored_path(layout.root, result)
             closed.message = f"{name} is missing, empty, or older than this attempt"
@@ -141,10 +143,6 @@ def _refuse_shared_result(state: RunState, plan: PlannedJob) -> None:
 def _audit(journal: Journal, worker_id: str, step: str) -> None:
     path = journal.layout.root / journal.layout.worker(worker_id).audit
     files.append_line(path, heartbeat_line(step, files.now()).encode())
-
-
-def _result_path(layout: RunLayout, plan: PlannedJob) -> str:
-    return plan.result_path or layout.worker(plan.worker_id).result
 
 
 def _published_row(journal: Journal, worker_id: str) -> WorkerRow:

@@ -1,7 +1,6 @@
 """The run scope: owning a run from its claim until nothing is left to do."""
 
 import os
-import resource
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
@@ -22,6 +21,7 @@ from okstra.store.locks import Ownership
 from okstra.store.projection import prepare_rows, publish
 from okstra.supervisor.append_lock import under_lock
 from okstra.supervisor.context import RunContext, Workflow
+from okstra.supervisor.file_limit import FileLimit
 from okstra.supervisor.leftovers import outlast_earlier_workers, release_spent_worktrees
 from okstra.supervisor.nesting import inherited_environment
 from okstra.supervisor.recorder import Recorder
@@ -102,7 +102,7 @@ async def _run_batches(run: RunContext, workflow: Workflow, on_ready: Callable[[
         with workflow_scope:
             await workflow(run)
 
-    state, workflow_scope = run.state, anyio.CancelScope()
+    state, workflow_scope, file_limit = run.state, anyio.CancelScope(), FileLimit()
     async with anyio.create_task_group() as scopes:
         if state.has_open_workflow:
             scopes.start_soon(run_workflow)
@@ -111,7 +111,8 @@ async def _run_batches(run: RunContext, workflow: Workflow, on_ready: Callable[[
             for batch in state.batches:
                 if batch not in run.active and (batch.is_open or batch.rounds_in_flight):
                     run.active.add(batch)
-                    _allow_enough_files(run.active)
+                    if lowered := file_limit.make_room(_jobs_at_once(run.active)):
+                        await run.recorder.record(lowered)
                     scopes.start_soon(run_one, batch)
             if not state.has_open_workflow:
                 workflow_scope.cancel()
@@ -170,12 +171,5 @@ def _cause_of_halt(error: BaseException) -> str | None:
     return one_line(str(error), 1000) if isinstance(error, OkstraError) else None
 
 
-def _allow_enough_files(batches: Iterable[BatchState]) -> None:
-    """Only as many as needed, since workers inherit the limit."""
-    needed = 128 + 3 * sum(batch.plan.concurrency for batch in batches)
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= soft < needed:
-        with suppress(ValueError, OSError):
-            resource.setrlimit(
-                resource.RLIMIT_NOFILE, (min(needed, hard) if hard >= 0 else needed, hard)
-            )
+def _jobs_at_once(batches: Iterable[BatchState]) -> int:
+    return sum(min(batch.plan.concurrency, len(batch.jobs)) for batch in batches)

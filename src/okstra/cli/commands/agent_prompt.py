@@ -20,6 +20,7 @@ from okstra.store import files
 from okstra.store.journal import Journal
 from okstra.store.layout import RunLayout, stored_path
 from okstra.store.project import find_project_root, find_run, reserve_run
+from okstra.store.projection import publish_current
 from okstra.workflows import materializing
 from okstra.workflows.manner import task_faults
 from okstra.workflows.roster import Seating
@@ -112,6 +113,10 @@ def _write(
     jobs_path = layout.state_file(f"jobs-{duty}")
     jobs = [{"metaPath": stored_path(layout.root, path)} for path, _ in written]
     files.write_atomically(jobs_path, json.dumps(jobs, indent=1).encode() + b"\n")
+    with Journal(layout) as journal:
+        journal.append([ev.PromptsWritten(jobs_path=stored_path(layout.root, jobs_path))])
+        journal.sync()
+        publish_current(journal)
     prompts = [
         {
             "workerId": meta.worker_id,

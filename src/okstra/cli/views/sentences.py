@@ -26,6 +26,8 @@ def _about_run(event: ev.Event) -> str:  # noqa: C901 - a flat case for each eve
     match event:
         case ev.RunCreated():
             return f"run {event.run_id} created"
+        case ev.PromptsWritten():
+            return f"prompts are written; {event.jobs_path} names them"
         case ev.BatchSubmitted():
             jobs = counted(len(event.batch.jobs), "job")
             return f"{jobs} queued, {event.batch.concurrency} at a time"
@@ -47,7 +49,7 @@ def _about_run(event: ev.Event) -> str:  # noqa: C901 - a flat case for each eve
             return f"round {event.round} started" + (
                 f" (batch {event.batch})" if event.batch > 1 else ""
             )
-        case ev.Progress():
+        case ev.Progress() | ev.ConcurrencyLowered():
             return event.message
         case ev.WorkflowStarted():
             roster = ", ".join(seat.worker_id for seat in event.inquiry.roster)

@@ -81,13 +81,15 @@ def _as_text(snapshot: Snapshot) -> str:
     lines += _branches(snapshot)
     if changes := snapshot.unattributed_changes:
         lines.append(f"Changed meanwhile, by an agent or by someone else: {listed(changes)}")
-    if snapshot.message:
+    if snapshot.awaits_dispatch:
+        lines.append(f"The run waits for you: {snapshot.message}")
+    elif snapshot.message:
         lines.append(f"The run has stopped: {snapshot.message}")
-    if snapshot.status is RunStatus.INTERRUPTED:
+    if snapshot.status is RunStatus.INTERRUPTED and not snapshot.awaits_dispatch:
         lines.append(f"Continue with: okstra resume {snapshot.run_id}")
     elif snapshot.status is not RunStatus.IN_PROGRESS:
         lines += _whereabouts(snapshot)
-    if snapshot.status is RunStatus.CANCELLED:
+    if snapshot.status is RunStatus.CANCELLED and any(snapshot.counts.values()):
         lines.append(f"To go on after all: okstra resume {snapshot.run_id} --retry-failed")
     if snapshot.attach_command:
         lines.append(f"Watch the panes with: {snapshot.attach_command}")

@@ -1,0 +1,26 @@
+"""Whether a worker inside the lead has left a result in its current attempt."""
+
+from pathlib import Path
+
+from okstra.contracts.plan import PlannedJob
+from okstra.rules.liveness import is_leftover
+from okstra.rules.state import JobState
+from okstra.store import files
+from okstra.store.layout import RunLayout
+
+
+def result_of(layout: RunLayout, plan: PlannedJob) -> Path:
+    return layout.root / (plan.result_path or layout.worker(plan.worker_id).result)
+
+
+def result_fingerprint(layout: RunLayout, plan: PlannedJob) -> str | None:
+    """It changes with every write to the result, but not when the project is moved."""
+    found = files.stat_or_none(result_of(layout, plan))
+    return f"{found.st_size}:{found.st_mtime_ns}" if found else None
+
+
+def has_own_result(layout: RunLayout, job: JobState) -> bool:
+    written_at = files.modified_at(result_of(layout, job.plan), non_empty=True)
+    if written_at is None or is_leftover(written_at, job.started_at):
+        return False
+    return result_fingerprint(layout, job.plan) != job.earlier_result

@@ -1,0 +1,40 @@
+"""Noticing that the machine has slept while a waiter followed its workers."""
+
+import time
+from datetime import datetime
+
+from okstra.rules.liveness import Moment, Patience
+from okstra.store import files
+
+_LEAST_SLEEP_SECONDS = 1
+_SHARE_OF_A_GRACE = 0.1
+"""A shorter delay is put down to load, or a busy machine could keep a dead worker alive."""
+
+
+class SleepDetector:
+    """A waiter's clock. It takes a look that comes far later than planned for a waking.
+
+    That also covers a paused virtual machine and a clock that was set forward, which a comparison
+    with the monotonic clock would not.
+    """
+
+    def __init__(self, patience: Patience | None = None) -> None:
+        patience = patience or Patience()
+        grace = min(patience.launch_grace, patience.max_idle)
+        self._least_sleep = max(_LEAST_SLEEP_SECONDS, grace * _SHARE_OF_A_GRACE)
+        self._looked_at, self._cpu_then = files.now(), time.process_time()
+        self._planned_seconds = 0.0
+        self._woke_at: datetime | None = None
+
+    def plan_to_wait(self, seconds: float) -> float:
+        """Say how long the waiter itself will sleep before its next look. Returns `seconds`."""
+        self._planned_seconds += seconds
+        return seconds
+
+    def now(self) -> Moment:
+        now, cpu = files.now(), time.process_time()
+        explained = self._planned_seconds + cpu - self._cpu_then
+        if (now - self._looked_at).total_seconds() - explained > self._least_sleep:
+            self._woke_at = now
+        self._looked_at, self._cpu_then, self._planned_seconds = now, cpu, 0
+        return Moment(now, self._woke_at)

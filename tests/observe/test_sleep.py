@@ -1,0 +1,60 @@
+"""A machine that sleeps while a waiter follows its workers, on a wall clock that the test moves."""
+
+from datetime import timedelta
+
+import pytest
+
+from okstra.observe.changes import Changes
+from okstra.observe.sleep import SleepDetector
+from okstra.observe.waiting import Target, wait_for_end, wait_for_results
+from okstra.rules.liveness import Patience
+from okstra.store import files
+from okstra.store.journal import JournalReader
+from okstra.store.project import find_run
+from tests.observe.test_liveness import WRAPPED, write_team
+
+HOUR = 3600
+
+
+@pytest.fixture
+def seconds_slept(monkeypatch):
+    """A waiter's first sleep lasts an hour, and the others as planned. It lists them all."""
+    real_now, sleeps = files.now(), []
+
+    def sleep(_, seconds):
+        sleeps.append(seconds if sleeps else HOUR)
+
+    monkeypatch.setattr(Changes, "wait", sleep)
+    monkeypatch.setattr(files, "now", lambda: real_now + timedelta(seconds=sum(sleeps)))
+    return sleeps
+
+
+@pytest.fixture
+def in_lead(project):
+    project.okstra("worker", "start", "--worker", "me")
+    return find_run(project.root, None)
+
+
+def wait(team_state, patience):
+    report = wait_for_results([Target(team_state, [])], patience, timeout=60, interval=0.25)
+    return report.probes[0].state
+
+
+def test_a_worker_inside_the_lead_gets_one_fresh_window(in_lead, seconds_slept):
+    assert wait(in_lead.team_state, Patience(max_idle=30)) == "stalled"
+    assert sum(seconds_slept) == pytest.approx(HOUR + 30, abs=1)
+
+
+def test_a_wait_for_the_run_gives_the_same_window(in_lead, seconds_slept):
+    clock = SleepDetector()
+    seconds_slept.append(HOUR)
+    with JournalReader(in_lead) as journal:
+        while not wait_for_end(journal, timeout=0, clock=clock):
+            seconds_slept.append(5)  # As late as on a very busy machine, which is no sleep.
+
+    assert sum(seconds_slept) == pytest.approx(HOUR + 305)
+
+
+def test_the_time_to_launch_in_starts_anew_too(project, seconds_slept):
+    assert wait(write_team(project, WRAPPED), Patience(launch_grace=30)) == "did-not-launch"
+    assert sum(seconds_slept) == pytest.approx(HOUR + 30, abs=1)
