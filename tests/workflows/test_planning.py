@@ -43,12 +43,13 @@ def test_from_a_task_through_a_repair_and_a_question_to_an_approval(panel, proje
     assert (blocked.code, blocked.json["gateResult"]) == (0, "blocked-by-disagreement")
     assert blocked.json["openQuestions"] == ["C-001"]
     assert [entry["gateResult"] for entry in history_of(blocked)] == ["blocked-by-disagreement"] * 2
-    assert history_of(blocked)[1]["asked"] == ["P-Opt-2", "P-Step-1.1", "P-Step-1.2"]
+    again = ["P-Stage-1", "P-Step-1.1", "P-Step-1.2", "P-Val-1", "P-Req-1"]
+    assert history_of(blocked)[1]["asked"] == again
     assert verification(blocked)["selfFixStopReason"] == "all-resolved"
     [question] = report_of(blocked)["clarificationItems"]
     assert RISKY in question["question"]
     phases = [event["message"] for event in project.events() if event["event"] == "progress"]
-    assert "PROGRESS: phase-5.5.9-plan-verify round=2 items=3" in phases
+    assert "PROGRESS: phase-5.5.9-plan-verify round=2 items=5" in phases
     assert phases[-3] == "PROGRESS: phase-gate-cleanup panes=0"
     assert_valid(project, blocked)
     markdown = markdown_of(blocked)

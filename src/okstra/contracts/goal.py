@@ -7,6 +7,8 @@ from pydantic import Field
 from okstra.contracts.base import Model, Timestamp
 
 Hold = Literal["wait_for_input", "replan"]
+NoteKind = Literal["objection", "addition", "doubt", "remark"]
+"""The gravest first."""
 
 
 class Waiver(Model):
@@ -44,10 +46,24 @@ class Criterion(Model):
     checks: list[str] = Field(default_factory=list)
 
 
+class PlanNote(Model):
+    """What a verifier said of an item of the plan."""
+
+    stage: int | None = None
+    """None if it concerns every stage."""
+    subject: str
+    kind: NoteKind
+    text: str
+
+
 class Goal(Model):
     objective: str
     criteria: list[Criterion]
     units: list[Unit]
+    unchecked: list[str] = Field(default_factory=list)
+    """The plan's validations that have no command, so that okstra cannot run them."""
+    plan_notes: list[PlanNote] = Field(default_factory=list)
+    """Advice, and no part of what must be achieved."""
 
     @property
     def stages(self) -> list[int]:

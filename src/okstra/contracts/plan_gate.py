@@ -18,6 +18,7 @@ PlanVerdict = Literal[
     "DISAGREE(d)",
     "DISAGREE(e)",
     "DISAGREE(f)",
+    "DISAGREE(g)",
     "verification-error",
 ]
 Fixability = Literal["planner-fixable", "needs-user-input"]
@@ -35,6 +36,7 @@ GateResult = Literal[
 GateCause = Literal["majority-disagree", "coverage-gap", "non-result"]
 StopReason = Literal["not-attempted", "all-resolved", "no-progress", "max-rounds"]
 Setback = Literal["budget-spent", "replan-failed", "repair-failed", "votes-failed"]
+PromptSection = Literal["rules", "findings", "plan", "questions", "defects"]
 
 
 class PlanItem(UserModel):
@@ -53,7 +55,7 @@ class PlanQueue(UserModel):
 class PlanVote(UserModel):
     worker: str
     verdict: PlanVerdict = Field(
-        description="AGREE, SUPPLEMENT, DISAGREE(a) to DISAGREE(f), or verification-error"
+        description="AGREE, SUPPLEMENT, DISAGREE(a) to DISAGREE(g), or verification-error"
     )
     fixability: Fixability | None = Field(
         default=None, description='"planner-fixable" or "needs-user-input"'
@@ -71,6 +73,8 @@ class VotedItem(UserModel):
     rounds: PositiveCount = 1
     """In how many rounds it was voted on, unchanged."""
     verdicts: list[PlanVote]
+    quorum: PositiveCount | None = None
+    """How many votes it takes to verify it. None in workflow version 1."""
     replaces: str | None = None
     """The subject of the rejected item whose place it took."""
     self_fix_note: str | None = None
@@ -92,6 +96,8 @@ class RepairGroup(UserModel):
 
 
 class PlanVerification(UserModel):
+    workflow_version: PositiveCount = 1
+    """Says how the plan was split into items."""
     gate_result: GateResult
     gate_blocked_by: list[GateCause] = Field(default_factory=list)
     round_count: Count = 1
@@ -102,6 +108,8 @@ class PlanVerification(UserModel):
     self_fix_stop_reason: StopReason = "not-attempted"
     setback: Setback | None = None
     """Work that was due and is not done, which `okstra resume` can still do."""
+    too_long_for_a_prompt: list[PromptSection] = Field(default_factory=list)
+    """What some worker was not shown, but was told to read from a file."""
 
 
 class VerifiedPlan(Plan):

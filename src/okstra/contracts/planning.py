@@ -162,14 +162,18 @@ class DecisionDraft(f.UserModel):
 
 class Plan(f.UserModel):
     option_candidates: list[Option] = Field(min_length=1, description="a list of options")
-    tradeoff_matrix: list[TradeOff] = Field(min_length=1, description="a row for each option")
+    tradeoff_matrix: list[TradeOff] = Field(
+        default_factory=list, description="a row for each option, if there are several"
+    )
     recommended_option: Recommendation = Field(description='an object with "name" and "rationale"')
     stages: list[Stage] = Field(
         min_length=1, max_length=MAX_STAGES, description=f"a list of 1 to {MAX_STAGES} stages"
     )
     dependencies: list[Dependency] = Field(default_factory=list, description="a list of objects")
-    validation_checklist: list[Validation] = Field(min_length=1, description="a list of checks")
-    rollback: list[Rollback] = Field(min_length=1, description="a list of rollback steps")
+    validation_checklist: list[Validation] = Field(
+        default_factory=list, description="a list of checks"
+    )
+    rollback: list[Rollback] = Field(default_factory=list, description="a list of rollback steps")
     requirement_coverage: list[Requirement] = Field(
         min_length=1, description="a row for each requirement"
     )

@@ -14,7 +14,7 @@ from okstra.prompts.embedded_json import refuse_broken, whole_and_broken_objects
 from okstra.rules.loose_json import Json
 from okstra.rules.plans.clarifications import next_question_id
 from okstra.rules.plans.coverage import dropped_requirements
-from okstra.rules.plans.example import example_plan
+from okstra.rules.plans.example import example_plan, small_example_plan
 from okstra.rules.plans.faults import plan_faults
 from okstra.rules.plans.salvage import Unreadable, salvage, while_readable
 from okstra.rules.text import counted
@@ -100,8 +100,8 @@ def _planners_part(raw: Json) -> Json:
 def _without_echoes(drafts: list[Json]) -> list[Json]:
     if len(drafts) == 1:
         return drafts
-    example = example_plan()
-    return [draft for draft in drafts if _plan_of(draft) != example] or drafts[-1:]
+    examples = [example_plan(), small_example_plan()]
+    return [draft for draft in drafts if _plan_of(draft) not in examples] or drafts[-1:]
 
 
 def _plan_of(draft: Json) -> Plan | None:

@@ -19,7 +19,7 @@ from okstra.prompts.vote_blocks import (
     words,
 )
 from okstra.rules.plans.gate import is_advisory
-from okstra.rules.text import quoted
+from okstra.rules.text import quoted, shortened
 
 MAX_NOTE = 2_000
 
@@ -39,6 +39,7 @@ _BY_KIND: dict[str, PlanVerdict] = {
     "d": "DISAGREE(d)",
     "e": "DISAGREE(e)",
     "f": "DISAGREE(f)",
+    "g": "DISAGREE(g)",
 }
 _FIXABILITIES: tuple[Fixability, ...] = ("planner-fixable", "needs-user-input")
 # The letters must stand alone: "DISAGREE: a path is wrong" names no kind.
@@ -87,7 +88,7 @@ def _disagreement(fields: list[Field]) -> PlanVerdict:
     if len(kinds) != 1 or not kinds <= _BY_KIND.keys():
         found = quoted(" and ".join(dict.fromkeys(line[:100] for line in stated)))
         raise InvalidAnswer(
-            f"found the Verdict {found}, expected one kind, from DISAGREE(a) to DISAGREE(f)"
+            f"found the Verdict {found}, expected one kind, from DISAGREE(a) to DISAGREE(g)"
         )
     return _BY_KIND[kinds.pop()]
 
@@ -103,4 +104,4 @@ def _fixability(fields: list[Field]) -> Fixability | None:
 
 
 def _prose(fields: list[Field], label: str) -> str:
-    return "\n".join(dict.fromkeys(prose_of(fields, label)))[:MAX_NOTE]
+    return shortened("\n".join(dict.fromkeys(prose_of(fields, label))), MAX_NOTE)

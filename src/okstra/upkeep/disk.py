@@ -77,12 +77,15 @@ def _stored(layout: RunLayout, named_after_it: list[Path]) -> StoredRun:
     users_own = {layout.root / plan.result_path for plan in plans if plan.result_path}
     digests = {plan.prompt_digest for plan in plans if plan.prompt_digest}
     own = [path for path in named_after_it if path not in users_own]
+    # An approval checks a plan against the record of its votes, which so belongs to its report.
+    votes = layout.state_file("plan-body-verification")
+    reports = [path for path in own if path.parent.name == "reports" or path == votes]
     return StoredRun(
         layout,
         status,
         files.modified_at(layout.journal) or files.now(),
-        disposable=[path for path in own if path.parent.name != "reports"],
-        reports=[path for path in own if path.parent.name == "reports"],
+        disposable=[path for path in own if path not in reports],
+        reports=reports,
         prompt_sources=set(map(layout.prompt_source, digests)),
         worktrees=_worktrees_of(state),
     )

@@ -9,7 +9,7 @@ from okstra.contracts.plan_gate import Approval
 from okstra.contracts.planning import Option, Plan
 from okstra.contracts.report import Report
 from okstra.errors import BadInput, Fault
-from okstra.intake.plan_files import StoredPlan, read_plan
+from okstra.intake.plan_files import StoredPlan, pin_path, read_plan
 from okstra.reports.files import beside
 from okstra.rules.plans.front_matter import FrontMatter
 from okstra.rules.plans.pin import plan_digest
@@ -18,7 +18,6 @@ from okstra.store import files
 from okstra.workflows.approval_files import (
     PlanMarkdown,
     command_on,
-    pin_path,
     read_pin,
     unedited,
     write_front_matter,

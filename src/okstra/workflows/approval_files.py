@@ -10,7 +10,7 @@ from pathlib import Path
 
 from okstra.contracts.plan_gate import Approval
 from okstra.errors import BadInput
-from okstra.intake.plan_files import StoredPlan
+from okstra.intake.plan_files import StoredPlan, pin_path
 from okstra.intake.step_files import read_model
 from okstra.reports.files import beside, renderings
 from okstra.rules.plans.front_matter import (
@@ -77,10 +77,6 @@ def write_front_matter(markdown: PlanMarkdown, values: FrontMatter) -> None:
     path = markdown.path
     encoding = json.detect_encoding(path.read_bytes() if path.exists() else b"")
     files.write_atomically(path, markdown.text_with(values).encode(encoding), durable=True)
-
-
-def pin_path(data: Path) -> Path:
-    return beside(data, "approval.json")
 
 
 def read_pin(data: Path) -> Approval | None:

@@ -4,7 +4,7 @@ import shlex
 
 from okstra.contracts.plan_gate import VotedItem
 from okstra.errors import BadInput, Fault
-from okstra.intake.plan_files import StoredPlan
+from okstra.intake.plan_files import StoredPlan, is_pinned
 from okstra.reports.plan.next_steps import resume_command
 from okstra.rules.plans.gate import is_unproven_replacement
 from okstra.rules.plans.verification import verify
@@ -16,6 +16,7 @@ from okstra.workflows.approval_files import command_on
 def pass_the_gate(stored: StoredPlan) -> list[str]:
     """Refuse with every obstacle, or return the ids of the items that are unverified."""
     _refuse_open_run(stored)
+    _refuse_pruned_run(stored)
     gate, failures = verify(stored.report, stored.history)
     obstacles = list(failures)
     if not gate.passes:
@@ -52,6 +53,22 @@ def _refuse_open_run(stored: StoredPlan) -> None:
     if workflow and any(asked.status == "answered" for asked in stored.report.clarification_items):
         command = resume_command(stored.report)
         raise BadInput(f"the plan does not follow your answers yet; replan with `{command}`")
+
+
+def _refuse_pruned_run(stored: StoredPlan) -> None:
+    """Without its journal a run cannot be resumed, so a plan that is not ready never will be."""
+    if not stored.is_pruned or is_pinned(stored.data, stored.report):
+        return
+    if stored.history and not stored.history.round_history:
+        cause = "with the record of its votes, and no `okstra approve` had pinned this plan by then"
+    elif any(asked.status == "answered" for asked in stored.report.clarification_items):
+        cause = "before the plan could follow your answers"
+    else:
+        return
+    raise BadInput(
+        f"the run of {stored.data} was pruned {cause}; "
+        "make a new plan with `okstra run --type implementation-planning`"
+    )
 
 
 def unverified_refusal(stored: StoredPlan, item_ids: list[str]) -> BadInput:

@@ -1,7 +1,7 @@
 """One round of attack on a plan: each verifier gets the items that are due."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -12,14 +12,20 @@ from okstra.contracts.findings import Expectation
 from okstra.contracts.inquiry import ReviewRule, Seat
 from okstra.contracts.plan_gate import PlanItem, PlanVote
 from okstra.prompts import plan_bodies
+from okstra.prompts.plan_sections import MAX_BODY_CHARACTERS
 from okstra.prompts.plan_vote_answers import read_plan_votes
 from okstra.rules.state import JobState
 from okstra.workflows.examination import Examination, dispatch_result
+from okstra.workflows.plan_prompts import PlanPrompts
 from okstra.workflows.results import latest_votes
 from okstra.workflows.steps import JobStep
 
 ITEMS_PER_JOB = 60
 """More would not fit in one answer, and each would get less thought."""
+CHARACTERS_PER_JOB = 100_000
+"""Of its items, which leaves about as much for their context."""
+MAX_ITEM_CHARACTERS = MAX_BODY_CHARACTERS - 5_000
+"""A longer item does not fit beside the instructions, even in a job of its own."""
 
 
 @dataclass(slots=True)
@@ -32,8 +38,21 @@ class PlanBallots:
 
 
 @dataclass(frozen=True, slots=True)
+class _Share:
+    """The items of one job, which each verifier gets."""
+
+    name: str
+    ids: list[str]
+    inputs: object
+    body: Callable[[], str]
+
+
+@dataclass(frozen=True, slots=True)
 class PlanPoll:
+    """Puts the items of a plan to its verifiers."""
+
     exam: Examination
+    prompts: PlanPrompts
     verifiers: Sequence[Seat]
     rules: Sequence[ReviewRule]
 
@@ -44,47 +63,74 @@ class PlanPoll:
         outline: Sequence[PlanItem],
         asked: Sequence[Clarification],
     ) -> PlanBallots:
-        shares = [due[start : start + ITEMS_PER_JOB] for start in range(0, len(due), ITEMS_PER_JOB)]
-        tasks = [
-            (seat, share, f"r{number}" + f"-{part}" * (part > 1))
-            for seat in self.verifiers
-            for part, share in enumerate(shares, 1)
-        ]
-        jobs = await self.exam.run([self._job(*task, outline, asked) for task in tasks])
+        shares = await self._shares(number, due, outline, asked)
+        tasks = [(seat, share) for seat in self.verifiers for share in shares]
+        jobs = await self.exam.run([self._job(*task) for task in tasks])
         ballots = PlanBallots(
             has_failures=any(job.status is not Status.COMPLETED for job in jobs),
             is_over_budget=any(job.reason is Reason.BUDGET for job in jobs),
         )
-        for (seat, share, _), job in zip(tasks, jobs, strict=True):
-            votes = await self._read(seat, job, [item.id for item in share])
+        for (seat, share), job in zip(tasks, jobs, strict=True):
+            votes = await self._read(seat, job, share.ids)
             ballots.dispatches.append(dispatch_result(seat, job, has_votes=bool(votes)))
-            missing = PlanVote(
-                worker=seat.worker_id,
-                verdict="verification-error",
-                explanation=f"{job.id} gave no vote that could be read: {job.reason}",
-            )
-            for item in share:
-                ballots.votes[item.id].append(votes.get(item.id, missing))
+            missing = _no_vote(seat, f"{job.id} gave no vote that could be read: {job.reason}")
+            for item_id in share.ids:
+                ballots.votes[item_id].append(votes.get(item_id, missing))
+        for item in due:
+            if item.id not in ballots.votes:
+                why = "the item is too long for a prompt, so nobody was asked"
+                ballots.votes[item.id] = [_no_vote(seat, why) for seat in self.verifiers]
         return ballots
 
-    def _job(
+    async def _shares(
         self,
-        seat: Seat,
-        items: list[PlanItem],
-        name: str,
+        number: int,
+        due: list[PlanItem],
         outline: Sequence[PlanItem],
         asked: Sequence[Clarification],
-    ) -> JobStep:
+    ) -> list[_Share]:
+        texts, by_id = plan_bodies.item_texts(outline), {item.id: item for item in due}
+        if self.exam.inquiry.workflow_version == 1:  # It split them by their number alone.
+            split = split_items(dict.fromkeys(by_id, 0))
+        else:
+            sizes = {item_id: len(item_id) + len(texts[item_id]) for item_id in by_id}
+            split = await self.exam.steps.fact(
+                f"jobs of round {number}", due, list[list[str]], partial(split_items, sizes)
+            )
+        shares = []
+        for part, ids in enumerate(split, 1):
+            name = f"plan-verify-r{number}" + f"-{part}" * (part > 1)
+            inputs = [[by_id[item_id] for item_id in ids], outline, asked]
+            compose = partial(plan_bodies.verify, self.exam.brief, ids, texts, asked, self.rules)
+            shares.append(_Share(name, ids, inputs, await self.prompts.body(name, inputs, compose)))
+        return shares
+
+    def _job(self, seat: Seat, share: _Share) -> JobStep:
+        expects = Expectation(kind="plan-votes", items=share.ids)
         return self.exam.job(
-            seat,
-            "plan-verify",
-            Expectation(kind="plan-votes", items=[item.id for item in items]),
-            partial(plan_bodies.verify, self.exam.brief, items, outline, asked, self.rules),
-            inputs=[items, outline, asked],
-            suffix=f"-plan-verify-{name}",
+            seat, "plan-verify", expects, share.body, inputs=share.inputs, suffix=f"-{share.name}"
         )
 
     async def _read(self, seat: Seat, job: JobState, ids: list[str]) -> dict[str, PlanVote]:
         answers = self.exam.answers_of(job).values()
         read = partial(read_plan_votes, ids=ids, worker=seat.worker_id)
         return await latest_votes(self.exam.steps, job, answers, dict[str, PlanVote], read)
+
+
+def split_items(sizes: Mapping[str, int]) -> list[list[str]]:
+    """The ids of the items of each job, in order. An item that fits no prompt is in none."""
+    shares: list[list[str]] = []
+    room = 0
+    for item_id, size in sizes.items():
+        if size > MAX_ITEM_CHARACTERS:
+            continue
+        if not shares or size > room or len(shares[-1]) == ITEMS_PER_JOB:
+            shares.append([])
+            room = CHARACTERS_PER_JOB
+        shares[-1].append(item_id)
+        room -= size
+    return shares
+
+
+def _no_vote(seat: Seat, why: str) -> PlanVote:
+    return PlanVote(worker=seat.worker_id, verdict="verification-error", explanation=why)

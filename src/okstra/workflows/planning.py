@@ -23,15 +23,17 @@ from okstra.contracts.planning import Draft
 from okstra.contracts.report import Report
 from okstra.prompts import plan_bodies
 from okstra.prompts.plan_answers import read_draft
+from okstra.prompts.plan_sections import SectionedPrompt
 from okstra.rules.checkpoints import PLAN_VERIFY
 from okstra.rules.plans import clarifications, lineage, repair, repair_notes
+from okstra.rules.plans.bundles import items_of
 from okstra.rules.plans.coverage import binding_requirements
-from okstra.rules.plans.gate import Gate, decide_gate
-from okstra.rules.plans.items import extract
+from okstra.rules.plans.gate import Gate, decide_gate, quorum_of
 from okstra.workflows.answering import write_in
 from okstra.workflows.assembly import Converged
 from okstra.workflows.cross_verification import converge
 from okstra.workflows.examination import Examination
+from okstra.workflows.plan_prompts import PlanPrompts
 from okstra.workflows.plan_voting import PlanPoll
 from okstra.workflows.results import read_result
 from okstra.workflows.steps import Steps
@@ -81,13 +83,13 @@ def planning_failure(report: Report, steps: Steps) -> str | None:
 
 
 class _Planner:
-    def __init__(self, exam: Examination, seat: Seat) -> None:
-        self._exam, self._seat = exam, seat
+    def __init__(self, exam: Examination, prompts: PlanPrompts, seat: Seat) -> None:
+        self._exam, self._prompts, self._seat = exam, prompts, seat
 
     async def write(
         self,
         duty: str,
-        body: Callable[[], str],
+        compose: Callable[[], SectionedPrompt],
         inputs: object,
         asked: list[Clarification],
         number: int | None = None,
@@ -95,9 +97,10 @@ class _Planner:
     ) -> Draft | _NoDraft:
         exam, task = self._exam, self._exam.inquiry.task
         expects = Expectation(kind="plan", task=task, asked=asked, requirements=list(binding))
-        suffix = f"-{duty}-{number}" if number else f"-{duty}"
+        name = f"{duty}-{number}" if number else duty
+        body = await self._prompts.body(name, inputs, compose)
         [job] = await exam.run(
-            [exam.job(self._seat, duty, expects, body, inputs=inputs, suffix=suffix)]
+            [exam.job(self._seat, duty, expects, body, inputs=inputs, suffix=f"-{name}")]
         )
         if job.status is not Status.COMPLETED:
             return "budget-spent" if job.reason is Reason.BUDGET else "failed"
@@ -114,10 +117,11 @@ async def _first_plan(analysis: Converged, terms: PlanningTerms) -> "_Planning |
     ]
     if not agents:
         return "failed"
-    planner, findings = _Planner(exam, terms.planner or agents[0]), draft_report(analysis).findings
+    prompts, findings = PlanPrompts(exam.steps), draft_report(analysis).findings
+    planner = _Planner(exam, prompts, terms.planner or agents[0])
     body = partial(plan_bodies.plan, exam.brief, findings, terms.review_rules)
     draft = await planner.write("plan", body, [(f.summary, f.standing) for f in findings], [])
-    poll = PlanPoll(exam, agents, terms.review_rules)
+    poll = PlanPoll(exam, prompts, agents, terms.review_rules)
     return _Planning(exam, terms, planner, poll, draft) if isinstance(draft, Draft) else draft
 
 
@@ -132,6 +136,9 @@ class _Planning:
     ) -> None:
         self._exam, self._terms, self._planner, self._poll = exam, terms, planner, poll
         self._plan, self.asked = draft.implementation_planning, draft.clarification_items
+        self._version = exam.inquiry.workflow_version
+        agents = sum(not seat.is_analyser for seat in exam.inquiry.roster)
+        self._quorum = quorum_of(agents, self._version)
         self._items: list[PlanItem] = []
         self._voted: list[VotedItem] = []
         self._rounds: list[PlanRound] = []
@@ -170,8 +177,9 @@ class _Planning:
 
     def verified_plan(self) -> VerifiedPlan:
         gate = self._gate
-        misses_votes = self._has_lost_votes and gate.unverified_items
+        misses_votes = (self._has_lost_votes or self._lacks_verifiers) and gate.unverified_items
         verification = PlanVerification(
+            workflow_version=self._version,
             gate_result=gate.result,
             gate_blocked_by=gate.blocked_by,
             round_count=len(self._rounds),
@@ -181,6 +189,7 @@ class _Planning:
             self_fix_rounds_applied=len(self._repairs),
             self_fix_stop_reason=self._stop_reason,
             setback=self._setback or ("votes-failed" if misses_votes else None),
+            too_long_for_a_prompt=sorted(self._poll.prompts.given_as_files),
         )
         return VerifiedPlan(**vars(self._plan), plan_body_verification=verification)
 
@@ -195,6 +204,11 @@ class _Planning:
     @property
     def _is_over_budget(self) -> bool:
         return self._setback == "budget-spent"
+
+    @property
+    def _lacks_verifiers(self) -> bool:
+        """Whether so many agents failed their analysis that no vote can reach the quorum."""
+        return len(self._poll.verifiers) < (self._quorum or 0)
 
     async def _raise_questions(self) -> None:
         facts = self._plan, self._voted, self.asked
@@ -211,7 +225,7 @@ class _Planning:
         by_id = {item.id: item for item in self._items}
         defects = [(by_id[voted.id], voted) for voted in repair.fixable(before)]
         rules, present = self._terms.review_rules, self._draft
-        body = partial(plan_bodies.repair, self._exam.brief, present, defects, rules)
+        body = partial(plan_bodies.repair, self._exam.brief, present, repair.fixable(before), rules)
         binding = binding_requirements(self._plan)
         draft = await self._planner.write(
             "plan-repair", body, [present, defects], self.asked, number, binding
@@ -232,16 +246,19 @@ class _Planning:
         return group
 
     async def _verify_once_more(self) -> None:
-        if self._gate.unverified_items and not self._is_over_budget:
+        if self._gate.unverified_items and not (self._is_over_budget or self._lacks_verifiers):
             await self._verify()
 
     async def _verify(self, disputed: Collection[str] = ()) -> None:
         """One round of votes on whatever is new, unverified or `disputed` in the plan."""
         steps, before, number = self._exam.steps, self._voted, len(self._rounds) + 1
+        split = partial(items_of, self._plan, self._version)
         self._items = await steps.fact(
-            f"items of round {number}", self._plan, list[PlanItem], partial(extract, self._plan)
+            f"items of round {number}", self._plan, list[PlanItem], split
         )
-        carried = repair.carry_votes(before, self._items)
+        carried = repair.carry_votes(before, self._items, self._quorum)
+        if self._version > 1:  # Version 1 kept every vote on an item whose text was unchanged.
+            carried = repair.without_stale_votes(before, carried)
         moved = lineage.namesakes(before, carried)
         self.asked = clarifications.following_items(self.asked, moved, self._plan)
         due_ids = set(repair.due_for_a_vote(before, carried, disputed))

@@ -8,7 +8,7 @@ from okstra.rules.plans.gate import classify, decide_gate, dissenters, is_planne
 from tests.rules.plans.edited import question
 
 VERDICTS = {"+": "AGREE", "s": "SUPPLEMENT", "!": "verification-error"}
-VERDICTS |= {kind: f"DISAGREE({kind})" for kind in "abcdef"}
+VERDICTS |= {kind: f"DISAGREE({kind})" for kind in "abcdefg"}
 STEP, ROLLBACK, REQUIREMENT, VARIATION = "P-Step-1.1", "P-Rb-1", "P-Req-1", "P-Var-1"
 
 ids = st.sampled_from([STEP, ROLLBACK, REQUIREMENT, VARIATION])
@@ -57,6 +57,26 @@ def test_classes(item_id, letters, standing):
     assert classify(voted(item_id, letters)) == standing
     later = "contested" if standing == "partial-consensus" else standing
     assert classify(voted(item_id, letters, rounds=2)) == later
+
+
+@pytest.mark.parametrize(
+    ("item_id", "letters", "quorum", "standing"),
+    [
+        pytest.param(STEP, "+!!", 2, "needs-reverify", id="a-lone-survivor-agrees"),
+        pytest.param(STEP, "b!!", 2, "needs-reverify", id="a-lone-survivor-objects"),
+        pytest.param(STEP, "dd", 2, "needs-reverify", id="only-advice"),
+        pytest.param(STEP, "+", 1, "full-consensus", id="the-only-agent-agrees"),
+        pytest.param(STEP, "b", 1, "majority-disagree", id="the-only-agent-objects"),
+        pytest.param(STEP, "g++", 2, "majority-disagree", id="wrong-logic"),
+        pytest.param(STEP, "ad", 2, "majority-disagree", id="decisive-beside-advice"),
+        pytest.param(STEP, "b+", 2, "dissent-isolated", id="a-tie"),
+        pytest.param(STEP, "+s!", 2, "full-consensus", id="one-of-three-fails"),
+        pytest.param(REQUIREMENT, "g++", 2, "dissent-isolated", id="logic-of-no-step"),
+        pytest.param(ROLLBACK, "d+", 2, "dissent-isolated", id="advice-on-a-rollback"),
+    ],
+)
+def test_an_item_needs_its_quorum(item_id, letters, quorum, standing):
+    assert classify(voted(item_id, letters, quorum=quorum)) == standing
 
 
 @pytest.mark.parametrize(

@@ -89,5 +89,5 @@ def changed(item, **keys):
     ],
 )
 def test_a_queue_must_be_the_extraction(edit, faults):
-    found = queue_faults(example_plan(), edit(extract(example_plan())))
+    found = queue_faults(extract(example_plan()), edit(extract(example_plan())))
     assert [fault.partition(":")[0] for fault in found] == faults

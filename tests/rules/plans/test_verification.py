@@ -33,6 +33,7 @@ def report_with(claims, plan=None, questions=()):
         (REFUSED, ["gateResult: passed is healthier", "gateBlockedBy"]),
         (HONEST | {"gateBlockedBy": ["coverage-gap"]}, ["gateBlockedBy: found [coverage-gap]"]),
         ({"planItems": ITEMS[1:]}, ["planItems: P-Opt-1 is missing"]),
+        ({"planItems[0].quorum": 1}, ["P-Opt-1: its quorum is 1"]),
         ({"planItems[0].subject": "Another"}, ["P-Opt-1: its subject has moved"]),
         ({"planItems[0].verdicts[0].worker": "codex"}, ['P-Opt-1: "codex" has 2 votes']),
         ({"planItems[0].verdicts[0].worker": "eve"}, ['P-Opt-1: "eve" voted, and is not on']),

@@ -6,7 +6,7 @@ from okstra.cli import terminal
 from okstra.cli.step_commands import file_option, report, step, write_document
 from okstra.contracts.plan_gate import PlanQueue
 from okstra.errors import BadInput, Fault
-from okstra.intake.plan_files import read_plan_body
+from okstra.intake.plan_files import read_plan_items
 from okstra.intake.step_files import read_model
 from okstra.rules.plans import items
 from okstra.store.layout import data_path
@@ -35,7 +35,7 @@ def example() -> None:
 @file_option("--output", "output", "Where to write the items.")
 def extract(data: Path, output: Path) -> None:
     """Write every item of the plan, in order."""
-    queue = PlanQueue(items=items.extract(read_plan_body(data)))
+    queue = PlanQueue(items=read_plan_items(data))
     if output.exists() and any(p.exists() and output.samefile(p) for p in (data, data_path(data))):
         raise BadInput(f"{output} holds the plan, which would be lost; name another file")
     write_document(output, queue)
@@ -47,8 +47,8 @@ def extract(data: Path, output: Path) -> None:
 @file_option("--items", "queue_path", "What extract wrote.")
 def validate(data: Path, queue_path: Path) -> None:
     """Exit 2 if an item is missing, extra, duplicate, reordered or changed."""
-    plan, queue = read_plan_body(data), read_model(queue_path, PlanQueue)
-    if faults := items.queue_faults(plan, queue.items):
+    extracted, queue = read_plan_items(data), read_model(queue_path, PlanQueue)
+    if faults := items.queue_faults(extracted, queue.items):
         headline = f"{queue_path} differs from the plan in {data}; extract it again"
         raise BadInput(headline, [Fault(fault) for fault in faults])
     report("validated", items=len(queue.items))

@@ -31,7 +31,8 @@ def _seconds(_ctx: click.Context, _param: click.Parameter, text: str) -> float:
 def command(older_than: float, yes: bool, as_json: bool, project_root: str | None) -> int:
     """Delete the logs, prompts and results of runs that ended long ago, and idle worktrees.
 
-    Never a report, a branch, a run that is live or can be resumed, or work that is on no branch.
+    Never a report or a plan's votes, a branch, a run that is live or can be resumed, or work that
+    is on no branch.
     """
     root, now = find_project_root(project_root), files.now()
     stored = disk.stored_runs(root)

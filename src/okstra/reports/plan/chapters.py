@@ -5,17 +5,18 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from okstra.contracts.clarification import Clarification
-from okstra.contracts.plan_gate import ItemClass
-from okstra.contracts.planning import Plan, Requirement, Stage
+from okstra.contracts.plan_gate import ItemClass, VerifiedPlan
+from okstra.contracts.planning import Requirement, Stage
 from okstra.reports.entries import Code, Entry, Facts, Table, Value, labelled, literal
 from okstra.reports.plan.outline import Chapter, Part
 from okstra.reports.words import Words
+from okstra.rules.plans.bundles import item_ids_by_row, stage_item_id
 from okstra.rules.plans.items import extract, kind_of
 
 _TICKET = re.compile(r"(?s)\[TICKETID:(.*)\]")
 
 
-def chapters(plan: Plan, classes: Mapping[str, ItemClass], words: Words) -> list[Chapter]:
+def chapters(plan: VerifiedPlan, classes: Mapping[str, ItemClass], words: Words) -> list[Chapter]:
     writer = _Writer(plan, classes, words)
     return [
         Chapter("options", [*writer.options()]),
@@ -61,6 +62,8 @@ def question_entry(question: Clarification, words: Words) -> Entry:
 
 def _headline(text: str) -> tuple[str, str]:
     """The first line, and the rest."""
+    if text.lstrip().startswith("```"):  # Code that lost its opening fence would not show as code.
+        return "", text.strip()
     first, _, rest = text.strip().partition("\n")
     return first, rest
 
@@ -70,8 +73,10 @@ def _tickets(ticket_ids: Sequence[str]) -> list[str]:
 
 
 class _Writer:
-    def __init__(self, plan: Plan, classes: Mapping[str, ItemClass], words: Words) -> None:
+    def __init__(self, plan: VerifiedPlan, classes: Mapping[str, ItemClass], words: Words) -> None:
         self._plan, self._classes, self._words = plan, classes, words
+        version = plan.plan_body_verification.workflow_version
+        self._item_of, self._stages_are_items = item_ids_by_row(plan, version), version > 1
         # Ids are positional, so the elements of a kind take theirs in turn.
         ids = defaultdict(list)
         for item in extract(plan):
@@ -80,13 +85,14 @@ class _Writer:
 
     def _item(
         self,
-        item_id: str | None,
+        row_id: str | None,
         text: str,
         facts: Facts,
         ticket_ids: Sequence[str] = (),
         tags: dict[str, str] | None = None,
     ) -> Entry:
         title, body = _headline(text)
+        item_id = row_id and self._item_of.get(row_id, row_id)
         found = self._classes.get(item_id or "")
         return Entry(
             title,
@@ -114,7 +120,9 @@ class _Writer:
                 {"recommended": self._words("plan.recommended")} if is_recommended else None,
             )
 
-    def trade_offs(self) -> Table:
+    def trade_offs(self) -> Table | None:
+        if not self._plan.tradeoff_matrix:
+            return None
         return Table(
             self._words.each("field", "option", "gains", "costs"),
             [[row.option, row.gains, row.costs] for row in self._plan.tradeoff_matrix],
@@ -169,7 +177,9 @@ class _Writer:
             )
             for step in stage.steps
         ]
-        return Part(self._item(None, title, facts, stage.ticket_ids), steps, f"stage-{stage.stage}")
+        item_id = stage_item_id(stage.stage) if self._stages_are_items else None
+        heading = self._item(item_id, title, facts, stage.ticket_ids)
+        return Part(heading, steps, f"stage-{stage.stage}")
 
     def dependencies(self) -> Iterator[Entry]:
         for need in self._plan.dependencies:

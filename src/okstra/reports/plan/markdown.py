@@ -49,7 +49,7 @@ class PlanBlocks:
     def body(self) -> Blocks:
         for chapter in self._view.chapters:
             yield f"## {self._words(f'chapter.{chapter.name}')}"
-            if chapter.name == "stage-map":
+            if chapter.name == "stage-map" and self._view.shows_graph:
                 yield flowchart(self._view.graph, self._words)
             if chapter.name == "verification":
                 yield from self._verification()
@@ -57,6 +57,13 @@ class PlanBlocks:
                 yield from self._chapter(chapter)
         if answers := self._view.answers():
             yield from (f"## {self._words('part.answers')}", self._entries(answers))
+
+    def analysis(self) -> Blocks:
+        """One line for each statement that the planner was given."""
+        if parts := self._view.analysis(in_full=False):
+            yield f"## {self._words('part.analysis')}"
+            yield from self._chapter(Chapter("analysis", parts=parts))
+            yield self._words("plan.see-page")
 
     def _chapter(self, chapter: Chapter) -> Blocks:
         if chapter.is_empty:
@@ -66,7 +73,8 @@ class PlanBlocks:
         yield self._entries(chapter.entries)
         for part in chapter.parts:
             heading = part.heading
-            yield f"### {' '.join([text(heading.title), *tickets(heading)])}"
+            title = " ".join([text(heading.title), *tickets(heading)])
+            yield f"### {self._show.title(heading) if heading.id else title}"
             yield bullets(
                 [*map(self._show.entry, part.entries), *self._show.fields(heading.fields)]
             )
@@ -88,10 +96,14 @@ class PlanBlocks:
             yield from (f"### {words(f'part.{name}')}", bullets(map(self._voices, rows)))
         if votes.has_advice():
             yield words("ballot.advice")
-        yield from (f"### {words('part.repairs')}", self._entries(votes.repairs()))
-        yield f"### {words('part.votes')}"
-        head = [*words.each("field", "item", "class"), *map(text, votes.workers)]
-        yield table(head, map(self._cells, votes.rows))
+        if not view.is_brief or view.declared.self_fix_groups or not view.steps.gate.passes:
+            yield from (f"### {words('part.repairs')}", self._entries(votes.repairs()))
+        if view.is_brief:  # Every vote but a plain AGREE has been shown above.
+            yield text(words("gate.verifiers", names=", ".join(votes.workers)))
+        else:
+            yield f"### {words('part.votes')}"
+            head = [*words.each("field", "item", "class"), *map(text, votes.workers)]
+            yield table(head, map(self._cells, votes.rows))
 
     def _voices(self, row: Row) -> str:
         fields = labelled("field", [("repair", row.repair_note)], self._words)
@@ -101,7 +113,8 @@ class PlanBlocks:
 
     def _voice(self, ballot: Ballot) -> str:
         line = " · ".join([f"**{text(ballot.worker)}** {_verdict(ballot)}", *ballot.facts])
-        return self._show.nested(line, "", ballot.fields)
+        is_plain = self._view.is_brief and ballot.stance == "agree"
+        return self._show.nested(line, "", [] if is_plain else ballot.fields)
 
     def _cells(self, row: Row) -> list[str]:
         votes = (

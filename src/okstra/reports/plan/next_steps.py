@@ -45,6 +45,7 @@ class NextSteps:
         self._report, self._words = report, words
         self._setback = plan.plan_body_verification.setback
         self._replacements = [item.id for item in filter(is_unproven_replacement, items)]
+        self._too_long = plan.plan_body_verification.too_long_for_a_prompt
         self._path = _markdown_path(report.meta)
         self.gate = decide_gate(items, plan.requirement_coverage, questions)
         self.open = sorted(
@@ -74,9 +75,13 @@ class NextSteps:
         return f'{_command("answer", self._path, question.id)} "your answer"'
 
     def warnings(self) -> list[str]:
-        if not (ids := self._replacements):
-            return []
-        return [self._words("gate.replaces", ids=named(ids, self._words), count=len(ids))]
+        words, warnings = self._words, []
+        if ids := self._replacements:
+            warnings.append(words("gate.replaces", ids=named(ids, words), count=len(ids)))
+        if self._too_long:
+            sections = ", ".join(words.each("prompt-section", *self._too_long))
+            warnings.append(words("gate.too-long", sections=sections))
+        return warnings
 
     def advice(self) -> list[Advice]:
         """What follows the open questions."""

@@ -130,7 +130,7 @@ class Verification:
             facts.append(words(f"objection.{kind}"))
             if vote.fixability:
                 facts.append(words(f"ballot.{vote.fixability}"))
-        note = "note" if kind else "tried"
+        note = "note" if kind else "tried" if self._verification.workflow_version == 1 else "remark"
         fields = labelled("field", [(note, vote.note), ("explanation", vote.explanation)], words)
         return Ballot(vote.worker, stance, label, facts, fields)
 

@@ -4,8 +4,10 @@ from okstra.contracts.plan_gate import VerifiedPlan
 from okstra.contracts.report import Report
 from okstra.reports.entries import Entry
 from okstra.reports.graph.layers import stage_graph
+from okstra.reports.plan.analysis import analysis_parts
 from okstra.reports.plan.chapters import chapters, question_entry
 from okstra.reports.plan.next_steps import NextSteps, named
+from okstra.reports.plan.outline import Part
 from okstra.reports.plan.verification import Verification
 from okstra.reports.words import Words
 
@@ -18,6 +20,12 @@ class PlanView:
         self.verification = Verification(self.declared, words)
         self.chapters = chapters(plan, self.verification.classes, words)
         self.graph = stage_graph(plan.stages)
+        # A plan of workflow version 1 keeps the layout that its user may have approved by hand.
+        self.is_brief = self.declared.workflow_version > 1
+        self.shows_graph = len(plan.stages) > 1 or not self.is_brief
+
+    def analysis(self, *, in_full: bool) -> list[Part]:
+        return analysis_parts(self._report, self._words, in_full=in_full)
 
     def mismatch(self) -> str | None:
         result = self.steps.gate.result

@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from okstra.contracts.clarification import Clarification
 from okstra.contracts.goal import Criterion, Goal, Hold, Unit
+from okstra.contracts.plan_gate import VerifiedPlan
 from okstra.contracts.planning import Option, Plan, Preparation, Stage, Step
 from okstra.errors import Fault
 from okstra.rules.digests import content_digest
+from okstra.rules.goals.plan_notes import notes_on
 from okstra.rules.plans.references import ReferenceReader
 from okstra.rules.scopes import entry_problem
 from okstra.rules.text import one_line, quoted
@@ -47,13 +49,16 @@ def stated_criteria(texts: Sequence[str], stages: list[int]) -> list[Criterion]:
     ]
 
 
-def goal_of_plan(task: str, plan: Plan, option: Option, asked: Sequence[Clarification]) -> Goal:
+def goal_of_plan(
+    task: str, plan: VerifiedPlan, option: Option, asked: Sequence[Clarification]
+) -> Goal:
     every_stage, references = [stage.stage for stage in plan.stages], ReferenceReader(plan)
     criteria = [
         Criterion(
             id=row.id,
             text=row.requirement
-            + ("" if row.status == "covered" else f" Accepted instead: {row.covered_by}"),
+            if row.status == "covered"
+            else _joined(row.requirement, "Accepted instead:", row.covered_by),
             stages=sorted(references.read(row.covered_by).stages) or every_stage,
         )
         for row in plan.requirement_coverage
@@ -61,7 +66,7 @@ def goal_of_plan(task: str, plan: Plan, option: Option, asked: Sequence[Clarific
     criteria += [
         Criterion(
             id=f"V-{number:03d}",
-            text=f"{row.check}: {row.expected}",
+            text=_labelled(row.check, row.expected),
             stages=every_stage,
             checks=[row.command],
         )
@@ -72,28 +77,37 @@ def goal_of_plan(task: str, plan: Plan, option: Option, asked: Sequence[Clarific
         objective="\n\n".join([task, *_decisions(plan, option, asked)]),
         criteria=criteria,
         units=[_unit(stage, plan, asked) for stage in plan.stages],
+        unchecked=[
+            _labelled(row.check, row.expected)
+            for row in plan.validation_checklist
+            if not row.command
+        ],
+        plan_notes=notes_on(plan),
     )
 
 
 def _decisions(plan: Plan, option: Option, asked: Sequence[Clarification]) -> Iterator[str]:
-    yield f'The approved option is "{option.name}": {option.summary}'
+    yield _labelled(f'The approved option is "{option.name}"', option.summary)
     if option.name != (recommended := plan.recommended_option.name):
         yield f'The steps were written for "{recommended}". Where the two differ, this one holds.'
     for question in asked:
         if question.user_input:
-            yield f"Asked: {question.question}\nThe user's answer: {question.user_input}"
+            yield _labelled("Asked", question.question)
+            yield _labelled("The user's answer", question.user_input)
 
 
-def _unit(stage: Stage, plan: Plan, asked: Sequence[Clarification]) -> Unit:
-    rows = (row for row in plan.design_surface_coverage if row.stage == stage.stage)
-    cited = {preparation_id for row in rows for preparation_id in row.preparation_ids}
-    design = [preparation for preparation in plan.design_preparation if preparation.id in cited]
+def _unit(stage: Stage, plan: VerifiedPlan, asked: Sequence[Clarification]) -> Unit:
+    design = _designs_of(stage, plan)
     hold, reason = next(_holds(design, asked), (None, None))
     return Unit(
         stage=stage.stage,
         title=stage.title,
         steps=list(map(_instruction, stage.steps)),
-        design=[f"{preparation.topic}: {preparation.decision}" for preparation in design],
+        design=[
+            *(_labelled(preparation.topic, preparation.decision) for preparation in design),
+            *(_labelled(draft.title, draft.decision) for draft in plan.decision_drafts),
+            *(_labelled(point.behavior, point.decision) for point in plan.variation_points),
+        ],
         depends_on=sorted(set(stage.depends_on)),
         write_paths=stage.write_paths,
         checks=list(dict.fromkeys(stage.checks)),
@@ -104,9 +118,29 @@ def _unit(stage: Stage, plan: Plan, asked: Sequence[Clarification]) -> Unit:
     )
 
 
+def _designs_of(stage: Stage, plan: VerifiedPlan) -> list[Preparation]:
+    rows = plan.design_surface_coverage
+    own = {name for row in rows if row.stage == stage.stage for name in row.preparation_ids}
+    if plan.plan_body_verification.workflow_version > 1:
+        # A design that no stage cites concerns them all. In version 1 it held none of them back.
+        cited = {name for row in rows for name in row.preparation_ids}
+        own |= {design.id for design in plan.design_preparation} - cited
+    return [design for design in plan.design_preparation if design.id in own]
+
+
 def _instruction(step: Step) -> str:
-    files = f" (in {', '.join(step.files)})" if step.files else ""
-    return step.action + files + (f" Afterwards: {step.outcome}" if step.outcome else "")
+    files = f"Files: {', '.join(step.files)}" if step.files else ""
+    outcome = _labelled("Afterwards", step.outcome) if step.outcome else ""
+    return "\n".join(filter(None, [step.action.strip("\n"), files, outcome]))
+
+
+def _labelled(label: str, text: str) -> str:
+    return _joined(label if "\n" in label else f"{label}:", text)
+
+
+def _joined(*texts: str) -> str:
+    """On one line only if each is one line, since a longer text may begin or end with code."""
+    return ("\n" if any("\n" in text for text in texts) else " ").join(texts)
 
 
 def _holds(

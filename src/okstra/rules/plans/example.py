@@ -1,4 +1,4 @@
-"""A small valid plan with an item of every kind, for people and planners to start from."""
+"""Valid plans to start from: one with a row of every kind, and the smallest useful one."""
 
 from typing import Any
 
@@ -149,6 +149,41 @@ _PLAN: dict[str, Any] = {
     ],
 }
 
+_SMALL_PLAN: dict[str, Any] = {
+    "optionCandidates": [
+        {"name": "Round once", "summary": "Round a cart's total, and not each of its lines."}
+    ],
+    "recommendedOption": {"name": "Round once", "rationale": "It is what the invoice does."},
+    "stages": [
+        {
+            "stage": 1,
+            "title": "Round the total once",
+            "writePaths": ["shop/cart.py", "tests/test_cart.py"],
+            "steps": [
+                {
+                    "action": "In Cart.total, add up the exact prices and round only the sum.",
+                    "files": ["shop/cart.py"],
+                },
+                {
+                    "action": "Test that three lines of 0.335 come to 1.01.",
+                    "files": ["tests/test_cart.py"],
+                    "outcome": "It passes, and fails without the first step.",
+                },
+            ],
+            "checks": ["pytest tests/test_cart.py"],
+        }
+    ],
+    "requirementCoverage": [
+        {
+            "id": "R-001",
+            "source": "brief:Task",
+            "requirement": "A cart's total equals that of its invoice.",
+            "coveredBy": "Stage 1",
+            "status": "covered",
+        }
+    ],
+}
+
 _COUNTEREXAMPLES = {
     "Opt": "Tried a retry after two minutes; the trade-offs say what each option does with it.",
     "Step": "Tried two requests with one key at the same moment; one order is left.",
@@ -163,6 +198,11 @@ _COUNTEREXAMPLES = {
 
 def example_plan() -> Plan:
     return Plan.model_validate(_PLAN)
+
+
+def small_example_plan() -> Plan:
+    """What a planner is shown, since it writes as much as its example has."""
+    return Plan.model_validate(_SMALL_PLAN)
 
 
 def example_report() -> Report:

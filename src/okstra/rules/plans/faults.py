@@ -38,6 +38,7 @@ def plan_faults(
         placeholder_faults(values),
         _duplicate_faults(plan, clarifications),
         _option_faults(plan),
+        _missing_parts(plan),
         _faults_of_stages(plan),
         _cycle_faults(plan),
         coverage_faults(plan, clarifications, task, is_stored=is_stored),
@@ -91,6 +92,18 @@ def _option_faults(plan: Plan) -> Iterator[Fault]:
         if name not in options:
             message = f"no option is named {quoted(name)}; use a name from optionCandidates"
             yield fault_at(place, message, guesser.guess(name, options))
+
+
+def _missing_parts(plan: Plan) -> Iterator[Fault]:
+    """A small plan may leave out the parts that would only state the obvious."""
+    if len(plan.option_candidates) > 1 and not plan.tradeoff_matrix:
+        yield fault_at("tradeoffMatrix", "missing; with several options, give a row for each")
+    if len(plan.stages) > 1 and not plan.validation_checklist:
+        yield fault_at("validationChecklist", "missing; a plan of several stages needs one")
+    changes_data = any(row.kind == "stored-data" for row in plan.design_surface_coverage)
+    if (len(plan.stages) > 1 or changes_data) and not plan.rollback:
+        message = "missing; a plan that has several stages or touches stored data needs one"
+        yield fault_at("rollback", message)
 
 
 def _faults_of_stages(plan: Plan) -> Iterator[Fault]:

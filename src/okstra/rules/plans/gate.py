@@ -50,15 +50,27 @@ def classify(item: VotedItem) -> ItemClass:
     is_decided = any(_is_decisive(item.id, vote) for vote in dissent)
     advisory = sum(is_advisory(item.id, vote) for vote in dissent)
     tally, against = len(votes) - advisory, len(dissent) - advisory
-    if not votes or (len(votes) == 1 and is_decided):
+    if item.quorum is None:  # Workflow version 1, where one vote could pass an item, even a no.
+        is_short = not votes or (len(votes) == 1 and is_decided)
+        is_refused = is_decided or (tally >= 2 and 2 * against > tally)
+    else:
+        # Advice on a rollback says nothing of any other item, so it cannot help to verify one.
+        is_short = (len(votes) if is_decided or kind_of(item.id) == "Rb" else tally) < item.quorum
+        is_refused = is_decided or 2 * against > tally
+    if is_short:
         return "needs-reverify"
-    if is_decided or (tally >= 2 and 2 * against > tally):
+    if is_refused:
         return "majority-disagree"
     if not dissent:
         return "full-consensus"
     if len(dissent) == 1:
         return "dissent-isolated"
     return "contested" if item.rounds >= CONTESTED_FROM_ROUND else "partial-consensus"
+
+
+def quorum_of(agents: int, workflow_version: int) -> int | None:
+    """Two, if the user asked for that many: a lone survivor may be the planner itself."""
+    return None if workflow_version == 1 else max(1, min(2, agents))
 
 
 def is_unproven_replacement(item: VotedItem) -> bool:
@@ -88,7 +100,7 @@ def _disagrees(vote: PlanVote) -> bool:
 def _is_decisive(item_id: str, vote: PlanVote) -> bool:
     if vote.verdict == "DISAGREE(a)":
         return kind_of(item_id) not in ("Var", "Rb")
-    return vote.verdict == "DISAGREE(f)" and kind_of(item_id) == "Req"
+    return (vote.verdict, kind_of(item_id)) in (("DISAGREE(f)", "Req"), ("DISAGREE(g)", "Step"))
 
 
 def _valid_votes(item: VotedItem) -> list[PlanVote]:

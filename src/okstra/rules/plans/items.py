@@ -1,4 +1,4 @@
-"""Splitting a plan into the items that verifiers vote on.
+"""Splitting a plan into its rows. Workflow version 1 votes on each, and later ones bundle them.
 
 Only an item's id tells its position, so one that merely moves keeps its digest and its votes.
 """
@@ -26,17 +26,17 @@ _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
 def extract(plan: Plan) -> list[PlanItem]:
     """Every item, in order. A plan with faults still has its items."""
-    dependencies = [(row.item, _fields(row)) for row in plan.dependencies] + [
-        (f"{row.project}: {row.need}", _fields(row)) for row in plan.cross_project_dependencies
+    dependencies = [(row.item, fields_of(row)) for row in plan.dependencies] + [
+        (f"{row.project}: {row.need}", fields_of(row)) for row in plan.cross_project_dependencies
     ]
     return [
         *_numbered("P-Opt-", _options(plan)),
         *_steps(plan),
         *_numbered("P-Dep-", dependencies),
-        *_numbered("P-Val-", ((row.check, _fields(row)) for row in plan.validation_checklist)),
-        *_numbered("P-Rb-", ((row.action, _fields(row)) for row in plan.rollback)),
+        *_numbered("P-Val-", ((row.check, fields_of(row)) for row in plan.validation_checklist)),
+        *_numbered("P-Rb-", ((row.action, fields_of(row)) for row in plan.rollback)),
         *_numbered("P-Req-", _requirements(plan)),
-        *_numbered("P-Var-", ((row.behavior, _fields(row)) for row in plan.variation_points)),
+        *_numbered("P-Var-", ((row.behavior, fields_of(row)) for row in plan.variation_points)),
         *_preparations(plan),
     ]
 
@@ -55,9 +55,8 @@ def kind_of(item_id: str) -> str:
     return item_id.removeprefix("P-").partition("-")[0]
 
 
-def queue_faults(plan: Plan, items: Sequence[PlanItem]) -> list[str]:
-    """How `items` differ from the plan's own."""
-    extracted = extract(plan)
+def queue_faults(extracted: Sequence[PlanItem], items: Sequence[PlanItem]) -> list[str]:
+    """How `items` differ from those that were `extracted` from the plan."""
     faults = listing_faults([item.id for item in extracted], [item.id for item in items])
     by_id = {item.id: item for item in extracted}
     for item in items:
@@ -90,10 +89,10 @@ def listing_faults(expected: Sequence[str], listed: Sequence[str]) -> list[str]:
 def _options(plan: Plan) -> Iterator[_Entry]:
     trade_offs = defaultdict(list)
     for row in plan.tradeoff_matrix:
-        trade_offs[row.option].append(_fields(row))
+        trade_offs[row.option].append(fields_of(row))
     for option in plan.option_candidates:
         is_recommended = option.name == plan.recommended_option.name
-        payload = _fields(option) | {
+        payload = fields_of(option) | {
             "tradeOffs": trade_offs.pop(option.name, []),
             "recommended": is_recommended,
         }
@@ -107,28 +106,30 @@ def _uncited(plan: Plan) -> _Payload:
     cited = {name for row in plan.requirement_coverage for name in row.decision_refs}
     cited |= {name for row in plan.design_surface_coverage for name in row.preparation_ids}
     return _unless_empty(
-        decisionDrafts=[_fields(row) for row in plan.decision_drafts if row.id not in cited],
-        designPreparation=[_fields(row) for row in plan.design_preparation if row.id not in cited],
+        decisionDrafts=[fields_of(row) for row in plan.decision_drafts if row.id not in cited],
+        designPreparation=[
+            fields_of(row) for row in plan.design_preparation if row.id not in cited
+        ],
     )
 
 
 def _steps(plan: Plan) -> Iterator[PlanItem]:
     for stage in plan.stages:
-        context = {"stage": _fields(stage, "stage", "steps")}
-        entries = ((step.action, _fields(step) | context) for step in stage.steps)
+        context = {"stage": fields_of(stage, "stage", "steps")}
+        entries = ((step.action, fields_of(step) | context) for step in stage.steps)
         yield from _numbered(f"P-Step-{stage.stage}.", entries)
 
 
 def _requirements(plan: Plan) -> Iterator[_Entry]:
-    drafts = {draft.id: _fields(draft) for draft in plan.decision_drafts}
+    drafts = {draft.id: fields_of(draft) for draft in plan.decision_drafts}
     for row in plan.requirement_coverage:
         cited = _unless_empty(decisionDrafts=_looked_up(row.decision_refs, drafts))
-        yield row.requirement, _fields(row) | cited
+        yield row.requirement, fields_of(row) | cited
 
 
 def _preparations(plan: Plan) -> Iterator[PlanItem]:
     """One for each surface that was detected, or that the planner gave a row."""
-    designs = {design.id: _fields(design) for design in plan.design_preparation}
+    designs = {design.id: fields_of(design) for design in plan.design_preparation}
     cited: dict[tuple[int, str], list[str]] = defaultdict(list)
     for row in plan.design_surface_coverage:
         cited[row.stage, row.kind] += row.preparation_ids
@@ -145,14 +146,14 @@ def _preparations(plan: Plan) -> Iterator[PlanItem]:
                     "designPreparation": _looked_up(names, designs),
                 }
                 about = f"Design of {kind}: {stage.title}"
-                yield _item(f"P-Prep-S{stage.stage}-{kind}", about, payload)
+                yield new_item(f"P-Prep-S{stage.stage}-{kind}", about, payload)
 
 
 def _numbered(prefix: str, entries: Iterable[_Entry]) -> Iterator[PlanItem]:
-    return (_item(f"{prefix}{number}", *entry) for number, entry in enumerate(entries, 1))
+    return (new_item(f"{prefix}{number}", *entry) for number, entry in enumerate(entries, 1))
 
 
-def _item(item_id: str, about: str, payload: _Payload) -> PlanItem:
+def new_item(item_id: str, about: str, payload: _Payload) -> PlanItem:
     words = one_line(about, _MAX_SUBJECT_CHARACTERS).split()
     if len(words) < 2 and (not words or words[0].startswith("P-")):
         words = ["Plan", "item", *words]  # Never nothing, and never just an id.
@@ -160,7 +161,7 @@ def _item(item_id: str, about: str, payload: _Payload) -> PlanItem:
     return PlanItem(id=item_id, subject=subject, payload=payload)
 
 
-def _fields(element: Model, *left_out: str) -> _Payload:
+def fields_of(element: Model, *left_out: str) -> _Payload:
     """Without defaults, so that a field which a later release adds changes no digest."""
     return element.model_dump(exclude_defaults=True, exclude=set(left_out) or None)
 

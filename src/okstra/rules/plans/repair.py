@@ -4,17 +4,19 @@ from collections.abc import Collection, Sequence
 
 from okstra.contracts.plan_gate import PlanItem, PlanVote, RepairGroup, StopReason, VotedItem
 from okstra.rules.plans.gate import classify, is_planner_fixable, is_unproven_replacement
-from okstra.rules.plans.items import item_digest
+from okstra.rules.plans.items import item_digest, kind_of
 from okstra.rules.plans.lineage import heirs, moved_ids
 
 
-def carry_votes(before: Sequence[VotedItem], items: Sequence[PlanItem]) -> list[VotedItem]:
+def carry_votes(
+    before: Sequence[VotedItem], items: Sequence[PlanItem], quorum: int | None = None
+) -> list[VotedItem]:
     """Ids are positional, so a vote follows its item's content. A new item has no votes."""
     by_digest = {old.digest: old for old in before}
     after = [
         old.model_copy(update={"id": item.id})
         if (old := by_digest.get(digest := item_digest(item)))
-        else VotedItem(id=item.id, subject=item.subject, digest=digest, verdicts=[])
+        else VotedItem(id=item.id, subject=item.subject, digest=digest, verdicts=[], quorum=quorum)
         for item in items
     ]
     successors = heirs(before, after)
@@ -27,6 +29,22 @@ def carry_votes(before: Sequence[VotedItem], items: Sequence[PlanItem]) -> list[
         if item.digest not in by_digest:
             item.replaces = rejected.get(item.id)
     return after
+
+
+def without_stale_votes(before: Sequence[VotedItem], after: Sequence[VotedItem]) -> list[VotedItem]:
+    """That a requirement is covered, or a validation works, was said of the steps as they were."""
+
+    def work(items: Sequence[VotedItem]) -> list[str | None]:
+        return [item.digest for item in items if kind_of(item.id) in ("Stage", "Step")]
+
+    if work(before) == work(after):
+        return list(after)
+    return [
+        item.model_copy(update={"verdicts": []})
+        if kind_of(item.id) in ("Req", "Val") and classify(item) != "majority-disagree"
+        else item
+        for item in after
+    ]
 
 
 def due_for_a_vote(

@@ -15,9 +15,10 @@ from okstra.contracts.plan_gate import (
 )
 from okstra.contracts.report import Report
 from okstra.errors import BadInput
+from okstra.rules.plans.bundles import items_of
 from okstra.rules.plans.faults import plan_faults
-from okstra.rules.plans.gate import Gate, classify, decide_gate, is_planner_fixable
-from okstra.rules.plans.items import extract, item_digest, listing_faults
+from okstra.rules.plans.gate import Gate, classify, decide_gate, is_planner_fixable, quorum_of
+from okstra.rules.plans.items import item_digest, listing_faults
 from okstra.rules.text import one_line, quoted
 
 _WORST_FIRST: tuple[GateResult, ...] = (
@@ -42,7 +43,8 @@ def verify(report: Report, history: PlanHistory | None) -> Verification:
     gate = decide_gate(declared.plan_items, plan.requirement_coverage, questions)
     failures = [
         *_gate_failures(declared, gate),
-        *_item_failures(declared.plan_items, extract(plan)),
+        *_item_failures(declared.plan_items, items_of(plan, declared.workflow_version)),
+        *_quorum_failures(declared, sum(not member.is_analyser for member in report.roster)),
         *_voter_failures(declared.plan_items, {member.worker_id for member in report.roster}),
         *(_round_failures(declared, history) if history else ()),
         *(_changed_votes(declared, history) if history else ()),
@@ -77,6 +79,13 @@ def _item_failures(voted: Sequence[VotedItem], extracted: Sequence[PlanItem]) ->
             )
         elif item.digest is not None and item.digest != item_digest(now):
             yield f"{item.id}: its digest has moved: the item was changed after the votes"
+
+
+def _quorum_failures(declared: PlanVerification, agents: int) -> Iterator[str]:
+    due = quorum_of(agents, declared.workflow_version)
+    for item in declared.plan_items:
+        if item.quorum != due:
+            yield f"{_name(item)}: its quorum is {quoted(item.quorum)}, expected {quoted(due)}"
 
 
 def _voter_failures(voted: Sequence[VotedItem], roster: set[str]) -> Iterator[str]:
