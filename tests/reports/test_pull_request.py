@@ -1,10 +1,13 @@
+import re
+
 import pytest
 from hypothesis import example, given
+from hypothesis import strategies as st
 
 from okstra.contracts.receipt import Proven
-from okstra.reports.receipt.pull_request import pull_request
+from okstra.reports.receipt.pull_request import as_markdown, pull_request
 from tests.reports.receipt_samples import BRANCH, FIRST, HEAD, criterion, goal, proven, ran
-from tests.reports.test_markdown import SYNTAX, hostile, structure
+from tests.reports.test_markdown import PARSER, SYNTAX, hostile, structure
 
 
 def request(objective="Charge once.", risks=(), language="en", **keys):
@@ -35,6 +38,9 @@ def saying(text):
         ("x" * 72, "x" * 72),
         ("x" * 73, "x" * 71 + "…"),
         ("...", BRANCH),
+        ("Return List<Order>", "Return List<Order>"),
+        ("Ask @ana, `fixes #12` and a/b#3", "Ask `@ana`, fixes `#12` and `a/b#3`"),
+        ("x" * 68 + " #12", "x" * 68 + "…"),
     ],
 )
 def test_the_title(objective, title):
@@ -85,6 +91,43 @@ def test_no_path_of_the_machine_is_named(said, written):
 def test_untrusted_text_stays_text(text):
     made = saying(f"{text}x")
 
-    assert structure(made.body) == structure(saying("x").body)
+    assert structure(as_markdown(made)) == structure(as_markdown(saying("x")))
     assert 0 < len(made.title) <= 72
     assert made.title.isprintable()
+
+
+def prose_of(markdown):
+    """What a forge searches for references: the text outside code, with its escapes read."""
+    inline = (child for block in PARSER.parse(markdown) for child in block.children or ())
+    return [token.content for token in inline if token.type == "text"]
+
+
+def test_the_file_shows_what_was_said():
+    written = as_markdown(request("Return List<Order>", ["@someone Closes #12"]))
+
+    shown = [text.replace("\u2060", "") for text in prose_of(written)]
+    assert shown.count("Return List<Order>") == 2
+    assert "@someone Closes #12" in shown
+
+
+ACTIONS = [
+    *("@someone", "@org/team", "_@a_", "Closes #12", "fixes a/b#3", "\n#4", "GH-5", "!6"),
+    *("Resolves https://example.org/a/b/issues/7", "\n/merge\n", "\n\n/approve\n"),
+]
+
+
+@given(st.lists(st.sampled_from([*ACTIONS, *SYNTAX]), max_size=8).map(" ".join))
+@example(" ".join(ACTIONS))
+@example("`Closes #12`\n```\nCloses #12\n```")
+def test_nothing_is_mentioned_closed_or_run(said):
+    written = as_markdown(saying(f"x {said}"))
+
+    for text in prose_of(written):
+        assert not re.search(r"(?<![a-z])@\w|[#!]\d|GH-\d|/issues/\d", text)
+    assert not re.search(r"(?i)(closes|fixes|resolves) [\w:/.]*(#|/issues/)\d", written)
+    outside_fences = [block.content for block in PARSER.parse(written) if block.type == "inline"]
+    assert not re.search(r"(?m)^ */\w", "\n".join(outside_fences))
+
+
+def test_a_command_can_still_be_copied():
+    assert "`npx @scope/lint --color '#123'`" in saying("npx @scope/lint --color '#123'").body

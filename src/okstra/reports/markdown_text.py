@@ -25,6 +25,20 @@ _SYNTAX = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
+_ISSUE = r"(?:\\?[#!]|\bGH-|/issues/)(?=\d)"
+_FORGE_SYNTAX = re.compile(
+    rf"""
+      (?P<reference>(?<![^\W_])@(?=[\w\\]) | {_ISSUE})
+    | (?P<command>^[ ]*+(?=/))
+    | \\.
+    | (?P<code>(?P<ticks>`++).+?(?<!`)(?P=ticks)(?!`))
+    """,
+    re.VERBOSE | re.IGNORECASE | re.MULTILINE | re.DOTALL,
+)
+_CLOSES_AN_ISSUE = re.compile(
+    rf"\b(?:clos|fix|resolv|implement)\w{{0,3}}:? ++(?:issues? ++)?\S{{0,200}}?{_ISSUE}",
+    re.IGNORECASE,
+)
 _BACKTICKS = re.compile("`+")
 
 
@@ -85,6 +99,24 @@ def said(who: str, what: str) -> str:
     if "\n" in spoken:
         return f"{who}\n\n{spoken}"
     return f"{who}: {spoken}" if spoken else who
+
+
+def for_a_forge(markdown: str) -> str:
+    """What this module wrote, with no mention, issue reference or quick action left to act.
+
+    GitHub and GitLab look for the first two after they have read the escapes, so a backslash
+    stops neither. A word joiner does, and cannot be seen.
+    """
+    return _FORGE_SYNTAX.sub(_without_effect, markdown)
+
+
+def _without_effect(match: re.Match[str]) -> str:
+    if match["reference"]:
+        return f"{match[0]}&NoBreak;"
+    if match["command"] is not None:
+        return f"{match[0]}\\"
+    # Code is left to be copied, unless it could close an issue from a squashed commit's message.
+    return _CLOSES_AN_ISSUE.sub("\\g<0>\u2060", match[0])
 
 
 def link(label: str, address: str | None) -> str:

@@ -1,11 +1,19 @@
-"""A report as SARIF 2.1.0, for code scanning and editors."""
+"""A report as SARIF 2.1.0, for code scanning and editors.
+
+GitHub makes an alert of every result, even of one that is suppressed or has passed. So findings
+that were outvoted, and those that are gone, are only among the run's properties.
+"""
+
+import posixpath
+from itertools import chain
+from urllib.parse import quote
 
 from pydantic_core import to_json
 
 from okstra.contracts.findings import Severity
-from okstra.contracts.report import CheckedCitation, Finding, GoneFinding, Report
+from okstra.contracts.report import CheckedCitation, Finding, Meta, Report
 from okstra.reports.caveats import notices
-from okstra.reports.links import cited_uri, project_uri, web_url
+from okstra.reports.links import cited_uri, project_uri, run_dir_of, web_url
 from okstra.reports.outline import is_outvoted, seeks_findings, worst
 from okstra.reports.phrases import Phrases
 from okstra.reports.words import Words
@@ -16,7 +24,6 @@ SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 )
 FINGERPRINT = "okstra/v1"
-GONE_RULE = "okstra/gone"
 
 _LEVELS: dict[Severity, str] = {
     "critical": "error",
@@ -24,29 +31,31 @@ _LEVELS: dict[Severity, str] = {
     "medium": "warning",
     "low": "note",
 }
+_BRIEFLY = {"finding_id", "summary", "severity", "standing", "fingerprint"}
 _BASELINE_STATES = {"new": "new", "known": "unchanged", None: None}
 
 
 def render_sarif(report: Report) -> str:
     meta = report.meta
     words = Words(meta.report_language)
+    standing = [finding for finding in report.findings if not is_outvoted(finding)]
+    outvoted = filter(is_outvoted, report.findings)
     run = {
         "tool": {
             "driver": {
                 "name": "okstra",
                 "version": meta.okstra_version,
-                "rules": _rules(report, words),
+                "rules": _rules(standing),
             }
         },
         "automationDetails": {"id": f"okstra/{meta.task_type}/{meta.run_id.replace('/', '-')}"},
         "invocations": [_invocation(report, words)],
-        "results": [
-            *(_result(finding, words) for finding in report.findings),
-            *map(_absent, report.gone_findings),
-        ],
+        "results": [_result(finding, meta, words) for finding in standing],
         "properties": {
             **meta.model_dump(mode="json", include={"run_id", "task_key", "task", "created_at"}),
             **report.model_dump(mode="json", include={"verdict_card", "roster", "debrief"}),
+            **report.model_dump(mode="json", include={"gone_findings"}),
+            "outvotedFindings": [f.model_dump(mode="json", include=_BRIEFLY) for f in outvoted],
         },
     }
     log = {"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}
@@ -74,11 +83,11 @@ def _rule_id(finding: Finding) -> str:
     return printable(finding.rule or f"okstra/{finding.category}")
 
 
-def _rules(report: Report, words: Words) -> list[Json]:
+def _rules(findings: list[Finding]) -> list[Json]:
     by_rule: dict[str, list[Finding]] = {}
-    for finding in report.findings:
+    for finding in findings:
         by_rule.setdefault(_rule_id(finding), []).append(finding)
-    rules: list[Json] = [
+    return [
         {
             "id": rule,
             "shortDescription": _message(_description(rule, found)),
@@ -87,9 +96,6 @@ def _rules(report: Report, words: Words) -> list[Json]:
         }
         for rule, found in by_rule.items()
     ]
-    if report.gone_findings and GONE_RULE not in by_rule:
-        rules.append({"id": GONE_RULE, "shortDescription": _message(words("heading.gone"))})
-    return rules
 
 
 def _description(rule: str, findings: list[Finding]) -> str:
@@ -113,24 +119,20 @@ def _invocation(report: Report, words: Words) -> Json:
     }
 
 
-def _result(finding: Finding, words: Words) -> Json:
+def _result(finding: Finding, meta: Meta, words: Words) -> Json:
     cited = sorted(finding.citations, key=lambda citation: not citation.verified)
-    places = [_location(uri, _region(c)) for c in cited if (uri := cited_uri(c))]
-    suppression = {
-        "kind": "external",
-        "status": "accepted",
-        "justification": words(f"meaning.{finding.standing}"),
-    }
+    places = [_location(uri, _line(c)) for c in cited if (uri := cited_uri(c))]
+    summary = finding.summary if places else f"{finding.summary} ({words('finding.no-place')})"
     return {
         "ruleId": _rule_id(finding),
         "level": _LEVELS[finding.severity],
-        "message": _message(finding.summary),
+        "message": _message(summary),
         # A second location would mean that the fix must be made there too.
-        "locations": places[:1] or None,
+        "locations": places[:1] or [_location(_stand_in(finding, meta), 1)],
         "relatedLocations": [{"id": n, **at} for n, at in enumerate(places[1:], 1)] or None,
         "partialFingerprints": {FINGERPRINT: finding.fingerprint},
         "baselineState": _BASELINE_STATES[finding.baseline_status],
-        "suppressions": [suppression] if is_outvoted(finding) else [],
+        "suppressions": [],
         "properties": {
             "findingId": finding.finding_id,
             "severity": finding.severity,
@@ -147,27 +149,24 @@ def _result(finding: Finding, words: Words) -> Json:
     }
 
 
-def _absent(gone: GoneFinding) -> Json:
-    uri = project_uri(gone.path) if gone.path else None
-    return {
-        "ruleId": GONE_RULE,
-        "kind": "pass",  # A viewer that ignores baselines must not raise it as an alert.
-        "level": "none",
-        "message": _message(gone.summary),
-        "locations": [_location(uri, None)] if uri else None,
-        "partialFingerprints": {FINGERPRINT: gone.fingerprint},
-        "baselineState": "absent",
-        "suppressions": [],
-        "properties": {"severity": gone.severity},
-    }
+def _stand_in(finding: Finding, meta: Meta) -> str:
+    """A file for a finding with no place: one result without a location fails a whole upload."""
+    cited = [posixpath.basename(citation.path) for citation in finding.citations]
+    named = (
+        path
+        for path in meta.changed_files
+        if (name := posixpath.basename(path)) in cited or name in finding.summary
+    )
+    changed = map(project_uri, chain(named, meta.changed_files))
+    own_report = f"{run_dir_of(meta)}/reports/final-report-{posixpath.basename(meta.run_id)}.md"
+    return next(filter(None, changed), quote(own_report))
 
 
-def _location(uri: str, region: Json | None) -> Json:
+def _location(uri: str, line: int) -> Json:
     artifact = {"uri": uri, "uriBaseId": "%SRCROOT%"}
-    return {"physicalLocation": {"artifactLocation": artifact, "region": region}}
+    return {"physicalLocation": {"artifactLocation": artifact, "region": {"startLine": line}}}
 
 
-def _region(citation: CheckedCitation) -> Json | None:
-    if not citation.line or citation.line < 1 or citation.fault == "no-such-line":
-        return None
-    return {"startLine": citation.line}
+def _line(citation: CheckedCitation) -> int:
+    """GitHub needs a line, so the first stands for the whole file."""
+    return 1 if citation.fault == "no-such-line" else max(citation.line or 1, 1)

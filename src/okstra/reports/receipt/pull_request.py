@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from okstra.contracts.findings import Language
 from okstra.contracts.receipt import Proven, PullRequest
-from okstra.reports.markdown_text import Blocks, bullets, code, prose, text
+from okstra.reports.markdown_text import Blocks, bullets, code, for_a_forge, prose, text
 from okstra.reports.receipt.checks import checks, on_head
 from okstra.reports.receipt.hashes import short_commit
 from okstra.reports.sentences import first_sentence
@@ -16,6 +16,10 @@ LONGEST_TITLE = 72
 
 _FRONT_MATTER = re.compile(r"\A\s*---\n.*?\n---\n", re.DOTALL)
 _HEADING = re.compile(r"\A#{1,6}[ \t]+(.+)")
+_REFERENCE = re.compile(
+    r"(?:(?<![^\W_])@\w[\w/-]*+|(?:[\w.-]+/[\w.-]+)?[#!]\d++|\bGH-\d++|\S*/issues/\d++)+",
+    re.IGNORECASE,
+)
 # Only folders that belong to a machine: `/api/orders` may well be what the change is about.
 _MACHINE_PATH = re.compile(
     r"""
@@ -35,18 +39,35 @@ def pull_request(proven: Proven, open_risks: Sequence[str], language: Language) 
     blocks = _body(proven, objective, open_risks, Words(language))
     return PullRequest(
         title=_title(objective) or _title(proven.branch),
-        body="\n\n".join(filter(None, blocks)) + "\n",
+        body=for_a_forge("\n\n".join(filter(None, blocks))) + "\n",
     )
+
+
+def as_markdown(request: PullRequest) -> str:
+    """The title is plain text, as a forge takes it, so it must be escaped to head a document."""
+    return f"# {for_a_forge(text(request.title))}\n\n{request.body}"
 
 
 def _title(objective: str) -> str:
     heading = _HEADING.match(objective)
     opening = re.split(r"\n\s*\n|\n(?=[-*#] )", objective)[0]
     title = one_line(heading[1]) if heading else first_sentence(opening)
-    if len(title) <= LONGEST_TITLE:
+    shorter = (_as_code(_shortened(title, limit)) for limit in range(LONGEST_TITLE, 0, -1))
+    return next(title for title in shorter if len(title) <= LONGEST_TITLE)
+
+
+def _shortened(title: str, limit: int) -> str:
+    if len(title) <= limit:
         return title
-    whole_words = title[:LONGEST_TITLE].rpartition(" ")[0]
-    return (whole_words or title[: LONGEST_TITLE - 1]).rstrip(",;:") + "…"
+    whole_words = title[:limit].rpartition(" ")[0]
+    return (whole_words or title[: limit - 1]).rstrip(",;:") + "…"
+
+
+def _as_code(title: str) -> str:
+    """A title has no escapes, so only backticks keep it from mentioning or closing anything."""
+    if not _REFERENCE.search(title):
+        return title
+    return _REFERENCE.sub(r"`\g<0>`", title.replace("`", ""))
 
 
 def _body(proven: Proven, objective: str, risks: Sequence[str], words: Words) -> Blocks:
