@@ -59,10 +59,10 @@ async def supervise(
         # On a full disk, the dropped lock alone tells.
         with anyio.CancelScope(shield=True), suppress(OSError, OkstraError):
             await under_lock(journal, lambda: _retire(journal, ownership, cause))
+        if (cause or isinstance(error, Exception)) and await _is_being_deleted(journal, error):
+            raise JournalDeleted(layout) from error
         if cause is None:
             raise
-        if await _is_being_deleted(journal, error):
-            raise JournalDeleted(layout) from error
         raise RunHalted(
             f"the run has stopped: {cause}. Fix that, then run `okstra resume {layout.run_id}`"
         ) from error
