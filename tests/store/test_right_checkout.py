@@ -1,7 +1,9 @@
 """Which checkout, and which run, a command means when it is not told."""
 
 import json
+import shutil
 
+import psutil
 import pytest
 
 from okstra.errors import BadInput
@@ -78,3 +80,14 @@ def test_a_bare_command_names_an_older_run_that_is_not_finished(project):
     project.release("w")
     assert project.okstra("wait", older).code == 0
     assert older not in project.okstra("wait").stderr
+
+
+def test_a_run_whose_files_were_deleted_is_named_with_the_cause(project):
+    run = project.dispatch([job("w", held("w"))], "--detach").json
+    psutil.Process(run["supervisorPid"]).kill()
+    assert project.okstra("wait", "--json").json["status"] == "interrupted"
+    shutil.rmtree(project.root / ".okstra")
+
+    for reference in ([], [run["runId"]], ["dispatch-001"]):
+        assert "git clean -fdx -e .okstra" in project.okstra("resume", *reference).stderr
+    assert "git clean" not in project.okstra("resume", "another-001").stderr

@@ -13,6 +13,7 @@ from okstra.contracts.base import RunStatus
 from okstra.errors import BadInput
 from okstra.mcp_server import arguments, launching, pages
 from okstra.observe.older_runs import older_unfinished
+from okstra.observe.sleep import SleepDetector
 from okstra.observe.sources import Sighting
 from okstra.observe.waiting import wait_for_end
 from okstra.rules.loose_json import Json
@@ -52,9 +53,10 @@ async def wait(root: Path, given: arguments.Wait) -> Json:
     deadline = anyio.current_time() + given.timeout_seconds
     with JournalReader(await in_thread(find_run, root, given.run)) as journal:
         older = await _older_runs(journal.layout, given.run, "wait")
+        clock = SleepDetector()
         # Asleep between looks, and not in a thread: the pool is small, and stdio needs it too.
         while True:
-            is_running, stalled = await in_thread(_glance, journal)
+            is_running, stalled = await in_thread(_glance, journal, clock)
             if not is_running or stalled or anyio.current_time() >= deadline:
                 break
             await anyio.sleep(_LOOK_SECONDS)
@@ -139,8 +141,8 @@ def _started(launched: launching.Launched) -> Json:
     return pages.rows(launched.snapshot, arguments.Paged(), {"notes": launched.notes})
 
 
-def _glance(journal: JournalReader) -> tuple[bool, list[Sighting]]:
+def _glance(journal: JournalReader, clock: SleepDetector) -> tuple[bool, list[Sighting]]:
     """Whether the run goes on, and which workers inside the lead have stalled."""
-    stalled = wait_for_end(journal, timeout=0)
+    stalled = wait_for_end(journal, timeout=0, clock=clock)
     owned = journal.catch_up()
     return journal.state.status(owned=owned) is RunStatus.IN_PROGRESS, stalled

@@ -134,6 +134,15 @@ def _project_of_copy(root: Path) -> Path | None:
 
 
 def _no_such_run(root: Path, reference: str | None) -> str:
+    from okstra.store.active_runs import deleted_runs  # Imported late: it imports this module.
+
+    for run_id in reversed(deleted_runs(root)):
+        if reference is None or f"/{run_id}".endswith(f"/{reference}"):
+            return (
+                f"the files of {run_id} were deleted before it had finished, as by "
+                "`git clean -fdx`, so it cannot go on. Start it again, and clean with "
+                "`git clean -fdx -e .okstra`"
+            )
     runs, above = list_runs(root), _hint_at_runs_above(root, reference)
     if reference is None or not runs:
         return f"there is no run in {root}; {above or 'start one with `okstra dispatch`'}"
