@@ -28,10 +28,10 @@ def test_only_standing_findings_are_results():
 
 
 def test_each_rule_is_declared_once():
-    made = eventful()
-    made.findings += [finding(9, rule="bandit/B999", help_url="https://example.org/b999")] * 2
+    by_rule = {"rule": "bandit/B999", "help_url": "https://example.org/b999"}
+    outvoted = finding(4, "Weak hash", "refuted", rule="bandit/B324")
 
-    run = run_of(made)
+    run = run_of(report([finding(1), finding(2, **by_rule), finding(3, **by_rule), outvoted]))
 
     rules = {rule["id"]: rule.get("helpUri") for rule in run["tool"]["driver"]["rules"]}
     assert len(rules) == len(run["tool"]["driver"]["rules"])
