@@ -17,6 +17,7 @@ from okstra.rules.plans.example import example_report
 from okstra.store.journal import Journal
 from okstra.store.project import reserve_run
 from okstra.workflows.approval import approval_status, approve, approved_plan, pin
+from okstra.workflows.approval_files import unchecked_edits_note
 
 
 class Saved:
@@ -207,7 +208,11 @@ def test_markdown_of_another_release_is_not_compared(plan):
     plan.save(lambda report: setattr(report.meta, "okstra_version", "0.0.1"))
     edit(plan.markdown, "Option Candidates", "Options")
 
+    assert "edits to its Markdown cannot be detected" in unchecked_edits_note(
+        read_plan(plan.markdown)
+    )
     assert plan.approve().plan_digest == approved_plan(plan.markdown).digest
+    assert unchecked_edits_note(read_plan(plan.markdown)) is None
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -120,7 +120,8 @@ def test_an_answered_deviation_is_valid_and_blocks_until_the_replan(panel, proje
 
 def test_a_repair_may_not_drop_a_requirement_and_tells_what_else_it_removed(panel):
     rows = [ROW, ROW | {"id": "R-002", "requirement": "Support is told."}]
-    first = with_steps(MENDED, VAGUE, requirementCoverage=rows)
+    derived = ROW | {"id": "R-003", "source": "derived:R-001", "requirement": "It is logged."}
+    first = with_steps(MENDED, VAGUE, requirementCoverage=[*rows, derived])
     repairs = [with_steps(MENDED), with_steps(MENDED, requirementCoverage=rows)]
 
     done = plan(panel, **REPAIR | {"plan": first, "plan-repair": repairs})
@@ -128,6 +129,20 @@ def test_a_repair_may_not_drop_a_requirement_and_tells_what_else_it_removed(pane
     retry = Path(done.rows["ann-worker-plan-repair-1"]["promptPath"]).read_text()
     assert "a repair may not drop R-002" in retry
     assert f"Removed from the plan: {VAGUE}" in markdown_of(done).read_text()
+    assert "Removed from the plan: It is logged." in markdown_of(done).read_text()
+
+
+def test_an_objection_that_cannot_be_read_is_not_outvoted(panel, project):
+    panel.seat(
+        "dee", DOUBLE, plan=with_steps(MENDED, RISKY), **{"plan-verify": {RISKY: "DISAGREE"}}
+    )
+
+    done = plan(panel)
+
+    refused = project.okstra("approve", markdown_of(done))
+    assert (refused.code, RISKY in refused.stderr, MENDED in refused.stderr) == (2, True, False)
+    assert "I tried an empty cart." in markdown_of(done).read_text()
+    assert_valid(project, done)
 
 
 @pytest.mark.parametrize("still_objects", [True, False])

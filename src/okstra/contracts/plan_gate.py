@@ -61,8 +61,10 @@ class PlanVote(UserModel):
         default=None, description='"planner-fixable" or "needs-user-input"'
     )
     note: str = ""
-    """The counterexample that was tried."""
+    """A counterexample, or something that the executor should know."""
     explanation: str = ""
+    is_unread_objection: bool = False
+    """For an error: the verifier disagreed, in a form that could not be read."""
 
 
 class VotedItem(UserModel):

@@ -19,6 +19,7 @@ from okstra.prompts.vote_blocks import (
     words,
 )
 from okstra.rules.plans.gate import is_advisory
+from okstra.rules.plans.items import kind_of
 from okstra.rules.text import quoted, shortened
 
 MAX_NOTE = 2_000
@@ -52,6 +53,26 @@ _EMPHASIS = str.maketrans("", "", "*_`")
 
 def read_plan_votes(answer: str, ids: Sequence[str], worker: str = "") -> Reading[PlanVote]:
     return read_blocks(answer, ids, _BALLOT, partial(_vote, worker))
+
+
+def read_votes_and_objections(answer: str, ids: Sequence[str], worker: str) -> Reading[PlanVote]:
+    """Also keeps an objection that cannot be read, so that the other votes do not pass its item."""
+    sound = read_plan_votes(answer, ids, worker)
+    unread = [item_id for item_id in ids if item_id not in sound.votes and kind_of(item_id) != "Rb"]
+    objections = read_blocks(answer, unread, _BALLOT, partial(_unread_objection, worker))
+    return Reading(sound.votes | objections.votes, sound.faults)
+
+
+def _unread_objection(worker: str, _item_id: str, fields: list[Field]) -> PlanVote:
+    stated = [each.first_line for each in fields if each.label == "verdict"]
+    objections = [line for line in stated if words(line)[:1] in (["disagree"], ["disagreed"])]
+    if not objections:
+        raise InvalidAnswer("the block does not disagree")
+    said = filter(None, [objections[0], _prose(fields, "note"), _prose(fields, "explanation")])
+    note = shortened("\n".join(said), MAX_NOTE)
+    return PlanVote(
+        worker=worker, verdict="verification-error", note=note, is_unread_objection=True
+    )
 
 
 def _vote(worker: str, item_id: str, fields: list[Field]) -> PlanVote:

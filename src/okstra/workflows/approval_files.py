@@ -3,14 +3,13 @@
 import json
 import os
 import shlex
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 
 from okstra.contracts.plan_gate import Approval
 from okstra.errors import BadInput
-from okstra.intake.plan_files import StoredPlan, pin_path
+from okstra.intake.plan_files import StoredPlan, is_pinned, pin_path
 from okstra.intake.step_files import read_model
 from okstra.reports.files import beside, renderings
 from okstra.rules.plans.front_matter import (
@@ -19,7 +18,6 @@ from okstra.rules.plans.front_matter import (
     read_front_matter,
     with_front_matter,
 )
-from okstra.rules.plans.pin import plan_digest
 from okstra.rules.text import digest_of, quoted
 from okstra.store import documents, files
 from okstra.version import VERSION
@@ -98,12 +96,21 @@ def command_on(name: str, data: Path) -> str:
     return shlex.join(["okstra", name, str(data)])
 
 
+def unchecked_edits_note(stored: StoredPlan) -> str | None:
+    """A warning, if an edit to the plan's Markdown would go unnoticed."""
+    version = stored.report.meta.okstra_version
+    if version == VERSION or is_pinned(stored.data, stored.report):
+        return None
+    return (
+        f"okstra {version} wrote this plan, so edits to its Markdown cannot be detected, and are "
+        f"not implemented; `{command_on('render-final-report', stored.data)}` shows what is"
+    )
+
+
 def _is_as_another_release_wrote_it(stored: StoredPlan, markdown: PlanMarkdown) -> bool:
     """Each words the same data in its own way, so only a pin can tell whether it was edited."""
-    with suppress(BadInput):
-        approval = read_pin(stored.data)
-        if approval and approval.plan_digest == plan_digest(stored.report):
-            return approval.markdown_digest == markdown.body_digest
+    if is_pinned(stored.data, stored.report) and (approval := read_pin(stored.data)):
+        return approval.markdown_digest == markdown.body_digest
     return stored.report.meta.okstra_version != VERSION
 
 

@@ -13,7 +13,7 @@ from okstra.contracts.inquiry import ReviewRule, Seat
 from okstra.contracts.plan_gate import PlanItem, PlanVote
 from okstra.prompts import plan_bodies
 from okstra.prompts.plan_sections import MAX_BODY_CHARACTERS
-from okstra.prompts.plan_vote_answers import read_plan_votes
+from okstra.prompts.plan_vote_answers import read_plan_votes, read_votes_and_objections
 from okstra.rules.state import JobState
 from okstra.workflows.examination import Examination, dispatch_result
 from okstra.workflows.plan_prompts import PlanPrompts
@@ -113,7 +113,13 @@ class PlanPoll:
 
     async def _read(self, seat: Seat, job: JobState, ids: list[str]) -> dict[str, PlanVote]:
         answers = self.exam.answers_of(job).values()
-        read = partial(read_plan_votes, ids=ids, worker=seat.worker_id)
+        # Version 1 took an objection that it could not read for no vote at all.
+        is_first = self.exam.inquiry.workflow_version == 1
+        read = partial(
+            read_plan_votes if is_first else read_votes_and_objections,
+            ids=ids,
+            worker=seat.worker_id,
+        )
         return await latest_votes(self.exam.steps, job, answers, dict[str, PlanVote], read)
 
 

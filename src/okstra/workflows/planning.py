@@ -239,7 +239,10 @@ class _Planning:
             self._plan, self.asked = draft.implementation_planning, draft.clarification_items
             await self._verify([item.id for item, _ in defects])
         await self._verify_once_more()
-        group = repair.weigh_repair(number, before, self._voted, planner_failed=draft == "failed")
+        removed = repair.removed_rows(present.implementation_planning, self._plan)
+        group = repair.weigh_repair(
+            number, before, self._voted, removed, planner_failed=draft == "failed"
+        )
         language = self._exam.inquiry.language
         self._voted = repair_notes.with_notes(group, before, self._voted, language)
         self._repairs.append(group)

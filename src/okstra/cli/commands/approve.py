@@ -4,10 +4,12 @@ import shlex
 import click
 
 from okstra.cli import options, terminal
+from okstra.intake.plan_files import read_plan
 from okstra.reports.files import beside
 from okstra.rules.text import printable, quoted
 from okstra.store.layout import data_path
 from okstra.workflows.approval import approve
+from okstra.workflows.approval_files import unchecked_edits_note
 
 
 @click.command("approve")
@@ -36,7 +38,10 @@ def command(
     nothing.
     """
     path = options.find_report(report, project_root)
+    note = unchecked_edits_note(read_plan(path))
     approval = approve(path, option, accept_unverified=accept_unverified)
+    if note:
+        terminal.say(f"okstra: {note}")
     markdown = beside(data_path(path), "md")
     next_command = f"okstra run --type implementation --approved-plan {shlex.quote(str(markdown))}"
     if as_json:

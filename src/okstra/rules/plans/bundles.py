@@ -63,9 +63,10 @@ def _bundles(plan: Plan) -> Iterator[_Bundle]:
     yield from _packed("Approach", [*rows["Opt"], *rows["Dep"], *rows["Var"]])
     for each in plan.stages:
         yield _stage(each, rows["Prep", each.stage])
-        for step in rows["Step", each.stage]:
-            payload = step.payload | {"stage": each.title}
-            yield _Bundle(step.model_copy(update={"payload": payload}), [step])
+        for step, row in zip(each.steps, rows["Step", each.stage], strict=True):
+            first_line = step.action.strip().partition("\n")[0]
+            about = step.action if first_line.startswith("```") else first_line
+            yield _Bundle(new_item(row.id, about, fields_of(step)), [row])
     yield from _packed("Validation", rows["Val"])
     yield from _packed("Rollback", rows["Rb"])
     # A requirement that is not covered may block the gate, and gets its own question.

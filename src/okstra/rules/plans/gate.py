@@ -57,10 +57,10 @@ def classify(item: VotedItem) -> ItemClass:
         # Advice on a rollback says nothing of any other item, so it cannot help to verify one.
         is_short = (len(votes) if is_decided or kind_of(item.id) == "Rb" else tally) < item.quorum
         is_refused = is_decided or 2 * against > tally
-    if is_short:
-        return "needs-reverify"
-    if is_refused:
+    if is_refused and not is_short:
         return "majority-disagree"
+    if is_short or any(vote.is_unread_objection for vote in item.verdicts):
+        return "needs-reverify"
     if not dissent:
         return "full-consensus"
     if len(dissent) == 1:

@@ -3,8 +3,9 @@
 from collections.abc import Collection, Sequence
 
 from okstra.contracts.plan_gate import PlanItem, PlanVote, RepairGroup, StopReason, VotedItem
+from okstra.contracts.planning import Plan
 from okstra.rules.plans.gate import classify, is_planner_fixable, is_unproven_replacement
-from okstra.rules.plans.items import item_digest, kind_of
+from okstra.rules.plans.items import extract, item_digest, kind_of
 from okstra.rules.plans.lineage import heirs, moved_ids
 
 
@@ -71,7 +72,9 @@ def with_votes(item: VotedItem, cast: Sequence[PlanVote]) -> VotedItem:
     votes |= {
         vote.worker: vote
         for vote in cast
-        if vote.verdict != "verification-error" or vote.worker not in votes
+        if vote.verdict != "verification-error"
+        or vote.worker not in votes
+        or (vote.is_unread_objection and not votes[vote.worker].verdict.startswith("DISAGREE"))
     }
     rounds = item.rounds + bool(item.verdicts)
     return item.model_copy(update={"verdicts": list(votes.values()), "rounds": rounds})
@@ -85,8 +88,20 @@ def fixable(items: Sequence[VotedItem]) -> list[VotedItem]:
     return list(filter(is_planner_fixable, defects(items)))
 
 
+def removed_rows(before: Plan, after: Plan) -> list[str]:
+    """The subject of each row that is gone, also from an item that still has others."""
+    old, new = (carry_votes([], extract(plan)) for plan in (before, after))
+    successors = heirs(old, new)
+    return [row.subject for row in old if row.id not in successors]
+
+
 def weigh_repair(
-    number: int, before: Sequence[VotedItem], after: Sequence[VotedItem], *, planner_failed: bool
+    number: int,
+    before: Sequence[VotedItem],
+    after: Sequence[VotedItem],
+    removed: list[str],
+    *,
+    planner_failed: bool,
 ) -> RepairGroup:
     sent, successors = fixable(before), heirs(before, after)
     left = {item.id for item in defects(after)}
@@ -99,7 +114,7 @@ def weigh_repair(
         resolved=sum(heir not in left and heir not in unproven for heir in outcomes),
         new_defects=len(left - {successors.get(item.id) for item in defects(before)}),
         unverified=sum(heir in unproven for heir in outcomes),
-        removed=[item.subject for item in before if item.id not in successors],
+        removed=removed,
         planner_failed=planner_failed,
     )
 
