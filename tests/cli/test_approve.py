@@ -275,3 +275,11 @@ def test_the_status_of_an_unapproved_plan_needs_no_renderer(plan):
     output = subprocess.check_output([sys.executable, "-c", code, plan.data], text=True)
 
     assert output == "False False\n"
+
+
+def test_approving_another_option_says_what_the_steps_were_verified_for(project, plan):
+    other = project.okstra("approve", "plan.md", "--implementation-option", "Time window")
+    recommended = project.okstra("approve", "plan.md", "--implementation-option", "Request key")
+
+    assert 'written and verified for "Request key"' in other.stderr
+    assert (other.code, recommended.code, recommended.stderr) == (0, 0, "")

@@ -38,10 +38,16 @@ def command(
     nothing.
     """
     path = options.find_report(report, project_root)
-    note = unchecked_edits_note(read_plan(path))
+    stored = read_plan(path)
+    note = unchecked_edits_note(stored)
     approval = approve(path, option, accept_unverified=accept_unverified)
     if note:
         terminal.say(f"okstra: {note}")
+    if approval.implementation_option != (recommended := stored.plan.recommended_option.name):
+        terminal.say(
+            f"okstra: the steps were written and verified for {quoted(recommended, 200)}, "
+            "so the executor must adapt them to your option"
+        )
     markdown = beside(data_path(path), "md")
     next_command = f"okstra run --type implementation --approved-plan {shlex.quote(str(markdown))}"
     if as_json:
