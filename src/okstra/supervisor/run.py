@@ -1,6 +1,7 @@
 """The run scope: owning a run from its claim until nothing is left to do."""
 
 import os
+import shutil
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
@@ -60,6 +61,9 @@ async def supervise(
         with anyio.CancelScope(shield=True), suppress(OSError, OkstraError):
             await under_lock(journal, lambda: _retire(journal, ownership, cause))
         if (cause or isinstance(error, Exception)) and await _is_being_deleted(journal, error):
+            if not layout.journal.exists():  # Otherwise a new run has taken its number.
+                # git spares nested repositories, and no `prune` would know of these.
+                shutil.rmtree(layout.checkouts, ignore_errors=True)
             raise JournalDeleted(layout) from error
         if cause is None:
             raise
