@@ -2,7 +2,7 @@
 
 import pytest
 
-from okstra.contracts.report import Source
+from okstra.contracts.report import Finding, Source
 from okstra.reports.plan.analysis import analysis_parts
 from okstra.reports.render import RENDERERS
 from okstra.reports.words import Words
@@ -13,7 +13,7 @@ from tests.reports.samples import assert_in_order, finding
 def statement(category, summary, standing="confirmed"):
     source = Source(worker="claude-worker", item_id="F-1", summary=summary, evidence="<b>Seen</b>")
     changes = {"category": category, "summary": summary, "standing": standing, "severity": "high"}
-    return finding().model_copy(update=changes | {"source_items": [source]})
+    return Finding.model_validate(finding()).model_copy(update=changes | {"source_items": [source]})
 
 
 @pytest.fixture
