@@ -2,6 +2,9 @@
 
 The file has a pull request a line, as {"findings": [{"worker", "summary", "defect"}]}. Grouping is
 scored on the pairs of findings that different workers made about one pull request.
+
+Cross-validation leaves one pull request out at a time: every number of `TUNED` is chosen on the
+others, and the one left out is scored with that choice.
 """
 
 import gc
@@ -11,9 +14,12 @@ import re
 import statistics
 import string
 import time
-from collections.abc import Callable, Iterator, Sequence
-from itertools import combinations
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from itertools import combinations, product
 from pathlib import Path
+from typing import NamedTuple
+from unittest.mock import patch
 
 import click
 from figures import report
@@ -29,16 +35,30 @@ from okstra.contracts.convergence import (
     Vote,
 )
 from okstra.contracts.findings import Citation, Claim, ReportedFinding
+from okstra.rules import grouping, similarity, wording
 from okstra.rules.convergence import apply_round, finalize, plan_round, seed
 from okstra.rules.grouping import group_claims
 
 Labelled = list[tuple[Claim, int]]
 """One pull request's claims, each with the defect that it is about."""
 Pairs = set[frozenset[str]]
+Setting = tuple[float, ...]
+"""A value for each entry of `TUNED`."""
+Scores = dict[int | None, list["Counts"]]
+"""By the size of the roster, for each pull request."""
 
 WORKERS = ("a", "b", "c")
 FEW, MANY = 200, 2_000
-ROSTERS_DRAWN = 20
+ROSTER_SIZES = (None, 3, 2)
+ROSTERS_DRAWN = 10
+TUNED = {
+    (grouping, "ENOUGH_FOR_ONE"): (0.13, 0.15, 0.17),
+    (grouping, "ENOUGH_FOR_MANY"): (0.055, 0.07, 0.085, 0.1),
+    (similarity, "OTHER_NAMES_PENALTY"): (0.7, 1.0),
+    (wording, "NAME_WEIGHT"): (0.4, 0.6, 0.8),
+    (wording, "STEM_LETTERS"): (5, 6),
+}
+"""Every number that bears on findings with no places, and the values to try."""
 
 
 # How well
@@ -80,35 +100,87 @@ def _true_pairs(request: Labelled) -> Pairs:
     return _pairs(claims, lambda a, b: defect[a.finding.id] == defect[b.finding.id])
 
 
-def _scores(requests: Sequence[Labelled], method: Callable[[Sequence[Claim]], Pairs]) -> str:
-    right = made = wanted = 0
-    for request in requests:
-        found, true = method([claim for claim, _ in request]), _true_pairs(request)
-        right, made, wanted = right + len(found & true), made + len(found), wanted + len(true)
-    return f"{right / max(made, 1):.3f} / {right / max(wanted, 1):.3f}"
+class Counts(NamedTuple):
+    """Of pairs of findings: those rightly joined, all that were joined, and all that should be."""
+
+    right: int
+    made: int
+    wanted: int
+
+    @property
+    def f_score(self) -> float:
+        """F0.5, which puts precision first, since a wrong merge costs more than a missed one."""
+        return 1.25 * self.right / max(self.made + 0.25 * self.wanted, 1)
+
+    def __str__(self) -> str:
+        return f"{self.right / max(self.made, 1):.3f} / {self.right / max(self.wanted, 1):.3f}"
 
 
-def _with_fewer_workers(requests: Sequence[Labelled], size: int) -> Iterator[Labelled]:
-    chance = random.Random(size)
-    for request in requests:
-        workers = sorted({claim.worker for claim, _ in request})
-        for _ in range(ROSTERS_DRAWN):
-            roster = chance.sample(workers, min(size, len(workers)))
-            yield [(claim, defect) for claim, defect in request if claim.worker in roster]
+def _total(counts: Iterable[Counts]) -> Counts:
+    return Counts(*map(sum, zip((0, 0, 0), *counts, strict=True)))
+
+
+def _count(request: Labelled, method: Callable[[Sequence[Claim]], Pairs]) -> Counts:
+    found, true = method([claim for claim, _ in request]), _true_pairs(request)
+    return Counts(len(found & true), len(found), len(true))
+
+
+def _rosters(request: Labelled, size: int | None) -> list[Labelled]:
+    """The pull request as it would be with `size` of its workers, drawn at random."""
+    workers = sorted({claim.worker for claim, _ in request})
+    if size is None:
+        return [request]
+    chance = random.Random(request[0][0].finding.summary)
+    rosters = (chance.sample(workers, min(size, len(workers))) for _ in range(ROSTERS_DRAWN))
+    return [[each for each in request if each[0].worker in roster] for roster in rosters]
+
+
+def _scores(requests: Sequence[Labelled], method: Callable[[Sequence[Claim]], Pairs]) -> Scores:
+    return {
+        size: [_total(_count(each, method) for each in _rosters(one, size)) for one in requests]
+        for size in ROSTER_SIZES
+    }
+
+
+def _scores_with(setting: Setting, requests: Sequence[Labelled]) -> Scores:
+    with ExitStack() as patches:
+        for (module, name), value in zip(TUNED, setting, strict=True):
+            patches.enter_context(patch.object(module, name, value))
+        return _scores(requests, _by_okstra)
+
+
+def _best(tried: dict[Setting, Scores], seen: Sequence[int]) -> Setting:
+    """The setting that does best on the pull requests `seen`, over all sizes of roster."""
+
+    def merit(setting: Setting) -> float:
+        by_size = tried[setting].values()
+        return sum(_total(counts[index] for index in seen).f_score for counts in by_size)
+
+    return max(tried, key=merit)
 
 
 def report_quality(path: Path) -> None:
     requests = list(_read(path))
-    samples = {
-        f"all {len(requests)} pull requests": requests,
-        "the odd ones": requests[::2],
-        "the even ones": requests[1::2],
-        "3 workers drawn at random": list(_with_fewer_workers(requests, 3)),
-        "2 workers drawn at random": list(_with_fewer_workers(requests, 2)),
+    everything = range(len(requests))
+    # Pull requests are grouped apart, so one count for each setting serves every fold.
+    tried = {setting: _scores_with(setting, requests) for setting in product(*TUNED.values())}
+    chosen = [_best(tried, [i for i in everything if i != unseen]) for unseen in everything]
+    held_out = {
+        size: [tried[setting][size][unseen] for unseen, setting in enumerate(chosen)]
+        for size in ROSTER_SIZES
     }
-    print(f"{'Precision / recall':<32}{'okstra':<18}Jaccard of words >= 0.2")
-    for name, sample in samples.items():
-        print(f"  {name:<30}{_scores(sample, _by_okstra):<18}{_scores(sample, _by_jaccard)}")
+    columns = {
+        "cross-validated": held_out,
+        "as shipped": _scores(requests, _by_okstra),
+        "Jaccard >= 0.2": _scores(requests, _by_jaccard),
+    }
+    print(f"Precision / recall on {len(requests)} pull requests, of {len(tried)} settings")
+    print(f"  {'workers':<10}", *(f"{name:<18}" for name in columns))
+    for size in ROSTER_SIZES:
+        totals = (f"{_total(scores[size])!s:<18}" for scores in columns.values())
+        print(f"  {size or 'all':<10}", *totals)
+    for (module, name), best in zip(TUNED, _best(tried, everything), strict=True):
+        print(f"  {name} is {getattr(module, name)}; the best on all is {best}")
 
 
 # How fast

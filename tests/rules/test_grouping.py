@@ -141,6 +141,23 @@ def test_findings_about_two_defects_stay_apart(a, b):
             {"a0", "a1 b0"},
             id="one-rule-nearest-first",
         ),
+        pytest.param(
+            claims_of(
+                **{worker: [found(LEAK)] for worker in "abcd"},
+                e=[found(f"{LEAK} in db.py")],
+                f=[found(f"As called by api.py, {LEAK}")],
+            ),
+            {"a0 b0 c0 d0 e0 f0"},
+            id="one-unlike-pair-splits-no-large-group",
+        ),
+        pytest.param(
+            claims_of(
+                a=[found(LEAK).model_copy(update={"category": "fact"})],
+                b=[found(LEAK).model_copy(update={"category": "risk"})],
+            ),
+            {"a0", "b0"},
+            id="a-risk-is-no-fact",
+        ),
     ],
 )
 def test_groups(claims, groups):

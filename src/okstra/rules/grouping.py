@@ -12,6 +12,7 @@ from itertools import combinations
 
 from okstra.contracts.findings import Claim, ReportedFinding
 from okstra.rules.similarity import (
+    APART,
     NEAR_LINES,
     Profile,
     lines_between,
@@ -20,23 +21,31 @@ from okstra.rules.similarity import (
     score,
 )
 
+ENOUGH_FOR_ONE, ENOUGH_FOR_MANY = 0.15, 0.07
+"""The score that merges one pair, and the average that merges very many. See the benchmark."""
 COMPARE_ALL_UP_TO = 64
 NEIGHBOURS = 10
 """How far a claim looks each way among those that share a key with it."""
 CANDIDATES = 16
 """A claim tries no further key once it has this many, which keeps the work linear."""
+_NEVER_MIXED = {"fact", "constraint", "risk", "option"}
+"""The categories of what a planner is told. A risk that joined a fact would be lost."""
 
 
 def group_claims(claims: Sequence[Claim]) -> list[list[Claim]]:
     """Every claim in one group, with at most one of each worker, whatever the input's order."""
     ordered = _in_canonical_order(claims)
     profiles = profiles_of([claim.finding for claim in ordered])
-    groups = _link([claim.worker for claim in ordered], profiles)
+    groups = _link(ordered, profiles)
     return [sorted((ordered[i] for i in group), key=lambda claim: claim.worker) for group in groups]
 
 
 def same_defect(a: ReportedFinding, b: ReportedFinding) -> bool:
-    """Whether the two would be grouped, were they the only findings of two workers."""
+    """Whether the two would be grouped, were they the only findings of two workers.
+
+    Replay compares findings with a baseline by this rule, outside any recorded step. So a change
+    to how one pair is judged must apply only from a new workflow version.
+    """
     # Most pairs of a report are far apart, and are settled without reading their text.
     if (
         a.citations
@@ -44,12 +53,12 @@ def same_defect(a: ReportedFinding, b: ReportedFinding) -> bool:
         and (lines_between(places_of(a), places_of(b)) or 0) > NEAR_LINES
     ):
         return False
-    return score(*profiles_of([a, b])) >= _enough(workers=2)
+    return score(*profiles_of([a, b])) >= ENOUGH_FOR_ONE
 
 
-def _enough(*, workers: int) -> float:
-    """The score that merges. With few workers, a group has few pairs to expose a fluke."""
-    return 0.1 + 0.1 / max(workers, 2)
+def _enough(*, pairs: int) -> float:
+    """The average score that merges two groups. Over many pairs, a low one is no fluke."""
+    return ENOUGH_FOR_MANY + (ENOUGH_FOR_ONE - ENOUGH_FOR_MANY) / math.sqrt(pairs)
 
 
 def _in_canonical_order(claims: Sequence[Claim]) -> list[Claim]:
@@ -64,33 +73,42 @@ def _in_canonical_order(claims: Sequence[Claim]) -> list[Claim]:
     return [claim for _, claim in sorted(keyed, key=lambda pair: pair[0])]
 
 
-def _link(workers: Sequence[str], profiles: Sequence[Profile]) -> list[list[int]]:
+def _link(claims: Sequence[Claim], profiles: Sequence[Profile]) -> list[list[int]]:
     """Average linkage: the likeliest groups join first, judged on all their members."""
 
     @cache
     def pair_score(i: int, j: int) -> float:
-        return score(profiles[i], profiles[j])
+        categories = {claims[i].finding.category, claims[j].finding.category}
+        return APART if len(categories & _NEVER_MIXED) > 1 else score(profiles[i], profiles[j])
 
-    enough = _enough(workers=len(set(workers)))
-    group_of = [[index] for index in range(len(profiles))]
+    workers = [claim.worker for claim in claims]
+    group_of = [[index] for index in range(len(claims))]
+    least = _enough(pairs=max(1, len(set(workers)) ** 2 // 4))
     pairs = ((i, j) for i, j in _candidate_pairs(profiles) if workers[i] != workers[j])
     scored = ((score(profiles[i], profiles[j]), i, j) for i, j in pairs)
-    queue = [(-value, i, j) for value, i, j in scored if value >= enough]
-    heapq.heapify(queue)
+    queue = [(-value, i, j) for value, i, j in scored if value >= least]
     while queue:
-        promised, i, j = heapq.heappop(queue)
-        left, right = group_of[i], group_of[j]
-        if left is right or not {workers[x] for x in left}.isdisjoint(workers[y] for y in right):
-            continue
-        scores = [pair_score(min(x, y), max(x, y)) for x in left for y in right]
-        average = math.fsum(scores) / len(scores)
-        if average >= -promised:
-            left += right
-            for member in right:
-                group_of[member] = left
-        elif average >= enough:
-            # The groups have grown since this pair was queued. It waits its turn again.
-            heapq.heappush(queue, (-average, i, j))
+        heapq.heapify(queue)
+        too_weak, has_merged = [], False
+        while queue:
+            promised, i, j = heapq.heappop(queue)
+            left, right = group_of[i], group_of[j]
+            if not {workers[x] for x in left}.isdisjoint(workers[y] for y in right):
+                continue
+            scores = [pair_score(min(x, y), max(x, y)) for x in left for y in right]
+            average = math.fsum(scores) / len(scores)
+            if average < _enough(pairs=len(scores)):
+                too_weak.append((-average, i, j))
+            elif average < -promised:
+                # The groups have grown since this pair was queued. It waits its turn again.
+                heapq.heappush(queue, (-average, i, j))
+            else:
+                left += right
+                for member in right:
+                    group_of[member] = left
+                has_merged = True
+        # Larger groups need a lower score, so a merge gives the weak pairs another chance.
+        queue = too_weak if has_merged else []
     return [group for index, group in enumerate(group_of) if index == min(group)]
 
 

@@ -10,6 +10,8 @@ from okstra.rules.wording import LONGEST_SUMMARY, Wording, cosine, read_wording,
 
 APART = -math.inf
 """The score of two findings that may not share a group, whatever else joins them."""
+UNLIKE = -1.0
+"""The score of two that only their words set apart. Many other likenesses can outweigh it."""
 SAME_RULE = 2.0
 """Above any score by text."""
 
@@ -67,14 +69,14 @@ def _profile(finding: ReportedFinding, wording: Wording, weights: dict[str, floa
 
 
 def score(a: Profile, b: Profile) -> float:
-    """`APART`, or from 0 up: the higher, the surer."""
+    """`APART`, `UNLIKE`, or from 0 up: the higher, the surer."""
     gap = None
     if a.places and b.places:
         gap = lines_between(a.places, b.places)
         if gap is not None and gap > NEAR_LINES:
             return APART
     elif a.files and b.files and not _share_a_file(a.files, b.files):
-        return APART
+        return UNLIKE  # One may name the caller's file, and the other the callee's.
 
     if a.rule and b.rule and a.rule.partition("/")[0] == b.rule.partition("/")[0]:
         if a.rule != b.rule or gap:
@@ -113,7 +115,7 @@ def _by_text(a: Profile, b: Profile, gap: float | None) -> float:
         return APART
     if not overlap and _name_other_things(one, other):
         if _say_the_same_of_other_code(one, other):
-            return APART
+            return UNLIKE
         nearness *= OTHER_NAMES_PENALTY
     if not _share_a_complaint(a, b, overlap=overlap):
         return 0.0

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 LONGEST_SUMMARY = 1_000
+STEM_LETTERS = 6
 NAME_WEIGHT = 0.6
 """Of each part of an identifier. A long name is one fact, however many words it has."""
 
@@ -81,12 +82,12 @@ def read_wording(summary: str) -> Wording:
 
 def terms_of(text: str) -> list[str]:
     parts = map(str.lower, _PART.findall(text))
-    return [_stem(part) for part in parts if part not in _STOP_WORDS]
+    return [_stem(part, STEM_LETTERS) for part in parts if part not in _STOP_WORDS]
 
 
 @lru_cache(maxsize=4096)
-def _stem(word: str) -> str:
-    return _ENDING.sub("", word)[:6] if word.isalpha() else word
+def _stem(word: str, letters: int) -> str:
+    return _ENDING.sub("", word)[:letters] if word.isalpha() else word
 
 
 def _letter_pairs(word: str) -> list[str]:
