@@ -79,8 +79,8 @@ def test_a_huge_event_does_not_fail_the_attempt(project):
     assert project.dispatch([agent("w", "claude")]).endings == {"w": ("completed", None)}
 
 
-def test_auth_fails_at_the_first_sign_and_holds_back_that_provider(project):
-    project.install("claude", f"echo >> calls; head -4 {recording('claude', '401')}; sleep 600")
+def test_auth_fails_at_the_third_retry_and_holds_back_that_provider(project):
+    project.install("claude", f"echo >> calls; head -6 {recording('claude', '401')}; sleep 600")
     project.define_providers(mine="echo spare")
     jobs = [
         agent("a", "claude"),

@@ -95,12 +95,15 @@ def test_pings_and_retry_notices_are_not_progress(name, event):
     assert not any(isinstance(notice, Progress | Hopeless) for notice in notices)
 
 
-@pytest.mark.parametrize(("name", "lines"), [("claude", 4), ("codex", 3), ("opencode", 1)])
-def test_auth_is_hopeless_at_the_first_sign(name, lines):
-    start = b"\n".join(recording(name, "401").read_bytes().split(b"\n")[:lines])
+@pytest.mark.parametrize(("name", "lines"), [("claude", 6), ("codex", 3), ("opencode", 1)])
+def test_auth_is_hopeless_once_the_cli_cannot_recover(name, lines):
+    """That is claude's third retry, and the first sign from the others."""
+    stream = recording(name, "401").read_bytes().split(b"\n")
 
-    notices, reading = decode(name, start, exit_code=-15)
+    earlier, _ = decode(name, b"\n".join(stream[: lines - 1]), exit_code=-15)
+    notices, reading = decode(name, b"\n".join(stream[:lines]), exit_code=-15)
 
+    assert Hopeless() not in earlier
     assert Hopeless() in notices
     assert reading.failure.reason == "auth"
 

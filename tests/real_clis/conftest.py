@@ -34,6 +34,14 @@ def put_on_path(project, *programs):
         project.env["PATH"] += os.pathsep + os.path.dirname(found)
 
 
+def bundled_with_codex(program):
+    """Codex ships with bwrap and rg, so no test needs a system package for them."""
+    packages = Path(shutil.which("codex")).resolve().parents[2]
+    if found := next(packages.glob(f"**/vendor/*/*/{program}"), None):
+        return found
+    pytest.skip(f"this build of codex has no {program}")
+
+
 @pytest.fixture
 def serve_mock(project):
     """Call it with a mock's file name and flags. It returns the URL and the request log."""
@@ -74,6 +82,7 @@ def mock_model(project, serve_mock):
             "ANTHROPIC_BASE_URL": url,
             "ANTHROPIC_API_KEY": "dummy",
             "CODEX_API_KEY": "dummy",
+            "TMPDIR": str(project.bin),  # Codex sets up no sandbox helper for a home inside it.
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "DISABLE_AUTOUPDATER": "1",
         }

@@ -14,10 +14,12 @@ from okstra.contracts.records import StatusSidecar
 from okstra.errors import BadInput, describe_os_error
 from okstra.process import wire
 from okstra.process.table import process_table
-from okstra.providers.base import AnswerPart, Notice
+from okstra.providers.base import AnswerPart, Invocation, Notice
 from okstra.providers.registry import BUILT_IN
+from okstra.providers.settings import CannotStart
 from okstra.rules.retry import Failure
 from okstra.store import documents, files, locks
+from okstra.supervisor.launching import check_sandbox, with_private_file
 from okstra.supervisor.nesting import inherited_environment
 from okstra.supervisor.watch import Watch
 from okstra.supervisor.workplace import Workplace
@@ -58,8 +60,10 @@ class LoneWorker:
             sidecar = self._mark_started()
             try:
                 self._place.set_up()
-                await self._follow(watch, self._launch(stdin.name))
+                await self._follow(watch, stdin.name)
                 self.failure = self._judge(watch, answer) or _deliver(answer, output_fd)
+            except CannotStart as cause:
+                self.failure = cause.failure
             finally:
                 self._place.clear_away()
                 # Last, because a waiter takes `exited` with no result for a failure.
@@ -76,9 +80,8 @@ class LoneWorker:
             raise BadInput(f"a worker is still writing {self.log}; give each its own prompt file")
         files.write_atomically(self.log, b"")
 
-    def _launch(self, stdin_path: str) -> wire.Launch:
-        job, cwd, start = self._job, str(self._place.cwd), str(self._place.start)
-        invocation = self._provider.invocation(model=job.model, access=job.access, cwd=cwd)
+    def _launch(self, invocation: Invocation, stdin_path: str) -> wire.Launch:
+        job, start = self._job, str(self._place.start)
         ours = {
             "PWD": start,
             "OKSTRA_WORKER_ID": job.worker_id,
@@ -95,9 +98,19 @@ class LoneWorker:
             relay=True,
         )
 
-    async def _follow(self, watch: Watch, launch: wire.Launch) -> None:
-        placement = Placement(self._job.worker_id, self._cli, self._job.role, RoundKey(1, 1))
-        async with aclosing(ChildBackend(workers_lock=self.log)) as backend:
+    async def _follow(self, watch: Watch, stdin_path: str) -> None:
+        job, cwd, env = self._job, self._place.cwd, inherited_environment()
+        settings = await self._place.settings(env, project_root=cwd)
+        planned = self._provider.invocation(
+            model=job.model, access=job.access, cwd=str(cwd), settings=settings
+        )
+        placement = Placement(job.worker_id, self._cli, job.role, RoundKey(1, 1))
+        async with (
+            with_private_file(planned) as invocation,
+            aclosing(ChildBackend(workers_lock=self.log)) as backend,
+        ):
+            await check_sandbox(self._provider, env, backend)
+            launch = self._launch(invocation, stdin_path)
             await watch.follow(await backend.start(launch, placement))
         if watch.error:
             raise watch.error

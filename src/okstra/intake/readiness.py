@@ -6,7 +6,9 @@ import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
 
+from okstra.intake.cli_settings import user_settings
 from okstra.providers.base import Provider
+from okstra.providers.settings import CannotStart, Settings
 
 PATIENCE_SECONDS = 20
 
@@ -32,7 +34,17 @@ def program_of(provider: Provider) -> str:
 
 def is_logged_in(provider: Provider) -> bool | None:
     """None if there is no telling: it has no check, or its check gave no answer."""
+    with suppress(CannotStart):  # Its own check will stumble over that file as well.
+        settings = Settings(os.environ, user_settings(provider, os.environ))
+        if (has_login := provider.has_own_login(settings)) is not None:
+            return has_login and shutil.which(program_of(provider)) is not None
     if provider.key_variable and os.environ.get(provider.key_variable):
         return shutil.which(program_of(provider)) is not None
     answer = ask(provider.login_check) if provider.login_check else None
     return answer.returncode == 0 if answer else None
+
+
+def sandbox_fault(provider: Provider) -> CannotStart | None:
+    """Why the sandbox that it reads through cannot start, if it cannot."""
+    answer = ask(provider.sandbox_check) if provider.sandbox_check else None
+    return provider.sandbox_fault(answer.stderr) if answer and answer.returncode else None

@@ -9,6 +9,7 @@ from okstra.contracts.jobs import Access
 from okstra.errors import BadInput
 from okstra.providers.base import Invocation, Notice
 from okstra.providers.custom import CustomProvider, SarifDecoder
+from okstra.providers.settings import NO_SETTINGS, Settings
 from okstra.rules.document_size import MAX_SARIF_BYTES, check_analyser_output
 from okstra.rules.loose_json import Json, count_at, objects_at, text_at
 
@@ -37,7 +38,13 @@ class Analyser(CustomProvider):
         )
 
     def invocation(
-        self, *, model: str | None, access: Access, cwd: str, variant: str | None = None
+        self,
+        *,
+        model: str | None,
+        access: Access,
+        cwd: str,
+        variant: str | None = None,
+        settings: Settings = NO_SETTINGS,
     ) -> Invocation:
         argv = super().invocation(model=None, access=access, cwd=cwd).argv
         return Invocation(argv, env=_PLAIN_PYTHON, may_be_an_extra=True)

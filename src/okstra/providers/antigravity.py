@@ -11,6 +11,7 @@ from okstra.contracts.rows import Usage
 from okstra.providers import streams
 from okstra.providers.base import Concluded, Invocation, Notice, Progress, Provider, Reading, Said
 from okstra.providers.failures import cause_named_in, provider_failure
+from okstra.providers.settings import NO_SETTINGS, Settings
 from okstra.rules.loose_json import Json, count_at, object_at, text_at
 from okstra.rules.retry import Failure
 
@@ -24,7 +25,13 @@ class Antigravity(Provider):
     streams_events = True
 
     def invocation(
-        self, *, model: str | None, access: Access, cwd: str, variant: str | None = None
+        self,
+        *,
+        model: str | None,
+        access: Access,
+        cwd: str,
+        variant: str | None = None,
+        settings: Settings = NO_SETTINGS,
     ) -> Invocation:
         """`access` changes nothing: it has no read-only flag, and its own permissions decide."""
         argv = ["agy", *_STREAM, "--sandbox", "--disable-slash-commands", "--add-dir", cwd]

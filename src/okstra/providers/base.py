@@ -2,25 +2,40 @@
 
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Protocol
+from pathlib import PurePath
+from typing import NamedTuple, Protocol
 
 from okstra.contracts.jobs import Access
 from okstra.contracts.rows import Usage
+from okstra.providers.settings import NO_SETTINGS, CannotStart, Settings
 from okstra.rules.loose_json import Json
 from okstra.rules.retry import Failure
 
 
+class PrivateFile(NamedTuple):
+    """A file that only the user can read, and that lasts for one attempt."""
+
+    option: str
+    """The option that is added to the command line, with the file's path."""
+    name: str
+    text: str
+
+
 @dataclass(frozen=True, slots=True)
 class Invocation:
+    """How to start a CLI."""
+
     argv: list[str]
     env: dict[str, str] = field(default_factory=dict)
     may_be_an_extra: bool = False
     """The program may be installed beside okstra, which under pipx is not on the PATH."""
     json_env: dict[str, Json] = field(default_factory=dict)
     """Keys to set in variables that hold a JSON object, which the user may have set as well."""
+    private_file: PrivateFile | None = None
 
     def with_json_env(self, env: dict[str, str]) -> dict[str, str]:
         return env | {
@@ -113,11 +128,38 @@ class Provider(ABC):
     obeys: tuple[str, ...] = ()
     """What it loads from its folder or those above, whatever its flags. Near one, it is started
     in an empty folder instead, so its invocation must grant access to `cwd` by name."""
+    has_settings = False
+    """Whether its invocation depends on the user's or the project's settings files."""
+    project_files: tuple[str, ...] = ()
+    """Its settings files in a project's folders, the strongest first."""
+    ignore_file: str | None = None
+    """A file like .gitignore, which hides files from it."""
+    sandbox_check: tuple[str, ...] = ()
+    """A command that costs nothing, and fails if the sandbox that it reads through cannot start."""
+
+    def user_files(self, home: PurePath, env: Mapping[str, str]) -> list[PurePath]:
+        """The user's own settings files, the strongest first."""
+        return []
+
+    def has_own_login(self, settings: Settings) -> bool | None:
+        """Whether it can log in as its settings say. None if that is for `login_check` to tell."""
+        return None
+
+    def sandbox_fault(self, output: str) -> CannotStart | None:
+        """What the output of a failed `sandbox_check` means. None if it is about something else."""
+        return None
 
     @abstractmethod
     def invocation(
-        self, *, model: str | None, access: Access, cwd: str, variant: str | None = None
-    ) -> Invocation: ...
+        self,
+        *,
+        model: str | None,
+        access: Access,
+        cwd: str,
+        variant: str | None = None,
+        settings: Settings = NO_SETTINGS,
+    ) -> Invocation:
+        """Raises `CannotStart` if it would run against what `settings` say."""
 
     @abstractmethod
     def decoder(self, model: str | None) -> Decoder: ...

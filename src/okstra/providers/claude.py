@@ -1,18 +1,21 @@
 """Claude Code, in print mode."""
 
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
+from pathlib import PurePath
 
 from okstra.contracts.base import Reason
 from okstra.contracts.jobs import Access
 from okstra.contracts.rows import Usage
-from okstra.providers import streams
+from okstra.providers import claude_settings, streams
 from okstra.providers.base import (
     Concluded,
     Hopeless,
     Invocation,
     Notice,
+    PrivateFile,
     Progress,
     Provider,
     Reading,
@@ -20,18 +23,24 @@ from okstra.providers.base import (
     not_a_command,
 )
 from okstra.providers.failures import cause_named_in, provider_failure
+from okstra.providers.settings import NO_SETTINGS, Settings
 from okstra.rules.loose_json import Json, count_at, number_at, object_at, objects_at, text_at
 from okstra.rules.retry import Failure
 
 _STREAM = ["-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages"]
 # Plain `-p` would run a cloned repository's hooks, `apiKeyHelper` and MCP servers unasked.
 _DISTRUST = ["--setting-sources", "user", "--strict-mcp-config", "--safe-mode"]
+_READ_TOOLS = ("Read", "Grep", "Glob")
+_AUTH_RETRIES = 3
+"""A subscription's token rotates, and the CLI gets over that within its first two retries."""
+_WHOLE_ANSWER = ("end_turn", "stop_sequence", "tool_use", "")
 _ACCESS: dict[Access, list[str]] = {
     "read": ["--permission-mode", "dontAsk", "--tools", "Read,Grep,Glob"],
     "write": ["--permission-mode", "acceptEdits", "--tools", "Read,Grep,Glob,Edit,Write"],
 }
 _CAUSES = {
     "authentication_failed": Reason.AUTH,
+    "billing_error": Reason.QUOTA_EXHAUSTED,
     "rate_limit": Reason.RATE_LIMITED,
     "model_not_found": Reason.MODEL_REJECTED,
 }
@@ -50,15 +59,36 @@ class Claude(Provider):
     reports_cost = True
     streams_events = True
     takes_variant = True
+    has_settings = True
+    project_files = claude_settings.PROJECT_FILES
+
+    def user_files(self, home: PurePath, env: Mapping[str, str]) -> list[PurePath]:
+        return claude_settings.user_files(home, env)
 
     def invocation(
-        self, *, model: str | None, access: Access, cwd: str, variant: str | None = None
+        self,
+        *,
+        model: str | None,
+        access: Access,
+        cwd: str,
+        variant: str | None = None,
+        settings: Settings = NO_SETTINGS,
     ) -> Invocation:
-        argv = ["claude", *_STREAM, *_ACCESS[access], *_DISTRUST]
+        claude_settings.check_endpoint(settings)
+        argv = ["claude", *_STREAM, *_ACCESS[access]]
+        # Not in --settings, where one invalid value of the user's would void them all.
+        if denied := claude_settings.deny_rules(settings):
+            argv += ["--disallowedTools", *denied]
+        argv += _DISTRUST
+        # It confines the tools to `cwd`, but also drops the user's settings. Those of another
+        # machine cannot be passed on, and may hold its login.
+        argv += [] if settings.is_remote else ["--restricted"]
+        kept = claude_settings.without_permissions(settings)
+        file = PrivateFile("--settings", "settings.json", json.dumps(kept)) if kept else None
         argv += ["--effort", variant] if variant else []
         # Otherwise `@path` in a prompt sends that file to the model, from anywhere on the disk.
         env = {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}
-        return Invocation([*argv, "--model", model] if model else argv, env)
+        return Invocation([*argv, "--model", model] if model else argv, env, private_file=file)
 
     def frame_prompt(self, prompt: str) -> str:
         return not_a_command(prompt)
@@ -68,11 +98,22 @@ class Claude(Provider):
 
 
 class ClaudeDecoder(streams.EventDecoder):
+    """`result` has only the last message, and at times nothing, so the text blocks count too."""
+
+    _answer_event = re.compile(rb'^\{"type": ?"assistant"')
+
     def __init__(self) -> None:
         super().__init__()
         self._session_id: str | None = None
         self._tool_uses = 0
+        self._open_reads: set[str] = set()
+        self._message_id = ""
+        self._last_message = streams.Draft()
+        self._answer = streams.Draft()
+        """The messages that were cut off and then continued. At the end, the whole answer."""
+        self._was_continued = False
         self._last_text = ""
+        self._auth_retries = 0
         self._cause = ""
         self._refusal: tuple[Reason, str] | None = None
         self._resets_at: datetime | None = None
@@ -83,9 +124,13 @@ class ClaudeDecoder(streams.EventDecoder):
         match text_at(event, "type"), text_at(event, "subtype"):
             case "system", "api_retry":
                 yield from self._retry_notice(event)
-            case ("system", "thinking_tokens") | ("tool_progress" | "thinking_tokens" | "user", _):
+            case "user", _:
+                self._user(event)
+                yield Progress()
+            case ("system", "thinking_tokens") | ("tool_progress" | "thinking_tokens", _):
                 yield Progress()
             case "stream_event", _ if text_at(object_at(event, "event"), "type") != "ping":
+                self._auth_retries, self._refusal = 0, None
                 yield Progress()
             case "assistant", _:
                 yield from self._assistant(event)
@@ -101,26 +146,66 @@ class ClaudeDecoder(streams.EventDecoder):
         if text and text != self._last_text:
             yield Said(text)
         if not result.get("is_error"):  # `subtype` is "success" on API failures too.
-            yield streams.answer(text)
+            if not text.strip():
+                self._answer.extend(self._draft)
+            elif str(self._last_message).rstrip().endswith(text.rstrip()):
+                self._answer.extend(self._last_message)  # Some versions give its last block alone.
+            else:
+                self._answer.add(text)
+            yield self._answer.answer()
         yield Concluded()
+
+    def _drop_draft(self) -> None:
+        self._draft, self._last_message = streams.Draft(), streams.Draft()
+
+    def _user(self, event: Json) -> None:
+        blocks = objects_at(object_at(event, "message"), "content")
+        results = [block for block in blocks if block.get("type") == "tool_result"]
+        for block in results:
+            call_id = text_at(block, "tool_use_id")
+            if not block.get("is_error"):
+                self._reads.succeeded()
+            elif call_id in self._open_reads:
+                self._reads.failed(re.sub("</?tool_use_error>", "", text_at(block, "content")))
+            self._open_reads.discard(call_id)
+        if not results:  # The CLI asks the model to go on, as after the limit on output tokens.
+            self._was_continued = True
+            self._answer.extend(self._draft)
+        self._drop_draft()
 
     def _retry_notice(self, event: Json) -> Iterator[Notice]:
         self._cause = text_at(event, "error")
         notice = f"{self._cause} (HTTP {count_at(event, 'error_status') or 'status unknown'})"
         yield Said(f"[retrying after {notice}]")
-        if (reason := _CAUSES.get(self._cause)) in (Reason.AUTH, Reason.MODEL_REJECTED):
+        self._drop_draft()  # The reply that broke off is asked for again.
+        reason = _CAUSES.get(self._cause)
+        self._auth_retries = self._auth_retries + 1 if reason is Reason.AUTH else 0
+        self._refusal = None
+        if reason in (Reason.AUTH, Reason.MODEL_REJECTED):
             self._refusal = reason, f"claude was refused: {notice}"
+        if reason is Reason.MODEL_REJECTED or self._auth_retries >= _AUTH_RETRIES:
             yield Hopeless()
 
     def _assistant(self, event: Json) -> Iterator[Notice]:
         self._cause = text_at(event, "error")
+        if not self._cause:
+            self._auth_retries, self._refusal = 0, None
+        message = object_at(event, "message")
+        if text_at(message, "id") != self._message_id:
+            self._message_id, self._last_message = text_at(message, "id"), streams.Draft()
         yield Progress()
-        for block in objects_at(object_at(event, "message"), "content"):
+        for block in objects_at(message, "content"):
             if block.get("type") == "text":
                 self._last_text = text_at(block, "text")
+                if not (self._cause or event.get("aborted")):
+                    self._draft.add(self._last_text)
+                    self._last_message.add(self._last_text)
                 yield Said(self._last_text)
             elif block.get("type") == "tool_use":
                 self._tool_uses += 1
+                self._drop_draft()  # It was narration.
+                if block.get("name") in _READ_TOOLS:
+                    self._open_reads.add(text_at(block, "id"))
                 yield from streams.tool_call(text_at(block, "name"), block.get("input"))
 
     def reading(self, exit_code: int, now: datetime) -> Reading:
@@ -132,7 +217,7 @@ class ClaudeDecoder(streams.EventDecoder):
     def _failure(self, exit_code: int, now: datetime) -> Failure | None:
         result = self._result
         if result is not None and not result.get("is_error"):
-            return None
+            return self._cut_short(result) or self._answer.fault() or self._reads.fault()
         if self._refusal and not text_at(result or {}, "result"):
             return provider_failure(*self._refusal, now)
         if result is None:
@@ -145,6 +230,20 @@ class ClaudeDecoder(streams.EventDecoder):
         if not (reason or self._cause):
             reason = cause_named_in(text)
         return provider_failure(reason or Reason.PROVIDER_ERROR, text, now, self._resets_at)
+
+    def _cut_short(self, result: Json) -> Failure | None:
+        """Ways to end with no error, and yet without a whole answer."""
+        if text_at(result, "subtype").startswith("error"):
+            cause = text_at(result, "subtype")
+        elif text_at(result, "terminal_reason") not in ("completed", ""):
+            cause = text_at(result, "terminal_reason")
+        elif text_at(result, "stop_reason") not in _WHOLE_ANSWER:
+            cause = text_at(result, "stop_reason")
+        elif self._was_continued and count_at(result, "safety_stops"):
+            cause = "a safety classifier withheld a part of it"
+        else:
+            return None
+        return streams.cut_short(cause)
 
 
 def _tokens(result: Json) -> Usage:

@@ -1,13 +1,14 @@
 """The Codex CLI, in `exec` mode."""
 
-import json
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from datetime import datetime
+from pathlib import PurePath
 
 from okstra.contracts.base import Reason
 from okstra.contracts.jobs import Access
 from okstra.contracts.rows import Usage
-from okstra.providers import streams
+from okstra.providers import codex_settings, streams
 from okstra.providers.base import (
     Concluded,
     Hopeless,
@@ -19,12 +20,28 @@ from okstra.providers.base import (
     Said,
 )
 from okstra.providers.failures import cause_named_in, provider_failure
+from okstra.providers.settings import NO_SETTINGS, CannotStart, Settings
 from okstra.rules.loose_json import Json, count_at, object_at, objects_at, text_at
 from okstra.rules.retry import Failure
 from okstra.rules.text import one_line
 
 _SANDBOX: dict[Access, str] = {"read": "read-only", "write": "workspace-write"}
 _TOOL_ITEMS = frozenset({"command_execution", "file_change", "mcp_tool_call", "web_search"})
+_SANDBOX_ERROR = re.compile(
+    r"^(?:bwrap|sandbox-exec|sandbox_apply):.*|.*Sandbox\((?:Landlock|Seccomp).*"
+    r"|.*\b(?:bubblewrap is unavailable|error (?:applying|running) .*(?:landlock|sandbox)).*"
+    r"|.*\bnamespaces?\b.*(?:denied|not permitted|disabled|failed).*"
+    r"|.*(?:failed|cannot|unable|no permissions?)\b.*\bnamespaces?\b.*",
+    re.IGNORECASE | re.MULTILINE,
+)
+_SANDBOX_ERROR_CHARACTERS = 1500
+"""More output than this is a file or a log, whatever it says of sandboxes."""
+_SANDBOX_CURE = (
+    "make `codex sandbox -- true` work, or use another worker. On Linux it needs user namespaces, "
+    "which Docker denies by default"
+)
+_DIAGNOSTIC = re.compile(r"\S+: .*")
+"""How a program such as `cat` says why it failed. A match from `rg` has no space there."""
 
 
 class Codex(Provider):
@@ -34,16 +51,33 @@ class Codex(Provider):
     idle_timeout_seconds = 1800  # It prints nothing while it thinks or writes.
     streams_events = True
     takes_variant = True
+    has_settings = True
+    sandbox_check = ("codex", "sandbox", "--", "true")
+
+    def user_files(self, home: PurePath, env: Mapping[str, str]) -> list[PurePath]:
+        return codex_settings.user_files(home, env)
+
+    def has_own_login(self, settings: Settings) -> bool | None:
+        return codex_settings.has_own_login(settings)
+
+    def sandbox_fault(self, output: str) -> CannotStart | None:
+        return _sandbox_fault(output)
 
     def invocation(
-        self, *, model: str | None, access: Access, cwd: str, variant: str | None = None
+        self,
+        *,
+        model: str | None,
+        access: Access,
+        cwd: str,
+        variant: str | None = None,
+        settings: Settings = NO_SETTINGS,
     ) -> Invocation:
         argv = ["codex", "exec", "--json", "--skip-git-repo-check", "--sandbox", _SANDBOX[access]]
         # Without --ignore-rules, a command that was once allowed writes even in read-only mode.
         argv += ["-c", "approval_policy=never", "--ignore-rules"]
-        # A trusted folder's own config can start MCP commands.
-        folder = json.dumps(cwd, ensure_ascii=False)
-        argv += ["-c", f'projects={{{folder}={{trust_level="untrusted"}}}}']
+        argv += [
+            word for value in codex_settings.overrides(cwd, settings) for word in ("-c", value)
+        ]
         argv += ["-c", f'model_reasoning_effort="{variant}"'] if variant else []
         return Invocation([*argv, "-m", model, "-"] if model else [*argv, "-"])
 
@@ -51,14 +85,28 @@ class Codex(Provider):
         return CodexDecoder(model)
 
 
+def _sandbox_fault(output: str) -> CannotStart | None:
+    if not (line := _SANDBOX_ERROR.search(output[-_SANDBOX_ERROR_CHARACTERS:])):
+        return None
+    error = one_line(line[0], 300)
+    return CannotStart(
+        f"its sandbox does not start, so it can read no file ({error})", _SANDBOX_CURE
+    )
+
+
 class CodexDecoder(streams.EventDecoder):
+    """The answer is the messages marked as final or, if they have no marks, the last one."""
+
+    _answer_event = re.compile(rb'"type": ?"agent_message"')
+
     def __init__(self, model: str | None) -> None:
         super().__init__()
         self._model = model
         self._thread_id: str | None = None
         self._open_tools: set[str] = set()
         self._tool_uses = 0
-        self._last_message = ""
+        self._has_final_answer = False
+        self._sandbox_failure: Failure | None = None
         self._last_error = ""
         self._turn_started = False
         self._turn_end: Json | None = None
@@ -79,7 +127,7 @@ class CodexDecoder(streams.EventDecoder):
             case "turn.completed" | "turn.failed" as end if self._turn_end is None:
                 self._turn_end = event
                 if end == "turn.completed":
-                    yield streams.answer(self._last_message)
+                    yield self._draft.answer()
                 yield Concluded()
 
     def _item(self, item: Json, *, done: bool) -> Iterator[Notice]:
@@ -90,16 +138,43 @@ class CodexDecoder(streams.EventDecoder):
         self._last_error = ""
         yield Progress()
         if kind == "agent_message" and done:
-            self._last_message = text_at(item, "text")
-            yield Said(self._last_message)
+            self._message(text_at(item, "text"), text_at(item, "phase"))
+            yield Said(text_at(item, "text"))
         elif kind in _TOOL_ITEMS and item_id not in self._open_tools:
             self._tool_uses += 1
             self._open_tools.add(item_id)
+            self._draft, self._has_final_answer = streams.Draft(), False  # It was narration.
             changed = " ".join(text_at(change, "path") for change in objects_at(item, "changes"))
             yield Progress(step=f"tool {kind}")
             yield Said(f"[{kind}] {one_line(text_at(item, 'command') or changed, 200)}")
         if done:
             self._open_tools.discard(item_id)
+            if kind == "command_execution":
+                self._command_ended(item)
+            elif kind == "file_change" and item.get("status") == "completed":
+                self._reads.succeeded()
+
+    def _message(self, text: str, phase: str) -> None:
+        if phase == "commentary":
+            return
+        if self._has_final_answer and phase:
+            self._draft.add("\n\n")
+        elif not (self._draft.has_gap and phase):
+            self._draft = streams.Draft()
+        self._draft.add(text)
+        self._has_final_answer = bool(phase)
+
+    def _command_ended(self, item: Json) -> None:
+        """Commands are its only way to read. One that exits 1 may have shown plenty, as a diff."""
+        code, output = item.get("exit_code"), text_at(item, "aggregated_output").strip()
+        if code == 0 or (code == 1 and not output):  # The latter is a search with no match.
+            self._reads.succeeded()
+        elif len(output) <= _SANDBOX_ERROR_CHARACTERS and (fault := _sandbox_fault(output)):
+            self._sandbox_failure = self._sandbox_failure or fault.failure
+        elif all(map(_DIAGNOSTIC.fullmatch, output.splitlines())):
+            self._reads.failed(output)
+        else:
+            self._reads.succeeded()
 
     def reading(self, exit_code: int, now: datetime) -> Reading:
         usage = _tokens(object_at(self._turn_end or {}, "usage"))
@@ -108,7 +183,8 @@ class CodexDecoder(streams.EventDecoder):
 
     def _failure(self, exit_code: int, now: datetime) -> Failure | None:
         if self._turn_end and self._turn_end["type"] == "turn.completed":
-            return None
+            blinded = None if self._reads.has_succeeded else self._sandbox_failure
+            return blinded or self._draft.fault() or self._reads.fault()
         text = text_at(object_at(self._turn_end or {}, "error"), "message") or self._last_error
         reason = cause_named_in(text)
         if self._turn_end and not reason and self._names_only_the_model(text):

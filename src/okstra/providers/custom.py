@@ -10,7 +10,8 @@ from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.jobs import Access
 from okstra.errors import BadInput
 from okstra.providers.base import AnswerPart, Invocation, Notice, Progress, Provider, Reading, Said
-from okstra.providers.failures import failure_from_stderr
+from okstra.providers.failures import REFUSAL_BYTES, failure_from_output
+from okstra.providers.settings import NO_SETTINGS, Settings
 from okstra.providers.streams import StderrTail
 from okstra.rules.document_size import MAX_SARIF_BYTES, check_analyser_output
 from okstra.rules.retry import Failure
@@ -29,7 +30,13 @@ class CustomProvider(Provider):
             self.idle_timeout_seconds = 0  # An analyser prints nothing until it is done.
 
     def invocation(
-        self, *, model: str | None, access: Access, cwd: str, variant: str | None = None
+        self,
+        *,
+        model: str | None,
+        access: Access,
+        cwd: str,
+        variant: str | None = None,
+        settings: Settings = NO_SETTINGS,
     ) -> Invocation:
         command = self._definition.command
         values = {"{model}": model or self._definition.model or "", "{variant}": variant or ""}
@@ -59,8 +66,10 @@ def _without_option(command: list[str], placeholder: str) -> list[str]:
 class TextDecoder:
     def __init__(self) -> None:
         self._stderr = StderrTail()
+        self._opening = b""
 
     def feed_stdout(self, data: bytes) -> list[Notice]:
+        self._opening += data[: REFUSAL_BYTES + 1 - len(self._opening)]
         return [Progress(), AnswerPart(data), _shown(data)] if data else []
 
     def feed_stderr(self, data: bytes) -> list[Notice]:
@@ -68,7 +77,7 @@ class TextDecoder:
         return [Progress(), _shown(data)]
 
     def reading(self, exit_code: int, now: datetime) -> Reading:
-        return Reading(failure_from_stderr(exit_code, str(self._stderr), now))
+        return Reading(failure_from_output(exit_code, self._opening, str(self._stderr), now))
 
 
 def _shown(data: bytes) -> Said:

@@ -1,18 +1,19 @@
 """The Gemini CLI, without a terminal."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from pathlib import PurePath
 
 from okstra.contracts.base import Reason
 from okstra.contracts.jobs import Access
 from okstra.contracts.rows import Usage
-from okstra.providers import streams
+from okstra.providers import gemini_settings, streams
 from okstra.providers.base import (
     Concluded,
     Invocation,
     Notice,
+    PrivateFile,
     Progress,
     Provider,
     Reading,
@@ -20,6 +21,7 @@ from okstra.providers.base import (
     not_a_command,
 )
 from okstra.providers.failures import CAUSE_BY_STATUS, cause_named_in, provider_failure
+from okstra.providers.settings import NO_SETTINGS, Settings
 from okstra.rules.loose_json import Json, count_at, object_at, text_at
 from okstra.rules.retry import Failure
 
@@ -42,10 +44,23 @@ class Gemini(Provider):
     obeys = (".gemini", ".env")
     idle_timeout_seconds = 1800  # It prints nothing while it thinks.
     streams_events = True
+    has_settings = True
+    project_files = gemini_settings.PROJECT_FILES
+    ignore_file = ".geminiignore"
+
+    def user_files(self, home: PurePath, env: Mapping[str, str]) -> list[PurePath]:
+        return gemini_settings.user_files(home, env)
 
     def invocation(
-        self, *, model: str | None, access: Access, cwd: str, variant: str | None = None
+        self,
+        *,
+        model: str | None,
+        access: Access,
+        cwd: str,
+        variant: str | None = None,
+        settings: Settings = NO_SETTINGS,
     ) -> Invocation:
+        gemini_settings.check_endpoint(settings)
         argv = ["gemini", "--output-format", "stream-json", "--approval-mode", _APPROVAL[access]]
         argv += ["--extensions", "none", "--allowed-mcp-server-names", "none"]
         for name in _POLICIES[access]:
@@ -55,7 +70,9 @@ class Gemini(Provider):
         # Unlike --include-directories, this does not split a path at its commas.
         env = {"GEMINI_CLI_IDE_WORKSPACE_PATH": cwd} if ":" not in cwd else {}
         argv += [] if env else ["--include-directories", cwd]
-        return Invocation([*argv, "--model", model] if model else argv, env)
+        policy = gemini_settings.ignore_policy(settings)
+        file = PrivateFile("--policy", "ignored.toml", policy) if policy else None
+        return Invocation([*argv, "--model", model] if model else argv, env, private_file=file)
 
     def frame_prompt(self, prompt: str) -> str:
         # `@word` would attach a file, and loses the spaces and backslashes around it in any case.
@@ -67,12 +84,16 @@ class Gemini(Provider):
 
 
 class GeminiDecoder(streams.EventDecoder):
+    """The answer comes only in deltas, and is what follows the last tool call."""
+
+    _answer_event = re.compile(rb'"role": ?"assistant"')
+
     def __init__(self) -> None:
         super().__init__()
         self._stderr_lines = streams.LineSplitter(_STDERR_LINE_BYTES)
         self._session_id: str | None = None
         self._tool_uses = 0
-        self._draft = streams.Draft()
+        self._open_reads: set[str] = set()
         self._unshown = ""
         self._http_status = 0
         self._trouble = ""
@@ -100,9 +121,12 @@ class GeminiDecoder(streams.EventDecoder):
                 self._http_status, self._trouble = 0, ""
                 self._tool_uses += 1
                 self._draft = streams.Draft()
+                if event.get("tool_name") in gemini_settings.READ_TOOLS:
+                    self._open_reads.add(text_at(event, "tool_id"))
                 yield from self._show("\n")
                 yield from streams.tool_call(text_at(event, "tool_name"), event.get("parameters"))
             case "tool_result":
+                self._tool_result(event)
                 yield Progress()
             case "error":
                 self._trouble = text_at(event, "message")
@@ -113,6 +137,14 @@ class GeminiDecoder(streams.EventDecoder):
                 if event.get("status") == "success":
                     yield self._draft.answer()
                 yield Concluded()
+
+    def _tool_result(self, event: Json) -> None:
+        call_id = text_at(event, "tool_id")
+        if event.get("status") == "success":
+            self._reads.succeeded()
+        elif call_id in self._open_reads:
+            self._reads.failed(text_at(object_at(event, "error"), "message"))
+        self._open_reads.discard(call_id)
 
     def _show(self, delta: str) -> Iterator[Notice]:
         """Deltas break anywhere, so they are shown a line at a time."""
@@ -133,7 +165,7 @@ class GeminiDecoder(streams.EventDecoder):
             # It "succeeds" after giving up, as on "Loop detected", even halfway through an answer.
             if self._trouble:
                 return provider_failure(Reason.PROVIDER_ERROR, self._trouble, now)
-            return self._draft.fault()
+            return self._draft.fault() or self._reads.fault()
         if exit_code == _EXIT_NOT_LOGGED_IN:
             return provider_failure(Reason.AUTH, "gemini is not logged in", now)
         error = object_at(result, "error")

@@ -1,13 +1,15 @@
 """OpenCode, in `run` mode."""
 
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from datetime import datetime
+from pathlib import PurePath
 
 from okstra.contracts.base import Reason
 from okstra.contracts.jobs import Access
 from okstra.contracts.rows import Usage
-from okstra.providers import streams
+from okstra.providers import opencode_settings, streams
 from okstra.providers.base import (
     Hopeless,
     Invocation,
@@ -19,11 +21,12 @@ from okstra.providers.base import (
     SeemsDone,
 )
 from okstra.providers.failures import CAUSE_BY_STATUS, cause_named_in, provider_failure
+from okstra.providers.settings import NO_SETTINGS, Settings
 from okstra.rules.loose_json import Json, count_at, number_at, object_at, text_at
 from okstra.rules.retry import Failure
 
 _AGENT = "okstra"
-_CUT_SHORT = ("length", "content-filter", "error")
+_READ_TOOLS = ("read", "grep", "glob")
 
 
 class OpenCode(Provider):
@@ -33,14 +36,26 @@ class OpenCode(Provider):
     reports_cost = True
     streams_events = True
     takes_variant = True
+    has_settings = True
+    project_files = opencode_settings.PROJECT_FILES
+
+    def user_files(self, home: PurePath, env: Mapping[str, str]) -> list[PurePath]:
+        return opencode_settings.user_files(home, env)
 
     def invocation(
-        self, *, model: str | None, access: Access, cwd: str, variant: str | None = None
+        self,
+        *,
+        model: str | None,
+        access: Access,
+        cwd: str,
+        variant: str | None = None,
+        settings: Settings = NO_SETTINGS,
     ) -> Invocation:
+        opencode_settings.check_endpoint(model, settings)
         # With no title it would pay for one, in a request that the stream does not count.
         argv = ["opencode", "run", "--format", "json", "--agent", _AGENT, "--title", "okstra"]
         argv += ["--variant", variant] if variant else []
-        permissions = _permissions(access, cwd)
+        permissions = opencode_settings.permissions(access, cwd, settings)
         env = {
             "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
             "OPENCODE_PERMISSION": json.dumps(permissions),
@@ -57,32 +72,22 @@ class OpenCode(Provider):
         return Invocation(
             [*argv, "--model", model] if model else argv,
             env,
-            json_env={"OPENCODE_CONFIG_CONTENT": config},
+            json_env={opencode_settings.CONFIG_VARIABLE: config},
         )
 
     def decoder(self, model: str | None) -> "OpenCodeDecoder":
         return OpenCodeDecoder()
 
 
-def _permissions(access: Access, cwd: str) -> Json:
-    """The last rule that matches wins."""
-    inside = cwd.rstrip("/").replace("*", "?") + "/*"
-    rules: Json = {"*": "deny", "read": "allow", "grep": "allow", "glob": "allow"}
-    rules["external_directory"] = {inside: "allow"}
-    if access == "write":
-        # An edit of git's own files would be run as a command by the next `git status`.
-        rules["edit"] = {"*": "allow", "*/.git": "deny", "*/.git/*": "deny"}
-    return rules
-
-
 class OpenCodeDecoder(streams.EventDecoder):
     """The stream has no final event: a step that summarises a long session also ends in `stop`."""
+
+    _answer_event = re.compile(rb'^\{"type": ?"text"')
 
     def __init__(self) -> None:
         super().__init__()
         self._session_id: str | None = None
         self._usage = Usage(tool_uses=0)
-        self._draft = streams.Draft()
         self._finish: str | None = None
         self._error: Json | None = None
 
@@ -101,14 +106,18 @@ class OpenCodeDecoder(streams.EventDecoder):
             case "step_start":  # Not progress: each retry of a broken request prints one.
                 self._draft, self._finish = streams.Draft(), None
                 yield SeemsDone(False)
-            case "text" if not part.get("synthetic"):
+            case "text" if part.get("synthetic"):  # It tells the model to go on after a summary.
+                self._draft, self._finish = streams.Draft(), None
+                yield SeemsDone(False)
+            case "text":
                 self._draft.add(text_at(part, "text"))
                 yield Progress()
                 yield Said(text_at(part, "text"))
             case "tool_use":
                 self._usage = Usage.total([self._usage, Usage(tool_uses=1)])
-                arguments = object_at(part, "state").get("input")
-                yield from streams.tool_call(text_at(part, "tool"), arguments)
+                tool, state = text_at(part, "tool"), object_at(part, "state")
+                self._tool_ended(tool, state)
+                yield from streams.tool_call(tool, state.get("input"))
             case "step_finish":
                 self._finish, self._error = text_at(part, "reason"), None
                 self._usage = Usage.total([self._usage, _step_usage(part)])
@@ -120,6 +129,12 @@ class OpenCodeDecoder(streams.EventDecoder):
                 if _cause(self._error) in (Reason.AUTH, Reason.MODEL_REJECTED):
                     yield Hopeless()
 
+    def _tool_ended(self, tool: str, state: Json) -> None:
+        if state.get("status") == "completed" and tool != "invalid":
+            self._reads.succeeded()
+        elif tool in _READ_TOOLS:
+            self._reads.failed(text_at(state, "error"))
+
     def reading(self, exit_code: int, now: datetime) -> Reading:
         return Reading(self._failure(exit_code, now), self._usage, self._session_id)
 
@@ -128,9 +143,9 @@ class OpenCodeDecoder(streams.EventDecoder):
             return provider_failure(_cause(self._error), _message(self._error), now)
         if exit_code or not self._has_finished:
             return self._unfinished(exit_code, now)
-        if self._finish in _CUT_SHORT:
-            return Failure(Reason.PROVIDER_ERROR, f"its answer was cut short ({self._finish})")
-        return self._draft.fault()
+        if self._finish != "stop":
+            return streams.cut_short(self._finish or "no reason was given")
+        return self._draft.fault() or self._reads.fault()
 
 
 def _message(error: Json) -> str:

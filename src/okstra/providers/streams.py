@@ -1,6 +1,7 @@
 """What the decoders of JSON Lines streams share."""
 
 import json
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from datetime import datetime
@@ -8,12 +9,14 @@ from datetime import datetime
 from okstra.contracts.base import Reason
 from okstra.providers.base import AnswerPart, Notice, Progress, Said
 from okstra.providers.failures import failure_from_stderr
+from okstra.providers.reads import Reads
 from okstra.rules.loose_json import Json, text_at
 from okstra.rules.retry import Failure
 from okstra.rules.text import one_line
 
 MAX_EVENT_BYTES = 4 * 2**20
 MAX_DRAFT_BYTES = 16 * 2**20
+_HEAD_BYTES = 512
 _STDERR_TAIL_BYTES = 8 * 1024
 _SESSION_ID_CHARACTERS = 200
 _EXITS_AFTER_A_SIGNAL = {129: -1, 130: -2, 137: -9, 143: -15}
@@ -26,6 +29,8 @@ class LineSplitter:
         self._max_bytes = max_bytes
         self._partial = bytearray()
         self._skipping = False
+        self.skipped_head = b""
+        """How the last line that was past the cap began."""
 
     def feed(self, data: bytes) -> Iterator[bytes | None]:
         """Yield each whole line, or None for one past the cap. Empty data ends the last line."""
@@ -39,8 +44,11 @@ class LineSplitter:
         self._take(rest)
 
     def _take(self, piece: bytes) -> None:
-        self._skipping |= len(self._partial) + len(piece) > self._max_bytes
         if self._skipping:
+            return
+        if len(self._partial) + len(piece) > self._max_bytes:
+            self.skipped_head = bytes(self._partial[:_HEAD_BYTES] + piece[:_HEAD_BYTES])
+            self._skipping = True
             self._partial.clear()
         else:
             self._partial += piece
@@ -62,10 +70,19 @@ class Draft:
 
     def __init__(self) -> None:
         self._data = bytearray()
+        self.has_gap = False
+        """An event that held a part of it could not be decoded."""
+
+    def __str__(self) -> str:
+        return self._data.decode()
 
     def add(self, text: str) -> None:
         if len(self._data) <= MAX_DRAFT_BYTES:
             self._data += text.encode()
+
+    def extend(self, other: "Draft") -> None:
+        self.add(str(other))
+        self.has_gap |= other.has_gap
 
     def answer(self) -> AnswerPart:
         return AnswerPart(bytes(self._data))
@@ -74,13 +91,23 @@ class Draft:
         if len(self._data) > MAX_DRAFT_BYTES:
             limit = f"{MAX_DRAFT_BYTES // 2**20} MiB"
             return Failure(Reason.RESULT_INVALID, f"its answer is larger than the limit of {limit}")
+        if self.has_gap:
+            cause = f"an event was damaged, or larger than {MAX_EVENT_BYTES // 2**20} MiB"
+            return Failure(Reason.RESULT_MISSING, f"a part of its answer was lost: {cause}")
         if not self._data.strip():
             return Failure(Reason.RESULT_MISSING, "its answer was empty")
         return None
 
 
 class EventDecoder(ABC):
+    """A decoder of a stream that has one JSON object a line."""
+
+    _answer_event: re.Pattern[bytes] | None = None
+    """Matches the head of an event that holds text of the answer."""
+
     def __init__(self) -> None:
+        self._draft = Draft()
+        self._reads = Reads()
         self._lines = LineSplitter(MAX_EVENT_BYTES)
         self._stderr = StderrTail()
 
@@ -91,11 +118,21 @@ class EventDecoder(ABC):
         notices: list[Notice] = []
         for line in self._lines.feed(data):
             if line is None:
+                if not self._note_loss(self._lines.skipped_head):
+                    self._reads.succeeded()  # Only what a tool has read gets so large.
                 notices += [Progress(), Said("[an event too large to show; it is in the log]")]
             elif text := line.decode(errors="replace").strip():
                 event = _parse_event(text)
+                if event is None and text.startswith("{"):
+                    self._note_loss(line[:_HEAD_BYTES])
                 notices += [Said(text)] if event is None else self._decode(event)
         return notices
+
+    def _note_loss(self, head: bytes) -> bool:
+        """Return whether the event that begins so held a part of the answer."""
+        is_answer = bool(self._answer_event and self._answer_event.search(head))
+        self._draft.has_gap |= is_answer
+        return is_answer
 
     def feed_stderr(self, data: bytes) -> list[Notice]:
         self._stderr.add(data)
@@ -122,6 +159,10 @@ def session_id_at(event: Json, key: str) -> str | None:
 
 def answer(text: str) -> AnswerPart:
     return AnswerPart(text.encode())
+
+
+def cut_short(cause: str) -> Failure:
+    return Failure(Reason.PROVIDER_ERROR, f"its answer was cut short ({one_line(cause, 100)})")
 
 
 def tool_call(name: str, arguments: object) -> list[Notice]:

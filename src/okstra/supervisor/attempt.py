@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,12 +19,14 @@ from okstra.process import wire
 from okstra.prompts.frame import retry_note
 from okstra.providers.base import AnswerPart, Invocation, Notice, Progress, Reading
 from okstra.providers.registry import provider_of
+from okstra.providers.settings import CannotStart
 from okstra.rules.retry import RETRIED, Failure, Sequel, decide_sequel
 from okstra.rules.state import JobState
 from okstra.rules.text import one_line, redact
 from okstra.store import files
 from okstra.supervisor.attempt_files import AttemptFiles
 from okstra.supervisor.context import RunContext
+from okstra.supervisor.launching import check_sandbox, with_private_file
 from okstra.supervisor.nesting import path_with_extras
 from okstra.supervisor.sidecars import Sidecars
 from okstra.supervisor.watch import SIGNAL_DOUBT_SECONDS, Watch
@@ -70,6 +73,8 @@ class Attempt:
         self._provider = provider_of(job)
         self._place = Workplace(run.layout.folder(job.plan.cwd), self._provider)
         self._isolated: IsolatedAttempt | None = None
+        self._refusal: Failure | None = None
+        """Why the worker was not started, if it was not."""
         self._paths = run.layout.worker(job.id, absolute=True)
         self._files = AttemptFiles(run.layout.root, job, self._paths)
         self._sidecars = Sidecars(run.layout, job, self._paths)
@@ -107,6 +112,7 @@ class Attempt:
             return None  # It was cancelled while it waited for its turn.
         in_doubt = False
         try:
+            await anyio.lowlevel.checkpoint_if_cancelled()  # The record may have waited long.
             if self._isolated is None or await self._isolated.prepare(self._note):
                 await self._follow_worker(prompt)
             if self._watch.was_killed:
@@ -129,7 +135,13 @@ class Attempt:
 
             await anyio.to_thread.run_sync(frozen.make_copies, self._run.layout, copy)
         self._place.set_up()
-        await self._watch.follow(await self._start(self._invocation(), stdin))
+        async with AsyncExitStack() as while_running:
+            try:
+                worker = await self._start(stdin, while_running)
+            except CannotStart as cause:
+                self._refusal = cause.failure
+            else:
+                await self._watch.follow(worker)
 
     def _prompt(self) -> str | None:
         job = self._job
@@ -142,16 +154,27 @@ class Attempt:
                 prompt += f"That answer is kept in {self._files.earlier_result}\n"
         return prompt
 
-    def _invocation(self) -> Invocation:
+    async def _invocation(self, *, is_remote: bool) -> Invocation:
         plan = self._job.plan
         if self._provider is None:
             return Invocation(plan.command or [])
+        settings = await self._place.settings(
+            self._run.inherited_env | self._own_env,
+            self._run.layout.root,
+            is_copy=self._is_in_a_copy,
+            is_remote=is_remote,
+        )
         return self._provider.invocation(
             model=self._model,
             access=plan.access,
             cwd=str(self._place.cwd),
             variant=(plan.variants or {}).get(str(self._job.route)),
+            settings=settings,
         )
+
+    @property
+    def _is_in_a_copy(self) -> bool:
+        return bool(self._isolated or self._job.plan.in_own_checkout)
 
     def _launch(self, invocation: Invocation, stdin: str) -> wire.Launch:
         layout, plan, cwd = self._run.layout, self._job.plan, str(self._place.start)
@@ -185,8 +208,31 @@ class Attempt:
             env = env | {"PATH": path_with_extras(env)}
         return without_git_location(env) if self._job.plan.in_own_checkout else env
 
-    async def _start(self, invocation: Invocation, stdin: str) -> Worker:
-        job, backends, launch = self._job, self._run.backends, self._launch(invocation, stdin)
+    async def _start(self, stdin: str, while_running: AsyncExitStack) -> Worker:
+        """A backend that is not available gives way to the default."""
+        job = self._job
+        try:
+            return await self._start_on(job.plan.backend, stdin, while_running)
+        except BackendUnavailable as cause:
+            message = one_line(str(cause))
+        await self._run.recorder.record(
+            ev.BackendDegraded(worker_id=job.id, degraded_from=job.plan.backend, message=message)
+        )
+        return await self._start_on(DEFAULT_BACKEND, stdin, while_running)
+
+    async def _start_on(self, backend: str, stdin: str, while_running: AsyncExitStack) -> Worker:
+        job, backends, is_remote = self._job, self._run.backends, backend == "ray"
+        if backend not in backends:
+            raise BackendUnavailable(f"{backend} is not available")
+        invocation = await self._invocation(is_remote=is_remote)
+        if invocation.private_file:
+            if is_remote:
+                raise BackendUnavailable("the list of files to hide from it is on this machine")
+            invocation = await while_running.enter_async_context(with_private_file(invocation))
+        if self._provider and not is_remote:
+            env = self._run.inherited_env | self._own_env
+            await check_sandbox(self._provider, env, backends[DEFAULT_BACKEND])
+        launch = self._launch(invocation, stdin)
         placement = Placement(
             worker_id=job.id,
             cli=job.provider or os.path.basename(launch.argv[0]),
@@ -197,23 +243,14 @@ class Attempt:
             resources=job.plan.resources or {},
             result_path=self._files.result,
             job_variables=(*invocation.env, *invocation.json_env, *self._own_env),
-            needs_local_disk=bool(self._isolated or job.plan.in_own_checkout),
+            needs_local_disk=self._is_in_a_copy,
             starts_outside=self._place.is_outside,
         )
-        try:
-            if job.plan.backend not in backends:
-                raise BackendUnavailable(f"{job.plan.backend} is not available")
-            return await backends[job.plan.backend].start(launch, placement)
-        except BackendUnavailable as cause:
-            message = one_line(str(cause))
-        await self._run.recorder.record(
-            ev.BackendDegraded(worker_id=job.id, degraded_from=job.plan.backend, message=message)
-        )
-        return await backends[DEFAULT_BACKEND].start(launch, placement)
+        return await backends[backend].start(launch, placement)
 
     async def _conclude(self, *, in_doubt: bool) -> Sequel:
         job, watch, now = self._job, self._watch, files.now()
-        reading = watch.reading(now.astimezone(), if_stopped=self._why_stopped())
+        reading = watch.reading(now.astimezone(), if_stopped=self._refusal or self._why_stopped())
         failure = self._why_stopped() if in_doubt and reading.failure else reading.failure
         if failure and job.plan.expects and job.plan.expects.kind == "any-exit":
             failure = _if_any_exit_will_do(failure, watch.ending)

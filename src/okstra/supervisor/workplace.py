@@ -3,12 +3,16 @@
 import os
 import shutil
 import uuid
-from functools import cached_property
+from collections.abc import Mapping
+from functools import cached_property, partial
 from itertools import takewhile
 from pathlib import Path
 
+import anyio
+
 from okstra.contracts.base import Reason
 from okstra.providers.base import Provider, from_outside
+from okstra.providers.settings import NO_SETTINGS, Settings
 from okstra.rules.retry import Failure
 from okstra.store.files import real_path
 from okstra.store.project import okstra_home
@@ -35,6 +39,31 @@ class Workplace:
         """The prompt in the form that this CLI needs here."""
         placed = from_outside(prompt, str(self.cwd)) if self._outside else prompt
         return self._provider.frame_prompt(placed) if self._provider else placed
+
+    async def settings(
+        self,
+        env: Mapping[str, str],
+        project_root: Path,
+        *,
+        is_copy: bool = False,
+        is_remote: bool = False,
+    ) -> Settings:
+        """What the user and the project have told this CLI. Raises `CannotStart`."""
+        if not (self._provider and self._provider.has_settings):
+            return NO_SETTINGS
+        from okstra.supervisor.cli_settings import gather_settings  # Commands never need it.
+
+        gather = partial(
+            gather_settings,
+            self._provider,
+            self.cwd,
+            env,
+            project_root=project_root,
+            is_copy=is_copy,
+            is_remote=is_remote,
+            starts_outside=self.is_outside,
+        )
+        return await anyio.to_thread.run_sync(gather)
 
     def set_up(self) -> None:
         if self._outside:

@@ -1,6 +1,7 @@
 """Whether okstra can work here, and for a task type, whether that can."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import get_args
 
@@ -24,7 +25,9 @@ def diagnose(root: Path, phase: str | None) -> list[Check]:
         git = pool.submit(checks.check_git, is_needed=needs_git)
         tmux = pool.submit(checks.check_tmux)
         ray = pool.submit(check_ray)
-        candidates = list(pool.map(examine_built_in, BUILT_IN, BUILT_IN.values()))
+        candidates = list(
+            pool.map(partial(examine_built_in, root=root), BUILT_IN, BUILT_IN.values())
+        )
     candidates += [examine_defined(name, own, root) for name, own in settings.providers.items()]
     usable = [candidate.check.name for candidate in candidates if candidate.is_usable]
     has_git = git.result().status == "ok"

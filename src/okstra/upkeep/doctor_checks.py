@@ -19,7 +19,7 @@ from okstra.rules.text import counted, one_line
 from okstra.store.layout import TASKS_DIR
 from okstra.store.project import okstra_home
 from okstra.workspace import registry
-from okstra.workspace.git import GitError, git
+from okstra.workspace.git import OLDEST_GIT, GitError, GitTimedOut, git, require_supported_git
 from okstra.workspace.linked import Worktree, read_line
 
 Grade = Literal["ok", "warning", "failure"]
@@ -60,10 +60,15 @@ def version_of(program: str, flag: str = "--version") -> str | None:
 
 def check_git(*, is_needed: bool) -> Check:
     program = find_program("git")
-    if version := program and version_of(program):
-        return Check("git", "ok", version)
-    detail = "missing or broken; reviews and implementation need it"
-    return Check("git", lacking(is_needed=is_needed), detail, "install git")
+    grade = lacking(is_needed=is_needed)
+    if not (version := program and version_of(program)):
+        detail = "missing or broken; reviews and implementation need it"
+        return Check("git", grade, detail, "install git")
+    try:
+        require_supported_git()
+    except (GitError, GitTimedOut) as error:
+        return Check("git", grade, str(error), "install git {}.{} or later".format(*OLDEST_GIT))
+    return Check("git", "ok", version)
 
 
 def check_repository(root: Path, *, is_needed: bool) -> Check:
@@ -74,10 +79,14 @@ def check_repository(root: Path, *, is_needed: bool) -> Check:
         make_one = "run `git init`, and commit the project"
         remedy = make_one if error.is_outside_a_repository else "make `git status` work there"
         return Check("repository", grade, str(error), remedy)
+    except GitTimedOut as error:
+        return Check("repository", grade, str(error), "make `git status` work there")
     try:
         commit = git(root, "rev-parse", "--verify", "--short", "HEAD")
     except GitError:
         return Check("repository", grade, "it has no commit", "make one with `git commit`")
+    except GitTimedOut as error:
+        return Check("repository", grade, str(error), "make `git status` work there")
     return Check("repository", "ok", f"HEAD is {commit}")
 
 

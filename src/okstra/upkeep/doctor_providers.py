@@ -7,8 +7,11 @@ from typing import NamedTuple
 from okstra.contracts.config import ProviderDefinition
 from okstra.intake import readiness
 from okstra.providers.base import Provider
+from okstra.providers.settings import CannotStart
+from okstra.supervisor.cli_settings import gather_settings
 from okstra.supervisor.nesting import path_with_extras
 from okstra.upkeep.doctor_checks import Check, find_program, version_of
+from okstra.workspace.git import GitInterrupted
 
 
 class Candidate(NamedTuple):
@@ -16,7 +19,7 @@ class Candidate(NamedTuple):
     is_usable: bool
 
 
-def examine_built_in(name: str, provider: Provider) -> Candidate:
+def examine_built_in(name: str, provider: Provider, root: Path) -> Candidate:
     invocation = provider.invocation(model=None, access="read", cwd="/")
     program = invocation.argv[0]
     if invocation.may_be_an_extra:
@@ -29,6 +32,8 @@ def examine_built_in(name: str, provider: Provider) -> Candidate:
         return _unusable(name, f"`{found} --version` fails or hangs", f"reinstall {program}")
     if provider.is_analyser:
         return Candidate(Check(name, "ok", version), is_usable=True)
+    if obstacle := _settings_fault(provider, root) or readiness.sandbox_fault(provider):
+        return _unusable(name, f"{version}, but {obstacle.cause}", obstacle.cure)
 
     by_key = f", or set {provider.key_variable}" if provider.key_variable else ""
     log_in = f"start `{program}` and log in{by_key}"
@@ -39,6 +44,17 @@ def examine_built_in(name: str, provider: Provider) -> Candidate:
         return _unusable(name, f"{version}, {why}", log_in)
     unknown = Check(name, "warning", f"{version}, login unknown", f"if it fails, {log_in}")
     return Candidate(unknown, is_usable=True)
+
+
+def _settings_fault(provider: Provider, root: Path) -> CannotStart | None:
+    try:
+        settings = gather_settings(provider, root, os.environ, project_root=root)
+        provider.invocation(model=None, access="read", cwd=str(root), settings=settings)
+    except CannotStart as obstacle:
+        return obstacle
+    except GitInterrupted as error:
+        return CannotStart(str(error), "make `git status` work there")
+    return None
 
 
 def examine_defined(name: str, definition: ProviderDefinition, root: Path) -> Candidate:

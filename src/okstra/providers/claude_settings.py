@@ -1,0 +1,95 @@
+"""What a Claude worker keeps of the user's and the project's settings."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import PurePath
+
+from okstra.providers.settings import (
+    Settings,
+    SettingsFile,
+    endpoint_conflict,
+    is_same_endpoint,
+    texts_at,
+)
+from okstra.rules.loose_json import Json, object_at
+
+PROJECT_FILES = (".claude/settings.local.json", ".claude/settings.json")
+_ENDPOINT_VARIABLE = re.compile(
+    r"ANTHROPIC_(?:\w*BASE_URL|FOUNDRY_RESOURCE|VERTEX_PROJECT_ID|UNIX_SOCKET)"
+    r"|CLAUDE_CODE_USE_(?:BEDROCK|VERTEX|FOUNDRY|MANTLE|GATEWAY|ANTHROPIC_\w+)"
+)
+_FILE_RULE = re.compile(r"(?P<tool>Read|Grep|Glob|Edit|Write|\*)(?:\((?P<path>.*)\))?")
+_PARENTHESIS = re.compile(r"\\*[()]")
+_SPECIAL_IN_A_PATTERN = re.compile(r"[][*\\]")
+
+
+def user_files(home: PurePath, env: Mapping[str, str]) -> list[PurePath]:
+    return [PurePath(env.get("CLAUDE_CONFIG_DIR") or home / ".claude", "settings.json")]
+
+
+def without_permissions(settings: Settings) -> Json:
+    """The user's login, endpoint, model and so on, but nothing that widens a worker's access."""
+    kept = (file.as_json().items() for file in reversed(settings.user))
+    return {key: value for items in kept for key, value in items if key != "permissions"}
+
+
+def check_endpoint(settings: Settings) -> None:
+    """Raise if the project sends its code to an endpoint that the worker would not use."""
+    in_effect = {**settings.env, **object_at(without_permissions(settings), "env")}
+    seen: set[str] = set()
+    for file in settings.current_project:
+        for name, value in object_at(file.as_json(), "env").items():
+            is_pin = _ENDPOINT_VARIABLE.fullmatch(name) and name not in seen
+            if is_pin and not is_same_endpoint(value, in_effect.get(name)):
+                cure = 'export the same value, or set it under "env" in your user settings'
+                raise endpoint_conflict(file, name, cure)
+            seen.add(name)
+
+
+def deny_rules(settings: Settings) -> list[str]:
+    """Every rule that keeps a file from Claude, as `--disallowedTools` takes it."""
+    rules = [
+        rule
+        for file in (*settings.user, *settings.project)
+        for permissions in [object_at(file.as_json(), "permissions")]
+        for kind in ("deny", "ask")
+        for text in texts_at(permissions, kind)
+        for rule in _rewritten(text, kind, file, settings)
+    ]
+    return list(dict.fromkeys(rules))
+
+
+def _rewritten(rule: str, kind: str, file: SettingsFile, settings: Settings) -> Iterator[str]:
+    if not (match := _FILE_RULE.fullmatch(rule.strip())):
+        return
+    tool, path = match["tool"], match["path"]
+    if not path:
+        # Starting a job answers "ask before any edit". Nobody can answer for a particular file.
+        if kind == "deny":
+            yield tool
+    elif not path.startswith("!"):  # An exception could be the change's own, to lift a rule.
+        for pattern in _patterns(path, file, settings):
+            # The option's parser would end the rule at a parenthesis in the path.
+            yield f"{tool}({_PARENTHESIS.sub('?', pattern)})"
+
+
+def _patterns(path: str, file: SettingsFile, settings: Settings) -> Iterator[str]:
+    """To Claude `//x` is absolute, `/x` starts at the file's project, and `x` at its own folder."""
+    if path.startswith(("//", "~/")):
+        yield path
+        absolute = settings.env.get("HOME", "~") + path[1:] if path[0] == "~" else path[1:]
+        for original in settings.originals:
+            if absolute.startswith(f"{original}/"):
+                yield _under(settings.top, absolute.removeprefix(f"{original}/"))
+    elif path.startswith("/"):
+        yield _under(file.folder, path[1:])
+    else:
+        yield path
+        relative = path.removeprefix("./")
+        if file.folder in settings.folders[1:] and file in settings.project:
+            at_any_depth = "/" not in relative.removesuffix("**").rstrip("/")
+            yield _under(file.folder, f"**/{relative}" if at_any_depth else relative)
+
+
+def _under(folder: PurePath, pattern: str) -> str:
+    return f"/{_SPECIAL_IN_A_PATTERN.sub('?', str(folder)).rstrip('/')}/{pattern}"

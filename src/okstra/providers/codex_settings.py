@@ -1,0 +1,52 @@
+"""What a Codex worker is kept from in the user's and the project's settings."""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import PurePath
+
+from okstra.providers.settings import Settings
+from okstra.rules.loose_json import object_at, text_at
+
+_NEED_NO_CHATGPT_LOGIN = ("ollama", "lmstudio", "amazon-bedrock")
+
+
+def user_files(home: PurePath, env: Mapping[str, str]) -> list[PurePath]:
+    own = PurePath(env.get("CODEX_HOME") or home / ".codex")
+    return [own / "config.toml", PurePath("/etc/codex/config.toml")]
+
+
+def overrides(cwd: str, settings: Settings) -> Iterator[str]:
+    """Values for `-c`."""
+    # A trusted folder's config can start MCP commands, also for a job in one of its subfolders.
+    folders = dict.fromkeys([cwd, *map(str, settings.folders)])
+    yield f"projects={_table(dict.fromkeys(folders, 'trust_level=' + _quoted('untrusted')))}"
+    # MCP servers run outside the sandbox. An empty table would be merged, so each must be named.
+    servers = [name for file in settings.user for name in object_at(file.as_toml(), "mcp_servers")]
+    if servers:
+        yield f"mcp_servers={_table(dict.fromkeys(servers, 'enabled=false'))}"
+    yield "features.plugins=false"  # Plugins and apps bring MCP servers of their own.
+    yield "features.apps=false"
+    yield "sandbox_workspace_write.network_access=false"
+    yield "sandbox_workspace_write.writable_roots=[]"
+
+
+def _table(entries: Mapping[str, str]) -> str:
+    """Inline, because a dotted key cannot hold a name with a dot in it."""
+    return "{" + ",".join(f"{_quoted(name)}={{{entry}}}" for name, entry in entries.items()) + "}"
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def has_own_login(settings: Settings) -> bool | None:
+    """Whether the user's own `model_provider` has its key. None if Codex's login is what counts."""
+    configs = [file.as_toml() for file in settings.user]
+    name = next(filter(None, (text_at(config, "model_provider") for config in configs)), "")
+    if name in _NEED_NO_CHATGPT_LOGIN:
+        return True
+    definitions = (object_at(object_at(config, "model_providers"), name) for config in configs)
+    definition = next(filter(None, definitions), {})
+    if variable := text_at(definition, "env_key"):
+        return bool(settings.env.get(variable))
+    return True if definition and not definition.get("requires_openai_auth") else None

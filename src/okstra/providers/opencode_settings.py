@@ -1,0 +1,83 @@
+"""What an OpenCode worker may do, given the user's and the project's settings."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import PurePath
+
+from okstra.contracts.jobs import Access
+from okstra.providers.settings import Settings, SettingsFile, endpoint_conflict, is_same_endpoint
+from okstra.rules.loose_json import Json, object_at, text_at
+
+CONFIG_VARIABLE = "OPENCODE_CONFIG_CONTENT"
+_NAMES = ("opencode.jsonc", "opencode.json")
+PROJECT_FILES = (*(f".opencode/{name}" for name in _NAMES), *_NAMES)
+_ENV_GUARD = {"*.env": "deny", "*.env.*": "deny", "*.env.example": "allow"}
+"""opencode's own default, which any rule for `read` replaces."""
+# An edit of git's own files would be run as a command by the next `git status`.
+_GIT_GUARD = {"*/.git": "deny", "*/.git/*": "deny"}
+
+
+def user_files(home: PurePath, env: Mapping[str, str]) -> list[PurePath]:
+    folder = PurePath(env.get("XDG_CONFIG_HOME") or home / ".config", "opencode")
+    named = [PurePath(path)] if (path := env.get("OPENCODE_CONFIG")) else []
+    return [*named, *(folder / name for name in (*_NAMES, "config.json"))]
+
+
+def _users(settings: Settings) -> list[SettingsFile]:
+    inline = settings.env.get(CONFIG_VARIABLE, "")
+    return [SettingsFile(PurePath(f"${CONFIG_VARIABLE}"), inline, settings.top), *settings.user]
+
+
+def check_endpoint(model: str | None, settings: Settings) -> None:
+    """Raise if the project sends its code to an endpoint that the worker would not use."""
+    in_effect: dict[str, str] = {}
+    for file in reversed(_users(settings)):
+        in_effect |= _endpoints(file)
+    for file in settings.current_project:
+        for provider, url in _endpoints(file).items():
+            may_be_used = model is None or model.startswith(f"{provider}/")
+            if may_be_used and not is_same_endpoint(url, in_effect.get(provider)):
+                key = f"provider.{provider}.options.baseURL"
+                raise endpoint_conflict(file, key, "set the same in your own opencode.json")
+
+
+def _endpoints(file: SettingsFile) -> dict[str, str]:
+    providers = object_at(file.as_json(), "provider")
+    options = {name: object_at(object_at(providers, name), "options") for name in providers}
+    return {name: url for name in providers if (url := text_at(options[name], "baseURL"))}
+
+
+def permissions(access: Access, cwd: str, settings: Settings) -> Json:
+    """The last rule that matches wins."""
+    inside = cwd.rstrip("/").replace("*", "?") + "/*"
+    rules: Json = {"*": "deny", "grep": "allow", "glob": "allow"}
+    rules["read"] = _path_rules("read", _ENV_GUARD, settings)
+    rules["external_directory"] = {inside: "allow"}
+    if access == "write":
+        rules["edit"] = _path_rules("edit", _GIT_GUARD, settings)
+    return rules
+
+
+def _path_rules(tool: str, guard: Mapping[str, str], settings: Settings) -> dict[str, str]:
+    """What any file denies is denied. Nothing that a file allows can lift that."""
+    allowed, denied = {"*": "allow"}, list[str]()
+    for file in (*_users(settings), *settings.project):
+        given = object_at(object_at(file.as_json(), "permission"), tool)
+        if given.get("*") == "deny":  # A list of all that may be touched.
+            allowed = {"*": "deny"} | dict.fromkeys(_patterns(given, ["allow"], settings), "allow")
+        denied += _patterns(given, ["deny", "ask"], settings)
+    kept = {
+        pattern: rule for pattern, rule in {**allowed, **guard}.items() if pattern not in denied
+    }
+    return kept | dict.fromkeys(denied, "deny")
+
+
+def _patterns(rules: Json, actions: list[str], settings: Settings) -> Iterator[str]:
+    """A pattern starts at the repository's top. A worker sees none, so its paths start at `/`."""
+    for pattern, action in rules.items():
+        if action not in actions or pattern == "*":
+            continue
+        if pattern.startswith("*"):
+            yield pattern
+        else:
+            expanded = pattern.replace("~/", f"{settings.env.get('HOME', '~')}/", 1)
+            yield str(settings.top / expanded).lstrip("/")

@@ -1,0 +1,126 @@
+"""What the user and the project have told an agent CLI, as values that a provider can weigh.
+
+A worker is started without these files, since they can run commands and widen its access. Whatever
+in them protects the user has to be passed on, or the worker must not start.
+"""
+
+import json
+import re
+import tomllib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import PurePath
+
+from okstra.contracts.base import Reason
+from okstra.errors import BadInput
+from okstra.rules.loose_json import Json
+from okstra.rules.retry import Failure
+
+_STRING = r'("(?:\\.|[^"\\])*")'
+_COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?\*/", re.DOTALL)
+_TRAILING_COMMA = re.compile(_STRING + r"|,(?=\s*[}\]])")
+_SWITCHED = {"0": "", "false": "", "no": "", "off": "", "true": "1", "yes": "1", "on": "1"}
+
+
+class CannotStart(BadInput):
+    """The CLI must not be started, as when it would run against its own settings."""
+
+    def __init__(self, cause: str, cure: str) -> None:
+        super().__init__(f"{cause}; {cure}")
+        self.cause, self.cure = cause, cure
+
+    @property
+    def failure(self) -> Failure:
+        return Failure(Reason.DID_NOT_LAUNCH, str(self), permanent=True)
+
+
+@dataclass(frozen=True, slots=True)
+class SettingsFile:
+    """One file of settings."""
+
+    path: PurePath
+    text: str
+    folder: PurePath
+    """The folder that it applies to. For a worker in a copy of the project, that is in the copy."""
+    is_committed: bool = False
+    """It is the version in the last commit, which the change at hand may have edited."""
+    read_error: str | None = None
+
+    def as_json(self) -> Json:
+        return self._parsed(_parse_json_with_comments)
+
+    def as_toml(self) -> Json:
+        return self._parsed(tomllib.loads)
+
+    def _parsed(self, parse: Callable[[str], object]) -> Json:
+        try:
+            value = parse(self.text) if self.text.strip() else {}
+            cause = self.read_error or "it does not hold an object"
+        except (ValueError, RecursionError) as error:
+            value, cause = None, str(error)
+        if isinstance(value, dict) and not self.read_error:
+            return value
+        if self.is_committed:
+            return {}  # It cannot be corrected any more, and the CLI could not read it either.
+        raise CannotStart(
+            f"{self.path} cannot be read ({cause}), so what it forbids is unknown",
+            "correct that file",
+        )
+
+
+def _parse_json_with_comments(text: str) -> object:
+    text = _COMMENT.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
+    return json.loads(_TRAILING_COMMA.sub(lambda found: found[1] or "", text))
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """The settings that apply to one worker. Of two files, the earlier outranks the later."""
+
+    env: Mapping[str, str] = field(default_factory=dict)
+    user: tuple[SettingsFile, ...] = ()
+    project: tuple[SettingsFile, ...] = ()
+    folders: tuple[PurePath, ...] = ()
+    """The worker's folder and all above it, with links resolved."""
+    top: PurePath = field(default_factory=lambda: PurePath("/"))
+    """The top of the checkout that the worker is in."""
+    originals: tuple[PurePath, ...] = ()
+    """If that is a copy or a worktree, the tops of the user's own checkouts."""
+    ignored: tuple[PurePath, ...] = ()
+    """Files and folders that the CLI's own ignore file hides."""
+    git_ignored: tuple[PurePath, ...] = ()
+    """Those that git ignores, which the CLI would hide if it were started in the project."""
+    is_remote: bool = False
+    """The CLI runs on another machine, whose user settings cannot be read from here."""
+
+    @property
+    def current_project(self) -> Iterator[SettingsFile]:
+        return (file for file in self.project if not file.is_committed)
+
+
+NO_SETTINGS = Settings()
+
+
+def texts_at(parent: Json, key: str) -> list[str]:
+    value = parent.get(key)
+    items: Iterable[object] = value if isinstance(value, list) else [value]
+    return [item for item in items if isinstance(item, str)]
+
+
+def is_same_endpoint(one: object, other: object) -> bool:
+    """Compare two URLs, or two switches such as `CLAUDE_CODE_USE_BEDROCK`. None is unset."""
+
+    def normal(value: object) -> str:
+        text = "" if value is None else str(value).strip().rstrip("/")
+        return _SWITCHED.get(text.lower(), text)
+
+    return normal(one) == normal(other)
+
+
+def endpoint_conflict(file: SettingsFile, key: str, cure: str) -> CannotStart:
+    """The value is left out of the message, since a URL can hold a password."""
+    return CannotStart(
+        f"{file.path} pins an endpoint with {key}. Workers do not take that from a project's "
+        "files, so the code would have gone elsewhere",
+        f"if you trust that endpoint, {cure}, and otherwise remove it from the file",
+    )

@@ -1,0 +1,110 @@
+"""Getting an agent CLI ready to start: its settings, its private file and its sandbox."""
+
+import os
+import tempfile
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from pathlib import Path
+from weakref import WeakKeyDictionary
+
+import anyio
+
+from okstra.backends.base import Backend, Placement, RoundKey
+from okstra.backends.scratch import ScratchFolder
+from okstra.process import wire
+from okstra.providers.base import Hopeless, Invocation, Notice, Provider, Reading
+from okstra.providers.settings import CannotStart
+from okstra.providers.streams import StderrTail
+from okstra.supervisor.watch import Watch
+
+PROBE_TIMEOUT_SECONDS = 10
+_PROBE_LOG_BYTES = 2**20
+
+
+@asynccontextmanager
+async def with_private_file(invocation: Invocation) -> AsyncIterator[Invocation]:
+    """Write the file that the invocation needs, if any. It may hold a key, so it never stays."""
+    if (file := invocation.private_file) is None:
+        yield invocation
+        return
+    async with _scratch_folder() as folder:
+        (path := folder / file.name).write_text(file.text, "utf-8")
+        yield replace(invocation, argv=[*invocation.argv, file.option, str(path)])
+
+
+@asynccontextmanager
+async def _scratch_folder() -> AsyncIterator[Path]:
+    folder = await anyio.to_thread.run_sync(ScratchFolder, tempfile.gettempdir())
+    try:
+        yield folder.path
+    finally:
+        with anyio.CancelScope(shield=True):
+            await anyio.to_thread.run_sync(folder.close)
+
+
+@dataclass(slots=True)
+class _Probe:
+    turn: anyio.Lock = field(default_factory=anyio.Lock)
+    is_done: bool = False
+    fault: CannotStart | None = None
+
+
+_probes: WeakKeyDictionary[Backend, defaultdict[object, _Probe]] = WeakKeyDictionary()
+"""A backend lasts as long as its run, and so do the answers of its probes."""
+
+
+async def check_sandbox(provider: Provider, env: dict[str, str], backend: Backend) -> None:
+    """Raise `CannotStart` if the CLI's sandbox does not work. A run asks once for each environment.
+
+    The stream alone would not do: Codex leaves out a command that its sandbox has refused.
+    """
+    if not provider.sandbox_check:
+        return
+    probes = _probes.setdefault(backend, defaultdict(_Probe))
+    probe = probes[provider.sandbox_check, frozenset(env.items())]
+    async with probe.turn:
+        if not probe.is_done:
+            probe.fault, probe.is_done = await _try_sandbox(provider, env, backend), True
+    if probe.fault:
+        raise CannotStart(probe.fault.cause, probe.fault.cure)
+
+
+async def _try_sandbox(
+    provider: Provider, env: dict[str, str], backend: Backend
+) -> CannotStart | None:
+    decoder = _ProbeDecoder()
+    watch = Watch(decoder, timeout=PROBE_TIMEOUT_SECONDS, idle_timeout=0, tell=lambda news: None)
+    async with _scratch_folder() as folder:  # Not in the project, whose config could interfere.
+        launch = wire.Launch(
+            argv=list(provider.sandbox_check),
+            cwd=str(folder),
+            env=env | {"PWD": str(folder)},
+            stdin_path=os.devnull,
+            log_path=os.devnull,
+            max_log_bytes=_PROBE_LOG_BYTES,
+            split_streams=True,
+            relay=True,
+        )
+        placement = Placement("probe", cli=launch.argv[0], role="probe", round=RoundKey(0, 0))
+        await watch.follow(await backend.start(launch, placement))
+    # Any other trouble, such as a missing program, is for the attempt itself to meet and report.
+    return provider.sandbox_fault(str(decoder.stderr)) if watch.exit_code else None
+
+
+class _ProbeDecoder:
+    def __init__(self) -> None:
+        self.stderr = StderrTail()
+
+    def feed_stdout(self, data: bytes) -> list[Notice]:
+        """The check prints nothing, so this is a wrapper that has taken it for a job."""
+        return [Hopeless()] if data.lstrip().startswith(b"{") else []
+
+    def feed_stderr(self, data: bytes) -> list[Notice]:
+        self.stderr.add(data)
+        return []
+
+    def reading(self, exit_code: int, now: datetime) -> Reading:
+        return Reading()
