@@ -25,9 +25,11 @@ def read_answer(path: Path | str) -> str:
 
 
 class AttemptFiles:
-    def __init__(self, root: Path, job: JobState, paths: WorkerPaths) -> None:
-        """`paths` are absolute."""
-        self._job, self._paths = job, paths
+    def __init__(
+        self, root: Path, job: JobState, paths: WorkerPaths, *, strict: bool = True
+    ) -> None:
+        """`paths` are absolute. `strict` is how `accept` is to judge the answer."""
+        self._job, self._paths, self._strict = job, paths, strict
         self._number = job.attempt + 1
         self._has_answer = self._is_spooling = False
         self._result_before: object = None
@@ -146,7 +148,7 @@ class AttemptFiles:
 
             try:
                 answer = read_answer(self.result)
-                if (accepted := accept(expectation, answer)) != answer:
+                if (accepted := accept(expectation, answer, strict=self._strict)) != answer:
                     files.write_atomically(self.result, accepted.encode())
             except InvalidAnswer as fault:
                 return Failure(Reason.RESULT_INVALID, str(fault))
