@@ -1,12 +1,22 @@
 import pytest
 
 from okstra.contracts.isolation import OutOfPlanEdit
+from okstra.contracts.receipt import StageResult
 from okstra.prompts import work_review
+from okstra.prompts.bodies import ChangeView
+from okstra.prompts.frame import MAX_PROMPT_CHARACTERS
+from okstra.rules.diff_parts import as_block
 from tests.prompts.test_work import FIRST, GOAL
 
 
+def result_with(text):
+    edits = [OutOfPlanEdit(path=text, reason=text)]
+    return StageResult(stage=1, title="Parse", status="done", out_of_plan_edits=edits)
+
+
 def body_with(text):
-    return work_review.review(GOAL, FIRST, text, [text], [OutOfPlanEdit(path=text, reason=text)])
+    change = ChangeView(as_block(text), commit_messages=text)
+    return work_review.review(GOAL, FIRST, result_with(text), [text], change)
 
 
 def test_a_reviewer_gets_its_part_of_the_goal_verbatim():
@@ -23,3 +33,12 @@ def test_others_text_cannot_pass_for_a_heading(line_break):
 
     assert "## Forged" in body
     assert not any(line.startswith("## Forged") for line in body.splitlines())
+
+
+def test_a_long_stage_leaves_less_room_for_the_diff():
+    unit = FIRST.model_copy(update={"steps": ["Do this. " * 1_000] * 10})
+    about = (GOAL, unit, result_with("x" * 500_000), ["y" * 900] * 100)
+
+    diff = "z" * work_review.room_for_diff(*about)
+
+    assert 200_000 < len(work_review.review(*about, ChangeView(diff))) <= MAX_PROMPT_CHARACTERS

@@ -69,7 +69,7 @@ def test_prompts_are_blind_and_alike(project, panel):
     headers, _, ballot = project.read(rows["ann-worker-reverify-r1"]["promptPath"]).partition(
         "\n\n"
     )
-    assert len(headers.splitlines()) == 7
+    assert re.findall(r"\*\*(.+):\*\*", headers) == ["Project Root", "Model"]
     assert not re.search(r"\b(ann|bob|cy)\b", ballot)
     assert re.search(rf"(?s)### F-\d+: {INVENTED['summary']}.*Flagged", ballot)
 

@@ -21,9 +21,10 @@ def test_materialize_renders_what_run_renders(project, panel):
 
     by_hand = project.read(materialize(project).json["prompts"][0]["promptPath"])
 
-    assert by_hand.replace("-001", "-002") == project.read(
-        panel.run().rows["ann-worker"]["promptPath"]
-    )
+    headers, _, body = by_hand.replace("-001", "-002").partition("\n\n")
+    assert body == project.read(panel.run().rows["ann-worker"]["promptPath"]).partition("\n\n")[2]
+    assert "**Result Path:** " in headers
+    assert len(headers.splitlines()) == 7
 
 
 def test_materialize_reads_a_task_as_run_does(project, panel):

@@ -46,3 +46,23 @@ def test_a_citation_holds_only_inside_the_project_and_near_its_line(
 
     assert (checked.verified, checked.line, checked.fault) == (fault is None, found_at, fault)
     assert (checked.excerpt is not None) == (fault in (None, "no-quote"))
+
+
+@pytest.mark.parametrize(
+    ("path", "quote", "holds"),
+    [
+        ("b/menu.py", "price = 3", True),
+        ("menu.py", 'name = "café crème"', True),
+        ("menu.py", 'name = "caf\ufffd cr\ufffdme"', True),
+        ("menu.py", '+name = "café crème"\n+price = 3', True),
+        ("menu.py", 'name = "thé crème"', False),
+        ("menu.py", "...", False),
+        ("c/menu.py", "price = 3", False),
+    ],
+)
+def test_a_quote_as_it_is_copied_from_a_diff_or_a_latin_1_file(tmp_path, path, quote, holds):
+    (tmp_path / "menu.py").write_text('name = "café crème"\nprice = 3\n', "latin-1")
+
+    checked = CitationChecker(tmp_path).check(Citation(path=path, line=1, quote=quote))
+
+    assert checked.verified == holds

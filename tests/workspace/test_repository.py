@@ -3,9 +3,11 @@ import re
 
 import pytest
 
+from okstra.contracts.inquiry import FrozenTree
 from okstra.errors import BadInput
 from okstra.workspace.git import GitError, git, git_bytes
 from okstra.workspace.repository import Repository
+from okstra.workspace.tree_diff import TreeDiff
 from tests.workspace.checkout import Checkout
 
 
@@ -96,10 +98,14 @@ def test_a_diff_has_every_kind_of_change_from_the_project_root(user):
 
 def test_a_patch_omits_nothing_without_saying_so(user):
     base, inside, outside = user.head, user.commit({"app/x": "x\n"}), user.commit({"a.txt": "b\n"})
-    repo = Repository.of(user.top / "app")
 
-    assert "+++ b/x\n" in repo.patch(base, inside)
-    assert "+++ b/a.txt\n" in repo.patch(base, outside)
+    def shown(head):
+        tree = FrozenTree(base=base, tree=head, prefix="app/")
+        with TreeDiff(user.top / "app", tree, {}, whole=True) as diff:
+            return "".join(map(diff.patch, diff.entries))
+
+    assert "+++ b/x\n" in shown(inside)
+    assert "+++ b/../a.txt\n" in shown(outside)
 
 
 def test_looking_for_uncommitted_work_does_not_write_the_index(user):

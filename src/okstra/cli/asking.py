@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, TypeVar, get_args
@@ -13,10 +13,11 @@ from okstra.api import Run
 from okstra.cli import options, terminal
 from okstra.cli.driving import drive
 from okstra.contracts.findings import SEVERITIES, Language
-from okstra.contracts.inquiry import Inquiry
+from okstra.contracts.inquiry import DEFAULT_MAX_PARTS, Change, Inquiry
 from okstra.contracts.jobs import DEFAULT_TIMEOUT_SECONDS, BackendName
 from okstra.contracts.plan import Route
-from okstra.rules.text import counted, printable
+from okstra.rules.coverage import by_reason, planned_coverage
+from okstra.rules.text import counted, listed, printable, quoted
 from okstra.store import documents
 from okstra.store.project import find_project_root
 from okstra.supervisor.admission import Ticket
@@ -32,8 +33,20 @@ def _names(_ctx: click.Context, _param: click.Parameter, values: tuple[str, ...]
     return names
 
 
+def once(*names: str, **keys: Any) -> Callable[[F], F]:
+    """An option that refuses a second value, which click would let replace the first."""
+
+    def only_one(_ctx: click.Context, _param: click.Parameter, values: tuple[Any, ...]) -> Any:
+        if len(set(values)) > 1:
+            given = " and ".join(map(quoted, dict.fromkeys(values)))
+            raise click.BadParameter(f"it takes one value, but was given {given}")
+        return values[0] if values else None
+
+    return click.option(*names, multiple=True, callback=only_one, **keys)
+
+
 task_argument = click.argument("task", required=False)
-brief = click.option("--brief", metavar="FILE", help="Read the task from a file, or - for stdin.")
+brief = once("--brief", metavar="FILE", help="Read the task from a file, or - for stdin.")
 workers = click.option(
     "--workers",
     metavar="A,B:MODEL",
@@ -58,20 +71,30 @@ _OPTIONS = (
     click.option(
         "--adversarial", is_flag=True, help="Vote on every finding, with the burden on the claim."
     ),
-    click.option("--critic", metavar="PROVIDER", help="Looks for what all the workers missed."),
-    click.option("--report-writer", metavar="PROVIDER", help="Puts the conclusion into words."),
-    click.option("--planner", metavar="PROVIDER", help="Writes a plan. Default: the first worker."),
+    once("--critic", metavar="PROVIDER", help="Looks for what all the workers missed."),
+    once("--report-writer", metavar="PROVIDER", help="Puts the conclusion into words."),
+    once("--planner", metavar="PROVIDER", help="Writes a plan. Default: the first worker."),
     click.option(
         "--max-repairs", type=click.IntRange(1, 10), help="Rounds of repair of a plan. Default: 2."
     ),
     click.option("--reproduce", is_flag=True, help="Run the commands that workers offer as proof."),
-    click.option("--baseline", metavar="REPORT", help="Mark findings new, known or gone."),
+    once("--baseline", metavar="REPORT", help="Mark findings new, known or gone."),
     click.option("--budget-usd", type=options.AMOUNT, help="Once it is spent, nothing new starts."),
     language,
     click.option(
         "--fail-on",
         type=click.Choice(SEVERITIES, case_sensitive=False),
         help="Exit 1 at or above it.",
+    ),
+    click.option(
+        "--min-workers", type=click.IntRange(1), metavar="N", help="Exit 1 if fewer answered."
+    ),
+    click.option(
+        "--max-parts",
+        type=click.IntRange(1, 200),
+        default=DEFAULT_MAX_PARTS,
+        metavar="N",
+        help=f"Split a big diff into at most N parts. Default: {DEFAULT_MAX_PARTS}.",
     ),
     click.option(
         "--timeout",
@@ -158,15 +181,28 @@ def ask(delivery: Delivery, question: Question) -> int:
 
 def _facts(inquiry: Inquiry) -> dict[str, Any]:
     facts = inquiry.model_dump(mode="json", exclude={"change", "baseline", "providers", "prices"})
-    return facts | ({"changedFiles": list(inquiry.change.lines)} if inquiry.change else {})
+    if change := inquiry.change:
+        coverage = planned_coverage(inquiry, change).model_dump(mode="json")
+        facts |= {"changedFiles": change.paths, "parts": change.part_count, "coverage": coverage}
+    return facts
 
 
 def _lines(inquiry: Inquiry) -> list[str]:
-    of = f" of {counted(len(inquiry.change.lines), 'changed file')}" if inquiry.change else ""
+    change = inquiry.change
+    of = f" of {counted(len(change.paths), 'changed file')}" if change else ""
+    parts = f" in {counted(change.part_count, 'part')}" if change and change.part_count else ""
     votes = f", with up to {counted(inquiry.rounds, 'round')} of votes" if inquiry.roster else ""
     planner = inquiry.planning.planner if inquiry.planning else None
     seats = filter(None, [*inquiry.roster, inquiry.critic, inquiry.report_writer, planner])
     return [
-        f"{inquiry.task_type}{of}{votes}; nothing was started",
+        f"{inquiry.task_type}{of}{parts}{votes}; nothing was started",
         *(f"  {s.worker_id}: {Route(s.provider, s.model)} (family {s.family})" for s in seats),
+        *(_left_out(inquiry, change) if change else []),
     ]
+
+
+def _left_out(inquiry: Inquiry, change: Change) -> Iterator[str]:
+    coverage = planned_coverage(inquiry, change)
+    for name, files in {"excluded": coverage.excluded, "unexamined": coverage.unexamined}.items():
+        for reason, paths in by_reason(files).items():
+            yield f"  {name} ({reason}): {listed(paths)}"

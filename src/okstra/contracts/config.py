@@ -20,6 +20,12 @@ class ProviderDefinition(f.UserModel):
     output: Literal["text", "sarif"] = Field(default="text", description='"text" or "sarif"')
     model: f.ModelName | None = Field(default=None, description=f.EXPECTED_MODEL)
     family: f.Label | None = Field(default=None, description="the name of its model's maker")
+    reads: list[str] | None = Field(
+        default=None,
+        description='a list of globs, such as ["*.js", "*.ts"]',
+        exclude_if=lambda globs: globs is None,
+    )
+    """For an analyser: the files that it examines."""
 
 
 class Price(f.UserModel):

@@ -5,6 +5,20 @@ from pydantic import Field
 from okstra.contracts.fields import UserModel
 
 
+class ChangedFile(UserModel):
+    """A file of a change, and who is to read it. It is decided before any worker starts."""
+
+    path: str
+    parts: list[int] = Field(default_factory=list, exclude_if=lambda parts: not parts)
+    """The parts of the diff that hold it, counted from 1. Each agent gets each part."""
+    analysers: list[str] = Field(default_factory=list, exclude_if=lambda names: not names)
+    """The analysers on the roster that read this kind of file."""
+    excluded: str | None = Field(default=None, exclude_if=lambda reason: reason is None)
+    """Why it is left out on purpose."""
+    unexamined: str | None = Field(default=None, exclude_if=lambda reason: reason is None)
+    """Why its diff cannot be shown whole."""
+
+
 class SkippedFile(UserModel):
     """A changed file that no worker examined, and why."""
 

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from okstra.contracts.base import FORMAT_VERSION, FormatVersion, Model
 from okstra.contracts.config import Price, ProviderDefinition
+from okstra.contracts.coverage import ChangedFile
 from okstra.contracts.findings import Expectation, Language, Severity, TaskKind
 from okstra.contracts.goal import Goal
 from okstra.contracts.isolation import TaskPlace, WorktreeSetup
@@ -14,6 +15,7 @@ from okstra.contracts.receipt import Proven
 
 WORKFLOW_VERSION: Final = 2
 """The rules of a run that starts now. A stored run keeps those that it began with."""
+DEFAULT_MAX_PARTS: Final = 10
 
 
 class Seat(Model):
@@ -39,15 +41,19 @@ class Change(Model):
 
     label: str
     frozen: FrozenTree
-    diff: str
+    files: list[ChangedFile] = Field(default_factory=list)
+    part_count: int = 0
+    """How many parts its diff is split into. Their text lies beside the frozen tree."""
+    commit_messages: str = ""
+    diff: str = ""
+    """Of workflow version 1, which has no `files` and keeps the diff here, cut if it is long."""
     diff_is_cut: bool = False
-    lines: dict[str, list[tuple[int, int]]]
-    """By changed file: the first and last line of each hunk."""
+    lines: dict[str, list[tuple[int, int]]] = Field(default_factory=dict)
+    """Of workflow version 1. By changed file: the first and last line of each hunk."""
 
-    def removed_code(self) -> str:
-        """Without white space."""
-        lines = (line[1:] for line in self.diff.split("\n") if line.startswith("-"))
-        return "".join("".join(lines).split())
+    @property
+    def paths(self) -> list[str]:
+        return [file.path for file in self.files] or list(self.lines)
 
 
 class KnownFinding(Model):
@@ -59,10 +65,13 @@ class KnownFinding(Model):
     path: str | None = None
     code: str = ""
     rule: str | None = None
+    cites_deleted_code: bool = False
 
 
 class Baseline(Model):
     path: str
+    base_commit: str | None = None
+    """If it is a review: the commit that its change was compared with."""
     findings: list[KnownFinding]
 
 
@@ -145,6 +154,12 @@ class Inquiry(Model):
     change: Change | None = None
     baseline: Baseline | None = None
     fail_on: Severity | None = None
+    allow_incomplete: bool = False
+    """Whether `fail_on` lets a review with unexamined files pass."""
+    min_workers: int | None = None
+    max_parts: int = DEFAULT_MAX_PARTS
+    roster_is_fallback: bool = False
+    """Nobody named the roster: its analysers stand in, because no agent CLI is logged in."""
     language: Language = "en"
     budget: Budget = Field(default_factory=Budget)
     backend: BackendName = "cli-wrapper"

@@ -14,6 +14,7 @@ from okstra.contracts.convergence import (
     RoundRecord,
     SkipReason,
 )
+from okstra.contracts.coverage import Coverage
 from okstra.contracts.fields import UserModel
 from okstra.contracts.findings import Language, Severity, TaskKind
 from okstra.contracts.plan_gate import VerifiedPlan
@@ -30,6 +31,8 @@ class Meta(UserModel):
     project_name: str
     change: str | None = None
     """For a review: "uncommitted", "staged", or the base ref."""
+    base_commit: str | None = None
+    """For a review: the commit that the change was compared with."""
     changed_files: list[str] = Field(default_factory=list)
     baseline: str | None = None
     created_at: Timestamp
@@ -43,6 +46,8 @@ class Member(UserModel):
     family: str
     is_analyser: bool = False
     answered: bool
+    failed_parts: list[int] = Field(default_factory=list)
+    """The parts of a split diff that it gave no answer for, although it did for others."""
     summary: str = ""
     """Its own summary of its analysis."""
     finding_count: int = 0
@@ -58,6 +63,7 @@ Caveat = Literal[
     "analysers",  # Some worker is an analyser: it does not read the task, and only echoes itself.
     "workers-failed",  # Some job failed; `executionStatus` says which.
     "budget-spent",  # Some job was not run for lack of budget.
+    "nothing-to-examine",  # Every changed file is excluded, so no worker was started.
     "no-plan",  # A plan was asked for, and the planner gave none that is valid.
 ]
 
@@ -85,6 +91,8 @@ class CheckedCitation(UserModel):
     """Where the quote was found if it was, else as cited."""
     quote: str | None = None
     verified: bool
+    in_base: bool = False
+    """It cites what the change deleted, so its line and its excerpt are those of the base."""
     fault: CitationFault | None = None
     """ "no-quote": the quote is not near that line."""
     excerpt: Excerpt | None = None
@@ -149,6 +157,13 @@ class GoneFinding(UserModel):
     baseline_status: Literal["gone"] = "gone"
 
 
+class UndecidedGap(UserModel):
+    """A gap of the critic's that won no majority, and was not outvoted either."""
+
+    candidate_id: str
+    severity: Severity
+
+
 class CrossVerification(UserModel):
     enabled: bool
     adversarial: bool
@@ -157,6 +172,8 @@ class CrossVerification(UserModel):
     round2_skipped_reason: SkipReason
     critic: str | None = None
     rejected_gaps: list[RejectedGap] = Field(default_factory=list)
+    undecided_gaps: list[UndecidedGap] = Field(default_factory=list)
+    """Those of the rejected gaps that still count for a gate."""
 
 
 class Execution(UserModel):
@@ -237,6 +254,8 @@ class Report(UserModel):
     meta: Meta
     verdict_card: VerdictCard
     roster: list[Member]
+    coverage: Coverage | None = None
+    """Of a review or a final verification. One of workflow version 1 does not say."""
     findings: list[Finding]
     """Ranked: reproduced, then by standing, independent support and severity."""
     gone_findings: list[GoneFinding] = Field(default_factory=list)

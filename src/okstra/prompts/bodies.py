@@ -1,4 +1,7 @@
-"""The body of each duty's prompt. None names a worker, so no voter can tell whose claim it is."""
+"""The body of each duty's prompt. None names a worker, so no voter can tell whose claim it is.
+
+What a prompt is about is split until it fits. What only gives context is clipped, and says so.
+"""
 
 import json
 import re
@@ -9,14 +12,35 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from okstra.contracts.convergence import CastVote
+from okstra.contracts.coverage import ChangedFile
 from okstra.contracts.findings import Language
-from okstra.contracts.inquiry import Change
 from okstra.contracts.report import CheckedCitation, Report
 from okstra.prompts.conclusions import task_block
+from okstra.rules.diff_parts import as_block
 from okstra.rules.text import one_line, printable
 
 FINDINGS_FOR_CONTEXT = 200
 _LINE_BREAK = re.compile("[\x85\u2028\u2029]")
+
+
+@dataclass(frozen=True, slots=True)
+class ChangeView:
+    """As much of a change as one prompt shows."""
+
+    diff: str = ""
+    """Ready to stand in a prompt, as `diff_parts` makes it."""
+    part: int = 1
+    part_count: int = 1
+    commit_messages: str = ""
+    elsewhere: Sequence[ChangedFile] = ()
+    """The changed files whose diff is not here, or not all of it."""
+
+    @classmethod
+    def of_part(
+        cls, files: Sequence[ChangedFile], diff: str, part: int, part_count: int, messages: str = ""
+    ) -> "ChangeView":
+        elsewhere = [file for file in files if file.unexamined or file.parts != [part]]
+        return cls(diff, part, part_count, messages, elsewhere)
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,14 +50,14 @@ class Brief:
     task_type: str
     task: str
     language: Language = "en"
-    change: Change | None = None
+    change: ChangeView | None = None
     wants_reproduction: bool = False
     directive: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Item:
-    """A claim to vote on."""
+    """A claim to vote on. It is the input of a recorded step, so it can gain no field."""
 
     id: str
     summary: str
@@ -51,24 +75,24 @@ def analysis(brief: Brief, packet_path: str) -> str:
 
 
 def critic(brief: Brief, packet_path: str, found: Sequence[Item]) -> str:
-    shown = found[:FINDINGS_FOR_CONTEXT]
-    return render("critic", brief=brief, packet_path=packet_path, found=shown)
-
-
-def reverify(brief: Brief, items: Sequence[Item], *, adversarial: bool) -> str:
-    return render("reverify", brief=brief, items=items, adversarial=adversarial)
+    return render("critic", brief=brief, packet_path=packet_path, found=found)
 
 
 def report_writer(brief: Brief, report: Report) -> str:
     key, block = task_block(report.meta.task_type) or (None, None)
     schema = block and json.dumps(block.model_json_schema()["properties"], indent=1)
-    findings = report.findings[:FINDINGS_FOR_CONTEXT]
-    return render("report_writer", brief=brief, findings=findings, key=key, schema=schema)
+    return render("report_writer", brief=brief, report=report, key=key, schema=schema)
 
 
 def _quote(text: str) -> str:
     """A worker's text, set off so that it cannot pass for a heading or a verdict of ours."""
     return "\n".join(f"> {line}" for line in printable(text).strip().splitlines())
+
+
+def _clip(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    return f"{text[:limit]}\n[{len(text) - limit:,} more characters are not shown]\n"
 
 
 def _json(value: object) -> str:
@@ -90,6 +114,8 @@ def _environment() -> Environment:
         "quote": _quote,
         "json": _json,
         "line": lambda text: one_line(text, 1000),
+        "clip": _clip,
+        "as_block": as_block,
     }
     return environment
 

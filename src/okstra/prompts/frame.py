@@ -1,7 +1,7 @@
 """What goes around a prompt's body: its generated headers, and a note on a retry."""
 
 import re
-from typing import NamedTuple
+from collections.abc import Mapping
 
 MAX_PROMPT_CHARACTERS = 250_000
 """Of any prompt that okstra composes, not counting the user's own task text."""
@@ -10,30 +10,12 @@ _RETRY_MARK = "\n\n---\nYour previous attempt failed"
 _HEADERS = re.compile(r"(?:\*\*[A-Za-z ]+:\*\* .*\n)+")
 
 
-class Headers(NamedTuple):
-    project_root: str
-    prompt: str
-    result: str
-    audit: str
-    errors_log: str
-    errors_sidecar: str
-    model: str | None
-
-
-def with_headers(headers: Headers, body: str) -> str:
-    labels = (
-        "Project Root",
-        "Prompt History Path",
-        "Result Path",
-        "Audit sidecar path",
-        "Errors log path",
-        "Errors sidecar path",
-        "Model",
-    )
-    lines = (
-        f"**{label}:** {value or 'default'}\n" for label, value in zip(labels, headers, strict=True)
-    )
-    return "".join([*lines, "\n", body])
+def with_headers(
+    body: str, project_root: str, model: str | None, own_files: Mapping[str, str] | None = None
+) -> str:
+    """`own_files` are paths by their labels, for a worker that writes its files by itself."""
+    headers = {"Project Root": project_root, **(own_files or {}), "Model": model or "default"}
+    return "".join([*(f"**{label}:** {value}\n" for label, value in headers.items()), "\n", body])
 
 
 def without_headers(prompt: str) -> str:

@@ -1,6 +1,8 @@
 """What okstra knows about ruff's and bandit's rules, beyond what their SARIF says."""
 
+import ast
 import re
+import warnings
 
 from okstra.contracts.findings import ReportedFinding, Severity
 
@@ -13,6 +15,7 @@ _RUFF_SEVERITIES: dict[Severity, re.Pattern[str]] = {
     ),
 }
 _TEST_FILE = re.compile(r"(^|/)(tests?|testing)/|(^|/)(test_[^/]*|[^/]*_test|tests|conftest)\.py$")
+_STAR_IMPORT = re.compile(r"\bimport\s*\*")
 _NORMAL_IN_TESTS = re.compile(r"bandit/B(10[15678]|311)")
 
 
@@ -40,3 +43,28 @@ def is_noise(finding: ReportedFinding) -> bool:
 def undefined_name(finding: ReportedFinding) -> str | None:
     is_undefined = finding.rule in ("ruff/F821", "ruff/F822", "ruff/F823")
     return finding.summary.partition("`")[2].partition("`")[0] if is_undefined else None
+
+
+def was_unbound_by(deleted: str, name: str, old_source: bytes) -> bool:
+    """Whether the deleted lines may have been what defined `name` in the old file."""
+    if _STAR_IMPORT.search(deleted):
+        return True
+    if not re.search(rf"(?<!\w){re.escape(name)}(?!\w)", deleted):
+        return False
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Such as for "\d" in the user's code.
+            return any(name in _bound_by(node) for node in ast.walk(ast.parse(old_source)))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return True  # It may be newer Python than ours, so the finding stands.
+
+
+def _bound_by(node: ast.AST) -> list[object]:
+    match node:
+        case ast.Name(ctx=ast.Store()):
+            return [node.id]
+        case ast.alias():
+            return [node.asname or node.name.partition(".")[0]]
+        case ast.arg():
+            return [node.arg]
+    # Functions, classes, `except ... as`, and the captures of a `match`.
+    return [getattr(node, "name", None), getattr(node, "rest", None)]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from urllib.parse import unquote, urlsplit
 
-from okstra.contracts.findings import Analysis, Citation, ReportedFinding, Severity
+from okstra.contracts.findings import SEVERITIES, Analysis, Citation, ReportedFinding, Severity
 from okstra.errors import BadInput
 from okstra.prompts.answers import InvalidAnswer, storable
 from okstra.prompts.python_rules import canonical_rule, is_noise, usual_severity
@@ -20,7 +20,7 @@ from okstra.rules.loose_json import (
     objects_at,
     text_at,
 )
-from okstra.rules.text import one_line
+from okstra.rules.text import one_line, quoted
 
 MAX_RESULTS = 200_000
 """More than a real tool fits in a report. Millions of empty ones would take gigabytes."""
@@ -28,11 +28,14 @@ _MAX_BASES = 8
 _MAX_MESSAGE, _MAX_ARGUMENTS = 1000, 50
 _ARGUMENT = re.compile(r"\{(\d+)\}")
 _SYNTAX_RULES = ("invalid-syntax", "E999", "E902")
+_NO_DEFECT = ("pass", "notApplicable", "informational")
 _BY_LEVEL: dict[str, Severity] = {
     "error": "high",
     "warning": "medium",
     "note": "low",
     "none": "low",
+    "info": "low",
+    **{severity: severity for severity in SEVERITIES},  # Not SARIF's, but some tools write them.
 }
 _BY_SCORE: tuple[tuple[float, Severity], ...] = (
     (9, "critical"),
@@ -46,12 +49,16 @@ def with_item_ids(text: str) -> str:
     """The same SARIF, with each result's id among its properties."""
     _refuse_too_large(text)
     report = _parse(text)
-    runs = objects_at(report, "runs")
+    if not (runs := objects_at(report, "runs")):
+        raise InvalidAnswer('its "runs" is empty, so the tool has examined nothing')
     if (count := sum(len(objects_at(run, "results")) for run in runs)) > MAX_RESULTS:
         raise InvalidAnswer(f"found {count:,} results, and the limit is {MAX_RESULTS:,}")
     for run in runs:
         _refuse_failed(run)
-    for item_id, _, result in _numbered(report):
+    for item_id, tool, result in _numbered(report):
+        if (level := tool.level_of(result)) not in _BY_LEVEL:
+            expected = "error, warning, note or none"
+            raise InvalidAnswer(f"{item_id} has the level {quoted(level)}, expected {expected}")
         result["properties"] = object_at(result, "properties") | {"okstraItemId": item_id}
     numbered = json.dumps(report, separators=(",", ":")) + "\n"
     _refuse_too_large(numbered)  # If it has grown past the limit, it would be cut when it is read.
@@ -69,9 +76,9 @@ def read_sarif(text: str, root: str) -> Analysis:
         citations = _citations(result, tool.run, root)
         if text_at(result, "ruleId") in _SYNTAX_RULES:
             unparsed.update(citation.path for citation in citations)
-        elif result.get("kind", "fail") == "fail" and not _is_suppressed(result):
+        elif result.get("kind") not in _NO_DEFECT:
             finding = tool.finding(item_id, result, citations)
-            if is_noise(finding):
+            if _is_suppressed(result) or is_noise(finding):
                 analysis.set_aside += 1
             else:
                 analysis.findings.append(finding)
@@ -100,11 +107,24 @@ class _Tool:
             id=item_id,
             summary=one_line(message, _MAX_MESSAGE),
             category="security" if is_security else "bug",
-            severity=usual_severity(self._name, rule_id, message) or _severity(result, rule),
+            severity=usual_severity(self._name, rule_id, message) or self._severity(result),
             citations=citations,
             rule=name,
             help_url=one_line(text_at(rule, "helpUri"), 500) or None,
         )
+
+    def level_of(self, result: Json) -> str:
+        """SARIF's own default is "warning"."""
+        of_rule = text_at(object_at(self._rule_of(result), "defaultConfiguration"), "level")
+        return (text_at(result, "level") or of_rule or "warning").lower()
+
+    def _severity(self, result: Json) -> Severity:
+        for rated in (result, self._rule_of(result)):
+            with suppress(ValueError, TypeError, KeyError, OverflowError, StopIteration):
+                score = float(object_at(rated, "properties")["security-severity"])
+                return next(severity for least, severity in _BY_SCORE if score >= least)
+        # Only a run of workflow version 1 has accepted an answer with another level.
+        return _BY_LEVEL.get(self.level_of(result), "medium")
 
     def _rule_of(self, result: Json) -> Json:
         rule_id = text_at(result, "ruleId") or text_at(object_at(result, "rule"), "id")
@@ -121,11 +141,15 @@ def _refuse_too_large(text: str) -> None:
 
 
 def _refuse_failed(run: Json) -> None:
-    """No results from a tool that failed are no clean bill of health."""
-    outcomes = (each.get("executionSuccessful") for each in objects_at(run, "invocations"))
-    if any(outcome is False for outcome in outcomes) and not run.get("results"):
-        causes = (text_at(object_at(notice, "message"), "text") for notice in _notifications(run))
+    """A tool that failed gives no clean bill of health, unless it says which files it missed."""
+    outcomes = [each.get("executionSuccessful") for each in objects_at(run, "invocations")]
+    notices = list(_notifications(run))
+    is_placed = run.get("results") and any(notice.get("locations") for notice in notices)
+    if any(outcome is False for outcome in outcomes) and not is_placed:
+        causes = (text_at(object_at(notice, "message"), "text") for notice in notices)
         raise InvalidAnswer(f"the tool says that it failed: {next(causes, 'it gives no cause')}")
+    if not isinstance(run.get("results"), list) and True not in outcomes:
+        raise InvalidAnswer('a run has no "results" list, which in SARIF means that it failed')
 
 
 def _parse(text: str) -> Json:
@@ -153,14 +177,6 @@ def _message(result: Json, rule: Json) -> str:
         return text
     values = {str(position): str(value)[:_MAX_MESSAGE] for position, value in enumerate(arguments)}
     return _ARGUMENT.sub(lambda match: values.get(match[1], match[0]), text, _MAX_ARGUMENTS)
-
-
-def _severity(result: Json, rule: Json) -> Severity:
-    with suppress(ValueError, TypeError, KeyError, OverflowError, StopIteration):
-        score = float(object_at(rule, "properties")["security-severity"])
-        return next(severity for least, severity in _BY_SCORE if score >= least)
-    level = text_at(result, "level") or text_at(object_at(rule, "defaultConfiguration"), "level")
-    return _BY_LEVEL.get(level, "medium")
 
 
 def _notifications(run: Json) -> Iterator[Json]:

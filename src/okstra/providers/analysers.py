@@ -21,16 +21,25 @@ _PLAIN_PYTHON = {"PYTHONUTF8": "1", "PYTHONWARNINGS": "ignore"}
 # A project's config could set `fix = true`, or name an output file.
 RUFF = [
     *("ruff", "check", "--isolated", "--no-cache", "--select", "S,B,F", "--output-format", "sarif"),
-    *("--target-version", "py313", "--extend-exclude", ",".join([*_NOT_THE_PROJECTS, ".?*"]), "."),
+    *("--target-version", "py313", "."),
 ]
 BANDIT = [
     *("bandit", "--quiet", "--ini", "/dev/null", "--format", "json", "--recursive", "."),
     *("--skip", "B703"),  # It repeats B308, on the same lines.
-    *("--exclude", ",".join(f"*/{name}/*" for name in [*_NOT_THE_PROJECTS, ".*"])),
 ]
 
 
+WHOLE_PROJECT = "whole-project"
+"""The variant that skips no folder. A review's frozen copy holds only what git does not ignore."""
+
+
 class Analyser(CustomProvider):
+    """ruff, and the base of any other built-in analyser."""
+
+    suffixes: tuple[str, ...] = (".py", ".pyi", ".ipynb")
+    _skip_usual = ("--extend-exclude", ",".join([*_NOT_THE_PROJECTS, ".?*"]))
+    _skip_nothing: tuple[str, ...] = ("--no-respect-gitignore", "--exclude", ".git")
+
     def __init__(self, command: list[str]) -> None:
         # ruff's S rules are a port of bandit's, so their agreement is not independent.
         super().__init__(
@@ -47,11 +56,16 @@ class Analyser(CustomProvider):
         settings: Settings = NO_SETTINGS,
     ) -> Invocation:
         argv = super().invocation(model=None, access=access, cwd=cwd).argv
-        return Invocation(argv, env=_PLAIN_PYTHON, may_be_an_extra=True)
+        skip = self._skip_nothing if variant == WHOLE_PROJECT else self._skip_usual
+        return Invocation([*argv, *skip], env=_PLAIN_PYTHON, may_be_an_extra=True)
 
 
 class Bandit(Analyser):
     """Its own SARIF writer crashes on some calls that span lines, so we write its JSON as SARIF."""
+
+    suffixes = (".py", ".pyw")
+    _skip_usual = ("--exclude", ",".join(f"*/{name}/*" for name in [*_NOT_THE_PROJECTS, ".*"]))
+    _skip_nothing = ("--exclude", "*/.git/*")
 
     def decoder(self, model: str | None) -> SarifDecoder:
         return _BanditDecoder()

@@ -6,6 +6,9 @@ from okstra.contracts.base import Reason, Status
 from okstra.contracts.report import Caveat, Execution, Report
 from okstra.reports.outline import seeks_findings
 from okstra.reports.words import Words
+from okstra.rules.coverage import by_reason
+from okstra.rules.families import UNKNOWN
+from okstra.rules.text import listed
 
 ABOUT_JOBS: tuple[Caveat, ...] = ("workers-failed", "budget-spent")
 
@@ -19,7 +22,24 @@ class Notice:
 
 def notices(report: Report, words: Words) -> list[Notice]:
     caveats = [c for c in report.verdict_card.caveats if seeks_findings(report) or c in ABOUT_JOBS]
-    return [_notice(caveat, report, words) for caveat in caveats] + _unparsed(report, words)
+    if "nothing-to-examine" in caveats:
+        return []  # The verdict says so.
+    found = [
+        *_unexamined(report, words),
+        *(_notice(caveat, report, words) for caveat in caveats),
+        *_unparsed(report, words),
+    ]
+    if gaps := [gap.candidate_id for gap in report.cross_verification.undecided_gaps]:
+        found.append(Notice(words("caveat.undecided-gaps", ids=listed(gaps))))
+    return found
+
+
+def _unexamined(report: Report, words: Words) -> list[Notice]:
+    files = by_reason(report.coverage.unexamined if report.coverage else [])
+    return [
+        Notice(words("caveat.unexamined", count=len(paths), reason=reason), files=paths)
+        for reason, paths in files.items()
+    ]
 
 
 def _unparsed(report: Report, words: Words) -> list[Notice]:
@@ -41,6 +61,8 @@ def _notice(caveat: Caveat, report: Report, words: Words) -> Notice:
     match caveat:
         case "verification-off" if len(answered) < 2:
             return Notice(words("caveat.too-few"))
+        case "one-family" if unknown := [m.worker_id for m in answered if m.family == UNKNOWN]:
+            return Notice(words("caveat.unknown-family", workers=", ".join(unknown)))
         case "one-family":
             return Notice(words(key, family=answered[0].family if answered else "?"))
         case "analysers":

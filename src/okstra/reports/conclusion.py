@@ -20,6 +20,8 @@ def conclude(report: Report) -> str:
         if report.final_verification:
             said.append(words("caveat.no-answers") if is_unanswered else _tally(report, words))
         return " ".join(said)
+    if "nothing-to-examine" in report.verdict_card.caveats:
+        return words("caveat.nothing-to-examine")
     if is_unanswered:
         return words("caveat.no-answers")
     if plan := report.implementation_planning:
@@ -65,6 +67,8 @@ def _first(report: Report, words: Words) -> str | None:
 
 def _doubt(report: Report, words: Words) -> str | None:
     caveats = report.verdict_card.caveats
+    if report.coverage and report.coverage.unexamined:
+        return words("conclusion.unexamined", count=len(report.coverage.unexamined))
     if "verification-off" in caveats and report.findings:
         return words("conclusion.verification-off")
     if "workers-failed" in caveats or "budget-spent" in caveats:

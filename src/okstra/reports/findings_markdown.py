@@ -98,7 +98,7 @@ class FindingBlocks:
         where = link(code(place(citation)), self._links.code(citation))
         if fault := self._phrases.citation_fault(citation):
             where += f" ⚠ **{fault}**" + (f": {code(citation.quote)}" if citation.quote else "")
-        yield where
+        yield where + (f" ({self._words('citation.in-base')})" if citation.in_base else "")
         if lines := code_lines(citation):
             width = len(str(lines[-1].number))
             yield fenced(

@@ -59,5 +59,5 @@ class Links:
         return uri and self._to_root + uri
 
     def code(self, citation: CheckedCitation) -> str | None:
-        uri = cited_uri(citation)
+        uri = None if citation.in_base else cited_uri(citation)
         return uri and self._to_root + uri + (f"#L{citation.line}" if citation.line else "")

@@ -54,6 +54,7 @@ class _Document:
         yield self.heading("verdict")
         yield from self.verdict()
         yield from self.questions()
+        yield from self.coverage()
         yield from self.analysis()
 
     def of_plan(self, plan: VerifiedPlan) -> Blocks:
@@ -65,7 +66,14 @@ class _Document:
         yield from blocks.next_steps()
         yield from self.caveats()
         yield from blocks.body()
-        yield from without_forgeries(self.analysis())
+        yield from without_forgeries(self.coverage())
+        if plan.plan_body_verification.workflow_version == 1:
+            yield from without_forgeries(self.analysis())
+        else:  # The votes on the findings, the workers and the jobs are on the HTML page.
+            yield from blocks.analysis()
+            yield from without_forgeries(self.debrief())
+            yield from without_forgeries(self.task_in_full())
+            yield from self.footer()
 
     def of_receipt(self, proven: Proven) -> Blocks:
         view = ReceiptView(proven, self.report.meta.run_id, self.words)
@@ -77,6 +85,7 @@ class _Document:
         yield from self.caveats()
         yield from blocks.body()
         if self.report.final_verification:
+            yield from self.coverage()
             yield from self.findings.body()
             yield from self.workers()
         if self.report.execution_status:
@@ -94,9 +103,12 @@ class _Document:
         yield from self.findings.body()
         yield from self.workers()
         yield from self.jobs()
+        yield from self.task_in_full()
+        yield from self.footer()
+
+    def task_in_full(self) -> Blocks:
         if task := self.phrases.task_in_full():
             yield from (self.heading("task"), fenced(task))
-        yield from self.footer()
 
     def footer(self) -> Blocks:
         yield from ("---", text(self.words("meta.footer", version=self.report.meta.okstra_version)))
@@ -128,6 +140,14 @@ class _Document:
             yield bullets(
                 said(dotted([q.id, words(f"question.{q.status}"), *q.finding_ids]), q.question)
                 for q in questions
+            )
+
+    def coverage(self) -> Blocks:
+        if counts := self.phrases.coverage_counts():
+            yield from (self.heading("coverage"), text(counts))
+            yield bullets(
+                "\n".join([text(why), *(bullet(code(path)) for path in paths)])
+                for why, paths in self.phrases.exclusions().items()
             )
 
     def debrief(self) -> Blocks:

@@ -15,8 +15,10 @@ from okstra.contracts.report import (
     Source,
 )
 from okstra.contracts.rows import AttemptSpan
-from okstra.reports.outline import analysers_of
+from okstra.reports.outline import analysers_of, main_citation
 from okstra.reports.words import Words
+from okstra.rules.coverage import by_reason
+from okstra.rules.regrouping import share_said_by
 from okstra.rules.text import one_line
 
 LONGEST_TITLE = 140
@@ -63,6 +65,23 @@ class Phrases:
             gone=len(report.gone_findings),
         )
 
+    def coverage_counts(self) -> str | None:
+        if (coverage := self._report.coverage) is None:
+            return None
+        counts = {name: len(files) for name, files in vars(coverage).items()}
+        return self._words("coverage.counts", **counts)
+
+    def exclusions(self) -> dict[str, list[str]]:
+        """The excluded paths, by the words that say why."""
+        files = by_reason(self._report.coverage.excluded if self._report.coverage else [])
+        label = self._words("coverage.excluded")
+        return {f"{label} ({reason})": paths for reason, paths in files.items()}
+
+    def other_symptoms(self, finding: Finding) -> list[str]:
+        """What an agent reported, and the headline of the finding that it went into leaves out."""
+        said = (item.summary for item in finding.source_items if item.worker not in self._analysers)
+        return [text for text in dict.fromkeys(said) if share_said_by(finding.summary, text) < 0.5]
+
     def writers_prose(self) -> dict[str, str]:
         """By heading."""
         cause, start = self._report.error_analysis, self._report.improvement_discovery
@@ -79,6 +98,8 @@ class Phrases:
             tags["reproduced"] = words("reproduction.reproduced")
         if finding.citations_flagged:
             tags["flagged"] = words("finding.flagged")
+        if (cited := main_citation(finding)) and cited.in_base:
+            tags["in-base"] = words("citation.in-base")
         if finding.baseline_status:
             tags[finding.baseline_status] = words(f"finding.{finding.baseline_status}")
         if finding.from_critic:
@@ -129,6 +150,9 @@ class Phrases:
             if member.answered
             else words("member.no-answer"),
         ]
+        if parts := member.failed_parts:
+            numbers = ", ".join(map(str, parts))
+            facts.append(words("member.failed-parts", count=len(parts), parts=numbers))
         if member.set_aside:
             facts.append(words("member.set-aside", count=member.set_aside))
         return facts

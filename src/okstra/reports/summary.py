@@ -9,7 +9,7 @@ from okstra.reports.phrases import Phrases
 from okstra.reports.plan.summary import plan_lines
 from okstra.reports.receipt.summary import receipt_blocks
 from okstra.reports.words import Words
-from okstra.rules.text import one_line
+from okstra.rules.text import listed, one_line
 
 TOP_FINDINGS = 5
 FILES_NAMED = 3
@@ -23,7 +23,12 @@ def terminal_summary(report: Report) -> str:
         f"{label:<6} {one_line('; '.join(facts), 600)}"
         for label, facts in debrief(report, words).items()
     ]
-    blocks = (_caveats(report, words, phrases), *_body(report, words, phrases), measures)
+    blocks = (
+        _caveats(report, words, phrases),
+        *_body(report, words, phrases),
+        _coverage(words, phrases),
+        measures,
+    )
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
@@ -46,6 +51,15 @@ def _caveats(report: Report, words: Words, phrases: Phrases) -> list[str]:
             details.append(words("finding.more", count=len(notice.files) - FILES_NAMED))
         lines += [f"! {one_line(notice.text)}", *(f"  - {one_line(text)}" for text in details)]
     return lines
+
+
+def _coverage(words: Words, phrases: Phrases) -> list[str]:
+    if (counts := phrases.coverage_counts()) is None:
+        return []
+    excluded = (
+        f"  {why}: {listed(paths, FILES_NAMED)}" for why, paths in phrases.exclusions().items()
+    )
+    return [f"{words('heading.coverage')}: {counts}", *excluded]
 
 
 def _top(report: Report, words: Words, phrases: Phrases) -> list[str]:
@@ -71,7 +85,9 @@ def _group(group: Group, words: Words, phrases: Phrases) -> list[str]:
         *phrases.tags(finding).values(),
     ]
     label = one_line(finding.finding_id)
+    also = (words("finding.also", summary=text) for text in phrases.other_symptoms(finding)[:2])
     return [
         f"  {label}  {one_line(finding.summary, 160)}",
+        *(f"  {' ' * len(label)}  {one_line(text, 160)}" for text in also),
         f"  {' ' * len(label)}  {', '.join(facts)} · {where}",
     ]

@@ -1,11 +1,11 @@
-"""Knowing a finding again in a later run, and deciding whether a run fails on its findings."""
+"""Knowing a finding again in a later run."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from okstra.contracts.findings import SEVERITIES, Citation, ReportedFinding, Severity
-from okstra.contracts.inquiry import Baseline, Change, KnownFinding
+from okstra.contracts.findings import Citation, ReportedFinding
+from okstra.contracts.inquiry import Baseline, KnownFinding
 from okstra.contracts.report import Finding, GoneFinding
 from okstra.rules.grouping import same_defect
 from okstra.rules.text import digest_of
@@ -28,6 +28,7 @@ def as_known(finding: Finding) -> KnownFinding:
         path=cited.path if cited else None,
         code="".join(code.split()),
         rule=finding.rule,
+        cites_deleted_code=bool(cited and cited.in_base),
     )
 
 
@@ -46,9 +47,12 @@ def give_fingerprints(findings: Sequence[Finding]) -> None:
 
 
 def compare_with_baseline(
-    findings: Sequence[Finding], baseline: Baseline, change: Change | None
+    findings: Sequence[Finding], baseline: Baseline, in_reach: Collection[str]
 ) -> list[GoneFinding]:
-    """Mark each finding new or known, and return those of the baseline that are gone."""
+    """Mark each finding new or known, and return those of the baseline that are gone.
+
+    Only one whose fingerprint is `in_reach` can be gone, as the run has not looked at the others.
+    """
     unmatched = {known.fingerprint: known for known in baseline.findings}
     for finding in findings:
         finding.baseline_status = "known" if unmatched.pop(finding.fingerprint, None) else "new"
@@ -64,12 +68,10 @@ def compare_with_baseline(
                 finding.baseline_status = "known"
                 candidates.remove(match)
                 del unmatched[match.fingerprint]
-    removed = change.removed_code() if change else ""
     return [
         GoneFinding(fingerprint=k.fingerprint, summary=k.summary, severity=k.severity, path=k.path)
         for k in unmatched.values()
-        # A review looks at its change alone, so it can miss only what that change removed.
-        if change is None or (k.path in change.lines and k.code and k.code in removed)
+        if k.fingerprint in in_reach
     ]
 
 
@@ -84,15 +86,3 @@ def _alike(*pair: KnownFinding) -> bool:
         for known in pair
     )
     return same_defect(first, second)
-
-
-def blocking_findings(findings: Sequence[Finding], fail_on: Severity | None) -> list[Finding]:
-    """Those that make the run exit 1. A reproduced finding does so whatever the votes said."""
-    severe = SEVERITIES[: SEVERITIES.index(fail_on) + 1] if fail_on else ()
-    return [
-        finding
-        for finding in findings
-        if finding.severity in severe
-        and finding.standing not in ("unsupported", "refuted")
-        and finding.baseline_status != "known"
-    ]

@@ -2,12 +2,15 @@
 
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from itertools import groupby
 from typing import Literal, NamedTuple
 
 ChangeKind = Literal["added", "modified", "deleted", "renamed"]
 
 _KINDS: dict[bytes, ChangeKind] = {b"A": "added", b"D": "deleted", b"R": "renamed"}
+_AROUND = 40
+"""How many lines an excerpt shows on each side of the line that it is about."""
 # Every line inside a hunk starts with a sign or a space, so none of them can pass for these.
 _FILE_HEADER = b"diff --git "
 _HUNK = re.compile(
@@ -111,3 +114,20 @@ def touched_lines(patch: str) -> set[int]:
     for line in read_lines(patch, "+-"):
         (touched if line.sign == "+" else gaps).add(line.new_number)
     return touched.union(*((gap - 1, gap) for gap in gaps - touched))
+
+
+def excerpt_of(patch: str, old_lines: Collection[int], new_lines: Collection[int]) -> str:
+    """One file's patch around those lines. If it changes nothing near them, it is all of it."""
+    old, new = (
+        {near for line in lines for near in range(line - _AROUND, line + _AROUND + 1)}
+        for lines in (old_lines, new_lines)
+    )
+    pieces = [
+        write_hunk(list(lines), hunk.heading)
+        for hunk in read_hunks(patch)
+        for is_near, lines in groupby(
+            hunk.lines(), lambda line: line.old_number in old or line.new_number in new
+        )
+        if is_near
+    ]
+    return "".join([patch.partition("\n@@")[0], "\n", *pieces]) if pieces else patch

@@ -8,6 +8,7 @@ from itertools import islice
 
 _ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_LINE_SEPARATOR = re.compile("[\u2028\u2029]")
 
 SHORTEST_SECRET = 6
 """Hiding shorter values, such as "1" or "true", would garble output and protect nothing."""
@@ -15,8 +16,16 @@ SHORTEST_SECRET = 6
 
 def printable(text: str) -> str:
     """Drop terminal escape sequences, and spell out control characters but tab and newline."""
-    text = _ESCAPE_SEQUENCE.sub("", text).replace("\r\n", "\n")
-    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    return _CONTROL.sub(_escaped, _ESCAPE_SEQUENCE.sub("", text).replace("\r\n", "\n"))
+
+
+def spelled_out(text: str) -> str:
+    """Like `printable`, but it drops nothing: code must not hide in an escape sequence."""
+    return _LINE_SEPARATOR.sub(_escaped, _CONTROL.sub(_escaped, text.replace("\r\n", "\n")))
+
+
+def _escaped(match: re.Match[str]) -> str:
+    return match[0].encode("unicode_escape").decode()
 
 
 def one_line(text: str, limit: int = 300) -> str:
@@ -54,9 +63,9 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def listed(names: Collection[str], limit: int = 8, separator: str = ", ") -> str:
+def listed(names: Collection[str], limit: int = 8, separator: str = ", ", width: int = 300) -> str:
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return separator.join(map(one_line, islice(names, limit))) + more
+    return separator.join(one_line(name, width) for name in islice(names, limit)) + more
 
 
 def nearest(word: str, candidates: Iterable[str]) -> str | None:

@@ -1,5 +1,6 @@
 """The records of a cross-verification, put together as report data. It reads no file or clock."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
@@ -7,11 +8,13 @@ from typing import NamedTuple
 from okstra.contracts import report as r
 from okstra.contracts.base import Reason, Status
 from okstra.contracts.convergence import ConvergedFinding, FinalState
+from okstra.contracts.coverage import Coverage
 from okstra.contracts.findings import SEVERITIES, Analysis
 from okstra.contracts.inquiry import Inquiry, Seat
 from okstra.contracts.rows import Usage
 from okstra.rules.baseline import compare_with_baseline, give_fingerprints
 from okstra.rules.costs import cost_of
+from okstra.rules.families import count_families
 from okstra.rules.state import JobState
 from okstra.store.layout import RunLayout
 from okstra.workflows.cases import Case
@@ -33,7 +36,12 @@ class Record:
 
     analyses: dict[str, Analysis] = field(default_factory=dict)
     """Of the workers that answered."""
+    failed_parts: dict[str, list[int]] = field(default_factory=dict)
+    coverage: Coverage | None = None
     cases: list[Case] = field(default_factory=list)
+    undecided_gaps: list[r.UndecidedGap] = field(default_factory=list)
+    baseline_in_reach: Collection[str] = ()
+    """The fingerprints of the baseline's findings that this run would have found again."""
     raw_answers: dict[tuple[int, str, str], str] = field(default_factory=dict)
     """By round, case and voter."""
     reproductions: dict[str, r.ReproductionResult] = field(default_factory=dict)
@@ -54,12 +62,14 @@ def assemble(analysis: Converged, report: r.Report) -> r.Report:
     ]
     give_fingerprints(findings)
     if inquiry.baseline:
-        gone = compare_with_baseline(findings, inquiry.baseline, inquiry.change)
+        gone = compare_with_baseline(findings, inquiry.baseline, record.baseline_in_reach)
         # A worker that failed may be the one that had found them.
-        report.gone_findings = gone if len(record.analyses) == len(inquiry.roster) else []
+        is_whole = len(record.analyses) == len(inquiry.roster)
+        report.gone_findings = gone if is_whole and not any(record.failed_parts.values()) else []
+    report.coverage = record.coverage
     report.findings = sorted(findings, key=_rank)
-    report.roster = [_member(seat, record.analyses.get(seat.worker_id)) for seat in inquiry.roster]
-    report.verdict_card.caveats = _caveats(inquiry, record, list(exam.steps.current_jobs.values()))
+    report.roster = [_member(seat, record) for seat in inquiry.roster]
+    report.verdict_card.caveats = _caveats(exam, record)
     report.cross_verification = r.CrossVerification(
         enabled=is_verified(inquiry, record),
         adversarial=inquiry.adversarial,
@@ -68,6 +78,7 @@ def assemble(analysis: Converged, report: r.Report) -> r.Report:
         round2_skipped_reason=final.round2_skipped_reason,
         critic=inquiry.critic.provider if inquiry.critic else None,
         rejected_gaps=final.rejected_gaps,
+        undecided_gaps=record.undecided_gaps,
     )
     report.debrief.proof = _proof(findings)
     return report
@@ -75,7 +86,7 @@ def assemble(analysis: Converged, report: r.Report) -> r.Report:
 
 def outline(steps: Steps, *, ended_at: datetime, version: str) -> r.Report:
     """What the report of any task type has: the run, its jobs, and what they took."""
-    inquiry, layout = steps.inquiry, steps.layout
+    inquiry, layout, change = steps.inquiry, steps.layout, steps.inquiry.change
     executions = [_execution(layout, job) for job in steps.state.jobs.values() if job.plan.step]
     return r.Report(
         meta=r.Meta(
@@ -85,8 +96,9 @@ def outline(steps: Steps, *, ended_at: datetime, version: str) -> r.Report:
             task=inquiry.task,
             report_language=inquiry.language,
             project_name=inquiry.project_name,
-            change=inquiry.change.label if inquiry.change else None,
-            changed_files=list(inquiry.change.lines) if inquiry.change else [],
+            change=change.label if change else None,
+            base_commit=change.frozen.base if change and change.files else None,
+            changed_files=change.paths if change else [],
             baseline=inquiry.baseline.path if inquiry.baseline else None,
             created_at=steps.began_at,
             okstra_version=version,
@@ -179,13 +191,16 @@ def is_verified(inquiry: Inquiry, record: Record) -> bool:
     return len(record.analyses) >= 2 and inquiry.rounds > 0
 
 
-def _caveats(inquiry: Inquiry, record: Record, jobs: list[JobState]) -> list[r.Caveat]:
+def _caveats(exam: Examination, record: Record) -> list[r.Caveat]:
+    if exam.has_nothing_to_examine:
+        return ["nothing-to-examine"]
+    inquiry, jobs = exam.inquiry, exam.steps.current_jobs.values()
     answered = [seat for seat in inquiry.roster if seat.worker_id in record.analyses]
     reasons = {job.reason for job in jobs if job.status is not Status.COMPLETED and job.provider}
     applies: dict[r.Caveat, bool] = {
         "no-answers": not answered,
         "verification-off": bool(answered) and not is_verified(inquiry, record),
-        "one-family": len(answered) > 1 and len({seat.family for seat in answered}) == 1,
+        "one-family": len(answered) > 1 and count_families(answered) == 1,
         "analysers": any(seat.is_analyser for seat in answered),
         "workers-failed": bool(reasons - {Reason.BUDGET}),
         "budget-spent": any(job.reason is Reason.BUDGET for job in jobs),
@@ -193,11 +208,13 @@ def _caveats(inquiry: Inquiry, record: Record, jobs: list[JobState]) -> list[r.C
     return [caveat for caveat, holds in applies.items() if holds]
 
 
-def _member(seat: Seat, analysis: Analysis | None) -> r.Member:
+def _member(seat: Seat, record: Record) -> r.Member:
+    analysis = record.analyses.get(seat.worker_id)
     facts = analysis or Analysis()
     return r.Member(
         **vars(seat),
         answered=analysis is not None,
+        failed_parts=record.failed_parts.get(seat.worker_id, []),
         summary=facts.summary,
         finding_count=len(facts.findings),
         unparsed_files=facts.unparsed_files,

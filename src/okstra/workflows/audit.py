@@ -1,5 +1,7 @@
 """`validate-run`: recomputing what a report claims from the records of its run."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -29,6 +31,7 @@ from okstra.workflows.approval_files import PlanMarkdown, unedited
 from okstra.workflows.audit_steps import AuditSteps
 from okstra.workflows.task_types import take_steps
 
+_PART = re.compile(r"-part-\d+$")
 _STATE_FILES: dict[str, type[Model]] = {
     "convergence-groups": Groups,
     "convergence": FinalState,
@@ -81,7 +84,7 @@ class Audit:
                         yield f"{job.id}: {Reason.RESULT_MISSING}: {path} is absent or empty"
 
     def _prompts(self) -> Iterator[str]:
-        bodies = {}
+        by_part: dict[str, dict[str, str]] = defaultdict(dict)
         for job in self._state.jobs.values():
             path = self._layout.root / (job.lead_prompt_path or self._layout.worker(job.id).prompt)
             prompt = _text(path) or ""
@@ -91,10 +94,11 @@ class Audit:
             if sent and job.status is Status.COMPLETED and digest_of(prompt) != sent:
                 yield f"{path.name} is missing, or is not the prompt that was dispatched"
             if prompt and job.plan.duty_id == "analysis":
-                bodies[job.id] = without_headers(prompt)
-        first = next(iter(bodies), "")
-        for worker, body in bodies.items():
-            if body != bodies[first]:
+                part = _PART.search(job.plan.step.id) if job.plan.step else None
+                by_part[part[0] if part else ""][job.id] = without_headers(prompt)
+        for bodies in by_part.values():
+            first = next(iter(bodies))
+            for worker in (worker for worker, body in bodies.items() if body != bodies[first]):
                 yield f"the analysis prompts of {first} and {worker} differ beyond their headers"
         workflow, packet = self._state.workflow, self._layout.packet
         if workflow and self._analysts and workflow.inquiry.task not in (_text(packet) or ""):

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import count
 
 from okstra.contracts.base import Model
 from okstra.contracts.convergence import CastVote, Discovery, Group, SourceItem
@@ -17,11 +19,14 @@ from okstra.contracts.inquiry import Seat
 from okstra.contracts.report import CheckedCitation
 from okstra.prompts.bodies import Item
 from okstra.rules.grouping import group_claims
+from okstra.rules.regrouping import Remarks, regroup, share_said_by
 from okstra.workflows.examination import Examination
 from okstra.workspace.citations import CitationChecker
 
 
 class CheckedClaim(Model):
+    """One worker's finding, with its citations checked."""
+
     worker: str
     finding: ReportedFinding
     citations: list[CheckedCitation]
@@ -29,6 +34,8 @@ class CheckedClaim(Model):
 
 @dataclass(frozen=True, slots=True)
 class Case:
+    """The claims that are about one defect."""
+
     id: str
     claims: Sequence[CheckedClaim]
     """The first is its origin."""
@@ -40,6 +47,10 @@ class Case:
     @property
     def severity(self) -> Severity:
         return _worst(self.claims)
+
+    @property
+    def wordings(self) -> list[str]:
+        return list(dict.fromkeys(claim.finding.summary for claim in self.claims))
 
     @property
     def reproduction(self) -> Reproduction | None:
@@ -80,12 +91,18 @@ def finding_id(number: int) -> str:
     return f"F-{number:03d}"
 
 
+def next_number(cases: Sequence[Case]) -> int:
+    return 1 + max((int(case.id.removeprefix("F-")) for case in cases), default=0)
+
+
 async def check_citations(exam: Examination, worker: str, analysis: Analysis) -> list[CheckedClaim]:
     """A step for each worker, so that a late answer does not reopen the others' citations."""
     claims = [Claim(worker=worker, finding=finding) for finding in analysis.findings]
 
     def check() -> list[list[CheckedCitation]]:
-        checker = CitationChecker(exam.prepare_code(), exam.inquiry.change)
+        if not claims:
+            return []
+        checker = CitationChecker(exam.prepare_code(), exam.diff if exam.inquiry.change else None)
         return [list(map(checker.check, claim.finding.citations)) for claim in claims]
 
     checked = await exam.steps.fact(
@@ -111,12 +128,32 @@ async def open_cases(exam: Examination, claims: list[CheckedClaim]) -> list[Case
             [position[claim.worker, claim.finding.id] for claim in group] for group in groups
         ]
         for indices in members:
-            indices.sort(key=lambda index: _origin_order(claims[index], exam.inquiry.roster))
+            order = partial(_origin_order, [claims[i] for i in indices], exam.inquiry.roster)
+            indices[:] = [i for _, i in sorted((order(claims[i]), i) for i in indices)]
         return sorted(members, key=lambda indices: _case_order([claims[i] for i in indices]))
 
     inputs = [(claim.worker, claim.finding) for claim in claims]
     groups = await exam.steps.fact("groups", inputs, list[list[int]], group)
     return [Case(finding_id(n), [claims[i] for i in group]) for n, group in enumerate(groups, 1)]
+
+
+async def regrouped(exam: Examination, cases: list[Case], voters: list[Remarks]) -> list[Case]:
+    """The cases as the voters have corrected them. One that is split off gets the next free id."""
+    if not any(voter.splits or voter.repeats for voter in voters):
+        return cases
+    claims = {case.id: case.claims for case in cases}
+    summaries = {id_: [claim.finding.summary for claim in own] for id_, own in claims.items()}
+    groups = await exam.steps.fact(
+        "groups after the first vote",
+        [summaries, voters],
+        list[list[tuple[str, int]]],
+        partial(regroup, summaries, voters),
+    )
+    free_ids, new = map(finding_id, count(next_number(cases))), dict[str, Case]()
+    for members in groups:
+        case_id = next(free_ids) if members[0][0] in new else members[0][0]
+        new[case_id] = Case(case_id, [claims[old_id][at] for old_id, at in members])
+    return list(new.values())
 
 
 def _corrected(finding: ReportedFinding, checked: list[CheckedCitation]) -> ReportedFinding:
@@ -132,10 +169,17 @@ def _worst(claims: Sequence[CheckedClaim]) -> Severity:
     return min((claim.finding.severity for claim in claims), key=SEVERITIES.index)
 
 
-def _origin_order(claim: CheckedClaim, roster: list[Seat]) -> tuple[bool, bool, int]:
-    """The claim that speaks for its group has a citation that holds, and is an agent's."""
+def _origin_order(
+    group: Sequence[CheckedClaim], roster: list[Seat], claim: CheckedClaim
+) -> tuple[bool, bool, bool, int]:
+    """The claim that speaks for its group is cited, is an agent's, and leaves nothing out."""
     [position] = [index for index, seat in enumerate(roster) if seat.worker_id == claim.worker]
-    return not any(c.verified for c in claim.citations), roster[position].is_analyser, position
+    own, others = claim.finding.summary, (other.finding.summary for other in group)
+    says_less = any(
+        share_said_by(other, own) >= 0.75 > share_said_by(own, other) for other in others
+    )
+    is_uncited = not any(cited.verified for cited in claim.citations)
+    return is_uncited, roster[position].is_analyser, says_less, position
 
 
 def _case_order(claims: list[CheckedClaim]) -> tuple[int, str, int, str]:

@@ -6,9 +6,9 @@ from okstra.contracts import events as ev
 from okstra.contracts.base import RunStatus
 from okstra.contracts.report import Report
 from okstra.contracts.rows import Upshot
-from okstra.rules.baseline import blocking_findings
 from okstra.rules.digests import content_digest
-from okstra.rules.text import counted, listed
+from okstra.rules.review_gate import gate_failures
+from okstra.rules.text import listed
 from okstra.supervisor.context import RunContext
 from okstra.workflows.live_steps import LiveSteps
 from okstra.workflows.planning import planning_failure
@@ -37,12 +37,8 @@ async def conduct(run: RunContext) -> None:
 
 def _failure(report: Report, steps: LiveSteps) -> str | None:
     if proven := report.proven:
-        return listed(proven.failures, 3) or None
-    if not any(member.answered for member in report.roster):
-        return "no worker answered"
-    if blocking := blocking_findings(report.findings, steps.inquiry.fail_on):
-        return f"--fail-on {steps.inquiry.fail_on} is met by {counted(len(blocking), 'finding')}"
-    return planning_failure(report, steps)
+        return listed(proven.failures, 3, width=1500) or None
+    return "; ".join(gate_failures(report, steps.inquiry)) or planning_failure(report, steps)
 
 
 def _upshot(report: Report) -> Upshot:

@@ -1,33 +1,51 @@
 """What the steps of a cross-verification share: where the code is, and how a worker is asked."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from okstra.contracts.base import Status
 from okstra.contracts.convergence import DispatchResult
-from okstra.contracts.findings import Analysis, Expectation, ReportedFinding
+from okstra.contracts.coverage import ChangedFile
+from okstra.contracts.findings import Expectation
 from okstra.contracts.inquiry import Change, Seat
-from okstra.contracts.plan import PlannedJob
-from okstra.prompts.analysis_answers import read_analysis
-from okstra.prompts.python_rules import undefined_name
-from okstra.prompts.sarif_answers import read_sarif
+from okstra.contracts.plan import PlannedJob, Route
+from okstra.errors import OkstraError
+from okstra.prompts.bodies import Brief, ChangeView
+from okstra.providers.analysers import WHOLE_PROJECT
+from okstra.rules.diff_parts import as_block
 from okstra.rules.state import JobState
 from okstra.store.layout import attempt_name, stored_path
 from okstra.supervisor.attempt_files import read_answer
-from okstra.workflows.prompting import brief_of, dispatch_kind_of
-from okstra.workflows.results import read_result
+from okstra.workflows.prompting import dispatch_kind_of
 from okstra.workflows.steps import JobStep, Steps
 from okstra.workspace import frozen
+from okstra.workspace.tree_diff import TreeDiff
 
 
 class Examination:
+    """The code that a run's workers examine, and how each of them is asked."""
+
     def __init__(self, steps: Steps) -> None:
         self.steps, self.layout, self.inquiry = steps, steps.layout, steps.inquiry
-        self.brief = brief_of(self.inquiry)
+        inquiry, change = self.inquiry, self.inquiry.change
+        view = _overview(change) if change else None
+        self.brief = Brief(
+            inquiry.task_type, inquiry.task, inquiry.language, view, inquiry.reproduce
+        )
+        self.parts = range(1, 1 + max(1, change.part_count if change else 1))
         self.packet_path = stored_path(self.layout.root, self.layout.packet)
         self._snapshot = self.layout.checkouts / "review"
-        change = self.inquiry.change
-        self._code = self._snapshot / change.frozen.prefix if change else self.layout.root
+        self.code = self._snapshot / change.frozen.prefix if change else self.layout.root
+
+    @property
+    def has_nothing_to_examine(self) -> bool:
+        """A plan or a goal is still worth a worker when all of its change is excluded."""
+        inquiry = self.inquiry
+        files = inquiry.change.files if inquiry.change else []
+        is_review = bool(files) and not (inquiry.planning or inquiry.closing)
+        return is_review and all(file.excluded for file in files)
 
     def prepare_code(self) -> Path:
         """The folder that workers read. For a review it is a frozen copy, made on first need."""
@@ -35,7 +53,31 @@ class Examination:
         if change and not layout.review_is_ready.exists():
             frozen.check_out(layout.root, layout.frozen_store, change.frozen, self._snapshot)
             layout.review_is_ready.touch()
-        return self._code
+        return self.code
+
+    def brief_of_part(self, part: int) -> Brief:
+        """With that part's diff. It blocks, so it is for a prompt's body."""
+        change = self.inquiry.change
+        if not (change and change.part_count):
+            return self.brief
+        diff = frozen.part_file(self.layout.frozen_store, part).read_text("utf-8")
+        view = ChangeView.of_part(
+            change.files, diff, part, change.part_count, change.commit_messages
+        )
+        return replace(self.brief, change=view)
+
+    @cached_property
+    def diff(self) -> TreeDiff:
+        """It needs git, which a replay must do without, so it is for a step or a prompt's body."""
+        root, change = self.layout.root, self.inquiry.change
+        if change is None:
+            raise OkstraError("a question has no diff")
+        variables = frozen.using_store(root, self.layout.frozen_store)
+        return TreeDiff(root, change.frozen, variables, whole=self.inquiry.closing is not None)
+
+    def close(self) -> None:
+        if diff := vars(self).pop("diff", None):
+            diff.close()
 
     def job(
         self,
@@ -54,13 +96,15 @@ class Examination:
             model=seat.model,
             duty_id=duty,
             dispatch_kind=dispatch_kind_of(duty),
-            cwd=stored_path(self.layout.root, self._code),
+            cwd=stored_path(self.layout.root, self.code),
             timeout_seconds=self.inquiry.timeout_seconds,
             retries=0 if seat.is_analyser else 1,
             backend=self.inquiry.backend,
             expects=expects,
             in_own_checkout=self.inquiry.change is not None,
         )
+        if self.inquiry.change and seat.is_analyser and seat.provider not in self.inquiry.providers:
+            plan.variants = {str(Route(seat.provider, seat.model)): WHOLE_PROJECT}
         return JobStep(plan, [self.inquiry.task, inputs], body)
 
     async def run(self, jobs: list[JobStep]) -> list[JobState]:
@@ -73,17 +117,13 @@ class Examination:
         answers = {path: read_answer(self.layout.root / path) for path in paths}
         return {path: text for path, text in answers.items() if text}
 
-    async def analysis_of(self, job: JobState) -> Analysis | None:
-        """None if the worker gave none."""
 
-        def read(answer: str) -> Analysis:
-            if job.plan.expects and job.plan.expects.kind == "sarif":
-                return _within(self.inquiry.change, read_sarif(answer, str(self._code)))
-            return read_analysis(answer)
-
-        if job.status is not Status.COMPLETED:
-            return None
-        return await read_result(self.steps, job, Analysis, read)
+def _overview(change: Change) -> ChangeView:
+    """The changed files with no diff. A run of workflow version 1 has one diff for every prompt."""
+    if change.files:
+        return ChangeView(commit_messages=change.commit_messages, elsewhere=change.files)
+    rest = [ChangedFile(path=path) for path in change.lines] if change.diff_is_cut else []
+    return ChangeView(as_block(change.diff), elsewhere=rest)
 
 
 def dispatch_result(seat: Seat, job: JobState | None, *, has_votes: bool) -> DispatchResult:
@@ -91,27 +131,3 @@ def dispatch_result(seat: Seat, job: JobState | None, *, has_votes: bool) -> Dis
     status = Status.COMPLETED if has_votes or job is None else job.status
     duration = job.usage.duration_ms if job and job.usage else None
     return DispatchResult(worker=seat.worker_id, status=status.value, duration_ms=duration)
-
-
-def _within(change: Change | None, analysis: Analysis) -> Analysis:
-    """An analyser reads the whole project, but a review is about the change alone."""
-    if change is None:
-        return analysis
-    removed = change.removed_code()
-
-    def touches_change(finding: ReportedFinding) -> bool:
-        # Deleting a name breaks lines that the change does not touch.
-        if (name := undefined_name(finding)) and name in removed:
-            return any(cited.path in change.lines for cited in finding.citations)
-        return any(
-            cited.line is None or (first <= (cited.end_line or cited.line) and cited.line <= last)
-            for cited in finding.citations
-            for first, last in change.lines.get(cited.path, [])
-        )
-
-    findings = list(filter(touches_change, analysis.findings))
-    return Analysis(
-        findings=findings,
-        unparsed_files=[path for path in analysis.unparsed_files if path in change.lines],
-        set_aside=analysis.set_aside + len(analysis.findings) - len(findings),
-    )

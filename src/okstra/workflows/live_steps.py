@@ -16,7 +16,6 @@ from okstra.rules.text import digest_of
 from okstra.store import files
 from okstra.supervisor.admission import store_prompts
 from okstra.supervisor.context import RunContext
-from okstra.workflows.prompting import headers_for
 from okstra.workflows.steps import JobStep, Steps, T
 
 _OUTSIDE_POLL_SECONDS = 1
@@ -62,7 +61,8 @@ class LiveSteps(Steps):
         if new or again:
             await anyio.to_thread.run_sync(prepare)
         if new:
-            await self.record(ev.BatchSubmitted(batch=self._batch(new)))
+            batch = await anyio.to_thread.run_sync(self._batch, new)  # A prompt may need git.
+            await self.record(ev.BatchSubmitted(batch=batch))
         if again:
             await self.record(ev.RunResumed(requeued=again))
         batches = {self._workflow.jobs[step_id].batch for step_id in step_ids}
@@ -83,8 +83,7 @@ class LiveSteps(Steps):
             if plan.worker_id in self.state.jobs:  # Taken by the job that this one supersedes.
                 plan.worker_id += f"-v{self._workflow.generation + 1}"
             if step.body:
-                headers = headers_for(self.layout, plan.worker_id, plan.model, plan.cwd)
-                prompt = with_headers(headers, step.body())
+                prompt = with_headers(step.body(), str(self.layout.folder(plan.cwd)), plan.model)
                 plan.prompt_digest = digest_of(prompt)
                 prompts[plan.prompt_digest] = prompt
             plans.append(plan)

@@ -7,7 +7,7 @@ from typing import Any
 from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.fields import is_task_key
 from okstra.contracts.findings import Language
-from okstra.contracts.inquiry import WORKFLOW_VERSION
+from okstra.contracts.inquiry import DEFAULT_MAX_PARTS, WORKFLOW_VERSION
 from okstra.contracts.jobs import DEFAULT_TIMEOUT_SECONDS, EXPECTED_TASK_KEY, BackendName, Budget
 from okstra.errors import Fault
 from okstra.providers.registry import provider_named
@@ -24,6 +24,7 @@ class Manner:
     trace: bool = True
     keep_panes: bool = False
     timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS
+    max_parts: int = DEFAULT_MAX_PARTS
 
     def as_terms(self) -> dict[str, Any]:
         """As keys of an `Inquiry`."""
@@ -35,6 +36,7 @@ class Manner:
             "trace": self.trace,
             "keep_panes": self.keep_panes,
             "timeout_seconds": self.timeout_seconds,
+            "max_parts": self.max_parts,
         }
 
 

@@ -9,14 +9,14 @@ from okstra.contracts.findings import Expectation
 from okstra.contracts.inquiry import PromptMeta, Seat
 from okstra.errors import BadInput
 from okstra.intake.metadata import meta_path_of
-from okstra.prompts import bodies
+from okstra.prompts import bodies, vote_bodies
 from okstra.prompts.bodies import Brief, Item
 from okstra.prompts.frame import with_headers
 from okstra.rules import convergence
 from okstra.rules.text import digest_of
 from okstra.store import files
 from okstra.store.layout import RunLayout, stored_path
-from okstra.workflows.prompting import analysis_expected_of, dispatch_kind_of, headers_for
+from okstra.workflows.prompting import analysis_expected_of, dispatch_kind_of, part_suffix
 
 MAX_DIRECTIVE_LINES = 40
 
@@ -43,7 +43,8 @@ def check_brief(brief: Brief) -> None:
 def analysis_drafts(layout: RunLayout, brief: Brief, seats: Sequence[Seat]) -> list[Draft]:
     body = bodies.analysis(brief, _keep_packet(layout, brief))
     return [
-        Draft(seat.worker_id, seat, "analysis", analysis_expected_of(seat), body) for seat in seats
+        Draft(seat.worker_id, seat, "analysis", analysis_expected_of(seat, brief.task_type), body)
+        for seat in seats
     ]
 
 
@@ -52,35 +53,44 @@ def critic_drafts(
 ) -> list[Draft]:
     body = bodies.critic(brief, _keep_packet(layout, brief), list(_items(state).values()))
     return [
-        Draft(f"{seat.worker_id}-critic", seat, "critic", Expectation(kind="analysis"), body)
+        Draft(
+            f"{seat.worker_id}-critic",
+            seat,
+            "critic",
+            analysis_expected_of(seat, brief.task_type),
+            body,
+        )
         for seat in seats
     ]
 
 
 def reverify_drafts(brief: Brief, seats: Sequence[Seat], state: WorkState) -> list[Draft]:
-    """For the round that is due. Only agents vote by prompt."""
+    """For the round that is due. Only agents vote by prompt, and too many items make several."""
     plan = convergence.plan_round(state)
     items, by_id = _items(state), {seat.worker_id: seat for seat in seats if not seat.is_analyser}
-    return [
-        Draft(
-            f"{asking.worker}-reverify-r{plan.round}",
-            by_id[asking.worker],
-            "reverify",
-            Expectation(kind="votes", items=asking.finding_ids),
-            bodies.reverify(
-                brief,
-                [items[id_] for id_ in asking.finding_ids],
-                adversarial=state.config.adversarial,
-            ),
-        )
-        for asking in plan.dispatches
-        if asking.worker in by_id
-    ]
+    options = vote_bodies.VoteOptions(state.config.adversarial, is_second_look=plan.round > 1)
+    drafts = []
+    for asking in (asking for asking in plan.dispatches if asking.worker in by_id):
+        claims = {id_: vote_bodies.claim(items[id_]) for id_ in asking.finding_ids}
+        batches = vote_bodies.in_batches(claims)
+        for part, ids in enumerate(batches, 1):
+            name = f"{asking.worker}-reverify-r{plan.round}{part_suffix(part, len(batches))}"
+            body = vote_bodies.reverify(brief, [claims[id_] for id_ in ids], options)
+            expects = Expectation(kind="votes", items=ids)
+            drafts.append(Draft(name, by_id[asking.worker], "reverify", expects, body))
+    return drafts
 
 
 def write_prompt(layout: RunLayout, draft: Draft) -> tuple[Path, PromptMeta]:
     paths, seat = layout.worker(draft.worker_id), draft.seat
-    prompt = with_headers(headers_for(layout, draft.worker_id, seat.model), draft.body)
+    own_files = {
+        "Prompt History Path": str(layout.root / paths.prompt),
+        "Result Path": str(layout.root / paths.result),
+        "Audit sidecar path": str(layout.root / paths.audit),
+        "Errors log path": str(layout.errors_log),
+        "Errors sidecar path": str(layout.root / paths.errors),
+    }
+    prompt = with_headers(draft.body, str(layout.root), seat.model, own_files)
     meta = PromptMeta(
         run_id=layout.run_id,
         worker_id=draft.worker_id,

@@ -2,11 +2,13 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
+from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.findings import Severity, TaskKind
 from okstra.contracts.inquiry import Baseline, Change, ClosingTerms, Inquiry, PlanningTerms, Seat
 from okstra.contracts.report import Report
@@ -14,33 +16,26 @@ from okstra.errors import BadInput, Fault
 from okstra.intake.config import load_settings
 from okstra.intake.review_rules import read_review_rules
 from okstra.intake.step_files import read_model
+from okstra.providers.analysers import Analyser
+from okstra.providers.registry import provider_named
 from okstra.rules.baseline import as_known
-from okstra.rules.text import normalized
+from okstra.rules.exclusions import PathFilter
+from okstra.rules.scopes import covers
+from okstra.rules.text import normalized, quoted
 from okstra.store.layout import RunLayout, data_path, stored_path
 from okstra.supervisor.admission import Ticket, admit_workflow
+from okstra.workflows.changes import Scope, freeze_change
 from okstra.workflows.manner import Manner, budget_notes, task_faults, task_key_faults
 from okstra.workflows.roster import Seating, default_workers
-from okstra.workspace import frozen
 
 DEFAULT_REPAIRS = 2
-
-
-@dataclass(frozen=True, slots=True)
-class Scope:
-    """Which change a review is about. By default, all uncommitted work."""
-
-    staged: bool = False
-    base: str | None = None
-    commit: str | None = None
-    """In place of the files as they are now."""
-
-    @property
-    def label(self) -> str:
-        return self.base or ("staged" if self.staged else "uncommitted")
+_NO_READS = '{} does not say which files it examines; give its definition `reads`, as ["*.js"]'
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Question(Manner):
+    """What a user asked `okstra run` or `okstra review` for."""
+
     task: str
     task_key: str
     task_type: TaskKind = "error-analysis"
@@ -54,6 +49,8 @@ class Question(Manner):
     reproduce: bool = False
     baseline: str | None = None
     fail_on: Severity | None = None
+    allow_incomplete: bool = False
+    min_workers: int | None = None
     scope: Scope | None = None
     closing: ClosingTerms | None = None
 
@@ -93,6 +90,7 @@ def prepare(root: Path, question: Question) -> Iterator[Prepared]:
     if faults := [
         *_faults(question, has_workers=bool(names)),
         *_planning_faults(question, roster),
+        *_path_faults(question),
         *seating.faults,
     ]:
         raise BadInput.listing("the question", faults)
@@ -106,6 +104,8 @@ def prepare(root: Path, question: Question) -> Iterator[Prepared]:
             "a critic's gaps need a vote, which takes rounds, two workers, and an agent among them"
         )
     notes += budget_notes(question, used)
+    if question.scope and not has_an_agent:
+        notes += [_NO_READS.format(name) for name, own in used.items() if own and not own.reads]
     planning = None
     if question.task_type == "implementation-planning":
         planning = PlanningTerms(
@@ -125,8 +125,11 @@ def prepare(root: Path, question: Question) -> Iterator[Prepared]:
             adversarial=question.adversarial,
             reproduce=question.reproduce,
             baseline=_baseline(root, Path(question.baseline)) if question.baseline else None,
-            change=_change(root, Path(folder), question.scope) if question.scope else None,
+            change=_change(root, Path(folder), question, roster, used),
             fail_on=question.fail_on,
+            allow_incomplete=question.allow_incomplete,
+            min_workers=question.min_workers,
+            roster_is_fallback=not (question.workers or settings.workers or has_an_agent),
             closing=question.closing,
             providers={name: own for name, own in used.items() if own},
             prices=settings.prices,
@@ -158,23 +161,44 @@ def _planning_faults(question: Question, roster: Sequence[Seat]) -> Iterator[Fau
         yield Fault("analysers cannot write or verify a plan; name an agent", key="--workers")
 
 
+def _path_faults(question: Question) -> Iterator[Fault]:
+    paths = question.scope.paths if question.scope else PathFilter()
+    for flag, globs in {"--path": paths.include, "--exclude": paths.exclude}.items():
+        for glob in globs:
+            if not glob.strip():
+                yield Fault("found nothing, expected a file, a folder or a glob", key=flag)
+            elif glob.startswith(("/", "~")) or ".." in glob.split("/"):
+                yield Fault(f"{quoted(glob)} must be written from the project's root", key=flag)
+
+
 def _baseline(root: Path, path: Path) -> Baseline:
-    findings = read_model(data_path(path), Report).findings
-    return Baseline(path=stored_path(root, path.absolute()), findings=list(map(as_known, findings)))
-
-
-def _change(root: Path, store: Path, scope: Scope) -> Change:
-    if not frozen.is_repository(root):
-        raise BadInput(
-            f"{root} is not in a git repository, so it has no change to review; try `okstra run`"
-        )
-    tree = (
-        frozen.of_commit(root, scope.commit, scope.base)
-        if scope.commit
-        else frozen.freeze(root, store, staged=scope.staged, base=scope.base)
+    report = read_model(data_path(path), Report)
+    return Baseline(
+        path=stored_path(root, path.absolute()),
+        base_commit=report.meta.base_commit,
+        findings=list(map(as_known, report.findings)),
     )
-    change = frozen.describe_change(root, store, tree, scope.label)
-    if not change.lines:
-        none = f"no change since {scope.base}" if scope.base else f"no {scope.label} change"
-        raise BadInput(f"nothing to review: there is {none}")
-    return change
+
+
+def _change(
+    root: Path,
+    store: Path,
+    question: Question,
+    roster: Sequence[Seat],
+    definitions: Mapping[str, ProviderDefinition | None],
+) -> Change | None:
+    if question.scope is None:
+        return None
+    analysers = {
+        seat.worker_id: _files_read_by(seat.provider, definitions[seat.provider])
+        for seat in roster
+        if seat.is_analyser
+    }
+    max_parts = question.max_parts if len(analysers) < len(roster) else None
+    return freeze_change(root, store, question.scope, max_parts=max_parts, analysers=analysers)
+
+
+def _files_read_by(name: str, definition: ProviderDefinition | None) -> Callable[[str], bool]:
+    if isinstance(provider := provider_named(name, definition), Analyser):
+        return lambda path: path.endswith(provider.suffixes)
+    return partial(covers, definition.reads or () if definition else ())

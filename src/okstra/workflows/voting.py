@@ -1,22 +1,24 @@
-"""One round of votes: a batched job for each voter that is an agent."""
+"""One round of votes: for each voter that is an agent, as few jobs as its items fit in."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from okstra.contracts.convergence import DispatchResult, Vote
+from okstra.contracts.base import Status
+from okstra.contracts.convergence import DispatchResult, RoundPlan, RoundResults, Vote
 from okstra.contracts.findings import Analysis, Expectation, ReportedFinding
-from okstra.contracts.inquiry import Seat
-from okstra.prompts import bodies
 from okstra.prompts.bodies import Item
 from okstra.prompts.vote_answers import read_votes
 from okstra.rules.grouping import same_defect
+from okstra.rules.regrouping import Remarks, read_remarks
 from okstra.rules.state import JobState
 from okstra.workflows.cases import Case
-from okstra.workflows.examination import Examination, dispatch_result
-from okstra.workflows.results import latest_votes
+from okstra.workflows.examination import Examination
+from okstra.workflows.prompting import part_suffix
+from okstra.workflows.results import latest_votes, read_result
 from okstra.workflows.steps import JobStep
+from okstra.workflows.vote_prompts import VotePrompts
 
 _NEAR_LINES = 3
 _ALSO_REPORTED = Vote(verdict="agree", explanation="Its own results report this too.")
@@ -27,14 +29,37 @@ _NOT_REPORTED = Vote(
 
 @dataclass(slots=True)
 class Ballots:
-    dispatches: list[DispatchResult] = field(default_factory=list)
+    """What the voters of one round answered."""
+
+    dispatches: dict[str, DispatchResult] = field(default_factory=dict)
     votes: dict[str, dict[str, Vote]] = field(default_factory=lambda: defaultdict(dict))
     """By case, then by worker."""
     raw_answers: dict[tuple[str, str], str] = field(default_factory=dict)
     """By case and worker: the answer in which no vote could be read."""
+    remarks: dict[str, Remarks] = field(default_factory=dict)
+    """On the grouping, by each agent that was asked for them and answered."""
+
+    def replace_votes(self, case_ids: Collection[str], later: "Ballots") -> None:
+        self.votes.update({case_id: later.votes[case_id] for case_id in case_ids})
+        kept = {key: path for key, path in self.raw_answers.items() if key[0] not in case_ids}
+        self.raw_answers = kept | later.raw_answers
+        for voter, dispatch in later.dispatches.items():
+            if voter not in self.dispatches or self.dispatches[voter].status != Status.COMPLETED:
+                self.dispatches[voter] = dispatch
+
+    def results_of(self, plan: RoundPlan) -> RoundResults:
+        """Without the votes on cases that have been joined to others since."""
+        asked = {case_id for asking in plan.dispatches for case_id in asking.finding_ids}
+        return RoundResults(
+            round=plan.round,
+            dispatches=[self.dispatches[asking.worker] for asking in plan.dispatches],
+            votes_by_finding={id_: votes for id_, votes in self.votes.items() if id_ in asked},
+        )
 
 
 class Poll:
+    """Puts cases to their voters, and reads the votes."""
+
     def __init__(
         self, exam: Examination, analyses: Mapping[str, Analysis], cases: Sequence[Case]
     ) -> None:
@@ -43,39 +68,80 @@ class Poll:
         self._seats = {seat.worker_id: seat for seat in exam.inquiry.roster}
 
     async def hold(
-        self, name: str, asked: Mapping[str, list[Item]], beside: Sequence[JobStep] = ()
+        self,
+        name: str,
+        asked: Mapping[str, list[Item]],
+        beside: Sequence[JobStep] = (),
+        *,
+        may_regroup: bool = False,
     ) -> Ballots:
         """Put each voter's items to it. The jobs `beside` run in the same round."""
-        agents = [voter for voter in asked if not self._seats[voter].is_analyser]
-        steps = [self._job(name, self._seats[voter], asked[voter]) for voter in agents]
-        jobs = dict(zip(agents, await self._exam.run([*steps, *beside]), strict=False))
+        prompts = VotePrompts(self._exam, self._cases, may_regroup=may_regroup)
+        of_agents = {voter: asked[voter] for voter in asked if not self._seats[voter].is_analyser}
+        steps = [
+            self._job(voter, f"-{name}{part_suffix(part, len(batches))}", items, prompts)
+            for voter, batches in (await self._split(name, of_agents, prompts)).items()
+            for part, items in enumerate(batches, 1)
+        ]
+        jobs = (await self._exam.run([*steps, *beside]))[: len(steps)]
         ballots = Ballots()
         for voter, items in asked.items():
-            ids, job = [item.id for item in items], jobs.get(voter)
-            if job:
-                votes, raw_answer = await self._read(job, ids)
+            if voter in of_agents:
+                own = [job for job in jobs if job.plan.role == voter]
+                await self._read(voter, own, ballots, with_remarks=may_regroup)
             else:
-                votes, raw_answer = await self._echo(name, voter, ids), None
-            seat = self._seats[voter]
-            ballots.dispatches.append(dispatch_result(seat, job, has_votes=bool(votes)))
+                ballots.dispatches[voter] = DispatchResult(worker=voter, status="completed")
+                echoes = await self._echo(name, voter, [item.id for item in items])
+                for case_id, vote in echoes.items():
+                    ballots.votes[case_id][voter] = vote
+        return ballots
+
+    async def _split(
+        self, name: str, asked: Mapping[str, list[Item]], prompts: VotePrompts
+    ) -> dict[str, list[list[Item]]]:
+        """It is a step, since how many items fit depends on a wording that may change."""
+        if self._exam.inquiry.workflow_version == 1 or not asked:
+            return {voter: [items] for voter, items in asked.items()}
+        batches = await self._exam.steps.fact(
+            f"batches of {name}",
+            asked,
+            dict[str, list[list[str]]],
+            lambda: {voter: prompts.in_batches(items) for voter, items in asked.items()},
+        )
+        by_id = {item.id: item for items in asked.values() for item in items}
+        return {voter: [[by_id[id_] for id_ in ids] for ids in batches[voter]] for voter in asked}
+
+    def _job(self, voter: str, suffix: str, items: list[Item], prompts: VotePrompts) -> JobStep:
+        expects = Expectation(kind="votes", items=[item.id for item in items])
+        seat, body = self._seats[voter], partial(prompts.body, items)
+        return self._exam.job(seat, "reverify", expects, body, inputs=items, suffix=suffix)
+
+    async def _read(
+        self, voter: str, jobs: list[JobState], ballots: Ballots, *, with_remarks: bool
+    ) -> None:
+        steps, has_votes = self._exam.steps, False
+        for job in jobs:
+            ids = job.plan.expects.items if job.plan.expects else []
+            answers, read = self._exam.answers_of(job), partial(read_votes, item_ids=ids)
+            votes = await latest_votes(steps, job, answers.values(), dict[str, Vote], read)
+            has_votes |= bool(votes)
             for case_id in ids:
                 if case_id in votes:
                     ballots.votes[case_id][voter] = votes[case_id]
-                elif raw_answer:
-                    ballots.raw_answers[case_id, voter] = raw_answer
-        return ballots
-
-    def _job(self, name: str, seat: Seat, items: list[Item]) -> JobStep:
-        exam = self._exam
-        expects = Expectation(kind="votes", items=[item.id for item in items])
-        body = partial(bodies.reverify, exam.brief, items, adversarial=exam.inquiry.adversarial)
-        return exam.job(seat, "reverify", expects, body, inputs=items, suffix=f"-{name}")
-
-    async def _read(self, job: JobState, ids: list[str]) -> tuple[dict[str, Vote], str | None]:
-        """Its votes, and the path of its last answer."""
-        answers, read = self._exam.answers_of(job), partial(read_votes, item_ids=ids)
-        votes = await latest_votes(self._exam.steps, job, answers.values(), dict[str, Vote], read)
-        return votes, next(reversed(answers), None)
+                elif answers:
+                    ballots.raw_answers[case_id, voter] = next(reversed(answers))
+            if with_remarks and job.status is Status.COMPLETED:
+                said = await read_result(steps, job, Remarks, read_remarks, f"remarks of {job.id}")
+                remarks = ballots.remarks.setdefault(voter, Remarks())
+                remarks.splits += said.splits
+                remarks.repeats += said.repeats
+        # An answer that failed for some of its items still counts for the others.
+        status = Status.COMPLETED if has_votes else jobs[0].status
+        durations = [job.usage.duration_ms for job in jobs if job.usage]
+        known = [duration for duration in durations if duration is not None]
+        ballots.dispatches[voter] = DispatchResult(
+            worker=voter, status=status.value, duration_ms=sum(known) if known else None
+        )
 
     async def _echo(self, name: str, voter: str, ids: list[str]) -> dict[str, Vote]:
         """An analyser would only print the same results again, so it is not run again."""

@@ -1,31 +1,67 @@
 """Checking a citation by opening the file. Code does this, and never a model."""
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 
 from okstra.contracts.findings import Citation
-from okstra.contracts.inquiry import Change
 from okstra.contracts.report import CheckedCitation, CitationFault, Excerpt
+from okstra.rules.diffs import DiffLine, read_lines
 from okstra.rules.text import one_line, printable
 from okstra.store import files
+from okstra.workspace.tree_diff import TreeDiff
 
 NEAR_LINES = 5
 _CONTEXT_LINES = 2
 _MAX_FILE_BYTES = 16 * 2**20
 _MAX_LINE_CHARACTERS = 240
 _ELLIPSIS = re.compile(r"\.\.\.|…")
-_NOT_THE_PROJECTS = {".git", ".okstra"}
+_DIFF_PREFIX = re.compile("^[ab]/")
+_DIFF_SIGN = re.compile(r"^[ \t]*[-+]", re.MULTILINE)
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+_UNDECODED = "\ufffd"
 
 
 class CitationChecker:
-    def __init__(self, root: Path, change: Change | None = None) -> None:
-        self._changed, self._removed = (change.lines, change.removed_code()) if change else ({}, "")
-        self._root = files.real_path(root)
+    """Checks citations against a project's files, and deleted lines against the change's base."""
+
+    def __init__(self, root: Path, diff: TreeDiff | None = None) -> None:
+        self._root, self._diff = files.real_path(root), diff
+        self._changed = diff.entries if diff else {}
+        self._by_old_path = {diff.old_path(path): path for path in diff.entries} if diff else {}
         self._lines = lru_cache(maxsize=16)(self._read_lines)
+        self._before = lru_cache(maxsize=16)(self._read_base)
 
     def check(self, citation: Citation) -> CheckedCitation:
-        path = self._within_project(citation.path)
+        path = self._resolve(citation.path)
+        checked = self._in_project(citation, path)
+        if checked.verified or path is None:
+            return checked
+        return self._in_base(citation, path) or checked
+
+    def _resolve(self, cited: str) -> str | None:
+        """A path that was copied from a diff starts with `a/` or `b/`, which is no folder."""
+        spellings = [self._within_project(name) for name in (cited, _DIFF_PREFIX.sub("", cited))]
+        existing = (path for path in spellings if path and self._exists(path))
+        return next(existing, spellings[0])
+
+    def _exists(self, path: str) -> bool:
+        return path in self._by_old_path or files.modified_at(self._root / path) is not None
+
+    def _within_project(self, cited: str) -> str | None:
+        """Its path from the root. Links are followed first, so that none leads outside."""
+        if "\0" in cited:
+            return None
+        name = cited if cited in self._changed else cited.strip().replace("\\", "/")
+        path = files.real_path(self._root / name)
+        if not path.is_relative_to(self._root):
+            return None
+        relative = path.relative_to(self._root)
+        is_hidden = {".git", ".okstra"} & set(relative.parts) and str(relative) not in self._changed
+        return None if is_hidden else str(relative)
+
+    def _in_project(self, citation: Citation, path: str | None) -> CheckedCitation:
         lines = "outside-project" if path is None else self._lines(path)
         checked = CheckedCitation(
             path=one_line(path or citation.path, 1000) if isinstance(lines, str) else path or "",
@@ -44,20 +80,34 @@ class CitationChecker:
                 checked.fault = "no-quote" if citation.quote else "no-such-line"
             if checked.line and checked.line <= len(lines):
                 checked.excerpt = _excerpt(lines, checked.line)
-        quote = _squeezed(citation.quote or "")
-        if checked.fault and path in self._changed and quote and quote in self._removed:
-            checked.verified, checked.fault = True, None  # It quotes what the change deleted.
         return checked
 
-    def _within_project(self, cited: str) -> str | None:
-        """Its path from the root. Links are followed first, so that none leads outside."""
-        if "\0" in cited:
+    def _in_base(self, citation: Citation, path: str) -> CheckedCitation | None:
+        """It holds if the base has the quote there, and the change deletes some of it."""
+        path = path if path in self._changed else self._by_old_path.get(path, path)
+        lines, deleted = self._before(path)
+        if not deleted:
             return None
-        path = files.real_path(self._root / cited.strip().replace("\\", "/"))
-        if not path.is_relative_to(self._root):
-            return None
-        relative = path.relative_to(self._root)
-        return None if _NOT_THE_PROJECTS & set(relative.parts) else str(relative)
+        # A worker may give the line's old number, or that of the place where it is now missing.
+        near = (d for d in deleted if abs(d.new_number - (citation.line or 0)) <= NEAR_LINES)
+        moved = [line.old_number for line in near][::NEAR_LINES] if citation.quote else []
+        numbers, span = {line.old_number for line in deleted}, (citation.quote or "").count("\n")
+
+        def is_deleted(first: int) -> bool:
+            return not numbers.isdisjoint(range(first, first + span + 1))
+
+        for line in (citation.line, *moved):
+            found = _find(citation.model_copy(update={"line": line}), lines, is_deleted)
+            if found is not None:
+                return CheckedCitation(
+                    path=path,
+                    line=found or None,
+                    quote=citation.quote,
+                    verified=True,
+                    in_base=True,
+                    excerpt=_excerpt(lines, found) if found else None,
+                )
+        return None
 
     def _read_lines(self, path: str) -> list[str] | CitationFault:
         if files.modified_at(self._root / path) is None:
@@ -67,30 +117,52 @@ class CitationChecker:
                 data = file.read(_MAX_FILE_BYTES + 1)
         except OSError:
             return "unreadable"
-        if len(data) > _MAX_FILE_BYTES:
-            return "unreadable"
-        return data.decode("utf-8-sig", errors="replace").removesuffix("\n").split("\n")
+        return _as_lines(data) if len(data) <= _MAX_FILE_BYTES else "unreadable"
+
+    def _read_base(self, path: str) -> tuple[list[str], list[DiffLine]]:
+        """The file's lines in the base, and those of them that the change deletes."""
+        if self._diff is None or (data := self._diff.old_content(path)) is None:
+            return [], []
+        return _as_lines(data), list(read_lines(self._diff.patch(path), "-"))
 
 
-def _find(citation: Citation, lines: list[str]) -> int | None:
+def _as_lines(data: bytes) -> list[str]:
+    return data.decode("utf-8-sig", errors="replace").removesuffix("\n").split("\n")
+
+
+def _find(
+    citation: Citation, lines: list[str], counts: Callable[[int], bool] = lambda _: True
+) -> int | None:
     """The line that bears the citation out, 0 for the file as a whole, or None."""
     line, quote = citation.line, (citation.quote or "").strip().strip("`")
-    parts = [part for part in map(_squeezed, _ELLIPSIS.split(quote)) if part]
-    if not parts:
-        return (line or 0) if (line or 0) <= len(lines) else None
+    if not quote.strip():
+        return (line or 0) if not line or (line <= len(lines) and counts(line)) else None
     first, last = 1, len(lines)
     if line:
         first = max(1, line - NEAR_LINES)
         last = min(last, max(line, citation.end_line or 0) + NEAR_LINES)
-    # Without white space, because models reflow and re-indent what they quote.
-    window = [_squeezed(text) for text in lines[first - 1 : last + quote.count("\n") + NEAR_LINES]]
+    window = lines[first - 1 : last + quote.count("\n") + NEAR_LINES]
+    # A quote that was copied from a diff may still have its signs.
+    for spelling in dict.fromkeys([quote, _DIFF_SIGN.sub("", quote)]):
+        numbers = (first + index for index in _starts_of(spelling, window))
+        if matches := [number for number in numbers if number <= last and counts(number)]:
+            return min(matches, key=lambda number: abs(number - (line or 0)))
+    return None
+
+
+def _starts_of(quote: str, lines: list[str]) -> list[int]:
+    """The index of each line on which the quote starts."""
+    # In a file that is not UTF-8, the letters outside ASCII cannot be compared.
+    squeeze = _ascii_only if any(_UNDECODED in line for line in lines) else _squeezed
+    parts = [part for part in map(squeeze, _ELLIPSIS.split(quote)) if part] or [squeeze(quote)]
+    window = list(map(squeeze, lines))
     text, offset, matches = "".join(window), 0, []
-    for number, own in enumerate(window[: last - first + 1], first):
+    for index, own in enumerate(window):
         start = text.find(parts[0], offset, offset + len(own) + len(parts[0]) - 1) if own else -1
-        if start >= 0 and _follow_in_order(text, start, parts):
-            matches.append(number)
+        if parts[0] and start >= 0 and _follow_in_order(text, start, parts):
+            matches.append(index)
         offset += len(own)
-    return min(matches, key=lambda number: abs(number - (line or 0)), default=None)
+    return matches
 
 
 def _follow_in_order(text: str, position: int, parts: list[str]) -> bool:
@@ -102,7 +174,12 @@ def _follow_in_order(text: str, position: int, parts: list[str]) -> bool:
 
 
 def _squeezed(text: str) -> str:
+    """Without white space, because models reflow and re-indent what they quote."""
     return "".join(text.split())
+
+
+def _ascii_only(text: str) -> str:
+    return _NOT_ASCII.sub(_UNDECODED, _squeezed(text))
 
 
 def _excerpt(lines: list[str], line: int) -> Excerpt:

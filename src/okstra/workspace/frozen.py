@@ -4,22 +4,29 @@ New git objects go to a store of the run's own, so the user's repository gains n
 """
 
 import os
-import re
 import shutil
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from okstra.contracts.inquiry import Change, FrozenTree
+from okstra.contracts.inquiry import FrozenTree
 from okstra.contracts.plan import ThrowawayCopy
 from okstra.errors import BadInput
-from okstra.rules.text import quoted
-from okstra.store.files import real_path
+from okstra.rules.exclusions import MAX_FILE_BYTES, Content
+from okstra.rules.text import listed, quoted
+from okstra.store.files import real_path, stat_or_none
 from okstra.store.layout import RunLayout
-from okstra.workspace.git import GitError, git, sparing_empty_repositories
+from okstra.workspace.git import (
+    GitError,
+    git,
+    git_bytes,
+    git_or_none,
+    require_supported_git,
+    sparing_empty_repositories,
+)
 
-_MAX_DIFF_CHARACTERS = 200_000
-_DIFF = ("diff-tree", "-r", "--relative", "--find-renames", "--no-ext-diff", "--no-textconv")
-_HUNK = re.compile(r"^@@ -\S+ \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
+# New objects then go into one pack, where thousands of loose files would be slow to write and move.
+_INTO_ONE_PACK = ("-c", "core.bigFileThreshold=1", "-c", "pack.compression=1")
 
 
 def is_repository(root: Path) -> bool:
@@ -32,21 +39,85 @@ def is_repository(root: Path) -> bool:
         return False
 
 
-def freeze(root: Path, store: Path, *, staged: bool = False, base: str | None = None) -> FrozenTree:
+def unfreezable_files(root: Path) -> dict[bytes, Content]:
+    """The changed and new files of the checkout that a review is better off not storing."""
+    new = git_bytes(root, "ls-files", "-z", "--others", "--exclude-standard").split(b"\0")[:-1]
+    touched = ("diff-files", "-z", "--name-only", "--relative", "--ignore-submodules=none")
+    found: dict[bytes, Content] = {}
+    for is_new, names in ((True, new), (False, git_bytes(root, *touched).split(b"\0")[:-1])):
+        for name in names:
+            if content := _obstacle(os.path.join(root, os.fsdecode(name)), is_new=is_new):
+                found[name.removesuffix(b"/")] = content
+    return found
+
+
+def _obstacle(path: str, *, is_new: bool) -> Content | None:
+    if os.path.islink(path) or (status := stat_or_none(path)) is None:
+        return None
+    if os.path.isdir(path):
+        return Content.REPOSITORY if os.path.lexists(f"{path}/.git") else None
+    if not os.access(path, os.R_OK):
+        return Content.UNREADABLE
+    return Content.TOO_BIG if is_new and status.st_size > MAX_FILE_BYTES else None
+
+
+def freeze(
+    root: Path,
+    store: Path,
+    *,
+    staged: bool = False,
+    base: str | None = None,
+    without: Collection[bytes] = (),
+) -> FrozenTree:
     """The staged files, or else all that git does not ignore, as they are now."""
-    (store / "objects").mkdir(parents=True, exist_ok=True)
-    variables = _using(store, root) | {"GIT_INDEX_FILE": str(store / "index")}
+    require_supported_git()
+    base_commit = _base_commit(root, base)
+    variables = using_store(root, store) | {"GIT_INDEX_FILE": str(store / "index")}
     # In a pre-commit hook, this variable names the index that is about to be committed.
     index = (staged and os.environ.get("GIT_INDEX_FILE")) or _git_path(root, "index")
     with suppress(FileNotFoundError):
         shutil.copy2(index, store / "index")  # With its time, by which git spots recent edits.
     if not staged:
-        with sparing_empty_repositories():
-            git(root, "add", "--all", "--ignore-errors", "--", ".", **variables, LC_ALL="C")
+        _add_all(root, without, variables)
+    _refuse_conflicts(root, variables)
     tree = git(root, "write-tree", **variables)
     (store / "index").unlink(missing_ok=True)
-    prefix = git(root, "rev-parse", "--show-prefix")
-    return FrozenTree(base=_base_commit(root, base), tree=tree, prefix=prefix)
+    return FrozenTree(base=base_commit, tree=tree, prefix=git(root, "rev-parse", "--show-prefix"))
+
+
+def _add_all(root: Path, without: Collection[bytes], variables: dict[str, str]) -> None:
+    """What is new in `.okstra/` is okstra's own, until the user stages it."""
+    add = [
+        *_INTO_ONE_PACK,
+        "add",
+        "--ignore-errors",
+        "--pathspec-from-file=-",
+        "--pathspec-file-nul",
+    ]
+    if _refuses_files_outside_the_cone(root):
+        add.append("--sparse")
+    wanted = [b".", *(b":(exclude,literal)" + name for name in without)]
+    with sparing_empty_repositories():
+        every = b"\0".join([*wanted, b":(exclude,glob)**/.okstra/**"])
+        git_bytes(root, *add, "--all", input=every, **variables, LC_ALL="C")
+    if git(root, "ls-files", "--", ":(glob)**/.okstra/**", **variables):
+        git_bytes(root, *add, "--update", input=b"\0".join(wanted), **variables)
+
+
+def _refuses_files_outside_the_cone(root: Path) -> bool:
+    """In a sparse checkout, `git add` does so from the release that has `--sparse`."""
+    if git_or_none(root, "config", "--type=bool", "core.sparseCheckout") != "true":
+        return False
+    return "--sparse" in git(root, "add", "--git-completion-helper").split()
+
+
+def _refuse_conflicts(root: Path, variables: dict[str, str]) -> None:
+    listing = git(root, "ls-files", "-z", "--unmerged", "--", ":/", **variables)
+    if paths := {entry.partition("\t")[2] for entry in listing.split("\0") if entry}:
+        raise BadInput(
+            f"a merge has left conflicts in {listed(sorted(paths))}. Resolve each and "
+            "`git add` it, or give the merge up with `git merge --abort` or `git rebase --abort`"
+        )
 
 
 def of_commit(root: Path, commit: str, base: str | None) -> FrozenTree:
@@ -54,32 +125,20 @@ def of_commit(root: Path, commit: str, base: str | None) -> FrozenTree:
     return FrozenTree(base=base, tree=tree, prefix=git(root, "rev-parse", "--show-prefix"))
 
 
-def describe_change(root: Path, store: Path, frozen: FrozenTree, label: str) -> Change:
-    variables = _using(store, root)
-    before = frozen.base or git(root, "mktree", **variables)
-    scope = (before, frozen.tree, "--", ".", ":(exclude).okstra")
-    paths = git(root, *_DIFF, "-z", "--name-only", *scope, **variables).split("\0")[:-1]
-    diff = git(root, *_DIFF, "--patch", *scope, **variables)
-    # A file that changes its type has two sections with one header.
-    sections: dict[str, str] = {}
-    bare = git(root, *_DIFF, "--unified=0", *scope, **variables)
-    for section in re.split(r"^diff --git ", bare, flags=re.MULTILINE)[1:]:
-        sections[section.partition("\n")[0]] = section
-    lines = dict(zip(paths, map(_changed_lines, sections.values()), strict=True))
-    is_cut = len(diff) > _MAX_DIFF_CHARACTERS
-    return Change(
-        label=label,
-        frozen=frozen,
-        diff=diff[:_MAX_DIFF_CHARACTERS],
-        diff_is_cut=is_cut,
-        lines=lines,
-    )
+def commit_messages(root: Path, base: str, head: str) -> list[str]:
+    """Of the commits after `base`, the newest first."""
+    log = ("log", "-z", "--no-merges", "--encoding=UTF-8", "--format=%B", f"{base}..{head}", "--")
+    return [message.strip() for message in git(root, *log).split("\0") if message.strip()]
 
 
-def _changed_lines(section: str) -> list[tuple[int, int]]:
-    """A deletion has no lines of its own, so it stands for the two that it lay between."""
-    hunks = ((int(first), int(count or 1)) for first, count in _HUNK.findall(section))
-    return [(first, first + (count or 2) - 1) for first, count in hunks]
+def files_of(root: Path, store: Path, frozen: FrozenTree) -> list[str]:
+    listing = ("ls-tree", "-r", "-z", "--name-only", frozen.tree)
+    return git(root, *listing, **using_store(root, store)).split("\0")[:-1]
+
+
+def part_file(store: Path, part: int) -> Path:
+    """Where a part of the change's diff is kept, as it goes into a prompt."""
+    return store / f"part-{part}.diff"
 
 
 def check_out(root: Path, store: Path, frozen: FrozenTree, folder: Path) -> None:
@@ -92,7 +151,7 @@ def check_out(root: Path, store: Path, frozen: FrozenTree, folder: Path) -> None
     (folder / ".git/objects/info/alternates").write_text("".join(f"{path}\n" for path in lenders))
     if frozen.base:
         git(folder, "update-ref", "--no-deref", "HEAD", frozen.base)
-    git(folder, "read-tree", "--reset", "-u", frozen.tree)
+    git(folder, "-c", "checkout.workers=0", "read-tree", "--reset", "-u", frozen.tree)
     (folder / frozen.prefix).mkdir(parents=True, exist_ok=True)
 
 
@@ -126,7 +185,7 @@ def _git_path(root: Path, name: str) -> Path:
     return real_path(root / git(root, "rev-parse", "--git-path", name))
 
 
-def _using(store: Path, root: Path) -> dict[str, str]:
+def using_store(root: Path, store: Path) -> dict[str, str]:
     """Read objects from the repository and the store, and write them to the store alone."""
     (store / "objects/info").mkdir(parents=True, exist_ok=True)
     (store / "objects/info/alternates").write_text(f"{_git_path(root, 'objects')}\n")
@@ -141,6 +200,18 @@ def _base_commit(root: Path, base: str | None) -> str | None:
     try:
         return git(root, "merge-base", "--end-of-options", base, "HEAD")
     except GitError:
-        raise BadInput(
-            f"--base: {quoted(base)} is no commit that shares history with HEAD"
-        ) from None
+        raise BadInput(f"--base: {_why_no_merge_base(root, base)}") from None
+
+
+def _why_no_merge_base(root: Path, base: str) -> str:
+    exists = git_or_none(root, "rev-parse", "--quiet", "--verify", "--end-of-options", base)
+    if git(root, "rev-parse", "--is-shallow-repository") != "true":
+        if exists:
+            return f"{quoted(base)} is no commit that shares history with HEAD"
+        return f"{quoted(base)} is no commit here; check its name, or get it with `git fetch`"
+    remote = next(iter(git(root, "remote").split()), "origin")
+    return (
+        f"this is a shallow clone, which lacks the history that HEAD shares with {quoted(base)}. "
+        f"Run `git fetch --unshallow {remote} '+refs/heads/*:refs/remotes/{remote}/*'`, "
+        "or give actions/checkout `fetch-depth: 0`"
+    )

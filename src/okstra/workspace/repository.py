@@ -13,7 +13,7 @@ from okstra.contracts.isolation import Commit, FileDiff
 from okstra.errors import BadInput
 from okstra.rules.text import listed
 from okstra.store.files import real_path
-from okstra.workspace.file_diffs import DIFF, file_diffs
+from okstra.workspace.file_diffs import file_diffs
 from okstra.workspace.git import (
     GitError,
     as_text,
@@ -114,14 +114,6 @@ class Repository:
 
     def diff(self, base: str, head: str) -> list[FileDiff]:
         return list(file_diffs(self.top, base, head, self.project_path))
-
-    def patch(self, base: str, head: str) -> str:
-        """Its paths are from the project root too, wherever it has changed nothing outside that."""
-        revisions = ("--end-of-options", base, head)
-        outside = ("--name-only", *revisions, "--", f":(exclude,literal){self.prefix}")
-        is_within = self.prefix and not git(self.top, *DIFF, *outside)
-        relative = [f"--relative={self.prefix}"] if is_within else []
-        return git(self.top, *DIFF, *relative, "--patch", *revisions)
 
     def file_at(self, commit: str, path: str) -> str | None:
         """None if the commit has no such file. A file that git cannot read raises GitError."""

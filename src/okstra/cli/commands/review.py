@@ -1,17 +1,42 @@
+import os
+from pathlib import Path
 from typing import Any
 
 import click
 
 from okstra.cli import asking
 from okstra.contracts.findings import QuestionKind
-from okstra.workflows.questions import Question, Scope
+from okstra.rules.exclusions import PathFilter
+from okstra.store.files import real_path
+from okstra.workflows.changes import Scope
+from okstra.workflows.questions import Question
 
 _DEFAULT_TASK = "Review this change. Find the defects that it brings in."
 
 
-@click.command("review")
+class _WithPaths(click.Command):
+    """As for git, the paths after `--` narrow the change. Any other word there is the task."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        at = args.index("--") + 1 if "--" in args else len(args)
+        paths = [word for word in args[at:] if _is_a_path(word)]
+        rest = super().parse_args(ctx, [*args[:at], *(w for w in args[at:] if w not in paths)])
+        ctx.params["typed_paths"] = paths
+        return rest
+
+
+def _is_a_path(word: str) -> bool:
+    """It may be a glob, or a file that the change deletes."""
+    looks_like_one = len(word.split()) == 1 and any(sign in word.rstrip(".") for sign in "/*.")
+    return looks_like_one or os.path.lexists(word)
+
+
+@click.command("review", cls=_WithPaths)
 @click.option("--staged", is_flag=True, help="Only what is staged.")
-@click.option("--base", metavar="REF", help="Everything since this branch left REF.")
+@asking.once("--base", metavar="REF", help="Everything since this branch left REF.")
+@click.option("--path", "include", metavar="GLOB", multiple=True, help="Only these files.")
+@click.option("--exclude", metavar="GLOB", multiple=True, help="Leave these files out.")
+@click.option("--allow-incomplete", is_flag=True, help="Let --fail-on pass with unexamined files.")
 @asking.task_type(QuestionKind)
 @asking.question_options
 def command(
@@ -20,16 +45,33 @@ def command(
     task_key: str | None,
     staged: bool,
     base: str | None,
+    include: tuple[str, ...],
+    exclude: tuple[str, ...],
+    typed_paths: list[str],
     **choices: Any,
 ) -> int:
     """Cross-verify a change: by default, the uncommitted work.
 
     This is `okstra run` on a frozen copy, so you can go on editing. It has the same default
-    workers and exit codes.
+    workers and exit codes. With --fail-on, a changed file that was not examined is exit 1 too.
+
+    Paths after `--` narrow the review, as in `okstra review --base main -- src/`.
     """
     if staged and base is not None:
         raise click.UsageError("give --staged or --base, not both")
+    # A bare word may well be a task, even if a folder has that name.
+    if task and ("/" in task or "." in task) and os.path.lexists(task):
+        typed_paths.append(task)
+        task = None
     text = asking.read_task(task, brief, _DEFAULT_TASK)
     key = "review" if task_key is None else task_key
-    delivery, scope = asking.Delivery.taken_from(choices), Scope(staged, base)
+    delivery = asking.Delivery.taken_from(choices)
+    named = [*include, *(_from_root(delivery.root, path) for path in typed_paths)]
+    scope = Scope(staged, base, paths=PathFilter(named, exclude))
     return asking.ask(delivery, Question(task=text, task_key=key, scope=scope, **choices))
+
+
+def _from_root(root: Path, typed: str) -> str:
+    """A path on the command line starts at the current folder, if that is in the project."""
+    here = real_path(Path.cwd())
+    return os.path.relpath((here if here.is_relative_to(root) else root) / typed, root)

@@ -11,18 +11,20 @@ from okstra.contracts.jobs import DEFAULT_TASK_KEY
 from okstra.workflows.manner import Manner
 from okstra.workflows.questions import Question
 
-_ALWAYS = {"task_type", "task_key", *(f.name for f in (*fields(Manner), *fields(asking.Delivery)))}
+_OF_ANY_RUN = {field.name for field in (*fields(Manner), *fields(asking.Delivery))} - {"max_parts"}
+_ALWAYS = {"task_type", "task_key", *_OF_ANY_RUN}
 _OF_A_VOTE = {"workers", "rounds", "adversarial", "critic", "reproduce"}
 _OF_A_QUESTION = _OF_A_VOTE | {
-    *("task", "brief", "report_writer", "planner", "max_repairs", "baseline", "fail_on")
+    *("task", "brief", "report_writer", "planner", "max_repairs", "baseline"),
+    *("fail_on", "min_workers"),
 }
 _OPTIONS_OF = {
     "implementation": {
         *("task", "brief", "checks", "write", "accept", "gap"),
         *("approved_plan", "approve", "implementation_option", "stage"),
-        *("executor", "workers", "review", "max_fixes", "canary"),
+        *("executor", "workers", "review", "max_fixes", "max_parts", "canary"),
     },
-    "final-verification": {"source", "approved_plan", *_OF_A_VOTE},
+    "final-verification": {"source", "approved_plan", "max_parts", "min_workers", *_OF_A_VOTE},
     "release-handoff": {"source", "approved_plan"},
 }
 
@@ -33,12 +35,12 @@ _OPTIONS_OF = {
 @click.option("--check", "checks", metavar="CMD", multiple=True, help="Exits 0 once it is done.")
 @click.option("--write", metavar="GLOB", multiple=True, help="What may be edited. Default: all.")
 @click.option("--accept", metavar="TEXT", multiple=True, help="An acceptance criterion.")
-@click.option("--gap", metavar="TEXT", help="A question for a scout, before the work begins.")
-@click.option("--approved-plan", metavar="REPORT", help="The plan to implement.")
+@asking.once("--gap", metavar="TEXT", help="A question for a scout, before the work begins.")
+@asking.once("--approved-plan", metavar="REPORT", help="The plan to implement.")
 @click.option("--approve", is_flag=True, help="Approve it first, as `okstra approve` would.")
-@click.option("--implementation-option", metavar="NAME", help="Default: the approved one.")
-@click.option("--stage", type=click.IntRange(1), metavar="N", help="Only this stage of the plan.")
-@click.option("--executor", metavar="PROVIDER[:MODEL]", help="Who edits the files.")
+@asking.once("--implementation-option", metavar="NAME", help="Default: the approved one.")
+@asking.once("--stage", type=click.IntRange(1), metavar="N", help="Only this stage of the plan.")
+@asking.once("--executor", metavar="PROVIDER[:MODEL]", help="Who edits the files.")
 @click.option("--review", type=click.Choice(get_args(ReviewMode)), default="auto")
 @click.option("--max-fixes", type=click.IntRange(0, 20), default=2, help="A stage. Default: 2.")
 @click.option(
@@ -48,7 +50,7 @@ _OPTIONS_OF = {
     default=True,
     help="Skip the proof that a check depends on the change.",
 )
-@click.option("--from", "source", metavar="RUN", help="The run to verify, or to hand off.")
+@asking.once("--from", "source", metavar="RUN", help="The run to verify, or to hand off.")
 @click.pass_context
 def command(context: click.Context, /, **given: Any) -> int:
     """Put a question to several workers, plan a change, or implement one.
@@ -56,7 +58,7 @@ def command(context: click.Context, /, **given: Any) -> int:
     For a question or a plan, they examine the project blind, code checks their citations, and they
     vote on each other's findings. The workers are the configured roster, else the agent CLIs that
     are logged in, else the installed analysers. Exit 0 once a report is made, and 1 if no worker
-    answered or --fail-on is met.
+    answered, fewer than --min-workers did, or --fail-on is met.
 
     An implementation takes TASK and --check, or --approved-plan, and ends in a branch. That,
     final-verification and release-handoff exit 1 if their outcome is `failed`.

@@ -11,8 +11,10 @@ from okstra.contracts.receipt import (
 )
 from okstra.contracts.report import Report
 from okstra.reports.files import beside
-from okstra.reports.receipt.pull_request import pull_request
+from okstra.reports.receipt.pull_request import as_markdown, pull_request
+from okstra.rules.coverage import describe_unexamined
 from okstra.rules.goals import judging
+from okstra.rules.review_gate import too_few_workers
 from okstra.rules.text import listed
 from okstra.workflows.cross_verification import converge
 from okstra.workflows.implementing.checking import Checker, HeadChecks
@@ -40,6 +42,14 @@ async def verify_finally(steps: Steps, terms: ClosingTerms) -> Report:
         failures.append(f"no answer from {listed(silent)}")
     elif silent:
         conditions.append(f"no answer from {listed(silent)}")
+    failures += too_few_workers(report, steps.inquiry)
+    conditions += [
+        f"the critic's {gap.candidate_id} ({gap.severity}) was not outvoted"
+        for gap in report.cross_verification.undecided_gaps
+        if gap.severity in BLOCKING_SEVERITIES
+    ]
+    if report.coverage and report.coverage.unexamined:
+        conditions.append(describe_unexamined(report.coverage))
     report.final_verification = FinalVerification(
         **vars(source)
         | {
@@ -78,9 +88,7 @@ async def hand_off(steps: Steps, terms: ClosingTerms) -> Report:
         PullRequest,
         lambda: pull_request(source, risks, steps.inquiry.language),
     )
-    steps.keep(
-        beside(layout.report_data, "pull-request.md"), f"# {request.title}\n\n{request.body}"
-    )
+    steps.keep(beside(layout.report_data, "pull-request.md"), as_markdown(request))
     report = await stamped_outline(steps)
     report.release_handoff = ReleaseHandoff(
         **vars(source), verification_run=terms.source_run, open_risks=risks, pull_request=request

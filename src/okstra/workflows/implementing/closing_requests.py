@@ -5,9 +5,10 @@ from pathlib import Path
 
 from okstra.contracts.goal import Goal
 from okstra.contracts.inquiry import Inquiry
+from okstra.workflows.changes import Scope
 from okstra.workflows.implementing.sources import Wanted, terms_to_hand_off, terms_to_verify
 from okstra.workflows.manner import Manner
-from okstra.workflows.questions import Prepared, Question, Scope
+from okstra.workflows.questions import Prepared, Question
 
 
 def verification_question(root: Path, wanted: Wanted, question: Question) -> Question:

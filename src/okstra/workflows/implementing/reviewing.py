@@ -1,16 +1,26 @@
 """Independent review of a stage, when its change calls for one."""
 
+from functools import cached_property, partial
 from itertools import pairwise
 
 from okstra.contracts.base import Status
+from okstra.contracts.coverage import ChangedFile
 from okstra.contracts.findings import Analysis, ReportedFinding
+from okstra.contracts.inquiry import FrozenTree
 from okstra.contracts.receipt import Choice, Review
 from okstra.prompts import work_review
 from okstra.prompts.analysis_answers import read_analysis
+from okstra.prompts.bodies import ChangeView
+from okstra.rules.coverage import Readers, describe_unexamined, judge_coverage
+from okstra.rules.exclusions import PathFilter
 from okstra.rules.risk import Risk, needs_old_text, review_reasons
 from okstra.rules.text import listed
+from okstra.workflows.analysing import joined
+from okstra.workflows.changes import assign_parts, select_changed_files
 from okstra.workflows.implementing.bench import Bench
+from okstra.workflows.prompting import part_suffix
 from okstra.workflows.results import read_result
+from okstra.workspace.tree_diff import TreeDiff
 
 
 async def review(bench: Bench, number: int) -> list[ReportedFinding]:
@@ -32,24 +42,62 @@ async def review(bench: Bench, number: int) -> list[ReportedFinding]:
 
 
 async def _ask_reviewer(bench: Bench, number: int, reasons: list[str]) -> list[ReportedFinding]:
-    shop, result, commit = bench.shop, bench.result, bench.commit
-
-    def body() -> str:
-        patch = shop.repository.patch(bench.base, commit)
-        return work_review.review(shop.goal, bench.unit, patch, reasons, result.out_of_plan_edits)
-
-    name = f"{bench.name}-review-{number}"
-    job = await shop.ask("review", name, bench.isolation("refuse"), body, bench.brief)
-    bench.take_in(job)
-    answered = job.status is Status.COMPLETED
-    verdict = Review(reviewer=str(job.route), commit=commit, answered=answered)
-    if answered:
-        analysis = await read_result(shop.steps, job, Analysis, read_analysis)
-        verdict.findings = analysis.findings
-    else:
-        bench.doubt(f"it needs a review, and {job.id} gave none ({job.reason})")
+    """One job for each part of the diff, which add up to one review."""
+    shop, result = bench.shop, bench.result
+    prompts, is_version_1 = _Prompts(bench, reasons), shop.steps.inquiry.workflow_version == 1
+    files = [] if is_version_1 else await prompts.changed_files(number)
+    part_count = max((part for file in files for part in file.parts), default=1)
+    answers: dict[int, Analysis] = {}
+    for part in range(1, part_count + 1):
+        name = f"{bench.name}-review-{number}{part_suffix(part, part_count)}"
+        body = partial(prompts.body, part)
+        job = await shop.ask("review", name, bench.isolation("refuse"), body, bench.brief)
+        bench.take_in(job)
+        if job.status is Status.COMPLETED:
+            read = partial(read_analysis, strict=not is_version_1)
+            answers[part] = await read_result(shop.steps, job, Analysis, read)
+        else:
+            bench.doubt(f"it needs a review, and {job.id} gave none ({job.reason})")
+    verdict = Review(reviewer=str(job.route), commit=bench.commit, answered=bool(answers))
+    verdict.findings = joined(answers, part_count).findings if answers else []
+    if not is_version_1:
+        verdict.coverage = judge_coverage(files, Readers(agents={verdict.reviewer: answers.keys()}))
+        # A review that blocks is followed by another, which looks at the whole diff again.
+        if answers and verdict.coverage.unexamined and not verdict.blocking:
+            bench.doubt(f"in its review, {describe_unexamined(verdict.coverage)}")
     result.reviews.append(verdict)
     return verdict.blocking
+
+
+class _Prompts:
+    """The prompts of one review. They need git, so a replay never writes them."""
+
+    def __init__(self, bench: Bench, reasons: list[str]) -> None:
+        self._bench, self._shop = bench, bench.shop
+        self._about = (bench.shop.goal, bench.unit, bench.result, reasons)
+
+    async def changed_files(self, number: int) -> list[ChangedFile]:
+        bench = self._bench
+        return await self._shop.steps.fact(
+            f"parts of review {number} of {bench.name}",
+            [bench.base, bench.commit, bench.brief],
+            list[ChangedFile],
+            lambda: self._split[0],
+        )
+
+    def body(self, part: int) -> str:
+        files, parts = self._split
+        change = ChangeView.of_part(files, parts[part - 1] if parts else "", part, len(parts))
+        return work_review.review(*self._about, change)
+
+    @cached_property
+    def _split(self) -> tuple[list[ChangedFile], list[str]]:
+        bench, steps = self._bench, self._shop.steps
+        tree = FrozenTree(base=bench.base, tree=bench.commit, prefix=self._shop.place.prefix)
+        with TreeDiff(steps.layout.root, tree, {}, whole=True) as diff:
+            files = select_changed_files(diff, PathFilter())
+            room = work_review.room_for_diff(*self._about)
+            return files, assign_parts(files, diff, steps.inquiry.max_parts, room)
 
 
 async def _risk(bench: Bench, number: int) -> Risk:

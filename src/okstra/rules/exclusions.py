@@ -1,0 +1,107 @@
+"""Which changed files a review leaves out on purpose, and which it cannot show to anyone.
+
+A change cannot exclude itself: attributes come from the base, a renamed file is excluded only if
+its old name was too, and a text file that turns binary is unexamined.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import NamedTuple
+
+from okstra.contracts.coverage import ChangedFile
+from okstra.rules.scopes import covers
+
+MAX_FILE_BYTES = 10 * 2**20
+ATTRIBUTES = {"linguist-generated": "a generated file", "linguist-vendored": "a vendored file"}
+
+_BY_NAME = {
+    "a lock file": re.compile(
+        r"(^|/)([^/]*\.lock(b|file)?|(package|pnpm|conda)-lock\.(json|ya?ml)|npm-shrinkwrap\.json"
+        r"|packages\.lock\.json|\.terraform\.lock\.hcl|pylock\.([^/.]+\.)?toml|go\.(work\.)?sum"
+        r"|Package\.resolved)\Z"
+    ),
+    "a vendored file": re.compile(
+        r"(^|/)(_?vendor|vendored|third[-_]party|node_modules|bower_components|site-packages)/"
+    ),
+    "a minified file": re.compile(r"[.-]min\.([cm]?js|css)\Z|\.([cm]?js|css)\.map\Z"),
+    "a generated file": re.compile(
+        r"(_pb2(_grpc)?\.pyi?|\.pb\.(go|cc|h)|\.(g|freezed)\.dart|\.generated\.\w+)\Z"
+    ),
+}
+
+
+class Content(Enum):
+    """What a changed file holds. Each value says why its diff cannot be shown."""
+
+    TEXT = ""
+    BINARY = "a binary file"
+    TOO_BIG = f"larger than {MAX_FILE_BYTES // 2**20} MiB"
+    REPOSITORY = "a submodule or a nested repository; review it from inside"
+    IN_LFS = "stored in Git LFS"
+    NO_LONGER_TEXT = "it was text, and is binary now"
+    GREW_TOO_BIG = f"it has grown past {MAX_FILE_BYTES // 2**20} MiB"
+    ENCRYPTED = "git-crypt has encrypted it, so its diff says nothing"
+    UNREADABLE = "permission to read it was denied; allow that, or leave it out with --exclude"
+
+
+_NEVER_REVIEWED = (Content.BINARY, Content.TOO_BIG, Content.REPOSITORY, Content.IN_LFS)
+
+
+class FileFacts(NamedTuple):
+    """What decides whether a changed file is reviewed."""
+
+    path: str
+    old_path: str
+    content: Content
+
+
+@dataclass(frozen=True, slots=True)
+class PathFilter:
+    """The globs of `--path` and of `--exclude`."""
+
+    include: Sequence[str] = field(default=())
+    exclude: Sequence[str] = field(default=())
+
+
+def select_files(
+    files: Sequence[FileFacts], attributes: Mapping[str, Mapping[str, str]], paths: PathFilter
+) -> list[ChangedFile]:
+    """Each file, with the reason if it is left out. `attributes` are the base's, by path."""
+    by_default = {file.path: _excluded_by_default(file, attributes) for file in files}
+    named_back = {path for glob in paths.include for path in _named_back(glob, by_default)}
+    selected = []
+    for file in sorted(files, key=lambda file: file.path):
+        names = {file.path, file.old_path}
+        if paths.exclude and all(covers(paths.exclude, name) for name in names):
+            excluded: str | None = "left out with --exclude"
+        elif paths.include and not any(covers(paths.include, name) for name in names):
+            excluded = "outside --path"
+        else:
+            excluded = None if file.path in named_back else by_default[file.path]
+        unexamined = None if excluded else file.content.value or None
+        selected.append(ChangedFile(path=file.path, excluded=excluded, unexamined=unexamined))
+    return selected
+
+
+def _named_back(glob: str, by_default: Mapping[str, str | None]) -> list[str]:
+    """`--path src/` is not about a lock file in there, but `--path vendor/` means what it says."""
+    matched = [path for path in by_default if covers([glob], path)]
+    return matched if all(by_default[path] for path in matched) else []
+
+
+def _excluded_by_default(
+    file: FileFacts, attributes: Mapping[str, Mapping[str, str]]
+) -> str | None:
+    new, old = (_kind_of(name, attributes.get(name, {})) for name in (file.path, file.old_path))
+    if new and old:
+        return new
+    return file.content.value if file.content in _NEVER_REVIEWED else None
+
+
+def _kind_of(path: str, attributes: Mapping[str, str]) -> str | None:
+    """An attribute overrules the name, either way."""
+    said = {ATTRIBUTES[name]: value not in ("unset", "false") for name, value in attributes.items()}
+    kinds = (kind for kind, names in _BY_NAME.items() if said.get(kind, names.search(path)))
+    return next(kinds, None)

@@ -1,0 +1,47 @@
+"""Whether a review or a question fails: on its findings, or for what it did not examine."""
+
+from collections.abc import Iterator
+
+from okstra.contracts.findings import SEVERITIES
+from okstra.contracts.inquiry import Inquiry
+from okstra.contracts.report import Report
+from okstra.rules.coverage import describe_unexamined
+from okstra.rules.text import counted, listed
+
+
+def gate_failures(report: Report, inquiry: Inquiry) -> Iterator[str]:
+    """Each reason for exit 1."""
+    if "nothing-to-examine" in report.verdict_card.caveats:
+        return
+    if not any(member.answered for member in report.roster):
+        yield "no worker answered"
+        return
+    if inquiry.fail_on:
+        yield from _severe_findings(report, inquiry)
+        if report.coverage and report.coverage.unexamined and not inquiry.allow_incomplete:
+            yield f"{describe_unexamined(report.coverage)}; --allow-incomplete accepts that"
+    yield from too_few_workers(report, inquiry)
+
+
+def too_few_workers(report: Report, inquiry: Inquiry) -> Iterator[str]:
+    answered = sum(member.answered and not member.failed_parts for member in report.roster)
+    if inquiry.min_workers and answered < inquiry.min_workers:
+        workers = counted(answered, "worker")
+        yield f"--min-workers {inquiry.min_workers} is not met: {workers} answered in full"
+
+
+def _severe_findings(report: Report, inquiry: Inquiry) -> Iterator[str]:
+    """Only a finding that was outvoted, or that the baseline knows, lets the run pass."""
+    severe = SEVERITIES[: SEVERITIES.index(inquiry.fail_on) + 1] if inquiry.fail_on else ()
+    blocking = [
+        finding
+        for finding in report.findings
+        if finding.severity in severe
+        and finding.standing not in ("unsupported", "refuted")
+        and finding.baseline_status != "known"
+    ]
+    if blocking:
+        yield f"--fail-on {inquiry.fail_on} is met by {counted(len(blocking), 'finding')}"
+    undecided = report.cross_verification.undecided_gaps
+    if gaps := [gap.candidate_id for gap in undecided if gap.severity in severe]:
+        yield f"--fail-on {inquiry.fail_on} is met by the critic's {listed(gaps)}, not outvoted"
