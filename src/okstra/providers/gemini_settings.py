@@ -2,10 +2,16 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 
-from okstra.providers.settings import Settings, SettingsFile, endpoint_conflict, is_same_endpoint
+from okstra.providers.settings import (
+    CannotStart,
+    Settings,
+    SettingsFile,
+    endpoint_conflict,
+    is_same_endpoint,
+)
 
 PROJECT_FILES = (".gemini/.env", ".env")
 _SEARCH = ("grep_search",)
@@ -16,9 +22,11 @@ _ENDPOINT_LINE = re.compile(
     r"""[ \t]*=[ \t]*["']?([^\s"'#]*)""",
     re.MULTILINE,
 )
-_PATH_ARGUMENT = r'"(?:file|dir)_path":"'
+_DENY_PRIORITY = 950
+"""Above the rules of read.toml."""
+_MAX_PATTERN_CHARACTERS = 1900
 _HIDDEN = "The project's ignore files hide this path."
-_PLAINER = "Give the path with no `..`, `.` or doubled slash in it."
+_PLAINER = "Give an absolute path, with no `..`, `.` or doubled slash in it."
 _NARROWER = "This folder holds hidden files. Give a subfolder as dir_path, or read files by name."
 
 
@@ -45,39 +53,48 @@ def ignore_policy(settings: Settings) -> str:
 
     gemini applies those files only below the folder that it starts in.
     """
-    hidden = sorted({*settings.ignored, *settings.git_ignored})
-    if not hidden:
+    if not (settings.ignored or settings.git_ignored):
         return ""
-    cwd = settings.folders[0]
-    rules = [
-        _deny(READ_TOOLS, rf'{_PATH_ARGUMENT}{_any_of(hidden, cwd)}[/"]', _HIDDEN),
-        # A rule sees a path as it was typed, so a path may be spelled in one way only.
-        _deny(READ_TOOLS, rf'{_PATH_ARGUMENT}[^"]*(?://|/\./|(?<=[/"])\.\.[/"])', _PLAINER),
-        _deny(_SEARCH, r'"no_ignore":true', _HIDDEN),
-    ]
-    # A search skips what git ignores by itself, but no more than that.
+    return "\n".join([*_read_rules(settings), *_search_rules(settings)])
+
+
+def _read_rules(settings: Settings) -> Iterator[str]:
+    for path in sorted({*settings.ignored, *settings.git_ignored}):
+        yield _rule(READ_TOOLS, rf'_path":"{_spellings(path, settings)}[/"]', _HIDDEN)
+    # A rule sees a path as it was typed, so a path may be spelled in few ways.
+    yield _rule(READ_TOOLS, r'_path":"(?:@|\.\.[/"]|[^"]*/(?:/|\.[/"]|\.\.[/"]))', _PLAINER)
+
+
+def _search_rules(settings: Settings) -> Iterator[str]:
+    """A search skips what git ignores by itself. It must not start above any other hidden file."""
+    yield _rule(_SEARCH, '"no_ignore":true', _HIDDEN)
     skipped = set(settings.git_ignored)
     exposed = [path for path in settings.ignored if skipped.isdisjoint([path, *path.parents])]
-    if above := {folder for path in exposed for folder in path.parents}:
-        folder = rf'"dir_path":"{_any_of(sorted(above), cwd)}/?\.?"'
-        rules.append(_deny(_SEARCH, rf'{folder}|^(?![\s\S]*"dir_path":"[^"])', _NARROWER))
-    return "\n".join(rules)
+    above = {folder for path in exposed for folder in path.parents}
+    for folder in sorted(above.difference(settings.folders[1:])):
+        yield _rule(_SEARCH, rf'"dir_path":"{_spellings(folder, settings)}(?:/|)"', _NARROWER)
+    if above:  # With no folder, it searches them all.
+        yield _rule(_SEARCH, "pattern", _NARROWER, priority=_DENY_PRIORITY - 2)
+        yield _rule(_SEARCH, '"dir_path":"[^"]', None, priority=_DENY_PRIORITY - 1)
 
 
-def _any_of(paths: Iterable[PurePath], cwd: PurePath) -> str:
-    """A regular expression for these paths, absolute or from `cwd`, inside a JSON string."""
-    spellings = (
-        spelling
-        for path in paths
-        for spelling in ([path, path.relative_to(cwd)] if path.is_relative_to(cwd) else [path])
-    )
-    return rf"(?:\./)?(?:{'|'.join(re.escape(_quoted(str(path))[1:-1]) for path in spellings)})"
+def _spellings(path: PurePath, settings: Settings) -> str:
+    """A regular expression for a path, absolute or relative, inside a JSON string."""
+    relative = path.relative_to(settings.folders[0])
+    forms = (_quoted(form)[1:-1] for form in (str(path), str(relative), f"./{relative}"))
+    return f"(?:{'|'.join(map(re.escape, forms))})"
 
 
-def _deny(tools: tuple[str, ...], arguments: str, message: str) -> str:
-    rule = {"toolName": tools, "argsPattern": arguments, "decision": "deny", "denyMessage": message}
-    lines = (f"{key} = {_quoted(value)}\n" for key, value in rule.items())
-    return f"[[rule]]\n{''.join(lines)}priority = 950\n"
+def _rule(
+    tools: tuple[str, ...], arguments: str, denial: str | None, priority: int = _DENY_PRIORITY
+) -> str:
+    """gemini drops a rule whose pattern is long, looks ahead, or repeats a group, even with `?`."""
+    if len(arguments) > _MAX_PATTERN_CHARACTERS:
+        cause = "an ignored path is too long to be hidden from it"
+        raise CannotStart(cause, "ignore a folder above that path, or use another worker")
+    rule = {"toolName": tools, "argsPattern": arguments, "priority": priority}
+    rule |= {"decision": "deny", "denyMessage": denial} if denial else {"decision": "allow"}
+    return "[[rule]]\n" + "".join(f"{key} = {_quoted(value)}\n" for key, value in rule.items())
 
 
 def _quoted(value: object) -> str:
