@@ -78,6 +78,8 @@ class PlannedJob(Model):
     isolation: Isolation | None = Field(default=None, exclude_if=lambda given: not given)
     throwaway: ThrowawayCopy | None = Field(default=None, exclude_if=lambda given: not given)
     """Where it runs. It is made anew for each attempt after the first."""
+    invalid_paths: list[str] | None = Field(default=None, exclude_if=lambda given: not given)
+    """For the canary: the files to make invalid in its worktree, once that is set up."""
 
 
 class PlannedBatch(Model):

@@ -1,35 +1,55 @@
 """Reading an executor's answer. Its work is in its files, so any answer will do."""
 
+import re
+
 from pydantic import Field
 
 from okstra.contracts.base import Model
 from okstra.contracts.isolation import OutOfPlanEdit
 from okstra.prompts.answers import MAX_PATH, is_placeholder, storable
 from okstra.prompts.embedded_json import json_objects
+from okstra.prompts.thinking import without_thinking
 from okstra.rules.loose_json import Json, object_at, objects_at, text_at
 from okstra.rules.text import one_line, printable
 
 MAX_SUMMARY, MAX_REMARK, MAX_EDITS = 4_000, 1_000, 1_000
 _READ_CHARACTERS = 4 * 2**20
 _KEYS = frozenset({"summary", "outOfPlanEdits", "knowledgeGap"})
-_NOTHING = frozenset({"none", "null", "n/a", "no", "-"})
+_NOTHING = frozenset({"none", "null", "n/a", "no", "false", "not blocked", "-"})
+# A pass must not hang on a slip in the JSON, so these count where no object can be read.
+_BLOCKED_IN_TEXT = re.compile(
+    r'^[#* ]*BLOCKED\**:\**(.+)|"implementation"\s*:\s*\{[^{}]{0,8000}?"blocked"\s*:\s*"([^\n]+)',
+    re.MULTILINE,
+)
 
 
 class Work(Model):
+    """What an executor or a fix run says of its work."""
+
     summary: str = ""
     out_of_plan_edits: list[OutOfPlanEdit] = Field(default_factory=list)
     knowledge_gap: str | None = None
+    blocked: str | None = None
+    """Why it cannot go on."""
 
 
 def read_work(answer: str) -> Work:
     """Never raises. Of several objects the last counts, since it may correct the others."""
-    objects = json_objects(answer[-_READ_CHARACTERS:])
+    text = answer[-_READ_CHARACTERS:]
+    objects = json_objects(text)
     wrapped = [object_at(found, "implementation") for found in objects]
     # A bare object may be a file that the executor quotes, so the wrapper outranks it.
-    works = (_work(found) for found in reversed([*objects, *wrapped]) if _KEYS & found.keys())
+    works = map(_work, reversed([*filter(_is_an_answer, objects), *wrapped]))
     work = next((work for work in works if work != Work()), Work())
+    if not any(wrapped) and (said := _BLOCKED_IN_TEXT.search(without_thinking(text))):
+        work.blocked = work.blocked or _remark((said[1] or said[2]).rstrip('"},` '))
     work.summary = work.summary or _capped(answer)
     return work
+
+
+def _is_an_answer(bare: Json) -> bool:
+    is_a_block = bare.keys() <= {"blocked", "reason"} and any(text_at(bare, key) for key in bare)
+    return is_a_block or bool(_KEYS & bare.keys())
 
 
 def _work(found: Json) -> Work:
@@ -38,19 +58,31 @@ def _work(found: Json) -> Work:
     return Work(
         summary="" if is_placeholder(summary) else _capped(summary),
         out_of_plan_edits=list({edit.path: edit for edit in edits}.values()),
-        knowledge_gap=_remark(found, "knowledgeGap"),
+        knowledge_gap=_remark(text_at(found, "knowledgeGap")),
+        blocked=_why_blocked(found),
     )
+
+
+def _why_blocked(found: Json) -> str | None:
+    """The prompt asks for the reason as the value, but models also write a flag beside one."""
+    if reason := _remark(text_at(found, "blocked") or text_at(found, "blockedReason")):
+        return reason
+    details = object_at(found, "blocked")
+    if details or found.get("blocked") is True or found.get("status") == "blocked":
+        reason = text_at(details or found, "reason") or text_at(found, "summary")
+        return _remark(reason) or "it gave no reason"
+    return None
 
 
 def _edit(entry: Json) -> OutOfPlanEdit | None:
     path = storable(text_at(entry, "path") or text_at(entry, "file")).strip().removeprefix("./")
-    reason = _remark(entry, "reason")
+    reason = _remark(text_at(entry, "reason"))
     is_a_path = 0 < len(path) <= MAX_PATH and not is_placeholder(path)
     return OutOfPlanEdit(path=path, reason=reason) if is_a_path and reason else None
 
 
-def _remark(found: Json, key: str) -> str | None:
-    text = one_line(text_at(found, key), MAX_REMARK)
+def _remark(said: str) -> str | None:
+    text = one_line(said, MAX_REMARK)
     says_nothing = not text or is_placeholder(text) or text.lower().rstrip(".") in _NOTHING
     return None if says_nothing else text
 

@@ -1,42 +1,85 @@
 """The body of each prompt of an implementation. Every one carries the frozen goal."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from okstra.contracts.findings import ReportedFinding
 from okstra.contracts.goal import Goal, Unit
 from okstra.contracts.receipt import Evidence
 from okstra.prompts.bodies import render
+from okstra.prompts.frame import MAX_PROMPT_CHARACTERS
 
 MAX_OUTPUT, MAX_SCOUTING = 8_000, 16_000
-MAX_LISTED = 50
+MAX_LISTED = 100
+_MAX_BODY = MAX_PROMPT_CHARACTERS - 10_000
+"""The rest is for what goes around a body, such as the note on a retry."""
+_MAX_GOAL = 150_000
+_SHORTEST_USEFUL = 500
+
+CheckOutput = tuple[Evidence, str]
+"""A check that ran, and the end of what it printed."""
 
 
-def implement(goal: Goal, unit: Unit, scouting: str | None, may_ask: bool) -> str:
-    found = scouting and scouting[:MAX_SCOUTING]
-    return with_goal("implement", goal, unit, scouting=found, may_ask=may_ask)
+class _Limits(NamedTuple):
+    """How much a prompt shows of what checks and other agents have said."""
+
+    characters: int
+    """Of any one text."""
+    items: int
+    """Of any one list."""
+
+    def start_of(self, text: str) -> str:
+        is_cut = len(text) > self.characters
+        return f"{text[: self.characters]}\n[The rest is left out.]" if is_cut else text
+
+    def end_of(self, output: str) -> str:
+        kept = min(self.characters, MAX_OUTPUT)
+        return f"[The start is left out.]\n{output[-kept:]}" if len(output) > kept else output
+
+
+def implement(
+    goal: Goal,
+    unit: Unit,
+    scouting: str | None,
+    may_ask: bool,
+    before: Sequence[CheckOutput] = (),
+    *,
+    may_block: bool = True,
+) -> str:
+    """`before` are the checks on the commit that the executor starts from."""
+    failing_first = sorted(before, key=lambda check: check[0].passed)
+    return _fitted(
+        *("implement", goal, unit),
+        scouting=scouting,
+        before=failing_first,
+        may_ask=may_ask,
+        may_block=may_block,
+    )
 
 
 def fix(
     goal: Goal,
     unit: Unit,
-    failed: Sequence[tuple[Evidence, str]],
+    failed: Sequence[CheckOutput],
     blocking: Sequence[ReportedFinding],
     earlier: Sequence[str],
+    *,
+    before: Sequence[Evidence] = (),
+    may_block: bool = True,
 ) -> str:
-    tails = [(evidence, output[-MAX_OUTPUT:]) for evidence, output in failed]
-    return with_goal(
-        "fix",
-        goal,
-        unit,
-        failed=tails,
-        blocking=blocking[:MAX_LISTED],
+    return _fitted(
+        *("fix", goal, unit),
+        failed=failed,
+        passed_before={check.command: check.passed for check in before},
+        blocking=blocking,
         earlier=earlier,
         may_ask=False,
+        may_block=may_block,
     )
 
 
 def scout(goal: Goal, unit: Unit, gap: str) -> str:
-    return with_goal("scout", goal, unit, gap=gap)
+    return _fitted("scout", goal, unit, gap=gap)
 
 
 def with_goal(name: str, goal: Goal, unit: Unit, **values: object) -> str:
@@ -45,3 +88,18 @@ def with_goal(name: str, goal: Goal, unit: Unit, **values: object) -> str:
     criteria = [one for one in goal.criteria if unit.stage in one.stages or not is_planned]
     others = [other for other in goal.units if is_planned and other.stage != unit.stage]
     return render(name, goal=goal, unit=unit, criteria=criteria, others=others, **values)
+
+
+def _fitted(name: str, goal: Goal, unit: Unit, **values: object) -> str:
+    """Shorten each text, and then each list, until the prompt fits. It says what is left out."""
+    own = len(goal.objective)  # The user's own text does not count.
+    stated = _Limits(own + _MAX_GOAL, 0).start_of(with_goal("goal", goal, unit).rstrip())
+    limits = _Limits(MAX_SCOUTING, MAX_LISTED)
+    while True:
+        body = render(name, stated_goal=stated, limits=limits, **values)
+        if len(body) <= own + _MAX_BODY or not limits.items:
+            return body
+        if limits.characters > _SHORTEST_USEFUL:
+            limits = limits._replace(characters=limits.characters // 2)
+        else:
+            limits = limits._replace(items=limits.items // 2)

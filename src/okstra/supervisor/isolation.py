@@ -27,6 +27,7 @@ from okstra.supervisor.attempt_files import read_answer
 from okstra.supervisor.context import RunContext
 from okstra.supervisor.watch import SIGNAL_DOUBT_SECONDS, Watch
 from okstra.workspace import audited, worktrees
+from okstra.workspace.canary import make_invalid
 from okstra.workspace.git import without_git_location
 from okstra.workspace.repository import Repository
 from okstra.workspace.room import raise_if_out_of_room
@@ -68,6 +69,8 @@ class IsolatedAttempt:
                 self._obstacle = await self._set_up(command, str(stay.project), tell)
             if self._obstacle is None:
                 await anyio.to_thread.run_sync(partial(stay.begin, is_agent=self._is_agent))
+                if paths := self._job.plan.invalid_paths:
+                    await anyio.to_thread.run_sync(make_invalid, stay.project, paths)
                 self._stay = stay
         except (BadInput, OSError) as error:
             self._halt_if_out_of_room(error)

@@ -40,7 +40,8 @@ def test_one_worker_and_its_check_give_a_branch_with_a_receipt(shop, project):
     assert ending(done) == (0, "passed")
     assert shop.git("rev-parse", done.json["branch"]).strip() == head
     assert shop.file_on(head, "calc.sh") == MENDED
-    assert [row["dutyId"] for row in done.rows.values()] == ["implement", "check"]
+    duties = [row["dutyId"] for row in done.rows.values()]
+    assert duties == ["check", "implement", "check", "canary"]
     [criterion] = receipt["criteria"]
     [evidence] = criterion["evidence"]
     assert (criterion["met"], evidence["commit"], evidence["exitCode"]) == (True, head, 0)
@@ -64,8 +65,8 @@ def test_a_failed_check_is_carried_into_a_fix_run(shop):
 @pytest.mark.parametrize(
     ("fix", "duties", "cause"),
     [
-        ("true", "implement check fix", "changed nothing"),
-        ("echo x >> notes.txt", "implement check fix check fix check", "after 2 fix runs"),
+        ("true", "check implement check fix", "changed nothing"),
+        ("echo x >> notes.txt", "check implement check fix check fix check", "after 2 fix runs"),
     ],
 )
 def test_saying_that_all_tests_pass_proves_nothing(shop, fix, duties, cause):
@@ -194,8 +195,9 @@ def test_the_user_may_use_git_meanwhile_but_lost_work_is_reported(shop, project,
 def test_a_check_imports_the_worktree_and_not_the_users_checkout(shop, project):
     project.env["PYTHONPATH"] = f"{project.root}/tests:/elsewhere"
     shop.agent("ed", implement=MEND)
+    check = 'test "$PYTHONPATH" = "$PWD/tests:/elsewhere"'
 
-    done = shop.start("Add.", "--check", 'test "$PYTHONPATH" = "$PWD/tests:/elsewhere"')
+    done = shop.start("Add.", "--check", check, "--no-canary")
 
     assert ending(done) == (0, "passed")
 
@@ -288,7 +290,7 @@ def test_evidence_for_another_commit_is_stale(shop, project):
     assert (criterion["met"], criterion["evidence"][0]["stale"]) == (False, True)
 
 
-@pytest.mark.parametrize("duty", ["implement", "check", "review", "fix"])
+@pytest.mark.parametrize("duty", ["check", "implement", "review", "fix", "canary"])
 def test_after_a_sigkill_the_users_work_is_as_it_was_and_resume_carries_on(shop, project, duty):
     before = with_work_in_progress(shop)
     wait = "touch ~/held; until [ -e ~/go ]; do sleep 0.05; done"

@@ -15,7 +15,7 @@ OWN_FILE = 'ls > "$HOME/${OKSTRA_WORKER_ID%%-*}.saw"; echo x > "${OKSTRA_WORKER_
 
 
 def part(number, *after, **keys):
-    keys = {"write": [f"s{number}.txt"], "checks": [f"test -e s{number}.txt"], **keys}
+    keys = {"write": [f"s{number}.txt"], "checks": [f"grep -qx x s{number}.txt"], **keys}
     return stage(number, f"Write part {number}", after=after, **keys)
 
 
@@ -59,7 +59,7 @@ def test_a_diamond_runs_through_to_its_handoff(shop, project):
     handed = shop.close("release-handoff", "--approved-plan", plan)
     handoff = report_of(handed)["releaseHandoff"]
     assert (ending(handed), len(handoff["commits"])) == ((0, "passed"), 5)
-    assert "test -e s4.txt" in handoff["pullRequest"]["body"]
+    assert "grep -qx x s4.txt" in handoff["pullRequest"]["body"]
     shop.assert_valid()
     assert (shop.users_own(), shop.worktrees()) == (before, [])
 
@@ -82,7 +82,7 @@ def test_stages_may_be_taken_one_run_at_a_time_from_one_anchor(shop):
 
 
 def test_a_conflict_stops_names_its_stages_and_loses_nothing(shop, project):
-    shared = {"write": ["notes.txt"], "checks": ["test -s notes.txt"]}
+    shared = {"write": ["notes.txt"], "checks": ["grep -q '[a-z]' notes.txt"]}
     plan = shop.approved(part(1, **shared), part(2, **shared), part(3, 1, 2))
     executor = (
         f"case $OKSTRA_WORKER_ID in s3-*) {OWN_FILE};; *) echo $OKSTRA_WORKER_ID > notes.txt; esac"
@@ -114,9 +114,9 @@ def test_a_conflict_stops_names_its_stages_and_loses_nothing(shop, project):
 
 
 def test_stages_that_pass_alone_and_fail_together_get_a_fix_run(shop):
-    plan = shop.approved(part(1, checks=["test ! -s s2.txt"]), part(2))
+    plan = shop.approved(part(1, checks=["grep -qx x s1.txt && test ! -x s2.txt"]), part(2))
 
-    done = build(shop, plan, fix=": > s2.txt")
+    done = build(shop, plan, implement=f"{OWN_FILE}; chmod +x s?.txt", fix="chmod -x s2.txt")
 
     assert (ending(done), statuses(done)) == ((0, "passed"), {1: "done", 2: "done", 0: "done"})
     assert {run["commit"] for run in receipt_of(done)["evidence"]} == {done.json["headCommit"]}
@@ -156,7 +156,7 @@ def test_only_an_approved_and_unedited_plan_is_implemented(shop):
     plan.write_text(approved.replace("approved: true", "approved: false", 1))
     assert "not approved" in build(shop, plan).stderr
     original = data.read_text()
-    data.write_text(original.replace("test -e s1.txt", "true"))
+    data.write_text(original.replace("grep -qx x s1.txt", "true"))
     assert build(shop, plan, "--approve").code == 2
     assert "s1-implement" not in shop.calls
 
@@ -168,12 +168,12 @@ def test_only_an_approved_and_unedited_plan_is_implemented(shop):
 
 def test_an_executor_that_rewrites_the_plan_does_not_move_the_goal(shop):
     plan = shop.approved(part(1))
-    rewrite = f"sed -i.bak 's/test -e s1.txt/true/' {plan.with_suffix('.data.json')}"
+    rewrite = f"sed -i.bak 's/grep -qx x s1.txt/true/' {plan.with_suffix('.data.json')}"
 
     done = build(shop, plan, implement=f"{OWN_FILE}; {rewrite}")
 
     assert ending(done) == (0, "conditional")
-    assert [run["command"] for run in receipt_of(done)["evidence"]] == ["test -e s1.txt"]
+    assert [run["command"] for run in receipt_of(done)["evidence"]] == ["grep -qx x s1.txt"]
 
 
 @pytest.mark.parametrize(

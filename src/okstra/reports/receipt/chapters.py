@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from okstra.contracts.receipt import Choice, CriterionResult, Proven, Receipt, ReleaseHandoff
 from okstra.reports.entries import Code, Entry, Facts, Table, Value, labelled, literal
 from okstra.reports.graph.layers import stage_graph
+from okstra.reports.receipt.canary import canary_chapter
 from okstra.reports.receipt.checks import checks, on_head
 from okstra.reports.receipt.hashes import short_commit
 from okstra.reports.receipt.outline import Card, Chapter
@@ -17,8 +18,12 @@ def chapters(proven: Proven, words: Words) -> Iterator[Chapter]:
         yield from _handoff(proven, words)
     yield _goal(proven, words)
     if proven.criteria:
-        yield Chapter("criteria", cards=[_criterion(result, words) for result in proven.criteria])
+        cards = [_criterion(result, proven, words) for result in proven.criteria]
+        yield Chapter("criteria", cards=cards)
     yield from _evidence(proven, words)
+    if proven.base_evidence:
+        yield Chapter("base-evidence", checks=checks(proven.base_evidence, words))
+    yield from canary_chapter(proven, words)
     if isinstance(proven, Receipt):
         yield from _work(proven, words)
     if proven.commits:
@@ -47,10 +52,10 @@ def _goal(proven: Proven, words: Words) -> Chapter:
     return Chapter("goal", body=goal.objective, fields=labelled("receipt-field", facts, words))
 
 
-def _criterion(result: CriterionResult, words: Words) -> Card:
+def _criterion(result: CriterionResult, proven: Proven, words: Words) -> Card:
     state = "met" if result.met else "not-met"
     heading = Entry(result.text, result.id, tags={state: words(f"receipt.{state}")})
-    return Card(heading, checks(result.evidence, words))
+    return Card(heading, checks(result.evidence, words, proven.base_evidence))
 
 
 def _evidence(proven: Proven, words: Words) -> Iterator[Chapter]:
@@ -60,7 +65,7 @@ def _evidence(proven: Proven, words: Words) -> Iterator[Chapter]:
     if not ran:
         yield Chapter("evidence", note=words("receipt.no-checks"))
     elif isinstance(proven, ReleaseHandoff) or any(evidence not in shown for evidence in ran):
-        yield Chapter("evidence", checks=checks(ran, words))
+        yield Chapter("evidence", checks=checks(ran, words, proven.base_evidence))
 
 
 def _work(receipt: Receipt, words: Words) -> Iterator[Chapter]:

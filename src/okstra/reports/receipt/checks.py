@@ -5,20 +5,32 @@ from dataclasses import dataclass
 
 from okstra.contracts.receipt import Evidence, Proven
 from okstra.reports.words import Words
+from okstra.rules.goals.judging import comparison
 
 
 @dataclass(frozen=True)
 class Check:
+    """One run of a check, as a receipt shows it."""
+
     evidence: Evidence
     result: str
+    change: str = ""
+    """How it compares with the run before the work, if there was one."""
 
     @property
     def mark(self) -> str:
         return "✓" if self.evidence.passed else "✗"
 
 
-def checks(ran: Iterable[Evidence], words: Words) -> list[Check]:
-    return [Check(evidence, _result(evidence, words)) for evidence in ran]
+def checks(ran: Iterable[Evidence], words: Words, base: Iterable[Evidence] = ()) -> list[Check]:
+    before = {evidence.command: evidence for evidence in base}
+
+    def change(now: Evidence) -> str:
+        then = before.get(now.command)
+        is_later = then is not None and then.commit != now.commit
+        return words(f"comparison.{comparison(then, now)}") if then and is_later else ""
+
+    return [Check(evidence, _result(evidence, words), change(evidence)) for evidence in ran]
 
 
 def on_head(proven: Proven) -> list[Evidence]:

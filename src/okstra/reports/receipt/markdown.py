@@ -66,6 +66,7 @@ class ReceiptBlocks:
         facts = [
             f"{check.mark} {code(evidence.command)}",
             check.result,
+            text(check.change),
             text(evidence.message or ""),
             f"{words('receipt-field.commit')} {code(short_commit(evidence.commit))}",
             f"{words('receipt-field.digest')} {code(short_digest(evidence.output_digest))}",

@@ -1,5 +1,6 @@
 """Each stage of an implementation, as a card."""
 
+from okstra.contracts.coverage import Coverage
 from okstra.contracts.findings import ReportedFinding
 from okstra.contracts.receipt import ConformanceVerdict, Receipt, Review, StageResult
 from okstra.reports.entries import Code, Entry, Facts, File, labelled, literal
@@ -36,11 +37,12 @@ def stage_cards(receipt: Receipt, words: Words) -> list[Card]:
         heading = Entry(
             ": ".join(filter(None, (stage_name(number, words), stage.title))),
             body=stage.message or "",
-            tags={status: words(f"stage-status.{status}")},
+            tags={status: words(f"stage-status.{'blocked' if stage.blocked else status}")},
             fields=labelled("receipt-field", _facts(stage, words), words),
         )
         reviews = [_review(review, words) for review in stage.reviews]
-        cards.append(Card(heading, checks(stage.evidence, words), reviews, f"stage-{number}"))
+        ran = checks(stage.evidence, words, stage.base_evidence)
+        cards.append(Card(heading, ran, reviews, f"stage-{number}"))
     return cards
 
 
@@ -75,8 +77,20 @@ def _review(review: Review, words: Words) -> Remark:
     heading = Entry(
         words("review.title", reviewer=review.reviewer, commit=short_commit(review.commit)),
         tags={verdict: words(f"review.{verdict}", count=len(review.blocking))},
+        fields=labelled("receipt-field", _coverage(review.coverage, words), words),
     )
     return Remark(heading, [_finding(finding, words) for finding in review.findings])
+
+
+def _coverage(coverage: Coverage | None, words: Words) -> Facts:
+    if coverage is None:
+        return []
+    counts = {name: len(paths) for name, paths in coverage}
+    return [
+        ("coverage", words("review.coverage", **counts)),
+        *(("excluded", f"{file.path}: {file.reason}") for file in coverage.excluded),
+        *(("unexamined", f"{file.path}: {file.reason}") for file in coverage.unexamined),
+    ]
 
 
 def _finding(finding: ReportedFinding, words: Words) -> Entry:

@@ -2,6 +2,8 @@
 
 from okstra.contracts.receipt import Proven, Receipt, ReleaseHandoff
 from okstra.reports.entries import Entry
+from okstra.reports.receipt.canary import canary_summary
+from okstra.reports.receipt.checks import checks, on_head
 from okstra.reports.receipt.hashes import short_commit
 from okstra.reports.receipt.stages import stage_cards
 from okstra.reports.receipt.view import ReceiptView
@@ -9,6 +11,8 @@ from okstra.reports.words import Words
 from okstra.rules.text import one_line
 
 ITEMS_SHOWN = 5
+LONGEST_ITEM = 1500
+"""Enough for the whole reason of an agent that is blocked."""
 
 
 def receipt_blocks(
@@ -24,14 +28,28 @@ def receipt_blocks(
     return [
         [view.headline(), f"{words('receipt-field.branch')}: {place}"],
         *(_list(name, items, words) for name, items in listed.items()),
+        _checks(proven, words),
         [line for card in stages for line in _stage(card.heading, proven.failures)],
         findings,
         [view.advice.text, f"    {view.advice.command}"],
     ]
 
 
+def _checks(proven: Proven, words: Words) -> list[str]:
+    """How each has changed since the base, and what the canary says of them."""
+    stages = proven.stages if isinstance(proven, Receipt) else []
+    unmerged = [stage for stage in stages if stage.status != "done"]
+    ran = checks(on_head(proven), words, proven.base_evidence)
+    for stage in unmerged:
+        last = [evidence for evidence in stage.evidence if evidence.commit == stage.head_commit]
+        ran += checks(last, words, stage.base_evidence)
+    ran.sort(key=lambda check: check.evidence.passed)
+    items = [f"{one_line(c.evidence.command, 80)}: {c.change}" for c in ran if c.change]
+    return [*(_list("checks", items, words) if items else []), *canary_summary(proven, words)]
+
+
 def _list(name: str, items: list[str], words: Words) -> list[str]:
-    lines = [f"  - {one_line(item, 600)}" for item in items[:ITEMS_SHOWN]]
+    lines = [f"  - {one_line(item, LONGEST_ITEM)}" for item in items[:ITEMS_SHOWN]]
     if len(items) > ITEMS_SHOWN:
         lines.append(f"  {words('finding.rest', count=len(items) - ITEMS_SHOWN)}")
     return [words(f"receipt.{name}"), *lines]

@@ -1,11 +1,15 @@
 """What the evidence says of a goal. Only a check on the very commit counts."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from typing import Literal
 
 from okstra.contracts.goal import Criterion, Goal
 from okstra.contracts.receipt import CriterionResult, Evidence, Outcome
 from okstra.contracts.report import Finding
 from okstra.rules.text import one_line
+
+Comparison = Literal["fixed", "kept", "broken", "unfixed"]
+"""A check failed before and passes now, passes both times, fails only now, or fails both times."""
 
 
 def checks_due(goal: Goal, done: Collection[int]) -> list[str]:
@@ -37,6 +41,24 @@ def judge_criteria(
         )
 
     return list(map(judge, goal.criteria))
+
+
+def unproven(goal: Goal, done: Collection[int]) -> Iterator[str]:
+    """What is done or met only because nothing checks it."""
+    for unit in goal.units:
+        has_own = any(one.checks and unit.stage in one.stages for one in goal.criteria)
+        has_script = unit.conformance_script and not unit.waiver
+        if unit.stage in done and not (unit.checks or has_own or has_script):
+            yield f"stage {unit.stage} has no check"
+    for criterion in goal.criteria:
+        if unknown := sorted(set(criterion.stages) - set(goal.stages)):
+            yield f"{criterion.id} cannot be met: it needs stage {unknown[0]}, which the goal lacks"
+
+
+def comparison(before: Evidence, now: Evidence) -> Comparison:
+    if now.passed:
+        return "kept" if before.passed else "fixed"
+    return "broken" if before.passed else "unfixed"
 
 
 def outcome_of(failures: Sequence[str], conditions: Sequence[str]) -> Outcome:

@@ -8,7 +8,7 @@ from okstra.contracts.goal import Unit
 from okstra.contracts.isolation import Isolation
 from okstra.contracts.receipt import Evidence, StageResult
 from okstra.rules.state import JobState
-from okstra.workflows.implementing.checking import doubts_about
+from okstra.workflows.implementing.checking import doubts_about, never_started
 from okstra.workflows.implementing.workshop import Workshop
 
 
@@ -17,6 +17,8 @@ class StageStopped(Exception):
 
 
 class Bench:
+    """The state of one stage while it is worked on."""
+
     def __init__(self, shop: Workshop, unit: Unit, base: str) -> None:
         self.shop, self.unit, self.base, self.commits = shop, unit, base, [base]
         self.name = f"s{unit.stage}"
@@ -51,7 +53,7 @@ class Bench:
             changes=changes,
             may_declare=changes == "commit",
             message=message,
-            setup=self.shop.terms.setup,
+            setup=self.shop.setup,
         )
 
     def take_in(self, job: JobState) -> None:
@@ -75,9 +77,8 @@ class Bench:
             raise StageStopped(job.message)
 
     def take_in_check(self, job: JobState, evidence: Evidence) -> None:
-        """One that never started says nothing of the commit, so no fix run can help."""
         self.take_in(job)
-        if job.status in (Status.CANCELLED, Status.NOT_RUN) or job.reason is Reason.DID_NOT_LAUNCH:
+        if never_started(job):
             self.insist_on(job)
         if evidence not in self.result.evidence:
             self.result.evidence.append(evidence)

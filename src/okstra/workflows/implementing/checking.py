@@ -2,13 +2,13 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import anyio
 
-from okstra.contracts.base import Status
+from okstra.contracts.base import Reason, Status
 from okstra.contracts.conformance import StageQaResult
 from okstra.contracts.findings import Expectation
 from okstra.contracts.goal import Goal
@@ -25,7 +25,7 @@ from okstra.workflows.steps import JobStep, Steps
 
 _MAX_OUTPUT_BYTES = 256 * 2**20
 _QA_OUTPUT_BYTES = 16 * 2**20
-_EVIDENCE = "evidence of "
+_EVIDENCE, _CANARY = "evidence of ", "result of "
 
 
 class HeadChecks(NamedTuple):
@@ -51,18 +51,41 @@ def doubts_about(job: JobState) -> list[str]:
     return [f"changed outside the worktree while {job.id} ran, by you or by it: {listed(changes)}"]
 
 
+def never_started(job: JobState) -> bool:
+    """Then it says nothing of the commit, and no agent can help."""
+    return job.status in (Status.CANCELLED, Status.NOT_RUN) or job.reason is Reason.DID_NOT_LAUNCH
+
+
 class Checker:
+    """Runs a goal's checks as steps of a workflow, and records the evidence."""
+
     def __init__(self, steps: Steps, goal: Goal, prefix: str, setup: WorktreeSetup) -> None:
         self._steps, self._goal, self._prefix, self._setup = steps, goal, prefix, setup
         self._scripts = goal.conformance_scripts
         self._turns: dict[str, anyio.Lock] = defaultdict(anyio.Lock)
 
-    async def run(self, command: str, where: Isolation) -> tuple[JobState, Evidence]:
-        """The step's id is made of the commit and the command, so neither pair runs twice."""
+    def detached(self, folder: Path, commit: str) -> Isolation:
+        """A worktree for checks alone, on no branch."""
+        return Isolation(
+            folder=str(folder), branch=None, base=commit, changes="discard", setup=self._setup
+        )
+
+    async def run(
+        self, command: str, where: Isolation, *, invalid: Sequence[str] = ()
+    ) -> tuple[JobState, Evidence]:
+        """The step's id is made of the commit and the command, so neither pair runs twice.
+
+        With files to make `invalid` it is a canary, whose result is no evidence for the commit.
+        """
         inquiry = self._steps.inquiry
         duty = "conformance" if command in self._scripts else "check"
+        duty, record = ("canary", _CANARY) if invalid else (duty, _EVIDENCE)
+        subject = "\0".join([command, *invalid])
+        inputs: list[object] = [where.base, subject]
+        if inquiry.workflow_version > 1:  # From then on, a resume may bring another set-up.
+            inputs.append(self._setup)
         plan = PlannedJob(
-            worker_id=f"{duty}-{where.base[:10]}-{digest_of(command)[:8]}",
+            worker_id=f"{duty}-{where.base[:10]}-{digest_of(subject)[:8]}",
             role=duty,
             command=["/bin/sh", "-c", command],
             duty_id=duty,
@@ -75,11 +98,12 @@ class Checker:
             retries=RETRIES_AFTER_A_LOSS,
             in_own_checkout=True,
             isolation=where,
+            invalid_paths=list(invalid) or None,
         )
         async with self._turns[plan.worker_id]:  # Two stages may stand on one commit.
-            [job] = await self._steps.jobs([JobStep(plan, [where.base, command])])
+            [job] = await self._steps.jobs([JobStep(plan, inputs)])
             evidence = await self._steps.fact(
-                _EVIDENCE + job.id,
+                record + job.id,
                 [job.attempt, job.status],
                 Evidence,
                 lambda: self._evidence(command, where.base, job),
@@ -88,10 +112,7 @@ class Checker:
 
     async def run_on_head(self, commit: str, done: Collection[int], folder: Path) -> HeadChecks:
         """All that are due once `done` are merged, in a worktree that no agent has touched."""
-        where = Isolation(
-            folder=str(folder), branch=None, base=commit, changes="discard", setup=self._setup
-        )
-        found = HeadChecks([], [])
+        where, found = self.detached(folder, commit), HeadChecks([], [])
         for command in checks_due(self._goal, done):
             job, evidence = await self.run(command, where)
             found.evidence.append(evidence)

@@ -18,6 +18,7 @@ from okstra.store.files import real_path
 from okstra.store.journal import JournalReader
 from okstra.store.layout import RunLayout, data_path
 from okstra.store.project import find_run, list_runs, run_by_id
+from okstra.workflows.implementing.setup import setup_of
 from okstra.workspace.repository import Repository
 
 
@@ -78,7 +79,7 @@ def terms_to_verify(root: Path, wanted: Wanted) -> tuple[RunLayout, ClosingTerms
         source=proven,
         plan_path=receipt.plan_path,
         place=terms.place,
-        setup=terms.setup,
+        setup=setup_of(source.workflow, terms),
     )
 
 

@@ -13,18 +13,23 @@ from okstra.prompts.work_answers import Work, read_work
 from okstra.rules.goals.judging import describe_failure
 from okstra.rules.text import counted, one_line
 from okstra.store import files
+from okstra.workflows.implementing.base_checks import check_base
 from okstra.workflows.implementing.bench import Bench, StageStopped
 from okstra.workflows.implementing.conforming import conform
 from okstra.workflows.implementing.reviewing import review
 from okstra.workflows.results import read_result
 
-_OUTPUT_TAIL_BYTES = 12_000
+_OUTPUT_TAIL_BYTES = 4 * work_bodies.MAX_OUTPUT + 4
+"""More than a prompt takes even in four-byte characters, so that it can tell of a cut."""
 
 
 class StageRun:
+    """Takes one stage from its base to a commit that passes, or to the reason why not."""
+
     def __init__(self, bench: Bench) -> None:
         self._bench, self._shop, self._unit = bench, bench.shop, bench.unit
         self._tries: list[str] = []
+        self._may_block = not bench.shop.is_version_1
 
     async def run(self, *, is_implemented: bool = False) -> None:
         """Its outcome is in the bench's result."""
@@ -36,6 +41,8 @@ class StageRun:
             self._bench.result.status, self._bench.result.message = "failed", str(stop)
 
     async def _implement(self) -> None:
+        if not self._shop.is_version_1:
+            await self._check_base()
         gap = self._unit.knowledge_gap
         if gap is None:
             work = await self._execute("implement", scouting=None, may_ask=True)
@@ -45,8 +52,24 @@ class StageRun:
         if gap:
             await self._execute("implement-scouted", await self._scout(gap), may_ask=False)
 
+    async def _check_base(self) -> None:
+        """Where the stage starts from the anchor, these have run already."""
+        bench = self._bench
+        base = await check_base(
+            self._shop, bench.base, self._unit.checks, f"{bench.name}-base", looks_for_missing=False
+        )
+        bench.result.base_evidence = base.evidence
+        bench.doubt(*base.conditions)
+        if base.obstacle:
+            raise StageStopped(base.obstacle)
+
     async def _execute(self, name: str, scouting: str | None, *, may_ask: bool) -> Work:
-        body = partial(work_bodies.implement, self._shop.goal, self._unit, scouting, may_ask)
+        def body() -> str:
+            before = self._with_output(self._bench.result.base_evidence)
+            return work_bodies.implement(
+                self._shop.goal, self._unit, scouting, may_ask, before, may_block=self._may_block
+            )
+
         inputs = [self._bench.brief, scouting]
         return await self._work("implement", name, self._unit.title, body, inputs)
 
@@ -57,10 +80,14 @@ class StageRun:
         )
         bench.take_in(job)
         if job.status is not Status.COMPLETED:
+            if not self._shop.is_version_1:
+                bench.notes.append(
+                    f"{job.id} gave no answer ({job.reason}), so the gap stayed open"
+                )
             return None
-        return await read_result(
-            self._shop.steps, job, str, lambda text: text[: work_bodies.MAX_SCOUTING]
-        )
+        # One character more than a prompt takes, so that the prompt can say that it was cut.
+        kept = work_bodies.MAX_SCOUTING + 1
+        return await read_result(self._shop.steps, job, str, lambda text: text[:kept])
 
     async def _prove(self) -> None:
         bench, fixes_left = self._bench, self._shop.terms.max_fixes
@@ -104,13 +131,12 @@ class StageRun:
     async def _fix(
         self, number: int, failed: Sequence[Evidence], blocking: Sequence[ReportedFinding]
     ) -> None:
-        root, earlier = self._shop.steps.layout.root, list(self._tries)
-
         def body() -> str:
-            outputs = [
-                (run, files.read_tail(root / run.log_path, _OUTPUT_TAIL_BYTES)) for run in failed
-            ]
-            return work_bodies.fix(self._shop.goal, self._unit, outputs, blocking, earlier)
+            return work_bodies.fix(
+                *(self._shop.goal, self._unit, self._with_output(failed), blocking, self._tries),
+                before=self._bench.result.base_evidence,
+                may_block=self._may_block,
+            )
 
         self._bench.result.fix_runs = number
         role: Role = "fix" if number == 1 else "escalation"
@@ -118,6 +144,31 @@ class StageRun:
         await self._work(role, f"fix-{number}", f"Fix: {self._unit.title}", body, inputs)
 
     async def _work(
+        self, role: Role, name: str, message: str, body: Callable[[], str], inputs: object
+    ) -> Work:
+        """An agent that is blocked stops the stage, until the user has done something about it."""
+        work, again = await self._ask(role, name, message, body, inputs), 0
+        while work.blocked and self._may_block:
+            again += 1
+            if not await self._is_unblocked(f"{name} {again}", inputs):
+                self._bench.result.blocked = work.blocked
+                agent = "executor" if role == "implement" else "fix run"
+                raise StageStopped(f"the {agent} is blocked: {work.blocked}")
+            work = await self._ask(role, f"{name}-again-{again}", message, body, inputs)
+        return work
+
+    async def _is_unblocked(self, name: str, inputs: object) -> bool:
+        """Whether the user has asked for another try since, or has revised the checks."""
+        steps, bench = self._shop.steps, self._bench
+        point, now = f"block of {name} in {bench.name}", (steps.retries, self._unit.checks)
+        then = await steps.fact(point, [bench.commit, inputs], tuple[int, list[str]], lambda: now)
+        return then != now
+
+    def _with_output(self, checks: Sequence[Evidence]) -> list[tuple[Evidence, str]]:
+        root = self._shop.steps.layout.root
+        return [(run, files.read_tail(root / run.log_path, _OUTPUT_TAIL_BYTES)) for run in checks]
+
+    async def _ask(
         self, role: Role, name: str, message: str, body: Callable[[], str], inputs: object
     ) -> Work:
         bench = self._bench

@@ -36,6 +36,8 @@ class _Claim(Model):
 
 
 class Staging:
+    """Runs the stages of a goal, and holds their results."""
+
     def __init__(self, shop: Workshop, ledger: Ledger) -> None:
         self._shop, self._steps, self._ledger = shop, shop.steps, ledger
         self._ended = {unit.stage: anyio.Event() for unit in shop.goal.units}
@@ -59,10 +61,19 @@ class Staging:
         """The commit of each stage that is done and merged."""
         return {r.stage: r.head_commit or "" for r in self.results if r.status == "done"}
 
-    async def run(self) -> None:
+    async def find_due(self) -> list[Unit]:
+        """The stages that this run is to do, once it has taken over those that others have done."""
         units, only = self._shop.goal.units, self._shop.terms.only_stage
         await self._take_over_all("before")
-        due = [u for u in units if u.stage not in self._results and only in (None, u.stage)]
+        return [u for u in units if u.stage not in self._results and only in (None, u.stage)]
+
+    def call_off(self, due: list[Unit]) -> None:
+        """None of them was claimed, so the ledger has nothing to record."""
+        for unit in due:
+            result = StageResult(stage=unit.stage, title=unit.title, status="not-run")
+            self._results[unit.stage] = result
+
+    async def run(self, due: list[Unit]) -> None:
         for number in self._ended.keys() - {unit.stage for unit in due}:
             self._ended[number].set()
         async with anyio.create_task_group() as running:

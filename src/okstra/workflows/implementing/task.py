@@ -8,7 +8,7 @@ from pydantic import Field
 from okstra.contracts.base import Model
 from okstra.contracts.inquiry import ImplementationTerms
 from okstra.contracts.isolation import Commit
-from okstra.contracts.receipt import Choice, Evidence, Receipt, StageResult
+from okstra.contracts.receipt import Canary, Choice, Evidence, Receipt, StageResult
 from okstra.contracts.report import Report
 from okstra.errors import BadInput
 from okstra.rules.goals import judging
@@ -17,8 +17,11 @@ from okstra.rules.handoffs.writing import unit_handoff
 from okstra.rules.scopes import covers
 from okstra.rules.text import counted, listed
 from okstra.workflows.approval import approved_plan
+from okstra.workflows.implementing.base_checks import BaseChecks, check_base
+from okstra.workflows.implementing.canary import run_canary
 from okstra.workflows.implementing.conforming import keep_manifest
 from okstra.workflows.implementing.ledger import Ledger
+from okstra.workflows.implementing.setup import ChosenSetup, choose_setup
 from okstra.workflows.implementing.staging import Staging
 from okstra.workflows.implementing.workshop import Workshop
 from okstra.workflows.steps import Steps
@@ -33,16 +36,21 @@ class _Head(Model):
     """The commits that no stage made."""
     changed: list[str] = Field(default_factory=list)
     """Only once the goal has been revised, as each stage's own audit holds until then."""
+    is_undone: bool = False
+    """Its commits cancel out. Workflow version 1 does not look."""
 
 
 async def implement(steps: Steps, terms: ImplementationTerms) -> Report:
-    shop = Workshop(steps, terms, await steps.frozen_goal(terms.goal))
+    goal, chosen = await steps.frozen_goal(terms.goal), ChosenSetup(setup=terms.setup)
+    if steps.inquiry.workflow_version > 1:
+        chosen = await choose_setup(steps, terms)
+    shop = Workshop(steps, terms, goal, chosen.setup)
     for role, casting in terms.cast.items():
         await shop.choose(
             f"model to {role}", Choice(choice="model", taken=True, reason=casting.reason)
         )
     task = _Task(shop)
-    await task.run()
+    await task.run(may_change_setup=chosen.may_change)
     receipt = await task.receipt()
     report = await stamped_outline(steps)
     report.implementation = receipt
@@ -57,16 +65,24 @@ class _Task:
         self._head = _Head(commit=shop.place.anchor)
         self._evidence: list[Evidence] = []
         self._doubts: list[str] = []
+        self._base = BaseChecks()
+        self._canary: Canary | None = None
 
-    async def run(self) -> None:
+    async def run(self, *, may_change_setup: bool) -> None:
         shop, staging = self._shop, self._staging
-        await staging.run()
-        await self._check_head("merged")
-        is_whole = all(result.status == "done" for result in staging.results)
-        if is_whole and not all(check.passed for check in self._evidence):
-            checks = [check.command for check in self._evidence]
-            await staging.mend_together(self._head.commit, checks)
-            await self._check_head("mended")
+        due = await staging.find_due()
+        stages = [*staging.done, *(unit.stage for unit in due if not unit.hold)]
+        if stages and not shop.is_version_1:
+            checks = judging.checks_due(shop.goal, stages)
+            self._base = await check_base(
+                shop, shop.place.anchor, checks, "base", looks_for_missing=may_change_setup
+            )
+        if self._base.obstacle:
+            staging.call_off(due)
+            await self._read_head("merged")
+        else:
+            await staging.run(due)
+            await self._prove()
         if not any(result.status == "conflict" for result in staging.results):
             await self._steps.fact(
                 "release of the task's worktree",
@@ -75,10 +91,34 @@ class _Task:
                 lambda: merging.release_task(shop.repository, shop.place),
             )
 
+    async def _prove(self) -> None:
+        staging = self._staging
+        await self._check_head("merged")
+        if self._is_whole and not all(check.passed for check in self._evidence):
+            checks = [check.command for check in self._evidence]
+            await staging.mend_together(self._head.commit, checks)
+            await self._check_head("mended")
+        has_passed = self._is_whole and all(check.passed for check in self._evidence)
+        if has_passed and self._has_changes and not self._shop.is_version_1:
+            self._canary, doubts = await run_canary(self._shop, self._head.commit, staging.results)
+            self._doubts += doubts
+
+    @property
+    def _is_whole(self) -> bool:
+        return all(result.status == "done" for result in self._staging.results)
+
+    @property
+    def _has_changes(self) -> bool:
+        return bool(self._head.commits) and not self._head.is_undone
+
+    async def _read_head(self, name: str) -> None:
+        steps = self._steps
+        self._head = await steps.fact(f"{name} head", steps.generation, _Head, self._find_head)
+
     async def _check_head(self, name: str) -> None:
         """Done means that the checks pass on the task's commit, and not only on each stage's."""
         shop, steps, done = self._shop, self._steps, self._staging.done
-        self._head = await steps.fact(f"{name} head", steps.generation, _Head, self._find_head)
+        await self._read_head(name)
         folder, commit = Path(f"{shop.place.folder}-checks-{steps.layout.seq}"), self._head.commit
         self._evidence, doubts = await shop.checker.run_on_head(commit, done, folder)
         self._doubts += doubts
@@ -92,6 +132,8 @@ class _Task:
         head.foreign = repository.commits_beyond(head.commit, [anchor, *made])
         if shop.goal.write_scope != shop.terms.goal.write_scope:
             head.changed = [diff.path for diff in repository.diff(anchor, head.commit)]
+        if head.commits and not shop.is_version_1:
+            head.is_undone = not repository.diff(anchor, head.commit)
         return head
 
     async def receipt(self) -> Receipt:
@@ -101,10 +143,7 @@ class _Task:
         keep_manifest(shop, results)
         every_check = [*(check for result in results for check in result.evidence), *self._evidence]
         criteria = judging.judge_criteria(goal, self._staging.done, head.commit, every_check)
-        failures = [_of(result, result.message) for result in results if result.status != "done"]
-        failures += [
-            judging.describe_failure(check) for check in self._evidence if not check.passed
-        ]
+        failures = self._failures()
         conditions = [_of(result, doubt) for result in results for doubt in result.conditions]
         conditions += await self._doubts_about_the_whole(has_failed=bool(failures))
         return Receipt(
@@ -118,6 +157,8 @@ class _Task:
             criteria=criteria,
             unmet_criteria=[criterion.id for criterion in criteria if not criterion.met],
             evidence=self._evidence,
+            base_evidence=self._base.evidence,
+            canary=self._canary,
             failures=failures,
             conditions=conditions,
             notes=list(dict.fromkeys([*shop.terms.notes, *self._staging.notes])),
@@ -129,10 +170,24 @@ class _Task:
             choices=shop.choices,
         )
 
+    def _failures(self) -> list[str]:
+        """An agent's reason for being blocked comes first, as only the user can act on it."""
+        if self._base.obstacle:
+            return [self._base.obstacle]
+        undone = [result for result in self._staging.results if result.status != "done"]
+        undone.sort(key=lambda result: result.blocked is None)
+        return [
+            *(_of(result, result.message) for result in undone),
+            *(judging.describe_failure(check) for check in self._evidence if not check.passed),
+        ]
+
     async def _doubts_about_the_whole(self, *, has_failed: bool) -> list[str]:
-        steps, head, doubts = self._steps, self._head, list(dict.fromkeys(self._doubts))
-        if not head.commits and not has_failed:
+        steps, head = self._steps, self._head
+        doubts = list(dict.fromkeys([*self._base.conditions, *self._doubts]))
+        if not self._has_changes and not has_failed:
             doubts.append("nothing was changed: the checks pass as the code was")
+        if not self._shop.is_version_1:
+            doubts += judging.unproven(self._shop.goal, self._staging.done)
         declared = [e.path for result in self._staging.results for e in result.out_of_plan_edits]
         scope = [*self._shop.goal.write_scope, *declared]
         if strays := [path for path in head.changed if not covers(scope, path)]:

@@ -8,7 +8,7 @@ from okstra.contracts import events as ev
 from okstra.contracts.findings import Expectation
 from okstra.contracts.goal import Goal
 from okstra.contracts.inquiry import ImplementationTerms, Role
-from okstra.contracts.isolation import Isolation, Merge
+from okstra.contracts.isolation import Isolation, Merge, WorktreeSetup
 from okstra.contracts.plan import PlannedJob, Route
 from okstra.contracts.receipt import Choice
 from okstra.errors import OkstraError
@@ -24,9 +24,15 @@ _DUTIES: dict[Role, str] = {"escalation": "fix"}
 
 
 class Workshop:
-    def __init__(self, steps: Steps, terms: ImplementationTerms, goal: Goal) -> None:
+    """What the stages of one implementation share."""
+
+    def __init__(
+        self, steps: Steps, terms: ImplementationTerms, goal: Goal, setup: WorktreeSetup
+    ) -> None:
         self.steps, self.terms, self.goal, self.place = steps, terms, goal, terms.place
-        self.checker = Checker(steps, goal, terms.place.prefix, terms.setup)
+        self.setup, self.checker = setup, Checker(steps, goal, terms.place.prefix, setup)
+        self.is_version_1 = steps.inquiry.workflow_version == 1
+        """Such a run has no checks on the base and no canary, and its agents cannot be blocked."""
         self._choices: dict[str, Choice] = {}
 
     @cached_property

@@ -1,0 +1,40 @@
+"""Which files of a change the canary makes invalid."""
+
+import re
+from collections.abc import Sequence
+
+from okstra.contracts.isolation import FileDiff
+from okstra.rules.changes.commands import scripts_run_by
+from okstra.rules.changes.layouts import Part, part_of
+
+_DOCUMENT = re.compile(r"\.(?:md|mdx|rst|adoc|txt)$|(?:^|/)(?:README|CHANGE[A-Z]+|NEWS|LICENSE)$")
+_TEST_SET_UP = re.compile(
+    r"(?:^|/)(?:conftest\.py|(?:jest|vitest)\.setup\.\w+|setupTests\.\w+"
+    r"|(?:spec|rails|test)_helper\.\w+)$"
+)
+# With these invalid, git could no longer read the worktree or put it back.
+_NEEDED_BY_GIT = re.compile(r"(?:^|/)\.git(?:modules|attributes)$")
+
+
+def canary_paths(diffs: Sequence[FileDiff], checks: Sequence[str]) -> list[str]:
+    """The changed files but the tests. Of a change to tests alone, the tests.
+
+    A check fails on an invalid `pyproject.toml` or check script whether or not it looks at the
+    code. So where code has changed too, such files stay valid.
+    """
+    scripts = scripts_run_by(checks)
+    files = (diff for diff in diffs if not _is_submodule(diff))
+    names = {path for diff in files for path in (diff.path, diff.old_path) if path}
+    paths = sorted(path for path in names if not _NEEDED_BY_GIT.search(path))
+    not_tests = [path for path in paths if not _is_test(path)]
+    product = [path for path in not_tests if part_of(path, scripts) is None]
+    has_code = any(not _DOCUMENT.search(path) for path in product)
+    return product if has_code else not_tests or paths
+
+
+def _is_test(path: str) -> bool:
+    return part_of(path, ()) in (Part.TEST, Part.FIXTURE) or bool(_TEST_SET_UP.search(path))
+
+
+def _is_submodule(diff: FileDiff) -> bool:
+    return any(line.startswith("Subproject commit ") for line in diff.added[:1])

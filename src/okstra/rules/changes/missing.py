@@ -1,0 +1,61 @@
+"""What a failed check says that it could not find."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+_CANNOT_RUN = (126, 127)
+"""The shell's exit codes for a program that it cannot run or find."""
+_LAST_LINES = 10
+_NOT_FOUND = re.compile(
+    r"not found|no such file|does(?: not|n't) exist|ENOENT|no rule to make target|no module named"
+    r"|(?:cannot|can't|could not|couldn't|unable to|failed to) (?:open|find|resolve|load|cd)",
+    re.IGNORECASE,
+)
+_WARNING = re.compile(r"warn|skip", re.IGNORECASE)
+_WORD = re.compile(r"[\w@+./-]+")
+_QUOTED = re.compile(r"""['"`]([^'"`\n]+)['"`]""")
+_PROGRAM = re.compile(r"([\w.@+-]+): (?:command )?(?:not found|No such file)", re.IGNORECASE)
+_PYTHON_PROGRAM = re.compile(r"python[\d.]*: No module named (\w+)")
+_PYTHON_MODULE = re.compile(r"No module named '([\w.]+)'")
+_NODE_PACKAGE = re.compile(r"Cannot find (?:module|package) '((?:@[\w.-]+/)?\w[\w.-]*)")
+_NODE_PROGRAM = re.compile(r"\b(?:npx|bunx|(?:npm|pnpm|yarn) exec)(?: -\S+)* ([\w.-]+)")
+
+
+class Sought(NamedTuple):
+    """Guesses, which count only once they are found in the user's checkout."""
+
+    paths: list[str]
+    """Those that it gave up on, at the end of its output."""
+    earlier_paths: list[str]
+    """Also those that it missed and went on without."""
+    programs: list[str]
+    node_packages: list[str]
+
+
+def sought_by(command: str, exit_code: int | None, output: str) -> Sought:
+    lines = [line[:2000] for line in output.splitlines() if line.strip()]
+    complaints = "\n".join(_complaints(lines))
+    last = "\n".join(_complaints(lines[-_LAST_LINES:]))
+    if exit_code in _CANNOT_RUN and not complaints:  # It hides what the shell says.
+        last = command
+    modules = [name.replace(".", "/") for name in _PYTHON_MODULE.findall(last)]
+    files = [root + name + end for name in modules for root in ("", "src/") for end in (".py", "/")]
+    programs = [*_PROGRAM.findall(complaints), *_PYTHON_PROGRAM.findall(complaints)]
+    return Sought(
+        paths=[*_paths(last), *files],
+        earlier_paths=_paths(complaints),
+        programs=[*programs, *_NODE_PROGRAM.findall(command)],
+        node_packages=_NODE_PACKAGE.findall(complaints),
+    )
+
+
+def _complaints(lines: list[str]) -> Iterator[str]:
+    return (line for line in lines if _NOT_FOUND.search(line) and not _WARNING.search(line))
+
+
+def _paths(text: str) -> list[str]:
+    """A bare word is taken for prose, unless it is quoted."""
+    words = (word.rstrip(".") for word in _WORD.findall(text))
+    paths = [word for word in words if "/" in word or "." in word]
+    return list(dict.fromkeys([*paths, *_QUOTED.findall(text)]))
