@@ -22,7 +22,7 @@ def _plan(count: int) -> dict[str, object]:
             "title": f"Part {number}",
             "writePaths": [f"s{number}.txt"],
             "steps": [{"action": f"Write part {number}."}],
-            "checks": [f"test -e s{number}.txt"],
+            "checks": [f"grep -qx x s{number}.txt"],
         }
         for number in range(1, count + 1)
     ]
