@@ -65,6 +65,7 @@ def test_a_small_plan_has_few_items_and_a_short_report(panel, project):
     assert (done.json["gateResult"], len(verification(done)["planItems"])) == ("passed", 5)
     markdown = markdown_of(done).read_text()
     assert DOUBLE["summary"] in markdown
+    assert len(markdown) < 3_500
     data = done.json["reportDataPath"]
     extracted = project.okstra("plan-items", "extract", "--data", data, "--output", "items.json")
     assert extracted.json["items"] == 5
