@@ -78,6 +78,43 @@ def test_an_agent_is_asked_outside_the_project(
     assert checks["workers"].status == ("ok" if is_usable else "failure")
 
 
+@pytest.mark.parametrize(
+    ("definition", "detail"),
+    [
+        ('base_url = "http://127.0.0.1:1"', "logged in"),
+        ('env_key = "HOME"', "logged in"),
+        ('env_key = "UNSET"', "but its model provider has no key"),
+        ("requires_openai_auth = true", "not logged in"),
+    ],
+)
+def test_codex_with_its_own_model_provider_needs_no_login(machine, definition, detail):
+    install_agent(machine, "codex", "exit 1")
+    (machine.home / ".codex").mkdir()
+    config = f'model_provider = "ours"\n[model_providers.ours]\n{definition}'
+    (machine.home / ".codex/config.toml").write_text(config)
+
+    assert checks_of(machine)["codex"].detail == f"codex 1.2 in /, {detail}"
+
+
+def test_an_agent_that_could_not_work_is_not_usable(machine):
+    install_agent(machine, "claude")
+    install_agent(machine, "codex", '[ "$1" != sandbox ] || { echo "bwrap: denied" >&2; exit 1; }')
+    machine.write(".claude/settings.local.json", '{"env": {"CLAUDE_CODE_USE_BEDROCK": "1"}}')
+
+    checks = checks_of(machine)
+
+    assert "pins an endpoint with CLAUDE_CODE_USE_BEDROCK" in checks["claude"].detail
+    assert "bwrap: denied" in checks["codex"].detail
+    assert checks["workers"].detail == "no provider is usable"
+
+
+def test_an_old_git_is_named(machine):
+    (machine.bin / "git").unlink()
+    machine.install("git", "echo git version 2.25.1")
+
+    assert checks_of(machine)["git"].fix == "install git 2.30 or later"
+
+
 def test_a_provider_is_found_by_its_programs_name(machine):
     install_agent(machine, "agy")
     machine.install("ruff", "exit 3")

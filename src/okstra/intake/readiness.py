@@ -32,12 +32,17 @@ def program_of(provider: Provider) -> str:
     return provider.invocation(model=None, access="read", cwd="/").argv[0]
 
 
+def has_own_login(provider: Provider) -> bool | None:
+    """None unless the user's settings put another service in the place of the CLI's login."""
+    with suppress(CannotStart):  # A broken file is reported when the CLI is about to start.
+        return provider.has_own_login(Settings(os.environ, user_settings(provider, os.environ)))
+    return None
+
+
 def is_logged_in(provider: Provider) -> bool | None:
     """None if there is no telling: it has no check, or its check gave no answer."""
-    with suppress(CannotStart):  # Its own check will stumble over that file as well.
-        settings = Settings(os.environ, user_settings(provider, os.environ))
-        if (has_login := provider.has_own_login(settings)) is not None:
-            return has_login and shutil.which(program_of(provider)) is not None
+    if (has_login := has_own_login(provider)) is not None:
+        return has_login and shutil.which(program_of(provider)) is not None
     if provider.key_variable and os.environ.get(provider.key_variable):
         return shutil.which(program_of(provider)) is not None
     answer = ask(provider.login_check) if provider.login_check else None

@@ -95,7 +95,7 @@ def _sandbox_fault(output: str) -> CannotStart | None:
 
 
 class CodexDecoder(streams.EventDecoder):
-    """The answer is the messages marked as final or, if they have no marks, the last one."""
+    """The answer is the messages marked as final or, if none is, the last after any tool call."""
 
     _answer_event = re.compile(rb'"type": ?"agent_message"')
 
@@ -155,14 +155,14 @@ class CodexDecoder(streams.EventDecoder):
                 self._reads.succeeded()
 
     def _message(self, text: str, phase: str) -> None:
-        if phase == "commentary":
+        is_final = phase == "final_answer"
+        if self._has_final_answer:
+            self._draft.add(f"\n\n{text}" if is_final else "")
             return
-        if self._has_final_answer and phase:
-            self._draft.add("\n\n")
-        elif not (self._draft.has_gap and phase):
+        if not (is_final and self._draft.has_gap):  # What was lost may have been its first part.
             self._draft = streams.Draft()
         self._draft.add(text)
-        self._has_final_answer = bool(phase)
+        self._has_final_answer = is_final
 
     def _command_ended(self, item: Json) -> None:
         """Commands are its only way to read. One that exits 1 may have shown plenty, as a diff."""

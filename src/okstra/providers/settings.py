@@ -6,7 +6,6 @@ in them protects the user has to be passed on, or the worker must not start.
 
 import json
 import re
-import tomllib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePath
@@ -50,6 +49,8 @@ class SettingsFile:
         return self._parsed(_parse_json_with_comments)
 
     def as_toml(self) -> Json:
+        import tomllib  # Imported late: only Codex needs it.
+
         return self._parsed(tomllib.loads)
 
     def _parsed(self, parse: Callable[[str], object]) -> Json:

@@ -39,6 +39,9 @@ def examine_built_in(name: str, provider: Provider, root: Path) -> Candidate:
     log_in = f"start `{program}` and log in{by_key}"
     if is_logged_in := readiness.is_logged_in(provider):
         return Candidate(Check(name, "ok", f"{version}, logged in"), is_usable=True)
+    if readiness.has_own_login(provider) is False:
+        fix = "set the variable that `env_key` names in its config"
+        return _unusable(name, f"{version}, but its model provider has no key", fix)
     if provider.login_check:
         why = "its login check gives no answer" if is_logged_in is None else "not logged in"
         return _unusable(name, f"{version}, {why}", log_in)
