@@ -94,9 +94,9 @@ def _named_back(glob: str, by_default: Mapping[str, str | None]) -> list[str]:
 def _excluded_by_default(
     file: FileFacts, attributes: Mapping[str, Mapping[str, str]]
 ) -> str | None:
-    new, old = (_kind_of(name, attributes.get(name, {})) for name in (file.path, file.old_path))
-    if new and old:
-        return new
+    kind = _kind_of(file.path, attributes.get(file.path, {}))
+    if kind and _kind_of(file.old_path, attributes.get(file.old_path, {})):
+        return kind
     return file.content.value if file.content in _NEVER_REVIEWED else None
 
 

@@ -27,6 +27,8 @@ from okstra.workspace.git import (
 
 # New objects then go into one pack, where thousands of loose files would be slow to write and move.
 _INTO_ONE_PACK = ("-c", "core.bigFileThreshold=1", "-c", "pack.compression=1")
+# Without it, glibc gives zlib's memory back after every file, which takes half of git's time.
+_KEEP_MEMORY = {"MALLOC_TOP_PAD_": str(4 * 2**20)}
 
 
 def is_repository(root: Path) -> bool:
@@ -99,7 +101,7 @@ def _add_all(root: Path, without: Collection[bytes], variables: dict[str, str]) 
     wanted = [b".", *(b":(exclude,literal)" + name for name in without)]
     with sparing_empty_repositories():
         every = b"\0".join([*wanted, b":(exclude,glob)**/.okstra/**"])
-        git_bytes(root, *add, "--all", input=every, **variables, LC_ALL="C")
+        git_bytes(root, *add, "--all", input=every, **variables, **_KEEP_MEMORY, LC_ALL="C")
     if git(root, "ls-files", "--", ":(glob)**/.okstra/**", **variables):
         git_bytes(root, *add, "--update", input=b"\0".join(wanted), **variables)
 
