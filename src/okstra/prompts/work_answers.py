@@ -35,13 +35,14 @@ class Work(Model):
 
 def read_work(answer: str) -> Work:
     """Never raises. Of several objects the last counts, since it may correct the others."""
+    answer = without_thinking(answer)
     text = answer[-_READ_CHARACTERS:]
     objects = json_objects(text)
     wrapped = [object_at(found, "implementation") for found in objects]
     # A bare object may be a file that the executor quotes, so the wrapper outranks it.
     works = map(_work, reversed([*filter(_is_an_answer, objects), *wrapped]))
     work = next((work for work in works if work != Work()), Work())
-    if not any(wrapped) and (said := _BLOCKED_IN_TEXT.search(without_thinking(text))):
+    if not any(wrapped) and (said := _BLOCKED_IN_TEXT.search(text)):
         work.blocked = work.blocked or _remark((said[1] or said[2]).rstrip('"},` '))
     work.summary = work.summary or _capped(answer)
     return work

@@ -29,10 +29,9 @@ from okstra.supervisor.watch import SIGNAL_DOUBT_SECONDS, Watch
 from okstra.workspace import audited, worktrees
 from okstra.workspace.canary import make_invalid
 from okstra.workspace.git import without_git_location
+from okstra.workspace.redirect import Redirect
 from okstra.workspace.repository import Repository
 from okstra.workspace.room import raise_if_out_of_room
-
-_SEARCH_PATHS = ("PYTHONPATH", "NODE_PATH", "PERL5LIB", "RUBYLIB")
 
 
 class Audited(NamedTuple):
@@ -59,6 +58,7 @@ class IsolatedAttempt:
         )
         self._is_agent = job.provider is not None
         self._stay: audited.Stay | None = None
+        self._redirect: Redirect | None = None
         self._obstacle: Failure | None = None
 
     async def prepare(self, tell: Callable[[wire.Started | Notice], None]) -> bool:
@@ -68,9 +68,7 @@ class IsolatedAttempt:
             if stay.needs_set_up and (command := self._isolation.setup.setup_command):
                 self._obstacle = await self._set_up(command, str(stay.project), tell)
             if self._obstacle is None:
-                await anyio.to_thread.run_sync(partial(stay.begin, is_agent=self._is_agent))
-                if paths := self._job.plan.invalid_paths:
-                    await anyio.to_thread.run_sync(make_invalid, stay.project, paths)
+                await anyio.to_thread.run_sync(self._begin, stay)
                 self._stay = stay
         except (BadInput, OSError) as error:
             self._halt_if_out_of_room(error)
@@ -78,34 +76,24 @@ class IsolatedAttempt:
             self._obstacle = Failure(Reason.DID_NOT_LAUNCH, message)
         return self._obstacle is None
 
+    def _begin(self, stay: audited.Stay) -> None:
+        stay.begin(is_agent=self._is_agent)
+        self._redirect = Redirect(
+            Repository.of(self._run.layout.root), Path(self._isolation.folder)
+        )
+        make_invalid(stay.project, self._job.plan.invalid_paths or [])
+
     def guarded(self, env: Mapping[str, str]) -> dict[str, str]:
         ours = self._stay.variables(env, is_agent=self._is_agent) if self._stay else {}
-        return without_git_location(env) | self._search_paths(env) | ours
-
-    def _search_paths(self, env: Mapping[str, str]) -> dict[str, str]:
-        """Otherwise a check would import the user's checkout, and not the commit."""
-        if self._stay is None:
-            return {}
-        root, project = self._run.layout.root, self._stay.project
-
-        def moved(entry: str) -> str:
-            within = Path(entry).is_relative_to(root) and project / Path(entry).relative_to(root)
-            return str(within) if within and within.exists() else entry
-
-        return {
-            name: os.pathsep.join(map(moved, env[name].split(os.pathsep)))
-            for name in _SEARCH_PATHS
-            if name in env
-        }
+        paths = self._redirect.variables(env, is_agent=self._is_agent) if self._redirect else {}
+        return without_git_location(env) | paths | ours
 
     async def audit(self, answer: Path | None, step: NextStep | None) -> Audited:
         """`answer` is that of an attempt that succeeded. `step` is what would follow it."""
         if (stay := self._stay) is None:
             return Audited(failure=self._obstacle)
         try:
-            audit = await anyio.to_thread.run_sync(
-                lambda: stay.audit(self._declared_in(answer), goes_on=bool(step))
-            )
+            audit = await anyio.to_thread.run_sync(self._settle, stay, answer, bool(step))
         except (BadInput, OSError) as error:
             if step == "resume":  # The same signal may have ended git. The baseline still stands.
                 return Audited()
@@ -116,6 +104,10 @@ class IsolatedAttempt:
             return Audited(audit)
         message = listed(audit.violations, 10, "; ")
         return Audited(audit, Failure(Reason.WRITE_VIOLATION, message))
+
+    def _settle(self, stay: audited.Stay, answer: Path | None, goes_on: bool) -> WriteAudit:
+        stay.notes += self._redirect.notes() if self._redirect else []
+        return stay.audit(self._declared_in(answer), goes_on=goes_on)
 
     async def leave(self) -> None:
         """For a job that has completed, once the journal says so."""

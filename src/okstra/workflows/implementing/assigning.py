@@ -13,6 +13,7 @@ from okstra.errors import BadInput, Fault
 from okstra.intake.config import load_settings
 from okstra.rules.goals import framing
 from okstra.rules.goals.ordering import stages
+from okstra.rules.text import listed
 from okstra.store.consumers import rows_of
 from okstra.store.files import real_path
 from okstra.store.layout import stored_path
@@ -80,6 +81,8 @@ class Assigned:
         )
         name = _slug(self.goal.objective) if task_key == DEFAULT_TASK_KEY else task_key
         notes = [_UNCOMMITTED] if repository.has_uncommitted_work() else []
+        if unchecked := listed(self.goal.unchecked, separator="; "):
+            notes.append(f"these validations of the plan have no command to run: {unchecked}")
         terms = ImplementationTerms(
             goal=self.goal,
             place=registry.claim_task(repository, self._registry_key, f"okstra/{name}"),

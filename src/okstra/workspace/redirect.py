@@ -1,0 +1,82 @@
+"""Pointing a job's search paths at its worktree, where they lead into the user's checkout."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from okstra.rules.text import listed
+from okstra.store.files import real_path
+from okstra.workspace.linked import Worktree, delete
+from okstra.workspace.repository import Repository
+from okstra.workspace.untracked import ignored_in, untracked_in
+
+_SEARCH_PATHS = ("PYTHONPATH", "NODE_PATH", "PERL5LIB", "RUBYLIB")
+_STARTUP_FILE = Path(__file__).with_name("python_startup.py")
+
+
+class Redirect:
+    """Without it, a check would run the user's checkout, and not the commit. Making one blocks."""
+
+    def __init__(self, repo: Repository, folder: Path) -> None:
+        worktree = Worktree.of(repo, folder)
+        self._repo, self._worktree, self._checkouts = repo, worktree.folder, [repo.top]
+        # From a linked worktree, the user may well use an environment made for the main one.
+        if repo.common_dir.name == ".git" and repo.common_dir.parent != repo.top:
+            self._checkouts.append(repo.common_dir.parent)
+        self._ignored, self._untracked = self._listed_by(ignored_in), self._listed_by(untracked_in)
+        self._startup = worktree.records / "python"
+        self._has_python = bool(worktree.names("ls-files", "-z", "*.py"))
+        delete(self._startup)
+        if self._has_python:
+            self._write_startup()
+
+    def variables(self, env: Mapping[str, str], *, is_agent: bool) -> dict[str, str]:
+        paths = {
+            name: [self._moved(entry) for entry in env[name].split(os.pathsep)]
+            for name in _SEARCH_PATHS
+            if env.get(name)
+        }
+        if self._has_python:
+            paths["PYTHONPATH"] = [str(self._startup), *paths.get("PYTHONPATH", [])]
+        if env.get("PATH") and not is_agent:  # The work must not be able to replace an agent's CLI.
+            # The checkout's folder stays behind it, for the tools that were installed there.
+            pairs = ((self._moved(entry), entry) for entry in env["PATH"].split(os.pathsep))
+            paths["PATH"] = [entry for pair in pairs for entry in dict.fromkeys(pair)]
+        return {name: os.pathsep.join(entries) for name, entries in paths.items()}
+
+    def notes(self) -> list[str]:
+        """On the generated modules that the job's Python took from the checkout."""
+        with suppress(OSError):
+            paths = os.fsdecode((self._startup / "borrowed").read_bytes()).split("\0")[:-1]
+            names = sorted({os.path.relpath(path, self._repo.root) for path in paths})
+            return [f"Python took these from your checkout, as git ignores them: {listed(names)}"]
+        return []
+
+    def _listed_by(self, list_in: Callable[[Path], list[str]]) -> set[Path]:
+        """But for a folder that holds the user's linked worktree, such as `.worktrees`."""
+        paths = (top / path for top in self._checkouts for path in list_in(top))
+        return set(paths) - {self._repo.top, *self._repo.top.parents}
+
+    def _moved(self, entry: str) -> str:
+        """What git does not track, such as `node_modules`, stays unless the worktree has it."""
+        if not os.path.isabs(entry):
+            return entry
+        path = real_path(Path(entry))
+        places = {self._worktree, *self._checkouts}
+        if (top := next((p for p in (path, *path.parents) if p in places), None)) is None:
+            return entry
+        twin, lineage = self._worktree / path.relative_to(top), {path, *path.parents}
+        is_tracked = lineage.isdisjoint(self._ignored) and lineage.isdisjoint(self._untracked)
+        return str(twin) if is_tracked or os.path.exists(twin) else entry
+
+    def _write_startup(self) -> None:
+        self._startup.mkdir(parents=True)
+        shutil.copyfile(_STARTUP_FILE, self._startup / "sitecustomize.py")
+        self._write_list("places", [self._worktree, *self._checkouts])
+        self._write_list("ignored", self._ignored)
+        self._write_list("untracked", self._untracked)
+
+    def _write_list(self, name: str, paths: Iterable[Path]) -> None:
+        (self._startup / name).write_bytes(b"".join(bytes(path) + b"\0" for path in paths))
