@@ -7,6 +7,7 @@ from okstra.contracts.goal import Criterion, Goal, Unit
 from okstra.contracts.receipt import Evidence
 from okstra.prompts import work_bodies
 from okstra.prompts.acceptance import accept
+from okstra.prompts.frame import MAX_PROMPT_CHARACTERS
 from okstra.prompts.work_answers import MAX_SUMMARY, read_work
 
 EDIT = {"path": "a.py", "reason": "It calls f."}
@@ -113,3 +114,42 @@ def test_what_an_answer_declares(written, declared, gap, form):
 )
 def test_any_answer_is_accepted(answer, summary):
     assert read_work(accept(Expectation(kind="work"), answer)).summary == summary
+
+
+@pytest.mark.parametrize(
+    ("answer", "reason"),
+    [
+        ('{"implementation": {"blocked": "No key."}}', "No key."),
+        ('{"blocked": "No key."}', "No key."),
+        ('{"implementation": {"blocked": true, "summary": "No key."}}', "No key."),
+        ('{"implementation": {"blocked": {"reason": "No key."}}}', "No key."),
+        ('{"implementation": {"blocked": true}}', "it gave no reason"),
+        ('{"implementation": {"summary": "A", "blocked": "No key.', "No key."),
+        ("I stopped.\n**BLOCKED:** No key.", "No key."),
+        ('{"implementation": {"summary": "A", "blocked": false}}', None),
+        ('{"implementation": {"blocked": "None"}}', None),
+        ('The API now gives {"user": 3, "blocked": "for spam"}.', None),
+        ('<think>{"blocked": "No key."}</think>Done.', None),
+        (work_bodies.implement(GOAL, FIRST, None, may_ask=True), None),
+    ],
+)
+def test_an_answer_that_says_it_is_blocked(answer, reason):
+    assert read_work(answer).blocked == reason
+
+
+@pytest.mark.parametrize("text", ["x" * 300_000, "\x01\n" * 50_000], ids=["long", "escaped"])
+def test_a_prompt_fits_and_says_what_is_left_out(text):
+    unit = FIRST.model_copy(update={"steps": ["Step. " * 100_000]})
+    goal = GOAL.model_copy(update={"objective": "Mine. " * 100_000, "units": [unit]})
+    run = Evidence(command=text, commit="c", exit_code=1, output_digest="", log_path="")
+    failed, findings = [(run, text)] * 120, [ReportedFinding(id="F", summary=text)] * 120
+
+    for body in (
+        work_bodies.implement(goal, unit, text, may_ask=True, before=failed),
+        work_bodies.fix(goal, unit, failed, findings, [text] * 120),
+        work_bodies.scout(goal, unit, text),
+    ):
+        assert len(body) - len(goal.objective) < MAX_PROMPT_CHARACTERS
+        assert goal.objective.strip() in body
+        assert body.count("left out") >= 2
+        assert "## Rules" in body

@@ -37,6 +37,8 @@ class Isolation(Model):
     """Whether its answer may list `implementation.outOfPlanEdits`."""
     message: str = ""
     """For the commit."""
+    cleans_up: bool = False
+    """Whether to leave only its commit and what set-up made, for the checks that follow."""
     is_last: bool = False
     """No other job will use the worktree, so it goes once its work is on the branch."""
     setup: WorktreeSetup = Field(default_factory=WorktreeSetup)

@@ -22,7 +22,7 @@ from okstra.workspace.own_index import OwnIndex
 from okstra.workspace.permissions import rule_on
 from okstra.workspace.ref_guard import MARK_DOMAIN, RefGuard
 from okstra.workspace.repository import Repository
-from okstra.workspace.stamps import shown, stamps_of, was_written_since
+from okstra.workspace.stamps import files_under, shown, stamps_of, was_written_since
 from okstra.workspace.undoing import Undoer, undo
 
 _MAX_LISTED = 500
@@ -172,6 +172,8 @@ class Stay:
             self.notes.append(
                 f"set-up changed tracked files, now put back: {self._some(scan.tracked)}"
             )
+        if not ledger.is_set_up:
+            ledger.empty_folders = self._empty_folders()
         present = scan.untracked + scan.ignored
         made = [p for p in present if not ledger.is_set_up or is_within(p, ledger.furnished)]
         ledger.is_set_up, ledger.furnished = True, stamps_of(self._folder, made)
@@ -221,6 +223,8 @@ class Stay:
             self._remove_ignored(changes.ignored, "it")
         if isolation.changes == "commit":
             commit = self._commit(changes, self._head.parents() if has_moved else [commit])
+            if isolation.cleans_up:
+                self._clean_up()
         elif isolation.changes == "refuse" and changes.paths:
             kept = self._undoer().undo_and_keep(changes, isolation.base)
             self.notes.append(f"its changes are kept in {kept}")
@@ -248,6 +252,19 @@ class Stay:
         index.stage(changes.writes)
         message = self._isolation.message or f"Work of {self._job}"
         return self._head.commit(parents, message, self._repo.identity())
+
+    def _clean_up(self) -> None:
+        """A check must not pass on an earlier commit's build, or on a folder that git drops."""
+        ledger, ignored = self._ledger, self._baseline.ignored
+        self._index.remove(path for path in ignored if not is_within(path, ledger.furnished))
+        if empty := [path for path in self._empty_folders() if path not in ledger.empty_folders]:
+            self._index.remove(empty)
+            self.notes.append(f"removed empty folders, which no commit holds: {self._some(empty)}")
+
+    def _empty_folders(self) -> list[str]:
+        others = self._index.git("ls-files", "-z", "--others", "--directory", "--exclude-standard")
+        folders = (path for path in others.split("\0") if path.endswith("/"))
+        return [path for path in folders if not any(files_under(self._folder, path, ()))]
 
     def _undoer(self, suffix: str = "") -> Undoer:
         return Undoer(self._index, self._ledger.furnished, f"{self._keep_as}{suffix}")

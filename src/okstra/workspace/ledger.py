@@ -34,6 +34,8 @@ class Ledger:
     is_set_up: bool = False
     furnished: Stamps = field(default_factory=dict)
     """What set-up left untracked. A folder that git ignores is one entry."""
+    empty_folders: list[str] = field(default_factory=list)
+    """Those that set-up made."""
     agent_began_ns: int | None = None
     """When the last job began, if it was an agent's."""
     baseline: Baseline | None = None

@@ -53,6 +53,7 @@ class Bench:
             changes=changes,
             may_declare=changes == "commit",
             message=message,
+            cleans_up=changes == "commit" and not self.shop.is_version_1,
             setup=self.shop.setup,
         )
 

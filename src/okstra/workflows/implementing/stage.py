@@ -11,7 +11,7 @@ from okstra.contracts.receipt import Choice, Evidence
 from okstra.prompts import work_bodies
 from okstra.prompts.work_answers import Work, read_work
 from okstra.rules.goals.judging import describe_failure
-from okstra.rules.text import counted, one_line
+from okstra.rules.text import counted, listed, one_line
 from okstra.store import files
 from okstra.workflows.implementing.base_checks import check_base
 from okstra.workflows.implementing.bench import Bench, StageStopped
@@ -29,6 +29,8 @@ class StageRun:
     def __init__(self, bench: Bench) -> None:
         self._bench, self._shop, self._unit = bench, bench.shop, bench.unit
         self._tries: list[str] = []
+        self._rewrites: list[str] = []
+        """Where the last checks changed the work before they passed, as `ruff --fix` does."""
         self._may_block = not bench.shop.is_version_1
 
     async def run(self, *, is_implemented: bool = False) -> None:
@@ -95,6 +97,7 @@ class StageRun:
             failed = await self._check() or await conform(bench)
             blocking = [] if failed else await review(bench, number)
             if not (failed or blocking):
+                bench.doubt(*self._rewrites)
                 return
             complaints = [f"review: {one_line(finding.summary)}" for finding in blocking]
             trouble = "; ".join([*map(describe_failure, failed), *complaints])
@@ -121,11 +124,18 @@ class StageRun:
 
     async def _check(self) -> list[Evidence]:
         """One after another, as each is to find the commit as it is. Return those that fail."""
-        bench, runs = self._bench, []
+        bench, runs, rewrites = self._bench, [], []
         for command in self._unit.checks:
             job, evidence = await self._shop.checker.run(command, bench.isolation("discard"))
             bench.take_in_check(job, evidence)
             runs.append(evidence)
+            written = job.audit.changed if job.audit else []
+            if ours := [path for path in written if path in bench.result.changed]:
+                rewrites.append(
+                    f"`{one_line(command, 120)}` rewrote {listed(ours)} before it passed, "
+                    "and the commit does not hold that"
+                )
+        self._rewrites = [] if self._shop.is_version_1 else rewrites
         return [run for run in runs if not run.passed]
 
     async def _fix(
