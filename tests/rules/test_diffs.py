@@ -80,3 +80,12 @@ def test_each_entry_of_real_git_has_its_own_patch(project):
         ("renamed", b"new\nname", []),
         ("added", b"patch", ["diff --git a/y b/y", "@@ -1 +1 @@"]),
     ]
+
+
+def test_an_excerpt_of_a_long_patch_is_the_lines_around_the_cited_one():
+    patch = "+++ b/x\n@@ -0,0 +1,2000 @@\n" + "".join(f"+line {n}\n" for n in range(1, 2001))
+
+    excerpt = diffs.excerpt_of(patch, old_lines=[], new_lines=[1500])
+
+    assert excerpt.startswith("+++ b/x\n@@ -0,0 +1460,81 @@\n+line 1460\n")
+    assert diffs.excerpt_of(patch, old_lines=[], new_lines=[9000]) == patch

@@ -375,3 +375,30 @@ def test_an_option_that_takes_one_value_refuses_two(project):
     done = project.okstra("run", "--type", "implementation", "--executor", "a", "--executor", "b")
 
     assert (done.code, 'was given "a" and "b"' in done.stderr) == (2, True)
+
+
+def test_a_copy_of_a_known_defect_is_new(project, panel):
+    project.write("old.py", RISKY)
+    panel.commit()
+    known = project.okstra("run", "All?", "--workers", "bandit", "--json").json["reportDataPath"]
+    flags = ["--baseline", known, "--fail-on", "medium"]
+
+    project.write("old.py", RISKY + RISKY.replace("risky", "other"))
+    copied = review(panel, *flags, workers="bandit")
+    project.write("old.py", RISKY.replace("    return", "    if text:\n        return"))
+    indented = review(panel, *flags, workers="bandit")
+
+    assert (copied.code, report_of(copied)["goneFindings"]) == (1, [])
+    assert (indented.code, report_of(indented)["findings"][0]["baselineStatus"]) == (0, "known")
+
+
+def test_a_gated_question_is_not_passed_by_analysers_that_did_not_examine_it(project):
+    project.write("pay.ts", "export const x = 1;\n")
+    question = ["run", "Is pay.ts safe?", "--fail-on", "high", "--json"]
+
+    stood_in, named = project.okstra(*question), project.okstra(*question, "--workers", "ruff")
+    project.write("broken.py", "def f(:\n")
+    unparsed = project.okstra(*question, "--workers", "ruff")
+
+    assert (stood_in.code, named.code, unparsed.code) == (1, 0, 1)
+    assert "no worker could parse broken.py" in unparsed.json["message"]

@@ -86,6 +86,7 @@ _OPTIONS = (
         type=click.Choice(SEVERITIES, case_sensitive=False),
         help="Exit 1 at or above it.",
     ),
+    click.option("--allow-incomplete", is_flag=True, help="Let --fail-on pass unexamined files."),
     click.option(
         "--min-workers", type=click.IntRange(1), metavar="N", help="Exit 1 if fewer answered."
     ),

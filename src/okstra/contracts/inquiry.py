@@ -70,6 +70,7 @@ class KnownFinding(Model):
 
 class Baseline(Model):
     path: str
+    is_review: bool = False
     base_commit: str | None = None
     """If it is a review: the commit that its change was compared with."""
     findings: list[KnownFinding]

@@ -2,8 +2,11 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
+from pydantic import Field
+
+from okstra.contracts.base import Model
 from okstra.contracts.findings import Citation, ReportedFinding
 from okstra.contracts.inquiry import Baseline, KnownFinding
 from okstra.contracts.report import Finding, GoneFinding
@@ -11,6 +14,15 @@ from okstra.rules.grouping import same_defect
 from okstra.rules.text import digest_of
 
 _LINE_NUMBER = re.compile(r"(?:\blines? ?|(?<=\w):)\d+(?:-\d+)?")
+
+
+class Reach(Model):
+    """What a run's view of the code says about the baseline's findings."""
+
+    fingerprints: list[str] = Field(default_factory=list)
+    """Of those that it would have found again. Only these can be gone."""
+    copies: list[tuple[str, int]] = Field(default_factory=list)
+    """The places where a change repeats a known line of code. A finding there is a new one."""
 
 
 def as_known(finding: Finding) -> KnownFinding:
@@ -47,15 +59,17 @@ def give_fingerprints(findings: Sequence[Finding]) -> None:
 
 
 def compare_with_baseline(
-    findings: Sequence[Finding], baseline: Baseline, in_reach: Collection[str]
+    findings: Sequence[Finding], baseline: Baseline, reach: Reach
 ) -> list[GoneFinding]:
-    """Mark each finding new or known, and return those of the baseline that are gone.
-
-    Only one whose fingerprint is `in_reach` can be gone, as the run has not looked at the others.
-    """
+    """Mark each finding new or known, and return those of the baseline that are gone."""
     unmatched = {known.fingerprint: known for known in baseline.findings}
+    copies, in_reach = set(reach.copies), set(reach.fingerprints)
     for finding in findings:
-        finding.baseline_status = "known" if unmatched.pop(finding.fingerprint, None) else "new"
+        finding.baseline_status = "new"
+    findings = [f for f in findings if copies.isdisjoint((c.path, c.line) for c in f.citations)]
+    for finding in findings:
+        if unmatched.pop(finding.fingerprint, None):
+            finding.baseline_status = "known"
     # A model words the same defect differently each time.
     by_code: dict[tuple[str | None, str], list[KnownFinding]] = defaultdict(list)
     for known in unmatched.values():

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 ChangeKind = Literal["added", "modified", "deleted", "renamed"]
 
 _KINDS: dict[bytes, ChangeKind] = {b"A": "added", b"D": "deleted", b"R": "renamed"}
+_SHORT_PATCH = 4_000
 _AROUND = 40
 """How many lines an excerpt shows on each side of the line that it is about."""
 # Every line inside a hunk starts with a sign or a space, so none of them can pass for these.
@@ -117,7 +118,9 @@ def touched_lines(patch: str) -> set[int]:
 
 
 def excerpt_of(patch: str, old_lines: Collection[int], new_lines: Collection[int]) -> str:
-    """One file's patch around those lines. If it changes nothing near them, it is all of it."""
+    """One file's patch around those lines. It is all of it, if that is short or none is near."""
+    if len(patch) <= _SHORT_PATCH:
+        return patch
     old, new = (
         {near for line in lines for near in range(line - _AROUND, line + _AROUND + 1)}
         for lines in (old_lines, new_lines)

@@ -8,6 +8,8 @@ from okstra.contracts.report import Report
 from okstra.rules.coverage import describe_unexamined
 from okstra.rules.text import counted, listed
 
+STOOD_IN = "no agent CLI is logged in, and the analysers that stood in did not read the task"
+
 
 def gate_failures(report: Report, inquiry: Inquiry) -> Iterator[str]:
     """Each reason for exit 1."""
@@ -18,8 +20,8 @@ def gate_failures(report: Report, inquiry: Inquiry) -> Iterator[str]:
         return
     if inquiry.fail_on:
         yield from _severe_findings(report, inquiry)
-        if report.coverage and report.coverage.unexamined and not inquiry.allow_incomplete:
-            yield f"{describe_unexamined(report.coverage)}; --allow-incomplete accepts that"
+        if (gap := _not_examined(report, inquiry)) and not inquiry.allow_incomplete:
+            yield f"{gap}; --allow-incomplete accepts that"
     yield from too_few_workers(report, inquiry)
 
 
@@ -28,6 +30,18 @@ def too_few_workers(report: Report, inquiry: Inquiry) -> Iterator[str]:
     if inquiry.min_workers and answered < inquiry.min_workers:
         workers = counted(answered, "worker")
         yield f"--min-workers {inquiry.min_workers} is not met: {workers} answered in full"
+
+
+def _not_examined(report: Report, inquiry: Inquiry) -> str | None:
+    if report.coverage:
+        return describe_unexamined(report.coverage) if report.coverage.unexamined else None
+    if inquiry.roster_is_fallback:
+        return STOOD_IN
+    answered = [member for member in report.roster if member.answered]
+    unparsed = set.intersection(*(set(member.unparsed_files) for member in answered))
+    if unparsed and inquiry.workflow_version > 1:
+        return f"no worker could parse {listed(sorted(unparsed), 5)}"
+    return None
 
 
 def _severe_findings(report: Report, inquiry: Inquiry) -> Iterator[str]:

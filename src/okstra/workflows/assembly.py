@@ -1,6 +1,5 @@
 """The records of a cross-verification, put together as report data. It reads no file or clock."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from okstra.contracts.coverage import Coverage
 from okstra.contracts.findings import SEVERITIES, Analysis
 from okstra.contracts.inquiry import Inquiry, Seat
 from okstra.contracts.rows import Usage
-from okstra.rules.baseline import compare_with_baseline, give_fingerprints
+from okstra.rules.baseline import Reach, compare_with_baseline, give_fingerprints
 from okstra.rules.costs import cost_of
 from okstra.rules.families import count_families
 from okstra.rules.state import JobState
@@ -40,8 +39,7 @@ class Record:
     coverage: Coverage | None = None
     cases: list[Case] = field(default_factory=list)
     undecided_gaps: list[r.UndecidedGap] = field(default_factory=list)
-    baseline_in_reach: Collection[str] = ()
-    """The fingerprints of the baseline's findings that this run would have found again."""
+    baseline_reach: Reach = field(default_factory=Reach)
     raw_answers: dict[tuple[int, str, str], str] = field(default_factory=dict)
     """By round, case and voter."""
     reproductions: dict[str, r.ReproductionResult] = field(default_factory=dict)
@@ -62,7 +60,7 @@ def assemble(analysis: Converged, report: r.Report) -> r.Report:
     ]
     give_fingerprints(findings)
     if inquiry.baseline:
-        gone = compare_with_baseline(findings, inquiry.baseline, record.baseline_in_reach)
+        gone = compare_with_baseline(findings, inquiry.baseline, record.baseline_reach)
         # A worker that failed may be the one that had found them.
         is_whole = len(record.analyses) == len(inquiry.roster)
         report.gone_findings = gone if is_whole and not any(record.failed_parts.values()) else []

@@ -1,64 +1,95 @@
-"""Which of a baseline's findings a run would have found again, so that their absence counts."""
+"""What a run can say about its baseline's findings, given how much of the code it looked at."""
 
-from functools import cache
+from collections import Counter
+from functools import lru_cache
 
 from okstra.contracts.coverage import Coverage
 from okstra.contracts.inquiry import Baseline, Change, KnownFinding
+from okstra.rules.baseline import Reach
 from okstra.rules.diffs import read_lines
 from okstra.rules.text import printable
 from okstra.supervisor.attempt_files import read_answer
 from okstra.workflows.examination import Examination
 
 
-async def baseline_in_reach(exam: Examination, coverage: Coverage | None) -> set[str]:
-    """Their fingerprints. A question looks at the whole project, and a review at its change."""
+async def reach_of(exam: Examination, coverage: Coverage | None) -> Reach:
+    """A question looks at the whole project, and a review at its change."""
     baseline, change = exam.inquiry.baseline, exam.inquiry.change
     if baseline is None:
-        return set()
+        return Reach()
     if change is None:
-        return {known.fingerprint for known in baseline.findings}
+        return Reach(fingerprints=[known.fingerprint for known in baseline.findings])
     if coverage is None:
-        return _removed_in_version_1(baseline, change)
-    reach = await exam.steps.fact(
-        "reach of the baseline", coverage, list[str], lambda: _of_review(exam, baseline, coverage)
+        return Reach(fingerprints=_removed_in_version_1(baseline, change))
+    return await exam.steps.fact(
+        "reach of the baseline",
+        coverage,
+        Reach,
+        lambda: _ReviewReach(exam, baseline, change, coverage).measure(),
     )
-    return set(reach)
 
 
-def _of_review(exam: Examination, baseline: Baseline, coverage: Coverage) -> list[str]:
-    diff, code, change = exam.diff, exam.prepare_code(), exam.inquiry.change
-    renamed = {diff.old_path(path): path for path in diff.entries}
-    skipped = {file.path for file in [*coverage.excluded, *coverage.unexamined]}
-    is_same_change = change and baseline.base_commit and baseline.base_commit == change.frozen.base
+class _ReviewReach:
+    def __init__(
+        self, exam: Examination, baseline: Baseline, change: Change, coverage: Coverage
+    ) -> None:
+        self._baseline, self._diff, self._code = baseline, exam.diff, exam.prepare_code()
+        self._renamed = {self._diff.old_path(path): path for path in self._diff.entries}
+        self._skipped = {file.path for file in [*coverage.excluded, *coverage.unexamined]}
+        is_same_change = baseline.base_commit and baseline.base_commit == change.frozen.base
+        self._saw_the_same = is_same_change and not coverage.unexamined
+        self._counts = Counter((known.path, known.code) for known in baseline.findings)
+        self._lines = lru_cache(maxsize=16)(self._read)
 
-    @cache
-    def texts_of(path: str) -> tuple[str, str]:
-        """The file as it is now, and its changed lines."""
-        changed = "".join(line.text for line in read_lines(diff.patch(path), "+-"))
-        return _squeezed(printable(read_answer(code / path))), _squeezed(printable(changed))
+    def measure(self) -> Reach:
+        reach = Reach()
+        for known in sorted(self._baseline.findings, key=lambda known: known.path or ""):
+            path = self._renamed.get(known.path or "", known.path or "")
+            if copies := self._copies(known, path):
+                reach.copies += [(path, line) for line in copies]
+            elif path not in self._skipped and self._would_be_found(known, path):
+                reach.fingerprints.append(known.fingerprint)
+        return reach
 
-    def is_in_reach(known: KnownFinding) -> bool:
-        path = renamed.get(known.path or "", known.path)
-        if path in skipped:
-            return False
-        if is_same_change and not coverage.unexamined:
+    def _would_be_found(self, known: KnownFinding, path: str) -> bool:
+        if self._saw_the_same:
             return True
         if not (path and known.code) or known.cites_deleted_code:
             return False
-        whole, changed = texts_of(path)
-        return known.code in changed or known.code not in whole
+        kept, added, deleted = self._lines(path)
+        is_changed = any(known.code in line for line in [*added.values(), *deleted])
+        return is_changed or not any(known.code in line for line in kept)
 
-    return [known.fingerprint for known in baseline.findings if is_in_reach(known)]
+    def _copies(self, known: KnownFinding, path: str) -> list[int]:
+        """The added lines that repeat its code, if untouched lines account for the old findings."""
+        if self._baseline.is_review or not known.code or path not in self._diff.entries:
+            return []
+        kept, added, _ = self._lines(path)
+        if kept.count(known.code) < self._counts[known.path, known.code]:
+            return []
+        return [number for number, line in added.items() if line == known.code]
+
+    def _read(self, path: str) -> tuple[list[str], dict[int, str], list[str]]:
+        """The file's untouched lines, its added ones by number, and its deleted ones."""
+        changed = list(read_lines(self._diff.patch(path), "+-"))
+        added = {line.new_number: _as_cited(line.text) for line in changed if line.sign == "+"}
+        lines = enumerate(read_answer(self._code / path).split("\n"), 1)
+        kept = [_as_cited(text) for number, text in lines if number not in added]
+        return kept, added, [_as_cited(line.text) for line in changed if line.sign == "-"]
 
 
-def _removed_in_version_1(baseline: Baseline, change: Change) -> set[str]:
+def _as_cited(line: str) -> str:
+    return _squeezed(printable(line.rstrip()))
+
+
+def _removed_in_version_1(baseline: Baseline, change: Change) -> list[str]:
     """A replay of workflow version 1 must come to the same report, so this stays as it was."""
     removed = _squeezed("".join(line[1:] for line in change.diff.split("\n") if line[:1] == "-"))
-    return {
+    return [
         known.fingerprint
         for known in baseline.findings
         if known.path in change.lines and known.code and known.code in removed
-    }
+    ]
 
 
 def _squeezed(text: str) -> str:

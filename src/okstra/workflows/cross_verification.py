@@ -7,7 +7,7 @@ from okstra.prompts.bodies import Item
 from okstra.rules import convergence as engine
 from okstra.workflows.analysing import analyse
 from okstra.workflows.assembly import Converged, Record
-from okstra.workflows.baseline_reach import baseline_in_reach
+from okstra.workflows.baseline_reach import reach_of
 from okstra.workflows.cases import Case, check_citations, open_cases, regrouped
 from okstra.workflows.critic import critic_jobs, vote_on_gaps
 from okstra.workflows.examination import Examination
@@ -39,7 +39,7 @@ async def converge(steps: Steps) -> Converged:
         record.reproductions = await reproduce(
             exam, [case for case in record.cases if case.id in standing]
         )
-        record.baseline_in_reach = await baseline_in_reach(exam, record.coverage)
+        record.baseline_reach = await reach_of(exam, record.coverage)
 
         await steps.checkpoint("phase-6-synthesis")
         return Converged(exam, record, final)

@@ -175,6 +175,7 @@ def _baseline(root: Path, path: Path) -> Baseline:
     report = read_model(data_path(path), Report)
     return Baseline(
         path=stored_path(root, path.absolute()),
+        is_review=report.meta.change is not None,
         base_commit=report.meta.base_commit,
         findings=list(map(as_known, report.findings)),
     )

@@ -36,7 +36,6 @@ def _is_a_path(word: str) -> bool:
 @asking.once("--base", metavar="REF", help="Everything since this branch left REF.")
 @click.option("--path", "include", metavar="GLOB", multiple=True, help="Only these files.")
 @click.option("--exclude", metavar="GLOB", multiple=True, help="Leave these files out.")
-@click.option("--allow-incomplete", is_flag=True, help="Let --fail-on pass with unexamined files.")
 @asking.task_type(QuestionKind)
 @asking.question_options
 def command(

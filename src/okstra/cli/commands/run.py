@@ -16,7 +16,7 @@ _ALWAYS = {"task_type", "task_key", *_OF_ANY_RUN}
 _OF_A_VOTE = {"workers", "rounds", "adversarial", "critic", "reproduce"}
 _OF_A_QUESTION = _OF_A_VOTE | {
     *("task", "brief", "report_writer", "planner", "max_repairs", "baseline"),
-    *("fail_on", "min_workers"),
+    *("fail_on", "allow_incomplete", "min_workers"),
 }
 _OPTIONS_OF = {
     "implementation": {

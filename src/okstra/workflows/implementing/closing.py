@@ -14,7 +14,7 @@ from okstra.reports.files import beside
 from okstra.reports.receipt.pull_request import as_markdown, pull_request
 from okstra.rules.coverage import describe_unexamined
 from okstra.rules.goals import judging
-from okstra.rules.review_gate import too_few_workers
+from okstra.rules.review_gate import STOOD_IN, too_few_workers
 from okstra.rules.text import listed
 from okstra.workflows.cross_verification import converge
 from okstra.workflows.implementing.checking import Checker, HeadChecks
@@ -50,6 +50,8 @@ async def verify_finally(steps: Steps, terms: ClosingTerms) -> Report:
     ]
     if report.coverage and report.coverage.unexamined:
         conditions.append(describe_unexamined(report.coverage))
+    if steps.inquiry.roster_is_fallback:
+        conditions.append(STOOD_IN)
     report.final_verification = FinalVerification(
         **vars(source)
         | {
