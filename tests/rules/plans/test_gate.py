@@ -65,6 +65,8 @@ def test_classes(item_id, letters, standing):
         pytest.param(STEP, "+!!", 2, "needs-reverify", id="a-lone-survivor-agrees"),
         pytest.param(STEP, "b!!", 2, "needs-reverify", id="a-lone-survivor-objects"),
         pytest.param(STEP, "dd", 2, "needs-reverify", id="only-advice"),
+        pytest.param(STEP, "d+", 2, "dissent-isolated", id="advice-beside-agreement"),
+        pytest.param(STEP, "db", 2, "needs-reverify", id="advice-beside-an-objection"),
         pytest.param(STEP, "+", 1, "full-consensus", id="the-only-agent-agrees"),
         pytest.param(STEP, "b", 1, "majority-disagree", id="the-only-agent-objects"),
         pytest.param(STEP, "g++", 2, "majority-disagree", id="wrong-logic"),

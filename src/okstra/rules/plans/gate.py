@@ -54,8 +54,9 @@ def classify(item: VotedItem) -> ItemClass:
         is_short = not votes or (len(votes) == 1 and is_decided)
         is_refused = is_decided or (tally >= 2 and 2 * against > tally)
     else:
-        # Advice on a rollback says nothing of any other item, so it cannot help to verify one.
-        is_short = (len(votes) if is_decided or kind_of(item.id) == "Rb" else tally) < item.quorum
+        # Advice alone verifies only a rollback. Beside agreement, it must not hold an item back.
+        advice_counts = is_decided or kind_of(item.id) == "Rb" or (tally > 0 and not against)
+        is_short = (len(votes) if advice_counts else tally) < item.quorum
         is_refused = is_decided or 2 * against > tally
     if is_refused and not is_short:
         return "majority-disagree"
