@@ -47,7 +47,7 @@ def test_the_answer_is_found(text):
     assert read_analysis(text) == Analysis(summary="One bug.", findings=findings)
 
 
-@pytest.mark.parametrize("text", ['{"findings": []}', '{"summary": null, "findings": []}'])
+@pytest.mark.parametrize("text", ['{"findings": []}', '{"summary": null, "findings": null}'])
 def test_no_finding_is_an_answer(text):
     assert read_analysis(text) == Analysis()
 
@@ -57,6 +57,7 @@ def test_no_finding_is_an_answer(text):
     [
         f'{TEMPLATE} {{"findings": []}}',
         '{"findings": [], "issues": [], "nonIssues": ["a"], "error": null, "severity": "none"}',
+        '{"findings": [], "debugNotes": ["a"], "issuesRuledOut": ["b"], "errors": "None."}',
         '{"findings": [], "filesRead": [{"path": "a.py", "summary": "Sound"}]}',
         json.dumps({"summary": 'It logs {"severity": "high"}, rightly.', "findings": []}),
     ],
@@ -68,7 +69,8 @@ def test_a_clean_answer_may_say_more(text):
 NONE = '{"findings": []}'
 HIGH = '{"summary": "Charged twice", "severity": "high"}'
 ONCE_ACCEPTED = {
-    "null": ('{"findings": null}', "is null"),
+    "null-after-a-failure": ('{"findings": null, "error": "No file opens"}', "No file opens"),
+    "unresolved": ('{"findings": [], "unresolvedIssues": ["Charged twice"]}', "unresolvedIssues"),
     "another-key": ('{"findings": [], "issues": ["Charged twice"]}', 'under "issues"'),
     "another-case": (f'{{"findings": [], "Findings": [{HIGH}]}}', 'under "Findings"'),
     "a-second-list": (f'{ANSWER[:-1]}, "more": [{HIGH}]}}', 'under "more"'),

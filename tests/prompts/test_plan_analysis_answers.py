@@ -58,3 +58,9 @@ def test_a_list_of_findings_and_an_empty_answer_are_read(answer, summaries):
 def test_what_cannot_be_read_is_asked_for_again(answer, fault):
     with pytest.raises(InvalidAnswer, match=fault):
         read_plan_analysis(answer)
+
+
+def test_a_risk_with_a_severity_may_describe_its_impact():
+    risk = {"statement": "Old carts have no key", "severity": "high", "impact": "Double charges"}
+
+    assert read_plan_analysis(json.dumps({"risks": [risk]})).findings[0].severity == "high"

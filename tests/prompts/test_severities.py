@@ -13,18 +13,27 @@ SPELLINGS = {
         *("P0", "**Critical**", "`CRITICAL`", "_critical_", "[P0]", "sev1", "SEV-1", "Sev 0"),
         *("Severity 1", "Blocker", "🔴", "🚨 Critical!", "치명적", "심각", "P0 - Critical"),
         *("Critical/P0", "Severity: critical", "very high", "\uff23ritical"),
+        "Critical (high impact)",
     ],
     "high": [
         *("High (data loss)", "HIGH: loses data", "high - data loss", "high — auth", "High."),
         *("P1", "sev2", "Major", "error", "🔴 High", "높음", "높음 (데이터 손실)", "high-severity"),
         *("High risk", "High (low effort)", "High (critical path)", "**High** (P1)"),
+        *("High: critical data is lost", "High (low-memory hosts)"),
     ],
-    "medium": ["Moderate", "warning", "P2", "med", "⚠️", "보통", "Medium, since it is rare"],
-    "low": ["P3", "nit", "Info", "non-blocking", "🟢", "낮음", "Low (error message)", "trivial"],
+    "medium": [
+        *("Moderate", "warning", "P2", "med", "⚠️", "보통", "Medium, since it is rare"),
+        *("Medium (high impact, low likelihood)", "Medium - not critical"),
+    ],
+    "low": [
+        *("P3", "nit", "Info", "non-blocking", "🟢", "낮음", "Low (error message)", "trivial"),
+        *("Low (not a blocker)", "negligible"),
+    ],
 }
 UNCLEAR = [
     *("spicy", "unknown", "n/a", "none", "?", "low?", "...", "<critical, high, medium or low>"),
     *("high/medium", "medium-high", "low to high", "High, medium", "Low (critical if exposed)"),
+    *("Medium (could be high under load)", "Low (high severity)", "Medium (high in production)"),
     *("not critical", "non-critical", "P9", "severity", "🔴🟢", "🦄", "1", "9/10", "highway"),
     *(0, 1, 9.8, True, False, ["high"], [], {"level": "high"}),
 ]

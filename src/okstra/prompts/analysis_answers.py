@@ -28,7 +28,11 @@ _MEANT_FOR_FINDINGS = re.compile(
     r"(?<!non)(?<!non[-_])(?:finding|issue|defect|bug|problem|vulnerabilit|concern|blocker)",
     re.IGNORECASE,
 )
+_MEANT_FOR_NO_DEFECT = re.compile(
+    r"debug|ruled.?out|checked|(?<!un)(?:resolved|fixed)|dismissed|rejected", re.IGNORECASE
+)
 _ADMITS_FAILURE = ("error", "errors", "blocked")
+_DENIALS = ("", "none", "no", "false", "null", "n/a")
 
 
 def read_analysis(text: str, *, strict: bool = True) -> Analysis:
@@ -74,14 +78,12 @@ def _the_answer(text: str, *, skip_thinking: bool = True) -> Json:
 
 def _refuse_misplaced_findings(answer: Json, text: str) -> None:
     """Only the "findings" list is read, so a defect that is reported elsewhere would be lost."""
-    if answer["findings"] is None:
-        raise InvalidAnswer('"findings" is null, expected a list; with no finding, write []')
     for key, value in answer.items():
         if key != "findings" and _holds_findings(key, value):
             raise InvalidAnswer(f'found findings under {quoted(key)}, expected all in "findings"')
     if answer["findings"]:
         return
-    if key := next((key for key in _ADMITS_FAILURE if answer.get(key)), ""):
+    if key := next((key for key in _ADMITS_FAILURE if _is_affirmed(answer.get(key))), ""):
         cause = quoted(_prose(answer[key])[:200], 200)
         raise InvalidAnswer(f'"findings" is empty, but the answer has {quoted(key)}: {cause}')
     rest = without_thinking(text)
@@ -92,8 +94,13 @@ def _refuse_misplaced_findings(answer: Json, text: str) -> None:
         )
 
 
+def _is_affirmed(value: object) -> bool:
+    return value.strip(" .").lower() not in _DENIALS if isinstance(value, str) else bool(value)
+
+
 def _holds_findings(key: str, value: object) -> bool:
-    if isinstance(value, list) and value and _MEANT_FOR_FINDINGS.search(key):
+    is_so_named = _MEANT_FOR_FINDINGS.search(key) and not _MEANT_FOR_NO_DEFECT.search(key)
+    if isinstance(value, list) and value and is_so_named:
         return True
     members = (member for member in _as_list(value) if isinstance(member, dict))
     return any(isinstance(member.get("severity"), str) for member in members)

@@ -60,7 +60,7 @@ def _findings(answer: Json) -> Iterator[Json]:
                 raise InvalidAnswer(f'{key}[{index}] has no "statement" that says something')
             fields = entry if isinstance(entry, dict) else {}
             # Only a risk is something that could go wrong, so only a risk may trip --fail-on.
-            severity = fields.get("impact") or fields.get("severity") if kind == "risk" else "low"
+            severity = fields.get("severity") or fields.get("impact") if kind == "risk" else "low"
             yield fields | {
                 "summary": statement,
                 "category": kind,

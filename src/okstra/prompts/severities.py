@@ -24,8 +24,8 @@ _SPELLINGS: dict[Severity, str] = {
         중간 보통 중 경고 🟡 🟨 ⚠
     """,
     "low": """
-        low lowest verylow minor trivial cosmetic nit nitpick nonblocking suggestion note hint
-        info information informational style p3 p4 s4 s5 sev4 sev5
+        low lowest verylow minor trivial cosmetic negligible nit nitpick nonblocking suggestion
+        note hint info information informational style p3 p4 s4 s5 sev4 sev5
         낮음 낮은 낮다 매우낮음 하 경미 경미함 사소 사소함 정보 참고 🟢 🟩 🔵 🟦 ⚪
     """,
 }
@@ -36,10 +36,12 @@ _WORD = re.compile(r"[^\W_]+|\?")
 _LABEL = re.compile(r"\A[\W_]*(?:severity|priority|level|risk|심각도|우선순위)[*_ ]*[:=]")
 _FILLERS = frozenset({"severity", "priority", "level", "risk", "impact", "issue", "심각도"})
 _REMARK_BEGINS = re.compile(r"[(\[:;,\n\u2013—]|\s-+\s|\.\s")
-# In "High (low effort)", the remark is about something else.
+# "Low (critical if exposed)" names a second level. "Low (not critical)" and "High (low effort)"
+# do not: the word is denied, or describes the noun after it.
 _LEVEL_IN_A_REMARK = re.compile(
-    rf"\b(?:{'|'.join(SEVERITIES)}|blocker|p[0-4]|sev[0-5])\b"
-    r"(?![ -](?:confidence|likelihood|probability|effort|path|section|load|traffic))"
+    rf"(?<!not )(?<!not a )(?<!non-)\b(?:{'|'.join(SEVERITIES)}|blocker|p[0-4]|sev[0-5])\b"
+    r"(?=[ -](?:severity|priority|risk|if|when|where|unless|once|because|since|depending|otherwise"
+    r"|only|and|or|but|to|for|in|on|at|as|by|with|without|under|after|given)\b|(?![ -][a-z]))"
 )
 _TAG = re.compile(r"[\W_]*?(?:\[([^\]]{1,20})\]|((?:critical|high|medium|low|p\d)[*_]*):)", re.I)
 
