@@ -9,6 +9,8 @@ from okstra.providers.failures import (
     provider_failure,
     reset_time,
 )
+from okstra.rules.retry import FIRST_BACKOFF_SECONDS
+from tests.support import agent
 
 NOW = datetime(2026, 12, 25, 11, 0, 30, tzinfo=timezone(timedelta(hours=9)))
 
@@ -31,6 +33,12 @@ NOW = datetime(2026, 12, 25, 11, 0, 30, tzinfo=timezone(timedelta(hours=9)))
         ("resets Jan 3 at 4am (Europe/Lisbon)", "2027-01-03T04:00+00:00"),
         ("Your limit will reset at 3pm (America/New_York).", "2026-12-25T15:00-05:00"),
         ("resets 16:30 (Europe/Berlin)", "2026-12-25T16:30+01:00"),
+        ("resets 3 Jan at 4am (Europe/Lisbon)", "2027-01-03T04:00+00:00"),
+        ("resets Sunday, January 3rd at 4 am (UTC)", "2027-01-03T04:00+00:00"),
+        ("resets Mon 4am (Europe/Lisbon)", "2026-12-28T04:00+00:00"),
+        ("resets Friday at 9am", "2027-01-01T09:00+09:00"),
+        ("resets tomorrow at 4pm", "2026-12-26T16:00+09:00"),
+        ("Limit resets at 2027-01-03T04:00:00Z.", "2027-01-03T04:00+00:00"),
         ("resets 16:30 PST", None),
         ("resets 2pm (Nowhere/Land)", None),
         ("Too many requests", None),
@@ -68,6 +76,11 @@ REFUSALS = {
     "You've hit your monthly spend limit": "quota-exhausted",
     "Credit balance is too low": "quota-exhausted",
     "API Error: 400 You have reached your specified API usage limits.": "quota-exhausted",
+    "Credit balance too low": "quota-exhausted",
+    "Error: This request requires more credits, or fewer max_tokens": "quota-exhausted",
+    "Error: No credits remaining": "quota-exhausted",
+    "You have exceeded your monthly quota": "quota-exhausted",
+    "Error: Input exceeds the maximum length of 1048576 characters": "prompt-too-long",
     "Prompt is too long": "prompt-too-long",
     "Error: Your input exceeds the context window of this model.": "prompt-too-long",
     WEEKLY: "rate-limited",
@@ -90,6 +103,24 @@ def test_a_refusal_has_one_cause_on_either_stream_and_with_any_status(text, reas
 
     assert [failure.reason for failure in failures] == [reason] * 3
     assert all(text.rstrip(".") in failure.message for failure in failures)
+
+
+@pytest.mark.parametrize("printed", [f"\x1b[31m{WEEKLY}\x1b[0m\r\n", f"Loading...\n{WEEKLY}\n"])
+def test_a_refusal_may_be_coloured_or_follow_a_banner(printed):
+    failure = failure_from_output(1, printed.encode(), "", NOW)
+
+    assert failure.message == f"{WEEKLY}; the limit lifts at 2027-01-03T04:00:00.000Z"
+
+
+def test_busy_servers_behind_a_users_own_provider_are_waited_for(project):
+    project.define_providers(mine="echo 'API Error: 529 Overloaded'; exit 1")
+
+    done = project.dispatch([agent("w", "mine")])
+
+    assert "Overloaded" in done.rows["w"]["message"]
+    ended, started = project.events("attempt.ended")[0], project.events("attempt.started")[1]
+    waited = datetime.fromisoformat(started["ts"]) - datetime.fromisoformat(ended["ts"])
+    assert waited.total_seconds() > FIRST_BACKOFF_SECONDS
 
 
 def test_a_limit_says_when_it_lifts():

@@ -7,26 +7,31 @@ import re
 import signal
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
+from string import ascii_lowercase
 from zoneinfo import ZoneInfo
 
 from okstra.contracts.base import Reason, format_time
 from okstra.rules.retry import Failure
+from okstra.rules.text import printable
 
 _STATUS = r"\b(?:status|error|http|code)\b\W{0,3}"
 _SIGNS = {
     # The first two come with any status, 429 and 401 included, so their words outrank it.
     Reason.QUOTA_EXHAUSTED: re.compile(
-        r"\b402 payment required|out of (?:usage |api )?credits|credit balance is too low"
+        r"\b402 payment required|out of (?:usage |api )?credits|credit balance (?:is )?too low"
+        r"|requires more credits|no credits? (?:remaining|left)|credits (?:are )?exhausted"
         r"|insufficient.(?:quota|credits?|balance|funds)|billing.(?:error|hard.limit)"
         r"|spend(?:ing)? (?:cap|limit)|credit limit|specified (?:api|workspace api) usage limits"
-        r"|exhausted your (?:daily|weekly|monthly) quota|(?:daily|monthly) quota (?:\w+ ){0,2}ex"
+        r"|(?:exhausted|exceeded) your (?:daily|weekly|monthly) quota|your quota is exhausted"
+        r"|(?:daily|monthly) (?:quota|budget) (?:\w+ ){0,2}ex"
         r"|(?:quota exceeded|exceeded your current quota).{0,200}billing",
         re.IGNORECASE | re.DOTALL,
     ),
     Reason.PROMPT_TOO_LONG: re.compile(
         r"(?:prompt|input) (?:is )?too long|context.length.exceeded|maximum context length"
         r"|(?:exceeds?|exceeded|ran out of room in) the (?:model.s )?context (?:window|limit)"
-        r"|input token count .{0,30}exceeds the maximum|request.too.large\b(?! for)",
+        r"|input token count .{0,30}exceeds the maximum|request.too.large\b(?! for)"
+        r"|input exceeds the maximum length",
         re.IGNORECASE,
     ),
     Reason.AUTH: re.compile(
@@ -55,7 +60,7 @@ _LASTING_QUOTA = re.compile(r"daily|per.?day|monthly|credit|spend|balance", re.I
 _OVERLOAD = re.compile(r"overloaded|high demand|at capacity|" + _STATUS + r"(?:503|529)\b", re.I)
 _REFUSAL = re.compile(
     r"\W*(?:(?:api )?error\b|you(?:.ve| have)? (?:hit|reached|exhausted|exceeded) your "
-    r"|you.re out of|your workspace is out of|(?:your )?credit balance is|prompt is too long"
+    r"|you.re out of|your workspace is out of|(?:your )?credit balance |prompt is too long"
     r"|quota exceeded|selected model is|(?:[\w-]+ ){1,3}limit reached|not logged in"
     r"|invalid api key)",
     re.IGNORECASE,
@@ -84,9 +89,15 @@ _DURATION = re.compile(r"(?:again|resets?|retry) (?:in|after) ((?:[\d.]+ ?[a-z]+
 _DURATION_PART = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(ms|milli|mo|[wdhms])")
 _UNIT_SECONDS = {"ms": 0.001, "milli": 0.001, "s": 1, "m": 60, "h": 3600}
 _UNIT_SECONDS |= {"d": 86400, "w": 7 * 86400, "mo": 30 * 86400}
+_TIMESTAMP = re.compile(
+    r"(?:again|resets?)(?: at| on)? (\d{4}-\d\d-\d\d[T ][\d:.]{5,15}(?:Z|[+-]\d\d:\d\d))"
+)
+_WEEKDAYS = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 _CLOCK = re.compile(
-    r"(?:again|resets?)(?: at| on)? (?:(?P<month>[a-z]{3})[a-z]* (?P<day>\d{1,2})[a-z]*,? "
-    r"(?:(?P<year>\d{4}),? )?(?:at )?)?(?P<hour>\d{1,2})(?::(?P<minute>\d\d))?"
+    r"(?:again|resets?)(?: at| on)? (?P<tomorrow>tomorrow,? )?"
+    rf"(?:(?P<weekday>{'|'.join(_WEEKDAYS)})[a-z]*,? )?"
+    r"(?:(?P<date>[a-z]{3,9} \d{1,2}[a-z]{0,2}|\d{1,2}(?:st|nd|rd|th)? (?![ap]m)[a-z]{3,9}),? "
+    r"(?:(?P<year>\d{4}),? )?)?(?:at )?(?P<hour>\d{1,2})(?::(?P<minute>\d\d))?"
     r"(?: ?(?P<half>[ap])m|(?<=:\d\d)(?= \(|\.?$))"
     r"(?: \((?P<zone>[\w/+-]+)\))?",
     re.IGNORECASE,
@@ -142,9 +153,13 @@ def failure_from_output(code: int, stdout: bytes, stderr: str, now: datetime) ->
     """For a CLI that prints plain text. Some, such as `claude -p`, refuse on stdout."""
     failure = failure_from_stderr(code, stderr, now)
     if failure and failure.reason is Reason.EXIT_NONZERO and len(stdout) <= REFUSAL_BYTES:
-        text = stdout.decode(errors="replace")
-        if _REFUSAL.match(text) and (reason := cause_named_in(text)):
-            return provider_failure(reason, text, now)
+        whole = printable(stdout.decode(errors="replace")).strip()
+        # A banner may come before it.
+        for text in filter(_REFUSAL.match, (whole, whole.rpartition("\n")[2])):
+            if reason := cause_named_in(text):
+                return provider_failure(reason, text, now)
+            if is_overload(text):
+                return Failure(failure.reason, f"exited with code {code}: {text}")
     return failure
 
 
@@ -158,6 +173,8 @@ def reset_time(text: str, now: datetime) -> datetime | None:
             seconds = sum(float(amount) * _UNIT_SECONDS[unit] for amount, unit in parts)
             # At least a second, or a limit that keeps saying "20ms" would be hammered.
             return now + timedelta(seconds=max(1, seconds)) if parts else None
+        if match := _TIMESTAMP.search(text):
+            return datetime.fromisoformat(match[1]).astimezone(UTC)
         if match := _CLOCK.search(text):
             return _next_time_on_clock(match, now).astimezone(UTC)  # Or journaling could overflow.
     return None
@@ -170,9 +187,15 @@ def _next_time_on_clock(match: re.Match[str], now: datetime) -> datetime:
         hour = hour % 12 + 12 * (match["half"].lower() == "p")
     today = now.astimezone(zone)
     moment = today.replace(hour=hour, minute=int(match["minute"] or 0), second=0, microsecond=0)
-    if match["month"]:
-        month = _MONTHS.index(match["month"].lower()) + 1
+    if match["date"]:
+        day, name = sorted(match["date"].lower().split())  # Digits sort before letters.
+        month = _MONTHS.index(name[:3]) + 1
         year = int(match["year"] or today.year + (month < today.month))
-        return moment.replace(year=year, month=month, day=int(match["day"]))
+        return moment.replace(year=year, month=month, day=int(day.rstrip(ascii_lowercase)))
+    if match["tomorrow"]:
+        return moment + timedelta(days=1)
+    period = timedelta(days=7 if match["weekday"] else 1)
+    if match["weekday"]:
+        moment += timedelta(days=(_WEEKDAYS.index(match["weekday"].lower()) - today.weekday()) % 7)
     # The CLI drops the seconds, so a time that has only just passed is not tomorrow's.
-    return moment + timedelta(days=1) if today - moment > timedelta(minutes=10) else moment
+    return moment + period if today - moment > timedelta(minutes=10) else moment

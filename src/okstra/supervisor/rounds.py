@@ -98,7 +98,7 @@ class _Round:
             await anyio.lowlevel.checkpoint_if_cancelled()
             attempt = Attempt(self._run, job, self._key, partial(self._why_stopped, job))
             if await attempt.run() == "retry":
-                busy = job.reason is Reason.PROVIDER_ERROR and is_overload(job.message or "")
+                busy = job.provider is not None and is_overload(job.message or "")
                 await anyio.sleep(retry_delay(job.retries_spent, random.random(), overloaded=busy))
         finally:
             del self._tasks[job]
