@@ -42,3 +42,14 @@ def test_doctor_says_so(project, mock_model, in_a_container):
     assert confined["status"] == "warning"
     assert "its sandbox does not start" in confined["detail"]
     assert check_of_codex(project.okstra("doctor", "--json"))["status"] == "ok"
+
+
+def test_a_review_is_not_clean(project, mock_model, in_a_container):
+    mock_model(turns=[{"read": "pay.py"}, {"answer": '{"findings": []}'}])
+    subprocess.run(["git", "init", "--quiet", project.root], check=True)
+    project.write("pay.py", "charge(card)\n")
+
+    done = in_a_container("review", "--workers", "codex", "--fail-on", "high")
+
+    assert done.code == 1
+    assert "its sandbox does not start" in done.stdout + done.stderr

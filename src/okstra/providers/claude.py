@@ -149,7 +149,7 @@ class ClaudeDecoder(streams.EventDecoder):
             if not text.strip():
                 self._answer.extend(self._draft)
             elif str(self._last_message).rstrip().endswith(text.rstrip()):
-                self._answer.extend(self._last_message)  # Some versions give its last block alone.
+                self._answer.extend(self._last_message)  # In case `result` is only its end.
             else:
                 self._answer.add(text)
             yield self._answer.answer()
