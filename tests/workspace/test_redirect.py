@@ -8,7 +8,7 @@ import venv
 import pytest
 
 from okstra.workspace import worktrees
-from okstra.workspace.redirect import Redirect
+from okstra.workspace.redirect import Redirect, keeping_redirect
 from okstra.workspace.repository import Repository
 
 FINDER = """
@@ -135,6 +135,25 @@ def test_a_path_that_the_code_adds_is_redirected_too(tmp_path):
     code = f"import sys; sys.path.append({str(install.sources)!r}); import shop; print(shop.WHERE)"
 
     assert install.python(code) == ["worktree"]
+
+
+@pytest.mark.parametrize(
+    "start", ["PYTHONPATH=tests", 'PYTHONPATH="$SOURCES"', "export PYTHONPATH=.:$PYTHONPATH;"]
+)
+def test_a_check_that_sets_its_own_pythonpath_is_redirected_too(tmp_path, start):
+    install = Install(tmp_path)
+    install.by_pth()
+    python = install.checkout / ".venv/bin/python"
+    command = f"{start} {python} -c 'import shop; print(shop.WHERE, \" PYTHONPATH=x\")'"
+    env = Redirect(install.repo, install.worktree).variables({}, is_agent=False)
+
+    said = subprocess.check_output(
+        ["/bin/sh", "-c", keeping_redirect(command)],
+        cwd=install.worktree,
+        env=env | {"SOURCES": str(install.sources)},
+    )
+
+    assert said.split() == [b"worktree", b"PYTHONPATH=x"]
 
 
 def test_a_library_that_git_does_not_track_stays_where_it_is(tmp_path):

@@ -1,6 +1,7 @@
 """Pointing a job's search paths at its worktree, where they lead into the user's checkout."""
 
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -14,6 +15,19 @@ from okstra.workspace.untracked import ignored_in, untracked_in
 
 _SEARCH_PATHS = ("PYTHONPATH", "NODE_PATH", "PERL5LIB", "RUBYLIB")
 _STARTUP_FILE = Path(__file__).with_name("python_startup.py")
+_STARTUP_VARIABLE = "OKSTRA_PYTHON_STARTUP"
+_SETS_PYTHONPATH = re.compile(r"(?<![^\s;&|(])PYTHONPATH=(?![\s~]|$)")
+_QUOTING = re.compile(r"""['"`\\]|<<""")
+
+
+def keeping_redirect(command: str) -> str:
+    """A shell command that replaces `PYTHONPATH` would drop our folder, so it is put back.
+
+    Only before the command's first quotation, as the words within one may be data.
+    """
+    end = quote.start() if (quote := _QUOTING.search(command)) else len(command)
+    ours = f'"${{{_STARTUP_VARIABLE}:+${_STARTUP_VARIABLE}:}}"'
+    return _SETS_PYTHONPATH.sub(lambda at: at[0] + ours * (at.start() < end), command)
 
 
 class Redirect:
@@ -39,6 +53,7 @@ class Redirect:
             if env.get(name)
         }
         if self._has_python:
+            paths[_STARTUP_VARIABLE] = [str(self._startup)]
             paths["PYTHONPATH"] = [str(self._startup), *paths.get("PYTHONPATH", [])]
         if env.get("PATH") and not is_agent:  # The work must not be able to replace an agent's CLI.
             # The checkout's folder stays behind it, for the tools that were installed there.

@@ -22,6 +22,7 @@ from okstra.rules.state import JobState, WorkflowState
 from okstra.rules.text import digest_of, listed
 from okstra.store import files
 from okstra.workflows.steps import JobStep, Steps
+from okstra.workspace.redirect import keeping_redirect
 
 _MAX_OUTPUT_BYTES = 256 * 2**20
 _QA_OUTPUT_BYTES = 16 * 2**20
@@ -87,7 +88,7 @@ class Checker:
         plan = PlannedJob(
             worker_id=f"{duty}-{where.base[:10]}-{digest_of(subject)[:8]}",
             role=duty,
-            command=["/bin/sh", "-c", command],
+            command=["/bin/sh", "-c", keeping_redirect(command)],
             duty_id=duty,
             dispatch_kind=duty,
             cwd=str(Path(where.folder, self._prefix)),
