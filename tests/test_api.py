@@ -108,6 +108,25 @@ async def test_work_for_a_run_that_another_task_is_leaving_is_done(project, add_
     assert {row.status for row in rows} == {"completed"}
 
 
+async def test_waiting_dispatches_leave_the_supervisor_the_threads_to_stop_with(project):
+    stubborn = f"[ $OKSTRA_ATTEMPT = 2 ] || {{ trap '' TERM; {held('w')}; }}"
+    project.define_providers(mine=f"{stubborn}; echo done")
+    jobs = [okstra.Job(worker_id="w", provider="mine", prompt="?")]
+    with okstra.submit(jobs, project_root=project.root) as first:
+        async with anyio.create_task_group() as tasks:
+            completing = tasks.start_soon(first.complete)
+            await anyio.to_thread.run_sync(project.process, "w")
+            # One dispatch then stands for as many as there are threads.
+            anyio.to_thread.current_default_thread_limiter().total_tokens = 1
+            completing.cancel()
+            while not project.events("supervisor.stopping"):
+                await anyio.sleep(0.01)
+
+            rows = await dispatch_more(project, first.id)
+
+    assert {row.status for row in rows} == {"completed"}
+
+
 @pytest.mark.parametrize("keys", [{"command": "echo out"}, {"provider": "mine", "prompt": "?"}])
 async def test_a_result_is_on_disk_before_the_journal_says_completed(project, monkeypatch, keys):
     project.define_providers(mine="echo answer")

@@ -190,9 +190,10 @@ async def dispatch(
     request_id: str | None = None,
 ) -> list[WorkerRow]:
     """Run a batch to its end, and return the run's rows."""
-    # In a thread, since it reads files, runs git and may wait for a lock.
+    # In a thread, since it reads files, runs git and may wait for a supervisor to leave. That
+    # supervisor needs the loop's shared threads in order to leave, so this takes none of them.
     submitting = partial(submit, jobs, project_root=project_root, run=run, request_id=request_id)
-    with await anyio.to_thread.run_sync(submitting) as started:
+    with await anyio.to_thread.run_sync(submitting, limiter=anyio.CapacityLimiter(1)) as started:
         return (await started.complete()).workers
 
 
