@@ -2,20 +2,16 @@
 
 import os
 import posixpath
-import stat
-from collections.abc import Iterable
 from contextlib import suppress
-from hashlib import sha256
 from pathlib import Path
 from typing import TypedDict
 
 from okstra.store.files import real_path
 from okstra.workspace.git import GitError, git, git_bytes
 from okstra.workspace.ref_guard import MARK_DOMAIN
-from okstra.workspace.stamps import Stamps, differing, is_cache, stamps_of, stamps_under
+from okstra.workspace.stamps import Stamps, content_stamps, differing, is_cache, stamps_under
 
 _MAX_FILES_OUTSIDE_GIT = 20_000
-_MAX_BYTES_TO_READ = 256 * 1024
 _NOT_KEPT = ("/", ".lock", ".log", ".pid", ".swp", ".tmp")
 
 
@@ -42,7 +38,7 @@ def take(folder: Path, *, whole_checkout: bool) -> Snapshot | None:
                 top=str(top),
                 scope=scope,
                 head=_commit(top, "HEAD"),
-                stamps=_contents(top, watched),
+                stamps=content_stamps(top, watched),
                 stash=_commit(top, "refs/stash") if whole_checkout else None,
             )
     found = stamps_under(folder, "", _MAX_FILES_OUTSIDE_GIT)
@@ -67,7 +63,7 @@ def changed_since(before: Snapshot, folder: Path) -> list[str]:
     elif before["head"] and head and head != before["head"]:
         names = ("diff-tree", "-r", "-z", "--name-only", before["head"], head)
         suspects.update(_work_among(_listed(top, *names, "--", scope)))
-    here, after = real_path(folder), _contents(top, suspects)
+    here, after = real_path(folder), content_stamps(top, suspects)
     changed = sorted(path for path in suspects if stamps.get(path) != after[path])
     return [posixpath.relpath(top / path, here) for path in changed]
 
@@ -82,17 +78,6 @@ def _has_the_user_moved_on(before: Snapshot, top: Path, head: str) -> bool:
         mover = git(top, "log", "--walk-reflogs", "-1", "--no-show-signature", "--format=%H %ge")
         return mover.startswith(head) and MARK_DOMAIN not in mover
     return False
-
-
-def _contents(top: Path, paths: Iterable[str]) -> Stamps:
-    """A small file by its bytes, so that one that is written again as it was has not changed."""
-    stamps = stamps_of(top, paths)
-    for path in stamps:
-        with suppress(OSError):
-            found = os.lstat(top / path)
-            if stat.S_ISREG(found.st_mode) and found.st_size <= _MAX_BYTES_TO_READ:
-                stamps[path] = f"{found.st_mode}:{sha256((top / path).read_bytes()).hexdigest()}"
-    return stamps
 
 
 def _ignored_files(top: Path) -> list[str]:

@@ -18,7 +18,7 @@ from typing import NamedTuple, TypedDict
 from okstra.workspace.git import GitError, git
 from okstra.workspace.linked import Worktree, read_line
 from okstra.workspace.ref_guard import MARK_DOMAIN
-from okstra.workspace.stamps import Stamps, differing, files_under, stamps_of
+from okstra.workspace.stamps import Stamps, content_stamps, differing, files_under, stamp
 
 _WATCHED = ("hooks", "info/attributes", "info/exclude", "config.worktree")
 _ROUTINE_REFS = ("refs/heads/okstra/", "refs/remotes/", "refs/prefetch/")
@@ -61,7 +61,7 @@ def survey(common_dir: Path) -> SharedGit:
         refs=refs,
         stashes=[move.to for move in stashes],
         config=_config(common_dir),
-        files=stamps_of(common_dir, watched),
+        files=content_stamps(common_dir, watched),  # A move to another disk writes them all again.
     )
 
 
@@ -75,7 +75,7 @@ def compare(common_dir: Path, before: SharedGit, own_ref: str | None, mark: str)
         *_changes_to_refs(common_dir, before, after, {ref: logs[ref] for ref in others}),
         *_changes_to_stash(before, after, logs[_STASH] if _STASH in others else [], own_ref),
         *_changes_to_config(before["config"], after["config"]),
-        *(f".git/{path}: changed" for path in differing(before["files"], after["files"])),
+        *_changes_to_files(common_dir, before["files"], after["files"]),
     ]
     return Findings(of_job, unattributed)
 
@@ -156,6 +156,12 @@ def _changes_to_config(before: dict[str, str], after: dict[str, str]) -> Iterato
     for key in differing(before, after):
         if not _ROUTINE_KEYS.match(key) or (key in before and key in after):
             yield f".git/config: {key} changed"
+
+
+def _changes_to_files(common_dir: Path, before: Stamps, after: Stamps) -> Iterator[str]:
+    for path in differing(before, after):
+        if before.get(path) != stamp(common_dir / path):  # okstra 0.1.0 stored such stamps.
+            yield f".git/{path}: changed"
 
 
 def _git(common_dir: Path, *arguments: str) -> str:

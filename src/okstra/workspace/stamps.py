@@ -1,14 +1,17 @@
-"""Telling from their metadata which files have been written."""
+"""Telling which files have been written."""
 
 import os
+import stat
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from hashlib import sha256
 from itertools import islice
 from pathlib import Path
 
 Stamps = dict[str, str]
 """By path. A stamp differs once its file has been written, even if its mtime was put back."""
 
+_MAX_BYTES_TO_READ = 256 * 1024
 _CACHES = frozenset(
     {
         ".DS_Store",
@@ -70,6 +73,17 @@ def files_under(folder: Path, start: str, skipped: Collection[str] = _NOT_WORK) 
 
 def stamps_of(folder: Path, paths: Iterable[str]) -> Stamps:
     return {path: stamp(os.path.join(folder, path)) for path in paths}
+
+
+def content_stamps(top: Path, paths: Iterable[str]) -> Stamps:
+    """A small file by its bytes, so that one that is written again as it was has not changed."""
+    stamps = stamps_of(top, paths)
+    for path in stamps:
+        with suppress(OSError):
+            found = os.lstat(top / path)
+            if stat.S_ISREG(found.st_mode) and found.st_size <= _MAX_BYTES_TO_READ:
+                stamps[path] = f"{found.st_mode}:{sha256((top / path).read_bytes()).hexdigest()}"
+    return stamps
 
 
 def stamps_under(folder: Path, start: str, limit: int) -> Stamps | None:

@@ -102,8 +102,16 @@ def test_an_unlocked_git_crypt_repository(shop, project):
     assert shop.worktrees() == []
 
 
-@pytest.mark.parametrize("duty", ["implement", "check"])
-def test_a_killed_implementation_resumes_after_the_project_has_moved(shop, project, duty):
+def move_to_another_disk(old, new):
+    shutil.copytree(old, new, symlinks=True)
+    shutil.rmtree(old)
+
+
+@pytest.mark.parametrize(
+    ("duty", "move"),
+    [("implement", shutil.move), ("check", shutil.move), ("implement", move_to_another_disk)],
+)
+def test_a_killed_implementation_resumes_after_the_project_has_moved(shop, project, duty, move):
     wait = "touch ~/held; until [ -e ~/go ]; do sleep 0.05; done"
     hold = f'if [ "$OKSTRA_DUTY" = {duty} -a -e new.txt ]; then {wait}; fi'
     shop.agent("ed", implement=f"{MEND}; echo x > new.txt; {hold}; git status || exit 1")
@@ -111,7 +119,8 @@ def test_a_killed_implementation_resumes_after_the_project_has_moved(shop, proje
     wait_until((project.home / "held").exists)
     psutil.Process(run["supervisorPid"]).kill()
     assert project.okstra("wait", "--json").json["status"] == "interrupted"
-    project.root = project.root.rename(project.root.with_name("moved here"))
+    move(project.root, moved := project.root.with_name("moved here"))
+    project.root = moved
     shop.release()
 
     resumed = project.okstra("resume", "--json")
@@ -124,7 +133,7 @@ def test_a_killed_implementation_resumes_after_the_project_has_moved(shop, proje
 
 def test_a_plan_goes_on_with_its_branch_after_the_project_has_moved(shop, project):
     parts = (
-        stage(n, f"Write {n}", after=range(1, n), write=[f"s{n}"], checks=[f"test -e s{n}"])
+        stage(n, f"Write {n}", after=range(1, n), write=[f"s{n}"], checks=[f"grep -qx x s{n}"])
         for n in (1, 2)
     )
     plan = shop.approved(*parts).relative_to(project.root)
