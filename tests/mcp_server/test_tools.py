@@ -224,3 +224,15 @@ def test_without_the_sdk_only_serving_fails(project):
     assert (refused.code, refused.stdout) == (2, "")
     assert "okstra[mcp]" in refused.stderr
     assert project.okstra("mcp", "--help").code == 0
+
+
+async def test_a_bare_wait_or_cancel_names_an_older_run_that_goes_on(project):
+    async with connected(project) as host:
+        older = (await host.call("dispatch", jobs=[job("a", held("a"))]))["runId"]
+        newest = await host.finish("dispatch", jobs=[job("b", "true")])
+
+        for tool in ("wait", "cancel"):
+            [note] = (await host.call(tool))["notes"]
+            assert f"`okstra {tool} {older}`" in note
+        assert "notes" not in newest
+        assert (await host.call("cancel", run=older))["cancelledCount"] == 1
