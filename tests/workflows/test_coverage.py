@@ -213,7 +213,7 @@ def test_a_change_cannot_exclude_itself(project, panel):
     assert planned(panel) == {
         "examined": [".gitattributes", "new.py", "nul.js", "vendor/moved.py", "vendor/ours.py"],
         "excluded": {"gen/api.py": "a generated file", "logo.png": "a binary file"},
-        "unexamined": {"recoded.py": "it was text, and is binary now"},
+        "unexamined": {"recoded.py": "it should be text, but is binary or UTF-16"},
     }
 
 
@@ -229,6 +229,8 @@ def test_paths_narrow_a_review(project, pay):
     assert examined("--path", "src/yarn.lock", "--path", "docs") == ["docs/a.md", "src/yarn.lock"]
     assert examined("--exclude", "*.md") == ["src/pay.py"]
     assert review(pay, "--dry-run", "--", "-Be strict.").json["task"] == "-Be strict."
+    assert examined("--", "*.py", cwd=project.root) == examined("--", "s*/*.py") == ["src/pay.py"]
+    assert review(pay, "--", ":!docs").code == 2
     misspelt = review(pay, "--path", "scr/")
     assert (misspelt.code, "matches no file" in misspelt.stderr) == (2, True)
 
@@ -255,6 +257,7 @@ def test_a_change_that_is_all_excluded_costs_nothing(project, panel):
 
 def test_a_file_that_cannot_be_read_is_unexamined(project, pay):
     project.write("secret.py", "x = 1\n").chmod(0)
+    project.write("closed/a.py", "x = 1\n").parent.chmod(0)
     is_root = os.geteuid() == 0
     if is_root and not shutil.which("setpriv"):
         pytest.skip("root reads everything, and setpriv is not installed")
@@ -263,7 +266,8 @@ def test_a_file_that_cannot_be_read_is_unexamined(project, pay):
     done = project.finish(project.start("review", "--workers", "ann", "--json", prefix=prefix))
 
     assert coverage_of(done)["src/pay.py"] == "examined"
-    assert "--exclude" in coverage_of(done)["secret.py"]
+    (project.root / "closed").chmod(0o700)
+    assert all("--exclude" in coverage_of(done)[path] for path in ("secret.py", "closed"))
 
 
 def test_a_sparse_checkout(project, pay):
@@ -402,3 +406,77 @@ def test_a_gated_question_is_not_passed_by_analysers_that_did_not_examine_it(pro
 
     assert (stood_in.code, named.code, unparsed.code) == (1, 0, 1)
     assert "no worker could parse broken.py" in unparsed.json["message"]
+
+
+def test_a_hook_that_changes_folder_reviews_what_is_about_to_be_committed(project, pay):
+    pay.git("add", "-A")
+    project.env["GIT_INDEX_FILE"] = ".git/index"
+
+    assert planned(pay, "--staged", cwd=project.root / "src")["examined"] == ["src/pay.py"]
+
+
+def test_a_big_file_hides_no_other(project, panel):
+    for name in ("data", "table.py"):
+        project.write(name, "0" * 11 * 2**20)
+    panel.commit()
+    seat_spotter(panel, "ann", "x")
+    (project.root / "data").unlink()
+    for name in ("data/load.py", "table.py"):
+        project.write(name, f"eval({name})\n")
+
+    assert planned(panel) == {
+        "examined": ["data/load.py"],
+        "excluded": {"data": "larger than 10 MiB"},
+        "unexamined": {"table.py": "it was or has become larger than 10 MiB"},
+    }
+
+
+def test_a_partial_clone(project, pay):
+    pay.git("config", "uploadpack.allowFilter", "true")
+    clone = project.home / "clone"
+    pay.git("clone", "-q", "--filter=blob:none", "--sparse", f"file://{project.root}", str(clone))
+    pay.git("-C", str(clone), "sparse-checkout", "set", "src")
+    (clone / "src/pay.py").write_text(RISKY)
+
+    done = review(pay, workers="bandit", cwd=clone)
+
+    assert [found["citations"][0]["verified"] for found in report_of(done)["findings"]] == [True]
+
+
+@pytest.mark.parametrize(
+    ("agent", "rules", "text"),
+    [
+        ("claude", ".claude/settings.json", '{"permissions": {"deny": ["Read(./config/**)"]}}'),
+        ("claude", ".claude/settings.json", '{"permissions": {"deny": ["Read(*.env)"]}}'),
+        ("gemini", ".geminiignore", "config/\n"),
+        ("opencode", "opencode.json", "{}"),
+    ],
+)
+def test_a_file_that_an_agent_may_not_read_is_not_in_its_diff(project, panel, agent, rules, text):
+    project.write(rules, text)
+    panel.commit()
+    project.write("config/prod.env", "KEY=1\n")
+    project.write("new.py", "x = 1\n")
+
+    by_the_base = planned(panel, workers=agent)
+    project.write(rules, text + "\n")
+    by_the_change = planned(panel, workers=agent)
+
+    assert (by_the_base["examined"], list(by_the_base["excluded"])) == (
+        ["new.py"],
+        ["config/prod.env"],
+    )
+    assert list(by_the_change["unexamined"]) == ["config/prod.env"]
+
+
+def test_a_baseline_does_not_cover_a_worse_defect_or_one_that_nobody_sought(project, pay):
+    place = ("src/pay.py", 2, "order.refund()")
+    pay.seat("bob", finding("refund does not check the order", *place, severity="low"))
+    first = review(pay, workers="bob").json["reportDataPath"]
+    pay.seat("bob", finding("refund does not check the order's owner", *place, severity="high"))
+
+    worse = review(pay, "--baseline", first, "--fail-on", "high", workers="bob")
+    by_ruff = review(pay, "--baseline", first, workers="ruff")
+
+    assert worse.code == 1
+    assert report_of(worse)["goneFindings"] == report_of(by_ruff)["goneFindings"] == []

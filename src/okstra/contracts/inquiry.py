@@ -70,7 +70,8 @@ class KnownFinding(Model):
 
 class Baseline(Model):
     path: str
-    is_review: bool = False
+    change: str | None = None
+    """If it is a review: the `label` of its change."""
     base_commit: str | None = None
     """If it is a review: the commit that its change was compared with."""
     findings: list[KnownFinding]

@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -139,6 +139,10 @@ class Provider(ABC):
 
     def user_files(self, home: PurePath, env: Mapping[str, str]) -> list[PurePath]:
         """The user's own settings files, the strongest first."""
+        return []
+
+    def denied(self, paths: Sequence[PurePath], settings: Settings) -> list[PurePath]:
+        """Those of the absolute `paths` that its settings forbid it to read."""
         return []
 
     def has_own_login(self, settings: Settings) -> bool | None:

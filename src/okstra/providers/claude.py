@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import PurePath
 
@@ -64,6 +64,9 @@ class Claude(Provider):
 
     def user_files(self, home: PurePath, env: Mapping[str, str]) -> list[PurePath]:
         return claude_settings.user_files(home, env)
+
+    def denied(self, paths: Sequence[PurePath], settings: Settings) -> list[PurePath]:
+        return claude_settings.denied(paths, settings)
 
     def invocation(
         self,

@@ -1,7 +1,7 @@
 """What a Claude worker keeps of the user's and the project's settings."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePath
 
 from okstra.providers.settings import (
@@ -12,6 +12,7 @@ from okstra.providers.settings import (
     texts_at,
 )
 from okstra.rules.loose_json import Json, object_at
+from okstra.rules.scopes import covers
 
 PROJECT_FILES = (".claude/settings.local.json", ".claude/settings.json")
 _ENDPOINT_VARIABLE = re.compile(
@@ -57,6 +58,17 @@ def deny_rules(settings: Settings) -> list[str]:
         for rule in _rewritten(text, kind, file, settings)
     ]
     return list(dict.fromkeys(rules))
+
+
+def denied(paths: Sequence[PurePath], settings: Settings) -> list[PurePath]:
+    globs = []
+    for rule in deny_rules(settings):
+        if (pattern := rule.removeprefix("Read(")) != rule:
+            pattern = pattern.removesuffix(")")
+            # As in .gitignore, a name with no slash matches at any depth.
+            relative = pattern if "/" in pattern.rstrip("/") else f"**/{pattern}"
+            globs.append(pattern if pattern[0] == "/" else _under(settings.folders[0], relative))
+    return [path for path in paths if globs and covers(globs, str(path).lstrip("/"))]
 
 
 def _rewritten(rule: str, kind: str, file: SettingsFile, settings: Settings) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """The Gemini CLI, without a terminal."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import PurePath
 
@@ -50,6 +50,10 @@ class Gemini(Provider):
 
     def user_files(self, home: PurePath, env: Mapping[str, str]) -> list[PurePath]:
         return gemini_settings.user_files(home, env)
+
+    def denied(self, paths: Sequence[PurePath], settings: Settings) -> list[PurePath]:
+        ignored = set(settings.ignored)
+        return [path for path in paths if ignored and ignored & {path, *path.parents}]
 
     def invocation(
         self,

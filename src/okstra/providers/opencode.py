@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import PurePath
 
@@ -41,6 +41,9 @@ class OpenCode(Provider):
 
     def user_files(self, home: PurePath, env: Mapping[str, str]) -> list[PurePath]:
         return opencode_settings.user_files(home, env)
+
+    def denied(self, paths: Sequence[PurePath], settings: Settings) -> list[PurePath]:
+        return opencode_settings.denied(paths, settings)
 
     def invocation(
         self,

@@ -1,6 +1,7 @@
 """What an OpenCode worker may do, given the user's and the project's settings."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
 from pathlib import PurePath
 
 from okstra.contracts.jobs import Access
@@ -55,6 +56,15 @@ def permissions(access: Access, cwd: str, settings: Settings) -> Json:
     if access == "write":
         rules["edit"] = _path_rules("edit", _GIT_GUARD, settings)
     return rules
+
+
+def denied(paths: Sequence[PurePath], settings: Settings) -> list[PurePath]:
+    rules = list(_path_rules("read", _ENV_GUARD, settings).items())[::-1]
+
+    def action(path: str) -> str:
+        return next(action for pattern, action in rules if fnmatchcase(path, pattern))
+
+    return [path for path in paths if action(str(path).lstrip("/")) == "deny"]
 
 
 def _path_rules(tool: str, guard: Mapping[str, str], settings: Settings) -> dict[str, str]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from okstra.contracts.base import Model
-from okstra.contracts.findings import Citation, ReportedFinding
+from okstra.contracts.findings import SEVERITIES, Citation, ReportedFinding
 from okstra.contracts.inquiry import Baseline, KnownFinding
 from okstra.contracts.report import Finding, GoneFinding
 from okstra.rules.grouping import same_defect
@@ -59,7 +59,7 @@ def give_fingerprints(findings: Sequence[Finding]) -> None:
 
 
 def compare_with_baseline(
-    findings: Sequence[Finding], baseline: Baseline, reach: Reach
+    findings: Sequence[Finding], baseline: Baseline, reach: Reach, *, worse_is_new: bool
 ) -> list[GoneFinding]:
     """Mark each finding new or known, and return those of the baseline that are gone."""
     unmatched = {known.fingerprint: known for known in baseline.findings}
@@ -67,21 +67,21 @@ def compare_with_baseline(
     for finding in findings:
         finding.baseline_status = "new"
     findings = [f for f in findings if copies.isdisjoint((c.path, c.line) for c in f.citations)]
-    for finding in findings:
-        if unmatched.pop(finding.fingerprint, None):
-            finding.baseline_status = "known"
+    matches = [(finding, unmatched.pop(finding.fingerprint, None)) for finding in findings]
     # A model words the same defect differently each time.
     by_code: dict[tuple[str | None, str], list[KnownFinding]] = defaultdict(list)
     for known in unmatched.values():
         by_code[known.path, known.code].append(known)
-    for finding in findings:
-        if finding.baseline_status == "new":
+    for finding, match in matches:
+        if match is None:
             current = as_known(finding)
             candidates = by_code[current.path, current.code]
-            if match := next((known for known in candidates if _alike(known, current)), None):
-                finding.baseline_status = "known"
-                candidates.remove(match)
-                del unmatched[match.fingerprint]
+            if (match := next((k for k in candidates if _alike(k, current)), None)) is None:
+                continue
+            candidates.remove(match)
+            del unmatched[match.fingerprint]
+        is_worse = SEVERITIES.index(finding.severity) < SEVERITIES.index(match.severity)
+        finding.baseline_status = "new" if is_worse and worse_is_new else "known"
     return [
         GoneFinding(fingerprint=k.fingerprint, summary=k.summary, severity=k.severity, path=k.path)
         for k in unmatched.values()

@@ -1,9 +1,10 @@
 """Which changed files a review leaves out on purpose, and which it cannot show to anyone.
 
 A change cannot exclude itself: attributes come from the base, a renamed file is excluded only if
-its old name was too, and a text file that turns binary is unexamined.
+its old name was too, and source code with binary content is unexamined.
 """
 
+import posixpath
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -30,6 +31,16 @@ _BY_NAME = {
         r"(_pb2(_grpc)?\.pyi?|\.pb\.(go|cc|h)|\.(g|freezed)\.dart|\.generated\.\w+)\Z"
     ),
 }
+_SOURCE = re.compile(
+    r"\.(py[iw]?|[cm]?jsx?|tsx?|java|kts?|scala|go|rs|rb|php|cs|swift|c|cc|cpp|h|hpp|lua|pl|r|dart"
+    r"|sh|bash|zsh|ps[dm]?1|bat|cmd|sql|vue|svelte|html?|s?css|json|ya?ml|toml|xml|ini|cfg|tf|md)\Z",
+    re.IGNORECASE,
+)
+MEDIA = re.compile(
+    r"\.(png|jpe?g|gif|webp|avif|ico|bmp|tiff?|pdf|woff2?|[ot]tf|eot|mp[34]|wav|ogg|webm)\Z",
+    re.IGNORECASE,
+)
+LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 
 class Content(Enum):
@@ -40,13 +51,21 @@ class Content(Enum):
     TOO_BIG = f"larger than {MAX_FILE_BYTES // 2**20} MiB"
     REPOSITORY = "a submodule or a nested repository; review it from inside"
     IN_LFS = "stored in Git LFS"
-    NO_LONGER_TEXT = "it was text, and is binary now"
-    GREW_TOO_BIG = f"it has grown past {MAX_FILE_BYTES // 2**20} MiB"
+    DENIED = "an agent's settings forbid it to read this"
+    DENIED_BY_THE_CHANGE = f"{DENIED}, but the change edits those settings or moves it"
+    NOT_TEXT = "it should be text, but is binary or UTF-16"
+    CROSSED_THE_LIMIT = f"it was or has become larger than {MAX_FILE_BYTES // 2**20} MiB"
     ENCRYPTED = "git-crypt has encrypted it, so its diff says nothing"
     UNREADABLE = "permission to read it was denied; allow that, or leave it out with --exclude"
 
 
-_NEVER_REVIEWED = (Content.BINARY, Content.TOO_BIG, Content.REPOSITORY, Content.IN_LFS)
+_NEVER_REVIEWED = (
+    Content.BINARY,
+    Content.TOO_BIG,
+    Content.REPOSITORY,
+    Content.IN_LFS,
+    Content.DENIED,
+)
 
 
 class FileFacts(NamedTuple):
@@ -88,7 +107,14 @@ def select_files(
 def _named_back(glob: str, by_default: Mapping[str, str | None]) -> list[str]:
     """`--path src/` is not about a lock file in there, but `--path vendor/` means what it says."""
     matched = [path for path in by_default if covers([glob], path)]
-    return matched if all(by_default[path] for path in matched) else []
+    if not all(by_default[path] for path in matched):
+        return []
+    return [
+        path
+        for path in matched
+        if by_default[path] in ATTRIBUTES.values()
+        or not covers([glob], posixpath.join(posixpath.dirname(path), "any other name"))
+    ]
 
 
 def _excluded_by_default(
@@ -105,3 +131,27 @@ def _kind_of(path: str, attributes: Mapping[str, str]) -> str | None:
     said = {ATTRIBUTES[name]: value not in ("unset", "false") for name, value in attributes.items()}
     kinds = (kind for kind, names in _BY_NAME.items() if said.get(kind, names.search(path)))
     return next(kinds, None)
+
+
+def content_of(path: str, old: bytes | None, new: bytes | None) -> Content:
+    """Judge a file by the two sides of its patch. A side with no lines is None."""
+    data = new if new is not None else old or b""
+    if data.startswith(b"\0GITCRYPT"):
+        return Content.ENCRYPTED
+    was_text = bool(old) and new is not None and not _is_opaque(old or b"")
+    must_be_text = _SOURCE.search(path) or (was_text and not MEDIA.search(path))
+    if not _is_opaque(data):
+        return Content.TEXT
+    if not must_be_text:
+        return Content.IN_LFS if data.startswith(LFS_POINTER) else Content.BINARY
+    # A few stray NULs make git call a file binary, but they do not keep it from running.
+    is_readable = 0 < data.count(b"\0") < len(data) / 4
+    return Content.TEXT if is_readable and _is_utf_8(data) else Content.NOT_TEXT
+
+
+def _is_opaque(data: bytes) -> bool:
+    return b"\0" in data or (data.startswith(LFS_POINTER) and data.count(b"\n") < 4)
+
+
+def _is_utf_8(data: bytes) -> bool:
+    return data.decode(errors="ignore").encode() == data

@@ -15,6 +15,7 @@ from okstra.rules.changes.layouts import (
     shadows_a_runner,
     shadows_the_standard_library,
 )
+from okstra.rules.exclusions import MEDIA
 from okstra.rules.plans.surfaces import surfaces_of_paths
 from okstra.rules.text import counted, listed, one_line, quoted
 
@@ -46,9 +47,6 @@ _PUBLIC_DEFINITION = re.compile(
     r"[^=({]*(?:(?:= (?:async )?)?\([^)]*\)?[^={]*)?"
 )
 _CHANGES_A_TABLE = re.compile(r"\b(?:(?:create|alter|drop|truncate) table|drop column)\b", re.I)
-_ASSET = re.compile(
-    r"\.(?:png|jpe?g|gif|webp|avif|ico|bmp|tiff?|pdf|woff2?|[ot]tf|eot|mp[34]|wav|ogg|webm)$", re.I
-)
 _VERBS = {"added": "adds", "modified": "edits", "deleted": "deletes"}
 _JUDGE_OF = {
     Part.CONFIG: weakening.in_a_config,
@@ -169,7 +167,7 @@ def _risks(diffs: Sequence[FileDiff], scripts: Collection[str]) -> Iterator[str]
     for matter, names in _SENSITIVE.items():
         if found := [path for path in paths if re.search(rf"(?s)(?:^|/)(?:{names})$", path)]:
             yield f"It touches {matter}: {listed(found)}."
-    if found := [diff.path for diff in product if diff.is_unread and not _ASSET.search(diff.path)]:
+    if found := [diff.path for diff in product if diff.is_unread and not MEDIA.search(diff.path)]:
         yield f"It changes a file whose lines cannot be read: {listed(found)}."
     code = [diff for diff in product if not diff.path.endswith((".md", ".rst", ".txt"))]
     if found := [

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from okstra.contracts.base import Status
 from okstra.contracts.coverage import Coverage
-from okstra.contracts.findings import Analysis
+from okstra.contracts.findings import Analysis, ReportedFinding
 from okstra.contracts.inquiry import Inquiry, Seat
 from okstra.prompts import bodies
 from okstra.prompts.analysis_answers import read_analysis
@@ -69,14 +69,18 @@ def joined(by_part: dict[int, Analysis], part_count: int) -> Analysis:
     """One worker's answers for several parts as one. An id then says which part it is from."""
     if part_count == 1:
         return by_part[1]
-    return Analysis(
-        summary="\n".join(dict.fromkeys(one.summary for one in by_part.values() if one.summary)),
-        findings=[
-            finding.model_copy(update={"id": f"part-{part}/{finding.id}"})
-            for part, analysis in by_part.items()
-            for finding in analysis.findings
-        ],
-    )
+    distinct: dict[object, ReportedFinding] = {}
+    for part, analysis in by_part.items():
+        for finding in analysis.findings:
+            # A worker reads the whole project, so it may report one defect for every part.
+            key = (
+                finding.summary,
+                finding.severity,
+                *((c.path, c.line) for c in finding.citations),
+            )
+            distinct.setdefault(key, finding.model_copy(update={"id": f"part-{part}/{finding.id}"}))
+    summaries = dict.fromkeys(analysis.summary for analysis in by_part.values())
+    return Analysis(summary="\n".join(filter(None, summaries)), findings=list(distinct.values()))
 
 
 def _read_scan(exam: Examination, answer: str) -> Analysis:

@@ -60,7 +60,12 @@ def assemble(analysis: Converged, report: r.Report) -> r.Report:
     ]
     give_fingerprints(findings)
     if inquiry.baseline:
-        gone = compare_with_baseline(findings, inquiry.baseline, record.baseline_reach)
+        gone = compare_with_baseline(
+            findings,
+            inquiry.baseline,
+            record.baseline_reach,
+            worse_is_new=inquiry.workflow_version > 1,
+        )
         # A worker that failed may be the one that had found them.
         is_whole = len(record.analyses) == len(inquiry.roster)
         report.gone_findings = gone if is_whole and not any(record.failed_parts.values()) else []

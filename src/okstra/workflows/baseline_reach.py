@@ -36,8 +36,13 @@ class _ReviewReach:
         self._baseline, self._diff, self._code = baseline, exam.diff, exam.prepare_code()
         self._renamed = {self._diff.old_path(path): path for path in self._diff.entries}
         self._skipped = {file.path for file in [*coverage.excluded, *coverage.unexamined]}
-        is_same_change = baseline.base_commit and baseline.base_commit == change.frozen.base
+        is_same_change = (baseline.change, baseline.base_commit) == (
+            change.label,
+            change.frozen.base,
+        )
         self._saw_the_same = is_same_change and not coverage.unexamined
+        self._is_staged = change.label == "staged"
+        self._has_kind = {seat.is_analyser for seat in exam.inquiry.roster}
         self._counts = Counter((known.path, known.code) for known in baseline.findings)
         self._lines = lru_cache(maxsize=16)(self._read)
 
@@ -52,17 +57,22 @@ class _ReviewReach:
         return reach
 
     def _would_be_found(self, known: KnownFinding, path: str) -> bool:
-        if self._saw_the_same:
+        if self._is_staged and path not in self._diff.entries:
+            return False  # It may be in work that is not staged.
+        # Only an analyser finds a breach of a rule, and only an agent anything else.
+        is_sought = (known.rule is not None) in self._has_kind
+        if is_sought and self._saw_the_same:
             return True
         if not (path and known.code) or known.cites_deleted_code:
             return False
         kept, added, deleted = self._lines(path)
-        is_changed = any(known.code in line for line in [*added.values(), *deleted])
-        return is_changed or not any(known.code in line for line in kept)
+        if not any(known.code in line for line in [*kept, *added.values()]):
+            return True
+        return is_sought and any(known.code in line for line in [*added.values(), *deleted])
 
     def _copies(self, known: KnownFinding, path: str) -> list[int]:
         """The added lines that repeat its code, if untouched lines account for the old findings."""
-        if self._baseline.is_review or not known.code or path not in self._diff.entries:
+        if self._baseline.change or not known.code or path not in self._diff.entries:
             return []
         kept, added, _ = self._lines(path)
         if kept.count(known.code) < self._counts[known.path, known.code]:

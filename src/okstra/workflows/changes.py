@@ -1,17 +1,22 @@
 """From a checkout or a commit to the change that a review is about, ready to be shown in parts."""
 
+import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from okstra.contracts.coverage import ChangedFile
 from okstra.contracts.inquiry import Change, FrozenTree
 from okstra.errors import BadInput
+from okstra.providers.base import Provider
+from okstra.providers.settings import CannotStart
 from okstra.rules.diff_parts import PART_CHARACTERS, split_diff
-from okstra.rules.exclusions import ATTRIBUTES, FileFacts, PathFilter, select_files
+from okstra.rules.exclusions import ATTRIBUTES, Content, FileFacts, PathFilter, select_files
 from okstra.rules.scopes import covers
 from okstra.rules.text import counted, quoted
+from okstra.supervisor.cli_settings import gather_settings
 from okstra.workspace import frozen
 from okstra.workspace.git import as_text
 from okstra.workspace.tree_diff import TreeDiff
@@ -40,12 +45,13 @@ def freeze_change(
     store: Path,
     scope: Scope,
     *,
-    max_parts: int | None,
+    max_parts: int,
+    agents: Sequence[Provider],
     analysers: Mapping[str, Callable[[str], bool]],
 ) -> Change:
     """Put the change's files and the parts of its diff into `store`.
 
-    `max_parts` is None if no agent will read it. `analysers` says which paths each of them reads.
+    `analysers` says which paths each of them reads.
     """
     if not frozen.is_repository(root):
         raise BadInput(
@@ -53,13 +59,15 @@ def freeze_change(
         )
     tree, unfrozen = _freeze(root, store, scope)
     with TreeDiff(root, tree, frozen.using_store(root, store), whole=bool(scope.commit)) as diff:
-        files = select_changed_files(diff, scope.paths, unfrozen)
+        facts = {file.path: file for file in [*diff.facts(), *unfrozen]}
+        facts |= {file.path: file for file in _denied(root, list(facts.values()), agents)}
+        files = select_files(list(facts.values()), diff.base_attributes(ATTRIBUTES), scope.paths)
         if not files:
             none = f"no change since {scope.base}" if scope.base else f"no {scope.label} change"
             raise BadInput(f"nothing to review: there is {none}")
         _refuse_idle_globs(scope.paths.include, files, lambda: frozen.files_of(root, store, tree))
         _assign_analysers(files, diff, analysers)
-        parts = assign_parts(files, diff, max_parts) if max_parts else []
+        parts = assign_parts(files, diff, max_parts) if agents else []
     for number, text in enumerate(parts, 1):
         frozen.part_file(store, number).write_text(text, "utf-8")
     return Change(
@@ -69,13 +77,6 @@ def freeze_change(
         part_count=len(parts),
         commit_messages=_commit_messages(root, tree, scope) if scope.base else "",
     )
-
-
-def select_changed_files(
-    diff: TreeDiff, paths: PathFilter, unfrozen: Sequence[FileFacts] = ()
-) -> list[ChangedFile]:
-    facts = {file.path: file for file in [*diff.facts(), *unfrozen]}
-    return select_files(list(facts.values()), diff.base_attributes(ATTRIBUTES), paths)
 
 
 def assign_parts(
@@ -99,6 +100,23 @@ def _freeze(root: Path, store: Path, scope: Scope) -> tuple[FrozenTree, list[Fil
     left_out = {} if scope.staged else frozen.unfreezable_files(root)
     tree = frozen.freeze(root, store, staged=scope.staged, base=scope.base, without=left_out)
     return tree, [FileFacts(as_text(name), as_text(name), why) for name, why in left_out.items()]
+
+
+def _denied(root: Path, files: list[FileFacts], agents: Sequence[Provider]) -> Iterator[FileFacts]:
+    """What an agent may not read with its tools, such as `.env`, must not reach it in a diff."""
+    for agent in (agent for agent in agents if agent.has_settings):
+        names = {name for file in files for name in (file.path, file.old_path)}
+        rule_files = [agent.ignore_file] if agent.ignore_file else agent.project_files
+        are_edited = any(f"/{name}".endswith(f"/{rules}") for name in names for rules in rule_files)
+        # Settings that cannot be read keep that agent from starting, and its job says why.
+        with suppress(CannotStart):
+            settings = gather_settings(agent, root, os.environ, project_root=root, is_copy=True)
+            denied = set(agent.denied([root / name for name in names], settings))
+            why = Content.DENIED_BY_THE_CHANGE if are_edited else Content.DENIED
+            for file in files if denied else ():
+                if root / file.path in denied or root / file.old_path in denied:
+                    is_moved = (root / file.path in denied) != (root / file.old_path in denied)
+                    yield file._replace(content=Content.DENIED_BY_THE_CHANGE if is_moved else why)
 
 
 def _refuse_idle_globs(

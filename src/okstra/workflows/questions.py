@@ -175,7 +175,7 @@ def _baseline(root: Path, path: Path) -> Baseline:
     report = read_model(data_path(path), Report)
     return Baseline(
         path=stored_path(root, path.absolute()),
-        is_review=report.meta.change is not None,
+        change=report.meta.change,
         base_commit=report.meta.base_commit,
         findings=list(map(as_known, report.findings)),
     )
@@ -195,8 +195,15 @@ def _change(
         for seat in roster
         if seat.is_analyser
     }
-    max_parts = question.max_parts if len(analysers) < len(roster) else None
-    return freeze_change(root, store, question.scope, max_parts=max_parts, analysers=analysers)
+    agents = [provider_named(name, own) for name, own in definitions.items()]
+    return freeze_change(
+        root,
+        store,
+        question.scope,
+        max_parts=question.max_parts,
+        agents=[provider for provider in agents if not provider.is_analyser],
+        analysers=analysers,
+    )
 
 
 def _files_read_by(name: str, definition: ProviderDefinition | None) -> Callable[[str], bool]:

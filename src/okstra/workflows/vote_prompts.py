@@ -19,6 +19,8 @@ class VotePrompts:
         self._may_regroup = may_regroup and sum(len(case.wordings) for case in cases.values()) > 1
         self._claims: dict[str, str] = {}
         self._without_hunks: set[str] = set()
+        files = exam.inquiry.change.files if exam.inquiry.change else []
+        self._unshown = {file.path for file in files if not file.parts}
 
     def in_batches(self, items: Sequence[Item]) -> list[list[str]]:
         return vote_bodies.in_batches({item.id: self._claim(item) for item in items})
@@ -52,6 +54,7 @@ class VotePrompts:
                 ],
             )
             for path in dict.fromkeys(cited.path for cited in citations)
+            if path not in self._unshown
         )
 
     def _brief(self, items: Sequence[Item]) -> Brief:

@@ -18,7 +18,7 @@ _MAX_FILE_BYTES = 16 * 2**20
 _MAX_LINE_CHARACTERS = 240
 _ELLIPSIS = re.compile(r"\.\.\.|…")
 _DIFF_PREFIX = re.compile("^[ab]/")
-_DIFF_SIGN = re.compile(r"^[ \t]*[-+]", re.MULTILINE)
+_SHORTEST_PIECE = 4
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 _UNDECODED = "\ufffd"
 
@@ -74,7 +74,7 @@ class CitationChecker:
         elif citation.line is not None and not 1 <= citation.line <= len(lines) + NEAR_LINES:
             checked.fault = "no-such-line"
         else:
-            found = _find(citation, lines)
+            found = _find(citation, lines, "+")
             checked.verified, checked.line = found is not None, found or citation.line
             if not checked.verified:
                 checked.fault = "no-quote" if citation.quote else "no-such-line"
@@ -97,7 +97,7 @@ class CitationChecker:
             return not numbers.isdisjoint(range(first, first + span + 1))
 
         for line in (citation.line, *moved):
-            found = _find(citation.model_copy(update={"line": line}), lines, is_deleted)
+            found = _find(citation.model_copy(update={"line": line}), lines, "-", is_deleted)
             if found is not None:
                 return CheckedCitation(
                     path=path,
@@ -131,9 +131,12 @@ def _as_lines(data: bytes) -> list[str]:
 
 
 def _find(
-    citation: Citation, lines: list[str], counts: Callable[[int], bool] = lambda _: True
+    citation: Citation, lines: list[str], side: str, counts: Callable[[int], bool] = lambda _: True
 ) -> int | None:
-    """The line that bears the citation out, 0 for the file as a whole, or None."""
+    """The line that bears the citation out, 0 for the file as a whole, or None.
+
+    `side` is the sign that a diff gives to the lines which only this version of the file has.
+    """
     line, quote = citation.line, (citation.quote or "").strip().strip("`")
     if not quote.strip():
         return (line or 0) if not line or (line <= len(lines) and counts(line)) else None
@@ -142,19 +145,26 @@ def _find(
         first = max(1, line - NEAR_LINES)
         last = min(last, max(line, citation.end_line or 0) + NEAR_LINES)
     window = lines[first - 1 : last + quote.count("\n") + NEAR_LINES]
-    # A quote that was copied from a diff may still have its signs.
-    for spelling in dict.fromkeys([quote, _DIFF_SIGN.sub("", quote)]):
+    for spelling in dict.fromkeys([quote, _one_side(quote, side)]):
         numbers = (first + index for index in _starts_of(spelling, window))
         if matches := [number for number in numbers if number <= last and counts(number)]:
             return min(matches, key=lambda number: abs(number - (line or 0)))
     return None
 
 
+def _one_side(quote: str, side: str) -> str:
+    """A quote that was copied from a diff has signs, and may have lines of the other side."""
+    other = "-" if side == "+" else "+"
+    return "\n".join(line.removeprefix(side) for line in quote.split("\n") if line[:1] != other)
+
+
 def _starts_of(quote: str, lines: list[str]) -> list[int]:
     """The index of each line on which the quote starts."""
     # In a file that is not UTF-8, the letters outside ASCII cannot be compared.
     squeeze = _ascii_only if any(_UNDECODED in line for line in lines) else _squeezed
-    parts = [part for part in map(squeeze, _ELLIPSIS.split(quote)) if part] or [squeeze(quote)]
+    parts = [part for part in map(squeeze, _ELLIPSIS.split(quote)) if part]
+    if max(map(len, parts), default=0) < _SHORTEST_PIECE:  # Then `...` would match any code.
+        parts = [squeeze(quote)]
     window = list(map(squeeze, lines))
     text, offset, matches = "".join(window), 0, []
     for index, own in enumerate(window):

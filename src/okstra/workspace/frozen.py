@@ -4,6 +4,7 @@ New git objects go to a store of the run's own, so the user's repository gains n
 """
 
 import os
+import re
 import shutil
 from collections.abc import Collection
 from contextlib import suppress
@@ -21,10 +22,12 @@ from okstra.workspace.git import (
     git,
     git_bytes,
     git_or_none,
+    git_with_warnings,
     require_supported_git,
     sparing_empty_repositories,
 )
 
+_CLOSED_FOLDER = re.compile(rb"could not open directory '(.*)/': Permission denied")
 # New objects then go into one pack, where thousands of loose files would be slow to write and move.
 _INTO_ONE_PACK = ("-c", "core.bigFileThreshold=1", "-c", "pack.compression=1")
 # Without it, glibc gives zlib's memory back after every file, which takes half of git's time.
@@ -43,10 +46,13 @@ def is_repository(root: Path) -> bool:
 
 def unfreezable_files(root: Path) -> dict[bytes, Content]:
     """The changed and new files of the checkout that a review is better off not storing."""
-    new = git_bytes(root, "ls-files", "-z", "--others", "--exclude-standard").split(b"\0")[:-1]
+    listing, warnings = git_with_warnings(root, "ls-files", "-z", "--others", "--exclude-standard")
+    prefix = git_bytes(root, "rev-parse", "--show-prefix").removesuffix(b"\n")
+    closed = (name.removeprefix(prefix) for name in _CLOSED_FOLDER.findall(warnings))
+    found = dict.fromkeys(closed, Content.UNREADABLE)
     touched = ("diff-files", "-z", "--name-only", "--relative", "--ignore-submodules=none")
-    found: dict[bytes, Content] = {}
-    for is_new, names in ((True, new), (False, git_bytes(root, *touched).split(b"\0")[:-1])):
+    for is_new, output in ((True, listing), (False, git_bytes(root, *touched))):
+        names = output.split(b"\0")[:-1]
         for name in names:
             if content := _obstacle(os.path.join(root, os.fsdecode(name)), is_new=is_new):
                 found[name.removesuffix(b"/")] = content
@@ -76,9 +82,14 @@ def freeze(
     base_commit = _base_commit(root, base)
     variables = using_store(root, store) | {"GIT_INDEX_FILE": str(store / "index")}
     # In a pre-commit hook, this variable names the index that is about to be committed.
-    index = (staged and os.environ.get("GIT_INDEX_FILE")) or _git_path(root, "index")
-    with suppress(FileNotFoundError):
+    if staged and (about_to_commit := os.environ.get("GIT_INDEX_FILE")):
+        index = Path(git(root, "rev-parse", "--show-toplevel"), about_to_commit)
+    else:
+        index = _git_path(root, "index")
+    if index.exists():
         shutil.copy2(index, store / "index")  # With its time, by which git spots recent edits.
+    elif staged and base_commit:  # An empty index would pass for a change that deletes every file.
+        raise BadInput(f"git's index is missing: there is no {index}")
     if not staged:
         _add_all(root, without, variables)
     _refuse_conflicts(root, variables)
@@ -153,8 +164,26 @@ def check_out(root: Path, store: Path, frozen: FrozenTree, folder: Path) -> None
     (folder / ".git/objects/info/alternates").write_text("".join(f"{path}\n" for path in lenders))
     if frozen.base:
         git(folder, "update-ref", "--no-deref", "HEAD", frozen.base)
-    git(folder, "-c", "checkout.workers=0", "read-tree", "--reset", "-u", frozen.tree)
+    if git_or_none(root, "config", "--get-regexp", r"^remote\..*\.promisor$"):
+        _check_out_what_is_here(folder, frozen.tree)
+    else:
+        git(folder, "-c", "checkout.workers=0", "read-tree", "--reset", "-u", frozen.tree)
     (folder / frozen.prefix).mkdir(parents=True, exist_ok=True)
+
+
+def _check_out_what_is_here(folder: Path, tree: str) -> None:
+    """A partial clone has not fetched every file, and the copy does without the others too.
+
+    It has the changed ones, since comparing them has fetched them.
+    """
+    git(folder, "read-tree", "--reset", tree)
+    entries = git_bytes(folder, "ls-files", "-z", "--stage").split(b"\0")[:-1]
+    objects = b"".join(entry.split()[1] + b"\n" for entry in entries)
+    answers = git_bytes(folder, "cat-file", "--batch-check", input=objects).splitlines()
+    absent = (e for e, said in zip(entries, answers, strict=True) if said.endswith(b" missing"))
+    names = b"".join(entry.partition(b"\t")[2] + b"\0" for entry in absent)
+    git_bytes(folder, "update-index", "--skip-worktree", "-z", "--stdin", input=names)
+    git(folder, "checkout-index", "--all", "--index")
 
 
 def make_copies(layout: RunLayout, *copies: ThrowawayCopy) -> None:

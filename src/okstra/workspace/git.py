@@ -132,6 +132,12 @@ def git_bytes(folder: Path, /, *arguments: str, input: bytes = b"", **variables:
     return _output(folder, arguments, input, variables)
 
 
+def git_with_warnings(folder: Path, *arguments: str) -> tuple[bytes, bytes]:
+    """Its output, and what it said in English on stderr although it succeeded."""
+    done = _run(folder, arguments, b"", {"LC_ALL": "C"})
+    return _checked(folder, arguments, done), done.stderr
+
+
 def git_to_file(
     folder: Path,
     out: BinaryIO,

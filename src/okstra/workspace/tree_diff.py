@@ -12,7 +12,7 @@ from typing import Self
 
 from okstra.contracts.inquiry import FrozenTree
 from okstra.rules.diffs import DiffEntry, patch_spans, read_entries
-from okstra.rules.exclusions import MAX_FILE_BYTES, Content, FileFacts
+from okstra.rules.exclusions import LFS_POINTER, MAX_FILE_BYTES, Content, FileFacts, content_of
 from okstra.workspace.git import as_text, git, git_bytes, git_to_file
 
 # With --text, no attribute such as `-diff` can keep a file's lines out of the patch.
@@ -21,10 +21,7 @@ _DIFF = (
     *("--no-color", "--ignore-submodules=none", "--submodule=short"),
 )
 _SUBMODULE = "160000"
-_CONTROL_BYTES = bytes([*range(9), *range(14, 27), *range(28, 32)])
 _OLD_SIDE, _NEW_SIDE = (re.compile(rb"^[%b ](.*)" % sign, re.MULTILINE) for sign in (b"-", b"+"))
-_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
-_MAX_POINTER_LINES = 4
 
 
 class TreeDiff:
@@ -43,7 +40,7 @@ class TreeDiff:
         self._too_big = self._find_too_big(entries)
         if self._too_big:
             names = {name for entry in self._too_big for name in (entry.old_path, entry.path)}
-            scope += [f":(top,exclude,literal){os.fsdecode(name)}" for name in names]
+            scope += map(_all_but, names)
             entries = self._list(scope)
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `close`)
         git_to_file(root, self._file, *_DIFF, "--patch", *scope, input=b"", **variables)
@@ -130,7 +127,9 @@ class TreeDiff:
         answers = self._git(*question, given=objects).splitlines()
         is_big = (answer.isdigit() and int(answer) > MAX_FILE_BYTES for answer in answers)
         return {
-            entry: Content.TOO_BIG if before or entry.kind == "added" else Content.GREW_TOO_BIG
+            entry: Content.CROSSED_THE_LIMIT
+            if before != after and entry.kind in ("modified", "renamed")
+            else Content.TOO_BIG
             for entry, before, after in zip(entries, is_big, is_big, strict=True)
             if before or after
         }
@@ -146,12 +145,11 @@ class TreeDiff:
         if {entry.old_mode, entry.mode} <= {_SUBMODULE, "000000"}:
             return Content.REPOSITORY
         hunks = self._hunks(entry)
-        if b"\0" not in hunks and _LFS_POINTER not in hunks:
+        if b"\0" not in hunks and LFS_POINTER not in hunks:
             return Content.TEXT
-        old, new = (_content_of(side.findall(hunks)) for side in (_OLD_SIDE, _NEW_SIDE))
-        if old is Content.TEXT and new in (Content.BINARY, Content.IN_LFS):
-            return Content.NO_LONGER_TEXT
-        return new or old or Content.TEXT
+        sides = (side.findall(hunks) for side in (_OLD_SIDE, _NEW_SIDE))
+        old, new = (b"\n".join(lines) if lines else None for lines in sides)
+        return content_of(as_text(entry.path), old, new)
 
     def _path(self, name: bytes) -> str:
         path, prefix = as_text(name), self._frozen.prefix
@@ -160,14 +158,7 @@ class TreeDiff:
         return posixpath.relpath(f"/{path}", f"/{prefix}")
 
 
-def _content_of(lines: list[bytes]) -> Content | None:
-    """Of one side of a patch, or None if it has no lines. A stray NUL does not make code binary."""
-    data = b"\n".join(lines)
-    if data.startswith(b"\0GITCRYPT"):
-        return Content.ENCRYPTED
-    if data.startswith(_LFS_POINTER) and len(lines) <= _MAX_POINTER_LINES:
-        return Content.IN_LFS
-    controls = len(data) - len(data.translate(None, _CONTROL_BYTES))
-    if b"\0" in data and controls > 1 + len(data) // 50:
-        return Content.BINARY
-    return Content.TEXT if lines else None
+def _all_but(name: bytes) -> str:
+    """A pathspec that leaves out that file. A literal one would take a folder of its name too."""
+    escaped = re.sub(rb"[^\w/]", rb"\\\g<0>", name[:-1]) + b"[\\" + name[-1:] + b"]"
+    return f":(top,exclude,glob){os.fsdecode(escaped)}"

@@ -19,6 +19,8 @@ class _WithPaths(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         at = args.index("--") + 1 if "--" in args else len(args)
+        if magic := [word for word in args[at:] if word.startswith((":!", ":^", ":(", ":/"))]:
+            raise click.UsageError(f"{magic[0]} is git's own syntax; use --path or --exclude", ctx)
         paths = [word for word in args[at:] if _is_a_path(word)]
         rest = super().parse_args(ctx, [*args[:at], *(w for w in args[at:] if w not in paths)])
         ctx.params["typed_paths"] = paths
@@ -72,5 +74,8 @@ def command(
 
 def _from_root(root: Path, typed: str) -> str:
     """A path on the command line starts at the current folder, if that is in the project."""
+    folder, name = os.path.split(typed)
+    if "*" in name and "**" not in typed:  # For git, it matches in the folders below too.
+        typed = os.path.join(folder, "**", name)
     here = real_path(Path.cwd())
     return os.path.relpath((here if here.is_relative_to(root) else root) / typed, root)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from okstra.contracts.base import Status
 from okstra.contracts.inquiry import ClosingTerms
 from okstra.contracts.receipt import (
     BLOCKING_SEVERITIES,
@@ -50,6 +51,11 @@ async def verify_finally(steps: Steps, terms: ClosingTerms) -> Report:
     ]
     if report.coverage and report.coverage.unexamined:
         conditions.append(describe_unexamined(report.coverage))
+    if steps.inquiry.workflow_version > 1:
+        critics = (job for job in steps.current_jobs.values() if job.plan.duty_id == "critic")
+        conditions += [
+            f"no answer from {j.id}" for j in critics if j.status is not Status.COMPLETED
+        ]
     if steps.inquiry.roster_is_fallback:
         conditions.append(STOOD_IN)
     report.final_verification = FinalVerification(

@@ -12,11 +12,11 @@ from okstra.prompts import work_review
 from okstra.prompts.analysis_answers import read_analysis
 from okstra.prompts.bodies import ChangeView
 from okstra.rules.coverage import Readers, describe_unexamined, judge_coverage
-from okstra.rules.exclusions import PathFilter
+from okstra.rules.exclusions import ATTRIBUTES, PathFilter, select_files
 from okstra.rules.risk import Risk, needs_old_text, review_reasons
 from okstra.rules.text import listed
 from okstra.workflows.analysing import joined
-from okstra.workflows.changes import assign_parts, select_changed_files
+from okstra.workflows.changes import assign_parts
 from okstra.workflows.implementing.bench import Bench
 from okstra.workflows.prompting import part_suffix
 from okstra.workflows.results import read_result
@@ -95,7 +95,7 @@ class _Prompts:
         bench, steps = self._bench, self._shop.steps
         tree = FrozenTree(base=bench.base, tree=bench.commit, prefix=self._shop.place.prefix)
         with TreeDiff(steps.layout.root, tree, {}, whole=True) as diff:
-            files = select_changed_files(diff, PathFilter())
+            files = select_files(diff.facts(), diff.base_attributes(ATTRIBUTES), PathFilter())
             room = work_review.room_for_diff(*self._about)
             return files, assign_parts(files, diff, steps.inquiry.max_parts, room)
 
