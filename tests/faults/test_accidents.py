@@ -54,7 +54,8 @@ def test_a_reproduction_that_loses_its_pane_runs_again(project):
 @pytest.mark.usefixtures("needs_tmux")
 def test_a_check_that_loses_its_pane_runs_again_and_starts_no_fix(project):
     (shop := Shop(project)).agent("ed", implement=MEND)
-    flags = ["--check", f"{FIRST_TIME_HELD}; {CHECK}", "--backend", "tmux-pane"]
+    # Only the run on the executor's commit is held, and not the base's or the canary's.
+    flags = ["--check", f"{CHECK} && {{ {FIRST_TIME_HELD}; }}", "--backend", "tmux-pane"]
     run = project.start(*IMPLEMENT, *flags)
     until_held(project)
 
