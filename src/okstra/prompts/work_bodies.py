@@ -6,6 +6,7 @@ from typing import NamedTuple
 from okstra.contracts.findings import ReportedFinding
 from okstra.contracts.goal import Goal, Unit
 from okstra.contracts.receipt import Evidence
+from okstra.errors import BadInput, Fault
 from okstra.prompts.bodies import render
 from okstra.prompts.frame import MAX_PROMPT_CHARACTERS
 
@@ -88,6 +89,22 @@ def with_goal(name: str, goal: Goal, unit: Unit, **values: object) -> str:
     criteria = [one for one in goal.criteria if unit.stage in one.stages or not is_planned]
     others = [other for other in goal.units if is_planned and other.stage != unit.stage]
     return render(name, goal=goal, unit=unit, criteria=criteria, others=others, **values)
+
+
+def refuse_long_goal(goal: Goal, task: str) -> None:
+    """Raise `BadInput` if a stage would not fit in its executor's prompt, `task` aside."""
+    sizes = {unit.stage: len(with_goal("goal", goal, unit)) - len(task) for unit in goal.units}
+    faults = [
+        Fault(f"found {size:,} characters, expected at most {_MAX_GOAL:,}", key=f"stage {stage}")
+        for stage, size in sizes.items()
+        if size > _MAX_GOAL
+    ]
+    if faults:
+        raise BadInput(
+            "the goal is too long for an executor's prompt, so nothing was started. Plan the work "
+            "in smaller stages, or put long text in a committed file and name that file",
+            faults,
+        )
 
 
 def _fitted(name: str, goal: Goal, unit: Unit, **values: object) -> str:

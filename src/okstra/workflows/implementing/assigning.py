@@ -11,6 +11,7 @@ from okstra.contracts.inquiry import ImplementationTerms, Inquiry, PlanSource, R
 from okstra.contracts.jobs import DEFAULT_TASK_KEY
 from okstra.errors import BadInput, Fault
 from okstra.intake.config import load_settings
+from okstra.prompts.work_bodies import refuse_long_goal
 from okstra.rules.goals import framing
 from okstra.rules.goals.ordering import stages
 from okstra.rules.text import listed
@@ -61,6 +62,7 @@ class Assigned:
                 approval.approve(path, given.implementation_option, accept_unverified=False)
             self._plan = approval.approved_plan(path, given.implementation_option)
         self.goal = self._goal()
+        refuse_long_goal(self.goal, self._task)
         if given.stage is not None:
             self._refuse_if_not_due(given.stage)
         used = {
@@ -97,7 +99,7 @@ class Assigned:
         )
         inquiry = Inquiry(
             task_type="implementation",
-            task=plan.stored.report.meta.task if plan else self.goal.objective,
+            task=self._task,
             roster=[self.cast.executor],
             implementation=terms,
             providers=self.cast.providers,
@@ -117,6 +119,10 @@ class Assigned:
         stored = self._plan.stored
         asked = stored.report.clarification_items
         return framing.goal_of_plan(stored.report.meta.task, stored.plan, self._plan.option, asked)
+
+    @property
+    def _task(self) -> str:
+        return self._plan.stored.report.meta.task if self._plan else self.goal.objective
 
     @property
     def _plan_source(self) -> PlanSource | None:

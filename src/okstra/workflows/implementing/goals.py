@@ -9,6 +9,7 @@ from okstra.contracts import events as ev
 from okstra.contracts.goal import Goal
 from okstra.contracts.receipt import CriterionResult
 from okstra.errors import BadInput
+from okstra.prompts.work_bodies import refuse_long_goal
 from okstra.rules.goals.framing import fingerprint
 from okstra.rules.goals.judging import judge_criteria
 from okstra.rules.goals.revising import Revision, revised
@@ -51,6 +52,7 @@ def revise(layout: RunLayout, revision: Revision, reason: str | None) -> Goal:
                 f"{run} is at work on its goal; `okstra wait {run}` or `okstra cancel {run}` first"
             )
         new = revised(goal, revision)
+        refuse_long_goal(new, new.objective)
         events: list[ev.Event] = []
         if state.supervisor_pid:  # It was killed before it could say that it had ended.
             events.append(ev.SupervisorEnded(status=state.status(owned=False)))
