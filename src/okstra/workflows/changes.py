@@ -2,8 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -60,7 +59,8 @@ def freeze_change(
     tree, unfrozen = _freeze(root, store, scope)
     with TreeDiff(root, tree, frozen.using_store(root, store), whole=bool(scope.commit)) as diff:
         facts = {file.path: file for file in [*diff.facts(), *unfrozen]}
-        facts |= {file.path: file for file in _denied(root, list(facts.values()), agents)}
+        for agent in (agent for agent in agents if agent.has_settings):
+            facts |= {file.path: file for file in _denied(root, facts.values(), agent)}
         files = select_files(list(facts.values()), diff.base_attributes(ATTRIBUTES), scope.paths)
         if not files:
             none = f"no change since {scope.base}" if scope.base else f"no {scope.label} change"
@@ -102,21 +102,23 @@ def _freeze(root: Path, store: Path, scope: Scope) -> tuple[FrozenTree, list[Fil
     return tree, [FileFacts(as_text(name), as_text(name), why) for name, why in left_out.items()]
 
 
-def _denied(root: Path, files: list[FileFacts], agents: Sequence[Provider]) -> Iterator[FileFacts]:
+def _denied(root: Path, files: Collection[FileFacts], agent: Provider) -> list[FileFacts]:
     """What an agent may not read with its tools, such as `.env`, must not reach it in a diff."""
-    for agent in (agent for agent in agents if agent.has_settings):
-        names = {name for file in files for name in (file.path, file.old_path)}
-        rule_files = [agent.ignore_file] if agent.ignore_file else agent.project_files
-        are_edited = any(f"/{name}".endswith(f"/{rules}") for name in names for rules in rule_files)
-        # Settings that cannot be read keep that agent from starting, and its job says why.
-        with suppress(CannotStart):
-            settings = gather_settings(agent, root, os.environ, project_root=root, is_copy=True)
-            denied = set(agent.denied([root / name for name in names], settings))
-            why = Content.DENIED_BY_THE_CHANGE if are_edited else Content.DENIED
-            for file in files if denied else ():
-                if root / file.path in denied or root / file.old_path in denied:
-                    is_moved = (root / file.path in denied) != (root / file.old_path in denied)
-                    yield file._replace(content=Content.DENIED_BY_THE_CHANGE if is_moved else why)
+    names = {name for file in files for name in (file.path, file.old_path)}
+    try:
+        settings = gather_settings(agent, root, os.environ, project_root=root, is_copy=True)
+        paths = agent.denied([root / name for name in names], settings)
+    except CannotStart:
+        return []  # The agent will not be started, and its job says why.
+    denied = {os.path.relpath(path, root) for path in paths}
+    rule_files = [agent.ignore_file] if agent.ignore_file else agent.project_files
+    edits_rules = any(f"/{name}".endswith(f"/{rules}") for name in names for rules in rule_files)
+
+    def reason(file: FileFacts) -> Content:
+        was_denied_before = {file.path, file.old_path} <= denied and not edits_rules
+        return Content.DENIED if was_denied_before else Content.DENIED_BY_THE_CHANGE
+
+    return [f._replace(content=reason(f)) for f in files if {f.path, f.old_path} & denied]
 
 
 def _refuse_idle_globs(

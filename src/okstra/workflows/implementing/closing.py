@@ -1,5 +1,6 @@
 """Final verification of a pinned commit, and the handoff of one that has passed it."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from okstra.contracts.base import Status
@@ -10,7 +11,7 @@ from okstra.contracts.receipt import (
     PullRequest,
     ReleaseHandoff,
 )
-from okstra.contracts.report import Report
+from okstra.contracts.report import Report, Standing
 from okstra.reports.files import beside
 from okstra.reports.receipt.pull_request import as_markdown, pull_request
 from okstra.rules.coverage import describe_unexamined
@@ -30,34 +31,9 @@ async def verify_finally(steps: Steps, terms: ClosingTerms) -> Report:
     evidence, doubts = await _check_again(steps, terms)
     report = await stamped_report(await converge(steps))
     criteria = judging.judge_criteria(source.goal, source.goal.stages, source.head_commit, evidence)
-    grave = [finding for finding in report.findings if finding.severity in BLOCKING_SEVERITIES]
-    silent = [member.worker_id for member in report.roster if not member.answered]
-
     failures = [judging.describe_failure(check) for check in evidence if not check.passed]
-    failures += [
-        judging.describe_finding(f) for f in grave if f.standing in ("confirmed", "unverified")
-    ]
-    conditions = [*source.conditions, *doubts]
-    conditions += [judging.describe_finding(f) for f in grave if f.standing == "contested"]
-    if silent and len(silent) == len(report.roster):
-        failures.append(f"no answer from {listed(silent)}")
-    elif silent:
-        conditions.append(f"no answer from {listed(silent)}")
-    failures += too_few_workers(report, steps.inquiry)
-    conditions += [
-        f"the critic's {gap.candidate_id} ({gap.severity}) was not outvoted"
-        for gap in report.cross_verification.undecided_gaps
-        if gap.severity in BLOCKING_SEVERITIES
-    ]
-    if report.coverage and report.coverage.unexamined:
-        conditions.append(describe_unexamined(report.coverage))
-    if steps.inquiry.workflow_version > 1:
-        critics = (job for job in steps.current_jobs.values() if job.plan.duty_id == "critic")
-        conditions += [
-            f"no answer from {j.id}" for j in critics if j.status is not Status.COMPLETED
-        ]
-    if steps.inquiry.roster_is_fallback:
-        conditions.append(STOOD_IN)
+    failures += _failures_of_examination(report, steps)
+    conditions = [*source.conditions, *doubts, *_conditions_of_examination(report, steps)]
     report.final_verification = FinalVerification(
         **vars(source)
         | {
@@ -72,6 +48,40 @@ async def verify_finally(steps: Steps, terms: ClosingTerms) -> Report:
     )
     await sign_off(steps, report)
     return report
+
+
+def _failures_of_examination(report: Report, steps: Steps) -> Iterator[str]:
+    yield from _grave_findings(report, "confirmed", "unverified")
+    if report.roster and not any(member.answered for member in report.roster):
+        yield f"no answer from {listed([member.worker_id for member in report.roster])}"
+    yield from too_few_workers(report, steps.inquiry)
+
+
+def _conditions_of_examination(report: Report, steps: Steps) -> Iterator[str]:
+    yield from _grave_findings(report, "contested")
+    silent = [member.worker_id for member in report.roster if not member.answered]
+    if 0 < len(silent) < len(report.roster):
+        yield f"no answer from {listed(silent)}"
+    if steps.inquiry.workflow_version == 1:
+        return
+    for job in steps.current_jobs.values():
+        if job.plan.duty_id == "critic" and job.status is not Status.COMPLETED:
+            yield f"no answer from {job.id}"
+    for gap in report.cross_verification.undecided_gaps:
+        if gap.severity in BLOCKING_SEVERITIES:
+            yield f"the critic's {gap.candidate_id} ({gap.severity}) was not outvoted"
+    if report.coverage and report.coverage.unexamined:
+        yield describe_unexamined(report.coverage)
+    if steps.inquiry.roster_is_fallback:
+        yield STOOD_IN
+
+
+def _grave_findings(report: Report, *standings: Standing) -> list[str]:
+    return [
+        judging.describe_finding(finding)
+        for finding in report.findings
+        if finding.severity in BLOCKING_SEVERITIES and finding.standing in standings
+    ]
 
 
 async def _check_again(steps: Steps, terms: ClosingTerms) -> HeadChecks:
