@@ -134,9 +134,9 @@ class Attempt:
         stdin = self._files.prepare(prompt, self._place.frame)
         self._sidecars.audit(f"attempt {self._number} started")
         if self._number > 1 and (copy := self._job.plan.throwaway):
-            from okstra.workspace import frozen
+            from okstra.workspace import copies
 
-            await anyio.to_thread.run_sync(frozen.make_copies, self._run.layout, copy)
+            await anyio.to_thread.run_sync(copies.make_copies, self._run.layout, copy)
         self._place.set_up()
         async with AsyncExitStack() as while_running:
             try:

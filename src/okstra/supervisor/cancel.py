@@ -15,7 +15,7 @@ from okstra.store.journal import Journal
 from okstra.store.projection import publish_current
 from okstra.supervisor.append_lock import under_lock
 from okstra.supervisor.leftovers import refuse_strays
-from okstra.workspace import frozen
+from okstra.workspace import copies
 
 
 async def cancel(journal: Journal, worker_ids: Sequence[str]) -> list[str]:
@@ -63,7 +63,7 @@ def _finish_up(journal: Journal) -> None:
     with locks.locked(journal.layout.workers_lock, shared=True):
         journal.read()
         if not journal.state.has_open_workflow:
-            frozen.remove_copies(journal.layout)
+            copies.remove_copies(journal.layout)
 
 
 def _is_under_way(journal: Journal, targets: list[JobState]) -> bool:

@@ -14,7 +14,7 @@ from okstra.workflows.live_steps import LiveSteps
 from okstra.workflows.planning import planning_failure
 from okstra.workflows.publishing import keep_earlier_report, publish_report
 from okstra.workflows.task_types import take_steps
-from okstra.workspace import frozen
+from okstra.workspace import copies
 
 
 async def conduct(run: RunContext) -> None:
@@ -25,7 +25,7 @@ async def conduct(run: RunContext) -> None:
         keep_earlier_report(data, replans)
     report = await take_steps(steps)
     publish_report(report, data)
-    await anyio.to_thread.run_sync(frozen.remove_copies, run.layout)
+    await anyio.to_thread.run_sync(copies.remove_copies, run.layout)
     await steps.checkpoint("phase-7-persist")
     await steps.checkpoint("complete")
     ended = ev.WorkflowEnded(status=RunStatus.COMPLETED, upshot=_upshot(report))

@@ -20,7 +20,7 @@ from okstra.store.layout import attempt_name, stored_path
 from okstra.supervisor.attempt_files import read_answer
 from okstra.workflows.prompting import dispatch_kind_of
 from okstra.workflows.steps import JobStep, Steps
-from okstra.workspace import frozen
+from okstra.workspace import copies, frozen
 from okstra.workspace.tree_diff import TreeDiff
 
 
@@ -51,7 +51,7 @@ class Examination:
         """The folder that workers read. For a review it is a frozen copy, made on first need."""
         change, layout = self.inquiry.change, self.layout
         if change and not layout.review_is_ready.exists():
-            frozen.check_out(layout.root, layout.frozen_store, change.frozen, self._snapshot)
+            copies.check_out(layout.root, layout.frozen_store, change.frozen, self._snapshot)
             layout.review_is_ready.touch()
         return self.code
 

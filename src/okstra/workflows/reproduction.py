@@ -19,6 +19,7 @@ from okstra.workflows.cases import Case
 from okstra.workflows.examination import Examination
 from okstra.workflows.steps import JobStep
 from okstra.workspace import frozen
+from okstra.workspace.copies import make_copies
 from okstra.workspace.git import GitError
 
 MAX_REPRODUCTIONS = 20
@@ -41,9 +42,7 @@ async def reproduce(exam: Examination, cases: Sequence[Case]) -> dict[str, Repro
         tree = await _frozen_tree(exam)
         copies = {case_id: _copy_for(exam, case_id, tree) for case_id in tried}
         steps = [_job(exam, case_id, offers[case_id], copy) for case_id, copy in copies.items()]
-        jobs = await exam.steps.jobs(
-            steps, lambda: frozen.make_copies(exam.layout, *copies.values())
-        )
+        jobs = await exam.steps.jobs(steps, lambda: make_copies(exam.layout, *copies.values()))
         for case_id, job in zip(tried, jobs, strict=True):
             if job.attempt:
                 results[case_id] = _judge(exam, offers[case_id], job)
