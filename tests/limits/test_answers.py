@@ -101,7 +101,7 @@ def test_sarif_that_repeats_an_argument():
 SARIF_RUNS = {
     "values": (lambda: {"artifacts": [0] * 3_000_000}, "limit of 3,000,000"),
     "results": (lambda: {"results": [{}] * 200_001}, "the limit is 200,000"),
-    "once-escaped": (lambda: {"language": "é" * 11 * 2**20}, "limit of 64 MiB"),
+    "once-escaped": (lambda: {"language": "é" * 11 * 2**20, "results": []}, "limit of 64 MiB"),
 }
 
 

@@ -67,7 +67,7 @@ def reason(watch):
         pytest.param(
             [*every(500, DELTA)[:4], (2399, ANSWER)], math.inf, None, 2400, id="last-second"
         ),
-        pytest.param(every(1, REFUSED), math.inf, "auth", 1, id="refused"),
+        pytest.param(every(1, REFUSED), math.inf, "auth", 3, id="refused-three-times"),
         pytest.param([(5, DELTA)], 6, "result-missing", 6, id="no-answer"),
     ],
 )

@@ -9,6 +9,7 @@ from okstra.reports.plan.conclusion import conclude_plan
 from okstra.reports.receipt.conclusion import conclude_proven
 from okstra.reports.sentences import clause
 from okstra.reports.words import Words
+from okstra.rules.families import UNKNOWN
 
 
 def conclude(report: Report) -> str:
@@ -74,5 +75,6 @@ def _doubt(report: Report, words: Words) -> str | None:
     if "workers-failed" in caveats or "budget-spent" in caveats:
         return words("conclusion.incomplete")
     if "one-family" in caveats:
-        return words("conclusion.one-family")
+        is_known = all(member.family != UNKNOWN for member in report.roster if member.answered)
+        return words("conclusion.one-family" if is_known else "conclusion.unknown-family")
     return None
