@@ -15,10 +15,18 @@ from okstra.rules.text import one_line, printable
 MAX_SUMMARY, MAX_REMARK, MAX_EDITS = 4_000, 1_000, 1_000
 _READ_CHARACTERS = 4 * 2**20
 _KEYS = frozenset({"summary", "outOfPlanEdits", "knowledgeGap"})
-_NOTHING = frozenset({"none", "null", "n/a", "no", "false", "not blocked", "-"})
+_BLOCK_KEYS = frozenset({"blocked", "blockedReason", "status", "reason"})
+_NOTHING = re.compile(
+    r"(?:none|nothing|null|n/a|no|false|not (?:blocked|applicable)|-)\.?"
+    r"|(?:no, )?(?:I am )?not blocked\b.*",
+    re.IGNORECASE,
+)
+_NO_REASON = "it gave no reason"
 # A pass must not hang on a slip in the JSON, so these count where no object can be read.
 _BLOCKED_IN_TEXT = re.compile(
-    r'^[#* ]*BLOCKED\**:\**(.+)|"implementation"\s*:\s*\{[^{}]{0,8000}?"blocked"\s*:\s*"([^\n]+)',
+    r"^[#* ]*(?:Status[*: ]+(?i:blocked)\b[*:.]*|B(?:LOCKED|locked)\**(?::|$| [-\u2014]))\**\s*(.*)"
+    r"|(?:^|(?<=[.!] ))\**(I(?: am|['\u2019]m) blocked\b.*)"
+    r'|"implementation"\s*:\s*\{[^{}]{0,8000}?"blocked"\s*:\s*"([^\n]+)',
     re.MULTILINE,
 )
 
@@ -43,13 +51,14 @@ def read_work(answer: str) -> Work:
     works = map(_work, reversed([*filter(_is_an_answer, objects), *wrapped]))
     work = next((work for work in works if work != Work()), Work())
     if not any(wrapped) and (said := _BLOCKED_IN_TEXT.search(text)):
-        work.blocked = work.blocked or _remark((said[1] or said[2]).rstrip('"},` '))
+        reason = "".join(said.groups("")).rstrip('"},`* ') or _NO_REASON
+        work.blocked = work.blocked or _remark(reason)
     work.summary = work.summary or _capped(answer)
     return work
 
 
 def _is_an_answer(bare: Json) -> bool:
-    is_a_block = bare.keys() <= {"blocked", "reason"} and any(text_at(bare, key) for key in bare)
+    is_a_block = bare.keys() <= _BLOCK_KEYS and any(text_at(bare, key) for key in bare)
     return is_a_block or bool(_KEYS & bare.keys())
 
 
@@ -66,12 +75,15 @@ def _work(found: Json) -> Work:
 
 def _why_blocked(found: Json) -> str | None:
     """The prompt asks for the reason as the value, but models also write a flag beside one."""
-    if reason := _remark(text_at(found, "blocked") or text_at(found, "blockedReason")):
+    said = found.get("blocked") or found.get("blockedReason") or found.get("blocked_reason")
+    said = "; ".join(map(str, said)) if isinstance(said, list) else said
+    is_flagged = str(said).lower() in ("true", "yes")
+    if isinstance(said, str) and not is_flagged and (reason := _remark(storable(said))):
         return reason
     details = object_at(found, "blocked")
-    if details or found.get("blocked") is True or found.get("status") == "blocked":
-        reason = text_at(details or found, "reason") or text_at(found, "summary")
-        return _remark(reason) or "it gave no reason"
+    if details or is_flagged or text_at(found, "status").lower() == "blocked":
+        reasons = (text_at(details or found, key) for key in ("reason", "blockedReason"))
+        return _remark(next(filter(None, reasons), text_at(found, "summary"))) or _NO_REASON
     return None
 
 
@@ -84,7 +96,7 @@ def _edit(entry: Json) -> OutOfPlanEdit | None:
 
 def _remark(said: str) -> str | None:
     text = one_line(said, MAX_REMARK)
-    says_nothing = not text or is_placeholder(text) or text.lower().rstrip(".") in _NOTHING
+    says_nothing = not text or is_placeholder(text) or _NOTHING.fullmatch(text)
     return None if says_nothing else text
 
 
