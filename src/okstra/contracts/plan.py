@@ -80,6 +80,8 @@ class PlannedJob(Model):
     """Where it runs. It is made anew for each attempt after the first."""
     invalid_paths: list[str] | None = Field(default=None, exclude_if=lambda given: not given)
     """For the canary: the files to make invalid in its worktree, once that is set up."""
+    keeps_syntax: bool = Field(default=False, exclude_if=lambda given: not given)
+    """Those that are Python then fail only when they run, so that no linter catches them."""
 
 
 class PlannedBatch(Model):

@@ -108,9 +108,11 @@ class CanaryRun(Model):
     stage: int
     paths: list[str]
     result: Literal["caught", "missed", "inconclusive"]
-    """A check failed, every check passed, or none failed and one did not come to an end."""
+    """A check failed because of them, every check passed, or neither."""
     evidence: list[Evidence]
-    """Up to the first check that failed."""
+    """Up to the check that caught it."""
+    controls: list[Evidence] = Field(default_factory=list)
+    """The checks that failed, run again with the files as the commit has them."""
 
 
 class Canary(Model):

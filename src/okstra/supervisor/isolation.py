@@ -27,7 +27,7 @@ from okstra.supervisor.attempt_files import read_answer
 from okstra.supervisor.context import RunContext
 from okstra.supervisor.watch import SIGNAL_DOUBT_SECONDS, Watch
 from okstra.workspace import audited, worktrees
-from okstra.workspace.canary import make_invalid
+from okstra.workspace.canary import make_invalid, stage_invalid
 from okstra.workspace.git import without_git_location
 from okstra.workspace.redirect import Redirect
 from okstra.workspace.repository import Repository
@@ -81,7 +81,12 @@ class IsolatedAttempt:
         self._redirect = Redirect(
             Repository.of(self._run.layout.root), Path(self._isolation.folder)
         )
-        make_invalid(stay.project, self._job.plan.invalid_paths or [])
+        plan = self._job.plan
+        if not self._is_agent:
+            self._redirect.add_overlays(" ".join(plan.command or []), self._run.inherited_env)
+        if plan.invalid_paths:
+            make_invalid(stay.project, plan.invalid_paths, keeps_syntax=plan.keeps_syntax)
+            stage_invalid(stay.project, plan.invalid_paths)
 
     def guarded(self, env: Mapping[str, str]) -> dict[str, str]:
         ours = self._stay.variables(env, is_agent=self._is_agent) if self._stay else {}

@@ -1,7 +1,6 @@
 """Pointing a job's search paths at its worktree, where they lead into the user's checkout."""
 
 import os
-import re
 import shutil
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -9,25 +8,21 @@ from pathlib import Path
 
 from okstra.rules.text import listed
 from okstra.store.files import real_path
+from okstra.workspace import bypass
 from okstra.workspace.linked import Worktree, delete
 from okstra.workspace.repository import Repository
 from okstra.workspace.untracked import ignored_in, untracked_in
+from okstra.workspace.venv_overlay import make_overlay
 
 _SEARCH_PATHS = ("PYTHONPATH", "NODE_PATH", "PERL5LIB", "RUBYLIB")
 _STARTUP_FILE = Path(__file__).with_name("python_startup.py")
 _STARTUP_VARIABLE = "OKSTRA_PYTHON_STARTUP"
-_SETS_PYTHONPATH = re.compile(r"(?<![^\s;&|(])PYTHONPATH=(?![\s~]|$)")
-_QUOTING = re.compile(r"""['"`\\]|<<""")
 
 
 def keeping_redirect(command: str) -> str:
-    """A shell command that replaces `PYTHONPATH` would drop our folder, so it is put back.
-
-    Only before the command's first quotation, as the words within one may be data.
-    """
-    end = quote.start() if (quote := _QUOTING.search(command)) else len(command)
+    """A shell command that replaces `PYTHONPATH` would drop our folder, so it is put back."""
     ours = f'"${{{_STARTUP_VARIABLE}:+${_STARTUP_VARIABLE}:}}"'
-    return _SETS_PYTHONPATH.sub(lambda at: at[0] + ours * (at.start() < end), command)
+    return bypass.replace_assignments(command, f"PYTHONPATH={ours}")
 
 
 class Redirect:
@@ -35,16 +30,27 @@ class Redirect:
 
     def __init__(self, repo: Repository, folder: Path) -> None:
         worktree = Worktree.of(repo, folder)
-        self._repo, self._worktree, self._checkouts = repo, worktree.folder, [repo.top]
-        # From a linked worktree, the user may well use an environment made for the main one.
-        if repo.common_dir.name == ".git" and repo.common_dir.parent != repo.top:
-            self._checkouts.append(repo.common_dir.parent)
+        self._repo, self._worktree, self._checkouts = (
+            repo,
+            worktree.folder,
+            bypass.checkouts_of(repo),
+        )
+        self._overlays: dict[Path, str] = {}
         self._ignored, self._untracked = self._listed_by(ignored_in), self._listed_by(untracked_in)
         self._startup = worktree.records / "python"
         self._has_python = bool(worktree.names("ls-files", "-z", "*.py"))
         delete(self._startup)
         if self._has_python:
             self._write_startup()
+
+    def add_overlays(self, command: str, env: Mapping[str, str]) -> None:
+        """Only where `PYTHONPATH` may not reach Python, since an overlay changes `sys.prefix`."""
+        venvs = list(filter(bypass.is_venv, bypass.editable_on(self._repo, self._path(env))))
+        if venvs and self._has_python and bypass.may_drop_redirect(command, self._worktree):
+            for number, environment in enumerate(venvs):
+                overlay = self._startup / f"venv-{number}"
+                make_overlay(environment, overlay, self._startup)
+                self._overlays[environment / "bin"] = str(overlay / "bin")
 
     def variables(self, env: Mapping[str, str], *, is_agent: bool) -> dict[str, str]:
         paths = {
@@ -56,9 +62,7 @@ class Redirect:
             paths[_STARTUP_VARIABLE] = [str(self._startup)]
             paths["PYTHONPATH"] = [str(self._startup), *paths.get("PYTHONPATH", [])]
         if env.get("PATH") and not is_agent:  # The work must not be able to replace an agent's CLI.
-            # The checkout's folder stays behind it, for the tools that were installed there.
-            pairs = ((self._moved(entry), entry) for entry in env["PATH"].split(os.pathsep))
-            paths["PATH"] = [entry for pair in pairs for entry in dict.fromkeys(pair)]
+            paths["PATH"] = [self._overlays.get(Path(entry), entry) for entry in self._path(env)]
         return {name: os.pathsep.join(entries) for name, entries in paths.items()}
 
     def notes(self) -> list[str]:
@@ -68,6 +72,11 @@ class Redirect:
             names = sorted({os.path.relpath(path, self._repo.root) for path in paths})
             return [f"Python took these from your checkout, as git ignores them: {listed(names)}"]
         return []
+
+    def _path(self, env: Mapping[str, str]) -> list[str]:
+        """The checkout's folder stays behind its twin, for the tools that were installed there."""
+        pairs = ((self._moved(entry), entry) for entry in os.get_exec_path(env))
+        return [entry for pair in pairs for entry in dict.fromkeys(pair)]
 
     def _listed_by(self, list_in: Callable[[Path], list[str]]) -> set[Path]:
         """But for a folder that holds the user's linked worktree, such as `.worktrees`."""

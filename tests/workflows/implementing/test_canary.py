@@ -19,6 +19,9 @@ from tests.workflows.implementing.test_stages import build, part
         ("pyproject.toml CHANGELOG.md tests/conftest.py", "CHANGELOG.md pyproject.toml"),
         ("docs/use.md tests/test_a.py", "docs/use.md"),
         ("tests/test_a.py tests/conftest.py", "tests/conftest.py tests/test_a.py"),
+        ("package.json package-lock.json", "package-lock.json package.json"),
+        ("Makefile .gitignore", ".gitignore Makefile"),
+        ("flask/testing.py NEWS tests/testing.py", "NEWS flask/testing.py"),
         (".gitmodules", ""),
     ],
 )
@@ -75,6 +78,11 @@ def test_the_receipt_says_that_it_was_skipped(shop):
             "echo true > tests/test_b.sh", "sh tests/test_b.sh", "caught", id="a-new-test"
         ),
         pytest.param("echo true > tests/test_b.sh", "true", "missed", id="a-test-that-never-runs"),
+        pytest.param(MEND, f"{CHECK} 2> /dev/null", "caught", id="a-silent-check"),
+        pytest.param(MEND, "git diff --exit-code", "missed", id="a-check-for-a-clean-tree"),
+        pytest.param(
+            MEND, "echo >> ~/runs; [ $(wc -l < ~/runs) = 2 ]", "inconclusive", id="a-stateful-check"
+        ),
         pytest.param(
             MEND, f'[ "$OKSTRA_DUTY" != canary ] || sleep 600; {CHECK}', "inconclusive", id="a-hang"
         ),
@@ -88,6 +96,23 @@ def test_only_a_check_that_fails_is_proof(shop, implement, check, result):
     [run] = receipt_of(done)["canary"]["runs"]
     has_doubts = any("depends on the change" in text for text in receipt_of(done)["conditions"])
     assert (done.code, run["result"], has_doubts) == (0, result, result != "caught")
+
+
+@pytest.mark.parametrize(("second", "result"), [(CHECK, "caught"), ("true", "inconclusive")])
+def test_a_check_that_fails_in_any_copy_leaves_the_proof_to_the_others(shop, second, result):
+    shop.agent("ed", implement=MEND)
+
+    done = shop.start("Add.", "--check", "git symbolic-ref HEAD", "--check", second)
+
+    assert [run["result"] for run in receipt_of(done)["canary"]["runs"]] == [result]
+    shop.assert_valid()
+
+
+def test_yaml_does_not_accept_the_invalid_text():
+    yaml = pytest.importorskip("yaml")
+
+    with pytest.raises(yaml.YAMLError):
+        yaml.safe_load(INVALID_TEXT)
 
 
 def test_a_tested_stage_does_not_vouch_for_an_untested_one_of_an_earlier_run(shop):

@@ -4,21 +4,27 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from okstra.contracts.goal import Unit
-from okstra.contracts.receipt import Canary, CanaryRun, StageResult
-from okstra.rules.changes.canary import canary_paths
+from okstra.contracts.isolation import Isolation
+from okstra.contracts.receipt import Canary, CanaryRun, Evidence, StageResult
+from okstra.rules.changes.canary import canary_paths, rejects
 from okstra.rules.goals.judging import checks_due, describe_failure
 from okstra.rules.scopes import covers
 from okstra.rules.text import listed
-from okstra.workflows.implementing.checking import doubts_about
+from okstra.store import files
+from okstra.workflows.implementing.checking import Tampering, doubts_about
 from okstra.workflows.implementing.workshop import Workshop
+from okstra.workspace.canary import INVALID_TEXT
+
+_OUTPUT_TAIL_BYTES = 64_000
 
 
 async def run_canary(
-    shop: Workshop, commit: str, results: Sequence[StageResult]
+    shop: Workshop, commit: str, results: Sequence[StageResult], bypass: str
 ) -> tuple[Canary, list[str]]:
     """Return it with its conditions. `results` are the stages that `commit` holds.
 
     Each stage's files take a turn, so that a tested stage does not vouch for an untested one.
+    With a `bypass` of the redirect, only a check that runs the changed Python code can catch it.
     """
     if not shop.terms.canary:
         return Canary(commit=commit, skipped=True), []
@@ -40,21 +46,61 @@ async def run_canary(
     folder = Path(f"{shop.place.folder}-canary-{steps.layout.seq}")
     where = shop.checker.detached(folder, commit)
     for unit in (unit for unit in units if unit.stage in paths):
-        run = CanaryRun(stage=unit.stage, paths=paths[unit.stage], result="missed", evidence=[])
-        canary.runs.append(run)
-        for command in dict.fromkeys([*unit.checks, *checks] if run.paths else []):
-            job, evidence = await shop.checker.run(command, where, invalid=run.paths)
-            run.evidence.append(evidence)
-            conditions += doubts_about(job)
-            if evidence.exit_code is None:
-                run.result = "inconclusive"
-            elif not evidence.passed:
-                run.result = "caught"
-                break
-        if not run.paths:
-            run.result = "inconclusive"
+        tampering = Tampering(paths[unit.stage], keeps_syntax=bool(bypass))
+        trial = _Trial(shop, where, tampering)
+        canary.runs.append(await trial.run(unit.stage, [*dict.fromkeys([*unit.checks, *checks])]))
+        conditions += trial.conditions
     await shop.release(folder, commit)
+    if bypass and any(run.result == "missed" for run in canary.runs):
+        conditions.insert(0, bypass)
     return canary, [*_conditions(canary, units, has_stages=len(shop.goal.units) > 1), *conditions]
+
+
+class _Trial:
+    """The checks on one stage's invalid files."""
+
+    def __init__(self, shop: Workshop, where: Isolation, tampering: Tampering) -> None:
+        self._shop, self._where, self._tampering = shop, where, tampering
+        self.conditions: list[str] = []
+
+    async def run(self, stage: int, checks: Sequence[str]) -> CanaryRun:
+        run = CanaryRun(stage=stage, paths=self._tampering.paths, result="missed", evidence=[])
+        if not run.paths:
+            return run.model_copy(update={"result": "inconclusive"})
+        for count, command in enumerate(checks, 1):
+            run.evidence.append(evidence := await self._check(command, self._tampering))
+            if evidence.passed:
+                continue
+            run.result = "inconclusive"
+            if evidence.exit_code is None:
+                continue
+            if not await self._blames_the_files(evidence):
+                run.controls.append(await self._control(checks[:count]))
+                if not run.controls[-1].passed:
+                    continue
+            run.result = "caught"
+            break
+        return run
+
+    async def _control(self, checks: Sequence[str]) -> Evidence:
+        """The earlier checks run again too, as the last may use what they build."""
+        untouched = self._tampering._replace(is_control=True)
+        return [await self._check(command, untouched) for command in checks][-1]
+
+    async def _check(self, command: str, tampering: Tampering) -> Evidence:
+        job, evidence = await self._shop.checker.run(command, self._where, canary=tampering)
+        self.conditions += doubts_about(job)
+        return evidence
+
+    async def _blames_the_files(self, check: Evidence) -> bool:
+        """Then the cause is plain, and a whole run of the checks is saved."""
+        steps = self._shop.steps
+
+        def search() -> bool:
+            output = files.read_tail(steps.layout.root / check.log_path, _OUTPUT_TAIL_BYTES)
+            return INVALID_TEXT.strip() in output or rejects(output, self._tampering.paths)
+
+        return await steps.fact(f"canary in {check.log_path}", check.output_digest, bool, search)
 
 
 def _is_of(unit: Unit, result: StageResult, path: str, units: Sequence[Unit]) -> bool:
@@ -77,6 +123,12 @@ def _conditions(canary: Canary, units: Sequence[Unit], *, has_stages: bool) -> I
                 f"all of them still pass with {listed(run.paths)} made invalid"
             )
         elif run and run.result == "inconclusive":
-            unended = [describe_failure(check) for check in run.evidence if not check.passed]
-            cause = unended[0] if unended else "none of the changed files can be made invalid"
+            cause = _why_inconclusive(run)
             yield f"{prefix}the canary did not show that a check depends on the change: {cause}"
+
+
+def _why_inconclusive(run: CanaryRun) -> str:
+    if run.controls:
+        return f"{describe_failure(run.controls[0])} in the copy even with the files left valid"
+    unended = (describe_failure(check) for check in run.evidence if not check.passed)
+    return next(unended, "none of the changed files can be made invalid")

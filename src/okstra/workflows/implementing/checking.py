@@ -1,8 +1,9 @@
 """Evidence: okstra runs a command on a commit, once."""
 
 import hashlib
+import json
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,6 +33,15 @@ _EVIDENCE, _CANARY = "evidence of ", "result of "
 class HeadChecks(NamedTuple):
     evidence: list[Evidence]
     doubts: list[str]
+
+
+class Tampering(NamedTuple):
+    """What a canary run does to its worktree."""
+
+    paths: list[str]
+    keeps_syntax: bool
+    is_control: bool = False
+    """The files stay as they are, to show that it was they that made a check fail."""
 
 
 def recorded_evidence(workflow: WorkflowState) -> list[Evidence]:
@@ -72,16 +82,16 @@ class Checker:
         )
 
     async def run(
-        self, command: str, where: Isolation, *, invalid: Sequence[str] = ()
+        self, command: str, where: Isolation, *, canary: Tampering | None = None
     ) -> tuple[JobState, Evidence]:
         """The step's id is made of the commit and the command, so neither pair runs twice.
 
-        With files to make `invalid` it is a canary, whose result is no evidence for the commit.
+        The result of a `canary` run is no evidence for the commit.
         """
         inquiry = self._steps.inquiry
         duty = "conformance" if command in self._scripts else "check"
-        duty, record = ("canary", _CANARY) if invalid else (duty, _EVIDENCE)
-        subject = "\0".join([command, *invalid])
+        duty, record = ("canary", _CANARY) if canary else (duty, _EVIDENCE)
+        subject = json.dumps([command, *canary]) if canary else command
         inputs: list[object] = [where.base, subject]
         if inquiry.workflow_version > 1:  # From then on, a resume may bring another set-up.
             inputs.append(self._setup)
@@ -99,7 +109,8 @@ class Checker:
             retries=RETRIES_AFTER_A_LOSS,
             in_own_checkout=True,
             isolation=where,
-            invalid_paths=list(invalid) or None,
+            invalid_paths=canary.paths if canary and not canary.is_control else None,
+            keeps_syntax=bool(canary and canary.keeps_syntax),
         )
         async with self._turns[plan.worker_id]:  # Two stages may stand on one commit.
             [job] = await self._steps.jobs([JobStep(plan, inputs)])

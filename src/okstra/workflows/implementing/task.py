@@ -1,6 +1,7 @@
 """From a frozen goal to a branch and its receipt."""
 
 import json
+import os
 from pathlib import Path
 
 from pydantic import Field
@@ -27,6 +28,7 @@ from okstra.workflows.implementing.workshop import Workshop
 from okstra.workflows.steps import Steps
 from okstra.workflows.writing import sign_off, stamped_outline
 from okstra.workspace import merging
+from okstra.workspace.bypass import find_bypass
 
 
 class _Head(Model):
@@ -67,6 +69,8 @@ class _Task:
         self._doubts: list[str] = []
         self._base = BaseChecks()
         self._canary: Canary | None = None
+        self._bypass = ""
+        """Why a check may import the user's checkout, if one may."""
 
     async def run(self, *, may_change_setup: bool) -> None:
         shop, staging = self._shop, self._staging
@@ -98,9 +102,19 @@ class _Task:
             checks = [check.command for check in self._evidence]
             await staging.mend_together(self._head.commit, checks)
             await self._check_head("mended")
+        if self._shop.is_version_1:
+            return
+        shop, commit = self._shop, self._head.commit
+        checks = judging.checks_due(shop.goal, shop.goal.stages)
+        self._bypass = await self._steps.fact(
+            "bypass of the redirect",
+            [commit, self._steps.generation],
+            str,
+            lambda: find_bypass(shop.repository, commit, checks, os.environ),
+        )
         has_passed = self._is_whole and all(check.passed for check in self._evidence)
-        if has_passed and self._has_changes and not self._shop.is_version_1:
-            self._canary, doubts = await run_canary(self._shop, self._head.commit, staging.results)
+        if has_passed and self._has_changes:
+            self._canary, doubts = await run_canary(shop, commit, staging.results, self._bypass)
             self._doubts += doubts
 
     @property
@@ -176,9 +190,11 @@ class _Task:
             return [self._base.obstacle]
         undone = [result for result in self._staging.results if result.status != "done"]
         undone.sort(key=lambda result: result.blocked is None)
+        ran = [*self._evidence, *(check for result in undone for check in result.evidence)]
         return [
             *(_of(result, result.message) for result in undone),
             *(judging.describe_failure(check) for check in self._evidence if not check.passed),
+            *([self._bypass] if self._bypass and not all(check.passed for check in ran) else []),
         ]
 
     async def _doubts_about_the_whole(self, *, has_failed: bool) -> list[str]:
