@@ -10,6 +10,8 @@ from okstra.store.files import real_path
 from okstra.workspace.repository import Repository
 from okstra.workspace.untracked import ignored_in, untracked_in
 
+_BUILD_OUTPUTS = frozenset({"build", "_build", "dist", "out", "output", "target", "coverage"})
+
 
 class Missing(Model):
     """A file or a folder that set-up would have to bring into a worktree."""
@@ -33,6 +35,8 @@ def find_missing(repo: Repository, worktree: Path, sought: Sought) -> list[Missi
             continue
         # All of an environment or an ignored folder is needed, and not just this file of it.
         whole = next((p for p in reversed(path.parents) if p in {*environments, *ignored}), path)
+        if whole.name in _BUILD_OUTPUTS and whole in ignored - {*environments}:
+            continue  # The task may be to mend the build, and an old one would hide the fault.
         if os.path.lexists(worktree / whole):
             whole = path
         found.setdefault(

@@ -54,6 +54,8 @@ def test_what_a_failed_check_lacks(shop, project, tmp_path):
         ],
         ("./new_check.sh", 127, "sh: 1: ./new_check.sh: not found"): [],
         ("make && build/app", 2, "app.c:3: error: 'x' undeclared"): [],
+        ("make; build/app", 127, "sh: 1: build/app: not found"): [],
+        ("x", 1, ".env not found, using defaults\n1 failed"): [],
         ("x", 1, "warning: .env not found\n1 failed"): [],
         ("x", 1, "AssertionError: the build was not found"): [],
         ("x", 1, "Error: Cannot find module './new'"): [],

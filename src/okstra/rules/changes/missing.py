@@ -12,7 +12,10 @@ _NOT_FOUND = re.compile(
     r"|(?:cannot|can't|could not|couldn't|unable to|failed to) (?:open|find|resolve|load|cd)",
     re.IGNORECASE,
 )
-_WARNING = re.compile(r"warn|skip", re.IGNORECASE)
+_WARNING = re.compile(
+    r"warn|skip|ignoring|continuing|optional|using (?:the )?default|fall(?:ing)? ?back",
+    re.IGNORECASE,
+)
 _WORD = re.compile(r"[\w@+./-]+")
 _QUOTED = re.compile(r"""['"`]([^'"`\n]+)['"`]""")
 _PROGRAM = re.compile(r"([\w.@+-]+): (?:command )?(?:not found|No such file)", re.IGNORECASE)
