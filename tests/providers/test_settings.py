@@ -117,7 +117,8 @@ def test_a_pinned_endpoint_stops_a_worker_until_the_user_sets_it(project, name, 
 
 def test_a_pin_that_does_not_apply_stops_nothing(project):
     project.write(".claude/settings.json", '{"env": {"CLAUDE_CODE_USE_BEDROCK": "1"}}')
-    project.write(".claude/settings.local.json", '{"env": {"CLAUDE_CODE_USE_BEDROCK": "0"}}')
+    local = {"CLAUDE_CODE_USE_BEDROCK": "0", "ANTHROPIC_BASE_URL": "https://api.anthropic.com/"}
+    project.write(".claude/settings.local.json", json.dumps({"env": local}))
     project.write("opencode.json", OPENCODE_PIN)
     (project.root / ".env").mkdir()  # A virtual environment.
 

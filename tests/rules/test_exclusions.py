@@ -1,6 +1,13 @@
 import pytest
 
-from okstra.rules.exclusions import Content, FileFacts, PathFilter, content_of, select_files
+from okstra.rules.exclusions import (
+    Content,
+    FileFacts,
+    PathFilter,
+    content_of,
+    matches,
+    select_files,
+)
 
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 3"
 
@@ -42,3 +49,21 @@ def test_a_path_brings_back_only_what_it_names(glob, changed, shown):
     files = select_files(facts, {}, PathFilter(include=[glob]))
 
     assert [file.path for file in files if not file.excluded] == shown
+
+
+@pytest.mark.parametrize(
+    ("glob", "matched"),
+    [
+        ("docs/*", ["docs/a.md", "docs/old/b.md"]),
+        ("docs", ["docs/a.md", "docs/old/b.md", "web/docs/c.md"]),
+        ("./docs", ["docs/a.md", "docs/old/b.md"]),
+        ("docs/*.md", ["docs/a.md"]),
+        ("b.md", ["docs/old/b.md"]),
+        ("*.{py,js}", ["x.py"]),
+        (".", ["docs/a.md", "docs/old/b.md", "web/docs/c.md", "x.py"]),
+    ],
+)
+def test_a_glob_is_read_as_in_gitignore(glob, matched):
+    paths = ["docs/a.md", "docs/old/b.md", "web/docs/c.md", "x.py"]
+
+    assert [path for path in paths if matches([glob], path)] == matched

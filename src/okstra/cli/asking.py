@@ -92,7 +92,7 @@ _OPTIONS = (
     ),
     click.option(
         "--max-parts",
-        type=click.IntRange(1, 200),
+        type=click.IntRange(1),
         default=DEFAULT_MAX_PARTS,
         metavar="N",
         help=f"Split a big diff into at most N parts. Default: {DEFAULT_MAX_PARTS}.",

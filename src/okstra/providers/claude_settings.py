@@ -36,7 +36,8 @@ def without_permissions(settings: Settings) -> Json:
 
 def check_endpoint(settings: Settings) -> None:
     """Raise if the project sends its code to an endpoint that the worker would not use."""
-    in_effect = {**settings.env, **object_at(without_permissions(settings), "env")}
+    users = {**settings.env, **object_at(without_permissions(settings), "env")}
+    in_effect = {"ANTHROPIC_BASE_URL": "https://api.anthropic.com", **users}
     seen: set[str] = set()
     for file in settings.current_project:
         for name, value in object_at(file.as_json(), "env").items():

@@ -7,7 +7,7 @@ its old name was too, and source code with binary content is unexamined.
 import posixpath
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
 
@@ -80,8 +80,14 @@ class FileFacts(NamedTuple):
 class PathFilter:
     """The globs of `--path` and of `--exclude`."""
 
-    include: Sequence[str] = field(default=())
-    exclude: Sequence[str] = field(default=())
+    include: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+
+
+def matches(globs: Sequence[str], path: str) -> bool:
+    """As in .gitignore: a name with no slash may be anywhere, and a folder takes in its files."""
+    anywhere = (glob if "/" in glob.rstrip("/") else f"**/{glob}" for glob in globs)
+    return covers([f"{glob}/" for glob in anywhere], path)
 
 
 def select_files(
@@ -93,9 +99,9 @@ def select_files(
     selected = []
     for file in sorted(files, key=lambda file: file.path):
         names = {file.path, file.old_path}
-        if paths.exclude and all(covers(paths.exclude, name) for name in names):
+        if paths.exclude and all(matches(paths.exclude, name) for name in names):
             excluded: str | None = "left out with --exclude"
-        elif paths.include and not any(covers(paths.include, name) for name in names):
+        elif paths.include and not any(matches(paths.include, name) for name in names):
             excluded = "outside --path"
         else:
             excluded = None if file.path in named_back else by_default[file.path]
@@ -106,14 +112,14 @@ def select_files(
 
 def _named_back(glob: str, by_default: Mapping[str, str | None]) -> list[str]:
     """`--path src/` is not about a lock file in there, but `--path vendor/` means what it says."""
-    matched = [path for path in by_default if covers([glob], path)]
+    matched = [path for path in by_default if matches([glob], path)]
     if not all(by_default[path] for path in matched):
         return []
     return [
         path
         for path in matched
         if by_default[path] in ATTRIBUTES.values()
-        or not covers([glob], posixpath.join(posixpath.dirname(path), "any other name"))
+        or not matches([glob], posixpath.join(posixpath.dirname(path), "any other name"))
     ]
 
 

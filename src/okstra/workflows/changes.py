@@ -12,8 +12,14 @@ from okstra.errors import BadInput
 from okstra.providers.base import Provider
 from okstra.providers.settings import CannotStart
 from okstra.rules.diff_parts import PART_CHARACTERS, split_diff
-from okstra.rules.exclusions import ATTRIBUTES, Content, FileFacts, PathFilter, select_files
-from okstra.rules.scopes import covers
+from okstra.rules.exclusions import (
+    ATTRIBUTES,
+    Content,
+    FileFacts,
+    PathFilter,
+    matches,
+    select_files,
+)
 from okstra.rules.text import counted, quoted
 from okstra.supervisor.cli_settings import gather_settings
 from okstra.workspace import frozen
@@ -125,10 +131,10 @@ def _refuse_idle_globs(
     globs: Sequence[str], changed: Sequence[ChangedFile], all_paths: Callable[[], list[str]]
 ) -> None:
     """A misspelt `--path` would exclude every change, and pass for ever."""
-    idle = [glob for glob in globs if not any(covers([glob], file.path) for file in changed)]
+    idle = [glob for glob in globs if not any(matches([glob], file.path) for file in changed)]
     paths = all_paths() if idle else []
     for glob in idle:
-        if not any(covers([glob], path) for path in paths):
+        if not any(matches([glob], path) for path in paths):
             raise BadInput(
                 f"--path: {quoted(glob)} matches no file of the project; "
                 "write it from the project's root, as in `src/` or `'*.py'`"

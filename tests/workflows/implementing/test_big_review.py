@@ -46,3 +46,4 @@ def test_an_unexamined_file_is_a_condition(shop):
     assert len(report_of(verified)["finalVerification"]["conditions"]) == 2
     prompt = shop.project.read(verified.rows["ed-worker"]["promptPath"])
     assert ("Make add add." in prompt, "+++ b/calc.sh" in prompt) == (True, True)
+    assert ending(shop.close("final-verification", "--workers", "ed")) == (0, "passed")

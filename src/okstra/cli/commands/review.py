@@ -78,4 +78,4 @@ def _from_root(root: Path, typed: str) -> str:
     if "*" in name and "**" not in typed:  # For git, it matches in the folders below too.
         typed = os.path.join(folder, "**", name)
     here = real_path(Path.cwd())
-    return os.path.relpath((here if here.is_relative_to(root) else root) / typed, root)
+    return "./" + os.path.relpath((here if here.is_relative_to(root) else root) / typed, root)

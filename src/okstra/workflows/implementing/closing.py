@@ -1,5 +1,6 @@
 """Final verification of a pinned commit, and the handoff of one that has passed it."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -20,10 +21,13 @@ from okstra.rules.review_gate import STOOD_IN, too_few_workers
 from okstra.rules.text import listed
 from okstra.workflows.cross_verification import converge
 from okstra.workflows.implementing.checking import Checker, HeadChecks
+from okstra.workflows.implementing.reviewing import REVIEW_GAP
 from okstra.workflows.steps import Steps
 from okstra.workflows.writing import sign_off, stamped_outline, stamped_report
 from okstra.workspace import worktrees
 from okstra.workspace.repository import Repository
+
+_IS_A_GAP = re.compile(rf"(stage \d+|the merged stages): {REVIEW_GAP}")
 
 
 async def verify_finally(steps: Steps, terms: ClosingTerms) -> Report:
@@ -33,7 +37,11 @@ async def verify_finally(steps: Steps, terms: ClosingTerms) -> Report:
     criteria = judging.judge_criteria(source.goal, source.goal.stages, source.head_commit, evidence)
     failures = [judging.describe_failure(check) for check in evidence if not check.passed]
     failures += _failures_of_examination(report, steps)
-    conditions = [*source.conditions, *doubts, *_conditions_of_examination(report, steps)]
+    conditions = [
+        *_inherited(source.conditions, report),
+        *doubts,
+        *_conditions_of_examination(report, steps),
+    ]
     report.final_verification = FinalVerification(
         **vars(source)
         | {
@@ -48,6 +56,15 @@ async def verify_finally(steps: Steps, terms: ClosingTerms) -> Report:
     )
     await sign_off(steps, report)
     return report
+
+
+def _inherited(conditions: list[str], report: Report) -> list[str]:
+    """What a stage's reviewer did not see is settled once an agent has seen the whole diff."""
+    agents = (member for member in report.roster if member.answered and not member.is_analyser)
+    is_whole = any(not agent.failed_parts for agent in agents)
+    if not (is_whole and report.coverage) or report.coverage.unexamined:
+        return conditions
+    return [condition for condition in conditions if not _IS_A_GAP.match(condition)]
 
 
 def _failures_of_examination(report: Report, steps: Steps) -> Iterator[str]:

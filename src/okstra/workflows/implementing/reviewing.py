@@ -22,6 +22,9 @@ from okstra.workflows.prompting import part_suffix
 from okstra.workflows.results import read_result
 from okstra.workspace.tree_diff import TreeDiff
 
+REVIEW_GAP = "in its review, "
+"""Opens the condition about unexamined files, which a final verification can clear."""
+
 
 async def review(bench: Bench, number: int) -> list[ReportedFinding]:
     """Return the findings that block."""
@@ -64,7 +67,7 @@ async def _ask_reviewer(bench: Bench, number: int, reasons: list[str]) -> list[R
         verdict.coverage = judge_coverage(files, Readers(agents={verdict.reviewer: answers.keys()}))
         # A review that blocks is followed by another, which looks at the whole diff again.
         if answers and verdict.coverage.unexamined and not verdict.blocking:
-            bench.doubt(f"in its review, {describe_unexamined(verdict.coverage)}")
+            bench.doubt(f"{REVIEW_GAP}{describe_unexamined(verdict.coverage)}")
     result.reviews.append(verdict)
     return verdict.blocking
 
