@@ -19,7 +19,6 @@ from okstra.prompts.conclusions import task_block
 from okstra.rules.diff_parts import as_block
 from okstra.rules.text import one_line, printable
 
-FINDINGS_FOR_CONTEXT = 200
 _LINE_BREAK = re.compile("[\x85\u2028\u2029]")
 
 

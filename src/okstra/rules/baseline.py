@@ -11,7 +11,7 @@ from okstra.contracts.findings import SEVERITIES, Citation, ReportedFinding
 from okstra.contracts.inquiry import Baseline, KnownFinding
 from okstra.contracts.report import Finding, GoneFinding
 from okstra.rules.grouping import same_defect
-from okstra.rules.text import digest_of
+from okstra.rules.text import digest_of, squeezed
 
 _LINE_NUMBER = re.compile(r"(?:\blines? ?|(?<=\w):)\d+(?:-\d+)?")
 
@@ -38,7 +38,7 @@ def as_known(finding: Finding) -> KnownFinding:
         summary=finding.summary,
         severity=finding.severity,
         path=cited.path if cited else None,
-        code="".join(code.split()),
+        code=squeezed(code),
         rule=finding.rule,
         cites_deleted_code=bool(cited and cited.in_base),
     )

@@ -41,6 +41,11 @@ def shortened(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
+def squeezed(text: str) -> str:
+    """Without white space, for comparing code that may have been reflowed or indented anew."""
+    return "".join(text.split())
+
+
 def normalized(text: str) -> str:
     """A user's text, the same whichever editor saved it."""
     return text.replace("\r\n", "\n").strip()

@@ -7,7 +7,7 @@ from okstra.contracts.coverage import Coverage
 from okstra.contracts.inquiry import Baseline, Change, KnownFinding
 from okstra.rules.baseline import Reach
 from okstra.rules.diffs import read_lines
-from okstra.rules.text import printable
+from okstra.rules.text import printable, squeezed
 from okstra.supervisor.attempt_files import read_answer
 from okstra.workflows.examination import Examination
 
@@ -89,18 +89,14 @@ class _ReviewReach:
 
 
 def _as_cited(line: str) -> str:
-    return _squeezed(printable(line.rstrip()))
+    return squeezed(printable(line.rstrip()))
 
 
 def _removed_in_version_1(baseline: Baseline, change: Change) -> list[str]:
     """A replay of workflow version 1 must come to the same report, so this stays as it was."""
-    removed = _squeezed("".join(line[1:] for line in change.diff.split("\n") if line[:1] == "-"))
+    removed = squeezed("".join(line[1:] for line in change.diff.split("\n") if line[:1] == "-"))
     return [
         known.fingerprint
         for known in baseline.findings
         if known.path in change.lines and known.code and known.code in removed
     ]
-
-
-def _squeezed(text: str) -> str:
-    return "".join(text.split())

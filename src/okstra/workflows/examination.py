@@ -1,6 +1,6 @@
 """What the steps of a cross-verification share: where the code is, and how a worker is asked."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -126,8 +126,11 @@ def _overview(change: Change) -> ChangeView:
     return ChangeView(as_block(change.diff), elsewhere=rest)
 
 
-def dispatch_result(seat: Seat, job: JobState | None, *, has_votes: bool) -> DispatchResult:
+def dispatch_result(seat: Seat, jobs: Sequence[JobState], *, has_votes: bool) -> DispatchResult:
     """An answer that failed for some of its items still counts for the others."""
-    status = Status.COMPLETED if has_votes or job is None else job.status
-    duration = job.usage.duration_ms if job and job.usage else None
-    return DispatchResult(worker=seat.worker_id, status=status.value, duration_ms=duration)
+    status = Status.COMPLETED if has_votes else jobs[0].status
+    durations = (job.usage.duration_ms for job in jobs if job.usage)
+    known = [duration for duration in durations if duration is not None]
+    return DispatchResult(
+        worker=seat.worker_id, status=status.value, duration_ms=sum(known) if known else None
+    )

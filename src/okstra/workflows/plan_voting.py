@@ -72,7 +72,7 @@ class PlanPoll:
         )
         for (seat, share), job in zip(tasks, jobs, strict=True):
             votes = await self._read(seat, job, share.ids)
-            ballots.dispatches.append(dispatch_result(seat, job, has_votes=bool(votes)))
+            ballots.dispatches.append(dispatch_result(seat, [job], has_votes=bool(votes)))
             missing = _no_vote(seat, f"{job.id} gave no vote that could be read: {job.reason}")
             for item_id in share.ids:
                 ballots.votes[item_id].append(votes.get(item_id, missing))

@@ -14,7 +14,7 @@ from okstra.rules.grouping import same_defect
 from okstra.rules.regrouping import Remarks, read_remarks
 from okstra.rules.state import JobState
 from okstra.workflows.cases import Case
-from okstra.workflows.examination import Examination
+from okstra.workflows.examination import Examination, dispatch_result
 from okstra.workflows.prompting import part_suffix
 from okstra.workflows.results import latest_votes, read_result
 from okstra.workflows.steps import JobStep
@@ -135,13 +135,7 @@ class Poll:
                 remarks = ballots.remarks.setdefault(voter, Remarks())
                 remarks.splits += said.splits
                 remarks.repeats += said.repeats
-        # An answer that failed for some of its items still counts for the others.
-        status = Status.COMPLETED if has_votes else jobs[0].status
-        durations = [job.usage.duration_ms for job in jobs if job.usage]
-        known = [duration for duration in durations if duration is not None]
-        ballots.dispatches[voter] = DispatchResult(
-            worker=voter, status=status.value, duration_ms=sum(known) if known else None
-        )
+        ballots.dispatches[voter] = dispatch_result(self._seats[voter], jobs, has_votes=has_votes)
 
     async def _echo(self, name: str, voter: str, ids: list[str]) -> dict[str, Vote]:
         """An analyser would only print the same results again, so it is not run again."""

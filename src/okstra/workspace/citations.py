@@ -8,7 +8,7 @@ from pathlib import Path
 from okstra.contracts.findings import Citation
 from okstra.contracts.report import CheckedCitation, CitationFault, Excerpt
 from okstra.rules.diffs import DiffLine, read_lines
-from okstra.rules.text import one_line, printable
+from okstra.rules.text import one_line, printable, squeezed
 from okstra.store import files
 from okstra.workspace.tree_diff import TreeDiff
 
@@ -161,7 +161,7 @@ def _one_side(quote: str, side: str) -> str:
 def _starts_of(quote: str, lines: list[str]) -> list[int]:
     """The index of each line on which the quote starts."""
     # In a file that is not UTF-8, the letters outside ASCII cannot be compared.
-    squeeze = _ascii_only if any(_UNDECODED in line for line in lines) else _squeezed
+    squeeze = _ascii_only if any(_UNDECODED in line for line in lines) else squeezed
     parts = [part for part in map(squeeze, _ELLIPSIS.split(quote)) if part]
     if max(map(len, parts), default=0) < _SHORTEST_PIECE:  # Then `...` would match any code.
         parts = [squeeze(quote)]
@@ -183,13 +183,8 @@ def _follow_in_order(text: str, position: int, parts: list[str]) -> bool:
     return True
 
 
-def _squeezed(text: str) -> str:
-    """Without white space, because models reflow and re-indent what they quote."""
-    return "".join(text.split())
-
-
 def _ascii_only(text: str) -> str:
-    return _NOT_ASCII.sub(_UNDECODED, _squeezed(text))
+    return _NOT_ASCII.sub(_UNDECODED, squeezed(text))
 
 
 def _excerpt(lines: list[str], line: int) -> Excerpt:

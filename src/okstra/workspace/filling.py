@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from okstra.rules.exclusions import LFS_POINTER
 from okstra.rules.text import listed
 from okstra.store.files import real_path
 from okstra.workspace.git import GitError, git, git_bytes, git_or_none
 from okstra.workspace.linked import Worktree, delete
 from okstra.workspace.repository import Repository
 from okstra.workspace.untouched import read_status
-
-_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 
 def fill(repo: Repository, worktree: Worktree) -> None:
@@ -140,5 +139,5 @@ def _is_pointer(path: Path) -> bool:
     if not path.is_file():
         return False
     with suppress(OSError), path.open("rb") as file:
-        return file.read(len(_LFS_POINTER)) == _LFS_POINTER
+        return file.read(len(LFS_POINTER)) == LFS_POINTER
     return False

@@ -13,13 +13,11 @@ from typing import Self
 from okstra.contracts.inquiry import FrozenTree
 from okstra.rules.diffs import DiffEntry, patch_spans, read_entries
 from okstra.rules.exclusions import LFS_POINTER, MAX_FILE_BYTES, Content, FileFacts, content_of
+from okstra.workspace.file_diffs import DIFF
 from okstra.workspace.git import as_text, git, git_bytes, git_to_file
 
 # With --text, no attribute such as `-diff` can keep a file's lines out of the patch.
-_DIFF = (
-    *("diff-tree", "-r", "--find-renames", "--text", "--no-ext-diff", "--no-textconv"),
-    *("--no-color", "--ignore-submodules=none", "--submodule=short"),
-)
+_DIFF = (*DIFF, "--text")
 _SUBMODULE = "160000"
 _OLD_SIDE, _NEW_SIDE = (re.compile(rb"^[%b ](.*)" % sign, re.MULTILINE) for sign in (b"-", b"+"))
 
