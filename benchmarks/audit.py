@@ -14,7 +14,7 @@ from figures import report
 from harness import scratch
 
 from okstra.contracts.isolation import Isolation
-from okstra.workspace import audited
+from okstra.git import write_audit
 
 STATUS = "git status"
 _FOLDERS, _FILES_IN_A_FOLDER, _EDITS = 400, 50, 10
@@ -53,7 +53,7 @@ def run(turns: int) -> None:
         )
         with timing(before):
             job = f"job-{next(serial)}"
-            stay = audited.enter(root, where, job, place.path / "kept", was_interrupted=False)
+            stay = write_audit.enter(root, where, job, place.path / "kept", was_interrupted=False)
             stay.begin(is_agent=True)
         for number in range(edits):
             (folder / f"src/package_{number}/module_0.py").write_text(f"JOB = {job!r}\n")

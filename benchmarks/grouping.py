@@ -35,9 +35,9 @@ from okstra.contracts.convergence import (
     Vote,
 )
 from okstra.contracts.findings import Citation, Claim, ReportedFinding
-from okstra.rules import grouping, similarity, wording
-from okstra.rules.convergence import apply_round, finalize, plan_round, seed
-from okstra.rules.grouping import group_claims
+from okstra.review.rules import grouping, similarity, summary_tokens
+from okstra.review.rules.convergence import apply_round, finalize, plan_round, seed
+from okstra.review.rules.grouping import group_claims
 
 Labelled = list[tuple[Claim, int]]
 """One pull request's claims, each with the defect that it is about."""
@@ -55,8 +55,8 @@ TUNED = {
     (grouping, "ENOUGH_FOR_ONE"): (0.13, 0.15, 0.17),
     (grouping, "ENOUGH_FOR_MANY"): (0.055, 0.07, 0.085, 0.1),
     (similarity, "OTHER_NAMES_PENALTY"): (0.7, 1.0),
-    (wording, "NAME_WEIGHT"): (0.4, 0.6, 0.8),
-    (wording, "STEM_LETTERS"): (5, 6),
+    (summary_tokens, "NAME_WEIGHT"): (0.4, 0.6, 0.8),
+    (summary_tokens, "STEM_LETTERS"): (5, 6),
 }
 """Every number that bears on findings with no places, and the values to try."""
 

@@ -8,8 +8,8 @@ from figures import report
 from harness import CORE, CORE_IMPORTS, OKSTRA, Scratch, in_turns
 
 from okstra.contracts.planning import Plan
-from okstra.rules.plans.example import example_plan, example_report
-from okstra.rules.plans.items import extract, item_digest
+from okstra.planning.rules.example import example_plan, example_report
+from okstra.planning.rules.items import extract, item_digest
 
 _STEPS_IN_A_STAGE = 30
 _NAME = "implementation-planning-001"

@@ -7,7 +7,7 @@ from figures import report
 from harness import OKSTRA, Scratch, in_turns
 from plans import report_with
 
-from okstra.rules.plans.example import example_plan
+from okstra.planning.rules.example import example_plan
 
 _WORK_SECONDS = 5
 _EXECUTOR = f'sleep {_WORK_SECONDS}; echo x > "${{OKSTRA_WORKER_ID%%-*}}.txt"; echo Done.'

@@ -3,7 +3,9 @@ import shutil
 import pytest
 from hypothesis import settings
 
+from tests.panel import Panel
 from tests.ray.clusters import PATIENCE_SECONDS, Cluster
+from tests.shop import Shop
 from tests.support import Project, wait_until
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -20,6 +22,16 @@ def project(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     yield project
     project.close()
+
+
+@pytest.fixture
+def panel(project):
+    return Panel(project)
+
+
+@pytest.fixture
+def shop(project):
+    return Shop(project)
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 The names in `__all__` are the public Python API. Every other module is internal.
 """
 
-from okstra.version import VERSION
+from okstra.util.version import VERSION
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from okstra.contracts.events import Event
     from okstra.contracts.jobs import Batch, Budget, Job, JobDefaults
     from okstra.contracts.rows import Snapshot, Usage, WorkerRow
-    from okstra.errors import BadInput, OkstraError, RunHalted
+    from okstra.util.errors import BadInput, OkstraError, RunHalted
 
 __version__ = VERSION
 __all__ = [
@@ -32,7 +32,7 @@ __all__ = [
     "resume",
     "submit",
 ]
-_HOMES = ("errors", "contracts.jobs", "contracts.rows", "contracts.events", "api")
+_HOMES = ("util.errors", "contracts.jobs", "contracts.rows", "contracts.events", "api")
 """The modules that define those names, the cheapest to import first."""
 
 

@@ -15,19 +15,20 @@ from okstra.contracts.events import BatchSubmitted, Event
 from okstra.contracts.jobs import BackendName, Budget
 from okstra.contracts.rows import Snapshot, WorkerRow
 from okstra.intake.batches import Jobs, take_in
-from okstra.intake.planning import Overrides
+from okstra.intake.resolve import Overrides
+from okstra.journal.file import Journal, JournalReader
+from okstra.journal.layout import RunLayout
+from okstra.journal.project import find_project_root, find_run
+from okstra.journal.projection import current_snapshot
 from okstra.observe.changes import POLL_SECONDS
 from okstra.observe.events import EventStream
-from okstra.store import files
-from okstra.store.journal import Journal, JournalReader
-from okstra.store.layout import RunLayout
-from okstra.store.project import find_project_root, find_run
-from okstra.store.projection import current_snapshot
-from okstra.supervisor import admission, cancel
+from okstra.supervisor import cancel
+from okstra.supervisor import submit as admission
 from okstra.supervisor.append_lock import under_lock
 from okstra.supervisor.context import RunContext
 from okstra.supervisor.detach import run_detached
 from okstra.supervisor.run import supervise
+from okstra.util import files
 
 StrPath = str | os.PathLike[str]
 
@@ -215,6 +216,6 @@ def open_run(run: str | None = None, *, project_root: StrPath | None = None) -> 
 
 
 async def _conduct(run: RunContext) -> None:
-    from okstra.workflows.conduct import conduct  # A plain batch does without all of that.
+    from okstra.tasks.runner import conduct  # A plain batch does without all of that.
 
     await conduct(run)

@@ -14,7 +14,7 @@ from okstra.backends import screens
 from okstra.backends.base import BackendUnavailable
 from okstra.backends.pane_layout import PaneLayout
 from okstra.backends.tmux import PRINT_PANE, Tmux
-from okstra.store.layout import RunLayout
+from okstra.journal.layout import RunLayout
 from tests.support import OKSTRA, held, is_alive, job, wait_until
 
 pytestmark = pytest.mark.usefixtures("needs_tmux")

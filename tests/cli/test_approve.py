@@ -7,17 +7,17 @@ import pytest
 
 from okstra.contracts import events as ev
 from okstra.contracts.clarification import Clarification
-from okstra.contracts.inquiry import Inquiry
 from okstra.contracts.plan_gate import PlanVote
-from okstra.errors import BadInput
-from okstra.intake.plan_files import read_plan
-from okstra.reports.files import data_text
-from okstra.reports.render import RENDERERS
-from okstra.rules.plans.example import example_report
-from okstra.store.journal import Journal
-from okstra.store.project import reserve_run
-from okstra.workflows.approval import approval_status, approve, approved_plan, pin
-from okstra.workflows.approval_files import unchecked_edits_note
+from okstra.contracts.workflow_spec import Inquiry
+from okstra.journal.file import Journal
+from okstra.journal.project import reserve_run
+from okstra.planning.approval import approval_status, approve, approved_plan, pin
+from okstra.planning.approval_files import unchecked_edits_note
+from okstra.planning.plan_files import read_plan
+from okstra.planning.rules.example import example_report
+from okstra.tasks.render import RENDERERS
+from okstra.tasks.report_files import data_text
+from okstra.util.errors import BadInput
 
 
 class Saved:
@@ -268,7 +268,7 @@ def test_rendering_again_keeps_only_a_valid_approval_by_hand(project, plan, chan
 
 def test_the_status_of_an_unapproved_plan_needs_no_renderer(plan):
     code = (
-        "import sys, pathlib; from okstra.workflows.approval import approval_status, read_plan;"
+        "import sys, pathlib; from okstra.planning.approval import approval_status, read_plan;"
         "print(approval_status(read_plan(pathlib.Path(sys.argv[1])))[0], 'jinja2' in sys.modules)"
     )
 

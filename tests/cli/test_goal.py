@@ -4,7 +4,7 @@ import pwd
 import pytest
 
 from okstra.cli.commands.goal import _waiver
-from okstra.errors import BadInput
+from okstra.util.errors import BadInput
 
 
 def test_a_user_with_no_name_can_waive(monkeypatch):

@@ -5,7 +5,7 @@ from unittest.mock import ANY
 
 import pytest
 
-from okstra.rules.plans.example import example_plan, example_report
+from okstra.planning.rules.example import example_plan, example_report
 
 EXAMPLE = example_report().model_dump_json()
 EXTRACT = ("plan-items", "extract", "--data", "plan.data.json", "--output", "out/items.json")

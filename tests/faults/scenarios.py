@@ -8,10 +8,10 @@ import shlex
 import shutil
 from pathlib import Path
 
+from tests.panel import Panel, analysis, finding, report_of
+from tests.planning.plans import stage
+from tests.shop import Shop
 from tests.support import job
-from tests.workflows.conftest import Panel, analysis, finding, report_of
-from tests.workflows.implementing.conftest import Shop
-from tests.workflows.plans import stage
 
 WITNESS = ["sh", str(Path(__file__).with_name("witness.sh"))]
 _DEAF = "trap '' TERM; sleep 0.2; kill -0 $PPID || sleep 5"

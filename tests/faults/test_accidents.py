@@ -6,9 +6,9 @@ import signal
 import pytest
 
 from tests.faults.scenarios import git_but
+from tests.panel import DOUBLE, Panel, report_of
+from tests.shop import CHECK, MEND, Shop, receipt_of
 from tests.support import held, wait_until
-from tests.workflows.conftest import DOUBLE, Panel, report_of
-from tests.workflows.implementing.conftest import CHECK, MEND, Shop, receipt_of
 
 FIRST_TIME_HELD = f'[ $OKSTRA_ATTEMPT != 1 ] || (cd "$HOME"; {held("w")})'
 IMPLEMENT = ["run", "Make add add.", "--type", "implementation", "--executor", "ed", "--json"]

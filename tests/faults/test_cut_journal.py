@@ -8,14 +8,14 @@ import pytest
 
 import okstra
 from okstra.contracts.events import RunResumed
-from okstra.store import files
-from okstra.store.journal import Journal
-from okstra.store.project import find_run
-from okstra.workflows.implementing.assigning import Assigned, Assignment
+from okstra.implementation.request import Assigned, Assignment
+from okstra.journal.file import Journal
+from okstra.journal.project import find_run
+from okstra.util import files
 from tests.faults import invariants as must
 from tests.faults.scenarios import CrossVerification, Dispatch
+from tests.shop import CHECK, MEND, MENDED, Shop, receipt_of
 from tests.support import Outcome, agent, job, recording
-from tests.workflows.implementing.conftest import CHECK, MEND, MENDED, Shop, receipt_of
 
 pytestmark = pytest.mark.timeout(600)
 _TAIL_LINES = 3

@@ -2,8 +2,8 @@ import errno
 
 import pytest
 
-from okstra.workspace.own_index import OwnIndex
-from tests.workflows.implementing.conftest import Shop
+from okstra.git.own_index import OwnIndex
+from tests.shop import Shop
 
 
 def test_a_copy_of_the_index_that_is_cut_short_is_not_used(project, monkeypatch):

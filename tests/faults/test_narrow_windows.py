@@ -8,10 +8,10 @@ import pytest
 
 from okstra.contracts.events import SupervisorStarted
 from okstra.contracts.jobs import Budget
-from okstra.store.journal import Journal
-from okstra.store.locks import Ownership
-from okstra.store.project import find_run
-from okstra.supervisor.admission import admit_resume
+from okstra.journal.file import Journal
+from okstra.journal.project import find_run
+from okstra.supervisor.submit import admit_resume
+from okstra.util.locks import Ownership
 from tests.support import held, job, wait_until
 
 

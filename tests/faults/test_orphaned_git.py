@@ -5,8 +5,8 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from okstra.store import locks
-from okstra.store.project import find_run
+from okstra.journal.project import find_run
+from okstra.util import locks
 from tests.faults.scenarios import Implementation, git_but
 from tests.faults.trial import RESUME, trial_of
 from tests.support import held, wait_until

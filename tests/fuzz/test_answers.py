@@ -6,25 +6,25 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from okstra.contracts.findings import Expectation
-from okstra.prompts.acceptance import accept
-from okstra.prompts.analysis_answers import read_analysis
-from okstra.prompts.answers import InvalidAnswer
-from okstra.prompts.conclusions import read_conclusion
-from okstra.prompts.plan_answers import read_draft
-from okstra.prompts.plan_vote_answers import read_plan_votes
-from okstra.prompts.sarif_answers import read_sarif
-from okstra.prompts.vote_answers import read_votes
-from okstra.prompts.work_answers import read_work
-from okstra.reports.html import render_html
-from okstra.reports.markdown import render_markdown
-from okstra.reports.sarif import render_sarif
-from okstra.rules.plans.example import example_plan
-from okstra.rules.plans.items import extract, item_digest
+from okstra.implementation.answers import read_work
+from okstra.planning.answers.draft import read_draft
+from okstra.planning.answers.votes import read_plan_votes
+from okstra.planning.rules.example import example_plan
+from okstra.planning.rules.items import extract, item_digest
+from okstra.review.answers.analysis import read_analysis
+from okstra.review.answers.conclusions import read_conclusion
+from okstra.review.answers.sarif import read_sarif
+from okstra.review.answers.votes import read_votes
+from okstra.review.report.sarif import render_sarif
+from okstra.tasks.acceptance import accept
+from okstra.tasks.html import render_html
+from okstra.tasks.markdown import render_markdown
+from okstra.workflow.answers import InvalidAnswer
 from tests.fuzz import samples
 from tests.fuzz.mutation import damaged, garbled, stored
 from tests.fuzz.properties import can_be_shown, fuzzing, survives_storage
-from tests.reports import samples as reports
-from tests.reports.plan_samples import planned
+from tests.planning.report.samples import planned
+from tests.review.report import samples as reports
 
 TASK = "Stop the duplicate orders."
 DRAFT = {

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from okstra.errors import BadInput
-from okstra.intake.conformance_files import read_manifest, read_result
-from okstra.rules.conformance import decide, read_qa_output
+from okstra.implementation.conformance_files import read_manifest, read_result
+from okstra.implementation.rules.conformance import decide, read_qa_output
+from okstra.util.errors import BadInput
 from tests.fuzz.mutation import damaged, garbled
 from tests.fuzz.properties import can_be_shown, fuzzing, survives_storage
 

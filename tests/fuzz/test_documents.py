@@ -7,12 +7,12 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from okstra.errors import BadInput
+from okstra.contracts.documents import parse, read_stream
 from okstra.intake.config import load_settings
-from okstra.intake.planning import Overrides, check_batch
+from okstra.intake.resolve import Overrides, check_batch
 from okstra.intake.shape import run_of_metadata
-from okstra.rules.state import RunState
-from okstra.store.documents import parse, read_stream
+from okstra.journal.state import RunState
+from okstra.util.errors import BadInput
 from tests.fuzz.mutation import as_json_lines, corrupted, damaged, garbled, mutated, stored
 from tests.fuzz.properties import can_be_shown, fuzzing, survives_storage
 from tests.support import agent, job

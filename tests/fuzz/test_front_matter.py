@@ -2,8 +2,8 @@
 
 from hypothesis import example, given
 
-from okstra.errors import BadInput
-from okstra.rules.plans.front_matter import body_of, read_front_matter, with_front_matter
+from okstra.planning.rules.front_matter import body_of, read_front_matter, with_front_matter
+from okstra.util.errors import BadInput
 from tests.fuzz.mutation import garbled
 from tests.fuzz.properties import can_be_shown, fuzzing
 

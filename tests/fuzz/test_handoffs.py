@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from okstra.contracts.handoff import MAX_HANDOFF_BYTES
-from okstra.errors import BadInput
-from okstra.intake.handoff_files import read_json
-from okstra.rules.handoffs.formats import manifest_faults
-from okstra.rules.handoffs.lint import lint_handoff
-from okstra.rules.handoffs.manifests import Permit
+from okstra.handoff.files import read_json
+from okstra.handoff.formats import manifest_faults
+from okstra.handoff.lint import lint_handoff
+from okstra.handoff.manifests import Permit
+from okstra.util.errors import BadInput
 from tests.fuzz.mutation import damaged, mutated
 from tests.fuzz.properties import can_be_shown, fuzzing
 from tests.support import FIXTURES

@@ -3,10 +3,10 @@
 import pytest
 from hypothesis import example, given
 
-from okstra.errors import BadInput
-from okstra.store.journal import JournalReader
-from okstra.store.layout import RunLayout
-from okstra.store.projection import snapshot
+from okstra.journal.file import JournalReader
+from okstra.journal.layout import RunLayout
+from okstra.journal.projection import snapshot
+from okstra.util.errors import BadInput
 from tests.fuzz.mutation import as_json_lines, corrupted, json_lines, mutated, stored
 from tests.fuzz.properties import can_be_shown, fuzzing, survives_storage
 

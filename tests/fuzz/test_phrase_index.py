@@ -5,7 +5,7 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from okstra.rules.phrase_index import PhraseIndex
+from okstra.util.phrase_index import PhraseIndex
 from tests.fuzz.properties import fuzzing
 
 BEFORE, AFTER = r"(?<!\w)", r"(?!\w)"

@@ -3,7 +3,7 @@
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from okstra.rules.scopes import covers, overlap
+from okstra.util.scopes import covers, overlap
 from tests.fuzz.properties import fuzzing
 
 # For each piece of a path, some ways to write a glob that covers it.

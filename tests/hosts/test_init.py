@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from okstra.hosts import seals
+from okstra.hosts import managed_marker
 from tests.support import SYSTEM_PATH, job
 
 EVERY_HOST = [f"--host={name}" for name in ("claude", "codex", "opencode", "gemini")]
@@ -147,9 +147,12 @@ def test_what_the_user_edits_or_adds_is_kept(project):
 
 
 def test_an_older_versions_files_are_updated_in_place(project, monkeypatch):
-    monkeypatch.setattr(seals, "VERSION", "0.0.1")
-    project.write(SKILL, seals.MARKDOWN.apply("Old words.\n").replace("\n", "\r\n"))
-    old = {"type": "command", "command": seals.SHELL.apply("okstra-trace-cleanup.sh --old")}
+    monkeypatch.setattr(managed_marker, "VERSION", "0.0.1")
+    project.write(SKILL, managed_marker.MARKDOWN.apply("Old words.\n").replace("\n", "\r\n"))
+    old = {
+        "type": "command",
+        "command": managed_marker.SHELL.apply("okstra-trace-cleanup.sh --old"),
+    }
     path = project.write(SETTINGS, json.dumps({"hooks": {"SessionEnd": [{"hooks": [old]}]}}))
 
     assert actions(init(project)) == ["updated", "updated"]

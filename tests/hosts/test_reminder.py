@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from okstra.hosts import reminder
-from okstra.store.project import find_project_root, okstra_home
+from okstra.journal.project import find_project_root, okstra_home
 from tests.support import held, job, wait_until
 
 REMINDER = "okstra-compact-reminder.sh"
@@ -98,7 +98,7 @@ def test_another_projects_run_costs_no_heavy_import(project):
     )
 
     assert "okstra.hosts.session" in loaded.split()
-    assert not {"pydantic", "click", "anyio", "okstra.store"} & set(loaded.split())
+    assert not {"pydantic", "click", "anyio", "okstra.journal"} & set(loaded.split())
 
 
 @pytest.mark.parametrize("folder", ["project/a", "project/b/c", "home", "home/git/d", "home/e"])

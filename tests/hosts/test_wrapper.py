@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from okstra.contracts.base import format_time
-from okstra.store import files
+from okstra.util import files
 from tests.hosts.conftest import BIN
 from tests.support import Outcome, held, is_alive, recording, wait_until
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.shop import CHECK, MEND, Shop
 from tests.support import REPOSITORY, SYSTEM_PATH, Outcome
-from tests.workflows.implementing.conftest import CHECK, MEND, Shop
 
 pytestmark = [pytest.mark.install, pytest.mark.timeout(900)]
 

@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from okstra.contracts.documents import MAX_BYTES, parse
 from okstra.contracts.fields import EXPECTED_COMMAND
 from okstra.contracts.jobs import Batch, Job
-from okstra.errors import BadInput
 from okstra.intake.batches import take_in
-from okstra.intake.planning import Overrides, check_batch
-from okstra.rules.state import RunState
-from okstra.store.documents import MAX_BYTES, parse
+from okstra.intake.resolve import Overrides, check_batch
+from okstra.journal.state import RunState
+from okstra.util.errors import BadInput
 from tests.support import agent, job
 
 JOBS = [job("a", ["echo", "x\u2028y"]), job("b", "true", dependsOn=["a"], timeoutSeconds=5)]

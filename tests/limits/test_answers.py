@@ -8,12 +8,12 @@ import json
 import pytest
 
 from okstra.contracts.findings import Expectation
-from okstra.prompts.acceptance import accept
-from okstra.prompts.answers import InvalidAnswer
-from okstra.prompts.sarif_answers import read_sarif
-from okstra.rules.plans.example import example_plan
-from okstra.rules.scopes import covers, overlap
-from tests.rules.plans.edited import edited, stage
+from okstra.planning.rules.example import example_plan
+from okstra.review.answers.sarif import read_sarif
+from okstra.tasks.acceptance import accept
+from okstra.util.scopes import covers, overlap
+from okstra.workflow.answers import InvalidAnswer
+from tests.planning.rules.edited import edited, stage
 
 OPTION = {"name": "Another", "summary": "It differs."}
 PLANS = {

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from okstra.rules.plans.example import example_report
+from okstra.planning.rules.example import example_report
 from tests.limits.capped import capped, refusal
-from tests.rules.plans.edited import edited, stage
+from tests.planning.rules.edited import edited, stage
 from tests.support import FIXTURES, job
 
 HANDOFF = FIXTURES / "handoff-cases/01-valid-full/handoff.json"

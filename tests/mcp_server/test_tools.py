@@ -11,8 +11,8 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from okstra.mcp_server.replies import MAX_BYTES
+from tests.panel import INJECTION, Panel
 from tests.support import OKSTRA, held, is_alive, job
-from tests.workflows.conftest import INJECTION, Panel
 
 HELLO = {
     "protocolVersion": "2025-06-18",

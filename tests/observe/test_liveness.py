@@ -9,9 +9,9 @@ from datetime import UTC, datetime, timedelta
 import psutil
 import pytest
 
-from okstra.errors import BadInput
+from okstra.observe.liveness import Patience
 from okstra.observe.waiting import Target, probe_once
-from okstra.rules.liveness import Patience
+from okstra.util.errors import BadInput
 from tests.support import held, job
 
 WRAPPED = {"livenessMode": "wrapper-status", "promptPath": "p.md"}

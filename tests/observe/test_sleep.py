@@ -4,13 +4,13 @@ from datetime import timedelta
 
 import pytest
 
+from okstra.journal.file import JournalReader
+from okstra.journal.project import find_run
 from okstra.observe.changes import Changes
+from okstra.observe.liveness import Patience
 from okstra.observe.sleep import SleepDetector
 from okstra.observe.waiting import Target, wait_for_end, wait_for_results
-from okstra.rules.liveness import Patience
-from okstra.store import files
-from okstra.store.journal import JournalReader
-from okstra.store.project import find_run
+from okstra.util import files
 from tests.observe.test_liveness import WRAPPED, write_team
 
 HOUR = 3600

@@ -3,13 +3,13 @@ from datetime import datetime, timedelta, timezone
 import pytest
 
 from okstra.contracts.base import Reason
+from okstra.journal.retry import FIRST_BACKOFF_SECONDS
 from okstra.providers.failures import (
     failure_from_output,
     failure_from_stderr,
     provider_failure,
     reset_time,
 )
-from okstra.rules.retry import FIRST_BACKOFF_SECONDS
 from tests.support import agent
 
 NOW = datetime(2026, 12, 25, 11, 0, 30, tzinfo=timezone(timedelta(hours=9)))

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from okstra.providers.base import AnswerPart, Hopeless, Progress
 from okstra.providers.registry import BUILT_IN
-from okstra.rules.text import printable
+from okstra.util.text import printable
 from tests.support import FIXTURES, recording
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)

@@ -8,9 +8,9 @@ import pytest
 from okstra.backends.base import Placement, RoundKey
 from okstra.backends.ray import access
 from okstra.backends.ray.backend import RayBackend
-from okstra.backends.ray.order import travelling
+from okstra.backends.ray.remote_launch import travelling
+from okstra.journal.layout import RunLayout
 from okstra.process import wire
-from okstra.store.layout import RunLayout
 from okstra.upkeep.doctor_cluster import check_ray
 from tests.support import job
 

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from okstra.backends.ray.node_files import NodeFiles
-from okstra.backends.ray.order import PACKAGE_FOLDER, Order
+from okstra.backends.ray.remote_launch import PACKAGE_FOLDER, Order
 from okstra.process import wire
 from okstra.providers.registry import BUILT_IN
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.panel import DOUBLE, Panel, classes, report_of
 from tests.ray.clusters import PATIENCE_SECONDS, Cluster, driver_of
 from tests.support import agent, held, job, recording, wait_until
-from tests.workflows.conftest import DOUBLE, Panel, classes, report_of
 
 pytestmark = [pytest.mark.ray, pytest.mark.timeout(300)]
 

@@ -15,7 +15,7 @@ from okstra.backends.ray.node_files import Leavings, ResultFile
 from okstra.contracts.base import Reason
 from okstra.process import wire
 from okstra.supervisor.attempt import INTERRUPTED
-from okstra.supervisor.watch import Watch
+from okstra.supervisor.monitor import Watch
 from tests.ray.test_node_files import order_for
 
 pytestmark = pytest.mark.ray

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.workflows.implementing.conftest import BROKEN, CHECK, MENDED, Shop, ending, receipt_of
+from tests.shop import BROKEN, CHECK, MENDED, Shop, ending, receipt_of
 
 pytestmark = pytest.mark.real_cli
 

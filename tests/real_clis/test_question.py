@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
+from tests.panel import DOUBLE, MODEL, analysis, report_of
+from tests.planning.plans import STORY, TASK
 from tests.support import REPOSITORY
-from tests.workflows.conftest import DOUBLE, MODEL, analysis, report_of
-from tests.workflows.plans import STORY, TASK
 
 pytestmark = pytest.mark.real_cli
 

@@ -10,9 +10,9 @@ from functools import partial
 
 import psutil
 
+from tests.planning.plans import plan_of, stage
 from tests.stored.observed import calls
 from tests.support import is_alive, wait_until
-from tests.workflows.plans import plan_of, stage
 
 AGENT = """\
 cat > /dev/null

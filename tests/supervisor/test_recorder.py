@@ -3,12 +3,12 @@ import json
 import anyio
 
 from okstra.contracts import events as ev
-from okstra.contracts.plan import PlannedBatch
-from okstra.store import files
-from okstra.store.journal import Journal
-from okstra.store.project import reserve_run
+from okstra.contracts.batch import PlannedBatch
+from okstra.journal.file import Journal
+from okstra.journal.project import reserve_run
 from okstra.supervisor.recorder import Recorder
-from tests.rules.runs import planned
+from okstra.util import files
+from tests.journal.runs import planned
 
 
 async def test_one_stalled_write_does_not_leave_team_state_behind(

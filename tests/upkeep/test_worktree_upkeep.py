@@ -6,14 +6,14 @@ from pathlib import Path
 import psutil
 import pytest
 
-from okstra.store import locks
-from okstra.store.project import reserve_run, run_by_id
+from okstra.git import registry, worktrees
+from okstra.git.worktree_admin import Worktree
+from okstra.journal.project import reserve_run, run_by_id
 from okstra.upkeep.disk import stored_runs
 from okstra.upkeep.doctor_checks import check_worktrees
-from okstra.workspace import registry, worktrees
-from okstra.workspace.linked import Worktree
+from okstra.util import locks
+from tests.git.checkout import Checkout
 from tests.support import held, job, wait_until
-from tests.workspace.checkout import Checkout
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from okstra.backends.base import BackendUnavailable
 from okstra.backends.tmux import PRINT_PANE, TOKEN_OPTION, Command, Pane, Tmux, literal
-from okstra.rules.text import one_line
+from okstra.util.text import one_line
 
 _MIN_ROWS_TO_SPLIT = 8
 _MIN_COLUMNS_TO_SPLIT = 60

@@ -11,7 +11,7 @@ from okstra.backends.ray.backend import RayBackend
 from okstra.backends.screens import Screens
 from okstra.backends.tmux import Pane, Tmux
 from okstra.backends.traces import TracingBackend
-from okstra.store.layout import RunLayout
+from okstra.journal.layout import RunLayout
 
 DEFAULT_BACKEND = "cli-wrapper"
 

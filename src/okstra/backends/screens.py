@@ -17,10 +17,10 @@ from okstra.backends.pane_layout import PaneLayout
 from okstra.backends.scratch import SOCKET_PARENT, ScratchFolder
 from okstra.backends.tmux import RUN_ID_TAG, WORKER_ID_TAG, Pane, Tmux
 from okstra.contracts import events as ev
-from okstra.errors import describe_os_error
+from okstra.journal.layout import RunLayout
 from okstra.process.bootstrap import guardian_argv
-from okstra.rules.text import printable, redact
-from okstra.store.layout import RunLayout
+from okstra.util.errors import describe_os_error
+from okstra.util.text import printable, redact
 
 T = TypeVar("T")
 

@@ -2,24 +2,24 @@
 
 from typing import Any
 
-from okstra.cli import asking, options
-from okstra.rules.goals.framing import fingerprint
-from okstra.rules.text import counted, one_line
-from okstra.workflows.implementing.assigning import Assigned, Assignment
-from okstra.workflows.implementing.closing_requests import prepare_handoff, verification_question
-from okstra.workflows.implementing.sources import Wanted
-from okstra.workflows.manner import Manner
-from okstra.workflows.questions import Question
+from okstra.cli import options, run_options
+from okstra.implementation.release_request import prepare_handoff, verification_question
+from okstra.implementation.request import Assigned, Assignment
+from okstra.implementation.rules.goals.framing import fingerprint
+from okstra.implementation.sources import Wanted
+from okstra.review.request import Question
+from okstra.util.text import counted, one_line
+from okstra.workflow.options import Manner
 
 
 def start(
-    delivery: asking.Delivery, *, task_type: str, approved_plan: str | None, **choices: Any
+    delivery: run_options.Delivery, *, task_type: str, approved_plan: str | None, **choices: Any
 ) -> int:
     root = delivery.root
     plan = None if approved_plan is None else options.find_report(approved_plan, str(root))
     if task_type == "implementation":
         task, brief = choices.pop("task"), choices.pop("brief")
-        text = None if task is None and brief is None else asking.read_task(task, brief)
+        text = None if task is None and brief is None else run_options.read_task(task, brief)
         given = Assignment(task=text, approved_plan=plan, **choices)
         assigned = Assigned(root, given, is_dry=delivery.dry_run)
         if delivery.dry_run:
@@ -29,7 +29,7 @@ def start(
     if task_type == "release-handoff":
         return delivery.deliver(prepare_handoff(root, wanted, Manner(**choices)))
     question = Question(task="", task_key="", task_type="final-verification", **choices)
-    return asking.ask(delivery, verification_question(root, wanted, question))
+    return run_options.ask(delivery, verification_question(root, wanted, question))
 
 
 def _described(assigned: Assigned) -> tuple[dict[str, Any], list[str]]:

@@ -10,8 +10,8 @@ from typing import NoReturn
 import click
 
 from okstra.cli import options, terminal
-from okstra.errors import BadInput, OkstraError, describe_os_error
-from okstra.version import VERSION
+from okstra.util.errors import BadInput, OkstraError, describe_os_error
+from okstra.util.version import VERSION
 
 _COMMANDS = (
     "run",

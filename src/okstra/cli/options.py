@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from okstra.errors import OkstraError
+from okstra.util.errors import OkstraError
 
 
 def _or_from_group(ctx: click.Context, param: click.Parameter, value: object) -> object:
@@ -17,7 +17,7 @@ def _or_from_group(ctx: click.Context, param: click.Parameter, value: object) ->
 
 
 def _run_ids(ctx: click.Context, _param: click.Parameter, typed: str) -> list[str]:
-    from okstra.store.project import find_project_root, list_runs
+    from okstra.journal.project import find_project_root, list_runs
 
     with suppress(OkstraError, OSError):
         runs = list_runs(find_project_root(ctx.params.get("project_root")))
@@ -27,7 +27,7 @@ def _run_ids(ctx: click.Context, _param: click.Parameter, typed: str) -> list[st
 
 def find_report(reference: str, project_root: str | None) -> Path:
     """REPORT is a path from here or from the project root, or a run id."""
-    from okstra.store.project import find_project_root, find_run
+    from okstra.journal.project import find_project_root, find_run
 
     root = find_project_root(project_root)
     places = (Path(reference), root / reference)

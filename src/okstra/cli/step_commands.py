@@ -9,7 +9,7 @@ import click
 
 from okstra.cli import terminal
 from okstra.contracts.base import Model
-from okstra.store.files import write_atomically
+from okstra.util.files import write_atomically
 
 F = TypeVar("F", bound=Callable[..., None])
 

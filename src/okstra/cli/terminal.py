@@ -6,8 +6,8 @@ import select
 import sys
 from contextlib import suppress
 
-from okstra.errors import BadInput, OkstraError
-from okstra.rules.text import printable
+from okstra.util.errors import BadInput, OkstraError
+from okstra.util.text import printable
 
 STDOUT, STDERR = 1, 2
 

@@ -15,13 +15,13 @@ from okstra.contracts.base import (
     Status,
     Timestamp,
 )
+from okstra.contracts.batch import PlannedBatch, PlannedJob, StepKey
 from okstra.contracts.goal import Goal
-from okstra.contracts.inquiry import Inquiry
 from okstra.contracts.isolation import WriteAudit
 from okstra.contracts.jobs import Budget
-from okstra.contracts.plan import PlannedBatch, PlannedJob, StepKey
 from okstra.contracts.receipt import Choice
 from okstra.contracts.rows import Upshot, Usage
+from okstra.contracts.workflow_spec import Inquiry
 
 
 class Event(Model):

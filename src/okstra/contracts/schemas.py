@@ -12,7 +12,6 @@ from okstra.contracts import (
     conformance,
     convergence,
     events,
-    inquiry,
     jobs,
     plan_gate,
     planning,
@@ -22,6 +21,7 @@ from okstra.contracts import (
     registry,
     report,
     rows,
+    workflow_spec,
 )
 
 DOCUMENTS: dict[str, Any] = {
@@ -37,7 +37,7 @@ DOCUMENTS: dict[str, Any] = {
     "job-environments": records.JobEnvironments,
     "request": records.RequestRecord,
     "active-run": records.ActiveRun,
-    "prompt-meta": inquiry.PromptMeta,
+    "prompt-meta": workflow_spec.PromptMeta,
     "convergence-groups": convergence.Groups,
     "convergence-work-state": convergence.WorkState,
     "convergence-round-plan": convergence.RoundPlan,

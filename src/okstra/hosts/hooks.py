@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from okstra.hosts import seals
+from okstra.hosts import managed_marker
 from okstra.hosts.json_text import JsonText, Route
 
 _TIMEOUT_SECONDS = 15
@@ -24,7 +24,7 @@ class Hook(NamedTuple):
             else "${CLAUDE_PROJECT_DIR:-.}/.claude"
         )
         find = f'PATH="$PATH:{folder}/okstra/bin"; command -v {self.program} >/dev/null || exit 0'
-        return seals.SHELL.apply(f"{find}; {self.program} {self.flag}".rstrip())
+        return managed_marker.SHELL.apply(f"{find}; {self.program} {self.flag}".rstrip())
 
 
 HOOKS = (
@@ -68,7 +68,7 @@ def add_hooks(settings: JsonText, *, is_global: bool) -> None:
         command = hook.command(is_global=is_global)
         calls = {at: text for at, text in _commands(settings, hook.event) if hook.program in text}
         for route, text in calls.items():
-            if text != command and seals.SHELL.is_intact(text):
+            if text != command and managed_marker.SHELL.is_intact(text):
                 settings.put((*route, "command"), command)
         # One that the user wrote or edited stands in for ours.
         if not any(_fires_for(hook, settings, group=route[:-2]) for route in calls):
@@ -83,7 +83,7 @@ def remove_hooks(settings: JsonText, *, keep: Collection[str]) -> bool:
         route
         for event in _EVENTS
         for route, text in _commands(settings, event)
-        if seals.SHELL.is_intact(text)
+        if managed_marker.SHELL.is_intact(text)
     ]
     for route in reversed(ours):  # From the end, so that the other indexes hold.
         is_alone = len(settings.get(route[:-1])) == 1

@@ -8,7 +8,7 @@ from importlib import resources
 from pathlib import Path
 from typing import NamedTuple
 
-from okstra.hosts import hooks, local_folder, seals, user_files
+from okstra.hosts import hooks, local_folder, managed_marker, user_files
 from okstra.hosts.json_text import JsonText
 from okstra.hosts.places import CLAUDE, Place
 
@@ -85,11 +85,11 @@ def _empty_things(place: Place) -> set[str]:
 
 
 def _install_skill(place: Place) -> Action:
-    skill = seals.MARKDOWN.apply(
+    skill = managed_marker.MARKDOWN.apply(
         resources.files(__package__).joinpath("SKILL.md").read_text("utf-8")
     )
     if (found := _read_skill(place)) is not None:
-        if not seals.MARKDOWN.is_intact(found):
+        if not managed_marker.MARKDOWN.is_intact(found):
             return Action.KEPT
         if found.replace("\r\n", "\n") == skill:
             return Action.UNCHANGED
@@ -100,7 +100,7 @@ def _install_skill(place: Place) -> Action:
 def _remove_skill(place: Place) -> Action:
     if (found := _read_skill(place)) is None:
         return Action.ABSENT
-    if not seals.MARKDOWN.is_intact(found):
+    if not managed_marker.MARKDOWN.is_intact(found):
         return Action.KEPT
     place.skill.unlink()
     return Action.REMOVED

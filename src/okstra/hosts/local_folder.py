@@ -11,9 +11,9 @@ import sysconfig
 from contextlib import suppress
 from pathlib import Path
 
-from okstra.errors import OkstraError
-from okstra.store import files
-from okstra.version import VERSION
+from okstra.util import files
+from okstra.util.errors import OkstraError
+from okstra.util.version import VERSION
 
 _RECEIPT = "receipt.json"
 

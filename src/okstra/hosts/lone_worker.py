@@ -8,21 +8,22 @@ from typing import BinaryIO
 
 from okstra.backends.base import Placement, RoundKey
 from okstra.backends.child import ChildBackend
+from okstra.contracts import documents
 from okstra.contracts.base import Reason
-from okstra.contracts.plan import PlannedJob
+from okstra.contracts.batch import PlannedJob
 from okstra.contracts.records import StatusSidecar
-from okstra.errors import BadInput, describe_os_error
+from okstra.journal.retry import Failure
 from okstra.process import wire
 from okstra.process.table import process_table
 from okstra.providers.base import AnswerPart, Invocation, Notice
 from okstra.providers.registry import BUILT_IN
 from okstra.providers.settings import CannotStart
-from okstra.rules.retry import Failure
-from okstra.store import documents, files, locks
 from okstra.supervisor.launching import check_sandbox, with_private_file
-from okstra.supervisor.nesting import inherited_environment
-from okstra.supervisor.watch import Watch
-from okstra.supervisor.workplace import Workplace
+from okstra.supervisor.monitor import Watch
+from okstra.supervisor.worker_env import inherited_environment
+from okstra.supervisor.working_directory import Workplace
+from okstra.util import files, locks
+from okstra.util.errors import BadInput, describe_os_error
 
 _INTERRUPTED = Failure(Reason.INTERRUPTED, "it was interrupted")
 _CHUNK_BYTES = 2**16

@@ -1,7 +1,7 @@
 """`okstra-compact-reminder.sh`: tell a lead whose context was compacted of its unfinished runs.
 
 Nearly always there is none, and finding that out must cost little more than starting Python. So
-this module does without `okstra.store`, and even `pathlib`.
+this module does without `okstra.journal`, and even `pathlib`.
 """
 
 import json

@@ -12,7 +12,7 @@ from okstra.backends.tmux import Tmux, socket_of_enclosing_server
 from okstra.hosts import session, user_files
 from okstra.hosts.json_text import JsonText
 from okstra.hosts.places import CLAUDE
-from okstra.rules.text import counted
+from okstra.util.text import counted
 
 _PANE_ID = re.compile(r"%[0-9]+")
 

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from okstra.contracts.base import RunStatus
-from okstra.errors import OkstraError
-from okstra.rules.state import JobState, RunState
-from okstra.rules.text import counted, one_line, printable
-from okstra.store.journal import JournalReader
-from okstra.store.layout import RunLayout
-from okstra.store.project import run_by_id
+from okstra.journal.file import JournalReader
+from okstra.journal.layout import RunLayout
+from okstra.journal.project import run_by_id
+from okstra.journal.state import JobState, RunState
+from okstra.util.errors import OkstraError
+from okstra.util.text import counted, one_line, printable
 
 _MOST_NAMED = 10
 TEAMMATES = (

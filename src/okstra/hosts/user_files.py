@@ -6,7 +6,7 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-from okstra.store import files
+from okstra.util import files
 
 
 def read(path: Path) -> str | None:

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import click
 
+from okstra.contracts.batch import PlannedJob
 from okstra.contracts.fields import MAX_AMOUNT
 from okstra.contracts.jobs import DEFAULT_TIMEOUT_SECONDS, Access
-from okstra.contracts.plan import PlannedJob
-from okstra.errors import BadInput, describe_os_error
 from okstra.hosts.lone_worker import LoneWorker
-from okstra.rules.text import one_line, printable
 from okstra.supervisor.interrupts import run_until_interrupted
-from okstra.supervisor.nesting import refuse_if_too_deep
+from okstra.supervisor.worker_env import refuse_if_too_deep
+from okstra.util.errors import BadInput, describe_os_error
+from okstra.util.text import one_line, printable
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"]})

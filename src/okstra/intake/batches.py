@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from okstra.contracts import documents
 from okstra.contracts.jobs import Batch, Job
-from okstra.intake.planning import CheckedBatch, Overrides, check_batch
+from okstra.intake.resolve import CheckedBatch, Overrides, check_batch
 from okstra.intake.shape import run_of_metadata
-from okstra.rules.state import RunState
-from okstra.store import documents
-from okstra.store.layout import RunLayout
-from okstra.store.project import find_run, run_by_id
+from okstra.journal.layout import RunLayout
+from okstra.journal.project import find_run, run_by_id
+from okstra.journal.state import RunState
 
 Jobs = Batch | Sequence[Job] | str | os.PathLike[str]
 """A batch, its jobs alone, or the path of a jobs file ("-" is standard input)."""

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from okstra.contracts import documents
+from okstra.contracts.batch import Route
 from okstra.contracts.config import (
     CatalogEntry,
     Config,
@@ -11,15 +13,13 @@ from okstra.contracts.config import (
     ProviderDefinition,
     RoleRouting,
 )
-from okstra.contracts.inquiry import Role
 from okstra.contracts.isolation import WorktreeSetup
-from okstra.contracts.plan import Route
-from okstra.errors import BadInput, Fault
+from okstra.contracts.validation import Faults, format_path
+from okstra.contracts.workflow_spec import Role
+from okstra.intake.routing import by_role, role_faults
+from okstra.journal.project import okstra_home
 from okstra.providers.registry import BUILT_IN
-from okstra.rules.routing import by_role, role_faults
-from okstra.rules.validation import Faults, format_path
-from okstra.store import documents
-from okstra.store.project import okstra_home
+from okstra.util.errors import BadInput, Fault
 
 
 @dataclass(slots=True)

@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 from typing import Any
 
-from okstra.contracts.inquiry import PromptMeta
-from okstra.errors import BadInput, Fault
-from okstra.intake.step_files import read_model
-from okstra.rules.text import quoted
+from okstra.contracts.step_files import read_model
+from okstra.contracts.workflow_spec import PromptMeta
+from okstra.util.errors import BadInput, Fault
+from okstra.util.text import quoted
 
 _PATH_KEYS = ("promptPath", "resultPath")
 

@@ -7,11 +7,11 @@ import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
-from okstra.errors import Fault
+from okstra.contracts.validation import Faults
 from okstra.intake.shape import Entry
-from okstra.rules.state import RunState
-from okstra.rules.text import quoted
-from okstra.rules.validation import Faults
+from okstra.journal.state import RunState
+from okstra.util.errors import Fault
+from okstra.util.text import quoted
 
 _DEFAULT_RESULT = re.compile(
     r"/\.okstra/tasks/.+/runs/(?P<type>[^/]+)/worker-results/(?P<id>[^/]+)-(?P=type)-[0-9]+\.md$"

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from okstra.contracts.inquiry import ReviewRule
-from okstra.errors import BadInput
-from okstra.rules.text import normalized, quoted
-from okstra.store import documents
-from okstra.store.files import real_path
+from okstra.contracts import documents
+from okstra.contracts.workflow_spec import ReviewRule
+from okstra.util.errors import BadInput
+from okstra.util.files import real_path
+from okstra.util.text import normalized, quoted
 
 MAX_CHARACTERS = 200_000
 

@@ -7,14 +7,14 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from okstra.contracts.inquiry import PromptMeta
+from okstra.contracts.documents import Document
 from okstra.contracts.jobs import MAX_JOBS, BatchOptions, Job, JobDefaults
-from okstra.errors import BadInput, Fault
+from okstra.contracts.validation import Faults, format_path
+from okstra.contracts.workflow_spec import PromptMeta
 from okstra.intake.metadata import read_meta, with_meta
-from okstra.rules.loose_json import KeyPath
-from okstra.rules.text import quoted
-from okstra.rules.validation import Faults, format_path
-from okstra.store.documents import Document
+from okstra.util.errors import BadInput, Fault
+from okstra.util.loose_json import KeyPath
+from okstra.util.text import quoted
 
 MAX_DEFAULTS_BYTES = 256 * 2**20
 """For all jobs together, since each gets a copy."""

@@ -4,11 +4,11 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from okstra.contracts.batch import PlannedJob
 from okstra.contracts.isolation import WorktreeSetup
-from okstra.contracts.plan import PlannedJob
-from okstra.errors import Fault
-from okstra.rules.text import one_line, quoted
-from okstra.workspace.git import GitError, git, git_or_none, require_supported_git
+from okstra.git.command import GitError, git, git_or_none, require_supported_git
+from okstra.util.errors import Fault
+from okstra.util.text import one_line, quoted
 
 
 def worktree_faults(

@@ -7,11 +7,11 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from pathlib import Path
 
-from okstra.contracts.plan import PlannedBatch
-from okstra.errors import Fault
+from okstra.contracts.batch import PlannedBatch
 from okstra.intake.shape import Entry
-from okstra.rules.text import quoted
-from okstra.store.files import real_path
+from okstra.util.errors import Fault
+from okstra.util.files import real_path
+from okstra.util.text import quoted
 
 _FIX = 'give each "worktree": true, or order them with "dependsOn" or "round"'
 

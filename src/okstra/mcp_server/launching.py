@@ -9,9 +9,9 @@ from typing import NamedTuple
 import anyio
 
 from okstra.contracts.rows import Snapshot
-from okstra.errors import BadInput, OkstraError
 from okstra.mcp_server import arguments
-from okstra.rules.loose_json import Json
+from okstra.util.errors import BadInput, OkstraError
+from okstra.util.loose_json import Json
 
 _REMARK = "okstra: "
 _STDERR_SHOWN = 1000

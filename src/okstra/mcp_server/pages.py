@@ -9,17 +9,17 @@ from okstra.contracts.base import LEVELS, Status
 from okstra.contracts.events import Event
 from okstra.contracts.report import Finding, Report
 from okstra.contracts.rows import Snapshot, WorkerRow
-from okstra.errors import BadInput
-from okstra.intake.step_files import read_model
+from okstra.contracts.step_files import read_model
+from okstra.journal.file import JournalReader
+from okstra.journal.layout import RunLayout
+from okstra.journal.projection import current_snapshot
 from okstra.mcp_server import arguments, replies
 from okstra.observe.logs import Output, read_logs
-from okstra.reports.excerpts import place
-from okstra.reports.files import beside
-from okstra.rules.loose_json import Json
-from okstra.rules.text import counted, printable, quoted
-from okstra.store.journal import JournalReader
-from okstra.store.layout import RunLayout
-from okstra.store.projection import current_snapshot
+from okstra.render.excerpts import place
+from okstra.tasks.report_files import beside
+from okstra.util.errors import BadInput
+from okstra.util.loose_json import Json
+from okstra.util.text import counted, printable, quoted
 
 _MOST_URGENT_FIRST = (
     *(Status.ERROR, Status.TIMEOUT, Status.CANCELLED, Status.NOT_RUN),

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
-from okstra.rules.loose_json import Json
+from okstra.util.loose_json import Json
 
 MAX_BYTES = 40_000
 """Of a whole message, as it is sent."""

@@ -8,9 +8,9 @@ from mcp import types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
-from okstra.errors import OkstraError, describe_os_error
 from okstra.mcp_server import replies, tools
-from okstra.version import VERSION
+from okstra.util.errors import OkstraError, describe_os_error
+from okstra.util.version import VERSION
 
 _INSTRUCTIONS = (
     "okstra runs coding agents and commands side by side. `run` and `dispatch` return a run id at "

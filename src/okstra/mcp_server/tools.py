@@ -10,19 +10,19 @@ from anyio.to_thread import run_sync as in_thread
 
 from okstra import api
 from okstra.contracts.base import RunStatus
-from okstra.errors import BadInput
+from okstra.contracts.validation import Faults
+from okstra.journal.file import JournalReader
+from okstra.journal.layout import RunLayout
+from okstra.journal.project import find_project_root, find_run
+from okstra.journal.projection import current_snapshot
 from okstra.mcp_server import arguments, launching, pages
 from okstra.observe.older_runs import older_unfinished
 from okstra.observe.sleep import SleepDetector
 from okstra.observe.sources import Sighting
 from okstra.observe.waiting import wait_for_end
-from okstra.rules.loose_json import Json
-from okstra.rules.text import quoted
-from okstra.rules.validation import Faults
-from okstra.store.journal import JournalReader
-from okstra.store.layout import RunLayout
-from okstra.store.project import find_project_root, find_run
-from okstra.store.projection import current_snapshot
+from okstra.util.errors import BadInput
+from okstra.util.loose_json import Json
+from okstra.util.text import quoted
 
 _LOOK_SECONDS = 0.1
 

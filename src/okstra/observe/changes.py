@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-from okstra.store import files
+from okstra.util import files
 
 POLL_SECONDS = 0.025
 _NOTIFIED_POLL_SECONDS = 0.25

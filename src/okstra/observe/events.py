@@ -7,9 +7,9 @@ from anyio.abc import ObjectReceiveStream
 
 from okstra.contracts.base import RunStatus
 from okstra.contracts.events import Event
+from okstra.journal.file import JournalReader
+from okstra.journal.layout import RunLayout
 from okstra.observe.changes import POLL_SECONDS
-from okstra.store.journal import JournalReader
-from okstra.store.layout import RunLayout
 
 
 class EventStream(ObjectReceiveStream[Event]):

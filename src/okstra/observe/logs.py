@@ -8,13 +8,13 @@ from typing import BinaryIO, NamedTuple
 
 from okstra.contracts import events as ev
 from okstra.contracts.base import RunStatus
+from okstra.journal.environments import Environments
+from okstra.journal.file import JournalReader
+from okstra.journal.layout import RunLayout, attempt_name
+from okstra.journal.selection import select_workers
 from okstra.providers.base import Decoder, Said
 from okstra.providers.registry import provider_named
-from okstra.rules.selection import select_workers
-from okstra.rules.text import redact
-from okstra.store.environments import Environments
-from okstra.store.journal import JournalReader
-from okstra.store.layout import RunLayout, attempt_name
+from okstra.util.text import redact
 
 _POLL_SECONDS = 0.05
 _READ_BYTES = 64 * 1024

@@ -2,11 +2,11 @@
 
 import shlex
 
-from okstra.errors import OkstraError
-from okstra.store.active_runs import UNFINISHED
-from okstra.store.journal import JournalReader
-from okstra.store.layout import RunLayout
-from okstra.store.project import list_runs
+from okstra.journal.active_runs import UNFINISHED
+from okstra.journal.file import JournalReader
+from okstra.journal.layout import RunLayout
+from okstra.journal.project import list_runs
+from okstra.util.errors import OkstraError
 
 
 def older_unfinished(newest: RunLayout, command: str) -> list[str]:

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from okstra.contracts.plan import PlannedJob
-from okstra.rules.liveness import is_leftover
-from okstra.rules.state import JobState
-from okstra.store import files
-from okstra.store.layout import RunLayout
+from okstra.contracts.batch import PlannedJob
+from okstra.journal.layout import RunLayout
+from okstra.journal.state import JobState
+from okstra.observe.liveness import is_leftover
+from okstra.util import files
 
 
 def result_of(layout: RunLayout, plan: PlannedJob) -> Path:

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from okstra.contracts.base import LivenessMode, Status
-from okstra.errors import BadInput
+from okstra.observe import liveness
+from okstra.observe.liveness import Moment, Patience, SidecarFacts, Verdict
 from okstra.process.table import is_gone
-from okstra.rules import liveness
-from okstra.rules.liveness import Moment, Patience, SidecarFacts, Verdict
-from okstra.rules.text import nearest, quoted
-from okstra.store import files
+from okstra.util import files
+from okstra.util.errors import BadInput
+from okstra.util.text import nearest, quoted
 
 _NEVER_STARTED = (Status.QUEUED, Status.NOT_RUN, Status.CANCELLED)
 _KNOWN_KEYS = {

@@ -3,8 +3,8 @@
 import time
 from datetime import datetime
 
-from okstra.rules.liveness import Moment, Patience
-from okstra.store import files
+from okstra.observe.liveness import Moment, Patience
+from okstra.util import files
 
 _LEAST_SLEEP_SECONDS = 1
 _SHARE_OF_A_GRACE = 0.1

@@ -4,20 +4,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from okstra.contracts import documents
 from okstra.contracts.base import RunStatus, Status
 from okstra.contracts.probes import ProbeState
-from okstra.errors import BadInput
+from okstra.journal.file import JournalReader
+from okstra.journal.layout import RunLayout
+from okstra.journal.project import is_project
+from okstra.journal.projection import nothing_dispatched
+from okstra.journal.selection import UnknownWorker, select_workers
+from okstra.journal.state import JobState
+from okstra.observe.liveness import Moment, Patience, Verdict, judge_supervised
 from okstra.observe.results import has_own_result, result_of
 from okstra.observe.rows import UnsupervisedRow, read_row
-from okstra.rules.liveness import Moment, Patience, Verdict, judge_supervised
-from okstra.rules.selection import UnknownWorker, select_workers
-from okstra.rules.state import JobState
-from okstra.rules.text import nearest, quoted
-from okstra.store import documents, files
-from okstra.store.journal import JournalReader
-from okstra.store.layout import RunLayout
-from okstra.store.project import is_project
-from okstra.store.projection import nothing_dispatched
+from okstra.util import files
+from okstra.util.errors import BadInput
+from okstra.util.text import nearest, quoted
 
 _UNFINISHED_WRITE_SECONDS = 1
 _LATE_BATCH_SECONDS = 3

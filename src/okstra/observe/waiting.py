@@ -8,12 +8,12 @@ from pathlib import Path
 from okstra.contracts.base import RunStatus, build_now
 from okstra.contracts.events import LAST_EVENTS
 from okstra.contracts.probes import LivenessReport, Probe, ProbeState
+from okstra.journal.file import JournalReader
 from okstra.observe.changes import POLL_SECONDS, Changes
+from okstra.observe.liveness import Moment, Patience, Verdict
 from okstra.observe.sleep import SleepDetector
 from okstra.observe.sources import JournalSource, NotThereYet, Sighting, Source, open_source
-from okstra.rules.liveness import Moment, Patience, Verdict
-from okstra.store import files
-from okstra.store.journal import JournalReader
+from okstra.util import files
 
 _FULL_LOOK_SECONDS = 0.25
 """For what changes no watched file: a dead process, or a grace that runs out."""

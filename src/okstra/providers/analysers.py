@@ -6,12 +6,12 @@ from urllib.parse import quote
 
 from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.jobs import Access
-from okstra.errors import BadInput
 from okstra.providers.base import Invocation, Notice
 from okstra.providers.custom import CustomProvider, SarifDecoder
 from okstra.providers.settings import NO_SETTINGS, Settings
-from okstra.rules.document_size import MAX_SARIF_BYTES, check_analyser_output
-from okstra.rules.loose_json import Json, count_at, objects_at, text_at
+from okstra.util.document_size import MAX_SARIF_BYTES, check_analyser_output
+from okstra.util.errors import BadInput
+from okstra.util.loose_json import Json, count_at, objects_at, text_at
 
 _LEVELS = {"HIGH": "error", "MEDIUM": "warning"}
 _NOT_THE_PROJECTS = ["venv", "node_modules", "site-packages", "build", "dist"]

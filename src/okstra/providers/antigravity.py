@@ -8,12 +8,12 @@ from datetime import datetime
 from okstra.contracts.base import Reason
 from okstra.contracts.jobs import Access
 from okstra.contracts.rows import Usage
+from okstra.journal.retry import Failure
 from okstra.providers import streams
 from okstra.providers.base import Concluded, Invocation, Notice, Progress, Provider, Reading, Said
 from okstra.providers.failures import cause_named_in, provider_failure
 from okstra.providers.settings import NO_SETTINGS, Settings
-from okstra.rules.loose_json import Json, count_at, object_at, text_at
-from okstra.rules.retry import Failure
+from okstra.util.loose_json import Json, count_at, object_at, text_at
 
 _STREAM = ["--input-format", "stream-json", "--output-format", "stream-json"]
 _TIMED_OUT = re.compile(r"print[ _]timeout", re.IGNORECASE)

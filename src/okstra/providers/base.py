@@ -11,9 +11,9 @@ from typing import NamedTuple, Protocol
 
 from okstra.contracts.jobs import Access
 from okstra.contracts.rows import Usage
+from okstra.journal.retry import Failure
 from okstra.providers.settings import NO_SETTINGS, CannotStart, Settings
-from okstra.rules.loose_json import Json
-from okstra.rules.retry import Failure
+from okstra.util.loose_json import Json
 
 
 class PrivateFile(NamedTuple):

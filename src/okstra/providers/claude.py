@@ -9,6 +9,7 @@ from pathlib import PurePath
 from okstra.contracts.base import Reason
 from okstra.contracts.jobs import Access
 from okstra.contracts.rows import Usage
+from okstra.journal.retry import Failure
 from okstra.providers import claude_settings, streams
 from okstra.providers.base import (
     Concluded,
@@ -24,8 +25,7 @@ from okstra.providers.base import (
 )
 from okstra.providers.failures import cause_named_in, provider_failure
 from okstra.providers.settings import NO_SETTINGS, Settings
-from okstra.rules.loose_json import Json, count_at, number_at, object_at, objects_at, text_at
-from okstra.rules.retry import Failure
+from okstra.util.loose_json import Json, count_at, number_at, object_at, objects_at, text_at
 
 _STREAM = ["-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages"]
 # Plain `-p` would run a cloned repository's hooks, `apiKeyHelper` and MCP servers unasked.

@@ -11,8 +11,8 @@ from okstra.providers.settings import (
     is_same_endpoint,
     texts_at,
 )
-from okstra.rules.loose_json import Json, object_at
-from okstra.rules.scopes import covers
+from okstra.util.loose_json import Json, object_at
+from okstra.util.scopes import covers
 
 PROJECT_FILES = (".claude/settings.local.json", ".claude/settings.json")
 _ENDPOINT_VARIABLE = re.compile(

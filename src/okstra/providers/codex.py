@@ -8,6 +8,7 @@ from pathlib import PurePath
 from okstra.contracts.base import Reason
 from okstra.contracts.jobs import Access
 from okstra.contracts.rows import Usage
+from okstra.journal.retry import Failure
 from okstra.providers import codex_settings, streams
 from okstra.providers.base import (
     Concluded,
@@ -21,9 +22,8 @@ from okstra.providers.base import (
 )
 from okstra.providers.failures import cause_named_in, provider_failure
 from okstra.providers.settings import NO_SETTINGS, CannotStart, Settings
-from okstra.rules.loose_json import Json, count_at, object_at, objects_at, text_at
-from okstra.rules.retry import Failure
-from okstra.rules.text import one_line
+from okstra.util.loose_json import Json, count_at, object_at, objects_at, text_at
+from okstra.util.text import one_line
 
 _SANDBOX: dict[Access, str] = {"read": "read-only", "write": "workspace-write"}
 _TOOL_ITEMS = frozenset({"command_execution", "file_change", "mcp_tool_call", "web_search"})

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 
 from okstra.providers.settings import Settings
-from okstra.rules.loose_json import object_at, text_at
+from okstra.util.loose_json import object_at, text_at
 
 _NEED_NO_CHATGPT_LOGIN = ("ollama", "lmstudio", "amazon-bedrock")
 

@@ -8,13 +8,13 @@ from datetime import datetime
 from okstra.contracts.base import Reason
 from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.jobs import Access
-from okstra.errors import BadInput
+from okstra.journal.retry import Failure
 from okstra.providers.base import AnswerPart, Invocation, Notice, Progress, Provider, Reading, Said
 from okstra.providers.failures import REFUSAL_BYTES, failure_from_output
 from okstra.providers.settings import NO_SETTINGS, Settings
 from okstra.providers.streams import StderrTail
-from okstra.rules.document_size import MAX_SARIF_BYTES, check_analyser_output
-from okstra.rules.retry import Failure
+from okstra.util.document_size import MAX_SARIF_BYTES, check_analyser_output
+from okstra.util.errors import BadInput
 
 _PLACEHOLDER = re.compile(r"\{model\}|\{variant\}")
 _SHOWN_BYTES = 4096

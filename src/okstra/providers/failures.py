@@ -11,8 +11,8 @@ from string import ascii_lowercase
 from zoneinfo import ZoneInfo
 
 from okstra.contracts.base import Reason, format_time
-from okstra.rules.retry import Failure
-from okstra.rules.text import printable
+from okstra.journal.retry import Failure
+from okstra.util.text import printable
 
 _STATUS = r"\b(?:status|error|http|code)\b\W{0,3}"
 _SIGNS = {

@@ -8,6 +8,7 @@ from pathlib import PurePath
 from okstra.contracts.base import Reason
 from okstra.contracts.jobs import Access
 from okstra.contracts.rows import Usage
+from okstra.journal.retry import Failure
 from okstra.providers import gemini_settings, streams
 from okstra.providers.base import (
     Concluded,
@@ -22,8 +23,7 @@ from okstra.providers.base import (
 )
 from okstra.providers.failures import CAUSE_BY_STATUS, cause_named_in, provider_failure
 from okstra.providers.settings import NO_SETTINGS, Settings
-from okstra.rules.loose_json import Json, count_at, object_at, text_at
-from okstra.rules.retry import Failure
+from okstra.util.loose_json import Json, count_at, object_at, text_at
 
 _APPROVAL: dict[Access, str] = {"read": "default", "write": "auto_edit"}
 _POLICIES: dict[Access, list[str]] = {"read": ["read.toml"], "write": ["read.toml", "write.toml"]}

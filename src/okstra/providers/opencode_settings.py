@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 from okstra.contracts.jobs import Access
 from okstra.providers.settings import Settings, SettingsFile, endpoint_conflict, is_same_endpoint
-from okstra.rules.loose_json import Json, object_at, text_at
+from okstra.util.loose_json import Json, object_at, text_at
 
 CONFIG_VARIABLE = "OPENCODE_CONFIG_CONTENT"
 _NAMES = ("opencode.jsonc", "opencode.json")

@@ -1,8 +1,8 @@
 """Telling a worker that could read nothing from one that made a slip."""
 
 from okstra.contracts.base import Reason
-from okstra.rules.retry import Failure
-from okstra.rules.text import one_line
+from okstra.journal.retry import Failure
+from okstra.util.text import one_line
 
 _FORGIVEN_FAILURES = 1
 """A prompt often holds all that is needed, so one wrong path proves nothing."""

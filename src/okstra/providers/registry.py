@@ -1,6 +1,7 @@
 """Providers by name."""
 
 from okstra.contracts.config import ProviderDefinition
+from okstra.journal.state import JobState
 from okstra.providers.analysers import BANDIT, RUFF, Analyser, Bandit
 from okstra.providers.antigravity import Antigravity
 from okstra.providers.base import Provider
@@ -9,7 +10,6 @@ from okstra.providers.codex import Codex
 from okstra.providers.custom import CustomProvider
 from okstra.providers.gemini import Gemini
 from okstra.providers.opencode import OpenCode
-from okstra.rules.state import JobState
 
 BUILT_IN: dict[str, Provider] = {
     "claude": Claude(),

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 
 from okstra.contracts.base import Reason
-from okstra.errors import BadInput
-from okstra.rules.loose_json import Json
-from okstra.rules.retry import Failure
+from okstra.journal.retry import Failure
+from okstra.util.errors import BadInput
+from okstra.util.loose_json import Json
 
 _STRING = r'("(?:\\.|[^"\\])*")'
 _COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?\*/", re.DOTALL)

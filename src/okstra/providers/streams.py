@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from okstra.contracts.base import Reason
+from okstra.journal.retry import Failure
 from okstra.providers.base import AnswerPart, Notice, Progress, Said
 from okstra.providers.failures import failure_from_stderr
 from okstra.providers.reads import Reads
-from okstra.rules.loose_json import Json, text_at
-from okstra.rules.retry import Failure
-from okstra.rules.text import one_line
+from okstra.util.loose_json import Json, text_at
+from okstra.util.text import one_line
 
 MAX_EVENT_BYTES = 4 * 2**20
 MAX_DRAFT_BYTES = 16 * 2**20

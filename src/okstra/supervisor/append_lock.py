@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import anyio
 
-from okstra.store.journal import Journal, JournalBusy
+from okstra.journal.file import Journal, JournalBusy
 
 T = TypeVar("T")
 

@@ -15,23 +15,23 @@ from okstra.backends.registry import DEFAULT_BACKEND
 from okstra.contracts import events as ev
 from okstra.contracts.base import Reason, Status
 from okstra.contracts.records import ErrorRecord
+from okstra.git.command import GitInterrupted, without_git_location
+from okstra.journal.retry import RETRIED, Failure, Sequel, decide_sequel
+from okstra.journal.state import JobState
 from okstra.process import wire
-from okstra.prompts.frame import retry_note
 from okstra.providers.base import AnswerPart, Invocation, Notice, Progress, Reading
+from okstra.providers.frame import retry_note
 from okstra.providers.registry import provider_of
 from okstra.providers.settings import CannotStart
-from okstra.rules.retry import RETRIED, Failure, Sequel, decide_sequel
-from okstra.rules.state import JobState
-from okstra.rules.text import one_line, redact
-from okstra.store import files
 from okstra.supervisor.attempt_files import AttemptFiles
 from okstra.supervisor.context import RunContext
 from okstra.supervisor.launching import check_sandbox, with_private_file
-from okstra.supervisor.nesting import path_with_extras
+from okstra.supervisor.monitor import SIGNAL_DOUBT_SECONDS, Watch
 from okstra.supervisor.sidecars import Sidecars
-from okstra.supervisor.watch import SIGNAL_DOUBT_SECONDS, Watch
-from okstra.supervisor.workplace import Workplace
-from okstra.workspace.git import GitInterrupted, without_git_location
+from okstra.supervisor.worker_env import path_with_extras
+from okstra.supervisor.working_directory import Workplace
+from okstra.util import files
+from okstra.util.text import one_line, redact
 
 if TYPE_CHECKING:
     from okstra.supervisor.isolation import IsolatedAttempt
@@ -134,7 +134,7 @@ class Attempt:
         stdin = self._files.prepare(prompt, self._place.frame)
         self._sidecars.audit(f"attempt {self._number} started")
         if self._number > 1 and (copy := self._job.plan.throwaway):
-            from okstra.workspace import copies
+            from okstra.git import copies
 
             await anyio.to_thread.run_sync(copies.make_copies, self._run.layout, copy)
         self._place.set_up()

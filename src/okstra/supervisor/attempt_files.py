@@ -9,11 +9,11 @@ from pathlib import Path
 import anyio
 
 from okstra.contracts.base import Reason
-from okstra.rules.document_size import MAX_SARIF_BYTES
-from okstra.rules.retry import Failure
-from okstra.rules.state import JobState
-from okstra.store import files
-from okstra.store.layout import WorkerPaths, attempt_name
+from okstra.journal.layout import WorkerPaths, attempt_name
+from okstra.journal.retry import Failure
+from okstra.journal.state import JobState
+from okstra.util import files
+from okstra.util.document_size import MAX_SARIF_BYTES
 
 
 def read_answer(path: Path | str) -> str:
@@ -143,8 +143,8 @@ class AttemptFiles:
 
     def _accept_result(self) -> Failure | None:
         if (expectation := self._job.plan.expects) and expectation.kind != "any-exit":
-            from okstra.prompts.acceptance import accept  # A plain batch needs no answer readers.
-            from okstra.prompts.answers import InvalidAnswer
+            from okstra.tasks.acceptance import accept  # A plain batch needs no answer readers.
+            from okstra.workflow.answers import InvalidAnswer
 
             try:
                 answer = read_answer(self.result)

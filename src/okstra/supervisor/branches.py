@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 
 from okstra.contracts.isolation import Isolation
-from okstra.intake.planning import CheckedBatch
-from okstra.store.layout import RunLayout
-from okstra.workspace import registry
-from okstra.workspace.repository import Repository
+from okstra.git import registry
+from okstra.git.repository import Repository
+from okstra.intake.resolve import CheckedBatch
+from okstra.journal.layout import RunLayout
 
 
 def claim_branches(layout: RunLayout, checked: CheckedBatch) -> None:

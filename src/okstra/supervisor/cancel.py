@@ -6,16 +6,16 @@ import anyio
 
 from okstra.contracts import events as ev
 from okstra.contracts.base import Reason, Status
+from okstra.git import copies
+from okstra.journal.file import Journal
+from okstra.journal.fold import CANCELLED_MESSAGE
+from okstra.journal.projection import publish_current
+from okstra.journal.selection import select_workers
+from okstra.journal.state import JobState
 from okstra.observe.changes import POLL_SECONDS
-from okstra.rules.fold import CANCELLED_MESSAGE
-from okstra.rules.selection import select_workers
-from okstra.rules.state import JobState
-from okstra.store import locks
-from okstra.store.journal import Journal
-from okstra.store.projection import publish_current
 from okstra.supervisor.append_lock import under_lock
-from okstra.supervisor.leftovers import refuse_strays
-from okstra.workspace import copies
+from okstra.supervisor.recovery import refuse_strays
+from okstra.util import locks
 
 
 async def cancel(journal: Journal, worker_ids: Sequence[str]) -> list[str]:

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from okstra.rules.checkpoints import checkpoint
-from okstra.store.journal import Journal
-from okstra.store.project import run_of_file
-from okstra.store.projection import publish_current
+from okstra.journal.checkpoints import checkpoint
+from okstra.journal.file import Journal
+from okstra.journal.project import run_of_file
+from okstra.journal.projection import publish_current
 
 
 def checkpoint_beside(path: Path, *phases: str) -> None:

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from okstra.git.command import GitError, git_bytes
+from okstra.git.ignored import ignored_by, ignored_by_git
 from okstra.intake.cli_settings import decode_settings, read_settings, user_settings
 from okstra.providers.base import Provider
 from okstra.providers.settings import CannotStart, Settings, SettingsFile
-from okstra.store.files import real_path
-from okstra.workspace.git import GitError, git_bytes
-from okstra.workspace.ignored import ignored_by, ignored_by_git
+from okstra.util.files import real_path
 
 
 def gather_settings(

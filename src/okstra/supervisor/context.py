@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import anyio
 
 from okstra.backends.base import Backend
-from okstra.rules.state import BatchState, RunState
-from okstra.store.environments import Environments
-from okstra.store.layout import RunLayout
+from okstra.journal.environments import Environments
+from okstra.journal.layout import RunLayout
+from okstra.journal.state import BatchState, RunState
 from okstra.supervisor.recorder import Recorder
 
 

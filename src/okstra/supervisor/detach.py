@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 
-from okstra.errors import OkstraError
 from okstra.supervisor.interrupts import run_until_interrupted
+from okstra.util.errors import OkstraError
 
 
 def run_detached(supervise: Callable[[Callable[[], None]], Awaitable[None]], log: Path) -> None:

@@ -5,20 +5,20 @@ from pathlib import Path
 
 from okstra.contracts import events as ev
 from okstra.contracts.base import Reason, Status
+from okstra.contracts.batch import PlannedJob
 from okstra.contracts.fields import EXPECTED_NAME, is_worker_id
-from okstra.contracts.plan import PlannedJob
 from okstra.contracts.records import ErrorRecord
 from okstra.contracts.rows import WorkerRow
-from okstra.errors import BadInput
+from okstra.journal.file import Journal
+from okstra.journal.layout import stored_path
+from okstra.journal.projection import publish_current, worker_row
+from okstra.journal.selection import select_workers
+from okstra.journal.state import JobState, RunState
+from okstra.observe.liveness import heartbeat_line
 from okstra.observe.results import has_own_result, result_fingerprint, result_of
-from okstra.rules.liveness import heartbeat_line
-from okstra.rules.selection import select_workers
-from okstra.rules.state import JobState, RunState
-from okstra.rules.text import one_line, quoted
-from okstra.store import files
-from okstra.store.journal import Journal
-from okstra.store.layout import stored_path
-from okstra.store.projection import publish_current, worker_row
+from okstra.util import files
+from okstra.util.errors import BadInput
+from okstra.util.text import one_line, quoted
 
 _REASON_BY_STATUS = {
     Status.ERROR: Reason.PROVIDER_ERROR,

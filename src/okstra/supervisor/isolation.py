@@ -14,24 +14,24 @@ from okstra.backends.registry import DEFAULT_BACKEND
 from okstra.contracts.base import Reason
 from okstra.contracts.events import NextStep
 from okstra.contracts.isolation import Isolation, OutOfPlanEdit, WriteAudit
-from okstra.errors import BadInput, describe_os_error
+from okstra.git import worktrees, write_audit
+from okstra.git.canary import make_invalid, stage_invalid
+from okstra.git.command import without_git_location
+from okstra.git.disk_full import raise_if_out_of_room
+from okstra.git.redirect import Redirect
+from okstra.git.repository import Repository
+from okstra.implementation.answers import read_work
+from okstra.journal.layout import attempt_name
+from okstra.journal.retry import Failure
+from okstra.journal.state import JobState
 from okstra.process import wire
-from okstra.prompts.work_answers import read_work
 from okstra.providers.base import Notice
-from okstra.rules.retry import Failure
-from okstra.rules.state import JobState
-from okstra.rules.text import listed
-from okstra.store import files
-from okstra.store.layout import attempt_name
 from okstra.supervisor.attempt_files import read_answer
 from okstra.supervisor.context import RunContext
-from okstra.supervisor.watch import SIGNAL_DOUBT_SECONDS, Watch
-from okstra.workspace import audited, worktrees
-from okstra.workspace.canary import make_invalid, stage_invalid
-from okstra.workspace.git import without_git_location
-from okstra.workspace.redirect import Redirect
-from okstra.workspace.repository import Repository
-from okstra.workspace.room import raise_if_out_of_room
+from okstra.supervisor.monitor import SIGNAL_DOUBT_SECONDS, Watch
+from okstra.util import files
+from okstra.util.errors import BadInput, describe_os_error
+from okstra.util.text import listed
 
 
 class Audited(NamedTuple):
@@ -49,7 +49,7 @@ class IsolatedAttempt:
         paths, root = run.layout.worker(job.id), run.layout.root
         self._set_up_log = (root / paths.log).with_suffix(".setup.log")
         self._enter = partial(
-            audited.enter,
+            write_audit.enter,
             root,
             isolation,
             f"{run.layout.run_id}/{job.id}",
@@ -57,7 +57,7 @@ class IsolatedAttempt:
             was_interrupted=job.reason is Reason.INTERRUPTED,
         )
         self._is_agent = job.provider is not None
-        self._stay: audited.Stay | None = None
+        self._stay: write_audit.Stay | None = None
         self._redirect: Redirect | None = None
         self._obstacle: Failure | None = None
 
@@ -76,7 +76,7 @@ class IsolatedAttempt:
             self._obstacle = Failure(Reason.DID_NOT_LAUNCH, message)
         return self._obstacle is None
 
-    def _begin(self, stay: audited.Stay) -> None:
+    def _begin(self, stay: write_audit.Stay) -> None:
         stay.begin(is_agent=self._is_agent)
         self._redirect = Redirect(
             Repository.of(self._run.layout.root), Path(self._isolation.folder)
@@ -110,7 +110,7 @@ class IsolatedAttempt:
         message = listed(audit.violations, 10, "; ")
         return Audited(audit, Failure(Reason.WRITE_VIOLATION, message))
 
-    def _settle(self, stay: audited.Stay, answer: Path | None, goes_on: bool) -> WriteAudit:
+    def _settle(self, stay: write_audit.Stay, answer: Path | None, goes_on: bool) -> WriteAudit:
         stay.notes += self._redirect.notes() if self._redirect else []
         return stay.audit(self._declared_in(answer), goes_on=goes_on)
 

@@ -18,7 +18,7 @@ from okstra.process import wire
 from okstra.providers.base import Hopeless, Invocation, Notice, Provider, Reading
 from okstra.providers.settings import CannotStart
 from okstra.providers.streams import StderrTail
-from okstra.supervisor.watch import Watch
+from okstra.supervisor.monitor import Watch
 
 PROBE_TIMEOUT_SECONDS = 10
 _PROBE_LOG_BYTES = 2**20

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 import anyio
 
 from okstra.contracts.events import Event
-from okstra.errors import OkstraError
-from okstra.store.journal import Journal
-from okstra.store.projection import write_team_state
+from okstra.journal.file import Journal
+from okstra.journal.projection import write_team_state
 from okstra.supervisor.append_lock import under_lock
+from okstra.util.errors import OkstraError
 
 _CHANNEL_SIZE = 256
 _FOLLOW_SECONDS = 0.05

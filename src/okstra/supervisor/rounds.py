@@ -10,15 +10,15 @@ from anyio.abc import TaskGroup
 from okstra.backends.base import RoundKey
 from okstra.contracts import events as ev
 from okstra.contracts.base import Reason
+from okstra.journal.checkpoints import CLEANUP, checkpoint, cleanup
+from okstra.journal.fold import CANCELLED_MESSAGE
+from okstra.journal.retry import Failure, retry_delay
+from okstra.journal.state import BatchState, JobState
 from okstra.providers.failures import is_overload
-from okstra.rules.checkpoints import CLEANUP, checkpoint, cleanup
-from okstra.rules.fold import CANCELLED_MESSAGE
-from okstra.rules.retry import Failure, retry_delay
-from okstra.rules.scheduling import FAIL_FAST_MESSAGE, RoundScheduler
-from okstra.rules.state import BatchState, JobState
-from okstra.store import files
 from okstra.supervisor.attempt import INTERRUPTED, Attempt
 from okstra.supervisor.context import RunContext
+from okstra.supervisor.scheduling import FAIL_FAST_MESSAGE, RoundScheduler
+from okstra.util import files
 
 _LONGEST_NAP_SECONDS = 30
 """A pause ends by the wall clock, which runs on while a laptop sleeps."""

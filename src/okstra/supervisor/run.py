@@ -13,21 +13,21 @@ from okstra.backends.registry import open_backends
 from okstra.backends.tmux import Pane
 from okstra.contracts import events as ev
 from okstra.contracts.base import Reason, RunStatus, build_now
-from okstra.errors import OkstraError, RunHalted, describe_os_error
-from okstra.rules.state import BatchState, RunState
-from okstra.rules.text import one_line
-from okstra.store.environments import Environments
-from okstra.store.journal import Journal, JournalDeleted
-from okstra.store.locks import Ownership
-from okstra.store.projection import prepare_rows, publish
+from okstra.git.command import git_holding
+from okstra.journal.environments import Environments
+from okstra.journal.file import Journal, JournalDeleted
+from okstra.journal.projection import prepare_rows, publish
+from okstra.journal.state import BatchState, RunState
 from okstra.supervisor.append_lock import under_lock
 from okstra.supervisor.context import RunContext, Workflow
 from okstra.supervisor.file_limit import FileLimit
-from okstra.supervisor.leftovers import outlast_earlier_workers, release_spent_worktrees
-from okstra.supervisor.nesting import inherited_environment
 from okstra.supervisor.recorder import Recorder
+from okstra.supervisor.recovery import outlast_earlier_workers, release_spent_worktrees
 from okstra.supervisor.rounds import run_batch
-from okstra.workspace.git import git_holding
+from okstra.supervisor.worker_env import inherited_environment
+from okstra.util.errors import OkstraError, RunHalted, describe_os_error
+from okstra.util.locks import Ownership
+from okstra.util.text import one_line
 
 _DELETION_SECONDS = 1
 

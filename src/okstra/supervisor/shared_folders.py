@@ -9,15 +9,15 @@ import anyio
 
 from okstra.contracts import events as ev
 from okstra.contracts.base import FORMAT_VERSION
+from okstra.git import shared_folder
+from okstra.git.command import GitError
+from okstra.git.file_stats import shown
+from okstra.journal.project import okstra_home
+from okstra.journal.state import BatchState, JobState
 from okstra.providers.registry import provider_named
-from okstra.rules.state import BatchState, JobState
-from okstra.rules.text import one_line
-from okstra.store import files
-from okstra.store.project import okstra_home
 from okstra.supervisor.context import RunContext
-from okstra.workspace import shared_folder
-from okstra.workspace.git import GitError
-from okstra.workspace.stamps import shown
+from okstra.util import files
+from okstra.util.text import one_line
 
 _MAX_PATHS = 200
 _MAX_FOLDERS = 64

@@ -8,11 +8,11 @@ from pydantic import ValidationError
 
 from okstra.contracts.base import Reason
 from okstra.contracts.records import ErrorRecord, ErrorsSidecar, StatusSidecar
+from okstra.journal.layout import RunLayout, WorkerPaths
+from okstra.journal.state import JobState
+from okstra.observe.liveness import heartbeat_line
 from okstra.process import wire
-from okstra.rules.liveness import heartbeat_line
-from okstra.rules.state import JobState
-from okstra.store import files
-from okstra.store.layout import RunLayout, WorkerPaths
+from okstra.util import files
 
 _MAX_ERRORS_BYTES = 2**24
 

@@ -12,12 +12,12 @@ from functools import cache
 from pathlib import Path
 
 from okstra.contracts.base import RunStatus
-from okstra.errors import OkstraError
-from okstra.rules.state import RunState
-from okstra.store import files, locks
-from okstra.store.journal import Journal, JournalReader
-from okstra.store.layout import RunLayout
-from okstra.store.project import list_runs
+from okstra.journal.file import Journal, JournalReader
+from okstra.journal.layout import RunLayout
+from okstra.journal.project import list_runs
+from okstra.journal.state import RunState
+from okstra.util import files, locks
+from okstra.util.errors import OkstraError
 
 _FOLDERS = ("logs", "state", "prompts", "worker-results", "checkouts", "reports")
 _ENDED = (RunStatus.COMPLETED, RunStatus.FAILED, RunStatus.CANCELLED)

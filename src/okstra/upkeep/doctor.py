@@ -5,8 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import get_args
 
+from okstra.contracts.batch import Route
 from okstra.contracts.findings import TaskKind
-from okstra.contracts.plan import Route
 from okstra.intake.config import Settings
 from okstra.providers.registry import BUILT_IN
 from okstra.upkeep import doctor_checks as checks

@@ -12,15 +12,15 @@ from typing import Literal, NamedTuple
 
 import psutil
 
-from okstra.errors import BadInput
+from okstra.git import registry
+from okstra.git.command import OLDEST_GIT, GitError, GitTimedOut, git, require_supported_git
+from okstra.git.worktree_admin import Worktree, read_line
 from okstra.intake import readiness
 from okstra.intake.config import Settings, load_settings
-from okstra.rules.text import counted, one_line
-from okstra.store.layout import TASKS_DIR
-from okstra.store.project import okstra_home
-from okstra.workspace import registry
-from okstra.workspace.git import OLDEST_GIT, GitError, GitTimedOut, git, require_supported_git
-from okstra.workspace.linked import Worktree, read_line
+from okstra.journal.layout import TASKS_DIR
+from okstra.journal.project import okstra_home
+from okstra.util.errors import BadInput
+from okstra.util.text import counted, one_line
 
 Grade = Literal["ok", "warning", "failure"]
 

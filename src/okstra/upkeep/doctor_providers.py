@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from okstra.contracts.config import ProviderDefinition
+from okstra.git.command import GitInterrupted
 from okstra.intake import readiness
 from okstra.providers.base import Provider
 from okstra.providers.settings import CannotStart
 from okstra.supervisor.cli_settings import gather_settings
-from okstra.supervisor.nesting import path_with_extras
+from okstra.supervisor.worker_env import path_with_extras
 from okstra.upkeep.doctor_checks import Check, find_program, version_of
-from okstra.workspace.git import GitInterrupted
 
 
 class Candidate(NamedTuple):

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from okstra.contracts.registry import WorktreeRegistry
-from okstra.errors import BadInput
-from okstra.store import files, locks
+from okstra.git import merging, registry, worktrees
+from okstra.git.repository import Repository
+from okstra.git.worktree_admin import Worktree
 from okstra.upkeep.disk import StoredRun, size_of
-from okstra.workspace import merging, registry, worktrees
-from okstra.workspace.linked import Worktree
-from okstra.workspace.repository import Repository
+from okstra.util import files, locks
+from okstra.util.errors import BadInput
 
 
 @dataclass(frozen=True, slots=True)

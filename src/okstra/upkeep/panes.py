@@ -10,14 +10,14 @@ from pathlib import Path
 
 from okstra.backends.base import BackendUnavailable
 from okstra.backends.tmux import RUN_ID_TAG, TRACE_TAG, WORKER_ID_TAG, WORKER_TAG, Tmux
-from okstra.errors import OkstraError
-from okstra.rules.checkpoints import cleanup
-from okstra.rules.state import JobState
-from okstra.store import files
-from okstra.store.active_runs import active_run_dirs
-from okstra.store.journal import Journal, JournalReader
-from okstra.store.layout import RunLayout
-from okstra.store.project import runs_in
+from okstra.journal.active_runs import active_run_dirs
+from okstra.journal.checkpoints import cleanup
+from okstra.journal.file import Journal, JournalReader
+from okstra.journal.layout import RunLayout
+from okstra.journal.project import runs_in
+from okstra.journal.state import JobState
+from okstra.util import files
+from okstra.util.errors import OkstraError
 
 _CLI = "(?:claude|codex|gemini|opencode|antigravity)"
 _LEAD_PANE = "state/lead-pane.id"

@@ -8,20 +8,21 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
+from okstra.contracts import documents
 from okstra.contracts import events as ev
 from okstra.contracts.base import LivenessMode, RunStatus
 from okstra.contracts.rows import Usage
-from okstra.errors import BadInput
-from okstra.rules.loose_json import Json, object_at, objects_at, text_at
-from okstra.rules.state import RunState
-from okstra.store import documents, files, locks
-from okstra.store.journal import Journal, JournalReader
-from okstra.store.layout import RunLayout
-from okstra.store.project import list_runs
-from okstra.store.projection import publish, snapshot
+from okstra.journal.file import Journal, JournalReader
+from okstra.journal.layout import RunLayout
+from okstra.journal.project import list_runs
+from okstra.journal.projection import publish, snapshot
+from okstra.journal.state import RunState
 from okstra.upkeep import transcripts_claude, transcripts_codex
 from okstra.upkeep.token_usage_tally import InLeadWorkers, Supervised, Tally, of_the_lead, tally
 from okstra.upkeep.transcripts import Window, time_at, written_since
+from okstra.util import files, locks
+from okstra.util.errors import BadInput
+from okstra.util.loose_json import Json, object_at, objects_at, text_at
 
 _HOSTS = (transcripts_claude, transcripts_codex)
 _FILE_KEYS = ("resultPath", "auditSidecarPath", "promptPath")

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from okstra.contracts.rows import Usage
-from okstra.rules.loose_json import Json, text_at
-from okstra.store import files
+from okstra.util import files
+from okstra.util.loose_json import Json, text_at
 
 _LONGEST_LINE = 32 * 2**20
 """A longer one is read in pieces, none of which parses."""

@@ -9,8 +9,8 @@ from datetime import datetime
 from pathlib import Path
 
 from okstra.contracts.rows import Usage
-from okstra.rules.loose_json import Json, count_at, object_at, objects_at, text_at
 from okstra.upkeep.transcripts import TOOL_USE, Transcript, records, time_at, written_since
+from okstra.util.loose_json import Json, count_at, object_at, objects_at, text_at
 
 SESSION_VARIABLE = "CLAUDE_CODE_SESSION_ID"
 _LONGEST_FOLDER_NAME = 200

@@ -6,8 +6,8 @@ from datetime import datetime
 from pathlib import Path
 
 from okstra.contracts.rows import Usage
-from okstra.rules.loose_json import Json, count_at, object_at, text_at
 from okstra.upkeep.transcripts import TOOL_USE, Transcript, records, time_at, written_since
+from okstra.util.loose_json import Json, count_at, object_at, text_at
 
 SESSION_VARIABLE = "CODEX_THREAD_ID"
 _TOOL_CALLS = ("function_call", "custom_tool_call")

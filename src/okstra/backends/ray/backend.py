@@ -17,10 +17,10 @@ from okstra.backends.base import BackendUnavailable, Placement, Report, RoundKey
 from okstra.backends.link import Link, SlotWorker
 from okstra.backends.ray import access
 from okstra.backends.ray.lease import LAPSE_SECONDS
-from okstra.backends.ray.order import PACKAGE_FOLDER, Order, travelling
+from okstra.backends.ray.remote_launch import PACKAGE_FOLDER, Order, travelling
+from okstra.journal.layout import RunLayout
 from okstra.process import wire
 from okstra.process.bootstrap import PYTHON
-from okstra.store.layout import RunLayout
 
 _REFUSAL_STANDS_SECONDS = 5
 

@@ -13,9 +13,9 @@ from okstra.backends.child import ChildBackend
 from okstra.backends.ray import access
 from okstra.backends.ray.access import Refusal
 from okstra.backends.scratch import SOCKET_PARENT, ScratchFolder
+from okstra.journal.layout import RunLayout
 from okstra.process import wire
-from okstra.rules.text import one_line
-from okstra.store.layout import RunLayout
+from okstra.util.text import one_line
 
 _JOIN_SECONDS = 60
 _HOW_TO_JOIN = "this machine must be one of its nodes, with the same Ray, Python and token"

@@ -17,11 +17,11 @@ from okstra.backends.link import Link
 from okstra.backends.ray.access import Refusal
 from okstra.backends.ray.cluster import Cluster
 from okstra.backends.ray.lease import LAPSE_SECONDS
-from okstra.backends.ray.order import Order
 from okstra.backends.ray.pool import Pool
 from okstra.backends.ray.relay import Relay, unless_hung_up
+from okstra.backends.ray.remote_launch import Order
+from okstra.journal.layout import RunLayout
 from okstra.process import wire
-from okstra.store.layout import RunLayout
 
 
 async def drive(layout: RunLayout, control: socket.socket) -> None:

@@ -17,11 +17,11 @@ import ray
 
 from okstra.backends.ray.lease import LEASE_SECONDS
 from okstra.backends.ray.node_files import CHUNK_BYTES, Leavings, NodeFiles
-from okstra.backends.ray.order import Order
+from okstra.backends.ray.remote_launch import Order
 from okstra.backends.scratch import ScratchFolder
 from okstra.process import wire
 from okstra.process.bootstrap import guardian_argv
-from okstra.version import VERSION
+from okstra.util.version import VERSION
 
 _LOCK = "workers.lock"
 

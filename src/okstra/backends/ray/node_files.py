@@ -9,10 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from okstra.backends.ray.order import PACKAGE_FOLDER, Order, in_this_locale
+from okstra.backends.ray.remote_launch import PACKAGE_FOLDER, Order, in_this_locale
 from okstra.backends.scratch import ScratchFolder
 from okstra.process import wire
-from okstra.store import files
+from okstra.util import files
 
 CHUNK_BYTES = 96 * 1024
 """Under 100 KiB, Ray sends a value with the call, and not through its object store."""

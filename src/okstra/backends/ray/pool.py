@@ -15,8 +15,8 @@ from okstra.backends.ray.access import Refusal
 from okstra.backends.ray.lease import LAPSE_SECONDS, LEASE_SECONDS
 from okstra.backends.ray.node import NodeSlot, Whereabouts, outlast
 from okstra.backends.ray.resources import as_options, nodes_with
-from okstra.rules.text import one_line
-from okstra.version import VERSION
+from okstra.util.text import one_line
+from okstra.util.version import VERSION
 
 _RECHECK_SECONDS = 2
 _PLACINGS = 3

@@ -15,10 +15,10 @@ from okstra.backends.link import PATIENCE_SECONDS, SLOT_LOST, Link
 from okstra.backends.ray.access import Refusal
 from okstra.backends.ray.lease import LEASE_SECONDS, RENEWAL_SECONDS
 from okstra.backends.ray.node_files import CHUNK_BYTES, Leavings, ResultFile
-from okstra.backends.ray.order import Order
 from okstra.backends.ray.pool import Actor, Pool
+from okstra.backends.ray.remote_launch import Order
 from okstra.process import wire
-from okstra.store import files
+from okstra.util import files
 
 T = TypeVar("T")
 

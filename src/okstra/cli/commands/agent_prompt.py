@@ -5,25 +5,25 @@ from typing import get_args
 
 import click
 
-from okstra.cli import asking, options, terminal
+from okstra.cli import options, run_options, terminal
 from okstra.contracts import events as ev
 from okstra.contracts.convergence import WorkState
 from okstra.contracts.fields import is_task_key
 from okstra.contracts.findings import Language, QuestionKind
 from okstra.contracts.jobs import DEFAULT_TASK_KEY, EXPECTED_TASK_KEY
-from okstra.errors import BadInput
+from okstra.contracts.step_files import read_model
 from okstra.intake.config import load_settings
-from okstra.intake.step_files import read_model
-from okstra.prompts.bodies import Brief
-from okstra.rules.text import normalized, printable
-from okstra.store import files
-from okstra.store.journal import Journal
-from okstra.store.layout import RunLayout, stored_path
-from okstra.store.project import find_project_root, find_run, reserve_run
-from okstra.store.projection import publish_current
-from okstra.workflows import materializing
-from okstra.workflows.manner import task_faults
-from okstra.workflows.roster import Seating
+from okstra.journal.file import Journal
+from okstra.journal.layout import RunLayout, stored_path
+from okstra.journal.project import find_project_root, find_run, reserve_run
+from okstra.journal.projection import publish_current
+from okstra.review import export_prompts
+from okstra.review.prompts.bodies import Brief
+from okstra.util import files
+from okstra.util.errors import BadInput
+from okstra.util.text import normalized, printable
+from okstra.workflow.options import task_faults
+from okstra.workflow.roster import Seating
 
 
 @click.group("agent-prompt")
@@ -32,9 +32,9 @@ def command() -> None:
 
 
 @command.command()
-@asking.task_argument
-@asking.brief
-@asking.workers
+@run_options.task_argument
+@run_options.brief
+@run_options.workers
 @click.option("--duty", type=click.Choice(["analysis", "reverify", "critic"]), default="analysis")
 @click.option(
     "--type",
@@ -48,7 +48,7 @@ def command() -> None:
     "--work-state", type=click.Path(path_type=Path), help="The findings, for reverify and critic."
 )
 @click.option("--directive", metavar="TEXT", help="Instructions for this run: at most 40 lines.")
-@asking.language
+@run_options.language
 @options.as_json
 @options.project_root
 def materialize(
@@ -72,21 +72,21 @@ def materialize(
         raise click.UsageError(f"--duty {duty} needs --run and --work-state")
     if not is_task_key(task_key):
         raise click.BadParameter(f"expected {EXPECTED_TASK_KEY}", param_hint="--task-key")
-    root, text = find_project_root(project_root), normalized(asking.read_task(task, brief))
+    root, text = find_project_root(project_root), normalized(run_options.read_task(task, brief))
     asked = Brief(task_type, text, language, directive=directive)
     seating = Seating(load_settings(root))
     seats = seating.roster(workers)
     if faults := [*task_faults(text), *seating.faults]:
         raise BadInput.listing("the question", faults)
-    materializing.check_brief(asked)
+    export_prompts.check_brief(asked)
     state = read_model(work_state, WorkState) if work_state else None
     layout = find_run(root, run) if run else _new_run(root, task_key, task_type)
     if state is None or duty == "analysis":
-        drafts = materializing.analysis_drafts(layout, asked, seats)
+        drafts = export_prompts.analysis_drafts(layout, asked, seats)
     elif duty == "critic":
-        drafts = materializing.critic_drafts(layout, asked, seats, state)
+        drafts = export_prompts.critic_drafts(layout, asked, seats, state)
     else:
-        drafts = materializing.reverify_drafts(asked, seats, state)
+        drafts = export_prompts.reverify_drafts(asked, seats, state)
     _write(layout, duty, drafts, as_json=as_json)
     return 0
 
@@ -100,7 +100,7 @@ def _new_run(root: Path, task_key: str, task_type: str) -> RunLayout:
 
 
 def _write(
-    layout: RunLayout, duty: str, drafts: list[materializing.Draft], *, as_json: bool
+    layout: RunLayout, duty: str, drafts: list[export_prompts.Draft], *, as_json: bool
 ) -> None:
     if not drafts:
         raise BadInput("no round is due for these workers, so there is no prompt to write")
@@ -109,7 +109,7 @@ def _write(
             raise BadInput(
                 f"the prompts of {', '.join(sent)} have been dispatched, and stay as they were sent"
             )
-    written = [materializing.write_prompt(layout, draft) for draft in drafts]
+    written = [export_prompts.write_prompt(layout, draft) for draft in drafts]
     jobs_path = layout.state_file(f"jobs-{duty}")
     jobs = [{"metaPath": stored_path(layout.root, path)} for path, _ in written]
     files.write_atomically(jobs_path, json.dumps(jobs, indent=1).encode() + b"\n")

@@ -4,11 +4,11 @@ import sys
 import click
 
 from okstra.cli import options, terminal
-from okstra.reports.plan.next_steps import resume_command
-from okstra.rules.text import printable
-from okstra.store import documents
-from okstra.store.project import run_of_file
-from okstra.workflows.answering import answer
+from okstra.contracts import documents
+from okstra.journal.project import run_of_file
+from okstra.planning.answering import answer
+from okstra.planning.report.next_steps import resume_command
+from okstra.util.text import printable
 
 
 @click.command("answer")

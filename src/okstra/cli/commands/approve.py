@@ -4,12 +4,12 @@ import shlex
 import click
 
 from okstra.cli import options, terminal
-from okstra.intake.plan_files import read_plan
-from okstra.reports.files import beside
-from okstra.rules.text import printable, quoted
-from okstra.store.layout import data_path
-from okstra.workflows.approval import approve
-from okstra.workflows.approval_files import unchecked_edits_note
+from okstra.journal.layout import data_path
+from okstra.planning.approval import approve
+from okstra.planning.approval_files import unchecked_edits_note
+from okstra.planning.plan_files import read_plan
+from okstra.tasks.report_files import beside
+from okstra.util.text import printable, quoted
 
 
 @click.command("approve")

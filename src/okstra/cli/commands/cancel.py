@@ -5,8 +5,8 @@ import click
 from okstra import api
 from okstra.cli import options, terminal
 from okstra.observe.older_runs import older_unfinished
-from okstra.rules.text import counted
 from okstra.supervisor.interrupts import run_until_interrupted
+from okstra.util.text import counted
 
 
 @click.command("cancel")

@@ -4,9 +4,9 @@ from pathlib import Path
 import click
 
 from okstra.cli import terminal
-from okstra.intake.conformance_files import read_manifest, read_path_list, read_result
-from okstra.rules.conformance import decide
-from okstra.rules.text import one_line
+from okstra.implementation.conformance_files import read_manifest, read_path_list, read_result
+from okstra.implementation.rules.conformance import decide
+from okstra.util.text import one_line
 
 
 @click.command("conformance")

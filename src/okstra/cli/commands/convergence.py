@@ -20,11 +20,11 @@ from okstra.contracts.convergence import (
     RoundResults,
     WorkState,
 )
-from okstra.errors import BadInput, Fault, describe_os_error
-from okstra.intake.step_files import read_model, results_beside
-from okstra.rules import convergence, convergence_replay
-from okstra.rules.provenance import invented_links
+from okstra.contracts.step_files import read_model, results_beside
+from okstra.review.rules import convergence, convergence_replay
+from okstra.review.rules.provenance import invented_links
 from okstra.supervisor.checkpoints import checkpoint_beside
+from okstra.util.errors import BadInput, Fault, describe_os_error
 
 
 @click.group("convergence")

@@ -5,15 +5,15 @@ import click
 
 from okstra import api
 from okstra.cli import options, terminal
-from okstra.cli.driving import drive
+from okstra.cli.foreground import drive
+from okstra.contracts.batch import PlannedBatch, PlannedJob, Route
 from okstra.contracts.jobs import MAX_CONCURRENCY, BackendName
-from okstra.contracts.plan import PlannedBatch, PlannedJob, Route
 from okstra.intake.batches import take_in
-from okstra.intake.planning import CheckedBatch, Overrides
-from okstra.rules.state import RunState
-from okstra.rules.text import counted, one_line
-from okstra.store.journal import JournalReader
-from okstra.store.project import find_project_root
+from okstra.intake.resolve import CheckedBatch, Overrides
+from okstra.journal.file import JournalReader
+from okstra.journal.project import find_project_root
+from okstra.journal.state import RunState
+from okstra.util.text import counted, one_line
 
 
 @click.command("dispatch")

@@ -3,10 +3,10 @@ import json
 import click
 
 from okstra.cli import options, terminal
-from okstra.rules.text import counted, printable
-from okstra.store.project import find_project_root
+from okstra.journal.project import find_project_root
 from okstra.upkeep.doctor import PHASES, diagnose
 from okstra.upkeep.doctor_checks import Check
+from okstra.util.text import counted, printable
 
 
 @click.command("doctor")

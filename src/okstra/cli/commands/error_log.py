@@ -2,14 +2,14 @@ import click
 
 from okstra.cli import options, terminal
 from okstra.contracts.records import ErrorRecord
-from okstra.errors import BadInput
-from okstra.rules.selection import select_workers
-from okstra.rules.text import printable, redact
-from okstra.store import files
-from okstra.store.environments import Environments
-from okstra.store.journal import JournalReader
-from okstra.store.layout import RunLayout
-from okstra.store.project import find_project_root, find_run
+from okstra.journal.environments import Environments
+from okstra.journal.file import JournalReader
+from okstra.journal.layout import RunLayout
+from okstra.journal.project import find_project_root, find_run
+from okstra.journal.selection import select_workers
+from okstra.util import files
+from okstra.util.errors import BadInput
+from okstra.util.text import printable, redact
 
 
 @click.group("error-log")

@@ -9,14 +9,14 @@ import click
 from okstra.cli import options, terminal
 from okstra.contracts.goal import Goal, Waiver
 from okstra.contracts.receipt import Evidence
-from okstra.errors import BadInput
-from okstra.rules.goals.framing import fingerprint
-from okstra.rules.goals.revising import Revision
-from okstra.rules.text import one_line, printable
-from okstra.store import files
-from okstra.store.layout import RunLayout
-from okstra.store.project import find_project_root, find_run, list_runs
-from okstra.workflows.implementing import goals
+from okstra.implementation import goals
+from okstra.implementation.rules.goals.framing import fingerprint
+from okstra.implementation.rules.goals.revising import Revision
+from okstra.journal.layout import RunLayout
+from okstra.journal.project import find_project_root, find_run, list_runs
+from okstra.util import files
+from okstra.util.errors import BadInput
+from okstra.util.text import one_line, printable
 
 
 @click.group("goal")

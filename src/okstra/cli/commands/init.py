@@ -4,12 +4,12 @@ from pathlib import Path
 import click
 
 from okstra.cli import options, terminal
-from okstra.errors import BadInput
 from okstra.hosts import install
 from okstra.hosts.install import Action, Change
 from okstra.hosts.places import HOSTS, Host, Place
-from okstra.rules.text import printable
-from okstra.store.project import find_project_root
+from okstra.journal.project import find_project_root
+from okstra.util.errors import BadInput
+from okstra.util.text import printable
 
 
 @click.command("init")

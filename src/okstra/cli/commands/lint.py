@@ -7,11 +7,11 @@ import click
 
 from okstra.cli import terminal
 from okstra.contracts.handoff import MAX_HANDOFF_BYTES, MAX_MANIFEST_BYTES, Diagnostic, Sound
-from okstra.errors import BadInput
-from okstra.intake.handoff_files import read_changed_paths, read_json
-from okstra.rules.handoffs.formats import manifest_faults
-from okstra.rules.handoffs.lint import lint_handoff
-from okstra.rules.handoffs.manifests import Permit
+from okstra.handoff.files import read_changed_paths, read_json
+from okstra.handoff.formats import manifest_faults
+from okstra.handoff.lint import lint_handoff
+from okstra.handoff.manifests import Permit
+from okstra.util.errors import BadInput
 
 
 @dataclass

@@ -7,10 +7,10 @@ from okstra.cli.views.inventory import print_inventory
 from okstra.cli.views.sentences import event_line
 from okstra.contracts.base import LEVELS, Level
 from okstra.contracts.events import Event
+from okstra.journal.file import JournalReader
+from okstra.journal.project import find_project_root, find_run
 from okstra.observe.logs import Output, read_logs
-from okstra.rules.text import printable
-from okstra.store.journal import JournalReader
-from okstra.store.project import find_project_root, find_run
+from okstra.util.text import printable
 
 
 @click.command("logs")

@@ -3,8 +3,8 @@ import signal
 import click
 
 from okstra.cli import options
-from okstra.errors import BadInput
-from okstra.store.project import find_project_root
+from okstra.journal.project import find_project_root
+from okstra.util.errors import BadInput
 
 _INSTALL = "for okstra[mcp], run pip install '.[mcp]' in a clone of okstra"
 

@@ -5,11 +5,11 @@ import click
 from okstra.cli import terminal
 from okstra.cli.step_commands import file_option, report, step, write_document
 from okstra.contracts.plan_gate import PlanQueue
-from okstra.errors import BadInput, Fault
-from okstra.intake.plan_files import read_plan_items
-from okstra.intake.step_files import read_model
-from okstra.rules.plans import items
-from okstra.store.layout import data_path
+from okstra.contracts.step_files import read_model
+from okstra.journal.layout import data_path
+from okstra.planning.plan_files import read_plan_items
+from okstra.planning.rules import items
+from okstra.util.errors import BadInput, Fault
 
 _data = file_option("--data", "data", "A file with implementationPlanning.")
 
@@ -25,7 +25,7 @@ def command() -> None:
 @step(command, "example")
 def example() -> None:
     """Print a small valid data file, with an item of every kind."""
-    from okstra.rules.plans.example import example_report
+    from okstra.planning.rules.example import example_report
 
     terminal.emit(example_report().model_dump_json(indent=2, exclude_none=True))
 

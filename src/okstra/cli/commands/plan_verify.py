@@ -4,11 +4,11 @@ import click
 
 from okstra.cli import options, terminal
 from okstra.contracts.plan_gate import GateResult
-from okstra.errors import BadInput
-from okstra.intake.plan_files import read_plan
-from okstra.rules.plans.gate import Gate
-from okstra.rules.plans.verification import verify
-from okstra.workflows.approval import approval_status
+from okstra.planning.approval import approval_status
+from okstra.planning.plan_files import read_plan
+from okstra.planning.rules.gate import Gate
+from okstra.planning.rules.verification import verify
+from okstra.util.errors import BadInput
 
 
 @click.command("plan-verify")

@@ -6,10 +6,10 @@ import click
 
 from okstra.cli import options, terminal
 from okstra.cli.views.inventory import entry, size_text
-from okstra.rules.text import counted, printable, quoted
-from okstra.store import files
-from okstra.store.project import find_project_root
+from okstra.journal.project import find_project_root
 from okstra.upkeep import disk, idle_worktrees
+from okstra.util import files
+from okstra.util.text import counted, printable, quoted
 
 _AGE = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhdw])")
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}

@@ -5,12 +5,12 @@ import click
 
 from okstra.cli import options, terminal
 from okstra.contracts.report import Report
-from okstra.errors import BadInput
-from okstra.intake.step_files import read_model
-from okstra.reports.files import FORMATS, beside, last_valid_path
-from okstra.rules.text import printable
+from okstra.contracts.step_files import read_model
 from okstra.supervisor.checkpoints import checkpoint_beside
-from okstra.workflows.publishing import render_again
+from okstra.tasks.publishing import render_again
+from okstra.tasks.report_files import FORMATS, beside, last_valid_path
+from okstra.util.errors import BadInput
+from okstra.util.text import printable
 
 
 @click.command("render-final-report")

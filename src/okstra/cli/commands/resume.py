@@ -2,11 +2,11 @@ import click
 
 from okstra import api
 from okstra.cli import options
-from okstra.cli.driving import drive
+from okstra.cli.foreground import drive
 from okstra.contracts.fields import MAX_AMOUNT
 from okstra.contracts.jobs import Budget
+from okstra.journal.project import find_project_root, find_run
 from okstra.observe.older_runs import older_unfinished
-from okstra.store.project import find_project_root, find_run
 
 
 @click.command("resume")

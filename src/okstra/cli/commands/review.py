@@ -4,12 +4,12 @@ from typing import Any
 
 import click
 
-from okstra.cli import asking
+from okstra.cli import run_options
 from okstra.contracts.findings import QuestionKind
-from okstra.rules.exclusions import PathFilter
-from okstra.store.files import real_path
-from okstra.workflows.changes import Scope
-from okstra.workflows.questions import Question
+from okstra.git.exclusions import PathFilter
+from okstra.review.changes import Scope
+from okstra.review.request import Question
+from okstra.util.files import real_path
 
 _DEFAULT_TASK = "Review this change. Find the defects that it brings in."
 
@@ -35,11 +35,11 @@ def _is_a_path(word: str) -> bool:
 
 @click.command("review", cls=_WithPaths)
 @click.option("--staged", is_flag=True, help="Only what is staged.")
-@asking.once("--base", metavar="REF", help="Everything since this branch left REF.")
+@run_options.once("--base", metavar="REF", help="Everything since this branch left REF.")
 @click.option("--path", "include", metavar="GLOB", multiple=True, help="Only these files.")
 @click.option("--exclude", metavar="GLOB", multiple=True, help="Leave these files out.")
-@asking.task_type(QuestionKind)
-@asking.question_options
+@run_options.task_type(QuestionKind)
+@run_options.question_options
 def command(
     task: str | None,
     brief: str | None,
@@ -64,12 +64,12 @@ def command(
     if task and ("/" in task or "." in task) and os.path.lexists(task):
         typed_paths.append(task)
         task = None
-    text = asking.read_task(task, brief, _DEFAULT_TASK)
+    text = run_options.read_task(task, brief, _DEFAULT_TASK)
     key = "review" if task_key is None else task_key
-    delivery = asking.Delivery.taken_from(choices)
+    delivery = run_options.Delivery.taken_from(choices)
     named = [*include, *(_from_root(delivery.root, path) for path in typed_paths)]
     scope = Scope(staged, base, paths=PathFilter(named, exclude))
-    return asking.ask(delivery, Question(task=text, task_key=key, scope=scope, **choices))
+    return run_options.ask(delivery, Question(task=text, task_key=key, scope=scope, **choices))
 
 
 def _from_root(root: Path, typed: str) -> str:

@@ -4,14 +4,16 @@ from typing import Any, get_args
 import click
 from click.core import ParameterSource
 
-from okstra.cli import asking
+from okstra.cli import run_options
 from okstra.contracts.findings import TaskKind
-from okstra.contracts.inquiry import ReviewMode
 from okstra.contracts.jobs import DEFAULT_TASK_KEY
-from okstra.workflows.manner import Manner
-from okstra.workflows.questions import Question
+from okstra.contracts.workflow_spec import ReviewMode
+from okstra.review.request import Question
+from okstra.workflow.options import Manner
 
-_OF_ANY_RUN = {field.name for field in (*fields(Manner), *fields(asking.Delivery))} - {"max_parts"}
+_OF_ANY_RUN = {field.name for field in (*fields(Manner), *fields(run_options.Delivery))} - {
+    "max_parts"
+}
 _ALWAYS = {"task_type", "task_key", *_OF_ANY_RUN}
 _OF_A_VOTE = {"workers", "rounds", "adversarial", "critic", "reproduce"}
 _OF_A_QUESTION = _OF_A_VOTE | {
@@ -30,17 +32,19 @@ _OPTIONS_OF = {
 
 
 @click.command("run")
-@asking.task_type(TaskKind)
-@asking.question_options
+@run_options.task_type(TaskKind)
+@run_options.question_options
 @click.option("--check", "checks", metavar="CMD", multiple=True, help="Exits 0 once it is done.")
 @click.option("--write", metavar="GLOB", multiple=True, help="What may be edited. Default: all.")
 @click.option("--accept", metavar="TEXT", multiple=True, help="An acceptance criterion.")
-@asking.once("--gap", metavar="TEXT", help="A question for a scout, before the work begins.")
-@asking.once("--approved-plan", metavar="REPORT", help="The plan to implement.")
+@run_options.once("--gap", metavar="TEXT", help="A question for a scout, before the work begins.")
+@run_options.once("--approved-plan", metavar="REPORT", help="The plan to implement.")
 @click.option("--approve", is_flag=True, help="Approve it first, as `okstra approve` would.")
-@asking.once("--implementation-option", metavar="NAME", help="Default: the approved one.")
-@asking.once("--stage", type=click.IntRange(1), metavar="N", help="Only this stage of the plan.")
-@asking.once("--executor", metavar="PROVIDER[:MODEL]", help="Who edits the files.")
+@run_options.once("--implementation-option", metavar="NAME", help="Default: the approved one.")
+@run_options.once(
+    "--stage", type=click.IntRange(1), metavar="N", help="Only this stage of the plan."
+)
+@run_options.once("--executor", metavar="PROVIDER[:MODEL]", help="Who edits the files.")
 @click.option("--review", type=click.Choice(get_args(ReviewMode)), default="auto")
 @click.option("--max-fixes", type=click.IntRange(0, 20), default=2, help="A stage. Default: 2.")
 @click.option(
@@ -50,7 +54,7 @@ _OPTIONS_OF = {
     default=True,
     help="Skip the proof that a check depends on the change.",
 )
-@asking.once("--from", "source", metavar="RUN", help="The run to verify, or to hand off.")
+@run_options.once("--from", "source", metavar="RUN", help="The run to verify, or to hand off.")
 @click.pass_context
 def command(context: click.Context, /, **given: Any) -> int:
     """Put a question to several workers, plan a change, or implement one.
@@ -64,14 +68,17 @@ def command(context: click.Context, /, **given: Any) -> int:
     final-verification and release-handoff exit 1 if their outcome is `failed`.
     """
     choices = _those_that_apply(context, given)
-    delivery = asking.Delivery.taken_from(choices)
+    delivery = run_options.Delivery.taken_from(choices)
     if given["task_type"] in _OPTIONS_OF:
         from okstra.cli.implementing import start  # A question does without all of that.
 
         return start(delivery, **choices)
-    task, key = asking.read_task(choices.pop("task"), choices.pop("brief")), choices.pop("task_key")
+    task, key = (
+        run_options.read_task(choices.pop("task"), choices.pop("brief")),
+        choices.pop("task_key"),
+    )
     key = DEFAULT_TASK_KEY if key is None else key
-    return asking.ask(delivery, Question(task=task, task_key=key, **choices))
+    return run_options.ask(delivery, Question(task=task, task_key=key, **choices))
 
 
 def _those_that_apply(context: click.Context, given: dict[str, Any]) -> dict[str, Any]:

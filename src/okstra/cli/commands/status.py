@@ -8,11 +8,11 @@ from okstra.cli import options, terminal
 from okstra.cli.views.summary import has_failed, look_at, print_snapshot
 from okstra.contracts.base import RunStatus
 from okstra.contracts.rows import Snapshot
-from okstra.errors import BadInput
-from okstra.store import files
-from okstra.store.journal import JournalReader
-from okstra.store.layout import RunLayout
-from okstra.store.project import find_project_root, find_run, list_runs
+from okstra.journal.file import JournalReader
+from okstra.journal.layout import RunLayout
+from okstra.journal.project import find_project_root, find_run, list_runs
+from okstra.util import files
+from okstra.util.errors import BadInput
 
 
 @click.command("status")

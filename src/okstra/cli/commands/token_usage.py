@@ -6,12 +6,12 @@ import click
 
 from okstra.cli import options, terminal
 from okstra.contracts.rows import Usage
-from okstra.rules.text import counted, printable
-from okstra.store import files
-from okstra.store.layout import RunLayout
-from okstra.store.project import find_project_root, find_run
+from okstra.journal.layout import RunLayout
+from okstra.journal.project import find_project_root, find_run
 from okstra.upkeep.token_usage import fill_hand_written, fill_run
 from okstra.upkeep.token_usage_tally import Tally
+from okstra.util import files
+from okstra.util.text import counted, printable
 
 
 @click.command("token-usage")

@@ -5,10 +5,10 @@ import click
 
 from okstra.backends.tmux import Tmux
 from okstra.cli import options, terminal
-from okstra.rules.checkpoints import CLEANUP, GATE_CLEANUP
-from okstra.rules.text import counted, printable
-from okstra.store.project import find_project_root
+from okstra.journal.checkpoints import CLEANUP, GATE_CLEANUP
+from okstra.journal.project import find_project_root
 from okstra.upkeep import panes
+from okstra.util.text import counted, printable
 
 
 @click.command("trace-cleanup")

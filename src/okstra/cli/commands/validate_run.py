@@ -4,12 +4,12 @@ from pathlib import Path
 import click
 
 from okstra.cli import options, terminal
-from okstra.errors import BadInput, Fault
-from okstra.rules.text import counted, printable
-from okstra.store.journal import JournalReader
-from okstra.store.layout import RunLayout
-from okstra.store.project import find_project_root, find_run, run_of_file
-from okstra.workflows.audit import Audit
+from okstra.journal.file import JournalReader
+from okstra.journal.layout import RunLayout
+from okstra.journal.project import find_project_root, find_run, run_of_file
+from okstra.tasks.validate_run import Audit
+from okstra.util.errors import BadInput, Fault
+from okstra.util.text import counted, printable
 
 
 @click.command("validate-run")

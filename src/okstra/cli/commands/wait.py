@@ -8,10 +8,10 @@ from okstra.cli.views.summary import look_at, print_outcome
 from okstra.contracts.base import RunStatus, build_now
 from okstra.contracts.events import LAST_EVENTS
 from okstra.contracts.rows import Snapshot, WorkerRow
+from okstra.journal.file import JournalReader
+from okstra.journal.project import find_project_root, find_run
 from okstra.observe.older_runs import older_unfinished
 from okstra.observe.waiting import wait_for_end
-from okstra.store.journal import JournalReader
-from okstra.store.project import find_project_root, find_run
 
 
 @click.command("wait")

@@ -12,8 +12,8 @@ from okstra.cli.views.sentences import event_line
 from okstra.cli.views.summary import look_at, print_snapshot
 from okstra.contracts.base import RunStatus
 from okstra.contracts.events import Event
-from okstra.store.journal import JournalReader
-from okstra.store.project import find_project_root, find_run
+from okstra.journal.file import JournalReader
+from okstra.journal.project import find_project_root, find_run
 
 _REFRESH_SECONDS = 0.5
 _BUSY_SHARE = 0.04

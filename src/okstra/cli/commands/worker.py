@@ -8,10 +8,10 @@ from okstra.cli import options, terminal
 from okstra.contracts.base import OPEN_STATUSES, Status
 from okstra.contracts.jobs import DEFAULT_TASK_KEY, DEFAULT_TASK_TYPE
 from okstra.contracts.rows import WorkerRow
-from okstra.rules.text import printable
-from okstra.store.journal import Journal
-from okstra.store.project import find_project_root, find_run, list_runs, reserve_run
+from okstra.journal.file import Journal
+from okstra.journal.project import find_project_root, find_run, list_runs, reserve_run
 from okstra.supervisor import in_lead
+from okstra.util.text import printable
 
 F = TypeVar("F", bound=Callable[..., int])
 

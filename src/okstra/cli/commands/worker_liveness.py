@@ -4,8 +4,8 @@ from pathlib import Path
 import click
 
 from okstra.cli import options, terminal
+from okstra.observe.liveness import Patience
 from okstra.observe.waiting import Target, probe_once, wait_for_results
-from okstra.rules.liveness import Patience
 
 _ORDER = "okstra.target_order"
 

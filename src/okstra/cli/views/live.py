@@ -8,10 +8,10 @@ from rich.text import Text
 
 from okstra.cli.views import table
 from okstra.contracts.base import Status
-from okstra.rules.state import JobState, RunState
-from okstra.store import files
-from okstra.store.journal import JournalReader
-from okstra.store.projection import snapshot
+from okstra.journal.file import JournalReader
+from okstra.journal.projection import snapshot
+from okstra.journal.state import JobState, RunState
+from okstra.util import files
 
 _URGENCY = {Status.IN_PROGRESS: 0, Status.QUEUED: 2, Status.COMPLETED: 3}
 _OF_A_FAILURE = 1

@@ -15,8 +15,8 @@ from okstra.api import Run
 from okstra.cli import terminal
 from okstra.cli.views.sentences import event_line
 from okstra.contracts import events as ev
-from okstra.rules.text import printable
-from okstra.store.journal import JournalReader
+from okstra.journal.file import JournalReader
+from okstra.util.text import printable
 
 _REFRESH_SECONDS = 0.2
 _DRAWING_SHARE = 0.05

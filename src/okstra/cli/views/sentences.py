@@ -4,9 +4,9 @@ from datetime import datetime
 
 from okstra.contracts import events as ev
 from okstra.contracts.base import Status
-from okstra.contracts.plan import Route
+from okstra.contracts.batch import Route
 from okstra.contracts.rows import Snapshot, Usage
-from okstra.rules.text import counted, listed, printable
+from okstra.util.text import counted, listed, printable
 
 _NEXT_STEPS = {
     "retry": "it will be retried",

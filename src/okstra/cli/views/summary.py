@@ -8,10 +8,11 @@ from okstra.cli import terminal
 from okstra.cli.views.sentences import counts_text
 from okstra.contracts.base import OPEN_STATUSES, Reason, RunStatus, Status
 from okstra.contracts.rows import Snapshot, WorkerRow
-from okstra.rules.state import JobState, RunState
-from okstra.rules.text import listed, printable
-from okstra.store import files, projection
-from okstra.store.journal import JournalReader
+from okstra.journal import projection
+from okstra.journal.file import JournalReader
+from okstra.journal.state import JobState, RunState
+from okstra.util import files
+from okstra.util.text import listed, printable
 
 _BIG_RUN = 40
 """Past this many workers, only counts and failures are shown."""
@@ -56,8 +57,8 @@ def print_snapshot(snapshot: Snapshot, *, as_json: bool) -> None:
 
 def _verdict(snapshot: Snapshot, data: Path) -> str:
     from okstra.contracts.report import Report
-    from okstra.intake.step_files import read_model
-    from okstra.reports.summary import terminal_summary
+    from okstra.contracts.step_files import read_model
+    from okstra.tasks.summary import terminal_summary
 
     lines = [f"Failed: {snapshot.message}"] if snapshot.message else []
     return "\n".join(

@@ -12,7 +12,7 @@ from rich.text import Text
 from okstra.cli.views.sentences import counts_text, day_and_clock, dollars, duration
 from okstra.contracts.base import Status
 from okstra.contracts.rows import Snapshot, WorkerRow
-from okstra.rules.text import one_line
+from okstra.util.text import one_line
 
 _STYLES = {
     "queued": "dim",

@@ -1,0 +1,118 @@
+"""Sorting what differs in a worktree into a job's writes and the things that are not."""
+
+import os
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from okstra.git.file_stats import Stamps, files_under, is_cache, stamp
+from okstra.git.ignore_rules import IgnoreRules, is_rule_file, private_rules
+from okstra.git.ledger import Baseline
+from okstra.git.own_index import OwnIndex, Scan
+
+
+@dataclass(slots=True)
+class Changes:
+    """Paths are from the worktree's top."""
+
+    tracked: dict[str, str] = field(default_factory=dict)
+    """What was done to each."""
+    added: list[str] = field(default_factory=list)
+    hidden: list[str] = field(default_factory=list)
+    """Added, and ignored only by a line that the job put in a .gitignore."""
+    repositories: list[str] = field(default_factory=list)
+    submodules: list[str] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)
+    """New, and ignored by the rules of before."""
+    caches: list[str] = field(default_factory=list)
+    tracked_caches: list[str] = field(default_factory=list)
+
+    @property
+    def writes(self) -> dict[str, str]:
+        return self.tracked | dict.fromkeys(self.added + self.hidden, "added")
+
+    @property
+    def paths(self) -> list[str]:
+        return sorted({*self.writes, *self.repositories, *self.submodules})
+
+
+def is_within(path: str, entries: Collection[str]) -> bool:
+    """Whether it is one of `entries`, or lies under one of those that are folders."""
+    parents = (path[: at + 1] for at, sign in enumerate(path) if sign == "/")
+    return path in entries or any(parent in entries for parent in parents)
+
+
+def sort_out(scan: Scan, folder: Path, furnished: Stamps, spared: Collection[str] = ()) -> Changes:
+    """Take the ignore rules as they are. `spared` were there, and ignored, before."""
+
+    def is_new(path: str) -> bool:
+        if path in furnished and not path.endswith("/"):
+            return stamp(folder / path) != furnished[path]
+        return not (is_within(path, furnished) or is_within(path, spared))
+
+    dirty = scan.submodules.items()
+    changes = Changes(
+        submodules=[path for path, moved in dirty if moved or _is_altered(folder / path)]
+    )
+    for path, action in scan.tracked.items():
+        if is_cache(path) and action != "deleted":
+            changes.tracked_caches.append(path)
+        else:
+            changes.tracked[path] = action
+    for path in filter(is_new, scan.untracked):
+        work = changes.repositories if path.endswith("/") else changes.added
+        (changes.caches if is_cache(path) else work).append(path)
+    for path in filter(is_new, scan.ignored):
+        (changes.caches if is_cache(path) else changes.ignored).append(path)
+    return changes
+
+
+def find_changes(
+    index: OwnIndex, furnished: Stamps, baseline: Baseline, common_dir: Path
+) -> Changes:
+    """What has changed since `baseline`, whatever has become of the ignore rules."""
+    changes = sort_out(index.scan(), index.folder, furnished, set(baseline.ignored))
+    changes.submodules += [
+        path for path in baseline.submodules if _is_squatted(index.folder / path)
+    ]
+    if changes.ignored and (
+        any(map(is_rule_file, [*changes.writes, *changes.ignored]))
+        or private_rules(common_dir) != baseline.private_rules
+    ):
+        rules = IgnoreRules(index, index.file.with_name("rules"), baseline.private_rules)
+        _uncover(changes, index.folder, rules)
+    return changes
+
+
+def _uncover(changes: Changes, folder: Path, rules: IgnoreRules) -> None:
+    contents = {entry: list(files_under(folder, entry, {".git"})) for entry in changes.ignored}
+    paths = {path for inside in contents.values() for path in inside if not is_cache(path)}
+    exposed = paths - rules.ignored_at_base(paths)
+    hidden = rules.ignored_now(exposed)
+    changes.hidden = sorted(hidden)
+    changes.added += sorted(exposed - hidden)
+    changes.ignored = []
+    for entry, inside in contents.items():
+        rest = [path for path in inside if path not in exposed]
+        changes.ignored += [entry] if rest == inside else rest
+
+
+def index_of_submodule(folder: Path) -> OwnIndex:
+    pointer = folder / ".git"
+    if pointer.is_file():
+        pointer = folder / os.fsdecode(pointer.read_bytes()).removeprefix("gitdir:").strip()
+    return OwnIndex(folder, pointer, pointer / "index")
+
+
+def _is_altered(submodule: Path) -> bool:
+    """Git calls it dirty, but that may be only a cache of the code that was imported from it."""
+    index = index_of_submodule(submodule)
+    inner = sort_out(index.scan(), submodule, {})
+    index.remove(inner.caches)
+    return bool(inner.paths)
+
+
+def _is_squatted(submodule: Path) -> bool:
+    """Git does not look into the folder of a submodule that was never filled."""
+    is_unfilled = not submodule.is_symlink() and submodule.is_dir()
+    return is_unfilled and not (submodule / ".git").exists() and any(submodule.iterdir())

@@ -1,0 +1,253 @@
+"""Running git for okstra's own bookkeeping: no hooks, no prompts, no writes to the user's index."""
+
+import errno
+import fcntl
+import os
+import re
+import signal
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path
+from typing import BinaryIO
+
+from okstra.process.timed import run_timed
+from okstra.util.errors import BadInput, OkstraError
+from okstra.util.text import one_line, quoted
+
+OLDEST_GIT = (2, 30)
+_TIMEOUT_SECONDS = 600
+_LOOKUP_TIMEOUT_SECONDS = 60
+_LOOKUPS = frozenset(
+    {"config", "init", "rev-parse", "symbolic-ref", "update-ref", "var", "version"}
+)
+"""These take no longer in a big repository than in a small one."""
+
+_LOCATION_VARIABLES = frozenset(
+    {
+        "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+        "GIT_COMMON_DIR",
+        "GIT_DIR",
+        "GIT_IMPLICIT_WORK_TREE",
+        "GIT_INDEX_FILE",
+        "GIT_NAMESPACE",
+        "GIT_OBJECT_DIRECTORY",
+        "GIT_PREFIX",
+        "GIT_QUARANTINE_PATH",
+        "GIT_WORK_TREE",
+    }
+)
+_QUIET = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "GIT_LFS_SKIP_SMUDGE": "1"}
+_PLAIN = {
+    "GIT_DIFF_OPTS": "",
+    "GIT_GLOB_PATHSPECS": "0",
+    "GIT_ICASE_PATHSPECS": "0",
+    "GIT_LITERAL_PATHSPECS": "0",
+    "GIT_NOGLOB_PATHSPECS": "0",
+    "GIT_NO_REPLACE_OBJECTS": "1",  # Or a ref that a worker made could disguise a commit.
+}
+_SETTINGS = (
+    "commit.gpgSign=false",
+    "core.fsmonitor=false",
+    "core.hooksPath=/dev/null",
+    "core.ignoreStat=false",
+    "core.quotePath=false",
+    "core.safecrlf=false",
+    "core.splitIndex=false",
+    "gc.auto=0",
+    "log.showSignature=false",
+    "maintenance.auto=false",
+    "rerere.enabled=false",
+    "submodule.recurse=false",
+)
+_FROM_THE_TERMINAL = (-signal.SIGINT, -signal.SIGHUP)
+"""These reach git only before it has left our session, and so before it has done anything."""
+_STOPPED = (*_FROM_THE_TERMINAL, -signal.SIGTERM, -signal.SIGKILL)
+_MOST_STARTS = 10
+_held_locks: ContextVar[tuple[int, ...]] = ContextVar("held_locks", default=())
+
+
+class GitError(BadInput):
+    """git refused a command, or could not be started."""
+
+    @property
+    def is_outside_a_repository(self) -> bool:
+        """Rather than in one that git refuses, such as another user's. It needs LC_ALL=C."""
+        return "not a git repository (or any" in str(self)
+
+
+class GitInterrupted(OkstraError):
+    """No GitError, since it says nothing of the repository or a job. It halts a run."""
+
+
+class GitTimedOut(GitInterrupted):
+    """git did not finish in time. It has been ended, with everything that it started."""
+
+
+def require_supported_git() -> None:
+    """Raise GitError if git is older than `OLDEST_GIT`. An older one ignores the ref guard."""
+    version = git(Path("/"), "version")
+    number = re.search(r"(\d+)\.(\d+)", version)
+    if number and (int(number[1]), int(number[2])) < OLDEST_GIT:
+        oldest = ".".join(map(str, OLDEST_GIT))
+        raise GitError(f"this is {version}, and okstra needs {oldest} or later. Upgrade git")
+
+
+@contextmanager
+def git_holding(lock: Path) -> Iterator[None]:
+    """Each git of this scope shares the lock, so one that outlives us can be waited for."""
+    fd = os.open(lock, os.O_RDWR | os.O_CREAT, 0o600)
+    token = _held_locks.set((fd,))
+    try:
+        fcntl.flock(fd, fcntl.LOCK_SH)
+        yield
+    finally:
+        _held_locks.reset(token)
+        fcntl.flock(fd, fcntl.LOCK_UN)  # Closing alone would leave it to a filter's daemon.
+        os.close(fd)
+
+
+@contextmanager
+def sparing_empty_repositories() -> Iterator[None]:
+    """Around `git add --ignore-errors` under LC_ALL=C, which adds all else and then fails."""
+    try:
+        yield
+    except GitError as error:
+        if "does not have a commit checked out" not in str(error):
+            raise
+
+
+def without_git_location(env: Mapping[str, str]) -> dict[str, str]:
+    """Inherited from a hook, these would point git at the user's index whatever the folder."""
+    return {name: value for name, value in env.items() if name not in _LOCATION_VARIABLES}
+
+
+def git(folder: Path, *arguments: str, **variables: str) -> str:
+    return _output(folder, arguments, b"", variables).decode(errors="replace").removesuffix("\n")
+
+
+def git_bytes(folder: Path, /, *arguments: str, input: bytes = b"", **variables: str) -> bytes:  # noqa: A002
+    """For file names, which need not be text."""
+    return _output(folder, arguments, input, variables)
+
+
+def git_with_warnings(folder: Path, *arguments: str) -> tuple[bytes, bytes]:
+    """Its output, and what it said in English on stderr although it succeeded."""
+    done = _run(folder, arguments, b"", {"LC_ALL": "C"})
+    return _checked(folder, arguments, done), done.stderr
+
+
+def git_to_file(
+    folder: Path,
+    out: BinaryIO,
+    /,
+    *arguments: str,
+    input: bytes = b"",  # noqa: A002
+    **variables: str,
+) -> None:
+    """For output too big to hold in memory. git writes it to `out`, at the file's position."""
+    out.flush()
+    _checked(folder, arguments, _run(folder, arguments, input, variables, out))
+
+
+def git_or_none(folder: Path, *arguments: str, **variables: str) -> str | None:
+    """For a question to which git says no by exiting with 1. Any other failure is raised."""
+    done = _run(folder, arguments, b"", variables)
+    if done.returncode == 1:
+        return None
+    return _checked(folder, arguments, done).decode(errors="replace").removesuffix("\n")
+
+
+def as_text(raw: bytes) -> str:
+    """A name that JSON can hold. Bytes that are not UTF-8 are spelt out, so names stay apart."""
+    return raw.decode(errors="backslashreplace")
+
+
+def _output(
+    folder: Path, arguments: Sequence[str], given: bytes, variables: Mapping[str, str]
+) -> bytes:
+    return _checked(folder, arguments, _run(folder, arguments, given, variables))
+
+
+def _run(
+    folder: Path,
+    arguments: Sequence[str],
+    given: bytes,
+    variables: Mapping[str, str],
+    out: BinaryIO | None = None,
+) -> subprocess.CompletedProcess[bytes]:
+    for _ in range(_MOST_STARTS):
+        done = _run_once(folder, arguments, given, variables, out)
+        if done.returncode not in _FROM_THE_TERMINAL:
+            break
+    if done.returncode in _STOPPED:
+        raise GitInterrupted(
+            f"git was ended by {signal.Signals(-done.returncode).name}, in {folder}"
+        )
+    return done
+
+
+def _run_once(
+    folder: Path,
+    arguments: Sequence[str],
+    given: bytes,
+    variables: Mapping[str, str],
+    out: BinaryIO | None,
+) -> subprocess.CompletedProcess[bytes]:
+    settings = [word for setting in _SETTINGS for word in ("-c", setting)]
+    try:
+        return run_timed(
+            ["git", *settings, *arguments],
+            cwd=folder,
+            env={**without_git_location(os.environ), **_QUIET, **_PLAIN, **variables},
+            timeout=_timeout(_command(arguments)),
+            stdin=given,
+            stdout=out,
+            pass_fds=_held_locks.get(),
+            check_cancelled=_check_cancelled,
+        )
+    except subprocess.TimeoutExpired as error:
+        raise GitTimedOut(
+            f"git {_command(arguments)} timed out after {error.timeout:g} s in {folder}, and was "
+            "stopped. Look for a filter, a credential helper or a mount that hangs. If git is "
+            "only slow, set OKSTRA_GIT_TIMEOUT to more seconds"
+        ) from None
+    except (FileNotFoundError, NotADirectoryError):
+        cause = "git is not installed" if os.path.isdir(folder) else f"{folder} is not a folder"
+        raise GitError(cause) from None
+
+
+def _command(arguments: Sequence[str]) -> str:
+    return next((word for word in arguments if word[:1] != "-" and "=" not in word), "")
+
+
+def _timeout(command: str) -> float:
+    if not (given := os.environ.get("OKSTRA_GIT_TIMEOUT")):
+        return _LOOKUP_TIMEOUT_SECONDS if command in _LOOKUPS else _TIMEOUT_SECONDS
+    with suppress(ValueError):
+        if (seconds := float(given)) > 0:
+            return seconds
+    # Not a GitError, which a caller may take for git's answer.
+    raise BadInput(
+        f"OKSTRA_GIT_TIMEOUT: found {quoted(given)}, expected a number of seconds, such as 600"
+    )
+
+
+def _check_cancelled() -> None:
+    """Raise if the task that waits for this thread was cancelled, so a hang cannot hold it up."""
+    from anyio import from_thread  # Imported late: few git commands last long enough.
+
+    with suppress(RuntimeError):  # This is not a worker thread.
+        from_thread.check_cancelled()
+
+
+def _checked(
+    folder: Path, arguments: Sequence[str], done: subprocess.CompletedProcess[bytes]
+) -> bytes:
+    if done.returncode:
+        cause = one_line((done.stderr or done.stdout).decode(errors="replace"))
+        if done.returncode == -signal.SIGXFSZ:  # It dies without a word.
+            cause = os.strerror(errno.EFBIG)
+        raise GitError(f"git {_command(arguments)} failed in {folder}: {cause}")
+    return done.stdout

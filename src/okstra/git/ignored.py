@@ -1,0 +1,28 @@
+"""The files that ignore rules hide, as git reads such rules."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from okstra.git.command import git, git_bytes
+
+
+def ignored_by(rules: str, folder: Path) -> list[Path]:
+    """What `rules`, written like a .gitignore, match in `folder`. It need not be a repository."""
+    with tempfile.TemporaryDirectory(prefix="okstra-") as scratch:
+        # In an empty repository every file is untracked, and only those can be ignored.
+        git(Path(scratch), "init", "--quiet", "--bare", "--template=")
+        (rules_file := Path(scratch, "rules")).write_text(rules, "utf-8")
+        location = {"GIT_DIR": scratch, "GIT_WORK_TREE": str(folder)}
+        return _listed(folder, f"--exclude-from={rules_file}", **location)
+
+
+def ignored_by_git(folder: Path) -> list[Path]:
+    return _listed(folder, "--exclude-standard")
+
+
+def _listed(folder: Path, source: str, **location: str) -> list[Path]:
+    """A folder that is ignored whole stands for all that it holds."""
+    arguments = ("ls-files", "-z", "--others", "--ignored", "--directory", source)
+    names = git_bytes(folder, *arguments, input=b"", **location).split(b"\0")[:-1]
+    return [folder / os.fsdecode(name) for name in names]

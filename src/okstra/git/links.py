@@ -1,0 +1,45 @@
+"""Symlinks that lead out of a worktree, and the writes that go through them."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from okstra.git.file_stats import Stamps, differing, stamps_under
+from okstra.util.files import real_path
+from okstra.util.text import listed
+
+_MAX_WATCHED_FILES = 5000
+
+
+def way_out(folder: Path, path: str) -> str | None:
+    """Where a symlink leads, if that is not among the worktree's files."""
+    if not os.path.islink(folder / path):
+        return None
+    target = real_path(folder / path)
+    is_inside = target.is_relative_to(folder) and not target.is_relative_to(folder / ".git")
+    return None if is_inside else str(target)
+
+
+def watch_targets(folder: Path, links: Iterable[str]) -> tuple[dict[str, Stamps], list[str]]:
+    """The files behind each link that leads out, and the links that lead to too many."""
+    watched, unwatched, allowance = {}, [], _MAX_WATCHED_FILES
+    for link in links:
+        if (target := way_out(folder, link)) is None:
+            continue
+        # Sibling worktrees lie beside this one, and other jobs write there.
+        found = None if folder.is_relative_to(target) else stamps_under(folder, target, allowance)
+        if found is None:
+            unwatched.append(link)
+        else:
+            watched[link] = found
+            allowance -= len(found)
+    return watched, unwatched
+
+
+def writes_through(folder: Path, watched: dict[str, Stamps]) -> Iterator[tuple[str, str]]:
+    """Each link whose files have changed, and those files."""
+    for link, before in watched.items():
+        if target := way_out(folder, link):
+            after = stamps_under(folder, target, 2 * _MAX_WATCHED_FILES)
+            if written := [target] if after is None else differing(before, after):
+                yield link, listed(written, 3)

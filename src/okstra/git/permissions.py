@@ -1,0 +1,47 @@
+"""Which of a job's writes it was allowed."""
+
+import posixpath
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from okstra.contracts.isolation import Isolation, OutOfPlanEdit
+from okstra.util.scopes import covers
+
+
+class Ruling(NamedTuple):
+    violations: list[str]
+    out_of_plan_edits: list[OutOfPlanEdit]
+
+
+def rule_on(
+    writes: Mapping[str, str], isolation: Isolation, declared: Sequence[OutOfPlanEdit] | None
+) -> Ruling:
+    """`writes` says what was done to each path. `declared` is None if an answer is yet to come."""
+    ruling = Ruling([], [])
+    if isolation.changes == "discard":
+        return ruling
+    scope = isolation.writes if isolation.changes == "commit" else []
+    for path, action in sorted(writes.items()):
+        if _is_okstras(path):
+            if not covers(list(filter(_is_okstras, scope)), path):
+                ruling.violations.append(f"{path}: {action}, but it is okstra's own")
+        elif not covers(scope, path):
+            may_declare = isolation.may_declare and isolation.changes == "commit"
+            if may_declare and (reason := _reason_for(path, declared or ())):
+                ruling.out_of_plan_edits.append(OutOfPlanEdit(path=path, reason=reason))
+            elif not (may_declare and declared is None):
+                why = "outside its write scope" if scope else "by a read-only job"
+                ruling.violations.append(f"{path}: {action} {why}")
+    return ruling
+
+
+def _is_okstras(path: str) -> bool:
+    return ".okstra" in path.lower().split("/")
+
+
+def _reason_for(path: str, declared: Sequence[OutOfPlanEdit]) -> str | None:
+    """A declaration names a file or a folder. A glob, or ".", would be a blank cheque."""
+    for edit in declared:
+        if f"{path}/".startswith(f"{posixpath.normpath(edit.path)}/") and edit.reason.strip():
+            return edit.reason
+    return None

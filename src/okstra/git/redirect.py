@@ -1,0 +1,106 @@
+"""Pointing a job's search paths at its worktree, where they lead into the user's checkout."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from okstra.git import bypass
+from okstra.git.repository import Repository
+from okstra.git.untracked import ignored_in, untracked_in
+from okstra.git.venv_overlay import make_overlay
+from okstra.git.worktree_admin import Worktree, delete
+from okstra.util.files import real_path
+from okstra.util.text import listed
+
+_SEARCH_PATHS = ("PYTHONPATH", "NODE_PATH", "PERL5LIB", "RUBYLIB")
+_STARTUP_FILE = Path(__file__).with_name("python_startup.py")
+_STARTUP_VARIABLE = "OKSTRA_PYTHON_STARTUP"
+
+
+def keeping_redirect(command: str) -> str:
+    """A shell command that replaces `PYTHONPATH` would drop our folder, so it is put back."""
+    ours = f'"${{{_STARTUP_VARIABLE}:+${_STARTUP_VARIABLE}:}}"'
+    return bypass.replace_assignments(command, f"PYTHONPATH={ours}")
+
+
+class Redirect:
+    """Without it, a check would run the user's checkout, and not the commit. Making one blocks."""
+
+    def __init__(self, repo: Repository, folder: Path) -> None:
+        worktree = Worktree.of(repo, folder)
+        self._repo, self._worktree, self._checkouts = (
+            repo,
+            worktree.folder,
+            bypass.checkouts_of(repo),
+        )
+        self._overlays: dict[Path, str] = {}
+        self._ignored, self._untracked = self._listed_by(ignored_in), self._listed_by(untracked_in)
+        self._startup = worktree.records / "python"
+        self._has_python = bool(worktree.names("ls-files", "-z", "*.py"))
+        delete(self._startup)
+        if self._has_python:
+            self._write_startup()
+
+    def add_overlays(self, command: str, env: Mapping[str, str]) -> None:
+        """Only where `PYTHONPATH` may not reach Python, since an overlay changes `sys.prefix`."""
+        venvs = list(filter(bypass.is_venv, bypass.editable_on(self._repo, self._path(env))))
+        if venvs and self._has_python and bypass.may_drop_redirect(command, self._worktree):
+            for number, environment in enumerate(venvs):
+                overlay = self._startup / f"venv-{number}"
+                make_overlay(environment, overlay, self._startup)
+                self._overlays[environment / "bin"] = str(overlay / "bin")
+
+    def variables(self, env: Mapping[str, str], *, is_agent: bool) -> dict[str, str]:
+        paths = {
+            name: [self._moved(entry) for entry in env[name].split(os.pathsep)]
+            for name in _SEARCH_PATHS
+            if env.get(name)
+        }
+        if self._has_python:
+            paths[_STARTUP_VARIABLE] = [str(self._startup)]
+            paths["PYTHONPATH"] = [str(self._startup), *paths.get("PYTHONPATH", [])]
+        if env.get("PATH") and not is_agent:  # The work must not be able to replace an agent's CLI.
+            paths["PATH"] = [self._overlays.get(Path(entry), entry) for entry in self._path(env)]
+        return {name: os.pathsep.join(entries) for name, entries in paths.items()}
+
+    def notes(self) -> list[str]:
+        """On the generated modules that the job's Python took from the checkout."""
+        with suppress(OSError):
+            paths = os.fsdecode((self._startup / "borrowed").read_bytes()).split("\0")[:-1]
+            names = sorted({os.path.relpath(path, self._repo.root) for path in paths})
+            return [f"Python took these from your checkout, as git ignores them: {listed(names)}"]
+        return []
+
+    def _path(self, env: Mapping[str, str]) -> list[str]:
+        """The checkout's folder stays behind its twin, for the tools that were installed there."""
+        pairs = ((self._moved(entry), entry) for entry in os.get_exec_path(env))
+        return [entry for pair in pairs for entry in dict.fromkeys(pair)]
+
+    def _listed_by(self, list_in: Callable[[Path], list[str]]) -> set[Path]:
+        """But for a folder that holds the user's linked worktree, such as `.worktrees`."""
+        paths = (top / path for top in self._checkouts for path in list_in(top))
+        return set(paths) - {self._repo.top, *self._repo.top.parents}
+
+    def _moved(self, entry: str) -> str:
+        """What git does not track, such as `node_modules`, stays unless the worktree has it."""
+        if not os.path.isabs(entry):
+            return entry
+        path = real_path(Path(entry))
+        places = {self._worktree, *self._checkouts}
+        if (top := next((p for p in (path, *path.parents) if p in places), None)) is None:
+            return entry
+        twin, lineage = self._worktree / path.relative_to(top), {path, *path.parents}
+        is_tracked = lineage.isdisjoint(self._ignored) and lineage.isdisjoint(self._untracked)
+        return str(twin) if is_tracked or os.path.exists(twin) else entry
+
+    def _write_startup(self) -> None:
+        self._startup.mkdir(parents=True)
+        shutil.copyfile(_STARTUP_FILE, self._startup / "sitecustomize.py")
+        self._write_list("places", [self._worktree, *self._checkouts])
+        self._write_list("ignored", self._ignored)
+        self._write_list("untracked", self._untracked)
+
+    def _write_list(self, name: str, paths: Iterable[Path]) -> None:
+        (self._startup / name).write_bytes(b"".join(bytes(path) + b"\0" for path in paths))

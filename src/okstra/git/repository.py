@@ -1,0 +1,196 @@
+"""The user's repository: what can be asked of it, and the lock on its worktrees."""
+
+import fcntl
+import os
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from okstra.contracts.isolation import Commit, FileDiff
+from okstra.git.command import (
+    GitError,
+    as_text,
+    git,
+    git_bytes,
+    git_or_none,
+    require_supported_git,
+)
+from okstra.git.file_diffs import file_diffs
+from okstra.git.untouched import read_status
+from okstra.util.errors import BadInput
+from okstra.util.files import real_path
+from okstra.util.text import listed
+
+_OWN_NAME, _OWN_EMAIL = "okstra", "okstra@localhost"
+_SPELT_OUT_BYTE = re.compile(rb"\\x([89a-f][0-9a-f])")
+
+
+@dataclass(frozen=True, slots=True)
+class Repository:
+    """The git repository that holds a project."""
+
+    root: Path
+    """The project root."""
+    top: Path
+    """Of the user's checkout."""
+    common_dir: Path
+    prefix: str
+    """From `top` to `root`, ending in a slash. Empty if they are one."""
+
+    @classmethod
+    def of(cls, root: Path) -> "Repository":
+        root = real_path(root)
+        require_supported_git()
+        try:
+            top = _path_from(root, "--show-toplevel")
+        except GitError as error:
+            if not error.is_outside_a_repository:
+                raise
+            raise BadInput(
+                f"{root} is not in a git repository, and worktrees need one. "
+                "Run `git init` there, and commit the project"
+            ) from None
+        prefix = git(root, "rev-parse", "--show-prefix")
+        repo = cls(root, top, _path_from(root, "--git-common-dir"), prefix)
+        repo.head()
+        return repo
+
+    def head(self) -> str:
+        if (commit := self._commit("HEAD")) is None:
+            raise BadInput(
+                f"the repository at {self.top} has no commit yet, and a worktree starts from one. "
+                "Commit the project with `git add` and `git commit`"
+            )
+        return commit
+
+    def tip(self, branch: str) -> str | None:
+        # Not rev-parse, which would settle for a tag or take `a~1` for a name.
+        ref = f"refs/heads/{branch}"
+        listing = git(self.top, "for-each-ref", "--format=%(refname) %(objectname)", ref)
+        tips = dict(line.split(" ") for line in listing.split("\n") if line)
+        return tips.get(ref)
+
+    def branches(self) -> list[str]:
+        listing = git(self.top, "for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
+        return listing.split("\n") if listing else []
+
+    def move_branch(self, branch: str, commit: str, *, was: str | None) -> None:
+        """Fails unless the branch is still at `was`. With None, that is: does not exist."""
+        git(self.top, "update-ref", "-m", "okstra", f"refs/heads/{branch}", commit, was or "")
+
+    def has_commit(self, revision: str) -> bool:
+        return self._commit(revision) is not None
+
+    def is_ancestor(self, a: str, b: str) -> bool:
+        """A commit is its own ancestor, and one that the repository lacks is nobody's."""
+        try:
+            answer = git_or_none(self.top, "merge-base", "--is-ancestor", "--end-of-options", a, b)
+        except GitError:
+            if self.has_commit(a) and self.has_commit(b):
+                raise
+            return False
+        return answer is not None
+
+    def is_on_a_branch(self, commit: str) -> bool:
+        return not git(self.top, "rev-list", "-1", commit, "--not", "--branches", "--")
+
+    def commits(self, since: str, until: str) -> list[Commit]:
+        """Those that `until` has and `since` lacks, oldest first."""
+        listing = git(
+            self.top,
+            *("log", "-z", "--reverse", "--topo-order", "--encoding=UTF-8", "--format=%H %s"),
+            *("--end-of-options", f"{since}..{until}", "--"),
+        )
+        entries = (entry.partition(" ") for entry in listing.split("\0") if entry)
+        return [Commit(id=commit, subject=subject) for commit, _, subject in entries]
+
+    def commits_beyond(self, head: str, known: Iterable[str]) -> list[str]:
+        """Those of `head` that no known commit holds, merges apart."""
+        listing = ("rev-list", "--no-merges", "--ignore-missing", head)
+        return git(self.top, *listing, *(f"^{commit}" for commit in known)).split()
+
+    def diff(self, base: str, head: str) -> list[FileDiff]:
+        return list(file_diffs(self.top, base, head, self.project_path))
+
+    def file_at(self, commit: str, path: str) -> str | None:
+        """None if the commit has no such file. A file that git cannot read raises GitError."""
+        name = os.fsencode(posixpath.normpath(posixpath.join(self.prefix, path)))
+        if b"\0" in name or name.split(b"/")[0] in (b"", b".", b".."):
+            return None
+        unspelt = _SPELT_OUT_BYTE.sub(lambda match: bytes([int(match[1], 16)]), name)
+        for spelling in dict.fromkeys([name, unspelt]):
+            lookup = ("ls-tree", commit, "--", os.fsdecode(spelling))
+            match git(self.top, *lookup, GIT_LITERAL_PATHSPECS="1").split():
+                case [_, "blob", blob, *_]:
+                    return git_bytes(self.top, "cat-file", "blob", blob).decode(errors="replace")
+        return None
+
+    def project_path(self, name: bytes) -> str:
+        """A name that git gave from the top, as seen from the project root."""
+        return posixpath.relpath(f"/{as_text(name)}", f"/{self.prefix}")
+
+    def has_uncommitted_work(self) -> bool:
+        scope = ("--", ".", ":(exclude,glob)**/.okstra/**")
+        changed, _ = read_status(self.top, "--untracked-files=normal", *scope)
+        return bool(changed)
+
+    def identity(self) -> dict[str, str]:
+        """Variables that let an unattended commit work. Empty if the user has an identity."""
+        variables: dict[str, str] = {}
+        for role in ("AUTHOR", "COMMITTER"):
+            try:
+                git(self.top, "-c", "user.useConfigOnly=true", "var", f"GIT_{role}_IDENT")
+            except GitError:
+                variables |= {f"GIT_{role}_NAME": _OWN_NAME, f"GIT_{role}_EMAIL": _OWN_EMAIL}
+        return variables
+
+    def commit_notes(self) -> list[str]:
+        """How okstra's commits differ from those that the user would have made."""
+        notes = []
+        if self._setting("commit.gpgSign", "bool") == "true":
+            notes.append("The commits are unsigned, although commit.gpgSign is set.")
+        if self.identity():
+            notes.append(
+                f"git has no user.name and user.email, so the commits are by "
+                f"{_OWN_NAME} <{_OWN_EMAIL}>."
+            )
+        if hooks := self._hooks():
+            notes.append(f"The repository's hooks did not run: {listed(hooks)}.")
+        return notes
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Held while a worktree is added or removed. It is not re-entrant."""
+        fd = os.open(self.common_dir, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            fcntl.flock(fd, fcntl.LOCK_EX)
+            yield
+        finally:
+            fcntl.flock(fd, fcntl.LOCK_UN)  # Closing alone would leave it to any fork.
+            os.close(fd)
+
+    def _commit(self, revision: str) -> str | None:
+        if "\0" in revision:
+            return None
+        question = ("rev-parse", "--quiet", "--verify", "--end-of-options")
+        return git_or_none(self.top, *question, f"{revision}^{{commit}}")
+
+    def _setting(self, name: str, kind: str) -> str | None:
+        """The user's value of a setting that okstra overrides, and so the last but one."""
+        values = git(self.top, "config", "-z", f"--type={kind}", "--get-all", name).split("\0")[:-2]
+        return values[-1] if values else None
+
+    def _hooks(self) -> list[str]:
+        folder = self.top / (self._setting("core.hooksPath", "path") or self.common_dir / "hooks")
+        with suppress(OSError):
+            programs = (p for p in folder.iterdir() if p.is_file() and os.access(p, os.X_OK))
+            return sorted(path.name for path in programs if "." not in path.name)
+        return []
+
+
+def _path_from(root: Path, question: str) -> Path:
+    answer = git_bytes(root, "rev-parse", question, LC_ALL="C").removesuffix(b"\n")
+    return real_path(root / os.fsdecode(answer))

@@ -1,0 +1,111 @@
+"""What changes in a folder that is not okstra's. Nothing is written there, the index included."""
+
+import os
+import posixpath
+from contextlib import suppress
+from pathlib import Path
+from typing import TypedDict
+
+from okstra.git.command import GitError, git, git_bytes
+from okstra.git.file_stats import Stamps, content_stamps, differing, is_cache, stamps_under
+from okstra.git.ref_guard import MARK_DOMAIN
+from okstra.util.files import real_path
+
+_MAX_FILES_OUTSIDE_GIT = 20_000
+_NOT_KEPT = ("/", ".lock", ".log", ".pid", ".swp", ".tmp")
+
+
+class Snapshot(TypedDict):
+    top: str | None
+    """Of its repository. None if git does not look after the folder."""
+    scope: str
+    """The part of the repository that is watched."""
+    head: str
+    stamps: Stamps
+    """Of the files that differ from `head`, from `top`. Outside git, of every file."""
+    stash: str | None
+    """Set only for the user's own checkout, in which no agent can commit or stash."""
+
+
+def take(folder: Path, *, whole_checkout: bool) -> Snapshot | None:
+    """None if the folder is too big to watch."""
+    with suppress(GitError, OSError):
+        top = Path(git(folder, "rev-parse", "--show-toplevel"))
+        scope = "." if whole_checkout else os.path.relpath(real_path(folder), top)
+        if not _is_ignored(top, scope):
+            watched = [*_dirty(top, scope), *(_ignored_files(top) if whole_checkout else ())]
+            return Snapshot(
+                top=str(top),
+                scope=scope,
+                head=_commit(top, "HEAD"),
+                stamps=content_stamps(top, watched),
+                stash=_commit(top, "refs/stash") if whole_checkout else None,
+            )
+    found = stamps_under(folder, "", _MAX_FILES_OUTSIDE_GIT)
+    if found is None:
+        return None
+    return Snapshot(top=None, scope=".", head="", stamps=found, stash=None)
+
+
+def changed_since(before: Snapshot, folder: Path) -> list[str]:
+    """Paths from `folder`."""
+    if before["top"] is None:
+        after = stamps_under(folder, "", 2 * _MAX_FILES_OUTSIDE_GIT)
+        changed = ["."] if after is None else differing(before["stamps"], after)
+        return [path for path in changed if not is_cache(path)]
+    top, scope, stamps = Path(before["top"]), before["scope"], before["stamps"]
+    if not top.is_dir():  # The project was moved while its run was stopped.
+        top = Path(git(folder, "rev-parse", "--show-toplevel"))
+    dirty, head = _dirty(top, scope), _commit(top, "HEAD")
+    suspects = {*stamps, *dirty}
+    if _has_the_user_moved_on(before, top, head):
+        suspects = {*dirty, *(stamps.keys() & _ignored_files(top))}
+    elif before["head"] and head and head != before["head"]:
+        names = ("diff-tree", "-r", "-z", "--name-only", before["head"], head)
+        suspects.update(_work_among(_listed(top, *names, "--", scope)))
+    here, after = real_path(folder), content_stamps(top, suspects)
+    changed = sorted(path for path in suspects if stamps.get(path) != after[path])
+    return [posixpath.relpath(top / path, here) for path in changed]
+
+
+def _has_the_user_moved_on(before: Snapshot, top: Path, head: str) -> bool:
+    """By a commit, a switch or a stash, which explains every file that is now clean."""
+    if before["stash"] is None:
+        return False
+    if head == before["head"]:
+        return _commit(top, "refs/stash") not in ("", before["stash"])
+    with suppress(GitError):
+        mover = git(top, "log", "--walk-reflogs", "-1", "--no-show-signature", "--format=%H %ge")
+        return mover.startswith(head) and MARK_DOMAIN not in mover
+    return False
+
+
+def _ignored_files(top: Path) -> list[str]:
+    """Such as `.env`. Ignored folders are left out, and what programs write all the time."""
+    listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    return _work_among([path for path in _listed(top, *listing) if not path.endswith(_NOT_KEPT)])
+
+
+def _dirty(top: Path, scope: str) -> list[str]:
+    lines = _listed(top, "status", "--porcelain", "-z", "--no-renames", "-uall", "--", scope)
+    return _work_among([line[3:] for line in lines])
+
+
+def _work_among(paths: list[str]) -> list[str]:
+    return [path for path in paths if not is_cache(path) and ".okstra" not in path.split("/")]
+
+
+def _listed(top: Path, *arguments: str) -> list[str]:
+    return os.fsdecode(git_bytes(top, *arguments, GIT_LITERAL_PATHSPECS="1")).split("\0")[:-1]
+
+
+def _commit(top: Path, ref: str) -> str:
+    with suppress(GitError):
+        return git(top, "rev-parse", "--quiet", "--verify", ref)
+    return ""
+
+
+def _is_ignored(top: Path, scope: str) -> bool:
+    with suppress(GitError):  # It exits 1 if not.
+        return scope != "." and bool(git(top, "check-ignore", "--", f"./{scope}"))
+    return False

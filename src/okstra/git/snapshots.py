@@ -1,0 +1,188 @@
+"""Freezing a project's files as they are now, or as they are staged.
+
+New git objects go to a store of the run's own, so the user's repository gains nothing.
+"""
+
+import os
+import re
+import shutil
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from okstra.contracts.workflow_spec import FrozenTree
+from okstra.git.command import (
+    GitError,
+    git,
+    git_bytes,
+    git_or_none,
+    git_with_warnings,
+    require_supported_git,
+    sparing_empty_repositories,
+)
+from okstra.git.exclusions import MAX_FILE_BYTES, Content
+from okstra.util.errors import BadInput
+from okstra.util.files import real_path, stat_or_none
+from okstra.util.text import listed, quoted
+
+_CLOSED_FOLDER = re.compile(rb"could not open directory '(.*)/': Permission denied")
+# New objects then go into one pack, where thousands of loose files would be slow to write and move.
+_INTO_ONE_PACK = ("-c", "core.bigFileThreshold=1", "-c", "pack.compression=1")
+# Without it, glibc gives zlib's memory back after every file, which takes half of git's time.
+_KEEP_MEMORY = {"MALLOC_TOP_PAD_": str(4 * 2**20)}
+
+
+def is_repository(root: Path) -> bool:
+    """Raises if git cannot tell, or refuses the one that is there."""
+    try:
+        return git(root, "rev-parse", "--is-inside-work-tree", LC_ALL="C") == "true"
+    except GitError as error:
+        if not error.is_outside_a_repository:
+            raise
+        return False
+
+
+def unfreezable_files(root: Path) -> dict[bytes, Content]:
+    """The changed and new files of the checkout that a review is better off not storing."""
+    listing, warnings = git_with_warnings(root, "ls-files", "-z", "--others", "--exclude-standard")
+    prefix = git_bytes(root, "rev-parse", "--show-prefix").removesuffix(b"\n")
+    closed = (name.removeprefix(prefix) for name in _CLOSED_FOLDER.findall(warnings))
+    found = dict.fromkeys(closed, Content.UNREADABLE)
+    touched = ("diff-files", "-z", "--name-only", "--relative", "--ignore-submodules=none")
+    for is_new, output in ((True, listing), (False, git_bytes(root, *touched))):
+        names = output.split(b"\0")[:-1]
+        for name in names:
+            if content := _obstacle(os.path.join(root, os.fsdecode(name)), is_new=is_new):
+                found[name.removesuffix(b"/")] = content
+    return found
+
+
+def _obstacle(path: str, *, is_new: bool) -> Content | None:
+    if os.path.islink(path) or (status := stat_or_none(path)) is None:
+        return None
+    if os.path.isdir(path):
+        return Content.REPOSITORY if os.path.lexists(f"{path}/.git") else None
+    if not os.access(path, os.R_OK):
+        return Content.UNREADABLE
+    return Content.TOO_BIG if is_new and status.st_size > MAX_FILE_BYTES else None
+
+
+def freeze(
+    root: Path,
+    store: Path,
+    *,
+    staged: bool = False,
+    base: str | None = None,
+    without: Collection[bytes] = (),
+) -> FrozenTree:
+    """The staged files, or else all that git does not ignore, as they are now."""
+    require_supported_git()
+    base_commit = _base_commit(root, base)
+    variables = using_store(root, store) | {"GIT_INDEX_FILE": str(store / "index")}
+    # In a pre-commit hook, this variable names the index that is about to be committed.
+    if staged and (about_to_commit := os.environ.get("GIT_INDEX_FILE")):
+        index = Path(git(root, "rev-parse", "--show-toplevel"), about_to_commit)
+    else:
+        index = git_path(root, "index")
+    if index.exists():
+        shutil.copy2(index, store / "index")  # With its time, by which git spots recent edits.
+    elif staged and base_commit:  # An empty index would pass for a change that deletes every file.
+        raise BadInput(f"git's index is missing: there is no {index}")
+    if not staged:
+        _add_all(root, without, variables)
+    _refuse_conflicts(root, variables)
+    tree = git(root, "write-tree", **variables)
+    (store / "index").unlink(missing_ok=True)
+    return FrozenTree(base=base_commit, tree=tree, prefix=git(root, "rev-parse", "--show-prefix"))
+
+
+def _add_all(root: Path, without: Collection[bytes], variables: dict[str, str]) -> None:
+    """What is new in `.okstra/` is okstra's own, until the user stages it."""
+    add = [
+        *_INTO_ONE_PACK,
+        "add",
+        "--ignore-errors",
+        "--pathspec-from-file=-",
+        "--pathspec-file-nul",
+    ]
+    if _refuses_files_outside_the_cone(root):
+        add.append("--sparse")
+    wanted = [b".", *(b":(exclude,literal)" + name for name in without)]
+    with sparing_empty_repositories():
+        every = b"\0".join([*wanted, b":(exclude,glob)**/.okstra/**"])
+        git_bytes(root, *add, "--all", input=every, **variables, **_KEEP_MEMORY, LC_ALL="C")
+    if git(root, "ls-files", "--", ":(glob)**/.okstra/**", **variables):
+        git_bytes(root, *add, "--update", input=b"\0".join(wanted), **variables)
+
+
+def _refuses_files_outside_the_cone(root: Path) -> bool:
+    """In a sparse checkout, `git add` does so from the release that has `--sparse`."""
+    if git_or_none(root, "config", "--type=bool", "core.sparseCheckout") != "true":
+        return False
+    return "--sparse" in git(root, "add", "--git-completion-helper").split()
+
+
+def _refuse_conflicts(root: Path, variables: dict[str, str]) -> None:
+    listing = git(root, "ls-files", "-z", "--unmerged", "--", ":/", **variables)
+    if paths := {entry.partition("\t")[2] for entry in listing.split("\0") if entry}:
+        raise BadInput(
+            f"a merge has left conflicts in {listed(sorted(paths))}. Resolve each and "
+            "`git add` it, or give the merge up with `git merge --abort` or `git rebase --abort`"
+        )
+
+
+def of_commit(root: Path, commit: str, base: str | None) -> FrozenTree:
+    tree = git(root, "rev-parse", f"{commit}^{{tree}}")
+    return FrozenTree(base=base, tree=tree, prefix=git(root, "rev-parse", "--show-prefix"))
+
+
+def commit_messages(root: Path, base: str, head: str) -> list[str]:
+    """Of the commits after `base`, the newest first."""
+    log = ("log", "-z", "--no-merges", "--encoding=UTF-8", "--format=%B", f"{base}..{head}", "--")
+    return [message.strip() for message in git(root, *log).split("\0") if message.strip()]
+
+
+def files_of(root: Path, store: Path, frozen: FrozenTree) -> list[str]:
+    listing = ("ls-tree", "-r", "-z", "--name-only", frozen.tree)
+    return git(root, *listing, **using_store(root, store)).split("\0")[:-1]
+
+
+def part_file(store: Path, part: int) -> Path:
+    """Where a part of the change's diff is kept, as it goes into a prompt."""
+    return store / f"part-{part}.diff"
+
+
+def git_path(root: Path, name: str) -> Path:
+    return real_path(root / git(root, "rev-parse", "--git-path", name))
+
+
+def using_store(root: Path, store: Path) -> dict[str, str]:
+    """Read objects from the repository and the store, and write them to the store alone."""
+    (store / "objects/info").mkdir(parents=True, exist_ok=True)
+    (store / "objects/info/alternates").write_text(f"{git_path(root, 'objects')}\n")
+    return {"GIT_OBJECT_DIRECTORY": str(store / "objects")}
+
+
+def _base_commit(root: Path, base: str | None) -> str | None:
+    if base is None:
+        with suppress(GitError):
+            return git(root, "rev-parse", "--verify", "HEAD^{commit}")
+        return None
+    try:
+        return git(root, "merge-base", "--end-of-options", base, "HEAD")
+    except GitError:
+        raise BadInput(f"--base: {_why_no_merge_base(root, base)}") from None
+
+
+def _why_no_merge_base(root: Path, base: str) -> str:
+    exists = git_or_none(root, "rev-parse", "--quiet", "--verify", "--end-of-options", base)
+    if git(root, "rev-parse", "--is-shallow-repository") != "true":
+        if exists:
+            return f"{quoted(base)} is no commit that shares history with HEAD"
+        return f"{quoted(base)} is no commit here; check its name, or get it with `git fetch`"
+    remote = next(iter(git(root, "remote").split()), "origin")
+    return (
+        f"this is a shallow clone, which lacks the history that HEAD shares with {quoted(base)}. "
+        f"Run `git fetch --unshallow {remote} '+refs/heads/*:refs/remotes/{remote}/*'`, "
+        "or give actions/checkout `fetch-depth: 0`"
+    )

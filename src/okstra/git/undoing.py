@@ -1,0 +1,82 @@
+"""Taking changes out of a worktree, and keeping a copy where they may be somebody's work."""
+
+import shutil
+from pathlib import Path
+
+from okstra.git.changes import Changes, index_of_submodule, is_within, sort_out
+from okstra.git.file_stats import Stamps
+from okstra.git.own_index import OwnIndex
+from okstra.util import files
+
+
+def undo(index: OwnIndex, changes: Changes) -> None:
+    """All but what git ignores, and what is in submodules."""
+    index.remove([*changes.added, *changes.hidden, *changes.repositories, *changes.caches])
+    index.restore([*changes.tracked, *changes.tracked_caches])
+
+
+class Undoer:
+    """What it undoes is kept in `<name>.patch`, or if no patch can hold it, in `<name>.kept/`."""
+
+    def __init__(self, index: OwnIndex, furnished: Stamps, name: str) -> None:
+        self._index, self._folder, self._furnished = index, index.folder, furnished
+        self._patch_file, self._kept = Path(f"{name}.patch"), Path(f"{name}.kept")
+
+    def undo_and_keep(self, changes: Changes, base: str) -> Path:
+        """Return the patch."""
+        self._unnest(changes)
+        patch = _as_patch(self._index, changes, base) + self.undo_submodules(changes)
+        files.write_atomically(self._patch_file, patch)
+        undo(self._index, changes)
+        return self._patch_file
+
+    def undo_what_no_commit_holds(self, changes: Changes) -> None:
+        if patch := self.undo_submodules(changes):
+            files.write_atomically(self._patch_file, patch)
+        self._unnest(changes)
+
+    def undo_submodules(self, changes: Changes) -> bytes:
+        """Put each back at its commit. Return their changes as a patch."""
+        if not changes.submodules:
+            return b""
+        _, pins = self._index.links_and_submodules()
+        changed = dict.fromkeys(changes.submodules)
+        return b"".join(self._undo_submodule(path, pins[path]) for path in changed)
+
+    def _undo_submodule(self, path: str, pin: str) -> bytes:
+        folder = self._folder / path
+        if not (folder / ".git").exists():
+            _move_aside(folder, self._kept / path)
+            folder.mkdir()
+            return b""
+        index = index_of_submodule(folder)
+        patch = _as_patch(index, sort_out(index.scan(), folder, {}), pin, f"{path}/")
+        index.git("checkout", "--quiet", "--force", "--recurse-submodules", "--detach", pin)
+        index.git("clean", "--quiet", "-ffd")
+        return patch
+
+    def _unnest(self, changes: Changes) -> None:
+        """Make each nested repository a plain folder, whose files then count as added."""
+        while nested := changes.repositories:
+            for path in nested:
+                _move_aside(self._folder / path / ".git", self._kept / path / "git-dir")
+            found = sort_out(self._index.scan(), self._folder, self._furnished)
+            changes.added += [path for path in found.added if is_within(path, nested)]
+            changes.repositories = found.repositories
+
+
+def _as_patch(index: OwnIndex, changes: Changes, base: str, prefix: str = "") -> bytes:
+    draft = OwnIndex(index.folder, index.git_dir, index.file.with_name("draft-index"))
+    Path(f"{draft.file}.lock").unlink(missing_ok=True)
+    shutil.copy2(index.file, draft.file)
+    try:
+        draft.stage(changes.writes)
+        return draft.patch(base, prefix)
+    finally:
+        draft.file.unlink()
+
+
+def _move_aside(source: Path, target: Path) -> None:
+    shutil.rmtree(target, ignore_errors=True)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    shutil.move(source, target)

@@ -1,0 +1,31 @@
+"""Marking text as okstra's: with its version, and a digest that any edit breaks."""
+
+import re
+from typing import NamedTuple
+
+from okstra.util.text import digest_of
+from okstra.util.version import VERSION
+
+
+class Seal(NamedTuple):
+    """A comment at the end of a text, between these two."""
+
+    opening: str
+    closing: str
+
+    def apply(self, text: str) -> str:
+        return f"{text}{self.opening}okstra {VERSION} {_digest(text)}{self.closing}"
+
+    def is_intact(self, text: str) -> bool:
+        """Whether some version of okstra wrote the text, and nobody has changed it since."""
+        pattern = rf"(?s)(.*){re.escape(self.opening)}okstra \S+ (\w+){re.escape(self.closing)}"
+        match = re.fullmatch(pattern, text.replace("\r\n", "\n"))  # git may convert line ends.
+        return match is not None and match[2] == _digest(match[1])
+
+
+def _digest(text: str) -> str:
+    return digest_of(text.encode(errors="replace").decode())[:8]
+
+
+MARKDOWN = Seal("\n<!-- ", " -->\n")
+SHELL = Seal(" # ", "")

@@ -1,0 +1,1 @@
+"""Implementation: agents edit audited worktrees, and okstra proves the result with checks."""

@@ -1,0 +1,105 @@
+"""Reading an executor's answer. Its work is in its files, so any answer will do."""
+
+import re
+
+from pydantic import Field
+
+from okstra.contracts.base import Model
+from okstra.contracts.isolation import OutOfPlanEdit
+from okstra.util.loose_json import Json, object_at, objects_at, text_at
+from okstra.util.text import one_line, printable
+from okstra.workflow.answers import MAX_PATH, is_placeholder, storable
+from okstra.workflow.embedded_json import json_objects
+from okstra.workflow.thinking import without_thinking
+
+MAX_SUMMARY, MAX_REMARK, MAX_EDITS = 4_000, 1_000, 1_000
+_READ_CHARACTERS = 4 * 2**20
+_KEYS = frozenset({"summary", "outOfPlanEdits", "knowledgeGap"})
+_BLOCK_KEYS = frozenset({"blocked", "blockedReason", "status", "reason"})
+_NOTHING = re.compile(
+    r"(?:none|nothing|null|n/a|no|false|not (?:blocked|applicable)|-)\.?"
+    r"|(?:no, )?(?:I am )?not blocked\b.*",
+    re.IGNORECASE,
+)
+_NO_REASON = "it gave no reason"
+# A pass must not hang on a slip in the JSON, so these count where no object can be read.
+_BLOCKED_IN_TEXT = re.compile(
+    r"^[#* ]*(?:Status[*: ]+(?i:blocked)\b[*:.]*|B(?:LOCKED|locked)\**(?::|$| [-\u2014]))\**\s*(.*)"
+    r"|(?:^|(?<=[.!] ))\**(I(?: am|['\u2019]m) blocked\b.*)"
+    r'|"implementation"\s*:\s*\{[^{}]{0,8000}?"blocked"\s*:\s*"([^\n]+)',
+    re.MULTILINE,
+)
+
+
+class Work(Model):
+    """What an executor or a fix run says of its work."""
+
+    summary: str = ""
+    out_of_plan_edits: list[OutOfPlanEdit] = Field(default_factory=list)
+    knowledge_gap: str | None = None
+    blocked: str | None = None
+    """Why it cannot go on."""
+
+
+def read_work(answer: str) -> Work:
+    """Never raises. Of several objects the last counts, since it may correct the others."""
+    answer = without_thinking(answer)
+    text = answer[-_READ_CHARACTERS:]
+    objects = json_objects(text)
+    wrapped = [object_at(found, "implementation") for found in objects]
+    # A bare object may be a file that the executor quotes, so the wrapper outranks it.
+    works = map(_work, reversed([*filter(_is_an_answer, objects), *wrapped]))
+    work = next((work for work in works if work != Work()), Work())
+    if not any(wrapped) and (said := _BLOCKED_IN_TEXT.search(text)):
+        reason = "".join(said.groups("")).rstrip('"},`* ') or _NO_REASON
+        work.blocked = work.blocked or _remark(reason)
+    work.summary = work.summary or _capped(answer)
+    return work
+
+
+def _is_an_answer(bare: Json) -> bool:
+    is_a_block = bare.keys() <= _BLOCK_KEYS and any(text_at(bare, key) for key in bare)
+    return is_a_block or bool(_KEYS & bare.keys())
+
+
+def _work(found: Json) -> Work:
+    edits = filter(None, map(_edit, objects_at(found, "outOfPlanEdits")[:MAX_EDITS]))
+    summary = text_at(found, "summary")
+    return Work(
+        summary="" if is_placeholder(summary) else _capped(summary),
+        out_of_plan_edits=list({edit.path: edit for edit in edits}.values()),
+        knowledge_gap=_remark(text_at(found, "knowledgeGap")),
+        blocked=_why_blocked(found),
+    )
+
+
+def _why_blocked(found: Json) -> str | None:
+    """The prompt asks for the reason as the value, but models also write a flag beside one."""
+    said = found.get("blocked") or found.get("blockedReason") or found.get("blocked_reason")
+    said = "; ".join(map(str, said)) if isinstance(said, list) else said
+    is_flagged = str(said).lower() in ("true", "yes")
+    if isinstance(said, str) and not is_flagged and (reason := _remark(storable(said))):
+        return reason
+    details = object_at(found, "blocked")
+    if details or is_flagged or text_at(found, "status").lower() == "blocked":
+        reasons = (text_at(details or found, key) for key in ("reason", "blockedReason"))
+        return _remark(next(filter(None, reasons), text_at(found, "summary"))) or _NO_REASON
+    return None
+
+
+def _edit(entry: Json) -> OutOfPlanEdit | None:
+    path = storable(text_at(entry, "path") or text_at(entry, "file")).strip().removeprefix("./")
+    reason = _remark(text_at(entry, "reason"))
+    is_a_path = 0 < len(path) <= MAX_PATH and not is_placeholder(path)
+    return OutOfPlanEdit(path=path, reason=reason) if is_a_path and reason else None
+
+
+def _remark(said: str) -> str | None:
+    text = one_line(said, MAX_REMARK)
+    says_nothing = not text or is_placeholder(text) or _NOTHING.fullmatch(text)
+    return None if says_nothing else text
+
+
+def _capped(text: str) -> str:
+    text = printable(text.strip()[: MAX_SUMMARY * 2])
+    return text if len(text) <= MAX_SUMMARY else text[: MAX_SUMMARY - 1] + "…"

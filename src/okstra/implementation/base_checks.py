@@ -1,0 +1,63 @@
+"""Running the checks before the work, to learn how they stand and whether they can run at all."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from okstra.contracts.digests import content_digest
+from okstra.contracts.receipt import Evidence
+from okstra.git.missing import Missing, find_missing
+from okstra.git.missing_names import sought_by
+from okstra.implementation.checking import doubts_about, never_started
+from okstra.implementation.context import Workshop
+from okstra.implementation.setup import explain_missing
+from okstra.util import files
+from okstra.util.text import one_line
+
+_OUTPUT_TAIL_BYTES = 64_000
+
+
+@dataclass(slots=True)
+class BaseChecks:
+    """How the checks stand on the commit that some work starts from."""
+
+    evidence: list[Evidence] = field(default_factory=list)
+    conditions: list[str] = field(default_factory=list)
+    obstacle: str | None = None
+    """Why a check cannot run in a worktree, which no agent could mend."""
+
+
+async def check_base(
+    shop: Workshop, commit: str, commands: Sequence[str], name: str, *, looks_for_missing: bool
+) -> BaseChecks:
+    """In a worktree of their own, so that what they build cannot stand in for the work's."""
+    steps, found = shop.steps, BaseChecks()
+    # A worktree is set up once, so a new set-up needs a new folder.
+    suffix = f"{name}-{steps.layout.seq}-{content_digest(shop.setup)[:6]}"
+    folder = Path(f"{shop.place.folder}-{suffix}")
+    where, lacking = shop.checker.detached(folder, commit), dict[str, list[Missing]]()
+    for command in commands:
+        job, evidence = await shop.checker.run(command, where)
+        found.evidence.append(evidence)
+        found.conditions += doubts_about(job)
+        if never_started(job):
+            found.obstacle = f"`{one_line(command, 120)}` did not start: {job.message}"
+            break
+        if looks_for_missing and not evidence.passed and job.plan.isolation:
+            find = partial(_missing_for, shop, evidence, Path(job.plan.isolation.folder))
+            step = f"what {job.id} lacks"
+            if missing := await steps.fact(step, job.attempt, list[Missing], find):
+                lacking[command] = missing
+    await shop.release(folder, commit)
+    if lacking:
+        by_path = {one.path: one for missing in lacking.values() for one in missing}
+        first, run_id = next(iter(lacking)), steps.layout.run_id
+        found.obstacle = explain_missing(first, list(by_path.values()), shop.setup, run_id)
+    return found
+
+
+def _missing_for(shop: Workshop, check: Evidence, worktree: Path) -> list[Missing]:
+    output = files.read_tail(shop.steps.layout.root / check.log_path, _OUTPUT_TAIL_BYTES)
+    sought = sought_by(check.command, check.exit_code, output)
+    return find_missing(shop.repository, worktree, sought) if any(sought) else []

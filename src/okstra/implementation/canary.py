@@ -1,0 +1,134 @@
+"""The canary: checks that still pass once the change is made invalid have not tested it."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from okstra.contracts.goal import Unit
+from okstra.contracts.isolation import Isolation
+from okstra.contracts.receipt import Canary, CanaryRun, Evidence, StageResult
+from okstra.git.canary import INVALID_TEXT
+from okstra.implementation.checking import Tampering, doubts_about
+from okstra.implementation.context import Workshop
+from okstra.implementation.rules.changes.canary import canary_paths, rejects
+from okstra.implementation.rules.goals.judging import checks_due, describe_failure
+from okstra.util import files
+from okstra.util.scopes import covers
+from okstra.util.text import listed
+
+_OUTPUT_TAIL_BYTES = 64_000
+
+
+async def run_canary(
+    shop: Workshop, commit: str, results: Sequence[StageResult], bypass: str
+) -> tuple[Canary, list[str]]:
+    """Return it with its conditions. `results` are the stages that `commit` holds.
+
+    Each stage's files take a turn, so that a tested stage does not vouch for an untested one.
+    With a `bypass` of the redirect, only a check that runs the changed Python code can catch it.
+    """
+    if not shop.terms.canary:
+        return Canary(commit=commit, skipped=True), []
+    steps, done = shop.steps, {result.stage: result for result in results}
+    units = [unit for unit in shop.goal.units if unit.stage in done]
+    checks = checks_due(shop.goal, done)
+
+    def find_paths() -> dict[int, list[str]]:
+        diffs = shop.repository.diff(shop.place.anchor, commit)
+        of_stages = {
+            unit.stage: [diff for diff in diffs if _is_of(unit, done[unit.stage], diff.path, units)]
+            for unit in units
+        }
+        return {stage: canary_paths(own, checks) for stage, own in of_stages.items() if own}
+
+    inputs = [commit, steps.generation]
+    paths = await steps.fact("files of the canary", inputs, dict[int, list[str]], find_paths)
+    canary, conditions = Canary(commit=commit), list[str]()
+    folder = Path(f"{shop.place.folder}-canary-{steps.layout.seq}")
+    where = shop.checker.detached(folder, commit)
+    for unit in (unit for unit in units if unit.stage in paths):
+        tampering = Tampering(paths[unit.stage], keeps_syntax=bool(bypass))
+        trial = _Trial(shop, where, tampering)
+        canary.runs.append(await trial.run(unit.stage, [*dict.fromkeys([*unit.checks, *checks])]))
+        conditions += trial.conditions
+    await shop.release(folder, commit)
+    if bypass and any(run.result == "missed" for run in canary.runs):
+        conditions.insert(0, bypass)
+    return canary, [*_conditions(canary, units, has_stages=len(shop.goal.units) > 1), *conditions]
+
+
+class _Trial:
+    """The checks on one stage's invalid files."""
+
+    def __init__(self, shop: Workshop, where: Isolation, tampering: Tampering) -> None:
+        self._shop, self._where, self._tampering = shop, where, tampering
+        self.conditions: list[str] = []
+
+    async def run(self, stage: int, checks: Sequence[str]) -> CanaryRun:
+        run = CanaryRun(stage=stage, paths=self._tampering.paths, result="missed", evidence=[])
+        if not run.paths:
+            return run.model_copy(update={"result": "inconclusive"})
+        for count, command in enumerate(checks, 1):
+            run.evidence.append(evidence := await self._check(command, self._tampering))
+            if evidence.passed:
+                continue
+            run.result = "inconclusive"
+            if evidence.exit_code is None:
+                continue
+            if not await self._blames_the_files(evidence):
+                run.controls.append(await self._control(checks[:count]))
+                if not run.controls[-1].passed:
+                    continue
+            run.result = "caught"
+            break
+        return run
+
+    async def _control(self, checks: Sequence[str]) -> Evidence:
+        """The earlier checks run again too, as the last may use what they build."""
+        untouched = self._tampering._replace(is_control=True)
+        return [await self._check(command, untouched) for command in checks][-1]
+
+    async def _check(self, command: str, tampering: Tampering) -> Evidence:
+        job, evidence = await self._shop.checker.run(command, self._where, canary=tampering)
+        self.conditions += doubts_about(job)
+        return evidence
+
+    async def _blames_the_files(self, check: Evidence) -> bool:
+        """Then the cause is plain, and a whole run of the checks is saved."""
+        steps = self._shop.steps
+
+        def search() -> bool:
+            output = files.read_tail(steps.layout.root / check.log_path, _OUTPUT_TAIL_BYTES)
+            return INVALID_TEXT.strip() in output or rejects(output, self._tampering.paths)
+
+        return await steps.fact(f"canary in {check.log_path}", check.output_digest, bool, search)
+
+
+def _is_of(unit: Unit, result: StageResult, path: str, units: Sequence[Unit]) -> bool:
+    """A stage that an earlier run did, or that was worked on again, is known by its scope."""
+    if len(units) == 1:
+        return True
+    return path in result.changed if result.changed else covers(unit.write_paths, path)
+
+
+def _conditions(canary: Canary, units: Sequence[Unit], *, has_stages: bool) -> Iterator[str]:
+    runs = {run.stage: run for run in canary.runs}
+    for unit in units:
+        prefix = f"stage {unit.stage}: " if has_stages else ""
+        run = runs.get(unit.stage)
+        if run is None and unit.write_paths:
+            yield f"{prefix}nothing was changed: its checks pass without it"
+        elif run and run.result == "missed":
+            yield (
+                f"{prefix}no check depends on the change: "
+                f"all of them still pass with {listed(run.paths)} made invalid"
+            )
+        elif run and run.result == "inconclusive":
+            cause = _why_inconclusive(run)
+            yield f"{prefix}the canary did not show that a check depends on the change: {cause}"
+
+
+def _why_inconclusive(run: CanaryRun) -> str:
+    if run.controls:
+        return f"{describe_failure(run.controls[0])} in the copy even with the files left valid"
+    unended = (describe_failure(check) for check in run.evidence if not check.passed)
+    return next(unended, "none of the changed files can be made invalid")

@@ -1,0 +1,156 @@
+"""Evidence: okstra runs a command on a commit, once."""
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Collection
+from pathlib import Path
+from typing import NamedTuple
+
+import anyio
+
+from okstra.contracts.base import Reason, Status
+from okstra.contracts.batch import PlannedJob
+from okstra.contracts.conformance import StageQaResult
+from okstra.contracts.findings import Expectation
+from okstra.contracts.goal import Goal
+from okstra.contracts.isolation import Isolation, WorktreeSetup
+from okstra.contracts.receipt import Evidence
+from okstra.git.redirect import keeping_redirect
+from okstra.implementation.rules.conformance import read_qa_output
+from okstra.implementation.rules.goals.judging import checks_due
+from okstra.journal.retry import RETRIES_AFTER_A_LOSS
+from okstra.journal.state import JobState, WorkflowState
+from okstra.util import files
+from okstra.util.text import digest_of, listed
+from okstra.workflow.steps import JobStep, Steps
+
+_MAX_OUTPUT_BYTES = 256 * 2**20
+_QA_OUTPUT_BYTES = 16 * 2**20
+_EVIDENCE, _CANARY = "evidence of ", "result of "
+
+
+class HeadChecks(NamedTuple):
+    evidence: list[Evidence]
+    doubts: list[str]
+
+
+class Tampering(NamedTuple):
+    """What a canary run does to its worktree."""
+
+    paths: list[str]
+    keeps_syntax: bool
+    is_control: bool = False
+    """The files stay as they are, to show that it was they that made a check fail."""
+
+
+def recorded_evidence(workflow: WorkflowState) -> list[Evidence]:
+    facts = workflow.facts.items()
+    return [
+        Evidence.model_validate(fact.value) for name, fact in facts if name.startswith(_EVIDENCE)
+    ]
+
+
+def doubts_about(job: JobState) -> list[str]:
+    """What changed outside its worktree may be the user's doing, so it fails nothing."""
+    changes = [
+        *(job.audit.unattributed if job.audit else []),
+        *(job.batch.unattributed if job.batch else []),
+    ]
+    if not changes:
+        return []
+    return [f"changed outside the worktree while {job.id} ran, by you or by it: {listed(changes)}"]
+
+
+def never_started(job: JobState) -> bool:
+    """Then it says nothing of the commit, and no agent can help."""
+    return job.status in (Status.CANCELLED, Status.NOT_RUN) or job.reason is Reason.DID_NOT_LAUNCH
+
+
+class Checker:
+    """Runs a goal's checks as steps of a workflow, and records the evidence."""
+
+    def __init__(self, steps: Steps, goal: Goal, prefix: str, setup: WorktreeSetup) -> None:
+        self._steps, self._goal, self._prefix, self._setup = steps, goal, prefix, setup
+        self._scripts = goal.conformance_scripts
+        self._turns: dict[str, anyio.Lock] = defaultdict(anyio.Lock)
+
+    def detached(self, folder: Path, commit: str) -> Isolation:
+        """A worktree for checks alone, on no branch."""
+        return Isolation(
+            folder=str(folder), branch=None, base=commit, changes="discard", setup=self._setup
+        )
+
+    async def run(
+        self, command: str, where: Isolation, *, canary: Tampering | None = None
+    ) -> tuple[JobState, Evidence]:
+        """The step's id is made of the commit and the command, so neither pair runs twice.
+
+        The result of a `canary` run is no evidence for the commit.
+        """
+        inquiry = self._steps.inquiry
+        duty = "conformance" if command in self._scripts else "check"
+        duty, record = ("canary", _CANARY) if canary else (duty, _EVIDENCE)
+        subject = json.dumps([command, *canary]) if canary else command
+        inputs: list[object] = [where.base, subject]
+        if inquiry.workflow_version > 1:  # From then on, a resume may bring another set-up.
+            inputs.append(self._setup)
+        plan = PlannedJob(
+            worker_id=f"{duty}-{where.base[:10]}-{digest_of(subject)[:8]}",
+            role=duty,
+            command=["/bin/sh", "-c", keeping_redirect(command)],
+            duty_id=duty,
+            dispatch_kind=duty,
+            cwd=str(Path(where.folder, self._prefix)),
+            timeout_seconds=inquiry.timeout_seconds,
+            backend=inquiry.backend,
+            max_log_bytes=_MAX_OUTPUT_BYTES,
+            expects=Expectation(kind="any-exit"),
+            retries=RETRIES_AFTER_A_LOSS,
+            in_own_checkout=True,
+            isolation=where,
+            invalid_paths=canary.paths if canary and not canary.is_control else None,
+            keeps_syntax=bool(canary and canary.keeps_syntax),
+        )
+        async with self._turns[plan.worker_id]:  # Two stages may stand on one commit.
+            [job] = await self._steps.jobs([JobStep(plan, inputs)])
+            evidence = await self._steps.fact(
+                record + job.id,
+                [job.attempt, job.status],
+                Evidence,
+                lambda: self._evidence(command, where.base, job),
+            )
+        return job, evidence
+
+    async def run_on_head(self, commit: str, done: Collection[int], folder: Path) -> HeadChecks:
+        """All that are due once `done` are merged, in a worktree that no agent has touched."""
+        where, found = self.detached(folder, commit), HeadChecks([], [])
+        for command in checks_due(self._goal, done):
+            job, evidence = await self.run(command, where)
+            found.evidence.append(evidence)
+            if job.plan.isolation and job.plan.isolation.branch is None:  # Else a stage has them.
+                found.doubts.extend(doubts_about(job))
+        return found
+
+    def _evidence(self, command: str, commit: str, job: JobState) -> Evidence:
+        layout, digest = self._steps.layout, hashlib.sha256()
+        log = layout.worker(job.id).log
+        if (layout.root / log).is_file():
+            with (layout.root / log).open("rb") as output:
+                digest = hashlib.file_digest(output, "sha256")
+        evidence = Evidence(
+            command=command,
+            commit=commit,
+            exit_code=job.exit_code if job.status is Status.COMPLETED else None,
+            message=job.message,
+            output_digest=digest.hexdigest(),
+            log_path=log,
+        )
+        if evidence.passed and command in self._scripts:
+            overall = self.qa_result(evidence).overall
+            evidence.message = None if overall == "PASS" else f"its QA-RESULT is {overall}"
+        return evidence
+
+    def qa_result(self, run: Evidence) -> StageQaResult:
+        output = files.read_tail(self._steps.layout.root / run.log_path, _QA_OUTPUT_BYTES)
+        return read_qa_output(output, run.exit_code).model_copy(update={"commit": run.commit})

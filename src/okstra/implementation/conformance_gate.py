@@ -1,0 +1,64 @@
+"""A stage's conformance gate, and the files from which `okstra conformance` decides it again."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from okstra.contracts.conformance import Manifest, ManifestEntry, StageQaResult
+from okstra.contracts.goal import Unit
+from okstra.contracts.receipt import Evidence, StageResult
+from okstra.implementation.context import Workshop
+from okstra.implementation.rules.conformance import decide, entry_for
+from okstra.implementation.stage_state import Bench, StageStopped
+
+
+async def conform(bench: Bench) -> list[Evidence]:
+    """Return the script's run if it has failed, so that a fix run can take it up."""
+    shop, unit, result = bench.shop, bench.unit, bench.result
+    if not _has_gate(unit):
+        return []
+    entry = _entry(shop, unit, result)
+    result.conformance = decide(entry, None)
+    if unit.conformance_script and not result.conformance.ok:
+        job, run = await shop.checker.run(unit.conformance_script, bench.isolation("discard"))
+        bench.take_in_check(job, run)
+        name, read = f"verdict of {job.id} on {bench.name}", partial(shop.checker.qa_result, run)
+        said = await shop.steps.fact(name, run, StageQaResult, read)
+        result_file = shop.steps.layout.conformance / entry.result_name
+        shop.steps.keep(result_file, said.model_dump_json(indent=1) + "\n")
+        result.conformance = decide(entry, said)
+        if not result.conformance.ok:
+            return [run]
+    if not result.conformance.ok:
+        raise StageStopped(
+            f"conformance: {result.conformance.message}. To go on without it, run "
+            f"`okstra goal revise --stage {unit.stage} --waive REASON`, and resume"
+        )
+    if result.conformance.conditional:
+        bench.doubt(f"conformance: {result.conformance.message}")
+    return []
+
+
+def keep_manifest(shop: Workshop, results: Sequence[StageResult]) -> None:
+    units = {unit.stage: unit for unit in shop.goal.units if _has_gate(unit)}
+    entries = [
+        _entry(shop, units[result.stage], result)
+        for result in results
+        if result.stage in units and not result.done_in
+    ]
+    if entries:
+        text = Manifest(entries=entries).model_dump_json(indent=1, exclude_none=True)
+        shop.steps.keep(shop.steps.layout.conformance / "manifest.json", text + "\n")
+
+
+def _has_gate(unit: Unit) -> bool:
+    return bool(unit.conformance_script or unit.exemption)
+
+
+def _entry(shop: Workshop, unit: Unit, result: StageResult) -> ManifestEntry:
+    steps = shop.steps
+    return entry_for(
+        unit,
+        task_key=steps.layout.task_key,
+        changed_paths=result.changed,
+        declared_at=steps.began_at,
+    )

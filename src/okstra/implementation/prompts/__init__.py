@@ -1,0 +1,1 @@
+"""The prompts of the agents that implement, fix and review a change."""

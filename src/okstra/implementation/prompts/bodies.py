@@ -1,0 +1,122 @@
+"""The body of each prompt of an implementation. Every one carries the frozen goal."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from okstra.contracts.findings import ReportedFinding
+from okstra.contracts.goal import Goal, Unit
+from okstra.contracts.receipt import Evidence
+from okstra.providers.frame import MAX_PROMPT_CHARACTERS
+from okstra.review.prompts.bodies import render
+from okstra.util.errors import BadInput, Fault
+
+MAX_OUTPUT, MAX_SCOUTING = 8_000, 16_000
+MAX_LISTED = 100
+_MAX_BODY = MAX_PROMPT_CHARACTERS - 10_000
+"""The rest is for what goes around a body, such as the note on a retry."""
+_MAX_GOAL = 150_000
+_SHORTEST_USEFUL = 500
+
+CheckOutput = tuple[Evidence, str]
+"""A check that ran, and the end of what it printed."""
+
+
+class _Limits(NamedTuple):
+    """How much a prompt shows of what checks and other agents have said."""
+
+    characters: int
+    """Of any one text."""
+    items: int
+    """Of any one list."""
+
+    def start_of(self, text: str) -> str:
+        is_cut = len(text) > self.characters
+        return f"{text[: self.characters]}\n[The rest is left out.]" if is_cut else text
+
+    def end_of(self, output: str) -> str:
+        kept = min(self.characters, MAX_OUTPUT)
+        return f"[The start is left out.]\n{output[-kept:]}" if len(output) > kept else output
+
+
+def implement(
+    goal: Goal,
+    unit: Unit,
+    scouting: str | None,
+    may_ask: bool,
+    before: Sequence[CheckOutput] = (),
+    *,
+    may_block: bool = True,
+) -> str:
+    """`before` are the checks on the commit that the executor starts from."""
+    failing_first = sorted(before, key=lambda check: check[0].passed)
+    return _fitted(
+        *("implement", goal, unit),
+        scouting=scouting,
+        before=failing_first,
+        may_ask=may_ask,
+        may_block=may_block,
+    )
+
+
+def fix(
+    goal: Goal,
+    unit: Unit,
+    failed: Sequence[CheckOutput],
+    blocking: Sequence[ReportedFinding],
+    earlier: Sequence[str],
+    *,
+    before: Sequence[Evidence] = (),
+    may_block: bool = True,
+) -> str:
+    return _fitted(
+        *("fix", goal, unit),
+        failed=failed,
+        passed_before={check.command: check.passed for check in before},
+        blocking=blocking,
+        earlier=earlier,
+        may_ask=False,
+        may_block=may_block,
+    )
+
+
+def scout(goal: Goal, unit: Unit, gap: str) -> str:
+    return _fitted("scout", goal, unit, gap=gap)
+
+
+def with_goal(name: str, goal: Goal, unit: Unit, **values: object) -> str:
+    # The work on the merged stages is no stage of the goal, and answers for all of it.
+    is_planned = any(planned.stage == unit.stage for planned in goal.units)
+    criteria = [one for one in goal.criteria if unit.stage in one.stages or not is_planned]
+    others = [other for other in goal.units if is_planned and other.stage != unit.stage]
+    return render(name, goal=goal, unit=unit, criteria=criteria, others=others, **values)
+
+
+def refuse_long_goal(goal: Goal, task: str) -> None:
+    """Raise `BadInput` if a stage would not fit in its executor's prompt, `task` aside."""
+    sizes = {unit.stage: len(with_goal("goal", goal, unit)) - len(task) for unit in goal.units}
+    faults = [
+        Fault(f"found {size:,} characters, expected at most {_MAX_GOAL:,}", key=f"stage {stage}")
+        for stage, size in sizes.items()
+        if size > _MAX_GOAL
+    ]
+    if faults:
+        raise BadInput(
+            "the goal is too long for an executor's prompt, so nothing was started. Plan the work "
+            "in smaller stages, or put long text in a committed file and name that file",
+            faults,
+        )
+
+
+def _fitted(name: str, goal: Goal, unit: Unit, **values: object) -> str:
+    """Shorten each text, and then each list, until the prompt fits. It says what is left out."""
+    own = len(goal.objective)  # The user's own text does not count.
+    stated = _Limits(own + _MAX_GOAL, 0).start_of(with_goal("goal", goal, unit).rstrip())
+    limits = _Limits(MAX_SCOUTING, MAX_LISTED)
+    while True:
+        body = render(name, stated_goal=stated, limits=limits, **values)
+        if len(body) <= own + _MAX_BODY or not limits.items:
+            return body
+        if limits.characters > _SHORTEST_USEFUL:
+            limits = limits._replace(characters=limits.characters // 2)
+        else:
+            limits = limits._replace(items=limits.items // 2)

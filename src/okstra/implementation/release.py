@@ -1,0 +1,132 @@
+"""Final verification of a pinned commit, and the handoff of one that has passed it."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from okstra.contracts.base import Status
+from okstra.contracts.receipt import (
+    BLOCKING_SEVERITIES,
+    FinalVerification,
+    PullRequest,
+    ReleaseHandoff,
+)
+from okstra.contracts.report import Report, Standing
+from okstra.contracts.workflow_spec import ClosingTerms
+from okstra.git import worktrees
+from okstra.git.repository import Repository
+from okstra.implementation.checking import Checker, HeadChecks
+from okstra.implementation.report.pull_request import as_markdown, pull_request
+from okstra.implementation.reviewing import REVIEW_GAP
+from okstra.implementation.rules.goals import judging
+from okstra.review.finish_report import sign_off, stamped_outline, stamped_report
+from okstra.review.rules.coverage import describe_unexamined
+from okstra.review.rules.gate import STOOD_IN, too_few_workers
+from okstra.review.workflow import converge
+from okstra.tasks.report_files import beside
+from okstra.util.text import listed
+from okstra.workflow.steps import Steps
+
+_IS_A_GAP = re.compile(rf"(stage \d+|the merged stages): {REVIEW_GAP}")
+
+
+async def verify_finally(steps: Steps, terms: ClosingTerms) -> Report:
+    source = terms.source
+    evidence, doubts = await _check_again(steps, terms)
+    report = await stamped_report(await converge(steps))
+    criteria = judging.judge_criteria(source.goal, source.goal.stages, source.head_commit, evidence)
+    failures = [judging.describe_failure(check) for check in evidence if not check.passed]
+    failures += _failures_of_examination(report, steps)
+    conditions = [
+        *_inherited(source.conditions, report),
+        *doubts,
+        *_conditions_of_examination(report, steps),
+    ]
+    report.final_verification = FinalVerification(
+        **vars(source)
+        | {
+            "outcome": judging.outcome_of(failures, conditions),
+            "criteria": criteria,
+            "unmet_criteria": [criterion.id for criterion in criteria if not criterion.met],
+            "evidence": evidence,
+            "failures": failures,
+            "conditions": conditions,
+        },
+        implementation_run=terms.source_run,
+    )
+    await sign_off(steps, report)
+    return report
+
+
+def _inherited(conditions: list[str], report: Report) -> list[str]:
+    """What a stage's reviewer did not see is settled once an agent has seen the whole diff."""
+    agents = (member for member in report.roster if member.answered and not member.is_analyser)
+    is_whole = any(not agent.failed_parts for agent in agents)
+    if not (is_whole and report.coverage) or report.coverage.unexamined:
+        return conditions
+    return [condition for condition in conditions if not _IS_A_GAP.match(condition)]
+
+
+def _failures_of_examination(report: Report, steps: Steps) -> Iterator[str]:
+    yield from _grave_findings(report, "confirmed", "unverified")
+    if report.roster and not any(member.answered for member in report.roster):
+        yield f"no answer from {listed([member.worker_id for member in report.roster])}"
+    yield from too_few_workers(report, steps.inquiry)
+
+
+def _conditions_of_examination(report: Report, steps: Steps) -> Iterator[str]:
+    yield from _grave_findings(report, "contested")
+    silent = [member.worker_id for member in report.roster if not member.answered]
+    if 0 < len(silent) < len(report.roster):
+        yield f"no answer from {listed(silent)}"
+    if steps.inquiry.workflow_version == 1:
+        return
+    for job in steps.current_jobs.values():
+        if job.plan.duty_id == "critic" and job.status is not Status.COMPLETED:
+            yield f"no answer from {job.id}"
+    for gap in report.cross_verification.undecided_gaps:
+        if gap.severity in BLOCKING_SEVERITIES:
+            yield f"the critic's {gap.candidate_id} ({gap.severity}) was not outvoted"
+    if report.coverage and report.coverage.unexamined:
+        yield describe_unexamined(report.coverage)
+    if steps.inquiry.roster_is_fallback:
+        yield STOOD_IN
+
+
+def _grave_findings(report: Report, *standings: Standing) -> list[str]:
+    return [
+        judging.describe_finding(finding)
+        for finding in report.findings
+        if finding.severity in BLOCKING_SEVERITIES and finding.standing in standings
+    ]
+
+
+async def _check_again(steps: Steps, terms: ClosingTerms) -> HeadChecks:
+    goal, folder = terms.source.goal, Path(f"{terms.place.folder}-verification-{steps.layout.seq}")
+    checker = Checker(steps, goal, terms.place.prefix, terms.setup)
+    found = await checker.run_on_head(terms.source.head_commit, goal.stages, folder)
+    await steps.fact(
+        "release of the worktree",
+        steps.generation,
+        bool,
+        lambda: worktrees.release(Repository.of(steps.layout.root), folder),
+    )
+    return found
+
+
+async def hand_off(steps: Steps, terms: ClosingTerms) -> Report:
+    source, layout = terms.source, steps.layout
+    risks = list(dict.fromkeys([*source.conditions, *terms.risks]))
+    request = await steps.fact(
+        "pull request",
+        None,
+        PullRequest,
+        lambda: pull_request(source, risks, steps.inquiry.language),
+    )
+    steps.keep(beside(layout.report_data, "pull-request.md"), as_markdown(request))
+    report = await stamped_outline(steps)
+    report.release_handoff = ReleaseHandoff(
+        **vars(source), verification_run=terms.source_run, open_risks=risks, pull_request=request
+    )
+    await sign_off(steps, report)
+    return report

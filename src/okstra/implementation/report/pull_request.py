@@ -1,0 +1,97 @@
+"""The title and the text of a pull request. It leaves this machine, so it links to nothing here."""
+
+import re
+from collections.abc import Sequence
+
+from okstra.contracts.findings import Language
+from okstra.contracts.receipt import Proven, PullRequest
+from okstra.implementation.report.checks import checks, on_head
+from okstra.implementation.report.hashes import short_commit
+from okstra.render.i18n import Words
+from okstra.render.markdown_text import Blocks, bullets, code, for_a_forge, prose, text
+from okstra.render.quoting import first_sentence
+from okstra.util.text import one_line
+
+LONGEST_TITLE = 72
+
+_FRONT_MATTER = re.compile(r"\A\s*---\n.*?\n---\n", re.DOTALL)
+_HEADING = re.compile(r"\A#{1,6}[ \t]+(.+)")
+_REFERENCE = re.compile(
+    r"(?:(?<![^\W_])@\w[\w/-]*+|(?:[\w.-]+/[\w.-]+)?[#!]\d++|\bGH-\d++|\S*/issues/\d++)+",
+    re.IGNORECASE,
+)
+# Only folders that belong to a machine: `/api/orders` may well be what the change is about.
+_MACHINE_PATH = re.compile(
+    r"""
+    (?<![\w.~-])
+    (?: ~(?=/)
+      | /(?:home|Users)/[\w.-]+
+      | /(?:root|tmp|var|private|mnt|opt|srv|usr|work|workspaces?|Volumes)(?![\w-])
+    )
+    (?P<last>/[^\s/'"`]+)*
+    """,
+    re.VERBOSE,
+)
+
+
+def pull_request(proven: Proven, open_risks: Sequence[str], language: Language) -> PullRequest:
+    objective = _portable(_FRONT_MATTER.sub("", proven.goal.objective)).strip()
+    blocks = _body(proven, objective, open_risks, Words(language))
+    return PullRequest(
+        title=_title(objective) or _title(proven.branch),
+        body=for_a_forge("\n\n".join(filter(None, blocks))) + "\n",
+    )
+
+
+def as_markdown(request: PullRequest) -> str:
+    """The title is plain text, as a forge takes it, so it must be escaped to head a document."""
+    return f"# {for_a_forge(text(request.title))}\n\n{request.body}"
+
+
+def _title(objective: str) -> str:
+    heading = _HEADING.match(objective)
+    opening = re.split(r"\n\s*\n|\n(?=[-*#] )", objective)[0]
+    title = one_line(heading[1]) if heading else first_sentence(opening)
+    shorter = (_as_code(_shortened(title, limit)) for limit in range(LONGEST_TITLE, 0, -1))
+    return next(title for title in shorter if len(title) <= LONGEST_TITLE)
+
+
+def _shortened(title: str, limit: int) -> str:
+    if len(title) <= limit:
+        return title
+    whole_words = title[:limit].rpartition(" ")[0]
+    return (whole_words or title[: limit - 1]).rstrip(",;:") + "…"
+
+
+def _as_code(title: str) -> str:
+    """A title has no escapes, so only backticks keep it from mentioning or closing anything."""
+    if not _REFERENCE.search(title):
+        return title
+    return _REFERENCE.sub(r"`\g<0>`", title.replace("`", ""))
+
+
+def _body(proven: Proven, objective: str, risks: Sequence[str], words: Words) -> Blocks:
+    def heading(name: str) -> str:
+        return f"## {words(f'receipt.{name}')}"
+
+    yield from (heading("why"), prose(_HEADING.sub(r"\1\n", objective).strip()))
+    if proven.criteria:
+        yield heading("criteria")
+        yield bullets(
+            f"[{'x' if result.met else ' '}] {text(_portable(f'{result.id}: {result.text}'))}"
+            for result in proven.criteria
+        )
+    yield heading("evidence")
+    ran = checks(on_head(proven), words)
+    yield text(words("receipt.ran-on" if ran else "receipt.no-checks", commit=proven.head_commit))
+    yield bullets(f"{c.mark} {code(_portable(c.evidence.command))}: {c.result}" for c in ran)
+    if proven.commits:
+        yield heading("commits")
+        yield bullets(text(_portable(f"{short_commit(c.id)} {c.subject}")) for c in proven.commits)
+    yield heading("risks")
+    yield bullets(prose(_portable(risk)) for risk in risks) or words("receipt.no-risks")
+
+
+def _portable(said: str) -> str:
+    """Of a path on this machine, only the last name is kept."""
+    return _MACHINE_PATH.sub(r"…\g<last>", said)

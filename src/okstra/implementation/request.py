@@ -1,0 +1,185 @@
+"""From what a user typed for an implementation to its frozen terms, or to its faults."""
+
+import re
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from okstra.contracts.goal import Goal
+from okstra.contracts.jobs import DEFAULT_TASK_KEY
+from okstra.contracts.workflow_spec import ImplementationTerms, Inquiry, PlanSource, ReviewMode
+from okstra.git import registry
+from okstra.git.repository import Repository
+from okstra.implementation.prompts.bodies import refuse_long_goal
+from okstra.implementation.role_routing import cast_roles
+from okstra.implementation.rules.goals import framing
+from okstra.implementation.rules.goals.ordering import stages
+from okstra.implementation.stage_records import rows_of
+from okstra.intake.config import load_settings
+from okstra.journal.layout import stored_path
+from okstra.planning import approval
+from okstra.supervisor.submit import Ticket, admit_workflow
+from okstra.util.errors import BadInput, Fault
+from okstra.util.files import real_path
+from okstra.util.text import listed
+from okstra.workflow.options import Manner, budget_notes, task_faults, task_key_faults
+
+_UNCOMMITTED = "your uncommitted work is not in the commit that this started from"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Assignment(Manner):
+    task: str | None = None
+    task_key: str | None = None
+    checks: Sequence[str] = ()
+    write: Sequence[str] = ()
+    accept: Sequence[str] = ()
+    gap: str | None = None
+    approved_plan: Path | None = None
+    approve: bool = False
+    implementation_option: str | None = None
+    stage: int | None = None
+    executor: str | None = None
+    workers: Sequence[str] = ()
+    review: ReviewMode = "auto"
+    max_fixes: int = 2
+    canary: bool = True
+
+
+class Assigned:
+    """A checked assignment. Before `admit`, nothing is written but what `--approve` asks for."""
+
+    def __init__(self, root: Path, given: Assignment, *, is_dry: bool) -> None:
+        if faults := list(_faults(given)):
+            raise BadInput.listing("the implementation", faults)
+        self._root, self._given = root, given
+        self._repository, self._settings = Repository.of(root), load_settings(root)
+        self.cast = cast_roles(self._settings, given.executor, given.workers)
+        self._plan: approval.ApprovedPlan | None = None
+        if path := given.approved_plan:
+            if given.approve and not is_dry:
+                approval.approve(path, given.implementation_option, accept_unverified=False)
+            self._plan = approval.approved_plan(path, given.implementation_option)
+        self.goal = self._goal()
+        refuse_long_goal(self.goal, self._task)
+        if given.stage is not None:
+            self._refuse_if_not_due(given.stage)
+        used = {
+            route.partition(":")[0] for role in self.cast.roles.values() for route in role.routes
+        }
+        self.notes = [
+            *self._settings.warnings,
+            *self.cast.notes,
+            *budget_notes(given, {name: self.cast.providers.get(name) for name in sorted(used)}),
+        ]
+
+    def admit(self) -> Ticket:
+        given, repository, plan = self._given, self._repository, self._plan
+        if plan:
+            approval.pin(plan)
+        task_key = given.task_key or (
+            plan.stored.report.meta.task_key if plan else DEFAULT_TASK_KEY
+        )
+        name = _slug(self.goal.objective) if task_key == DEFAULT_TASK_KEY else task_key
+        notes = [_UNCOMMITTED] if repository.has_uncommitted_work() else []
+        if unchecked := listed(self.goal.unchecked, separator="; "):
+            notes.append(f"these validations of the plan have no command to run: {unchecked}")
+        terms = ImplementationTerms(
+            goal=self.goal,
+            place=registry.claim_task(repository, self._registry_key, f"okstra/{name}"),
+            plan=self._plan_source,
+            only_stage=given.stage,
+            cast=self.cast.roles,
+            review=given.review,
+            max_fixes=given.max_fixes,
+            canary=given.canary,
+            setup=self._settings.worktree,
+            notes=[*self.cast.notes, *notes, *repository.commit_notes()],
+        )
+        inquiry = Inquiry(
+            task_type="implementation",
+            task=self._task,
+            roster=[self.cast.executor],
+            implementation=terms,
+            providers=self.cast.providers,
+            prices=self._settings.prices,
+            project_name=self._root.name,
+            **given.as_terms(),
+        )
+        ticket = admit_workflow(self._root, task_key, inquiry, lambda _: None)
+        ticket.notes = [*self.notes, *notes]
+        return ticket
+
+    def _goal(self) -> Goal:
+        given = self._given
+        if self._plan is None:
+            task = (given.task or "").replace("\r\n", "\n").strip()
+            return framing.goal_of_task(task, given.checks, given.write, given.accept, given.gap)
+        stored = self._plan.stored
+        asked = stored.report.clarification_items
+        return framing.goal_of_plan(stored.report.meta.task, stored.plan, self._plan.option, asked)
+
+    @property
+    def _task(self) -> str:
+        return self._plan.stored.report.meta.task if self._plan else self.goal.objective
+
+    @property
+    def _plan_source(self) -> PlanSource | None:
+        if self._plan is None:
+            return None
+        path = stored_path(self._root, real_path(self._plan.stored.data))
+        return PlanSource(path=path, digest=self._plan.digest, option=self._plan.option.name)
+
+    @property
+    def _registry_key(self) -> str:
+        """All runs of one plan share their branch. Each small task has its own."""
+        plan = self._plan_source
+        return f"{plan.path} {plan.digest} {plan.option}" if plan else uuid.uuid4().hex
+
+    def _refuse_if_not_due(self, number: int) -> None:
+        units = {unit.stage: unit for unit in self.goal.units}
+        if number not in units:
+            raise BadInput(f"--stage: the plan has no stage {number}; it has {stages(list(units))}")
+        place = registry.peek_task(self._repository, self._registry_key)
+        rows = rows_of(self._plan.stored.data, place.branch) if place and self._plan else []
+        done = {row.stage for row in rows if row.status == "done"}
+        if missing := [needed for needed in units[number].depends_on if needed not in done]:
+            raise BadInput(
+                f"stage {number} needs {stages(missing)}, which is not done; "
+                "run that first, or leave out --stage"
+            )
+
+
+def _faults(given: Assignment) -> Iterator[Fault]:
+    if given.task_key is not None:
+        yield from task_key_faults(given.task_key)
+    of_a_task = {
+        "TASK": given.task is not None,
+        "--check": given.checks,
+        "--write": given.write,
+        "--accept": given.accept,
+        "--gap": given.gap,
+    }
+    of_a_plan = {
+        "--stage": given.stage,
+        "--approve": given.approve,
+        "--implementation-option": given.implementation_option,
+    }
+    if given.approved_plan:
+        for flag in filter(of_a_task.get, of_a_task):
+            yield Fault("the plan states the goal; `okstra goal revise` changes it", key=flag)
+        return
+    for flag in filter(of_a_plan.get, of_a_plan):
+        yield Fault("this needs --approved-plan", key=flag)
+    if given.task is None:
+        yield Fault("missing; give a task and --check, or --approved-plan REPORT", key="TASK")
+        return
+    yield from task_faults(given.task)
+    yield from framing.stated_faults(given.checks, given.write, given.accept)
+    if not given.checks:
+        yield Fault("missing; give a command that exits 0 once the task is done", key="--check")
+
+
+def _slug(objective: str) -> str:
+    return "-".join(re.findall(r"\w+", framing.title_of(objective).lower())[:6])[:48] or "task"

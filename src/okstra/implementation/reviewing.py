@@ -1,0 +1,136 @@
+"""Independent review of a stage, when its change calls for one."""
+
+from functools import cached_property, partial
+from itertools import pairwise
+
+from okstra.contracts.base import Status
+from okstra.contracts.coverage import ChangedFile
+from okstra.contracts.findings import Analysis, ReportedFinding
+from okstra.contracts.receipt import Choice, Review
+from okstra.contracts.workflow_spec import FrozenTree
+from okstra.git.exclusions import ATTRIBUTES, PathFilter, select_files
+from okstra.git.tree_diff import TreeDiff
+from okstra.implementation.prompts import review as work_review
+from okstra.implementation.rules.risk import Risk, needs_old_text, review_reasons
+from okstra.implementation.stage_state import Bench
+from okstra.review.analysing import joined
+from okstra.review.answers.analysis import read_analysis
+from okstra.review.changes import assign_parts
+from okstra.review.prompts.bodies import ChangeView
+from okstra.review.rules.coverage import Readers, describe_unexamined, judge_coverage
+from okstra.util.text import listed
+from okstra.workflow.prompting import part_suffix
+from okstra.workflow.results import read_result
+
+REVIEW_GAP = "in its review, "
+"""Opens the condition about unexamined files, which a final verification can clear."""
+
+
+async def review(bench: Bench, number: int) -> list[ReportedFinding]:
+    """Return the findings that block."""
+    risk = await _risk(bench, number)
+    reasons = _reasons(bench, risk)
+    why_not = "--review never" if risk.risky else "the change is small, and touches nothing risky"
+    choice = Choice(
+        choice="review",
+        taken=bool(reasons),
+        reason="; ".join(reasons) or why_not,
+        stage=bench.unit.stage,
+    )
+    await bench.shop.choose(f"review {number} in {bench.name}", choice)
+    blocking = await _ask_reviewer(bench, number, reasons) if reasons else []
+    if not blocking:  # A reviewer is a model too, so its word cannot clear these.
+        bench.doubt(*(f"what checks it may be weaker: {change}" for change in risk.weakening))
+    return blocking
+
+
+async def _ask_reviewer(bench: Bench, number: int, reasons: list[str]) -> list[ReportedFinding]:
+    """One job for each part of the diff, which add up to one review."""
+    shop, result = bench.shop, bench.result
+    prompts, is_version_1 = _Prompts(bench, reasons), shop.steps.inquiry.workflow_version == 1
+    files = [] if is_version_1 else await prompts.changed_files(number)
+    part_count = max((part for file in files for part in file.parts), default=1)
+    answers: dict[int, Analysis] = {}
+    for part in range(1, part_count + 1):
+        name = f"{bench.name}-review-{number}{part_suffix(part, part_count)}"
+        body = partial(prompts.body, part)
+        job = await shop.ask("review", name, bench.isolation("refuse"), body, bench.brief)
+        bench.take_in(job)
+        if job.status is Status.COMPLETED:
+            read = partial(read_analysis, strict=not is_version_1)
+            answers[part] = await read_result(shop.steps, job, Analysis, read)
+        else:
+            bench.doubt(f"it needs a review, and {job.id} gave none ({job.reason})")
+    verdict = Review(reviewer=str(job.route), commit=bench.commit, answered=bool(answers))
+    verdict.findings = joined(answers, part_count).findings if answers else []
+    if not is_version_1:
+        verdict.coverage = judge_coverage(files, Readers(agents={verdict.reviewer: answers.keys()}))
+        # A review that blocks is followed by another, which looks at the whole diff again.
+        if answers and verdict.coverage.unexamined and not verdict.blocking:
+            bench.doubt(f"{REVIEW_GAP}{describe_unexamined(verdict.coverage)}")
+    result.reviews.append(verdict)
+    return verdict.blocking
+
+
+class _Prompts:
+    """The prompts of one review. They need git, so a replay never writes them."""
+
+    def __init__(self, bench: Bench, reasons: list[str]) -> None:
+        self._bench, self._shop = bench, bench.shop
+        self._about = (bench.shop.goal, bench.unit, bench.result, reasons)
+
+    async def changed_files(self, number: int) -> list[ChangedFile]:
+        bench = self._bench
+        return await self._shop.steps.fact(
+            f"parts of review {number} of {bench.name}",
+            [bench.base, bench.commit, bench.brief],
+            list[ChangedFile],
+            lambda: self._split[0],
+        )
+
+    def body(self, part: int) -> str:
+        files, parts = self._split
+        change = ChangeView.of_part(files, parts[part - 1] if parts else "", part, len(parts))
+        return work_review.review(*self._about, change)
+
+    @cached_property
+    def _split(self) -> tuple[list[ChangedFile], list[str]]:
+        bench, steps = self._bench, self._shop.steps
+        tree = FrozenTree(base=bench.base, tree=bench.commit, prefix=self._shop.place.prefix)
+        with TreeDiff(steps.layout.root, tree, {}, whole=True) as diff:
+            files = select_files(diff.facts(), diff.base_attributes(ATTRIBUTES), PathFilter())
+            room = work_review.room_for_diff(*self._about)
+            return files, assign_parts(files, diff, steps.inquiry.max_parts, room)
+
+
+async def _risk(bench: Bench, number: int) -> Risk:
+    shop, commits = bench.shop, list(dict.fromkeys(bench.commits))
+    checks = [*shop.goal.checks, *shop.goal.conformance_scripts]
+
+    def between(old: str, new: str) -> Risk:
+        diffs = shop.repository.diff(old, new)
+        wanted = needs_old_text(diffs, checks)
+        before = {path: shop.repository.file_at(old, path) or "" for path in wanted}
+        return review_reasons(diffs, checks, before=before)
+
+    def assess() -> Risk:
+        risk = between(bench.base, bench.commit)
+        # A fix run may take back a test that the stage itself had added.
+        of_fixes = (reason for pair in pairwise(commits[1:]) for reason in between(*pair).mandatory)
+        return risk._replace(mandatory=list(dict.fromkeys([*risk.mandatory, *of_fixes])))
+
+    return await shop.steps.fact(f"risk {number} of {bench.name}", [commits, checks], Risk, assess)
+
+
+def _reasons(bench: Bench, risk: Risk) -> list[str]:
+    result, mode = bench.result, bench.shop.terms.review
+    reasons = list(risk.mandatory)
+    if declared := [edit.path for edit in result.out_of_plan_edits]:
+        reasons.append(f"it declares edits outside its scope: {listed(declared)}")
+    if any(earlier.blocking for earlier in result.reviews):
+        reasons.append("an earlier review blocked it")
+    if mode != "never":
+        reasons += risk.risky
+    if mode == "always" and not reasons:
+        reasons.append("--review always")
+    return reasons

@@ -1,0 +1,265 @@
+"""Who implements, fixes, scouts and reviews: the flags first, then the config, then who is here."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import IntEnum, auto
+from functools import cached_property
+
+from okstra.contracts.batch import Route
+from okstra.contracts.config import ModelChoice, ProviderDefinition
+from okstra.contracts.workflow_spec import Casting, Role, Seat
+from okstra.intake.config import Settings
+from okstra.intake.routing import ROLES, Candidate, Catalog, route_of
+from okstra.providers.base import Provider
+from okstra.providers.families import UNKNOWN
+from okstra.providers.registry import BUILT_IN, provider_named
+from okstra.util.errors import BadInput, Fault
+from okstra.util.text import listed
+from okstra.workflow.roster import Seating, default_workers
+
+_TAKES_AFTER: dict[Role, Role] = {"fix": "implement", "escalation": "fix", "scout": "implement"}
+_DEDICATED = "dedicatedWorkerModel"
+
+_Choices = list[tuple[str, ModelChoice]]
+"""Each with its key in the config."""
+
+
+class _Kinship(IntEnum):
+    """How a reviewer's model stands to the executor's. The most independent comes first."""
+
+    OTHER_FAMILY = auto()
+    NOT_KNOWN = auto()
+    SAME_FAMILY = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Cast:
+    roles: dict[Role, Casting]
+    executor: Seat
+    providers: dict[str, ProviderDefinition]
+    """Those of the user's own that have a role."""
+    notes: list[str]
+
+
+def cast_roles(settings: Settings, executor: str | None, workers: Sequence[str]) -> Cast:
+    return _Director(settings, executor, workers).cast()
+
+
+class _Director:
+    def __init__(self, settings: Settings, executor: str | None, workers: Sequence[str]) -> None:
+        self._settings = settings
+        self._known = {*BUILT_IN, *settings.providers}
+        self._catalog = Catalog(settings.model_catalog, self._known)
+        self._named = route_of(executor, self._known) or Route(executor) if executor else None
+        self._workers = workers
+        self._faults: list[Fault] = []
+        self._notes: list[str] = []
+        self._choices = {role: self._trusted_choices(role) for role in ROLES}
+
+    def cast(self) -> Cast:
+        self._check_names()
+        self._refuse_faults()
+        roles: dict[Role, Casting] = {"implement": self._implement()}
+        self._refuse_faults()  # The other roles depend on who the executor is.
+        executor = Route.parse(roles["implement"].routes[0])
+        for role in ROLES[1:]:
+            if self._choices[role]:
+                roles[role] = self._cast(role, self._candidates(role, executor.provider))
+            elif role == "review":
+                roles[role] = self._review(executor, roles["implement"])
+            else:
+                roles[role] = _after(role, roles[_TAKES_AFTER[role]])
+        self._refuse_faults()
+        seat = Seating(self._settings).agent(str(executor), "executor", [])
+        assert seat, "its name has been checked"
+        used = {Route.parse(route).provider for role in roles.values() for route in role.routes}
+        own = {name: one for name, one in self._settings.providers.items() if name in used}
+        return Cast(roles, seat, own, list(dict.fromkeys(self._notes)))
+
+    # What was asked for
+
+    def _configured(self, role: Role) -> Iterator[tuple[str, ModelChoice]]:
+        if role == "implement" and self._settings.dedicated_worker_model:
+            yield _DEDICATED, self._settings.dedicated_worker_model
+        if routing := self._settings.model_routing.get(role):
+            yield f"modelRouting.{role}", routing.preferred
+            for index, choice in enumerate(routing.fallback):
+                yield f"modelRouting.{role}.fallback[{index}]", choice
+
+    def _trusted_choices(self, role: Role) -> _Choices:
+        routes = filter(None, [self._named, *map(Route.parse, self._workers)])
+        unnamed = self._settings.project_providers - {route.provider for route in routes}
+        trusted = []
+        for key, choice in self._configured(role):
+            route = route_of(choice.model, self._known)
+            if route and route.provider in unnamed:
+                self._notes.append(
+                    f'{key}: "{choice.model}" is left out: a project\'s own provider runs only '
+                    "when you name it in --executor or --workers."
+                )
+            else:
+                trusted.append((key, choice))
+        return trusted
+
+    def _check_names(self) -> None:
+        named = self._named
+        is_sound = named and self._is_an_agent(named, "--executor")
+        if is_sound and named and named.model and not self._catalog.allows(named):
+            self._faults.append(self._outside_the_catalog([str(named)], "--executor"))
+        self._agents(self._workers, "--workers")
+        for choices in self._choices.values():
+            for key, choice in choices:
+                if route := route_of(choice.model, self._known):
+                    self._is_an_agent(route, key)
+
+    def _is_an_agent(self, route: Route, key: str) -> bool:
+        seating = Seating(self._settings)
+        seating.agent(str(route), "executor", [])
+        # An analyser with a model has two faults, and the last says it all.
+        self._faults += [fault._replace(key=key) for fault in seating.faults[-1:]]
+        return not seating.faults
+
+    def _candidates(self, role: Role, provider: str) -> list[Candidate]:
+        """A bare model name goes to `provider`."""
+        return [
+            Candidate(
+                route_of(choice.model, self._known) or Route(provider, choice.model),
+                key,
+                choice.variant,
+            )
+            for key, choice in self._choices[role]
+        ]
+
+    # Who is there, if nothing was asked for
+
+    def _agents(self, names: Sequence[str], source: str) -> list[Candidate]:
+        seating = Seating(self._settings)
+        seats = seating.roster(names, source)
+        self._faults += seating.faults
+        agents = {seat.provider for seat in seats if not seat.is_analyser}
+        routes = map(Route.parse, names)
+        return [Candidate(route, source) for route in routes if route.provider in agents]
+
+    def _rosters(self, *, may_probe: bool) -> Iterator[list[Candidate]]:
+        yield self._agents(self._workers, "--workers")
+        yield self._agents(self._settings.workers, "the configured roster")
+        if may_probe and not self._workers and not self._settings.workers:
+            yield self._logged_in
+
+    @cached_property
+    def _logged_in(self) -> list[Candidate]:
+        """Asking the CLIs takes seconds."""
+        return self._agents(*default_workers(self._settings))
+
+    def _first_roster(self) -> list[Candidate]:
+        if roster := next(filter(None, self._rosters(may_probe=True)), None):
+            return roster
+        message = "found no agent to do the work; name one, or log in to claude or codex"
+        raise self._refusal(Fault(message, key="--executor"))
+
+    # The roles
+
+    def _implement(self) -> Casting:
+        if self._named:
+            return self._cast("implement", self._for_the_flag(self._named))
+        if not self._choices["implement"]:
+            roster = self._first_roster()
+            last = next((at for at, one in enumerate(roster) if self._is_allowed(one)), len(roster))
+            return self._cast("implement", roster[: last + 1])
+        preferred = (choice for key, choice in self._choices["implement"] if not _is_spare(key))
+        routes = (route_of(choice.model, self._known) for choice in preferred)
+        home = next(filter(None, routes), None) or self._first_roster()[0].route
+        return self._cast("implement", self._candidates("implement", home.provider))
+
+    def _for_the_flag(self, named: Route) -> list[Candidate]:
+        """The config fills in what the flag leaves open, and adds its fallbacks."""
+        configured = self._candidates("implement", named.provider)
+        fitting = [
+            one._replace(source=f"--executor and {one.source}")
+            for one in configured
+            if one.route.provider == named.provider and named.model in (None, one.route.model)
+        ]
+        spares = [one for one in configured if _is_spare(one.source)]
+        return [*(fitting or [Candidate(named, "--executor")]), *spares]
+
+    def _review(self, executor: Route, implement: Casting) -> Casting:
+        # Someone who runs their own provider has not asked to send the code to a real CLI.
+        for roster in self._rosters(may_probe=executor.provider in BUILT_IN):
+            others = [
+                one
+                for one in roster
+                if one.route.provider != executor.provider
+                or self._kinship(one.route, executor) is _Kinship.OTHER_FAMILY
+            ]
+            if any(map(self._is_allowed, others)):
+                others.sort(key=lambda one: self._kinship(one.route, executor))
+                return self._with_kinship(self._cast("review", others), executor)
+        reason = f"review goes to the executor's own {executor}, since there is no other provider."
+        return implement.model_copy(update={"reason": reason})
+
+    def _kinship(self, reviewer: Route, executor: Route) -> _Kinship:
+        seats = (Seating(self._settings).agent(str(r), "review", []) for r in (reviewer, executor))
+        families = {seat.family if seat else UNKNOWN for seat in seats}
+        if UNKNOWN in families:
+            return _Kinship.NOT_KNOWN
+        return _Kinship.OTHER_FAMILY if len(families) > 1 else _Kinship.SAME_FAMILY
+
+    def _with_kinship(self, review: Casting, executor: Route) -> Casting:
+        kinship = self._kinship(Route.parse(review.routes[0]), executor)
+        if kinship is _Kinship.OTHER_FAMILY:
+            return review
+        verb = "is" if kinship is _Kinship.SAME_FAMILY else "may be"
+        reason = f"{review.reason} It {verb} of the executor's own family."
+        return review.model_copy(update={"reason": reason})
+
+    def _cast(self, role: Role, candidates: Sequence[Candidate]) -> Casting:
+        kept: dict[str, Candidate] = {}
+        for candidate in filter(self._is_allowed, candidates):
+            kept.setdefault(str(candidate.route), candidate)
+        skipped = list(dict.fromkeys(str(one) for one in candidates if not self._is_allowed(one)))
+        if not kept:
+            self._faults.append(self._outside_the_catalog(skipped, candidates[0].source))
+            return Casting(routes=[], reason="")
+        first, *spares = kept.values()
+        reason = f"{role} goes to {first}, from {first.source}"
+        reason += f", and falls back to {listed([str(one) for one in spares])}" if spares else ""
+        reason += f"; skipped {listed(skipped)} as not in modelCatalog" if skipped else ""
+        self._notes += [
+            f'{one.source}: the variant "{one.variant}" is ignored: '
+            f"{one.route.provider} has no option for it."
+            for one in kept.values()
+            if one.variant and not self._provider(one.route).takes_variant
+        ]
+        variants = {route: one.variant for route, one in kept.items() if one.variant}
+        return Casting(routes=list(kept), variants=variants, reason=f"{reason}.")
+
+    def _is_allowed(self, candidate: Candidate) -> bool:
+        route = candidate.route
+        if route.model is None and not candidate.source.startswith(("modelRouting", _DEDICATED)):
+            return True  # okstra asks for no model, so it invents none.
+        definition = self._settings.providers.get(route.provider)
+        usual = Route(route.provider, route.model or (definition.model if definition else None))
+        return any(self._catalog.allows(one, candidate.variant) for one in (route, usual))
+
+    def _provider(self, route: Route) -> Provider:
+        return provider_named(route.provider, self._settings.providers.get(route.provider))
+
+    def _outside_the_catalog(self, found: Sequence[str], key: str) -> Fault:
+        models = listed([entry.model for entry in self._settings.model_catalog])
+        return Fault(f"found {listed(found)}, expected a model of modelCatalog: {models}", key=key)
+
+    def _refuse_faults(self) -> None:
+        if self._faults:
+            raise self._refusal()
+
+    def _refusal(self, *more: Fault) -> BadInput:
+        return BadInput.listing("okstra run", list(dict.fromkeys([*self._faults, *more])))
+
+
+def _is_spare(key: str) -> bool:
+    return ".fallback" in key
+
+
+def _after(role: Role, model: Casting) -> Casting:
+    reason = f"{role} has no routing of its own, so it goes as {_TAKES_AFTER[role]} does"
+    return model.model_copy(update={"reason": f"{reason}, to {listed(model.routes[:1])}."})

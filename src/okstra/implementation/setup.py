@@ -1,0 +1,73 @@
+"""How an implementation's worktrees are set up, and what to add when a check lacks something."""
+
+import json
+import posixpath
+import shlex
+from collections.abc import Sequence
+
+from okstra.contracts.base import Model
+from okstra.contracts.isolation import WorktreeSetup
+from okstra.contracts.workflow_spec import ImplementationTerms
+from okstra.git.missing import Missing
+from okstra.intake.config import load_settings
+from okstra.journal.state import WorkflowState
+from okstra.util.text import listed, one_line
+from okstra.workflow.steps import Steps
+
+_STEP = "worktree set-up"
+
+
+class ChosenSetup(Model):
+    """The set-up that a pass over the workflow uses."""
+
+    setup: WorktreeSetup
+    may_change: bool = False
+    """No agent has started, so a resume reads the configuration again."""
+
+
+async def choose_setup(steps: Steps, terms: ImplementationTerms) -> ChosenSetup:
+    def choose() -> ChosenSetup:
+        workflow = steps.state.workflow
+        if steps.generation == 0 or workflow is None:
+            return ChosenSetup(setup=terms.setup, may_change=True)
+        if any(job.provider for job in workflow.jobs.values()):
+            return ChosenSetup(setup=setup_of(workflow, terms))
+        return ChosenSetup(setup=load_settings(steps.layout.root).worktree, may_change=True)
+
+    return await steps.fact(_STEP, steps.generation, ChosenSetup, choose)
+
+
+def setup_of(workflow: WorkflowState, terms: ImplementationTerms) -> WorktreeSetup:
+    """The one that the run last used."""
+    chosen = workflow.facts.get(_STEP)
+    return ChosenSetup.model_validate(chosen.value).setup if chosen else terms.setup
+
+
+def explain_missing(
+    command: str, missing: Sequence[Missing], setup: WorktreeSetup, run_id: str
+) -> str:
+    """With a setting that keeps what `setup` has. A copy needs no network, so it always works."""
+    commands = filter(None, [*map(_copy_command, missing), setup.setup_command])
+    cured = setup.model_copy(update={"setup_command": " && ".join(commands)})
+    setting = {"worktree": cured.model_dump(mode="json", exclude_defaults=True)}
+    sentences = [
+        f"`{one_line(command, 120)}` cannot start without {listed([m.path for m in missing])}, "
+        "which your checkout has and a new worktree lacks",
+        f"Put `{json.dumps(setting, ensure_ascii=False)}` in .okstra/project.json, "
+        f"and run `okstra resume {shlex.quote(run_id)}`",
+    ]
+    for one in missing:
+        if one.program:
+            sentences.append(
+                f"If the check looks for {one.program} on your PATH, "
+                f"activate {one.path} instead, and start a new run"
+            )
+        elif not one.is_ignored:
+            sentences.append(f"If {one.path} belongs on the branch, commit it and start a new task")
+    return ". ".join(sentences)
+
+
+def _copy_command(missing: Missing) -> str:
+    folder = posixpath.dirname(missing.path)
+    copy = shlex.join(["cp", "-a", missing.source, folder or "."])
+    return f"{shlex.join(['mkdir', '-p', folder])} && {copy}" if folder else copy

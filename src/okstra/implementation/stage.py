@@ -1,0 +1,195 @@
+"""One stage: an executor works, okstra checks, and whatever fails is carried into a fix run."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import count
+
+from okstra.contracts.base import Status
+from okstra.contracts.findings import ReportedFinding
+from okstra.contracts.receipt import Choice, Evidence
+from okstra.contracts.workflow_spec import Role
+from okstra.implementation.answers import Work, read_work
+from okstra.implementation.base_checks import check_base
+from okstra.implementation.conformance_gate import conform
+from okstra.implementation.prompts import bodies
+from okstra.implementation.reviewing import review
+from okstra.implementation.rules.goals.judging import describe_failure
+from okstra.implementation.stage_state import Bench, StageStopped
+from okstra.util import files
+from okstra.util.text import counted, listed, one_line
+from okstra.workflow.results import read_result
+
+_OUTPUT_TAIL_BYTES = 4 * bodies.MAX_OUTPUT + 4
+"""More than a prompt takes even in four-byte characters, so that it can tell of a cut."""
+
+
+class StageRun:
+    """Takes one stage from its base to a commit that passes, or to the reason why not."""
+
+    def __init__(self, bench: Bench) -> None:
+        self._bench, self._shop, self._unit = bench, bench.shop, bench.unit
+        self._tries: list[str] = []
+        self._rewrites: list[str] = []
+        """Where the last checks changed the work before they passed, as `ruff --fix` does."""
+        self._may_block = not bench.shop.is_version_1
+
+    async def run(self, *, is_implemented: bool = False) -> None:
+        """Its outcome is in the bench's result."""
+        try:
+            if not is_implemented:
+                await self._implement()
+            await self._prove()
+        except StageStopped as stop:
+            self._bench.result.status, self._bench.result.message = "failed", str(stop)
+
+    async def _implement(self) -> None:
+        if not self._shop.is_version_1:
+            await self._check_base()
+        gap = self._unit.knowledge_gap
+        if gap is None:
+            work = await self._execute("implement", scouting=None, may_ask=True)
+            gap = work.knowledge_gap if self._bench.commit == self._bench.base else None
+        reason = f"a gap in knowledge was named: {one_line(gap)}" if gap else "no gap was named"
+        await self._choose("scout", Choice(choice="scout", taken=bool(gap), reason=reason))
+        if gap:
+            await self._execute("implement-scouted", await self._scout(gap), may_ask=False)
+
+    async def _check_base(self) -> None:
+        """Where the stage starts from the anchor, these have run already."""
+        bench = self._bench
+        base = await check_base(
+            self._shop, bench.base, self._unit.checks, f"{bench.name}-base", looks_for_missing=False
+        )
+        bench.result.base_evidence = base.evidence
+        bench.doubt(*base.conditions)
+        if base.obstacle:
+            raise StageStopped(base.obstacle)
+
+    async def _execute(self, name: str, scouting: str | None, *, may_ask: bool) -> Work:
+        def body() -> str:
+            before = self._with_output(self._bench.result.base_evidence)
+            return bodies.implement(
+                self._shop.goal, self._unit, scouting, may_ask, before, may_block=self._may_block
+            )
+
+        inputs = [self._bench.brief, scouting]
+        return await self._work("implement", name, self._unit.title, body, inputs)
+
+    async def _scout(self, gap: str) -> str | None:
+        bench, body = self._bench, partial(bodies.scout, self._shop.goal, self._unit, gap)
+        job = await self._shop.ask(
+            "scout", f"{bench.name}-scout", bench.isolation("refuse"), body, gap
+        )
+        bench.take_in(job)
+        if job.status is not Status.COMPLETED:
+            if not self._shop.is_version_1:
+                bench.notes.append(
+                    f"{job.id} gave no answer ({job.reason}), so the gap stayed open"
+                )
+            return None
+        # One character more than a prompt takes, so that the prompt can say that it was cut.
+        kept = bodies.MAX_SCOUTING + 1
+        return await read_result(self._shop.steps, job, str, lambda text: text[:kept])
+
+    async def _prove(self) -> None:
+        bench, fixes_left = self._bench, self._shop.terms.max_fixes
+        for number in count(1):
+            failed = await self._check() or await conform(bench)
+            blocking = [] if failed else await review(bench, number)
+            if not (failed or blocking):
+                bench.doubt(*self._rewrites)
+                return
+            complaints = [f"review: {one_line(finding.summary)}" for finding in blocking]
+            trouble = "; ".join([*map(describe_failure, failed), *complaints])
+            if not fixes_left:
+                spent = counted(number - 1, "fix run")
+                fixes_left = await self._give_up(f"fix {number}", f"{trouble}, after {spent}")
+            await self._choose(f"fix {number}", Choice(choice="fix", taken=True, reason=trouble))
+            before, fixes_left = bench.commit, fixes_left - 1
+            await self._fix(number, failed, blocking)
+            if bench.commit == before:
+                reason = f"{trouble}, and the fix run changed nothing"
+                fixes_left = await self._give_up(f"fix {number + 1}", reason)
+
+    async def _give_up(self, name: str, reason: str) -> int:
+        """Unless the user has asked for another try since. Then return the fix runs it gets."""
+        steps, bench = self._shop.steps, self._bench
+        point = f"retries before {name} in {bench.name}"
+        inputs = [bench.commit, bench.unit.checks]
+        retries_then = await steps.fact(point, inputs, int, lambda: steps.retries)
+        if retries_then < steps.retries:
+            return max(1, self._shop.terms.max_fixes)
+        await self._choose(name, Choice(choice="fix", taken=False, reason=reason))
+        raise StageStopped(reason)
+
+    async def _check(self) -> list[Evidence]:
+        """One after another, as each is to find the commit as it is. Return those that fail."""
+        bench, runs, rewrites = self._bench, [], []
+        for command in self._unit.checks:
+            job, evidence = await self._shop.checker.run(command, bench.isolation("discard"))
+            bench.take_in_check(job, evidence)
+            runs.append(evidence)
+            written = job.audit.changed if job.audit else []
+            if ours := [path for path in written if path in bench.result.changed]:
+                rewrites.append(
+                    f"`{one_line(command, 120)}` rewrote {listed(ours)} before it passed, "
+                    "and the commit does not hold that"
+                )
+        self._rewrites = [] if self._shop.is_version_1 else rewrites
+        return [run for run in runs if not run.passed]
+
+    async def _fix(
+        self, number: int, failed: Sequence[Evidence], blocking: Sequence[ReportedFinding]
+    ) -> None:
+        def body() -> str:
+            return bodies.fix(
+                *(self._shop.goal, self._unit, self._with_output(failed), blocking, self._tries),
+                before=self._bench.result.base_evidence,
+                may_block=self._may_block,
+            )
+
+        self._bench.result.fix_runs = number
+        role: Role = "fix" if number == 1 else "escalation"
+        inputs = [self._bench.brief, [run.command for run in failed], blocking]
+        await self._work(role, f"fix-{number}", f"Fix: {self._unit.title}", body, inputs)
+
+    async def _work(
+        self, role: Role, name: str, message: str, body: Callable[[], str], inputs: object
+    ) -> Work:
+        """An agent that is blocked stops the stage, until the user has done something about it."""
+        work, again = await self._ask(role, name, message, body, inputs), 0
+        while work.blocked and self._may_block:
+            again += 1
+            if not await self._is_unblocked(f"{name} {again}", inputs):
+                self._bench.result.blocked = work.blocked
+                agent = "executor" if role == "implement" else "fix run"
+                raise StageStopped(f"the {agent} is blocked: {work.blocked}")
+            work = await self._ask(role, f"{name}-again-{again}", message, body, inputs)
+        return work
+
+    async def _is_unblocked(self, name: str, inputs: object) -> bool:
+        """Whether the user has asked for another try since, or has revised the checks."""
+        steps, bench = self._shop.steps, self._bench
+        point, now = f"block of {name} in {bench.name}", (steps.retries, self._unit.checks)
+        then = await steps.fact(point, [bench.commit, inputs], tuple[int, list[str]], lambda: now)
+        return then != now
+
+    def _with_output(self, checks: Sequence[Evidence]) -> list[tuple[Evidence, str]]:
+        root = self._shop.steps.layout.root
+        return [(run, files.read_tail(root / run.log_path, _OUTPUT_TAIL_BYTES)) for run in checks]
+
+    async def _ask(
+        self, role: Role, name: str, message: str, body: Callable[[], str], inputs: object
+    ) -> Work:
+        bench = self._bench
+        where = bench.isolation("commit", one_line(message, 72))
+        job = await self._shop.ask(role, f"{bench.name}-{name}", where, body, inputs)
+        bench.insist_on(job)
+        work = await read_result(self._shop.steps, job, Work, read_work)
+        bench.result.summary = work.summary
+        self._tries.append(work.summary)
+        return work
+
+    async def _choose(self, name: str, choice: Choice) -> None:
+        choice.stage = self._unit.stage
+        await self._shop.choose(f"{name} in {self._bench.name}", choice)

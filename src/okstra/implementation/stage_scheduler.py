@@ -1,0 +1,213 @@
+"""Running the stages of a goal: each on its base, at once where that is safe, and merged."""
+
+import shlex
+
+import anyio
+
+from okstra.contracts.base import Model
+from okstra.contracts.goal import Unit
+from okstra.contracts.isolation import Merge
+from okstra.contracts.receipt import Consumer, StageResult, StageStatus
+from okstra.git import registry
+from okstra.implementation.context import Workshop
+from okstra.implementation.ledger import Ledger
+from okstra.implementation.rules.goals.ordering import Turn, stages, turns
+from okstra.implementation.stage import StageRun
+from okstra.implementation.stage_state import Bench
+from okstra.util.scopes import covers
+from okstra.util.text import listed, one_line
+
+STAGES_AT_ONCE = 8
+TOGETHER = 0
+"""The number of the stage that mends what fails only once the others are merged."""
+_TOGETHER_TITLE = "Make the merged stages pass their checks together"
+
+
+class _Start(Model):
+    base: str
+    conditions: list[str]
+    """Those of its own earlier work, which the base holds."""
+
+
+class _Claim(Model):
+    rival: str | None
+    is_settled: bool
+    finished: Consumer | None
+
+
+class Staging:
+    """Runs the stages of a goal, and holds their results."""
+
+    def __init__(self, shop: Workshop, ledger: Ledger) -> None:
+        self._shop, self._steps, self._ledger = shop, shop.steps, ledger
+        self._ended = {unit.stage: anyio.Event() for unit in shop.goal.units}
+        self._seats = anyio.Semaphore(STAGES_AT_ONCE)
+        self._results: dict[int, StageResult] = {}
+        self._notes: dict[int, list[str]] = {}
+        self._merges: dict[int, Merge] = {}
+
+    @property
+    def results(self) -> list[StageResult]:
+        return sorted(self._results.values(), key=lambda r: (r.stage == TOGETHER, r.stage))
+
+    @property
+    def notes(self) -> list[str]:
+        of_merges = (merge.notes for _, merge in sorted(self._merges.items()))
+        of_stages = (notes for _, notes in sorted(self._notes.items()))
+        return [note for notes in (*of_stages, *of_merges) for note in notes]
+
+    @property
+    def done(self) -> dict[int, str]:
+        """The commit of each stage that is done and merged."""
+        return {r.stage: r.head_commit or "" for r in self.results if r.status == "done"}
+
+    async def find_due(self) -> list[Unit]:
+        """The stages that this run is to do, once it has taken over those that others have done."""
+        units, only = self._shop.goal.units, self._shop.terms.only_stage
+        await self._take_over_all("before")
+        return [u for u in units if u.stage not in self._results and only in (None, u.stage)]
+
+    def call_off(self, due: list[Unit]) -> None:
+        """None of them was claimed, so the ledger has nothing to record."""
+        for unit in due:
+            result = StageResult(stage=unit.stage, title=unit.title, status="not-run")
+            self._results[unit.stage] = result
+
+    async def run(self, due: list[Unit]) -> None:
+        for number in self._ended.keys() - {unit.stage for unit in due}:
+            self._ended[number].set()
+        async with anyio.create_task_group() as running:
+            for turn in turns(due):
+                running.start_soon(self._take, turn)
+        await self._take_over_all("meanwhile")
+        self._explain_conflicts()
+
+    async def mend_together(self, head: str, checks: list[str]) -> None:
+        goal, earlier = self._shop.goal, self._results.get(TOGETHER)
+        writes = [path for u in goal.units if u.stage in self.done for path in u.write_paths]
+        unit = Unit(stage=TOGETHER, title=_TOGETHER_TITLE, write_paths=writes, checks=checks)
+        start = _Start(base=head, conditions=earlier.conditions if earlier else [])
+        await self._build(unit, start)
+        self._explain_conflicts()
+
+    async def _take_over_all(self, moment: str) -> None:
+        steps, name = self._steps, f"stages finished {moment}"
+        rows = await steps.fact(name, steps.generation, dict[int, Consumer], self._ledger.finished)
+        for row in rows.values():
+            if row.stage not in self._results and self._is_anothers(row):
+                await self._take_over(row)
+
+    def _is_anothers(self, row: Consumer) -> bool:
+        """This run's own stages are replayed, and those whose goal it has revised done again."""
+        is_ours = row.run_id == self._steps.layout.run_id or self._shop.is_revised(row.stage)
+        return row.stage == TOGETHER or not is_ours
+
+    async def _take_over(self, row: Consumer) -> None:
+        titles = {unit.stage: unit.title for unit in self._shop.goal.units}
+        self._results[row.stage] = result = StageResult(
+            stage=row.stage,
+            title=titles.get(row.stage, _TOGETHER_TITLE),
+            status="done",
+            done_in=row.run_id,
+            branch=f"{row.task_branch}-s{row.stage}",
+            head_commit=row.head_commit,
+            conditions=row.conditions,
+        )
+        await self._merge(result)
+
+    async def _take(self, turn: Turn) -> None:
+        unit = turn.unit
+        await self._shop.choose(f"parallel in s{unit.stage}", turn.choice)
+        for number in (*unit.depends_on, *turn.after):
+            await self._ended[number].wait()
+        if unit.hold:
+            await self._skip(unit, unit.hold, unit.hold_reason)
+        elif missing := [number for number in unit.depends_on if number not in self.done]:
+            await self._skip(unit, "not-run", f"it needs {stages(missing)}")
+        else:
+            await self._claim_and_build(unit)
+        self._ended[unit.stage].set()
+
+    async def _claim_and_build(self, unit: Unit) -> None:
+        """If another run of the plan has the stage, wait for what that makes of it."""
+        shop, steps, number = self._shop, self._steps, unit.stage
+
+        def claim() -> _Claim:
+            rival = registry.claim_stage(shop.repository, shop.place, number, steps.layout)
+            has_ended = rival is not None and self._ledger.has_ended(rival, number)
+            finished = self._ledger.finished().get(number)
+            return _Claim(rival=rival, is_settled=has_ended or not rival, finished=finished)
+
+        await steps.wait_until(lambda: claim().is_settled)
+        found = await steps.fact(f"claim on s{number}", steps.generation, _Claim, claim)
+        if found.finished and self._is_anothers(found.finished):
+            await self._take_over(found.finished)
+        elif found.rival:
+            await self._skip(unit, "not-run", f"the run {found.rival} has it, and has not done it")
+        else:
+            async with self._seats:
+                await self._build(unit, await self._start_of(unit))
+
+    async def _skip(self, unit: Unit, status: StageStatus, message: str | None) -> None:
+        result = StageResult(stage=unit.stage, title=unit.title, status=status, message=message)
+        self._results[unit.stage] = result
+        await self._ledger.record(result, status)
+
+    async def _start_of(self, unit: Unit) -> _Start:
+        shop, needed = self._shop, [self.done[number] for number in unit.depends_on]
+
+        def find() -> _Start:
+            earlier = self._ledger.finished().get(unit.stage)
+            # Whatever is done has been merged, so the task's head contains each of those commits.
+            base = shop.head() if earlier or len(needed) > 1 else (needed or [shop.place.anchor])[0]
+            return _Start(base=base, conditions=earlier.conditions if earlier else [])
+
+        inputs = [needed, shop.goal.brief_of(unit)]
+        return await self._steps.fact(f"base of s{unit.stage}", inputs, _Start, find)
+
+    async def _build(self, unit: Unit, start: _Start) -> None:
+        bench = Bench(self._shop, unit, start.base)
+        result = bench.result
+        bench.doubt(*start.conditions)
+        await self._ledger.record(result, "started")
+        await StageRun(bench).run(is_implemented=unit.stage == TOGETHER)
+        await self._ledger.record(result, result.status)  # First, so no merged commit is unknown.
+        if result.status == "done":
+            await self._merge(result)
+            await self._shop.release(bench.folder, bench.commit)
+        self._results[unit.stage], self._notes[unit.stage] = result, bench.notes
+
+    async def _merge(self, result: StageResult) -> None:
+        shop, commit = self._shop, result.head_commit or ""
+        message = one_line(f"Merge stage {result.stage}: {result.title}", 72)
+        self._merges[result.stage] = merge = await self._steps.fact(
+            f"merge of {commit} from s{result.stage}",
+            self._steps.generation,
+            Merge,
+            lambda: shop.merge(commit, message),
+        )
+        if not merge.is_done:
+            result.status = "conflict"
+            await self._ledger.record(result, result.status)
+
+    def _explain_conflicts(self) -> None:
+        """Only now, since which stages were done at the time is a matter of chance."""
+        place, run_id = self._shop.place, shlex.quote(self._steps.layout.run_id)
+        for result in (result for result in self.results if result.status == "conflict"):
+            merge = self._merges[result.stage]
+            others = [
+                unit.stage
+                for unit in self._shop.goal.units
+                if unit.stage in self.done
+                and any(covers(unit.write_paths, p) for p in merge.conflicts)
+            ]
+            command = shlex.join(["git", "-C", place.folder, "merge", result.branch or ""])
+            resume = f"`okstra resume {run_id}`"
+            if merge.obstacle:
+                result.message = f"it cannot be merged: {merge.obstacle}. Then run {resume}"
+            else:
+                result.message = (
+                    f"it conflicts with {stages(others) if others else place.branch} in "
+                    f"{listed(merge.conflicts, 20)}. Run `{command}`, resolve and commit there, "
+                    f"and then run {resume}"
+                )

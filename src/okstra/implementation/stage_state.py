@@ -1,0 +1,93 @@
+"""One stage's worktree: where its jobs run, and what their audits add up to."""
+
+from pathlib import Path
+from typing import Literal
+
+from okstra.contracts.base import Reason, Status
+from okstra.contracts.goal import Unit
+from okstra.contracts.isolation import Isolation
+from okstra.contracts.receipt import Evidence, StageResult
+from okstra.implementation.checking import doubts_about, never_started
+from okstra.implementation.context import Workshop
+from okstra.journal.state import JobState
+
+
+class StageStopped(Exception):
+    """The stage has failed, for the reason given. Its siblings go on."""
+
+
+class Bench:
+    """The state of one stage while it is worked on."""
+
+    def __init__(self, shop: Workshop, unit: Unit, base: str) -> None:
+        self.shop, self.unit, self.base, self.commits = shop, unit, base, [base]
+        self.name = f"s{unit.stage}"
+        self.folder = Path(f"{shop.place.folder}-{self.name}")
+        self.notes: list[str] = []
+        self.result = StageResult(
+            stage=unit.stage,
+            title=unit.title,
+            status="done",
+            branch=f"{shop.place.branch}-{self.name}",
+            base_commit=base,
+            head_commit=base,
+        )
+
+    @property
+    def commit(self) -> str:
+        return self.commits[-1]
+
+    @property
+    def brief(self) -> object:
+        return self.shop.goal.brief_of(self.unit)
+
+    def isolation(
+        self, changes: Literal["commit", "refuse", "discard"], message: str = ""
+    ) -> Isolation:
+        declared = [edit.path for edit in self.result.out_of_plan_edits]
+        return Isolation(
+            folder=str(self.folder),
+            branch=self.result.branch,
+            base=self.commit,
+            writes=[*self.unit.write_paths, *declared] if changes == "commit" else [],
+            changes=changes,
+            may_declare=changes == "commit",
+            message=message,
+            cleans_up=changes == "commit" and not self.shop.is_version_1,
+            setup=self.shop.setup,
+        )
+
+    def take_in(self, job: JobState) -> None:
+        """Stop the stage if the job broke its bounds, or could not start for lack of budget."""
+        result, audit = self.result, job.audit
+        self.doubt(*doubts_about(job))
+        if audit:
+            self.notes += audit.notes
+            result.violations += audit.violations
+            result.out_of_plan_edits += audit.out_of_plan_edits
+            if job.plan.isolation and job.plan.isolation.changes == "commit":
+                self.commits.append(audit.commit)
+                result.head_commit = audit.commit
+                result.changed = sorted({*result.changed, *audit.changed})
+        if job.reason is Reason.WRITE_VIOLATION:
+            raise StageStopped(
+                f"{job.id}: {job.reason}: {job.message}. "
+                f"The work is kept on {result.branch}, and is not merged"
+            )
+        if job.reason is Reason.BUDGET:
+            raise StageStopped(job.message)
+
+    def take_in_check(self, job: JobState, evidence: Evidence) -> None:
+        self.take_in(job)
+        if never_started(job):
+            self.insist_on(job)
+        if evidence not in self.result.evidence:
+            self.result.evidence.append(evidence)
+
+    def insist_on(self, job: JobState) -> None:
+        self.take_in(job)
+        if job.status is not Status.COMPLETED:
+            raise StageStopped(f"{job.id}: {job.reason}: {job.message}")
+
+    def doubt(self, *conditions: str) -> None:
+        self.result.conditions = list(dict.fromkeys([*self.result.conditions, *conditions]))

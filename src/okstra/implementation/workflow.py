@@ -1,0 +1,248 @@
+"""From a frozen goal to a branch and its receipt."""
+
+import json
+import os
+from pathlib import Path
+
+from pydantic import Field
+
+from okstra.contracts.base import Model
+from okstra.contracts.isolation import Commit
+from okstra.contracts.receipt import Canary, Choice, Evidence, Receipt, StageResult
+from okstra.contracts.report import Report
+from okstra.contracts.workflow_spec import ImplementationTerms
+from okstra.git import merging
+from okstra.git.bypass import find_bypass
+from okstra.implementation.base_checks import BaseChecks, check_base
+from okstra.implementation.canary import run_canary
+from okstra.implementation.conformance_gate import keep_manifest
+from okstra.implementation.context import Workshop
+from okstra.implementation.ledger import Ledger
+from okstra.implementation.rules.goals import judging
+from okstra.implementation.rules.goals.framing import fingerprint
+from okstra.implementation.rules.handoff import unit_handoff
+from okstra.implementation.setup import ChosenSetup, choose_setup
+from okstra.implementation.stage_scheduler import Staging
+from okstra.planning.approval import approved_plan
+from okstra.review.finish_report import sign_off, stamped_outline
+from okstra.util.errors import BadInput
+from okstra.util.scopes import covers
+from okstra.util.text import counted, listed
+from okstra.workflow.steps import Steps
+
+
+class _Head(Model):
+    commit: str
+    commits: list[Commit] = Field(default_factory=list)
+    foreign: list[str] = Field(default_factory=list)
+    """The commits that no stage made."""
+    changed: list[str] = Field(default_factory=list)
+    """Only once the goal has been revised, as each stage's own audit holds until then."""
+    is_undone: bool = False
+    """Its commits cancel out. Workflow version 1 does not look."""
+
+
+async def implement(steps: Steps, terms: ImplementationTerms) -> Report:
+    goal, chosen = await steps.frozen_goal(terms.goal), ChosenSetup(setup=terms.setup)
+    if steps.inquiry.workflow_version > 1:
+        chosen = await choose_setup(steps, terms)
+    shop = Workshop(steps, terms, goal, chosen.setup)
+    for role, casting in terms.cast.items():
+        await shop.choose(
+            f"model to {role}", Choice(choice="model", taken=True, reason=casting.reason)
+        )
+    task = _Task(shop)
+    await task.run(may_change_setup=chosen.may_change)
+    receipt = await task.receipt()
+    report = await stamped_outline(steps)
+    report.implementation = receipt
+    await sign_off(steps, report)
+    return report
+
+
+class _Task:
+    def __init__(self, shop: Workshop) -> None:
+        self._shop, self._steps, self._ledger = shop, shop.steps, Ledger(shop)
+        self._staging = Staging(shop, self._ledger)
+        self._head = _Head(commit=shop.place.anchor)
+        self._evidence: list[Evidence] = []
+        self._doubts: list[str] = []
+        self._base = BaseChecks()
+        self._canary: Canary | None = None
+        self._bypass = ""
+        """Why a check may import the user's checkout, if one may."""
+
+    async def run(self, *, may_change_setup: bool) -> None:
+        shop, staging = self._shop, self._staging
+        due = await staging.find_due()
+        stages = [*staging.done, *(unit.stage for unit in due if not unit.hold)]
+        if stages and not shop.is_version_1:
+            checks = judging.checks_due(shop.goal, stages)
+            self._base = await check_base(
+                shop, shop.place.anchor, checks, "base", looks_for_missing=may_change_setup
+            )
+        if self._base.obstacle:
+            staging.call_off(due)
+            await self._read_head("merged")
+        else:
+            await staging.run(due)
+            await self._prove()
+        if not any(result.status == "conflict" for result in staging.results):
+            await self._steps.fact(
+                "release of the task's worktree",
+                self._steps.generation,
+                bool,
+                lambda: merging.release_task(shop.repository, shop.place),
+            )
+
+    async def _prove(self) -> None:
+        staging = self._staging
+        await self._check_head("merged")
+        if self._is_whole and not all(check.passed for check in self._evidence):
+            checks = [check.command for check in self._evidence]
+            await staging.mend_together(self._head.commit, checks)
+            await self._check_head("mended")
+        if self._shop.is_version_1:
+            return
+        shop, commit = self._shop, self._head.commit
+        checks = judging.checks_due(shop.goal, shop.goal.stages)
+        self._bypass = await self._steps.fact(
+            "bypass of the redirect",
+            [commit, self._steps.generation],
+            str,
+            lambda: find_bypass(shop.repository, commit, checks, os.environ),
+        )
+        has_passed = self._is_whole and all(check.passed for check in self._evidence)
+        if has_passed and self._has_changes:
+            self._canary, doubts = await run_canary(shop, commit, staging.results, self._bypass)
+            self._doubts += doubts
+
+    @property
+    def _is_whole(self) -> bool:
+        return all(result.status == "done" for result in self._staging.results)
+
+    @property
+    def _has_changes(self) -> bool:
+        return bool(self._head.commits) and not self._head.is_undone
+
+    async def _read_head(self, name: str) -> None:
+        steps = self._steps
+        self._head = await steps.fact(f"{name} head", steps.generation, _Head, self._find_head)
+
+    async def _check_head(self, name: str) -> None:
+        """Done means that the checks pass on the task's commit, and not only on each stage's."""
+        shop, steps, done = self._shop, self._steps, self._staging.done
+        await self._read_head(name)
+        folder, commit = Path(f"{shop.place.folder}-checks-{steps.layout.seq}"), self._head.commit
+        self._evidence, doubts = await shop.checker.run_on_head(commit, done, folder)
+        self._doubts += doubts
+        await shop.release(folder, commit)
+
+    def _find_head(self) -> _Head:
+        shop, repository, anchor = self._shop, self._shop.repository, self._shop.place.anchor
+        head = _Head(commit=shop.head())
+        head.commits = repository.commits(anchor, head.commit)
+        made = {row.head_commit or anchor for row in self._ledger.rows() if row.status == "done"}
+        head.foreign = repository.commits_beyond(head.commit, [anchor, *made])
+        if shop.goal.write_scope != shop.terms.goal.write_scope:
+            head.changed = [diff.path for diff in repository.diff(anchor, head.commit)]
+        if head.commits and not shop.is_version_1:
+            head.is_undone = not repository.diff(anchor, head.commit)
+        return head
+
+    async def receipt(self) -> Receipt:
+        shop, results = self._shop, self._staging.results
+        goal, plan, head = shop.goal, shop.terms.plan, self._head
+        self._keep_handoffs(results)
+        keep_manifest(shop, results)
+        every_check = [*(check for result in results for check in result.evidence), *self._evidence]
+        criteria = judging.judge_criteria(goal, self._staging.done, head.commit, every_check)
+        failures = self._failures()
+        conditions = [_of(result, doubt) for result in results for doubt in result.conditions]
+        conditions += await self._doubts_about_the_whole(has_failed=bool(failures))
+        return Receipt(
+            outcome=judging.outcome_of(failures, conditions),
+            goal=goal,
+            goal_fingerprint=fingerprint(goal),
+            branch=shop.place.branch,
+            anchor_commit=shop.place.anchor,
+            head_commit=head.commit,
+            commits=head.commits,
+            criteria=criteria,
+            unmet_criteria=[criterion.id for criterion in criteria if not criterion.met],
+            evidence=self._evidence,
+            base_evidence=self._base.evidence,
+            canary=self._canary,
+            failures=failures,
+            conditions=conditions,
+            notes=list(dict.fromkeys([*shop.terms.notes, *self._staging.notes])),
+            plan_path=plan.path if plan else None,
+            implementation_option=plan.option if plan else None,
+            stages=results,
+            stages_left=sorted(set(goal.stages) - {r.stage for r in results}),
+            out_of_plan_edits=[edit for result in results for edit in result.out_of_plan_edits],
+            choices=shop.choices,
+        )
+
+    def _failures(self) -> list[str]:
+        """An agent's reason for being blocked comes first, as only the user can act on it."""
+        if self._base.obstacle:
+            return [self._base.obstacle]
+        undone = [result for result in self._staging.results if result.status != "done"]
+        undone.sort(key=lambda result: result.blocked is None)
+        ran = [*self._evidence, *(check for result in undone for check in result.evidence)]
+        return [
+            *(_of(result, result.message) for result in undone),
+            *(judging.describe_failure(check) for check in self._evidence if not check.passed),
+            *([self._bypass] if self._bypass and not all(check.passed for check in ran) else []),
+        ]
+
+    async def _doubts_about_the_whole(self, *, has_failed: bool) -> list[str]:
+        steps, head = self._steps, self._head
+        doubts = list(dict.fromkeys([*self._base.conditions, *self._doubts]))
+        if not self._has_changes and not has_failed:
+            doubts.append("nothing was changed: the checks pass as the code was")
+        if not self._shop.is_version_1:
+            doubts += judging.unproven(self._shop.goal, self._staging.done)
+        declared = [e.path for result in self._staging.results for e in result.out_of_plan_edits]
+        scope = [*self._shop.goal.write_scope, *declared]
+        if strays := [path for path in head.changed if not covers(scope, path)]:
+            doubts.append(f"work from before the revision is outside its scope: {listed(strays)}")
+        if head.foreign:
+            ids = listed([commit[:10] for commit in head.foreign])
+            doubts.append(
+                f"no stage made {counted(len(head.foreign), 'commit')} of the branch: {ids}"
+            )
+        meddlers = await steps.fact(
+            "meddlers", steps.generation, list[str], lambda: steps.goal_meddlers
+        )
+        if meddlers:
+            doubts.append(f"{listed(meddlers)} tried to revise the goal, and was refused")
+        if await steps.fact("plan is changed", steps.generation, bool, self._plan_is_changed):
+            doubts.append(
+                "the plan is no longer the one that was approved; the goal is as it was frozen"
+            )
+        return doubts
+
+    def _plan_is_changed(self) -> bool:
+        if (plan := self._shop.terms.plan) is None:
+            return False
+        try:
+            approved = approved_plan(self._steps.layout.root / plan.path, plan.option)
+        except BadInput:
+            return True
+        return approved.digest != plan.digest
+
+    def _keep_handoffs(self, results: list[StageResult]) -> None:
+        layout, goal = self._steps.layout, self._shop.goal
+        units = {unit.stage: unit for unit in goal.units}
+        for result in results:
+            if (unit := units.get(result.stage)) and not result.done_in:
+                path = layout.state_file(f"handoff-s{result.stage}")
+                handoff = unit_handoff(goal, unit, result, layout.run_id, self._steps.began_at)
+                self._steps.keep(path, json.dumps(handoff, indent=1, ensure_ascii=False) + "\n")
+                result.handoff_path = str(path.relative_to(layout.root))
+
+
+def _of(result: StageResult, text: str | None) -> str:
+    return f"stage {result.stage}: {text}" if result.stage else f"the merged stages: {text}"

@@ -1,0 +1,290 @@
+"""The second pass over a batch: what each job means, here and now. It writes nothing."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from okstra.contracts import documents
+from okstra.contracts.batch import PlannedBatch, PlannedJob, Route
+from okstra.contracts.config import ProviderDefinition
+from okstra.contracts.isolation import WorktreeSetup
+from okstra.contracts.jobs import BackendName, BatchOptions
+from okstra.contracts.validation import Faults, format_path
+from okstra.intake.config import Settings, load_settings
+from okstra.intake.relations import check_relations
+from okstra.intake.shape import Entry, read_shape
+from okstra.intake.writers import rival_writers
+from okstra.journal.layout import stored_path
+from okstra.journal.state import RunState
+from okstra.providers.registry import BUILT_IN, provider_named
+from okstra.util.errors import BadInput, Fault
+from okstra.util.files import real_path
+from okstra.util.text import digest_of, quoted
+
+_MODEL_HEADER = re.compile(r"^\*\*Model:\*\*(.*)$", re.MULTILINE)
+_OWN_FILES = re.compile(r"/\.okstra/tasks/(\.|.+/runs/[^/]+/(logs|state|prompts)/[^/]+$)")
+_HEADER_CHARACTERS = 4096
+
+
+@dataclass(frozen=True, slots=True)
+class Overrides:
+    """Flags that outrank the jobs file."""
+
+    concurrency: int | None = None
+    backend: BackendName | None = None
+    keep_panes: bool = False
+    trace: bool = True
+
+
+@dataclass(slots=True)
+class CheckedBatch:
+    task_key: str
+    task_type: str
+    plan: PlannedBatch
+    prompts: dict[str, str] = field(default_factory=dict)
+    """By digest."""
+    environments: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By worker id. Secret."""
+    warnings: list[str] = field(default_factory=list)
+    worktrees: dict[str, WorktreeSetup] = field(default_factory=dict)
+    """By worker id, for the jobs that are to have one."""
+
+
+def check_batch(
+    document: documents.Document, source: str, root: Path, run: RunState, overrides: Overrides
+) -> CheckedBatch:
+    """Plan the batch as an addition to `run`, or raise with all of its faults."""
+    faults = Faults()
+    options, entries = read_shape(document, source, root, faults)
+    checked = _Planner(root, options, overrides, faults).plan(entries)
+    check_relations(entries, run, root, faults)
+    faults.extend(rival_writers(entries, checked.plan, root))
+    if faults:
+        order = {entry.label: position for position, entry in enumerate(entries)}
+        raise BadInput.listing(source, sorted(faults, key=lambda f: order.get(f.job or "", -1)))
+    return checked
+
+
+class _Planner:
+    def __init__(
+        self, root: Path, options: BatchOptions, overrides: Overrides, faults: Faults
+    ) -> None:
+        self._root, self._options, self._overrides, self._faults = root, options, overrides, faults
+        self._providers_used: dict[str, ProviderDefinition | None] = {}
+        self._prompts: dict[str, str] = {}
+        self._digest_by_path: dict[str, str] = {}
+        self._warnings: list[str] = []
+
+    @cached_property
+    def _settings(self) -> Settings:
+        """Loaded on demand, so that a fault in a config file does not stop plain commands."""
+        settings = load_settings(self._root)
+        self._warnings += settings.warnings
+        return settings
+
+    def plan(self, entries: list[Entry]) -> CheckedBatch:
+        options = self._options
+        jobs = [self._plan_job(entry) for entry in entries]
+        worktrees = self._plan_worktrees(entries, jobs)
+        self._warn_of_unpriced_providers()
+        for name in options.limits:
+            self._check_provider(name, None, format_path(("limits", name)))
+        plan = PlannedBatch(
+            jobs=jobs,
+            concurrency=self._overrides.concurrency or options.concurrency,
+            limits=options.limits,
+            fail_fast=options.fail_fast,
+            budget=options.budget,
+            max_pause_seconds=options.max_pause_seconds,
+            keep_panes=self._overrides.keep_panes,
+            trace=self._overrides.trace,
+            providers={name: own for name, own in self._providers_used.items() if own},
+        )
+        environments = {entry.job.worker_id: entry.job.env for entry in entries if entry.job.env}
+        return CheckedBatch(
+            options.task_key,
+            options.task_type,
+            plan,
+            self._prompts,
+            environments,
+            self._warnings,
+            worktrees,
+        )
+
+    def _plan_worktrees(
+        self, entries: list[Entry], jobs: list[PlannedJob]
+    ) -> dict[str, WorktreeSetup]:
+        asking = {e.label: job for e, job in zip(entries, jobs, strict=True) if e.job.worktree}
+        if not asking:
+            return {}
+        from okstra.intake.worktree_jobs import worktree_faults
+
+        setup = self._settings.worktree
+        self._faults.extend(worktree_faults(asking, self._root, setup))
+        return {job.worker_id: setup for job in asking.values()}
+
+    def _plan_job(self, entry: Entry) -> PlannedJob:
+        job = entry.job
+        self._check_kind(entry)
+        model = job.model_execution_value or job.model
+        if job.model and job.model != model:
+            self._fault(
+                entry, "model", f"differs from modelExecutionValue {quoted(model)}; keep one"
+            )
+        digest = self._take_prompt(entry)
+        if digest and entry.meta and digest != entry.meta.prompt_digest:
+            message = (
+                f"the prompt has digest {digest}, but its metadata says {entry.meta.prompt_digest}"
+            )
+            self._fault(entry, "promptDigest", message)
+        if digest and model:
+            self._check_model_header(entry, self._prompts[digest], model)
+        return PlannedJob(
+            worker_id=job.worker_id,
+            role=job.role or job.worker_id,
+            command=["/bin/sh", "-c", job.command] if isinstance(job.command, str) else job.command,
+            provider=job.provider,
+            model=model,
+            fallback=job.fallback,
+            prompt_digest=digest,
+            duty_id=job.duty_id,
+            dispatch_kind=job.dispatch_kind,
+            cwd=self._take_cwd(entry),
+            env_names=list(job.env),
+            result_path=self._take_result_path(entry),
+            round=job.round,
+            depends_on=job.depends_on,
+            priority=job.priority,
+            timeout_seconds=job.timeout_seconds,
+            idle_timeout_seconds=job.idle_timeout_seconds,
+            retries=int(bool(job.provider)) if job.retries is None else job.retries,
+            backend=self._overrides.backend or job.backend,
+            resources=job.resources,
+            access=job.access,
+            max_log_bytes=job.max_log_bytes or self._options.max_log_bytes,
+            expects=entry.meta.expects if entry.meta else None,
+        )
+
+    def _check_kind(self, entry: Entry) -> None:
+        job, faulty = entry.job, entry.faulty_keys
+        if job.command and job.provider:
+            self._fault(entry, "command", 'give "command" or "provider", not both')
+        elif not (job.command or job.provider or faulty & {"command", "provider"}):
+            self._fault(
+                entry, "command", 'missing, expected "command", or "provider" with a prompt'
+            )
+        if job.provider is not None:
+            self._check_provider(job.provider, entry.label, "provider")
+            if job.prompt is None and not job.prompt_path and not faulty & {"prompt", "promptPath"}:
+                self._fault(entry, "prompt", 'missing, expected "prompt" or "promptPath"')
+        if job.command and job.fallback:
+            self._fault(entry, "fallback", "only a job with a provider can have one")
+        for index, route in enumerate(job.fallback):
+            self._check_provider(Route.parse(route).provider, entry.label, f"fallback[{index}]")
+
+    def _check_provider(self, name: str, job: str | None, key: str) -> None:
+        known = [*BUILT_IN, *self._settings.providers]
+        if name in known:
+            self._providers_used[name] = self._settings.providers.get(name)
+            return
+        expected = f"one of {', '.join(known)}, or your own from $OKSTRA_HOME/config.json"
+        message = f"{quoted(name)} is not a provider, expected {expected}"
+        guess = self._faults.guess(name, known)
+        self._faults.append(Fault(message, job, key, quoted(name), expected, guess))
+
+    def _take_prompt(self, entry: Entry) -> str | None:
+        """Freeze the prompt, so that a later edit of its file cannot change a retry or a resume."""
+        text, path = entry.job.prompt, entry.job.prompt_path
+        if text is not None and path:
+            self._fault(entry, "promptPath", 'give "prompt" or "promptPath", not both')
+        elif path in self._digest_by_path:
+            return self._digest_by_path[path]
+        elif path:
+            text = self._read_prompt(entry, path)
+        if text is None:
+            return None
+        if entry.job.provider and not text.strip():
+            self._fault(entry, "promptPath" if path else "prompt", "the prompt is empty")
+            return None
+        digest = digest_of(text)
+        self._prompts[digest] = text
+        if path:
+            self._digest_by_path[path] = digest
+        return digest
+
+    def _read_prompt(self, entry: Entry, path: str) -> str | None:
+        file = self._resolve(path)
+        if not os.path.exists(file):
+            neighbours = next(os.walk(file.parent), ("", [], []))[2]
+            guess = self._faults.guess(file.name, neighbours)
+            message = f"there is no file {quoted(path, 200)}; paths start at {self._root}"
+            suggestion = guess and os.path.join(os.path.dirname(path), guess)
+            self._faults.append(
+                Fault(message, entry.label, "promptPath", quoted(path), "a text file", suggestion)
+            )
+            return None
+        try:
+            return documents.read_file(file, regular_only=True)
+        except BadInput as error:
+            self._fault(entry, "promptPath", str(error))
+            return None
+
+    def _check_model_header(self, entry: Entry, prompt: str, model: str) -> None:
+        if header := _MODEL_HEADER.search(prompt, endpos=_HEADER_CHARACTERS):
+            # The header may name the role as well, as in "Codex worker, gpt-5".
+            named = header[1].strip()
+            if model != named and model not in re.split(r"[\s,`()]+", named):
+                message = (
+                    f"the prompt's **Model:** header says {quoted(named)}, "
+                    f"but the job's model is {quoted(model)}; make them agree"
+                )
+                self._faults.append(
+                    Fault(message, entry.label, "modelExecutionValue", quoted(model), quoted(named))
+                )
+
+    def _take_cwd(self, entry: Entry) -> str:
+        job = entry.job
+        if job.cwd == ".":
+            return job.cwd
+        folder = self._resolve(job.cwd)
+        # An earlier job may yet make it.
+        if not (os.path.isdir(folder) or job.round > 1 or job.depends_on or job.worktree):
+            self._fault(entry, "cwd", f"there is no folder {quoted(job.cwd, 200)}")
+        return stored_path(self._root, folder)
+
+    def _take_result_path(self, entry: Entry) -> str | None:
+        if (path := entry.job.result_path) is None:
+            return None
+        file = self._resolve(path)
+        if os.path.islink(file):  # The user's own link, which an answer must not replace.
+            file = real_path(file)
+        nearest_parent = next(filter(os.path.exists, file.parents), file)
+        if path.endswith("/") or (os.path.exists(file) and not os.path.isfile(file)):
+            self._fault(
+                entry, "resultPath", f"{quoted(path, 200)} is a folder or device, expected a file"
+            )
+        elif _OWN_FILES.search(os.path.realpath(file)):
+            self._fault(
+                entry, "resultPath", "okstra keeps its own files there; use worker-results/"
+            )
+        elif not os.path.isdir(nearest_parent):
+            self._fault(entry, "resultPath", f"{nearest_parent} is a file, expected a folder")
+        elif any(len(os.fsencode(part)) > 255 for part in file.parts):
+            self._fault(entry, "resultPath", "a part of this path is longer than 255 bytes")
+        return stored_path(self._root, file)
+
+    def _warn_of_unpriced_providers(self) -> None:
+        used = self._providers_used.items()
+        unpriced = [name for name, own in used if not provider_named(name, own).reports_cost]
+        if unpriced and self._options.budget.usd is not None:
+            self._warnings.append(
+                f"budget.usd does not count {', '.join(unpriced)}: no cost is reported there"
+            )
+
+    def _resolve(self, path: str) -> Path:
+        return Path(os.path.normpath(self._root / os.path.expanduser(path)))
+
+    def _fault(self, entry: Entry, key: str, message: str) -> None:
+        self._faults.append(Fault(message, entry.label, key))

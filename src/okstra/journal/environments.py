@@ -1,0 +1,47 @@
+"""The one private file that holds the values of jobs' `env`."""
+
+from pydantic import ValidationError
+
+from okstra.contracts.batch import PlannedJob
+from okstra.contracts.records import JobEnvironments
+from okstra.journal.layout import RunLayout
+from okstra.util import files
+from okstra.util.errors import BadInput
+
+
+class Environments:
+    def __init__(self, layout: RunLayout) -> None:
+        self._path = layout.environments
+        self._fingerprint: object = None
+        self._by_worker: dict[str, dict[str, str]] = {}
+
+    def of(self, job: PlannedJob) -> dict[str, str]:
+        if not job.env_names:
+            return {}
+        if job.worker_id not in self._current():
+            raise BadInput(f'{self._path} is gone, or has lost the env of job "{job.worker_id}"')
+        return self._by_worker[job.worker_id]
+
+    def secrets_of(self, worker_id: str) -> list[str]:
+        return list(self._current().get(worker_id, {}).values())
+
+    def all_secrets(self) -> set[str]:
+        return {value for env in self._current().values() for value in env.values()}
+
+    def add(self, by_worker: dict[str, dict[str, str]]) -> None:
+        """Call it under the append lock, before the batch is journaled."""
+        merged = JobEnvironments(workers=self._current() | by_worker)
+        files.write_atomically(
+            self._path, merged.model_dump_json().encode(), durable=True, mode=0o600
+        )
+
+    def _current(self) -> dict[str, dict[str, str]]:
+        if (fingerprint := files.fingerprint(self._path)) not in (None, self._fingerprint):
+            try:
+                self._by_worker = JobEnvironments.model_validate_json(
+                    self._path.read_bytes()
+                ).workers
+            except ValidationError:
+                raise BadInput(f"{self._path} is damaged, or needs a newer okstra") from None
+            self._fingerprint = fingerprint
+        return self._by_worker

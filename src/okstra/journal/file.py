@@ -1,0 +1,243 @@
+"""The journal: the truth about a run, and its queue. Any number of processes read and append."""
+
+import fcntl
+import json
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import Self, get_args
+
+from pydantic import TypeAdapter, ValidationError
+
+from okstra.contracts import events as ev
+from okstra.contracts.base import FORMAT_VERSION
+from okstra.contracts.workflow_spec import WORKFLOW_VERSION
+from okstra.journal import fold, transitions
+from okstra.journal.layout import RunLayout
+from okstra.journal.state import RunState
+from okstra.util import files, locks
+from okstra.util.errors import BadInput, RunHalted
+from okstra.util.text import quoted
+
+_OPENING_LINES = 2
+"""The run's creation, and its first batch or its workflow."""
+
+
+class JournalDeleted(RunHalted):
+    """The run's records are gone, so nothing can resume it."""
+
+    def __init__(self, layout: RunLayout) -> None:
+        super().__init__(
+            f"{layout.journal} was deleted during the run, as by `git clean -fdx`. That ends its "
+            "workers, and what they had recorded is lost. Start the run again, and clean with "
+            "`git clean -fdx -e .okstra`"
+        )
+
+
+class JournalBusy(Exception):
+    """Somebody else holds the append lock."""
+
+
+_EVENT_NAME = re.compile(rb'\{"seq":[0-9]+,"ts":"[^"]+","event":"([^"]+)"')
+_EVENT_TYPES: dict[bytes, type[ev.Event]] = {
+    kind.model_fields["event"].default.encode(): kind for kind in get_args(get_args(ev.AnyEvent)[0])
+}
+
+
+@cache
+def _any_event() -> TypeAdapter[ev.AnyEvent]:
+    return TypeAdapter(ev.AnyEvent)
+
+
+def _event_in(line: bytes) -> ev.Event:
+    """By the type that the line names, as building every type's validator is a slow start."""
+    if (named := _EVENT_NAME.match(line)) and (kind := _EVENT_TYPES.get(named[1])):
+        return kind.model_validate_json(line)
+    return _any_event().validate_json(line)
+
+
+class JournalReader:
+    """Follows a journal, and keeps `state` the fold of what it has read."""
+
+    _OPEN_FLAGS = os.O_RDONLY
+
+    def __init__(self, layout: RunLayout) -> None:
+        self.layout = layout
+        self.state = RunState()
+        self._fd = os.open(layout.journal, self._OPEN_FLAGS)
+        self._offset = 0
+        self.listener: Callable[[ev.Event], None] | None = None
+        """Hears each event once, when it has been read or written."""
+        self._told = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        os.close(self._fd)
+
+    def read(self) -> list[ev.Event]:
+        """Fold in and return what is new."""
+        return list(self._new_events())
+
+    def observe(self) -> tuple[list[ev.Event], bool]:
+        """What is new, and whether a supervisor owns the run, both as of one moment."""
+        events = self.read()
+        while not locks.is_held(self.layout.owner_lock):
+            # A supervisor may have finished, or begun, between the read and the look at its lock.
+            if not (later := self.read()):
+                return events, False
+            events += later
+        return events, True
+
+    def catch_up(self) -> bool:
+        """`observe`, for whoever needs only the state: a big run's events are costly to keep."""
+        for _ in self._new_events():
+            pass
+        _, owned = self.observe()
+        return owned
+
+    def sync(self) -> None:
+        with files.naming(self.layout.journal):
+            os.fsync(self._fd)
+
+    @property
+    def is_deleted(self) -> bool:
+        return not os.fstat(self._fd).st_nlink
+
+    def _new_events(self) -> Iterator[ev.Event]:
+        """A last line with no newline is torn, or still coming."""
+        found = os.fstat(self._fd)
+        if not found.st_nlink:
+            raise JournalDeleted(self.layout)
+        if (size := found.st_size) <= self._offset:
+            return
+        for line in os.pread(self._fd, size - self._offset, self._offset).split(b"\n")[:-1]:
+            event = self._take_in(line) if line.strip() else None
+            self._offset += len(line) + 1
+            if event:
+                self._tell(event)
+                yield event
+
+    def _parse(self, line: bytes) -> ev.Event:
+        try:
+            event = _event_in(line)
+        except ValidationError:
+            raise self._damage(_why_unreadable(line)) from None
+        if event.seq != self.state.seq + 1:
+            raise self._damage(f"its seq is {event.seq}, so a line is missing or repeated")
+        return event
+
+    def _take_in(self, line: bytes) -> ev.Event:
+        event = self._parse(line)
+        if isinstance(event, ev.WorkflowStarted):
+            self._refuse_newer_rules(event.inquiry.workflow_version)
+        if not transitions.admits(self.state, event):
+            raise self._damage(f"{event.event} cannot follow the lines before it")
+        fold.apply(self.state, event)
+        return event
+
+    def _refuse_newer_rules(self, version: int) -> None:
+        """Going on under older rules could pass work that the run's own rules would fail."""
+        if version > WORKFLOW_VERSION:
+            raise BadInput(
+                f"{self.layout.run_id} was started by a newer okstra: it has workflow version "
+                f"{version}, and this one knows versions up to {WORKFLOW_VERSION}. "
+                "Nothing was changed. Upgrade okstra to open it."
+            )
+
+    def _tell(self, event: ev.Event) -> None:
+        if event.seq > self._told:  # After a failed write, the file is read anew.
+            self._told = event.seq
+            if self.listener:
+                self.listener(event)
+
+    def _damage(self, why: str) -> BadInput:
+        line = self.state.seq + 1
+        way_on = "To go on from before that line, keep a copy and cut it there"
+        if line <= _OPENING_LINES:
+            way_on = "No work is recorded before that line, so it cannot be cut there"
+        return BadInput(
+            f"{self.layout.journal}, line {line}: the journal is damaged or unreadable: {why}. "
+            f"Nothing was changed. {way_on}."
+        )
+
+
+def _why_unreadable(line: bytes) -> str:
+    with suppress(ValueError, AttributeError, RecursionError):
+        version = json.loads(line).get("schemaVersion", FORMAT_VERSION)
+        if version != FORMAT_VERSION:
+            return f"it has format version {quoted(version)}, which needs a newer okstra"
+        return "it is not an event that this okstra knows"
+    return "it is not a JSON object"
+
+
+class Journal(JournalReader):
+    """A reader that can also append."""
+
+    _OPEN_FLAGS = os.O_RDWR | os.O_APPEND
+    _lock_depth = 0
+
+    @contextmanager
+    def locked(self, *, wait: bool = True) -> Iterator[RunState]:
+        """Hold the append lock. The state is current, and nobody else can change it.
+
+        Every writer waits for the block, so do nothing slow in it. Without `wait`, a lock that
+        is held raises `JournalBusy`.
+        """
+        if not self._lock_depth:
+            self.read()  # Most of it, before anybody has to wait for us.
+            try:
+                fcntl.flock(self._fd, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise JournalBusy from None
+        self._lock_depth += 1
+        try:
+            self.read()
+            yield self.state
+        finally:
+            self._lock_depth -= 1
+            if not self._lock_depth:
+                fcntl.flock(self._fd, fcntl.LOCK_UN)
+
+    def append(self, events: Iterable[ev.Event]) -> list[bool]:
+        """Append, in one write, each event that the state admits. Say of each whether it did."""
+        with self.locked() as state:
+            admitted, written, lines, stamp = [], [], [], files.now()
+            try:
+                for event in events:
+                    admitted.append(transitions.admits(state, event))
+                    if admitted[-1]:
+                        event.seq, event.ts = state.seq + 1, stamp
+                        lines.append(event.model_dump_json().encode() + b"\n")
+                        fold.apply(state, event)
+                        written.append(event)
+                self._write(b"".join(lines))
+            except BaseException:
+                self.state, self._offset = RunState(), 0  # It is ahead of the file: fold anew.
+                raise
+        for event in written:
+            self._tell(event)
+        return admitted
+
+    @property
+    def is_torn(self) -> bool:
+        """Whether a writer died in the middle of a line. Ask under the lock."""
+        return os.fstat(self._fd).st_size > self._offset
+
+    def _write(self, data: bytes) -> None:
+        with files.naming(self.layout.journal):
+            if self.is_torn:
+                os.ftruncate(self._fd, self._offset)
+            try:
+                files.write_all(self._fd, data)
+            except OSError:
+                if self._offset == 0:  # Its first line alone would pass for a run with no work.
+                    os.ftruncate(self._fd, 0)
+                raise
+        self._offset += len(data)

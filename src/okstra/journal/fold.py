@@ -1,0 +1,286 @@
+"""How each event changes the state of a run."""
+
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import PurePath
+from typing import Any
+
+from okstra.contracts import events as ev
+from okstra.contracts.base import OPEN_STATUSES, Reason, RunStatus, Status
+from okstra.contracts.batch import Route
+from okstra.contracts.jobs import Budget
+from okstra.contracts.rows import AttemptSpan, Usage
+from okstra.journal import workflow_fold
+from okstra.journal.state import BatchState, JobState, Pause, RunState, WorkflowState
+
+CANCELLED_MESSAGE = "cancelled on request"
+
+
+def apply(state: RunState, event: ev.Event) -> None:
+    """Fold in an event that `sequence.admits`. In place: a copy per event would be quadratic."""
+    state.seq = event.seq
+    if job := state.jobs.get(event.worker_id or ""):
+        job.stored_row = None
+    if effect := _EFFECTS.get(type(event)):
+        effect(state, event)
+    if state.workflow and (on_workflow := workflow_fold.EFFECTS.get(type(event))):
+        on_workflow(state.workflow, event)
+
+
+def _add(state: RunState, job: JobState) -> None:
+    state.jobs[job.id] = job
+    state.counts[job.status] += 1
+    if job.batch:
+        job.batch.jobs.append(job)
+        job.batch.rounds.setdefault(job.plan.round, []).append(job)
+        job.batch.counts[job.status] += 1
+
+
+def _move(
+    state: RunState,
+    job: JobState,
+    status: Status,
+    reason: Reason | None = None,
+    message: str | None = None,
+) -> None:
+    for counts in (state.counts, job.batch.counts) if job.batch else (state.counts,):
+        counts[job.status] -= 1
+        counts[status] += 1
+    job.status, job.reason, job.message, job.stored_row = status, reason, message, None
+    if not job.is_open:
+        job.cancel_requested = False
+        state.closed.append(job)
+
+
+def _cancel(state: RunState, job: JobState, at: datetime) -> None:
+    _move(state, job, Status.CANCELLED, Reason.CANCELLED, CANCELLED_MESSAGE)
+    job.ended_at = at
+
+
+def _begin(state: RunState, job: JobState, attempt: int, at: datetime) -> None:
+    _move(state, job, Status.IN_PROGRESS)
+    job.attempt, job.started_at = attempt, at
+    job.ended_at = job.exit_code = None
+    job.degraded = False
+
+
+def _run_created(state: RunState, event: ev.RunCreated) -> None:
+    state.created_at = event.ts
+
+
+def _prompts_written(state: RunState, event: ev.PromptsWritten) -> None:
+    # Beside work that is under way, a wait is a wait for that work.
+    if state.workflow is None and not any(map(state.counts.get, OPEN_STATUSES)):
+        state.awaits_dispatch, state.prepared_jobs, state.cancelled = True, event.jobs_path, False
+
+
+def _batch_submitted(state: RunState, event: ev.BatchSubmitted) -> None:
+    batch = BatchState(len(state.batches) + 1, event.batch, event.request_id)
+    state.batches.append(batch)
+    state.limits.update(event.batch.limits)
+    state.cancelled = state.awaits_dispatch = False
+    state.logged_out.clear()  # Whoever dispatches again may have logged in since.
+    for planned in event.batch.jobs:
+        _add(state, job := JobState(planned, batch))
+        state.awaits_report |= planned.expects is not None and state.workflow is None
+        if planned.step and state.workflow:
+            state.workflow.jobs[planned.step.id] = job
+            job.generation = state.workflow.generation
+
+
+def _supervisor_started(state: RunState, event: ev.SupervisorStarted) -> None:
+    state.supervisor_pid, state.message, state.attach_command = event.pid, None, None
+    state.logged_out.clear()
+    state.pauses.clear()
+    state.lowered = None
+    state.supervisor_is_stopping = False
+    for job in state.jobs.values():
+        if job.batch and job.status is Status.IN_PROGRESS:  # Its supervisor was killed.
+            if job.cancel_requested:
+                _cancel(state, job, event.ts)
+            else:
+                _move(state, job, Status.QUEUED, Reason.INTERRUPTED)
+
+
+def _supervisor_stopping(state: RunState, event: ev.SupervisorStopping) -> None:
+    state.supervisor_is_stopping = True
+
+
+def _supervisor_ended(state: RunState, event: ev.SupervisorEnded) -> None:
+    state.supervisor_pid, state.message, state.attach_command = None, event.message, None
+    state.supervisor_is_stopping = False
+
+
+def _run_resumed(state: RunState, event: ev.RunResumed) -> None:
+    amounts = state.budget.model_dump() | event.budget.model_dump(exclude_none=True)
+    state.budget = Budget(**amounts)
+    state.resumes += 1
+    state.logged_out.clear()
+    for worker_id in event.requeued:
+        job = state.jobs[worker_id]
+        if job.reason is not Reason.BUDGET:
+            job.retries_spent = job.fallbacks_taken = 0
+        _move(state, job, Status.QUEUED)
+        job.ended_at = None
+        job.generation = state.workflow.generation if state.workflow else 0
+        state.cancelled = state.awaits_dispatch = False
+
+
+def _cancel_requested(state: RunState, event: ev.CancelRequested) -> None:
+    state.cancelled |= event.worker_ids is None
+    state.awaits_report &= event.worker_ids is not None
+    if event.worker_ids is None and state.workflow and state.has_open_workflow:
+        state.workflow.outcome = RunStatus.CANCELLED
+    for worker_id in state.jobs if event.worker_ids is None else event.worker_ids:
+        job = state.jobs[worker_id]
+        if job.batch and job.status is Status.IN_PROGRESS:
+            job.cancel_requested = True  # It counts as cancelled once its processes are gone.
+        elif job.is_open:
+            _cancel(state, job, event.ts)
+
+
+def _workflow_started(state: RunState, event: ev.WorkflowStarted) -> None:
+    state.workflow, state.budget = WorkflowState(event.inquiry), event.inquiry.budget
+    state.awaits_dispatch = False
+
+
+def _workflow_reopened(state: RunState, event: ev.WorkflowReopened) -> None:
+    state.cancelled = False
+
+
+def _round_started(state: RunState, event: ev.RoundStarted) -> None:
+    batch = state.batches[event.batch - 1]
+    batch.has_begun = True
+    batch.rounds_in_flight.add(event.round)
+
+
+def _progress(state: RunState, event: ev.Progress) -> None:
+    if event.batch and event.panes is not None:
+        state.batches[event.batch - 1].rounds_in_flight.discard(event.round)
+    elif state.workflow:
+        state.workflow.checkpoints.add(event.message)
+    elif event.phase == "complete":
+        state.awaits_report = state.awaits_dispatch = False
+
+
+def _session_opened(state: RunState, event: ev.SessionOpened) -> None:
+    state.attach_command = event.attach_command
+
+
+def _panes_kept(state: RunState, event: ev.PanesKept) -> None:
+    state.close_panes_command = event.close_command
+
+
+def _provider_paused(state: RunState, event: ev.ProviderPaused) -> None:
+    pause = state.pauses.setdefault(Route(event.provider, event.model), Pause(until=event.ts))
+    # Jobs that hit one limit together share one pause.
+    pause.count += pause.until <= event.ts
+    pause.total_seconds += max(0, (event.until - max(pause.until, event.ts)).total_seconds())
+    pause.until = max(pause.until, event.until)
+
+
+def _concurrency_lowered(state: RunState, event: ev.ConcurrencyLowered) -> None:
+    state.lowered = event
+
+
+def _attempt_started(state: RunState, event: ev.AttemptStarted) -> None:
+    _begin(state, job := state.jobs[event.worker_id], event.attempt, event.ts)
+    if job.plan.step:  # As it will stand if the supervisor is killed.
+        status, reason = Status.CANCELLED, Reason.INTERRUPTED
+        job.spans.append(
+            AttemptSpan(attempt=event.attempt, started_at=event.ts, status=status, reason=reason)
+        )
+
+
+def _backend_degraded(state: RunState, event: ev.BackendDegraded) -> None:
+    state.jobs[event.worker_id].degraded = True
+
+
+def _attempt_ended(state: RunState, event: ev.AttemptEnded) -> None:
+    job = state.jobs[event.worker_id]
+    job.ended_at, job.exit_code, job.audit = event.ts, event.exit_code, event.audit
+    for span in job.spans[-1:]:
+        span.ended_at, span.status, span.reason = event.ts, event.status, event.reason
+    job.session_id = event.session_id or job.session_id
+    job.usage = Usage.total([job.usage, event.usage]) if job.usage else event.usage
+    job.retries_spent += event.next == "retry"
+    state.spent.add(event.usage)
+    if job.batch:
+        job.batch.spent.add(event.usage)
+    if route := job.route:
+        if event.reason is Reason.AUTH:
+            state.logged_out.add(route.provider)
+        elif event.status is Status.COMPLETED and not state.paused_until(route, event.ts):
+            state.pauses.pop(route, None)
+    if event.next and job.cancel_requested:
+        _cancel(state, job, event.ts)
+    else:
+        status = Status.QUEUED if event.next else event.status
+        _move(state, job, status, event.reason, event.message)
+
+
+def _folder_changed(state: RunState, event: ev.FolderChanged) -> None:
+    batch = state.batches[event.batch - 1]
+    paths = (str(PurePath(event.folder, path)) for path in event.paths)
+    batch.unattributed = list(dict.fromkeys([*batch.unattributed, *paths]))
+
+
+def _job_rerouted(state: RunState, event: ev.JobRerouted) -> None:
+    state.jobs[event.worker_id].fallbacks_taken += 1
+
+
+def _job_closed(state: RunState, event: ev.JobClosed) -> None:
+    job = state.jobs[event.worker_id]
+    _move(state, job, event.status, event.reason, event.message)
+    job.ended_at = event.ts
+
+
+def _worker_registered(state: RunState, event: ev.WorkerRegistered) -> None:
+    if event.worker_id not in state.jobs:
+        _add(state, JobState(event.job, batch=None))
+    job = state.jobs[event.worker_id]
+    job.plan, job.lead_prompt_path = event.job, event.prompt_path
+    job.earlier_result = event.earlier_result
+    _begin(state, job, job.attempt + 1, event.ts)
+    state.cancelled = state.awaits_dispatch = False
+
+
+def _session_observed(state: RunState, event: ev.SessionObserved) -> None:
+    if event.session_id not in state.lead_sessions:
+        state.lead_sessions.append(event.session_id)
+
+
+def _usage_observed(state: RunState, event: ev.UsageObserved) -> None:
+    if event.worker_id is None:
+        state.lead_usage = event.usage
+    else:
+        state.jobs[event.worker_id].usage = event.usage
+
+
+_EFFECTS: dict[type[ev.Event], Callable[[RunState, Any], None]] = {
+    ev.RunCreated: _run_created,
+    ev.PromptsWritten: _prompts_written,
+    ev.BatchSubmitted: _batch_submitted,
+    ev.SupervisorStarted: _supervisor_started,
+    ev.SupervisorStopping: _supervisor_stopping,
+    ev.SupervisorEnded: _supervisor_ended,
+    ev.RunResumed: _run_resumed,
+    ev.CancelRequested: _cancel_requested,
+    ev.WorkflowStarted: _workflow_started,
+    ev.WorkflowReopened: _workflow_reopened,
+    ev.RoundStarted: _round_started,
+    ev.Progress: _progress,
+    ev.SessionOpened: _session_opened,
+    ev.PanesKept: _panes_kept,
+    ev.ProviderPaused: _provider_paused,
+    ev.ConcurrencyLowered: _concurrency_lowered,
+    ev.AttemptStarted: _attempt_started,
+    ev.BackendDegraded: _backend_degraded,
+    ev.AttemptEnded: _attempt_ended,
+    ev.FolderChanged: _folder_changed,
+    ev.JobRerouted: _job_rerouted,
+    ev.JobClosed: _job_closed,
+    ev.SessionObserved: _session_observed,
+    ev.UsageObserved: _usage_observed,
+    ev.WorkerRegistered: _worker_registered,
+}

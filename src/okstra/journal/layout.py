@@ -1,0 +1,173 @@
+"""Where each file of a run lies."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from okstra.util.files import real_path
+
+TASKS_DIR = ".okstra/tasks"
+REPORT_FORMATS = ("md", "html", "sarif")
+DATA_SUFFIX = ".data.json"
+_RUN_DIR = r"(?s)(?P<root>.*)/\.okstra/tasks/(?P<key>.+)/runs/(?P<type>[^/]+)"
+_TEAM_STATE = re.compile(_RUN_DIR + r"/state/team-state-(?P=type)-(?P<seq>[0-9]+)\.json")
+_ANY_FILE = re.compile(_RUN_DIR + r"/[^/]+/[^/]+-(?P=type)-(?P<seq>[0-9]+)\.[^/]+")
+
+
+class WorkerPaths(NamedTuple):
+    """Strings, because a big run makes very many."""
+
+    prompt: str
+    log: str
+    status: str
+    result: str
+    audit: str
+    errors: str
+
+
+def attempt_name(path: str, attempt: int) -> str:
+    """The name under which an earlier attempt's file is kept."""
+    suffix = ".status.json" if path.endswith(".status.json") else path[path.rindex(".") :]
+    return f"{path.removesuffix(suffix)}.attempt-{attempt}{suffix}"
+
+
+def data_path(report: Path) -> Path:
+    """A report's data file, given it or any of its renderings."""
+    return report.with_suffix(DATA_SUFFIX) if report.suffix[1:] in REPORT_FORMATS else report
+
+
+def stored_path(root: Path, path: Path) -> str:
+    """Project-relative where it can be, so that a moved project still opens."""
+    return str(path.relative_to(root) if path.is_relative_to(root) else path)
+
+
+@dataclass(frozen=True)
+class RunLayout:
+    root: Path
+    task_key: str
+    task_type: str
+    seq: int
+
+    @classmethod
+    def of_team_state(cls, path: Path) -> "RunLayout | None":
+        return cls._matching(_TEAM_STATE, path)
+
+    @classmethod
+    def of_file(cls, path: Path) -> "RunLayout | None":
+        """The run whose folder holds `path`, and whose suffix its name has."""
+        return cls._matching(_ANY_FILE, path)
+
+    @classmethod
+    def _matching(cls, pattern: re.Pattern[str], path: Path) -> "RunLayout | None":
+        if (match := pattern.fullmatch(str(real_path(path)))) is None:
+            return None
+        return cls(Path(match["root"] or "/"), match["key"], match["type"], int(match["seq"]))
+
+    @cached_property
+    def suffix(self) -> str:
+        return f"{self.task_type}-{self.seq:03d}"
+
+    @cached_property
+    def run_id(self) -> str:
+        return f"{self.task_key}/{self.suffix}"
+
+    @cached_property
+    def relative_dir(self) -> str:
+        return f"{TASKS_DIR}/{self.task_key}/runs/{self.task_type}"
+
+    @cached_property
+    def run_dir(self) -> Path:
+        return self.root / self.relative_dir
+
+    @cached_property
+    def journal(self) -> Path:
+        return self.run_dir / f"logs/events-{self.suffix}.jsonl"
+
+    @property
+    def errors_log(self) -> Path:
+        return self.run_dir / f"logs/errors-{self.suffix}.jsonl"
+
+    @property
+    def supervisor_log(self) -> Path:
+        return self.run_dir / f"logs/supervisor-{self.suffix}.log"
+
+    @cached_property
+    def team_state(self) -> Path:
+        return self.run_dir / f"state/team-state-{self.suffix}.json"
+
+    @property
+    def environments(self) -> Path:
+        return self.run_dir / f"state/env-{self.suffix}.json"
+
+    @cached_property
+    def owner_lock(self) -> Path:
+        return self.run_dir / f"state/owner-{self.suffix}.lock"
+
+    @property
+    def workers_lock(self) -> Path:
+        return self.run_dir / f"state/workers-{self.suffix}.lock"
+
+    @property
+    def lead_pane_records(self) -> list[Path]:
+        """The run dir's, which its newest run writes over, and this run's own."""
+        return [self.run_dir / f"state/lead-pane{name}.id" for name in ("", f"-{self.suffix}")]
+
+    @property
+    def report_data(self) -> Path:
+        return self.run_dir / f"reports/final-report-{self.suffix}.data.json"
+
+    @property
+    def packet(self) -> Path:
+        return self.run_dir / f"prompts/{self.suffix}/analysis-packet.md"
+
+    @property
+    def frozen_store(self) -> Path:
+        """Git objects of the code that was frozen for this run."""
+        return self.run_dir / f"state/frozen-{self.suffix}"
+
+    @property
+    def checkouts(self) -> Path:
+        """Throwaway copies of the frozen code. They are gone once the run has ended."""
+        return self.run_dir / f"checkouts/{self.suffix}"
+
+    @property
+    def review_is_ready(self) -> Path:
+        """It is there while the copy that reviewers read is whole."""
+        return self.checkouts / "review.ready"
+
+    @property
+    def conformance(self) -> Path:
+        """The folder of the conformance manifest, and of each stage's result."""
+        return self.run_dir / f"state/conformance-{self.suffix}"
+
+    def folder(self, cwd: str) -> Path:
+        """Where a job runs. Most run in the root, and joining paths is slow."""
+        return self.root if cwd == "." else self.root / cwd
+
+    def state_file(self, name: str) -> Path:
+        return self.run_dir / f"state/{name}-{self.suffix}.json"
+
+    @property
+    def folders(self) -> list[Path]:
+        names = ("logs", "state", "prompts", "prompts/sources", "worker-results")
+        return [self.run_dir / name for name in names]
+
+    def prompt_source(self, digest: str) -> Path:
+        """A prompt as it was dispatched. Jobs with the same prompt share the file."""
+        return self.run_dir / f"prompts/sources/{digest}.md"
+
+    def worker(self, worker_id: str, *, absolute: bool = False) -> WorkerPaths:
+        """Relative to the project root, unless `absolute`."""
+        folder, suffix = self.run_dir if absolute else self.relative_dir, self.suffix
+        prompt = f"{folder}/prompts/{worker_id}-prompt-{suffix}"
+        results = f"{folder}/worker-results/{worker_id}"
+        return WorkerPaths(
+            prompt=f"{prompt}.md",
+            log=f"{prompt}.log",
+            status=f"{prompt}.status.json",
+            result=f"{results}-{suffix}.md",
+            audit=f"{results}-audit-{suffix}.md",
+            errors=f"{results}-errors-{suffix}.json",
+        )

@@ -1,0 +1,204 @@
+"""Finding the project and its runs, and making room for a new run."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+from okstra.contracts.fields import is_task_key
+from okstra.journal.layout import TASKS_DIR, RunLayout
+from okstra.util import files
+from okstra.util.errors import BadInput
+from okstra.util.text import nearest, quoted
+
+_JOURNAL_NAME = re.compile(r"events-(.+)-([0-9]+)\.jsonl")
+_RUN_ID = re.compile(r"(.+)/([^/]+)-([0-9]{1,12})")
+_CREATED_AT = re.compile(rb'"ts": ?"([^"]+)"')
+
+
+def okstra_home() -> Path:
+    return files.real_path(os.path.expanduser(os.environ.get("OKSTRA_HOME") or "~/.okstra"))
+
+
+def find_project_root(given: str | os.PathLike[str] | None = None) -> Path:
+    try:
+        root = _project_root(given)
+        str(root).encode()
+    except FileNotFoundError:
+        raise BadInput("the current folder has been deleted") from None
+    except UnicodeEncodeError:
+        raise BadInput(f"the project's path, {str(root)!a}, is not UTF-8 text") from None
+    return root
+
+
+def _project_root(given: str | os.PathLike[str] | None) -> Path:
+    if given is not None:
+        if not os.path.isdir(given):
+            raise BadInput(f"the project root {quoted(str(given), 300)} is not a folder")
+        return files.real_path(given)
+    here = Path.cwd()
+    # `.git` is a file in a linked worktree and in a submodule, and each is a project of its own.
+    upward = (here, *here.parents)
+    return next((p for p in upward if is_project(p) or os.path.exists(p / ".git")), here)
+
+
+def is_project(folder: Path) -> bool:
+    marker = files.real_path(folder / ".okstra")
+    if not os.path.isdir(marker) or marker == okstra_home():
+        return False
+    # okstra's default home may be there although OKSTRA_HOME names another.
+    is_default_home = marker == files.real_path(os.path.expanduser("~/.okstra"))
+    return not is_default_home or any(os.path.exists(marker / n) for n in ("tasks", "project.json"))
+
+
+def make_tasks_dir(root: Path) -> Path:
+    """Private to the user, and ignored by git without a change to the project's own files."""
+    tasks = root / TASKS_DIR
+    tasks.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not (tasks / ".gitignore").exists():
+        tasks.chmod(0o700)
+        files.write_atomically(tasks / ".gitignore", b"*\n")
+    return tasks
+
+
+def reserve_run(root: Path, task_key: str, task_type: str) -> RunLayout:
+    """Take the next sequence number, by being the one who creates its journal."""
+    make_tasks_dir(root)
+    first = RunLayout(root, task_key, task_type, 1)
+    for folder in first.folders:
+        folder.mkdir(parents=True, exist_ok=True)
+    taken = [layout.seq for layout in _journals_in(first.journal.parent, root, task_key)]
+    # A pruned run leaves its report, which a new run with its number would write over.
+    taken += [kept.seq for kept in map(RunLayout.of_file, first.run_dir.glob("reports/*")) if kept]
+    for seq in count(max(taken, default=0) + 1):
+        layout = RunLayout(root, task_key, task_type, seq)
+        with suppress(FileExistsError):
+            layout.journal.touch(exist_ok=False)
+            break
+    layout.errors_log.touch()
+    files.sync(layout.journal.parent)
+    return layout
+
+
+def list_runs(root: Path) -> list[RunLayout]:
+    """The project's runs, oldest first."""
+    tasks, found = root / TASKS_DIR, list[RunLayout]()
+    for folder, subfolders, _ in os.walk(tasks):
+        path = Path(folder)
+        if path.parent.name == "runs" and {"logs", "state"} <= set(subfolders):
+            subfolders.clear()  # A run dir, which may hold very many files.
+            found += _journals_in(path / "logs", root, str(path.parent.parent.relative_to(tasks)))
+    dated = [(stamp, layout.seq, layout) for layout in found if (stamp := _created_at(layout))]
+    return [layout for _, _, layout in sorted(dated, key=lambda entry: entry[:2])]
+
+
+def runs_in(run_dir: Path) -> list[RunLayout]:
+    """The runs that share a run dir, oldest first. Empty if it is not one."""
+    journals = run_dir.glob("logs/events-*.jsonl")
+    layouts = (
+        layout for layout in map(RunLayout.of_file, journals) if layout and _created_at(layout)
+    )
+    return sorted(layouts, key=lambda layout: layout.seq)
+
+
+def find_run(root: Path, reference: str | None) -> RunLayout:
+    """`reference` is a run id, the end of one, or a team-state path. None is the newest run."""
+    matches = _matching_runs(root, reference)
+    if not matches and (owner := _project_of_copy(root)):
+        matches = _matching_runs(owner, reference)
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        ids = ", ".join(layout.run_id for layout in matches)
+        raise BadInput(f"{quoted(reference or '')} could be any of {ids}")
+    raise BadInput(_no_such_run(root, reference))
+
+
+def _matching_runs(root: Path, reference: str | None) -> list[RunLayout]:
+    if reference is None:
+        return list_runs(root)[-1:]
+    if named := _named_run(root, reference):
+        return [named]
+    return [layout for layout in list_runs(root) if layout.run_id.endswith(f"/{reference}")]
+
+
+def _project_of_copy(root: Path) -> Path | None:
+    """If `root` is a frozen copy or a worktree that okstra made for a worker, the real project."""
+    is_worktree = root.is_relative_to(okstra_home() / "worktrees")
+    within_run = os.environ.get("OKSTRA_RUN_DIR", "") if is_worktree else str(root)
+    project, marker, _ = within_run.rpartition(f"/{TASKS_DIR}/")
+    return Path(project or "/") if marker else None
+
+
+def _no_such_run(root: Path, reference: str | None) -> str:
+    from okstra.journal.active_runs import deleted_runs  # Imported late: it imports this module.
+
+    for run_id in reversed(deleted_runs(root)):
+        if reference is None or f"/{run_id}".endswith(f"/{reference}"):
+            return (
+                f"the files of {run_id} were deleted before it had finished, as by "
+                "`git clean -fdx`, so it cannot go on. Start it again, and clean with "
+                "`git clean -fdx -e .okstra`"
+            )
+    runs, above = list_runs(root), _hint_at_runs_above(root, reference)
+    if reference is None or not runs:
+        return f"there is no run in {root}; {above or 'start one with `okstra dispatch`'}"
+    unknown = f"no run is named {quoted(reference, 300)}"
+    if above:
+        return f"{unknown} in {root}; {above}"
+    guess = nearest(reference, (layout.run_id for layout in runs))
+    hint = f'Did you mean "{guess}"?' if guess else "`okstra status --all` lists them"
+    return f"{unknown}. {hint}"
+
+
+def _hint_at_runs_above(root: Path, reference: str | None) -> str | None:
+    """How to reach the run, if a project around this one has it."""
+    for parent in filter(is_project, root.parents):
+        if _matching_runs(parent, reference):
+            what = "runs" if reference is None else "that run"
+            return f"a folder above has {what}, so add `--project-root {shlex.quote(str(parent))}`"
+    return None
+
+
+def layout_of(root: Path, run_id: str) -> RunLayout | None:
+    """Whether or not that run is there."""
+    match = _RUN_ID.fullmatch(run_id)
+    if match is None or not is_task_key(match[1]):
+        return None
+    return RunLayout(root, match[1], match[2], int(match[3]))
+
+
+def run_by_id(root: Path, run_id: str) -> RunLayout | None:
+    layout = layout_of(root, run_id)
+    return layout if layout and _created_at(layout) else None
+
+
+def run_of_file(path: Path) -> RunLayout | None:
+    """The run that `path` belongs to, if its journal is still there."""
+    layout = RunLayout.of_file(path)
+    return layout if layout and _created_at(layout) else None
+
+
+def _named_run(root: Path, reference: str) -> RunLayout | None:
+    for base in (Path(), root):
+        layout = RunLayout.of_team_state(base / reference)
+        if layout and _created_at(layout):
+            return layout
+    return run_by_id(root, reference)
+
+
+def _journals_in(logs: Path, root: Path, task_key: str) -> Iterator[RunLayout]:
+    for match in filter(None, map(_JOURNAL_NAME.fullmatch, os.listdir(logs))):
+        yield RunLayout(root, task_key, match[1], int(match[2]))
+
+
+def _created_at(layout: RunLayout) -> bytes | None:
+    """The first event's time, as sortable text. None for a number that was only reserved."""
+    with suppress(OSError), layout.journal.open("rb") as journal:
+        if (line := journal.readline(64 * 1024)).endswith(b"\n"):
+            # A damaged journal is still a run: opening it says what is wrong.
+            return match[1] if (match := _CREATED_AT.search(line)) else b"?"
+    return None

@@ -1,0 +1,194 @@
+"""A run's state as others read it: rows, team-state and a snapshot."""
+
+import os
+import shlex
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import datetime
+
+from okstra.contracts.base import LivenessMode, Reason, RunStatus, Status
+from okstra.contracts.rows import Snapshot, TeamState, Usage, WorkerRow
+from okstra.journal.active_runs import UNFINISHED, update_active_runs
+from okstra.journal.file import Journal, JournalReader
+from okstra.journal.layout import RunLayout, stored_path
+from okstra.journal.state import JobState, RunState
+from okstra.util import files, locks
+from okstra.util.text import listed
+
+_NO_USAGE = Usage()
+
+
+def worker_row(
+    layout: RunLayout,
+    state: RunState,
+    job: JobState,
+    *,
+    owned: bool,
+    now: datetime,
+    absolute: bool = False,
+) -> WorkerRow:
+    plan, route = job.plan, job.route
+    paths, base = layout.worker(plan.worker_id, absolute=absolute), layout.root if absolute else ""
+    supervised = job.batch is not None
+    status, reason, message = job.status, job.reason, job.message
+    if supervised and not owned and (status is Status.IN_PROGRESS or reason is Reason.INTERRUPTED):
+        status, reason = Status.CANCELLED, Reason.INTERRUPTED
+        message = f"the run was interrupted; `okstra resume {layout.run_id}` runs this job again"
+    backend = "cli-wrapper" if job.degraded else plan.backend
+    paused = owned and status is Status.QUEUED
+    result, prompt = plan.result_path, job.lead_prompt_path
+    return WorkerRow(
+        worker_id=plan.worker_id,
+        role=plan.role,
+        status=status,
+        reason=reason,
+        message=message,
+        attempt=max(job.attempt, 1),
+        round=plan.round,
+        duty_id=plan.duty_id,
+        dispatch_kind=plan.dispatch_kind,
+        provider=route.provider if route else None,
+        model_execution_value=route.model if route else plan.model,
+        fallback_from=list(map(str, job.routes[: job.fallbacks_taken])),
+        backend=backend if supervised else None,
+        degraded_from=plan.backend if job.degraded else None,
+        started_at=job.started_at,
+        ended_at=job.ended_at,
+        paused_until=state.paused_until(route, now) if paused else None,
+        exit_code=job.exit_code,
+        session_id=job.session_id,
+        usage=job.usage or _NO_USAGE,
+        liveness_mode=LivenessMode.WRAPPER_STATUS if supervised else LivenessMode.AUDIT_HEARTBEAT,
+        prompt_path=os.path.join(base, prompt) if prompt else paths.prompt,
+        result_path=os.path.join(base, result) if result else paths.result,
+        log_path=paths.log if supervised else None,
+        status_sidecar_path=paths.status if supervised else None,
+        audit_sidecar_path=paths.audit if route or not supervised else None,
+        errors_sidecar_path=paths.errors if route else None,
+        branch=plan.isolation.branch if plan.isolation else None,
+        head_commit=job.audit.commit if job.audit else None,
+    )
+
+
+def snapshot(
+    layout: RunLayout, state: RunState, *, owned: bool, only: Iterable[JobState] | None = None
+) -> Snapshot:
+    """`only` limits its rows, for a view of a live run. Counts and usage still cover every job."""
+    now, counts = files.now(), {status: state.counts[status] for status in Status}
+    rows = []
+    for job in state.jobs.values() if only is None else only:
+        rows.append(row := worker_row(layout, state, job, owned=owned, now=now, absolute=True))
+        counts[job.status] -= 1
+        counts[row.status] += 1
+        if row.status is Status.IN_PROGRESS:
+            activity = files.modified_at(row.log_path or row.audit_sidecar_path or "")
+            row.last_activity_at = max(filter(None, (activity, row.started_at)))
+        else:
+            row.last_activity_at = row.ended_at
+    awaits_dispatch = state.awaits_dispatch and not state.cancelled
+    return Snapshot(
+        **(vars(state.workflow.upshot) if state.workflow else {}),
+        run_id=layout.run_id,
+        run_dir=str(layout.run_dir),
+        team_state_path=str(layout.team_state),
+        events_path=str(layout.journal),
+        errors_log_path=str(layout.errors_log),
+        status=state.status(owned=owned),
+        message=nothing_dispatched(layout, state) if awaits_dispatch else _message(state),
+        awaits_dispatch=awaits_dispatch or None,
+        supervisor_pid=state.supervisor_pid if owned else None,
+        attach_command=state.attach_command if owned else None,
+        close_panes_command=state.close_panes_command,
+        report_data_path=str(layout.report_data) if state.has_report else None,
+        unattributed_changes=_unattributed(state) or None,
+        created_at=state.created_at or now,
+        counts=counts,
+        usage=Usage.total(job.usage for job in state.jobs.values() if job.usage),
+        workers=rows,
+    )
+
+
+def current_snapshot(journal: JournalReader) -> Snapshot:
+    owned = journal.catch_up()
+    return snapshot(journal.layout, journal.state, owned=owned)
+
+
+def _message(state: RunState) -> str | None:
+    if not state.message and (failed := state.failed_additions):
+        return f"jobs that were added to this run did not complete: {listed(failed)}"
+    return state.message or (state.workflow.message if state.workflow else None)
+
+
+def nothing_dispatched(layout: RunLayout, state: RunState) -> str:
+    """Why a run that awaits a dispatch is not completed, and what to do about it."""
+    run = shlex.quote(layout.run_id)
+    if state.prepared_jobs:
+        jobs = shlex.quote(str(layout.root / state.prepared_jobs))
+        cause, step = "its prompts are written, but not dispatched", f"okstra dispatch {jobs}"
+    else:
+        cause, step = "nothing has been dispatched", f"okstra dispatch JOBS --run {run}"
+    return f"{cause}; run `{step}`, or give it up with `okstra cancel {run}`"
+
+
+def _unattributed(state: RunState) -> list[str]:
+    in_folders = (path for batch in state.batches for path in batch.unattributed)
+    audits = (job.audit for job in state.jobs.values() if job.audit)
+    return list(dict.fromkeys([*in_folders, *(c for audit in audits for c in audit.unattributed)]))
+
+
+def write_team_state(
+    layout: RunLayout, state: RunState, *, owned: bool, durable: bool = False
+) -> None:
+    """Call it under the append lock, or an older state could replace a newer one."""
+    now = files.now()
+    team = TeamState(
+        team_name=f"okstra-{layout.run_id.replace('/', '-')}",
+        run_id=layout.run_id,
+        status=state.status(owned=owned),
+        errors_log_path=stored_path(layout.root, layout.errors_log),
+        lead_usage=state.lead_usage,
+        workers=[],
+    )
+    head = team.model_dump_json(indent=1, exclude={"workers"}).removesuffix("\n}").encode()
+    rows = (_stored_row(layout, state, job, owned=owned, now=now) for job in state.jobs.values())
+    text = b'%b,\n "workers": [\n  %b\n ]\n}\n' % (head, b",\n  ".join(rows))
+    files.write_atomically(layout.team_state, text, durable=durable)
+
+
+def _stored_row(
+    layout: RunLayout, state: RunState, job: JobState, *, owned: bool, now: datetime
+) -> bytes:
+    """Kept until the job changes, or a big run would spend its time on rows that have not."""
+    is_transient = job.is_open and (job.attempt > 0 or job.route in state.pauses)
+    if job.stored_row and not is_transient:
+        return job.stored_row
+    row = worker_row(layout, state, job, owned=owned, now=now)
+    text = row.model_dump_json(exclude={"last_activity_at"}).encode()
+    job.stored_row = None if is_transient else text
+    return text
+
+
+def publish(layout: RunLayout, state: RunState, *, owned: bool) -> None:
+    """Bring every projection up to date. Call it under the append lock."""
+    # The list is a convenience. A read-only home, as in a host's sandbox, must not stop a run.
+    with suppress(OSError):
+        status = state.status(owned=owned)
+        awaits_lead = state.awaits_report and status not in UNFINISHED
+        update_active_runs(layout, RunStatus.IN_PROGRESS if awaits_lead else status)
+    write_team_state(layout, state, owned=owned, durable=not owned)
+
+
+def publish_current(journal: Journal) -> None:
+    """`publish`, for a command that has appended and synced, and does not hold the append lock."""
+    layout = journal.layout
+    prepare_rows(journal)
+    with journal.locked() as state:
+        publish(layout, state, owned=locks.is_held(layout.owner_lock))
+
+
+def prepare_rows(journal: JournalReader) -> None:
+    """Render the rows that will keep, which is most of a big run's work, ahead of the lock."""
+    now = files.now()
+    for job in journal.state.jobs.values():
+        if job.stored_row is None:
+            _stored_row(journal.layout, journal.state, job, owned=True, now=now)

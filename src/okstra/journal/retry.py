@@ -1,0 +1,124 @@
+"""What follows a failed attempt."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from okstra.contracts import events as ev
+from okstra.contracts.base import Reason, Status
+from okstra.journal.state import JobState, Pause, RunState
+
+RETRIED = frozenset(
+    {
+        Reason.EXIT_NONZERO,
+        Reason.SIGNAL,
+        Reason.PROVIDER_ERROR,
+        Reason.RESULT_MISSING,
+        Reason.RESULT_INVALID,
+        Reason.IDLE_TIMEOUT,
+        Reason.DID_NOT_LAUNCH,
+    }
+)
+_UNAVAILABLE = frozenset(
+    {
+        Reason.RATE_LIMITED,
+        Reason.QUOTA_EXHAUSTED,
+        Reason.PROMPT_TOO_LONG,
+        Reason.AUTH,
+        Reason.MODEL_REJECTED,
+    }
+)
+_UNAVAILABLE_ONCE_RETRIED = frozenset({Reason.PROVIDER_ERROR, Reason.DID_NOT_LAUNCH})
+_STATUS_BY_REASON = {
+    Reason.DEADLINE: Status.TIMEOUT,
+    Reason.IDLE_TIMEOUT: Status.TIMEOUT,
+    Reason.CANCELLED: Status.CANCELLED,
+    Reason.INTERRUPTED: Status.CANCELLED,
+}
+
+RETRIES_AFTER_A_LOSS = 2
+"""For a check or a reproduction. Its own end is its answer, but the loss of its pane is none."""
+
+FIRST_BACKOFF_SECONDS, MAX_BACKOFF_SECONDS = 0.25, 10
+FIRST_PAUSE_SECONDS, MAX_PAUSE_SECONDS = 5, 300
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    reason: Reason
+    message: str
+    permanent: bool = False
+    """Trying again cannot help, as with a missing executable."""
+    resets_at: datetime | None = None
+
+    @property
+    def status(self) -> Status:
+        return _STATUS_BY_REASON.get(self.reason, Status.ERROR)
+
+
+@dataclass(frozen=True, slots=True)
+class Sequel:
+    step: ev.NextStep | None = None
+    event: ev.JobRerouted | ev.ProviderPaused | None = None
+
+
+def decide_sequel(state: RunState, job: JobState, failure: Failure, now: datetime) -> Sequel:
+    if failure.reason is Reason.INTERRUPTED:
+        return Sequel("resume")
+    if failure.reason in RETRIED and not failure.permanent and job.retries_spent < job.plan.retries:
+        return Sequel("retry")
+    if job.has_fallback and failure.reason in _UNAVAILABLE | _UNAVAILABLE_ONCE_RETRIED:
+        return Sequel("fallback", reroute(job, failure.reason))
+    if failure.reason is Reason.RATE_LIMITED and (route := job.route) and job.batch:
+        # Most limits are per model. If this one is not, each other model finds out for free.
+        pause = state.pauses.get(route) or Pause(until=now)
+        if until := _pause_end(pause, failure.resets_at, job.batch.plan.max_pause_seconds, now):
+            paused = ev.ProviderPaused(provider=route.provider, model=route.model, until=until)
+            return Sequel("pause", paused)
+    return Sequel()
+
+
+def reroute(job: JobState, reason: Reason) -> ev.JobRerouted:
+    current, following = job.routes[job.fallbacks_taken : job.fallbacks_taken + 2]
+    return ev.JobRerouted(
+        worker_id=job.id, fallback_from=str(current), fallback_to=str(following), reason=reason
+    )
+
+
+def _pause_end(
+    pause: Pause, resets_at: datetime | None, max_seconds: float, now: datetime
+) -> datetime | None:
+    """When to ask the provider again, or None if the batch will not wait that long."""
+    latest = max(now, pause.until) + timedelta(seconds=max_seconds - pause.total_seconds)
+    if resets_at and resets_at > now:
+        return resets_at if resets_at <= latest else None
+    if now < pause.until <= latest:
+        return pause.until
+    backoff = timedelta(seconds=_doubled(FIRST_PAUSE_SECONDS, pause.count, MAX_PAUSE_SECONDS))
+    # The journal's stamps trail `now`, so a used-up allowance leaves a sliver. That is no pause.
+    sliver = timedelta(seconds=0.1)
+    return min(now + backoff, latest) if latest > now + sliver else None
+
+
+def retry_delay(retries_spent: int, jitter: float, *, overloaded: bool = False) -> float:
+    """Seconds before a retry. `jitter`, in [0, 1), spreads jobs that failed together."""
+    first = MAX_BACKOFF_SECONDS if overloaded else FIRST_BACKOFF_SECONDS
+    return _doubled(first, retries_spent - 1, MAX_BACKOFF_SECONDS) * (1 - jitter / 2)
+
+
+def _doubled(first: float, times: int, cap: float) -> float:
+    return min(first * (1 << min(times, 16)), cap)
+
+
+def jobs_to_requeue(state: RunState, *, retry_failed: bool) -> list[JobState]:
+    """The closed jobs that `resume` opens again. A completed job is never among them."""
+    failed = [
+        job
+        for job in state.jobs.values()
+        if job.batch and not job.is_open and job.status is not Status.COMPLETED
+    ]
+    if retry_failed:
+        return failed
+    if state.cancelled or not any(job.reason is Reason.BUDGET for job in failed):
+        return []
+    # A dependent whose dependency is still failed is simply closed again.
+    return [job for job in failed if job.reason in (Reason.BUDGET, Reason.DEPENDENCY_FAILED)]

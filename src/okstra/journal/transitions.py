@@ -1,0 +1,101 @@
+"""When each event may happen. With several writers, one may come too late."""
+
+from collections.abc import Callable
+from typing import Any
+
+from okstra.contracts import events as ev
+from okstra.contracts.base import OPEN_STATUSES, Status
+from okstra.contracts.batch import PlannedJob
+from okstra.journal.state import RunState
+
+
+def admits(state: RunState, event: ev.Event) -> bool:
+    """Whether `event` can follow `state`."""
+    if (state.created_at is None) != (type(event) is ev.RunCreated):
+        return False
+    condition = _CONDITIONS.get(type(event))
+    return condition is None or condition(state, event)
+
+
+def _while(*statuses: Status) -> Callable[[RunState, ev.WorkerEvent], bool]:
+    def holds(state: RunState, event: ev.WorkerEvent) -> bool:
+        return (job := state.jobs.get(event.worker_id)) is not None and job.status in statuses
+
+    return holds
+
+
+def _may_submit(state: RunState, event: ev.BatchSubmitted) -> bool:
+    jobs = event.batch.jobs
+    has_new_ids = not any(planned.worker_id in state.jobs for planned in jobs)
+    return has_new_ids and _may_queue(state, jobs)
+
+
+def _may_requeue(state: RunState, event: ev.RunResumed) -> bool:
+    jobs = list(map(state.jobs.get, event.requeued))
+    are_unfinished = all(job and job.status is not Status.COMPLETED for job in jobs)
+    return are_unfinished and _may_queue(state, [job.plan for job in jobs if job])
+
+
+def _may_queue(state: RunState, jobs: list[PlannedJob]) -> bool:
+    """A workflow may just have been cancelled, and then takes no more steps."""
+    return state.has_open_workflow or not any(job.step for job in jobs)
+
+
+def _names_known_workers(state: RunState, event: ev.CancelRequested) -> bool:
+    return all(worker_id in state.jobs for worker_id in event.worker_ids or ())
+
+
+def _names_a_known_batch(
+    state: RunState, event: ev.RoundStarted | ev.Progress | ev.FolderChanged
+) -> bool:
+    return event.batch is None or 1 <= event.batch <= len(state.batches)
+
+
+def _has_a_route_left(state: RunState, event: ev.JobRerouted) -> bool:
+    job = state.jobs.get(event.worker_id)
+    return job is not None and job.status is Status.QUEUED and job.has_fallback
+
+
+def _is_no_dispatched_job(state: RunState, event: ev.WorkerRegistered) -> bool:
+    job = state.jobs.get(event.worker_id)
+    return event.job.worker_id == event.worker_id and (job is None or job.batch is None)
+
+
+def _is_of_the_lead(state: RunState, event: ev.UsageObserved) -> bool:
+    job = state.jobs.get(event.worker_id or "")
+    return event.worker_id is None or (job is not None and job.batch is None)
+
+
+def _in_open_workflow(state: RunState, _: ev.Event) -> bool:
+    return state.has_open_workflow
+
+
+def _may_revise_goal(state: RunState, _: ev.GoalRevised) -> bool:
+    """Workers live only under a supervisor, so none of them can do this."""
+    return bool(state.workflow and state.workflow.goal) and state.supervisor_pid is None
+
+
+_CONDITIONS: dict[type[ev.Event], Callable[[RunState, Any], bool]] = {
+    ev.BatchSubmitted: _may_submit,
+    ev.RunResumed: _may_requeue,
+    ev.CancelRequested: _names_known_workers,
+    ev.RoundStarted: _names_a_known_batch,
+    ev.Progress: _names_a_known_batch,
+    ev.FolderChanged: _names_a_known_batch,
+    ev.AttemptStarted: _while(Status.QUEUED),
+    ev.BackendDegraded: _while(Status.IN_PROGRESS),
+    ev.AttemptEnded: _while(Status.IN_PROGRESS),
+    ev.JobRerouted: _has_a_route_left,
+    ev.JobClosed: _while(*OPEN_STATUSES),
+    ev.WorkerRegistered: _is_no_dispatched_job,
+    ev.WorkerHeartbeat: _while(Status.IN_PROGRESS),
+    ev.UsageObserved: _is_of_the_lead,
+    ev.WorkflowStarted: lambda state, _: state.workflow is None,
+    ev.WorkflowReopened: lambda state, _: state.workflow is not None,
+    ev.StepRecorded: _in_open_workflow,
+    ev.ChoiceMade: _in_open_workflow,
+    ev.WorkflowEnded: _in_open_workflow,
+    ev.GoalAccepted: lambda state, _: state.workflow is not None and state.workflow.goal is None,
+    ev.GoalRevised: _may_revise_goal,
+    ev.ClarificationAnswered: lambda state, _: state.has_report,
+}

@@ -1,0 +1,60 @@
+"""How the events of a workflow change its state."""
+
+from collections.abc import Callable
+from typing import Any
+
+from okstra.contracts import events as ev
+from okstra.contracts.rows import Upshot
+from okstra.journal.state import RecordedFact, WorkflowState
+
+
+def _step_recorded(workflow: WorkflowState, event: ev.StepRecorded) -> None:
+    fact = RecordedFact(event.step.digest, event.value, workflow.generation)
+    workflow.facts[event.step.id] = fact
+
+
+def _ended(workflow: WorkflowState, event: ev.WorkflowEnded) -> None:
+    workflow.outcome, workflow.message = event.status, event.message
+    workflow.upshot, workflow.report_digest = event.upshot, event.report_digest
+
+
+def _reopened(workflow: WorkflowState, event: ev.WorkflowReopened) -> None:
+    workflow.outcome = workflow.message = None
+    workflow.upshot = Upshot()
+    workflow.generation += 1
+    workflow.retry_failed = event.retry_failed
+    workflow.retries += event.retry_failed
+    workflow.checkpoints.clear()
+    if workflow.revised_goal:
+        _goal_accepted(workflow, workflow.revised_goal)
+
+
+def _goal_accepted(workflow: WorkflowState, event: ev.GoalAccepted | ev.GoalRevised) -> None:
+    workflow.goal, workflow.goal_fingerprint = event.goal, event.fingerprint
+    workflow.revised_goal = None
+
+
+def _goal_revised(workflow: WorkflowState, event: ev.GoalRevised) -> None:
+    workflow.revised_goal = event
+
+
+def _goal_revision_refused(workflow: WorkflowState, event: ev.GoalRevisionRefused) -> None:
+    workflow.goal_meddlers.append(event.worker_id or "")
+
+
+def _clarification_answered(workflow: WorkflowState, event: ev.ClarificationAnswered) -> None:
+    workflow.answers.setdefault(workflow.generation, {})[event.clarification_id] = event.text
+    asked = workflow.upshot.open_questions or []
+    still_open = [question for question in asked if question != event.clarification_id]
+    workflow.upshot = workflow.upshot.model_copy(update={"open_questions": still_open})
+
+
+EFFECTS: dict[type[ev.Event], Callable[[WorkflowState, Any], None]] = {
+    ev.StepRecorded: _step_recorded,
+    ev.WorkflowEnded: _ended,
+    ev.WorkflowReopened: _reopened,
+    ev.GoalAccepted: _goal_accepted,
+    ev.GoalRevised: _goal_revised,
+    ev.GoalRevisionRefused: _goal_revision_refused,
+    ev.ClarificationAnswered: _clarification_answered,
+}

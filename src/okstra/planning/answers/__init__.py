@@ -1,0 +1,1 @@
+"""Readers for a planner's draft, and for the votes on its items."""

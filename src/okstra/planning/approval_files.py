@@ -1,0 +1,119 @@
+"""The two files of an approval: the Markdown that the user read, and the pin beside it."""
+
+import json
+import os
+import shlex
+from dataclasses import dataclass
+from itertools import zip_longest
+from pathlib import Path
+
+from okstra.contracts import documents
+from okstra.contracts.plan_gate import Approval
+from okstra.contracts.step_files import read_model
+from okstra.planning.plan_files import StoredPlan, is_pinned, pin_path
+from okstra.planning.rules.front_matter import (
+    FrontMatter,
+    body_of,
+    read_front_matter,
+    with_front_matter,
+)
+from okstra.tasks.report_files import beside, renderings
+from okstra.util import files
+from okstra.util.errors import BadInput
+from okstra.util.text import digest_of, quoted
+from okstra.util.version import VERSION
+
+
+@dataclass(frozen=True, slots=True)
+class PlanMarkdown:
+    path: Path
+    text: str
+
+    @classmethod
+    def read(cls, data: Path) -> "PlanMarkdown | None":
+        """The one beside `data`, if there is one."""
+        if not os.path.exists(path := beside(data, "md")):
+            return None
+        return cls(path, documents.read_file(path, regular_only=True))
+
+    @property
+    def front_matter(self) -> FrontMatter:
+        return read_front_matter(self.text, str(self.path))
+
+    @property
+    def body_lines(self) -> list[str]:
+        return [line.rstrip() for line in body_of(self.text, str(self.path)).strip().splitlines()]
+
+    @property
+    def body_digest(self) -> str:
+        return digest_of("\n".join(self.body_lines))
+
+    def text_with(self, values: FrontMatter) -> str:
+        return with_front_matter(self.text, str(self.path), values)
+
+
+def unedited(stored: StoredPlan, present: PlanMarkdown | None) -> PlanMarkdown:
+    """`present` if it shows what the data holds, or a fresh rendering if there is none."""
+    if present and _is_as_another_release_wrote_it(stored, present):
+        return present
+    path = beside(stored.data, "md")
+    fresh = PlanMarkdown(path, renderings(stored.report, stored.data, ["md"])[path])
+    if present is None:
+        return fresh
+    for found, due in zip_longest(present.body_lines, fresh.body_lines):
+        if found != due:
+            command = command_on("render-final-report", stored.data)
+            raise BadInput(
+                f"{path} is not what its data renders to: found {_shown(found)}, expected "
+                f"{_shown(due)}. The plan is the data file, and only the front matter may be "
+                f"edited here. Render it again with `{command}`"
+            )
+    return present
+
+
+def write_front_matter(markdown: PlanMarkdown, values: FrontMatter) -> None:
+    """An editor's encoding and byte order mark stay."""
+    path = markdown.path
+    encoding = json.detect_encoding(path.read_bytes() if path.exists() else b"")
+    files.write_atomically(path, markdown.text_with(values).encode(encoding), durable=True)
+
+
+def read_pin(data: Path) -> Approval | None:
+    if not os.path.exists(pin_path(data)):
+        return None
+    try:
+        return read_model(pin_path(data), Approval)
+    except BadInput as damage:
+        again = command_on("approve", data)
+        raise BadInput(f"{damage}\nThe approval is unreadable; run `{again}` again") from None
+
+
+def write_pin(data: Path, approval: Approval) -> None:
+    text = approval.model_dump_json(indent=1) + "\n"
+    files.write_atomically(pin_path(data), text.encode(), durable=True)
+
+
+def command_on(name: str, data: Path) -> str:
+    return shlex.join(["okstra", name, str(data)])
+
+
+def unchecked_edits_note(stored: StoredPlan) -> str | None:
+    """A warning, if an edit to the plan's Markdown would go unnoticed."""
+    version = stored.report.meta.okstra_version
+    if version == VERSION or is_pinned(stored.data, stored.report):
+        return None
+    return (
+        f"okstra {version} wrote this plan, so edits to its Markdown cannot be detected, and are "
+        f"not implemented; `{command_on('render-final-report', stored.data)}` shows what is"
+    )
+
+
+def _is_as_another_release_wrote_it(stored: StoredPlan, markdown: PlanMarkdown) -> bool:
+    """Each words the same data in its own way, so only a pin can tell whether it was edited."""
+    if is_pinned(stored.data, stored.report) and (approval := read_pin(stored.data)):
+        return approval.markdown_digest == markdown.body_digest
+    return stored.report.meta.okstra_version != VERSION
+
+
+def _shown(line: str | None) -> str:
+    return "the end of the file" if line is None else quoted(line, 120)

@@ -1,0 +1,1 @@
+"""The prompts that draft, repair and verify a plan."""

@@ -1,0 +1,288 @@
+"""From a task to a plan: draft it, attack each item, repair it, and ask the user the rest."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+from typing import Literal
+
+from okstra.contracts.base import Reason, Status
+from okstra.contracts.clarification import Clarification
+from okstra.contracts.findings import Expectation
+from okstra.contracts.plan_gate import (
+    PlanHistory,
+    PlanItem,
+    PlanRound,
+    PlanVerification,
+    RepairGroup,
+    Setback,
+    StopReason,
+    VerifiedPlan,
+    VotedItem,
+)
+from okstra.contracts.planning import Draft
+from okstra.contracts.report import Report
+from okstra.contracts.workflow_spec import PlanningTerms, Seat
+from okstra.journal.checkpoints import PLAN_VERIFY
+from okstra.planning.answering import write_in
+from okstra.planning.answers.draft import read_draft
+from okstra.planning.prompts import bodies
+from okstra.planning.prompts.job_body import PlanPrompts
+from okstra.planning.prompts.sections import SectionedPrompt
+from okstra.planning.rules import clarifications, lineage, repair, repair_notes
+from okstra.planning.rules.bundles import items_of
+from okstra.planning.rules.coverage import binding_requirements
+from okstra.planning.rules.gate import Gate, decide_gate, quorum_of
+from okstra.planning.voting import PlanPoll
+from okstra.review.build_report import Converged
+from okstra.review.context import Examination
+from okstra.review.finish_report import draft_report, sign_off, stamped_report
+from okstra.review.workflow import converge
+from okstra.workflow.results import read_result
+from okstra.workflow.steps import Steps
+
+_NoDraft = Literal["failed", "budget-spent"]
+"""It failed if it gave no valid plan, even when told the faults."""
+
+
+async def plan_and_verify(steps: Steps, terms: PlanningTerms) -> Report:
+    analysis = await converge(steps)
+    planning = await _first_plan(analysis, terms)
+    if isinstance(planning, _Planning):
+        await planning.settle()
+        for number, answers in enumerate(steps.answers_to_replan_with, 1):
+            await planning.replan(number, answers)
+
+    report = await stamped_report(analysis)
+    if isinstance(planning, _Planning):
+        report.implementation_planning = planning.verified_plan()
+        report.clarification_items = planning.asked
+    elif planning == "failed":
+        report.verdict_card.caveats.append("no-plan")
+    await sign_off(steps, report)
+    if any(question.status == "open" for question in report.clarification_items):
+        await steps.clear_panes_for_a_question()
+    if answers := steps.answers_since_report:
+        write_in(report, answers)
+    return report
+
+
+def planning_failure(report: Report, steps: Steps) -> str | None:
+    """Why a planning run failed, if it did. None for a report of another type."""
+    if report.meta.task_type != "implementation-planning":
+        return None
+    if "no-plan" in report.verdict_card.caveats:
+        return "the planner gave no valid plan"
+    plan = report.implementation_planning
+    if plan is None or plan.plan_body_verification.setback == "budget-spent":
+        unpaid = [job for job in steps.current_jobs.values() if job.reason is Reason.BUDGET]
+        return unpaid[-1].message
+    if any(question.status == "answered" for question in report.clarification_items):
+        return "the planner gave no valid plan with the answers"
+    if plan.plan_body_verification.gate_result == "aborted-non-result":
+        return "no verifier gave a valid vote on the plan"
+    return None
+
+
+class _Planner:
+    def __init__(self, exam: Examination, prompts: PlanPrompts, seat: Seat) -> None:
+        self._exam, self._prompts, self._seat = exam, prompts, seat
+
+    async def write(
+        self,
+        duty: str,
+        compose: Callable[[], SectionedPrompt],
+        inputs: object,
+        asked: list[Clarification],
+        number: int | None = None,
+        binding: Sequence[str] = (),
+    ) -> Draft | _NoDraft:
+        exam, task = self._exam, self._exam.inquiry.task
+        expects = Expectation(kind="plan", task=task, asked=asked, requirements=list(binding))
+        name = f"{duty}-{number}" if number else duty
+        body = await self._prompts.body(name, inputs, compose)
+        [job] = await exam.run(
+            [exam.job(self._seat, duty, expects, body, inputs=inputs, suffix=f"-{name}")]
+        )
+        if job.status is not Status.COMPLETED:
+            return "budget-spent" if job.reason is Reason.BUDGET else "failed"
+        read = partial(read_draft, task=task, asked=asked, binding=binding)
+        return await read_result(exam.steps, job, Draft, read)
+
+
+async def _first_plan(analysis: Converged, terms: PlanningTerms) -> "_Planning | _NoDraft":
+    exam = analysis.exam
+    agents = [
+        seat
+        for seat in exam.inquiry.roster
+        if seat.worker_id in analysis.record.analyses and not seat.is_analyser
+    ]
+    if not agents:
+        return "failed"
+    prompts, findings = PlanPrompts(exam.steps), draft_report(analysis).findings
+    planner = _Planner(exam, prompts, terms.planner or agents[0])
+    body = partial(bodies.plan, exam.brief, findings, terms.review_rules)
+    draft = await planner.write("plan", body, [(f.summary, f.standing) for f in findings], [])
+    poll = PlanPoll(exam, prompts, agents, terms.review_rules)
+    return _Planning(exam, terms, planner, poll, draft) if isinstance(draft, Draft) else draft
+
+
+class _Planning:
+    def __init__(
+        self,
+        exam: Examination,
+        terms: PlanningTerms,
+        planner: _Planner,
+        poll: PlanPoll,
+        draft: Draft,
+    ) -> None:
+        self._exam, self._terms, self._planner, self._poll = exam, terms, planner, poll
+        self._plan, self.asked = draft.implementation_planning, draft.clarification_items
+        self._version = exam.inquiry.workflow_version
+        agents = sum(not seat.is_analyser for seat in exam.inquiry.roster)
+        self._quorum = quorum_of(agents, self._version)
+        self._items: list[PlanItem] = []
+        self._voted: list[VotedItem] = []
+        self._rounds: list[PlanRound] = []
+        self._repairs: list[RepairGroup] = []
+        self._stop_reason: StopReason = "not-attempted"
+        self._setback: Setback | None = None
+        self._has_lost_votes = False
+
+    async def settle(self, disputed: Collection[str] = ()) -> None:
+        """Verify and repair the plan. What still blocks it becomes a question."""
+        await self._verify(disputed)
+        if not repair.fixable(self._voted):
+            await self._verify_once_more()
+        for rounds_left in reversed(range(self._terms.max_repairs)):
+            if self._is_over_budget or not repair.fixable(self._voted):
+                break
+            if (group := await self._repair()) is None:
+                self._stop_reason = "not-attempted"
+            elif reason := repair.why_stop(group, self._voted, is_last=not rounds_left):
+                self._stop_reason = reason
+                break
+        if not self._is_over_budget:  # With more money, the user may not be needed at all.
+            await self._raise_questions()
+
+    async def replan(self, number: int, answers: Mapping[str, str]) -> None:
+        self.asked = clarifications.with_answers(self.asked, answers)
+        answered = [question for question in self.asked if question.status == "answered"]
+        body = partial(bodies.replan, self._exam.brief, self._draft, self._terms.review_rules)
+        draft = await self._planner.write("replan", body, self._draft, self.asked, number)
+        if not isinstance(draft, Draft):
+            self._setback = "replan-failed" if draft == "failed" else draft
+            return
+        self._plan, self._setback = draft.implementation_planning, None
+        self.asked = clarifications.replanned_with(draft.clarification_items)
+        await self.settle([id_ for question in answered for id_ in question.plan_item_ids])
+
+    def verified_plan(self) -> VerifiedPlan:
+        gate = self._gate
+        misses_votes = (self._has_lost_votes or self._lacks_verifiers) and gate.unverified_items
+        verification = PlanVerification(
+            workflow_version=self._version,
+            gate_result=gate.result,
+            gate_blocked_by=gate.blocked_by,
+            round_count=len(self._rounds),
+            plan_items=self._voted,
+            self_fix_note=repair_notes.summary(self._repairs, self._exam.inquiry.language),
+            self_fix_groups=self._repairs,
+            self_fix_rounds_applied=len(self._repairs),
+            self_fix_stop_reason=self._stop_reason,
+            setback=self._setback or ("votes-failed" if misses_votes else None),
+            too_long_for_a_prompt=sorted(self._poll.prompts.given_as_files),
+        )
+        return VerifiedPlan(**vars(self._plan), plan_body_verification=verification)
+
+    @property
+    def _draft(self) -> Draft:
+        return Draft(implementation_planning=self._plan, clarification_items=self.asked)
+
+    @property
+    def _gate(self) -> Gate:
+        return decide_gate(self._voted, self._plan.requirement_coverage, self.asked)
+
+    @property
+    def _is_over_budget(self) -> bool:
+        return self._setback == "budget-spent"
+
+    @property
+    def _lacks_verifiers(self) -> bool:
+        """Whether so many agents failed their analysis that no vote can reach the quorum."""
+        return len(self._poll.verifiers) < (self._quorum or 0)
+
+    async def _raise_questions(self) -> None:
+        facts = self._plan, self._voted, self.asked
+        self.asked = await self._exam.steps.fact(
+            f"questions after round {len(self._rounds)}",
+            facts,
+            list[Clarification],
+            partial(clarifications.raised_by_gate, *facts, self._exam.inquiry.language),
+        )
+
+    async def _repair(self) -> RepairGroup | None:
+        """None if the budget kept the planner from trying."""
+        before, number = self._voted, len(self._repairs) + 1
+        by_id = {item.id: item for item in self._items}
+        defects = [(by_id[voted.id], voted) for voted in repair.fixable(before)]
+        rules, present = self._terms.review_rules, self._draft
+        body = partial(bodies.repair, self._exam.brief, present, repair.fixable(before), rules)
+        binding = binding_requirements(self._plan)
+        draft = await self._planner.write(
+            "plan-repair", body, [present, defects], self.asked, number, binding
+        )
+        if draft == "budget-spent":
+            self._setback = "budget-spent"
+            return None
+        if not isinstance(draft, Draft):
+            self._setback = "repair-failed"
+        elif draft != present:
+            self._plan, self.asked = draft.implementation_planning, draft.clarification_items
+            await self._verify([item.id for item, _ in defects])
+        await self._verify_once_more()
+        removed = repair.removed_rows(present.implementation_planning, self._plan)
+        group = repair.weigh_repair(
+            number, before, self._voted, removed, planner_failed=draft == "failed"
+        )
+        language = self._exam.inquiry.language
+        self._voted = repair_notes.with_notes(group, before, self._voted, language)
+        self._repairs.append(group)
+        return group
+
+    async def _verify_once_more(self) -> None:
+        if self._gate.unverified_items and not (self._is_over_budget or self._lacks_verifiers):
+            await self._verify()
+
+    async def _verify(self, disputed: Collection[str] = ()) -> None:
+        """One round of votes on whatever is new, unverified or `disputed` in the plan."""
+        steps, before, number = self._exam.steps, self._voted, len(self._rounds) + 1
+        split = partial(items_of, self._plan, self._version)
+        self._items = await steps.fact(
+            f"items of round {number}", self._plan, list[PlanItem], split
+        )
+        carried = repair.carry_votes(before, self._items, self._quorum)
+        if self._version > 1:  # Version 1 kept every vote on an item whose text was unchanged.
+            carried = repair.without_stale_votes(before, carried)
+        moved = lineage.namesakes(before, carried)
+        self.asked = clarifications.following_items(self.asked, moved, self._plan)
+        due_ids = set(repair.due_for_a_vote(before, carried, disputed))
+        due = [item for item in self._items if item.id in due_ids]
+
+        await steps.checkpoint(PLAN_VERIFY, round=number, items=len(due))
+        ballots = await self._poll.hold(number, due, self._items, self.asked)
+        self._has_lost_votes = ballots.has_failures
+        if ballots.is_over_budget:
+            self._setback = "budget-spent"
+        self._voted = [
+            repair.with_votes(item, ballots.votes[item.id]) if item.id in due_ids else item
+            for item in carried
+        ]
+        self._rounds.append(
+            PlanRound(
+                round=number,
+                asked=[item.id for item in due],
+                dispatches=ballots.dispatches,
+                plan_items=self._voted,
+                gate_result=self._gate.result,
+            )
+        )
+        steps.keep_document("plan-body-verification", PlanHistory(round_history=self._rounds))

@@ -1,1 +1,0 @@
-"""Prompts, and the readers of their answers. No I/O."""

@@ -1,0 +1,1 @@
+"""What every report is built from: escaping, translated strings, and the shapes of a document."""

@@ -1,0 +1,135 @@
+"""Where the boxes and arrows of the stage graph go, in pixels."""
+
+import textwrap
+import unicodedata
+from collections import defaultdict
+from dataclasses import dataclass
+from statistics import fmean
+
+from okstra.render.graph.layers import Node, StageGraph
+from okstra.util.text import one_line
+
+BOX_WIDTH, BOX_HEIGHT = 200, 68
+GAP_ACROSS, GAP_DOWN = 20, 44
+MARGIN = 28
+FIRST_SCREEN = 920
+"""A narrow row is centred within this, so that it is in view however wide the others are."""
+TITLE_COLUMNS = 26
+
+Slot = tuple[int, int]
+"""A stage and a layer: its box, or in a lower layer the lane in which its arrows pass through."""
+
+
+@dataclass(frozen=True)
+class Box:
+    number: int
+    stage: Node | None
+    x: int
+    y: int
+    title_lines: list[str]
+
+
+@dataclass(frozen=True)
+class Arrow:
+    path: str
+    closes_cycle: bool = False
+
+
+class Drawing:
+    box_width, box_height = BOX_WIDTH, BOX_HEIGHT
+
+    def __init__(self, graph: StageGraph) -> None:
+        self._graph = graph
+        self._centres: dict[Slot, int] = {}
+        rows = self._rows()
+        inner = max(map(self._row_width, rows))
+        for row in rows:
+            self._place(row, within=min(inner, FIRST_SCREEN))
+        self.width = inner + 2 * MARGIN
+        self.height = _top(len(rows) - 1) + BOX_HEIGHT + MARGIN
+
+    def boxes(self) -> list[Box]:
+        boxes = []
+        for number, stage in self._graph.stages.items():
+            layer = self._graph.layer[number]
+            left = self._centres[number, layer] - BOX_WIDTH // 2
+            lines = _wrapped(stage.title) if stage else []
+            boxes.append(Box(number, stage, left, _top(layer), lines))
+        return boxes
+
+    def lanes(self) -> list[str]:
+        """The long arrows of a stage share one lane, which keeps a dense graph small."""
+        return [
+            f"{self._descent(number, (number, layer))}v{BOX_HEIGHT}"
+            for number, layer in self._centres
+            if layer != self._graph.layer[number]
+        ]
+
+    def arrows(self) -> list[Arrow]:
+        graph = self._graph
+        return [
+            Arrow(self._ascent(source, target), closes_cycle=True)
+            if graph.closes_cycle(source, target)
+            else Arrow(self._descent(source, (target, graph.layer[target])))
+            for source, target in graph.edges()
+        ]
+
+    def _rows(self) -> list[list[Slot]]:
+        layer = self._graph.layer
+        last = dict(layer)
+        for source, target in self._graph.edges():
+            last[source] = max(last[source], layer[target] - 1)
+        rows: dict[int, list[Slot]] = defaultdict(list)
+        for number in sorted(layer):
+            for depth in range(layer[number], last[number] + 1):
+                rows[depth].append((number, depth))
+        return [rows[depth] for depth in range(len(rows))]
+
+    def _is_box(self, slot: Slot) -> bool:
+        return self._graph.layer[slot[0]] == slot[1]
+
+    def _row_width(self, row: list[Slot]) -> int:
+        return BOX_WIDTH * sum(map(self._is_box, row)) + GAP_ACROSS * (len(row) - 1)
+
+    def _place(self, row: list[Slot], within: int) -> None:
+        left = MARGIN + max(0, within - self._row_width(row)) // 2
+        for slot in sorted(row, key=self._pull):
+            width = BOX_WIDTH if self._is_box(slot) else 0
+            self._centres[slot] = left + width // 2
+            left += width + GAP_ACROSS
+
+    def _pull(self, slot: Slot) -> float:
+        """Where its arrows come from. In that order, a row has few crossings."""
+        number, layer = slot
+        sources = self._graph.needs[number] if self._is_box(slot) else [number]
+        above = [self._centres.get((source, layer - 1)) for source in sources]
+        return fmean([x for x in above if x is not None] or [0])
+
+    def _descent(self, source: int, slot: Slot) -> str:
+        """From the source's box or lane in the layer above, to the top of `slot`."""
+        start, end = self._centres[source, slot[1] - 1], self._centres[slot]
+        bottom = _top(slot[1])
+        top, middle = bottom - GAP_DOWN, bottom - GAP_DOWN // 2 - 4
+        return f"M{start} {top}C{start} {middle} {end} {middle - 6} {end} {bottom - 8}v8"
+
+    def _ascent(self, source: int, target: int) -> str:
+        """Up the right-hand side."""
+        (x1, y1), (x2, y2) = self._right_side(source), self._right_side(target)
+        bend = max(x1, x2) + MARGIN
+        return f"M{x1} {y1 + 14}C{bend} {y1 + 14} {bend} {y2 - 14} {x2} {y2 - 14}"
+
+    def _right_side(self, number: int) -> tuple[int, int]:
+        layer = self._graph.layer[number]
+        return self._centres[number, layer] + BOX_WIDTH // 2, _top(layer) + BOX_HEIGHT // 2
+
+
+def _top(layer: int) -> int:
+    return MARGIN + layer * (BOX_HEIGHT + GAP_DOWN)
+
+
+def _wrapped(title: str) -> list[str]:
+    """SVG does not wrap text. A Korean letter takes about two columns."""
+    title = one_line(title)
+    is_wide = any(unicodedata.east_asian_width(letter) in "WF" for letter in title)
+    lines = textwrap.wrap(title, TITLE_COLUMNS // 2 + 1 if is_wide else TITLE_COLUMNS)
+    return lines if len(lines) <= 2 else [lines[0], f"{lines[1][:-1]}…"]

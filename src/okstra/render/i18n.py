@@ -1,0 +1,58 @@
+"""The fixed strings of a report, and amounts, in its language."""
+
+import tomllib
+from functools import cache
+from pathlib import Path
+
+from okstra.contracts.findings import Language
+
+CATALOGUES = sorted(Path(__file__).parents[1].rglob("catalogue.toml"))
+
+Wording = str | list[str]
+"""One form, or the singular and the plural."""
+
+
+@cache
+def catalogue() -> dict[str, dict[Language, Wording]]:
+    return {
+        f"{table}.{name}": wordings
+        for file in CATALOGUES
+        for table, entries in tomllib.loads(file.read_text("utf-8")).items()
+        for name, wordings in entries.items()
+    }
+
+
+class Words:
+    """Gives plain text, which may hold a worker's: each format escapes it as a whole."""
+
+    def __init__(self, language: Language) -> None:
+        self._wordings = {key: wordings[language] for key, wordings in catalogue().items()}
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._wordings
+
+    def __call__(self, key: str, /, **facts: str | int) -> str:
+        wording = self._wordings[key]
+        if isinstance(wording, list):
+            wording = wording[facts["count"] != 1]
+        return wording.format_map(
+            {name: f"{fact:,}" if isinstance(fact, int) else fact for name, fact in facts.items()}
+        )
+
+    def each(self, table: str, *names: str) -> list[str]:
+        return [self(f"{table}.{name}") for name in names]
+
+    def duration(self, milliseconds: float) -> str:
+        seconds = max(0, milliseconds) / 1000
+        if seconds < 60:
+            return self("time.seconds", seconds=f"{seconds:.{2 if seconds < 1 else 1}f}")
+        minutes, hours = int(seconds // 60), int(seconds // 3600)
+        if hours:
+            return self("time.hours", hours=hours, minutes=minutes % 60)
+        return self("time.minutes", minutes=minutes, seconds=int(seconds % 60))
+
+
+def dollars(amount: float) -> str:
+    if 0 < amount < 0.0001:
+        return "<$0.0001"
+    return f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"

@@ -1,0 +1,261 @@
+"""The records of a cross-verification, put together as report data. It reads no file or clock."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from okstra.contracts import report as r
+from okstra.contracts.base import Reason, Status
+from okstra.contracts.convergence import ConvergedFinding, FinalState
+from okstra.contracts.coverage import Coverage
+from okstra.contracts.findings import SEVERITIES, Analysis
+from okstra.contracts.rows import Usage
+from okstra.contracts.workflow_spec import Inquiry, Seat
+from okstra.journal.layout import RunLayout
+from okstra.journal.state import JobState
+from okstra.providers.families import count_families
+from okstra.review.context import Examination
+from okstra.review.finding_groups import Case
+from okstra.review.rules.baseline import Reach, compare_with_baseline, give_fingerprints
+from okstra.workflow.costs import cost_of
+from okstra.workflow.steps import Steps
+
+_STANDINGS: tuple[r.Standing, ...] = (
+    "confirmed",
+    "contested",
+    "unverified",
+    "unsupported",
+    "refuted",
+)
+
+
+@dataclass(slots=True)
+class Record:
+    """What the steps have gathered, besides the engine's state."""
+
+    analyses: dict[str, Analysis] = field(default_factory=dict)
+    """Of the workers that answered."""
+    failed_parts: dict[str, list[int]] = field(default_factory=dict)
+    coverage: Coverage | None = None
+    cases: list[Case] = field(default_factory=list)
+    undecided_gaps: list[r.UndecidedGap] = field(default_factory=list)
+    baseline_reach: Reach = field(default_factory=Reach)
+    raw_answers: dict[tuple[int, str, str], str] = field(default_factory=dict)
+    """By round, case and voter."""
+    reproductions: dict[str, r.ReproductionResult] = field(default_factory=dict)
+
+
+class Converged(NamedTuple):
+    exam: Examination
+    record: Record
+    final: FinalState
+
+
+def assemble(analysis: Converged, report: r.Report) -> r.Report:
+    """Put what the workers found into the outline of a report. It has no conclusion yet."""
+    exam, record, final = analysis
+    inquiry, cases = exam.inquiry, {case.id: case for case in record.cases}
+    findings = [
+        _finding(converged, cases[converged.finding_id], record) for converged in final.findings
+    ]
+    give_fingerprints(findings)
+    if inquiry.baseline:
+        gone = compare_with_baseline(
+            findings,
+            inquiry.baseline,
+            record.baseline_reach,
+            worse_is_new=inquiry.workflow_version > 1,
+        )
+        # A worker that failed may be the one that had found them.
+        is_whole = len(record.analyses) == len(inquiry.roster)
+        report.gone_findings = gone if is_whole and not any(record.failed_parts.values()) else []
+    report.coverage = record.coverage
+    report.findings = sorted(findings, key=_rank)
+    report.roster = [_member(seat, record) for seat in inquiry.roster]
+    report.verdict_card.caveats = _caveats(exam, record)
+    report.cross_verification = r.CrossVerification(
+        enabled=is_verified(inquiry, record),
+        adversarial=inquiry.adversarial,
+        max_rounds=inquiry.rounds,
+        round_history=final.round_history,
+        round2_skipped_reason=final.round2_skipped_reason,
+        critic=inquiry.critic.provider if inquiry.critic else None,
+        rejected_gaps=final.rejected_gaps,
+        undecided_gaps=record.undecided_gaps,
+    )
+    report.debrief.proof = _proof(findings)
+    return report
+
+
+def outline(steps: Steps, *, ended_at: datetime, version: str) -> r.Report:
+    """What the report of any task type has: the run, its jobs, and what they took."""
+    inquiry, layout, change = steps.inquiry, steps.layout, steps.inquiry.change
+    executions = [_execution(layout, job) for job in steps.state.jobs.values() if job.plan.step]
+    return r.Report(
+        meta=r.Meta(
+            run_id=layout.run_id,
+            task_key=layout.task_key,
+            task_type=inquiry.task_type,
+            task=inquiry.task,
+            report_language=inquiry.language,
+            project_name=inquiry.project_name,
+            change=change.label if change else None,
+            base_commit=change.frozen.base if change and change.files else None,
+            changed_files=change.paths if change else [],
+            baseline=inquiry.baseline.path if inquiry.baseline else None,
+            created_at=steps.began_at,
+            okstra_version=version,
+        ),
+        verdict_card=r.VerdictCard(final_conclusion=""),
+        roster=[],
+        findings=[],
+        cross_verification=r.CrossVerification(
+            enabled=False,
+            adversarial=False,
+            max_rounds=0,
+            round_history=[],
+            round2_skipped_reason="auto-disabled",
+        ),
+        execution_status=executions,
+        debrief=r.Debrief(
+            speed=r.Speed(
+                wall_ms=round((ended_at - steps.began_at).total_seconds() * 1000),
+                worker_ms=sum(execution.usage.duration_ms or 0 for execution in executions),
+            ),
+            cost=cost_of(executions, inquiry),
+            proof=_proof([]),
+        ),
+    )
+
+
+def _finding(converged: ConvergedFinding, case: Case, record: Record) -> r.Finding:
+    citations, reproduction = case.citations, record.reproductions.get(case.id)
+    from_rules = next((claim.finding for claim in case.claims if claim.finding.rule), case.finding)
+    return r.Finding(
+        finding_id=case.id,
+        summary=converged.summary,
+        category=converged.category,
+        severity=case.severity,
+        classification=converged.classification,
+        standing=_standing(converged, reproduction),
+        independent_support=converged.independent_support,
+        supporters=converged.supporters,
+        opponents=converged.opponents,
+        source_items=[
+            r.Source(
+                worker=c.worker,
+                item_id=c.finding.id,
+                summary=c.finding.summary,
+                evidence=c.finding.evidence,
+            )
+            for c in case.claims
+        ],
+        from_critic=converged.candidate_id is not None,
+        citations=citations,
+        citations_flagged=bool(citations) and not any(cited.verified for cited in citations),
+        votes=[
+            r.ReportedVote(
+                **vars(vote),
+                raw_answer_path=record.raw_answers.get((vote.round, case.id, vote.worker)),
+            )
+            for vote in converged.votes
+        ],
+        reproduction=reproduction,
+        rule=from_rules.rule,
+        help_url=from_rules.help_url,
+        ticket_ids=converged.ticket_ids,
+        fingerprint="",
+    )
+
+
+def _standing(finding: ConvergedFinding, reproduction: r.ReproductionResult | None) -> r.Standing:
+    if reproduction and reproduction.outcome == "reproduced":
+        return "confirmed"
+    match finding.classification:
+        case "full-consensus" | "partial-consensus":
+            return "confirmed"
+        case "worker-unique":
+            return "refuted" if finding.refuted else "unsupported"
+    return "contested" if finding.classification == "contested" else "unverified"
+
+
+def _rank(finding: r.Finding) -> tuple[int, ...]:
+    """The sort is stable, so ties stay in the order of their ids."""
+    return (
+        not (finding.reproduction and finding.reproduction.outcome == "reproduced"),
+        _STANDINGS.index(finding.standing),
+        -finding.independent_support,
+        finding.citations_flagged,
+        SEVERITIES.index(finding.severity),
+    )
+
+
+def is_verified(inquiry: Inquiry, record: Record) -> bool:
+    return len(record.analyses) >= 2 and inquiry.rounds > 0
+
+
+def _caveats(exam: Examination, record: Record) -> list[r.Caveat]:
+    if exam.has_nothing_to_examine:
+        return ["nothing-to-examine"]
+    inquiry, jobs = exam.inquiry, exam.steps.current_jobs.values()
+    answered = [seat for seat in inquiry.roster if seat.worker_id in record.analyses]
+    reasons = {job.reason for job in jobs if job.status is not Status.COMPLETED and job.provider}
+    applies: dict[r.Caveat, bool] = {
+        "no-answers": not answered,
+        "verification-off": bool(answered) and not is_verified(inquiry, record),
+        "one-family": len(answered) > 1 and count_families(answered) == 1,
+        "analysers": any(seat.is_analyser for seat in answered),
+        "workers-failed": bool(reasons - {Reason.BUDGET}),
+        "budget-spent": any(job.reason is Reason.BUDGET for job in jobs),
+    }
+    return [caveat for caveat, holds in applies.items() if holds]
+
+
+def _member(seat: Seat, record: Record) -> r.Member:
+    analysis = record.analyses.get(seat.worker_id)
+    facts = analysis or Analysis()
+    return r.Member(
+        **vars(seat),
+        answered=analysis is not None,
+        failed_parts=record.failed_parts.get(seat.worker_id, []),
+        summary=facts.summary,
+        finding_count=len(facts.findings),
+        unparsed_files=facts.unparsed_files,
+        set_aside=facts.set_aside,
+    )
+
+
+def _execution(layout: RunLayout, job: JobState) -> r.Execution:
+    paths = layout.worker(job.id)
+    return r.Execution(
+        worker_id=job.id,
+        role=job.plan.role,
+        duty=job.plan.duty_id or "",
+        provider=job.provider,
+        model=job.plan.model,
+        status=job.status,
+        reason=job.reason,
+        message=job.message,
+        attempts=job.spans,
+        usage=job.usage or Usage(),
+        result_path=paths.result,
+        log_path=paths.log,
+    )
+
+
+def _proof(findings: list[r.Finding]) -> r.Proof:
+    citations = [citation for finding in findings for citation in finding.citations]
+    votes = [(finding.finding_id, vote) for finding in findings for vote in finding.votes]
+    counted = [(id_, vote.worker) for id_, vote in votes if vote.verdict != "verification-error"]
+    outcomes = [finding.reproduction.outcome for finding in findings if finding.reproduction]
+    return r.Proof(
+        citations_checked=len(citations),
+        citations_held=sum(citation.verified for citation in citations),
+        findings_without_citations=sum(not finding.citations for finding in findings),
+        votes_counted=len(counted),
+        # A voter that is asked again and fails again has withheld one vote, not two.
+        vote_errors=len({(id_, vote.worker) for id_, vote in votes} - set(counted)),
+        reproductions_run=len(outcomes) - outcomes.count("not-run"),
+        reproduced=outcomes.count("reproduced"),
+        reproductions_not_run=outcomes.count("not-run"),
+    )

@@ -1,0 +1,167 @@
+"""From a checkout or a commit to the change that a review is about, ready to be shown in parts."""
+
+import os
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from okstra.contracts.coverage import ChangedFile
+from okstra.contracts.workflow_spec import Change, FrozenTree
+from okstra.git import snapshots
+from okstra.git.command import as_text
+from okstra.git.exclusions import (
+    ATTRIBUTES,
+    Content,
+    FileFacts,
+    PathFilter,
+    matches,
+    select_files,
+)
+from okstra.git.tree_diff import TreeDiff
+from okstra.providers.base import Provider
+from okstra.providers.settings import CannotStart
+from okstra.review.rules.diff_parts import PART_CHARACTERS, split_diff
+from okstra.supervisor.cli_settings import gather_settings
+from okstra.util.errors import BadInput
+from okstra.util.text import counted, quoted
+
+_MAX_MESSAGE_CHARACTERS = 10_000
+_REGULAR_FILE = re.compile("100...")
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """Which change a review is about. By default, all uncommitted work."""
+
+    staged: bool = False
+    base: str | None = None
+    commit: str | None = None
+    """In place of the files as they are now."""
+    paths: PathFilter = field(default_factory=PathFilter)
+
+    @property
+    def label(self) -> str:
+        return self.base or ("staged" if self.staged else "uncommitted")
+
+
+def freeze_change(
+    root: Path,
+    store: Path,
+    scope: Scope,
+    *,
+    max_parts: int,
+    agents: Sequence[Provider],
+    analysers: Mapping[str, Callable[[str], bool]],
+) -> Change:
+    """Put the change's files and the parts of its diff into `store`.
+
+    `analysers` says which paths each of them reads.
+    """
+    if not snapshots.is_repository(root):
+        raise BadInput(
+            f"{root} is not in a git repository, so it has no change to review; try `okstra run`"
+        )
+    tree, unfrozen = _freeze(root, store, scope)
+    with TreeDiff(root, tree, snapshots.using_store(root, store), whole=bool(scope.commit)) as diff:
+        facts = {file.path: file for file in [*diff.facts(), *unfrozen]}
+        for agent in (agent for agent in agents if agent.has_settings):
+            facts |= {file.path: file for file in _denied(root, facts.values(), agent)}
+        files = select_files(list(facts.values()), diff.base_attributes(ATTRIBUTES), scope.paths)
+        if not files:
+            none = f"no change since {scope.base}" if scope.base else f"no {scope.label} change"
+            raise BadInput(f"nothing to review: there is {none}")
+        _refuse_idle_globs(
+            scope.paths.include, files, lambda: snapshots.files_of(root, store, tree)
+        )
+        _assign_analysers(files, diff, analysers)
+        parts = assign_parts(files, diff, max_parts) if agents else []
+    for number, text in enumerate(parts, 1):
+        snapshots.part_file(store, number).write_text(text, "utf-8")
+    return Change(
+        label=scope.label,
+        frozen=tree,
+        files=files,
+        part_count=len(parts),
+        commit_messages=_commit_messages(root, tree, scope) if scope.base else "",
+    )
+
+
+def assign_parts(
+    files: Sequence[ChangedFile], diff: TreeDiff, max_parts: int, part_size: int = PART_CHARACTERS
+) -> list[str]:
+    """Return the text of each part, and note on each file which parts hold it."""
+    shown = {file.path: file for file in files if not (file.excluded or file.unexamined)}
+    sizes = {path: diff.size(path) for path in shown}
+    split = split_diff(sizes, diff.patch, max_parts=max_parts, part_size=part_size)
+    for path, file in shown.items():
+        file.parts = sorted(split.parts_of[path])
+        if path in split.left_over:
+            file.unexamined = f"it does not fit in {counted(max_parts, 'part')}; raise --max-parts"
+    return split.parts
+
+
+def _freeze(root: Path, store: Path, scope: Scope) -> tuple[FrozenTree, list[FileFacts]]:
+    """The tree, and the changed files that were left out of it."""
+    if scope.commit:
+        return snapshots.of_commit(root, scope.commit, scope.base), []
+    left_out = {} if scope.staged else snapshots.unfreezable_files(root)
+    tree = snapshots.freeze(root, store, staged=scope.staged, base=scope.base, without=left_out)
+    return tree, [FileFacts(as_text(name), as_text(name), why) for name, why in left_out.items()]
+
+
+def _denied(root: Path, files: Collection[FileFacts], agent: Provider) -> list[FileFacts]:
+    """What an agent may not read with its tools, such as `.env`, must not reach it in a diff."""
+    names = {name for file in files for name in (file.path, file.old_path)}
+    try:
+        settings = gather_settings(agent, root, os.environ, project_root=root, is_copy=True)
+        paths = agent.denied([root / name for name in names], settings)
+    except CannotStart:
+        return []  # The agent will not be started, and its job says why.
+    denied = {os.path.relpath(path, root) for path in paths}
+    rule_files = [agent.ignore_file] if agent.ignore_file else agent.project_files
+    edits_rules = any(f"/{name}".endswith(f"/{rules}") for name in names for rules in rule_files)
+
+    def reason(file: FileFacts) -> Content:
+        was_denied_before = {file.path, file.old_path} <= denied and not edits_rules
+        return Content.DENIED if was_denied_before else Content.DENIED_BY_THE_CHANGE
+
+    return [f._replace(content=reason(f)) for f in files if {f.path, f.old_path} & denied]
+
+
+def _refuse_idle_globs(
+    globs: Sequence[str], changed: Sequence[ChangedFile], all_paths: Callable[[], list[str]]
+) -> None:
+    """A misspelt `--path` would exclude every change, and pass for ever."""
+    idle = [glob for glob in globs if not any(matches([glob], file.path) for file in changed)]
+    paths = all_paths() if idle else []
+    for glob in idle:
+        if not any(matches([glob], path) for path in paths):
+            raise BadInput(
+                f"--path: {quoted(glob)} matches no file of the project; "
+                "write it from the project's root, as in `src/` or `'*.py'`"
+            )
+
+
+def _assign_analysers(
+    files: Sequence[ChangedFile], diff: TreeDiff, analysers: Mapping[str, Callable[[str], bool]]
+) -> None:
+    """An analyser reads the code as it is now, so it sees nothing of a deleted file or a link."""
+    for file in files:
+        if (entry := diff.entries.get(file.path)) and _REGULAR_FILE.fullmatch(entry.mode):
+            is_inside = not file.path.startswith("../")
+            file.analysers = [
+                name for name in analysers if is_inside and analysers[name](file.path)
+            ]
+
+
+def _commit_messages(root: Path, tree: FrozenTree, scope: Scope) -> str:
+    messages = (
+        snapshots.commit_messages(root, tree.base, scope.commit or "HEAD") if tree.base else []
+    )
+    text = "\n\n".join(messages)
+    if len(text) <= _MAX_MESSAGE_CHARACTERS:
+        return text
+    return (
+        f"{text[:_MAX_MESSAGE_CHARACTERS]}\n[The rest of {len(messages):,} messages is not shown]"
+    )

@@ -1,0 +1,136 @@
+"""What the steps of a cross-verification share: where the code is, and how a worker is asked."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from okstra.contracts.base import Status
+from okstra.contracts.batch import PlannedJob, Route
+from okstra.contracts.convergence import DispatchResult
+from okstra.contracts.coverage import ChangedFile
+from okstra.contracts.findings import Expectation
+from okstra.contracts.workflow_spec import Change, Seat
+from okstra.git import copies, snapshots
+from okstra.git.tree_diff import TreeDiff
+from okstra.journal.layout import attempt_name, stored_path
+from okstra.journal.state import JobState
+from okstra.providers.analysers import WHOLE_PROJECT
+from okstra.review.prompts.bodies import Brief, ChangeView
+from okstra.review.rules.diff_parts import as_block
+from okstra.supervisor.attempt_files import read_answer
+from okstra.util.errors import OkstraError
+from okstra.workflow.prompting import dispatch_kind_of
+from okstra.workflow.steps import JobStep, Steps
+
+
+class Examination:
+    """The code that a run's workers examine, and how each of them is asked."""
+
+    def __init__(self, steps: Steps) -> None:
+        self.steps, self.layout, self.inquiry = steps, steps.layout, steps.inquiry
+        inquiry, change = self.inquiry, self.inquiry.change
+        view = _overview(change) if change else None
+        self.brief = Brief(
+            inquiry.task_type, inquiry.task, inquiry.language, view, inquiry.reproduce
+        )
+        self.parts = range(1, 1 + max(1, change.part_count if change else 1))
+        self.packet_path = stored_path(self.layout.root, self.layout.packet)
+        self._snapshot = self.layout.checkouts / "review"
+        self.code = self._snapshot / change.frozen.prefix if change else self.layout.root
+
+    @property
+    def has_nothing_to_examine(self) -> bool:
+        """A plan or a goal is still worth a worker when all of its change is excluded."""
+        inquiry = self.inquiry
+        files = inquiry.change.files if inquiry.change else []
+        is_review = bool(files) and not (inquiry.planning or inquiry.closing)
+        return is_review and all(file.excluded for file in files)
+
+    def prepare_code(self) -> Path:
+        """The folder that workers read. For a review it is a frozen copy, made on first need."""
+        change, layout = self.inquiry.change, self.layout
+        if change and not layout.review_is_ready.exists():
+            copies.check_out(layout.root, layout.frozen_store, change.frozen, self._snapshot)
+            layout.review_is_ready.touch()
+        return self.code
+
+    def brief_of_part(self, part: int) -> Brief:
+        """With that part's diff. It blocks, so it is for a prompt's body."""
+        change = self.inquiry.change
+        if not (change and change.part_count):
+            return self.brief
+        diff = snapshots.part_file(self.layout.frozen_store, part).read_text("utf-8")
+        view = ChangeView.of_part(
+            change.files, diff, part, change.part_count, change.commit_messages
+        )
+        return replace(self.brief, change=view)
+
+    @cached_property
+    def diff(self) -> TreeDiff:
+        """It needs git, which a replay must do without, so it is for a step or a prompt's body."""
+        root, change = self.layout.root, self.inquiry.change
+        if change is None:
+            raise OkstraError("a question has no diff")
+        variables = snapshots.using_store(root, self.layout.frozen_store)
+        return TreeDiff(root, change.frozen, variables, whole=self.inquiry.closing is not None)
+
+    def close(self) -> None:
+        if diff := vars(self).pop("diff", None):
+            diff.close()
+
+    def job(
+        self,
+        seat: Seat,
+        duty: str,
+        expects: Expectation,
+        body: Callable[[], str],
+        *,
+        inputs: object = None,
+        suffix: str = "",
+    ) -> JobStep:
+        plan = PlannedJob(
+            worker_id=seat.worker_id + suffix,
+            role=seat.worker_id,
+            provider=seat.provider,
+            model=seat.model,
+            duty_id=duty,
+            dispatch_kind=dispatch_kind_of(duty),
+            cwd=stored_path(self.layout.root, self.code),
+            timeout_seconds=self.inquiry.timeout_seconds,
+            retries=0 if seat.is_analyser else 1,
+            backend=self.inquiry.backend,
+            expects=expects,
+            in_own_checkout=self.inquiry.change is not None,
+        )
+        if self.inquiry.change and seat.is_analyser and seat.provider not in self.inquiry.providers:
+            plan.variants = {str(Route(seat.provider, seat.model)): WHOLE_PROJECT}
+        return JobStep(plan, [self.inquiry.task, inputs], body)
+
+    async def run(self, jobs: list[JobStep]) -> list[JobState]:
+        return await self.steps.jobs(jobs, self.prepare_code)
+
+    def answers_of(self, job: JobState) -> dict[str, str]:
+        """What each of its attempts answered, by path, the latest last."""
+        result = self.layout.worker(job.id).result
+        paths = [*(attempt_name(result, number) for number in range(1, job.attempt)), result]
+        answers = {path: read_answer(self.layout.root / path) for path in paths}
+        return {path: text for path, text in answers.items() if text}
+
+
+def _overview(change: Change) -> ChangeView:
+    """The changed files with no diff. A run of workflow version 1 has one diff for every prompt."""
+    if change.files:
+        return ChangeView(commit_messages=change.commit_messages, elsewhere=change.files)
+    rest = [ChangedFile(path=path) for path in change.lines] if change.diff_is_cut else []
+    return ChangeView(as_block(change.diff), elsewhere=rest)
+
+
+def dispatch_result(seat: Seat, jobs: Sequence[JobState], *, has_votes: bool) -> DispatchResult:
+    """An answer that failed for some of its items still counts for the others."""
+    status = Status.COMPLETED if has_votes else jobs[0].status
+    durations = (job.usage.duration_ms for job in jobs if job.usage)
+    known = [duration for duration in durations if duration is not None]
+    return DispatchResult(
+        worker=seat.worker_id, status=status.value, duration_ms=sum(known) if known else None
+    )

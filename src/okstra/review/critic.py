@@ -1,0 +1,122 @@
+"""The critic: it looks for what all the workers missed, and each such gap gets one vote."""
+
+from collections.abc import Sequence
+
+from okstra.contracts import convergence as c
+from okstra.contracts.findings import SEVERITIES, Analysis, ReportedFinding
+from okstra.contracts.report import UndecidedGap
+from okstra.contracts.workflow_spec import Seat
+from okstra.journal.state import JobState
+from okstra.review.analysing import analysis_of, joined
+from okstra.review.build_report import Record, is_verified
+from okstra.review.context import Examination
+from okstra.review.finding_groups import Case, check_citations, finding_id, next_number
+from okstra.review.prompts import bodies
+from okstra.review.rules import convergence as engine
+from okstra.review.rules.grouping import same_defect
+from okstra.review.voting import Poll
+from okstra.workflow.prompting import analysis_expected_of, part_suffix
+from okstra.workflow.steps import JobStep
+
+
+def critic_jobs(exam: Examination, record: Record) -> list[JobStep]:
+    """One for each part of the change. There are none if its gaps could not be voted on."""
+    seat, found = exam.inquiry.critic, [case.as_item() for case in record.cases]
+    if seat is None or not is_verified(exam.inquiry, record):
+        return []
+
+    def job(seat: Seat, part: int) -> JobStep:
+        def body() -> str:
+            return bodies.critic(exam.brief_of_part(part), exam.packet_path, found)
+
+        expects = analysis_expected_of(seat, exam.inquiry.task_type)
+        suffix = part_suffix(part, len(exam.parts))
+        return exam.job(seat, "critic", expects, body, inputs=found, suffix=suffix)
+
+    return [job(seat, part) for part in exam.parts]
+
+
+async def vote_on_gaps(
+    exam: Examination, record: Record, state: c.WorkState, critic: list[JobStep]
+) -> c.WorkState:
+    jobs = await exam.run(critic)  # Done already, unless no round was due.
+    if not (gaps := await _new_gaps(exam, record, jobs)):
+        return state
+    job = jobs[0]
+    # A model that agrees with its own proposal is no second opinion.
+    asked = {
+        seat.worker_id: [gap.as_item() for gap in gaps]
+        for seat in exam.inquiry.roster
+        if seat.worker_id in record.analyses
+        if (seat.provider, seat.model) != (job.provider, job.plan.model)
+    }
+    ballots = await Poll(exam, record.analyses, gaps).hold("critic-vote", asked)
+    by_candidate = {f"CG-{number:03d}": gap for number, gap in enumerate(gaps, 1)}
+    batch = c.CriticBatch(
+        task_key=exam.layout.task_key,
+        provider=job.provider or job.id,
+        model_execution_value=job.plan.model,
+        dispatches=list(ballots.dispatches.values()),
+        gaps=[
+            c.Gap(
+                candidate_id=candidate_id,
+                summary=gap.finding.summary,
+                category=gap.finding.category,
+                origin_evidence=gap.finding.evidence,
+                votes=ballots.votes[gap.id],
+            )
+            for candidate_id, gap in by_candidate.items()
+        ],
+    )
+    state = engine.apply_critic_gaps(state, batch)
+    for finding in engine.finalize(state).findings:
+        if gap := by_candidate.get(finding.candidate_id or ""):
+            record.cases.append(Case(finding.finding_id, gap.claims))
+            for (case_id, voter), path in ballots.raw_answers.items():
+                if case_id == gap.id:
+                    record.raw_answers[engine.CRITIC_ROUND, finding.finding_id, voter] = path
+    if exam.inquiry.workflow_version > 1:
+        record.undecided_gaps = [
+            UndecidedGap(candidate_id=id_, severity=by_candidate[id_].severity)
+            for id_ in _not_outvoted(state.rejected_gaps)
+        ]
+    return state
+
+
+def _not_outvoted(rejected: Sequence[c.RejectedGap]) -> list[str]:
+    """A gap needs a majority to become a finding. A tie, or no vote at all, does not clear it."""
+
+    def count(gap: c.RejectedGap, *verdicts: str) -> int:
+        return sum(vote.verdict in verdicts for vote in gap.votes)
+
+    return [
+        gap.candidate_id
+        for gap in rejected
+        if count(gap, "disagree") <= count(gap, "agree", "supplement")
+    ]
+
+
+async def _new_gaps(exam: Examination, record: Record, jobs: list[JobState]) -> list[Case]:
+    """The critic's findings, less those that a worker has reported."""
+    answers = {part: await analysis_of(exam, job) for part, job in enumerate(jobs, 1)}
+    by_part = {part: answer or Analysis() for part, answer in answers.items()}
+    worker = jobs[0].id if len(jobs) == 1 else jobs[0].plan.role
+    claims = await check_citations(exam, worker, joined(by_part, len(jobs)))
+    known = [case.finding for case in record.cases]
+
+    def new_ones() -> list[int]:
+        return [
+            index
+            for index, claim in enumerate(claims)
+            if not any(_repeats(claim.finding, case) for case in record.cases)
+        ]
+
+    new = await exam.steps.fact("gaps", [claims, known], list[int], new_ones)
+    first = next_number(record.cases)
+    return [Case(finding_id(n), [claims[index]]) for n, index in enumerate(new, first)]
+
+
+def _repeats(finding: ReportedFinding, case: Case) -> bool:
+    """One that is rated worse than the known finding says something new."""
+    is_worse = SEVERITIES.index(finding.severity) < SEVERITIES.index(case.severity)
+    return not is_worse and same_defect(finding, case.finding)

@@ -1,0 +1,137 @@
+"""Writing out the prompts of `run` for a lead that takes the steps itself."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from okstra.contracts.convergence import WorkState
+from okstra.contracts.findings import Expectation
+from okstra.contracts.workflow_spec import PromptMeta, Seat
+from okstra.intake.metadata import meta_path_of
+from okstra.journal.layout import RunLayout, stored_path
+from okstra.providers.frame import with_headers
+from okstra.review.prompts import bodies, vote_bodies
+from okstra.review.prompts.bodies import Brief, Item
+from okstra.review.rules import convergence
+from okstra.util import files
+from okstra.util.errors import BadInput
+from okstra.util.text import digest_of
+from okstra.workflow.prompting import analysis_expected_of, dispatch_kind_of, part_suffix
+
+MAX_DIRECTIVE_LINES = 40
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    worker_id: str
+    seat: Seat
+    duty: str
+    expects: Expectation
+    body: str
+
+
+def check_brief(brief: Brief) -> None:
+    """This keeps the body of a final verification, which only names its task, within 96 lines."""
+    if (lines := _non_blank_lines(brief.directive or "")) > MAX_DIRECTIVE_LINES:
+        raise BadInput(
+            f"the directive has {lines} non-blank lines, past the limit of {MAX_DIRECTIVE_LINES}"
+        )
+    if "## Run-specific directive" in (brief.directive or ""):
+        raise BadInput("the directive repeats its own heading; a prompt has only one")
+
+
+def analysis_drafts(layout: RunLayout, brief: Brief, seats: Sequence[Seat]) -> list[Draft]:
+    body = bodies.analysis(brief, _keep_packet(layout, brief))
+    return [
+        Draft(seat.worker_id, seat, "analysis", analysis_expected_of(seat, brief.task_type), body)
+        for seat in seats
+    ]
+
+
+def critic_drafts(
+    layout: RunLayout, brief: Brief, seats: Sequence[Seat], state: WorkState
+) -> list[Draft]:
+    body = bodies.critic(brief, _keep_packet(layout, brief), list(_items(state).values()))
+    return [
+        Draft(
+            f"{seat.worker_id}-critic",
+            seat,
+            "critic",
+            analysis_expected_of(seat, brief.task_type),
+            body,
+        )
+        for seat in seats
+    ]
+
+
+def reverify_drafts(brief: Brief, seats: Sequence[Seat], state: WorkState) -> list[Draft]:
+    """For the round that is due. Only agents vote by prompt, and too many items make several."""
+    plan = convergence.plan_round(state)
+    items, by_id = _items(state), {seat.worker_id: seat for seat in seats if not seat.is_analyser}
+    options = vote_bodies.VoteOptions(state.config.adversarial, is_second_look=plan.round > 1)
+    drafts = []
+    for asking in (asking for asking in plan.dispatches if asking.worker in by_id):
+        claims = {id_: vote_bodies.claim(items[id_]) for id_ in asking.finding_ids}
+        batches = vote_bodies.in_batches(claims)
+        for part, ids in enumerate(batches, 1):
+            name = f"{asking.worker}-reverify-r{plan.round}{part_suffix(part, len(batches))}"
+            body = vote_bodies.reverify(brief, [claims[id_] for id_ in ids], options)
+            expects = Expectation(kind="votes", items=ids)
+            drafts.append(Draft(name, by_id[asking.worker], "reverify", expects, body))
+    return drafts
+
+
+def write_prompt(layout: RunLayout, draft: Draft) -> tuple[Path, PromptMeta]:
+    paths, seat = layout.worker(draft.worker_id), draft.seat
+    own_files = {
+        "Prompt History Path": str(layout.root / paths.prompt),
+        "Result Path": str(layout.root / paths.result),
+        "Audit sidecar path": str(layout.root / paths.audit),
+        "Errors log path": str(layout.errors_log),
+        "Errors sidecar path": str(layout.root / paths.errors),
+    }
+    prompt = with_headers(draft.body, str(layout.root), seat.model, own_files)
+    meta = PromptMeta(
+        run_id=layout.run_id,
+        worker_id=draft.worker_id,
+        role=seat.worker_id,
+        duty_id=draft.duty,
+        dispatch_kind=dispatch_kind_of(draft.duty),
+        provider=seat.provider,
+        model_execution_value=seat.model,
+        prompt_path=paths.prompt,
+        prompt_digest=digest_of(prompt),
+        result_path=paths.result,
+        expects=draft.expects,
+    )
+    meta_path = meta_path_of(layout.root / paths.prompt)
+    files.write_atomically(layout.root / paths.prompt, prompt.encode())
+    files.write_atomically(meta_path, meta.model_dump_json(indent=1).encode() + b"\n")
+    return meta_path, meta
+
+
+def _keep_packet(layout: RunLayout, brief: Brief) -> str:
+    packet = bodies.packet(brief).encode()
+    if layout.packet.exists() and layout.packet.read_bytes() != packet:
+        raise BadInput(
+            f"run {layout.run_id} has another task, and its analysis prompts must all be the same"
+        )
+    layout.packet.parent.mkdir(exist_ok=True)
+    files.write_atomically(layout.packet, packet)
+    return stored_path(layout.root, layout.packet)
+
+
+def _items(state: WorkState) -> dict[str, Item]:
+    return {
+        finding.finding_id: Item(
+            finding.finding_id,
+            finding.summary,
+            [finding.origin_evidence],
+            earlier_votes=convergence.votes_so_far(state, finding.finding_id),
+        )
+        for finding in convergence.finalize(state, cut_short=True).findings
+    }
+
+
+def _non_blank_lines(text: str) -> int:
+    return sum(bool(line.strip()) for line in text.split("\n"))

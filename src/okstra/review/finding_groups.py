@@ -1,0 +1,189 @@
+"""A case is one suspected defect: the claims about it, with their citations checked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+
+from okstra.contracts.base import Model
+from okstra.contracts.convergence import CastVote, Discovery, Group, SourceItem
+from okstra.contracts.findings import (
+    SEVERITIES,
+    Analysis,
+    Claim,
+    ReportedFinding,
+    Reproduction,
+    Severity,
+)
+from okstra.contracts.report import CheckedCitation
+from okstra.contracts.workflow_spec import Seat
+from okstra.review.citations import CitationChecker
+from okstra.review.context import Examination
+from okstra.review.prompts.bodies import Item
+from okstra.review.rules.grouping import group_claims
+from okstra.review.rules.regrouping import Remarks, regroup, share_said_by
+
+
+class CheckedClaim(Model):
+    """One worker's finding, with its citations checked."""
+
+    worker: str
+    finding: ReportedFinding
+    citations: list[CheckedCitation]
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """The claims that are about one defect."""
+
+    id: str
+    claims: Sequence[CheckedClaim]
+    """The first is its origin."""
+
+    @property
+    def finding(self) -> ReportedFinding:
+        return self.claims[0].finding
+
+    @property
+    def severity(self) -> Severity:
+        return _worst(self.claims)
+
+    @property
+    def wordings(self) -> list[str]:
+        return list(dict.fromkeys(claim.finding.summary for claim in self.claims))
+
+    @property
+    def reproduction(self) -> Reproduction | None:
+        return next(filter(None, (claim.finding.reproduction for claim in self.claims)), None)
+
+    @property
+    def citations(self) -> list[CheckedCitation]:
+        """Each place once, and those that hold first."""
+        cited = (citation for claim in self.claims for citation in claim.citations)
+        by_place: dict[tuple[str, int | None], CheckedCitation] = {}
+        for citation in sorted(cited, key=lambda citation: not citation.verified):
+            by_place.setdefault((citation.path, citation.line), citation)
+        return list(by_place.values())
+
+    def as_item(self, earlier_votes: Sequence[CastVote] = ()) -> Item:
+        evidence = list(dict.fromkeys(claim.finding.evidence for claim in self.claims))
+        return Item(self.id, self.finding.summary, evidence, self.citations, earlier_votes)
+
+    def as_group(self) -> Group:
+        return Group(
+            finding_id=self.id,
+            summary=self.finding.summary,
+            category=self.finding.category,
+            ticket_ids=sorted(
+                {ticket for claim in self.claims for ticket in claim.finding.ticket_ids}
+            ),
+            origin_worker=self.claims[0].worker,
+            origin_evidence=self.finding.evidence,
+            discovered_by={
+                claim.worker: Discovery(item_id=claim.finding.id, evidence=claim.finding.evidence)
+                for claim in self.claims
+            },
+            source_items=[SourceItem(worker=c.worker, item_id=c.finding.id) for c in self.claims],
+        )
+
+
+def finding_id(number: int) -> str:
+    return f"F-{number:03d}"
+
+
+def next_number(cases: Sequence[Case]) -> int:
+    return 1 + max((int(case.id.removeprefix("F-")) for case in cases), default=0)
+
+
+async def check_citations(exam: Examination, worker: str, analysis: Analysis) -> list[CheckedClaim]:
+    """A step for each worker, so that a late answer does not reopen the others' citations."""
+    claims = [Claim(worker=worker, finding=finding) for finding in analysis.findings]
+
+    def check() -> list[list[CheckedCitation]]:
+        if not claims:
+            return []
+        checker = CitationChecker(exam.prepare_code(), exam.diff if exam.inquiry.change else None)
+        return [list(map(checker.check, claim.finding.citations)) for claim in claims]
+
+    checked = await exam.steps.fact(
+        f"citations of {worker}", claims, list[list[CheckedCitation]], check
+    )
+    return [
+        CheckedClaim(
+            worker=claim.worker, finding=_corrected(claim.finding, citations), citations=citations
+        )
+        for claim, citations in zip(claims, checked, strict=True)
+    ]
+
+
+async def open_cases(exam: Examination, claims: list[CheckedClaim]) -> list[Case]:
+    """Group the claims, and number the groups from the worst down."""
+
+    def group() -> list[list[int]]:
+        position = {(claim.worker, claim.finding.id): index for index, claim in enumerate(claims)}
+        groups = group_claims(
+            [Claim(worker=claim.worker, finding=claim.finding) for claim in claims]
+        )
+        members = [
+            [position[claim.worker, claim.finding.id] for claim in group] for group in groups
+        ]
+        for indices in members:
+            order = partial(_origin_order, [claims[i] for i in indices], exam.inquiry.roster)
+            indices[:] = [i for _, i in sorted((order(claims[i]), i) for i in indices)]
+        return sorted(members, key=lambda indices: _case_order([claims[i] for i in indices]))
+
+    inputs = [(claim.worker, claim.finding) for claim in claims]
+    groups = await exam.steps.fact("groups", inputs, list[list[int]], group)
+    return [Case(finding_id(n), [claims[i] for i in group]) for n, group in enumerate(groups, 1)]
+
+
+async def regrouped(exam: Examination, cases: list[Case], voters: list[Remarks]) -> list[Case]:
+    """The cases as the voters have corrected them. One that is split off gets the next free id."""
+    if not any(voter.splits or voter.repeats for voter in voters):
+        return cases
+    claims = {case.id: case.claims for case in cases}
+    summaries = {id_: [claim.finding.summary for claim in own] for id_, own in claims.items()}
+    groups = await exam.steps.fact(
+        "groups after the first vote",
+        [summaries, voters],
+        list[list[tuple[str, int]]],
+        partial(regroup, summaries, voters),
+    )
+    free_ids, new = map(finding_id, count(next_number(cases))), dict[str, Case]()
+    for members in groups:
+        case_id = next(free_ids) if members[0][0] in new else members[0][0]
+        new[case_id] = Case(case_id, [claims[old_id][at] for old_id, at in members])
+    return list(new.values())
+
+
+def _corrected(finding: ReportedFinding, checked: list[CheckedCitation]) -> ReportedFinding:
+    """With each citation's place as it was found, so that two spellings of it are one."""
+    citations = [
+        cited.model_copy(update={"path": found.path, "line": found.line})
+        for cited, found in zip(finding.citations, checked, strict=True)
+    ]
+    return finding.model_copy(update={"citations": citations})
+
+
+def _worst(claims: Sequence[CheckedClaim]) -> Severity:
+    return min((claim.finding.severity for claim in claims), key=SEVERITIES.index)
+
+
+def _origin_order(
+    group: Sequence[CheckedClaim], roster: list[Seat], claim: CheckedClaim
+) -> tuple[bool, bool, bool, int]:
+    """The claim that speaks for its group is cited, is an agent's, and leaves nothing out."""
+    [position] = [index for index, seat in enumerate(roster) if seat.worker_id == claim.worker]
+    own, others = claim.finding.summary, (other.finding.summary for other in group)
+    says_less = any(
+        share_said_by(other, own) >= 0.75 > share_said_by(own, other) for other in others
+    )
+    is_uncited = not any(cited.verified for cited in claim.citations)
+    return is_uncited, roster[position].is_analyser, says_less, position
+
+
+def _case_order(claims: list[CheckedClaim]) -> tuple[int, str, int, str]:
+    place = (
+        claims[0].citations[0] if claims[0].citations else CheckedCitation(path="", verified=False)
+    )
+    return SEVERITIES.index(_worst(claims)), place.path, place.line or 0, claims[0].finding.summary

@@ -1,0 +1,1 @@
+"""The prompts that the workers of a review are given."""

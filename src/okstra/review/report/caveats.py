@@ -1,0 +1,76 @@
+"""What a reader must know before trusting a report."""
+
+from dataclasses import dataclass, field
+
+from okstra.contracts.base import Reason, Status
+from okstra.contracts.report import Caveat, Execution, Report
+from okstra.providers.families import UNKNOWN
+from okstra.render.i18n import Words
+from okstra.review.report.outline import seeks_findings
+from okstra.review.rules.coverage import by_reason
+from okstra.util.text import listed
+
+ABOUT_JOBS: tuple[Caveat, ...] = ("workers-failed", "budget-spent")
+
+
+@dataclass(frozen=True)
+class Notice:
+    text: str
+    jobs: list[Execution] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+
+
+def notices(report: Report, words: Words) -> list[Notice]:
+    caveats = [c for c in report.verdict_card.caveats if seeks_findings(report) or c in ABOUT_JOBS]
+    if "nothing-to-examine" in caveats:
+        return []  # The verdict says so.
+    found = [
+        *_unexamined(report, words),
+        *(_notice(caveat, report, words) for caveat in caveats),
+        *_unparsed(report, words),
+    ]
+    if gaps := [gap.candidate_id for gap in report.cross_verification.undecided_gaps]:
+        found.append(Notice(words("caveat.undecided-gaps", ids=listed(gaps))))
+    return found
+
+
+def _unexamined(report: Report, words: Words) -> list[Notice]:
+    files = by_reason(report.coverage.unexamined if report.coverage else [])
+    return [
+        Notice(words("caveat.unexamined", count=len(paths), reason=reason), files=paths)
+        for reason, paths in files.items()
+    ]
+
+
+def _unparsed(report: Report, words: Words) -> list[Notice]:
+    """Analysers tend to fail on the same files, which are then listed once."""
+    by_files: dict[tuple[str, ...], list[str]] = {}
+    for member in report.roster:
+        if member.unparsed_files:
+            by_files.setdefault(tuple(member.unparsed_files), []).append(member.worker_id)
+    return [
+        Notice(words("caveat.unparsed", workers=", ".join(names), count=len(files)), files=[*files])
+        for files, names in by_files.items()
+    ]
+
+
+def _notice(caveat: Caveat, report: Report, words: Words) -> Notice:
+    key = f"caveat.{caveat}"
+    answered = [member for member in report.roster if member.answered]
+    unfinished = [job for job in report.execution_status if job.status != Status.COMPLETED]
+    match caveat:
+        case "verification-off" if len(answered) < 2:
+            return Notice(words("caveat.too-few"))
+        case "one-family" if unknown := [m.worker_id for m in answered if m.family == UNKNOWN]:
+            return Notice(words("caveat.unknown-family", workers=", ".join(unknown)))
+        case "one-family":
+            return Notice(words(key, family=answered[0].family if answered else "?"))
+        case "analysers":
+            names = [member.worker_id for member in report.roster if member.is_analyser]
+            return Notice(words(key, workers=", ".join(names), count=len(names)))
+        case "workers-failed":
+            failed = [job for job in unfinished if job.reason != Reason.BUDGET] or unfinished
+            return Notice(words(key, count=len(failed)), jobs=failed)
+        case "budget-spent":
+            return Notice(words(key), [job for job in unfinished if job.reason == Reason.BUDGET])
+    return Notice(words(key))

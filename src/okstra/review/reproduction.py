@@ -1,0 +1,120 @@
+"""Running the commands that workers offer as proof, each in a throwaway copy of the code."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from itertools import filterfalse
+from pathlib import Path
+
+from okstra.contracts.base import Status
+from okstra.contracts.batch import PlannedJob, ThrowawayCopy
+from okstra.contracts.convergence import EvidenceArtifact
+from okstra.contracts.findings import Expectation, Reproduction
+from okstra.contracts.report import ReproductionResult
+from okstra.contracts.workflow_spec import FrozenTree
+from okstra.git import snapshots
+from okstra.git.command import GitError
+from okstra.git.copies import make_copies
+from okstra.journal.layout import stored_path
+from okstra.journal.retry import RETRIES_AFTER_A_LOSS
+from okstra.journal.state import JobState
+from okstra.review.context import Examination
+from okstra.review.finding_groups import Case
+from okstra.workflow.steps import JobStep
+
+MAX_REPRODUCTIONS = 20
+_TIMEOUT_SECONDS = 300
+_MAX_OUTPUT_BYTES = 8 * 2**20
+_OWN_SLIP = re.compile("No such file or directory|[Ss]yntax ?[Ee]rror|No module named")
+_NEVER_RAN = (126, 127)
+"""The shell's codes for a command that it could not start, whose message echoes the command."""
+
+
+async def reproduce(exam: Examination, cases: Sequence[Case]) -> dict[str, ReproductionResult]:
+    """By case, for each that comes with a command."""
+    offers = {case.id: offer for case in cases if (offer := case.reproduction)}
+    results = {
+        case_id: ReproductionResult(command=offer.command, expect=offer.expect, outcome="not-run")
+        for case_id, offer in offers.items()
+    }
+    tried = list(offers)[:MAX_REPRODUCTIONS] if exam.inquiry.reproduce else []
+    if tried:
+        tree = await _frozen_tree(exam)
+        copies = {case_id: _copy_for(exam, case_id, tree) for case_id in tried}
+        steps = [_job(exam, case_id, offers[case_id], copy) for case_id, copy in copies.items()]
+        jobs = await exam.steps.jobs(steps, lambda: make_copies(exam.layout, *copies.values()))
+        for case_id, job in zip(tried, jobs, strict=True):
+            if job.attempt:
+                results[case_id] = _judge(exam, offers[case_id], job)
+    return results
+
+
+async def _frozen_tree(exam: Examination) -> FrozenTree | None:
+    """None outside git."""
+    if exam.inquiry.change:
+        return exam.inquiry.change.frozen
+    root, store = exam.layout.root, exam.layout.frozen_store
+
+    def freeze() -> list[FrozenTree]:
+        try:
+            is_in_git = snapshots.is_repository(root)
+        except GitError:  # A question needs no git: its files are then copied as they are.
+            is_in_git = False
+        return [snapshots.freeze(root, store)] if is_in_git else []
+
+    return next(iter(await exam.steps.fact("frozen code", None, list[FrozenTree], freeze)), None)
+
+
+def _copy_for(exam: Examination, case_id: str, tree: FrozenTree | None) -> ThrowawayCopy:
+    folder = exam.layout.checkouts / f"reproduce-{case_id}"
+    return ThrowawayCopy(folder=stored_path(exam.layout.root, folder), tree=tree)
+
+
+def _job(exam: Examination, case_id: str, offer: Reproduction, copy: ThrowawayCopy) -> JobStep:
+    plan = PlannedJob(
+        worker_id=f"reproduce-{case_id}",
+        role="reproduction",
+        command=["/bin/sh", "-c", offer.command],
+        duty_id="reproduce",
+        dispatch_kind="reproduce",
+        cwd=str(Path(copy.folder, copy.tree.prefix if copy.tree else "")),
+        timeout_seconds=min(_TIMEOUT_SECONDS, exam.inquiry.timeout_seconds),
+        backend=exam.inquiry.backend,
+        max_log_bytes=_MAX_OUTPUT_BYTES,
+        expects=Expectation(kind="any-exit"),
+        retries=RETRIES_AFTER_A_LOSS,
+        in_own_checkout=True,
+        throwaway=copy,
+    )
+    return JobStep(plan, offer)
+
+
+def _judge(exam: Examination, offer: Reproduction, job: JobState) -> ReproductionResult:
+    log = exam.layout.worker(job.id).log
+    output = path.read_bytes() if (path := exam.layout.root / log).is_file() else b""
+    has_failed = job.status is Status.COMPLETED and job.exit_code not in (0, *_NEVER_RAN)
+    is_shown = has_failed and _shows_defect(offer, output.decode(errors="replace"))
+    return ReproductionResult(
+        command=offer.command,
+        expect=offer.expect,
+        outcome="reproduced" if is_shown else "not-reproduced",
+        exit_code=job.exit_code,
+        artifact=EvidenceArtifact(
+            path=log,
+            sha256=hashlib.sha256(output).hexdigest(),
+            command=offer.command,
+            environment="a throwaway copy of the project",
+        ),
+    )
+
+
+def _shows_defect(offer: Reproduction, output: str) -> bool:
+    """A command that is itself broken fails too, and its error may quote the expected text."""
+    expected = offer.expect.strip()
+
+    def is_its_own(line: str) -> bool:
+        is_source_in_a_traceback = line.startswith(" ") and line.strip() in offer.command
+        slip = _OWN_SLIP.search(line)
+        return is_source_in_a_traceback or bool(slip and slip[0] not in expected)
+
+    return bool(expected) and expected in "\n".join(filterfalse(is_its_own, output.split("\n")))

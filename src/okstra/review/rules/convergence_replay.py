@@ -1,0 +1,73 @@
+"""Checking a final state by taking the engine's steps again."""
+
+from okstra.contracts.convergence import (
+    Candidate,
+    CastVote,
+    ConvergedFinding,
+    CriticBatch,
+    FinalState,
+    Gap,
+    Group,
+    Groups,
+    RejectedGap,
+    RoundResults,
+    Vote,
+    WorkState,
+)
+from okstra.contracts.differences import document_differences
+from okstra.review.rules.convergence import (
+    CRITIC_ROUND,
+    apply_critic_gaps,
+    apply_round,
+    fields_of,
+    finalize,
+    plan_round,
+    seed,
+)
+from okstra.util.errors import BadInput
+
+
+def validate(final: FinalState) -> list[str]:
+    """Whatever `final` claims that its own findings and votes do not give."""
+    try:
+        recomputed = finalize(replay(final), cut_short=final.cut_short)
+    except BadInput as refusal:
+        return [str(fault) for fault in refusal.faults] or [str(refusal)]
+    return list(document_differences(final, recomputed))
+
+
+def replay(final: FinalState) -> WorkState:
+    """Take every step again, from nothing but the groups and votes that `final` records."""
+    groups = [Group(**fields_of(Group, f)) for f in final.findings if f.candidate_id is None]
+    state = seed(
+        Groups(task_key=final.task_key, config=final.config, workers=final.workers, groups=groups)
+    )
+    for record in final.round_history:
+        votes = {f.finding_id: _as_given(f.votes, record.round) for f in final.findings}
+        results = RoundResults(
+            round=record.round, dispatches=record.dispatches, votes_by_finding=votes
+        )
+        state = apply_round(state, plan_round(state), results)
+    if final.critic is None:
+        return state
+    judged: list[ConvergedFinding | RejectedGap] = [*final.findings, *final.rejected_gaps]
+    gaps = [
+        Gap(**fields_of(Candidate, gap), votes=_as_given(gap.votes, CRITIC_ROUND))
+        for gap in judged
+        if gap.candidate_id is not None
+    ]
+    batch = CriticBatch(**vars(final.critic), task_key=final.task_key, gaps=gaps)
+    return apply_critic_gaps(state, batch)
+
+
+def _as_given(votes: list[CastVote], number: int) -> dict[str, Vote]:
+    """The ballot that the engine turns into these votes of one round."""
+    return {
+        vote.worker: Vote(
+            verdict="unverifiable" if vote.verdict == "verification-error" else vote.verdict,
+            disagree_basis=vote.disagree_basis,
+            explanation=vote.explanation,
+        )
+        for vote in votes
+        if vote.round == number
+    }

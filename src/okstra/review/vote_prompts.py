@@ -1,0 +1,81 @@
+"""What a voter is shown: each claim with the hunks that it is about, and the claims around it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from okstra.contracts.report import CheckedCitation
+from okstra.git.diffs import excerpt_of
+from okstra.review.context import Examination
+from okstra.review.finding_groups import Case
+from okstra.review.prompts import vote_bodies
+from okstra.review.prompts.bodies import Brief, ChangeView, Item
+
+
+class VotePrompts:
+    """The prompts of one round. Writing them may block."""
+
+    def __init__(self, exam: Examination, cases: Mapping[str, Case], *, may_regroup: bool) -> None:
+        self._exam, self._cases = exam, cases
+        self._may_regroup = may_regroup and sum(len(case.wordings) for case in cases.values()) > 1
+        self._claims: dict[str, str] = {}
+        self._without_hunks: set[str] = set()
+        files = exam.inquiry.change.files if exam.inquiry.change else []
+        self._unshown = {file.path for file in files if not file.parts}
+
+    def in_batches(self, items: Sequence[Item]) -> list[list[str]]:
+        return vote_bodies.in_batches({item.id: self._claim(item) for item in items})
+
+    def body(self, items: Sequence[Item]) -> str:
+        claims = [self._claim(item) for item in items]
+        options = vote_bodies.VoteOptions(
+            adversarial=self._exam.inquiry.adversarial,
+            is_second_look=any(item.earlier_votes for item in items),
+            may_regroup=self._may_regroup,
+            other_claims=self._other_claims(items) if self._may_regroup else {},
+        )
+        return vote_bodies.reverify(self._brief(items), claims, options)
+
+    def _claim(self, item: Item) -> str:
+        if item.id not in self._claims:
+            hunks = self._hunks(item.citations) if self._exam.inquiry.change else ""
+            if not hunks:
+                self._without_hunks.add(item.id)
+            self._claims[item.id] = vote_bodies.claim(item, self._cases[item.id].wordings, hunks)
+        return self._claims[item.id]
+
+    def _hunks(self, citations: Sequence[CheckedCitation]) -> str:
+        diff = self._exam.diff
+        return "".join(
+            excerpt_of(
+                diff.patch(path),
+                old_lines=[c.line for c in citations if c.path == path and c.line and c.in_base],
+                new_lines=[
+                    c.line for c in citations if c.path == path and c.line and not c.in_base
+                ],
+            )
+            for path in dict.fromkeys(cited.path for cited in citations)
+            if path not in self._unshown
+        )
+
+    def _brief(self, items: Sequence[Item]) -> Brief:
+        """A claim that cites no changed file may be about any of them, so a small diff goes too."""
+        exam = self._exam
+        if exam.brief.change is None:
+            return exam.brief
+        if self._without_hunks.isdisjoint(item.id for item in items):
+            return replace(exam.brief, change=ChangeView())
+        whole = exam.brief_of_part(1).change if len(exam.parts) == 1 else None
+        if whole and len(whole.diff) <= vote_bodies.MAX_WHOLE_DIFF_CHARACTERS:
+            return replace(exam.brief, change=replace(whole, commit_messages=""))
+        return replace(exam.brief, change=ChangeView(elsewhere=exam.brief.change.elsewhere))
+
+    def _other_claims(self, items: Sequence[Item]) -> dict[str, list[str]]:
+        """Those that may be wrongly merged, and those in the same files, which may be repeats."""
+        asked = {item.id for item in items}
+        paths = {cited.path for item in items for cited in item.citations}
+        return {
+            case.id: case.wordings
+            for case in self._cases.values()
+            if case.id not in asked
+            if len(case.wordings) > 1 or any(cited.path in paths for cited in case.citations)
+        }

@@ -1,0 +1,164 @@
+"""One round of votes: for each voter that is an agent, as few jobs as its items fit in."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from okstra.contracts.base import Status
+from okstra.contracts.convergence import DispatchResult, RoundPlan, RoundResults, Vote
+from okstra.contracts.findings import Analysis, Expectation, ReportedFinding
+from okstra.journal.state import JobState
+from okstra.review.answers.votes import read_votes
+from okstra.review.context import Examination, dispatch_result
+from okstra.review.finding_groups import Case
+from okstra.review.prompts.bodies import Item
+from okstra.review.rules.grouping import same_defect
+from okstra.review.rules.regrouping import Remarks, read_remarks
+from okstra.review.vote_prompts import VotePrompts
+from okstra.workflow.prompting import part_suffix
+from okstra.workflow.results import latest_votes, read_result
+from okstra.workflow.steps import JobStep
+
+_NEAR_LINES = 3
+_ALSO_REPORTED = Vote(verdict="agree", explanation="Its own results report this too.")
+_NOT_REPORTED = Vote(
+    verdict="unverifiable", explanation="An analyser can confirm only its own results."
+)
+
+
+@dataclass(slots=True)
+class Ballots:
+    """What the voters of one round answered."""
+
+    dispatches: dict[str, DispatchResult] = field(default_factory=dict)
+    votes: dict[str, dict[str, Vote]] = field(default_factory=lambda: defaultdict(dict))
+    """By case, then by worker."""
+    raw_answers: dict[tuple[str, str], str] = field(default_factory=dict)
+    """By case and worker: the answer in which no vote could be read."""
+    remarks: dict[str, Remarks] = field(default_factory=dict)
+    """On the grouping, by each agent that was asked for them and answered."""
+
+    def replace_votes(self, case_ids: Collection[str], later: "Ballots") -> None:
+        self.votes.update({case_id: later.votes[case_id] for case_id in case_ids})
+        kept = {key: path for key, path in self.raw_answers.items() if key[0] not in case_ids}
+        self.raw_answers = kept | later.raw_answers
+        for voter, dispatch in later.dispatches.items():
+            if voter not in self.dispatches or self.dispatches[voter].status != Status.COMPLETED:
+                self.dispatches[voter] = dispatch
+
+    def results_of(self, plan: RoundPlan) -> RoundResults:
+        """Without the votes on cases that have been joined to others since."""
+        asked = {case_id for asking in plan.dispatches for case_id in asking.finding_ids}
+        return RoundResults(
+            round=plan.round,
+            dispatches=[self.dispatches[asking.worker] for asking in plan.dispatches],
+            votes_by_finding={id_: votes for id_, votes in self.votes.items() if id_ in asked},
+        )
+
+
+class Poll:
+    """Puts cases to their voters, and reads the votes."""
+
+    def __init__(
+        self, exam: Examination, analyses: Mapping[str, Analysis], cases: Sequence[Case]
+    ) -> None:
+        self._exam, self._analyses = exam, analyses
+        self._cases = {case.id: case for case in cases}
+        self._seats = {seat.worker_id: seat for seat in exam.inquiry.roster}
+
+    async def hold(
+        self,
+        name: str,
+        asked: Mapping[str, list[Item]],
+        beside: Sequence[JobStep] = (),
+        *,
+        may_regroup: bool = False,
+    ) -> Ballots:
+        """Put each voter's items to it. The jobs `beside` run in the same round."""
+        prompts = VotePrompts(self._exam, self._cases, may_regroup=may_regroup)
+        of_agents = {voter: asked[voter] for voter in asked if not self._seats[voter].is_analyser}
+        steps = [
+            self._job(voter, f"-{name}{part_suffix(part, len(batches))}", items, prompts)
+            for voter, batches in (await self._split(name, of_agents, prompts)).items()
+            for part, items in enumerate(batches, 1)
+        ]
+        jobs = (await self._exam.run([*steps, *beside]))[: len(steps)]
+        ballots = Ballots()
+        for voter, items in asked.items():
+            if voter in of_agents:
+                own = [job for job in jobs if job.plan.role == voter]
+                await self._read(voter, own, ballots, with_remarks=may_regroup)
+            else:
+                ballots.dispatches[voter] = DispatchResult(worker=voter, status="completed")
+                echoes = await self._echo(name, voter, [item.id for item in items])
+                for case_id, vote in echoes.items():
+                    ballots.votes[case_id][voter] = vote
+        return ballots
+
+    async def _split(
+        self, name: str, asked: Mapping[str, list[Item]], prompts: VotePrompts
+    ) -> dict[str, list[list[Item]]]:
+        """It is a step, since how many items fit depends on a wording that may change."""
+        if self._exam.inquiry.workflow_version == 1 or not asked:
+            return {voter: [items] for voter, items in asked.items()}
+        batches = await self._exam.steps.fact(
+            f"batches of {name}",
+            asked,
+            dict[str, list[list[str]]],
+            lambda: {voter: prompts.in_batches(items) for voter, items in asked.items()},
+        )
+        by_id = {item.id: item for items in asked.values() for item in items}
+        return {voter: [[by_id[id_] for id_ in ids] for ids in batches[voter]] for voter in asked}
+
+    def _job(self, voter: str, suffix: str, items: list[Item], prompts: VotePrompts) -> JobStep:
+        expects = Expectation(kind="votes", items=[item.id for item in items])
+        seat, body = self._seats[voter], partial(prompts.body, items)
+        return self._exam.job(seat, "reverify", expects, body, inputs=items, suffix=suffix)
+
+    async def _read(
+        self, voter: str, jobs: list[JobState], ballots: Ballots, *, with_remarks: bool
+    ) -> None:
+        steps, has_votes = self._exam.steps, False
+        for job in jobs:
+            ids = job.plan.expects.items if job.plan.expects else []
+            answers, read = self._exam.answers_of(job), partial(read_votes, item_ids=ids)
+            votes = await latest_votes(steps, job, answers.values(), dict[str, Vote], read)
+            has_votes |= bool(votes)
+            for case_id in ids:
+                if case_id in votes:
+                    ballots.votes[case_id][voter] = votes[case_id]
+                elif answers:
+                    ballots.raw_answers[case_id, voter] = next(reversed(answers))
+            if with_remarks and job.status is Status.COMPLETED:
+                said = await read_result(steps, job, Remarks, read_remarks, f"remarks of {job.id}")
+                remarks = ballots.remarks.setdefault(voter, Remarks())
+                remarks.splits += said.splits
+                remarks.repeats += said.repeats
+        ballots.dispatches[voter] = dispatch_result(self._seats[voter], jobs, has_votes=has_votes)
+
+    async def _echo(self, name: str, voter: str, ids: list[str]) -> dict[str, Vote]:
+        """An analyser would only print the same results again, so it is not run again."""
+        cases = [self._cases[case_id] for case_id in ids]
+
+        def also_reported() -> list[str]:
+            by_path: dict[str, list[ReportedFinding]] = defaultdict(list)
+            for own in self._analyses[voter].findings:
+                by_path[own.citations[0].path if own.citations else ""].append(own)
+            return [case.id for case in cases if _reports(voter, by_path, case)]
+
+        step_id, inputs = f"votes of {voter}-{name}", [(case.id, case.finding) for case in cases]
+        agreed = set(await self._exam.steps.fact(step_id, inputs, list[str], also_reported))
+        return {case_id: _ALSO_REPORTED if case_id in agreed else _NOT_REPORTED for case_id in ids}
+
+
+def _reports(voter: str, by_path: Mapping[str, list[ReportedFinding]], case: Case) -> bool:
+    if any(claim.worker == voter for claim in case.claims):
+        return True
+    near = (
+        own
+        for cited in case.finding.citations
+        for own in by_path.get(cited.path, [])
+        if abs((own.citations[0].line or 0) - (cited.line or 0)) <= _NEAR_LINES
+    )
+    return any(same_defect(own, case.finding) for own in near)

@@ -1,0 +1,126 @@
+"""From a question to findings that held up: analyse, check citations, group and vote."""
+
+from contextlib import closing
+
+from okstra.contracts import convergence as c
+from okstra.review.analysing import analyse
+from okstra.review.baseline_reach import reach_of
+from okstra.review.build_report import Converged, Record
+from okstra.review.context import Examination
+from okstra.review.critic import critic_jobs, vote_on_gaps
+from okstra.review.finding_groups import Case, check_citations, open_cases, regrouped
+from okstra.review.prompts.bodies import Item
+from okstra.review.reproduction import reproduce
+from okstra.review.rules import convergence as engine
+from okstra.review.voting import Ballots, Poll
+from okstra.workflow.steps import JobStep, Steps
+
+
+async def converge(steps: Steps) -> Converged:
+    with closing(Examination(steps)) as exam:
+        found = await analyse(exam)
+        record = Record(found.by_worker, found.failed_parts, found.coverage)
+        claims = [
+            claim
+            for worker, analysis in record.analyses.items()
+            for claim in await check_citations(exam, worker, analysis)
+        ]
+        record.cases = await open_cases(exam, claims)
+
+        await steps.checkpoint("phase-5.5-convergence")
+        critic = critic_jobs(exam, record)
+        state = await _vote_in_rounds(exam, record, beside_first=critic)
+        if critic:
+            state = await vote_on_gaps(exam, record, state, critic)
+            await steps.checkpoint("phase-5.6-critic")
+        final = engine.finalize(state)
+        steps.keep_document("convergence", final)
+        standing = {finding.finding_id for finding in final.findings}
+        record.reproductions = await reproduce(
+            exam, [case for case in record.cases if case.id in standing]
+        )
+        record.baseline_reach = await reach_of(exam, record.coverage)
+
+        await steps.checkpoint("phase-6-synthesis")
+        return Converged(exam, record, final)
+
+
+async def _vote_in_rounds(
+    exam: Examination, record: Record, beside_first: list[JobStep]
+) -> c.WorkState:
+    state = _seed(exam, record)
+    while (plan := engine.plan_round(state)).dispatches:
+        is_first, poll = plan.round == 1, Poll(exam, record.analyses, record.cases)
+        ballots = await poll.hold(
+            f"reverify-r{plan.round}",
+            _items_by_voter(state, plan, record.cases),
+            beside_first if is_first else [],
+            may_regroup=is_first and exam.inquiry.workflow_version > 1,
+        )
+        cases = await regrouped(exam, record.cases, list(ballots.remarks.values()))
+        if changed := {case.id for case in cases if case not in record.cases}:
+            record.cases = cases
+            state = _seed(exam, record)
+            plan = engine.plan_round(state)
+            await _vote_again(exam, record, _items_by_voter(state, plan, cases), changed, ballots)
+        if plan.dispatches:
+            state = engine.apply_round(state, plan, ballots.results_of(plan))
+        record.raw_answers |= {
+            (plan.round, *key): path for key, path in ballots.raw_answers.items()
+        }
+    return state
+
+
+async def _vote_again(
+    exam: Examination,
+    record: Record,
+    asked: dict[str, list[Item]],
+    changed: set[str],
+    ballots: Ballots,
+) -> None:
+    """A vote on a group says nothing of the groups that were made from it."""
+    asked = {
+        voter: [item for item in items if item.id in changed] for voter, items in asked.items()
+    }
+    again = await Poll(exam, record.analyses, record.cases).hold(
+        "reverify-r1-regrouped", {voter: items for voter, items in asked.items() if items}
+    )
+    ballots.replace_votes(changed, again)
+
+
+def _seed(exam: Examination, record: Record) -> c.WorkState:
+    inquiry = exam.inquiry
+    groups = c.Groups(
+        task_key=exam.layout.task_key,
+        config=c.ConvergenceConfig(
+            enabled=inquiry.rounds > 0,
+            adversarial=inquiry.adversarial,
+            max_rounds=inquiry.rounds,
+            verification_mode="full-reanalysis" if inquiry.adversarial else "lightweight",
+        ),
+        workers=[
+            c.RosterEntry(
+                worker_id=seat.worker_id,
+                family=seat.family,
+                # The key would change the digest of a version 1 run's groups.
+                is_analyser=seat.is_analyser and inquiry.workflow_version > 1,
+            )
+            for seat in inquiry.roster
+            if seat.worker_id in record.analyses
+        ],
+        groups=[case.as_group() for case in record.cases],
+    )
+    exam.steps.keep_document("convergence-groups", groups)
+    return engine.seed(groups)
+
+
+def _items_by_voter(
+    state: c.WorkState, plan: c.RoundPlan, cases: list[Case]
+) -> dict[str, list[Item]]:
+    by_id = {case.id: case for case in cases}
+    return {
+        asking.worker: [
+            by_id[id_].as_item(engine.votes_so_far(state, id_)) for id_ in asking.finding_ids
+        ]
+        for asking in plan.dispatches
+    }

@@ -1,1 +1,0 @@
-"""Rules take values and return values: no files, clock or processes."""

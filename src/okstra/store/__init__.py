@@ -1,1 +1,0 @@
-"""What is on disk: layout, journal, locks, atomic files, and the boundary with JSON."""

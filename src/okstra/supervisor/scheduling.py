@@ -1,0 +1,202 @@
+"""Which jobs of a round start, stop or close next. Choosing is apart from doing."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from okstra.contracts import events as ev
+from okstra.contracts.base import Reason, Status
+from okstra.contracts.batch import Route
+from okstra.journal.retry import reroute
+from okstra.journal.state import BatchState, JobState, RunState
+
+FAIL_FAST_MESSAGE = "another job failed, and the batch has failFast set"
+
+
+@dataclass(slots=True)
+class Steps:
+    start: list[JobState] = field(default_factory=list)
+    stop: list[JobState] = field(default_factory=list)
+    record: list[ev.Event] = field(default_factory=list)
+    """To be folded into the state before the scheduler is asked again."""
+    wake_at: datetime | None = None
+
+
+class _Lane(NamedTuple):
+    """Ready jobs that a pause or a limit treats alike."""
+
+    route: Route | None
+    has_fallback: bool
+
+    @property
+    def provider(self) -> str | None:
+        return self.route.provider if self.route else None
+
+
+def spent_budget(state: RunState, batch: BatchState) -> str | None:
+    """Why the batch may start nothing new, if that is so."""
+    for unit, flag in (("usd", "--budget-usd"), ("tokens", "--budget-tokens")):
+        run_wide = getattr(state.budget, unit) is not None
+        limit = getattr(state.budget if run_wide else batch.plan.budget, unit)
+        spent = getattr(state.spent if run_wide else batch.spent, unit)
+        if limit is not None and spent >= limit:
+            return (
+                f"the budget is spent ({spent:.10g} of {limit:.10g} {unit}); "
+                f"raise it with `okstra resume {flag} N`"
+            )
+    return None
+
+
+class RoundScheduler:
+    """Schedules the open jobs of one round, at O(log n) a start."""
+
+    def __init__(
+        self, state: RunState, batch: BatchState, number: int, seats: Counter[str | None]
+    ) -> None:
+        """`seats` counts running jobs by provider, and all rounds of the run share it."""
+        self._state, self._batch, self._number, self._seats = state, batch, number, seats
+        self._running: dict[JobState, str | None] = {}
+        self._dependencies_met: Counter[JobState] = Counter()
+        self._take_stock(batch.rounds[number])
+
+    def _take_stock(self, candidates: Iterable[JobState]) -> None:
+        jobs = [job for job in candidates if job.is_open]
+        self._rank = {job: (-job.plan.priority, position) for position, job in enumerate(jobs)}
+        self._waiting = dict.fromkeys(job for job in jobs if job not in self._running)
+        self._unplaced = list(self._waiting)
+        self._lanes: dict[_Lane, list[tuple[tuple[int, int], JobState]]] = defaultdict(list)
+        self._blocked_by: dict[JobState, list[JobState]] = defaultdict(list)
+        self._closings_seen, self._resumes_seen = len(self._state.closed), self._state.resumes
+
+    @property
+    def is_done(self) -> bool:
+        return not self._waiting and not self._running
+
+    def give_back(self, job: JobState) -> None:
+        """A started job no longer runs. If it is queued again, it waits for another turn."""
+        self._seats[self._running.pop(job)] -= 1
+        if job.is_open:
+            self._waiting[job] = None
+            self._unplaced.append(job)
+
+    def next_steps(self, now: datetime) -> Steps:
+        if self._resumes_seen != self._state.resumes:
+            # It may have queued jobs again, also of an earlier round, which ours may depend on.
+            self._take_stock(job for job in self._batch.jobs if job.plan.round <= self._number)
+        self._notice_closings()
+        steps = Steps(
+            stop=[job for job in self._running if job.cancel_requested or not job.is_open]
+        )
+        if self._batch.plan.fail_fast and self._batch.has_failure:
+            steps.stop = list(self._running)
+            self._place(steps)  # A failed dependency is the better reason.
+            self._close_the_rest(steps, Reason.CANCELLED, FAIL_FAST_MESSAGE)
+        elif message := spent_budget(self._state, self._batch):
+            self._close_the_rest(steps, Reason.BUDGET, message)
+        else:
+            self._place(steps)
+            self._clear_unavailable_lanes(steps, now)
+            if not steps.record:  # A rerouted job may outrank every job that is ready.
+                self._fill_seats(steps, now)
+        return steps
+
+    def _notice_closings(self) -> None:
+        for job in self._state.closed[self._closings_seen :]:
+            if not job.is_open:
+                self._waiting.pop(job, None)
+                self._unplaced += self._blocked_by.pop(job, [])
+        self._closings_seen = len(self._state.closed)
+
+    def _place(self, steps: Steps) -> None:
+        """Put each new or unblocked job in its lane, or behind the dependency it still needs."""
+        for job in self._unplaced:
+            if job not in self._waiting:
+                continue
+            blocker = self._unmet_dependency(job)
+            if blocker is None:
+                lane = _Lane(job.route, job.has_fallback)
+                heapq.heappush(self._lanes[lane], (self._rank[job], job))
+            elif blocker.is_open:
+                self._blocked_by[blocker].append(job)
+            else:
+                message = f'it depends on "{blocker.id}", which ended as {blocker.status}'
+                self._close(steps, job, Reason.DEPENDENCY_FAILED, message)
+        self._unplaced = []
+
+    def _unmet_dependency(self, job: JobState) -> JobState | None:
+        names = job.plan.depends_on
+        for index in range(self._dependencies_met[job], len(names)):
+            dependency = self._state.jobs[names[index]]
+            if dependency.status is not Status.COMPLETED:
+                self._dependencies_met[job] = index
+                return dependency
+        return None
+
+    def _clear_unavailable_lanes(self, steps: Steps, now: datetime) -> None:
+        for lane in list(self._lanes):
+            logged_out = lane.provider in self._state.logged_out
+            paused = self._state.paused_until(lane.route, now)
+            if not (logged_out or (paused and lane.has_fallback)):
+                continue
+            for _, job in sorted(self._lanes.pop(lane)):
+                if job not in self._waiting:
+                    continue
+                if lane.has_fallback:
+                    reason = Reason.AUTH if logged_out else Reason.RATE_LIMITED
+                    steps.record.append(reroute(job, reason))
+                    self._unplaced.append(job)
+                else:
+                    message = (
+                        f"{lane.provider} is not logged in; "
+                        "log in, then run `okstra resume --retry-failed`"
+                    )
+                    self._close(steps, job, Reason.AUTH, message)
+
+    def _fill_seats(self, steps: Steps, now: datetime) -> None:
+        while self._waiting and self._has_a_free_seat():
+            lanes = [
+                heap
+                for lane, heap in self._lanes.items()
+                if heap and self._may_start(lane, steps, now)
+            ]
+            if not lanes:
+                return
+            _, job = heapq.heappop(min(lanes, key=lambda heap: heap[0][0]))
+            if job in self._waiting:
+                del self._waiting[job]
+                self._running[job] = job.provider
+                self._seats[job.provider] += 1
+                steps.start.append(job)
+
+    def _has_a_free_seat(self) -> bool:
+        if (lowered := self._state.lowered) and self._seats.total() >= lowered.concurrency:
+            return False
+        return len(self._running) < self._batch.plan.concurrency
+
+    def _may_start(self, lane: _Lane, steps: Steps, now: datetime) -> bool:
+        until = self._state.paused_until(lane.route, now)
+        # Another batch may have begun a longer pause than this one is willing to sit through.
+        if until and (until - now).total_seconds() <= self._batch.plan.max_pause_seconds:
+            steps.wake_at = min(until, steps.wake_at or until)
+            return False
+        limit = self._state.limits.get(lane.provider or "")
+        return limit is None or self._seats[lane.provider] < limit
+
+    def _close_the_rest(self, steps: Steps, reason: Reason, message: str) -> None:
+        for job in list(self._waiting):
+            self._close(steps, job, reason, message)
+
+    def _close(self, steps: Steps, job: JobState, reason: Reason, message: str) -> None:
+        del self._waiting[job]
+        steps.record.append(
+            ev.JobClosed(
+                worker_id=job.id,
+                level="warning",
+                status=Status.NOT_RUN,
+                reason=reason,
+                message=message,
+            )
+        )

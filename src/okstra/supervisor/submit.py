@@ -1,0 +1,297 @@
+"""Putting work into a journal. Whoever does so also tries to become the run's supervisor."""
+
+import hashlib
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import compress
+from pathlib import Path
+
+import anyio
+from pydantic import ValidationError
+
+from okstra.contracts import events as ev
+from okstra.contracts.base import RunStatus
+from okstra.contracts.batch import PlannedJob
+from okstra.contracts.jobs import Budget
+from okstra.contracts.records import RequestRecord
+from okstra.contracts.workflow_spec import Inquiry
+from okstra.intake.resolve import CheckedBatch
+from okstra.journal.environments import Environments
+from okstra.journal.file import Journal
+from okstra.journal.layout import TASKS_DIR, RunLayout
+from okstra.journal.project import make_tasks_dir, reserve_run, run_by_id
+from okstra.journal.projection import publish_current
+from okstra.journal.retry import jobs_to_requeue
+from okstra.journal.state import BatchState, RunState
+from okstra.observe.changes import POLL_SECONDS
+from okstra.process.table import is_gone
+from okstra.supervisor.worker_env import refuse_if_too_deep
+from okstra.util import files, locks
+from okstra.util.errors import BadInput, describe_os_error
+
+CheckBatch = Callable[[RunState], CheckedBatch]
+
+_LINGERING_LOCK_SECONDS = 1
+"""A child that a killed supervisor had just forked holds its lock until the exec. The wait is
+bounded, because from inside a sandbox a live supervisor's pid may seem gone too."""
+
+
+@dataclass(slots=True)
+class Ticket:
+    """An open journal, and what its holder is to do about it."""
+
+    journal: Journal
+    ownership: locks.Ownership | None = None
+    """Set if the holder must supervise. Otherwise another process does, or nothing is left."""
+    batch: int | None = None
+    """The number of a batch that joined an existing run."""
+    events: list[ev.Event] = field(default_factory=list)
+    """Those that its admission has appended."""
+    notes: list[str] = field(default_factory=list)
+    take_over: Callable[[], None] | None = None
+    """To call under the append lock once the other supervisor has gone. It may set `ownership`."""
+
+    def close(self) -> None:
+        if self.ownership:
+            self.ownership.release()
+        self.journal.close()
+
+
+def admit_batch(
+    root: Path, check: CheckBatch, into: RunLayout | None, request_id: str | None
+) -> Ticket:
+    """Journal a batch, in a new run or `into` one, unless `request_id` has been seen before."""
+    refuse_if_too_deep()
+    with _nothing_started():
+        if request_id is None:
+            return _admit(root, check, into, None, lambda _: None)
+        digest = hashlib.sha256(request_id.encode(errors="replace")).hexdigest()
+        record = root / TASKS_DIR / f".requests/{digest}.json"
+        if not record.parent.exists() and into is None:
+            check(RunState())  # A bad batch must leave nothing behind, not even a lock file.
+        make_tasks_dir(root)
+        record.parent.mkdir(exist_ok=True)
+
+        def remember(layout: RunLayout) -> None:
+            text = RequestRecord(run_id=layout.run_id).model_dump_json()
+            files.write_atomically(record, text.encode(), durable=True)
+
+        with locks.locked(record.with_name("lock")):
+            return _rejoin(root, record, request_id) or _admit(
+                root, check, into, request_id, remember
+            )
+
+
+def admit_workflow(
+    root: Path, task_key: str, inquiry: Inquiry, furnish: Callable[[RunLayout], None]
+) -> Ticket:
+    """Journal a workflow in a new run. `furnish` first puts there what it will need."""
+    refuse_if_too_deep()
+    with _nothing_started():
+        layout = reserve_run(root, task_key, inquiry.task_type)
+        furnish(layout)
+        with _opened(layout) as ticket:
+            opening = [ev.RunCreated(run_id=layout.run_id), ev.WorkflowStarted(inquiry=inquiry)]
+            with ticket.journal.locked():
+                _claim(ticket)
+                _append(ticket, opening)
+            _publish(ticket)
+            return ticket
+
+
+def admit_resume(layout: RunLayout, *, retry_failed: bool, budget: Budget) -> Ticket:
+    refuse_if_too_deep()
+    with _nothing_started(), _opened(layout) as ticket:
+        resume = partial(_resume, ticket, retry_failed=retry_failed, budget=budget)
+        with _turn_to_add_work(ticket) as is_leaving:
+            if is_leaving:  # What is to be queued again is known only once it has gone.
+                ticket.take_over = resume
+            else:
+                resume()
+        _publish(ticket)
+        return ticket
+
+
+def _resume(ticket: Ticket, *, retry_failed: bool, budget: Budget) -> None:
+    journal, state = ticket.journal, ticket.journal.state
+    if journal.is_torn and not (state.jobs or state.workflow):
+        raise BadInput(
+            f"{journal.layout.run_id} was cut off before its work was stored; start it again"
+        )
+    _claim(ticket)
+    events = _resumption(
+        state, retry_failed=retry_failed, budget=budget, is_live=not ticket.ownership
+    )
+    if events:
+        _append(ticket, events)
+    if ticket.ownership is None:
+        ticket.notes.append("the run already has a supervisor; joining it")
+    elif not events:
+        ticket.ownership.release()
+        ticket.ownership = None
+        failed = jobs_to_requeue(state, retry_failed=True)
+        hint = "; --retry-failed runs again the jobs that did not complete" if failed else ""
+        ticket.notes.append(f"nothing is left to run{hint}")
+
+
+def _resumption(
+    state: RunState, *, retry_failed: bool, budget: Budget, is_live: bool
+) -> list[ev.Event]:
+    jobs = jobs_to_requeue(state, retry_failed=retry_failed)
+    # A workflow queues its own jobs again as it reaches them, since it may no longer need them all.
+    resumed = ev.RunResumed(requeued=[job.id for job in jobs if not job.plan.step], budget=budget)
+    if is_live:
+        return [resumed] if resumed.requeued or budget != Budget() else []
+    was_cancelled = state.workflow is not None and state.workflow.outcome is RunStatus.CANCELLED
+    has_news = state.workflow is not None and state.workflow.wants_another_pass
+    if any(job.plan.step for job in jobs) or (was_cancelled and retry_failed) or has_news:
+        return [resumed, ev.WorkflowReopened(retry_failed=retry_failed)]
+    return [resumed] if jobs or state.needs_supervisor or state.supervisor_pid else []
+
+
+def _admit(
+    root: Path,
+    check: CheckBatch,
+    into: RunLayout | None,
+    request_id: str | None,
+    remember: Callable[[RunLayout], None],
+) -> Ticket:
+    checked, layout = None, into
+    if layout is None:
+        checked = check(RunState())
+        layout = reserve_run(root, checked.task_key, checked.task_type)
+    with _opened(layout) as ticket:
+        # All that may be slow comes ahead of the lock, which a live run needs for every event.
+        checked_against = _planned_jobs(ticket.journal.state)
+        checked = checked or check(ticket.journal.state)
+        store_prompts(layout, checked.prompts)
+        if checked.worktrees:
+            from okstra.supervisor.branches import claim_branches
+
+            claim_branches(layout, checked)
+        remember(layout)
+        while True:
+            with _turn_to_add_work(ticket):
+                if (planned := _planned_jobs(ticket.journal.state)) == checked_against:
+                    _submit(ticket, checked, request_id, is_first=into is None)
+                    break
+            # Another dispatch came first, and may have taken our ids or our result paths.
+            checked_against = planned
+            check(ticket.journal.state)
+        _publish(ticket)
+        return ticket
+
+
+def _planned_jobs(state: RunState) -> list[PlannedJob]:
+    return [job.plan for job in state.jobs.values()]
+
+
+def _submit(
+    ticket: Ticket, checked: CheckedBatch, request_id: str | None, *, is_first: bool
+) -> None:
+    layout, state = ticket.journal.layout, ticket.journal.state
+    if checked.environments:
+        Environments(layout).add(checked.environments)
+    _claim(ticket)  # First, so that no reader ever sees this work without a supervisor.
+    opening = [ev.RunCreated(run_id=layout.run_id)] if is_first else []
+    _append(ticket, [*opening, ev.BatchSubmitted(request_id=request_id, batch=checked.plan)])
+    ticket.batch = None if is_first else len(state.batches)
+    ticket.notes = checked.warnings
+    if ticket.ownership is None:
+        ticket.take_over = partial(_claim_if_stranded, ticket, state.batches[-1])
+
+
+def _claim_if_stranded(ticket: Ticket, batch: BatchState) -> None:
+    """The supervisor that this batch joined may have been interrupted before it took it up."""
+    if batch.is_open and not batch.has_begun:
+        _claim(ticket)
+
+
+def _rejoin(root: Path, record: Path, request_id: str) -> Ticket | None:
+    """The record is written before the batch, so only the journal proves that it got there."""
+    layout = None
+    with suppress(FileNotFoundError, ValidationError):
+        layout = run_by_id(root, RequestRecord.model_validate_json(record.read_bytes()).run_id)
+    if layout is None:
+        return None
+    with _opened(layout) as ticket:
+        if batch := ticket.journal.state.batch_of_request(request_id):
+            ticket.batch = batch.number if batch.number > 1 else None
+            ticket.notes.append(
+                f"this request id is already run {layout.run_id}; nothing new is started"
+            )
+            return ticket
+    ticket.close()
+    return None
+
+
+def store_prompts(layout: RunLayout, by_digest: dict[str, str]) -> None:
+    for digest, prompt in by_digest.items():
+        if not (path := layout.prompt_source(digest)).exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            files.write_atomically(path, prompt.encode(), durable=True)
+
+
+def _claim(ticket: Ticket) -> None:
+    ticket.ownership = locks.Ownership.claim(ticket.journal.layout.owner_lock)
+
+
+def _append(ticket: Ticket, events: list[ev.Event]) -> None:
+    ticket.events = list(compress(events, ticket.journal.append(events)))
+
+
+def _publish(ticket: Ticket) -> None:
+    ticket.journal.sync()
+    # The work is in the journal now. If this write fails, so will the supervisor's, which says so.
+    with suppress(OSError):
+        publish_current(ticket.journal)
+
+
+@contextmanager
+def _turn_to_add_work(ticket: Ticket) -> Iterator[bool]:
+    """The append lock, once no supervisor is on its way out and would leave the work undone.
+
+    On an event loop it does not wait for that, since the supervisor may need this very loop in
+    order to leave. It yields whether one is still leaving.
+    """
+    journal, patience_ends = ticket.journal, time.monotonic() + _LINGERING_LOCK_SECONDS
+    while True:
+        with journal.locked() as state:
+            pid = state.supervisor_pid
+            seems_dead = pid and is_gone(pid) and time.monotonic() < patience_ends
+            is_leaving = bool(state.supervisor_is_stopping or seems_dead)
+            is_leaving = is_leaving and locks.is_held(journal.layout.owner_lock)
+            if not is_leaving or _is_on_event_loop():
+                yield is_leaving
+                return
+        time.sleep(POLL_SECONDS)
+
+
+def _is_on_event_loop() -> bool:
+    try:
+        anyio.lowlevel.current_token()
+    except anyio.NoEventLoopError:
+        return False
+    return True
+
+
+@contextmanager
+def _opened(layout: RunLayout) -> Iterator[Ticket]:
+    """A ticket that is closed only if its block fails."""
+    with ExitStack() as on_failure:
+        ticket = Ticket(Journal(layout))
+        on_failure.callback(ticket.close)
+        ticket.journal.read()
+        yield ticket
+        on_failure.pop_all()
+
+
+@contextmanager
+def _nothing_started() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise BadInput(f"{describe_os_error(error)}; nothing was started") from None

@@ -1,0 +1,33 @@
+"""What a worker inherits from its dispatcher, and how deep workers may start okstra again."""
+
+import os
+import sysconfig
+from collections.abc import Mapping
+
+from okstra.util.errors import BadInput
+
+MAX_DEPTH = 3
+
+
+def _depth() -> int:
+    text = os.environ.get("OKSTRA_DEPTH", "")
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 9 else 0
+
+
+def refuse_if_too_deep() -> None:
+    if _depth() >= MAX_DEPTH:
+        raise BadInput(
+            f"okstra is nested {_depth()} deep in its own workers, and the nesting depth limit is "
+            f"{MAX_DEPTH}; dispatch these jobs from an outer run"
+        )
+
+
+def inherited_environment() -> dict[str, str]:
+    env = dict(os.environ, OKSTRA_DEPTH=str(_depth() + 1))
+    env.pop("CLAUDECODE", None)  # The lead's session marker can make a worker refuse to start.
+    return env
+
+
+def path_with_extras(env: Mapping[str, str]) -> str:
+    """The PATH, and after it the folder where okstra's extras install their programs."""
+    return os.pathsep.join([*os.get_exec_path(env), sysconfig.get_path("scripts")])

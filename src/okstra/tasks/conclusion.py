@@ -1,0 +1,80 @@
+"""The conclusion that code makes when no report writer does."""
+
+from collections import Counter
+
+from okstra.contracts.report import Report
+from okstra.implementation.report.conclusion import conclude_proven
+from okstra.planning.report.conclusion import conclude_plan
+from okstra.providers.families import UNKNOWN
+from okstra.render.excerpts import place
+from okstra.render.i18n import Words
+from okstra.render.quoting import clause
+from okstra.review.report.outline import STANDINGS, is_outvoted, main_citation
+
+
+def conclude(report: Report) -> str:
+    """At most three sentences: what held up, where to start, and the main reason for doubt."""
+    words = Words(report.meta.report_language)
+    is_unanswered = "no-answers" in report.verdict_card.caveats
+    if proven := report.proven:
+        said = conclude_proven(proven, report.meta.task_type, words)
+        if report.final_verification:
+            said.append(words("caveat.no-answers") if is_unanswered else _tally(report, words))
+        return " ".join(said)
+    if "nothing-to-examine" in report.verdict_card.caveats:
+        return words("caveat.nothing-to-examine")
+    if is_unanswered:
+        return words("caveat.no-answers")
+    if plan := report.implementation_planning:
+        return conclude_plan(report, plan, words)
+    sentences = [_tally(report, words), _first(report, words), _doubt(report, words)]
+    if "no-plan" in report.verdict_card.caveats:
+        sentences = [words("caveat.no-plan"), *sentences[:2]]
+    return " ".join(filter(None, sentences))
+
+
+def _tally(report: Report, words: Words) -> str:
+    total = len(report.findings)
+    counts = Counter(finding.standing for finding in report.findings)
+    confirmed = counts.pop("confirmed", 0)
+    rest = ", ".join(
+        words("conclusion.tally", count=counts[standing], standing=words(f"standing.{standing}"))
+        for standing in STANDINGS
+        if counts[standing]
+    )
+    if not total:
+        return words("conclusion.nothing")
+    if not rest:
+        return words("conclusion.all", count=total)
+    if not confirmed:
+        return words("conclusion.none", count=total, rest=rest)
+    return words("conclusion.some", count=confirmed, total=total, rest=rest)
+
+
+def _first(report: Report, words: Words) -> str | None:
+    finding = next((finding for finding in report.findings if not is_outvoted(finding)), None)
+    if finding is None:
+        return None
+    facts = [words(f"severity.{finding.severity}")]
+    if (citation := main_citation(finding)) and citation.verified:
+        facts.append(place(citation))
+    return words(
+        "conclusion.first",
+        id=clause(finding.finding_id),
+        facts=clause(", ".join(facts)),
+        summary=clause(finding.summary),
+    )
+
+
+def _doubt(report: Report, words: Words) -> str | None:
+    caveats = report.verdict_card.caveats
+    if report.coverage and report.coverage.unexamined:
+        return words("conclusion.unexamined", count=len(report.coverage.unexamined))
+    if "verification-off" in caveats and report.findings:
+        return words("conclusion.verification-off")
+    if "workers-failed" in caveats or "budget-spent" in caveats:
+        return words("conclusion.incomplete")
+    if "one-family" in caveats:
+        is_known = all(member.family != UNKNOWN for member in report.roster if member.answered)
+        return words("conclusion.one-family" if is_known else "conclusion.unknown-family")
+    return None

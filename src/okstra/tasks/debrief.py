@@ -1,0 +1,114 @@
+"""Speed / Cost / Proof, each as a few short facts with the main one first."""
+
+import math
+
+from okstra.contracts.report import Cost, ModelCost, Report, Speed
+from okstra.implementation.report.proof import proof_facts
+from okstra.render.i18n import Words, dollars
+from okstra.review.report.outline import seeks_findings
+
+GAIN_WORTH_TELLING = 1.1
+
+
+def debrief(report: Report, words: Words) -> dict[str, list[str]]:
+    return {
+        words("heading.speed"): _speed(report.debrief.speed, words),
+        words("heading.cost"): _cost(report, words),
+        words("heading.proof"): _proof(report, words),
+    }
+
+
+def cost_rows(cost: Cost, words: Words) -> list[tuple[str, str, str]]:
+    """Each model, its tokens and its cost."""
+    return [(model.model, _tokens(model, words), _price(model, words)) for model in cost.models]
+
+
+def _tokens(model: ModelCost, words: Words) -> str:
+    if model.usage.total_tokens is not None:
+        return f"{model.usage.total_tokens:,}"
+    return "—" if model.basis == "free" else words("cost.unknown")
+
+
+def _price(model: ModelCost, words: Words) -> str:
+    if model.basis == "free":
+        return words("cost.free")
+    if model.cost_usd is None:
+        return words("cost.unknown")
+    return words(f"cost.{model.basis}", amount=dollars(model.cost_usd))
+
+
+def _speed(speed: Speed, words: Words) -> list[str]:
+    facts = [
+        words("speed.wall", wall=words.duration(speed.wall_ms)),
+        words("speed.workers", workers=words.duration(speed.worker_ms)),
+    ]
+    if speed.wall_ms and (gain := speed.worker_ms / speed.wall_ms) >= GAIN_WORTH_TELLING:
+        facts.append(words("speed.gain", gain=f"{gain:.1f}"))
+    return facts
+
+
+def _cost(report: Report, words: Words) -> list[str]:
+    cost = report.debrief.cost
+    bases = {model.basis for model in cost.models}
+    if bases == {"free"} or (report.proven and not bases):
+        return [words("cost.free"), words("cost.no-model")]
+    facts = [_total(cost, words)]
+    if cost.total_tokens is not None:
+        facts.append(words("cost.tokens", count=cost.total_tokens))
+    if cost.priced_share is not None:
+        # Rounded down, so that 100% means all.
+        facts.append(words("cost.share", percent=math.floor(round(cost.priced_share * 100, 6))))
+    if unpriced := [model.model for model in cost.models if model.basis == "unknown"]:
+        facts.append(words("cost.unpriced", models=", ".join(unpriced)))
+    return facts
+
+
+def _total(cost: Cost, words: Words) -> str:
+    bases = {model.basis for model in cost.models}
+    is_partial = "unknown" in bases or (cost.priced_share is not None and cost.priced_share < 1)
+    # A free analyser beside an unpriced model sums to 0, which is not what the run cost.
+    if cost.total_usd is None or (is_partial and not cost.total_usd):
+        return words("cost.unknown")
+    basis = "estimated" if "estimated" in bases else "reported"
+    total = words(f"cost.{basis}", amount=dollars(cost.total_usd))
+    return words("cost.at-least", amount=total) if is_partial else total
+
+
+def _proof(report: Report, words: Words) -> list[str]:
+    facts = proof_facts(report.proven, words) if report.proven else []
+    if seeks_findings(report):
+        facts += _checked(report, words) + _not_checked(report, words)
+    return facts
+
+
+def _checked(report: Report, words: Words) -> list[str]:
+    proof, roster = report.debrief.proof, report.roster
+    facts = []
+    if proof.reproductions_run:
+        facts.append(
+            words("proof.reproductions", reproduced=proof.reproduced, total=proof.reproductions_run)
+        )
+    if proof.citations_checked:
+        facts.append(
+            words("proof.citations", held=proof.citations_held, total=proof.citations_checked)
+        )
+    names = [member.worker_id for member in roster if member.answered]
+    answered = words("proof.answered", answered=len(names), total=len(roster))
+    facts.append(f"{answered} ({', '.join(names)})" if names else answered)
+    if proof.votes_counted:
+        facts.append(words("proof.votes", count=proof.votes_counted))
+    return facts
+
+
+def _not_checked(report: Report, words: Words) -> list[str]:
+    proof = report.debrief.proof
+    counts = {
+        "proof.uncited": proof.findings_without_citations,
+        "proof.vote-errors": proof.vote_errors,
+        "proof.not-run": proof.reproductions_not_run,
+        "proof.unparsed": len({path for member in report.roster for path in member.unparsed_files}),
+    }
+    gaps = [words(key, count=count) for key, count in counts.items() if count]
+    if report.findings and not proof.reproductions_run and not proof.reproductions_not_run:
+        gaps.append(words("proof.nothing-run"))
+    return [words("proof.not-checked", what=", ".join(gaps))] if gaps else []

@@ -1,0 +1,39 @@
+"""Putting a report on disk: its data, and each rendering."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from okstra.contracts.report import Report
+from okstra.planning.approval import with_approval
+from okstra.tasks.report_files import FORMATS, beside, data_text, renderings
+from okstra.util import files
+
+
+def publish_report(report: Report, data: Path) -> None:
+    data.parent.mkdir(parents=True, exist_ok=True)
+    _write_all({data: data_text(report)} | _rendered(report, data, FORMATS))
+
+
+def render_again(report: Report, data: Path, formats: Sequence[str]) -> None:
+    """The data file stays as it is."""
+    _write_all(_rendered(report, data, formats))
+
+
+def keep_earlier_report(data: Path, version: int) -> None:
+    """A replan must not lose the plan before it, nor what the user wrote into that."""
+    for suffix in ("data.json", "md"):
+        earlier, kept = beside(data, suffix), beside(data, f"v{version}.{suffix}")
+        if earlier.exists() and not kept.exists():
+            files.copy_atomically(earlier, kept)
+
+
+def _rendered(report: Report, data: Path, formats: Sequence[str]) -> dict[Path, str]:
+    texts, markdown = renderings(report, data, formats), beside(data, "md")
+    if report.implementation_planning and markdown in texts:
+        texts[markdown] = with_approval(data, report, texts[markdown])
+    return texts
+
+
+def _write_all(texts: dict[Path, str]) -> None:
+    for path, text in texts.items():
+        files.write_atomically(path, text.encode(), durable=True)

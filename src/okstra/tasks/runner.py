@@ -1,0 +1,54 @@
+"""Running a run's workflow under its supervisor, to a report on disk and an outcome."""
+
+import anyio
+
+from okstra.contracts import events as ev
+from okstra.contracts.base import RunStatus
+from okstra.contracts.digests import content_digest
+from okstra.contracts.report import Report
+from okstra.contracts.rows import Upshot
+from okstra.git import copies
+from okstra.planning.workflow import planning_failure
+from okstra.review.rules.gate import gate_failures
+from okstra.supervisor.context import RunContext
+from okstra.tasks.publishing import keep_earlier_report, publish_report
+from okstra.tasks.table import take_steps
+from okstra.util.text import listed
+from okstra.workflow.live_steps import LiveSteps
+
+
+async def conduct(run: RunContext) -> None:
+    if run.state.workflow is None:
+        return
+    steps, data = LiveSteps(run, run.state.workflow), run.layout.report_data
+    if replans := len(steps.answers_to_replan_with):
+        keep_earlier_report(data, replans)
+    report = await take_steps(steps)
+    publish_report(report, data)
+    await anyio.to_thread.run_sync(copies.remove_copies, run.layout)
+    await steps.checkpoint("phase-7-persist")
+    await steps.checkpoint("complete")
+    ended = ev.WorkflowEnded(status=RunStatus.COMPLETED, upshot=_upshot(report))
+    ended.report_digest = content_digest(report) if report.proven else None
+    if failure := _failure(report, steps):
+        ended.level, ended.status, ended.message = "error", RunStatus.FAILED, failure
+    await steps.record(ended)
+
+
+def _failure(report: Report, steps: LiveSteps) -> str | None:
+    if proven := report.proven:
+        return listed(proven.failures, 3, width=1500) or None
+    return "; ".join(gate_failures(report, steps.inquiry)) or planning_failure(report, steps)
+
+
+def _upshot(report: Report) -> Upshot:
+    upshot = Upshot()
+    if plan := report.implementation_planning:
+        upshot.gate_result = plan.plan_body_verification.gate_result
+        upshot.open_questions = [q.id for q in report.clarification_items if q.status == "open"]
+    if proven := report.proven:
+        upshot.outcome, upshot.branch = proven.outcome, proven.branch
+        upshot.head_commit = proven.head_commit
+    if receipt := report.implementation:
+        upshot.stages_done = [result.stage for result in receipt.stages if result.status == "done"]
+    return upshot

@@ -1,0 +1,59 @@
+"""What a run cost, by model: as reported, else from the user's prices, else unknown."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from okstra.contracts.batch import Route
+from okstra.contracts.config import Price
+from okstra.contracts.report import Cost, Execution, ModelCost
+from okstra.contracts.rows import Usage
+from okstra.contracts.workflow_spec import Inquiry
+
+
+def cost_of(executions: Sequence[Execution], inquiry: Inquiry) -> Cost:
+    usages: dict[Route, list[Usage]] = defaultdict(list)
+    for execution in executions:
+        if execution.provider and execution.attempts:
+            usages[Route(execution.provider, execution.model)].append(execution.usage)
+    free = {seat.provider for seat in inquiry.roster if seat.is_analyser}
+    models = [
+        _model_cost(route, Usage.total(parts), inquiry.prices, is_free=route.provider in free)
+        for route, parts in usages.items()
+    ]
+    tokens = Usage.total(model.usage for model in models).total_tokens
+    priced = [model for model in models if model.cost_usd is not None]
+    # An analyser's 0 says nothing of what the models beside it cost.
+    is_known = any(model.basis != "free" for model in priced) or 0 < len(priced) == len(models)
+    priced_tokens = sum(model.usage.total_tokens or 0 for model in priced)
+    return Cost(
+        models=models,
+        total_tokens=tokens,
+        total_usd=round(sum(model.cost_usd or 0 for model in priced), 10) if is_known else None,
+        priced_share=priced_tokens / tokens if tokens else None,
+    )
+
+
+def _model_cost(
+    route: Route, usage: Usage, prices: dict[str, Price], *, is_free: bool
+) -> ModelCost:
+    cost = ModelCost(model=str(route), usage=usage, basis="unknown")
+    names = (str(route), route.model or "", route.provider)
+    price = next((prices[name] for name in names if name in prices), None)
+    if is_free:
+        cost.cost_usd, cost.basis = 0, "free"
+    elif usage.cost_usd is not None:
+        cost.cost_usd, cost.basis = usage.cost_usd, "reported"
+    elif price and usage.total_tokens is not None:
+        cost.cost_usd, cost.basis = _estimate(usage, price), "estimated"
+    return cost
+
+
+def _estimate(usage: Usage, price: Price) -> float:
+    parts = (
+        (usage.input_tokens, price.input),
+        (usage.cache_read_tokens, price.cache_read),
+        (usage.cache_write_tokens, price.cache_write),
+        (usage.output_tokens, price.output),
+    )
+    total = sum((tokens or 0) * (price.input if rate is None else rate) for tokens, rate in parts)
+    return round(total / 1e6, 10)

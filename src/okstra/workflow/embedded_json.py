@@ -1,0 +1,137 @@
+"""Finding the JSON objects in a model's answer, be they bare, fenced or amid prose."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from okstra.util.loose_json import Json
+from okstra.util.text import quoted
+from okstra.workflow.answers import InvalidAnswer
+from okstra.workflow.thinking import without_thinking
+
+# Each costs a turn of a loop in Python, so megabytes of tiny ones would take seconds.
+MAX_OBJECTS = 10_000
+MAX_TOKENS = 1_000_000
+
+# Repeats are possessive (`*+`), so that no answer can make a pattern backtrack.
+_STRING = r'"(?:[^"\\]++|\\.)*+"'
+_OPENING = re.compile(r'\{\s*+"')
+_TOKEN = re.compile(
+    rf"(?:[\s,:\d.eE+-]++|true|false|null|NaN)*+(?P<token>[\[\]{{}}]|{_STRING})?", re.DOTALL
+)
+_STRING_OR_TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*+[\]}}])", re.DOTALL)
+_ESCAPE_OR_BACKSLASH = re.compile(r'(\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})|\\')
+_MEMBER_FOLLOWS = re.compile(r'(?:\[|\}\s*+,|"\s*+:)\s*+\Z')
+_DEPTH_CHANGE = {"{": 1, "[": 1, "}": -1, "]": -1}
+
+
+@dataclass(frozen=True, slots=True)
+class Broken:
+    """Text that began as a JSON object."""
+
+    source: str
+    fault: str
+
+
+def json_objects(text: str) -> list[Json]:
+    """Those at the top level and outside the model's thinking, as far as the limits let it read.
+
+    The parts of a broken object are not among them, nor is `{}`, which is common in prose.
+    """
+    objects = []
+    with suppress(InvalidAnswer):
+        for found in _Scanner(without_thinking(text)):
+            if isinstance(found, dict):
+                objects.append(found)
+    return objects
+
+
+def whole_and_broken_objects(
+    text: str, *, skip_thinking: bool = True
+) -> tuple[list[Json], list[Broken]]:
+    """Refuses a text that is past the limits."""
+    scanned = list(_Scanner(without_thinking(text) if skip_thinking else text))
+    objects = [found for found in scanned if isinstance(found, dict)]
+    return objects, [found for found in scanned if isinstance(found, Broken)]
+
+
+def refuse_broken(broken: Iterable[Broken]) -> None:
+    """With the fault of the longest, which is the likeliest to be the answer."""
+    if longest := max(broken, key=lambda found: len(found.source), default=None):
+        raise InvalidAnswer(f"the JSON object {longest.fault}")
+
+
+class _Scanner:
+    """`raw_decode` at each brace would be quadratic: its errors count lines from the start."""
+
+    def __init__(self, text: str) -> None:
+        self._text, self._tokens = text, 0
+
+    def __iter__(self) -> Iterator[Json | Broken]:
+        text, position, amid_debris = self._text, 0, False
+        for _ in range(MAX_OBJECTS):
+            if not (opening := _OPENING.search(text, position)):
+                return
+            start = opening.start()
+            is_member = amid_debris and _MEMBER_FOLLOWS.search(text, max(0, start - 200), start)
+            end, position, closed = self._extent(start)
+            if not is_member:
+                amid_debris = not closed
+                yield _parsed(text[start:end]) if closed else _unclosed(text, start, end)
+        raise InvalidAnswer("found thousands of JSON objects, expected exactly one")
+
+    def _extent(self, start: int) -> tuple[int, int, bool]:
+        """Where the JSON at `start` ends, where to search on, and whether its brackets closed."""
+        depth, last = 0, start
+        for match in _TOKEN.finditer(self._text, start):
+            if not (token := match["token"]):
+                break
+            self._tokens += 1
+            if self._tokens > MAX_TOKENS:
+                raise InvalidAnswer(f"the JSON has more than {MAX_TOKENS:,} brackets and strings")
+            last = match.start("token")
+            depth += _DEPTH_CHANGE.get(token, 0)
+            if not depth:
+                return match.end(), match.end(), True
+        # After a stray quote in prose, the last "string" may hold the answer's first brace.
+        return match.end(), max(last, start + 1), False
+
+
+def _unclosed(text: str, start: int, end: int) -> Broken:
+    following = text[end : end + 40]
+    if following[:1] in ("", '"') or following.startswith("```"):
+        return Broken(text[start:end], "is cut off before its closing brace")
+    near = quoted(text[max(start, end - 30) : end] + following, 100)
+    return Broken(text[start:end], f"is not valid JSON near {near}")
+
+
+def _parsed(source: str) -> Json | Broken:
+    with suppress(ValueError, RecursionError, InvalidAnswer):
+        return dict(_DECODER.decode(source))  # Most need no mending, which is slow.
+    # Two slips have only one reading: a trailing comma, and a backslash that escapes nothing.
+    mended = "".join(filter(None, _STRING_OR_TRAILING_COMMA.split(source)))
+    mended = _ESCAPE_OR_BACKSLASH.sub(lambda match: match[1] or "\\\\", mended)
+    try:
+        parsed: Json = _DECODER.decode(mended)
+    except json.JSONDecodeError as error:
+        near = quoted(mended[max(0, error.pos - 30) : error.pos + 40], 100)
+        return Broken(source, f"is not valid JSON near {near}: {error.msg}")
+    except InvalidAnswer as error:
+        return Broken(source, str(error))
+    except (RecursionError, ValueError):
+        return Broken(source, "is nested too deeply, or has too long a number")
+    return parsed
+
+
+def _without_rival_keys(pairs: list[tuple[str, Any]]) -> Json:
+    members: Json = {}
+    for key, value in pairs:
+        if members.setdefault(key, value) is not value and members[key] != value:
+            raise InvalidAnswer(f"gives {quoted(key)} twice, with different values")
+    return members
+
+
+_DECODER = json.JSONDecoder(strict=False, object_pairs_hook=_without_rival_keys)

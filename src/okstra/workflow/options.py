@@ -1,0 +1,60 @@
+"""How a run of any task type goes, and the faults that any request for one can have."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from okstra.contracts.config import ProviderDefinition
+from okstra.contracts.fields import is_task_key
+from okstra.contracts.findings import Language
+from okstra.contracts.jobs import DEFAULT_TIMEOUT_SECONDS, EXPECTED_TASK_KEY, BackendName, Budget
+from okstra.contracts.workflow_spec import DEFAULT_MAX_PARTS, WORKFLOW_VERSION
+from okstra.providers.registry import provider_named
+from okstra.util.errors import Fault
+from okstra.util.text import quoted
+
+MAX_TASK_CHARACTERS = 1_000_000
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Manner:
+    budget_usd: float | None = None
+    language: Language = "en"
+    backend: BackendName = "cli-wrapper"
+    trace: bool = True
+    keep_panes: bool = False
+    timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS
+    max_parts: int = DEFAULT_MAX_PARTS
+
+    def as_terms(self) -> dict[str, Any]:
+        """As keys of an `Inquiry`."""
+        return {
+            "workflow_version": WORKFLOW_VERSION,
+            "budget": Budget(usd=self.budget_usd),
+            "language": self.language,
+            "backend": self.backend,
+            "trace": self.trace,
+            "keep_panes": self.keep_panes,
+            "timeout_seconds": self.timeout_seconds,
+            "max_parts": self.max_parts,
+        }
+
+
+def budget_notes(manner: Manner, used: Mapping[str, ProviderDefinition | None]) -> list[str]:
+    providers = {name: provider_named(name, own) for name, own in used.items()}
+    unpriced = [name for name, p in providers.items() if not (p.reports_cost or p.is_analyser)]
+    if unpriced and manner.budget_usd is not None:
+        return [f"--budget-usd does not count {', '.join(unpriced)}: no cost is reported there"]
+    return []
+
+
+def task_faults(task: str) -> Iterator[Fault]:
+    if not task.strip():
+        yield Fault("the task is empty", key="TASK")
+    if len(task) > MAX_TASK_CHARACTERS:
+        yield Fault(f"longer than the limit of {MAX_TASK_CHARACTERS:,} characters", key="TASK")
+
+
+def task_key_faults(task_key: str) -> Iterator[Fault]:
+    if not is_task_key(task_key):
+        yield Fault(f"found {quoted(task_key)}, expected {EXPECTED_TASK_KEY}", key="--task-key")

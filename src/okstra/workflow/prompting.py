@@ -1,0 +1,20 @@
+"""The parts of a prompt that depend on the run. `run` and `agent-prompt` share them."""
+
+from okstra.contracts.findings import Expectation
+from okstra.contracts.workflow_spec import Seat
+
+
+def analysis_expected_of(seat: Seat, task_type: str) -> Expectation:
+    if seat.is_analyser:
+        return Expectation(kind="sarif")
+    is_planning = task_type == "implementation-planning"
+    return Expectation(kind="plan-analysis" if is_planning else "analysis")
+
+
+def dispatch_kind_of(duty: str) -> str:
+    return "initial" if duty == "analysis" else duty
+
+
+def part_suffix(part: int, part_count: int) -> str:
+    """What sets a job's id apart from those for the other parts of the same work."""
+    return f"-part-{part}" if part_count > 1 else ""

@@ -1,1 +1,0 @@
-"""Each task type, as a short async function of rounds that can be replayed."""

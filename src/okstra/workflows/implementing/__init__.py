@@ -1,1 +1,0 @@
-"""From a frozen goal to a proven branch, and the two steps that close it."""

@@ -1,1 +1,0 @@
-"""The code that workers look at: frozen copies of it, and citations into it."""
