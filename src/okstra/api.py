@@ -14,7 +14,7 @@ from okstra.contracts.base import RunStatus
 from okstra.contracts.events import BatchSubmitted, Event
 from okstra.contracts.jobs import BackendName, Budget
 from okstra.contracts.rows import Snapshot, WorkerRow
-from okstra.intake.batches import Jobs, take_in
+from okstra.intake.batches import Jobs, read_batch
 from okstra.intake.resolve import Overrides
 from okstra.journal.file import Journal, JournalReader
 from okstra.journal.layout import RunLayout
@@ -36,16 +36,16 @@ StrPath = str | os.PathLike[str]
 class Run:
     """A handle on a run, from `submit`, `resume` or `open_run`. Use it in a `with` block."""
 
-    def __init__(self, ticket: admission.Ticket) -> None:
-        self._ticket = ticket
-        self._journal = ticket.journal
-        self._lead = self._record_lead_pane() if ticket.ownership else None
+    def __init__(self, submission: admission.Submission) -> None:
+        self._submission = submission
+        self._journal = submission.journal
+        self._lead = self._record_lead_pane() if submission.ownership else None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._ticket.close()
+        self._submission.close()
 
     @property
     def id(self) -> str:
@@ -64,20 +64,20 @@ class Run:
     @property
     def notes(self) -> list[str]:
         """What to tell the user about this request, such as that a config entry was ignored."""
-        return self._ticket.notes
+        return self._submission.notes
 
     @property
     def succeeded(self) -> bool:
         """Whether the command would exit 0. For a batch added to a run, only its own jobs count."""
         self._journal.read()
         state = self._journal.state
-        if number := self._ticket.batch:
+        if number := self._submission.batch:
             return state.batches[number - 1].is_completed
         status = state.status(owned=False)
         if state.workflow or not state.batches:
             return status is RunStatus.COMPLETED
         # Workers inside the lead are no part of a dispatch, and may go on after a resume.
-        is_dispatch = any(isinstance(event, BatchSubmitted) for event in self._ticket.events)
+        is_dispatch = any(isinstance(event, BatchSubmitted) for event in self._submission.events)
         is_sound = is_dispatch or status in (RunStatus.COMPLETED, RunStatus.IN_PROGRESS)
         return is_sound and all(batch.is_completed for batch in state.batches)
 
@@ -98,10 +98,10 @@ class Run:
 
         This forks, so call it before any thread or event loop exists.
         """
-        if ownership := self._ticket.ownership:
+        if ownership := self._submission.ownership:
             run_detached(self.finish, self._journal.layout.supervisor_log)
             ownership.leave_to_fork()
-            self._ticket.ownership = None
+            self._submission.ownership = None
 
     def events(self, *, follow: bool = True) -> ObjectReceiveStream[Event]:
         """Every event of the run from the first, and with `follow` until the run ends."""
@@ -109,7 +109,7 @@ class Run:
 
     def listen(self, listener: Callable[[Event], None]) -> None:
         """Internal: pass on this request's events, and then each one as `finish` meets it."""
-        for event in self._ticket.events:
+        for event in self._submission.events:
             listener(event)
         self._journal.listener = listener
 
@@ -120,25 +120,25 @@ class Run:
 
     async def finish(self, on_ready: Callable[[], None] = lambda: None) -> None:
         """Internal: `complete`, without the cost of a snapshot."""
-        ticket = self._ticket
-        while ticket.ownership is None:
-            while self._is_in_other_hands():
+        submission = self._submission
+        while submission.ownership is None:
+            while self._is_supervised_elsewhere():
                 await anyio.sleep(POLL_SECONDS)
-            if ticket.take_over is None:
+            if submission.take_over is None:
                 await anyio.to_thread.run_sync(self._journal.sync)
                 return
-            await under_lock(self._journal, ticket.take_over)
-            ticket.take_over = None
-            if ticket.ownership:
+            await under_lock(self._journal, submission.take_over)
+            submission.take_over = None
+            if submission.ownership:
                 self._lead = await anyio.to_thread.run_sync(self._record_lead_pane)
-        ownership, ticket.ownership = ticket.ownership, None
-        await supervise(self._journal, ownership, self._lead, _conduct, on_ready)
+        ownership, submission.ownership = submission.ownership, None
+        await supervise(self._journal, ownership, self._lead, _run_workflow, on_ready)
         self._reconcile_teams()
 
-    def _is_in_other_hands(self) -> bool:
+    def _is_supervised_elsewhere(self) -> bool:
         """Whether another process supervises work that this request waits for."""
         owned = self._journal.catch_up()
-        state, batch = self._journal.state, self._ticket.batch
+        state, batch = self._journal.state, self._submission.batch
         if batch and not state.batches[batch - 1].is_open and state.needs_supervisor:
             return False  # Our batch is done, and the rest is somebody else's.
         return owned
@@ -174,7 +174,7 @@ def submit(
 
     Raises `BadInput` with every fault of a bad batch, and then nothing has been written.
     """
-    intake = take_in(
+    intake = read_batch(
         jobs,
         find_project_root(project_root),
         run,
@@ -212,10 +212,10 @@ def resume(
 
 def open_run(run: str | None = None, *, project_root: StrPath | None = None) -> Run:
     """An existing run, by its id or its team-state path. By default the project's newest."""
-    return Run(admission.Ticket(Journal(find_run(find_project_root(project_root), run))))
+    return Run(admission.Submission(Journal(find_run(find_project_root(project_root), run))))
 
 
-async def _conduct(run: RunContext) -> None:
-    from okstra.tasks.runner import conduct  # A plain batch does without all of that.
+async def _run_workflow(run: RunContext) -> None:
+    from okstra.tasks.runner import run_and_publish  # A plain batch does without all of that.
 
-    await conduct(run)
+    await run_and_publish(run)

@@ -8,7 +8,7 @@ import pytest
 from okstra.contracts import events as ev
 from okstra.contracts.clarification import Clarification
 from okstra.contracts.plan_gate import PlanVote
-from okstra.contracts.workflow_spec import Inquiry
+from okstra.contracts.workflow_spec import WorkflowSpec
 from okstra.journal.file import Journal
 from okstra.journal.project import reserve_run
 from okstra.planning.approval import approval_status, approve, approved_plan, pin
@@ -144,7 +144,7 @@ def test_unverified_items_are_approved_only_on_request(project, plan):
 
 def test_a_run_that_is_still_open_is_not_approved(project, plan):
     layout = reserve_run(project.root, "shop", "implementation-planning")
-    inquiry = Inquiry(task_type=layout.task_type, task="Plan.", roster=[], project_name="shop")
+    inquiry = WorkflowSpec(task_type=layout.task_type, task="Plan.", roster=[], project_name="shop")
     with Journal(layout) as journal:
         journal.append([ev.RunCreated(run_id=layout.run_id), ev.WorkflowStarted(inquiry=inquiry)])
     project.write(layout.report_data, project.read(plan.data))

@@ -8,7 +8,7 @@ import pytest
 
 import okstra
 from okstra.contracts.events import RunResumed
-from okstra.implementation.request import Assigned, Assignment
+from okstra.implementation.request import ImplementationRequest, ValidatedImplementation
 from okstra.journal.file import Journal
 from okstra.journal.project import find_run
 from okstra.util import files
@@ -119,9 +119,9 @@ class Disk:
 
 async def implement_and_copy_at_each_sync(project, disk, monkeypatch):
     """Only at those that the work waits for. One in the background may be late by any time."""
-    task = Assignment(task="Make add add.", checks=[CHECK], executor="ed")
+    task = ImplementationRequest(task="Make add add.", checks=[CHECK], executor="ed")
     sync = files.sync
-    with okstra.Run(Assigned(project.root, task, is_dry=False).admit()) as run:
+    with okstra.Run(ValidatedImplementation(project.root, task, is_dry=False).admit()) as run:
 
         def copy_and_sync(path):
             if path == run.layout.journal:

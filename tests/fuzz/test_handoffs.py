@@ -10,7 +10,7 @@ from okstra.contracts.handoff import MAX_HANDOFF_BYTES
 from okstra.handoff.files import read_json
 from okstra.handoff.formats import manifest_faults
 from okstra.handoff.lint import lint_handoff
-from okstra.handoff.manifests import Permit
+from okstra.handoff.manifests import LintContext
 from okstra.util.errors import BadInput
 from tests.fuzz.mutation import damaged, mutated
 from tests.fuzz.properties import can_be_shown, fuzzing
@@ -41,6 +41,6 @@ def test_lint(path, text, manifest):
         return
 
     faults = manifest_faults(manifest)
-    faults += lint_handoff(handoff, None if faults else Permit(manifest, ["src/a.py"]))
+    faults += lint_handoff(handoff, None if faults else LintContext(manifest, ["src/a.py"]))
 
     assert all(can_be_shown(f"{found.pointer} {found.message}") for found in faults)

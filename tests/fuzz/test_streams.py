@@ -8,7 +8,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from okstra.contracts.config import ProviderDefinition
-from okstra.providers.base import AnswerPart, Concluded, Hopeless, SeemsDone
+from okstra.providers.base import AnswerPart, FatalError, Finished, MaybeFinished
 from okstra.providers.custom import CustomProvider
 from okstra.providers.failures import failure_from_stderr
 from okstra.providers.registry import BUILT_IN
@@ -52,7 +52,9 @@ def decode(name, stdout, stderr=b"", exit_code=0, cuts=()):
     for piece in [*pieces(stdout, cuts), b""]:
         notices += decoder.feed_stdout(piece)
     answer = b"".join(notice.data for notice in notices if isinstance(notice, AnswerPart))
-    signs = [notice for notice in notices if isinstance(notice, Concluded | Hopeless | SeemsDone)]
+    signs = [
+        notice for notice in notices if isinstance(notice, Finished | FatalError | MaybeFinished)
+    ]
     return answer, signs, decoder.reading(exit_code, NOW)
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from okstra.handoff.formats import manifest_faults
 from okstra.handoff.lint import lint_handoff
-from okstra.handoff.manifests import Permit
+from okstra.handoff.manifests import LintContext
 from okstra.handoff.secrets import looks_secret
 from tests.support import FIXTURES
 
@@ -211,7 +211,7 @@ def test_a_file_that_is_no_object_has_one_fault(value):
     ],
 )
 def test_against_a_manifest(handoff, manifest, changed, expected):
-    permit = Permit(edited("manifest", manifest), changed)
+    permit = LintContext(edited("manifest", manifest), changed)
 
     assert shown(lint_handoff(edited("handoff", handoff), permit)) == expected
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from okstra.contracts.base import format_time
-from okstra.util import files
+from okstra.util import clock
 from tests.hosts.conftest import BIN
 from tests.support import Outcome, held, is_alive, recording, wait_until
 
@@ -35,7 +35,7 @@ def call_from_shell(project, shell):
 @pytest.fixture
 def wrapper(project):
     """A wrapper under a hand-written row. Its CLI has an escaped child, and waits for `cli.go`."""
-    row = {"workerId": "w", "livenessMode": "wrapper-status", "startedAt": format_time(files.now())}
+    row = {"workerId": "w", "livenessMode": "wrapper-status", "startedAt": format_time(clock.now())}
     row |= {"promptPath": "x.md", "resultPath": "answer.md"}
     project.write("team.json", json.dumps({"workers": [row]}))
     project.write("x.md", "Why?")

@@ -21,7 +21,7 @@ ONLY_IN_THE_CHECKOUT = [
 ]
 
 
-def furnish(shop, project):
+def prepare_run_dir(shop, project):
     project.write(".gitignore", ".venv/\nnode_modules/\n.env\nbuild/\n_version.py\n")
     for path in ("web/package.json", "src/shop/__init__.py"):
         project.write(path, "")
@@ -33,7 +33,7 @@ def furnish(shop, project):
 
 
 def test_what_a_failed_check_lacks(shop, project, tmp_path):
-    furnish(shop, project)
+    prepare_run_dir(shop, project)
     repo, worktree = Repository.of(project.root), tmp_path.resolve() / "worktree"
     worktrees.ensure(repo, worktree, None, repo.head())
     cases = {
@@ -84,7 +84,7 @@ def test_a_check_that_cannot_start_costs_no_agent_and_its_cure_works(
     project.write("Makefile", "test:\n\t.venv/bin/python tests/test_calc.sh\n")
     project.write("package.json", '{"scripts": {"test": "jest tests/test_calc.sh"}}')
     project.env["npm_config_update_notifier"] = "false"
-    furnish(shop, project)
+    prepare_run_dir(shop, project)
     shop.agent("ed", implement=MEND)
 
     stopped = shop.start("Add.", "--check", check)

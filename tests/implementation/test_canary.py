@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from okstra.contracts.goal import Criterion, Goal, Unit
+from okstra.contracts.goal import Criterion, Goal, StageGoal
 from okstra.contracts.isolation import FileDiff
 from okstra.git.canary import INVALID_TEXT, make_invalid
 from okstra.implementation.rules.changes.canary import canary_paths
@@ -126,7 +126,9 @@ def test_a_tested_stage_does_not_vouch_for_an_untested_one_of_an_earlier_run(sho
 
 
 def test_a_stage_that_nothing_checks_is_a_condition():
-    units = [Unit(stage=n, title="", write_paths=["."], checks=["true"] * (n - 1)) for n in (1, 2)]
+    units = [
+        StageGoal(stage=n, title="", write_paths=["."], checks=["true"] * (n - 1)) for n in (1, 2)
+    ]
     goal = Goal(objective="", criteria=[Criterion(id="R-1", text="", stages=[1, 2])], units=units)
 
     assert list(unproven(goal, [1, 2])) == ["stage 1 has no check"]

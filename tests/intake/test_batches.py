@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from okstra.contracts.documents import MAX_BYTES, parse
 from okstra.contracts.fields import EXPECTED_COMMAND
 from okstra.contracts.jobs import Batch, Job
-from okstra.intake.batches import take_in
+from okstra.intake.batches import read_batch
 from okstra.intake.resolve import Overrides, check_batch
 from okstra.journal.state import RunState
 from okstra.util.errors import BadInput
@@ -32,7 +32,7 @@ timeoutSeconds = "5"
 def check(project, content, name="jobs.json"):
     path = project.root / name
     path.write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())
-    return take_in(path, project.root, None, Overrides()).check(RunState())
+    return read_batch(path, project.root, None, Overrides()).check(RunState())
 
 
 def faults(project, content, name="jobs.json"):
@@ -142,7 +142,7 @@ def test_bad_files_name_their_cause(project, content, complaint):
 
 def test_an_endless_input_is_refused_at_the_limit(project):
     with pytest.raises(BadInput, match=f"limit of {MAX_BYTES // 2**20} MiB"):
-        take_in("/dev/zero", project.root, None, Overrides())
+        read_batch("/dev/zero", project.root, None, Overrides())
 
 
 def test_a_long_chain_and_its_cycle_need_no_recursion(project):

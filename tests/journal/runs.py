@@ -6,7 +6,7 @@ from okstra.contracts import events as ev
 from okstra.contracts.base import Status
 from okstra.contracts.batch import PlannedBatch, PlannedJob
 from okstra.journal import fold, transitions
-from okstra.journal.retry import Sequel, decide_sequel
+from okstra.journal.retry import NextAction, after_failure
 from okstra.journal.state import RunState
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
@@ -25,7 +25,7 @@ class FoldedRun:
 
     def record(self, *events):
         for event in events:
-            assert transitions.admits(self.state, event), event
+            assert transitions.is_allowed(self.state, event), event
             event.seq, event.ts = self.state.seq + 1, self.now
             fold.apply(self.state, event)
 
@@ -38,15 +38,15 @@ class FoldedRun:
 
     def end(self, worker_id, failure=None, **facts):
         job = self.state.jobs[worker_id]
-        sequel = decide_sequel(self.state, job, failure, self.now) if failure else Sequel()
+        action = after_failure(self.state, job, failure, self.now) if failure else NextAction()
         status, reason = (failure.status, failure.reason) if failure else (Status.COMPLETED, None)
         ended = ev.AttemptEnded(
             worker_id=worker_id,
             attempt=job.attempt,
             status=status,
             reason=reason,
-            next=sequel.step,
+            next=action.step,
             **facts,
         )
-        self.record(*filter(None, (ended, sequel.event)))
-        return sequel
+        self.record(*filter(None, (ended, action.event)))
+        return action

@@ -33,7 +33,7 @@ def run():
     ids=lambda event: f"{event.event}-{event.worker_id}",
 )
 def test_events_that_cannot_follow(run, event):
-    assert not transitions.admits(run.state, event)
+    assert not transitions.is_allowed(run.state, event)
 
 
 def test_a_running_job_is_cancelled_only_once_it_has_ended_and_is_not_retried(run):

@@ -12,11 +12,11 @@ def steps_after(failure, **keys):
     run, steps = FoldedRun([planned("w", provider="p", **keys)], max_pause_seconds=30), []
     while run.state.jobs["w"].is_open:
         run.start("w")
-        sequel = run.end("w", failure)
-        steps.append(sequel.step)
-        if sequel.step == "pause":
-            steps[-1] = (sequel.event.until - run.now).total_seconds()
-            run.now = sequel.event.until
+        action = run.end("w", failure)
+        steps.append(action.step)
+        if action.step == "pause":
+            steps[-1] = (action.event.until - run.now).total_seconds()
+            run.now = action.event.until
     return steps
 
 

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 import psutil
 import pytest
 
-from okstra.observe.liveness import Patience
+from okstra.observe.liveness import LivenessLimits
 from okstra.observe.waiting import Target, probe_once
 from okstra.util.errors import BadInput
 from tests.support import held, job
@@ -94,7 +94,7 @@ def test_verdicts(project, row, age, present, state):
         os.utime(path, (time.time() - file_age,) * 2)
     team = write_team(project, {"startedAt": ago(age)} | row)
 
-    [probe] = probe_once([Target(team, [])], Patience()).probes
+    [probe] = probe_once([Target(team, [])], LivenessLimits()).probes
 
     assert probe.state == state
 
@@ -117,14 +117,14 @@ def test_verdicts(project, row, age, present, state):
 )
 def test_bad_rows_are_refused_with_the_key_and_the_near_miss(project, row, named):
     with pytest.raises(BadInput, match=named):
-        probe_once([Target(write_team(project, row), ["w"])], Patience())
+        probe_once([Target(write_team(project, row), ["w"])], LivenessLimits())
 
 
 def test_relative_paths_start_at_the_project_root_key(project):
     project.write("elsewhere/out.md", "x")
     team = write_team(project, BEATING, projectRoot=str(project.root / "elsewhere"))
 
-    assert probe_once([Target(team, [])], Patience()).probes[0].state == "completed"
+    assert probe_once([Target(team, [])], LivenessLimits()).probes[0].state == "completed"
 
 
 def test_exit_codes(project):

@@ -7,10 +7,10 @@ import pytest
 from okstra.journal.file import JournalReader
 from okstra.journal.project import find_run
 from okstra.observe.changes import Changes
-from okstra.observe.liveness import Patience
+from okstra.observe.liveness import LivenessLimits
 from okstra.observe.sleep import SleepDetector
 from okstra.observe.waiting import Target, wait_for_end, wait_for_results
-from okstra.util import files
+from okstra.util import clock
 from tests.observe.test_liveness import WRAPPED, write_team
 
 HOUR = 3600
@@ -19,13 +19,13 @@ HOUR = 3600
 @pytest.fixture
 def seconds_slept(monkeypatch):
     """A waiter's first sleep lasts an hour, and the others as planned. It lists them all."""
-    real_now, sleeps = files.now(), []
+    real_now, sleeps = clock.now(), []
 
     def sleep(_, seconds):
         sleeps.append(seconds if sleeps else HOUR)
 
     monkeypatch.setattr(Changes, "wait", sleep)
-    monkeypatch.setattr(files, "now", lambda: real_now + timedelta(seconds=sum(sleeps)))
+    monkeypatch.setattr(clock, "now", lambda: real_now + timedelta(seconds=sum(sleeps)))
     return sleeps
 
 
@@ -41,7 +41,7 @@ def wait(team_state, patience):
 
 
 def test_a_worker_inside_the_lead_gets_one_fresh_window(in_lead, seconds_slept):
-    assert wait(in_lead.team_state, Patience(max_idle=30)) == "stalled"
+    assert wait(in_lead.team_state, LivenessLimits(max_idle=30)) == "stalled"
     assert sum(seconds_slept) == pytest.approx(HOUR + 30, abs=1)
 
 
@@ -49,12 +49,12 @@ def test_a_wait_for_the_run_gives_the_same_window(in_lead, seconds_slept):
     clock = SleepDetector()
     seconds_slept.append(HOUR)
     with JournalReader(in_lead) as journal:
-        while not wait_for_end(journal, timeout=0, clock=clock):
+        while not wait_for_end(journal, timeout=0, detector=clock):
             seconds_slept.append(5)  # As late as on a very busy machine, which is no sleep.
 
     assert sum(seconds_slept) == pytest.approx(HOUR + 305)
 
 
 def test_the_time_to_launch_in_starts_anew_too(project, seconds_slept):
-    assert wait(write_team(project, WRAPPED), Patience(launch_grace=30)) == "did-not-launch"
+    assert wait(write_team(project, WRAPPED), LivenessLimits(launch_grace=30)) == "did-not-launch"
     assert sum(seconds_slept) == pytest.approx(HOUR + 30, abs=1)

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from okstra.providers import streams
-from okstra.providers.base import Progress, Said
+from okstra.providers.base import DisplayText, Progress
 from okstra.providers.registry import BUILT_IN
 from tests.providers.test_recordings import answer_in, decode
 from tests.support import recording
@@ -89,7 +89,7 @@ def test_geminis_retries_are_not_progress():
 def test_geminis_deltas_are_shown_as_lines():
     notices, _ = read("gemini", [delta("On"), delta("e\nTw"), delta("o"), SUCCESS])
 
-    assert [notice.text for notice in notices if isinstance(notice, Said)] == ["One", "Two"]
+    assert [notice.text for notice in notices if isinstance(notice, DisplayText)] == ["One", "Two"]
 
 
 def test_an_endless_answer_is_not_kept(monkeypatch):

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from okstra.contracts.workflow_spec import Seat
+from okstra.contracts.workflow_spec import RosterMember
 from okstra.intake.config import load_settings
 from okstra.providers.families import count_families
-from okstra.workflow.roster import Seating
+from okstra.workflow.roster import RosterBuilder
 
 CONFIG = {
     "providers": {
@@ -57,7 +57,7 @@ def test_a_family_is_the_maker_by_any_route(tmp_path, monkeypatch, family):
     (tmp_path / "config.json").write_text(json.dumps(CONFIG))
     names = WORKERS[family]
 
-    seats = Seating(load_settings(tmp_path)).roster(names)
+    seats = RosterBuilder(load_settings(tmp_path)).roster(names)
 
     families = {name: seat.family for name, seat in zip(names, seats, strict=True)}
     assert families == dict.fromkeys(names, family)
@@ -79,7 +79,7 @@ def test_a_family_is_the_maker_by_any_route(tmp_path, monkeypatch, family):
 )
 def test_an_unknown_family_adds_nothing_to_a_maker_that_it_might_be(families, count):
     seats = [
-        Seat(worker_id="w", provider="p", family=family, is_analyser=family == "bandit")
+        RosterMember(worker_id="w", provider="p", family=family, is_analyser=family == "bandit")
         for family in families.split()
     ]
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from okstra.providers.base import AnswerPart, Hopeless, Progress
+from okstra.providers.base import AnswerPart, FatalError, Progress
 from okstra.providers.registry import BUILT_IN
 from okstra.util.text import printable
 from tests.support import FIXTURES, recording
@@ -74,7 +74,7 @@ def test_an_answer_about_limits_and_logins_is_just_an_answer(name):
     notices, reading = decode(name, stream.encode())
 
     assert (reading.failure, answer_in(notices)) == (None, text)
-    assert Hopeless() not in notices
+    assert FatalError() not in notices
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ def test_an_answer_about_limits_and_logins_is_just_an_answer(name):
 def test_pings_and_retry_notices_are_not_progress(name, event):
     notices, _ = decode(name, json.dumps(event).encode())
 
-    assert not any(isinstance(notice, Progress | Hopeless) for notice in notices)
+    assert not any(isinstance(notice, Progress | FatalError) for notice in notices)
 
 
 @pytest.mark.parametrize(("name", "lines"), [("claude", 6), ("codex", 3), ("opencode", 1)])
@@ -103,8 +103,8 @@ def test_auth_is_hopeless_once_the_cli_cannot_recover(name, lines):
     earlier, _ = decode(name, b"\n".join(stream[: lines - 1]), exit_code=-15)
     notices, reading = decode(name, b"\n".join(stream[:lines]), exit_code=-15)
 
-    assert Hopeless() not in earlier
-    assert Hopeless() in notices
+    assert FatalError() not in earlier
+    assert FatalError() in notices
     assert reading.failure.reason == "auth"
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from okstra.providers import streams
-from okstra.providers.base import Hopeless
+from okstra.providers.base import FatalError
 from tests.providers.test_endings import SUCCESS, delta, read, step
 from tests.providers.test_recordings import answer_in, decode
 
@@ -151,5 +151,5 @@ def test_a_token_may_rotate_many_times_in_one_job():
 
     notices, reading = read("claude", rotation * 3, exit_code=-15)
 
-    assert Hopeless() not in notices
+    assert FatalError() not in notices
     assert reading.failure.reason == "signal"

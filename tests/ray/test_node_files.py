@@ -4,13 +4,13 @@ import os
 from pathlib import Path
 
 from okstra.backends.ray.node_files import NodeFiles
-from okstra.backends.ray.remote_launch import PACKAGE_FOLDER, Order
+from okstra.backends.ray.remote_launch import PACKAGE_FOLDER, RemoteLaunch
 from okstra.process import wire
 from okstra.providers.registry import BUILT_IN
 
 
 def order_for(project, argv, package_folder=PACKAGE_FOLDER):
-    return Order(
+    return RemoteLaunch(
         wire.Launch(argv, str(project.root), {}, os.devnull, os.devnull, max_log_bytes=1000),
         resources={},
         result_path=str(project.root / "result.md"),

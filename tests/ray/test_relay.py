@@ -11,11 +11,11 @@ import trio
 import trio.testing
 
 from okstra.backends.link import PATIENCE_SECONDS, Link, SlotWorker
-from okstra.backends.ray.node_files import Leavings, ResultFile
+from okstra.backends.ray.node_files import RemoteOutputs, ResultFile
 from okstra.contracts.base import Reason
 from okstra.process import wire
 from okstra.supervisor.attempt import INTERRUPTED
-from okstra.supervisor.monitor import Watch
+from okstra.supervisor.monitor import AttemptMonitor
 from tests.ray.test_node_files import order_for
 
 pytestmark = pytest.mark.ray
@@ -46,7 +46,7 @@ class SlowNode:
         self._stopped.set()
 
     async def conclude(self):
-        return Leavings(ResultFile(b"", 0o644), result_is_irregular=False, wrote_outside=False)
+        return RemoteOutputs(ResultFile(b"", 0o644), result_is_irregular=False, wrote_outside=False)
 
     async def read_result(self):
         await anyio.sleep(1)
@@ -90,7 +90,7 @@ def relayed(project, supervise, **node):
 
 
 async def failure_under_a_watch(link):
-    watch = Watch(None, timeout=TIMEOUT, idle_timeout=TIMEOUT + 1, tell=lambda _: None)
+    watch = AttemptMonitor(None, timeout=TIMEOUT, idle_timeout=TIMEOUT + 1, tell=lambda _: None)
     await watch.follow(SlotWorker(link, lambda _: link.close()))
     failure = watch.reading(datetime.now(UTC), if_stopped=INTERRUPTED).failure
     return failure and failure.reason

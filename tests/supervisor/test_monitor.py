@@ -9,7 +9,7 @@ import trio
 from okstra.process import wire
 from okstra.providers.registry import BUILT_IN
 from okstra.supervisor.attempt import INTERRUPTED
-from okstra.supervisor.monitor import EXIT_GRACE_SECONDS, QUIET_GRACE_SECONDS, Watch
+from okstra.supervisor.monitor import EXIT_GRACE_SECONDS, QUIET_GRACE_SECONDS, AttemptMonitor
 
 PING = b'{"type": "stream_event", "event": {"type": "ping"}}\n'
 DELTA = b'{"type": "stream_event", "event": {"type": "content_block_delta"}}\n'
@@ -44,8 +44,8 @@ def every(seconds, line):
 
 
 def watch(provider="claude"):
-    return Watch(
-        BUILT_IN[provider].decoder(None), timeout=2400, idle_timeout=600, tell=lambda _: None
+    return AttemptMonitor(
+        BUILT_IN[provider].decoder(None), timeout=2400, idle_timeout=600, on_event=lambda _: None
     )
 
 

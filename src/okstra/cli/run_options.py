@@ -16,12 +16,12 @@ from okstra.contracts import documents
 from okstra.contracts.batch import Route
 from okstra.contracts.findings import SEVERITIES, Language
 from okstra.contracts.jobs import DEFAULT_TIMEOUT_SECONDS, BackendName
-from okstra.contracts.workflow_spec import DEFAULT_MAX_PARTS, Change, Inquiry
+from okstra.contracts.workflow_spec import DEFAULT_MAX_PARTS, Change, WorkflowSpec
 from okstra.journal.project import find_project_root
-from okstra.review.request import Prepared, Question, prepare
+from okstra.review.request import ReviewRequest, ValidatedReview, prepare
 from okstra.review.rules.coverage import by_reason, planned_coverage
-from okstra.supervisor.submit import Ticket
-from okstra.util.text import counted, listed, printable, quoted
+from okstra.supervisor.submit import Submission
+from okstra.util.text import join_limited, pluralize, printable, quoted
 
 F = TypeVar("F", bound=Callable[..., int])
 
@@ -141,7 +141,7 @@ def read_task(task: str | None, brief: str | None, default: str | None = None) -
 
 
 @dataclass(frozen=True, slots=True)
-class Delivery:
+class OutputOptions:
     """What to do with a request once it has been checked."""
 
     detach: bool
@@ -151,16 +151,16 @@ class Delivery:
     project_root: str | None
 
     @classmethod
-    def taken_from(cls, choices: dict[str, Any]) -> "Delivery":
+    def taken_from(cls, choices: dict[str, Any]) -> "OutputOptions":
         return cls(**{field.name: choices.pop(field.name) for field in fields(cls)})
 
     @property
     def root(self) -> Path:
         return find_project_root(self.project_root)
 
-    def deliver(self, prepared: Prepared) -> int:
+    def deliver(self, prepared: ValidatedReview) -> int:
         if self.dry_run:
-            return self.show(prepared.notes, _facts(prepared.inquiry), _lines(prepared.inquiry))
+            return self.show(prepared.notes, _facts(prepared.spec), _lines(prepared.spec))
         return self.drive(prepared.admit())
 
     def show(self, notes: list[str], facts: dict[str, Any], lines: list[str]) -> int:
@@ -170,40 +170,40 @@ class Delivery:
         terminal.emit(as_json if self.as_json else printable("\n".join(lines)))
         return 0
 
-    def drive(self, ticket: Ticket) -> int:
-        run = Run(ticket)
+    def drive(self, submission: Submission) -> int:
+        run = Run(submission)
         return drive(run, detach=self.detach, as_json=self.as_json, log_format=self.log_format)
 
 
-def ask(delivery: Delivery, question: Question) -> int:
+def ask(delivery: OutputOptions, question: ReviewRequest) -> int:
     with prepare(delivery.root, question) as prepared:
         return delivery.deliver(prepared)
 
 
-def _facts(inquiry: Inquiry) -> dict[str, Any]:
-    facts = inquiry.model_dump(mode="json", exclude={"change", "baseline", "providers", "prices"})
-    if change := inquiry.change:
-        coverage = planned_coverage(inquiry, change).model_dump(mode="json")
+def _facts(spec: WorkflowSpec) -> dict[str, Any]:
+    facts = spec.model_dump(mode="json", exclude={"change", "baseline", "providers", "prices"})
+    if change := spec.change:
+        coverage = planned_coverage(spec, change).model_dump(mode="json")
         facts |= {"changedFiles": change.paths, "parts": change.part_count, "coverage": coverage}
     return facts
 
 
-def _lines(inquiry: Inquiry) -> list[str]:
-    change = inquiry.change
-    of = f" of {counted(len(change.paths), 'changed file')}" if change else ""
-    parts = f" in {counted(change.part_count, 'part')}" if change and change.part_count else ""
-    votes = f", with up to {counted(inquiry.rounds, 'round')} of votes" if inquiry.roster else ""
-    planner = inquiry.planning.planner if inquiry.planning else None
-    seats = filter(None, [*inquiry.roster, inquiry.critic, inquiry.report_writer, planner])
+def _lines(spec: WorkflowSpec) -> list[str]:
+    change = spec.change
+    of = f" of {pluralize(len(change.paths), 'changed file')}" if change else ""
+    parts = f" in {pluralize(change.part_count, 'part')}" if change and change.part_count else ""
+    votes = f", with up to {pluralize(spec.rounds, 'round')} of votes" if spec.roster else ""
+    planner = spec.planning.planner if spec.planning else None
+    seats = filter(None, [*spec.roster, spec.critic, spec.report_writer, planner])
     return [
-        f"{inquiry.task_type}{of}{parts}{votes}; nothing was started",
+        f"{spec.task_type}{of}{parts}{votes}; nothing was started",
         *(f"  {s.worker_id}: {Route(s.provider, s.model)} (family {s.family})" for s in seats),
-        *(_left_out(inquiry, change) if change else []),
+        *(_left_out(spec, change) if change else []),
     ]
 
 
-def _left_out(inquiry: Inquiry, change: Change) -> Iterator[str]:
-    coverage = planned_coverage(inquiry, change)
+def _left_out(spec: WorkflowSpec, change: Change) -> Iterator[str]:
+    coverage = planned_coverage(spec, change)
     for name, files in {"excluded": coverage.excluded, "unexamined": coverage.unexamined}.items():
         for reason, paths in by_reason(files).items():
-            yield f"  {name} ({reason}): {listed(paths)}"
+            yield f"  {name} ({reason}): {join_limited(paths)}"

@@ -20,8 +20,8 @@ from okstra.contracts.goal import Goal
 from okstra.contracts.isolation import WriteAudit
 from okstra.contracts.jobs import Budget
 from okstra.contracts.receipt import Choice
-from okstra.contracts.rows import Upshot, Usage
-from okstra.contracts.workflow_spec import Inquiry
+from okstra.contracts.rows import Usage, WorkflowResult
+from okstra.contracts.workflow_spec import WorkflowSpec
 
 
 class Event(Model):
@@ -92,7 +92,7 @@ class CancelRequested(Event):
 
 class WorkflowStarted(Event):
     event: Literal["workflow.started"] = "workflow.started"
-    inquiry: Inquiry
+    inquiry: WorkflowSpec
 
 
 class StepRecorded(Event):
@@ -108,7 +108,7 @@ class WorkflowEnded(Event):
     event: Literal["workflow.ended"] = "workflow.ended"
     status: RunStatus
     message: str | None = None
-    upshot: Upshot = Field(default_factory=Upshot)
+    upshot: WorkflowResult = Field(default_factory=WorkflowResult)
     report_digest: str | None = None
     """So that a later run can tell that the report it builds on is as it was written."""
 

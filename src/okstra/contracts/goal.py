@@ -18,7 +18,7 @@ class Waiver(Model):
     scope: str
 
 
-class Unit(Model):
+class StageGoal(Model):
     """A stage of a plan, or the whole of a small task."""
 
     stage: int
@@ -59,7 +59,7 @@ class PlanNote(Model):
 class Goal(Model):
     objective: str
     criteria: list[Criterion]
-    units: list[Unit]
+    units: list[StageGoal]
     unchecked: list[str] = Field(default_factory=list)
     """The plan's validations that have no command, so that okstra cannot run them."""
     plan_notes: list[PlanNote] = Field(default_factory=list)
@@ -75,14 +75,14 @@ class Goal(Model):
 
     @property
     def checks(self) -> list[str]:
-        owners: list[Unit | Criterion] = [*self.units, *self.criteria]
+        owners: list[StageGoal | Criterion] = [*self.units, *self.criteria]
         return list(dict.fromkeys(command for owner in owners for command in owner.checks))
 
     @property
     def conformance_scripts(self) -> list[str]:
         return [unit.conformance_script for unit in self.units if unit.conformance_script]
 
-    def brief_of(self, unit: Unit) -> object:
+    def brief_of(self, unit: StageGoal) -> object:
         """What an agent's work follows from. With only its checks revised, that work stands."""
         stated = [c.text for c in self.criteria if unit.stage in c.stages and not c.checks]
         return [self.objective, stated, unit.steps, unit.write_paths]

@@ -124,7 +124,7 @@ class Canary(Model):
     runs: list[CanaryRun] = Field(default_factory=list)
 
 
-class Proven(Model):
+class VerifiedCommit(Model):
     """A commit, and how far it meets a goal."""
 
     outcome: Outcome
@@ -150,7 +150,7 @@ class Proven(Model):
     notes: list[str] = Field(default_factory=list)
 
 
-class Receipt(Proven):
+class Receipt(VerifiedCommit):
     plan_path: str | None = None
     implementation_option: str | None = None
     stages: list[StageResult]
@@ -160,7 +160,7 @@ class Receipt(Proven):
     choices: list[Choice]
 
 
-class FinalVerification(Proven):
+class FinalVerification(VerifiedCommit):
     implementation_run: str
 
 
@@ -169,13 +169,13 @@ class PullRequest(Model):
     body: str
 
 
-class ReleaseHandoff(Proven):
+class ReleaseHandoff(VerifiedCommit):
     verification_run: str
     open_risks: list[str]
     pull_request: PullRequest
 
 
-class Consumer(Model):
+class StageRecord(Model):
     """A line of `consumers.jsonl`, beside a plan. The last line about a stage counts."""
 
     schema_version: FormatVersion = FORMAT_VERSION

@@ -18,7 +18,7 @@ from okstra.contracts.coverage import Coverage
 from okstra.contracts.fields import UserModel
 from okstra.contracts.findings import Language, Severity, TaskKind
 from okstra.contracts.plan_gate import VerifiedPlan
-from okstra.contracts.receipt import FinalVerification, Proven, Receipt, ReleaseHandoff
+from okstra.contracts.receipt import FinalVerification, Receipt, ReleaseHandoff, VerifiedCommit
 from okstra.contracts.rows import AttemptSpan, Usage
 
 
@@ -271,5 +271,5 @@ class Report(UserModel):
     release_handoff: ReleaseHandoff | None = None
 
     @property
-    def proven(self) -> Proven | None:
+    def proven(self) -> VerifiedCommit | None:
         return self.implementation or self.final_verification or self.release_handoff

@@ -106,7 +106,7 @@ class TeamState(Model):
     workers: list[WorkerRow]
 
 
-class Upshot(Model):
+class WorkflowResult(Model):
     """What a workflow came to, for a lead to branch on. Each task type sets its own keys."""
 
     gate_result: str | None = _only_if_set()
@@ -117,7 +117,7 @@ class Upshot(Model):
     stages_done: list[int] | None = _only_if_set()
 
 
-class Snapshot(Upshot):
+class Snapshot(WorkflowResult):
     """A run at one moment. Its paths are absolute."""
 
     schema_version: FormatVersion = FORMAT_VERSION

@@ -46,7 +46,7 @@ DOCUMENTS: dict[str, Any] = {
     "convergence-critic-batch": convergence.CriticBatch,
     "convergence-final-state": convergence.FinalState,
     "final-report": report.Report,
-    "consumer": receipt.Consumer,
+    "consumer": receipt.StageRecord,
     "conformance-manifest": conformance.Manifest,
     "conformance-result": conformance.StageQaResult,
     "worktree-registry": registry.WorktreeRegistry,

@@ -11,14 +11,14 @@ from okstra.contracts.findings import Expectation, Language, Severity, TaskKind
 from okstra.contracts.goal import Goal
 from okstra.contracts.isolation import TaskPlace, WorktreeSetup
 from okstra.contracts.jobs import DEFAULT_TIMEOUT_SECONDS, BackendName, Budget
-from okstra.contracts.receipt import Proven
+from okstra.contracts.receipt import VerifiedCommit
 
 WORKFLOW_VERSION: Final = 2
 """The rules of a run that starts now. A stored run keeps those that it began with."""
 DEFAULT_MAX_PARTS: Final = 10
 
 
-class Seat(Model):
+class RosterMember(Model):
     worker_id: str
     provider: str
     model: str | None = None
@@ -82,8 +82,8 @@ class ReviewRule(Model):
     text: str
 
 
-class PlanningTerms(Model):
-    planner: Seat | None = None
+class PlanningSpec(Model):
+    planner: RosterMember | None = None
     """None is the first agent of the roster that answered."""
     max_repairs: int = 2
     review_rules: list[ReviewRule] = Field(default_factory=list)
@@ -93,7 +93,7 @@ ReviewMode = Literal["auto", "always", "never"]
 Role = Literal["implement", "fix", "escalation", "review", "scout"]
 
 
-class Casting(Model):
+class RoleRoutes(Model):
     """Who takes a role."""
 
     routes: list[str]
@@ -110,13 +110,13 @@ class PlanSource(Model):
     option: str
 
 
-class ImplementationTerms(Model):
+class ImplementationSpec(Model):
     goal: Goal
     """As it was first stated. `goal.accepted` and `goal.revised` say which one holds."""
     place: TaskPlace
     plan: PlanSource | None = None
     only_stage: int | None = None
-    cast: dict[Role, Casting]
+    cast: dict[Role, RoleRoutes]
     review: ReviewMode = "auto"
     max_fixes: int = 2
     canary: bool = False
@@ -126,11 +126,11 @@ class ImplementationTerms(Model):
     """For the receipt."""
 
 
-class ClosingTerms(Model):
+class ReleaseSpec(Model):
     """For a final verification, or a release handoff."""
 
     source_run: str
-    source: Proven
+    source: VerifiedCommit
     """What that run proved, with the commit that this one pins as its head."""
     risks: list[str] = Field(default_factory=list)
     """Its findings that still stand, and do not block."""
@@ -139,17 +139,17 @@ class ClosingTerms(Model):
     setup: WorktreeSetup = Field(default_factory=WorktreeSetup)
 
 
-class Inquiry(Model):
+class WorkflowSpec(Model):
     workflow_version: int = 1
     """Which steps the run takes, and how it judges them. A journal without it has version 1."""
     task_type: TaskKind
     task: str
-    roster: list[Seat]
-    critic: Seat | None = None
-    report_writer: Seat | None = None
-    planning: PlanningTerms | None = None
-    implementation: ImplementationTerms | None = None
-    closing: ClosingTerms | None = None
+    roster: list[RosterMember]
+    critic: RosterMember | None = None
+    report_writer: RosterMember | None = None
+    planning: PlanningSpec | None = None
+    implementation: ImplementationSpec | None = None
+    closing: ReleaseSpec | None = None
     rounds: int = 2
     adversarial: bool = False
     reproduce: bool = False

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from okstra.git.file_stats import Stamps, differing, stamps_under
 from okstra.util.files import real_path
-from okstra.util.text import listed
+from okstra.util.text import join_limited
 
 _MAX_WATCHED_FILES = 5000
 
@@ -42,4 +42,4 @@ def writes_through(folder: Path, watched: dict[str, Stamps]) -> Iterator[tuple[s
         if target := way_out(folder, link):
             after = stamps_under(folder, target, 2 * _MAX_WATCHED_FILES)
             if written := [target] if after is None else differing(before, after):
-                yield link, listed(written, 3)
+                yield link, join_limited(written, 3)

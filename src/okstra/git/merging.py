@@ -14,7 +14,7 @@ from okstra.git.rescue_branch import keep_files
 from okstra.git.untouched import read_status
 from okstra.git.worktree_admin import Worktree, other_checkout_of, read_line
 from okstra.util import files, locks
-from okstra.util.text import listed, one_line
+from okstra.util.text import join_limited, one_line
 
 _OWN_MERGE = "okstra-merging"
 """A file in the admin dir while okstra merges. It holds the merge's subject."""
@@ -77,7 +77,7 @@ def _obstacle(repo: Repository, worktree: Worktree, branch: str) -> str | None:
     if worktree.branch() != branch:
         return f"is not on its branch. Run `git switch {branch}` there"
     if changed := [repo.project_path(name) for name in worktree.changed()]:
-        return f"has uncommitted work: {listed(changed)}. Commit it, or remove it"
+        return f"has uncommitted work: {join_limited(changed)}. Commit it, or remove it"
     return None
 
 

@@ -8,16 +8,16 @@ from okstra.contracts.isolation import Isolation, OutOfPlanEdit
 from okstra.util.scopes import covers
 
 
-class Ruling(NamedTuple):
+class WriteVerdict(NamedTuple):
     violations: list[str]
     out_of_plan_edits: list[OutOfPlanEdit]
 
 
 def rule_on(
     writes: Mapping[str, str], isolation: Isolation, declared: Sequence[OutOfPlanEdit] | None
-) -> Ruling:
+) -> WriteVerdict:
     """`writes` says what was done to each path. `declared` is None if an answer is yet to come."""
-    ruling = Ruling([], [])
+    ruling = WriteVerdict([], [])
     if isolation.changes == "discard":
         return ruling
     scope = isolation.writes if isolation.changes == "commit" else []

@@ -12,7 +12,7 @@ from okstra.git.untracked import ignored_in, untracked_in
 from okstra.git.venv_overlay import make_overlay
 from okstra.git.worktree_admin import Worktree, delete
 from okstra.util.files import real_path
-from okstra.util.text import listed
+from okstra.util.text import join_limited
 
 _SEARCH_PATHS = ("PYTHONPATH", "NODE_PATH", "PERL5LIB", "RUBYLIB")
 _STARTUP_FILE = Path(__file__).with_name("python_startup.py")
@@ -70,7 +70,9 @@ class Redirect:
         with suppress(OSError):
             paths = os.fsdecode((self._startup / "borrowed").read_bytes()).split("\0")[:-1]
             names = sorted({os.path.relpath(path, self._repo.root) for path in paths})
-            return [f"Python took these from your checkout, as git ignores them: {listed(names)}"]
+            return [
+                f"Python took these from your checkout, as git ignores them: {join_limited(names)}"
+            ]
         return []
 
     def _path(self, env: Mapping[str, str]) -> list[str]:

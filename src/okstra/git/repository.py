@@ -22,7 +22,7 @@ from okstra.git.file_diffs import file_diffs
 from okstra.git.untouched import read_status
 from okstra.util.errors import BadInput
 from okstra.util.files import real_path
-from okstra.util.text import listed
+from okstra.util.text import join_limited
 
 _OWN_NAME, _OWN_EMAIL = "okstra", "okstra@localhost"
 _SPELT_OUT_BYTE = re.compile(rb"\\x([89a-f][0-9a-f])")
@@ -158,7 +158,7 @@ class Repository:
                 f"{_OWN_NAME} <{_OWN_EMAIL}>."
             )
         if hooks := self._hooks():
-            notes.append(f"The repository's hooks did not run: {listed(hooks)}.")
+            notes.append(f"The repository's hooks did not run: {join_limited(hooks)}.")
         return notes
 
     @contextmanager

@@ -23,7 +23,7 @@ from okstra.git.command import (
 from okstra.git.exclusions import MAX_FILE_BYTES, Content
 from okstra.util.errors import BadInput
 from okstra.util.files import real_path, stat_or_none
-from okstra.util.text import listed, quoted
+from okstra.util.text import join_limited, quoted
 
 _CLOSED_FOLDER = re.compile(rb"could not open directory '(.*)/': Permission denied")
 # New objects then go into one pack, where thousands of loose files would be slow to write and move.
@@ -126,7 +126,7 @@ def _refuse_conflicts(root: Path, variables: dict[str, str]) -> None:
     listing = git(root, "ls-files", "-z", "--unmerged", "--", ":/", **variables)
     if paths := {entry.partition("\t")[2] for entry in listing.split("\0") if entry}:
         raise BadInput(
-            f"a merge has left conflicts in {listed(sorted(paths))}. Resolve each and "
+            f"a merge has left conflicts in {join_limited(sorted(paths))}. Resolve each and "
             "`git add` it, or give the merge up with `git merge --abort` or `git rebase --abort`"
         )
 

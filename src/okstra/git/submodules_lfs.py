@@ -11,7 +11,7 @@ from okstra.git.repository import Repository
 from okstra.git.untouched import read_status
 from okstra.git.worktree_admin import Worktree, delete
 from okstra.util.files import real_path
-from okstra.util.text import listed
+from okstra.util.text import join_limited
 
 
 def fill(repo: Repository, worktree: Worktree) -> None:
@@ -51,12 +51,12 @@ def hollow_notes(repo: Repository, worktree: Worktree) -> list[str]:
     ]
     if empty:
         notes.append(
-            f"Submodules that are empty in the worktree: {listed(empty)}. Your checkout lacks "
-            "their commits; run `git submodule update --init --recursive` in it."
+            f"Submodules that are empty in the worktree: {join_limited(empty)}. Your checkout "
+            "lacks their commits; run `git submodule update --init --recursive` in it."
         )
     if pointers := [repo.project_path(name) for name in _pointers(worktree)]:
         notes.append(
-            f"Files that are only LFS pointers in the worktree: {listed(pointers)}. "
+            f"Files that are only LFS pointers in the worktree: {join_limited(pointers)}. "
             "Install git-lfs, and run `git lfs fetch` in your checkout."
         )
     return notes

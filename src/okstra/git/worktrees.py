@@ -25,7 +25,7 @@ from okstra.git.worktree_admin import (
 )
 from okstra.util import files
 from okstra.util.errors import describe_os_error
-from okstra.util.text import listed, one_line
+from okstra.util.text import join_limited, one_line
 
 
 @dataclass(frozen=True, slots=True)
@@ -161,7 +161,7 @@ def _uncommitted(repo: Repository, worktree: Worktree) -> str | None:
     submodules = submodules_lfs.submodules_with_work(worktree)
     names = worktree.changed() + [bytes(path.relative_to(worktree.folder)) for path in submodules]
     paths = list(dict.fromkeys(map(repo.project_path, names)))
-    return f"has uncommitted work: {listed(paths)}" if paths else None
+    return f"has uncommitted work: {join_limited(paths)}" if paths else None
 
 
 @contextmanager

@@ -23,14 +23,14 @@ from okstra.git.ref_guard import MARK_DOMAIN, RefGuard
 from okstra.git.repository import Repository
 from okstra.git.undoing import Undoer, undo
 from okstra.git.worktree_admin import Worktree
-from okstra.util.text import listed
+from okstra.util.text import join_limited
 
 _MAX_LISTED = 500
 
 
 def enter(
     root: Path, isolation: Isolation, job: str, keep_as: Path, *, was_interrupted: bool
-) -> "Stay":
+) -> "AuditSession":
     """Find the worktree as the job's last attempt left it, or else bring it to the job's base.
 
     `job` is unique in the repository. What is undone is kept in files named after `keep_as`.
@@ -38,17 +38,17 @@ def enter(
     repo, folder = Repository.of(root), Path(isolation.folder)
     with suppress(GitError):
         if folder.is_dir():
-            stay = Stay(repo, isolation, job, keep_as)
+            stay = AuditSession(repo, isolation, job, keep_as)
             if stay.carry_on(was_interrupted=was_interrupted):
                 return stay
     readiness = worktrees.ensure(repo, folder, isolation.branch, isolation.base)
-    stay = Stay(repo, isolation, job, keep_as)
+    stay = AuditSession(repo, isolation, job, keep_as)
     stay.notes += readiness.notes
     stay.start_afresh(is_new=readiness.is_new)
     return stay
 
 
-class Stay:
+class AuditSession:
     def __init__(self, repo: Repository, isolation: Isolation, job: str, keep_as: Path) -> None:
         self._repo, self._isolation, self._job, self._keep_as = repo, isolation, job, keep_as
         self._worktree = Worktree.of(repo, Path(isolation.folder))
@@ -275,7 +275,7 @@ class Stay:
             self.notes.append(f"removed ignored files that {writer} wrote: {self._some(paths)}")
 
     def _some(self, paths: Iterable[str]) -> str:
-        return listed(list(map(self._from_root, paths)), 10)
+        return join_limited(list(map(self._from_root, paths)), 10)
 
     def _from_root(self, path: str) -> str:
         return self._repo.project_path(os.fsencode(path))

@@ -6,11 +6,11 @@ from okstra.contracts import handoff as limits
 from okstra.contracts.handoff import Diagnostic
 from okstra.handoff.shapes import (
     UNKNOWN_KEY,
+    CheckedString,
     IntegerOrNull,
     ListOf,
     OneOf,
     Record,
-    Spelled,
     Text,
     matching,
 )
@@ -24,7 +24,7 @@ _ID = matching(
     rf"[A-Za-z0-9][A-Za-z0-9._-]{{0,{limits.LONGEST_ID - 1}}}",
     f'an ASCII letter or digit, then up to {limits.LONGEST_ID - 1} of those or ".", "_" and "-"',
 )
-_MOMENT = Spelled("schema_format", is_real_moment, "a real date and time, with a zone")
+_MOMENT = CheckedString("schema_format", is_real_moment, "a real date and time, with a zone")
 _TASK = Record({"title": Text(limits.LONGEST_TITLE), "objective": Text(limits.LONGEST_OBJECTIVE)})
 _SCOPE = Record({"paths": ListOf(_PATH, non_empty=True, unique=True)}, {"excludes": _PATHS})
 _SOURCE = Record(

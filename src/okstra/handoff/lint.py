@@ -6,10 +6,10 @@ from typing import Any
 from okstra.contracts.handoff import Diagnostic
 from okstra.handoff.content import content_faults
 from okstra.handoff.formats import handoff_faults
-from okstra.handoff.manifests import Permit, permit_faults
+from okstra.handoff.manifests import LintContext, permit_faults
 
 
-def lint_handoff(value: Any, permit: Permit | None = None) -> list[Diagnostic]:
+def lint_handoff(value: Any, permit: LintContext | None = None) -> list[Diagnostic]:
     if faults := handoff_faults(value):
         return faults
     against_manifest = permit_faults(value, permit) if permit else ()

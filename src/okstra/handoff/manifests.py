@@ -11,7 +11,7 @@ from okstra.handoff.values import normalised, parts_of
 _ABSOLUTE = re.compile(r"(?:[A-Za-z]:)?/")
 
 
-class Permit(NamedTuple):
+class LintContext(NamedTuple):
     """What every handoff of one call is held to."""
 
     manifest: Sound
@@ -19,7 +19,7 @@ class Permit(NamedTuple):
     """Normalised. None if they were not given, which differs from "nothing has changed"."""
 
 
-def permit_faults(handoff: Sound, permit: Permit) -> Iterator[Diagnostic]:
+def permit_faults(handoff: Sound, permit: LintContext) -> Iterator[Diagnostic]:
     manifest = permit.manifest
     for key in ("read", "write"):
         for index, path in enumerate(manifest[key]):
@@ -57,7 +57,7 @@ def _checks(handoff: Sound, validation: list[str]) -> Iterator[Diagnostic]:
         yield Diagnostic("H011_VALIDATION_MISSING", ("verification",), message)
 
 
-def _changes(permit: Permit) -> Iterator[Diagnostic]:
+def _changes(permit: LintContext) -> Iterator[Diagnostic]:
     if permit.changed_paths is None:
         message = "give --changed-path or --changed-paths-from to have the changes checked"
         yield Diagnostic("M007_CHANGED_PATHS_MISSING", ("changedPaths",), message, "warning")

@@ -28,7 +28,7 @@ class Text:
 
 
 @dataclass(frozen=True)
-class Spelled:
+class CheckedString:
     """A string that passes a test."""
 
     code: str
@@ -42,8 +42,8 @@ class Spelled:
             yield Diagnostic(self.code, at, f"expected {self.expected}")
 
 
-def matching(pattern: str, expected: str) -> Spelled:
-    return Spelled("schema_pattern", re.compile(pattern).fullmatch, expected)
+def matching(pattern: str, expected: str) -> CheckedString:
+    return CheckedString("schema_pattern", re.compile(pattern).fullmatch, expected)
 
 
 class OneOf:

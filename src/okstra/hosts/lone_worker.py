@@ -19,10 +19,10 @@ from okstra.providers.base import AnswerPart, Invocation, Notice
 from okstra.providers.registry import BUILT_IN
 from okstra.providers.settings import CannotStart
 from okstra.supervisor.launching import check_sandbox, with_private_file
-from okstra.supervisor.monitor import Watch
+from okstra.supervisor.monitor import AttemptMonitor
 from okstra.supervisor.worker_env import inherited_environment
-from okstra.supervisor.working_directory import Workplace
-from okstra.util import files, locks
+from okstra.supervisor.working_directory import WorkingDirectory
+from okstra.util import clock, files, locks
 from okstra.util.errors import BadInput, describe_os_error
 
 _INTERRUPTED = Failure(Reason.INTERRUPTED, "it was interrupted")
@@ -33,7 +33,7 @@ class LoneWorker:
     def __init__(self, cli: str, job: PlannedJob, cwd: Path, prompt: Path) -> None:
         self._cli, self._job, self._prompt = cli, job, cwd / prompt
         self._provider = BUILT_IN[cli]
-        self._place = Workplace(cwd, self._provider)
+        self._place = WorkingDirectory(cwd, self._provider)
         stem = str(self._prompt).removesuffix(".md")
         self.log, self._status = Path(f"{stem}.log"), Path(f"{stem}.status.json")
         self.failure: Failure | None = _INTERRUPTED
@@ -52,11 +52,11 @@ class LoneWorker:
                 elif isinstance(news, AnswerPart):
                     answer.write(news.data)
 
-            watch = Watch(
+            watch = AttemptMonitor(
                 self._provider.decoder(self._job.model),
                 timeout=self._job.timeout_seconds,
                 idle_timeout=self._provider.idle_timeout_seconds,
-                tell=note,
+                on_event=note,
             )
             sidecar = self._mark_started()
             try:
@@ -99,7 +99,7 @@ class LoneWorker:
             relay=True,
         )
 
-    async def _follow(self, watch: Watch, stdin_path: str) -> None:
+    async def _follow(self, watch: AttemptMonitor, stdin_path: str) -> None:
         job, cwd, env = self._job, self._place.cwd, inherited_environment()
         settings = await self._place.settings(env, project_root=cwd)
         planned = self._provider.invocation(
@@ -116,8 +116,8 @@ class LoneWorker:
         if watch.error:
             raise watch.error
 
-    def _judge(self, watch: Watch, answer: BinaryIO) -> Failure | None:
-        if failure := watch.reading(files.now().astimezone(), if_stopped=_INTERRUPTED).failure:
+    def _judge(self, watch: AttemptMonitor, answer: BinaryIO) -> Failure | None:
+        if failure := watch.reading(clock.now().astimezone(), if_stopped=_INTERRUPTED).failure:
             return failure
         if misplaced := self._place.clear_away():
             return misplaced
@@ -136,13 +136,13 @@ class LoneWorker:
             pid=os.getpid(),
             process_start=ourselves.start if ourselves else None,
             attempt=1,
-            started_at=files.now(),
+            started_at=clock.now(),
         )
         self._write_status(sidecar)
         return sidecar
 
     def _mark_exited(self, sidecar: StatusSidecar, exit_code: int | None) -> None:
-        sidecar.stage, sidecar.ended_at = "exited", files.now()
+        sidecar.stage, sidecar.ended_at = "exited", clock.now()
         sidecar.exit_code = exit_code
         sidecar.reason = self.failure.reason if self.failure else None
         self._write_status(sidecar)

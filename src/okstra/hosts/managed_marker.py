@@ -7,7 +7,7 @@ from okstra.util.text import digest_of
 from okstra.util.version import VERSION
 
 
-class Seal(NamedTuple):
+class ManagedMarker(NamedTuple):
     """A comment at the end of a text, between these two."""
 
     opening: str
@@ -27,5 +27,5 @@ def _digest(text: str) -> str:
     return digest_of(text.encode(errors="replace").decode())[:8]
 
 
-MARKDOWN = Seal("\n<!-- ", " -->\n")
-SHELL = Seal(" # ", "")
+MARKDOWN = ManagedMarker("\n<!-- ", " -->\n")
+SHELL = ManagedMarker(" # ", "")

@@ -12,7 +12,7 @@ from okstra.backends.tmux import Tmux, socket_of_enclosing_server
 from okstra.hosts import session, user_files
 from okstra.hosts.json_text import JsonText
 from okstra.hosts.places import CLAUDE
-from okstra.util.text import counted
+from okstra.util.text import pluralize
 
 _PANE_ID = re.compile(r"%[0-9]+")
 
@@ -84,7 +84,7 @@ def main(arguments: list[str]) -> int:
     from_hook = session.hook_field("session_id") if arguments else None
     lead = from_hook or os.environ.get("CLAUDE_CODE_SESSION_ID")
     if lead and (marked := reconcile_teams([lead])):
-        print(f"okstra: marked {counted(marked, 'teammate')} as inactive")
+        print(f"okstra: marked {pluralize(marked, 'teammate')} as inactive")
     return 0
 
 

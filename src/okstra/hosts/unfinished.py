@@ -10,7 +10,7 @@ from okstra.journal.layout import RunLayout
 from okstra.journal.project import run_by_id
 from okstra.journal.state import JobState, RunState
 from okstra.util.errors import OkstraError
-from okstra.util.text import counted, one_line, printable
+from okstra.util.text import one_line, pluralize, printable
 
 _MOST_NAMED = 10
 TEAMMATES = (
@@ -26,7 +26,7 @@ def describe_unfinished(root: str, run_ids: Iterable[str]) -> str:
     runs = list(filter(None, map(_describe, layouts)))
     if not runs:
         return ""
-    headline = f"okstra: this project has {counted(len(runs), 'unfinished run')}."
+    headline = f"okstra: this project has {pluralize(len(runs), 'unfinished run')}."
     return printable("\n".join([headline, *runs, TEAMMATES, ""]))
 
 

@@ -10,7 +10,7 @@ from okstra.contracts.receipt import Evidence
 from okstra.git.missing import Missing, find_missing
 from okstra.git.missing_names import sought_by
 from okstra.implementation.checking import doubts_about, never_started
-from okstra.implementation.context import Workshop
+from okstra.implementation.context import ImplementationContext
 from okstra.implementation.setup import explain_missing
 from okstra.util import files
 from okstra.util.text import one_line
@@ -29,7 +29,12 @@ class BaseChecks:
 
 
 async def check_base(
-    shop: Workshop, commit: str, commands: Sequence[str], name: str, *, looks_for_missing: bool
+    shop: ImplementationContext,
+    commit: str,
+    commands: Sequence[str],
+    name: str,
+    *,
+    looks_for_missing: bool,
 ) -> BaseChecks:
     """In a worktree of their own, so that what they build cannot stand in for the work's."""
     steps, found = shop.steps, BaseChecks()
@@ -57,7 +62,7 @@ async def check_base(
     return found
 
 
-def _missing_for(shop: Workshop, check: Evidence, worktree: Path) -> list[Missing]:
+def _missing_for(shop: ImplementationContext, check: Evidence, worktree: Path) -> list[Missing]:
     output = files.read_tail(shop.steps.layout.root / check.log_path, _OUTPUT_TAIL_BYTES)
     sought = sought_by(check.command, check.exit_code, output)
     return find_missing(shop.repository, worktree, sought) if any(sought) else []

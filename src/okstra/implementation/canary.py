@@ -3,23 +3,23 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from okstra.contracts.goal import Unit
+from okstra.contracts.goal import StageGoal
 from okstra.contracts.isolation import Isolation
 from okstra.contracts.receipt import Canary, CanaryRun, Evidence, StageResult
 from okstra.git.canary import INVALID_TEXT
 from okstra.implementation.checking import Tampering, doubts_about
-from okstra.implementation.context import Workshop
+from okstra.implementation.context import ImplementationContext
 from okstra.implementation.rules.changes.canary import canary_paths, rejects
 from okstra.implementation.rules.goals.judging import checks_due, describe_failure
 from okstra.util import files
 from okstra.util.scopes import covers
-from okstra.util.text import listed
+from okstra.util.text import join_limited
 
 _OUTPUT_TAIL_BYTES = 64_000
 
 
 async def run_canary(
-    shop: Workshop, commit: str, results: Sequence[StageResult], bypass: str
+    shop: ImplementationContext, commit: str, results: Sequence[StageResult], bypass: str
 ) -> tuple[Canary, list[str]]:
     """Return it with its conditions. `results` are the stages that `commit` holds.
 
@@ -59,7 +59,7 @@ async def run_canary(
 class _Trial:
     """The checks on one stage's invalid files."""
 
-    def __init__(self, shop: Workshop, where: Isolation, tampering: Tampering) -> None:
+    def __init__(self, shop: ImplementationContext, where: Isolation, tampering: Tampering) -> None:
         self._shop, self._where, self._tampering = shop, where, tampering
         self.conditions: list[str] = []
 
@@ -103,14 +103,14 @@ class _Trial:
         return await steps.fact(f"canary in {check.log_path}", check.output_digest, bool, search)
 
 
-def _is_of(unit: Unit, result: StageResult, path: str, units: Sequence[Unit]) -> bool:
+def _is_of(unit: StageGoal, result: StageResult, path: str, units: Sequence[StageGoal]) -> bool:
     """A stage that an earlier run did, or that was worked on again, is known by its scope."""
     if len(units) == 1:
         return True
     return path in result.changed if result.changed else covers(unit.write_paths, path)
 
 
-def _conditions(canary: Canary, units: Sequence[Unit], *, has_stages: bool) -> Iterator[str]:
+def _conditions(canary: Canary, units: Sequence[StageGoal], *, has_stages: bool) -> Iterator[str]:
     runs = {run.stage: run for run in canary.runs}
     for unit in units:
         prefix = f"stage {unit.stage}: " if has_stages else ""
@@ -120,7 +120,7 @@ def _conditions(canary: Canary, units: Sequence[Unit], *, has_stages: bool) -> I
         elif run and run.result == "missed":
             yield (
                 f"{prefix}no check depends on the change: "
-                f"all of them still pass with {listed(run.paths)} made invalid"
+                f"all of them still pass with {join_limited(run.paths)} made invalid"
             )
         elif run and run.result == "inconclusive":
             cause = _why_inconclusive(run)

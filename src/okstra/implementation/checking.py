@@ -22,7 +22,7 @@ from okstra.implementation.rules.goals.judging import checks_due
 from okstra.journal.retry import RETRIES_AFTER_A_LOSS
 from okstra.journal.state import JobState, WorkflowState
 from okstra.util import files
-from okstra.util.text import digest_of, listed
+from okstra.util.text import digest_of, join_limited
 from okstra.workflow.steps import JobStep, Steps
 
 _MAX_OUTPUT_BYTES = 256 * 2**20
@@ -59,7 +59,9 @@ def doubts_about(job: JobState) -> list[str]:
     ]
     if not changes:
         return []
-    return [f"changed outside the worktree while {job.id} ran, by you or by it: {listed(changes)}"]
+    return [
+        f"changed outside the worktree while {job.id} ran, by you or by it: {join_limited(changes)}"
+    ]
 
 
 def never_started(job: JobState) -> bool:
@@ -88,12 +90,12 @@ class Checker:
 
         The result of a `canary` run is no evidence for the commit.
         """
-        inquiry = self._steps.inquiry
+        spec = self._steps.spec
         duty = "conformance" if command in self._scripts else "check"
         duty, record = ("canary", _CANARY) if canary else (duty, _EVIDENCE)
         subject = json.dumps([command, *canary]) if canary else command
         inputs: list[object] = [where.base, subject]
-        if inquiry.workflow_version > 1:  # From then on, a resume may bring another set-up.
+        if spec.workflow_version > 1:  # From then on, a resume may bring another set-up.
             inputs.append(self._setup)
         plan = PlannedJob(
             worker_id=f"{duty}-{where.base[:10]}-{digest_of(subject)[:8]}",
@@ -102,8 +104,8 @@ class Checker:
             duty_id=duty,
             dispatch_kind=duty,
             cwd=str(Path(where.folder, self._prefix)),
-            timeout_seconds=inquiry.timeout_seconds,
-            backend=inquiry.backend,
+            timeout_seconds=spec.timeout_seconds,
+            backend=spec.backend,
             max_log_bytes=_MAX_OUTPUT_BYTES,
             expects=Expectation(kind="any-exit"),
             retries=RETRIES_AFTER_A_LOSS,

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from functools import partial
 
 from okstra.contracts.conformance import Manifest, ManifestEntry, StageQaResult
-from okstra.contracts.goal import Unit
+from okstra.contracts.goal import StageGoal
 from okstra.contracts.receipt import Evidence, StageResult
-from okstra.implementation.context import Workshop
+from okstra.implementation.context import ImplementationContext
 from okstra.implementation.rules.conformance import decide, entry_for
-from okstra.implementation.stage_state import Bench, StageStopped
+from okstra.implementation.stage_state import StageState, StageStopped
 
 
-async def conform(bench: Bench) -> list[Evidence]:
+async def conform(bench: StageState) -> list[Evidence]:
     """Return the script's run if it has failed, so that a fix run can take it up."""
     shop, unit, result = bench.shop, bench.unit, bench.result
     if not _has_gate(unit):
@@ -34,11 +34,11 @@ async def conform(bench: Bench) -> list[Evidence]:
             f"`okstra goal revise --stage {unit.stage} --waive REASON`, and resume"
         )
     if result.conformance.conditional:
-        bench.doubt(f"conformance: {result.conformance.message}")
+        bench.add_condition(f"conformance: {result.conformance.message}")
     return []
 
 
-def keep_manifest(shop: Workshop, results: Sequence[StageResult]) -> None:
+def keep_manifest(shop: ImplementationContext, results: Sequence[StageResult]) -> None:
     units = {unit.stage: unit for unit in shop.goal.units if _has_gate(unit)}
     entries = [
         _entry(shop, units[result.stage], result)
@@ -50,11 +50,11 @@ def keep_manifest(shop: Workshop, results: Sequence[StageResult]) -> None:
         shop.steps.keep(shop.steps.layout.conformance / "manifest.json", text + "\n")
 
 
-def _has_gate(unit: Unit) -> bool:
+def _has_gate(unit: StageGoal) -> bool:
     return bool(unit.conformance_script or unit.exemption)
 
 
-def _entry(shop: Workshop, unit: Unit, result: StageResult) -> ManifestEntry:
+def _entry(shop: ImplementationContext, unit: StageGoal, result: StageResult) -> ManifestEntry:
     steps = shop.steps
     return entry_for(
         unit,

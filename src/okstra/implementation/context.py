@@ -10,7 +10,7 @@ from okstra.contracts.findings import Expectation
 from okstra.contracts.goal import Goal
 from okstra.contracts.isolation import Isolation, Merge, WorktreeSetup
 from okstra.contracts.receipt import Choice
-from okstra.contracts.workflow_spec import ImplementationTerms, Role
+from okstra.contracts.workflow_spec import ImplementationSpec, Role
 from okstra.git import merging, worktrees
 from okstra.git.repository import Repository
 from okstra.implementation.checking import Checker
@@ -23,15 +23,15 @@ _SCOUT_SECONDS = 600
 _DUTIES: dict[Role, str] = {"escalation": "fix"}
 
 
-class Workshop:
+class ImplementationContext:
     """What the stages of one implementation share."""
 
     def __init__(
-        self, steps: Steps, terms: ImplementationTerms, goal: Goal, setup: WorktreeSetup
+        self, steps: Steps, terms: ImplementationSpec, goal: Goal, setup: WorktreeSetup
     ) -> None:
         self.steps, self.terms, self.goal, self.place = steps, terms, goal, terms.place
         self.setup, self.checker = setup, Checker(steps, goal, terms.place.prefix, setup)
-        self.is_version_1 = steps.inquiry.workflow_version == 1
+        self.is_version_1 = steps.spec.workflow_version == 1
         """Such a run has no checks on the base and no canary, and its agents cannot be blocked."""
         self._choices: dict[str, Choice] = {}
 
@@ -87,9 +87,9 @@ class Workshop:
     async def ask(
         self, role: Role, job_id: str, where: Isolation, body: Callable[[], str], inputs: object
     ) -> JobState:
-        casting, inquiry = self.terms.cast[role], self.steps.inquiry
+        casting, spec = self.terms.cast[role], self.steps.spec
         route, duty = Route.parse(casting.routes[0]), _DUTIES.get(role, role)
-        limit = _SCOUT_SECONDS if role == "scout" else inquiry.timeout_seconds
+        limit = _SCOUT_SECONDS if role == "scout" else spec.timeout_seconds
         plan = PlannedJob(
             worker_id=job_id,
             role=role,
@@ -100,9 +100,9 @@ class Workshop:
             duty_id=duty,
             dispatch_kind="initial" if role == "implement" else duty,
             cwd=str(Path(where.folder, self.place.prefix)),
-            timeout_seconds=min(limit, inquiry.timeout_seconds),
+            timeout_seconds=min(limit, spec.timeout_seconds),
             retries=1,
-            backend=inquiry.backend,
+            backend=spec.backend,
             access="write" if where.changes == "commit" else "read",
             expects=Expectation(kind="analysis" if role == "review" else "work"),
             in_own_checkout=True,

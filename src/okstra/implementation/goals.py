@@ -36,7 +36,7 @@ def standing_of(layout: RunLayout) -> Standing:
     with JournalReader(layout) as journal:
         journal.read()
     workflow, goal = _goal_in(layout, journal.state)
-    place = workflow.inquiry.implementation.place if workflow.inquiry.implementation else None
+    place = workflow.spec.implementation.place if workflow.spec.implementation else None
     head = (place and Repository.of(layout.root).tip(place.branch)) or ""
     done = [] if workflow.revised_goal else workflow.upshot.stages_done or []
     criteria = judge_criteria(goal, done, head, recorded_evidence(workflow))

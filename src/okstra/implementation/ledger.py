@@ -4,15 +4,15 @@ from contextlib import suppress
 from functools import cache
 from typing import Literal
 
-from okstra.contracts.receipt import Consumer, StageResult, StageStatus
+from okstra.contracts.receipt import StageRecord, StageResult, StageStatus
 from okstra.contracts.report import Report
 from okstra.contracts.step_files import read_model
 from okstra.implementation import stage_records
-from okstra.implementation.context import Workshop
+from okstra.implementation.context import ImplementationContext
 from okstra.journal.file import JournalReader
 from okstra.journal.layout import RunLayout
 from okstra.journal.project import layout_of
-from okstra.util import files
+from okstra.util import clock
 from okstra.util.errors import BadInput
 
 _ROW = "row: "
@@ -20,19 +20,19 @@ _Claim = tuple[int, str, str | None, tuple[str, ...]]
 
 
 class Ledger:
-    def __init__(self, shop: Workshop) -> None:
+    def __init__(self, shop: ImplementationContext) -> None:
         self._shop, self._layout = shop, shop.steps.layout
         plan = shop.terms.plan
         # A small task has no plan, so its rows lie beside its own report.
         self._plan = self._layout.root / plan.path if plan else self._layout.report_data
 
-    def rows(self) -> list[Consumer]:
+    def rows(self) -> list[StageRecord]:
         """A worker could write to the file, so a row counts only if its run bears it out."""
         claims_of = cache(lambda run_id: _claims_of(layout_of(self._layout.root, run_id)))
         rows = stage_records.rows_of(self._plan, self._shop.place.branch)
         return [row for row in rows if _claim(row) in claims_of(row.run_id)]
 
-    def finished(self) -> dict[int, Consumer]:
+    def finished(self) -> dict[int, StageRecord]:
         """The last row of each stage that has passed its checks, merged or not."""
         done = {row.stage: row for row in self.rows() if row.status == "done"}
         has_commit = self._shop.repository.has_commit
@@ -43,8 +43,8 @@ class Ledger:
         return bool(theirs) and theirs[-1].status != "started"
 
     async def record(self, result: StageResult, status: StageStatus | Literal["started"]) -> None:
-        def append() -> Consumer:
-            row = Consumer(
+        def append() -> StageRecord:
+            row = StageRecord(
                 plan=self._plan.name,
                 task_branch=self._shop.place.branch,
                 run_id=self._layout.run_id,
@@ -52,14 +52,14 @@ class Ledger:
                 status=status,
                 head_commit=result.head_commit,
                 conditions=result.conditions,
-                at=files.now(),
+                at=clock.now(),
             )
             stage_records.record_stage(self._plan, row)
             return row
 
         steps = self._shop.steps
         name = f"{_ROW}s{result.stage} {status} at {result.head_commit}"
-        await steps.fact(name, steps.generation, Consumer, append)
+        await steps.fact(name, steps.generation, StageRecord, append)
 
 
 def _claims_of(run: RunLayout | None) -> set[_Claim]:
@@ -70,11 +70,11 @@ def _claims_of(run: RunLayout | None) -> set[_Claim]:
                 journal.read()
             facts = journal.state.workflow.facts if journal.state.workflow else {}
             values = (fact.value for name, fact in facts.items() if name.startswith(_ROW))
-            return {_claim(row) for row in map(Consumer.model_validate, values)}
+            return {_claim(row) for row in map(StageRecord.model_validate, values)}
         if run and (receipt := read_model(run.report_data, Report).implementation):
             return {_claim(result) for result in receipt.stages}
     return set()
 
 
-def _claim(about: Consumer | StageResult) -> _Claim:
+def _claim(about: StageRecord | StageResult) -> _Claim:
     return about.stage, about.status, about.head_commit, tuple(about.conditions)

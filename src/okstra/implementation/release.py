@@ -12,25 +12,25 @@ from okstra.contracts.receipt import (
     ReleaseHandoff,
 )
 from okstra.contracts.report import Report, Standing
-from okstra.contracts.workflow_spec import ClosingTerms
+from okstra.contracts.workflow_spec import ReleaseSpec
 from okstra.git import worktrees
 from okstra.git.repository import Repository
 from okstra.implementation.checking import Checker, HeadChecks
 from okstra.implementation.report.pull_request import as_markdown, pull_request
 from okstra.implementation.reviewing import REVIEW_GAP
 from okstra.implementation.rules.goals import judging
-from okstra.review.finish_report import sign_off, stamped_outline, stamped_report
+from okstra.review.finish_report import set_conclusion, stamped_outline, stamped_report
 from okstra.review.rules.coverage import describe_unexamined
 from okstra.review.rules.gate import STOOD_IN, too_few_workers
 from okstra.review.workflow import converge
 from okstra.tasks.report_files import beside
-from okstra.util.text import listed
+from okstra.util.text import join_limited
 from okstra.workflow.steps import Steps
 
 _IS_A_GAP = re.compile(rf"(stage \d+|the merged stages): {REVIEW_GAP}")
 
 
-async def verify_finally(steps: Steps, terms: ClosingTerms) -> Report:
+async def verify_finally(steps: Steps, terms: ReleaseSpec) -> Report:
     source = terms.source
     evidence, doubts = await _check_again(steps, terms)
     report = await stamped_report(await converge(steps))
@@ -54,7 +54,7 @@ async def verify_finally(steps: Steps, terms: ClosingTerms) -> Report:
         },
         implementation_run=terms.source_run,
     )
-    await sign_off(steps, report)
+    await set_conclusion(steps, report)
     return report
 
 
@@ -70,16 +70,16 @@ def _inherited(conditions: list[str], report: Report) -> list[str]:
 def _failures_of_examination(report: Report, steps: Steps) -> Iterator[str]:
     yield from _grave_findings(report, "confirmed", "unverified")
     if report.roster and not any(member.answered for member in report.roster):
-        yield f"no answer from {listed([member.worker_id for member in report.roster])}"
-    yield from too_few_workers(report, steps.inquiry)
+        yield f"no answer from {join_limited([member.worker_id for member in report.roster])}"
+    yield from too_few_workers(report, steps.spec)
 
 
 def _conditions_of_examination(report: Report, steps: Steps) -> Iterator[str]:
     yield from _grave_findings(report, "contested")
     silent = [member.worker_id for member in report.roster if not member.answered]
     if 0 < len(silent) < len(report.roster):
-        yield f"no answer from {listed(silent)}"
-    if steps.inquiry.workflow_version == 1:
+        yield f"no answer from {join_limited(silent)}"
+    if steps.spec.workflow_version == 1:
         return
     for job in steps.current_jobs.values():
         if job.plan.duty_id == "critic" and job.status is not Status.COMPLETED:
@@ -89,7 +89,7 @@ def _conditions_of_examination(report: Report, steps: Steps) -> Iterator[str]:
             yield f"the critic's {gap.candidate_id} ({gap.severity}) was not outvoted"
     if report.coverage and report.coverage.unexamined:
         yield describe_unexamined(report.coverage)
-    if steps.inquiry.roster_is_fallback:
+    if steps.spec.roster_is_fallback:
         yield STOOD_IN
 
 
@@ -101,7 +101,7 @@ def _grave_findings(report: Report, *standings: Standing) -> list[str]:
     ]
 
 
-async def _check_again(steps: Steps, terms: ClosingTerms) -> HeadChecks:
+async def _check_again(steps: Steps, terms: ReleaseSpec) -> HeadChecks:
     goal, folder = terms.source.goal, Path(f"{terms.place.folder}-verification-{steps.layout.seq}")
     checker = Checker(steps, goal, terms.place.prefix, terms.setup)
     found = await checker.run_on_head(terms.source.head_commit, goal.stages, folder)
@@ -114,19 +114,19 @@ async def _check_again(steps: Steps, terms: ClosingTerms) -> HeadChecks:
     return found
 
 
-async def hand_off(steps: Steps, terms: ClosingTerms) -> Report:
+async def hand_off(steps: Steps, terms: ReleaseSpec) -> Report:
     source, layout = terms.source, steps.layout
     risks = list(dict.fromkeys([*source.conditions, *terms.risks]))
     request = await steps.fact(
         "pull request",
         None,
         PullRequest,
-        lambda: pull_request(source, risks, steps.inquiry.language),
+        lambda: pull_request(source, risks, steps.spec.language),
     )
     steps.keep(beside(layout.report_data, "pull-request.md"), as_markdown(request))
     report = await stamped_outline(steps)
     report.release_handoff = ReleaseHandoff(
         **vars(source), verification_run=terms.source_run, open_risks=risks, pull_request=request
     )
-    await sign_off(steps, report)
+    await set_conclusion(steps, report)
     return report

@@ -4,14 +4,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from okstra.contracts.goal import Goal
-from okstra.contracts.workflow_spec import Inquiry
-from okstra.implementation.sources import Wanted, terms_to_hand_off, terms_to_verify
+from okstra.contracts.workflow_spec import WorkflowSpec
+from okstra.implementation.sources import RunSelector, terms_to_hand_off, terms_to_verify
 from okstra.review.changes import Scope
-from okstra.review.request import Prepared, Question
-from okstra.workflow.options import Manner
+from okstra.review.request import ReviewRequest, ValidatedReview
+from okstra.workflow.options import RunOptions
 
 
-def verification_question(root: Path, wanted: Wanted, question: Question) -> Question:
+def verification_question(
+    root: Path, wanted: RunSelector, question: ReviewRequest
+) -> ReviewRequest:
     """The roster examines the whole diff, with the goal as its task."""
     source, terms = terms_to_verify(root, wanted)
     proven = terms.source
@@ -24,17 +26,17 @@ def verification_question(root: Path, wanted: Wanted, question: Question) -> Que
     )
 
 
-def prepare_handoff(root: Path, wanted: Wanted, manner: Manner) -> Prepared:
+def prepare_handoff(root: Path, wanted: RunSelector, options: RunOptions) -> ValidatedReview:
     source, terms = terms_to_hand_off(root, wanted)
-    inquiry = Inquiry(
+    spec = WorkflowSpec(
         task_type="release-handoff",
         task=terms.source.goal.objective,
         roster=[],
         closing=terms,
         project_name=root.name,
-        **manner.as_terms(),
+        **options.as_spec_fields(),
     )
-    return Prepared(root, source.task_key, inquiry, store=None)
+    return ValidatedReview(root, source.task_key, spec, store=None)
 
 
 def _as_task(goal: Goal) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from okstra.contracts.goal import Goal
 from okstra.contracts.jobs import DEFAULT_TASK_KEY
-from okstra.contracts.workflow_spec import ImplementationTerms, Inquiry, PlanSource, ReviewMode
+from okstra.contracts.workflow_spec import ImplementationSpec, PlanSource, ReviewMode, WorkflowSpec
 from okstra.git import registry
 from okstra.git.repository import Repository
 from okstra.implementation.prompts.bodies import refuse_long_goal
@@ -19,17 +19,17 @@ from okstra.implementation.stage_records import rows_of
 from okstra.intake.config import load_settings
 from okstra.journal.layout import stored_path
 from okstra.planning import approval
-from okstra.supervisor.submit import Ticket, admit_workflow
+from okstra.supervisor.submit import Submission, admit_workflow
 from okstra.util.errors import BadInput, Fault
 from okstra.util.files import real_path
-from okstra.util.text import listed
-from okstra.workflow.options import Manner, budget_notes, task_faults, task_key_faults
+from okstra.util.text import join_limited
+from okstra.workflow.options import RunOptions, budget_notes, task_faults, task_key_faults
 
 _UNCOMMITTED = "your uncommitted work is not in the commit that this started from"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Assignment(Manner):
+class ImplementationRequest(RunOptions):
     task: str | None = None
     task_key: str | None = None
     checks: Sequence[str] = ()
@@ -47,10 +47,10 @@ class Assignment(Manner):
     canary: bool = True
 
 
-class Assigned:
+class ValidatedImplementation:
     """A checked assignment. Before `admit`, nothing is written but what `--approve` asks for."""
 
-    def __init__(self, root: Path, given: Assignment, *, is_dry: bool) -> None:
+    def __init__(self, root: Path, given: ImplementationRequest, *, is_dry: bool) -> None:
         if faults := list(_faults(given)):
             raise BadInput.listing("the implementation", faults)
         self._root, self._given = root, given
@@ -74,7 +74,7 @@ class Assigned:
             *budget_notes(given, {name: self.cast.providers.get(name) for name in sorted(used)}),
         ]
 
-    def admit(self) -> Ticket:
+    def admit(self) -> Submission:
         given, repository, plan = self._given, self._repository, self._plan
         if plan:
             approval.pin(plan)
@@ -83,9 +83,9 @@ class Assigned:
         )
         name = _slug(self.goal.objective) if task_key == DEFAULT_TASK_KEY else task_key
         notes = [_UNCOMMITTED] if repository.has_uncommitted_work() else []
-        if unchecked := listed(self.goal.unchecked, separator="; "):
+        if unchecked := join_limited(self.goal.unchecked, separator="; "):
             notes.append(f"these validations of the plan have no command to run: {unchecked}")
-        terms = ImplementationTerms(
+        terms = ImplementationSpec(
             goal=self.goal,
             place=registry.claim_task(repository, self._registry_key, f"okstra/{name}"),
             plan=self._plan_source,
@@ -97,7 +97,7 @@ class Assigned:
             setup=self._settings.worktree,
             notes=[*self.cast.notes, *notes, *repository.commit_notes()],
         )
-        inquiry = Inquiry(
+        spec = WorkflowSpec(
             task_type="implementation",
             task=self._task,
             roster=[self.cast.executor],
@@ -105,9 +105,9 @@ class Assigned:
             providers=self.cast.providers,
             prices=self._settings.prices,
             project_name=self._root.name,
-            **given.as_terms(),
+            **given.as_spec_fields(),
         )
-        ticket = admit_workflow(self._root, task_key, inquiry, lambda _: None)
+        ticket = admit_workflow(self._root, task_key, spec, lambda _: None)
         ticket.notes = [*self.notes, *notes]
         return ticket
 
@@ -151,7 +151,7 @@ class Assigned:
             )
 
 
-def _faults(given: Assignment) -> Iterator[Fault]:
+def _faults(given: ImplementationRequest) -> Iterator[Fault]:
     if given.task_key is not None:
         yield from task_key_faults(given.task_key)
     of_a_task = {

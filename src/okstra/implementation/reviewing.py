@@ -12,13 +12,13 @@ from okstra.git.exclusions import ATTRIBUTES, PathFilter, select_files
 from okstra.git.tree_diff import TreeDiff
 from okstra.implementation.prompts import review as work_review
 from okstra.implementation.rules.risk import Risk, needs_old_text, review_reasons
-from okstra.implementation.stage_state import Bench
+from okstra.implementation.stage_state import StageState
 from okstra.review.analysing import joined
 from okstra.review.answers.analysis import read_analysis
 from okstra.review.changes import assign_parts
 from okstra.review.prompts.bodies import ChangeView
 from okstra.review.rules.coverage import Readers, describe_unexamined, judge_coverage
-from okstra.util.text import listed
+from okstra.util.text import join_limited
 from okstra.workflow.prompting import part_suffix
 from okstra.workflow.results import read_result
 
@@ -26,7 +26,7 @@ REVIEW_GAP = "in its review, "
 """Opens the condition about unexamined files, which a final verification can clear."""
 
 
-async def review(bench: Bench, number: int) -> list[ReportedFinding]:
+async def review(bench: StageState, number: int) -> list[ReportedFinding]:
     """Return the findings that block."""
     risk = await _risk(bench, number)
     reasons = _reasons(bench, risk)
@@ -40,14 +40,18 @@ async def review(bench: Bench, number: int) -> list[ReportedFinding]:
     await bench.shop.choose(f"review {number} in {bench.name}", choice)
     blocking = await _ask_reviewer(bench, number, reasons) if reasons else []
     if not blocking:  # A reviewer is a model too, so its word cannot clear these.
-        bench.doubt(*(f"what checks it may be weaker: {change}" for change in risk.weakening))
+        bench.add_condition(
+            *(f"what checks it may be weaker: {change}" for change in risk.weakening)
+        )
     return blocking
 
 
-async def _ask_reviewer(bench: Bench, number: int, reasons: list[str]) -> list[ReportedFinding]:
+async def _ask_reviewer(
+    bench: StageState, number: int, reasons: list[str]
+) -> list[ReportedFinding]:
     """One job for each part of the diff, which add up to one review."""
     shop, result = bench.shop, bench.result
-    prompts, is_version_1 = _Prompts(bench, reasons), shop.steps.inquiry.workflow_version == 1
+    prompts, is_version_1 = _Prompts(bench, reasons), shop.steps.spec.workflow_version == 1
     files = [] if is_version_1 else await prompts.changed_files(number)
     part_count = max((part for file in files for part in file.parts), default=1)
     answers: dict[int, Analysis] = {}
@@ -55,19 +59,19 @@ async def _ask_reviewer(bench: Bench, number: int, reasons: list[str]) -> list[R
         name = f"{bench.name}-review-{number}{part_suffix(part, part_count)}"
         body = partial(prompts.body, part)
         job = await shop.ask("review", name, bench.isolation("refuse"), body, bench.brief)
-        bench.take_in(job)
+        bench.apply_audit(job)
         if job.status is Status.COMPLETED:
             read = partial(read_analysis, strict=not is_version_1)
             answers[part] = await read_result(shop.steps, job, Analysis, read)
         else:
-            bench.doubt(f"it needs a review, and {job.id} gave none ({job.reason})")
+            bench.add_condition(f"it needs a review, and {job.id} gave none ({job.reason})")
     verdict = Review(reviewer=str(job.route), commit=bench.commit, answered=bool(answers))
     verdict.findings = joined(answers, part_count).findings if answers else []
     if not is_version_1:
         verdict.coverage = judge_coverage(files, Readers(agents={verdict.reviewer: answers.keys()}))
         # A review that blocks is followed by another, which looks at the whole diff again.
         if answers and verdict.coverage.unexamined and not verdict.blocking:
-            bench.doubt(f"{REVIEW_GAP}{describe_unexamined(verdict.coverage)}")
+            bench.add_condition(f"{REVIEW_GAP}{describe_unexamined(verdict.coverage)}")
     result.reviews.append(verdict)
     return verdict.blocking
 
@@ -75,7 +79,7 @@ async def _ask_reviewer(bench: Bench, number: int, reasons: list[str]) -> list[R
 class _Prompts:
     """The prompts of one review. They need git, so a replay never writes them."""
 
-    def __init__(self, bench: Bench, reasons: list[str]) -> None:
+    def __init__(self, bench: StageState, reasons: list[str]) -> None:
         self._bench, self._shop = bench, bench.shop
         self._about = (bench.shop.goal, bench.unit, bench.result, reasons)
 
@@ -100,10 +104,10 @@ class _Prompts:
         with TreeDiff(steps.layout.root, tree, {}, whole=True) as diff:
             files = select_files(diff.facts(), diff.base_attributes(ATTRIBUTES), PathFilter())
             room = work_review.room_for_diff(*self._about)
-            return files, assign_parts(files, diff, steps.inquiry.max_parts, room)
+            return files, assign_parts(files, diff, steps.spec.max_parts, room)
 
 
-async def _risk(bench: Bench, number: int) -> Risk:
+async def _risk(bench: StageState, number: int) -> Risk:
     shop, commits = bench.shop, list(dict.fromkeys(bench.commits))
     checks = [*shop.goal.checks, *shop.goal.conformance_scripts]
 
@@ -122,11 +126,11 @@ async def _risk(bench: Bench, number: int) -> Risk:
     return await shop.steps.fact(f"risk {number} of {bench.name}", [commits, checks], Risk, assess)
 
 
-def _reasons(bench: Bench, risk: Risk) -> list[str]:
+def _reasons(bench: StageState, risk: Risk) -> list[str]:
     result, mode = bench.result, bench.shop.terms.review
     reasons = list(risk.mandatory)
     if declared := [edit.path for edit in result.out_of_plan_edits]:
-        reasons.append(f"it declares edits outside its scope: {listed(declared)}")
+        reasons.append(f"it declares edits outside its scope: {join_limited(declared)}")
     if any(earlier.blocking for earlier in result.reviews):
         reasons.append("an earlier review blocked it")
     if mode != "never":

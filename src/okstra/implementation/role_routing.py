@@ -7,15 +7,15 @@ from functools import cached_property
 
 from okstra.contracts.batch import Route
 from okstra.contracts.config import ModelChoice, ProviderDefinition
-from okstra.contracts.workflow_spec import Casting, Role, Seat
+from okstra.contracts.workflow_spec import Role, RoleRoutes, RosterMember
 from okstra.intake.config import Settings
 from okstra.intake.routing import ROLES, Candidate, Catalog, route_of
 from okstra.providers.base import Provider
 from okstra.providers.families import UNKNOWN
 from okstra.providers.registry import BUILT_IN, provider_named
 from okstra.util.errors import BadInput, Fault
-from okstra.util.text import listed
-from okstra.workflow.roster import Seating, default_workers
+from okstra.util.text import join_limited
+from okstra.workflow.roster import RosterBuilder, default_workers
 
 _TAKES_AFTER: dict[Role, Role] = {"fix": "implement", "escalation": "fix", "scout": "implement"}
 _DEDICATED = "dedicatedWorkerModel"
@@ -33,19 +33,19 @@ class _Kinship(IntEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Cast:
-    roles: dict[Role, Casting]
-    executor: Seat
+class RoleAssignments:
+    roles: dict[Role, RoleRoutes]
+    executor: RosterMember
     providers: dict[str, ProviderDefinition]
     """Those of the user's own that have a role."""
     notes: list[str]
 
 
-def cast_roles(settings: Settings, executor: str | None, workers: Sequence[str]) -> Cast:
-    return _Director(settings, executor, workers).cast()
+def cast_roles(settings: Settings, executor: str | None, workers: Sequence[str]) -> RoleAssignments:
+    return _RoleResolver(settings, executor, workers).cast()
 
 
-class _Director:
+class _RoleResolver:
     def __init__(self, settings: Settings, executor: str | None, workers: Sequence[str]) -> None:
         self._settings = settings
         self._known = {*BUILT_IN, *settings.providers}
@@ -56,10 +56,10 @@ class _Director:
         self._notes: list[str] = []
         self._choices = {role: self._trusted_choices(role) for role in ROLES}
 
-    def cast(self) -> Cast:
+    def cast(self) -> RoleAssignments:
         self._check_names()
         self._refuse_faults()
-        roles: dict[Role, Casting] = {"implement": self._implement()}
+        roles: dict[Role, RoleRoutes] = {"implement": self._implement()}
         self._refuse_faults()  # The other roles depend on who the executor is.
         executor = Route.parse(roles["implement"].routes[0])
         for role in ROLES[1:]:
@@ -70,11 +70,11 @@ class _Director:
             else:
                 roles[role] = _after(role, roles[_TAKES_AFTER[role]])
         self._refuse_faults()
-        seat = Seating(self._settings).agent(str(executor), "executor", [])
+        seat = RosterBuilder(self._settings).agent(str(executor), "executor", [])
         assert seat, "its name has been checked"
         used = {Route.parse(route).provider for role in roles.values() for route in role.routes}
         own = {name: one for name, one in self._settings.providers.items() if name in used}
-        return Cast(roles, seat, own, list(dict.fromkeys(self._notes)))
+        return RoleAssignments(roles, seat, own, list(dict.fromkeys(self._notes)))
 
     # What was asked for
 
@@ -113,7 +113,7 @@ class _Director:
                     self._is_an_agent(route, key)
 
     def _is_an_agent(self, route: Route, key: str) -> bool:
-        seating = Seating(self._settings)
+        seating = RosterBuilder(self._settings)
         seating.agent(str(route), "executor", [])
         # An analyser with a model has two faults, and the last says it all.
         self._faults += [fault._replace(key=key) for fault in seating.faults[-1:]]
@@ -133,7 +133,7 @@ class _Director:
     # Who is there, if nothing was asked for
 
     def _agents(self, names: Sequence[str], source: str) -> list[Candidate]:
-        seating = Seating(self._settings)
+        seating = RosterBuilder(self._settings)
         seats = seating.roster(names, source)
         self._faults += seating.faults
         agents = {seat.provider for seat in seats if not seat.is_analyser}
@@ -159,7 +159,7 @@ class _Director:
 
     # The roles
 
-    def _implement(self) -> Casting:
+    def _implement(self) -> RoleRoutes:
         if self._named:
             return self._cast("implement", self._for_the_flag(self._named))
         if not self._choices["implement"]:
@@ -182,7 +182,7 @@ class _Director:
         spares = [one for one in configured if _is_spare(one.source)]
         return [*(fitting or [Candidate(named, "--executor")]), *spares]
 
-    def _review(self, executor: Route, implement: Casting) -> Casting:
+    def _review(self, executor: Route, implement: RoleRoutes) -> RoleRoutes:
         # Someone who runs their own provider has not asked to send the code to a real CLI.
         for roster in self._rosters(may_probe=executor.provider in BUILT_IN):
             others = [
@@ -198,13 +198,15 @@ class _Director:
         return implement.model_copy(update={"reason": reason})
 
     def _kinship(self, reviewer: Route, executor: Route) -> _Kinship:
-        seats = (Seating(self._settings).agent(str(r), "review", []) for r in (reviewer, executor))
+        seats = (
+            RosterBuilder(self._settings).agent(str(r), "review", []) for r in (reviewer, executor)
+        )
         families = {seat.family if seat else UNKNOWN for seat in seats}
         if UNKNOWN in families:
             return _Kinship.NOT_KNOWN
         return _Kinship.OTHER_FAMILY if len(families) > 1 else _Kinship.SAME_FAMILY
 
-    def _with_kinship(self, review: Casting, executor: Route) -> Casting:
+    def _with_kinship(self, review: RoleRoutes, executor: Route) -> RoleRoutes:
         kinship = self._kinship(Route.parse(review.routes[0]), executor)
         if kinship is _Kinship.OTHER_FAMILY:
             return review
@@ -212,18 +214,20 @@ class _Director:
         reason = f"{review.reason} It {verb} of the executor's own family."
         return review.model_copy(update={"reason": reason})
 
-    def _cast(self, role: Role, candidates: Sequence[Candidate]) -> Casting:
+    def _cast(self, role: Role, candidates: Sequence[Candidate]) -> RoleRoutes:
         kept: dict[str, Candidate] = {}
         for candidate in filter(self._is_allowed, candidates):
             kept.setdefault(str(candidate.route), candidate)
         skipped = list(dict.fromkeys(str(one) for one in candidates if not self._is_allowed(one)))
         if not kept:
             self._faults.append(self._outside_the_catalog(skipped, candidates[0].source))
-            return Casting(routes=[], reason="")
+            return RoleRoutes(routes=[], reason="")
         first, *spares = kept.values()
         reason = f"{role} goes to {first}, from {first.source}"
-        reason += f", and falls back to {listed([str(one) for one in spares])}" if spares else ""
-        reason += f"; skipped {listed(skipped)} as not in modelCatalog" if skipped else ""
+        reason += (
+            f", and falls back to {join_limited([str(one) for one in spares])}" if spares else ""
+        )
+        reason += f"; skipped {join_limited(skipped)} as not in modelCatalog" if skipped else ""
         self._notes += [
             f'{one.source}: the variant "{one.variant}" is ignored: '
             f"{one.route.provider} has no option for it."
@@ -231,7 +235,7 @@ class _Director:
             if one.variant and not self._provider(one.route).takes_variant
         ]
         variants = {route: one.variant for route, one in kept.items() if one.variant}
-        return Casting(routes=list(kept), variants=variants, reason=f"{reason}.")
+        return RoleRoutes(routes=list(kept), variants=variants, reason=f"{reason}.")
 
     def _is_allowed(self, candidate: Candidate) -> bool:
         route = candidate.route
@@ -245,8 +249,10 @@ class _Director:
         return provider_named(route.provider, self._settings.providers.get(route.provider))
 
     def _outside_the_catalog(self, found: Sequence[str], key: str) -> Fault:
-        models = listed([entry.model for entry in self._settings.model_catalog])
-        return Fault(f"found {listed(found)}, expected a model of modelCatalog: {models}", key=key)
+        models = join_limited([entry.model for entry in self._settings.model_catalog])
+        return Fault(
+            f"found {join_limited(found)}, expected a model of modelCatalog: {models}", key=key
+        )
 
     def _refuse_faults(self) -> None:
         if self._faults:
@@ -260,6 +266,6 @@ def _is_spare(key: str) -> bool:
     return ".fallback" in key
 
 
-def _after(role: Role, model: Casting) -> Casting:
+def _after(role: Role, model: RoleRoutes) -> RoleRoutes:
     reason = f"{role} has no routing of its own, so it goes as {_TAKES_AFTER[role]} does"
-    return model.model_copy(update={"reason": f"{reason}, to {listed(model.routes[:1])}."})
+    return model.model_copy(update={"reason": f"{reason}, to {join_limited(model.routes[:1])}."})

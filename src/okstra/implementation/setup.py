@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 from okstra.contracts.base import Model
 from okstra.contracts.isolation import WorktreeSetup
-from okstra.contracts.workflow_spec import ImplementationTerms
+from okstra.contracts.workflow_spec import ImplementationSpec
 from okstra.git.missing import Missing
 from okstra.intake.config import load_settings
 from okstra.journal.state import WorkflowState
-from okstra.util.text import listed, one_line
+from okstra.util.text import join_limited, one_line
 from okstra.workflow.steps import Steps
 
 _STEP = "worktree set-up"
@@ -25,7 +25,7 @@ class ChosenSetup(Model):
     """No agent has started, so a resume reads the configuration again."""
 
 
-async def choose_setup(steps: Steps, terms: ImplementationTerms) -> ChosenSetup:
+async def choose_setup(steps: Steps, terms: ImplementationSpec) -> ChosenSetup:
     def choose() -> ChosenSetup:
         workflow = steps.state.workflow
         if steps.generation == 0 or workflow is None:
@@ -37,7 +37,7 @@ async def choose_setup(steps: Steps, terms: ImplementationTerms) -> ChosenSetup:
     return await steps.fact(_STEP, steps.generation, ChosenSetup, choose)
 
 
-def setup_of(workflow: WorkflowState, terms: ImplementationTerms) -> WorktreeSetup:
+def setup_of(workflow: WorkflowState, terms: ImplementationSpec) -> WorktreeSetup:
     """The one that the run last used."""
     chosen = workflow.facts.get(_STEP)
     return ChosenSetup.model_validate(chosen.value).setup if chosen else terms.setup
@@ -51,7 +51,8 @@ def explain_missing(
     cured = setup.model_copy(update={"setup_command": " && ".join(commands)})
     setting = {"worktree": cured.model_dump(mode="json", exclude_defaults=True)}
     sentences = [
-        f"`{one_line(command, 120)}` cannot start without {listed([m.path for m in missing])}, "
+        f"`{one_line(command, 120)}` cannot start without "
+        f"{join_limited([m.path for m in missing])}, "
         "which your checkout has and a new worktree lacks",
         f"Put `{json.dumps(setting, ensure_ascii=False)}` in .okstra/project.json, "
         f"and run `okstra resume {shlex.quote(run_id)}`",

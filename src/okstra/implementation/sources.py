@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from okstra.contracts.digests import content_digest
-from okstra.contracts.receipt import Proven
+from okstra.contracts.receipt import VerifiedCommit
 from okstra.contracts.report import Report
 from okstra.contracts.step_files import read_model
-from okstra.contracts.workflow_spec import ClosingTerms
+from okstra.contracts.workflow_spec import ReleaseSpec
 from okstra.git.repository import Repository
 from okstra.implementation.rules.goals.judging import describe_finding
 from okstra.implementation.rules.goals.ordering import stages
@@ -19,11 +19,11 @@ from okstra.journal.project import find_run, list_runs, run_by_id
 from okstra.journal.state import WorkflowState
 from okstra.util.errors import BadInput
 from okstra.util.files import real_path
-from okstra.util.text import listed
+from okstra.util.text import join_limited
 
 
 @dataclass(frozen=True, slots=True)
-class Wanted:
+class RunSelector:
     """Which run. By default, the one of its type that was last at work."""
 
     run: str | None = None
@@ -36,14 +36,14 @@ class _Source:
     layout: RunLayout
     workflow: WorkflowState
     report: Report
-    proven: Proven
+    proven: VerifiedCommit
 
     @property
     def run(self) -> str:
         return shlex.quote(self.layout.run_id)
 
 
-def _find(root: Path, task_type: str, wanted: Wanted) -> RunLayout:
+def _find(root: Path, task_type: str, wanted: RunSelector) -> RunLayout:
     if wanted.run is not None:
         return find_run(root, wanted.run)
     runs = [run for run in list_runs(root) if run.task_type == task_type]
@@ -54,10 +54,10 @@ def _find(root: Path, task_type: str, wanted: Wanted) -> RunLayout:
     raise BadInput(f"there is no such {task_type} yet; start with `okstra run --type {task_type}`")
 
 
-def terms_to_verify(root: Path, wanted: Wanted) -> tuple[RunLayout, ClosingTerms]:
+def terms_to_verify(root: Path, wanted: RunSelector) -> tuple[RunLayout, ReleaseSpec]:
     """Pin the task's branch as it is now, with whatever the user has committed to it since."""
     repository, source = Repository.of(root), _read(_find(root, "implementation", wanted))
-    receipt, terms = source.report.implementation, source.workflow.inquiry.implementation
+    receipt, terms = source.report.implementation, source.workflow.spec.implementation
     if receipt is None or terms is None:
         raise BadInput(f"{source.run} is not an implementation")
     if source.workflow.revised_goal:
@@ -74,7 +74,7 @@ def terms_to_verify(root: Path, wanted: Wanted) -> tuple[RunLayout, ClosingTerms
             f"changed after {proven.head_commit[:10]}"
         )
         proven.head_commit, proven.commits = head, repository.commits(proven.anchor_commit, head)
-    return source.layout, ClosingTerms(
+    return source.layout, ReleaseSpec(
         source_run=source.layout.run_id,
         source=proven,
         plan_path=receipt.plan_path,
@@ -83,15 +83,15 @@ def terms_to_verify(root: Path, wanted: Wanted) -> tuple[RunLayout, ClosingTerms
     )
 
 
-def terms_to_hand_off(root: Path, wanted: Wanted) -> tuple[RunLayout, ClosingTerms]:
+def terms_to_hand_off(root: Path, wanted: RunSelector) -> tuple[RunLayout, ReleaseSpec]:
     repository, source = Repository.of(root), _read(_find(root, "final-verification", wanted))
-    proven, terms = source.proven, source.workflow.inquiry.closing
+    proven, terms = source.proven, source.workflow.spec.closing
     if source.report.final_verification is None or terms is None:
         raise BadInput(f"{source.run} is not a final verification")
     again = f"`okstra run --type final-verification --from {shlex.quote(terms.source_run)}`"
     if proven.outcome == "failed":
         raise BadInput(
-            f"{source.run} has failed: {listed(proven.failures)}. Mend that, then {again}"
+            f"{source.run} has failed: {join_limited(proven.failures)}. Mend that, then {again}"
         )
     if (head := _tip(repository, proven.branch)) != proven.head_commit:
         raise BadInput(
@@ -113,9 +113,9 @@ def _has_another_goal(implementation: RunLayout | None, fingerprint: str) -> boo
 
 
 def _plan_of(layout: RunLayout) -> Path | None:
-    inquiry = _workflow_of(layout).inquiry
-    plan = inquiry.implementation.plan if inquiry.implementation else None
-    path = plan.path if plan else inquiry.closing.plan_path if inquiry.closing else None
+    spec = _workflow_of(layout).spec
+    plan = spec.implementation.plan if spec.implementation else None
+    path = plan.path if plan else spec.closing.plan_path if spec.closing else None
     return real_path(layout.root / path) if path else None
 
 
@@ -136,8 +136,8 @@ def _read(layout: RunLayout) -> _Source:
         raise BadInput(
             f"the report of {run} has been edited; `okstra validate-run {run}` says where"
         )
-    shared = {name: getattr(report.proven, name) for name in Proven.model_fields}
-    return _Source(layout, workflow, report, Proven(**shared))
+    shared = {name: getattr(report.proven, name) for name in VerifiedCommit.model_fields}
+    return _Source(layout, workflow, report, VerifiedCommit(**shared))
 
 
 def _tip(repository: Repository, branch: str) -> str:

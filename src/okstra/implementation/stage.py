@@ -14,9 +14,9 @@ from okstra.implementation.conformance_gate import conform
 from okstra.implementation.prompts import bodies
 from okstra.implementation.reviewing import review
 from okstra.implementation.rules.goals.judging import describe_failure
-from okstra.implementation.stage_state import Bench, StageStopped
+from okstra.implementation.stage_state import StageState, StageStopped
 from okstra.util import files
-from okstra.util.text import counted, listed, one_line
+from okstra.util.text import join_limited, one_line, pluralize
 from okstra.workflow.results import read_result
 
 _OUTPUT_TAIL_BYTES = 4 * bodies.MAX_OUTPUT + 4
@@ -26,7 +26,7 @@ _OUTPUT_TAIL_BYTES = 4 * bodies.MAX_OUTPUT + 4
 class StageRun:
     """Takes one stage from its base to a commit that passes, or to the reason why not."""
 
-    def __init__(self, bench: Bench) -> None:
+    def __init__(self, bench: StageState) -> None:
         self._bench, self._shop, self._unit = bench, bench.shop, bench.unit
         self._tries: list[str] = []
         self._rewrites: list[str] = []
@@ -61,7 +61,7 @@ class StageRun:
             self._shop, bench.base, self._unit.checks, f"{bench.name}-base", looks_for_missing=False
         )
         bench.result.base_evidence = base.evidence
-        bench.doubt(*base.conditions)
+        bench.add_condition(*base.conditions)
         if base.obstacle:
             raise StageStopped(base.obstacle)
 
@@ -80,7 +80,7 @@ class StageRun:
         job = await self._shop.ask(
             "scout", f"{bench.name}-scout", bench.isolation("refuse"), body, gap
         )
-        bench.take_in(job)
+        bench.apply_audit(job)
         if job.status is not Status.COMPLETED:
             if not self._shop.is_version_1:
                 bench.notes.append(
@@ -97,12 +97,12 @@ class StageRun:
             failed = await self._check() or await conform(bench)
             blocking = [] if failed else await review(bench, number)
             if not (failed or blocking):
-                bench.doubt(*self._rewrites)
+                bench.add_condition(*self._rewrites)
                 return
             complaints = [f"review: {one_line(finding.summary)}" for finding in blocking]
             trouble = "; ".join([*map(describe_failure, failed), *complaints])
             if not fixes_left:
-                spent = counted(number - 1, "fix run")
+                spent = pluralize(number - 1, "fix run")
                 fixes_left = await self._give_up(f"fix {number}", f"{trouble}, after {spent}")
             await self._choose(f"fix {number}", Choice(choice="fix", taken=True, reason=trouble))
             before, fixes_left = bench.commit, fixes_left - 1
@@ -132,7 +132,7 @@ class StageRun:
             written = job.audit.changed if job.audit else []
             if ours := [path for path in written if path in bench.result.changed]:
                 rewrites.append(
-                    f"`{one_line(command, 120)}` rewrote {listed(ours)} before it passed, "
+                    f"`{one_line(command, 120)}` rewrote {join_limited(ours)} before it passed, "
                     "and the commit does not hold that"
                 )
         self._rewrites = [] if self._shop.is_version_1 else rewrites
@@ -184,7 +184,7 @@ class StageRun:
         bench = self._bench
         where = bench.isolation("commit", one_line(message, 72))
         job = await self._shop.ask(role, f"{bench.name}-{name}", where, body, inputs)
-        bench.insist_on(job)
+        bench.require_success(job)
         work = await read_result(self._shop.steps, job, Work, read_work)
         bench.result.summary = work.summary
         self._tries.append(work.summary)

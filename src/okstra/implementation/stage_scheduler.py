@@ -5,17 +5,17 @@ import shlex
 import anyio
 
 from okstra.contracts.base import Model
-from okstra.contracts.goal import Unit
+from okstra.contracts.goal import StageGoal
 from okstra.contracts.isolation import Merge
-from okstra.contracts.receipt import Consumer, StageResult, StageStatus
+from okstra.contracts.receipt import StageRecord, StageResult, StageStatus
 from okstra.git import registry
-from okstra.implementation.context import Workshop
+from okstra.implementation.context import ImplementationContext
 from okstra.implementation.ledger import Ledger
-from okstra.implementation.rules.goals.ordering import Turn, stages, turns
+from okstra.implementation.rules.goals.ordering import StageOrder, stages, turns
 from okstra.implementation.stage import StageRun
-from okstra.implementation.stage_state import Bench
+from okstra.implementation.stage_state import StageState
 from okstra.util.scopes import covers
-from okstra.util.text import listed, one_line
+from okstra.util.text import join_limited, one_line
 
 STAGES_AT_ONCE = 8
 TOGETHER = 0
@@ -32,13 +32,13 @@ class _Start(Model):
 class _Claim(Model):
     rival: str | None
     is_settled: bool
-    finished: Consumer | None
+    finished: StageRecord | None
 
 
-class Staging:
+class StageScheduler:
     """Runs the stages of a goal, and holds their results."""
 
-    def __init__(self, shop: Workshop, ledger: Ledger) -> None:
+    def __init__(self, shop: ImplementationContext, ledger: Ledger) -> None:
         self._shop, self._steps, self._ledger = shop, shop.steps, ledger
         self._ended = {unit.stage: anyio.Event() for unit in shop.goal.units}
         self._seats = anyio.Semaphore(STAGES_AT_ONCE)
@@ -61,19 +61,19 @@ class Staging:
         """The commit of each stage that is done and merged."""
         return {r.stage: r.head_commit or "" for r in self.results if r.status == "done"}
 
-    async def find_due(self) -> list[Unit]:
+    async def find_due(self) -> list[StageGoal]:
         """The stages that this run is to do, once it has taken over those that others have done."""
         units, only = self._shop.goal.units, self._shop.terms.only_stage
         await self._take_over_all("before")
         return [u for u in units if u.stage not in self._results and only in (None, u.stage)]
 
-    def call_off(self, due: list[Unit]) -> None:
+    def call_off(self, due: list[StageGoal]) -> None:
         """None of them was claimed, so the ledger has nothing to record."""
         for unit in due:
             result = StageResult(stage=unit.stage, title=unit.title, status="not-run")
             self._results[unit.stage] = result
 
-    async def run(self, due: list[Unit]) -> None:
+    async def run(self, due: list[StageGoal]) -> None:
         for number in self._ended.keys() - {unit.stage for unit in due}:
             self._ended[number].set()
         async with anyio.create_task_group() as running:
@@ -82,27 +82,29 @@ class Staging:
         await self._take_over_all("meanwhile")
         self._explain_conflicts()
 
-    async def mend_together(self, head: str, checks: list[str]) -> None:
+    async def fix_merged_stages(self, head: str, checks: list[str]) -> None:
         goal, earlier = self._shop.goal, self._results.get(TOGETHER)
         writes = [path for u in goal.units if u.stage in self.done for path in u.write_paths]
-        unit = Unit(stage=TOGETHER, title=_TOGETHER_TITLE, write_paths=writes, checks=checks)
+        unit = StageGoal(stage=TOGETHER, title=_TOGETHER_TITLE, write_paths=writes, checks=checks)
         start = _Start(base=head, conditions=earlier.conditions if earlier else [])
         await self._build(unit, start)
         self._explain_conflicts()
 
     async def _take_over_all(self, moment: str) -> None:
         steps, name = self._steps, f"stages finished {moment}"
-        rows = await steps.fact(name, steps.generation, dict[int, Consumer], self._ledger.finished)
+        rows = await steps.fact(
+            name, steps.generation, dict[int, StageRecord], self._ledger.finished
+        )
         for row in rows.values():
             if row.stage not in self._results and self._is_anothers(row):
                 await self._take_over(row)
 
-    def _is_anothers(self, row: Consumer) -> bool:
+    def _is_anothers(self, row: StageRecord) -> bool:
         """This run's own stages are replayed, and those whose goal it has revised done again."""
         is_ours = row.run_id == self._steps.layout.run_id or self._shop.is_revised(row.stage)
         return row.stage == TOGETHER or not is_ours
 
-    async def _take_over(self, row: Consumer) -> None:
+    async def _take_over(self, row: StageRecord) -> None:
         titles = {unit.stage: unit.title for unit in self._shop.goal.units}
         self._results[row.stage] = result = StageResult(
             stage=row.stage,
@@ -115,7 +117,7 @@ class Staging:
         )
         await self._merge(result)
 
-    async def _take(self, turn: Turn) -> None:
+    async def _take(self, turn: StageOrder) -> None:
         unit = turn.unit
         await self._shop.choose(f"parallel in s{unit.stage}", turn.choice)
         for number in (*unit.depends_on, *turn.after):
@@ -128,7 +130,7 @@ class Staging:
             await self._claim_and_build(unit)
         self._ended[unit.stage].set()
 
-    async def _claim_and_build(self, unit: Unit) -> None:
+    async def _claim_and_build(self, unit: StageGoal) -> None:
         """If another run of the plan has the stage, wait for what that makes of it."""
         shop, steps, number = self._shop, self._steps, unit.stage
 
@@ -148,12 +150,12 @@ class Staging:
             async with self._seats:
                 await self._build(unit, await self._start_of(unit))
 
-    async def _skip(self, unit: Unit, status: StageStatus, message: str | None) -> None:
+    async def _skip(self, unit: StageGoal, status: StageStatus, message: str | None) -> None:
         result = StageResult(stage=unit.stage, title=unit.title, status=status, message=message)
         self._results[unit.stage] = result
         await self._ledger.record(result, status)
 
-    async def _start_of(self, unit: Unit) -> _Start:
+    async def _start_of(self, unit: StageGoal) -> _Start:
         shop, needed = self._shop, [self.done[number] for number in unit.depends_on]
 
         def find() -> _Start:
@@ -165,10 +167,10 @@ class Staging:
         inputs = [needed, shop.goal.brief_of(unit)]
         return await self._steps.fact(f"base of s{unit.stage}", inputs, _Start, find)
 
-    async def _build(self, unit: Unit, start: _Start) -> None:
-        bench = Bench(self._shop, unit, start.base)
+    async def _build(self, unit: StageGoal, start: _Start) -> None:
+        bench = StageState(self._shop, unit, start.base)
         result = bench.result
-        bench.doubt(*start.conditions)
+        bench.add_condition(*start.conditions)
         await self._ledger.record(result, "started")
         await StageRun(bench).run(is_implemented=unit.stage == TOGETHER)
         await self._ledger.record(result, result.status)  # First, so no merged commit is unknown.
@@ -208,6 +210,6 @@ class Staging:
             else:
                 result.message = (
                     f"it conflicts with {stages(others) if others else place.branch} in "
-                    f"{listed(merge.conflicts, 20)}. Run `{command}`, resolve and commit there, "
-                    f"and then run {resume}"
+                    f"{join_limited(merge.conflicts, 20)}. Run `{command}`, "
+                    f"resolve and commit there, and then run {resume}"
                 )

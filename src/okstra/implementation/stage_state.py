@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Literal
 
 from okstra.contracts.base import Reason, Status
-from okstra.contracts.goal import Unit
+from okstra.contracts.goal import StageGoal
 from okstra.contracts.isolation import Isolation
 from okstra.contracts.receipt import Evidence, StageResult
 from okstra.implementation.checking import doubts_about, never_started
-from okstra.implementation.context import Workshop
+from okstra.implementation.context import ImplementationContext
 from okstra.journal.state import JobState
 
 
@@ -16,10 +16,10 @@ class StageStopped(Exception):
     """The stage has failed, for the reason given. Its siblings go on."""
 
 
-class Bench:
+class StageState:
     """The state of one stage while it is worked on."""
 
-    def __init__(self, shop: Workshop, unit: Unit, base: str) -> None:
+    def __init__(self, shop: ImplementationContext, unit: StageGoal, base: str) -> None:
         self.shop, self.unit, self.base, self.commits = shop, unit, base, [base]
         self.name = f"s{unit.stage}"
         self.folder = Path(f"{shop.place.folder}-{self.name}")
@@ -57,10 +57,10 @@ class Bench:
             setup=self.shop.setup,
         )
 
-    def take_in(self, job: JobState) -> None:
+    def apply_audit(self, job: JobState) -> None:
         """Stop the stage if the job broke its bounds, or could not start for lack of budget."""
         result, audit = self.result, job.audit
-        self.doubt(*doubts_about(job))
+        self.add_condition(*doubts_about(job))
         if audit:
             self.notes += audit.notes
             result.violations += audit.violations
@@ -78,16 +78,16 @@ class Bench:
             raise StageStopped(job.message)
 
     def take_in_check(self, job: JobState, evidence: Evidence) -> None:
-        self.take_in(job)
+        self.apply_audit(job)
         if never_started(job):
-            self.insist_on(job)
+            self.require_success(job)
         if evidence not in self.result.evidence:
             self.result.evidence.append(evidence)
 
-    def insist_on(self, job: JobState) -> None:
-        self.take_in(job)
+    def require_success(self, job: JobState) -> None:
+        self.apply_audit(job)
         if job.status is not Status.COMPLETED:
             raise StageStopped(f"{job.id}: {job.reason}: {job.message}")
 
-    def doubt(self, *conditions: str) -> None:
+    def add_condition(self, *conditions: str) -> None:
         self.result.conditions = list(dict.fromkeys([*self.result.conditions, *conditions]))

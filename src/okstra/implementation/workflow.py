@@ -10,24 +10,24 @@ from okstra.contracts.base import Model
 from okstra.contracts.isolation import Commit
 from okstra.contracts.receipt import Canary, Choice, Evidence, Receipt, StageResult
 from okstra.contracts.report import Report
-from okstra.contracts.workflow_spec import ImplementationTerms
+from okstra.contracts.workflow_spec import ImplementationSpec
 from okstra.git import merging
 from okstra.git.bypass import find_bypass
 from okstra.implementation.base_checks import BaseChecks, check_base
 from okstra.implementation.canary import run_canary
 from okstra.implementation.conformance_gate import keep_manifest
-from okstra.implementation.context import Workshop
+from okstra.implementation.context import ImplementationContext
 from okstra.implementation.ledger import Ledger
 from okstra.implementation.rules.goals import judging
 from okstra.implementation.rules.goals.framing import fingerprint
 from okstra.implementation.rules.handoff import unit_handoff
 from okstra.implementation.setup import ChosenSetup, choose_setup
-from okstra.implementation.stage_scheduler import Staging
+from okstra.implementation.stage_scheduler import StageScheduler
 from okstra.planning.approval import approved_plan
-from okstra.review.finish_report import sign_off, stamped_outline
+from okstra.review.finish_report import set_conclusion, stamped_outline
 from okstra.util.errors import BadInput
 from okstra.util.scopes import covers
-from okstra.util.text import counted, listed
+from okstra.util.text import join_limited, pluralize
 from okstra.workflow.steps import Steps
 
 
@@ -42,11 +42,11 @@ class _Head(Model):
     """Its commits cancel out. Workflow version 1 does not look."""
 
 
-async def implement(steps: Steps, terms: ImplementationTerms) -> Report:
+async def implement(steps: Steps, terms: ImplementationSpec) -> Report:
     goal, chosen = await steps.frozen_goal(terms.goal), ChosenSetup(setup=terms.setup)
-    if steps.inquiry.workflow_version > 1:
+    if steps.spec.workflow_version > 1:
         chosen = await choose_setup(steps, terms)
-    shop = Workshop(steps, terms, goal, chosen.setup)
+    shop = ImplementationContext(steps, terms, goal, chosen.setup)
     for role, casting in terms.cast.items():
         await shop.choose(
             f"model to {role}", Choice(choice="model", taken=True, reason=casting.reason)
@@ -56,14 +56,14 @@ async def implement(steps: Steps, terms: ImplementationTerms) -> Report:
     receipt = await task.receipt()
     report = await stamped_outline(steps)
     report.implementation = receipt
-    await sign_off(steps, report)
+    await set_conclusion(steps, report)
     return report
 
 
 class _Task:
-    def __init__(self, shop: Workshop) -> None:
+    def __init__(self, shop: ImplementationContext) -> None:
         self._shop, self._steps, self._ledger = shop, shop.steps, Ledger(shop)
-        self._staging = Staging(shop, self._ledger)
+        self._staging = StageScheduler(shop, self._ledger)
         self._head = _Head(commit=shop.place.anchor)
         self._evidence: list[Evidence] = []
         self._doubts: list[str] = []
@@ -100,7 +100,7 @@ class _Task:
         await self._check_head("merged")
         if self._is_whole and not all(check.passed for check in self._evidence):
             checks = [check.command for check in self._evidence]
-            await staging.mend_together(self._head.commit, checks)
+            await staging.fix_merged_stages(self._head.commit, checks)
             await self._check_head("mended")
         if self._shop.is_version_1:
             return
@@ -207,17 +207,19 @@ class _Task:
         declared = [e.path for result in self._staging.results for e in result.out_of_plan_edits]
         scope = [*self._shop.goal.write_scope, *declared]
         if strays := [path for path in head.changed if not covers(scope, path)]:
-            doubts.append(f"work from before the revision is outside its scope: {listed(strays)}")
-        if head.foreign:
-            ids = listed([commit[:10] for commit in head.foreign])
             doubts.append(
-                f"no stage made {counted(len(head.foreign), 'commit')} of the branch: {ids}"
+                f"work from before the revision is outside its scope: {join_limited(strays)}"
+            )
+        if head.foreign:
+            ids = join_limited([commit[:10] for commit in head.foreign])
+            doubts.append(
+                f"no stage made {pluralize(len(head.foreign), 'commit')} of the branch: {ids}"
             )
         meddlers = await steps.fact(
-            "meddlers", steps.generation, list[str], lambda: steps.goal_meddlers
+            "meddlers", steps.generation, list[str], lambda: steps.refused_goal_editors
         )
         if meddlers:
-            doubts.append(f"{listed(meddlers)} tried to revise the goal, and was refused")
+            doubts.append(f"{join_limited(meddlers)} tried to revise the goal, and was refused")
         if await steps.fact("plan is changed", steps.generation, bool, self._plan_is_changed):
             doubts.append(
                 "the plan is no longer the one that was approved; the goal is as it was frozen"

@@ -30,7 +30,7 @@ class Intake:
         return check_batch(self.document, self.source, self.root, run, self.overrides)
 
 
-def take_in(jobs: Jobs, root: Path, run: str | None, overrides: Overrides) -> Intake:
+def read_batch(jobs: Jobs, root: Path, run: str | None, overrides: Overrides) -> Intake:
     """With no `run`, prompts that were written for a run go to that one."""
     document, source = _read(jobs)
     if run is not None:

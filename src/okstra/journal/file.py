@@ -17,7 +17,7 @@ from okstra.contracts.workflow_spec import WORKFLOW_VERSION
 from okstra.journal import fold, transitions
 from okstra.journal.layout import RunLayout
 from okstra.journal.state import RunState
-from okstra.util import files, locks
+from okstra.util import clock, files, locks
 from okstra.util.errors import BadInput, RunHalted
 from okstra.util.text import quoted
 
@@ -103,7 +103,7 @@ class JournalReader:
         return owned
 
     def sync(self) -> None:
-        with files.naming(self.layout.journal):
+        with files.errors_naming_path(self.layout.journal):
             os.fsync(self._fd)
 
     @property
@@ -137,7 +137,7 @@ class JournalReader:
         event = self._parse(line)
         if isinstance(event, ev.WorkflowStarted):
             self._refuse_newer_rules(event.inquiry.workflow_version)
-        if not transitions.admits(self.state, event):
+        if not transitions.is_allowed(self.state, event):
             raise self._damage(f"{event.event} cannot follow the lines before it")
         fold.apply(self.state, event)
         return event
@@ -208,10 +208,10 @@ class Journal(JournalReader):
     def append(self, events: Iterable[ev.Event]) -> list[bool]:
         """Append, in one write, each event that the state admits. Say of each whether it did."""
         with self.locked() as state:
-            admitted, written, lines, stamp = [], [], [], files.now()
+            admitted, written, lines, stamp = [], [], [], clock.now()
             try:
                 for event in events:
-                    admitted.append(transitions.admits(state, event))
+                    admitted.append(transitions.is_allowed(state, event))
                     if admitted[-1]:
                         event.seq, event.ts = state.seq + 1, stamp
                         lines.append(event.model_dump_json().encode() + b"\n")
@@ -231,7 +231,7 @@ class Journal(JournalReader):
         return os.fstat(self._fd).st_size > self._offset
 
     def _write(self, data: bytes) -> None:
-        with files.naming(self.layout.journal):
+        with files.errors_naming_path(self.layout.journal):
             if self.is_torn:
                 os.ftruncate(self._fd, self._offset)
             try:

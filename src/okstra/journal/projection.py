@@ -12,8 +12,8 @@ from okstra.journal.active_runs import UNFINISHED, update_active_runs
 from okstra.journal.file import Journal, JournalReader
 from okstra.journal.layout import RunLayout, stored_path
 from okstra.journal.state import JobState, RunState
-from okstra.util import files, locks
-from okstra.util.text import listed
+from okstra.util import clock, files, locks
+from okstra.util.text import join_limited
 
 _NO_USAGE = Usage()
 
@@ -74,7 +74,7 @@ def snapshot(
     layout: RunLayout, state: RunState, *, owned: bool, only: Iterable[JobState] | None = None
 ) -> Snapshot:
     """`only` limits its rows, for a view of a live run. Counts and usage still cover every job."""
-    now, counts = files.now(), {status: state.counts[status] for status in Status}
+    now, counts = clock.now(), {status: state.counts[status] for status in Status}
     rows = []
     for job in state.jobs.values() if only is None else only:
         rows.append(row := worker_row(layout, state, job, owned=owned, now=now, absolute=True))
@@ -115,7 +115,7 @@ def current_snapshot(journal: JournalReader) -> Snapshot:
 
 def _message(state: RunState) -> str | None:
     if not state.message and (failed := state.failed_additions):
-        return f"jobs that were added to this run did not complete: {listed(failed)}"
+        return f"jobs that were added to this run did not complete: {join_limited(failed)}"
     return state.message or (state.workflow.message if state.workflow else None)
 
 
@@ -140,7 +140,7 @@ def write_team_state(
     layout: RunLayout, state: RunState, *, owned: bool, durable: bool = False
 ) -> None:
     """Call it under the append lock, or an older state could replace a newer one."""
-    now = files.now()
+    now = clock.now()
     team = TeamState(
         team_name=f"okstra-{layout.run_id.replace('/', '-')}",
         run_id=layout.run_id,
@@ -188,7 +188,7 @@ def publish_current(journal: Journal) -> None:
 
 def prepare_rows(journal: JournalReader) -> None:
     """Render the rows that will keep, which is most of a big run's work, ahead of the lock."""
-    now = files.now()
+    now = clock.now()
     for job in journal.state.jobs.values():
         if job.stored_row is None:
             _stored_row(journal.layout, journal.state, job, owned=True, now=now)

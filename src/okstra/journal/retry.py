@@ -56,25 +56,25 @@ class Failure:
 
 
 @dataclass(frozen=True, slots=True)
-class Sequel:
+class NextAction:
     step: ev.NextStep | None = None
     event: ev.JobRerouted | ev.ProviderPaused | None = None
 
 
-def decide_sequel(state: RunState, job: JobState, failure: Failure, now: datetime) -> Sequel:
+def after_failure(state: RunState, job: JobState, failure: Failure, now: datetime) -> NextAction:
     if failure.reason is Reason.INTERRUPTED:
-        return Sequel("resume")
+        return NextAction("resume")
     if failure.reason in RETRIED and not failure.permanent and job.retries_spent < job.plan.retries:
-        return Sequel("retry")
+        return NextAction("retry")
     if job.has_fallback and failure.reason in _UNAVAILABLE | _UNAVAILABLE_ONCE_RETRIED:
-        return Sequel("fallback", reroute(job, failure.reason))
+        return NextAction("fallback", reroute(job, failure.reason))
     if failure.reason is Reason.RATE_LIMITED and (route := job.route) and job.batch:
         # Most limits are per model. If this one is not, each other model finds out for free.
         pause = state.pauses.get(route) or Pause(until=now)
         if until := _pause_end(pause, failure.resets_at, job.batch.plan.max_pause_seconds, now):
             paused = ev.ProviderPaused(provider=route.provider, model=route.model, until=until)
-            return Sequel("pause", paused)
-    return Sequel()
+            return NextAction("pause", paused)
+    return NextAction()
 
 
 def reroute(job: JobState, reason: Reason) -> ev.JobRerouted:

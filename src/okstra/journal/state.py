@@ -12,8 +12,8 @@ from okstra.contracts.events import ConcurrencyLowered, GoalRevised
 from okstra.contracts.goal import Goal
 from okstra.contracts.isolation import WriteAudit
 from okstra.contracts.jobs import Budget
-from okstra.contracts.rows import AttemptSpan, Upshot, Usage
-from okstra.contracts.workflow_spec import Inquiry
+from okstra.contracts.rows import AttemptSpan, Usage, WorkflowResult
+from okstra.contracts.workflow_spec import WorkflowSpec
 
 
 @dataclass(slots=True)
@@ -135,7 +135,7 @@ class RecordedFact(NamedTuple):
 
 @dataclass(slots=True)
 class WorkflowState:
-    inquiry: Inquiry
+    spec: WorkflowSpec
     outcome: RunStatus | None = None
     message: str | None = None
     generation: int = 0
@@ -149,13 +149,13 @@ class WorkflowState:
     checkpoints: set[str] = field(default_factory=set)
     answers: dict[int, dict[str, str]] = field(default_factory=dict)
     """The user's, by the generation whose report asked, and then by question."""
-    upshot: Upshot = field(default_factory=Upshot)
+    upshot: WorkflowResult = field(default_factory=WorkflowResult)
     report_digest: str | None = None
     goal: Goal | None = None
     goal_fingerprint: str = ""
     revised_goal: GoalRevised | None = None
     """It takes the goal's place when the workflow is reopened."""
-    goal_meddlers: list[str] = field(default_factory=list)
+    refused_goal_editors: list[str] = field(default_factory=list)
     """The workers that have tried to revise the goal."""
 
     @property
@@ -166,7 +166,7 @@ class WorkflowState:
     @property
     def wants_another_pass(self) -> bool:
         """Whether it may come out otherwise now, even if no job is queued again."""
-        has_failed = self.inquiry.implementation is not None and self.upshot.outcome == "failed"
+        has_failed = self.spec.implementation is not None and self.upshot.outcome == "failed"
         return bool(self.new_answers or self.revised_goal or has_failed)
 
 

@@ -9,7 +9,7 @@ from okstra.contracts.batch import PlannedJob
 from okstra.journal.state import RunState
 
 
-def admits(state: RunState, event: ev.Event) -> bool:
+def is_allowed(state: RunState, event: ev.Event) -> bool:
     """Whether `event` can follow `state`."""
     if (state.created_at is None) != (type(event) is ev.RunCreated):
         return False

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from okstra.contracts import events as ev
-from okstra.contracts.rows import Upshot
+from okstra.contracts.rows import WorkflowResult
 from okstra.journal.state import RecordedFact, WorkflowState
 
 
@@ -20,7 +20,7 @@ def _ended(workflow: WorkflowState, event: ev.WorkflowEnded) -> None:
 
 def _reopened(workflow: WorkflowState, event: ev.WorkflowReopened) -> None:
     workflow.outcome = workflow.message = None
-    workflow.upshot = Upshot()
+    workflow.upshot = WorkflowResult()
     workflow.generation += 1
     workflow.retry_failed = event.retry_failed
     workflow.retries += event.retry_failed
@@ -39,7 +39,7 @@ def _goal_revised(workflow: WorkflowState, event: ev.GoalRevised) -> None:
 
 
 def _goal_revision_refused(workflow: WorkflowState, event: ev.GoalRevisionRefused) -> None:
-    workflow.goal_meddlers.append(event.worker_id or "")
+    workflow.refused_goal_editors.append(event.worker_id or "")
 
 
 def _clarification_answered(workflow: WorkflowState, event: ev.ClarificationAnswered) -> None:

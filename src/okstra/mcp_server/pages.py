@@ -19,7 +19,7 @@ from okstra.render.excerpts import place
 from okstra.tasks.report_files import beside
 from okstra.util.errors import BadInput
 from okstra.util.loose_json import Json
-from okstra.util.text import counted, printable, quoted
+from okstra.util.text import pluralize, printable, quoted
 
 _MOST_URGENT_FIRST = (
     *(Status.ERROR, Status.TIMEOUT, Status.CANCELLED, Status.NOT_RUN),
@@ -129,7 +129,7 @@ def _named(report: Report, finding_id: str) -> Json:
     for finding in report.findings:
         if finding.finding_id == finding_id:
             return finding.model_dump(mode="json", exclude_none=True)
-    known = counted(len(report.findings), "finding")
+    known = pluralize(len(report.findings), "finding")
     raise BadInput(f"finding: none of the report's {known} is named {quoted(finding_id)}")
 
 

@@ -18,7 +18,7 @@ from okstra.journal.projection import current_snapshot
 from okstra.mcp_server import arguments, launching, pages
 from okstra.observe.older_runs import older_unfinished
 from okstra.observe.sleep import SleepDetector
-from okstra.observe.sources import Sighting
+from okstra.observe.sources import ProbeResult
 from okstra.observe.waiting import wait_for_end
 from okstra.util.errors import BadInput
 from okstra.util.loose_json import Json
@@ -141,8 +141,8 @@ def _started(launched: launching.Launched) -> Json:
     return pages.rows(launched.snapshot, arguments.Paged(), {"notes": launched.notes})
 
 
-def _glance(journal: JournalReader, clock: SleepDetector) -> tuple[bool, list[Sighting]]:
+def _glance(journal: JournalReader, clock: SleepDetector) -> tuple[bool, list[ProbeResult]]:
     """Whether the run goes on, and which workers inside the lead have stalled."""
-    stalled = wait_for_end(journal, timeout=0, clock=clock)
+    stalled = wait_for_end(journal, timeout=0, detector=clock)
     owned = journal.catch_up()
     return journal.state.status(owned=owned) is RunStatus.IN_PROGRESS, stalled

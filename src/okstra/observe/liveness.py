@@ -35,7 +35,7 @@ class Moment(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Patience:
+class LivenessLimits:
     launch_grace: float = 60
     max_idle: float = 300
 

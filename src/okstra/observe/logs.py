@@ -12,7 +12,7 @@ from okstra.journal.environments import Environments
 from okstra.journal.file import JournalReader
 from okstra.journal.layout import RunLayout, attempt_name
 from okstra.journal.selection import select_workers
-from okstra.providers.base import Decoder, Said
+from okstra.providers.base import Decoder, DisplayText
 from okstra.providers.registry import provider_named
 from okstra.util.text import redact
 
@@ -131,7 +131,7 @@ class _Tail:
     def _output(self, data: bytes) -> Output:
         """Empty data gives up waiting for the end of the last line."""
         if self._decoder:
-            said = (n.text for n in self._decoder.feed_stdout(data) if isinstance(n, Said))
+            said = (n.text for n in self._decoder.feed_stdout(data) if isinstance(n, DisplayText))
             lines = [line for text in said for line in redact(text, self._secrets).split("\n")]
         else:
             text = redact(self._unfinished + self._text.decode(data), self._secrets)

@@ -10,7 +10,7 @@ from typing import Any
 
 from okstra.contracts.base import LivenessMode, Status
 from okstra.observe import liveness
-from okstra.observe.liveness import Moment, Patience, SidecarFacts, Verdict
+from okstra.observe.liveness import LivenessLimits, Moment, SidecarFacts, Verdict
 from okstra.process.table import is_gone
 from okstra.util import files
 from okstra.util.errors import BadInput
@@ -34,7 +34,7 @@ class UnsupervisedRow:
     logs: tuple[Path, ...] = ()
     sidecars: tuple[Path, ...] = ()
 
-    def probe(self, moment: Moment, patience: Patience) -> Verdict:
+    def probe(self, moment: Moment, patience: LivenessLimits) -> Verdict:
         # The sidecar first: a worker writes its result and then exits, perhaps between our looks.
         sidecar = _newest_sidecar(self.sidecars)
         verdict = liveness.judge_by_row(

@@ -3,8 +3,8 @@
 import time
 from datetime import datetime
 
-from okstra.observe.liveness import Moment, Patience
-from okstra.util import files
+from okstra.observe.liveness import LivenessLimits, Moment
+from okstra.util import clock
 
 _LEAST_SLEEP_SECONDS = 1
 _SHARE_OF_A_GRACE = 0.1
@@ -18,11 +18,11 @@ class SleepDetector:
     with the monotonic clock would not.
     """
 
-    def __init__(self, patience: Patience | None = None) -> None:
-        patience = patience or Patience()
+    def __init__(self, patience: LivenessLimits | None = None) -> None:
+        patience = patience or LivenessLimits()
         grace = min(patience.launch_grace, patience.max_idle)
         self._least_sleep = max(_LEAST_SLEEP_SECONDS, grace * _SHARE_OF_A_GRACE)
-        self._looked_at, self._cpu_then = files.now(), time.process_time()
+        self._looked_at, self._cpu_then = clock.now(), time.process_time()
         self._planned_seconds = 0.0
         self._woke_at: datetime | None = None
 
@@ -32,7 +32,7 @@ class SleepDetector:
         return seconds
 
     def now(self) -> Moment:
-        now, cpu = files.now(), time.process_time()
+        now, cpu = clock.now(), time.process_time()
         explained = self._planned_seconds + cpu - self._cpu_then
         if (now - self._looked_at).total_seconds() - explained > self._least_sleep:
             self._woke_at = now

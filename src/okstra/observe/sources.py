@@ -13,7 +13,7 @@ from okstra.journal.project import is_project
 from okstra.journal.projection import nothing_dispatched
 from okstra.journal.selection import UnknownWorker, select_workers
 from okstra.journal.state import JobState
-from okstra.observe.liveness import Moment, Patience, Verdict, judge_supervised
+from okstra.observe.liveness import LivenessLimits, Moment, Verdict, judge_supervised
 from okstra.observe.results import has_own_result, result_of
 from okstra.observe.rows import UnsupervisedRow, read_row
 from okstra.util import files
@@ -24,7 +24,7 @@ _UNFINISHED_WRITE_SECONDS = 1
 _LATE_BATCH_SECONDS = 3
 
 
-class Sighting(NamedTuple):
+class ProbeResult(NamedTuple):
     worker_id: str
     verdict: Verdict
     result_path: str | None
@@ -39,7 +39,7 @@ class NotThereYet(BadInput):
 
 
 class Source(Protocol):
-    def look(self, worker_ids: Sequence[str], moment: Moment) -> list[Sighting]:
+    def look(self, worker_ids: Sequence[str], moment: Moment) -> list[ProbeResult]:
         """No ids means every row."""
 
     def watched_paths(self) -> list[Path]:
@@ -48,7 +48,7 @@ class Source(Protocol):
     def sync(self) -> None: ...
 
 
-def open_source(team_state: Path, patience: Patience, *, needs_result: bool) -> Source:
+def open_source(team_state: Path, patience: LivenessLimits, *, needs_result: bool) -> Source:
     layout = RunLayout.of_team_state(team_state)
     if layout and files.modified_at(layout.journal, non_empty=True):
         return JournalSource(JournalReader(layout), patience, needs_result=needs_result)
@@ -60,11 +60,13 @@ def open_source(team_state: Path, patience: Patience, *, needs_result: bool) -> 
 class JournalSource:
     """Reads the journal and not its projection, which may be a moment behind."""
 
-    def __init__(self, journal: JournalReader, patience: Patience, *, needs_result: bool) -> None:
+    def __init__(
+        self, journal: JournalReader, patience: LivenessLimits, *, needs_result: bool
+    ) -> None:
         self._journal, self._patience, self._needs_result = journal, patience, needs_result
         self._in_lead_results: list[Path] = []
 
-    def look(self, worker_ids: Sequence[str], moment: Moment) -> list[Sighting]:
+    def look(self, worker_ids: Sequence[str], moment: Moment) -> list[ProbeResult]:
         owned = self._journal.catch_up()
         state, layout, grace = (
             self._journal.state,
@@ -86,17 +88,17 @@ class JournalSource:
             ) from None
         self._in_lead_results = [self._result(job) for job in jobs if not job.batch and job.is_open]
         return [
-            Sighting(job.id, self._judge(job, owned, moment), str(self._result(job)))
+            ProbeResult(job.id, self._judge(job, owned, moment), str(self._result(job)))
             for job in jobs
         ]
 
-    def silent_in_lead_workers(self, moment: Moment) -> list[Sighting]:
+    def silent_in_lead_workers(self, moment: Moment) -> list[ProbeResult]:
         """Those that have stopped beating and were never finished, result or no result."""
         running = (
             job for job in self._journal.state.jobs.values() if not job.batch and job.is_open
         )
         seen = (
-            Sighting(job.id, self._row(job, None).probe(moment, self._patience), None)
+            ProbeResult(job.id, self._row(job, None).probe(moment, self._patience), None)
             for job in running
         )
         return [sighting for sighting in seen if not sighting.verdict.state.is_healthy]
@@ -127,18 +129,18 @@ class JournalSource:
 
 
 class FileSource:
-    def __init__(self, path: Path, patience: Patience, *, needs_result: bool) -> None:
+    def __init__(self, path: Path, patience: LivenessLimits, *, needs_result: bool) -> None:
         self._path, self._patience, self._needs_result = path, patience, needs_result
         self._fingerprint: object = None
         self._rows: dict[str, UnsupervisedRow] = {}
 
-    def look(self, worker_ids: Sequence[str], moment: Moment) -> list[Sighting]:
+    def look(self, worker_ids: Sequence[str], moment: Moment) -> list[ProbeResult]:
         fingerprint = files.fingerprint(self._path)
         if fingerprint is None or fingerprint != self._fingerprint:
             self._rows = self._read_rows(worker_ids)
             self._fingerprint = fingerprint
         return [
-            Sighting(
+            ProbeResult(
                 worker_id,
                 row.probe(moment, self._patience),
                 str(row.result) if row.result else None,

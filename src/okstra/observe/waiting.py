@@ -10,10 +10,10 @@ from okstra.contracts.events import LAST_EVENTS
 from okstra.contracts.probes import LivenessReport, Probe, ProbeState
 from okstra.journal.file import JournalReader
 from okstra.observe.changes import POLL_SECONDS, Changes
-from okstra.observe.liveness import Moment, Patience, Verdict
+from okstra.observe.liveness import LivenessLimits, Moment, Verdict
 from okstra.observe.sleep import SleepDetector
-from okstra.observe.sources import JournalSource, NotThereYet, Sighting, Source, open_source
-from okstra.util import files
+from okstra.observe.sources import JournalSource, NotThereYet, ProbeResult, Source, open_source
+from okstra.util import clock
 
 _FULL_LOOK_SECONDS = 0.25
 """For what changes no watched file: a dead process, or a grace that runs out."""
@@ -29,13 +29,15 @@ class Target:
     absence: NotThereYet | None = None
     absent_since: float = 0
 
-    def look(self, patience: Patience, moment: Moment, *, needs_result: bool) -> list[Sighting]:
+    def look(
+        self, patience: LivenessLimits, moment: Moment, *, needs_result: bool
+    ) -> list[ProbeResult]:
         self.source = self.source or open_source(
             self.team_state, patience, needs_result=needs_result
         )
         return self.source.look(self.worker_ids, moment)
 
-    def look_patiently(self, patience: Patience, moment: Moment) -> list[Sighting]:
+    def look_patiently(self, patience: LivenessLimits, moment: Moment) -> list[ProbeResult]:
         """What is not there yet counts as queued, until its own grace has run out."""
         try:
             sightings, self.absence = self.look(patience, moment, needs_result=True), None
@@ -46,30 +48,30 @@ class Target:
             if time.monotonic() - self.absent_since >= absence.grace:
                 raise
             verdict = Verdict(ProbeState.QUEUED, str(absence))
-            return [Sighting(worker_id, verdict, None) for worker_id in self.worker_ids]
+            return [ProbeResult(worker_id, verdict, None) for worker_id in self.worker_ids]
         return sightings
 
 
-Sightings = list[tuple[Target, Sighting]]
+Sightings = list[tuple[Target, ProbeResult]]
 
 
-def probe_once(targets: list[Target], patience: Patience) -> LivenessReport:
-    moment = Moment(files.now())
+def probe_once(targets: list[Target], patience: LivenessLimits) -> LivenessReport:
+    moment = Moment(clock.now())
     return _report(
         [(t, seen) for t in targets for seen in t.look(patience, moment, needs_result=False)]
     )
 
 
 def wait_for_results(
-    targets: list[Target], patience: Patience, *, timeout: float, interval: float
+    targets: list[Target], patience: LivenessLimits, *, timeout: float, interval: float
 ) -> LivenessReport:
     """Return once every result has landed, one cannot land any more, or `timeout` has passed."""
     began = time.monotonic()
     build_now(Probe, LivenessReport, *LAST_EVENTS)
-    clock = SleepDetector(patience)
+    detector = SleepDetector(patience)
     while True:
         looked_at, changes = time.monotonic(), Changes(_watched_paths(targets))
-        moment = clock.now()
+        moment = detector.now()
         sightings = [(t, seen) for t in targets for seen in t.look_patiently(patience, moment)]
         if _is_settled(targets, sightings):
             for source in filter(None, (target.source for target in targets)):
@@ -82,19 +84,22 @@ def wait_for_results(
             if cost > POLL_SECONDS:  # A huge, busy run must not keep us looking all the time.
                 time.sleep(min(left, cost / _BUSY_SHARE, _FULL_LOOK_SECONDS))
             changes.wait(
-                clock.plan_to_wait(min(left, interval, max(_FULL_LOOK_SECONDS, cost * 200)))
+                detector.plan_to_wait(min(left, interval, max(_FULL_LOOK_SECONDS, cost * 200)))
             )
 
 
 def wait_for_end(
-    journal: JournalReader, *, timeout: float, clock: SleepDetector | None = None
-) -> list[Sighting]:
+    journal: JournalReader, *, timeout: float, detector: SleepDetector | None = None
+) -> list[ProbeResult]:
     """Wait until the run is over or `timeout` has passed. Stalled in-lead workers end it early.
 
-    A caller that waits in many short calls gives each the same `clock`.
+    A caller that waits in many short calls gives each the same `detector`.
     """
     deadline, next_look = time.monotonic() + timeout, 0.0
-    source, clock = JournalSource(journal, Patience(), needs_result=False), clock or SleepDetector()
+    source, detector = (
+        JournalSource(journal, LivenessLimits(), needs_result=False),
+        detector or SleepDetector(),
+    )
     while True:
         changes = Changes([str(journal.layout.journal)])
         owned = journal.catch_up()
@@ -104,7 +109,7 @@ def wait_for_end(
             return []
         if time.monotonic() >= next_look:
             next_look = time.monotonic() + _FULL_LOOK_SECONDS
-            if stalled := source.silent_in_lead_workers(clock.now()):
+            if stalled := source.silent_in_lead_workers(detector.now()):
                 return stalled
         if (left := deadline - time.monotonic()) <= 0:
             return []

@@ -21,7 +21,7 @@ from okstra.planning.plan_files import StoredPlan, pin_path, read_plan
 from okstra.planning.rules.front_matter import FrontMatter
 from okstra.planning.rules.pin import plan_digest
 from okstra.tasks.report_files import beside
-from okstra.util import files
+from okstra.util import clock
 from okstra.util.errors import BadInput, Fault
 from okstra.util.text import nearest, quoted
 
@@ -47,7 +47,7 @@ def approve(report_path: Path, option: str | None, *, accept_unverified: bool) -
         markdown_digest=markdown.body_digest,
         implementation_option=chosen.name,
         accepted_unverified=unverified,
-        approved_at=files.now(),
+        approved_at=clock.now(),
     )
     # The pin comes first: after a crash between the two, the plan is merely not approved.
     write_pin(stored.data, approval)
@@ -77,7 +77,7 @@ def pin(approved: ApprovedPlan) -> None:
             plan_digest=approved.digest,
             markdown_digest=approved.markdown_digest,
             implementation_option=approved.option.name,
-            approved_at=files.now(),
+            approved_at=clock.now(),
         )
         write_pin(data, approval)
 

@@ -10,7 +10,7 @@ from okstra.planning.report.next_steps import resume_command
 from okstra.planning.rules.gate import is_unproven_replacement
 from okstra.planning.rules.verification import verify
 from okstra.util.errors import BadInput, Fault
-from okstra.util.text import counted, one_line, quoted
+from okstra.util.text import one_line, pluralize, quoted
 
 
 def pass_the_gate(stored: StoredPlan) -> list[str]:
@@ -73,7 +73,7 @@ def _refuse_pruned_run(stored: StoredPlan) -> None:
 
 def unverified_refusal(stored: StoredPlan, item_ids: list[str]) -> BadInput:
     return BadInput(
-        f"the plan has {counted(len(item_ids), 'item')} that too few votes verified "
+        f"the plan has {pluralize(len(item_ids), 'item')} that too few votes verified "
         f"(needs-reverify); to approve it even so, run "
         f"`{command_on('approve', stored.data)} --accept-unverified`",
         list(map(Fault, _described(stored, item_ids))),

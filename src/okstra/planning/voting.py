@@ -10,13 +10,13 @@ from okstra.contracts.clarification import Clarification
 from okstra.contracts.convergence import DispatchResult
 from okstra.contracts.findings import Expectation
 from okstra.contracts.plan_gate import PlanItem, PlanVote
-from okstra.contracts.workflow_spec import ReviewRule, Seat
+from okstra.contracts.workflow_spec import ReviewRule, RosterMember
 from okstra.journal.state import JobState
 from okstra.planning.answers.votes import read_plan_votes, read_votes_and_objections
 from okstra.planning.prompts import bodies
 from okstra.planning.prompts.job_body import PlanPrompts
 from okstra.planning.prompts.sections import MAX_BODY_CHARACTERS
-from okstra.review.context import Examination, dispatch_result
+from okstra.review.context import ReviewContext, dispatch_result
 from okstra.workflow.results import latest_votes
 from okstra.workflow.steps import JobStep
 
@@ -48,15 +48,15 @@ class _Share:
 
 
 @dataclass(frozen=True, slots=True)
-class PlanPoll:
+class PlanVoteRound:
     """Puts the items of a plan to its verifiers."""
 
-    exam: Examination
+    exam: ReviewContext
     prompts: PlanPrompts
-    verifiers: Sequence[Seat]
+    verifiers: Sequence[RosterMember]
     rules: Sequence[ReviewRule]
 
-    async def hold(
+    async def run(
         self,
         number: int,
         due: list[PlanItem],
@@ -90,7 +90,7 @@ class PlanPoll:
         asked: Sequence[Clarification],
     ) -> list[_Share]:
         texts, by_id = bodies.item_texts(outline), {item.id: item for item in due}
-        if self.exam.inquiry.workflow_version == 1:  # It split them by their number alone.
+        if self.exam.spec.workflow_version == 1:  # It split them by their number alone.
             split = split_items(dict.fromkeys(by_id, 0))
         else:
             sizes = {item_id: len(item_id) + len(texts[item_id]) for item_id in by_id}
@@ -105,16 +105,16 @@ class PlanPoll:
             shares.append(_Share(name, ids, inputs, await self.prompts.body(name, inputs, compose)))
         return shares
 
-    def _job(self, seat: Seat, share: _Share) -> JobStep:
+    def _job(self, seat: RosterMember, share: _Share) -> JobStep:
         expects = Expectation(kind="plan-votes", items=share.ids)
         return self.exam.job(
             seat, "plan-verify", expects, share.body, inputs=share.inputs, suffix=f"-{share.name}"
         )
 
-    async def _read(self, seat: Seat, job: JobState, ids: list[str]) -> dict[str, PlanVote]:
+    async def _read(self, seat: RosterMember, job: JobState, ids: list[str]) -> dict[str, PlanVote]:
         answers = self.exam.answers_of(job).values()
         # Version 1 took an objection that it could not read for no vote at all.
-        is_first = self.exam.inquiry.workflow_version == 1
+        is_first = self.exam.spec.workflow_version == 1
         read = partial(
             read_plan_votes if is_first else read_votes_and_objections,
             ids=ids,
@@ -138,5 +138,5 @@ def split_items(sizes: Mapping[str, int]) -> list[list[str]]:
     return shares
 
 
-def _no_vote(seat: Seat, why: str) -> PlanVote:
+def _no_vote(seat: RosterMember, why: str) -> PlanVote:
     return PlanVote(worker=seat.worker_id, verdict="verification-error", explanation=why)

@@ -20,7 +20,7 @@ from okstra.contracts.plan_gate import (
 )
 from okstra.contracts.planning import Draft
 from okstra.contracts.report import Report
-from okstra.contracts.workflow_spec import PlanningTerms, Seat
+from okstra.contracts.workflow_spec import PlanningSpec, RosterMember
 from okstra.journal.checkpoints import PLAN_VERIFY
 from okstra.planning.answering import write_in
 from okstra.planning.answers.draft import read_draft
@@ -31,10 +31,10 @@ from okstra.planning.rules import clarifications, lineage, repair, repair_notes
 from okstra.planning.rules.bundles import items_of
 from okstra.planning.rules.coverage import binding_requirements
 from okstra.planning.rules.gate import Gate, decide_gate, quorum_of
-from okstra.planning.voting import PlanPoll
+from okstra.planning.voting import PlanVoteRound
 from okstra.review.build_report import Converged
-from okstra.review.context import Examination
-from okstra.review.finish_report import draft_report, sign_off, stamped_report
+from okstra.review.context import ReviewContext
+from okstra.review.finish_report import draft_report, set_conclusion, stamped_report
 from okstra.review.workflow import converge
 from okstra.workflow.results import read_result
 from okstra.workflow.steps import Steps
@@ -43,7 +43,7 @@ _NoDraft = Literal["failed", "budget-spent"]
 """It failed if it gave no valid plan, even when told the faults."""
 
 
-async def plan_and_verify(steps: Steps, terms: PlanningTerms) -> Report:
+async def plan_and_verify(steps: Steps, terms: PlanningSpec) -> Report:
     analysis = await converge(steps)
     planning = await _first_plan(analysis, terms)
     if isinstance(planning, _Planning):
@@ -57,7 +57,7 @@ async def plan_and_verify(steps: Steps, terms: PlanningTerms) -> Report:
         report.clarification_items = planning.asked
     elif planning == "failed":
         report.verdict_card.caveats.append("no-plan")
-    await sign_off(steps, report)
+    await set_conclusion(steps, report)
     if any(question.status == "open" for question in report.clarification_items):
         await steps.clear_panes_for_a_question()
     if answers := steps.answers_since_report:
@@ -83,7 +83,7 @@ def planning_failure(report: Report, steps: Steps) -> str | None:
 
 
 class _Planner:
-    def __init__(self, exam: Examination, prompts: PlanPrompts, seat: Seat) -> None:
+    def __init__(self, exam: ReviewContext, prompts: PlanPrompts, seat: RosterMember) -> None:
         self._exam, self._prompts, self._seat = exam, prompts, seat
 
     async def write(
@@ -95,7 +95,7 @@ class _Planner:
         number: int | None = None,
         binding: Sequence[str] = (),
     ) -> Draft | _NoDraft:
-        exam, task = self._exam, self._exam.inquiry.task
+        exam, task = self._exam, self._exam.spec.task
         expects = Expectation(kind="plan", task=task, asked=asked, requirements=list(binding))
         name = f"{duty}-{number}" if number else duty
         body = await self._prompts.body(name, inputs, compose)
@@ -108,11 +108,11 @@ class _Planner:
         return await read_result(exam.steps, job, Draft, read)
 
 
-async def _first_plan(analysis: Converged, terms: PlanningTerms) -> "_Planning | _NoDraft":
+async def _first_plan(analysis: Converged, terms: PlanningSpec) -> "_Planning | _NoDraft":
     exam = analysis.exam
     agents = [
         seat
-        for seat in exam.inquiry.roster
+        for seat in exam.spec.roster
         if seat.worker_id in analysis.record.analyses and not seat.is_analyser
     ]
     if not agents:
@@ -121,23 +121,23 @@ async def _first_plan(analysis: Converged, terms: PlanningTerms) -> "_Planning |
     planner = _Planner(exam, prompts, terms.planner or agents[0])
     body = partial(bodies.plan, exam.brief, findings, terms.review_rules)
     draft = await planner.write("plan", body, [(f.summary, f.standing) for f in findings], [])
-    poll = PlanPoll(exam, prompts, agents, terms.review_rules)
+    poll = PlanVoteRound(exam, prompts, agents, terms.review_rules)
     return _Planning(exam, terms, planner, poll, draft) if isinstance(draft, Draft) else draft
 
 
 class _Planning:
     def __init__(
         self,
-        exam: Examination,
-        terms: PlanningTerms,
+        exam: ReviewContext,
+        terms: PlanningSpec,
         planner: _Planner,
-        poll: PlanPoll,
+        poll: PlanVoteRound,
         draft: Draft,
     ) -> None:
         self._exam, self._terms, self._planner, self._poll = exam, terms, planner, poll
         self._plan, self.asked = draft.implementation_planning, draft.clarification_items
-        self._version = exam.inquiry.workflow_version
-        agents = sum(not seat.is_analyser for seat in exam.inquiry.roster)
+        self._version = exam.spec.workflow_version
+        agents = sum(not seat.is_analyser for seat in exam.spec.roster)
         self._quorum = quorum_of(agents, self._version)
         self._items: list[PlanItem] = []
         self._voted: list[VotedItem] = []
@@ -184,7 +184,7 @@ class _Planning:
             gate_blocked_by=gate.blocked_by,
             round_count=len(self._rounds),
             plan_items=self._voted,
-            self_fix_note=repair_notes.summary(self._repairs, self._exam.inquiry.language),
+            self_fix_note=repair_notes.summary(self._repairs, self._exam.spec.language),
             self_fix_groups=self._repairs,
             self_fix_rounds_applied=len(self._repairs),
             self_fix_stop_reason=self._stop_reason,
@@ -216,7 +216,7 @@ class _Planning:
             f"questions after round {len(self._rounds)}",
             facts,
             list[Clarification],
-            partial(clarifications.raised_by_gate, *facts, self._exam.inquiry.language),
+            partial(clarifications.raised_by_gate, *facts, self._exam.spec.language),
         )
 
     async def _repair(self) -> RepairGroup | None:
@@ -243,7 +243,7 @@ class _Planning:
         group = repair.weigh_repair(
             number, before, self._voted, removed, planner_failed=draft == "failed"
         )
-        language = self._exam.inquiry.language
+        language = self._exam.spec.language
         self._voted = repair_notes.with_notes(group, before, self._voted, language)
         self._repairs.append(group)
         return group
@@ -268,7 +268,7 @@ class _Planning:
         due = [item for item in self._items if item.id in due_ids]
 
         await steps.checkpoint(PLAN_VERIFY, round=number, items=len(due))
-        ballots = await self._poll.hold(number, due, self._items, self.asked)
+        ballots = await self._poll.run(number, due, self._items, self.asked)
         self._has_lost_votes = ballots.has_failures
         if ballots.is_over_budget:
             self._setback = "budget-spent"

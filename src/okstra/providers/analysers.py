@@ -57,7 +57,7 @@ class Analyser(CustomProvider):
     ) -> Invocation:
         argv = super().invocation(model=None, access=access, cwd=cwd).argv
         skip = self._skip_nothing if variant == WHOLE_PROJECT else self._skip_usual
-        return Invocation([*argv, *skip], env=_PLAIN_PYTHON, may_be_an_extra=True)
+        return Invocation([*argv, *skip], env=_PLAIN_PYTHON, search_own_bin=True)
 
 
 class Bandit(Analyser):

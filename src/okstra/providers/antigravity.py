@@ -10,7 +10,15 @@ from okstra.contracts.jobs import Access
 from okstra.contracts.rows import Usage
 from okstra.journal.retry import Failure
 from okstra.providers import streams
-from okstra.providers.base import Concluded, Invocation, Notice, Progress, Provider, Reading, Said
+from okstra.providers.base import (
+    DecodedOutcome,
+    DisplayText,
+    Finished,
+    Invocation,
+    Notice,
+    Progress,
+    Provider,
+)
 from okstra.providers.failures import cause_named_in, provider_failure
 from okstra.providers.settings import NO_SETTINGS, Settings
 from okstra.util.loose_json import Json, count_at, object_at, text_at
@@ -64,14 +72,14 @@ class AntigravityDecoder(streams.EventDecoder):
             yield Progress()
         elif kind == "result" and self._result is None:
             self._result, response = body, text_at(body, "response")
-            yield Said(response)
+            yield DisplayText(response)
             if body.get("status") == "SUCCESS":
                 yield streams.answer(response)
-            yield Concluded()
+            yield Finished()
 
-    def reading(self, exit_code: int, now: datetime) -> Reading:
+    def reading(self, exit_code: int, now: datetime) -> DecodedOutcome:
         usage = _tokens(object_at(self._result or {}, "usage"))
-        return Reading(self._failure(exit_code, now), usage, self._conversation_id)
+        return DecodedOutcome(self._failure(exit_code, now), usage, self._conversation_id)
 
     def _failure(self, exit_code: int, now: datetime) -> Failure | None:
         result, stderr = self._result, str(self._stderr)

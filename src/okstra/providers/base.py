@@ -31,7 +31,7 @@ class Invocation:
 
     argv: list[str]
     env: dict[str, str] = field(default_factory=dict)
-    may_be_an_extra: bool = False
+    search_own_bin: bool = False
     """The program may be installed beside okstra, which under pipx is not on the PATH."""
     json_env: dict[str, Json] = field(default_factory=dict)
     """Keys to set in variables that hold a JSON object, which the user may have set as well."""
@@ -60,7 +60,7 @@ class Progress:
 
 
 @dataclass(frozen=True, slots=True)
-class Said:
+class DisplayText:
     """The stream in words that a person can read."""
 
     text: str
@@ -72,27 +72,27 @@ class AnswerPart:
 
 
 @dataclass(frozen=True, slots=True)
-class Concluded:
+class Finished:
     """The final event has come, so nothing is lost if the CLI is ended now."""
 
 
 @dataclass(frozen=True, slots=True)
-class SeemsDone:
+class MaybeFinished:
     """For a stream with no final event. The next one may take it back."""
 
     is_so: bool
 
 
 @dataclass(frozen=True, slots=True)
-class Hopeless:
+class FatalError:
     """The CLI goes on retrying, but cannot succeed."""
 
 
-Notice = Progress | Said | AnswerPart | Concluded | SeemsDone | Hopeless
+Notice = Progress | DisplayText | AnswerPart | Finished | MaybeFinished | FatalError
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class DecodedOutcome:
     """What a stream amounts to. No failure means that it gave an answer."""
 
     failure: Failure | None = None
@@ -106,7 +106,7 @@ class Decoder(Protocol):
 
     def feed_stderr(self, data: bytes) -> list[Notice]: ...
 
-    def reading(self, exit_code: int, now: datetime) -> Reading:
+    def reading(self, exit_code: int, now: datetime) -> DecodedOutcome:
         """`exit_code` is negative for a signal. `now` is local: CLIs name times in local time."""
 
 
@@ -125,7 +125,7 @@ class Provider(ABC):
     """A command that costs nothing, and exits 0 if the CLI is logged in."""
     key_variable: str | None = None
     """A variable that stands in for a login, although `login_check` ignores it."""
-    obeys: tuple[str, ...] = ()
+    autoloaded_files: tuple[str, ...] = ()
     """What it loads from its folder or those above, whatever its flags. Near one, it is started
     in an empty folder instead, so its invocation must grant access to `cwd` by name."""
     has_settings = False

@@ -12,15 +12,15 @@ from okstra.contracts.rows import Usage
 from okstra.journal.retry import Failure
 from okstra.providers import claude_settings, streams
 from okstra.providers.base import (
-    Concluded,
-    Hopeless,
+    DecodedOutcome,
+    DisplayText,
+    FatalError,
+    Finished,
     Invocation,
     Notice,
     PrivateFile,
     Progress,
     Provider,
-    Reading,
-    Said,
     not_a_command,
 )
 from okstra.providers.failures import cause_named_in, provider_failure
@@ -147,7 +147,7 @@ class ClaudeDecoder(streams.EventDecoder):
     def _conclude(self, result: Json) -> Iterator[Notice]:
         self._result, text = result, text_at(result, "result")
         if text and text != self._last_text:
-            yield Said(text)
+            yield DisplayText(text)
         if not result.get("is_error"):  # `subtype` is "success" on API failures too.
             if not text.strip():
                 self._answer.extend(self._draft)
@@ -156,7 +156,7 @@ class ClaudeDecoder(streams.EventDecoder):
             else:
                 self._answer.add(text)
             yield self._answer.answer()
-        yield Concluded()
+        yield Finished()
 
     def _drop_draft(self) -> None:
         self._draft, self._last_message = streams.Draft(), streams.Draft()
@@ -179,7 +179,7 @@ class ClaudeDecoder(streams.EventDecoder):
     def _retry_notice(self, event: Json) -> Iterator[Notice]:
         self._cause = text_at(event, "error")
         notice = f"{self._cause} (HTTP {count_at(event, 'error_status') or 'status unknown'})"
-        yield Said(f"[retrying after {notice}]")
+        yield DisplayText(f"[retrying after {notice}]")
         self._drop_draft()  # The reply that broke off is asked for again.
         reason = _CAUSES.get(self._cause)
         self._auth_retries = self._auth_retries + 1 if reason is Reason.AUTH else 0
@@ -187,7 +187,7 @@ class ClaudeDecoder(streams.EventDecoder):
         if reason in (Reason.AUTH, Reason.MODEL_REJECTED):
             self._refusal = reason, f"claude was refused: {notice}"
         if reason is Reason.MODEL_REJECTED or self._auth_retries >= _AUTH_RETRIES:
-            yield Hopeless()
+            yield FatalError()
 
     def _assistant(self, event: Json) -> Iterator[Notice]:
         self._cause = text_at(event, "error")
@@ -203,7 +203,7 @@ class ClaudeDecoder(streams.EventDecoder):
                 if not (self._cause or event.get("aborted")):
                     self._draft.add(self._last_text)
                     self._last_message.add(self._last_text)
-                yield Said(self._last_text)
+                yield DisplayText(self._last_text)
             elif block.get("type") == "tool_use":
                 self._tool_uses += 1
                 self._drop_draft()  # It was narration.
@@ -211,11 +211,11 @@ class ClaudeDecoder(streams.EventDecoder):
                     self._open_reads.add(text_at(block, "id"))
                 yield from streams.tool_call(text_at(block, "name"), block.get("input"))
 
-    def reading(self, exit_code: int, now: datetime) -> Reading:
+    def reading(self, exit_code: int, now: datetime) -> DecodedOutcome:
         usage = _tokens(self._result or {})
         usage.tool_uses = self._tool_uses
         usage.cost_usd = number_at(self._result or {}, "total_cost_usd")
-        return Reading(self._failure(exit_code, now), usage, self._session_id)
+        return DecodedOutcome(self._failure(exit_code, now), usage, self._session_id)
 
     def _failure(self, exit_code: int, now: datetime) -> Failure | None:
         result = self._result

@@ -11,14 +11,14 @@ from okstra.contracts.rows import Usage
 from okstra.journal.retry import Failure
 from okstra.providers import codex_settings, streams
 from okstra.providers.base import (
-    Concluded,
-    Hopeless,
+    DecodedOutcome,
+    DisplayText,
+    FatalError,
+    Finished,
     Invocation,
     Notice,
     Progress,
     Provider,
-    Reading,
-    Said,
 )
 from okstra.providers.failures import cause_named_in, provider_failure
 from okstra.providers.settings import NO_SETTINGS, CannotStart, Settings
@@ -121,32 +121,32 @@ class CodexDecoder(streams.EventDecoder):
                 yield from self._item(object_at(event, "item"), done=stage == "item.completed")
             case "error":  # Also reports a reconnect in a turn that goes on to succeed.
                 self._last_error = text_at(event, "message")
-                yield Said(f"[{self._last_error}]")
+                yield DisplayText(f"[{self._last_error}]")
                 if cause_named_in(self._last_error) is Reason.AUTH:
-                    yield Hopeless()
+                    yield FatalError()
             case "turn.completed" | "turn.failed" as end if self._turn_end is None:
                 self._turn_end = event
                 if end == "turn.completed":
                     yield self._draft.answer()
-                yield Concluded()
+                yield Finished()
 
     def _item(self, item: Json, *, done: bool) -> Iterator[Notice]:
         kind, item_id = text_at(item, "type"), text_at(item, "id")
         if kind == "error":
-            yield Said(f"[{text_at(item, 'message')}]")
+            yield DisplayText(f"[{text_at(item, 'message')}]")
             return
         self._last_error = ""
         yield Progress()
         if kind == "agent_message" and done:
             self._message(text_at(item, "text"), text_at(item, "phase"))
-            yield Said(text_at(item, "text"))
+            yield DisplayText(text_at(item, "text"))
         elif kind in _TOOL_ITEMS and item_id not in self._open_tools:
             self._tool_uses += 1
             self._open_tools.add(item_id)
             self._draft, self._has_final_answer = streams.Draft(), False  # It was narration.
             changed = " ".join(text_at(change, "path") for change in objects_at(item, "changes"))
             yield Progress(step=f"tool {kind}")
-            yield Said(f"[{kind}] {one_line(text_at(item, 'command') or changed, 200)}")
+            yield DisplayText(f"[{kind}] {one_line(text_at(item, 'command') or changed, 200)}")
         if done:
             self._open_tools.discard(item_id)
             if kind == "command_execution":
@@ -176,10 +176,10 @@ class CodexDecoder(streams.EventDecoder):
         else:
             self._reads.succeeded()
 
-    def reading(self, exit_code: int, now: datetime) -> Reading:
+    def reading(self, exit_code: int, now: datetime) -> DecodedOutcome:
         usage = _tokens(object_at(self._turn_end or {}, "usage"))
         usage.tool_uses = self._tool_uses
-        return Reading(self._failure(exit_code, now), usage, self._thread_id)
+        return DecodedOutcome(self._failure(exit_code, now), usage, self._thread_id)
 
     def _failure(self, exit_code: int, now: datetime) -> Failure | None:
         if self._turn_end and self._turn_end["type"] == "turn.completed":

@@ -9,7 +9,15 @@ from okstra.contracts.base import Reason
 from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.jobs import Access
 from okstra.journal.retry import Failure
-from okstra.providers.base import AnswerPart, Invocation, Notice, Progress, Provider, Reading, Said
+from okstra.providers.base import (
+    AnswerPart,
+    DecodedOutcome,
+    DisplayText,
+    Invocation,
+    Notice,
+    Progress,
+    Provider,
+)
 from okstra.providers.failures import REFUSAL_BYTES, failure_from_output
 from okstra.providers.settings import NO_SETTINGS, Settings
 from okstra.providers.streams import StderrTail
@@ -76,12 +84,12 @@ class TextDecoder:
         self._stderr.add(data)
         return [Progress(), _shown(data)]
 
-    def reading(self, exit_code: int, now: datetime) -> Reading:
-        return Reading(failure_from_output(exit_code, self._opening, str(self._stderr), now))
+    def reading(self, exit_code: int, now: datetime) -> DecodedOutcome:
+        return DecodedOutcome(failure_from_output(exit_code, self._opening, str(self._stderr), now))
 
 
-def _shown(data: bytes) -> Said:
-    return Said(data[-_SHOWN_BYTES:].decode(errors="replace").rstrip("\n"))
+def _shown(data: bytes) -> DisplayText:
+    return DisplayText(data[-_SHOWN_BYTES:].decode(errors="replace").rstrip("\n"))
 
 
 class SarifDecoder(TextDecoder):
@@ -96,11 +104,11 @@ class SarifDecoder(TextDecoder):
             self._report += data
         return super().feed_stdout(data)
 
-    def reading(self, exit_code: int, now: datetime) -> Reading:
+    def reading(self, exit_code: int, now: datetime) -> DecodedOutcome:
         fault, as_text = self._fault(), super().reading(exit_code, now)
         if fault is None:
-            return Reading() if exit_code in (0, 1) else as_text
-        return Reading(as_text.failure or Failure(Reason.RESULT_INVALID, fault))
+            return DecodedOutcome() if exit_code in (0, 1) else as_text
+        return DecodedOutcome(as_text.failure or Failure(Reason.RESULT_INVALID, fault))
 
     def _fault(self) -> str | None:
         try:

@@ -11,14 +11,14 @@ from okstra.contracts.rows import Usage
 from okstra.journal.retry import Failure
 from okstra.providers import gemini_settings, streams
 from okstra.providers.base import (
-    Concluded,
+    DecodedOutcome,
+    DisplayText,
+    Finished,
     Invocation,
     Notice,
     PrivateFile,
     Progress,
     Provider,
-    Reading,
-    Said,
     not_a_command,
 )
 from okstra.providers.failures import CAUSE_BY_STATUS, cause_named_in, provider_failure
@@ -41,7 +41,7 @@ _SHOWN_LINE_CHARACTERS = 4096
 class Gemini(Provider):
     family = "google"
     key_variable = "GEMINI_API_KEY"
-    obeys = (".gemini", ".env")
+    autoloaded_files = (".gemini", ".env")
     idle_timeout_seconds = 1800  # It prints nothing while it thinks.
     streams_events = True
     has_settings = True
@@ -69,7 +69,8 @@ class Gemini(Provider):
         argv += ["--extensions", "none", "--allowed-mcp-server-names", "none"]
         for name in _POLICIES[access]:
             argv += ["--policy", str(_POLICY_FOLDER / name)]
-        # It will not run in a folder that it distrusts. `obeys` makes sure that trust is harmless.
+        # It will not run in a folder that it distrusts. Trust is harmless here, because a folder
+        # that holds one of `autoloaded_files` is dealt with before the start.
         argv += ["--skip-trust"]
         # Unlike --include-directories, this does not split a path at its commas.
         env = {"GEMINI_CLI_IDE_WORKSPACE_PATH": cwd} if ":" not in cwd else {}
@@ -134,13 +135,13 @@ class GeminiDecoder(streams.EventDecoder):
                 yield Progress()
             case "error":
                 self._trouble = text_at(event, "message")
-                yield Said(f"[{self._trouble}]")
+                yield DisplayText(f"[{self._trouble}]")
             case "result":
                 self._result = event
                 yield from self._show("\n")
                 if event.get("status") == "success":
                     yield self._draft.answer()
-                yield Concluded()
+                yield Finished()
 
     def _tool_result(self, event: Json) -> None:
         call_id = text_at(event, "tool_id")
@@ -154,14 +155,14 @@ class GeminiDecoder(streams.EventDecoder):
         """Deltas break anywhere, so they are shown a line at a time."""
         lines, _, self._unshown = (self._unshown + delta).rpartition("\n")
         if lines:
-            yield Said(lines)
+            yield DisplayText(lines)
         if len(self._unshown) > _SHOWN_LINE_CHARACTERS:
             yield from self._show("\n")
 
-    def reading(self, exit_code: int, now: datetime) -> Reading:
+    def reading(self, exit_code: int, now: datetime) -> DecodedOutcome:
         usage = _tokens(object_at(self._result or {}, "stats"))
         usage.tool_uses = self._tool_uses
-        return Reading(self._failure(exit_code, now), usage, self._session_id)
+        return DecodedOutcome(self._failure(exit_code, now), usage, self._session_id)
 
     def _failure(self, exit_code: int, now: datetime) -> Failure | None:
         result = self._result or {}

@@ -12,14 +12,14 @@ from okstra.contracts.rows import Usage
 from okstra.journal.retry import Failure
 from okstra.providers import opencode_settings, streams
 from okstra.providers.base import (
-    Hopeless,
+    DecodedOutcome,
+    DisplayText,
+    FatalError,
     Invocation,
+    MaybeFinished,
     Notice,
     Progress,
     Provider,
-    Reading,
-    Said,
-    SeemsDone,
 )
 from okstra.providers.failures import CAUSE_BY_STATUS, cause_named_in, provider_failure
 from okstra.providers.settings import NO_SETTINGS, Settings
@@ -31,7 +31,7 @@ _READ_TOOLS = ("read", "grep", "glob")
 
 class OpenCode(Provider):
     # Their plugins load in spite of OPENCODE_DISABLE_PROJECT_CONFIG and --pure.
-    obeys = (".opencode", "opencode.json", "opencode.jsonc")
+    autoloaded_files = (".opencode", "opencode.json", "opencode.jsonc")
     idle_timeout_seconds = 1800  # It prints nothing while it thinks or writes.
     reports_cost = True
     streams_events = True
@@ -108,14 +108,14 @@ class OpenCodeDecoder(streams.EventDecoder):
         match text_at(event, "type"):
             case "step_start":  # Not progress: each retry of a broken request prints one.
                 self._draft, self._finish = streams.Draft(), None
-                yield SeemsDone(False)
+                yield MaybeFinished(False)
             case "text" if part.get("synthetic"):  # It tells the model to go on after a summary.
                 self._draft, self._finish = streams.Draft(), None
-                yield SeemsDone(False)
+                yield MaybeFinished(False)
             case "text":
                 self._draft.add(text_at(part, "text"))
                 yield Progress()
-                yield Said(text_at(part, "text"))
+                yield DisplayText(text_at(part, "text"))
             case "tool_use":
                 self._usage = Usage.total([self._usage, Usage(tool_uses=1)])
                 tool, state = text_at(part, "tool"), object_at(part, "state")
@@ -125,12 +125,12 @@ class OpenCodeDecoder(streams.EventDecoder):
                 self._finish, self._error = text_at(part, "reason"), None
                 self._usage = Usage.total([self._usage, _step_usage(part)])
                 yield Progress()
-                yield SeemsDone(self._has_finished)
+                yield MaybeFinished(self._has_finished)
             case "error":
                 self._error = object_at(event, "error")
-                yield Said(f"[{_message(self._error)}]")
+                yield DisplayText(f"[{_message(self._error)}]")
                 if _cause(self._error) in (Reason.AUTH, Reason.MODEL_REJECTED):
-                    yield Hopeless()
+                    yield FatalError()
 
     def _tool_ended(self, tool: str, state: Json) -> None:
         if state.get("status") == "completed" and tool != "invalid":
@@ -138,8 +138,8 @@ class OpenCodeDecoder(streams.EventDecoder):
         elif tool in _READ_TOOLS:
             self._reads.failed(text_at(state, "error"))
 
-    def reading(self, exit_code: int, now: datetime) -> Reading:
-        return Reading(self._failure(exit_code, now), self._usage, self._session_id)
+    def reading(self, exit_code: int, now: datetime) -> DecodedOutcome:
+        return DecodedOutcome(self._failure(exit_code, now), self._usage, self._session_id)
 
     def _failure(self, exit_code: int, now: datetime) -> Failure | None:
         if self._error is not None:

@@ -8,7 +8,7 @@ from datetime import datetime
 
 from okstra.contracts.base import Reason
 from okstra.journal.retry import Failure
-from okstra.providers.base import AnswerPart, Notice, Progress, Said
+from okstra.providers.base import AnswerPart, DisplayText, Notice, Progress
 from okstra.providers.failures import failure_from_stderr
 from okstra.providers.reads import Reads
 from okstra.util.loose_json import Json, text_at
@@ -120,12 +120,15 @@ class EventDecoder(ABC):
             if line is None:
                 if not self._note_loss(self._lines.skipped_head):
                     self._reads.succeeded()  # Only what a tool has read gets so large.
-                notices += [Progress(), Said("[an event too large to show; it is in the log]")]
+                notices += [
+                    Progress(),
+                    DisplayText("[an event too large to show; it is in the log]"),
+                ]
             elif text := line.decode(errors="replace").strip():
                 event = _parse_event(text)
                 if event is None and text.startswith("{"):
                     self._note_loss(line[:_HEAD_BYTES])
-                notices += [Said(text)] if event is None else self._decode(event)
+                notices += [DisplayText(text)] if event is None else self._decode(event)
         return notices
 
     def _note_loss(self, head: bytes) -> bool:
@@ -136,7 +139,7 @@ class EventDecoder(ABC):
 
     def feed_stderr(self, data: bytes) -> list[Notice]:
         self._stderr.add(data)
-        return [Said(data.decode(errors="replace").rstrip("\n"))]
+        return [DisplayText(data.decode(errors="replace").rstrip("\n"))]
 
     def _unfinished(self, exit_code: int, now: datetime) -> Failure:
         """The failure of a stream that has no final event."""
@@ -167,4 +170,4 @@ def cut_short(cause: str) -> Failure:
 
 def tool_call(name: str, arguments: object) -> list[Notice]:
     name, shown = one_line(name, 60), json.dumps(arguments, ensure_ascii=False)
-    return [Progress(step=f"tool {name}"), Said(f"[{name}] {one_line(shown, 200)}")]
+    return [Progress(step=f"tool {name}"), DisplayText(f"[{name}] {one_line(shown, 200)}")]

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from okstra.contracts.base import Status
 from okstra.contracts.coverage import Coverage
 from okstra.contracts.findings import Analysis, ReportedFinding
-from okstra.contracts.workflow_spec import Inquiry, Seat
+from okstra.contracts.workflow_spec import RosterMember, WorkflowSpec
 from okstra.journal.state import JobState
 from okstra.review.analyser_scope import within_change
 from okstra.review.answers.analysis import read_analysis
 from okstra.review.answers.plan_analysis import read_plan_analysis
 from okstra.review.answers.sarif import read_sarif
-from okstra.review.context import Examination
+from okstra.review.context import ReviewContext
 from okstra.review.prompts import bodies
 from okstra.review.rules.coverage import Readers, judge_coverage
 from okstra.workflow.prompting import analysis_expected_of, part_suffix
@@ -30,17 +30,17 @@ class Analyses:
     coverage: Coverage | None = None
 
 
-async def analyse(exam: Examination) -> Analyses:
+async def analyse(exam: ReviewContext) -> Analyses:
     """Each agent gets each part of a change. A worker that fails is left out."""
     exam.steps.keep(exam.layout.packet, bodies.packet(exam.brief))
-    roster = [] if exam.has_nothing_to_examine else exam.inquiry.roster
+    roster = [] if exam.has_nothing_to_examine else exam.spec.roster
     asked = [(seat, part) for part in exam.parts for seat in roster if _reads(seat, part)]
     jobs = await exam.run([_job(exam, seat, part) for seat, part in asked])
     answers: dict[str, dict[int, Analysis]] = {seat.worker_id: {} for seat in roster}
     for (seat, part), job in zip(asked, jobs, strict=True):
         if answer := await analysis_of(exam, job):
             answers[seat.worker_id][part] = answer
-    found = Analyses(coverage=_coverage(exam.inquiry, answers))
+    found = Analyses(coverage=_coverage(exam.spec, answers))
     for seat in roster:
         if by_part := answers[seat.worker_id]:
             parts = [part for part in exam.parts if _reads(seat, part)]
@@ -49,7 +49,7 @@ async def analyse(exam: Examination) -> Analyses:
     return found
 
 
-async def analysis_of(exam: Examination, job: JobState) -> Analysis | None:
+async def analysis_of(exam: ReviewContext, job: JobState) -> Analysis | None:
     """None if the worker gave none."""
     kind = job.plan.expects.kind if job.plan.expects else None
 
@@ -58,7 +58,7 @@ async def analysis_of(exam: Examination, job: JobState) -> Analysis | None:
             return _read_scan(exam, answer)
         if kind == "plan-analysis":
             return read_plan_analysis(answer)
-        return read_analysis(answer, strict=exam.inquiry.workflow_version > 1)
+        return read_analysis(answer, strict=exam.spec.workflow_version > 1)
 
     if job.status is not Status.COMPLETED:
         return None
@@ -83,38 +83,38 @@ def joined(by_part: dict[int, Analysis], part_count: int) -> Analysis:
     return Analysis(summary="\n".join(filter(None, summaries)), findings=list(distinct.values()))
 
 
-def _read_scan(exam: Examination, answer: str) -> Analysis:
-    analysis, change = read_sarif(answer, str(exam.code)), exam.inquiry.change
+def _read_scan(exam: ReviewContext, answer: str) -> Analysis:
+    analysis, change = read_sarif(answer, str(exam.code)), exam.spec.change
     if change is None:
         return analysis
     excluded = {file.path for file in change.files if file.excluded}
     return within_change(analysis, exam.diff, exam.prepare_code(), excluded)
 
 
-def _reads(seat: Seat, part: int) -> bool:
+def _reads(seat: RosterMember, part: int) -> bool:
     """An analyser reads the files and not the diff, so it runs once."""
     return part == 1 or not seat.is_analyser
 
 
-def _job(exam: Examination, seat: Seat, part: int) -> JobStep:
+def _job(exam: ReviewContext, seat: RosterMember, part: int) -> JobStep:
     def body() -> str:
         return bodies.analysis(exam.brief_of_part(part), exam.packet_path)
 
     suffix = "" if seat.is_analyser else part_suffix(part, len(exam.parts))
-    expects = analysis_expected_of(seat, exam.inquiry.task_type)
+    expects = analysis_expected_of(seat, exam.spec.task_type)
     return exam.job(seat, "analysis", expects, body, suffix=suffix)
 
 
-def _coverage(inquiry: Inquiry, answers: dict[str, dict[int, Analysis]]) -> Coverage | None:
-    if not (inquiry.change and inquiry.change.files):
+def _coverage(spec: WorkflowSpec, answers: dict[str, dict[int, Analysis]]) -> Coverage | None:
+    if not (spec.change and spec.change.files):
         return None
-    agents = [seat.worker_id for seat in inquiry.roster if not seat.is_analyser]
+    agents = [seat.worker_id for seat in spec.roster if not seat.is_analyser]
     scans = {name: parts[1] for name, parts in answers.items() if parts and name not in agents}
     results = (finding for scan in scans.values() for finding in scan.findings)
     readers = Readers(
         agents={name: answers.get(name, {}).keys() for name in agents},
         analysers={name: set(scan.unparsed_files) for name, scan in scans.items()},
         reported={cited.path for finding in results for cited in finding.citations},
-        is_fallback=inquiry.roster_is_fallback,
+        is_fallback=spec.roster_is_fallback,
     )
-    return judge_coverage(inquiry.change.files, readers)
+    return judge_coverage(spec.change.files, readers)

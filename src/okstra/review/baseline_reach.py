@@ -6,15 +6,15 @@ from functools import lru_cache
 from okstra.contracts.coverage import Coverage
 from okstra.contracts.workflow_spec import Baseline, Change, KnownFinding
 from okstra.git.diffs import read_lines
-from okstra.review.context import Examination
+from okstra.review.context import ReviewContext
 from okstra.review.rules.baseline import Reach
 from okstra.supervisor.attempt_files import read_answer
 from okstra.util.text import printable, squeezed
 
 
-async def reach_of(exam: Examination, coverage: Coverage | None) -> Reach:
+async def reach_of(exam: ReviewContext, coverage: Coverage | None) -> Reach:
     """A question looks at the whole project, and a review at its change."""
-    baseline, change = exam.inquiry.baseline, exam.inquiry.change
+    baseline, change = exam.spec.baseline, exam.spec.change
     if baseline is None:
         return Reach()
     if change is None:
@@ -31,7 +31,7 @@ async def reach_of(exam: Examination, coverage: Coverage | None) -> Reach:
 
 class _ReviewReach:
     def __init__(
-        self, exam: Examination, baseline: Baseline, change: Change, coverage: Coverage
+        self, exam: ReviewContext, baseline: Baseline, change: Change, coverage: Coverage
     ) -> None:
         self._baseline, self._diff, self._code = baseline, exam.diff, exam.prepare_code()
         self._renamed = {self._diff.old_path(path): path for path in self._diff.entries}
@@ -42,7 +42,7 @@ class _ReviewReach:
         )
         self._saw_the_same = is_same_change and not coverage.unexamined
         self._is_staged = change.label == "staged"
-        self._has_kind = {seat.is_analyser for seat in exam.inquiry.roster}
+        self._has_kind = {seat.is_analyser for seat in exam.spec.roster}
         self._counts = Counter((known.path, known.code) for known in baseline.findings)
         self._lines = lru_cache(maxsize=16)(self._read)
 

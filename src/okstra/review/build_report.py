@@ -10,12 +10,12 @@ from okstra.contracts.convergence import ConvergedFinding, FinalState
 from okstra.contracts.coverage import Coverage
 from okstra.contracts.findings import SEVERITIES, Analysis
 from okstra.contracts.rows import Usage
-from okstra.contracts.workflow_spec import Inquiry, Seat
+from okstra.contracts.workflow_spec import RosterMember, WorkflowSpec
 from okstra.journal.layout import RunLayout
 from okstra.journal.state import JobState
 from okstra.providers.families import count_families
-from okstra.review.context import Examination
-from okstra.review.finding_groups import Case
+from okstra.review.context import ReviewContext
+from okstra.review.finding_groups import FindingGroup
 from okstra.review.rules.baseline import Reach, compare_with_baseline, give_fingerprints
 from okstra.workflow.costs import cost_of
 from okstra.workflow.steps import Steps
@@ -37,7 +37,7 @@ class Record:
     """Of the workers that answered."""
     failed_parts: dict[str, list[int]] = field(default_factory=dict)
     coverage: Coverage | None = None
-    cases: list[Case] = field(default_factory=list)
+    cases: list[FindingGroup] = field(default_factory=list)
     undecided_gaps: list[r.UndecidedGap] = field(default_factory=list)
     baseline_reach: Reach = field(default_factory=Reach)
     raw_answers: dict[tuple[int, str, str], str] = field(default_factory=dict)
@@ -46,7 +46,7 @@ class Record:
 
 
 class Converged(NamedTuple):
-    exam: Examination
+    exam: ReviewContext
     record: Record
     final: FinalState
 
@@ -54,32 +54,32 @@ class Converged(NamedTuple):
 def assemble(analysis: Converged, report: r.Report) -> r.Report:
     """Put what the workers found into the outline of a report. It has no conclusion yet."""
     exam, record, final = analysis
-    inquiry, cases = exam.inquiry, {case.id: case for case in record.cases}
+    spec, cases = exam.spec, {case.id: case for case in record.cases}
     findings = [
         _finding(converged, cases[converged.finding_id], record) for converged in final.findings
     ]
     give_fingerprints(findings)
-    if inquiry.baseline:
+    if spec.baseline:
         gone = compare_with_baseline(
             findings,
-            inquiry.baseline,
+            spec.baseline,
             record.baseline_reach,
-            worse_is_new=inquiry.workflow_version > 1,
+            worse_is_new=spec.workflow_version > 1,
         )
         # A worker that failed may be the one that had found them.
-        is_whole = len(record.analyses) == len(inquiry.roster)
+        is_whole = len(record.analyses) == len(spec.roster)
         report.gone_findings = gone if is_whole and not any(record.failed_parts.values()) else []
     report.coverage = record.coverage
     report.findings = sorted(findings, key=_rank)
-    report.roster = [_member(seat, record) for seat in inquiry.roster]
+    report.roster = [_member(seat, record) for seat in spec.roster]
     report.verdict_card.caveats = _caveats(exam, record)
     report.cross_verification = r.CrossVerification(
-        enabled=is_verified(inquiry, record),
-        adversarial=inquiry.adversarial,
-        max_rounds=inquiry.rounds,
+        enabled=is_verified(spec, record),
+        adversarial=spec.adversarial,
+        max_rounds=spec.rounds,
         round_history=final.round_history,
         round2_skipped_reason=final.round2_skipped_reason,
-        critic=inquiry.critic.provider if inquiry.critic else None,
+        critic=spec.critic.provider if spec.critic else None,
         rejected_gaps=final.rejected_gaps,
         undecided_gaps=record.undecided_gaps,
     )
@@ -89,20 +89,20 @@ def assemble(analysis: Converged, report: r.Report) -> r.Report:
 
 def outline(steps: Steps, *, ended_at: datetime, version: str) -> r.Report:
     """What the report of any task type has: the run, its jobs, and what they took."""
-    inquiry, layout, change = steps.inquiry, steps.layout, steps.inquiry.change
+    spec, layout, change = steps.spec, steps.layout, steps.spec.change
     executions = [_execution(layout, job) for job in steps.state.jobs.values() if job.plan.step]
     return r.Report(
         meta=r.Meta(
             run_id=layout.run_id,
             task_key=layout.task_key,
-            task_type=inquiry.task_type,
-            task=inquiry.task,
-            report_language=inquiry.language,
-            project_name=inquiry.project_name,
+            task_type=spec.task_type,
+            task=spec.task,
+            report_language=spec.language,
+            project_name=spec.project_name,
             change=change.label if change else None,
             base_commit=change.frozen.base if change and change.files else None,
             changed_files=change.paths if change else [],
-            baseline=inquiry.baseline.path if inquiry.baseline else None,
+            baseline=spec.baseline.path if spec.baseline else None,
             created_at=steps.began_at,
             okstra_version=version,
         ),
@@ -122,13 +122,13 @@ def outline(steps: Steps, *, ended_at: datetime, version: str) -> r.Report:
                 wall_ms=round((ended_at - steps.began_at).total_seconds() * 1000),
                 worker_ms=sum(execution.usage.duration_ms or 0 for execution in executions),
             ),
-            cost=cost_of(executions, inquiry),
+            cost=cost_of(executions, spec),
             proof=_proof([]),
         ),
     )
 
 
-def _finding(converged: ConvergedFinding, case: Case, record: Record) -> r.Finding:
+def _finding(converged: ConvergedFinding, case: FindingGroup, record: Record) -> r.Finding:
     citations, reproduction = case.citations, record.reproductions.get(case.id)
     from_rules = next((claim.finding for claim in case.claims if claim.finding.rule), case.finding)
     return r.Finding(
@@ -190,19 +190,19 @@ def _rank(finding: r.Finding) -> tuple[int, ...]:
     )
 
 
-def is_verified(inquiry: Inquiry, record: Record) -> bool:
-    return len(record.analyses) >= 2 and inquiry.rounds > 0
+def is_verified(spec: WorkflowSpec, record: Record) -> bool:
+    return len(record.analyses) >= 2 and spec.rounds > 0
 
 
-def _caveats(exam: Examination, record: Record) -> list[r.Caveat]:
+def _caveats(exam: ReviewContext, record: Record) -> list[r.Caveat]:
     if exam.has_nothing_to_examine:
         return ["nothing-to-examine"]
-    inquiry, jobs = exam.inquiry, exam.steps.current_jobs.values()
-    answered = [seat for seat in inquiry.roster if seat.worker_id in record.analyses]
+    spec, jobs = exam.spec, exam.steps.current_jobs.values()
+    answered = [seat for seat in spec.roster if seat.worker_id in record.analyses]
     reasons = {job.reason for job in jobs if job.status is not Status.COMPLETED and job.provider}
     applies: dict[r.Caveat, bool] = {
         "no-answers": not answered,
-        "verification-off": bool(answered) and not is_verified(inquiry, record),
+        "verification-off": bool(answered) and not is_verified(spec, record),
         "one-family": len(answered) > 1 and count_families(answered) == 1,
         "analysers": any(seat.is_analyser for seat in answered),
         "workers-failed": bool(reasons - {Reason.BUDGET}),
@@ -211,7 +211,7 @@ def _caveats(exam: Examination, record: Record) -> list[r.Caveat]:
     return [caveat for caveat, holds in applies.items() if holds]
 
 
-def _member(seat: Seat, record: Record) -> r.Member:
+def _member(seat: RosterMember, record: Record) -> r.Member:
     analysis = record.analyses.get(seat.worker_id)
     facts = analysis or Analysis()
     return r.Member(

@@ -24,7 +24,7 @@ from okstra.providers.settings import CannotStart
 from okstra.review.rules.diff_parts import PART_CHARACTERS, split_diff
 from okstra.supervisor.cli_settings import gather_settings
 from okstra.util.errors import BadInput
-from okstra.util.text import counted, quoted
+from okstra.util.text import pluralize, quoted
 
 _MAX_MESSAGE_CHARACTERS = 10_000
 _REGULAR_FILE = re.compile("100...")
@@ -97,7 +97,9 @@ def assign_parts(
     for path, file in shown.items():
         file.parts = sorted(split.parts_of[path])
         if path in split.left_over:
-            file.unexamined = f"it does not fit in {counted(max_parts, 'part')}; raise --max-parts"
+            file.unexamined = (
+                f"it does not fit in {pluralize(max_parts, 'part')}; raise --max-parts"
+            )
     return split.parts
 
 

@@ -10,7 +10,7 @@ from okstra.contracts.batch import PlannedJob, Route
 from okstra.contracts.convergence import DispatchResult
 from okstra.contracts.coverage import ChangedFile
 from okstra.contracts.findings import Expectation
-from okstra.contracts.workflow_spec import Change, Seat
+from okstra.contracts.workflow_spec import Change, RosterMember
 from okstra.git import copies, snapshots
 from okstra.git.tree_diff import TreeDiff
 from okstra.journal.layout import attempt_name, stored_path
@@ -24,16 +24,14 @@ from okstra.workflow.prompting import dispatch_kind_of
 from okstra.workflow.steps import JobStep, Steps
 
 
-class Examination:
+class ReviewContext:
     """The code that a run's workers examine, and how each of them is asked."""
 
     def __init__(self, steps: Steps) -> None:
-        self.steps, self.layout, self.inquiry = steps, steps.layout, steps.inquiry
-        inquiry, change = self.inquiry, self.inquiry.change
+        self.steps, self.layout, self.spec = steps, steps.layout, steps.spec
+        spec, change = self.spec, self.spec.change
         view = _overview(change) if change else None
-        self.brief = Brief(
-            inquiry.task_type, inquiry.task, inquiry.language, view, inquiry.reproduce
-        )
+        self.brief = Brief(spec.task_type, spec.task, spec.language, view, spec.reproduce)
         self.parts = range(1, 1 + max(1, change.part_count if change else 1))
         self.packet_path = stored_path(self.layout.root, self.layout.packet)
         self._snapshot = self.layout.checkouts / "review"
@@ -42,14 +40,14 @@ class Examination:
     @property
     def has_nothing_to_examine(self) -> bool:
         """A plan or a goal is still worth a worker when all of its change is excluded."""
-        inquiry = self.inquiry
-        files = inquiry.change.files if inquiry.change else []
-        is_review = bool(files) and not (inquiry.planning or inquiry.closing)
+        spec = self.spec
+        files = spec.change.files if spec.change else []
+        is_review = bool(files) and not (spec.planning or spec.closing)
         return is_review and all(file.excluded for file in files)
 
     def prepare_code(self) -> Path:
         """The folder that workers read. For a review it is a frozen copy, made on first need."""
-        change, layout = self.inquiry.change, self.layout
+        change, layout = self.spec.change, self.layout
         if change and not layout.review_is_ready.exists():
             copies.check_out(layout.root, layout.frozen_store, change.frozen, self._snapshot)
             layout.review_is_ready.touch()
@@ -57,7 +55,7 @@ class Examination:
 
     def brief_of_part(self, part: int) -> Brief:
         """With that part's diff. It blocks, so it is for a prompt's body."""
-        change = self.inquiry.change
+        change = self.spec.change
         if not (change and change.part_count):
             return self.brief
         diff = snapshots.part_file(self.layout.frozen_store, part).read_text("utf-8")
@@ -69,11 +67,11 @@ class Examination:
     @cached_property
     def diff(self) -> TreeDiff:
         """It needs git, which a replay must do without, so it is for a step or a prompt's body."""
-        root, change = self.layout.root, self.inquiry.change
+        root, change = self.layout.root, self.spec.change
         if change is None:
             raise OkstraError("a question has no diff")
         variables = snapshots.using_store(root, self.layout.frozen_store)
-        return TreeDiff(root, change.frozen, variables, whole=self.inquiry.closing is not None)
+        return TreeDiff(root, change.frozen, variables, whole=self.spec.closing is not None)
 
     def close(self) -> None:
         if diff := vars(self).pop("diff", None):
@@ -81,7 +79,7 @@ class Examination:
 
     def job(
         self,
-        seat: Seat,
+        seat: RosterMember,
         duty: str,
         expects: Expectation,
         body: Callable[[], str],
@@ -97,15 +95,15 @@ class Examination:
             duty_id=duty,
             dispatch_kind=dispatch_kind_of(duty),
             cwd=stored_path(self.layout.root, self.code),
-            timeout_seconds=self.inquiry.timeout_seconds,
+            timeout_seconds=self.spec.timeout_seconds,
             retries=0 if seat.is_analyser else 1,
-            backend=self.inquiry.backend,
+            backend=self.spec.backend,
             expects=expects,
-            in_own_checkout=self.inquiry.change is not None,
+            in_own_checkout=self.spec.change is not None,
         )
-        if self.inquiry.change and seat.is_analyser and seat.provider not in self.inquiry.providers:
+        if self.spec.change and seat.is_analyser and seat.provider not in self.spec.providers:
             plan.variants = {str(Route(seat.provider, seat.model)): WHOLE_PROJECT}
-        return JobStep(plan, [self.inquiry.task, inputs], body)
+        return JobStep(plan, [self.spec.task, inputs], body)
 
     async def run(self, jobs: list[JobStep]) -> list[JobState]:
         return await self.steps.jobs(jobs, self.prepare_code)
@@ -126,7 +124,9 @@ def _overview(change: Change) -> ChangeView:
     return ChangeView(as_block(change.diff), elsewhere=rest)
 
 
-def dispatch_result(seat: Seat, jobs: Sequence[JobState], *, has_votes: bool) -> DispatchResult:
+def dispatch_result(
+    seat: RosterMember, jobs: Sequence[JobState], *, has_votes: bool
+) -> DispatchResult:
     """An answer that failed for some of its items still counts for the others."""
     status = Status.COMPLETED if has_votes else jobs[0].status
     durations = (job.usage.duration_ms for job in jobs if job.usage)

@@ -5,31 +5,31 @@ from collections.abc import Sequence
 from okstra.contracts import convergence as c
 from okstra.contracts.findings import SEVERITIES, Analysis, ReportedFinding
 from okstra.contracts.report import UndecidedGap
-from okstra.contracts.workflow_spec import Seat
+from okstra.contracts.workflow_spec import RosterMember
 from okstra.journal.state import JobState
 from okstra.review.analysing import analysis_of, joined
 from okstra.review.build_report import Record, is_verified
-from okstra.review.context import Examination
-from okstra.review.finding_groups import Case, check_citations, finding_id, next_number
+from okstra.review.context import ReviewContext
+from okstra.review.finding_groups import FindingGroup, check_citations, finding_id, next_number
 from okstra.review.prompts import bodies
 from okstra.review.rules import convergence as engine
 from okstra.review.rules.grouping import same_defect
-from okstra.review.voting import Poll
+from okstra.review.voting import VoteRound
 from okstra.workflow.prompting import analysis_expected_of, part_suffix
 from okstra.workflow.steps import JobStep
 
 
-def critic_jobs(exam: Examination, record: Record) -> list[JobStep]:
+def critic_jobs(exam: ReviewContext, record: Record) -> list[JobStep]:
     """One for each part of the change. There are none if its gaps could not be voted on."""
-    seat, found = exam.inquiry.critic, [case.as_item() for case in record.cases]
-    if seat is None or not is_verified(exam.inquiry, record):
+    seat, found = exam.spec.critic, [case.as_item() for case in record.cases]
+    if seat is None or not is_verified(exam.spec, record):
         return []
 
-    def job(seat: Seat, part: int) -> JobStep:
+    def job(seat: RosterMember, part: int) -> JobStep:
         def body() -> str:
             return bodies.critic(exam.brief_of_part(part), exam.packet_path, found)
 
-        expects = analysis_expected_of(seat, exam.inquiry.task_type)
+        expects = analysis_expected_of(seat, exam.spec.task_type)
         suffix = part_suffix(part, len(exam.parts))
         return exam.job(seat, "critic", expects, body, inputs=found, suffix=suffix)
 
@@ -37,7 +37,7 @@ def critic_jobs(exam: Examination, record: Record) -> list[JobStep]:
 
 
 async def vote_on_gaps(
-    exam: Examination, record: Record, state: c.WorkState, critic: list[JobStep]
+    exam: ReviewContext, record: Record, state: c.WorkState, critic: list[JobStep]
 ) -> c.WorkState:
     jobs = await exam.run(critic)  # Done already, unless no round was due.
     if not (gaps := await _new_gaps(exam, record, jobs)):
@@ -46,11 +46,11 @@ async def vote_on_gaps(
     # A model that agrees with its own proposal is no second opinion.
     asked = {
         seat.worker_id: [gap.as_item() for gap in gaps]
-        for seat in exam.inquiry.roster
+        for seat in exam.spec.roster
         if seat.worker_id in record.analyses
         if (seat.provider, seat.model) != (job.provider, job.plan.model)
     }
-    ballots = await Poll(exam, record.analyses, gaps).hold("critic-vote", asked)
+    ballots = await VoteRound(exam, record.analyses, gaps).run("critic-vote", asked)
     by_candidate = {f"CG-{number:03d}": gap for number, gap in enumerate(gaps, 1)}
     batch = c.CriticBatch(
         task_key=exam.layout.task_key,
@@ -71,11 +71,11 @@ async def vote_on_gaps(
     state = engine.apply_critic_gaps(state, batch)
     for finding in engine.finalize(state).findings:
         if gap := by_candidate.get(finding.candidate_id or ""):
-            record.cases.append(Case(finding.finding_id, gap.claims))
+            record.cases.append(FindingGroup(finding.finding_id, gap.claims))
             for (case_id, voter), path in ballots.raw_answers.items():
                 if case_id == gap.id:
                     record.raw_answers[engine.CRITIC_ROUND, finding.finding_id, voter] = path
-    if exam.inquiry.workflow_version > 1:
+    if exam.spec.workflow_version > 1:
         record.undecided_gaps = [
             UndecidedGap(candidate_id=id_, severity=by_candidate[id_].severity)
             for id_ in _not_outvoted(state.rejected_gaps)
@@ -96,7 +96,9 @@ def _not_outvoted(rejected: Sequence[c.RejectedGap]) -> list[str]:
     ]
 
 
-async def _new_gaps(exam: Examination, record: Record, jobs: list[JobState]) -> list[Case]:
+async def _new_gaps(
+    exam: ReviewContext, record: Record, jobs: list[JobState]
+) -> list[FindingGroup]:
     """The critic's findings, less those that a worker has reported."""
     answers = {part: await analysis_of(exam, job) for part, job in enumerate(jobs, 1)}
     by_part = {part: answer or Analysis() for part, answer in answers.items()}
@@ -113,10 +115,10 @@ async def _new_gaps(exam: Examination, record: Record, jobs: list[JobState]) -> 
 
     new = await exam.steps.fact("gaps", [claims, known], list[int], new_ones)
     first = next_number(record.cases)
-    return [Case(finding_id(n), [claims[index]]) for n, index in enumerate(new, first)]
+    return [FindingGroup(finding_id(n), [claims[index]]) for n, index in enumerate(new, first)]
 
 
-def _repeats(finding: ReportedFinding, case: Case) -> bool:
+def _repeats(finding: ReportedFinding, case: FindingGroup) -> bool:
     """One that is rated worse than the known finding says something new."""
     is_worse = SEVERITIES.index(finding.severity) < SEVERITIES.index(case.severity)
     return not is_worse and same_defect(finding, case.finding)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from okstra.contracts.convergence import WorkState
 from okstra.contracts.findings import Expectation
-from okstra.contracts.workflow_spec import PromptMeta, Seat
+from okstra.contracts.workflow_spec import PromptMeta, RosterMember
 from okstra.intake.metadata import meta_path_of
 from okstra.journal.layout import RunLayout, stored_path
 from okstra.providers.frame import with_headers
@@ -24,7 +24,7 @@ MAX_DIRECTIVE_LINES = 40
 @dataclass(frozen=True, slots=True)
 class Draft:
     worker_id: str
-    seat: Seat
+    seat: RosterMember
     duty: str
     expects: Expectation
     body: str
@@ -40,7 +40,7 @@ def check_brief(brief: Brief) -> None:
         raise BadInput("the directive repeats its own heading; a prompt has only one")
 
 
-def analysis_drafts(layout: RunLayout, brief: Brief, seats: Sequence[Seat]) -> list[Draft]:
+def analysis_drafts(layout: RunLayout, brief: Brief, seats: Sequence[RosterMember]) -> list[Draft]:
     body = bodies.analysis(brief, _keep_packet(layout, brief))
     return [
         Draft(seat.worker_id, seat, "analysis", analysis_expected_of(seat, brief.task_type), body)
@@ -49,7 +49,7 @@ def analysis_drafts(layout: RunLayout, brief: Brief, seats: Sequence[Seat]) -> l
 
 
 def critic_drafts(
-    layout: RunLayout, brief: Brief, seats: Sequence[Seat], state: WorkState
+    layout: RunLayout, brief: Brief, seats: Sequence[RosterMember], state: WorkState
 ) -> list[Draft]:
     body = bodies.critic(brief, _keep_packet(layout, brief), list(_items(state).values()))
     return [
@@ -64,7 +64,7 @@ def critic_drafts(
     ]
 
 
-def reverify_drafts(brief: Brief, seats: Sequence[Seat], state: WorkState) -> list[Draft]:
+def reverify_drafts(brief: Brief, seats: Sequence[RosterMember], state: WorkState) -> list[Draft]:
     """For the round that is due. Only agents vote by prompt, and too many items make several."""
     plan = convergence.plan_round(state)
     items, by_id = _items(state), {seat.worker_id: seat for seat in seats if not seat.is_analyser}

@@ -16,9 +16,9 @@ from okstra.contracts.findings import (
     Severity,
 )
 from okstra.contracts.report import CheckedCitation
-from okstra.contracts.workflow_spec import Seat
+from okstra.contracts.workflow_spec import RosterMember
 from okstra.review.citations import CitationChecker
-from okstra.review.context import Examination
+from okstra.review.context import ReviewContext
 from okstra.review.prompts.bodies import Item
 from okstra.review.rules.grouping import group_claims
 from okstra.review.rules.regrouping import Remarks, regroup, share_said_by
@@ -33,7 +33,7 @@ class CheckedClaim(Model):
 
 
 @dataclass(frozen=True, slots=True)
-class Case:
+class FindingGroup:
     """The claims that are about one defect."""
 
     id: str
@@ -91,18 +91,20 @@ def finding_id(number: int) -> str:
     return f"F-{number:03d}"
 
 
-def next_number(cases: Sequence[Case]) -> int:
+def next_number(cases: Sequence[FindingGroup]) -> int:
     return 1 + max((int(case.id.removeprefix("F-")) for case in cases), default=0)
 
 
-async def check_citations(exam: Examination, worker: str, analysis: Analysis) -> list[CheckedClaim]:
+async def check_citations(
+    exam: ReviewContext, worker: str, analysis: Analysis
+) -> list[CheckedClaim]:
     """A step for each worker, so that a late answer does not reopen the others' citations."""
     claims = [Claim(worker=worker, finding=finding) for finding in analysis.findings]
 
     def check() -> list[list[CheckedCitation]]:
         if not claims:
             return []
-        checker = CitationChecker(exam.prepare_code(), exam.diff if exam.inquiry.change else None)
+        checker = CitationChecker(exam.prepare_code(), exam.diff if exam.spec.change else None)
         return [list(map(checker.check, claim.finding.citations)) for claim in claims]
 
     checked = await exam.steps.fact(
@@ -116,7 +118,7 @@ async def check_citations(exam: Examination, worker: str, analysis: Analysis) ->
     ]
 
 
-async def open_cases(exam: Examination, claims: list[CheckedClaim]) -> list[Case]:
+async def open_cases(exam: ReviewContext, claims: list[CheckedClaim]) -> list[FindingGroup]:
     """Group the claims, and number the groups from the worst down."""
 
     def group() -> list[list[int]]:
@@ -128,16 +130,20 @@ async def open_cases(exam: Examination, claims: list[CheckedClaim]) -> list[Case
             [position[claim.worker, claim.finding.id] for claim in group] for group in groups
         ]
         for indices in members:
-            order = partial(_origin_order, [claims[i] for i in indices], exam.inquiry.roster)
+            order = partial(_origin_order, [claims[i] for i in indices], exam.spec.roster)
             indices[:] = [i for _, i in sorted((order(claims[i]), i) for i in indices)]
         return sorted(members, key=lambda indices: _case_order([claims[i] for i in indices]))
 
     inputs = [(claim.worker, claim.finding) for claim in claims]
     groups = await exam.steps.fact("groups", inputs, list[list[int]], group)
-    return [Case(finding_id(n), [claims[i] for i in group]) for n, group in enumerate(groups, 1)]
+    return [
+        FindingGroup(finding_id(n), [claims[i] for i in group]) for n, group in enumerate(groups, 1)
+    ]
 
 
-async def regrouped(exam: Examination, cases: list[Case], voters: list[Remarks]) -> list[Case]:
+async def regrouped(
+    exam: ReviewContext, cases: list[FindingGroup], voters: list[Remarks]
+) -> list[FindingGroup]:
     """The cases as the voters have corrected them. One that is split off gets the next free id."""
     if not any(voter.splits or voter.repeats for voter in voters):
         return cases
@@ -149,10 +155,10 @@ async def regrouped(exam: Examination, cases: list[Case], voters: list[Remarks])
         list[list[tuple[str, int]]],
         partial(regroup, summaries, voters),
     )
-    free_ids, new = map(finding_id, count(next_number(cases))), dict[str, Case]()
+    free_ids, new = map(finding_id, count(next_number(cases))), dict[str, FindingGroup]()
     for members in groups:
         case_id = next(free_ids) if members[0][0] in new else members[0][0]
-        new[case_id] = Case(case_id, [claims[old_id][at] for old_id, at in members])
+        new[case_id] = FindingGroup(case_id, [claims[old_id][at] for old_id, at in members])
     return list(new.values())
 
 
@@ -170,7 +176,7 @@ def _worst(claims: Sequence[CheckedClaim]) -> Severity:
 
 
 def _origin_order(
-    group: Sequence[CheckedClaim], roster: list[Seat], claim: CheckedClaim
+    group: Sequence[CheckedClaim], roster: list[RosterMember], claim: CheckedClaim
 ) -> tuple[bool, bool, bool, int]:
     """The claim that speaks for its group is cited, is an agent's, and leaves nothing out."""
     [position] = [index for index, seat in enumerate(roster) if seat.worker_id == claim.worker]

@@ -10,7 +10,7 @@ from okstra.review.answers.conclusions import Conclusion, read_conclusion, task_
 from okstra.review.build_report import Converged, assemble, outline
 from okstra.review.prompts import bodies
 from okstra.tasks.conclusion import conclude
-from okstra.util import files
+from okstra.util import clock
 from okstra.util.version import VERSION
 from okstra.workflow.results import read_result
 from okstra.workflow.steps import Steps
@@ -23,7 +23,7 @@ class _Stamp(Model):
 
 async def write_up(analysis: Converged) -> Report:
     exam = analysis.exam
-    writer, conclusion = exam.inquiry.report_writer, await _writers_conclusion(analysis)
+    writer, conclusion = exam.spec.report_writer, await _writers_conclusion(analysis)
     report = await stamped_report(analysis)
     if own := task_block(report.meta.task_type):
         key, block = own
@@ -33,13 +33,13 @@ async def write_up(analysis: Converged) -> Report:
         report.verdict_card.written_by = writer.worker_id
         report.verdict_card.final_conclusion = conclusion.text
     else:
-        await sign_off(exam.steps, report)
+        await set_conclusion(exam.steps, report)
     return report
 
 
 def draft_report(analysis: Converged) -> Report:
     """For a prompt, while the run goes on."""
-    return assemble(analysis, outline(analysis.exam.steps, ended_at=files.now(), version=VERSION))
+    return assemble(analysis, outline(analysis.exam.steps, ended_at=clock.now(), version=VERSION))
 
 
 async def stamped_report(analysis: Converged) -> Report:
@@ -49,12 +49,12 @@ async def stamped_report(analysis: Converged) -> Report:
 async def stamped_outline(steps: Steps) -> Report:
     """Once the last job has ended."""
     stamp = await steps.fact(
-        "end", _progress(steps), _Stamp, lambda: _Stamp(at=files.now(), version=VERSION)
+        "end", _progress(steps), _Stamp, lambda: _Stamp(at=clock.now(), version=VERSION)
     )
     return outline(steps, ended_at=stamp.at, version=stamp.version)
 
 
-async def sign_off(steps: Steps, report: Report) -> None:
+async def set_conclusion(steps: Steps, report: Report) -> None:
     report.verdict_card.final_conclusion = await steps.fact(
         "verdict", _progress(steps), str, partial(conclude, report)
     )
@@ -62,7 +62,7 @@ async def sign_off(steps: Steps, report: Report) -> None:
 
 async def _writers_conclusion(analysis: Converged) -> Conclusion | None:
     exam = analysis.exam
-    if not ((writer := exam.inquiry.report_writer) and analysis.record.analyses):
+    if not ((writer := exam.spec.report_writer) and analysis.record.analyses):
         return None
     draft = draft_report(analysis)
     outcome = [(finding.summary, finding.standing) for finding in draft.findings]
@@ -78,4 +78,4 @@ def _progress(steps: Steps) -> list[object]:
     """It differs whenever the report may."""
     attempts = [(job.id, job.attempt) for job in steps.state.jobs.values() if job.plan.step]
     # With no new attempt, a merge that had a conflict may still go through.
-    return [*attempts, *([steps.generation] if steps.inquiry.implementation else [])]
+    return [*attempts, *([steps.generation] if steps.spec.implementation else [])]

@@ -18,8 +18,8 @@ from okstra.git.copies import make_copies
 from okstra.journal.layout import stored_path
 from okstra.journal.retry import RETRIES_AFTER_A_LOSS
 from okstra.journal.state import JobState
-from okstra.review.context import Examination
-from okstra.review.finding_groups import Case
+from okstra.review.context import ReviewContext
+from okstra.review.finding_groups import FindingGroup
 from okstra.workflow.steps import JobStep
 
 MAX_REPRODUCTIONS = 20
@@ -30,14 +30,16 @@ _NEVER_RAN = (126, 127)
 """The shell's codes for a command that it could not start, whose message echoes the command."""
 
 
-async def reproduce(exam: Examination, cases: Sequence[Case]) -> dict[str, ReproductionResult]:
+async def reproduce(
+    exam: ReviewContext, cases: Sequence[FindingGroup]
+) -> dict[str, ReproductionResult]:
     """By case, for each that comes with a command."""
     offers = {case.id: offer for case in cases if (offer := case.reproduction)}
     results = {
         case_id: ReproductionResult(command=offer.command, expect=offer.expect, outcome="not-run")
         for case_id, offer in offers.items()
     }
-    tried = list(offers)[:MAX_REPRODUCTIONS] if exam.inquiry.reproduce else []
+    tried = list(offers)[:MAX_REPRODUCTIONS] if exam.spec.reproduce else []
     if tried:
         tree = await _frozen_tree(exam)
         copies = {case_id: _copy_for(exam, case_id, tree) for case_id in tried}
@@ -49,10 +51,10 @@ async def reproduce(exam: Examination, cases: Sequence[Case]) -> dict[str, Repro
     return results
 
 
-async def _frozen_tree(exam: Examination) -> FrozenTree | None:
+async def _frozen_tree(exam: ReviewContext) -> FrozenTree | None:
     """None outside git."""
-    if exam.inquiry.change:
-        return exam.inquiry.change.frozen
+    if exam.spec.change:
+        return exam.spec.change.frozen
     root, store = exam.layout.root, exam.layout.frozen_store
 
     def freeze() -> list[FrozenTree]:
@@ -65,12 +67,12 @@ async def _frozen_tree(exam: Examination) -> FrozenTree | None:
     return next(iter(await exam.steps.fact("frozen code", None, list[FrozenTree], freeze)), None)
 
 
-def _copy_for(exam: Examination, case_id: str, tree: FrozenTree | None) -> ThrowawayCopy:
+def _copy_for(exam: ReviewContext, case_id: str, tree: FrozenTree | None) -> ThrowawayCopy:
     folder = exam.layout.checkouts / f"reproduce-{case_id}"
     return ThrowawayCopy(folder=stored_path(exam.layout.root, folder), tree=tree)
 
 
-def _job(exam: Examination, case_id: str, offer: Reproduction, copy: ThrowawayCopy) -> JobStep:
+def _job(exam: ReviewContext, case_id: str, offer: Reproduction, copy: ThrowawayCopy) -> JobStep:
     plan = PlannedJob(
         worker_id=f"reproduce-{case_id}",
         role="reproduction",
@@ -78,8 +80,8 @@ def _job(exam: Examination, case_id: str, offer: Reproduction, copy: ThrowawayCo
         duty_id="reproduce",
         dispatch_kind="reproduce",
         cwd=str(Path(copy.folder, copy.tree.prefix if copy.tree else "")),
-        timeout_seconds=min(_TIMEOUT_SECONDS, exam.inquiry.timeout_seconds),
-        backend=exam.inquiry.backend,
+        timeout_seconds=min(_TIMEOUT_SECONDS, exam.spec.timeout_seconds),
+        backend=exam.spec.backend,
         max_log_bytes=_MAX_OUTPUT_BYTES,
         expects=Expectation(kind="any-exit"),
         retries=RETRIES_AFTER_A_LOSS,
@@ -89,7 +91,7 @@ def _job(exam: Examination, case_id: str, offer: Reproduction, copy: ThrowawayCo
     return JobStep(plan, offer)
 
 
-def _judge(exam: Examination, offer: Reproduction, job: JobState) -> ReproductionResult:
+def _judge(exam: ReviewContext, offer: Reproduction, job: JobState) -> ReproductionResult:
     log = exam.layout.worker(job.id).log
     output = path.read_bytes() if (path := exam.layout.root / log).is_file() else b""
     has_failed = job.status is Status.COMPLETED and job.exit_code not in (0, *_NEVER_RAN)

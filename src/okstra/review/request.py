@@ -1,4 +1,4 @@
-"""From what a user typed after `okstra run` or `okstra review` to an inquiry, or to its faults."""
+"""Turning what a user asked of `okstra run` or `okstra review` into a checked workflow spec."""
 
 import shutil
 import tempfile
@@ -15,10 +15,10 @@ from okstra.contracts.step_files import read_model
 from okstra.contracts.workflow_spec import (
     Baseline,
     Change,
-    ClosingTerms,
-    Inquiry,
-    PlanningTerms,
-    Seat,
+    PlanningSpec,
+    ReleaseSpec,
+    RosterMember,
+    WorkflowSpec,
 )
 from okstra.git.exclusions import PathFilter
 from okstra.intake.config import load_settings
@@ -28,19 +28,19 @@ from okstra.providers.analysers import Analyser
 from okstra.providers.registry import provider_named
 from okstra.review.changes import Scope, freeze_change
 from okstra.review.rules.baseline import as_known
-from okstra.supervisor.submit import Ticket, admit_workflow
+from okstra.supervisor.submit import Submission, admit_workflow
 from okstra.util.errors import BadInput, Fault
 from okstra.util.scopes import covers
 from okstra.util.text import normalized, quoted
-from okstra.workflow.options import Manner, budget_notes, task_faults, task_key_faults
-from okstra.workflow.roster import Seating, default_workers
+from okstra.workflow.options import RunOptions, budget_notes, task_faults, task_key_faults
+from okstra.workflow.roster import RosterBuilder, default_workers
 
 DEFAULT_REPAIRS = 2
 _NO_READS = '{} does not say which files it examines; give its definition `reads`, as ["*.js"]'
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Question(Manner):
+class ReviewRequest(RunOptions):
     """What a user asked `okstra run` or `okstra review` for."""
 
     task: str
@@ -59,33 +59,33 @@ class Question(Manner):
     allow_incomplete: bool = False
     min_workers: int | None = None
     scope: Scope | None = None
-    closing: ClosingTerms | None = None
+    closing: ReleaseSpec | None = None
 
 
 @dataclass(slots=True)
-class Prepared:
+class ValidatedReview:
     root: Path
     task_key: str
-    inquiry: Inquiry
+    spec: WorkflowSpec
     store: Path | None
     """Of the frozen change. It lasts until this is admitted."""
     notes: list[str] = field(default_factory=list)
 
-    def admit(self) -> Ticket:
-        def furnish(layout: RunLayout) -> None:
-            if self.store and self.inquiry.change:
+    def admit(self) -> Submission:
+        def prepare_run_dir(layout: RunLayout) -> None:
+            if self.store and self.spec.change:
                 shutil.copytree(self.store, layout.frozen_store)
 
-        ticket = admit_workflow(self.root, self.task_key, self.inquiry, furnish)
+        ticket = admit_workflow(self.root, self.task_key, self.spec, prepare_run_dir)
         ticket.notes = self.notes
         return ticket
 
 
 @contextmanager
-def prepare(root: Path, question: Question) -> Iterator[Prepared]:
+def prepare(root: Path, question: ReviewRequest) -> Iterator[ValidatedReview]:
     """Check the question, and freeze a review's change. Nothing is written to the project."""
     settings = load_settings(root)
-    notes, seating = list(settings.warnings), Seating(settings)
+    notes, seating = list(settings.warnings), RosterBuilder(settings)
     names, source = question.workers, "--workers"
     if not names:
         names, source = default_workers(settings)
@@ -115,13 +115,13 @@ def prepare(root: Path, question: Question) -> Iterator[Prepared]:
         notes += [_NO_READS.format(name) for name, own in used.items() if own and not own.reads]
     planning = None
     if question.task_type == "implementation-planning":
-        planning = PlanningTerms(
+        planning = PlanningSpec(
             planner=planner or writer,
             max_repairs=question.max_repairs or DEFAULT_REPAIRS,
             review_rules=read_review_rules(root, settings.review_rules),
         )
     with tempfile.TemporaryDirectory(prefix="okstra-") as folder:
-        inquiry = Inquiry(
+        spec = WorkflowSpec(
             task_type=question.task_type,
             task=normalized(question.task),
             roster=roster,
@@ -141,12 +141,12 @@ def prepare(root: Path, question: Question) -> Iterator[Prepared]:
             providers={name: own for name, own in used.items() if own},
             prices=settings.prices,
             project_name=root.name,
-            **question.as_terms(),
+            **question.as_spec_fields(),
         )
-        yield Prepared(root, question.task_key, inquiry, Path(folder), notes)
+        yield ValidatedReview(root, question.task_key, spec, Path(folder), notes)
 
 
-def _faults(question: Question, *, has_workers: bool) -> Iterator[Fault]:
+def _faults(question: ReviewRequest, *, has_workers: bool) -> Iterator[Fault]:
     yield from task_faults(question.task)
     yield from task_key_faults(question.task_key)
     if question.baseline == "":
@@ -159,7 +159,7 @@ def _faults(question: Question, *, has_workers: bool) -> Iterator[Fault]:
         yield Fault(message, key="--workers")
 
 
-def _planning_faults(question: Question, roster: Sequence[Seat]) -> Iterator[Fault]:
+def _planning_faults(question: ReviewRequest, roster: Sequence[RosterMember]) -> Iterator[Fault]:
     if question.task_type != "implementation-planning":
         given = {"--planner": question.planner, "--max-repairs": question.max_repairs}
         for flag in filter(given.get, given):
@@ -168,7 +168,7 @@ def _planning_faults(question: Question, roster: Sequence[Seat]) -> Iterator[Fau
         yield Fault("analysers cannot write or verify a plan; name an agent", key="--workers")
 
 
-def _path_faults(question: Question) -> Iterator[Fault]:
+def _path_faults(question: ReviewRequest) -> Iterator[Fault]:
     paths = question.scope.paths if question.scope else PathFilter()
     for flag, globs in {"--path": paths.include, "--exclude": paths.exclude}.items():
         for glob in globs:
@@ -191,8 +191,8 @@ def _baseline(root: Path, path: Path) -> Baseline:
 def _change(
     root: Path,
     store: Path,
-    question: Question,
-    roster: Sequence[Seat],
+    question: ReviewRequest,
+    roster: Sequence[RosterMember],
     definitions: Mapping[str, ProviderDefinition | None],
 ) -> Change | None:
     if question.scope is None:

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from okstra.contracts.report import CheckedCitation
 from okstra.git.diffs import excerpt_of
-from okstra.review.context import Examination
-from okstra.review.finding_groups import Case
+from okstra.review.context import ReviewContext
+from okstra.review.finding_groups import FindingGroup
 from okstra.review.prompts import vote_bodies
 from okstra.review.prompts.bodies import Brief, ChangeView, Item
 
@@ -14,12 +14,14 @@ from okstra.review.prompts.bodies import Brief, ChangeView, Item
 class VotePrompts:
     """The prompts of one round. Writing them may block."""
 
-    def __init__(self, exam: Examination, cases: Mapping[str, Case], *, may_regroup: bool) -> None:
+    def __init__(
+        self, exam: ReviewContext, cases: Mapping[str, FindingGroup], *, may_regroup: bool
+    ) -> None:
         self._exam, self._cases = exam, cases
         self._may_regroup = may_regroup and sum(len(case.wordings) for case in cases.values()) > 1
         self._claims: dict[str, str] = {}
         self._without_hunks: set[str] = set()
-        files = exam.inquiry.change.files if exam.inquiry.change else []
+        files = exam.spec.change.files if exam.spec.change else []
         self._unshown = {file.path for file in files if not file.parts}
 
     def in_batches(self, items: Sequence[Item]) -> list[list[str]]:
@@ -28,7 +30,7 @@ class VotePrompts:
     def body(self, items: Sequence[Item]) -> str:
         claims = [self._claim(item) for item in items]
         options = vote_bodies.VoteOptions(
-            adversarial=self._exam.inquiry.adversarial,
+            adversarial=self._exam.spec.adversarial,
             is_second_look=any(item.earlier_votes for item in items),
             may_regroup=self._may_regroup,
             other_claims=self._other_claims(items) if self._may_regroup else {},
@@ -37,7 +39,7 @@ class VotePrompts:
 
     def _claim(self, item: Item) -> str:
         if item.id not in self._claims:
-            hunks = self._hunks(item.citations) if self._exam.inquiry.change else ""
+            hunks = self._hunks(item.citations) if self._exam.spec.change else ""
             if not hunks:
                 self._without_hunks.add(item.id)
             self._claims[item.id] = vote_bodies.claim(item, self._cases[item.id].wordings, hunks)

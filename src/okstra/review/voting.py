@@ -10,8 +10,8 @@ from okstra.contracts.convergence import DispatchResult, RoundPlan, RoundResults
 from okstra.contracts.findings import Analysis, Expectation, ReportedFinding
 from okstra.journal.state import JobState
 from okstra.review.answers.votes import read_votes
-from okstra.review.context import Examination, dispatch_result
-from okstra.review.finding_groups import Case
+from okstra.review.context import ReviewContext, dispatch_result
+from okstra.review.finding_groups import FindingGroup
 from okstra.review.prompts.bodies import Item
 from okstra.review.rules.grouping import same_defect
 from okstra.review.rules.regrouping import Remarks, read_remarks
@@ -57,17 +57,17 @@ class Ballots:
         )
 
 
-class Poll:
+class VoteRound:
     """Puts cases to their voters, and reads the votes."""
 
     def __init__(
-        self, exam: Examination, analyses: Mapping[str, Analysis], cases: Sequence[Case]
+        self, exam: ReviewContext, analyses: Mapping[str, Analysis], cases: Sequence[FindingGroup]
     ) -> None:
         self._exam, self._analyses = exam, analyses
         self._cases = {case.id: case for case in cases}
-        self._seats = {seat.worker_id: seat for seat in exam.inquiry.roster}
+        self._seats = {seat.worker_id: seat for seat in exam.spec.roster}
 
-    async def hold(
+    async def run(
         self,
         name: str,
         asked: Mapping[str, list[Item]],
@@ -100,7 +100,7 @@ class Poll:
         self, name: str, asked: Mapping[str, list[Item]], prompts: VotePrompts
     ) -> dict[str, list[list[Item]]]:
         """It is a step, since how many items fit depends on a wording that may change."""
-        if self._exam.inquiry.workflow_version == 1 or not asked:
+        if self._exam.spec.workflow_version == 1 or not asked:
             return {voter: [items] for voter, items in asked.items()}
         batches = await self._exam.steps.fact(
             f"batches of {name}",
@@ -152,7 +152,7 @@ class Poll:
         return {case_id: _ALSO_REPORTED if case_id in agreed else _NOT_REPORTED for case_id in ids}
 
 
-def _reports(voter: str, by_path: Mapping[str, list[ReportedFinding]], case: Case) -> bool:
+def _reports(voter: str, by_path: Mapping[str, list[ReportedFinding]], case: FindingGroup) -> bool:
     if any(claim.worker == voter for claim in case.claims):
         return True
     near = (

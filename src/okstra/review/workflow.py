@@ -6,18 +6,18 @@ from okstra.contracts import convergence as c
 from okstra.review.analysing import analyse
 from okstra.review.baseline_reach import reach_of
 from okstra.review.build_report import Converged, Record
-from okstra.review.context import Examination
+from okstra.review.context import ReviewContext
 from okstra.review.critic import critic_jobs, vote_on_gaps
-from okstra.review.finding_groups import Case, check_citations, open_cases, regrouped
+from okstra.review.finding_groups import FindingGroup, check_citations, open_cases, regrouped
 from okstra.review.prompts.bodies import Item
 from okstra.review.reproduction import reproduce
 from okstra.review.rules import convergence as engine
-from okstra.review.voting import Ballots, Poll
+from okstra.review.voting import Ballots, VoteRound
 from okstra.workflow.steps import JobStep, Steps
 
 
 async def converge(steps: Steps) -> Converged:
-    with closing(Examination(steps)) as exam:
+    with closing(ReviewContext(steps)) as exam:
         found = await analyse(exam)
         record = Record(found.by_worker, found.failed_parts, found.coverage)
         claims = [
@@ -46,16 +46,16 @@ async def converge(steps: Steps) -> Converged:
 
 
 async def _vote_in_rounds(
-    exam: Examination, record: Record, beside_first: list[JobStep]
+    exam: ReviewContext, record: Record, beside_first: list[JobStep]
 ) -> c.WorkState:
     state = _seed(exam, record)
     while (plan := engine.plan_round(state)).dispatches:
-        is_first, poll = plan.round == 1, Poll(exam, record.analyses, record.cases)
-        ballots = await poll.hold(
+        is_first, poll = plan.round == 1, VoteRound(exam, record.analyses, record.cases)
+        ballots = await poll.run(
             f"reverify-r{plan.round}",
             _items_by_voter(state, plan, record.cases),
             beside_first if is_first else [],
-            may_regroup=is_first and exam.inquiry.workflow_version > 1,
+            may_regroup=is_first and exam.spec.workflow_version > 1,
         )
         cases = await regrouped(exam, record.cases, list(ballots.remarks.values()))
         if changed := {case.id for case in cases if case not in record.cases}:
@@ -72,7 +72,7 @@ async def _vote_in_rounds(
 
 
 async def _vote_again(
-    exam: Examination,
+    exam: ReviewContext,
     record: Record,
     asked: dict[str, list[Item]],
     changed: set[str],
@@ -82,30 +82,30 @@ async def _vote_again(
     asked = {
         voter: [item for item in items if item.id in changed] for voter, items in asked.items()
     }
-    again = await Poll(exam, record.analyses, record.cases).hold(
+    again = await VoteRound(exam, record.analyses, record.cases).run(
         "reverify-r1-regrouped", {voter: items for voter, items in asked.items() if items}
     )
     ballots.replace_votes(changed, again)
 
 
-def _seed(exam: Examination, record: Record) -> c.WorkState:
-    inquiry = exam.inquiry
+def _seed(exam: ReviewContext, record: Record) -> c.WorkState:
+    spec = exam.spec
     groups = c.Groups(
         task_key=exam.layout.task_key,
         config=c.ConvergenceConfig(
-            enabled=inquiry.rounds > 0,
-            adversarial=inquiry.adversarial,
-            max_rounds=inquiry.rounds,
-            verification_mode="full-reanalysis" if inquiry.adversarial else "lightweight",
+            enabled=spec.rounds > 0,
+            adversarial=spec.adversarial,
+            max_rounds=spec.rounds,
+            verification_mode="full-reanalysis" if spec.adversarial else "lightweight",
         ),
         workers=[
             c.RosterEntry(
                 worker_id=seat.worker_id,
                 family=seat.family,
                 # The key would change the digest of a version 1 run's groups.
-                is_analyser=seat.is_analyser and inquiry.workflow_version > 1,
+                is_analyser=seat.is_analyser and spec.workflow_version > 1,
             )
-            for seat in inquiry.roster
+            for seat in spec.roster
             if seat.worker_id in record.analyses
         ],
         groups=[case.as_group() for case in record.cases],
@@ -115,7 +115,7 @@ def _seed(exam: Examination, record: Record) -> c.WorkState:
 
 
 def _items_by_voter(
-    state: c.WorkState, plan: c.RoundPlan, cases: list[Case]
+    state: c.WorkState, plan: c.RoundPlan, cases: list[FindingGroup]
 ) -> dict[str, list[Item]]:
     by_id = {case.id: case for case in cases}
     return {

@@ -16,21 +16,21 @@ from okstra.contracts import events as ev
 from okstra.contracts.base import Reason, Status
 from okstra.contracts.records import ErrorRecord
 from okstra.git.command import GitInterrupted, without_git_location
-from okstra.journal.retry import RETRIED, Failure, Sequel, decide_sequel
+from okstra.journal.retry import RETRIED, Failure, NextAction, after_failure
 from okstra.journal.state import JobState
 from okstra.process import wire
-from okstra.providers.base import AnswerPart, Invocation, Notice, Progress, Reading
+from okstra.providers.base import AnswerPart, DecodedOutcome, Invocation, Notice, Progress
 from okstra.providers.frame import retry_note
 from okstra.providers.registry import provider_of
 from okstra.providers.settings import CannotStart
 from okstra.supervisor.attempt_files import AttemptFiles
 from okstra.supervisor.context import RunContext
 from okstra.supervisor.launching import check_sandbox, with_private_file
-from okstra.supervisor.monitor import SIGNAL_DOUBT_SECONDS, Watch
+from okstra.supervisor.monitor import SIGNAL_DOUBT_SECONDS, AttemptMonitor
 from okstra.supervisor.sidecars import Sidecars
 from okstra.supervisor.worker_env import path_with_extras
-from okstra.supervisor.working_directory import Workplace
-from okstra.util import files
+from okstra.supervisor.working_directory import WorkingDirectory
+from okstra.util import clock, files
 from okstra.util.text import one_line, redact
 
 if TYPE_CHECKING:
@@ -71,14 +71,14 @@ class Attempt:
         self._number = job.attempt + 1
         self._model = job.route.model if job.route else None
         self._provider = provider_of(job)
-        self._place = Workplace(run.layout.folder(job.plan.cwd), self._provider)
+        self._place = WorkingDirectory(run.layout.folder(job.plan.cwd), self._provider)
         self._isolated: IsolatedAttempt | None = None
         self._refusal: Failure | None = None
         """Why the worker was not started, if it was not."""
         self._paths = run.layout.worker(job.id, absolute=True)
         # A run of workflow version 1 keeps its laxer reading of answers.
         workflow = run.state.workflow
-        strict = workflow is None or workflow.inquiry.workflow_version > 1
+        strict = workflow is None or workflow.spec.workflow_version > 1
         self._files = AttemptFiles(run.layout.root, job, self._paths, strict=strict)
         self._sidecars = Sidecars(run.layout, job, self._paths)
         # No method of ours, since a cycle would leave every attempt to the garbage collector.
@@ -88,11 +88,11 @@ class Attempt:
         if idle is None:
             idle = self._provider.idle_timeout_seconds if self._provider else 0
         self._needs_output = bool(self._provider or idle)
-        self._watch = Watch(
+        self._watch = AttemptMonitor(
             self._provider.decoder(self._model) if self._provider else None,
             timeout=job.plan.timeout_seconds,
             idle_timeout=idle,
-            tell=self._note,
+            on_event=self._note,
         )
 
     async def run(self) -> ev.NextStep | None:
@@ -125,10 +125,10 @@ class Attempt:
             raise
         finally:
             with anyio.CancelScope(shield=True):
-                sequel = await self._conclude(in_doubt=in_doubt)
+                action = await self._conclude(in_doubt=in_doubt)
         if self._watch.error:
             raise self._watch.error
-        return sequel.step
+        return action.step
 
     async def _follow_worker(self, prompt: str | None) -> None:
         stdin = self._files.prepare(prompt, self._place.frame)
@@ -207,7 +207,7 @@ class Attempt:
 
     def _inherited_env(self, invocation: Invocation) -> dict[str, str]:
         env = self._run.inherited_env
-        if invocation.may_be_an_extra:
+        if invocation.search_own_bin:
             env = env | {"PATH": path_with_extras(env)}
         return without_git_location(env) if self._job.plan.in_own_checkout else env
 
@@ -251,8 +251,8 @@ class Attempt:
         )
         return await backends[backend].start(launch, placement)
 
-    async def _conclude(self, *, in_doubt: bool) -> Sequel:
-        job, watch, now = self._job, self._watch, files.now()
+    async def _conclude(self, *, in_doubt: bool) -> NextAction:
+        job, watch, now = self._job, self._watch, clock.now()
         reading = watch.reading(now.astimezone(), if_stopped=self._refusal or self._why_stopped())
         failure = self._why_stopped() if in_doubt and reading.failure else reading.failure
         if failure and job.plan.expects and job.plan.expects.kind == "any-exit":
@@ -262,28 +262,28 @@ class Attempt:
             failure = failure or misplaced or await self._files.secure_result()
         except OSError as error:
             watch.error, failure = error, INTERRUPTED
-        sequel = decide_sequel(self._run.state, job, failure, now) if failure else Sequel()
+        action = after_failure(self._run.state, job, failure, now) if failure else NextAction()
         audit = None
         if self._isolated:
             answer = None if failure else Path(self._files.result)
             try:
-                audit, overruling = await self._isolated.audit(answer, sequel.step)
+                audit, overruling = await self._isolated.audit(answer, action.step)
                 if overruling:
-                    failure, sequel = overruling, Sequel()
+                    failure, action = overruling, NextAction()
             except (OSError, GitInterrupted) as error:
-                watch.error, failure, sequel = error, INTERRUPTED, Sequel("resume")
-        ended = self._ended(Reading(failure, reading.usage, reading.session_id), sequel)
+                watch.error, failure, action = error, INTERRUPTED, NextAction("resume")
+        ended = self._ended(DecodedOutcome(failure, reading.usage, reading.session_id), action)
         ended.audit = audit
         try:
             self._sidecars.mark_exited(ended.exit_code, self._error_record(ended), ended.reason)
         except OSError as error:  # The event is still owed: it may spare a completed job a rerun.
             watch.error = watch.error or error
-        await self._run.recorder.record_under_shield(*filter(None, (ended, sequel.event)))
+        await self._run.recorder.record_under_shield(*filter(None, (ended, action.event)))
         if self._isolated and failure is None:
             await self._isolated.leave()
-        return sequel
+        return action
 
-    def _ended(self, reading: Reading, sequel: Sequel) -> ev.AttemptEnded:
+    def _ended(self, reading: DecodedOutcome, action: NextAction) -> ev.AttemptEnded:
         reading.usage.duration_ms = round(self._watch.seconds * 1000)
         ended = ev.AttemptEnded(
             worker_id=self._job.id,
@@ -292,7 +292,7 @@ class Attempt:
             exit_code=self._watch.exit_code,
             usage=reading.usage,
             session_id=reading.session_id,
-            next=sequel.step,
+            next=action.step,
         )
         if failure := reading.failure:
             message = failure.message
@@ -305,14 +305,14 @@ class Attempt:
             # The faults of an answer go back to its writer, who needs every one.
             limit = _FAULTS_CHARACTERS if failure.reason is Reason.RESULT_INVALID else 1000
             ended.message = one_line(redact(message, self._own_env.values()), limit)
-            ended.level = "warning" if sequel.step or ended.status is Status.CANCELLED else "error"
+            ended.level = "warning" if action.step or ended.status is Status.CANCELLED else "error"
         return ended
 
     def _error_record(self, ended: ev.AttemptEnded) -> ErrorRecord | None:
         if ended.reason is None or ended.status is Status.CANCELLED:
             return None
         return ErrorRecord(
-            ts=files.now(),
+            ts=clock.now(),
             run_id=self._run.layout.run_id,
             source="supervisor",
             worker_id=ended.worker_id,

@@ -75,7 +75,7 @@ class AttemptFiles:
         """Spooled to a file, so that an answer of any size costs no memory."""
         self._has_answer |= bool(data.strip())
         mode, self._is_spooling = "ab" if self._is_spooling else "wb", True
-        with files.naming(self._answer), self._answer.open(mode) as answer:
+        with files.errors_naming_path(self._answer), self._answer.open(mode) as answer:
             answer.write(data)
 
     async def secure_result(self) -> Failure | None:

@@ -21,7 +21,7 @@ class RunContext:
     backends: dict[str, Backend]
     inherited_env: dict[str, str]
     environments: Environments
-    seats: Counter[str | None] = field(default_factory=Counter)
+    running_by_provider: Counter[str | None] = field(default_factory=Counter)
     """Running jobs, by provider."""
     active: set[BatchState] = field(default_factory=set)
     """Batches whose scope is open."""

@@ -16,7 +16,7 @@ from okstra.journal.selection import select_workers
 from okstra.journal.state import JobState, RunState
 from okstra.observe.liveness import heartbeat_line
 from okstra.observe.results import has_own_result, result_fingerprint, result_of
-from okstra.util import files
+from okstra.util import clock, files
 from okstra.util.errors import BadInput
 from okstra.util.text import one_line, quoted
 
@@ -105,7 +105,7 @@ def finish(journal: Journal, worker_id: str, status: Status, message: str | None
         if closed.reason:
             closed.level, closed.message = "error", closed.message or f"the lead reported {status}"
             record = ErrorRecord(
-                ts=files.now(),
+                ts=clock.now(),
                 run_id=layout.run_id,
                 source="lead-observed",
                 worker_id=worker_id,
@@ -142,7 +142,7 @@ def _refuse_shared_result(state: RunState, plan: PlannedJob) -> None:
 
 def _audit(journal: Journal, worker_id: str, step: str) -> None:
     path = journal.layout.root / journal.layout.worker(worker_id).audit
-    files.append_line(path, heartbeat_line(step, files.now()).encode())
+    files.append_line(path, heartbeat_line(step, clock.now()).encode())
 
 
 def _published_row(journal: Journal, worker_id: str) -> WorkerRow:
@@ -154,5 +154,5 @@ def _published_row(journal: Journal, worker_id: str) -> WorkerRow:
 def _row(journal: Journal, worker_id: str) -> WorkerRow:
     layout, state = journal.layout, journal.state
     return worker_row(
-        layout, state, state.jobs[worker_id], owned=False, now=files.now(), absolute=True
+        layout, state, state.jobs[worker_id], owned=False, now=clock.now(), absolute=True
     )

@@ -28,10 +28,10 @@ from okstra.process import wire
 from okstra.providers.base import Notice
 from okstra.supervisor.attempt_files import read_answer
 from okstra.supervisor.context import RunContext
-from okstra.supervisor.monitor import SIGNAL_DOUBT_SECONDS, Watch
-from okstra.util import files
+from okstra.supervisor.monitor import SIGNAL_DOUBT_SECONDS, AttemptMonitor
+from okstra.util import clock, files
 from okstra.util.errors import BadInput, describe_os_error
-from okstra.util.text import listed
+from okstra.util.text import join_limited
 
 
 class Audited(NamedTuple):
@@ -57,16 +57,16 @@ class IsolatedAttempt:
             was_interrupted=job.reason is Reason.INTERRUPTED,
         )
         self._is_agent = job.provider is not None
-        self._stay: write_audit.Stay | None = None
+        self._stay: write_audit.AuditSession | None = None
         self._redirect: Redirect | None = None
         self._obstacle: Failure | None = None
 
-    async def prepare(self, tell: Callable[[wire.Started | Notice], None]) -> bool:
+    async def prepare(self, on_event: Callable[[wire.Started | Notice], None]) -> bool:
         """Whether the worker can start. If not, `audit` says why."""
         try:
             stay = await anyio.to_thread.run_sync(self._enter)
             if stay.needs_set_up and (command := self._isolation.setup.setup_command):
-                self._obstacle = await self._set_up(command, str(stay.project), tell)
+                self._obstacle = await self._set_up(command, str(stay.project), on_event)
             if self._obstacle is None:
                 await anyio.to_thread.run_sync(self._begin, stay)
                 self._stay = stay
@@ -76,7 +76,7 @@ class IsolatedAttempt:
             self._obstacle = Failure(Reason.DID_NOT_LAUNCH, message)
         return self._obstacle is None
 
-    def _begin(self, stay: write_audit.Stay) -> None:
+    def _begin(self, stay: write_audit.AuditSession) -> None:
         stay.begin(is_agent=self._is_agent)
         self._redirect = Redirect(
             Repository.of(self._run.layout.root), Path(self._isolation.folder)
@@ -107,10 +107,12 @@ class IsolatedAttempt:
             return Audited(failure=Failure(Reason.RESULT_INVALID, message))
         if not audit.violations:
             return Audited(audit)
-        message = listed(audit.violations, 10, "; ")
+        message = join_limited(audit.violations, 10, "; ")
         return Audited(audit, Failure(Reason.WRITE_VIOLATION, message))
 
-    def _settle(self, stay: write_audit.Stay, answer: Path | None, goes_on: bool) -> WriteAudit:
+    def _settle(
+        self, stay: write_audit.AuditSession, answer: Path | None, goes_on: bool
+    ) -> WriteAudit:
         stay.notes += self._redirect.notes() if self._redirect else []
         return stay.audit(self._declared_in(answer), goes_on=goes_on)
 
@@ -131,7 +133,7 @@ class IsolatedAttempt:
         return read_work(read_answer(answer)).out_of_plan_edits
 
     async def _set_up(
-        self, command: str, cwd: str, tell: Callable[[wire.Started | Notice], None]
+        self, command: str, cwd: str, on_event: Callable[[wire.Started | Notice], None]
     ) -> Failure | None:
         plan = self._job.plan
         launch = wire.Launch(
@@ -143,14 +145,16 @@ class IsolatedAttempt:
             max_log_bytes=plan.max_log_bytes,
         )
         placement = Placement(plan.worker_id, cli="sh", role="set-up", round=self._round)
-        watch = Watch(None, timeout=plan.timeout_seconds, idle_timeout=0, tell=tell)
+        watch = AttemptMonitor(
+            None, timeout=plan.timeout_seconds, idle_timeout=0, on_event=on_event
+        )
         await watch.follow(await self._run.backends[DEFAULT_BACKEND].start(launch, placement))
         if watch.error:
             raise watch.error
         if watch.was_killed:
             await anyio.sleep(SIGNAL_DOUBT_SECONDS)
         stopped = Failure(Reason.SIGNAL, "it was stopped")
-        if (failure := watch.reading(files.now(), if_stopped=stopped).failure) is None:
+        if (failure := watch.reading(clock.now(), if_stopped=stopped).failure) is None:
             return None
         last_line = files.read_tail(self._set_up_log, 300).rstrip().rpartition("\n")[2]
         cause = ": ".join(filter(None, (failure.message, last_line)))

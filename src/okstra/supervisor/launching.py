@@ -15,10 +15,10 @@ import anyio
 from okstra.backends.base import Backend, Placement, RoundKey
 from okstra.backends.scratch import ScratchFolder
 from okstra.process import wire
-from okstra.providers.base import Hopeless, Invocation, Notice, Provider, Reading
+from okstra.providers.base import DecodedOutcome, FatalError, Invocation, Notice, Provider
 from okstra.providers.settings import CannotStart
 from okstra.providers.streams import StderrTail
-from okstra.supervisor.monitor import Watch
+from okstra.supervisor.monitor import AttemptMonitor
 
 PROBE_TIMEOUT_SECONDS = 10
 _PROBE_LOG_BYTES = 2**20
@@ -76,7 +76,9 @@ async def _try_sandbox(
     provider: Provider, env: dict[str, str], backend: Backend
 ) -> CannotStart | None:
     decoder = _ProbeDecoder()
-    watch = Watch(decoder, timeout=PROBE_TIMEOUT_SECONDS, idle_timeout=0, tell=lambda news: None)
+    watch = AttemptMonitor(
+        decoder, timeout=PROBE_TIMEOUT_SECONDS, idle_timeout=0, on_event=lambda news: None
+    )
     async with _scratch_folder() as folder:  # Not in the project, whose config could interfere.
         launch = wire.Launch(
             argv=list(provider.sandbox_check),
@@ -100,11 +102,11 @@ class _ProbeDecoder:
 
     def feed_stdout(self, data: bytes) -> list[Notice]:
         """The check prints nothing, so this is a wrapper that has taken it for a job."""
-        return [Hopeless()] if data.lstrip().startswith(b"{") else []
+        return [FatalError()] if data.lstrip().startswith(b"{") else []
 
     def feed_stderr(self, data: bytes) -> list[Notice]:
         self.stderr.add(data)
         return []
 
-    def reading(self, exit_code: int, now: datetime) -> Reading:
-        return Reading()
+    def reading(self, exit_code: int, now: datetime) -> DecodedOutcome:
+        return DecodedOutcome()

@@ -12,14 +12,14 @@ from okstra.contracts.base import Reason
 from okstra.journal.retry import Failure
 from okstra.process import wire
 from okstra.providers.base import (
-    Concluded,
+    DecodedOutcome,
     Decoder,
-    Hopeless,
+    DisplayText,
+    FatalError,
+    Finished,
+    MaybeFinished,
     Notice,
     Progress,
-    Reading,
-    Said,
-    SeemsDone,
 )
 from okstra.providers.failures import exit_failure
 
@@ -40,17 +40,17 @@ _HOPELESS_TO_LAUNCH = {
 }
 
 
-class Watch:
+class AttemptMonitor:
     def __init__(
         self,
         decoder: Decoder | None,
         *,
         timeout: float,
         idle_timeout: float,
-        tell: Callable[[wire.Started | Notice], None],
+        on_event: Callable[[wire.Started | Notice], None],
     ) -> None:
         """`idle_timeout` 0 is none. `tell` hears of the start, and of all that is decoded."""
-        self._decoder, self._tell = decoder, tell
+        self._decoder, self._on_event = decoder, on_event
         self._timeout, self._idle_timeout = timeout, idle_timeout or math.inf
         self._progress_at = self._looking_until = 0.0
         self._verdict_by = self._presumed_done_at = math.inf
@@ -82,7 +82,7 @@ class Watch:
             while self.ending is None and self.error is None and self._expired is None:
                 await self._follow_until_limit(worker, deadline)
         finally:
-            await worker.stop(lambda report: self._heed(worker, report))
+            await worker.stop(lambda report: self._handle_report(worker, report))
             self.seconds = anyio.current_time() - began
 
     async def _follow_until_limit(self, worker: Worker, deadline: float) -> None:
@@ -90,7 +90,7 @@ class Watch:
             while self.ending is None and self.error is None:
                 if (limit := self._next_limit(deadline)) != patience.deadline:
                     patience.deadline = limit
-                self._heed(worker, await worker.receive())
+                self._handle_report(worker, await worker.receive())
             return
         now, limit = anyio.current_time(), self._next_limit(deadline)
         if now < limit:
@@ -112,16 +112,20 @@ class Watch:
             return math.inf
         return min(deadline, self._idle_at, self._verdict_by, self._presumed_done_at)
 
-    def reading(self, now: datetime, *, if_stopped: Failure) -> Reading:
+    def reading(self, now: datetime, *, if_stopped: Failure) -> DecodedOutcome:
         """`if_stopped` is the failure of an attempt that was ended from outside this watch."""
         ending = self.ending or wire.Exited(None, "stopped")
         if ending.cause == "spawn-failed":
             permanent = ending.errno in _HOPELESS_TO_LAUNCH
-            return Reading(
+            return DecodedOutcome(
                 Failure(Reason.DID_NOT_LAUNCH, f"cannot start {ending.detail}", permanent)
             )
         code = 0 if self._is_presumed_done else ending.code or 0
-        reading = self._decoder.reading(code, now) if self._decoder else Reading(exit_failure(code))
+        reading = (
+            self._decoder.reading(code, now)
+            if self._decoder
+            else DecodedOutcome(exit_failure(code))
+        )
         had_last_word = self._verdict_by < math.inf or self._is_presumed_done
         if self.error:
             failure = if_stopped
@@ -137,7 +141,7 @@ class Watch:
             )
         else:
             failure = Failure(Reason.SIGNAL, f"ended by {ending.detail}")
-        return Reading(failure, reading.usage, reading.session_id)
+        return DecodedOutcome(failure, reading.usage, reading.session_id)
 
     def _expiry(self, *, past_deadline: bool) -> Failure:
         if past_deadline:
@@ -146,7 +150,7 @@ class Watch:
         advice = "raise idleTimeoutSeconds if that is normal for it"
         return Failure(Reason.IDLE_TIMEOUT, f"no progress for {self._idle_timeout:g} s; {advice}")
 
-    def _heed(self, worker: Worker, report: Report) -> None:
+    def _handle_report(self, worker: Worker, report: Report) -> None:
         match report:
             case wire.Started():
                 self._pass_on(report)
@@ -159,33 +163,35 @@ class Watch:
                     if stream == wire.STDOUT
                     else self._decoder.feed_stderr
                 )
-                self._notice(worker, feed(data))
+                self._handle_notices(worker, feed(data))
             case wire.Collecting():
                 self._is_tree_gone = True
             case wire.Exited():
                 self.ending = report
-                self._notice(worker, self._decoder.feed_stdout(b"") if self._decoder else [])
+                self._handle_notices(
+                    worker, self._decoder.feed_stdout(b"") if self._decoder else []
+                )
                 if report.cause == "log-failed":
                     self.error = OSError(report.errno, report.detail)
 
-    def _notice(self, worker: Worker, notices: list[Notice]) -> None:
+    def _handle_notices(self, worker: Worker, notices: list[Notice]) -> None:
         now = anyio.current_time()
         for notice in notices:
             match notice:
                 case Progress():
                     self._progress_at = now
-                case Said(text):
+                case DisplayText(text):
                     worker.show(f"{text}\n".encode(errors="replace"))
-                case Concluded():
+                case Finished():
                     self._verdict_by = min(self._verdict_by, now + EXIT_GRACE_SECONDS)
-                case SeemsDone(is_so):
+                case MaybeFinished(is_so):
                     self._presumed_done_at = now + QUIET_GRACE_SECONDS if is_so else math.inf
-                case Hopeless():
+                case FatalError():
                     self._verdict_by = now
             self._pass_on(notice)
 
     def _pass_on(self, news: wire.Started | Notice) -> None:
         try:
-            self._tell(news)
+            self._on_event(news)
         except OSError as error:  # Kept for later, because the tree must still be seen out.
             self.error = self.error or error

@@ -14,7 +14,7 @@ from okstra.util import files, locks
 from okstra.util.errors import RunHalted
 
 
-async def outlast_earlier_workers(layout: RunLayout, worker_ids: Iterable[str]) -> None:
+async def wait_for_previous_workers(layout: RunLayout, worker_ids: Iterable[str]) -> None:
     """Their slots end them, and hold the workers lock until they have."""
     while locks.is_held(layout.workers_lock, shared=True):
         await anyio.sleep(0.02)

@@ -18,7 +18,7 @@ from okstra.providers.failures import is_overload
 from okstra.supervisor.attempt import INTERRUPTED, Attempt
 from okstra.supervisor.context import RunContext
 from okstra.supervisor.scheduling import FAIL_FAST_MESSAGE, RoundScheduler
-from okstra.util import files
+from okstra.util import clock
 
 _LONGEST_NAP_SECONDS = 30
 """A pause ends by the wall clock, which runs on while a laptop sleeps."""
@@ -57,7 +57,7 @@ class _Round:
     ) -> None:
         self._run, self._batch, self._report_changes = run, batch, report_changes
         self._key = RoundKey(batch.number, number)
-        self._scheduler = RoundScheduler(run.state, batch, number, run.seats)
+        self._scheduler = RoundScheduler(run.state, batch, number, run.running_by_provider)
         self._analysts = [job for job in batch.rounds[number] if job.plan.duty_id == "analysis"]
         self._tasks: dict[JobState, anyio.TaskHandle[None]] = {}
 
@@ -77,7 +77,7 @@ class _Round:
 
     async def _take_steps(self, attempts: TaskGroup) -> None:
         await anyio.lowlevel.checkpoint_if_cancelled()
-        change, now = self._run.recorder.next_change(), files.now()
+        change, now = self._run.recorder.next_change(), clock.now()
         steps = self._scheduler.next_steps(now)
         for job in steps.stop:
             self._tasks[job].cancel()

@@ -22,7 +22,7 @@ from okstra.supervisor.append_lock import under_lock
 from okstra.supervisor.context import RunContext, Workflow
 from okstra.supervisor.file_limit import FileLimit
 from okstra.supervisor.recorder import Recorder
-from okstra.supervisor.recovery import outlast_earlier_workers, release_spent_worktrees
+from okstra.supervisor.recovery import release_spent_worktrees, wait_for_previous_workers
 from okstra.supervisor.rounds import run_batch
 from okstra.supervisor.worker_env import inherited_environment
 from okstra.util.errors import OkstraError, RunHalted, describe_os_error
@@ -47,7 +47,7 @@ async def supervise(
     try:
         await under_lock(journal, lambda: journal.append([ev.SupervisorStarted(pid=os.getpid())]))
         cut_short = [j.id for j in journal.state.jobs.values() if j.reason is Reason.INTERRUPTED]
-        await outlast_earlier_workers(layout, cut_short)
+        await wait_for_previous_workers(layout, cut_short)
         await release_spent_worktrees(layout, journal.state)
         while True:
             with git_holding(layout.workers_lock):
@@ -92,7 +92,7 @@ async def _work_until_idle(
 def _wanted_backends(state: RunState) -> set[str]:
     names: set[str] = {job.plan.backend for job in state.jobs.values() if job.batch and job.is_open}
     if state.workflow and state.has_open_workflow:
-        names.add(state.workflow.inquiry.backend)
+        names.add(state.workflow.spec.backend)
     return names
 
 

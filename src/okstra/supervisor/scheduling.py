@@ -54,10 +54,19 @@ class RoundScheduler:
     """Schedules the open jobs of one round, at O(log n) a start."""
 
     def __init__(
-        self, state: RunState, batch: BatchState, number: int, seats: Counter[str | None]
+        self,
+        state: RunState,
+        batch: BatchState,
+        number: int,
+        running_by_provider: Counter[str | None],
     ) -> None:
         """`seats` counts running jobs by provider, and all rounds of the run share it."""
-        self._state, self._batch, self._number, self._seats = state, batch, number, seats
+        self._state, self._batch, self._number, self._seats = (
+            state,
+            batch,
+            number,
+            running_by_provider,
+        )
         self._running: dict[JobState, str | None] = {}
         self._dependencies_met: Counter[JobState] = Counter()
         self._take_stock(batch.rounds[number])

@@ -12,7 +12,7 @@ from okstra.journal.layout import RunLayout, WorkerPaths
 from okstra.journal.state import JobState
 from okstra.observe.liveness import heartbeat_line
 from okstra.process import wire
-from okstra.util import files
+from okstra.util import clock, files
 
 _MAX_ERRORS_BYTES = 2**24
 
@@ -33,7 +33,7 @@ class Sidecars:
     def mark_exited(
         self, exit_code: int | None, error: ErrorRecord | None, reason: Reason | None
     ) -> None:
-        self._write_status("exited", ended_at=files.now(), exit_code=exit_code, reason=reason)
+        self._write_status("exited", ended_at=clock.now(), exit_code=exit_code, reason=reason)
         self.audit(f"attempt {self._number} ended: {reason or 'completed'}")
         if error:
             files.append_line(self._layout.errors_log, error.model_dump_json().encode())
@@ -42,7 +42,7 @@ class Sidecars:
 
     def audit(self, step: str) -> None:
         if self._is_agent:
-            files.append_line(self._paths.audit, heartbeat_line(step, files.now()).encode())
+            files.append_line(self._paths.audit, heartbeat_line(step, clock.now()).encode())
 
     def _write_status(
         self,
@@ -59,7 +59,7 @@ class Sidecars:
             pid=(self._started.pid or None) if self._started else None,  # 0: on another machine.
             process_start=self._started.process_start if self._started else None,
             attempt=self._number,
-            started_at=self._job.started_at or files.now(),
+            started_at=self._job.started_at or clock.now(),
             ended_at=ended_at,
             exit_code=exit_code,
             reason=reason,

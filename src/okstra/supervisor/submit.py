@@ -17,7 +17,7 @@ from okstra.contracts.base import RunStatus
 from okstra.contracts.batch import PlannedJob
 from okstra.contracts.jobs import Budget
 from okstra.contracts.records import RequestRecord
-from okstra.contracts.workflow_spec import Inquiry
+from okstra.contracts.workflow_spec import WorkflowSpec
 from okstra.intake.resolve import CheckedBatch
 from okstra.journal.environments import Environments
 from okstra.journal.file import Journal
@@ -40,7 +40,7 @@ bounded, because from inside a sandbox a live supervisor's pid may seem gone too
 
 
 @dataclass(slots=True)
-class Ticket:
+class Submission:
     """An open journal, and what its holder is to do about it."""
 
     journal: Journal
@@ -62,7 +62,7 @@ class Ticket:
 
 def admit_batch(
     root: Path, check: CheckBatch, into: RunLayout | None, request_id: str | None
-) -> Ticket:
+) -> Submission:
     """Journal a batch, in a new run or `into` one, unless `request_id` has been seen before."""
     refuse_if_too_deep()
     with _nothing_started():
@@ -86,55 +86,55 @@ def admit_batch(
 
 
 def admit_workflow(
-    root: Path, task_key: str, inquiry: Inquiry, furnish: Callable[[RunLayout], None]
-) -> Ticket:
+    root: Path, task_key: str, spec: WorkflowSpec, prepare_run_dir: Callable[[RunLayout], None]
+) -> Submission:
     """Journal a workflow in a new run. `furnish` first puts there what it will need."""
     refuse_if_too_deep()
     with _nothing_started():
-        layout = reserve_run(root, task_key, inquiry.task_type)
-        furnish(layout)
-        with _opened(layout) as ticket:
-            opening = [ev.RunCreated(run_id=layout.run_id), ev.WorkflowStarted(inquiry=inquiry)]
-            with ticket.journal.locked():
-                _claim(ticket)
-                _append(ticket, opening)
-            _publish(ticket)
-            return ticket
+        layout = reserve_run(root, task_key, spec.task_type)
+        prepare_run_dir(layout)
+        with _opened(layout) as submission:
+            opening = [ev.RunCreated(run_id=layout.run_id), ev.WorkflowStarted(inquiry=spec)]
+            with submission.journal.locked():
+                _claim(submission)
+                _append(submission, opening)
+            _publish(submission)
+            return submission
 
 
-def admit_resume(layout: RunLayout, *, retry_failed: bool, budget: Budget) -> Ticket:
+def admit_resume(layout: RunLayout, *, retry_failed: bool, budget: Budget) -> Submission:
     refuse_if_too_deep()
-    with _nothing_started(), _opened(layout) as ticket:
-        resume = partial(_resume, ticket, retry_failed=retry_failed, budget=budget)
-        with _turn_to_add_work(ticket) as is_leaving:
+    with _nothing_started(), _opened(layout) as submission:
+        resume = partial(_resume, submission, retry_failed=retry_failed, budget=budget)
+        with _turn_to_add_work(submission) as is_leaving:
             if is_leaving:  # What is to be queued again is known only once it has gone.
-                ticket.take_over = resume
+                submission.take_over = resume
             else:
                 resume()
-        _publish(ticket)
-        return ticket
+        _publish(submission)
+        return submission
 
 
-def _resume(ticket: Ticket, *, retry_failed: bool, budget: Budget) -> None:
-    journal, state = ticket.journal, ticket.journal.state
+def _resume(submission: Submission, *, retry_failed: bool, budget: Budget) -> None:
+    journal, state = submission.journal, submission.journal.state
     if journal.is_torn and not (state.jobs or state.workflow):
         raise BadInput(
             f"{journal.layout.run_id} was cut off before its work was stored; start it again"
         )
-    _claim(ticket)
+    _claim(submission)
     events = _resumption(
-        state, retry_failed=retry_failed, budget=budget, is_live=not ticket.ownership
+        state, retry_failed=retry_failed, budget=budget, is_live=not submission.ownership
     )
     if events:
-        _append(ticket, events)
-    if ticket.ownership is None:
-        ticket.notes.append("the run already has a supervisor; joining it")
+        _append(submission, events)
+    if submission.ownership is None:
+        submission.notes.append("the run already has a supervisor; joining it")
     elif not events:
-        ticket.ownership.release()
-        ticket.ownership = None
+        submission.ownership.release()
+        submission.ownership = None
         failed = jobs_to_requeue(state, retry_failed=True)
         hint = "; --retry-failed runs again the jobs that did not complete" if failed else ""
-        ticket.notes.append(f"nothing is left to run{hint}")
+        submission.notes.append(f"nothing is left to run{hint}")
 
 
 def _resumption(
@@ -158,15 +158,15 @@ def _admit(
     into: RunLayout | None,
     request_id: str | None,
     remember: Callable[[RunLayout], None],
-) -> Ticket:
+) -> Submission:
     checked, layout = None, into
     if layout is None:
         checked = check(RunState())
         layout = reserve_run(root, checked.task_key, checked.task_type)
-    with _opened(layout) as ticket:
+    with _opened(layout) as submission:
         # All that may be slow comes ahead of the lock, which a live run needs for every event.
-        checked_against = _planned_jobs(ticket.journal.state)
-        checked = checked or check(ticket.journal.state)
+        checked_against = _planned_jobs(submission.journal.state)
+        checked = checked or check(submission.journal.state)
         store_prompts(layout, checked.prompts)
         if checked.worktrees:
             from okstra.supervisor.branches import claim_branches
@@ -174,15 +174,15 @@ def _admit(
             claim_branches(layout, checked)
         remember(layout)
         while True:
-            with _turn_to_add_work(ticket):
-                if (planned := _planned_jobs(ticket.journal.state)) == checked_against:
-                    _submit(ticket, checked, request_id, is_first=into is None)
+            with _turn_to_add_work(submission):
+                if (planned := _planned_jobs(submission.journal.state)) == checked_against:
+                    _submit(submission, checked, request_id, is_first=into is None)
                     break
             # Another dispatch came first, and may have taken our ids or our result paths.
             checked_against = planned
-            check(ticket.journal.state)
-        _publish(ticket)
-        return ticket
+            check(submission.journal.state)
+        _publish(submission)
+        return submission
 
 
 def _planned_jobs(state: RunState) -> list[PlannedJob]:
@@ -190,41 +190,41 @@ def _planned_jobs(state: RunState) -> list[PlannedJob]:
 
 
 def _submit(
-    ticket: Ticket, checked: CheckedBatch, request_id: str | None, *, is_first: bool
+    submission: Submission, checked: CheckedBatch, request_id: str | None, *, is_first: bool
 ) -> None:
-    layout, state = ticket.journal.layout, ticket.journal.state
+    layout, state = submission.journal.layout, submission.journal.state
     if checked.environments:
         Environments(layout).add(checked.environments)
-    _claim(ticket)  # First, so that no reader ever sees this work without a supervisor.
+    _claim(submission)  # First, so that no reader ever sees this work without a supervisor.
     opening = [ev.RunCreated(run_id=layout.run_id)] if is_first else []
-    _append(ticket, [*opening, ev.BatchSubmitted(request_id=request_id, batch=checked.plan)])
-    ticket.batch = None if is_first else len(state.batches)
-    ticket.notes = checked.warnings
-    if ticket.ownership is None:
-        ticket.take_over = partial(_claim_if_stranded, ticket, state.batches[-1])
+    _append(submission, [*opening, ev.BatchSubmitted(request_id=request_id, batch=checked.plan)])
+    submission.batch = None if is_first else len(state.batches)
+    submission.notes = checked.warnings
+    if submission.ownership is None:
+        submission.take_over = partial(_claim_if_stranded, submission, state.batches[-1])
 
 
-def _claim_if_stranded(ticket: Ticket, batch: BatchState) -> None:
+def _claim_if_stranded(submission: Submission, batch: BatchState) -> None:
     """The supervisor that this batch joined may have been interrupted before it took it up."""
     if batch.is_open and not batch.has_begun:
-        _claim(ticket)
+        _claim(submission)
 
 
-def _rejoin(root: Path, record: Path, request_id: str) -> Ticket | None:
+def _rejoin(root: Path, record: Path, request_id: str) -> Submission | None:
     """The record is written before the batch, so only the journal proves that it got there."""
     layout = None
     with suppress(FileNotFoundError, ValidationError):
         layout = run_by_id(root, RequestRecord.model_validate_json(record.read_bytes()).run_id)
     if layout is None:
         return None
-    with _opened(layout) as ticket:
-        if batch := ticket.journal.state.batch_of_request(request_id):
-            ticket.batch = batch.number if batch.number > 1 else None
-            ticket.notes.append(
+    with _opened(layout) as submission:
+        if batch := submission.journal.state.batch_of_request(request_id):
+            submission.batch = batch.number if batch.number > 1 else None
+            submission.notes.append(
                 f"this request id is already run {layout.run_id}; nothing new is started"
             )
-            return ticket
-    ticket.close()
+            return submission
+    submission.close()
     return None
 
 
@@ -235,29 +235,29 @@ def store_prompts(layout: RunLayout, by_digest: dict[str, str]) -> None:
             files.write_atomically(path, prompt.encode(), durable=True)
 
 
-def _claim(ticket: Ticket) -> None:
-    ticket.ownership = locks.Ownership.claim(ticket.journal.layout.owner_lock)
+def _claim(submission: Submission) -> None:
+    submission.ownership = locks.Ownership.claim(submission.journal.layout.owner_lock)
 
 
-def _append(ticket: Ticket, events: list[ev.Event]) -> None:
-    ticket.events = list(compress(events, ticket.journal.append(events)))
+def _append(submission: Submission, events: list[ev.Event]) -> None:
+    submission.events = list(compress(events, submission.journal.append(events)))
 
 
-def _publish(ticket: Ticket) -> None:
-    ticket.journal.sync()
+def _publish(submission: Submission) -> None:
+    submission.journal.sync()
     # The work is in the journal now. If this write fails, so will the supervisor's, which says so.
     with suppress(OSError):
-        publish_current(ticket.journal)
+        publish_current(submission.journal)
 
 
 @contextmanager
-def _turn_to_add_work(ticket: Ticket) -> Iterator[bool]:
+def _turn_to_add_work(submission: Submission) -> Iterator[bool]:
     """The append lock, once no supervisor is on its way out and would leave the work undone.
 
     On an event loop it does not wait for that, since the supervisor may need this very loop in
     order to leave. It yields whether one is still leaving.
     """
-    journal, patience_ends = ticket.journal, time.monotonic() + _LINGERING_LOCK_SECONDS
+    journal, patience_ends = submission.journal, time.monotonic() + _LINGERING_LOCK_SECONDS
     while True:
         with journal.locked() as state:
             pid = state.supervisor_pid
@@ -279,13 +279,13 @@ def _is_on_event_loop() -> bool:
 
 
 @contextmanager
-def _opened(layout: RunLayout) -> Iterator[Ticket]:
+def _opened(layout: RunLayout) -> Iterator[Submission]:
     """A ticket that is closed only if its block fails."""
     with ExitStack() as on_failure:
-        ticket = Ticket(Journal(layout))
-        on_failure.callback(ticket.close)
-        ticket.journal.read()
-        yield ticket
+        submission = Submission(Journal(layout))
+        on_failure.callback(submission.close)
+        submission.journal.read()
+        yield submission
         on_failure.pop_all()
 
 

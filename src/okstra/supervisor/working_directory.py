@@ -18,14 +18,16 @@ from okstra.providers.settings import NO_SETTINGS, Settings
 from okstra.util.files import real_path
 
 
-class Workplace:
+class WorkingDirectory:
     def __init__(self, cwd: Path, provider: Provider | None) -> None:
         self.cwd, self._provider = cwd, provider
 
     @cached_property
     def _outside(self) -> Path | None:
         """Decided late, since a worktree's files are not there at first."""
-        return _folder_outside(self.cwd, self._provider.obeys) if self._provider else None
+        return (
+            _folder_outside(self.cwd, self._provider.autoloaded_files) if self._provider else None
+        )
 
     @property
     def is_outside(self) -> bool:

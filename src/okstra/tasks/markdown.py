@@ -1,7 +1,7 @@
 """A report as Markdown. Each method yields blocks, and all data passes through `markdown_text`."""
 
 from okstra.contracts.plan_gate import VerifiedPlan
-from okstra.contracts.receipt import Proven
+from okstra.contracts.receipt import VerifiedCommit
 from okstra.contracts.report import Execution, Report
 from okstra.implementation.report.markdown import ReceiptBlocks
 from okstra.implementation.report.view import ReceiptView
@@ -75,7 +75,7 @@ class _Document:
             yield from without_forgeries(self.task_in_full())
             yield from self.footer()
 
-    def of_receipt(self, proven: Proven) -> Blocks:
+    def of_receipt(self, proven: VerifiedCommit) -> Blocks:
         view = ReceiptView(proven, self.report.meta.run_id, self.words)
         blocks = ReceiptBlocks(view, self.words, self.links)
         yield from self.opening()

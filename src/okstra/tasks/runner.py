@@ -6,24 +6,24 @@ from okstra.contracts import events as ev
 from okstra.contracts.base import RunStatus
 from okstra.contracts.digests import content_digest
 from okstra.contracts.report import Report
-from okstra.contracts.rows import Upshot
+from okstra.contracts.rows import WorkflowResult
 from okstra.git import copies
 from okstra.planning.workflow import planning_failure
 from okstra.review.rules.gate import gate_failures
 from okstra.supervisor.context import RunContext
 from okstra.tasks.publishing import keep_earlier_report, publish_report
-from okstra.tasks.table import take_steps
-from okstra.util.text import listed
+from okstra.tasks.table import run_workflow
+from okstra.util.text import join_limited
 from okstra.workflow.live_steps import LiveSteps
 
 
-async def conduct(run: RunContext) -> None:
+async def run_and_publish(run: RunContext) -> None:
     if run.state.workflow is None:
         return
     steps, data = LiveSteps(run, run.state.workflow), run.layout.report_data
     if replans := len(steps.answers_to_replan_with):
         keep_earlier_report(data, replans)
-    report = await take_steps(steps)
+    report = await run_workflow(steps)
     publish_report(report, data)
     await anyio.to_thread.run_sync(copies.remove_copies, run.layout)
     await steps.checkpoint("phase-7-persist")
@@ -37,12 +37,12 @@ async def conduct(run: RunContext) -> None:
 
 def _failure(report: Report, steps: LiveSteps) -> str | None:
     if proven := report.proven:
-        return listed(proven.failures, 3, width=1500) or None
-    return "; ".join(gate_failures(report, steps.inquiry)) or planning_failure(report, steps)
+        return join_limited(proven.failures, 3, width=1500) or None
+    return "; ".join(gate_failures(report, steps.spec)) or planning_failure(report, steps)
 
 
-def _upshot(report: Report) -> Upshot:
-    upshot = Upshot()
+def _upshot(report: Report) -> WorkflowResult:
+    upshot = WorkflowResult()
     if plan := report.implementation_planning:
         upshot.gate_result = plan.plan_body_verification.gate_result
         upshot.open_questions = [q.id for q in report.clarification_items if q.status == "open"]

@@ -9,7 +9,7 @@ from okstra.review.report.caveats import notices
 from okstra.review.report.finding_text import Phrases
 from okstra.review.report.outline import Group, is_outvoted, main_citation, sections
 from okstra.tasks.debrief import debrief
-from okstra.util.text import listed, one_line
+from okstra.util.text import join_limited, one_line
 
 TOP_FINDINGS = 5
 FILES_NAMED = 3
@@ -57,7 +57,8 @@ def _coverage(words: Words, phrases: Phrases) -> list[str]:
     if (counts := phrases.coverage_counts()) is None:
         return []
     excluded = (
-        f"  {why}: {listed(paths, FILES_NAMED)}" for why, paths in phrases.exclusions().items()
+        f"  {why}: {join_limited(paths, FILES_NAMED)}"
+        for why, paths in phrases.exclusions().items()
     )
     return [f"{words('heading.coverage')}: {counts}", *excluded]
 

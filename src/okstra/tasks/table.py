@@ -7,18 +7,18 @@ from okstra.review.workflow import converge
 from okstra.workflow.steps import Steps
 
 
-async def take_steps(steps: Steps) -> Report:
+async def run_workflow(steps: Steps) -> Report:
     """A question imports neither git's worktrees nor what builds on them."""
-    inquiry = steps.inquiry
-    if inquiry.implementation:
+    spec = steps.spec
+    if spec.implementation:
         from okstra.implementation.workflow import implement
 
-        return await implement(steps, inquiry.implementation)
-    if inquiry.closing:
+        return await implement(steps, spec.implementation)
+    if spec.closing:
         from okstra.implementation.release import hand_off, verify_finally
 
-        close = hand_off if inquiry.task_type == "release-handoff" else verify_finally
-        return await close(steps, inquiry.closing)
-    if inquiry.planning:
-        return await plan_and_verify(steps, inquiry.planning)
+        close = hand_off if spec.task_type == "release-handoff" else verify_finally
+        return await close(steps, spec.closing)
+    if spec.planning:
+        return await plan_and_verify(steps, spec.planning)
     return await write_up(await converge(steps))

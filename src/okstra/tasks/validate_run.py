@@ -25,12 +25,12 @@ from okstra.review.rules import convergence_replay
 from okstra.review.rules.provenance import invented_links
 from okstra.supervisor.attempt_files import read_answer
 from okstra.tasks.report_files import FORMATS, beside, renderings
-from okstra.tasks.table import take_steps
+from okstra.tasks.table import run_workflow
 from okstra.util import files
 from okstra.util.errors import Fault, OkstraError
 from okstra.util.text import digest_of
 from okstra.util.version import VERSION
-from okstra.workflow.replay_steps import AuditSteps
+from okstra.workflow.replay_steps import ReplaySteps
 
 _PART = re.compile(r"-part-\d+$")
 _STATE_FILES: dict[str, type[Model]] = {
@@ -40,7 +40,7 @@ _STATE_FILES: dict[str, type[Model]] = {
 }
 
 
-class Audit:
+class RunValidator:
     """Each check yields its failures. A record that cannot be read is itself one."""
 
     def __init__(self, layout: RunLayout, state: RunState, events: list[ev.Event]) -> None:
@@ -102,7 +102,7 @@ class Audit:
             for worker in (worker for worker, body in bodies.items() if body != bodies[first]):
                 yield f"the analysis prompts of {first} and {worker} differ beyond their headers"
         workflow, packet = self._state.workflow, self._layout.packet
-        if workflow and self._analysts and workflow.inquiry.task not in (_text(packet) or ""):
+        if workflow and self._analysts and workflow.spec.task not in (_text(packet) or ""):
             yield f"{packet.name} is missing, or does not hold the task"
 
     def _provenance(self) -> Iterator[str]:
@@ -136,8 +136,8 @@ class Audit:
         workflow = self._state.workflow
         if workflow is None or not self._state.has_report:
             return
-        steps = AuditSteps(self._layout, self._state, workflow)
-        expected = anyio.run(take_steps, steps, backend="trio")
+        steps = ReplaySteps(self._layout, self._state, workflow)
+        expected = anyio.run(run_workflow, steps, backend="trio")
         for name, model in _STATE_FILES.items():
             if (path := self._layout.state_file(name)) not in steps.kept:
                 continue

@@ -16,7 +16,7 @@ from okstra.journal.file import Journal, JournalReader
 from okstra.journal.layout import RunLayout
 from okstra.journal.project import list_runs
 from okstra.journal.state import RunState
-from okstra.util import files, locks
+from okstra.util import clock, files, locks
 from okstra.util.errors import OkstraError
 
 _FOLDERS = ("logs", "state", "prompts", "worker-results", "checkouts", "reports")
@@ -83,7 +83,7 @@ def _stored(layout: RunLayout, named_after_it: list[Path]) -> StoredRun:
     return StoredRun(
         layout,
         status,
-        files.modified_at(layout.journal) or files.now(),
+        files.modified_at(layout.journal) or clock.now(),
         disposable=[path for path in own if path not in reports],
         reports=reports,
         prompt_sources=set(map(layout.prompt_source, digests)),
@@ -99,8 +99,8 @@ def _status(state: RunState, *, owned: bool) -> RunStatus:
 
 def _worktrees_of(state: RunState) -> set[str]:
     folders = {job.plan.isolation.folder for job in state.jobs.values() if job.plan.isolation}
-    inquiry = state.workflow.inquiry if state.workflow else None
-    if inquiry and (terms := inquiry.implementation or inquiry.closing):
+    spec = state.workflow.spec if state.workflow else None
+    if spec and (terms := spec.implementation or spec.closing):
         folders.add(terms.place.folder)
     return folders
 

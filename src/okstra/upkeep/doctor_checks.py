@@ -20,7 +20,7 @@ from okstra.intake.config import Settings, load_settings
 from okstra.journal.layout import TASKS_DIR
 from okstra.journal.project import okstra_home
 from okstra.util.errors import BadInput
-from okstra.util.text import counted, one_line
+from okstra.util.text import one_line, pluralize
 
 Grade = Literal["ok", "warning", "failure"]
 
@@ -145,7 +145,7 @@ def check_worktrees(*, is_needed: bool) -> list[Check]:
     home = registry.registry_file().parent
     common_dirs = sorted({Path(task.common_dir) for task in tasks})
     faults = [*_without_folder(home, common_dirs), *_without_repository(home)]
-    return faults or [Check("worktrees", "ok", f"{counted(len(tasks), 'task')} in the registry")]
+    return faults or [Check("worktrees", "ok", f"{pluralize(len(tasks), 'task')} in the registry")]
 
 
 def _without_folder(home: Path, common_dirs: list[Path]) -> Iterator[Check]:

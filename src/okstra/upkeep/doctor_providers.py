@@ -22,7 +22,7 @@ class Candidate(NamedTuple):
 def examine_built_in(name: str, provider: Provider, root: Path) -> Candidate:
     invocation = provider.invocation(model=None, access="read", cwd="/")
     program = invocation.argv[0]
-    if invocation.may_be_an_extra:
+    if invocation.search_own_bin:
         path, install = path_with_extras(os.environ), "pip install ruff bandit"
     else:
         path, install = None, f"install {program}, to use it"

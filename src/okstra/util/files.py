@@ -3,17 +3,11 @@
 import os
 import shutil
 import stat
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO
-
-
-def now() -> datetime:
-    """The time, to the millisecond that files keep."""
-    return datetime.fromtimestamp(time.time_ns() // 1_000_000 / 1000, UTC)
 
 
 @contextmanager
@@ -65,7 +59,7 @@ def write_all(fd: int, data: bytes) -> None:
 
 
 @contextmanager
-def naming(path: Path | str) -> Iterator[None]:
+def errors_naming_path(path: Path | str) -> Iterator[None]:
     """Say which file it was when a write to a descriptor fails."""
     try:
         yield
@@ -80,7 +74,7 @@ def append_line(path: Path | str, line: bytes) -> None:
     try:
         size = os.fstat(fd).st_size
         torn = size > 0 and os.pread(fd, 1, size - 1) != b"\n"
-        with naming(path):
+        with errors_naming_path(path):
             write_all(fd, b"\n" * torn + line.rstrip(b"\n") + b"\n")
     finally:
         os.close(fd)
@@ -90,7 +84,7 @@ def sync(path: Path | str) -> None:
     """Put a file, or a folder's entries, on disk."""
     fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     try:
-        with naming(path):
+        with errors_naming_path(path):
             os.fsync(fd)
     finally:
         os.close(fd)

@@ -64,11 +64,13 @@ def redact(text: str, secrets: Iterable[str]) -> str:
     return text
 
 
-def counted(count: int, noun: str) -> str:
+def pluralize(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def listed(names: Collection[str], limit: int = 8, separator: str = ", ", width: int = 300) -> str:
+def join_limited(
+    names: Collection[str], limit: int = 8, separator: str = ", ", width: int = 300
+) -> str:
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return separator.join(one_line(name, width) for name in islice(names, limit)) + more
 

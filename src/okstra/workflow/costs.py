@@ -7,17 +7,17 @@ from okstra.contracts.batch import Route
 from okstra.contracts.config import Price
 from okstra.contracts.report import Cost, Execution, ModelCost
 from okstra.contracts.rows import Usage
-from okstra.contracts.workflow_spec import Inquiry
+from okstra.contracts.workflow_spec import WorkflowSpec
 
 
-def cost_of(executions: Sequence[Execution], inquiry: Inquiry) -> Cost:
+def cost_of(executions: Sequence[Execution], spec: WorkflowSpec) -> Cost:
     usages: dict[Route, list[Usage]] = defaultdict(list)
     for execution in executions:
         if execution.provider and execution.attempts:
             usages[Route(execution.provider, execution.model)].append(execution.usage)
-    free = {seat.provider for seat in inquiry.roster if seat.is_analyser}
+    free = {seat.provider for seat in spec.roster if seat.is_analyser}
     models = [
-        _model_cost(route, Usage.total(parts), inquiry.prices, is_free=route.provider in free)
+        _model_cost(route, Usage.total(parts), spec.prices, is_free=route.provider in free)
         for route, parts in usages.items()
     ]
     tokens = Usage.total(model.usage for model in models).total_tokens

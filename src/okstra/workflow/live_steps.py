@@ -41,7 +41,7 @@ class LiveSteps(Steps):
 
     async def clear_panes_for_a_question(self) -> None:
         rounds = [RoundKey(batch.number, 1) for batch in self.state.batches if not batch.is_open]
-        keep, backends = self.inquiry.keep_panes, self._run.backends.values()
+        keep, backends = self.spec.keep_panes, self._run.backends.values()
         closed = [await backend.release(key, keep=keep) for backend in backends for key in rounds]
         await self.record(cleanup(GATE_CLEANUP, sum(closed)))
 
@@ -57,7 +57,7 @@ class LiveSteps(Steps):
     ) -> None:
         fresh = {key.id for _, key in new}
         known = (self._workflow.jobs[step_id] for step_id in step_ids if step_id not in fresh)
-        again = [job.id for job in known if self._gets_another_chance(job)]
+        again = [job.id for job in known if self._should_requeue(job)]
         if new or again:
             await anyio.to_thread.run_sync(prepare)
         if new:
@@ -69,7 +69,7 @@ class LiveSteps(Steps):
         while any(batch and (batch.is_open or batch.rounds_in_flight) for batch in batches):
             await self._run.recorder.next_change().wait()
 
-    def _gets_another_chance(self, job: JobState) -> bool:
+    def _should_requeue(self, job: JobState) -> bool:
         has_failed = not job.is_open and job.status is not Status.COMPLETED
         is_wanted = self._workflow.retry_failed or job.reason is Reason.BUDGET
         # What led to a question that the user has answered must stay as it was.
@@ -90,7 +90,7 @@ class LiveSteps(Steps):
         store_prompts(self.layout, prompts)
         return PlannedBatch(
             jobs=plans,
-            providers=self.inquiry.providers,
-            trace=self.inquiry.trace,
-            keep_panes=self.inquiry.keep_panes,
+            providers=self.spec.providers,
+            trace=self.spec.trace,
+            keep_panes=self.spec.keep_panes,
         )

@@ -17,7 +17,7 @@ MAX_TASK_CHARACTERS = 1_000_000
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Manner:
+class RunOptions:
     budget_usd: float | None = None
     language: Language = "en"
     backend: BackendName = "cli-wrapper"
@@ -26,8 +26,8 @@ class Manner:
     timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS
     max_parts: int = DEFAULT_MAX_PARTS
 
-    def as_terms(self) -> dict[str, Any]:
-        """As keys of an `Inquiry`."""
+    def as_spec_fields(self) -> dict[str, Any]:
+        """As keys of a `WorkflowSpec`."""
         return {
             "workflow_version": WORKFLOW_VERSION,
             "budget": Budget(usd=self.budget_usd),
@@ -40,10 +40,10 @@ class Manner:
         }
 
 
-def budget_notes(manner: Manner, used: Mapping[str, ProviderDefinition | None]) -> list[str]:
+def budget_notes(options: RunOptions, used: Mapping[str, ProviderDefinition | None]) -> list[str]:
     providers = {name: provider_named(name, own) for name, own in used.items()}
     unpriced = [name for name, p in providers.items() if not (p.reports_cost or p.is_analyser)]
-    if unpriced and manner.budget_usd is not None:
+    if unpriced and options.budget_usd is not None:
         return [f"--budget-usd does not count {', '.join(unpriced)}: no cost is reported there"]
     return []
 

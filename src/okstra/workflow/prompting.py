@@ -1,10 +1,10 @@
 """The parts of a prompt that depend on the run. `run` and `agent-prompt` share them."""
 
 from okstra.contracts.findings import Expectation
-from okstra.contracts.workflow_spec import Seat
+from okstra.contracts.workflow_spec import RosterMember
 
 
-def analysis_expected_of(seat: Seat, task_type: str) -> Expectation:
+def analysis_expected_of(seat: RosterMember, task_type: str) -> Expectation:
     if seat.is_analyser:
         return Expectation(kind="sarif")
     is_planning = task_type == "implementation-planning"

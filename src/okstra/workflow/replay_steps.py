@@ -10,7 +10,7 @@ from okstra.journal.state import RunState, WorkflowState
 from okstra.workflow.steps import JobStep, StepChanged, Steps, T
 
 
-class AuditSteps(Steps):
+class ReplaySteps(Steps):
     """Runs nothing and writes nothing."""
 
     def __init__(self, layout: RunLayout, state: RunState, workflow: WorkflowState) -> None:

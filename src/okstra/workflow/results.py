@@ -8,7 +8,7 @@ from okstra.tasks.acceptance import MAX_ANSWER_CHARACTERS
 from okstra.util.text import digest_of
 from okstra.workflow.answers import InvalidAnswer
 from okstra.workflow.steps import StepChanged, Steps, T
-from okstra.workflow.vote_blocks import Reading
+from okstra.workflow.vote_blocks import ParsedVotes
 
 
 async def read_result(
@@ -32,7 +32,7 @@ async def latest_votes(
     job: JobState,
     answers: Collection[str],
     kind: type[dict[str, T]],
-    read: Callable[[str], Reading[T]],
+    read: Callable[[str], ParsedVotes[T]],
 ) -> dict[str, T]:
     """The latest sound vote on each item, so that a worse retry loses none."""
 

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from okstra.contracts.batch import Route
 from okstra.contracts.fields import is_route
-from okstra.contracts.workflow_spec import Seat
+from okstra.contracts.workflow_spec import RosterMember
 from okstra.intake.config import Settings
 from okstra.intake.readiness import is_logged_in
 from okstra.providers.base import Provider
@@ -23,19 +23,19 @@ _OWN_MODELS = {"default", "auto", "best", "pro", "flash", "flash-lite"}
 """A CLI's short names for models of its own maker."""
 
 
-class Seating:
+class RosterBuilder:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.faults: list[Fault] = []
 
-    def roster(self, names: Sequence[str], source: str = "--workers") -> list[Seat]:
+    def roster(self, names: Sequence[str], source: str = "--workers") -> list[RosterMember]:
         """`source` is what a fault calls the place that the names come from."""
         if len(names) > MAX_WORKERS:
             self._refuse(f"found {len(names)}, expected at most {MAX_WORKERS}", source)
         for name in sorted(name for name, count in Counter(names).items() if count > 1):
             advice = "to use a provider twice, give it two models"
             self._refuse(f"{quoted(name)} is named twice; {advice}", source)
-        seats: list[Seat] = []
+        seats: list[RosterMember] = []
         for name in names:
             provider = Route.parse(name).provider
             number = 1 + sum(seat.provider == provider for seat in seats)
@@ -43,7 +43,9 @@ class Seating:
             seats += filter(None, [self._seat(name, worker_id, source)])
         return seats
 
-    def agent(self, name: str | None, duty: str, roster: Sequence[Seat]) -> Seat | None:
+    def agent(
+        self, name: str | None, duty: str, roster: Sequence[RosterMember]
+    ) -> RosterMember | None:
         """One who has a duty of its own, such as the critic. Its flag is named after the duty."""
         if not name:
             return None
@@ -56,7 +58,7 @@ class Seating:
     def _refuse(self, message: str, source: str) -> None:
         self.faults.append(Fault(message, key=source))
 
-    def _seat(self, name: str, worker_id: str, source: str) -> Seat | None:
+    def _seat(self, name: str, worker_id: str, source: str) -> RosterMember | None:
         route, known = Route.parse(name), [*BUILT_IN, *self._settings.providers]
         if not is_route(name) or route.provider not in known:
             found, expected = quoted(name), f"provider[:model], with one of {', '.join(known)}"
@@ -69,7 +71,7 @@ class Seating:
         if route.model and provider.is_analyser and definition is None:
             self._refuse(f"{route.provider} is an analyser, and has no model", source)
         model = route.model or (definition.model if definition else None)
-        return Seat(
+        return RosterMember(
             worker_id=worker_id,
             provider=route.provider,
             model=model,

@@ -21,7 +21,7 @@ from okstra.contracts.goal import Goal
 from okstra.implementation.rules.goals.framing import fingerprint
 from okstra.journal.layout import RunLayout
 from okstra.journal.state import JobState, RunState, WorkflowState
-from okstra.util import files
+from okstra.util import clock
 from okstra.util.errors import OkstraError
 from okstra.util.text import digest_of
 
@@ -44,7 +44,7 @@ class JobStep:
 
 class Steps(ABC):
     def __init__(self, layout: RunLayout, state: RunState, workflow: WorkflowState) -> None:
-        self.layout, self.state, self.inquiry = layout, state, workflow.inquiry
+        self.layout, self.state, self.spec = layout, state, workflow.spec
         self._workflow = workflow
         self.current_jobs: dict[str, JobState] = {}
         """Those that this pass has come to, by step. One that it superseded is not among them."""
@@ -60,11 +60,11 @@ class Steps(ABC):
 
     @property
     def began_at(self) -> datetime:
-        return self.state.created_at or files.now()
+        return self.state.created_at or clock.now()
 
     @property
-    def goal_meddlers(self) -> list[str]:
-        return list(dict.fromkeys(self._workflow.goal_meddlers))
+    def refused_goal_editors(self) -> list[str]:
+        return list(dict.fromkeys(self._workflow.refused_goal_editors))
 
     async def frozen_goal(self, first: Goal) -> Goal:
         """As it was accepted, or as the user has revised it since."""
@@ -86,7 +86,7 @@ class Steps(ABC):
         """Find something out once. `find_out` may block."""
         key, adapter = _key(step_id, inputs), TypeAdapter(kind)
         recorded = self._workflow.facts.get(step_id)
-        if recorded and self._still_holds(key, recorded.digest, recorded.generation):
+        if recorded and self._matches_record(key, recorded.digest, recorded.generation):
             known: T = adapter.validate_python(recorded.value)
             return known
         value = await self._find_out(key, find_out)
@@ -103,7 +103,9 @@ class Steps(ABC):
             key = _key(step.plan.worker_id, step.inputs)
             job = self._workflow.jobs.get(key.id)
             recorded = job.plan.step if job else None
-            if not (job and recorded and self._still_holds(key, recorded.digest, job.generation)):
+            if not (
+                job and recorded and self._matches_record(key, recorded.digest, job.generation)
+            ):
                 new.append((step, key))
         await self._run_jobs(new, [step.plan.worker_id for step in steps], prepare)
         jobs = {step.plan.worker_id: self._workflow.jobs[step.plan.worker_id] for step in steps}
@@ -148,7 +150,7 @@ class Steps(ABC):
         self, new: list[tuple[JobStep, StepKey]], step_ids: list[str], prepare: Callable[[], object]
     ) -> None: ...
 
-    def _still_holds(self, key: StepKey, digest: str, generation: int) -> bool:
+    def _matches_record(self, key: StepKey, digest: str, generation: int) -> bool:
         if key.digest != digest and generation == self._workflow.generation:
             raise StepChanged(
                 f'the input of step "{key.id}" differs from its record, '
@@ -158,9 +160,9 @@ class Steps(ABC):
 
 
 def _key(step_id: str, inputs: object) -> StepKey:
-    return StepKey(id=step_id, digest=digest_of(to_json(_essence(inputs)).decode()))
+    return StepKey(id=step_id, digest=digest_of(to_json(_canonical(inputs)).decode()))
 
 
-def _essence(inputs: object) -> Any:
+def _canonical(inputs: object) -> Any:
     """Without defaults, so that a field which a later release adds does not change a digest."""
     return _ANYTHING.dump_python(inputs, mode="json", exclude_defaults=True)

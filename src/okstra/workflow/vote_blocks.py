@@ -65,7 +65,7 @@ class Field(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Reading(Generic[V]):
+class ParsedVotes(Generic[V]):
     votes: dict[str, V]
     """By item, for the items whose vote is beyond doubt."""
     faults: list[str]
@@ -74,13 +74,13 @@ class Reading(Generic[V]):
 
 def read_blocks(
     text: str, item_ids: Sequence[str], ballot: Ballot, judge: Callable[[str, list[Field]], V]
-) -> Reading[V]:
+) -> ParsedVotes[V]:
     """What `judge` makes of each item's fields, and a fault for each item that it refuses."""
     items = dict.fromkeys(item_ids)
     lines = storable(without_thinking(text)).lstrip("\ufeff").splitlines()
     if len(lines) > MAX_LINES:
         too_long = f"the answer has more than {MAX_LINES:,} lines"
-        return Reading({}, [f"{item}: {too_long}" for item in items])
+        return ParsedVotes({}, [f"{item}: {too_long}" for item in items])
     blocks = _Splitter(ballot, {item.casefold() for item in items}).split(lines)
     votes, faults = {}, []
     for item in items:
@@ -91,7 +91,7 @@ def read_blocks(
             votes[item] = judge(item, blocks[item.casefold()])
         except InvalidAnswer as error:
             faults.append(f"{item}: {error}")
-    return Reading(votes, faults)
+    return ParsedVotes(votes, faults)
 
 
 def verdict_of(fields: list[Field]) -> Verdict:

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from okstra.contracts.findings import Citation, Expectation, ReportedFinding
-from okstra.contracts.goal import Criterion, Goal, Unit
+from okstra.contracts.goal import Criterion, Goal, StageGoal
 from okstra.contracts.receipt import Evidence
 from okstra.implementation.answers import MAX_SUMMARY, read_work
 from okstra.implementation.prompts import bodies as work_bodies
@@ -11,7 +11,7 @@ from okstra.providers.frame import MAX_PROMPT_CHARACTERS
 from okstra.tasks.acceptance import accept
 
 EDIT = {"path": "a.py", "reason": "It calls f."}
-FIRST = Unit(
+FIRST = StageGoal(
     stage=1,
     title="Parse",
     steps=["Split on commas"],
@@ -25,7 +25,7 @@ GOAL = Goal(
         Criterion(id="AC-1", text="Fields are split", stages=[1], checks=["./own.sh"]),
         Criterion(id="AC-2", text="Rows are shown", stages=[2]),
     ],
-    units=[FIRST, Unit(stage=2, title="Show", write_paths=["ui"], checks=["true"])],
+    units=[FIRST, StageGoal(stage=2, title="Show", write_paths=["ui"], checks=["true"])],
 )
 
 
@@ -65,7 +65,7 @@ def test_others_text_cannot_pass_for_a_heading(duty, line_break):
 
 
 def test_the_merged_stages_answer_for_every_criterion():
-    merged = Unit(stage=0, title="Merged", write_paths=["."], checks=[])
+    merged = StageGoal(stage=0, title="Merged", write_paths=["."], checks=[])
 
     body = work_bodies.fix(GOAL, merged, [], [], [])
 

@@ -2,7 +2,7 @@
 
 import hashlib
 
-from okstra.contracts.receipt import Proven
+from okstra.contracts.receipt import VerifiedCommit
 from okstra.implementation.report.pull_request import pull_request
 from tests.review.report.samples import (
     attempt,
@@ -188,7 +188,7 @@ def handoff(language="en", risks=("Refunds are not covered by a test",), **keys)
     block |= {
         "verification_run": "shop/pay/final-verification/001",
         "open_risks": risks,
-        "pull_request": pull_request(Proven.model_validate(block), risks, language),
+        "pull_request": pull_request(VerifiedCommit.model_validate(block), risks, language),
     }
     nobody = {"roster": [], "execution_status": [], "cost": {"models": []}}
     return of_type(

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from okstra.contracts.receipt import Proven
+from okstra.contracts.receipt import VerifiedCommit
 from okstra.implementation.report.pull_request import as_markdown, pull_request
 from tests.implementation.report.samples import BRANCH, FIRST, HEAD, criterion, goal, proven, ran
 from tests.review.report.test_markdown import PARSER, SYNTAX, hostile, structure
@@ -12,7 +12,7 @@ from tests.review.report.test_markdown import PARSER, SYNTAX, hostile, structure
 
 def request(objective="Charge once.", risks=(), language="en", **keys):
     data = proven(goal=goal(objective=objective), **keys)
-    return pull_request(Proven.model_validate(data), risks, language)
+    return pull_request(VerifiedCommit.model_validate(data), risks, language)
 
 
 def saying(text):

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import pytest
 
 from okstra.contracts.conformance import ManifestEntry, StageQaResult
-from okstra.contracts.goal import Unit, Waiver
+from okstra.contracts.goal import StageGoal, Waiver
 from okstra.implementation.rules.conformance import Unreadable, decide, entry_for, read_qa_output
 
 EXEMPTION = {"reason": "Only docs", "declaredAt": "2026-03-04"}
@@ -79,7 +79,9 @@ def test_the_first_row_that_fits_decides(keys, result, status, words):
 def test_a_units_entry_carries_its_excuses(changed, status):
     now = datetime(2026, 3, 4, tzinfo=UTC)
     waiver = Waiver(acknowledged_by="kim", reason="No sandbox", at=now, scope="stage 3")
-    unit = Unit(stage=3, title="Pay", write_paths=[], checks=[], exemption="Docs", waiver=waiver)
+    unit = StageGoal(
+        stage=3, title="Pay", write_paths=[], checks=[], exemption="Docs", waiver=waiver
+    )
 
     entry = entry_for(unit, task_key="shop", changed_paths=[changed], declared_at=now)
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from okstra.contracts.findings import SEVERITIES, ReportedFinding
-from okstra.contracts.goal import Goal, Unit
+from okstra.contracts.goal import Goal, StageGoal
 from okstra.contracts.handoff import MAX_HANDOFF_BYTES
 from okstra.contracts.isolation import OutOfPlanEdit
 from okstra.contracts.receipt import Evidence, Review, StageResult, StageStatus
@@ -34,7 +34,7 @@ def ran(exit_code, commit=HEAD, command="pytest", message=None):
 
 
 def handoff_of(write_paths=("src",), checks=("pytest",), **keys):
-    unit = Unit(stage=1, title="Charge once", write_paths=write_paths, checks=checks)
+    unit = StageGoal(stage=1, title="Charge once", write_paths=write_paths, checks=checks)
     keys = {"status": "done", "head_commit": HEAD, "branch": f"okstra/{RUN}-s1", **keys}
     result = StageResult(stage=1, title=unit.title, **keys)
     return unit_handoff(Goal(objective="Pay", criteria=[], units=[unit]), unit, result, RUN, NOW)
@@ -112,7 +112,7 @@ reviews = st.builds(
     findings=st.lists(findings, max_size=2),
 )
 units = st.builds(
-    Unit,
+    StageGoal,
     stage=st.integers(0, 200),
     title=texts,
     write_paths=paths,

@@ -1,12 +1,12 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from okstra.contracts.goal import Unit
+from okstra.contracts.goal import StageGoal
 from okstra.implementation.rules.goals.ordering import turns
 
 
 def unit(number, scope, *after):
-    return Unit(stage=number, title="", write_paths=[scope], checks=[], depends_on=list(after))
+    return StageGoal(stage=number, title="", write_paths=[scope], checks=[], depends_on=list(after))
 
 
 def test_only_independent_stages_with_disjoint_scopes_run_at_once():

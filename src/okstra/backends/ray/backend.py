@@ -17,7 +17,7 @@ from okstra.backends.base import BackendUnavailable, Placement, Report, RoundKey
 from okstra.backends.link import Link, SlotWorker
 from okstra.backends.ray import access
 from okstra.backends.ray.lease import LAPSE_SECONDS
-from okstra.backends.ray.remote_launch import PACKAGE_FOLDER, Order, travelling
+from okstra.backends.ray.remote_launch import PACKAGE_FOLDER, RemoteLaunch, travelling
 from okstra.journal.layout import RunLayout
 from okstra.process import wire
 from okstra.process.bootstrap import PYTHON
@@ -65,9 +65,9 @@ class RayBackend:
         if self._driver:
             await self._driver.aclose()
 
-    def _order(self, launch: wire.Launch, placement: Placement) -> Order:
+    def _order(self, launch: wire.Launch, placement: Placement) -> RemoteLaunch:
         usual_result = self._layout.root / self._layout.worker(placement.worker_id).result
-        return Order(
+        return RemoteLaunch(
             launch._replace(env=travelling(launch.env, placement.job_variables), umask=self._umask),
             resources={name: amount for name, amount in placement.resources.items() if amount},
             result_path=placement.result_path,
@@ -116,7 +116,7 @@ class _Driver:
                 self._refused_until = anyio.current_time() + _REFUSAL_STANDS_SECONDS
         return self._refused
 
-    async def hand_over(self, order: Order) -> Link:
+    async def hand_over(self, order: RemoteLaunch) -> Link:
         """A driver that is gone shows on the link."""
         ours, theirs = socket.socketpair()
         with anyio.CancelScope(shield=True), suppress(ConnectionError):

@@ -19,7 +19,7 @@ from okstra.backends.ray.cluster import Cluster
 from okstra.backends.ray.lease import LAPSE_SECONDS
 from okstra.backends.ray.pool import Pool
 from okstra.backends.ray.relay import Relay, unless_hung_up
-from okstra.backends.ray.remote_launch import Order
+from okstra.backends.ray.remote_launch import RemoteLaunch
 from okstra.journal.layout import RunLayout
 from okstra.process import wire
 
@@ -67,10 +67,10 @@ async def _accept(control: socket.socket) -> socket.socket | None:
     return None
 
 
-def _read_order(link: socket.socket) -> Order | None:
+def _read_order(link: socket.socket) -> RemoteLaunch | None:
     """Nothing follows an order until we have answered, so the buffer swallows nothing."""
     with suppress(OSError, EOFError, pickle.UnpicklingError), link.makefile("rb") as stream:
-        order: Order = pickle.load(stream)
+        order: RemoteLaunch = pickle.load(stream)
         return order
     return None
 

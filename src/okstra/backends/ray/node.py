@@ -16,8 +16,8 @@ from typing import NamedTuple
 import ray
 
 from okstra.backends.ray.lease import LEASE_SECONDS
-from okstra.backends.ray.node_files import CHUNK_BYTES, Leavings, NodeFiles
-from okstra.backends.ray.remote_launch import Order
+from okstra.backends.ray.node_files import CHUNK_BYTES, NodeFiles, RemoteOutputs
+from okstra.backends.ray.remote_launch import RemoteLaunch
 from okstra.backends.scratch import ScratchFolder
 from okstra.process import wire
 from okstra.process.bootstrap import guardian_argv
@@ -26,7 +26,7 @@ from okstra.util.version import VERSION
 _LOCK = "workers.lock"
 
 
-class Whereabouts(NamedTuple):
+class NodeInfo(NamedTuple):
     version: str
     node_id: str
     host: str
@@ -45,9 +45,9 @@ class NodeSlot:
         self._leased_until: float | None = None
         threading.Thread(target=self._watch_lease, daemon=True).start()
 
-    def whereabouts(self) -> Whereabouts:
+    def whereabouts(self) -> NodeInfo:
         node_id = ray.get_runtime_context().get_node_id()
-        return Whereabouts(VERSION, node_id, socket.gethostname(), str(self._folder.path))
+        return NodeInfo(VERSION, node_id, socket.gethostname(), str(self._folder.path))
 
     def is_usable(self) -> bool:
         """An idle slot has nothing to say unless it is ending."""
@@ -64,7 +64,7 @@ class NodeSlot:
             return _not_started(error)
         return None
 
-    def launch(self, order: Order) -> wire.Exited | None:
+    def launch(self, order: RemoteLaunch) -> wire.Exited | None:
         try:
             launch = self._files.prepare(order)
             with self._sending:
@@ -94,7 +94,7 @@ class NodeSlot:
             if self._leased_until is not None:
                 self._leased_until = time.monotonic() + LEASE_SECONDS
 
-    def conclude(self) -> Leavings:
+    def conclude(self) -> RemoteOutputs:
         """If there is a result, the caller owes a `clear_away`."""
         with self._sending:
             self._leased_until = None

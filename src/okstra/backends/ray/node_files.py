@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from okstra.backends.ray.remote_launch import PACKAGE_FOLDER, Order, in_this_locale
+from okstra.backends.ray.remote_launch import PACKAGE_FOLDER, RemoteLaunch, in_this_locale
 from okstra.backends.scratch import ScratchFolder
 from okstra.process import wire
 from okstra.util import files
@@ -26,7 +26,7 @@ class ResultFile(NamedTuple):
     mode: int
 
 
-class Leavings(NamedTuple):
+class RemoteOutputs(NamedTuple):
     result: ResultFile | None
     result_is_irregular: bool
     """It made a folder, a pipe or the like in the result's place."""
@@ -49,7 +49,7 @@ class NodeFiles:
         with self._stand_in(in_this_locale(path)).open("ab") as prompt:
             prompt.write(chunk)
 
-    def prepare(self, order: Order) -> wire.Launch:
+    def prepare(self, order: RemoteLaunch) -> wire.Launch:
         order = order.in_this_locale()
         launch = order.launch
         self._folder.mkdir(exist_ok=True)
@@ -74,11 +74,11 @@ class NodeFiles:
             relay=True,
         )
 
-    def leavings(self) -> Leavings:
+    def leavings(self) -> RemoteOutputs:
         wrote_outside = self._outside is not None and any(self._outside.path.glob("*"))
         found = files.stat_or_none(self._result) if self._result else None
         is_irregular = found is not None and not stat.S_ISREG(found.st_mode)
-        return Leavings(self._open_result(), is_irregular, wrote_outside)
+        return RemoteOutputs(self._open_result(), is_irregular, wrote_outside)
 
     def read_result(self) -> bytes:
         return self._reader.read(CHUNK_BYTES) if self._reader else b""

@@ -13,7 +13,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from okstra.backends.ray.access import Refusal
 from okstra.backends.ray.lease import LAPSE_SECONDS, LEASE_SECONDS
-from okstra.backends.ray.node import NodeSlot, Whereabouts, outlast
+from okstra.backends.ray.node import NodeInfo, NodeSlot, outlast
 from okstra.backends.ray.resources import as_options, nodes_with
 from okstra.util.text import one_line
 from okstra.util.version import VERSION
@@ -29,7 +29,7 @@ _outlast = ray.remote(num_cpus=0, max_retries=0)(outlast)
 
 class Actor(NamedTuple):
     handle: Any
-    where: Whereabouts
+    where: NodeInfo
     holds_resources: bool
 
 
@@ -112,10 +112,10 @@ class Pool:
         return NodeAffinitySchedulingStrategy(node, soft=False)
 
 
-async def _placed(handle: Any, resources: Mapping[str, float]) -> Whereabouts:
+async def _placed(handle: Any, resources: Mapping[str, float]) -> NodeInfo:
     answer = handle.whereabouts.remote()
     while True:
         with anyio.move_on_after(_RECHECK_SECONDS):
-            where: Whereabouts = await answer
+            where: NodeInfo = await answer
             return where
         await nodes_with(resources)  # The only node that had them may be gone.

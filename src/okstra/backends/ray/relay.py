@@ -14,9 +14,9 @@ from ray.exceptions import RayError
 from okstra.backends.link import PATIENCE_SECONDS, SLOT_LOST, Link
 from okstra.backends.ray.access import Refusal
 from okstra.backends.ray.lease import LEASE_SECONDS, RENEWAL_SECONDS
-from okstra.backends.ray.node_files import CHUNK_BYTES, Leavings, ResultFile
+from okstra.backends.ray.node_files import CHUNK_BYTES, RemoteOutputs, ResultFile
 from okstra.backends.ray.pool import Actor, Pool
-from okstra.backends.ray.remote_launch import Order
+from okstra.backends.ray.remote_launch import RemoteLaunch
 from okstra.process import wire
 from okstra.util import files
 
@@ -49,7 +49,7 @@ async def unless_hung_up(supervisor: Link, work: Callable[[], Awaitable[T]]) -> 
 
 
 class Relay:
-    def __init__(self, order: Order, supervisor: Link, pool: Pool) -> None:
+    def __init__(self, order: RemoteLaunch, supervisor: Link, pool: Pool) -> None:
         self._order, self._supervisor, self._pool = order, supervisor, pool
         self._result_before = files.fingerprint(order.result_path)
         self._was_stopped = False
@@ -130,7 +130,7 @@ class Relay:
                         await self._supervisor.send(wire.Ready())  # Its time limits start now.
                         await self._supervisor.send(_NO_PID)
                     case wire.Output():
-                        with files.naming(Path(launch.log_path)):
+                        with files.errors_naming_path(Path(launch.log_path)):
                             files.write_all(log, report.data)
                         if launch.relay:
                             await self._supervisor.send(report)
@@ -142,7 +142,7 @@ class Relay:
 
     async def _collect(self, actor: Actor) -> None:
         """Make this disk show the supervisor what the worker left on the node's."""
-        leavings: Leavings = await actor.handle.conclude.remote()
+        leavings: RemoteOutputs = await actor.handle.conclude.remote()
         if leavings.wrote_outside:
             _leave_a_file_in(Path(self._order.launch.cwd))
         if leavings.result:

@@ -25,7 +25,7 @@ LOGIN_VARIABLES = frozenset(
 _LOCAL_PATHS = ("OKSTRA_HOME", "OKSTRA_TMUX_SOCKET")
 
 
-class Order(NamedTuple):
+class RemoteLaunch(NamedTuple):
     launch: wire.Launch
     """Its paths are the supervisor's, and its `env` is only what goes on top of the node's."""
     resources: dict[str, float]
@@ -40,7 +40,7 @@ class Order(NamedTuple):
     def prompt_path(self) -> str:
         return self.launch.env.get("OKSTRA_PROMPT_PATH", "")
 
-    def in_this_locale(self) -> "Order":
+    def in_this_locale(self) -> "RemoteLaunch":
         launch, here = self.launch, in_this_locale
         return self._replace(
             launch=launch._replace(

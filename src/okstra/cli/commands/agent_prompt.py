@@ -23,7 +23,7 @@ from okstra.util import files
 from okstra.util.errors import BadInput
 from okstra.util.text import normalized, printable
 from okstra.workflow.options import task_faults
-from okstra.workflow.roster import Seating
+from okstra.workflow.roster import RosterBuilder
 
 
 @click.group("agent-prompt")
@@ -74,7 +74,7 @@ def materialize(
         raise click.BadParameter(f"expected {EXPECTED_TASK_KEY}", param_hint="--task-key")
     root, text = find_project_root(project_root), normalized(run_options.read_task(task, brief))
     asked = Brief(task_type, text, language, directive=directive)
-    seating = Seating(load_settings(root))
+    seating = RosterBuilder(load_settings(root))
     seats = seating.roster(workers)
     if faults := [*task_faults(text), *seating.faults]:
         raise BadInput.listing("the question", faults)

@@ -6,7 +6,7 @@ from okstra import api
 from okstra.cli import options, terminal
 from okstra.observe.older_runs import older_unfinished
 from okstra.supervisor.interrupts import run_until_interrupted
-from okstra.util.text import counted
+from okstra.util.text import pluralize
 
 
 @click.command("cancel")
@@ -33,5 +33,5 @@ def command(
                 json.dumps(opened.snapshot().model_dump(mode="json") | {"cancelled": cancelled})
             )
         else:
-            terminal.emit(f"{opened.id}: {counted(len(cancelled), 'worker')} cancelled")
+            terminal.emit(f"{opened.id}: {pluralize(len(cancelled), 'worker')} cancelled")
     return 0

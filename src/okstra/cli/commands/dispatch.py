@@ -8,12 +8,12 @@ from okstra.cli import options, terminal
 from okstra.cli.foreground import drive
 from okstra.contracts.batch import PlannedBatch, PlannedJob, Route
 from okstra.contracts.jobs import MAX_CONCURRENCY, BackendName
-from okstra.intake.batches import take_in
+from okstra.intake.batches import read_batch
 from okstra.intake.resolve import CheckedBatch, Overrides
 from okstra.journal.file import JournalReader
 from okstra.journal.project import find_project_root
 from okstra.journal.state import RunState
-from okstra.util.text import counted, one_line
+from okstra.util.text import one_line, pluralize
 
 
 @click.command("dispatch")
@@ -77,7 +77,7 @@ def command(
 def _check_only(
     jobs: str, project_root: str | None, run: str | None, overrides: Overrides
 ) -> CheckedBatch:
-    intake = take_in(jobs, find_project_root(project_root), run, overrides)
+    intake = read_batch(jobs, find_project_root(project_root), run, overrides)
     if intake.into is None:
         return intake.check(RunState())
     with JournalReader(intake.into) as journal:
@@ -91,7 +91,9 @@ def _plan_as_json(checked: CheckedBatch) -> str:
 
 
 def _plan_as_text(plan: PlannedBatch) -> str:
-    lines = [f"{counted(len(plan.jobs), 'job')}, {plan.concurrency} at a time; nothing was started"]
+    lines = [
+        f"{pluralize(len(plan.jobs), 'job')}, {plan.concurrency} at a time; nothing was started"
+    ]
     for job in sorted(plan.jobs, key=lambda job: (job.round, -job.priority)):
         after = f"  (after {', '.join(job.depends_on)})" if job.depends_on else ""
         lines.append(one_line(f"round {job.round}: {job.worker_id}: {_what_runs(job)}{after}"))

@@ -6,7 +6,7 @@ from okstra.cli import options, terminal
 from okstra.journal.project import find_project_root
 from okstra.upkeep.doctor import PHASES, diagnose
 from okstra.upkeep.doctor_checks import Check
-from okstra.util.text import counted, printable
+from okstra.util.text import pluralize, printable
 
 
 @click.command("doctor")
@@ -35,5 +35,5 @@ def _as_text(checks: list[Check]) -> str:
         text = f"{check.detail}\nfix: {check.fix}" if check.fix else check.detail
         lines.append(label + text.replace("\n", "\n" + " " * len(label)))
     grades = [check.status for check in checks]
-    tally = ", ".join(counted(grades.count(grade), grade) for grade in ("failure", "warning"))
+    tally = ", ".join(pluralize(grades.count(grade), grade) for grade in ("failure", "warning"))
     return "\n".join([*lines, "", tally])

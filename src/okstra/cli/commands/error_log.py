@@ -7,7 +7,7 @@ from okstra.journal.file import JournalReader
 from okstra.journal.layout import RunLayout
 from okstra.journal.project import find_project_root, find_run
 from okstra.journal.selection import select_workers
-from okstra.util import files
+from okstra.util import clock, files
 from okstra.util.errors import BadInput
 from okstra.util.text import printable, redact
 
@@ -41,7 +41,7 @@ def append_observed(
     if worker_id is not None:
         _refuse_a_stranger(layout, worker_id)
     record = ErrorRecord(
-        ts=files.now(),
+        ts=clock.now(),
         run_id=layout.run_id,
         source="lead-observed",
         worker_id=worker_id,

@@ -14,7 +14,7 @@ from okstra.implementation.rules.goals.framing import fingerprint
 from okstra.implementation.rules.goals.revising import Revision
 from okstra.journal.layout import RunLayout
 from okstra.journal.project import find_project_root, find_run, list_runs
-from okstra.util import files
+from okstra.util import clock
 from okstra.util.errors import BadInput
 from okstra.util.text import one_line, printable
 
@@ -84,7 +84,7 @@ def _find(run: str | None, project_root: str | None) -> RunLayout:
 def _waiver(reason: str) -> Waiver:
     if not reason.strip():
         raise BadInput("--waive: found nothing, expected a reason")
-    return Waiver(acknowledged_by=_user(), reason=reason, at=files.now(), scope="the whole stage")
+    return Waiver(acknowledged_by=_user(), reason=reason, at=clock.now(), scope="the whole stage")
 
 
 def _user() -> str:

@@ -10,7 +10,7 @@ from okstra.contracts.handoff import MAX_HANDOFF_BYTES, MAX_MANIFEST_BYTES, Diag
 from okstra.handoff.files import read_changed_paths, read_json
 from okstra.handoff.formats import manifest_faults
 from okstra.handoff.lint import lint_handoff
-from okstra.handoff.manifests import Permit
+from okstra.handoff.manifests import LintContext
 from okstra.util.errors import BadInput
 
 
@@ -92,7 +92,7 @@ def command(
     sound_manifest = None if manifest is None else _read_manifest(manifest, findings)
     with findings.noting_refusal():
         changed = read_changed_paths(changed_paths_from, changed_path)
-        permit = Permit(sound_manifest, changed) if sound_manifest else None
+        permit = LintContext(sound_manifest, changed) if sound_manifest else None
     for index, path in enumerate(handoffs):
         with findings.noting_refusal():
             label = f"handoff[{index}]"

@@ -8,8 +8,8 @@ from okstra.cli import options, terminal
 from okstra.cli.views.inventory import entry, size_text
 from okstra.journal.project import find_project_root
 from okstra.upkeep import disk, idle_worktrees
-from okstra.util import files
-from okstra.util.text import counted, printable, quoted
+from okstra.util import clock
+from okstra.util.text import pluralize, printable, quoted
 
 _AGE = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhdw])")
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
@@ -34,7 +34,7 @@ def command(older_than: float, yes: bool, as_json: bool, project_root: str | Non
     Never a report or a plan's votes, a branch, a run that is live or can be resumed, or work that
     is on no branch.
     """
-    root, now = find_project_root(project_root), files.now()
+    root, now = find_project_root(project_root), clock.now()
     stored = disk.stored_runs(root)
     old = [run for run in stored if (now - run.written_at).total_seconds() >= older_than]
     doomed = [run for run in old if run.has_ended]
@@ -76,8 +76,8 @@ class _Pruned(NamedTuple):
     def as_text(self) -> str:
         lines = [f"{run.layout.run_id}  {size_text(size)}" for run, size in self.runs]
         lines += [f"{idle.folder}  {size_text(idle.size)}" for idle in self.worktrees]
-        also = f" and {counted(len(self.worktrees), 'worktree')}" if self.worktrees else ""
-        amount = f"{counted(len(self.runs), 'run')}{also}, {size_text(self.size)}"
+        also = f" and {pluralize(len(self.worktrees), 'worktree')}" if self.worktrees else ""
+        amount = f"{pluralize(len(self.runs), 'run')}{also}, {size_text(self.size)}"
         hint = "; add --yes to do so" if lines else ""
         total = f"deleted {amount}" if self.is_deleted else f"would delete {amount}{hint}"
         return "\n".join([*lines, total])

@@ -8,7 +8,7 @@ from okstra.cli import run_options
 from okstra.contracts.findings import QuestionKind
 from okstra.git.exclusions import PathFilter
 from okstra.review.changes import Scope
-from okstra.review.request import Question
+from okstra.review.request import ReviewRequest
 from okstra.util.files import real_path
 
 _DEFAULT_TASK = "Review this change. Find the defects that it brings in."
@@ -66,10 +66,10 @@ def command(
         task = None
     text = run_options.read_task(task, brief, _DEFAULT_TASK)
     key = "review" if task_key is None else task_key
-    delivery = run_options.Delivery.taken_from(choices)
+    delivery = run_options.OutputOptions.taken_from(choices)
     named = [*include, *(_from_root(delivery.root, path) for path in typed_paths)]
     scope = Scope(staged, base, paths=PathFilter(named, exclude))
-    return run_options.ask(delivery, Question(task=text, task_key=key, scope=scope, **choices))
+    return run_options.ask(delivery, ReviewRequest(task=text, task_key=key, scope=scope, **choices))
 
 
 def _from_root(root: Path, typed: str) -> str:

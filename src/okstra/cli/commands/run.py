@@ -8,12 +8,12 @@ from okstra.cli import run_options
 from okstra.contracts.findings import TaskKind
 from okstra.contracts.jobs import DEFAULT_TASK_KEY
 from okstra.contracts.workflow_spec import ReviewMode
-from okstra.review.request import Question
-from okstra.workflow.options import Manner
+from okstra.review.request import ReviewRequest
+from okstra.workflow.options import RunOptions
 
-_OF_ANY_RUN = {field.name for field in (*fields(Manner), *fields(run_options.Delivery))} - {
-    "max_parts"
-}
+_OF_ANY_RUN = {
+    field.name for field in (*fields(RunOptions), *fields(run_options.OutputOptions))
+} - {"max_parts"}
 _ALWAYS = {"task_type", "task_key", *_OF_ANY_RUN}
 _OF_A_VOTE = {"workers", "rounds", "adversarial", "critic", "reproduce"}
 _OF_A_QUESTION = _OF_A_VOTE | {
@@ -68,7 +68,7 @@ def command(context: click.Context, /, **given: Any) -> int:
     final-verification and release-handoff exit 1 if their outcome is `failed`.
     """
     choices = _those_that_apply(context, given)
-    delivery = run_options.Delivery.taken_from(choices)
+    delivery = run_options.OutputOptions.taken_from(choices)
     if given["task_type"] in _OPTIONS_OF:
         from okstra.cli.implementing import start  # A question does without all of that.
 
@@ -78,7 +78,7 @@ def command(context: click.Context, /, **given: Any) -> int:
         choices.pop("task_key"),
     )
     key = DEFAULT_TASK_KEY if key is None else key
-    return run_options.ask(delivery, Question(task=task, task_key=key, **choices))
+    return run_options.ask(delivery, ReviewRequest(task=task, task_key=key, **choices))
 
 
 def _those_that_apply(context: click.Context, given: dict[str, Any]) -> dict[str, Any]:

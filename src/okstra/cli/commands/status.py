@@ -11,7 +11,7 @@ from okstra.contracts.rows import Snapshot
 from okstra.journal.file import JournalReader
 from okstra.journal.layout import RunLayout
 from okstra.journal.project import find_project_root, find_run, list_runs
-from okstra.util import files
+from okstra.util import clock
 from okstra.util.errors import BadInput
 
 
@@ -69,4 +69,4 @@ def _list_runs(root: Path, *, only_failed: bool, as_json: bool) -> None:
     else:
         from okstra.cli.views import table
 
-        terminal.emit(table.render(terminal.STDOUT, table.run_table(runs, files.now())))
+        terminal.emit(table.render(terminal.STDOUT, table.run_table(runs, clock.now())))

@@ -11,7 +11,7 @@ from okstra.journal.project import find_project_root, find_run
 from okstra.upkeep.token_usage import fill_hand_written, fill_run
 from okstra.upkeep.token_usage_tally import Tally
 from okstra.util import files
-from okstra.util.text import counted, printable
+from okstra.util.text import pluralize, printable
 
 
 @click.command("token-usage")
@@ -68,7 +68,7 @@ def _in_words(usage: Usage | None) -> str:
     if usage is None or usage.total_tokens is None:
         return "unknown"
     return (
-        f"{counted(usage.total_tokens, 'token')} ({usage.input_tokens:,} input, "
+        f"{pluralize(usage.total_tokens, 'token')} ({usage.input_tokens:,} input, "
         f"{usage.cache_read_tokens:,} cache read, {usage.cache_write_tokens:,} cache write, "
-        f"{usage.output_tokens:,} output), {counted(usage.tool_uses or 0, 'tool use')}"
+        f"{usage.output_tokens:,} output), {pluralize(usage.tool_uses or 0, 'tool use')}"
     )

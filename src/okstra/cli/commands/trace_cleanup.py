@@ -8,7 +8,7 @@ from okstra.cli import options, terminal
 from okstra.journal.checkpoints import CLEANUP, GATE_CLEANUP
 from okstra.journal.project import find_project_root
 from okstra.upkeep import panes
-from okstra.util.text import counted, printable
+from okstra.util.text import pluralize, printable
 
 
 @click.command("trace-cleanup")
@@ -56,5 +56,5 @@ def command(
     if run_dir and (closed or gate):
         panes.journal_cleanup(run_dir, GATE_CLEANUP if gate else CLEANUP, closed)
     if closed:
-        terminal.emit(f"closed {counted(closed, 'pane')}")
+        terminal.emit(f"closed {pluralize(closed, 'pane')}")
     return 0

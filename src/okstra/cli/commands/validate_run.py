@@ -7,9 +7,9 @@ from okstra.cli import options, terminal
 from okstra.journal.file import JournalReader
 from okstra.journal.layout import RunLayout
 from okstra.journal.project import find_project_root, find_run, run_of_file
-from okstra.tasks.validate_run import Audit
+from okstra.tasks.validate_run import RunValidator
 from okstra.util.errors import BadInput, Fault
-from okstra.util.text import counted, printable
+from okstra.util.text import pluralize, printable
 
 
 @click.command("validate-run")
@@ -29,14 +29,14 @@ def command(run: str | None, as_json: bool, project_root: str | None) -> int:
         except BadInput as damage:
             failures = [Fault(str(damage), key="journal")]
         else:
-            failures = Audit(layout, journal.state, events).failures()
+            failures = RunValidator(layout, journal.state, events).failures()
     status = "contract-violated" if failures else "valid"
     if as_json:
         listed = [{"check": failure.key, "message": failure.message} for failure in failures]
         verdict = {"ok": not failures, "runId": layout.run_id, "status": status}
         terminal.emit(json.dumps(verdict | {"failures": listed}))
     else:
-        count = f", {counted(len(failures), 'failure')}" if failures else ""
+        count = f", {pluralize(len(failures), 'failure')}" if failures else ""
         headline = f"{layout.run_id}: {status}{count}"
         terminal.emit(printable("\n  ".join([headline, *map(str, failures)])))
     return int(bool(failures))

@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from okstra.cli import options, terminal
-from okstra.observe.liveness import Patience
+from okstra.observe.liveness import LivenessLimits
 from okstra.observe.waiting import Target, probe_once, wait_for_results
 
 _ORDER = "okstra.target_order"
@@ -78,7 +78,7 @@ def command(
         Target(Path(project_root or "", path), worker_ids)
         for path, worker_ids in _pair(team_states, workers, ctx.meta[_ORDER])
     ]
-    patience = Patience(launch_grace, max_idle)
+    patience = LivenessLimits(launch_grace, max_idle)
     if wait:
         report = wait_for_results(targets, patience, timeout=timeout, interval=max(interval, 0.01))
     else:

@@ -11,7 +11,7 @@ from okstra.contracts.base import Status
 from okstra.journal.file import JournalReader
 from okstra.journal.projection import snapshot
 from okstra.journal.state import JobState, RunState
-from okstra.util import files
+from okstra.util import clock
 
 _URGENCY = {Status.IN_PROGRESS: 0, Status.QUEUED: 2, Status.COMPLETED: 3}
 _OF_A_FAILURE = 1
@@ -33,7 +33,7 @@ def frame(
         if len(row.worker_id) > 2 * half + 1:
             row.worker_id = f"{row.worker_id[:half]}…{row.worker_id[-half:]}"
     rest = [f"… and {hidden:,} more"] if hidden else []
-    workers = [table.worker_table(run.workers, files.now())] if jobs else []
+    workers = [table.worker_table(run.workers, clock.now())] if jobs else []
     return table.render(
         fd, table.headline(run), *map(Text, above), *workers, *map(Text, [*rest, *below])
     )

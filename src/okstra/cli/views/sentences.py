@@ -6,7 +6,7 @@ from okstra.contracts import events as ev
 from okstra.contracts.base import Status
 from okstra.contracts.batch import Route
 from okstra.contracts.rows import Snapshot, Usage
-from okstra.util.text import counted, listed, printable
+from okstra.util.text import join_limited, pluralize, printable
 
 _NEXT_STEPS = {
     "retry": "it will be retried",
@@ -29,7 +29,7 @@ def _about_run(event: ev.Event) -> str:  # noqa: C901 - a flat case for each eve
         case ev.PromptsWritten():
             return f"prompts are written; {event.jobs_path} names them"
         case ev.BatchSubmitted():
-            jobs = counted(len(event.batch.jobs), "job")
+            jobs = pluralize(len(event.batch.jobs), "job")
             return f"{jobs} queued, {event.batch.concurrency} at a time"
         case ev.SupervisorStarted():
             return f"supervisor started (pid {event.pid})"
@@ -39,7 +39,7 @@ def _about_run(event: ev.Event) -> str:  # noqa: C901 - a flat case for each eve
             return f"supervisor ended; the run is {event.status}"
         case ev.RunResumed():
             return (
-                f"resumed; {counted(len(event.requeued), 'job')} queued again"
+                f"resumed; {pluralize(len(event.requeued), 'job')} queued again"
                 if event.requeued
                 else "resumed"
             )
@@ -68,7 +68,7 @@ def _about_run(event: ev.Event) -> str:  # noqa: C901 - a flat case for each eve
             where = f"stage {event.stage}: " if event.stage else ""
             return f"{where}{'' if event.taken else 'no '}{event.choice}: {event.reason}"
         case ev.FolderChanged():
-            return f"changed while agents ran, by whom is unknown: {listed(event.paths)}"
+            return f"changed while agents ran, by whom is unknown: {join_limited(event.paths)}"
         case ev.ClarificationAnswered():
             return f"{event.clarification_id} is answered"
         case ev.WorkflowReopened():
@@ -140,7 +140,7 @@ def dollars(amount: float | None) -> str:
 
 def spending(usage: Usage) -> list[str]:
     """What is unknown is left out, and never shown as 0."""
-    tokens = "" if usage.total_tokens is None else counted(usage.total_tokens, "token")
+    tokens = "" if usage.total_tokens is None else pluralize(usage.total_tokens, "token")
     return list(filter(None, (tokens, dollars(usage.cost_usd))))
 
 

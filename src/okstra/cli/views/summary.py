@@ -11,8 +11,8 @@ from okstra.contracts.rows import Snapshot, WorkerRow
 from okstra.journal import projection
 from okstra.journal.file import JournalReader
 from okstra.journal.state import JobState, RunState
-from okstra.util import files
-from okstra.util.text import listed, printable
+from okstra.util import clock
+from okstra.util.text import join_limited, printable
 
 _BIG_RUN = 40
 """Past this many workers, only counts and failures are shown."""
@@ -81,7 +81,7 @@ def _as_text(snapshot: Snapshot) -> str:
     ]
     lines += _branches(snapshot)
     if changes := snapshot.unattributed_changes:
-        lines.append(f"Changed meanwhile, by an agent or by someone else: {listed(changes)}")
+        lines.append(f"Changed meanwhile, by an agent or by someone else: {join_limited(changes)}")
     if snapshot.awaits_dispatch:
         lines.append(f"The run waits for you: {snapshot.message}")
     elif snapshot.message:
@@ -104,7 +104,7 @@ def _overview(snapshot: Snapshot, rows: list[WorkerRow]) -> str:
         return f"{snapshot.run_id}  {snapshot.status}  {counts_text(snapshot)}"
     from okstra.cli.views import table  # Only for a table or for colour, as rich is slow to import.
 
-    tables = [table.worker_table(rows, files.now())] if rows else []
+    tables = [table.worker_table(rows, clock.now())] if rows else []
     return table.render(terminal.STDOUT, table.headline(snapshot), *tables)
 
 
@@ -128,7 +128,7 @@ def _whereabouts(snapshot: Snapshot) -> list[str]:
     folder = f"{snapshot.run_dir}/worker-results/"
     results = [row.result_path for row in snapshot.workers if row.status is Status.COMPLETED]
     places = dict.fromkeys(folder if path.startswith(folder) else path for path in results)
-    return [f"Results: {listed(list(map(_short, places)), 5)}"] if places else []
+    return [f"Results: {join_limited(list(map(_short, places)), 5)}"] if places else []
 
 
 def _short(path: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from okstra.contracts.findings import ReportedFinding
-from okstra.contracts.goal import Goal, Unit
+from okstra.contracts.goal import Goal, StageGoal
 from okstra.contracts.receipt import Evidence
 from okstra.providers.frame import MAX_PROMPT_CHARACTERS
 from okstra.review.prompts.bodies import render
@@ -40,7 +40,7 @@ class _Limits(NamedTuple):
 
 def implement(
     goal: Goal,
-    unit: Unit,
+    unit: StageGoal,
     scouting: str | None,
     may_ask: bool,
     before: Sequence[CheckOutput] = (),
@@ -60,7 +60,7 @@ def implement(
 
 def fix(
     goal: Goal,
-    unit: Unit,
+    unit: StageGoal,
     failed: Sequence[CheckOutput],
     blocking: Sequence[ReportedFinding],
     earlier: Sequence[str],
@@ -79,11 +79,11 @@ def fix(
     )
 
 
-def scout(goal: Goal, unit: Unit, gap: str) -> str:
+def scout(goal: Goal, unit: StageGoal, gap: str) -> str:
     return _fitted("scout", goal, unit, gap=gap)
 
 
-def with_goal(name: str, goal: Goal, unit: Unit, **values: object) -> str:
+def with_goal(name: str, goal: Goal, unit: StageGoal, **values: object) -> str:
     # The work on the merged stages is no stage of the goal, and answers for all of it.
     is_planned = any(planned.stage == unit.stage for planned in goal.units)
     criteria = [one for one in goal.criteria if unit.stage in one.stages or not is_planned]
@@ -107,7 +107,7 @@ def refuse_long_goal(goal: Goal, task: str) -> None:
         )
 
 
-def _fitted(name: str, goal: Goal, unit: Unit, **values: object) -> str:
+def _fitted(name: str, goal: Goal, unit: StageGoal, **values: object) -> str:
     """Shorten each text, and then each list, until the prompt fits. It says what is left out."""
     own = len(goal.objective)  # The user's own text does not count.
     stated = _Limits(own + _MAX_GOAL, 0).start_of(with_goal("goal", goal, unit).rstrip())

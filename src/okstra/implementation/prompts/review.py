@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from okstra.contracts.goal import Goal, Unit
+from okstra.contracts.goal import Goal, StageGoal
 from okstra.contracts.receipt import StageResult
 from okstra.implementation.prompts.bodies import with_goal
 from okstra.providers.frame import MAX_PROMPT_CHARACTERS
@@ -15,7 +15,7 @@ _SMALLEST_PART = 20_000
 
 
 def review(
-    goal: Goal, unit: Unit, result: StageResult, reasons: Sequence[str], change: ChangeView
+    goal: Goal, unit: StageGoal, result: StageResult, reasons: Sequence[str], change: ChangeView
 ) -> str:
     before = {run.command: run for run in result.base_evidence}
     current = (run for run in result.evidence if run.commit == result.head_commit)
@@ -31,7 +31,7 @@ def review(
     )
 
 
-def room_for_diff(goal: Goal, unit: Unit, result: StageResult, reasons: Sequence[str]) -> int:
+def room_for_diff(goal: Goal, unit: StageGoal, result: StageResult, reasons: Sequence[str]) -> int:
     """How big a part of the diff may be, beside all else that the prompt holds."""
     rest = len(review(goal, unit, result, reasons, ChangeView())) - len(goal.objective)
     room = MAX_PROMPT_CHARACTERS - _AROUND_THE_DIFF - rest

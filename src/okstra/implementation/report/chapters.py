@@ -2,7 +2,13 @@
 
 from collections.abc import Iterator
 
-from okstra.contracts.receipt import Choice, CriterionResult, Proven, Receipt, ReleaseHandoff
+from okstra.contracts.receipt import (
+    Choice,
+    CriterionResult,
+    Receipt,
+    ReleaseHandoff,
+    VerifiedCommit,
+)
 from okstra.implementation.report.canary import canary_chapter
 from okstra.implementation.report.checks import checks, on_head
 from okstra.implementation.report.hashes import short_commit
@@ -13,7 +19,7 @@ from okstra.render.graph.layers import stage_graph
 from okstra.render.i18n import Words
 
 
-def chapters(proven: Proven, words: Words) -> Iterator[Chapter]:
+def chapters(proven: VerifiedCommit, words: Words) -> Iterator[Chapter]:
     if isinstance(proven, ReleaseHandoff):
         yield from _handoff(proven, words)
     yield _goal(proven, words)
@@ -41,7 +47,7 @@ def _handoff(handoff: ReleaseHandoff, words: Words) -> Iterator[Chapter]:
     yield Chapter("pull-request", to_copy={title: request.title, text: request.body.rstrip()})
 
 
-def _goal(proven: Proven, words: Words) -> Chapter:
+def _goal(proven: VerifiedCommit, words: Words) -> Chapter:
     goal = proven.goal
     scope = goal.write_scope
     facts: Facts = [
@@ -52,13 +58,13 @@ def _goal(proven: Proven, words: Words) -> Chapter:
     return Chapter("goal", body=goal.objective, fields=labelled("receipt-field", facts, words))
 
 
-def _criterion(result: CriterionResult, proven: Proven, words: Words) -> Card:
+def _criterion(result: CriterionResult, proven: VerifiedCommit, words: Words) -> Card:
     state = "met" if result.met else "not-met"
     heading = Entry(result.text, result.id, tags={state: words(f"receipt.{state}")})
     return Card(heading, checks(result.evidence, words, proven.base_evidence))
 
 
-def _evidence(proven: Proven, words: Words) -> Iterator[Chapter]:
+def _evidence(proven: VerifiedCommit, words: Words) -> Iterator[Chapter]:
     """Left out where it would only repeat the criteria, except as the record of a handoff."""
     ran = on_head(proven)
     shown = [evidence for result in proven.criteria for evidence in result.evidence]

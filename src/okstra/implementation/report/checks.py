@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from okstra.contracts.receipt import Evidence, Proven
+from okstra.contracts.receipt import Evidence, VerifiedCommit
 from okstra.implementation.rules.goals.judging import comparison
 from okstra.render.i18n import Words
 
@@ -33,7 +33,7 @@ def checks(ran: Iterable[Evidence], words: Words, base: Iterable[Evidence] = ())
     return [Check(evidence, _result(evidence, words), change(evidence)) for evidence in ran]
 
 
-def on_head(proven: Proven) -> list[Evidence]:
+def on_head(proven: VerifiedCommit) -> list[Evidence]:
     """Evidence for another commit is stale, wherever the data lists it."""
     return [evidence for evidence in proven.evidence if evidence.commit == proven.head_commit]
 

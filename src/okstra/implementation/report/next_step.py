@@ -1,11 +1,11 @@
 """The one command that follows a receipt."""
 
-from okstra.contracts.receipt import FinalVerification, Proven, Receipt, ReleaseHandoff
+from okstra.contracts.receipt import FinalVerification, Receipt, ReleaseHandoff, VerifiedCommit
 from okstra.render.advice import Advice, command_line
 from okstra.render.i18n import Words
 
 
-def next_step(proven: Proven, run_id: str, words: Words) -> Advice:
+def next_step(proven: VerifiedCommit, run_id: str, words: Words) -> Advice:
     def advice(name: str, command: str, **facts: str | int) -> Advice:
         return Advice(words(f"receipt-next.{name}", **facts), command)
 

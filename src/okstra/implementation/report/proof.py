@@ -1,24 +1,24 @@
 """The Proof of a receipt: what okstra itself saw, and who else looked."""
 
-from okstra.contracts.receipt import Proven, Receipt
+from okstra.contracts.receipt import Receipt, VerifiedCommit
 from okstra.implementation.report.checks import on_head
 from okstra.implementation.report.hashes import short_commit
 from okstra.render.i18n import Words
 
 
-def proof_facts(proven: Proven, words: Words) -> list[str]:
+def proof_facts(proven: VerifiedCommit, words: Words) -> list[str]:
     key = "receipt-proof.checks" if on_head(proven) else "receipt-proof.no-checks"
     facts = [words(key, **check_tally(proven)), criteria_met(proven, words)]
     return facts + _reviews(proven, words) if isinstance(proven, Receipt) else facts
 
 
-def check_tally(proven: Proven) -> dict[str, str | int]:
+def check_tally(proven: VerifiedCommit) -> dict[str, str | int]:
     ran = on_head(proven)
     passed = sum(evidence.passed for evidence in ran)
     return {"count": len(ran), "passed": passed, "commit": short_commit(proven.head_commit)}
 
 
-def criteria_met(proven: Proven, words: Words) -> str:
+def criteria_met(proven: VerifiedCommit, words: Words) -> str:
     met = sum(criterion.met for criterion in proven.criteria)
     return words("receipt-proof.criteria", met=met, count=len(proven.criteria))
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from okstra.contracts.findings import Language
-from okstra.contracts.receipt import Proven, PullRequest
+from okstra.contracts.receipt import PullRequest, VerifiedCommit
 from okstra.implementation.report.checks import checks, on_head
 from okstra.implementation.report.hashes import short_commit
 from okstra.render.i18n import Words
@@ -34,7 +34,9 @@ _MACHINE_PATH = re.compile(
 )
 
 
-def pull_request(proven: Proven, open_risks: Sequence[str], language: Language) -> PullRequest:
+def pull_request(
+    proven: VerifiedCommit, open_risks: Sequence[str], language: Language
+) -> PullRequest:
     objective = _portable(_FRONT_MATTER.sub("", proven.goal.objective)).strip()
     blocks = _body(proven, objective, open_risks, Words(language))
     return PullRequest(
@@ -70,7 +72,7 @@ def _as_code(title: str) -> str:
     return _REFERENCE.sub(r"`\g<0>`", title.replace("`", ""))
 
 
-def _body(proven: Proven, objective: str, risks: Sequence[str], words: Words) -> Blocks:
+def _body(proven: VerifiedCommit, objective: str, risks: Sequence[str], words: Words) -> Blocks:
     def heading(name: str) -> str:
         return f"## {words(f'receipt.{name}')}"
 

@@ -1,6 +1,6 @@
 """A receipt's outcome, its stages and the next command, for the terminal."""
 
-from okstra.contracts.receipt import Proven, Receipt, ReleaseHandoff
+from okstra.contracts.receipt import Receipt, ReleaseHandoff, VerifiedCommit
 from okstra.implementation.report.canary import canary_summary
 from okstra.implementation.report.checks import checks, on_head
 from okstra.implementation.report.hashes import short_commit
@@ -16,7 +16,7 @@ LONGEST_ITEM = 1500
 
 
 def receipt_blocks(
-    proven: Proven, run_id: str, findings: list[str], words: Words
+    proven: VerifiedCommit, run_id: str, findings: list[str], words: Words
 ) -> list[list[str]]:
     """`findings` are the lines of a final verification, to be read before going on."""
     view = ReceiptView(proven, run_id, words)
@@ -35,7 +35,7 @@ def receipt_blocks(
     ]
 
 
-def _checks(proven: Proven, words: Words) -> list[str]:
+def _checks(proven: VerifiedCommit, words: Words) -> list[str]:
     """How each has changed since the base, and what the canary says of them."""
     stages = proven.stages if isinstance(proven, Receipt) else []
     unmerged = [stage for stage in stages if stage.status != "done"]

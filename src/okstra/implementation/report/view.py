@@ -1,6 +1,6 @@
 """All that a document says of a receipt, so that every format says the same."""
 
-from okstra.contracts.receipt import FinalVerification, Proven, Receipt, ReleaseHandoff
+from okstra.contracts.receipt import FinalVerification, Receipt, ReleaseHandoff, VerifiedCommit
 from okstra.implementation.report.chapters import chapters
 from okstra.implementation.report.next_step import next_step
 from okstra.implementation.report.stages import statuses
@@ -9,7 +9,7 @@ from okstra.render.i18n import Words
 
 
 class ReceiptView:
-    def __init__(self, proven: Proven, run_id: str, words: Words) -> None:
+    def __init__(self, proven: VerifiedCommit, run_id: str, words: Words) -> None:
         self._proven, self._words = proven, words
         self.outcome = proven.outcome
         self.advice = next_step(proven, run_id, words)

@@ -13,10 +13,10 @@ from okstra.contracts.conformance import (
     QaOverall,
     StageQaResult,
 )
-from okstra.contracts.goal import Unit
+from okstra.contracts.goal import StageGoal
 from okstra.contracts.receipt import ConformanceStatus, ConformanceVerdict
 from okstra.planning.rules.surfaces import Surface, surfaces_of_paths
-from okstra.util.text import listed, one_line, printable
+from okstra.util.text import join_limited, one_line, printable
 
 _NEEDS_CONFORMANCE = ("external-interface", "stored-data")
 
@@ -35,7 +35,7 @@ class Unreadable(NamedTuple):
 
 
 def entry_for(
-    unit: Unit, *, task_key: str, changed_paths: Iterable[str], declared_at: datetime
+    unit: StageGoal, *, task_key: str, changed_paths: Iterable[str], declared_at: datetime
 ) -> ManifestEntry:
     entry = ManifestEntry(
         stage_key=f"{task_key}-stage-{unit.stage}",
@@ -101,7 +101,7 @@ def _causes_of_failure(result: StageQaResult) -> Iterator[str]:
     if result.overall == "FAIL":
         yield "the result is FAIL"
     if result.failed_requirements:
-        yield f"FAIL for {listed(result.failed_requirements)}"
+        yield f"FAIL for {join_limited(result.failed_requirements)}"
     if result.exit_code:
         yield f"the script exited {result.exit_code}"
     if result.message and result.overall != "PASS":
@@ -111,9 +111,9 @@ def _causes_of_failure(result: StageQaResult) -> Iterator[str]:
 def _void_excuses(entry: ManifestEntry) -> Iterator[str]:
     for name, excuse in (("exemption", entry.exemption), ("waiver", entry.waiver)):
         if excuse and excuse.missing_keys:
-            yield f"the {name} does not count, since it lacks {listed(excuse.missing_keys)}"
+            yield f"the {name} does not count, since it lacks {join_limited(excuse.missing_keys)}"
     if entry.exemption and (surfaces := _touched_surfaces(entry)):
-        touched = listed([f"{surface.trigger} ({surface.kind})" for surface in surfaces])
+        touched = join_limited([f"{surface.trigger} ({surface.kind})" for surface in surfaces])
         yield f"the exemption does not hold, since the diff touches {touched}"
 
 

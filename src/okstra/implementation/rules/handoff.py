@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from okstra.contracts import handoff as limits
 from okstra.contracts.base import format_time
-from okstra.contracts.goal import Goal, Unit
+from okstra.contracts.goal import Goal, StageGoal
 from okstra.contracts.receipt import Evidence, StageResult, StageStatus
 from okstra.handoff.values import is_under, normalised, trimmed
 from okstra.util.text import printable
@@ -30,7 +30,7 @@ _NEEDED: dict[StageStatus, str] = {
 
 
 def unit_handoff(
-    goal: Goal, unit: Unit, result: StageResult, run_id: str, created_at: datetime
+    goal: Goal, unit: StageGoal, result: StageResult, run_id: str, created_at: datetime
 ) -> dict[str, Any]:
     """It is `full` if the unit committed a change, and `minimal` otherwise."""
     scope = _scope(unit, result)
@@ -60,7 +60,7 @@ def _id(run_id: str, stage: int) -> str:
     return name[-limits.LONGEST_ID :].lstrip(".-")
 
 
-def _scope(unit: Unit, result: StageResult) -> list[str]:
+def _scope(unit: StageGoal, result: StageResult) -> list[str]:
     """The format has no globs and no ".", so the files that those let through are named too."""
     declared = _paths(unit.write_paths)
     folders = set(declared)
@@ -85,7 +85,7 @@ def _paths(paths: Iterable[str]) -> list[str]:
     ]
 
 
-def _verification(unit: Unit, result: StageResult) -> Iterator[dict[str, Any]]:
+def _verification(unit: StageGoal, result: StageResult) -> Iterator[dict[str, Any]]:
     on_head = {run.command: run for run in result.evidence if run.commit == result.head_commit}
     for command in dict.fromkeys([*unit.checks, *on_head]):
         status, exit_code, summary = _outcome(on_head.get(command))
@@ -105,7 +105,9 @@ def _outcome(run: Evidence | None) -> tuple[str, int | None, str]:
     return "pass" if run.passed else "fail", run.exit_code, summary
 
 
-def _state(unit: Unit, result: StageResult, verification: list[dict[str, Any]]) -> dict[str, Any]:
+def _state(
+    unit: StageGoal, result: StageResult, verification: list[dict[str, Any]]
+) -> dict[str, Any]:
     done = [_text(f"The executor says: {result.summary}")] if trimmed(result.summary) else []
     if result.status != "done":
         reason = _text(result.message or unit.hold_reason or "", f"Its status is {result.status}")

@@ -17,7 +17,7 @@ from okstra.implementation.rules.changes.layouts import (
 )
 from okstra.planning.rules.surfaces import surfaces_of_paths
 from okstra.util.shell_commands import scripts_run_by
-from okstra.util.text import counted, listed, one_line, quoted
+from okstra.util.text import join_limited, one_line, pluralize, quoted
 
 MAX_LINES, MAX_FILES = 300, 15
 
@@ -166,24 +166,25 @@ def _risks(diffs: Sequence[FileDiff], scripts: Collection[str]) -> Iterator[str]
         yield f"It touches {_SURFACES[surface.kind]}: {one_line(surface.trigger)}."
     for matter, names in _SENSITIVE.items():
         if found := [path for path in paths if re.search(rf"(?s)(?:^|/)(?:{names})$", path)]:
-            yield f"It touches {matter}: {listed(found)}."
+            yield f"It touches {matter}: {join_limited(found)}."
     if found := [diff.path for diff in product if diff.is_unread and not MEDIA.search(diff.path)]:
-        yield f"It changes a file whose lines cannot be read: {listed(found)}."
+        yield f"It changes a file whose lines cannot be read: {join_limited(found)}."
     code = [diff for diff in product if not diff.path.endswith((".md", ".rst", ".txt"))]
     if found := [
         diff.path for diff in code if _definitions(diff.removed) - _definitions(diff.added)
     ]:
-        yield f"It removes or changes a public definition: {listed(found)}."
+        yield f"It removes or changes a public definition: {join_limited(found)}."
     if found := [d.path for d in code if any(map(_CHANGES_A_TABLE.search, d.added + d.removed))]:
-        yield f"It changes a database table: {listed(found)}."
+        yield f"It changes a database table: {join_limited(found)}."
 
 
 def _size(diffs: Sequence[FileDiff]) -> Iterator[str]:
     sizes = {diff.path: len(diff.added) + len(diff.removed) for diff in diffs}
     lines = sum(sizes.values())
     if lines > MAX_LINES or len(sizes) > MAX_FILES:
-        largest = listed(sorted(sizes, key=lambda path: -sizes[path]), limit=3)
-        yield f"It changes {counted(lines, 'line')} in {counted(len(sizes), 'file')}: {largest}."
+        largest = join_limited(sorted(sizes, key=lambda path: -sizes[path]), limit=3)
+        extent = f"{pluralize(lines, 'line')} in {pluralize(len(sizes), 'file')}"
+        yield f"It changes {extent}: {largest}."
 
 
 def _definitions(lines: Sequence[str]) -> set[str]:

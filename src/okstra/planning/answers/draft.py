@@ -16,7 +16,7 @@ from okstra.planning.rules.faults import plan_faults
 from okstra.planning.rules.salvage import Unreadable, salvage, while_readable
 from okstra.util.errors import Fault
 from okstra.util.loose_json import Json
-from okstra.util.text import counted
+from okstra.util.text import pluralize
 from okstra.workflow.answers import InvalidAnswer, storable
 from okstra.workflow.embedded_json import refuse_broken, whole_and_broken_objects
 
@@ -54,7 +54,7 @@ def read_draft(
 
 
 def _listing(faults: Sequence[Fault]) -> InvalidAnswer:
-    lines = [f"the plan has {counted(len(faults), 'fault')}:", *map(str, faults[:MAX_FAULTS])]
+    lines = [f"the plan has {pluralize(len(faults), 'fault')}:", *map(str, faults[:MAX_FAULTS])]
     if len(faults) > MAX_FAULTS:
         lines.append(f"and {len(faults) - MAX_FAULTS:,} more")
     return InvalidAnswer("\n- ".join(lines))

@@ -13,7 +13,7 @@ from okstra.workflow.answers import InvalidAnswer
 from okstra.workflow.vote_blocks import (
     Ballot,
     Field,
-    Reading,
+    ParsedVotes,
     is_bare_verdict,
     prose_of,
     read_blocks,
@@ -51,16 +51,18 @@ _KINDS = re.compile(
 _EMPHASIS = str.maketrans("", "", "*_`")
 
 
-def read_plan_votes(answer: str, ids: Sequence[str], worker: str = "") -> Reading[PlanVote]:
+def read_plan_votes(answer: str, ids: Sequence[str], worker: str = "") -> ParsedVotes[PlanVote]:
     return read_blocks(answer, ids, _BALLOT, partial(_vote, worker))
 
 
-def read_votes_and_objections(answer: str, ids: Sequence[str], worker: str) -> Reading[PlanVote]:
+def read_votes_and_objections(
+    answer: str, ids: Sequence[str], worker: str
+) -> ParsedVotes[PlanVote]:
     """Also keeps an objection that cannot be read, so that the other votes do not pass its item."""
     sound = read_plan_votes(answer, ids, worker)
     unread = [item_id for item_id in ids if item_id not in sound.votes and kind_of(item_id) != "Rb"]
     objections = read_blocks(answer, unread, _BALLOT, partial(_unread_objection, worker))
-    return Reading(sound.votes | objections.votes, sound.faults)
+    return ParsedVotes(sound.votes | objections.votes, sound.faults)
 
 
 def _unread_objection(worker: str, _item_id: str, fields: list[Field]) -> PlanVote:

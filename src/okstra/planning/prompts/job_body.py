@@ -21,7 +21,7 @@ class PlanPrompts:
         self, name: str, inputs: object, compose: Callable[[], SectionedPrompt]
     ) -> Callable[[], str]:
         moved: list[PromptSection] = []
-        if self._steps.inquiry.workflow_version > 1:  # Version 1 had no limit.
+        if self._steps.spec.workflow_version > 1:  # Version 1 had no limit.
             # It is recorded, because it depends on wording that a later release may change.
             moved = await self._steps.fact(
                 f"too long for {name}", inputs, list[PromptSection], lambda: compose().too_long()

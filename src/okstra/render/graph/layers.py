@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from okstra.contracts.goal import Unit
+from okstra.contracts.goal import StageGoal
 from okstra.contracts.planning import Stage
 
-Node = Stage | Unit
+Node = Stage | StageGoal
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from okstra.workflow.answers import MAX_TEXT, InvalidAnswer
 from okstra.workflow.vote_blocks import (
     Ballot,
     Field,
-    Reading,
+    ParsedVotes,
     prose_of,
     read_blocks,
     sole_choice,
@@ -19,7 +19,7 @@ _BASES: tuple[DisagreeBasis, ...] = ("counter-evidence", "burden-not-met")
 _BALLOT = Ballot(id_shape=r"[a-z]++-\d.*", labels={"basis": "(?:disagree ?)?basis"})
 
 
-def read_votes(text: str, item_ids: Sequence[str]) -> Reading[Vote]:
+def read_votes(text: str, item_ids: Sequence[str]) -> ParsedVotes[Vote]:
     return read_blocks(text, item_ids, _BALLOT, lambda _, fields: _vote(fields))
 
 

@@ -8,7 +8,7 @@ from okstra.providers.families import UNKNOWN
 from okstra.render.i18n import Words
 from okstra.review.report.outline import seeks_findings
 from okstra.review.rules.coverage import by_reason
-from okstra.util.text import listed
+from okstra.util.text import join_limited
 
 ABOUT_JOBS: tuple[Caveat, ...] = ("workers-failed", "budget-spent")
 
@@ -30,7 +30,7 @@ def notices(report: Report, words: Words) -> list[Notice]:
         *_unparsed(report, words),
     ]
     if gaps := [gap.candidate_id for gap in report.cross_verification.undecided_gaps]:
-        found.append(Notice(words("caveat.undecided-gaps", ids=listed(gaps))))
+        found.append(Notice(words("caveat.undecided-gaps", ids=join_limited(gaps))))
     return found
 
 

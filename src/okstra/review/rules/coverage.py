@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from okstra.contracts.coverage import ChangedFile, Coverage, SkippedFile
-from okstra.contracts.workflow_spec import Change, Inquiry
-from okstra.util.text import counted, listed
+from okstra.contracts.workflow_spec import Change, WorkflowSpec
+from okstra.util.text import join_limited, pluralize
 
 _NOT_THEIR_KIND = "the named analysers do not read it"
 _FELL_BACK = "no agent CLI is logged in, and the analysers that stood in do not read it"
@@ -43,13 +43,13 @@ def judge_coverage(files: Sequence[ChangedFile], readers: Readers) -> Coverage:
     return coverage
 
 
-def planned_coverage(inquiry: Inquiry, change: Change) -> Coverage:
+def planned_coverage(spec: WorkflowSpec, change: Change) -> Coverage:
     """What the coverage will be if every worker answers."""
     parts = range(1, change.part_count + 1)
     readers = Readers(
-        agents={seat.worker_id: parts for seat in inquiry.roster if not seat.is_analyser},
-        analysers={seat.worker_id: () for seat in inquiry.roster if seat.is_analyser},
-        is_fallback=inquiry.roster_is_fallback,
+        agents={seat.worker_id: parts for seat in spec.roster if not seat.is_analyser},
+        analysers={seat.worker_id: () for seat in spec.roster if seat.is_analyser},
+        is_fallback=spec.roster_is_fallback,
     )
     return judge_coverage(change.files, readers)
 
@@ -67,8 +67,8 @@ def describe_unexamined(coverage: Coverage) -> str:
     paths, reasons = [file.path for file in files], by_reason(files)
     were = "was" if len(files) == 1 else "were"
     return (
-        f"{counted(len(files), 'changed file')} {were} not examined: "
-        f"{listed(paths, 5)} ({listed(reasons, 3, '; ')})"
+        f"{pluralize(len(files), 'changed file')} {were} not examined: "
+        f"{join_limited(paths, 5)} ({join_limited(reasons, 3, '; ')})"
     )
 
 

@@ -4,49 +4,49 @@ from collections.abc import Iterator
 
 from okstra.contracts.findings import SEVERITIES
 from okstra.contracts.report import Report
-from okstra.contracts.workflow_spec import Inquiry
+from okstra.contracts.workflow_spec import WorkflowSpec
 from okstra.review.rules.coverage import describe_unexamined
-from okstra.util.text import counted, listed
+from okstra.util.text import join_limited, pluralize
 
 STOOD_IN = "no agent CLI is logged in, and the analysers that stood in did not read the task"
 
 
-def gate_failures(report: Report, inquiry: Inquiry) -> Iterator[str]:
+def gate_failures(report: Report, spec: WorkflowSpec) -> Iterator[str]:
     """Each reason for exit 1."""
     if "nothing-to-examine" in report.verdict_card.caveats:
         return
     if not any(member.answered for member in report.roster):
         yield "no worker answered"
         return
-    if inquiry.fail_on:
-        yield from _severe_findings(report, inquiry)
-        if (gap := _not_examined(report, inquiry)) and not inquiry.allow_incomplete:
+    if spec.fail_on:
+        yield from _severe_findings(report, spec)
+        if (gap := _not_examined(report, spec)) and not spec.allow_incomplete:
             yield f"{gap}; --allow-incomplete accepts that"
-    yield from too_few_workers(report, inquiry)
+    yield from too_few_workers(report, spec)
 
 
-def too_few_workers(report: Report, inquiry: Inquiry) -> Iterator[str]:
+def too_few_workers(report: Report, spec: WorkflowSpec) -> Iterator[str]:
     answered = sum(member.answered and not member.failed_parts for member in report.roster)
-    if inquiry.min_workers and answered < inquiry.min_workers:
-        workers = counted(answered, "worker")
-        yield f"--min-workers {inquiry.min_workers} is not met: {workers} answered in full"
+    if spec.min_workers and answered < spec.min_workers:
+        workers = pluralize(answered, "worker")
+        yield f"--min-workers {spec.min_workers} is not met: {workers} answered in full"
 
 
-def _not_examined(report: Report, inquiry: Inquiry) -> str | None:
+def _not_examined(report: Report, spec: WorkflowSpec) -> str | None:
     if report.coverage:
         return describe_unexamined(report.coverage) if report.coverage.unexamined else None
-    if inquiry.roster_is_fallback:
+    if spec.roster_is_fallback:
         return STOOD_IN
     answered = [member for member in report.roster if member.answered]
     unparsed = set.intersection(*(set(member.unparsed_files) for member in answered))
-    if unparsed and inquiry.workflow_version > 1:
-        return f"no worker could parse {listed(sorted(unparsed), 5)}"
+    if unparsed and spec.workflow_version > 1:
+        return f"no worker could parse {join_limited(sorted(unparsed), 5)}"
     return None
 
 
-def _severe_findings(report: Report, inquiry: Inquiry) -> Iterator[str]:
+def _severe_findings(report: Report, spec: WorkflowSpec) -> Iterator[str]:
     """Only a finding that was outvoted, or that the baseline knows, lets the run pass."""
-    severe = SEVERITIES[: SEVERITIES.index(inquiry.fail_on) + 1] if inquiry.fail_on else ()
+    severe = SEVERITIES[: SEVERITIES.index(spec.fail_on) + 1] if spec.fail_on else ()
     blocking = [
         finding
         for finding in report.findings
@@ -55,7 +55,7 @@ def _severe_findings(report: Report, inquiry: Inquiry) -> Iterator[str]:
         and finding.baseline_status != "known"
     ]
     if blocking:
-        yield f"--fail-on {inquiry.fail_on} is met by {counted(len(blocking), 'finding')}"
+        yield f"--fail-on {spec.fail_on} is met by {pluralize(len(blocking), 'finding')}"
     undecided = report.cross_verification.undecided_gaps
     if gaps := [gap.candidate_id for gap in undecided if gap.severity in severe]:
-        yield f"--fail-on {inquiry.fail_on} is met by the critic's {listed(gaps)}, not outvoted"
+        yield f"--fail-on {spec.fail_on} is met by the critic's {join_limited(gaps)}, not outvoted"

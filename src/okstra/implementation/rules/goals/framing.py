@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from okstra.contracts.clarification import Clarification
 from okstra.contracts.digests import content_digest
-from okstra.contracts.goal import Criterion, Goal, Hold, Unit
+from okstra.contracts.goal import Criterion, Goal, Hold, StageGoal
 from okstra.contracts.plan_gate import VerifiedPlan
 from okstra.contracts.planning import Option, Plan, Preparation, Stage, Step
 from okstra.implementation.rules.goals.plan_notes import notes_on
@@ -32,7 +32,7 @@ def goal_of_task(
     accept: Sequence[str],
     gap: str | None = None,
 ) -> Goal:
-    unit = Unit(
+    unit = StageGoal(
         stage=1,
         title=title_of(task),
         write_paths=list(write) or [EVERYTHING],
@@ -96,10 +96,10 @@ def _decisions(plan: Plan, option: Option, asked: Sequence[Clarification]) -> It
             yield _labelled("The user's answer", question.user_input)
 
 
-def _unit(stage: Stage, plan: VerifiedPlan, asked: Sequence[Clarification]) -> Unit:
+def _unit(stage: Stage, plan: VerifiedPlan, asked: Sequence[Clarification]) -> StageGoal:
     design = _designs_of(stage, plan)
     hold, reason = next(_holds(design, asked), (None, None))
-    return Unit(
+    return StageGoal(
         stage=stage.stage,
         title=stage.title,
         steps=list(map(_instruction, stage.steps)),

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from graphlib import TopologicalSorter
 from typing import NamedTuple
 
-from okstra.contracts.goal import Unit
+from okstra.contracts.goal import StageGoal
 from okstra.contracts.receipt import Choice
 from okstra.util.scopes import overlap
-from okstra.util.text import listed
+from okstra.util.text import join_limited
 
 
-class Turn(NamedTuple):
-    unit: Unit
+class StageOrder(NamedTuple):
+    unit: StageGoal
     after: list[int]
     """Stages that it does not depend on, and waits for because they may write the same files."""
     beside: list[int]
@@ -28,7 +28,7 @@ class Turn(NamedTuple):
         return Choice(choice="parallel", taken=is_parallel, reason=reason, stage=self.unit.stage)
 
 
-def turns(units: Sequence[Unit]) -> list[Turn]:
+def turns(units: Sequence[StageGoal]) -> list[StageOrder]:
     """Each waits only for earlier ones, so they cannot deadlock."""
     by_number = {unit.stage: unit for unit in units}
     graph = {unit.stage: [n for n in unit.depends_on if n in by_number] for unit in units}
@@ -37,17 +37,19 @@ def turns(units: Sequence[Unit]) -> list[Turn]:
     for number in order:
         needs[number] = set(graph[number]).union(*(needs[other] for other in graph[number]))
 
-    def turn(position: int, number: int) -> Turn:
+    def turn(position: int, number: int) -> StageOrder:
         unit = by_number[number]
         free = [
             n for n in order if n != number and n not in needs[number] and number not in needs[n]
         ]
         rivals = {n for n in free if overlap(unit.write_paths, by_number[n].write_paths)}
-        return Turn(unit, [n for n in order[:position] if n in rivals], sorted(set(free) - rivals))
+        return StageOrder(
+            unit, [n for n in order[:position] if n in rivals], sorted(set(free) - rivals)
+        )
 
     return [turn(position, number) for position, number in enumerate(order)]
 
 
 def stages(numbers: Sequence[int]) -> str:
     noun = "stages" if len(numbers) > 1 else "stage"
-    return f"{noun} {listed(list(map(str, numbers)))}"
+    return f"{noun} {join_limited(list(map(str, numbers)))}"

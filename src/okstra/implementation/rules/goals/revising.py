@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from okstra.contracts.goal import Goal, Unit, Waiver
+from okstra.contracts.goal import Goal, StageGoal, Waiver
 from okstra.implementation.rules.goals.framing import stated_criteria, stated_faults
 from okstra.implementation.rules.goals.ordering import stages
 from okstra.util.errors import BadInput
-from okstra.util.text import listed
+from okstra.util.text import join_limited
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +34,7 @@ def revised(goal: Goal, revision: Revision) -> Goal:
         with_a_check = [criterion for criterion in new.criteria if criterion.checks]
         new.criteria = [*stated_criteria(revision.accept, goal.stages), *with_a_check]
     if unknown := sorted(set(revision.drop) - {criterion.id for criterion in new.criteria}):
-        raise BadInput(f"--drop: the goal has no criterion {listed(unknown)}")
+        raise BadInput(f"--drop: the goal has no criterion {join_limited(unknown)}")
     new.criteria = [criterion for criterion in new.criteria if criterion.id not in revision.drop]
     new.criteria = new.criteria or stated_criteria([], goal.stages)
     if revision.checks or revision.write or revision.waiver:
@@ -49,7 +49,7 @@ def revised(goal: Goal, revision: Revision) -> Goal:
     return new
 
 
-def _unit_meant(goal: Goal, stage: int | None) -> Unit:
+def _unit_meant(goal: Goal, stage: int | None) -> StageGoal:
     meant = [unit for unit in goal.units if stage in (None, unit.stage)]
     if len(meant) != 1:
         raise BadInput(f"name one of {stages(goal.stages)} with --stage")
