@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from okstra.util import log
+
 
 def _try_lock(fd: int, kind: int) -> bool:
     try:
@@ -16,10 +18,26 @@ def _try_lock(fd: int, kind: int) -> bool:
 
 
 @contextmanager
+def logging_wait(path: Path) -> Iterator[None]:
+    """Log a wait for the lock at `path`: at once, in case it never ends, and then with its time."""
+    log.debug("lock.waiting", path=path)
+    with log.timed("lock.waited", path=path):
+        yield
+
+
+def acquire(fd: int, path: Path, *, shared: bool = False) -> None:
+    """Lock `fd`, which is `path` opened. This blocks for as long as another process holds it."""
+    kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+    if not _try_lock(fd, kind):
+        with logging_wait(path):
+            fcntl.flock(fd, kind)
+
+
+@contextmanager
 def locked(path: Path, *, shared: bool = False) -> Iterator[None]:
     fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:
-        fcntl.flock(fd, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+        acquire(fd, path, shared=shared)
         yield
     finally:
         os.close(fd)
