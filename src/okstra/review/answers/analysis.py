@@ -1,4 +1,4 @@
-"""Reading a worker's findings: lenient about form, and never guessing at content."""
+"""Reads a worker's findings from its answer. It tolerates loose formatting, but never guesses."""
 
 import itertools
 import re
@@ -42,11 +42,11 @@ def read_analysis(text: str, *, strict: bool = True) -> Analysis:
     it knows fewer severities, and accepts answers that are now asked for again.
     """
     try:
-        answer = _the_answer(text)
+        answer = _find_answer_object(text)
     except InvalidAnswer:
         if strict:
             raise
-        answer = _the_answer(text, skip_thinking=False)
+        answer = _find_answer_object(text, skip_thinking=False)
     if strict:
         _refuse_misplaced_findings(answer, text)
     entries = answer["findings"] or []
@@ -62,10 +62,10 @@ def read_analysis(text: str, *, strict: bool = True) -> Analysis:
 # Choosing the answer
 
 
-def _the_answer(text: str, *, skip_thinking: bool = True) -> Json:
+def _find_answer_object(text: str, *, skip_thinking: bool = True) -> Json:
     objects, broken = whole_and_broken_objects(text, skip_thinking=skip_thinking)
-    # Even beside a whole answer: the broken one may be its correction.
-    refuse_broken(filter(_was_an_answer, broken))
+    # A broken answer is refused even beside a whole one, because it may be the correction.
+    refuse_broken(filter(_looks_like_answer, broken))
     shaped = [found for found in objects if isinstance(found.get("findings", 0), list | None)]
     answers = [found for found in shaped if not _is_template(found)]
     if not answers:
@@ -99,15 +99,15 @@ def _is_affirmed(value: object) -> bool:
 
 
 def _holds_findings(key: str, value: object) -> bool:
-    is_so_named = _MEANT_FOR_FINDINGS.search(key) and not _MEANT_FOR_NO_DEFECT.search(key)
-    if isinstance(value, list) and value and is_so_named:
+    has_findings_name = _MEANT_FOR_FINDINGS.search(key) and not _MEANT_FOR_NO_DEFECT.search(key)
+    if isinstance(value, list) and value and has_findings_name:
         return True
     members = (member for member in _as_list(value) if isinstance(member, dict))
     return any(isinstance(member.get("severity"), str) for member in members)
 
 
-def _was_an_answer(broken: Broken) -> bool:
-    """As opposed to a sketch of the format, such as `{"findings": [...]}`."""
+def _looks_like_answer(broken: Broken) -> bool:
+    """Whether broken JSON was meant as the answer, not as a sketch like `{"findings": [...]}`."""
     summaries = _SUMMARY_VALUE.findall(broken.source)
     return bool(_FINDINGS_KEY.search(broken.source)) and not all(map(is_placeholder, summaries))
 
@@ -148,15 +148,18 @@ def _finding(entry: object, where: str, *, strict: bool) -> ReportedFinding:
         summary=summary,
         category=_label(entry.get("category")).lower() or "bug",
         severity=severity_of(entry, where) if strict else severity_in_version_1(entry),
-        evidence=_with_what_was_cut(evidence, entry["summary"], len(places)),
+        evidence=_evidence_noting_cuts(evidence, entry["summary"], len(places)),
         citations=list(filter(None, map(_citation, places[:MAX_CITATIONS]))),
         ticket_ids=list(filter(None, map(_label, tickets))),
         reproduction=_reproduction(entry.get("reproduction")),
     )
 
 
-def _with_what_was_cut(evidence: str, summary: str, citations: int) -> str:
-    """Refusing a finding for its size could lose it, so its evidence tells of each cut."""
+def _evidence_noting_cuts(evidence: str, summary: str, citations: int) -> str:
+    """Return the evidence, with a note for each part of the finding that was too long.
+
+    An oversized finding is cut and not refused, because a refusal could lose it.
+    """
     parts = [_shortened(evidence)]
     if len(summary := _text(summary)) > MAX_SUMMARY:
         parts.insert(0, _shortened(summary))
@@ -246,7 +249,7 @@ def _label(value: object) -> str:
 
 
 def _prose(value: object) -> str:
-    """Text that may have come as a list of remarks, or of flat objects."""
+    """Join text that may have come as a list of remarks, or as a list of flat objects."""
     remarks = (
         ", ".join(f"{storable(key)}: {_joined(part)}" for key, part in remark.items())
         if isinstance(remark, dict)

@@ -1,4 +1,4 @@
-"""Reading a report writer's answer. It is prose only, so it changes no vote, class or count."""
+"""Reads a report writer's answer. The answer is only prose, so it cannot change a vote or count."""
 
 import re
 
@@ -24,6 +24,8 @@ _MAX_SENTENCES, _MAX_CHARACTERS = 3, 4000
 
 
 class Conclusion(Model):
+    """A report writer's conclusion, and the prose that it wrote for the task type's own section."""
+
     text: str
     blocks: dict[str, dict[str, str]]
     """The prose for a task type's own block, by that block's key."""
@@ -36,7 +38,7 @@ def task_block(task_type: TaskKind) -> tuple[str, _Block] | None:
 
 
 def read_conclusion(answer: str) -> Conclusion:
-    """The JSON object that was asked for, or else the whole answer as prose."""
+    """Read the JSON object that was asked for. An answer without one is taken as plain prose."""
     answer = without_thinking(answer)
     objects = [found for found in json_objects(answer) if "finalConclusion" in found]
     written = [found for found in objects if not text_at(found, "finalConclusion").startswith("<")]

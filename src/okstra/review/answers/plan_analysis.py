@@ -19,9 +19,13 @@ _FILLED_LIST = re.compile(rf'"(?:{"|".join(_KINDS)})"\s*+:\s*+\[\s*+[{{"]')
 
 
 def read_plan_analysis(text: str) -> Analysis:
-    """Also reads a list of `findings`, which is what a scripted provider may answer to any task."""
+    """Read the four lists as findings, or raise `InvalidAnswer`.
+
+    A plain list of `findings` is accepted too, since a scripted provider may give that for any
+    task.
+    """
     objects, broken = whole_and_broken_objects(text)
-    # Even beside a whole answer: the broken one may be its correction.
+    # A broken answer is refused even beside a whole one, because it may be the correction.
     refuse_broken(found for found in broken if _FILLED_LIST.search(found.source))
     shaped = [found for found in objects if _has_lists(found)]
     answers = [found for found in shaped if not _is_template(found)]

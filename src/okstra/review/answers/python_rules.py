@@ -20,14 +20,14 @@ _NORMAL_IN_TESTS = re.compile(r"bandit/B(10[15678]|311)")
 
 
 def canonical_rule(tool: str, rule_id: str) -> str:
-    """ruff's S602 is a port of bandit's B602, so both get bandit's name."""
+    """Return one name for a rule in both tools: ruff's S602 is a port of bandit's B602."""
     if tool == "ruff" and re.fullmatch(r"S\d+", rule_id):
         return f"bandit/B{rule_id[1:]}"
     return f"{tool}/{rule_id}"
 
 
 def usual_severity(tool: str, rule_id: str, message: str) -> Severity | None:
-    """None if the tool's own level can be trusted."""
+    """Return okstra's own severity for a rule, or None if the tool's level can be trusted."""
     if tool != "ruff":
         return None
     matching = (level for level, rules in _RUFF_SEVERITIES.items() if rules.fullmatch(rule_id))
@@ -35,12 +35,13 @@ def usual_severity(tool: str, rule_id: str, message: str) -> Severity | None:
 
 
 def is_noise(finding: ReportedFinding) -> bool:
-    """An assert, a dummy password, a temporary path or a random number, in a test."""
+    """Whether the finding is normal in a test: an assert, dummy password, temp path or `random`."""
     is_in_test = any(_TEST_FILE.search(citation.path) for citation in finding.citations)
     return is_in_test and bool(_NORMAL_IN_TESTS.fullmatch(finding.rule or ""))
 
 
 def undefined_name(finding: ReportedFinding) -> str | None:
+    """Return the name that ruff reports as undefined, or None for any other finding."""
     is_undefined = finding.rule in ("ruff/F821", "ruff/F822", "ruff/F823")
     return finding.summary.partition("`")[2].partition("`")[0] if is_undefined else None
 

@@ -1,4 +1,4 @@
-"""Reading any analyser's SARIF 2.1.0 as findings."""
+"""Reads the SARIF 2.1.0 output of any analyser as findings."""
 
 import json
 import re
@@ -23,7 +23,7 @@ from okstra.util.text import one_line, quoted
 from okstra.workflow.answers import InvalidAnswer, storable
 
 MAX_RESULTS = 200_000
-"""More than a real tool fits in a report. Millions of empty ones would take gigabytes."""
+"""No real tool reports more. Without a limit, millions of empty results would take gigabytes."""
 _MAX_BASES = 8
 _MAX_MESSAGE, _MAX_ARGUMENTS = 1000, 50
 _ARGUMENT = re.compile(r"\{(\d+)\}")
@@ -46,7 +46,7 @@ _BY_SCORE: tuple[tuple[float, Severity], ...] = (
 
 
 def with_item_ids(text: str) -> str:
-    """The same SARIF, with each result's id among its properties."""
+    """Check an analyser's SARIF, and return it with an id in the properties of each result."""
     _refuse_too_large(text)
     report = _parse(text)
     if not (runs := objects_at(report, "runs")):
@@ -66,7 +66,7 @@ def with_item_ids(text: str) -> str:
 
 
 def read_sarif(text: str, root: str) -> Analysis:
-    """`root` is the folder that the tool ran in."""
+    """Read checked SARIF as findings. `root` is the folder that the tool ran in."""
     report, analysis, unparsed = _parse(text), Analysis(), set[str]()
     for run in objects_at(report, "runs"):
         unparsed.update(
@@ -87,6 +87,8 @@ def read_sarif(text: str, root: str) -> Analysis:
 
 
 class _Tool:
+    """One run of a SARIF report: the tool's name and rules, which its results refer to."""
+
     def __init__(self, run: Json) -> None:
         self.run = run
         driver = object_at(object_at(run, "tool"), "driver")
@@ -114,7 +116,7 @@ class _Tool:
         )
 
     def level_of(self, result: Json) -> str:
-        """SARIF's own default is "warning"."""
+        """Return the result's level, else its rule's, else "warning", which is SARIF's default."""
         of_rule = text_at(object_at(self._rule_of(result), "defaultConfiguration"), "level")
         return (text_at(result, "level") or of_rule or "warning").lower()
 
@@ -141,7 +143,7 @@ def _refuse_too_large(text: str) -> None:
 
 
 def _refuse_failed(run: Json) -> None:
-    """A tool that failed gives no clean bill of health, unless it says which files it missed."""
+    """Refuse the run of a tool that failed, unless it says which files it missed."""
     outcomes = [each.get("executionSuccessful") for each in objects_at(run, "invocations")]
     notices = list(_notifications(run))
     is_placed = run.get("results") and any(notice.get("locations") for notice in notices)
@@ -191,7 +193,7 @@ def _is_suppressed(result: Json) -> bool:
 
 
 def _citations(result: Json, run: Json, root: str) -> list[Citation]:
-    """With no quote, since a tool's snippet is not always the line that it names."""
+    """Return a result's locations. They get no quote, as a tool's snippet may be another line."""
     citations = []
     for location in objects_at(result, "locations")[:20]:
         place = object_at(location, "physicalLocation")
@@ -205,7 +207,7 @@ def _citations(result: Json, run: Json, root: str) -> list[Citation]:
 
 
 def _uri(artifact: Json, run: Json) -> str:
-    """It may be given by its index among the run's artifacts, and be relative to a named base."""
+    """Resolve an artifact's URI, which may be given by index, or relative to a named base."""
     if not text_at(artifact, "uri") and (index := number_at(artifact, "index")) is not None:
         artifact = object_at(nth_object_at(run, "artifacts", int(index)), "location")
     uri = text_at(artifact, "uri")

@@ -1,4 +1,4 @@
-"""Reading a finding's severity. A gate turns on it, so one that is unclear is never guessed."""
+"""Reads a finding's severity. The gate depends on it, so an unclear severity is never guessed."""
 
 import json
 import re
@@ -47,7 +47,7 @@ _TAG = re.compile(r"[\W_]*?(?:\[([^\]]{1,20})\]|((?:critical|high|medium|low|p\d
 
 _OTHER_KEYS = frozenset({"sev", "priority", "level", "criticality", "risklevel", "우선순위"})
 _PROSE_KEYS = ("risk", "impact", "importance")
-"""These may hold a severity, but more often a sentence."""
+"""Keys that may hold a severity, but more often hold a sentence."""
 
 
 def severity_of(finding: Json, where: str) -> Severity:
@@ -79,7 +79,10 @@ def severity_in_version_1(finding: Json) -> Severity:
 
 
 def read_severity(value: object) -> Severity | None:
-    """None if it is unknown, or could be either of two. A bare number has no known scale."""
+    """Return the severity that `value` names, or None if it is unknown or ambiguous.
+
+    A bare number gives None, because its scale is not known.
+    """
     if not isinstance(value, str) or len(value) > _LONGEST:
         return None
     text = _LABEL.sub("", unicodedata.normalize("NFKC", value).casefold())

@@ -1,4 +1,4 @@
-"""Reading the votes on findings: lenient about form, and never guessing at a verdict."""
+"""Reads the votes on findings. It tolerates loose formatting, but never guesses a verdict."""
 
 from collections.abc import Sequence
 

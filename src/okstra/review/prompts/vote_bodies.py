@@ -1,4 +1,4 @@
-"""A voter's prompt. Its claims are written out one by one, so that they can be split over jobs."""
+"""Builds a voter's prompt. Each claim is rendered alone, so the claims can be split over jobs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,23 +11,23 @@ MAX_WHOLE_DIFF_CHARACTERS = 40_000
 
 @dataclass(frozen=True, slots=True)
 class VoteOptions:
-    """What a voter's prompt has beside its claims."""
+    """The settings of a voter's prompt, apart from the claims that it votes on."""
 
     adversarial: bool = False
     is_second_look: bool = False
     """The claims come with earlier votes, and may be the voter's own."""
     may_regroup: bool = False
     other_claims: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """By id: the wordings of claims that need no vote, and that the voter may still regroup."""
+    """The wordings of the claims that need no vote but may still be regrouped, by claim id."""
 
 
 def claim(item: Item, wordings: Sequence[str] = (), hunks: str = "") -> str:
-    """`wordings` are those of the findings merged into it, and `hunks` is the diff it cites."""
+    """Render one claim, with the wordings that were merged into it and the hunks that it cites."""
     return render("claim", item=item, wordings=wordings, hunks=hunks)
 
 
 def in_batches(claims: Mapping[str, str]) -> list[list[str]]:
-    """The claims' ids in their order, with as many in each batch as fit in one prompt."""
+    """Split the claims' ids, in order, into batches that each fit in one prompt."""
     batches: list[list[str]] = []
     room = 0
     for claim_id, text in claims.items():

@@ -1,4 +1,4 @@
-"""Knowing a finding again in a later run."""
+"""Recognises the findings of an earlier report, the baseline, in a later run."""
 
 import re
 from collections import Counter, defaultdict
@@ -17,16 +17,17 @@ _LINE_NUMBER = re.compile(r"(?:\blines? ?|(?<=\w):)\d+(?:-\d+)?")
 
 
 class Reach(Model):
-    """What a run's view of the code says about the baseline's findings."""
+    """The part of the baseline that this run could check, given the code that it looked at."""
 
     fingerprints: list[str] = Field(default_factory=list)
-    """Of those that it would have found again. Only these can be gone."""
+    """The baseline findings that this run would have found again. Only these can be gone."""
     copies: list[tuple[str, int]] = Field(default_factory=list)
     """The places where a change repeats a known line of code. A finding there is a new one."""
 
 
 def as_known(finding: Finding) -> KnownFinding:
-    # Whatever order the worker happened to cite them in.
+    """Reduce a finding to what a later run needs in order to recognise it."""
+    # The choice must not depend on the order in which the worker gave its citations.
     cited = min(
         finding.citations, key=lambda c: (not c.verified, c.path, c.line or 0), default=None
     )
@@ -45,7 +46,10 @@ def as_known(finding: Finding) -> KnownFinding:
 
 
 def give_fingerprints(findings: Sequence[Finding]) -> None:
-    """From the file, the cited code and the kind of defect, but not from the line's number."""
+    """Give each finding a fingerprint of its file, its cited code and the kind of defect.
+
+    The line number is left out, so that the fingerprint survives edits elsewhere in the file.
+    """
     seen: Counter[tuple[str, ...]] = Counter()
     for finding in sorted(findings, key=lambda f: (f.citations[0].line or 0) if f.citations else 0):
         known = as_known(finding)
@@ -68,7 +72,7 @@ def compare_with_baseline(
         finding.baseline_status = "new"
     findings = [f for f in findings if copies.isdisjoint((c.path, c.line) for c in f.citations)]
     matches = [(finding, unmatched.pop(finding.fingerprint, None)) for finding in findings]
-    # A model words the same defect differently each time.
+    # A model words the same defect differently each time, so the rest are matched by likeness.
     by_code: dict[tuple[str | None, str], list[KnownFinding]] = defaultdict(list)
     for known in unmatched.values():
         by_code[known.path, known.code].append(known)

@@ -1,6 +1,6 @@
-"""From grouped findings, through rounds of votes, to a class for each.
+"""The vote engine: it takes grouped findings through rounds of votes, and classifies each.
 
-Every step returns a new state in one canonical order, so equal inputs give equal bytes.
+Every function returns a new state in one canonical order, so equal inputs give equal bytes.
 """
 
 import json
@@ -45,6 +45,7 @@ _NUMBERED_FINDING = re.compile(r"F-([0-9]{1,18})")
 
 
 def seed(groups: Groups) -> WorkState:
+    """Check the groups, and return the state before the first round."""
     _refuse("groups", faults.in_groups(groups))
     groups = _canonical(groups)
     text = json.dumps(groups.model_dump(mode="json"), sort_keys=True)
@@ -60,7 +61,7 @@ def seed(groups: Groups) -> WorkState:
 
 
 def plan_round(state: WorkState) -> RoundPlan:
-    """Who is asked about what in the next round. No dispatches means that none is due."""
+    """Decide who votes on what in the next round. A plan with no dispatches means none is due."""
     asked: dict[str, list[str]] = defaultdict(list)
     if _stop_reason(state) is None:
         for finding in _queue(state):
@@ -74,6 +75,7 @@ def plan_round(state: WorkState) -> RoundPlan:
 
 
 def apply_round(state: WorkState, plan: RoundPlan, results: RoundResults) -> WorkState:
+    """Check one round's votes against its plan, and return the state after that round."""
     due = plan_round(state)
     _refuse(
         f"round {plan.round}", faults.in_plan(plan, due), faults.in_results(results, plan, state)
@@ -135,7 +137,7 @@ def apply_critic_gaps(state: WorkState, batch: CriticBatch) -> WorkState:
 
 
 def finalize(state: WorkState, *, cut_short: bool = False) -> FinalState:
-    """Class every finding. With `cut_short`, a round that is due is left out."""
+    """Classify every finding. With `cut_short`, a round that is still due is left out."""
     rounds, reason = len(state.round_history), _stop_reason(state)
     if reason is None and not cut_short:
         raise BadInput(f"round {rounds + 1} is still due; run plan-round and apply-round first")
@@ -174,7 +176,7 @@ def _id_order(name: str) -> tuple[int, str]:
 
 
 def _canonical(groups: Groups) -> Groups:
-    """With defaults spelled out, and sorted wherever order means nothing."""
+    """Return the groups with their defaults spelled out, and sorted where order means nothing."""
     return Groups(
         task_key=groups.task_key,
         config=_effective(groups.config),
@@ -234,8 +236,8 @@ def _is_undecided(state: WorkState, finding: VotedFinding) -> bool:
 
 def _voters(state: WorkState, finding: VotedFinding) -> list[str]:
     if any(vote.verdict == "disagree" for vote in finding.votes):
-        return _analysts(state)  # Its origin too, so that it can concede.
-    # Undisputed and yet queued, it has had no valid vote: all of these still owe one.
+        return _analysts(state)  # The finder votes too, so that it can concede.
+    # A queued finding that nobody disputes has had no valid vote, so each of these still owes one.
     excused = [finding.origin_worker] if state.config.adversarial else list(finding.discovered_by)
     return [worker for worker in _analysts(state) if worker not in excused]
 
@@ -243,7 +245,7 @@ def _voters(state: WorkState, finding: VotedFinding) -> list[str]:
 def _outcomes(
     voters: list[str], reported: list[DispatchResult], ballots: Iterable[Mapping[str, Vote]]
 ) -> list[DispatchResult]:
-    """One per voter. A voter that nothing was reported of is judged by whether it voted."""
+    """Return one outcome for each voter. An unreported voter counts as completed if it voted."""
     by_worker = {dispatch.worker: dispatch for dispatch in reported}
     answered = {worker for ballot in ballots for worker in ballot}
     return [

@@ -1,4 +1,4 @@
-"""What the convergence engine refuses, beyond the shape of its inputs."""
+"""Finds the faults in the vote engine's inputs that their schemas cannot express."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -18,12 +18,14 @@ from okstra.util.text import one_line, quoted
 
 def in_groups(groups: Groups) -> Iterator[Fault]:
     roster = groups.workers
-    yield from _repeats("workers", (entry.worker_id for entry in roster))
-    yield from _repeats("groups", (group.finding_id for group in groups.groups))
+    yield from _duplicate_ids("workers", (entry.worker_id for entry in roster))
+    yield from _duplicate_ids("groups", (group.finding_id for group in groups.groups))
     for group in groups.groups:
         place = f"finding {quoted(group.finding_id)}"
         cited = (item.worker for item in group.source_items)
-        yield from _outsiders(place, {group.origin_worker, *group.discovered_by, *cited}, roster)
+        yield from _ineligible_workers(
+            place, {group.origin_worker, *group.discovered_by, *cited}, roster
+        )
         if group.origin_worker not in group.discovered_by:
             origin = quoted(group.origin_worker)
             yield Fault(f"its originWorker, {origin}, is missing from discoveredBy", key=place)
@@ -59,9 +61,9 @@ def in_critic_batch(batch: CriticBatch, state: WorkState) -> Iterator[Fault]:
         found, expected = quoted(batch.task_key), quoted(state.task_key)
         yield Fault(f"found {found}, expected {expected} as in the work state", key="taskKey")
     yield from _in_dispatches(batch.dispatches, state.workers)
-    yield from _repeats("gaps", (gap.candidate_id for gap in batch.gaps))
+    yield from _duplicate_ids("gaps", (gap.candidate_id for gap in batch.gaps))
     for gap in batch.gaps:
-        yield from _outsiders(f"gap {quoted(gap.candidate_id)}", gap.votes, state.workers)
+        yield from _ineligible_workers(f"gap {quoted(gap.candidate_id)}", gap.votes, state.workers)
 
 
 def _questions(plan: RoundPlan) -> set[tuple[str, str]]:
@@ -70,17 +72,19 @@ def _questions(plan: RoundPlan) -> set[tuple[str, str]]:
 
 def _in_dispatches(dispatches: list[DispatchResult], roster: list[RosterEntry]) -> Iterator[Fault]:
     workers = [dispatch.worker for dispatch in dispatches]
-    yield from _repeats("dispatches", workers)
-    yield from _outsiders("dispatches", set(workers), roster)
+    yield from _duplicate_ids("dispatches", workers)
+    yield from _ineligible_workers("dispatches", set(workers), roster)
 
 
-def _repeats(place: str, ids: Iterable[str]) -> Iterator[Fault]:
+def _duplicate_ids(place: str, ids: Iterable[str]) -> Iterator[Fault]:
     for name, count in sorted(Counter(ids).items()):
         if count > 1:
             yield Fault(f"{quoted(name)} is given {count} times (duplicate id)", key=place)
 
 
-def _outsiders(place: str, workers: Iterable[str], roster: list[RosterEntry]) -> Iterator[Fault]:
+def _ineligible_workers(
+    place: str, workers: Iterable[str], roster: list[RosterEntry]
+) -> Iterator[Fault]:
     audiences = {entry.worker_id: entry.audience for entry in roster}
     for worker in sorted(workers):
         if worker not in audiences:

@@ -1,4 +1,4 @@
-"""Checking a final state by taking the engine's steps again."""
+"""Checks a final state by replaying its recorded votes through the vote engine."""
 
 from okstra.contracts.convergence import (
     Candidate,
@@ -28,7 +28,7 @@ from okstra.util.errors import BadInput
 
 
 def validate(final: FinalState) -> list[str]:
-    """Whatever `final` claims that its own findings and votes do not give."""
+    """Describe each claim of `final` that does not follow from its own findings and votes."""
     try:
         recomputed = finalize(replay(final), cut_short=final.cut_short)
     except BadInput as refusal:
@@ -61,7 +61,7 @@ def replay(final: FinalState) -> WorkState:
 
 
 def _as_given(votes: list[CastVote], number: int) -> dict[str, Vote]:
-    """The ballot that the engine turns into these votes of one round."""
+    """Rebuild the ballots of one round from the votes that the engine recorded for it."""
     return {
         vote.worker: Vote(
             verdict="unverifiable" if vote.verdict == "verification-error" else vote.verdict,

@@ -1,4 +1,4 @@
-"""Sorting a change's files into examined, excluded and unexamined, from who answered for what."""
+"""Sorts a change's files into examined, excluded and unexamined, by which workers answered."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -26,6 +26,7 @@ class Readers:
 
 
 def judge_coverage(files: Sequence[ChangedFile], readers: Readers) -> Coverage:
+    """Sort the files. A file counts as examined only if a worker answered for all of its diff."""
     coverage = Coverage()
     for file in files:
         if file.excluded:
@@ -62,7 +63,7 @@ def by_reason(files: Sequence[SkippedFile]) -> dict[str, list[str]]:
 
 
 def describe_unexamined(coverage: Coverage) -> str:
-    """For a message or a condition: how many files, the first few, and why."""
+    """Say in one sentence how many files were not examined, name the first few, and say why."""
     files = coverage.unexamined
     paths, reasons = [file.path for file in files], by_reason(files)
     were = "was" if len(files) == 1 else "were"

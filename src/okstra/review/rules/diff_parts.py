@@ -1,4 +1,4 @@
-"""Splitting a change's diff into parts that each fit a prompt. Nothing is cut without a word."""
+"""Splits a diff into parts that each fit a prompt, and lists the files that did not fit."""
 
 import posixpath
 import re
@@ -13,7 +13,7 @@ PART_CHARACTERS = 200_000
 
 _INDENT = "    "
 _PIECE_CHARACTERS = 25_000
-"""Of a file that needs several parts. Small pieces fill the room that other files have left."""
+"""The size of a piece of a file that spans parts. Small pieces fill the room that is left."""
 _OVERLAP = 1_000
 """The pieces of a very long line share this much, so that no statement is only ever seen cut."""
 _CONTINUED = "[the same line goes on] "
@@ -23,14 +23,14 @@ _TEST_AFFIX = re.compile(r"^test_|([_.](test|spec)|Tests?)$")
 
 @dataclass(slots=True)
 class Split:
-    """A diff in parts, each ready to stand in a prompt."""
+    """A diff that is split into parts, each formatted for a prompt."""
 
     part_size: int
     max_parts: int
     blocks: list[list[str]] = field(default_factory=list)
     sizes: list[int] = field(default_factory=list)
     parts_of: dict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
-    """By file: the parts that hold its diff, counted from 1."""
+    """The parts that hold each file's diff, counted from 1."""
     left_over: set[str] = field(default_factory=set)
     """The files whose diff did not fit, or not all of it."""
 
@@ -66,12 +66,15 @@ def split_diff(
     max_parts: int,
     part_size: int = PART_CHARACTERS,
 ) -> Split:
-    """`sizes` gives each file's rough size, so that only one patch at a time is in memory."""
+    """Split a diff into at most `max_parts` parts, and keep related files together.
+
+    `sizes` gives each file's rough size, so that only one patch at a time has to be in memory.
+    """
     split = Split(part_size, max_parts)
-    # The giants come last, so that one big data file cannot push the code past the limit.
-    giants = sorted((path for path in sizes if sizes[path] > part_size), key=sizes.__getitem__)
+    # Oversized files come last, so that one big data file cannot push the code past the limit.
+    oversized = sorted((path for path in sizes if sizes[path] > part_size), key=sizes.__getitem__)
     groups = _related([path for path in sizes if sizes[path] <= part_size])
-    for group in [*groups, *([path] for path in giants)]:
+    for group in [*groups, *([path] for path in oversized)]:
         if (size := sum(map(sizes.__getitem__, group))) <= part_size:
             split.make_room(size)
         for path in group:
@@ -82,7 +85,7 @@ def split_diff(
 
 
 def as_block(text: str) -> str:
-    """Indented, with control characters spelled out, so that no line can pass for okstra's own."""
+    """Indent text and spell out its control characters, so that no line can pass for okstra's."""
     return _indented(spelled_out(text))
 
 
@@ -91,7 +94,7 @@ def _indented(text: str) -> str:
 
 
 def _related(paths: Sequence[str]) -> list[list[str]]:
-    """By folder and name, with each test beside the file that it is named after."""
+    """Group the paths, so that each test is beside the file that it is named after."""
     stems = {path: posixpath.splitext(posixpath.basename(path))[0] for path in sorted(paths)}
     subjects = {stem: path for path, stem in stems.items() if not _TEST_AFFIX.search(stem)}
     groups: dict[str, list[str]] = defaultdict(list)
@@ -102,7 +105,7 @@ def _related(paths: Sequence[str]) -> list[list[str]]:
 
 
 def _blocks(patch: str, limit: int) -> Iterator[str]:
-    """One file's patch: whole if it fits, and else in pieces that each repeat its header."""
+    """Yield one file's patch: whole if it fits, and else in pieces that each repeat its header."""
     patch = spelled_out(patch)
     if len(patch) + len(_INDENT) * (patch.count("\n") + 1) <= limit:
         yield _indented(patch)

@@ -1,4 +1,4 @@
-"""Whether a review or a question fails: on its findings, or for what it did not examine."""
+"""The gate of a review: a run fails for severe findings, or for what it did not examine."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ STOOD_IN = "no agent CLI is logged in, and the analysers that stood in did not r
 
 
 def gate_failures(report: Report, spec: WorkflowSpec) -> Iterator[str]:
-    """Each reason for exit 1."""
+    """Yield each reason why the run must exit 1. A run that passes yields nothing."""
     if "nothing-to-examine" in report.verdict_card.caveats:
         return
     if not any(member.answered for member in report.roster):
@@ -45,7 +45,7 @@ def _not_examined(report: Report, spec: WorkflowSpec) -> str | None:
 
 
 def _severe_findings(report: Report, spec: WorkflowSpec) -> Iterator[str]:
-    """Only a finding that was outvoted, or that the baseline knows, lets the run pass."""
+    """Yield the failures of `--fail-on`. A finding that was outvoted or is known does not count."""
     severe = SEVERITIES[: SEVERITIES.index(spec.fail_on) + 1] if spec.fail_on else ()
     blocking = [
         finding

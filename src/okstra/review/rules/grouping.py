@@ -1,6 +1,7 @@
-"""Which findings of different workers are about one defect.
+"""Groups the findings of different workers that are about the same defect.
 
-Cautious by design: a wrong merge fakes a consensus, while a missed one only costs a vote.
+The rules are cautious, because a wrong merge fakes a consensus, while a missed one only costs a
+vote.
 """
 
 import heapq
@@ -29,11 +30,11 @@ NEIGHBOURS = 10
 CANDIDATES = 16
 """A claim tries no further key once it has this many, which keeps the work linear."""
 _NEVER_MIXED = {"fact", "constraint", "risk", "option"}
-"""The categories of what a planner is told. A risk that joined a fact would be lost."""
+"""The kinds of statement that a planner is given. A risk that joined a fact would be lost."""
 
 
 def group_claims(claims: Sequence[Claim]) -> list[list[Claim]]:
-    """Every claim in one group, with at most one of each worker, whatever the input's order."""
+    """Put each claim in one group, with at most one from each worker. Input order is irrelevant."""
     ordered = _in_canonical_order(claims)
     profiles = profiles_of([claim.finding for claim in ordered])
     groups = _link(ordered, profiles)
@@ -57,24 +58,24 @@ def same_defect(a: ReportedFinding, b: ReportedFinding) -> bool:
 
 
 def _enough(*, pairs: int) -> float:
-    """The average score that merges two groups. Over many pairs, a low one is no fluke."""
+    """Return the average score that merges two groups. It falls as the number of pairs grows."""
     return ENOUGH_FOR_MANY + (ENOUGH_FOR_ONE - ENOUGH_FOR_MANY) / math.sqrt(pairs)
 
 
 def _in_canonical_order(claims: Sequence[Claim]) -> list[Claim]:
-    """By place, then text, so that likely partners are neighbours."""
+    """Sort the claims by place and then by text, so that likely matches are neighbours."""
     repeats = Counter[Hashable]()
     keyed = []
     for claim in sorted(claims, key=Claim.model_dump_json):
         content = (tuple(places_of(claim.finding)[:1]), claim.finding.summary)
-        # Workers take turns, lest one worker's many copies of a remark be all that is in reach.
+        # Workers take turns, or one worker's copies of a remark could fill the neighbourhood.
         repeats[content, claim.worker] += 1
         keyed.append(((content, repeats[content, claim.worker], claim.worker), claim))
     return [claim for _, claim in sorted(keyed, key=lambda pair: pair[0])]
 
 
 def _link(claims: Sequence[Claim], profiles: Sequence[Profile]) -> list[list[int]]:
-    """Average linkage: the likeliest groups join first, judged on all their members."""
+    """Cluster by average linkage: the most alike groups join first, judged on all their members."""
 
     @cache
     def pair_score(i: int, j: int) -> float:
@@ -121,19 +122,19 @@ def _candidate_pairs(profiles: Sequence[Profile]) -> set[tuple[int, int]]:
 
 
 def _neighbours(keys_by_claim: Iterable[Iterable[Hashable]]) -> Iterator[tuple[int, int]]:
-    """Each claim, paired with the nearest of those that share its rarest keys."""
+    """Pair each claim with the nearest of the claims that share its rarest keys."""
     rows: dict[Hashable, list[int]] = defaultdict(list)
-    seats_by_claim = []
+    positions_by_claim = []
     for index, keys in enumerate(keys_by_claim):
-        seats = [(rows[key], len(rows[key])) for key in dict.fromkeys(keys)]
-        for row, _ in seats:
+        positions = [(rows[key], len(rows[key])) for key in dict.fromkeys(keys)]
+        for row, _ in positions:
             row.append(index)
-        seats_by_claim.append(seats)
+        positions_by_claim.append(positions)
 
-    for index, seats in enumerate(seats_by_claim):
+    for index, positions in enumerate(positions_by_claim):
         found: set[int] = set()
-        for row, seat in sorted(seats, key=lambda pair: len(pair[0])):
-            found.update(row[max(0, seat - NEIGHBOURS) : seat + NEIGHBOURS + 1])
+        for row, position in sorted(positions, key=lambda pair: len(pair[0])):
+            found.update(row[max(0, position - NEIGHBOURS) : position + NEIGHBOURS + 1])
             if len(found) > CANDIDATES:
                 break
         for other in found - {index}:

@@ -1,4 +1,4 @@
-"""Whether the items that a group cites exist in the workers' results."""
+"""Checks that the items which a group cites really exist in the workers' results."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -16,7 +16,7 @@ _ESCAPED_SPACE = re.compile(r"\\[nrt]")
 
 
 def invented_links(groups: Iterable[Group], results: Mapping[str, str | None]) -> list[str]:
-    """A sentence for each cited item that its worker never wrote. No result is no evidence."""
+    """Describe each cited item that its worker never wrote. A worker with no result is skipped."""
     written = {worker: _Identifiers(text) for worker, text in results.items() if text is not None}
     return [
         f"{group.finding_id} cites {quoted(item_id)}, which is not in the result of {worker}"
@@ -27,7 +27,7 @@ def invented_links(groups: Iterable[Group], results: Mapping[str, str | None]) -
 
 
 def identifiers_missing(item_ids: Iterable[str], text: str) -> list[str]:
-    """The ids that a group could not cite from `text`."""
+    """Return the ids that do not occur in `text`, and that a group therefore could not cite."""
     written = _Identifiers(text)
     return [item_id for item_id in item_ids if item_id not in written]
 
@@ -38,9 +38,11 @@ def _links(group: Group) -> list[tuple[str, str]]:
 
 
 class _Identifiers:
+    """The set of identifiers that occur in a text as whole words."""
+
     def __init__(self, text: str) -> None:
         self._usual = set(_IDENTIFIER.findall(_ESCAPED_SPACE.sub(" ", text)))
-        # Such as "#3" or "pay.py:41".
+        # An id such as "#3" or "pay.py:41" is not one word, so it is searched for as a phrase.
         self._unusual = PhraseIndex(text, before=r"(?<![^\W_])", after=rf"(?!{_JOINT}?[^\W_])")
 
     def __contains__(self, item_id: str) -> bool:

@@ -1,4 +1,4 @@
-"""Acting on voters who say that a group holds two defects, or that one repeats another."""
+"""Splits and joins groups when voters say that one holds two defects, or repeats another."""
 
 import re
 from collections import Counter
@@ -18,8 +18,9 @@ class Remarks(Model):
     """What one voter said about the grouping."""
 
     splits: list[tuple[str, int]] = Field(default_factory=list)
-    """A group, and the number of its wording that is another defect."""
+    """Pairs of a group's id and the number of its wording that describes a different defect."""
     repeats: list[tuple[str, str]] = Field(default_factory=list)
+    """Pairs of ids of groups that describe the same defect."""
 
 
 def read_remarks(answer: str) -> Remarks:

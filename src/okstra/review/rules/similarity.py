@@ -1,4 +1,4 @@
-"""How surely two findings are about one defect, by rule, place and text."""
+"""Scores how likely two findings are to be about the same defect, by rule, place and text."""
 
 import math
 from collections.abc import Sequence
@@ -18,12 +18,12 @@ from okstra.review.rules.summary_tokens import (
 APART = -math.inf
 """The score of two findings that may not share a group, whatever else joins them."""
 UNLIKE = -1.0
-"""The score of two that only their words set apart. Many other likenesses can outweigh it."""
+"""The score of two findings that differ only in wording. Other matches can outweigh it."""
 SAME_RULE = 2.0
-"""Above any score by text."""
+"""The score of one analyser rule on the same lines. It is above any score by text."""
 
 NEAR_LINES = 10
-"""One worker cites a function's first line, and another the faulty line in its body."""
+"""How far apart two citations of one defect may be, such as a `def` and a line in its body."""
 PLACES_COMPARED = 8
 OVERLAP_BONUS = 1.25
 """Multiplies the score of text on the same lines, and shrinks with each line between."""
@@ -31,9 +31,11 @@ OTHER_NAMES_PENALTY = 0.7
 
 
 class Place(NamedTuple):
+    """The lines of a file that a citation points at."""
+
     path: str
     first: int
-    """0 for a whole file."""
+    """The first line, or 0 if the whole file is cited."""
     last: int
 
 
@@ -44,7 +46,7 @@ class Profile:
     rule: str | None
     places: list[Place]
     files: frozenset[str]
-    """Those cited, or else those that the summary names."""
+    """The files that it cites, or else those that its summary names."""
     wording: Wording
     weights: dict[str, float]
     quoted_terms: frozenset[str]
@@ -76,7 +78,7 @@ def _profile(finding: ReportedFinding, wording: Wording, weights: dict[str, floa
 
 
 def score(a: Profile, b: Profile) -> float:
-    """`APART`, `UNLIKE`, or from 0 up: the higher, the surer."""
+    """Score a pair of findings: `APART`, `UNLIKE`, or from 0 up, where higher is more alike."""
     gap = None
     if a.places and b.places:
         gap = lines_between(a.places, b.places)
@@ -96,9 +98,11 @@ def score(a: Profile, b: Profile) -> float:
 
 
 def lines_between(a: Sequence[Place], b: Sequence[Place]) -> float | None:
-    """0 where they overlap, infinite across files, and None if only the file is known.
+    """Count the lines between two findings' citations.
 
-    One side's first place must be involved: two defects may well cite one helper in passing.
+    The count is 0 where they overlap, infinite across files, and None if only the file is known.
+    One finding's first citation must be involved, as two defects may cite the same helper in
+    passing.
     """
     pairs = [(a[0], other) for other in b] + [(other, b[0]) for other in a[1:]]
     pairs = [(one, other) for one, other in pairs if one.path == other.path]
@@ -109,7 +113,7 @@ def lines_between(a: Sequence[Place], b: Sequence[Place]) -> float | None:
 
 
 def _share_a_file(a: frozenset[str], b: frozenset[str]) -> bool:
-    """A summary may name "pay.py" for "src/pay.py"."""
+    """Whether both name one file. A summary may write "pay.py" for "src/pay.py"."""
     return any(f"/{x}".endswith(f"/{y}") or y.endswith(f"/{x}") for x in a for y in b)
 
 
@@ -130,7 +134,7 @@ def _by_text(a: Profile, b: Profile, gap: float | None) -> float:
 
 
 def _differ_only_in_names(a: Wording, b: Wording, *, overlap: bool) -> bool:
-    """One sentence about two things, as in "`x` is unused" and "`y` is unused"."""
+    """Whether both say the same of different things: "`x` is unused" and "`y` is unused"."""
     only_a, only_b = a.tokens - b.tokens, b.tokens - a.tokens
     if overlap:
         return bool(only_a and only_b) and only_a <= a.names and only_b <= b.names
@@ -148,19 +152,19 @@ def _name_other_things(a: Wording, b: Wording) -> bool:
 
 
 def _say_the_same_of_other_code(a: Wording, b: Wording) -> bool:
-    """As in "`find_orders` leaks a cursor" and "a cursor is leaked by `find_users`"."""
+    """Whether they are like "`find_orders` leaks a cursor" and "a cursor leaks in `find_users`"."""
     if 2 * len(a.plain_terms & b.plain_terms) < len(a.plain_terms | b.plain_terms):
         return False
-    return _names_only_strangers(a, b) and _names_only_strangers(b, a)
+    return _has_only_foreign_identifiers(a, b) and _has_only_foreign_identifiers(b, a)
 
 
-def _names_only_strangers(one: Wording, to: Wording) -> bool:
-    """An identifier is no stranger to a summary that spells it out in words."""
+def _has_only_foreign_identifiers(one: Wording, to: Wording) -> bool:
+    """Whether `to` mentions none of the identifiers of `one`, not even spelled out in words."""
     return bool(one.identifiers) and not any(terms <= to.terms for terms in one.identifiers)
 
 
 def _share_a_complaint(a: Profile, b: Profile, *, overlap: bool) -> bool:
-    """Naming the same code says where a defect is. Some other word must say what it is."""
+    """Whether both describe the defect with a common word, and do not just name the same code."""
     shared = a.wording.terms & b.wording.terms
     if len(shared) < 2:
         return False

@@ -1,4 +1,4 @@
-"""What a finding's summary says, in a form that can be compared with another's."""
+"""Splits a finding's summary into words, names and stems that can be compared with another's."""
 
 import math
 import re
@@ -10,7 +10,7 @@ from functools import lru_cache
 LONGEST_SUMMARY = 1_000
 STEM_LETTERS = 6
 NAME_WEIGHT = 0.6
-"""Of each part of an identifier. A long name is one fact, however many words it has."""
+"""The weight of each part of an identifier. A long name is one fact, however many words it has."""
 
 _TOKEN = re.compile(r"`[^`]{1,80}`|\w++(?:[./]\w++|-\w++(?=[\w-]*+[./]\w))*+\(?", re.ASCII)
 _NAME = re.compile(r"\w++(?:[./-]\w++)*+")
@@ -40,6 +40,8 @@ _STOP_WORDS = frozenset(_FILLER.split())
 
 @dataclass(frozen=True, slots=True)
 class Wording:
+    """The words of one summary, sorted into the sets that the similarity rules compare."""
+
     tokens: frozenset[str]
     """Whole words and names, in lower case."""
     names: frozenset[str]
@@ -50,7 +52,7 @@ class Wording:
     settings: frozenset[str]
     """The words after "in", which are often names that do not look it: "in login"."""
     terms: frozenset[str]
-    """Stems, with identifiers split into theirs."""
+    """The stems of all words, with each identifier split into the stems of its parts."""
     plain_terms: frozenset[str]
     """The terms of the prose around the names: what is said, not what it is said about."""
 
@@ -91,12 +93,12 @@ def _stem(word: str, letters: int) -> str:
 
 
 def _letter_pairs(word: str) -> list[str]:
-    """Korean joins its particles to a word, so whole words would seldom match."""
+    """Split a word into pairs of letters. Korean adds particles, so whole words seldom match."""
     return [word[index : index + 2].casefold() for index in range(max(1, len(word) - 1))]
 
 
 def weigh(wordings: Sequence[Wording]) -> list[dict[str, float]]:
-    """A unit vector for each wording, in which the terms that few others use count most."""
+    """Return a unit vector for each wording, in which the terms that few others use count most."""
     users = Counter(term for wording in wordings for term in wording.terms)
     # Smoothed, since among two or three findings a shared word is common by definition.
     rarity = {term: math.log1p((len(wordings) + 1) / (n + 1)) for term, n in users.items()}

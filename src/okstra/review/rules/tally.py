@@ -1,4 +1,4 @@
-"""Counting the votes on one finding."""
+"""Counts the votes on one finding, and decides its class from the count."""
 
 from dataclasses import dataclass
 
@@ -7,12 +7,14 @@ from okstra.contracts.convergence import Classification, VotedFinding
 
 @dataclass(frozen=True, slots=True)
 class Tally:
+    """The workers who support a finding, and those who oppose it."""
+
     supporters: list[str]
     opponents: list[str]
     has_counter_evidence: bool
 
     def decision(self, *, adversarial: bool) -> Classification | None:
-        """The finding's class, or None while it stays queued."""
+        """Return the finding's class, or None if it needs another round of votes."""
         support, opposition = len(self.supporters), len(self.opponents)
         if opposition == 0:
             return "full-consensus" if support >= 2 else None
@@ -28,7 +30,7 @@ class Tally:
 
 
 def tally(finding: VotedFinding) -> Tally:
-    """Each worker counts once: by its latest valid vote, or else by having discovered it."""
+    """Count each worker once: by its latest valid vote, or else as a supporter if it found it."""
     latest = {vote.worker: vote for vote in finding.votes if vote.verdict != "verification-error"}
     against = {worker: vote for worker, vote in latest.items() if vote.verdict == "disagree"}
     return Tally(
