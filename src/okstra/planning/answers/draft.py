@@ -1,4 +1,4 @@
-"""Reading a planner's answer: lenient about form, and naming every fault of its content."""
+"""Reads a planner's answer. It tolerates loose formatting, and names every fault of the content."""
 
 import re
 from collections.abc import Sequence
@@ -23,37 +23,38 @@ from okstra.workflow.embedded_json import refuse_broken, whole_and_broken_object
 MAX_VALUES, MAX_DEPTH = 50_000, 16
 MAX_CHARACTERS, MAX_KEY = 1_000_000, 100
 MAX_FAULTS = 300
-"""More than any honest attempt has, and few enough to fit in the prompt of a retry."""
+"""How many faults are listed: more than a real attempt has, and few enough for a retry's prompt."""
 
 _PLAN, _QUESTIONS = "implementationPlanning", "clarificationItems"
 _PLAN_KEY = re.compile(r'"(?:optionCandidates|option_candidates|stages)"\s*+:\s*+\[\s*+\{')
 _SIGNS_OF_A_PLAN = {"optionCandidates", "option_candidates", "recommendedOption", "stages"}
 _MEANT_FOR_QUESTIONS = re.compile("clarif|question", re.IGNORECASE)
-# Only the verifiers, the user and okstra itself may say these.
-_NOT_THE_PLANNERS = {"planBodyVerification", "approved", "status", "userInput", "planItemIds"}
+# Only the verifiers, the user and okstra itself may set these keys.
+_RESERVED_KEYS = {"planBodyVerification", "approved", "status", "userInput", "planItemIds"}
 
 
 def read_draft(
     answer: str, task: str | None, asked: Sequence[Clarification], binding: Sequence[str] = ()
 ) -> Draft:
-    """The plan, with the questions `asked` so far and then the planner's new ones.
+    """Read the plan and its questions, or raise `InvalidAnswer` with all of its faults.
 
-    It must still have each requirement whose id is `binding`.
+    The questions are those `asked` so far, followed by the planner's new ones. The plan must still
+    have each requirement whose id is in `binding`.
     """
-    raw, faults = _the_draft(answer), Faults()
+    raw, faults = _find_draft(answer), Faults()
     faults.validate(Draft, raw)
     if faults.is_cut_short:
-        raise _listing(faults)
+        raise _invalid_answer(faults)
     plan = salvage(Plan, raw[_PLAN])
     questions = _questions(asked, raw[_QUESTIONS], faults)
     faults += plan_faults(plan, questions, task, raw=raw[_PLAN])
     faults += while_readable(dropped_requirements(plan, binding))
     if faults:
-        raise _listing(faults)
+        raise _invalid_answer(faults)
     return Draft(implementation_planning=plan, clarification_items=questions)
 
 
-def _listing(faults: Sequence[Fault]) -> InvalidAnswer:
+def _invalid_answer(faults: Sequence[Fault]) -> InvalidAnswer:
     lines = [f"the plan has {pluralize(len(faults), 'fault')}:", *map(str, faults[:MAX_FAULTS])]
     if len(faults) > MAX_FAULTS:
         lines.append(f"and {len(faults) - MAX_FAULTS:,} more")
@@ -63,41 +64,43 @@ def _listing(faults: Sequence[Fault]) -> InvalidAnswer:
 # Choosing the answer
 
 
-def _the_draft(answer: str) -> Json:
+def _find_draft(answer: str) -> Json:
     objects, broken = whole_and_broken_objects(answer)
-    # Even beside a whole plan: the broken one may be its correction.
+    # A broken plan is refused even beside a whole one, because it may be the correction.
     refuse_broken(found for found in broken if _PLAN_KEY.search(found.source))
     drafts = [draft for draft in map(_as_draft, objects) if draft]
     if not drafts:
         refuse_broken(broken)
         raise InvalidAnswer(f'found no JSON object with an "{_PLAN}" object')
-    first, *others = _without_echoes(_storable(drafts))
+    first, *others = _without_examples(_storable(drafts))
     if any(other != first for other in others):
         raise InvalidAnswer("found different plans, expected exactly one")
     return first
 
 
 def _as_draft(found: Json) -> Json | None:
-    """A draft, a report's data or a bare plan, as a draft of what a planner may decide."""
+    """Convert a draft, a report's data or a bare plan to a draft. Anything else gives None."""
     plan = found.get(_PLAN) or found.get("implementation_planning")
     if not isinstance(plan, dict):
         if _SIGNS_OF_A_PLAN.isdisjoint(found):
             return None
         plan, found = found, {}
     draft = {key: value for key, value in found.items() if _MEANT_FOR_QUESTIONS.search(key)}
-    draft[_PLAN] = plan = _planners_part(plan)
+    draft[_PLAN] = plan = _without_reserved_keys(plan)
     if not draft.get(_QUESTIONS):
         draft[_QUESTIONS] = plan.pop(_QUESTIONS, None) or []
     if isinstance(questions := draft[_QUESTIONS], list):
-        draft[_QUESTIONS] = [_planners_part(q) if isinstance(q, dict) else q for q in questions]
+        draft[_QUESTIONS] = [
+            _without_reserved_keys(q) if isinstance(q, dict) else q for q in questions
+        ]
     return draft
 
 
-def _planners_part(raw: Json) -> Json:
-    return {key: value for key, value in raw.items() if key not in _NOT_THE_PLANNERS}
+def _without_reserved_keys(raw: Json) -> Json:
+    return {key: value for key, value in raw.items() if key not in _RESERVED_KEYS}
 
 
-def _without_echoes(drafts: list[Json]) -> list[Json]:
+def _without_examples(drafts: list[Json]) -> list[Json]:
     if len(drafts) == 1:
         return drafts
     examples = [example_plan(), small_example_plan()]
@@ -112,7 +115,7 @@ def _plan_of(draft: Json) -> Plan | None:
 
 
 def _storable(drafts: list[Json]) -> list[Json]:
-    """Fit to be stored, and small enough to be judged quickly."""
+    """Remove what cannot be stored, and refuse drafts that are too large to be checked quickly."""
     values = characters = 0
 
     def clean(value: Any, depth: int) -> Any:
@@ -126,7 +129,7 @@ def _storable(drafts: list[Json]) -> list[Json]:
         if depth > MAX_DEPTH:
             raise InvalidAnswer(f"the plan is nested deeper than {MAX_DEPTH} levels")
         if isinstance(value, dict):
-            # A key is part of the place of all that lies below it.
+            # A key is cut, because it is repeated in the location of every fault below it.
             return {storable(key[:MAX_KEY]): clean(each, depth + 1) for key, each in value.items()}
         if isinstance(value, list):
             return [clean(member, depth + 1) for member in value]
@@ -135,7 +138,7 @@ def _storable(drafts: list[Json]) -> list[Json]:
     return [clean(draft, 0) for draft in drafts]
 
 
-# Its questions
+# Reading the questions
 
 
 def _questions(asked: Sequence[Clarification], raw: object, faults: Faults) -> list[Clarification]:

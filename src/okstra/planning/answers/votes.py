@@ -1,4 +1,4 @@
-"""Reading the votes on a plan's items: lenient about form, and never guessing at a kind."""
+"""Reads the votes on a plan's items. It tolerates loose formatting, but never guesses a kind."""
 
 import re
 from collections.abc import Sequence
@@ -58,7 +58,10 @@ def read_plan_votes(answer: str, ids: Sequence[str], worker: str = "") -> Parsed
 def read_votes_and_objections(
     answer: str, ids: Sequence[str], worker: str
 ) -> ParsedVotes[PlanVote]:
-    """Also keeps an objection that cannot be read, so that the other votes do not pass its item."""
+    """Read the votes, and keep each objection that cannot be read as a vote.
+
+    Without that, the other workers' votes would pass an item that somebody objected to.
+    """
     sound = read_plan_votes(answer, ids, worker)
     unread = [item_id for item_id in ids if item_id not in sound.votes and kind_of(item_id) != "Rb"]
     objections = read_blocks(answer, unread, _BALLOT, partial(_unread_objection, worker))

@@ -1,4 +1,4 @@
-"""The body of each prompt that drafts, repairs or tests a plan. None names a worker."""
+"""Builds the prompts that draft, repair and verify a plan. None of them names a worker."""
 
 import json
 import textwrap
@@ -38,7 +38,7 @@ def replan(brief: Brief, draft: Draft, rules: Sequence[ReviewRule]) -> Sectioned
 
 
 def item_texts(items: Sequence[PlanItem]) -> dict[str, str]:
-    """Each item as a verifier reads it, by id."""
+    """Render each item as a verifier reads it, by id."""
     return {
         item.id: render("plan_item", subject=item.subject, outline=_outline(item.payload))
         for item in items
@@ -52,7 +52,7 @@ def verify(
     asked: Sequence[Clarification],
     rules: Sequence[ReviewRule],
 ) -> SectionedPrompt:
-    """A vote on the items with these `ids`. The other `texts` are shown as their context."""
+    """Ask for a vote on the items with these `ids`. The other `texts` are shown as context."""
     items = {item_id: texts[item_id] for item_id in ids}
     rest = {item_id: text for item_id, text in texts.items() if item_id not in items}
     sections = _shared_sections(asked, rules)
@@ -83,18 +83,18 @@ def _shared_sections(
 
 
 def _present(draft: Draft) -> str:
-    """As JSON, since the planner must give back what it leaves alone, to the letter."""
+    """Show the present plan as JSON, since the planner must return its unchanged parts exactly."""
     return render("plan_present", present=_without_questions(draft.implementation_planning))
 
 
 def _without_questions(plan: Plan) -> dict[str, Any]:
-    """A plan in the form of an answer. One that was verified is shown without its votes."""
+    """Return a plan in the form of a planner's answer, with no questions and no votes."""
     written = plan.model_dump(include=set(Plan.model_fields), exclude_defaults=True)
     return {"implementationPlanning": written, "clarificationItems": []}
 
 
 def _outline(value: object) -> str:
-    """JSON values as an indented outline, in which code keeps its lines and needs no escapes."""
+    """Format JSON values as an outline, in which code keeps its lines and has no escapes."""
     if isinstance(value, list):
         return "\n".join(f"- {_indented(_outline(member))[2:]}" for member in value)
     if not isinstance(value, dict):
@@ -113,7 +113,7 @@ def _indented(text: str) -> str:
 
 
 def _compact(schema: Any) -> Any:
-    """Without the titles, which only repeat the keys."""
+    """Remove the titles from a JSON Schema, since they only repeat its keys."""
     if not isinstance(schema, dict):
         return schema
     return {

@@ -1,4 +1,4 @@
-"""Keeping a planning prompt within the limit. A section that does not fit is given as a file."""
+"""Keeps a planning prompt within the size limit, by giving its longest sections as files."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,12 +8,12 @@ from okstra.providers.frame import MAX_PROMPT_CHARACTERS
 from okstra.review.prompts.bodies import Brief, render
 
 MAX_BODY_CHARACTERS = MAX_PROMPT_CHARACTERS - 40_000
-"""The rest is for the paths of those files, and for the faults that a retry is told of."""
+"""The limit, less room for the paths of those files and for the faults that a retry is shown."""
 
 
 @dataclass(frozen=True, slots=True)
 class SectionedPrompt:
-    """A template with the text of its sections, any of which may be long."""
+    """A prompt's template with the text of its sections, any of which can be moved to a file."""
 
     template: str
     brief: Brief

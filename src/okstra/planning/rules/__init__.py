@@ -1,1 +1,1 @@
-"""What a plan must be, and what the votes on it come to."""
+"""The rules of planning: what a valid plan is, and what the votes on it decide. They do no I/O."""

@@ -1,7 +1,7 @@
-"""The items that verifiers vote on from workflow version 2: few for a small plan.
+"""Bundles a plan's rows into the items that verifiers vote on, so that a small plan has few.
 
-Each step is an item, and so is each stage with its designs. The other rows are bundled by kind.
-A bundle has the id of its first row, so a row that stands alone keeps its own id.
+Each step is an item, and so is each stage with its designs. The other rows are bundled by kind. A
+bundle has the id of its first row, so a row that stands alone keeps its own id.
 """
 
 from collections import Counter, defaultdict
@@ -38,10 +38,10 @@ class _Bundle(NamedTuple):
 
 
 def items_of(plan: Plan, workflow_version: int) -> list[PlanItem]:
-    """Every item, in order. In version 1, each row of the plan is an item."""
+    """Return every item in order. In workflow version 1, each row of the plan is an item."""
     if workflow_version == 1:
         return extract(plan)
-    return list(_told_apart([bundle.item for bundle in _bundles(plan)]))
+    return list(_with_distinct_digests([bundle.item for bundle in _bundles(plan)]))
 
 
 def item_ids_by_row(plan: Plan, workflow_version: int) -> dict[str, str]:
@@ -56,7 +56,7 @@ def stage_item_id(stage: int) -> str:
 
 
 def stage_of(item_id: str) -> int | None:
-    """The number of the stage that an item belongs to. None if it is about the whole plan."""
+    """Return the number of an item's stage, or None if the item is about the whole plan."""
     if kind_of(item_id) not in ("Stage", "Step", "Prep"):
         return None
     return int(item_id.split("-")[2].removeprefix("S").partition(".")[0])
@@ -108,8 +108,8 @@ def _packed(label: str, rows: Sequence[PlanItem]) -> Iterator[_Bundle]:
         yield _Bundle(PlanItem(id=pack[0].id, subject=subject, payload=payload), pack)
 
 
-def _told_apart(items: Sequence[PlanItem]) -> Iterator[PlanItem]:
-    """Votes follow an item's digest, so a step that is repeated must not share its twin's."""
+def _with_distinct_digests(items: Sequence[PlanItem]) -> Iterator[PlanItem]:
+    """Number repeated items. Votes follow an item's digest, so two items must not share one."""
     seen: Counter[str] = Counter()
     for item in items:
         seen[digest := item_digest(item)] += 1

@@ -1,4 +1,4 @@
-"""The questions that a plan puts to its user, and what becomes of them."""
+"""Raises, answers and resolves the questions that a plan puts to its user."""
 
 from collections.abc import Mapping, Sequence
 
@@ -37,7 +37,7 @@ def replanned_with(asked: Sequence[Clarification]) -> list[Clarification]:
 def following_items(
     asked: Sequence[Clarification], moved: Mapping[str, str], plan: Plan
 ) -> list[Clarification]:
-    """Each question with its items' new ids. One whose items are all gone is moot."""
+    """Give the questions the new ids of their items, and resolve those whose items are gone."""
     awaited = {row.blocked_by for row in plan.requirement_coverage}
 
     def follow(question: Clarification) -> Clarification:
@@ -52,7 +52,7 @@ def following_items(
 def raised_by_gate(
     plan: Plan, items: Sequence[VotedItem], asked: Sequence[Clarification], language: Language
 ) -> list[Clarification]:
-    """`asked`, and a question for whatever blocks the gate without one."""
+    """Return the questions `asked`, plus a new one for each blocking item that has none."""
     blocking = decide_gate(items, plan.requirement_coverage, asked).blocking_items
     objected_to = {*blocking, *(item.id for item in filter(is_unproven_replacement, items))}
     awaited = {row.blocked_by for row in plan.requirement_coverage}

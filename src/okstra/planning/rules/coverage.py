@@ -1,4 +1,4 @@
-"""Whether the coverage rows tie each requirement to the plan, and each stage to a requirement."""
+"""Checks that a plan covers each requirement, and that each of its stages serves one."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
@@ -26,7 +26,7 @@ def coverage_faults(
 
 
 def binding_requirements(plan: Plan) -> list[str]:
-    """The ids of those that the task or a rule imposes, and that no repair may drop."""
+    """List the requirements that the task or a rule imposes, by id. No repair may drop them."""
     rows = plan.requirement_coverage
     return [row.id for row in rows if row.source.partition(":")[0].strip() != "derived"]
 

@@ -1,4 +1,4 @@
-"""Everything that is wrong with the content of a plan. The text goes back to its planner."""
+"""Finds every fault in the content of a plan. The messages are sent back to its planner."""
 
 from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
@@ -26,10 +26,10 @@ def plan_faults(
     raw: object = None,
     is_stored: bool = False,
 ) -> list[Fault]:
-    """Without the task, the plan's headings and tickets go unchecked.
+    """List the plan's faults. Without `task`, its headings and tickets are not checked.
 
-    A salvaged plan needs the `raw` values that it was made from. Only a plan that `is_stored` may
-    still wait for a question that has been answered.
+    A plan from `salvage` needs the `raw` values that it was made from. Only a plan that `is_stored`
+    may still wait for a question that has been answered.
     """
     if too_large := list(while_readable(size_faults(plan))):
         return too_large  # The other rules could take minutes.
@@ -58,9 +58,9 @@ def _ticket_faults(
 
 
 def placeholder_faults(raw_plan: object) -> Iterator[Fault]:
-    """Takes the plan as JSON values, so that one of the wrong shape can be checked too."""
+    """Find placeholders. The plan comes as JSON values, so that even a malformed one is checked."""
     for place, text in texts_within(raw_plan):
-        # Of a source, only a rule is free text. A heading is the task's, and may well be "TODO".
+        # Only a "contract:" source is free text. A heading is the task's, and may well be "TODO".
         is_source = place.endswith(".source")
         if is_source and not text.startswith("contract:"):
             continue
@@ -95,7 +95,7 @@ def _option_faults(plan: Plan) -> Iterator[Fault]:
 
 
 def _missing_parts(plan: Plan) -> Iterator[Fault]:
-    """A small plan may leave out the parts that would only state the obvious."""
+    """Find the parts that are missing. A small plan may omit those that would state the obvious."""
     if len(plan.option_candidates) > 1 and not plan.tradeoff_matrix:
         yield fault_at("tradeoffMatrix", "missing; with several options, give a row for each")
     if len(plan.stages) > 1 and not plan.validation_checklist:
@@ -154,7 +154,7 @@ def _cycle_faults(plan: Plan) -> Iterator[Fault]:
 
 
 def _some_cycle(needs: dict[int, set[int]]) -> list[int]:
-    """From its lowest stage on, each needing the next. Empty if there is none."""
+    """Return one dependency cycle, starting at its lowest stage, or an empty list."""
     try:
         TopologicalSorter(needs).prepare()
     except CycleError as error:

@@ -1,6 +1,7 @@
-"""The two values that people edit at the top of a plan's Markdown.
+"""Reads and writes the two values that people edit at the top of a plan's Markdown.
 
-A YAML library would turn the option `no` into a boolean, refuse `A: cache`, and lose comments.
+It uses no YAML library, which would turn the option `no` into a boolean, refuse `A: cache`, and
+lose comments.
 """
 
 import io
@@ -37,12 +38,14 @@ _NEEDS_NO_QUOTES = re.compile(r"[^\W\d][\w-]*+(?: [\w-]++)*+")
 
 
 class FrontMatter(NamedTuple):
+    """The user's decision on a plan: whether it is approved, and for which option."""
+
     approved: bool = False
     option: str | None = None
 
 
 def read_front_matter(text: str, name: str) -> FrontMatter:
-    """A key that is absent, or a whole block, approves nothing. `name` is for messages."""
+    """Read the two values. A missing key or block approves nothing. `name` is used in errors."""
     values = {entry.key: entry.value for entry in _split(text, name).entries}
     return FrontMatter(values.get(_APPROVED) == "true", values.get(_OPTION) or None)
 
@@ -53,7 +56,7 @@ def body_of(text: str, name: str) -> str:
 
 
 def with_front_matter(text: str, name: str, values: FrontMatter) -> str:
-    """`text` with these two values, and all else as it was."""
+    """Return `text` with these two values set, and with everything else unchanged."""
     if not _OPENING.match(text):
         text = "---\n---\n" + text.removeprefix("\ufeff")
     lines, closing, entries = _split(text, name)
@@ -68,7 +71,7 @@ def with_front_matter(text: str, name: str, values: FrontMatter) -> str:
 
 
 class _Entry(NamedTuple):
-    """A line with one of our keys."""
+    """A line of the front matter that sets one of the two keys."""
 
     place: int
     key: str
@@ -96,13 +99,13 @@ def _split(text: str, name: str) -> _Parts:
         advice = f"close it with --- within {MAX_LINES:,} lines"
         raise BadInput(f"{name}, line {start}: this front matter never ends; {advice}")
     entries = _entries(lines, range(start, closing), name)
-    _refuse_rivals(entries, name)
+    _refuse_conflicts(entries, name)
     return _Parts(lines, closing, entries)
 
 
 def _entries(lines: list[str], block: range, name: str) -> list[_Entry]:
     entries: list[_Entry] = []
-    theirs = False  # Whether the last key was the user's own, whose value may run on.
+    in_other_key = False  # The value of a key of the user's own may go on over several lines.
     nested_beyond: int | None = None
     for place in block:
         line, where = lines[place].rstrip(), f"{name}, line {place + 1}"
@@ -111,7 +114,7 @@ def _entries(lines: list[str], block: range, name: str) -> list[_Entry]:
         if not text or text[0] == "#" or (nested_beyond is not None and indent > nested_beyond):
             continue
         if not (match := _ENTRY.match(line)):
-            if theirs and (indent or text[0] in "-]}"):
+            if in_other_key and (indent or text[0] in "-]}"):
                 continue
             raise BadInput(
                 f'{where}: found {quoted(text)}, expected "key: value", '
@@ -119,8 +122,8 @@ def _entries(lines: list[str], block: range, name: str) -> list[_Entry]:
             )
         value, comment = _value(line[match.end() :])
         key = _our_key(match["key"], value, where)
-        theirs = key is None
-        nested_beyond = indent if theirs and value[:1] in ("", "|", ">") else None
+        in_other_key = key is None
+        nested_beyond = indent if in_other_key and value[:1] in ("", "|", ">") else None
         if key:
             value = _truth(value, where) if key == _APPROVED else value
             entries.append(_Entry(place, key, match[0], value, comment))
@@ -141,7 +144,7 @@ def _our_key(typed: str, value: str, where: str) -> str | None:
 
 
 def _value(rest: str) -> tuple[str, str]:
-    """What follows a colon, as its text and its comment."""
+    """Split what follows a colon into its value and its comment."""
     for pattern in _QUOTED_VALUES:
         if match := pattern.fullmatch(rest.lstrip()):
             return _unquoted(match), match["comment"] or ""
@@ -164,7 +167,7 @@ def _truth(value: str, where: str) -> str:
     return json.dumps(truth)
 
 
-def _refuse_rivals(entries: list[_Entry], name: str) -> None:
+def _refuse_conflicts(entries: list[_Entry], name: str) -> None:
     first: dict[str, _Entry] = {}
     for entry in entries:
         if (earlier := first.setdefault(entry.key, entry)).value != entry.value:

@@ -1,4 +1,4 @@
-"""The one gate: what the votes on a plan's items, and its coverage, amount to."""
+"""The gate of a plan: decides from the votes and the coverage whether it may be approved."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,6 +12,8 @@ CONTESTED_FROM_ROUND = 2
 
 
 class Gate(NamedTuple):
+    """The gate's result for a plan, with its causes and the items that are responsible."""
+
     result: GateResult
     blocked_by: list[GateCause]
     blocking_items: list[str]
@@ -45,6 +47,7 @@ def decide_gate(
 
 
 def classify(item: VotedItem) -> ItemClass:
+    """Classify one item by its votes. An item with too few valid votes is `needs-reverify`."""
     votes = _valid_votes(item)
     dissent = [vote for vote in votes if _disagrees(vote)]
     is_decided = any(_is_decisive(item.id, vote) for vote in dissent)
@@ -70,7 +73,10 @@ def classify(item: VotedItem) -> ItemClass:
 
 
 def quorum_of(agents: int, workflow_version: int) -> int | None:
-    """Two, if the user asked for that many: a lone survivor may be the planner itself."""
+    """Return how many votes an item needs.
+
+    It is two wherever the roster has two agents, because a lone voter may be the planner itself.
+    """
     return None if workflow_version == 1 else max(1, min(2, agents))
 
 
@@ -80,12 +86,12 @@ def is_unproven_replacement(item: VotedItem) -> bool:
 
 
 def is_advisory(item_id: str, vote: PlanVote) -> bool:
-    """Whether it shows as dissent, and is in no tally."""
+    """Whether a vote is only advice, which is shown as dissent but is not counted."""
     return vote.verdict == "DISAGREE(d)" or (_disagrees(vote) and kind_of(item_id) == "Rb")
 
 
 def dissenters(item: VotedItem) -> list[PlanVote]:
-    """The votes against it that count."""
+    """Return the votes against an item that are counted."""
     return [v for v in _valid_votes(item) if _disagrees(v) and not is_advisory(item.id, v)]
 
 
@@ -105,7 +111,7 @@ def _is_decisive(item_id: str, vote: PlanVote) -> bool:
 
 
 def _valid_votes(item: VotedItem) -> list[PlanVote]:
-    """One for each worker. Of several, the gravest counts, so that none can be drowned out."""
+    """Return one vote for each worker. Of several, the gravest counts, so that none is hidden."""
 
     def gravity(vote: PlanVote) -> tuple[bool, ...]:
         return (

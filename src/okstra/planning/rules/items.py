@@ -1,6 +1,6 @@
-"""Splitting a plan into its rows. Workflow version 1 votes on each, and later ones bundle them.
+"""Splits a plan into rows. Workflow version 1 votes on each row, and later versions bundle them.
 
-Only an item's id tells its position, so one that merely moves keeps its digest and its votes.
+Only an item's id tells its position, so an item that merely moves keeps its digest and its votes.
 """
 
 import json
@@ -25,7 +25,7 @@ _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
 
 def extract(plan: Plan) -> list[PlanItem]:
-    """Every item, in order. A plan with faults still has its items."""
+    """Return every row as an item, in order. This works on a plan with faults too."""
     dependencies = [(row.item, fields_of(row)) for row in plan.dependencies] + [
         (f"{row.project}: {row.need}", fields_of(row)) for row in plan.cross_project_dependencies
     ]
@@ -46,17 +46,19 @@ def item_digest(item: PlanItem) -> str:
 
 
 def item_size(item: PlanItem) -> int:
-    """In characters. Each step has a copy of its stage, so the items can dwarf their plan."""
+    """Count an item's characters. Each step holds a copy of its stage, so items can outgrow the
+    plan.
+    """
     return len(_canonical(item.payload))
 
 
 def kind_of(item_id: str) -> str:
-    """Such as "Step" for "P-Step-2.1"."""
+    """Return the kind in an item's id, such as "Step" for "P-Step-2.1"."""
     return item_id.removeprefix("P-").partition("-")[0]
 
 
 def queue_faults(extracted: Sequence[PlanItem], items: Sequence[PlanItem]) -> list[str]:
-    """How `items` differ from those that were `extracted` from the plan."""
+    """Describe how `items` differ from those that were `extracted` from the plan."""
     faults = listing_faults([item.id for item in extracted], [item.id for item in items])
     by_id = {item.id: item for item in extracted}
     for item in items:
@@ -70,7 +72,7 @@ def queue_faults(extracted: Sequence[PlanItem], items: Sequence[PlanItem]) -> li
 
 
 def listing_faults(expected: Sequence[str], listed: Sequence[str]) -> list[str]:
-    """Each id that is missing, extra or a duplicate, and the first that is out of order."""
+    """Describe each id that is missing, extra or repeated, and the first that is out of order."""
     known, counts = dict.fromkeys(expected), Counter(listed)
     faults = [f"{name} is missing" for name in known if name not in counts]
     for name, count in counts.items():
@@ -102,7 +104,7 @@ def _options(plan: Plan) -> Iterator[_Entry]:
 
 
 def _uncited(plan: Plan) -> _Payload:
-    """Designs that no row cites belong to the recommended option, or nobody would check them."""
+    """Return the designs that no row cites. They are voted on with the recommended option."""
     cited = {name for row in plan.requirement_coverage for name in row.decision_refs}
     cited |= {name for row in plan.design_surface_coverage for name in row.preparation_ids}
     return _unless_empty(
@@ -128,7 +130,7 @@ def _requirements(plan: Plan) -> Iterator[_Entry]:
 
 
 def _preparations(plan: Plan) -> Iterator[PlanItem]:
-    """One for each surface that was detected, or that the planner gave a row."""
+    """Yield an item for each design surface that was detected, or that the planner gave a row."""
     designs = {design.id: fields_of(design) for design in plan.design_preparation}
     cited: dict[tuple[int, str], list[str]] = defaultdict(list)
     for row in plan.design_surface_coverage:
@@ -156,13 +158,13 @@ def _numbered(prefix: str, entries: Iterable[_Entry]) -> Iterator[PlanItem]:
 def new_item(item_id: str, about: str, payload: _Payload) -> PlanItem:
     words = one_line(about, _MAX_SUBJECT_CHARACTERS).split()
     if len(words) < 2 and (not words or words[0].startswith("P-")):
-        words = ["Plan", "item", *words]  # Never nothing, and never just an id.
+        words = ["Plan", "item", *words]  # A subject must not be empty, or look like an id.
     subject = " ".join(words[:MAX_SUBJECT_WORDS]) + "…" * (len(words) > MAX_SUBJECT_WORDS)
     return PlanItem(id=item_id, subject=subject, payload=payload)
 
 
 def fields_of(element: Model, *left_out: str) -> _Payload:
-    """Without defaults, so that a field which a later release adds changes no digest."""
+    """Dump without defaults, so that a field which a later release adds changes no digest."""
     return element.model_dump(exclude_defaults=True, exclude=set(left_out) or None)
 
 

@@ -1,4 +1,4 @@
-"""Which item of a changed plan is which of the plan before. Ids are positional, and do not tell."""
+"""Matches the items of a changed plan to those of the plan before, since ids are positional."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -10,13 +10,13 @@ _Items = Sequence[VotedItem]
 
 
 def moved_ids(before: _Items, after: _Items) -> dict[str, str]:
-    """The new id of each item that is unchanged."""
+    """Map the old id of each unchanged item to its new id."""
     by_digest = {item.digest: item.id for item in after}
     return {old.id: by_digest[old.digest] for old in before if old.digest in by_digest}
 
 
 def namesakes(before: _Items, after: _Items) -> dict[str, str]:
-    """The new id of each item that still has its subject."""
+    """Map the old id of each item that kept its subject to its new id."""
 
     def name(item: VotedItem) -> Hashable:
         return kind_of(item.id), item.subject
@@ -25,7 +25,7 @@ def namesakes(before: _Items, after: _Items) -> dict[str, str]:
 
 
 def heirs(before: _Items, after: _Items) -> dict[str, str]:
-    """The new id of each item, or of the one that took its place. One that was removed has none."""
+    """Map each old id to that of the same item or its replacement. A removed item is left out."""
     known = namesakes(before, after)
     old_gaps = _gaps(before, known)
     new_gaps = _gaps(after, {item_id: item_id for item_id in known.values()})
@@ -53,7 +53,7 @@ def _with_more_pairs(
     old_key: Callable[[VotedItem], Hashable],
     new_key: Callable[[VotedItem], Hashable],
 ) -> dict[str, str]:
-    """Of the items left over, those with the same key pair up in order."""
+    """Extend `pairs`: of the items left over, those with the same key are paired in order."""
     taken = set(pairs.values())
     groups: dict[Hashable, tuple[list[VotedItem], list[VotedItem]]] = defaultdict(lambda: ([], []))
     for old in (item for item in before if item.id not in pairs):
@@ -68,7 +68,7 @@ def _with_more_pairs(
 
 
 def _most_like(items: _Items, others: _Items) -> list[VotedItem]:
-    """No more of `items` than there are `others`: those that share the most words with them."""
+    """Keep as many `items` as there are `others`, choosing those that share the most words."""
     words = {word for other in others for word in other.subject.casefold().split()}
     ranked = sorted(items, key=lambda item: -len(words & set(item.subject.casefold().split())))
     kept = {item.id for item in ranked[: len(others)]}

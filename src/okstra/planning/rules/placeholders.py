@@ -1,4 +1,4 @@
-"""Telling a gap that a planner left from text that is only about such a gap."""
+"""Finds placeholders such as "TBD" in a plan, and tells them from text that only mentions one."""
 
 import re
 
@@ -30,7 +30,7 @@ _AFTER_A_COMMENT = re.compile(r"(?i)[`\"'\u201d]?[ -](?:comment|marker|app)s?\b(
 
 
 def placeholder_in(text: str, *, is_path: bool = False) -> str | None:
-    """The placeholder that `text` is or holds."""
+    """Return the placeholder that `text` is or holds, if any."""
     if _WHOLE_VALUE.fullmatch(text):
         return text.strip()
     if slot := (_SLOT_IN_PATH if is_path else _SLOT).search(text):
@@ -41,7 +41,7 @@ def placeholder_in(text: str, *, is_path: bool = False) -> str | None:
 
 
 def _is_mentioned(text: str, marker: re.Match[str]) -> bool:
-    """As in "remove the TODO comment", `grep TBD` or docs/TODO.md."""
+    """Whether the marker is only mentioned: "remove the TODO comment", `grep TBD`, docs/TODO.md."""
     before = text[max(0, marker.start() - _NEARBY) : marker.start()]
     after = text[marker.end() : marker.end() + _NEARBY]
     word = _rest_of_word(before[::-1])[::-1] + marker[0] + _rest_of_word(after)

@@ -1,4 +1,4 @@
-"""Saying where in a plan a fault is."""
+"""Locates faults in a plan, by paths such as `stages[0].steps[1]`."""
 
 from collections.abc import Iterable, Iterator
 
@@ -13,7 +13,7 @@ def fault_at(place: str, message: str, suggestion: str | None = None) -> Fault:
 
 
 def repeats(place: str, values: Iterable[str]) -> Iterator[Fault]:
-    """A fault for each value that came before. `place` is a whole key, with {} for the index."""
+    """Yield a fault for each repeated value. `place` is a whole key, with {} for the index."""
     first: dict[str, int] = {}
     for index, value in enumerate(values):
         if (earlier := first.setdefault(value.strip().casefold(), index)) != index:
@@ -22,7 +22,7 @@ def repeats(place: str, values: Iterable[str]) -> Iterator[Fault]:
 
 
 def texts_within(raw_plan: object) -> list[tuple[str, str]]:
-    """The place and the text of every string, in order."""
+    """List the location and the text of every string in a plan, in order."""
     texts, pending = [], [("", raw_plan)]
     while pending:
         place, node = pending.pop()

@@ -1,4 +1,4 @@
-"""Reading which options, stages and steps a `coveredBy` names."""
+"""Reads which options, stages and steps the `coveredBy` text of a requirement names."""
 
 import re
 from collections.abc import Container, Iterator
@@ -28,14 +28,18 @@ _THE_RECOMMENDED = re.compile(r"(?i)\brecommended\s+option\b")
 
 
 class References(NamedTuple):
+    """The parts of a plan that one `coveredBy` text names."""
+
     stages: set[int]
-    """Only those named with the word "stage"."""
+    """The stages that are named with the word "stage", and not only through one of their steps."""
     names_something: bool
     unknown: list[str]
     """What it names that the plan does not have."""
 
 
 class ReferenceReader:
+    """Reads free text such as "Stage 2, steps 1-3", and checks it against one plan."""
+
     def __init__(self, plan: Plan) -> None:
         self._steps_in = {stage.stage: len(stage.steps) for stage in plan.stages}
         self._option_count = len(plan.option_candidates)
@@ -75,13 +79,13 @@ class ReferenceReader:
 
 
 def _spans(listing: re.Match[str], real: Container[int]) -> Iterator[tuple[str, int, int]]:
-    """Each as it was written, with its first and its last number."""
+    """Yield each number or range as it was written, with its first and its last number."""
     for span in _SPANS.finditer(_without_a_quantity(listing, real)):
         yield span[0], _number(span[1]), _number(span[2] or span[1])
 
 
 def _without_a_quantity(listing: re.Match[str], real: Container[int]) -> str:
-    """The last number is no stage in "Stage 2 - 3 new tests" or "Stages 1-2, 30 s timeout"."""
+    """Drop a last number that counts something else, as in "Stage 2 - 3 new tests"."""
     numbers = listing["list"]
     end, noun = _LOOSE_END.search(numbers), _NOUN.match(listing.string, listing.end("list"))
     if not (end and noun):

@@ -1,4 +1,4 @@
-"""What a changed plan keeps of its votes, what is voted on again, and when repair stops."""
+"""The rules of repair: which votes a changed plan keeps, what is voted on again, when to stop."""
 
 from collections.abc import Collection, Sequence
 
@@ -12,7 +12,7 @@ from okstra.planning.rules.lineage import heirs, moved_ids
 def carry_votes(
     before: Sequence[VotedItem], items: Sequence[PlanItem], quorum: int | None = None
 ) -> list[VotedItem]:
-    """Ids are positional, so a vote follows its item's content. A new item has no votes."""
+    """Give each item the votes that its content had before the change. A new item has none."""
     by_digest = {old.digest: old for old in before}
     after = [
         old.model_copy(update={"id": item.id})
@@ -33,7 +33,7 @@ def carry_votes(
 
 
 def without_stale_votes(before: Sequence[VotedItem], after: Sequence[VotedItem]) -> list[VotedItem]:
-    """That a requirement is covered, or a validation works, was said of the steps as they were."""
+    """Clear the votes on requirements and validations if a step changed, as they relied on it."""
 
     def work(items: Sequence[VotedItem]) -> list[str | None]:
         return [item.digest for item in items if kind_of(item.id) in ("Stage", "Step")]
@@ -51,7 +51,7 @@ def without_stale_votes(before: Sequence[VotedItem], after: Sequence[VotedItem])
 def due_for_a_vote(
     before: Sequence[VotedItem], after: Sequence[VotedItem], disputed: Collection[str]
 ) -> list[str]:
-    """The changed items, their neighbours, the unverified, and those that were `disputed`."""
+    """List the changed items, their neighbours, the unverified, and those that were `disputed`."""
     settled, moved = set(_surroundings(before)), moved_ids(before, after)
     again = {moved[item_id] for item_id in disputed if item_id in moved}
     return [
@@ -67,7 +67,7 @@ def _surroundings(items: Sequence[VotedItem]) -> list[tuple[str | None, ...]]:
 
 
 def with_votes(item: VotedItem, cast: Sequence[PlanVote]) -> VotedItem:
-    """A verifier that fails now does not take back what it said of the same item before."""
+    """Add a round's votes. A verifier that failed in this round keeps its earlier vote."""
     votes = {vote.worker: vote for vote in item.verdicts}
     votes |= {
         vote.worker: vote
@@ -89,7 +89,7 @@ def fixable(items: Sequence[VotedItem]) -> list[VotedItem]:
 
 
 def removed_rows(before: Plan, after: Plan) -> list[str]:
-    """The subject of each row that is gone, also from an item that still has others."""
+    """List the subject of each row that is gone, even from an item that still has other rows."""
     old, new = (carry_votes([], extract(plan)) for plan in (before, after))
     successors = heirs(old, new)
     return [row.subject for row in old if row.id not in successors]
@@ -103,6 +103,7 @@ def weigh_repair(
     *,
     planner_failed: bool,
 ) -> RepairGroup:
+    """Count what one round of repair resolved, broke and left unverified."""
     sent, successors = fixable(before), heirs(before, after)
     left = {item.id for item in defects(after)}
     unproven = {item.id for item in after if is_unproven_replacement(item)}
@@ -120,7 +121,7 @@ def weigh_repair(
 
 
 def why_stop(group: RepairGroup, items: Sequence[VotedItem], *, is_last: bool) -> StopReason | None:
-    """None if another round of repair is worth its cost."""
+    """Return the reason to stop repairing, or None if another round is worth its cost."""
     if group.resolved <= group.new_defects:
         return "no-progress"
     if fixable(items):

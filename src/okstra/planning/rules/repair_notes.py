@@ -1,4 +1,4 @@
-"""What a plan's data says of its repairs, in the language of its report."""
+"""Writes the notes on a plan's repairs that its data keeps, in the language of its report."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Judging the sound parts of a plan whose shape is broken, as its planner has only one retry."""
+"""Checks the readable parts of a malformed plan, so that its one retry is told of every fault."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,29 +13,31 @@ from okstra.util.errors import Fault
 
 
 class Unreadable(Exception):
-    """A rule has come to a value of the wrong shape, which is a fault of its own."""
+    """Raised when a rule reads a field of the wrong shape. That field is reported separately."""
 
 
 def while_readable(*rules: Iterator[Fault]) -> Iterator[Fault]:
-    """Each rule stops at the first broken value that it needs, so none has to guess."""
+    """Yield each rule's faults until it reads a broken field, so that no rule has to guess."""
     for rule in rules:
         with suppress(Unreadable):
             yield from rule
 
 
 def salvage(model: type[M], raw: object) -> M:
-    """`raw` as a `model`, whose broken fields raise `Unreadable` when they are read."""
+    """Return `raw` as a `model` whose broken fields raise `Unreadable` when they are read."""
     with suppress(ValidationError):
         return model.model_validate(raw, by_name=False)
-    remains = _Remains(model)
+    partial = _PartialModel(model)
     if isinstance(raw, dict):
         for name, field in model.model_fields.items():
             with suppress(ValidationError):
-                setattr(remains, name, _value(field, raw.get(field.alias or name)))
-    return cast(M, remains)
+                setattr(partial, name, _value(field, raw.get(field.alias or name)))
+    return cast(M, partial)
 
 
-class _Remains:
+class _PartialModel:
+    """A stand-in for a model, which has only those fields that were valid."""
+
     def __init__(self, model: type[BaseModel]) -> None:
         self._model = model
 

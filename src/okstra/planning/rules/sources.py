@@ -1,4 +1,4 @@
-"""Where each requirement comes from: the task, another requirement, or a standing rule."""
+"""Checks where each requirement comes from: the task, another requirement, or a project rule."""
 
 import re
 import unicodedata
@@ -23,7 +23,7 @@ _EMPHASIS = str.maketrans("", "", "*_`")
 
 
 def source_faults(plan: Plan, task: str | None) -> Iterator[Fault]:
-    """Without the task, any heading is taken on trust."""
+    """Find the faults in the requirements' sources. Without `task`, any heading is accepted."""
     rows = plan.requirement_coverage
     headings = {_folded(text): text for text in [WHOLE_TASK, *headings_of(task or "")]}
     choices = ", ".join(map(quoted, list(headings.values())[:_HEADINGS_SHOWN]))
@@ -50,7 +50,7 @@ def source_faults(plan: Plan, task: str | None) -> Iterator[Fault]:
 
 
 def headings_of(markdown: str) -> Iterator[str]:
-    """Those that start with # and those that are underlined, outside code fences."""
+    """Yield the headings of a Markdown text, in both of their forms, outside code fences."""
     fence, paragraph = "", ""
     for line in _FRONT_MATTER.sub("", markdown.removeprefix("\ufeff")).splitlines():
         above, paragraph = paragraph, ""

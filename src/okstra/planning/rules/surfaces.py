@@ -1,4 +1,4 @@
-"""Finding what a change touches that needs a design first, from its paths and words alone."""
+"""Detects design surfaces, such as stored data or security, from a stage's paths and words."""
 
 import re
 from collections.abc import Iterable
@@ -11,9 +11,11 @@ KINDS: tuple[SurfaceKind, ...] = get_args(SurfaceKind)
 
 
 class Surface(NamedTuple):
+    """An area that a stage touches and that needs a design first, such as stored data."""
+
     kind: SurfaceKind
     trigger: str
-    """The path or the words that gave it away."""
+    """The path or the words by which it was detected."""
 
 
 # Each false alarm costs a design and a round of votes. So words with an everyday meaning in code,
@@ -56,10 +58,10 @@ _DOTENV = re.compile(r"(?:^|/)\.env(?:\.[^/]*)?$")
 
 
 def detect_surfaces(stage: Stage) -> list[Surface]:
-    """At most one of each kind. A path is a better trigger than words, so it comes first."""
+    """Return at most one surface of each kind. A path is preferred to words as its trigger."""
     paths = [*stage.write_paths, *(path for step in stage.steps for path in step.files)]
     if all(_TEST_OR_PROSE.search(path) for path in paths):
-        return []  # It may speak of any surface, and can change none.
+        return []  # Tests and docs may mention any surface, but cannot change one.
     spoken = (
         Surface(KINDS[(match.lastindex or 1) - 1], match[0])
         for step in stage.steps
@@ -69,7 +71,7 @@ def detect_surfaces(stage: Stage) -> list[Surface]:
 
 
 def surfaces_of_paths(paths: Iterable[str]) -> list[Surface]:
-    """At most one of each kind, with the first path that shows it. Tests and docs show none."""
+    """Return at most one surface of each kind that the paths show. Tests and docs show none."""
     return _first_of_each_kind(Surface(kind, path) for path in paths for kind in _kinds_of(path))
 
 

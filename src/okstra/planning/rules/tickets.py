@@ -1,4 +1,4 @@
-"""A plan keeps every ticket of its task, and makes none up."""
+"""Checks that a plan keeps every ticket of its task, and invents none."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,7 +14,7 @@ _TAG = re.compile(r"(?i)\[TICKETID:([^\[\]\n]{1,200})\]")
 def ticket_faults(
     texts: Sequence[tuple[str, str]], task: str, answers: Sequence[str]
 ) -> Iterator[Fault]:
-    """`texts` are the plan's, each after its place. The user's answers may bring more tickets."""
+    """Compare the tickets in the plan's (place, text) pairs with those of the task and answers."""
     claimed: dict[str, str] = {}
     for place, text in texts:
         is_bare_id = ".ticketIds[" in place and not _TAG.search(text)
@@ -32,7 +32,7 @@ def ticket_faults(
 
 
 def _tagged(text: str) -> list[str]:
-    """A tag may list several. One that only shows the form, with … or <id>, holds none."""
+    """List the tickets in a text's tags. A tag that only shows the form, such as <id>, has none."""
     names = (name.strip() for tag in _TAG.findall(text) for name in tag.split(","))
     return [name for name in names if re.search(r"\w", name) and not name.startswith("<")]
 

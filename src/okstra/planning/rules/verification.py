@@ -1,4 +1,4 @@
-"""Recomputing a report's gate, and finding each claim that its records do not bear out."""
+"""Recomputes a report's gate, and finds each claim that its records do not support."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -30,13 +30,15 @@ _WORST_FIRST: tuple[GateResult, ...] = (
 
 
 class Verification(NamedTuple):
+    """The recomputed gate of a plan, and each way that its report differs from its records."""
+
     gate: Gate
     failures: list[str]
-    """A gate that blocks, and says so, is no failure."""
+    """A gate that blocks is no failure, as long as the report says so."""
 
 
 def verify(report: Report, history: PlanHistory | None) -> Verification:
-    """Without a history, the rounds go unchecked."""
+    """Check a plan's report. Without a `history`, its rounds are not checked."""
     if (plan := report.implementation_planning) is None:
         raise BadInput("the report holds no plan")
     declared, questions = plan.plan_body_verification, report.clarification_items
@@ -104,7 +106,7 @@ def _round_failures(declared: PlanVerification, history: PlanHistory) -> Iterato
     recorded = {entry.round for entry in history.round_history}
     has_votes = any(item.verdicts for item in declared.plan_items)
     due = max(declared.round_count, int(has_votes))
-    # Counted, not listed: roundCount may be any number.
+    # The missing rounds are counted and not listed, because roundCount may be huge.
     if missing := due - sum(number <= due for number in recorded):
         first = next(number for number in count(1) if number not in recorded)
         more = f", and so are {missing - 1:,} more" if missing > 1 else ""
