@@ -1,4 +1,4 @@
-"""Finding the JSON objects in a model's answer, be they bare, fenced or amid prose."""
+"""Finds the JSON objects in a model's answer, whether they are bare, fenced or inside prose."""
 
 import json
 import re
@@ -30,14 +30,14 @@ _DEPTH_CHANGE = {"{": 1, "[": 1, "}": -1, "]": -1}
 
 @dataclass(frozen=True, slots=True)
 class Broken:
-    """Text that began as a JSON object."""
+    """Text that starts like a JSON object but is not one, and what is wrong with it."""
 
     source: str
     fault: str
 
 
 def json_objects(text: str) -> list[Json]:
-    """Those at the top level and outside the model's thinking, as far as the limits let it read.
+    """Return the top-level objects outside the model's thinking, up to the limits.
 
     The parts of a broken object are not among them, nor is `{}`, which is common in prose.
     """
@@ -52,34 +52,40 @@ def json_objects(text: str) -> list[Json]:
 def whole_and_broken_objects(
     text: str, *, skip_thinking: bool = True
 ) -> tuple[list[Json], list[Broken]]:
-    """Refuses a text that is past the limits."""
+    """Return the valid and the broken objects. Raises `InvalidAnswer` past the limits."""
     scanned = list(_Scanner(without_thinking(text) if skip_thinking else text))
     objects = [found for found in scanned if isinstance(found, dict)]
     return objects, [found for found in scanned if isinstance(found, Broken)]
 
 
 def refuse_broken(broken: Iterable[Broken]) -> None:
-    """With the fault of the longest, which is the likeliest to be the answer."""
+    """Raise `InvalidAnswer` for the longest broken object, which is most likely the answer."""
     if longest := max(broken, key=lambda found: len(found.source), default=None):
         raise InvalidAnswer(f"the JSON object {longest.fault}")
 
 
 class _Scanner:
-    """`raw_decode` at each brace would be quadratic: its errors count lines from the start."""
+    """Finds objects in one pass.
+
+    Calling `raw_decode` at each brace would be quadratic, since its errors count lines from the
+    start.
+    """
 
     def __init__(self, text: str) -> None:
         self._text, self._tokens = text, 0
 
     def __iter__(self) -> Iterator[Json | Broken]:
-        text, position, amid_debris = self._text, 0, False
+        text, position, after_broken_object = self._text, 0, False
         for _ in range(MAX_OBJECTS):
             if not (opening := _OPENING.search(text, position)):
                 return
             start = opening.start()
-            is_member = amid_debris and _MEMBER_FOLLOWS.search(text, max(0, start - 200), start)
+            is_member = after_broken_object and _MEMBER_FOLLOWS.search(
+                text, max(0, start - 200), start
+            )
             end, position, closed = self._extent(start)
             if not is_member:
-                amid_debris = not closed
+                after_broken_object = not closed
                 yield _parsed(text[start:end]) if closed else _unclosed(text, start, end)
         raise InvalidAnswer("found thousands of JSON objects, expected exactly one")
 
@@ -126,7 +132,7 @@ def _parsed(source: str) -> Json | Broken:
     return parsed
 
 
-def _without_rival_keys(pairs: list[tuple[str, Any]]) -> Json:
+def _refuse_conflicting_keys(pairs: list[tuple[str, Any]]) -> Json:
     members: Json = {}
     for key, value in pairs:
         if members.setdefault(key, value) is not value and members[key] != value:
@@ -134,4 +140,4 @@ def _without_rival_keys(pairs: list[tuple[str, Any]]) -> Json:
     return members
 
 
-_DECODER = json.JSONDecoder(strict=False, object_pairs_hook=_without_rival_keys)
+_DECODER = json.JSONDecoder(strict=False, object_pairs_hook=_refuse_conflicting_keys)

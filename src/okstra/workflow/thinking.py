@@ -31,6 +31,7 @@ _BEFORE_AN_ANSWER = re.compile(r"[ \t]*+(?:\{|```|#)|\s*+(?:```json\s*+)?\{\s*+\
 
 
 def without_thinking(answer: str) -> str:
+    """Return the answer without its thinking. Text that only mentions such tags is kept."""
     if not _ANY_TAG.search(answer):
         return answer
     kept: list[str] = []

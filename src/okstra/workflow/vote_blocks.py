@@ -1,4 +1,4 @@
-"""Splitting a voter's Markdown into a block for each item, and finding each block's verdict."""
+"""Splits a voter's Markdown into one block for each item, and finds each block's verdict."""
 
 import re
 from collections import defaultdict
@@ -39,7 +39,7 @@ _WORD = re.compile(r"[^\W_]++")
 
 
 class Ballot:
-    """The form of a block: what its id looks like, and its labels beside the common ones."""
+    """The format of a vote: what an id looks like, and which extra labels a block may have."""
 
     def __init__(self, *, id_shape: str, labels: Mapping[str, str]) -> None:
         named = (f"(?P<{name}>{words})" for name, words in {**_COMMON_LABELS, **labels}.items())
@@ -52,6 +52,8 @@ class Ballot:
 
 
 class Field(NamedTuple):
+    """One labelled part of a vote, such as its verdict or its explanation."""
+
     label: str
     lines: list[str]
 
@@ -66,16 +68,18 @@ class Field(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class ParsedVotes(Generic[V]):
+    """The votes that could be read from an answer, and a fault for each item that has none."""
+
     votes: dict[str, V]
-    """By item, for the items whose vote is beyond doubt."""
+    """The unambiguous votes, by item id."""
     faults: list[str]
-    """One for each other item, worded for the model. With none, the answer is valid."""
+    """Messages for the model's retry. The answer is valid if there are none."""
 
 
 def read_blocks(
     text: str, item_ids: Sequence[str], ballot: Ballot, judge: Callable[[str, list[Field]], V]
 ) -> ParsedVotes[V]:
-    """What `judge` makes of each item's fields, and a fault for each item that it refuses."""
+    """Turn each item's fields into a vote with `judge`. An item that it refuses gets a fault."""
     items = dict.fromkeys(item_ids)
     lines = storable(without_thinking(text)).lstrip("\ufeff").splitlines()
     if len(lines) > MAX_LINES:
@@ -117,7 +121,7 @@ def verdict_of(fields: list[Field]) -> Verdict:
 
 
 def sole_choice(stated: Sequence[str], choices: Sequence[Choice]) -> Choice | None:
-    """The one that opens a text, as "no counter-evidence" is the opposite of that choice."""
+    """Return the one choice that starts a text. "no counter-evidence" is not "counter-evidence"."""
     named = [choice for choice in choices if any(text.startswith(choice) for text in stated)]
     echoes_the_form = any(all(choice in text for choice in choices) for text in stated)
     return named[0] if len(named) == 1 and not echoes_the_form else None
@@ -149,12 +153,14 @@ def _verdicts_among(found: list[str]) -> set[Verdict]:
 
 @dataclass(slots=True)
 class _Splitter:
+    """Reads an answer line by line, and collects the fields under each item's heading."""
+
     ballot: Ballot
     asked: set[str]
     fields: dict[str, list[Field]] = field(default_factory=lambda: defaultdict(list))
     item: str = ""
     level: int = 0
-    """Of the item's heading. A deeper heading stays inside the item."""
+    """The level of the item's heading. A deeper heading stays inside the item."""
     open_field: Field | None = None
     fence: Literal["code", "wrapper"] | None = None
     """A fence holds either code that an explanation quotes, or the answer itself."""
@@ -224,7 +230,7 @@ class _Splitter:
         return label.lastgroup == self.open_field.label and any(self.open_field.lines)
 
     def _open_fields(self, first: re.Match[str]) -> None:
-        """Several fields may share a line. Prose takes all that is left of it."""
+        """Start each field on a line. A field of prose takes all the rest of the line."""
         line, labels = first.string, [first]
         while labels[-1].lastgroup not in _PROSE_LABELS and len(labels) < _MAX_FIELDS_IN_A_LINE:
             if not (later := self.ballot.later_field.search(line, labels[-1].end())):
@@ -245,7 +251,7 @@ class _Splitter:
 
 
 def _with_next_text(lines: list[str]) -> Iterator[tuple[str, str]]:
-    """Each line, beside the next that is not blank. A run of blank lines becomes one."""
+    """Pair each line with the next one that is not blank. A run of blank lines becomes one."""
     filled = [index for index, line in enumerate(lines) if line.strip()]
     for index, following in pairwise([*filled, len(lines)]):
         yield lines[index], lines[following] if following < len(lines) else ""

@@ -1,4 +1,4 @@
-"""The body of each prompt of an implementation. Every one carries the frozen goal."""
+"""Builds the prompts of executors, fix runs and scouts. Each one carries the frozen goal."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from okstra.util.errors import BadInput, Fault
 MAX_OUTPUT, MAX_SCOUTING = 8_000, 16_000
 MAX_LISTED = 100
 _MAX_BODY = MAX_PROMPT_CHARACTERS - 10_000
-"""The rest is for what goes around a body, such as the note on a retry."""
+"""The limit of a prompt, less room for its headers and for the note on a retry."""
 _MAX_GOAL = 150_000
 _SHORTEST_USEFUL = 500
 
@@ -25,9 +25,9 @@ class _Limits(NamedTuple):
     """How much a prompt shows of what checks and other agents have said."""
 
     characters: int
-    """Of any one text."""
+    """The most characters of any one text."""
     items: int
-    """Of any one list."""
+    """The most items of any one list."""
 
     def start_of(self, text: str) -> str:
         is_cut = len(text) > self.characters
@@ -47,7 +47,7 @@ def implement(
     *,
     may_block: bool = True,
 ) -> str:
-    """`before` are the checks on the commit that the executor starts from."""
+    """Build an executor's prompt. `before` are the checks on the commit that it starts from."""
     failing_first = sorted(before, key=lambda check: check[0].passed)
     return _fitted(
         *("implement", goal, unit),
@@ -84,6 +84,7 @@ def scout(goal: Goal, unit: StageGoal, gap: str) -> str:
 
 
 def with_goal(name: str, goal: Goal, unit: StageGoal, **values: object) -> str:
+    """Render a template with the goal, and with the criteria that this stage answers for."""
     # The work on the merged stages is no stage of the goal, and answers for all of it.
     is_planned = any(planned.stage == unit.stage for planned in goal.units)
     criteria = [one for one in goal.criteria if unit.stage in one.stages or not is_planned]

@@ -1,4 +1,4 @@
-"""The prompt of an implementation's reviewer."""
+"""Builds the prompt of the agent that reviews a stage's change."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from okstra.review.prompts.bodies import Brief, ChangeView
 from okstra.review.rules.diff_parts import PART_CHARACTERS
 
 _AROUND_THE_DIFF = 15_000
-"""For the list of the other files, the headers, and the note on a retry."""
+"""The room that is kept for the list of other files, the headers, and the note on a retry."""
 _SMALLEST_PART = 20_000
 
 

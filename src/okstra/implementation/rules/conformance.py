@@ -1,4 +1,4 @@
-"""The conformance gate: what a stage's script said, and whether the stage may proceed."""
+"""The conformance gate: reads what a stage's script printed, and decides if the stage may go on."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -29,7 +29,7 @@ _CHARACTER_SET = "\x1b(B"  # `tput sgr0` prints this before its colour code.
 
 
 class Unreadable(NamedTuple):
-    """A result file that is there, and of no use."""
+    """A result file that exists but cannot be read, with the reason."""
 
     reason: str
 
@@ -50,7 +50,7 @@ def entry_for(
 
 
 def read_qa_output(output: str, exit_code: int | None) -> StageQaResult:
-    """`exit_code` is None if the script did not come to an end of its own."""
+    """Read a conformance script's output. `exit_code` is None if the script was stopped."""
     markers: set[str] = set()
     requirements: dict[str, str] = {}
     for raw in _LINE_WITH_Q.finditer(output):
@@ -68,18 +68,18 @@ def read_qa_output(output: str, exit_code: int | None) -> StageQaResult:
 
 
 def decide(entry: ManifestEntry, result: StageQaResult | Unreadable | None) -> ConformanceVerdict:
-    """`result` is None if the script never ran."""
-    status, message = _first_that_fits(entry, result)
+    """Decide one stage's gate. `result` is None if its script never ran."""
+    status, message = _status_and_reason(entry, result)
     return ConformanceVerdict(
         stage_key=entry.stage_key,
         status=status,
         ok=status != "BLOCKING",
         conditional=status == "WAIVED",
-        message="; ".join([message, *_void_excuses(entry)]),
+        message="; ".join([message, *_invalid_exceptions(entry)]),
     )
 
 
-def _first_that_fits(
+def _status_and_reason(
     entry: ManifestEntry, result: StageQaResult | Unreadable | None
 ) -> tuple[ConformanceStatus, str]:
     if (exemption := entry.exemption) and not (exemption.missing_keys or _touched_surfaces(entry)):
@@ -108,7 +108,8 @@ def _causes_of_failure(result: StageQaResult) -> Iterator[str]:
         yield one_line(result.message)
 
 
-def _void_excuses(entry: ManifestEntry) -> Iterator[str]:
+def _invalid_exceptions(entry: ManifestEntry) -> Iterator[str]:
+    """Explain why an exemption or a waiver does not count."""
     for name, excuse in (("exemption", entry.exemption), ("waiver", entry.waiver)):
         if excuse and excuse.missing_keys:
             yield f"the {name} does not count, since it lacks {join_limited(excuse.missing_keys)}"

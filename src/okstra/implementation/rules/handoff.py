@@ -1,4 +1,4 @@
-"""The handoff that okstra writes for each unit. Whatever the unit came to, it lints clean."""
+"""Builds the handoff file of a stage. It passes `okstra lint`, however the stage ended."""
 
 import json
 import re
@@ -17,7 +17,7 @@ from okstra.util.text import printable
 T = TypeVar("T")
 
 _BYTES_A_LIST = limits.MAX_HANDOFF_BYTES // 8
-"""A handoff has six lists of any length, and must stay within the limit however it is indented."""
+"""The room for each of a handoff's six lists, so that the file stays within its limit."""
 _INDENTATION_AN_ITEM = 128
 
 _NEEDED: dict[StageStatus, str] = {
@@ -32,7 +32,7 @@ _NEEDED: dict[StageStatus, str] = {
 def unit_handoff(
     goal: Goal, unit: StageGoal, result: StageResult, run_id: str, created_at: datetime
 ) -> dict[str, Any]:
-    """It is `full` if the unit committed a change, and `minimal` otherwise."""
+    """Build a stage's handoff. Its profile is `full` if it committed a change, else `minimal`."""
     scope = _scope(unit, result)
     sources = _sources(result, set(scope))
     verification = _fitting(_verification(unit, result))
@@ -61,7 +61,7 @@ def _id(run_id: str, stage: int) -> str:
 
 
 def _scope(unit: StageGoal, result: StageResult) -> list[str]:
-    """The format has no globs and no ".", so the files that those let through are named too."""
+    """List the stage's paths. The format has no globs, so the files that matched one are named."""
     declared = _paths(unit.write_paths)
     folders = set(declared)
     beyond = [path for path in _paths(result.changed) if not is_under(path, folders)]
@@ -77,7 +77,7 @@ def _sources(result: StageResult, scope: set[str]) -> list[dict[str, str]]:
 
 
 def _paths(paths: Iterable[str]) -> list[str]:
-    """Those that the format can hold. Normalising can expose a fault, as in "./C:x"."""
+    """Keep the paths that the format can hold. Normalising may expose a fault, as in "./C:x"."""
     return [
         path
         for path in dict.fromkeys(map(normalised, paths))
@@ -147,7 +147,7 @@ def _text(text: str, if_blank: str = "", limit: int = limits.LONGEST_TEXT) -> st
 
 
 def _fitting(items: Iterable[T]) -> list[T]:
-    """The first of them, as many as there is room for. The receipt has them all."""
+    """Keep as many of the first items as there is room for. The receipt has them all."""
     items = list(items)
     sizes = accumulate(len(json.dumps(item)) + _INDENTATION_AN_ITEM for item in items)
     return [item for item, size in zip(items, sizes, strict=True) if size <= _BYTES_A_LIST]

@@ -1,4 +1,4 @@
-"""Why a change needs an independent review, from its paths and lines alone."""
+"""Finds the reasons why a change needs an independent review, from its paths and lines alone."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -56,15 +56,19 @@ _JUDGE_OF = {
 
 
 class Risk(NamedTuple):
+    """The reasons to review a change, each as a sentence, sorted by how binding they are."""
+
     risky: list[str]
-    """Reviewed unless the user has turned reviews off."""
+    """Reasons that lead to a review unless the user has turned reviews off."""
     mandatory: list[str]
-    """Always reviewed: it touches what judges it."""
+    """Reasons that always lead to a review, because the change touches its own checks."""
     weakening: list[str]
-    """Those of `mandatory` that a reviewer's word cannot clear."""
+    """Those of `mandatory` that a clean review cannot clear, because a check may be weaker."""
 
 
-class _Touch(NamedTuple):
+class _CheckEdit(NamedTuple):
+    """An edit of a test or a check: a sentence that describes it, and whether it may weaken it."""
+
     sentence: str
     weakens: bool
 
@@ -75,18 +79,18 @@ def review_reasons(
     *,
     before: Mapping[str, str] = MappingProxyType({}),
 ) -> Risk:
-    """`before` has the old text of each path that `needs_old_text` gives."""
+    """Find the reasons. `before` has the old text of each path that `needs_old_text` lists."""
     scripts = scripts_run_by(checks)
     runs_doctests = any("doctest" in command for command in checks)
-    touches = [
-        touch
+    edits = [
+        edit
         for diff in diffs
-        if (touch := _touch(diff, scripts, before.get(diff.path, ""), runs_doctests))
+        if (edit := _check_edit(diff, scripts, before.get(diff.path, ""), runs_doctests))
     ]
     return Risk(
         risky=list(_risks(diffs, scripts)),
-        mandatory=[touch.sentence for touch in touches],
-        weakening=[touch.sentence for touch in touches if touch.weakens],
+        mandatory=[edit.sentence for edit in edits],
+        weakening=[edit.sentence for edit in edits if edit.weakens],
     )
 
 
@@ -96,65 +100,67 @@ def needs_old_text(diffs: Sequence[FileDiff], checks: Sequence[str]) -> list[str
     return [path for path in edited if part_of(path, scripts) in (Part.TEST, Part.SCRIPT)]
 
 
-# What it does to the checks
+# What a change does to the checks
 
 
-def _touch(
+def _check_edit(
     diff: FileDiff, scripts: Collection[str], old: str, runs_doctests: bool
-) -> _Touch | None:
+) -> _CheckEdit | None:
     path, part = one_line(diff.path), part_of(diff.path, scripts)
     if diff.kind == "renamed" and diff.old_path and (was := part_of(diff.old_path, scripts)):
-        return _Touch(f"It renames {was} {one_line(diff.old_path)} to {path}.", weakens=True)
+        return _CheckEdit(f"It renames {was} {one_line(diff.old_path)} to {path}.", weakens=True)
     if diff.kind in ("added", "renamed"):
-        return _arrival(diff, part, scripts)
+        return _new_file_edit(diff, part, scripts)
     if part is None:
         has_tests = diff.path.endswith(".rs") or runs_doctests
         line = weakening.in_inline_tests(diff) if has_tests and not diff.is_binary else None
-        return _shown_by(line, f"It edits a test within {path}") if line else None
-    deed = f"It {_VERBS[diff.kind]} {part} {path}"
+        return _edit_at_line(line, f"It edits a test within {path}") if line else None
+    action = f"It {_VERBS[diff.kind]} {part} {path}"
     if diff.kind == "deleted" or _is_opaque(diff) or part is Part.FIXTURE:
-        return _Touch(f"{deed}.", weakens=True)
+        return _CheckEdit(f"{action}.", weakens=True)
     judge = _JUDGE_OF.get(part)
-    return _shown_by(judge(diff) if judge else weakening.in_a_test(diff, old), deed)
+    return _edit_at_line(judge(diff) if judge else weakening.in_a_test(diff, old), action)
 
 
-def _arrival(diff: FileDiff, part: Part | None, scripts: Collection[str]) -> _Touch | None:
+def _new_file_edit(
+    diff: FileDiff, part: Part | None, scripts: Collection[str]
+) -> _CheckEdit | None:
     path = one_line(diff.path)
-    deed = f"It adds {part} {path}"
+    action = f"It adds {part} {path}"
     if shadows_a_runner(diff.path):
-        return _Touch(f"It adds {path}, which can stand in for the test runner.", weakens=True)
+        return _CheckEdit(f"It adds {path}, which can stand in for the test runner.", weakens=True)
     if part is None:
         is_shadow = shadows_the_standard_library(diff.path)
         sentence = f"It adds {path}, which hides a module of Python's own."
-        return _Touch(sentence, weakens=False) if is_shadow else None
+        return _CheckEdit(sentence, weakens=False) if is_shadow else None
     if part is Part.FIXTURE:
         return None
     if _is_opaque(diff):
-        return _Touch(f"{deed}, which is not stored as readable text.", weakens=True)
+        return _CheckEdit(f"{action}, which is not stored as readable text.", weakens=True)
     if part is Part.TEST:
         is_init = diff.path.endswith("/__init__.py")
         line = weakening.in_a_package(diff) if is_init else weakening.in_a_new_test(diff)
         # A renamed file brings lines that are in no diff.
         is_notable = line or diff.path in scripts or diff.kind == "renamed"
-        return _shown_by(line, deed) if is_notable else None
+        return _edit_at_line(line, action) if is_notable else None
     if part is Part.BUILD and diff.kind == "added":
-        return _shown_by(weakening.in_a_build_file(diff), deed)
+        return _edit_at_line(weakening.in_a_build_file(diff), action)
     # Even an empty pytest.ini counts: it takes the place of the configuration that was used.
-    return _Touch(f"{deed}.", weakens=True)
+    return _CheckEdit(f"{action}.", weakens=True)
 
 
 def _is_opaque(diff: FileDiff) -> bool:
-    """Whether no line of it can be quoted. One that is stored encrypted may be a secret."""
+    """Whether no line of the file can be quoted. A file that is stored encrypted may be secret."""
     return diff.is_binary or diff.is_unread
 
 
-def _shown_by(line: str | None, deed: str) -> _Touch:
+def _edit_at_line(line: str | None, action: str) -> _CheckEdit:
     if line is None:
-        return _Touch(f"{deed}.", weakens=False)
-    return _Touch(f"{deed}, at {quoted(line.strip())}.", weakens=True)
+        return _CheckEdit(f"{action}.", weakens=False)
+    return _CheckEdit(f"{action}, at {quoted(line.strip())}.", weakens=True)
 
 
-# What it puts at risk
+# What a change puts at risk
 
 
 def _risks(diffs: Sequence[FileDiff], scripts: Collection[str]) -> Iterator[str]:
@@ -188,5 +194,5 @@ def _size(diffs: Sequence[FileDiff]) -> Iterator[str]:
 
 
 def _definitions(lines: Sequence[str]) -> set[str]:
-    """Without their bodies, which may share the line."""
+    """Return the signatures of the public definitions in these lines, without their bodies."""
     return {found[0].strip() for found in map(_PUBLIC_DEFINITION.match, lines) if found}

@@ -1,1 +1,1 @@
-"""What a change does to the tests and checks that judge it."""
+"""Rules about what a change does to the tests and checks that are meant to judge it."""

@@ -1,4 +1,4 @@
-"""Which files of a change the canary makes invalid."""
+"""Chooses the files of a change that the canary breaks, to prove that a check depends on them."""
 
 import posixpath
 import re
@@ -14,7 +14,7 @@ _NOT_CODE = re.compile(
     r"|(?:^|/)(?:\.\w|(?:README|CHANGE[A-Z]+|NEWS|LICENSE)$)"
 )
 _LIBRARY_FOR_TESTS = re.compile(r"(?:^|/)test(?:ing|client|utils|case)\.py$")
-"""A package such as Flask ships one as part of its product."""
+"""Test helpers that are product code, such as the `testing.py` that Flask ships."""
 _TEST_SET_UP = re.compile(
     r"(?:^|/)(?:conftest\.py|(?:jest|vitest)\.setup\.\w+|setupTests\.\w+"
     r"|(?:spec|rails|test)_helper\.\w+)$"
@@ -24,7 +24,7 @@ _NEEDED_BY_GIT = re.compile(r"(?:^|/)\.git(?:modules|attributes)$")
 
 
 def canary_paths(diffs: Sequence[FileDiff], checks: Sequence[str]) -> list[str]:
-    """The changed files but the tests. Of a change to tests alone, the tests.
+    """Choose the changed files that are not tests. If only tests changed, choose those.
 
     A check fails on an invalid `pyproject.toml` or check script whether or not it looks at the
     code. So where code has changed too, such files stay valid.

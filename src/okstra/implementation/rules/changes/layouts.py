@@ -1,4 +1,4 @@
-"""What a file is to the checks, by the layouts of the common languages."""
+"""Tells tests, fixtures and check configuration from product code, by common project layouts."""
 
 import re
 import sys
@@ -7,14 +7,17 @@ from enum import StrEnum
 
 
 class Part(StrEnum):
+    """The role of a file in a project's checks. The value names that role in a sentence."""
+
     TEST = "the test"
     FIXTURE = "the fixture"
     SCRIPT = "the check script"
     CONFIG = "the check configuration"
     MANIFEST = "the manifest"
-    """Configures the checks, among much else."""
+    """A file such as pyproject.toml, which configures the checks among much else."""
     BUILD = "the build file"
-    """Changes with most work, and only some of its lines concern the checks."""
+    """A file such as pom.xml. It changes with most work, and few of its lines concern the checks.
+    """
 
 
 def _file_named(*names: str) -> re.Pattern[str]:
@@ -60,7 +63,7 @@ _TOP_MODULE = re.compile(r"(\w+)(?:\.py|/__init__\.py)")
 
 
 def part_of(path: str, scripts: Collection[str]) -> Part | None:
-    """None for the code under test, and for whatever else no check depends on."""
+    """Return a file's role in the checks, or None for product code and any other file."""
     for pattern, part in ((_CONFIG, Part.CONFIG), (_MANIFEST, Part.MANIFEST), (_BUILD, Part.BUILD)):
         if pattern.search(path):
             return part
@@ -82,6 +85,6 @@ def shadows_a_runner(path: str) -> bool:
 
 
 def shadows_the_standard_library(path: str) -> bool:
-    """`python -m` looks in the project root first."""
+    """Whether the file hides a standard module, as `python -m` looks in the project first."""
     module = _TOP_MODULE.fullmatch(path)
     return module is not None and module[1] in sys.stdlib_module_names - {"test"}

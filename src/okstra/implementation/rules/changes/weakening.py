@@ -1,7 +1,7 @@
-"""Whether an edit may let a check pass that failed before. In doubt, it may.
+"""Detects edits that may let a failing check pass. In doubt, an edit counts as one.
 
-Each function gives the first line that shows it, or None. A diff's lines come without their
-places, so an added line is judged by its own words and by the added lines above it.
+Each function returns the first line that shows such an edit, or None. A diff's lines come without
+their positions, so an added line is judged by its own words and by the added lines above it.
 """
 
 import re
@@ -64,30 +64,30 @@ _ABOUT_CHECKS = re.compile(
 
 
 def in_a_test(diff: FileDiff, old: str) -> str | None:
-    """Anything but new tests, assertions and imports. `old` is the file as it was."""
+    """Flag any edit of a test file but new tests, assertions and imports. `old` is its old text."""
     removed, added = _without_last_line_break(diff, old)
     imports = set(_import_lines(old.splitlines()))
     lost = (line for line in removed if line.strip() and not _is_import(line, imports))
     added = [line for line in added if not _COMMENT.fullmatch(line)]
     disarming = (line for line in added if _DISARMS.search(_without_strings(line)))
     starts = [line[:_LONGEST_LINE] for line in added]
-    return next(lost, None) or next(disarming, None) or _first_intruder(starts, old)
+    return next(lost, None) or next(disarming, None) or _first_non_test_statement(starts, old)
 
 
 def in_a_new_test(diff: FileDiff) -> str | None:
-    """A new file cannot touch the old tests, but it can end or rig the run that they share."""
+    """Flag a line of a new test file that could end or rig the run of the old tests."""
     lines = (line for line in diff.added if not _COMMENT.fullmatch(line))
     return next((line for line in lines if _ENDS_THE_RUN.search(_without_strings(line))), None)
 
 
 def in_a_package(diff: FileDiff) -> str | None:
-    """Any code in a new `__init__.py` among the tests, since it runs before the old ones."""
+    """Flag any code in a new `__init__.py` among the tests, since it runs before the old tests."""
     text = _DOCSTRING.sub("", "\n".join(diff.added))
     return next((line for line in text.split("\n") if not _COMMENT.fullmatch(line)), None)
 
 
 def in_inline_tests(diff: FileDiff) -> str | None:
-    """Rust's tests and Python's doctests lie in the source file."""
+    """Flag the removal or skipping of a Rust test or a Python doctest in a source file."""
     kept = set(diff.added)
     lost = (line for line in diff.removed if _INLINE_TEST.match(line) and line not in kept)
     ignored = (line for line in diff.added if re.match(r"\s*#\[ignore|.*doctest: *\+SKIP", line))
@@ -99,7 +99,7 @@ def in_a_config(diff: FileDiff) -> str | None:
 
 
 def in_a_manifest(diff: FileDiff) -> str | None:
-    """Anything but the project's own description, and dependencies that are no test tools."""
+    """Flag any edit but one of the project's metadata, or of a dependency that is no test tool."""
     changed = _changed(diff)
     return next((x for x in changed if not _METADATA.fullmatch(x) or _ABOUT_CHECKS.search(x)), None)
 
@@ -109,7 +109,7 @@ def in_a_build_file(diff: FileDiff) -> str | None:
 
 
 def _without_strings(line: str) -> str:
-    """Finding strings is slow, so the rest of a very long line all counts as code."""
+    """Blank out string literals. That is slow, so the rest of a very long line counts as code."""
     return _STRING.sub('""', line[:_LONGEST_LINE]) + line[_LONGEST_LINE:]
 
 
@@ -118,7 +118,7 @@ def _changed(diff: FileDiff) -> Iterator[str]:
 
 
 def _without_last_line_break(diff: FileDiff, old: str) -> tuple[list[str], list[str]]:
-    """Appending to a file that ends without a line break shows its last line as changed."""
+    """Return the removed and added lines, without a last line that only gained a line break."""
     removed, added, last = list(diff.removed), list(diff.added), old.rpartition("\n")[2]
     if last and removed[-1:] == [last] and last in added:
         removed.pop()
@@ -132,7 +132,7 @@ def _is_import(line: str, known: Collection[str] = ()) -> bool:
 
 
 def _import_lines(lines: Sequence[str]) -> Iterator[str]:
-    """The names within imports that span lines."""
+    """Yield the inner lines of the imports that span several lines."""
     is_inside = False
     for line in lines:
         if is_inside := is_inside and not _CLOSER.match(line):
@@ -141,8 +141,8 @@ def _import_lines(lines: Sequence[str]) -> Iterator[str]:
             is_inside = _is_import(line)
 
 
-def _first_intruder(added: Sequence[str], old: str) -> str | None:
-    """The first added statement that is no part of a new test, so may act on the old ones."""
+def _first_non_test_statement(added: Sequence[str], old: str) -> str | None:
+    """Find an added statement that is no part of a new test, and so may affect the old ones."""
     old_lines = [line[:_LONGEST_LINE] for line in old.splitlines()]
     defined = set(filter(None, map(_name_defined_by, old_lines)))
     old_words = set(re.findall(r"\w+", old))
@@ -173,11 +173,11 @@ def _first_intruder(added: Sequence[str], old: str) -> str | None:
             or (has_long_imports and _IMPORTED_NAME.fullmatch(head.strip()))
         ):
             return head
-    return decorator  # One that no new test follows lies on an old one.
+    return decorator  # A decorator that no new test follows has been put on an old test.
 
 
 def _statements(lines: Sequence[str]) -> Iterator[list[str]]:
-    """Each line, with the deeper ones that follow it if it opens a block."""
+    """Yield each line, together with the deeper lines that follow it if it opens a block."""
     block: list[str] = []
     for line in lines:
         if block and _OPENS.search(block[0]) and _depth(line) > _depth(block[0]):

@@ -1,1 +1,1 @@
-"""What an implementation must achieve, in what order, and when it has."""
+"""The goal of an implementation: what it must achieve, in what order, and whether it has."""

@@ -1,4 +1,4 @@
-"""Making a goal from a task or a plan, and fingerprinting it."""
+"""Builds the goal of an implementation from a task or an approved plan, and fingerprints it."""
 
 from collections.abc import Iterator, Sequence
 
@@ -32,6 +32,7 @@ def goal_of_task(
     accept: Sequence[str],
     gap: str | None = None,
 ) -> Goal:
+    """Build a goal of one stage from what the user typed."""
     unit = StageGoal(
         stage=1,
         title=title_of(task),
@@ -52,6 +53,7 @@ def stated_criteria(texts: Sequence[str], stages: list[int]) -> list[Criterion]:
 def goal_of_plan(
     task: str, plan: VerifiedPlan, option: Option, asked: Sequence[Clarification]
 ) -> Goal:
+    """Build a goal with the plan's stages, whose criteria are its requirements and validations."""
     every_stage, references = [stage.stage for stage in plan.stages], ReferenceReader(plan)
     criteria = [
         Criterion(
@@ -76,7 +78,7 @@ def goal_of_plan(
     return Goal(
         objective="\n\n".join([task, *_decisions(plan, option, asked)]),
         criteria=criteria,
-        units=[_unit(stage, plan, asked) for stage in plan.stages],
+        units=[_stage_goal(stage, plan, asked) for stage in plan.stages],
         unchecked=[
             _labelled(row.check, row.expected)
             for row in plan.validation_checklist
@@ -96,7 +98,7 @@ def _decisions(plan: Plan, option: Option, asked: Sequence[Clarification]) -> It
             yield _labelled("The user's answer", question.user_input)
 
 
-def _unit(stage: Stage, plan: VerifiedPlan, asked: Sequence[Clarification]) -> StageGoal:
+def _stage_goal(stage: Stage, plan: VerifiedPlan, asked: Sequence[Clarification]) -> StageGoal:
     design = _designs_of(stage, plan)
     hold, reason = next(_holds(design, asked), (None, None))
     return StageGoal(
@@ -139,13 +141,14 @@ def _labelled(label: str, text: str) -> str:
 
 
 def _joined(*texts: str) -> str:
-    """On one line only if each is one line, since a longer text may begin or end with code."""
+    """Join texts with spaces, or with newlines if one has several lines and so may hold code."""
     return ("\n" if any("\n" in text for text in texts) else " ").join(texts)
 
 
 def _holds(
     design: Sequence[Preparation], asked: Sequence[Clarification]
 ) -> Iterator[tuple[Hold, str]]:
+    """Yield each reason why a stage may not start: a design needs a new plan, or an answer."""
     answered = {question.id for question in asked if question.user_input}
     for item in design:
         if item.status == "needs-replan":
@@ -162,7 +165,7 @@ def _holds(
 def stated_faults(
     checks: Sequence[str], write: Sequence[str], accept: Sequence[str]
 ) -> Iterator[Fault]:
-    """In the parts of a goal as a user typed them."""
+    """Find the faults in `--check`, `--write` and `--accept` as the user typed them."""
     for flag, values in (("--check", checks), ("--write", write), ("--accept", accept)):
         if not all(value.strip() for value in values):
             yield Fault("found nothing, expected some text", key=flag)

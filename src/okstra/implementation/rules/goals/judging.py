@@ -1,4 +1,4 @@
-"""What the evidence says of a goal. Only a check on the very commit counts."""
+"""Judges a goal by the checks that ran. Only a check on the exact commit counts as evidence."""
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import Literal
@@ -13,7 +13,7 @@ Comparison = Literal["fixed", "kept", "broken", "unfixed"]
 
 
 def checks_due(goal: Goal, done: Collection[int]) -> list[str]:
-    """Those that must pass once these stages are merged."""
+    """List the commands that must pass once the stages in `done` are merged."""
     units = [unit for unit in goal.units if unit.stage in done]
     criteria = [criterion for criterion in goal.criteria if set(criterion.stages) <= set(done)]
     commands = [
@@ -27,7 +27,10 @@ def checks_due(goal: Goal, done: Collection[int]) -> list[str]:
 def judge_criteria(
     goal: Goal, done: Collection[int], head: str, evidence: Sequence[Evidence]
 ) -> list[CriterionResult]:
-    """A check that never ran on `head` shows its latest run, which is stale and meets nothing."""
+    """Decide which criteria are met on `head`.
+
+    A check that never ran on `head` is shown with its latest run, which is stale and meets nothing.
+    """
     latest = {run.command: run for run in sorted(evidence, key=lambda run: run.commit == head)}
     proven = {command for command, run in latest.items() if run.passed and run.commit == head}
 
@@ -44,7 +47,7 @@ def judge_criteria(
 
 
 def unproven(goal: Goal, done: Collection[int]) -> Iterator[str]:
-    """What is done or met only because nothing checks it."""
+    """Describe each stage that has no check, and each criterion that can never be met."""
     for unit in goal.units:
         has_own = any(one.checks and unit.stage in one.stages for one in goal.criteria)
         has_script = unit.conformance_script and not unit.waiver

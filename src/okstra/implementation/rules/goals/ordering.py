@@ -1,4 +1,4 @@
-"""Which stages may run at once."""
+"""Decides which stages may run at the same time."""
 
 from collections.abc import Sequence
 from graphlib import TopologicalSorter
@@ -11,6 +11,8 @@ from okstra.util.text import join_limited
 
 
 class StageOrder(NamedTuple):
+    """One stage's place in the schedule: which stages it waits for, and which may run beside it."""
+
     unit: StageGoal
     after: list[int]
     """Stages that it does not depend on, and waits for because they may write the same files."""
@@ -29,7 +31,7 @@ class StageOrder(NamedTuple):
 
 
 def turns(units: Sequence[StageGoal]) -> list[StageOrder]:
-    """Each waits only for earlier ones, so they cannot deadlock."""
+    """Order the stages. Each waits only for earlier ones, so they cannot deadlock."""
     by_number = {unit.stage: unit for unit in units}
     graph = {unit.stage: [n for n in unit.depends_on if n in by_number] for unit in units}
     order = list(TopologicalSorter(graph).static_order())
@@ -42,14 +44,15 @@ def turns(units: Sequence[StageGoal]) -> list[StageOrder]:
         free = [
             n for n in order if n != number and n not in needs[number] and number not in needs[n]
         ]
-        rivals = {n for n in free if overlap(unit.write_paths, by_number[n].write_paths)}
+        overlapping = {n for n in free if overlap(unit.write_paths, by_number[n].write_paths)}
         return StageOrder(
-            unit, [n for n in order[:position] if n in rivals], sorted(set(free) - rivals)
+            unit, [n for n in order[:position] if n in overlapping], sorted(set(free) - overlapping)
         )
 
     return [turn(position, number) for position, number in enumerate(order)]
 
 
 def stages(numbers: Sequence[int]) -> str:
+    """Name stages in a sentence, as in "stage 2" or "stages 1, 3"."""
     noun = "stages" if len(numbers) > 1 else "stage"
     return f"{noun} {join_limited(list(map(str, numbers)))}"

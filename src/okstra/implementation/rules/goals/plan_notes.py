@@ -1,4 +1,4 @@
-"""What the verifiers said of a plan, for whoever carries it out."""
+"""Collects what the verifiers said about a plan, for the agent that implements it."""
 
 from typing import get_args
 
@@ -9,7 +9,7 @@ from okstra.planning.rules.items import kind_of
 
 
 def notes_on(plan: VerifiedPlan) -> list[PlanNote]:
-    """Each note once, the gravest first. None names its verifier."""
+    """List each note once, the gravest first. No note names its verifier."""
     notes: dict[tuple[int | None, str], PlanNote] = {}
     for item in plan.plan_body_verification.plan_items:
         if kind_of(item.id) == "Rb":  # An executor never rolls back.

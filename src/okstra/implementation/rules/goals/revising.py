@@ -1,4 +1,4 @@
-"""A user's change to a goal."""
+"""Applies a user's change to a goal, for `okstra goal revise`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from okstra.util.text import join_limited
 
 @dataclass(frozen=True, slots=True)
 class Revision:
-    """What is given replaces what the goal had."""
+    """A change to a goal. Each field that is given replaces that part of the goal."""
 
     objective: str | None = None
     accept: Sequence[str] = ()
@@ -24,6 +24,7 @@ class Revision:
 
 
 def revised(goal: Goal, revision: Revision) -> Goal:
+    """Return the changed goal. Raises `BadInput` if the revision is invalid or changes nothing."""
     if faults := list(stated_faults(revision.checks, revision.write, revision.accept)):
         raise BadInput("the goal is unchanged", faults)
     if revision.objective is not None and not revision.objective.strip():
@@ -38,7 +39,7 @@ def revised(goal: Goal, revision: Revision) -> Goal:
     new.criteria = [criterion for criterion in new.criteria if criterion.id not in revision.drop]
     new.criteria = new.criteria or stated_criteria([], goal.stages)
     if revision.checks or revision.write or revision.waiver:
-        unit = _unit_meant(new, revision.stage)
+        unit = _selected_stage(new, revision.stage)
         unit.checks = list(dict.fromkeys(revision.checks)) or unit.checks
         unit.write_paths = list(revision.write) or unit.write_paths
         unit.waiver = revision.waiver or unit.waiver
@@ -49,7 +50,7 @@ def revised(goal: Goal, revision: Revision) -> Goal:
     return new
 
 
-def _unit_meant(goal: Goal, stage: int | None) -> StageGoal:
+def _selected_stage(goal: Goal, stage: int | None) -> StageGoal:
     meant = [unit for unit in goal.units if stage in (None, unit.stage)]
     if len(meant) != 1:
         raise BadInput(f"name one of {stages(goal.stages)} with --stage")
