@@ -17,9 +17,8 @@ from okstra.planning.approval_files import (
     write_pin,
 )
 from okstra.planning.approval_gate import pass_the_gate, unverified_refusal
-from okstra.planning.plan_files import StoredPlan, pin_path, read_plan
+from okstra.planning.plan_files import StoredPlan, pin_path, plan_digest, read_plan
 from okstra.planning.rules.front_matter import FrontMatter
-from okstra.planning.rules.pin import plan_digest
 from okstra.tasks.report_files import beside
 from okstra.util import clock
 from okstra.util.errors import BadInput, Fault

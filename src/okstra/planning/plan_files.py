@@ -7,6 +7,7 @@ from pathlib import Path
 from pydantic import AliasPath, ConfigDict, Field, field_validator
 
 from okstra.contracts.base import FORMAT_VERSION, FormatVersion
+from okstra.contracts.digests import content_digest
 from okstra.contracts.fields import PositiveCount, UserModel
 from okstra.contracts.plan_gate import Approval, PlanHistory, PlanItem, VerifiedPlan
 from okstra.contracts.planning import Plan
@@ -14,7 +15,6 @@ from okstra.contracts.report import Report
 from okstra.contracts.step_files import read_model
 from okstra.journal.layout import DATA_SUFFIX, RunLayout, data_path
 from okstra.planning.rules.bundles import items_of
-from okstra.planning.rules.pin import plan_digest
 from okstra.util.errors import BadInput
 from okstra.util.files import real_path
 
@@ -91,3 +91,9 @@ def _read_history(data: Path) -> PlanHistory | None:
     path = data.parent.parent / f"state/plan-body-verification-{suffix}.json"
     # Unlike Path.exists, this takes a name that is too long.
     return read_model(path, PlanHistory) if os.path.exists(path) else None
+
+
+def plan_digest(report: Report) -> str:
+    """Of the task, the plan with its votes, and the questions with their answers."""
+    pinned = {"meta": {"task"}, "implementation_planning": True, "clarification_items": True}
+    return content_digest(report, pinned)

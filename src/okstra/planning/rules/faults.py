@@ -1,21 +1,28 @@
 """Finds every fault in the content of a plan. The messages are sent back to its planner."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
+from itertools import accumulate
 
 from okstra.contracts.clarification import Clarification
 from okstra.contracts.planning import Plan, Stage
 from okstra.contracts.validation import Faults
 from okstra.planning.rules.coverage import coverage_faults
+from okstra.planning.rules.items import extract, item_size
 from okstra.planning.rules.placeholders import placeholder_in
 from okstra.planning.rules.places import PLAN, fault_at, repeats, texts_within
 from okstra.planning.rules.salvage import while_readable
-from okstra.planning.rules.size import size_faults
 from okstra.planning.rules.surfaces import detect_surfaces
-from okstra.planning.rules.tickets import ticket_faults
 from okstra.util.errors import Fault
+from okstra.util.phrase_index import PhraseIndex
 from okstra.util.scopes import entry_problem
 from okstra.util.text import quoted
+
+MAX_OPTIONS, MAX_NAME_CHARACTERS = 100, 500
+MAX_ITEMS, MAX_ITEM_CHARACTERS = 5_000, 32_000_000
+
+_TICKET_TAG = re.compile(r"(?i)\[TICKETID:([^\[\]\n]{1,200})\]")
 
 
 def plan_faults(
@@ -200,3 +207,56 @@ def _preparation_faults(plan: Plan, clarifications: Sequence[Clarification]) -> 
                 f'found {quoted(design.clarification_id)}, and "needs-input" needs the id of a '
                 "question in clarificationItems",
             )
+
+
+# The size of a plan
+
+
+def size_faults(plan: Plan) -> Iterator[Fault]:
+    if (count := len(plan.option_candidates)) > MAX_OPTIONS:
+        yield fault_at("optionCandidates", f"{count:,} options, and the limit is {MAX_OPTIONS}")
+    for index, option in enumerate(plan.option_candidates):
+        if len(option.name) > MAX_NAME_CHARACTERS:
+            message = f"longer than the limit of {MAX_NAME_CHARACTERS} characters"
+            yield fault_at(f"optionCandidates[{index}].name", message)
+    if len(items := extract(plan)) > MAX_ITEMS:
+        yield Fault(f"{len(items):,} items, and the limit is {MAX_ITEMS:,}; merge some", key=PLAN)
+    elif any(size > MAX_ITEM_CHARACTERS for size in accumulate(map(item_size, items))):
+        yield Fault(
+            "its items, each with its stage and the designs that it cites, are longer than the "
+            f"limit of {MAX_ITEM_CHARACTERS:,} characters; shorten those",
+            key=PLAN,
+        )
+
+
+# Tickets: a plan keeps every ticket of its task, and invents none
+
+
+def ticket_faults(
+    texts: Sequence[tuple[str, str]], task: str, answers: Sequence[str]
+) -> Iterator[Fault]:
+    """Compare the tickets in the plan's (place, text) pairs with those of the task and answers."""
+    claimed: dict[str, str] = {}
+    for place, text in texts:
+        is_bare_id = ".ticketIds[" in place and not _TICKET_TAG.search(text)
+        for ticket in [text.strip()] if is_bare_id else _tagged(text):
+            claimed.setdefault(ticket, place)
+    from_user = _index_of([task, *answers])
+    for ticket, place in claimed.items():
+        if ticket.casefold() not in from_user:
+            yield fault_at(place, f"the task has no ticket {quoted(ticket)}; remove it")
+    whole_plan = _index_of(text for _, text in texts)
+    for ticket in dict.fromkeys(_tagged(task)):
+        if ticket.casefold() not in whole_plan:
+            advice = "add it to the ticketIds of the items that come from it"
+            yield Fault(f"the task's ticket {quoted(ticket)} is in no item; {advice}", key=PLAN)
+
+
+def _tagged(text: str) -> list[str]:
+    """List the tickets in a text's tags. A tag that only shows the form, such as <id>, has none."""
+    names = (name.strip() for tag in _TICKET_TAG.findall(text) for name in tag.split(","))
+    return [name for name in names if re.search(r"\w", name) and not name.startswith("<")]
+
+
+def _index_of(texts: Iterable[str]) -> PhraseIndex:
+    return PhraseIndex("\n".join(texts).casefold(), before=r"(?<!\w)", after=r"(?!\w)")
