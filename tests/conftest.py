@@ -12,9 +12,20 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--real-exec",
+        action="store_true",
+        help="start every okstra command with an exec, not as a fork of a warm server",
+    )
+
+
 @pytest.fixture
-def project(tmp_path, monkeypatch):
-    project = Project(tmp_path.resolve())
+def project(request, tmp_path, monkeypatch):
+    real_exec = request.config.getoption("real_exec") or any(
+        map(request.node.get_closest_marker, ("real_exec", "ray", "real_cli"))
+    )
+    project = Project(tmp_path.resolve(), real_exec=real_exec)
     # For tests that call okstra in this process.
     for name in ("HOME", "OKSTRA_HOME", "OKSTRA_TMUX_SOCKET"):
         monkeypatch.setenv(name, project.env[name])

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import psutil
 
+from tests.fork_server import ForkedCommand, can_fork
+
 OKSTRA = str(Path(sys.executable).with_name("okstra"))
 SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin:/opt/homebrew/bin"
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -72,7 +74,8 @@ class Outcome:
 
 
 class Project:
-    def __init__(self, folder):
+    def __init__(self, folder, *, real_exec=False):
+        self.real_exec = real_exec
         self.root, self.home, self.bin = folder / "project", folder / "home", folder / "bin"
         for path in (self.root / ".okstra", self.home / ".okstra", self.bin):
             path.mkdir(parents=True)
@@ -89,12 +92,15 @@ class Project:
         self._started = []
         self._seen = []
 
-    def okstra(self, *arguments, **options):
-        options = {"cwd": self.root, "env": self.env, "timeout": 180, **options}
-        argv = [OKSTRA, *map(str, arguments)]
-        return Outcome(subprocess.run(argv, capture_output=True, encoding="utf-8", **options))
+    def okstra(self, *arguments, input=None, timeout=180, **options):  # noqa: A002
+        if input is not None:
+            options["stdin"] = subprocess.PIPE
+        process = self.start(*arguments, **options)
+        stdout, stderr = process.communicate(input, timeout)
+        return Outcome(subprocess.CompletedProcess([], process.returncode, stdout, stderr))
 
     def start(self, *arguments, prefix=(), **options):
+        """Start a command: as a fork of a warm server, unless only an exec can do what is asked."""
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
         options = {
             "cwd": self.root,
@@ -103,7 +109,9 @@ class Project:
             **pipes,
             **options,
         }
-        self._started.append(subprocess.Popen([*prefix, OKSTRA, *map(str, arguments)], **options))
+        forks = not (self.real_exec or prefix) and can_fork(options)
+        argv = [*prefix, OKSTRA, *map(str, arguments)]
+        self._started.append((ForkedCommand if forks else subprocess.Popen)(argv, **options))
         return self._started[-1]
 
     def finish(self, process):
@@ -174,8 +182,9 @@ class Project:
     def close(self):
         """End what this project started, and only that."""
         for process in self._started:
-            process.kill()
-            process.communicate()
+            if process.returncode is None:
+                process.kill()
+                process.communicate()
         for entry in self._active_runs():
             if entry["status"] == "in-progress":
                 argv = [OKSTRA, "cancel", entry["runId"], "--project-root", entry["projectRoot"]]

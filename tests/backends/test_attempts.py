@@ -132,6 +132,7 @@ def test_the_worker_gets_the_dispatchers_environment(project, backend):
     )
 
 
+@pytest.mark.real_exec
 def test_values_of_env_stay_in_one_private_file(project):
     secret = "s3cret-value"
     script = f'{held("w")}; echo "token is $TOKEN"; exit 1'
@@ -177,6 +178,7 @@ def test_a_long_command_and_odd_names_stay_text(project):
     assert not (project.root / "owned").exists()
 
 
+@pytest.mark.real_exec
 def test_the_projects_modules_do_not_shadow_ours(project):
     for name in ("json", "okstra", "socket", "psutil", "sitecustomize", "typing"):
         project.write(f"{name}.py", f"open({str(project.root / 'shadowed')!r}, 'w')")

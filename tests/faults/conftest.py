@@ -5,7 +5,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 
-from tests.faults.forking import warm_up
+from tests.fork_server import warm_up
 
 # Elsewhere nothing can adopt orphans, so neither okstra nor these tests can rule out a survivor.
 collect_ignore_glob = [] if sys.platform == "linux" and shutil.which("flock") else ["test_*.py"]

@@ -1,40 +1,21 @@
 """A project whose okstra commands are forks of this process, which must have no other thread.
 
-Imports are most of what a command costs, and a soak runs thousands. Without them, `resume` also
-meets what its dead predecessor left at work.
+The fork server's commands would not do: these must be our descendants, so that we adopt whatever
+they leave behind. With no imports to wait for, `resume` also meets what its dead predecessor left
+at work.
 """
 
 import fcntl
-import gc
-import importlib
 import multiprocessing
 import os
-import pkgutil
 import sys
 
-import anyio
-
-import okstra
 from okstra.cli.main import main
-from okstra.contracts.base import Model
 from tests.support import OKSTRA, Project
 
-_NEEDLESS = ("__main__", "mcp", "ray")
 PATIENCE_SECONDS = 180
 _PIPE_BYTES = 256 * 1024
 """Room for all that a command prints, since it is read only once the command has ended."""
-
-
-def warm_up():
-    for module in pkgutil.walk_packages(okstra.__path__, "okstra."):
-        if not any(word in module.name for word in _NEEDLESS):
-            importlib.import_module(module.name)
-    models = [Model]
-    for model in models:
-        model.model_rebuild()
-        models += model.__subclasses__()
-    anyio.run(anyio.sleep, 0, backend="trio")
-    gc.freeze()
 
 
 class Fork:

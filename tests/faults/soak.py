@@ -15,9 +15,9 @@ from itertools import count, cycle, product
 from pathlib import Path
 
 from tests.faults.crashing import Crash
-from tests.faults.forking import warm_up
 from tests.faults.scenarios import SCENARIOS
 from tests.faults.trial import BACKENDS, unbroken
+from tests.fork_server import warm_up
 
 _MOST_BLOWS = 12
 _MOST_FAILURES = 5
