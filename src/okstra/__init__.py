@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from okstra.contracts.jobs import Batch, Budget, Job, JobDefaults
     from okstra.contracts.rows import Snapshot, Usage, WorkerRow
     from okstra.util.errors import BadInput, OkstraError, RunHalted
+    from okstra.util.log import enable_logging
 
 __version__ = VERSION
 __all__ = [
@@ -28,11 +29,12 @@ __all__ = [
     "Usage",
     "WorkerRow",
     "dispatch",
+    "enable_logging",
     "open_run",
     "resume",
     "submit",
 ]
-_HOMES = ("util.errors", "contracts.jobs", "contracts.rows", "contracts.events", "api")
+_HOMES = ("util.errors", "util.log", "contracts.jobs", "contracts.rows", "contracts.events", "api")
 """The modules that define those names, the cheapest to import first."""
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from okstra.backends.base import BackendUnavailable
+from okstra.util import log
 
 TRACE_TAG, WORKER_TAG = "@okstra_trace_run", "@okstra_worker_run"
 RUN_ID_TAG, WORKER_ID_TAG = "@okstra_run_id", "@okstra_worker_id"
@@ -69,17 +70,20 @@ class Tmux:
         return shlex.join(self._argv(commands))
 
     def run(self, *commands: Command) -> str:
+        argv = self._argv(commands, "-u")  # Without -u, tmux may print "_" for what is not ASCII.
         try:
-            done = subprocess.run(
-                self._argv(commands, "-u"),  # Or tmux may print "_" for what is not ASCII.
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
-                cwd="/",
-                timeout=_TIMEOUT_SECONDS,
-                start_new_session=True,
-            )
+            with log.timed("tmux.command", command=argv) as outcome:
+                done = subprocess.run(
+                    argv,
+                    stdin=subprocess.DEVNULL,
+                    capture_output=True,
+                    encoding="utf-8",
+                    errors="replace",
+                    cwd="/",
+                    timeout=_TIMEOUT_SECONDS,
+                    start_new_session=True,
+                )
+                outcome["exit_code"] = done.returncode
         except subprocess.TimeoutExpired:
             raise BackendUnavailable("tmux does not answer") from None
         except OSError as error:
@@ -95,7 +99,7 @@ class Tmux:
         raise BackendUnavailable(f"tmux {commands[0][0]} made no pane")
 
     def panes(self) -> list[Pane]:
-        with suppress(BackendUnavailable):
+        with log.suppress(BackendUnavailable):
             return _parse_panes(self.run(["list-panes", "-a", "-F", _PANE_FORMAT]))
         return []
 
@@ -103,7 +107,7 @@ class Tmux:
         """Those fields of every pane. They may hold any text, so no fixed separator would do."""
         mark = os.urandom(8).hex()
         layout = "".join(f"#{{{name}}}<{mark}>" for name in fields) + f"[{mark}]"
-        with suppress(BackendUnavailable):
+        with log.suppress(BackendUnavailable):
             records = self.run(["list-panes", "-a", "-F", layout]).split(f"[{mark}]\n")
             return [record.split(f"<{mark}>")[:-1] for record in records[:-1]]
         return []
@@ -158,6 +162,6 @@ def _parse_panes(output: str) -> list[Pane]:
 def _ancestry() -> list[int]:
     import psutil
 
-    with suppress(psutil.Error):
+    with log.suppress(psutil.Error):
         return [os.getpid(), *(parent.pid for parent in psutil.Process().parents())]
     return []

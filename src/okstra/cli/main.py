@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import io
 import os
 import signal
 import sys
@@ -10,6 +11,7 @@ from typing import NoReturn
 import click
 
 from okstra.cli import options, terminal
+from okstra.cli.verbose import add_log_options
 from okstra.util.errors import BadInput, OkstraError, describe_os_error
 from okstra.util.version import VERSION
 
@@ -62,12 +64,14 @@ class _LazyGroup(click.Group):
             return None
         module = importlib.import_module(f"okstra.cli.commands.{name.replace('-', '_')}")
         command: click.Command = module.command
+        add_log_options(command)
         return command
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(VERSION, message="okstra %(version)s")
 @options.project_root
+@options.verbose
 @options.log_format
 def okstra(**_: object) -> None:
     """Run coding agents and commands side by side, and lose no work.
@@ -106,7 +110,8 @@ def _run(arguments: list[str]) -> int:
     except SystemExit as request:
         return request.code if isinstance(request.code, int) else 1
     except click.ClickException as error:
-        error.show()
+        error.show(usage := io.StringIO())
+        terminal.say(usage.getvalue().removesuffix("\n"))
         code, failure = bad_input, OkstraError(error.format_message())
     except OkstraError as error:
         terminal.say(f"okstra: {error}")

@@ -3,6 +3,7 @@
 import math
 import os
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,13 @@ from okstra.util.errors import OkstraError
 def _or_from_group(ctx: click.Context, param: click.Parameter, value: object) -> object:
     """So that these options may stand before the command's name as well as after it."""
     return ctx.find_root().params.get(param.name or "") if value is None else value
+
+
+def _at_any_level(ctx: click.Context, param: click.Parameter, value: object) -> object:
+    """Keep the value in `ctx.meta`, which a command shares with the groups above it."""
+    if value:
+        ctx.meta[param.name or ""] = value
+    return ctx.meta.get(param.name or "")
 
 
 def _run_ids(ctx: click.Context, _param: click.Parameter, typed: str) -> list[str]:
@@ -58,11 +66,22 @@ project_root = click.option(
     callback=_or_from_group,
     help="Default: the nearest folder upward with .okstra/ or .git, else this one.",
 )
-log_format = click.option(
-    "--log-format",
-    type=click.Choice(["text", "json"]),
-    callback=_or_from_group,
-    help="Progress on stderr: text (a live table on a terminal), or JSON lines.",
+_log_format = partial(
+    click.option, "--log-format", type=click.Choice(["text", "json"]), callback=_at_any_level
+)
+log_format = _log_format(
+    help="Progress and the --verbose log: text (a live table on a terminal), or JSON lines."
+)
+log_format_of_the_log_alone = _log_format(
+    expose_value=False, help="The --verbose log as text, or as JSON lines."
+)
+verbose = click.option(
+    "-v",
+    "--verbose",
+    is_flag=True,
+    expose_value=False,
+    callback=_at_any_level,
+    help="Log git and tmux commands, lock waits and ignored errors on stderr.",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 detach = click.option(

@@ -6,6 +6,7 @@ import select
 import sys
 from contextlib import suppress
 
+from okstra.util import log
 from okstra.util.errors import BadInput, OkstraError
 from okstra.util.text import printable
 
@@ -21,6 +22,12 @@ def fill_closed_descriptors() -> None:
 
 def write(fd: int, text: str) -> bool:
     """Return whether anybody still reads. Unbuffered, so a stuck thread holds no lock."""
+    if (output := log.output()) and output.stderr:
+        # Through the log's queue or after it, so that no line overtakes or splits another.
+        if fd == STDERR:
+            output.stderr.put(text)
+            return True
+        output.stderr.flush()
     unwritten = memoryview(text.encode(errors="backslashreplace"))
     while unwritten:
         try:
@@ -40,9 +47,22 @@ def emit(text: str) -> bool:
     return write(STDOUT, text + "\n")
 
 
-def say(text: str) -> None:
-    """A remark for a person, on stderr."""
-    write(STDERR, printable(text) + "\n")
+def say(text: str, *, as_json: bool = False) -> None:
+    """Print a remark for a person on stderr. Among the lines of a JSON log, it is JSON too."""
+    line = printable(text)
+    if as_json or ((output := log.output()) and output.is_json):
+        import json  # Imported late: `--version` and `--help` never need it.
+
+        message = line.removeprefix("okstra: ")
+        line = json.dumps({"event": "remark", "level": "warning", "message": message})
+    write(STDERR, line + "\n")
+
+
+def can_redraw(fd: int) -> bool:
+    """Whether `fd` is a terminal on which a view can be drawn over its last frame."""
+    # Lines of the log would move the cursor between two frames, or be drawn over.
+    shows_log = log.output() is not None and os.isatty(STDERR)
+    return os.isatty(fd) and os.environ.get("TERM") != "dumb" and not shows_log
 
 
 def emit_error(error: OkstraError) -> None:
@@ -62,6 +82,7 @@ def reader_is_gone(fd: int) -> bool:
 
 
 def flush() -> None:
+    log.flush()
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError, AttributeError):
             stream.flush()

@@ -9,10 +9,12 @@ import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 from okstra.process.timed import run_timed
+from okstra.util import locks, log
 from okstra.util.errors import BadInput, OkstraError
 from okstra.util.text import one_line, quoted
 
@@ -100,7 +102,7 @@ def git_holding(lock: Path) -> Iterator[None]:
     fd = os.open(lock, os.O_RDWR | os.O_CREAT, 0o600)
     token = _held_locks.set((fd,))
     try:
-        fcntl.flock(fd, fcntl.LOCK_SH)
+        locks.acquire(fd, lock, shared=True)
         yield
     finally:
         _held_locks.reset(token)
@@ -116,6 +118,7 @@ def sparing_empty_repositories() -> Iterator[None]:
     except GitError as error:
         if "does not have a commit checked out" not in str(error):
             raise
+        log.swallowed(error)
 
 
 def without_git_location(env: Mapping[str, str]) -> dict[str, str]:
@@ -178,7 +181,9 @@ def _run(
     out: BinaryIO | None = None,
 ) -> subprocess.CompletedProcess[bytes]:
     for _ in range(_MOST_STARTS):
-        done = _run_once(folder, arguments, given, variables, out)
+        with log.timed("git.command", command=("git", *arguments), cwd=folder) as outcome:
+            done = _run_once(folder, arguments, given, variables, out)
+            outcome["exit_code"] = done.returncode
         if done.returncode not in _FROM_THE_TERMINAL:
             break
     if done.returncode in _STOPPED:
@@ -205,7 +210,7 @@ def _run_once(
             stdin=given,
             stdout=out,
             pass_fds=_held_locks.get(),
-            check_cancelled=_check_cancelled,
+            check_cancelled=partial(_while_git_runs, folder, arguments),
         )
     except subprocess.TimeoutExpired as error:
         raise GitTimedOut(
@@ -234,10 +239,11 @@ def _timeout(command: str) -> float:
     )
 
 
-def _check_cancelled() -> None:
+def _while_git_runs(folder: Path, arguments: Sequence[str]) -> None:
     """Raise if the task that waits for this thread was cancelled, so a hang cannot hold it up."""
     from anyio import from_thread  # Imported late: few git commands last long enough.
 
+    log.debug("git.running", command=("git", *arguments), cwd=folder)
     with suppress(RuntimeError):  # This is not a worker thread.
         from_thread.check_cancelled()
 

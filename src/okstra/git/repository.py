@@ -20,6 +20,7 @@ from okstra.git.command import (
 )
 from okstra.git.file_diffs import file_diffs
 from okstra.git.untouched import read_status
+from okstra.util import locks
 from okstra.util.errors import BadInput
 from okstra.util.files import real_path
 from okstra.util.text import join_limited
@@ -166,7 +167,7 @@ class Repository:
         """Held while a worktree is added or removed. It is not re-entrant."""
         fd = os.open(self.common_dir, os.O_RDONLY | os.O_DIRECTORY)
         try:
-            fcntl.flock(fd, fcntl.LOCK_EX)
+            locks.acquire(fd, self.common_dir)
             yield
         finally:
             fcntl.flock(fd, fcntl.LOCK_UN)  # Closing alone would leave it to any fork.

@@ -4,19 +4,22 @@ import os
 import shutil
 import subprocess
 from collections.abc import Sequence
-from contextlib import suppress
 
 from okstra.intake.cli_settings import user_settings
 from okstra.providers.base import Provider
 from okstra.providers.settings import CannotStart, Settings
+from okstra.util import log
 
 PATIENCE_SECONDS = 20
 
 
 def ask(argv: Sequence[str]) -> subprocess.CompletedProcess[str] | None:
     """None if the program cannot be run, or does not answer in time."""
-    with suppress(OSError, subprocess.TimeoutExpired):
-        return subprocess.run(
+    with (
+        log.suppress(OSError, subprocess.TimeoutExpired),
+        log.timed("probe.command", command=argv) as outcome,
+    ):
+        done = subprocess.run(
             argv,
             cwd="/",  # Not in the project, whose settings could name a command that fetches a key.
             stdin=subprocess.DEVNULL,
@@ -25,6 +28,8 @@ def ask(argv: Sequence[str]) -> subprocess.CompletedProcess[str] | None:
             errors="replace",
             timeout=PATIENCE_SECONDS,
         )
+        outcome["exit_code"] = done.returncode
+        return done
     return None
 
 
@@ -34,7 +39,7 @@ def program_of(provider: Provider) -> str:
 
 def has_own_login(provider: Provider) -> bool | None:
     """None unless the user's settings put another service in the place of the CLI's login."""
-    with suppress(CannotStart):  # A broken file is reported when the CLI is about to start.
+    with log.suppress(CannotStart):  # A broken file is reported when the CLI is about to start.
         return provider.has_own_login(Settings(os.environ, user_settings(provider, os.environ)))
     return None
 

@@ -19,6 +19,7 @@ from okstra.intake.writers import rival_writers
 from okstra.journal.layout import stored_path
 from okstra.journal.state import RunState
 from okstra.providers.registry import BUILT_IN, provider_named
+from okstra.util import log
 from okstra.util.errors import BadInput, Fault
 from okstra.util.files import real_path
 from okstra.util.text import digest_of, quoted
@@ -58,6 +59,7 @@ def check_batch(
     """Plan the batch as an addition to `run`, or raise with all of its faults."""
     faults = Faults()
     options, entries = read_shape(document, source, root, faults)
+    log.hide(value for entry in entries for value in entry.job.env.values())
     checked = _Planner(root, options, overrides, faults).plan(entries)
     check_relations(entries, run, root, faults)
     faults.extend(rival_writers(entries, checked.plan, root))

@@ -5,7 +5,7 @@ from pydantic import ValidationError
 from okstra.contracts.batch import PlannedJob
 from okstra.contracts.records import JobEnvironments
 from okstra.journal.layout import RunLayout
-from okstra.util import files
+from okstra.util import files, log
 from okstra.util.errors import BadInput
 
 
@@ -14,6 +14,9 @@ class Environments:
         self._path = layout.environments
         self._fingerprint: object = None
         self._by_worker: dict[str, dict[str, str]] = {}
+        if log.output():  # The log must know the secrets before any job asks for its own.
+            with log.suppress(BadInput, OSError):
+                self._current()
 
     def of(self, job: PlannedJob) -> dict[str, str]:
         if not job.env_names:
@@ -44,4 +47,5 @@ class Environments:
             except ValidationError:
                 raise BadInput(f"{self._path} is damaged, or needs a newer okstra") from None
             self._fingerprint = fingerprint
+            log.hide(value for env in self._by_worker.values() for value in env.values())
         return self._by_worker

@@ -193,9 +193,11 @@ class Journal(JournalReader):
         if not self._lock_depth:
             self.read()  # Most of it, before anybody has to wait for us.
             try:
-                fcntl.flock(self._fd, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                raise JournalBusy from None
+                if not wait:
+                    raise JournalBusy from None
+                locks.acquire(self._fd, self.layout.journal)
         self._lock_depth += 1
         try:
             self.read()

@@ -10,6 +10,7 @@ import anyio
 
 from okstra.contracts.rows import Snapshot
 from okstra.mcp_server import arguments
+from okstra.util import log
 from okstra.util.errors import BadInput, OkstraError
 from okstra.util.loose_json import Json
 
@@ -51,6 +52,8 @@ def _flags(choices: Json) -> Iterator[str]:
 async def _launch(root: Path, words: list[str], stdin: str) -> Launched:
     # -P: the project may well have a folder named okstra, or click.
     argv = [sys.executable, "-P", "-m", "okstra", *words]
+    if log.output():  # So that the run's supervisor keeps a log too.
+        argv += ["--verbose", "--log-format=json"]
     # Ended half-way, with this call or this server, it would leave a run with no supervisor.
     with anyio.CancelScope(shield=True):
         done = await anyio.run_process(
@@ -69,5 +72,18 @@ async def _launch(root: Path, words: list[str], stdin: str) -> Launched:
         ) from None
     if "error" in answer:
         raise OkstraError(answer["error"])
-    notes = [line.removeprefix(_REMARK) for line in stderr.splitlines()]
-    return Launched(Snapshot.model_validate(answer), notes)
+    return Launched(Snapshot.model_validate(answer), _notes_in(stderr))
+
+
+def _notes_in(stderr: str) -> list[str]:
+    """The child's remarks. The entries of its log, if it kept one, go on to our own stderr."""
+    output, notes = log.output(), []
+    for line in stderr.splitlines():
+        if not (output and line.startswith("{")):
+            notes.append(line.removeprefix(_REMARK))
+        elif (entry := json.loads(line))["event"] == "remark":
+            notes += entry["message"].splitlines()
+        else:
+            fields = {name: entry[name] for name in entry if name not in ("ts", "level", "event")}
+            log.debug(entry["event"], **fields)
+    return notes

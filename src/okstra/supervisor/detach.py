@@ -8,10 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from okstra.supervisor.interrupts import run_until_interrupted
+from okstra.util import log
 from okstra.util.errors import OkstraError
 
 
-def run_detached(supervise: Callable[[Callable[[], None]], Awaitable[None]], log: Path) -> None:
+def run_detached(
+    supervise: Callable[[Callable[[], None]], Awaitable[None]], log_path: Path
+) -> None:
     """Run `supervise` in an orphaned fork. Return once it calls its argument, or has ended.
 
     A fork inherits the owner's lock, so the run is never without one, and it imports nothing anew.
@@ -29,22 +32,25 @@ def run_detached(supervise: Callable[[Callable[[], None]], Awaitable[None]], log
         os.close(ready)
         os.setsid()
         if os.fork() == 0:
-            _let_go_of_caller(log)
+            _let_go_of_caller(log_path)
             run_until_interrupted(lambda: supervise(lambda: _say_ready(announce)))
     except OkstraError as error:
+        log.flush()
         print(error, file=sys.stderr, flush=True)
     except Exception:
+        log.flush()
         traceback.print_exc()
     finally:
+        log.flush()
         os._exit(0)
 
 
 def _say_ready(announce: int) -> None:
-    with suppress(OSError):
+    with log.suppress(OSError):
         os.write(announce, b".")
 
 
-def _let_go_of_caller(log: Path) -> None:
+def _let_go_of_caller(log_path: Path) -> None:
     """A caller that reads its pipes to their end must not wait for us."""
     for fd in map(int, os.listdir("/dev/fd")):
         with suppress(OSError):
@@ -54,4 +60,4 @@ def _let_go_of_caller(log: Path) -> None:
     for fd in (0, 1, 2):
         os.dup2(null, fd)
     with suppress(OSError):
-        os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666), 2)
+        os.dup2(os.open(log_path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666), 2)

@@ -1,4 +1,3 @@
-import fcntl
 import json
 import os
 from collections import Counter
@@ -24,6 +23,7 @@ from okstra.contracts.step_files import read_model, results_beside
 from okstra.review.rules import convergence, convergence_replay
 from okstra.review.rules.provenance import invented_links
 from okstra.supervisor.checkpoints import checkpoint_beside
+from okstra.util import locks
 from okstra.util.errors import BadInput, Fault, describe_os_error
 
 
@@ -187,7 +187,7 @@ def _turn_at(work_path: Path) -> Iterator[None]:
     except OSError as error:
         raise BadInput(describe_os_error(error)) from None
     try:
-        fcntl.flock(folder, fcntl.LOCK_EX)
+        locks.acquire(folder, work_path.parent)
         yield
     finally:
         os.close(folder)

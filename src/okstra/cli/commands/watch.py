@@ -29,7 +29,7 @@ def command(run: str | None, project_root: str | None) -> int:
     """
     with JournalReader(find_run(find_project_root(project_root), run)) as journal:
         os.nice(10)  # A view must not take time from what it shows.
-        if os.isatty(terminal.STDOUT) and os.environ.get("TERM") != "dumb":
+        if terminal.can_redraw(terminal.STDOUT):
             _show_frames(journal)
         else:
             _print_events(journal)

@@ -3,10 +3,8 @@
 Only the writing is done in a thread, so a stuck terminal never stalls the run.
 """
 
-import os
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import NamedTuple, Protocol
 
 import anyio
@@ -16,6 +14,7 @@ from okstra.cli import terminal
 from okstra.cli.views.sentences import event_line
 from okstra.contracts import events as ev
 from okstra.journal.file import JournalReader
+from okstra.util import log
 from okstra.util.text import printable
 
 _REFRESH_SECONDS = 0.2
@@ -40,7 +39,7 @@ class Progress:
         self._view: _View = _Lines()
         if log_format == "json":
             self._view = _JsonLines(run.id)
-        elif os.isatty(terminal.STDERR) and os.environ.get("TERM") != "dumb":
+        elif terminal.can_redraw(terminal.STDERR):
             self._view = _LiveTable(run.journal)
 
     def remark(self, text: str) -> None:
@@ -52,7 +51,7 @@ class Progress:
 
     async def follow(self, ended: anyio.Event) -> None:
         """Show what is heard, a batch of events at a time, up to `ended`."""
-        with suppress(OSError):  # A terminal that is gone has no size.
+        with log.suppress(OSError):  # A terminal that is gone has no size.
             while not ended.is_set():
                 pause = await self._show(last=False)
                 with anyio.move_on_after(pause):
