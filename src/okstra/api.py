@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import Self
 
@@ -28,7 +27,7 @@ from okstra.supervisor.append_lock import under_lock
 from okstra.supervisor.context import RunContext
 from okstra.supervisor.detach import run_detached
 from okstra.supervisor.run import supervise
-from okstra.util import files
+from okstra.util import files, log
 
 StrPath = str | os.PathLike[str]
 
@@ -154,7 +153,7 @@ class Run:
         """Now, while this process is still the lead's descendant."""
         if lead := Tmux.from_environment().find_lead_pane():
             for record in self.layout.lead_pane_records:
-                with suppress(OSError):
+                with log.suppress(OSError):
                     files.write_atomically(record, f"{lead.id}\n".encode())
         return lead
 

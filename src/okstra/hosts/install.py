@@ -11,6 +11,7 @@ from typing import NamedTuple
 from okstra.hosts import hooks, local_folder, managed_marker, user_files
 from okstra.hosts.json_text import JsonText
 from okstra.hosts.places import CLAUDE, Place
+from okstra.util import log
 
 _BLANK = "\ufeff \t\r\n"
 _BLANK_SETTINGS = "the settings file"
@@ -77,7 +78,7 @@ def _each_part(
 def _empty_things(place: Place) -> set[str]:
     folders = place.folders.items()
     empty = {name for name, folder in folders if folder.is_dir() and not os.listdir(folder)}
-    with suppress(OSError, ValueError):
+    with log.suppress(OSError, ValueError):
         if place.host is CLAUDE and (text := user_files.read(place.settings)) is not None:
             is_blank = not text.strip(_BLANK)
             empty |= {_BLANK_SETTINGS} if is_blank else hooks.empty_containers(JsonText(text))
@@ -109,7 +110,8 @@ def _remove_skill(place: Place) -> Action:
 def _read_skill(place: Place) -> str | None:
     try:
         return user_files.read(place.skill)
-    except ValueError:
+    except ValueError as error:
+        log.swallowed(error)
         return ""  # Whatever it is, it is not ours.
 
 

@@ -11,7 +11,7 @@ import sysconfig
 from contextlib import suppress
 from pathlib import Path
 
-from okstra.util import files
+from okstra.util import files, log
 from okstra.util.errors import OkstraError
 from okstra.util.version import VERSION
 
@@ -19,7 +19,7 @@ _RECEIPT = "receipt.json"
 
 
 def found_empty(folder: Path) -> set[str]:
-    with suppress(OSError, ValueError, KeyError, TypeError):
+    with log.suppress(OSError, ValueError, KeyError, TypeError):
         return set(map(str, json.loads((folder / _RECEIPT).read_bytes())["foundEmpty"]))
     return set()
 

@@ -4,7 +4,6 @@ import os
 import re
 import sys
 from collections.abc import Collection
-from contextlib import suppress
 from pathlib import Path
 
 from okstra.backends.base import BackendUnavailable
@@ -12,6 +11,7 @@ from okstra.backends.tmux import Tmux, socket_of_enclosing_server
 from okstra.hosts import session, user_files
 from okstra.hosts.json_text import JsonText
 from okstra.hosts.places import CLAUDE
+from okstra.util import log
 from okstra.util.text import pluralize
 
 _PANE_ID = re.compile(r"%[0-9]+")
@@ -26,7 +26,7 @@ def reconcile_teams(lead_session_ids: Collection[str]) -> int:
         return 0
     marked = 0
     for path in CLAUDE.user_folder.glob("teams/*/config.json"):
-        with suppress(OSError, ValueError, BackendUnavailable):
+        with log.suppress(OSError, ValueError, BackendUnavailable):
             marked += _reconcile(path, lead_session_ids)
     return marked
 

@@ -3,10 +3,9 @@
 import errno
 import os
 import stat
-from contextlib import suppress
 from pathlib import Path
 
-from okstra.util import files
+from okstra.util import files, log
 
 
 def read(path: Path) -> str | None:
@@ -34,6 +33,6 @@ def write(path: Path, text: str) -> None:
     with files.replacing(target, durable=True) as file:
         if found:
             os.fchmod(file.fileno(), stat.S_IMODE(found.st_mode))
-            with suppress(PermissionError):
+            with log.suppress(PermissionError):
                 os.fchown(file.fileno(), found.st_uid, found.st_gid)
         file.write(text.encode())

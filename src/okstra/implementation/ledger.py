@@ -1,6 +1,5 @@
 """Which stages are finished, also by other runs of the same plan. Reading blocks."""
 
-from contextlib import suppress
 from functools import cache
 from typing import Literal
 
@@ -12,7 +11,7 @@ from okstra.implementation.context import ImplementationContext
 from okstra.journal.file import JournalReader
 from okstra.journal.layout import RunLayout
 from okstra.journal.project import layout_of
-from okstra.util import clock
+from okstra.util import clock, log
 from okstra.util.errors import BadInput
 
 _ROW = "row: "
@@ -64,7 +63,7 @@ class Ledger:
 
 def _claims_of(run: RunLayout | None) -> set[_Claim]:
     """From its journal or, once `prune` has taken that, from its report."""
-    with suppress(BadInput, OSError):
+    with log.suppress(BadInput, OSError):
         if run and run.journal.exists():
             with JournalReader(run) as journal:
                 journal.read()

@@ -25,6 +25,7 @@ from okstra.implementation.setup import ChosenSetup, choose_setup
 from okstra.implementation.stage_scheduler import StageScheduler
 from okstra.planning.approval import approved_plan
 from okstra.review.finish_report import set_conclusion, stamped_outline
+from okstra.util import log
 from okstra.util.errors import BadInput
 from okstra.util.scopes import covers
 from okstra.util.text import join_limited, pluralize
@@ -231,7 +232,8 @@ class _Task:
             return False
         try:
             approved = approved_plan(self._steps.layout.root / plan.path, plan.option)
-        except BadInput:
+        except BadInput as error:
+            log.swallowed(error)
             return True
         return approved.digest != plan.digest
 

@@ -1,6 +1,5 @@
 """The first pass over a batch: its keys and their types, with `defaults` applied."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from okstra.contracts.jobs import MAX_JOBS, BatchOptions, Job, JobDefaults
 from okstra.contracts.validation import Faults, format_path
 from okstra.contracts.workflow_spec import PromptMeta
 from okstra.intake.metadata import read_meta, with_meta
+from okstra.util import log
 from okstra.util.errors import BadInput, Fault
 from okstra.util.loose_json import KeyPath
 from okstra.util.text import quoted
@@ -81,7 +81,7 @@ def read_shape(
 
 def run_of_metadata(document: Document, root: Path) -> str | None:
     """The run that the batch's prompts were written for. Any fault is left for `read_shape`."""
-    with suppress(BadInput):
+    with log.suppress(BadInput):
         jobs = (raw for raw in _split(document.value, "", Faults())[1] if isinstance(raw, dict))
         return next((meta.run_id for raw in jobs if (meta := read_meta(raw, root))), None)
     return None

@@ -7,6 +7,7 @@ from pathlib import Path
 from okstra.contracts.batch import PlannedJob
 from okstra.contracts.isolation import WorktreeSetup
 from okstra.git.command import GitError, git, git_or_none, require_supported_git
+from okstra.util import log
 from okstra.util.errors import Fault
 from okstra.util.text import one_line, quoted
 
@@ -50,5 +51,6 @@ def _obstacle(root: Path) -> str | None:
 def _is_committed_folder(root: Path, cwd: str) -> bool:
     try:
         return git(root, "cat-file", "-t", f"HEAD:./{cwd}") == "tree"
-    except GitError:
+    except GitError as error:
+        log.swallowed(error)
         return False

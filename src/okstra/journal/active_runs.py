@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -11,15 +10,15 @@ from okstra.contracts.base import RunStatus
 from okstra.contracts.records import ActiveRun
 from okstra.journal.layout import RunLayout
 from okstra.journal.project import okstra_home, run_by_id
-from okstra.util import files, locks
+from okstra.util import files, locks, log
 
 UNFINISHED = (RunStatus.IN_PROGRESS, RunStatus.INTERRUPTED)
 
 
 def _entries() -> Iterator[ActiveRun]:
-    with suppress(OSError):
+    with log.suppress(OSError):
         for line in _lines(okstra_home() / "active.jsonl"):
-            with suppress(ValidationError):
+            with log.suppress(ValidationError):
                 yield ActiveRun.model_validate_json(line)
 
 
@@ -57,7 +56,7 @@ def _lines(path: Path) -> list[bytes]:
 
 
 def _lists(line: bytes, layout: RunLayout) -> bool:
-    with suppress(ValueError, KeyError, TypeError):
+    with log.suppress(ValueError, KeyError, TypeError):
         entry = json.loads(line)
         return bool(entry["runId"] == layout.run_id and entry["projectRoot"] == str(layout.root))
     return False

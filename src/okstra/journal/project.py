@@ -10,7 +10,7 @@ from pathlib import Path
 
 from okstra.contracts.fields import is_task_key
 from okstra.journal.layout import TASKS_DIR, RunLayout
-from okstra.util import files
+from okstra.util import files, log
 from okstra.util.errors import BadInput
 from okstra.util.text import nearest, quoted
 
@@ -197,7 +197,7 @@ def _journals_in(logs: Path, root: Path, task_key: str) -> Iterator[RunLayout]:
 
 def _created_at(layout: RunLayout) -> bytes | None:
     """The first event's time, as sortable text. None for a number that was only reserved."""
-    with suppress(OSError), layout.journal.open("rb") as journal:
+    with log.suppress(OSError), layout.journal.open("rb") as journal:
         if (line := journal.readline(64 * 1024)).endswith(b"\n"):
             # A damaged journal is still a run: opening it says what is wrong.
             return match[1] if (match := _CREATED_AT.search(line)) else b"?"

@@ -3,7 +3,6 @@
 import os
 import shlex
 from collections.abc import Iterable
-from contextlib import suppress
 from datetime import datetime
 
 from okstra.contracts.base import LivenessMode, Reason, RunStatus, Status
@@ -12,7 +11,7 @@ from okstra.journal.active_runs import UNFINISHED, update_active_runs
 from okstra.journal.file import Journal, JournalReader
 from okstra.journal.layout import RunLayout, stored_path
 from okstra.journal.state import JobState, RunState
-from okstra.util import clock, files, locks
+from okstra.util import clock, files, locks, log
 from okstra.util.text import join_limited
 
 _NO_USAGE = Usage()
@@ -171,7 +170,7 @@ def _stored_row(
 def publish(layout: RunLayout, state: RunState, *, owned: bool) -> None:
     """Bring every projection up to date. Call it under the append lock."""
     # The list is a convenience. A read-only home, as in a host's sandbox, must not stop a run.
-    with suppress(OSError):
+    with log.suppress(OSError):
         status = state.status(owned=owned)
         awaits_lead = state.awaits_report and status not in UNFINISHED
         update_active_runs(layout, RunStatus.IN_PROGRESS if awaits_lead else status)

@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-from okstra.util import files
+from okstra.util import files, log
 
 POLL_SECONDS = 0.025
 _NOTIFIED_POLL_SECONDS = 0.25
@@ -65,7 +65,8 @@ def _notifiers(folders: set[str]) -> Iterator[list[int]]:
             for folder in folders:
                 fds.append(os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
                 stack.callback(os.close, fds[-1])
-        except OSError:
+        except OSError as error:
+            log.swallowed(error)
             fds = []
         yield fds
 
@@ -75,6 +76,7 @@ def _arm(folders: list[int]) -> bool:
     try:
         for fd in folders:
             fcntl.fcntl(fd, fcntl.F_NOTIFY, fcntl.DN_MODIFY | fcntl.DN_CREATE | fcntl.DN_RENAME)
-    except OSError:
+    except OSError as error:
+        log.swallowed(error)
         return False
     return bool(folders)

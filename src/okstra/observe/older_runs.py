@@ -6,6 +6,7 @@ from okstra.journal.active_runs import UNFINISHED
 from okstra.journal.file import JournalReader
 from okstra.journal.layout import RunLayout
 from okstra.journal.project import list_runs
+from okstra.util import log
 from okstra.util.errors import OkstraError
 
 
@@ -26,7 +27,8 @@ def _unfinished_state(layout: RunLayout) -> str | None:
     try:
         with JournalReader(layout) as journal:
             owned = journal.catch_up()
-    except (OSError, OkstraError):
+    except (OSError, OkstraError) as error:
+        log.swallowed(error)
         return "unreadable"
     if (status := journal.state.status(owned=owned)) in UNFINISHED:
         return status

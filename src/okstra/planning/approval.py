@@ -1,7 +1,6 @@
 """Approving a plan, and telling whether it still is approved."""
 
 import os
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,7 +19,7 @@ from okstra.planning.approval_gate import pass_the_gate, unverified_refusal
 from okstra.planning.plan_files import StoredPlan, pin_path, plan_digest, read_plan
 from okstra.planning.rules.front_matter import FrontMatter
 from okstra.tasks.report_files import beside
-from okstra.util import clock
+from okstra.util import clock, log
 from okstra.util.errors import BadInput, Fault
 from okstra.util.text import nearest, quoted
 
@@ -84,7 +83,7 @@ def pin(approved: ApprovedPlan) -> None:
 def with_approval(data: Path, report: Report, text: str) -> str:
     """Freshly rendered Markdown, with the approval that its plan still has."""
     fresh = PlanMarkdown(beside(data, "md"), text)
-    with suppress(BadInput):  # What cannot be read approves nothing.
+    with log.suppress(BadInput):  # What cannot be read approves nothing.
         present = PlanMarkdown.read(data)
         if present and _approval_holds(data, report, present, fresh):
             return fresh.text_with(present.front_matter)

@@ -15,6 +15,7 @@ from okstra.contracts.report import Report
 from okstra.contracts.step_files import read_model
 from okstra.journal.layout import DATA_SUFFIX, RunLayout, data_path
 from okstra.planning.rules.bundles import items_of
+from okstra.util import log
 from okstra.util.errors import BadInput
 from okstra.util.files import real_path
 
@@ -69,7 +70,8 @@ def is_pinned(data: Path, report: Report) -> bool:
     """Whether the approval beside `data` is of exactly this plan, with these votes and answers."""
     try:
         approval = read_model(pin_path(data), Approval)
-    except BadInput:
+    except BadInput as error:
+        log.swallowed(error)
         return False
     return approval.plan_digest == plan_digest(report)
 

@@ -23,6 +23,7 @@ from okstra.providers.base import Provider
 from okstra.providers.settings import CannotStart
 from okstra.review.rules.diff_parts import PART_CHARACTERS, split_diff
 from okstra.supervisor.cli_settings import gather_settings
+from okstra.util import log
 from okstra.util.errors import BadInput
 from okstra.util.text import pluralize, quoted
 
@@ -118,7 +119,8 @@ def _denied(root: Path, files: Collection[FileFacts], agent: Provider) -> list[F
     try:
         settings = gather_settings(agent, root, os.environ, project_root=root, is_copy=True)
         paths = agent.denied([root / name for name in names], settings)
-    except CannotStart:
+    except CannotStart as error:
+        log.swallowed(error)
         return []  # The agent will not be started, and its job says why.
     denied = {os.path.relpath(path, root) for path in paths}
     rule_files = [agent.ignore_file] if agent.ignore_file else agent.project_files

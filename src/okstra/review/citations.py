@@ -9,7 +9,7 @@ from okstra.contracts.findings import Citation
 from okstra.contracts.report import CheckedCitation, CitationFault, Excerpt
 from okstra.git.diffs import DiffLine, read_lines
 from okstra.git.tree_diff import TreeDiff
-from okstra.util import files
+from okstra.util import files, log
 from okstra.util.text import one_line, printable, squeezed
 
 NEAR_LINES = 5
@@ -115,7 +115,8 @@ class CitationChecker:
         try:
             with (self._root / path).open("rb") as file:
                 data = file.read(_MAX_FILE_BYTES + 1)
-        except OSError:
+        except OSError as error:
+            log.swallowed(error)
             return "unreadable"
         return _as_lines(data) if len(data) <= _MAX_FILE_BYTES else "unreadable"
 

@@ -20,6 +20,7 @@ from okstra.journal.retry import RETRIES_AFTER_A_LOSS
 from okstra.journal.state import JobState
 from okstra.review.context import ReviewContext
 from okstra.review.finding_groups import FindingGroup
+from okstra.util import log
 from okstra.workflow.steps import JobStep
 
 MAX_REPRODUCTIONS = 20
@@ -60,7 +61,8 @@ async def _frozen_tree(exam: ReviewContext) -> FrozenTree | None:
     def freeze() -> list[FrozenTree]:
         try:
             is_in_git = snapshots.is_repository(root)
-        except GitError:  # A question needs no git: its files are then copied as they are.
+        except GitError as error:  # A question needs no git: its files are then copied as they are.
+            log.swallowed(error)
             is_in_git = False
         return [snapshots.freeze(root, store)] if is_in_git else []
 
@@ -92,8 +94,8 @@ def _job(exam: ReviewContext, case_id: str, offer: Reproduction, copy: Throwaway
 
 
 def _judge(exam: ReviewContext, offer: Reproduction, job: JobState) -> ReproductionResult:
-    log = exam.layout.worker(job.id).log
-    output = path.read_bytes() if (path := exam.layout.root / log).is_file() else b""
+    log_path = exam.layout.worker(job.id).log
+    output = path.read_bytes() if (path := exam.layout.root / log_path).is_file() else b""
     has_failed = job.status is Status.COMPLETED and job.exit_code not in (0, *_NEVER_RAN)
     is_shown = has_failed and _shows_defect(offer, output.decode(errors="replace"))
     return ReproductionResult(
@@ -102,7 +104,7 @@ def _judge(exam: ReviewContext, offer: Reproduction, job: JobState) -> Reproduct
         outcome="reproduced" if is_shown else "not-reproduced",
         exit_code=job.exit_code,
         artifact=EvidenceArtifact(
-            path=log,
+            path=log_path,
             sha256=hashlib.sha256(output).hexdigest(),
             command=offer.command,
             environment="a throwaway copy of the project",

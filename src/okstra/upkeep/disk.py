@@ -5,7 +5,6 @@ import re
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
@@ -16,7 +15,7 @@ from okstra.journal.file import Journal, JournalReader
 from okstra.journal.layout import RunLayout
 from okstra.journal.project import list_runs
 from okstra.journal.state import RunState
-from okstra.util import clock, files, locks
+from okstra.util import clock, files, locks, log
 from okstra.util.errors import OkstraError
 
 _FOLDERS = ("logs", "state", "prompts", "worker-results", "checkouts", "reports")
@@ -51,7 +50,7 @@ def size_of(paths: list[Path]) -> int:
     """In bytes. A result that is a hard link to its log counts once."""
     sizes = {}
     for path in _every_file(paths):
-        with suppress(OSError):
+        with log.suppress(OSError):
             found = os.lstat(path)
             sizes[found.st_ino] = found.st_size
     return sum(sizes.values())
@@ -70,7 +69,7 @@ def delete(doomed: list[StoredRun], root: Path) -> list[StoredRun]:
 
 def _stored(layout: RunLayout, named_after_it: list[Path]) -> StoredRun:
     state, status = RunState(), None
-    with suppress(OkstraError), JournalReader(layout) as journal:
+    with log.suppress(OkstraError), JournalReader(layout) as journal:
         owned = journal.catch_up()
         state, status = journal.state, _status(journal.state, owned=owned)
     plans = [job.plan for job in state.jobs.values()]

@@ -6,7 +6,6 @@ import shlex
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -19,6 +18,7 @@ from okstra.intake import readiness
 from okstra.intake.config import Settings, load_settings
 from okstra.journal.layout import TASKS_DIR
 from okstra.journal.project import okstra_home
+from okstra.util import log
 from okstra.util.errors import BadInput
 from okstra.util.text import one_line, pluralize
 
@@ -83,7 +83,8 @@ def check_repository(root: Path, *, is_needed: bool) -> Check:
         return Check("repository", grade, str(error), "make `git status` work there")
     try:
         commit = git(root, "rev-parse", "--verify", "--short", "HEAD")
-    except GitError:
+    except GitError as error:
+        log.swallowed(error)
         return Check("repository", grade, "it has no commit", "make one with `git commit`")
     except GitTimedOut as error:
         return Check("repository", grade, str(error), "make `git status` work there")
@@ -182,6 +183,6 @@ def check_sandbox() -> Check:
 
 def _first_process() -> str | None:
     """A sandbox with its own process ids is their first process, and they all end with it."""
-    with suppress(psutil.Error, IndexError):
+    with log.suppress(psutil.Error, IndexError):
         return os.path.basename(psutil.Process(1).cmdline()[0])
     return None

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from okstra.git import merging, registry, worktrees
 from okstra.git.repository import Repository
 from okstra.git.worktree_admin import Worktree
 from okstra.upkeep.disk import StoredRun, size_of
-from okstra.util import files, locks
+from okstra.util import files, locks, log
 from okstra.util.errors import BadInput
 
 
@@ -29,11 +28,12 @@ def sweep(
     """The old ones that can go or, with `release`, have gone. And why each other is kept."""
     try:
         repo = Repository.of(root)
-    except BadInput:
+    except BadInput as error:
+        log.swallowed(error)
         return [], []
     idle, kept = list[IdleWorktree](), list[str]()
     homes = {registry.project_folder(repo)}
-    with suppress(BadInput):  # A damaged registry is reported below, for each worktree.
+    with log.suppress(BadInput):  # A damaged registry is reported below, for each worktree.
         # A project that was moved has worktrees in the folder that was named for its old place.
         homes |= {Path(t.place.folder).parent for t in registry.tasks_of(registry.read(), repo)}
     for worktree in Worktree.all_of(repo.common_dir):

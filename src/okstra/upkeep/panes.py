@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -16,7 +15,7 @@ from okstra.journal.file import Journal, JournalReader
 from okstra.journal.layout import RunLayout
 from okstra.journal.project import runs_in
 from okstra.journal.state import JobState
-from okstra.util import files
+from okstra.util import files, log
 from okstra.util.errors import OkstraError
 
 _CLI = "(?:claude|codex|gemini|opencode|antigravity)"
@@ -76,7 +75,7 @@ def close(tmux: Tmux, panes: Sequence[SeenPane]) -> int:
     """One by one, so that the count is of those that really closed."""
     closed = 0
     for pane in panes:
-        with suppress(BackendUnavailable):
+        with log.suppress(BackendUnavailable):
             tmux.run(["kill-pane", "-t", pane.id])
             closed += 1
     return closed
@@ -137,7 +136,7 @@ def _finished(panes: list[SeenPane], is_wanted: Callable[[str], bool]) -> list[S
 
 def _in_flight(layout: RunLayout) -> list[JobState]:
     """A job between attempts counts, since its pane will be used again."""
-    with suppress(OSError, OkstraError), JournalReader(layout) as journal:
+    with log.suppress(OSError, OkstraError), JournalReader(layout) as journal:
         owned = journal.catch_up()
         begun = (job for job in journal.state.jobs.values() if job.is_open and job.attempt)
         return [job for job in begun if owned or not job.batch]

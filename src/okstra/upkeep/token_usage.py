@@ -4,7 +4,6 @@ import json
 import os
 import stat
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -20,7 +19,7 @@ from okstra.journal.state import RunState
 from okstra.upkeep import transcripts_claude, transcripts_codex
 from okstra.upkeep.token_usage_tally import InLeadWorkers, Supervised, Tally, of_the_lead, tally
 from okstra.upkeep.transcripts import Window, time_at, written_since
-from okstra.util import files, locks
+from okstra.util import files, locks, log
 from okstra.util.errors import BadInput
 from okstra.util.loose_json import Json, object_at, objects_at, text_at
 
@@ -140,7 +139,7 @@ def _supervised_since(root: Path, start: datetime) -> Supervised:
     supervised = Supervised()
     for layout in list_runs(root):
         if written_since(start, [layout.journal]) or locks.is_held(layout.owner_lock):
-            with suppress(BadInput), JournalReader(layout) as journal:
+            with log.suppress(BadInput), JournalReader(layout) as journal:
                 _note_attempts(supervised, journal.read())
     return supervised
 

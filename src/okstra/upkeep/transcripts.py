@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from okstra.contracts.rows import Usage
-from okstra.util import files
+from okstra.util import files, log
 from okstra.util.loose_json import Json, text_at
 
 _LONGEST_LINE = 32 * 2**20
@@ -64,11 +64,12 @@ class Transcript:
 
 def records(path: Path) -> Iterator[Json]:
     """Each line that is an object. As bytes, since a line may hold U+2028 and the like."""
-    with suppress(OSError), path.open("rb") as file:
+    with log.suppress(OSError), path.open("rb") as file:
         while line := file.readline(_LONGEST_LINE):
             try:
                 record = json.loads(line.decode(errors="replace"))
-            except (ValueError, RecursionError):
+            except (ValueError, RecursionError) as error:
+                log.swallowed(error)
                 continue
             if isinstance(record, dict):
                 yield record

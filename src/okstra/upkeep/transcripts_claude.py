@@ -4,12 +4,12 @@ import json
 import os
 import re
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
 from okstra.contracts.rows import Usage
 from okstra.upkeep.transcripts import TOOL_USE, Transcript, records, time_at, written_since
+from okstra.util import log
 from okstra.util.loose_json import Json, count_at, object_at, objects_at, text_at
 
 SESSION_VARIABLE = "CLAUDE_CODE_SESSION_ID"
@@ -63,7 +63,7 @@ def _read(path: Path, session: str) -> Transcript:
 
 
 def _meta_of(subagent: Path) -> Json:
-    with suppress(OSError, ValueError, RecursionError):
+    with log.suppress(OSError, ValueError, RecursionError):
         if isinstance(meta := json.loads(subagent.with_suffix(".meta.json").read_bytes()), dict):
             return meta
     return {}

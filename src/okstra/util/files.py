@@ -9,6 +9,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO
 
+from okstra.util import log
+
 
 @contextmanager
 def _replacing(path: Path | str, *, durable: bool, mode: int) -> Iterator[int]:
@@ -120,7 +122,7 @@ def read_tail(path: Path | str, max_bytes: int) -> str:
     """The end of a file that a worker wrote. Empty if there is none, or it is no regular file."""
     if modified_at(path) is None:
         return ""
-    with suppress(OSError), open(path, "rb") as file:
+    with log.suppress(OSError), open(path, "rb") as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - max_bytes))
         return file.read(max_bytes).decode(errors="replace")
     return ""

@@ -7,7 +7,7 @@ from okstra.journal.file import JournalReader
 from okstra.journal.layout import RunLayout
 from okstra.journal.project import find_project_root, find_run
 from okstra.journal.selection import select_workers
-from okstra.util import clock, files
+from okstra.util import clock, files, log
 from okstra.util.errors import BadInput
 from okstra.util.text import printable, redact
 
@@ -60,6 +60,7 @@ def _refuse_a_stranger(layout: RunLayout, worker_id: str) -> None:
     try:
         with JournalReader(layout) as journal:
             journal.catch_up()
-    except BadInput:
+    except BadInput as error:
+        log.swallowed(error)
         return  # A damaged journal may be the very error that is being recorded.
     select_workers(journal.state, [worker_id])

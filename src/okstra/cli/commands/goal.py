@@ -14,7 +14,7 @@ from okstra.implementation.rules.goals.framing import fingerprint
 from okstra.implementation.rules.goals.revising import Revision
 from okstra.journal.layout import RunLayout
 from okstra.journal.project import find_project_root, find_run, list_runs
-from okstra.util import clock
+from okstra.util import clock, log
 from okstra.util.errors import BadInput
 from okstra.util.text import one_line, printable
 
@@ -90,7 +90,8 @@ def _waiver(reason: str) -> Waiver:
 def _user() -> str:
     try:
         return getpass.getuser()
-    except (KeyError, OSError):  # As in a container that runs under a bare uid.
+    except (KeyError, OSError) as error:  # As in a container that runs under a bare uid.
+        log.swallowed(error)
         return f"uid {os.getuid()}"
 
 

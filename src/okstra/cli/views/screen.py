@@ -6,10 +6,11 @@ import signal
 import termios
 import tty
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from okstra.cli import terminal
+from okstra.util import log
 
 _STDIN = 0
 _ENTER, _LEAVE = "\x1b[?1049h\x1b[?25l", "\x1b[?25h\x1b[?1049l"
@@ -35,7 +36,7 @@ def whole_screen() -> Iterator[Screen]:
     """The terminal is left as it was found."""
     with ExitStack() as stack:
         screen = Screen()
-        with suppress(termios.error):
+        with log.suppress(termios.error):
             stack.callback(_restore, termios.tcgetattr(_STDIN))
             tty.setcbreak(_STDIN)
             screen.keyboard.append(_STDIN)
@@ -47,5 +48,5 @@ def whole_screen() -> Iterator[Screen]:
 
 
 def _restore(modes: list[Any]) -> None:
-    with suppress(termios.error):  # The terminal has been closed.
+    with log.suppress(termios.error):  # The terminal has been closed.
         termios.tcsetattr(_STDIN, termios.TCSAFLUSH, modes)
