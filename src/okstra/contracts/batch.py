@@ -1,6 +1,6 @@
 """A batch once it has been checked, as the journal keeps it: defaults filled in, no secrets."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from pydantic import Field
 
@@ -33,11 +33,16 @@ class Route(NamedTuple):
         return f"{self.provider}:{self.model}" if self.model else self.provider
 
 
+Verb = Literal["ask", "run", "step", "effect"]
+
+
 class StepKey(Model):
     """A step of a workflow, and a digest of what went into it."""
 
     id: str
     digest: str
+    verb: Verb | None = Field(default=None, exclude_if=lambda given: not given)
+    """A step that was recorded without one matches any verb."""
 
 
 class ThrowawayCopy(Model):

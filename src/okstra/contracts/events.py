@@ -104,6 +104,24 @@ class StepRecorded(Event):
     value: Any
 
 
+class EffectStarted(Event):
+    """The workflow is about to change something outside the run. Every try gets this `key`."""
+
+    event: Literal["effect.started"] = "effect.started"
+    level: Level = "debug"
+    step: StepKey
+    key: str
+
+
+class EffectEnded(Event):
+    """The change was made, so a replay takes its value from here."""
+
+    event: Literal["effect.ended"] = "effect.ended"
+    level: Level = "debug"
+    step: StepKey
+    value: Any
+
+
 class WorkflowEnded(Event):
     event: Literal["workflow.ended"] = "workflow.ended"
     status: RunStatus
@@ -296,6 +314,8 @@ AnyEvent = Annotated[
     | CancelRequested
     | WorkflowStarted
     | StepRecorded
+    | EffectStarted
+    | EffectEnded
     | WorkflowEnded
     | GoalAccepted
     | GoalRevised

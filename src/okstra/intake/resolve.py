@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -37,6 +38,8 @@ class Overrides:
     backend: BackendName | None = None
     keep_panes: bool = False
     trace: bool = True
+    providers: Mapping[str, ProviderDefinition | None] = field(default_factory=dict)
+    """Those that a run has pinned, whatever the config says by now. None is a built-in one."""
 
 
 @dataclass(slots=True)
@@ -187,7 +190,10 @@ class _Planner:
             self._check_provider(Route.parse(route).provider, entry.label, f"fallback[{index}]")
 
     def _check_provider(self, name: str, job: str | None, key: str) -> None:
-        known = [*BUILT_IN, *self._settings.providers]
+        if name in (pinned := self._overrides.providers):
+            self._providers_used[name] = pinned[name]
+            return
+        known = list(dict.fromkeys([*BUILT_IN, *pinned, *self._settings.providers]))
         if name in known:
             self._providers_used[name] = self._settings.providers.get(name)
             return

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from okstra.contracts.base import OPEN_STATUSES, Reason, RunStatus, Status
-from okstra.contracts.batch import PlannedBatch, PlannedJob, Route
+from okstra.contracts.batch import PlannedBatch, PlannedJob, Route, StepKey
 from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.events import ConcurrencyLowered, GoalRevised
 from okstra.contracts.goal import Goal
@@ -128,7 +128,9 @@ class Pause:
 
 
 class RecordedFact(NamedTuple):
-    digest: str
+    """The value of a `step` or an `effect`. For an unfinished effect, the value is its key."""
+
+    step: StepKey
     value: Any
     generation: int
 
@@ -144,6 +146,7 @@ class WorkflowState:
     retries: int = 0
     """How often it was reopened with `retry_failed`."""
     facts: dict[str, RecordedFact] = field(default_factory=dict)
+    unfinished_effects: dict[str, RecordedFact] = field(default_factory=dict)
     jobs: dict[str, JobState] = field(default_factory=dict)
     """The newest job of each step."""
     checkpoints: set[str] = field(default_factory=set)

@@ -93,6 +93,9 @@ _CONDITIONS: dict[type[ev.Event], Callable[[RunState, Any], bool]] = {
     ev.WorkflowStarted: lambda state, _: state.workflow is None,
     ev.WorkflowReopened: lambda state, _: state.workflow is not None,
     ev.StepRecorded: _in_open_workflow,
+    ev.EffectStarted: _in_open_workflow,
+    # An effect may finish after the run was cancelled, and must not be repeated then either.
+    ev.EffectEnded: lambda state, _: state.workflow is not None,
     ev.ChoiceMade: _in_open_workflow,
     ev.WorkflowEnded: _in_open_workflow,
     ev.GoalAccepted: lambda state, _: state.workflow is not None and state.workflow.goal is None,

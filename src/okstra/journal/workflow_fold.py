@@ -8,9 +8,14 @@ from okstra.contracts.rows import WorkflowResult
 from okstra.journal.state import RecordedFact, WorkflowState
 
 
-def _step_recorded(workflow: WorkflowState, event: ev.StepRecorded) -> None:
-    fact = RecordedFact(event.step.digest, event.value, workflow.generation)
-    workflow.facts[event.step.id] = fact
+def _step_recorded(workflow: WorkflowState, event: ev.StepRecorded | ev.EffectEnded) -> None:
+    workflow.facts[event.step.id] = RecordedFact(event.step, event.value, workflow.generation)
+    workflow.unfinished_effects.pop(event.step.id, None)
+
+
+def _effect_started(workflow: WorkflowState, event: ev.EffectStarted) -> None:
+    intent = RecordedFact(event.step, event.key, workflow.generation)
+    workflow.unfinished_effects[event.step.id] = intent
 
 
 def _ended(workflow: WorkflowState, event: ev.WorkflowEnded) -> None:
@@ -51,6 +56,8 @@ def _clarification_answered(workflow: WorkflowState, event: ev.ClarificationAnsw
 
 EFFECTS: dict[type[ev.Event], Callable[[WorkflowState, Any], None]] = {
     ev.StepRecorded: _step_recorded,
+    ev.EffectStarted: _effect_started,
+    ev.EffectEnded: _step_recorded,
     ev.WorkflowEnded: _ended,
     ev.WorkflowReopened: _reopened,
     ev.GoalAccepted: _goal_accepted,

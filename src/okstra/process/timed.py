@@ -12,7 +12,7 @@ from typing import BinaryIO
 from okstra.process.table import process_table
 from okstra.process.tree import SessionTree, end_tree
 
-CHECK_EVERY_SECONDS = 5.0
+CHECK_EVERY_SECONDS = 1.0
 
 
 def run_timed(
@@ -28,7 +28,7 @@ def run_timed(
 ) -> subprocess.CompletedProcess[bytes]:
     """Like `subprocess.run`, but on `TimeoutExpired` or any other exception the whole tree ends.
 
-    Output is captured, unless `stdout` takes it. `check_cancelled` is called every few seconds,
+    Output is captured, unless `stdout` takes it. `check_cancelled` is called once a second,
     and may raise to stop waiting.
     """
     with ExitStack() as stack:

@@ -19,6 +19,7 @@ MAX_TOKENS = 1_000_000
 # Repeats are possessive (`*+`), so that no answer can make a pattern backtrack.
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
 _OPENING = re.compile(r'\{\s*+"')
+_OPENING_OF_ANY = re.compile(r'\{\s*+["}]|\[\s*+(?:[\[\]{"\d-]|true|false|null)')
 _TOKEN = re.compile(
     rf"(?:[\s,:\d.eE+-]++|true|false|null|NaN)*+(?P<token>[\[\]{{}}]|{_STRING})?", re.DOTALL
 )
@@ -58,6 +59,11 @@ def whole_and_broken_objects(
     return objects, [found for found in scanned if isinstance(found, Broken)]
 
 
+def objects_and_arrays(text: str) -> list[Json | list[Any] | Broken]:
+    """Every object and array at the top level, empty ones too. Refuses a text past the limits."""
+    return list(_Scanner(text, _OPENING_OF_ANY))
+
+
 def refuse_broken(broken: Iterable[Broken]) -> None:
     """Raise `InvalidAnswer` for the longest broken object, which is most likely the answer."""
     if longest := max(broken, key=lambda found: len(found.source), default=None):
@@ -71,13 +77,13 @@ class _Scanner:
     start.
     """
 
-    def __init__(self, text: str) -> None:
-        self._text, self._tokens = text, 0
+    def __init__(self, text: str, opening: re.Pattern[str] = _OPENING) -> None:
+        self._text, self._opening, self._tokens = text, opening, 0
 
-    def __iter__(self) -> Iterator[Json | Broken]:
+    def __iter__(self) -> Iterator[Json | list[Any] | Broken]:
         text, position, after_broken_object = self._text, 0, False
         for _ in range(MAX_OBJECTS):
-            if not (opening := _OPENING.search(text, position)):
+            if not (opening := self._opening.search(text, position)):
                 return
             start = opening.start()
             is_member = after_broken_object and _MEMBER_FOLLOWS.search(
@@ -114,14 +120,19 @@ def _unclosed(text: str, start: int, end: int) -> Broken:
     return Broken(text[start:end], f"is not valid JSON near {near}")
 
 
-def _parsed(source: str) -> Json | Broken:
+def _decoded(source: str) -> Json | list[Any]:
+    decoded: Json | list[Any] = _DECODER.decode(source)
+    return decoded
+
+
+def _parsed(source: str) -> Json | list[Any] | Broken:
     with suppress(ValueError, RecursionError, InvalidAnswer):
-        return dict(_DECODER.decode(source))  # Most need no mending, which is slow.
+        return _decoded(source)  # Most need no mending, which is slow.
     # Two slips have only one reading: a trailing comma, and a backslash that escapes nothing.
     mended = "".join(filter(None, _STRING_OR_TRAILING_COMMA.split(source)))
     mended = _ESCAPE_OR_BACKSLASH.sub(lambda match: match[1] or "\\\\", mended)
     try:
-        parsed: Json = _DECODER.decode(mended)
+        parsed = _decoded(mended)
     except json.JSONDecodeError as error:
         near = quoted(mended[max(0, error.pos - 30) : error.pos + 40], 100)
         return Broken(source, f"is not valid JSON near {near}: {error.msg}")

@@ -86,7 +86,7 @@ class Steps(ABC):
         """Find something out once. `find_out` may block."""
         key, adapter = _key(step_id, inputs), TypeAdapter(kind)
         recorded = self._workflow.facts.get(step_id)
-        if recorded and self._matches_record(key, recorded.digest, recorded.generation):
+        if recorded and self._matches_record(key, recorded.step.digest, recorded.generation):
             known: T = adapter.validate_python(recorded.value)
             return known
         value = await self._find_out(key, find_out)

@@ -1,0 +1,186 @@
+"""Turning a workflow's values into the JSON that the journal keeps, and inputs into digests."""
+
+import dataclasses
+import math
+import re
+from collections.abc import Hashable, Iterator, Mapping, Set
+from contextlib import suppress
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+
+from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
+from pydantic_core import PydanticSerializationError, from_json, to_json, to_jsonable_python
+
+from okstra.contracts.validation import format_path
+from okstra.util.loose_json import KeyPath
+from okstra.util.text import digest_of, one_line
+
+MAX_VALUE_BYTES = 64 * 2**20
+MAX_VALUE_DEPTH = 100
+"""The journal's parser gives up at 200 levels, and the event around a value takes a few."""
+
+_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+_SMALL_PARTS, _SMALL_CHARACTERS = 200, 4096
+_ERRORS_QUOTED = 8
+
+
+class UnusableValue(ValueError):
+    """A value or a type that the journal cannot hold. The text says what is wrong, and where."""
+
+
+def adapter_of(kind: Any) -> TypeAdapter[Any]:
+    """The pydantic adapter of a type. It is cached, since building one costs more than a step."""
+    try:
+        return _cached_adapter(kind, repr(kind))
+    except TypeError:  # An annotation in the type cannot be hashed.
+        return _new_adapter(kind)
+
+
+@lru_cache(maxsize=1024)
+def _cached_adapter(kind: Hashable, _spelling: str) -> TypeAdapter[Any]:
+    """The spelling tells `int | str` from `str | int`, which are equal but validate differently."""
+    return _new_adapter(kind)
+
+
+def _new_adapter(kind: Any) -> TypeAdapter[Any]:
+    try:
+        return TypeAdapter(kind)
+    except (PydanticUserError, TypeError):
+        raise UnusableValue(f"{kind!r} is not a type that pydantic can validate") from None
+
+
+_ANYTHING = adapter_of(Any)
+
+
+def to_stored(value: object, returns: Any = Any) -> Any:
+    """The value as plain JSON data, from which `from_stored` can build a `returns` again.
+
+    Raises `UnusableValue` if JSON cannot hold the value, or if it is no `returns`.
+    """
+    adapter = adapter_of(returns)
+    if isinstance(value, Iterator):
+        value = list(value)  # It can be read only once.
+    try:
+        if returns is Any:
+            _check(value, (), is_typed=False)
+        else:
+            _check(adapter.dump_python(value, warnings=False), (), is_typed=True)
+        text = adapter.dump_json(value, by_alias=True, round_trip=True, warnings=False)
+        if len(text) > MAX_VALUE_BYTES:
+            raise UnusableValue(
+                f"it takes {len(text):,} bytes as JSON, past the limit of "
+                f"{MAX_VALUE_BYTES // 2**20} MiB; write it to a file, and give the path instead"
+            )
+        return from_json(text, allow_inf_nan=False)
+    except UnusableValue:
+        raise
+    except ValueError as error:
+        raise UnusableValue(one_line(str(error))) from None
+
+
+def from_stored(stored: object, returns: Any = Any) -> Any:
+    """A new copy of a stored value, as a `returns`. Raises `UnusableValue` if it is none."""
+    try:
+        return adapter_of(returns).validate_json(to_json(stored))
+    except ValidationError as error:
+        raise UnusableValue(f"it does not fit `returns`: {describe_errors(error)}") from None
+
+
+def describe_errors(error: ValidationError) -> str:
+    """Each fault with its place in the value, on one line."""
+    faults = [
+        f"{format_path(fault['loc'])}: {fault['msg']}" if fault["loc"] else fault["msg"]
+        for fault in error.errors(include_url=False, include_input=False)[:_ERRORS_QUOTED]
+    ]
+    more = error.error_count() - len(faults)
+    return "; ".join([*faults, *([f"and {more} more"] if more else [])])
+
+
+def _check(value: object, path: KeyPath, *, is_typed: bool) -> None:
+    """Refuse what pydantic would change silently, or would refuse without saying where it is."""
+    if len(path) > MAX_VALUE_DEPTH:
+        raise UnusableValue(f"it contains itself, or is more than {MAX_VALUE_DEPTH} levels deep")
+    if fault := _own_fault(value, is_typed=is_typed):
+        raise UnusableValue(f"{format_path(path) or 'it'} {fault}")
+    if isinstance(value, Mapping):
+        for key, member in value.items():
+            _check(key, path, is_typed=is_typed)
+            _check(member, (*path, str(key)), is_typed=is_typed)
+    elif isinstance(value, list | tuple | Set):
+        for index, member in enumerate(value):
+            _check(member, (*path, index), is_typed=is_typed)
+    elif _has_fields(value):
+        _check(_ANYTHING.dump_python(value), path, is_typed=True)
+
+
+def _own_fault(value: object, *, is_typed: bool) -> str | None:
+    """What is wrong with the value itself. A declared type can bring back bytes or a set."""
+    match value:
+        case str() if not value.isascii() and _LONE_SURROGATE.search(value):
+            return "is text with a lone surrogate, which is not valid Unicode"
+        case float() if not math.isfinite(value):
+            return f"is {value}, which JSON has no number for"
+        case None | str() | int() | float() | list() | tuple():
+            return None
+        case Mapping():
+            is_ambiguous = len({str(key) for key in value}) < len(value)
+            return "has two keys that JSON would spell the same" if is_ambiguous else None
+        case bytes() | bytearray() if not is_typed:
+            return "is bytes; decode it to text first"
+        case Set() if not is_typed:
+            return "is a set, which JSON does not have; use a sorted list"
+    is_sound = is_typed or _has_fields(value) or _can_be_dumped(value)
+    return None if is_sound else f"is of type {type(value).__name__}, which JSON cannot hold"
+
+
+def _has_fields(value: object) -> bool:
+    is_dataclass = dataclasses.is_dataclass(value) and not isinstance(value, type)
+    return is_dataclass or isinstance(value, BaseModel)
+
+
+def _can_be_dumped(value: object) -> bool:
+    """Whether pydantic has a JSON form for it, as for a path, a date or an enum."""
+    with suppress(PydanticSerializationError):
+        return isinstance(value, Iterator) or to_jsonable_python(value) is not None
+    return False
+
+
+def digest_of_inputs(inputs: object) -> str:
+    """The digest that tells whether a step's inputs have changed.
+
+    Defaults are left out, so that a field which a later release adds does not change a digest.
+    """
+    try:
+        data = _ANYTHING.dump_python(_in_order(inputs), mode="json", exclude_defaults=True)
+        return digest_of(to_json(data).decode())
+    except (ValueError, RecursionError) as error:
+        raise UnusableValue(one_line(str(error))) from None
+
+
+def _in_order(inputs: object) -> object:
+    """With each set sorted, since the order of a set differs from one process to the next."""
+    if isinstance(inputs, Set):
+        return sorted(map(_in_order, inputs), key=to_json)
+    if isinstance(inputs, list | tuple):
+        return list(map(_in_order, inputs))
+    if isinstance(inputs, dict):
+        return {key: _in_order(member) for key, member in inputs.items()}
+    return inputs
+
+
+def is_small(value: object) -> bool:
+    """Whether digesting the value takes less time than handing it to a thread would."""
+    parts = [value]
+    for part in parts:
+        if isinstance(part, dict):
+            parts += islice(part.values(), _SMALL_PARTS)
+        elif isinstance(part, list | tuple | Set):
+            parts += islice(part, _SMALL_PARTS)
+        elif isinstance(part, BaseModel):
+            parts += vars(part).values()
+        elif _has_fields(part) or (isinstance(part, str | bytes) and len(part) > _SMALL_CHARACTERS):
+            return False
+        if len(parts) > _SMALL_PARTS:
+            return False
+    return True
