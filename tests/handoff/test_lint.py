@@ -160,6 +160,35 @@ def test_values_together_and_their_order(edits, expected):
     assert shown(lint_handoff(edited("handoff", edits))) == expected
 
 
+def test_each_keyword_has_a_message_of_ours_that_quotes_no_input():
+    edits = {"version": RANDOM, "id": f"{RANDOM}\n", "created_at": RANDOM, "sources": GONE}
+    edits |= {"task": {"title": RANDOM * 9, RANDOM: 1}, "scope/paths": [RANDOM, "", RANDOM, {}, {}]}
+    edits |= {"verification": [check(status=RANDOM, exit_code=RANDOM)]}
+
+    assert [found.message for found in lint_handoff(edited("handoff", edits))] == [
+        'the profile "full" needs both "scope" and "sources"',
+        "expected a real date and time, with a zone",
+        'expected an ASCII letter or digit, then up to 127 of those or ".", "_" and "-"',
+        "an item is given twice",
+        "must not be empty",
+        "expected a string",
+        "expected a string",
+        'missing, and required by the profile "full"',
+        "unknown key; the keys here are title, objective",
+        "missing, and required",
+        "longer than 160 characters",
+        "expected an integer or null",
+        'expected "pass" or "fail" or "not_run"',
+        'expected "0.1.0"',
+    ]
+
+
+def test_only_strings_count_as_repeats():
+    found = lint_handoff(edited("handoff", {"scope/paths": [{}, {}]}))
+
+    assert shown(found) == ["schema_type /scope/paths/0", "schema_type /scope/paths/1"]
+
+
 @pytest.mark.parametrize("value", [None, [], "full", 1.0])
 def test_a_file_that_is_no_object_has_one_fault(value):
     assert shown(lint_handoff(value)) == shown(manifest_faults(value)) == ["schema_type"]

@@ -88,6 +88,16 @@ def test_an_implementation(project, run):
     assert run("okstra", "run", "Add.", "--check", CHECK, *flags).json["outcome"] == "passed"
 
 
+def test_lint_and_the_debug_log(run):
+    handoff = REPOSITORY / "tests/fixtures/handoff-cases/02-schema-faults/handoff.json"
+
+    linted = run("okstra", "lint", handoff, "--verbose")
+
+    assert linted.code == 1
+    assert "schema_required" in linted.stdout
+    assert 'debug okstra.start command="okstra lint"' in linted.stderr
+
+
 def test_every_executable_starts(run):
     scripts = {path.name for path in (REPOSITORY / "bin").glob("*.sh")} - {"okstra-python.sh"}
 

@@ -12,6 +12,7 @@ from okstra.contracts import (
     conformance,
     convergence,
     events,
+    handoff_schemas,
     jobs,
     plan_gate,
     planning,
@@ -60,10 +61,11 @@ DOCUMENTS: dict[str, Any] = {
 def render_schemas() -> dict[str, str]:
     """The text of each schema, by file name."""
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    schemas = {name: TypeAdapter(model).json_schema() for name, model in DOCUMENTS.items()}
+    schemas |= {"handoff": handoff_schemas.HANDOFF, "handoff-manifest": handoff_schemas.MANIFEST}
     return {
-        f"{name}.schema.json": json.dumps(dialect | TypeAdapter(model).json_schema(), indent=2)
-        + "\n"
-        for name, model in DOCUMENTS.items()
+        f"{name}.schema.json": json.dumps(dialect | schema, indent=2) + "\n"
+        for name, schema in schemas.items()
     }
 
 

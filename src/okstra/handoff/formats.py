@@ -1,99 +1,94 @@
-"""The format of a handoff and of a manifest, and the faults of a file against it."""
+"""Checking a handoff or a manifest against its JSON Schema, with the format's own diagnostics.
 
-from collections.abc import Iterable
+jsonschema's messages quote the input, which may be a secret, so none of them is passed on.
+"""
 
-from okstra.contracts import handoff as limits
+from collections.abc import Iterator
+from typing import Any
+
+from jsonschema import Draft202012Validator, FormatChecker, ValidationError, validators
+
 from okstra.contracts.handoff import Diagnostic
-from okstra.handoff.shapes import (
-    UNKNOWN_KEY,
-    CheckedString,
-    IntegerOrNull,
-    ListOf,
-    OneOf,
-    Record,
-    Text,
-    matching,
-)
+from okstra.contracts.handoff_schemas import HANDOFF, MANIFEST, Schema
 from okstra.handoff.times import is_real_moment
 
-_TEXT = Text(limits.LONGEST_TEXT)
-_PATH = Text(limits.LONGEST_PATH)
-_PATHS = ListOf(_PATH, unique=True)
-
-_ID = matching(
-    rf"[A-Za-z0-9][A-Za-z0-9._-]{{0,{limits.LONGEST_ID - 1}}}",
-    f'an ASCII letter or digit, then up to {limits.LONGEST_ID - 1} of those or ".", "_" and "-"',
-)
-_MOMENT = CheckedString("schema_format", is_real_moment, "a real date and time, with a zone")
-_TASK = Record({"title": Text(limits.LONGEST_TITLE), "objective": Text(limits.LONGEST_OBJECTIVE)})
-_SCOPE = Record({"paths": ListOf(_PATH, non_empty=True, unique=True)}, {"excludes": _PATHS})
-_SOURCE = Record(
-    {"path": _PATH, "rev": Text(limits.LONGEST_REVISION)},
-    {"hash": matching("sha(256|512):[0-9A-Fa-f]+", '"sha256:" or "sha512:", then hex digits')},
-)
-_BLOCKER = Record({"reason": _TEXT, "needed": _TEXT})
-_STATE = Record({"done": ListOf(_TEXT), "next": ListOf(_TEXT), "blocked": ListOf(_BLOCKER)})
-_RISK = Record(
-    {"severity": OneOf("low", "medium", "high"), "description": _TEXT}, {"mitigation": _TEXT}
-)
-_CHECK = Record(
-    {"check": _TEXT, "status": OneOf("pass", "fail", "not_run"), "summary": _TEXT},
-    {"exit_code": IntegerOrNull()},
+_UNKNOWN_KEY = "schema_additionalProperties"
+_TYPE_NAMES = {"string": "a string", "array": "a list", "object": "an object"}
+_INCOMPLETE_FULL_PROFILE = Diagnostic(
+    "schema_if", (), 'the profile "full" needs both "scope" and "sources"'
 )
 
-_HANDOFF = Record(
-    required={
-        "version": OneOf(limits.VERSION),
-        "profile": OneOf("minimal", "full"),
-        "id": _ID,
-        "created_at": _MOMENT,
-        "task": _TASK,
-        "state": _STATE,
-        "risks": ListOf(_RISK),
-        "verification": ListOf(_CHECK),
-    },
-    optional={
-        "scope": _SCOPE,
-        "sources": ListOf(_SOURCE, non_empty=True),
-        "ext": Record(allows_other_keys=True),
-    },
-)
-_MANIFEST = Record(
-    {
-        "version": OneOf(limits.VERSION),
-        "task_id": Text(limits.LONGEST_ID),
-        "read": _PATHS,
-        "write": _PATHS,
-        "validation": ListOf(_TEXT, unique=True),
-    }
-)
+
+def _unique_strings(
+    _validator: object, _wanted: bool, value: object, _schema: Schema
+) -> Iterator[ValidationError]:
+    """`uniqueItems` for a list of strings, in which any other item is a fault of type alone.
+
+    jsonschema's own compares every pair of items that it cannot sort: minutes for 10,000 objects.
+    """
+    strings = [item for item in value if isinstance(item, str)] if isinstance(value, list) else []
+    if len(set(strings)) < len(strings):
+        yield ValidationError("an item is given twice")
+
+
+_Validator = validators.extend(Draft202012Validator, {"uniqueItems": _unique_strings})
+_FORMATS = FormatChecker(formats=())
+_FORMATS.checks("date-time")(lambda value: not isinstance(value, str) or is_real_moment(value))
 
 
 def handoff_faults(value: object) -> list[Diagnostic]:
-    return _in_order([*_HANDOFF.faults(value, ()), *_gaps_of_a_full_profile(value)])
+    return _faults(value, HANDOFF)
 
 
 def manifest_faults(value: object) -> list[Diagnostic]:
-    return _in_order(_MANIFEST.faults(value, ()))
+    return _faults(value, MANIFEST)
 
 
-def _gaps_of_a_full_profile(value: object) -> list[Diagnostic]:
-    if not isinstance(value, dict) or value.get("profile") != "full":
-        return []
-    gaps = [
-        Diagnostic("schema_required", (key,), 'missing, and required by the profile "full"')
-        for key in ("scope", "sources")
-        if key not in value
-    ]
-    whole = Diagnostic("schema_if", (), 'the profile "full" needs both "scope" and "sources"')
-    return [whole, *gaps] if gaps else []
-
-
-def _in_order(faults: Iterable[Diagnostic]) -> list[Diagnostic]:
-    """An unknown key sorts by its name. Only then is the name hidden, since it is input."""
+def _faults(value: object, schema: Schema) -> list[Diagnostic]:
+    errors = _Validator(schema, format_checker=_FORMATS).iter_errors(value)
+    # A set, since an object gets one error for each missing key, and no error names its key.
+    faults = {fault for error in errors for fault in _diagnostics(error)}
+    # An unknown key sorts by its name. Only then is the name hidden, since it is input.
     return [
         fault._replace(place=(*fault.place[:-1], "@unknown"))
-        if fault.code == UNKNOWN_KEY
+        if fault.code == _UNKNOWN_KEY
         else fault
         for fault in sorted(faults, key=lambda fault: (fault.pointer, fault.code))
     ]
+
+
+def _diagnostics(error: Any) -> Iterator[Diagnostic]:
+    """The format points at each missing or unknown key, where jsonschema points at their object."""
+    keyword, schema, place = error.validator, error.schema, tuple(error.path)
+    code = f"schema_{keyword}"
+    if keyword == "required":
+        message = "missing, and required"
+        if schema is HANDOFF["then"]:
+            message += ' by the profile "full"'
+            yield _INCOMPLETE_FULL_PROFILE
+        for key in schema["required"] - error.instance.keys():
+            yield Diagnostic(code, (*place, key), message)
+    elif keyword == "additionalProperties":
+        message = f"unknown key; the keys here are {', '.join(schema['properties'])}"
+        for key in error.instance.keys() - schema["properties"]:
+            yield Diagnostic(code, (*place, key), message)
+    else:
+        yield Diagnostic(code, place, _message(keyword, schema))
+
+
+def _message(keyword: str, schema: Schema) -> str:
+    match keyword, schema[keyword]:
+        case "type", str(name):
+            return f"expected {_TYPE_NAMES[name]}"
+        case "const", only:
+            return f'expected "{only}"'
+        case "enum", choices:
+            return "expected " + " or ".join(f'"{choice}"' for choice in choices)
+        case "minLength" | "minItems", _:
+            return "must not be empty"
+        case "maxLength", longest:
+            return f"longer than {longest} characters"
+        case "uniqueItems", _:
+            return "an item is given twice"
+        case _:
+            return f"expected {schema['description']}"

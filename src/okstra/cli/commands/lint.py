@@ -8,8 +8,6 @@ import click
 from okstra.cli import terminal
 from okstra.contracts.handoff import MAX_HANDOFF_BYTES, MAX_MANIFEST_BYTES, Diagnostic, Sound
 from okstra.handoff.files import read_changed_paths, read_json
-from okstra.handoff.formats import manifest_faults
-from okstra.handoff.lint import lint_handoff
 from okstra.handoff.manifests import LintContext
 from okstra.util.errors import BadInput
 
@@ -88,6 +86,9 @@ def command(
 
     Exit 1 if there is an error, and 2 if an input cannot be used.
     """
+    # Imported late, here and below: `okstra --help` loads this module, and jsonschema is slow.
+    from okstra.handoff.lint import lint_handoff
+
     findings, permit = _Findings(), None
     sound_manifest = None if manifest is None else _read_manifest(manifest, findings)
     with findings.noting_refusal():
@@ -110,6 +111,8 @@ def command(
 
 
 def _read_manifest(path: str, findings: _Findings) -> Sound | None:
+    from okstra.handoff.formats import manifest_faults
+
     with findings.noting_refusal():
         manifest: Sound = read_json(path, "manifest", MAX_MANIFEST_BYTES)
         if not (faults := manifest_faults(manifest)):
