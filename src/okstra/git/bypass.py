@@ -1,4 +1,4 @@
-"""Finding a check whose Python would miss the redirect, and so import the user's checkout."""
+"""Detection of checks whose Python would bypass the redirect and import the user's checkout."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from okstra.util.text import one_line
 
 _SETS_PYTHONPATH = re.compile(r"(?<![^\s;&|(])PYTHONPATH=(?![\s~]|$)")
 _QUOTING = re.compile(r"""['"`\\]|<<""")
-# Both `git grep -E` and `re` read this one.
+# This pattern must keep to the syntax that both `git grep -E` and `re` understand.
 _DROPS_REDIRECT = (
     r"PYTHONPATH|env +-i|executable, *.-[IE]|(py|PY)[^ ]* +(-[A-Za-z]+ +)*-[A-Za-z]*[IE]"
 )
@@ -28,13 +28,16 @@ _RECIPES = {
 
 
 def checkouts_of(repo: Repository) -> list[Path]:
-    """From a linked worktree, the user may well use an environment made for the main one."""
+    """Return the user's checkout, and also the main one if theirs is a linked worktree.
+
+    From a linked worktree, the user may well use an environment that was made for the main one.
+    """
     is_linked = repo.common_dir.name == ".git" and repo.common_dir.parent != repo.top
     return [repo.top, repo.common_dir.parent] if is_linked else [repo.top]
 
 
 def editable_on(repo: Repository, path: Iterable[str]) -> list[Path]:
-    """The environments on a `PATH` in which the user's checkout is installed."""
+    """Return the environments on a `PATH` in which the user's checkout is installed."""
     entries = (Path(entry) for entry in path if os.path.isabs(entry))
     return _editable(repo, (entry.parent for entry in entries if entry.name == "bin"))
 
@@ -44,7 +47,10 @@ def is_venv(environment: Path) -> bool:
 
 
 def may_drop_redirect(command: str, worktree: Path) -> bool:
-    """Any script or test may start a Python of its own, so all of them are searched."""
+    """Return whether a command might start a Python without the redirect.
+
+    Any script or test may start a Python of its own, so all of them are searched.
+    """
     grep = ("grep", "-qIE", _DROPS_REDIRECT, "--", ":!*.md", ":!*.rst", ":!.github")
     return _drops_in(command) or git_or_none(worktree, *grep) is not None
 
@@ -52,7 +58,7 @@ def may_drop_redirect(command: str, worktree: Path) -> bool:
 def find_bypass(
     repo: Repository, commit: str, checks: Sequence[str], env: Mapping[str, str]
 ) -> str:
-    """Say which check may drop the redirect where no overlay restores it, or else nothing."""
+    """Describe a check that may drop the redirect where no overlay restores it, or return ""."""
     for check in checks:
         files = _files_run_by(repo, commit, check)
         culprits = [name for name, text in files.items() if _drops_in_file(text)]
@@ -70,13 +76,13 @@ def find_bypass(
 
 
 def replace_assignments(command: str, replacement: str) -> str:
-    """Each `PYTHONPATH=` before the first quotation, as the words within one may be data."""
+    """Replace each `PYTHONPATH=` before the first quotation mark, since quoted text may be data."""
     end = quote.start() if (quote := _QUOTING.search(command)) else len(command)
     return _SETS_PYTHONPATH.sub(lambda at: replacement if at.start() < end else at[0], command)
 
 
 def _drops_in(command: str) -> bool:
-    """Apart from the assignments that `keeping_redirect` mends."""
+    """Return whether a command drops the redirect in a way that `keeping_redirect` cannot fix."""
     return _drops_in_file(replace_assignments(command, ""))
 
 
@@ -85,7 +91,7 @@ def _drops_in_file(text: str) -> bool:
 
 
 def _files_run_by(repo: Repository, commit: str, check: str) -> dict[str, str]:
-    """Its scripts and recipes, and the scripts that those run."""
+    """Read the scripts and recipe files that a check runs, and the scripts that those run."""
 
     def read(names: Iterable[str]) -> dict[str, str]:
         return {name: text for name in sorted(names) if (text := repo.file_at(commit, name))}
@@ -96,7 +102,10 @@ def _files_run_by(repo: Repository, commit: str, check: str) -> dict[str, str]:
 
 
 def _beyond_overlays(repo: Repository, text: str, env: Mapping[str, str]) -> list[Path]:
-    """An overlay stands in only for a virtual environment that is found on the `PATH`."""
+    """Return the editable installs that a check may use and that no overlay can replace.
+
+    An overlay replaces only a virtual environment that is found on the `PATH`.
+    """
     on_path = editable_on(repo, os.get_exec_path(env))
     if not (named := _AVOIDS_PATH.findall(text)):
         return [environment for environment in on_path if not is_venv(environment)]

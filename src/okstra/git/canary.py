@@ -1,4 +1,7 @@
-"""Making files invalid in a throwaway worktree. Nothing is committed, and the audit undoes it."""
+"""The canary: files that are broken on purpose, to see whether a check notices.
+
+It happens in a throwaway worktree. Nothing is committed, and the write audit undoes it.
+"""
 
 import os
 from collections.abc import Iterable
@@ -8,18 +11,24 @@ from pathlib import Path
 from okstra.git.command import GitError, git_bytes
 
 INVALID_TEXT = "]}) CANARY ({[\n"
-"""No common language or data format accepts it. YAML would, if it began with the parenthesis."""
+"""Text that no common language or data format accepts.
+
+YAML would accept it if it began with the parenthesis.
+"""
 _FAILS_WHEN_RUN = b"\n\nraise SystemExit(1)\n"
 
 
 def make_invalid(project: Path, paths: Iterable[str], *, keeps_syntax: bool = False) -> None:
-    """A file keeps its mode. One that the change deleted comes back, as an invalid one."""
+    """Break each of `paths`, keeping its mode.
+
+    A file that the change deleted comes back, broken.
+    """
     for name in paths:
         path = Path(os.path.normpath(project / name))
         if _is_displaced(path):
             continue
         if path.is_symlink():
-            path.unlink()  # Writing to it would reach its target, which may be the user's.
+            path.unlink()  # Writing to a link would reach its target, which may be the user's file.
         path.parent.mkdir(parents=True, exist_ok=True)
         if keeps_syntax and path.suffix == ".py":
             path.write_bytes(_failing(path.read_bytes() if path.exists() else b""))
@@ -28,14 +37,17 @@ def make_invalid(project: Path, paths: Iterable[str], *, keeps_syntax: bool = Fa
 
 
 def stage_invalid(project: Path, paths: Iterable[str]) -> None:
-    """Otherwise `git diff --exit-code` would catch the canary, whatever the change is."""
+    """Stage the broken files, or `git diff --exit-code` would catch every canary."""
     names = b"".join(os.fsencode(path) + b"\0" for path in paths)
-    with suppress(GitError):  # As for a path whose place a folder has taken.
+    with suppress(GitError):  # git refuses a path if, for example, a folder has taken its place.
         git_bytes(project, "update-index", "--add", "-z", "--stdin", input=names)
 
 
 def _failing(source: bytes) -> bytes:
-    """A script may exit before its last line, so this goes before its `__main__` block."""
+    """Make Python source exit with 1 while it stays valid.
+
+    A script may exit before its last line, so the exit goes before its `__main__` block.
+    """
     start, guard, rest = source.partition(b"\nif __name__ ==")
     return start.rstrip() + b"\n" + _FAILS_WHEN_RUN + guard + rest
 

@@ -1,4 +1,4 @@
-"""Sorting what differs in a worktree into a job's writes and the things that are not."""
+"""Classification of a worktree's changes into a job's writes, caches and ignored files."""
 
 import os
 from collections.abc import Collection
@@ -13,17 +13,17 @@ from okstra.git.own_index import OwnIndex, Scan
 
 @dataclass(slots=True)
 class Changes:
-    """Paths are from the worktree's top."""
+    """The changes in a worktree, by kind. Paths are relative to the worktree's top folder."""
 
     tracked: dict[str, str] = field(default_factory=dict)
-    """What was done to each."""
+    """The changed tracked files, each with what was done to it."""
     added: list[str] = field(default_factory=list)
     hidden: list[str] = field(default_factory=list)
-    """Added, and ignored only by a line that the job put in a .gitignore."""
+    """New files that are ignored only by a line that the job added to a .gitignore."""
     repositories: list[str] = field(default_factory=list)
     submodules: list[str] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)
-    """New, and ignored by the rules of before."""
+    """New files that the ignore rules from before the job already matched."""
     caches: list[str] = field(default_factory=list)
     tracked_caches: list[str] = field(default_factory=list)
 
@@ -37,13 +37,17 @@ class Changes:
 
 
 def is_within(path: str, entries: Collection[str]) -> bool:
-    """Whether it is one of `entries`, or lies under one of those that are folders."""
+    """Return whether `path` is one of `entries`, or lies under a folder among them."""
     parents = (path[: at + 1] for at, sign in enumerate(path) if sign == "/")
     return path in entries or any(parent in entries for parent in parents)
 
 
 def sort_out(scan: Scan, folder: Path, furnished: Stamps, spared: Collection[str] = ()) -> Changes:
-    """Take the ignore rules as they are. `spared` were there, and ignored, before."""
+    """Classify a scan's paths by the current ignore rules.
+
+    Unchanged files of the set-up are left out, and so are `ignored_before`, which were already
+    there and ignored.
+    """
 
     def is_new(path: str) -> bool:
         if path in furnished and not path.endswith("/"):
@@ -70,7 +74,7 @@ def sort_out(scan: Scan, folder: Path, furnished: Stamps, spared: Collection[str
 def find_changes(
     index: OwnIndex, furnished: Stamps, baseline: Baseline, common_dir: Path
 ) -> Changes:
-    """What has changed since `baseline`, whatever has become of the ignore rules."""
+    """Find what has changed since `baseline`, even if the job has edited the ignore rules."""
     changes = sort_out(index.scan(), index.folder, furnished, set(baseline.ignored))
     changes.submodules += [
         path for path in baseline.submodules if _is_squatted(index.folder / path)
@@ -105,7 +109,10 @@ def index_of_submodule(folder: Path) -> OwnIndex:
 
 
 def _is_altered(submodule: Path) -> bool:
-    """Git calls it dirty, but that may be only a cache of the code that was imported from it."""
+    """Return whether a submodule that git calls dirty has real changes, and delete its caches.
+
+    Merely importing code from a submodule leaves a cache that makes it dirty.
+    """
     index = index_of_submodule(submodule)
     inner = sort_out(index.scan(), submodule, {})
     index.remove(inner.caches)
@@ -113,6 +120,6 @@ def _is_altered(submodule: Path) -> bool:
 
 
 def _is_squatted(submodule: Path) -> bool:
-    """Git does not look into the folder of a submodule that was never filled."""
+    """Return whether files were put in an unfilled submodule's folder, where git does not look."""
     is_unfilled = not submodule.is_symlink() and submodule.is_dir()
     return is_unfilled and not (submodule / ".git").exists() and any(submodule.iterdir())

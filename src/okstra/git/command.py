@@ -1,4 +1,4 @@
-"""Running git for okstra's own bookkeeping: no hooks, no prompts, no writes to the user's index."""
+"""The runner of okstra's own git commands: no hooks, no prompts, no writes to the user's index."""
 
 import errno
 import fcntl
@@ -24,7 +24,7 @@ _LOOKUP_TIMEOUT_SECONDS = 60
 _LOOKUPS = frozenset(
     {"config", "init", "rev-parse", "symbolic-ref", "update-ref", "var", "version"}
 )
-"""These take no longer in a big repository than in a small one."""
+"""The git commands that take no longer in a big repository than in a small one."""
 
 _LOCATION_VARIABLES = frozenset(
     {
@@ -47,7 +47,8 @@ _PLAIN = {
     "GIT_ICASE_PATHSPECS": "0",
     "GIT_LITERAL_PATHSPECS": "0",
     "GIT_NOGLOB_PATHSPECS": "0",
-    "GIT_NO_REPLACE_OBJECTS": "1",  # Or a ref that a worker made could disguise a commit.
+    # A replace ref that a worker made could otherwise disguise a commit.
+    "GIT_NO_REPLACE_OBJECTS": "1",
 }
 _SETTINGS = (
     "commit.gpgSign=false",
@@ -64,27 +65,36 @@ _SETTINGS = (
     "submodule.recurse=false",
 )
 _FROM_THE_TERMINAL = (-signal.SIGINT, -signal.SIGHUP)
-"""These reach git only before it has left our session, and so before it has done anything."""
+"""The exit codes of a git that the terminal signalled, which is safe to start again.
+
+These signals reach git only before it has left our session, so before it has done anything.
+"""
 _STOPPED = (*_FROM_THE_TERMINAL, -signal.SIGTERM, -signal.SIGKILL)
 _MOST_STARTS = 10
 _held_locks: ContextVar[tuple[int, ...]] = ContextVar("held_locks", default=())
 
 
 class GitError(BadInput):
-    """git refused a command, or could not be started."""
+    """The error for a command that git refused, or for a git that could not be started."""
 
     @property
     def is_outside_a_repository(self) -> bool:
-        """Rather than in one that git refuses, such as another user's. It needs LC_ALL=C."""
+        """Whether git found no repository, as opposed to refusing one, such as another user's.
+
+        The command must have run with LC_ALL=C, because this reads git's message.
+        """
         return "not a git repository (or any" in str(self)
 
 
 class GitInterrupted(OkstraError):
-    """No GitError, since it says nothing of the repository or a job. It halts a run."""
+    """The error for a git that was stopped before it could answer.
+
+    It halts a run. It is not a `GitError`, since it says nothing about the repository or a job.
+    """
 
 
 class GitTimedOut(GitInterrupted):
-    """git did not finish in time. It has been ended, with everything that it started."""
+    """The error for a git that took too long, and was ended with everything that it started."""
 
 
 def require_supported_git() -> None:
@@ -98,7 +108,10 @@ def require_supported_git() -> None:
 
 @contextmanager
 def git_holding(lock: Path) -> Iterator[None]:
-    """Each git of this scope shares the lock, so one that outlives us can be waited for."""
+    """Hold a shared lock that every git started in this scope inherits.
+
+    A git that outlives okstra then keeps the lock, so the next process can wait for it.
+    """
     fd = os.open(lock, os.O_RDWR | os.O_CREAT, 0o600)
     token = _held_locks.set((fd,))
     try:
@@ -106,13 +119,17 @@ def git_holding(lock: Path) -> Iterator[None]:
         yield
     finally:
         _held_locks.reset(token)
-        fcntl.flock(fd, fcntl.LOCK_UN)  # Closing alone would leave it to a filter's daemon.
+        # Closing alone would leave the lock with any daemon that a git filter started.
+        fcntl.flock(fd, fcntl.LOCK_UN)
         os.close(fd)
 
 
 @contextmanager
 def sparing_empty_repositories() -> Iterator[None]:
-    """Around `git add --ignore-errors` under LC_ALL=C, which adds all else and then fails."""
+    """Ignore the failure of `git add --ignore-errors` on a nested repository with no commit.
+
+    git has added everything else by then. The command must run with LC_ALL=C.
+    """
     try:
         yield
     except GitError as error:
@@ -122,21 +139,25 @@ def sparing_empty_repositories() -> Iterator[None]:
 
 
 def without_git_location(env: Mapping[str, str]) -> dict[str, str]:
-    """Inherited from a hook, these would point git at the user's index whatever the folder."""
+    """Drop variables such as `GIT_DIR` from an environment.
+
+    If inherited from a hook, they would point git at the user's index from any folder.
+    """
     return {name: value for name, value in env.items() if name not in _LOCATION_VARIABLES}
 
 
 def git(folder: Path, *arguments: str, **variables: str) -> str:
+    """Run git in `folder` and return its output. Raises `GitError` if it fails."""
     return _output(folder, arguments, b"", variables).decode(errors="replace").removesuffix("\n")
 
 
 def git_bytes(folder: Path, /, *arguments: str, input: bytes = b"", **variables: str) -> bytes:  # noqa: A002
-    """For file names, which need not be text."""
+    """Run git and return its output as bytes, for file names that need not be valid text."""
     return _output(folder, arguments, input, variables)
 
 
 def git_with_warnings(folder: Path, *arguments: str) -> tuple[bytes, bytes]:
-    """Its output, and what it said in English on stderr although it succeeded."""
+    """Run git and return its output, and the warnings that it wrote on stderr, in English."""
     done = _run(folder, arguments, b"", {"LC_ALL": "C"})
     return _checked(folder, arguments, done), done.stderr
 
@@ -149,13 +170,13 @@ def git_to_file(
     input: bytes = b"",  # noqa: A002
     **variables: str,
 ) -> None:
-    """For output too big to hold in memory. git writes it to `out`, at the file's position."""
+    """Run git and send its output to `out`, at the file's position, instead of to memory."""
     out.flush()
     _checked(folder, arguments, _run(folder, arguments, input, variables, out))
 
 
 def git_or_none(folder: Path, *arguments: str, **variables: str) -> str | None:
-    """For a question to which git says no by exiting with 1. Any other failure is raised."""
+    """Run git and return its output, or None if it exits with 1. Any other failure is raised."""
     done = _run(folder, arguments, b"", variables)
     if done.returncode == 1:
         return None
@@ -163,7 +184,7 @@ def git_or_none(folder: Path, *arguments: str, **variables: str) -> str | None:
 
 
 def as_text(raw: bytes) -> str:
-    """A name that JSON can hold. Bytes that are not UTF-8 are spelt out, so names stay apart."""
+    """Decode a file name for JSON. Bytes that are not UTF-8 are escaped, to keep names distinct."""
     return raw.decode(errors="backslashreplace")
 
 
@@ -233,7 +254,7 @@ def _timeout(command: str) -> float:
     with suppress(ValueError):
         if (seconds := float(given)) > 0:
             return seconds
-    # Not a GitError, which a caller may take for git's answer.
+    # This is not a GitError, because a caller could mistake that for git's answer.
     raise BadInput(
         f"OKSTRA_GIT_TIMEOUT: found {quoted(given)}, expected a number of seconds, such as 600"
     )
@@ -244,7 +265,8 @@ def _while_git_runs(folder: Path, arguments: Sequence[str]) -> None:
     from anyio import from_thread  # Imported late: few git commands last long enough.
 
     log.debug("git.running", command=("git", *arguments), cwd=folder)
-    with suppress(RuntimeError):  # This is not a worker thread.
+    # RuntimeError means that this is not a worker thread, so nothing can cancel it.
+    with suppress(RuntimeError):
         from_thread.check_cancelled()
 
 
@@ -253,7 +275,8 @@ def _checked(
 ) -> bytes:
     if done.returncode:
         cause = one_line((done.stderr or done.stdout).decode(errors="replace"))
-        if done.returncode == -signal.SIGXFSZ:  # It dies without a word.
+        # A git that hits the file size limit dies without a message.
+        if done.returncode == -signal.SIGXFSZ:
             cause = os.strerror(errno.EFBIG)
         raise GitError(f"git {_command(arguments)} failed in {folder}: {cause}")
     return done.stdout

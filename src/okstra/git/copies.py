@@ -29,9 +29,9 @@ def check_out(root: Path, store: Path, frozen: FrozenTree, folder: Path) -> None
 
 
 def _check_out_what_is_here(folder: Path, tree: str) -> None:
-    """A partial clone has not fetched every file, and the copy does without the others too.
+    """Check out a tree of a partial clone, skipping the files that it has not fetched.
 
-    It has the changed ones, since comparing them has fetched them.
+    The changed files are all present, because comparing them has fetched them.
     """
     git(folder, "read-tree", "--reset", tree)
     entries = git_bytes(folder, "ls-files", "-z", "--stage").split(b"\0")[:-1]
@@ -53,15 +53,17 @@ def make_copies(layout: RunLayout, *copies: ThrowawayCopy) -> None:
 
 
 def _copy_out(root: Path, folder: Path) -> None:
-    """A throwaway copy of a project that git does not hold."""
+    """Copy a project that is not in a git repository."""
     _remove(folder)
     unwanted = shutil.ignore_patterns(".okstra", ".git", ".venv", "node_modules", "__pycache__")
-    with suppress(shutil.Error):  # Raised at the end, for such things as sockets.
+    # copytree copies what it can, and raises at the end for such things as sockets.
+    with suppress(shutil.Error):
         shutil.copytree(root, folder, symlinks=True, ignore=unwanted)
 
 
 def remove_copies(layout: RunLayout) -> None:
-    layout.review_is_ready.unlink(missing_ok=True)  # First, or a kill could leave it a lie.
+    # The marker goes first, or a kill could leave it vouching for half-deleted copies.
+    layout.review_is_ready.unlink(missing_ok=True)
     _remove(layout.checkouts)
 
 

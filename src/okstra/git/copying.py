@@ -15,7 +15,7 @@ from okstra.util.text import one_line
 
 
 def copy_in(repo: Repository, folder: Path, names: Sequence[str]) -> list[str]:
-    """Return a note on each that was not copied."""
+    """Copy ignored files, such as `.env`, into a worktree. Return a note on each that fails."""
     worktree, notes = Worktree.of(repo, folder), []
     for name in names:
         if cause := _copy(repo, worktree, name):
@@ -24,7 +24,7 @@ def copy_in(repo: Repository, folder: Path, names: Sequence[str]) -> list[str]:
 
 
 def _copy(repo: Repository, worktree: Worktree, name: str) -> str | None:
-    """Why the file was not copied, if it was not."""
+    """Copy one file. Return the reason if it could not be copied."""
     source = Path(os.path.normpath(repo.root / name))
     if "\0" in name or not files.real_path(source).is_relative_to(repo.root):
         return "it is not within the project"
@@ -37,7 +37,7 @@ def _copy(repo: Repository, worktree: Worktree, name: str) -> str | None:
     if os.path.realpath(target.parent) != str(target.parent):
         return "its folder is a link"
     try:
-        # Asked of the worktree, whose rules decide whether the copy would be committed.
+        # Ask in the worktree, because its rules decide whether the copy would be committed.
         question = ("check-ignore", "--quiet", f"./{path}")
         if git_or_none(worktree.folder, *question, **worktree.location) is None:
             return "git does not ignore it there, so it would be committed"

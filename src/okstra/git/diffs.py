@@ -1,4 +1,4 @@
-"""Reading git's diff format: the list of changed files, each file's patch, and its hunks."""
+"""A parser for git's diff format: the list of changed files, each file's patch, and its hunks."""
 
 import io
 import re
@@ -54,7 +54,7 @@ class Hunk(NamedTuple):
         for line in io.StringIO(self.body, newline="\n"):
             # With `diff.suppressBlankEmpty`, git writes an empty line of context with no space.
             sign = " " if line == "\n" else line[0]
-            if sign != "\\":  # "\ No newline at end of file" is a remark of git's.
+            if sign != "\\":  # "\ No newline at end of file" is not a line of the file.
                 yield DiffLine(sign, old, new, line[1:].removesuffix("\n"))
                 old, new = old + (sign != "+"), new + (sign != "-")
 
@@ -72,7 +72,7 @@ def read_entries(raw: bytes) -> list[DiffEntry]:
 
 
 def patch_spans(lines: Iterable[bytes]) -> Iterator[tuple[int, int]]:
-    """The offset and length of each file's patch, in the order of `read_entries`."""
+    """Yield the offset and length of each file's patch, in the order of `read_entries`."""
     start = position = 0
     header = b""
     for line in lines:
@@ -87,7 +87,7 @@ def patch_spans(lines: Iterable[bytes]) -> Iterator[tuple[int, int]]:
 
 
 def read_hunks(patch: str) -> Iterator[Hunk]:
-    """The hunks of one file's patch."""
+    """Yield the hunks of one file's patch."""
     for match in _HUNK.finditer(patch):
         old, old_count, new, new_count, heading, body = match.groups()
         # For a side with no lines, git gives the number of the line before.
@@ -95,12 +95,12 @@ def read_hunks(patch: str) -> Iterator[Hunk]:
 
 
 def read_lines(patch: str, signs: str = "+- ") -> Iterator[DiffLine]:
-    """The lines of one file's patch that have one of those signs."""
+    """Yield the lines of one file's patch whose sign is in `signs`."""
     return (line for hunk in read_hunks(patch) for line in hunk.lines() if line.sign in signs)
 
 
 def write_hunk(lines: list[DiffLine], heading: str = "") -> str:
-    """Consecutive lines as a hunk of their own, under a header with their numbers."""
+    """Format consecutive lines as a hunk, under a header with their line numbers."""
     old_count = sum(line.sign != "+" for line in lines)
     new_count = sum(line.sign != "-" for line in lines)
     old, new = lines[0].old_number - (not old_count), lines[0].new_number - (not new_count)
@@ -109,7 +109,7 @@ def write_hunk(lines: list[DiffLine], heading: str = "") -> str:
 
 
 def touched_lines(patch: str) -> set[int]:
-    """The lines of the new file that a patch adds, and those that a bare deletion lay between."""
+    """Return the new file's lines that a patch adds, and those next to a pure deletion."""
     touched: set[int] = set()
     gaps: set[int] = set()
     for line in read_lines(patch, "+-"):
@@ -118,7 +118,10 @@ def touched_lines(patch: str) -> set[int]:
 
 
 def excerpt_of(patch: str, old_lines: Collection[int], new_lines: Collection[int]) -> str:
-    """One file's patch around those lines. It is all of it, if that is short or none is near."""
+    """Cut one file's patch down to the parts around the given lines.
+
+    The whole patch is returned if it is short, or if no part is near those lines.
+    """
     if len(patch) <= _SHORT_PATCH:
         return patch
     old, new = (

@@ -10,7 +10,11 @@ _NEXT_TO_NOTHING = 2**20
 
 
 def raise_if_out_of_room(error: Exception, *folders: Path) -> None:
-    """`error` came of writing in `folders`. git does not always say why, so look at them too."""
+    """Raise `OSError` if `error`, from a write in `folders`, was caused by a full disk.
+
+    A full disk halts the run until there is room, and is not the fault of one job or merge. git
+    does not always name the cause, so the folders' free space is checked too.
+    """
     full = next(filter(_is_full, folders), None)
     named = next((code for code in _CODES if os.strerror(code) in str(error)), None)
     if full or named:

@@ -1,4 +1,4 @@
-"""Which changed files a review leaves out on purpose, and which it cannot show to anyone.
+"""The rules for which changed files a review excludes on purpose, and which it cannot show.
 
 A change cannot exclude itself: attributes come from the base, a renamed file is excluded only if
 its old name was too, and source code with binary content is unexamined.
@@ -44,7 +44,7 @@ LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 
 class Content(Enum):
-    """What a changed file holds. Each value says why its diff cannot be shown."""
+    """The kind of content in a changed file. Each value says why its diff cannot be shown."""
 
     TEXT = ""
     BINARY = "a binary file"
@@ -69,7 +69,7 @@ _NEVER_REVIEWED = (
 
 
 class FileFacts(NamedTuple):
-    """What decides whether a changed file is reviewed."""
+    """The facts about a changed file that decide whether it is reviewed."""
 
     path: str
     old_path: str
@@ -85,7 +85,10 @@ class PathFilter:
 
 
 def matches(globs: Sequence[str], path: str) -> bool:
-    """As in .gitignore: a name with no slash may be anywhere, and a folder takes in its files."""
+    """Return whether a glob matches `path`.
+
+    As in .gitignore, a name with no slash matches at any depth, and a folder includes its files.
+    """
     anywhere = (glob if "/" in glob.rstrip("/") else f"**/{glob}" for glob in globs)
     return covers([f"{glob}/" for glob in anywhere], path)
 
@@ -93,7 +96,7 @@ def matches(globs: Sequence[str], path: str) -> bool:
 def select_files(
     files: Sequence[FileFacts], attributes: Mapping[str, Mapping[str, str]], paths: PathFilter
 ) -> list[ChangedFile]:
-    """Each file, with the reason if it is left out. `attributes` are the base's, by path."""
+    """List each file, with the reason if it is left out. `attributes` are the base's, by path."""
     by_default = {file.path: _excluded_by_default(file, attributes) for file in files}
     named_back = {path for glob in paths.include for path in _named_back(glob, by_default)}
     selected = []
@@ -111,7 +114,10 @@ def select_files(
 
 
 def _named_back(glob: str, by_default: Mapping[str, str | None]) -> list[str]:
-    """`--path src/` is not about a lock file in there, but `--path vendor/` means what it says."""
+    """Return the files that are excluded by default but that a `--path` glob asks for.
+
+    `--path src/` does not ask for a lock file in there, but `--path vendor/` means what it says.
+    """
     matched = [path for path in by_default if matches([glob], path)]
     if not all(by_default[path] for path in matched):
         return []
@@ -133,14 +139,14 @@ def _excluded_by_default(
 
 
 def _kind_of(path: str, attributes: Mapping[str, str]) -> str | None:
-    """An attribute overrules the name, either way."""
+    """Say whether a file is generated, vendored or the like. An attribute overrules its name."""
     said = {ATTRIBUTES[name]: value not in ("unset", "false") for name, value in attributes.items()}
     kinds = (kind for kind, names in _BY_NAME.items() if said.get(kind, names.search(path)))
     return next(kinds, None)
 
 
 def content_of(path: str, old: bytes | None, new: bytes | None) -> Content:
-    """Judge a file by the two sides of its patch. A side with no lines is None."""
+    """Classify a file by the two sides of its patch. A side with no lines is None."""
     data = new if new is not None else old or b""
     if data.startswith(b"\0GITCRYPT"):
         return Content.ENCRYPTED

@@ -12,7 +12,7 @@ from okstra.git.command import git_bytes, git_to_file
 from okstra.git.diffs import DiffEntry, patch_spans, read_entries, read_lines
 
 MAX_PATCH_BYTES = 8 * 2**20
-"""Of one file. A bigger change is marked as unread, and is never cut."""
+"""The limit on one file's patch. A bigger change is marked as unread, and is never truncated."""
 
 DIFF = (
     *("diff-tree", "-r", "--find-renames", "--no-ext-diff", "--no-textconv", "--no-color"),
@@ -46,7 +46,7 @@ def file_diffs(
 
 
 def _patch_after_filters(top: Path, entry: DiffEntry) -> str | None:
-    """For a file that is stored encrypted, as by git-crypt. None if it is binary either way."""
+    """Diff a file that is stored encrypted, as by git-crypt. Return None if it is still binary."""
     answer = git_bytes(top, "check-attr", "-z", "filter", "--", os.fsdecode(entry.path))
     if answer.split(b"\0")[2] in (b"unspecified", b"unset"):
         return None
@@ -64,7 +64,10 @@ def _checked_out(top: Path, path: bytes, blob: str) -> str:
 
 
 def _lines(patch: str, sign: str) -> list[str]:
-    """As an interpreter takes them: a lone CR ends a line too, and a BOM is no part of one."""
+    """Return a patch's added or removed lines, split as an interpreter would split them.
+
+    A lone CR ends a line too, and a byte order mark is not part of one.
+    """
     texts = (
         line.text.removeprefix("\ufeff").removesuffix("\r") for line in read_lines(patch, sign)
     )

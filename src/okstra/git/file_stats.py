@@ -1,4 +1,4 @@
-"""Telling which files have been written."""
+"""File stamps: cheap fingerprints that tell which files have been written."""
 
 import os
 import stat
@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 Stamps = dict[str, str]
-"""By path. A stamp differs once its file has been written, even if its mtime was put back."""
+"""A stamp for each path. It changes when the file is written, even if its mtime is put back."""
 
 _MAX_BYTES_TO_READ = 256 * 1024
 _CACHES = frozenset(
@@ -37,7 +37,7 @@ _CACHES_OF_PACKAGES = {".cache", ".vite", ".vite-temp"}
 
 
 def is_cache(path: str) -> bool:
-    """Whether a tool leaves it behind by merely running."""
+    """Return whether a path is a cache that a tool leaves behind merely by running."""
     return (
         path.endswith(".pyc")
         or ".egg-info/" in f"{path}/"
@@ -56,7 +56,7 @@ def stamp(path: Path | str) -> str:
 
 
 def files_under(folder: Path, start: str, skipped: Collection[str] = _NOT_WORK) -> Iterator[str]:
-    """Every file and link at or under `start`, as paths from `folder`. No link is followed."""
+    """Yield every file and link at or under `start`, relative to `folder`. No link is followed."""
     if os.path.islink(folder / start) or os.path.isfile(folder / start):
         yield start
         return
@@ -76,7 +76,7 @@ def stamps_of(folder: Path, paths: Iterable[str]) -> Stamps:
 
 
 def content_stamps(top: Path, paths: Iterable[str]) -> Stamps:
-    """A small file by its bytes, so that one that is written again as it was has not changed."""
+    """Stamp files, hashing the small ones so that a rewrite with the same bytes is no change."""
     stamps = stamps_of(top, paths)
     for path in stamps:
         with suppress(OSError):
@@ -87,13 +87,13 @@ def content_stamps(top: Path, paths: Iterable[str]) -> Stamps:
 
 
 def stamps_under(folder: Path, start: str, limit: int) -> Stamps | None:
-    """None if there are more than `limit` files."""
+    """Stamp every file under `start`, or return None if there are more than `limit`."""
     paths = list(islice(files_under(folder, start), limit + 1))
     return stamps_of(folder, paths) if len(paths) <= limit else None
 
 
 def was_written_since(folder: Path, start: str, moment_ns: int) -> bool:
-    """Whether any file at or under `start` was, caches apart."""
+    """Return whether any file at or under `start`, caches apart, was written after `moment_ns`."""
     for path in files_under(folder, start, _NOT_WORK | _CACHES_OF_PACKAGES):
         found = os.lstat(os.path.join(folder, path))
         if (found.st_ctime_ns if found.st_nlink == 1 else found.st_mtime_ns) > moment_ns:
@@ -106,5 +106,5 @@ def differing(before: Stamps, after: Stamps) -> list[str]:
 
 
 def shown(path: str) -> str:
-    """A file's name need not be UTF-8, but the journal must be."""
+    """Escape the bytes of a file name that are not UTF-8, since the journal cannot hold them."""
     return os.fsencode(path).decode(errors="backslashreplace")

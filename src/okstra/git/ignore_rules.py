@@ -15,7 +15,7 @@ def is_rule_file(path: str) -> bool:
 
 
 def private_rules(common_dir: Path) -> str:
-    """The rules that no commit holds: the user's own, and then the repository's."""
+    """Read the ignore rules that no commit holds: the user's global ones, then `info/exclude`."""
     config_home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
     setting = ("config", "--type=path", f"--default={config_home}/git/ignore", "core.excludesFile")
     rules = ""
@@ -26,7 +26,10 @@ def private_rules(common_dir: Path) -> str:
 
 
 class IgnoreRules:
-    """Asks git in a scratch repository, whose only private rules are the ones given."""
+    """The ignore rules from when a job began, so that a rule which the job adds hides nothing.
+
+    It asks git in a scratch repository, whose only private rules are the ones given.
+    """
 
     def __init__(self, index: OwnIndex, scratch: Path, private: str) -> None:
         self._index, self._scratch = index, scratch
@@ -51,7 +54,7 @@ class IgnoreRules:
         asked = b"".join(b"./" + os.fsencode(path) + b"\0" for path in paths)
         place = {"GIT_DIR": str(self._scratch / ".git"), "GIT_WORK_TREE": str(folder)}
         command = ("check-ignore", "--no-index", "-z", "--stdin")
-        with suppress(GitError):  # It exits 1 if none is ignored.
+        with suppress(GitError):  # `git check-ignore` exits with 1 if no path is ignored.
             answer = os.fsdecode(git_bytes(folder, *command, input=asked, **place))
             return {path.removeprefix("./") for path in answer.split("\0")[:-1]}
         return set()

@@ -8,7 +8,7 @@ from okstra.git.command import git, git_bytes
 
 
 def ignored_by(rules: str, folder: Path) -> list[Path]:
-    """What `rules`, written like a .gitignore, match in `folder`. It need not be a repository."""
+    """List what `rules`, written like a .gitignore, match in `folder`, a repository or not."""
     with tempfile.TemporaryDirectory(prefix="okstra-") as scratch:
         # In an empty repository every file is untracked, and only those can be ignored.
         git(Path(scratch), "init", "--quiet", "--bare", "--template=")
@@ -22,7 +22,7 @@ def ignored_by_git(folder: Path) -> list[Path]:
 
 
 def _listed(folder: Path, source: str, **location: str) -> list[Path]:
-    """A folder that is ignored whole stands for all that it holds."""
+    """List ignored paths. A folder that is ignored as a whole is listed instead of its files."""
     arguments = ("ls-files", "-z", "--others", "--ignored", "--directory", source)
     names = git_bytes(folder, *arguments, input=b"", **location).split(b"\0")[:-1]
     return [folder / os.fsdecode(name) for name in names]

@@ -1,4 +1,4 @@
-"""What the audit remembers of a worktree. It lies in its git dir, and outlives a kill."""
+"""The write audit's state for one worktree. It is kept in the git dir, and survives a kill."""
 
 import json
 from dataclasses import dataclass, field
@@ -12,11 +12,11 @@ from okstra.util import files
 
 @dataclass
 class Baseline:
-    """How things stood before a job's first attempt. Paths are from the worktree's top."""
+    """The state of a worktree before a job's first attempt. Paths are relative to its top."""
 
     job: str
     mark: str
-    """The committer's address in whatever the job's own git does."""
+    """The committer address that identifies whatever the job's own git commands do."""
     shared: SharedGit
     private_rules: str
     ignored: list[str]
@@ -24,18 +24,20 @@ class Baseline:
     """For each tracked symlink that leads out of the worktree, the files that it leads to."""
     submodules: dict[str, str]
     is_over: bool = False
-    """okstra has begun to commit or undo the job's changes."""
+    """Whether okstra has begun to commit or undo the job's changes."""
     violations: list[str] = field(default_factory=list)
-    """Those that were found by then, and whose traces may be gone."""
+    """The violations found before okstra began to commit or undo, which may erase their traces."""
 
 
 @dataclass
 class Ledger:
+    """What the write audit stores about a worktree: its set-up, and the current job's baseline."""
+
     is_set_up: bool = False
     furnished: Stamps = field(default_factory=dict)
-    """What set-up left untracked. A folder that git ignores is one entry."""
+    """The untracked files that set-up created. A folder that git ignores is one entry."""
     empty_folders: list[str] = field(default_factory=list)
-    """Those that set-up made."""
+    """The empty folders that set-up created."""
     agent_began_ns: int | None = None
     """When the last job began, if it was an agent's."""
     baseline: Baseline | None = None
@@ -49,9 +51,10 @@ class Ledger:
         except FileNotFoundError:
             return cls()
         except (ValueError, KeyError, TypeError):
-            # It is damaged, as by a power cut, so any ignored file may be an agent's.
+            # The file is damaged, as after a power cut, so assume that an agent wrote any ignored
+            # file.
             return cls(agent_began_ns=1)
 
     def write(self, path: Path) -> None:
-        # Not pydantic's JSON, which cannot hold a file name that is not UTF-8.
+        # pydantic's JSON is not used, because it cannot hold a file name that is not UTF-8.
         files.write_atomically(path, json.dumps(self, default=vars).encode())

@@ -12,7 +12,7 @@ _MAX_WATCHED_FILES = 5000
 
 
 def way_out(folder: Path, path: str) -> str | None:
-    """Where a symlink leads, if that is not among the worktree's files."""
+    """Return a symlink's target if it lies outside the worktree's files, or else None."""
     if not os.path.islink(folder / path):
         return None
     target = real_path(folder / path)
@@ -21,7 +21,7 @@ def way_out(folder: Path, path: str) -> str | None:
 
 
 def watch_targets(folder: Path, links: Iterable[str]) -> tuple[dict[str, Stamps], list[str]]:
-    """The files behind each link that leads out, and the links that lead to too many."""
+    """Stamp the files behind each link that leads out. Also list the links with too many files."""
     watched, unwatched, allowance = {}, [], _MAX_WATCHED_FILES
     for link in links:
         if (target := way_out(folder, link)) is None:
@@ -37,7 +37,7 @@ def watch_targets(folder: Path, links: Iterable[str]) -> tuple[dict[str, Stamps]
 
 
 def writes_through(folder: Path, watched: dict[str, Stamps]) -> Iterator[tuple[str, str]]:
-    """Each link whose files have changed, and those files."""
+    """Yield each link whose target files have changed, with the names of those files."""
     for link, before in watched.items():
         if target := way_out(folder, link):
             after = stamps_under(folder, target, 2 * _MAX_WATCHED_FILES)

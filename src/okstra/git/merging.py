@@ -1,4 +1,4 @@
-"""Merging finished work into a task's branch, in the task's own worktree."""
+"""Merges of finished work into a task's branch, made in the task's own worktree."""
 
 import os
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from okstra.util import files, locks
 from okstra.util.text import join_limited, one_line
 
 _OWN_MERGE = "okstra-merging"
-"""A file in the admin dir while okstra merges. It holds the merge's subject."""
+"""The marker file that is in the admin dir while okstra merges. It holds the merge's subject."""
 _MERGE = (
     *("merge", "--quiet", "--ff", "--commit", "--no-squash", "--no-edit", "--no-log"),
     *("--no-autostash", "--no-verify-signatures", "--cleanup=whitespace"),
@@ -25,7 +25,7 @@ _MERGE = (
 
 
 def merge(repo: Repository, place: TaskPlace, commit: str, message: str) -> Merge:
-    """Either the task branch holds `commit` afterwards, or it is as it was."""
+    """Merge `commit` into the task's branch. If that fails, the branch stays as it was."""
     with _task_lock(place):
         notes = _clean_up_after_kill(repo, place)
         outcome = _merge(repo, place, commit, message.strip() or f"Merge {commit}")
@@ -69,7 +69,10 @@ def _merge(repo: Repository, place: TaskPlace, commit: str, message: str) -> Mer
 
 
 def _obstacle(repo: Repository, worktree: Worktree, branch: str) -> str | None:
-    """The user may be at work in the task worktree, since that is where a conflict is resolved."""
+    """Say what in the task's worktree prevents a merge, if anything does.
+
+    The user may be at work there, since that is where a conflict is resolved.
+    """
     if worktree.is_half_made or not worktree.is_settled:
         return None
     if operation := worktree.operation():
@@ -84,7 +87,7 @@ def _obstacle(repo: Repository, worktree: Worktree, branch: str) -> str | None:
 def _attempt(
     repo: Repository, worktree: Worktree, branch: str, commit: str, message: str
 ) -> tuple[list[str], str | None]:
-    """The files in conflict, or else why git would not merge, if it would not."""
+    """Try the merge. Return the files in conflict, or else git's reason for refusing, if any."""
     conflicts, obstacle = list[str](), None
     marker, plain = worktree.admin / _OWN_MERGE, ("-c", f"branch.{branch}.mergeOptions=")
     files.write_atomically(marker, os.fsencode(message.partition("\n")[0].strip()))
@@ -125,7 +128,10 @@ def _clean_up_after_kill(repo: Repository, place: TaskPlace) -> list[str]:
 
 
 def _is_as_left(worktree: Worktree, branch: str) -> bool:
-    """False if the user has since begun something there, or set about resolving okstra's merge."""
+    """Return whether the worktree is as a killed merge left it.
+
+    It is not if the user has since begun something there, or started to resolve okstra's merge.
+    """
     operation = worktree.operation()
     if worktree.branch() != branch or operation not in (None, "merge"):
         return False

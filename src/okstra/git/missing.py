@@ -1,4 +1,4 @@
-"""Finding what a failed check needs, where the user's checkout has it and the worktree lacks it."""
+"""The search for files that a failed check needs, and that only the user's checkout has."""
 
 import os
 from collections.abc import Iterator
@@ -17,12 +17,12 @@ class Missing(Model):
     """A file or a folder that set-up would have to bring into a worktree."""
 
     path: str
-    """From the project root."""
+    """The path, relative to the project root."""
     source: str
-    """Its place in the user's checkout, absolute."""
+    """The absolute path in the user's checkout."""
     is_ignored: bool
     program: str | None = None
-    """One within this virtual environment, which the check asks for by its bare name."""
+    """The program in this virtual environment that the check calls by its bare name, if any."""
 
 
 def find_missing(repo: Repository, worktree: Path, sought: Sought) -> list[Missing]:
@@ -36,7 +36,7 @@ def find_missing(repo: Repository, worktree: Path, sought: Sought) -> list[Missi
         # All of an environment or an ignored folder is needed, and not just this file of it.
         whole = next((p for p in reversed(path.parents) if p in {*environments, *ignored}), path)
         if whole.name in _BUILD_OUTPUTS and whole in ignored - {*environments}:
-            continue  # The task may be to mend the build, and an old one would hide the fault.
+            continue  # The task may be to fix the build, and an old build would hide the fault.
         if os.path.lexists(worktree / whole):
             whole = path
         found.setdefault(
@@ -54,7 +54,7 @@ def find_missing(repo: Repository, worktree: Path, sought: Sought) -> list[Missi
 def _candidates(
     repo: Repository, worktree: Path, sought: Sought, environments: list[Path]
 ) -> Iterator[tuple[Path, str | None]]:
-    """Paths from the repository's top."""
+    """Yield the paths that might be missing, relative to the repository's top folder."""
 
     def resolved(names: list[str], start: Path) -> list[Path]:
         paths = (Path(os.path.normpath(worktree / start / name)) for name in names)

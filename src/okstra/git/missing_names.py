@@ -26,12 +26,15 @@ _NODE_PROGRAM = re.compile(r"\b(?:npx|bunx|(?:npm|pnpm|yarn) exec)(?: -\S+)* ([\
 
 
 class Sought(NamedTuple):
-    """Guesses, which count only once they are found in the user's checkout."""
+    """The names that a failed check's output says it could not find.
+
+    They are guesses, which count only once they are found in the user's checkout.
+    """
 
     paths: list[str]
-    """Those that it gave up on, at the end of its output."""
+    """The paths that the check gave up on, at the end of its output."""
     earlier_paths: list[str]
-    """Also those that it missed and went on without."""
+    """The paths from the whole output, including those that the check went on without."""
     programs: list[str]
     node_packages: list[str]
 
@@ -40,7 +43,8 @@ def sought_by(command: str, exit_code: int | None, output: str) -> Sought:
     lines = [line[:2000] for line in output.splitlines() if line.strip()]
     complaints = "\n".join(_complaints(lines))
     last = "\n".join(_complaints(lines[-_LAST_LINES:]))
-    if exit_code in _CANNOT_RUN and not complaints:  # It hides what the shell says.
+    # The command hides the shell's complaint, so look in the command itself.
+    if exit_code in _CANNOT_RUN and not complaints:
         last = command
     modules = [name.replace(".", "/") for name in _PYTHON_MODULE.findall(last)]
     files = [root + name + end for name in modules for root in ("", "src/") for end in (".py", "/")]
@@ -58,7 +62,7 @@ def _complaints(lines: list[str]) -> Iterator[str]:
 
 
 def _paths(text: str) -> list[str]:
-    """A bare word is taken for prose, unless it is quoted."""
+    """Pick out the words that look like paths. A bare word counts only if it is quoted."""
     words = (word.rstrip(".") for word in _WORD.findall(text))
     paths = [word for word in words if "/" in word or "." in word]
     return list(dict.fromkeys([*paths, *_QUOTED.findall(text)]))

@@ -11,6 +11,8 @@ from okstra.util import files
 
 
 class OwnHead:
+    """A job's HEAD and branch: detects that the job moved them, commits, and puts them back."""
+
     def __init__(self, index: OwnIndex, branch: str | None, base: str) -> None:
         self._index, self._base = index, base
         self.ref = f"refs/heads/{branch}" if branch else None
@@ -28,13 +30,13 @@ class OwnHead:
         return faults
 
     def parents(self) -> list[str]:
-        """For a commit that keeps the job's own commits, and still descends from the base."""
+        """Return parents for a commit that keeps both the job's commits and the base."""
         commit, name = self._place()
         candidates = filter(None, (self._tip(), commit if name == "HEAD" else "", self._base))
         return self._index.git("merge-base", "--independent", *candidates).split()
 
     def commit(self, parents: list[str], message: str, identity: Mapping[str, str]) -> str:
-        """Of what is staged. If a commit that the job made holds just that, it is that one."""
+        """Commit what is staged, or reuse the job's own commit if it holds exactly that."""
         git = self._index.git
         tree = git("write-tree")
         is_on_own_commit = len(parents) == 1 and parents != [self._base]
@@ -44,11 +46,11 @@ class OwnHead:
         return git("commit-tree", "--no-gpg-sign", *lineage, "-m", message, tree, **identity)
 
     def move(self, commit: str) -> None:
-        """No file changes."""
+        """Point the branch, or a detached HEAD, at `commit`, without changing any file."""
         self._index.git("update-ref", "-m", "okstra", "--no-deref", self.ref or "HEAD", commit)
 
     def repair(self, *, has_moved: bool = True) -> list[str]:
-        """Return a note on anything that had to be set aside."""
+        """Restore HEAD and the `.git` file. Return a note on anything that had to be set aside."""
         worktree = Worktree(self._index.folder, self._index.git_dir)
         worktree.forget_operation()
         if self.ref and has_moved:
@@ -61,7 +63,7 @@ class OwnHead:
         return os.path.realpath(folder / named) == os.path.realpath(self._index.git_dir)
 
     def _place(self) -> tuple[str, str]:
-        """HEAD's commit, and its branch or else "HEAD"."""
+        """Return HEAD's commit, and its branch's ref or "HEAD" if it is detached."""
         with suppress(GitError, ValueError):
             commit, name = self._index.git(
                 "rev-parse", "HEAD", "--symbolic-full-name", "HEAD"

@@ -28,18 +28,20 @@ _SPECIAL_ENTRY = re.compile(rb"\0(120000|160000) (\w+) \d\t([^\0]+)")
 
 @dataclass(slots=True)
 class Scan:
-    """How the files differ from the index. A folder's path ends in a slash."""
+    """The differences between a worktree's files and its index. A folder's path ends in a slash."""
 
     tracked: dict[str, str] = field(default_factory=dict)
-    """What was done to each."""
+    """The changed tracked files, each with what was done to it."""
     submodules: dict[str, bool] = field(default_factory=dict)
-    """Those that are dirty, and whether each is at another commit."""
+    """The dirty submodules, each with whether it is at another commit."""
     untracked: list[str] = field(default_factory=list)
-    """Files, and nested repositories."""
+    """The untracked files and nested repositories."""
     ignored: list[str] = field(default_factory=list)
 
 
 class OwnIndex:
+    """A private git index for a worktree, so that a worker cannot hide a change by staging it."""
+
     def __init__(self, folder: Path, git_dir: Path, file: Path) -> None:
         self.folder, self.git_dir, self.file = folder, git_dir, file
         self._variables = config_variables(os.environ, _WARY) | {
@@ -54,7 +56,10 @@ class OwnIndex:
         return os.fsdecode(output).removesuffix("\n")
 
     def adopt(self) -> None:
-        """Start from the worktree's index, if no worker has run: it spares hashing every file."""
+        """Start from the worktree's index, which saves hashing every file.
+
+        No worker may have run.
+        """
         with suppress(FileNotFoundError):
             _copy_index(self.git_dir / "index", self.file)
 
@@ -63,12 +68,12 @@ class OwnIndex:
         _copy_index(self.file, self.git_dir / "index")
 
     def load(self, commit: str) -> None:
-        Path(f"{self.file}.lock").unlink(missing_ok=True)  # Left by a kill.
+        Path(f"{self.file}.lock").unlink(missing_ok=True)  # A kill may have left the lock behind.
         self.git("read-tree", "--reset", commit)
         self.git("update-index", "-q", "--ignore-submodules", "--refresh")
 
     def links_and_submodules(self) -> tuple[list[str], dict[str, str]]:
-        """The tracked symlinks, and each submodule with its commit."""
+        """Return the tracked symlinks, and each submodule with its commit."""
         found = _SPECIAL_ENTRY.findall(b"\0" + os.fsencode(self.git("ls-files", "-z", "--stage")))
         links = [os.fsdecode(path) for mode, _, path in found if mode == b"120000"]
         pins = {os.fsdecode(path): pin.decode() for mode, pin, path in found if mode == b"160000"}
@@ -114,10 +119,10 @@ class OwnIndex:
             self.git("checkout-index", "--force", "--index", "-z", "--stdin", paths=paths)
 
     def remove(self, paths: Iterable[str]) -> None:
-        """Delete these, and the folders that they leave empty."""
+        """Delete these paths, and the folders that they leave empty."""
         for path in map(self.folder.joinpath, paths):
             if os.path.realpath(path.parent) != str(path.parent):
-                continue  # A link has taken its folder's place.
+                continue  # A link has replaced a parent folder, so this path may lead outside.
             delete(path)
             with suppress(OSError):
                 while (path := path.parent) != self.folder:
@@ -130,7 +135,8 @@ class OwnIndex:
 
 
 def _copy_index(source: Path, target: Path) -> None:
-    """All of it or none, as git itself writes one."""
+    """Copy an index atomically, by way of its lock file, as git itself writes one."""
     draft = Path(f"{target}.lock")
-    shutil.copy2(source, draft)  # Git spots recent edits by its time.
+    # copy2 keeps the index's mtime, which git uses to spot recent edits.
+    shutil.copy2(source, draft)
     os.replace(draft, target)

@@ -1,4 +1,4 @@
-"""Which of a job's writes it was allowed."""
+"""The rule that checks a job's writes against its write scope."""
 
 import posixpath
 from collections.abc import Mapping, Sequence
@@ -9,6 +9,8 @@ from okstra.util.scopes import covers
 
 
 class WriteVerdict(NamedTuple):
+    """The writes outside a job's scope: those that violate it, and those that were declared."""
+
     violations: list[str]
     out_of_plan_edits: list[OutOfPlanEdit]
 
@@ -16,7 +18,10 @@ class WriteVerdict(NamedTuple):
 def rule_on(
     writes: Mapping[str, str], isolation: Isolation, declared: Sequence[OutOfPlanEdit] | None
 ) -> WriteVerdict:
-    """`writes` says what was done to each path. `declared` is None if an answer is yet to come."""
+    """Check `writes`, which says what was done to each path, against the job's write scope.
+
+    `declared` is None if the job's answer, which may declare more edits, is yet to come.
+    """
     ruling = WriteVerdict([], [])
     if isolation.changes == "discard":
         return ruling
@@ -40,7 +45,10 @@ def _is_okstras(path: str) -> bool:
 
 
 def _reason_for(path: str, declared: Sequence[OutOfPlanEdit]) -> str | None:
-    """A declaration names a file or a folder. A glob, or ".", would be a blank cheque."""
+    """Return the reason that the job declared for writing `path`, if it gave one.
+
+    A declaration must name a file or a folder, because a glob or "." would allow everything.
+    """
     for edit in declared:
         if f"{path}/".startswith(f"{posixpath.normpath(edit.path)}/") and edit.reason.strip():
             return edit.reason

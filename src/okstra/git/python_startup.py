@@ -1,4 +1,4 @@
-"""Makes a Python process import the worktree's code where it would import the user's checkout's.
+"""An import hook that makes Python load the worktree's code instead of the user's checkout.
 
 okstra never imports this file. `redirect.py` copies it to a folder on a job's `PYTHONPATH` as
 `sitecustomize.py`, so that every Python of the job runs it on starting, after the `.pth` files of
@@ -26,7 +26,7 @@ def _is_within(path: str, folder: str) -> bool:
 
 
 def _holder(path: str, entries: set[str]) -> str | None:
-    """The one of `entries` that is `path`, or a folder above it."""
+    """Return the one of `entries` that is `path` or a folder above it."""
     while path not in entries and path != os.path.dirname(path):
         path = os.path.dirname(path)
     return path if path in entries else None
@@ -38,7 +38,7 @@ def _listed(name: str) -> list[str]:
 
 
 class Places:
-    """The worktree, and the user's checkouts that it stands in for."""
+    """The mapping of paths between the user's checkouts and the worktree that replaces them."""
 
     def __init__(self) -> None:
         self.worktree, *self.checkouts = _listed("places")
@@ -53,13 +53,13 @@ class Places:
         self._libraries |= {HERE, *filter(self.is_ignored, prefixes)}
 
     def is_in_checkout(self, path: str) -> bool:
-        """Installed packages aside, although their environment may lie there."""
+        """Return whether a path is in a user's checkout, and not in an environment there."""
         path = os.path.realpath(path)
         is_installed = "site-packages" in path.split(os.sep) or _holder(path, self._libraries)
         return not is_installed and self._twin(path) != path
 
     def moved(self, path: str) -> str | None:
-        """Its place in the worktree, whether or not the branch has it. None if it is to stay."""
+        """Return a path's place in the worktree, existing or not, or None if it is not moved."""
         path = os.path.realpath(path)
         is_source = self.is_in_checkout(path) and not self.is_ignored(path)
         return self._twin(path) if is_source else None
@@ -68,7 +68,7 @@ class Places:
         return _holder(path, self._ignored) is not None
 
     def original(self, path: str) -> str | None:
-        """The place in the user's checkout of one in the worktree."""
+        """Map a path in the worktree back to the user's checkout."""
         path = os.path.realpath(path)
         is_ours = _is_within(path, self.worktree)
         return self.checkouts[0] + path[len(self.worktree) :] if is_ours else None
@@ -79,14 +79,14 @@ class Places:
 
 
 class ReadOnlyLoader(machinery.SourceFileLoader):
-    """Leaves no `__pycache__` in the user's checkout."""
+    """A source loader that leaves no `__pycache__` in the user's checkout."""
 
     def set_data(self, *arguments: Any, **options: Any) -> None:
         pass
 
 
 class CheckoutFinder:
-    """Stands for a folder of the checkout on `sys.path` or on a package's `__path__`."""
+    """The finder for a folder of the checkout that is on `sys.path` or a package's `__path__`."""
 
     def __init__(self, places: Places, folder: str) -> None:
         if not (places.is_in_checkout(folder) and os.path.isdir(folder)):
@@ -102,12 +102,12 @@ class CheckoutFinder:
         self._finder.invalidate_caches()
 
     def iter_modules(self, prefix: str = "") -> Any:
-        """Only `pkgutil` calls this, so that module is loaded."""
+        """List the folder's modules. Only `pkgutil` calls this, so it is already imported."""
         return sys.modules["pkgutil"].iter_importer_modules(self._finder, prefix)
 
 
 class GeneratedFinder:
-    """The last resort: a module that a build left in the checkout, such as `_version.py`."""
+    """The last finder, for a module that a build left in the checkout, such as `_version.py`."""
 
     def __init__(self, places: Places) -> None:
         self._places = places
@@ -133,7 +133,7 @@ def _file_finder(folder: str, *, is_writable: bool) -> machinery.FileFinder:
 
 
 def _redirected(places: Places, spec: ModuleSpec | None) -> ModuleSpec | None:
-    """The same module in the worktree, or None if the branch no longer has it."""
+    """Return the spec of the same module in the worktree, or None if the branch lacks it."""
     moved = places.moved(spec.origin) if spec and spec.origin and spec.has_location else None
     if spec is None or moved is None:
         return spec
@@ -176,7 +176,7 @@ def _install() -> None:
 
 
 def _run_hidden_sitecustomize() -> None:
-    """The environment's own, which this one comes before."""
+    """Run the environment's own `sitecustomize`, which this file shadows."""
     spec = machinery.PathFinder.find_spec("sitecustomize", sys.path[sys.path.index(HERE) + 1 :])
     if spec and spec.loader:
         sys.modules["sitecustomize"] = module = util.module_from_spec(spec)

@@ -1,4 +1,4 @@
-"""Pointing a job's search paths at its worktree, where they lead into the user's checkout."""
+"""The redirect, which points a job's search paths at its worktree, not the user's checkout."""
 
 import os
 import shutil
@@ -20,13 +20,16 @@ _STARTUP_VARIABLE = "OKSTRA_PYTHON_STARTUP"
 
 
 def keeping_redirect(command: str) -> str:
-    """A shell command that replaces `PYTHONPATH` would drop our folder, so it is put back."""
+    """Rewrite a shell command so that its `PYTHONPATH=` assignments keep our startup folder."""
     ours = f'"${{{_STARTUP_VARIABLE}:+${_STARTUP_VARIABLE}:}}"'
     return bypass.replace_assignments(command, f"PYTHONPATH={ours}")
 
 
 class Redirect:
-    """Without it, a check would run the user's checkout, and not the commit. Making one blocks."""
+    """The environment that makes a job run its worktree's code instead of the user's checkout.
+
+    Without it, a check would not test the commit. The constructor blocks.
+    """
 
     def __init__(self, repo: Repository, folder: Path) -> None:
         worktree = Worktree.of(repo, folder)
@@ -44,7 +47,10 @@ class Redirect:
             self._write_startup()
 
     def add_overlays(self, command: str, env: Mapping[str, str]) -> None:
-        """Only where `PYTHONPATH` may not reach Python, since an overlay changes `sys.prefix`."""
+        """Make overlays of the user's virtual environments, if `command` may drop `PYTHONPATH`.
+
+        They are not made otherwise, since an overlay changes `sys.prefix`.
+        """
         venvs = list(filter(bypass.is_venv, bypass.editable_on(self._repo, self._path(env))))
         if venvs and self._has_python and bypass.may_drop_redirect(command, self._worktree):
             for number, environment in enumerate(venvs):
@@ -66,7 +72,7 @@ class Redirect:
         return {name: os.pathsep.join(entries) for name, entries in paths.items()}
 
     def notes(self) -> list[str]:
-        """On the generated modules that the job's Python took from the checkout."""
+        """Return a note on the generated modules that the job's Python took from the checkout."""
         with suppress(OSError):
             paths = os.fsdecode((self._startup / "borrowed").read_bytes()).split("\0")[:-1]
             names = sorted({os.path.relpath(path, self._repo.root) for path in paths})
@@ -76,17 +82,23 @@ class Redirect:
         return []
 
     def _path(self, env: Mapping[str, str]) -> list[str]:
-        """The checkout's folder stays behind its twin, for the tools that were installed there."""
+        """Return `PATH` with each folder of the checkout preceded by its place in the worktree.
+
+        The checkout's folder stays, for the tools that were installed there.
+        """
         pairs = ((self._moved(entry), entry) for entry in os.get_exec_path(env))
         return [entry for pair in pairs for entry in dict.fromkeys(pair)]
 
     def _listed_by(self, list_in: Callable[[Path], list[str]]) -> set[Path]:
-        """But for a folder that holds the user's linked worktree, such as `.worktrees`."""
+        """List paths of every checkout, except a folder such as `.worktrees` that holds one."""
         paths = (top / path for top in self._checkouts for path in list_in(top))
         return set(paths) - {self._repo.top, *self._repo.top.parents}
 
     def _moved(self, entry: str) -> str:
-        """What git does not track, such as `node_modules`, stays unless the worktree has it."""
+        """Map a search path's entry to the worktree.
+
+        What git does not track, such as `node_modules`, stays unless the worktree has it too.
+        """
         if not os.path.isabs(entry):
             return entry
         path = real_path(Path(entry))

@@ -1,4 +1,4 @@
-"""Keeping a worker's git away from the refs that its worktree shares with the user."""
+"""The ref guard, which keeps a worker's git away from the refs that it shares with the user."""
 
 import os
 import re
@@ -51,9 +51,10 @@ _SETTINGS = """\
 
 
 def config_variables(env: Mapping[str, str], settings: Mapping[str, str]) -> dict[str, str]:
-    """What gives git `settings`, as `git -c` would, after those that `env` gives it already."""
-    # Not GIT_CONFIG_COUNT: some agent CLIs withhold its *_KEY_* variables, and git then fails.
-    # Each is quoted whole, the only form that git 2.30 reads. So no key may hold a "=".
+    """Return variables that give git `settings`, as `git -c` would, after those in `env`."""
+    # GIT_CONFIG_COUNT is not used: some agent CLIs withhold its *_KEY_* variables, and git then
+    # fails. Each setting is quoted whole, the only form that git 2.30 reads, so no key may hold a
+    # "=".
     words = [_quoted(f"{key}={value}") for key, value in settings.items()]
     return {_CONFIG_VARIABLE: " ".join([env.get(_CONFIG_VARIABLE, ""), *words]).strip()}
 
@@ -63,7 +64,7 @@ def _quoted(text: str) -> str:
 
 
 class RefGuard:
-    """A hook that refuses and logs such changes. Only the worker's own git knows of it."""
+    """A git hook that refuses and logs changes to shared refs. Only the worker's git runs it."""
 
     def __init__(self, folder: Path, common_dir: Path) -> None:
         self._folder, self._common_dir = folder, common_dir
@@ -86,7 +87,10 @@ class RefGuard:
         )
 
     def variables(self, env: Mapping[str, str]) -> dict[str, str]:
-        """For this repository alone: not for its submodules, or those that a test suite makes."""
+        """Return variables that turn the guard on for this repository alone.
+
+        Its submodules, and the repositories that a test suite makes, are not guarded.
+        """
         common = re.sub(r"[][*?\\]", r"\\\g<0>", str(self._common_dir)).replace("=", "?")
         places = (common, f"{common}/worktrees/*")
         return config_variables(

@@ -1,4 +1,4 @@
-"""Which branch and folder each task has, and which run has each of its stages."""
+"""The worktree registry: each task's branch and folder, and the run that holds each stage."""
 
 import hashlib
 import os
@@ -20,10 +20,12 @@ from okstra.util import files, locks
 from okstra.util.errors import BadInput, describe_os_error
 from okstra.util.text import one_line
 
-_MAX_NAME_BYTES = 120  # A file's name may have 255, and git and okstra add suffixes.
+_MAX_NAME_BYTES = 120  # A file name may have 255 bytes, and git and okstra add suffixes.
 
 
 class DamagedRegistry(BadInput):
+    """The error for a worktree registry that cannot be read, with advice on how to go on."""
+
     def __init__(self, cause: str) -> None:
         self.detail = f"{registry_file()} cannot be read: {cause}"
         self.fix = (
@@ -38,7 +40,10 @@ def registry_file() -> Path:
 
 
 def project_folder(repo: Repository) -> Path:
-    """Holds the project's worktrees. One repository may have several projects of one name."""
+    """Return the folder that holds a project's worktrees.
+
+    Its name has a digest, because one repository may have several projects of the same name.
+    """
     digest = hashlib.sha256(bytes(repo.common_dir) + b"\0" + bytes(repo.root)).hexdigest()
     return registry_file().with_name(f"{branch_name(repo.root.name)}-{digest[:8]}")
 
@@ -58,7 +63,10 @@ def read() -> WorktreeRegistry:
 
 @contextmanager
 def locked() -> Iterator[WorktreeRegistry]:
-    """While it is held, no task or stage is claimed. Take it before a repository's lock."""
+    """Lock and read the registry, so that nobody else claims a task or a stage.
+
+    Take this lock before a repository's lock, never after it.
+    """
     try:
         registry_file().parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with locks.locked(registry_file().with_suffix(".lock")):
@@ -70,7 +78,7 @@ def locked() -> Iterator[WorktreeRegistry]:
 
 
 def save(registry: WorktreeRegistry) -> None:
-    """Call it under the lock."""
+    """Write the registry. The caller must hold its lock."""
     text = registry.model_dump_json(indent=2) + "\n"
     files.write_atomically(registry_file(), text.encode(), durable=True)
 
@@ -81,7 +89,7 @@ def peek_task(repo: Repository, key: str) -> TaskPlace | None:
 
 
 def claim_task(repo: Repository, key: str, wanted_branch: str) -> TaskPlace:
-    """The task's place. A new one, or one whose branch was deleted, gets a branch at HEAD."""
+    """Return a task's branch and folder. A new task, or one with no branch, gets one at HEAD."""
     with locked() as registry, repo.locked():
         if task := _find(registry, repo, key):
             if repo.tip(task.place.branch):
@@ -96,13 +104,15 @@ def claim_task(repo: Repository, key: str, wanted_branch: str) -> TaskPlace:
                 project_root=str(repo.root), common_dir=str(repo.common_dir), key=key, place=place
             )
         )
-        save(registry)  # First: an entry with no branch is replaced, but a stray branch stays.
+        # Save first: after a kill, an entry with no branch is replaced, but a stray branch would
+        # stay.
+        save(registry)
         repo.move_branch(place.branch, place.anchor, was=None)
         return place
 
 
 def claim_stage(repo: Repository, place: TaskPlace, stage: int, layout: RunLayout) -> str | None:
-    """The id of another, live run that has the stage. Or None, and this run has it now."""
+    """Claim a stage for this run and return None, or return the id of a live run that has it."""
     folder = f"{place.folder}-s{stage}"
     with locked() as registry:
         others = {name: run for name, run in holders(registry).items() if run != layout}
@@ -129,7 +139,10 @@ def holders(registry: WorktreeRegistry) -> dict[str, RunLayout]:
 
 
 def branch_name(wanted: str) -> str:
-    """The nearest name that git takes and a shell needs no quotes for. Any script is kept."""
+    """Return the nearest name that git accepts and a shell needs no quotes for.
+
+    Letters of any script are kept.
+    """
     safe = "".join(
         char if char in "/._" or unicodedata.category(char)[0] in "LMN" else "-"
         for char in unicodedata.normalize("NFC", wanted)
@@ -141,7 +154,7 @@ def branch_name(wanted: str) -> str:
 
 
 def tasks_of(registry: WorktreeRegistry, repo: Repository) -> Iterator[RegisteredTask]:
-    """The project's tasks, and then those that it registered before it was moved."""
+    """Yield the project's tasks, and then those that it registered before it was moved."""
     here = (str(repo.root), str(repo.common_dir))
     yield from (task for task in registry.tasks if (task.project_root, task.common_dir) == here)
     lost = [task for task in registry.tasks if _may_have_moved_here(task, repo)]
@@ -155,7 +168,7 @@ def tasks_of(registry: WorktreeRegistry, repo: Repository) -> Iterator[Registere
 
 
 def _may_have_moved_here(task: RegisteredTask, repo: Repository) -> bool:
-    """Whether its repository is gone, and had the project in the same place as this one has."""
+    """Return whether a task's repository is gone, and held the project at the same path."""
     place_in_it = os.path.relpath(task.project_root, task.common_dir)
     is_alike = place_in_it == os.path.relpath(repo.root, repo.common_dir)
     return is_alike and not os.path.exists(task.common_dir)
@@ -184,7 +197,10 @@ def _is_free(name: str, taken: Sequence[str]) -> bool:
 
 
 def _is_of_family(name: str, task: str) -> bool:
-    """Whether `name` is the task's own, a stage's, or below either. Some disks ignore case."""
+    """Return whether `name` is the task's own, one of its stages', or below either.
+
+    Case is ignored, as some file systems ignore it.
+    """
     name, task = name.casefold(), task.casefold()
     return name.startswith(task) and bool(
         re.fullmatch(r"(-s[0-9]+)?(/.*)?", name.removeprefix(task))

@@ -1,4 +1,4 @@
-"""The user's repository: what can be asked of it, and the lock on its worktrees."""
+"""The user's git repository: queries about it, and the lock on its worktrees."""
 
 import fcntl
 import os
@@ -36,10 +36,10 @@ class Repository:
     root: Path
     """The project root."""
     top: Path
-    """Of the user's checkout."""
+    """The top folder of the user's checkout."""
     common_dir: Path
     prefix: str
-    """From `top` to `root`, ending in a slash. Empty if they are one."""
+    """The path from `top` to `root`, ending in a slash. It is empty if they are the same."""
 
     @classmethod
     def of(cls, root: Path) -> "Repository":
@@ -68,7 +68,7 @@ class Repository:
         return commit
 
     def tip(self, branch: str) -> str | None:
-        # Not rev-parse, which would settle for a tag or take `a~1` for a name.
+        # rev-parse is not used, as it would settle for a tag or take `a~1` for a name.
         ref = f"refs/heads/{branch}"
         listing = git(self.top, "for-each-ref", "--format=%(refname) %(objectname)", ref)
         tips = dict(line.split(" ") for line in listing.split("\n") if line)
@@ -79,14 +79,14 @@ class Repository:
         return listing.split("\n") if listing else []
 
     def move_branch(self, branch: str, commit: str, *, was: str | None) -> None:
-        """Fails unless the branch is still at `was`. With None, that is: does not exist."""
+        """Move a branch, or fail if it is no longer at `was`. With None, it must not exist yet."""
         git(self.top, "update-ref", "-m", "okstra", f"refs/heads/{branch}", commit, was or "")
 
     def has_commit(self, revision: str) -> bool:
         return self._commit(revision) is not None
 
     def is_ancestor(self, a: str, b: str) -> bool:
-        """A commit is its own ancestor, and one that the repository lacks is nobody's."""
+        """Return whether `a` is `b` or an ancestor of it. It is False if either is missing."""
         try:
             answer = git_or_none(self.top, "merge-base", "--is-ancestor", "--end-of-options", a, b)
         except GitError:
@@ -99,7 +99,7 @@ class Repository:
         return not git(self.top, "rev-list", "-1", commit, "--not", "--branches", "--")
 
     def commits(self, since: str, until: str) -> list[Commit]:
-        """Those that `until` has and `since` lacks, oldest first."""
+        """Return the commits that `until` has and `since` lacks, oldest first."""
         listing = git(
             self.top,
             *("log", "-z", "--reverse", "--topo-order", "--encoding=UTF-8", "--format=%H %s"),
@@ -109,7 +109,7 @@ class Repository:
         return [Commit(id=commit, subject=subject) for commit, _, subject in entries]
 
     def commits_beyond(self, head: str, known: Iterable[str]) -> list[str]:
-        """Those of `head` that no known commit holds, merges apart."""
+        """Return the commits of `head`, merges apart, that none of the `known` commits contains."""
         listing = ("rev-list", "--no-merges", "--ignore-missing", head)
         return git(self.top, *listing, *(f"^{commit}" for commit in known)).split()
 
@@ -117,7 +117,10 @@ class Repository:
         return list(file_diffs(self.top, base, head, self.project_path))
 
     def file_at(self, commit: str, path: str) -> str | None:
-        """None if the commit has no such file. A file that git cannot read raises GitError."""
+        """Read a file at a commit, or return None if it has none.
+
+        Raises `GitError` if unreadable.
+        """
         name = os.fsencode(posixpath.normpath(posixpath.join(self.prefix, path)))
         if b"\0" in name or name.split(b"/")[0] in (b"", b".", b".."):
             return None
@@ -130,7 +133,7 @@ class Repository:
         return None
 
     def project_path(self, name: bytes) -> str:
-        """A name that git gave from the top, as seen from the project root."""
+        """Convert a path from git, relative to the top folder, to one from the project root."""
         return posixpath.relpath(f"/{as_text(name)}", f"/{self.prefix}")
 
     def has_uncommitted_work(self) -> bool:
@@ -139,7 +142,7 @@ class Repository:
         return bool(changed)
 
     def identity(self) -> dict[str, str]:
-        """Variables that let an unattended commit work. Empty if the user has an identity."""
+        """Return variables that let an unattended commit work, or none if git knows the user."""
         variables: dict[str, str] = {}
         for role in ("AUTHOR", "COMMITTER"):
             try:
@@ -149,7 +152,7 @@ class Repository:
         return variables
 
     def commit_notes(self) -> list[str]:
-        """How okstra's commits differ from those that the user would have made."""
+        """Describe how okstra's commits differ from those that the user would have made."""
         notes = []
         if self._setting("commit.gpgSign", "bool") == "true":
             notes.append("The commits are unsigned, although commit.gpgSign is set.")
@@ -164,13 +167,14 @@ class Repository:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Held while a worktree is added or removed. It is not re-entrant."""
+        """Hold the lock for adding or removing a worktree. It is not re-entrant."""
         fd = os.open(self.common_dir, os.O_RDONLY | os.O_DIRECTORY)
         try:
             locks.acquire(fd, self.common_dir)
             yield
         finally:
-            fcntl.flock(fd, fcntl.LOCK_UN)  # Closing alone would leave it to any fork.
+            # Closing alone would leave the lock with any forked child.
+            fcntl.flock(fd, fcntl.LOCK_UN)
             os.close(fd)
 
     def _commit(self, revision: str) -> str | None:
@@ -180,7 +184,7 @@ class Repository:
         return git_or_none(self.top, *question, f"{revision}^{{commit}}")
 
     def _setting(self, name: str, kind: str) -> str | None:
-        """The user's value of a setting that okstra overrides, and so the last but one."""
+        """Return the user's value of a setting that okstra overrides, which is the last but one."""
         values = git(self.top, "config", "-z", f"--type={kind}", "--get-all", name).split("\0")[:-2]
         return values[-1] if values else None
 

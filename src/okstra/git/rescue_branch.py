@@ -23,6 +23,7 @@ def keep_files(
 
 
 def keep_tip(repo: Repository, branch: str, tip: str | None, base: str) -> list[str]:
+    """Put a branch's commits beyond `base` on a new branch, before the branch is moved."""
     if tip is None or repo.is_ancestor(tip, base):
         return []
     if git(repo.top, "for-each-ref", "--contains", tip, f"refs/heads/{branch}-kept-*"):
@@ -38,7 +39,10 @@ def _keep(repo: Repository, stem: str, commit: str) -> str:
 
 
 def _commit_everything(repo: Repository, worktree: Worktree, parent: str | None) -> str | None:
-    """By way of an index of its own, in which no file is in conflict or marked as unchanged."""
+    """Commit all of a worktree's files, and return the commit.
+
+    It uses a fresh index, in which no file is in conflict or marked as unchanged.
+    """
     index = worktree.admin / "okstra-index"
     variables = {"GIT_INDEX_FILE": str(index), "LC_ALL": "C"}
     worktree.git(*NOT_SPARSE, "read-tree", parent or "--empty", **variables)

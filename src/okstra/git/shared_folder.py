@@ -1,4 +1,7 @@
-"""What changes in a folder that is not okstra's. Nothing is written there, the index included."""
+"""Detection of changes in a folder that okstra does not own.
+
+Nothing is written there, not even to git's index.
+"""
 
 import os
 import posixpath
@@ -16,19 +19,25 @@ _NOT_KEPT = ("/", ".lock", ".log", ".pid", ".swp", ".tmp")
 
 
 class Snapshot(TypedDict):
+    """The state of a watched folder, against which later changes are found."""
+
     top: str | None
-    """Of its repository. None if git does not look after the folder."""
+    """The top folder of its repository, or None if git does not track the folder."""
     scope: str
     """The part of the repository that is watched."""
     head: str
     stamps: Stamps
-    """Of the files that differ from `head`, from `top`. Outside git, of every file."""
+    """Stamps of the files that differ from `head`, from `top`. Outside git, of every file.
+    """
     stash: str | None
-    """Set only for the user's own checkout, in which no agent can commit or stash."""
+    """The stash's commit.
+
+    It is set only for the user's checkout, where no agent commits or stashes.
+    """
 
 
 def take(folder: Path, *, whole_checkout: bool) -> Snapshot | None:
-    """None if the folder is too big to watch."""
+    """Take a snapshot of a folder, or return None if it is too big to watch."""
     with suppress(GitError, OSError):
         top = Path(git(folder, "rev-parse", "--show-toplevel"))
         scope = "." if whole_checkout else os.path.relpath(real_path(folder), top)
@@ -48,7 +57,7 @@ def take(folder: Path, *, whole_checkout: bool) -> Snapshot | None:
 
 
 def changed_since(before: Snapshot, folder: Path) -> list[str]:
-    """Paths from `folder`."""
+    """Return the paths that have changed since a snapshot, relative to `folder`."""
     if before["top"] is None:
         after = stamps_under(folder, "", 2 * _MAX_FILES_OUTSIDE_GIT)
         changed = ["."] if after is None else differing(before["stamps"], after)
@@ -69,7 +78,7 @@ def changed_since(before: Snapshot, folder: Path) -> list[str]:
 
 
 def _has_the_user_moved_on(before: Snapshot, top: Path, head: str) -> bool:
-    """By a commit, a switch or a stash, which explains every file that is now clean."""
+    """Return whether the user committed, switched or stashed, which explains files now clean."""
     if before["stash"] is None:
         return False
     if head == before["head"]:
@@ -81,7 +90,7 @@ def _has_the_user_moved_on(before: Snapshot, top: Path, head: str) -> bool:
 
 
 def _ignored_files(top: Path) -> list[str]:
-    """Such as `.env`. Ignored folders are left out, and what programs write all the time."""
+    """List ignored files such as `.env`, but not folders or what programs write all the time."""
     listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
     return _work_among([path for path in _listed(top, *listing) if not path.endswith(_NOT_KEPT)])
 
@@ -106,6 +115,6 @@ def _commit(top: Path, ref: str) -> str:
 
 
 def _is_ignored(top: Path, scope: str) -> bool:
-    with suppress(GitError):  # It exits 1 if not.
+    with suppress(GitError):  # `git check-ignore` exits with 1 if the path is not ignored.
         return scope != "." and bool(git(top, "check-ignore", "--", f"./{scope}"))
     return False

@@ -1,7 +1,7 @@
-"""What a worktree shares with the user's checkout: refs, the stash, config and hooks.
+"""The audit of what a worktree shares with the user's checkout: refs, stash, config and hooks.
 
-The user may be at work there too. A change is the job's if it bears the job's mark, and the user's
-if a checkout of theirs has logged it. Any other is reported as unattributed.
+The user may be at work there too. A change is the job's if it bears the job's committer address,
+and the user's if a checkout of theirs has logged it. Any other is reported as unattributed.
 """
 
 import os
@@ -22,17 +22,19 @@ from okstra.git.worktree_admin import Worktree, read_line
 
 _WATCHED = ("hooks", "info/attributes", "info/exclude", "config.worktree")
 _ROUTINE_REFS = ("refs/heads/okstra/", "refs/remotes/", "refs/prefetch/")
-"""Siblings and fetches move these all the time, and may leave no reflog."""
+"""The refs that other jobs and fetches move all the time, perhaps leaving no reflog."""
 _MAY_BE_OURS = "refs/heads/okstra-"
-"""A user's branch may be named so too, so its deletion is reported."""
+"""The prefix of okstra's other branches. A user's may have it too, so a deletion is reported."""
 _ROUTINE_KEYS = re.compile(r"(branch|lfs)\.|submodule\..*\.(url|active)$")
-"""A push or a checkout adds these, and deleting a branch removes them."""
+"""The config keys that a push or a checkout adds, and that deleting a branch removes."""
 _REFS_PER_CALL = 500
 _REFLOG_ENTRY = re.compile(r"^(\S+)@\{(\d+)\} (\w+) <([^>\n]*)> (.*)$", re.MULTILINE)
 _STASH = "refs/stash"
 
 
 class SharedGit(TypedDict):
+    """A snapshot of the refs, stashes, config and hooks that a repository's worktrees share."""
+
     refs: dict[str, str]
     stashes: list[str]
     config: dict[str, str]
@@ -41,6 +43,8 @@ class SharedGit(TypedDict):
 
 
 class Findings(NamedTuple):
+    """The changes to shared git state: refs that the job moved, and unexplained changes."""
+
     refs_of_job: list[str]
     unattributed: list[str]
 
@@ -61,7 +65,8 @@ def survey(common_dir: Path) -> SharedGit:
         refs=refs,
         stashes=[move.to for move in stashes],
         config=_config(common_dir),
-        files=content_stamps(common_dir, watched),  # A move to another disk writes them all again.
+        # They are hashed, because a move to another disk writes them all again.
+        files=content_stamps(common_dir, watched),
     )
 
 
@@ -88,9 +93,11 @@ def _changes_to_refs(
         was, tip = before["refs"].get(ref), after["refs"].get(ref)
         moves = _since(was, log)
         if ref == _STASH or ref.startswith(_ROUTINE_REFS) or (tip and ref.startswith(_MAY_BE_OURS)):
-            is_explained = all(move.message for move in moves)  # `git update-ref` leaves none.
+            # Porcelain commands leave a reflog message, and `git update-ref` leaves none.
+            is_explained = all(move.message for move in moves)
         else:
-            is_logged = any(move.to == tip for move in moves)  # It may have moved on since.
+            # The ref may have moved on since its tip was read.
+            is_logged = any(move.to == tip for move in moves)
             is_explained = is_logged and all(
                 _is_echoed(ref, move, users_moves())
                 or _opens_a_worktree(common_dir, ref, move, users_moves())
@@ -106,7 +113,7 @@ def _since(commit: str | None, log: list[_Move]) -> list[_Move]:
 
 
 def _is_echoed(ref: str, move: _Move, moves_of_heads: list[_Move]) -> bool:
-    """Whether a HEAD moved with it, as in a commit, a pull, a rebase or `git switch -c`.
+    """Return whether a HEAD moved with a ref, as in a commit, pull, rebase or `git switch -c`.
 
     The address in the entry does not tell: a git whose environment is cleared signs as the user.
     """
@@ -119,7 +126,7 @@ def _is_echoed(ref: str, move: _Move, moves_of_heads: list[_Move]) -> bool:
 
 
 def _opens_a_worktree(common_dir: Path, ref: str, move: _Move, moves_of_heads: list[_Move]) -> bool:
-    """`git worktree add -b` makes the branch before there is a HEAD to log it."""
+    """Return whether `git worktree add -b` made a branch, before there was a HEAD to log it."""
     heads = (read_line(found.admin / "HEAD") for found in _users_worktrees(common_dir))
     leaving = f"checkout: moving from {ref.removeprefix('refs/heads/')} to "
     left_at = (int(echo.at) for echo in moves_of_heads if echo.message.startswith(leaving))
@@ -169,11 +176,11 @@ def _git(common_dir: Path, *arguments: str) -> str:
 
 
 def _reflogs(common_dir: Path, refs: list[str]) -> defaultdict[str, list[_Move]]:
-    """Newest first."""
+    """Read the reflog of each ref, newest entry first."""
     logs = defaultdict(list)
     for start in range(0, len(refs), _REFS_PER_CALL):
         some = refs[start : start + _REFS_PER_CALL]
-        with suppress(GitError):  # Then nothing explains these changes.
+        with suppress(GitError):  # If the reflogs cannot be read, the changes count as unexplained.
             options = ("--walk-reflogs", "--ignore-missing", "--no-show-signature")
             form = ("--date=unix", "--format=%gD %H <%ge> %gs")
             listed = _git(common_dir, "log", *options, *form, *some, "--")

@@ -1,4 +1,4 @@
-"""Freezing a project's files as they are now, or as they are staged.
+"""Snapshots of a project's files, as they are now or as they are staged.
 
 New git objects go to a store of the run's own, so the user's repository gains nothing.
 """
@@ -33,7 +33,7 @@ _KEEP_MEMORY = {"MALLOC_TOP_PAD_": str(4 * 2**20)}
 
 
 def is_repository(root: Path) -> bool:
-    """Raises if git cannot tell, or refuses the one that is there."""
+    """Return whether `root` is in a git checkout. Raises if git cannot tell, or refuses it."""
     try:
         return git(root, "rev-parse", "--is-inside-work-tree", LC_ALL="C") == "true"
     except GitError as error:
@@ -43,7 +43,7 @@ def is_repository(root: Path) -> bool:
 
 
 def unfreezable_files(root: Path) -> dict[bytes, Content]:
-    """The changed and new files of the checkout that a review is better off not storing."""
+    """Find the changed and new files that a snapshot should leave out, each with the reason."""
     listing, warnings = git_with_warnings(root, "ls-files", "-z", "--others", "--exclude-standard")
     prefix = git_bytes(root, "rev-parse", "--show-prefix").removesuffix(b"\n")
     closed = (name.removeprefix(prefix) for name in _CLOSED_FOLDER.findall(warnings))
@@ -75,7 +75,7 @@ def freeze(
     base: str | None = None,
     without: Collection[bytes] = (),
 ) -> FrozenTree:
-    """The staged files, or else all that git does not ignore, as they are now."""
+    """Take a snapshot of the staged files, or else of all files that git does not ignore."""
     require_supported_git()
     base_commit = _base_commit(root, base)
     variables = using_store(root, store) | {"GIT_INDEX_FILE": str(store / "index")}
@@ -85,7 +85,8 @@ def freeze(
     else:
         index = git_path(root, "index")
     if index.exists():
-        shutil.copy2(index, store / "index")  # With its time, by which git spots recent edits.
+        # copy2 keeps the index's mtime, which git uses to spot recent edits.
+        shutil.copy2(index, store / "index")
     elif staged and base_commit:  # An empty index would pass for a change that deletes every file.
         raise BadInput(f"git's index is missing: there is no {index}")
     if not staged:
@@ -97,7 +98,7 @@ def freeze(
 
 
 def _add_all(root: Path, without: Collection[bytes], variables: dict[str, str]) -> None:
-    """What is new in `.okstra/` is okstra's own, until the user stages it."""
+    """Stage every change, except new files in `.okstra/`, which count once the user stages them."""
     add = [
         *_INTO_ONE_PACK,
         "add",
@@ -116,7 +117,10 @@ def _add_all(root: Path, without: Collection[bytes], variables: dict[str, str]) 
 
 
 def _refuses_files_outside_the_cone(root: Path) -> bool:
-    """In a sparse checkout, `git add` does so from the release that has `--sparse`."""
+    """Return whether this is a sparse checkout whose `git add` needs `--sparse`.
+
+    git refuses files outside the cone from the release that added that flag.
+    """
     if git_or_none(root, "config", "--type=bool", "core.sparseCheckout") != "true":
         return False
     return "--sparse" in git(root, "add", "--git-completion-helper").split()
@@ -137,7 +141,7 @@ def of_commit(root: Path, commit: str, base: str | None) -> FrozenTree:
 
 
 def commit_messages(root: Path, base: str, head: str) -> list[str]:
-    """Of the commits after `base`, the newest first."""
+    """Return the messages of the commits after `base`, newest first."""
     log = ("log", "-z", "--no-merges", "--encoding=UTF-8", "--format=%B", f"{base}..{head}", "--")
     return [message.strip() for message in git(root, *log).split("\0") if message.strip()]
 
@@ -148,7 +152,7 @@ def files_of(root: Path, store: Path, frozen: FrozenTree) -> list[str]:
 
 
 def part_file(store: Path, part: int) -> Path:
-    """Where a part of the change's diff is kept, as it goes into a prompt."""
+    """Return the file that holds one part of the change's diff, as it goes into a prompt."""
     return store / f"part-{part}.diff"
 
 
@@ -157,7 +161,7 @@ def git_path(root: Path, name: str) -> Path:
 
 
 def using_store(root: Path, store: Path) -> dict[str, str]:
-    """Read objects from the repository and the store, and write them to the store alone."""
+    """Return variables that make git read the repository's objects but write to `store` alone."""
     (store / "objects/info").mkdir(parents=True, exist_ok=True)
     (store / "objects/info/alternates").write_text(f"{git_path(root, 'objects')}\n")
     return {"GIT_OBJECT_DIRECTORY": str(store / "objects")}

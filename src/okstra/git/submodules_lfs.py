@@ -1,4 +1,4 @@
-"""Filling what a checkout leaves hollow, submodules and LFS files, from local copies alone."""
+"""Submodules and LFS files in a worktree, filled in from local copies alone."""
 
 import os
 from collections.abc import Iterator
@@ -15,12 +15,17 @@ from okstra.util.text import join_limited
 
 
 def fill(repo: Repository, worktree: Worktree) -> None:
-    """`git submodule update` would use the network, and write to the user's config."""
+    """Fill in a worktree's submodules and LFS files from the user's checkout.
+
+    `git submodule update` is not used: it would use the network and write to the user's config.
+    """
     draft = worktree.folder.with_name(f".{worktree.folder.name}.submodule")
     _fill_submodules(worktree.folder, repo.top, repo.common_dir, draft)
     if _pointers(worktree):
-        with suppress(GitError):  # git-lfs is not installed. What is left gets a note.
-            worktree.git("lfs", "checkout", GIT_LFS_SKIP_SMUDGE="0")  # It never downloads.
+        # This fails if git-lfs is not installed. The pointers that remain get a note.
+        with suppress(GitError):
+            # `git lfs checkout` never downloads.
+            worktree.git("lfs", "checkout", GIT_LFS_SKIP_SMUDGE="0")
 
 
 def share_filter_state(repo: Repository, worktree: Worktree) -> None:
@@ -70,7 +75,7 @@ def submodules_with_work(worktree: Worktree) -> list[Path]:
 def _fill_submodules(folder: Path, users: Path, users_git_dir: Path, draft: Path) -> None:
     for path, commit in _submodules(folder):
         target = folder / path
-        # The second is where git keeps one that is not checked out, unless it has been moved.
+        # The second is where git keeps a submodule that is not checked out, unless it has moved.
         sources = (users / path / ".git", users_git_dir / "modules" / path)
         is_right = _is_filled(target) and git(target, "rev-parse", "HEAD") == commit
         if not is_right and not any(map(_holds_work, [target, *_all_submodules(target)])):
@@ -82,7 +87,7 @@ def _fill_submodules(folder: Path, users: Path, users_git_dir: Path, draft: Path
 
 
 def _clone(source: Path, commit: str, target: Path, draft: Path) -> bool:
-    """By way of `draft`, so that a kill leaves no half of one in the worktree."""
+    """Clone a submodule by way of `draft`, so that a kill leaves no partial one in the worktree."""
     delete(draft)
     try:
         clone = ("clone", "--quiet", "--no-checkout", "--template=", str(source), str(draft))
@@ -116,7 +121,7 @@ def _all_submodules(folder: Path, **location: str) -> Iterator[Path]:
 
 
 def _submodules(folder: Path, **location: str) -> Iterator[tuple[str, str]]:
-    """The path and commit of each that has its folder."""
+    """Yield the path and commit of each submodule whose folder exists."""
     if not (location or _is_filled(folder)):
         return
     for entry in git_bytes(folder, "ls-files", "-z", "--stage", input=b"", **location).split(b"\0"):

@@ -1,4 +1,4 @@
-"""What differs between a frozen tree and its base, read one file at a time."""
+"""The diff between a snapshot and its base, read one file at a time."""
 
 import os
 import posixpath
@@ -23,7 +23,7 @@ _OLD_SIDE, _NEW_SIDE = (re.compile(rb"^[%b ](.*)" % sign, re.MULTILINE) for sign
 
 
 class TreeDiff:
-    """The diff is kept in a temporary file, so that a change of any size costs little memory.
+    """The diff of a snapshot, kept in a temporary file so that any size costs little memory.
 
     Paths are from the project root. With `whole`, it covers the repository outside that too.
     """
@@ -61,11 +61,11 @@ class TreeDiff:
         return self._path(self.entries[path].old_path)
 
     def size(self, path: str) -> int:
-        """Of the file's patch, in bytes."""
+        """Return the size of a file's patch, in bytes."""
         return self._spans.get(self.entries[path], (0, 0))[1]
 
     def patch(self, path: str) -> str:
-        """The file's patch, with its paths as they are spelled. An unchanged file has none."""
+        """Return a file's patch with its paths unquoted, or "" if the file is unchanged."""
         if (entry := self.entries.get(path)) is None:
             return ""
         old, hunks = self.old_path(path), self._hunks(entry).decode(errors="replace")
@@ -84,7 +84,7 @@ class TreeDiff:
         return "".join(line.replace("\n", "\\n") + "\n" for line in header) + hunks
 
     def old_content(self, path: str) -> bytes | None:
-        """The changed file as the base has it. None if that has none, or one too big to read."""
+        """Return a changed file as the base has it, or None if it is absent or too big there."""
         entry = self.entries.get(path)
         if entry not in self._spans or entry.kind == "added" or entry.old_mode == _SUBMODULE:
             return None
@@ -97,7 +97,7 @@ class TreeDiff:
         ]
 
     def base_attributes(self, names: Iterable[str]) -> dict[str, dict[str, str]]:
-        """By changed path: those of the named git attributes that the base gives it."""
+        """Return, for each changed path, those of the named git attributes that the base sets."""
         paths = {name for entry in self.entries.values() for name in (entry.old_path, entry.path)}
         top = self._root.joinpath(*[".."] * self._frozen.prefix.count("/"))
         with tempfile.TemporaryDirectory(prefix="okstra-") as folder:
@@ -119,7 +119,7 @@ class TreeDiff:
         return read_entries(self._git(*_DIFF, "--raw", "-z", *scope))
 
     def _find_too_big(self, entries: list[DiffEntry]) -> dict[DiffEntry, Content]:
-        """These are never compared, as git would need several times their size in memory."""
+        """Find the files too big to compare, for which git needs several times their size."""
         objects = "".join(f"{entry.old_object}\n{entry.object}\n" for entry in entries).encode()
         question = ("cat-file", "--buffer", "--batch-check=%(objectsize)")
         answers = self._git(*question, given=objects).splitlines()
@@ -157,6 +157,6 @@ class TreeDiff:
 
 
 def _all_but(name: bytes) -> str:
-    """A pathspec that leaves out that file. A literal one would take a folder of its name too."""
+    """Return a pathspec that excludes one file. A literal one would exclude such a folder too."""
     escaped = re.sub(rb"[^\w/]", rb"\\\g<0>", name[:-1]) + b"[\\" + name[-1:] + b"]"
     return f":(top,exclude,glob){os.fsdecode(escaped)}"

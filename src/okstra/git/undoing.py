@@ -1,4 +1,4 @@
-"""Taking changes out of a worktree, and keeping a copy where they may be somebody's work."""
+"""The undoing of changes in a worktree, with a copy kept where they may be somebody's work."""
 
 import shutil
 from pathlib import Path
@@ -10,20 +10,20 @@ from okstra.util import files
 
 
 def undo(index: OwnIndex, changes: Changes) -> None:
-    """All but what git ignores, and what is in submodules."""
+    """Undo all changes, except to files that git ignores and to submodules."""
     index.remove([*changes.added, *changes.hidden, *changes.repositories, *changes.caches])
     index.restore([*changes.tracked, *changes.tracked_caches])
 
 
 class Undoer:
-    """What it undoes is kept in `<name>.patch`, or if no patch can hold it, in `<name>.kept/`."""
+    """An undo that keeps what it removes, in `<name>.patch` or else in `<name>.kept/`."""
 
     def __init__(self, index: OwnIndex, furnished: Stamps, name: str) -> None:
         self._index, self._folder, self._furnished = index, index.folder, furnished
         self._patch_file, self._kept = Path(f"{name}.patch"), Path(f"{name}.kept")
 
     def undo_and_keep(self, changes: Changes, base: str) -> Path:
-        """Return the patch."""
+        """Undo all changes, and return the patch file that keeps them."""
         self._unnest(changes)
         patch = _as_patch(self._index, changes, base) + self.undo_submodules(changes)
         files.write_atomically(self._patch_file, patch)
@@ -36,7 +36,7 @@ class Undoer:
         self._unnest(changes)
 
     def undo_submodules(self, changes: Changes) -> bytes:
-        """Put each back at its commit. Return their changes as a patch."""
+        """Put each changed submodule back at its commit. Return their changes as a patch."""
         if not changes.submodules:
             return b""
         _, pins = self._index.links_and_submodules()

@@ -17,7 +17,7 @@ _STATUS = ("status", "--porcelain", "-z", "--no-renames")
 
 
 def untouched_among(top: Path, modified: Collection[str], **variables: str) -> set[str]:
-    """Those that are byte for byte what a checkout of the index would write."""
+    """Return the files that are byte for byte what a checkout of the index would write."""
     if not modified:
         return set()
     listed = b"".join(os.fsencode(path) + b"\0" for path in modified)
@@ -28,7 +28,7 @@ def untouched_among(top: Path, modified: Collection[str], **variables: str) -> s
 
 
 def read_status(top: Path, *options: str, **variables: str) -> tuple[list[bytes], set[str]]:
-    """The paths that `git status` lists: those that have changed, and those that are untouched."""
+    """Split the paths that `git status` lists into the really changed and the untouched."""
     entries = git_bytes(top, *_STATUS, *options, input=b"", **variables).split(b"\0")[:-1]
     modified = [os.fsdecode(entry[3:]) for entry in entries if entry.startswith(b" M")]
     untouched = untouched_among(top, modified, **variables)

@@ -1,4 +1,4 @@
-"""What only a checkout has, since git does not track it. A folder's path ends in a slash."""
+"""Listings of the files that git does not track, whether it ignores them or not."""
 
 import os
 from pathlib import Path
@@ -7,11 +7,12 @@ from okstra.git.command import git_bytes
 
 
 def ignored_in(checkout: Path) -> list[str]:
+    """List a checkout's ignored paths. A folder's path ends in a slash."""
     return _others(checkout, "--ignored")
 
 
 def untracked_in(checkout: Path) -> list[str]:
-    """Those that git does not ignore."""
+    """List a checkout's untracked paths that are not ignored. A folder's path ends in a slash."""
     return _others(checkout)
 
 

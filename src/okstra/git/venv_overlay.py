@@ -13,7 +13,12 @@ _SHEBANG_BYTES = 1024
 
 
 def make_overlay(environment: Path, overlay: Path, startup: Path) -> None:
-    """`startup` is the folder of the `sitecustomize` module."""
+    """Make a virtual environment that is the user's `environment` with the redirect built in.
+
+    Python reads a `.pth` file even under `-I`, or with another `PYTHONPATH`. okstra may not put one
+    in the user's environment, so it makes one of its own, which takes every package from theirs.
+    `startup` is the folder of the `sitecustomize` module.
+    """
     (overlay / "bin").mkdir(parents=True)
     shutil.copyfile(environment / "pyvenv.cfg", overlay / "pyvenv.cfg")
     for packages in environment.glob("lib/*/site-packages"):
@@ -43,7 +48,10 @@ def _is_script_of(environment: Path, program: Path) -> bool:
 
 
 def _copy_script(script: Path, folder: Path) -> None:
-    """Both the shell and Python can read its first lines, as a shebang cannot hold a space."""
+    """Copy a script so that it runs the overlay's Python.
+
+    A shebang cannot hold a space, so the header is written for both the shell and Python to read.
+    """
     python = shlex.quote(str(folder / "python"))
     header = f"#!/bin/sh\n'''exec' {python} \"$0\" \"$@\"\n' '''\n"
     (copy := folder / script.name).write_bytes(os.fsencode(header) + script.read_bytes())

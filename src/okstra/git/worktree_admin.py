@@ -1,4 +1,4 @@
-"""One linked worktree as git records it: finding it, mending it, and reading its state."""
+"""A linked worktree as git records it: how to find it, repair it and read its state."""
 
 import os
 import re
@@ -16,7 +16,10 @@ from okstra.git.untouched import read_status
 from okstra.util import files
 
 NOT_SPARSE = ("-c", "core.sparseCheckout=false")
-"""The user's checkout may be sparse, but the checks need every file."""
+"""Options that check out every file.
+
+The user's checkout may be sparse, but checks need them all.
+"""
 
 _OPERATIONS = {
     "MERGE_HEAD": "merge",
@@ -32,13 +35,15 @@ _LOCK_PATIENCE_SECONDS = 2.0
 
 @dataclass(frozen=True, slots=True)
 class Worktree:
+    """A linked git worktree: its folder, and the admin dir in which git keeps its state."""
+
     folder: Path
     admin: Path
-    """Its own folder within the repository's common dir."""
+    """The worktree's own git dir, inside the repository's common dir."""
 
     @classmethod
     def all_of(cls, common_dir: Path) -> Iterator["Worktree"]:
-        """From the repository's side, since a worker can rewrite a worktree's `.git` file."""
+        """List worktrees from the repository's records, as a worker can rewrite a `.git` file."""
         for admin in sorted(common_dir.glob("worktrees/*")):
             if link := read_line(admin / "gitdir"):
                 folder = Path(os.path.normpath(admin / link)).parent
@@ -53,7 +58,7 @@ class Worktree:
 
     @classmethod
     def of(cls, repo: Repository, folder: Path) -> "Worktree":
-        """As `at`, for one that must be there."""
+        """Return the worktree at `folder`. Raises `GitError` if there is none."""
         if (worktree := cls.at(repo, folder)) is None:
             raise GitError(f"{folder} is not a worktree of the repository at {repo.top}")
         return worktree
@@ -64,7 +69,7 @@ class Worktree:
 
     @property
     def records(self) -> Path:
-        """The audit's folder. Only a worktree in which okstra has run a job has one."""
+        """The write audit's folder. Only a worktree in which okstra has run a job has one."""
         return self.admin / "okstra"
 
     @property
@@ -73,26 +78,29 @@ class Worktree:
 
     @property
     def unsettled_mark(self) -> Path:
-        """It is there while okstra writes or deletes the worktree's files: none of them is work."""
+        """The marker that okstra is writing or deleting the files, so none of them is work."""
         return self.admin / "okstra-unsettled"
 
     @property
     def is_settled(self) -> bool:
-        """Whether its checkout was finished and is still there, so that its files may be work."""
+        """Whether the checkout was finished and is still there, so that its files may be work."""
         if not self.has_folder or self.unsettled_mark.exists():
             return False
         return (self.admin / "index").exists() or has_files(self.folder)
 
     @property
     def is_half_made(self) -> bool:
-        """git writes `commondir` last, and until then fails on such a worktree."""
+        """Whether `git worktree add` was cut short.
+
+        git writes `commondir` last, and until then fails on such a worktree.
+        """
         return not (read_line(self.admin / "commondir") and read_line(self.admin / "HEAD"))
 
     def git(self, *arguments: str, **variables: str) -> str:
         return git(self.folder, *arguments, **(self.location | variables))
 
     def names(self, *arguments: str) -> list[bytes]:
-        """The output of a command that was given -z."""
+        """Run a git command that was given `-z`, and split its output."""
         return git_bytes(self.folder, *arguments, input=b"", **self.location).split(b"\0")[:-1]
 
     def head(self) -> str | None:
@@ -103,7 +111,7 @@ class Worktree:
         return ref and ref.removeprefix("refs/heads/")
 
     def operation(self) -> str | None:
-        """One that has been begun and not finished, such as "merge"."""
+        """Return the git operation that is in progress, such as "merge", if there is one."""
         begun = (name for mark, name in _OPERATIONS.items() if (self.admin / mark).exists())
         return next(begun, None)
 
@@ -112,26 +120,26 @@ class Worktree:
             delete(self.admin / mark)
 
     def break_locks(self, repo: Repository, branch: str | None) -> None:
-        """Those of a git that was killed, here or on the branch."""
+        """Delete the locks that a killed git left in this worktree or on `branch`."""
         for path in self.admin.glob("*.lock"):
             _break_lock(path)
         if branch:
             _break_lock(repo.common_dir / f"refs/heads/{branch}.lock")
 
     def changed(self) -> list[bytes]:
-        """Files that differ from HEAD or are new, and that git does not ignore."""
+        """List the files that differ from HEAD or are new, and that git does not ignore."""
         options = ("--untracked-files=all", "--ignore-submodules=none")
         names, _ = read_status(self.folder, *options, **self.location)
-        # It passes over a file that is marked assume-unchanged or skip-worktree, so those count.
+        # `git status` skips files marked assume-unchanged or skip-worktree, so count them all.
         return names + [e[2:] for e in self.names("ls-files", "-z", "-v") if e[:1] in b"hsS"]
 
     def follow_moved_repository(self) -> None:
-        """Mend a link that git wrote for this worktree while the repository lay elsewhere."""
+        """Repair a `.git` file that was written while the repository lay elsewhere."""
         if read_line(self.folder / ".git").endswith(f"/worktrees/{self.admin.name}"):
             self.mend_link()
 
     def mend_link(self) -> list[str]:
-        """Point `.git` at the admin dir. A repository in its place is kept, as the note says."""
+        """Point `.git` at the admin dir. A repository in its place is set aside, with a note."""
         link, notes = self.folder / ".git", []
         if link.is_dir() and not link.is_symlink():
             aside = set_aside(link, beside=self.folder)
@@ -145,10 +153,13 @@ class Worktree:
 
 
 def other_checkout_of(repo: Repository, branch: str, own: Path) -> Path | None:
-    """Where, apart from `own`, the branch is checked out or being rebased. Hold the repo's lock."""
+    """Find where, apart from `own`, a branch is checked out or being rebased.
+
+    The caller must hold the repository's lock.
+    """
     ref, known = f"refs/heads/{branch}", list(Worktree.all_of(repo.common_dir))
     for found in known:
-        # One that a kill left so would make every `git worktree` command fail.
+        # A worktree that a kill left half made would make every `git worktree` command fail.
         if found.is_half_made and found.folder.parent == real_place(own).parent:
             forget(repo, found.admin)
     listed = _LISTED.findall(git_bytes(repo.top, "worktree", "list", "--porcelain"))
@@ -164,7 +175,8 @@ def forget(repo: Repository, admin: Path | None) -> None:
     discarded = repo.common_dir / "okstra-discarded"
     delete(discarded)
     if admin and os.path.lexists(admin):
-        delete(admin.rename(discarded))  # Half deleted in place, it could not be told as ours.
+        # Rename it first: if half deleted in place, it could not be recognised as ours.
+        delete(admin.rename(discarded))
     with suppress(OSError):
         (repo.common_dir / "worktrees").rmdir()
 
@@ -191,7 +203,7 @@ def set_aside(path: Path, *, beside: Path) -> Path:
 
 
 def delete(path: Path) -> None:
-    """A file or a whole folder, also one that a build has made read-only. No link is followed."""
+    """Delete a file or a whole folder, even one that a build made read-only. Follow no link."""
     if path.is_symlink() or not path.is_dir():
         with suppress(FileNotFoundError, NotADirectoryError):
             path.unlink()
@@ -206,12 +218,12 @@ def delete(path: Path) -> None:
 
 
 def real_place(folder: Path) -> Path:
-    """Resolved but for its last part, so that a link in a worktree's place is not followed."""
+    """Resolve all of a path but its last part, so a link in a worktree's place is not followed."""
     return files.real_path(folder.parent) / folder.name
 
 
 def read_line(path: Path) -> str:
-    """One of git's small files. Empty if there is none."""
+    """Read one of git's one-line files, or return "" if there is none."""
     with suppress(OSError):
         return os.fsdecode(path.read_bytes()).removesuffix("\n") if path.is_file() else ""
     return ""

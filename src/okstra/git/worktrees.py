@@ -1,6 +1,7 @@
-"""Making worktrees and removing them, from any state that a kill can leave, and losing nothing.
+"""The creation and removal of worktrees, from any state that a kill can leave.
 
-One caller at a time may use a folder. Different folders may be made and removed at once.
+Work that would be lost is first put on a branch of its own. One caller at a time may use a folder.
+Different folders may be made and removed at once.
 """
 
 import os
@@ -30,12 +31,16 @@ from okstra.util.text import join_limited, one_line
 
 @dataclass(frozen=True, slots=True)
 class Readiness:
+    """The result of making a worktree ready, with notes for the user."""
+
     is_new: bool
-    """Its files were checked out from nothing, so it has not been set up."""
+    """Whether its files were checked out from nothing, so that it has not been set up."""
     notes: list[str] = field(default_factory=list)
 
 
 class BranchInUse(GitError):
+    """The error for a branch that okstra cannot move, as another worktree has checked it out."""
+
     def __init__(self, branch: str, where: Path) -> None:
         way = f"`git -C {where} switch --detach`" if where.exists() else "`git worktree prune`"
         super().__init__(
@@ -74,21 +79,22 @@ def ensure(repo: Repository, folder: Path, branch: str | None, base: str) -> Rea
 
 
 def release(repo: Repository, folder: Path) -> bool:
-    """Remove a worktree and keep its branch. False, and nothing changes, if work would be lost."""
+    """Remove a worktree and keep its branch. If work would be lost, do nothing and return False."""
     worktree = Worktree.at(repo, folder)
     if unsaved_work(repo, worktree) if worktree else os.path.lexists(folder):
         return False
     with _explaining(folder):
         if worktree:
             worktree.unsettled_mark.touch()
-            delete(worktree.folder)  # The slow part, for which no other worktree need wait.
+            # This is the slow part, so it is done before the lock is taken.
+            delete(worktree.folder)
         with repo.locked():
             forget(repo, worktree.admin if worktree else None)
     return True
 
 
 def unsaved_work(repo: Repository, worktree: Worktree) -> str | None:
-    """What stands against removing the worktree, as words that follow "it". Nothing is changed."""
+    """Say why the worktree cannot be removed, in words that follow "it". Nothing is changed."""
     if repo.root.is_relative_to(worktree.folder):
         return "is the project's own checkout"
     if worktree.is_half_made or worktree.folder.is_file():
@@ -102,7 +108,7 @@ def unsaved_work(repo: Repository, worktree: Worktree) -> str | None:
 
 
 def restore(repo: Repository, worktree: Worktree) -> None:
-    """Make the files HEAD's, but for those that git ignores."""
+    """Reset a worktree's files to HEAD, except for those that git ignores."""
     worktree.unsettled_mark.touch()
     worktree.forget_operation()
     worktree.git(*NOT_SPARSE, "read-tree", "--reset", "-u", "HEAD")
@@ -112,7 +118,7 @@ def restore(repo: Repository, worktree: Worktree) -> None:
 
 
 def _attach(repo: Repository, folder: Path, base: str) -> tuple[Worktree, list[str]]:
-    """Link the folder and the repository. Files come later, when the lock has been let go."""
+    """Link the folder and the repository. Files are checked out later, outside the lock."""
     if repo.root.is_relative_to(folder) or repo.common_dir.is_relative_to(folder):
         raise GitError(f"{folder} holds the project itself, so it cannot be okstra's worktree")
     notes = _clear_away(folder) if folder.is_symlink() or folder.is_file() else []
@@ -120,7 +126,8 @@ def _attach(repo: Repository, folder: Path, base: str) -> tuple[Worktree, list[s
     if worktree and not worktree.is_half_made:
         if not worktree.is_settled:
             worktree.unsettled_mark.touch()
-            delete(worktree.admin / "locked")  # git's own, while it adds a worktree.
+            # git holds this lock while it adds a worktree, and a kill leaves it behind.
+            delete(worktree.admin / "locked")
             folder.mkdir(parents=True, exist_ok=True)
         return worktree, notes + worktree.mend_link()
     namesake = repo.common_dir / "worktrees" / folder.name

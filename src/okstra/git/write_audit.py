@@ -1,4 +1,4 @@
-"""A job's stay in its worktree: making it ready, auditing each attempt, and settling the changes.
+"""The write audit: prepare a job's worktree, check each attempt's writes, then commit or undo.
 
 Every method blocks, and may raise GitError or OSError.
 """
@@ -49,6 +49,8 @@ def enter(
 
 
 class AuditSession:
+    """One job's use of a worktree, from set-up until its changes are committed or undone."""
+
     def __init__(self, repo: Repository, isolation: Isolation, job: str, keep_as: Path) -> None:
         self._repo, self._isolation, self._job, self._keep_as = repo, isolation, job, keep_as
         self._worktree = Worktree.of(repo, Path(isolation.folder))
@@ -67,14 +69,15 @@ class AuditSession:
         return not self._ledger.is_set_up
 
     def carry_on(self, *, was_interrupted: bool) -> bool:
-        """False unless an earlier attempt of this job has left its work here."""
+        """Take up the work that an earlier attempt of this job left here, or return False."""
         baseline = self._ledger.baseline
         if not baseline or baseline.job != self._job or (baseline.is_over and not was_interrupted):
             return False
         self._worktree.follow_moved_repository()
         self._worktree.break_locks(self._repo, self._isolation.branch)
         self._index.load(self._isolation.base)
-        if baseline.is_over:  # Killed before it could say so. The files stay, uncommitted again.
+        # okstra was killed before it recorded the result. The files stay, uncommitted again.
+        if baseline.is_over:
             self._head.move(self._isolation.base)
             self.notes += self._head.repair()
             self._index.hand_over()
@@ -105,7 +108,10 @@ class AuditSession:
             self.notes += copy_in(self._repo, self._folder, names)
 
     def begin(self, *, is_agent: bool) -> None:
-        """Call it once set-up has run. It takes the job's baseline, unless it has one."""
+        """Take the job's baseline unless it has one, and install the ref guard.
+
+        Call it once set-up has run.
+        """
         baseline = self._ledger.baseline or self._take_baseline(is_agent=is_agent)
         self._guard.install(self._index.git_dir, self._head.ref, baseline.mark)
 
@@ -117,7 +123,11 @@ class AuditSession:
         return variables
 
     def audit(self, declared: Sequence[OutOfPlanEdit], *, goes_on: bool) -> WriteAudit:
-        """Settle the job's changes too, unless it `goes_on` to another attempt and is blameless."""
+        """Check what the attempt wrote, and then commit or undo it.
+
+        The changes stay as they are if the job commits its work, `will_retry`, and has no
+        violation.
+        """
         baseline, isolation = self._baseline, self._isolation
         shared = shared_git.compare(
             self._repo.common_dir, baseline.shared, self._head.ref, baseline.mark
@@ -192,7 +202,8 @@ class AuditSession:
         )
         self._guard.forget()
         if is_agent:
-            self._ledger_file.touch()  # File times are coarse, so this must be one too.
+            # File times are coarser than the clock, so the start is read from a file too.
+            self._ledger_file.touch()
             ledger.agent_began_ns = self._ledger_file.stat().st_ctime_ns
         self._save()
         return ledger.baseline
@@ -201,7 +212,7 @@ class AuditSession:
         return find_changes(self._index, self._ledger.furnished, baseline, self._repo.common_dir)
 
     def _escapes(self, changes: Changes, baseline: Baseline) -> Iterable[str]:
-        """Writes that no commit of this repository could hold."""
+        """Describe the writes that no commit of this repository could hold."""
         for link, written in links.writes_through(self._folder, baseline.outside):
             if link not in changes.tracked:
                 yield f"{self._from_root(link)}: written through, to {written}"
@@ -216,7 +227,7 @@ class AuditSession:
             yield f"{self._from_root(path)}: a submodule was changed"
 
     def _settle(self, changes: Changes, *, has_moved: bool) -> str:
-        """Leave the worktree clean, at the commit that is returned."""
+        """Commit or undo the changes, leaving the worktree clean. Return the commit it is at."""
         isolation, commit = self._isolation, self._isolation.base
         self._worktree.break_locks(self._repo, self._isolation.branch)
         if self._ledger.agent_began_ns:
@@ -254,7 +265,10 @@ class AuditSession:
         return self._head.commit(parents, message, self._repo.identity())
 
     def _clean_up(self) -> None:
-        """A check must not pass on an earlier commit's build, or on a folder that git drops."""
+        """Remove old ignored files and empty folders, which the commit does not hold.
+
+        A check must not pass on an earlier commit's build, or on a folder that git drops.
+        """
         ledger, ignored = self._ledger, self._baseline.ignored
         self._index.remove(path for path in ignored if not is_within(path, ledger.furnished))
         if empty := [path for path in self._empty_folders() if path not in ledger.empty_folders]:
