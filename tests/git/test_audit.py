@@ -38,20 +38,22 @@ class Bench:
     def add_to_base(self, script):
         self.base = self.user(f"{script}; git add -A; git commit -qm more; git rev-parse HEAD")
 
-    def run(self, script, *, declared=(), goes_on=False, set_up="", meanwhile="", job="", **keys):
+    def run(
+        self, script, *, declared=(), will_retry=False, set_up="", meanwhile="", job="", **keys
+    ):
         keys = {"branch": "okstra/t", "writes": ["src"], "changes": "commit", **keys}
         isolation = Isolation(folder=str(self.folder), base=self.base, **keys)
         job, is_agent = job or f"job-{next(self._jobs)}", isolation.changes != "discard"
-        stay = write_audit.enter(self.root, isolation, job, self._kept, was_interrupted=False)
-        if stay.needs_set_up:
+        session = write_audit.enter(self.root, isolation, job, self._kept, was_interrupted=False)
+        if session.needs_set_up:
             self.inside(set_up)
-        stay.begin(is_agent=is_agent)
-        env = self._env | stay.variables(self._env, is_agent=is_agent)
+        session.begin(is_agent=is_agent)
+        env = self._env | session.variables(self._env, is_agent=is_agent)
         self.said = self._shell(script, self.folder, env=env)
         self.user(meanwhile)
         edits = [OutOfPlanEdit(path=path, reason="needed") for path in declared]
-        audit = stay.audit(edits, goes_on=goes_on)
-        if audit.violations or not goes_on:
+        audit = session.audit(edits, will_retry=will_retry)
+        if audit.violations or not will_retry:
             assert self.inside("git rev-parse HEAD; git status -suno") == audit.commit
             self.committed = self.user(f"git diff --name-only --no-renames main {audit.commit}")
         return audit
@@ -134,7 +136,7 @@ def test_writes_in_scope_are_committed_without_hooks_or_signing(bench):
 
 def test_locks_left_by_a_killed_worker_stop_nothing(bench):
     lock = 'touch "$(git rev-parse --git-path {}.lock)"'.format
-    bench.run(lock("index"), job="same", goes_on=True)
+    bench.run(lock("index"), job="same", will_retry=True)
 
     script = f"echo x > src/a.py; git add src && echo added; {lock('refs/heads/okstra/t')}"
     bench.run(script, job="same")
@@ -207,7 +209,7 @@ def test_what_a_new_rule_ignores_in_scope_is_listed_but_not_committed(bench):
 
 
 def test_what_an_abandoned_job_left_is_not_the_next_one_s(bench):
-    bench.run("echo half > src/a.py; touch src/new", goes_on=True)
+    bench.run("echo half > src/a.py; touch src/new", will_retry=True)
 
     audit = bench.run("true", changes="refuse")
 
@@ -234,7 +236,7 @@ def test_a_declared_edit_is_no_violation(bench, declared, may_declare, accepted)
 def test_an_edit_may_be_declared_by_a_later_attempt(bench):
     keys = {"job": "same", "may_declare": True}
 
-    first = bench.run("touch extra", goes_on=True, **keys)
+    first = bench.run("touch extra", will_retry=True, **keys)
     second = bench.run("true", **keys)
 
     assert (first.violations, first.commit, named(second)) == ([], bench.base, ["extra"])
@@ -406,7 +408,7 @@ def test_the_user_s_own_config_variables_are_kept(bench):
 
 def test_a_damaged_ledger_does_not_pass_an_agents_ignored_files_off_as_set_up(bench):
     bench.add_to_base("echo '*.local' >> .gitignore")
-    bench.run("echo x > rigged.local", goes_on=True)
+    bench.run("echo x > rigged.local", will_retry=True)
     [ledger] = bench.root.glob(".git/worktrees/*/okstra/ledger.json")
     ledger.write_text("")
 

@@ -13,7 +13,7 @@ from okstra.git.command import GitError
 from okstra.git.copying import copy_in
 from okstra.git.repository import Repository
 from okstra.git.worktree_admin import Worktree
-from okstra.git.worktrees import Readiness, ensure, release
+from okstra.git.worktrees import PreparedWorktree, ensure, release
 from tests.git.checkout import Checkout
 
 BRANCH = "okstra/t-s1"
@@ -40,11 +40,11 @@ def is_sound(stage, base):
 
 
 def test_a_worktree_at_its_base_keeps_its_uncommitted_files(user, stage, make):
-    assert make() == Readiness(is_new=True)
+    assert make() == PreparedWorktree(is_new=True)
     assert is_sound(stage, user.head)
     stage.write({"a.txt": "edited", "new": "new"})
 
-    assert make() == Readiness(is_new=False)
+    assert make() == PreparedWorktree(is_new=False)
     assert (stage.read("a.txt"), stage.read("new")) == ("edited", "new")
 
 
@@ -130,7 +130,7 @@ def test_a_half_made_worktree_is_mended(user, stage, make, damage, is_new):
     make()
     damage(stage.top, Worktree.of(user.repo, stage.top).admin)
 
-    assert make() == Readiness(is_new)
+    assert make() == PreparedWorktree(is_new)
 
     assert is_sound(stage, user.head)
     assert stage.commit({"b": "b"}) == user.repo.tip(BRANCH)
@@ -142,7 +142,7 @@ def test_a_neighbour_that_is_half_made_stops_nobody(user, stage, make):
     ensure(user.repo, neighbour := stage.top.with_name("t-s2"), None, "main")
     half_add(neighbour, Worktree.of(user.repo, neighbour).admin, written={"gitdir", "HEAD"})
 
-    assert make() == Readiness(is_new=True)
+    assert make() == PreparedWorktree(is_new=True)
 
 
 def test_a_checkout_that_was_cut_short_is_not_taken_for_work(user, stage, make, monkeypatch):
@@ -159,7 +159,7 @@ def test_a_checkout_that_was_cut_short_is_not_taken_for_work(user, stage, make, 
         with pytest.raises(KeyboardInterrupt):
             make()
 
-    assert make() == Readiness(is_new=True)
+    assert make() == PreparedWorktree(is_new=True)
     assert is_sound(stage, user.head)
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from okstra.git import worktrees
 from okstra.git.missing import find_missing
-from okstra.git.missing_names import sought_by
+from okstra.git.missing_names import names_missing_in
 from okstra.git.repository import Repository
 from tests.shop import CHECK, MEND, ending, receipt_of
 
@@ -62,7 +62,8 @@ def test_what_a_failed_check_lacks(shop, project, tmp_path):
     }
 
     found = {
-        case: [one.path for one in find_missing(repo, worktree, sought_by(*case))] for case in cases
+        case: [one.path for one in find_missing(repo, worktree, names_missing_in(*case))]
+        for case in cases
     }
 
     assert found == cases

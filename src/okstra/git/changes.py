@@ -5,14 +5,14 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from okstra.git.audit_state import AuditBaseline
 from okstra.git.file_stats import Stamps, files_under, is_cache, stamp
 from okstra.git.ignore_rules import IgnoreRules, is_rule_file, private_rules
-from okstra.git.ledger import Baseline
 from okstra.git.own_index import OwnIndex, Scan
 
 
 @dataclass(slots=True)
-class Changes:
+class WorktreeChanges:
     """The changes in a worktree, by kind. Paths are relative to the worktree's top folder."""
 
     tracked: dict[str, str] = field(default_factory=dict)
@@ -42,7 +42,9 @@ def is_within(path: str, entries: Collection[str]) -> bool:
     return path in entries or any(parent in entries for parent in parents)
 
 
-def sort_out(scan: Scan, folder: Path, furnished: Stamps, spared: Collection[str] = ()) -> Changes:
+def classify_changes(
+    scan: Scan, folder: Path, setup_files: Stamps, ignored_before: Collection[str] = ()
+) -> WorktreeChanges:
     """Classify a scan's paths by the current ignore rules.
 
     Unchanged files of the set-up are left out, and so are `ignored_before`, which were already
@@ -50,12 +52,12 @@ def sort_out(scan: Scan, folder: Path, furnished: Stamps, spared: Collection[str
     """
 
     def is_new(path: str) -> bool:
-        if path in furnished and not path.endswith("/"):
-            return stamp(folder / path) != furnished[path]
-        return not (is_within(path, furnished) or is_within(path, spared))
+        if path in setup_files and not path.endswith("/"):
+            return stamp(folder / path) != setup_files[path]
+        return not (is_within(path, setup_files) or is_within(path, ignored_before))
 
     dirty = scan.submodules.items()
-    changes = Changes(
+    changes = WorktreeChanges(
         submodules=[path for path, moved in dirty if moved or _is_altered(folder / path)]
     )
     for path, action in scan.tracked.items():
@@ -72,23 +74,23 @@ def sort_out(scan: Scan, folder: Path, furnished: Stamps, spared: Collection[str
 
 
 def find_changes(
-    index: OwnIndex, furnished: Stamps, baseline: Baseline, common_dir: Path
-) -> Changes:
+    index: OwnIndex, setup_files: Stamps, baseline: AuditBaseline, common_dir: Path
+) -> WorktreeChanges:
     """Find what has changed since `baseline`, even if the job has edited the ignore rules."""
-    changes = sort_out(index.scan(), index.folder, furnished, set(baseline.ignored))
+    changes = classify_changes(index.scan(), index.folder, setup_files, set(baseline.ignored))
     changes.submodules += [
-        path for path in baseline.submodules if _is_squatted(index.folder / path)
+        path for path in baseline.submodules if _is_unfilled_with_files(index.folder / path)
     ]
     if changes.ignored and (
         any(map(is_rule_file, [*changes.writes, *changes.ignored]))
         or private_rules(common_dir) != baseline.private_rules
     ):
         rules = IgnoreRules(index, index.file.with_name("rules"), baseline.private_rules)
-        _uncover(changes, index.folder, rules)
+        _find_newly_ignored(changes, index.folder, rules)
     return changes
 
 
-def _uncover(changes: Changes, folder: Path, rules: IgnoreRules) -> None:
+def _find_newly_ignored(changes: WorktreeChanges, folder: Path, rules: IgnoreRules) -> None:
     contents = {entry: list(files_under(folder, entry, {".git"})) for entry in changes.ignored}
     paths = {path for inside in contents.values() for path in inside if not is_cache(path)}
     exposed = paths - rules.ignored_at_base(paths)
@@ -114,12 +116,12 @@ def _is_altered(submodule: Path) -> bool:
     Merely importing code from a submodule leaves a cache that makes it dirty.
     """
     index = index_of_submodule(submodule)
-    inner = sort_out(index.scan(), submodule, {})
+    inner = classify_changes(index.scan(), submodule, {})
     index.remove(inner.caches)
     return bool(inner.paths)
 
 
-def _is_squatted(submodule: Path) -> bool:
+def _is_unfilled_with_files(submodule: Path) -> bool:
     """Return whether files were put in an unfilled submodule's folder, where git does not look."""
     is_unfilled = not submodule.is_symlink() and submodule.is_dir()
     return is_unfilled and not (submodule / ".git").exists() and any(submodule.iterdir())

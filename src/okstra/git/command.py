@@ -70,7 +70,7 @@ _FROM_THE_TERMINAL = (-signal.SIGINT, -signal.SIGHUP)
 These signals reach git only before it has left our session, so before it has done anything.
 """
 _STOPPED = (*_FROM_THE_TERMINAL, -signal.SIGTERM, -signal.SIGKILL)
-_MOST_STARTS = 10
+_MAX_STARTS = 10
 _held_locks: ContextVar[tuple[int, ...]] = ContextVar("held_locks", default=())
 
 
@@ -125,7 +125,7 @@ def git_holding(lock: Path) -> Iterator[None]:
 
 
 @contextmanager
-def sparing_empty_repositories() -> Iterator[None]:
+def ignoring_empty_repositories() -> Iterator[None]:
     """Ignore the failure of `git add --ignore-errors` on a nested repository with no commit.
 
     git has added everything else by then. The command must run with LC_ALL=C.
@@ -201,7 +201,7 @@ def _run(
     variables: Mapping[str, str],
     out: BinaryIO | None = None,
 ) -> subprocess.CompletedProcess[bytes]:
-    for _ in range(_MOST_STARTS):
+    for _ in range(_MAX_STARTS):
         with log.timed("git.command", command=("git", *arguments), cwd=folder) as outcome:
             done = _run_once(folder, arguments, given, variables, out)
             outcome["exit_code"] = done.returncode

@@ -17,8 +17,10 @@ def check_out(root: Path, store: Path, frozen: FrozenTree, folder: Path) -> None
     folder.mkdir(parents=True)
     object_format = git(root, "rev-parse", "--show-object-format")
     git(folder, "init", "--quiet", "--template=", f"--object-format={object_format}")
-    lenders = (store / "objects", git_path(root, "objects"))
-    (folder / ".git/objects/info/alternates").write_text("".join(f"{path}\n" for path in lenders))
+    alternates = (store / "objects", git_path(root, "objects"))
+    (folder / ".git/objects/info/alternates").write_text(
+        "".join(f"{path}\n" for path in alternates)
+    )
     if frozen.base:
         git(folder, "update-ref", "--no-deref", "HEAD", frozen.base)
     if git_or_none(root, "config", "--get-regexp", r"^remote\..*\.promisor$"):

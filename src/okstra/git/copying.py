@@ -18,12 +18,12 @@ def copy_in(repo: Repository, folder: Path, names: Sequence[str]) -> list[str]:
     """Copy ignored files, such as `.env`, into a worktree. Return a note on each that fails."""
     worktree, notes = Worktree.of(repo, folder), []
     for name in names:
-        if cause := _copy(repo, worktree, name):
+        if cause := _copy_file(repo, worktree, name):
             notes.append(f"{one_line(name)} was not copied to the worktree: {cause}.")
     return notes
 
 
-def _copy(repo: Repository, worktree: Worktree, name: str) -> str | None:
+def _copy_file(repo: Repository, worktree: Worktree, name: str) -> str | None:
     """Copy one file. Return the reason if it could not be copied."""
     source = Path(os.path.normpath(repo.root / name))
     if "\0" in name or not files.real_path(source).is_relative_to(repo.root):

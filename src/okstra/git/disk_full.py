@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 
 _CODES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_NEXT_TO_NOTHING = 2**20
+_MIN_FREE_BYTES = 2**20
 
 
-def raise_if_out_of_room(error: Exception, *folders: Path) -> None:
+def raise_if_disk_full(error: Exception, *folders: Path) -> None:
     """Raise `OSError` if `error`, from a write in `folders`, was caused by a full disk.
 
     A full disk halts the run until there is room, and is not the fault of one job or merge. git
@@ -25,5 +25,5 @@ def raise_if_out_of_room(error: Exception, *folders: Path) -> None:
 def _is_full(folder: Path) -> bool:
     with suppress(OSError):
         disk = os.statvfs(folder)  # Some network mounts report no size at all.
-        return disk.f_blocks > 0 and disk.f_bavail * disk.f_frsize < _NEXT_TO_NOTHING
+        return disk.f_blocks > 0 and disk.f_bavail * disk.f_frsize < _MIN_FREE_BYTES
     return False

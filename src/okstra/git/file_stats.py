@@ -105,6 +105,6 @@ def differing(before: Stamps, after: Stamps) -> list[str]:
     return sorted({path for path, _ in before.items() ^ after.items()})
 
 
-def shown(path: str) -> str:
+def printable_path(path: str) -> str:
     """Escape the bytes of a file name that are not UTF-8, since the journal cannot hold them."""
     return os.fsencode(path).decode(errors="backslashreplace")

@@ -11,7 +11,7 @@ from okstra.util.text import join_limited
 _MAX_WATCHED_FILES = 5000
 
 
-def way_out(folder: Path, path: str) -> str | None:
+def target_outside(folder: Path, path: str) -> str | None:
     """Return a symlink's target if it lies outside the worktree's files, or else None."""
     if not os.path.islink(folder / path):
         return None
@@ -24,7 +24,7 @@ def watch_targets(folder: Path, links: Iterable[str]) -> tuple[dict[str, Stamps]
     """Stamp the files behind each link that leads out. Also list the links with too many files."""
     watched, unwatched, allowance = {}, [], _MAX_WATCHED_FILES
     for link in links:
-        if (target := way_out(folder, link)) is None:
+        if (target := target_outside(folder, link)) is None:
             continue
         # Sibling worktrees lie beside this one, and other jobs write there.
         found = None if folder.is_relative_to(target) else stamps_under(folder, target, allowance)
@@ -39,7 +39,7 @@ def watch_targets(folder: Path, links: Iterable[str]) -> tuple[dict[str, Stamps]
 def writes_through(folder: Path, watched: dict[str, Stamps]) -> Iterator[tuple[str, str]]:
     """Yield each link whose target files have changed, with the names of those files."""
     for link, before in watched.items():
-        if target := way_out(folder, link):
+        if target := target_outside(folder, link):
             after = stamps_under(folder, target, 2 * _MAX_WATCHED_FILES)
             if written := [target] if after is None else differing(before, after):
                 yield link, join_limited(written, 3)

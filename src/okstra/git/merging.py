@@ -8,7 +8,7 @@ from pathlib import Path
 from okstra.contracts.isolation import Merge, TaskPlace
 from okstra.git import submodules_lfs, worktrees
 from okstra.git.command import GitError
-from okstra.git.disk_full import raise_if_out_of_room
+from okstra.git.disk_full import raise_if_disk_full
 from okstra.git.repository import Repository
 from okstra.git.rescue_branch import keep_files
 from okstra.git.untouched import read_status
@@ -73,7 +73,7 @@ def _obstacle(repo: Repository, worktree: Worktree, branch: str) -> str | None:
 
     The user may be at work there, since that is where a conflict is resolved.
     """
-    if worktree.is_half_made or not worktree.is_settled:
+    if worktree.is_half_made or not worktree.is_checked_out:
         return None
     if operation := worktree.operation():
         return f"has a {operation} in progress. Finish it, or abort it"
@@ -102,7 +102,7 @@ def _attempt(
         else:
             submodules_lfs.fill(repo, worktree)
     except GitError as error:
-        raise_if_out_of_room(error, worktree.folder, repo.common_dir)
+        raise_if_disk_full(error, worktree.folder, repo.common_dir)
         unmerged = worktree.names("ls-files", "-z", "--unmerged")
         conflicts = sorted({repo.project_path(entry.partition(b"\t")[2]) for entry in unmerged})
         obstacle = None if conflicts else str(error)
@@ -117,7 +117,7 @@ def _clean_up_after_kill(repo: Repository, place: TaskPlace) -> list[str]:
         return []
     notes = []
     tip = repo.tip(place.branch)
-    if tip and worktree.is_settled and _is_as_left(worktree, place.branch):
+    if tip and worktree.is_checked_out and _is_as_left(worktree, place.branch):
         worktree.break_locks(repo, place.branch)
         if worktree.operation() is None:
             # Files that git had begun to write cannot be told from the user's edits since.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from okstra.contracts.base import Model
-from okstra.git.missing_names import Sought
+from okstra.git.missing_names import MissingNames
 from okstra.git.repository import Repository
 from okstra.git.untracked import ignored_in, untracked_in
 from okstra.util.files import real_path
@@ -25,12 +25,12 @@ class Missing(Model):
     """The program in this virtual environment that the check calls by its bare name, if any."""
 
 
-def find_missing(repo: Repository, worktree: Path, sought: Sought) -> list[Missing]:
+def find_missing(repo: Repository, worktree: Path, missing_names: MissingNames) -> list[Missing]:
     ignored = {Path(entry) for entry in ignored_in(repo.top)}
     others = sorted({*ignored, *map(Path, untracked_in(repo.top))})
     environments = [path for path in others if _is_environment(repo.top / path)]
     worktree, found = real_path(worktree), dict[Path, Missing]()
-    for path, program in _candidates(repo, worktree, sought, environments):
+    for path, program in _candidates(repo, worktree, missing_names, environments):
         if not os.path.lexists(repo.top / path) or os.path.lexists(worktree / path):
             continue
         # All of an environment or an ignored folder is needed, and not just this file of it.
@@ -52,7 +52,7 @@ def find_missing(repo: Repository, worktree: Path, sought: Sought) -> list[Missi
 
 
 def _candidates(
-    repo: Repository, worktree: Path, sought: Sought, environments: list[Path]
+    repo: Repository, worktree: Path, missing_names: MissingNames, environments: list[Path]
 ) -> Iterator[tuple[Path, str | None]]:
     """Yield the paths that might be missing, relative to the repository's top folder."""
 
@@ -63,14 +63,14 @@ def _candidates(
     for environment in environments:
         # The check may have gone into the environment's folder, as with `cd` or `make -C`.
         for start in (Path(repo.prefix), environment.parent):
-            named = resolved([*sought.paths, *sought.earlier_paths], start)
+            named = resolved([*missing_names.paths, *missing_names.earlier_paths], start)
             yield from ((path, None) for path in named if path.is_relative_to(environment))
         if environment.name == "node_modules":
-            yield from ((environment / ".bin" / name, None) for name in sought.programs)
-            yield from ((environment / name, None) for name in sought.node_packages)
+            yield from ((environment / ".bin" / name, None) for name in missing_names.programs)
+            yield from ((environment / name, None) for name in missing_names.node_packages)
         else:
-            yield from ((environment / "bin" / name, name) for name in sought.programs)
-    yield from ((path, None) for path in resolved(sought.paths, Path(repo.prefix)))
+            yield from ((environment / "bin" / name, name) for name in missing_names.programs)
+    yield from ((path, None) for path in resolved(missing_names.paths, Path(repo.prefix)))
 
 
 def _is_environment(folder: Path) -> bool:

@@ -25,7 +25,7 @@ _NODE_PACKAGE = re.compile(r"Cannot find (?:module|package) '((?:@[\w.-]+/)?\w[\
 _NODE_PROGRAM = re.compile(r"\b(?:npx|bunx|(?:npm|pnpm|yarn) exec)(?: -\S+)* ([\w.-]+)")
 
 
-class Sought(NamedTuple):
+class MissingNames(NamedTuple):
     """The names that a failed check's output says it could not find.
 
     They are guesses, which count only once they are found in the user's checkout.
@@ -39,7 +39,7 @@ class Sought(NamedTuple):
     node_packages: list[str]
 
 
-def sought_by(command: str, exit_code: int | None, output: str) -> Sought:
+def names_missing_in(command: str, exit_code: int | None, output: str) -> MissingNames:
     lines = [line[:2000] for line in output.splitlines() if line.strip()]
     complaints = "\n".join(_complaints(lines))
     last = "\n".join(_complaints(lines[-_LAST_LINES:]))
@@ -49,7 +49,7 @@ def sought_by(command: str, exit_code: int | None, output: str) -> Sought:
     modules = [name.replace(".", "/") for name in _PYTHON_MODULE.findall(last)]
     files = [root + name + end for name in modules for root in ("", "src/") for end in (".py", "/")]
     programs = [*_PROGRAM.findall(complaints), *_PYTHON_PROGRAM.findall(complaints)]
-    return Sought(
+    return MissingNames(
         paths=[*_paths(last), *files],
         earlier_paths=_paths(complaints),
         programs=[*programs, *_NODE_PROGRAM.findall(command)],

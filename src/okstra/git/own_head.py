@@ -55,7 +55,7 @@ class OwnHead:
         worktree.forget_operation()
         if self.ref and has_moved:
             self._index.git("symbolic-ref", "HEAD", self.ref)
-        return [] if self._is_linked() else worktree.mend_link()
+        return [] if self._is_linked() else worktree.repair_link()
 
     def _is_linked(self) -> bool:
         folder = self._index.folder

@@ -13,7 +13,7 @@ from okstra.git.ref_guard import config_variables
 from okstra.git.untouched import untouched_among
 from okstra.git.worktree_admin import delete
 
-_WARY = {
+_STRICT_SETTINGS = {
     "core.checkStat": "default",
     "core.fileMode": "true",
     "core.sparseCheckout": "false",
@@ -44,7 +44,7 @@ class OwnIndex:
 
     def __init__(self, folder: Path, git_dir: Path, file: Path) -> None:
         self.folder, self.git_dir, self.file = folder, git_dir, file
-        self._variables = config_variables(os.environ, _WARY) | {
+        self._variables = config_variables(os.environ, _STRICT_SETTINGS) | {
             "GIT_DIR": str(git_dir),
             "GIT_WORK_TREE": str(folder),
             "GIT_INDEX_FILE": str(file),
@@ -55,7 +55,7 @@ class OwnIndex:
         output = git_bytes(self.folder, *arguments, input=listed, **self._variables | variables)
         return os.fsdecode(output).removesuffix("\n")
 
-    def adopt(self) -> None:
+    def copy_worktree_index(self) -> None:
         """Start from the worktree's index, which saves hashing every file.
 
         No worker may have run.
@@ -63,7 +63,7 @@ class OwnIndex:
         with suppress(FileNotFoundError):
             _copy_index(self.git_dir / "index", self.file)
 
-    def hand_over(self) -> None:
+    def replace_worktree_index(self) -> None:
         """Replace the worktree's index, and with it whatever a worker staged or flagged."""
         _copy_index(self.file, self.git_dir / "index")
 

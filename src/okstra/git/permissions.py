@@ -15,29 +15,29 @@ class WriteVerdict(NamedTuple):
     out_of_plan_edits: list[OutOfPlanEdit]
 
 
-def rule_on(
+def check_write_scope(
     writes: Mapping[str, str], isolation: Isolation, declared: Sequence[OutOfPlanEdit] | None
 ) -> WriteVerdict:
     """Check `writes`, which says what was done to each path, against the job's write scope.
 
     `declared` is None if the job's answer, which may declare more edits, is yet to come.
     """
-    ruling = WriteVerdict([], [])
+    verdict = WriteVerdict([], [])
     if isolation.changes == "discard":
-        return ruling
+        return verdict
     scope = isolation.writes if isolation.changes == "commit" else []
     for path, action in sorted(writes.items()):
         if _is_okstras(path):
             if not covers(list(filter(_is_okstras, scope)), path):
-                ruling.violations.append(f"{path}: {action}, but it is okstra's own")
+                verdict.violations.append(f"{path}: {action}, but it is okstra's own")
         elif not covers(scope, path):
             may_declare = isolation.may_declare and isolation.changes == "commit"
             if may_declare and (reason := _reason_for(path, declared or ())):
-                ruling.out_of_plan_edits.append(OutOfPlanEdit(path=path, reason=reason))
+                verdict.out_of_plan_edits.append(OutOfPlanEdit(path=path, reason=reason))
             elif not (may_declare and declared is None):
                 why = "outside its write scope" if scope else "by a read-only job"
-                ruling.violations.append(f"{path}: {action} {why}")
-    return ruling
+                verdict.violations.append(f"{path}: {action} {why}")
+    return verdict
 
 
 def _is_okstras(path: str) -> bool:

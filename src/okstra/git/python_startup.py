@@ -25,7 +25,7 @@ def _is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder + os.sep)
 
 
-def _holder(path: str, entries: set[str]) -> str | None:
+def _containing_entry(path: str, entries: set[str]) -> str | None:
     """Return the one of `entries` that is `path` or a folder above it."""
     while path not in entries and path != os.path.dirname(path):
         path = os.path.dirname(path)
@@ -37,7 +37,7 @@ def _listed(name: str) -> list[str]:
         return os.fsdecode(file.read()).split("\0")[:-1]
 
 
-class Places:
+class PathMap:
     """The mapping of paths between the user's checkouts and the worktree that replaces them."""
 
     def __init__(self) -> None:
@@ -45,9 +45,9 @@ class Places:
         self._ignored = set(_listed("ignored"))
         # A folder on the path that git knows nothing of is a library, and no part of the project.
         untracked = set(_listed("untracked"))
-        holders = {_holder(os.path.realpath(entry), untracked) for entry in sys.path}
+        holders = {_containing_entry(os.path.realpath(entry), untracked) for entry in sys.path}
         self._libraries = {
-            folder for folder in holders if folder and not os.path.exists(self._twin(folder))
+            folder for folder in holders if folder and not os.path.exists(self._in_worktree(folder))
         }
         prefixes = map(os.path.realpath, (sys.prefix, sys.base_prefix))
         self._libraries |= {HERE, *filter(self.is_ignored, prefixes)}
@@ -55,17 +55,19 @@ class Places:
     def is_in_checkout(self, path: str) -> bool:
         """Return whether a path is in a user's checkout, and not in an environment there."""
         path = os.path.realpath(path)
-        is_installed = "site-packages" in path.split(os.sep) or _holder(path, self._libraries)
-        return not is_installed and self._twin(path) != path
+        is_installed = "site-packages" in path.split(os.sep) or _containing_entry(
+            path, self._libraries
+        )
+        return not is_installed and self._in_worktree(path) != path
 
     def moved(self, path: str) -> str | None:
         """Return a path's place in the worktree, existing or not, or None if it is not moved."""
         path = os.path.realpath(path)
         is_source = self.is_in_checkout(path) and not self.is_ignored(path)
-        return self._twin(path) if is_source else None
+        return self._in_worktree(path) if is_source else None
 
     def is_ignored(self, path: str) -> bool:
-        return _holder(path, self._ignored) is not None
+        return _containing_entry(path, self._ignored) is not None
 
     def original(self, path: str) -> str | None:
         """Map a path in the worktree back to the user's checkout."""
@@ -73,8 +75,8 @@ class Places:
         is_ours = _is_within(path, self.worktree)
         return self.checkouts[0] + path[len(self.worktree) :] if is_ours else None
 
-    def _twin(self, path: str) -> str:
-        checkout = _holder(path, {self.worktree, *self.checkouts})
+    def _in_worktree(self, path: str) -> str:
+        checkout = _containing_entry(path, {self.worktree, *self.checkouts})
         return self.worktree + path[len(checkout) :] if checkout else path
 
 
@@ -88,7 +90,7 @@ class ReadOnlyLoader(machinery.SourceFileLoader):
 class CheckoutFinder:
     """The finder for a folder of the checkout that is on `sys.path` or a package's `__path__`."""
 
-    def __init__(self, places: Places, folder: str) -> None:
+    def __init__(self, places: PathMap, folder: str) -> None:
         if not (places.is_in_checkout(folder) and os.path.isdir(folder)):
             raise ImportError  # This is how a path hook declines.
         self._places, moved = places, places.moved(folder)
@@ -109,7 +111,7 @@ class CheckoutFinder:
 class GeneratedFinder:
     """The last finder, for a module that a build left in the checkout, such as `_version.py`."""
 
-    def __init__(self, places: Places) -> None:
+    def __init__(self, places: PathMap) -> None:
         self._places = places
 
     def find_spec(
@@ -132,7 +134,7 @@ def _file_finder(folder: str, *, is_writable: bool) -> machinery.FileFinder:
     )
 
 
-def _redirected(places: Places, spec: ModuleSpec | None) -> ModuleSpec | None:
+def _redirected(places: PathMap, spec: ModuleSpec | None) -> ModuleSpec | None:
     """Return the spec of the same module in the worktree, or None if the branch lacks it."""
     moved = places.moved(spec.origin) if spec and spec.origin and spec.has_location else None
     if spec is None or moved is None:
@@ -146,11 +148,11 @@ def _redirected(places: Places, spec: ModuleSpec | None) -> ModuleSpec | None:
     return None
 
 
-def _redirecting(places: Places, find_spec: Callable[..., Any]) -> Callable[..., Any]:
+def _redirecting(places: PathMap, find_spec: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *arguments, **options: _redirected(places, find_spec(*arguments, **options))
 
 
-def _search_path(places: Places) -> Iterator[str]:
+def _search_path(places: PathMap) -> Iterator[str]:
     for entry in sys.path:
         moved = places.moved(entry) if os.path.isabs(entry) and os.path.exists(entry) else None
         yield moved or entry
@@ -161,7 +163,7 @@ def _search_path(places: Places) -> Iterator[str]:
 
 
 def _install() -> None:
-    places = Places()
+    places = PathMap()
     sys.path[:] = _search_path(places)
     sys.path_hooks.insert(0, lambda folder: CheckoutFinder(places, folder))
     sys.path_importer_cache.clear()

@@ -105,9 +105,9 @@ class Redirect:
         places = {self._worktree, *self._checkouts}
         if (top := next((p for p in (path, *path.parents) if p in places), None)) is None:
             return entry
-        twin, lineage = self._worktree / path.relative_to(top), {path, *path.parents}
+        in_worktree, lineage = self._worktree / path.relative_to(top), {path, *path.parents}
         is_tracked = lineage.isdisjoint(self._ignored) and lineage.isdisjoint(self._untracked)
-        return str(twin) if is_tracked or os.path.exists(twin) else entry
+        return str(in_worktree) if is_tracked or os.path.exists(in_worktree) else entry
 
     def _write_startup(self) -> None:
         self._startup.mkdir(parents=True)

@@ -2,7 +2,7 @@
 
 from itertools import count
 
-from okstra.git.command import git, git_bytes, sparing_empty_repositories
+from okstra.git.command import git, git_bytes, ignoring_empty_repositories
 from okstra.git.repository import Repository
 from okstra.git.worktree_admin import NOT_SPARSE, Worktree
 
@@ -12,7 +12,7 @@ def keep_files(
 ) -> list[str]:
     """Put on a new branch whatever would be lost with the worktree's files and HEAD."""
     commit = head = worktree.head()
-    if worktree.is_settled and worktree.changed():
+    if worktree.is_checked_out and worktree.changed():
         commit = _commit_everything(repo, worktree, head)
     if commit is None or repo.is_ancestor(commit, base):
         return []
@@ -46,7 +46,7 @@ def _commit_everything(repo: Repository, worktree: Worktree, parent: str | None)
     index = worktree.admin / "okstra-index"
     variables = {"GIT_INDEX_FILE": str(index), "LC_ALL": "C"}
     worktree.git(*NOT_SPARSE, "read-tree", parent or "--empty", **variables)
-    with sparing_empty_repositories():
+    with ignoring_empty_repositories():
         worktree.git("add", "--all", "--ignore-errors", **variables)
     forced = worktree.names("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
     update = ("update-index", "--add", "--remove", "-z", "--stdin")

@@ -18,7 +18,7 @@ _MAX_FILES_OUTSIDE_GIT = 20_000
 _NOT_KEPT = ("/", ".lock", ".log", ".pid", ".swp", ".tmp")
 
 
-class Snapshot(TypedDict):
+class FolderSnapshot(TypedDict):
     """The state of a watched folder, against which later changes are found."""
 
     top: str | None
@@ -36,14 +36,14 @@ class Snapshot(TypedDict):
     """
 
 
-def take(folder: Path, *, whole_checkout: bool) -> Snapshot | None:
+def take(folder: Path, *, whole_checkout: bool) -> FolderSnapshot | None:
     """Take a snapshot of a folder, or return None if it is too big to watch."""
     with suppress(GitError, OSError):
         top = Path(git(folder, "rev-parse", "--show-toplevel"))
         scope = "." if whole_checkout else os.path.relpath(real_path(folder), top)
         if not _is_ignored(top, scope):
             watched = [*_dirty(top, scope), *(_ignored_files(top) if whole_checkout else ())]
-            return Snapshot(
+            return FolderSnapshot(
                 top=str(top),
                 scope=scope,
                 head=_commit(top, "HEAD"),
@@ -53,10 +53,10 @@ def take(folder: Path, *, whole_checkout: bool) -> Snapshot | None:
     found = stamps_under(folder, "", _MAX_FILES_OUTSIDE_GIT)
     if found is None:
         return None
-    return Snapshot(top=None, scope=".", head="", stamps=found, stash=None)
+    return FolderSnapshot(top=None, scope=".", head="", stamps=found, stash=None)
 
 
-def changed_since(before: Snapshot, folder: Path) -> list[str]:
+def changed_since(before: FolderSnapshot, folder: Path) -> list[str]:
     """Return the paths that have changed since a snapshot, relative to `folder`."""
     if before["top"] is None:
         after = stamps_under(folder, "", 2 * _MAX_FILES_OUTSIDE_GIT)
@@ -77,7 +77,7 @@ def changed_since(before: Snapshot, folder: Path) -> list[str]:
     return [posixpath.relpath(top / path, here) for path in changed]
 
 
-def _has_the_user_moved_on(before: Snapshot, top: Path, head: str) -> bool:
+def _has_the_user_moved_on(before: FolderSnapshot, top: Path, head: str) -> bool:
     """Return whether the user committed, switched or stashed, which explains files now clean."""
     if before["stash"] is None:
         return False

@@ -42,7 +42,7 @@ class SharedGit(TypedDict):
     files: Stamps
 
 
-class Findings(NamedTuple):
+class SharedGitChanges(NamedTuple):
     """The changes to shared git state: refs that the job moved, and unexplained changes."""
 
     refs_of_job: list[str]
@@ -56,7 +56,7 @@ class _Move(NamedTuple):
     message: str
 
 
-def survey(common_dir: Path) -> SharedGit:
+def read_state(common_dir: Path) -> SharedGit:
     listed = _git(common_dir, "for-each-ref", "--format=%(refname) %(objectname)")
     refs = dict(line.split(" ") for line in listed.split("\n") if line)
     stashes = _reflogs(common_dir, [_STASH] if _STASH in refs else [])[_STASH]
@@ -70,8 +70,10 @@ def survey(common_dir: Path) -> SharedGit:
     )
 
 
-def compare(common_dir: Path, before: SharedGit, own_ref: str | None, mark: str) -> Findings:
-    after = survey(common_dir)
+def compare(
+    common_dir: Path, before: SharedGit, own_ref: str | None, mark: str
+) -> SharedGitChanges:
+    after = read_state(common_dir)
     moved = [ref for ref in differing(before["refs"], after["refs"]) if ref != own_ref]
     logs = _reflogs(common_dir, [ref for ref in moved if ref in after["refs"]])
     of_job = [ref for ref in moved if any(move.email == mark for move in logs[ref])]
@@ -82,7 +84,7 @@ def compare(common_dir: Path, before: SharedGit, own_ref: str | None, mark: str)
         *_changes_to_config(before["config"], after["config"]),
         *_changes_to_files(common_dir, before["files"], after["files"]),
     ]
-    return Findings(of_job, unattributed)
+    return SharedGitChanges(of_job, unattributed)
 
 
 def _changes_to_refs(
@@ -99,7 +101,7 @@ def _changes_to_refs(
             # The ref may have moved on since its tip was read.
             is_logged = any(move.to == tip for move in moves)
             is_explained = is_logged and all(
-                _is_echoed(ref, move, users_moves())
+                _moved_with_a_head(ref, move, users_moves())
                 or _opens_a_worktree(common_dir, ref, move, users_moves())
                 for move in moves
             )
@@ -112,7 +114,7 @@ def _since(commit: str | None, log: list[_Move]) -> list[_Move]:
     return list(takewhile(lambda move: move.to != commit, log))
 
 
-def _is_echoed(ref: str, move: _Move, moves_of_heads: list[_Move]) -> bool:
+def _moved_with_a_head(ref: str, move: _Move, moves_of_heads: list[_Move]) -> bool:
     """Return whether a HEAD moved with a ref, as in a commit, pull, rebase or `git switch -c`.
 
     The address in the entry does not tell: a git whose environment is cleared signs as the user.

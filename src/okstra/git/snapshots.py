@@ -17,8 +17,8 @@ from okstra.git.command import (
     git_bytes,
     git_or_none,
     git_with_warnings,
+    ignoring_empty_repositories,
     require_supported_git,
-    sparing_empty_repositories,
 )
 from okstra.git.exclusions import MAX_FILE_BYTES, Content
 from okstra.util.errors import BadInput
@@ -109,7 +109,7 @@ def _add_all(root: Path, without: Collection[bytes], variables: dict[str, str]) 
     if _refuses_files_outside_the_cone(root):
         add.append("--sparse")
     wanted = [b".", *(b":(exclude,literal)" + name for name in without)]
-    with sparing_empty_repositories():
+    with ignoring_empty_repositories():
         every = b"\0".join([*wanted, b":(exclude,glob)**/.okstra/**"])
         git_bytes(root, *add, "--all", input=every, **variables, **_KEEP_MEMORY, LC_ALL="C")
     if git(root, "ls-files", "--", ":(glob)**/.okstra/**", **variables):

@@ -47,7 +47,7 @@ def share_filter_state(repo: Repository, worktree: Worktree) -> None:
             link.symlink_to(os.path.relpath(folder, worktree.admin))
 
 
-def hollow_notes(repo: Repository, worktree: Worktree) -> list[str]:
+def unfilled_notes(repo: Repository, worktree: Worktree) -> list[str]:
     notes = []
     empty = [
         repo.project_path(bytes(path.relative_to(worktree.folder)))

@@ -30,7 +30,7 @@ _OPERATIONS = {
     "BISECT_LOG": "bisect",
 }
 _LISTED = re.compile(rb"(?s)worktree (.*?)\n(?:bare|HEAD \w+\n(?:detached|branch ([^\n]+)))\n")
-_LOCK_PATIENCE_SECONDS = 2.0
+_STALE_LOCK_SECONDS = 2.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,14 +77,14 @@ class Worktree:
         return self.folder.is_dir() and not self.folder.is_symlink()
 
     @property
-    def unsettled_mark(self) -> Path:
+    def busy_marker(self) -> Path:
         """The marker that okstra is writing or deleting the files, so none of them is work."""
         return self.admin / "okstra-unsettled"
 
     @property
-    def is_settled(self) -> bool:
+    def is_checked_out(self) -> bool:
         """Whether the checkout was finished and is still there, so that its files may be work."""
-        if not self.has_folder or self.unsettled_mark.exists():
+        if not self.has_folder or self.busy_marker.exists():
             return False
         return (self.admin / "index").exists() or has_files(self.folder)
 
@@ -136,9 +136,9 @@ class Worktree:
     def follow_moved_repository(self) -> None:
         """Repair a `.git` file that was written while the repository lay elsewhere."""
         if read_line(self.folder / ".git").endswith(f"/worktrees/{self.admin.name}"):
-            self.mend_link()
+            self.repair_link()
 
-    def mend_link(self) -> list[str]:
+    def repair_link(self) -> list[str]:
         """Point `.git` at the admin dir. A repository in its place is set aside, with a note."""
         link, notes = self.folder / ".git", []
         if link.is_dir() and not link.is_symlink():
@@ -183,9 +183,9 @@ def forget(repo: Repository, admin: Path | None) -> None:
 
 def _break_lock(path: Path) -> None:
     """Delete a lock of git's that a kill left behind, once a live holder has had time to finish."""
-    for _ in range(int(_LOCK_PATIENCE_SECONDS / 0.05)):
+    for _ in range(int(_STALE_LOCK_SECONDS / 0.05)):
         found = files.stat_or_none(path)
-        if not found or time.time() - found.st_mtime > _LOCK_PATIENCE_SECONDS:
+        if not found or time.time() - found.st_mtime > _STALE_LOCK_SECONDS:
             break
         time.sleep(0.05)
     delete(path)

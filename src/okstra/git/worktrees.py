@@ -30,7 +30,7 @@ from okstra.util.text import join_limited, one_line
 
 
 @dataclass(frozen=True, slots=True)
-class Readiness:
+class PreparedWorktree:
     """The result of making a worktree ready, with notes for the user."""
 
     is_new: bool
@@ -49,7 +49,7 @@ class BranchInUse(GitError):
         )
 
 
-def ensure(repo: Repository, folder: Path, branch: str | None, base: str) -> Readiness:
+def ensure(repo: Repository, folder: Path, branch: str | None, base: str) -> PreparedWorktree:
     """Make `folder` a worktree on `branch`, at `base`. If it is there already, its files stay."""
     if not repo.has_commit(base):
         raise GitError(f"the repository at {repo.top} has no commit {one_line(base)}")
@@ -61,7 +61,7 @@ def ensure(repo: Repository, folder: Path, branch: str | None, base: str) -> Rea
             worktree, notes = _attach(repo, real_place(folder), base)
         worktree.break_locks(repo, branch)
         submodules_lfs.share_filter_state(repo, worktree)
-        is_new = not worktree.is_settled
+        is_new = not worktree.is_checked_out
         if not is_new and not (worktree.admin / "index").exists():
             worktree.git("read-tree", worktree.head() or base)
         head, tip = worktree.head(), repo.tip(branch) if branch else None
@@ -71,11 +71,11 @@ def ensure(repo: Repository, folder: Path, branch: str | None, base: str) -> Rea
         if branch and tip != base:
             notes += keep_tip(repo, branch, tip, base)
         if must_move:
-            worktree.unsettled_mark.touch()
+            worktree.busy_marker.touch()
         _point(repo, worktree, branch, base, tip)
         if must_move:
             restore(repo, worktree)
-        return Readiness(is_new, notes + submodules_lfs.hollow_notes(repo, worktree))
+        return PreparedWorktree(is_new, notes + submodules_lfs.unfilled_notes(repo, worktree))
 
 
 def release(repo: Repository, folder: Path) -> bool:
@@ -85,7 +85,7 @@ def release(repo: Repository, folder: Path) -> bool:
         return False
     with _explaining(folder):
         if worktree:
-            worktree.unsettled_mark.touch()
+            worktree.busy_marker.touch()
             # This is the slow part, so it is done before the lock is taken.
             delete(worktree.folder)
         with repo.locked():
@@ -102,19 +102,19 @@ def unsaved_work(repo: Repository, worktree: Worktree) -> str | None:
     try:
         if (head := worktree.head()) and not repo.is_on_a_branch(head):
             return f"has the commit {head[:12]}, which is on no branch"
-        return _uncommitted(repo, worktree) if worktree.is_settled else None
+        return _uncommitted(repo, worktree) if worktree.is_checked_out else None
     except (GitError, OSError) as error:
         return f"cannot be examined: {error}"
 
 
 def restore(repo: Repository, worktree: Worktree) -> None:
     """Reset a worktree's files to HEAD, except for those that git ignores."""
-    worktree.unsettled_mark.touch()
+    worktree.busy_marker.touch()
     worktree.forget_operation()
     worktree.git(*NOT_SPARSE, "read-tree", "--reset", "-u", "HEAD")
     worktree.git("clean", "--force", "-d", "--quiet")
     submodules_lfs.fill(repo, worktree)
-    worktree.unsettled_mark.unlink()
+    worktree.busy_marker.unlink()
 
 
 def _attach(repo: Repository, folder: Path, base: str) -> tuple[Worktree, list[str]]:
@@ -124,12 +124,12 @@ def _attach(repo: Repository, folder: Path, base: str) -> tuple[Worktree, list[s
     notes = _clear_away(folder) if folder.is_symlink() or folder.is_file() else []
     worktree = Worktree.at(repo, folder)
     if worktree and not worktree.is_half_made:
-        if not worktree.is_settled:
-            worktree.unsettled_mark.touch()
+        if not worktree.is_checked_out:
+            worktree.busy_marker.touch()
             # git holds this lock while it adds a worktree, and a kill leaves it behind.
             delete(worktree.admin / "locked")
             folder.mkdir(parents=True, exist_ok=True)
-        return worktree, notes + worktree.mend_link()
+        return worktree, notes + worktree.repair_link()
     namesake = repo.common_dir / "worktrees" / folder.name
     if worktree or not files.modified_at(namesake / "gitdir", non_empty=True):
         forget(repo, worktree.admin if worktree else namesake)

@@ -10,15 +10,15 @@ from pathlib import Path
 
 from okstra.contracts.isolation import Isolation, OutOfPlanEdit, WriteAudit
 from okstra.git import links, shared_git, worktrees
-from okstra.git.changes import Changes, find_changes, is_within, sort_out
+from okstra.git.audit_state import AuditBaseline, AuditState
+from okstra.git.changes import WorktreeChanges, classify_changes, find_changes, is_within
 from okstra.git.command import GitError
 from okstra.git.copying import copy_in
-from okstra.git.file_stats import files_under, shown, stamps_of, was_written_since
+from okstra.git.file_stats import files_under, printable_path, stamps_of, was_written_since
 from okstra.git.ignore_rules import private_rules
-from okstra.git.ledger import Baseline, Ledger
 from okstra.git.own_head import OwnHead
 from okstra.git.own_index import OwnIndex
-from okstra.git.permissions import rule_on
+from okstra.git.permissions import check_write_scope
 from okstra.git.ref_guard import MARK_DOMAIN, RefGuard
 from okstra.git.repository import Repository
 from okstra.git.undoing import Undoer, undo
@@ -38,14 +38,14 @@ def enter(
     repo, folder = Repository.of(root), Path(isolation.folder)
     with suppress(GitError):
         if folder.is_dir():
-            stay = AuditSession(repo, isolation, job, keep_as)
-            if stay.carry_on(was_interrupted=was_interrupted):
-                return stay
-    readiness = worktrees.ensure(repo, folder, isolation.branch, isolation.base)
-    stay = AuditSession(repo, isolation, job, keep_as)
-    stay.notes += readiness.notes
-    stay.start_afresh(is_new=readiness.is_new)
-    return stay
+            session = AuditSession(repo, isolation, job, keep_as)
+            if session.resume(was_interrupted=was_interrupted):
+                return session
+    prepared = worktrees.ensure(repo, folder, isolation.branch, isolation.base)
+    session = AuditSession(repo, isolation, job, keep_as)
+    session.notes += prepared.notes
+    session.reset(is_new=prepared.is_new)
+    return session
 
 
 class AuditSession:
@@ -56,8 +56,8 @@ class AuditSession:
         self._worktree = Worktree.of(repo, Path(isolation.folder))
         self._folder, own = self._worktree.folder, self._worktree.records
         own.mkdir(exist_ok=True)
-        self._ledger_file = own / "ledger.json"
-        self._ledger = Ledger.read(self._ledger_file)
+        self._state_file = own / "ledger.json"
+        self._state = AuditState.read(self._state_file)
         self._index = OwnIndex(self._folder, self._worktree.admin, own / "index")
         self._head = OwnHead(self._index, isolation.branch, isolation.base)
         self._guard = RefGuard(own / "guard", repo.common_dir)
@@ -66,11 +66,11 @@ class AuditSession:
 
     @property
     def needs_set_up(self) -> bool:
-        return not self._ledger.is_set_up
+        return not self._state.is_set_up
 
-    def carry_on(self, *, was_interrupted: bool) -> bool:
+    def resume(self, *, was_interrupted: bool) -> bool:
         """Take up the work that an earlier attempt of this job left here, or return False."""
-        baseline = self._ledger.baseline
+        baseline = self._state.baseline
         if not baseline or baseline.job != self._job or (baseline.is_over and not was_interrupted):
             return False
         self._worktree.follow_moved_repository()
@@ -80,30 +80,30 @@ class AuditSession:
         if baseline.is_over:
             self._head.move(self._isolation.base)
             self.notes += self._head.repair()
-            self._index.hand_over()
+            self._index.replace_worktree_index()
             baseline.is_over = False
             self._save()
         if self._isolation.changes == "discard":
             undo(self._index, self._find_changes(baseline))
         return True
 
-    def start_afresh(self, *, is_new: bool) -> None:
+    def reset(self, *, is_new: bool) -> None:
         """Leave nothing here but the base commit, and what set-up and checks have made."""
-        index, ledger = self._index, self._ledger
-        ledger.baseline = None
+        index, state = self._index, self._state
+        state.baseline = None
         if is_new:
-            ledger.is_set_up, ledger.furnished = False, {}
-            index.adopt()
+            state.is_set_up, state.furnished = False, {}
+            index.copy_worktree_index()
         self._save()
         index.load(self._isolation.base)
         if not is_new:
             self._clear_leftovers()
-        if not all(os.path.lexists(self._folder / path) for path in ledger.furnished):
+        if not all(os.path.lexists(self._folder / path) for path in state.furnished):
             self.notes.append("what set-up had made was changed or deleted, so it was made again")
-            ledger.is_set_up = False
-        ledger.agent_began_ns = None
+            state.is_set_up = False
+        state.agent_began_ns = None
         self._save()
-        if not ledger.is_set_up:
+        if not state.is_set_up:
             names = self._isolation.setup.copy_files
             self.notes += copy_in(self._repo, self._folder, names)
 
@@ -112,7 +112,7 @@ class AuditSession:
 
         Call it once set-up has run.
         """
-        baseline = self._ledger.baseline or self._take_baseline(is_agent=is_agent)
+        baseline = self._state.baseline or self._take_baseline(is_agent=is_agent)
         self._guard.install(self._index.git_dir, self._head.ref, baseline.mark)
 
     def variables(self, env: Mapping[str, str], *, is_agent: bool) -> dict[str, str]:
@@ -122,7 +122,7 @@ class AuditSession:
             variables["GIT_COMMITTER_EMAIL"] = self._baseline.mark
         return variables
 
-    def audit(self, declared: Sequence[OutOfPlanEdit], *, goes_on: bool) -> WriteAudit:
+    def audit(self, declared: Sequence[OutOfPlanEdit], *, will_retry: bool) -> WriteAudit:
         """Check what the attempt wrote, and then commit or undo it.
 
         The changes stay as they are if the job commits its work, `will_retry`, and has no
@@ -135,66 +135,66 @@ class AuditSession:
         head_faults = self._head.faults()
         changes = self._find_changes(baseline)
         writes = {self._from_root(path): action for path, action in changes.writes.items()}
-        ruling = rule_on(writes, isolation, None if goes_on else declared)
+        verdict = check_write_scope(writes, isolation, None if will_retry else declared)
         violations = [
             *head_faults,
             *(f"{ref}: a change was tried, and refused" for ref in self._guard.refused()),
             *(f"{ref}: changed" for ref in shared.refs_of_job),
             *self._escapes(changes, baseline),
-            *ruling.violations,
+            *verdict.violations,
         ]
-        violations = list(map(shown, dict.fromkeys(violations + baseline.violations)))
+        violations = list(map(printable_path, dict.fromkeys(violations + baseline.violations)))
         changed, commit = sorted(map(self._from_root, changes.paths)), isolation.base
-        if violations or not goes_on or isolation.changes != "commit":
+        if violations or not will_retry or isolation.changes != "commit":
             baseline.is_over, baseline.violations = True, violations
             self._save()
-            commit = self._settle(changes, has_moved=bool(head_faults))
+            commit = self._commit_or_undo(changes, has_moved=bool(head_faults))
         return WriteAudit(
             commit=commit,
             changed=changed if isolation.changes == "commit" else changed[:_MAX_LISTED],
             violations=violations[:_MAX_LISTED],
-            out_of_plan_edits=ruling.out_of_plan_edits,
-            unattributed=list(map(shown, shared.unattributed[:_MAX_LISTED])),
-            notes=list(map(shown, self.notes)),
+            out_of_plan_edits=verdict.out_of_plan_edits,
+            unattributed=list(map(printable_path, shared.unattributed[:_MAX_LISTED])),
+            notes=list(map(printable_path, self.notes)),
         )
 
     @property
-    def _baseline(self) -> Baseline:
-        assert self._ledger.baseline, "`begin` comes first"
-        return self._ledger.baseline
+    def _baseline(self) -> AuditBaseline:
+        assert self._state.baseline, "`begin` comes first"
+        return self._state.baseline
 
     def _clear_leftovers(self) -> None:
-        ledger, scan = self._ledger, self._index.scan()
-        changes = sort_out(scan, self._folder, ledger.furnished)
+        state, scan = self._state, self._index.scan()
+        changes = classify_changes(scan, self._folder, state.furnished)
         if changes.paths:
             kept = self._undoer(".leftovers").undo_and_keep(changes, self._isolation.base)
             self.notes.append(f"uncommitted changes were in the worktree, and are kept in {kept}")
-        if since := ledger.agent_began_ns:
+        if since := state.agent_began_ns:
             written = [
                 path for path in scan.ignored if was_written_since(self._folder, path, since)
             ]
             self._remove_ignored(written, "an earlier agent")
 
-    def _take_baseline(self, *, is_agent: bool) -> Baseline:
-        ledger, scan = self._ledger, self._index.scan()
-        if not ledger.is_set_up and scan.tracked:
+    def _take_baseline(self, *, is_agent: bool) -> AuditBaseline:
+        state, scan = self._state, self._index.scan()
+        if not state.is_set_up and scan.tracked:
             self._index.restore(scan.tracked)
             self.notes.append(
                 f"set-up changed tracked files, now put back: {self._some(scan.tracked)}"
             )
-        if not ledger.is_set_up:
-            ledger.empty_folders = self._empty_folders()
+        if not state.is_set_up:
+            state.empty_folders = self._empty_folders()
         present = scan.untracked + scan.ignored
-        made = [p for p in present if not ledger.is_set_up or is_within(p, ledger.furnished)]
-        ledger.is_set_up, ledger.furnished = True, stamps_of(self._folder, made)
+        made = [p for p in present if not state.is_set_up or is_within(p, state.furnished)]
+        state.is_set_up, state.furnished = True, stamps_of(self._folder, made)
         tracked_links, submodules = self._index.links_and_submodules()
         outside, unwatched = links.watch_targets(self._folder, tracked_links)
         if unwatched:
             self.notes.append(f"too many files to watch are behind {self._some(unwatched)}")
-        ledger.baseline = Baseline(
+        state.baseline = AuditBaseline(
             job=self._job,
             mark=os.urandom(8).hex() + MARK_DOMAIN,
-            shared=shared_git.survey(self._repo.common_dir),
+            shared=shared_git.read_state(self._repo.common_dir),
             private_rules=private_rules(self._repo.common_dir),
             ignored=scan.ignored,
             outside=outside,
@@ -203,15 +203,15 @@ class AuditSession:
         self._guard.forget()
         if is_agent:
             # File times are coarser than the clock, so the start is read from a file too.
-            self._ledger_file.touch()
-            ledger.agent_began_ns = self._ledger_file.stat().st_ctime_ns
+            self._state_file.touch()
+            state.agent_began_ns = self._state_file.stat().st_ctime_ns
         self._save()
-        return ledger.baseline
+        return state.baseline
 
-    def _find_changes(self, baseline: Baseline) -> Changes:
-        return find_changes(self._index, self._ledger.furnished, baseline, self._repo.common_dir)
+    def _find_changes(self, baseline: AuditBaseline) -> WorktreeChanges:
+        return find_changes(self._index, self._state.furnished, baseline, self._repo.common_dir)
 
-    def _escapes(self, changes: Changes, baseline: Baseline) -> Iterable[str]:
+    def _escapes(self, changes: WorktreeChanges, baseline: AuditBaseline) -> Iterable[str]:
         """Describe the writes that no commit of this repository could hold."""
         for link, written in links.writes_through(self._folder, baseline.outside):
             if link not in changes.tracked:
@@ -219,18 +219,18 @@ class AuditSession:
         if self._isolation.changes == "discard":
             return
         for path in changes.writes:
-            if target := links.way_out(self._folder, path):
+            if target := links.target_outside(self._folder, path):
                 yield f"{self._from_root(path)}: a symlink out of the worktree, to {target}"
         for path in changes.repositories:
             yield f"{self._from_root(path)}/.git: a nested repository was made"
         for path in changes.submodules:
             yield f"{self._from_root(path)}: a submodule was changed"
 
-    def _settle(self, changes: Changes, *, has_moved: bool) -> str:
+    def _commit_or_undo(self, changes: WorktreeChanges, *, has_moved: bool) -> str:
         """Commit or undo the changes, leaving the worktree clean. Return the commit it is at."""
         isolation, commit = self._isolation, self._isolation.base
         self._worktree.break_locks(self._repo, self._isolation.branch)
-        if self._ledger.agent_began_ns:
+        if self._state.agent_began_ns:
             self._remove_ignored(changes.ignored, "it")
         if isolation.changes == "commit":
             commit = self._commit(changes, self._head.parents() if has_moved else [commit])
@@ -245,10 +245,10 @@ class AuditSession:
         if has_moved or commit != isolation.base:
             self._head.move(commit)
         self.notes += self._head.repair(has_moved=has_moved)
-        self._index.hand_over()
+        self._index.replace_worktree_index()
         return commit
 
-    def _commit(self, changes: Changes, parents: list[str]) -> str:
+    def _commit(self, changes: WorktreeChanges, parents: list[str]) -> str:
         index = self._index
         if changes.repositories or changes.submodules:
             self.notes.append(f"what a commit cannot hold is kept in {self._keep_as}.*")
@@ -269,9 +269,9 @@ class AuditSession:
 
         A check must not pass on an earlier commit's build, or on a folder that git drops.
         """
-        ledger, ignored = self._ledger, self._baseline.ignored
-        self._index.remove(path for path in ignored if not is_within(path, ledger.furnished))
-        if empty := [path for path in self._empty_folders() if path not in ledger.empty_folders]:
+        state, ignored = self._state, self._baseline.ignored
+        self._index.remove(path for path in ignored if not is_within(path, state.furnished))
+        if empty := [path for path in self._empty_folders() if path not in state.empty_folders]:
             self._index.remove(empty)
             self.notes.append(f"removed empty folders, which no commit holds: {self._some(empty)}")
 
@@ -281,7 +281,7 @@ class AuditSession:
         return [path for path in folders if not any(files_under(self._folder, path, ()))]
 
     def _undoer(self, suffix: str = "") -> Undoer:
-        return Undoer(self._index, self._ledger.furnished, f"{self._keep_as}{suffix}")
+        return Undoer(self._index, self._state.furnished, f"{self._keep_as}{suffix}")
 
     def _remove_ignored(self, paths: list[str], writer: str) -> None:
         if paths:
@@ -295,4 +295,4 @@ class AuditSession:
         return self._repo.project_path(os.fsencode(path))
 
     def _save(self) -> None:
-        self._ledger.write(self._ledger_file)
+        self._state.write(self._state_file)

@@ -8,7 +8,7 @@ from pathlib import Path
 from okstra.contracts.digests import content_digest
 from okstra.contracts.receipt import Evidence
 from okstra.git.missing import Missing, find_missing
-from okstra.git.missing_names import sought_by
+from okstra.git.missing_names import names_missing_in
 from okstra.implementation.checking import doubts_about, never_started
 from okstra.implementation.context import ImplementationContext
 from okstra.implementation.setup import explain_missing
@@ -64,5 +64,5 @@ async def check_base(
 
 def _missing_for(shop: ImplementationContext, check: Evidence, worktree: Path) -> list[Missing]:
     output = files.read_tail(shop.steps.layout.root / check.log_path, _OUTPUT_TAIL_BYTES)
-    sought = sought_by(check.command, check.exit_code, output)
+    sought = names_missing_in(check.command, check.exit_code, output)
     return find_missing(shop.repository, worktree, sought) if any(sought) else []

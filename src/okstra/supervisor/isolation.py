@@ -17,7 +17,7 @@ from okstra.contracts.isolation import Isolation, OutOfPlanEdit, WriteAudit
 from okstra.git import worktrees, write_audit
 from okstra.git.canary import make_invalid, stage_invalid
 from okstra.git.command import without_git_location
-from okstra.git.disk_full import raise_if_out_of_room
+from okstra.git.disk_full import raise_if_disk_full
 from okstra.git.redirect import Redirect
 from okstra.git.repository import Repository
 from okstra.implementation.answers import read_work
@@ -114,7 +114,7 @@ class IsolatedAttempt:
         self, stay: write_audit.AuditSession, answer: Path | None, goes_on: bool
     ) -> WriteAudit:
         stay.notes += self._redirect.notes() if self._redirect else []
-        return stay.audit(self._declared_in(answer), goes_on=goes_on)
+        return stay.audit(self._declared_in(answer), will_retry=goes_on)
 
     async def leave(self) -> None:
         """For a job that has completed, once the journal says so."""
@@ -125,7 +125,7 @@ class IsolatedAttempt:
         folders = [Path(self._isolation.folder).parent]
         with suppress(BadInput, OSError):
             folders.append(Repository.of(self._run.layout.root).common_dir)
-        raise_if_out_of_room(error, *folders)
+        raise_if_disk_full(error, *folders)
 
     def _declared_in(self, answer: Path | None) -> list[OutOfPlanEdit]:
         if answer is None or not self._isolation.may_declare:

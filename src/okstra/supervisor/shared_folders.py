@@ -11,7 +11,7 @@ from okstra.contracts import events as ev
 from okstra.contracts.base import FORMAT_VERSION
 from okstra.git import shared_folder
 from okstra.git.command import GitError
-from okstra.git.file_stats import shown
+from okstra.git.file_stats import printable_path
 from okstra.journal.project import okstra_home
 from okstra.journal.state import BatchState, JobState
 from okstra.providers.registry import provider_named
@@ -23,7 +23,7 @@ _MAX_PATHS = 200
 _MAX_FOLDERS = 64
 """Each costs two runs of `git status`. Past this many, the project is watched in their place."""
 
-_Snapshots = dict[str, shared_folder.Snapshot | None]
+_Snapshots = dict[str, shared_folder.FolderSnapshot | None]
 
 
 class SharedFolders:
@@ -76,10 +76,12 @@ class SharedFolders:
                 for path in shared_folder.changed_since(snapshot, place) if snapshot else []:
                     file = os.path.normpath(place / path)
                     if not (file in expected or file.startswith(home) or _is_our_output(file)):
-                        paths.append(shown(path))
+                        paths.append(printable_path(path))
                         expected.add(file)  # One folder may lie in another.
             except (GitError, OSError) as error:
-                paths = [f"(anything: it could not be compared: {shown(one_line(str(error)))})"]
+                paths = [
+                    f"(anything: it could not be compared: {printable_path(one_line(str(error)))})"
+                ]
             if more := paths[_MAX_PATHS:]:
                 paths[_MAX_PATHS:] = [f"(and {len(more):,} more)"]
             if paths:

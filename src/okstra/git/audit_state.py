@@ -11,7 +11,7 @@ from okstra.util import files
 
 
 @dataclass
-class Baseline:
+class AuditBaseline:
     """The state of a worktree before a job's first attempt. Paths are relative to its top."""
 
     job: str
@@ -30,7 +30,7 @@ class Baseline:
 
 
 @dataclass
-class Ledger:
+class AuditState:
     """What the write audit stores about a worktree: its set-up, and the current job's baseline."""
 
     is_set_up: bool = False
@@ -40,14 +40,16 @@ class Ledger:
     """The empty folders that set-up created."""
     agent_began_ns: int | None = None
     """When the last job began, if it was an agent's."""
-    baseline: Baseline | None = None
+    baseline: AuditBaseline | None = None
     schema_version: str = FORMAT_VERSION
 
     @classmethod
-    def read(cls, path: Path) -> "Ledger":
+    def read(cls, path: Path) -> "AuditState":
         try:
             stored = json.loads(path.read_bytes())
-            return cls(**stored | {"baseline": (was := stored["baseline"]) and Baseline(**was)})
+            return cls(
+                **stored | {"baseline": (was := stored["baseline"]) and AuditBaseline(**was)}
+            )
         except FileNotFoundError:
             return cls()
         except (ValueError, KeyError, TypeError):
