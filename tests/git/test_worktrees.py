@@ -10,10 +10,9 @@ import pytest
 
 from okstra.git import worktrees
 from okstra.git.command import GitError
-from okstra.git.copying import copy_in
 from okstra.git.repository import Repository
 from okstra.git.worktree_admin import Worktree
-from okstra.git.worktrees import PreparedWorktree, ensure, release
+from okstra.git.worktrees import PreparedWorktree, copy_in, ensure, release
 from tests.git.checkout import Checkout
 
 BRANCH = "okstra/t-s1"

@@ -5,8 +5,7 @@ from pathlib import Path
 import pytest
 
 from okstra.git import worktrees
-from okstra.git.missing import find_missing
-from okstra.git.missing_names import names_missing_in
+from okstra.git.missing import find_missing, names_missing_in
 from okstra.git.repository import Repository
 from tests.shop import CHECK, MEND, ending, receipt_of
 

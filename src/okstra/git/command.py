@@ -72,6 +72,8 @@ These signals reach git only before it has left our session, so before it has do
 _STOPPED = (*_FROM_THE_TERMINAL, -signal.SIGTERM, -signal.SIGKILL)
 _MAX_STARTS = 10
 _held_locks: ContextVar[tuple[int, ...]] = ContextVar("held_locks", default=())
+_CODES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_MIN_FREE_BYTES = 2**20
 
 
 class GitError(BadInput):
@@ -280,3 +282,23 @@ def _checked(
             cause = os.strerror(errno.EFBIG)
         raise GitError(f"git {_command(arguments)} failed in {folder}: {cause}")
     return done.stdout
+
+
+def raise_if_disk_full(error: Exception, *folders: Path) -> None:
+    """Raise `OSError` if `error`, from a write in `folders`, was caused by a full disk.
+
+    A full disk halts the run until there is room, and is not the fault of one job or merge. git
+    does not always name the cause, so the folders' free space is checked too.
+    """
+    full = next(filter(_is_full, folders), None)
+    named = next((code for code in _CODES if os.strerror(code) in str(error)), None)
+    if full or named:
+        code = named or errno.ENOSPC
+        raise OSError(code, os.strerror(code), str(full or folders[0])) from error
+
+
+def _is_full(folder: Path) -> bool:
+    with suppress(OSError):
+        disk = os.statvfs(folder)  # Some network mounts report no size at all.
+        return disk.f_blocks > 0 and disk.f_bavail * disk.f_frsize < _MIN_FREE_BYTES
+    return False

@@ -1,6 +1,7 @@
 """The redirect, which points a job's search paths at its worktree, not the user's checkout."""
 
 import os
+import shlex
 import shutil
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -9,7 +10,6 @@ from pathlib import Path
 from okstra.git import bypass
 from okstra.git.repository import Repository
 from okstra.git.untracked import ignored_in, untracked_in
-from okstra.git.venv_overlay import make_overlay
 from okstra.git.worktree_admin import Worktree, delete
 from okstra.util.files import real_path
 from okstra.util.text import join_limited
@@ -17,6 +17,7 @@ from okstra.util.text import join_limited
 _SEARCH_PATHS = ("PYTHONPATH", "NODE_PATH", "PERL5LIB", "RUBYLIB")
 _STARTUP_FILE = Path(__file__).with_name("python_startup.py")
 _STARTUP_VARIABLE = "OKSTRA_PYTHON_STARTUP"
+_SHEBANG_BYTES = 1024
 
 
 def keeping_redirect(command: str) -> str:
@@ -118,3 +119,49 @@ class Redirect:
 
     def _write_list(self, name: str, paths: Iterable[Path]) -> None:
         (self._startup / name).write_bytes(b"".join(bytes(path) + b"\0" for path in paths))
+
+
+def make_overlay(environment: Path, overlay: Path, startup: Path) -> None:
+    """Make a virtual environment that is the user's `environment` with the redirect built in.
+
+    Python reads a `.pth` file even under `-I`, or with another `PYTHONPATH`. okstra may not put one
+    in the user's environment, so it makes one of its own, which takes every package from theirs.
+    `startup` is the folder of the `sitecustomize` module.
+    """
+    (overlay / "bin").mkdir(parents=True)
+    shutil.copyfile(environment / "pyvenv.cfg", overlay / "pyvenv.cfg")
+    for packages in environment.glob("lib/*/site-packages"):
+        own = overlay / packages.relative_to(environment)
+        own.mkdir(parents=True)
+        (own / "okstra.pth").write_text(
+            f"import site, sys; site.addsitedir({str(packages)!a}); "
+            f"{str(startup)!a} in sys.path or sys.path.insert(0, {str(startup)!a})\n"
+        )
+    for entry in environment.iterdir():
+        if entry.name not in ("bin", "lib", "lib64", "pyvenv.cfg"):
+            (overlay / entry.name).symlink_to(entry)
+    (overlay / "lib64").symlink_to("lib")
+    for program in (environment / "bin").iterdir():
+        if _is_script_of(environment, program):
+            _copy_script(program, overlay / "bin")
+        else:
+            (overlay / "bin" / program.name).symlink_to(program)
+
+
+def _is_script_of(environment: Path, program: Path) -> bool:
+    if not os.path.isfile(program):
+        return False
+    with program.open("rb") as file:
+        start = file.read(_SHEBANG_BYTES)
+    return start.startswith(b"#!") and os.fsencode(f"{environment.name}/bin/python") in start
+
+
+def _copy_script(script: Path, folder: Path) -> None:
+    """Copy a script so that it runs the overlay's Python.
+
+    A shebang cannot hold a space, so the header is written for both the shell and Python to read.
+    """
+    python = shlex.quote(str(folder / "python"))
+    header = f"#!/bin/sh\n'''exec' {python} \"$0\" \"$@\"\n' '''\n"
+    (copy := folder / script.name).write_bytes(os.fsencode(header) + script.read_bytes())
+    shutil.copymode(script, copy)

@@ -4,18 +4,30 @@ Every method blocks, and may raise GitError or OSError.
 """
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from okstra.contracts.isolation import Isolation, OutOfPlanEdit, WriteAudit
-from okstra.git import links, shared_git, worktrees
+from okstra.git import shared_git, worktrees
 from okstra.git.audit_state import AuditBaseline, AuditState
-from okstra.git.changes import WorktreeChanges, classify_changes, find_changes, is_within
+from okstra.git.changes import (
+    WorktreeChanges,
+    classify_changes,
+    find_changes,
+    is_within,
+    private_rules,
+)
 from okstra.git.command import GitError
-from okstra.git.copying import copy_in
-from okstra.git.file_stats import files_under, printable_path, stamps_of, was_written_since
-from okstra.git.ignore_rules import private_rules
+from okstra.git.file_stats import (
+    Stamps,
+    differing,
+    files_under,
+    printable_path,
+    stamps_of,
+    stamps_under,
+    was_written_since,
+)
 from okstra.git.own_head import OwnHead
 from okstra.git.own_index import OwnIndex
 from okstra.git.permissions import check_write_scope
@@ -23,9 +35,12 @@ from okstra.git.ref_guard import MARK_DOMAIN, RefGuard
 from okstra.git.repository import Repository
 from okstra.git.undoing import Undoer, undo
 from okstra.git.worktree_admin import Worktree
+from okstra.git.worktrees import copy_in
+from okstra.util.files import real_path
 from okstra.util.text import join_limited
 
 _MAX_LISTED = 500
+_MAX_WATCHED_FILES = 5000
 
 
 def enter(
@@ -188,7 +203,7 @@ class AuditSession:
         made = [p for p in present if not state.is_set_up or is_within(p, state.furnished)]
         state.is_set_up, state.furnished = True, stamps_of(self._folder, made)
         tracked_links, submodules = self._index.links_and_submodules()
-        outside, unwatched = links.watch_targets(self._folder, tracked_links)
+        outside, unwatched = watch_targets(self._folder, tracked_links)
         if unwatched:
             self.notes.append(f"too many files to watch are behind {self._some(unwatched)}")
         state.baseline = AuditBaseline(
@@ -213,13 +228,13 @@ class AuditSession:
 
     def _escapes(self, changes: WorktreeChanges, baseline: AuditBaseline) -> Iterable[str]:
         """Describe the writes that no commit of this repository could hold."""
-        for link, written in links.writes_through(self._folder, baseline.outside):
+        for link, written in writes_through(self._folder, baseline.outside):
             if link not in changes.tracked:
                 yield f"{self._from_root(link)}: written through, to {written}"
         if self._isolation.changes == "discard":
             return
         for path in changes.writes:
-            if target := links.target_outside(self._folder, path):
+            if target := target_outside(self._folder, path):
                 yield f"{self._from_root(path)}: a symlink out of the worktree, to {target}"
         for path in changes.repositories:
             yield f"{self._from_root(path)}/.git: a nested repository was made"
@@ -296,3 +311,37 @@ class AuditSession:
 
     def _save(self) -> None:
         self._state.write(self._state_file)
+
+
+def target_outside(folder: Path, path: str) -> str | None:
+    """Return a symlink's target if it lies outside the worktree's files, or else None."""
+    if not os.path.islink(folder / path):
+        return None
+    target = real_path(folder / path)
+    is_inside = target.is_relative_to(folder) and not target.is_relative_to(folder / ".git")
+    return None if is_inside else str(target)
+
+
+def watch_targets(folder: Path, links: Iterable[str]) -> tuple[dict[str, Stamps], list[str]]:
+    """Stamp the files behind each link that leads out. Also list the links with too many files."""
+    watched, unwatched, allowance = {}, [], _MAX_WATCHED_FILES
+    for link in links:
+        if (target := target_outside(folder, link)) is None:
+            continue
+        # Sibling worktrees lie beside this one, and other jobs write there.
+        found = None if folder.is_relative_to(target) else stamps_under(folder, target, allowance)
+        if found is None:
+            unwatched.append(link)
+        else:
+            watched[link] = found
+            allowance -= len(found)
+    return watched, unwatched
+
+
+def writes_through(folder: Path, watched: dict[str, Stamps]) -> Iterator[tuple[str, str]]:
+    """Yield each link whose target files have changed, with the names of those files."""
+    for link, before in watched.items():
+        if target := target_outside(folder, link):
+            after = stamps_under(folder, target, 2 * _MAX_WATCHED_FILES)
+            if written := [target] if after is None else differing(before, after):
+                yield link, join_limited(written, 3)

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from okstra.contracts.digests import content_digest
 from okstra.contracts.receipt import Evidence
-from okstra.git.missing import Missing, find_missing
-from okstra.git.missing_names import names_missing_in
+from okstra.git.missing import Missing, find_missing, names_missing_in
 from okstra.implementation.checking import doubts_about, never_started
 from okstra.implementation.context import ImplementationContext
 from okstra.implementation.setup import explain_missing

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from okstra.git.command import GitError, git_bytes
-from okstra.git.ignored import ignored_by, ignored_by_git
+from okstra.git.untracked import ignored_by, ignored_by_git
 from okstra.intake.cli_settings import decode_settings, read_settings, user_settings
 from okstra.providers.base import Provider
 from okstra.providers.settings import CannotStart, Settings, SettingsFile

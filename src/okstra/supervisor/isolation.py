@@ -16,8 +16,7 @@ from okstra.contracts.events import NextStep
 from okstra.contracts.isolation import Isolation, OutOfPlanEdit, WriteAudit
 from okstra.git import worktrees, write_audit
 from okstra.git.canary import make_invalid, stage_invalid
-from okstra.git.command import without_git_location
-from okstra.git.disk_full import raise_if_disk_full
+from okstra.git.command import raise_if_disk_full, without_git_location
 from okstra.git.redirect import Redirect
 from okstra.git.repository import Repository
 from okstra.implementation.answers import read_work
