@@ -1,1 +1,1 @@
-"""From what a user wrote to a checked batch, or to a list of all its faults."""
+"""Intake: turns what a user wrote into a checked batch, or into a list of all its faults."""

@@ -1,4 +1,4 @@
-"""Taking a batch in from wherever it comes, and finding the run that it is for."""
+"""The reading of a batch from a file, stdin or Python, and the choice of its run."""
 
 import os
 import sys
@@ -20,6 +20,8 @@ Jobs = Batch | Sequence[Job] | str | os.PathLike[str]
 
 @dataclass(frozen=True, slots=True)
 class Intake:
+    """A batch that has been read but not yet checked, with the run that it is to join, if any."""
+
     document: documents.Document
     source: str
     root: Path
@@ -31,7 +33,7 @@ class Intake:
 
 
 def read_batch(jobs: Jobs, root: Path, run: str | None, overrides: Overrides) -> Intake:
-    """With no `run`, prompts that were written for a run go to that one."""
+    """Read a batch. With no `run`, prompts that were written for a run go to that one."""
     document, source = _read(jobs)
     if run is not None:
         into: RunLayout | None = find_run(root, run)

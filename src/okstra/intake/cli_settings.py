@@ -1,4 +1,4 @@
-"""Reading an agent CLI's own settings files, for its provider to weigh."""
+"""The reading of an agent CLI's own settings files, which its provider then interprets."""
 
 import json
 import os
@@ -17,7 +17,10 @@ def user_settings(provider: Provider, env: Mapping[str, str]) -> tuple[SettingsF
 
 
 def read_settings(path: Path, folder: PurePath) -> SettingsFile | None:
-    """None unless it is a file. A `.env` may be a folder, and a link may lead to a device."""
+    """Read a settings file, or return None unless it is a regular file.
+
+    A `.env` may be a folder, and a link may lead to a device.
+    """
     if not os.path.isfile(path):
         return None
     try:

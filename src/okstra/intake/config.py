@@ -1,4 +1,4 @@
-"""The user's and the project's configuration."""
+"""The loading of okstra's configuration, from the user's file and the project's."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,9 +24,11 @@ from okstra.util.errors import BadInput, Fault
 
 @dataclass(slots=True)
 class Settings:
+    """okstra's configuration, merged from the user's `config.json` and the `project.json`."""
+
     providers: dict[str, ProviderDefinition] = field(default_factory=dict)
     project_providers: set[str] = field(default_factory=set)
-    """Those that only the project defines. They run only when the user names them."""
+    """The providers that only the project defines. They run only when the user names them."""
     workers: list[str] = field(default_factory=list)
     families: dict[str, str] = field(default_factory=dict)
     prices: dict[str, Price] = field(default_factory=dict)
@@ -39,7 +41,10 @@ class Settings:
 
 
 def load_settings(root: Path) -> Settings:
-    """A cloned repository is not trusted. Its file adds providers, but replaces and starts none."""
+    """Read and merge the user's and the project's configuration.
+
+    A cloned repository is not trusted: its file may add providers, but replaces and starts none.
+    """
     project_file = root / ".okstra/project.json"
     user, project = _read(okstra_home() / "config.json"), _read(project_file)
     settings = Settings(

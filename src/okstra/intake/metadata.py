@@ -1,4 +1,4 @@
-"""A prompt's `.meta.json`. A job may name it instead of repeating it, and must agree with it."""
+"""A prompt's `.meta.json`, which a job may name instead of repeating it, and must agree with."""
 
 import os
 from pathlib import Path
@@ -17,7 +17,7 @@ def meta_path_of(prompt: Path) -> Path:
 
 
 def read_meta(raw_job: dict[str, Any], root: Path) -> PromptMeta | None:
-    """The metadata that the job names, or else that which lies beside its prompt file."""
+    """Read the metadata that the job names, or else the file that lies beside its prompt."""
     named, prompt = raw_job.get("metaPath"), raw_job.get("promptPath")
     if isinstance(named, str) and named and "\0" not in named:
         return read_model(root / named, PromptMeta, regular_only=True)
@@ -33,7 +33,7 @@ def read_meta(raw_job: dict[str, Any], root: Path) -> PromptMeta | None:
 def with_meta(
     raw_job: dict[str, Any], label: str, root: Path, faults: list[Fault]
 ) -> tuple[dict[str, Any], PromptMeta | None]:
-    """The job with what its metadata says filled in."""
+    """Fill in a job from its metadata, adding a fault for each value on which they disagree."""
     try:
         meta = read_meta(raw_job, root)
     except BadInput as error:
@@ -50,7 +50,7 @@ def with_meta(
             found, expected = quoted(job[key], 200), quoted(value, 200)
             message = f"the job says {found}, but its metadata says {expected}"
             faults.append(Fault(message, label, key, found, expected))
-    del stated["resultPath"]  # It is the path that the job gets anyway.
+    del stated["resultPath"]  # The job gets that result path anyway.
     return {key: value for key, value in job.items() if key != "resultPath"} | stated, meta
 
 

@@ -1,4 +1,4 @@
-"""Asking a program about itself, at no token cost."""
+"""Checks that a CLI is logged in and that its sandbox works, at no token cost."""
 
 import os
 import shutil
@@ -14,14 +14,14 @@ PATIENCE_SECONDS = 20
 
 
 def ask(argv: Sequence[str]) -> subprocess.CompletedProcess[str] | None:
-    """None if the program cannot be run, or does not answer in time."""
+    """Run a short command. Return None if it cannot be run, or does not answer in time."""
     with (
         log.suppress(OSError, subprocess.TimeoutExpired),
         log.timed("probe.command", command=argv) as outcome,
     ):
         done = subprocess.run(
             argv,
-            cwd="/",  # Not in the project, whose settings could name a command that fetches a key.
+            cwd="/",  # Avoid the project, whose settings could name a command that fetches a key.
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -38,14 +38,14 @@ def program_of(provider: Provider) -> str:
 
 
 def has_own_login(provider: Provider) -> bool | None:
-    """None unless the user's settings put another service in the place of the CLI's login."""
+    """Return whether the user's settings give a login for another service, or None if not set."""
     with log.suppress(CannotStart):  # A broken file is reported when the CLI is about to start.
         return provider.has_own_login(Settings(os.environ, user_settings(provider, os.environ)))
     return None
 
 
 def is_logged_in(provider: Provider) -> bool | None:
-    """None if there is no telling: it has no check, or its check gave no answer."""
+    """Return whether a CLI is logged in, or None if it has no check or that gave no answer."""
     if (has_login := has_own_login(provider)) is not None:
         return has_login and shutil.which(program_of(provider)) is not None
     if provider.key_variable and os.environ.get(provider.key_variable):
@@ -55,6 +55,6 @@ def is_logged_in(provider: Provider) -> bool | None:
 
 
 def sandbox_fault(provider: Provider) -> CannotStart | None:
-    """Why the sandbox that it reads through cannot start, if it cannot."""
+    """Return why a CLI's sandbox cannot start, or None if nothing is known against it."""
     answer = ask(provider.sandbox_check) if provider.sandbox_check else None
     return provider.sandbox_fault(answer.stderr) if answer and answer.returncode else None

@@ -1,4 +1,4 @@
-"""Faults between jobs: in one batch, or between a batch and the run that it joins."""
+"""Checks between jobs, such as duplicate ids and cycles, in a batch and the run that it joins."""
 
 import os
 import re
@@ -30,7 +30,7 @@ def check_relations(entries: list[Entry], run: RunState, root: Path, faults: Fau
 
 
 def _as_file_name(name: str) -> str:
-    """Names that are equal here would share a file. macOS ignores case and accent encoding."""
+    """Normalise a name as the file system would: macOS ignores case and accent encoding."""
     return unicodedata.normalize("NFD", name).casefold() if sys.platform == "darwin" else name
 
 
@@ -94,7 +94,7 @@ def _dependency_faults(
 
 
 def _cycles(by_id: dict[str, Entry]) -> Iterator[list[str]]:
-    """A depth-first search without recursion, since a chain may be as long as the batch."""
+    """Yield the dependency cycles. There is no recursion: a chain may be as long as the batch."""
     finished: set[str] = set()
     reported: set[str] = set()
     for start in by_id:

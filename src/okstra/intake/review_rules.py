@@ -1,4 +1,4 @@
-"""The review rules that a config names, read once so that a resumed run keeps the same."""
+"""The review rules that a config names. They are read once, so that a resumed run keeps them."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -27,7 +27,7 @@ def read_review_rules(root: Path, names: Sequence[str]) -> list[ReviewRule]:
 
 
 def _own_file(root: Path, name: str) -> Path:
-    """Only the project's own files, or a cloned config could send any file to a model."""
+    """Resolve a path within the project, or a cloned config could send any file to a model."""
     path = real_path(root / name)
     if not path.is_relative_to(root):
         raise BadInput(f"{quoted(name, 300)} is outside the project")

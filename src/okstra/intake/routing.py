@@ -1,4 +1,4 @@
-"""The names of roles and models in the configuration, and what its catalog allows."""
+"""Model routing: the names of roles and models in the config, and what its catalog allows."""
 
 import re
 import unicodedata
@@ -24,6 +24,8 @@ _FIRST_PART = re.compile(r"([^:/]*)([:/]?)(.*)", re.DOTALL)
 
 
 class Candidate(NamedTuple):
+    """A provider and model that a flag or the config proposes for a role."""
+
     route: Route
     source: str
     """The flag or the key that names it."""
@@ -34,7 +36,7 @@ class Candidate(NamedTuple):
 
 
 def by_role(routing: Mapping[str, RoleRouting]) -> dict[Role, RoleRouting]:
-    """`routing` must have no `role_faults`."""
+    """Key the routing by role instead of by the user's synonyms. It must have no `role_faults`."""
     return {_ROLE_OF[name.lower()]: choices for name, choices in routing.items()}
 
 
@@ -52,7 +54,7 @@ def role_faults(names: Iterable[str]) -> list[Fault]:
 
 
 def route_of(name: str, providers: Collection[str]) -> Route | None:
-    """None for a bare model name, which may itself hold a slash, as OpenCode's do."""
+    """Parse a provider and model. Return None for a bare model name, which may hold a slash."""
     first, separator, model = _FIRST_PART.findall(name)[0]
     # "Codex" is a slip for a provider, and must be refused as one, not be taken for a model.
     meant = unicodedata.normalize("NFKC", first).strip(" .").lower()
@@ -61,7 +63,7 @@ def route_of(name: str, providers: Collection[str]) -> Route | None:
 
 
 class Catalog:
-    """The models that may be asked for. An empty one allows any."""
+    """The catalog of models that may be asked for. An empty one allows any."""
 
     def __init__(self, entries: Sequence[CatalogEntry], providers: Collection[str]) -> None:
         self._entries = [(entry, route_of(entry.model, providers)) for entry in entries]

@@ -17,7 +17,7 @@ from okstra.util.loose_json import KeyPath
 from okstra.util.text import quoted
 
 MAX_DEFAULTS_BYTES = 256 * 2**20
-"""For all jobs together, since each gets a copy."""
+"""The limit on `defaults` for all jobs together, since each gets a copy."""
 
 # A job that gives one of the keys on the left takes none of those on the right from `defaults`.
 _OVERRIDES = {
@@ -32,11 +32,11 @@ _OVERRIDES = {
 
 @dataclass(slots=True)
 class Entry:
-    """One job, with those of its keys that are sound."""
+    """One job of a batch after the first pass, with only those of its keys that are valid."""
 
     job: Job
     label: str
-    """How a fault names it: by its id, or else by its position."""
+    """The job's name in a fault: its id, or else its position."""
     faulty_keys: set[str]
     meta: PromptMeta | None = None
 
@@ -67,20 +67,23 @@ def read_shape(
             faults.append(Fault('expected an object with "workerId" and "command"', label))
             continue
         raw, meta = with_meta(raw, label, root, faults)
-        if meta:  # It may have given the job its id.
+        if meta:  # The metadata may have given the job its id.
             label = _label(raw, position)
         merged = _with_defaults(raw, defaults)
         job, faulty = faults.validate(Job, merged, job=label)
         if faults.is_cut_short:
             raise BadInput.listing(source, faults)
-        if job is None:  # No usable id. Lend it one, so that its other keys are checked too.
+        if job is None:  # It has no usable id, so lend it one to get its other keys checked too.
             job = Faults().validate(Job, merged | {"workerId": "_"}).model or Job(worker_id="_")
         entries.append(Entry(job, label, faulty | (faulty_defaults - raw.keys()), meta))
     return options, entries
 
 
 def run_of_metadata(document: Document, root: Path) -> str | None:
-    """The run that the batch's prompts were written for. Any fault is left for `read_shape`."""
+    """Return the run that the batch's prompts were written for.
+
+    Faults are left for `read_shape`.
+    """
     with log.suppress(BadInput):
         jobs = (raw for raw in _split(document.value, "", Faults())[1] if isinstance(raw, dict))
         return next((meta.run_id for raw in jobs if (meta := read_meta(raw, root))), None)
@@ -90,7 +93,7 @@ def run_of_metadata(document: Document, root: Path) -> str | None:
 def _split(
     value: Any, source: str, faults: Faults
 ) -> tuple[dict[str, Any], list[Any], KeyPath | None]:
-    """The batch's keys, its jobs, and the path to those jobs (None for a lone job)."""
+    """Split a document into options, jobs, and the path to those jobs (None for a lone job)."""
     if isinstance(value, list):
         value, jobs_at = {"jobs": value}, KeyPath()
     elif not isinstance(value, dict):

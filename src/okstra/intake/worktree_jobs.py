@@ -1,4 +1,4 @@
-"""Whether a plain job can have the worktree that it asks for. Nothing is made here."""
+"""Checks that a plain job can have the worktree that it asks for. Nothing is made here."""
 
 import os
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from okstra.util.text import one_line, quoted
 def worktree_faults(
     jobs: dict[str, PlannedJob], root: Path, setup: WorktreeSetup
 ) -> Iterator[Fault]:
-    """`jobs` are by label."""
+    """Yield the reasons why `jobs`, which are keyed by label, cannot have worktrees."""
     if obstacle := _obstacle(root):
         yield Fault(obstacle, next(iter(jobs)), "worktree")
         return

@@ -1,4 +1,4 @@
-"""Finding jobs that could write in one folder at the same time."""
+"""The check for jobs that could write in one folder at the same time."""
 
 import os
 from collections import defaultdict
@@ -24,7 +24,7 @@ def rival_writers(entries: list[Entry], plan: PlannedBatch, root: Path) -> Itera
     try:
         turns = {name: turn for turn, name in enumerate(TopologicalSorter(needs).static_order())}
     except CycleError:
-        return  # That is a fault already.
+        return  # The cycle has been reported as a fault already.
     blamed = set()
     for folder, group in _by_folder(writers, root):
         # They take turns only if each waits for the one before it.
@@ -39,7 +39,7 @@ def rival_writers(entries: list[Entry], plan: PlannedBatch, root: Path) -> Itera
 
 
 def _by_folder(writers: list[Entry], root: Path) -> Iterator[tuple[Path, list[Entry]]]:
-    """For each round and folder, the jobs that write there or in a folder above it."""
+    """Yield, for each round and folder, the jobs that write there or in a folder above it."""
     at: defaultdict[tuple[int, Path], list[Entry]] = defaultdict(list)
     for entry in writers:
         folder = real_path(root / os.path.expanduser(entry.job.cwd))

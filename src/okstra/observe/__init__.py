@@ -1,1 +1,1 @@
-"""Looking at a run from outside: liveness, waiting and logs. Nothing here changes it."""
+"""Read-only views of a run from outside: liveness, waiting and logs."""

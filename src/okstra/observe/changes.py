@@ -1,4 +1,4 @@
-"""Sleeping until one of some files changes.
+"""A file watcher, which sleeps until one of some files changes.
 
 `stat` decides, at a short interval, which works everywhere. On Linux a directory notification also
 cuts the sleep short, so that we can look less often and still wake sooner.
@@ -16,13 +16,13 @@ from okstra.util import files, log
 
 POLL_SECONDS = 0.025
 _NOTIFIED_POLL_SECONDS = 0.25
-"""Still needed, since a write from another machine to a network mount notifies nobody."""
+"""The poll interval under notifications, as a write to a network mount may notify nobody."""
 _SECONDS_PER_PATH = 0.001
-"""So that very many files cost no more than a few."""
+"""The interval added for each path, so that very many files cost no more CPU than a few."""
 
 
 class Changes:
-    """Make it before reading the files, so that no change can slip in between."""
+    """A watch on some files. Make it before reading them, so that no change can slip in between."""
 
     def __init__(self, paths: Sequence[str]) -> None:
         self.paths = paths
@@ -37,7 +37,7 @@ class Changes:
                 is_armed = _arm(folders)
                 if self._look() != self._before or (left := deadline - time.monotonic()) <= 0:
                     return
-                # Woken for nothing: a neighbour is busy, such as a growing log. Poll for a turn.
+                # If the last signal was for another file, such as a growing log, poll for one turn.
                 if is_armed and not was_woken:
                     patience = min(left, max(tick, _NOTIFIED_POLL_SECONDS))
                     was_woken = signal.sigtimedwait([signal.SIGIO], patience) is not None
@@ -51,7 +51,7 @@ class Changes:
 
 @contextmanager
 def _notifiers(folders: set[str]) -> Iterator[list[int]]:
-    """Descriptors of the folders, or none if not all of them can notify us."""
+    """Open the folders for notifications. Yield no descriptors unless all of them can notify."""
     can_notify = hasattr(fcntl, "F_NOTIFY") and not os.environ.get("OKSTRA_PORTABLE")
     if not can_notify or len(folders) > 64 or threading.active_count() > 1:
         yield []

@@ -13,7 +13,10 @@ from okstra.observe.changes import POLL_SECONDS
 
 
 class EventStream(ObjectReceiveStream[Event]):
-    """Reads the journal at its reader's pace, so it can neither lose an event nor stall the run."""
+    """A stream of a run's events, read from the journal at the consumer's pace.
+
+    It can therefore neither lose an event nor stall the run.
+    """
 
     def __init__(self, layout: RunLayout, *, follow: bool) -> None:
         self._journal: JournalReader | None = JournalReader(layout)

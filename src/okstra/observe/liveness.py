@@ -1,4 +1,7 @@
-"""Is a worker alive, done or lost? A grace counts from `startedAt`, or from a later waking."""
+"""The rules that decide whether a worker is alive, done or lost.
+
+A grace period counts from `startedAt`, or from when the machine last woke if that is later.
+"""
 
 import re
 from dataclasses import dataclass
@@ -19,29 +22,35 @@ _HEARTBEAT = re.compile(
 
 
 class Verdict(NamedTuple):
+    """A worker's liveness state, with the reason for it."""
+
     state: ProbeState
     reason: str | None = None
 
 
 class Moment(NamedTuple):
-    """The time of a look, and when the machine last woke, if the waiter has seen it sleep."""
+    """The time of a probe, and when the machine last woke, if the waiter has seen it sleep."""
 
     now: datetime
     woke_at: datetime | None = None
 
     def seconds_since(self, then: datetime) -> float:
-        """A worker that slept with the machine could give no sign, so a waking starts anew."""
+        """Return the seconds since `then` or the last waking: a sleeping worker gives no sign."""
         return (self.now - max(then, self.woke_at or then)).total_seconds()
 
 
 @dataclass(frozen=True, slots=True)
 class LivenessLimits:
+    """The seconds that a worker may take to launch, and may then go without a heartbeat."""
+
     launch_grace: float = 60
     max_idle: float = 300
 
 
 @dataclass(frozen=True, slots=True)
 class SidecarFacts:
+    """What a worker's status sidecar says, and whether the process that it names is gone."""
+
     written_at: datetime
     """When its attempt started, as far as the sidecar says."""
     exited: bool
@@ -51,7 +60,7 @@ class SidecarFacts:
 
 
 def parse_time(text: object) -> datetime | None:
-    """An ISO 8601 time. One without a zone is UTC, like every time in okstra's files."""
+    """Parse an ISO 8601 time. One without a zone is UTC, like every time in okstra's files."""
     try:
         moment = datetime.fromisoformat(str(text).strip())
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
@@ -88,7 +97,10 @@ def judge_supervised(job: JobState, *, owned: bool, run_id: str) -> Verdict:
 def judge_by_row(
     *, status: str, started_at: datetime | None, result_at: datetime | None, expects_result: bool
 ) -> Verdict | None:
-    """What an unsupervised row and its result settle alone. `result_at` is None if it is empty."""
+    """Judge an unsupervised worker by its row and result alone, or return None if they cannot tell.
+
+    `result_at` is None if the result is empty.
+    """
     completed = status == Status.COMPLETED
     if result_at and (completed or not is_leftover(result_at, started_at)):
         return Verdict(ProbeState.COMPLETED)
@@ -108,7 +120,7 @@ def judge_wrapper(
     launch_grace: float,
 ) -> Verdict:
     if sidecar and is_leftover(sidecar.written_at, started_at):
-        # The previous dispatch left it, and its log too unless that has grown since.
+        # The previous dispatch left this sidecar, and the log too unless that has grown since.
         sidecar, log_at = None, None if log_at and is_leftover(log_at, started_at) else log_at
     if sidecar and sidecar.exited:
         return Verdict(ProbeState.FAILED, f"it exited with code {sidecar.exit_code} and no result")

@@ -23,6 +23,8 @@ _UNFINISHED_LINE_SECONDS = 1
 
 
 class Output(NamedTuple):
+    """Some lines of output from one attempt of a worker."""
+
     worker_id: str
     attempt: int
     lines: list[str]
@@ -31,7 +33,10 @@ class Output(NamedTuple):
 def read_logs(
     journal: JournalReader, worker_ids: Sequence[str], *, follow: bool, with_output: bool
 ) -> Iterator[ev.Event | Output | None]:
-    """Yield None whenever there is nothing new. With `follow`, end when the run does."""
+    """Yield a run's events and output, and None whenever there is nothing new.
+
+    With `follow`, it goes on until the run ends.
+    """
     events, owned = journal.observe()
     select_workers(journal.state, worker_ids)
     tails = _Tails(journal)
@@ -77,7 +82,7 @@ class _Tails:
 
 
 class _Tail:
-    """One attempt's log, a bounded piece at a time."""
+    """A reader of one attempt's log, a bounded piece at a time."""
 
     def __init__(
         self,
@@ -109,7 +114,7 @@ class _Tail:
     def read_to_end(self) -> Iterator[Output]:
         if file := self._opened():
             with file:
-                # Up to its present end only, since a running worker may write faster than we read.
+                # Stop at the present end, since a running worker may write faster than we read.
                 position, end = file.tell(), file.seek(0, 2)
                 file.seek(position)
                 while file.tell() < end and (data := file.read(_READ_BYTES)):
@@ -120,7 +125,8 @@ class _Tail:
         if self._file is None:
             with suppress(OSError):
                 self._file = self._path.open("rb", buffering=0)
-            # Looked for second: if it is there, the usual name may be the next attempt's by now.
+            # Try the archived name second: if it exists, the usual name may be the next attempt's
+            # by now.
             with suppress(OSError):
                 kept = self._kept_path.open("rb", buffering=0)
                 if self._file:
@@ -129,7 +135,7 @@ class _Tail:
         return self._file
 
     def _output(self, data: bytes) -> Output:
-        """Empty data gives up waiting for the end of the last line."""
+        """Split new data into redacted lines. Empty data flushes an unfinished last line."""
         if self._decoder:
             said = (n.text for n in self._decoder.feed_stdout(data) if isinstance(n, DisplayText))
             lines = [line for text in said for line in redact(text, self._secrets).split("\n")]

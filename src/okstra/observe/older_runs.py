@@ -1,4 +1,4 @@
-"""The run that a user may have meant, when a command took the newest and that one is finished."""
+"""Hints about older, unfinished runs, for when a command took the newest and it is finished."""
 
 import shlex
 
@@ -11,7 +11,7 @@ from okstra.util.errors import OkstraError
 
 
 def older_unfinished(newest: RunLayout, command: str) -> list[str]:
-    """If `newest` is finished, a sentence for each other run that is not, newest first."""
+    """If `newest` is finished, return a sentence for each run that is not, newest first."""
     others = [layout for layout in reversed(list_runs(newest.root)) if layout != newest]
     if not others or _unfinished_state(newest):
         return []

@@ -1,4 +1,4 @@
-"""Whether a worker inside the lead has left a result in its current attempt."""
+"""The test of whether a worker inside the lead has left a result in its current attempt."""
 
 from pathlib import Path
 
@@ -14,7 +14,7 @@ def result_of(layout: RunLayout, plan: PlannedJob) -> Path:
 
 
 def result_fingerprint(layout: RunLayout, plan: PlannedJob) -> str | None:
-    """It changes with every write to the result, but not when the project is moved."""
+    """Return a value that changes with every write to the result, but not if the project moves."""
     found = files.stat_or_none(result_of(layout, plan))
     return f"{found.st_size}:{found.st_mtime_ns}" if found else None
 

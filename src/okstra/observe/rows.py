@@ -1,4 +1,4 @@
-"""Rows that no supervisor owns, as in a team-state written by hand: reading and probing them."""
+"""The reading and probing of rows that no supervisor owns, as in a hand-written team-state."""
 
 import difflib
 import json
@@ -26,16 +26,19 @@ _AUDIT_TAIL_BYTES = 2**20
 
 @dataclass(frozen=True, slots=True)
 class UnsupervisedRow:
+    """A team-state row whose worker's liveness must be judged from its files."""
+
     status: str
     started_at: datetime | None
     result: Path | None
     audit: Path | None = None
-    """Set for `audit-heartbeat`. A `wrapper-status` row has logs and sidecars instead."""
+    """The audit sidecar, for `audit-heartbeat`. `wrapper-status` uses logs and sidecars instead."""
     logs: tuple[Path, ...] = ()
     sidecars: tuple[Path, ...] = ()
 
     def probe(self, moment: Moment, patience: LivenessLimits) -> Verdict:
-        # The sidecar first: a worker writes its result and then exits, perhaps between our looks.
+        # Read the sidecar first: a worker writes its result and then exits, perhaps between our
+        # reads.
         sidecar = _newest_sidecar(self.sidecars)
         verdict = liveness.judge_by_row(
             status=self.status,
@@ -64,7 +67,7 @@ class UnsupervisedRow:
 def read_row(
     raw: dict[str, Any], base: Path, written_at: datetime | None, *, needs_result: bool
 ) -> UnsupervisedRow:
-    """Raise, naming each key that is missing or wrong, rather than guess."""
+    """Parse a team-state row. Raises `BadInput` naming each key that is missing or wrong."""
     reader = _RowReader(raw, base)
     status = reader.status()
     mode = reader.mode()
@@ -92,7 +95,10 @@ class _RowReader:
         self.faults: list[str] = []
 
     def status(self) -> str:
-        """A word of the lead's own, such as "running", means started. A near miss is a slip."""
+        """Read the status.
+
+        An unknown word such as "running" means started, but a typo is a fault.
+        """
         status = (
             str(self._raw.get("status") or Status.IN_PROGRESS).strip().lower().replace("_", "-")
         )
@@ -165,7 +171,7 @@ def _read_sidecar(path: Path) -> SidecarFacts | None:
 
 
 def _read_object(path: Path) -> dict[str, Any]:
-    """A sidecar that is half written still shows that its worker was launched."""
+    """Read a sidecar, or return {}: one that is half written still shows that it was launched."""
     try:
         value = json.loads(files.read_tail(path, 64 * 1024).removeprefix("\ufeff"))
     except (ValueError, RecursionError):

@@ -1,4 +1,4 @@
-"""Noticing that the machine has slept while a waiter followed its workers."""
+"""Detection of the machine's having slept while a waiter followed its workers."""
 
 import time
 from datetime import datetime
@@ -8,11 +8,14 @@ from okstra.util import clock
 
 _LEAST_SLEEP_SECONDS = 1
 _SHARE_OF_A_GRACE = 0.1
-"""A shorter delay is put down to load, or a busy machine could keep a dead worker alive."""
+"""The share of a grace period that a delay must exceed to count as sleep.
+
+A shorter one is put down to load, or a busy machine could keep a dead worker alive.
+"""
 
 
 class SleepDetector:
-    """A waiter's clock. It takes a look that comes far later than planned for a waking.
+    """A waiter's clock, which takes a probe far later than planned to mean that the machine slept.
 
     That also covers a paused virtual machine and a clock that was set forward, which a comparison
     with the monotonic clock would not.
@@ -27,7 +30,7 @@ class SleepDetector:
         self._woke_at: datetime | None = None
 
     def plan_to_wait(self, seconds: float) -> float:
-        """Say how long the waiter itself will sleep before its next look. Returns `seconds`."""
+        """Record how long the waiter itself will sleep before its next probe, and return that."""
         self._planned_seconds += seconds
         return seconds
 

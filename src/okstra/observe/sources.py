@@ -1,4 +1,4 @@
-"""Where probes get their rows: a run's journal, or a team-state file that stands alone."""
+"""The sources of workers to probe: a run's journal, or a team-state file that stands alone."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,13 +25,18 @@ _LATE_BATCH_SECONDS = 3
 
 
 class ProbeResult(NamedTuple):
+    """The verdict on one worker, with the path of its result file."""
+
     worker_id: str
     verdict: Verdict
     result_path: str | None
 
 
 class NotThereYet(BadInput):
-    """A lead starts the waiter beside the dispatch, so this may mend itself within `grace`."""
+    """The error for a run or a worker that does not exist yet, but may within `grace` seconds.
+
+    A lead starts the waiter at the same time as the dispatch.
+    """
 
     def __init__(self, message: str, grace: float) -> None:
         super().__init__(message)
@@ -39,11 +44,13 @@ class NotThereYet(BadInput):
 
 
 class Source(Protocol):
+    """Something that lists a run's workers and can judge their liveness."""
+
     def look(self, worker_ids: Sequence[str], moment: Moment) -> list[ProbeResult]:
-        """No ids means every row."""
+        """Probe the named workers, or all of them if none is named."""
 
     def watched_paths(self) -> list[Path]:
-        """The files whose change may mean that a result has landed."""
+        """Return the files whose change may mean that a result has landed."""
 
     def sync(self) -> None: ...
 
@@ -58,7 +65,7 @@ def open_source(team_state: Path, patience: LivenessLimits, *, needs_result: boo
 
 
 class JournalSource:
-    """Reads the journal and not its projection, which may be a moment behind."""
+    """A source that reads the journal itself, since its projection may be a moment behind."""
 
     def __init__(
         self, journal: JournalReader, patience: LivenessLimits, *, needs_result: bool
@@ -73,7 +80,7 @@ class JournalSource:
             self._journal.layout,
             self._patience.launch_grace,
         )
-        # The rows that it has are an earlier round's, and not what a bare wait is for.
+        # The run's present rows are an earlier round's, which a wait with no ids is not meant for.
         is_early = not state.jobs or (self._needs_result and not worker_ids)
         if state.awaits_dispatch and not state.cancelled and is_early:
             raise NotThereYet(f"run {layout.run_id}: {nothing_dispatched(layout, state)}", grace)
@@ -93,7 +100,7 @@ class JournalSource:
         ]
 
     def silent_in_lead_workers(self, moment: Moment) -> list[ProbeResult]:
-        """Those that have stopped beating and were never finished, result or no result."""
+        """Return the unfinished in-lead workers with no recent heartbeat, result or no result."""
         running = (
             job for job in self._journal.state.jobs.values() if not job.batch and job.is_open
         )
@@ -129,6 +136,8 @@ class JournalSource:
 
 
 class FileSource:
+    """A source that reads a team-state file for which there is no journal."""
+
     def __init__(self, path: Path, patience: LivenessLimits, *, needs_result: bool) -> None:
         self._path, self._patience, self._needs_result = path, patience, needs_result
         self._fingerprint: object = None

@@ -1,4 +1,4 @@
-"""Probing workers, and waiting for their results or for a run's end."""
+"""The probing of workers, and waits for their results or for a run's end."""
 
 import time
 from collections.abc import Sequence
@@ -16,13 +16,15 @@ from okstra.observe.sources import JournalSource, NotThereYet, ProbeResult, Sour
 from okstra.util import clock
 
 _FULL_LOOK_SECONDS = 0.25
-"""For what changes no watched file: a dead process, or a grace that runs out."""
+"""The interval of probes for what changes no file: a dead process, or a grace that runs out."""
 _BUSY_SHARE = 0.1
 _RETIRING_SECONDS = 0.002
 
 
 @dataclass(slots=True)
 class Target:
+    """A team-state file and the workers in it that a caller probes or waits for."""
+
     team_state: Path
     worker_ids: Sequence[str]
     source: Source | None = None
@@ -38,7 +40,7 @@ class Target:
         return self.source.look(self.worker_ids, moment)
 
     def look_patiently(self, patience: LivenessLimits, moment: Moment) -> list[ProbeResult]:
-        """What is not there yet counts as queued, until its own grace has run out."""
+        """Probe the workers, counting one that does not exist yet as queued until its grace ends."""
         try:
             sightings, self.absence = self.look(patience, moment, needs_result=True), None
         except NotThereYet as absence:
@@ -113,7 +115,8 @@ def wait_for_end(
                 return stalled
         if (left := deadline - time.monotonic()) <= 0:
             return []
-        if owned and not state.supervisor_pid:  # It lets go of its lock, which changes no file.
+        # The supervisor is about to release its lock, which changes no file, so poll.
+        if owned and not state.supervisor_pid:
             time.sleep(_RETIRING_SECONDS)
         else:
             changes.wait(min(left, _FULL_LOOK_SECONDS))

@@ -1,1 +1,1 @@
-"""What runs: the command line and the stream decoder of each agent CLI. No I/O."""
+"""Providers: the command line and the output decoder of each agent CLI. They do no I/O."""

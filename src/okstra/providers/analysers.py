@@ -1,4 +1,7 @@
-"""ruff and bandit: the roster when there is no account. Neither reads the project's own config."""
+"""The providers for ruff and bandit, the static analysers that review without an account.
+
+Neither reads the project's own config.
+"""
 
 import json
 from contextlib import suppress
@@ -16,16 +19,16 @@ from okstra.util.loose_json import Json, count_at, objects_at, text_at
 _LEVELS = {"HIGH": "error", "MEDIUM": "warning"}
 _NOT_THE_PROJECTS = ["venv", "node_modules", "site-packages", "build", "dist"]
 _PLAIN_PYTHON = {"PYTHONUTF8": "1", "PYTHONWARNINGS": "ignore"}
-"""Or the user's locale could garble bandit's paths, and their warning filters could end it."""
+"""Variables that stop the user's locale from garbling paths, and warnings from ending bandit."""
 
-# A project's config could set `fix = true`, or name an output file.
+# `--isolated` is needed because a project's config could set `fix = true`, or name an output file.
 RUFF = [
     *("ruff", "check", "--isolated", "--no-cache", "--select", "S,B,F", "--output-format", "sarif"),
     *("--target-version", "py313", "."),
 ]
 BANDIT = [
     *("bandit", "--quiet", "--ini", "/dev/null", "--format", "json", "--recursive", "."),
-    *("--skip", "B703"),  # It repeats B308, on the same lines.
+    *("--skip", "B703"),  # B703 repeats B308, on the same lines.
 ]
 
 
@@ -34,7 +37,7 @@ WHOLE_PROJECT = "whole-project"
 
 
 class Analyser(CustomProvider):
-    """ruff, and the base of any other built-in analyser."""
+    """The provider for ruff, and the base class of any other built-in analyser."""
 
     suffixes: tuple[str, ...] = (".py", ".pyi", ".ipynb")
     _skip_usual = ("--extend-exclude", ",".join([*_NOT_THE_PROJECTS, ".?*"]))
@@ -61,7 +64,11 @@ class Analyser(CustomProvider):
 
 
 class Bandit(Analyser):
-    """Its own SARIF writer crashes on some calls that span lines, so we write its JSON as SARIF."""
+    """The provider for bandit.
+
+    It converts bandit's JSON to SARIF, because bandit's own SARIF writer crashes on some calls that
+    span lines.
+    """
 
     suffixes = (".py", ".pyw")
     _skip_usual = ("--exclude", ",".join(f"*/{name}/*" for name in [*_NOT_THE_PROJECTS, ".*"]))
@@ -83,7 +90,8 @@ class _BanditDecoder(SarifDecoder):
         try:
             check_analyser_output(self._json)
         except BadInput:
-            self._report = self._json  # To be refused for its size, and not as broken JSON.
+            # Keep the oversized output, so that it is refused for its size and not as broken JSON.
+            self._report = self._json
             return []
         with suppress(ValueError, RecursionError):
             if isinstance(report := json.loads(self._json), dict) and "results" in report:

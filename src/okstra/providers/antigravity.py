@@ -1,4 +1,7 @@
-"""The Antigravity CLI, `agy`. Written from its release notes and users' reports, and never run."""
+"""The provider for the Antigravity CLI, `agy`.
+
+It was written from the release notes and users' reports, and has never been run.
+"""
 
 import json
 import re
@@ -28,8 +31,10 @@ _TIMED_OUT = re.compile(r"print[ _]timeout", re.IGNORECASE)
 
 
 class Antigravity(Provider):
+    """The provider that runs `agy` with a JSON stream on stdin and stdout."""
+
     family = "google"
-    idle_timeout_seconds = 1800  # Nothing says that it prints while it thinks.
+    idle_timeout_seconds = 1800  # It is not known to print anything while it thinks.
     streams_events = True
 
     def invocation(
@@ -41,7 +46,7 @@ class Antigravity(Provider):
         variant: str | None = None,
         settings: Settings = NO_SETTINGS,
     ) -> Invocation:
-        """`access` changes nothing: it has no read-only flag, and its own permissions decide."""
+        """Build the command line. `agy` has no read-only flag, so its own permissions decide."""
         argv = ["agy", *_STREAM, "--sandbox", "--disable-slash-commands", "--add-dir", cwd]
         argv += ["--print-timeout", "24h"]  # Some versions would give up after five minutes.
         return Invocation([*argv, "--model", model] if model else argv)
@@ -55,6 +60,8 @@ class Antigravity(Provider):
 
 
 class AntigravityDecoder(streams.EventDecoder):
+    """The decoder of `agy`'s event stream, whose `result` event holds the whole answer."""
+
     def __init__(self) -> None:
         super().__init__()
         self._conversation_id: str | None = None
@@ -83,7 +90,8 @@ class AntigravityDecoder(streams.EventDecoder):
 
     def _failure(self, exit_code: int, now: datetime) -> Failure | None:
         result, stderr = self._result, str(self._stderr)
-        if _TIMED_OUT.search(stderr):  # It still reports success, with part of the answer.
+        # After a timeout it still reports success, with part of the answer.
+        if _TIMED_OUT.search(stderr):
             return Failure(Reason.PROVIDER_ERROR, "agy reached its print timeout")
         if result is None:
             return self._unfinished(exit_code, now)
@@ -97,7 +105,7 @@ class AntigravityDecoder(streams.EventDecoder):
 
 
 def _tokens(usage: Json) -> Usage:
-    """Whether its counts overlap is not documented, so `total_tokens` decides."""
+    """Read the token counts. Whether they overlap is not documented, so `total_tokens` decides."""
     if not (total := count_at(usage, "total_tokens")):
         return Usage()
     prompt, cached = count_at(usage, "input_tokens"), count_at(usage, "cache_read_tokens")

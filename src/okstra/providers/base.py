@@ -1,4 +1,4 @@
-"""What every provider offers. A decoder takes bytes and gives notices, and never raises."""
+"""The interface of a provider, and the notices that its decoder makes from a CLI's output."""
 
 import json
 from abc import ABC, abstractmethod
@@ -27,12 +27,12 @@ class PrivateFile(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Invocation:
-    """How to start a CLI."""
+    """The command line and environment that start a CLI for one attempt."""
 
     argv: list[str]
     env: dict[str, str] = field(default_factory=dict)
     search_own_bin: bool = False
-    """The program may be installed beside okstra, which under pipx is not on the PATH."""
+    """Whether to look for the program beside okstra too, which under pipx is not on the PATH."""
     json_env: dict[str, Json] = field(default_factory=dict)
     """Keys to set in variables that hold a JSON object, which the user may have set as well."""
     private_file: PrivateFile | None = None
@@ -53,39 +53,41 @@ def _object_in(text: str) -> Json:
 
 @dataclass(frozen=True, slots=True)
 class Progress:
-    """Real work, which resets the idle timer. A ping or a retry notice is not progress."""
+    """A notice of real work, which resets the idle timer. A ping or a retry is not progress."""
 
     step: str | None = None
-    """Set for a step that is worth a line in the audit sidecar."""
+    """The name of the step, if it is worth a line in the audit sidecar."""
 
 
 @dataclass(frozen=True, slots=True)
 class DisplayText:
-    """The stream in words that a person can read."""
+    """A notice with a piece of the stream, in words that a person can read."""
 
     text: str
 
 
 @dataclass(frozen=True, slots=True)
 class AnswerPart:
+    """A notice with the next bytes of the worker's answer."""
+
     data: bytes
 
 
 @dataclass(frozen=True, slots=True)
 class Finished:
-    """The final event has come, so nothing is lost if the CLI is ended now."""
+    """A notice that the final event has come, so nothing is lost if the CLI is ended now."""
 
 
 @dataclass(frozen=True, slots=True)
 class MaybeFinished:
-    """For a stream with no final event. The next one may take it back."""
+    """A notice that a stream with no final event looks finished. A later one may take it back."""
 
     is_so: bool
 
 
 @dataclass(frozen=True, slots=True)
 class FatalError:
-    """The CLI goes on retrying, but cannot succeed."""
+    """A notice that the CLI cannot succeed, although it goes on retrying."""
 
 
 Notice = Progress | DisplayText | AnswerPart | Finished | MaybeFinished | FatalError
@@ -93,7 +95,7 @@ Notice = Progress | DisplayText | AnswerPart | Finished | MaybeFinished | FatalE
 
 @dataclass(frozen=True, slots=True)
 class DecodedOutcome:
-    """What a stream amounts to. No failure means that it gave an answer."""
+    """The outcome of an attempt, as its output tells it. With no failure, it gave an answer."""
 
     failure: Failure | None = None
     usage: Usage = field(default_factory=Usage)
@@ -101,56 +103,70 @@ class DecodedOutcome:
 
 
 class Decoder(Protocol):
+    """A parser of one attempt's output. It takes bytes, returns notices, and never raises."""
+
     def feed_stdout(self, data: bytes) -> list[Notice]:
-        """Empty data marks the end of the stream."""
+        """Decode the next bytes of stdout. Empty data marks the end of the stream."""
 
     def feed_stderr(self, data: bytes) -> list[Notice]: ...
 
     def reading(self, exit_code: int, now: datetime) -> DecodedOutcome:
-        """`exit_code` is negative for a signal. `now` is local: CLIs name times in local time."""
+        """Return the outcome once the CLI has exited.
+
+        `exit_code` is negative for a signal. `now` is in the local time zone, because CLIs name
+        times in local time.
+        """
 
 
 class Provider(ABC):
+    """An agent CLI: how to start it, how to decode its output, and what it can do.
+
+    A subclass implements `invocation` and `decoder`, and is listed in `registry.BUILT_IN`.
+    """
+
     idle_timeout_seconds: float = 600
     reports_cost = False
     streams_events = False
-    """Whether the log needs the decoder to be readable."""
+    """Whether it prints machine events, so that its log needs the decoder to be readable."""
     takes_variant = False
     """Whether it can be told a model's variant, such as how hard to think."""
     is_analyser = False
-    """It answers in SARIF, and does not read the prompt."""
+    """Whether it is a static analyser, which answers in SARIF and does not read the prompt."""
     family: str | None = None
-    """Who made its models. Agreement within one family is worth little."""
+    """The maker of its models. Agreement within one family is worth little."""
     login_check: tuple[str, ...] = ()
     """A command that costs nothing, and exits 0 if the CLI is logged in."""
     key_variable: str | None = None
     """A variable that stands in for a login, although `login_check` ignores it."""
     autoloaded_files: tuple[str, ...] = ()
-    """What it loads from its folder or those above, whatever its flags. Near one, it is started
-    in an empty folder instead, so its invocation must grant access to `cwd` by name."""
+    """The files that the CLI loads from its folder or those above, whatever its flags.
+
+    Near such a file it is started in an empty folder instead, so its invocation must grant access
+    to `cwd` by name.
+    """
     has_settings = False
     """Whether its invocation depends on the user's or the project's settings files."""
     project_files: tuple[str, ...] = ()
-    """Its settings files in a project's folders, the strongest first."""
+    """The names of its settings files in a project's folders, highest precedence first."""
     ignore_file: str | None = None
-    """A file like .gitignore, which hides files from it."""
+    """The name of a file like .gitignore, which hides files from the CLI."""
     sandbox_check: tuple[str, ...] = ()
-    """A command that costs nothing, and fails if the sandbox that it reads through cannot start."""
+    """A command that costs nothing, and fails if the CLI's sandbox cannot start."""
 
     def user_files(self, home: PurePath, env: Mapping[str, str]) -> list[PurePath]:
-        """The user's own settings files, the strongest first."""
+        """Return the user's own settings files, highest precedence first."""
         return []
 
     def denied(self, paths: Sequence[PurePath], settings: Settings) -> list[PurePath]:
-        """Those of the absolute `paths` that its settings forbid it to read."""
+        """Return those of the absolute `paths` that the CLI's settings forbid it to read."""
         return []
 
     def has_own_login(self, settings: Settings) -> bool | None:
-        """Whether it can log in as its settings say. None if that is for `login_check` to tell."""
+        """Return whether the settings give it a login, or None to leave that to `login_check`."""
         return None
 
     def sandbox_fault(self, output: str) -> CannotStart | None:
-        """What the output of a failed `sandbox_check` means. None if it is about something else."""
+        """Interpret a failed `sandbox_check`. Return None if the sandbox is not the cause."""
         return None
 
     @abstractmethod
@@ -163,7 +179,7 @@ class Provider(ABC):
         variant: str | None = None,
         settings: Settings = NO_SETTINGS,
     ) -> Invocation:
-        """Raises `CannotStart` if it would run against what `settings` say."""
+        """Build the command line. Raises `CannotStart` if it would go against `settings`."""
 
     @abstractmethod
     def decoder(self, model: str | None) -> Decoder: ...
@@ -173,12 +189,12 @@ class Provider(ABC):
 
 
 def not_a_command(prompt: str) -> str:
-    """A prompt such as "/usage ..." would be run as a command, and never reach the model."""
+    """Prefix a prompt such as "/usage ...", which the CLI would run as a slash command."""
     return f"Your task:\n\n{prompt}" if prompt.lstrip().startswith("/") else prompt
 
 
 def from_outside(prompt: str, cwd: str) -> str:
-    """For an agent that is not started in the folder that it works on."""
+    """Prefix a prompt with the project's path, for an agent that starts in another folder."""
     return (
         f"The project is in {cwd}, which is not your working directory. Relative paths below "
         f"start there. Give every tool an absolute path, also when you search.\n\n{prompt}"

@@ -1,4 +1,4 @@
-"""Claude Code, in print mode."""
+"""The provider for Claude Code, which runs in print mode."""
 
 import json
 import re
@@ -32,7 +32,10 @@ _STREAM = ["-p", "--output-format", "stream-json", "--verbose", "--include-parti
 _DISTRUST = ["--setting-sources", "user", "--strict-mcp-config", "--safe-mode"]
 _READ_TOOLS = ("Read", "Grep", "Glob")
 _AUTH_RETRIES = 3
-"""A subscription's token rotates, and the CLI gets over that within its first two retries."""
+"""How many retries to allow after a refused login.
+
+A subscription's token rotates, and the CLI recovers from that within its first two retries.
+"""
 _WHOLE_ANSWER = ("end_turn", "stop_sequence", "tool_use", "")
 _ACCESS: dict[Access, list[str]] = {
     "read": ["--permission-mode", "dontAsk", "--tools", "Read,Grep,Glob"],
@@ -54,6 +57,8 @@ _TOKEN_KEYS = {
 
 
 class Claude(Provider):
+    """The provider that runs `claude -p` with a fixed set of tools and no project settings."""
+
     family = "anthropic"
     login_check = ("claude", "auth", "status")
     reports_cost = True
@@ -79,12 +84,13 @@ class Claude(Provider):
     ) -> Invocation:
         claude_settings.check_endpoint(settings)
         argv = ["claude", *_STREAM, *_ACCESS[access]]
-        # Not in --settings, where one invalid value of the user's would void them all.
+        # These are not put in --settings, where one invalid value of the user's would void them
+        # all.
         if denied := claude_settings.deny_rules(settings):
             argv += ["--disallowedTools", *denied]
         argv += _DISTRUST
-        # It confines the tools to `cwd`, but also drops the user's settings. Those of another
-        # machine cannot be passed on, and may hold its login.
+        # --restricted confines the tools to `cwd`, but also drops the user's settings. Those of
+        # another machine cannot be passed on, and may hold its login.
         argv += [] if settings.is_remote else ["--restricted"]
         kept = claude_settings.without_permissions(settings)
         file = PrivateFile("--settings", "settings.json", json.dumps(kept)) if kept else None
@@ -101,7 +107,10 @@ class Claude(Provider):
 
 
 class ClaudeDecoder(streams.EventDecoder):
-    """`result` has only the last message, and at times nothing, so the text blocks count too."""
+    """The decoder of Claude Code's event stream.
+
+    The `result` event has only the last message, and at times nothing, so text blocks count too.
+    """
 
     _answer_event = re.compile(rb'^\{"type": ?"assistant"')
 
@@ -148,11 +157,13 @@ class ClaudeDecoder(streams.EventDecoder):
         self._result, text = result, text_at(result, "result")
         if text and text != self._last_text:
             yield DisplayText(text)
-        if not result.get("is_error"):  # `subtype` is "success" on API failures too.
+        # `subtype` cannot be used, as it is "success" on API failures too.
+        if not result.get("is_error"):
             if not text.strip():
                 self._answer.extend(self._draft)
             elif str(self._last_message).rstrip().endswith(text.rstrip()):
-                self._answer.extend(self._last_message)  # In case `result` is only its end.
+                # Take the whole message, in case `result` holds only its end.
+                self._answer.extend(self._last_message)
             else:
                 self._answer.add(text)
             yield self._answer.answer()
@@ -206,7 +217,7 @@ class ClaudeDecoder(streams.EventDecoder):
                 yield DisplayText(self._last_text)
             elif block.get("type") == "tool_use":
                 self._tool_uses += 1
-                self._drop_draft()  # It was narration.
+                self._drop_draft()  # Text before a tool call is narration, not the answer.
                 if block.get("name") in _READ_TOOLS:
                     self._open_reads.add(text_at(block, "id"))
                 yield from streams.tool_call(text_at(block, "name"), block.get("input"))
@@ -235,7 +246,7 @@ class ClaudeDecoder(streams.EventDecoder):
         return provider_failure(reason or Reason.PROVIDER_ERROR, text, now, self._resets_at)
 
     def _cut_short(self, result: Json) -> Failure | None:
-        """Ways to end with no error, and yet without a whole answer."""
+        """Return a failure if the CLI ended with no error and yet without a whole answer."""
         if text_at(result, "subtype").startswith("error"):
             cause = text_at(result, "subtype")
         elif text_at(result, "terminal_reason") not in ("completed", ""):
@@ -250,7 +261,7 @@ class ClaudeDecoder(streams.EventDecoder):
 
 
 def _tokens(result: Json) -> Usage:
-    """`modelUsage` also counts compaction and broken replies, so it matches the cost."""
+    """Read the token counts from `modelUsage`, which like the cost counts compaction and retries."""
     by_model = [part for part in object_at(result, "modelUsage").values() if isinstance(part, dict)]
     parts = by_model or [part for part in [object_at(result, "usage")] if part]
     if not parts:

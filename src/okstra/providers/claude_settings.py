@@ -1,4 +1,4 @@
-"""What a Claude worker keeps of the user's and the project's settings."""
+"""The parts of the user's and the project's Claude Code settings that a worker keeps."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -29,7 +29,7 @@ def user_files(home: PurePath, env: Mapping[str, str]) -> list[PurePath]:
 
 
 def without_permissions(settings: Settings) -> Json:
-    """The user's login, endpoint, model and so on, but nothing that widens a worker's access."""
+    """Return the user's settings (login, endpoint, model) without those that widen access."""
     kept = (file.as_json().items() for file in reversed(settings.user))
     return {key: value for items in kept for key, value in items if key != "permissions"}
 
@@ -49,7 +49,7 @@ def check_endpoint(settings: Settings) -> None:
 
 
 def deny_rules(settings: Settings) -> list[str]:
-    """Every rule that keeps a file from Claude, as `--disallowedTools` takes it."""
+    """Return every rule that keeps a file from Claude, as `--disallowedTools` takes it."""
     rules = [
         rule
         for file in (*settings.user, *settings.project)
@@ -80,14 +80,18 @@ def _rewritten(rule: str, kind: str, file: SettingsFile, settings: Settings) -> 
         # Starting a job answers "ask before any edit". Nobody can answer for a particular file.
         if kind == "deny":
             yield tool
-    elif not path.startswith("!"):  # An exception could be the change's own, to lift a rule.
+    # A "!" exception is skipped, since the change could have added it to lift a rule.
+    elif not path.startswith("!"):
         for pattern in _patterns(path, file, settings):
             # The option's parser would end the rule at a parenthesis in the path.
             yield f"{tool}({_PARENTHESIS.sub('?', pattern)})"
 
 
 def _patterns(path: str, file: SettingsFile, settings: Settings) -> Iterator[str]:
-    """To Claude `//x` is absolute, `/x` starts at the file's project, and `x` at its own folder."""
+    """Translate a rule's path into patterns that hold in the worker's folder.
+
+    To Claude `//x` is absolute, `/x` starts at the file's project, and `x` at its own folder.
+    """
     if path.startswith(("//", "~/")):
         yield path
         absolute = settings.env.get("HOME", "~") + path[1:] if path[0] == "~" else path[1:]

@@ -1,4 +1,4 @@
-"""The Codex CLI, in `exec` mode."""
+"""The provider for the Codex CLI, which runs in `exec` mode."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -35,16 +35,18 @@ _SANDBOX_ERROR = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _SANDBOX_ERROR_CHARACTERS = 1500
-"""More output than this is a file or a log, whatever it says of sandboxes."""
+"""The longest sandbox error. Longer output is a file or a log, whatever it says of sandboxes."""
 _SANDBOX_CURE = (
     "make `codex sandbox -- true` work, or use another worker. On Linux it needs user namespaces, "
     "which Docker denies by default"
 )
 _DIAGNOSTIC = re.compile(r"\S+: .*")
-"""How a program such as `cat` says why it failed. A match from `rg` has no space there."""
+"""The form of an error from a program such as `cat`. A match from `rg` has no space there."""
 
 
 class Codex(Provider):
+    """The provider that runs `codex exec` in its sandbox, with no approvals or MCP servers."""
+
     family = "openai"
     login_check = ("codex", "login", "status")
     key_variable = "CODEX_API_KEY"
@@ -95,7 +97,10 @@ def _sandbox_fault(output: str) -> CannotStart | None:
 
 
 class CodexDecoder(streams.EventDecoder):
-    """The answer is the messages marked as final or, if none is, the last after any tool call."""
+    """The decoder of Codex's event stream.
+
+    The answer is the messages marked as final or, if none is, the last one after any tool call.
+    """
 
     _answer_event = re.compile(rb'"type": ?"agent_message"')
 
@@ -119,7 +124,7 @@ class CodexDecoder(streams.EventDecoder):
                 self._turn_started = True
             case "item.started" | "item.updated" | "item.completed" as stage:
                 yield from self._item(object_at(event, "item"), done=stage == "item.completed")
-            case "error":  # Also reports a reconnect in a turn that goes on to succeed.
+            case "error":  # This event also reports a reconnect in a turn that goes on to succeed.
                 self._last_error = text_at(event, "message")
                 yield DisplayText(f"[{self._last_error}]")
                 if cause_named_in(self._last_error) is Reason.AUTH:
@@ -143,7 +148,8 @@ class CodexDecoder(streams.EventDecoder):
         elif kind in _TOOL_ITEMS and item_id not in self._open_tools:
             self._tool_uses += 1
             self._open_tools.add(item_id)
-            self._draft, self._has_final_answer = streams.Draft(), False  # It was narration.
+            # Text before a tool call is narration, not the answer.
+            self._draft, self._has_final_answer = streams.Draft(), False
             changed = " ".join(text_at(change, "path") for change in objects_at(item, "changes"))
             yield Progress(step=f"tool {kind}")
             yield DisplayText(f"[{kind}] {one_line(text_at(item, 'command') or changed, 200)}")
@@ -159,15 +165,20 @@ class CodexDecoder(streams.EventDecoder):
         if self._has_final_answer:
             self._draft.add(f"\n\n{text}" if is_final else "")
             return
-        if not (is_final and self._draft.has_gap):  # What was lost may have been its first part.
+        # Keep a draft with a gap: the lost event may have been this answer's first part.
+        if not (is_final and self._draft.has_gap):
             self._draft = streams.Draft()
         self._draft.add(text)
         self._has_final_answer = is_final
 
     def _command_ended(self, item: Json) -> None:
-        """Commands are its only way to read. One that exits 1 may have shown plenty, as a diff."""
+        """Count a finished command as a read or a failed one, as Codex reads only by commands.
+
+        One that exits with 1 may still have shown plenty, as `diff` does.
+        """
         code, output = item.get("exit_code"), text_at(item, "aggregated_output").strip()
-        if code == 0 or (code == 1 and not output):  # The latter is a search with no match.
+        # Exit code 1 with no output is a search with no match.
+        if code == 0 or (code == 1 and not output):
             self._reads.succeeded()
         elif len(output) <= _SANDBOX_ERROR_CHARACTERS and (fault := _sandbox_fault(output)):
             self._sandbox_failure = self._sandbox_failure or fault.failure
@@ -192,12 +203,12 @@ class CodexDecoder(streams.EventDecoder):
         if self._turn_end or reason is Reason.AUTH or (text and exit_code == 1):
             return provider_failure(reason or Reason.PROVIDER_ERROR, text or "codex failed", now)
         if self._turn_started and exit_code == 1 and not str(self._stderr).strip():
-            # How it answers SIGTERM and SIGINT: exit 1, and no final event.
+            # Codex answers SIGTERM and SIGINT by exiting with 1, with no final event.
             return Failure(Reason.SIGNAL, "codex was interrupted before it had answered")
         return self._unfinished(exit_code, now)
 
     def _names_only_the_model(self, text: str) -> bool:
-        """For an unknown model codex prints the server's text, with no status or code."""
+        """Guess whether an error is about an unknown model, for which Codex gives no status."""
         other_trouble = ("status 5", "stream disconnected", "capacity", "context")
         words = text.replace("`", " ").replace("'", " ").split()
         return self._model in words and not any(sign in text for sign in other_trouble)
@@ -209,7 +220,8 @@ def _tokens(usage: Json) -> Usage:
     read = count_at(usage, "cached_input_tokens")
     written = count_at(usage, "cache_write_input_tokens")
     return Usage.of_tokens(
-        uncached=max(0, count_at(usage, "input_tokens") - read - written),  # It includes both.
+        # `input_tokens` includes both cache counts.
+        uncached=max(0, count_at(usage, "input_tokens") - read - written),
         cache_read=read,
         cache_write=written,
         output=count_at(usage, "output_tokens"),

@@ -1,4 +1,4 @@
-"""What a Codex worker is kept from in the user's and the project's settings."""
+"""The overrides that keep a Codex worker from the user's and the project's unsafe settings."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -16,7 +16,7 @@ def user_files(home: PurePath, env: Mapping[str, str]) -> list[PurePath]:
 
 
 def overrides(cwd: str, settings: Settings) -> Iterator[str]:
-    """Values for `-c`."""
+    """Yield the values for `-c` that turn off project config, MCP servers and extra access."""
     # A trusted folder's config can start MCP commands, also for a job in one of its subfolders.
     folders = dict.fromkeys([cwd, *map(str, settings.folders)])
     yield f"projects={_table(dict.fromkeys(folders, 'trust_level=' + _quoted('untrusted')))}"
@@ -31,7 +31,7 @@ def overrides(cwd: str, settings: Settings) -> Iterator[str]:
 
 
 def _table(entries: Mapping[str, str]) -> str:
-    """Inline, because a dotted key cannot hold a name with a dot in it."""
+    """Write an inline TOML table, because a dotted key cannot hold a name with a dot in it."""
     return "{" + ",".join(f"{_quoted(name)}={{{entry}}}" for name, entry in entries.items()) + "}"
 
 
@@ -40,7 +40,7 @@ def _quoted(text: str) -> str:
 
 
 def has_own_login(settings: Settings) -> bool | None:
-    """Whether the user's own `model_provider` has its key. None if Codex's login is what counts."""
+    """Return whether the user's `model_provider` has its key, or None if Codex's login counts."""
     configs = [file.as_toml() for file in settings.user]
     name = next(filter(None, (text_at(config, "model_provider") for config in configs)), "")
     if name in _NEED_NO_CHATGPT_LOGIN:

@@ -1,4 +1,4 @@
-"""The user's own providers: the prompt on stdin, the answer on stdout."""
+"""Providers that the user defines: a command with the prompt on stdin and the answer on stdout."""
 
 import json
 import re
@@ -29,6 +29,8 @@ _SHOWN_BYTES = 4096
 
 
 class CustomProvider(Provider):
+    """A provider made from a command in the user's or the project's configuration."""
+
     def __init__(self, definition: ProviderDefinition) -> None:
         self._definition = definition
         self.family = definition.family
@@ -49,7 +51,8 @@ class CustomProvider(Provider):
         command = self._definition.command
         values = {"{model}": model or self._definition.model or "", "{variant}": variant or ""}
         if isinstance(command, str):
-            # In one pass, or a placeholder within a value would undo that value's quoting.
+            # Substitute in one pass, or a placeholder within a value would undo that value's
+            # quoting.
             line = _PLACEHOLDER.sub(lambda found: shlex.quote(values[found[0]]), command)
             return Invocation(["/bin/sh", "-c", line])
         for placeholder, value in values.items():
@@ -61,7 +64,7 @@ class CustomProvider(Provider):
 
 
 def _without_option(command: list[str], placeholder: str) -> list[str]:
-    """With no model, `--model {model}` and `--model={model}` are left out, as for a built-in."""
+    """Drop an option that has no value, such as `--model {model}` or `--model={model}`."""
     words = command[:1]
     for word in command[1:]:
         if word == placeholder and words[-1].startswith("-"):
@@ -72,6 +75,8 @@ def _without_option(command: list[str], placeholder: str) -> list[str]:
 
 
 class TextDecoder:
+    """The decoder of a CLI that prints plain text: all of stdout is the answer."""
+
     def __init__(self) -> None:
         self._stderr = StderrTail()
         self._opening = b""
@@ -93,7 +98,7 @@ def _shown(data: bytes) -> DisplayText:
 
 
 class SarifDecoder(TextDecoder):
-    """An analyser. Its exit code 1 with a valid report means findings, not failure."""
+    """The decoder of an analyser's SARIF. Exit code 1 with a valid report means findings."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -1,6 +1,6 @@
-"""Reading a cause from an exit code, or from a CLI's own error text.
+"""Classification of a failed attempt, from its exit code or the CLI's own error text.
 
-Only ever applied to a failed attempt, and never to an answer or to a tool's output.
+It is only ever applied to a failed attempt, and never to an answer or to a tool's output.
 """
 
 import re
@@ -55,7 +55,7 @@ _SIGNS = {
     ),
 }
 _PASSING_QUOTA = re.compile(r"per.?(?:minute|second)|retry (?:in|after) \d", re.IGNORECASE)
-"""Google words a limit per minute as it does a spent quota, billing advice and all."""
+"""Signs of a short-lived limit, which Google words like a spent quota, billing advice and all."""
 _LASTING_QUOTA = re.compile(r"daily|per.?day|monthly|credit|spend|balance", re.IGNORECASE)
 _OVERLOAD = re.compile(r"overloaded|high demand|at capacity|" + _STATUS + r"(?:503|529)\b", re.I)
 _REFUSAL = re.compile(
@@ -65,9 +65,9 @@ _REFUSAL = re.compile(
     r"|invalid api key)",
     re.IGNORECASE,
 )
-"""How a CLI begins when it prints a refusal in the place of its answer."""
+"""The ways in which a CLI begins when it prints a refusal instead of an answer."""
 REFUSAL_BYTES = 1000
-"""Output that is longer than this is an answer, whatever it says."""
+"""The longest refusal. Longer output is an answer, whatever it says."""
 
 CAUSE_BY_STATUS = {
     401: Reason.AUTH,
@@ -113,14 +113,17 @@ def cause_named_in(error_text: str) -> Reason | None:
 
 
 def is_overload(error_text: str) -> bool:
-    """Whether a provider's error says that its servers are busy, which takes seconds to pass."""
+    """Return whether an error says that the servers are busy, which takes seconds to pass."""
     return _OVERLOAD.search(error_text) is not None
 
 
 def provider_failure(
     reason: Reason, text: str, now: datetime, resets_at: datetime | None = None
 ) -> Failure:
-    """`reason` is what a status code or an error's type suggests. `text` may know better."""
+    """Build a failure with advice.
+
+    `reason` comes from a status code, and `text` may overrule it.
+    """
     named = cause_named_in(text)
     if named in (Reason.QUOTA_EXHAUSTED, Reason.PROMPT_TOO_LONG):
         reason = named
@@ -138,23 +141,24 @@ def exit_failure(code: int) -> Failure | None:
 
 
 def failure_from_stderr(code: int, stderr: str, now: datetime) -> Failure | None:
-    """For a CLI that failed without an error event."""
+    """Classify the failure of a CLI that exited without an error event."""
     failure = exit_failure(code)
     lines = [line.strip() for line in stderr.split("\n") if line.strip()]
     if failure is None or failure.reason is Reason.SIGNAL or not lines:
         return failure
-    for line in reversed(lines[-5:]):  # Earlier lines may be about trouble that it got over.
+    # Earlier lines may be about trouble that the CLI recovered from.
+    for line in reversed(lines[-5:]):
         if reason := cause_named_in(line):
             return provider_failure(reason, line, now, reset_time("\n".join(lines[-5:]), now))
     return Failure(failure.reason, f"{failure.message}: {lines[-1]}")
 
 
 def failure_from_output(code: int, stdout: bytes, stderr: str, now: datetime) -> Failure | None:
-    """For a CLI that prints plain text. Some, such as `claude -p`, refuse on stdout."""
+    """Classify the failure of a plain-text CLI. Some, such as `claude -p`, refuse on stdout."""
     failure = failure_from_stderr(code, stderr, now)
     if failure and failure.reason is Reason.EXIT_NONZERO and len(stdout) <= REFUSAL_BYTES:
         whole = printable(stdout.decode(errors="replace")).strip()
-        # A banner may come before it.
+        # A banner may come before the refusal, so the last line is tried too.
         for text in filter(_REFUSAL.match, (whole, whole.rpartition("\n")[2])):
             if reason := cause_named_in(text):
                 return provider_failure(reason, text, now)
@@ -164,19 +168,20 @@ def failure_from_output(code: int, stdout: bytes, stderr: str, now: datetime) ->
 
 
 def reset_time(text: str, now: datetime) -> datetime | None:
-    """When a limit lifts, if the text says so."""
+    """Return when a rate limit lifts, if the text says so."""
     if match := _EPOCH.search(text):
         return datetime.fromtimestamp(int(match[1]), UTC)
     with suppress(ValueError, OverflowError, KeyError, OSError):
         if match := _DURATION.search(text.lower()):
             parts = _DURATION_PART.findall(match[1])
             seconds = sum(float(amount) * _UNIT_SECONDS[unit] for amount, unit in parts)
-            # At least a second, or a limit that keeps saying "20ms" would be hammered.
+            # Wait at least a second, or a limit that keeps saying "20ms" would be hammered.
             return now + timedelta(seconds=max(1, seconds)) if parts else None
         if match := _TIMESTAMP.search(text):
             return datetime.fromisoformat(match[1]).astimezone(UTC)
         if match := _CLOCK.search(text):
-            return _next_time_on_clock(match, now).astimezone(UTC)  # Or journaling could overflow.
+            # Convert here, where an overflow is caught, and not when the time is journaled.
+            return _next_time_on_clock(match, now).astimezone(UTC)
     return None
 
 

@@ -1,4 +1,4 @@
-"""A worker's family, which is its model's maker, and how many families a set of workers is."""
+"""Model families: who made a worker's model, and how many makers a set of workers has."""
 
 import re
 from collections.abc import Collection
@@ -47,9 +47,9 @@ _BY_COMPANY = {maker: maker for maker in _MODELS} | {
     "zhipuai": "zhipu",
 }
 _EVERYDAY_WORDS = {"command", "nova", "palm", "seed", "solar", "sonar", "step", "titan"}
-"""A deployment may be called anything, so these count only at the start of a name."""
+"""Model names that are ordinary words, and so count only at the start of a deployment's name."""
 _HOSTS = {"alibaba", "amazon", "bytedance", "microsoft", "nvidia", "openai", "tencent"}
-"""These also serve others' models. `openai/` often means only a server that speaks its API."""
+"""Makers that also serve others' models. `openai/` often means only a server with its API."""
 
 _WORD = re.compile(r"o\d\b|[a-z]+")
 _OPENAI_REASONER = re.compile(r"o\d")
@@ -57,7 +57,7 @@ _BEDROCK_ID = re.compile(r"(?:[a-z-]+\.)?([a-z0-9]+)\.[a-z]")
 
 
 class Worker(Protocol):
-    """A member of a roster, as far as its independence goes."""
+    """What counting families needs to know about a member of a roster."""
 
     @property
     def family(self) -> str | None: ...
@@ -67,7 +67,7 @@ class Worker(Protocol):
 
 
 def maker_of(model: str) -> str | None:
-    """Who made `model`, through whichever host or gateway it is named. None if that is unclear."""
+    """Return who made `model`, through whichever host it is named, or None if that is unclear."""
     *path, name = model.casefold().split("/")
     for position, word in enumerate(_WORD.findall(name)):
         if _OPENAI_REASONER.fullmatch(word):
@@ -81,13 +81,13 @@ def maker_of(model: str) -> str | None:
 
 
 def usual_name(family: str) -> str:
-    """A family that a user has named, spelled as okstra spells it: "Claude" is "anthropic"."""
+    """Spell a family that a user has named as okstra does: "Claude" is "anthropic"."""
     name = _squeezed(family)
     return _BY_COMPANY.get(name) or _BY_MODEL.get(name) or family.casefold()
 
 
 def count_families(workers: Collection[Worker]) -> int:
-    """The fewest families that these workers can be.
+    """Return the smallest number of families that these workers can belong to.
 
     One of unknown family might share any other model's maker, but it is no analyser.
     """

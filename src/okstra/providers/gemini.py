@@ -1,4 +1,4 @@
-"""The Gemini CLI, without a terminal."""
+"""The provider for the Gemini CLI, which runs without a terminal."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -39,6 +39,8 @@ _SHOWN_LINE_CHARACTERS = 4096
 
 
 class Gemini(Provider):
+    """The provider that runs `gemini` under okstra's policies, with no extensions or MCP servers."""
+
     family = "google"
     key_variable = "GEMINI_API_KEY"
     autoloaded_files = (".gemini", ".env")
@@ -89,7 +91,10 @@ class Gemini(Provider):
 
 
 class GeminiDecoder(streams.EventDecoder):
-    """The answer comes only in deltas, and is what follows the last tool call."""
+    """The decoder of Gemini's event stream.
+
+    The answer comes only in deltas, and is whatever follows the last tool call.
+    """
 
     _answer_event = re.compile(rb'"role": ?"assistant"')
 
@@ -105,7 +110,7 @@ class GeminiDecoder(streams.EventDecoder):
         self._result: Json | None = None
 
     def feed_stderr(self, data: bytes) -> list[Notice]:
-        """The stream never has the HTTP status of a failure."""
+        """Watch stderr for the HTTP status of a failure, which the event stream never has."""
         for line in self._stderr_lines.feed(data):
             if match := _STATUS_ON_STDERR.match(line or b""):
                 self._http_status = int(match[1])
@@ -152,7 +157,7 @@ class GeminiDecoder(streams.EventDecoder):
         self._open_reads.discard(call_id)
 
     def _show(self, delta: str) -> Iterator[Notice]:
-        """Deltas break anywhere, so they are shown a line at a time."""
+        """Yield the text for display a line at a time, since deltas break anywhere."""
         lines, _, self._unshown = (self._unshown + delta).rpartition("\n")
         if lines:
             yield DisplayText(lines)

@@ -1,4 +1,4 @@
-"""What a Gemini worker keeps of the project's settings."""
+"""The parts of the project's Gemini settings that a worker keeps: endpoints and ignore files."""
 
 import json
 import re
@@ -23,7 +23,7 @@ _ENDPOINT_LINE = re.compile(
     re.MULTILINE,
 )
 _DENY_PRIORITY = 950
-"""Above the rules of read.toml."""
+"""The priority of a deny rule, which must be above the rules of read.toml."""
 _MAX_PATTERN_CHARACTERS = 1900
 _HIDDEN = "The project's ignore files hide this path."
 _PLAINER = "Give an absolute path, with no `..`, `.` or doubled slash in it."
@@ -49,7 +49,7 @@ def _endpoints(file: SettingsFile) -> dict[str, str]:
 
 
 def ignore_policy(settings: Settings) -> str:
-    """A policy that hides what the ignore files do, or "" if that is nothing.
+    """Return a policy that hides what the ignore files hide, or "" if that is nothing.
 
     gemini applies those files only below the folder that it starts in.
     """
@@ -66,7 +66,10 @@ def _read_rules(settings: Settings) -> Iterator[str]:
 
 
 def _search_rules(settings: Settings) -> Iterator[str]:
-    """A search skips what git ignores by itself. It must not start above any other hidden file."""
+    """Yield rules that forbid a search to start above a hidden file.
+
+    A search skips what git ignores by itself, so only the other hidden files count.
+    """
     yield _rule(_SEARCH, '"no_ignore":true', _HIDDEN)
     skipped = set(settings.git_ignored)
     exposed = [path for path in settings.ignored if skipped.isdisjoint([path, *path.parents])]
@@ -79,7 +82,7 @@ def _search_rules(settings: Settings) -> Iterator[str]:
 
 
 def _spellings(path: PurePath, settings: Settings) -> str:
-    """A regular expression for a path, absolute or relative, inside a JSON string."""
+    """Return a regular expression for a path, absolute or relative, inside a JSON string."""
     relative = path.relative_to(settings.folders[0])
     forms = (_quoted(form)[1:-1] for form in (str(path), str(relative), f"./{relative}"))
     return f"(?:{'|'.join(map(re.escape, forms))})"
@@ -88,7 +91,9 @@ def _spellings(path: PurePath, settings: Settings) -> str:
 def _rule(
     tools: tuple[str, ...], arguments: str, denial: str | None, priority: int = _DENY_PRIORITY
 ) -> str:
-    """gemini drops a rule whose pattern is long, looks ahead, or repeats a group, even with `?`."""
+    """Write one policy rule as TOML. gemini drops a rule whose pattern is long, looks ahead, or
+    repeats a group, even with `?`.
+    """
     if len(arguments) > _MAX_PATTERN_CHARACTERS:
         cause = "an ignored path is too long to be hidden from it"
         raise CannotStart(cause, "ignore a folder above that path, or use another worker")
@@ -98,6 +103,6 @@ def _rule(
 
 
 def _quoted(value: object) -> str:
-    """As JSON that is also TOML. One bad character would void the whole policy."""
+    """Write a value as JSON that is also TOML. One bad character would void the whole policy."""
     text = json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
     return text.encode(errors="replace").decode()

@@ -1,4 +1,4 @@
-"""OpenCode, in `run` mode."""
+"""The provider for OpenCode, which runs in `run` mode."""
 
 import json
 import re
@@ -30,7 +30,9 @@ _READ_TOOLS = ("read", "grep", "glob")
 
 
 class OpenCode(Provider):
-    # Their plugins load in spite of OPENCODE_DISABLE_PROJECT_CONFIG and --pure.
+    """The provider that runs `opencode run` as an agent with okstra's own permissions."""
+
+    # The plugins in these load in spite of OPENCODE_DISABLE_PROJECT_CONFIG and --pure.
     autoloaded_files = (".opencode", "opencode.json", "opencode.jsonc")
     idle_timeout_seconds = 1800  # It prints nothing while it thinks or writes.
     reports_cost = True
@@ -83,7 +85,10 @@ class OpenCode(Provider):
 
 
 class OpenCodeDecoder(streams.EventDecoder):
-    """The stream has no final event: a step that summarises a long session also ends in `stop`."""
+    """The decoder of OpenCode's event stream.
+
+    The stream has no final event: a step that summarises a long session also ends in `stop`.
+    """
 
     _answer_event = re.compile(rb'^\{"type": ?"text"')
 
@@ -106,7 +111,8 @@ class OpenCodeDecoder(streams.EventDecoder):
         self._session_id = self._session_id or streams.session_id_at(event, "sessionID")
         part = object_at(event, "part")
         match text_at(event, "type"):
-            case "step_start":  # Not progress: each retry of a broken request prints one.
+            # This is not progress, because each retry of a broken request prints one.
+            case "step_start":
                 self._draft, self._finish = streams.Draft(), None
                 yield MaybeFinished(False)
             case "text" if part.get("synthetic"):  # It tells the model to go on after a summary.
@@ -154,7 +160,7 @@ class OpenCodeDecoder(streams.EventDecoder):
 def _message(error: Json) -> str:
     name = text_at(error, "name")
     text = text_at(object_at(error, "data"), "message") or name or "opencode failed"
-    # That is all it says of a model that is not in its configuration.
+    # UnknownError is all that it says of a model that is not in its configuration.
     return f"{text} Does `opencode models` list the model?" if name == "UnknownError" else text
 
 

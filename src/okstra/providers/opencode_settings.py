@@ -1,4 +1,4 @@
-"""What an OpenCode worker may do, given the user's and the project's settings."""
+"""The permissions of an OpenCode worker, given the user's and the project's settings."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
@@ -12,7 +12,7 @@ CONFIG_VARIABLE = "OPENCODE_CONFIG_CONTENT"
 _NAMES = ("opencode.jsonc", "opencode.json")
 PROJECT_FILES = (*(f".opencode/{name}" for name in _NAMES), *_NAMES)
 _ENV_GUARD = {"*.env": "deny", "*.env.*": "deny", "*.env.example": "allow"}
-"""opencode's own default, which any rule for `read` replaces."""
+"""OpenCode's default rules for `.env` files, repeated as any rule for `read` replaces them."""
 # An edit of git's own files would be run as a command by the next `git status`.
 _GIT_GUARD = {"*/.git": "deny", "*/.git/*": "deny"}
 
@@ -48,7 +48,7 @@ def _endpoints(file: SettingsFile) -> dict[str, str]:
 
 
 def permissions(access: Access, cwd: str, settings: Settings) -> Json:
-    """The last rule that matches wins."""
+    """Build a worker's permission rules. Their order matters: the last match wins."""
     inside = cwd.rstrip("/").replace("*", "?") + "/*"
     rules: Json = {"*": "deny", "grep": "allow", "glob": "allow"}
     rules["read"] = _path_rules("read", _ENV_GUARD, settings)
@@ -68,11 +68,11 @@ def denied(paths: Sequence[PurePath], settings: Settings) -> list[PurePath]:
 
 
 def _path_rules(tool: str, guard: Mapping[str, str], settings: Settings) -> dict[str, str]:
-    """What any file denies is denied. Nothing that a file allows can lift that."""
+    """Merge the path rules of all settings files. What one file denies, no other can allow."""
     allowed, denied = {"*": "allow"}, list[str]()
     for file in (*_users(settings), *settings.project):
         given = object_at(object_at(file.as_json(), "permission"), tool)
-        if given.get("*") == "deny":  # A list of all that may be touched.
+        if given.get("*") == "deny":  # This file has an allow list of all that may be touched.
             allowed = {"*": "deny"} | dict.fromkeys(_patterns(given, ["allow"], settings), "allow")
         denied += _patterns(given, ["deny", "ask"], settings)
     kept = {
@@ -82,7 +82,10 @@ def _path_rules(tool: str, guard: Mapping[str, str], settings: Settings) -> dict
 
 
 def _patterns(rules: Json, actions: list[str], settings: Settings) -> Iterator[str]:
-    """A pattern starts at the repository's top. A worker sees none, so its paths start at `/`."""
+    """Yield a file's patterns, rewritten to start at `/`.
+
+    A pattern starts at the repository's top, but a worker sees no repository.
+    """
     for pattern, action in rules.items():
         if action not in actions or pattern == "*":
             continue

@@ -5,11 +5,14 @@ from okstra.journal.retry import Failure
 from okstra.util.text import one_line
 
 _FORGIVEN_FAILURES = 1
-"""A prompt often holds all that is needed, so one wrong path proves nothing."""
+"""How many failed reads are harmless. A prompt often holds all that is needed."""
 
 
 class Reads:
-    """A tally of a worker's attempts to read. A search that finds nothing is a success."""
+    """A count of a worker's reads, to tell one that could read nothing from one that slipped.
+
+    A search that finds nothing is a success.
+    """
 
     def __init__(self) -> None:
         self.has_succeeded = False

@@ -1,4 +1,4 @@
-"""Providers by name."""
+"""The table of built-in providers, and the look-up of a provider by name."""
 
 from okstra.contracts.config import ProviderDefinition
 from okstra.journal.state import JobState
@@ -27,5 +27,5 @@ def provider_named(name: str, definition: ProviderDefinition | None) -> Provider
 
 
 def provider_of(job: JobState) -> Provider | None:
-    """The provider of the job's next or current attempt. None for a command."""
+    """Return the provider of the job's next or current attempt, or None for a command."""
     return provider_named(job.provider, job.definition) if job.provider else None

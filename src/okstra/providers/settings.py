@@ -1,4 +1,4 @@
-"""What the user and the project have told an agent CLI, as values that a provider can weigh.
+"""An agent CLI's own settings, from the user and the project, as values for its provider.
 
 A worker is started without these files, since they can run commands and widen its access. Whatever
 in them protects the user has to be passed on, or the worker must not start.
@@ -22,7 +22,7 @@ _SWITCHED = {"0": "", "false": "", "no": "", "off": "", "true": "1", "yes": "1",
 
 
 class CannotStart(BadInput):
-    """The CLI must not be started, as when it would run against its own settings."""
+    """The error for a CLI that must not be started, as when it would go against its settings."""
 
     def __init__(self, cause: str, cure: str) -> None:
         super().__init__(f"{cause}; {cure}")
@@ -35,14 +35,14 @@ class CannotStart(BadInput):
 
 @dataclass(frozen=True, slots=True)
 class SettingsFile:
-    """One file of settings."""
+    """One settings file of an agent CLI, as text that is parsed on demand."""
 
     path: PurePath
     text: str
     folder: PurePath
     """The folder that it applies to. For a worker in a copy of the project, that is in the copy."""
     is_committed: bool = False
-    """It is the version in the last commit, which the change at hand may have edited."""
+    """Whether it is the version in the last commit, which the change at hand may have edited."""
     read_error: str | None = None
 
     def as_json(self) -> Json:
@@ -62,7 +62,8 @@ class SettingsFile:
         if isinstance(value, dict) and not self.read_error:
             return value
         if self.is_committed:
-            return {}  # It cannot be corrected any more, and the CLI could not read it either.
+            # A commit cannot be corrected any more, and the CLI could not read it either.
+            return {}
         raise CannotStart(
             f"{self.path} cannot be read ({cause}), so what it forbids is unknown",
             "correct that file",
@@ -76,7 +77,7 @@ def _parse_json_with_comments(text: str) -> object:
 
 @dataclass(frozen=True, slots=True)
 class Settings:
-    """The settings that apply to one worker. Of two files, the earlier outranks the later."""
+    """The CLI settings that apply to one worker. Of two files, the earlier outranks the later."""
 
     env: Mapping[str, str] = field(default_factory=dict)
     user: tuple[SettingsFile, ...] = ()
@@ -86,13 +87,13 @@ class Settings:
     top: PurePath = field(default_factory=lambda: PurePath("/"))
     """The top of the checkout that the worker is in."""
     originals: tuple[PurePath, ...] = ()
-    """If that is a copy or a worktree, the tops of the user's own checkouts."""
+    """If the worker is in a copy or a worktree, the top folders of the user's own checkouts."""
     ignored: tuple[PurePath, ...] = ()
     """Files and folders that the CLI's own ignore file hides."""
     git_ignored: tuple[PurePath, ...] = ()
-    """Those that git ignores, which the CLI would hide if it were started in the project."""
+    """The paths that git ignores, which the CLI would hide if it were started in the project."""
     is_remote: bool = False
-    """The CLI runs on another machine, whose user settings cannot be read from here."""
+    """Whether the CLI runs on another machine, whose user settings cannot be read from here."""
 
     @property
     def current_project(self) -> Iterator[SettingsFile]:
@@ -119,7 +120,7 @@ def is_same_endpoint(one: object, other: object) -> bool:
 
 
 def endpoint_conflict(file: SettingsFile, key: str, cure: str) -> CannotStart:
-    """The value is left out of the message, since a URL can hold a password."""
+    """Build the error for a pinned endpoint. Its value is left out: a URL can hold a password."""
     return CannotStart(
         f"{file.path} pins an endpoint with {key}. Workers do not take that from a project's "
         "files, so the code would have gone elsewhere",

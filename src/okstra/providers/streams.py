@@ -1,4 +1,4 @@
-"""What the decoders of JSON Lines streams share."""
+"""Building blocks for the decoders of JSON Lines streams."""
 
 import json
 import re
@@ -23,14 +23,17 @@ _EXITS_AFTER_A_SIGNAL = {129: -1, 130: -2, 137: -9, 143: -15}
 
 
 class LineSplitter:
-    """Splits on the newline byte alone: U+2028 and its kin are legal inside JSON strings."""
+    """A splitter of bytes into lines of bounded length.
+
+    It splits on the newline byte alone, because U+2028 and its kin are legal inside JSON strings.
+    """
 
     def __init__(self, max_bytes: int) -> None:
         self._max_bytes = max_bytes
         self._partial = bytearray()
         self._skipping = False
         self.skipped_head = b""
-        """How the last line that was past the cap began."""
+        """The start of the last line that was too long."""
 
     def feed(self, data: bytes) -> Iterator[bytes | None]:
         """Yield each whole line, or None for one past the cap. Empty data ends the last line."""
@@ -55,6 +58,8 @@ class LineSplitter:
 
 
 class StderrTail:
+    """The last few kilobytes of a CLI's stderr, from which a failure is explained."""
+
     def __init__(self) -> None:
         self._data = b""
 
@@ -66,12 +71,12 @@ class StderrTail:
 
 
 class Draft:
-    """Text that is the answer unless a tool call follows it, so it has to be held back."""
+    """A buffer for text that is the answer unless a tool call follows it."""
 
     def __init__(self) -> None:
         self._data = bytearray()
         self.has_gap = False
-        """An event that held a part of it could not be decoded."""
+        """Whether an event that held a part of the text could not be decoded."""
 
     def __str__(self) -> str:
         return self._data.decode()
@@ -100,10 +105,10 @@ class Draft:
 
 
 class EventDecoder(ABC):
-    """A decoder of a stream that has one JSON object a line."""
+    """The base class for the decoder of a stream that has one JSON object on each line."""
 
     _answer_event: re.Pattern[bytes] | None = None
-    """Matches the head of an event that holds text of the answer."""
+    """A pattern for the start of an event that holds text of the answer."""
 
     def __init__(self) -> None:
         self._draft = Draft()
@@ -132,7 +137,7 @@ class EventDecoder(ABC):
         return notices
 
     def _note_loss(self, head: bytes) -> bool:
-        """Return whether the event that begins so held a part of the answer."""
+        """Record a lost event by its first bytes. Return whether it held a part of the answer."""
         is_answer = bool(self._answer_event and self._answer_event.search(head))
         self._draft.has_gap |= is_answer
         return is_answer
@@ -142,7 +147,7 @@ class EventDecoder(ABC):
         return [DisplayText(data.decode(errors="replace").rstrip("\n"))]
 
     def _unfinished(self, exit_code: int, now: datetime) -> Failure:
-        """The failure of a stream that has no final event."""
+        """Return the failure of a stream that ended without its final event."""
         code = _EXITS_AFTER_A_SIGNAL.get(exit_code, exit_code)
         failure = failure_from_stderr(code, str(self._stderr), now)
         return failure or Failure(Reason.RESULT_MISSING, "it exited without a final answer")
