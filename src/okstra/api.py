@@ -19,8 +19,8 @@ from okstra.journal.file import Journal, JournalReader
 from okstra.journal.layout import RunLayout
 from okstra.journal.project import find_project_root, find_run
 from okstra.journal.projection import current_snapshot
-from okstra.observe.changes import POLL_SECONDS
 from okstra.observe.events import EventStream
+from okstra.observe.watcher import POLL_SECONDS
 from okstra.supervisor import cancel
 from okstra.supervisor import submit as admission
 from okstra.supervisor.append_lock import under_lock

@@ -6,10 +6,10 @@ import pytest
 
 from okstra.journal.file import JournalReader
 from okstra.journal.project import find_run
-from okstra.observe.changes import Changes
 from okstra.observe.liveness import LivenessLimits
 from okstra.observe.sleep import SleepDetector
 from okstra.observe.waiting import Target, wait_for_end, wait_for_results
+from okstra.observe.watcher import FileWatcher
 from okstra.util import clock
 from tests.observe.test_liveness import WRAPPED, write_team
 
@@ -24,7 +24,7 @@ def seconds_slept(monkeypatch):
     def sleep(_, seconds):
         sleeps.append(seconds if sleeps else HOUR)
 
-    monkeypatch.setattr(Changes, "wait", sleep)
+    monkeypatch.setattr(FileWatcher, "wait", sleep)
     monkeypatch.setattr(clock, "now", lambda: real_now + timedelta(seconds=sum(sleeps)))
     return sleeps
 
@@ -35,8 +35,8 @@ def in_lead(project):
     return find_run(project.root, None)
 
 
-def wait(team_state, patience):
-    report = wait_for_results([Target(team_state, [])], patience, timeout=60, interval=0.25)
+def wait(team_state, limits):
+    report = wait_for_results([Target(team_state, [])], limits, timeout=60, interval=0.25)
     return report.probes[0].state
 
 

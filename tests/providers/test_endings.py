@@ -5,7 +5,7 @@ import json
 import pytest
 
 from okstra.providers import streams
-from okstra.providers.base import DisplayText, Progress
+from okstra.providers.base import DisplayText, ProgressNotice
 from okstra.providers.registry import BUILT_IN
 from tests.providers.test_recordings import answer_in, decode
 from tests.support import recording
@@ -83,7 +83,7 @@ def test_geminis_retries_are_not_progress():
 
     notices, _ = decode("gemini", b"", stderr=stderr)
 
-    assert not any(isinstance(notice, Progress) for notice in notices)
+    assert not any(isinstance(notice, ProgressNotice) for notice in notices)
 
 
 def test_geminis_deltas_are_shown_as_lines():

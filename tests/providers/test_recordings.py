@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from okstra.providers.base import AnswerPart, FatalError, Progress
+from okstra.providers.base import AnswerPart, FatalError, ProgressNotice
 from okstra.providers.registry import BUILT_IN
 from okstra.util.text import printable
 from tests.support import FIXTURES, recording
@@ -92,7 +92,7 @@ def test_an_answer_about_limits_and_logins_is_just_an_answer(name):
 def test_pings_and_retry_notices_are_not_progress(name, event):
     notices, _ = decode(name, json.dumps(event).encode())
 
-    assert not any(isinstance(notice, Progress | FatalError) for notice in notices)
+    assert not any(isinstance(notice, ProgressNotice | FatalError) for notice in notices)
 
 
 @pytest.mark.parametrize(("name", "lines"), [("claude", 6), ("codex", 3), ("opencode", 1)])

@@ -67,7 +67,7 @@ def test_a_bare_machine_has_only_warnings_each_with_its_fix(machine):
 def test_an_agent_is_asked_outside_the_project(
     machine, monkeypatch, name, login, key, detail, is_usable
 ):
-    monkeypatch.setattr(readiness, "PATIENCE_SECONDS", 3)
+    monkeypatch.setattr(readiness, "PROBE_TIMEOUT_SECONDS", 3)
     install_agent(machine, name, login)
     if key:
         monkeypatch.setenv(key, "dummy")

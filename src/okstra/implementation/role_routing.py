@@ -8,8 +8,8 @@ from functools import cached_property
 from okstra.contracts.batch import Route
 from okstra.contracts.config import ModelChoice, ProviderDefinition
 from okstra.contracts.workflow_spec import Role, RoleRoutes, RosterMember
-from okstra.intake.config import Settings
-from okstra.intake.routing import ROLES, Candidate, Catalog, route_of
+from okstra.intake.config import MergedConfig
+from okstra.intake.routing import ROLES, Catalog, RouteCandidate, route_of
 from okstra.providers.base import Provider
 from okstra.providers.families import UNKNOWN
 from okstra.providers.registry import BUILT_IN, provider_named
@@ -41,12 +41,16 @@ class RoleAssignments:
     notes: list[str]
 
 
-def cast_roles(settings: Settings, executor: str | None, workers: Sequence[str]) -> RoleAssignments:
+def cast_roles(
+    settings: MergedConfig, executor: str | None, workers: Sequence[str]
+) -> RoleAssignments:
     return _RoleResolver(settings, executor, workers).cast()
 
 
 class _RoleResolver:
-    def __init__(self, settings: Settings, executor: str | None, workers: Sequence[str]) -> None:
+    def __init__(
+        self, settings: MergedConfig, executor: str | None, workers: Sequence[str]
+    ) -> None:
         self._settings = settings
         self._known = {*BUILT_IN, *settings.providers}
         self._catalog = Catalog(settings.model_catalog, self._known)
@@ -119,10 +123,10 @@ class _RoleResolver:
         self._faults += [fault._replace(key=key) for fault in seating.faults[-1:]]
         return not seating.faults
 
-    def _candidates(self, role: Role, provider: str) -> list[Candidate]:
+    def _candidates(self, role: Role, provider: str) -> list[RouteCandidate]:
         """A bare model name goes to `provider`."""
         return [
-            Candidate(
+            RouteCandidate(
                 route_of(choice.model, self._known) or Route(provider, choice.model),
                 key,
                 choice.variant,
@@ -132,26 +136,26 @@ class _RoleResolver:
 
     # Who is there, if nothing was asked for
 
-    def _agents(self, names: Sequence[str], source: str) -> list[Candidate]:
+    def _agents(self, names: Sequence[str], source: str) -> list[RouteCandidate]:
         seating = RosterBuilder(self._settings)
         seats = seating.roster(names, source)
         self._faults += seating.faults
         agents = {seat.provider for seat in seats if not seat.is_analyser}
         routes = map(Route.parse, names)
-        return [Candidate(route, source) for route in routes if route.provider in agents]
+        return [RouteCandidate(route, source) for route in routes if route.provider in agents]
 
-    def _rosters(self, *, may_probe: bool) -> Iterator[list[Candidate]]:
+    def _rosters(self, *, may_probe: bool) -> Iterator[list[RouteCandidate]]:
         yield self._agents(self._workers, "--workers")
         yield self._agents(self._settings.workers, "the configured roster")
         if may_probe and not self._workers and not self._settings.workers:
             yield self._logged_in
 
     @cached_property
-    def _logged_in(self) -> list[Candidate]:
+    def _logged_in(self) -> list[RouteCandidate]:
         """Asking the CLIs takes seconds."""
         return self._agents(*default_workers(self._settings))
 
-    def _first_roster(self) -> list[Candidate]:
+    def _first_roster(self) -> list[RouteCandidate]:
         if roster := next(filter(None, self._rosters(may_probe=True)), None):
             return roster
         message = "found no agent to do the work; name one, or log in to claude or codex"
@@ -171,7 +175,7 @@ class _RoleResolver:
         home = next(filter(None, routes), None) or self._first_roster()[0].route
         return self._cast("implement", self._candidates("implement", home.provider))
 
-    def _for_the_flag(self, named: Route) -> list[Candidate]:
+    def _for_the_flag(self, named: Route) -> list[RouteCandidate]:
         """The config fills in what the flag leaves open, and adds its fallbacks."""
         configured = self._candidates("implement", named.provider)
         fitting = [
@@ -180,7 +184,7 @@ class _RoleResolver:
             if one.route.provider == named.provider and named.model in (None, one.route.model)
         ]
         spares = [one for one in configured if _is_spare(one.source)]
-        return [*(fitting or [Candidate(named, "--executor")]), *spares]
+        return [*(fitting or [RouteCandidate(named, "--executor")]), *spares]
 
     def _review(self, executor: Route, implement: RoleRoutes) -> RoleRoutes:
         # Someone who runs their own provider has not asked to send the code to a real CLI.
@@ -214,8 +218,8 @@ class _RoleResolver:
         reason = f"{review.reason} It {verb} of the executor's own family."
         return review.model_copy(update={"reason": reason})
 
-    def _cast(self, role: Role, candidates: Sequence[Candidate]) -> RoleRoutes:
-        kept: dict[str, Candidate] = {}
+    def _cast(self, role: Role, candidates: Sequence[RouteCandidate]) -> RoleRoutes:
+        kept: dict[str, RouteCandidate] = {}
         for candidate in filter(self._is_allowed, candidates):
             kept.setdefault(str(candidate.route), candidate)
         skipped = list(dict.fromkeys(str(one) for one in candidates if not self._is_allowed(one)))
@@ -237,7 +241,7 @@ class _RoleResolver:
         variants = {route: one.variant for route, one in kept.items() if one.variant}
         return RoleRoutes(routes=list(kept), variants=variants, reason=f"{reason}.")
 
-    def _is_allowed(self, candidate: Candidate) -> bool:
+    def _is_allowed(self, candidate: RouteCandidate) -> bool:
         route = candidate.route
         if route.model is None and not candidate.source.startswith(("modelRouting", _DEDICATED)):
             return True  # okstra asks for no model, so it invents none.

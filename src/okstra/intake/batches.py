@@ -19,7 +19,7 @@ Jobs = Batch | Sequence[Job] | str | os.PathLike[str]
 
 
 @dataclass(frozen=True, slots=True)
-class Intake:
+class UncheckedBatch:
     """A batch that has been read but not yet checked, with the run that it is to join, if any."""
 
     document: documents.Document
@@ -32,14 +32,14 @@ class Intake:
         return check_batch(self.document, self.source, self.root, run, self.overrides)
 
 
-def read_batch(jobs: Jobs, root: Path, run: str | None, overrides: Overrides) -> Intake:
+def read_batch(jobs: Jobs, root: Path, run: str | None, overrides: Overrides) -> UncheckedBatch:
     """Read a batch. With no `run`, prompts that were written for a run go to that one."""
     document, source = _read(jobs)
     if run is not None:
         into: RunLayout | None = find_run(root, run)
     else:
         into = run_by_id(root, run_of_metadata(document, root) or "")
-    return Intake(document, source, into.root if into else root, into, overrides)
+    return UncheckedBatch(document, source, into.root if into else root, into, overrides)
 
 
 def _read(jobs: Jobs) -> tuple[documents.Document, str]:

@@ -23,7 +23,7 @@ from okstra.util.errors import BadInput, Fault
 
 
 @dataclass(slots=True)
-class Settings:
+class MergedConfig:
     """okstra's configuration, merged from the user's `config.json` and the `project.json`."""
 
     providers: dict[str, ProviderDefinition] = field(default_factory=dict)
@@ -40,14 +40,14 @@ class Settings:
     warnings: list[str] = field(default_factory=list)
 
 
-def load_settings(root: Path) -> Settings:
+def load_settings(root: Path) -> MergedConfig:
     """Read and merge the user's and the project's configuration.
 
     A cloned repository is not trusted: its file may add providers, but replaces and starts none.
     """
     project_file = root / ".okstra/project.json"
     user, project = _read(okstra_home() / "config.json"), _read(project_file)
-    settings = Settings(
+    settings = MergedConfig(
         providers=dict(user.providers),
         families=project.families | user.families,
         prices=project.prices | user.prices,

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 
 from okstra.intake.cli_settings import user_settings
 from okstra.providers.base import Provider
-from okstra.providers.settings import CannotStart, Settings
+from okstra.providers.settings import CannotStart, CliSettings
 from okstra.util import log
 
-PATIENCE_SECONDS = 20
+PROBE_TIMEOUT_SECONDS = 20
 
 
-def ask(argv: Sequence[str]) -> subprocess.CompletedProcess[str] | None:
+def run_probe(argv: Sequence[str]) -> subprocess.CompletedProcess[str] | None:
     """Run a short command. Return None if it cannot be run, or does not answer in time."""
     with (
         log.suppress(OSError, subprocess.TimeoutExpired),
@@ -26,7 +26,7 @@ def ask(argv: Sequence[str]) -> subprocess.CompletedProcess[str] | None:
             capture_output=True,
             text=True,
             errors="replace",
-            timeout=PATIENCE_SECONDS,
+            timeout=PROBE_TIMEOUT_SECONDS,
         )
         outcome["exit_code"] = done.returncode
         return done
@@ -40,7 +40,7 @@ def program_of(provider: Provider) -> str:
 def has_own_login(provider: Provider) -> bool | None:
     """Return whether the user's settings give a login for another service, or None if not set."""
     with log.suppress(CannotStart):  # A broken file is reported when the CLI is about to start.
-        return provider.has_own_login(Settings(os.environ, user_settings(provider, os.environ)))
+        return provider.has_own_login(CliSettings(os.environ, user_settings(provider, os.environ)))
     return None
 
 
@@ -50,11 +50,11 @@ def is_logged_in(provider: Provider) -> bool | None:
         return has_login and shutil.which(program_of(provider)) is not None
     if provider.key_variable and os.environ.get(provider.key_variable):
         return shutil.which(program_of(provider)) is not None
-    answer = ask(provider.login_check) if provider.login_check else None
+    answer = run_probe(provider.login_check) if provider.login_check else None
     return answer.returncode == 0 if answer else None
 
 
 def sandbox_fault(provider: Provider) -> CannotStart | None:
     """Return why a CLI's sandbox cannot start, or None if nothing is known against it."""
-    answer = ask(provider.sandbox_check) if provider.sandbox_check else None
+    answer = run_probe(provider.sandbox_check) if provider.sandbox_check else None
     return provider.sandbox_fault(answer.stderr) if answer and answer.returncode else None

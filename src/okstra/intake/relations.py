@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from okstra.contracts.validation import Faults
-from okstra.intake.shape import Entry
+from okstra.intake.shape import JobEntry
 from okstra.journal.state import RunState
 from okstra.util.errors import Fault
 from okstra.util.text import quoted
@@ -18,7 +18,7 @@ _DEFAULT_RESULT = re.compile(
 )
 
 
-def check_relations(entries: list[Entry], run: RunState, root: Path, faults: Faults) -> None:
+def check_relations(entries: list[JobEntry], run: RunState, root: Path, faults: Faults) -> None:
     by_id = _check_ids(entries, run, faults)
     _check_result_paths(entries, run, root, faults)
     for entry in entries:
@@ -34,9 +34,9 @@ def _as_file_name(name: str) -> str:
     return unicodedata.normalize("NFD", name).casefold() if sys.platform == "darwin" else name
 
 
-def _check_ids(entries: list[Entry], run: RunState, faults: Faults) -> dict[str, Entry]:
+def _check_ids(entries: list[JobEntry], run: RunState, faults: Faults) -> dict[str, JobEntry]:
     taken = {_as_file_name(name): "a worker of this run" for name in run.jobs}
-    by_id: dict[str, Entry] = {}
+    by_id: dict[str, JobEntry] = {}
     for entry in filter(lambda entry: entry.has_id, entries):
         worker_id = entry.job.worker_id
         if holder := taken.get(_as_file_name(worker_id)):
@@ -54,7 +54,7 @@ def _check_ids(entries: list[Entry], run: RunState, faults: Faults) -> dict[str,
     return by_id
 
 
-def _check_result_paths(entries: list[Entry], run: RunState, root: Path, faults: Faults) -> None:
+def _check_result_paths(entries: list[JobEntry], run: RunState, root: Path, faults: Faults) -> None:
     def identity(path: str) -> str:
         return _as_file_name(os.path.realpath(root / os.path.expanduser(path)))
 
@@ -76,7 +76,7 @@ def _check_result_paths(entries: list[Entry], run: RunState, root: Path, faults:
 
 
 def _dependency_faults(
-    entry: Entry, by_id: dict[str, Entry], run: RunState, faults: Faults
+    entry: JobEntry, by_id: dict[str, JobEntry], run: RunState, faults: Faults
 ) -> Iterator[Fault]:
     for index, name in enumerate(entry.job.depends_on):
         key = f"dependsOn[{index}]"
@@ -93,7 +93,7 @@ def _dependency_faults(
             yield Fault(message, entry.label, key, quoted(name))
 
 
-def _cycles(by_id: dict[str, Entry]) -> Iterator[list[str]]:
+def _cycles(by_id: dict[str, JobEntry]) -> Iterator[list[str]]:
     """Yield the dependency cycles. There is no recursion: a chain may be as long as the batch."""
     finished: set[str] = set()
     reported: set[str] = set()

@@ -13,9 +13,9 @@ from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.isolation import WorktreeSetup
 from okstra.contracts.jobs import BackendName, BatchOptions
 from okstra.contracts.validation import Faults, format_path
-from okstra.intake.config import Settings, load_settings
+from okstra.intake.config import MergedConfig, load_settings
 from okstra.intake.relations import check_relations
-from okstra.intake.shape import Entry, read_shape
+from okstra.intake.shape import JobEntry, read_shape
 from okstra.intake.writers import rival_writers
 from okstra.journal.layout import stored_path
 from okstra.journal.state import RunState
@@ -83,13 +83,13 @@ class _Planner:
         self._warnings: list[str] = []
 
     @cached_property
-    def _settings(self) -> Settings:
+    def _settings(self) -> MergedConfig:
         """Loaded on demand, so that a fault in a config file does not stop plain commands."""
         settings = load_settings(self._root)
         self._warnings += settings.warnings
         return settings
 
-    def plan(self, entries: list[Entry]) -> CheckedBatch:
+    def plan(self, entries: list[JobEntry]) -> CheckedBatch:
         options = self._options
         jobs = [self._plan_job(entry) for entry in entries]
         worktrees = self._plan_worktrees(entries, jobs)
@@ -119,7 +119,7 @@ class _Planner:
         )
 
     def _plan_worktrees(
-        self, entries: list[Entry], jobs: list[PlannedJob]
+        self, entries: list[JobEntry], jobs: list[PlannedJob]
     ) -> dict[str, WorktreeSetup]:
         asking = {e.label: job for e, job in zip(entries, jobs, strict=True) if e.job.worktree}
         if not asking:
@@ -130,7 +130,7 @@ class _Planner:
         self._faults.extend(worktree_faults(asking, self._root, setup))
         return {job.worker_id: setup for job in asking.values()}
 
-    def _plan_job(self, entry: Entry) -> PlannedJob:
+    def _plan_job(self, entry: JobEntry) -> PlannedJob:
         job = entry.job
         self._check_kind(entry)
         model = job.model_execution_value or job.model
@@ -172,7 +172,7 @@ class _Planner:
             expects=entry.meta.expects if entry.meta else None,
         )
 
-    def _check_kind(self, entry: Entry) -> None:
+    def _check_kind(self, entry: JobEntry) -> None:
         job, faulty = entry.job, entry.faulty_keys
         if job.command and job.provider:
             self._fault(entry, "command", 'give "command" or "provider", not both')
@@ -202,7 +202,7 @@ class _Planner:
         guess = self._faults.guess(name, known)
         self._faults.append(Fault(message, job, key, quoted(name), expected, guess))
 
-    def _take_prompt(self, entry: Entry) -> str | None:
+    def _take_prompt(self, entry: JobEntry) -> str | None:
         """Freeze the prompt, so that a later edit of its file cannot change a retry or a resume."""
         text, path = entry.job.prompt, entry.job.prompt_path
         if text is not None and path:
@@ -222,7 +222,7 @@ class _Planner:
             self._digest_by_path[path] = digest
         return digest
 
-    def _read_prompt(self, entry: Entry, path: str) -> str | None:
+    def _read_prompt(self, entry: JobEntry, path: str) -> str | None:
         file = self._resolve(path)
         if not os.path.exists(file):
             neighbours = next(os.walk(file.parent), ("", [], []))[2]
@@ -239,7 +239,7 @@ class _Planner:
             self._fault(entry, "promptPath", str(error))
             return None
 
-    def _check_model_header(self, entry: Entry, prompt: str, model: str) -> None:
+    def _check_model_header(self, entry: JobEntry, prompt: str, model: str) -> None:
         if header := _MODEL_HEADER.search(prompt, endpos=_HEADER_CHARACTERS):
             # The header may name the role as well, as in "Codex worker, gpt-5".
             named = header[1].strip()
@@ -252,7 +252,7 @@ class _Planner:
                     Fault(message, entry.label, "modelExecutionValue", quoted(model), quoted(named))
                 )
 
-    def _take_cwd(self, entry: Entry) -> str:
+    def _take_cwd(self, entry: JobEntry) -> str:
         job = entry.job
         if job.cwd == ".":
             return job.cwd
@@ -262,7 +262,7 @@ class _Planner:
             self._fault(entry, "cwd", f"there is no folder {quoted(job.cwd, 200)}")
         return stored_path(self._root, folder)
 
-    def _take_result_path(self, entry: Entry) -> str | None:
+    def _take_result_path(self, entry: JobEntry) -> str | None:
         if (path := entry.job.result_path) is None:
             return None
         file = self._resolve(path)
@@ -294,5 +294,5 @@ class _Planner:
     def _resolve(self, path: str) -> Path:
         return Path(os.path.normpath(self._root / os.path.expanduser(path)))
 
-    def _fault(self, entry: Entry, key: str, message: str) -> None:
+    def _fault(self, entry: JobEntry, key: str, message: str) -> None:
         self._faults.append(Fault(message, entry.label, key))

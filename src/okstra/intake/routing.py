@@ -23,7 +23,7 @@ _ROLE_OF = {word: role for role in ROLES for word in (role, *_SYNONYMS[role].spl
 _FIRST_PART = re.compile(r"([^:/]*)([:/]?)(.*)", re.DOTALL)
 
 
-class Candidate(NamedTuple):
+class RouteCandidate(NamedTuple):
     """A provider and model that a flag or the config proposes for a role."""
 
     route: Route

@@ -31,7 +31,7 @@ _OVERRIDES = {
 
 
 @dataclass(slots=True)
-class Entry:
+class JobEntry:
     """One job of a batch after the first pass, with only those of its keys that are valid."""
 
     job: Job
@@ -47,7 +47,7 @@ class Entry:
 
 def read_shape(
     document: Document, source: str, root: Path, faults: Faults
-) -> tuple[BatchOptions, list[Entry]]:
+) -> tuple[BatchOptions, list[JobEntry]]:
     raw_options, raw_jobs, jobs_at = _split(document.value, source, faults)
     if len(raw_jobs) > MAX_JOBS:
         raise BadInput(f"{source} has {len(raw_jobs):,} jobs, past the limit of {MAX_JOBS:,}")
@@ -75,7 +75,7 @@ def read_shape(
             raise BadInput.listing(source, faults)
         if job is None:  # It has no usable id, so lend it one to get its other keys checked too.
             job = Faults().validate(Job, merged | {"workerId": "_"}).model or Job(worker_id="_")
-        entries.append(Entry(job, label, faulty | (faulty_defaults - raw.keys()), meta))
+        entries.append(JobEntry(job, label, faulty | (faulty_defaults - raw.keys()), meta))
     return options, entries
 
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from okstra.contracts.batch import PlannedBatch
-from okstra.intake.shape import Entry
+from okstra.intake.shape import JobEntry
 from okstra.util.errors import Fault
 from okstra.util.files import real_path
 from okstra.util.text import quoted
@@ -16,7 +16,7 @@ from okstra.util.text import quoted
 _FIX = 'give each "worktree": true, or order them with "dependsOn" or "round"'
 
 
-def rival_writers(entries: list[Entry], plan: PlannedBatch, root: Path) -> Iterator[Fault]:
+def rival_writers(entries: list[JobEntry], plan: PlannedBatch, root: Path) -> Iterator[Fault]:
     writers = [entry for entry in entries if entry.job.access == "write" and not entry.job.worktree]
     if len(writers) < 2 or plan.concurrency == 1:
         return
@@ -29,7 +29,7 @@ def rival_writers(entries: list[Entry], plan: PlannedBatch, root: Path) -> Itera
     for folder, group in _by_folder(writers, root):
         # They take turns only if each waits for the one before it.
         for first, second in pairwise(sorted(group, key=lambda e: turns[e.job.worker_id])):
-            if second.label in blamed or _share_one_seat(group, plan):
+            if second.label in blamed or _share_one_slot(group, plan):
                 continue
             if not _waits_for(second.job.worker_id, first.job.worker_id, needs, turns):
                 blamed.add(second.label)
@@ -38,9 +38,9 @@ def rival_writers(entries: list[Entry], plan: PlannedBatch, root: Path) -> Itera
                 yield Fault(message, second.label, "access")
 
 
-def _by_folder(writers: list[Entry], root: Path) -> Iterator[tuple[Path, list[Entry]]]:
+def _by_folder(writers: list[JobEntry], root: Path) -> Iterator[tuple[Path, list[JobEntry]]]:
     """Yield, for each round and folder, the jobs that write there or in a folder above it."""
-    at: defaultdict[tuple[int, Path], list[Entry]] = defaultdict(list)
+    at: defaultdict[tuple[int, Path], list[JobEntry]] = defaultdict(list)
     for entry in writers:
         folder = real_path(root / os.path.expanduser(entry.job.cwd))
         at[entry.job.round, folder].append(entry)
@@ -49,7 +49,7 @@ def _by_folder(writers: list[Entry], root: Path) -> Iterator[tuple[Path, list[En
         yield folder, [entry for place in places for entry in at.get((number, place), [])]
 
 
-def _share_one_seat(group: list[Entry], plan: PlannedBatch) -> bool:
+def _share_one_slot(group: list[JobEntry], plan: PlannedBatch) -> bool:
     provider = group[0].job.provider
     return plan.limits.get(provider or "") == 1 and all(
         entry.job.provider == provider and not entry.job.fallback for entry in group

@@ -14,7 +14,7 @@ from okstra.journal.file import JournalReader
 from okstra.journal.layout import RunLayout
 from okstra.journal.projection import current_snapshot
 from okstra.mcp_server import arguments, replies
-from okstra.observe.logs import Output, read_logs
+from okstra.observe.logs import OutputLines, read_logs
 from okstra.render.excerpts import place
 from okstra.tasks.report_files import beside
 from okstra.util.errors import BadInput
@@ -55,10 +55,10 @@ def _row(row: WorkerRow) -> Json:
 
 def logs(layout: RunLayout, given: arguments.Logs) -> Json:
     """Logs may be gigabytes, so only a page of them is ever held."""
-    kept: deque[tuple[Event | Output, str]] = deque(maxlen=given.limit)
+    kept: deque[tuple[Event | OutputLines, str]] = deque(maxlen=given.limit)
     total = 0
     for source in _log_sources(layout, given):
-        lines = source.lines if isinstance(source, Output) else [""]
+        lines = source.lines if isinstance(source, OutputLines) else [""]
         if given.offset is None:
             wanted = lines[-given.limit :]
         else:
@@ -75,19 +75,19 @@ def logs(layout: RunLayout, given: arguments.Logs) -> Json:
     )
 
 
-def _log_sources(layout: RunLayout, given: arguments.Logs) -> Iterator[Event | Output]:
+def _log_sources(layout: RunLayout, given: arguments.Logs) -> Iterator[Event | OutputLines]:
     levels = LEVELS[LEVELS.index(given.level) :]
     with JournalReader(layout) as journal:
         for source in read_logs(journal, given.workers, follow=False, with_output="info" in levels):
-            if isinstance(source, Output):
+            if isinstance(source, OutputLines):
                 from_thread.check_cancelled()
                 yield source
             elif source and source.level in levels:
                 yield source
 
 
-def _log_entry(source: Event | Output, line: str) -> Json:
-    if isinstance(source, Output):
+def _log_entry(source: Event | OutputLines, line: str) -> Json:
+    if isinstance(source, OutputLines):
         return {"event": "output", "workerId": source.worker_id, "text": printable(line)}
     return source.model_dump(mode="json", exclude=_BULKY_EVENT_FIELDS, exclude_none=True)
 

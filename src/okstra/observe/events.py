@@ -9,7 +9,7 @@ from okstra.contracts.base import RunStatus
 from okstra.contracts.events import Event
 from okstra.journal.file import JournalReader
 from okstra.journal.layout import RunLayout
-from okstra.observe.changes import POLL_SECONDS
+from okstra.observe.watcher import POLL_SECONDS
 
 
 class EventStream(ObjectReceiveStream[Event]):

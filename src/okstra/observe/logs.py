@@ -22,7 +22,7 @@ _LONGEST_LINE = 64 * 1024
 _UNFINISHED_LINE_SECONDS = 1
 
 
-class Output(NamedTuple):
+class OutputLines(NamedTuple):
     """Some lines of output from one attempt of a worker."""
 
     worker_id: str
@@ -32,7 +32,7 @@ class Output(NamedTuple):
 
 def read_logs(
     journal: JournalReader, worker_ids: Sequence[str], *, follow: bool, with_output: bool
-) -> Iterator[ev.Event | Output | None]:
+) -> Iterator[ev.Event | OutputLines | None]:
     """Yield a run's events and output, and None whenever there is nothing new.
 
     With `follow`, it goes on until the run ends.
@@ -76,7 +76,7 @@ class _Tails:
         secrets = self._environments.secrets_of(event.worker_id)
         self.open[event.worker_id] = _Tail(self._journal.layout, event, decoder, secrets)
 
-    def finish(self, worker_id: str) -> Iterator[Output]:
+    def finish(self, worker_id: str) -> Iterator[OutputLines]:
         if tail := self.open.pop(worker_id, None):
             yield from tail.read_to_end()
 
@@ -102,7 +102,7 @@ class _Tail:
         self._unfinished = ""
         self._grew_at = time.monotonic()
 
-    def read(self) -> Output | None:
+    def read(self) -> OutputLines | None:
         file = self._opened()
         if file and (data := file.read(_READ_BYTES)):
             self._grew_at = time.monotonic()
@@ -111,7 +111,7 @@ class _Tail:
             return self._output(b"")
         return None
 
-    def read_to_end(self) -> Iterator[Output]:
+    def read_to_end(self) -> Iterator[OutputLines]:
         if file := self._opened():
             with file:
                 # Stop at the present end, since a running worker may write faster than we read.
@@ -134,7 +134,7 @@ class _Tail:
                 self._file = kept
         return self._file
 
-    def _output(self, data: bytes) -> Output:
+    def _output(self, data: bytes) -> OutputLines:
         """Split new data into redacted lines. Empty data flushes an unfinished last line."""
         if self._decoder:
             said = (n.text for n in self._decoder.feed_stdout(data) if isinstance(n, DisplayText))
@@ -145,6 +145,6 @@ class _Tail:
             if self._unfinished and (not data or len(self._unfinished) >= _LONGEST_LINE):
                 lines.append(self._unfinished)
                 self._unfinished = ""
-        return Output(
+        return OutputLines(
             self._started.worker_id, self._started.attempt, [line.rstrip("\r") for line in lines]
         )

@@ -36,7 +36,7 @@ class UnsupervisedRow:
     logs: tuple[Path, ...] = ()
     sidecars: tuple[Path, ...] = ()
 
-    def probe(self, moment: Moment, patience: LivenessLimits) -> Verdict:
+    def probe(self, moment: Moment, limits: LivenessLimits) -> Verdict:
         # Read the sidecar first: a worker writes its result and then exits, perhaps between our
         # reads.
         sidecar = _newest_sidecar(self.sidecars)
@@ -53,14 +53,14 @@ class UnsupervisedRow:
             audit = files.read_tail(self.audit, _AUDIT_TAIL_BYTES)
             beat = liveness.newest_heartbeat(audit, moment.now)
             return liveness.judge_heartbeat(
-                started_at=started_at, last_beat=beat, moment=moment, max_idle=patience.max_idle
+                started_at=started_at, last_beat=beat, moment=moment, max_idle=limits.max_idle
             )
         return liveness.judge_wrapper(
             started_at=started_at,
             sidecar=sidecar,
             log_at=max(filter(None, map(files.modified_at, self.logs)), default=None),
             moment=moment,
-            launch_grace=patience.launch_grace,
+            launch_grace=limits.launch_grace,
         )
 
 

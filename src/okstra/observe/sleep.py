@@ -21,9 +21,9 @@ class SleepDetector:
     with the monotonic clock would not.
     """
 
-    def __init__(self, patience: LivenessLimits | None = None) -> None:
-        patience = patience or LivenessLimits()
-        grace = min(patience.launch_grace, patience.max_idle)
+    def __init__(self, limits: LivenessLimits | None = None) -> None:
+        limits = limits or LivenessLimits()
+        grace = min(limits.launch_grace, limits.max_idle)
         self._least_sleep = max(_LEAST_SLEEP_SECONDS, grace * _SHARE_OF_A_GRACE)
         self._looked_at, self._cpu_then = clock.now(), time.process_time()
         self._planned_seconds = 0.0

@@ -43,10 +43,10 @@ class NotThereYet(BadInput):
         self.grace = grace
 
 
-class Source(Protocol):
+class ProbeSource(Protocol):
     """Something that lists a run's workers and can judge their liveness."""
 
-    def look(self, worker_ids: Sequence[str], moment: Moment) -> list[ProbeResult]:
+    def probe(self, worker_ids: Sequence[str], moment: Moment) -> list[ProbeResult]:
         """Probe the named workers, or all of them if none is named."""
 
     def watched_paths(self) -> list[Path]:
@@ -55,30 +55,30 @@ class Source(Protocol):
     def sync(self) -> None: ...
 
 
-def open_source(team_state: Path, patience: LivenessLimits, *, needs_result: bool) -> Source:
+def open_source(team_state: Path, limits: LivenessLimits, *, needs_result: bool) -> ProbeSource:
     layout = RunLayout.of_team_state(team_state)
     if layout and files.modified_at(layout.journal, non_empty=True):
-        return JournalSource(JournalReader(layout), patience, needs_result=needs_result)
+        return JournalSource(JournalReader(layout), limits, needs_result=needs_result)
     if files.stat_or_none(team_state) is None:
-        raise NotThereYet(f"there is no team-state file {team_state}", patience.launch_grace)
-    return FileSource(team_state, patience, needs_result=needs_result)
+        raise NotThereYet(f"there is no team-state file {team_state}", limits.launch_grace)
+    return FileSource(team_state, limits, needs_result=needs_result)
 
 
 class JournalSource:
     """A source that reads the journal itself, since its projection may be a moment behind."""
 
     def __init__(
-        self, journal: JournalReader, patience: LivenessLimits, *, needs_result: bool
+        self, journal: JournalReader, limits: LivenessLimits, *, needs_result: bool
     ) -> None:
-        self._journal, self._patience, self._needs_result = journal, patience, needs_result
+        self._journal, self._limits, self._needs_result = journal, limits, needs_result
         self._in_lead_results: list[Path] = []
 
-    def look(self, worker_ids: Sequence[str], moment: Moment) -> list[ProbeResult]:
+    def probe(self, worker_ids: Sequence[str], moment: Moment) -> list[ProbeResult]:
         owned = self._journal.catch_up()
         state, layout, grace = (
             self._journal.state,
             self._journal.layout,
-            self._patience.launch_grace,
+            self._limits.launch_grace,
         )
         # The run's present rows are an earlier round's, which a wait with no ids is not meant for.
         is_early = not state.jobs or (self._needs_result and not worker_ids)
@@ -105,10 +105,10 @@ class JournalSource:
             job for job in self._journal.state.jobs.values() if not job.batch and job.is_open
         )
         seen = (
-            ProbeResult(job.id, self._row(job, None).probe(moment, self._patience), None)
+            ProbeResult(job.id, self._row(job, None).probe(moment, self._limits), None)
             for job in running
         )
-        return [sighting for sighting in seen if not sighting.verdict.state.is_healthy]
+        return [result for result in seen if not result.verdict.state.is_healthy]
 
     def watched_paths(self) -> list[Path]:
         return [self._journal.layout.journal, *self._in_lead_results]
@@ -122,12 +122,12 @@ class JournalSource:
     def _judge(self, job: JobState, owned: bool, moment: Moment) -> Verdict:
         layout = self._journal.layout
         if job.status is Status.COMPLETED and not job.batch:
-            return self._row(job, self._result(job)).probe(moment, self._patience)
+            return self._row(job, self._result(job)).probe(moment, self._limits)
         if job.batch or not job.is_open:  # What a failed worker has left is no result.
             return judge_supervised(job, owned=owned, run_id=layout.run_id)
         if has_own_result(layout, job):
             return Verdict(ProbeState.COMPLETED)
-        return self._row(job, None).probe(moment, self._patience)
+        return self._row(job, None).probe(moment, self._limits)
 
     def _row(self, job: JobState, result: Path | None) -> UnsupervisedRow:
         layout = self._journal.layout
@@ -138,12 +138,12 @@ class JournalSource:
 class FileSource:
     """A source that reads a team-state file for which there is no journal."""
 
-    def __init__(self, path: Path, patience: LivenessLimits, *, needs_result: bool) -> None:
-        self._path, self._patience, self._needs_result = path, patience, needs_result
+    def __init__(self, path: Path, limits: LivenessLimits, *, needs_result: bool) -> None:
+        self._path, self._limits, self._needs_result = path, limits, needs_result
         self._fingerprint: object = None
         self._rows: dict[str, UnsupervisedRow] = {}
 
-    def look(self, worker_ids: Sequence[str], moment: Moment) -> list[ProbeResult]:
+    def probe(self, worker_ids: Sequence[str], moment: Moment) -> list[ProbeResult]:
         fingerprint = files.fingerprint(self._path)
         if fingerprint is None or fingerprint != self._fingerprint:
             self._rows = self._read_rows(worker_ids)
@@ -151,7 +151,7 @@ class FileSource:
         return [
             ProbeResult(
                 worker_id,
-                row.probe(moment, self._patience),
+                row.probe(moment, self._limits),
                 str(row.result) if row.result else None,
             )
             for worker_id, row in self._rows.items()
@@ -168,7 +168,7 @@ class FileSource:
         team = self._read_team()
         by_id = self._index(team)
         is_live = team.get("status") == RunStatus.IN_PROGRESS
-        grace = self._patience.launch_grace if is_live else 0
+        grace = self._limits.launch_grace if is_live else 0
         if not by_id:
             raise NotThereYet(f"{self._path} has no workers", grace)
         for worker_id in worker_ids:
@@ -191,7 +191,7 @@ class FileSource:
             document = documents.parse_json_object(text, str(self._path))
         except BadInput as error:  # An editor may be in the middle of saving it.
             raise NotThereYet(
-                str(error), min(self._patience.launch_grace, _UNFINISHED_WRITE_SECONDS)
+                str(error), min(self._limits.launch_grace, _UNFINISHED_WRITE_SECONDS)
             ) from None
         for at, flaw in document.flaws:
             raise BadInput(f"{self._path}: {quoted(at[-1])}: {flaw}")

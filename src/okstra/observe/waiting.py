@@ -9,13 +9,13 @@ from okstra.contracts.base import RunStatus, build_now
 from okstra.contracts.events import LAST_EVENTS
 from okstra.contracts.probes import LivenessReport, Probe, ProbeState
 from okstra.journal.file import JournalReader
-from okstra.observe.changes import POLL_SECONDS, Changes
 from okstra.observe.liveness import LivenessLimits, Moment, Verdict
 from okstra.observe.sleep import SleepDetector
-from okstra.observe.sources import JournalSource, NotThereYet, ProbeResult, Source, open_source
+from okstra.observe.sources import JournalSource, NotThereYet, ProbeResult, ProbeSource, open_source
+from okstra.observe.watcher import POLL_SECONDS, FileWatcher
 from okstra.util import clock
 
-_FULL_LOOK_SECONDS = 0.25
+_FULL_PROBE_SECONDS = 0.25
 """The interval of probes for what changes no file: a dead process, or a grace that runs out."""
 _BUSY_SHARE = 0.1
 _RETIRING_SECONDS = 0.002
@@ -27,22 +27,20 @@ class Target:
 
     team_state: Path
     worker_ids: Sequence[str]
-    source: Source | None = None
+    source: ProbeSource | None = None
     absence: NotThereYet | None = None
     absent_since: float = 0
 
-    def look(
-        self, patience: LivenessLimits, moment: Moment, *, needs_result: bool
+    def probe(
+        self, limits: LivenessLimits, moment: Moment, *, needs_result: bool
     ) -> list[ProbeResult]:
-        self.source = self.source or open_source(
-            self.team_state, patience, needs_result=needs_result
-        )
-        return self.source.look(self.worker_ids, moment)
+        self.source = self.source or open_source(self.team_state, limits, needs_result=needs_result)
+        return self.source.probe(self.worker_ids, moment)
 
-    def look_patiently(self, patience: LivenessLimits, moment: Moment) -> list[ProbeResult]:
-        """Probe the workers, counting one that does not exist yet as queued until its grace ends."""
+    def probe_with_grace(self, limits: LivenessLimits, moment: Moment) -> list[ProbeResult]:
+        """Probe the workers. One that does not exist yet is queued until its grace ends."""
         try:
-            sightings, self.absence = self.look(patience, moment, needs_result=True), None
+            results, self.absence = self.probe(limits, moment, needs_result=True), None
         except NotThereYet as absence:
             if self.absence is None or self.absence.grace != absence.grace:
                 self.absent_since = time.monotonic()
@@ -51,42 +49,42 @@ class Target:
                 raise
             verdict = Verdict(ProbeState.QUEUED, str(absence))
             return [ProbeResult(worker_id, verdict, None) for worker_id in self.worker_ids]
-        return sightings
+        return results
 
 
-Sightings = list[tuple[Target, ProbeResult]]
+ProbeResults = list[tuple[Target, ProbeResult]]
 
 
-def probe_once(targets: list[Target], patience: LivenessLimits) -> LivenessReport:
+def probe_once(targets: list[Target], limits: LivenessLimits) -> LivenessReport:
     moment = Moment(clock.now())
     return _report(
-        [(t, seen) for t in targets for seen in t.look(patience, moment, needs_result=False)]
+        [(t, seen) for t in targets for seen in t.probe(limits, moment, needs_result=False)]
     )
 
 
 def wait_for_results(
-    targets: list[Target], patience: LivenessLimits, *, timeout: float, interval: float
+    targets: list[Target], limits: LivenessLimits, *, timeout: float, interval: float
 ) -> LivenessReport:
     """Return once every result has landed, one cannot land any more, or `timeout` has passed."""
     began = time.monotonic()
     build_now(Probe, LivenessReport, *LAST_EVENTS)
-    detector = SleepDetector(patience)
+    detector = SleepDetector(limits)
     while True:
-        looked_at, changes = time.monotonic(), Changes(_watched_paths(targets))
+        looked_at, watcher = time.monotonic(), FileWatcher(_watched_paths(targets))
         moment = detector.now()
-        sightings = [(t, seen) for t in targets for seen in t.look_patiently(patience, moment)]
-        if _is_settled(targets, sightings):
+        results = [(t, seen) for t in targets for seen in t.probe_with_grace(limits, moment)]
+        if _is_settled(targets, results):
             for source in filter(None, (target.source for target in targets)):
                 source.sync()  # What we report must survive a power cut.
-            return _report(sightings)
+            return _report(results)
         if (left := began + timeout - time.monotonic()) <= 0:
-            return _report(sightings, timed_out=True)
-        if changes.paths == _watched_paths(targets):
+            return _report(results, timed_out=True)
+        if watcher.paths == _watched_paths(targets):
             cost = time.monotonic() - looked_at
             if cost > POLL_SECONDS:  # A huge, busy run must not keep us looking all the time.
-                time.sleep(min(left, cost / _BUSY_SHARE, _FULL_LOOK_SECONDS))
-            changes.wait(
-                detector.plan_to_wait(min(left, interval, max(_FULL_LOOK_SECONDS, cost * 200)))
+                time.sleep(min(left, cost / _BUSY_SHARE, _FULL_PROBE_SECONDS))
+            watcher.wait(
+                detector.plan_to_wait(min(left, interval, max(_FULL_PROBE_SECONDS, cost * 200)))
             )
 
 
@@ -103,14 +101,14 @@ def wait_for_end(
         detector or SleepDetector(),
     )
     while True:
-        changes = Changes([str(journal.layout.journal)])
+        watcher = FileWatcher([str(journal.layout.journal)])
         owned = journal.catch_up()
         state = journal.state
         if state.status(owned=owned) is not RunStatus.IN_PROGRESS:
             journal.sync()
             return []
         if time.monotonic() >= next_look:
-            next_look = time.monotonic() + _FULL_LOOK_SECONDS
+            next_look = time.monotonic() + _FULL_PROBE_SECONDS
             if stalled := source.silent_in_lead_workers(detector.now()):
                 return stalled
         if (left := deadline - time.monotonic()) <= 0:
@@ -119,11 +117,11 @@ def wait_for_end(
         if owned and not state.supervisor_pid:
             time.sleep(_RETIRING_SECONDS)
         else:
-            changes.wait(min(left, _FULL_LOOK_SECONDS))
+            watcher.wait(min(left, _FULL_PROBE_SECONDS))
 
 
-def _is_settled(targets: list[Target], sightings: Sightings) -> bool:
-    states = {seen.verdict.state for _, seen in sightings}
+def _is_settled(targets: list[Target], results: ProbeResults) -> bool:
+    states = {seen.verdict.state for _, seen in results}
     have_landed = states <= {ProbeState.COMPLETED} and not any(t.absence for t in targets)
     return have_landed or not all(state.is_healthy for state in states)
 
@@ -133,7 +131,7 @@ def _watched_paths(targets: list[Target]) -> list[str]:
     return [str(path) for paths in watched for path in paths]
 
 
-def _report(sightings: Sightings, *, timed_out: bool = False) -> LivenessReport:
+def _report(results: ProbeResults, *, timed_out: bool = False) -> LivenessReport:
     probes = [
         Probe(
             worker_id=seen.worker_id,
@@ -142,7 +140,7 @@ def _report(sightings: Sightings, *, timed_out: bool = False) -> LivenessReport:
             team_state_path=str(target.team_state.absolute()),
             result_path=seen.result_path,
         )
-        for target, seen in sightings
+        for target, seen in results
     ]
     healthy = all(probe.state.is_healthy for probe in probes)
     return LivenessReport(ok=healthy and not timed_out, timed_out=timed_out, probes=probes)

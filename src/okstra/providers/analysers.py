@@ -11,7 +11,7 @@ from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.jobs import Access
 from okstra.providers.base import Invocation, Notice
 from okstra.providers.custom import CustomProvider, SarifDecoder
-from okstra.providers.settings import NO_SETTINGS, Settings
+from okstra.providers.settings import NO_SETTINGS, CliSettings
 from okstra.util.document_size import MAX_SARIF_BYTES, check_analyser_output
 from okstra.util.errors import BadInput
 from okstra.util.loose_json import Json, count_at, objects_at, text_at
@@ -56,7 +56,7 @@ class Analyser(CustomProvider):
         access: Access,
         cwd: str,
         variant: str | None = None,
-        settings: Settings = NO_SETTINGS,
+        settings: CliSettings = NO_SETTINGS,
     ) -> Invocation:
         argv = super().invocation(model=None, access=access, cwd=cwd).argv
         skip = self._skip_nothing if variant == WHOLE_PROJECT else self._skip_usual

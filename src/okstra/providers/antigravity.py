@@ -19,11 +19,11 @@ from okstra.providers.base import (
     Finished,
     Invocation,
     Notice,
-    Progress,
+    ProgressNotice,
     Provider,
 )
 from okstra.providers.failures import cause_named_in, provider_failure
-from okstra.providers.settings import NO_SETTINGS, Settings
+from okstra.providers.settings import NO_SETTINGS, CliSettings
 from okstra.util.loose_json import Json, count_at, object_at, text_at
 
 _STREAM = ["--input-format", "stream-json", "--output-format", "stream-json"]
@@ -44,7 +44,7 @@ class Antigravity(Provider):
         access: Access,
         cwd: str,
         variant: str | None = None,
-        settings: Settings = NO_SETTINGS,
+        settings: CliSettings = NO_SETTINGS,
     ) -> Invocation:
         """Build the command line. `agy` has no read-only flag, so its own permissions decide."""
         argv = ["agy", *_STREAM, "--sandbox", "--disable-slash-commands", "--add-dir", cwd]
@@ -76,7 +76,7 @@ class AntigravityDecoder(streams.EventDecoder):
             or self._conversation_id
         )
         if kind == "step_update":
-            yield Progress()
+            yield ProgressNotice()
         elif kind == "result" and self._result is None:
             self._result, response = body, text_at(body, "response")
             yield DisplayText(response)

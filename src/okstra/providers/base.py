@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol
 from okstra.contracts.jobs import Access
 from okstra.contracts.rows import Usage
 from okstra.journal.retry import Failure
-from okstra.providers.settings import NO_SETTINGS, CannotStart, Settings
+from okstra.providers.settings import NO_SETTINGS, CannotStart, CliSettings
 from okstra.util.loose_json import Json
 
 
@@ -52,7 +52,7 @@ def _object_in(text: str) -> Json:
 
 
 @dataclass(frozen=True, slots=True)
-class Progress:
+class ProgressNotice:
     """A notice of real work, which resets the idle timer. A ping or a retry is not progress."""
 
     step: str | None = None
@@ -90,7 +90,7 @@ class FatalError:
     """A notice that the CLI cannot succeed, although it goes on retrying."""
 
 
-Notice = Progress | DisplayText | AnswerPart | Finished | MaybeFinished | FatalError
+Notice = ProgressNotice | DisplayText | AnswerPart | Finished | MaybeFinished | FatalError
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,11 +157,11 @@ class Provider(ABC):
         """Return the user's own settings files, highest precedence first."""
         return []
 
-    def denied(self, paths: Sequence[PurePath], settings: Settings) -> list[PurePath]:
+    def denied(self, paths: Sequence[PurePath], settings: CliSettings) -> list[PurePath]:
         """Return those of the absolute `paths` that the CLI's settings forbid it to read."""
         return []
 
-    def has_own_login(self, settings: Settings) -> bool | None:
+    def has_own_login(self, settings: CliSettings) -> bool | None:
         """Return whether the settings give it a login, or None to leave that to `login_check`."""
         return None
 
@@ -177,7 +177,7 @@ class Provider(ABC):
         access: Access,
         cwd: str,
         variant: str | None = None,
-        settings: Settings = NO_SETTINGS,
+        settings: CliSettings = NO_SETTINGS,
     ) -> Invocation:
         """Build the command line. Raises `CannotStart` if it would go against `settings`."""
 

@@ -19,12 +19,12 @@ from okstra.providers.base import (
     Invocation,
     Notice,
     PrivateFile,
-    Progress,
+    ProgressNotice,
     Provider,
     not_a_command,
 )
 from okstra.providers.failures import cause_named_in, provider_failure
-from okstra.providers.settings import NO_SETTINGS, Settings
+from okstra.providers.settings import NO_SETTINGS, CliSettings
 from okstra.util.loose_json import Json, count_at, number_at, object_at, objects_at, text_at
 
 _STREAM = ["-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages"]
@@ -70,7 +70,7 @@ class Claude(Provider):
     def user_files(self, home: PurePath, env: Mapping[str, str]) -> list[PurePath]:
         return claude_settings.user_files(home, env)
 
-    def denied(self, paths: Sequence[PurePath], settings: Settings) -> list[PurePath]:
+    def denied(self, paths: Sequence[PurePath], settings: CliSettings) -> list[PurePath]:
         return claude_settings.denied(paths, settings)
 
     def invocation(
@@ -80,7 +80,7 @@ class Claude(Provider):
         access: Access,
         cwd: str,
         variant: str | None = None,
-        settings: Settings = NO_SETTINGS,
+        settings: CliSettings = NO_SETTINGS,
     ) -> Invocation:
         claude_settings.check_endpoint(settings)
         argv = ["claude", *_STREAM, *_ACCESS[access]]
@@ -120,8 +120,8 @@ class ClaudeDecoder(streams.EventDecoder):
         self._tool_uses = 0
         self._open_reads: set[str] = set()
         self._message_id = ""
-        self._last_message = streams.Draft()
-        self._answer = streams.Draft()
+        self._last_message = streams.AnswerBuffer()
+        self._answer = streams.AnswerBuffer()
         """The messages that were cut off and then continued. At the end, the whole answer."""
         self._was_continued = False
         self._last_text = ""
@@ -138,12 +138,12 @@ class ClaudeDecoder(streams.EventDecoder):
                 yield from self._retry_notice(event)
             case "user", _:
                 self._user(event)
-                yield Progress()
+                yield ProgressNotice()
             case ("system", "thinking_tokens") | ("tool_progress" | "thinking_tokens", _):
-                yield Progress()
+                yield ProgressNotice()
             case "stream_event", _ if text_at(object_at(event, "event"), "type") != "ping":
                 self._auth_retries, self._refusal = 0, None
-                yield Progress()
+                yield ProgressNotice()
             case "assistant", _:
                 yield from self._assistant(event)
             case "rate_limit_event", _:
@@ -170,7 +170,7 @@ class ClaudeDecoder(streams.EventDecoder):
         yield Finished()
 
     def _drop_draft(self) -> None:
-        self._draft, self._last_message = streams.Draft(), streams.Draft()
+        self._draft, self._last_message = streams.AnswerBuffer(), streams.AnswerBuffer()
 
     def _user(self, event: Json) -> None:
         blocks = objects_at(object_at(event, "message"), "content")
@@ -206,8 +206,8 @@ class ClaudeDecoder(streams.EventDecoder):
             self._auth_retries, self._refusal = 0, None
         message = object_at(event, "message")
         if text_at(message, "id") != self._message_id:
-            self._message_id, self._last_message = text_at(message, "id"), streams.Draft()
-        yield Progress()
+            self._message_id, self._last_message = text_at(message, "id"), streams.AnswerBuffer()
+        yield ProgressNotice()
         for block in objects_at(message, "content"):
             if block.get("type") == "text":
                 self._last_text = text_at(block, "text")
@@ -261,7 +261,7 @@ class ClaudeDecoder(streams.EventDecoder):
 
 
 def _tokens(result: Json) -> Usage:
-    """Read the token counts from `modelUsage`, which like the cost counts compaction and retries."""
+    """Read the tokens from `modelUsage`, which like the cost counts compaction and retries."""
     by_model = [part for part in object_at(result, "modelUsage").values() if isinstance(part, dict)]
     parts = by_model or [part for part in [object_at(result, "usage")] if part]
     if not parts:

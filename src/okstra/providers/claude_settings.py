@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePath
 
 from okstra.providers.settings import (
-    Settings,
+    CliSettings,
     SettingsFile,
     endpoint_conflict,
     is_same_endpoint,
@@ -28,13 +28,13 @@ def user_files(home: PurePath, env: Mapping[str, str]) -> list[PurePath]:
     return [PurePath(env.get("CLAUDE_CONFIG_DIR") or home / ".claude", "settings.json")]
 
 
-def without_permissions(settings: Settings) -> Json:
+def without_permissions(settings: CliSettings) -> Json:
     """Return the user's settings (login, endpoint, model) without those that widen access."""
     kept = (file.as_json().items() for file in reversed(settings.user))
     return {key: value for items in kept for key, value in items if key != "permissions"}
 
 
-def check_endpoint(settings: Settings) -> None:
+def check_endpoint(settings: CliSettings) -> None:
     """Raise if the project sends its code to an endpoint that the worker would not use."""
     users = {**settings.env, **object_at(without_permissions(settings), "env")}
     in_effect = {"ANTHROPIC_BASE_URL": "https://api.anthropic.com", **users}
@@ -48,7 +48,7 @@ def check_endpoint(settings: Settings) -> None:
             seen.add(name)
 
 
-def deny_rules(settings: Settings) -> list[str]:
+def deny_rules(settings: CliSettings) -> list[str]:
     """Return every rule that keeps a file from Claude, as `--disallowedTools` takes it."""
     rules = [
         rule
@@ -61,7 +61,7 @@ def deny_rules(settings: Settings) -> list[str]:
     return list(dict.fromkeys(rules))
 
 
-def denied(paths: Sequence[PurePath], settings: Settings) -> list[PurePath]:
+def denied(paths: Sequence[PurePath], settings: CliSettings) -> list[PurePath]:
     globs = []
     for rule in deny_rules(settings):
         if (pattern := rule.removeprefix("Read(")) != rule:
@@ -72,7 +72,7 @@ def denied(paths: Sequence[PurePath], settings: Settings) -> list[PurePath]:
     return [path for path in paths if globs and covers(globs, str(path).lstrip("/"))]
 
 
-def _rewritten(rule: str, kind: str, file: SettingsFile, settings: Settings) -> Iterator[str]:
+def _rewritten(rule: str, kind: str, file: SettingsFile, settings: CliSettings) -> Iterator[str]:
     if not (match := _FILE_RULE.fullmatch(rule.strip())):
         return
     tool, path = match["tool"], match["path"]
@@ -87,7 +87,7 @@ def _rewritten(rule: str, kind: str, file: SettingsFile, settings: Settings) -> 
             yield f"{tool}({_PARENTHESIS.sub('?', pattern)})"
 
 
-def _patterns(path: str, file: SettingsFile, settings: Settings) -> Iterator[str]:
+def _patterns(path: str, file: SettingsFile, settings: CliSettings) -> Iterator[str]:
     """Translate a rule's path into patterns that hold in the worker's folder.
 
     To Claude `//x` is absolute, `/x` starts at the file's project, and `x` at its own folder.

@@ -17,11 +17,11 @@ from okstra.providers.base import (
     Finished,
     Invocation,
     Notice,
-    Progress,
+    ProgressNotice,
     Provider,
 )
 from okstra.providers.failures import cause_named_in, provider_failure
-from okstra.providers.settings import NO_SETTINGS, CannotStart, Settings
+from okstra.providers.settings import NO_SETTINGS, CannotStart, CliSettings
 from okstra.util.loose_json import Json, count_at, object_at, objects_at, text_at
 from okstra.util.text import one_line
 
@@ -36,7 +36,7 @@ _SANDBOX_ERROR = re.compile(
 )
 _SANDBOX_ERROR_CHARACTERS = 1500
 """The longest sandbox error. Longer output is a file or a log, whatever it says of sandboxes."""
-_SANDBOX_CURE = (
+_SANDBOX_FIX = (
     "make `codex sandbox -- true` work, or use another worker. On Linux it needs user namespaces, "
     "which Docker denies by default"
 )
@@ -59,7 +59,7 @@ class Codex(Provider):
     def user_files(self, home: PurePath, env: Mapping[str, str]) -> list[PurePath]:
         return codex_settings.user_files(home, env)
 
-    def has_own_login(self, settings: Settings) -> bool | None:
+    def has_own_login(self, settings: CliSettings) -> bool | None:
         return codex_settings.has_own_login(settings)
 
     def sandbox_fault(self, output: str) -> CannotStart | None:
@@ -72,7 +72,7 @@ class Codex(Provider):
         access: Access,
         cwd: str,
         variant: str | None = None,
-        settings: Settings = NO_SETTINGS,
+        settings: CliSettings = NO_SETTINGS,
     ) -> Invocation:
         argv = ["codex", "exec", "--json", "--skip-git-repo-check", "--sandbox", _SANDBOX[access]]
         # Without --ignore-rules, a command that was once allowed writes even in read-only mode.
@@ -92,7 +92,7 @@ def _sandbox_fault(output: str) -> CannotStart | None:
         return None
     error = one_line(line[0], 300)
     return CannotStart(
-        f"its sandbox does not start, so it can read no file ({error})", _SANDBOX_CURE
+        f"its sandbox does not start, so it can read no file ({error})", _SANDBOX_FIX
     )
 
 
@@ -141,7 +141,7 @@ class CodexDecoder(streams.EventDecoder):
             yield DisplayText(f"[{text_at(item, 'message')}]")
             return
         self._last_error = ""
-        yield Progress()
+        yield ProgressNotice()
         if kind == "agent_message" and done:
             self._message(text_at(item, "text"), text_at(item, "phase"))
             yield DisplayText(text_at(item, "text"))
@@ -149,9 +149,9 @@ class CodexDecoder(streams.EventDecoder):
             self._tool_uses += 1
             self._open_tools.add(item_id)
             # Text before a tool call is narration, not the answer.
-            self._draft, self._has_final_answer = streams.Draft(), False
+            self._draft, self._has_final_answer = streams.AnswerBuffer(), False
             changed = " ".join(text_at(change, "path") for change in objects_at(item, "changes"))
-            yield Progress(step=f"tool {kind}")
+            yield ProgressNotice(step=f"tool {kind}")
             yield DisplayText(f"[{kind}] {one_line(text_at(item, 'command') or changed, 200)}")
         if done:
             self._open_tools.discard(item_id)
@@ -167,7 +167,7 @@ class CodexDecoder(streams.EventDecoder):
             return
         # Keep a draft with a gap: the lost event may have been this answer's first part.
         if not (is_final and self._draft.has_gap):
-            self._draft = streams.Draft()
+            self._draft = streams.AnswerBuffer()
         self._draft.add(text)
         self._has_final_answer = is_final
 

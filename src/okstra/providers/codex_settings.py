@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 
-from okstra.providers.settings import Settings
+from okstra.providers.settings import CliSettings
 from okstra.util.loose_json import object_at, text_at
 
 _NEED_NO_CHATGPT_LOGIN = ("ollama", "lmstudio", "amazon-bedrock")
@@ -15,7 +15,7 @@ def user_files(home: PurePath, env: Mapping[str, str]) -> list[PurePath]:
     return [own / "config.toml", PurePath("/etc/codex/config.toml")]
 
 
-def overrides(cwd: str, settings: Settings) -> Iterator[str]:
+def overrides(cwd: str, settings: CliSettings) -> Iterator[str]:
     """Yield the values for `-c` that turn off project config, MCP servers and extra access."""
     # A trusted folder's config can start MCP commands, also for a job in one of its subfolders.
     folders = dict.fromkeys([cwd, *map(str, settings.folders)])
@@ -39,7 +39,7 @@ def _quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
 
-def has_own_login(settings: Settings) -> bool | None:
+def has_own_login(settings: CliSettings) -> bool | None:
     """Return whether the user's `model_provider` has its key, or None if Codex's login counts."""
     configs = [file.as_toml() for file in settings.user]
     name = next(filter(None, (text_at(config, "model_provider") for config in configs)), "")

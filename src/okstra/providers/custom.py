@@ -15,11 +15,11 @@ from okstra.providers.base import (
     DisplayText,
     Invocation,
     Notice,
-    Progress,
+    ProgressNotice,
     Provider,
 )
 from okstra.providers.failures import REFUSAL_BYTES, failure_from_output
-from okstra.providers.settings import NO_SETTINGS, Settings
+from okstra.providers.settings import NO_SETTINGS, CliSettings
 from okstra.providers.streams import StderrTail
 from okstra.util.document_size import MAX_SARIF_BYTES, check_analyser_output
 from okstra.util.errors import BadInput
@@ -46,7 +46,7 @@ class CustomProvider(Provider):
         access: Access,
         cwd: str,
         variant: str | None = None,
-        settings: Settings = NO_SETTINGS,
+        settings: CliSettings = NO_SETTINGS,
     ) -> Invocation:
         command = self._definition.command
         values = {"{model}": model or self._definition.model or "", "{variant}": variant or ""}
@@ -83,11 +83,11 @@ class TextDecoder:
 
     def feed_stdout(self, data: bytes) -> list[Notice]:
         self._opening += data[: REFUSAL_BYTES + 1 - len(self._opening)]
-        return [Progress(), AnswerPart(data), _shown(data)] if data else []
+        return [ProgressNotice(), AnswerPart(data), _shown(data)] if data else []
 
     def feed_stderr(self, data: bytes) -> list[Notice]:
         self._stderr.add(data)
-        return [Progress(), _shown(data)]
+        return [ProgressNotice(), _shown(data)]
 
     def reading(self, exit_code: int, now: datetime) -> DecodedOutcome:
         return DecodedOutcome(failure_from_output(exit_code, self._opening, str(self._stderr), now))

@@ -56,7 +56,7 @@ _OPENAI_REASONER = re.compile(r"o\d")
 _BEDROCK_ID = re.compile(r"(?:[a-z-]+\.)?([a-z0-9]+)\.[a-z]")
 
 
-class Worker(Protocol):
+class FamilyMember(Protocol):
     """What counting families needs to know about a member of a roster."""
 
     @property
@@ -86,7 +86,7 @@ def usual_name(family: str) -> str:
     return _BY_COMPANY.get(name) or _BY_MODEL.get(name) or family.casefold()
 
 
-def count_families(workers: Collection[Worker]) -> int:
+def count_families(workers: Collection[FamilyMember]) -> int:
     """Return the smallest number of families that these workers can belong to.
 
     One of unknown family might share any other model's maker, but it is no analyser.

@@ -17,12 +17,12 @@ from okstra.providers.base import (
     Invocation,
     Notice,
     PrivateFile,
-    Progress,
+    ProgressNotice,
     Provider,
     not_a_command,
 )
 from okstra.providers.failures import CAUSE_BY_STATUS, cause_named_in, provider_failure
-from okstra.providers.settings import NO_SETTINGS, Settings
+from okstra.providers.settings import NO_SETTINGS, CliSettings
 from okstra.util.loose_json import Json, count_at, object_at, text_at
 
 _APPROVAL: dict[Access, str] = {"read": "default", "write": "auto_edit"}
@@ -39,7 +39,7 @@ _SHOWN_LINE_CHARACTERS = 4096
 
 
 class Gemini(Provider):
-    """The provider that runs `gemini` under okstra's policies, with no extensions or MCP servers."""
+    """The provider that runs `gemini` under okstra's policies, with no extensions or MCP."""
 
     family = "google"
     key_variable = "GEMINI_API_KEY"
@@ -53,7 +53,7 @@ class Gemini(Provider):
     def user_files(self, home: PurePath, env: Mapping[str, str]) -> list[PurePath]:
         return gemini_settings.user_files(home, env)
 
-    def denied(self, paths: Sequence[PurePath], settings: Settings) -> list[PurePath]:
+    def denied(self, paths: Sequence[PurePath], settings: CliSettings) -> list[PurePath]:
         ignored = set(settings.ignored)
         return [path for path in paths if ignored and ignored & {path, *path.parents}]
 
@@ -64,7 +64,7 @@ class Gemini(Provider):
         access: Access,
         cwd: str,
         variant: str | None = None,
-        settings: Settings = NO_SETTINGS,
+        settings: CliSettings = NO_SETTINGS,
     ) -> Invocation:
         gemini_settings.check_endpoint(settings)
         argv = ["gemini", "--output-format", "stream-json", "--approval-mode", _APPROVAL[access]]
@@ -125,19 +125,19 @@ class GeminiDecoder(streams.EventDecoder):
             case "message" if event.get("role") == "assistant":  # The prompt is echoed as `user`.
                 self._http_status, self._trouble = 0, ""
                 self._draft.add(text_at(event, "content"))
-                yield Progress()
+                yield ProgressNotice()
                 yield from self._show(text_at(event, "content"))
             case "tool_use":
                 self._http_status, self._trouble = 0, ""
                 self._tool_uses += 1
-                self._draft = streams.Draft()
+                self._draft = streams.AnswerBuffer()
                 if event.get("tool_name") in gemini_settings.READ_TOOLS:
                     self._open_reads.add(text_at(event, "tool_id"))
                 yield from self._show("\n")
                 yield from streams.tool_call(text_at(event, "tool_name"), event.get("parameters"))
             case "tool_result":
                 self._tool_result(event)
-                yield Progress()
+                yield ProgressNotice()
             case "error":
                 self._trouble = text_at(event, "message")
                 yield DisplayText(f"[{self._trouble}]")

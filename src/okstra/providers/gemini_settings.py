@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 from okstra.providers.settings import (
     CannotStart,
-    Settings,
+    CliSettings,
     SettingsFile,
     endpoint_conflict,
     is_same_endpoint,
@@ -34,7 +34,7 @@ def user_files(home: PurePath, env: Mapping[str, str]) -> list[PurePath]:
     return [PurePath(env.get("GEMINI_CLI_HOME") or home, name) for name in PROJECT_FILES]
 
 
-def check_endpoint(settings: Settings) -> None:
+def check_endpoint(settings: CliSettings) -> None:
     """Raise if the project sends its code to an endpoint that the worker would not use."""
     users = _endpoints(settings.user[0]) if settings.user else {}  # gemini loads only one file.
     for file in settings.current_project:
@@ -48,7 +48,7 @@ def _endpoints(file: SettingsFile) -> dict[str, str]:
     return dict(_ENDPOINT_LINE.findall(file.text))
 
 
-def ignore_policy(settings: Settings) -> str:
+def ignore_policy(settings: CliSettings) -> str:
     """Return a policy that hides what the ignore files hide, or "" if that is nothing.
 
     gemini applies those files only below the folder that it starts in.
@@ -58,14 +58,14 @@ def ignore_policy(settings: Settings) -> str:
     return "\n".join([*_read_rules(settings), *_search_rules(settings)])
 
 
-def _read_rules(settings: Settings) -> Iterator[str]:
+def _read_rules(settings: CliSettings) -> Iterator[str]:
     for path in sorted({*settings.ignored, *settings.git_ignored}):
         yield _rule(READ_TOOLS, rf'_path":"{_spellings(path, settings)}[/"]', _HIDDEN)
     # A rule sees a path as it was typed, so a path may be spelled in few ways.
     yield _rule(READ_TOOLS, r'_path":"(?:@|\.\.[/"]|[^"]*/(?:/|\.[/"]|\.\.[/"]))', _PLAINER)
 
 
-def _search_rules(settings: Settings) -> Iterator[str]:
+def _search_rules(settings: CliSettings) -> Iterator[str]:
     """Yield rules that forbid a search to start above a hidden file.
 
     A search skips what git ignores by itself, so only the other hidden files count.
@@ -81,7 +81,7 @@ def _search_rules(settings: Settings) -> Iterator[str]:
         yield _rule(_SEARCH, '"dir_path":"[^"]', None, priority=_DENY_PRIORITY - 1)
 
 
-def _spellings(path: PurePath, settings: Settings) -> str:
+def _spellings(path: PurePath, settings: CliSettings) -> str:
     """Return a regular expression for a path, absolute or relative, inside a JSON string."""
     relative = path.relative_to(settings.folders[0])
     forms = (_quoted(form)[1:-1] for form in (str(path), str(relative), f"./{relative}"))
@@ -91,8 +91,9 @@ def _spellings(path: PurePath, settings: Settings) -> str:
 def _rule(
     tools: tuple[str, ...], arguments: str, denial: str | None, priority: int = _DENY_PRIORITY
 ) -> str:
-    """Write one policy rule as TOML. gemini drops a rule whose pattern is long, looks ahead, or
-    repeats a group, even with `?`.
+    """Write one policy rule as TOML.
+
+    gemini drops a rule whose pattern is long, looks ahead, or repeats a group, even with `?`.
     """
     if len(arguments) > _MAX_PATTERN_CHARACTERS:
         cause = "an ignored path is too long to be hidden from it"

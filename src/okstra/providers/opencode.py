@@ -18,11 +18,11 @@ from okstra.providers.base import (
     Invocation,
     MaybeFinished,
     Notice,
-    Progress,
+    ProgressNotice,
     Provider,
 )
 from okstra.providers.failures import CAUSE_BY_STATUS, cause_named_in, provider_failure
-from okstra.providers.settings import NO_SETTINGS, Settings
+from okstra.providers.settings import NO_SETTINGS, CliSettings
 from okstra.util.loose_json import Json, count_at, number_at, object_at, text_at
 
 _AGENT = "okstra"
@@ -44,7 +44,7 @@ class OpenCode(Provider):
     def user_files(self, home: PurePath, env: Mapping[str, str]) -> list[PurePath]:
         return opencode_settings.user_files(home, env)
 
-    def denied(self, paths: Sequence[PurePath], settings: Settings) -> list[PurePath]:
+    def denied(self, paths: Sequence[PurePath], settings: CliSettings) -> list[PurePath]:
         return opencode_settings.denied(paths, settings)
 
     def invocation(
@@ -54,7 +54,7 @@ class OpenCode(Provider):
         access: Access,
         cwd: str,
         variant: str | None = None,
-        settings: Settings = NO_SETTINGS,
+        settings: CliSettings = NO_SETTINGS,
     ) -> Invocation:
         opencode_settings.check_endpoint(model, settings)
         # With no title it would pay for one, in a request that the stream does not count.
@@ -113,14 +113,14 @@ class OpenCodeDecoder(streams.EventDecoder):
         match text_at(event, "type"):
             # This is not progress, because each retry of a broken request prints one.
             case "step_start":
-                self._draft, self._finish = streams.Draft(), None
+                self._draft, self._finish = streams.AnswerBuffer(), None
                 yield MaybeFinished(False)
             case "text" if part.get("synthetic"):  # It tells the model to go on after a summary.
-                self._draft, self._finish = streams.Draft(), None
+                self._draft, self._finish = streams.AnswerBuffer(), None
                 yield MaybeFinished(False)
             case "text":
                 self._draft.add(text_at(part, "text"))
-                yield Progress()
+                yield ProgressNotice()
                 yield DisplayText(text_at(part, "text"))
             case "tool_use":
                 self._usage = Usage.total([self._usage, Usage(tool_uses=1)])
@@ -130,7 +130,7 @@ class OpenCodeDecoder(streams.EventDecoder):
             case "step_finish":
                 self._finish, self._error = text_at(part, "reason"), None
                 self._usage = Usage.total([self._usage, _step_usage(part)])
-                yield Progress()
+                yield ProgressNotice()
                 yield MaybeFinished(self._has_finished)
             case "error":
                 self._error = object_at(event, "error")

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from pathlib import PurePath
 
 from okstra.contracts.jobs import Access
-from okstra.providers.settings import Settings, SettingsFile, endpoint_conflict, is_same_endpoint
+from okstra.providers.settings import CliSettings, SettingsFile, endpoint_conflict, is_same_endpoint
 from okstra.util.loose_json import Json, object_at, text_at
 
 CONFIG_VARIABLE = "OPENCODE_CONFIG_CONTENT"
@@ -23,12 +23,12 @@ def user_files(home: PurePath, env: Mapping[str, str]) -> list[PurePath]:
     return [*named, *(folder / name for name in (*_NAMES, "config.json"))]
 
 
-def _users(settings: Settings) -> list[SettingsFile]:
+def _users(settings: CliSettings) -> list[SettingsFile]:
     inline = settings.env.get(CONFIG_VARIABLE, "")
     return [SettingsFile(PurePath(f"${CONFIG_VARIABLE}"), inline, settings.top), *settings.user]
 
 
-def check_endpoint(model: str | None, settings: Settings) -> None:
+def check_endpoint(model: str | None, settings: CliSettings) -> None:
     """Raise if the project sends its code to an endpoint that the worker would not use."""
     in_effect: dict[str, str] = {}
     for file in reversed(_users(settings)):
@@ -47,7 +47,7 @@ def _endpoints(file: SettingsFile) -> dict[str, str]:
     return {name: url for name in providers if (url := text_at(options[name], "baseURL"))}
 
 
-def permissions(access: Access, cwd: str, settings: Settings) -> Json:
+def permissions(access: Access, cwd: str, settings: CliSettings) -> Json:
     """Build a worker's permission rules. Their order matters: the last match wins."""
     inside = cwd.rstrip("/").replace("*", "?") + "/*"
     rules: Json = {"*": "deny", "grep": "allow", "glob": "allow"}
@@ -58,7 +58,7 @@ def permissions(access: Access, cwd: str, settings: Settings) -> Json:
     return rules
 
 
-def denied(paths: Sequence[PurePath], settings: Settings) -> list[PurePath]:
+def denied(paths: Sequence[PurePath], settings: CliSettings) -> list[PurePath]:
     rules = list(_path_rules("read", _ENV_GUARD, settings).items())[::-1]
 
     def action(path: str) -> str:
@@ -67,7 +67,7 @@ def denied(paths: Sequence[PurePath], settings: Settings) -> list[PurePath]:
     return [path for path in paths if action(str(path).lstrip("/")) == "deny"]
 
 
-def _path_rules(tool: str, guard: Mapping[str, str], settings: Settings) -> dict[str, str]:
+def _path_rules(tool: str, guard: Mapping[str, str], settings: CliSettings) -> dict[str, str]:
     """Merge the path rules of all settings files. What one file denies, no other can allow."""
     allowed, denied = {"*": "allow"}, list[str]()
     for file in (*_users(settings), *settings.project):
@@ -81,7 +81,7 @@ def _path_rules(tool: str, guard: Mapping[str, str], settings: Settings) -> dict
     return kept | dict.fromkeys(denied, "deny")
 
 
-def _patterns(rules: Json, actions: list[str], settings: Settings) -> Iterator[str]:
+def _patterns(rules: Json, actions: list[str], settings: CliSettings) -> Iterator[str]:
     """Yield a file's patterns, rewritten to start at `/`.
 
     A pattern starts at the repository's top, but a worker sees no repository.

@@ -8,7 +8,7 @@ _FORGIVEN_FAILURES = 1
 """How many failed reads are harmless. A prompt often holds all that is needed."""
 
 
-class Reads:
+class ReadCounter:
     """A count of a worker's reads, to tell one that could read nothing from one that slipped.
 
     A search that finds nothing is a success.

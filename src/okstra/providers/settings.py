@@ -76,7 +76,7 @@ def _parse_json_with_comments(text: str) -> object:
 
 
 @dataclass(frozen=True, slots=True)
-class Settings:
+class CliSettings:
     """The CLI settings that apply to one worker. Of two files, the earlier outranks the later."""
 
     env: Mapping[str, str] = field(default_factory=dict)
@@ -100,7 +100,7 @@ class Settings:
         return (file for file in self.project if not file.is_committed)
 
 
-NO_SETTINGS = Settings()
+NO_SETTINGS = CliSettings()
 
 
 def texts_at(parent: Json, key: str) -> list[str]:

@@ -8,9 +8,9 @@ from datetime import datetime
 
 from okstra.contracts.base import Reason
 from okstra.journal.retry import Failure
-from okstra.providers.base import AnswerPart, DisplayText, Notice, Progress
+from okstra.providers.base import AnswerPart, DisplayText, Notice, ProgressNotice
 from okstra.providers.failures import failure_from_stderr
-from okstra.providers.reads import Reads
+from okstra.providers.reads import ReadCounter
 from okstra.util.loose_json import Json, text_at
 from okstra.util.text import one_line
 
@@ -70,7 +70,7 @@ class StderrTail:
         return self._data.decode(errors="replace")
 
 
-class Draft:
+class AnswerBuffer:
     """A buffer for text that is the answer unless a tool call follows it."""
 
     def __init__(self) -> None:
@@ -85,7 +85,7 @@ class Draft:
         if len(self._data) <= MAX_DRAFT_BYTES:
             self._data += text.encode()
 
-    def extend(self, other: "Draft") -> None:
+    def extend(self, other: "AnswerBuffer") -> None:
         self.add(str(other))
         self.has_gap |= other.has_gap
 
@@ -111,8 +111,8 @@ class EventDecoder(ABC):
     """A pattern for the start of an event that holds text of the answer."""
 
     def __init__(self) -> None:
-        self._draft = Draft()
-        self._reads = Reads()
+        self._draft = AnswerBuffer()
+        self._reads = ReadCounter()
         self._lines = LineSplitter(MAX_EVENT_BYTES)
         self._stderr = StderrTail()
 
@@ -126,7 +126,7 @@ class EventDecoder(ABC):
                 if not self._note_loss(self._lines.skipped_head):
                     self._reads.succeeded()  # Only what a tool has read gets so large.
                 notices += [
-                    Progress(),
+                    ProgressNotice(),
                     DisplayText("[an event too large to show; it is in the log]"),
                 ]
             elif text := line.decode(errors="replace").strip():
@@ -175,4 +175,4 @@ def cut_short(cause: str) -> Failure:
 
 def tool_call(name: str, arguments: object) -> list[Notice]:
     name, shown = one_line(name, 60), json.dumps(arguments, ensure_ascii=False)
-    return [Progress(step=f"tool {name}"), DisplayText(f"[{name}] {one_line(shown, 200)}")]
+    return [ProgressNotice(step=f"tool {name}"), DisplayText(f"[{name}] {one_line(shown, 200)}")]

@@ -19,7 +19,7 @@ from okstra.git.command import GitInterrupted, without_git_location
 from okstra.journal.retry import RETRIED, Failure, NextAction, after_failure
 from okstra.journal.state import JobState
 from okstra.process import wire
-from okstra.providers.base import AnswerPart, DecodedOutcome, Invocation, Notice, Progress
+from okstra.providers.base import AnswerPart, DecodedOutcome, Invocation, Notice, ProgressNotice
 from okstra.providers.frame import retry_note
 from okstra.providers.registry import provider_of
 from okstra.providers.settings import CannotStart
@@ -47,7 +47,7 @@ def _note(own_files: AttemptFiles, sidecars: Sidecars, news: wire.Started | Noti
             sidecars.mark_started(news)
         case AnswerPart(data):
             own_files.add_to_answer(data)
-        case Progress(step) if step:
+        case ProgressNotice(step) if step:
             sidecars.audit(step)
 
 

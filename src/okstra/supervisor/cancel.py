@@ -12,7 +12,7 @@ from okstra.journal.fold import CANCELLED_MESSAGE
 from okstra.journal.projection import publish_current
 from okstra.journal.selection import select_workers
 from okstra.journal.state import JobState
-from okstra.observe.changes import POLL_SECONDS
+from okstra.observe.watcher import POLL_SECONDS
 from okstra.supervisor.append_lock import under_lock
 from okstra.supervisor.recovery import refuse_strays
 from okstra.util import locks

@@ -9,7 +9,7 @@ from okstra.git.command import GitError, git_bytes
 from okstra.git.untracked import ignored_by, ignored_by_git
 from okstra.intake.cli_settings import decode_settings, read_settings, user_settings
 from okstra.providers.base import Provider
-from okstra.providers.settings import CannotStart, Settings, SettingsFile
+from okstra.providers.settings import CannotStart, CliSettings, SettingsFile
 from okstra.util.files import real_path
 
 
@@ -22,7 +22,7 @@ def gather_settings(
     is_copy: bool = False,
     is_remote: bool = False,
     starts_outside: bool = False,
-) -> Settings:
+) -> CliSettings:
     """`is_copy` says that `cwd` is in a checkout that okstra made. It blocks, so use a thread."""
     checkout = _Checkout(real_path(cwd), real_path(project_root), is_copy=is_copy)
     ignored: list[Path] = []
@@ -37,7 +37,7 @@ def gather_settings(
             raise CannotStart(
                 f"the files to hide cannot be listed ({error})", "repair git"
             ) from None
-    return Settings(
+    return CliSettings(
         env=env,
         user=() if is_remote else user_settings(provider, env),
         project=tuple(checkout.files(provider.project_files)),

@@ -19,7 +19,7 @@ from okstra.providers.base import (
     Finished,
     MaybeFinished,
     Notice,
-    Progress,
+    ProgressNotice,
 )
 from okstra.providers.failures import exit_failure
 
@@ -178,7 +178,7 @@ class AttemptMonitor:
         now = anyio.current_time()
         for notice in notices:
             match notice:
-                case Progress():
+                case ProgressNotice():
                     self._progress_at = now
                 case DisplayText(text):
                     worker.show(f"{text}\n".encode(errors="replace"))

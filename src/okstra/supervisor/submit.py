@@ -26,7 +26,7 @@ from okstra.journal.project import make_tasks_dir, reserve_run, run_by_id
 from okstra.journal.projection import publish_current
 from okstra.journal.retry import jobs_to_requeue
 from okstra.journal.state import BatchState, RunState
-from okstra.observe.changes import POLL_SECONDS
+from okstra.observe.watcher import POLL_SECONDS
 from okstra.process.table import is_gone
 from okstra.supervisor.worker_env import refuse_if_too_deep
 from okstra.util import files, locks

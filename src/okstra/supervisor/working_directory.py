@@ -14,7 +14,7 @@ from okstra.contracts.base import Reason
 from okstra.journal.project import okstra_home
 from okstra.journal.retry import Failure
 from okstra.providers.base import Provider, from_outside
-from okstra.providers.settings import NO_SETTINGS, Settings
+from okstra.providers.settings import NO_SETTINGS, CliSettings
 from okstra.util.files import real_path
 
 
@@ -49,7 +49,7 @@ class WorkingDirectory:
         *,
         is_copy: bool = False,
         is_remote: bool = False,
-    ) -> Settings:
+    ) -> CliSettings:
         """What the user and the project have told this CLI. Raises `CannotStart`."""
         if not (self._provider and self._provider.has_settings):
             return NO_SETTINGS

@@ -7,7 +7,7 @@ from typing import get_args
 
 from okstra.contracts.batch import Route
 from okstra.contracts.findings import TaskKind
-from okstra.intake.config import Settings
+from okstra.intake.config import MergedConfig
 from okstra.providers.registry import BUILT_IN
 from okstra.upkeep import doctor_checks as checks
 from okstra.upkeep.doctor_checks import Check
@@ -46,7 +46,7 @@ def diagnose(root: Path, phase: str | None) -> list[Check]:
     ]
 
 
-def _check_workers(usable: list[str], settings: Settings, *, is_needed: bool) -> Check:
+def _check_workers(usable: list[str], settings: MergedConfig, *, is_needed: bool) -> Check:
     grade = checks.lacking(is_needed=is_needed)
     if not usable:
         fix = "log in to an agent CLI, or pip install ruff bandit"

@@ -15,7 +15,7 @@ from okstra.git import registry
 from okstra.git.command import OLDEST_GIT, GitError, GitTimedOut, git, require_supported_git
 from okstra.git.worktree_admin import Worktree, read_line
 from okstra.intake import readiness
-from okstra.intake.config import Settings, load_settings
+from okstra.intake.config import MergedConfig, load_settings
 from okstra.journal.layout import TASKS_DIR
 from okstra.journal.project import okstra_home
 from okstra.util import log
@@ -52,7 +52,7 @@ def find_program(name: str, search_path: str | None = None) -> str | None:
 
 
 def version_of(program: str, flag: str = "--version") -> str | None:
-    answer = readiness.ask([program, flag])
+    answer = readiness.run_probe([program, flag])
     if answer is None or answer.returncode:
         return None
     return one_line((answer.stdout or answer.stderr).strip().partition("\n")[0], 80) or program
@@ -102,11 +102,11 @@ def check_tmux() -> Check:
     return Check("tmux", "ok", version)
 
 
-def check_config(root: Path) -> tuple[list[Check], Settings]:
+def check_config(root: Path) -> tuple[list[Check], MergedConfig]:
     try:
         settings = load_settings(root)
     except BadInput as error:
-        return [Check("config", "failure", str(error), "correct that file")], Settings()
+        return [Check("config", "failure", str(error), "correct that file")], MergedConfig()
     paths = (okstra_home() / "config.json", root / ".okstra/project.json")
     read = ", ".join(str(path) for path in paths if path.exists())
     ignored = [Check("config", "warning", text, "remove that entry") for text in settings.warnings]

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from okstra.contracts.batch import Route
 from okstra.contracts.fields import is_route
 from okstra.contracts.workflow_spec import RosterMember
-from okstra.intake.config import Settings
+from okstra.intake.config import MergedConfig
 from okstra.intake.readiness import is_logged_in
 from okstra.providers.base import Provider
 from okstra.providers.families import UNKNOWN, maker_of, usual_name
@@ -24,7 +24,7 @@ _OWN_MODELS = {"default", "auto", "best", "pro", "flash", "flash-lite"}
 
 
 class RosterBuilder:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: MergedConfig) -> None:
         self._settings = settings
         self.faults: list[Fault] = []
 
@@ -96,7 +96,7 @@ class RosterBuilder:
         return maker or (own if (route.model or "default") in _OWN_MODELS else None) or UNKNOWN
 
 
-def default_workers(settings: Settings) -> tuple[list[str], str]:
+def default_workers(settings: MergedConfig) -> tuple[list[str], str]:
     """The roster when none is named, and where it comes from."""
     if settings.workers:
         return settings.workers, "the configured roster"

@@ -9,7 +9,7 @@ from okstra.contracts.base import LEVELS, Level
 from okstra.contracts.events import Event
 from okstra.journal.file import JournalReader
 from okstra.journal.project import find_project_root, find_run
-from okstra.observe.logs import Output, read_logs
+from okstra.observe.logs import OutputLines, read_logs
 from okstra.util.text import printable
 
 
@@ -52,7 +52,7 @@ def command(
             if entry is None:
                 has_reader = not terminal.reader_is_gone(terminal.STDOUT)
             else:
-                is_shown = isinstance(entry, Output) or entry.level in shown
+                is_shown = isinstance(entry, OutputLines) or entry.level in shown
                 lines = (_as_json if as_json else _as_text)(entry) if is_shown else []
                 has_reader = not lines or terminal.emit("\n".join(lines))
             if not has_reader:
@@ -60,13 +60,13 @@ def command(
     return 0
 
 
-def _as_text(entry: Event | Output) -> list[str]:
+def _as_text(entry: Event | OutputLines) -> list[str]:
     if isinstance(entry, Event):
         return [event_line(entry)]
     return [f"[{entry.worker_id}] | {printable(line)}" for line in entry.lines]
 
 
-def _as_json(entry: Event | Output) -> list[str]:
+def _as_json(entry: Event | OutputLines) -> list[str]:
     if isinstance(entry, Event):
         return [json.dumps(entry.model_dump(mode="json"))]
     tags = {

@@ -21,7 +21,7 @@ _SECONDS_PER_PATH = 0.001
 """The interval added for each path, so that very many files cost no more CPU than a few."""
 
 
-class Changes:
+class FileWatcher:
     """A watch on some files. Make it before reading them, so that no change can slip in between."""
 
     def __init__(self, paths: Sequence[str]) -> None:
@@ -39,8 +39,8 @@ class Changes:
                     return
                 # If the last signal was for another file, such as a growing log, poll for one turn.
                 if is_armed and not was_woken:
-                    patience = min(left, max(tick, _NOTIFIED_POLL_SECONDS))
-                    was_woken = signal.sigtimedwait([signal.SIGIO], patience) is not None
+                    timeout = min(left, max(tick, _NOTIFIED_POLL_SECONDS))
+                    was_woken = signal.sigtimedwait([signal.SIGIO], timeout) is not None
                 else:
                     time.sleep(min(left, tick))
                     was_woken = False
