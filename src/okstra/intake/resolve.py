@@ -14,9 +14,8 @@ from okstra.contracts.isolation import WorktreeSetup
 from okstra.contracts.jobs import BackendName, BatchOptions
 from okstra.contracts.validation import Faults, format_path
 from okstra.intake.config import MergedConfig, load_settings
-from okstra.intake.relations import check_relations
+from okstra.intake.relations import check_relations, rival_writers
 from okstra.intake.shape import JobEntry, read_shape
-from okstra.intake.writers import rival_writers
 from okstra.journal.layout import stored_path
 from okstra.journal.state import RunState
 from okstra.providers.registry import BUILT_IN, provider_named
