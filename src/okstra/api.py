@@ -24,9 +24,9 @@ from okstra.observe.watcher import POLL_SECONDS
 from okstra.supervisor import cancel
 from okstra.supervisor import submit as admission
 from okstra.supervisor.append_lock import under_lock
-from okstra.supervisor.context import RunContext
 from okstra.supervisor.detach import run_detached
 from okstra.supervisor.run import supervise
+from okstra.tasks.hooks import TaskHooks
 from okstra.util import files, log
 
 StrPath = str | os.PathLike[str]
@@ -131,7 +131,7 @@ class Run:
             if submission.ownership:
                 self._lead = await anyio.to_thread.run_sync(self._record_lead_pane)
         ownership, submission.ownership = submission.ownership, None
-        await supervise(self._journal, ownership, self._lead, _run_workflow, on_ready)
+        await supervise(self._journal, ownership, self._lead, TaskHooks(), on_ready)
         self._reconcile_teams()
 
     def _is_supervised_elsewhere(self) -> bool:
@@ -212,9 +212,3 @@ def resume(
 def open_run(run: str | None = None, *, project_root: StrPath | None = None) -> Run:
     """An existing run, by its id or its team-state path. By default the project's newest."""
     return Run(admission.Submission(Journal(find_run(find_project_root(project_root), run))))
-
-
-async def _run_workflow(run: RunContext) -> None:
-    from okstra.tasks.runner import run_and_publish  # A plain batch does without all of that.
-
-    await run_and_publish(run)

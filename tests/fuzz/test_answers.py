@@ -16,10 +16,10 @@ from okstra.review.answers.conclusions import read_conclusion
 from okstra.review.answers.sarif import read_sarif
 from okstra.review.answers.votes import read_votes
 from okstra.review.report.sarif import render_sarif
-from okstra.tasks.acceptance import accept
+from okstra.tasks.answer_checkers import accept
 from okstra.tasks.html import render_html
 from okstra.tasks.markdown import render_markdown
-from okstra.workflow.answers import InvalidAnswer
+from okstra.util.errors import InvalidAnswer
 from tests.fuzz import samples
 from tests.fuzz.mutation import damaged, garbled, stored
 from tests.fuzz.properties import can_be_shown, fuzzing, survives_storage

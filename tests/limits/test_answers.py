@@ -10,9 +10,9 @@ import pytest
 from okstra.contracts.findings import Expectation
 from okstra.planning.rules.example import example_plan
 from okstra.review.answers.sarif import read_sarif
-from okstra.tasks.acceptance import accept
+from okstra.tasks.answer_checkers import accept
+from okstra.util.errors import InvalidAnswer
 from okstra.util.scopes import covers, overlap
-from okstra.workflow.answers import InvalidAnswer
 from tests.planning.rules.edited import edited, stage
 
 OPTION = {"name": "Another", "summary": "It differs."}

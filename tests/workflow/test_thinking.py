@@ -8,7 +8,7 @@ from okstra.planning.rules.example import example_plan
 from okstra.review.answers.analysis import read_analysis
 from okstra.review.answers.conclusions import read_conclusion
 from okstra.review.answers.votes import read_votes
-from okstra.workflow.answers import InvalidAnswer
+from okstra.util.errors import InvalidAnswer
 from okstra.workflow.thinking import without_thinking
 from tests.planning.rules.edited import edited
 

@@ -166,6 +166,8 @@ class WorkflowReopened(Event):
 
     event: Literal["workflow.reopened"] = "workflow.reopened"
     retry_failed: bool
+    keeps_steps: bool = False
+    """Whether every step so far stands, as when the workflow had raised an exception."""
 
 
 class RoundStarted(Event):

@@ -74,6 +74,7 @@ class Expectation(Model):
         "plan",
         "plan-votes",
         "work",
+        "value",
     ]
     items: list[str] = Field(default_factory=list)
     """For votes: the id of each item."""

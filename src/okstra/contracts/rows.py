@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import MISSING, Field
 
 from okstra.contracts.base import (
     FORMAT_VERSION,
@@ -115,6 +115,10 @@ class WorkflowResult(Model):
     branch: str | None = _only_if_set()
     head_commit: str | None = _only_if_set()
     stages_done: list[int] | None = _only_if_set()
+    result: Any = MISSING
+    """What the workflow returned, which may be null. It is absent if that was a report."""
+    traceback: str | None = _only_if_set()
+    """Of the exception that failed a user's workflow."""
 
 
 class Snapshot(WorkflowResult):

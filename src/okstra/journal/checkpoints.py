@@ -1,22 +1,8 @@
-"""The `PROGRESS:` checkpoints of a run, and the order that they must come in."""
-
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import pairwise
+"""The `PROGRESS:` checkpoints of a run: lines in its journal that say how far it has come."""
 
 from okstra.contracts import events as ev
 
 CLEANUP, GATE_CLEANUP = "phase-batch-cleanup", "phase-gate-cleanup"
-PLAN_VERIFY = "phase-5.5.9-plan-verify"
-ORDER = (
-    "phase-4-dispatch",
-    "phase-5-collect",
-    "phase-5.5-convergence",
-    "phase-5.6-critic",
-    "phase-6-synthesis",
-    PLAN_VERIFY,
-    "phase-7-persist",
-    "complete",
-)
 
 
 def checkpoint(phase: str, *, worker: str | None = None, **facts: object) -> ev.Progress:
@@ -29,43 +15,3 @@ def cleanup(phase: str, panes: int) -> ev.Progress:
     event = checkpoint(phase, panes=panes)
     event.panes = panes
     return event
-
-
-def required_of(duties: Collection[str | None]) -> list[str]:
-    """The checkpoints of a workflow whose jobs had those duties."""
-    if "analysis" not in duties:
-        return list(ORDER[-2:])
-    only_with = {"phase-5.6-critic": "critic", PLAN_VERIFY: "plan-verify"}
-    return [phase for phase in ORDER if phase not in only_with or only_with[phase] in duties]
-
-
-def checkpoint_faults(
-    events: Sequence[ev.Event], *, analysts: Iterable[str], required: Iterable[str]
-) -> Iterator[str]:
-    first: dict[tuple[str, str | None], int] = {}
-    for event in events:
-        if isinstance(event, ev.WorkflowReopened):  # It passes all but its jobs' checkpoints anew.
-            first = {key: seq for key, seq in first.items() if key[0] in ORDER[:2]}
-        elif isinstance(event, ev.Progress):
-            if event.message.split()[:2] != ["PROGRESS:", event.phase]:
-                yield f"line {event.seq} of the journal is not the checkpoint that it says it is"
-            first.setdefault((event.phase, None), event.seq)
-            first.setdefault((event.phase, event.worker_id), event.seq)
-    yield from (f"{phase} is missing" for phase in required if (phase, None) not in first)
-    for earlier, later in pairwise(phase for phase in ORDER if (phase, None) in first):
-        if first[earlier, None] > first[later, None]:
-            yield f"{later} comes before {earlier}"
-    for worker in analysts:
-        dispatched, collected = (first.get((phase, worker)) for phase in ORDER[:2])
-        if not dispatched or not collected or collected < dispatched:
-            yield f"{worker} lacks {ORDER[0]} followed by {ORDER[1]}"
-    yield from _missing_cleanups(events)
-
-
-def _missing_cleanups(events: Sequence[ev.Event]) -> Iterator[str]:
-    started = {(e.batch, e.round) for e in events if isinstance(e, ev.RoundStarted)}
-    cleaned = {
-        (e.batch, e.round) for e in events if isinstance(e, ev.Progress) and e.phase == CLEANUP
-    }
-    for batch, number in sorted(started - cleaned):
-        yield f"round {number} of batch {batch} has no {CLEANUP}"

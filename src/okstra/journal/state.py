@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from pydantic import MISSING
+
 from okstra.contracts.base import OPEN_STATUSES, Reason, RunStatus, Status
 from okstra.contracts.batch import PlannedBatch, PlannedJob, Route, StepKey
 from okstra.contracts.config import ProviderDefinition
@@ -167,9 +169,19 @@ class WorkflowState:
         return self.answers.get(self.generation, {})
 
     @property
+    def has_returned(self) -> bool:
+        """Whether it has ended with a value that is no report."""
+        return self.upshot.result is not MISSING
+
+    @property
+    def has_raised(self) -> bool:
+        """Whether it has ended with an exception of the user's code."""
+        return self.upshot.traceback is not None
+
+    @property
     def wants_another_pass(self) -> bool:
         """Whether it may come out otherwise now, even if no job is queued again."""
-        has_failed = self.spec.implementation is not None and self.upshot.outcome == "failed"
+        has_failed = self.goal is not None and self.upshot.outcome == "failed"
         return bool(self.new_answers or self.revised_goal or has_failed)
 
 
@@ -212,8 +224,10 @@ class RunState:
 
     @property
     def has_report(self) -> bool:
-        outcome = self.workflow.outcome if self.workflow else None
-        return outcome in (RunStatus.COMPLETED, RunStatus.FAILED)
+        workflow = self.workflow
+        if workflow is None or workflow.has_returned or workflow.has_raised:
+            return False
+        return workflow.outcome in (RunStatus.COMPLETED, RunStatus.FAILED)
 
     @property
     def needs_supervisor(self) -> bool:

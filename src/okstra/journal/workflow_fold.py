@@ -26,6 +26,8 @@ def _ended(workflow: WorkflowState, event: ev.WorkflowEnded) -> None:
 def _reopened(workflow: WorkflowState, event: ev.WorkflowReopened) -> None:
     workflow.outcome = workflow.message = None
     workflow.upshot = WorkflowResult()
+    if event.keeps_steps:
+        return
     workflow.generation += 1
     workflow.retry_failed = event.retry_failed
     workflow.retries += event.retry_failed

@@ -21,7 +21,6 @@ from okstra.contracts.plan_gate import (
 from okstra.contracts.planning import Draft
 from okstra.contracts.report import Report
 from okstra.contracts.workflow_spec import PlanningSpec, RosterMember
-from okstra.journal.checkpoints import PLAN_VERIFY
 from okstra.planning.answering import write_in
 from okstra.planning.answers.draft import read_draft
 from okstra.planning.prompts import bodies
@@ -33,6 +32,7 @@ from okstra.planning.rules.coverage import binding_requirements
 from okstra.planning.rules.gate import Gate, decide_gate, quorum_of
 from okstra.planning.voting import PlanVoteRound
 from okstra.review.build_report import Converged
+from okstra.review.checkpoints import PLAN_VERIFY
 from okstra.review.context import ReviewContext
 from okstra.review.finish_report import draft_report, set_conclusion, stamped_report
 from okstra.review.workflow import converge

@@ -76,10 +76,7 @@ class Attempt:
         self._refusal: Failure | None = None
         """Why the worker was not started, if it was not."""
         self._paths = run.layout.worker(job.id, absolute=True)
-        # A run of workflow version 1 keeps its laxer reading of answers.
-        workflow = run.state.workflow
-        strict = workflow is None or workflow.spec.workflow_version > 1
-        self._files = AttemptFiles(run.layout.root, job, self._paths, strict=strict)
+        self._files = AttemptFiles(run.layout.root, job, self._paths, run.answer_checker(job))
         self._sidecars = Sidecars(run.layout, job, self._paths)
         # No method of ours, since a cycle would leave every attempt to the garbage collector.
         self._note = partial(_note, self._files, self._sidecars)

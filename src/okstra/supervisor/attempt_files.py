@@ -12,8 +12,10 @@ from okstra.contracts.base import Reason
 from okstra.journal.layout import WorkerPaths, attempt_name
 from okstra.journal.retry import Failure
 from okstra.journal.state import JobState
+from okstra.supervisor.context import AnswerChecker
 from okstra.util import files
 from okstra.util.document_size import MAX_SARIF_BYTES
+from okstra.util.errors import InvalidAnswer
 
 
 def read_answer(path: Path | str) -> str:
@@ -26,10 +28,10 @@ def read_answer(path: Path | str) -> str:
 
 class AttemptFiles:
     def __init__(
-        self, root: Path, job: JobState, paths: WorkerPaths, *, strict: bool = True
+        self, root: Path, job: JobState, paths: WorkerPaths, check: AnswerChecker | None
     ) -> None:
-        """`paths` are absolute. `strict` is how `accept` is to judge the answer."""
-        self._job, self._paths, self._strict = job, paths, strict
+        """`paths` are absolute. Without `check`, any answer will do."""
+        self._job, self._paths, self._check = job, paths, check
         self._number = job.attempt + 1
         self._has_answer = self._is_spooling = False
         self._result_before: object = None
@@ -142,13 +144,10 @@ class AttemptFiles:
         return os.stat(log).st_size
 
     def _accept_result(self) -> Failure | None:
-        if (expectation := self._job.plan.expects) and expectation.kind != "any-exit":
-            from okstra.tasks.acceptance import accept  # A plain batch needs no answer readers.
-            from okstra.workflow.answers import InvalidAnswer
-
+        if self._check:
             try:
                 answer = read_answer(self.result)
-                if (accepted := accept(expectation, answer, strict=self._strict)) != answer:
+                if (accepted := self._check(answer)) != answer:
                     files.write_atomically(self.result, accepted.encode())
             except InvalidAnswer as fault:
                 return Failure(Reason.RESULT_INVALID, str(fault))

@@ -1,33 +1,78 @@
 """What the scopes of one run share."""
 
 from collections import Counter, defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Protocol
 
 import anyio
 
 from okstra.backends.base import Backend
+from okstra.contracts import events as ev
+from okstra.contracts.findings import Expectation
+from okstra.contracts.isolation import OutOfPlanEdit
 from okstra.journal.environments import Environments
 from okstra.journal.layout import RunLayout
-from okstra.journal.state import BatchState, RunState
+from okstra.journal.state import BatchState, JobState, RunState
 from okstra.supervisor.recorder import Recorder
+
+AnswerChecker = Callable[[str], str]
+"""Raises `InvalidAnswer`, or returns the answer as it is to be kept. It may block."""
+
+
+class Hooks(Protocol):
+    """What the supervisor needs from the task types, of which it knows none."""
+
+    async def run_workflow(self, run: "RunContext") -> None:
+        """Take the run's steps inside its scope, and end by recording `workflow.ended`."""
+
+    def check_answer(self, expected: Expectation, answer: str, *, strict: bool) -> str:
+        """The `AnswerChecker` for a job that expects one of the kinds of answer that are stored."""
+
+    def declared_edits(self, answer: str) -> list[OutOfPlanEdit]:
+        """The edits outside its write scope that an agent admits to in its answer."""
+
+    def round_checkpoints(self, jobs: Sequence[JobState], *, has_ended: bool) -> list[ev.Progress]:
+        """What to journal with the start of a round of these jobs, or with its end."""
 
 
 @dataclass(frozen=True, slots=True)
 class RunContext:
+    """What the batch, round and attempt scopes of one run share."""
+
     layout: RunLayout
     state: RunState
     recorder: Recorder
     backends: dict[str, Backend]
     inherited_env: dict[str, str]
     environments: Environments
+    hooks: Hooks
     running_by_provider: Counter[str | None] = field(default_factory=Counter)
     """Running jobs, by provider."""
     active: set[BatchState] = field(default_factory=set)
     """Batches whose scope is open."""
     worktrees: defaultdict[str, anyio.Lock] = field(default_factory=lambda: defaultdict(anyio.Lock))
     """By folder. One job at a time is in a worktree, or its audit could blame the wrong one."""
+    value_checkers: dict[BatchState, Mapping[str, AnswerChecker]] = field(default_factory=dict)
+    """By worker id, for the jobs that a workflow has asked with `returns`."""
 
+    def answer_checker(self, job: JobState) -> AnswerChecker | None:
+        """None if any answer will do."""
+        expected, workflow = job.plan.expects, self.state.workflow
+        if expected is None or expected.kind == "any-exit":
+            return None
+        if expected.kind == "value":
+            return self.value_checkers.get(job.batch, {}).get(job.id) if job.batch else None
+        # A run of workflow version 1 keeps its laxer reading of answers.
+        strict = workflow is None or workflow.spec.workflow_version > 1
+        return partial(self.hooks.check_answer, expected, strict=strict)
 
-Workflow = Callable[[RunContext], Awaitable[None]]
-"""Runs inside the run's scope and submits its batches. It ends by recording `workflow.ended`."""
+    def awaits_checkers(self, batch: BatchState) -> bool:
+        """Whether the batch must wait until the workflow's replay has come to it.
+
+        A `returns` type is code, which no journal holds, and without it a bad answer would pass.
+        """
+        if batch in self.value_checkers or not self.state.has_open_workflow:
+            return False
+        return any(job.plan.expects and job.plan.expects.kind == "value" for job in batch.jobs)

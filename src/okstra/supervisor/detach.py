@@ -42,6 +42,8 @@ def run_detached(
         traceback.print_exc()
     finally:
         log.flush()
+        with suppress(OSError, ValueError, AttributeError):
+            sys.stdout.flush()
         os._exit(0)
 
 
@@ -60,4 +62,6 @@ def _let_go_of_caller(log_path: Path) -> None:
     for fd in (0, 1, 2):
         os.dup2(null, fd)
     with suppress(OSError):
-        os.dup2(os.open(log_path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666), 2)
+        log_file = os.open(log_path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+        for fd in (1, 2):  # A user's workflow may print.
+            os.dup2(log_file, fd)

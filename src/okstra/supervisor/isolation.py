@@ -19,7 +19,6 @@ from okstra.git.canary import make_invalid, stage_invalid
 from okstra.git.command import raise_if_disk_full, without_git_location
 from okstra.git.redirect import Redirect
 from okstra.git.repository import Repository
-from okstra.implementation.answers import read_work
 from okstra.journal.layout import attempt_name
 from okstra.journal.retry import Failure
 from okstra.journal.state import JobState
@@ -129,7 +128,7 @@ class IsolatedAttempt:
     def _declared_in(self, answer: Path | None) -> list[OutOfPlanEdit]:
         if answer is None or not self._isolation.may_declare:
             return []
-        return read_work(read_answer(answer)).out_of_plan_edits
+        return self._run.hooks.declared_edits(read_answer(answer))
 
     async def _set_up(
         self, command: str, cwd: str, on_event: Callable[[wire.Started | Notice], None]

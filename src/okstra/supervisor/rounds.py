@@ -10,7 +10,7 @@ from anyio.abc import TaskGroup
 from okstra.backends.base import RoundKey
 from okstra.contracts import events as ev
 from okstra.contracts.base import Reason
-from okstra.journal.checkpoints import CLEANUP, checkpoint, cleanup
+from okstra.journal.checkpoints import CLEANUP, cleanup
 from okstra.journal.fold import CANCELLED_MESSAGE
 from okstra.journal.retry import Failure, retry_delay
 from okstra.journal.state import BatchState, JobState
@@ -58,12 +58,12 @@ class _Round:
         self._run, self._batch, self._report_changes = run, batch, report_changes
         self._key = RoundKey(batch.number, number)
         self._scheduler = RoundScheduler(run.state, batch, number, run.running_by_provider)
-        self._analysts = [job for job in batch.rounds[number] if job.plan.duty_id == "analysis"]
+        self._jobs = batch.rounds[number]
         self._tasks: dict[JobState, anyio.TaskHandle[None]] = {}
 
     async def run(self) -> None:
         started = ev.RoundStarted(batch=self._key.batch, round=self._key.round)
-        dispatched = [checkpoint("phase-4-dispatch", worker=job.id) for job in self._analysts]
+        dispatched = self._run.hooks.round_checkpoints(self._jobs, has_ended=False)
         await self._run.recorder.record(started, *dispatched)
         try:
             async with anyio.create_task_group() as attempts:
@@ -118,11 +118,7 @@ class _Round:
         panes = sum(
             [await backend.release(self._key, keep=keep) for backend in self._run.backends.values()]
         )
-        collected = [
-            checkpoint("phase-5-collect", worker=job.id, status=job.status)
-            for job in self._analysts
-            if not job.is_open
-        ]
+        collected = self._run.hooks.round_checkpoints(self._jobs, has_ended=True)
         crossed = cleanup(CLEANUP, panes)
         crossed.batch, crossed.round = self._key
         await self._run.recorder.record(*collected, crossed)

@@ -19,7 +19,7 @@ from okstra.journal.file import Journal, JournalDeleted
 from okstra.journal.projection import prepare_rows, publish
 from okstra.journal.state import BatchState, RunState
 from okstra.supervisor.append_lock import under_lock
-from okstra.supervisor.context import RunContext, Workflow
+from okstra.supervisor.context import Hooks, RunContext
 from okstra.supervisor.file_limit import FileLimit
 from okstra.supervisor.recorder import Recorder
 from okstra.supervisor.recovery import release_spent_worktrees, wait_for_previous_workers
@@ -36,7 +36,7 @@ async def supervise(
     journal: Journal,
     ownership: Ownership,
     lead: Pane | None,
-    workflow: Workflow,
+    hooks: Hooks,
     on_ready: Callable[[], None],
 ) -> None:
     """Run every open job. Starting and resuming are the same: the journal says what is left.
@@ -51,7 +51,7 @@ async def supervise(
         await release_spent_worktrees(layout, journal.state)
         while True:
             with git_holding(layout.workers_lock):
-                await _work_until_idle(journal, lead, workflow, on_ready)
+                await _work_until_idle(journal, lead, hooks, on_ready)
             prepare_rows(journal)
             if await under_lock(journal, lambda: _retire_if_idle(journal, ownership)):
                 return
@@ -75,18 +75,18 @@ async def supervise(
 
 
 async def _work_until_idle(
-    journal: Journal, lead: Pane | None, workflow: Workflow, on_ready: Callable[[], None]
+    journal: Journal, lead: Pane | None, hooks: Hooks, on_ready: Callable[[], None]
 ) -> None:
     layout, state, recorder = journal.layout, journal.state, Recorder(journal)
     async with recorder.running(), open_backends(layout, lead, recorder.record) as backends:
         run = RunContext(
-            layout, state, recorder, backends, inherited_environment(), Environments(layout)
+            layout, state, recorder, backends, inherited_environment(), Environments(layout), hooks
         )
         for name in _wanted_backends(state) & backends.keys():
             with suppress(BackendUnavailable):  # Each attempt degrades, on the record.
                 await backends[name].prepare()
         build_now(*ev.LAST_EVENTS)  # While they start, and not between a result and its event.
-        await _run_batches(run, workflow, on_ready)
+        await _run_batches(run, on_ready)
 
 
 def _wanted_backends(state: RunState) -> set[str]:
@@ -96,7 +96,7 @@ def _wanted_backends(state: RunState) -> set[str]:
     return names
 
 
-async def _run_batches(run: RunContext, workflow: Workflow, on_ready: Callable[[], None]) -> None:
+async def _run_batches(run: RunContext, on_ready: Callable[[], None]) -> None:
     async def run_one(batch: BatchState) -> None:
         await run_batch(run, batch)
         run.active.remove(batch)
@@ -104,7 +104,7 @@ async def _run_batches(run: RunContext, workflow: Workflow, on_ready: Callable[[
 
     async def run_workflow() -> None:
         with workflow_scope:
-            await workflow(run)
+            await run.hooks.run_workflow(run)
 
     state, workflow_scope, file_limit = run.state, anyio.CancelScope(), FileLimit()
     async with anyio.create_task_group() as scopes:
@@ -113,14 +113,16 @@ async def _run_batches(run: RunContext, workflow: Workflow, on_ready: Callable[[
         while True:
             change = run.recorder.next_change()
             for batch in state.batches:
-                if batch not in run.active and (batch.is_open or batch.rounds_in_flight):
+                is_due = batch not in run.active and (batch.is_open or batch.rounds_in_flight)
+                if is_due and not run.awaits_checkers(batch):
                     run.active.add(batch)
                     if lowered := file_limit.make_room(_jobs_at_once(run.active)):
                         await run.recorder.record(lowered)
                     scopes.start_soon(run_one, batch)
             if not state.has_open_workflow:
                 workflow_scope.cancel()
-            if state.jobs:  # A workflow's first rows come a moment after its start.
+            # A roster's first rows come a moment after the start. Other code may never have any.
+            if state.jobs or not (state.workflow and state.workflow.spec.roster):
                 on_ready()
             if not (run.active or state.needs_supervisor):
                 return

@@ -88,7 +88,7 @@ def admit_batch(
 def admit_workflow(
     root: Path, task_key: str, spec: WorkflowSpec, prepare_run_dir: Callable[[RunLayout], None]
 ) -> Submission:
-    """Journal a workflow in a new run. `furnish` first puts there what it will need."""
+    """Journal a workflow in a new run. `prepare_run_dir` first puts there what it will need."""
     refuse_if_too_deep()
     with _nothing_started():
         layout = reserve_run(root, task_key, spec.task_type)
@@ -102,9 +102,20 @@ def admit_workflow(
             return submission
 
 
-def admit_resume(layout: RunLayout, *, retry_failed: bool, budget: Budget) -> Submission:
+def admit_resume(
+    layout: RunLayout,
+    *,
+    retry_failed: bool,
+    budget: Budget,
+    prepare: Callable[[WorkflowSpec], None] = lambda _: None,
+) -> Submission:
+    """Journal a resume. If a workflow is to go on, `prepare` is called first, and may refuse."""
     refuse_if_too_deep()
     with _nothing_started(), _opened(layout) as submission:
+        state = submission.journal.state
+        events = _resumption(state, retry_failed=retry_failed, budget=budget, is_live=False)
+        if state.workflow and events and not locks.is_held(layout.owner_lock):
+            prepare(state.workflow.spec)
         resume = partial(_resume, submission, retry_failed=retry_failed, budget=budget)
         with _turn_to_add_work(submission) as is_leaving:
             if is_leaving:  # What is to be queued again is known only once it has gone.
@@ -149,6 +160,9 @@ def _resumption(
     has_news = state.workflow is not None and state.workflow.wants_another_pass
     if any(job.plan.step for job in jobs) or (was_cancelled and retry_failed) or has_news:
         return [resumed, ev.WorkflowReopened(retry_failed=retry_failed)]
+    if state.workflow and state.workflow.has_raised:
+        reopened = ev.WorkflowReopened(retry_failed=retry_failed, keeps_steps=not retry_failed)
+        return [resumed, reopened]
     return [resumed] if jobs or state.needs_supervisor or state.supervisor_pid else []
 
 

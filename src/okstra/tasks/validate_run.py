@@ -14,13 +14,13 @@ from okstra.contracts.differences import differences, document_differences
 from okstra.contracts.plan_gate import PlanHistory
 from okstra.contracts.report import Report
 from okstra.contracts.step_files import read_model
-from okstra.journal import checkpoints
 from okstra.journal.layout import RunLayout
 from okstra.journal.state import RunState
 from okstra.planning.approval_files import PlanMarkdown, unedited
 from okstra.planning.plan_files import read_plan
 from okstra.planning.rules.verification import verify
 from okstra.providers.frame import without_headers, without_retry_note
+from okstra.review import checkpoints
 from okstra.review.rules import convergence_replay
 from okstra.review.rules.provenance import invented_links
 from okstra.supervisor.attempt_files import read_answer

@@ -41,6 +41,10 @@ class RunHalted(OkstraError):
     """The run could not go on, as on a full disk. Its workers are gone, and it can be resumed."""
 
 
+class InvalidAnswer(Exception):
+    """A worker's answer is not what its job asked for. The text is quoted to it on its next try."""
+
+
 def describe_os_error(error: OSError) -> str:
     cause = error.strerror or str(error)
     path = error.filename2 or error.filename

@@ -3,13 +3,10 @@
 import re
 
 MAX_PATH, MAX_TEXT = 1_000, 10_000
+MAX_ANSWER_CHARACTERS = 4 * 2**20
 
 _PLACEHOLDER = re.compile(r"<[^<>]*+>|[.…]++")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
-
-
-class InvalidAnswer(Exception):
-    """The text says what was wrong, and is quoted to the model when it tries again."""
 
 
 def is_placeholder(text: str) -> bool:

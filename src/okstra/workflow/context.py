@@ -360,16 +360,15 @@ class Context:
                 message = f"the value of {name_of(step_id)} cannot be stored: {fault}"
                 raise BadInput(message) from None
 
-        def call() -> object:
+        def call() -> tuple[Any, Any]:
             value = function()
-            return value if inspect.isawaitable(value) else round_trip(value)
+            return (None, value) if inspect.isawaitable(value) else round_trip(value)
 
-        outcome = await in_thread(step_id, call)
-        if inspect.isawaitable(outcome):
-            value = await outcome
+        stored, value = await in_thread(step_id, call)
+        if inspect.isawaitable(value):
+            value = await value
             with anyio.CancelScope(shield=True):  # It has finished, so its end must be recorded.
-                outcome = await self._engine.in_thread(partial(round_trip, value))
-        stored, value = outcome
+                stored, value = await self._engine.in_thread(partial(round_trip, value))
         return stored, value
 
 

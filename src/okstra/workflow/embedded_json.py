@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from okstra.util.errors import InvalidAnswer
 from okstra.util.loose_json import Json
 from okstra.util.text import quoted
-from okstra.workflow.answers import InvalidAnswer
 from okstra.workflow.thinking import without_thinking
 
 # Each costs a turn of a loop in Python, so megabytes of tiny ones would take seconds.

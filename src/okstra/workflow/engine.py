@@ -13,7 +13,7 @@ from okstra.contracts import events as ev
 from okstra.journal.checkpoints import GATE_CLEANUP, cleanup
 from okstra.journal.layout import RunLayout
 from okstra.journal.state import BatchState, RunState, WorkflowState
-from okstra.supervisor.context import RunContext
+from okstra.supervisor.context import AnswerChecker, RunContext
 from okstra.util import files
 from okstra.util.errors import OkstraError
 
@@ -80,10 +80,14 @@ class Engine(ABC):
     async def write_file(self, path: Path, text: str) -> None: ...
 
     @abstractmethod
-    async def wait_for(
-        self, batches: Collection[BatchState], checks: Mapping[str, Callable[[str], object]]
+    def check_answers(
+        self, batches: Collection[BatchState], checks: Mapping[str, AnswerChecker]
     ) -> None:
-        """Wait until the batches have ended. `checks` judge their answers, by worker id."""
+        """Have the answers of these batches judged by `checks`, which are by worker id."""
+
+    @abstractmethod
+    async def wait_for(self, batches: Collection[BatchState]) -> None:
+        """Wait until the batches have ended."""
 
     @abstractmethod
     async def close_panes(self) -> None: ...
@@ -112,9 +116,13 @@ class LiveEngine(Engine):
 
         await self.in_thread(write)
 
-    async def wait_for(
-        self, batches: Collection[BatchState], checks: Mapping[str, Callable[[str], object]]
+    def check_answers(
+        self, batches: Collection[BatchState], checks: Mapping[str, AnswerChecker]
     ) -> None:
+        self._run.value_checkers.update(dict.fromkeys(batches, checks))
+        self._run.recorder.notify()
+
+    async def wait_for(self, batches: Collection[BatchState]) -> None:
         while any(batch.is_open or batch.rounds_in_flight for batch in batches):
             await self._run.recorder.next_change().wait()
         if not self.state.has_open_workflow:
@@ -144,9 +152,12 @@ class ReplayEngine(Engine):
     async def write_file(self, path: Path, text: str) -> None:
         self.artifacts[path] = text
 
-    async def wait_for(
-        self, batches: Collection[BatchState], checks: Mapping[str, Callable[[str], object]]
+    def check_answers(
+        self, batches: Collection[BatchState], checks: Mapping[str, AnswerChecker]
     ) -> None:
+        pass
+
+    async def wait_for(self, batches: Collection[BatchState]) -> None:
         pass
 
     async def close_panes(self) -> None:

@@ -151,7 +151,7 @@ class BatchPlanner:
                 prompt = checked.prompts[plan.prompt_digest]
                 if request.returns is not None:
                     prompt = with_schema(prompt, request.returns)
-                    plan.prompt_digest = digest_of(prompt)
+                    plan.prompt_digest, plan.expects = digest_of(prompt), Expectation(kind="value")
                 prompts[plan.prompt_digest] = prompt
         store_prompts(self.layout, prompts)
         if checked.worktrees:

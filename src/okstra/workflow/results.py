@@ -4,9 +4,9 @@ from collections.abc import Callable, Collection
 
 from okstra.journal.state import JobState
 from okstra.supervisor.attempt_files import read_answer
-from okstra.tasks.acceptance import MAX_ANSWER_CHARACTERS
+from okstra.util.errors import InvalidAnswer
 from okstra.util.text import digest_of
-from okstra.workflow.answers import InvalidAnswer
+from okstra.workflow.answers import MAX_ANSWER_CHARACTERS
 from okstra.workflow.steps import StepChanged, Steps, T
 from okstra.workflow.vote_blocks import ParsedVotes
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
+from okstra.util.errors import InvalidAnswer
 from okstra.util.text import one_line
-from okstra.workflow.answers import InvalidAnswer
 from okstra.workflow.embedded_json import Broken, objects_and_arrays
 from okstra.workflow.thinking import without_thinking
 from okstra.workflow.values import UnusableValue, adapter_of, describe_errors
@@ -68,6 +68,12 @@ def read_value(answer: str, returns: Any) -> Any:
     if not values:
         raise InvalidAnswer("found no JSON value that fits the schema")
     return values[0][1]
+
+
+def check_value(answer: str, returns: Any) -> str:
+    """The supervisor's check of an answer, which is kept as it is."""
+    read_value(answer, returns)
+    return answer
 
 
 def _candidates(text: str, schema: dict[str, Any]) -> list[object]:

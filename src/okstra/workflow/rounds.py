@@ -1,6 +1,6 @@
 """Starting a workflow's jobs as one round, and reading what they gave."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,12 +14,12 @@ from okstra.journal.projection import worker_row
 from okstra.journal.state import JobState, RunState
 from okstra.supervisor.attempt_files import read_answer
 from okstra.util import clock, files
+from okstra.util.errors import InvalidAnswer
 from okstra.util.text import digest_of
-from okstra.workflow.answers import InvalidAnswer
 from okstra.workflow.engine import Engine, StepChanged
 from okstra.workflow.history import History, name_of
 from okstra.workflow.jobs import NOT_GIVEN, BatchPlanner, JobRequest, JobResult
-from okstra.workflow.returns import read_value
+from okstra.workflow.returns import check_value, read_value
 
 MAX_OUTPUT_BYTES = 64 * 2**20
 _SMALL_BYTES = 16 * 2**10
@@ -52,8 +52,21 @@ class Round:
                 new.append((request, key))
             elif engine.is_live and self._should_requeue(job := self._workflow.jobs[key.id]):
                 again.append(job.id)
-        if not (new or again):
-            return
+        if new or again:
+            await self._queue(new, again, concurrency)
+        jobs = self._jobs()
+        checks = {
+            job.id: partial(check_value, returns=request.returns)
+            for request, job in jobs
+            if request.returns is not None
+        }
+        if checks:
+            engine.check_answers({job.batch for _, job in jobs if job.batch}, checks)
+
+    async def _queue(
+        self, new: list[tuple[JobRequest, StepKey]], again: list[str], concurrency: int
+    ) -> None:
+        engine = self._engine
         for prepare in dict.fromkeys(r.setup.prepare for r in self._requests if r.setup):
             if prepare:
                 await engine.in_thread(prepare)
@@ -66,16 +79,14 @@ class Round:
 
     async def results(self) -> list[JobResult[Any]]:
         """Wait until the round has ended."""
-        jobs = [(request, self._workflow.jobs[request.step_id]) for request in self._requests]
-        checks: dict[str, Callable[[str], object]] = {
-            job.id: partial(read_value, returns=request.returns)
-            for request, job in jobs
-            if request.returns is not None
-        }
-        await self._engine.wait_for({job.batch for _, job in jobs if job.batch}, checks)
+        jobs = self._jobs()
+        await self._engine.wait_for({job.batch for _, job in jobs if job.batch})
         outputs = {job: await self._output_of(request, job) for request, job in jobs}
         await self._pin({job: output for job, output in outputs.items() if output})
         return [self._result(job, output) for job, output in outputs.items()]
+
+    def _jobs(self) -> list[tuple[JobRequest, JobState]]:
+        return [(request, self._workflow.jobs[request.step_id]) for request in self._requests]
 
     def _has_same_env(self, request: JobRequest) -> bool:
         """The values are in no digest, so they are compared with the run's private file."""

@@ -8,8 +8,9 @@ from itertools import pairwise
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 from okstra.contracts.convergence import Verdict
+from okstra.util.errors import InvalidAnswer
 from okstra.util.text import quoted
-from okstra.workflow.answers import InvalidAnswer, is_placeholder, storable
+from okstra.workflow.answers import is_placeholder, storable
 from okstra.workflow.thinking import without_thinking
 
 V = TypeVar("V")

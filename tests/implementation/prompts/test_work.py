@@ -8,7 +8,7 @@ from okstra.contracts.receipt import Evidence
 from okstra.implementation.answers import MAX_SUMMARY, read_work
 from okstra.implementation.prompts import bodies as work_bodies
 from okstra.providers.frame import MAX_PROMPT_CHARACTERS
-from okstra.tasks.acceptance import accept
+from okstra.tasks.answer_checkers import accept
 
 EDIT = {"path": "a.py", "reason": "It calls f."}
 FIRST = StageGoal(

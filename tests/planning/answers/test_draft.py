@@ -7,8 +7,8 @@ from okstra.contracts.findings import Expectation
 from okstra.contracts.planning import Draft
 from okstra.planning.answers.draft import read_draft
 from okstra.planning.rules.example import example_plan, example_report
-from okstra.tasks.acceptance import accept
-from okstra.workflow.answers import InvalidAnswer
+from okstra.tasks.answer_checkers import accept
+from okstra.util.errors import InvalidAnswer
 from tests.planning.rules.edited import edited
 
 TASK = "Stop the duplicate orders."

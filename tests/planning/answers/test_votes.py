@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from okstra.contracts.findings import Expectation
 from okstra.contracts.plan_gate import PlanVote
 from okstra.planning.answers.votes import MAX_NOTE, read_plan_votes
-from okstra.tasks.acceptance import accept
-from okstra.workflow.answers import InvalidAnswer
+from okstra.tasks.answer_checkers import accept
+from okstra.util.errors import InvalidAnswer
 
 STEP, OTHER = "P-Step-1.1", "P-Prep-S1-stored-data"
 TEMPLATE = """### <item id>

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from okstra.contracts.findings import Analysis, Citation, ReportedFinding, Reproduction
 from okstra.review.answers.analysis import read_analysis
-from okstra.workflow.answers import InvalidAnswer
+from okstra.util.errors import InvalidAnswer
 from okstra.workflow.embedded_json import json_objects
 
 ANSWER = '{"summary": "One bug.", "findings": [{"id": "F-1", "summary": "Charged twice"}]}'

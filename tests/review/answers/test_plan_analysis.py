@@ -4,7 +4,7 @@ import pytest
 
 from okstra.review.answers.plan_analysis import read_plan_analysis
 from okstra.review.prompts.bodies import Brief, render
-from okstra.workflow.answers import InvalidAnswer
+from okstra.util.errors import InvalidAnswer
 
 FORM = render("plan_analysis_format", brief=Brief("implementation-planning", "Add a key."))
 CITED = {"path": "shop/checkout.py", "line": 22, "quote": "gateway.charge("}

@@ -5,8 +5,8 @@ import pytest
 from okstra.contracts.findings import SEVERITIES, Expectation
 from okstra.review.answers.analysis import read_analysis
 from okstra.review.prompts import bodies
-from okstra.tasks.acceptance import accept
-from okstra.workflow.answers import InvalidAnswer
+from okstra.tasks.answer_checkers import accept
+from okstra.util.errors import InvalidAnswer
 
 SPELLINGS = {
     "critical": [

@@ -14,10 +14,10 @@ from okstra.planning.rules.coverage import dropped_requirements
 from okstra.planning.rules.example import example_plan, small_example_plan
 from okstra.planning.rules.faults import plan_faults
 from okstra.planning.rules.salvage import Unreadable, salvage, while_readable
-from okstra.util.errors import Fault
+from okstra.util.errors import Fault, InvalidAnswer
 from okstra.util.loose_json import Json
 from okstra.util.text import pluralize
-from okstra.workflow.answers import InvalidAnswer, storable
+from okstra.workflow.answers import storable
 from okstra.workflow.embedded_json import refuse_broken, whole_and_broken_objects
 
 MAX_VALUES, MAX_DEPTH = 50_000, 16

@@ -8,8 +8,8 @@ from okstra.contracts.convergence import Verdict
 from okstra.contracts.plan_gate import Fixability, PlanVerdict, PlanVote
 from okstra.planning.rules.gate import is_advisory
 from okstra.planning.rules.items import kind_of
+from okstra.util.errors import InvalidAnswer
 from okstra.util.text import quoted, shortened
-from okstra.workflow.answers import InvalidAnswer
 from okstra.workflow.vote_blocks import (
     Ballot,
     Field,

@@ -5,9 +5,10 @@ import re
 
 from okstra.contracts.findings import Analysis, Citation, ReportedFinding, Reproduction
 from okstra.review.answers.severities import read_severity, severity_in_version_1, severity_of
+from okstra.util.errors import InvalidAnswer
 from okstra.util.loose_json import Json
 from okstra.util.text import quoted
-from okstra.workflow.answers import MAX_PATH, MAX_TEXT, InvalidAnswer, is_placeholder, storable
+from okstra.workflow.answers import MAX_PATH, MAX_TEXT, is_placeholder, storable
 from okstra.workflow.embedded_json import Broken, refuse_broken, whole_and_broken_objects
 from okstra.workflow.thinking import without_thinking
 

@@ -7,9 +7,9 @@ from pydantic.alias_generators import to_camel
 from okstra.contracts.base import Model
 from okstra.contracts.findings import TaskKind
 from okstra.contracts.report import ErrorAnalysis, ImprovementDiscovery
+from okstra.util.errors import InvalidAnswer
 from okstra.util.loose_json import object_at, text_at
 from okstra.util.text import one_line
-from okstra.workflow.answers import InvalidAnswer
 from okstra.workflow.embedded_json import json_objects
 from okstra.workflow.thinking import without_thinking
 

@@ -10,8 +10,9 @@ from collections.abc import Iterator
 
 from okstra.contracts.findings import Analysis
 from okstra.review.answers.analysis import read_analysis
+from okstra.util.errors import InvalidAnswer
 from okstra.util.loose_json import Json
-from okstra.workflow.answers import InvalidAnswer, is_placeholder
+from okstra.workflow.answers import is_placeholder
 from okstra.workflow.embedded_json import refuse_broken, whole_and_broken_objects
 
 _KINDS = {"facts": "fact", "constraints": "constraint", "risks": "risk", "options": "option"}

@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 from okstra.contracts.findings import SEVERITIES, Analysis, Citation, ReportedFinding, Severity
 from okstra.review.answers.python_rules import canonical_rule, is_noise, usual_severity
 from okstra.util.document_size import check_analyser_output
-from okstra.util.errors import BadInput
+from okstra.util.errors import BadInput, InvalidAnswer
 from okstra.util.loose_json import (
     Json,
     count_at,
@@ -20,7 +20,7 @@ from okstra.util.loose_json import (
     text_at,
 )
 from okstra.util.text import one_line, quoted
-from okstra.workflow.answers import InvalidAnswer, storable
+from okstra.workflow.answers import storable
 
 MAX_RESULTS = 200_000
 """No real tool reports more. Without a limit, millions of empty results would take gigabytes."""

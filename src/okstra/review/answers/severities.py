@@ -5,9 +5,9 @@ import re
 import unicodedata
 
 from okstra.contracts.findings import SEVERITIES, Severity
+from okstra.util.errors import InvalidAnswer
 from okstra.util.loose_json import Json
 from okstra.util.text import quoted
-from okstra.workflow.answers import InvalidAnswer
 
 # Each is written in lower case, without its spaces and hyphens.
 _SPELLINGS: dict[Severity, str] = {

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from okstra.contracts.convergence import DisagreeBasis, Vote
-from okstra.workflow.answers import MAX_TEXT, InvalidAnswer
+from okstra.util.errors import InvalidAnswer
+from okstra.workflow.answers import MAX_TEXT
 from okstra.workflow.vote_blocks import (
     Ballot,
     Field,
