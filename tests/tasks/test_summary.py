@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from okstra.tasks.conclusion import conclude
+from okstra.review.report.conclusion import conclude
 from okstra.tasks.summary import terminal_summary
 from tests.review.report.samples import (
     citation,
@@ -95,7 +95,7 @@ def test_cost_claims_no_more_than_is_known(models, totals, line):
 
 
 def test_the_summary_does_not_pay_for_the_template_engine():
-    code = "import sys, okstra.tasks.summary, okstra.tasks.conclusion; print(*sys.modules)"
+    code = "import sys, okstra.tasks.summary, okstra.review.report.conclusion; print(*sys.modules)"
 
     assert "jinja2" not in subprocess.check_output([sys.executable, "-c", code], text=True).split()
 

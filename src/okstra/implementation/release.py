@@ -16,14 +16,15 @@ from okstra.contracts.workflow_spec import ReleaseSpec
 from okstra.git import worktrees
 from okstra.git.repository import Repository
 from okstra.implementation.checking import Checker, HeadChecks
+from okstra.implementation.report.conclusion import conclude
 from okstra.implementation.report.pull_request import as_markdown, pull_request
 from okstra.implementation.reviewing import REVIEW_GAP
 from okstra.implementation.rules.goals import judging
+from okstra.journal.layout import beside
 from okstra.review.finish_report import set_conclusion, stamped_outline, stamped_report
 from okstra.review.rules.coverage import describe_unexamined
 from okstra.review.rules.gate import STOOD_IN, too_few_workers
 from okstra.review.workflow import converge
-from okstra.tasks.report_files import beside
 from okstra.util.text import join_limited
 from okstra.workflow.steps import Steps
 
@@ -54,7 +55,7 @@ async def verify_finally(steps: Steps, terms: ReleaseSpec) -> Report:
         },
         implementation_run=terms.source_run,
     )
-    await set_conclusion(steps, report)
+    await set_conclusion(steps, report, conclude)
     return report
 
 
@@ -128,5 +129,5 @@ async def hand_off(steps: Steps, terms: ReleaseSpec) -> Report:
     report.release_handoff = ReleaseHandoff(
         **vars(source), verification_run=terms.source_run, open_risks=risks, pull_request=request
     )
-    await set_conclusion(steps, report)
+    await set_conclusion(steps, report, conclude)
     return report

@@ -18,6 +18,7 @@ from okstra.implementation.canary import run_canary
 from okstra.implementation.conformance_gate import keep_manifest
 from okstra.implementation.context import ImplementationContext
 from okstra.implementation.ledger import Ledger
+from okstra.implementation.report.conclusion import conclude
 from okstra.implementation.rules.goals import judging
 from okstra.implementation.rules.goals.framing import fingerprint
 from okstra.implementation.rules.handoff import unit_handoff
@@ -57,7 +58,7 @@ async def implement(steps: Steps, terms: ImplementationSpec) -> Report:
     receipt = await task.receipt()
     report = await stamped_outline(steps)
     report.implementation = receipt
-    await set_conclusion(steps, report)
+    await set_conclusion(steps, report, conclude)
     return report
 
 

@@ -38,6 +38,11 @@ def data_path(report: Path) -> Path:
     return report.with_suffix(DATA_SUFFIX) if report.suffix[1:] in REPORT_FORMATS else report
 
 
+def beside(data: Path, suffix: str) -> Path:
+    """The file next to a report's data file that has the same name, and ends in `suffix`."""
+    return data.with_name(f"{data.name.removesuffix(DATA_SUFFIX).removesuffix('.json')}.{suffix}")
+
+
 def stored_path(root: Path, path: Path) -> str:
     """Project-relative where it can be, so that a moved project still opens."""
     return str(path.relative_to(root) if path.is_relative_to(root) else path)

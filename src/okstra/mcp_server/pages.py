@@ -11,12 +11,11 @@ from okstra.contracts.report import Finding, Report
 from okstra.contracts.rows import Snapshot, WorkerRow
 from okstra.contracts.step_files import read_model
 from okstra.journal.file import JournalReader
-from okstra.journal.layout import RunLayout
+from okstra.journal.layout import RunLayout, beside
 from okstra.journal.projection import current_snapshot
 from okstra.mcp_server import arguments, replies
 from okstra.observe.logs import OutputLines, read_logs
 from okstra.render.excerpts import place
-from okstra.tasks.report_files import beside
 from okstra.util.errors import BadInput
 from okstra.util.loose_json import Json
 from okstra.util.text import pluralize, printable, quoted

@@ -1,6 +1,6 @@
 """`okstra answer`: the user's answer goes into the run's journal, and then into the report."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,16 +10,18 @@ from okstra.journal.file import Journal
 from okstra.journal.layout import data_path
 from okstra.journal.project import run_of_file
 from okstra.planning.plan_files import read_plan
+from okstra.planning.report.conclusion import conclude
 from okstra.planning.rules.clarifications import with_answers
-from okstra.tasks.conclusion import conclude
-from okstra.tasks.publishing import publish_report
 from okstra.util.errors import BadInput
 from okstra.util.text import normalized, quoted
 
 MAX_ANSWER_CHARACTERS = 20_000
 
 
-def answer(report_path: Path, clarification_id: str, text: str) -> Report:
+def answer(
+    report_path: Path, clarification_id: str, text: str, publish: Callable[[Report, Path], None]
+) -> Report:
+    """Record an answer. `publish` writes the report's files, while the journal is still locked."""
     if not (text := normalized(text)):
         raise BadInput("the answer is empty")
     if len(text) > MAX_ANSWER_CHARACTERS:
@@ -34,7 +36,7 @@ def answer(report_path: Path, clarification_id: str, text: str) -> Report:
         if journal:
             _record(journal, ev.ClarificationAnswered(clarification_id=wanted, text=text))
         write_in(report, {wanted: text})
-        publish_report(report, stored.data)
+        publish(report, stored.data)
     return report
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from okstra.contracts.plan_gate import Approval
 from okstra.contracts.planning import Option, Plan
 from okstra.contracts.report import Report
+from okstra.journal.layout import beside
 from okstra.planning.approval_files import (
     PlanMarkdown,
     command_on,
@@ -18,7 +19,6 @@ from okstra.planning.approval_files import (
 from okstra.planning.approval_gate import pass_the_gate, unverified_refusal
 from okstra.planning.plan_files import StoredPlan, pin_path, plan_digest, read_plan
 from okstra.planning.rules.front_matter import FrontMatter
-from okstra.tasks.report_files import beside
 from okstra.util import clock, log
 from okstra.util.errors import BadInput, Fault
 from okstra.util.text import nearest, quoted

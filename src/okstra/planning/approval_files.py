@@ -10,6 +10,7 @@ from pathlib import Path
 from okstra.contracts import documents
 from okstra.contracts.plan_gate import Approval
 from okstra.contracts.step_files import read_model
+from okstra.journal.layout import beside
 from okstra.planning.plan_files import StoredPlan, is_pinned, pin_path
 from okstra.planning.rules.front_matter import (
     FrontMatter,
@@ -17,7 +18,6 @@ from okstra.planning.rules.front_matter import (
     read_front_matter,
     with_front_matter,
 )
-from okstra.tasks.report_files import beside, renderings
 from okstra.util import files
 from okstra.util.errors import BadInput
 from okstra.util.text import digest_of, quoted
@@ -56,8 +56,11 @@ def unedited(stored: StoredPlan, present: PlanMarkdown | None) -> PlanMarkdown:
     """`present` if it shows what the data holds, or a fresh rendering if there is none."""
     if present and _is_as_another_release_wrote_it(stored, present):
         return present
+    # Imported late: the status of a plan that is pinned or not approved needs no rendering.
+    from okstra.planning.report.layout import render_markdown
+
     path = beside(stored.data, "md")
-    fresh = PlanMarkdown(path, renderings(stored.report, stored.data, ["md"])[path])
+    fresh = PlanMarkdown(path, render_markdown(stored.report))
     if present is None:
         return fresh
     for found, due in zip_longest(present.body_lines, fresh.body_lines):

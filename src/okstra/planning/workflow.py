@@ -26,6 +26,7 @@ from okstra.planning.answers.draft import read_draft
 from okstra.planning.prompts import bodies
 from okstra.planning.prompts.job_body import PlanPrompts
 from okstra.planning.prompts.sections import SectionedPrompt
+from okstra.planning.report.conclusion import conclude
 from okstra.planning.rules import clarifications, lineage, repair, repair_notes
 from okstra.planning.rules.bundles import items_of
 from okstra.planning.rules.coverage import binding_requirements
@@ -57,7 +58,7 @@ async def plan_and_verify(steps: Steps, terms: PlanningSpec) -> Report:
         report.clarification_items = planning.asked
     elif planning == "failed":
         report.verdict_card.caveats.append("no-plan")
-    await set_conclusion(steps, report)
+    await set_conclusion(steps, report, conclude)
     if any(question.status == "open" for question in report.clarification_items):
         await steps.clear_panes_for_a_question()
     if answers := steps.answers_since_report:

@@ -1,5 +1,6 @@
 """Writing a run up. Code makes the report; a writer only puts its conclusion into words."""
 
+from collections.abc import Callable
 from datetime import datetime
 from functools import partial
 
@@ -9,7 +10,7 @@ from okstra.contracts.report import Report
 from okstra.review.answers.conclusions import Conclusion, read_conclusion, task_block
 from okstra.review.build_report import Converged, assemble, outline
 from okstra.review.prompts import bodies
-from okstra.tasks.conclusion import conclude
+from okstra.review.report.conclusion import conclude
 from okstra.util import clock
 from okstra.util.version import VERSION
 from okstra.workflow.results import read_result
@@ -33,7 +34,7 @@ async def write_up(analysis: Converged) -> Report:
         report.verdict_card.written_by = writer.worker_id
         report.verdict_card.final_conclusion = conclusion.text
     else:
-        await set_conclusion(exam.steps, report)
+        await set_conclusion(exam.steps, report, conclude)
     return report
 
 
@@ -54,7 +55,7 @@ async def stamped_outline(steps: Steps) -> Report:
     return outline(steps, ended_at=stamp.at, version=stamp.version)
 
 
-async def set_conclusion(steps: Steps, report: Report) -> None:
+async def set_conclusion(steps: Steps, report: Report, conclude: Callable[[Report], str]) -> None:
     report.verdict_card.final_conclusion = await steps.fact(
         "verdict", _progress(steps), str, partial(conclude, report)
     )

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from okstra.contracts.report import Report
+from okstra.journal.layout import REPORT_FORMATS, beside
 from okstra.planning.approval import with_approval
-from okstra.tasks.report_files import FORMATS, beside, data_text, renderings
+from okstra.tasks.render import RENDERERS
 from okstra.util import files
 
 
 def publish_report(report: Report, data: Path) -> None:
     data.parent.mkdir(parents=True, exist_ok=True)
-    _write_all({data: data_text(report)} | _rendered(report, data, FORMATS))
+    _write_all({data: data_text(report)} | _rendered(report, data, REPORT_FORMATS))
 
 
 def render_again(report: Report, data: Path, formats: Sequence[str]) -> None:
@@ -27,11 +28,21 @@ def keep_earlier_report(data: Path, version: int) -> None:
             files.copy_atomically(earlier, kept)
 
 
+def last_valid_path(data: Path) -> Path:
+    """A copy of the data as it was last rendered, for a user whose edit has made it invalid."""
+    return beside(data, "last-valid.json")
+
+
+def data_text(report: Report) -> str:
+    return report.model_dump_json(indent=1) + "\n"
+
+
 def _rendered(report: Report, data: Path, formats: Sequence[str]) -> dict[Path, str]:
-    texts, markdown = renderings(report, data, formats), beside(data, "md")
+    texts = {beside(data, name): RENDERERS[name](report) for name in formats}
+    markdown = beside(data, "md")
     if report.implementation_planning and markdown in texts:
         texts[markdown] = with_approval(data, report, texts[markdown])
-    return texts
+    return texts | {last_valid_path(data): data_text(report)}
 
 
 def _write_all(texts: dict[Path, str]) -> None:

@@ -14,7 +14,7 @@ from okstra.contracts.differences import differences, document_differences
 from okstra.contracts.plan_gate import PlanHistory
 from okstra.contracts.report import Report
 from okstra.contracts.step_files import read_model
-from okstra.journal.layout import RunLayout
+from okstra.journal.layout import RunLayout, beside
 from okstra.journal.state import RunState
 from okstra.planning.approval_files import PlanMarkdown, unedited
 from okstra.planning.plan_files import read_plan
@@ -24,7 +24,7 @@ from okstra.review import checkpoints
 from okstra.review.rules import convergence_replay
 from okstra.review.rules.provenance import invented_links
 from okstra.supervisor.attempt_files import read_answer
-from okstra.tasks.report_files import FORMATS, beside, renderings
+from okstra.tasks.render import RENDERERS
 from okstra.tasks.table import run_workflow
 from okstra.util import files
 from okstra.util.errors import Fault, OkstraError
@@ -153,11 +153,11 @@ class RunValidator:
         report = read_model(data, Report)
         if report.meta.okstra_version != VERSION:
             return  # Another version may lay the same data out differently.
-        rendered = renderings(report, data)
-        for path in (beside(data, name) for name in FORMATS):
+        for name, render in RENDERERS.items():
+            path = beside(data, name)
             if report.implementation_planning and path.suffix == ".md" and path.is_file():
                 unedited(read_plan(data), PlanMarkdown.read(data))  # But for its front matter.
-            elif (self._state.workflow or path.exists()) and _text(path) != rendered[path]:
+            elif (self._state.workflow or path.exists()) and _text(path) != render(report):
                 yield f"{path.name} is missing, or is not what its data renders to"
 
     def _checkpoints(self) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import hashlib
 
 from okstra.contracts.receipt import VerifiedCommit
+from okstra.implementation.report.conclusion import conclude
 from okstra.implementation.report.pull_request import pull_request
 from tests.review.report.samples import (
     attempt,
@@ -79,7 +80,9 @@ def proven(**keys):
 
 def of_type(kind, block, findings=(), **keys):
     meta = {"task_type": kind, "run_id": f"shop/pay/{kind}/001", "task": "Stop charging twice"}
-    return report(findings, meta=meta, **{kind.replace("-", "_"): block}, **keys)
+    made = report(findings, meta=meta, **{kind.replace("-", "_"): block}, **keys)
+    made.verdict_card.final_conclusion = conclude(made)
+    return made
 
 
 def implementation(language="en", caveats=(), **keys):

@@ -2,10 +2,10 @@
 
 from okstra.contracts.plan_gate import VerifiedPlan
 from okstra.contracts.planning import Plan
+from okstra.planning.report.conclusion import conclude
 from okstra.planning.rules.example import example_plan
 from okstra.planning.rules.gate import decide_gate
 from okstra.planning.rules.items import extract
-from okstra.tasks.conclusion import conclude
 from tests.review.report.samples import attempt, finding, job, member, report, with_leaves
 
 WORKERS = {"claude": "anthropic", "codex": "openai", "gemini": "google"}

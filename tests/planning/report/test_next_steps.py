@@ -9,10 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from okstra.journal.layout import RunLayout
-from okstra.tasks.conclusion import conclude
+from okstra.journal.layout import RunLayout, beside
+from okstra.planning.report.conclusion import conclude
 from okstra.tasks.render import RENDERERS
-from okstra.tasks.report_files import beside
 from okstra.tasks.summary import terminal_summary
 from tests.planning.report.samples import ERROR, REPORT, RUN_ID, against, blocked, planned, question
 from tests.review.report.samples import finding, report

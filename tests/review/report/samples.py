@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 from okstra.contracts.report import Report
-from okstra.tasks.conclusion import conclude
+from okstra.review.report.conclusion import conclude
 
 START = datetime(2026, 3, 1, 9, 30, tzinfo=UTC)
 RUN_DIR = ".okstra/tasks/shop/pay/runs/error-analysis"

@@ -8,6 +8,7 @@ from okstra.contracts import documents
 from okstra.journal.project import run_of_file
 from okstra.planning.answering import answer
 from okstra.planning.report.next_steps import resume_command
+from okstra.tasks.publishing import publish_report
 from okstra.util.text import printable
 
 
@@ -24,7 +25,7 @@ def command(report: str, question: str, text: str, as_json: bool, project_root: 
     """
     path = options.find_report(report, project_root)
     words = documents.read_stream(sys.stdin.buffer, "standard input") if text == "-" else text
-    answered, run = answer(path, question, words), run_of_file(path)
+    answered, run = answer(path, question, words, publish_report), run_of_file(path)
     still_open = [item.id for item in answered.clarification_items if item.status == "open"]
     if as_json:
         run_id = run.run_id if run else None

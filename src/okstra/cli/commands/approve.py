@@ -4,11 +4,10 @@ import shlex
 import click
 
 from okstra.cli import options, terminal
-from okstra.journal.layout import data_path
+from okstra.journal.layout import beside, data_path
 from okstra.planning.approval import approve
 from okstra.planning.approval_files import unchecked_edits_note
 from okstra.planning.plan_files import read_plan
-from okstra.tasks.report_files import beside
 from okstra.util.text import printable, quoted
 
 

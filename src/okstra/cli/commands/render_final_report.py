@@ -6,9 +6,9 @@ import click
 from okstra.cli import options, terminal
 from okstra.contracts.report import Report
 from okstra.contracts.step_files import read_model
+from okstra.journal.layout import REPORT_FORMATS, beside
 from okstra.supervisor.checkpoints import checkpoint_beside
-from okstra.tasks.publishing import render_again
-from okstra.tasks.report_files import FORMATS, beside, last_valid_path
+from okstra.tasks.publishing import last_valid_path, render_again
 from okstra.util.errors import BadInput
 from okstra.util.text import printable
 
@@ -18,7 +18,7 @@ from okstra.util.text import printable
 @click.option(
     "--format",
     "formats",
-    type=click.Choice(FORMATS),
+    type=click.Choice(REPORT_FORMATS),
     multiple=True,
     help="Repeatable. Default: all.",
 )
@@ -34,9 +34,9 @@ def command(data: Path, formats: tuple[str, ...], as_json: bool) -> int:
         if data.name and last_valid_path(data).exists():
             terminal.say(f"okstra: the last valid data is in {last_valid_path(data)}")
         raise
-    render_again(report, data, formats or FORMATS)
+    render_again(report, data, formats or REPORT_FORMATS)
     checkpoint_beside(data, "phase-6-synthesis", "phase-7-persist", "complete")
-    written = {name: str(beside(data, name).absolute()) for name in formats or FORMATS}
+    written = {name: str(beside(data, name).absolute()) for name in formats or REPORT_FORMATS}
     terminal.emit(
         json.dumps({"ok": True, "paths": written})
         if as_json

@@ -6,11 +6,21 @@ from okstra.planning.report.next_steps import NextSteps, named
 from okstra.planning.rules.gate import Gate, classify
 from okstra.render.i18n import Words
 from okstra.render.quoting import clause
+from okstra.review.report import conclusion as review
 
 QUESTIONS_NAMED = 3
 
 
-def conclude_plan(report: Report, plan: VerifiedPlan, words: Words) -> str:
+def conclude(report: Report) -> str:
+    """The conclusion of a planning run. Without a plan, it tells of the findings."""
+    words, plan = Words(report.meta.report_language), report.implementation_planning
+    if reason := review.nothing_examined(report, words):
+        return reason
+    if plan is None:
+        if "no-plan" not in report.verdict_card.caveats:
+            return review.conclude(report)
+        found = [review.tally(report, words), review.where_to_start(report, words)]
+        return " ".join([words("caveat.no-plan"), *filter(None, found)])
     steps = NextSteps(report, plan, words)
     name = clause(plan.recommended_option.name)
     option = words("plan-conclusion.option", name=name, count=len(plan.stages))

@@ -1,10 +1,8 @@
-"""The conclusion that code makes when no report writer does."""
+"""The conclusion of a review, as code words it when no report writer does."""
 
 from collections import Counter
 
 from okstra.contracts.report import Report
-from okstra.implementation.report.conclusion import conclude_proven
-from okstra.planning.report.conclusion import conclude_plan
 from okstra.providers.families import UNKNOWN
 from okstra.render.excerpts import place
 from okstra.render.i18n import Words
@@ -15,25 +13,19 @@ from okstra.review.report.outline import STANDINGS, is_outvoted, main_citation
 def conclude(report: Report) -> str:
     """At most three sentences: what held up, where to start, and the main reason for doubt."""
     words = Words(report.meta.report_language)
-    is_unanswered = "no-answers" in report.verdict_card.caveats
-    if proven := report.proven:
-        said = conclude_proven(proven, report.meta.task_type, words)
-        if report.final_verification:
-            said.append(words("caveat.no-answers") if is_unanswered else _tally(report, words))
-        return " ".join(said)
-    if "nothing-to-examine" in report.verdict_card.caveats:
-        return words("caveat.nothing-to-examine")
-    if is_unanswered:
-        return words("caveat.no-answers")
-    if plan := report.implementation_planning:
-        return conclude_plan(report, plan, words)
-    sentences = [_tally(report, words), _first(report, words), _doubt(report, words)]
-    if "no-plan" in report.verdict_card.caveats:
-        sentences = [words("caveat.no-plan"), *sentences[:2]]
-    return " ".join(filter(None, sentences))
+    sentences = [tally(report, words), where_to_start(report, words), _doubt(report, words)]
+    return nothing_examined(report, words) or " ".join(filter(None, sentences))
 
 
-def _tally(report: Report, words: Words) -> str:
+def nothing_examined(report: Report, words: Words) -> str | None:
+    """The sentence that says why no code was examined, if none was."""
+    for caveat in ("nothing-to-examine", "no-answers"):
+        if caveat in report.verdict_card.caveats:
+            return words(f"caveat.{caveat}")
+    return None
+
+
+def tally(report: Report, words: Words) -> str:
     total = len(report.findings)
     counts = Counter(finding.standing for finding in report.findings)
     confirmed = counts.pop("confirmed", 0)
@@ -51,7 +43,7 @@ def _tally(report: Report, words: Words) -> str:
     return words("conclusion.some", count=confirmed, total=total, rest=rest)
 
 
-def _first(report: Report, words: Words) -> str | None:
+def where_to_start(report: Report, words: Words) -> str | None:
     finding = next((finding for finding in report.findings if not is_outvoted(finding)), None)
     if finding is None:
         return None
