@@ -1,4 +1,4 @@
-"""Conventions that every stored or printed document shares."""
+"""The base model, the timestamp format, and the statuses that all documents share."""
 
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -13,7 +13,7 @@ FORMAT_VERSION: Final = "1.0"
 
 
 class Model(BaseModel):
-    """snake_case in Python, camelCase in JSON."""
+    """The base of every document. Its keys are snake_case in Python and camelCase in JSON."""
 
     model_config = ConfigDict(
         alias_generator=cache(to_camel),
@@ -25,7 +25,10 @@ class Model(BaseModel):
 
 
 def build_now(*models: type[Model]) -> None:
-    """For whoever has time to spare before a result lands, and none after."""
+    """Build the models' validators now, and not on first use.
+
+    A command that is about to wait calls this, so that it can exit as soon as the result arrives.
+    """
     for model in models:
         model.model_rebuild()
 
@@ -37,7 +40,8 @@ def format_time(moment: datetime) -> str:
 
 Timestamp = Annotated[
     AwareDatetime,
-    Field(gt=datetime(2, 1, 1, tzinfo=UTC), lt=datetime(9999, 12, 1, tzinfo=UTC)),  # Within UTC.
+    # The bounds leave room to convert any offset to UTC without an overflow.
+    Field(gt=datetime(2, 1, 1, tzinfo=UTC), lt=datetime(9999, 12, 1, tzinfo=UTC)),
     PlainSerializer(format_time, when_used="json"),
 ]
 
@@ -46,6 +50,8 @@ LEVELS: Final[tuple[Level, ...]] = ("debug", "info", "warning", "error")
 
 
 class Status(StrEnum):
+    """The status of a job, or of one attempt at it."""
+
     QUEUED = "queued"
     IN_PROGRESS = "in-progress"
     COMPLETED = "completed"
@@ -59,6 +65,8 @@ OPEN_STATUSES: Final = frozenset({Status.QUEUED, Status.IN_PROGRESS})
 
 
 class RunStatus(StrEnum):
+    """The status of a run. `interrupted` means that it is unfinished and has no supervisor."""
+
     IN_PROGRESS = "in-progress"
     COMPLETED = "completed"
     FAILED = "failed"
@@ -67,6 +75,8 @@ class RunStatus(StrEnum):
 
 
 class Reason(StrEnum):
+    """The reason that a job or an attempt did not complete."""
+
     EXIT_NONZERO = "exit-nonzero"
     SIGNAL = "signal"
     PROVIDER_ERROR = "provider-error"
@@ -89,5 +99,7 @@ class Reason(StrEnum):
 
 
 class LivenessMode(StrEnum):
+    """The file that shows whether a worker is alive: its status sidecar or its heartbeat file."""
+
     WRAPPER_STATUS = "wrapper-status"
     AUDIT_HEARTBEAT = "audit-heartbeat"

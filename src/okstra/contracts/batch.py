@@ -1,4 +1,4 @@
-"""A batch once it has been checked, as the journal keeps it: defaults filled in, no secrets."""
+"""A checked batch, as the journal stores it: with its defaults filled in, and no secrets."""
 
 from typing import Literal, NamedTuple
 
@@ -37,7 +37,7 @@ Verb = Literal["ask", "run", "step", "effect"]
 
 
 class StepKey(Model):
-    """A step of a workflow, and a digest of what went into it."""
+    """The identity of a workflow step: its id, and a digest of its inputs."""
 
     id: str
     digest: str
@@ -46,12 +46,16 @@ class StepKey(Model):
 
 
 class ThrowawayCopy(Model):
+    """A temporary copy of the project for a job to run in, whose changes are discarded."""
+
     folder: str
     tree: FrozenTree | None
-    """None outside git, where the project's files are copied as they are."""
+    """The snapshot to copy. It is None outside git, where the files are copied as they are."""
 
 
 class PlannedJob(Model):
+    """A checked job, with its defaults filled in. It holds the names in `env`, not the values."""
+
     worker_id: str
     role: str
     command: list[str] | None = None
@@ -69,7 +73,7 @@ class PlannedJob(Model):
     priority: int = 0
     timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS
     idle_timeout_seconds: float | None = None
-    """None leaves it to the provider; 0 is no limit."""
+    """None means the provider's own limit, and 0 means no limit."""
     retries: int = 0
     backend: BackendName = "cli-wrapper"
     resources: dict[str, float] | None = Field(default=None, exclude_if=lambda given: not given)
@@ -79,17 +83,19 @@ class PlannedJob(Model):
     step: StepKey | None = None
     in_own_checkout: bool = False
     variants: dict[str, str] | None = Field(default=None, exclude_if=lambda given: not given)
-    """By route: how hard its model is to think."""
+    """The model variant (its reasoning effort) to ask for, by route."""
     isolation: Isolation | None = Field(default=None, exclude_if=lambda given: not given)
     throwaway: ThrowawayCopy | None = Field(default=None, exclude_if=lambda given: not given)
-    """Where it runs. It is made anew for each attempt after the first."""
+    """The copy that the job runs in. It is made anew for each attempt after the first."""
     invalid_paths: list[str] | None = Field(default=None, exclude_if=lambda given: not given)
-    """For the canary: the files to make invalid in its worktree, once that is set up."""
+    """For a canary job, the files to make invalid in its worktree after set-up."""
     keeps_syntax: bool = Field(default=False, exclude_if=lambda given: not given)
-    """Those that are Python then fail only when they run, so that no linter catches them."""
+    """Whether invalid Python files fail only when they run, so that no linter catches them."""
 
 
 class PlannedBatch(Model):
+    """A checked batch: its jobs, and the limits that apply to them together."""
+
     jobs: list[PlannedJob]
     concurrency: int = 8
     limits: dict[str, int] = Field(default_factory=dict)
@@ -99,4 +105,4 @@ class PlannedBatch(Model):
     keep_panes: bool = False
     trace: bool = True
     providers: dict[str, ProviderDefinition] = Field(default_factory=dict)
-    """Pinned, so that a resumed run is not changed by an edit of the config."""
+    """The user's providers, copied here so that editing the config cannot change a resumed run."""

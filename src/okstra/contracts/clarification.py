@@ -1,4 +1,7 @@
-"""A question for the user. It is apart from the plan, which few readers of a journal need."""
+"""A question that a planner asks the user.
+
+It is not in `planning`, so that reading a journal does not import the models of a plan.
+"""
 
 from typing import Annotated, Literal
 
@@ -9,6 +12,7 @@ from okstra.contracts import fields as f
 ClarificationId = Annotated[str, StringConstraints(pattern=r"^C-[0-9]{3,6}$")]
 
 
+# The planner's prompt quotes this docstring, so rewording it would change stored step digests.
 class Clarification(f.UserModel):
     """A question for the user."""
 

@@ -1,4 +1,4 @@
-"""`$OKSTRA_HOME/config.json` and `.okstra/project.json`."""
+"""The config files: `$OKSTRA_HOME/config.json` and a project's `.okstra/project.json`."""
 
 from typing import Annotated, Literal
 
@@ -14,7 +14,7 @@ _EXPECTED_CHOICE = f'{_EXPECTED_MODEL}, or an object with "model" and "variant"'
 
 
 class ProviderDefinition(f.UserModel):
-    """The user's own agent: the prompt goes to stdin, and stdout is the answer."""
+    """A provider that the user defines: a command that reads a prompt and prints an answer."""
 
     command: f.Command = Field(description=f.EXPECTED_COMMAND)
     output: Literal["text", "sarif"] = Field(default="text", description='"text" or "sarif"')
@@ -25,11 +25,11 @@ class ProviderDefinition(f.UserModel):
         description='a list of globs, such as ["*.js", "*.ts"]',
         exclude_if=lambda globs: globs is None,
     )
-    """For an analyser: the files that it examines."""
+    """For an analyser, globs of the files that it examines."""
 
 
 class Price(f.UserModel):
-    """US dollars for a million tokens. A cache price that is not given is the input price."""
+    """A model's prices in US dollars per million tokens. Cache prices default to `input`."""
 
     input: f.Amount = Field(description=_EXPECTED_PRICE)
     output: f.Amount = Field(description=_EXPECTED_PRICE)
@@ -41,11 +41,15 @@ Variant = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")]
 
 
 class ModelChoice(f.UserModel):
+    """A model, and optionally its variant, such as a reasoning effort."""
+
     model: f.ModelName = Field(description=_EXPECTED_MODEL)
     variant: Variant | None = Field(default=None, description='one word, such as "high"')
 
 
 class CatalogEntry(f.UserModel):
+    """A model that is available to the user, with the variants that it offers."""
+
     model: f.ModelName = Field(description=_EXPECTED_MODEL)
     variants: list[Variant] | None = Field(
         default=None, description='a list of words, such as ["low", "high"]'
@@ -71,6 +75,8 @@ _Entries = list[
 
 
 class RoleRouting(f.UserModel):
+    """The preferred model for one role, and the models to fall back on."""
+
     preferred: _Choice = Field(description=_EXPECTED_CHOICE)
     fallback: Annotated[list[_Choice], BeforeValidator(_one_as_list)] = Field(
         default_factory=list, description=f"a list, each {_EXPECTED_CHOICE}"
@@ -104,6 +110,8 @@ _Catalog = Annotated[
 
 
 class Config(f.UserModel):
+    """The contents of a config file, either the user's or a project's."""
+
     schema_url: str | None = Field(default=None, alias="$schema", description="a schema's address")
     schema_version: FormatVersion = Field(default=FORMAT_VERSION, description='"1.0"')
     providers: dict[f.WorkerId, ProviderDefinition] = Field(

@@ -1,4 +1,7 @@
-"""What says whether each stage works against the real thing. People write these files too."""
+"""The conformance manifest and its results, which say whether each stage works for real.
+
+People also write these files by hand, so the models accept several spellings of a value.
+"""
 
 from typing import Annotated, Literal
 
@@ -10,14 +13,18 @@ from okstra.contracts.base import FORMAT_VERSION, Model
 QaOverall = Literal["PASS", "FAIL", "MISSING"]
 
 
-def _as_words(value: object) -> object:
+def _as_text(value: object) -> object:
     if isinstance(value, list) and all(isinstance(word, str) for word in value):
         return ", ".join(value)
     return str(value) if type(value) in (int, float) else value
 
 
 def _as_statuses(value: object) -> object:
-    """Also reads `{id: {status}}` and `[{id, status}]`, so that no FAIL in those is overlooked."""
+    """Read each requirement's status.
+
+    The forms `{id: {status}}` and `[{id, status}]` are accepted too, so that a FAIL in them is not
+    overlooked.
+    """
     if isinstance(value, list) and all(isinstance(row, dict) for row in value):
         rows = [(str(row.get("id", number)), row) for number, row in enumerate(value, 1)]
     elif isinstance(value, dict):
@@ -32,42 +39,48 @@ def _as_statuses(value: object) -> object:
     return statuses
 
 
-_Words = Annotated[str | None, BeforeValidator(_as_words)]
+_LooseText = Annotated[str | None, BeforeValidator(_as_text)]
 _Names = Annotated[f.Paths, BeforeValidator(lambda value: [] if value is None else value)]
 
 
-class Excuse(Model):
-    """It counts only with every key. One that lacks some still loads, so that we can name them."""
+class SkipRecord(Model):
+    """A record of why a stage skips its conformance script.
+
+    It counts only if every key is given. An incomplete one still loads, so that the error can name
+    the missing keys.
+    """
 
     @property
     def missing_keys(self) -> list[str]:
         return [key for key, value in self.model_dump().items() if not (value or "").strip()]
 
 
-class Exemption(Excuse):
-    """The stage has nothing that a script could test."""
+class Exemption(SkipRecord):
+    """A declaration that a stage has nothing that a script could test."""
 
-    reason: _Words = None
-    declared_at: _Words = None
+    reason: _LooseText = None
+    declared_at: _LooseText = None
 
 
-class EntryWaiver(Excuse):
-    """A person lets the stage proceed untested."""
+class EntryWaiver(SkipRecord):
+    """A person's permission for a stage to proceed untested."""
 
-    acknowledged_by: _Words = None
-    reason: _Words = None
-    at: _Words = None
-    scope: _Words = None
+    acknowledged_by: _LooseText = None
+    reason: _LooseText = None
+    at: _LooseText = None
+    scope: _LooseText = None
 
 
 class ManifestEntry(Model):
+    """One stage in the conformance manifest: its script, or the reason that it has none."""
+
     stage_key: str = Field(
         pattern=r"-stage-[0-9]{1,9}$", description='a name that ends in "-stage-<N>"'
     )
     script: str | None = None
     requirement_ids: _Names = Field(default_factory=list)
     changed_paths: _Names = Field(default_factory=list)
-    """What the stage's diff touches, from the project root."""
+    """The paths that the stage's diff touches, from the project root."""
     exemption: Exemption | None = Field(
         default=None, description='an object with "reason" and "declaredAt"'
     )
@@ -81,19 +94,21 @@ class ManifestEntry(Model):
 
     @property
     def result_name(self) -> str:
-        """Of the file beside the manifest."""
+        """The name of the stage's result file, which lies beside the manifest."""
         return f"result-stage-{self.stage}.json"
 
 
 class Manifest(Model):
-    schema_version: _Words = FORMAT_VERSION
+    """The conformance manifest, which has an entry for each stage."""
+
+    schema_version: _LooseText = FORMAT_VERSION
     entries: list[ManifestEntry] = Field(description='a list of objects, each with a "stageKey"')
 
 
 class StageQaResult(Model):
-    """A `result-stage-<N>.json`."""
+    """The result of one stage's conformance script, stored as `result-stage-<N>.json`."""
 
-    schema_version: _Words = FORMAT_VERSION
+    schema_version: _LooseText = FORMAT_VERSION
     overall: QaOverall = Field(description='"PASS", "FAIL" or "MISSING"')
     requirements: Annotated[dict[str, str], BeforeValidator(_as_statuses)] = Field(
         default_factory=dict, description='"PASS" or "FAIL" for each requirement\'s id'
@@ -101,7 +116,7 @@ class StageQaResult(Model):
     exit_code: f.WholeNumber | None = None
     commit: str | None = None
     message: str | None = None
-    """Why it failed, where the other keys cannot say."""
+    """Why the script failed, if the other keys do not show it."""
 
     @property
     def failed_requirements(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""The files of the convergence engine."""
+"""The files of the convergence engine, in which workers vote on each other's findings."""
 
 from typing import Annotated, Literal
 
@@ -36,24 +36,30 @@ def _text_or_sorted_object(value: object) -> object:
 
 
 class ConvergenceConfig(UserModel):
+    """The settings of the vote: whether it is held, how strictly, and for how many rounds."""
+
     enabled: bool = True
     adversarial: bool = False
     max_rounds: Rounds = 2
     effective_max_rounds: Rounds | None = None
-    """The lower of the two limits holds."""
+    """A second limit on the rounds. The lower of the two applies."""
     verification_mode: Literal["lightweight", "full-reanalysis"] = "lightweight"
 
 
 class RosterEntry(UserModel):
+    """A worker that takes part in the vote."""
+
     worker_id: Worker
     audience: Literal["analysis", "report-writer"] = "analysis"
     family: str | None = None
-    """Its model's maker, or "unknown". By default, a family of its own."""
+    """The maker of its model, or "unknown". Without one, the worker is a family of its own."""
     is_analyser: bool = Field(default=False, exclude_if=lambda is_analyser: not is_analyser)
-    """It is no model, so a worker of unknown family is independent of it."""
+    """An analyser is not a model, so even a worker of unknown family is independent of it."""
 
 
 class EvidenceArtifact(UserModel):
+    """A file that supports a finding, with its digest and the command that produced it."""
+
     path: str
     sha256: str
     command: str = ""
@@ -63,16 +69,22 @@ class EvidenceArtifact(UserModel):
 
 
 class Discovery(UserModel):
+    """One worker's report of a finding: its id in that worker's answer, and the evidence."""
+
     item_id: Text
     evidence: str = ""
 
 
 class SourceItem(UserModel):
+    """A reference to one item in one worker's answer."""
+
     worker: str
     item_id: Text
 
 
 class Group(UserModel):
+    """One finding, merged from all the workers that reported it."""
+
     finding_id: Text
     summary: Text
     category: str = "bug"
@@ -85,6 +97,8 @@ class Group(UserModel):
 
 
 class Groups(UserModel):
+    """The input of the convergence engine: the workers, and their grouped findings."""
+
     schema_version: FormatVersion = FORMAT_VERSION
     task_key: str
     config: ConvergenceConfig = Field(default_factory=ConvergenceConfig)
@@ -93,42 +107,54 @@ class Groups(UserModel):
 
 
 class PlannedDispatch(UserModel):
+    """The findings that one worker is asked to vote on in a round."""
+
     worker: str
     finding_ids: list[str]
 
 
 class RoundPlan(UserModel):
+    """The plan of one voting round: who is to vote on what."""
+
     schema_version: FormatVersion = FORMAT_VERSION
     round: Count
     dispatches: list[PlannedDispatch]
-    """Empty when no round is due."""
+    """The list is empty when no round is due."""
     groups_digest: str | None = None
 
 
 class Vote(UserModel):
+    """One worker's vote on one finding, as the worker gave it."""
+
     verdict: Verdict
     disagree_basis: DisagreeBasis | None = None
     explanation: Text
 
 
 class DispatchResult(UserModel):
+    """How one worker's job in a voting round ended."""
+
     worker: str
     status: Annotated[str, AfterValidator(_known_status)] = Field(
         description='"completed", or how it failed, such as "error", "timeout" or "not-run"'
     )
-    """A worker's status. Any but "completed" makes all its votes errors."""
+    """With any status but "completed", all of the worker's votes count as errors."""
     duration_ms: Count | None = None
 
 
 class RoundResults(UserModel):
+    """The results of one voting round: how each job ended, and the votes."""
+
     schema_version: FormatVersion = FORMAT_VERSION
     round: Count
     dispatches: list[DispatchResult] = Field(default_factory=list)
     votes_by_finding: dict[str, dict[str, Vote]] = Field(default_factory=dict)
-    """By finding, then by worker."""
+    """The votes, by finding id and then by worker."""
 
 
 class Candidate(UserModel):
+    """A finding that the critic says the other workers missed."""
+
     candidate_id: Text
     summary: Text
     category: str = "bug"
@@ -138,6 +164,8 @@ class Candidate(UserModel):
 
 
 class CriticResults(UserModel):
+    """The critic's answer: the candidates that it proposes."""
+
     schema_version: FormatVersion = FORMAT_VERSION
     task_key: str
     mode: Literal["coverage"] = "coverage"
@@ -148,11 +176,15 @@ class CriticResults(UserModel):
 
 
 class Gap(Candidate):
+    """A candidate from the critic, with the other workers' votes on it."""
+
     votes: dict[str, Vote] = Field(default_factory=dict)
-    """By worker."""
+    """The votes, by worker."""
 
 
 class CriticBatch(UserModel):
+    """The results of the vote on the critic's candidates."""
+
     schema_version: FormatVersion = FORMAT_VERSION
     task_key: str
     mode: Literal["coverage"] = "coverage"
@@ -163,10 +195,10 @@ class CriticBatch(UserModel):
 
 
 class CastVote(UserModel):
-    """A vote as it is counted."""
+    """A vote as it is counted, with its round and its worker."""
 
     round: int
-    """0 for the vote on a critic's gap."""
+    """The round is 0 for a vote on a critic's gap."""
     worker: str
     verdict: CountedVerdict
     disagree_basis: DisagreeBasis | None = None
@@ -174,27 +206,35 @@ class CastVote(UserModel):
 
 
 class VotedFinding(Group):
+    """A finding, with the votes on it so far."""
+
     votes: list[CastVote]
     """Every vote that was asked for, by round and then by worker."""
     candidate_id: Text | None = None
-    """Set if it came from the critic."""
+    """The id that the critic gave it, if it came from the critic."""
 
 
 class ConvergedFinding(VotedFinding):
+    """A finding after the last round, with the classification that its votes give it."""
+
     classification: Classification
     refuted: bool
-    """`worker-unique`, and a counted vote gave counter-evidence."""
+    """Whether it is `worker-unique` and a counted vote gave counter-evidence."""
     supporters: list[str]
     opponents: list[str]
     independent_support: int
-    """The fewest of the roster's families that the supporters can belong to."""
+    """The smallest number of model families that the supporters can belong to."""
 
 
 class RejectedGap(Candidate):
+    """A candidate from the critic that the vote did not accept."""
+
     votes: list[CastVote]
 
 
 class RoundRecord(UserModel):
+    """A summary of one finished voting round."""
+
     round: Count
     input_queue_size: int
     resolved_count: int
@@ -203,13 +243,18 @@ class RoundRecord(UserModel):
 
 
 class CriticRecord(UserModel):
+    """The critic of a run, and how the jobs that voted on its candidates ended."""
+
     provider: str
     model_execution_value: str | None = None
     dispatches: list[DispatchResult]
 
 
 class WorkState(UserModel):
-    """What is known between steps. The queue and the classes follow from the votes."""
+    """The state of the convergence engine between two steps.
+
+    The queue and the classifications are not stored, because they follow from the votes.
+    """
 
     schema_version: FormatVersion = FORMAT_VERSION
     task_key: str
@@ -223,6 +268,8 @@ class WorkState(UserModel):
 
 
 class FinalState(UserModel):
+    """The output of the convergence engine: every finding, classified."""
+
     schema_version: FormatVersion = FORMAT_VERSION
     task_key: str
     groups_digest: str
@@ -234,4 +281,4 @@ class FinalState(UserModel):
     round2_skipped_reason: SkipReason
     critic: CriticRecord | None = None
     cut_short: bool = False
-    """A round was still due, as when the budget was spent."""
+    """Whether voting stopped while a round was still due, as when the budget was spent."""

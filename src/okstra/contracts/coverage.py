@@ -1,4 +1,4 @@
-"""Which of the changed files a review looked at."""
+"""The coverage of a review: which of the changed files it examined."""
 
 from pydantic import Field
 
@@ -6,7 +6,7 @@ from okstra.contracts.fields import UserModel
 
 
 class ChangedFile(UserModel):
-    """A file of a change, and who is to read it. It is decided before any worker starts."""
+    """A changed file, and who is to read it. This is decided before any worker starts."""
 
     path: str
     parts: list[int] = Field(default_factory=list, exclude_if=lambda parts: not parts)
@@ -27,11 +27,11 @@ class SkippedFile(UserModel):
 
 
 class Coverage(UserModel):
-    """Every changed file, each in one of three lists."""
+    """The coverage of a review. Every changed file is in exactly one of the three lists."""
 
     examined: list[str] = Field(default_factory=list)
-    """Its whole diff reached a worker that can read that kind of file, and that answered."""
+    """Files whose whole diff reached a worker that can read them, and that answered."""
     excluded: list[SkippedFile] = Field(default_factory=list)
-    """Left out on purpose."""
+    """Files that were left out on purpose."""
     unexamined: list[SkippedFile] = Field(default_factory=list)
-    """All others. Any of them keeps a gate shut."""
+    """All other files. While there are any, a gate does not pass."""

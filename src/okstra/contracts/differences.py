@@ -1,4 +1,4 @@
-"""Where a stored document differs from the one that its records give."""
+"""Listing the differences between a stored document and the one recomputed from its records."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -25,13 +25,15 @@ _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
 @dataclass(slots=True)
 class Document:
+    """A parsed file, with the flaws that did not stop it from parsing."""
+
     value: Any
     flaws: list[tuple[KeyPath, str]] = field(default_factory=list)
-    """What parses but is ambiguous or unusable, such as a key given twice, and where."""
+    """The place of each value that is ambiguous or unusable, such as a repeated key, and why."""
 
 
 def read_file(path: Path, *, regular_only: bool = False) -> str:
-    """A user's text file. A pipe, as from `<(command)`, will do unless `regular_only`."""
+    """Read a user's text file. A pipe, as from `<(command)`, is accepted unless `regular_only`."""
     try:
         found = os.stat(path)
         if found.st_size > MAX_BYTES:
@@ -60,19 +62,19 @@ def _too_large(name: str) -> BadInput:
 
 
 def parse(text: str, name: str) -> Document:
-    """Any of the three formats. Several JSON values in a row are a list of them."""
+    """Parse JSON, JSON Lines or TOML. Several JSON values in a row are returned as a list."""
     text, suffix = _unfenced(text), Path(name).suffix.lower()
     if suffix == ".toml" or (not suffix.startswith(".json") and _LOOKS_LIKE_TOML.match(text)):
-        return _inspected(_parse_toml(text, name), name)
+        return _with_flaws(_parse_toml(text, name), name)
     values = _parse_json_values(text, name)
-    return _inspected(values[0] if len(values) == 1 else values, name)
+    return _with_flaws(values[0] if len(values) == 1 else values, name)
 
 
 def parse_json_object(text: str, name: str) -> Document:
     values = _parse_json_values(_unfenced(text), name)
     if len(values) != 1 or not isinstance(values[0], dict):
         raise BadInput(f"{name}: expected one JSON object")
-    return _inspected(values[0], name)
+    return _with_flaws(values[0], name)
 
 
 def _unfenced(text: str) -> str:
@@ -101,7 +103,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _parse_json_values(text: str, name: str) -> list[Any]:
     size.check_json(text, name)
-    # Not strict: a tab or line break typed inside a string means itself.
+    # With `strict` off, a raw tab or line break inside a string is accepted.
     decoder, values, position = json.JSONDecoder(object_pairs_hook=_object, strict=False), [], 0
     try:
         while (gap := _WHITESPACE.match(text, position)) and gap.end() < len(text):
@@ -122,7 +124,7 @@ def _parse_json_values(text: str, name: str) -> list[Any]:
 
 
 def _json_mistake(error: json.JSONDecodeError) -> str:
-    """Name the usual slips. The text itself is never quoted, since it may hold a secret."""
+    """Describe a JSON syntax error. The text itself is never quoted, since it may hold a secret."""
     rest, before = error.doc[error.pos : error.pos + 2], error.doc[: error.pos].rstrip()[-1:]
     if rest.startswith(("//", "/*", "#")):
         return "JSON has no comments; remove this one, or write the file as TOML"
@@ -148,7 +150,7 @@ def _parse_toml(text: str, name: str) -> dict[str, Any]:
         raise BadInput(f"{name}: not valid TOML: {error}{hint}") from None
 
 
-def _inspected(value: Any, name: str) -> Document:
+def _with_flaws(value: Any, name: str) -> Document:
     def flaws(node: Any, path: KeyPath) -> Iterator[tuple[KeyPath, str]]:
         if len(path) >= size.MAX_DEPTH:
             raise size.too_deep(name)

@@ -1,4 +1,4 @@
-"""The journal's events. Every change to a run is one of these."""
+"""The events of the journal. Every change to a run is recorded as one of these."""
 
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
@@ -36,23 +36,27 @@ class Event(Model):
 
 
 class WorkerEvent(Event):
+    """An event about one worker."""
+
     worker_id: str
 
 
 class RunCreated(Event):
+    """The run was created. This is the first event of every journal."""
+
     event: Literal["run.created"] = "run.created"
     run_id: str
 
 
 class PromptsWritten(Event):
-    """`agent-prompt materialize` has prepared jobs, which the lead has yet to dispatch."""
+    """`agent-prompt materialize` prepared jobs, which the lead has yet to dispatch."""
 
     event: Literal["prompts.written"] = "prompts.written"
     jobs_path: str
 
 
 class BatchSubmitted(Event):
-    """A whole batch is one line, so that a crash keeps all of it or none."""
+    """A batch was queued. It is one line, so that a crash keeps all of the batch or none of it."""
 
     event: Literal["batch.submitted"] = "batch.submitted"
     request_id: str | None = None
@@ -60,43 +64,56 @@ class BatchSubmitted(Event):
 
 
 class SupervisorStarted(Event):
+    """A process became the run's supervisor."""
+
     event: Literal["supervisor.started"] = "supervisor.started"
     pid: int
 
 
 class SupervisorStopping(Event):
-    """It was interrupted, and takes no more work. Whoever has some waits, and then takes over."""
+    """The supervisor was interrupted, and takes no more work.
+
+    A process that has new work waits for it to end, and then takes over.
+    """
 
     event: Literal["supervisor.stopping"] = "supervisor.stopping"
     level: Level = "warning"
 
 
 class SupervisorEnded(Event):
+    """The supervisor finished, and left the run with this status."""
+
     event: Literal["supervisor.ended"] = "supervisor.ended"
     status: RunStatus
     message: str | None = None
 
 
 class RunResumed(Event):
+    """The run was resumed, and the jobs in `requeued` were queued again."""
+
     event: Literal["run.resumed"] = "run.resumed"
     requeued: list[str]
     budget: Budget = Field(default_factory=Budget)
 
 
 class CancelRequested(Event):
+    """Somebody asked to cancel some workers, or the whole run."""
+
     event: Literal["cancel.requested"] = "cancel.requested"
     level: Level = "warning"
     worker_ids: list[str] | None = None
-    """None is the whole run."""
+    """None means the whole run."""
 
 
 class WorkflowStarted(Event):
+    """The run's workflow started. `inquiry` holds what it was asked to do."""
+
     event: Literal["workflow.started"] = "workflow.started"
     inquiry: WorkflowSpec
 
 
 class StepRecorded(Event):
-    """An outside fact that the workflow branches on. A replay takes it from here."""
+    """A workflow step computed its value. A replay uses this value, and does not run the step."""
 
     event: Literal["step.recorded"] = "step.recorded"
     level: Level = "debug"
@@ -114,7 +131,7 @@ class EffectStarted(Event):
 
 
 class EffectEnded(Event):
-    """The change was made, so a replay takes its value from here."""
+    """An effect finished. A replay uses this value, and does not repeat the effect."""
 
     event: Literal["effect.ended"] = "effect.ended"
     level: Level = "debug"
@@ -123,21 +140,27 @@ class EffectEnded(Event):
 
 
 class WorkflowEnded(Event):
+    """The workflow ended. `upshot` holds its result."""
+
     event: Literal["workflow.ended"] = "workflow.ended"
     status: RunStatus
     message: str | None = None
     upshot: WorkflowResult = Field(default_factory=WorkflowResult)
     report_digest: str | None = None
-    """So that a later run can tell that the report it builds on is as it was written."""
+    """A later run that builds on the report uses this to tell whether it was edited."""
 
 
 class GoalAccepted(Event):
+    """The goal of an implementation was frozen, before any worker started."""
+
     event: Literal["goal.accepted"] = "goal.accepted"
     goal: Goal
     fingerprint: str
 
 
 class GoalRevised(Event):
+    """The user revised the goal. The revision takes effect when the workflow is reopened."""
+
     event: Literal["goal.revised"] = "goal.revised"
     goal: Goal
     fingerprint: str
@@ -145,39 +168,45 @@ class GoalRevised(Event):
 
 
 class GoalRevisionRefused(Event):
-    """`workerId` tried to revise the goal."""
+    """The worker in `workerId` tried to revise the goal, and was refused."""
 
     event: Literal["goal.revision-refused"] = "goal.revision-refused"
     level: Level = "warning"
 
 
 class ChoiceMade(Event, Choice):
+    """The workflow decided whether to pay for an optional step, such as a review."""
+
     event: Literal["choice.made"] = "choice.made"
 
 
 class ClarificationAnswered(Event):
+    """The user answered one of the planner's questions."""
+
     event: Literal["clarification.answered"] = "clarification.answered"
     clarification_id: str
     text: str
 
 
 class WorkflowReopened(Event):
-    """The workflow runs again. Steps may now come out otherwise, as jobs get another chance."""
+    """An ended workflow runs again. Its steps may now give other results, as jobs are retried."""
 
     event: Literal["workflow.reopened"] = "workflow.reopened"
     retry_failed: bool
     keeps_steps: bool = False
-    """Whether every step so far stands, as when the workflow had raised an exception."""
+    """Whether every recorded step stays valid, as it does after the workflow raised an error."""
 
 
 class RoundStarted(Event):
+    """The supervisor started a round of a batch."""
+
     event: Literal["round.started"] = "round.started"
     batch: int
     round: int
 
 
 class Progress(Event):
-    """A checkpoint. `message` is its `PROGRESS: <phase> ...` line."""
+    """The run reached a checkpoint. `message` is its `PROGRESS: <phase> ...` line."""
 
     event: Literal["progress"] = "progress"
     phase: str
@@ -188,17 +217,21 @@ class Progress(Event):
 
 
 class SessionOpened(Event):
+    """The workers' panes are in a tmux session, which `attachCommand` attaches to."""
+
     event: Literal["session.opened"] = "session.opened"
     attach_command: str
 
 
 class PanesKept(Event):
+    """Finished workers' panes were left open. `closeCommand` closes them."""
+
     event: Literal["panes.kept"] = "panes.kept"
     close_command: str
 
 
 class ProviderPaused(Event):
-    """One model of a provider is rate-limited. With no `model`, it is the provider's default."""
+    """A rate limit paused one model of a provider. No `model` means the provider's default."""
 
     event: Literal["provider.paused"] = "provider.paused"
     level: Level = "warning"
@@ -208,7 +241,7 @@ class ProviderPaused(Event):
 
 
 class ConcurrencyLowered(Event):
-    """This supervisor runs no more than `concurrency` jobs at a time, over all batches."""
+    """The supervisor lowered its limit to `concurrency` jobs at a time, over all batches."""
 
     event: Literal["concurrency.lowered"] = "concurrency.lowered"
     level: Level = "warning"
@@ -217,6 +250,8 @@ class ConcurrencyLowered(Event):
 
 
 class AttemptStarted(WorkerEvent):
+    """An attempt at a job started."""
+
     event: Literal["attempt.started"] = "attempt.started"
     attempt: int
     provider: str | None = None
@@ -224,6 +259,8 @@ class AttemptStarted(WorkerEvent):
 
 
 class BackendDegraded(WorkerEvent):
+    """The backend that a job asked for was unavailable, so it runs as a child process."""
+
     event: Literal["backend.degraded"] = "backend.degraded"
     level: Level = "warning"
     degraded_from: str
@@ -234,6 +271,8 @@ NextStep = Literal["retry", "fallback", "pause", "resume"]
 
 
 class AttemptEnded(WorkerEvent):
+    """An attempt at a job ended."""
+
     event: Literal["attempt.ended"] = "attempt.ended"
     attempt: int
     status: Status
@@ -243,7 +282,7 @@ class AttemptEnded(WorkerEvent):
     usage: Usage = Field(default_factory=Usage)
     session_id: str | None = None
     next: NextStep | None = None
-    """Why the job is queued again. None makes `status` final."""
+    """Why the job is queued again. If it is None, `status` is the job's final status."""
     audit: WriteAudit | None = Field(default=None, exclude_if=lambda audit: audit is None)
 
 
@@ -258,7 +297,7 @@ class FolderChanged(Event):
 
 
 class JobRerouted(WorkerEvent):
-    """The job moves on to its next fallback."""
+    """A job moved on to its next fallback provider or model."""
 
     event: Literal["job.rerouted"] = "job.rerouted"
     level: Level = "warning"
@@ -268,7 +307,7 @@ class JobRerouted(WorkerEvent):
 
 
 class JobClosed(WorkerEvent):
-    """The job ends, but not with an attempt that a supervisor watched."""
+    """A job ended without a supervised attempt, as when a dependency failed."""
 
     event: Literal["job.closed"] = "job.closed"
     status: Status
@@ -277,29 +316,34 @@ class JobClosed(WorkerEvent):
 
 
 class WorkerRegistered(WorkerEvent):
-    """A worker that lives inside the lead starts, or starts again."""
+    """The lead started, or restarted, a worker that runs inside its own session."""
 
     event: Literal["worker.registered"] = "worker.registered"
     job: PlannedJob
     prompt_path: str | None = None
     earlier_result: str | None = None
-    """The fingerprint of the result that an earlier attempt left, which is not this one's."""
+    """The fingerprint of an earlier attempt's result, so that it is not taken for this one's."""
 
 
 class WorkerHeartbeat(WorkerEvent):
+    """A worker inside the lead reported that it is alive, and which step it is on."""
+
     event: Literal["worker.heartbeat"] = "worker.heartbeat"
     step: str
 
 
 class SessionObserved(Event):
-    """A session of the host agent in which the lead worked on this run."""
+    """The lead worked on this run in this session of its host agent."""
 
     event: Literal["session.observed"] = "session.observed"
     session_id: str
 
 
 class UsageObserved(Event):
-    """From the host's transcripts: all that the lead has used, or with `workerId` one inside it."""
+    """Token usage was read from the host's transcripts.
+
+    It is the total of the lead or, with `workerId`, of one worker inside the lead.
+    """
 
     event: Literal["usage.observed"] = "usage.observed"
     usage: Usage
@@ -345,4 +389,4 @@ AnyEvent = Annotated[
 ]
 
 LAST_EVENTS = (AttemptEnded, Progress, SupervisorEnded)
-"""Those that a waiter must read between a result landing and its own exit."""
+"""The events that a waiting command reads after the result arrives and before it exits."""

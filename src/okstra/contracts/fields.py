@@ -1,6 +1,6 @@
-"""Types of the values that users write.
+"""The validated types of the values that users write.
 
-Each `description` completes the sentence "expected ...", in schemas and in error messages alike.
+A field's `description` completes the sentence "expected ...", in schemas and in error messages.
 """
 
 import unicodedata
@@ -22,7 +22,7 @@ MAX_AMOUNT = 10**9
 
 
 class UserModel(Model):
-    """Something a person typed: an unknown key is a mistake, and null means "not given"."""
+    """The base of documents that people write. Unknown keys are errors, and null is "not given"."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -44,7 +44,10 @@ def _such_that(holds: Callable[[Any], object]) -> Callable[[Any], Any]:
 
 
 def is_name(text: str, *, max_bytes: int, punctuation: str = "._-") -> bool:
-    """Whether `text` is safe as one part of a file name. Many scripts need their marks."""
+    """Whether `text` is safe in a file name.
+
+    Combining marks are allowed, as many languages need.
+    """
     return (
         all(char in punctuation or unicodedata.category(char)[0] in "LMN" for char in text)
         and bool(text.strip("."))

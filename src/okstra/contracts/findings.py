@@ -1,4 +1,4 @@
-"""What a worker reports, once its answer has been read."""
+"""The findings that a worker reports, once its answer has been parsed."""
 
 from typing import Final, Literal
 
@@ -9,7 +9,7 @@ from okstra.contracts.clarification import Clarification
 
 Severity = Literal["critical", "high", "medium", "low"]
 SEVERITIES: Final[tuple[Severity, ...]] = ("critical", "high", "medium", "low")
-"""The worst first."""
+"""All severities, the worst first."""
 
 Language = Literal["en", "ko"]
 QuestionKind = Literal["error-analysis", "improvement-discovery", "implementation-planning"]
@@ -17,6 +17,8 @@ TaskKind = Literal[QuestionKind, "implementation", "final-verification", "releas
 
 
 class Citation(Model):
+    """A place in the project that a finding cites, with the code that it quotes from there."""
+
     path: str
     line: int | None = None
     end_line: int | None = None
@@ -31,8 +33,10 @@ class Reproduction(Model):
 
 
 class ReportedFinding(Model):
+    """A finding as one worker reported it."""
+
     id: str
-    """Unique within one answer."""
+    """The id is unique only within one answer."""
     summary: str
     category: str = "bug"
     severity: Severity = "medium"
@@ -46,12 +50,14 @@ class ReportedFinding(Model):
 
 
 class Analysis(Model):
+    """One worker's parsed analysis: a summary and its findings."""
+
     summary: str = ""
     findings: list[ReportedFinding] = Field(default_factory=list)
     unparsed_files: list[str] = Field(default_factory=list)
     """Files that an analyser could not read."""
     set_aside: int = 0
-    """An analyser's results that are not findings, such as an `assert` in a test."""
+    """How many of an analyser's results were not findings, such as an `assert` in a test."""
 
 
 class Claim(Model):
@@ -62,7 +68,7 @@ class Claim(Model):
 
 
 class Expectation(Model):
-    """What an answer must be, for its attempt to count as completed."""
+    """The kind of answer that a job must give for its attempt to count as completed."""
 
     kind: Literal[
         "analysis",
@@ -77,10 +83,10 @@ class Expectation(Model):
         "value",
     ]
     items: list[str] = Field(default_factory=list)
-    """For votes: the id of each item."""
+    """For votes, the id of each item to vote on."""
     task: str | None = Field(default=None, exclude_if=lambda task: task is None)
-    """For a plan: the task, whose headings and tickets it must cite."""
+    """For a plan, the task whose headings and tickets it must cite."""
     asked: list[Clarification] = Field(default_factory=list, exclude_if=lambda asked: not asked)
-    """For a plan: the questions so far, with the user's answers."""
+    """For a plan, the questions so far, with the user's answers."""
     requirements: list[str] = Field(default_factory=list, exclude_if=lambda ids: not ids)
-    """For a repaired plan: the id of each requirement that it may not drop."""
+    """For a repaired plan, the id of each requirement that it may not drop."""

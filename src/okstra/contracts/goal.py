@@ -1,4 +1,4 @@
-"""What an implementation must achieve. It is frozen before any worker starts."""
+"""The goal that an implementation must achieve. It is frozen before any worker starts."""
 
 from typing import Literal
 
@@ -7,11 +7,14 @@ from pydantic import Field
 from okstra.contracts.base import Model, Timestamp
 
 Hold = Literal["wait_for_input", "replan"]
+"""What a stage needs before it can start: an answer from the user, or a new plan."""
 NoteKind = Literal["objection", "addition", "doubt", "remark"]
-"""The gravest first."""
+"""The kinds of note on a plan, the most serious first."""
 
 
 class Waiver(Model):
+    """A person's permission for a stage to skip its conformance script."""
+
     acknowledged_by: str
     reason: str
     at: Timestamp
@@ -19,13 +22,13 @@ class Waiver(Model):
 
 
 class StageGoal(Model):
-    """A stage of a plan, or the whole of a small task."""
+    """The goal of one stage of a plan, or of the whole of a small task."""
 
     stage: int
     title: str
     steps: list[str] = Field(default_factory=list)
     design: list[str] = Field(default_factory=list)
-    """What the plan has settled for it."""
+    """The design decisions that the plan made for this stage."""
     depends_on: list[int] = Field(default_factory=list)
     write_paths: list[str]
     """Files, folders or globs from the project root. "." is everything."""
@@ -39,31 +42,36 @@ class StageGoal(Model):
 
 
 class Criterion(Model):
+    """An acceptance criterion of a goal."""
+
     id: str
     text: str
     stages: list[int]
-    """It is met once these are done, and their checks and its own pass on the task's commit."""
+    """The criterion is met when these stages are done, and when their checks and its own pass on
+    the task's commit."""
     checks: list[str] = Field(default_factory=list)
 
 
 class PlanNote(Model):
-    """What a verifier said of an item of the plan."""
+    """A verifier's remark on an item of the plan."""
 
     stage: int | None = None
-    """None if it concerns every stage."""
+    """None means that the note concerns every stage."""
     subject: str
     kind: NoteKind
     text: str
 
 
 class Goal(Model):
+    """The goal of an implementation: its objective, its acceptance criteria and its stages."""
+
     objective: str
     criteria: list[Criterion]
     units: list[StageGoal]
     unchecked: list[str] = Field(default_factory=list)
-    """The plan's validations that have no command, so that okstra cannot run them."""
+    """The plan's validations that okstra cannot run, because they have no command."""
     plan_notes: list[PlanNote] = Field(default_factory=list)
-    """Advice, and no part of what must be achieved."""
+    """Advice for the workers. It is not part of what must be achieved."""
 
     @property
     def stages(self) -> list[int]:
@@ -83,11 +91,15 @@ class Goal(Model):
         return [unit.conformance_script for unit in self.units if unit.conformance_script]
 
     def brief_of(self, unit: StageGoal) -> object:
-        """What an agent's work follows from. With only its checks revised, that work stands."""
+        """Return the parts of the goal that an agent's work on a stage depends on.
+
+        Checks are left out, so that work already done is kept when only they are revised.
+        """
         stated = [c.text for c in self.criteria if unit.stage in c.stages and not c.checks]
         return [self.objective, stated, unit.steps, unit.write_paths]
 
     def checks_of(self, criterion: Criterion) -> list[str]:
+        """Return the commands that must pass for a criterion: those of its stages, then its own."""
         units = [unit for unit in self.units if unit.stage in criterion.stages]
         theirs = [command for unit in units for command in unit.checks]
         return list(dict.fromkeys([*theirs, *criterion.checks]))

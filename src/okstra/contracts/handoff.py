@@ -2,6 +2,8 @@
 
 from typing import Any, Final, Literal, NamedTuple
 
+from okstra.util.loose_json import KeyPath
+
 VERSION: Final = "0.1.0"
 
 LONGEST_ID: Final = 128
@@ -18,22 +20,19 @@ MAX_CHANGED_PATHS: Final = 10_000
 MAX_ITEMS: Final = 10_000
 MAX_DEPTH: Final = 32
 
-Sound = dict[str, Any]
-"""A handoff or a manifest as it was parsed, and known to have no format fault."""
-
-Place = tuple[str | int, ...]
-"""The keys and indexes that lead to a value."""
+ValidDocument = dict[str, Any]
+"""A parsed handoff or manifest that is known to match its JSON Schema."""
 
 
 class Diagnostic(NamedTuple):
-    """It never quotes a value, which may be a secret."""
+    """One problem that `okstra lint` found. It never quotes a value, which may be a secret."""
 
     code: str
-    place: Place
+    place: KeyPath
     message: str
     severity: Literal["error", "warning"] = "error"
 
     @property
     def pointer(self) -> str:
-        """RFC 6901."""
+        """The place as a JSON Pointer (RFC 6901)."""
         return "".join("/" + str(part).replace("~", "~0").replace("/", "~1") for part in self.place)

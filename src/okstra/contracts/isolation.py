@@ -1,4 +1,4 @@
-"""The worktree that a job runs in, and what the audit of its writes has found."""
+"""The worktree that a job runs in, and the results of the audit of what it wrote."""
 
 from typing import Literal
 
@@ -9,7 +9,7 @@ from okstra.contracts.base import Model
 
 
 class WorktreeSetup(f.UserModel):
-    """What a new worktree needs before anything can run in it."""
+    """The files to copy into a new worktree, and the command to run there, before any job."""
 
     copy_files: f.Paths = Field(
         default_factory=list, description='a list of files that git ignores, such as ".env"'
@@ -20,45 +20,48 @@ class WorktreeSetup(f.UserModel):
 
 
 class Isolation(Model):
-    """Enough to make the worktree anew, so that a resumed job needs nothing else."""
+    """The worktree of a job, described fully enough that a resumed run can make it again."""
 
     folder: str
-    """The worktree's top, absolute."""
+    """The absolute path of the worktree."""
     branch: str | None
-    """None for a detached HEAD."""
+    """None means a detached HEAD."""
     base: str
     """The commit that the job starts from."""
     writes: list[str] = Field(default_factory=list)
     """Files, folders or globs from the project root. "." is everything; empty is read-only."""
     changes: Literal["commit", "refuse", "discard"]
-    """What becomes of the files that it changes: okstra commits them, and any outside `writes`
-    is a violation; or any is a violation, and is undone; or they are undone, as after a check."""
+    """What happens to the files that the job changes. "commit" commits them, and a change outside
+    `writes` is a violation. "refuse" undoes them, and each is a violation. "discard" undoes them
+    without complaint, as after a check."""
     may_declare: bool = False
     """Whether its answer may list `implementation.outOfPlanEdits`."""
     message: str = ""
-    """For the commit."""
+    """The commit message."""
     cleans_up: bool = False
-    """Whether to leave only its commit and what set-up made, for the checks that follow."""
+    """Whether to remove everything but the commit and the set-up's files before checks run."""
     is_last: bool = False
-    """No other job will use the worktree, so it goes once its work is on the branch."""
+    """Whether this is the worktree's last job, after whose commit the worktree is removed."""
     setup: WorktreeSetup = Field(default_factory=WorktreeSetup)
 
 
 class OutOfPlanEdit(Model):
+    """A change outside the write scope that an agent declared, with its reason."""
+
     path: str
     reason: str
 
 
 class WriteAudit(Model):
-    """Paths are from the project root."""
+    """The audit of what one attempt wrote in its worktree. Paths are from the project root."""
 
     commit: str
-    """Holds the job's work, violations included. It is the base if nothing was kept."""
+    """The commit with the job's work, violations included, or the base if nothing was kept."""
     changed: list[str] = Field(default_factory=list)
     violations: list[str] = Field(default_factory=list)
     """Each names a path or a ref, and what was done to it."""
     out_of_plan_edits: list[OutOfPlanEdit] = Field(default_factory=list)
-    """Those that were declared and made."""
+    """The edits that the agent both declared and made."""
     unattributed: list[str] = Field(default_factory=list)
     """Changes to what the worktree shares with the user, which may or may not be the job's."""
     notes: list[str] = Field(default_factory=list)
@@ -66,18 +69,18 @@ class WriteAudit(Model):
 
 
 class TaskPlace(Model):
-    """Where a task's work goes. The registry fixes it when the task's first stage starts."""
+    """The branch and worktree of a task. They are fixed when its first stage starts."""
 
     branch: str
     anchor: str
     folder: str
-    """The task worktree's top, absolute. A stage's is this with `-s<N>`, as for the branch."""
+    """The absolute path of the task's worktree. A stage adds `-s<N>` to it and to the branch."""
     prefix: str = ""
-    """The project root's place in the repository."""
+    """The path of the project root within the repository."""
 
 
 class FileDiff(Model):
-    """One file between two commits."""
+    """The difference in one file between two commits."""
 
     path: str
     old_path: str | None = None
@@ -85,24 +88,26 @@ class FileDiff(Model):
     added: list[str] = Field(default_factory=list)
     removed: list[str] = Field(default_factory=list)
     is_binary: bool = False
-    """As it is stored. It still has its lines if a filter, such as git-crypt, turns it to text."""
+    """Whether git stores it as binary. It may still have lines, through a filter like git-crypt."""
     is_unread: bool = False
-    """Its lines are missing: it is binary, kept in LFS, or too big."""
+    """Whether its lines are missing, because it is binary, kept in LFS, or too big."""
 
 
 class Commit(Model):
+    """A git commit's id and subject line."""
+
     id: str
     subject: str
 
 
 class Merge(Model):
-    """Of a stage's commit into the task branch."""
+    """The result of merging a stage's commit into the task branch."""
 
     head: str
-    """Of the task branch afterwards. After a conflict, it is where it was."""
+    """The head of the task branch afterwards. A conflict leaves it where it was."""
     conflicts: list[str] = Field(default_factory=list)
     obstacle: str | None = None
-    """Why it could not be tried, such as uncommitted work in the task worktree."""
+    """Why the merge could not be tried, such as uncommitted work in the task worktree."""
     notes: list[str] = Field(default_factory=list)
     """What the user should know, such as where files from an interrupted merge were kept."""
 

@@ -25,7 +25,7 @@ BackendName = Literal["cli-wrapper", "tmux-pane", "cmux-pane", "ray"]
 
 
 class JobDefaults(f.UserModel):
-    """Every key of a job but its id."""
+    """The keys of a job apart from its id, which a batch may set once for all its jobs."""
 
     command: f.Command | None = Field(default=None, description=f.EXPECTED_COMMAND)
     provider: str | None = Field(default=None, description='a provider\'s name, such as "claude"')
@@ -69,14 +69,14 @@ class Job(JobDefaults):
 
 
 class Budget(f.UserModel):
-    """Once either amount is spent, nothing new starts."""
+    """A limit on spending. Once either amount is spent, no new job starts."""
 
     usd: f.Amount | None = Field(default=None, description="a number of US dollars, such as 2.5")
     tokens: f.Count | None = Field(default=None, description="a whole number of tokens")
 
 
 class BatchOptions(f.UserModel):
-    """Every key of a batch but its jobs."""
+    """The keys of a batch apart from its jobs."""
 
     schema_url: str | None = Field(default=None, alias="$schema", description="a schema's address")
     schema_version: FormatVersion = Field(default=FORMAT_VERSION, description='"1.0"')
@@ -100,6 +100,6 @@ class BatchOptions(f.UserModel):
 
 
 class Batch(BatchOptions):
-    """Jobs that are checked, queued and limited together."""
+    """A batch of jobs, which are checked, queued and limited together."""
 
     jobs: list[Job] = Field(description="a list of jobs")

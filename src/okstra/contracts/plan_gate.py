@@ -1,4 +1,4 @@
-"""The items of a plan, the votes on them, and what the gate and the user make of those."""
+"""The verification of a plan: its items, the votes on them, the gate's result and the approval."""
 
 from typing import Any, Literal
 
@@ -40,19 +40,23 @@ PromptSection = Literal["rules", "findings", "plan", "questions", "defects"]
 
 
 class PlanItem(UserModel):
+    """One part of a plan that is voted on by itself, such as a step or a rollback."""
+
     id: str
     subject: str
     payload: dict[str, Any]
 
 
 class PlanQueue(UserModel):
-    """What `plan-items extract` writes."""
+    """The items of a plan, as `plan-items extract` writes them."""
 
     schema_version: FormatVersion = FORMAT_VERSION
     items: list[PlanItem]
 
 
 class PlanVote(UserModel):
+    """One verifier's vote on one item of a plan."""
+
     worker: str
     verdict: PlanVerdict = Field(
         description="AGREE, SUPPLEMENT, DISAGREE(a) to DISAGREE(g), or verification-error"
@@ -64,26 +68,28 @@ class PlanVote(UserModel):
     """A counterexample, or something that the executor should know."""
     explanation: str = ""
     is_unread_objection: bool = False
-    """For an error: the verifier disagreed, in a form that could not be read."""
+    """For an error, whether the verifier disagreed in a form that could not be parsed."""
 
 
 class VotedItem(UserModel):
+    """An item of a plan, with the votes on it."""
+
     id: str
     subject: str
     digest: str | None = None
-    """Of the subject and payload that were voted on."""
+    """The digest of the subject and payload that were voted on."""
     rounds: PositiveCount = 1
-    """In how many rounds it was voted on, unchanged."""
+    """The number of rounds in which it was voted on without having changed."""
     verdicts: list[PlanVote]
     quorum: PositiveCount | None = None
-    """How many votes it takes to verify it. None in workflow version 1."""
+    """The number of votes that it takes to verify it. It is None in workflow version 1."""
     replaces: str | None = None
     """The subject of the rejected item whose place it took."""
     self_fix_note: str | None = None
 
 
 class RepairGroup(UserModel):
-    """The items that one round of repair was asked to mend, by the ids that they had then."""
+    """One round of repair: the items sent back to the planner, by the ids that they had then."""
 
     round: PositiveCount
     item_ids: list[str]
@@ -91,15 +97,17 @@ class RepairGroup(UserModel):
     resolved: Count = 0
     new_defects: Count = 0
     unverified: Count = 0
-    """Changed, with too few votes to tell whether that mended them."""
+    """How many items were changed, but got too few votes to tell whether that fixed them."""
     removed: list[str] = Field(default_factory=list)
     """The subject of each item that is gone, whether or not it was sent back."""
     planner_failed: bool = False
 
 
 class PlanVerification(UserModel):
+    """The outcome of verifying a plan: the gate's result, the votes and the repairs."""
+
     workflow_version: PositiveCount = 1
-    """Says how the plan was split into items."""
+    """The version decides how the plan was split into items."""
     gate_result: GateResult
     gate_blocked_by: list[GateCause] = Field(default_factory=list)
     round_count: Count = 1
@@ -109,18 +117,20 @@ class PlanVerification(UserModel):
     self_fix_rounds_applied: Count = 0
     self_fix_stop_reason: StopReason = "not-attempted"
     setback: Setback | None = None
-    """Work that was due and is not done, which `okstra resume` can still do."""
+    """Why some work that was due is not done. `okstra resume` can still do it."""
     too_long_for_a_prompt: list[PromptSection] = Field(default_factory=list)
-    """What some worker was not shown, but was told to read from a file."""
+    """The sections that some worker had to read from a file, as they did not fit its prompt."""
 
 
 class VerifiedPlan(Plan):
-    """`implementationPlanning` in a report's data."""
+    """A plan with its verification. It is `implementationPlanning` in a report's data."""
 
     plan_body_verification: PlanVerification
 
 
 class PlanRound(UserModel):
+    """One round of voting on a plan."""
+
     round: PositiveCount
     asked: list[str] = Field(default_factory=list)
     """The ids of the items that were put to a vote."""
@@ -131,19 +141,19 @@ class PlanRound(UserModel):
 
 
 class PlanHistory(UserModel):
-    """`state/plan-body-verification-<s>.json`."""
+    """Every round of voting on a plan, stored as `state/plan-body-verification-<s>.json`."""
 
     schema_version: FormatVersion = FORMAT_VERSION
     round_history: list[PlanRound]
 
 
 class Approval(UserModel):
-    """`final-report-<s>.approval.json`: the plan that was approved."""
+    """The user's approval of a plan, stored as `final-report-<s>.approval.json`."""
 
     schema_version: FormatVersion = FORMAT_VERSION
     plan_digest: str
     markdown_digest: str
-    """Of the text below the front matter."""
+    """The digest of the Markdown report below its front matter."""
     implementation_option: str
     accepted_unverified: list[str] = Field(default_factory=list)
     approved_at: Timestamp

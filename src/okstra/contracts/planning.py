@@ -1,9 +1,14 @@
-"""An implementation plan, as its planner writes it."""
+"""An implementation plan, as its planner writes it.
+
+The planner's prompt includes the JSON Schema of `Draft`, and stored runs hold that prompt's digest.
+Rewording a field's description, or the docstring of `Draft` or `Conformance`, therefore breaks the
+replay of those runs.
+"""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, StringConstraints
+from pydantic import BeforeValidator, ConfigDict, Field, StringConstraints
 
 from okstra.contracts import fields as f
 from okstra.contracts.clarification import Clarification, ClarificationId
@@ -22,33 +27,51 @@ _BLOCKED = r"blocked (C-[0-9]{3,6})"
 SurfaceKind = Literal[
     "external-interface", "stored-data", "concurrency", "security", "configuration"
 ]
-"""What a stage may touch that needs a design before any code."""
+"""The kinds of design surface: things that must be designed before a stage may touch them."""
 
 
-class _Ticketed(f.UserModel):
+def _drop_description(schema: dict[str, Any]) -> None:
+    schema.pop("description", None)
+
+
+class _PlanPart(f.UserModel):
+    """A part of a plan whose docstring is kept out of its schema, and so out of the prompt."""
+
+    model_config = ConfigDict(json_schema_extra=_drop_description)
+
+
+class _Ticketed(_PlanPart):
     ticket_ids: Texts = Field(
         default_factory=list, description="a list with each [TICKETID: …] of its source"
     )
 
 
 class Option(_Ticketed):
+    """One way to carry out the task, among those that the planner considered."""
+
     name: Text = Field(description="a short name, unlike that of any other option")
     summary: Text = Field(description="a few sentences on how it would work")
     files: Texts = Field(default_factory=list, description="a list of the paths it touches")
 
 
-class TradeOff(f.UserModel):
+class TradeOff(_PlanPart):
+    """The gains and costs of one option."""
+
     option: Text = Field(description="the name of an option")
     gains: Text = Field(description="a sentence on what it gains")
     costs: Text = Field(description="a sentence on what it costs")
 
 
-class Recommendation(f.UserModel):
+class Recommendation(_PlanPart):
+    """The option that the planner recommends, and why."""
+
     name: Text = Field(description="the name of an option")
     rationale: Text = Field(description="a few sentences on why")
 
 
 class Step(_Ticketed):
+    """One concrete change within a stage."""
+
     action: Text = Field(description="one concrete change")
     files: Texts = Field(default_factory=list, description="a list of the paths it edits")
     outcome: Text | None = Field(default=None, description="what can be seen once it is done")
@@ -64,6 +87,8 @@ class Conformance(f.UserModel):
 
 
 class Stage(_Ticketed):
+    """A part of a plan that is implemented and checked by itself, within its own write paths."""
+
     stage: f.PositiveCount = Field(description="its number: 1 for the first, and so on")
     title: Text = Field(description="a few words")
     depends_on: list[f.PositiveCount] = Field(
@@ -82,23 +107,31 @@ class Stage(_Ticketed):
 
 
 class Dependency(_Ticketed):
+    """Something that the plan relies on, and the risk if it is missing."""
+
     item: Text = Field(description="what the plan relies on")
     risk: Text = Field(description="what goes wrong without it")
     mitigation: Text | None = Field(default=None, description="what is done about that")
 
 
 class Validation(_Ticketed):
+    """A check that shows whether the finished work is right."""
+
     check: Text = Field(description="what is checked")
     command: Text | None = Field(default=None, description="a shell command")
     expected: Text = Field(description="the result that can be observed")
 
 
 class Rollback(_Ticketed):
+    """A way to undo the work, and the sign that it is needed."""
+
     trigger: Text = Field(description="the sign that it is needed")
     action: Text = Field(description="what is undone, and how")
 
 
 class Requirement(_Ticketed):
+    """One requirement of the task, and how the plan covers it."""
+
     id: RequirementId = Field(description='an id such as "R-001"')
     source: Text = Field(description='"brief:<heading>", "derived:<R-id>" or "contract:<rule>"')
     requirement: Text = Field(description="one thing that must hold")
@@ -122,12 +155,16 @@ class Requirement(_Ticketed):
 
 
 class VariationPoint(_Ticketed):
+    """A behaviour with several variants, and whether the plan gives it an extension point."""
+
     behavior: Text = Field(description="a behaviour that has, or will have, several variants")
     variants: Texts = Field(default_factory=list, description="a list of those variants")
     decision: Text = Field(description="whether it gets a seam of its own, and why")
 
 
-class Preparation(f.UserModel):
+class Preparation(_PlanPart):
+    """A design decision that must be made before any code is written."""
+
     id: PreparationId = Field(description='an id such as "PREP-001"')
     topic: Text = Field(description="what had to be designed")
     decision: Text = Field(description="the design, or what is still missing")
@@ -139,7 +176,9 @@ class Preparation(f.UserModel):
     )
 
 
-class SurfaceCoverage(f.UserModel):
+class SurfaceCoverage(_PlanPart):
+    """The design decisions that cover one design surface of one stage."""
+
     stage: f.PositiveCount = Field(description="the number of a stage")
     kind: SurfaceKind = Field(description="the kind of design surface")
     preparation_ids: Texts = Field(
@@ -147,12 +186,16 @@ class SurfaceCoverage(f.UserModel):
     )
 
 
-class CrossProjectDependency(f.UserModel):
+class CrossProjectDependency(_PlanPart):
+    """Something that another project must provide or change for this plan."""
+
     project: Text = Field(description="the other project")
     need: Text = Field(description="what it must provide or change")
 
 
-class DecisionDraft(f.UserModel):
+class DecisionDraft(_PlanPart):
+    """A draft record of a decision that is hard to reverse."""
+
     id: DecisionId = Field(description='an id such as "D-0001"')
     title: Text = Field(description="a few words")
     decision: Text = Field(description="what was decided")
@@ -160,7 +203,9 @@ class DecisionDraft(f.UserModel):
     alternatives: Texts = Field(min_length=1, description="a list of at least one real alternative")
 
 
-class Plan(f.UserModel):
+class Plan(_PlanPart):
+    """An implementation plan: the options, the recommended one's stages, and how to check them."""
+
     option_candidates: list[Option] = Field(min_length=1, description="a list of options")
     tradeoff_matrix: list[TradeOff] = Field(
         default_factory=list, description="a row for each option, if there are several"

@@ -1,4 +1,4 @@
-"""What `worker-liveness` prints."""
+"""The output of `okstra worker-liveness`."""
 
 from enum import StrEnum
 
@@ -6,6 +6,8 @@ from okstra.contracts.base import Model
 
 
 class ProbeState(StrEnum):
+    """The health of a worker, as a liveness probe judges it."""
+
     LIVE = "live"
     QUEUED = "queued"
     COMPLETED = "completed"
@@ -19,6 +21,8 @@ class ProbeState(StrEnum):
 
 
 class Probe(Model):
+    """The result of probing one worker."""
+
     worker_id: str
     state: ProbeState
     reason: str | None
@@ -27,6 +31,8 @@ class Probe(Model):
 
 
 class LivenessReport(Model):
+    """The results of probing a set of workers."""
+
     ok: bool
     timed_out: bool = False
     probes: list[Probe]

@@ -1,4 +1,7 @@
-"""What an implementation came to, and the two steps that close it. Paths are project-relative."""
+"""The receipt of an implementation, its final verification and its release handoff.
+
+Paths are from the project root.
+"""
 
 from typing import Literal
 
@@ -18,14 +21,14 @@ ConformanceStatus = Literal["EXEMPT", "WAIVED", "PASS", "BLOCKING"]
 
 
 class Evidence(Model):
-    """A check that okstra itself ran. It says nothing of any other commit."""
+    """The result of a check that okstra itself ran. It holds only for the commit that it names."""
 
     command: str
     commit: str
     exit_code: int | None
-    """None if it did not come to an end of its own."""
+    """None means that the check did not exit by itself."""
     message: str | None = None
-    """Why it has failed, if the exit code does not say."""
+    """Why the check failed, if the exit code does not show it."""
     output_digest: str
     log_path: str
 
@@ -35,6 +38,8 @@ class Evidence(Model):
 
 
 class CriterionResult(Model):
+    """Whether one acceptance criterion is met, with the checks that show it."""
+
     id: str
     text: str
     met: bool
@@ -42,7 +47,7 @@ class CriterionResult(Model):
 
 
 class Choice(Model):
-    """Whether okstra spent more than one worker and its checks, and why."""
+    """A decision on whether to pay for more than one worker and its checks, with the reason."""
 
     choice: Literal["model", "scout", "parallel", "review", "fix"]
     taken: bool
@@ -51,13 +56,15 @@ class Choice(Model):
 
 
 class Review(Model):
+    """One reviewer's findings on one commit of a stage."""
+
     reviewer: str
-    """`provider` or `provider:model`."""
+    """The reviewer's route: `provider` or `provider:model`."""
     commit: str
     answered: bool
     findings: list[ReportedFinding] = Field(default_factory=list)
     coverage: Coverage | None = None
-    """Which of the changed files it looked at. A run of workflow version 1 does not say."""
+    """Which of the changed files the reviewer examined. It is None in workflow version 1."""
 
     @property
     def blocking(self) -> list[ReportedFinding]:
@@ -65,6 +72,8 @@ class Review(Model):
 
 
 class ConformanceVerdict(Model):
+    """The conformance gate's verdict on one stage."""
+
     stage_key: str
     status: ConformanceStatus
     ok: bool
@@ -73,26 +82,28 @@ class ConformanceVerdict(Model):
 
 
 class StageResult(Model):
+    """The outcome of one stage: its commits, checks, reviews and fixes."""
+
     stage: int
-    """0 is the work on the merged stages, when their checks fail together."""
+    """Stage 0 is the work of fixing the merged stages, when their checks fail together."""
     title: str
     status: StageStatus
     message: str | None = None
-    """Why it is not done, and what to do about that."""
+    """Why the stage is not done, and what to do about that."""
     done_in: str | None = None
-    """The id of an earlier run, if that did it."""
+    """The id of the earlier run that did this stage, if one did."""
     branch: str | None = None
     base_commit: str | None = None
     head_commit: str | None = None
     changed: list[str] = Field(default_factory=list)
     summary: str = ""
-    """The executor's own words, which are no evidence."""
+    """The executor's own summary. okstra does not count it as evidence."""
     out_of_plan_edits: list[OutOfPlanEdit] = Field(default_factory=list)
     violations: list[str] = Field(default_factory=list)
     evidence: list[Evidence] = Field(default_factory=list)
-    """Every check in the order that it ran, also on earlier commits."""
+    """Every check in the order that it ran, including those on earlier commits."""
     base_evidence: list[Evidence] = Field(default_factory=list)
-    """Its checks on `base_commit`, before its executor started."""
+    """The stage's checks on `base_commit`, before its executor started."""
     blocked: str | None = None
     """Why its executor or a fix run could not go on, in that agent's words."""
     reviews: list[Review] = Field(default_factory=list)
@@ -103,29 +114,29 @@ class StageResult(Model):
 
 
 class CanaryRun(Model):
-    """Checks on a copy of the head commit in which one stage's changed files were invalid."""
+    """The checks run on a copy of the head commit in which one stage's files were made invalid."""
 
     stage: int
     paths: list[str]
     result: Literal["caught", "missed", "inconclusive"]
-    """A check failed because of them, every check passed, or neither."""
+    """"caught" if a check failed because of those files, and "missed" if every check passed."""
     evidence: list[Evidence]
-    """Up to the check that caught it."""
+    """The checks that ran, up to the one that caught the invalid files."""
     controls: list[Evidence] = Field(default_factory=list)
     """The checks that failed, run again with the files as the commit has them."""
 
 
 class Canary(Model):
-    """Whether the checks depend on the change."""
+    """The test of whether the checks depend on the change, made by breaking it in a copy."""
 
     commit: str
     skipped: bool = False
-    """By `--no-canary`."""
+    """Whether `--no-canary` was given."""
     runs: list[CanaryRun] = Field(default_factory=list)
 
 
 class VerifiedCommit(Model):
-    """A commit, and how far it meets a goal."""
+    """A commit, with the evidence of how far it meets a goal."""
 
     outcome: Outcome
     goal: Goal
@@ -134,53 +145,64 @@ class VerifiedCommit(Model):
     anchor_commit: str
     head_commit: str
     commits: list[Commit]
-    """From the anchor to the head, the oldest first."""
+    """The commits from the anchor to the head, the oldest first."""
     criteria: list[CriterionResult]
     unmet_criteria: list[str]
     evidence: list[Evidence]
-    """On the head commit."""
+    """The checks on the head commit."""
     base_evidence: list[Evidence] = Field(default_factory=list)
-    """On the anchor commit, before any agent started."""
+    """The checks on the anchor commit, before any agent started."""
     canary: Canary | None = None
-    """None unless the checks have passed on a change."""
+    """The canary runs only after the checks have passed on a change, and is otherwise None."""
     failures: list[str] = Field(default_factory=list)
-    """Why it has failed."""
+    """The reasons for an outcome of `failed`."""
     conditions: list[str] = Field(default_factory=list)
     """What a person must look at. Any of them makes a pass `conditional`."""
     notes: list[str] = Field(default_factory=list)
 
 
 class Receipt(VerifiedCommit):
+    """The result of an implementation run: the verified commit, and what each stage did."""
+
     plan_path: str | None = None
     implementation_option: str | None = None
     stages: list[StageResult]
     stages_left: list[int] = Field(default_factory=list)
-    """Those of the plan that no run has done, and that this one was not asked to do."""
+    """The plan's stages that no run has done, and that this run was not asked to do."""
     out_of_plan_edits: list[OutOfPlanEdit] = Field(default_factory=list)
     choices: list[Choice]
 
 
 class FinalVerification(VerifiedCommit):
+    """The result of verifying an implementation's commit again, in a run of its own."""
+
     implementation_run: str
 
 
 class PullRequest(Model):
+    """The title and body that okstra proposes for a pull request."""
+
     title: str
     body: str
 
 
 class ReleaseHandoff(VerifiedCommit):
+    """The result of a release handoff: a verified commit, its open risks and a pull request."""
+
     verification_run: str
     open_risks: list[str]
     pull_request: PullRequest
 
 
 class StageRecord(Model):
-    """A line of `consumers.jsonl`, beside a plan. The last line about a stage counts."""
+    """The status of one stage of a plan, as a line of `consumers.jsonl` beside the plan.
+
+    The last line about a stage is the one that counts.
+    """
 
     schema_version: FormatVersion = FORMAT_VERSION
     plan: str
-    """The name of its data file, since the plans of one task share the folder."""
+    """The name of the plan's data file, since the plans of one task share the folder."""
     task_branch: str = Field(alias="task_branch")
     run_id: str = Field(alias="run_id")
     stage: int

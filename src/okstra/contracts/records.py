@@ -6,13 +6,15 @@ from okstra.contracts.base import FORMAT_VERSION, FormatVersion, Model, Reason, 
 
 
 class StatusSidecar(Model):
+    """The file beside a worker's prompt that says whether its process has started or exited."""
+
     schema_version: FormatVersion = FORMAT_VERSION
     run_id: str
     worker_id: str
     stage: Literal["started", "exited"]
     pid: int | None
     process_start: str | None = None
-    """With `pid`, names one process for good, even after the pid is recycled."""
+    """The process's start time, which tells it from a later process that reuses its pid."""
     attempt: int
     started_at: Timestamp
     ended_at: Timestamp | None = None
@@ -21,6 +23,8 @@ class StatusSidecar(Model):
 
 
 class ErrorRecord(Model):
+    """One line of a run's error log."""
+
     schema_version: FormatVersion = FORMAT_VERSION
     ts: Timestamp
     run_id: str
@@ -36,25 +40,29 @@ class ErrorRecord(Model):
 
 
 class ErrorsSidecar(Model):
+    """The file beside a worker's result that lists the errors of that worker."""
+
     schema_version: FormatVersion = FORMAT_VERSION
     errors: list[ErrorRecord]
 
 
 class JobEnvironments(Model):
-    """The one file that holds values of `env`, by worker id."""
+    """The values of each job's `env`, by worker id. No other file holds them."""
 
     schema_version: FormatVersion = FORMAT_VERSION
     workers: dict[str, dict[str, str]]
 
 
 class RequestRecord(Model):
-    """Which run a `--request-id` went to."""
+    """The record of which run a `--request-id` was dispatched to."""
 
     schema_version: FormatVersion = FORMAT_VERSION
     run_id: str
 
 
 class ActiveRun(Model):
+    """One line of `$OKSTRA_HOME/active.jsonl`, which lists the unfinished runs of all projects."""
+
     schema_version: FormatVersion = FORMAT_VERSION
     project_root: str
     run_dir_rel: str

@@ -1,4 +1,4 @@
-"""`$OKSTRA_HOME/worktrees/registry.json`: where each task's work goes, and who has each stage."""
+"""The worktree registry, which is stored as `$OKSTRA_HOME/worktrees/registry.json`."""
 
 from pydantic import Field
 
@@ -7,6 +7,8 @@ from okstra.contracts.isolation import TaskPlace
 
 
 class RegisteredTask(Model):
+    """A task that has a branch and a worktree."""
+
     project_root: str
     common_dir: str
     """The repository's own git folder, which all its worktrees share."""
@@ -24,7 +26,9 @@ class StageHolder(Model):
 
 
 class WorktreeRegistry(Model):
+    """The registry of every task's worktree, and of the run that holds each stage."""
+
     schema_version: FormatVersion = FORMAT_VERSION
     tasks: list[RegisteredTask]
     holders: dict[str, StageHolder] = Field(default_factory=dict)
-    """By the folder of the stage's worktree."""
+    """The holders, by the folder of the stage's worktree."""

@@ -1,4 +1,7 @@
-"""`final-report-<s>.data.json`: the one source of every report. Paths are project-relative."""
+"""The data of a report, stored as `final-report-<s>.data.json`.
+
+Every format of the report is rendered from it. Paths are from the project root.
+"""
 
 from typing import Literal
 
@@ -23,6 +26,8 @@ from okstra.contracts.rows import AttemptSpan, Usage
 
 
 class Meta(UserModel):
+    """The facts that identify a report: its run, its task, and the change that it is about."""
+
     run_id: str
     task_key: str
     task_type: TaskKind
@@ -30,9 +35,9 @@ class Meta(UserModel):
     report_language: Language = "en"
     project_name: str
     change: str | None = None
-    """For a review: "uncommitted", "staged", or the base ref."""
+    """For a review, what was reviewed: "uncommitted", "staged", or the base ref."""
     base_commit: str | None = None
-    """For a review: the commit that the change was compared with."""
+    """For a review, the commit that the change was compared with."""
     changed_files: list[str] = Field(default_factory=list)
     baseline: str | None = None
     created_at: Timestamp
@@ -40,6 +45,8 @@ class Meta(UserModel):
 
 
 class Member(UserModel):
+    """One worker of the roster, and what it contributed."""
+
     worker_id: str
     provider: str
     model: str | None = None
@@ -49,18 +56,18 @@ class Member(UserModel):
     failed_parts: list[int] = Field(default_factory=list)
     """The parts of a split diff that it gave no answer for, although it did for others."""
     summary: str = ""
-    """Its own summary of its analysis."""
+    """The worker's own summary of its analysis."""
     finding_count: int = 0
     unparsed_files: list[str] = Field(default_factory=list)
     set_aside: int = 0
-    """An analyser's results that were dropped: asserts in tests, and lines outside a change."""
+    """How many analyser results were dropped, as asserts in tests or lines outside the change."""
 
 
 Caveat = Literal[
     "no-answers",  # Not one worker answered.
     "verification-off",  # Fewer than two answered, or no rounds were asked for.
     "one-family",  # Every worker that answered is of one family.
-    "analysers",  # Some worker is an analyser: it does not read the task, and only echoes itself.
+    "analysers",  # Some worker is an analyser, which reads no task and backs only its own findings.
     "workers-failed",  # Some job failed; `executionStatus` says which.
     "budget-spent",  # Some job was not run for lack of budget.
     "nothing-to-examine",  # Every changed file is excluded, so no worker was started.
@@ -69,15 +76,18 @@ Caveat = Literal[
 
 
 class VerdictCard(UserModel):
+    """The conclusion at the top of a report, with its caveats."""
+
     final_conclusion: str
-    """At most three sentences."""
+    """The conclusion, in at most three sentences."""
     written_by: str | None = None
     """The report writer, if the conclusion is a model's and not made by code."""
     caveats: list[Caveat] = Field(default_factory=list)
-    """Shown at the top."""
 
 
 class Excerpt(UserModel):
+    """The lines of source code around a citation."""
+
     first_line: int
     lines: list[str]
 
@@ -86,19 +96,23 @@ CitationFault = Literal["outside-project", "no-such-file", "unreadable", "no-suc
 
 
 class CheckedCitation(UserModel):
+    """A citation, after okstra has checked it against the project's files."""
+
     path: str
     line: int | None = None
-    """Where the quote was found if it was, else as cited."""
+    """The line where the quote was found or, if it was not found, the line that was cited."""
     quote: str | None = None
     verified: bool
     in_base: bool = False
-    """It cites what the change deleted, so its line and its excerpt are those of the base."""
+    """Whether it cites deleted code, so that its line and excerpt are from the base commit."""
     fault: CitationFault | None = None
-    """ "no-quote": the quote is not near that line."""
+    """Why it is not verified. "no-quote" means that the quote is not near that line."""
     excerpt: Excerpt | None = None
 
 
 class Source(UserModel):
+    """One worker's original wording of a finding."""
+
     worker: str
     item_id: str
     summary: str
@@ -106,6 +120,8 @@ class Source(UserModel):
 
 
 class ReproductionResult(UserModel):
+    """The result of running the command that a worker offered to reproduce a finding."""
+
     command: str
     expect: str
     outcome: Literal["reproduced", "not-reproduced", "not-run"]
@@ -115,15 +131,20 @@ class ReproductionResult(UserModel):
 
 
 class ReportedVote(CastVote):
+    """A vote, as a report shows it."""
+
     raw_answer_path: str | None = None
-    """For a `verification-error` that came from an answer that could not be read."""
+    """For a `verification-error`, the answer that could not be parsed."""
 
 
 Standing = Literal["confirmed", "contested", "unverified", "unsupported", "refuted"]
-"""Confirmed is reproduced, or full or partial consensus. The last two are `worker-unique`."""
+"""How well a finding is supported. "confirmed" means reproduced, or of full or partial consensus.
+"unsupported" and "refuted" are both classified as `worker-unique`."""
 
 
 class Finding(UserModel):
+    """A finding in a report, with its sources, its checked citations and the votes on it."""
+
     finding_id: str
     summary: str
     category: str
@@ -137,7 +158,7 @@ class Finding(UserModel):
     from_critic: bool = False
     citations: list[CheckedCitation]
     citations_flagged: bool
-    """It has citations, and none holds."""
+    """Whether it has citations, and none of them could be verified."""
     votes: list[ReportedVote]
     reproduction: ReproductionResult | None = None
     rule: str | None = None
@@ -148,7 +169,7 @@ class Finding(UserModel):
 
 
 class GoneFinding(UserModel):
-    """In the baseline, and not found now."""
+    """A finding of the baseline that this run did not find again."""
 
     fingerprint: str
     summary: str
@@ -158,13 +179,15 @@ class GoneFinding(UserModel):
 
 
 class UndecidedGap(UserModel):
-    """A gap of the critic's that won no majority, and was not outvoted either."""
+    """A candidate from the critic that won no majority, but was not outvoted either."""
 
     candidate_id: str
     severity: Severity
 
 
 class CrossVerification(UserModel):
+    """A summary of how the workers voted on each other's findings."""
+
     enabled: bool
     adversarial: bool
     max_rounds: int
@@ -173,17 +196,17 @@ class CrossVerification(UserModel):
     critic: str | None = None
     rejected_gaps: list[RejectedGap] = Field(default_factory=list)
     undecided_gaps: list[UndecidedGap] = Field(default_factory=list)
-    """Those of the rejected gaps that still count for a gate."""
+    """The rejected gaps that still count against a gate."""
 
 
 class Execution(UserModel):
-    """One job of the run."""
+    """One job of the run, with its attempts and its usage."""
 
     worker_id: str
     role: str
     """The roster member that it ran for."""
     duty: str
-    """As its `OKSTRA_DUTY` had it, such as "analysis" or "reverify"."""
+    """The job's `OKSTRA_DUTY`, such as "analysis" or "reverify"."""
     provider: str | None = None
     model: str | None = None
     status: Status
@@ -196,30 +219,38 @@ class Execution(UserModel):
 
 
 class Speed(UserModel):
+    """The time that a run took."""
+
     wall_ms: int
     worker_ms: int
-    """Summed over all attempts."""
+    """The sum of the durations of all attempts."""
 
 
 class ModelCost(UserModel):
+    """The usage and the cost of one model in a run."""
+
     model: str
-    """`provider` or `provider:model`."""
+    """The model's route: `provider` or `provider:model`."""
     usage: Usage
     cost_usd: float | None = None
     basis: Literal["reported", "estimated", "unknown", "free"]
-    """Free is an analyser. An unknown cost must never be shown as 0."""
+    """Only an analyser is "free". An unknown cost must never be shown as 0."""
 
 
 class Cost(UserModel):
+    """The cost of a run, by model and in total."""
+
     models: list[ModelCost]
     total_tokens: int | None = None
     total_usd: float | None = None
-    """Of what could be priced. None if nothing could."""
+    """The cost of the usage that could be priced, or None if none could."""
     priced_share: float | None = None
-    """Of the tokens, from 0 to 1. None if no tokens were reported."""
+    """The share of tokens that could be priced, from 0 to 1, or None if none were reported."""
 
 
 class Proof(UserModel):
+    """Counts of what okstra checked in a run: citations, votes and reproductions."""
+
     citations_checked: int
     citations_held: int
     findings_without_citations: int
@@ -228,36 +259,44 @@ class Proof(UserModel):
     reproductions_run: int
     reproduced: int
     reproductions_not_run: int
-    """Offered by a worker, but --reproduce was not given or its limit was reached."""
+    """Those that workers offered when --reproduce was not given, or beyond its limit."""
 
 
 class Debrief(UserModel):
+    """The closing figures of a report: speed, cost and proof."""
+
     speed: Speed
     cost: Cost
     proof: Proof
 
 
 class ErrorAnalysis(UserModel):
+    """The section that the report writer adds to an error analysis."""
+
     root_cause: str | None = Field(
         default=None, description="A paragraph on the cause, from the confirmed findings alone"
     )
 
 
 class ImprovementDiscovery(UserModel):
+    """The section that the report writer adds to an improvement discovery."""
+
     where_to_start: str | None = Field(
         default=None, description="A paragraph on which confirmed improvements to make first"
     )
 
 
 class Report(UserModel):
+    """The final report of a run. At most one of the sections for a task type is set."""
+
     schema_version: FormatVersion = FORMAT_VERSION
     meta: Meta
     verdict_card: VerdictCard
     roster: list[Member]
     coverage: Coverage | None = None
-    """Of a review or a final verification. One of workflow version 1 does not say."""
+    """The coverage of a review or a final verification. It is None in workflow version 1."""
     findings: list[Finding]
-    """Ranked: reproduced, then by standing, independent support and severity."""
+    """The findings in rank order: reproduced first, then by standing, support and severity."""
     gone_findings: list[GoneFinding] = Field(default_factory=list)
     cross_verification: CrossVerification
     execution_status: list[Execution]
@@ -272,4 +311,5 @@ class Report(UserModel):
 
     @property
     def proven(self) -> VerifiedCommit | None:
+        """The verified commit, if the report is of an implementation or one of its later steps."""
         return self.implementation or self.final_verification or self.release_handoff

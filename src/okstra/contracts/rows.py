@@ -1,4 +1,4 @@
-"""The state of a run as others read it: team-state, and the object that `--json` prints."""
+"""The state of a run as other programs read it: the team-state file, and `--json` output."""
 
 from collections.abc import Iterable
 from typing import Any, Literal
@@ -22,7 +22,7 @@ def _only_if_set() -> Any:
 
 
 class Usage(Model):
-    """What attempts consumed. None means that nobody reported it."""
+    """The tokens, time and money that attempts consumed. None means that it was not reported."""
 
     total_tokens: int | None = None
     input_tokens: int | None = None
@@ -45,7 +45,7 @@ class Usage(Model):
 
     @classmethod
     def total(cls, parts: Iterable["Usage"]) -> "Usage":
-        """Each amount summed over the parts that know it."""
+        """Sum each amount over the parts that report it."""
         sums: dict[str, Any] = {}
         for part in parts:
             for name, amount in vars(part).items():
@@ -55,6 +55,8 @@ class Usage(Model):
 
 
 class AttemptSpan(Model):
+    """The start, the end and the status of one attempt."""
+
     attempt: int
     started_at: Timestamp
     ended_at: Timestamp | None = None
@@ -63,6 +65,8 @@ class AttemptSpan(Model):
 
 
 class WorkerRow(Model):
+    """The state of one worker in a run, with the paths of its files."""
+
     worker_id: str
     role: str
     status: Status
@@ -93,10 +97,12 @@ class WorkerRow(Model):
     branch: str | None = _only_if_set()
     head_commit: str | None = _only_if_set()
     last_activity_at: Timestamp | None = None
-    """Read from the worker's files by `status`; team-state does not keep it."""
+    """`status` reads this from the worker's files. The team-state file does not store it."""
 
 
 class TeamState(Model):
+    """The team-state file: a run's status and its workers, derived from the journal."""
+
     schema_version: FormatVersion = FORMAT_VERSION
     team_name: str
     run_id: str
@@ -107,7 +113,7 @@ class TeamState(Model):
 
 
 class WorkflowResult(Model):
-    """What a workflow came to, for a lead to branch on. Each task type sets its own keys."""
+    """The result of a workflow, for a lead to branch on. Each task type sets its own keys."""
 
     gate_result: str | None = _only_if_set()
     open_questions: list[str] | None = _only_if_set()
@@ -118,11 +124,11 @@ class WorkflowResult(Model):
     result: Any = MISSING
     """What the workflow returned, which may be null. It is absent if that was a report."""
     traceback: str | None = _only_if_set()
-    """Of the exception that failed a user's workflow."""
+    """The traceback of the exception that failed a user's workflow."""
 
 
 class Snapshot(WorkflowResult):
-    """A run at one moment. Its paths are absolute."""
+    """The state of a run at one moment, as `--json` prints it. Its paths are absolute."""
 
     schema_version: FormatVersion = FORMAT_VERSION
     run_id: str
@@ -133,7 +139,7 @@ class Snapshot(WorkflowResult):
     status: RunStatus
     message: str | None = None
     awaits_dispatch: Literal[True] | None = _only_if_set()
-    """The run is `interrupted` for want of a dispatch, which `resume` cannot make up for."""
+    """Set if the run is `interrupted` because it waits for a dispatch. `resume` cannot help."""
     supervisor_pid: int | None = _only_if_set()
     attach_command: str | None = None
     close_panes_command: str | None = None

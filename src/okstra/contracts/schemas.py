@@ -1,4 +1,4 @@
-"""Generates `schemas/`: python -m okstra.contracts.schemas FOLDER"""
+"""The generator of `schemas/`. Run it as `python -m okstra.contracts.schemas FOLDER`."""
 
 import json
 import sys
@@ -59,7 +59,7 @@ DOCUMENTS: dict[str, Any] = {
 
 
 def render_schemas() -> dict[str, str]:
-    """The text of each schema, by file name."""
+    """Return the text of each schema, by file name."""
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     schemas = {name: TypeAdapter(model).json_schema() for name, model in DOCUMENTS.items()}
     schemas |= {"handoff": handoff_schemas.HANDOFF, "handoff-manifest": handoff_schemas.MANIFEST}

@@ -1,4 +1,4 @@
-"""Reading the JSON files that a lead hands to a step."""
+"""Reading the JSON files that a lead passes to step commands such as `okstra convergence`."""
 
 import re
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ _GROUPS_OF_A_RUN = re.compile(r"convergence-groups-(?P<suffix>.+)\.json")
 
 
 def read_model(path: Path, model: type[M], *, regular_only: bool = False) -> M:
-    """The file as a `model`, or a refusal that lists every fault."""
+    """Read a JSON file as a `model`. Raises `BadInput` with every fault if it is not one."""
     text = documents.read_file(path, regular_only=regular_only)
     document = documents.parse_json_object(text, str(path))
     faults = Faults(Fault(flaw, key=format_path(at)) for at, flaw in document.flaws)
@@ -24,7 +24,7 @@ def read_model(path: Path, model: type[M], *, regular_only: bool = False) -> M:
 
 
 def results_beside(groups_path: Path, workers: Iterable[str]) -> dict[str, str | None]:
-    """Each worker's result, if the groups file lies where a run keeps it."""
+    """Read each worker's result, if the groups file is in a run's `state` folder."""
     folder = real_path(groups_path.parent)
     name = _GROUPS_OF_A_RUN.fullmatch(groups_path.name)
     if name is None or folder.name != "state":

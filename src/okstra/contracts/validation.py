@@ -1,4 +1,4 @@
-"""Checking a user's object against a model, and saying what is wrong in the user's terms."""
+"""Validating a user's object against a model, with errors in the user's own terms."""
 
 from collections.abc import Iterable
 from functools import cache
@@ -15,8 +15,8 @@ from okstra.util.text import nearest, one_line, quoted
 M = TypeVar("M", bound=BaseModel)
 
 MAX_FAULTS = 100_000
-_MAX_GUESSWORK = 20_000_000
-"""In pairs of characters that may have to be compared."""
+_MAX_SUGGESTION_COST = 20_000_000
+"""The most pairs of characters to compare in search of suggestions, for one input."""
 _KEYS_OF_OTHER_TOOLS = {
     "id": "workerId",
     "name": "workerId",
@@ -25,46 +25,52 @@ _KEYS_OF_OTHER_TOOLS = {
 }
 
 
-class Salvaged(NamedTuple, Generic[M]):
+class PartialModel(NamedTuple, Generic[M]):
+    """The result of validating an object: a model of its valid keys, and the faulty keys."""
+
     model: M | None
-    """Built from the keys that are sound, so that further checks can still be made."""
+    """It is built from the valid keys alone, so that later checks can still find more faults."""
     faulty_keys: set[str]
 
 
 class Faults(list[Fault]):
-    """Every fault of one input."""
+    """A list that collects every fault of one input, so that they can be reported together."""
 
-    _guesswork = 0
+    _suggestion_cost = 0
     is_cut_short = False
-    """There were too many to list, so there is no use in looking for more."""
+    """Whether there were too many faults to list, so that looking for more is of no use."""
 
     def guess(self, word: str, candidates: Iterable[str]) -> str | None:
-        """A "did you mean". Rationed: a huge batch full of faults must still be refused quickly."""
-        if self._guesswork > _MAX_GUESSWORK:
+        """Suggest what `word` was meant to be, until the limit on that work is reached.
+
+        The limit is there so that a huge batch full of faults is still refused quickly.
+        """
+        if self._suggestion_cost > _MAX_SUGGESTION_COST:
             return None
         candidates = list(candidates)
-        self._guesswork += max(len(word), 10) * sum(map(len, candidates))
+        self._suggestion_cost += max(len(word), 10) * sum(map(len, candidates))
         return nearest(word, candidates)
 
     def validate(
         self, model: type[M], raw: dict[str, Any], *, job: str | None = None, at: KeyPath = ()
-    ) -> Salvaged[M]:
+    ) -> PartialModel[M]:
+        """Validate `raw` as a `model`, and add each of its faults to this list."""
         try:
-            return Salvaged(model.model_validate(raw, by_name=False), set())
+            return PartialModel(model.model_validate(raw, by_name=False), set())
         except ValidationError as error:
             if len(self) + error.error_count() > MAX_FAULTS:
                 self.is_cut_short = True
                 message = f"too many faults to list; the limit is {MAX_FAULTS:,}"
                 self.append(Fault(message, job, format_path(at) or None))
-                return Salvaged(None, set(raw))
+                return PartialModel(None, set(raw))
             details = error.errors(include_url=False)
         self.extend(dict.fromkeys(self._explain(model, detail, job, at) for detail in details))
         faulty = {str(detail["loc"][0]) for detail in details if detail["loc"]}
-        sound = {key: value for key, value in raw.items() if key not in faulty}
+        valid = {key: value for key, value in raw.items() if key not in faulty}
         try:
-            return Salvaged(model.model_validate(sound, by_name=False), faulty)
+            return PartialModel(model.model_validate(valid, by_name=False), faulty)
         except ValidationError:
-            return Salvaged(None, faulty)
+            return PartialModel(None, faulty)
 
     def _explain(
         self, model: type[BaseModel], error: ErrorDetails, job: str | None, at: KeyPath
@@ -91,7 +97,7 @@ class Faults(list[Fault]):
 
 
 def _expected_by_pydantic(error: ErrorDetails) -> str:
-    """For a field that has no description. Its own words for these would name Python's types."""
+    """Say what a field with no description expects, without naming Python's types."""
     if error["type"] in ("model_type", "model_attributes_type", "dict_type"):
         return "an object"
     rest = error["msg"].removeprefix("Input should be ")
@@ -104,7 +110,7 @@ def format_path(path: KeyPath) -> str:
 
 
 def _describe(value: object, *, secret: bool = False) -> str:
-    """A value as an error message may show it. An object or list could hold an `env`."""
+    """Describe a value for an error message. Objects are not shown, as they may hold an `env`."""
     if isinstance(value, dict):
         return "an object"
     if isinstance(value, list) and (secret or any(isinstance(v, dict | list) for v in value)):
@@ -113,7 +119,7 @@ def _describe(value: object, *, secret: bool = False) -> str:
 
 
 def _field_at(model: type[BaseModel], path: KeyPath) -> tuple[type[BaseModel], FieldInfo | None]:
-    """The innermost model along `path`, and its field there."""
+    """Return the innermost model along `path`, and its field there."""
     field = None
     for part in path:
         model = _model_within(field.annotation) or model if field else model

@@ -1,4 +1,4 @@
-"""What `okstra run` was asked to do, pinned in the journal so that a resume does the same."""
+"""The specification of a workflow run. The journal stores it, so that a resume does the same."""
 
 from typing import Final, Literal
 
@@ -14,11 +14,13 @@ from okstra.contracts.jobs import DEFAULT_TIMEOUT_SECONDS, BackendName, Budget
 from okstra.contracts.receipt import VerifiedCommit
 
 WORKFLOW_VERSION: Final = 2
-"""The rules of a run that starts now. A stored run keeps those that it began with."""
+"""The version of the rules for new runs. A stored run keeps the version that it began with."""
 DEFAULT_MAX_PARTS: Final = 10
 
 
 class RosterMember(Model):
+    """One worker of a workflow's roster: its provider, its model and the model's family."""
+
     worker_id: str
     provider: str
     model: str | None = None
@@ -27,29 +29,29 @@ class RosterMember(Model):
 
 
 class FrozenTree(Model):
-    """The project's files at one moment, as git objects in the run's own store."""
+    """A snapshot of the project's files, kept as git objects in the run's own store."""
 
     base: str | None
-    """The commit that they are compared with. None before the first commit."""
+    """The commit that the files are compared with. It is None before the first commit."""
     tree: str
     prefix: str = ""
-    """The project root's place in the repository."""
+    """The path of the project root within the repository."""
 
 
 class Change(Model):
-    """What a review is about."""
+    """The change that a review examines: a snapshot of the project, and its changed files."""
 
     label: str
     frozen: FrozenTree
     files: list[ChangedFile] = Field(default_factory=list)
     part_count: int = 0
-    """How many parts its diff is split into. Their text lies beside the frozen tree."""
+    """The number of parts that the diff is split into. They are stored beside the snapshot."""
     commit_messages: str = ""
     diff: str = ""
-    """Of workflow version 1, which has no `files` and keeps the diff here, cut if it is long."""
+    """In workflow version 1, which has no `files`, the diff itself. A long one is cut short."""
     diff_is_cut: bool = False
     lines: dict[str, list[tuple[int, int]]] = Field(default_factory=dict)
-    """Of workflow version 1. By changed file: the first and last line of each hunk."""
+    """In workflow version 1, the first and last line of each hunk, by changed file."""
 
     @property
     def paths(self) -> list[str]:
@@ -69,22 +71,28 @@ class KnownFinding(Model):
 
 
 class Baseline(Model):
+    """The findings of an earlier report, which a run compares its own findings with."""
+
     path: str
     change: str | None = None
-    """If it is a review: the `label` of its change."""
+    """If the earlier report is a review, the `label` of its change."""
     base_commit: str | None = None
-    """If it is a review: the commit that its change was compared with."""
+    """If the earlier report is a review, the commit that its change was compared with."""
     findings: list[KnownFinding]
 
 
 class ReviewRule(Model):
+    """A file of the project's review rules, with its text."""
+
     path: str
     text: str
 
 
 class PlanningSpec(Model):
+    """The settings of a planning run."""
+
     planner: RosterMember | None = None
-    """None is the first agent of the roster that answered."""
+    """None means the first agent of the roster that answered."""
     max_repairs: int = 2
     review_rules: list[ReviewRule] = Field(default_factory=list)
 
@@ -94,25 +102,29 @@ Role = Literal["implement", "fix", "escalation", "review", "scout"]
 
 
 class RoleRoutes(Model):
-    """Who takes a role."""
+    """The models that take one role in an implementation, and why they were chosen."""
 
     routes: list[str]
-    """Each `provider[:model]`: the preferred one, and then its fallbacks."""
+    """The preferred `provider[:model]`, and then its fallbacks."""
     variants: dict[str, str] = Field(default_factory=dict)
-    """By route."""
+    """The model variant to ask for, by route."""
     reason: str
 
 
 class PlanSource(Model):
+    """The approved plan that an implementation follows."""
+
     path: str
-    """Of its data file."""
+    """The path of the plan's data file."""
     digest: str
     option: str
 
 
 class ImplementationSpec(Model):
+    """The settings of an implementation run."""
+
     goal: Goal
-    """As it was first stated. `goal.accepted` and `goal.revised` say which one holds."""
+    """The goal as first stated. The events `goal.accepted` and `goal.revised` override it."""
     place: TaskPlace
     plan: PlanSource | None = None
     only_stage: int | None = None
@@ -123,25 +135,27 @@ class ImplementationSpec(Model):
     """Whether to prove that a check depends on the change, by breaking the change in a copy."""
     setup: WorktreeSetup = Field(default_factory=WorktreeSetup)
     notes: list[str] = Field(default_factory=list)
-    """For the receipt."""
+    """Notes to copy into the receipt."""
 
 
 class ReleaseSpec(Model):
-    """For a final verification, or a release handoff."""
+    """The settings of a final verification or a release handoff."""
 
     source_run: str
     source: VerifiedCommit
-    """What that run proved, with the commit that this one pins as its head."""
+    """What the source run verified. Its head is the commit that this run is about."""
     risks: list[str] = Field(default_factory=list)
-    """Its findings that still stand, and do not block."""
+    """The source run's findings that are still open, but do not block a release."""
     plan_path: str | None = None
     place: TaskPlace
     setup: WorktreeSetup = Field(default_factory=WorktreeSetup)
 
 
 class WorkflowSpec(Model):
+    """Everything that a workflow run was asked to do: its task, its roster and its options."""
+
     workflow_version: int = 1
-    """Which steps the run takes, and how it judges them. A journal without it has version 1."""
+    """The version decides which steps the run takes. A journal without it has version 1."""
     task_type: TaskKind
     task: str
     roster: list[RosterMember]
@@ -161,7 +175,7 @@ class WorkflowSpec(Model):
     min_workers: int | None = None
     max_parts: int = DEFAULT_MAX_PARTS
     roster_is_fallback: bool = False
-    """Nobody named the roster: its analysers stand in, because no agent CLI is logged in."""
+    """Whether analysers make up the roster because none was named and no agent CLI is logged in."""
     language: Language = "en"
     budget: Budget = Field(default_factory=Budget)
     backend: BackendName = "cli-wrapper"
@@ -174,7 +188,10 @@ class WorkflowSpec(Model):
 
 
 class PromptMeta(Model):
-    """`<prompt>.meta.json`: whose prompt it is. A jobs file may name it with `metaPath`."""
+    """The job that a prompt was written for, stored as `<prompt>.meta.json`.
+
+    A jobs file may name it with `metaPath`.
+    """
 
     schema_version: FormatVersion = FORMAT_VERSION
     run_id: str

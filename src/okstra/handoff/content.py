@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from okstra.contracts.handoff import Diagnostic, Place, Sound
+from okstra.contracts.handoff import Diagnostic, ValidDocument
 from okstra.handoff.secrets import looks_secret
 from okstra.handoff.times import is_rfc_3339
 from okstra.handoff.values import is_under, normalised, trimmed
+from okstra.util.loose_json import KeyPath
 
 INVALID_PATH = 'expected a path inside the project: relative, with no "..", and not just "."'
 
@@ -15,26 +16,26 @@ _EXIT_CODES = {"pass": "0", "fail": "an integer other than 0", "not_run": "null"
 _LONGEST_SHOWN_KEY = 128
 """A key recurs in the pointer of everything below it, so a huge one would multiply."""
 
-Paths = dict[Place, str | None]
+Paths = dict[KeyPath, str | None]
 """Each normalised, or None if it is invalid."""
 
 
-def content_faults(handoff: Sound) -> Iterator[Diagnostic]:
+def content_faults(handoff: ValidDocument) -> Iterator[Diagnostic]:
     for rule in (_paths, _scope, _state, _exit_codes, _hashes, _time, _secrets, _blanks):
         yield from rule(handoff)
 
 
-def scope_paths(handoff: Sound, key: str = "paths") -> Paths:
+def scope_paths(handoff: ValidDocument, key: str = "paths") -> Paths:
     paths = handoff.get("scope", {}).get(key, [])
     return {("scope", key, index): normalised(path) for index, path in enumerate(paths)}
 
 
-def source_paths(handoff: Sound) -> Paths:
+def source_paths(handoff: ValidDocument) -> Paths:
     sources = enumerate(handoff.get("sources", []))
     return {("sources", index, "path"): normalised(source["path"]) for index, source in sources}
 
 
-def _paths(handoff: Sound) -> Iterator[Diagnostic]:
+def _paths(handoff: ValidDocument) -> Iterator[Diagnostic]:
     for paths in (scope_paths(handoff), scope_paths(handoff, "excludes"), source_paths(handoff)):
         seen = set()
         for at, path in paths.items():
@@ -45,7 +46,7 @@ def _paths(handoff: Sound) -> Iterator[Diagnostic]:
             seen.add(path)
 
 
-def _scope(handoff: Sound) -> Iterator[Diagnostic]:
+def _scope(handoff: ValidDocument) -> Iterator[Diagnostic]:
     if not (scope := scope_paths(handoff)):
         return
     included, excluded = set(scope.values()), set(scope_paths(handoff, "excludes").values())
@@ -59,7 +60,7 @@ def _scope(handoff: Sound) -> Iterator[Diagnostic]:
             yield Diagnostic("H003", at, "this source is under an exclude")
 
 
-def _state(handoff: Sound) -> Iterator[Diagnostic]:
+def _state(handoff: ValidDocument) -> Iterator[Diagnostic]:
     state, statuses = handoff["state"], {check["status"] for check in handoff["verification"]}
     is_finished = state["done"] and not state["blocked"] and statuses == {"pass"}
     if not state["next"] and not is_finished:
@@ -71,7 +72,7 @@ def _state(handoff: Sound) -> Iterator[Diagnostic]:
             yield Diagnostic("H005", at, "a placeholder; say what would lift the block")
 
 
-def _exit_codes(handoff: Sound) -> Iterator[Diagnostic]:
+def _exit_codes(handoff: ValidDocument) -> Iterator[Diagnostic]:
     for index, check in enumerate(handoff["verification"]):
         code, status = check.get("exit_code"), check["status"]
         implied = "not_run" if code is None else "fail" if code else "pass"
@@ -84,7 +85,7 @@ def _exit_codes(handoff: Sound) -> Iterator[Diagnostic]:
             )
 
 
-def _hashes(handoff: Sound) -> Iterator[Diagnostic]:
+def _hashes(handoff: ValidDocument) -> Iterator[Diagnostic]:
     for index, source in enumerate(handoff.get("sources", [])):
         algorithm, _, digits = source.get("hash", "").partition(":")
         if algorithm and len(digits) != _HASH_DIGITS[algorithm]:
@@ -92,26 +93,26 @@ def _hashes(handoff: Sound) -> Iterator[Diagnostic]:
             yield Diagnostic("H007", ("sources", index, "hash"), message)
 
 
-def _time(handoff: Sound) -> Iterator[Diagnostic]:
+def _time(handoff: ValidDocument) -> Iterator[Diagnostic]:
     if not is_rfc_3339(handoff["created_at"]):
         message = 'expected "T" before the time, and "Z", +HH:MM or -HH:MM after it'
         yield Diagnostic("H008", ("created_at",), message)
 
 
-def _secrets(handoff: Sound) -> Iterator[Diagnostic]:
+def _secrets(handoff: ValidDocument) -> Iterator[Diagnostic]:
     for at, text in _strings(handoff, ()):
         if looks_secret(text):
             yield Diagnostic("H009", at, "looks like a secret; remove it if it is one", "warning")
 
 
-def _blanks(handoff: Sound) -> Iterator[Diagnostic]:
+def _blanks(handoff: ValidDocument) -> Iterator[Diagnostic]:
     for key in ("task", "state", "risks", "verification"):
         for at, text in _strings(handoff[key], (key,)):
             if not trimmed(text):
                 yield Diagnostic("H010", at, "holds only white space")
 
 
-def _strings(value: object, at: Place) -> Iterator[tuple[Place, str]]:
+def _strings(value: object, at: KeyPath) -> Iterator[tuple[KeyPath, str]]:
     """A key that must not be shown is among them, and goes by its position: `@N/key`."""
     if isinstance(value, str):
         yield at, value

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from okstra.contracts.handoff import Diagnostic, Place, Sound
+from okstra.contracts.handoff import Diagnostic, ValidDocument
 from okstra.handoff.content import INVALID_PATH, scope_paths, source_paths
 from okstra.handoff.values import normalised, parts_of
+from okstra.util.loose_json import KeyPath
 
 _ABSOLUTE = re.compile(r"(?:[A-Za-z]:)?/")
 
@@ -14,12 +15,12 @@ _ABSOLUTE = re.compile(r"(?:[A-Za-z]:)?/")
 class LintContext(NamedTuple):
     """What every handoff of one call is held to."""
 
-    manifest: Sound
+    manifest: ValidDocument
     changed_paths: list[str] | None
     """Normalised. None if they were not given, which differs from "nothing has changed"."""
 
 
-def permit_faults(handoff: Sound, permit: LintContext) -> Iterator[Diagnostic]:
+def permit_faults(handoff: ValidDocument, permit: LintContext) -> Iterator[Diagnostic]:
     manifest = permit.manifest
     for key in ("read", "write"):
         for index, path in enumerate(manifest[key]):
@@ -42,9 +43,9 @@ def _is_absolute(path: str) -> bool:
     return bool(_ABSOLUTE.match(path)) and ".." not in parts and not lacks_share
 
 
-def _checks(handoff: Sound, validation: list[str]) -> Iterator[Diagnostic]:
+def _checks(handoff: ValidDocument, validation: list[str]) -> Iterator[Diagnostic]:
     checks = handoff["verification"]
-    commands: dict[Place, str] = {
+    commands: dict[KeyPath, str] = {
         ("verification", index, "check"): check["check"] for index, check in enumerate(checks)
     }
     for at in _strays(commands, validation):
@@ -62,14 +63,16 @@ def _changes(permit: LintContext) -> Iterator[Diagnostic]:
         message = "give --changed-path or --changed-paths-from to have the changes checked"
         yield Diagnostic("M007_CHANGED_PATHS_MISSING", ("changedPaths",), message, "warning")
         return
-    changed: dict[Place, str] = {
+    changed: dict[KeyPath, str] = {
         ("changedPaths", index): path for index, path in enumerate(permit.changed_paths)
     }
     for at in _strays(changed, map(normalised, permit.manifest["write"])):
         yield Diagnostic("M005_CHANGED_PATH_NOT_WRITABLE", at, 'not in the manifest\'s "write"')
 
 
-def _strays(values: Mapping[Place, str | None], allowed: Iterable[str | None]) -> Iterator[Place]:
+def _strays(
+    values: Mapping[KeyPath, str | None], allowed: Iterable[str | None]
+) -> Iterator[KeyPath]:
     """Where each value that is not allowed first stands. An invalid path equals no other."""
     settled = set(allowed)
     for at, value in values.items():

@@ -4,6 +4,7 @@ from typing import Any
 
 Json = dict[str, Any]
 KeyPath = tuple[str | int, ...]
+"""The keys and indexes that lead from the top of a document to one value."""
 
 
 def object_at(parent: Json, key: str) -> Json:

@@ -6,7 +6,12 @@ from dataclasses import dataclass, field
 import click
 
 from okstra.cli import terminal
-from okstra.contracts.handoff import MAX_HANDOFF_BYTES, MAX_MANIFEST_BYTES, Diagnostic, Sound
+from okstra.contracts.handoff import (
+    MAX_HANDOFF_BYTES,
+    MAX_MANIFEST_BYTES,
+    Diagnostic,
+    ValidDocument,
+)
 from okstra.handoff.files import read_changed_paths, read_json
 from okstra.handoff.manifests import LintContext
 from okstra.util.errors import BadInput
@@ -110,11 +115,11 @@ def command(
     return int(any(strict or row["severity"] == "error" for row in findings.rows))
 
 
-def _read_manifest(path: str, findings: _Findings) -> Sound | None:
+def _read_manifest(path: str, findings: _Findings) -> ValidDocument | None:
     from okstra.handoff.formats import manifest_faults
 
     with findings.noting_refusal():
-        manifest: Sound = read_json(path, "manifest", MAX_MANIFEST_BYTES)
+        manifest: ValidDocument = read_json(path, "manifest", MAX_MANIFEST_BYTES)
         if not (faults := manifest_faults(manifest)):
             return manifest
         findings.add("manifest", faults)
