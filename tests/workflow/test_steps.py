@@ -214,7 +214,8 @@ def test_a_long_replay_lets_other_tasks_run(kernel):
         turns = []
         async with anyio.create_task_group() as group:
             group.start_soon(note_turn, turns)
-            for number in range(150):
+            # Trio runs the tasks that are ready in any order, so it takes two yields to be sure.
+            for number in range(250):
                 turns.append(await ctx.step(str(number), int))
         return turns
 
@@ -246,7 +247,13 @@ def test_an_effect_has_one_key_until_its_end_is_recorded(kernel):
 
 def test_the_intent_of_an_effect_is_synced_before_it_is_called(kernel, monkeypatch):
     synced, sync = [], files.sync
-    monkeypatch.setattr(files, "sync", lambda p: (synced.append(Path(p).read_text()), sync(p)))
+
+    def note_and_sync(path):
+        if Path(path).suffix == ".jsonl":  # Folders are synced too.
+            synced.append(Path(path).read_text())
+        sync(path)
+
+    monkeypatch.setattr(files, "sync", note_and_sync)
 
     last_synced = kernel.run(lambda ctx: ctx.effect("post", lambda key: synced[-1]))
 

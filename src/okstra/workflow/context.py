@@ -33,7 +33,7 @@ from okstra.workflow.history import History, check_id, name_of
 from okstra.workflow.jobs import NOT_GIVEN, JobRequest, JobResult, JobSetup, job_keys
 from okstra.workflow.returns import schema_of
 from okstra.workflow.rounds import Round
-from okstra.workflow.values import UnusableValue, adapter_of, from_stored, to_stored
+from okstra.workflow.values import UnusableValue, adapter_of, from_stored, is_small, to_stored
 
 T = TypeVar("T")
 Prompt = str | Callable[[], str] | None
@@ -162,7 +162,7 @@ class Context:
             with self._history.taking(id):
                 key = await self._history.key_of("step", id, inputs)
                 if self._history.is_recorded(key):
-                    return self._recorded(id, returns)
+                    return await self._recorded(id, returns)
                 self._engine.require_live(id)
                 stored, value = await self._call(self._engine.call_step, id, function, returns)
                 news = [announce(value)] if announce else []
@@ -205,7 +205,7 @@ class Context:
             with self._history.taking(id):
                 step = await self._history.key_of("effect", id, inputs)
                 if self._history.is_recorded(step):
-                    return self._recorded(id, returns)
+                    return await self._recorded(id, returns)
                 self._engine.require_live(id)
                 change = partial(function, await self._declare(step))
                 stored, value = await self._call(self._engine.call_effect, id, change, returns)
@@ -322,9 +322,12 @@ class Context:
         self._jobs |= {r.job.plan.step.id: r.job for r in results if r.job.plan.step}
         return results
 
-    def _recorded(self, step_id: str, returns: Any) -> Any:
+    async def _recorded(self, step_id: str, returns: Any) -> Any:
+        stored = self._engine.workflow.facts[step_id].value
         try:
-            return from_stored(self._engine.workflow.facts[step_id].value, returns)
+            if is_small(stored):
+                return from_stored(stored, returns)
+            return await self._engine.in_thread(partial(from_stored, stored, returns))
         except UnusableValue as fault:
             raise StepChanged(
                 f"the recorded value of {name_of(step_id)} cannot be used: {fault}. "

@@ -145,6 +145,9 @@ class BatchPlanner:
         prompts: dict[str, str] = {}
         for (request, key), plan in zip(jobs, checked.plan.jobs, strict=True):
             plan.step = key
+            if "timeoutSeconds" not in request.keys:
+                # It is set here, since `--timeout` takes numbers that a jobs file may not have.
+                plan.timeout_seconds = self.spec.timeout_seconds
             if request.setup:
                 _apply(request.setup, plan)
             if plan.prompt_digest:
@@ -167,7 +170,7 @@ class BatchPlanner:
 
     def _check(self, requests: list[JobRequest], concurrency: int) -> CheckedBatch:
         spec = self.spec
-        defaults = {"backend": spec.backend, "timeoutSeconds": spec.timeout_seconds}
+        defaults = {"backend": spec.backend}
         jobs = list(map(self._as_in_a_file, requests))
         document = Document({"jobs": jobs, "defaults": defaults, "concurrency": concurrency})
         # A definition that the user adds to the config later must not replace a built-in provider

@@ -81,8 +81,10 @@ def _candidates(text: str, schema: dict[str, Any]) -> list[object]:
     whole = _parsed(text)
     if schema.get("type") == "string" and not (whole and isinstance(whole[0], str)):
         # A model often leaves out the quotes, and any code in a text is a part of that text.
-        fenced = _parsed(block[1]) if (block := _FENCED.fullmatch(text)) else []
-        return fenced if fenced and isinstance(fenced[0], str) else [text]
+        blocks = [only[1]] if (only := _FENCED.fullmatch(text)) else []
+        if schema.keys() & {"enum", "const"}:  # Prose can be no part of one of a few fixed words.
+            blocks = _FENCED.findall(text)
+        return [v for block in blocks for v in _parsed(block) if isinstance(v, str)] or [text]
     if whole:
         return whole
 

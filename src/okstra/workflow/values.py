@@ -170,7 +170,7 @@ def _in_order(inputs: object) -> object:
 
 
 def is_small(value: object) -> bool:
-    """Whether digesting the value takes less time than handing it to a thread would."""
+    """Whether digesting or copying the value takes less time than handing it to a thread would."""
     parts = [value]
     for part in parts:
         if isinstance(part, dict):
