@@ -16,10 +16,10 @@ from okstra.implementation.stage_state import StageState
 from okstra.review.analysing import joined
 from okstra.review.answers.analysis import read_analysis
 from okstra.review.changes import assign_parts
+from okstra.review.duties import part_suffix
 from okstra.review.prompts.bodies import ChangeView
 from okstra.review.rules.coverage import Readers, describe_unexamined, judge_coverage
 from okstra.util.text import join_limited
-from okstra.workflow.prompting import part_suffix
 from okstra.workflow.results import read_result
 
 REVIEW_GAP = "in its review, "

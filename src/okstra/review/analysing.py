@@ -12,9 +12,9 @@ from okstra.review.answers.analysis import read_analysis
 from okstra.review.answers.plan_analysis import read_plan_analysis
 from okstra.review.answers.sarif import read_sarif
 from okstra.review.context import ReviewContext
+from okstra.review.duties import analysis_expected_of, part_suffix
 from okstra.review.prompts import bodies
 from okstra.review.rules.coverage import Readers, judge_coverage
-from okstra.workflow.prompting import analysis_expected_of, part_suffix
 from okstra.workflow.results import read_result
 from okstra.workflow.steps import JobStep
 

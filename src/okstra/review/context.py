@@ -16,11 +16,11 @@ from okstra.git.tree_diff import TreeDiff
 from okstra.journal.layout import attempt_name, stored_path
 from okstra.journal.state import JobState
 from okstra.providers.analysers import WHOLE_PROJECT
+from okstra.review.duties import dispatch_kind_of
 from okstra.review.prompts.bodies import Brief, ChangeView
 from okstra.review.rules.diff_parts import as_block
 from okstra.supervisor.attempt_files import read_answer
 from okstra.util.errors import OkstraError
-from okstra.workflow.prompting import dispatch_kind_of
 from okstra.workflow.steps import JobStep, Steps
 
 

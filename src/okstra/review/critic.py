@@ -10,12 +10,12 @@ from okstra.journal.state import JobState
 from okstra.review.analysing import analysis_of, joined
 from okstra.review.build_report import Record, is_verified
 from okstra.review.context import ReviewContext
+from okstra.review.duties import analysis_expected_of, part_suffix
 from okstra.review.finding_groups import FindingGroup, check_citations, finding_id, next_number
 from okstra.review.prompts import bodies
 from okstra.review.rules import convergence as engine
 from okstra.review.rules.grouping import same_defect
 from okstra.review.voting import VoteRound
-from okstra.workflow.prompting import analysis_expected_of, part_suffix
 from okstra.workflow.steps import JobStep
 
 

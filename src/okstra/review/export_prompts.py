@@ -10,13 +10,13 @@ from okstra.contracts.workflow_spec import PromptMeta, RosterMember
 from okstra.intake.metadata import meta_path_of
 from okstra.journal.layout import RunLayout, stored_path
 from okstra.providers.frame import with_headers
+from okstra.review.duties import analysis_expected_of, dispatch_kind_of, part_suffix
 from okstra.review.prompts import bodies, vote_bodies
 from okstra.review.prompts.bodies import Brief, Item
 from okstra.review.rules import convergence
 from okstra.util import files
 from okstra.util.errors import BadInput
 from okstra.util.text import digest_of
-from okstra.workflow.prompting import analysis_expected_of, dispatch_kind_of, part_suffix
 
 MAX_DIRECTIVE_LINES = 40
 

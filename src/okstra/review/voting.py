@@ -11,12 +11,12 @@ from okstra.contracts.findings import Analysis, Expectation, ReportedFinding
 from okstra.journal.state import JobState
 from okstra.review.answers.votes import read_votes
 from okstra.review.context import ReviewContext, dispatch_result
+from okstra.review.duties import part_suffix
 from okstra.review.finding_groups import FindingGroup
 from okstra.review.prompts.bodies import Item
 from okstra.review.rules.grouping import same_defect
 from okstra.review.rules.regrouping import Remarks, read_remarks
 from okstra.review.vote_prompts import VotePrompts
-from okstra.workflow.prompting import part_suffix
 from okstra.workflow.results import latest_votes, read_result
 from okstra.workflow.steps import JobStep
 
