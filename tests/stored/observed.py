@@ -33,7 +33,8 @@ def calls(project):
 def _recorded_steps(run):
     name = run["runId"].rpartition("/")[2]
     lines = Path(run["runDir"], f"logs/events-{name}.jsonl").read_text().splitlines()
-    return [event["step"]["id"] for event in map(json.loads, lines) if "step" in event]
+    events = (event for event in map(json.loads, lines) if event["event"] != "effect.started")
+    return [event["step"]["id"] for event in events if "step" in event]
 
 
 def _conclusions(report):

@@ -36,9 +36,9 @@ async def check_base(
     looks_for_missing: bool,
 ) -> BaseChecks:
     """In a worktree of their own, so that what they build cannot stand in for the work's."""
-    steps, found = shop.steps, BaseChecks()
+    kernel, found = shop.kernel, BaseChecks()
     # A worktree is set up once, so a new set-up needs a new folder.
-    suffix = f"{name}-{steps.layout.seq}-{content_digest(shop.setup)[:6]}"
+    suffix = f"{name}-{kernel.layout.seq}-{content_digest(shop.setup)[:6]}"
     folder = Path(f"{shop.place.folder}-{suffix}")
     where, lacking = shop.checker.detached(folder, commit), dict[str, list[Missing]]()
     for command in commands:
@@ -51,17 +51,19 @@ async def check_base(
         if looks_for_missing and not evidence.passed and job.plan.isolation:
             find = partial(_missing_for, shop, evidence, Path(job.plan.isolation.folder))
             step = f"what {job.id} lacks"
-            if missing := await steps.fact(step, job.attempt, list[Missing], find):
+            if missing := await shop.shared.step(
+                step, find, returns=list[Missing], inputs=job.attempt
+            ):
                 lacking[command] = missing
     await shop.release(folder, commit)
     if lacking:
         by_path = {one.path: one for missing in lacking.values() for one in missing}
-        first, run_id = next(iter(lacking)), steps.layout.run_id
+        first, run_id = next(iter(lacking)), kernel.layout.run_id
         found.obstacle = explain_missing(first, list(by_path.values()), shop.setup, run_id)
     return found
 
 
 def _missing_for(shop: ImplementationContext, check: Evidence, worktree: Path) -> list[Missing]:
-    output = files.read_tail(shop.steps.layout.root / check.log_path, _OUTPUT_TAIL_BYTES)
+    output = files.read_tail(shop.kernel.layout.root / check.log_path, _OUTPUT_TAIL_BYTES)
     sought = names_missing_in(check.command, check.exit_code, output)
     return find_missing(shop.repository, worktree, sought) if any(sought) else []

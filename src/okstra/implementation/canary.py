@@ -28,7 +28,7 @@ async def run_canary(
     """
     if not shop.terms.canary:
         return Canary(commit=commit, skipped=True), []
-    steps, done = shop.steps, {result.stage: result for result in results}
+    kernel, done = shop.kernel, {result.stage: result for result in results}
     units = [unit for unit in shop.goal.units if unit.stage in done]
     checks = checks_due(shop.goal, done)
 
@@ -40,10 +40,12 @@ async def run_canary(
         }
         return {stage: canary_paths(own, checks) for stage, own in of_stages.items() if own}
 
-    inputs = [commit, steps.generation]
-    paths = await steps.fact("files of the canary", inputs, dict[int, list[str]], find_paths)
+    inputs = [commit, kernel.generation]
+    paths = await kernel.step(
+        "files of the canary", find_paths, returns=dict[int, list[str]], inputs=inputs
+    )
     canary, conditions = Canary(commit=commit), list[str]()
-    folder = Path(f"{shop.place.folder}-canary-{steps.layout.seq}")
+    folder = Path(f"{shop.place.folder}-canary-{kernel.layout.seq}")
     where = shop.checker.detached(folder, commit)
     for unit in (unit for unit in units if unit.stage in paths):
         tampering = Tampering(paths[unit.stage], keeps_syntax=bool(bypass))
@@ -94,13 +96,15 @@ class _Trial:
 
     async def _blames_the_files(self, check: Evidence) -> bool:
         """Then the cause is plain, and a whole run of the checks is saved."""
-        steps = self._shop.steps
+        kernel = self._shop.kernel
 
         def search() -> bool:
-            output = files.read_tail(steps.layout.root / check.log_path, _OUTPUT_TAIL_BYTES)
+            output = files.read_tail(kernel.layout.root / check.log_path, _OUTPUT_TAIL_BYTES)
             return INVALID_TEXT.strip() in output or rejects(output, self._tampering.paths)
 
-        return await steps.fact(f"canary in {check.log_path}", check.output_digest, bool, search)
+        return await self._shop.shared.step(
+            f"canary in {check.log_path}", search, returns=bool, inputs=check.output_digest
+        )
 
 
 def _is_of(unit: StageGoal, result: StageResult, path: str, units: Sequence[StageGoal]) -> bool:

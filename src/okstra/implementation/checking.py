@@ -2,15 +2,11 @@
 
 import hashlib
 import json
-from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
-import anyio
-
 from okstra.contracts.base import Reason, Status
-from okstra.contracts.batch import PlannedJob
 from okstra.contracts.conformance import StageQaResult
 from okstra.contracts.findings import Expectation
 from okstra.contracts.goal import Goal
@@ -19,11 +15,13 @@ from okstra.contracts.receipt import Evidence
 from okstra.git.redirect import keeping_redirect
 from okstra.implementation.rules.conformance import read_qa_output
 from okstra.implementation.rules.goals.judging import checks_due
+from okstra.implementation.shared_steps import SharedSteps
 from okstra.journal.retry import RETRIES_AFTER_A_LOSS
 from okstra.journal.state import JobState, WorkflowState
 from okstra.util import files
 from okstra.util.text import digest_of, join_limited
-from okstra.workflow.steps import JobStep, Steps
+from okstra.workflow.context import Context
+from okstra.workflow.jobs import JobSetup
 
 _MAX_OUTPUT_BYTES = 256 * 2**20
 _QA_OUTPUT_BYTES = 16 * 2**20
@@ -72,10 +70,10 @@ def never_started(job: JobState) -> bool:
 class Checker:
     """Runs a goal's checks as steps of a workflow, and records the evidence."""
 
-    def __init__(self, steps: Steps, goal: Goal, prefix: str, setup: WorktreeSetup) -> None:
-        self._steps, self._goal, self._prefix, self._setup = steps, goal, prefix, setup
+    def __init__(self, kernel: Context, goal: Goal, prefix: str, setup: WorktreeSetup) -> None:
+        self._kernel, self._goal, self._prefix, self._setup = kernel, goal, prefix, setup
         self._scripts = goal.conformance_scripts
-        self._turns: dict[str, anyio.Lock] = defaultdict(anyio.Lock)
+        self._shared = SharedSteps(kernel)
 
     def detached(self, folder: Path, commit: str) -> Isolation:
         """A worktree for checks alone, on no branch."""
@@ -90,39 +88,44 @@ class Checker:
 
         The result of a `canary` run is no evidence for the commit.
         """
-        spec = self._steps.spec
+        spec = self._kernel.spec
         duty = "conformance" if command in self._scripts else "check"
         duty, record = ("canary", _CANARY) if canary else (duty, _EVIDENCE)
         subject = json.dumps([command, *canary]) if canary else command
         inputs: list[object] = [where.base, subject]
         if spec.workflow_version > 1:  # From then on, a resume may bring another set-up.
             inputs.append(self._setup)
-        plan = PlannedJob(
-            worker_id=f"{duty}-{where.base[:10]}-{digest_of(subject)[:8]}",
-            role=duty,
-            command=["/bin/sh", "-c", keeping_redirect(command)],
-            duty_id=duty,
-            dispatch_kind=duty,
+        job_id = f"{duty}-{where.base[:10]}-{digest_of(subject)[:8]}"
+        setup = JobSetup(
             cwd=str(Path(where.folder, self._prefix)),
-            timeout_seconds=spec.timeout_seconds,
-            backend=spec.backend,
-            max_log_bytes=_MAX_OUTPUT_BYTES,
-            expects=Expectation(kind="any-exit"),
-            retries=RETRIES_AFTER_A_LOSS,
-            in_own_checkout=True,
             isolation=where,
+            in_own_checkout=True,
             invalid_paths=canary.paths if canary and not canary.is_control else None,
             keeps_syntax=bool(canary and canary.keeps_syntax),
+            expects=Expectation(kind="any-exit"),
         )
-        async with self._turns[plan.worker_id]:  # Two stages may stand on one commit.
-            [job] = await self._steps.jobs([JobStep(plan, inputs)])
-            evidence = await self._steps.fact(
-                record + job.id,
-                [job.attempt, job.status],
-                Evidence,
-                lambda: self._evidence(command, where.base, job),
+
+        async def check() -> tuple[JobState, Evidence]:
+            result = await self._kernel.run(
+                job_id,
+                ["/bin/sh", "-c", keeping_redirect(command)],
+                role=duty,
+                duty_id=duty,
+                dispatch_kind=duty,
+                max_log_bytes=_MAX_OUTPUT_BYTES,
+                retries=RETRIES_AFTER_A_LOSS,
+                inputs=inputs,
+                setup=setup,
             )
-        return job, evidence
+            job = result.job
+            return job, await self._kernel.step(
+                record + job.id,
+                lambda: self._evidence(command, where.base, job),
+                returns=Evidence,
+                inputs=[job.attempt, job.status],
+            )
+
+        return await self._shared.once(job_id, check)  # Two stages may stand on one commit.
 
     async def run_on_head(self, commit: str, done: Collection[int], folder: Path) -> HeadChecks:
         """All that are due once `done` are merged, in a worktree that no agent has touched."""
@@ -135,7 +138,7 @@ class Checker:
         return found
 
     def _evidence(self, command: str, commit: str, job: JobState) -> Evidence:
-        layout, digest = self._steps.layout, hashlib.sha256()
+        layout, digest = self._kernel.layout, hashlib.sha256()
         log = layout.worker(job.id).log
         if (layout.root / log).is_file():
             with (layout.root / log).open("rb") as output:
@@ -154,5 +157,5 @@ class Checker:
         return evidence
 
     def qa_result(self, run: Evidence) -> StageQaResult:
-        output = files.read_tail(self._steps.layout.root / run.log_path, _QA_OUTPUT_BYTES)
+        output = files.read_tail(self._kernel.layout.root / run.log_path, _QA_OUTPUT_BYTES)
         return read_qa_output(output, run.exit_code).model_copy(update={"commit": run.commit})

@@ -22,9 +22,9 @@ async def conform(bench: StageState) -> list[Evidence]:
         job, run = await shop.checker.run(unit.conformance_script, bench.isolation("discard"))
         bench.take_in_check(job, run)
         name, read = f"verdict of {job.id} on {bench.name}", partial(shop.checker.qa_result, run)
-        said = await shop.steps.fact(name, run, StageQaResult, read)
-        result_file = shop.steps.layout.conformance / entry.result_name
-        shop.steps.keep(result_file, said.model_dump_json(indent=1) + "\n")
+        said = await shop.shared.step(name, read, returns=StageQaResult, inputs=run)
+        result_file = shop.kernel.layout.conformance / entry.result_name
+        await shop.kernel.write_artifact(result_file, said.model_dump_json(indent=1) + "\n")
         result.conformance = decide(entry, said)
         if not result.conformance.ok:
             return [run]
@@ -38,7 +38,7 @@ async def conform(bench: StageState) -> list[Evidence]:
     return []
 
 
-def keep_manifest(shop: ImplementationContext, results: Sequence[StageResult]) -> None:
+async def write_manifest(shop: ImplementationContext, results: Sequence[StageResult]) -> None:
     units = {unit.stage: unit for unit in shop.goal.units if _has_gate(unit)}
     entries = [
         _entry(shop, units[result.stage], result)
@@ -47,7 +47,9 @@ def keep_manifest(shop: ImplementationContext, results: Sequence[StageResult]) -
     ]
     if entries:
         text = Manifest(entries=entries).model_dump_json(indent=1, exclude_none=True)
-        shop.steps.keep(shop.steps.layout.conformance / "manifest.json", text + "\n")
+        await shop.kernel.write_artifact(
+            shop.kernel.layout.conformance / "manifest.json", text + "\n"
+        )
 
 
 def _has_gate(unit: StageGoal) -> bool:
@@ -55,10 +57,10 @@ def _has_gate(unit: StageGoal) -> bool:
 
 
 def _entry(shop: ImplementationContext, unit: StageGoal, result: StageResult) -> ManifestEntry:
-    steps = shop.steps
+    kernel = shop.kernel
     return entry_for(
         unit,
-        task_key=steps.layout.task_key,
+        task_key=kernel.layout.task_key,
         changed_paths=result.changed,
-        declared_at=steps.began_at,
+        declared_at=kernel.began_at,
     )

@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from okstra.contracts import events as ev
-from okstra.contracts.batch import PlannedJob, Route
+from okstra.contracts.batch import Route
 from okstra.contracts.findings import Expectation
 from okstra.contracts.goal import Goal
 from okstra.contracts.isolation import Isolation, Merge, WorktreeSetup
@@ -14,10 +14,12 @@ from okstra.contracts.workflow_spec import ImplementationSpec, Role
 from okstra.git import merging, worktrees
 from okstra.git.repository import Repository
 from okstra.implementation.checking import Checker
+from okstra.implementation.shared_steps import SharedSteps
 from okstra.journal.state import JobState
-from okstra.util import files
+from okstra.providers.frame import with_headers
 from okstra.util.errors import OkstraError
-from okstra.workflow.steps import JobStep, Steps
+from okstra.workflow.context import Context
+from okstra.workflow.jobs import JobSetup
 
 _SCOUT_SECONDS = 600
 _DUTIES: dict[Role, str] = {"escalation": "fix"}
@@ -27,18 +29,19 @@ class ImplementationContext:
     """What the stages of one implementation share."""
 
     def __init__(
-        self, steps: Steps, terms: ImplementationSpec, goal: Goal, setup: WorktreeSetup
+        self, kernel: Context, terms: ImplementationSpec, goal: Goal, setup: WorktreeSetup
     ) -> None:
-        self.steps, self.terms, self.goal, self.place = steps, terms, goal, terms.place
-        self.setup, self.checker = setup, Checker(steps, goal, terms.place.prefix, setup)
-        self.is_version_1 = steps.spec.workflow_version == 1
+        self.kernel, self.terms, self.goal, self.place = kernel, terms, goal, terms.place
+        self.setup, self.checker = setup, Checker(kernel, goal, terms.place.prefix, setup)
+        self.shared = SharedSteps(kernel)
+        self.is_version_1 = kernel.spec.workflow_version == 1
         """Such a run has no checks on the base and no canary, and its agents cannot be blocked."""
         self._choices: dict[str, Choice] = {}
 
     @cached_property
     def repository(self) -> Repository:
-        """Only for finding out a fact, as a replay must do without it."""
-        return Repository.of(self.steps.layout.root)
+        """Only for a step or an effect, as a replay must do without it."""
+        return Repository.of(self.kernel.layout.root)
 
     @property
     def choices(self) -> list[Choice]:
@@ -54,59 +57,67 @@ class ImplementationContext:
         return first != now
 
     def head(self) -> str:
-        """Of the task branch. It blocks, so it is for finding out a fact."""
+        """The commit of the task branch. It blocks, so it is for a step."""
         if head := self.repository.tip(self.place.branch):
             return head
         branch, anchor = self.place.branch, self.place.anchor
         raise OkstraError(f"the task's branch is gone; `git branch {branch} {anchor}` restores it")
 
-    def merge(self, commit: str, message: str) -> Merge:
-        """Into the task branch. It blocks, so it is for finding out a fact."""
-        # If a power cut took the record of merged work, it would be done again, and conflict.
-        files.sync(self.steps.layout.journal)
-        return merging.merge(self.repository, self.place, commit, message)
+    async def merge(self, stage: int, commit: str, message: str) -> Merge:
+        """Merge a stage's commit into the task branch."""
+        # An effect syncs the journal first. If a power cut took the record of merged work, that
+        # work would be done again, and conflict.
+        return await self.shared.effect(
+            f"merge of {commit} from s{stage}",
+            lambda _: merging.merge(self.repository, self.place, commit, message),
+            returns=Merge,
+            inputs=self.kernel.generation,
+        )
 
     async def release(self, folder: Path, commit: str) -> None:
-        await self.steps.fact(
+        await self.shared.effect(
             f"release of {folder.name} at {commit}",
-            self.steps.generation,
-            bool,
-            lambda: worktrees.release(self.repository, folder),
+            lambda _: worktrees.release(self.repository, folder),
+            returns=bool,
+            inputs=self.kernel.generation,
         )
 
     async def choose(self, name: str, choice: Choice) -> None:
         """Journal a choice with its reason. The words stay as they were when it was first made."""
-        self._choices[name] = await self.steps.fact(
+        self._choices[name] = await self.kernel.step(
             f"choice of {name}",
-            [choice.taken, self.steps.generation],
-            Choice,
             lambda: choice,
+            returns=Choice,
+            inputs=[choice.taken, self.kernel.generation],
             announce=lambda made: ev.ChoiceMade(**vars(made)),
         )
 
     async def ask(
         self, role: Role, job_id: str, where: Isolation, body: Callable[[], str], inputs: object
     ) -> JobState:
-        casting, spec = self.terms.cast[role], self.steps.spec
+        casting, spec = self.terms.cast[role], self.kernel.spec
         route, duty = Route.parse(casting.routes[0]), _DUTIES.get(role, role)
-        limit = _SCOUT_SECONDS if role == "scout" else spec.timeout_seconds
-        plan = PlannedJob(
-            worker_id=job_id,
-            role=role,
+        cwd = str(Path(where.folder, self.place.prefix))
+        is_hurried = role == "scout" and spec.timeout_seconds > _SCOUT_SECONDS
+        result = await self.kernel.ask(
+            job_id,
+            lambda: with_headers(body(), str(self.kernel.layout.folder(cwd)), route.model),
             provider=route.provider,
             model=route.model,
             fallback=casting.routes[1:],
-            variants=casting.variants,
+            role=role,
             duty_id=duty,
             dispatch_kind="initial" if role == "implement" else duty,
-            cwd=str(Path(where.folder, self.place.prefix)),
-            timeout_seconds=min(limit, spec.timeout_seconds),
+            timeout_seconds=_SCOUT_SECONDS if is_hurried else None,
             retries=1,
-            backend=spec.backend,
             access="write" if where.changes == "commit" else "read",
-            expects=Expectation(kind="analysis" if role == "review" else "work"),
-            in_own_checkout=True,
-            isolation=where,
+            inputs=[where.base, inputs],
+            setup=JobSetup(
+                cwd=cwd,
+                isolation=where,
+                in_own_checkout=True,
+                variants=casting.variants,
+                expects=Expectation(kind="analysis" if role == "review" else "work"),
+            ),
         )
-        [job] = await self.steps.jobs([JobStep(plan, [where.base, inputs], body)])
-        return job
+        return result.job

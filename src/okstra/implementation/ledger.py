@@ -20,7 +20,7 @@ _Claim = tuple[int, str, str | None, tuple[str, ...]]
 
 class Ledger:
     def __init__(self, shop: ImplementationContext) -> None:
-        self._shop, self._layout = shop, shop.steps.layout
+        self._shop, self._layout = shop, shop.kernel.layout
         plan = shop.terms.plan
         # A small task has no plan, so its rows lie beside its own report.
         self._plan = self._layout.root / plan.path if plan else self._layout.report_data
@@ -42,7 +42,7 @@ class Ledger:
         return bool(theirs) and theirs[-1].status != "started"
 
     async def record(self, result: StageResult, status: StageStatus | Literal["started"]) -> None:
-        def append() -> StageRecord:
+        def append(_: str) -> StageRecord:
             row = StageRecord(
                 plan=self._plan.name,
                 task_branch=self._shop.place.branch,
@@ -56,9 +56,9 @@ class Ledger:
             stage_records.record_stage(self._plan, row)
             return row
 
-        steps = self._shop.steps
+        kernel = self._shop.kernel
         name = f"{_ROW}s{result.stage} {status} at {result.head_commit}"
-        await steps.fact(name, steps.generation, StageRecord, append)
+        await self._shop.shared.effect(name, append, returns=StageRecord, inputs=kernel.generation)
 
 
 def _claims_of(run: RunLayout | None) -> set[_Claim]:

@@ -26,22 +26,22 @@ from okstra.review.rules.coverage import describe_unexamined
 from okstra.review.rules.gate import STOOD_IN, too_few_workers
 from okstra.review.workflow import converge
 from okstra.util.text import join_limited
-from okstra.workflow.steps import Steps
+from okstra.workflow.context import Context
 
 _IS_A_GAP = re.compile(rf"(stage \d+|the merged stages): {REVIEW_GAP}")
 
 
-async def verify_finally(steps: Steps, terms: ReleaseSpec) -> Report:
+async def verify_finally(kernel: Context, terms: ReleaseSpec) -> Report:
     source = terms.source
-    evidence, doubts = await _check_again(steps, terms)
-    report = await stamped_report(await converge(steps))
+    evidence, doubts = await _check_again(kernel, terms)
+    report = await stamped_report(await converge(kernel))
     criteria = judging.judge_criteria(source.goal, source.goal.stages, source.head_commit, evidence)
     failures = [judging.describe_failure(check) for check in evidence if not check.passed]
-    failures += _failures_of_examination(report, steps)
+    failures += _failures_of_examination(report, kernel)
     conditions = [
         *_inherited(source.conditions, report),
         *doubts,
-        *_conditions_of_examination(report, steps),
+        *_conditions_of_examination(report, kernel),
     ]
     report.final_verification = FinalVerification(
         **vars(source)
@@ -55,7 +55,7 @@ async def verify_finally(steps: Steps, terms: ReleaseSpec) -> Report:
         },
         implementation_run=terms.source_run,
     )
-    await set_conclusion(steps, report, conclude)
+    await set_conclusion(kernel, report, conclude)
     return report
 
 
@@ -68,21 +68,21 @@ def _inherited(conditions: list[str], report: Report) -> list[str]:
     return [condition for condition in conditions if not _IS_A_GAP.match(condition)]
 
 
-def _failures_of_examination(report: Report, steps: Steps) -> Iterator[str]:
+def _failures_of_examination(report: Report, kernel: Context) -> Iterator[str]:
     yield from _grave_findings(report, "confirmed", "unverified")
     if report.roster and not any(member.answered for member in report.roster):
         yield f"no answer from {join_limited([member.worker_id for member in report.roster])}"
-    yield from too_few_workers(report, steps.spec)
+    yield from too_few_workers(report, kernel.spec)
 
 
-def _conditions_of_examination(report: Report, steps: Steps) -> Iterator[str]:
+def _conditions_of_examination(report: Report, kernel: Context) -> Iterator[str]:
     yield from _grave_findings(report, "contested")
     silent = [member.worker_id for member in report.roster if not member.answered]
     if 0 < len(silent) < len(report.roster):
         yield f"no answer from {join_limited(silent)}"
-    if steps.spec.workflow_version == 1:
+    if kernel.spec.workflow_version == 1:
         return
-    for job in steps.current_jobs.values():
+    for job in kernel.jobs.values():
         if job.plan.duty_id == "critic" and job.status is not Status.COMPLETED:
             yield f"no answer from {job.id}"
     for gap in report.cross_verification.undecided_gaps:
@@ -90,7 +90,7 @@ def _conditions_of_examination(report: Report, steps: Steps) -> Iterator[str]:
             yield f"the critic's {gap.candidate_id} ({gap.severity}) was not outvoted"
     if report.coverage and report.coverage.unexamined:
         yield describe_unexamined(report.coverage)
-    if steps.spec.roster_is_fallback:
+    if kernel.spec.roster_is_fallback:
         yield STOOD_IN
 
 
@@ -102,32 +102,32 @@ def _grave_findings(report: Report, *standings: Standing) -> list[str]:
     ]
 
 
-async def _check_again(steps: Steps, terms: ReleaseSpec) -> HeadChecks:
-    goal, folder = terms.source.goal, Path(f"{terms.place.folder}-verification-{steps.layout.seq}")
-    checker = Checker(steps, goal, terms.place.prefix, terms.setup)
+async def _check_again(kernel: Context, terms: ReleaseSpec) -> HeadChecks:
+    goal, folder = terms.source.goal, Path(f"{terms.place.folder}-verification-{kernel.layout.seq}")
+    checker = Checker(kernel, goal, terms.place.prefix, terms.setup)
     found = await checker.run_on_head(terms.source.head_commit, goal.stages, folder)
-    await steps.fact(
+    await kernel.effect(
         "release of the worktree",
-        steps.generation,
-        bool,
-        lambda: worktrees.release(Repository.of(steps.layout.root), folder),
+        lambda _: worktrees.release(Repository.of(kernel.layout.root), folder),
+        returns=bool,
+        inputs=kernel.generation,
     )
     return found
 
 
-async def hand_off(steps: Steps, terms: ReleaseSpec) -> Report:
-    source, layout = terms.source, steps.layout
+async def hand_off(kernel: Context, terms: ReleaseSpec) -> Report:
+    source, layout = terms.source, kernel.layout
     risks = list(dict.fromkeys([*source.conditions, *terms.risks]))
-    request = await steps.fact(
+    request = await kernel.step(
         "pull request",
-        None,
-        PullRequest,
-        lambda: pull_request(source, risks, steps.spec.language),
+        lambda: pull_request(source, risks, kernel.spec.language),
+        returns=PullRequest,
+        inputs=None,
     )
-    steps.keep(beside(layout.report_data, "pull-request.md"), as_markdown(request))
-    report = await stamped_outline(steps)
+    await kernel.write_artifact(beside(layout.report_data, "pull-request.md"), as_markdown(request))
+    report = await stamped_outline(kernel)
     report.release_handoff = ReleaseHandoff(
         **vars(source), verification_run=terms.source_run, open_risks=risks, pull_request=request
     )
-    await set_conclusion(steps, report, conclude)
+    await set_conclusion(kernel, report, conclude)
     return report

@@ -51,7 +51,7 @@ async def _ask_reviewer(
 ) -> list[ReportedFinding]:
     """One job for each part of the diff, which add up to one review."""
     shop, result = bench.shop, bench.result
-    prompts, is_version_1 = _Prompts(bench, reasons), shop.steps.spec.workflow_version == 1
+    prompts, is_version_1 = _Prompts(bench, reasons), shop.kernel.spec.workflow_version == 1
     files = [] if is_version_1 else await prompts.changed_files(number)
     part_count = max((part for file in files for part in file.parts), default=1)
     answers: dict[int, Analysis] = {}
@@ -62,7 +62,7 @@ async def _ask_reviewer(
         bench.apply_audit(job)
         if job.status is Status.COMPLETED:
             read = partial(read_analysis, strict=not is_version_1)
-            answers[part] = await read_result(shop.steps, job, Analysis, read)
+            answers[part] = await read_result(shop.kernel, job, Analysis, read)
         else:
             bench.add_condition(f"it needs a review, and {job.id} gave none ({job.reason})")
     verdict = Review(reviewer=str(job.route), commit=bench.commit, answered=bool(answers))
@@ -85,11 +85,11 @@ class _Prompts:
 
     async def changed_files(self, number: int) -> list[ChangedFile]:
         bench = self._bench
-        return await self._shop.steps.fact(
+        return await self._shop.kernel.step(
             f"parts of review {number} of {bench.name}",
-            [bench.base, bench.commit, bench.brief],
-            list[ChangedFile],
             lambda: self._split[0],
+            returns=list[ChangedFile],
+            inputs=[bench.base, bench.commit, bench.brief],
         )
 
     def body(self, part: int) -> str:
@@ -99,12 +99,12 @@ class _Prompts:
 
     @cached_property
     def _split(self) -> tuple[list[ChangedFile], list[str]]:
-        bench, steps = self._bench, self._shop.steps
+        bench, kernel = self._bench, self._shop.kernel
         tree = FrozenTree(base=bench.base, tree=bench.commit, prefix=self._shop.place.prefix)
-        with TreeDiff(steps.layout.root, tree, {}, whole=True) as diff:
+        with TreeDiff(kernel.layout.root, tree, {}, whole=True) as diff:
             files = select_files(diff.facts(), diff.base_attributes(ATTRIBUTES), PathFilter())
             room = work_review.room_for_diff(*self._about)
-            return files, assign_parts(files, diff, steps.spec.max_parts, room)
+            return files, assign_parts(files, diff, kernel.spec.max_parts, room)
 
 
 async def _risk(bench: StageState, number: int) -> Risk:
@@ -123,7 +123,9 @@ async def _risk(bench: StageState, number: int) -> Risk:
         of_fixes = (reason for pair in pairwise(commits[1:]) for reason in between(*pair).mandatory)
         return risk._replace(mandatory=list(dict.fromkeys([*risk.mandatory, *of_fixes])))
 
-    return await shop.steps.fact(f"risk {number} of {bench.name}", [commits, checks], Risk, assess)
+    return await shop.kernel.step(
+        f"risk {number} of {bench.name}", assess, returns=Risk, inputs=[commits, checks]
+    )
 
 
 def _reasons(bench: StageState, risk: Risk) -> list[str]:

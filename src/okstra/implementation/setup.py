@@ -12,7 +12,7 @@ from okstra.git.missing import Missing
 from okstra.intake.config import load_settings
 from okstra.journal.state import WorkflowState
 from okstra.util.text import join_limited, one_line
-from okstra.workflow.steps import Steps
+from okstra.workflow.context import Context
 
 _STEP = "worktree set-up"
 
@@ -25,16 +25,16 @@ class ChosenSetup(Model):
     """No agent has started, so a resume reads the configuration again."""
 
 
-async def choose_setup(steps: Steps, terms: ImplementationSpec) -> ChosenSetup:
+async def choose_setup(kernel: Context, terms: ImplementationSpec) -> ChosenSetup:
     def choose() -> ChosenSetup:
-        workflow = steps.state.workflow
-        if steps.generation == 0 or workflow is None:
+        workflow = kernel.workflow_state
+        if kernel.generation == 0:
             return ChosenSetup(setup=terms.setup, may_change=True)
         if any(job.provider for job in workflow.jobs.values()):
             return ChosenSetup(setup=setup_of(workflow, terms))
-        return ChosenSetup(setup=load_settings(steps.layout.root).worktree, may_change=True)
+        return ChosenSetup(setup=load_settings(kernel.layout.root).worktree, may_change=True)
 
-    return await steps.fact(_STEP, steps.generation, ChosenSetup, choose)
+    return await kernel.step(_STEP, choose, returns=ChosenSetup, inputs=kernel.generation)
 
 
 def setup_of(workflow: WorkflowState, terms: ImplementationSpec) -> WorktreeSetup:

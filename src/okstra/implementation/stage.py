@@ -89,7 +89,7 @@ class StageRun:
             return None
         # One character more than a prompt takes, so that the prompt can say that it was cut.
         kept = bodies.MAX_SCOUTING + 1
-        return await read_result(self._shop.steps, job, str, lambda text: text[:kept])
+        return await read_result(self._shop.kernel, job, str, lambda text: text[:kept])
 
     async def _prove(self) -> None:
         bench, fixes_left = self._bench, self._shop.terms.max_fixes
@@ -113,11 +113,13 @@ class StageRun:
 
     async def _give_up(self, name: str, reason: str) -> int:
         """Unless the user has asked for another try since. Then return the fix runs it gets."""
-        steps, bench = self._shop.steps, self._bench
+        kernel, bench = self._shop.kernel, self._bench
         point = f"retries before {name} in {bench.name}"
         inputs = [bench.commit, bench.unit.checks]
-        retries_then = await steps.fact(point, inputs, int, lambda: steps.retries)
-        if retries_then < steps.retries:
+        retries_then = await kernel.step(
+            point, lambda: kernel.workflow_state.retries, returns=int, inputs=inputs
+        )
+        if retries_then < kernel.workflow_state.retries:
             return max(1, self._shop.terms.max_fixes)
         await self._choose(name, Choice(choice="fix", taken=False, reason=reason))
         raise StageStopped(reason)
@@ -169,13 +171,18 @@ class StageRun:
 
     async def _is_unblocked(self, name: str, inputs: object) -> bool:
         """Whether the user has asked for another try since, or has revised the checks."""
-        steps, bench = self._shop.steps, self._bench
-        point, now = f"block of {name} in {bench.name}", (steps.retries, self._unit.checks)
-        then = await steps.fact(point, [bench.commit, inputs], tuple[int, list[str]], lambda: now)
+        kernel, bench = self._shop.kernel, self._bench
+        point, now = (
+            f"block of {name} in {bench.name}",
+            (kernel.workflow_state.retries, self._unit.checks),
+        )
+        then = await kernel.step(
+            point, lambda: now, returns=tuple[int, list[str]], inputs=[bench.commit, inputs]
+        )
         return then != now
 
     def _with_output(self, checks: Sequence[Evidence]) -> list[tuple[Evidence, str]]:
-        root = self._shop.steps.layout.root
+        root = self._shop.kernel.layout.root
         return [(run, files.read_tail(root / run.log_path, _OUTPUT_TAIL_BYTES)) for run in checks]
 
     async def _ask(
@@ -185,7 +192,7 @@ class StageRun:
         where = bench.isolation("commit", one_line(message, 72))
         job = await self._shop.ask(role, f"{bench.name}-{name}", where, body, inputs)
         bench.require_success(job)
-        work = await read_result(self._shop.steps, job, Work, read_work)
+        work = await read_result(self._shop.kernel, job, Work, read_work)
         bench.result.summary = work.summary
         self._tries.append(work.summary)
         return work

@@ -39,7 +39,7 @@ class StageScheduler:
     """Runs the stages of a goal, and holds their results."""
 
     def __init__(self, shop: ImplementationContext, ledger: Ledger) -> None:
-        self._shop, self._steps, self._ledger = shop, shop.steps, ledger
+        self._shop, self._kernel, self._ledger = shop, shop.kernel, ledger
         self._ended = {unit.stage: anyio.Event() for unit in shop.goal.units}
         self._seats = anyio.Semaphore(STAGES_AT_ONCE)
         self._results: dict[int, StageResult] = {}
@@ -91,9 +91,9 @@ class StageScheduler:
         self._explain_conflicts()
 
     async def _take_over_all(self, moment: str) -> None:
-        steps, name = self._steps, f"stages finished {moment}"
-        rows = await steps.fact(
-            name, steps.generation, dict[int, StageRecord], self._ledger.finished
+        kernel, name = self._kernel, f"stages finished {moment}"
+        rows = await kernel.step(
+            name, self._ledger.finished, returns=dict[int, StageRecord], inputs=kernel.generation
         )
         for row in rows.values():
             if row.stage not in self._results and self._is_anothers(row):
@@ -101,7 +101,7 @@ class StageScheduler:
 
     def _is_anothers(self, row: StageRecord) -> bool:
         """This run's own stages are replayed, and those whose goal it has revised done again."""
-        is_ours = row.run_id == self._steps.layout.run_id or self._shop.is_revised(row.stage)
+        is_ours = row.run_id == self._kernel.layout.run_id or self._shop.is_revised(row.stage)
         return row.stage == TOGETHER or not is_ours
 
     async def _take_over(self, row: StageRecord) -> None:
@@ -132,16 +132,18 @@ class StageScheduler:
 
     async def _claim_and_build(self, unit: StageGoal) -> None:
         """If another run of the plan has the stage, wait for what that makes of it."""
-        shop, steps, number = self._shop, self._steps, unit.stage
+        shop, kernel, number = self._shop, self._kernel, unit.stage
 
         def claim() -> _Claim:
-            rival = registry.claim_stage(shop.repository, shop.place, number, steps.layout)
+            rival = registry.claim_stage(shop.repository, shop.place, number, kernel.layout)
             has_ended = rival is not None and self._ledger.has_ended(rival, number)
             finished = self._ledger.finished().get(number)
             return _Claim(rival=rival, is_settled=has_ended or not rival, finished=finished)
 
-        await steps.wait_until(lambda: claim().is_settled)
-        found = await steps.fact(f"claim on s{number}", steps.generation, _Claim, claim)
+        await kernel.wait_until(lambda: claim().is_settled)
+        found = await kernel.effect(
+            f"claim on s{number}", lambda _: claim(), returns=_Claim, inputs=kernel.generation
+        )
         if found.finished and self._is_anothers(found.finished):
             await self._take_over(found.finished)
         elif found.rival:
@@ -165,7 +167,9 @@ class StageScheduler:
             return _Start(base=base, conditions=earlier.conditions if earlier else [])
 
         inputs = [needed, shop.goal.brief_of(unit)]
-        return await self._steps.fact(f"base of s{unit.stage}", inputs, _Start, find)
+        return await self._kernel.step(
+            f"base of s{unit.stage}", find, returns=_Start, inputs=inputs
+        )
 
     async def _build(self, unit: StageGoal, start: _Start) -> None:
         bench = StageState(self._shop, unit, start.base)
@@ -182,19 +186,14 @@ class StageScheduler:
     async def _merge(self, result: StageResult) -> None:
         shop, commit = self._shop, result.head_commit or ""
         message = one_line(f"Merge stage {result.stage}: {result.title}", 72)
-        self._merges[result.stage] = merge = await self._steps.fact(
-            f"merge of {commit} from s{result.stage}",
-            self._steps.generation,
-            Merge,
-            lambda: shop.merge(commit, message),
-        )
+        self._merges[result.stage] = merge = await shop.merge(result.stage, commit, message)
         if not merge.is_done:
             result.status = "conflict"
             await self._ledger.record(result, result.status)
 
     def _explain_conflicts(self) -> None:
         """Only now, since which stages were done at the time is a matter of chance."""
-        place, run_id = self._shop.place, shlex.quote(self._steps.layout.run_id)
+        place, run_id = self._shop.place, shlex.quote(self._kernel.layout.run_id)
         for result in (result for result in self.results if result.status == "conflict"):
             merge = self._merges[result.stage]
             others = [

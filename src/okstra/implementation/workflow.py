@@ -6,7 +6,9 @@ from pathlib import Path
 
 from pydantic import Field
 
+from okstra.contracts import events as ev
 from okstra.contracts.base import Model
+from okstra.contracts.goal import Goal
 from okstra.contracts.isolation import Commit
 from okstra.contracts.receipt import Canary, Choice, Evidence, Receipt, StageResult
 from okstra.contracts.report import Report
@@ -15,7 +17,7 @@ from okstra.git import merging
 from okstra.git.bypass import find_bypass
 from okstra.implementation.base_checks import BaseChecks, check_base
 from okstra.implementation.canary import run_canary
-from okstra.implementation.conformance_gate import keep_manifest
+from okstra.implementation.conformance_gate import write_manifest
 from okstra.implementation.context import ImplementationContext
 from okstra.implementation.ledger import Ledger
 from okstra.implementation.report.conclusion import conclude
@@ -30,7 +32,8 @@ from okstra.util import log
 from okstra.util.errors import BadInput
 from okstra.util.scopes import covers
 from okstra.util.text import join_limited, pluralize
-from okstra.workflow.steps import Steps
+from okstra.workflow.context import Context
+from okstra.workflow.engine import StepChanged
 
 
 class _Head(Model):
@@ -44,11 +47,11 @@ class _Head(Model):
     """Its commits cancel out. Workflow version 1 does not look."""
 
 
-async def implement(steps: Steps, terms: ImplementationSpec) -> Report:
-    goal, chosen = await steps.frozen_goal(terms.goal), ChosenSetup(setup=terms.setup)
-    if steps.spec.workflow_version > 1:
-        chosen = await choose_setup(steps, terms)
-    shop = ImplementationContext(steps, terms, goal, chosen.setup)
+async def implement(kernel: Context, terms: ImplementationSpec) -> Report:
+    goal, chosen = await _frozen_goal(kernel, terms.goal), ChosenSetup(setup=terms.setup)
+    if kernel.spec.workflow_version > 1:
+        chosen = await choose_setup(kernel, terms)
+    shop = ImplementationContext(kernel, terms, goal, chosen.setup)
     for role, casting in terms.cast.items():
         await shop.choose(
             f"model to {role}", Choice(choice="model", taken=True, reason=casting.reason)
@@ -56,15 +59,25 @@ async def implement(steps: Steps, terms: ImplementationSpec) -> Report:
     task = _Task(shop)
     await task.run(may_change_setup=chosen.may_change)
     receipt = await task.receipt()
-    report = await stamped_outline(steps)
+    report = await stamped_outline(kernel)
     report.implementation = receipt
-    await set_conclusion(steps, report, conclude)
+    await set_conclusion(kernel, report, conclude)
     return report
+
+
+async def _frozen_goal(kernel: Context, first: Goal) -> Goal:
+    """The goal as it was accepted, or as the user has revised it since."""
+    recorded = kernel.workflow_state
+    if recorded.goal is None:
+        await kernel.record(ev.GoalAccepted(goal=first, fingerprint=fingerprint(first)))
+    if recorded.goal is None or fingerprint(recorded.goal) != recorded.goal_fingerprint:
+        raise StepChanged("the goal in the journal does not match its fingerprint")
+    return recorded.goal
 
 
 class _Task:
     def __init__(self, shop: ImplementationContext) -> None:
-        self._shop, self._steps, self._ledger = shop, shop.steps, Ledger(shop)
+        self._shop, self._kernel, self._ledger = shop, shop.kernel, Ledger(shop)
         self._staging = StageScheduler(shop, self._ledger)
         self._head = _Head(commit=shop.place.anchor)
         self._evidence: list[Evidence] = []
@@ -90,11 +103,11 @@ class _Task:
             await staging.run(due)
             await self._prove()
         if not any(result.status == "conflict" for result in staging.results):
-            await self._steps.fact(
+            await self._kernel.effect(
                 "release of the task's worktree",
-                self._steps.generation,
-                bool,
-                lambda: merging.release_task(shop.repository, shop.place),
+                lambda _: merging.release_task(shop.repository, shop.place),
+                returns=bool,
+                inputs=self._kernel.generation,
             )
 
     async def _prove(self) -> None:
@@ -108,11 +121,11 @@ class _Task:
             return
         shop, commit = self._shop, self._head.commit
         checks = judging.checks_due(shop.goal, shop.goal.stages)
-        self._bypass = await self._steps.fact(
+        self._bypass = await self._kernel.step(
             "bypass of the redirect",
-            [commit, self._steps.generation],
-            str,
             lambda: find_bypass(shop.repository, commit, checks, os.environ),
+            returns=str,
+            inputs=[commit, self._kernel.generation],
         )
         has_passed = self._is_whole and all(check.passed for check in self._evidence)
         if has_passed and self._has_changes:
@@ -128,14 +141,16 @@ class _Task:
         return bool(self._head.commits) and not self._head.is_undone
 
     async def _read_head(self, name: str) -> None:
-        steps = self._steps
-        self._head = await steps.fact(f"{name} head", steps.generation, _Head, self._find_head)
+        kernel = self._kernel
+        self._head = await kernel.step(
+            f"{name} head", self._find_head, returns=_Head, inputs=kernel.generation
+        )
 
     async def _check_head(self, name: str) -> None:
         """Done means that the checks pass on the task's commit, and not only on each stage's."""
-        shop, steps, done = self._shop, self._steps, self._staging.done
+        shop, kernel, done = self._shop, self._kernel, self._staging.done
         await self._read_head(name)
-        folder, commit = Path(f"{shop.place.folder}-checks-{steps.layout.seq}"), self._head.commit
+        folder, commit = Path(f"{shop.place.folder}-checks-{kernel.layout.seq}"), self._head.commit
         self._evidence, doubts = await shop.checker.run_on_head(commit, done, folder)
         self._doubts += doubts
         await shop.release(folder, commit)
@@ -155,8 +170,8 @@ class _Task:
     async def receipt(self) -> Receipt:
         shop, results = self._shop, self._staging.results
         goal, plan, head = shop.goal, shop.terms.plan, self._head
-        self._keep_handoffs(results)
-        keep_manifest(shop, results)
+        await self._write_handoffs(results)
+        await write_manifest(shop, results)
         every_check = [*(check for result in results for check in result.evidence), *self._evidence]
         criteria = judging.judge_criteria(goal, self._staging.done, head.commit, every_check)
         failures = self._failures()
@@ -200,7 +215,7 @@ class _Task:
         ]
 
     async def _doubts_about_the_whole(self, *, has_failed: bool) -> list[str]:
-        steps, head = self._steps, self._head
+        kernel, head = self._kernel, self._head
         doubts = list(dict.fromkeys([*self._base.conditions, *self._doubts]))
         if not self._has_changes and not has_failed:
             doubts.append("nothing was changed: the checks pass as the code was")
@@ -217,12 +232,17 @@ class _Task:
             doubts.append(
                 f"no stage made {pluralize(len(head.foreign), 'commit')} of the branch: {ids}"
             )
-        meddlers = await steps.fact(
-            "meddlers", steps.generation, list[str], lambda: steps.refused_goal_editors
+        meddlers = await kernel.step(
+            "meddlers",
+            lambda: list(dict.fromkeys(kernel.workflow_state.refused_goal_editors)),
+            returns=list[str],
+            inputs=kernel.generation,
         )
         if meddlers:
             doubts.append(f"{join_limited(meddlers)} tried to revise the goal, and was refused")
-        if await steps.fact("plan is changed", steps.generation, bool, self._plan_is_changed):
+        if await kernel.step(
+            "plan is changed", self._plan_is_changed, returns=bool, inputs=kernel.generation
+        ):
             doubts.append(
                 "the plan is no longer the one that was approved; the goal is as it was frozen"
             )
@@ -232,20 +252,22 @@ class _Task:
         if (plan := self._shop.terms.plan) is None:
             return False
         try:
-            approved = approved_plan(self._steps.layout.root / plan.path, plan.option)
+            approved = approved_plan(self._kernel.layout.root / plan.path, plan.option)
         except BadInput as error:
             log.swallowed(error)
             return True
         return approved.digest != plan.digest
 
-    def _keep_handoffs(self, results: list[StageResult]) -> None:
-        layout, goal = self._steps.layout, self._shop.goal
+    async def _write_handoffs(self, results: list[StageResult]) -> None:
+        layout, goal = self._kernel.layout, self._shop.goal
         units = {unit.stage: unit for unit in goal.units}
         for result in results:
             if (unit := units.get(result.stage)) and not result.done_in:
                 path = layout.state_file(f"handoff-s{result.stage}")
-                handoff = unit_handoff(goal, unit, result, layout.run_id, self._steps.began_at)
-                self._steps.keep(path, json.dumps(handoff, indent=1, ensure_ascii=False) + "\n")
+                handoff = unit_handoff(goal, unit, result, layout.run_id, self._kernel.began_at)
+                await self._kernel.write_artifact(
+                    path, json.dumps(handoff, indent=1, ensure_ascii=False) + "\n"
+                )
                 result.handoff_path = str(path.relative_to(layout.root))
 
 

@@ -9,6 +9,7 @@ from okstra.contracts.report import Report
 from okstra.journal.file import Journal
 from okstra.journal.layout import data_path
 from okstra.journal.project import run_of_file
+from okstra.journal.state import WorkflowState
 from okstra.planning.plan_files import read_plan
 from okstra.planning.report.conclusion import conclude
 from okstra.planning.rules.clarifications import with_answers
@@ -38,6 +39,11 @@ def answer(
         write_in(report, {wanted: text})
         publish(report, stored.data)
     return report
+
+
+def answers_to_replan_with(workflow: WorkflowState) -> list[dict[str, str]]:
+    """The user's answers by question, for each time that the run was resumed with some."""
+    return [given for when, given in workflow.answers.items() if when < workflow.generation]
 
 
 def write_in(report: Report, answers: Mapping[str, str]) -> None:

@@ -16,9 +16,8 @@ from okstra.planning.answers.votes import read_plan_votes, read_votes_and_object
 from okstra.planning.prompts import bodies
 from okstra.planning.prompts.job_body import PlanPrompts
 from okstra.planning.prompts.sections import MAX_BODY_CHARACTERS
-from okstra.review.context import ReviewContext, dispatch_result
+from okstra.review.context import Job, ReviewContext, dispatch_result
 from okstra.workflow.results import latest_votes
-from okstra.workflow.steps import JobStep
 
 ITEMS_PER_JOB = 60
 """More would not fit in one answer, and each would get less thought."""
@@ -94,8 +93,11 @@ class PlanVoteRound:
             split = split_items(dict.fromkeys(by_id, 0))
         else:
             sizes = {item_id: len(item_id) + len(texts[item_id]) for item_id in by_id}
-            split = await self.exam.steps.fact(
-                f"jobs of round {number}", due, list[list[str]], partial(split_items, sizes)
+            split = await self.exam.kernel.step(
+                f"jobs of round {number}",
+                partial(split_items, sizes),
+                returns=list[list[str]],
+                inputs=due,
             )
         shares = []
         for part, ids in enumerate(split, 1):
@@ -105,14 +107,14 @@ class PlanVoteRound:
             shares.append(_Share(name, ids, inputs, await self.prompts.body(name, inputs, compose)))
         return shares
 
-    def _job(self, seat: RosterMember, share: _Share) -> JobStep:
+    def _job(self, seat: RosterMember, share: _Share) -> Job:
         expects = Expectation(kind="plan-votes", items=share.ids)
         return self.exam.job(
             seat, "plan-verify", expects, share.body, inputs=share.inputs, suffix=f"-{share.name}"
         )
 
     async def _read(self, seat: RosterMember, job: JobState, ids: list[str]) -> dict[str, PlanVote]:
-        answers = self.exam.answers_of(job).values()
+        answers = (await self.exam.answers_of(job)).values()
         # Version 1 took an objection that it could not read for no vote at all.
         is_first = self.exam.spec.workflow_version == 1
         read = partial(
@@ -120,7 +122,7 @@ class PlanVoteRound:
             ids=ids,
             worker=seat.worker_id,
         )
-        return await latest_votes(self.exam.steps, job, answers, dict[str, PlanVote], read)
+        return await latest_votes(self.exam.kernel, job, answers, dict[str, PlanVote], read)
 
 
 def split_items(sizes: Mapping[str, int]) -> list[list[str]]:

@@ -21,7 +21,7 @@ from okstra.contracts.plan_gate import (
 from okstra.contracts.planning import Draft
 from okstra.contracts.report import Report
 from okstra.contracts.workflow_spec import PlanningSpec, RosterMember
-from okstra.planning.answering import write_in
+from okstra.planning.answering import answers_to_replan_with, write_in
 from okstra.planning.answers.draft import read_draft
 from okstra.planning.prompts import bodies
 from okstra.planning.prompts.job_body import PlanPrompts
@@ -37,19 +37,19 @@ from okstra.review.checkpoints import PLAN_VERIFY
 from okstra.review.context import ReviewContext
 from okstra.review.finish_report import draft_report, set_conclusion, stamped_report
 from okstra.review.workflow import converge
+from okstra.workflow.context import Context
 from okstra.workflow.results import read_result
-from okstra.workflow.steps import Steps
 
 _NoDraft = Literal["failed", "budget-spent"]
 """It failed if it gave no valid plan, even when told the faults."""
 
 
-async def plan_and_verify(steps: Steps, terms: PlanningSpec) -> Report:
-    analysis = await converge(steps)
+async def plan_and_verify(kernel: Context, terms: PlanningSpec) -> Report:
+    analysis = await converge(kernel)
     planning = await _first_plan(analysis, terms)
     if isinstance(planning, _Planning):
         await planning.settle()
-        for number, answers in enumerate(steps.answers_to_replan_with, 1):
+        for number, answers in enumerate(answers_to_replan_with(kernel.workflow_state), 1):
             await planning.replan(number, answers)
 
     report = await stamped_report(analysis)
@@ -58,15 +58,15 @@ async def plan_and_verify(steps: Steps, terms: PlanningSpec) -> Report:
         report.clarification_items = planning.asked
     elif planning == "failed":
         report.verdict_card.caveats.append("no-plan")
-    await set_conclusion(steps, report, conclude)
+    await set_conclusion(kernel, report, conclude)
     if any(question.status == "open" for question in report.clarification_items):
-        await steps.clear_panes_for_a_question()
-    if answers := steps.answers_since_report:
+        await kernel.close_panes()
+    if answers := kernel.workflow_state.new_answers:
         write_in(report, answers)
     return report
 
 
-def planning_failure(report: Report, steps: Steps) -> str | None:
+def planning_failure(report: Report, kernel: Context) -> str | None:
     """Why a planning run failed, if it did. None for a report of another type."""
     if report.meta.task_type != "implementation-planning":
         return None
@@ -74,7 +74,7 @@ def planning_failure(report: Report, steps: Steps) -> str | None:
         return "the planner gave no valid plan"
     plan = report.implementation_planning
     if plan is None or plan.plan_body_verification.setback == "budget-spent":
-        unpaid = [job for job in steps.current_jobs.values() if job.reason is Reason.BUDGET]
+        unpaid = [job for job in kernel.jobs.values() if job.reason is Reason.BUDGET]
         return unpaid[-1].message
     if any(question.status == "answered" for question in report.clarification_items):
         return "the planner gave no valid plan with the answers"
@@ -106,7 +106,7 @@ class _Planner:
         if job.status is not Status.COMPLETED:
             return "budget-spent" if job.reason is Reason.BUDGET else "failed"
         read = partial(read_draft, task=task, asked=asked, binding=binding)
-        return await read_result(exam.steps, job, Draft, read)
+        return await read_result(exam.kernel, job, Draft, read)
 
 
 async def _first_plan(analysis: Converged, terms: PlanningSpec) -> "_Planning | _NoDraft":
@@ -118,7 +118,7 @@ async def _first_plan(analysis: Converged, terms: PlanningSpec) -> "_Planning | 
     ]
     if not agents:
         return "failed"
-    prompts, findings = PlanPrompts(exam.steps), draft_report(analysis).findings
+    prompts, findings = PlanPrompts(exam.kernel), (await draft_report(analysis)).findings
     planner = _Planner(exam, prompts, terms.planner or agents[0])
     body = partial(bodies.plan, exam.brief, findings, terms.review_rules)
     draft = await planner.write("plan", body, [(f.summary, f.standing) for f in findings], [])
@@ -147,6 +147,8 @@ class _Planning:
         self._stop_reason: StopReason = "not-attempted"
         self._setback: Setback | None = None
         self._has_lost_votes = False
+        self._repair_jobs = 0
+        """It counts those that the budget held back too, since no two jobs may share an id."""
 
     async def settle(self, disputed: Collection[str] = ()) -> None:
         """Verify and repair the plan. What still blocks it becomes a question."""
@@ -213,11 +215,11 @@ class _Planning:
 
     async def _raise_questions(self) -> None:
         facts = self._plan, self._voted, self.asked
-        self.asked = await self._exam.steps.fact(
+        self.asked = await self._exam.kernel.step(
             f"questions after round {len(self._rounds)}",
-            facts,
-            list[Clarification],
             partial(clarifications.raised_by_gate, *facts, self._exam.spec.language),
+            returns=list[Clarification],
+            inputs=facts,
         )
 
     async def _repair(self) -> RepairGroup | None:
@@ -228,8 +230,9 @@ class _Planning:
         rules, present = self._terms.review_rules, self._draft
         body = partial(bodies.repair, self._exam.brief, present, repair.fixable(before), rules)
         binding = binding_requirements(self._plan)
+        self._repair_jobs += 1
         draft = await self._planner.write(
-            "plan-repair", body, [present, defects], self.asked, number, binding
+            "plan-repair", body, [present, defects], self.asked, self._repair_jobs, binding
         )
         if draft == "budget-spent":
             self._setback = "budget-spent"
@@ -255,10 +258,10 @@ class _Planning:
 
     async def _verify(self, disputed: Collection[str] = ()) -> None:
         """One round of votes on whatever is new, unverified or `disputed` in the plan."""
-        steps, before, number = self._exam.steps, self._voted, len(self._rounds) + 1
+        kernel, before, number = self._exam.kernel, self._voted, len(self._rounds) + 1
         split = partial(items_of, self._plan, self._version)
-        self._items = await steps.fact(
-            f"items of round {number}", self._plan, list[PlanItem], split
+        self._items = await kernel.step(
+            f"items of round {number}", split, returns=list[PlanItem], inputs=self._plan
         )
         carried = repair.carry_votes(before, self._items, self._quorum)
         if self._version > 1:  # Version 1 kept every vote on an item whose text was unchanged.
@@ -268,7 +271,7 @@ class _Planning:
         due_ids = set(repair.due_for_a_vote(before, carried, disputed))
         due = [item for item in self._items if item.id in due_ids]
 
-        await steps.checkpoint(PLAN_VERIFY, round=number, items=len(due))
+        await kernel.checkpoint(PLAN_VERIFY, round=number, items=len(due))
         ballots = await self._poll.run(number, due, self._items, self.asked)
         self._has_lost_votes = ballots.has_failures
         if ballots.is_over_budget:
@@ -286,4 +289,6 @@ class _Planning:
                 gate_result=self._gate.result,
             )
         )
-        steps.keep_document("plan-body-verification", PlanHistory(round_history=self._rounds))
+        await self._exam.write_state_file(
+            "plan-body-verification", PlanHistory(round_history=self._rounds)
+        )

@@ -11,12 +11,11 @@ from okstra.review.analyser_scope import within_change
 from okstra.review.answers.analysis import read_analysis
 from okstra.review.answers.plan_analysis import read_plan_analysis
 from okstra.review.answers.sarif import read_sarif
-from okstra.review.context import ReviewContext
+from okstra.review.context import Job, ReviewContext
 from okstra.review.duties import analysis_expected_of, part_suffix
 from okstra.review.prompts import bodies
 from okstra.review.rules.coverage import Readers, judge_coverage
 from okstra.workflow.results import read_result
-from okstra.workflow.steps import JobStep
 
 
 @dataclass(slots=True)
@@ -32,7 +31,7 @@ class Analyses:
 
 async def analyse(exam: ReviewContext) -> Analyses:
     """Each agent gets each part of a change. A worker that fails is left out."""
-    exam.steps.keep(exam.layout.packet, bodies.packet(exam.brief))
+    await exam.kernel.write_artifact(exam.layout.packet, bodies.packet(exam.brief))
     roster = [] if exam.has_nothing_to_examine else exam.spec.roster
     asked = [(seat, part) for part in exam.parts for seat in roster if _reads(seat, part)]
     jobs = await exam.run([_job(exam, seat, part) for seat, part in asked])
@@ -62,7 +61,7 @@ async def analysis_of(exam: ReviewContext, job: JobState) -> Analysis | None:
 
     if job.status is not Status.COMPLETED:
         return None
-    return await read_result(exam.steps, job, Analysis, read)
+    return await read_result(exam.kernel, job, Analysis, read)
 
 
 def joined(by_part: dict[int, Analysis], part_count: int) -> Analysis:
@@ -96,7 +95,7 @@ def _reads(seat: RosterMember, part: int) -> bool:
     return part == 1 or not seat.is_analyser
 
 
-def _job(exam: ReviewContext, seat: RosterMember, part: int) -> JobStep:
+def _job(exam: ReviewContext, seat: RosterMember, part: int) -> Job:
     def body() -> str:
         return bodies.analysis(exam.brief_of_part(part), exam.packet_path)
 

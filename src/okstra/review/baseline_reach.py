@@ -21,11 +21,11 @@ async def reach_of(exam: ReviewContext, coverage: Coverage | None) -> Reach:
         return Reach(fingerprints=[known.fingerprint for known in baseline.findings])
     if coverage is None:
         return Reach(fingerprints=_removed_in_version_1(baseline, change))
-    return await exam.steps.fact(
+    return await exam.kernel.step(
         "reach of the baseline",
-        coverage,
-        Reach,
         lambda: _ReviewReach(exam, baseline, change, coverage).measure(),
+        returns=Reach,
+        inputs=coverage,
     )
 
 

@@ -17,8 +17,8 @@ from okstra.providers.families import count_families
 from okstra.review.context import ReviewContext
 from okstra.review.finding_groups import FindingGroup
 from okstra.review.rules.baseline import Reach, compare_with_baseline, give_fingerprints
+from okstra.workflow.context import Context
 from okstra.workflow.costs import cost_of
-from okstra.workflow.steps import Steps
 
 _STANDINGS: tuple[r.Standing, ...] = (
     "confirmed",
@@ -87,10 +87,10 @@ def assemble(analysis: Converged, report: r.Report) -> r.Report:
     return report
 
 
-def outline(steps: Steps, *, ended_at: datetime, version: str) -> r.Report:
+def outline(kernel: Context, *, ended_at: datetime, version: str) -> r.Report:
     """What the report of any task type has: the run, its jobs, and what they took."""
-    spec, layout, change = steps.spec, steps.layout, steps.spec.change
-    executions = [_execution(layout, job) for job in steps.state.jobs.values() if job.plan.step]
+    spec, layout, change = kernel.spec, kernel.layout, kernel.spec.change
+    executions = [_execution(layout, job) for job in kernel.state.jobs.values() if job.plan.step]
     return r.Report(
         meta=r.Meta(
             run_id=layout.run_id,
@@ -103,7 +103,7 @@ def outline(steps: Steps, *, ended_at: datetime, version: str) -> r.Report:
             base_commit=change.frozen.base if change and change.files else None,
             changed_files=change.paths if change else [],
             baseline=spec.baseline.path if spec.baseline else None,
-            created_at=steps.began_at,
+            created_at=kernel.began_at,
             okstra_version=version,
         ),
         verdict_card=r.VerdictCard(final_conclusion=""),
@@ -119,7 +119,7 @@ def outline(steps: Steps, *, ended_at: datetime, version: str) -> r.Report:
         execution_status=executions,
         debrief=r.Debrief(
             speed=r.Speed(
-                wall_ms=round((ended_at - steps.began_at).total_seconds() * 1000),
+                wall_ms=round((ended_at - kernel.began_at).total_seconds() * 1000),
                 worker_ms=sum(execution.usage.duration_ms or 0 for execution in executions),
             ),
             cost=cost_of(executions, spec),
@@ -197,7 +197,7 @@ def is_verified(spec: WorkflowSpec, record: Record) -> bool:
 def _caveats(exam: ReviewContext, record: Record) -> list[r.Caveat]:
     if exam.has_nothing_to_examine:
         return ["nothing-to-examine"]
-    spec, jobs = exam.spec, exam.steps.current_jobs.values()
+    spec, jobs = exam.spec, exam.kernel.jobs.values()
     answered = [seat for seat in spec.roster if seat.worker_id in record.analyses]
     reasons = {job.reason for job in jobs if job.status is not Status.COMPLETED and job.provider}
     applies: dict[r.Caveat, bool] = {

@@ -5,8 +5,10 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from okstra.contracts.base import Status
-from okstra.contracts.batch import PlannedJob, Route
+from anyio import to_thread
+
+from okstra.contracts.base import Model, Status
+from okstra.contracts.batch import Route
 from okstra.contracts.convergence import DispatchResult
 from okstra.contracts.coverage import ChangedFile
 from okstra.contracts.findings import Expectation
@@ -16,19 +18,25 @@ from okstra.git.tree_diff import TreeDiff
 from okstra.journal.layout import attempt_name, stored_path
 from okstra.journal.state import JobState
 from okstra.providers.analysers import WHOLE_PROJECT
+from okstra.providers.frame import with_headers
 from okstra.review.duties import dispatch_kind_of
 from okstra.review.prompts.bodies import Brief, ChangeView
 from okstra.review.rules.diff_parts import as_block
 from okstra.supervisor.attempt_files import read_answer
 from okstra.util.errors import OkstraError
-from okstra.workflow.steps import JobStep, Steps
+from okstra.workflow.calls import Call
+from okstra.workflow.context import Context
+from okstra.workflow.jobs import JobResult, JobSetup
+
+Job = Call[JobResult[str]]
+"""A worker's job, which starts when it is given to `ReviewContext.run`."""
 
 
 class ReviewContext:
     """The code that a run's workers examine, and how each of them is asked."""
 
-    def __init__(self, steps: Steps) -> None:
-        self.steps, self.layout, self.spec = steps, steps.layout, steps.spec
+    def __init__(self, kernel: Context) -> None:
+        self.kernel, self.layout, self.spec = kernel, kernel.layout, kernel.spec
         spec, change = self.spec, self.spec.change
         view = _overview(change) if change else None
         self.brief = Brief(spec.task_type, spec.task, spec.language, view, spec.reproduce)
@@ -86,34 +94,49 @@ class ReviewContext:
         *,
         inputs: object = None,
         suffix: str = "",
-    ) -> JobStep:
-        plan = PlannedJob(
-            worker_id=seat.worker_id + suffix,
-            role=seat.worker_id,
+    ) -> Job:
+        """A job for one worker, to be given to `run`. `body` is called only if the job is new."""
+        spec, cwd = self.spec, stored_path(self.layout.root, self.code)
+        variants = None
+        if spec.change and seat.is_analyser and seat.provider not in spec.providers:
+            variants = {str(Route(seat.provider, seat.model)): WHOLE_PROJECT}
+        return self.kernel.ask(
+            seat.worker_id + suffix,
+            lambda: with_headers(body(), str(self.layout.folder(cwd)), seat.model),
             provider=seat.provider,
             model=seat.model,
+            role=seat.worker_id,
             duty_id=duty,
             dispatch_kind=dispatch_kind_of(duty),
-            cwd=stored_path(self.layout.root, self.code),
-            timeout_seconds=self.spec.timeout_seconds,
             retries=0 if seat.is_analyser else 1,
-            backend=self.spec.backend,
-            expects=expects,
-            in_own_checkout=self.spec.change is not None,
+            # The prompt is no input, so that a later release may reword it.
+            inputs=[spec.task, inputs],
+            setup=JobSetup(
+                prepare=self.prepare_code,
+                cwd=cwd,
+                in_own_checkout=spec.change is not None,
+                variants=variants,
+                expects=expects,
+            ),
         )
-        if self.spec.change and seat.is_analyser and seat.provider not in self.spec.providers:
-            plan.variants = {str(Route(seat.provider, seat.model)): WHOLE_PROJECT}
-        return JobStep(plan, [self.spec.task, inputs], body)
 
-    async def run(self, jobs: list[JobStep]) -> list[JobState]:
-        return await self.steps.jobs(jobs, self.prepare_code)
+    async def run(self, jobs: Sequence[Job]) -> list[JobState]:
+        """Run the jobs as one round. One that has run already is not run again."""
+        return [result.job for result in await self.kernel.gather(jobs)]
 
-    def answers_of(self, job: JobState) -> dict[str, str]:
+    async def answers_of(self, job: JobState) -> dict[str, str]:
         """What each of its attempts answered, by path, the latest last."""
         result = self.layout.worker(job.id).result
         paths = [*(attempt_name(result, number) for number in range(1, job.attempt)), result]
-        answers = {path: read_answer(self.layout.root / path) for path in paths}
+        answers = await to_thread.run_sync(
+            lambda: {path: read_answer(self.layout.root / path) for path in paths}
+        )
         return {path: text for path, text in answers.items() if text}
+
+    async def write_state_file(self, name: str, document: Model) -> None:
+        """Write one of the documents in the run's `state` folder."""
+        text = await to_thread.run_sync(lambda: document.model_dump_json(indent=1))
+        await self.kernel.write_artifact(self.layout.state_file(name), text + "\n")
 
 
 def _overview(change: Change) -> ChangeView:

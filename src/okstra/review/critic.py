@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from anyio import to_thread
+
 from okstra.contracts import convergence as c
 from okstra.contracts.findings import SEVERITIES, Analysis, ReportedFinding
 from okstra.contracts.report import UndecidedGap
@@ -9,23 +11,22 @@ from okstra.contracts.workflow_spec import RosterMember
 from okstra.journal.state import JobState
 from okstra.review.analysing import analysis_of, joined
 from okstra.review.build_report import Record, is_verified
-from okstra.review.context import ReviewContext
+from okstra.review.context import Job, ReviewContext
 from okstra.review.duties import analysis_expected_of, part_suffix
 from okstra.review.finding_groups import FindingGroup, check_citations, finding_id, next_number
 from okstra.review.prompts import bodies
 from okstra.review.rules import convergence as engine
 from okstra.review.rules.grouping import same_defect
 from okstra.review.voting import VoteRound
-from okstra.workflow.steps import JobStep
 
 
-def critic_jobs(exam: ReviewContext, record: Record) -> list[JobStep]:
+def critic_jobs(exam: ReviewContext, record: Record) -> list[Job]:
     """One for each part of the change. There are none if its gaps could not be voted on."""
     seat, found = exam.spec.critic, [case.as_item() for case in record.cases]
     if seat is None or not is_verified(exam.spec, record):
         return []
 
-    def job(seat: RosterMember, part: int) -> JobStep:
+    def job(seat: RosterMember, part: int) -> Job:
         def body() -> str:
             return bodies.critic(exam.brief_of_part(part), exam.packet_path, found)
 
@@ -37,7 +38,7 @@ def critic_jobs(exam: ReviewContext, record: Record) -> list[JobStep]:
 
 
 async def vote_on_gaps(
-    exam: ReviewContext, record: Record, state: c.WorkState, critic: list[JobStep]
+    exam: ReviewContext, record: Record, state: c.WorkState, critic: list[Job]
 ) -> c.WorkState:
     jobs = await exam.run(critic)  # Done already, unless no round was due.
     if not (gaps := await _new_gaps(exam, record, jobs)):
@@ -68,8 +69,8 @@ async def vote_on_gaps(
             for candidate_id, gap in by_candidate.items()
         ],
     )
-    state = engine.apply_critic_gaps(state, batch)
-    for finding in engine.finalize(state).findings:
+    state = await to_thread.run_sync(engine.apply_critic_gaps, state, batch)
+    for finding in (await to_thread.run_sync(engine.finalize, state)).findings:
         if gap := by_candidate.get(finding.candidate_id or ""):
             record.cases.append(FindingGroup(finding.finding_id, gap.claims))
             for (case_id, voter), path in ballots.raw_answers.items():
@@ -113,7 +114,7 @@ async def _new_gaps(
             if not any(_repeats(claim.finding, case) for case in record.cases)
         ]
 
-    new = await exam.steps.fact("gaps", [claims, known], list[int], new_ones)
+    new = await exam.kernel.step("gaps", new_ones, returns=list[int], inputs=[claims, known])
     first = next_number(record.cases)
     return [FindingGroup(finding_id(n), [claims[index]]) for n, index in enumerate(new, first)]
 

@@ -107,8 +107,8 @@ async def check_citations(
         checker = CitationChecker(exam.prepare_code(), exam.diff if exam.spec.change else None)
         return [list(map(checker.check, claim.finding.citations)) for claim in claims]
 
-    checked = await exam.steps.fact(
-        f"citations of {worker}", claims, list[list[CheckedCitation]], check
+    checked = await exam.kernel.step(
+        f"citations of {worker}", check, returns=list[list[CheckedCitation]], inputs=claims
     )
     return [
         CheckedClaim(
@@ -135,7 +135,7 @@ async def open_cases(exam: ReviewContext, claims: list[CheckedClaim]) -> list[Fi
         return sorted(members, key=lambda indices: _case_order([claims[i] for i in indices]))
 
     inputs = [(claim.worker, claim.finding) for claim in claims]
-    groups = await exam.steps.fact("groups", inputs, list[list[int]], group)
+    groups = await exam.kernel.step("groups", group, returns=list[list[int]], inputs=inputs)
     return [
         FindingGroup(finding_id(n), [claims[i] for i in group]) for n, group in enumerate(groups, 1)
     ]
@@ -149,11 +149,11 @@ async def regrouped(
         return cases
     claims = {case.id: case.claims for case in cases}
     summaries = {id_: [claim.finding.summary for claim in own] for id_, own in claims.items()}
-    groups = await exam.steps.fact(
+    groups = await exam.kernel.step(
         "groups after the first vote",
-        [summaries, voters],
-        list[list[tuple[str, int]]],
         partial(regroup, summaries, voters),
+        returns=list[list[tuple[str, int]]],
+        inputs=[summaries, voters],
     )
     free_ids, new = map(finding_id, count(next_number(cases))), dict[str, FindingGroup]()
     for members in groups:

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from datetime import datetime
 from functools import partial
 
+from anyio import to_thread
+
 from okstra.contracts.base import Model, Status
 from okstra.contracts.findings import Expectation
 from okstra.contracts.report import Report
@@ -13,8 +15,8 @@ from okstra.review.prompts import bodies
 from okstra.review.report.conclusion import conclude
 from okstra.util import clock
 from okstra.util.version import VERSION
+from okstra.workflow.context import Context
 from okstra.workflow.results import read_result
-from okstra.workflow.steps import Steps
 
 
 class _Stamp(Model):
@@ -34,30 +36,36 @@ async def write_up(analysis: Converged) -> Report:
         report.verdict_card.written_by = writer.worker_id
         report.verdict_card.final_conclusion = conclusion.text
     else:
-        await set_conclusion(exam.steps, report, conclude)
+        await set_conclusion(exam.kernel, report, conclude)
     return report
 
 
-def draft_report(analysis: Converged) -> Report:
+async def draft_report(analysis: Converged) -> Report:
     """For a prompt, while the run goes on."""
-    return assemble(analysis, outline(analysis.exam.steps, ended_at=clock.now(), version=VERSION))
+    draft = outline(analysis.exam.kernel, ended_at=clock.now(), version=VERSION)
+    return await to_thread.run_sync(assemble, analysis, draft)
 
 
 async def stamped_report(analysis: Converged) -> Report:
-    return assemble(analysis, await stamped_outline(analysis.exam.steps))
+    return await to_thread.run_sync(assemble, analysis, await stamped_outline(analysis.exam.kernel))
 
 
-async def stamped_outline(steps: Steps) -> Report:
+async def stamped_outline(kernel: Context) -> Report:
     """Once the last job has ended."""
-    stamp = await steps.fact(
-        "end", _progress(steps), _Stamp, lambda: _Stamp(at=clock.now(), version=VERSION)
+    stamp = await kernel.step(
+        "end",
+        lambda: _Stamp(at=clock.now(), version=VERSION),
+        returns=_Stamp,
+        inputs=_progress(kernel),
     )
-    return outline(steps, ended_at=stamp.at, version=stamp.version)
+    return outline(kernel, ended_at=stamp.at, version=stamp.version)
 
 
-async def set_conclusion(steps: Steps, report: Report, conclude: Callable[[Report], str]) -> None:
-    report.verdict_card.final_conclusion = await steps.fact(
-        "verdict", _progress(steps), str, partial(conclude, report)
+async def set_conclusion(
+    kernel: Context, report: Report, conclude: Callable[[Report], str]
+) -> None:
+    report.verdict_card.final_conclusion = await kernel.step(
+        "verdict", partial(conclude, report), returns=str, inputs=_progress(kernel)
     )
 
 
@@ -65,18 +73,18 @@ async def _writers_conclusion(analysis: Converged) -> Conclusion | None:
     exam = analysis.exam
     if not ((writer := exam.spec.report_writer) and analysis.record.analyses):
         return None
-    draft = draft_report(analysis)
+    draft = await draft_report(analysis)
     outcome = [(finding.summary, finding.standing) for finding in draft.findings]
     body = partial(bodies.report_writer, exam.brief, draft)
     expects = Expectation(kind="conclusion")
     [job] = await exam.run([exam.job(writer, "report-writer", expects, body, inputs=outcome)])
     if job.status is not Status.COMPLETED:
         return None
-    return await read_result(exam.steps, job, Conclusion, read_conclusion, "conclusion")
+    return await read_result(exam.kernel, job, Conclusion, read_conclusion, "conclusion")
 
 
-def _progress(steps: Steps) -> list[object]:
+def _progress(kernel: Context) -> list[object]:
     """It differs whenever the report may."""
-    attempts = [(job.id, job.attempt) for job in steps.state.jobs.values() if job.plan.step]
+    attempts = [(job.id, job.attempt) for job in kernel.state.jobs.values() if job.plan.step]
     # With no new attempt, a merge that had a conflict may still go through.
-    return [*attempts, *([steps.generation] if steps.spec.implementation else [])]
+    return [*attempts, *([kernel.generation] if kernel.spec.implementation else [])]

@@ -2,12 +2,15 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import filterfalse
 from pathlib import Path
 
+from anyio import to_thread
+
 from okstra.contracts.base import Status
-from okstra.contracts.batch import PlannedJob, ThrowawayCopy
+from okstra.contracts.batch import ThrowawayCopy
 from okstra.contracts.convergence import EvidenceArtifact
 from okstra.contracts.findings import Expectation, Reproduction
 from okstra.contracts.report import ReproductionResult
@@ -18,10 +21,10 @@ from okstra.git.copies import make_copies
 from okstra.journal.layout import stored_path
 from okstra.journal.retry import RETRIES_AFTER_A_LOSS
 from okstra.journal.state import JobState
-from okstra.review.context import ReviewContext
+from okstra.review.context import Job, ReviewContext
 from okstra.review.finding_groups import FindingGroup
 from okstra.util import log
-from okstra.workflow.steps import JobStep
+from okstra.workflow.jobs import JobSetup
 
 MAX_REPRODUCTIONS = 20
 _TIMEOUT_SECONDS = 300
@@ -44,11 +47,13 @@ async def reproduce(
     if tried:
         tree = await _frozen_tree(exam)
         copies = {case_id: _copy_for(exam, case_id, tree) for case_id in tried}
-        steps = [_job(exam, case_id, offers[case_id], copy) for case_id, copy in copies.items()]
-        jobs = await exam.steps.jobs(steps, lambda: make_copies(exam.layout, *copies.values()))
+        prepare = partial(make_copies, exam.layout, *copies.values())
+        jobs = await exam.run(
+            [_job(exam, id_, offers[id_], copy, prepare) for id_, copy in copies.items()]
+        )
         for case_id, job in zip(tried, jobs, strict=True):
             if job.attempt:
-                results[case_id] = _judge(exam, offers[case_id], job)
+                results[case_id] = await _result_of(exam, offers[case_id], job)
     return results
 
 
@@ -66,7 +71,10 @@ async def _frozen_tree(exam: ReviewContext) -> FrozenTree | None:
             is_in_git = False
         return [snapshots.freeze(root, store)] if is_in_git else []
 
-    return next(iter(await exam.steps.fact("frozen code", None, list[FrozenTree], freeze)), None)
+    return next(
+        iter(await exam.kernel.step("frozen code", freeze, returns=list[FrozenTree], inputs=None)),
+        None,
+    )
 
 
 def _copy_for(exam: ReviewContext, case_id: str, tree: FrozenTree | None) -> ThrowawayCopy:
@@ -74,30 +82,52 @@ def _copy_for(exam: ReviewContext, case_id: str, tree: FrozenTree | None) -> Thr
     return ThrowawayCopy(folder=stored_path(exam.layout.root, folder), tree=tree)
 
 
-def _job(exam: ReviewContext, case_id: str, offer: Reproduction, copy: ThrowawayCopy) -> JobStep:
-    plan = PlannedJob(
-        worker_id=f"reproduce-{case_id}",
+def _job(
+    exam: ReviewContext,
+    case_id: str,
+    offer: Reproduction,
+    copy: ThrowawayCopy,
+    prepare: Callable[[], object],
+) -> Job:
+    return exam.kernel.run(
+        f"reproduce-{case_id}",
+        ["/bin/sh", "-c", offer.command],
         role="reproduction",
-        command=["/bin/sh", "-c", offer.command],
         duty_id="reproduce",
         dispatch_kind="reproduce",
-        cwd=str(Path(copy.folder, copy.tree.prefix if copy.tree else "")),
-        timeout_seconds=min(_TIMEOUT_SECONDS, exam.spec.timeout_seconds),
-        backend=exam.spec.backend,
+        timeout_seconds=_TIMEOUT_SECONDS if exam.spec.timeout_seconds > _TIMEOUT_SECONDS else None,
         max_log_bytes=_MAX_OUTPUT_BYTES,
-        expects=Expectation(kind="any-exit"),
         retries=RETRIES_AFTER_A_LOSS,
-        in_own_checkout=True,
-        throwaway=copy,
+        inputs=offer,
+        setup=JobSetup(
+            prepare=prepare,
+            cwd=str(Path(copy.folder, copy.tree.prefix if copy.tree else "")),
+            throwaway=copy,
+            in_own_checkout=True,
+            expects=Expectation(kind="any-exit"),
+        ),
     )
-    return JobStep(plan, offer)
 
 
-def _judge(exam: ReviewContext, offer: Reproduction, job: JobState) -> ReproductionResult:
+async def _result_of(exam: ReviewContext, offer: Reproduction, job: JobState) -> ReproductionResult:
     log_path = exam.layout.worker(job.id).log
-    output = path.read_bytes() if (path := exam.layout.root / log_path).is_file() else b""
-    has_failed = job.status is Status.COMPLETED and job.exit_code not in (0, *_NEVER_RAN)
-    is_shown = has_failed and _shows_defect(offer, output.decode(errors="replace"))
+
+    def read() -> tuple[bytes, str]:
+        printed = path.read_bytes() if (path := exam.layout.root / log_path).is_file() else b""
+        return printed, hashlib.sha256(printed).hexdigest()
+
+    def judge() -> bool:
+        has_failed = job.status is Status.COMPLETED and job.exit_code not in (0, *_NEVER_RAN)
+        return has_failed and _shows_defect(offer, output.decode(errors="replace"))
+
+    output, digest = await to_thread.run_sync(read)
+    step_id, recorded = f"outcome of {job.id}", exam.kernel.workflow_state
+    if recorded.outcome is not None and step_id not in recorded.facts:
+        # This is the replay of a run that an earlier release ended, which had no such step.
+        is_shown = await to_thread.run_sync(judge)
+    else:
+        inputs = [job.attempt, job.status, job.exit_code, digest]
+        is_shown = await exam.kernel.step(step_id, judge, returns=bool, inputs=inputs)
     return ReproductionResult(
         command=offer.command,
         expect=offer.expect,
@@ -105,7 +135,7 @@ def _judge(exam: ReviewContext, offer: Reproduction, job: JobState) -> Reproduct
         exit_code=job.exit_code,
         artifact=EvidenceArtifact(
             path=log_path,
-            sha256=hashlib.sha256(output).hexdigest(),
+            sha256=digest,
             command=offer.command,
             environment="a throwaway copy of the project",
         ),

@@ -10,7 +10,7 @@ from okstra.contracts.convergence import DispatchResult, RoundPlan, RoundResults
 from okstra.contracts.findings import Analysis, Expectation, ReportedFinding
 from okstra.journal.state import JobState
 from okstra.review.answers.votes import read_votes
-from okstra.review.context import ReviewContext, dispatch_result
+from okstra.review.context import Job, ReviewContext, dispatch_result
 from okstra.review.duties import part_suffix
 from okstra.review.finding_groups import FindingGroup
 from okstra.review.prompts.bodies import Item
@@ -18,7 +18,6 @@ from okstra.review.rules.grouping import same_defect
 from okstra.review.rules.regrouping import Remarks, read_remarks
 from okstra.review.vote_prompts import VotePrompts
 from okstra.workflow.results import latest_votes, read_result
-from okstra.workflow.steps import JobStep
 
 _NEAR_LINES = 3
 _ALSO_REPORTED = Vote(verdict="agree", explanation="Its own results report this too.")
@@ -71,19 +70,19 @@ class VoteRound:
         self,
         name: str,
         asked: Mapping[str, list[Item]],
-        beside: Sequence[JobStep] = (),
+        beside: Sequence[Job] = (),
         *,
         may_regroup: bool = False,
     ) -> Ballots:
         """Put each voter's items to it. The jobs `beside` run in the same round."""
         prompts = VotePrompts(self._exam, self._cases, may_regroup=may_regroup)
         of_agents = {voter: asked[voter] for voter in asked if not self._seats[voter].is_analyser}
-        steps = [
+        due = [
             self._job(voter, f"-{name}{part_suffix(part, len(batches))}", items, prompts)
             for voter, batches in (await self._split(name, of_agents, prompts)).items()
             for part, items in enumerate(batches, 1)
         ]
-        jobs = (await self._exam.run([*steps, *beside]))[: len(steps)]
+        jobs = (await self._exam.run([*due, *beside]))[: len(due)]
         ballots = Ballots()
         for voter, items in asked.items():
             if voter in of_agents:
@@ -102,16 +101,16 @@ class VoteRound:
         """It is a step, since how many items fit depends on a wording that may change."""
         if self._exam.spec.workflow_version == 1 or not asked:
             return {voter: [items] for voter, items in asked.items()}
-        batches = await self._exam.steps.fact(
+        batches = await self._exam.kernel.step(
             f"batches of {name}",
-            asked,
-            dict[str, list[list[str]]],
             lambda: {voter: prompts.in_batches(items) for voter, items in asked.items()},
+            returns=dict[str, list[list[str]]],
+            inputs=asked,
         )
         by_id = {item.id: item for items in asked.values() for item in items}
         return {voter: [[by_id[id_] for id_ in ids] for ids in batches[voter]] for voter in asked}
 
-    def _job(self, voter: str, suffix: str, items: list[Item], prompts: VotePrompts) -> JobStep:
+    def _job(self, voter: str, suffix: str, items: list[Item], prompts: VotePrompts) -> Job:
         expects = Expectation(kind="votes", items=[item.id for item in items])
         seat, body = self._seats[voter], partial(prompts.body, items)
         return self._exam.job(seat, "reverify", expects, body, inputs=items, suffix=suffix)
@@ -119,11 +118,11 @@ class VoteRound:
     async def _read(
         self, voter: str, jobs: list[JobState], ballots: Ballots, *, with_remarks: bool
     ) -> None:
-        steps, has_votes = self._exam.steps, False
+        kernel, has_votes = self._exam.kernel, False
         for job in jobs:
             ids = job.plan.expects.items if job.plan.expects else []
-            answers, read = self._exam.answers_of(job), partial(read_votes, item_ids=ids)
-            votes = await latest_votes(steps, job, answers.values(), dict[str, Vote], read)
+            answers, read = await self._exam.answers_of(job), partial(read_votes, item_ids=ids)
+            votes = await latest_votes(kernel, job, answers.values(), dict[str, Vote], read)
             has_votes |= bool(votes)
             for case_id in ids:
                 if case_id in votes:
@@ -131,7 +130,7 @@ class VoteRound:
                 elif answers:
                     ballots.raw_answers[case_id, voter] = next(reversed(answers))
             if with_remarks and job.status is Status.COMPLETED:
-                said = await read_result(steps, job, Remarks, read_remarks, f"remarks of {job.id}")
+                said = await read_result(kernel, job, Remarks, read_remarks, f"remarks of {job.id}")
                 remarks = ballots.remarks.setdefault(voter, Remarks())
                 remarks.splits += said.splits
                 remarks.repeats += said.repeats
@@ -148,7 +147,9 @@ class VoteRound:
             return [case.id for case in cases if _reports(voter, by_path, case)]
 
         step_id, inputs = f"votes of {voter}-{name}", [(case.id, case.finding) for case in cases]
-        agreed = set(await self._exam.steps.fact(step_id, inputs, list[str], also_reported))
+        agreed = set(
+            await self._exam.kernel.step(step_id, also_reported, returns=list[str], inputs=inputs)
+        )
         return {case_id: _ALSO_REPORTED if case_id in agreed else _NOT_REPORTED for case_id in ids}
 
 

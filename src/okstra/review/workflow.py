@@ -2,22 +2,24 @@
 
 from contextlib import closing
 
+from anyio import to_thread
+
 from okstra.contracts import convergence as c
 from okstra.review.analysing import analyse
 from okstra.review.baseline_reach import reach_of
 from okstra.review.build_report import Converged, Record
-from okstra.review.context import ReviewContext
+from okstra.review.context import Job, ReviewContext
 from okstra.review.critic import critic_jobs, vote_on_gaps
 from okstra.review.finding_groups import FindingGroup, check_citations, open_cases, regrouped
 from okstra.review.prompts.bodies import Item
 from okstra.review.reproduction import reproduce
 from okstra.review.rules import convergence as engine
 from okstra.review.voting import Ballots, VoteRound
-from okstra.workflow.steps import JobStep, Steps
+from okstra.workflow.context import Context
 
 
-async def converge(steps: Steps) -> Converged:
-    with closing(ReviewContext(steps)) as exam:
+async def converge(kernel: Context) -> Converged:
+    with closing(ReviewContext(kernel)) as exam:
         found = await analyse(exam)
         record = Record(found.by_worker, found.failed_parts, found.coverage)
         claims = [
@@ -27,44 +29,47 @@ async def converge(steps: Steps) -> Converged:
         ]
         record.cases = await open_cases(exam, claims)
 
-        await steps.checkpoint("phase-5.5-convergence")
+        await kernel.checkpoint("phase-5.5-convergence")
         critic = critic_jobs(exam, record)
         state = await _vote_in_rounds(exam, record, beside_first=critic)
         if critic:
             state = await vote_on_gaps(exam, record, state, critic)
-            await steps.checkpoint("phase-5.6-critic")
-        final = engine.finalize(state)
-        steps.keep_document("convergence", final)
+            await kernel.checkpoint("phase-5.6-critic")
+        final = await to_thread.run_sync(engine.finalize, state)
+        await exam.write_state_file("convergence", final)
         standing = {finding.finding_id for finding in final.findings}
         record.reproductions = await reproduce(
             exam, [case for case in record.cases if case.id in standing]
         )
         record.baseline_reach = await reach_of(exam, record.coverage)
 
-        await steps.checkpoint("phase-6-synthesis")
+        await kernel.checkpoint("phase-6-synthesis")
         return Converged(exam, record, final)
 
 
 async def _vote_in_rounds(
-    exam: ReviewContext, record: Record, beside_first: list[JobStep]
+    exam: ReviewContext, record: Record, beside_first: list[Job]
 ) -> c.WorkState:
-    state = _seed(exam, record)
-    while (plan := engine.plan_round(state)).dispatches:
+    state = await _seed(exam, record)
+    while (plan := await to_thread.run_sync(engine.plan_round, state)).dispatches:
         is_first, poll = plan.round == 1, VoteRound(exam, record.analyses, record.cases)
         ballots = await poll.run(
             f"reverify-r{plan.round}",
-            _items_by_voter(state, plan, record.cases),
+            await to_thread.run_sync(_items_by_voter, state, plan, record.cases),
             beside_first if is_first else [],
             may_regroup=is_first and exam.spec.workflow_version > 1,
         )
         cases = await regrouped(exam, record.cases, list(ballots.remarks.values()))
-        if changed := {case.id for case in cases if case not in record.cases}:
+        before = {case.id: case for case in record.cases}
+        if changed := {case.id for case in cases if case != before.get(case.id)}:
             record.cases = cases
-            state = _seed(exam, record)
-            plan = engine.plan_round(state)
-            await _vote_again(exam, record, _items_by_voter(state, plan, cases), changed, ballots)
+            state = await _seed(exam, record)
+            plan = await to_thread.run_sync(engine.plan_round, state)
+            asked = await to_thread.run_sync(_items_by_voter, state, plan, cases)
+            await _vote_again(exam, record, asked, changed, ballots)
         if plan.dispatches:
-            state = engine.apply_round(state, plan, ballots.results_of(plan))
+            results = ballots.results_of(plan)
+            state = await to_thread.run_sync(engine.apply_round, state, plan, results)
         record.raw_answers |= {
             (plan.round, *key): path for key, path in ballots.raw_answers.items()
         }
@@ -88,7 +93,7 @@ async def _vote_again(
     ballots.replace_votes(changed, again)
 
 
-def _seed(exam: ReviewContext, record: Record) -> c.WorkState:
+async def _seed(exam: ReviewContext, record: Record) -> c.WorkState:
     spec = exam.spec
     groups = c.Groups(
         task_key=exam.layout.task_key,
@@ -108,10 +113,10 @@ def _seed(exam: ReviewContext, record: Record) -> c.WorkState:
             for seat in spec.roster
             if seat.worker_id in record.analyses
         ],
-        groups=[case.as_group() for case in record.cases],
+        groups=await to_thread.run_sync(lambda: [case.as_group() for case in record.cases]),
     )
-    exam.steps.keep_document("convergence-groups", groups)
-    return engine.seed(groups)
+    await exam.write_state_file("convergence-groups", groups)
+    return await to_thread.run_sync(engine.seed, groups)
 
 
 def _items_by_voter(

@@ -30,7 +30,8 @@ from okstra.util import files
 from okstra.util.errors import Fault, OkstraError
 from okstra.util.text import digest_of
 from okstra.util.version import VERSION
-from okstra.workflow.replay_steps import ReplaySteps
+from okstra.workflow.context import Context
+from okstra.workflow.engine import ReplayEngine
 
 _PART = re.compile(r"-part-\d+$")
 _STATE_FILES: dict[str, type[Model]] = {
@@ -136,12 +137,13 @@ class RunValidator:
         workflow = self._state.workflow
         if workflow is None or not self._state.has_report:
             return
-        steps = ReplaySteps(self._layout, self._state, workflow)
-        expected = anyio.run(run_workflow, steps, backend="trio")
+        engine = ReplayEngine(self._layout, self._state)
+        with Context(engine) as ctx:
+            expected = anyio.run(run_workflow, ctx, backend="trio")
         for name, model in _STATE_FILES.items():
-            if (path := self._layout.state_file(name)) not in steps.kept:
+            if (path := self._layout.state_file(name)) not in engine.artifacts:
                 continue
-            recomputed = model.model_validate_json(steps.kept[path])
+            recomputed = model.model_validate_json(engine.artifacts[path])
             yield from document_differences(read_model(path, model), recomputed, path.name)
         stored = read_model(self._layout.report_data, Report)
         yield from document_differences(stored, expected, "report")

@@ -1,34 +1,44 @@
-"""Reading what a job answered, as a step."""
+"""Reading what a job answered as a step, so that a later change of the reader keeps old runs."""
 
 from collections.abc import Callable, Collection
+from typing import TypeVar
+
+import anyio
 
 from okstra.journal.state import JobState
 from okstra.supervisor.attempt_files import read_answer
 from okstra.util.errors import InvalidAnswer
 from okstra.util.text import digest_of
 from okstra.workflow.answers import MAX_ANSWER_CHARACTERS
-from okstra.workflow.steps import StepChanged, Steps, T
+from okstra.workflow.context import Context
+from okstra.workflow.engine import StepChanged
 from okstra.workflow.vote_blocks import ParsedVotes
+
+T = TypeVar("T")
 
 
 async def read_result(
-    steps: Steps, job: JobState, kind: type[T], read: Callable[[str], T], step_id: str | None = None
+    ctx: Context, job: JobState, kind: type[T], read: Callable[[str], T], step_id: str | None = None
 ) -> T:
-    """It was valid when the job completed, so one that is not has been changed since."""
-    path = steps.layout.root / steps.layout.worker(job.id).result
-    answer = read_answer(path)
+    """Read a completed job's answer. Raises `StepChanged` if the file was edited afterwards."""
+    path = ctx.layout.root / ctx.layout.worker(job.id).result
 
-    def read_once() -> T:
+    def load() -> tuple[str, str]:
+        text = read_answer(path)
+        return text, digest_of(text)
+
+    def parse() -> T:
         try:
             return read(answer)
         except InvalidAnswer as fault:
             raise StepChanged(f"{path} has been changed: {fault}") from None
 
-    return await steps.fact(step_id or f"answer of {job.id}", digest_of(answer), kind, read_once)
+    answer, digest = await anyio.to_thread.run_sync(load)
+    return await ctx.step(step_id or f"answer of {job.id}", parse, returns=kind, inputs=digest)
 
 
 async def latest_votes(
-    steps: Steps,
+    ctx: Context,
     job: JobState,
     answers: Collection[str],
     kind: type[dict[str, T]],
@@ -40,4 +50,5 @@ async def latest_votes(
         readings = (read(answer[:MAX_ANSWER_CHARACTERS]) for answer in answers)
         return {item: vote for reading in readings for item, vote in reading.votes.items()}
 
-    return await steps.fact(f"votes of {job.id}", list(map(digest_of, answers)), kind, read_all)
+    digests = await anyio.to_thread.run_sync(lambda: list(map(digest_of, answers)))
+    return await ctx.step(f"votes of {job.id}", read_all, returns=kind, inputs=digests)

@@ -54,7 +54,9 @@ def _about_run(event: ev.Event) -> str:  # noqa: C901 - a flat case for each eve
         case ev.WorkflowStarted():
             roster = ", ".join(seat.worker_id for seat in event.inquiry.roster)
             return event.inquiry.task_type + (f" by {roster}" if roster else "")
-        case ev.StepRecorded():
+        case ev.EffectStarted():
+            return f"begun: {event.step.id}"
+        case ev.StepRecorded() | ev.EffectEnded():
             return f"recorded: {event.step.id}"
         case ev.WorkflowEnded():
             return "the report is written" + (f"; {event.message}" if event.message else "")

@@ -3,38 +3,43 @@
 from collections.abc import Callable
 from functools import partial
 
+from anyio import to_thread
+
 from okstra.contracts.plan_gate import PromptSection
 from okstra.journal.layout import stored_path
 from okstra.planning.prompts.sections import SectionedPrompt
 from okstra.util.text import digest_of
-from okstra.workflow.steps import Steps
+from okstra.workflow.context import Context
 
 
 class PlanPrompts:
     """Keeps each prompt of one run within the limit, and remembers what that took."""
 
-    def __init__(self, steps: Steps) -> None:
-        self._steps = steps
+    def __init__(self, kernel: Context) -> None:
+        self._kernel = kernel
         self.given_as_files: set[PromptSection] = set()
 
     async def body(
         self, name: str, inputs: object, compose: Callable[[], SectionedPrompt]
     ) -> Callable[[], str]:
         moved: list[PromptSection] = []
-        if self._steps.spec.workflow_version > 1:  # Version 1 had no limit.
+        if self._kernel.spec.workflow_version > 1:  # Version 1 had no limit.
             # It is recorded, because it depends on wording that a later release may change.
-            moved = await self._steps.fact(
-                f"too long for {name}", inputs, list[PromptSection], lambda: compose().too_long()
+            moved = await self._kernel.step(
+                f"too long for {name}",
+                lambda: compose().too_long(),
+                returns=list[PromptSection],
+                inputs=inputs,
             )
         self.given_as_files.update(moved)
-        return partial(self._text, compose, moved)
+        if not moved:
+            return lambda: compose().text({})
+        prompt = await to_thread.run_sync(compose)
+        paths = {section: await self._write(section, prompt.sections[section]) for section in moved}
+        return partial(prompt.text, paths)
 
-    def _text(self, compose: Callable[[], SectionedPrompt], moved: list[PromptSection]) -> str:
-        prompt = compose()
-        return prompt.text({name: self._keep(name, prompt.sections[name]) for name in moved})
-
-    def _keep(self, name: str, text: str) -> str:
-        layout = self._steps.layout
+    async def _write(self, name: str, text: str) -> str:
+        layout = self._kernel.layout
         path = layout.state_file(f"prompt-{name}-{digest_of(text)[:12]}").with_suffix(".md")
-        self._steps.keep(path, text)
+        await self._kernel.write_artifact(path, text)
         return stored_path(layout.root, path)
