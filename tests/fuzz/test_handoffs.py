@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 
 from okstra.contracts.handoff import MAX_HANDOFF_BYTES
 from okstra.handoff.files import read_json
-from okstra.handoff.formats import manifest_faults
-from okstra.handoff.lint import lint_handoff
+from okstra.handoff.lint import lint_handoff, manifest_faults
 from okstra.handoff.manifests import LintContext
 from okstra.util.errors import BadInput
 from tests.fuzz.mutation import damaged, mutated

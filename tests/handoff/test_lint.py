@@ -2,8 +2,7 @@ import json
 
 import pytest
 
-from okstra.handoff.formats import manifest_faults
-from okstra.handoff.lint import lint_handoff
+from okstra.handoff.lint import lint_handoff, manifest_faults
 from okstra.handoff.manifests import LintContext
 from okstra.handoff.secrets import looks_secret
 from tests.support import FIXTURES

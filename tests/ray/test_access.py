@@ -11,7 +11,7 @@ from okstra.backends.ray.backend import RayBackend
 from okstra.backends.ray.remote_launch import travelling
 from okstra.journal.layout import RunLayout
 from okstra.process import wire
-from okstra.upkeep.doctor_cluster import check_ray
+from okstra.upkeep.doctor_checks import check_ray
 from tests.support import job
 
 

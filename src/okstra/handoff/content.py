@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from okstra.contracts.handoff import Diagnostic, ValidDocument
 from okstra.handoff.secrets import looks_secret
-from okstra.handoff.times import is_rfc_3339
-from okstra.handoff.values import is_under, normalised, trimmed
+from okstra.handoff.values import is_rfc_3339, is_under, normalised, trimmed
 from okstra.util.loose_json import KeyPath
 
 INVALID_PATH = 'expected a path inside the project: relative, with no "..", and not just "."'

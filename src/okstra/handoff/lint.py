@@ -1,12 +1,21 @@
 """Everything that is wrong with one handoff, in the order that the format prescribes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+from jsonschema import Draft202012Validator, FormatChecker, ValidationError, validators
+
 from okstra.contracts.handoff import Diagnostic
+from okstra.contracts.handoff_schemas import HANDOFF, MANIFEST, Schema
 from okstra.handoff.content import content_faults
-from okstra.handoff.formats import handoff_faults
 from okstra.handoff.manifests import LintContext, permit_faults
+from okstra.handoff.values import is_real_moment
+
+_UNKNOWN_KEY = "schema_additionalProperties"
+_TYPE_NAMES = {"string": "a string", "array": "a list", "object": "an object"}
+_INCOMPLETE_FULL_PROFILE = Diagnostic(
+    "schema_if", (), 'the profile "full" needs both "scope" and "sources"'
+)
 
 
 def lint_handoff(value: Any, permit: LintContext | None = None) -> list[Diagnostic]:
@@ -22,3 +31,78 @@ def _in_order(found: Iterable[Diagnostic]) -> list[Diagnostic]:
         return [(isinstance(part, str), part) for part in diagnostic.place], diagnostic.code
 
     return sorted(found, key=rank)
+
+
+def _unique_strings(
+    _validator: object, _wanted: bool, value: object, _schema: Schema
+) -> Iterator[ValidationError]:
+    """`uniqueItems` for a list of strings, in which any other item is a fault of type alone.
+
+    jsonschema's own compares every pair of items that it cannot sort: minutes for 10,000 objects.
+    """
+    strings = [item for item in value if isinstance(item, str)] if isinstance(value, list) else []
+    if len(set(strings)) < len(strings):
+        yield ValidationError("an item is given twice")
+
+
+_Validator = validators.extend(Draft202012Validator, {"uniqueItems": _unique_strings})
+_FORMATS = FormatChecker(formats=())
+_FORMATS.checks("date-time")(lambda value: not isinstance(value, str) or is_real_moment(value))
+
+
+def handoff_faults(value: object) -> list[Diagnostic]:
+    return _faults(value, HANDOFF)
+
+
+def manifest_faults(value: object) -> list[Diagnostic]:
+    return _faults(value, MANIFEST)
+
+
+def _faults(value: object, schema: Schema) -> list[Diagnostic]:
+    errors = _Validator(schema, format_checker=_FORMATS).iter_errors(value)
+    # A set, since an object gets one error for each missing key, and no error names its key.
+    faults = {fault for error in errors for fault in _diagnostics(error)}
+    # An unknown key sorts by its name. Only then is the name hidden, since it is input.
+    return [
+        fault._replace(place=(*fault.place[:-1], "@unknown"))
+        if fault.code == _UNKNOWN_KEY
+        else fault
+        for fault in sorted(faults, key=lambda fault: (fault.pointer, fault.code))
+    ]
+
+
+def _diagnostics(error: Any) -> Iterator[Diagnostic]:
+    """The format points at each missing or unknown key, where jsonschema points at their object."""
+    keyword, schema, place = error.validator, error.schema, tuple(error.path)
+    code = f"schema_{keyword}"
+    if keyword == "required":
+        message = "missing, and required"
+        if schema is HANDOFF["then"]:
+            message += ' by the profile "full"'
+            yield _INCOMPLETE_FULL_PROFILE
+        for key in schema["required"] - error.instance.keys():
+            yield Diagnostic(code, (*place, key), message)
+    elif keyword == "additionalProperties":
+        message = f"unknown key; the keys here are {', '.join(schema['properties'])}"
+        for key in error.instance.keys() - schema["properties"]:
+            yield Diagnostic(code, (*place, key), message)
+    else:
+        yield Diagnostic(code, place, _message(keyword, schema))
+
+
+def _message(keyword: str, schema: Schema) -> str:
+    match keyword, schema[keyword]:
+        case "type", str(name):
+            return f"expected {_TYPE_NAMES[name]}"
+        case "const", only:
+            return f'expected "{only}"'
+        case "enum", choices:
+            return "expected " + " or ".join(f'"{choice}"' for choice in choices)
+        case "minLength" | "minItems", _:
+            return "must not be empty"
+        case "maxLength", longest:
+            return f"longer than {longest} characters"
+        case "uniqueItems", _:
+            return "an item is given twice"
+        case _:
+            return f"expected {schema['description']}"

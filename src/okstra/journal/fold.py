@@ -9,9 +9,8 @@ from okstra.contracts import events as ev
 from okstra.contracts.base import OPEN_STATUSES, Reason, RunStatus, Status
 from okstra.contracts.batch import Route
 from okstra.contracts.jobs import Budget
-from okstra.contracts.rows import AttemptSpan, Usage
-from okstra.journal import workflow_fold
-from okstra.journal.state import BatchState, JobState, Pause, RunState, WorkflowState
+from okstra.contracts.rows import AttemptSpan, Usage, WorkflowResult
+from okstra.journal.state import BatchState, JobState, Pause, RecordedFact, RunState, WorkflowState
 
 CANCELLED_MESSAGE = "cancelled on request"
 
@@ -21,9 +20,9 @@ def apply(state: RunState, event: ev.Event) -> None:
     state.seq = event.seq
     if job := state.jobs.get(event.worker_id or ""):
         job.stored_row = None
-    if effect := _EFFECTS.get(type(event)):
+    if effect := _RUN_HANDLERS.get(type(event)):
         effect(state, event)
-    if state.workflow and (on_workflow := workflow_fold.EFFECTS.get(type(event))):
+    if state.workflow and (on_workflow := _WORKFLOW_HANDLERS.get(type(event))):
         on_workflow(state.workflow, event)
 
 
@@ -257,7 +256,7 @@ def _usage_observed(state: RunState, event: ev.UsageObserved) -> None:
         state.jobs[event.worker_id].usage = event.usage
 
 
-_EFFECTS: dict[type[ev.Event], Callable[[RunState, Any], None]] = {
+_RUN_HANDLERS: dict[type[ev.Event], Callable[[RunState, Any], None]] = {
     ev.RunCreated: _run_created,
     ev.PromptsWritten: _prompts_written,
     ev.BatchSubmitted: _batch_submitted,
@@ -283,4 +282,65 @@ _EFFECTS: dict[type[ev.Event], Callable[[RunState, Any], None]] = {
     ev.SessionObserved: _session_observed,
     ev.UsageObserved: _usage_observed,
     ev.WorkerRegistered: _worker_registered,
+}
+
+
+def _step_recorded(workflow: WorkflowState, event: ev.StepRecorded | ev.EffectEnded) -> None:
+    workflow.facts[event.step.id] = RecordedFact(event.step, event.value, workflow.generation)
+    workflow.unfinished_effects.pop(event.step.id, None)
+
+
+def _effect_started(workflow: WorkflowState, event: ev.EffectStarted) -> None:
+    intent = RecordedFact(event.step, event.key, workflow.generation)
+    workflow.unfinished_effects[event.step.id] = intent
+
+
+def _record_result(workflow: WorkflowState, event: ev.WorkflowEnded) -> None:
+    workflow.outcome, workflow.message = event.status, event.message
+    workflow.upshot, workflow.report_digest = event.upshot, event.report_digest
+
+
+def _reset_workflow(workflow: WorkflowState, event: ev.WorkflowReopened) -> None:
+    workflow.outcome = workflow.message = None
+    workflow.upshot = WorkflowResult()
+    if event.keeps_steps:
+        return
+    workflow.generation += 1
+    workflow.retry_failed = event.retry_failed
+    workflow.retries += event.retry_failed
+    workflow.checkpoints.clear()
+    if workflow.revised_goal:
+        _goal_accepted(workflow, workflow.revised_goal)
+
+
+def _goal_accepted(workflow: WorkflowState, event: ev.GoalAccepted | ev.GoalRevised) -> None:
+    workflow.goal, workflow.goal_fingerprint = event.goal, event.fingerprint
+    workflow.revised_goal = None
+
+
+def _goal_revised(workflow: WorkflowState, event: ev.GoalRevised) -> None:
+    workflow.revised_goal = event
+
+
+def _goal_revision_refused(workflow: WorkflowState, event: ev.GoalRevisionRefused) -> None:
+    workflow.refused_goal_editors.append(event.worker_id or "")
+
+
+def _clarification_answered(workflow: WorkflowState, event: ev.ClarificationAnswered) -> None:
+    workflow.answers.setdefault(workflow.generation, {})[event.clarification_id] = event.text
+    asked = workflow.upshot.open_questions or []
+    still_open = [question for question in asked if question != event.clarification_id]
+    workflow.upshot = workflow.upshot.model_copy(update={"open_questions": still_open})
+
+
+_WORKFLOW_HANDLERS: dict[type[ev.Event], Callable[[WorkflowState, Any], None]] = {
+    ev.StepRecorded: _step_recorded,
+    ev.EffectStarted: _effect_started,
+    ev.EffectEnded: _step_recorded,
+    ev.WorkflowEnded: _record_result,
+    ev.WorkflowReopened: _reset_workflow,
+    ev.GoalAccepted: _goal_accepted,
+    ev.GoalRevised: _goal_revised,
+    ev.GoalRevisionRefused: _goal_revision_refused,
+    ev.ClarificationAnswered: _clarification_answered,
 }

@@ -1,18 +1,24 @@
 """Whether okstra can work here, and for a task type, whether that can."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from okstra.contracts.batch import Route
+from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.findings import TaskKind
+from okstra.git.command import GitInterrupted
+from okstra.intake import readiness
 from okstra.intake.config import MergedConfig
+from okstra.providers.base import Provider
 from okstra.providers.registry import BUILT_IN
+from okstra.providers.settings import CannotStart
+from okstra.supervisor.cli_settings import gather_settings
+from okstra.supervisor.worker_env import path_with_extras
 from okstra.upkeep import doctor_checks as checks
-from okstra.upkeep.doctor_checks import Check
-from okstra.upkeep.doctor_cluster import check_ray
-from okstra.upkeep.doctor_providers import examine_built_in, examine_defined
+from okstra.upkeep.doctor_checks import Check, find_program, version_of
 
 PHASES: tuple[TaskKind, ...] = get_args(TaskKind)
 _GIT_PHASES = ("implementation-planning", "implementation", "final-verification", "release-handoff")
@@ -24,7 +30,7 @@ def diagnose(root: Path, phase: str | None) -> list[Check]:
     with ThreadPoolExecutor(len(BUILT_IN) + 3) as pool:
         git = pool.submit(checks.check_git, is_needed=needs_git)
         tmux = pool.submit(checks.check_tmux)
-        ray = pool.submit(check_ray)
+        ray = pool.submit(checks.check_ray)
         candidates = list(
             pool.map(partial(examine_built_in, root=root), BUILT_IN, BUILT_IN.values())
         )
@@ -58,3 +64,65 @@ def _check_workers(usable: list[str], settings: MergedConfig, *, is_needed: bool
         )
         return Check("workers", "warning", detail, 'repair them, or change "workers" in the config')
     return Check("workers", "ok", f"usable: {', '.join(usable)}")
+
+
+class Candidate(NamedTuple):
+    check: Check
+    is_usable: bool
+
+
+def examine_built_in(name: str, provider: Provider, root: Path) -> Candidate:
+    invocation = provider.invocation(model=None, access="read", cwd="/")
+    program = invocation.argv[0]
+    if invocation.search_own_bin:
+        path, install = path_with_extras(os.environ), "pip install ruff bandit"
+    else:
+        path, install = None, f"install {program}, to use it"
+    if (found := find_program(program, path)) is None:
+        return _unusable(name, f"{program} is not on the PATH", install)
+    if (version := version_of(found)) is None:
+        return _unusable(name, f"`{found} --version` fails or hangs", f"reinstall {program}")
+    if provider.is_analyser:
+        return Candidate(Check(name, "ok", version), is_usable=True)
+    if obstacle := _settings_fault(provider, root) or readiness.sandbox_fault(provider):
+        return _unusable(name, f"{version}, but {obstacle.cause}", obstacle.cure)
+
+    by_key = f", or set {provider.key_variable}" if provider.key_variable else ""
+    log_in = f"start `{program}` and log in{by_key}"
+    if is_logged_in := readiness.is_logged_in(provider):
+        return Candidate(Check(name, "ok", f"{version}, logged in"), is_usable=True)
+    if readiness.has_own_login(provider) is False:
+        fix = "set the variable that `env_key` names in its config"
+        return _unusable(name, f"{version}, but its model provider has no key", fix)
+    if provider.login_check:
+        why = "its login check gives no answer" if is_logged_in is None else "not logged in"
+        return _unusable(name, f"{version}, {why}", log_in)
+    unknown = Check(name, "warning", f"{version}, login unknown", f"if it fails, {log_in}")
+    return Candidate(unknown, is_usable=True)
+
+
+def _settings_fault(provider: Provider, root: Path) -> CannotStart | None:
+    try:
+        settings = gather_settings(provider, root, os.environ, project_root=root)
+        provider.invocation(model=None, access="read", cwd=str(root), settings=settings)
+    except CannotStart as obstacle:
+        return obstacle
+    except GitInterrupted as error:
+        return CannotStart(str(error), "make `git status` work there")
+    return None
+
+
+def examine_defined(name: str, definition: ProviderDefinition, root: Path) -> Candidate:
+    """It is only looked for. Its command could cost money, or come from a cloned repository."""
+    command = definition.command
+    if isinstance(command, str):
+        return Candidate(Check(name, "ok", "a shell command, not tried"), is_usable=True)
+    program = command[0]
+    # A job starts in the project's root, wherever okstra was called.
+    if found := find_program(str(root / program) if "/" in program else program):
+        return Candidate(Check(name, "ok", f"{found}, not tried"), is_usable=True)
+    return _unusable(name, f"{program} is not found", "install it, or correct its `command`")
+
+
+def _unusable(name: str, detail: str, fix: str) -> Candidate:
+    return Candidate(Check(name, "warning", detail, fix), is_usable=False)

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 
 import psutil
 
+from okstra.backends.ray import access
 from okstra.git import registry
 from okstra.git.command import OLDEST_GIT, GitError, GitTimedOut, git, require_supported_git
 from okstra.git.worktree_admin import Worktree, read_line
@@ -32,6 +33,7 @@ _LEAVE_SANDBOX = (
     "use `okstra mcp`, or let okstra run outside the sandbox: for Codex, add "
     'prefix_rule(pattern=["okstra"], decision="allow") to ~/.codex/rules/default.rules'
 )
+_NODES_NEED = "each node needs okstra, the job's folder at the same path, the CLI and its login"
 
 
 class Check(NamedTuple):
@@ -186,3 +188,19 @@ def _first_process() -> str | None:
     with log.suppress(psutil.Error, IndexError):
         return os.path.basename(psutil.Process(1).cmdline()[0])
     return None
+
+
+def check_ray() -> Check:
+    """Whoever has not set RAY_ADDRESS may never want Ray, so its absence is then no fault."""
+    address = access.named_cluster()
+    if not access.is_installed():
+        if address is None:
+            return Check("ray", "ok", "not installed; only the ray backend needs it")
+        detail = "RAY_ADDRESS is set, but Ray is not installed"
+        return Check("ray", "warning", detail, access.HOW_TO_INSTALL)
+    if address is None:
+        return Check("ray", "ok", f"no RAY_ADDRESS, so a local cluster; on another, {_NODES_NEED}")
+    if fault := access.fault_of(address):
+        return Check("ray", "warning", fault, access.HOW_TO_REACH)
+    state = "is auto, not tried" if address == "auto" else f"{address} answers"
+    return Check("ray", "ok", f"RAY_ADDRESS {state}; {_NODES_NEED}")

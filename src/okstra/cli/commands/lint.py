@@ -116,7 +116,7 @@ def command(
 
 
 def _read_manifest(path: str, findings: _Findings) -> ValidDocument | None:
-    from okstra.handoff.formats import manifest_faults
+    from okstra.handoff.lint import manifest_faults
 
     with findings.noting_refusal():
         manifest: ValidDocument = read_json(path, "manifest", MAX_MANIFEST_BYTES)
