@@ -28,7 +28,7 @@ class BaseChecks:
 
 
 async def check_base(
-    shop: ImplementationContext,
+    ctx: ImplementationContext,
     commit: str,
     commands: Sequence[str],
     name: str,
@@ -36,34 +36,34 @@ async def check_base(
     looks_for_missing: bool,
 ) -> BaseChecks:
     """In a worktree of their own, so that what they build cannot stand in for the work's."""
-    kernel, found = shop.kernel, BaseChecks()
+    kernel, found = ctx.kernel, BaseChecks()
     # A worktree is set up once, so a new set-up needs a new folder.
-    suffix = f"{name}-{kernel.layout.seq}-{content_digest(shop.setup)[:6]}"
-    folder = Path(f"{shop.place.folder}-{suffix}")
-    where, lacking = shop.checker.detached(folder, commit), dict[str, list[Missing]]()
+    suffix = f"{name}-{kernel.layout.seq}-{content_digest(ctx.setup)[:6]}"
+    folder = Path(f"{ctx.place.folder}-{suffix}")
+    where, lacking = ctx.checker.detached(folder, commit), dict[str, list[Missing]]()
     for command in commands:
-        job, evidence = await shop.checker.run(command, where)
+        job, evidence = await ctx.checker.run(command, where)
         found.evidence.append(evidence)
         found.conditions += doubts_about(job)
         if never_started(job):
             found.obstacle = f"`{one_line(command, 120)}` did not start: {job.message}"
             break
         if looks_for_missing and not evidence.passed and job.plan.isolation:
-            find = partial(_missing_for, shop, evidence, Path(job.plan.isolation.folder))
+            find = partial(_missing_for, ctx, evidence, Path(job.plan.isolation.folder))
             step = f"what {job.id} lacks"
-            if missing := await shop.shared.step(
+            if missing := await ctx.shared.step(
                 step, find, returns=list[Missing], inputs=job.attempt
             ):
                 lacking[command] = missing
-    await shop.release(folder, commit)
+    await ctx.release(folder, commit)
     if lacking:
         by_path = {one.path: one for missing in lacking.values() for one in missing}
         first, run_id = next(iter(lacking)), kernel.layout.run_id
-        found.obstacle = explain_missing(first, list(by_path.values()), shop.setup, run_id)
+        found.obstacle = explain_missing(first, list(by_path.values()), ctx.setup, run_id)
     return found
 
 
-def _missing_for(shop: ImplementationContext, check: Evidence, worktree: Path) -> list[Missing]:
-    output = files.read_tail(shop.kernel.layout.root / check.log_path, _OUTPUT_TAIL_BYTES)
+def _missing_for(ctx: ImplementationContext, check: Evidence, worktree: Path) -> list[Missing]:
+    output = files.read_tail(ctx.kernel.layout.root / check.log_path, _OUTPUT_TAIL_BYTES)
     sought = names_missing_in(check.command, check.exit_code, output)
-    return find_missing(shop.repository, worktree, sought) if any(sought) else []
+    return find_missing(ctx.repository, worktree, sought) if any(sought) else []

@@ -19,21 +19,21 @@ _OUTPUT_TAIL_BYTES = 64_000
 
 
 async def run_canary(
-    shop: ImplementationContext, commit: str, results: Sequence[StageResult], bypass: str
+    ctx: ImplementationContext, commit: str, results: Sequence[StageResult], bypass: str
 ) -> tuple[Canary, list[str]]:
     """Return it with its conditions. `results` are the stages that `commit` holds.
 
     Each stage's files take a turn, so that a tested stage does not vouch for an untested one.
     With a `bypass` of the redirect, only a check that runs the changed Python code can catch it.
     """
-    if not shop.terms.canary:
+    if not ctx.spec.canary:
         return Canary(commit=commit, skipped=True), []
-    kernel, done = shop.kernel, {result.stage: result for result in results}
-    units = [unit for unit in shop.goal.units if unit.stage in done]
-    checks = checks_due(shop.goal, done)
+    kernel, done = ctx.kernel, {result.stage: result for result in results}
+    units = [unit for unit in ctx.goal.units if unit.stage in done]
+    checks = checks_due(ctx.goal, done)
 
     def find_paths() -> dict[int, list[str]]:
-        diffs = shop.repository.diff(shop.place.anchor, commit)
+        diffs = ctx.repository.diff(ctx.place.anchor, commit)
         of_stages = {
             unit.stage: [diff for diff in diffs if _is_of(unit, done[unit.stage], diff.path, units)]
             for unit in units
@@ -45,24 +45,24 @@ async def run_canary(
         "files of the canary", find_paths, returns=dict[int, list[str]], inputs=inputs
     )
     canary, conditions = Canary(commit=commit), list[str]()
-    folder = Path(f"{shop.place.folder}-canary-{kernel.layout.seq}")
-    where = shop.checker.detached(folder, commit)
+    folder = Path(f"{ctx.place.folder}-canary-{kernel.layout.seq}")
+    where = ctx.checker.detached(folder, commit)
     for unit in (unit for unit in units if unit.stage in paths):
         tampering = Tampering(paths[unit.stage], keeps_syntax=bool(bypass))
-        trial = _Trial(shop, where, tampering)
+        trial = _Trial(ctx, where, tampering)
         canary.runs.append(await trial.run(unit.stage, [*dict.fromkeys([*unit.checks, *checks])]))
         conditions += trial.conditions
-    await shop.release(folder, commit)
+    await ctx.release(folder, commit)
     if bypass and any(run.result == "missed" for run in canary.runs):
         conditions.insert(0, bypass)
-    return canary, [*_conditions(canary, units, has_stages=len(shop.goal.units) > 1), *conditions]
+    return canary, [*_conditions(canary, units, has_stages=len(ctx.goal.units) > 1), *conditions]
 
 
 class _Trial:
     """The checks on one stage's invalid files."""
 
-    def __init__(self, shop: ImplementationContext, where: Isolation, tampering: Tampering) -> None:
-        self._shop, self._where, self._tampering = shop, where, tampering
+    def __init__(self, ctx: ImplementationContext, where: Isolation, tampering: Tampering) -> None:
+        self._ctx, self._where, self._tampering = ctx, where, tampering
         self.conditions: list[str] = []
 
     async def run(self, stage: int, checks: Sequence[str]) -> CanaryRun:
@@ -90,19 +90,19 @@ class _Trial:
         return [await self._check(command, untouched) for command in checks][-1]
 
     async def _check(self, command: str, tampering: Tampering) -> Evidence:
-        job, evidence = await self._shop.checker.run(command, self._where, canary=tampering)
+        job, evidence = await self._ctx.checker.run(command, self._where, canary=tampering)
         self.conditions += doubts_about(job)
         return evidence
 
     async def _blames_the_files(self, check: Evidence) -> bool:
         """Then the cause is plain, and a whole run of the checks is saved."""
-        kernel = self._shop.kernel
+        kernel = self._ctx.kernel
 
         def search() -> bool:
             output = files.read_tail(kernel.layout.root / check.log_path, _OUTPUT_TAIL_BYTES)
             return INVALID_TEXT.strip() in output or rejects(output, self._tampering.paths)
 
-        return await self._shop.shared.step(
+        return await self._ctx.shared.step(
             f"canary in {check.log_path}", search, returns=bool, inputs=check.output_digest
         )
 

@@ -29,10 +29,10 @@ class ImplementationContext:
     """What the stages of one implementation share."""
 
     def __init__(
-        self, kernel: Context, terms: ImplementationSpec, goal: Goal, setup: WorktreeSetup
+        self, kernel: Context, spec: ImplementationSpec, goal: Goal, setup: WorktreeSetup
     ) -> None:
-        self.kernel, self.terms, self.goal, self.place = kernel, terms, goal, terms.place
-        self.setup, self.checker = setup, Checker(kernel, goal, terms.place.prefix, setup)
+        self.kernel, self.spec, self.goal, self.place = kernel, spec, goal, spec.place
+        self.setup, self.checker = setup, Checker(kernel, goal, spec.place.prefix, setup)
         self.shared = SharedSteps(kernel)
         self.is_version_1 = kernel.spec.workflow_version == 1
         """Such a run has no checks on the base and no canary, and its agents cannot be blocked."""
@@ -52,7 +52,7 @@ class ImplementationContext:
         """Whether this run has changed what that stage's agents are to do."""
         first, now = (
             [goal.brief_of(unit) for unit in goal.units if unit.stage == stage]
-            for goal in (self.terms.goal, self.goal)
+            for goal in (self.spec.goal, self.goal)
         )
         return first != now
 
@@ -95,16 +95,16 @@ class ImplementationContext:
     async def ask(
         self, role: Role, job_id: str, where: Isolation, body: Callable[[], str], inputs: object
     ) -> JobState:
-        casting, spec = self.terms.cast[role], self.kernel.spec
-        route, duty = Route.parse(casting.routes[0]), _DUTIES.get(role, role)
+        assigned = self.spec.cast[role]
+        route, duty = Route.parse(assigned.routes[0]), _DUTIES.get(role, role)
         cwd = str(Path(where.folder, self.place.prefix))
-        is_hurried = role == "scout" and spec.timeout_seconds > _SCOUT_SECONDS
+        is_hurried = role == "scout" and self.kernel.spec.timeout_seconds > _SCOUT_SECONDS
         result = await self.kernel.ask(
             job_id,
             lambda: with_headers(body(), str(self.kernel.layout.folder(cwd)), route.model),
             provider=route.provider,
             model=route.model,
-            fallback=casting.routes[1:],
+            fallback=assigned.routes[1:],
             role=role,
             duty_id=duty,
             dispatch_kind="initial" if role == "implement" else duty,
@@ -116,7 +116,7 @@ class ImplementationContext:
                 cwd=cwd,
                 isolation=where,
                 in_own_checkout=True,
-                variants=casting.variants,
+                variants=assigned.variants,
                 expects=Expectation(kind="analysis" if role == "review" else "work"),
             ),
         )

@@ -19,22 +19,22 @@ _Claim = tuple[int, str, str | None, tuple[str, ...]]
 
 
 class Ledger:
-    def __init__(self, shop: ImplementationContext) -> None:
-        self._shop, self._layout = shop, shop.kernel.layout
-        plan = shop.terms.plan
+    def __init__(self, ctx: ImplementationContext) -> None:
+        self._ctx, self._layout = ctx, ctx.kernel.layout
+        plan = ctx.spec.plan
         # A small task has no plan, so its rows lie beside its own report.
         self._plan = self._layout.root / plan.path if plan else self._layout.report_data
 
     def rows(self) -> list[StageRecord]:
         """A worker could write to the file, so a row counts only if its run bears it out."""
         claims_of = cache(lambda run_id: _claims_of(layout_of(self._layout.root, run_id)))
-        rows = stage_records.rows_of(self._plan, self._shop.place.branch)
+        rows = stage_records.rows_of(self._plan, self._ctx.place.branch)
         return [row for row in rows if _claim(row) in claims_of(row.run_id)]
 
     def finished(self) -> dict[int, StageRecord]:
         """The last row of each stage that has passed its checks, merged or not."""
         done = {row.stage: row for row in self.rows() if row.status == "done"}
-        has_commit = self._shop.repository.has_commit
+        has_commit = self._ctx.repository.has_commit
         return {number: row for number, row in done.items() if has_commit(row.head_commit or "")}
 
     def has_ended(self, run_id: str, stage: int) -> bool:
@@ -45,7 +45,7 @@ class Ledger:
         def append(_: str) -> StageRecord:
             row = StageRecord(
                 plan=self._plan.name,
-                task_branch=self._shop.place.branch,
+                task_branch=self._ctx.place.branch,
                 run_id=self._layout.run_id,
                 stage=result.stage,
                 status=status,
@@ -56,9 +56,9 @@ class Ledger:
             stage_records.record_stage(self._plan, row)
             return row
 
-        kernel = self._shop.kernel
+        kernel = self._ctx.kernel
         name = f"{_ROW}s{result.stage} {status} at {result.head_commit}"
-        await self._shop.shared.effect(name, append, returns=StageRecord, inputs=kernel.generation)
+        await self._ctx.shared.effect(name, append, returns=StageRecord, inputs=kernel.generation)
 
 
 def _claims_of(run: RunLayout | None) -> set[_Claim]:

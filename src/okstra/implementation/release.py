@@ -31,9 +31,9 @@ from okstra.workflow.context import Context
 _IS_A_GAP = re.compile(rf"(stage \d+|the merged stages): {REVIEW_GAP}")
 
 
-async def verify_finally(kernel: Context, terms: ReleaseSpec) -> Report:
-    source = terms.source
-    evidence, doubts = await _check_again(kernel, terms)
+async def verify_finally(kernel: Context, spec: ReleaseSpec) -> Report:
+    source = spec.source
+    evidence, doubts = await _check_again(kernel, spec)
     report = await stamped_report(await converge(kernel))
     criteria = judging.judge_criteria(source.goal, source.goal.stages, source.head_commit, evidence)
     failures = [judging.describe_failure(check) for check in evidence if not check.passed]
@@ -53,7 +53,7 @@ async def verify_finally(kernel: Context, terms: ReleaseSpec) -> Report:
             "failures": failures,
             "conditions": conditions,
         },
-        implementation_run=terms.source_run,
+        implementation_run=spec.source_run,
     )
     await set_conclusion(kernel, report, conclude)
     return report
@@ -102,10 +102,10 @@ def _grave_findings(report: Report, *standings: Standing) -> list[str]:
     ]
 
 
-async def _check_again(kernel: Context, terms: ReleaseSpec) -> HeadChecks:
-    goal, folder = terms.source.goal, Path(f"{terms.place.folder}-verification-{kernel.layout.seq}")
-    checker = Checker(kernel, goal, terms.place.prefix, terms.setup)
-    found = await checker.run_on_head(terms.source.head_commit, goal.stages, folder)
+async def _check_again(kernel: Context, spec: ReleaseSpec) -> HeadChecks:
+    goal, folder = spec.source.goal, Path(f"{spec.place.folder}-verification-{kernel.layout.seq}")
+    checker = Checker(kernel, goal, spec.place.prefix, spec.setup)
+    found = await checker.run_on_head(spec.source.head_commit, goal.stages, folder)
     await kernel.effect(
         "release of the worktree",
         lambda _: worktrees.release(Repository.of(kernel.layout.root), folder),
@@ -115,9 +115,9 @@ async def _check_again(kernel: Context, terms: ReleaseSpec) -> HeadChecks:
     return found
 
 
-async def hand_off(kernel: Context, terms: ReleaseSpec) -> Report:
-    source, layout = terms.source, kernel.layout
-    risks = list(dict.fromkeys([*source.conditions, *terms.risks]))
+async def hand_off(kernel: Context, spec: ReleaseSpec) -> Report:
+    source, layout = spec.source, kernel.layout
+    risks = list(dict.fromkeys([*source.conditions, *spec.risks]))
     request = await kernel.step(
         "pull request",
         lambda: pull_request(source, risks, kernel.spec.language),
@@ -127,7 +127,7 @@ async def hand_off(kernel: Context, terms: ReleaseSpec) -> Report:
     await kernel.write_artifact(beside(layout.report_data, "pull-request.md"), as_markdown(request))
     report = await stamped_outline(kernel)
     report.release_handoff = ReleaseHandoff(
-        **vars(source), verification_run=terms.source_run, open_risks=risks, pull_request=request
+        **vars(source), verification_run=spec.source_run, open_risks=risks, pull_request=request
     )
     await set_conclusion(kernel, report, conclude)
     return report

@@ -26,52 +26,52 @@ REVIEW_GAP = "in its review, "
 """Opens the condition about unexamined files, which a final verification can clear."""
 
 
-async def review(bench: StageState, number: int) -> list[ReportedFinding]:
+async def review(stage: StageState, number: int) -> list[ReportedFinding]:
     """Return the findings that block."""
-    risk = await _risk(bench, number)
-    reasons = _reasons(bench, risk)
+    risk = await _risk(stage, number)
+    reasons = _reasons(stage, risk)
     why_not = "--review never" if risk.risky else "the change is small, and touches nothing risky"
     choice = Choice(
         choice="review",
         taken=bool(reasons),
         reason="; ".join(reasons) or why_not,
-        stage=bench.unit.stage,
+        stage=stage.unit.stage,
     )
-    await bench.shop.choose(f"review {number} in {bench.name}", choice)
-    blocking = await _ask_reviewer(bench, number, reasons) if reasons else []
+    await stage.ctx.choose(f"review {number} in {stage.name}", choice)
+    blocking = await _ask_reviewer(stage, number, reasons) if reasons else []
     if not blocking:  # A reviewer is a model too, so its word cannot clear these.
-        bench.add_condition(
+        stage.add_condition(
             *(f"what checks it may be weaker: {change}" for change in risk.weakening)
         )
     return blocking
 
 
 async def _ask_reviewer(
-    bench: StageState, number: int, reasons: list[str]
+    stage: StageState, number: int, reasons: list[str]
 ) -> list[ReportedFinding]:
     """One job for each part of the diff, which add up to one review."""
-    shop, result = bench.shop, bench.result
-    prompts, is_version_1 = _Prompts(bench, reasons), shop.kernel.spec.workflow_version == 1
+    ctx, result = stage.ctx, stage.result
+    prompts, is_version_1 = _Prompts(stage, reasons), ctx.kernel.spec.workflow_version == 1
     files = [] if is_version_1 else await prompts.changed_files(number)
     part_count = max((part for file in files for part in file.parts), default=1)
     answers: dict[int, Analysis] = {}
     for part in range(1, part_count + 1):
-        name = f"{bench.name}-review-{number}{part_suffix(part, part_count)}"
+        name = f"{stage.name}-review-{number}{part_suffix(part, part_count)}"
         body = partial(prompts.body, part)
-        job = await shop.ask("review", name, bench.isolation("refuse"), body, bench.brief)
-        bench.apply_audit(job)
+        job = await ctx.ask("review", name, stage.isolation("refuse"), body, stage.brief)
+        stage.apply_audit(job)
         if job.status is Status.COMPLETED:
             read = partial(read_analysis, strict=not is_version_1)
-            answers[part] = await read_result(shop.kernel, job, Analysis, read)
+            answers[part] = await read_result(ctx.kernel, job, Analysis, read)
         else:
-            bench.add_condition(f"it needs a review, and {job.id} gave none ({job.reason})")
-    verdict = Review(reviewer=str(job.route), commit=bench.commit, answered=bool(answers))
+            stage.add_condition(f"it needs a review, and {job.id} gave none ({job.reason})")
+    verdict = Review(reviewer=str(job.route), commit=stage.commit, answered=bool(answers))
     verdict.findings = joined(answers, part_count).findings if answers else []
     if not is_version_1:
         verdict.coverage = judge_coverage(files, Readers(agents={verdict.reviewer: answers.keys()}))
         # A review that blocks is followed by another, which looks at the whole diff again.
         if answers and verdict.coverage.unexamined and not verdict.blocking:
-            bench.add_condition(f"{REVIEW_GAP}{describe_unexamined(verdict.coverage)}")
+            stage.add_condition(f"{REVIEW_GAP}{describe_unexamined(verdict.coverage)}")
     result.reviews.append(verdict)
     return verdict.blocking
 
@@ -79,17 +79,17 @@ async def _ask_reviewer(
 class _Prompts:
     """The prompts of one review. They need git, so a replay never writes them."""
 
-    def __init__(self, bench: StageState, reasons: list[str]) -> None:
-        self._bench, self._shop = bench, bench.shop
-        self._about = (bench.shop.goal, bench.unit, bench.result, reasons)
+    def __init__(self, stage: StageState, reasons: list[str]) -> None:
+        self._stage, self._ctx = stage, stage.ctx
+        self._about = (stage.ctx.goal, stage.unit, stage.result, reasons)
 
     async def changed_files(self, number: int) -> list[ChangedFile]:
-        bench = self._bench
-        return await self._shop.kernel.step(
-            f"parts of review {number} of {bench.name}",
+        stage = self._stage
+        return await self._ctx.kernel.step(
+            f"parts of review {number} of {stage.name}",
             lambda: self._split[0],
             returns=list[ChangedFile],
-            inputs=[bench.base, bench.commit, bench.brief],
+            inputs=[stage.base, stage.commit, stage.brief],
         )
 
     def body(self, part: int) -> str:
@@ -99,37 +99,37 @@ class _Prompts:
 
     @cached_property
     def _split(self) -> tuple[list[ChangedFile], list[str]]:
-        bench, kernel = self._bench, self._shop.kernel
-        tree = FrozenTree(base=bench.base, tree=bench.commit, prefix=self._shop.place.prefix)
+        stage, kernel = self._stage, self._ctx.kernel
+        tree = FrozenTree(base=stage.base, tree=stage.commit, prefix=self._ctx.place.prefix)
         with TreeDiff(kernel.layout.root, tree, {}, whole=True) as diff:
             files = select_files(diff.facts(), diff.base_attributes(ATTRIBUTES), PathFilter())
             room = work_review.room_for_diff(*self._about)
             return files, assign_parts(files, diff, kernel.spec.max_parts, room)
 
 
-async def _risk(bench: StageState, number: int) -> Risk:
-    shop, commits = bench.shop, list(dict.fromkeys(bench.commits))
-    checks = [*shop.goal.checks, *shop.goal.conformance_scripts]
+async def _risk(stage: StageState, number: int) -> Risk:
+    ctx, commits = stage.ctx, list(dict.fromkeys(stage.commits))
+    checks = [*ctx.goal.checks, *ctx.goal.conformance_scripts]
 
     def between(old: str, new: str) -> Risk:
-        diffs = shop.repository.diff(old, new)
+        diffs = ctx.repository.diff(old, new)
         wanted = needs_old_text(diffs, checks)
-        before = {path: shop.repository.file_at(old, path) or "" for path in wanted}
+        before = {path: ctx.repository.file_at(old, path) or "" for path in wanted}
         return review_reasons(diffs, checks, before=before)
 
     def assess() -> Risk:
-        risk = between(bench.base, bench.commit)
+        risk = between(stage.base, stage.commit)
         # A fix run may take back a test that the stage itself had added.
         of_fixes = (reason for pair in pairwise(commits[1:]) for reason in between(*pair).mandatory)
         return risk._replace(mandatory=list(dict.fromkeys([*risk.mandatory, *of_fixes])))
 
-    return await shop.kernel.step(
-        f"risk {number} of {bench.name}", assess, returns=Risk, inputs=[commits, checks]
+    return await ctx.kernel.step(
+        f"risk {number} of {stage.name}", assess, returns=Risk, inputs=[commits, checks]
     )
 
 
-def _reasons(bench: StageState, risk: Risk) -> list[str]:
-    result, mode = bench.result, bench.shop.terms.review
+def _reasons(stage: StageState, risk: Risk) -> list[str]:
+    result, mode = stage.result, stage.ctx.spec.review
     reasons = list(risk.mandatory)
     if declared := [edit.path for edit in result.out_of_plan_edits]:
         reasons.append(f"it declares edits outside its scope: {join_limited(declared)}")

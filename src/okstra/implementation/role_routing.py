@@ -74,11 +74,11 @@ class _RoleResolver:
             else:
                 roles[role] = _after(role, roles[_TAKES_AFTER[role]])
         self._refuse_faults()
-        seat = RosterBuilder(self._settings).agent(str(executor), "executor", [])
-        assert seat, "its name has been checked"
+        member = RosterBuilder(self._settings).agent(str(executor), "executor", [])
+        assert member, "its name has been checked"
         used = {Route.parse(route).provider for role in roles.values() for route in role.routes}
         own = {name: one for name, one in self._settings.providers.items() if name in used}
-        return RoleAssignments(roles, seat, own, list(dict.fromkeys(self._notes)))
+        return RoleAssignments(roles, member, own, list(dict.fromkeys(self._notes)))
 
     # What was asked for
 
@@ -117,11 +117,11 @@ class _RoleResolver:
                     self._is_an_agent(route, key)
 
     def _is_an_agent(self, route: Route, key: str) -> bool:
-        seating = RosterBuilder(self._settings)
-        seating.agent(str(route), "executor", [])
+        builder = RosterBuilder(self._settings)
+        builder.agent(str(route), "executor", [])
         # An analyser with a model has two faults, and the last says it all.
-        self._faults += [fault._replace(key=key) for fault in seating.faults[-1:]]
-        return not seating.faults
+        self._faults += [fault._replace(key=key) for fault in builder.faults[-1:]]
+        return not builder.faults
 
     def _candidates(self, role: Role, provider: str) -> list[RouteCandidate]:
         """A bare model name goes to `provider`."""
@@ -137,10 +137,10 @@ class _RoleResolver:
     # Who is there, if nothing was asked for
 
     def _agents(self, names: Sequence[str], source: str) -> list[RouteCandidate]:
-        seating = RosterBuilder(self._settings)
-        seats = seating.roster(names, source)
-        self._faults += seating.faults
-        agents = {seat.provider for seat in seats if not seat.is_analyser}
+        builder = RosterBuilder(self._settings)
+        members = builder.roster(names, source)
+        self._faults += builder.faults
+        agents = {member.provider for member in members if not member.is_analyser}
         routes = map(Route.parse, names)
         return [RouteCandidate(route, source) for route in routes if route.provider in agents]
 
@@ -202,10 +202,10 @@ class _RoleResolver:
         return implement.model_copy(update={"reason": reason})
 
     def _kinship(self, reviewer: Route, executor: Route) -> _Kinship:
-        seats = (
+        members = (
             RosterBuilder(self._settings).agent(str(r), "review", []) for r in (reviewer, executor)
         )
-        families = {seat.family if seat else UNKNOWN for seat in seats}
+        families = {member.family if member else UNKNOWN for member in members}
         if UNKNOWN in families:
             return _Kinship.NOT_KNOWN
         return _Kinship.OTHER_FAMILY if len(families) > 1 else _Kinship.SAME_FAMILY

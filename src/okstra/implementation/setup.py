@@ -25,22 +25,22 @@ class ChosenSetup(Model):
     """No agent has started, so a resume reads the configuration again."""
 
 
-async def choose_setup(kernel: Context, terms: ImplementationSpec) -> ChosenSetup:
+async def choose_setup(kernel: Context, spec: ImplementationSpec) -> ChosenSetup:
     def choose() -> ChosenSetup:
         workflow = kernel.workflow_state
         if kernel.generation == 0:
-            return ChosenSetup(setup=terms.setup, may_change=True)
+            return ChosenSetup(setup=spec.setup, may_change=True)
         if any(job.provider for job in workflow.jobs.values()):
-            return ChosenSetup(setup=setup_of(workflow, terms))
+            return ChosenSetup(setup=setup_of(workflow, spec))
         return ChosenSetup(setup=load_settings(kernel.layout.root).worktree, may_change=True)
 
     return await kernel.step(_STEP, choose, returns=ChosenSetup, inputs=kernel.generation)
 
 
-def setup_of(workflow: WorkflowState, terms: ImplementationSpec) -> WorktreeSetup:
+def setup_of(workflow: WorkflowState, spec: ImplementationSpec) -> WorktreeSetup:
     """The one that the run last used."""
     chosen = workflow.facts.get(_STEP)
-    return ChosenSetup.model_validate(chosen.value).setup if chosen else terms.setup
+    return ChosenSetup.model_validate(chosen.value).setup if chosen else spec.setup
 
 
 def explain_missing(

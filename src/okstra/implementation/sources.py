@@ -57,8 +57,8 @@ def _find(root: Path, task_type: str, wanted: RunSelector) -> RunLayout:
 def terms_to_verify(root: Path, wanted: RunSelector) -> tuple[RunLayout, ReleaseSpec]:
     """Pin the task's branch as it is now, with whatever the user has committed to it since."""
     repository, source = Repository.of(root), _read(_find(root, "implementation", wanted))
-    receipt, terms = source.report.implementation, source.workflow.spec.implementation
-    if receipt is None or terms is None:
+    receipt, spec = source.report.implementation, source.workflow.spec.implementation
+    if receipt is None or spec is None:
         raise BadInput(f"{source.run} is not an implementation")
     if source.workflow.revised_goal:
         raise BadInput(f"the goal of {source.run} was revised; run `okstra resume {source.run}`")
@@ -78,17 +78,17 @@ def terms_to_verify(root: Path, wanted: RunSelector) -> tuple[RunLayout, Release
         source_run=source.layout.run_id,
         source=proven,
         plan_path=receipt.plan_path,
-        place=terms.place,
-        setup=setup_of(source.workflow, terms),
+        place=spec.place,
+        setup=setup_of(source.workflow, spec),
     )
 
 
 def terms_to_hand_off(root: Path, wanted: RunSelector) -> tuple[RunLayout, ReleaseSpec]:
     repository, source = Repository.of(root), _read(_find(root, "final-verification", wanted))
-    proven, terms = source.proven, source.workflow.spec.closing
-    if source.report.final_verification is None or terms is None:
+    proven, spec = source.proven, source.workflow.spec.closing
+    if source.report.final_verification is None or spec is None:
         raise BadInput(f"{source.run} is not a final verification")
-    again = f"`okstra run --type final-verification --from {shlex.quote(terms.source_run)}`"
+    again = f"`okstra run --type final-verification --from {shlex.quote(spec.source_run)}`"
     if proven.outcome == "failed":
         raise BadInput(
             f"{source.run} has failed: {join_limited(proven.failures)}. Mend that, then {again}"
@@ -98,11 +98,11 @@ def terms_to_hand_off(root: Path, wanted: RunSelector) -> tuple[RunLayout, Relea
             f"{proven.branch} is at {head[:10]}, and {source.run} verified "
             f"{proven.head_commit[:10]}; run {again}"
         )
-    if _has_another_goal(run_by_id(root, terms.source_run), proven.goal_fingerprint):
+    if _has_another_goal(run_by_id(root, spec.source_run), proven.goal_fingerprint):
         raise BadInput(f"the goal was revised after {source.run}; once it is met, run {again}")
     standing = (finding for finding in source.report.findings if finding.standing != "refuted")
     changes = {"source_run": source.layout.run_id, "source": proven}
-    return source.layout, terms.model_copy(
+    return source.layout, spec.model_copy(
         update=changes | {"risks": list(map(describe_finding, standing))}
     )
 

@@ -26,12 +26,12 @@ _OUTPUT_TAIL_BYTES = 4 * bodies.MAX_OUTPUT + 4
 class StageRun:
     """Takes one stage from its base to a commit that passes, or to the reason why not."""
 
-    def __init__(self, bench: StageState) -> None:
-        self._bench, self._shop, self._unit = bench, bench.shop, bench.unit
+    def __init__(self, stage: StageState) -> None:
+        self._stage, self._ctx, self._unit = stage, stage.ctx, stage.unit
         self._tries: list[str] = []
         self._rewrites: list[str] = []
         """Where the last checks changed the work before they passed, as `ruff --fix` does."""
-        self._may_block = not bench.shop.is_version_1
+        self._may_block = not stage.ctx.is_version_1
 
     async def run(self, *, is_implemented: bool = False) -> None:
         """Its outcome is in the bench's result."""
@@ -40,15 +40,15 @@ class StageRun:
                 await self._implement()
             await self._prove()
         except StageStopped as stop:
-            self._bench.result.status, self._bench.result.message = "failed", str(stop)
+            self._stage.result.status, self._stage.result.message = "failed", str(stop)
 
     async def _implement(self) -> None:
-        if not self._shop.is_version_1:
+        if not self._ctx.is_version_1:
             await self._check_base()
         gap = self._unit.knowledge_gap
         if gap is None:
             work = await self._execute("implement", scouting=None, may_ask=True)
-            gap = work.knowledge_gap if self._bench.commit == self._bench.base else None
+            gap = work.knowledge_gap if self._stage.commit == self._stage.base else None
         reason = f"a gap in knowledge was named: {one_line(gap)}" if gap else "no gap was named"
         await self._choose("scout", Choice(choice="scout", taken=bool(gap), reason=reason))
         if gap:
@@ -56,48 +56,48 @@ class StageRun:
 
     async def _check_base(self) -> None:
         """Where the stage starts from the anchor, these have run already."""
-        bench = self._bench
+        stage = self._stage
         base = await check_base(
-            self._shop, bench.base, self._unit.checks, f"{bench.name}-base", looks_for_missing=False
+            self._ctx, stage.base, self._unit.checks, f"{stage.name}-base", looks_for_missing=False
         )
-        bench.result.base_evidence = base.evidence
-        bench.add_condition(*base.conditions)
+        stage.result.base_evidence = base.evidence
+        stage.add_condition(*base.conditions)
         if base.obstacle:
             raise StageStopped(base.obstacle)
 
     async def _execute(self, name: str, scouting: str | None, *, may_ask: bool) -> Work:
         def body() -> str:
-            before = self._with_output(self._bench.result.base_evidence)
+            before = self._with_output(self._stage.result.base_evidence)
             return bodies.implement(
-                self._shop.goal, self._unit, scouting, may_ask, before, may_block=self._may_block
+                self._ctx.goal, self._unit, scouting, may_ask, before, may_block=self._may_block
             )
 
-        inputs = [self._bench.brief, scouting]
+        inputs = [self._stage.brief, scouting]
         return await self._work("implement", name, self._unit.title, body, inputs)
 
     async def _scout(self, gap: str) -> str | None:
-        bench, body = self._bench, partial(bodies.scout, self._shop.goal, self._unit, gap)
-        job = await self._shop.ask(
-            "scout", f"{bench.name}-scout", bench.isolation("refuse"), body, gap
+        stage, body = self._stage, partial(bodies.scout, self._ctx.goal, self._unit, gap)
+        job = await self._ctx.ask(
+            "scout", f"{stage.name}-scout", stage.isolation("refuse"), body, gap
         )
-        bench.apply_audit(job)
+        stage.apply_audit(job)
         if job.status is not Status.COMPLETED:
-            if not self._shop.is_version_1:
-                bench.notes.append(
+            if not self._ctx.is_version_1:
+                stage.notes.append(
                     f"{job.id} gave no answer ({job.reason}), so the gap stayed open"
                 )
             return None
         # One character more than a prompt takes, so that the prompt can say that it was cut.
         kept = bodies.MAX_SCOUTING + 1
-        return await read_result(self._shop.kernel, job, str, lambda text: text[:kept])
+        return await read_result(self._ctx.kernel, job, str, lambda text: text[:kept])
 
     async def _prove(self) -> None:
-        bench, fixes_left = self._bench, self._shop.terms.max_fixes
+        stage, fixes_left = self._stage, self._ctx.spec.max_fixes
         for number in count(1):
-            failed = await self._check() or await conform(bench)
-            blocking = [] if failed else await review(bench, number)
+            failed = await self._check() or await conform(stage)
+            blocking = [] if failed else await review(stage, number)
             if not (failed or blocking):
-                bench.add_condition(*self._rewrites)
+                stage.add_condition(*self._rewrites)
                 return
             complaints = [f"review: {one_line(finding.summary)}" for finding in blocking]
             trouble = "; ".join([*map(describe_failure, failed), *complaints])
@@ -105,39 +105,39 @@ class StageRun:
                 spent = pluralize(number - 1, "fix run")
                 fixes_left = await self._give_up(f"fix {number}", f"{trouble}, after {spent}")
             await self._choose(f"fix {number}", Choice(choice="fix", taken=True, reason=trouble))
-            before, fixes_left = bench.commit, fixes_left - 1
+            before, fixes_left = stage.commit, fixes_left - 1
             await self._fix(number, failed, blocking)
-            if bench.commit == before:
+            if stage.commit == before:
                 reason = f"{trouble}, and the fix run changed nothing"
                 fixes_left = await self._give_up(f"fix {number + 1}", reason)
 
     async def _give_up(self, name: str, reason: str) -> int:
         """Unless the user has asked for another try since. Then return the fix runs it gets."""
-        kernel, bench = self._shop.kernel, self._bench
-        point = f"retries before {name} in {bench.name}"
-        inputs = [bench.commit, bench.unit.checks]
+        kernel, stage = self._ctx.kernel, self._stage
+        point = f"retries before {name} in {stage.name}"
+        inputs = [stage.commit, stage.unit.checks]
         retries_then = await kernel.step(
             point, lambda: kernel.workflow_state.retries, returns=int, inputs=inputs
         )
         if retries_then < kernel.workflow_state.retries:
-            return max(1, self._shop.terms.max_fixes)
+            return max(1, self._ctx.spec.max_fixes)
         await self._choose(name, Choice(choice="fix", taken=False, reason=reason))
         raise StageStopped(reason)
 
     async def _check(self) -> list[Evidence]:
         """One after another, as each is to find the commit as it is. Return those that fail."""
-        bench, runs, rewrites = self._bench, [], []
+        stage, runs, rewrites = self._stage, [], []
         for command in self._unit.checks:
-            job, evidence = await self._shop.checker.run(command, bench.isolation("discard"))
-            bench.take_in_check(job, evidence)
+            job, evidence = await self._ctx.checker.run(command, stage.isolation("discard"))
+            stage.add_check(job, evidence)
             runs.append(evidence)
             written = job.audit.changed if job.audit else []
-            if ours := [path for path in written if path in bench.result.changed]:
+            if ours := [path for path in written if path in stage.result.changed]:
                 rewrites.append(
                     f"`{one_line(command, 120)}` rewrote {join_limited(ours)} before it passed, "
                     "and the commit does not hold that"
                 )
-        self._rewrites = [] if self._shop.is_version_1 else rewrites
+        self._rewrites = [] if self._ctx.is_version_1 else rewrites
         return [run for run in runs if not run.passed]
 
     async def _fix(
@@ -145,14 +145,14 @@ class StageRun:
     ) -> None:
         def body() -> str:
             return bodies.fix(
-                *(self._shop.goal, self._unit, self._with_output(failed), blocking, self._tries),
-                before=self._bench.result.base_evidence,
+                *(self._ctx.goal, self._unit, self._with_output(failed), blocking, self._tries),
+                before=self._stage.result.base_evidence,
                 may_block=self._may_block,
             )
 
-        self._bench.result.fix_runs = number
+        self._stage.result.fix_runs = number
         role: Role = "fix" if number == 1 else "escalation"
-        inputs = [self._bench.brief, [run.command for run in failed], blocking]
+        inputs = [self._stage.brief, [run.command for run in failed], blocking]
         await self._work(role, f"fix-{number}", f"Fix: {self._unit.title}", body, inputs)
 
     async def _work(
@@ -163,7 +163,7 @@ class StageRun:
         while work.blocked and self._may_block:
             again += 1
             if not await self._is_unblocked(f"{name} {again}", inputs):
-                self._bench.result.blocked = work.blocked
+                self._stage.result.blocked = work.blocked
                 agent = "executor" if role == "implement" else "fix run"
                 raise StageStopped(f"the {agent} is blocked: {work.blocked}")
             work = await self._ask(role, f"{name}-again-{again}", message, body, inputs)
@@ -171,32 +171,32 @@ class StageRun:
 
     async def _is_unblocked(self, name: str, inputs: object) -> bool:
         """Whether the user has asked for another try since, or has revised the checks."""
-        kernel, bench = self._shop.kernel, self._bench
+        kernel, stage = self._ctx.kernel, self._stage
         point, now = (
-            f"block of {name} in {bench.name}",
+            f"block of {name} in {stage.name}",
             (kernel.workflow_state.retries, self._unit.checks),
         )
         then = await kernel.step(
-            point, lambda: now, returns=tuple[int, list[str]], inputs=[bench.commit, inputs]
+            point, lambda: now, returns=tuple[int, list[str]], inputs=[stage.commit, inputs]
         )
         return then != now
 
     def _with_output(self, checks: Sequence[Evidence]) -> list[tuple[Evidence, str]]:
-        root = self._shop.kernel.layout.root
+        root = self._ctx.kernel.layout.root
         return [(run, files.read_tail(root / run.log_path, _OUTPUT_TAIL_BYTES)) for run in checks]
 
     async def _ask(
         self, role: Role, name: str, message: str, body: Callable[[], str], inputs: object
     ) -> Work:
-        bench = self._bench
-        where = bench.isolation("commit", one_line(message, 72))
-        job = await self._shop.ask(role, f"{bench.name}-{name}", where, body, inputs)
-        bench.require_success(job)
-        work = await read_result(self._shop.kernel, job, Work, read_work)
-        bench.result.summary = work.summary
+        stage = self._stage
+        where = stage.isolation("commit", one_line(message, 72))
+        job = await self._ctx.ask(role, f"{stage.name}-{name}", where, body, inputs)
+        stage.require_success(job)
+        work = await read_result(self._ctx.kernel, job, Work, read_work)
+        stage.result.summary = work.summary
         self._tries.append(work.summary)
         return work
 
     async def _choose(self, name: str, choice: Choice) -> None:
         choice.stage = self._unit.stage
-        await self._shop.choose(f"{name} in {self._bench.name}", choice)
+        await self._ctx.choose(f"{name} in {self._stage.name}", choice)

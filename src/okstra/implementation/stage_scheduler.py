@@ -38,10 +38,10 @@ class _Claim(Model):
 class StageScheduler:
     """Runs the stages of a goal, and holds their results."""
 
-    def __init__(self, shop: ImplementationContext, ledger: Ledger) -> None:
-        self._shop, self._kernel, self._ledger = shop, shop.kernel, ledger
-        self._ended = {unit.stage: anyio.Event() for unit in shop.goal.units}
-        self._seats = anyio.Semaphore(STAGES_AT_ONCE)
+    def __init__(self, ctx: ImplementationContext, ledger: Ledger) -> None:
+        self._ctx, self._kernel, self._ledger = ctx, ctx.kernel, ledger
+        self._ended = {unit.stage: anyio.Event() for unit in ctx.goal.units}
+        self._slots = anyio.Semaphore(STAGES_AT_ONCE)
         self._results: dict[int, StageResult] = {}
         self._notes: dict[int, list[str]] = {}
         self._merges: dict[int, Merge] = {}
@@ -63,7 +63,7 @@ class StageScheduler:
 
     async def find_due(self) -> list[StageGoal]:
         """The stages that this run is to do, once it has taken over those that others have done."""
-        units, only = self._shop.goal.units, self._shop.terms.only_stage
+        units, only = self._ctx.goal.units, self._ctx.spec.only_stage
         await self._take_over_all("before")
         return [u for u in units if u.stage not in self._results and only in (None, u.stage)]
 
@@ -83,7 +83,7 @@ class StageScheduler:
         self._explain_conflicts()
 
     async def fix_merged_stages(self, head: str, checks: list[str]) -> None:
-        goal, earlier = self._shop.goal, self._results.get(TOGETHER)
+        goal, earlier = self._ctx.goal, self._results.get(TOGETHER)
         writes = [path for u in goal.units if u.stage in self.done for path in u.write_paths]
         unit = StageGoal(stage=TOGETHER, title=_TOGETHER_TITLE, write_paths=writes, checks=checks)
         start = _Start(base=head, conditions=earlier.conditions if earlier else [])
@@ -101,11 +101,11 @@ class StageScheduler:
 
     def _is_anothers(self, row: StageRecord) -> bool:
         """This run's own stages are replayed, and those whose goal it has revised done again."""
-        is_ours = row.run_id == self._kernel.layout.run_id or self._shop.is_revised(row.stage)
+        is_ours = row.run_id == self._kernel.layout.run_id or self._ctx.is_revised(row.stage)
         return row.stage == TOGETHER or not is_ours
 
     async def _take_over(self, row: StageRecord) -> None:
-        titles = {unit.stage: unit.title for unit in self._shop.goal.units}
+        titles = {unit.stage: unit.title for unit in self._ctx.goal.units}
         self._results[row.stage] = result = StageResult(
             stage=row.stage,
             title=titles.get(row.stage, _TOGETHER_TITLE),
@@ -119,7 +119,7 @@ class StageScheduler:
 
     async def _take(self, turn: StageOrder) -> None:
         unit = turn.unit
-        await self._shop.choose(f"parallel in s{unit.stage}", turn.choice)
+        await self._ctx.choose(f"parallel in s{unit.stage}", turn.choice)
         for number in (*unit.depends_on, *turn.after):
             await self._ended[number].wait()
         if unit.hold:
@@ -132,10 +132,10 @@ class StageScheduler:
 
     async def _claim_and_build(self, unit: StageGoal) -> None:
         """If another run of the plan has the stage, wait for what that makes of it."""
-        shop, kernel, number = self._shop, self._kernel, unit.stage
+        ctx, kernel, number = self._ctx, self._kernel, unit.stage
 
         def claim() -> _Claim:
-            rival = registry.claim_stage(shop.repository, shop.place, number, kernel.layout)
+            rival = registry.claim_stage(ctx.repository, ctx.place, number, kernel.layout)
             has_ended = rival is not None and self._ledger.has_ended(rival, number)
             finished = self._ledger.finished().get(number)
             return _Claim(rival=rival, is_settled=has_ended or not rival, finished=finished)
@@ -149,7 +149,7 @@ class StageScheduler:
         elif found.rival:
             await self._skip(unit, "not-run", f"the run {found.rival} has it, and has not done it")
         else:
-            async with self._seats:
+            async with self._slots:
                 await self._build(unit, await self._start_of(unit))
 
     async def _skip(self, unit: StageGoal, status: StageStatus, message: str | None) -> None:
@@ -158,47 +158,47 @@ class StageScheduler:
         await self._ledger.record(result, status)
 
     async def _start_of(self, unit: StageGoal) -> _Start:
-        shop, needed = self._shop, [self.done[number] for number in unit.depends_on]
+        ctx, needed = self._ctx, [self.done[number] for number in unit.depends_on]
 
         def find() -> _Start:
             earlier = self._ledger.finished().get(unit.stage)
             # Whatever is done has been merged, so the task's head contains each of those commits.
-            base = shop.head() if earlier or len(needed) > 1 else (needed or [shop.place.anchor])[0]
+            base = ctx.head() if earlier or len(needed) > 1 else (needed or [ctx.place.anchor])[0]
             return _Start(base=base, conditions=earlier.conditions if earlier else [])
 
-        inputs = [needed, shop.goal.brief_of(unit)]
+        inputs = [needed, ctx.goal.brief_of(unit)]
         return await self._kernel.step(
             f"base of s{unit.stage}", find, returns=_Start, inputs=inputs
         )
 
     async def _build(self, unit: StageGoal, start: _Start) -> None:
-        bench = StageState(self._shop, unit, start.base)
-        result = bench.result
-        bench.add_condition(*start.conditions)
+        stage = StageState(self._ctx, unit, start.base)
+        result = stage.result
+        stage.add_condition(*start.conditions)
         await self._ledger.record(result, "started")
-        await StageRun(bench).run(is_implemented=unit.stage == TOGETHER)
+        await StageRun(stage).run(is_implemented=unit.stage == TOGETHER)
         await self._ledger.record(result, result.status)  # First, so no merged commit is unknown.
         if result.status == "done":
             await self._merge(result)
-            await self._shop.release(bench.folder, bench.commit)
-        self._results[unit.stage], self._notes[unit.stage] = result, bench.notes
+            await self._ctx.release(stage.folder, stage.commit)
+        self._results[unit.stage], self._notes[unit.stage] = result, stage.notes
 
     async def _merge(self, result: StageResult) -> None:
-        shop, commit = self._shop, result.head_commit or ""
+        ctx, commit = self._ctx, result.head_commit or ""
         message = one_line(f"Merge stage {result.stage}: {result.title}", 72)
-        self._merges[result.stage] = merge = await shop.merge(result.stage, commit, message)
+        self._merges[result.stage] = merge = await ctx.merge(result.stage, commit, message)
         if not merge.is_done:
             result.status = "conflict"
             await self._ledger.record(result, result.status)
 
     def _explain_conflicts(self) -> None:
         """Only now, since which stages were done at the time is a matter of chance."""
-        place, run_id = self._shop.place, shlex.quote(self._kernel.layout.run_id)
+        place, run_id = self._ctx.place, shlex.quote(self._kernel.layout.run_id)
         for result in (result for result in self.results if result.status == "conflict"):
             merge = self._merges[result.stage]
             others = [
                 unit.stage
-                for unit in self._shop.goal.units
+                for unit in self._ctx.goal.units
                 if unit.stage in self.done
                 and any(covers(unit.write_paths, p) for p in merge.conflicts)
             ]

@@ -19,16 +19,16 @@ class StageStopped(Exception):
 class StageState:
     """The state of one stage while it is worked on."""
 
-    def __init__(self, shop: ImplementationContext, unit: StageGoal, base: str) -> None:
-        self.shop, self.unit, self.base, self.commits = shop, unit, base, [base]
+    def __init__(self, ctx: ImplementationContext, unit: StageGoal, base: str) -> None:
+        self.ctx, self.unit, self.base, self.commits = ctx, unit, base, [base]
         self.name = f"s{unit.stage}"
-        self.folder = Path(f"{shop.place.folder}-{self.name}")
+        self.folder = Path(f"{ctx.place.folder}-{self.name}")
         self.notes: list[str] = []
         self.result = StageResult(
             stage=unit.stage,
             title=unit.title,
             status="done",
-            branch=f"{shop.place.branch}-{self.name}",
+            branch=f"{ctx.place.branch}-{self.name}",
             base_commit=base,
             head_commit=base,
         )
@@ -39,7 +39,7 @@ class StageState:
 
     @property
     def brief(self) -> object:
-        return self.shop.goal.brief_of(self.unit)
+        return self.ctx.goal.brief_of(self.unit)
 
     def isolation(
         self, changes: Literal["commit", "refuse", "discard"], message: str = ""
@@ -53,8 +53,8 @@ class StageState:
             changes=changes,
             may_declare=changes == "commit",
             message=message,
-            cleans_up=changes == "commit" and not self.shop.is_version_1,
-            setup=self.shop.setup,
+            cleans_up=changes == "commit" and not self.ctx.is_version_1,
+            setup=self.ctx.setup,
         )
 
     def apply_audit(self, job: JobState) -> None:
@@ -77,7 +77,7 @@ class StageState:
         if job.reason is Reason.BUDGET:
             raise StageStopped(job.message)
 
-    def take_in_check(self, job: JobState, evidence: Evidence) -> None:
+    def add_check(self, job: JobState, evidence: Evidence) -> None:
         self.apply_audit(job)
         if never_started(job):
             self.require_success(job)

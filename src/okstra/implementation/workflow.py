@@ -47,16 +47,16 @@ class _Head(Model):
     """Its commits cancel out. Workflow version 1 does not look."""
 
 
-async def implement(kernel: Context, terms: ImplementationSpec) -> Report:
-    goal, chosen = await _frozen_goal(kernel, terms.goal), ChosenSetup(setup=terms.setup)
+async def implement(kernel: Context, spec: ImplementationSpec) -> Report:
+    goal, chosen = await _frozen_goal(kernel, spec.goal), ChosenSetup(setup=spec.setup)
     if kernel.spec.workflow_version > 1:
-        chosen = await choose_setup(kernel, terms)
-    shop = ImplementationContext(kernel, terms, goal, chosen.setup)
-    for role, casting in terms.cast.items():
-        await shop.choose(
-            f"model to {role}", Choice(choice="model", taken=True, reason=casting.reason)
+        chosen = await choose_setup(kernel, spec)
+    ctx = ImplementationContext(kernel, spec, goal, chosen.setup)
+    for role, assigned in spec.cast.items():
+        await ctx.choose(
+            f"model to {role}", Choice(choice="model", taken=True, reason=assigned.reason)
         )
-    task = _Task(shop)
+    task = _Task(ctx)
     await task.run(may_change_setup=chosen.may_change)
     receipt = await task.receipt()
     report = await stamped_outline(kernel)
@@ -76,10 +76,10 @@ async def _frozen_goal(kernel: Context, first: Goal) -> Goal:
 
 
 class _Task:
-    def __init__(self, shop: ImplementationContext) -> None:
-        self._shop, self._kernel, self._ledger = shop, shop.kernel, Ledger(shop)
-        self._staging = StageScheduler(shop, self._ledger)
-        self._head = _Head(commit=shop.place.anchor)
+    def __init__(self, ctx: ImplementationContext) -> None:
+        self._ctx, self._kernel, self._ledger = ctx, ctx.kernel, Ledger(ctx)
+        self._scheduler = StageScheduler(ctx, self._ledger)
+        self._head = _Head(commit=ctx.place.anchor)
         self._evidence: list[Evidence] = []
         self._doubts: list[str] = []
         self._base = BaseChecks()
@@ -88,53 +88,53 @@ class _Task:
         """Why a check may import the user's checkout, if one may."""
 
     async def run(self, *, may_change_setup: bool) -> None:
-        shop, staging = self._shop, self._staging
-        due = await staging.find_due()
-        stages = [*staging.done, *(unit.stage for unit in due if not unit.hold)]
-        if stages and not shop.is_version_1:
-            checks = judging.checks_due(shop.goal, stages)
+        ctx, scheduler = self._ctx, self._scheduler
+        due = await scheduler.find_due()
+        stages = [*scheduler.done, *(unit.stage for unit in due if not unit.hold)]
+        if stages and not ctx.is_version_1:
+            checks = judging.checks_due(ctx.goal, stages)
             self._base = await check_base(
-                shop, shop.place.anchor, checks, "base", looks_for_missing=may_change_setup
+                ctx, ctx.place.anchor, checks, "base", looks_for_missing=may_change_setup
             )
         if self._base.obstacle:
-            staging.call_off(due)
+            scheduler.call_off(due)
             await self._read_head("merged")
         else:
-            await staging.run(due)
+            await scheduler.run(due)
             await self._prove()
-        if not any(result.status == "conflict" for result in staging.results):
+        if not any(result.status == "conflict" for result in scheduler.results):
             await self._kernel.effect(
                 "release of the task's worktree",
-                lambda _: merging.release_task(shop.repository, shop.place),
+                lambda _: merging.release_task(ctx.repository, ctx.place),
                 returns=bool,
                 inputs=self._kernel.generation,
             )
 
     async def _prove(self) -> None:
-        staging = self._staging
+        scheduler = self._scheduler
         await self._check_head("merged")
         if self._is_whole and not all(check.passed for check in self._evidence):
             checks = [check.command for check in self._evidence]
-            await staging.fix_merged_stages(self._head.commit, checks)
+            await scheduler.fix_merged_stages(self._head.commit, checks)
             await self._check_head("mended")
-        if self._shop.is_version_1:
+        if self._ctx.is_version_1:
             return
-        shop, commit = self._shop, self._head.commit
-        checks = judging.checks_due(shop.goal, shop.goal.stages)
+        ctx, commit = self._ctx, self._head.commit
+        checks = judging.checks_due(ctx.goal, ctx.goal.stages)
         self._bypass = await self._kernel.step(
             "bypass of the redirect",
-            lambda: find_bypass(shop.repository, commit, checks, os.environ),
+            lambda: find_bypass(ctx.repository, commit, checks, os.environ),
             returns=str,
             inputs=[commit, self._kernel.generation],
         )
         has_passed = self._is_whole and all(check.passed for check in self._evidence)
         if has_passed and self._has_changes:
-            self._canary, doubts = await run_canary(shop, commit, staging.results, self._bypass)
+            self._canary, doubts = await run_canary(ctx, commit, scheduler.results, self._bypass)
             self._doubts += doubts
 
     @property
     def _is_whole(self) -> bool:
-        return all(result.status == "done" for result in self._staging.results)
+        return all(result.status == "done" for result in self._scheduler.results)
 
     @property
     def _has_changes(self) -> bool:
@@ -148,32 +148,32 @@ class _Task:
 
     async def _check_head(self, name: str) -> None:
         """Done means that the checks pass on the task's commit, and not only on each stage's."""
-        shop, kernel, done = self._shop, self._kernel, self._staging.done
+        ctx, kernel, done = self._ctx, self._kernel, self._scheduler.done
         await self._read_head(name)
-        folder, commit = Path(f"{shop.place.folder}-checks-{kernel.layout.seq}"), self._head.commit
-        self._evidence, doubts = await shop.checker.run_on_head(commit, done, folder)
+        folder, commit = Path(f"{ctx.place.folder}-checks-{kernel.layout.seq}"), self._head.commit
+        self._evidence, doubts = await ctx.checker.run_on_head(commit, done, folder)
         self._doubts += doubts
-        await shop.release(folder, commit)
+        await ctx.release(folder, commit)
 
     def _find_head(self) -> _Head:
-        shop, repository, anchor = self._shop, self._shop.repository, self._shop.place.anchor
-        head = _Head(commit=shop.head())
+        ctx, repository, anchor = self._ctx, self._ctx.repository, self._ctx.place.anchor
+        head = _Head(commit=ctx.head())
         head.commits = repository.commits(anchor, head.commit)
         made = {row.head_commit or anchor for row in self._ledger.rows() if row.status == "done"}
         head.foreign = repository.commits_beyond(head.commit, [anchor, *made])
-        if shop.goal.write_scope != shop.terms.goal.write_scope:
+        if ctx.goal.write_scope != ctx.spec.goal.write_scope:
             head.changed = [diff.path for diff in repository.diff(anchor, head.commit)]
-        if head.commits and not shop.is_version_1:
+        if head.commits and not ctx.is_version_1:
             head.is_undone = not repository.diff(anchor, head.commit)
         return head
 
     async def receipt(self) -> Receipt:
-        shop, results = self._shop, self._staging.results
-        goal, plan, head = shop.goal, shop.terms.plan, self._head
+        ctx, results = self._ctx, self._scheduler.results
+        goal, plan, head = ctx.goal, ctx.spec.plan, self._head
         await self._write_handoffs(results)
-        await write_manifest(shop, results)
+        await write_manifest(ctx, results)
         every_check = [*(check for result in results for check in result.evidence), *self._evidence]
-        criteria = judging.judge_criteria(goal, self._staging.done, head.commit, every_check)
+        criteria = judging.judge_criteria(goal, self._scheduler.done, head.commit, every_check)
         failures = self._failures()
         conditions = [_of(result, doubt) for result in results for doubt in result.conditions]
         conditions += await self._doubts_about_the_whole(has_failed=bool(failures))
@@ -181,8 +181,8 @@ class _Task:
             outcome=judging.outcome_of(failures, conditions),
             goal=goal,
             goal_fingerprint=fingerprint(goal),
-            branch=shop.place.branch,
-            anchor_commit=shop.place.anchor,
+            branch=ctx.place.branch,
+            anchor_commit=ctx.place.anchor,
             head_commit=head.commit,
             commits=head.commits,
             criteria=criteria,
@@ -192,20 +192,20 @@ class _Task:
             canary=self._canary,
             failures=failures,
             conditions=conditions,
-            notes=list(dict.fromkeys([*shop.terms.notes, *self._staging.notes])),
+            notes=list(dict.fromkeys([*ctx.spec.notes, *self._scheduler.notes])),
             plan_path=plan.path if plan else None,
             implementation_option=plan.option if plan else None,
             stages=results,
             stages_left=sorted(set(goal.stages) - {r.stage for r in results}),
             out_of_plan_edits=[edit for result in results for edit in result.out_of_plan_edits],
-            choices=shop.choices,
+            choices=ctx.choices,
         )
 
     def _failures(self) -> list[str]:
         """An agent's reason for being blocked comes first, as only the user can act on it."""
         if self._base.obstacle:
             return [self._base.obstacle]
-        undone = [result for result in self._staging.results if result.status != "done"]
+        undone = [result for result in self._scheduler.results if result.status != "done"]
         undone.sort(key=lambda result: result.blocked is None)
         ran = [*self._evidence, *(check for result in undone for check in result.evidence)]
         return [
@@ -219,10 +219,10 @@ class _Task:
         doubts = list(dict.fromkeys([*self._base.conditions, *self._doubts]))
         if not self._has_changes and not has_failed:
             doubts.append("nothing was changed: the checks pass as the code was")
-        if not self._shop.is_version_1:
-            doubts += judging.unproven(self._shop.goal, self._staging.done)
-        declared = [e.path for result in self._staging.results for e in result.out_of_plan_edits]
-        scope = [*self._shop.goal.write_scope, *declared]
+        if not self._ctx.is_version_1:
+            doubts += judging.unproven(self._ctx.goal, self._scheduler.done)
+        declared = [e.path for result in self._scheduler.results for e in result.out_of_plan_edits]
+        scope = [*self._ctx.goal.write_scope, *declared]
         if strays := [path for path in head.changed if not covers(scope, path)]:
             doubts.append(
                 f"work from before the revision is outside its scope: {join_limited(strays)}"
@@ -232,14 +232,14 @@ class _Task:
             doubts.append(
                 f"no stage made {pluralize(len(head.foreign), 'commit')} of the branch: {ids}"
             )
-        meddlers = await kernel.step(
+        editors = await kernel.step(
             "meddlers",
             lambda: list(dict.fromkeys(kernel.workflow_state.refused_goal_editors)),
             returns=list[str],
             inputs=kernel.generation,
         )
-        if meddlers:
-            doubts.append(f"{join_limited(meddlers)} tried to revise the goal, and was refused")
+        if editors:
+            doubts.append(f"{join_limited(editors)} tried to revise the goal, and was refused")
         if await kernel.step(
             "plan is changed", self._plan_is_changed, returns=bool, inputs=kernel.generation
         ):
@@ -249,7 +249,7 @@ class _Task:
         return doubts
 
     def _plan_is_changed(self) -> bool:
-        if (plan := self._shop.terms.plan) is None:
+        if (plan := self._ctx.spec.plan) is None:
             return False
         try:
             approved = approved_plan(self._kernel.layout.root / plan.path, plan.option)
@@ -259,7 +259,7 @@ class _Task:
         return approved.digest != plan.digest
 
     async def _write_handoffs(self, results: list[StageResult]) -> None:
-        layout, goal = self._kernel.layout, self._shop.goal
+        layout, goal = self._kernel.layout, self._ctx.goal
         units = {unit.stage: unit for unit in goal.units}
         for result in results:
             if (unit := units.get(result.stage)) and not result.done_in:

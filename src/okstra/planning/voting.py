@@ -50,7 +50,7 @@ class _Share:
 class PlanVoteRound:
     """Puts the items of a plan to its verifiers."""
 
-    exam: ReviewContext
+    ctx: ReviewContext
     prompts: PlanPrompts
     verifiers: Sequence[RosterMember]
     rules: Sequence[ReviewRule]
@@ -63,22 +63,22 @@ class PlanVoteRound:
         asked: Sequence[Clarification],
     ) -> PlanBallots:
         shares = await self._shares(number, due, outline, asked)
-        tasks = [(seat, share) for seat in self.verifiers for share in shares]
-        jobs = await self.exam.run([self._job(*task) for task in tasks])
+        tasks = [(member, share) for member in self.verifiers for share in shares]
+        jobs = await self.ctx.run([self._job(*task) for task in tasks])
         ballots = PlanBallots(
             has_failures=any(job.status is not Status.COMPLETED for job in jobs),
             is_over_budget=any(job.reason is Reason.BUDGET for job in jobs),
         )
-        for (seat, share), job in zip(tasks, jobs, strict=True):
-            votes = await self._read(seat, job, share.ids)
-            ballots.dispatches.append(dispatch_result(seat, [job], has_votes=bool(votes)))
-            missing = _no_vote(seat, f"{job.id} gave no vote that could be read: {job.reason}")
+        for (member, share), job in zip(tasks, jobs, strict=True):
+            votes = await self._read(member, job, share.ids)
+            ballots.dispatches.append(dispatch_result(member, [job], has_votes=bool(votes)))
+            missing = _no_vote(member, f"{job.id} gave no vote that could be read: {job.reason}")
             for item_id in share.ids:
                 ballots.votes[item_id].append(votes.get(item_id, missing))
         for item in due:
             if item.id not in ballots.votes:
                 why = "the item is too long for a prompt, so nobody was asked"
-                ballots.votes[item.id] = [_no_vote(seat, why) for seat in self.verifiers]
+                ballots.votes[item.id] = [_no_vote(member, why) for member in self.verifiers]
         return ballots
 
     async def _shares(
@@ -89,11 +89,11 @@ class PlanVoteRound:
         asked: Sequence[Clarification],
     ) -> list[_Share]:
         texts, by_id = bodies.item_texts(outline), {item.id: item for item in due}
-        if self.exam.spec.workflow_version == 1:  # It split them by their number alone.
+        if self.ctx.spec.workflow_version == 1:  # It split them by their number alone.
             split = split_items(dict.fromkeys(by_id, 0))
         else:
             sizes = {item_id: len(item_id) + len(texts[item_id]) for item_id in by_id}
-            split = await self.exam.kernel.step(
+            split = await self.ctx.kernel.step(
                 f"jobs of round {number}",
                 partial(split_items, sizes),
                 returns=list[list[str]],
@@ -103,26 +103,28 @@ class PlanVoteRound:
         for part, ids in enumerate(split, 1):
             name = f"plan-verify-r{number}" + f"-{part}" * (part > 1)
             inputs = [[by_id[item_id] for item_id in ids], outline, asked]
-            compose = partial(bodies.verify, self.exam.brief, ids, texts, asked, self.rules)
+            compose = partial(bodies.verify, self.ctx.brief, ids, texts, asked, self.rules)
             shares.append(_Share(name, ids, inputs, await self.prompts.body(name, inputs, compose)))
         return shares
 
-    def _job(self, seat: RosterMember, share: _Share) -> Job:
+    def _job(self, member: RosterMember, share: _Share) -> Job:
         expects = Expectation(kind="plan-votes", items=share.ids)
-        return self.exam.job(
-            seat, "plan-verify", expects, share.body, inputs=share.inputs, suffix=f"-{share.name}"
+        return self.ctx.job(
+            member, "plan-verify", expects, share.body, inputs=share.inputs, suffix=f"-{share.name}"
         )
 
-    async def _read(self, seat: RosterMember, job: JobState, ids: list[str]) -> dict[str, PlanVote]:
-        answers = (await self.exam.answers_of(job)).values()
+    async def _read(
+        self, member: RosterMember, job: JobState, ids: list[str]
+    ) -> dict[str, PlanVote]:
+        answers = (await self.ctx.answers_of(job)).values()
         # Version 1 took an objection that it could not read for no vote at all.
-        is_first = self.exam.spec.workflow_version == 1
+        is_first = self.ctx.spec.workflow_version == 1
         read = partial(
             read_plan_votes if is_first else read_votes_and_objections,
             ids=ids,
-            worker=seat.worker_id,
+            worker=member.worker_id,
         )
-        return await latest_votes(self.exam.kernel, job, answers, dict[str, PlanVote], read)
+        return await latest_votes(self.ctx.kernel, job, answers, dict[str, PlanVote], read)
 
 
 def split_items(sizes: Mapping[str, int]) -> list[list[str]]:
@@ -140,5 +142,5 @@ def split_items(sizes: Mapping[str, int]) -> list[list[str]]:
     return shares
 
 
-def _no_vote(seat: RosterMember, why: str) -> PlanVote:
-    return PlanVote(worker=seat.worker_id, verdict="verification-error", explanation=why)
+def _no_vote(member: RosterMember, why: str) -> PlanVote:
+    return PlanVote(worker=member.worker_id, verdict="verification-error", explanation=why)

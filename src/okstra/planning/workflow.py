@@ -44,9 +44,9 @@ _NoDraft = Literal["failed", "budget-spent"]
 """It failed if it gave no valid plan, even when told the faults."""
 
 
-async def plan_and_verify(kernel: Context, terms: PlanningSpec) -> Report:
+async def plan_and_verify(kernel: Context, spec: PlanningSpec) -> Report:
     analysis = await converge(kernel)
-    planning = await _first_plan(analysis, terms)
+    planning = await _first_plan(analysis, spec)
     if isinstance(planning, _Planning):
         await planning.settle()
         for number, answers in enumerate(answers_to_replan_with(kernel.workflow_state), 1):
@@ -84,8 +84,8 @@ def planning_failure(report: Report, kernel: Context) -> str | None:
 
 
 class _Planner:
-    def __init__(self, exam: ReviewContext, prompts: PlanPrompts, seat: RosterMember) -> None:
-        self._exam, self._prompts, self._seat = exam, prompts, seat
+    def __init__(self, ctx: ReviewContext, prompts: PlanPrompts, member: RosterMember) -> None:
+        self._ctx, self._prompts, self._member = ctx, prompts, member
 
     async def write(
         self,
@@ -96,49 +96,49 @@ class _Planner:
         number: int | None = None,
         binding: Sequence[str] = (),
     ) -> Draft | _NoDraft:
-        exam, task = self._exam, self._exam.spec.task
+        ctx, task = self._ctx, self._ctx.spec.task
         expects = Expectation(kind="plan", task=task, asked=asked, requirements=list(binding))
         name = f"{duty}-{number}" if number else duty
         body = await self._prompts.body(name, inputs, compose)
-        [job] = await exam.run(
-            [exam.job(self._seat, duty, expects, body, inputs=inputs, suffix=f"-{name}")]
+        [job] = await ctx.run(
+            [ctx.job(self._member, duty, expects, body, inputs=inputs, suffix=f"-{name}")]
         )
         if job.status is not Status.COMPLETED:
             return "budget-spent" if job.reason is Reason.BUDGET else "failed"
         read = partial(read_draft, task=task, asked=asked, binding=binding)
-        return await read_result(exam.kernel, job, Draft, read)
+        return await read_result(ctx.kernel, job, Draft, read)
 
 
-async def _first_plan(analysis: Converged, terms: PlanningSpec) -> "_Planning | _NoDraft":
-    exam = analysis.exam
+async def _first_plan(analysis: Converged, spec: PlanningSpec) -> "_Planning | _NoDraft":
+    ctx = analysis.ctx
     agents = [
-        seat
-        for seat in exam.spec.roster
-        if seat.worker_id in analysis.record.analyses and not seat.is_analyser
+        member
+        for member in ctx.spec.roster
+        if member.worker_id in analysis.record.analyses and not member.is_analyser
     ]
     if not agents:
         return "failed"
-    prompts, findings = PlanPrompts(exam.kernel), (await draft_report(analysis)).findings
-    planner = _Planner(exam, prompts, terms.planner or agents[0])
-    body = partial(bodies.plan, exam.brief, findings, terms.review_rules)
+    prompts, findings = PlanPrompts(ctx.kernel), (await draft_report(analysis)).findings
+    planner = _Planner(ctx, prompts, spec.planner or agents[0])
+    body = partial(bodies.plan, ctx.brief, findings, spec.review_rules)
     draft = await planner.write("plan", body, [(f.summary, f.standing) for f in findings], [])
-    poll = PlanVoteRound(exam, prompts, agents, terms.review_rules)
-    return _Planning(exam, terms, planner, poll, draft) if isinstance(draft, Draft) else draft
+    voting = PlanVoteRound(ctx, prompts, agents, spec.review_rules)
+    return _Planning(ctx, spec, planner, voting, draft) if isinstance(draft, Draft) else draft
 
 
 class _Planning:
     def __init__(
         self,
-        exam: ReviewContext,
-        terms: PlanningSpec,
+        ctx: ReviewContext,
+        spec: PlanningSpec,
         planner: _Planner,
-        poll: PlanVoteRound,
+        voting: PlanVoteRound,
         draft: Draft,
     ) -> None:
-        self._exam, self._terms, self._planner, self._poll = exam, terms, planner, poll
+        self._ctx, self._spec, self._planner, self._voting = ctx, spec, planner, voting
         self._plan, self.asked = draft.implementation_planning, draft.clarification_items
-        self._version = exam.spec.workflow_version
-        agents = sum(not seat.is_analyser for seat in exam.spec.roster)
+        self._version = ctx.spec.workflow_version
+        agents = sum(not member.is_analyser for member in ctx.spec.roster)
         self._quorum = quorum_of(agents, self._version)
         self._items: list[PlanItem] = []
         self._voted: list[VotedItem] = []
@@ -155,7 +155,7 @@ class _Planning:
         await self._verify(disputed)
         if not repair.fixable(self._voted):
             await self._verify_once_more()
-        for rounds_left in reversed(range(self._terms.max_repairs)):
+        for rounds_left in reversed(range(self._spec.max_repairs)):
             if self._is_over_budget or not repair.fixable(self._voted):
                 break
             if (group := await self._repair()) is None:
@@ -169,7 +169,7 @@ class _Planning:
     async def replan(self, number: int, answers: Mapping[str, str]) -> None:
         self.asked = clarifications.with_answers(self.asked, answers)
         answered = [question for question in self.asked if question.status == "answered"]
-        body = partial(bodies.replan, self._exam.brief, self._draft, self._terms.review_rules)
+        body = partial(bodies.replan, self._ctx.brief, self._draft, self._spec.review_rules)
         draft = await self._planner.write("replan", body, self._draft, self.asked, number)
         if not isinstance(draft, Draft):
             self._setback = "replan-failed" if draft == "failed" else draft
@@ -187,12 +187,12 @@ class _Planning:
             gate_blocked_by=gate.blocked_by,
             round_count=len(self._rounds),
             plan_items=self._voted,
-            self_fix_note=repair_notes.summary(self._repairs, self._exam.spec.language),
+            self_fix_note=repair_notes.summary(self._repairs, self._ctx.spec.language),
             self_fix_groups=self._repairs,
             self_fix_rounds_applied=len(self._repairs),
             self_fix_stop_reason=self._stop_reason,
             setback=self._setback or ("votes-failed" if misses_votes else None),
-            too_long_for_a_prompt=sorted(self._poll.prompts.given_as_files),
+            too_long_for_a_prompt=sorted(self._voting.prompts.given_as_files),
         )
         return VerifiedPlan(**vars(self._plan), plan_body_verification=verification)
 
@@ -211,13 +211,13 @@ class _Planning:
     @property
     def _lacks_verifiers(self) -> bool:
         """Whether so many agents failed their analysis that no vote can reach the quorum."""
-        return len(self._poll.verifiers) < (self._quorum or 0)
+        return len(self._voting.verifiers) < (self._quorum or 0)
 
     async def _raise_questions(self) -> None:
         facts = self._plan, self._voted, self.asked
-        self.asked = await self._exam.kernel.step(
+        self.asked = await self._ctx.kernel.step(
             f"questions after round {len(self._rounds)}",
-            partial(clarifications.raised_by_gate, *facts, self._exam.spec.language),
+            partial(clarifications.raised_by_gate, *facts, self._ctx.spec.language),
             returns=list[Clarification],
             inputs=facts,
         )
@@ -227,8 +227,8 @@ class _Planning:
         before, number = self._voted, len(self._repairs) + 1
         by_id = {item.id: item for item in self._items}
         defects = [(by_id[voted.id], voted) for voted in repair.fixable(before)]
-        rules, present = self._terms.review_rules, self._draft
-        body = partial(bodies.repair, self._exam.brief, present, repair.fixable(before), rules)
+        rules, present = self._spec.review_rules, self._draft
+        body = partial(bodies.repair, self._ctx.brief, present, repair.fixable(before), rules)
         binding = binding_requirements(self._plan)
         self._repair_jobs += 1
         draft = await self._planner.write(
@@ -247,7 +247,7 @@ class _Planning:
         group = repair.weigh_repair(
             number, before, self._voted, removed, planner_failed=draft == "failed"
         )
-        language = self._exam.spec.language
+        language = self._ctx.spec.language
         self._voted = repair_notes.with_notes(group, before, self._voted, language)
         self._repairs.append(group)
         return group
@@ -258,7 +258,7 @@ class _Planning:
 
     async def _verify(self, disputed: Collection[str] = ()) -> None:
         """One round of votes on whatever is new, unverified or `disputed` in the plan."""
-        kernel, before, number = self._exam.kernel, self._voted, len(self._rounds) + 1
+        kernel, before, number = self._ctx.kernel, self._voted, len(self._rounds) + 1
         split = partial(items_of, self._plan, self._version)
         self._items = await kernel.step(
             f"items of round {number}", split, returns=list[PlanItem], inputs=self._plan
@@ -272,7 +272,7 @@ class _Planning:
         due = [item for item in self._items if item.id in due_ids]
 
         await kernel.checkpoint(PLAN_VERIFY, round=number, items=len(due))
-        ballots = await self._poll.run(number, due, self._items, self.asked)
+        ballots = await self._voting.run(number, due, self._items, self.asked)
         self._has_lost_votes = ballots.has_failures
         if ballots.is_over_budget:
             self._setback = "budget-spent"
@@ -289,6 +289,6 @@ class _Planning:
                 gate_result=self._gate.result,
             )
         )
-        await self._exam.write_state_file(
+        await self._ctx.write_state_file(
             "plan-body-verification", PlanHistory(round_history=self._rounds)
         )

@@ -29,39 +29,39 @@ class Analyses:
     coverage: Coverage | None = None
 
 
-async def analyse(exam: ReviewContext) -> Analyses:
+async def analyse(ctx: ReviewContext) -> Analyses:
     """Each agent gets each part of a change. A worker that fails is left out."""
-    await exam.kernel.write_artifact(exam.layout.packet, bodies.packet(exam.brief))
-    roster = [] if exam.has_nothing_to_examine else exam.spec.roster
-    asked = [(seat, part) for part in exam.parts for seat in roster if _reads(seat, part)]
-    jobs = await exam.run([_job(exam, seat, part) for seat, part in asked])
-    answers: dict[str, dict[int, Analysis]] = {seat.worker_id: {} for seat in roster}
-    for (seat, part), job in zip(asked, jobs, strict=True):
-        if answer := await analysis_of(exam, job):
-            answers[seat.worker_id][part] = answer
-    found = Analyses(coverage=_coverage(exam.spec, answers))
-    for seat in roster:
-        if by_part := answers[seat.worker_id]:
-            parts = [part for part in exam.parts if _reads(seat, part)]
-            found.by_worker[seat.worker_id] = joined(by_part, len(parts))
-            found.failed_parts[seat.worker_id] = [part for part in parts if part not in by_part]
+    await ctx.kernel.write_artifact(ctx.layout.packet, bodies.packet(ctx.brief))
+    roster = [] if ctx.has_nothing_to_examine else ctx.spec.roster
+    asked = [(member, part) for part in ctx.parts for member in roster if _reads(member, part)]
+    jobs = await ctx.run([_job(ctx, member, part) for member, part in asked])
+    answers: dict[str, dict[int, Analysis]] = {member.worker_id: {} for member in roster}
+    for (member, part), job in zip(asked, jobs, strict=True):
+        if answer := await analysis_of(ctx, job):
+            answers[member.worker_id][part] = answer
+    found = Analyses(coverage=_coverage(ctx.spec, answers))
+    for member in roster:
+        if by_part := answers[member.worker_id]:
+            parts = [part for part in ctx.parts if _reads(member, part)]
+            found.by_worker[member.worker_id] = joined(by_part, len(parts))
+            found.failed_parts[member.worker_id] = [part for part in parts if part not in by_part]
     return found
 
 
-async def analysis_of(exam: ReviewContext, job: JobState) -> Analysis | None:
+async def analysis_of(ctx: ReviewContext, job: JobState) -> Analysis | None:
     """None if the worker gave none."""
     kind = job.plan.expects.kind if job.plan.expects else None
 
     def read(answer: str) -> Analysis:
         if kind == "sarif":
-            return _read_scan(exam, answer)
+            return _read_scan(ctx, answer)
         if kind == "plan-analysis":
             return read_plan_analysis(answer)
-        return read_analysis(answer, strict=exam.spec.workflow_version > 1)
+        return read_analysis(answer, strict=ctx.spec.workflow_version > 1)
 
     if job.status is not Status.COMPLETED:
         return None
-    return await read_result(exam.kernel, job, Analysis, read)
+    return await read_result(ctx.kernel, job, Analysis, read)
 
 
 def joined(by_part: dict[int, Analysis], part_count: int) -> Analysis:
@@ -82,32 +82,32 @@ def joined(by_part: dict[int, Analysis], part_count: int) -> Analysis:
     return Analysis(summary="\n".join(filter(None, summaries)), findings=list(distinct.values()))
 
 
-def _read_scan(exam: ReviewContext, answer: str) -> Analysis:
-    analysis, change = read_sarif(answer, str(exam.code)), exam.spec.change
+def _read_scan(ctx: ReviewContext, answer: str) -> Analysis:
+    analysis, change = read_sarif(answer, str(ctx.code)), ctx.spec.change
     if change is None:
         return analysis
     excluded = {file.path for file in change.files if file.excluded}
-    return within_change(analysis, exam.diff, exam.prepare_code(), excluded)
+    return within_change(analysis, ctx.diff, ctx.prepare_code(), excluded)
 
 
-def _reads(seat: RosterMember, part: int) -> bool:
+def _reads(member: RosterMember, part: int) -> bool:
     """An analyser reads the files and not the diff, so it runs once."""
-    return part == 1 or not seat.is_analyser
+    return part == 1 or not member.is_analyser
 
 
-def _job(exam: ReviewContext, seat: RosterMember, part: int) -> Job:
+def _job(ctx: ReviewContext, member: RosterMember, part: int) -> Job:
     def body() -> str:
-        return bodies.analysis(exam.brief_of_part(part), exam.packet_path)
+        return bodies.analysis(ctx.brief_of_part(part), ctx.packet_path)
 
-    suffix = "" if seat.is_analyser else part_suffix(part, len(exam.parts))
-    expects = analysis_expected_of(seat, exam.spec.task_type)
-    return exam.job(seat, "analysis", expects, body, suffix=suffix)
+    suffix = "" if member.is_analyser else part_suffix(part, len(ctx.parts))
+    expects = analysis_expected_of(member, ctx.spec.task_type)
+    return ctx.job(member, "analysis", expects, body, suffix=suffix)
 
 
 def _coverage(spec: WorkflowSpec, answers: dict[str, dict[int, Analysis]]) -> Coverage | None:
     if not (spec.change and spec.change.files):
         return None
-    agents = [seat.worker_id for seat in spec.roster if not seat.is_analyser]
+    agents = [member.worker_id for member in spec.roster if not member.is_analyser]
     scans = {name: parts[1] for name, parts in answers.items() if parts and name not in agents}
     results = (finding for scan in scans.values() for finding in scan.findings)
     readers = Readers(

@@ -12,18 +12,18 @@ from okstra.supervisor.attempt_files import read_answer
 from okstra.util.text import printable, squeezed
 
 
-async def reach_of(exam: ReviewContext, coverage: Coverage | None) -> Reach:
+async def reach_of(ctx: ReviewContext, coverage: Coverage | None) -> Reach:
     """A question looks at the whole project, and a review at its change."""
-    baseline, change = exam.spec.baseline, exam.spec.change
+    baseline, change = ctx.spec.baseline, ctx.spec.change
     if baseline is None:
         return Reach()
     if change is None:
         return Reach(fingerprints=[known.fingerprint for known in baseline.findings])
     if coverage is None:
         return Reach(fingerprints=_removed_in_version_1(baseline, change))
-    return await exam.kernel.step(
+    return await ctx.kernel.step(
         "reach of the baseline",
-        lambda: _ReviewReach(exam, baseline, change, coverage).measure(),
+        lambda: _ReviewReach(ctx, baseline, change, coverage).measure(),
         returns=Reach,
         inputs=coverage,
     )
@@ -31,9 +31,9 @@ async def reach_of(exam: ReviewContext, coverage: Coverage | None) -> Reach:
 
 class _ReviewReach:
     def __init__(
-        self, exam: ReviewContext, baseline: Baseline, change: Change, coverage: Coverage
+        self, ctx: ReviewContext, baseline: Baseline, change: Change, coverage: Coverage
     ) -> None:
-        self._baseline, self._diff, self._code = baseline, exam.diff, exam.prepare_code()
+        self._baseline, self._diff, self._code = baseline, ctx.diff, ctx.prepare_code()
         self._renamed = {self._diff.old_path(path): path for path in self._diff.entries}
         self._skipped = {file.path for file in [*coverage.excluded, *coverage.unexamined]}
         is_same_change = (baseline.change, baseline.base_commit) == (
@@ -42,7 +42,7 @@ class _ReviewReach:
         )
         self._saw_the_same = is_same_change and not coverage.unexamined
         self._is_staged = change.label == "staged"
-        self._has_kind = {seat.is_analyser for seat in exam.spec.roster}
+        self._has_kind = {member.is_analyser for member in ctx.spec.roster}
         self._counts = Counter((known.path, known.code) for known in baseline.findings)
         self._lines = lru_cache(maxsize=16)(self._read)
 

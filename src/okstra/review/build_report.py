@@ -37,26 +37,26 @@ class Record:
     """Of the workers that answered."""
     failed_parts: dict[str, list[int]] = field(default_factory=dict)
     coverage: Coverage | None = None
-    cases: list[FindingGroup] = field(default_factory=list)
+    groups: list[FindingGroup] = field(default_factory=list)
     undecided_gaps: list[r.UndecidedGap] = field(default_factory=list)
     baseline_reach: Reach = field(default_factory=Reach)
     raw_answers: dict[tuple[int, str, str], str] = field(default_factory=dict)
-    """By round, case and voter."""
+    """By round, group and voter."""
     reproductions: dict[str, r.ReproductionResult] = field(default_factory=dict)
 
 
 class Converged(NamedTuple):
-    exam: ReviewContext
+    ctx: ReviewContext
     record: Record
     final: FinalState
 
 
 def assemble(analysis: Converged, report: r.Report) -> r.Report:
     """Put what the workers found into the outline of a report. It has no conclusion yet."""
-    exam, record, final = analysis
-    spec, cases = exam.spec, {case.id: case for case in record.cases}
+    ctx, record, final = analysis
+    spec, groups = ctx.spec, {group.id: group for group in record.groups}
     findings = [
-        _finding(converged, cases[converged.finding_id], record) for converged in final.findings
+        _finding(converged, groups[converged.finding_id], record) for converged in final.findings
     ]
     give_fingerprints(findings)
     if spec.baseline:
@@ -71,8 +71,8 @@ def assemble(analysis: Converged, report: r.Report) -> r.Report:
         report.gone_findings = gone if is_whole and not any(record.failed_parts.values()) else []
     report.coverage = record.coverage
     report.findings = sorted(findings, key=_rank)
-    report.roster = [_member(seat, record) for seat in spec.roster]
-    report.verdict_card.caveats = _caveats(exam, record)
+    report.roster = [_member(member, record) for member in spec.roster]
+    report.verdict_card.caveats = _caveats(ctx, record)
     report.cross_verification = r.CrossVerification(
         enabled=is_verified(spec, record),
         adversarial=spec.adversarial,
@@ -128,14 +128,16 @@ def outline(kernel: Context, *, ended_at: datetime, version: str) -> r.Report:
     )
 
 
-def _finding(converged: ConvergedFinding, case: FindingGroup, record: Record) -> r.Finding:
-    citations, reproduction = case.citations, record.reproductions.get(case.id)
-    from_rules = next((claim.finding for claim in case.claims if claim.finding.rule), case.finding)
+def _finding(converged: ConvergedFinding, group: FindingGroup, record: Record) -> r.Finding:
+    citations, reproduction = group.citations, record.reproductions.get(group.id)
+    from_rules = next(
+        (claim.finding for claim in group.claims if claim.finding.rule), group.finding
+    )
     return r.Finding(
-        finding_id=case.id,
+        finding_id=group.id,
         summary=converged.summary,
         category=converged.category,
-        severity=case.severity,
+        severity=group.severity,
         classification=converged.classification,
         standing=_standing(converged, reproduction),
         independent_support=converged.independent_support,
@@ -148,7 +150,7 @@ def _finding(converged: ConvergedFinding, case: FindingGroup, record: Record) ->
                 summary=c.finding.summary,
                 evidence=c.finding.evidence,
             )
-            for c in case.claims
+            for c in group.claims
         ],
         from_critic=converged.candidate_id is not None,
         citations=citations,
@@ -156,7 +158,7 @@ def _finding(converged: ConvergedFinding, case: FindingGroup, record: Record) ->
         votes=[
             r.ReportedVote(
                 **vars(vote),
-                raw_answer_path=record.raw_answers.get((vote.round, case.id, vote.worker)),
+                raw_answer_path=record.raw_answers.get((vote.round, group.id, vote.worker)),
             )
             for vote in converged.votes
         ],
@@ -194,30 +196,30 @@ def is_verified(spec: WorkflowSpec, record: Record) -> bool:
     return len(record.analyses) >= 2 and spec.rounds > 0
 
 
-def _caveats(exam: ReviewContext, record: Record) -> list[r.Caveat]:
-    if exam.has_nothing_to_examine:
+def _caveats(ctx: ReviewContext, record: Record) -> list[r.Caveat]:
+    if ctx.has_nothing_to_examine:
         return ["nothing-to-examine"]
-    spec, jobs = exam.spec, exam.kernel.jobs.values()
-    answered = [seat for seat in spec.roster if seat.worker_id in record.analyses]
+    spec, jobs = ctx.spec, ctx.kernel.jobs.values()
+    answered = [member for member in spec.roster if member.worker_id in record.analyses]
     reasons = {job.reason for job in jobs if job.status is not Status.COMPLETED and job.provider}
     applies: dict[r.Caveat, bool] = {
         "no-answers": not answered,
         "verification-off": bool(answered) and not is_verified(spec, record),
         "one-family": len(answered) > 1 and count_families(answered) == 1,
-        "analysers": any(seat.is_analyser for seat in answered),
+        "analysers": any(member.is_analyser for member in answered),
         "workers-failed": bool(reasons - {Reason.BUDGET}),
         "budget-spent": any(job.reason is Reason.BUDGET for job in jobs),
     }
     return [caveat for caveat, holds in applies.items() if holds]
 
 
-def _member(seat: RosterMember, record: Record) -> r.Member:
-    analysis = record.analyses.get(seat.worker_id)
+def _member(member: RosterMember, record: Record) -> r.Member:
+    analysis = record.analyses.get(member.worker_id)
     facts = analysis or Analysis()
     return r.Member(
-        **vars(seat),
+        **vars(member),
         answered=analysis is not None,
-        failed_parts=record.failed_parts.get(seat.worker_id, []),
+        failed_parts=record.failed_parts.get(member.worker_id, []),
         summary=facts.summary,
         finding_count=len(facts.findings),
         unparsed_files=facts.unparsed_files,

@@ -87,7 +87,7 @@ class ReviewContext:
 
     def job(
         self,
-        seat: RosterMember,
+        member: RosterMember,
         duty: str,
         expects: Expectation,
         body: Callable[[], str],
@@ -98,17 +98,17 @@ class ReviewContext:
         """A job for one worker, to be given to `run`. `body` is called only if the job is new."""
         spec, cwd = self.spec, stored_path(self.layout.root, self.code)
         variants = None
-        if spec.change and seat.is_analyser and seat.provider not in spec.providers:
-            variants = {str(Route(seat.provider, seat.model)): WHOLE_PROJECT}
+        if spec.change and member.is_analyser and member.provider not in spec.providers:
+            variants = {str(Route(member.provider, member.model)): WHOLE_PROJECT}
         return self.kernel.ask(
-            seat.worker_id + suffix,
-            lambda: with_headers(body(), str(self.layout.folder(cwd)), seat.model),
-            provider=seat.provider,
-            model=seat.model,
-            role=seat.worker_id,
+            member.worker_id + suffix,
+            lambda: with_headers(body(), str(self.layout.folder(cwd)), member.model),
+            provider=member.provider,
+            model=member.model,
+            role=member.worker_id,
             duty_id=duty,
             dispatch_kind=dispatch_kind_of(duty),
-            retries=0 if seat.is_analyser else 1,
+            retries=0 if member.is_analyser else 1,
             # The prompt is no input, so that a later release may reword it.
             inputs=[spec.task, inputs],
             setup=JobSetup(
@@ -148,12 +148,12 @@ def _overview(change: Change) -> ChangeView:
 
 
 def dispatch_result(
-    seat: RosterMember, jobs: Sequence[JobState], *, has_votes: bool
+    member: RosterMember, jobs: Sequence[JobState], *, has_votes: bool
 ) -> DispatchResult:
     """An answer that failed for some of its items still counts for the others."""
     status = Status.COMPLETED if has_votes else jobs[0].status
     durations = (job.usage.duration_ms for job in jobs if job.usage)
     known = [duration for duration in durations if duration is not None]
     return DispatchResult(
-        worker=seat.worker_id, status=status.value, duration_ms=sum(known) if known else None
+        worker=member.worker_id, status=status.value, duration_ms=sum(known) if known else None
     )

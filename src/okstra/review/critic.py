@@ -20,41 +20,41 @@ from okstra.review.rules.grouping import same_defect
 from okstra.review.voting import VoteRound
 
 
-def critic_jobs(exam: ReviewContext, record: Record) -> list[Job]:
+def critic_jobs(ctx: ReviewContext, record: Record) -> list[Job]:
     """One for each part of the change. There are none if its gaps could not be voted on."""
-    seat, found = exam.spec.critic, [case.as_item() for case in record.cases]
-    if seat is None or not is_verified(exam.spec, record):
+    member, found = ctx.spec.critic, [group.as_item() for group in record.groups]
+    if member is None or not is_verified(ctx.spec, record):
         return []
 
-    def job(seat: RosterMember, part: int) -> Job:
+    def job(member: RosterMember, part: int) -> Job:
         def body() -> str:
-            return bodies.critic(exam.brief_of_part(part), exam.packet_path, found)
+            return bodies.critic(ctx.brief_of_part(part), ctx.packet_path, found)
 
-        expects = analysis_expected_of(seat, exam.spec.task_type)
-        suffix = part_suffix(part, len(exam.parts))
-        return exam.job(seat, "critic", expects, body, inputs=found, suffix=suffix)
+        expects = analysis_expected_of(member, ctx.spec.task_type)
+        suffix = part_suffix(part, len(ctx.parts))
+        return ctx.job(member, "critic", expects, body, inputs=found, suffix=suffix)
 
-    return [job(seat, part) for part in exam.parts]
+    return [job(member, part) for part in ctx.parts]
 
 
 async def vote_on_gaps(
-    exam: ReviewContext, record: Record, state: c.WorkState, critic: list[Job]
+    ctx: ReviewContext, record: Record, state: c.WorkState, critic: list[Job]
 ) -> c.WorkState:
-    jobs = await exam.run(critic)  # Done already, unless no round was due.
-    if not (gaps := await _new_gaps(exam, record, jobs)):
+    jobs = await ctx.run(critic)  # Done already, unless no round was due.
+    if not (gaps := await _new_gaps(ctx, record, jobs)):
         return state
     job = jobs[0]
     # A model that agrees with its own proposal is no second opinion.
     asked = {
-        seat.worker_id: [gap.as_item() for gap in gaps]
-        for seat in exam.spec.roster
-        if seat.worker_id in record.analyses
-        if (seat.provider, seat.model) != (job.provider, job.plan.model)
+        member.worker_id: [gap.as_item() for gap in gaps]
+        for member in ctx.spec.roster
+        if member.worker_id in record.analyses
+        if (member.provider, member.model) != (job.provider, job.plan.model)
     }
-    ballots = await VoteRound(exam, record.analyses, gaps).run("critic-vote", asked)
+    ballots = await VoteRound(ctx, record.analyses, gaps).run("critic-vote", asked)
     by_candidate = {f"CG-{number:03d}": gap for number, gap in enumerate(gaps, 1)}
     batch = c.CriticBatch(
-        task_key=exam.layout.task_key,
+        task_key=ctx.layout.task_key,
         provider=job.provider or job.id,
         model_execution_value=job.plan.model,
         dispatches=list(ballots.dispatches.values()),
@@ -72,11 +72,11 @@ async def vote_on_gaps(
     state = await to_thread.run_sync(engine.apply_critic_gaps, state, batch)
     for finding in (await to_thread.run_sync(engine.finalize, state)).findings:
         if gap := by_candidate.get(finding.candidate_id or ""):
-            record.cases.append(FindingGroup(finding.finding_id, gap.claims))
-            for (case_id, voter), path in ballots.raw_answers.items():
-                if case_id == gap.id:
+            record.groups.append(FindingGroup(finding.finding_id, gap.claims))
+            for (group_id, voter), path in ballots.raw_answers.items():
+                if group_id == gap.id:
                     record.raw_answers[engine.CRITIC_ROUND, finding.finding_id, voter] = path
-    if exam.spec.workflow_version > 1:
+    if ctx.spec.workflow_version > 1:
         record.undecided_gaps = [
             UndecidedGap(candidate_id=id_, severity=by_candidate[id_].severity)
             for id_ in _not_outvoted(state.rejected_gaps)
@@ -97,29 +97,27 @@ def _not_outvoted(rejected: Sequence[c.RejectedGap]) -> list[str]:
     ]
 
 
-async def _new_gaps(
-    exam: ReviewContext, record: Record, jobs: list[JobState]
-) -> list[FindingGroup]:
+async def _new_gaps(ctx: ReviewContext, record: Record, jobs: list[JobState]) -> list[FindingGroup]:
     """The critic's findings, less those that a worker has reported."""
-    answers = {part: await analysis_of(exam, job) for part, job in enumerate(jobs, 1)}
+    answers = {part: await analysis_of(ctx, job) for part, job in enumerate(jobs, 1)}
     by_part = {part: answer or Analysis() for part, answer in answers.items()}
     worker = jobs[0].id if len(jobs) == 1 else jobs[0].plan.role
-    claims = await check_citations(exam, worker, joined(by_part, len(jobs)))
-    known = [case.finding for case in record.cases]
+    claims = await check_citations(ctx, worker, joined(by_part, len(jobs)))
+    known = [group.finding for group in record.groups]
 
     def new_ones() -> list[int]:
         return [
             index
             for index, claim in enumerate(claims)
-            if not any(_repeats(claim.finding, case) for case in record.cases)
+            if not any(_repeats(claim.finding, group) for group in record.groups)
         ]
 
-    new = await exam.kernel.step("gaps", new_ones, returns=list[int], inputs=[claims, known])
-    first = next_number(record.cases)
+    new = await ctx.kernel.step("gaps", new_ones, returns=list[int], inputs=[claims, known])
+    first = next_number(record.groups)
     return [FindingGroup(finding_id(n), [claims[index]]) for n, index in enumerate(new, first)]
 
 
-def _repeats(finding: ReportedFinding, case: FindingGroup) -> bool:
+def _repeats(finding: ReportedFinding, group: FindingGroup) -> bool:
     """One that is rated worse than the known finding says something new."""
-    is_worse = SEVERITIES.index(finding.severity) < SEVERITIES.index(case.severity)
-    return not is_worse and same_defect(finding, case.finding)
+    is_worse = SEVERITIES.index(finding.severity) < SEVERITIES.index(group.severity)
+    return not is_worse and same_defect(finding, group.finding)

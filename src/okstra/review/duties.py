@@ -4,8 +4,8 @@ from okstra.contracts.findings import Expectation
 from okstra.contracts.workflow_spec import RosterMember
 
 
-def analysis_expected_of(seat: RosterMember, task_type: str) -> Expectation:
-    if seat.is_analyser:
+def analysis_expected_of(member: RosterMember, task_type: str) -> Expectation:
+    if member.is_analyser:
         return Expectation(kind="sarif")
     is_planning = task_type == "implementation-planning"
     return Expectation(kind="plan-analysis" if is_planning else "analysis")

@@ -24,7 +24,7 @@ MAX_DIRECTIVE_LINES = 40
 @dataclass(frozen=True, slots=True)
 class Draft:
     worker_id: str
-    seat: RosterMember
+    member: RosterMember
     duty: str
     expects: Expectation
     body: str
@@ -40,34 +40,45 @@ def check_brief(brief: Brief) -> None:
         raise BadInput("the directive repeats its own heading; a prompt has only one")
 
 
-def analysis_drafts(layout: RunLayout, brief: Brief, seats: Sequence[RosterMember]) -> list[Draft]:
+def analysis_drafts(
+    layout: RunLayout, brief: Brief, members: Sequence[RosterMember]
+) -> list[Draft]:
     body = bodies.analysis(brief, _keep_packet(layout, brief))
     return [
-        Draft(seat.worker_id, seat, "analysis", analysis_expected_of(seat, brief.task_type), body)
-        for seat in seats
+        Draft(
+            member.worker_id,
+            member,
+            "analysis",
+            analysis_expected_of(member, brief.task_type),
+            body,
+        )
+        for member in members
     ]
 
 
 def critic_drafts(
-    layout: RunLayout, brief: Brief, seats: Sequence[RosterMember], state: WorkState
+    layout: RunLayout, brief: Brief, members: Sequence[RosterMember], state: WorkState
 ) -> list[Draft]:
     body = bodies.critic(brief, _keep_packet(layout, brief), list(_items(state).values()))
     return [
         Draft(
-            f"{seat.worker_id}-critic",
-            seat,
+            f"{member.worker_id}-critic",
+            member,
             "critic",
-            analysis_expected_of(seat, brief.task_type),
+            analysis_expected_of(member, brief.task_type),
             body,
         )
-        for seat in seats
+        for member in members
     ]
 
 
-def reverify_drafts(brief: Brief, seats: Sequence[RosterMember], state: WorkState) -> list[Draft]:
+def reverify_drafts(brief: Brief, members: Sequence[RosterMember], state: WorkState) -> list[Draft]:
     """For the round that is due. Only agents vote by prompt, and too many items make several."""
     plan = convergence.plan_round(state)
-    items, by_id = _items(state), {seat.worker_id: seat for seat in seats if not seat.is_analyser}
+    items, by_id = (
+        _items(state),
+        {member.worker_id: member for member in members if not member.is_analyser},
+    )
     options = vote_bodies.VoteOptions(state.config.adversarial, is_second_look=plan.round > 1)
     drafts = []
     for asking in (asking for asking in plan.dispatches if asking.worker in by_id):
@@ -82,7 +93,7 @@ def reverify_drafts(brief: Brief, seats: Sequence[RosterMember], state: WorkStat
 
 
 def write_prompt(layout: RunLayout, draft: Draft) -> tuple[Path, PromptMeta]:
-    paths, seat = layout.worker(draft.worker_id), draft.seat
+    paths, member = layout.worker(draft.worker_id), draft.member
     own_files = {
         "Prompt History Path": str(layout.root / paths.prompt),
         "Result Path": str(layout.root / paths.result),
@@ -90,15 +101,15 @@ def write_prompt(layout: RunLayout, draft: Draft) -> tuple[Path, PromptMeta]:
         "Errors log path": str(layout.errors_log),
         "Errors sidecar path": str(layout.root / paths.errors),
     }
-    prompt = with_headers(draft.body, str(layout.root), seat.model, own_files)
+    prompt = with_headers(draft.body, str(layout.root), member.model, own_files)
     meta = PromptMeta(
         run_id=layout.run_id,
         worker_id=draft.worker_id,
-        role=seat.worker_id,
+        role=member.worker_id,
         duty_id=draft.duty,
         dispatch_kind=dispatch_kind_of(draft.duty),
-        provider=seat.provider,
-        model_execution_value=seat.model,
+        provider=member.provider,
+        model_execution_value=member.model,
         prompt_path=paths.prompt,
         prompt_digest=digest_of(prompt),
         result_path=paths.result,

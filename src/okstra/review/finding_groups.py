@@ -1,4 +1,4 @@
-"""A case is one suspected defect: the claims about it, with their citations checked."""
+"""A group is one suspected defect: the claims about it, with their citations checked."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -91,12 +91,12 @@ def finding_id(number: int) -> str:
     return f"F-{number:03d}"
 
 
-def next_number(cases: Sequence[FindingGroup]) -> int:
-    return 1 + max((int(case.id.removeprefix("F-")) for case in cases), default=0)
+def next_number(groups: Sequence[FindingGroup]) -> int:
+    return 1 + max((int(group.id.removeprefix("F-")) for group in groups), default=0)
 
 
 async def check_citations(
-    exam: ReviewContext, worker: str, analysis: Analysis
+    ctx: ReviewContext, worker: str, analysis: Analysis
 ) -> list[CheckedClaim]:
     """A step for each worker, so that a late answer does not reopen the others' citations."""
     claims = [Claim(worker=worker, finding=finding) for finding in analysis.findings]
@@ -104,10 +104,10 @@ async def check_citations(
     def check() -> list[list[CheckedCitation]]:
         if not claims:
             return []
-        checker = CitationChecker(exam.prepare_code(), exam.diff if exam.spec.change else None)
+        checker = CitationChecker(ctx.prepare_code(), ctx.diff if ctx.spec.change else None)
         return [list(map(checker.check, claim.finding.citations)) for claim in claims]
 
-    checked = await exam.kernel.step(
+    checked = await ctx.kernel.step(
         f"citations of {worker}", check, returns=list[list[CheckedCitation]], inputs=claims
     )
     return [
@@ -118,47 +118,48 @@ async def check_citations(
     ]
 
 
-async def open_cases(exam: ReviewContext, claims: list[CheckedClaim]) -> list[FindingGroup]:
+async def group_findings(ctx: ReviewContext, claims: list[CheckedClaim]) -> list[FindingGroup]:
     """Group the claims, and number the groups from the worst down."""
 
-    def group() -> list[list[int]]:
+    def joined() -> list[list[int]]:
         position = {(claim.worker, claim.finding.id): index for index, claim in enumerate(claims)}
-        groups = group_claims(
+        found = group_claims(
             [Claim(worker=claim.worker, finding=claim.finding) for claim in claims]
         )
         members = [
-            [position[claim.worker, claim.finding.id] for claim in group] for group in groups
+            [position[claim.worker, claim.finding.id] for claim in joined] for joined in found
         ]
         for indices in members:
-            order = partial(_origin_order, [claims[i] for i in indices], exam.spec.roster)
+            order = partial(_origin_order, [claims[i] for i in indices], ctx.spec.roster)
             indices[:] = [i for _, i in sorted((order(claims[i]), i) for i in indices)]
-        return sorted(members, key=lambda indices: _case_order([claims[i] for i in indices]))
+        return sorted(members, key=lambda indices: _group_order([claims[i] for i in indices]))
 
     inputs = [(claim.worker, claim.finding) for claim in claims]
-    groups = await exam.kernel.step("groups", group, returns=list[list[int]], inputs=inputs)
+    found = await ctx.kernel.step("groups", joined, returns=list[list[int]], inputs=inputs)
     return [
-        FindingGroup(finding_id(n), [claims[i] for i in group]) for n, group in enumerate(groups, 1)
+        FindingGroup(finding_id(n), [claims[i] for i in joined])
+        for n, joined in enumerate(found, 1)
     ]
 
 
 async def regrouped(
-    exam: ReviewContext, cases: list[FindingGroup], voters: list[Remarks]
+    ctx: ReviewContext, groups: list[FindingGroup], voters: list[Remarks]
 ) -> list[FindingGroup]:
-    """The cases as the voters have corrected them. One that is split off gets the next free id."""
+    """The groups as the voters have corrected them. One that is split off gets the next free id."""
     if not any(voter.splits or voter.repeats for voter in voters):
-        return cases
-    claims = {case.id: case.claims for case in cases}
+        return groups
+    claims = {group.id: group.claims for group in groups}
     summaries = {id_: [claim.finding.summary for claim in own] for id_, own in claims.items()}
-    groups = await exam.kernel.step(
+    found = await ctx.kernel.step(
         "groups after the first vote",
         partial(regroup, summaries, voters),
         returns=list[list[tuple[str, int]]],
         inputs=[summaries, voters],
     )
-    free_ids, new = map(finding_id, count(next_number(cases))), dict[str, FindingGroup]()
-    for members in groups:
-        case_id = next(free_ids) if members[0][0] in new else members[0][0]
-        new[case_id] = FindingGroup(case_id, [claims[old_id][at] for old_id, at in members])
+    free_ids, new = map(finding_id, count(next_number(groups))), dict[str, FindingGroup]()
+    for members in found:
+        group_id = next(free_ids) if members[0][0] in new else members[0][0]
+        new[group_id] = FindingGroup(group_id, [claims[old_id][at] for old_id, at in members])
     return list(new.values())
 
 
@@ -176,11 +177,11 @@ def _worst(claims: Sequence[CheckedClaim]) -> Severity:
 
 
 def _origin_order(
-    group: Sequence[CheckedClaim], roster: list[RosterMember], claim: CheckedClaim
+    joined: Sequence[CheckedClaim], roster: list[RosterMember], claim: CheckedClaim
 ) -> tuple[bool, bool, bool, int]:
     """The claim that speaks for its group is cited, is an agent's, and leaves nothing out."""
-    [position] = [index for index, seat in enumerate(roster) if seat.worker_id == claim.worker]
-    own, others = claim.finding.summary, (other.finding.summary for other in group)
+    [position] = [index for index, member in enumerate(roster) if member.worker_id == claim.worker]
+    own, others = claim.finding.summary, (other.finding.summary for other in joined)
     says_less = any(
         share_said_by(other, own) >= 0.75 > share_said_by(own, other) for other in others
     )
@@ -188,7 +189,7 @@ def _origin_order(
     return is_uncited, roster[position].is_analyser, says_less, position
 
 
-def _case_order(claims: list[CheckedClaim]) -> tuple[int, str, int, str]:
+def _group_order(claims: list[CheckedClaim]) -> tuple[int, str, int, str]:
     place = (
         claims[0].citations[0] if claims[0].citations else CheckedCitation(path="", verified=False)
     )

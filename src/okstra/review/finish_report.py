@@ -25,8 +25,8 @@ class _Stamp(Model):
 
 
 async def write_up(analysis: Converged) -> Report:
-    exam = analysis.exam
-    writer, conclusion = exam.spec.report_writer, await _writers_conclusion(analysis)
+    ctx = analysis.ctx
+    writer, conclusion = ctx.spec.report_writer, await _writers_conclusion(analysis)
     report = await stamped_report(analysis)
     if own := task_block(report.meta.task_type):
         key, block = own
@@ -36,18 +36,18 @@ async def write_up(analysis: Converged) -> Report:
         report.verdict_card.written_by = writer.worker_id
         report.verdict_card.final_conclusion = conclusion.text
     else:
-        await set_conclusion(exam.kernel, report, conclude)
+        await set_conclusion(ctx.kernel, report, conclude)
     return report
 
 
 async def draft_report(analysis: Converged) -> Report:
     """For a prompt, while the run goes on."""
-    draft = outline(analysis.exam.kernel, ended_at=clock.now(), version=VERSION)
+    draft = outline(analysis.ctx.kernel, ended_at=clock.now(), version=VERSION)
     return await to_thread.run_sync(assemble, analysis, draft)
 
 
 async def stamped_report(analysis: Converged) -> Report:
-    return await to_thread.run_sync(assemble, analysis, await stamped_outline(analysis.exam.kernel))
+    return await to_thread.run_sync(assemble, analysis, await stamped_outline(analysis.ctx.kernel))
 
 
 async def stamped_outline(kernel: Context) -> Report:
@@ -70,17 +70,17 @@ async def set_conclusion(
 
 
 async def _writers_conclusion(analysis: Converged) -> Conclusion | None:
-    exam = analysis.exam
-    if not ((writer := exam.spec.report_writer) and analysis.record.analyses):
+    ctx = analysis.ctx
+    if not ((writer := ctx.spec.report_writer) and analysis.record.analyses):
         return None
     draft = await draft_report(analysis)
     outcome = [(finding.summary, finding.standing) for finding in draft.findings]
-    body = partial(bodies.report_writer, exam.brief, draft)
+    body = partial(bodies.report_writer, ctx.brief, draft)
     expects = Expectation(kind="conclusion")
-    [job] = await exam.run([exam.job(writer, "report-writer", expects, body, inputs=outcome)])
+    [job] = await ctx.run([ctx.job(writer, "report-writer", expects, body, inputs=outcome)])
     if job.status is not Status.COMPLETED:
         return None
-    return await read_result(exam.kernel, job, Conclusion, read_conclusion, "conclusion")
+    return await read_result(ctx.kernel, job, Conclusion, read_conclusion, "conclusion")
 
 
 def _progress(kernel: Context) -> list[object]:

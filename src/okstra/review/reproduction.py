@@ -35,33 +35,33 @@ _NEVER_RAN = (126, 127)
 
 
 async def reproduce(
-    exam: ReviewContext, cases: Sequence[FindingGroup]
+    ctx: ReviewContext, groups: Sequence[FindingGroup]
 ) -> dict[str, ReproductionResult]:
-    """By case, for each that comes with a command."""
-    offers = {case.id: offer for case in cases if (offer := case.reproduction)}
+    """By group, for each that comes with a command."""
+    offers = {group.id: offer for group in groups if (offer := group.reproduction)}
     results = {
-        case_id: ReproductionResult(command=offer.command, expect=offer.expect, outcome="not-run")
-        for case_id, offer in offers.items()
+        group_id: ReproductionResult(command=offer.command, expect=offer.expect, outcome="not-run")
+        for group_id, offer in offers.items()
     }
-    tried = list(offers)[:MAX_REPRODUCTIONS] if exam.spec.reproduce else []
+    tried = list(offers)[:MAX_REPRODUCTIONS] if ctx.spec.reproduce else []
     if tried:
-        tree = await _frozen_tree(exam)
-        copies = {case_id: _copy_for(exam, case_id, tree) for case_id in tried}
-        prepare = partial(make_copies, exam.layout, *copies.values())
-        jobs = await exam.run(
-            [_job(exam, id_, offers[id_], copy, prepare) for id_, copy in copies.items()]
+        tree = await _frozen_tree(ctx)
+        copies = {group_id: _copy_for(ctx, group_id, tree) for group_id in tried}
+        prepare = partial(make_copies, ctx.layout, *copies.values())
+        jobs = await ctx.run(
+            [_job(ctx, id_, offers[id_], copy, prepare) for id_, copy in copies.items()]
         )
-        for case_id, job in zip(tried, jobs, strict=True):
+        for group_id, job in zip(tried, jobs, strict=True):
             if job.attempt:
-                results[case_id] = await _result_of(exam, offers[case_id], job)
+                results[group_id] = await _result_of(ctx, offers[group_id], job)
     return results
 
 
-async def _frozen_tree(exam: ReviewContext) -> FrozenTree | None:
+async def _frozen_tree(ctx: ReviewContext) -> FrozenTree | None:
     """None outside git."""
-    if exam.spec.change:
-        return exam.spec.change.frozen
-    root, store = exam.layout.root, exam.layout.frozen_store
+    if ctx.spec.change:
+        return ctx.spec.change.frozen
+    root, store = ctx.layout.root, ctx.layout.frozen_store
 
     def freeze() -> list[FrozenTree]:
         try:
@@ -72,30 +72,30 @@ async def _frozen_tree(exam: ReviewContext) -> FrozenTree | None:
         return [snapshots.freeze(root, store)] if is_in_git else []
 
     return next(
-        iter(await exam.kernel.step("frozen code", freeze, returns=list[FrozenTree], inputs=None)),
+        iter(await ctx.kernel.step("frozen code", freeze, returns=list[FrozenTree], inputs=None)),
         None,
     )
 
 
-def _copy_for(exam: ReviewContext, case_id: str, tree: FrozenTree | None) -> ThrowawayCopy:
-    folder = exam.layout.checkouts / f"reproduce-{case_id}"
-    return ThrowawayCopy(folder=stored_path(exam.layout.root, folder), tree=tree)
+def _copy_for(ctx: ReviewContext, group_id: str, tree: FrozenTree | None) -> ThrowawayCopy:
+    folder = ctx.layout.checkouts / f"reproduce-{group_id}"
+    return ThrowawayCopy(folder=stored_path(ctx.layout.root, folder), tree=tree)
 
 
 def _job(
-    exam: ReviewContext,
-    case_id: str,
+    ctx: ReviewContext,
+    group_id: str,
     offer: Reproduction,
     copy: ThrowawayCopy,
     prepare: Callable[[], object],
 ) -> Job:
-    return exam.kernel.run(
-        f"reproduce-{case_id}",
+    return ctx.kernel.run(
+        f"reproduce-{group_id}",
         ["/bin/sh", "-c", offer.command],
         role="reproduction",
         duty_id="reproduce",
         dispatch_kind="reproduce",
-        timeout_seconds=_TIMEOUT_SECONDS if exam.spec.timeout_seconds > _TIMEOUT_SECONDS else None,
+        timeout_seconds=_TIMEOUT_SECONDS if ctx.spec.timeout_seconds > _TIMEOUT_SECONDS else None,
         max_log_bytes=_MAX_OUTPUT_BYTES,
         retries=RETRIES_AFTER_A_LOSS,
         inputs=offer,
@@ -109,11 +109,11 @@ def _job(
     )
 
 
-async def _result_of(exam: ReviewContext, offer: Reproduction, job: JobState) -> ReproductionResult:
-    log_path = exam.layout.worker(job.id).log
+async def _result_of(ctx: ReviewContext, offer: Reproduction, job: JobState) -> ReproductionResult:
+    log_path = ctx.layout.worker(job.id).log
 
     def read() -> tuple[bytes, str]:
-        printed = path.read_bytes() if (path := exam.layout.root / log_path).is_file() else b""
+        printed = path.read_bytes() if (path := ctx.layout.root / log_path).is_file() else b""
         return printed, hashlib.sha256(printed).hexdigest()
 
     def judge() -> bool:
@@ -121,13 +121,13 @@ async def _result_of(exam: ReviewContext, offer: Reproduction, job: JobState) ->
         return has_failed and _shows_defect(offer, output.decode(errors="replace"))
 
     output, digest = await to_thread.run_sync(read)
-    step_id, recorded = f"outcome of {job.id}", exam.kernel.workflow_state
+    step_id, recorded = f"outcome of {job.id}", ctx.kernel.workflow_state
     if recorded.outcome is not None and step_id not in recorded.facts:
         # This is the replay of a run that an earlier release ended, which had no such step.
         is_shown = await to_thread.run_sync(judge)
     else:
         inputs = [job.attempt, job.status, job.exit_code, digest]
-        is_shown = await exam.kernel.step(step_id, judge, returns=bool, inputs=inputs)
+        is_shown = await ctx.kernel.step(step_id, judge, returns=bool, inputs=inputs)
     return ReproductionResult(
         command=offer.command,
         expect=offer.expect,

@@ -15,13 +15,15 @@ class VotePrompts:
     """The prompts of one round. Writing them may block."""
 
     def __init__(
-        self, exam: ReviewContext, cases: Mapping[str, FindingGroup], *, may_regroup: bool
+        self, ctx: ReviewContext, groups: Mapping[str, FindingGroup], *, may_regroup: bool
     ) -> None:
-        self._exam, self._cases = exam, cases
-        self._may_regroup = may_regroup and sum(len(case.wordings) for case in cases.values()) > 1
+        self._ctx, self._groups = ctx, groups
+        self._may_regroup = (
+            may_regroup and sum(len(group.wordings) for group in groups.values()) > 1
+        )
         self._claims: dict[str, str] = {}
         self._without_hunks: set[str] = set()
-        files = exam.spec.change.files if exam.spec.change else []
+        files = ctx.spec.change.files if ctx.spec.change else []
         self._unshown = {file.path for file in files if not file.parts}
 
     def in_batches(self, items: Sequence[Item]) -> list[list[str]]:
@@ -30,7 +32,7 @@ class VotePrompts:
     def body(self, items: Sequence[Item]) -> str:
         claims = [self._claim(item) for item in items]
         options = vote_bodies.VoteOptions(
-            adversarial=self._exam.spec.adversarial,
+            adversarial=self._ctx.spec.adversarial,
             is_second_look=any(item.earlier_votes for item in items),
             may_regroup=self._may_regroup,
             other_claims=self._other_claims(items) if self._may_regroup else {},
@@ -39,14 +41,14 @@ class VotePrompts:
 
     def _claim(self, item: Item) -> str:
         if item.id not in self._claims:
-            hunks = self._hunks(item.citations) if self._exam.spec.change else ""
+            hunks = self._hunks(item.citations) if self._ctx.spec.change else ""
             if not hunks:
                 self._without_hunks.add(item.id)
-            self._claims[item.id] = vote_bodies.claim(item, self._cases[item.id].wordings, hunks)
+            self._claims[item.id] = vote_bodies.claim(item, self._groups[item.id].wordings, hunks)
         return self._claims[item.id]
 
     def _hunks(self, citations: Sequence[CheckedCitation]) -> str:
-        diff = self._exam.diff
+        diff = self._ctx.diff
         return "".join(
             excerpt_of(
                 diff.patch(path),
@@ -61,23 +63,23 @@ class VotePrompts:
 
     def _brief(self, items: Sequence[Item]) -> Brief:
         """A claim that cites no changed file may be about any of them, so a small diff goes too."""
-        exam = self._exam
-        if exam.brief.change is None:
-            return exam.brief
+        ctx = self._ctx
+        if ctx.brief.change is None:
+            return ctx.brief
         if self._without_hunks.isdisjoint(item.id for item in items):
-            return replace(exam.brief, change=ChangeView())
-        whole = exam.brief_of_part(1).change if len(exam.parts) == 1 else None
+            return replace(ctx.brief, change=ChangeView())
+        whole = ctx.brief_of_part(1).change if len(ctx.parts) == 1 else None
         if whole and len(whole.diff) <= vote_bodies.MAX_WHOLE_DIFF_CHARACTERS:
-            return replace(exam.brief, change=replace(whole, commit_messages=""))
-        return replace(exam.brief, change=ChangeView(elsewhere=exam.brief.change.elsewhere))
+            return replace(ctx.brief, change=replace(whole, commit_messages=""))
+        return replace(ctx.brief, change=ChangeView(elsewhere=ctx.brief.change.elsewhere))
 
     def _other_claims(self, items: Sequence[Item]) -> dict[str, list[str]]:
         """Those that may be wrongly merged, and those in the same files, which may be repeats."""
         asked = {item.id for item in items}
         paths = {cited.path for item in items for cited in item.citations}
         return {
-            case.id: case.wordings
-            for case in self._cases.values()
-            if case.id not in asked
-            if len(case.wordings) > 1 or any(cited.path in paths for cited in case.citations)
+            group.id: group.wordings
+            for group in self._groups.values()
+            if group.id not in asked
+            if len(group.wordings) > 1 or any(cited.path in paths for cited in group.citations)
         }

@@ -32,23 +32,23 @@ class Ballots:
 
     dispatches: dict[str, DispatchResult] = field(default_factory=dict)
     votes: dict[str, dict[str, Vote]] = field(default_factory=lambda: defaultdict(dict))
-    """By case, then by worker."""
+    """By group, then by worker."""
     raw_answers: dict[tuple[str, str], str] = field(default_factory=dict)
-    """By case and worker: the answer in which no vote could be read."""
+    """By group and worker: the answer in which no vote could be read."""
     remarks: dict[str, Remarks] = field(default_factory=dict)
     """On the grouping, by each agent that was asked for them and answered."""
 
-    def replace_votes(self, case_ids: Collection[str], later: "Ballots") -> None:
-        self.votes.update({case_id: later.votes[case_id] for case_id in case_ids})
-        kept = {key: path for key, path in self.raw_answers.items() if key[0] not in case_ids}
+    def replace_votes(self, group_ids: Collection[str], later: "Ballots") -> None:
+        self.votes.update({group_id: later.votes[group_id] for group_id in group_ids})
+        kept = {key: path for key, path in self.raw_answers.items() if key[0] not in group_ids}
         self.raw_answers = kept | later.raw_answers
         for voter, dispatch in later.dispatches.items():
             if voter not in self.dispatches or self.dispatches[voter].status != Status.COMPLETED:
                 self.dispatches[voter] = dispatch
 
     def results_of(self, plan: RoundPlan) -> RoundResults:
-        """Without the votes on cases that have been joined to others since."""
-        asked = {case_id for asking in plan.dispatches for case_id in asking.finding_ids}
+        """Without the votes on groups that have been joined to others since."""
+        asked = {group_id for asking in plan.dispatches for group_id in asking.finding_ids}
         return RoundResults(
             round=plan.round,
             dispatches=[self.dispatches[asking.worker] for asking in plan.dispatches],
@@ -57,14 +57,14 @@ class Ballots:
 
 
 class VoteRound:
-    """Puts cases to their voters, and reads the votes."""
+    """Puts groups to their voters, and reads the votes."""
 
     def __init__(
-        self, exam: ReviewContext, analyses: Mapping[str, Analysis], cases: Sequence[FindingGroup]
+        self, ctx: ReviewContext, analyses: Mapping[str, Analysis], groups: Sequence[FindingGroup]
     ) -> None:
-        self._exam, self._analyses = exam, analyses
-        self._cases = {case.id: case for case in cases}
-        self._seats = {seat.worker_id: seat for seat in exam.spec.roster}
+        self._ctx, self._analyses = ctx, analyses
+        self._groups = {group.id: group for group in groups}
+        self._members = {member.worker_id: member for member in ctx.spec.roster}
 
     async def run(
         self,
@@ -75,14 +75,14 @@ class VoteRound:
         may_regroup: bool = False,
     ) -> Ballots:
         """Put each voter's items to it. The jobs `beside` run in the same round."""
-        prompts = VotePrompts(self._exam, self._cases, may_regroup=may_regroup)
-        of_agents = {voter: asked[voter] for voter in asked if not self._seats[voter].is_analyser}
+        prompts = VotePrompts(self._ctx, self._groups, may_regroup=may_regroup)
+        of_agents = {voter: asked[voter] for voter in asked if not self._members[voter].is_analyser}
         due = [
             self._job(voter, f"-{name}{part_suffix(part, len(batches))}", items, prompts)
             for voter, batches in (await self._split(name, of_agents, prompts)).items()
             for part, items in enumerate(batches, 1)
         ]
-        jobs = (await self._exam.run([*due, *beside]))[: len(due)]
+        jobs = (await self._ctx.run([*due, *beside]))[: len(due)]
         ballots = Ballots()
         for voter, items in asked.items():
             if voter in of_agents:
@@ -91,17 +91,17 @@ class VoteRound:
             else:
                 ballots.dispatches[voter] = DispatchResult(worker=voter, status="completed")
                 echoes = await self._echo(name, voter, [item.id for item in items])
-                for case_id, vote in echoes.items():
-                    ballots.votes[case_id][voter] = vote
+                for group_id, vote in echoes.items():
+                    ballots.votes[group_id][voter] = vote
         return ballots
 
     async def _split(
         self, name: str, asked: Mapping[str, list[Item]], prompts: VotePrompts
     ) -> dict[str, list[list[Item]]]:
         """It is a step, since how many items fit depends on a wording that may change."""
-        if self._exam.spec.workflow_version == 1 or not asked:
+        if self._ctx.spec.workflow_version == 1 or not asked:
             return {voter: [items] for voter, items in asked.items()}
-        batches = await self._exam.kernel.step(
+        batches = await self._ctx.kernel.step(
             f"batches of {name}",
             lambda: {voter: prompts.in_batches(items) for voter, items in asked.items()},
             returns=dict[str, list[list[str]]],
@@ -112,54 +112,59 @@ class VoteRound:
 
     def _job(self, voter: str, suffix: str, items: list[Item], prompts: VotePrompts) -> Job:
         expects = Expectation(kind="votes", items=[item.id for item in items])
-        seat, body = self._seats[voter], partial(prompts.body, items)
-        return self._exam.job(seat, "reverify", expects, body, inputs=items, suffix=suffix)
+        member, body = self._members[voter], partial(prompts.body, items)
+        return self._ctx.job(member, "reverify", expects, body, inputs=items, suffix=suffix)
 
     async def _read(
         self, voter: str, jobs: list[JobState], ballots: Ballots, *, with_remarks: bool
     ) -> None:
-        kernel, has_votes = self._exam.kernel, False
+        kernel, has_votes = self._ctx.kernel, False
         for job in jobs:
             ids = job.plan.expects.items if job.plan.expects else []
-            answers, read = await self._exam.answers_of(job), partial(read_votes, item_ids=ids)
+            answers, read = await self._ctx.answers_of(job), partial(read_votes, item_ids=ids)
             votes = await latest_votes(kernel, job, answers.values(), dict[str, Vote], read)
             has_votes |= bool(votes)
-            for case_id in ids:
-                if case_id in votes:
-                    ballots.votes[case_id][voter] = votes[case_id]
+            for group_id in ids:
+                if group_id in votes:
+                    ballots.votes[group_id][voter] = votes[group_id]
                 elif answers:
-                    ballots.raw_answers[case_id, voter] = next(reversed(answers))
+                    ballots.raw_answers[group_id, voter] = next(reversed(answers))
             if with_remarks and job.status is Status.COMPLETED:
                 said = await read_result(kernel, job, Remarks, read_remarks, f"remarks of {job.id}")
                 remarks = ballots.remarks.setdefault(voter, Remarks())
                 remarks.splits += said.splits
                 remarks.repeats += said.repeats
-        ballots.dispatches[voter] = dispatch_result(self._seats[voter], jobs, has_votes=has_votes)
+        ballots.dispatches[voter] = dispatch_result(self._members[voter], jobs, has_votes=has_votes)
 
     async def _echo(self, name: str, voter: str, ids: list[str]) -> dict[str, Vote]:
         """An analyser would only print the same results again, so it is not run again."""
-        cases = [self._cases[case_id] for case_id in ids]
+        groups = [self._groups[group_id] for group_id in ids]
 
         def also_reported() -> list[str]:
             by_path: dict[str, list[ReportedFinding]] = defaultdict(list)
             for own in self._analyses[voter].findings:
                 by_path[own.citations[0].path if own.citations else ""].append(own)
-            return [case.id for case in cases if _reports(voter, by_path, case)]
+            return [group.id for group in groups if _reports(voter, by_path, group)]
 
-        step_id, inputs = f"votes of {voter}-{name}", [(case.id, case.finding) for case in cases]
-        agreed = set(
-            await self._exam.kernel.step(step_id, also_reported, returns=list[str], inputs=inputs)
+        step_id, inputs = (
+            f"votes of {voter}-{name}",
+            [(group.id, group.finding) for group in groups],
         )
-        return {case_id: _ALSO_REPORTED if case_id in agreed else _NOT_REPORTED for case_id in ids}
+        agreed = set(
+            await self._ctx.kernel.step(step_id, also_reported, returns=list[str], inputs=inputs)
+        )
+        return {
+            group_id: _ALSO_REPORTED if group_id in agreed else _NOT_REPORTED for group_id in ids
+        }
 
 
-def _reports(voter: str, by_path: Mapping[str, list[ReportedFinding]], case: FindingGroup) -> bool:
-    if any(claim.worker == voter for claim in case.claims):
+def _reports(voter: str, by_path: Mapping[str, list[ReportedFinding]], group: FindingGroup) -> bool:
+    if any(claim.worker == voter for claim in group.claims):
         return True
     near = (
         own
-        for cited in case.finding.citations
+        for cited in group.finding.citations
         for own in by_path.get(cited.path, [])
         if abs((own.citations[0].line or 0) - (cited.line or 0)) <= _NEAR_LINES
     )
-    return any(same_defect(own, case.finding) for own in near)
+    return any(same_defect(own, group.finding) for own in near)

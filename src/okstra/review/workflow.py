@@ -10,7 +10,7 @@ from okstra.review.baseline_reach import reach_of
 from okstra.review.build_report import Converged, Record
 from okstra.review.context import Job, ReviewContext
 from okstra.review.critic import critic_jobs, vote_on_gaps
-from okstra.review.finding_groups import FindingGroup, check_citations, open_cases, regrouped
+from okstra.review.finding_groups import FindingGroup, check_citations, group_findings, regrouped
 from okstra.review.prompts.bodies import Item
 from okstra.review.reproduction import reproduce
 from okstra.review.rules import convergence as engine
@@ -19,54 +19,54 @@ from okstra.workflow.context import Context
 
 
 async def converge(kernel: Context) -> Converged:
-    with closing(ReviewContext(kernel)) as exam:
-        found = await analyse(exam)
+    with closing(ReviewContext(kernel)) as ctx:
+        found = await analyse(ctx)
         record = Record(found.by_worker, found.failed_parts, found.coverage)
         claims = [
             claim
             for worker, analysis in record.analyses.items()
-            for claim in await check_citations(exam, worker, analysis)
+            for claim in await check_citations(ctx, worker, analysis)
         ]
-        record.cases = await open_cases(exam, claims)
+        record.groups = await group_findings(ctx, claims)
 
         await kernel.checkpoint("phase-5.5-convergence")
-        critic = critic_jobs(exam, record)
-        state = await _vote_in_rounds(exam, record, beside_first=critic)
+        critic = critic_jobs(ctx, record)
+        state = await _vote_in_rounds(ctx, record, beside_first=critic)
         if critic:
-            state = await vote_on_gaps(exam, record, state, critic)
+            state = await vote_on_gaps(ctx, record, state, critic)
             await kernel.checkpoint("phase-5.6-critic")
         final = await to_thread.run_sync(engine.finalize, state)
-        await exam.write_state_file("convergence", final)
+        await ctx.write_state_file("convergence", final)
         standing = {finding.finding_id for finding in final.findings}
         record.reproductions = await reproduce(
-            exam, [case for case in record.cases if case.id in standing]
+            ctx, [group for group in record.groups if group.id in standing]
         )
-        record.baseline_reach = await reach_of(exam, record.coverage)
+        record.baseline_reach = await reach_of(ctx, record.coverage)
 
         await kernel.checkpoint("phase-6-synthesis")
-        return Converged(exam, record, final)
+        return Converged(ctx, record, final)
 
 
 async def _vote_in_rounds(
-    exam: ReviewContext, record: Record, beside_first: list[Job]
+    ctx: ReviewContext, record: Record, beside_first: list[Job]
 ) -> c.WorkState:
-    state = await _seed(exam, record)
+    state = await _seed(ctx, record)
     while (plan := await to_thread.run_sync(engine.plan_round, state)).dispatches:
-        is_first, poll = plan.round == 1, VoteRound(exam, record.analyses, record.cases)
-        ballots = await poll.run(
+        is_first, voting = plan.round == 1, VoteRound(ctx, record.analyses, record.groups)
+        ballots = await voting.run(
             f"reverify-r{plan.round}",
-            await to_thread.run_sync(_items_by_voter, state, plan, record.cases),
+            await to_thread.run_sync(_items_by_voter, state, plan, record.groups),
             beside_first if is_first else [],
-            may_regroup=is_first and exam.spec.workflow_version > 1,
+            may_regroup=is_first and ctx.spec.workflow_version > 1,
         )
-        cases = await regrouped(exam, record.cases, list(ballots.remarks.values()))
-        before = {case.id: case for case in record.cases}
-        if changed := {case.id for case in cases if case != before.get(case.id)}:
-            record.cases = cases
-            state = await _seed(exam, record)
+        groups = await regrouped(ctx, record.groups, list(ballots.remarks.values()))
+        before = {group.id: group for group in record.groups}
+        if changed := {group.id for group in groups if group != before.get(group.id)}:
+            record.groups = groups
+            state = await _seed(ctx, record)
             plan = await to_thread.run_sync(engine.plan_round, state)
-            asked = await to_thread.run_sync(_items_by_voter, state, plan, cases)
-            await _vote_again(exam, record, asked, changed, ballots)
+            asked = await to_thread.run_sync(_items_by_voter, state, plan, groups)
+            await _vote_again(ctx, record, asked, changed, ballots)
         if plan.dispatches:
             results = ballots.results_of(plan)
             state = await to_thread.run_sync(engine.apply_round, state, plan, results)
@@ -77,7 +77,7 @@ async def _vote_in_rounds(
 
 
 async def _vote_again(
-    exam: ReviewContext,
+    ctx: ReviewContext,
     record: Record,
     asked: dict[str, list[Item]],
     changed: set[str],
@@ -87,16 +87,16 @@ async def _vote_again(
     asked = {
         voter: [item for item in items if item.id in changed] for voter, items in asked.items()
     }
-    again = await VoteRound(exam, record.analyses, record.cases).run(
+    again = await VoteRound(ctx, record.analyses, record.groups).run(
         "reverify-r1-regrouped", {voter: items for voter, items in asked.items() if items}
     )
     ballots.replace_votes(changed, again)
 
 
-async def _seed(exam: ReviewContext, record: Record) -> c.WorkState:
-    spec = exam.spec
-    groups = c.Groups(
-        task_key=exam.layout.task_key,
+async def _seed(ctx: ReviewContext, record: Record) -> c.WorkState:
+    spec = ctx.spec
+    document = c.Groups(
+        task_key=ctx.layout.task_key,
         config=c.ConvergenceConfig(
             enabled=spec.rounds > 0,
             adversarial=spec.adversarial,
@@ -105,24 +105,24 @@ async def _seed(exam: ReviewContext, record: Record) -> c.WorkState:
         ),
         workers=[
             c.RosterEntry(
-                worker_id=seat.worker_id,
-                family=seat.family,
+                worker_id=member.worker_id,
+                family=member.family,
                 # The key would change the digest of a version 1 run's groups.
-                is_analyser=seat.is_analyser and spec.workflow_version > 1,
+                is_analyser=member.is_analyser and spec.workflow_version > 1,
             )
-            for seat in spec.roster
-            if seat.worker_id in record.analyses
+            for member in spec.roster
+            if member.worker_id in record.analyses
         ],
-        groups=await to_thread.run_sync(lambda: [case.as_group() for case in record.cases]),
+        groups=await to_thread.run_sync(lambda: [group.as_group() for group in record.groups]),
     )
-    await exam.write_state_file("convergence-groups", groups)
-    return await to_thread.run_sync(engine.seed, groups)
+    await ctx.write_state_file("convergence-groups", document)
+    return await to_thread.run_sync(engine.seed, document)
 
 
 def _items_by_voter(
-    state: c.WorkState, plan: c.RoundPlan, cases: list[FindingGroup]
+    state: c.WorkState, plan: c.RoundPlan, groups: list[FindingGroup]
 ) -> dict[str, list[Item]]:
-    by_id = {case.id: case for case in cases}
+    by_id = {group.id: group for group in groups}
     return {
         asking.worker: [
             by_id[id_].as_item(engine.votes_so_far(state, id_)) for id_ in asking.finding_ids

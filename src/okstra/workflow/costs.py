@@ -15,7 +15,7 @@ def cost_of(executions: Sequence[Execution], spec: WorkflowSpec) -> Cost:
     for execution in executions:
         if execution.provider and execution.attempts:
             usages[Route(execution.provider, execution.model)].append(execution.usage)
-    free = {seat.provider for seat in spec.roster if seat.is_analyser}
+    free = {member.provider for member in spec.roster if member.is_analyser}
     models = [
         _model_cost(route, Usage.total(parts), spec.prices, is_free=route.provider in free)
         for route, parts in usages.items()

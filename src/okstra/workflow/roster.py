@@ -35,13 +35,13 @@ class RosterBuilder:
         for name in sorted(name for name, count in Counter(names).items() if count > 1):
             advice = "to use a provider twice, give it two models"
             self._refuse(f"{quoted(name)} is named twice; {advice}", source)
-        seats: list[RosterMember] = []
+        members: list[RosterMember] = []
         for name in names:
             provider = Route.parse(name).provider
-            number = 1 + sum(seat.provider == provider for seat in seats)
+            number = 1 + sum(member.provider == provider for member in members)
             worker_id = f"{provider}-worker" + (f"-{number}" if number > 1 else "")
-            seats += filter(None, [self._seat(name, worker_id, source)])
-        return seats
+            members += filter(None, [self._member(name, worker_id, source)])
+        return members
 
     def agent(
         self, name: str | None, duty: str, roster: Sequence[RosterMember]
@@ -49,16 +49,16 @@ class RosterBuilder:
         """One who has a duty of its own, such as the critic. Its flag is named after the duty."""
         if not name:
             return None
-        is_taken = any(seat.worker_id == f"{duty}-worker" for seat in roster)
-        seat = self._seat(name, f"{duty}-agent" if is_taken else f"{duty}-worker", f"--{duty}")
-        if seat and seat.is_analyser:
-            self._refuse(f"{seat.provider} is an analyser, expected an agent", f"--{duty}")
-        return seat
+        is_taken = any(member.worker_id == f"{duty}-worker" for member in roster)
+        member = self._member(name, f"{duty}-agent" if is_taken else f"{duty}-worker", f"--{duty}")
+        if member and member.is_analyser:
+            self._refuse(f"{member.provider} is an analyser, expected an agent", f"--{duty}")
+        return member
 
     def _refuse(self, message: str, source: str) -> None:
         self.faults.append(Fault(message, key=source))
 
-    def _seat(self, name: str, worker_id: str, source: str) -> RosterMember | None:
+    def _member(self, name: str, worker_id: str, source: str) -> RosterMember | None:
         route, known = Route.parse(name), [*BUILT_IN, *self._settings.providers]
         if not is_route(name) or route.provider not in known:
             found, expected = quoted(name), f"provider[:model], with one of {', '.join(known)}"

@@ -48,8 +48,8 @@ def planned_coverage(spec: WorkflowSpec, change: Change) -> Coverage:
     """What the coverage will be if every worker answers."""
     parts = range(1, change.part_count + 1)
     readers = Readers(
-        agents={seat.worker_id: parts for seat in spec.roster if not seat.is_analyser},
-        analysers={seat.worker_id: () for seat in spec.roster if seat.is_analyser},
+        agents={member.worker_id: parts for member in spec.roster if not member.is_analyser},
+        analysers={member.worker_id: () for member in spec.roster if member.is_analyser},
         is_fallback=spec.roster_is_fallback,
     )
     return judge_coverage(change.files, readers)
