@@ -1,4 +1,4 @@
-"""Reading an executor's answer. Its work is in its files, so any answer will do."""
+"""Reads an executor's answer. The work is in the files, so no answer is refused."""
 
 import re
 

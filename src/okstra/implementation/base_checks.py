@@ -1,4 +1,4 @@
-"""Running the checks before the work, to learn how they stand and whether they can run at all."""
+"""Runs the checks before the work, to learn whether they pass and whether they can run at all."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from pathlib import Path
 from okstra.contracts.digests import content_digest
 from okstra.contracts.receipt import Evidence
 from okstra.git.missing import Missing, find_missing, names_missing_in
-from okstra.implementation.checking import doubts_about, never_started
+from okstra.implementation.checking import conditions_from, never_started
 from okstra.implementation.context import ImplementationContext
 from okstra.implementation.setup import explain_missing
 from okstra.util import files
@@ -24,7 +24,7 @@ class BaseChecks:
     evidence: list[Evidence] = field(default_factory=list)
     conditions: list[str] = field(default_factory=list)
     obstacle: str | None = None
-    """Why a check cannot run in a worktree, which no agent could mend."""
+    """Why a check cannot run in a worktree, which no agent could fix."""
 
 
 async def check_base(
@@ -35,7 +35,7 @@ async def check_base(
     *,
     looks_for_missing: bool,
 ) -> BaseChecks:
-    """In a worktree of their own, so that what they build cannot stand in for the work's."""
+    """Run the checks in a worktree of their own, so that the work cannot use what they build."""
     kernel, found = ctx.kernel, BaseChecks()
     # A worktree is set up once, so a new set-up needs a new folder.
     suffix = f"{name}-{kernel.layout.seq}-{content_digest(ctx.setup)[:6]}"
@@ -44,7 +44,7 @@ async def check_base(
     for command in commands:
         job, evidence = await ctx.checker.run(command, where)
         found.evidence.append(evidence)
-        found.conditions += doubts_about(job)
+        found.conditions += conditions_from(job)
         if never_started(job):
             found.obstacle = f"`{one_line(command, 120)}` did not start: {job.message}"
             break

@@ -1,4 +1,4 @@
-"""The canary: checks that still pass once the change is made invalid have not tested it."""
+"""The canary, which makes the changed files invalid to learn whether any check depends on them."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -7,7 +7,7 @@ from okstra.contracts.goal import StageGoal
 from okstra.contracts.isolation import Isolation
 from okstra.contracts.receipt import Canary, CanaryRun, Evidence, StageResult
 from okstra.git.canary import INVALID_TEXT
-from okstra.implementation.checking import Tampering, doubts_about
+from okstra.implementation.checking import Tampering, conditions_from
 from okstra.implementation.context import ImplementationContext
 from okstra.implementation.rules.changes.canary import canary_paths, rejects
 from okstra.implementation.rules.goals.judging import checks_due, describe_failure
@@ -91,11 +91,11 @@ class _Trial:
 
     async def _check(self, command: str, tampering: Tampering) -> Evidence:
         job, evidence = await self._ctx.checker.run(command, self._where, canary=tampering)
-        self.conditions += doubts_about(job)
+        self.conditions += conditions_from(job)
         return evidence
 
     async def _blames_the_files(self, check: Evidence) -> bool:
-        """Then the cause is plain, and a whole run of the checks is saved."""
+        """Whether the output names the invalid files, in which case no control run is needed."""
         kernel = self._ctx.kernel
 
         def search() -> bool:
@@ -108,7 +108,7 @@ class _Trial:
 
 
 def _is_of(unit: StageGoal, result: StageResult, path: str, units: Sequence[StageGoal]) -> bool:
-    """A stage that an earlier run did, or that was worked on again, is known by its scope."""
+    """Whether a stage changed that path. Without a list of its changes, its scope decides."""
     if len(units) == 1:
         return True
     return path in result.changed if result.changed else covers(unit.write_paths, path)

@@ -1,4 +1,4 @@
-"""Evidence: okstra runs a command on a commit, once."""
+"""Runs a check on a commit, once, and records its result as evidence."""
 
 import hashlib
 import json
@@ -29,12 +29,14 @@ _EVIDENCE, _CANARY = "evidence of ", "result of "
 
 
 class HeadChecks(NamedTuple):
+    """The results of the checks on a branch's head, and the conditions that they come with."""
+
     evidence: list[Evidence]
-    doubts: list[str]
+    conditions: list[str]
 
 
 class Tampering(NamedTuple):
-    """What a canary run does to its worktree."""
+    """The files that a canary run makes invalid in its worktree, and how it does so."""
 
     paths: list[str]
     keeps_syntax: bool
@@ -49,8 +51,8 @@ def recorded_evidence(workflow: WorkflowState) -> list[Evidence]:
     ]
 
 
-def doubts_about(job: JobState) -> list[str]:
-    """What changed outside its worktree may be the user's doing, so it fails nothing."""
+def conditions_from(job: JobState) -> list[str]:
+    """Report changes outside a job's worktree. They may be the user's, so they fail nothing."""
     changes = [
         *(job.audit.unattributed if job.audit else []),
         *(job.batch.unattributed if job.batch else []),
@@ -63,7 +65,7 @@ def doubts_about(job: JobState) -> list[str]:
 
 
 def never_started(job: JobState) -> bool:
-    """Then it says nothing of the commit, and no agent can help."""
+    """Whether a check never ran. It then says nothing of the commit, and no agent can help."""
     return job.status in (Status.CANCELLED, Status.NOT_RUN) or job.reason is Reason.DID_NOT_LAUNCH
 
 
@@ -128,13 +130,13 @@ class Checker:
         return await self._shared.once(job_id, check)  # Two stages may stand on one commit.
 
     async def run_on_head(self, commit: str, done: Collection[int], folder: Path) -> HeadChecks:
-        """All that are due once `done` are merged, in a worktree that no agent has touched."""
+        """Run the checks of the stages in `done`, in a worktree that no agent has touched."""
         where, found = self.detached(folder, commit), HeadChecks([], [])
         for command in checks_due(self._goal, done):
             job, evidence = await self.run(command, where)
             found.evidence.append(evidence)
             if job.plan.isolation and job.plan.isolation.branch is None:  # Else a stage has them.
-                found.doubts.extend(doubts_about(job))
+                found.conditions.extend(conditions_from(job))
         return found
 
     def _evidence(self, command: str, commit: str, job: JobState) -> Evidence:

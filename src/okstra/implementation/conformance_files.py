@@ -1,4 +1,4 @@
-"""Reading a conformance manifest, and the results that lie beside it."""
+"""Reads a conformance manifest, and the result files that lie beside it."""
 
 import os
 import re
@@ -29,7 +29,7 @@ def read_manifest(path: Path) -> Manifest:
 
 
 def read_result(manifest_path: Path, entry: ManifestEntry) -> StageQaResult | Unreadable | None:
-    """None if there is no such file."""
+    """Read a stage's result file. Returns None if there is no such file."""
     path = manifest_path.parent / entry.result_name
     if not os.path.lexists(path):
         return None

@@ -12,7 +12,7 @@ from okstra.implementation.stage_state import StageState, StageStopped
 
 
 async def conform(stage: StageState) -> list[Evidence]:
-    """Return the script's run if it has failed, so that a fix run can take it up."""
+    """Run a stage's conformance gate. If its script fails, return that run for a fix run to see."""
     ctx, unit, result = stage.ctx, stage.unit, stage.result
     if not _has_gate(unit):
         return []

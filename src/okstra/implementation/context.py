@@ -26,7 +26,10 @@ _DUTIES: dict[Role, str] = {"escalation": "fix"}
 
 
 class ImplementationContext:
-    """What the stages of one implementation share."""
+    """The goal, the checker and the choices that all the stages of one implementation share.
+
+    `kernel` is the workflow's `Context`, through which every step and job is journaled.
+    """
 
     def __init__(
         self, kernel: Context, spec: ImplementationSpec, goal: Goal, setup: WorktreeSetup
@@ -40,12 +43,12 @@ class ImplementationContext:
 
     @cached_property
     def repository(self) -> Repository:
-        """Only for a step or an effect, as a replay must do without it."""
+        """The project's repository. A replay has no git, so use it only in a step or an effect."""
         return Repository.of(self.kernel.layout.root)
 
     @property
     def choices(self) -> list[Choice]:
-        """By stage, since concurrent stages come to theirs in any order."""
+        """The choices so far, sorted by stage since concurrent stages make them in any order."""
         return sorted(self._choices.values(), key=lambda choice: choice.stage or 0)
 
     def is_revised(self, stage: int) -> bool:
@@ -75,6 +78,7 @@ class ImplementationContext:
         )
 
     async def release(self, folder: Path, commit: str) -> None:
+        """Remove a worktree that is no longer needed."""
         await self.shared.effect(
             f"release of {folder.name} at {commit}",
             lambda _: worktrees.release(self.repository, folder),
@@ -95,6 +99,7 @@ class ImplementationContext:
     async def ask(
         self, role: Role, job_id: str, where: Isolation, body: Callable[[], str], inputs: object
     ) -> JobState:
+        """Run this role's agent in a worktree. `body` is called only if the job is new."""
         assigned = self.spec.cast[role]
         route, duty = Route.parse(assigned.routes[0]), _DUTIES.get(role, role)
         cwd = str(Path(where.folder, self.place.prefix))

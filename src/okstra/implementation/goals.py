@@ -1,4 +1,4 @@
-"""`okstra goal`: showing a run's goal with its evidence, and the one way to change it."""
+"""`okstra goal`: shows a run's goal with its evidence, and is the only way to change it."""
 
 import os
 import shlex
@@ -24,6 +24,8 @@ from okstra.util.errors import BadInput
 
 @dataclass(frozen=True, slots=True)
 class Standing:
+    """A run's goal, and which of its criteria the task branch meets now."""
+
     goal: Goal
     head_commit: str
     """The task branch's, now. Evidence for any other commit is stale."""
@@ -63,7 +65,7 @@ def revise(layout: RunLayout, revision: Revision, reason: str | None) -> Goal:
 
 
 def refuse_a_worker() -> None:
-    """Its try goes on its own run's record, whatever folder it is in and whichever run it names."""
+    """Raise `BadInput` if a worker is calling, and note the try in that worker's own run."""
     if not (worker_id := os.environ.get("OKSTRA_WORKER_ID")):
         return
     run_id, run_dir = os.environ.get("OKSTRA_RUN_ID"), Path(os.environ.get("OKSTRA_RUN_DIR", ""))

@@ -1,4 +1,4 @@
-"""Which stages are finished, also by other runs of the same plan. Reading blocks."""
+"""The ledger of finished stages, which all the runs of one plan share."""
 
 from functools import cache
 from typing import Literal
@@ -19,6 +19,8 @@ _Claim = tuple[int, str, str | None, tuple[str, ...]]
 
 
 class Ledger:
+    """Reads and extends a plan's list of started and finished stages. Reading it blocks."""
+
     def __init__(self, ctx: ImplementationContext) -> None:
         self._ctx, self._layout = ctx, ctx.kernel.layout
         plan = ctx.spec.plan
@@ -26,7 +28,7 @@ class Ledger:
         self._plan = self._layout.root / plan.path if plan else self._layout.report_data
 
     def rows(self) -> list[StageRecord]:
-        """A worker could write to the file, so a row counts only if its run bears it out."""
+        """The rows that their runs bear out. Only those count, as a worker could write the file."""
         claims_of = cache(lambda run_id: _claims_of(layout_of(self._layout.root, run_id)))
         rows = stage_records.rows_of(self._plan, self._ctx.place.branch)
         return [row for row in rows if _claim(row) in claims_of(row.run_id)]
@@ -62,7 +64,7 @@ class Ledger:
 
 
 def _claims_of(run: RunLayout | None) -> set[_Claim]:
-    """From its journal or, once `prune` has taken that, from its report."""
+    """The rows that a run vouches for: from its journal or, once that is pruned, its report."""
     with log.suppress(BadInput, OSError):
         if run and run.journal.exists():
             with JournalReader(run) as journal:

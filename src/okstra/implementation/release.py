@@ -1,4 +1,4 @@
-"""Final verification of a pinned commit, and the handoff of one that has passed it."""
+"""The workflows that verify a pinned commit a last time, and hand off one that has passed."""
 
 import re
 from collections.abc import Iterator
@@ -33,14 +33,14 @@ _IS_A_GAP = re.compile(rf"(stage \d+|the merged stages): {REVIEW_GAP}")
 
 async def verify_finally(kernel: Context, spec: ReleaseSpec) -> Report:
     source = spec.source
-    evidence, doubts = await _check_again(kernel, spec)
+    evidence, of_checks = await _check_again(kernel, spec)
     report = await stamped_report(await converge(kernel))
     criteria = judging.judge_criteria(source.goal, source.goal.stages, source.head_commit, evidence)
     failures = [judging.describe_failure(check) for check in evidence if not check.passed]
     failures += _failures_of_examination(report, kernel)
     conditions = [
         *_inherited(source.conditions, report),
-        *doubts,
+        *of_checks,
         *_conditions_of_examination(report, kernel),
     ]
     report.final_verification = FinalVerification(
@@ -60,7 +60,7 @@ async def verify_finally(kernel: Context, spec: ReleaseSpec) -> Report:
 
 
 def _inherited(conditions: list[str], report: Report) -> list[str]:
-    """What a stage's reviewer did not see is settled once an agent has seen the whole diff."""
+    """Drop the conditions about a reviewer's gaps, once an agent has seen the whole diff."""
     agents = (member for member in report.roster if member.answered and not member.is_analyser)
     is_whole = any(not agent.failed_parts for agent in agents)
     if not (is_whole and report.coverage) or report.coverage.unexamined:

@@ -1,4 +1,4 @@
-"""Independent review of a stage, when its change calls for one."""
+"""Has another agent review a stage, when the stage's change calls for it."""
 
 from functools import cached_property, partial
 from itertools import pairwise
@@ -10,7 +10,7 @@ from okstra.contracts.receipt import Choice, Review
 from okstra.contracts.workflow_spec import FrozenTree
 from okstra.git.exclusions import ATTRIBUTES, PathFilter, select_files
 from okstra.git.tree_diff import TreeDiff
-from okstra.implementation.prompts import review as work_review
+from okstra.implementation.prompts import bodies
 from okstra.implementation.rules.risk import Risk, needs_old_text, review_reasons
 from okstra.implementation.stage_state import StageState
 from okstra.review.analysing import joined
@@ -27,7 +27,7 @@ REVIEW_GAP = "in its review, "
 
 
 async def review(stage: StageState, number: int) -> list[ReportedFinding]:
-    """Return the findings that block."""
+    """Review the stage if that is called for, and return the findings that block it."""
     risk = await _risk(stage, number)
     reasons = _reasons(stage, risk)
     why_not = "--review never" if risk.risky else "the change is small, and touches nothing risky"
@@ -95,7 +95,7 @@ class _Prompts:
     def body(self, part: int) -> str:
         files, parts = self._split
         change = ChangeView.of_part(files, parts[part - 1] if parts else "", part, len(parts))
-        return work_review.review(*self._about, change)
+        return bodies.review(*self._about, change)
 
     @cached_property
     def _split(self) -> tuple[list[ChangedFile], list[str]]:
@@ -103,7 +103,7 @@ class _Prompts:
         tree = FrozenTree(base=stage.base, tree=stage.commit, prefix=self._ctx.place.prefix)
         with TreeDiff(kernel.layout.root, tree, {}, whole=True) as diff:
             files = select_files(diff.facts(), diff.base_attributes(ATTRIBUTES), PathFilter())
-            room = work_review.room_for_diff(*self._about)
+            room = bodies.room_for_diff(*self._about)
             return files, assign_parts(files, diff, kernel.spec.max_parts, room)
 
 

@@ -1,4 +1,4 @@
-"""Who implements, fixes, scouts and reviews: the flags first, then the config, then who is here."""
+"""Assigns models to the roles of an implementation: by flag, else by config, else by login."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -34,6 +34,8 @@ class _Kinship(IntEnum):
 
 @dataclass(frozen=True, slots=True)
 class RoleAssignments:
+    """The models that implement, fix, scout and review in one run, with notes for the user."""
+
     roles: dict[Role, RoleRoutes]
     executor: RosterMember
     providers: dict[str, ProviderDefinition]
@@ -44,7 +46,7 @@ class RoleAssignments:
 def cast_roles(
     settings: MergedConfig, executor: str | None, workers: Sequence[str]
 ) -> RoleAssignments:
-    return _RoleResolver(settings, executor, workers).cast()
+    return _RoleResolver(settings, executor, workers).resolve()
 
 
 class _RoleResolver:
@@ -60,7 +62,7 @@ class _RoleResolver:
         self._notes: list[str] = []
         self._choices = {role: self._trusted_choices(role) for role in ROLES}
 
-    def cast(self) -> RoleAssignments:
+    def resolve(self) -> RoleAssignments:
         self._check_names()
         self._refuse_faults()
         roles: dict[Role, RoleRoutes] = {"implement": self._implement()}
@@ -68,7 +70,7 @@ class _RoleResolver:
         executor = Route.parse(roles["implement"].routes[0])
         for role in ROLES[1:]:
             if self._choices[role]:
-                roles[role] = self._cast(role, self._candidates(role, executor.provider))
+                roles[role] = self._assign(role, self._candidates(role, executor.provider))
             elif role == "review":
                 roles[role] = self._review(executor, roles["implement"])
             else:
@@ -165,15 +167,15 @@ class _RoleResolver:
 
     def _implement(self) -> RoleRoutes:
         if self._named:
-            return self._cast("implement", self._for_the_flag(self._named))
+            return self._assign("implement", self._for_the_flag(self._named))
         if not self._choices["implement"]:
             roster = self._first_roster()
             last = next((at for at, one in enumerate(roster) if self._is_allowed(one)), len(roster))
-            return self._cast("implement", roster[: last + 1])
+            return self._assign("implement", roster[: last + 1])
         preferred = (choice for key, choice in self._choices["implement"] if not _is_spare(key))
         routes = (route_of(choice.model, self._known) for choice in preferred)
         home = next(filter(None, routes), None) or self._first_roster()[0].route
-        return self._cast("implement", self._candidates("implement", home.provider))
+        return self._assign("implement", self._candidates("implement", home.provider))
 
     def _for_the_flag(self, named: Route) -> list[RouteCandidate]:
         """The config fills in what the flag leaves open, and adds its fallbacks."""
@@ -197,7 +199,7 @@ class _RoleResolver:
             ]
             if any(map(self._is_allowed, others)):
                 others.sort(key=lambda one: self._kinship(one.route, executor))
-                return self._with_kinship(self._cast("review", others), executor)
+                return self._with_kinship(self._assign("review", others), executor)
         reason = f"review goes to the executor's own {executor}, since there is no other provider."
         return implement.model_copy(update={"reason": reason})
 
@@ -218,7 +220,7 @@ class _RoleResolver:
         reason = f"{review.reason} It {verb} of the executor's own family."
         return review.model_copy(update={"reason": reason})
 
-    def _cast(self, role: Role, candidates: Sequence[RouteCandidate]) -> RoleRoutes:
+    def _assign(self, role: Role, candidates: Sequence[RouteCandidate]) -> RoleRoutes:
         kept: dict[str, RouteCandidate] = {}
         for candidate in filter(self._is_allowed, candidates):
             kept.setdefault(str(candidate.route), candidate)

@@ -38,7 +38,7 @@ async def choose_setup(kernel: Context, spec: ImplementationSpec) -> ChosenSetup
 
 
 def setup_of(workflow: WorkflowState, spec: ImplementationSpec) -> WorktreeSetup:
-    """The one that the run last used."""
+    """The worktree set-up that the run last used."""
     chosen = workflow.facts.get(_STEP)
     return ChosenSetup.model_validate(chosen.value).setup if chosen else spec.setup
 
@@ -46,7 +46,7 @@ def setup_of(workflow: WorkflowState, spec: ImplementationSpec) -> WorktreeSetup
 def explain_missing(
     command: str, missing: Sequence[Missing], setup: WorktreeSetup, run_id: str
 ) -> str:
-    """With a setting that keeps what `setup` has. A copy needs no network, so it always works."""
+    """Say what a check lacks, and give a setting that adds a copy of it to `setup`."""
     commands = filter(None, [*map(_copy_command, missing), setup.setup_command])
     cured = setup.model_copy(update={"setup_command": " && ".join(commands)})
     setting = {"worktree": cured.model_dump(mode="json", exclude_defaults=True)}

@@ -1,4 +1,4 @@
-"""The earlier run that a final verification, a release handoff or `okstra goal` is about."""
+"""Finds and checks the earlier run that a final verification or a release handoff is about."""
 
 import shlex
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ from okstra.util.text import join_limited
 
 @dataclass(frozen=True, slots=True)
 class RunSelector:
-    """Which run. By default, the one of its type that was last at work."""
+    """Names an earlier run. By default it is the one of its type that was last at work."""
 
     run: str | None = None
     task_key: str | None = None

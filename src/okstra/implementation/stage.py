@@ -1,4 +1,4 @@
-"""One stage: an executor works, okstra checks, and whatever fails is carried into a fix run."""
+"""Runs one stage: an executor works, okstra checks, and a fix run gets whatever fails."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -34,7 +34,7 @@ class StageRun:
         self._may_block = not stage.ctx.is_version_1
 
     async def run(self, *, is_implemented: bool = False) -> None:
-        """Its outcome is in the bench's result."""
+        """Run the stage, and leave its outcome in the `result` of its `StageState`."""
         try:
             if not is_implemented:
                 await self._implement()
@@ -55,7 +55,7 @@ class StageRun:
             await self._execute("implement-scouted", await self._scout(gap), may_ask=False)
 
     async def _check_base(self) -> None:
-        """Where the stage starts from the anchor, these have run already."""
+        """Run the stage's checks on its base. If that is the anchor, their results are reused."""
         stage = self._stage
         base = await check_base(
             self._ctx, stage.base, self._unit.checks, f"{stage.name}-base", looks_for_missing=False
@@ -112,7 +112,7 @@ class StageRun:
                 fixes_left = await self._give_up(f"fix {number + 1}", reason)
 
     async def _give_up(self, name: str, reason: str) -> int:
-        """Unless the user has asked for another try since. Then return the fix runs it gets."""
+        """Stop the stage, or return how many more fix runs it gets if the user has retried."""
         kernel, stage = self._ctx.kernel, self._stage
         point = f"retries before {name} in {stage.name}"
         inputs = [stage.commit, stage.unit.checks]
@@ -125,7 +125,7 @@ class StageRun:
         raise StageStopped(reason)
 
     async def _check(self) -> list[Evidence]:
-        """One after another, as each is to find the commit as it is. Return those that fail."""
+        """Run the checks one at a time, so that each finds a clean commit. Return the failures."""
         stage, runs, rewrites = self._stage, [], []
         for command in self._unit.checks:
             job, evidence = await self._ctx.checker.run(command, stage.isolation("discard"))
@@ -158,7 +158,7 @@ class StageRun:
     async def _work(
         self, role: Role, name: str, message: str, body: Callable[[], str], inputs: object
     ) -> Work:
-        """An agent that is blocked stops the stage, until the user has done something about it."""
+        """Run an agent on the stage. If it is blocked, stop until the user has done something."""
         work, again = await self._ask(role, name, message, body, inputs), 0
         while work.blocked and self._may_block:
             again += 1

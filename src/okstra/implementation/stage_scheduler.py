@@ -1,4 +1,4 @@
-"""Running the stages of a goal: each on its base, at once where that is safe, and merged."""
+"""Runs the stages of a goal, at the same time where that is safe, and merges their commits."""
 
 import shlex
 
@@ -19,7 +19,7 @@ from okstra.util.text import join_limited, one_line
 
 STAGES_AT_ONCE = 8
 TOGETHER = 0
-"""The number of the stage that mends what fails only once the others are merged."""
+"""The number of the stage that fixes what fails only once the others are merged."""
 _TOGETHER_TITLE = "Make the merged stages pass their checks together"
 
 
@@ -68,7 +68,7 @@ class StageScheduler:
         return [u for u in units if u.stage not in self._results and only in (None, u.stage)]
 
     def call_off(self, due: list[StageGoal]) -> None:
-        """None of them was claimed, so the ledger has nothing to record."""
+        """Mark the stages as not run. None was claimed, so the ledger has nothing to record."""
         for unit in due:
             result = StageResult(stage=unit.stage, title=unit.title, status="not-run")
             self._results[unit.stage] = result
@@ -100,7 +100,7 @@ class StageScheduler:
                 await self._take_over(row)
 
     def _is_anothers(self, row: StageRecord) -> bool:
-        """This run's own stages are replayed, and those whose goal it has revised done again."""
+        """Whether to take a finished stage over. Ours are replayed, and revised ones redone."""
         is_ours = row.run_id == self._kernel.layout.run_id or self._ctx.is_revised(row.stage)
         return row.stage == TOGETHER or not is_ours
 
@@ -192,7 +192,7 @@ class StageScheduler:
             await self._ledger.record(result, result.status)
 
     def _explain_conflicts(self) -> None:
-        """Only now, since which stages were done at the time is a matter of chance."""
+        """Word each conflict. That waits for all stages, since they finish in no fixed order."""
         place, run_id = self._ctx.place, shlex.quote(self._kernel.layout.run_id)
         for result in (result for result in self.results if result.status == "conflict"):
             merge = self._merges[result.stage]

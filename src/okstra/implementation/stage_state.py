@@ -7,17 +7,17 @@ from okstra.contracts.base import Reason, Status
 from okstra.contracts.goal import StageGoal
 from okstra.contracts.isolation import Isolation
 from okstra.contracts.receipt import Evidence, StageResult
-from okstra.implementation.checking import doubts_about, never_started
+from okstra.implementation.checking import conditions_from, never_started
 from okstra.implementation.context import ImplementationContext
 from okstra.journal.state import JobState
 
 
 class StageStopped(Exception):
-    """The stage has failed, for the reason given. Its siblings go on."""
+    """Raised when a stage has failed, with the reason. The other stages go on."""
 
 
 class StageState:
-    """The state of one stage while it is worked on."""
+    """One stage while it is worked on: its worktree, its commits, and its result so far."""
 
     def __init__(self, ctx: ImplementationContext, unit: StageGoal, base: str) -> None:
         self.ctx, self.unit, self.base, self.commits = ctx, unit, base, [base]
@@ -58,9 +58,9 @@ class StageState:
         )
 
     def apply_audit(self, job: JobState) -> None:
-        """Stop the stage if the job broke its bounds, or could not start for lack of budget."""
+        """Add a job's audit to the result. A write violation or a spent budget stops the stage."""
         result, audit = self.result, job.audit
-        self.add_condition(*doubts_about(job))
+        self.add_condition(*conditions_from(job))
         if audit:
             self.notes += audit.notes
             result.violations += audit.violations

@@ -1,4 +1,4 @@
-"""From a frozen goal to a branch and its receipt."""
+"""The workflow of an implementation: from a frozen goal to a branch and its receipt."""
 
 import json
 import os
@@ -48,6 +48,7 @@ class _Head(Model):
 
 
 async def implement(kernel: Context, spec: ImplementationSpec) -> Report:
+    """Run the stages of the goal, prove the merged result, and return the report."""
     goal, chosen = await _frozen_goal(kernel, spec.goal), ChosenSetup(setup=spec.setup)
     if kernel.spec.workflow_version > 1:
         chosen = await choose_setup(kernel, spec)
@@ -81,7 +82,7 @@ class _Task:
         self._scheduler = StageScheduler(ctx, self._ledger)
         self._head = _Head(commit=ctx.place.anchor)
         self._evidence: list[Evidence] = []
-        self._doubts: list[str] = []
+        self._conditions: list[str] = []
         self._base = BaseChecks()
         self._canary: Canary | None = None
         self._bypass = ""
@@ -129,8 +130,10 @@ class _Task:
         )
         has_passed = self._is_whole and all(check.passed for check in self._evidence)
         if has_passed and self._has_changes:
-            self._canary, doubts = await run_canary(ctx, commit, scheduler.results, self._bypass)
-            self._doubts += doubts
+            self._canary, conditions = await run_canary(
+                ctx, commit, scheduler.results, self._bypass
+            )
+            self._conditions += conditions
 
     @property
     def _is_whole(self) -> bool:
@@ -147,12 +150,12 @@ class _Task:
         )
 
     async def _check_head(self, name: str) -> None:
-        """Done means that the checks pass on the task's commit, and not only on each stage's."""
+        """Run the checks on the task's commit, since stages that pass alone may fail together."""
         ctx, kernel, done = self._ctx, self._kernel, self._scheduler.done
         await self._read_head(name)
         folder, commit = Path(f"{ctx.place.folder}-checks-{kernel.layout.seq}"), self._head.commit
-        self._evidence, doubts = await ctx.checker.run_on_head(commit, done, folder)
-        self._doubts += doubts
+        self._evidence, conditions = await ctx.checker.run_on_head(commit, done, folder)
+        self._conditions += conditions
         await ctx.release(folder, commit)
 
     def _find_head(self) -> _Head:
@@ -175,8 +178,8 @@ class _Task:
         every_check = [*(check for result in results for check in result.evidence), *self._evidence]
         criteria = judging.judge_criteria(goal, self._scheduler.done, head.commit, every_check)
         failures = self._failures()
-        conditions = [_of(result, doubt) for result in results for doubt in result.conditions]
-        conditions += await self._doubts_about_the_whole(has_failed=bool(failures))
+        conditions = [_of(result, text) for result in results for text in result.conditions]
+        conditions += await self._conditions_of_the_whole(has_failed=bool(failures))
         return Receipt(
             outcome=judging.outcome_of(failures, conditions),
             goal=goal,
@@ -202,7 +205,7 @@ class _Task:
         )
 
     def _failures(self) -> list[str]:
-        """An agent's reason for being blocked comes first, as only the user can act on it."""
+        """Why the task failed. A blocked agent comes first, as only the user can help it."""
         if self._base.obstacle:
             return [self._base.obstacle]
         undone = [result for result in self._scheduler.results if result.status != "done"]
@@ -214,22 +217,22 @@ class _Task:
             *([self._bypass] if self._bypass and not all(check.passed for check in ran) else []),
         ]
 
-    async def _doubts_about_the_whole(self, *, has_failed: bool) -> list[str]:
+    async def _conditions_of_the_whole(self, *, has_failed: bool) -> list[str]:
         kernel, head = self._kernel, self._head
-        doubts = list(dict.fromkeys([*self._base.conditions, *self._doubts]))
+        conditions = list(dict.fromkeys([*self._base.conditions, *self._conditions]))
         if not self._has_changes and not has_failed:
-            doubts.append("nothing was changed: the checks pass as the code was")
+            conditions.append("nothing was changed: the checks pass as the code was")
         if not self._ctx.is_version_1:
-            doubts += judging.unproven(self._ctx.goal, self._scheduler.done)
+            conditions += judging.unproven(self._ctx.goal, self._scheduler.done)
         declared = [e.path for result in self._scheduler.results for e in result.out_of_plan_edits]
         scope = [*self._ctx.goal.write_scope, *declared]
         if strays := [path for path in head.changed if not covers(scope, path)]:
-            doubts.append(
+            conditions.append(
                 f"work from before the revision is outside its scope: {join_limited(strays)}"
             )
         if head.foreign:
             ids = join_limited([commit[:10] for commit in head.foreign])
-            doubts.append(
+            conditions.append(
                 f"no stage made {pluralize(len(head.foreign), 'commit')} of the branch: {ids}"
             )
         editors = await kernel.step(
@@ -239,14 +242,14 @@ class _Task:
             inputs=kernel.generation,
         )
         if editors:
-            doubts.append(f"{join_limited(editors)} tried to revise the goal, and was refused")
+            conditions.append(f"{join_limited(editors)} tried to revise the goal, and was refused")
         if await kernel.step(
             "plan is changed", self._plan_is_changed, returns=bool, inputs=kernel.generation
         ):
-            doubts.append(
+            conditions.append(
                 "the plan is no longer the one that was approved; the goal is as it was frozen"
             )
-        return doubts
+        return conditions
 
     def _plan_is_changed(self) -> bool:
         if (plan := self._ctx.spec.plan) is None:

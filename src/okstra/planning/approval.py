@@ -1,4 +1,4 @@
-"""Approving a plan, and telling whether it still is approved."""
+"""Approves a plan, and tells whether it is still approved."""
 
 import os
 from dataclasses import dataclass
@@ -26,6 +26,8 @@ from okstra.util.text import nearest, quoted
 
 @dataclass(frozen=True, slots=True)
 class ApprovedPlan:
+    """A plan that may be implemented, with the chosen option and the digests that pin it."""
+
     stored: StoredPlan
     option: Option
     digest: str

@@ -26,6 +26,8 @@ from okstra.util.version import VERSION
 
 @dataclass(frozen=True, slots=True)
 class PlanMarkdown:
+    """A plan's Markdown file, whose front matter the user may edit to approve the plan."""
+
     path: Path
     text: str
 
@@ -53,7 +55,7 @@ class PlanMarkdown:
 
 
 def unedited(stored: StoredPlan, present: PlanMarkdown | None) -> PlanMarkdown:
-    """`present` if it shows what the data holds, or a fresh rendering if there is none."""
+    """Return `present` if it shows what the data holds, or a new rendering if it is None."""
     if present and _is_as_another_release_wrote_it(stored, present):
         return present
     # Imported late: the status of a plan that is pinned or not approved needs no rendering.
@@ -75,7 +77,7 @@ def unedited(stored: StoredPlan, present: PlanMarkdown | None) -> PlanMarkdown:
 
 
 def write_front_matter(markdown: PlanMarkdown, values: FrontMatter) -> None:
-    """An editor's encoding and byte order mark stay."""
+    """Rewrite the front matter, and keep the encoding and byte order mark that an editor left."""
     path = markdown.path
     encoding = json.detect_encoding(path.read_bytes() if path.exists() else b"")
     files.write_atomically(path, markdown.text_with(values).encode(encoding), durable=True)

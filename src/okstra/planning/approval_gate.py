@@ -1,4 +1,4 @@
-"""What stands between a plan and its approval, in words that say what to do about it."""
+"""Lists what keeps a plan from being approved, and what the user can do about it."""
 
 import shlex
 

@@ -1,4 +1,4 @@
-"""Reading a plan from a report's files."""
+"""Reads a plan and its history of votes from the files of a report."""
 
 import os
 from dataclasses import dataclass
@@ -22,6 +22,8 @@ from okstra.util.files import real_path
 
 @dataclass(frozen=True, slots=True)
 class StoredPlan:
+    """A plan as it was read from disk, with its report and the history of its votes."""
+
     data: Path
     report: Report
     plan: VerifiedPlan

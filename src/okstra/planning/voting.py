@@ -1,4 +1,4 @@
-"""One round of attack on a plan: each verifier gets the items that are due."""
+"""One round of votes on a plan, in which each verifier attacks the items that are due."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -14,8 +14,7 @@ from okstra.contracts.workflow_spec import ReviewRule, RosterMember
 from okstra.journal.state import JobState
 from okstra.planning.answers.votes import read_plan_votes, read_votes_and_objections
 from okstra.planning.prompts import bodies
-from okstra.planning.prompts.job_body import PlanPrompts
-from okstra.planning.prompts.sections import MAX_BODY_CHARACTERS
+from okstra.planning.prompts.sections import MAX_BODY_CHARACTERS, PlanPrompts
 from okstra.review.context import Job, ReviewContext, dispatch_result
 from okstra.workflow.results import latest_votes
 
@@ -29,6 +28,8 @@ MAX_ITEM_CHARACTERS = MAX_BODY_CHARACTERS - 5_000
 
 @dataclass(slots=True)
 class PlanBallots:
+    """The votes that the verifiers of a plan gave in one round, and how their jobs ended."""
+
     dispatches: list[DispatchResult] = field(default_factory=list)
     votes: dict[str, list[PlanVote]] = field(default_factory=lambda: defaultdict(list))
     """By item."""

@@ -1,4 +1,4 @@
-"""From a task to a plan: draft it, attack each item, repair it, and ask the user the rest."""
+"""The workflow of planning: draft a plan, vote on its items, repair it, and ask the user."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
@@ -24,8 +24,7 @@ from okstra.contracts.workflow_spec import PlanningSpec, RosterMember
 from okstra.planning.answering import answers_to_replan_with, write_in
 from okstra.planning.answers.draft import read_draft
 from okstra.planning.prompts import bodies
-from okstra.planning.prompts.job_body import PlanPrompts
-from okstra.planning.prompts.sections import SectionedPrompt
+from okstra.planning.prompts.sections import PlanPrompts, SectionedPrompt
 from okstra.planning.report.conclusion import conclude
 from okstra.planning.rules import clarifications, lineage, repair, repair_notes
 from okstra.planning.rules.bundles import items_of
@@ -45,6 +44,7 @@ _NoDraft = Literal["failed", "budget-spent"]
 
 
 async def plan_and_verify(kernel: Context, spec: PlanningSpec) -> Report:
+    """Analyse the task, make a plan, and plan again for each set of answers from the user."""
     analysis = await converge(kernel)
     planning = await _first_plan(analysis, spec)
     if isinstance(planning, _Planning):
@@ -223,7 +223,7 @@ class _Planning:
         )
 
     async def _repair(self) -> RepairGroup | None:
-        """None if the budget kept the planner from trying."""
+        """Have the planner repair the plan, and verify it. Returns None if the budget is spent."""
         before, number = self._voted, len(self._repairs) + 1
         by_id = {item.id: item for item in self._items}
         defects = [(by_id[voted.id], voted) for voted in repair.fixable(before)]

@@ -1,4 +1,4 @@
-"""Keeping those of an analyser's results, on the whole project, that a change is to blame for."""
+"""Keeps those of an analyser's results on the whole project that a change is to blame for."""
 
 import posixpath
 from collections.abc import Collection
@@ -15,7 +15,7 @@ from okstra.util import files
 def within_change(
     analysis: Analysis, diff: TreeDiff, code: Path, excluded: Collection[str]
 ) -> Analysis:
-    """`code` is the folder that the analyser ran in."""
+    """Keep the results that the change is to blame for. The analyser ran in the folder `code`."""
     blame = _Blame(diff, code, excluded)
     findings = list(filter(blame.falls_on_change, analysis.findings))
     return Analysis(

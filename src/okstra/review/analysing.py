@@ -1,4 +1,4 @@
-"""The first step of a cross-verification: each worker examines the code, blind to the others."""
+"""The first round of a review: each worker examines the code, and sees no other's answer."""
 
 from dataclasses import dataclass, field
 
@@ -20,7 +20,7 @@ from okstra.workflow.results import read_result
 
 @dataclass(slots=True)
 class Analyses:
-    """What the roster answered."""
+    """The findings that the workers reported, and how much of the change they covered."""
 
     by_worker: dict[str, Analysis] = field(default_factory=dict)
     """Of the workers that answered for at least one part."""
@@ -30,7 +30,7 @@ class Analyses:
 
 
 async def analyse(ctx: ReviewContext) -> Analyses:
-    """Each agent gets each part of a change. A worker that fails is left out."""
+    """Give each agent each part of the change, and read the answers of those that succeed."""
     await ctx.kernel.write_artifact(ctx.layout.packet, bodies.packet(ctx.brief))
     roster = [] if ctx.has_nothing_to_examine else ctx.spec.roster
     asked = [(member, part) for part in ctx.parts for member in roster if _reads(member, part)]
@@ -49,7 +49,7 @@ async def analyse(ctx: ReviewContext) -> Analyses:
 
 
 async def analysis_of(ctx: ReviewContext, job: JobState) -> Analysis | None:
-    """None if the worker gave none."""
+    """Read the analysis in a job's answer. Returns None if the job failed."""
     kind = job.plan.expects.kind if job.plan.expects else None
 
     def read(answer: str) -> Analysis:
@@ -65,7 +65,7 @@ async def analysis_of(ctx: ReviewContext, job: JobState) -> Analysis | None:
 
 
 def joined(by_part: dict[int, Analysis], part_count: int) -> Analysis:
-    """One worker's answers for several parts as one. An id then says which part it is from."""
+    """Join one worker's answers on several parts. Each finding's id then names its part."""
     if part_count == 1:
         return by_part[1]
     distinct: dict[object, ReportedFinding] = {}
@@ -91,7 +91,7 @@ def _read_scan(ctx: ReviewContext, answer: str) -> Analysis:
 
 
 def _reads(member: RosterMember, part: int) -> bool:
-    """An analyser reads the files and not the diff, so it runs once."""
+    """Whether a worker gets that part. An analyser reads files, not the diff, and runs once."""
     return part == 1 or not member.is_analyser
 
 

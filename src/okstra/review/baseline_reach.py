@@ -1,4 +1,4 @@
-"""What a run can say about its baseline's findings, given how much of the code it looked at."""
+"""Works out which findings of a baseline this run could have found again."""
 
 from collections import Counter
 from functools import lru_cache
@@ -13,7 +13,7 @@ from okstra.util.text import printable, squeezed
 
 
 async def reach_of(ctx: ReviewContext, coverage: Coverage | None) -> Reach:
-    """A question looks at the whole project, and a review at its change."""
+    """Measure how much of the baseline the run looked at: all for a question, less for a review."""
     baseline, change = ctx.spec.baseline, ctx.spec.change
     if baseline is None:
         return Reach()

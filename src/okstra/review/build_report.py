@@ -1,4 +1,4 @@
-"""The records of a cross-verification, put together as report data. It reads no file or clock."""
+"""Assembles the report data from what a review has recorded. It reads no file and no clock."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -31,7 +31,7 @@ _STANDINGS: tuple[r.Standing, ...] = (
 
 @dataclass(slots=True)
 class Record:
-    """What the steps have gathered, besides the engine's state."""
+    """What the steps of a review have gathered, apart from the state of the vote engine."""
 
     analyses: dict[str, Analysis] = field(default_factory=dict)
     """Of the workers that answered."""
@@ -46,6 +46,8 @@ class Record:
 
 
 class Converged(NamedTuple):
+    """A review whose voting is over, with all that is needed to assemble its report."""
+
     ctx: ReviewContext
     record: Record
     final: FinalState
@@ -88,7 +90,7 @@ def assemble(analysis: Converged, report: r.Report) -> r.Report:
 
 
 def outline(kernel: Context, *, ended_at: datetime, version: str) -> r.Report:
-    """What the report of any task type has: the run, its jobs, and what they took."""
+    """Build the part of a report that every task type has: the run, its jobs, and their cost."""
     spec, layout, change = kernel.spec, kernel.layout, kernel.spec.change
     executions = [_execution(layout, job) for job in kernel.state.jobs.values() if job.plan.step]
     return r.Report(

@@ -1,4 +1,4 @@
-"""The checkpoints of a cross-verification, and the order that they must come in."""
+"""The `PROGRESS:` checkpoints of a review, and the check that they came in the right order."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import pairwise

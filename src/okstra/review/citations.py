@@ -1,4 +1,4 @@
-"""Checking a citation by opening the file. Code does this, and never a model."""
+"""Checks a finding's citations by opening the cited files. No model takes part in this."""
 
 import re
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""What the steps of a cross-verification share: where the code is, and how a worker is asked."""
+"""What the steps of a review share: where the code is, and how a worker's job is made."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -33,7 +33,10 @@ Job = Call[JobResult[str]]
 
 
 class ReviewContext:
-    """The code that a run's workers examine, and how each of them is asked."""
+    """The code that a review's workers examine, and the means to give them jobs.
+
+    `kernel` is the workflow's `Context`, through which every step and job is journaled.
+    """
 
     def __init__(self, kernel: Context) -> None:
         self.kernel, self.layout, self.spec = kernel, kernel.layout, kernel.spec
@@ -47,7 +50,7 @@ class ReviewContext:
 
     @property
     def has_nothing_to_examine(self) -> bool:
-        """A plan or a goal is still worth a worker when all of its change is excluded."""
+        """Whether this is a review whose files are all excluded. Other task types go on anyway."""
         spec = self.spec
         files = spec.change.files if spec.change else []
         is_review = bool(files) and not (spec.planning or spec.closing)
@@ -62,7 +65,7 @@ class ReviewContext:
         return self.code
 
     def brief_of_part(self, part: int) -> Brief:
-        """With that part's diff. It blocks, so it is for a prompt's body."""
+        """The brief with that part's diff. It blocks, so call it only in a prompt's body."""
         change = self.spec.change
         if not (change and change.part_count):
             return self.brief
@@ -74,7 +77,7 @@ class ReviewContext:
 
     @cached_property
     def diff(self) -> TreeDiff:
-        """It needs git, which a replay must do without, so it is for a step or a prompt's body."""
+        """The diff under review. A replay has no git, so use it only in a step or a prompt."""
         root, change = self.layout.root, self.spec.change
         if change is None:
             raise OkstraError("a question has no diff")
@@ -150,7 +153,7 @@ def _overview(change: Change) -> ChangeView:
 def dispatch_result(
     member: RosterMember, jobs: Sequence[JobState], *, has_votes: bool
 ) -> DispatchResult:
-    """An answer that failed for some of its items still counts for the others."""
+    """Sum up one voter's jobs. If any vote could be read, the voter counts as completed."""
     status = Status.COMPLETED if has_votes else jobs[0].status
     durations = (job.usage.duration_ms for job in jobs if job.usage)
     known = [duration for duration in durations if duration is not None]

@@ -1,4 +1,4 @@
-"""The critic: it looks for what all the workers missed, and each such gap gets one vote."""
+"""The critic, who looks for what all the workers missed. Each such gap gets one round of votes."""
 
 from collections.abc import Sequence
 
@@ -21,7 +21,7 @@ from okstra.review.voting import VoteRound
 
 
 def critic_jobs(ctx: ReviewContext, record: Record) -> list[Job]:
-    """One for each part of the change. There are none if its gaps could not be voted on."""
+    """Make the critic's jobs, one for each part. There are none if nobody could vote on a gap."""
     member, found = ctx.spec.critic, [group.as_item() for group in record.groups]
     if member is None or not is_verified(ctx.spec, record):
         return []
@@ -40,6 +40,7 @@ def critic_jobs(ctx: ReviewContext, record: Record) -> list[Job]:
 async def vote_on_gaps(
     ctx: ReviewContext, record: Record, state: c.WorkState, critic: list[Job]
 ) -> c.WorkState:
+    """Put the critic's new findings to the workers, and add those that they accept."""
     jobs = await ctx.run(critic)  # Done already, unless no round was due.
     if not (gaps := await _new_gaps(ctx, record, jobs)):
         return state
@@ -118,6 +119,6 @@ async def _new_gaps(ctx: ReviewContext, record: Record, jobs: list[JobState]) ->
 
 
 def _repeats(finding: ReportedFinding, group: FindingGroup) -> bool:
-    """One that is rated worse than the known finding says something new."""
+    """Whether a finding repeats a group. One that is rated worse says something new."""
     is_worse = SEVERITIES.index(finding.severity) < SEVERITIES.index(group.severity)
     return not is_worse and same_defect(finding, group.finding)

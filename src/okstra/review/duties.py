@@ -1,10 +1,11 @@
-"""The parts of a prompt that depend on the run. `run` and `agent-prompt` share them."""
+"""What a worker's duty means for its job. `okstra run` and `okstra agent-prompt` share this."""
 
 from okstra.contracts.findings import Expectation
 from okstra.contracts.workflow_spec import RosterMember
 
 
 def analysis_expected_of(member: RosterMember, task_type: str) -> Expectation:
+    """The kind of answer that a worker's analysis is checked as."""
     if member.is_analyser:
         return Expectation(kind="sarif")
     is_planning = task_type == "implementation-planning"

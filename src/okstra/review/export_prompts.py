@@ -1,4 +1,4 @@
-"""Writing out the prompts of `run` for a lead that takes the steps itself."""
+"""Writes the prompts of `okstra run` to files, for a lead agent that takes the steps itself."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,6 +23,8 @@ MAX_DIRECTIVE_LINES = 40
 
 @dataclass(frozen=True, slots=True)
 class Draft:
+    """The prompt of one job, before it gets its headers and is written to a file."""
+
     worker_id: str
     member: RosterMember
     duty: str
@@ -31,7 +33,7 @@ class Draft:
 
 
 def check_brief(brief: Brief) -> None:
-    """This keeps the body of a final verification, which only names its task, within 96 lines."""
+    """Refuse a directive that would push a final verification's prompt past 96 lines."""
     if (lines := _non_blank_lines(brief.directive or "")) > MAX_DIRECTIVE_LINES:
         raise BadInput(
             f"the directive has {lines} non-blank lines, past the limit of {MAX_DIRECTIVE_LINES}"
@@ -73,7 +75,7 @@ def critic_drafts(
 
 
 def reverify_drafts(brief: Brief, members: Sequence[RosterMember], state: WorkState) -> list[Draft]:
-    """For the round that is due. Only agents vote by prompt, and too many items make several."""
+    """Draft the prompts of the next round of votes. An agent with many items gets several."""
     plan = convergence.plan_round(state)
     items, by_id = (
         _items(state),

@@ -1,4 +1,4 @@
-"""A group is one suspected defect: the claims about it, with their citations checked."""
+"""Checks the citations of the workers' findings, and groups those that are about one defect."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ class CheckedClaim(Model):
 
 @dataclass(frozen=True, slots=True)
 class FindingGroup:
-    """The claims that are about one defect."""
+    """The claims of all the workers that reported one defect. It is voted on as a whole."""
 
     id: str
     claims: Sequence[CheckedClaim]
@@ -58,7 +58,7 @@ class FindingGroup:
 
     @property
     def citations(self) -> list[CheckedCitation]:
-        """Each place once, and those that hold first."""
+        """Each cited place once, with those that were verified first."""
         cited = (citation for claim in self.claims for citation in claim.citations)
         by_place: dict[tuple[str, int | None], CheckedCitation] = {}
         for citation in sorted(cited, key=lambda citation: not citation.verified):
@@ -98,7 +98,7 @@ def next_number(groups: Sequence[FindingGroup]) -> int:
 async def check_citations(
     ctx: ReviewContext, worker: str, analysis: Analysis
 ) -> list[CheckedClaim]:
-    """A step for each worker, so that a late answer does not reopen the others' citations."""
+    """Check one worker's citations, in a step of their own that no other's late answer changes."""
     claims = [Claim(worker=worker, finding=finding) for finding in analysis.findings]
 
     def check() -> list[list[CheckedCitation]]:
@@ -121,13 +121,13 @@ async def check_citations(
 async def group_findings(ctx: ReviewContext, claims: list[CheckedClaim]) -> list[FindingGroup]:
     """Group the claims, and number the groups from the worst down."""
 
-    def joined() -> list[list[int]]:
+    def find_groups() -> list[list[int]]:
         position = {(claim.worker, claim.finding.id): index for index, claim in enumerate(claims)}
-        found = group_claims(
+        groups = group_claims(
             [Claim(worker=claim.worker, finding=claim.finding) for claim in claims]
         )
         members = [
-            [position[claim.worker, claim.finding.id] for claim in joined] for joined in found
+            [position[claim.worker, claim.finding.id] for claim in group] for group in groups
         ]
         for indices in members:
             order = partial(_origin_order, [claims[i] for i in indices], ctx.spec.roster)
@@ -135,10 +135,9 @@ async def group_findings(ctx: ReviewContext, claims: list[CheckedClaim]) -> list
         return sorted(members, key=lambda indices: _group_order([claims[i] for i in indices]))
 
     inputs = [(claim.worker, claim.finding) for claim in claims]
-    found = await ctx.kernel.step("groups", joined, returns=list[list[int]], inputs=inputs)
+    groups = await ctx.kernel.step("groups", find_groups, returns=list[list[int]], inputs=inputs)
     return [
-        FindingGroup(finding_id(n), [claims[i] for i in joined])
-        for n, joined in enumerate(found, 1)
+        FindingGroup(finding_id(n), [claims[i] for i in group]) for n, group in enumerate(groups, 1)
     ]
 
 
@@ -177,11 +176,11 @@ def _worst(claims: Sequence[CheckedClaim]) -> Severity:
 
 
 def _origin_order(
-    joined: Sequence[CheckedClaim], roster: list[RosterMember], claim: CheckedClaim
+    group: Sequence[CheckedClaim], roster: list[RosterMember], claim: CheckedClaim
 ) -> tuple[bool, bool, bool, int]:
     """The claim that speaks for its group is cited, is an agent's, and leaves nothing out."""
     [position] = [index for index, member in enumerate(roster) if member.worker_id == claim.worker]
-    own, others = claim.finding.summary, (other.finding.summary for other in joined)
+    own, others = claim.finding.summary, (other.finding.summary for other in group)
     says_less = any(
         share_said_by(other, own) >= 0.75 > share_said_by(own, other) for other in others
     )

@@ -1,4 +1,7 @@
-"""Writing a run up. Code makes the report; a writer only puts its conclusion into words."""
+"""The last steps of a run, which date its report and give it a conclusion.
+
+Code makes the report. A report writer only puts the conclusion into words.
+"""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -25,6 +28,7 @@ class _Stamp(Model):
 
 
 async def write_up(analysis: Converged) -> Report:
+    """Make the report of a review, with the report writer's conclusion if there is one."""
     ctx = analysis.ctx
     writer, conclusion = ctx.spec.report_writer, await _writers_conclusion(analysis)
     report = await stamped_report(analysis)
@@ -41,7 +45,7 @@ async def write_up(analysis: Converged) -> Report:
 
 
 async def draft_report(analysis: Converged) -> Report:
-    """For a prompt, while the run goes on."""
+    """Assemble the report as it stands, to be shown in a prompt while the run goes on."""
     draft = outline(analysis.ctx.kernel, ended_at=clock.now(), version=VERSION)
     return await to_thread.run_sync(assemble, analysis, draft)
 
@@ -51,7 +55,7 @@ async def stamped_report(analysis: Converged) -> Report:
 
 
 async def stamped_outline(kernel: Context) -> Report:
-    """Once the last job has ended."""
+    """Record when the run ended, and outline its report. Call it after the last job."""
     stamp = await kernel.step(
         "end",
         lambda: _Stamp(at=clock.now(), version=VERSION),
@@ -84,7 +88,7 @@ async def _writers_conclusion(analysis: Converged) -> Conclusion | None:
 
 
 def _progress(kernel: Context) -> list[object]:
-    """It differs whenever the report may."""
+    """The input of the last steps, which differs whenever the report may differ."""
     attempts = [(job.id, job.attempt) for job in kernel.state.jobs.values() if job.plan.step]
     # With no new attempt, a merge that had a conflict may still go through.
     return [*attempts, *([kernel.generation] if kernel.spec.implementation else [])]

@@ -1,4 +1,4 @@
-"""Running the commands that workers offer as proof, each in a throwaway copy of the code."""
+"""Runs the commands that workers offer as proof, each in a throwaway copy of the code."""
 
 import hashlib
 import re
@@ -37,7 +37,7 @@ _NEVER_RAN = (126, 127)
 async def reproduce(
     ctx: ReviewContext, groups: Sequence[FindingGroup]
 ) -> dict[str, ReproductionResult]:
-    """By group, for each that comes with a command."""
+    """Try the command of each group that has one. Returns the results by group id."""
     offers = {group.id: offer for group in groups if (offer := group.reproduction)}
     results = {
         group_id: ReproductionResult(command=offer.command, expect=offer.expect, outcome="not-run")
@@ -58,7 +58,7 @@ async def reproduce(
 
 
 async def _frozen_tree(ctx: ReviewContext) -> FrozenTree | None:
-    """None outside git."""
+    """The snapshot to copy the code from. Returns None outside git."""
     if ctx.spec.change:
         return ctx.spec.change.frozen
     root, store = ctx.layout.root, ctx.layout.frozen_store
@@ -143,7 +143,7 @@ async def _result_of(ctx: ReviewContext, offer: Reproduction, job: JobState) -> 
 
 
 def _shows_defect(offer: Reproduction, output: str) -> bool:
-    """A command that is itself broken fails too, and its error may quote the expected text."""
+    """Whether the output has the expected text, other than in an error of the command itself."""
     expected = offer.expect.strip()
 
     def is_its_own(line: str) -> bool:

@@ -1,4 +1,4 @@
-"""What a voter is shown: each claim with the hunks that it is about, and the claims around it."""
+"""Builds what a voter is shown: each claim with its hunks, and the claims around it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -12,7 +12,7 @@ from okstra.review.prompts.bodies import Brief, ChangeView, Item
 
 
 class VotePrompts:
-    """The prompts of one round. Writing them may block."""
+    """Writes the prompts of one round of votes. Its methods may block, since they read the diff."""
 
     def __init__(
         self, ctx: ReviewContext, groups: Mapping[str, FindingGroup], *, may_regroup: bool

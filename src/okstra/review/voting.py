@@ -1,4 +1,4 @@
-"""One round of votes: for each voter that is an agent, as few jobs as its items fit in."""
+"""One round of votes on findings. Each agent gets as few jobs as its items fit in."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -47,7 +47,7 @@ class Ballots:
                 self.dispatches[voter] = dispatch
 
     def results_of(self, plan: RoundPlan) -> RoundResults:
-        """Without the votes on groups that have been joined to others since."""
+        """The round's results, without the votes on groups that were since joined to others."""
         asked = {group_id for asking in plan.dispatches for group_id in asking.finding_ids}
         return RoundResults(
             round=plan.round,
@@ -57,7 +57,7 @@ class Ballots:
 
 
 class VoteRound:
-    """Puts groups to their voters, and reads the votes."""
+    """Puts groups of findings to their voters, and reads the votes."""
 
     def __init__(
         self, ctx: ReviewContext, analyses: Mapping[str, Analysis], groups: Sequence[FindingGroup]
@@ -98,7 +98,7 @@ class VoteRound:
     async def _split(
         self, name: str, asked: Mapping[str, list[Item]], prompts: VotePrompts
     ) -> dict[str, list[list[Item]]]:
-        """It is a step, since how many items fit depends on a wording that may change."""
+        """Split each voter's items into jobs. It is a step, since a later wording may fit fewer."""
         if self._ctx.spec.workflow_version == 1 or not asked:
             return {voter: [items] for voter, items in asked.items()}
         batches = await self._ctx.kernel.step(
@@ -137,7 +137,7 @@ class VoteRound:
         ballots.dispatches[voter] = dispatch_result(self._members[voter], jobs, has_votes=has_votes)
 
     async def _echo(self, name: str, voter: str, ids: list[str]) -> dict[str, Vote]:
-        """An analyser would only print the same results again, so it is not run again."""
+        """Derive an analyser's votes from its results, since a second run would print the same."""
         groups = [self._groups[group_id] for group_id in ids]
 
         def also_reported() -> list[str]:

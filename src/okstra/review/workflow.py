@@ -1,4 +1,4 @@
-"""From a question to findings that held up: analyse, check citations, group and vote."""
+"""The workflow of a review: analyse, check the citations, group the findings, and vote."""
 
 from contextlib import closing
 
@@ -19,6 +19,7 @@ from okstra.workflow.context import Context
 
 
 async def converge(kernel: Context) -> Converged:
+    """Take a review through all its rounds of votes, up to where its report can be made."""
     with closing(ReviewContext(kernel)) as ctx:
         found = await analyse(ctx)
         record = Record(found.by_worker, found.failed_parts, found.coverage)
@@ -83,7 +84,7 @@ async def _vote_again(
     changed: set[str],
     ballots: Ballots,
 ) -> None:
-    """A vote on a group says nothing of the groups that were made from it."""
+    """Vote on the groups that were split or joined, since votes on the old ones do not count."""
     asked = {
         voter: [item for item in items if item.id in changed] for voter, items in asked.items()
     }

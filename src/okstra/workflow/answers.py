@@ -1,4 +1,4 @@
-"""What every reader of a model's answer shares."""
+"""The size limits and the clean-up that every reader of a model's answer applies."""
 
 import re
 

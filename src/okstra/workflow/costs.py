@@ -1,4 +1,4 @@
-"""What a run cost, by model: as reported, else from the user's prices, else unknown."""
+"""Adds up what a run cost, by model: as reported, else from the user's prices, else unknown."""
 
 from collections import defaultdict
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Reading what a job answered as a step, so that a later change of the reader keeps old runs."""
+"""Reads a job's answer in a step, so that a stored run keeps the reading that it was made with."""
 
 from collections.abc import Callable, Collection
 from typing import TypeVar

@@ -1,4 +1,4 @@
-"""Who takes part in a run: those named, else the configured roster, else whoever is installed."""
+"""Chooses a run's workers: those named, else the configured roster, else whoever is installed."""
 
 import os
 import shutil
@@ -24,12 +24,14 @@ _OWN_MODELS = {"default", "auto", "best", "pro", "flash", "flash-lite"}
 
 
 class RosterBuilder:
+    """Turns names such as `claude:opus` into roster members, and collects their faults."""
+
     def __init__(self, settings: MergedConfig) -> None:
         self._settings = settings
         self.faults: list[Fault] = []
 
     def roster(self, names: Sequence[str], source: str = "--workers") -> list[RosterMember]:
-        """`source` is what a fault calls the place that the names come from."""
+        """Make a member of each name. `source` is the flag or setting that a fault will name."""
         if len(names) > MAX_WORKERS:
             self._refuse(f"found {len(names)}, expected at most {MAX_WORKERS}", source)
         for name in sorted(name for name, count in Counter(names).items() if count > 1):
@@ -46,7 +48,7 @@ class RosterBuilder:
     def agent(
         self, name: str | None, duty: str, roster: Sequence[RosterMember]
     ) -> RosterMember | None:
-        """One who has a duty of its own, such as the critic. Its flag is named after the duty."""
+        """Make a member with a duty of its own, such as the critic. A fault names `--<duty>`."""
         if not name:
             return None
         is_taken = any(member.worker_id == f"{duty}-worker" for member in roster)

@@ -2,7 +2,7 @@ import pytest
 
 from okstra.contracts.isolation import OutOfPlanEdit
 from okstra.contracts.receipt import StageResult
-from okstra.implementation.prompts import review
+from okstra.implementation.prompts import bodies
 from okstra.providers.frame import MAX_PROMPT_CHARACTERS
 from okstra.review.prompts.bodies import ChangeView
 from okstra.review.rules.diff_parts import as_block
@@ -16,7 +16,7 @@ def result_with(text):
 
 def body_with(text):
     change = ChangeView(as_block(text), commit_messages=text)
-    return review.review(GOAL, FIRST, result_with(text), [text], change)
+    return bodies.review(GOAL, FIRST, result_with(text), [text], change)
 
 
 def test_a_reviewer_gets_its_part_of_the_goal_verbatim():
@@ -39,6 +39,6 @@ def test_a_long_stage_leaves_less_room_for_the_diff():
     unit = FIRST.model_copy(update={"steps": ["Do this. " * 1_000] * 10})
     about = (GOAL, unit, result_with("x" * 500_000), ["y" * 900] * 100)
 
-    diff = "z" * review.room_for_diff(*about)
+    diff = "z" * bodies.room_for_diff(*about)
 
-    assert 200_000 < len(review.review(*about, ChangeView(diff))) <= MAX_PROMPT_CHARACTERS
+    assert 200_000 < len(bodies.review(*about, ChangeView(diff))) <= MAX_PROMPT_CHARACTERS

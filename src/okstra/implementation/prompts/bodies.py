@@ -1,13 +1,14 @@
-"""Builds the prompts of executors, fix runs and scouts. Each one carries the frozen goal."""
+"""Builds the prompts of executors, fix runs, scouts and reviewers. Each has the frozen goal."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from okstra.contracts.findings import ReportedFinding
 from okstra.contracts.goal import Goal, StageGoal
-from okstra.contracts.receipt import Evidence
+from okstra.contracts.receipt import Evidence, StageResult
 from okstra.providers.frame import MAX_PROMPT_CHARACTERS
-from okstra.review.prompts.bodies import render
+from okstra.review.prompts.bodies import Brief, ChangeView, render
+from okstra.review.rules.diff_parts import PART_CHARACTERS
 from okstra.util.errors import BadInput, Fault
 
 MAX_OUTPUT, MAX_SCOUTING = 8_000, 16_000
@@ -16,6 +17,9 @@ _MAX_BODY = MAX_PROMPT_CHARACTERS - 10_000
 """The limit of a prompt, less room for its headers and for the note on a retry."""
 _MAX_GOAL = 150_000
 _SHORTEST_USEFUL = 500
+_AROUND_THE_DIFF = 15_000
+"""The room that is kept for the list of other files, the headers, and the note on a retry."""
+_SMALLEST_PART = 20_000
 
 CheckOutput = tuple[Evidence, str]
 """A check that ran, and the end of what it printed."""
@@ -106,6 +110,30 @@ def refuse_long_goal(goal: Goal, task: str) -> None:
             "in smaller stages, or put long text in a committed file and name that file",
             faults,
         )
+
+
+def review(
+    goal: Goal, unit: StageGoal, result: StageResult, reasons: Sequence[str], change: ChangeView
+) -> str:
+    before = {run.command: run for run in result.base_evidence}
+    current = (run for run in result.evidence if run.commit == result.head_commit)
+    return with_goal(
+        "work_review",
+        goal,
+        unit,
+        brief=Brief("implementation", goal.objective),
+        change=change,
+        reasons=reasons,
+        result=result,
+        checks=[(run, before.get(run.command)) for run in current],
+    )
+
+
+def room_for_diff(goal: Goal, unit: StageGoal, result: StageResult, reasons: Sequence[str]) -> int:
+    """How big a part of the diff may be, beside all else that the prompt holds."""
+    rest = len(review(goal, unit, result, reasons, ChangeView())) - len(goal.objective)
+    room = MAX_PROMPT_CHARACTERS - _AROUND_THE_DIFF - rest
+    return max(_SMALLEST_PART, min(PART_CHARACTERS, room))
 
 
 def _fitted(name: str, goal: Goal, unit: StageGoal, **values: object) -> str:

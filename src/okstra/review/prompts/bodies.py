@@ -25,7 +25,7 @@ _LINE_BREAK = re.compile("[\x85\u2028\u2029]")
 
 @dataclass(frozen=True, slots=True)
 class ChangeView:
-    """As much of a change as one prompt shows."""
+    """The part of a change that one prompt shows, and the names of the other changed files."""
 
     diff: str = ""
     """Ready to stand in a prompt, as `diff_parts` makes it."""
@@ -45,7 +45,7 @@ class ChangeView:
 
 @dataclass(frozen=True, slots=True)
 class Brief:
-    """What all prompts of a run share."""
+    """The task and the settings that all the prompts of a run share."""
 
     task_type: str
     task: str
