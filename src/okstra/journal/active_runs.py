@@ -1,4 +1,4 @@
-"""`$OKSTRA_HOME/active.jsonl`: the unfinished runs of all projects."""
+"""The list of the unfinished runs of all projects, stored as `$OKSTRA_HOME/active.jsonl`."""
 
 import json
 from collections.abc import Iterator
@@ -27,13 +27,13 @@ def active_run_dirs() -> Iterator[Path]:
 
 
 def deleted_runs(root: Path) -> list[str]:
-    """The ids of the project's runs whose files were deleted before they had finished."""
+    """Return the ids of the project's runs whose files were deleted before they had finished."""
     ids = (entry.run_id for entry in _entries() if entry.project_root == str(root))
     return [run_id for run_id in ids if run_by_id(root, run_id) is None]
 
 
 def update_active_runs(layout: RunLayout, status: RunStatus) -> None:
-    """List the run with that status, or drop it if that is an end."""
+    """List the run with this status, or remove it from the list if it has ended."""
     home = okstra_home()
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     path = home / "active.jsonl"
@@ -45,9 +45,11 @@ def update_active_runs(layout: RunLayout, status: RunStatus) -> None:
     )
     own = [entry.model_dump_json().encode()] if status in UNFINISHED else []
     if own and own[0] in _lines(path):
-        return  # The caller holds a live run's append lock, and need not wait for this one too.
+        # Checked without the lock: the caller holds a live run's append lock, and waiting for this
+        # one too would stall every other writer of that run.
+        return
     with locks.locked(home / "active.lock"):
-        lines = [line for line in _lines(path) if not _lists(line, layout)] + own
+        lines = [line for line in _lines(path) if not _is_entry_of(line, layout)] + own
         files.write_atomically(path, b"".join(line + b"\n" for line in lines))
 
 
@@ -55,7 +57,7 @@ def _lines(path: Path) -> list[bytes]:
     return list(filter(bytes.strip, path.read_bytes().split(b"\n"))) if path.exists() else []
 
 
-def _lists(line: bytes, layout: RunLayout) -> bool:
+def _is_entry_of(line: bytes, layout: RunLayout) -> bool:
     with log.suppress(ValueError, KeyError, TypeError):
         entry = json.loads(line)
         return bool(entry["runId"] == layout.run_id and entry["projectRoot"] == str(layout.root))

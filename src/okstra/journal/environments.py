@@ -1,4 +1,4 @@
-"""The one private file that holds the values of jobs' `env`."""
+"""The file that holds the values of a run's `env` settings, which only the user can read."""
 
 from pydantic import ValidationError
 
@@ -10,6 +10,12 @@ from okstra.util.errors import BadInput
 
 
 class Environments:
+    """The `env` values of a run's jobs.
+
+    They are kept out of the journal, as they may be secret. The file is read again whenever it has
+    changed, since another process may add a batch.
+    """
+
     def __init__(self, layout: RunLayout) -> None:
         self._path = layout.environments
         self._fingerprint: object = None
@@ -19,6 +25,7 @@ class Environments:
                 self._current()
 
     def of(self, job: PlannedJob) -> dict[str, str]:
+        """Return a job's `env`. Raises `BadInput` if the file no longer has it."""
         if not job.env_names:
             return {}
         if job.worker_id not in self._current():
@@ -32,7 +39,11 @@ class Environments:
         return {value for env in self._current().values() for value in env.values()}
 
     def add(self, by_worker: dict[str, dict[str, str]]) -> None:
-        """Call it under the append lock, before the batch is journaled."""
+        """Store the `env` of new jobs.
+
+        Call this under the append lock, so that two batches do not lose each other's values. Call
+        it before the batch is journaled, so that no supervisor sees a job without its `env`.
+        """
         merged = JobEnvironments(workers=self._current() | by_worker)
         files.write_atomically(
             self._path, merged.model_dump_json().encode(), durable=True, mode=0o600

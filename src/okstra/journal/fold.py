@@ -1,4 +1,4 @@
-"""How each event changes the state of a run."""
+"""The fold: how each event changes the state of a run, and of its workflow."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -10,23 +10,26 @@ from okstra.contracts.base import OPEN_STATUSES, Reason, RunStatus, Status
 from okstra.contracts.batch import Route
 from okstra.contracts.jobs import Budget
 from okstra.contracts.rows import AttemptSpan, Usage, WorkflowResult
-from okstra.journal.state import BatchState, JobState, Pause, RecordedFact, RunState, WorkflowState
+from okstra.journal.state import BatchState, JobState, Pause, RecordedStep, RunState, WorkflowState
 
 CANCELLED_MESSAGE = "cancelled on request"
 
 
 def apply(state: RunState, event: ev.Event) -> None:
-    """Fold in an event that `sequence.admits`. In place: a copy per event would be quadratic."""
+    """Apply an event that `transitions.is_allowed` accepts.
+
+    The state is changed in place, because a copy for each event would take quadratic time.
+    """
     state.seq = event.seq
     if job := state.jobs.get(event.worker_id or ""):
         job.stored_row = None
-    if effect := _RUN_HANDLERS.get(type(event)):
-        effect(state, event)
+    if handler := _RUN_HANDLERS.get(type(event)):
+        handler(state, event)
     if state.workflow and (on_workflow := _WORKFLOW_HANDLERS.get(type(event))):
         on_workflow(state.workflow, event)
 
 
-def _add(state: RunState, job: JobState) -> None:
+def _add_job(state: RunState, job: JobState) -> None:
     state.jobs[job.id] = job
     state.counts[job.status] += 1
     if job.batch:
@@ -35,7 +38,7 @@ def _add(state: RunState, job: JobState) -> None:
         job.batch.counts[job.status] += 1
 
 
-def _move(
+def _set_status(
     state: RunState,
     job: JobState,
     status: Status,
@@ -52,12 +55,12 @@ def _move(
 
 
 def _cancel(state: RunState, job: JobState, at: datetime) -> None:
-    _move(state, job, Status.CANCELLED, Reason.CANCELLED, CANCELLED_MESSAGE)
+    _set_status(state, job, Status.CANCELLED, Reason.CANCELLED, CANCELLED_MESSAGE)
     job.ended_at = at
 
 
-def _begin(state: RunState, job: JobState, attempt: int, at: datetime) -> None:
-    _move(state, job, Status.IN_PROGRESS)
+def _begin_attempt(state: RunState, job: JobState, attempt: int, at: datetime) -> None:
+    _set_status(state, job, Status.IN_PROGRESS)
     job.attempt, job.started_at = attempt, at
     job.ended_at = job.exit_code = None
     job.degraded = False
@@ -68,7 +71,7 @@ def _run_created(state: RunState, event: ev.RunCreated) -> None:
 
 
 def _prompts_written(state: RunState, event: ev.PromptsWritten) -> None:
-    # Beside work that is under way, a wait is a wait for that work.
+    # While other jobs are open, `wait` must go on waiting for those, so nothing changes.
     if state.workflow is None and not any(map(state.counts.get, OPEN_STATUSES)):
         state.awaits_dispatch, state.prepared_jobs, state.cancelled = True, event.jobs_path, False
 
@@ -80,7 +83,7 @@ def _batch_submitted(state: RunState, event: ev.BatchSubmitted) -> None:
     state.cancelled = state.awaits_dispatch = False
     state.logged_out.clear()  # Whoever dispatches again may have logged in since.
     for planned in event.batch.jobs:
-        _add(state, job := JobState(planned, batch))
+        _add_job(state, job := JobState(planned, batch))
         state.awaits_report |= planned.expects is not None and state.workflow is None
         if planned.step and state.workflow:
             state.workflow.jobs[planned.step.id] = job
@@ -94,11 +97,11 @@ def _supervisor_started(state: RunState, event: ev.SupervisorStarted) -> None:
     state.lowered = None
     state.supervisor_is_stopping = False
     for job in state.jobs.values():
-        if job.batch and job.status is Status.IN_PROGRESS:  # Its supervisor was killed.
+        if job.batch and job.status is Status.IN_PROGRESS:  # Its last supervisor was killed.
             if job.cancel_requested:
                 _cancel(state, job, event.ts)
             else:
-                _move(state, job, Status.QUEUED, Reason.INTERRUPTED)
+                _set_status(state, job, Status.QUEUED, Reason.INTERRUPTED)
 
 
 def _supervisor_stopping(state: RunState, event: ev.SupervisorStopping) -> None:
@@ -119,7 +122,7 @@ def _run_resumed(state: RunState, event: ev.RunResumed) -> None:
         job = state.jobs[worker_id]
         if job.reason is not Reason.BUDGET:
             job.retries_spent = job.fallbacks_taken = 0
-        _move(state, job, Status.QUEUED)
+        _set_status(state, job, Status.QUEUED)
         job.ended_at = None
         job.generation = state.workflow.generation if state.workflow else 0
         state.cancelled = state.awaits_dispatch = False
@@ -183,8 +186,9 @@ def _concurrency_lowered(state: RunState, event: ev.ConcurrencyLowered) -> None:
 
 
 def _attempt_started(state: RunState, event: ev.AttemptStarted) -> None:
-    _begin(state, job := state.jobs[event.worker_id], event.attempt, event.ts)
-    if job.plan.step:  # As it will stand if the supervisor is killed.
+    _begin_attempt(state, job := state.jobs[event.worker_id], event.attempt, event.ts)
+    # The span starts as interrupted, which stays true if the supervisor is killed.
+    if job.plan.step:
         status, reason = Status.CANCELLED, Reason.INTERRUPTED
         job.spans.append(
             AttemptSpan(attempt=event.attempt, started_at=event.ts, status=status, reason=reason)
@@ -215,7 +219,7 @@ def _attempt_ended(state: RunState, event: ev.AttemptEnded) -> None:
         _cancel(state, job, event.ts)
     else:
         status = Status.QUEUED if event.next else event.status
-        _move(state, job, status, event.reason, event.message)
+        _set_status(state, job, status, event.reason, event.message)
 
 
 def _folder_changed(state: RunState, event: ev.FolderChanged) -> None:
@@ -230,17 +234,17 @@ def _job_rerouted(state: RunState, event: ev.JobRerouted) -> None:
 
 def _job_closed(state: RunState, event: ev.JobClosed) -> None:
     job = state.jobs[event.worker_id]
-    _move(state, job, event.status, event.reason, event.message)
+    _set_status(state, job, event.status, event.reason, event.message)
     job.ended_at = event.ts
 
 
 def _worker_registered(state: RunState, event: ev.WorkerRegistered) -> None:
     if event.worker_id not in state.jobs:
-        _add(state, JobState(event.job, batch=None))
+        _add_job(state, JobState(event.job, batch=None))
     job = state.jobs[event.worker_id]
     job.plan, job.lead_prompt_path = event.job, event.prompt_path
     job.earlier_result = event.earlier_result
-    _begin(state, job, job.attempt + 1, event.ts)
+    _begin_attempt(state, job, job.attempt + 1, event.ts)
     state.cancelled = state.awaits_dispatch = False
 
 
@@ -286,16 +290,16 @@ _RUN_HANDLERS: dict[type[ev.Event], Callable[[RunState, Any], None]] = {
 
 
 def _step_recorded(workflow: WorkflowState, event: ev.StepRecorded | ev.EffectEnded) -> None:
-    workflow.facts[event.step.id] = RecordedFact(event.step, event.value, workflow.generation)
+    workflow.facts[event.step.id] = RecordedStep(event.step, event.value, workflow.generation)
     workflow.unfinished_effects.pop(event.step.id, None)
 
 
 def _effect_started(workflow: WorkflowState, event: ev.EffectStarted) -> None:
-    intent = RecordedFact(event.step, event.key, workflow.generation)
+    intent = RecordedStep(event.step, event.key, workflow.generation)
     workflow.unfinished_effects[event.step.id] = intent
 
 
-def _record_result(workflow: WorkflowState, event: ev.WorkflowEnded) -> None:
+def _workflow_ended(workflow: WorkflowState, event: ev.WorkflowEnded) -> None:
     workflow.outcome, workflow.message = event.status, event.message
     workflow.upshot, workflow.report_digest = event.upshot, event.report_digest
 
@@ -337,7 +341,7 @@ _WORKFLOW_HANDLERS: dict[type[ev.Event], Callable[[WorkflowState, Any], None]] =
     ev.StepRecorded: _step_recorded,
     ev.EffectStarted: _effect_started,
     ev.EffectEnded: _step_recorded,
-    ev.WorkflowEnded: _record_result,
+    ev.WorkflowEnded: _workflow_ended,
     ev.WorkflowReopened: _reset_workflow,
     ev.GoalAccepted: _goal_accepted,
     ev.GoalRevised: _goal_revised,

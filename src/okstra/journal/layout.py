@@ -1,4 +1,4 @@
-"""Where each file of a run lies."""
+"""The layout of a run's folder: the path of each of its files."""
 
 import re
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ _ANY_FILE = re.compile(_RUN_DIR + r"/[^/]+/[^/]+-(?P=type)-(?P<seq>[0-9]+)\.[^/]
 
 
 class WorkerPaths(NamedTuple):
-    """Strings, because a big run makes very many."""
+    """The paths of one worker's files. They are strings, since `Path` is slow for a big run."""
 
     prompt: str
     log: str
@@ -28,13 +28,13 @@ class WorkerPaths(NamedTuple):
 
 
 def attempt_name(path: str, attempt: int) -> str:
-    """The name under which an earlier attempt's file is kept."""
+    """Return the name under which an earlier attempt's file is kept."""
     suffix = ".status.json" if path.endswith(".status.json") else path[path.rindex(".") :]
     return f"{path.removesuffix(suffix)}.attempt-{attempt}{suffix}"
 
 
 def data_path(report: Path) -> Path:
-    """A report's data file, given it or any of its renderings."""
+    """Return a report's data file, given that file or any rendering of the report."""
     return report.with_suffix(DATA_SUFFIX) if report.suffix[1:] in REPORT_FORMATS else report
 
 
@@ -44,12 +44,18 @@ def beside(data: Path, suffix: str) -> Path:
 
 
 def stored_path(root: Path, path: Path) -> str:
-    """Project-relative where it can be, so that a moved project still opens."""
+    """Return a path for storing: project-relative if possible, so that the project can be moved."""
     return str(path.relative_to(root) if path.is_relative_to(root) else path)
 
 
 @dataclass(frozen=True)
 class RunLayout:
+    """The identity of a run, and the paths of its files.
+
+    Runs of one task and type share a folder, the run dir. Their files are told apart by a suffix
+    such as `dispatch-001`.
+    """
+
     root: Path
     task_key: str
     task_type: str
@@ -61,7 +67,7 @@ class RunLayout:
 
     @classmethod
     def of_file(cls, path: Path) -> "RunLayout | None":
-        """The run whose folder holds `path`, and whose suffix its name has."""
+        """Return the run that a file belongs to, judging by its folder and its name alone."""
         return cls._matching(_ANY_FILE, path)
 
     @classmethod
@@ -116,7 +122,7 @@ class RunLayout:
 
     @property
     def lead_pane_records(self) -> list[Path]:
-        """The run dir's, which its newest run writes over, and this run's own."""
+        """The files that name the lead's pane: one for the run dir's newest run, one for this."""
         return [self.run_dir / f"state/lead-pane{name}.id" for name in ("", f"-{self.suffix}")]
 
     @property
@@ -129,17 +135,17 @@ class RunLayout:
 
     @property
     def frozen_store(self) -> Path:
-        """Git objects of the code that was frozen for this run."""
+        """The git object store that holds this run's snapshot of the project."""
         return self.run_dir / f"state/frozen-{self.suffix}"
 
     @property
     def checkouts(self) -> Path:
-        """Throwaway copies of the frozen code. They are gone once the run has ended."""
+        """The folder of temporary copies of the snapshot, which is removed when the run ends."""
         return self.run_dir / f"checkouts/{self.suffix}"
 
     @property
     def review_is_ready(self) -> Path:
-        """It is there while the copy that reviewers read is whole."""
+        """A marker file that exists while the copy that reviewers read is complete."""
         return self.checkouts / "review.ready"
 
     @property
@@ -148,7 +154,7 @@ class RunLayout:
         return self.run_dir / f"state/conformance-{self.suffix}"
 
     def folder(self, cwd: str) -> Path:
-        """Where a job runs. Most run in the root, and joining paths is slow."""
+        """Return the folder that a job runs in. The usual case avoids a slow join of paths."""
         return self.root if cwd == "." else self.root / cwd
 
     def state_file(self, name: str) -> Path:
@@ -160,11 +166,11 @@ class RunLayout:
         return [self.run_dir / name for name in names]
 
     def prompt_source(self, digest: str) -> Path:
-        """A prompt as it was dispatched. Jobs with the same prompt share the file."""
+        """Return the file of a prompt as it was dispatched. Jobs with the same prompt share it."""
         return self.run_dir / f"prompts/sources/{digest}.md"
 
     def worker(self, worker_id: str, *, absolute: bool = False) -> WorkerPaths:
-        """Relative to the project root, unless `absolute`."""
+        """Return a worker's paths, from the project root unless `absolute`."""
         folder, suffix = self.run_dir if absolute else self.relative_dir, self.suffix
         prompt = f"{folder}/prompts/{worker_id}-prompt-{suffix}"
         results = f"{folder}/worker-results/{worker_id}"

@@ -1,4 +1,4 @@
-"""Finding the project and its runs, and making room for a new run."""
+"""Finding the project root and its runs, and reserving a number for a new run."""
 
 import os
 import re
@@ -24,6 +24,7 @@ def okstra_home() -> Path:
 
 
 def find_project_root(given: str | os.PathLike[str] | None = None) -> Path:
+    """Return `given`, or else the nearest folder upward that has `.okstra` or `.git`."""
     try:
         root = _project_root(given)
         str(root).encode()
@@ -46,6 +47,7 @@ def _project_root(given: str | os.PathLike[str] | None) -> Path:
 
 
 def is_project(folder: Path) -> bool:
+    """Whether `folder` has a project's `.okstra`, as opposed to okstra's home of the same name."""
     marker = files.real_path(folder / ".okstra")
     if not os.path.isdir(marker) or marker == okstra_home():
         return False
@@ -55,7 +57,7 @@ def is_project(folder: Path) -> bool:
 
 
 def make_tasks_dir(root: Path) -> Path:
-    """Private to the user, and ignored by git without a change to the project's own files."""
+    """Create `.okstra/tasks`, private to the user and with a `.gitignore` of its own."""
     tasks = root / TASKS_DIR
     tasks.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not (tasks / ".gitignore").exists():
@@ -65,7 +67,10 @@ def make_tasks_dir(root: Path) -> Path:
 
 
 def reserve_run(root: Path, task_key: str, task_type: str) -> RunLayout:
-    """Take the next sequence number, by being the one who creates its journal."""
+    """Reserve the next run number by creating its empty journal.
+
+    The file is created exclusively, so of two processes that race for a number, one gets the next.
+    """
     make_tasks_dir(root)
     first = RunLayout(root, task_key, task_type, 1)
     for folder in first.folders:
@@ -84,19 +89,19 @@ def reserve_run(root: Path, task_key: str, task_type: str) -> RunLayout:
 
 
 def list_runs(root: Path) -> list[RunLayout]:
-    """The project's runs, oldest first."""
+    """Return the project's runs, oldest first."""
     tasks, found = root / TASKS_DIR, list[RunLayout]()
     for folder, subfolders, _ in os.walk(tasks):
         path = Path(folder)
         if path.parent.name == "runs" and {"logs", "state"} <= set(subfolders):
-            subfolders.clear()  # A run dir, which may hold very many files.
+            subfolders.clear()  # Do not descend into a run dir, which may hold very many files.
             found += _journals_in(path / "logs", root, str(path.parent.parent.relative_to(tasks)))
     dated = [(stamp, layout.seq, layout) for layout in found if (stamp := _created_at(layout))]
     return [layout for _, _, layout in sorted(dated, key=lambda entry: entry[:2])]
 
 
 def runs_in(run_dir: Path) -> list[RunLayout]:
-    """The runs that share a run dir, oldest first. Empty if it is not one."""
+    """Return the runs that share a run dir, oldest first. Any other folder has none."""
     journals = run_dir.glob("logs/events-*.jsonl")
     layouts = (
         layout for layout in map(RunLayout.of_file, journals) if layout and _created_at(layout)
@@ -105,7 +110,7 @@ def runs_in(run_dir: Path) -> list[RunLayout]:
 
 
 def find_run(root: Path, reference: str | None) -> RunLayout:
-    """`reference` is a run id, the end of one, or a team-state path. None is the newest run."""
+    """Find a run by its id, the end of its id, or its team-state path. None means the newest."""
     matches = _matching_runs(root, reference)
     if not matches and (owner := _project_of_copy(root)):
         matches = _matching_runs(owner, reference)
@@ -126,7 +131,7 @@ def _matching_runs(root: Path, reference: str | None) -> list[RunLayout]:
 
 
 def _project_of_copy(root: Path) -> Path | None:
-    """If `root` is a frozen copy or a worktree that okstra made for a worker, the real project."""
+    """Return the real project, if `root` is a copy or a worktree that okstra made for a worker."""
     is_worktree = root.is_relative_to(okstra_home() / "worktrees")
     within_run = os.environ.get("OKSTRA_RUN_DIR", "") if is_worktree else str(root)
     project, marker, _ = within_run.rpartition(f"/{TASKS_DIR}/")
@@ -134,6 +139,7 @@ def _project_of_copy(root: Path) -> Path | None:
 
 
 def _no_such_run(root: Path, reference: str | None) -> str:
+    """Word the error for a run that was not found, with the likeliest way to reach it."""
     from okstra.journal.active_runs import deleted_runs  # Imported late: it imports this module.
 
     for run_id in reversed(deleted_runs(root)):
@@ -155,7 +161,7 @@ def _no_such_run(root: Path, reference: str | None) -> str:
 
 
 def _hint_at_runs_above(root: Path, reference: str | None) -> str | None:
-    """How to reach the run, if a project around this one has it."""
+    """Say how to reach the run, if a project that encloses this one has it."""
     for parent in filter(is_project, root.parents):
         if _matching_runs(parent, reference):
             what = "runs" if reference is None else "that run"
@@ -164,7 +170,7 @@ def _hint_at_runs_above(root: Path, reference: str | None) -> str | None:
 
 
 def layout_of(root: Path, run_id: str) -> RunLayout | None:
-    """Whether or not that run is there."""
+    """Return the layout for a well-formed run id, whether or not that run exists."""
     match = _RUN_ID.fullmatch(run_id)
     if match is None or not is_task_key(match[1]):
         return None
@@ -177,7 +183,7 @@ def run_by_id(root: Path, run_id: str) -> RunLayout | None:
 
 
 def run_of_file(path: Path) -> RunLayout | None:
-    """The run that `path` belongs to, if its journal is still there."""
+    """Return the run that `path` belongs to, if its journal still exists."""
     layout = RunLayout.of_file(path)
     return layout if layout and _created_at(layout) else None
 
@@ -196,7 +202,7 @@ def _journals_in(logs: Path, root: Path, task_key: str) -> Iterator[RunLayout]:
 
 
 def _created_at(layout: RunLayout) -> bytes | None:
-    """The first event's time, as sortable text. None for a number that was only reserved."""
+    """Return the first event's time as sortable text, or None if the run is only reserved."""
     with log.suppress(OSError), layout.journal.open("rb") as journal:
         if (line := journal.readline(64 * 1024)).endswith(b"\n"):
             # A damaged journal is still a run: opening it says what is wrong.

@@ -1,4 +1,4 @@
-"""What follows a failed attempt."""
+"""The retry policy: whether a failed attempt is retried, falls back, pauses or is final."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -36,7 +36,8 @@ _STATUS_BY_REASON = {
 }
 
 RETRIES_AFTER_A_LOSS = 2
-"""For a check or a reproduction. Its own end is its answer, but the loss of its pane is none."""
+"""The retries of a check or a reproduction. Any exit is its answer, so it is retried only when it
+was lost, as when its pane was closed."""
 
 FIRST_BACKOFF_SECONDS, MAX_BACKOFF_SECONDS = 0.25, 10
 FIRST_PAUSE_SECONDS, MAX_PAUSE_SECONDS = 5, 300
@@ -44,11 +45,14 @@ FIRST_PAUSE_SECONDS, MAX_PAUSE_SECONDS = 5, 300
 
 @dataclass(frozen=True, slots=True)
 class Failure:
+    """The reason that an attempt failed, with a message for the user."""
+
     reason: Reason
     message: str
     permanent: bool = False
-    """Trying again cannot help, as with a missing executable."""
+    """Whether trying again cannot help, as with a missing executable."""
     resets_at: datetime | None = None
+    """When the provider says that its rate limit lifts."""
 
     @property
     def status(self) -> Status:
@@ -57,6 +61,8 @@ class Failure:
 
 @dataclass(frozen=True, slots=True)
 class NextAction:
+    """What follows a failed attempt, and the event that records it. No `step` ends the job."""
+
     step: ev.NextStep | None = None
     event: ev.JobRerouted | ev.ProviderPaused | None = None
 
@@ -69,7 +75,8 @@ def after_failure(state: RunState, job: JobState, failure: Failure, now: datetim
     if job.has_fallback and failure.reason in _UNAVAILABLE | _UNAVAILABLE_ONCE_RETRIED:
         return NextAction("fallback", reroute(job, failure.reason))
     if failure.reason is Reason.RATE_LIMITED and (route := job.route) and job.batch:
-        # Most limits are per model. If this one is not, each other model finds out for free.
+        # Only this model is paused, since most limits are per model. If this limit is wider, the
+        # other models are refused too, which costs nothing.
         pause = state.pauses.get(route) or Pause(until=now)
         if until := _pause_end(pause, failure.resets_at, job.batch.plan.max_pause_seconds, now):
             paused = ev.ProviderPaused(provider=route.provider, model=route.model, until=until)
@@ -87,20 +94,21 @@ def reroute(job: JobState, reason: Reason) -> ev.JobRerouted:
 def _pause_end(
     pause: Pause, resets_at: datetime | None, max_seconds: float, now: datetime
 ) -> datetime | None:
-    """When to ask the provider again, or None if the batch will not wait that long."""
+    """Return when to ask the provider again, or None if the batch will not wait that long."""
     latest = max(now, pause.until) + timedelta(seconds=max_seconds - pause.total_seconds)
     if resets_at and resets_at > now:
         return resets_at if resets_at <= latest else None
     if now < pause.until <= latest:
         return pause.until
     backoff = timedelta(seconds=_doubled(FIRST_PAUSE_SECONDS, pause.count, MAX_PAUSE_SECONDS))
-    # The journal's stamps trail `now`, so a used-up allowance leaves a sliver. That is no pause.
-    sliver = timedelta(seconds=0.1)
-    return min(now + backoff, latest) if latest > now + sliver else None
+    # The journal stamps a pause slightly after `now`, so a used-up allowance still has a few
+    # milliseconds left. The margin keeps those from becoming another pause.
+    margin = timedelta(seconds=0.1)
+    return min(now + backoff, latest) if latest > now + margin else None
 
 
 def retry_delay(retries_spent: int, jitter: float, *, overloaded: bool = False) -> float:
-    """Seconds before a retry. `jitter`, in [0, 1), spreads jobs that failed together."""
+    """Return the seconds before a retry. `jitter`, in [0, 1), spreads jobs that failed together."""
     first = MAX_BACKOFF_SECONDS if overloaded else FIRST_BACKOFF_SECONDS
     return _doubled(first, retries_spent - 1, MAX_BACKOFF_SECONDS) * (1 - jitter / 2)
 
@@ -110,7 +118,7 @@ def _doubled(first: float, times: int, cap: float) -> float:
 
 
 def jobs_to_requeue(state: RunState, *, retry_failed: bool) -> list[JobState]:
-    """The closed jobs that `resume` opens again. A completed job is never among them."""
+    """Return the ended jobs that `resume` queues again. A completed job is never among them."""
     failed = [
         job
         for job in state.jobs.values()

@@ -8,6 +8,8 @@ from okstra.util.text import nearest, quoted
 
 
 class UnknownWorker(BadInput):
+    """The error for a worker id that the run does not have. It suggests the nearest one."""
+
     def __init__(self, worker_id: str, known: Collection[str]) -> None:
         guess = nearest(worker_id, known)
         names = ", ".join(map(quoted, list(known)[:10])) + (", …" if len(known) > 10 else "")
@@ -18,7 +20,7 @@ class UnknownWorker(BadInput):
 
 
 def select_workers(state: RunState, worker_ids: Sequence[str]) -> list[JobState]:
-    """No ids at all means every worker."""
+    """Return the jobs with these ids, or every job if no id is given."""
     for worker_id in worker_ids:
         if worker_id not in state.jobs:
             raise UnknownWorker(worker_id, state.jobs)

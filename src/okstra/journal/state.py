@@ -1,4 +1,4 @@
-"""The state of a run: what folding its journal gives."""
+"""The state of a run in memory, as `fold` builds it from the journal's events."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -20,6 +20,8 @@ from okstra.contracts.workflow_spec import WorkflowSpec
 
 @dataclass(slots=True)
 class Spend:
+    """The money and tokens spent so far, for comparing with a budget."""
+
     usd: float = 0
     tokens: int = 0
 
@@ -30,6 +32,8 @@ class Spend:
 
 @dataclass(slots=True, eq=False)
 class BatchState:
+    """The state of one batch: its jobs by round, their counts, and what they have spent."""
+
     number: int
     plan: PlannedBatch
     request_id: str | None
@@ -38,11 +42,11 @@ class BatchState:
     counts: Counter[Status] = field(default_factory=Counter)
     spent: Spend = field(default_factory=Spend)
     unattributed: list[str] = field(default_factory=list)
-    """What changed in a shared folder while it ran."""
+    """The paths that changed in a shared folder while the batch ran."""
     rounds_in_flight: set[int] = field(default_factory=set)
-    """Those that have started, and have not crossed their boundary."""
+    """The rounds that have started, and whose closing clean-up is not yet journaled."""
     has_begun: bool = False
-    """Whether any supervisor has taken it up."""
+    """Whether any supervisor has started a round of it."""
 
     @property
     def is_open(self) -> bool:
@@ -59,9 +63,11 @@ class BatchState:
 
 @dataclass(slots=True, eq=False)
 class JobState:
+    """The state of one job, across all its attempts."""
+
     plan: PlannedJob
     batch: BatchState | None
-    """None for a worker that lives inside the lead."""
+    """It is None for a worker that runs inside the lead."""
     status: Status = Status.QUEUED
     reason: Reason | None = None
     message: str | None = None
@@ -79,13 +85,13 @@ class JobState:
     earlier_result: str | None = None
     """For a worker inside the lead, the fingerprint of the result of its previous attempt."""
     generation: int = 0
-    """Of the workflow, when the job was last queued."""
+    """The workflow's generation when the job was last queued."""
     audit: WriteAudit | None = None
-    """Of its last attempt, if it runs in a worktree."""
+    """The write audit of its last attempt, if it runs in a worktree."""
     spans: list[AttemptSpan] = field(default_factory=list)
     """Each attempt of a workflow's job, for the report's timeline."""
     stored_row: bytes | None = None
-    """Its row in team-state, for as long as no event has touched the job."""
+    """A cache of its row in team-state, which every event about the job clears."""
 
     @property
     def id(self) -> str:
@@ -116,21 +122,21 @@ class JobState:
 
     @property
     def definition(self) -> ProviderDefinition | None:
-        """The user's definition of the current provider. None for a built-in one."""
+        """The user's definition of the current provider, or None for a built-in one."""
         return self.batch.plan.providers.get(self.provider or "") if self.batch else None
 
 
 @dataclass(slots=True)
 class Pause:
-    """A model's rate-limit pauses since its last success."""
+    """The rate-limit pauses of one model since its last success."""
 
     until: datetime
     count: int = 0
     total_seconds: float = 0
 
 
-class RecordedFact(NamedTuple):
-    """The value of a `step` or an `effect`. For an unfinished effect, the value is its key."""
+class RecordedStep(NamedTuple):
+    """The recorded value of a `step` or an `effect`. An unfinished effect's value is its key."""
 
     step: StepKey
     value: Any
@@ -139,67 +145,71 @@ class RecordedFact(NamedTuple):
 
 @dataclass(slots=True)
 class WorkflowState:
+    """The state of a run's workflow: its recorded steps, its jobs and its result."""
+
     spec: WorkflowSpec
     outcome: RunStatus | None = None
     message: str | None = None
     generation: int = 0
-    """How often it was reopened. Within a generation, no step's input may change."""
+    """How many times it was reopened. Within one generation, no step's input may change."""
     retry_failed: bool = False
     retries: int = 0
-    """How often it was reopened with `retry_failed`."""
-    facts: dict[str, RecordedFact] = field(default_factory=dict)
-    unfinished_effects: dict[str, RecordedFact] = field(default_factory=dict)
+    """How many times it was reopened with `retry_failed`."""
+    facts: dict[str, RecordedStep] = field(default_factory=dict)
+    unfinished_effects: dict[str, RecordedStep] = field(default_factory=dict)
     jobs: dict[str, JobState] = field(default_factory=dict)
     """The newest job of each step."""
     checkpoints: set[str] = field(default_factory=set)
     answers: dict[int, dict[str, str]] = field(default_factory=dict)
-    """The user's, by the generation whose report asked, and then by question."""
+    """The user's answers, by the generation whose report asked, and then by question."""
     upshot: WorkflowResult = field(default_factory=WorkflowResult)
     report_digest: str | None = None
     goal: Goal | None = None
     goal_fingerprint: str = ""
     revised_goal: GoalRevised | None = None
-    """It takes the goal's place when the workflow is reopened."""
+    """A revision that replaces the goal when the workflow is next reopened."""
     refused_goal_editors: list[str] = field(default_factory=list)
     """The workers that have tried to revise the goal."""
 
     @property
     def new_answers(self) -> dict[str, str]:
-        """Those that no plan has been made with yet."""
+        """The answers that no plan has been made with yet."""
         return self.answers.get(self.generation, {})
 
     @property
     def has_returned(self) -> bool:
-        """Whether it has ended with a value that is no report."""
+        """Whether it ended by returning a value other than a report."""
         return self.upshot.result is not MISSING
 
     @property
     def has_raised(self) -> bool:
-        """Whether it has ended with an exception of the user's code."""
+        """Whether it ended with an exception from the user's code."""
         return self.upshot.traceback is not None
 
     @property
     def wants_another_pass(self) -> bool:
-        """Whether it may come out otherwise now, even if no job is queued again."""
+        """Whether running it again could change its result, even if no job is queued again."""
         has_failed = self.goal is not None and self.upshot.outcome == "failed"
         return bool(self.new_answers or self.revised_goal or has_failed)
 
 
 @dataclass(slots=True)
 class RunState:
+    """The state of a whole run: its batches, its jobs, its limits and its workflow."""
+
     seq: int = 0
     created_at: datetime | None = None
     batches: list[BatchState] = field(default_factory=list)
     jobs: dict[str, JobState] = field(default_factory=dict)
     counts: Counter[Status] = field(default_factory=Counter)
     closed: list[JobState] = field(default_factory=list)
-    """In order of closing, so that a scheduler reads only what is new to it."""
+    """The ended jobs in the order that they ended, so that a scheduler can read only the new."""
     limits: dict[str, int] = field(default_factory=dict)
     lowered: ConcurrencyLowered | None = None
     pauses: dict[Route, Pause] = field(default_factory=dict)
     logged_out: set[str] = field(default_factory=set)
     budget: Budget = field(default_factory=Budget)
-    """Set by `resume` for the whole run. Each amount replaces that of the batches."""
+    """The budget of the whole run, from its workflow or `resume`. It overrides the batches'."""
     spent: Spend = field(default_factory=Spend)
     cancelled: bool = False
     resumes: int = 0
@@ -210,11 +220,11 @@ class RunState:
     close_panes_command: str | None = None
     workflow: WorkflowState | None = None
     awaits_report: bool = False
-    """A lead takes it step by step, and has more to do even when no job is open."""
+    """Whether a lead drives the run step by step, and so has more to do when no job is open."""
     awaits_dispatch: bool = True
-    """It has been given no work yet, or none since its lead last wrote prompts."""
+    """Whether the run has had no work yet, or none since its lead last wrote prompts."""
     prepared_jobs: str | None = None
-    """The jobs file that names those prompts."""
+    """The jobs file for the prompts that the lead last wrote."""
     lead_sessions: list[str] = field(default_factory=list)
     lead_usage: Usage = field(default_factory=Usage)
 
@@ -249,7 +259,10 @@ class RunState:
         return pause.until if pause and pause.until > now else None
 
     def status(self, *, owned: bool) -> RunStatus:
-        """`owned` says whether a supervisor lives, which no journal can tell."""
+        """Return the run's status.
+
+        `owned` says whether a supervisor is alive, which the journal cannot show.
+        """
         if owned:
             return RunStatus.IN_PROGRESS
         if self.needs_supervisor:
@@ -259,7 +272,7 @@ class RunState:
         if self.awaits_dispatch:
             return RunStatus.CANCELLED if self.cancelled else RunStatus.INTERRUPTED
         if self.workflow and self.workflow.outcome:
-            # It has weighed its own jobs' failures.
+            # The workflow's outcome already accounts for the failures of its own jobs.
             return RunStatus.FAILED if self.failed_additions else self.workflow.outcome
         if self.counts[Status.COMPLETED] == len(self.jobs):
             return RunStatus.COMPLETED

@@ -1,4 +1,8 @@
-"""When each event may happen. With several writers, one may come too late."""
+"""The conditions under which each event may be appended to a journal.
+
+Several processes write to one journal, so an event may be out of date by the time that its writer
+holds the lock. For example, a job may be cancelled just before its attempt starts.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -37,7 +41,7 @@ def _may_requeue(state: RunState, event: ev.RunResumed) -> bool:
 
 
 def _may_queue(state: RunState, jobs: list[PlannedJob]) -> bool:
-    """A workflow may just have been cancelled, and then takes no more steps."""
+    """Refuse the jobs of a workflow's steps once it has ended, as by a cancel a moment ago."""
     return state.has_open_workflow or not any(job.step for job in jobs)
 
 
@@ -56,12 +60,12 @@ def _has_a_route_left(state: RunState, event: ev.JobRerouted) -> bool:
     return job is not None and job.status is Status.QUEUED and job.has_fallback
 
 
-def _is_no_dispatched_job(state: RunState, event: ev.WorkerRegistered) -> bool:
+def _may_register(state: RunState, event: ev.WorkerRegistered) -> bool:
     job = state.jobs.get(event.worker_id)
     return event.job.worker_id == event.worker_id and (job is None or job.batch is None)
 
 
-def _is_of_the_lead(state: RunState, event: ev.UsageObserved) -> bool:
+def _is_lead_usage(state: RunState, event: ev.UsageObserved) -> bool:
     job = state.jobs.get(event.worker_id or "")
     return event.worker_id is None or (job is not None and job.batch is None)
 
@@ -71,7 +75,7 @@ def _in_open_workflow(state: RunState, _: ev.Event) -> bool:
 
 
 def _may_revise_goal(state: RunState, _: ev.GoalRevised) -> bool:
-    """Workers live only under a supervisor, so none of them can do this."""
+    """Allow a revision only while there is no supervisor, so that no worker can be making it."""
     return bool(state.workflow and state.workflow.goal) and state.supervisor_pid is None
 
 
@@ -87,9 +91,9 @@ _CONDITIONS: dict[type[ev.Event], Callable[[RunState, Any], bool]] = {
     ev.AttemptEnded: _while(Status.IN_PROGRESS),
     ev.JobRerouted: _has_a_route_left,
     ev.JobClosed: _while(*OPEN_STATUSES),
-    ev.WorkerRegistered: _is_no_dispatched_job,
+    ev.WorkerRegistered: _may_register,
     ev.WorkerHeartbeat: _while(Status.IN_PROGRESS),
-    ev.UsageObserved: _is_of_the_lead,
+    ev.UsageObserved: _is_lead_usage,
     ev.WorkflowStarted: lambda state, _: state.workflow is None,
     ev.WorkflowReopened: lambda state, _: state.workflow is not None,
     ev.StepRecorded: _in_open_workflow,

@@ -1,1 +1,1 @@
-"""Small tools that any package may use: errors, text, atomic files and file locks."""
+"""Utilities that any package may use: errors, text, atomic files, file locks and the debug log."""

@@ -5,5 +5,5 @@ from datetime import UTC, datetime
 
 
 def now() -> datetime:
-    """The time, to the millisecond that files keep."""
+    """Return the time in UTC, cut to the milliseconds that stored files keep."""
     return datetime.fromtimestamp(time.time_ns() // 1_000_000 / 1000, UTC)

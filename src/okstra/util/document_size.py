@@ -1,4 +1,4 @@
-"""Refusing, before it is parsed, a text that would take minutes or gigabytes to parse."""
+"""Size limits for JSON and TOML, checked before a parse that could take minutes or gigabytes."""
 
 import re
 
@@ -7,10 +7,11 @@ from okstra.util.errors import BadInput
 MAX_DEPTH = 64
 MAX_JSON_VALUES = 3_000_000
 MAX_TOML_VALUES = 1_000_000
-"""Fewer, since tomllib needs nearly a kilobyte for each table."""
+"""This is lower than for JSON, since tomllib needs nearly a kilobyte for each table."""
 MAX_SARIF_BYTES = 64 * 2**20
 
-# A string may lack its end, or each quote within it would start another search for one.
+# The closing quote is optional. Otherwise each quote in an unclosed string would start another
+# search to the end of the text.
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _TOML_STRING_OR_COMMENT = re.compile(
     r'"""(?:[^"\\]++|\\.|"(?!""))*+"*+'
@@ -18,8 +19,10 @@ _TOML_STRING_OR_COMMENT = re.compile(
     rf"|{_JSON_STRING.pattern}|'[^']*+'?|#[^\n]*+",
     re.DOTALL,
 )
-_DEEP_KEY = re.compile(rf"\.(?:[\w \t-]++\.){{{MAX_DEPTH}}}")  # tomllib is quadratic in these.
-_LONG_NUMBER = re.compile(r"0[box]\w{1000}")  # tomllib reads it, and then nothing can print it.
+# tomllib takes quadratic time over a key with many dots.
+_DEEP_KEY = re.compile(rf"\.(?:[\w \t-]++\.){{{MAX_DEPTH}}}")
+# tomllib accepts such a number, but Python then refuses to print it.
+_LONG_NUMBER = re.compile(r"0[box]\w{1000}")
 
 
 def check_json(text: str, name: str) -> None:
@@ -43,12 +46,15 @@ def check_toml(text: str, name: str) -> None:
 
 
 def _skeleton(text: str, strings: re.Pattern[str], max_values: int) -> str:
-    """The text with a letter for each string. A value has at most two: its key, and itself."""
+    """Replace each string with one letter, so that punctuation inside strings is not counted.
+
+    A value has at most two strings, its key and itself, which bounds the work.
+    """
     return strings.sub("s", text, count=2 * max_values + 1)
 
 
 def _check_count(skeleton: str, signs: str, limit: int, name: str) -> None:
-    """Each of the `signs` announces a value, unless it opens a list or object that is empty."""
+    """Count the values by their punctuation. An empty list or object holds none."""
     if sum(map(skeleton.count, signs)) - skeleton.count("[]") - skeleton.count("{}") > limit:
         raise BadInput(f"{name} has more values than the limit of {limit:,}")
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 
 class Fault(NamedTuple):
-    """One thing wrong with an input: where it is, and what to do about it."""
+    """One problem with an input: where it is, and what to do about it."""
 
     message: str
     job: str | None = None
@@ -42,7 +42,7 @@ class RunHalted(OkstraError):
 
 
 class InvalidAnswer(Exception):
-    """A worker's answer is not what its job asked for. The text is quoted to it on its next try."""
+    """A worker's answer is not what its job asked for. Its next attempt is shown this message."""
 
 
 def describe_os_error(error: OSError) -> str:

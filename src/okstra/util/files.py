@@ -1,4 +1,4 @@
-"""Writing files so that a reader, or a crash, never meets half of one."""
+"""File helpers, above all atomic writes, so that no reader or crash sees half of a file."""
 
 import os
 import shutil
@@ -14,21 +14,21 @@ from okstra.util import log
 
 @contextmanager
 def _replacing(path: Path | str, *, durable: bool, mode: int) -> Iterator[int]:
-    """Yield a file that takes the place of `path` once it is whole. A symlink is not followed."""
+    """Yield a temporary file that replaces `path` once written. A symlink is not followed."""
     folder = os.path.dirname(path) or "."
-    draft = f"{folder}/.{os.urandom(8).hex()}.tmp"
+    temporary = f"{folder}/.{os.urandom(8).hex()}.tmp"
     try:
-        fd = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+        fd = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
         try:
             yield fd
             if durable:
                 os.fsync(fd)
         finally:
             os.close(fd)
-        os.replace(draft, path)
+        os.replace(temporary, path)
     except BaseException as error:
         with suppress(OSError):
-            os.unlink(draft)
+            os.unlink(temporary)
         if isinstance(error, OSError):
             error.filename, error.filename2 = str(path), None
         raise
@@ -62,7 +62,7 @@ def write_all(fd: int, data: bytes) -> None:
 
 @contextmanager
 def errors_naming_path(path: Path | str) -> Iterator[None]:
-    """Say which file it was when a write to a descriptor fails."""
+    """Add `path` to an `OSError` that names no file, as one from a write to a descriptor."""
     try:
         yield
     except OSError as error:
@@ -71,7 +71,10 @@ def errors_naming_path(path: Path | str) -> Iterator[None]:
 
 
 def append_line(path: Path | str, line: bytes) -> None:
-    """Append in one write, so that writers do not interleave, and never onto a torn line."""
+    """Append a line in one write, so that concurrent writers do not interleave.
+
+    If a crash left the last line unfinished, the new one starts after a line break.
+    """
     fd = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW, 0o666)
     try:
         size = os.fstat(fd).st_size
@@ -83,7 +86,7 @@ def append_line(path: Path | str, line: bytes) -> None:
 
 
 def sync(path: Path | str) -> None:
-    """Put a file, or a folder's entries, on disk."""
+    """Flush a file, or a folder's entries, to disk."""
     fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     try:
         with errors_naming_path(path):
@@ -93,7 +96,7 @@ def sync(path: Path | str) -> None:
 
 
 def real_path(path: os.PathLike[str] | str) -> Path:
-    """`Path.resolve`, which before Python 3.13 raises RuntimeError at a loop of symlinks."""
+    """Resolve a path. Before Python 3.13, `Path.resolve` raises RuntimeError at a symlink loop."""
     return Path(os.path.realpath(path))
 
 
@@ -105,13 +108,13 @@ def stat_or_none(path: Path | str) -> os.stat_result | None:
 
 
 def fingerprint(path: Path | str) -> tuple[int, int, int, int] | None:
-    """Differs whenever the file has been written or replaced."""
+    """Return a value that changes whenever the file is written or replaced."""
     found = stat_or_none(path)
     return (found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns) if found else None
 
 
 def modified_at(path: Path | str, *, non_empty: bool = False) -> datetime | None:
-    """When a regular file was last written, or None if there is no such file."""
+    """Return when a regular file was last written, or None if there is no such file."""
     found = stat_or_none(path)
     if not found or not stat.S_ISREG(found.st_mode) or (non_empty and not found.st_size):
         return None
@@ -119,7 +122,7 @@ def modified_at(path: Path | str, *, non_empty: bool = False) -> datetime | None
 
 
 def read_tail(path: Path | str, max_bytes: int) -> str:
-    """The end of a file that a worker wrote. Empty if there is none, or it is no regular file."""
+    """Read the end of a file. Returns "" if it is missing, unreadable or not a regular file."""
     if modified_at(path) is None:
         return ""
     with log.suppress(OSError), open(path, "rb") as file:

@@ -1,4 +1,7 @@
-"""File locks. The kernel drops one when its holder dies, so a held lock is proof of life."""
+"""File locks.
+
+The kernel releases a lock when its holder dies, so a held one shows a live process.
+"""
 
 import fcntl
 import os
@@ -63,7 +66,10 @@ class Ownership:
 
     @classmethod
     def claim(cls, path: Path) -> "Ownership | None":
-        """None if another process owns the run. Call it under the journal's append lock."""
+        """Take the lock, or return None if another process owns the run.
+
+        Call it under the journal's append lock.
+        """
         fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
         while not _try_lock(fd, fcntl.LOCK_EX):
             # `is_held` takes a shared lock for an instant. That is not an owner, so try again.
@@ -74,10 +80,12 @@ class Ownership:
 
     def release(self) -> None:
         if self._fd is not None:
-            fcntl.flock(self._fd, fcntl.LOCK_UN)  # Closing alone would leave it to any fork.
+            # Closing alone would leave the lock held by any forked child.
+            fcntl.flock(self._fd, fcntl.LOCK_UN)
         self.leave_to_fork()
 
     def leave_to_fork(self) -> None:
+        """Close our descriptor without unlocking, so that a forked child keeps the lock."""
         if self._fd is not None:
             os.close(self._fd)
             self._fd = None

@@ -1,8 +1,8 @@
-"""The debug log: what okstra runs, what it waits for, and which errors it goes on from.
+"""The debug log: the commands that okstra runs, what it waits for, and the errors it ignores.
 
-Every entry has a fixed event name, and its facts as fields. The log is off until
-`enable_logging` is called. While it is off, each function here returns at once, and structlog,
-which is slow to import, is not loaded.
+Every entry has a fixed event name, and its facts as fields. The log is off until `enable_logging`
+is called. While it is off, each function here returns at once, and structlog, which is slow to
+import, is not loaded.
 """
 
 import contextlib

@@ -1,4 +1,7 @@
-"""Reading another program's JSON. Its next version may change any shape, so a misfit is absent."""
+"""Lenient readers for another program's JSON, whose next version may change any shape.
+
+A value of the wrong type is treated as missing.
+"""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Looking for thousands of phrases in one long text, without reading it once for each."""
+"""Searching one long text for thousands of phrases, without scanning it once for each."""
 
 import re
 from collections import defaultdict
@@ -9,8 +9,16 @@ _WORD = re.compile(r"[^\W_]+")
 
 
 class PhraseIndex:
+    """An index of a text's words, for testing `phrase in index`.
+
+    A phrase is compared only at the places where its rarest word occurs.
+    """
+
     def __init__(self, text: str, *, before: str, after: str) -> None:
-        """`before` and `after` are lookarounds, which must refuse at least a letter or digit."""
+        """`before` and `after` are lookarounds for a phrase's edges.
+
+        Neither may accept a letter or a digit there, because only whole words are indexed.
+        """
         self._text, self._before, self._after = text, re.compile(before), re.compile(after)
 
     def __contains__(self, phrase: str) -> bool:

@@ -24,7 +24,7 @@ _CREDENTIALS = (
 
 
 def secrets_in_environment(env: Mapping[str, str]) -> Iterator[str]:
-    """The values of variables with names such as `GITHUB_TOKEN`, and the passwords in URLs."""
+    """Yield the values of variables with names such as `GITHUB_TOKEN`, and passwords in URLs."""
     for name, value in env.items():
         if _SECRET_NAME.search(f"_{name}") and not _PUBLIC_NAME.fullmatch(name) and name != "PWD":
             yield value
@@ -78,6 +78,6 @@ class Redactor:
 
 
 def _spellings(secret: str) -> set[str]:
-    """As it is, inside JSON or a `repr`, as okstra's messages quote it, and a line at a time."""
+    """Return the forms that a secret may take in a message: plain, quoted, or split into lines."""
     quotings = (json.dumps(secret)[1:-1], repr(secret)[1:-1], one_line(secret, len(secret) * 8))
     return {secret, *quotings, *secret.splitlines()}

@@ -1,4 +1,4 @@
-"""Write scopes: lists of files, folders and globs from the project root."""
+"""Matching paths against write scopes: lists of files, folders and globs from the project root."""
 
 import posixpath
 import re
@@ -8,8 +8,8 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from itertools import islice
 
-MAX_SPELLINGS = 1_000
-"""Of one entry with braces. Each pair doubles them, and those past the limit cover nothing."""
+MAX_EXPANSIONS = 1_000
+"""The limit on the brace expansions of one entry. Those past it match nothing."""
 MAX_ENTRY_CHARACTERS = 4_096
 
 _ANY_DEPTH = "**"
@@ -21,18 +21,19 @@ _Parts = tuple[str, ...]
 
 
 def covers(scope: Sequence[str], path: str) -> bool:
+    """Whether `path` is inside the scope."""
     names = tuple(posixpath.normpath(path).split("/"))
     return any(_matches(pattern, names) for entry in scope for pattern in _patterns(entry))
 
 
 def overlap(a: Sequence[str], b: Sequence[str]) -> bool:
-    """True unless no path can be in both. Case is ignored, as some file systems ignore it."""
+    """Whether some path may be in both scopes. Case is ignored, as on some file systems."""
     ours, theirs = ([p for entry in scope for p in _patterns(entry)] for scope in (a, b))
-    return any(_may_meet(one, other) for one in ours for other in theirs)
+    return any(_may_overlap(one, other) for one in ours for other in theirs)
 
 
 def entry_problem(entry: str) -> str | None:
-    """Why it may not be in a write scope, as the rest of a sentence that begins with it."""
+    """Say why an entry is not allowed in a write scope, as a phrase to follow the entry."""
     parts = set(entry.strip().casefold().replace("\\", "/").split("/"))
     if _ABSOLUTE.match(entry.strip()):
         return "is absolute; write it from the project's root"
@@ -42,18 +43,18 @@ def entry_problem(entry: str) -> str | None:
         return f"lies in {min(reserved)}, where no stage may write; remove it"
     if len(entry) > MAX_ENTRY_CHARACTERS:
         return f"is longer than the limit of {MAX_ENTRY_CHARACTERS:,} characters"
-    if len(list(islice(_spellings(entry), MAX_SPELLINGS + 1))) > MAX_SPELLINGS:
-        return f"has braces for more than the limit of {MAX_SPELLINGS:,} choices; use a *"
+    if len(list(islice(_expansions(entry), MAX_EXPANSIONS + 1))) > MAX_EXPANSIONS:
+        return f"has braces for more than the limit of {MAX_EXPANSIONS:,} choices; use a *"
     return None
 
 
 @lru_cache(maxsize=4096)
 def _patterns(entry: str) -> tuple[_Parts, ...]:
-    return tuple(_parts(each) for each in islice(_spellings(entry), MAX_SPELLINGS) if each)
+    return tuple(_parts(each) for each in islice(_expansions(entry), MAX_EXPANSIONS) if each)
 
 
-def _spellings(entry: str) -> Iterator[str]:
-    """The entry itself, since a name may have braces, and then with each choice made."""
+def _expansions(entry: str) -> Iterator[str]:
+    """Yield the entry itself, since a name may contain braces, and then its brace expansions."""
     yield entry
     pending = deque([entry])
     while pending:
@@ -89,7 +90,7 @@ def _fits(part: str, name: str) -> bool:
     return part == name or (name not in ("..", "") and fnmatchcase(name, part))
 
 
-def _may_meet(one: _Parts, other: _Parts) -> bool:
+def _may_overlap(one: _Parts, other: _Parts) -> bool:
     pending, seen = [(0, 0)], set()
     while pending:
         if (place := pending.pop()) in seen:
@@ -107,7 +108,7 @@ def _may_meet(one: _Parts, other: _Parts) -> bool:
 
 
 def _may_share_a_name(one: str, other: str) -> bool:
-    # As written first: with its case folded, "[!a]" would no longer take in "A".
+    # Compare them as written first, since with its case folded "[!a]" would not match "A".
     if _fits(one, other) or _fits(other, one):
         return True
     one, other = one.casefold(), other.casefold()

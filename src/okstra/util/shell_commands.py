@@ -1,4 +1,4 @@
-"""Which of the project's files a check command runs, as far as its words tell."""
+"""Finding the project's scripts that a shell command runs, by reading the command line alone."""
 
 import posixpath
 import re
@@ -15,7 +15,7 @@ _PREFIX = re.compile(
     re.DOTALL,
 )
 _SUBSTITUTION = re.compile(r"\$\(([^()]*)\)|`([^`]*)`")
-_JUDGES = frozenset({"grep", "egrep", "fgrep", "rg", "diff", "cmp", "jq"})
+_OUTPUT_CHECKERS = frozenset({"grep", "egrep", "fgrep", "rg", "diff", "cmp", "jq"})
 _NAMED_AS_A_CHECK = re.compile(r"check|test|verif|valid|lint|smoke|conform|assert|\b(?:ci|qa)\b")
 _CONFIG_OPTION = re.compile(r"--(?:config(?:-file)?|rcfile|settings)")
 _SEPARATORS = ";&|()\n"
@@ -23,34 +23,39 @@ _MAX_DEPTH = 5
 
 
 def scripts_run_by(checks: Iterable[str]) -> set[str]:
-    """Also the config files that they name. A module is listed under each path it may have."""
+    """Return the scripts that the checks run, and the config files that they name.
+
+    A module run with `-m` is listed under each path that it may have.
+    """
     return {path for command in checks for path in _scripts(command, "", depth=0)}
 
 
-def _scripts(command: str, folder: str, *, depth: int, is_judged: bool = False) -> Iterator[str]:
+def _scripts(
+    command: str, folder: str, *, depth: int, is_under_test: bool = False
+) -> Iterator[str]:
     if depth > _MAX_DEPTH:
         return
     for found in _SUBSTITUTION.finditer(command):
-        yield from _scripts(found[1] or found[2] or "", folder, depth=depth + 1, is_judged=True)
-    steps = _steps(_SUBSTITUTION.sub("_", command))
+        yield from _scripts(found[1] or found[2] or "", folder, depth=depth + 1, is_under_test=True)
+    steps = _simple_commands(_SUBSTITUTION.sub("_", command))
     for index, (words, _) in enumerate(steps):
         program, *arguments = words
         if program == "cd":
             folder = posixpath.join(folder, *arguments[:1])
         elif inner := _shell_line(program, arguments):
-            yield from _scripts(inner, folder, depth=depth + 1, is_judged=is_judged)
+            yield from _scripts(inner, folder, depth=depth + 1, is_under_test=is_under_test)
         else:
-            # In `python app.py | grep -q 42` the verdict is grep's, and app.py is under test.
+            # In `python app.py | grep -q 42`, grep is the check, and app.py is what it tests.
             is_a_library = program in (".", "source") and index + 1 < len(steps)
-            is_subject = is_judged or is_a_library or _is_judged(steps[index:])
+            is_subject = is_under_test or is_a_library or _output_is_checked(steps[index:])
             paths = [*_run_by(program, arguments), *_configs(words)]
             for path in paths:
                 if not is_subject or _NAMED_AS_A_CHECK.search(path.lower()):
                     yield posixpath.normpath(posixpath.join(folder, path))
 
 
-def _steps(command: str) -> list[tuple[list[str], str]]:
-    """Each simple command from its program on, with the operator that follows it."""
+def _simple_commands(command: str) -> list[tuple[list[str], str]]:
+    """Split a command line into simple commands, each with the operator that follows it."""
     lexer = shlex.shlex(command.replace("\\\n", " "), posix=True, punctuation_chars=_SEPARATORS)
     lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r<", True, ""
     try:
@@ -72,11 +77,12 @@ def _is_prefix(word: str) -> bool:
     return word != "." and bool(_PREFIX.fullmatch(word))
 
 
-def _is_judged(steps: Sequence[tuple[list[str], str]]) -> bool:
+def _output_is_checked(steps: Sequence[tuple[list[str], str]]) -> bool:
+    """Whether the first command's output goes to a tool such as grep, which gives the verdict."""
     for (words, operator), (following, _) in pairwise(steps):
         if operator != "|" and not any(">" in word for word in words):
             return False
-        if following[0] in _JUDGES:
+        if following[0] in _OUTPUT_CHECKERS:
             return True
     return False
 

@@ -59,13 +59,13 @@ class StderrQueue:
     def flush(self) -> None:
         """Wait until everything is written, or until stderr has stalled."""
         while (writer := self._writer) is not None:
-            patience = self._progress_at + _STALL_SECONDS - time.monotonic()
-            if patience <= 0:
+            remaining = self._progress_at + _STALL_SECONDS - time.monotonic()
+            if remaining <= 0:
                 return
-            writer.join(patience)
+            writer.join(remaining)
 
     def _write_queued(self) -> None:
-        """The thread ends with the queue, so that after a `flush` the process can safely fork."""
+        """Write until the queue is empty, and end, so that the process can fork after a `flush`."""
         while (data := self._take()) is not None:
             try:
                 self._write(memoryview(data))

@@ -1,4 +1,4 @@
-"""Making text from users and workers safe and short enough to show."""
+"""Text helpers: making untrusted text safe and short enough to show, and wording messages."""
 
 import json
 import re
@@ -11,7 +11,7 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud
 _LINE_SEPARATOR = re.compile("[\u2028\u2029]")
 
 SHORTEST_SECRET = 6
-"""Hiding shorter values, such as "1" or "true", would garble output and protect nothing."""
+"""Shorter values, such as "1" or "true", are not redacted: that would only garble output."""
 
 
 def printable(text: str) -> str:
@@ -20,7 +20,7 @@ def printable(text: str) -> str:
 
 
 def spelled_out(text: str) -> str:
-    """Like `printable`, but it drops nothing: code must not hide in an escape sequence."""
+    """Like `printable`, but drop nothing, so that code cannot hide in an escape sequence."""
     return _LINE_SEPARATOR.sub(_escaped, _CONTROL.sub(_escaped, text.replace("\r\n", "\n")))
 
 
@@ -33,7 +33,7 @@ def one_line(text: str, limit: int = 300) -> str:
 
 
 def quoted(value: object, limit: int = 60) -> str:
-    """A value as the user wrote it, for an error message."""
+    """Format a value as JSON for an error message, safe and shortened."""
     return shortened(printable(json.dumps(value, ensure_ascii=False, default=str)), limit)
 
 
@@ -42,12 +42,12 @@ def shortened(text: str, limit: int) -> str:
 
 
 def squeezed(text: str) -> str:
-    """Without white space, for comparing code that may have been reflowed or indented anew."""
+    """Remove all white space, for comparing code that may have been reformatted."""
     return "".join(text.split())
 
 
 def normalized(text: str) -> str:
-    """A user's text, the same whichever editor saved it."""
+    """Trim a user's text and unify its line ends, so that it is the same from any editor."""
     return text.replace("\r\n", "\n").strip()
 
 
@@ -71,13 +71,14 @@ def pluralize(count: int, noun: str) -> str:
 def join_limited(
     names: Collection[str], limit: int = 8, separator: str = ", ", width: int = 300
 ) -> str:
+    """Join the first `limit` names, and say how many more there are."""
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return separator.join(one_line(name, width) for name in islice(names, limit)) + more
 
 
 def nearest(word: str, candidates: Iterable[str]) -> str | None:
-    """The candidate that `word` was probably meant to be."""
-    import difflib  # Here, as every command imports this module and few need it.
+    """Return the candidate that `word` was probably meant to be, if any is close."""
+    import difflib  # Imported late: every command loads this module, and few need it.
 
     by_folded = {_folded(candidate): candidate for candidate in candidates}
     folded = _folded(word[:200])
@@ -92,6 +93,6 @@ def _folded(word: str) -> str:
 
 
 def digest_of(text: str) -> str:
-    import hashlib  # As for difflib.
+    import hashlib  # Imported late, for the same reason as difflib.
 
     return hashlib.sha256(text.encode()).hexdigest()

@@ -1,1 +1,3 @@
+"""The version of okstra."""
+
 VERSION = "0.2.0"
