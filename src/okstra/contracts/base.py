@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from enum import StrEnum
 from functools import cache, lru_cache
-from typing import Annotated, Final, Literal
+from typing import Annotated, Any, Final, Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, PlainSerializer
 from pydantic.alias_generators import to_camel
@@ -22,6 +22,14 @@ class Model(BaseModel):
         allow_inf_nan=False,
         defer_build=True,  # A short command pays only for the models that it uses.
     )
+
+
+def _drop_description(schema: dict[str, Any]) -> None:
+    schema.pop("description", None)
+
+
+DOCSTRING_NOT_IN_SCHEMA: Final = ConfigDict(json_schema_extra=_drop_description)
+"""The config for a model whose schema an agent reads, and whose docstring is for programmers."""
 
 
 def build_now(*models: type[Model]) -> None:

@@ -6,11 +6,12 @@ replay of those runs.
 """
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, ConfigDict, Field, StringConstraints
+from pydantic import BeforeValidator, Field, StringConstraints
 
 from okstra.contracts import fields as f
+from okstra.contracts.base import DOCSTRING_NOT_IN_SCHEMA
 from okstra.contracts.clarification import Clarification, ClarificationId
 from okstra.contracts.fields import Text
 
@@ -30,14 +31,10 @@ SurfaceKind = Literal[
 """The kinds of design surface: things that must be designed before a stage may touch them."""
 
 
-def _drop_description(schema: dict[str, Any]) -> None:
-    schema.pop("description", None)
-
-
 class _PlanPart(f.UserModel):
     """A part of a plan whose docstring is kept out of its schema, and so out of the prompt."""
 
-    model_config = ConfigDict(json_schema_extra=_drop_description)
+    model_config = DOCSTRING_NOT_IN_SCHEMA
 
 
 class _Ticketed(_PlanPart):

@@ -1,1 +1,1 @@
-"""Handoff files in the format of Sortie-dogs 0.10.15: linting them, and writing our own."""
+"""The linter behind `okstra lint`, for handoff files in the format of Sortie-dogs 0.10.15."""

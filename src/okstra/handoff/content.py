@@ -1,4 +1,4 @@
-"""The rules that a well-formed handoff must meet by itself: H001 to H010."""
+"""The lint rules H001 to H010, which check a well-formed handoff without its manifest."""
 
 from collections.abc import Iterator
 
@@ -13,10 +13,10 @@ _PLACEHOLDERS = frozenset({"?", "n/a", "none", "tbd", "todo", "unknown", "unspec
 _HASH_DIGITS = {"sha256": 64, "sha512": 128}
 _EXIT_CODES = {"pass": "0", "fail": "an integer other than 0", "not_run": "null"}
 _LONGEST_SHOWN_KEY = 128
-"""A key recurs in the pointer of everything below it, so a huge one would multiply."""
+"""A key is repeated in the pointer of everything below it, so a huge one is not shown."""
 
 Paths = dict[KeyPath, str | None]
-"""Each normalised, or None if it is invalid."""
+"""Normalised paths by their place in the document. An invalid path is None."""
 
 
 def content_faults(handoff: ValidDocument) -> Iterator[Diagnostic]:
@@ -112,7 +112,11 @@ def _blanks(handoff: ValidDocument) -> Iterator[Diagnostic]:
 
 
 def _strings(value: object, at: KeyPath) -> Iterator[tuple[KeyPath, str]]:
-    """A key that must not be shown is among them, and goes by its position: `@N/key`."""
+    """Yield every string with its place.
+
+    A key that must not be shown is yielded as a string too, and its place is its position:
+    `@N/key`.
+    """
     if isinstance(value, str):
         yield at, value
     elif isinstance(value, list):

@@ -1,6 +1,6 @@
-"""Reading the inputs of `okstra lint`, as strictly as their format asks.
+"""Reading the inputs of `okstra lint`, as strictly as their format requires.
 
-A refusal quotes nothing of the input, not even a file's name: `label` stands for it.
+An error quotes nothing of the input, not even a file's name. It uses a `label` instead.
 """
 
 import codecs
@@ -14,7 +14,7 @@ from okstra.handoff.values import normalised
 from okstra.util.errors import BadInput
 
 _STDIN = 0
-_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 def read_json(path: str, label: str, max_bytes: int) -> Any:
@@ -22,24 +22,24 @@ def read_json(path: str, label: str, max_bytes: int) -> Any:
         raise BadInput(f"{label} is not valid JSON, which has no NaN or Infinity")
 
     data = _read(path, label, max_bytes)
-    if data.startswith(_MARKS):
+    if data.startswith(_BYTE_ORDER_MARKS):
         raise BadInput(f"{label} starts with a byte order mark; save it as UTF-8 with no BOM")
     try:
-        # As floats, since `int` refuses a number of many digits that JSON allows.
+        # Integers are read as floats, since `int` refuses very long ones that JSON allows.
         value = json.loads(
             data.decode(errors="replace"), parse_int=float, parse_constant=refuse_constant
         )
     except json.JSONDecodeError as error:
         place = f"{label}, line {error.lineno}, column {error.colno}"
-        raise BadInput(f"{place}: not valid JSON: {_mistake(error)}") from None
+        raise BadInput(f"{place}: not valid JSON: {_describe_syntax_error(error)}") from None
     except RecursionError:
         raise _too_deep(label) from None
-    _refuse_excess(value, label)
+    _check_limits(value, label)
     return value
 
 
 def read_changed_paths(source: str | None, given: Sequence[str]) -> list[str] | None:
-    """The lines of `source` ("-" is stdin), then `given`. None if there is neither."""
+    """Return the lines of `source` ("-" is stdin) and then `given`, or None if there is neither."""
     if source is None and not given:
         return None
     changed: dict[str, None] = {}
@@ -75,7 +75,7 @@ def _read(source: str | int, label: str, max_bytes: int) -> bytes:
     return data
 
 
-def _mistake(error: json.JSONDecodeError) -> str:
+def _describe_syntax_error(error: json.JSONDecodeError) -> str:
     before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :].strip()
     if not rest:
         return "the file ends too early" if before else "the file is empty"
@@ -88,7 +88,7 @@ def _mistake(error: json.JSONDecodeError) -> str:
     return error.msg.lower().removesuffix(" at").removesuffix(" starting")
 
 
-def _refuse_excess(value: object, label: str, depth: int = 1) -> None:
+def _check_limits(value: object, label: str, depth: int = 1) -> None:
     if not isinstance(value, dict | list):
         return
     if depth > limits.MAX_DEPTH:
@@ -96,7 +96,7 @@ def _refuse_excess(value: object, label: str, depth: int = 1) -> None:
     if isinstance(value, list) and len(value) > limits.MAX_ITEMS:
         raise BadInput(f"{label} has a list longer than the limit of {limits.MAX_ITEMS:,} items")
     for child in value.values() if isinstance(value, dict) else value:
-        _refuse_excess(child, label, depth + 1)
+        _check_limits(child, label, depth + 1)
 
 
 def _too_deep(label: str) -> BadInput:

@@ -1,4 +1,7 @@
-"""Everything that is wrong with one handoff, in the order that the format prescribes."""
+"""Linting a handoff: against its JSON Schema first, and then by the format's rules.
+
+jsonschema's messages quote the input, which may be a secret, so none of them is passed on.
+"""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -8,8 +11,8 @@ from jsonschema import Draft202012Validator, FormatChecker, ValidationError, val
 from okstra.contracts.handoff import Diagnostic
 from okstra.contracts.handoff_schemas import HANDOFF, MANIFEST, Schema
 from okstra.handoff.content import content_faults
-from okstra.handoff.manifests import LintContext, permit_faults
-from okstra.handoff.values import is_real_moment
+from okstra.handoff.manifests import LintContext, faults_against_manifest
+from okstra.handoff.values import is_valid_datetime
 
 _UNKNOWN_KEY = "schema_additionalProperties"
 _TYPE_NAMES = {"string": "a string", "array": "a list", "object": "an object"}
@@ -18,10 +21,14 @@ _INCOMPLETE_FULL_PROFILE = Diagnostic(
 )
 
 
-def lint_handoff(value: Any, permit: LintContext | None = None) -> list[Diagnostic]:
+def lint_handoff(value: Any, context: LintContext | None = None) -> list[Diagnostic]:
+    """Return every fault of a handoff, in the order that the format prescribes.
+
+    The rules are applied only if the handoff matches the schema.
+    """
     if faults := handoff_faults(value):
         return faults
-    against_manifest = permit_faults(value, permit) if permit else ()
+    against_manifest = faults_against_manifest(value, context) if context else ()
     return [*_in_order(content_faults(value)), *_in_order(against_manifest)]
 
 
@@ -47,20 +54,20 @@ def _unique_strings(
 
 _Validator = validators.extend(Draft202012Validator, {"uniqueItems": _unique_strings})
 _FORMATS = FormatChecker(formats=())
-_FORMATS.checks("date-time")(lambda value: not isinstance(value, str) or is_real_moment(value))
+_FORMATS.checks("date-time")(lambda value: not isinstance(value, str) or is_valid_datetime(value))
 
 
 def handoff_faults(value: object) -> list[Diagnostic]:
-    return _faults(value, HANDOFF)
+    return _schema_faults(value, HANDOFF)
 
 
 def manifest_faults(value: object) -> list[Diagnostic]:
-    return _faults(value, MANIFEST)
+    return _schema_faults(value, MANIFEST)
 
 
-def _faults(value: object, schema: Schema) -> list[Diagnostic]:
+def _schema_faults(value: object, schema: Schema) -> list[Diagnostic]:
     errors = _Validator(schema, format_checker=_FORMATS).iter_errors(value)
-    # A set, since an object gets one error for each missing key, and no error names its key.
+    # This is a set because each missing key gives an error, and each error yields them all.
     faults = {fault for error in errors for fault in _diagnostics(error)}
     # An unknown key sorts by its name. Only then is the name hidden, since it is input.
     return [
@@ -72,7 +79,10 @@ def _faults(value: object, schema: Schema) -> list[Diagnostic]:
 
 
 def _diagnostics(error: Any) -> Iterator[Diagnostic]:
-    """The format points at each missing or unknown key, where jsonschema points at their object."""
+    """Convert a jsonschema error.
+
+    The format points at each missing or unknown key, where jsonschema points at their object.
+    """
     keyword, schema, place = error.validator, error.schema, tuple(error.path)
     code = f"schema_{keyword}"
     if keyword == "required":

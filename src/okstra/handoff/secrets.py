@@ -1,4 +1,4 @@
-"""Guessing whether a text holds a secret. A long mixed-case path can pass for one."""
+"""Guessing whether a text holds a secret. A long mixed-case path can be mistaken for one."""
 
 import math
 import re

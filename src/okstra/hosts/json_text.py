@@ -1,11 +1,10 @@
-"""Editing somebody else's JSON as text, so that every byte outside the edit stays as it was."""
+"""Editing another program's JSON as text, so that every byte outside the edit stays as it was."""
 
 import json
 import re
 from typing import Any, NamedTuple, NoReturn
 
-Route = tuple[str | int, ...]
-"""The keys and indexes that lead from the top of a document to one value."""
+from okstra.util.loose_json import KeyPath
 
 _BOM = "\ufeff"
 _SPACE = " \t\r\n"
@@ -16,7 +15,7 @@ _INDENT = re.compile(r"[ \t]*")
 class _Item(NamedTuple):
     name: str | int
     start: int
-    """Of its key, in an object."""
+    """Where the item starts. In an object, that is at its key."""
     value_start: int
     end: int
 
@@ -29,7 +28,10 @@ _DECODER = json.JSONDecoder(parse_constant=_refuse_constant)
 
 
 class JsonText:
-    """`remove` undoes `add` exactly. New text follows the indentation and line ends around it."""
+    """A JSON document that is edited in place, keeping its formatting.
+
+    `remove` undoes `add` exactly. New text follows the indentation and line ends around it.
+    """
 
     def __init__(self, text: str) -> None:
         """Raises ValueError if the text is not JSON."""
@@ -39,19 +41,19 @@ class JsonText:
         except RecursionError:
             raise ValueError("it is nested too deeply") from None
 
-    def get(self, route: Route) -> Any:
-        """None if the route leads nowhere."""
+    def get(self, key_path: KeyPath) -> Any:
+        """Return the value at a path, or None if there is none."""
         value = _DECODER.decode(self.text.removeprefix(_BOM))
-        for step in route:
+        for step in key_path:
             try:
                 value = value[step]
             except (LookupError, TypeError):
                 return None
         return value
 
-    def add(self, route: Route, value: object, *, key: str | None = None) -> None:
+    def add(self, key_path: KeyPath, value: object, *, key: str | None = None) -> None:
         """Put a value at the end of an array or, under `key`, of an object."""
-        opener = self._find(route).value_start
+        opener = self._find(key_path).value_start
         if items := self._items(opener):
             at, gap = items[-1].end, self._space_before(items[-1].start)
             before, after = f",{gap}", ""
@@ -61,17 +63,17 @@ class JsonText:
         label = "" if key is None else f"{json.dumps(key)}: "
         self._splice(at, at, before + label + self._render(value, gap) + after)
 
-    def put(self, route: Route, value: object) -> None:
+    def put(self, key_path: KeyPath, value: object) -> None:
         """Replace a scalar, or add its key."""
-        *parent, name = route
+        *parent, name = key_path
         if name in self.get(tuple(parent)):
-            item = self._find(route)
+            item = self._find(key_path)
             self._splice(item.value_start, item.end, json.dumps(value))
         else:
             self.add(tuple(parent), value, key=str(name))
 
-    def remove(self, route: Route) -> None:
-        opener, item = self._find(route[:-1]).value_start, self._find(route)
+    def remove(self, key_path: KeyPath) -> None:
+        opener, item = self._find(key_path[:-1]).value_start, self._find(key_path)
         items = self._items(opener)
         if index := items.index(item):
             self._splice(items[index - 1].end, item.end, "")
@@ -81,10 +83,10 @@ class JsonText:
             rest = self.text[item.end :].removeprefix(self._line_break_like(opener))
             self.text = self.text[: opener + 1] + rest
 
-    def _find(self, route: Route) -> _Item:
+    def _find(self, key_path: KeyPath) -> _Item:
         start = self._next_token(0)
         found = _Item("", start, start, len(self.text))
-        for step in route:
+        for step in key_path:
             # Of two equal keys the last counts, as in every JSON reader.
             found = {item.name: item for item in self._items(found.value_start)}[step]
         return found
@@ -107,7 +109,7 @@ class JsonText:
         return self.text[len(self.text[:position].rstrip(_SPACE)) : position]
 
     def _line_break_like(self, position: int) -> str:
-        """What starts a new line as far in as the one that holds `position`."""
+        """Return a line break, with the indentation of the line that holds `position`."""
         line_start = self.text.rfind("\n", 0, position) + 1
         return self._newline + _matched(_INDENT, self.text, line_start)
 

@@ -1,7 +1,7 @@
-"""The part of an installation that is true of this machine alone, in a folder that git ignores.
+"""The part of an installation that is specific to this machine, in a folder that git ignores.
 
-Its links let a hook find okstra whatever the host's PATH. Its receipt names what `init` found
-empty, which `--remove` could not otherwise tell from what `init` made.
+Its symlinks let a hook find okstra whatever the host's PATH is. Its receipt names the folders and
+settings that `init` found empty, so that `--remove` can tell them from those that `init` made.
 """
 
 import json
@@ -19,6 +19,7 @@ _RECEIPT = "receipt.json"
 
 
 def found_empty(folder: Path) -> set[str]:
+    """Read from the receipt what was already empty before `init`."""
     with log.suppress(OSError, ValueError, KeyError, TypeError):
         return set(map(str, json.loads((folder / _RECEIPT).read_bytes())["foundEmpty"]))
     return set()

@@ -1,4 +1,4 @@
-"""One attempt of an agent CLI outside any run: no journal or retries, but the same guardian."""
+"""Running an agent CLI once outside any run, with a guardian but no journal and no retries."""
 
 import os
 import tempfile
@@ -30,6 +30,8 @@ _CHUNK_BYTES = 2**16
 
 
 class LoneWorker:
+    """One attempt of an agent CLI, whose log and status sidecar are kept beside its prompt."""
+
     def __init__(self, cli: str, job: PlannedJob, cwd: Path, prompt: Path) -> None:
         self._cli, self._job, self._prompt = cli, job, cwd / prompt
         self._provider = BUILT_IN[cli]

@@ -1,4 +1,4 @@
-"""Marking text as okstra's: with its version, and a digest that any edit breaks."""
+"""Marking text as written by okstra, with its version and a digest that reveals any edit."""
 
 import re
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from okstra.util.version import VERSION
 
 
 class ManagedMarker(NamedTuple):
-    """A comment at the end of a text, between these two."""
+    """The syntax of the comment that ends a marked text: how it opens, and how it closes."""
 
     opening: str
     closing: str

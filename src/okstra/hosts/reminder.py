@@ -1,7 +1,7 @@
 """`okstra-compact-reminder.sh`: tell a lead whose context was compacted of its unfinished runs.
 
-Nearly always there is none, and finding that out must cost little more than starting Python. So
-this module does without `okstra.journal`, and even `pathlib`.
+There is nearly always none, and finding that out must cost little more than starting Python. So
+this module imports neither `okstra.journal` nor `pathlib`.
 """
 
 import json
@@ -26,7 +26,7 @@ def main() -> None:
 
 
 def project_root(folder: str, home: str) -> str:
-    """The rule of `store.project.find_project_root`."""
+    """Find the project root as `journal.project.find_project_root` does, without importing it."""
     upward = [os.path.realpath(folder)]
     while (parent := os.path.dirname(upward[-1])) != upward[-1]:
         upward.append(parent)

@@ -1,4 +1,4 @@
-"""What a host tells its hooks. Every session pays for these imports: keep them few."""
+"""Reading what a host passes to its hooks. Every session imports this, so keep it light."""
 
 import json
 import os
@@ -8,12 +8,12 @@ _MAX_EVENT_BYTES = 2**20
 
 
 def is_inside_worker() -> bool:
-    """A worker's session fires the hooks too, and must leave the lead's things alone."""
+    """Whether this is a worker's session, whose hooks must not touch the lead's runs or panes."""
     return bool(os.environ.get("OKSTRA_WORKER_ID"))
 
 
 def hook_field(name: str) -> str | None:
-    """A text field of the JSON object on stdin, which this consumes. None if there is none."""
+    """Read the JSON object on stdin, and return one of its text fields, or None if it has none."""
     if sys.stdin is None or sys.stdin.isatty():
         return None
     try:

@@ -9,8 +9,8 @@ from pathlib import Path
 from okstra.backends.base import BackendUnavailable
 from okstra.backends.tmux import Tmux, socket_of_enclosing_server
 from okstra.hosts import session, user_files
+from okstra.hosts.folders import CLAUDE
 from okstra.hosts.json_text import JsonText
-from okstra.hosts.places import CLAUDE
 from okstra.util import log
 from okstra.util.text import pluralize
 
@@ -50,7 +50,10 @@ def _read(path: Path) -> JsonText:
 
 
 def _active_panes(team: JsonText) -> dict[int, str]:
-    """By the member's index. The lead, and teammates in its process or in iTerm2, have none."""
+    """Return the tmux pane of each active member, by its index.
+
+    The lead has none, and nor have teammates in its process or in iTerm2.
+    """
     members = team.get(("members",))
     return {
         index: member["tmuxPaneId"]
@@ -68,7 +71,10 @@ def _live_panes() -> set[str]:
 
 
 def _host_server() -> Tmux:
-    """A pane id means something on one server only, and the team's file does not name it."""
+    """Find the tmux server of the team's panes, which the team's file does not name.
+
+    A pane id means something on one server only.
+    """
     if enclosing := socket_of_enclosing_server():
         return Tmux(enclosing)
     tmux = Tmux.from_environment()

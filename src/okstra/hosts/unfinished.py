@@ -1,4 +1,7 @@
-"""The words of the compact reminder. The list of active runs may be stale, so journals decide."""
+"""The text that reminds a lead of its unfinished runs.
+
+The list of active runs may be stale, so each run's journal decides whether it is mentioned.
+"""
 
 import shlex
 from collections.abc import Iterable, Iterator
@@ -21,7 +24,7 @@ TEAMMATES = (
 
 
 def describe_unfinished(root: str, run_ids: Iterable[str]) -> str:
-    """Empty if every one of these runs has ended or vanished."""
+    """Return the reminder, or "" if all of these runs have ended or been deleted."""
     layouts = filter(None, (run_by_id(Path(root), run_id) for run_id in dict.fromkeys(run_ids)))
     runs = list(filter(None, map(_describe, layouts)))
     if not runs:

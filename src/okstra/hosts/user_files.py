@@ -1,4 +1,4 @@
-"""Changing a file that belongs to the user or the host."""
+"""Reading and writing a file that belongs to the user or the host, and keeping its attributes."""
 
 import errno
 import os
@@ -9,7 +9,7 @@ from okstra.util import files, log
 
 
 def read(path: Path) -> str | None:
-    """None if there is no such file. Line ends and a byte order mark are kept."""
+    """Read a text file with its line ends and byte order mark, or return None if it is missing."""
     if not os.path.lexists(path):
         return None
     if not path.is_file():
@@ -21,12 +21,12 @@ def read(path: Path) -> str | None:
 
 
 def write(path: Path, text: str) -> None:
-    """Atomically, through any symlink, and with the mode and owner that the file had."""
+    """Write a file atomically, through any symlink, and keep its mode and owner."""
     target = files.real_path(path)
     found = files.stat_or_none(target)
     if found and not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, "it is read-only", str(path))
-    if found and found.st_nlink > 1:  # A new file would part it from its other names.
+    if found and found.st_nlink > 1:  # Replacing the file would break its hard links.
         target.write_bytes(text.encode())
         return
     target.parent.mkdir(parents=True, exist_ok=True)

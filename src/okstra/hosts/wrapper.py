@@ -1,4 +1,4 @@
-"""`okstra-<cli>-exec.sh`: the command line of a lone worker."""
+"""The command line of `okstra-<cli>-exec.sh`, which runs one worker outside any run."""
 
 import signal
 import sys

@@ -1,1 +1,1 @@
-"""okstra as tools for a host agent, over the Model Context Protocol."""
+"""The MCP server, which offers okstra to a host agent as tools of the Model Context Protocol."""

@@ -1,17 +1,20 @@
-"""What each tool takes. A description serves the tool's schema, and completes "expected …"."""
+"""The arguments of each tool.
+
+A field's description goes into the tool's schema, and completes "expected …" in an error.
+"""
 
 from typing import Annotated, Any
 
-from pydantic import Field, SkipValidation
+from pydantic import ConfigDict, Field, SkipValidation
 
 from okstra.contracts import fields as f
-from okstra.contracts.base import Level
+from okstra.contracts.base import DOCSTRING_NOT_IN_SCHEMA, Level
 from okstra.contracts.findings import Language, QuestionKind, Severity
 from okstra.contracts.jobs import EXPECTED_BACKEND, EXPECTED_TASK_KEY, BackendName, Job
 
 MAX_WAIT_SECONDS = 600
-PATIENCE_SECONDS = 45
-"""Hosts commonly give up on a tool call after a minute."""
+DEFAULT_WAIT_SECONDS = 45
+"""This is under a minute, after which hosts commonly give up on a tool call."""
 
 Word = Annotated[str, Field(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
 """Text that can be a path, or an argument of a program."""
@@ -22,21 +25,31 @@ _ROUTE = '"provider[:model]"'
 
 
 class InProject(f.UserModel):
+    """The argument that every tool takes: the project to work in."""
+
+    model_config = DOCSTRING_NOT_IN_SCHEMA
+
     project_root: Word | None = Field(
         default=None, description="the project's folder; by default the server's"
     )
 
 
 class OfRun(InProject):
+    """The arguments of a tool that is about one run."""
+
     run: Word | None = Field(default=None, description=f"{_RUN}; by default the newest run")
 
 
 class Paged(OfRun):
+    """The arguments of a tool that returns one page of a list, such as `status`."""
+
     offset: f.Count = Field(default=0, description="0, or the last reply's nextOffset")
     limit: Limit = Field(default=50, description="the most entries to return, from 1 to 1000")
 
 
 class Dispatch(InProject):
+    """The arguments of the `dispatch` tool."""
+
     # The batch is checked as a whole by `okstra dispatch`, which lists all its faults at once.
     jobs: list[SkipValidation[Job]] | None = Field(default=None, description="a list of jobs")
     options: dict[str, Any] = Field(
@@ -55,6 +68,8 @@ class Dispatch(InProject):
 
 class Question(InProject):
     """Every key but `task` is the flag of `okstra run` that has its name."""
+
+    model_config = ConfigDict(json_schema_extra=None)  # The host's model is shown this docstring.
 
     task: str = Field(description="the question or task, as text")
     type: QuestionKind | None = Field(
@@ -91,12 +106,17 @@ class Question(InProject):
 
 
 class Wait(Paged):
+    """The arguments of the `wait` tool."""
+
     timeout_seconds: Annotated[f.Amount, Field(le=MAX_WAIT_SECONDS)] = Field(
-        default=PATIENCE_SECONDS, description=f"a number of seconds from 0 to {MAX_WAIT_SECONDS}"
+        default=DEFAULT_WAIT_SECONDS,
+        description=f"a number of seconds from 0 to {MAX_WAIT_SECONDS}",
     )
 
 
 class Logs(OfRun):
+    """The arguments of the `logs` tool."""
+
     workers: f.WorkerIds = Field(default_factory=list, description="a list of worker ids")
     level: Level = Field(
         default="info", description='"debug", "info" (as workers\' output is), "warning" or "error"'
@@ -108,6 +128,8 @@ class Logs(OfRun):
 
 
 class Cancel(OfRun):
+    """The arguments of the `cancel` tool."""
+
     # An empty list is more likely a filter that matched nothing than a wish to end everything.
     workers: Annotated[f.WorkerIds, Field(min_length=1)] | None = Field(
         default=None, description="a list of at least one worker id; leave it out for the whole run"
@@ -115,6 +137,8 @@ class Cancel(OfRun):
 
 
 class Findings(Paged):
+    """The arguments of the `report` tool."""
+
     finding: Word | None = Field(
         default=None, description='a finding\'s id, such as "F-001", to get that one in full'
     )

@@ -1,4 +1,7 @@
-"""Starting runs. Detaching forks, which a server with threads must not, so a child does it."""
+"""Starting detached runs for the tools, through a child `okstra` process.
+
+Detaching forks, which is not safe in a server that has threads.
+"""
 
 import json
 import sys
@@ -19,6 +22,8 @@ _STDERR_SHOWN = 1000
 
 
 class Launched(NamedTuple):
+    """A run that was just started, with the remarks that its command printed."""
+
     snapshot: Snapshot
     notes: list[str]
 
@@ -26,7 +31,7 @@ class Launched(NamedTuple):
 async def dispatch(root: Path, given: arguments.Dispatch) -> Launched:
     flags = _flags({"run": given.run, "request_id": given.request_id})
     if given.jobs is not None and given.jobs_path is None:
-        # On stdin: a job's `env` may hold secrets, and anybody can read a process's arguments.
+        # The batch goes on stdin: `env` may hold secrets, and anybody can read an argv.
         batch = json.dumps(given.options | {"jobs": given.jobs})
         return await _launch(root, ["dispatch", "-", *flags], batch)
     if given.jobs_path is not None and given.jobs is None and not given.options:
@@ -50,15 +55,17 @@ def _flags(choices: Json) -> Iterator[str]:
 
 
 async def _launch(root: Path, words: list[str], stdin: str) -> Launched:
-    # -P: the project may well have a folder named okstra, or click.
+    # -P keeps the project off the import path, as it may have a folder named okstra or click.
     argv = [sys.executable, "-P", "-m", "okstra", *words]
     if log.output():  # So that the run's supervisor keeps a log too.
         argv += ["--verbose", "--log-format=json"]
-    # Ended half-way, with this call or this server, it would leave a run with no supervisor.
+    # The call is shielded because a child that is killed half-way, by a cancelled call or the
+    # server's exit, would leave a run with no supervisor.
     with anyio.CancelScope(shield=True):
         done = await anyio.run_process(
             [*argv, "--detach", "--json", f"--project-root={root}"],
-            input=stdin.encode(errors="replace") or b"\n",  # With none, it would inherit ours.
+            # Given no input at all, the child would inherit the server's stdin.
+            input=stdin.encode(errors="replace") or b"\n",
             cwd=root,
             check=False,
             start_new_session=True,
@@ -76,7 +83,7 @@ async def _launch(root: Path, words: list[str], stdin: str) -> Launched:
 
 
 def _notes_in(stderr: str) -> list[str]:
-    """The child's remarks. The entries of its log, if it kept one, go on to our own stderr."""
+    """Return the child's remarks, and pass the entries of its debug log on to our own log."""
     output, notes = log.output(), []
     for line in stderr.splitlines():
         if not (output and line.startswith("{")):

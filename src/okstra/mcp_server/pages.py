@@ -1,4 +1,4 @@
-"""A run's rows, logs and findings, a page at a time. These read files, so call them in a thread."""
+"""Pages of a run's rows, logs and findings. Those that read files must be called in a thread."""
 
 from collections import Counter, deque
 from collections.abc import Iterator
@@ -53,7 +53,7 @@ def _row(row: WorkerRow) -> Json:
 
 
 def logs(layout: RunLayout, given: arguments.Logs) -> Json:
-    """Logs may be gigabytes, so only a page of them is ever held."""
+    """Return a page of a run's logs. They may be gigabytes, so only that page is held in memory."""
     kept: deque[tuple[Event | OutputLines, str]] = deque(maxlen=given.limit)
     total = 0
     for source in _log_sources(layout, given):

@@ -1,4 +1,4 @@
-"""Replies that fit in a model's context, however large the run is."""
+"""Cutting replies to a size that fits in a model's context, however large the run is."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -8,13 +8,13 @@ from typing import Any
 from okstra.util.loose_json import Json
 
 MAX_BYTES = 40_000
-"""Of a whole message, as it is sent."""
+"""The limit on a whole message, as it is sent."""
 _ENVELOPE_BYTES = 1_000
 _HEAD_BYTES = 12_000
 _ENTRY_BYTES = 4_000
 _LONGEST_TEXT, _SHORTEST_TEXT = 8_000, 16
 _CHARACTERS_PER_ITEM = 16
-"""Where a text may have this many characters, a list may have one item."""
+"""When texts are cut to N characters, lists are cut to N divided by this many items."""
 
 
 def as_text(reply: object) -> str:
@@ -23,27 +23,28 @@ def as_text(reply: object) -> str:
 
 
 def whole(reply: Json) -> Json:
+    """Return a reply that is not paged, cut to fit."""
     return _clipped(reply, MAX_BYTES - _ENVELOPE_BYTES)
 
 
 def page(
     head: Json, key: str, entries: Iterable[Json], *, total: int, offset: int, limit: int
 ) -> Json:
-    """`entries` begin at `offset`. As many as fit go under `key`."""
+    """Return `head` with as many entries as fit under `key`. `entries` begin at `offset`."""
     head = _clipped(head, _HEAD_BYTES)
     shown = list(_fitting(head, islice(entries, limit)))
     return head | _position(total, offset, len(shown)) | {key: shown}
 
 
 def last_page(head: Json, key: str, entries: list[Json], *, total: int) -> Json:
-    """`entries` are the last of `total`. Those that do not fit are dropped from the front."""
+    """Return `head` with the last entries that fit under `key`, out of `total` in all."""
     head = _clipped(head, _HEAD_BYTES)
     shown = list(_fitting(head, reversed(entries)))[::-1]
     return head | _position(total, total - len(shown), len(shown)) | {key: shown}
 
 
 def refusal(message: str) -> Json:
-    """An error's message is a headline, and then an indented line for each fault."""
+    """Turn an error into a reply. Its message is a headline, then an indented line per fault."""
     headline, *faults = message.split("\n  ")
     head = _clipped({"ok": False, "error": headline}, _HEAD_BYTES)
     shown = [entry["fault"] for entry in _fitting(head, ({"fault": text} for text in faults))]
@@ -65,12 +66,12 @@ def _fitting(head: Json, entries: Iterable[Json]) -> Iterator[Json]:
 
 
 def _size(value: Json) -> int:
-    """On the wire a reply is a string within JSON, so it is escaped twice."""
+    """Return a reply's size on the wire, where it is a string within JSON, so escaped twice."""
     return len(as_text(as_text(value)).encode())
 
 
 def _clipped(value: Json, max_bytes: int) -> Json:
-    """Cut its longest texts and lists, ever shorter, until it fits."""
+    """Cut a value's longest texts and lists shorter and shorter, until it fits."""
     longest = _LONGEST_TEXT
     while True:
         cut: Json = _cut(value, longest)

@@ -1,4 +1,4 @@
-"""The protocol side: the only module that knows the MCP SDK."""
+"""Serving the tools on stdio. This is the only module that imports the MCP SDK."""
 
 import inspect
 from pathlib import Path
@@ -53,9 +53,9 @@ async def _list_tools(*_: object) -> types.ListToolsResult:
         tools=[
             types.Tool(
                 name=name,
-                description=inspect.getdoc(tool.answer),
+                description=inspect.getdoc(tool.handler),
                 input_schema=tool.arguments.model_json_schema(),
-                annotations=types.ToolAnnotations(read_only_hint=tool.only_reads),
+                annotations=types.ToolAnnotations(read_only_hint=tool.is_read_only),
             )
             for name, tool in tools.TOOLS.items()
         ]

@@ -1,4 +1,4 @@
-"""The tools. Each one's docstring is what the host's model reads about it."""
+"""The MCP tools. Each tool's docstring is the description that the host's model reads."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -24,7 +24,7 @@ from okstra.util.errors import BadInput
 from okstra.util.loose_json import Json
 from okstra.util.text import quoted
 
-_LOOK_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 
 
 async def dispatch(root: Path, given: arguments.Dispatch) -> Json:
@@ -53,13 +53,13 @@ async def wait(root: Path, given: arguments.Wait) -> Json:
     deadline = anyio.current_time() + given.timeout_seconds
     with JournalReader(await in_thread(find_run, root, given.run)) as journal:
         older = await _older_runs(journal.layout, given.run, "wait")
-        clock = SleepDetector()
-        # Asleep between looks, and not in a thread: the pool is small, and stdio needs it too.
+        detector = SleepDetector()
+        # The sleep between polls is not in a thread: the pool is small, and stdio needs it too.
         while True:
-            is_running, stalled = await in_thread(_glance, journal, clock)
+            is_running, stalled = await in_thread(_poll, journal, detector)
             if not is_running or stalled or anyio.current_time() >= deadline:
                 break
-            await anyio.sleep(_LOOK_SECONDS)
+            await anyio.sleep(_POLL_SECONDS)
         seen = await in_thread(current_snapshot, journal)
     outcome = {
         "timedOut": seen.status is RunStatus.IN_PROGRESS and not stalled,
@@ -90,10 +90,10 @@ async def cancel(root: Path, given: arguments.Cancel) -> Json:
     cancelled: list[str] = []
     with await in_thread(partial(api.open_run, given.run, project_root=root)) as opened:
         older = await _older_runs(opened.journal.layout, given.run, "cancel")
-        with anyio.move_on_after(arguments.PATIENCE_SECONDS) as patience:
+        with anyio.move_on_after(arguments.DEFAULT_WAIT_SECONDS) as time_limit:
             cancelled = await opened.cancel(*given.workers or ())
         seen = await in_thread(opened.snapshot)
-    outcome = {"cancelledCount": len(cancelled), "timedOut": patience.cancelled_caught}
+    outcome = {"cancelledCount": len(cancelled), "timedOut": time_limit.cancelled_caught}
     return pages.rows(seen, arguments.Paged(), outcome | older)
 
 
@@ -106,19 +106,21 @@ async def report(root: Path, given: arguments.Findings) -> Json:
 
 
 class Tool(NamedTuple):
-    answer: Callable[[Path, Any], Awaitable[Json]]
+    """An MCP tool: its handler, the model of its arguments, and whether it changes anything."""
+
+    handler: Callable[[Path, Any], Awaitable[Json]]
     arguments: type[arguments.InProject]
-    only_reads: bool
+    is_read_only: bool
 
 
 TOOLS = {
-    "dispatch": Tool(dispatch, arguments.Dispatch, only_reads=False),
-    "run": Tool(run, arguments.Question, only_reads=False),
-    "wait": Tool(wait, arguments.Wait, only_reads=True),
-    "status": Tool(status, arguments.Paged, only_reads=True),
-    "logs": Tool(logs, arguments.Logs, only_reads=True),
-    "cancel": Tool(cancel, arguments.Cancel, only_reads=False),
-    "report": Tool(report, arguments.Findings, only_reads=True),
+    "dispatch": Tool(dispatch, arguments.Dispatch, is_read_only=False),
+    "run": Tool(run, arguments.Question, is_read_only=False),
+    "wait": Tool(wait, arguments.Wait, is_read_only=True),
+    "status": Tool(status, arguments.Paged, is_read_only=True),
+    "logs": Tool(logs, arguments.Logs, is_read_only=True),
+    "cancel": Tool(cancel, arguments.Cancel, is_read_only=False),
+    "report": Tool(report, arguments.Findings, is_read_only=True),
 }
 
 
@@ -129,7 +131,7 @@ async def call(name: str, raw: Json, root: Path) -> Json:
     given = faults.validate(tool.arguments, raw).model
     if faults or given is None:
         raise BadInput.listing(name, faults)
-    return await tool.answer(find_project_root(root / (given.project_root or "")), given)
+    return await tool.handler(find_project_root(root / (given.project_root or "")), given)
 
 
 async def _older_runs(layout: RunLayout, named: str | None, verb: str) -> Json:
@@ -141,8 +143,8 @@ def _started(launched: launching.Launched) -> Json:
     return pages.rows(launched.snapshot, arguments.Paged(), {"notes": launched.notes})
 
 
-def _glance(journal: JournalReader, clock: SleepDetector) -> tuple[bool, list[ProbeResult]]:
-    """Whether the run goes on, and which workers inside the lead have stalled."""
-    stalled = wait_for_end(journal, timeout=0, detector=clock)
+def _poll(journal: JournalReader, detector: SleepDetector) -> tuple[bool, list[ProbeResult]]:
+    """Return whether the run is still going, and which workers inside the lead have stalled."""
+    stalled = wait_for_end(journal, timeout=0, detector=detector)
     owned = journal.catch_up()
     return journal.state.status(owned=owned) is RunStatus.IN_PROGRESS, stalled

@@ -1,1 +1,1 @@
-"""Looking after runs and the machine: checks, clean-up, disk use and token counts."""
+"""Upkeep of runs and the machine: `doctor`, `prune`, `trace-cleanup` and `token-usage`."""

@@ -1,4 +1,4 @@
-"""What each run takes on disk, and deleting the files of old ones."""
+"""Measuring the disk space that runs take, and deleting the files of old ones."""
 
 import os
 import re
@@ -24,14 +24,16 @@ _ENDED = (RunStatus.COMPLETED, RunStatus.FAILED, RunStatus.CANCELLED)
 
 @dataclass(frozen=True, slots=True)
 class StoredRun:
+    """A run on disk: its status, and its files, sorted by whether `prune` may delete them."""
+
     layout: RunLayout
     status: RunStatus | None
-    """None if its journal cannot be read."""
+    """It is None if the journal cannot be read."""
     written_at: datetime
     disposable: list[Path]
     reports: list[Path]
     prompt_sources: set[Path]
-    """Runs of one task may share these."""
+    """The stored prompts, which other runs of the same task may share."""
     worktrees: set[str]
     """The folders of its task and of its jobs, whether or not they still exist."""
 
@@ -41,13 +43,13 @@ class StoredRun:
 
 
 def stored_runs(root: Path) -> list[StoredRun]:
-    """The project's runs, oldest first."""
+    """Return the project's runs, oldest first."""
     files_by_seq = cache(_files_by_seq)
     return [_stored(layout, files_by_seq(layout.run_dir)[layout.seq]) for layout in list_runs(root)]
 
 
 def size_of(paths: list[Path]) -> int:
-    """In bytes. A result that is a hard link to its log counts once."""
+    """Return the size in bytes. A result that is a hard link to its log is counted once."""
     sizes = {}
     for path in _every_file(paths):
         with log.suppress(OSError):
@@ -56,9 +58,12 @@ def size_of(paths: list[Path]) -> int:
     return sum(sizes.values())
 
 
-def delete(doomed: list[StoredRun], root: Path) -> list[StoredRun]:
-    """Delete all but their reports. Return those that were not resumed in the meantime."""
-    deleted = [run for run in doomed if _delete_run(run)]
+def delete(runs: list[StoredRun], root: Path) -> list[StoredRun]:
+    """Delete the runs' files but for their reports, and return the runs that were deleted.
+
+    A run that was resumed in the meantime is kept.
+    """
+    deleted = [run for run in runs if _delete_run(run)]
     left = stored_runs(root)
     if all(run.status for run in left):  # A journal that cannot be read may need any of them.
         needed = {path for run in left for path in run.prompt_sources}
@@ -67,16 +72,16 @@ def delete(doomed: list[StoredRun], root: Path) -> list[StoredRun]:
     return deleted
 
 
-def _stored(layout: RunLayout, named_after_it: list[Path]) -> StoredRun:
+def _stored(layout: RunLayout, files_of_run: list[Path]) -> StoredRun:
     state, status = RunState(), None
     with log.suppress(OkstraError), JournalReader(layout) as journal:
         owned = journal.catch_up()
         state, status = journal.state, _status(journal.state, owned=owned)
     plans = [job.plan for job in state.jobs.values()]
-    users_own = {layout.root / plan.result_path for plan in plans if plan.result_path}
+    user_results = {layout.root / plan.result_path for plan in plans if plan.result_path}
     digests = {plan.prompt_digest for plan in plans if plan.prompt_digest}
-    own = [path for path in named_after_it if path not in users_own]
-    # An approval checks a plan against the record of its votes, which so belongs to its report.
+    own = [path for path in files_of_run if path not in user_results]
+    # An approval checks a plan against the record of its votes, so that is kept with the report.
     votes = layout.state_file("plan-body-verification")
     reports = [path for path in own if path.parent.name == "reports" or path == votes]
     return StoredRun(
@@ -91,7 +96,7 @@ def _stored(layout: RunLayout, named_after_it: list[Path]) -> StoredRun:
 
 
 def _status(state: RunState, *, owned: bool) -> RunStatus:
-    """A run that its lead takes step by step goes on between its batches."""
+    """Return a run's status, counting one that its lead drives as in progress between batches."""
     status = state.status(owned=owned)
     return RunStatus.IN_PROGRESS if status in _ENDED and state.awaits_report else status
 
@@ -99,14 +104,15 @@ def _status(state: RunState, *, owned: bool) -> RunStatus:
 def _worktrees_of(state: RunState) -> set[str]:
     folders = {job.plan.isolation.folder for job in state.jobs.values() if job.plan.isolation}
     spec = state.workflow.spec if state.workflow else None
-    if spec and (terms := spec.implementation or spec.closing):
-        folders.add(terms.place.folder)
+    if spec and (settings := spec.implementation or spec.closing):
+        folders.add(settings.place.folder)
     return folders
 
 
 def _delete_run(run: StoredRun) -> bool:
     layout = run.layout
     with Journal(layout) as journal, journal.locked() as state:
+        # Checked again under the append lock, since a resume may have started after the listing.
         if _status(state, owned=locks.is_held(layout.owner_lock)) not in _ENDED:
             return False
         # The journal goes last, so that a prune that is cut short can be repeated.

@@ -1,4 +1,4 @@
-"""What `okstra doctor` finds out about the machine and the project. Nothing is changed."""
+"""The checks that `okstra doctor` makes of the machine and the project. They change nothing."""
 
 import os
 import re
@@ -36,19 +36,21 @@ _LEAVE_SANDBOX = (
 _NODES_NEED = "each node needs okstra, the job's folder at the same path, the CLI and its login"
 
 
-class Check(NamedTuple):
+class CheckResult(NamedTuple):
+    """The result of one check: its grade, what was found, and how to fix it."""
+
     name: str
     status: Grade
     detail: str
     fix: str | None = None
 
 
-def lacking(*, is_needed: bool) -> Grade:
+def grade_if_missing(*, is_needed: bool) -> Grade:
     return "failure" if is_needed else "warning"
 
 
 def find_program(name: str, search_path: str | None = None) -> str | None:
-    """A relative entry of the PATH is left out, since it would find the project's own files."""
+    """Find a program on the PATH, skipping relative entries, which would find project files."""
     folders = search_path.split(os.pathsep) if search_path else os.get_exec_path()
     return shutil.which(name, path=os.pathsep.join(filter(os.path.isabs, folders)))
 
@@ -60,77 +62,83 @@ def version_of(program: str, flag: str = "--version") -> str | None:
     return one_line((answer.stdout or answer.stderr).strip().partition("\n")[0], 80) or program
 
 
-def check_git(*, is_needed: bool) -> Check:
+def check_git(*, is_needed: bool) -> CheckResult:
     program = find_program("git")
-    grade = lacking(is_needed=is_needed)
+    grade = grade_if_missing(is_needed=is_needed)
     if not (version := program and version_of(program)):
         detail = "missing or broken; reviews and implementation need it"
-        return Check("git", grade, detail, "install git")
+        return CheckResult("git", grade, detail, "install git")
     try:
         require_supported_git()
     except (GitError, GitTimedOut) as error:
-        return Check("git", grade, str(error), "install git {}.{} or later".format(*OLDEST_GIT))
-    return Check("git", "ok", version)
+        return CheckResult(
+            "git", grade, str(error), "install git {}.{} or later".format(*OLDEST_GIT)
+        )
+    return CheckResult("git", "ok", version)
 
 
-def check_repository(root: Path, *, is_needed: bool) -> Check:
-    grade = lacking(is_needed=is_needed)
+def check_repository(root: Path, *, is_needed: bool) -> CheckResult:
+    grade = grade_if_missing(is_needed=is_needed)
     try:
         git(root, "rev-parse", "--show-toplevel", LC_ALL="C")
     except GitError as error:
         make_one = "run `git init`, and commit the project"
         remedy = make_one if error.is_outside_a_repository else "make `git status` work there"
-        return Check("repository", grade, str(error), remedy)
+        return CheckResult("repository", grade, str(error), remedy)
     except GitTimedOut as error:
-        return Check("repository", grade, str(error), "make `git status` work there")
+        return CheckResult("repository", grade, str(error), "make `git status` work there")
     try:
         commit = git(root, "rev-parse", "--verify", "--short", "HEAD")
     except GitError as error:
         log.swallowed(error)
-        return Check("repository", grade, "it has no commit", "make one with `git commit`")
+        return CheckResult("repository", grade, "it has no commit", "make one with `git commit`")
     except GitTimedOut as error:
-        return Check("repository", grade, str(error), "make `git status` work there")
-    return Check("repository", "ok", f"HEAD is {commit}")
+        return CheckResult("repository", grade, str(error), "make `git status` work there")
+    return CheckResult("repository", "ok", f"HEAD is {commit}")
 
 
-def check_tmux() -> Check:
+def check_tmux() -> CheckResult:
     fix = "install tmux {}.{} or later".format(*_OLDEST_TMUX)
     program = find_program("tmux")
     if not (version := program and version_of(program, "-V")):
-        return Check("tmux", "warning", "missing or broken, so workers get no panes", fix)
+        return CheckResult("tmux", "warning", "missing or broken, so workers get no panes", fix)
     number = re.match(r"tmux (?:next-)?(\d+)\.(\d+)", version)  # "tmux master" has none.
     if number and (int(number[1]), int(number[2])) < _OLDEST_TMUX:
-        return Check("tmux", "warning", f"{version} is too old for workers' panes", fix)
-    return Check("tmux", "ok", version)
+        return CheckResult("tmux", "warning", f"{version} is too old for workers' panes", fix)
+    return CheckResult("tmux", "ok", version)
 
 
-def check_config(root: Path) -> tuple[list[Check], MergedConfig]:
+def check_config(root: Path) -> tuple[list[CheckResult], MergedConfig]:
     try:
         settings = load_settings(root)
     except BadInput as error:
-        return [Check("config", "failure", str(error), "correct that file")], MergedConfig()
+        return [CheckResult("config", "failure", str(error), "correct that file")], MergedConfig()
     paths = (okstra_home() / "config.json", root / ".okstra/project.json")
     read = ", ".join(str(path) for path in paths if path.exists())
-    ignored = [Check("config", "warning", text, "remove that entry") for text in settings.warnings]
-    return ignored or [Check("config", "ok", read or "no files, so the defaults apply")], settings
+    ignored = [
+        CheckResult("config", "warning", text, "remove that entry") for text in settings.warnings
+    ]
+    return ignored or [
+        CheckResult("config", "ok", read or "no files, so the defaults apply")
+    ], settings
 
 
-def check_project(root: Path) -> Check:
+def check_project(root: Path) -> CheckResult:
     if obstacle := _obstacle_to_writing(root / TASKS_DIR):
         fix = "make it a writable folder, or name another project with --project-root"
-        return Check("project", "failure", f"{obstacle}; no run can be stored", fix)
-    return Check("project", "ok", f"{root} is writable")
+        return CheckResult("project", "failure", f"{obstacle}; no run can be stored", fix)
+    return CheckResult("project", "ok", f"{root} is writable")
 
 
-def check_home() -> Check:
+def check_home() -> CheckResult:
     if obstacle := _obstacle_to_writing(home := okstra_home()):
         detail = f"{obstacle}; runs work, but are missing from the list of active runs"
-        return Check("home", "warning", detail, "set OKSTRA_HOME to a writable folder")
-    return Check("home", "ok", f"{home} is writable")
+        return CheckResult("home", "warning", detail, "set OKSTRA_HOME to a writable folder")
+    return CheckResult("home", "ok", f"{home} is writable")
 
 
 def _obstacle_to_writing(folder: Path) -> str | None:
-    """By trying, since a sandbox may refuse what the permissions allow."""
+    """Say why a folder cannot be written. It tries, as a sandbox may refuse what modes allow."""
     existing = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
     try:
         tempfile.TemporaryFile(dir=existing).close()
@@ -139,29 +147,33 @@ def _obstacle_to_writing(folder: Path) -> str | None:
     return None
 
 
-def check_worktrees(*, is_needed: bool) -> list[Check]:
-    """Of every project, since one whose repository is gone can no longer be asked."""
+def check_worktrees(*, is_needed: bool) -> list[CheckResult]:
+    """Check the worktrees of all projects, since doctor cannot be run in one that was deleted."""
     try:
         tasks = registry.read().tasks
     except registry.DamagedRegistry as error:
-        return [Check("worktrees", lacking(is_needed=is_needed), error.detail, error.fix)]
+        return [
+            CheckResult("worktrees", grade_if_missing(is_needed=is_needed), error.detail, error.fix)
+        ]
     home = registry.registry_file().parent
     common_dirs = sorted({Path(task.common_dir) for task in tasks})
     faults = [*_without_folder(home, common_dirs), *_without_repository(home)]
-    return faults or [Check("worktrees", "ok", f"{pluralize(len(tasks), 'task')} in the registry")]
+    return faults or [
+        CheckResult("worktrees", "ok", f"{pluralize(len(tasks), 'task')} in the registry")
+    ]
 
 
-def _without_folder(home: Path, common_dirs: list[Path]) -> Iterator[Check]:
+def _without_folder(home: Path, common_dirs: list[Path]) -> Iterator[CheckResult]:
     for common_dir in common_dirs:
         for worktree in Worktree.all_of(common_dir):
             if worktree.folder.is_relative_to(home) and not worktree.has_folder:
                 words = ["git", "-C", str(common_dir), "worktree", "remove", str(worktree.folder)]
                 detail = f"{worktree.folder} is gone, but git still counts it as a worktree"
                 fix = f"run `{shlex.join(words)}`, which keeps its branch"
-                yield Check("worktrees", "warning", detail, fix)
+                yield CheckResult("worktrees", "warning", detail, fix)
 
 
-def _without_repository(home: Path) -> Iterator[Check]:
+def _without_repository(home: Path) -> Iterator[CheckResult]:
     for link in sorted(home.glob("*/*/.git")):
         folder, admin = link.parent, read_line(link).removeprefix("gitdir: ")
         if admin and not os.path.exists(folder / admin):
@@ -169,38 +181,44 @@ def _without_repository(home: Path) -> Iterator[Check]:
                 f"if it has moved, run `git worktree repair {shlex.quote(str(folder))}` in it; "
                 "otherwise copy out what you need, and delete the folder"
             )
-            yield Check("worktrees", "warning", f"{folder} has lost its repository", fix)
+            yield CheckResult("worktrees", "warning", f"{folder} has lost its repository", fix)
 
 
-def check_sandbox() -> Check:
+def check_sandbox() -> CheckResult:
     if any(map(os.environ.get, _HOST_VARIABLES)) and _first_process() in _SANDBOX_INITS:
         detail = "the host's sandbox ends a detached run as soon as its command returns"
-        return Check("sandbox", "failure", detail, _LEAVE_SANDBOX)
+        return CheckResult("sandbox", "failure", detail, _LEAVE_SANDBOX)
     # Only a hint: Codex leaves these set for a command that a rule has let out of the sandbox.
     if variable := next(filter(os.environ.get, _SANDBOX_VARIABLES), None):
         detail = f"{variable} is set; unless a rule lets okstra out, a detached run may be killed"
-        return Check("sandbox", "warning", detail, _LEAVE_SANDBOX)
-    return Check("sandbox", "ok", "none found")
+        return CheckResult("sandbox", "warning", detail, _LEAVE_SANDBOX)
+    return CheckResult("sandbox", "ok", "none found")
 
 
 def _first_process() -> str | None:
-    """A sandbox with its own process ids is their first process, and they all end with it."""
+    """Return the name of process 1. In a sandbox with its own pids, all others end with it."""
     with log.suppress(psutil.Error, IndexError):
         return os.path.basename(psutil.Process(1).cmdline()[0])
     return None
 
 
-def check_ray() -> Check:
-    """Whoever has not set RAY_ADDRESS may never want Ray, so its absence is then no fault."""
+def check_ray() -> CheckResult:
+    """Check that the `ray` backend could run.
+
+    The cluster's nodes are not examined. A missing Ray is no fault unless RAY_ADDRESS is set, since
+    most users never want it.
+    """
     address = access.named_cluster()
     if not access.is_installed():
         if address is None:
-            return Check("ray", "ok", "not installed; only the ray backend needs it")
+            return CheckResult("ray", "ok", "not installed; only the ray backend needs it")
         detail = "RAY_ADDRESS is set, but Ray is not installed"
-        return Check("ray", "warning", detail, access.HOW_TO_INSTALL)
+        return CheckResult("ray", "warning", detail, access.HOW_TO_INSTALL)
     if address is None:
-        return Check("ray", "ok", f"no RAY_ADDRESS, so a local cluster; on another, {_NODES_NEED}")
+        return CheckResult(
+            "ray", "ok", f"no RAY_ADDRESS, so a local cluster; on another, {_NODES_NEED}"
+        )
     if fault := access.fault_of(address):
-        return Check("ray", "warning", fault, access.HOW_TO_REACH)
+        return CheckResult("ray", "warning", fault, access.HOW_TO_REACH)
     state = "is auto, not tried" if address == "auto" else f"{address} answers"
-    return Check("ray", "ok", f"RAY_ADDRESS {state}; {_NODES_NEED}")
+    return CheckResult("ray", "ok", f"RAY_ADDRESS {state}; {_NODES_NEED}")

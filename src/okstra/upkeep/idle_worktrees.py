@@ -16,16 +16,21 @@ from okstra.util.errors import BadInput
 
 @dataclass(frozen=True, slots=True)
 class IdleWorktree:
+    """A worktree that no run needs, and that holds no unsaved work."""
+
     folder: Path
     branch: str | None
     size: int
-    """In bytes."""
+    """Its size in bytes."""
 
 
 def sweep(
     root: Path, runs: Sequence[StoredRun], older_than: float, *, release: bool
 ) -> tuple[list[IdleWorktree], list[str]]:
-    """The old ones that can go or, with `release`, have gone. And why each other is kept."""
+    """Find the idle worktrees, and with `release` remove them.
+
+    Also returns a sentence for each old worktree that is kept, which says why.
+    """
     try:
         repo = Repository.of(root)
     except BadInput as error:
@@ -40,7 +45,7 @@ def sweep(
         if worktree.folder.parent not in homes or _idle_seconds(worktree) < older_than:
             continue
         try:
-            need = _need_for(worktree, runs, registry.read())
+            need = _reason_to_keep(worktree, runs, registry.read())
             if reason := need or worktrees.unsaved_work(repo, worktree):
                 kept.append(f"{worktree.folder} is kept, as it {reason}")
                 continue
@@ -59,7 +64,7 @@ def _idle_seconds(worktree: Worktree) -> float:
     return time.time() - max(times, default=0)
 
 
-def _need_for(
+def _reason_to_keep(
     worktree: Worktree, runs: Sequence[StoredRun], registered: WorktreeRegistry
 ) -> str | None:
     folder = str(worktree.folder)
@@ -78,8 +83,9 @@ def _need_for(
 
 
 def _release(repo: Repository, worktree: Worktree) -> bool:
-    with registry.locked() as registered:  # So that no run claims the stage as it goes.
-        if _need_for(worktree, [], registered):
+    # Checked again under the lock, so that no run claims the stage while it is removed.
+    with registry.locked() as registered:
+        if _reason_to_keep(worktree, [], registered):
             return False
         for task in registered.tasks:
             if task.place.folder == str(worktree.folder):

@@ -28,31 +28,37 @@ _TEAMMATE_TITLE = re.compile(
 
 
 @dataclass(frozen=True, slots=True)
-class SeenPane:
+class PaneInfo:
+    """A tmux pane, with the tags that say which run and worker it belongs to."""
+
     id: str
     window: str
     title: str
     run_dir: str
-    """From its tag. Empty for a pane that is not okstra's."""
+    """It is empty for a pane that is not okstra's."""
     run_id: str
     worker_id: str
     server_started_at: float
 
     def is_named_in(self, record: Path) -> bool:
-        """A record from before the server started is about another pane with the same id."""
+        """Whether a record file names this pane.
+
+        A record from before the server started does not count, because a new server reuses pane
+        ids.
+        """
         written_at = files.modified_at(record)
         is_fresh = written_at is not None and written_at.timestamp() >= self.server_started_at
         return is_fresh and files.read_tail(record, 64).strip() == self.id
 
 
-def panes_of_run_dir(tmux: Tmux, run_dir: Path, *, tagged_only: bool) -> list[SeenPane]:
-    panes, folder = _look(tmux), os.path.realpath(run_dir)
+def panes_of_run_dir(tmux: Tmux, run_dir: Path, *, tagged_only: bool) -> list[PaneInfo]:
+    panes, folder = _list_panes(tmux), os.path.realpath(run_dir)
     finished = _finished(panes, lambda tagged: tagged == folder)
     lead = next((pane for pane in panes if pane.is_named_in(Path(folder, _LEAD_PANE))), None)
     if tagged_only or lead is None:
         return finished
     other_leads = _records_of_leads(Path(folder))
-    at_work = [
+    running = [
         job for layout in runs_in(Path(folder)) for job in _in_flight(layout) if not job.batch
     ]
     return finished + [
@@ -61,18 +67,18 @@ def panes_of_run_dir(tmux: Tmux, run_dir: Path, *, tagged_only: bool) -> list[Se
         if pane.window == lead.window
         and pane.id not in (lead.id, os.environ.get("TMUX_PANE"))
         and not pane.run_dir
-        and _is_a_finished_teammate(pane.title, at_work)
+        and _is_a_finished_teammate(pane.title, running)
         and not any(map(pane.is_named_in, other_leads))
     ]
 
 
-def panes_of_project(tmux: Tmux, root: Path) -> list[SeenPane]:
+def panes_of_project(tmux: Tmux, root: Path) -> list[PaneInfo]:
     below = os.path.join(os.path.realpath(root / ".okstra"), "")
-    return _finished(_look(tmux), lambda tagged: tagged.startswith(below))
+    return _finished(_list_panes(tmux), lambda tagged: tagged.startswith(below))
 
 
-def close(tmux: Tmux, panes: Sequence[SeenPane]) -> int:
-    """One by one, so that the count is of those that really closed."""
+def close(tmux: Tmux, panes: Sequence[PaneInfo]) -> int:
+    """Close panes one by one, and return how many really closed."""
     closed = 0
     for pane in panes:
         with log.suppress(BackendUnavailable):
@@ -88,39 +94,39 @@ def journal_cleanup(run_dir: Path, phase: str, panes: int) -> None:
             journal.sync()
 
 
-def _look(tmux: Tmux) -> list[SeenPane]:
+def _list_panes(tmux: Tmux) -> list[PaneInfo]:
     fields = ("pane_id", "window_id", "pane_title", "start_time")
     tags = (TRACE_TAG, WORKER_TAG, RUN_ID_TAG, WORKER_ID_TAG)
     panes = {}  # By id, since a linked window is listed twice.
     for described in tmux.describe_panes([*fields, *tags]):
         pane, window, title, started, trace, worker, run_id, worker_id = described
         run_dir = os.path.realpath(trace or worker) if trace or worker else ""
-        panes[pane] = SeenPane(pane, window, title, run_dir, run_id, worker_id, float(started or 0))
+        panes[pane] = PaneInfo(pane, window, title, run_dir, run_id, worker_id, float(started or 0))
     return list(panes.values())
 
 
-def _is_a_finished_teammate(title: str, at_work: list[JobState]) -> bool:
-    if _SESSION_TITLE.match(title) and at_work:
+def _is_a_finished_teammate(title: str, running: list[JobState]) -> bool:
+    if _SESSION_TITLE.match(title) and running:
         return False  # Such a title does not say whose it is.
     is_teammate = _SESSION_TITLE.match(title) or _TEAMMATE_TITLE.fullmatch(title)
     return bool(is_teammate) and not any(
-        job.id in title or job.plan.role in title for job in at_work
+        job.id in title or job.plan.role in title for job in running
     )
 
 
 def _records_of_leads(run_dir: Path) -> list[Path]:
-    """Of the runs of this run dir, and of every unfinished run anywhere."""
+    """Return the files that name a lead's pane, in this run dir and of every unfinished run."""
     folders = {run_dir, *active_run_dirs()}
     return [record for folder in folders for record in folder.glob("state/lead-pane*.id")]
 
 
-def _finished(panes: list[SeenPane], is_wanted: Callable[[str], bool]) -> list[SeenPane]:
+def _finished(panes: list[PaneInfo], is_wanted: Callable[[str], bool]) -> list[PaneInfo]:
     @cache
     def workers_in_flight(run_dir: str, run_id: str) -> set[str]:
         runs = (layout for layout in runs_in(Path(run_dir)) if layout.run_id == run_id)
         return {job.id for layout in runs for job in _in_flight(layout) if job.batch}
 
-    def is_in_flight(pane: SeenPane) -> bool:
+    def is_in_flight(pane: PaneInfo) -> bool:
         if not pane.run_id:
             return False
         workers = workers_in_flight(pane.run_dir, pane.run_id)
@@ -135,7 +141,7 @@ def _finished(panes: list[SeenPane], is_wanted: Callable[[str], bool]) -> list[S
 
 
 def _in_flight(layout: RunLayout) -> list[JobState]:
-    """A job between attempts counts, since its pane will be used again."""
+    """Return the started jobs that have not ended. One between attempts will reuse its pane."""
     with log.suppress(OSError, OkstraError), JournalReader(layout) as journal:
         owned = journal.catch_up()
         begun = (job for job in journal.state.jobs.values() if job.is_open and job.attempt)

@@ -1,4 +1,7 @@
-"""Filling in what the lead and the workers inside it used, from the host's transcripts."""
+"""`okstra token-usage`: recording the tokens that the lead and the workers inside it used.
+
+okstra does not run those itself, so the figures come from the host's transcripts.
+"""
 
 import json
 import os
@@ -17,8 +20,14 @@ from okstra.journal.project import list_runs
 from okstra.journal.projection import publish, snapshot
 from okstra.journal.state import RunState
 from okstra.upkeep import transcripts_claude, transcripts_codex
-from okstra.upkeep.token_usage_tally import InLeadWorkers, Supervised, Tally, of_the_lead, tally
-from okstra.upkeep.transcripts import Window, time_at, written_since
+from okstra.upkeep.transcripts import TimeWindow, time_at, written_since
+from okstra.upkeep.usage_attribution import (
+    InLeadWorkers,
+    LeadUsage,
+    SupervisedSessions,
+    attribute_usage,
+    lead_transcripts,
+)
 from okstra.util import files, locks, log
 from okstra.util.errors import BadInput
 from okstra.util.loose_json import Json, object_at, objects_at, text_at
@@ -27,25 +36,28 @@ _HOSTS = (transcripts_claude, transcripts_codex)
 _FILE_KEYS = ("resultPath", "auditSidecarPath", "promptPath")
 
 
-def fill_run(layout: RunLayout, root: Path, *, record_session: bool) -> Tally:
+def fill_run(layout: RunLayout, root: Path, *, record_session: bool) -> LeadUsage:
+    """Count the usage during a run, and record it in the run's journal."""
     with Journal(layout) as journal:
         events, owned = journal.observe()
         seen = snapshot(layout, journal.state, owned=owned)
-        # Not our own events, or each count would widen the window of the next.
+        # Our own events are left out, or each count would widen the window of the next.
         ended = max(
             e.ts for e in events if not isinstance(e, ev.SessionObserved | ev.UsageObserved)
         )
-        window = Window(seen.created_at, None if seen.status is RunStatus.IN_PROGRESS else ended)
+        window = TimeWindow(
+            seen.created_at, None if seen.status is RunStatus.IN_PROGRESS else ended
+        )
         rows = [row.model_dump(mode="json") for row in seen.workers]
         found, sessions = _count(root, window, rows, journal.state.lead_sessions, record_session)
         with journal.locked() as state:
-            journal.append(_news(state, found, sessions))
+            journal.append(_new_events(state, found, sessions))
             journal.sync()
             publish(layout, state, owned=locks.is_held(layout.owner_lock))
     return found
 
 
-def _news(state: RunState, found: Tally, sessions: list[str]) -> list[ev.Event]:
+def _new_events(state: RunState, found: LeadUsage, sessions: list[str]) -> list[ev.Event]:
     news: list[ev.Event] = [
         ev.SessionObserved(session_id=id_) for id_ in sessions if id_ not in state.lead_sessions
     ]
@@ -58,8 +70,8 @@ def _news(state: RunState, found: Tally, sessions: list[str]) -> list[ev.Event]:
     ]
 
 
-def fill_hand_written(path: Path, root: Path, *, record_session: bool) -> Tally:
-    """A team-state with no journal is its author's. Only `leadUsage` and `usage` change."""
+def fill_hand_written(path: Path, root: Path, *, record_session: bool) -> LeadUsage:
+    """Count the usage for a team-state with no journal. Only `leadUsage` and `usage` change."""
     team = _read_team_state(path)
     rows, listed = objects_at(team, "workers"), object_at(team, "leadUsage").get("sessionIds")
     recorded = list(map(str, listed)) if isinstance(listed, list) else []
@@ -79,7 +91,7 @@ def fill_hand_written(path: Path, root: Path, *, record_session: bool) -> Tally:
 
 
 def _read_team_state(path: Path) -> Json:
-    """Not with `documents.parse`, which mends what it reads: this is written back."""
+    """Read the file exactly. `documents.parse` would repair it, and it is to be written back."""
     try:
         team = json.loads(documents.read_file(path, regular_only=True))
     except (ValueError, RecursionError) as error:
@@ -89,14 +101,16 @@ def _read_team_state(path: Path) -> Json:
     return team
 
 
-def _window_of_rows(path: Path, rows: list[Json]) -> Window:
+def _window_of_rows(path: Path, rows: list[Json]) -> TimeWindow:
     spans = [(at, time_at(row, "endedAt")) for row in rows if (at := time_at(row, "startedAt"))]
     if not spans:
         raise BadInput(
             f"{path}: no row of `workers` has a `startedAt` time, so the run has no start"
         )
     ends = [end for _, end in spans if end]
-    return Window(min(start for start, _ in spans), max(ends) if len(ends) == len(spans) else None)
+    return TimeWindow(
+        min(start for start, _ in spans), max(ends) if len(ends) == len(spans) else None
+    )
 
 
 def _update(parent: Json, key: str, usage: Usage) -> None:
@@ -105,15 +119,17 @@ def _update(parent: Json, key: str, usage: Usage) -> None:
 
 
 def _count(
-    root: Path, window: Window, rows: list[Json], recorded: Sequence[str], record_session: bool
-) -> tuple[Tally, list[str]]:
-    """The figures, and the sessions that are on record from now on."""
+    root: Path, window: TimeWindow, rows: list[Json], recorded: Sequence[str], record_session: bool
+) -> tuple[LeadUsage, list[str]]:
+    """Return the usage, and the ids of the sessions to record as the lead's."""
     supervised = _supervised_since(root, window.start)
     supervised.sessions.update(text_at(row, "sessionId") for row in rows)
     current = [os.environ.get(host.SESSION_VARIABLE, "") for host in _HOSTS if record_session]
     sessions = list(dict.fromkeys(filter(None, [*recorded, *current])))
     transcripts = [each for host in _HOSTS for each in host.find(root, sessions, window.start)]
-    found = tally(of_the_lead(transcripts, sessions, supervised), window, _in_lead_workers(rows))
+    found = attribute_usage(
+        lead_transcripts(transcripts, sessions, supervised), window, _in_lead_workers(rows)
+    )
     return found, sessions or (found.sessions if record_session else [])
 
 
@@ -130,13 +146,13 @@ def _in_lead_workers(rows: Iterable[Json]) -> InLeadWorkers:
 
 
 def _path_end(path: str) -> str:
-    """Its folder and name, which a prompt has whether it gives the path whole or not."""
+    """Return a path's last folder and name, which a prompt has whether or not it is absolute."""
     return "/".join(Path(path).parts[-2:])
 
 
-def _supervised_since(root: Path, start: datetime) -> Supervised:
-    """From every run, since their workers share the project, and from every attempt."""
-    supervised = Supervised()
+def _supervised_since(root: Path, start: datetime) -> SupervisedSessions:
+    """Collect the sessions of every attempt of every run, since all share the project's folder."""
+    supervised = SupervisedSessions()
     for layout in list_runs(root):
         if written_since(start, [layout.journal]) or locks.is_held(layout.owner_lock):
             with log.suppress(BadInput), JournalReader(layout) as journal:
@@ -144,7 +160,7 @@ def _supervised_since(root: Path, start: datetime) -> Supervised:
     return supervised
 
 
-def _note_attempts(supervised: Supervised, events: Iterable[ev.Event]) -> None:
+def _note_attempts(supervised: SupervisedSessions, events: Iterable[ev.Event]) -> None:
     running: dict[str, tuple[str, datetime]] = {}
     for event in events:
         if isinstance(event, ev.AttemptStarted) and event.provider:
@@ -154,5 +170,7 @@ def _note_attempts(supervised: Supervised, events: Iterable[ev.Event]) -> None:
             if isinstance(event, ev.AttemptEnded) and event.session_id:
                 supervised.sessions.add(event.session_id)
             else:
-                supervised.unnamed.append((provider, Window(began, event.ts)))
-    supervised.unnamed += [(provider, Window(began, None)) for provider, began in running.values()]
+                supervised.unnamed.append((provider, TimeWindow(began, event.ts)))
+    supervised.unnamed += [
+        (provider, TimeWindow(began, None)) for provider, began in running.values()
+    ]

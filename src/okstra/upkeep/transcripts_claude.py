@@ -1,4 +1,4 @@
-"""Claude Code's transcripts: `projects/<folder>/<session>.jsonl`, with subagents' below it."""
+"""Reading Claude Code's transcripts, which are `projects/<folder>/<session>.jsonl`."""
 
 import json
 import os
@@ -14,11 +14,11 @@ from okstra.util.loose_json import Json, count_at, object_at, objects_at, text_a
 
 SESSION_VARIABLE = "CLAUDE_CODE_SESSION_ID"
 _LONGEST_FOLDER_NAME = 200
-"""Past this, the name is cut and a hash is added."""
+"""Claude Code cuts a longer name here, and adds a hash."""
 
 
 def find(root: Path, sessions: Collection[str], since: datetime) -> Iterator[Transcript]:
-    """Those of `sessions` wherever they began, and those that began in the project."""
+    """Yield the transcripts of `sessions`, and of all other sessions that began in the project."""
     projects = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude") / "projects"
     own_name = _folder_name(root)
     paths = (*projects.glob("*/*.jsonl"), *projects.glob("*/*/subagents/**/agent-*.jsonl"))
@@ -34,7 +34,7 @@ def find(root: Path, sessions: Collection[str], since: datetime) -> Iterator[Tra
 
 
 def _folder_name(root: Path) -> str:
-    """As JavaScript makes it, where a character above U+FFFF counts as two."""
+    """Name a project's folder as Claude Code does. In JavaScript, U+10000 and up count as two."""
     return re.sub("[^A-Za-z0-9]", lambda odd: "--" if odd[0] > "\uffff" else "-", str(root))
 
 
@@ -55,10 +55,10 @@ def _read(path: Path, session: str) -> Transcript:
         elif kind == "assistant":
             if usage := object_at(message, "usage"):
                 reply_id = text_at(message, "id") or text_at(record, "uuid")
-                transcript.charge(reply_id, record, _tokens(usage))
+                transcript.add_usage(reply_id, record, _tokens(usage))
             for block in objects_at(message, "content"):
                 if text_at(block, "type") == "tool_use":
-                    transcript.charge(text_at(block, "id"), record, TOOL_USE)
+                    transcript.add_usage(text_at(block, "id"), record, TOOL_USE)
     return transcript
 
 

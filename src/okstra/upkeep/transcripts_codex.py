@@ -1,4 +1,4 @@
-"""Codex's transcripts: `sessions/YYYY/MM/DD/rollout-<time>-<thread>.jsonl`."""
+"""Reading Codex's transcripts, which are `sessions/YYYY/MM/DD/rollout-<time>-<thread>.jsonl`."""
 
 import os
 from collections.abc import Collection, Iterator
@@ -14,21 +14,21 @@ _TOOL_CALLS = ("function_call", "custom_tool_call")
 
 
 def find(root: Path, sessions: Collection[str], since: datetime) -> Iterator[Transcript]:
-    """Those of `sessions` wherever they began, and those that began in the project."""
+    """Yield the transcripts of `sessions`, and of all other sessions that began in the project."""
     home = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
-    # Every day's folder: a resumed thread goes on in the file of the day that it began.
+    # Every day is searched, as a resumed thread goes on in the file of the day that it began.
     paths = (*home.glob("sessions/**/rollout-*.jsonl"), *home.glob("archived_sessions/*.jsonl"))
     for path in written_since(since, paths):
         lines = records(path)
-        transcript = _begin(next(lines, {}))
+        transcript = _read_header(next(lines, {}))
         if transcript.session_id in sessions or Path(transcript.cwd).is_relative_to(root):
             for record in lines:
-                _note(transcript, record)
+                _read_usage(transcript, record)
             yield transcript
 
 
-def _begin(record: Json) -> Transcript:
-    """The first line says whose thread it is."""
+def _read_header(record: Json) -> Transcript:
+    """Start a transcript from its first line, which says whose thread it is."""
     meta = object_at(record, "payload")
     thread = text_at(meta, "id")
     spawn = object_at(object_at(object_at(meta, "source"), "subagent"), "thread_spawn")
@@ -47,13 +47,13 @@ def _begin(record: Json) -> Transcript:
     )
 
 
-def _note(transcript: Transcript, record: Json) -> None:
+def _read_usage(transcript: Transcript, record: Json) -> None:
     payload = object_at(record, "payload")
-    # Not the `token_count` events, which repeat these as running totals.
+    # The `token_count` events are ignored, since they repeat these as running totals.
     if text_at(record, "type") == "token_usage_record" and (usage := object_at(payload, "usage")):
-        transcript.charge(text_at(payload, "response_id"), record, _tokens(usage))
+        transcript.add_usage(text_at(payload, "response_id"), record, _tokens(usage))
     elif text_at(payload, "type") in _TOOL_CALLS:
-        transcript.charge(text_at(payload, "call_id"), record, TOOL_USE)
+        transcript.add_usage(text_at(payload, "call_id"), record, TOOL_USE)
 
 
 def _tokens(usage: Json) -> Usage:

@@ -5,7 +5,7 @@ import click
 from okstra.cli import options, terminal
 from okstra.journal.project import find_project_root
 from okstra.upkeep.doctor import PHASES, diagnose
-from okstra.upkeep.doctor_checks import Check
+from okstra.upkeep.doctor_checks import CheckResult
 from okstra.util.text import pluralize, printable
 
 
@@ -28,7 +28,7 @@ def command(phase: str | None, as_json: bool, project_root: str | None) -> int:
     return int(not is_ready)
 
 
-def _as_text(checks: list[Check]) -> str:
+def _as_text(checks: list[CheckResult]) -> str:
     width, lines = max(len(check.name) for check in checks), []
     for check in checks:
         label = f"{check.status:<7}  {check.name:<{width}}  "

@@ -5,8 +5,8 @@ import click
 
 from okstra.cli import options, terminal
 from okstra.hosts import install
-from okstra.hosts.install import Action, Change
-from okstra.hosts.places import HOSTS, Host, Place
+from okstra.hosts.folders import HOSTS, Host, HostFolder
+from okstra.hosts.install import Action, InstallResult
 from okstra.journal.project import find_project_root
 from okstra.util.errors import BadInput
 from okstra.util.text import printable
@@ -45,7 +45,7 @@ def command(
     if not (names or remove):
         hosts = _found(hosts, root)
     step = install.remove if remove else install.install
-    changes = [change for host in hosts for change in step(Place.of(host, root))]
+    changes = [change for host in hosts for change in step(HostFolder.of(host, root))]
     failures = [change for change in changes if change.action is Action.FAILED]
     if as_json:
         listed = [change._asdict() for change in changes]
@@ -66,7 +66,7 @@ def _found(hosts: list[Host], root: Path | None) -> list[Host]:
     raise BadInput(f"none of {', '.join(HOSTS)} was found; name yours with --host")
 
 
-def _print(changes: list[Change]) -> None:
+def _print(changes: list[InstallResult]) -> None:
     lines = [
         f"{change.host:<9}{change.part}  {change.action:<10}{change.path}"
         + (f" ({change.message})" if change.action is Action.KEPT else "")

@@ -9,7 +9,7 @@ from okstra.contracts.rows import Usage
 from okstra.journal.layout import RunLayout
 from okstra.journal.project import find_project_root, find_run
 from okstra.upkeep.token_usage import fill_hand_written, fill_run
-from okstra.upkeep.token_usage_tally import Tally
+from okstra.upkeep.usage_attribution import LeadUsage
 from okstra.util import files
 from okstra.util.text import pluralize, printable
 
@@ -46,7 +46,7 @@ def command(team_state: str, record_session: bool, as_json: bool, project_root: 
     return 0
 
 
-def _as_json(path: Path, found: Tally) -> str:
+def _as_json(path: Path, found: LeadUsage) -> str:
     workers = [{"workerId": id_, "usage": used.model_dump()} for id_, used in found.workers.items()]
     return json.dumps(
         {
@@ -59,7 +59,7 @@ def _as_json(path: Path, found: Tally) -> str:
     )
 
 
-def _as_text(found: Tally) -> str:
+def _as_text(found: LeadUsage) -> str:
     usages = [("lead", found.lead), *found.workers.items()]
     return "\n".join(f"{name}: {_in_words(usage)}" for name, usage in usages)
 

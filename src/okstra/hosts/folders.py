@@ -1,4 +1,4 @@
-"""The host agents, and the folder where each looks for what okstra installs."""
+"""The supported host agents, and the folders in which each looks for skills and settings."""
 
 import os
 import shutil
@@ -8,11 +8,15 @@ from typing import NamedTuple
 
 
 class Host(NamedTuple):
+    """A host agent, and where it keeps the user's settings."""
+
     name: str
     home_variable: str
-    """Moves the user's own folder of this host."""
+    """The environment variable that moves the user's folder of this host."""
     below_variable: str
+    """The folder's path below the value of that variable, if it is set."""
     below_home: str
+    """The folder's path below the user's home, otherwise."""
 
     @property
     def user_folder(self) -> Path:
@@ -21,7 +25,7 @@ class Host(NamedTuple):
         return Path.home() / self.below_home
 
     def is_found(self, project: Path | None) -> bool:
-        folders = (self.user_folder, Place.of(self, project).folder)
+        folders = (self.user_folder, HostFolder.of(self, project).folder)
         return bool(shutil.which(self.name)) or any(map(os.path.isdir, folders))
 
 
@@ -38,15 +42,15 @@ HOSTS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
-    """One host's folder, in a project or for the user."""
+class HostFolder:
+    """One host's settings folder, either in a project or for the user."""
 
     host: Host
     folder: Path
     is_global: bool
 
     @classmethod
-    def of(cls, host: Host, project: Path | None) -> "Place":
+    def of(cls, host: Host, project: Path | None) -> "HostFolder":
         folder = project / f".{host.name}" if project else host.user_folder
         return cls(host, folder, os.path.realpath(folder) == os.path.realpath(host.user_folder))
 
@@ -60,12 +64,12 @@ class Place:
 
     @property
     def local(self) -> Path:
-        """What is true of this machine alone. git ignores it."""
+        """The folder for what is specific to this machine. git ignores it."""
         return self.folder / "okstra"
 
     @property
     def folders(self) -> dict[str, Path]:
-        """Those that `init` may have to make, innermost first, by a name that survives a move."""
+        """The folders that `init` may create, innermost first, by relative name."""
         folders = {name: self.folder / name for name in ("skills/okstra", "skills", ".")}
         in_config = self.is_global and self.folder.parent == Path.home() / ".config"
         return folders | {"..": self.folder.parent} if in_config else folders
