@@ -47,6 +47,8 @@ def test_one_worker_and_its_check_give_a_branch_with_a_receipt(shop, project):
     assert (criterion["met"], evidence["commit"], evidence["exitCode"]) == (True, head, 0)
     kinds = [event["event"] for event in project.events()]
     assert kinds.index("goal.accepted") < kinds.index("attempt.started")
+    effects = {event["step"]["id"].split()[0] for event in project.events("effect.ended")}
+    assert effects == {"claim", "row:", "merge", "release"}
     spared = {e["choice"] for e in project.events("choice.made") if not e["taken"] and e["reason"]}
     assert spared == {"scout", "parallel", "review"}
     assert (shop.users_own(), shop.worktrees()) == (before, [])

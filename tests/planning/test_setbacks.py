@@ -49,11 +49,11 @@ def test_a_repair_that_failed_says_so_and_can_be_tried_again(panel, project):
     assert project.okstra("resume", "--retry-failed", "--json").json["gateResult"] == "passed"
 
 
-def plan_at_a_dollar_a_job(panel, project, budget, script):
+def plan_at_a_dollar_a_job(panel, project, budget, script, vote_cost=0):
     """The planner costs money. It analyses and plans, and its votes cannot be read."""
     answers = script | {"analysis": analysis(DOUBLE), "plan-verify": "Fine."}
     for duty, answer in answers.items():
-        result = {"type": "result", "total_cost_usd": int(duty != "plan-verify")}
+        result = {"type": "result", "total_cost_usd": vote_cost if duty == "plan-verify" else 1}
         project.write(f"{duty}.stream", json.dumps(result | {"result": json.dumps(answer)}))
     project.install("claude", f'cat "{project.root}/$OKSTRA_DUTY.stream"')
     panel.names.append("claude")
@@ -85,6 +85,19 @@ def test_a_repair_that_the_budget_stopped_is_no_attempt(panel, project):
     assert_blames_the_budget(project, done)
     assert (verification(done)["selfFixRoundsApplied"], done.json["openQuestions"]) == (0, [])
     assert_valid(project, done)
+
+
+def test_a_repair_after_an_answer_is_not_taken_for_one_that_the_budget_stopped(panel, project):
+    asking = with_steps(VAGUE) | {"clarificationItems": [{"id": "C-001", "question": "Refunds?"}]}
+    script = REPAIR | {"plan": asking, "replan": with_steps(VAGUE), "plan-repair": "I cannot."}
+    done = plan_at_a_dollar_a_job(panel, project, 4, script, vote_cost=1)
+    assert done.rows["claude-worker-plan-repair-1"]["reason"] == "budget"
+    assert project.okstra("answer", markdown_of(done), "C-001", "No.").code == 0
+
+    done = project.okstra("resume", "--budget-usd", 19, "--json")
+
+    assert done.rows["claude-worker-plan-repair-2"]["reason"] == "result-invalid"
+    assert project.okstra("validate-run", "--json").json["failures"] == []
 
 
 def test_a_replan_that_the_budget_stopped_is_not_the_planners_fault(panel, project):

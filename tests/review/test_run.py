@@ -203,6 +203,41 @@ def test_a_reproduction_runs_in_a_throwaway_copy_and_outranks_any_vote(project, 
     assert project.okstra("validate-run").code == 0
 
 
+def run_with_a_reproduction(panel):
+    panel.seat("ann", DOUBLE | {"reproduction": {"command": "echo no; false", "expect": "no"}})
+    [found] = report_of(panel.run("--reproduce"))["findings"]
+    assert found["reproduction"]["outcome"] == "reproduced"
+    return found["reproduction"]
+
+
+def test_the_outcome_of_a_reproduction_is_recorded_with_its_output(project, panel):
+    reproduction = run_with_a_reproduction(panel)
+    recorded = {event["step"]["id"]: event["value"] for event in project.events("step.recorded")}
+    assert recorded["outcome of reproduce-F-001"] is True
+
+    project.write(reproduction["artifact"]["path"], "no, edited\n")
+
+    assert 'step "outcome of reproduce-F-001"' in project.okstra("validate-run").stdout
+
+
+def test_a_run_from_before_that_outcome_was_a_step_is_still_valid(project, panel):
+    run_with_a_reproduction(panel)
+    journal = project.journal.read_text()
+    assert "outcome of reproduce" in journal
+
+    project.journal.write_text(journal.replace("outcome of reproduce", "another step"))
+
+    assert project.okstra("validate-run", "--json").json["failures"] == []
+
+
+def test_a_timeout_of_zero_ends_each_attempt_at_once(panel):
+    panel.seat("ann", DOUBLE, hold="analysis")
+
+    done = panel.run("--timeout", 0)
+
+    assert (done.code, done.rows["ann-worker"]["status"]) == (1, "timeout")
+
+
 def test_fail_on_and_a_baseline_that_survives_moved_lines(project, panel):
     panel.seat_three()
     first = panel.run("--fail-on", "critical")
