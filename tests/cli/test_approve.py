@@ -144,9 +144,9 @@ def test_unverified_items_are_approved_only_on_request(project, plan):
 
 def test_a_run_that_is_still_open_is_not_approved(project, plan):
     layout = reserve_run(project.root, "shop", "implementation-planning")
-    inquiry = WorkflowSpec(task_type=layout.task_type, task="Plan.", roster=[], project_name="shop")
+    spec = WorkflowSpec(task_type=layout.task_type, task="Plan.", roster=[], project_name="shop")
     with Journal(layout) as journal:
-        journal.append([ev.RunCreated(run_id=layout.run_id), ev.WorkflowStarted(inquiry=inquiry)])
+        journal.append([ev.RunCreated(run_id=layout.run_id), ev.WorkflowStarted(inquiry=spec)])
     project.write(layout.report_data, project.read(plan.data))
 
     done = project.okstra("approve", layout.run_id)

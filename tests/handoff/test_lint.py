@@ -239,9 +239,9 @@ def test_a_file_that_is_no_object_has_one_fault(value):
     ],
 )
 def test_against_a_manifest(handoff, manifest, changed, expected):
-    permit = LintContext(edited("manifest", manifest), changed)
+    context = LintContext(edited("manifest", manifest), changed)
 
-    assert shown(lint_handoff(edited("handoff", handoff), permit)) == expected
+    assert shown(lint_handoff(edited("handoff", handoff), context)) == expected
 
 
 @pytest.mark.parametrize(

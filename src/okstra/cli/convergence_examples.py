@@ -1,4 +1,4 @@
-"""What `okstra convergence example` prints. Together they make one whole verification."""
+"""The inputs that `okstra convergence example` prints. Together they make one whole vote."""
 
 from typing import Any
 

@@ -1,52 +1,54 @@
-"""What `dispatch` and `resume` share: taking a run to its end, or detaching it."""
+"""Running a submitted run in the foreground with its progress shown, or detaching it."""
 
 import anyio
 
 from okstra.api import Run
 from okstra.cli import terminal
-from okstra.cli.views.progress import Progress
-from okstra.cli.views.summary import look_at, print_outcome
+from okstra.cli.views.progress import ProgressPrinter
+from okstra.cli.views.summary import print_outcome, read_snapshot
 from okstra.contracts.base import RunStatus
 from okstra.journal.file import JournalDeleted
 from okstra.supervisor.interrupts import run_until_interrupted
 from okstra.util.errors import RunHalted
 
-_LAST_WORDS_SECONDS = 2
+_FINAL_OUTPUT_SECONDS = 2
 """How long a stderr that nobody reads may hold up our exit."""
 
 
 def drive(run: Run, *, detach: bool, as_json: bool, log_format: str | None) -> int:
-    """Return the exit code."""
-    progress = Progress(run, log_format)
+    """Take a run to its end, or detach it. Print the outcome, and return the exit code."""
+    progress = ProgressPrinter(run, log_format)
     with run:
         for note in run.notes:
             progress.remark(note)
-        return (_detach if detach else _attend)(run, progress, as_json=as_json)
+        return (_detach if detach else _run_in_foreground)(run, progress, as_json=as_json)
 
 
-def _attend(run: Run, progress: Progress, *, as_json: bool) -> int:
+def _run_in_foreground(run: Run, progress: ProgressPrinter, *, as_json: bool) -> int:
     signum, halt = None, None
-    run.listen(progress.hear)
+    run.listen(progress.on_event)
     try:
-        signum = run_until_interrupted(lambda: _complete(run, progress))
+        signum = run_until_interrupted(lambda: _finish_with_progress(run, progress))
     except JournalDeleted:
         raise  # There is no run left to show.
     except RunHalted as error:
         halt = str(error)
         progress.remark(halt)
-    snapshot = look_at(run.journal, every_row=as_json)
-    if halt:  # A person has just been told.
+    snapshot = read_snapshot(run.journal, every_row=as_json)
+    if halt:  # The text output leaves the message out, because it was just printed on stderr.
         snapshot.message = halt if as_json else None
     print_outcome(snapshot, as_json=as_json)
     return 128 + signum if signum else int(bool(halt) or not run.succeeded)
 
 
-async def _complete(run: Run, progress: Progress) -> None:
+async def _finish_with_progress(run: Run, progress: ProgressPrinter) -> None:
     halt, ended = None, anyio.Event()
-    patience = anyio.CancelScope(shield=True)  # So that an interrupt's last events show too.
+    # The view is shielded so that it shows the events that follow an interrupt. It gets a deadline
+    # once the run has ended, so that a blocked stderr cannot keep us from exiting.
+    output_scope = anyio.CancelScope(shield=True)
 
     async def show_progress() -> None:
-        with patience:
+        with output_scope:
             await progress.follow(ended)
 
     async with anyio.create_task_group() as view:
@@ -54,17 +56,17 @@ async def _complete(run: Run, progress: Progress) -> None:
         try:
             await run.finish()
         except RunHalted as error:
-            halt = error
+            halt = error  # Raised outside the task group, which would wrap it in a group.
         finally:
             ended.set()
-            patience.deadline = anyio.current_time() + _LAST_WORDS_SECONDS
+            output_scope.deadline = anyio.current_time() + _FINAL_OUTPUT_SECONDS
     if halt:
         raise halt
 
 
-def _detach(run: Run, progress: Progress, *, as_json: bool) -> int:
+def _detach(run: Run, progress: ProgressPrinter, *, as_json: bool) -> int:
     run.detach()
-    snapshot = look_at(run.journal, every_row=as_json)
+    snapshot = read_snapshot(run.journal, every_row=as_json)
     if lowered := run.journal.state.lowered:
         progress.remark(lowered.message)
     if snapshot.attach_command:

@@ -1,4 +1,4 @@
-"""The `okstra` command."""
+"""The entry point of the `okstra` command: its table of commands, signals and exit codes."""
 
 import gc
 import importlib
@@ -49,11 +49,11 @@ _COMMANDS = (
 )
 _ALIASES = {"worker-dispatch": "dispatch"}
 _WAITERS = ("wait", "worker-liveness")
-"""For these, exit 2 means "not yet", so bad usage must be something else."""
+"""For these commands exit 2 means "not yet", so bad usage exits 64 instead."""
 
 
 class _LazyGroup(click.Group):
-    """Imports only the command that runs, since imports are most of a short command's cost."""
+    """A group that imports only the command that runs. Imports dominate a short command's time."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)

@@ -13,7 +13,7 @@ from okstra.util.errors import OkstraError
 
 
 def _or_from_group(ctx: click.Context, param: click.Parameter, value: object) -> object:
-    """So that these options may stand before the command's name as well as after it."""
+    """Fall back on the group's value, so that the option may come before the command's name."""
     return ctx.find_root().params.get(param.name or "") if value is None else value
 
 
@@ -34,7 +34,7 @@ def _run_ids(ctx: click.Context, _param: click.Parameter, typed: str) -> list[st
 
 
 def find_report(reference: str, project_root: str | None) -> Path:
-    """REPORT is a path from here or from the project root, or a run id."""
+    """Resolve a REPORT argument: a path from here or from the project root, or a run id."""
     from okstra.journal.project import find_project_root, find_run
 
     root = find_project_root(project_root)
@@ -42,7 +42,7 @@ def find_report(reference: str, project_root: str | None) -> Path:
     if found := next(filter(os.path.exists, places), None):
         return found
     if reference.endswith((".md", ".html", ".json")):
-        return places[0]  # Its data file may be there all the same.
+        return places[0]  # The file is missing, but its data file may still exist.
     return find_run(root, reference).report_data
 
 
@@ -72,7 +72,7 @@ _log_format = partial(
 log_format = _log_format(
     help="Progress and the --verbose log: text (a live table on a terminal), or JSON lines."
 )
-log_format_of_the_log_alone = _log_format(
+debug_log_format = _log_format(
     expose_value=False, help="The --verbose log as text, or as JSON lines."
 )
 verbose = click.option(

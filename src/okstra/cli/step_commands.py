@@ -1,4 +1,4 @@
-"""What the subcommands of `convergence` and `plan-items` share."""
+"""Helpers for the subcommands of `okstra convergence` and `okstra plan-items`."""
 
 import json
 from collections.abc import Callable
@@ -15,7 +15,10 @@ F = TypeVar("F", bound=Callable[..., None])
 
 
 def step(group: click.Group, name: str) -> Callable[[Callable[..., None]], click.Command]:
-    """A subcommand that tolerates the flags which a lead gives to every okstra command."""
+    """Declare a subcommand that accepts and ignores `--json` and `--project-root`.
+
+    A lead gives those flags to every okstra command.
+    """
     as_json = click.option("--json", is_flag=True, hidden=True, expose_value=False)
     root = click.option("--project-root", hidden=True, expose_value=False)
     return lambda function: group.command(name)(as_json(root(function)))
@@ -32,4 +35,5 @@ def write_document(path: Path, document: Model) -> None:
 
 
 def report(action: str, **facts: object) -> None:
+    """Print the JSON object with which a step reports its success."""
     terminal.emit(json.dumps({"ok": True, "action": action, **facts}))

@@ -1,4 +1,4 @@
-"""Standard output and standard error. A reader that has gone away is never an error."""
+"""Writing to standard output and standard error. A reader that has gone away is not an error."""
 
 import errno
 import os
@@ -14,16 +14,22 @@ STDOUT, STDERR = 1, 2
 
 
 def fill_closed_descriptors() -> None:
-    """Otherwise a file that we open could become "stdout", and be printed into."""
+    """Open /dev/null on any of descriptors 0 to 2 that is closed.
+
+    Otherwise a file that we open later could get descriptor 1, and be printed into.
+    """
     while (fd := os.open(os.devnull, os.O_RDWR)) <= STDERR:
         os.set_inheritable(fd, True)
     os.close(fd)
 
 
 def write(fd: int, text: str) -> bool:
-    """Return whether anybody still reads. Unbuffered, so a stuck thread holds no lock."""
+    """Write text, and return whether anybody is still reading.
+
+    The write is unbuffered, so that a thread that is stuck in it holds no lock.
+    """
     if (output := log.output()) and output.stderr:
-        # Through the log's queue or after it, so that no line overtakes or splits another.
+        # Text goes through the log's queue or waits for it, so that lines stay whole and in order.
         if fd == STDERR:
             output.stderr.put(text)
             return True
@@ -43,7 +49,7 @@ def write(fd: int, text: str) -> bool:
 
 
 def emit(text: str) -> bool:
-    """A command's result, on stdout."""
+    """Print a command's result on stdout, and return whether anybody is still reading."""
     return write(STDOUT, text + "\n")
 
 

@@ -20,7 +20,7 @@ def add_log_options(command: click.Command) -> None:
         return
     options.verbose(command)
     if "log_format" not in names:
-        options.log_format_of_the_log_alone(command)
+        options.debug_log_format(command)
     if isinstance(command, click.Group):
         for subcommand in command.commands.values():
             add_log_options(subcommand)
@@ -29,7 +29,7 @@ def add_log_options(command: click.Command) -> None:
 
 
 def _after_starting_the_log(callback: Callable[..., object]) -> Callable[..., object]:
-    """Only when the innermost command is called have all the options been read."""
+    """Start the log just before `callback`, since only then have all the options been read."""
 
     @wraps(callback)
     def run(**arguments: object) -> object:

@@ -163,6 +163,7 @@ class WorkflowState:
     answers: dict[int, dict[str, str]] = field(default_factory=dict)
     """The user's answers, by the generation whose report asked, and then by question."""
     upshot: WorkflowResult = field(default_factory=WorkflowResult)
+    """The workflow's result. It has the name of its key in the `workflow.ended` event."""
     report_digest: str | None = None
     goal: Goal | None = None
     goal_fingerprint: str = ""

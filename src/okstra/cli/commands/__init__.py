@@ -1,1 +1,1 @@
-"""One module per command, loaded only when that command runs."""
+"""The commands, one module each. A module is imported only when its command runs."""

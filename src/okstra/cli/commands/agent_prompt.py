@@ -1,3 +1,5 @@
+"""`okstra agent-prompt`: write a review's prompts, for a lead that dispatches them itself."""
+
 import json
 import shlex
 from pathlib import Path
@@ -74,19 +76,19 @@ def materialize(
         raise click.BadParameter(f"expected {EXPECTED_TASK_KEY}", param_hint="--task-key")
     root, text = find_project_root(project_root), normalized(run_options.read_task(task, brief))
     asked = Brief(task_type, text, language, directive=directive)
-    seating = RosterBuilder(load_settings(root))
-    seats = seating.roster(workers)
-    if faults := [*task_faults(text), *seating.faults]:
+    builder = RosterBuilder(load_settings(root))
+    roster = builder.roster(workers)
+    if faults := [*task_faults(text), *builder.faults]:
         raise BadInput.listing("the question", faults)
     export_prompts.check_brief(asked)
     state = read_model(work_state, WorkState) if work_state else None
     layout = find_run(root, run) if run else _new_run(root, task_key, task_type)
     if state is None or duty == "analysis":
-        drafts = export_prompts.analysis_drafts(layout, asked, seats)
+        drafts = export_prompts.analysis_drafts(layout, asked, roster)
     elif duty == "critic":
-        drafts = export_prompts.critic_drafts(layout, asked, seats, state)
+        drafts = export_prompts.critic_drafts(layout, asked, roster, state)
     else:
-        drafts = export_prompts.reverify_drafts(asked, seats, state)
+        drafts = export_prompts.reverify_drafts(asked, roster, state)
     _write(layout, duty, drafts, as_json=as_json)
     return 0
 

@@ -1,3 +1,5 @@
+"""`okstra answer`: answer one of a plan's questions."""
+
 import json
 import sys
 

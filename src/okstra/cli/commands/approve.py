@@ -1,3 +1,5 @@
+"""`okstra approve`: approve a plan for implementation."""
+
 import json
 import shlex
 

@@ -1,3 +1,5 @@
+"""`okstra cancel`: cancel a run, or some of its workers."""
+
 import json
 
 import click

@@ -1,3 +1,5 @@
+"""`okstra conformance`: decide from stored conformance results whether stages may proceed."""
+
 import json
 from pathlib import Path
 

@@ -1,3 +1,5 @@
+"""`okstra convergence`: the steps of a vote on findings, for a lead that takes them itself."""
+
 import json
 import os
 from collections import Counter
@@ -60,7 +62,7 @@ def seed(groups_path: Path, work_path: Path, final_path: Path | None) -> None:
         raise BadInput.listing(str(groups_path), [Fault(link) for link in invented])
     finished = _finished_work(final_path, fresh) if final_path and final_path.exists() else None
     work_path.parent.mkdir(parents=True, exist_ok=True)
-    with _turn_at(work_path):
+    with _locked(work_path):
         if work_path.exists():
             action, state = "resumed", read_model(work_path, WorkState)
             _refuse_other_groups(work_path, state, fresh)
@@ -83,7 +85,7 @@ def seed(groups_path: Path, work_path: Path, final_path: Path | None) -> None:
 def plan_round(work_path: Path, plan_path: Path) -> None:
     """Say who must vote on what. No dispatches means that no round is due."""
     plan = convergence.plan_round(read_model(work_path, WorkState))
-    _write_apart(plan_path, plan, work_path)
+    _write_output(plan_path, plan, work_path)
     terminal.emit(json.dumps(plan.model_dump(mode="json")))
 
 
@@ -94,7 +96,7 @@ def plan_round(work_path: Path, plan_path: Path) -> None:
 def apply_round(work_path: Path, plan_path: Path, results_path: Path) -> None:
     """Count the votes of the round that is due."""
     plan, results = read_model(plan_path, RoundPlan), read_model(results_path, RoundResults)
-    with _turn_at(work_path):
+    with _locked(work_path):
         state = convergence.apply_round(read_model(work_path, WorkState), plan, results)
         write_document(work_path, state)
     record = state.round_history[-1]
@@ -117,7 +119,7 @@ def apply_round(work_path: Path, plan_path: Path, results_path: Path) -> None:
 def apply_critic_gaps(work_path: Path, results_path: Path) -> None:
     """Add each gap that more voters support than oppose."""
     batch = read_model(results_path, CriticBatch)
-    with _turn_at(work_path):
+    with _locked(work_path):
         state = convergence.apply_critic_gaps(read_model(work_path, WorkState), batch)
         write_document(work_path, state)
     checkpoint_beside(work_path, "phase-5.6-critic")
@@ -136,7 +138,7 @@ def apply_critic_gaps(work_path: Path, results_path: Path) -> None:
 def finalize(work_path: Path, final_path: Path) -> None:
     """Class every finding, once no round is due."""
     final = convergence.finalize(read_model(work_path, WorkState))
-    _write_apart(final_path, final, work_path)
+    _write_output(final_path, final, work_path)
     report(
         "finalized",
         classifications=Counter(sorted(finding.classification for finding in final.findings)),
@@ -148,10 +150,10 @@ def finalize(work_path: Path, final_path: Path) -> None:
 @file_option("--state", "final_path", "A final state.")
 def validate(final_path: Path) -> None:
     """Recompute a final state from its votes. Exit 2 if it differs."""
-    report("validated", findings=len(_read_sound(final_path).findings))
+    report("validated", findings=len(_read_validated(final_path).findings))
 
 
-def _read_sound(path: Path) -> FinalState:
+def _read_validated(path: Path) -> FinalState:
     final = read_model(path, FinalState)
     if problems := convergence_replay.validate(final):
         raise BadInput(f"{path} does not follow from its votes", [Fault(p) for p in problems])
@@ -159,7 +161,7 @@ def _read_sound(path: Path) -> FinalState:
 
 
 def _finished_work(final_path: Path, fresh: WorkState) -> WorkState:
-    state = convergence_replay.replay(_read_sound(final_path))
+    state = convergence_replay.replay(_read_validated(final_path))
     _refuse_other_groups(final_path, state, fresh)
     return state
 
@@ -177,8 +179,8 @@ def _is_round_due(state: WorkState) -> bool:
 
 
 @contextmanager
-def _turn_at(work_path: Path) -> Iterator[None]:
-    """One writer at a time, or a round and the critic, applied side by side, lose one of the two.
+def _locked(work_path: Path) -> Iterator[None]:
+    """Lock the work state, so that of two steps that run at once, neither loses its update.
 
     The lock is on the folder, because each write replaces the file.
     """
@@ -193,7 +195,7 @@ def _turn_at(work_path: Path) -> Iterator[None]:
         os.close(folder)
 
 
-def _write_apart(path: Path, document: Model, work_path: Path) -> None:
+def _write_output(path: Path, document: Model, work_path: Path) -> None:
     if os.path.realpath(path) == os.path.realpath(work_path):
         raise BadInput(f"{path} is the work state, and would be lost; name another file")
     write_document(path, document)

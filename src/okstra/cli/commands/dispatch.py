@@ -1,3 +1,5 @@
+"""`okstra dispatch`: check a batch of jobs, and run it."""
+
 import json
 from typing import get_args
 

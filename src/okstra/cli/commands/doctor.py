@@ -1,3 +1,5 @@
+"""`okstra doctor`: check whether okstra can work on this machine and in this project."""
+
 import json
 
 import click

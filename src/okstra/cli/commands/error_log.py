@@ -1,3 +1,5 @@
+"""`okstra error-log`: add an error that the lead observed to a run's error log."""
+
 import click
 
 from okstra.cli import options, terminal
@@ -39,7 +41,7 @@ def append_observed(
     """Append one record of an error that the lead has observed."""
     layout = find_run(find_project_root(project_root), run)
     if worker_id is not None:
-        _refuse_a_stranger(layout, worker_id)
+        _require_known_worker(layout, worker_id)
     record = ErrorRecord(
         ts=clock.now(),
         run_id=layout.run_id,
@@ -56,7 +58,7 @@ def append_observed(
     return 0
 
 
-def _refuse_a_stranger(layout: RunLayout, worker_id: str) -> None:
+def _require_known_worker(layout: RunLayout, worker_id: str) -> None:
     try:
         with JournalReader(layout) as journal:
             journal.catch_up()

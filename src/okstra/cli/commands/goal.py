@@ -1,3 +1,5 @@
+"""`okstra goal`: show or revise the frozen goal of an implementation."""
+
 import getpass
 import json
 import os

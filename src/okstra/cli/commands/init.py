@@ -1,3 +1,5 @@
+"""`okstra init`: install okstra's skill and hooks for host agents, or remove them."""
+
 import json
 from pathlib import Path
 

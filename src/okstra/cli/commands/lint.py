@@ -1,3 +1,5 @@
+"""`okstra lint`: check handoff files, by themselves or against a manifest."""
+
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -36,7 +38,7 @@ class _Findings:
 
     @contextmanager
     def noting_refusal(self) -> Iterator[None]:
-        """One bad input does not keep the others from being linted."""
+        """Collect an error and go on, so that one bad input does not stop the others' linting."""
         try:
             yield
         except BadInput as refusal:
@@ -94,15 +96,15 @@ def command(
     # Imported late, here and below: `okstra --help` loads this module, and jsonschema is slow.
     from okstra.handoff.lint import lint_handoff
 
-    findings, permit = _Findings(), None
-    sound_manifest = None if manifest is None else _read_manifest(manifest, findings)
+    findings, context = _Findings(), None
+    valid_manifest = None if manifest is None else _read_manifest(manifest, findings)
     with findings.noting_refusal():
         changed = read_changed_paths(changed_paths_from, changed_path)
-        permit = LintContext(sound_manifest, changed) if sound_manifest else None
+        context = LintContext(valid_manifest, changed) if valid_manifest else None
     for index, path in enumerate(handoffs):
         with findings.noting_refusal():
             label = f"handoff[{index}]"
-            findings.add(label, lint_handoff(read_json(path, label, MAX_HANDOFF_BYTES), permit))
+            findings.add(label, lint_handoff(read_json(path, label, MAX_HANDOFF_BYTES), context))
 
     if not quiet and output_format == "json":
         terminal.emit(json.dumps(findings.rows))

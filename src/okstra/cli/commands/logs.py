@@ -1,3 +1,5 @@
+"""`okstra logs`: show a run's events and its workers' output."""
+
 import json
 
 import click

@@ -1,3 +1,5 @@
+"""`okstra mcp`: start the MCP server."""
+
 import signal
 
 import click

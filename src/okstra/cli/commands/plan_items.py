@@ -1,3 +1,5 @@
+"""`okstra plan-items`: split a plan into the items that its verifiers vote on."""
+
 from pathlib import Path
 
 import click

@@ -1,3 +1,5 @@
+"""`okstra plan-verify`: recompute a plan's gate from its votes."""
+
 import json
 
 import click

@@ -1,3 +1,5 @@
+"""`okstra prune`: delete the files of old runs, and idle worktrees."""
+
 import json
 import re
 from typing import NamedTuple
@@ -37,25 +39,25 @@ def command(older_than: float, yes: bool, as_json: bool, project_root: str | Non
     root, now = find_project_root(project_root), clock.now()
     stored = disk.stored_runs(root)
     old = [run for run in stored if (now - run.written_at).total_seconds() >= older_than]
-    doomed = [run for run in old if run.has_ended]
-    sizes = {run.layout: disk.size_of(run.disposable) for run in doomed}
+    to_delete = [run for run in old if run.has_ended]
+    sizes = {run.layout: disk.size_of(run.disposable) for run in to_delete}
     worktrees, kept = idle_worktrees.sweep(root, stored, older_than, release=yes)
     if yes:
-        doomed = disk.delete(doomed, root)
+        to_delete = disk.delete(to_delete, root)
     for run in old:
         if not run.has_ended:
             status = run.status or "unreadable"
             terminal.say(f"okstra: {run.layout.run_id} is kept, as it is {status}")
     for sentence in kept:
         terminal.say(f"okstra: {sentence}")
-    pruned = _Pruned([(run, sizes[run.layout]) for run in doomed], worktrees, is_deleted=yes)
+    pruned = _Pruned([(run, sizes[run.layout]) for run in to_delete], worktrees, is_deleted=yes)
     terminal.emit(pruned.as_json() if as_json else printable(pruned.as_text()))
     return 0
 
 
 class _Pruned(NamedTuple):
     runs: list[tuple[disk.StoredRun, int]]
-    """Each with its size in bytes."""
+    """The runs, each with its size in bytes."""
     worktrees: list[idle_worktrees.IdleWorktree]
     is_deleted: bool
 

@@ -1,3 +1,5 @@
+"""`okstra render-final-report`: render a report again from its data file."""
+
 import json
 from pathlib import Path
 

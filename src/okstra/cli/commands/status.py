@@ -1,3 +1,5 @@
+"""`okstra status`: show a run's workers, or list the project's runs."""
+
 import gc
 import json
 from pathlib import Path
@@ -5,7 +7,7 @@ from pathlib import Path
 import click
 
 from okstra.cli import options, terminal
-from okstra.cli.views.summary import has_failed, look_at, print_snapshot
+from okstra.cli.views.summary import has_failed, print_snapshot, read_snapshot
 from okstra.contracts.base import RunStatus
 from okstra.contracts.rows import Snapshot
 from okstra.journal.file import JournalReader
@@ -34,24 +36,24 @@ def command(
     if all_runs:
         _list_runs(root, only_failed=failed, as_json=as_json)
         return 0
-    gc.disable()  # All that we read lives until we exit.
-    seen = _look_at(find_run(root, run), every_row=as_json)
+    gc.disable()  # Everything that we read lives until we exit, so collecting is wasted.
+    seen = _snapshot_of(find_run(root, run), every_row=as_json)
     if failed:
         seen.workers = list(filter(has_failed, seen.workers))
     print_snapshot(seen, as_json=as_json)
     return 0
 
 
-def _look_at(layout: RunLayout, *, every_row: bool = False) -> Snapshot:
+def _snapshot_of(layout: RunLayout, *, every_row: bool = False) -> Snapshot:
     with JournalReader(layout) as journal:
-        return look_at(journal, every_row=every_row)
+        return read_snapshot(journal, every_row=every_row)
 
 
 def _list_runs(root: Path, *, only_failed: bool, as_json: bool) -> None:
     runs, is_any_damaged = [], False
     for layout in reversed(list_runs(root)):
         try:
-            runs.append(_look_at(layout))
+            runs.append(_snapshot_of(layout))
         except BadInput as error:  # One damaged journal must not hide the other runs.
             terminal.say(f"okstra: {error}")
             is_any_damaged = True

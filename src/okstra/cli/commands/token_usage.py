@@ -1,3 +1,5 @@
+"""`okstra token-usage`: count the tokens of the lead, and of the workers inside it."""
+
 import json
 import os
 from pathlib import Path

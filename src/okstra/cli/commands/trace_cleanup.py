@@ -1,3 +1,5 @@
+"""`okstra trace-cleanup`: close the tmux panes of finished workers."""
+
 import os
 from pathlib import Path
 

@@ -1,3 +1,5 @@
+"""`okstra validate-run`: check that a run's report follows from its records."""
+
 import json
 from pathlib import Path
 

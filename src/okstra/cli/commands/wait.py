@@ -1,10 +1,12 @@
+"""`okstra wait`: wait for a run to end, and print its outcome."""
+
 import importlib
 import math
 
 import click
 
 from okstra.cli import options, terminal
-from okstra.cli.views.summary import look_at, print_outcome
+from okstra.cli.views.summary import print_outcome, read_snapshot
 from okstra.contracts.base import RunStatus, build_now
 from okstra.contracts.events import LAST_EVENTS
 from okstra.contracts.rows import Snapshot, WorkerRow
@@ -28,11 +30,12 @@ def command(run: str | None, timeout: float, as_json: bool, project_root: str | 
     """
     with JournalReader(find_run(find_project_root(project_root), run)) as journal:
         notes = older_unfinished(journal.layout, "wait") if run is None else []
+        # Load what printing needs before the wait, so that we exit soon after the run ends.
         build_now(WorkerRow, Snapshot, *LAST_EVENTS)
         if not as_json:
             importlib.import_module("okstra.cli.views.table")
         stalled = wait_for_end(journal, timeout=timeout)
-        seen = look_at(journal, every_row=as_json)
+        seen = read_snapshot(journal, every_row=as_json)
     print_outcome(seen, as_json=as_json)
     for note in notes:
         terminal.say(f"okstra: {note}")

@@ -1,3 +1,5 @@
+"""`okstra watch`: show a run live until it ends."""
+
 import os
 import time
 from collections import deque
@@ -7,9 +9,9 @@ import click
 
 from okstra.cli import options, terminal
 from okstra.cli.views import live
-from okstra.cli.views.screen import whole_screen
+from okstra.cli.views.screen import alternate_screen
 from okstra.cli.views.sentences import event_line
-from okstra.cli.views.summary import look_at, print_snapshot
+from okstra.cli.views.summary import print_snapshot, read_snapshot
 from okstra.contracts.base import RunStatus
 from okstra.contracts.events import Event
 from okstra.journal.file import JournalReader
@@ -28,17 +30,17 @@ def command(run: str | None, project_root: str | None) -> int:
     It ends with the run, or at q, and the run goes on. Without a terminal it prints each event.
     """
     with JournalReader(find_run(find_project_root(project_root), run)) as journal:
-        os.nice(10)  # A view must not take time from what it shows.
+        os.nice(10)  # The view must not take CPU time from the run that it shows.
         if terminal.can_redraw(terminal.STDOUT):
             _show_frames(journal)
         else:
             _print_events(journal)
-        print_snapshot(look_at(journal, every_row=False), as_json=False)
+        print_snapshot(read_snapshot(journal, every_row=False), as_json=False)
     return 0
 
 
-def _news(journal: JournalReader) -> Iterator[tuple[list[Event], bool]]:
-    """The new events, and whether the run goes on."""
+def _new_events(journal: JournalReader) -> Iterator[tuple[list[Event], bool]]:
+    """Yield each batch of new events, and whether the run is still going."""
     is_live = True
     while is_live:
         events, owned = journal.observe()
@@ -47,7 +49,7 @@ def _news(journal: JournalReader) -> Iterator[tuple[list[Event], bool]]:
 
 
 def _print_events(journal: JournalReader) -> None:
-    for events, is_live in _news(journal):
+    for events, is_live in _new_events(journal):
         terminal.write(terminal.STDOUT, "".join(f"{event_line(event)}\n" for event in events))
         if not is_live or terminal.reader_is_gone(terminal.STDOUT):
             return
@@ -56,8 +58,8 @@ def _print_events(journal: JournalReader) -> None:
 
 def _show_frames(journal: JournalReader) -> None:
     newest: deque[Event] = deque(maxlen=8)
-    with whole_screen() as screen:
-        for events, is_live in _news(journal):
+    with alternate_screen() as screen:
+        for events, is_live in _new_events(journal):
             if not is_live:
                 return
             began = time.process_time()

@@ -1,3 +1,5 @@
+"""`okstra worker`: record the start, heartbeats and end of a worker that runs inside the lead."""
+
 import json
 from collections.abc import Callable
 from typing import TypeVar

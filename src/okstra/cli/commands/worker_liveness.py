@@ -1,3 +1,5 @@
+"""`okstra worker-liveness`: probe workers, or wait for their results."""
+
 import gc
 from pathlib import Path
 
@@ -11,7 +13,10 @@ _ORDER = "okstra.target_order"
 
 
 class _KeepsOrder(click.Command):
-    """click does not say how two repeated options were interleaved, and here that pairs them."""
+    """A command that records the order of its `--team-state` and `--worker` options.
+
+    The order pairs them, and click does not say how two repeated options were interleaved.
+    """
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         flags = (word.partition("=")[0] for word in args)
@@ -78,12 +83,12 @@ def command(
         Target(Path(project_root or "", path), worker_ids)
         for path, worker_ids in _pair(team_states, workers, ctx.meta[_ORDER])
     ]
-    patience = LivenessLimits(launch_grace, max_idle)
+    limits = LivenessLimits(launch_grace, max_idle)
     if wait:
-        report = wait_for_results(targets, patience, timeout=timeout, interval=max(interval, 0.01))
+        report = wait_for_results(targets, limits, timeout=timeout, interval=max(interval, 0.01))
     else:
-        gc.disable()  # All that we read lives until we exit.
-        report = probe_once(targets, patience)
+        gc.disable()  # Everything that we read lives until we exit, so collecting is wasted.
+        report = probe_once(targets, limits)
     terminal.emit(report.model_dump_json())
     return 2 if report.timed_out else int(not report.ok)
 
@@ -91,6 +96,7 @@ def command(
 def _pair(
     paths: tuple[str, ...], workers: tuple[str, ...], order: list[str]
 ) -> list[tuple[str, list[str]]]:
+    """Give each `--team-state` the `--worker` ids that belong to it."""
     if len(paths) == 1:
         return [(paths[0], list(workers))]
     if len(paths) == len(workers) and (order[0] == "--worker" or order == sorted(order)):

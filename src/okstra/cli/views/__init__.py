@@ -1,1 +1,1 @@
-"""How runs and events look to a person."""
+"""Views: the text and tables in which runs and events are shown to a person."""

@@ -1,4 +1,4 @@
-"""Disk use by run."""
+"""Showing the disk space that each run takes, for `okstra logs --inventory` and `prune`."""
 
 import json
 from pathlib import Path
@@ -9,7 +9,7 @@ from okstra.upkeep.disk import StoredRun, size_of, stored_runs
 
 
 def print_inventory(root: Path, *, as_json: bool) -> None:
-    """The biggest first."""
+    """Print each run's disk use, the biggest first."""
     sized = [
         (size_of([*run.disposable, *run.reports, *run.prompt_sources]), run)
         for run in stored_runs(root)

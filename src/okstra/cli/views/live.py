@@ -1,4 +1,4 @@
-"""One frame of a run that is going on, for `dispatch` on a terminal and for `watch` alike."""
+"""Drawing one frame of a live run, for `dispatch` on a terminal and for `watch`."""
 
 import heapq
 import os
@@ -14,19 +14,21 @@ from okstra.journal.state import JobState, RunState
 from okstra.util import clock
 
 _URGENCY = {Status.IN_PROGRESS: 0, Status.QUEUED: 2, Status.COMPLETED: 3}
-_OF_A_FAILURE = 1
+_FAILURE_URGENCY = 1
 _MAX_ROUNDS_SHOWN = 4
 
 
 def frame(
     journal: JournalReader, fd: int, *, above: Sequence[str] = (), below: Sequence[str] = ()
 ) -> str:
-    """As many workers as fit the terminal, the running and the failed first."""
+    """Draw as many workers as fit the terminal, the running and the failed ones first."""
     jobs: Sequence[JobState] = list(journal.state.jobs.values())
-    # The headline, the header, the count of the rest, and the cursor's own line.
+    # Four lines go to the headline, the header, the count of the rest, and the cursor.
     room = max(1, (os.get_terminal_size(fd).lines or 24) - 4 - len(above) - len(below))
     if hidden := max(0, len(jobs) - room):
-        jobs = heapq.nsmallest(room, jobs, key=lambda job: _URGENCY.get(job.status, _OF_A_FAILURE))
+        jobs = heapq.nsmallest(
+            room, jobs, key=lambda job: _URGENCY.get(job.status, _FAILURE_URGENCY)
+        )
     run = snapshot(journal.layout, journal.state, owned=True, only=jobs)
     half = max(8, (os.get_terminal_size(fd).columns or 80) // 6)
     for row in run.workers:  # Long ids often differ only at their end.
@@ -40,7 +42,7 @@ def frame(
 
 
 def rounds_line(state: RunState) -> str:
-    """How far each round is, around the first that is not done."""
+    """Say how far each round has come, for a few rounds around the first unfinished one."""
     rounds = [jobs for batch in state.batches for _, jobs in sorted(batch.rounds.items())]
     current = next(
         (n for n, jobs in enumerate(rounds) if any(job.is_open for job in jobs)), len(rounds)

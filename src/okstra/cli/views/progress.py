@@ -1,6 +1,6 @@
-"""Progress on stderr: a live table on a terminal, otherwise plain or JSON lines.
+"""Showing progress on stderr: as a live table on a terminal, or else as text or JSON lines.
 
-Only the writing is done in a thread, so a stuck terminal never stalls the run.
+Text is written from a thread, so that a stuck terminal never stalls the run.
 """
 
 import time
@@ -33,7 +33,12 @@ class _View(Protocol):
     def remark(self, text: str) -> str: ...
 
 
-class Progress:
+class ProgressPrinter:
+    """A printer of a run's events on stderr, in the view that suits the output.
+
+    `on_event` only collects events. `follow` prints them in batches.
+    """
+
     def __init__(self, run: Run, log_format: str | None) -> None:
         self._unshown: list[ev.Event] = []
         self._view: _View = _Lines()
@@ -45,13 +50,13 @@ class Progress:
     def remark(self, text: str) -> None:
         terminal.write(terminal.STDERR, self._view.remark(text))
 
-    def hear(self, event: ev.Event) -> None:
+    def on_event(self, event: ev.Event) -> None:
         if event.level != "debug":
             self._unshown.append(event)
 
     async def follow(self, ended: anyio.Event) -> None:
-        """Show what is heard, a batch of events at a time, up to `ended`."""
-        with log.suppress(OSError):  # A terminal that is gone has no size.
+        """Print the collected events at intervals until `ended` is set, and then the rest."""
+        with log.suppress(OSError):  # Asking a closed terminal for its size fails.
             while not ended.is_set():
                 pause = await self._show(last=False)
                 with anyio.move_on_after(pause):
@@ -98,7 +103,7 @@ class _JsonLines:
 
 
 class _LiveTable(_Lines):
-    """Redrawn in place, below any lines that deserve to stay."""
+    """A table that is redrawn in place, below the warnings and errors, which stay."""
 
     def __init__(self, journal: JournalReader) -> None:
         self._journal = journal
@@ -107,7 +112,8 @@ class _LiveTable(_Lines):
     def update(self, events: Sequence[ev.Event], *, last: bool) -> _Update:
         from okstra.cli.views import live  # Only for a terminal, as rich is slow to import.
 
-        began = time.thread_time()  # Not the clock, or a stall here would freeze the table.
+        # This is CPU time: by the wall clock, one stall would delay the next frame for long.
+        began = time.thread_time()
         lasting = [e for e in events if e.level != "info" or isinstance(e, ev.SessionOpened)]
         erase = _UP_AND_ERASE * self._height
         frame = "" if last else live.frame(self._journal, terminal.STDERR) + "\n"

@@ -1,4 +1,4 @@
-"""The terminal's alternate screen, for a view that takes all of it."""
+"""The terminal's alternate screen, which `okstra watch` draws on."""
 
 import os
 import select
@@ -18,7 +18,9 @@ _HOME, _ERASE_LINE, _ERASE_REST = "\x1b[H", "\x1b[2K", "\x1b[J"
 _QUIT = (b"q", b"Q", b"")
 
 
-class Screen:
+class AlternateScreen:
+    """A full-screen view that can be redrawn, and that notices when the user presses q."""
+
     def __init__(self) -> None:
         self.keyboard: list[int] = []
 
@@ -32,15 +34,16 @@ class Screen:
 
 
 @contextmanager
-def whole_screen() -> Iterator[Screen]:
-    """The terminal is left as it was found."""
+def alternate_screen() -> Iterator[AlternateScreen]:
+    """Switch to the alternate screen, and restore the terminal on exit."""
     with ExitStack() as stack:
-        screen = Screen()
+        screen = AlternateScreen()
         with log.suppress(termios.error):
             stack.callback(_restore, termios.tcgetattr(_STDIN))
             tty.setcbreak(_STDIN)
             screen.keyboard.append(_STDIN)
-        # Suspended, it would leave the shell on our screen. Quitting costs nothing instead.
+        # Ctrl-Z is ignored, since suspending would leave the shell on our screen. The user can quit
+        # instead, which does not affect the run.
         stack.callback(signal.signal, signal.SIGTSTP, signal.signal(signal.SIGTSTP, signal.SIG_IGN))
         terminal.write(terminal.STDOUT, _ENTER)
         stack.callback(terminal.write, terminal.STDOUT, _LEAVE)

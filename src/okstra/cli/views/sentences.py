@@ -1,4 +1,4 @@
-"""Events and amounts in words."""
+"""Wording events, times and costs for a person."""
 
 from datetime import datetime
 
@@ -52,7 +52,7 @@ def _about_run(event: ev.Event) -> str:  # noqa: C901 - a flat case for each eve
         case ev.Progress() | ev.ConcurrencyLowered():
             return event.message
         case ev.WorkflowStarted():
-            roster = ", ".join(seat.worker_id for seat in event.inquiry.roster)
+            roster = ", ".join(member.worker_id for member in event.inquiry.roster)
             return event.inquiry.task_type + (f" by {roster}" if roster else "")
         case ev.EffectStarted():
             return f"begun: {event.step.id}"
@@ -121,7 +121,7 @@ def clock(moment: datetime) -> str:
 
 
 def day_and_clock(moment: datetime, now: datetime) -> str:
-    """`clock`, with the date unless that is today's."""
+    """Format a time of day, with the date unless that is today."""
     day = moment.astimezone().date()
     return clock(moment) if day == now.astimezone().date() else f"{day} {clock(moment)}"
 
@@ -141,7 +141,7 @@ def dollars(amount: float | None) -> str:
 
 
 def spending(usage: Usage) -> list[str]:
-    """What is unknown is left out, and never shown as 0."""
+    """Word the tokens and the cost. An unknown amount is left out, and never shown as 0."""
     tokens = "" if usage.total_tokens is None else pluralize(usage.total_tokens, "token")
     return list(filter(None, (tokens, dollars(usage.cost_usd))))
 

@@ -1,4 +1,4 @@
-"""A run at one moment, as `dispatch`, `wait`, `resume` and `status` print it."""
+"""The summary of a run that `dispatch`, `wait`, `resume` and `status` print."""
 
 import os
 from itertools import filterfalse, islice
@@ -22,15 +22,15 @@ def has_failed(row: WorkerRow) -> bool:
     return row.status not in OPEN_STATUSES and row.status is not Status.COMPLETED
 
 
-def look_at(journal: JournalReader, *, every_row: bool) -> Snapshot:
-    """The run as it is now. Without `every_row`, it has only the rows that the text needs."""
+def read_snapshot(journal: JournalReader, *, every_row: bool) -> Snapshot:
+    """Read the run's current state. Without `every_row`, it has only the rows that text needs."""
     owned = journal.catch_up()
-    only = None if every_row else _worth_a_row(journal.state)
+    only = None if every_row else _jobs_to_show(journal.state)
     return projection.snapshot(journal.layout, journal.state, owned=owned, only=only)
 
 
-def _worth_a_row(state: RunState) -> list[JobState]:
-    """Of a big run's plain successes, one stands for the rest."""
+def _jobs_to_show(state: RunState) -> list[JobState]:
+    """Select the jobs that need a row. In a big run, one plain success stands for the others."""
     jobs = list(state.jobs.values())
     if len(jobs) <= _BIG_RUN:
         return jobs
@@ -44,7 +44,7 @@ def _worth_a_row(state: RunState) -> list[JobState]:
 
 
 def print_outcome(snapshot: Snapshot, *, as_json: bool) -> None:
-    """What a run came to: its verdict if it has a report, else its rows."""
+    """Print a run's outcome: its verdict if it has a report, or else its rows."""
     if snapshot.report_data_path and not as_json and os.path.exists(snapshot.report_data_path):
         terminal.emit(_verdict(snapshot, Path(snapshot.report_data_path)))
     else:
@@ -62,7 +62,7 @@ def _verdict(snapshot: Snapshot, data: Path) -> str:
 
     lines = [f"Failed: {snapshot.message}"] if snapshot.message else []
     return "\n".join(
-        [terminal_summary(read_model(data, Report)).rstrip(), "", *lines, *_whereabouts(snapshot)]
+        [terminal_summary(read_model(data, Report)).rstrip(), "", *lines, *_output_paths(snapshot)]
     )
 
 
@@ -89,7 +89,7 @@ def _as_text(snapshot: Snapshot) -> str:
     if snapshot.status is RunStatus.INTERRUPTED and not snapshot.awaits_dispatch:
         lines.append(f"Continue with: okstra resume {snapshot.run_id}")
     elif snapshot.status is not RunStatus.IN_PROGRESS:
-        lines += _whereabouts(snapshot)
+        lines += _output_paths(snapshot)
     if snapshot.status is RunStatus.CANCELLED and any(snapshot.counts.values()):
         lines.append(f"To go on after all: okstra resume {snapshot.run_id} --retry-failed")
     if snapshot.attach_command:
@@ -102,7 +102,8 @@ def _as_text(snapshot: Snapshot) -> str:
 def _overview(snapshot: Snapshot, rows: list[WorkerRow]) -> str:
     if not (rows or os.isatty(terminal.STDOUT)):
         return f"{snapshot.run_id}  {snapshot.status}  {counts_text(snapshot)}"
-    from okstra.cli.views import table  # Only for a table or for colour, as rich is slow to import.
+    # Imported late: rich is slow to import, and only a table or colour needs it.
+    from okstra.cli.views import table
 
     tables = [table.worker_table(rows, clock.now())] if rows else []
     return table.render(terminal.STDOUT, table.headline(snapshot), *tables)
@@ -121,7 +122,7 @@ def _branches(snapshot: Snapshot) -> list[str]:
     return lines[:_BIG_RUN] + more
 
 
-def _whereabouts(snapshot: Snapshot) -> list[str]:
+def _output_paths(snapshot: Snapshot) -> list[str]:
     if data := snapshot.report_data_path:
         stem = printable(_short(data)).removesuffix("data.json")
         return [f"Report: {stem}md", f"        {stem}html"]

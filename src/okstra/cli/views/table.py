@@ -1,4 +1,4 @@
-"""The table of workers, for `status` and for the live view alike."""
+"""The tables of workers and of runs, for `status` and the live view."""
 
 import io
 import os
@@ -29,7 +29,7 @@ _UNLIMITED_WIDTH = 1000
 
 
 def render(fd: int, *parts: Table | Text) -> str:
-    """With colour, and cut to the width, only if `fd` is a terminal."""
+    """Render to text, in colour and cut to the width only if `fd` is a terminal."""
     is_terminal = os.isatty(fd)
     width = (os.get_terminal_size(fd).columns or 80) if is_terminal else _UNLIMITED_WIDTH
     text = io.StringIO()
@@ -50,7 +50,7 @@ def headline(snapshot: Snapshot) -> Text:
 
 
 def _table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Table:
-    """No cell is read as markup. A column with nothing in it is left out."""
+    """Build a table whose cells are never read as markup. An empty column is left out."""
     cells = [[Text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
     used = [index for index in range(len(headers)) if any(row[index].plain for row in cells)]
     table = Table(box=None, pad_edge=False, header_style="dim")
