@@ -9,9 +9,10 @@ import anyio
 from anyio.abc import ObjectReceiveStream
 
 from okstra.backends.tmux import Pane, Tmux
+from okstra.contracts.backends import BackendName
 from okstra.contracts.base import RunStatus
 from okstra.contracts.events import BatchSubmitted, Event
-from okstra.contracts.jobs import BackendName, Budget
+from okstra.contracts.jobs import Budget
 from okstra.contracts.rows import Snapshot, WorkerRow
 from okstra.intake.batches import Jobs, read_batch
 from okstra.intake.resolve import Overrides
@@ -23,7 +24,7 @@ from okstra.observe.events import EventStream
 from okstra.observe.watcher import POLL_SECONDS
 from okstra.supervisor import cancel
 from okstra.supervisor import submit as admission
-from okstra.supervisor.append_lock import under_lock
+from okstra.supervisor.async_journal import read_backlog, under_lock
 from okstra.supervisor.detach import run_detached
 from okstra.supervisor.run import supervise
 from okstra.tasks.hooks import TaskHooks
@@ -121,6 +122,7 @@ class Run:
         """Internal: `complete`, without the cost of a snapshot."""
         submission = self._submission
         while submission.ownership is None:
+            await read_backlog(self._journal)
             while self._is_supervised_elsewhere():
                 await anyio.sleep(POLL_SECONDS)
             if submission.take_over is None:
@@ -132,7 +134,9 @@ class Run:
                 self._lead = await anyio.to_thread.run_sync(self._record_lead_pane)
         ownership, submission.ownership = submission.ownership, None
         await supervise(self._journal, ownership, self._lead, TaskHooks(), on_ready)
-        self._reconcile_teams()
+        # Shielded, because the run is over, and a late interrupt must not leave a team open.
+        with anyio.CancelScope(shield=True):
+            await anyio.to_thread.run_sync(self._reconcile_teams)
 
     def _is_supervised_elsewhere(self) -> bool:
         """Whether another process supervises work that this request waits for."""

@@ -30,10 +30,8 @@ class ScriptedWorker:
         self.alive = not isinstance(report, wire.Exited)
         return report
 
-    async def stop(self, heed):
-        if self.alive:
-            self.alive = False
-            heed(wire.Exited(-15, "stopped"))
+    async def stop(self):
+        self.script = [(0, wire.Exited(-15, "stopped"))]
 
     def show(self, output):
         pass
@@ -44,13 +42,11 @@ def every(seconds, line):
 
 
 def watch(provider="claude"):
-    return AttemptMonitor(
-        BUILT_IN[provider].decoder(None), timeout=2400, idle_timeout=600, on_event=lambda _: None
-    )
+    return AttemptMonitor(BUILT_IN[provider].decoder(None), timeout=2400, idle_timeout=600)
 
 
 def reason(watch):
-    failure = watch.reading(datetime(2026, 1, 1, tzinfo=UTC), if_stopped=INTERRUPTED).failure
+    failure = watch.outcome(datetime(2026, 1, 1, tzinfo=UTC), if_stopped=INTERRUPTED).failure
     return failure and failure.reason
 
 

@@ -1,26 +1,29 @@
-"""What every backend offers."""
+"""The interface between the supervisor and a backend."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple, Protocol
 
-from okstra.contracts.events import Event
 from okstra.process import wire
 
 Report = wire.Started | wire.Output | wire.Collecting | wire.Exited
-Announce = Callable[[Event], Awaitable[object]]
+"""What a worker tells the supervisor."""
 
 
 class BackendUnavailable(Exception):
-    """Nothing was started, so the attempt can run elsewhere."""
+    """A backend cannot start the attempt. Nothing was started, so it can run on another."""
 
 
 class RoundKey(NamedTuple):
+    """A round of a run, by the number of its batch and its own number."""
+
     batch: int
     round: int
 
 
 class Placement(NamedTuple):
-    """Whose attempt it is, for a backend that shows or keeps something."""
+    """What a backend needs to know about a job in order to place it and to label its pane."""
 
     worker_id: str
     cli: str
@@ -32,7 +35,7 @@ class Placement(NamedTuple):
     result_path: str = ""
     """Where the worker may write its result. Absolute."""
     job_variables: tuple[str, ...] = ()
-    """Those that the job or its provider sets. Most others are inherited from this machine."""
+    """The environment variables that the job or its provider sets, as opposed to inherited ones."""
     needs_local_disk: bool = False
     """Its folder is a worktree or a checkout that okstra made here."""
     starts_outside: bool = False
@@ -43,24 +46,44 @@ class Placement(NamedTuple):
 
 
 class Worker(Protocol):
-    async def receive(self) -> Report:
-        """The next report. `Exited` is the last, and means that the whole tree is gone."""
+    """A process tree that a backend has started for one attempt."""
 
-    async def stop(self, heed: Callable[[Report], None]) -> None:
-        """End the tree unless it is gone, and pass on the remaining reports. Bounded in time."""
+    async def receive(self) -> Report:
+        """Return the next report. `Exited` is the last, and means that the whole tree is gone.
+
+        Cancelling this must not lose a report.
+        """
+
+    async def stop(self) -> None:
+        """Begin to end the tree. `receive` then gives the remaining reports, in bounded time."""
 
     def show(self, output: bytes) -> None:
         """Put output on the worker's screen, if it has one. Never waits."""
 
 
-class Backend(Protocol):
+class Backend(ABC):
+    """A place where attempts run. Each run has its own instance, and only `start` is required."""
+
+    is_remote = False
+    """Whether its workers run on another machine, and so cannot read this one's files."""
+
+    @abstractmethod
+    def start(
+        self, launch: wire.Launch, placement: Placement
+    ) -> AbstractAsyncContextManager[Worker]:
+        """Start a worker for an `async with` block. However the block ends, its tree is gone.
+
+        Entering may raise `BackendUnavailable`, and then leaves nothing behind.
+        """
+
     async def prepare(self) -> None:
         """Get ready ahead of the first attempt."""
-
-    async def start(self, launch: wire.Launch, placement: Placement) -> Worker:
-        """Leaves nothing behind if it raises. Otherwise the caller owes the worker a `stop`."""
+        return
 
     async def release(self, round_key: RoundKey, *, keep: bool) -> int:
         """Let go of what the round's finished workers hold. Return the number of panes closed."""
+        return 0
 
-    async def aclose(self) -> None: ...
+    async def aclose(self) -> None:
+        """Let go of everything, at the end of the run."""
+        return

@@ -2,13 +2,16 @@
 
 import socket
 import subprocess
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import anyio
 
-from okstra.backends.base import Placement, RoundKey, Worker
+from okstra.backends.base import Backend, Placement, Worker
 from okstra.backends.link import Link, SlotWorker
+from okstra.backends.registry import BackendContext
+from okstra.backends.traces import TracingBackend
 from okstra.process import wire
 from okstra.process.bootstrap import guardian_argv
 from okstra.process.tree import GIVE_UP_SECONDS
@@ -16,7 +19,15 @@ from okstra.process.tree import GIVE_UP_SECONDS
 _CAUSES_THAT_RETIRE_A_SLOT = ("signalled", "slot-lost")
 
 
-class ChildBackend:
+def open_child_backend(context: BackendContext) -> Backend:
+    """Make a run's `cli-wrapper` backend. Inside tmux, it also shows its agents in trace panes."""
+    children = ChildBackend(context.layout.workers_lock)
+    return TracingBackend(children, context.screens) if context.lead else children
+
+
+class ChildBackend(Backend):
+    """The backend that runs workers as child processes, and reuses their slots."""
+
     def __init__(self, workers_lock: Path) -> None:
         """`workers_lock` stays locked for as long as any worker lives."""
         self._workers_lock = workers_lock
@@ -26,28 +37,29 @@ class ChildBackend:
         self._idle: list[Link] = []
 
     async def prepare(self) -> None:
-        self._control_socket()
+        async with self._forking:
+            await self._control_socket()
 
-    async def start(self, launch: wire.Launch, placement: Placement) -> Worker:
+    @asynccontextmanager
+    async def start(self, launch: wire.Launch, placement: Placement) -> AsyncIterator[Worker]:
         link = self._idle_slot() or await self._new_slot()
-        await link.send(launch)
-
-        def on_exit(ending: wire.Exited) -> None:
-            if ending.cause in _CAUSES_THAT_RETIRE_A_SLOT:
-                link.close()
-            else:
+        worker = SlotWorker(link)
+        try:
+            await link.send(launch)
+            async with worker:
+                yield worker
+        finally:
+            if worker.exited and worker.exited.cause not in _CAUSES_THAT_RETIRE_A_SLOT:
                 self._idle.append(link)
-
-        return SlotWorker(link, on_exit)
-
-    async def release(self, round_key: RoundKey, *, keep: bool) -> int:
-        return 0  # A finished child holds nothing.
+            else:
+                link.close()
 
     async def aclose(self) -> None:
         while self._idle:
             self._idle.pop().close()
         if self._control:
             self._control.close()
+        # Shielded, because the next supervisor waits for the lock that a guardian holds.
         with anyio.move_on_after(GIVE_UP_SECONDS, shield=True):
             while any(guardian.poll() is None for guardian in self._guardians):
                 await anyio.sleep(0.002)
@@ -66,7 +78,7 @@ class ChildBackend:
             with theirs, suppress(ConnectionError):
                 # One at a time, so that a small socket buffer can never block us.
                 async with self._forking:
-                    control = self._control_socket()
+                    control = await self._control_socket()
                     await anyio.wait_writable(control)
                     socket.send_fds(control, [b"."], [theirs.fileno()])
             # Only a slot that is ready holds the workers lock, so only then may it launch.
@@ -76,11 +88,15 @@ class ChildBackend:
             raise
         return link
 
-    def _control_socket(self) -> socket.socket:
-        if self._control and self._guardians[-1].poll() is None:
-            return self._control
-        if self._control:  # Somebody killed the guardian. Its slots work on without it.
-            self._control.close()
+    async def _control_socket(self) -> socket.socket:
+        """Return the socket of a live guardian, which forks a slot for each one that it is sent."""
+        if self._control is None or self._guardians[-1].poll() is not None:
+            if self._control:  # Somebody killed the guardian. Its slots work on without it.
+                self._control.close()
+            self._control = await anyio.to_thread.run_sync(self._start_guardian)
+        return self._control
+
+    def _start_guardian(self) -> socket.socket:
         ours, theirs = socket.socketpair()
         with theirs:
             guardian = subprocess.Popen(
@@ -93,5 +109,4 @@ class ChildBackend:
                 start_new_session=True,  # A kill of our process group must leave it to clean up.
             )
         self._guardians.append(guardian)
-        self._control = ours
         return ours

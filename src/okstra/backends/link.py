@@ -1,8 +1,8 @@
 """The supervisor's end of a slot's socket: a bounded channel for output and status."""
 
 import socket
-from collections.abc import Callable
 from contextlib import suppress
+from typing import Self
 
 import anyio
 
@@ -11,29 +11,33 @@ from okstra.process import wire
 from okstra.process.tree import GIVE_UP_SECONDS
 
 _RECEIVE_BYTES = 256 * 1024
-PATIENCE_SECONDS = GIVE_UP_SECONDS + 10
+STOP_WAIT_SECONDS = GIVE_UP_SECONDS + 10
+"""How long a slot that was told to stop may keep us waiting, before it counts as lost."""
 SLOT_LOST = wire.Exited(None, "slot-lost", "the death of the okstra process that watched it")
 
 
 class Link:
+    """A connection to one slot, which carries `wire` messages. Closing it ends the slot."""
+
     def __init__(self, sock: socket.socket) -> None:
         sock.setblocking(False)
         self._socket = sock
         self._inbox = bytearray()
 
     async def send(self, message: wire.Message) -> None:
-        """A slot that is gone shows on `receive`, so it is no error here."""
+        """Send a message. If the slot is gone, `receive` tells, so that is no error here."""
         unsent = memoryview(wire.encode(message))
         with suppress(ConnectionError):
             while unsent:
                 try:
                     unsent = unsent[self._socket.send(unsent) :]
                 except BlockingIOError:
-                    with anyio.CancelScope(shield=True):  # Half a message would jam the slot.
+                    # Shielded, because a slot would take what follows half a message for its rest.
+                    with anyio.CancelScope(shield=True):
                         await anyio.wait_writable(self._socket)
 
     async def receive(self) -> wire.Message | None:
-        """None once the slot, and all that it started, is gone."""
+        """Return the next message, or None once the slot, and all that it started, is gone."""
         while (message := wire.take_message(self._inbox)) is None:
             await anyio.wait_readable(self._socket)
             try:
@@ -52,7 +56,7 @@ class Link:
         return wire.starts_with(self._inbox, kind)
 
     def is_alive(self) -> bool:
-        """For an idle slot, which has nothing to say unless it is ending."""
+        """Whether an idle slot is still there. It sends nothing unless it is ending."""
         try:
             self._socket.recv(1, socket.MSG_PEEK)
         except OSError as error:
@@ -60,8 +64,9 @@ class Link:
         return False
 
     async def aclose(self) -> None:
-        """Cut the lifeline, and wait until the slot has gone."""
-        with suppress(OSError), anyio.move_on_after(PATIENCE_SECONDS, shield=True):
+        """Hang up, and wait until the slot has ended its tree and gone."""
+        # Shielded, because a cancelled caller must not leave while the tree still runs.
+        with suppress(OSError), anyio.move_on_after(STOP_WAIT_SECONDS, shield=True):
             self._socket.shutdown(socket.SHUT_WR)
             while await self.receive() is not None:
                 pass
@@ -72,34 +77,49 @@ class Link:
 
 
 class SlotWorker:
-    """An attempt in a slot, wherever that slot runs."""
+    """A worker in a slot, wherever that slot runs. Leaving its `async with` ends the tree."""
 
-    def __init__(self, link: Link, on_exit: Callable[[wire.Exited], None]) -> None:
-        self._link, self._on_exit = link, on_exit
-        self._has_exited = False
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._wait_left: float | None = None
+        """The seconds of waiting that are left after `stop`."""
+        self.exited: wire.Exited | None = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self.exited is None:
+            # Unshielded, a cancelled attempt would leave before its tree is gone.
+            with anyio.CancelScope(shield=True):
+                await self.stop()
+                while self.exited is None:
+                    await self.receive()
 
     async def receive(self) -> Report:
-        message = await self._link.receive()
+        if self._wait_left is None:
+            message = await self._link.receive()
+        else:
+            message = await self._receive_within(self._wait_left)
         if isinstance(message, wire.Started) and self._link.has_next(wire.Exited):
-            return wire.Started(message.pid, message.process_start, is_old_news=True)
+            return wire.Started(message.pid, message.process_start, has_exited=True)
         if isinstance(message, wire.Started | wire.Output | wire.Collecting):
             return message
-        return self._exited(message if isinstance(message, wire.Exited) else SLOT_LOST)
+        self.exited = message if isinstance(message, wire.Exited) else SLOT_LOST
+        return self.exited
 
-    async def stop(self, heed: Callable[[Report], None]) -> None:
-        if self._has_exited:
-            return
-        with anyio.move_on_after(PATIENCE_SECONDS, shield=True):
+    async def stop(self) -> None:
+        if self.exited is None and self._wait_left is None:
+            self._wait_left = STOP_WAIT_SECONDS
             await self._link.send(wire.Stop())
-            while not self._has_exited:
-                heed(await self.receive())
-        if not self._has_exited:  # The slot itself is frozen.
-            heed(self._exited(SLOT_LOST))
 
     def show(self, output: bytes) -> None:
         pass
 
-    def _exited(self, ending: wire.Exited) -> wire.Exited:
-        self._has_exited = True
-        self._on_exit(ending)
-        return ending
+    async def _receive_within(self, seconds: float) -> wire.Message | None:
+        """Return None if the slot is frozen. A slow reader does not use up the slot's time."""
+        message, deadline = None, anyio.current_time() + seconds
+        with anyio.CancelScope(deadline=deadline):
+            message = await self._link.receive()
+        self._wait_left = deadline - anyio.current_time()
+        return message

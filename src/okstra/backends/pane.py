@@ -1,37 +1,44 @@
 """The `tmux-pane` backend. Each pane runs a slot, so every guarantee equals `cli-wrapper`'s."""
 
-from okstra.backends.base import Placement, Report, RoundKey, Worker
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from okstra.backends.base import Backend, Placement, Report, RoundKey, Worker
 from okstra.backends.link import SlotWorker
+from okstra.backends.registry import BackendContext
 from okstra.backends.screens import Screen, Screens
 from okstra.backends.tmux import WORKER_TAG
 from okstra.process import wire
 
 
-class PaneBackend:
-    def __init__(self, screens: Screens, umask: int) -> None:
-        self._screens, self._umask = screens, umask
+class PaneBackend(Backend):
+    """The backend that runs each worker in a tmux pane, which stays open until its round ends."""
+
+    def __init__(self, context: BackendContext) -> None:
+        self._screens, self._umask = context.screens, context.umask
 
     async def prepare(self) -> None:
         await self._screens.ensure_anchor()
 
-    async def start(self, launch: wire.Launch, placement: Placement) -> Worker:
+    @asynccontextmanager
+    async def start(self, launch: wire.Launch, placement: Placement) -> AsyncIterator[Worker]:
         await self.prepare()
+        launch = launch._replace(relay=True, umask=self._umask, own_variables=("TMUX", "TMUX_PANE"))
         screen = await self._screens.open(WORKER_TAG, placement, placement.title)
-        await screen.link.send(
-            launch._replace(relay=True, umask=self._umask, own_variables=("TMUX", "TMUX_PANE"))
-        )
-        return _PaneWorker(self._screens, screen, placement)
+        try:
+            await screen.link.send(launch)
+            async with _PaneWorker(self._screens, screen, placement) as worker:
+                yield worker
+        finally:
+            self._screens.finish(screen, placement.round)
 
     async def release(self, round_key: RoundKey, *, keep: bool) -> int:
         return await self._screens.release(round_key, keep=keep)
 
-    async def aclose(self) -> None:
-        await self._screens.aclose()
-
 
 class _PaneWorker(SlotWorker):
     def __init__(self, screens: Screens, screen: Screen, placement: Placement) -> None:
-        super().__init__(screen.link, lambda _: screens.finish(screen, placement.round))
+        super().__init__(screen.link)
         self._screens, self._screen, self._placement = screens, screen, placement
 
     async def receive(self) -> Report:

@@ -2,7 +2,11 @@
 
 import os
 import subprocess
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
+
+import anyio
 
 SOCKET_PARENT = "/tmp"
 """For a folder of sockets. Their paths hold only about 100 bytes, which $TMPDIR may use up."""
@@ -22,7 +26,10 @@ exit
 
 
 class ScratchFolder:
-    """It lasts until `lifeline` is closed: here, and in each process that was given a copy."""
+    """A temporary folder that a small shell process removes once `lifeline` is closed.
+
+    That takes every copy of `lifeline`: the one here, and any that a child process was given.
+    """
 
     def __init__(self, parent: Path | str) -> None:
         its_end, our_end = os.pipe()
@@ -51,3 +58,15 @@ class ScratchFolder:
         """Return once it is gone."""
         self.lifeline.close()
         self._keeper.wait()
+
+
+@asynccontextmanager
+async def scratch_folder(parent: Path | str) -> AsyncIterator[Path]:
+    """A `ScratchFolder` for the event loop, which must not wait for its process."""
+    folder = await anyio.to_thread.run_sync(ScratchFolder, parent)
+    try:
+        yield folder.path
+    finally:
+        # Shielded, because the folder may hold a key, which must be gone when the block ends.
+        with anyio.CancelScope(shield=True):
+            await anyio.to_thread.run_sync(folder.close)

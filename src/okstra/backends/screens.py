@@ -5,20 +5,22 @@ import shlex
 import socket
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
 import anyio
 
-from okstra.backends.base import Announce, BackendUnavailable, Placement, RoundKey
+from okstra.backends.base import BackendUnavailable, Placement, RoundKey
 from okstra.backends.link import Link
 from okstra.backends.pane_layout import PaneLayout
-from okstra.backends.scratch import SOCKET_PARENT, ScratchFolder
+from okstra.backends.scratch import SOCKET_PARENT, scratch_folder
 from okstra.backends.tmux import RUN_ID_TAG, WORKER_ID_TAG, Pane, Tmux
 from okstra.contracts import events as ev
+from okstra.journal.channel import EventSender
 from okstra.journal.layout import RunLayout
 from okstra.process.bootstrap import guardian_argv
+from okstra.util import log
 from okstra.util.errors import describe_os_error
 from okstra.util.text import printable, redact
 
@@ -34,7 +36,7 @@ _SHOWN_BYTES = 16 * 1024
 
 @dataclass(slots=True)
 class Screen:
-    """A pane, its terminal, and the slot in it, whose lifeline closes the pane if we die."""
+    """A pane, its terminal, and the link to the slot in it. If we die, the slot closes the pane."""
 
     pane: Pane
     link: Link
@@ -54,10 +56,12 @@ class Screen:
 
 
 class Screens:
+    """The tmux panes of one run, which the pane backend and the trace panes share."""
+
     def __init__(
-        self, layout: RunLayout, tmux: Tmux, lead: Pane | None, announce: Announce
+        self, layout: RunLayout, tmux: Tmux, lead: Pane | None, events: EventSender
     ) -> None:
-        self._layout, self._announce = layout, announce
+        self._layout, self._events = layout, events
         self._panes = PaneLayout(tmux, lead)
         self._turn = anyio.CapacityLimiter(1)
         self._opening = anyio.Semaphore(_OPENING_AT_ONCE)
@@ -79,10 +83,13 @@ class Screens:
             # Its slot runs nothing. It keeps the session open between rounds, and no longer.
             self._own_anchors.append(screen)
             screen.show(f"okstra run {self._layout.run_id}\n".encode())
-            await self._announce(ev.SessionOpened(attach_command=attach))
+            await self._events.record(ev.SessionOpened(attach_command=attach))
 
     async def open(self, tag: str, placement: Placement, title: Callable[[int], str]) -> Screen:
-        """The caller owes it a `finish`. Until `retitle`, its title has the pane's own pid."""
+        """Open a pane, which outlives its worker: `finish` hands it in for its round to close.
+
+        Until `retitle`, its title has the pane's own pid.
+        """
         if len(self._finished) >= MAX_FINISHED_PANES:
             round_key, oldest = self._finished.pop(0)
             closed = await self._close([oldest])
@@ -97,7 +104,7 @@ class Screens:
             return await self._connect(listener, pane)
 
     async def retitle(self, screen: Screen, title: str) -> None:
-        # The caller has a report in hand, which must not be lost.
+        # Shielded, because the caller has received a report that a cancellation would lose.
         with anyio.CancelScope(shield=True):
             await self._in_turn(self._panes.retitle, screen.pane, title)
 
@@ -110,11 +117,13 @@ class Screens:
         closed = self._closed_early.pop(round_key, 0)
         if not (keep and screens):
             return closed + await self._close(screens)
+        # Shielded, because nothing else remembers these panes. They are marked to be kept before
+        # their slots end, or tmux would close them.
         with anyio.CancelScope(shield=True):
             if await self._in_turn(self._panes.keep, [screen.pane for screen in screens]):
                 run_dir = shlex.quote(str(self._layout.run_dir))
                 command = f"okstra trace-cleanup --tagged --run-dir {run_dir}"
-                await self._announce(ev.PanesKept(close_command=command))
+                await self._events.record(ev.PanesKept(close_command=command))
             for screen in screens:
                 await screen.aclose()
         return closed
@@ -123,7 +132,7 @@ class Screens:
         await self._close([screen for _, screen in self._finished] + self._own_anchors)
 
     async def _close(self, screens: list[Screen]) -> int:
-        """Pane and process together, never one alone."""
+        """Close the panes and end their slots. The shield keeps one from outliving the other."""
         if not screens:
             return 0
         with anyio.CancelScope(shield=True):
@@ -137,9 +146,9 @@ class Screens:
         """A private socket for one pane. The job and its secrets go this way, not in argv."""
         async with self._opening, AsyncExitStack() as stack:
             try:
-                folder = stack.enter_context(closing(ScratchFolder(SOCKET_PARENT)))
+                folder = await stack.enter_async_context(scratch_folder(SOCKET_PARENT))
                 listener = stack.enter_context(socket.socket(socket.AF_UNIX))
-                listener.bind(address := f"{folder.path}/slot")
+                listener.bind(address := f"{folder}/slot")
                 listener.listen()
             except OSError as error:
                 raise BackendUnavailable(f"no socket: {describe_os_error(error)}") from None
@@ -148,7 +157,7 @@ class Screens:
     async def _connect(self, listener: socket.socket, pane: Pane) -> Screen:
         async with AsyncExitStack() as undo:
             undo.push_async_callback(self._discard, pane)
-            with suppress(OSError), anyio.move_on_after(_CONNECT_SECONDS):
+            with log.suppress(OSError), anyio.move_on_after(_CONNECT_SECONDS):
                 terminal = os.open(pane.tty, os.O_WRONLY | os.O_NONBLOCK | os.O_NOCTTY)
                 undo.callback(os.close, terminal)
                 if link := await _accept(listener, terminal):
@@ -159,11 +168,12 @@ class Screens:
             raise BackendUnavailable("the new pane did not start")
 
     async def _discard(self, pane: Pane) -> None:
+        # Shielded, because a cancellation is one of the reasons for discarding a pane.
         with anyio.CancelScope(shield=True):
             await self._in_turn(self._panes.close, [pane])
 
     async def _in_turn(self, function: Callable[..., T], *arguments: object) -> T:
-        """Once begun, the call is not cancelled, so a pane that it makes is always known."""
+        """Call tmux in a thread. A call that has begun is not cancelled, so no pane is lost."""
         return await anyio.to_thread.run_sync(function, *arguments, limiter=self._turn)
 
 

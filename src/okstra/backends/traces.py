@@ -1,8 +1,8 @@
 """Trace panes: beside a lead in tmux, each agent that runs as a child is shown in a pane."""
 
 import os
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 import anyio
@@ -11,9 +11,10 @@ from okstra.backends.base import Backend, BackendUnavailable, Placement, Report,
 from okstra.backends.screens import Screen, Screens
 from okstra.backends.tmux import TRACE_TAG
 from okstra.process import wire
+from okstra.util import log
 
 MAX_TRACE_PANES = 4
-"""In a round. One merged pane serves the rest."""
+"""How many workers of a round get a pane of their own. The rest share one merged pane."""
 
 
 @dataclass(slots=True)
@@ -23,8 +24,11 @@ class _RoundTraces:
     merged: Screen | None = None
 
 
-class TracingBackend:
-    """Wraps another backend. A trace is only a view, so no trouble with it fails a job."""
+class TracingBackend(Backend):
+    """A backend that wraps another, and shows its agents' output in panes.
+
+    A trace pane is only a view, so no trouble with it fails a job.
+    """
 
     def __init__(self, inner: Backend, screens: Screens) -> None:
         self._inner, self._screens = inner, screens
@@ -34,13 +38,17 @@ class TracingBackend:
     async def prepare(self) -> None:
         await self._inner.prepare()
 
-    async def start(self, launch: wire.Launch, placement: Placement) -> Worker:
+    @asynccontextmanager
+    async def start(self, launch: wire.Launch, placement: Placement) -> AsyncIterator[Worker]:
+        screen, is_merged = None, False
         if placement.wants_trace:
-            with suppress(BackendUnavailable):
+            with log.suppress(BackendUnavailable):
                 screen, is_merged = await self._screen_for(placement)
-                worker = await self._inner.start(launch, placement)
-                return _TracedWorker(worker, self._screens, screen, placement, is_merged)
-        return await self._inner.start(launch, placement)
+        async with self._inner.start(launch, placement) as worker:
+            if screen is None:
+                yield worker
+            else:
+                yield _TracedWorker(worker, self._screens, screen, placement, is_merged)
 
     async def release(self, round_key: RoundKey, *, keep: bool) -> int:
         if traces := self._rounds.pop(round_key, None):
@@ -84,8 +92,8 @@ class _TracedWorker:
             await self.screens.retitle(self.screen, f"{self.placement.title(report.pid)}-tail")
         return report
 
-    async def stop(self, heed: Callable[[Report], None]) -> None:
-        await self.inner.stop(heed)
+    async def stop(self) -> None:
+        await self.inner.stop()
 
     def show(self, output: bytes) -> None:
         if self.is_merged:

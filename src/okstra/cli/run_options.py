@@ -13,9 +13,10 @@ from okstra.api import Run
 from okstra.cli import options, terminal
 from okstra.cli.foreground import drive
 from okstra.contracts import documents
+from okstra.contracts.backends import BackendName
 from okstra.contracts.batch import Route
 from okstra.contracts.findings import SEVERITIES, Language
-from okstra.contracts.jobs import DEFAULT_TIMEOUT_SECONDS, BackendName
+from okstra.contracts.jobs import DEFAULT_TIMEOUT_SECONDS
 from okstra.contracts.workflow_spec import DEFAULT_MAX_PARTS, Change, WorkflowSpec
 from okstra.journal.project import find_project_root
 from okstra.review.request import ReviewRequest, ValidatedReview, prepare

@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import Field
 
+from okstra.contracts.backends import BackendName
 from okstra.contracts.base import Model
 from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.findings import Expectation
@@ -12,7 +13,6 @@ from okstra.contracts.jobs import (
     DEFAULT_MAX_LOG_BYTES,
     DEFAULT_TIMEOUT_SECONDS,
     Access,
-    BackendName,
     Budget,
 )
 from okstra.contracts.workflow_spec import FrozenTree

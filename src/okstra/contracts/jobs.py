@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from okstra.contracts import fields as f
+from okstra.contracts.backends import EXPECTED_BACKEND, BackendName
 from okstra.contracts.base import FORMAT_VERSION, FormatVersion
 
 MAX_JOBS = 100_000
@@ -18,10 +19,7 @@ EXPECTED_TASK_KEY = (
     "with at most 128 bytes in a name and 255 characters in all"
 )
 
-EXPECTED_BACKEND = '"cli-wrapper", "tmux-pane" or "ray"'
-
 Access = Literal["read", "write"]
-BackendName = Literal["cli-wrapper", "tmux-pane", "cmux-pane", "ray"]
 
 
 class JobDefaults(f.UserModel):

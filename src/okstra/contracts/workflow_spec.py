@@ -4,13 +4,14 @@ from typing import Final, Literal
 
 from pydantic import Field
 
+from okstra.contracts.backends import BackendName
 from okstra.contracts.base import FORMAT_VERSION, FormatVersion, Model
 from okstra.contracts.config import Price, ProviderDefinition
 from okstra.contracts.coverage import ChangedFile
 from okstra.contracts.findings import Expectation, Language, Severity, TaskKind
 from okstra.contracts.goal import Goal
 from okstra.contracts.isolation import TaskPlace, WorktreeSetup
-from okstra.contracts.jobs import DEFAULT_TIMEOUT_SECONDS, BackendName, Budget
+from okstra.contracts.jobs import DEFAULT_TIMEOUT_SECONDS, Budget
 from okstra.contracts.receipt import VerifiedCommit
 
 WORKFLOW_VERSION: Final = 2

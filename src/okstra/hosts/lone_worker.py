@@ -15,11 +15,12 @@ from okstra.contracts.records import StatusSidecar
 from okstra.journal.retry import Failure
 from okstra.process import wire
 from okstra.process.table import process_table
-from okstra.providers.base import AnswerPart, Invocation, Notice
+from okstra.providers.base import AnswerPart, Invocation
 from okstra.providers.registry import BUILT_IN
 from okstra.providers.settings import CannotStart
 from okstra.supervisor.launching import check_sandbox, with_private_file
 from okstra.supervisor.monitor import AttemptMonitor
+from okstra.supervisor.output import OutputRecorder, Update
 from okstra.supervisor.worker_env import inherited_environment
 from okstra.supervisor.working_directory import WorkingDirectory
 from okstra.util import clock, files, locks
@@ -48,22 +49,23 @@ class LoneWorker:
             stdin = until_started.enter_context(tempfile.NamedTemporaryFile(prefix="okstra-"))
             files.write_all(stdin.fileno(), text.encode())
 
-            def note(news: wire.Started | Notice) -> None:
+            def note(news: Update) -> None:
                 if isinstance(news, wire.Started):
                     until_started.close()  # So that not even a SIGKILL leaves the copy behind.
                 elif isinstance(news, AnswerPart):
                     answer.write(news.data)
 
+            output = OutputRecorder()
             watch = AttemptMonitor(
                 self._provider.decoder(self._job.model),
                 timeout=self._job.timeout_seconds,
                 idle_timeout=self._provider.idle_timeout_seconds,
-                on_event=note,
+                output=output.sender(note),
             )
             sidecar = self._mark_started()
             try:
                 self._place.set_up()
-                await self._follow(watch, stdin.name)
+                await self._follow(watch, output, stdin.name)
                 self.failure = self._judge(watch, answer) or _deliver(answer, output_fd)
             except CannotStart as cause:
                 self.failure = cause.failure
@@ -101,7 +103,7 @@ class LoneWorker:
             relay=True,
         )
 
-    async def _follow(self, watch: AttemptMonitor, stdin_path: str) -> None:
+    async def _follow(self, watch: AttemptMonitor, output: OutputRecorder, stdin_path: str) -> None:
         job, cwd, env = self._job, self._place.cwd, inherited_environment()
         settings = await self._place.settings(env, project_root=cwd)
         planned = self._provider.invocation(
@@ -114,12 +116,13 @@ class LoneWorker:
         ):
             await check_sandbox(self._provider, env, backend)
             launch = self._launch(invocation, stdin_path)
-            await watch.follow(await backend.start(launch, placement))
-        if watch.error:
-            raise watch.error
+            async with backend.start(launch, placement) as worker, output.running():
+                await watch.follow(worker)
+        if watch.log_error:
+            raise watch.log_error
 
     def _judge(self, watch: AttemptMonitor, answer: BinaryIO) -> Failure | None:
-        if failure := watch.reading(clock.now().astimezone(), if_stopped=_INTERRUPTED).failure:
+        if failure := watch.outcome(clock.now().astimezone(), if_stopped=_INTERRUPTED).failure:
             return failure
         if misplaced := self._place.clear_away():
             return misplaced

@@ -8,10 +8,11 @@ from functools import cached_property
 from pathlib import Path
 
 from okstra.contracts import documents
+from okstra.contracts.backends import BackendName
 from okstra.contracts.batch import PlannedBatch, PlannedJob, Route
 from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.isolation import WorktreeSetup
-from okstra.contracts.jobs import BackendName, BatchOptions
+from okstra.contracts.jobs import BatchOptions
 from okstra.contracts.validation import Faults, format_path
 from okstra.intake.config import MergedConfig, load_settings
 from okstra.intake.relations import check_relations, rival_writers

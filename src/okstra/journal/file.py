@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Self, get_args
+from typing import NamedTuple, Self, get_args
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -23,6 +23,8 @@ from okstra.util.text import quoted
 
 _OPENING_LINES = 2
 """The run's creation, and its first batch or its workflow."""
+READ_AHEAD_BYTES = 256 * 1024
+"""How much of a journal the event loop folds in one turn."""
 
 
 class JournalDeleted(RunHalted):
@@ -56,6 +58,14 @@ def _event_in(line: bytes) -> ev.Event:
     if (named := _EVENT_NAME.match(line)) and (kind := _EVENT_TYPES.get(named[1])):
         return kind.model_validate_json(line)
     return _any_event().validate_json(line)
+
+
+class ReadAhead(NamedTuple):
+    """Lines of a journal that have been read and parsed, but not yet folded into its state."""
+
+    offset: int
+    lines: list[tuple[int, ev.Event | None]]
+    """For each line, its size with the newline, and its event unless it is blank."""
 
 
 class JournalReader:
@@ -102,6 +112,28 @@ class JournalReader:
         _, owned = self.observe()
         return owned
 
+    @property
+    def unread_bytes(self) -> int:
+        return os.fstat(self._fd).st_size - self._offset
+
+    def read_ahead(self) -> ReadAhead:
+        """Parse some of the unread lines. This changes nothing, so any thread may call it."""
+        offset, size = self._offset, READ_AHEAD_BYTES
+        # Each try starts over, because a writer may replace a torn line between two reads.
+        while b"\n" not in (data := os.pread(self._fd, size, offset)) and len(data) == size:
+            size *= 4
+        lines = []
+        with suppress(ValidationError):  # `read` will come to that line, and explain the damage.
+            for line in data.split(b"\n")[:-1]:
+                lines.append((len(line) + 1, _event_in(line) if line.strip() else None))
+        return ReadAhead(offset, lines)
+
+    def fold_in(self, ahead: ReadAhead) -> None:
+        """Fold in what `read_ahead` has parsed, unless a `read` has come in between."""
+        if ahead.offset == self._offset:
+            for size, event in ahead.lines:
+                self._advance(size, event)
+
     def sync(self) -> None:
         with files.errors_naming_path(self.layout.journal):
             os.fsync(self._fd)
@@ -118,29 +150,32 @@ class JournalReader:
         if (size := found.st_size) <= self._offset:
             return
         for line in os.pread(self._fd, size - self._offset, self._offset).split(b"\n")[:-1]:
-            event = self._take_in(line) if line.strip() else None
-            self._offset += len(line) + 1
+            event = self._parse(line) if line.strip() else None
+            self._advance(len(line) + 1, event)
             if event:
-                self._tell(event)
                 yield event
 
     def _parse(self, line: bytes) -> ev.Event:
         try:
-            event = _event_in(line)
+            return _event_in(line)
         except ValidationError:
             raise self._damage(_why_unreadable(line)) from None
+
+    def _advance(self, size: int, event: ev.Event | None) -> None:
+        if event:
+            self._apply(event)
+        self._offset += size
+        if event:
+            self._tell(event)
+
+    def _apply(self, event: ev.Event) -> None:
         if event.seq != self.state.seq + 1:
             raise self._damage(f"its seq is {event.seq}, so a line is missing or repeated")
-        return event
-
-    def _take_in(self, line: bytes) -> ev.Event:
-        event = self._parse(line)
         if isinstance(event, ev.WorkflowStarted):
             self._refuse_newer_rules(event.inquiry.workflow_version)
         if not transitions.is_allowed(self.state, event):
             raise self._damage(f"{event.event} cannot follow the lines before it")
         fold.apply(self.state, event)
-        return event
 
     def _refuse_newer_rules(self, version: int) -> None:
         """Going on under older rules could pass work that the run's own rules would fail."""
@@ -188,8 +223,10 @@ class Journal(JournalReader):
         """Hold the append lock. The state is current, and nobody else can change it.
 
         Every writer waits for the block, so do nothing slow in it. Without `wait`, a lock that
-        is held raises `JournalBusy`.
+        is held raises `JournalBusy`, even if this object holds it for a thread.
         """
+        if self._lock_depth and not wait:
+            raise JournalBusy
         if not self._lock_depth:
             self.read()  # Most of it, before anybody has to wait for us.
             try:
@@ -203,9 +240,10 @@ class Journal(JournalReader):
             self.read()
             yield self.state
         finally:
-            self._lock_depth -= 1
-            if not self._lock_depth:
+            # In this order, because a thread may be releasing what the event loop wants next.
+            if self._lock_depth == 1:
                 fcntl.flock(self._fd, fcntl.LOCK_UN)
+            self._lock_depth -= 1
 
     def append(self, events: Iterable[ev.Event]) -> list[bool]:
         """Append, in one write, each event that the state admits. Say of each whether it did."""
@@ -230,7 +268,7 @@ class Journal(JournalReader):
     @property
     def is_torn(self) -> bool:
         """Whether a writer died in the middle of a line. Ask under the lock."""
-        return os.fstat(self._fd).st_size > self._offset
+        return self.unread_bytes > 0
 
     def _write(self, data: bytes) -> None:
         with files.errors_naming_path(self.layout.journal):

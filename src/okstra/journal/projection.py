@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterable
 from datetime import datetime
 
+from okstra.contracts.backends import DEFAULT_BACKEND
 from okstra.contracts.base import LivenessMode, Reason, RunStatus, Status
 from okstra.contracts.rows import Snapshot, TeamState, Usage, WorkerRow
 from okstra.journal.active_runs import UNFINISHED, update_active_runs
@@ -33,7 +34,7 @@ def worker_row(
     if supervised and not owned and (status is Status.IN_PROGRESS or reason is Reason.INTERRUPTED):
         status, reason = Status.CANCELLED, Reason.INTERRUPTED
         message = f"the run was interrupted; `okstra resume {layout.run_id}` runs this job again"
-    backend = "cli-wrapper" if job.degraded else plan.backend
+    backend = DEFAULT_BACKEND if job.degraded else plan.backend
     paused = owned and status is Status.QUEUED
     result, prompt = plan.result_path, job.lead_prompt_path
     return WorkerRow(
@@ -180,14 +181,14 @@ def publish(layout: RunLayout, state: RunState, *, owned: bool) -> None:
 def publish_current(journal: Journal) -> None:
     """`publish`, for a command that has appended and synced, and does not hold the append lock."""
     layout = journal.layout
-    prepare_rows(journal)
+    prepare_rows(journal, journal.state.jobs.values())
     with journal.locked() as state:
         publish(layout, state, owned=locks.is_held(layout.owner_lock))
 
 
-def prepare_rows(journal: JournalReader) -> None:
-    """Render the rows that will keep, which is most of a big run's work, ahead of the lock."""
+def prepare_rows(journal: JournalReader, jobs: Iterable[JobState]) -> None:
+    """Render and cache those jobs' rows ahead of the lock. In a big run that is most work."""
     now = clock.now()
-    for job in journal.state.jobs.values():
+    for job in jobs:
         if job.stored_row is None:
             _stored_row(journal.layout, journal.state, job, owned=True, now=now)

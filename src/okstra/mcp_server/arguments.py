@@ -8,9 +8,10 @@ from typing import Annotated, Any
 from pydantic import ConfigDict, Field, SkipValidation
 
 from okstra.contracts import fields as f
+from okstra.contracts.backends import EXPECTED_BACKEND, BackendName
 from okstra.contracts.base import DOCSTRING_NOT_IN_SCHEMA, Level
 from okstra.contracts.findings import Language, QuestionKind, Severity
-from okstra.contracts.jobs import EXPECTED_BACKEND, EXPECTED_TASK_KEY, BackendName, Job
+from okstra.contracts.jobs import EXPECTED_TASK_KEY, Job
 
 MAX_WAIT_SECONDS = 600
 DEFAULT_WAIT_SECONDS = 45

@@ -39,7 +39,7 @@ class Ready(NamedTuple):
 class Started(NamedTuple):
     pid: int
     process_start: str | None
-    is_old_news: bool = False
+    has_exited: bool = False
     """Set by the receiver: the attempt's `Exited` has arrived as well."""
 
 

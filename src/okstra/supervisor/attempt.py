@@ -6,20 +6,20 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import anyio
 
 from okstra.backends.base import BackendUnavailable, Placement, RoundKey, Worker
-from okstra.backends.registry import DEFAULT_BACKEND
 from okstra.contracts import events as ev
+from okstra.contracts.backends import DEFAULT_BACKEND
 from okstra.contracts.base import Reason, Status
 from okstra.contracts.records import ErrorRecord
 from okstra.git.command import GitInterrupted, without_git_location
 from okstra.journal.retry import RETRIED, Failure, NextAction, after_failure
 from okstra.journal.state import JobState
 from okstra.process import wire
-from okstra.providers.base import AnswerPart, DecodedOutcome, Invocation, Notice, ProgressNotice
+from okstra.providers.base import AnswerPart, DecodedOutcome, Invocation, ProgressNotice
 from okstra.providers.frame import retry_note
 from okstra.providers.registry import provider_of
 from okstra.providers.settings import CannotStart
@@ -27,38 +27,48 @@ from okstra.supervisor.attempt_files import AttemptFiles
 from okstra.supervisor.context import RunContext
 from okstra.supervisor.launching import check_sandbox, with_private_file
 from okstra.supervisor.monitor import SIGNAL_DOUBT_SECONDS, AttemptMonitor
+from okstra.supervisor.output import Update
 from okstra.supervisor.sidecars import Sidecars
 from okstra.supervisor.worker_env import path_with_extras
 from okstra.supervisor.working_directory import WorkingDirectory
-from okstra.util import clock, files
+from okstra.util import clock, files, log
 from okstra.util.text import one_line, redact
 
 if TYPE_CHECKING:
     from okstra.supervisor.isolation import IsolatedAttempt
+
+T = TypeVar("T")
 
 INTERRUPTED = Failure(Reason.INTERRUPTED, "the run was interrupted")
 _LOG_TAIL_CHARACTERS = 4000
 _FAULTS_CHARACTERS = 30_000
 
 
-def _note(own_files: AttemptFiles, sidecars: Sidecars, news: wire.Started | Notice) -> None:
-    match news:
+async def _call(function: Callable[[], T], *, in_thread: bool) -> T:
+    """Call file work that is big for some jobs. For a short command, a thread would cost more."""
+    return await anyio.to_thread.run_sync(function) if in_thread else function()
+
+
+def _write_update(own_files: AttemptFiles, sidecars: Sidecars, update: Update) -> None:
+    match update:
         case wire.Started():
-            sidecars.mark_started(news)
+            sidecars.mark_started(update)
         case AnswerPart(data):
             own_files.add_to_answer(data)
         case ProgressNotice(step) if step:
             sidecars.audit(step)
 
 
-def _if_any_exit_will_do(failure: Failure, ending: wire.Exited | None) -> Failure | None:
-    """A crash of its own stands, since another try could hide it."""
+def _if_any_exit_will_do(failure: Failure, exited: wire.Exited | None) -> Failure | None:
+    """Forgive a non-zero exit. A crash stands and is not retried, since a retry could hide it."""
     if failure.reason is Reason.EXIT_NONZERO:
         return None
-    return replace(failure, permanent=True) if ending and ending.cause == "exited" else failure
+    return replace(failure, permanent=True) if exited and exited.cause == "exited" else failure
 
 
 class Attempt:
+    """One try at a job: it starts the worker, follows it, and records how it ended."""
+
     def __init__(
         self,
         run: RunContext,
@@ -78,22 +88,30 @@ class Attempt:
         self._paths = run.layout.worker(job.id, absolute=True)
         self._files = AttemptFiles(run.layout.root, job, self._paths, run.answer_checker(job))
         self._sidecars = Sidecars(run.layout, job, self._paths)
-        # No method of ours, since a cycle would leave every attempt to the garbage collector.
-        self._note = partial(_note, self._files, self._sidecars)
+        # It is given no method of ours: a cycle would leave each attempt to the garbage collector.
+        self._output = run.recorder.output.sender(
+            partial(_write_update, self._files, self._sidecars)
+        )
+        self._run_error: Exception | None = None
+        """Trouble that stops the whole run. It is raised once the attempt's end is recorded."""
         self._own_env = run.environments.of(job.plan)
         idle = job.plan.idle_timeout_seconds
         if idle is None:
             idle = self._provider.idle_timeout_seconds if self._provider else 0
         self._needs_output = bool(self._provider or idle)
-        self._watch = AttemptMonitor(
+        self._monitor = AttemptMonitor(
             self._provider.decoder(self._model) if self._provider else None,
             timeout=job.plan.timeout_seconds,
             idle_timeout=idle,
-            on_event=self._note,
+            output=self._output,
         )
 
     async def run(self) -> ev.NextStep | None:
-        """A worker's failure is recorded. This raises only if the run cannot go on."""
+        """Run the attempt. A worker's failure is recorded; only the run's trouble is raised."""
+        with log.bound(worker_id=self._job.id, attempt=self._number):
+            return await self._run_in_turn()
+
+    async def _run_in_turn(self) -> ev.NextStep | None:
         if (isolation := self._job.plan.isolation) is None:
             return await self._run_in_place()
         from okstra.supervisor.isolation import IsolatedAttempt  # A plain batch does without.
@@ -103,8 +121,9 @@ class Attempt:
             return await self._run_in_place()
 
     async def _run_in_place(self) -> ev.NextStep | None:
-        job, prompt = self._job, self._prompt()
-        self._files.set_earlier_attempt_aside()
+        # The note tells how the last attempt ended, which the state forgets at `attempt.started`.
+        job, note = self._job, self._retry_note()
+        await _call(self._files.set_earlier_attempt_aside, in_thread=self._number > 1)
         started = ev.AttemptStarted(
             worker_id=job.id, attempt=self._number, provider=job.provider, model=self._model
         )
@@ -113,22 +132,24 @@ class Attempt:
         in_doubt = False
         try:
             await anyio.lowlevel.checkpoint_if_cancelled()  # The record may have waited long.
-            if self._isolated is None or await self._isolated.prepare(self._note):
-                await self._follow_worker(prompt)
-            if self._watch.was_killed:
+            if self._isolated is None or await self._isolated.prepare(self._output):
+                await self._follow_worker(note)
+            if self._monitor.was_killed:
                 await anyio.sleep(SIGNAL_DOUBT_SECONDS)
         except anyio.get_cancelled_exc_class():
-            in_doubt = self._watch.was_killed  # Whatever stops us may have reached it first.
+            in_doubt = self._monitor.was_killed  # Whatever stops us may have reached it first.
             raise
         finally:
+            # Shielded, because every `attempt.started` is owed its `attempt.ended`.
             with anyio.CancelScope(shield=True):
                 action = await self._conclude(in_doubt=in_doubt)
-        if self._watch.error:
-            raise self._watch.error
+        if self._run_error:
+            raise self._run_error
         return action.step
 
-    async def _follow_worker(self, prompt: str | None) -> None:
-        stdin = self._files.prepare(prompt, self._place.frame)
+    async def _follow_worker(self, note: str) -> None:
+        has_prompt = self._job.plan.prompt_digest is not None
+        stdin = await _call(partial(self._prepare_files, note), in_thread=has_prompt)
         self._sidecars.audit(f"attempt {self._number} started")
         if self._number > 1 and (copy := self._job.plan.throwaway):
             from okstra.git import copies
@@ -141,18 +162,23 @@ class Attempt:
             except CannotStart as cause:
                 self._refusal = cause.failure
             else:
-                await self._watch.follow(worker)
+                await self._monitor.follow(worker)
 
-    def _prompt(self) -> str | None:
+    def _retry_note(self) -> str:
         job = self._job
-        if job.plan.prompt_digest is None:
-            return None
-        prompt = self._run.layout.prompt_source(job.plan.prompt_digest).read_bytes().decode()
-        if self._provider and job.reason in RETRIED:
-            prompt += retry_note(job.reason, job.message)
-            if job.reason is Reason.RESULT_INVALID:
-                prompt += f"That answer is kept in {self._files.earlier_result}\n"
-        return prompt
+        if not (self._provider and job.reason in RETRIED):
+            return ""
+        note = retry_note(job.reason, job.message)
+        if job.reason is Reason.RESULT_INVALID:
+            note += f"That answer is kept in {self._files.earlier_result}\n"
+        return note
+
+    def _prepare_files(self, note: str) -> str:
+        """Write the prompt with `note` at its end, and return the file for the worker's stdin."""
+        prompt = None
+        if (digest := self._job.plan.prompt_digest) is not None:
+            prompt = self._run.layout.prompt_source(digest).read_bytes().decode() + note
+        return self._files.prepare(prompt, self._place.frame)
 
     async def _invocation(self, *, is_remote: bool) -> Invocation:
         plan = self._job.plan
@@ -209,7 +235,7 @@ class Attempt:
         return without_git_location(env) if self._job.plan.in_own_checkout else env
 
     async def _start(self, stdin: str, while_running: AsyncExitStack) -> Worker:
-        """A backend that is not available gives way to the default."""
+        """Start the worker, on the default backend if the job's own is not available."""
         job = self._job
         try:
             return await self._start_on(job.plan.backend, stdin, while_running)
@@ -221,9 +247,10 @@ class Attempt:
         return await self._start_on(DEFAULT_BACKEND, stdin, while_running)
 
     async def _start_on(self, backend: str, stdin: str, while_running: AsyncExitStack) -> Worker:
-        job, backends, is_remote = self._job, self._run.backends, backend == "ray"
+        job, backends = self._job, self._run.backends
         if backend not in backends:
             raise BackendUnavailable(f"{backend} is not available")
+        is_remote = backends[backend].is_remote
         invocation = await self._invocation(is_remote=is_remote)
         if invocation.private_file:
             if is_remote:
@@ -246,20 +273,20 @@ class Attempt:
             needs_local_disk=self._is_in_a_copy,
             starts_outside=self._place.is_outside,
         )
-        return await backends[backend].start(launch, placement)
+        log.debug("attempt.start", backend=backend, command=launch.argv, cwd=launch.cwd)
+        return await while_running.enter_async_context(backends[backend].start(launch, placement))
 
     async def _conclude(self, *, in_doubt: bool) -> NextAction:
-        job, watch, now = self._job, self._watch, clock.now()
-        reading = watch.reading(now.astimezone(), if_stopped=self._refusal or self._why_stopped())
-        failure = self._why_stopped() if in_doubt and reading.failure else reading.failure
-        if failure and job.plan.expects and job.plan.expects.kind == "any-exit":
-            failure = _if_any_exit_will_do(failure, watch.ending)
-        misplaced = self._place.clear_away()
-        try:
-            failure = failure or misplaced or await self._files.secure_result()
-        except OSError as error:
-            watch.error, failure = error, INTERRUPTED
-        action = after_failure(self._run.state, job, failure, now) if failure else NextAction()
+        """Judge the attempt, put its result on disk, and only then record its end."""
+        await self._output.flush()
+        self._run_error = self._monitor.log_error or self._output.error
+        now = clock.now()
+        if_stopped = self._refusal or self._why_stopped()
+        outcome = self._monitor.outcome(now.astimezone(), if_stopped=if_stopped)
+        failure = await self._failure(outcome, in_doubt=in_doubt)
+        action = (
+            after_failure(self._run.state, self._job, failure, now) if failure else NextAction()
+        )
         audit = None
         if self._isolated:
             answer = None if failure else Path(self._files.result)
@@ -268,30 +295,57 @@ class Attempt:
                 if overruling:
                     failure, action = overruling, NextAction()
             except (OSError, GitInterrupted) as error:
-                watch.error, failure, action = error, INTERRUPTED, NextAction("resume")
-        ended = self._ended(DecodedOutcome(failure, reading.usage, reading.session_id), action)
+                self._run_error, failure, action = error, INTERRUPTED, NextAction("resume")
+        ended = self._ended(DecodedOutcome(failure, outcome.usage, outcome.session_id), action)
         ended.audit = audit
+        log.debug(
+            "attempt.end",
+            status=ended.status,
+            reason=ended.reason,
+            exit_code=ended.exit_code,
+            duration_ms=outcome.usage.duration_ms,
+            next=action.step,
+        )
         try:
-            self._sidecars.mark_exited(ended.exit_code, self._error_record(ended), ended.reason)
+            # An agent can write to its errors sidecar, so that may be large.
+            await _call(partial(self._mark_exited, ended), in_thread=self._provider is not None)
         except OSError as error:  # The event is still owed: it may spare a completed job a rerun.
-            watch.error = watch.error or error
+            self._run_error = self._run_error or error
         await self._run.recorder.record_under_shield(*filter(None, (ended, action.event)))
         if self._isolated and failure is None:
             await self._isolated.leave()
         return action
 
-    def _ended(self, reading: DecodedOutcome, action: NextAction) -> ev.AttemptEnded:
-        reading.usage.duration_ms = round(self._watch.seconds * 1000)
+    async def _failure(self, outcome: DecodedOutcome, *, in_doubt: bool) -> Failure | None:
+        """Return why the attempt has failed. If it has not, its result is now on disk."""
+        failure, expects = outcome.failure, self._job.plan.expects
+        if self._output.error or (in_doubt and failure):
+            failure = self._why_stopped()
+        elif failure and expects and expects.kind == "any-exit":
+            failure = _if_any_exit_will_do(failure, self._monitor.exited)
+        misplaced = await _call(self._place.clear_away, in_thread=self._place.is_outside)
+        try:
+            return failure or misplaced or await self._files.secure_result()
+        except OSError as error:
+            self._run_error = error
+            return INTERRUPTED
+
+    def _mark_exited(self, ended: ev.AttemptEnded) -> None:
+        error = self._error_record(ended)
+        self._sidecars.mark_exited(self._monitor.started, ended.exit_code, error, ended.reason)
+
+    def _ended(self, outcome: DecodedOutcome, action: NextAction) -> ev.AttemptEnded:
+        outcome.usage.duration_ms = round(self._monitor.seconds * 1000)
         ended = ev.AttemptEnded(
             worker_id=self._job.id,
             attempt=self._number,
             status=Status.COMPLETED,
-            exit_code=self._watch.exit_code,
-            usage=reading.usage,
-            session_id=reading.session_id,
+            exit_code=self._monitor.exit_code,
+            usage=outcome.usage,
+            session_id=outcome.session_id,
             next=action.step,
         )
-        if failure := reading.failure:
+        if failure := outcome.failure:
             message = failure.message
             if failure.reason is Reason.EXIT_NONZERO and not self._provider:
                 last_line = self._log_tail().rstrip().rpartition("\n")[2]

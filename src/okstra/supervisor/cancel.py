@@ -13,7 +13,7 @@ from okstra.journal.projection import publish_current
 from okstra.journal.selection import select_workers
 from okstra.journal.state import JobState
 from okstra.observe.watcher import POLL_SECONDS
-from okstra.supervisor.append_lock import under_lock
+from okstra.supervisor.async_journal import read_backlog, under_lock
 from okstra.supervisor.recovery import refuse_strays
 from okstra.util import locks
 
@@ -23,11 +23,12 @@ async def cancel(journal: Journal, worker_ids: Sequence[str]) -> list[str]:
     targets = await under_lock(journal, lambda: _request(journal, worker_ids))
     if targets is None:
         return []
-    while _is_under_way(journal, targets):
+    while await _is_under_way(journal, targets):
         await anyio.sleep(POLL_SECONDS)
     orphans = [job.id for job in targets if job.is_open]
-    refuse_strays(journal.layout, orphans)
+    await anyio.to_thread.run_sync(refuse_strays, journal.layout, orphans)
     await under_lock(journal, lambda: journal.append(map(_closed, orphans)))
+    # Shielded, because the jobs are closed now, and team-state must not go on showing them open.
     with anyio.CancelScope(shield=True):
         await anyio.to_thread.run_sync(_finish_up, journal)
     return [job.id for job in targets if job.status is Status.CANCELLED]
@@ -66,7 +67,8 @@ def _finish_up(journal: Journal) -> None:
             copies.remove_copies(journal.layout)
 
 
-def _is_under_way(journal: Journal, targets: list[JobState]) -> bool:
+async def _is_under_way(journal: Journal, targets: list[JobState]) -> bool:
+    await read_backlog(journal)
     owned = journal.catch_up()
     if any(job.is_open for job in targets):
         return owned or locks.is_held(journal.layout.workers_lock, shared=True)

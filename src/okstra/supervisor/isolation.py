@@ -1,8 +1,7 @@
 """What an attempt in a worktree does before its worker starts, and after it has ended."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +9,7 @@ from typing import NamedTuple
 import anyio
 
 from okstra.backends.base import Placement, RoundKey
-from okstra.backends.registry import DEFAULT_BACKEND
+from okstra.contracts.backends import DEFAULT_BACKEND
 from okstra.contracts.base import Reason
 from okstra.contracts.events import NextStep
 from okstra.contracts.isolation import Isolation, OutOfPlanEdit, WriteAudit
@@ -23,11 +22,11 @@ from okstra.journal.layout import attempt_name
 from okstra.journal.retry import Failure
 from okstra.journal.state import JobState
 from okstra.process import wire
-from okstra.providers.base import Notice
 from okstra.supervisor.attempt_files import read_answer
 from okstra.supervisor.context import RunContext
 from okstra.supervisor.monitor import SIGNAL_DOUBT_SECONDS, AttemptMonitor
-from okstra.util import clock, files
+from okstra.supervisor.output import OutputSender
+from okstra.util import clock, files, log
 from okstra.util.errors import BadInput, describe_os_error
 from okstra.util.text import join_limited
 
@@ -55,27 +54,27 @@ class IsolatedAttempt:
             was_interrupted=job.reason is Reason.INTERRUPTED,
         )
         self._is_agent = job.provider is not None
-        self._stay: write_audit.AuditSession | None = None
+        self._session: write_audit.AuditSession | None = None
         self._redirect: Redirect | None = None
         self._obstacle: Failure | None = None
 
-    async def prepare(self, on_event: Callable[[wire.Started | Notice], None]) -> bool:
+    async def prepare(self, output: OutputSender) -> bool:
         """Whether the worker can start. If not, `audit` says why."""
         try:
-            stay = await anyio.to_thread.run_sync(self._enter)
-            if stay.needs_set_up and (command := self._isolation.setup.setup_command):
-                self._obstacle = await self._set_up(command, str(stay.project), on_event)
+            session = await anyio.to_thread.run_sync(self._enter)
+            if session.needs_set_up and (command := self._isolation.setup.setup_command):
+                self._obstacle = await self._set_up(command, str(session.project), output)
             if self._obstacle is None:
-                await anyio.to_thread.run_sync(self._begin, stay)
-                self._stay = stay
+                await anyio.to_thread.run_sync(self._begin, session)
+                self._session = session
         except (BadInput, OSError) as error:
-            self._halt_if_out_of_room(error)
+            await anyio.to_thread.run_sync(self._halt_if_out_of_room, error)
             message = f"its worktree could not be made ready: {_cause(error)}"
             self._obstacle = Failure(Reason.DID_NOT_LAUNCH, message)
         return self._obstacle is None
 
-    def _begin(self, stay: write_audit.AuditSession) -> None:
-        stay.begin(is_agent=self._is_agent)
+    def _begin(self, session: write_audit.AuditSession) -> None:
+        session.begin(is_agent=self._is_agent)
         self._redirect = Redirect(
             Repository.of(self._run.layout.root), Path(self._isolation.folder)
         )
@@ -83,24 +82,24 @@ class IsolatedAttempt:
         if not self._is_agent:
             self._redirect.add_overlays(" ".join(plan.command or []), self._run.inherited_env)
         if plan.invalid_paths:
-            make_invalid(stay.project, plan.invalid_paths, keeps_syntax=plan.keeps_syntax)
-            stage_invalid(stay.project, plan.invalid_paths)
+            make_invalid(session.project, plan.invalid_paths, keeps_syntax=plan.keeps_syntax)
+            stage_invalid(session.project, plan.invalid_paths)
 
     def guarded(self, env: Mapping[str, str]) -> dict[str, str]:
-        ours = self._stay.variables(env, is_agent=self._is_agent) if self._stay else {}
+        ours = self._session.variables(env, is_agent=self._is_agent) if self._session else {}
         paths = self._redirect.variables(env, is_agent=self._is_agent) if self._redirect else {}
         return without_git_location(env) | paths | ours
 
     async def audit(self, answer: Path | None, step: NextStep | None) -> Audited:
         """`answer` is that of an attempt that succeeded. `step` is what would follow it."""
-        if (stay := self._stay) is None:
+        if (session := self._session) is None:
             return Audited(failure=self._obstacle)
         try:
-            audit = await anyio.to_thread.run_sync(self._settle, stay, answer, bool(step))
+            audit = await anyio.to_thread.run_sync(self._settle, session, answer, bool(step))
         except (BadInput, OSError) as error:
             if step == "resume":  # The same signal may have ended git. The baseline still stands.
                 return Audited()
-            self._halt_if_out_of_room(error)
+            await anyio.to_thread.run_sync(self._halt_if_out_of_room, error)
             message = f"its work in {self._isolation.folder} could not be audited: {_cause(error)}"
             return Audited(failure=Failure(Reason.RESULT_INVALID, message))
         if not audit.violations:
@@ -109,10 +108,10 @@ class IsolatedAttempt:
         return Audited(audit, Failure(Reason.WRITE_VIOLATION, message))
 
     def _settle(
-        self, stay: write_audit.AuditSession, answer: Path | None, goes_on: bool
+        self, session: write_audit.AuditSession, answer: Path | None, goes_on: bool
     ) -> WriteAudit:
-        stay.notes += self._redirect.notes() if self._redirect else []
-        return stay.audit(self._declared_in(answer), will_retry=goes_on)
+        session.notes += self._redirect.notes() if self._redirect else []
+        return session.audit(self._declared_in(answer), will_retry=goes_on)
 
     async def leave(self) -> None:
         """For a job that has completed, once the journal says so."""
@@ -121,7 +120,7 @@ class IsolatedAttempt:
 
     def _halt_if_out_of_room(self, error: BadInput | OSError) -> None:
         folders = [Path(self._isolation.folder).parent]
-        with suppress(BadInput, OSError):
+        with log.suppress(BadInput, OSError):
             folders.append(Repository.of(self._run.layout.root).common_dir)
         raise_if_disk_full(error, *folders)
 
@@ -130,9 +129,7 @@ class IsolatedAttempt:
             return []
         return self._run.hooks.declared_edits(read_answer(answer))
 
-    async def _set_up(
-        self, command: str, cwd: str, on_event: Callable[[wire.Started | Notice], None]
-    ) -> Failure | None:
+    async def _set_up(self, command: str, cwd: str, output: OutputSender) -> Failure | None:
         plan = self._job.plan
         launch = wire.Launch(
             argv=["/bin/sh", "-c", command],
@@ -143,16 +140,15 @@ class IsolatedAttempt:
             max_log_bytes=plan.max_log_bytes,
         )
         placement = Placement(plan.worker_id, cli="sh", role="set-up", round=self._round)
-        watch = AttemptMonitor(
-            None, timeout=plan.timeout_seconds, idle_timeout=0, on_event=on_event
-        )
-        await watch.follow(await self._run.backends[DEFAULT_BACKEND].start(launch, placement))
-        if watch.error:
-            raise watch.error
-        if watch.was_killed:
+        monitor = AttemptMonitor(None, timeout=plan.timeout_seconds, idle_timeout=0, output=output)
+        async with self._run.backends[DEFAULT_BACKEND].start(launch, placement) as worker:
+            await monitor.follow(worker)
+        if monitor.log_error:
+            raise monitor.log_error
+        if monitor.was_killed:
             await anyio.sleep(SIGNAL_DOUBT_SECONDS)
         stopped = Failure(Reason.SIGNAL, "it was stopped")
-        if (failure := watch.reading(clock.now(), if_stopped=stopped).failure) is None:
+        if (failure := monitor.outcome(clock.now(), if_stopped=stopped).failure) is None:
             return None
         last_line = files.read_tail(self._set_up_log, 300).rstrip().rpartition("\n")[2]
         cause = ": ".join(filter(None, (failure.message, last_line)))
@@ -163,10 +159,10 @@ class IsolatedAttempt:
 
 async def release(root: Path, places: Iterable[Isolation]) -> None:
     """The worktrees of completed jobs. One that cannot go stays, with its work on its branch."""
-    with suppress(BadInput, OSError):
+    with log.suppress(BadInput, OSError):
         repo = await anyio.to_thread.run_sync(Repository.of, root)
         for place in places:
-            with suppress(BadInput, OSError):
+            with log.suppress(BadInput, OSError):
                 await anyio.to_thread.run_sync(worktrees.release, repo, Path(place.folder))
 
 

@@ -7,13 +7,12 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from pathlib import Path
 from weakref import WeakKeyDictionary
 
 import anyio
 
 from okstra.backends.base import Backend, Placement, RoundKey
-from okstra.backends.scratch import ScratchFolder
+from okstra.backends.scratch import scratch_folder
 from okstra.process import wire
 from okstra.providers.base import DecodedOutcome, FatalError, Invocation, Notice, Provider
 from okstra.providers.settings import CannotStart
@@ -30,29 +29,22 @@ async def with_private_file(invocation: Invocation) -> AsyncIterator[Invocation]
     if (file := invocation.private_file) is None:
         yield invocation
         return
-    async with _scratch_folder() as folder:
-        (path := folder / file.name).write_text(file.text, "utf-8")
+    async with scratch_folder(tempfile.gettempdir()) as folder:
+        path = folder / file.name
+        await anyio.to_thread.run_sync(path.write_text, file.text, "utf-8")
         yield replace(invocation, argv=[*invocation.argv, file.option, str(path)])
 
 
-@asynccontextmanager
-async def _scratch_folder() -> AsyncIterator[Path]:
-    folder = await anyio.to_thread.run_sync(ScratchFolder, tempfile.gettempdir())
-    try:
-        yield folder.path
-    finally:
-        with anyio.CancelScope(shield=True):
-            await anyio.to_thread.run_sync(folder.close)
-
-
 @dataclass(slots=True)
-class _Probe:
-    turn: anyio.Lock = field(default_factory=anyio.Lock)
+class _SandboxCheck:
+    """The result of one sandbox check. Attempts that need it wait at `lock` for the first."""
+
+    lock: anyio.Lock = field(default_factory=anyio.Lock)
     is_done: bool = False
     fault: CannotStart | None = None
 
 
-_probes: WeakKeyDictionary[Backend, defaultdict[object, _Probe]] = WeakKeyDictionary()
+_probes: WeakKeyDictionary[Backend, defaultdict[object, _SandboxCheck]] = WeakKeyDictionary()
 """A backend lasts as long as its run, and so do the answers of its probes."""
 
 
@@ -63,9 +55,9 @@ async def check_sandbox(provider: Provider, env: dict[str, str], backend: Backen
     """
     if not provider.sandbox_check:
         return
-    probes = _probes.setdefault(backend, defaultdict(_Probe))
+    probes = _probes.setdefault(backend, defaultdict(_SandboxCheck))
     probe = probes[provider.sandbox_check, frozenset(env.items())]
-    async with probe.turn:
+    async with probe.lock:
         if not probe.is_done:
             probe.fault, probe.is_done = await _try_sandbox(provider, env, backend), True
     if probe.fault:
@@ -76,10 +68,9 @@ async def _try_sandbox(
     provider: Provider, env: dict[str, str], backend: Backend
 ) -> CannotStart | None:
     decoder = _ProbeDecoder()
-    watch = AttemptMonitor(
-        decoder, timeout=PROBE_TIMEOUT_SECONDS, idle_timeout=0, on_event=lambda news: None
-    )
-    async with _scratch_folder() as folder:  # Not in the project, whose config could interfere.
+    monitor = AttemptMonitor(decoder, timeout=PROBE_TIMEOUT_SECONDS, idle_timeout=0)
+    # Not in the project, whose config could interfere.
+    async with scratch_folder(tempfile.gettempdir()) as folder:
         launch = wire.Launch(
             argv=list(provider.sandbox_check),
             cwd=str(folder),
@@ -91,9 +82,10 @@ async def _try_sandbox(
             relay=True,
         )
         placement = Placement("probe", cli=launch.argv[0], role="probe", round=RoundKey(0, 0))
-        await watch.follow(await backend.start(launch, placement))
+        async with backend.start(launch, placement) as worker:
+            await monitor.follow(worker)
     # Any other trouble, such as a missing program, is for the attempt itself to meet and report.
-    return provider.sandbox_fault(str(decoder.stderr)) if watch.exit_code else None
+    return provider.sandbox_fault(str(decoder.stderr)) if monitor.exit_code else None
 
 
 class _ProbeDecoder:

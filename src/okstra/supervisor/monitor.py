@@ -1,8 +1,8 @@
-"""Watching one worker: its deadline, its silences, and what its end amounts to."""
+"""Following one worker: its time limits, its output, and what its end amounts to."""
 
 import errno
 import math
-from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import datetime
 
 import anyio
@@ -12,6 +12,7 @@ from okstra.contracts.base import Reason
 from okstra.journal.retry import Failure
 from okstra.process import wire
 from okstra.providers.base import (
+    AnswerPart,
     DecodedOutcome,
     Decoder,
     DisplayText,
@@ -22,6 +23,7 @@ from okstra.providers.base import (
     ProgressNotice,
 )
 from okstra.providers.failures import exit_failure
+from okstra.supervisor.output import OutputSender, Update
 
 EXIT_GRACE_SECONDS = 3
 """How long an agent that has answered may take to exit by itself."""
@@ -30,7 +32,7 @@ QUIET_GRACE_SECONDS = 15
 SIGNAL_DOUBT_SECONDS = 0.1
 """A kill of our whole tree may reach a worker this long before it reaches us."""
 _LAST_LOOK_SECONDS = 0.25
-_HOPELESS_TO_LAUNCH = {
+_PERMANENT_LAUNCH_ERRORS = {
     errno.ENOENT,
     errno.EACCES,
     errno.ENOEXEC,
@@ -40,111 +42,229 @@ _HOPELESS_TO_LAUNCH = {
 }
 
 
+@dataclass(frozen=True, slots=True)
+class NotStarted:
+    """The state of an attempt that has no worker yet, or never got one."""
+
+
+@dataclass(slots=True)
+class Running:
+    """The state of an attempt whose worker runs. Its times are those of the event loop's clock."""
+
+    deadline: float
+    idle_at: float
+    has_looked_again: bool = False
+    """Whether `idle_at` has been put off once already, because we woke up late."""
+
+
+@dataclass(frozen=True, slots=True)
+class Collecting:
+    """The state of an attempt whose remote tree is gone. No limit applies as its result comes."""
+
+
+@dataclass(frozen=True, slots=True)
+class Stopping:
+    """The state of an attempt whose worker has been told to stop."""
+
+    timeout: Failure | None
+    """The limit that it has passed. None if it has answered, or was stopped from outside."""
+
+
+@dataclass(frozen=True, slots=True)
+class Ended:
+    """The state of an attempt whose whole tree is gone."""
+
+    exited: wire.Exited
+    seconds: float
+    timeout: Failure | None
+
+
+AttemptState = NotStarted | Running | Collecting | Stopping | Ended
+
+
+@dataclass(frozen=True, slots=True)
+class _Unanswered:
+    """The agent is still at work. A command stays in this state."""
+
+    stop_at: float = math.inf
+
+
+@dataclass(frozen=True, slots=True)
+class _SeemsAnswered:
+    """A stream with no final event looks complete, but the agent may begin another step."""
+
+    stop_at: float
+
+
+@dataclass(frozen=True, slots=True)
+class _Answered:
+    """The agent has given its answer or a fatal error, and has until `stop_at` to exit."""
+
+    stop_at: float
+
+
+@dataclass(frozen=True, slots=True)
+class _PresumedAnswered:
+    """It seemed to have answered when we stopped it, so that counts as an exit with code 0."""
+
+    stop_at: float = math.inf
+
+
+_StreamState = _Unanswered | _SeemsAnswered | _Answered | _PresumedAnswered
+"""What the output has said. It is apart from `AttemptState`, as an answer may follow a stop."""
+
+
 class AttemptMonitor:
+    """Follows one worker to its end, stops it at a time limit, and judges how it ended."""
+
     def __init__(
         self,
         decoder: Decoder | None,
         *,
         timeout: float,
         idle_timeout: float,
-        on_event: Callable[[wire.Started | Notice], None],
+        output: OutputSender | None = None,
     ) -> None:
-        """`idle_timeout` 0 is none. `tell` hears of the start, and of all that is decoded."""
-        self._decoder, self._on_event = decoder, on_event
+        """An `idle_timeout` of 0 is none. `output` is sent the start, the answer and the steps."""
+        self._decoder, self._output = decoder, output
         self._timeout, self._idle_timeout = timeout, idle_timeout or math.inf
-        self._progress_at = self._looking_until = 0.0
-        self._verdict_by = self._presumed_done_at = math.inf
-        self._is_presumed_done = self._is_tree_gone = False
-        self._expired: Failure | None = None
-        self.seconds = 0.0
-        self.error: Exception | None = None
-        self.ending: wire.Exited | None = None
+        self._began = 0.0
+        self._stream: _StreamState = _Unanswered()
+        self._unsent: list[Update] = []
+        self.state: AttemptState = NotStarted()
+        self.started: wire.Started | None = None
+
+    @property
+    def exited(self) -> wire.Exited | None:
+        return self.state.exited if isinstance(self.state, Ended) else None
+
+    @property
+    def seconds(self) -> float:
+        return self.state.seconds if isinstance(self.state, Ended) else 0
 
     @property
     def exit_code(self) -> int | None:
-        """As a shell gives it: 128 + n after signal n."""
-        code = self.ending.code if self.ending else None
+        """The exit code as a shell gives it: 128 + n after signal n."""
+        code = exited.code if (exited := self.exited) else None
         return 128 - code if code and code < 0 else code
 
     @property
     def was_killed(self) -> bool:
-        ending = self.ending
-        return ending is not None and (
-            ending.cause in ("signalled", "slot-lost")
-            or (ending.cause == "exited" and (ending.code or 0) < 0)
+        """Whether a signal that we did not send has ended the worker or its slot."""
+        exited = self.exited
+        return exited is not None and (
+            exited.cause in ("signalled", "slot-lost")
+            or (exited.cause == "exited" and (exited.code or 0) < 0)
         )
 
-    async def follow(self, worker: Worker) -> None:
-        """Return when the worker's whole tree is gone. That holds if cancelled, too."""
-        began = self._progress_at = anyio.current_time()
-        deadline = began + self._timeout
-        try:
-            while self.ending is None and self.error is None and self._expired is None:
-                await self._follow_until_limit(worker, deadline)
-        finally:
-            await worker.stop(lambda report: self._handle_report(worker, report))
-            self.seconds = anyio.current_time() - began
-
-    async def _follow_until_limit(self, worker: Worker, deadline: float) -> None:
-        with anyio.CancelScope() as patience:
-            while self.ending is None and self.error is None:
-                if (limit := self._next_limit(deadline)) != patience.deadline:
-                    patience.deadline = limit
-                self._handle_report(worker, await worker.receive())
-            return
-        now, limit = anyio.current_time(), self._next_limit(deadline)
-        if now < limit:
-            return  # A report came at the same moment as the limit, and has moved it.
-        is_idle = limit == self._idle_at < deadline
-        if is_idle and now > limit > self._looking_until:
-            # We woke late, as after Ctrl-Z, so its output may still be waiting to be read.
-            self._looking_until = now + _LAST_LOOK_SECONDS
-        else:
-            self._expired = self._expiry(past_deadline=not is_idle)
-            self._is_presumed_done = self._presumed_done_at < math.inf
-
     @property
-    def _idle_at(self) -> float:
-        return max(self._progress_at + self._idle_timeout, self._looking_until)
+    def log_error(self) -> OSError | None:
+        """Why the worker's log could not be written. That is the run's trouble, not the job's."""
+        exited = self.exited
+        is_log_lost = exited is not None and exited.cause == "log-failed"
+        return OSError(exited.errno, exited.detail) if exited and is_log_lost else None
 
-    def _next_limit(self, deadline: float) -> float:
-        if self._is_tree_gone:
-            return math.inf
-        return min(deadline, self._idle_at, self._verdict_by, self._presumed_done_at)
+    async def follow(self, worker: Worker) -> None:
+        """Return when the worker's whole tree is gone. That holds if this is cancelled, too."""
+        self._began = now = anyio.current_time()
+        self.state = Running(deadline=now + self._timeout, idle_at=now + self._idle_timeout)
+        try:
+            while isinstance(self.state, Running | Collecting):
+                await self._follow_until_limit(worker)
+        finally:
+            if self._unsent or not isinstance(self.state, Ended):
+                # Shielded, because what a cancelled worker says last may be its whole answer.
+                with anyio.CancelScope(shield=True):
+                    await self._stop_and_drain(worker)
 
-    def reading(self, now: datetime, *, if_stopped: Failure) -> DecodedOutcome:
-        """`if_stopped` is the failure of an attempt that was ended from outside this watch."""
-        ending = self.ending or wire.Exited(None, "stopped")
-        if ending.cause == "spawn-failed":
-            permanent = ending.errno in _HOPELESS_TO_LAUNCH
+    def outcome(self, now: datetime, *, if_stopped: Failure) -> DecodedOutcome:
+        """Judge the attempt. `if_stopped` is the failure of one that was stopped from outside."""
+        never_ran = Ended(wire.Exited(None, "stopped"), 0, None)
+        ended = self.state if isinstance(self.state, Ended) else never_ran
+        exited = ended.exited
+        if exited.cause == "spawn-failed":
+            permanent = exited.errno in _PERMANENT_LAUNCH_ERRORS
             return DecodedOutcome(
-                Failure(Reason.DID_NOT_LAUNCH, f"cannot start {ending.detail}", permanent)
+                Failure(Reason.DID_NOT_LAUNCH, f"cannot start {exited.detail}", permanent)
             )
-        code = 0 if self._is_presumed_done else ending.code or 0
-        reading = (
+        code = 0 if isinstance(self._stream, _PresumedAnswered) else exited.code or 0
+        decoded = (
             self._decoder.reading(code, now)
             if self._decoder
             else DecodedOutcome(exit_failure(code))
         )
-        had_last_word = self._verdict_by < math.inf or self._is_presumed_done
-        if self.error:
+        has_answered = isinstance(self._stream, _Answered | _PresumedAnswered)
+        if exited.cause == "log-failed":
             failure = if_stopped
-        elif had_last_word and ending.cause == "result-late":
-            failure = reading.failure or Failure(Reason.RESULT_MISSING, ending.detail)
-        elif had_last_word or ending.cause == "exited":
-            return reading  # Its own last word decides, whatever ended the process afterwards.
-        elif ending.cause in ("stopped", "result-late"):
-            failure = self._expired or if_stopped
-        elif ending.cause == "log-limit":
+        elif has_answered and exited.cause == "result-late":
+            failure = decoded.failure or Failure(Reason.RESULT_MISSING, exited.detail)
+        elif has_answered or exited.cause == "exited":
+            return decoded  # Its own answer decides, whatever ended the process afterwards.
+        elif exited.cause in ("stopped", "result-late"):
+            failure = ended.timeout or if_stopped
+        elif exited.cause == "log-limit":
             failure = Failure(
                 Reason.LOG_LIMIT, "its log grew past maxLogBytes; raise that, or print less"
             )
         else:
-            failure = Failure(Reason.SIGNAL, f"ended by {ending.detail}")
-        return DecodedOutcome(failure, reading.usage, reading.session_id)
+            failure = Failure(Reason.SIGNAL, f"ended by {exited.detail}")
+        return DecodedOutcome(failure, decoded.usage, decoded.session_id)
 
-    def _expiry(self, *, past_deadline: bool) -> Failure:
-        if past_deadline:
+    async def _follow_until_limit(self, worker: Worker) -> None:
+        with anyio.CancelScope() as limit:
+            while not isinstance(self.state, Ended):
+                if self._unsent:
+                    await self._send_updates(limit)
+                if (next_limit := self._next_limit()) != limit.deadline:
+                    limit.deadline = next_limit
+                self._handle_report(worker, await worker.receive())
+        if isinstance(self.state, Running):
+            self._handle_limit(self.state)
+
+    async def _stop_and_drain(self, worker: Worker) -> None:
+        if isinstance(self.state, Running | Collecting):
+            self.state = Stopping(timeout=None)
+        if isinstance(self.state, Stopping):
+            await worker.stop()  # Before any wait for room, so a full channel cannot delay a kill.
+        await self._send_updates()
+        while not isinstance(self.state, Ended):
+            self._handle_report(worker, await worker.receive())
+            await self._send_updates()
+
+    async def _send_updates(self, limit: anyio.CancelScope | None = None) -> None:
+        if self._output and self._unsent:
+            try:
+                self._output.send_nowait(self._unsent)
+            except anyio.WouldBlock:
+                # While we do not read, a worker's silence proves nothing. Its deadline still holds.
+                if limit and isinstance(self.state, Running):
+                    limit.deadline = self.state.deadline
+                await self._output.send(self._unsent)
+        self._unsent = []
+
+    def _next_limit(self) -> float:
+        if isinstance(state := self.state, Running):
+            return min(state.deadline, state.idle_at, self._stream.stop_at)
+        return math.inf
+
+    def _handle_limit(self, running: Running) -> None:
+        now, limit = anyio.current_time(), self._next_limit()
+        if now < limit:
+            return  # A report came at the same moment as the limit, and has moved it.
+        if self._unsent and now < running.deadline:
+            return  # We have not been reading, so only the deadline counts.
+        is_idle = limit == running.idle_at < running.deadline and not self._unsent
+        if is_idle and now > limit and not running.has_looked_again:
+            # We woke late, as after Ctrl-Z, so its output may still be waiting to be read.
+            running.idle_at, running.has_looked_again = now + _LAST_LOOK_SECONDS, True
+            return
+        if isinstance(self._stream, _SeemsAnswered):
+            self._stream = _PresumedAnswered()
+        has_answered = not isinstance(self._stream, _Unanswered)
+        self.state = Stopping(None if has_answered else self._timed_out(is_idle=is_idle))
+
+    def _timed_out(self, *, is_idle: bool) -> Failure:
+        if not is_idle:
             advice = "raise timeoutSeconds, or split the job"
             return Failure(Reason.DEADLINE, f"still running after {self._timeout:g} s; {advice}")
         advice = "raise idleTimeoutSeconds if that is normal for it"
@@ -153,45 +273,54 @@ class AttemptMonitor:
     def _handle_report(self, worker: Worker, report: Report) -> None:
         match report:
             case wire.Started():
-                self._pass_on(report)
+                self.started = report
+                # Writing down the start of a job that has ended would be a third of its cost.
+                if not report.has_exited:
+                    self._unsent.append(report)
             case wire.Output(data=data) if self._decoder is None:
-                self._progress_at = anyio.current_time()
+                self._note_progress()
                 worker.show(data)
             case wire.Output(stream, data) if self._decoder:
-                feed = (
-                    self._decoder.feed_stdout
-                    if stream == wire.STDOUT
-                    else self._decoder.feed_stderr
-                )
+                decoder = self._decoder
+                feed = decoder.feed_stdout if stream == wire.STDOUT else decoder.feed_stderr
                 self._handle_notices(worker, feed(data))
-            case wire.Collecting():
-                self._is_tree_gone = True
+            case wire.Collecting() if isinstance(self.state, Running):
+                self.state = Collecting()
             case wire.Exited():
-                self.ending = report
-                self._handle_notices(
-                    worker, self._decoder.feed_stdout(b"") if self._decoder else []
-                )
-                if report.cause == "log-failed":
-                    self.error = OSError(report.errno, report.detail)
+                timeout = self.state.timeout if isinstance(self.state, Stopping) else None
+                self.state = Ended(report, anyio.current_time() - self._began, timeout)
+                if self._decoder:
+                    self._handle_notices(worker, self._decoder.feed_stdout(b""))
 
     def _handle_notices(self, worker: Worker, notices: list[Notice]) -> None:
-        now = anyio.current_time()
         for notice in notices:
             match notice:
-                case ProgressNotice():
-                    self._progress_at = now
+                case ProgressNotice(step):
+                    self._note_progress()
+                    if step:
+                        self._unsent.append(notice)
+                case AnswerPart():
+                    self._unsent.append(notice)
                 case DisplayText(text):
                     worker.show(f"{text}\n".encode(errors="replace"))
-                case Finished():
-                    self._verdict_by = min(self._verdict_by, now + EXIT_GRACE_SECONDS)
-                case MaybeFinished(is_so):
-                    self._presumed_done_at = now + QUIET_GRACE_SECONDS if is_so else math.inf
-                case FatalError():
-                    self._verdict_by = now
-            self._pass_on(notice)
+                case _:
+                    self._stream = _after(self._stream, notice, anyio.current_time())
 
-    def _pass_on(self, news: wire.Started | Notice) -> None:
-        try:
-            self._on_event(news)
-        except OSError as error:  # Kept for later, because the tree must still be seen out.
-            self.error = self.error or error
+    def _note_progress(self) -> None:
+        if isinstance(running := self.state, Running):
+            running.idle_at = anyio.current_time() + self._idle_timeout
+            running.has_looked_again = False
+
+
+def _after(
+    stream: _StreamState, notice: Finished | MaybeFinished | FatalError, now: float
+) -> _StreamState:
+    """Return the state of a stream after a notice. An answer cannot be taken back."""
+    match stream, notice:
+        case _Unanswered() | _SeemsAnswered(), MaybeFinished(is_so):
+            return _SeemsAnswered(now + QUIET_GRACE_SECONDS) if is_so else _Unanswered()
+        case _Unanswered() | _SeemsAnswered(), Finished():
+            return _Answered(now + EXIT_GRACE_SECONDS)
+        case _Unanswered() | _SeemsAnswered() | _Answered(), FatalError():
+            return _Answered(now)
+    return stream

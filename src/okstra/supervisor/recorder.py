@@ -1,96 +1,99 @@
-"""The supervisor's one way into the journal, and its ear on what others append."""
+"""The recorder: the supervisor's one writer of the journal, and of what is derived from it."""
 
+import math
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
+from contextlib import ExitStack, asynccontextmanager
 
 import anyio
 
-from okstra.contracts.events import Event
+from okstra.journal.channel import AppendRequest, EventSender, receive_batch
 from okstra.journal.file import Journal
 from okstra.journal.projection import write_team_state
-from okstra.supervisor.append_lock import under_lock
+from okstra.supervisor.async_journal import finish_in_thread, read_backlog, render_rows, take_lock
+from okstra.supervisor.output import OutputRecorder
 from okstra.util.errors import OkstraError
 
-_CHANNEL_SIZE = 256
+CHANNEL_SIZE = 256
 _FOLLOW_SECONDS = 0.05
 _SYNC_SECONDS = 0.02
 _PROJECTION_SHARE = 0.03
-"""Of the supervisor's time, so a small run's team-state is instant and a huge one's is cheap."""
+"""The share of the time that goes to team-state: a small run's is instant, a huge one's cheap."""
 _LONGEST_REST_AFTER_A_STALL = 1
-"""Seconds. Time lost to the disk or Ctrl-Z says little about the next write's cost."""
+"""In seconds. Time lost to the disk or Ctrl-Z says little about the next write's cost."""
+LAST_LOCK_WAIT_SECONDS = 10
+"""How long a run that is stopping waits for the append lock. Until then there is no limit."""
 
 
-@dataclass(slots=True)
-class _Request:
-    events: tuple[Event, ...]
-    done: anyio.Event = field(default_factory=anyio.Event)
-    admitted: bool = False
-    error: Exception | None = None
+class LockNotReleased(OkstraError):
+    """A run that is stopping has given up on the append lock. It resumes as after a crash."""
 
-
-class Recorder:
     def __init__(self, journal: Journal) -> None:
+        super().__init__(
+            f"another process has held the lock on {journal.layout.journal} for "
+            f"{LAST_LOCK_WAIT_SECONDS} s, so the last events could not be recorded"
+        )
+
+
+class Recorder(EventSender):
+    """The consumer of a run's two bounded channels: events for the journal, and workers' output.
+
+    It also folds in what other processes append, syncs the journal and writes team-state.
+    """
+
+    def __init__(self, journal: Journal) -> None:
+        sender, self._requests = anyio.create_memory_object_stream[AppendRequest](CHANNEL_SIZE)
+        super().__init__(sender)
+        self.output = OutputRecorder()
         self._journal = journal
-        self._sender, self._receiver = anyio.create_memory_object_stream[_Request](_CHANNEL_SIZE)
         self._change: anyio.Event | None = None
+        # Our two users of the append lock queue here, which is quicker than polling for it.
+        self._writing = anyio.Lock(fast_acquire=True)
+        self._lock_wait = anyio.CancelScope()
+        self._longest_lock_wait = math.inf
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
+        """Record for the length of the block. What was sent in it is written before it ends."""
         async with anyio.create_task_group() as consumer:
             consumer.start_soon(self._append_requests)
-            with self._sender:
-                async with anyio.create_task_group() as upkeep:
+            with self._stream:
+                async with self.output.running(), anyio.create_task_group() as upkeep:
                     for chore in (self._follow, self._keep_synced, self._keep_projected):
                         upkeep.start_soon(chore)
+                    upkeep.start_soon(self._limit_lock_waits_once_stopping)
                     yield
                     upkeep.cancel_scope.cancel()
 
-    async def record(self, *events: Event) -> bool:
-        """Append `events`, even in a cancelled scope. False if the first one came too late."""
-        with anyio.CancelScope(shield=True):
-            admitted = await self.record_under_shield(*events)
-        return admitted  # noqa: RET504 - mypy thinks that a scope might swallow a return
-
-    async def record_under_shield(self, *events: Event) -> bool:
-        """`record`, for a caller with a shield of its own. A scope is dear on a short job."""
-        request = _Request(events)
-        try:
-            self._sender.send_nowait(request)
-        except anyio.WouldBlock:
-            await self._sender.send(request)
-        await request.done.wait()
-        if request.error:
-            raise request.error
-        return request.admitted
-
     def next_change(self) -> anyio.Event:
-        """Take it before looking at the state, so that no change can slip in between."""
+        """Return an event that is set at the next change of the state.
+
+        Take it before looking at the state, so that no change can slip in between. An
+        `anyio.Condition` would instead need its lock to be held from the look to the wait.
+        """
         self._change = self._change or anyio.Event()
         return self._change
 
     def notify(self) -> None:
+        """Wake whoever waits for `next_change`."""
         if self._change:
             self._change.set()
             self._change = None
 
     async def _append_requests(self) -> None:
-        # Shielded: it must outlive the cancelled attempts, whose final events it writes.
-        with anyio.CancelScope(shield=True), self._receiver:
-            async for first in self._receiver:
-                requests = [first]
-                with suppress(anyio.WouldBlock, anyio.EndOfStream):
-                    while True:
-                        requests.append(self._receiver.receive_nowait())
+        # Shielded, because it must outlive the cancelled attempts, whose final events it writes.
+        with anyio.CancelScope(shield=True), self._requests:
+            while requests := await receive_batch(self._requests):
                 await self._append(requests)
                 self.notify()
 
-    async def _append(self, requests: list[_Request]) -> None:
+    async def _append(self, requests: list[AppendRequest]) -> None:
         events = (event for request in requests for event in request.events)
         try:
-            admitted = await under_lock(self._journal, lambda: self._journal.append(events))
-        except (OSError, OkstraError) as error:
+            async with self._writing:
+                with await self._take_lock():
+                    admitted = self._journal.append(events)
+        except Exception as error:  # Raised here, it would leave the senders waiting for ever.
             for request in requests:
                 request.error = error
         else:
@@ -101,16 +104,33 @@ class Recorder:
         for request in requests:
             request.done.set()
 
+    async def _take_lock(self) -> ExitStack:
+        # After one wait has run out, no later event is written: the journal would have a gap.
+        if not self._lock_wait.cancelled_caught:
+            with anyio.move_on_after(self._longest_lock_wait) as self._lock_wait:
+                return await take_lock(self._journal)
+        raise LockNotReleased(self._journal)
+
+    async def _limit_lock_waits_once_stopping(self) -> None:
+        """Appends are shielded, so without this a held lock would outlast a Ctrl-C for ever."""
+        try:
+            await anyio.sleep_forever()
+        finally:
+            self._longest_lock_wait = LAST_LOCK_WAIT_SECONDS
+            self._lock_wait.deadline = anyio.current_time() + LAST_LOCK_WAIT_SECONDS
+
     async def _follow(self) -> None:
+        """Fold in what other processes append. It takes no lock, so a held one hides no cancel."""
         seen = self._journal.state.seq
         while True:
             await anyio.sleep(_FOLLOW_SECONDS)
+            await read_backlog(self._journal)
             self._journal.read()
             if self._journal.state.seq != seen:
                 seen = self._journal.state.seq
                 self.notify()
 
-    async def _past(self, seq: int) -> int:
+    async def _wait_past(self, seq: int) -> int:
         while self._journal.state.seq == seq:
             await self.next_change().wait()
         return self._journal.state.seq
@@ -119,21 +139,25 @@ class Recorder:
         """A write already survives SIGKILL. A sync is for power loss, so no job waits for one."""
         synced = 0
         while True:
-            synced = await self._past(synced)
+            synced = await self._wait_past(synced)
             await anyio.to_thread.run_sync(self._journal.sync)
             await anyio.sleep(_SYNC_SECONDS)
 
     async def _keep_projected(self) -> None:
         projected = 0
         while True:
-            await self._past(projected)
-            projected, rest = await under_lock(self._journal, self._project)
-            await anyio.sleep(rest)
+            await self._wait_past(projected)
+            worked = await render_rows(self._journal)
+            async with self._writing:
+                with await take_lock(self._journal) as lock:
+                    projected, began = self._journal.state.seq, anyio.current_time()
+                    worked += await finish_in_thread(lock, self._project)
+            elapsed = anyio.current_time() - began
+            rest = min(elapsed / _PROJECTION_SHARE, _LONGEST_REST_AFTER_A_STALL)
+            await anyio.sleep(max(rest, worked / _PROJECTION_SHARE))
 
-    def _project(self) -> tuple[int, float]:
-        """Write team-state. Return the `seq` that it shows, and how long to rest after it."""
-        began, cpu_began = anyio.current_time(), time.thread_time()
+    def _project(self) -> float:
+        """Write team-state, and return the CPU time that it took."""
+        began = time.thread_time()
         write_team_state(self._journal.layout, self._journal.state, owned=True)
-        elapsed, worked = anyio.current_time() - began, time.thread_time() - cpu_began
-        rest = min(elapsed / _PROJECTION_SHARE, _LONGEST_REST_AFTER_A_STALL)
-        return self._journal.state.seq, max(rest, worked / _PROJECTION_SHARE)
+        return time.thread_time() - began

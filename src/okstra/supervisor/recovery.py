@@ -1,6 +1,6 @@
 """Making sure that what a dead supervisor left is gone before anything runs again."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import anyio
 from pydantic import ValidationError
@@ -14,11 +14,12 @@ from okstra.util import files, locks
 from okstra.util.errors import RunHalted
 
 
-async def wait_for_previous_workers(layout: RunLayout, worker_ids: Iterable[str]) -> None:
-    """Their slots end them, and hold the workers lock until they have."""
+async def wait_for_previous_workers(layout: RunLayout, worker_ids: Collection[str]) -> None:
+    """Wait for a dead supervisor's workers. Their slots hold the workers lock until they end."""
     while locks.is_held(layout.workers_lock, shared=True):
         await anyio.sleep(0.02)
-    refuse_strays(layout, worker_ids)
+    if worker_ids:
+        await anyio.to_thread.run_sync(refuse_strays, layout, worker_ids)
 
 
 async def release_spent_worktrees(layout: RunLayout, state: RunState) -> None:
@@ -31,6 +32,7 @@ async def release_spent_worktrees(layout: RunLayout, state: RunState) -> None:
 
 
 def refuse_strays(layout: RunLayout, worker_ids: Iterable[str]) -> None:
+    """Raise `RunHalted` if one of those workers still runs, although its slot is gone."""
     for worker_id in worker_ids:
         if stray := _stray(layout, worker_id):
             # It is no descendant of ours, so it is not ours to signal.

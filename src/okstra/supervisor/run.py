@@ -2,29 +2,30 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterable
-from contextlib import suppress
-from functools import cache
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
+from functools import cache, partial
 
 import anyio
 
 from okstra.backends.base import BackendUnavailable
-from okstra.backends.registry import open_backends
+from okstra.backends.registry import BackendFactory, open_backends
 from okstra.backends.tmux import Pane
 from okstra.contracts import events as ev
 from okstra.contracts.base import Reason, RunStatus, build_now
 from okstra.git.command import git_holding
 from okstra.journal.environments import Environments
 from okstra.journal.file import Journal, JournalDeleted
-from okstra.journal.projection import prepare_rows, publish
+from okstra.journal.projection import publish
 from okstra.journal.state import BatchState, RunState
-from okstra.supervisor.append_lock import under_lock
+from okstra.supervisor.async_journal import finish_in_thread, render_rows, take_lock, under_lock
 from okstra.supervisor.context import Hooks, RunContext
 from okstra.supervisor.file_limit import FileLimit
-from okstra.supervisor.recorder import Recorder
+from okstra.supervisor.recorder import LAST_LOCK_WAIT_SECONDS, LockNotReleased, Recorder
 from okstra.supervisor.recovery import release_spent_worktrees, wait_for_previous_workers
 from okstra.supervisor.rounds import run_batch
 from okstra.supervisor.worker_env import inherited_environment
+from okstra.util import log
 from okstra.util.errors import OkstraError, RunHalted, describe_os_error
 from okstra.util.locks import Ownership
 from okstra.util.text import one_line
@@ -38,52 +39,84 @@ async def supervise(
     lead: Pane | None,
     hooks: Hooks,
     on_ready: Callable[[], None],
+    *,
+    backends: Mapping[str, BackendFactory] | None = None,
 ) -> None:
     """Run every open job. Starting and resuming are the same: the journal says what is left.
 
     Cancelling this interrupts the run. However it ends, no worker is left and ownership is gone.
+    `backends` replaces the usual backends of those names. The default one also runs what an
+    attempt needs first: a sandbox check, whose role is "probe", and a worktree's "set-up".
     """
     layout, on_ready = journal.layout, cache(on_ready)  # Only the first call is news.
-    try:
-        await under_lock(journal, lambda: journal.append([ev.SupervisorStarted(pid=os.getpid())]))
-        cut_short = [j.id for j in journal.state.jobs.values() if j.reason is Reason.INTERRUPTED]
-        await wait_for_previous_workers(layout, cut_short)
-        await release_spent_worktrees(layout, journal.state)
-        while True:
-            with git_holding(layout.workers_lock):
-                await _work_until_idle(journal, lead, hooks, on_ready)
-            prepare_rows(journal)
-            if await under_lock(journal, lambda: _retire_if_idle(journal, ownership)):
-                return
-    except BaseException as error:
-        cause = _cause_of_halt(error)
-        # On a full disk, the dropped lock alone tells.
-        with anyio.CancelScope(shield=True), suppress(OSError, OkstraError):
-            await under_lock(journal, lambda: _retire(journal, ownership, cause))
-        if (cause or isinstance(error, Exception)) and await _is_being_deleted(journal, error):
-            if not layout.journal.exists():  # Otherwise a new run has taken its number.
-                # git spares nested repositories, and no `prune` would know of these.
-                shutil.rmtree(layout.checkouts, ignore_errors=True)
-            raise JournalDeleted(layout) from error
-        if cause is None:
+    work = partial(_work_until_idle, journal, lead, hooks, on_ready, backends or {})
+    with log.bound(run_id=layout.run_id):
+        try:
+            await _take_over(journal)
+            while not ownership.is_released:
+                with git_holding(layout.workers_lock):
+                    await work()
+                await render_rows(journal)
+                # Under the append lock, so that no batch can fall between two supervisors.
+                with await take_lock(journal) as lock:
+                    if not journal.state.needs_supervisor:
+                        await _retire(journal, lock, ownership)
+        except BaseException as error:
+            # Shielded, because an interrupted run still has to say that it has ended.
+            with anyio.CancelScope(shield=True):
+                await _halt(journal, ownership, error)
             raise
+        finally:
+            ownership.release()
+
+
+async def _take_over(journal: Journal) -> None:
+    """Announce this supervisor, and wait until nothing of an earlier one is left."""
+    await under_lock(journal, lambda: journal.append([ev.SupervisorStarted(pid=os.getpid())]))
+    cut_short = [job.id for job in journal.state.jobs.values() if job.reason is Reason.INTERRUPTED]
+    await wait_for_previous_workers(journal.layout, cut_short)
+    await release_spent_worktrees(journal.layout, journal.state)
+
+
+async def _halt(journal: Journal, ownership: Ownership, error: BaseException) -> None:
+    """Record that `error` has ended the run. Raise `RunHalted` if the user can put it right."""
+    layout, cause = journal.layout, _cause_of_halt(error)
+    if not (ownership.is_released or _contains(error, LockNotReleased)):
+        # If this cannot be written, as on a full disk, the dropped owner lock alone tells.
+        with (
+            log.suppress(OSError, OkstraError),
+            anyio.move_on_after(LAST_LOCK_WAIT_SECONDS),
+            await take_lock(journal) as lock,
+        ):
+            await _retire(journal, lock, ownership, cause)
+    if (cause or isinstance(error, Exception)) and await _is_being_deleted(journal, error):
+        if not layout.journal.exists():  # Otherwise a new run has taken its number.
+            # git spares nested repositories, and no `prune` would know of these.
+            await anyio.to_thread.run_sync(
+                partial(shutil.rmtree, layout.checkouts, ignore_errors=True)
+            )
+        raise JournalDeleted(layout) from error
+    if cause:
         raise RunHalted(
             f"the run has stopped: {cause}. Fix that, then run `okstra resume {layout.run_id}`"
         ) from error
-    finally:
-        ownership.release()
 
 
 async def _work_until_idle(
-    journal: Journal, lead: Pane | None, hooks: Hooks, on_ready: Callable[[], None]
+    journal: Journal,
+    lead: Pane | None,
+    hooks: Hooks,
+    on_ready: Callable[[], None],
+    replacements: Mapping[str, BackendFactory],
 ) -> None:
     layout, state, recorder = journal.layout, journal.state, Recorder(journal)
-    async with recorder.running(), open_backends(layout, lead, recorder.record) as backends:
+    # The recorder is outermost, because closing a backend may still record an event.
+    async with recorder.running(), open_backends(layout, lead, recorder, replacements) as backends:
         run = RunContext(
             layout, state, recorder, backends, inherited_environment(), Environments(layout), hooks
         )
         for name in _wanted_backends(state) & backends.keys():
-            with suppress(BackendUnavailable):  # Each attempt degrades, on the record.
+            with log.suppress(BackendUnavailable):  # Each attempt degrades, on the record.
                 await backends[name].prepare()
         build_now(*ev.LAST_EVENTS)  # While they start, and not between a result and its event.
         await _run_batches(run, on_ready)
@@ -133,36 +166,46 @@ async def _wait_for(change: anyio.Event, run: RunContext) -> None:
     try:
         await change.wait()
     except BaseException:  # Said at once, because ending the workers takes a while.
-        with suppress(OSError, OkstraError):
+        with log.suppress(OSError, OkstraError):
             await run.recorder.record(ev.SupervisorStopping())
         raise
 
 
-def _retire_if_idle(journal: Journal, ownership: Ownership) -> bool:
-    """Under the append lock, so that no batch can fall between two supervisors."""
-    if is_idle := not journal.state.needs_supervisor:
-        _retire(journal, ownership)
-    return is_idle
-
-
-def _retire(journal: Journal, ownership: Ownership, cause: str | None = None) -> None:
+async def _retire(
+    journal: Journal, lock: ExitStack, ownership: Ownership, cause: str | None = None
+) -> None:
+    """Record the supervisor's end, and give up the run. `lock` is the append lock."""
     status = journal.state.status(owned=False)
     ended = ev.SupervisorEnded(status=status, message=cause)
     if status not in (RunStatus.COMPLETED, RunStatus.IN_PROGRESS):
         ended.level = "error" if cause or status is RunStatus.FAILED else "warning"
+
+    def publish_end() -> None:
+        publish(journal.layout, journal.state, owned=False)
+
+    def sync_and_leave() -> None:
+        try:
+            journal.sync()
+        finally:
+            publish_end()
+        ownership.release()  # Last, because whoever waits for the run reads its files next.
+
     try:
         journal.append([ended])
-        journal.sync()
-    finally:
-        journal.read()
-        publish(journal.layout, journal.state, owned=False)
-    ownership.release()
+    except Exception:
+        journal.read()  # A failed append has dropped the state.
+        await finish_in_thread(lock, publish_end)
+        raise
+    await finish_in_thread(lock, sync_and_leave)
+
+
+def _contains(error: BaseException, kind: type[Exception]) -> bool:
+    return BaseExceptionGroup("", [error]).subgroup(kind) is not None
 
 
 async def _is_being_deleted(journal: Journal, error: BaseException) -> bool:
     """A deletion of the run's folder may take the file that we missed before the journal."""
-    misses_a_file = BaseExceptionGroup("", [error]).subgroup(FileNotFoundError) is not None
-    with anyio.move_on_after(_DELETION_SECONDS if misses_a_file else 0, shield=True):
+    with anyio.move_on_after(_DELETION_SECONDS if _contains(error, FileNotFoundError) else 0):
         while not journal.is_deleted:
             await anyio.sleep(0.02)
     return journal.is_deleted

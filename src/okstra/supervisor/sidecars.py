@@ -18,6 +18,8 @@ _MAX_ERRORS_BYTES = 2**24
 
 
 class Sidecars:
+    """The writer of one attempt's sidecars. Its methods block, and are called one at a time."""
+
     def __init__(self, layout: RunLayout, job: JobState, paths: WorkerPaths) -> None:
         """`paths` are absolute."""
         self._layout, self._job, self._paths = layout, job, paths
@@ -27,12 +29,17 @@ class Sidecars:
 
     def mark_started(self, started: wire.Started) -> None:
         self._started = started
-        if not started.is_old_news:  # For a short job, that would be a third of our work.
-            self._write_status("started")
+        self._write_status("started")
 
     def mark_exited(
-        self, exit_code: int | None, error: ErrorRecord | None, reason: Reason | None
+        self,
+        started: wire.Started | None,
+        exit_code: int | None,
+        error: ErrorRecord | None,
+        reason: Reason | None,
     ) -> None:
+        """Write how the attempt ended. A short job gets here without a `mark_started`."""
+        self._started = started or self._started
         self._write_status("exited", ended_at=clock.now(), exit_code=exit_code, reason=reason)
         self.audit(f"attempt {self._number} ended: {reason or 'completed'}")
         if error:

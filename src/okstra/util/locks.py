@@ -78,6 +78,10 @@ class Ownership:
                 return None
         return cls(fd)
 
+    @property
+    def is_released(self) -> bool:
+        return self._fd is None
+
     def release(self) -> None:
         if self._fd is not None:
             # Closing alone would leave the lock held by any forked child.

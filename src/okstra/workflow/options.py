@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from okstra.contracts.backends import BackendName
 from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.fields import is_task_key
 from okstra.contracts.findings import Language
-from okstra.contracts.jobs import DEFAULT_TIMEOUT_SECONDS, EXPECTED_TASK_KEY, BackendName, Budget
+from okstra.contracts.jobs import DEFAULT_TIMEOUT_SECONDS, EXPECTED_TASK_KEY, Budget
 from okstra.contracts.workflow_spec import DEFAULT_MAX_PARTS, WORKFLOW_VERSION
 from okstra.providers.registry import provider_named
 from okstra.util.errors import Fault

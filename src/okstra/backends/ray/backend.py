@@ -6,18 +6,19 @@ import pickle
 import secrets
 import socket
 import subprocess
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import anyio
 
-from okstra.backends.base import BackendUnavailable, Placement, Report, RoundKey, Worker
+from okstra.backends.base import Backend, BackendUnavailable, Placement, Report, Worker
 from okstra.backends.link import Link, SlotWorker
 from okstra.backends.ray import access
 from okstra.backends.ray.lease import LAPSE_SECONDS
 from okstra.backends.ray.remote_launch import PACKAGE_FOLDER, RemoteLaunch, travelling
+from okstra.backends.registry import BackendContext
 from okstra.journal.layout import RunLayout
 from okstra.process import wire
 from okstra.process.bootstrap import PYTHON
@@ -25,17 +26,34 @@ from okstra.process.bootstrap import PYTHON
 _REFUSAL_STANDS_SECONDS = 5
 
 
-class RayBackend:
-    def __init__(self, layout: RunLayout, umask: int) -> None:
-        self._layout, self._umask = layout, umask
+class RayBackend(Backend):
+    """The backend that runs workers on the nodes of a Ray cluster.
+
+    It joins the cluster at the first attempt, and not in `prepare`: joining takes seconds, for
+    which neither `--detach` nor other jobs should wait.
+    """
+
+    is_remote = True
+
+    def __init__(self, context: BackendContext) -> None:
+        self._layout, self._umask = context.layout, context.umask
         self._driver: _Driver | None = None
         self._turn = anyio.Lock()
 
-    async def prepare(self) -> None:
-        pass  # Joining takes seconds, for which neither `--detach` nor other jobs should wait.
+    @asynccontextmanager
+    async def start(self, launch: wire.Launch, placement: Placement) -> AsyncIterator[Worker]:
+        """Yield once the attempt runs, so no wait for a node counts against its time limits."""
+        link = await self._launch(launch, placement)
+        if isinstance(link, _Refused):
+            yield link
+            return
+        try:
+            async with SlotWorker(link) as worker:
+                yield worker
+        finally:
+            link.close()
 
-    async def start(self, launch: wire.Launch, placement: Placement) -> Worker:
-        """Returns once the attempt runs, so no wait for a node counts against its time limits."""
+    async def _launch(self, launch: wire.Launch, placement: Placement) -> "Link | _Refused":
         if placement.needs_local_disk:
             raise BackendUnavailable("its worktree or checkout is on the supervisor's disk")
         if not access.is_installed():
@@ -44,7 +62,7 @@ class RayBackend:
         async with self._turn:
             if self._driver is None or self._driver.is_spent:
                 await self.aclose()
-                self._driver = _Driver(self._layout)
+                self._driver = await anyio.to_thread.run_sync(_Driver, self._layout)
             if refused := await self._driver.refusal():
                 return refused
             link = await self._driver.hand_over(self._order(launch, placement))
@@ -54,12 +72,9 @@ class RayBackend:
             await link.aclose()  # It may have been launched in this very moment.
             raise
         if isinstance(answer, wire.Ready):
-            return SlotWorker(link, lambda _: link.close())
+            return link
         link.close()
         return _Refused.by(answer, self._layout)
-
-    async def release(self, round_key: RoundKey, *, keep: bool) -> int:
-        return 0
 
     async def aclose(self) -> None:
         if self._driver:
@@ -117,8 +132,9 @@ class _Driver:
         return self._refused
 
     async def hand_over(self, order: RemoteLaunch) -> Link:
-        """A driver that is gone shows on the link."""
+        """Send the driver an attempt, and return its link, which tells if the driver is gone."""
         ours, theirs = socket.socketpair()
+        # Shielded, because the driver would wait for the rest of an order that was cut short.
         with anyio.CancelScope(shield=True), suppress(ConnectionError):
             with theirs:
                 await anyio.wait_writable(self._control)
@@ -128,6 +144,7 @@ class _Driver:
 
     async def aclose(self) -> None:
         self._link.close()
+        # Shielded, because the driver leaves only when every remote tree is gone.
         with anyio.move_on_after(LAPSE_SECONDS, shield=True):
             while self._process.poll() is None:
                 await anyio.sleep(0.01)
@@ -135,7 +152,7 @@ class _Driver:
 
 @dataclass(frozen=True, slots=True)
 class _Refused:
-    """An attempt that never started."""
+    """A worker that stands for an attempt that never started, and reports only why."""
 
     ending: wire.Exited
 
@@ -148,7 +165,7 @@ class _Refused:
     async def receive(self) -> Report:
         return self.ending
 
-    async def stop(self, heed: Callable[[Report], None]) -> None:
+    async def stop(self) -> None:
         pass
 
     def show(self, output: bytes) -> None:

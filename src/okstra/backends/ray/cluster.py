@@ -3,16 +3,17 @@
 import logging
 import os
 import sys
+from contextlib import AsyncExitStack, aclosing
 from functools import partial
 
 import anyio
 import ray
 
-from okstra.backends.base import Placement, RoundKey, Worker
+from okstra.backends.base import Placement, RoundKey
 from okstra.backends.child import ChildBackend
 from okstra.backends.ray import access
 from okstra.backends.ray.access import Refusal
-from okstra.backends.scratch import SOCKET_PARENT, ScratchFolder
+from okstra.backends.scratch import SOCKET_PARENT, scratch_folder
 from okstra.journal.layout import RunLayout
 from okstra.process import wire
 from okstra.util.text import one_line
@@ -22,10 +23,11 @@ _HOW_TO_JOIN = "this machine must be one of its nodes, with the same Ray, Python
 
 
 class Cluster:
+    """The driver's membership of a Ray cluster, and the local node if it had to start one."""
+
     def __init__(self, layout: RunLayout) -> None:
-        self._slots = ChildBackend(layout.workers_lock)
-        self._local_node: Worker | None = None
-        self._folder: ScratchFolder | None = None
+        self._workers_lock = layout.workers_lock
+        self._local = AsyncExitStack()
 
     async def join(self) -> None:
         with anyio.move_on_after(_JOIN_SECONDS):
@@ -35,11 +37,7 @@ class Cluster:
         raise Refusal(f"the cluster could not be joined in {_JOIN_SECONDS} s; {_HOW_TO_JOIN}")
 
     async def leave(self) -> None:
-        if self._local_node:
-            await self._local_node.stop(lambda _: None)
-        await self._slots.aclose()
-        if self._folder:
-            self._folder.close()
+        await self._local.aclose()
 
     async def _join_named(self, address: str) -> None:
         if fault := await anyio.to_thread.run_sync(access.fault_of, address):
@@ -47,16 +45,11 @@ class Cluster:
         await _connect(address, f"{address} cannot be joined; {_HOW_TO_JOIN}")
 
     async def _start_local(self) -> str:
-        """In a slot, which ends all of Ray's processes even if this one is killed."""
-        self._folder = ScratchFolder(SOCKET_PARENT)
+        """Start a node in a slot, which ends all of Ray's processes even if we are killed."""
+        folder = await self._local.enter_async_context(scratch_folder(SOCKET_PARENT))
+        slots = await self._local.enter_async_context(aclosing(ChildBackend(self._workers_lock)))
         launch = wire.Launch(
-            argv=[
-                sys.executable,
-                "-P",
-                "-m",
-                "okstra.backends.ray.local_node",
-                str(self._folder.path),
-            ],
+            argv=[sys.executable, "-P", "-m", "okstra.backends.ray.local_node", str(folder)],
             cwd="/",
             env=dict(os.environ),
             stdin_path=os.devnull,
@@ -65,9 +58,10 @@ class Cluster:
             split_streams=True,
             relay=True,
         )
-        self._local_node = await self._slots.start(launch, Placement("", "ray", "", RoundKey(0, 0)))
+        placement = Placement("", "ray", "", RoundKey(0, 0))
+        node = await self._local.enter_async_context(slots.start(launch, placement))
         complaints = b""
-        while not isinstance(report := await self._local_node.receive(), wire.Exited):
+        while not isinstance(report := await node.receive(), wire.Exited):
             if isinstance(report, wire.Output) and report.stream == wire.STDOUT:
                 return report.data.decode().strip()
             if isinstance(report, wire.Output):

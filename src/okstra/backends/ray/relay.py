@@ -11,7 +11,7 @@ from typing import TypeVar
 import anyio
 from ray.exceptions import RayError
 
-from okstra.backends.link import PATIENCE_SECONDS, SLOT_LOST, Link
+from okstra.backends.link import SLOT_LOST, STOP_WAIT_SECONDS, Link
 from okstra.backends.ray.access import Refusal
 from okstra.backends.ray.lease import LEASE_SECONDS, RENEWAL_SECONDS
 from okstra.backends.ray.node_files import CHUNK_BYTES, RemoteOutputs, ResultFile
@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 _NO_PID = wire.Started(0, None)
 """A node's pid would name a stranger on this machine, so it goes no further."""
-_LAST_FETCH_SECONDS = PATIENCE_SECONDS - 4
+_LAST_FETCH_SECONDS = STOP_WAIT_SECONDS - 4
 """After a stop. A result that came once the supervisor had moved on could replace a retry's."""
 
 
@@ -142,12 +142,12 @@ class Relay:
 
     async def _collect(self, actor: Actor) -> None:
         """Make this disk show the supervisor what the worker left on the node's."""
-        leavings: RemoteOutputs = await actor.handle.conclude.remote()
-        if leavings.wrote_outside:
+        outputs: RemoteOutputs = await actor.handle.conclude.remote()
+        if outputs.wrote_outside:
             _leave_a_file_in(Path(self._order.launch.cwd))
-        if leavings.result:
-            await self._fetch(actor, leavings.result)
-        elif leavings.result_is_irregular and not self._order.keeps_result_path:
+        if outputs.result:
+            await self._fetch(actor, outputs.result)
+        elif outputs.result_is_irregular and not self._order.keeps_result_path:
             with suppress(FileExistsError):
                 os.mkdir(self._order.result_path)
 

@@ -8,8 +8,9 @@ import click
 from okstra import api
 from okstra.cli import options, terminal
 from okstra.cli.foreground import drive
+from okstra.contracts.backends import BackendName
 from okstra.contracts.batch import PlannedBatch, PlannedJob, Route
-from okstra.contracts.jobs import MAX_CONCURRENCY, BackendName
+from okstra.contracts.jobs import MAX_CONCURRENCY
 from okstra.intake.batches import read_batch
 from okstra.intake.resolve import CheckedBatch, Overrides
 from okstra.journal.file import JournalReader

@@ -1,0 +1,113 @@
+"""Reading and locking a journal from the event loop, which must never wait for either.
+
+The state is folded on the loop, because its tasks read it with no lock. What may take long, which
+is a wait for the lock, a big read or a sync, is done without holding up the other tasks.
+"""
+
+import contextvars
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import ExitStack
+from itertools import islice
+from typing import TypeVar
+
+import anyio
+
+from okstra.journal.file import READ_AHEAD_BYTES, Journal, JournalBusy, JournalReader
+from okstra.journal.projection import prepare_rows
+from okstra.util import locks
+
+T = TypeVar("T")
+
+_FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.001, 0.02
+_ROWS_AT_ONCE = 500
+
+
+async def read_backlog(journal: JournalReader) -> None:
+    """Fold in a large backlog piece by piece, so that the next `read` has little left to do."""
+    while journal.unread_bytes > READ_AHEAD_BYTES:
+        ahead = await anyio.to_thread.run_sync(journal.read_ahead)
+        if not ahead.lines:
+            return  # The next line is torn or damaged, and `read` knows what to do about that.
+        journal.fold_in(ahead)
+
+
+async def under_lock(journal: Journal, action: Callable[[], T]) -> T:
+    """Call `action` under the append lock. While we wait for it, timeouts and signals work."""
+    with await take_lock(journal):
+        return action()
+
+
+async def take_lock(journal: Journal) -> ExitStack:
+    """Wait for the append lock, and return it for a `with` block.
+
+    Await nothing in that block but `finish_in_thread`. Another task may call the synchronous
+    `okstra.submit`, which would stop the loop to wait for a lock that only the loop can release.
+    """
+    if lock := await _try_lock(journal):
+        return lock
+    # This polls, since a thread that waits in `flock` could not be cancelled.
+    with locks.logging_wait(journal.layout.journal):
+        wait = _FIRST_WAIT_SECONDS
+        while not (lock := await _try_lock(journal)):
+            await anyio.sleep(wait)
+            wait = min(2 * wait, _LONGEST_WAIT_SECONDS)
+        return lock
+
+
+async def _try_lock(journal: Journal) -> ExitStack | None:
+    await read_backlog(journal)
+    lock = ExitStack()
+    try:
+        lock.enter_context(journal.locked(wait=False))
+    except JournalBusy:
+        return None
+    return lock
+
+
+async def finish_in_thread(lock: ExitStack, work: Callable[[], T]) -> T:
+    """Hand the lock to a thread, which calls `work` and releases it. This cannot be cancelled.
+
+    The state cannot change meanwhile, so `work` may read it. It must not read or append events.
+    """
+    result: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            with handed_over:
+                value = work()
+        except BaseException as error:
+            result.set_exception(error)
+        else:
+            result.set_result(value)
+
+    # Not one of anyio's threads, which start only after other tasks have had a turn. See
+    # `take_lock` for what one of those might do.
+    thread = threading.Thread(target=contextvars.copy_context().run, args=[run])
+    handed_over = lock.pop_all()
+    try:
+        thread.start()
+    except RuntimeError:  # The system has no thread to spare.
+        handed_over.close()
+        raise
+    try:
+        # Slow git commands may hold all the default threads, so this has a limiter of its own.
+        with anyio.CancelScope(shield=True):
+            await anyio.to_thread.run_sync(thread.join, limiter=anyio.CapacityLimiter(1))
+    finally:
+        thread.join()  # asyncio's own `Task.cancel` passes through a shield.
+    return result.result()
+
+
+async def render_rows(journal: JournalReader) -> float:
+    """Render team-state's rows ahead of the lock, a few at a time. Return the CPU time it took."""
+    jobs = iter([job for job in journal.state.jobs.values() if job.stored_row is None])
+    worked = 0.0
+    while some := list(islice(jobs, _ROWS_AT_ONCE)):
+        began = time.thread_time()
+        prepare_rows(journal, some)
+        worked += time.thread_time() - began
+        await anyio.lowlevel.checkpoint()
+    return worked
