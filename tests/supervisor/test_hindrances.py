@@ -2,6 +2,7 @@
 
 import fcntl
 import resource
+import signal
 import subprocess
 from contextlib import contextmanager
 
@@ -56,6 +57,20 @@ def test_sigterm_ends_the_workers_while_another_process_holds_the_lock(project):
         143,
         {"w": ("cancelled", "interrupted"), "quick": ("completed", None)},
     )
+
+
+def test_ctrl_c_gives_up_on_a_lock_that_is_never_released(project):
+    dispatch = project.start_dispatch([job("w", held("w"))])
+    worker = project.process("w")
+
+    with journal_locked(project):
+        dispatch.send_signal(signal.SIGINT)
+        done = project.finish(dispatch)
+
+    assert (done.code, done.json["status"], is_alive(worker)) == (1, "interrupted", False)
+    assert f"another process has held the lock on {project.journal}" in done.json["message"]
+    project.release("w")
+    assert project.okstra("resume", "--json").endings == {"w": ("completed", None)}
 
 
 @pytest.mark.parametrize(("rival", "code"), [("other", 0), ("slow", 2)])

@@ -1,29 +1,38 @@
 import json
 
 import anyio
+from trio.testing import wait_all_tasks_blocked
 
 from okstra.contracts import events as ev
 from okstra.contracts.batch import PlannedBatch
 from okstra.journal.file import Journal
 from okstra.journal.project import reserve_run
 from okstra.supervisor.recorder import Recorder
-from okstra.util import files
+from okstra.util import files, locks
 from tests.journal.runs import planned
 
 
 async def test_one_stalled_write_does_not_leave_team_state_behind(
-    tmp_path, monkeypatch, autojump_clock
+    tmp_path, monkeypatch, mock_clock
 ):
     layout, write = reserve_run(tmp_path, "task", "type"), files.write_atomically
 
     def stall_once(*arguments, **options):
         monkeypatch.setattr(files, "write_atomically", write)
-        autojump_clock.jump(30)
+        mock_clock.jump(30)
         write(*arguments, **options)
 
     async def status_a_minute_later():
-        await anyio.sleep(60)
+        # By hand, since a clock that jumps by itself would not wait for the writing thread.
+        for _ in range(60):
+            mock_clock.jump(1)
+            await wait_all_tasks_blocked(0.005)
+            await anyio.to_thread.run_sync(wait_for_the_lock)
         return json.loads(layout.team_state.read_text())["workers"][0]["status"]
+
+    def wait_for_the_lock():
+        with locks.locked(layout.journal):
+            pass
 
     monkeypatch.setattr(files, "write_atomically", stall_once)
     batch = ev.BatchSubmitted(batch=PlannedBatch(jobs=[planned("w")]))

@@ -128,11 +128,13 @@ class JournalReader:
                 lines.append((len(line) + 1, _event_in(line) if line.strip() else None))
         return ReadAhead(offset, lines)
 
-    def fold_in(self, ahead: ReadAhead) -> None:
-        """Fold in what `read_ahead` has parsed, unless a `read` has come in between."""
-        if ahead.offset == self._offset:
-            for size, event in ahead.lines:
-                self._advance(size, event)
+    def fold_in(self, ahead: ReadAhead) -> list[ev.Event]:
+        """Fold in and return what `read_ahead` has parsed, unless a `read` has come in between."""
+        if ahead.offset != self._offset:
+            return []
+        for size, event in ahead.lines:
+            self._advance(size, event)
+        return [event for _, event in ahead.lines if event]
 
     def sync(self) -> None:
         with files.errors_naming_path(self.layout.journal):

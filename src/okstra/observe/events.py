@@ -7,7 +7,7 @@ from anyio.abc import ObjectReceiveStream
 
 from okstra.contracts.base import RunStatus
 from okstra.contracts.events import Event
-from okstra.journal.file import JournalReader
+from okstra.journal.file import READ_AHEAD_BYTES, JournalReader
 from okstra.journal.layout import RunLayout
 from okstra.observe.watcher import POLL_SECONDS
 
@@ -28,6 +28,8 @@ class EventStream(ObjectReceiveStream[Event]):
         while not self._unread:
             if self._journal is None:
                 raise anyio.EndOfStream
+            if await self._read_backlog(self._journal):
+                continue
             events, owned = self._journal.observe()
             self._unread += events
             if (
@@ -38,6 +40,14 @@ class EventStream(ObjectReceiveStream[Event]):
             elif not events:
                 await anyio.sleep(POLL_SECONDS)
         return self._unread.popleft()
+
+    async def _read_backlog(self, journal: JournalReader) -> bool:
+        """Parse a piece of a large backlog in a thread. Return whether there was one."""
+        if journal.unread_bytes <= READ_AHEAD_BYTES:
+            return False
+        ahead = await anyio.to_thread.run_sync(journal.read_ahead)
+        self._unread += journal.fold_in(ahead)
+        return bool(ahead.lines)
 
     async def aclose(self) -> None:
         if self._journal:
