@@ -1,7 +1,7 @@
 """The Python API. The command line is built on it."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Self
 
@@ -14,6 +14,7 @@ from okstra.contracts.base import RunStatus
 from okstra.contracts.events import BatchSubmitted, Event
 from okstra.contracts.jobs import Budget
 from okstra.contracts.rows import Snapshot, WorkerRow
+from okstra.contracts.workflow_spec import WorkflowSpec
 from okstra.intake.batches import Jobs, read_batch
 from okstra.intake.resolve import Overrides
 from okstra.journal.file import Journal, JournalReader
@@ -28,6 +29,7 @@ from okstra.supervisor.async_journal import read_backlog, under_lock
 from okstra.supervisor.detach import run_detached
 from okstra.supervisor.run import supervise
 from okstra.tasks.hooks import TaskHooks
+from okstra.tasks.table import task_type_named
 from okstra.util import files, log
 
 StrPath = str | os.PathLike[str]
@@ -36,8 +38,8 @@ StrPath = str | os.PathLike[str]
 class Run:
     """A handle on a run, from `submit`, `resume` or `open_run`. Use it in a `with` block."""
 
-    def __init__(self, submission: admission.Submission) -> None:
-        self._submission = submission
+    def __init__(self, submission: admission.Submission, hooks: TaskHooks | None = None) -> None:
+        self._submission, self._hooks = submission, hooks or TaskHooks()
         self._journal = submission.journal
         self._lead = self._record_lead_pane() if submission.ownership else None
 
@@ -133,7 +135,7 @@ class Run:
             if submission.ownership:
                 self._lead = await anyio.to_thread.run_sync(self._record_lead_pane)
         ownership, submission.ownership = submission.ownership, None
-        await supervise(self._journal, ownership, self._lead, TaskHooks(), on_ready)
+        await supervise(self._journal, ownership, self._lead, self._hooks, on_ready)
         # Shielded, because the run is over, and a late interrupt must not leave a team open.
         with anyio.CancelScope(shield=True):
             await anyio.to_thread.run_sync(self._reconcile_teams)
@@ -207,10 +209,42 @@ def resume(
     project_root: StrPath | None = None,
     retry_failed: bool = False,
     budget: Budget | None = None,
+    workflow: Callable[..., Awaitable[object]] | None = None,
 ) -> Run:
-    """Queue again what a crash, an interrupt or a spent budget left. `Run.complete` runs it."""
+    """Queue again what a crash, an interrupt or a spent budget left. `Run.complete` runs it.
+
+    A workflow of your own is imported again, unless you give its function as `workflow`.
+    """
     layout = find_run(find_project_root(project_root), run)
-    return Run(admission.admit_resume(layout, retry_failed=retry_failed, budget=budget or Budget()))
+    return resume_run(layout, retry_failed=retry_failed, budget=budget, workflow=workflow)
+
+
+def resume_run(
+    layout: RunLayout,
+    *,
+    retry_failed: bool,
+    budget: Budget | None,
+    workflow: Callable[..., Awaitable[object]] | None = None,
+    may_change_folder: bool = False,
+) -> Run:
+    """Internal: `resume`. A command, unlike a library, may go to where a workflow was started."""
+    hooks, notes = TaskHooks(), list[str]()
+
+    def prepare(spec: WorkflowSpec) -> None:
+        task_type_named(spec.task_type)  # A run of an unknown type is refused before any change.
+        if spec.function:
+            from okstra.user_workflow.task import WorkflowCall, enter_folder
+
+            if may_change_folder:
+                enter_folder(layout.root, spec.function)
+            hooks.workflow = call = WorkflowCall(workflow)
+            notes.extend(call.prepare(layout.root, spec.function))
+
+    submission = admission.admit_resume(
+        layout, retry_failed=retry_failed, budget=budget or Budget(), prepare=prepare
+    )
+    submission.notes += notes
+    return Run(submission, hooks)
 
 
 def open_run(run: str | None = None, *, project_root: StrPath | None = None) -> Run:

@@ -28,7 +28,8 @@ def _run_in_foreground(run: Run, progress: ProgressPrinter, *, as_json: bool) ->
     signum, halt = None, None
     run.listen(progress.on_event)
     try:
-        signum = run_until_interrupted(lambda: _finish_with_progress(run, progress))
+        with terminal.stdout_kept_clean(as_json):
+            signum = run_until_interrupted(lambda: _finish_with_progress(run, progress))
     except JournalDeleted:
         raise  # There is no run left to show.
     except RunHalted as error:

@@ -21,6 +21,7 @@ _COMMANDS = (
     "answer",
     "approve",
     "goal",
+    "workflow",
     "dispatch",
     "wait",
     "resume",

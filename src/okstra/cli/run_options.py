@@ -1,28 +1,28 @@
-"""What `run` and `review` share: their options, and taking a question to its report."""
+"""What `run`, `review` and `workflow` share: their options, and starting a request."""
 
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 import click
+from click.core import ParameterSource
 
 from okstra.api import Run
 from okstra.cli import options, terminal
 from okstra.cli.foreground import drive
 from okstra.contracts import documents
 from okstra.contracts.backends import BackendName
-from okstra.contracts.batch import Route
 from okstra.contracts.findings import SEVERITIES, Language
 from okstra.contracts.jobs import DEFAULT_TIMEOUT_SECONDS
-from okstra.contracts.workflow_spec import DEFAULT_MAX_PARTS, Change, WorkflowSpec
+from okstra.contracts.workflow_spec import DEFAULT_MAX_PARTS
 from okstra.journal.project import find_project_root
-from okstra.review.request import ReviewRequest, ValidatedReview, prepare
-from okstra.review.rules.coverage import by_reason, planned_coverage
-from okstra.supervisor.submit import Submission
-from okstra.util.text import join_limited, pluralize, printable, quoted
+from okstra.tasks.hooks import TaskHooks, Workflow
+from okstra.tasks.table import TASK_TYPES, task_type_named
+from okstra.util.text import printable, quoted
+from okstra.workflow.task_type import TaskRequest, ValidatedRequest
 
 F = TypeVar("F", bound=Callable[..., int])
 
@@ -57,11 +57,10 @@ workers = click.option(
 )
 language = click.option("--lang", "language", type=click.Choice(get_args(Language)), default="en")
 
-_OPTIONS = (
+_OF_A_QUESTION = (
     task_argument,
     brief,
     workers,
-    click.option("--task-key", metavar="KEY", help="Names the run and its folder."),
     click.option(
         "--rounds",
         type=click.IntRange(0, 10),
@@ -80,7 +79,6 @@ _OPTIONS = (
     ),
     click.option("--reproduce", is_flag=True, help="Run the commands that workers offer as proof."),
     once("--baseline", metavar="REPORT", help="Mark findings new, known or gone."),
-    click.option("--budget-usd", type=options.AMOUNT, help="Once it is spent, nothing new starts."),
     language,
     click.option(
         "--fail-on",
@@ -98,10 +96,14 @@ _OPTIONS = (
         metavar="N",
         help=f"Split a big diff into at most N parts. Default: {DEFAULT_MAX_PARTS}.",
     ),
+)
+_OF_ANY_RUN = (
+    click.option("--task-key", metavar="KEY", help="Names the run and its folder."),
+    click.option("--budget-usd", type=options.AMOUNT, help="Once it is spent, nothing new starts."),
     click.option(
         "--timeout",
         "timeout_seconds",
-        type=options.AMOUNT,
+        type=options.SECONDS,
         default=DEFAULT_TIMEOUT_SECONDS,
         help="Seconds for one attempt.",
     ),
@@ -109,22 +111,28 @@ _OPTIONS = (
     options.trace,
     click.option("--keep-panes", is_flag=True, help="Leave every round's panes open."),
     options.detach,
-    click.option(
-        "--dry-run", is_flag=True, help="Check the question and show the roster. Run nothing."
-    ),
+    click.option("--dry-run", is_flag=True, help="Check the request and show it. Run nothing."),
     options.as_json,
     options.log_format,
     options.project_root,
 )
 
 
-def task_type(kinds: object) -> Callable[[F], F]:
-    choice = click.Choice(get_args(kinds))
+def task_type(names: Iterable[str]) -> Callable[[F], F]:
+    choice = click.Choice(list(names))
     return click.option("--type", "task_type", type=choice, default="error-analysis")
 
 
 def question_options(function: F) -> F:
-    for option in reversed(_OPTIONS):
+    return _with_options(function, (*_OF_A_QUESTION, *_OF_ANY_RUN))
+
+
+def options_of_any_run(function: F) -> F:
+    return _with_options(function, _OF_ANY_RUN)
+
+
+def _with_options(function: F, decorators: tuple[Callable[[F], F], ...]) -> F:
+    for option in reversed(decorators):
         function = option(function)
     return function
 
@@ -159,52 +167,42 @@ class OutputOptions:
     def root(self) -> Path:
         return find_project_root(self.project_root)
 
-    def deliver(self, prepared: ValidatedReview) -> int:
-        if self.dry_run:
-            return self.show(prepared.notes, _facts(prepared.spec), _lines(prepared.spec))
-        return self.drive(prepared.admit())
+    def start(self, request: TaskRequest, workflow: Workflow | None = None) -> int:
+        """Check the request, and then run it or only show it. Return the exit code."""
+        with request.validated(self.root, is_dry=self.dry_run) as validated:
+            if self.dry_run:
+                return self._show(validated)
+            run = Run(validated.admit(), TaskHooks(workflow))
+        return drive(run, detach=self.detach, as_json=self.as_json, log_format=self.log_format)
 
-    def show(self, notes: list[str], facts: dict[str, Any], lines: list[str]) -> int:
-        for note in notes:
+    def _show(self, validated: ValidatedRequest) -> int:
+        for note in validated.notes:
             terminal.say(f"okstra: {note}")
+        facts, lines = validated.describe()
         as_json = json.dumps({"ok": True, "dryRun": True} | facts)
         terminal.emit(as_json if self.as_json else printable("\n".join(lines)))
         return 0
 
-    def drive(self, submission: Submission) -> int:
-        run = Run(submission)
-        return drive(run, detach=self.detach, as_json=self.as_json, log_format=self.log_format)
+
+def without_unset(choices: dict[str, Any]) -> dict[str, Any]:
+    """Leave out the options that have no value, so that the request's own defaults hold."""
+    return {name: value for name, value in choices.items() if value is not None}
 
 
-def ask(delivery: OutputOptions, question: ReviewRequest) -> int:
-    with prepare(delivery.root, question) as prepared:
-        return delivery.deliver(prepared)
+def those_that_apply(context: click.Context, given: dict[str, Any]) -> dict[str, Any]:
+    """The options that the task type's request has a field for. Typing another one is an error."""
+    applying = _options_of(given["task_type"])
+    for parameter in context.command.params:
+        name = parameter.name or ""
+        is_typed = context.get_parameter_source(name) is ParameterSource.COMMANDLINE
+        if is_typed and name in given and name not in applying:
+            flag = parameter.get_error_hint(context).strip("'[]")
+            others = [other for other in TASK_TYPES if name in _options_of(other)]
+            advice = f"; this is for --type {' or '.join(others)}" if others else ""
+            raise click.UsageError(f"{flag} does not apply to --type {given['task_type']}{advice}")
+    return without_unset({name: value for name, value in given.items() if name in applying})
 
 
-def _facts(spec: WorkflowSpec) -> dict[str, Any]:
-    facts = spec.model_dump(mode="json", exclude={"change", "baseline", "providers", "prices"})
-    if change := spec.change:
-        coverage = planned_coverage(spec, change).model_dump(mode="json")
-        facts |= {"changedFiles": change.paths, "parts": change.part_count, "coverage": coverage}
-    return facts
-
-
-def _lines(spec: WorkflowSpec) -> list[str]:
-    change = spec.change
-    of = f" of {pluralize(len(change.paths), 'changed file')}" if change else ""
-    parts = f" in {pluralize(change.part_count, 'part')}" if change and change.part_count else ""
-    votes = f", with up to {pluralize(spec.rounds, 'round')} of votes" if spec.roster else ""
-    planner = spec.planning.planner if spec.planning else None
-    seats = filter(None, [*spec.roster, spec.critic, spec.report_writer, planner])
-    return [
-        f"{spec.task_type}{of}{parts}{votes}; nothing was started",
-        *(f"  {s.worker_id}: {Route(s.provider, s.model)} (family {s.family})" for s in seats),
-        *(_left_out(spec, change) if change else []),
-    ]
-
-
-def _left_out(spec: WorkflowSpec, change: Change) -> Iterator[str]:
-    coverage = planned_coverage(spec, change)
-    for name, files in {"excluded": coverage.excluded, "unexamined": coverage.unexamined}.items():
-        for reason, paths in by_reason(files).items():
-            yield f"  {name} ({reason}): {join_limited(paths)}"
+def _options_of(task_type: str) -> set[str]:
+    names = {field.name for field in fields(task_type_named(task_type).request)}
+    return names | {"brief"} if "task" in names else names

@@ -4,7 +4,8 @@ import errno
 import os
 import select
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from okstra.util import log
 from okstra.util.errors import BadInput, OkstraError
@@ -21,6 +22,21 @@ def fill_closed_descriptors() -> None:
     while (fd := os.open(os.devnull, os.O_RDWR)) <= STDERR:
         os.set_inheritable(fd, True)
     os.close(fd)
+
+
+@contextmanager
+def stdout_kept_clean(is_wanted: bool) -> Iterator[None]:
+    """Send to stderr what a user's code and its children print, so that stdout stays one JSON."""
+    saved = os.dup(STDOUT)
+    if is_wanted:
+        os.dup2(STDERR, STDOUT)
+    try:
+        yield
+    finally:
+        with suppress(OSError, ValueError, AttributeError):
+            sys.stdout.flush()
+        os.dup2(saved, STDOUT)
+        os.close(saved)
 
 
 def write(fd: int, text: str) -> bool:

@@ -1,6 +1,6 @@
 """The specification of a workflow run. The journal stores it, so that a resume does the same."""
 
-from typing import Final, Literal
+from typing import Any, Final, Literal
 
 from pydantic import Field
 
@@ -8,7 +8,8 @@ from okstra.contracts.backends import BackendName
 from okstra.contracts.base import FORMAT_VERSION, FormatVersion, Model
 from okstra.contracts.config import Price, ProviderDefinition
 from okstra.contracts.coverage import ChangedFile
-from okstra.contracts.findings import Expectation, Language, Severity, TaskKind
+from okstra.contracts.fields import TaskType
+from okstra.contracts.findings import Expectation, Language, Severity
 from okstra.contracts.goal import Goal
 from okstra.contracts.isolation import TaskPlace, WorktreeSetup
 from okstra.contracts.jobs import DEFAULT_TIMEOUT_SECONDS, Budget
@@ -152,12 +153,26 @@ class ReleaseSpec(Model):
     setup: WorktreeSetup = Field(default_factory=WorktreeSetup)
 
 
+class WorkflowFunction(Model):
+    """The function that a user's workflow is, and what it was called with."""
+
+    import_path: str
+    """`FILE.py:name` or `package.module:name`, as seen from `folder`."""
+    is_importable: bool = True
+    """False for a function that only its own program has, such as a closure."""
+    folder: str
+    """Where it was started."""
+    version: str | None
+    """A digest of its source file."""
+    arguments: dict[str, Any]
+
+
 class WorkflowSpec(Model):
     """Everything that a workflow run was asked to do: its task, its roster and its options."""
 
     workflow_version: int = 1
     """The version decides which steps the run takes. A journal without it has version 1."""
-    task_type: TaskKind
+    task_type: TaskType
     task: str
     roster: list[RosterMember]
     critic: RosterMember | None = None
@@ -165,6 +180,7 @@ class WorkflowSpec(Model):
     planning: PlanningSpec | None = None
     implementation: ImplementationSpec | None = None
     closing: ReleaseSpec | None = None
+    function: WorkflowFunction | None = Field(default=None, exclude_if=lambda value: value is None)
     rounds: int = 2
     adversarial: bool = False
     reproduce: bool = False

@@ -1,42 +1,72 @@
-"""Starting a final verification or a release handoff."""
+"""The requests that close an implementation: a final verification, and a release handoff."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
 from pathlib import Path
 
+from pydantic import PositiveInt
+
 from okstra.contracts.goal import Goal
-from okstra.contracts.workflow_spec import WorkflowSpec
+from okstra.contracts.workflow_spec import DEFAULT_MAX_PARTS, WorkflowSpec
 from okstra.implementation.sources import RunSelector, terms_to_hand_off, terms_to_verify
 from okstra.review.changes import Scope
-from okstra.review.request import ReviewRequest, ValidatedReview
-from okstra.workflow.options import RunOptions
+from okstra.review.request import QuestionRequest, VotedRequest
+from okstra.workflow.task_type import TaskRequest, ValidatedSpec
 
 
-def verification_question(
-    root: Path, wanted: RunSelector, question: ReviewRequest
-) -> ReviewRequest:
-    """The roster examines the whole diff, with the goal as its task."""
-    source, terms = terms_to_verify(root, wanted)
-    proven = terms.source
-    return replace(
-        question,
-        task=_as_task(proven.goal),
-        task_key=source.task_key,
-        scope=Scope(base=proven.anchor_commit, commit=proven.head_commit),
-        closing=terms,
-    )
+@dataclass(frozen=True, slots=True, kw_only=True)
+class VerificationRequest(VotedRequest):
+    """A final verification: the roster examines an implementation's whole diff against its goal."""
+
+    task_type: str = "final-verification"
+    source: str | None = None
+    """The implementation's run. By default the newest that fits `task_key` and `approved_plan`."""
+    task_key: str | None = None
+    approved_plan: Path | None = None
+    max_parts: PositiveInt = DEFAULT_MAX_PARTS
+
+    @contextmanager
+    def validate(self, root: Path, *, is_dry: bool) -> Iterator[ValidatedSpec]:
+        wanted = RunSelector(self.source, self.task_key, self.approved_plan)
+        implementation, release = terms_to_verify(root, wanted)
+        verified = release.source
+        question = QuestionRequest(
+            **{shared.name: getattr(self, shared.name) for shared in fields(VotedRequest)},
+            task=_as_task(verified.goal),
+            task_key=implementation.task_key,
+            scope=Scope(
+                base=verified.anchor_commit, commit=verified.head_commit, max_parts=self.max_parts
+            ),
+        )
+        with question.validate(root, is_dry=is_dry) as review:
+            review.spec.closing = release
+            yield review
 
 
-def prepare_handoff(root: Path, wanted: RunSelector, options: RunOptions) -> ValidatedReview:
-    source, terms = terms_to_hand_off(root, wanted)
-    spec = WorkflowSpec(
-        task_type="release-handoff",
-        task=terms.source.goal.objective,
-        roster=[],
-        closing=terms,
-        project_name=root.name,
-        **options.as_spec_fields(),
-    )
-    return ValidatedReview(root, source.task_key, spec, store=None)
+@dataclass(frozen=True, slots=True, kw_only=True)
+class HandoffRequest(TaskRequest):
+    """A release handoff: the pull request text and the records for a verified branch."""
+
+    task_type: str = "release-handoff"
+    source: str | None = None
+    """The verification's run. By default the newest that fits `task_key` and `approved_plan`."""
+    task_key: str | None = None
+    approved_plan: Path | None = None
+
+    @contextmanager
+    def validate(self, root: Path, *, is_dry: bool) -> Iterator[ValidatedSpec]:
+        wanted = RunSelector(self.source, self.task_key, self.approved_plan)
+        verification, release = terms_to_hand_off(root, wanted)
+        spec = WorkflowSpec(
+            task_type=self.task_type,
+            task=release.source.goal.objective,
+            roster=[],
+            closing=release,
+            project_name=root.name,
+            **self.as_spec_fields(),
+        )
+        yield ValidatedSpec(root, verification.task_key, spec)
 
 
 def _as_task(goal: Goal) -> str:

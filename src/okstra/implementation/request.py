@@ -1,14 +1,24 @@
-"""From what a user typed for an implementation to its frozen terms, or to its faults."""
+"""The request for an implementation, and the checks that make a frozen goal of it."""
 
 import re
 import uuid
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field, PositiveInt
 
 from okstra.contracts.goal import Goal
 from okstra.contracts.jobs import DEFAULT_TASK_KEY
-from okstra.contracts.workflow_spec import ImplementationSpec, PlanSource, ReviewMode, WorkflowSpec
+from okstra.contracts.workflow_spec import (
+    DEFAULT_MAX_PARTS,
+    ImplementationSpec,
+    PlanSource,
+    ReviewMode,
+    WorkflowSpec,
+)
 from okstra.git import registry
 from okstra.git.repository import Repository
 from okstra.implementation.prompts.bodies import refuse_long_goal
@@ -19,17 +29,21 @@ from okstra.implementation.stage_records import rows_of
 from okstra.intake.config import load_settings
 from okstra.journal.layout import stored_path
 from okstra.planning import approval
-from okstra.supervisor.submit import Submission, admit_workflow
+from okstra.supervisor.submit import Submission
 from okstra.util.errors import BadInput, Fault
 from okstra.util.files import real_path
-from okstra.util.text import join_limited
-from okstra.workflow.options import RunOptions, budget_notes, task_faults, task_key_faults
+from okstra.util.text import join_limited, one_line, pluralize
+from okstra.workflow.options import budget_notes, task_faults, task_key_faults
+from okstra.workflow.task_type import DryRun, TaskRequest, ValidatedRequest, ValidatedSpec
 
 _UNCOMMITTED = "your uncommitted work is not in the commit that this started from"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class ImplementationRequest(RunOptions):
+class ImplementationRequest(TaskRequest):
+    """A change to make on a new branch: a `task` with its `checks`, or an `approved_plan`."""
+
+    task_type: str = "implementation"
     task: str | None = None
     task_key: str | None = None
     checks: Sequence[str] = ()
@@ -39,16 +53,20 @@ class ImplementationRequest(RunOptions):
     approved_plan: Path | None = None
     approve: bool = False
     implementation_option: str | None = None
-    stage: int | None = None
+    stage: PositiveInt | None = None
     executor: str | None = None
     workers: Sequence[str] = ()
     review: ReviewMode = "auto"
-    max_fixes: int = 2
+    max_fixes: Annotated[int, Field(ge=0, le=20)] = 2
+    max_parts: PositiveInt = DEFAULT_MAX_PARTS
     canary: bool = True
 
+    def validate(self, root: Path, *, is_dry: bool) -> AbstractContextManager[ValidatedRequest]:
+        return nullcontext(ValidatedImplementation(root, self, is_dry=is_dry))
 
-class ValidatedImplementation:
-    """A checked assignment. Before `admit`, nothing is written but what `--approve` asks for."""
+
+class ValidatedImplementation(ValidatedRequest):
+    """A checked request. Before `admit`, nothing is written but what `--approve` asks for."""
 
     def __init__(self, root: Path, given: ImplementationRequest, *, is_dry: bool) -> None:
         if faults := list(_faults(given)):
@@ -85,7 +103,7 @@ class ValidatedImplementation:
         notes = [_UNCOMMITTED] if repository.has_uncommitted_work() else []
         if unchecked := join_limited(self.goal.unchecked, separator="; "):
             notes.append(f"these validations of the plan have no command to run: {unchecked}")
-        terms = ImplementationSpec(
+        implementation = ImplementationSpec(
             goal=self.goal,
             place=registry.claim_task(repository, self._registry_key, f"okstra/{name}"),
             plan=self._plan_source,
@@ -101,15 +119,30 @@ class ValidatedImplementation:
             task_type="implementation",
             task=self._task,
             roster=[self.cast.executor],
-            implementation=terms,
+            implementation=implementation,
+            max_parts=given.max_parts,
             providers=self.cast.providers,
             prices=self._settings.prices,
             project_name=self._root.name,
             **given.as_spec_fields(),
         )
-        ticket = admit_workflow(self._root, task_key, spec, lambda _: None)
-        ticket.notes = [*self.notes, *notes]
-        return ticket
+        return ValidatedSpec(self._root, task_key, spec, [*self.notes, *notes]).admit()
+
+    def describe(self) -> DryRun:
+        goal, roles = self.goal, self.cast.roles
+        lines = [f"implementation in {pluralize(len(goal.units), 'stage')}; nothing was started"]
+        for unit in goal.units:
+            lines.append(f"  stage {unit.stage}: {one_line(unit.title)}")
+            lines.append(f"    may write: {one_line(', '.join(unit.write_paths))}")
+            lines += [f"    check: {one_line(command)}" for command in unit.checks]
+        lines += [f"  {role}: {', then '.join(taken.routes)}" for role, taken in roles.items()]
+        facts = {
+            "taskType": "implementation",
+            "goal": goal.model_dump(mode="json"),
+            "fingerprint": framing.fingerprint(goal),
+            "cast": {role: taken.model_dump(mode="json") for role, taken in roles.items()},
+        }
+        return DryRun(facts, lines)
 
     def _goal(self) -> Goal:
         given = self._given

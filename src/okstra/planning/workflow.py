@@ -67,9 +67,7 @@ async def plan_and_verify(kernel: Context, spec: PlanningSpec) -> Report:
 
 
 def planning_failure(report: Report, kernel: Context) -> str | None:
-    """Why a planning run failed, if it did. None for a report of another type."""
-    if report.meta.task_type != "implementation-planning":
-        return None
+    """Why a planning run failed, if it did."""
     if "no-plan" in report.verdict_card.caveats:
         return "the planner gave no valid plan"
     plan = report.implementation_planning

@@ -3,11 +3,11 @@
 import os
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from okstra.contracts.coverage import ChangedFile
-from okstra.contracts.workflow_spec import Change, FrozenTree
+from okstra.contracts.workflow_spec import DEFAULT_MAX_PARTS, Change, FrozenTree
 from okstra.git import snapshots
 from okstra.git.command import as_text
 from okstra.git.exclusions import (
@@ -39,7 +39,10 @@ class Scope:
     base: str | None = None
     commit: str | None = None
     """In place of the files as they are now."""
-    paths: PathFilter = field(default_factory=PathFilter)
+    include: Sequence[str] = ()
+    """The globs of `--path`."""
+    exclude: Sequence[str] = ()
+    max_parts: int = DEFAULT_MAX_PARTS
 
     @property
     def label(self) -> str:
@@ -51,7 +54,6 @@ def freeze_change(
     store: Path,
     scope: Scope,
     *,
-    max_parts: int,
     agents: Sequence[Provider],
     analysers: Mapping[str, Callable[[str], bool]],
 ) -> Change:
@@ -68,15 +70,14 @@ def freeze_change(
         facts = {file.path: file for file in [*diff.facts(), *unfrozen]}
         for agent in (agent for agent in agents if agent.has_settings):
             facts |= {file.path: file for file in _denied(root, facts.values(), agent)}
-        files = select_files(list(facts.values()), diff.base_attributes(ATTRIBUTES), scope.paths)
+        paths = PathFilter(scope.include, scope.exclude)
+        files = select_files(list(facts.values()), diff.base_attributes(ATTRIBUTES), paths)
         if not files:
             none = f"no change since {scope.base}" if scope.base else f"no {scope.label} change"
             raise BadInput(f"nothing to review: there is {none}")
-        _refuse_idle_globs(
-            scope.paths.include, files, lambda: snapshots.files_of(root, store, tree)
-        )
+        _refuse_idle_globs(scope.include, files, lambda: snapshots.files_of(root, store, tree))
         _assign_analysers(files, diff, analysers)
-        parts = assign_parts(files, diff, max_parts) if agents else []
+        parts = assign_parts(files, diff, scope.max_parts) if agents else []
     for number, text in enumerate(parts, 1):
         snapshots.part_file(store, number).write_text(text, "utf-8")
     return Change(

@@ -1,4 +1,4 @@
-"""Turning what a user asked of `okstra run` or `okstra review` into a checked workflow spec."""
+"""Requests for a question or a review, and the checks that make a workflow spec of one."""
 
 import shutil
 import tempfile
@@ -7,170 +7,189 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, PositiveInt
 
 from okstra.contracts.config import ProviderDefinition
-from okstra.contracts.findings import Severity, TaskKind
+from okstra.contracts.findings import Severity
+from okstra.contracts.jobs import DEFAULT_TASK_KEY
 from okstra.contracts.report import Report
 from okstra.contracts.step_files import read_model
-from okstra.contracts.workflow_spec import (
-    Baseline,
-    Change,
-    PlanningSpec,
-    ReleaseSpec,
-    RosterMember,
-    WorkflowSpec,
-)
-from okstra.git.exclusions import PathFilter
-from okstra.intake.config import load_settings
-from okstra.intake.review_rules import read_review_rules
+from okstra.contracts.workflow_spec import Baseline, Change, RosterMember, WorkflowSpec
+from okstra.intake.config import MergedConfig, load_settings
 from okstra.journal.layout import RunLayout, data_path, stored_path
 from okstra.providers.analysers import Analyser
 from okstra.providers.registry import provider_named
 from okstra.review.changes import Scope, freeze_change
 from okstra.review.rules.baseline import as_known
-from okstra.supervisor.submit import Submission, admit_workflow
+from okstra.review.rules.coverage import by_reason, planned_coverage
 from okstra.util.errors import BadInput, Fault
 from okstra.util.scopes import covers
-from okstra.util.text import normalized, quoted
-from okstra.workflow.options import RunOptions, budget_notes, task_faults, task_key_faults
+from okstra.util.text import join_limited, normalized, pluralize, quoted
+from okstra.workflow.options import budget_notes, task_faults, task_key_faults
 from okstra.workflow.roster import RosterBuilder, default_workers
+from okstra.workflow.task_type import DryRun, TaskRequest, ValidatedSpec, member_lines
 
-DEFAULT_REPAIRS = 2
+REVIEW_TASK = "Review this change. Find the defects that it brings in."
+REVIEW_TASK_KEY = "review"
 _NO_READS = '{} does not say which files it examines; give its definition `reads`, as ["*.js"]'
 
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class ReviewRequest(RunOptions):
-    """What a user asked `okstra run` or `okstra review` for."""
-
-    task: str
-    task_key: str
-    task_type: TaskKind = "error-analysis"
-    workers: Sequence[str] = ()
-    critic: str | None = None
-    report_writer: str | None = None
-    planner: str | None = None
-    max_repairs: int | None = None
-    rounds: int = 2
-    adversarial: bool = False
-    reproduce: bool = False
-    baseline: str | None = None
-    fail_on: Severity | None = None
-    allow_incomplete: bool = False
-    min_workers: int | None = None
-    scope: Scope | None = None
-    closing: ReleaseSpec | None = None
+AgentsByDuty = Mapping[str, RosterMember | None]
 
 
 @dataclass(slots=True)
-class ValidatedReview:
-    root: Path
-    task_key: str
-    spec: WorkflowSpec
-    store: Path | None
-    """Of the frozen change. It lasts until this is admitted."""
-    notes: list[str] = field(default_factory=list)
+class ValidatedReview(ValidatedSpec):
+    """A checked question. If it is about a change, that has been frozen."""
 
-    def admit(self) -> Submission:
-        def prepare_run_dir(layout: RunLayout) -> None:
-            if self.store and self.spec.change:
-                shutil.copytree(self.store, layout.frozen_store)
+    store: Path | None = None
+    """The temporary folder that holds the frozen change until the run exists."""
 
-        ticket = admit_workflow(self.root, self.task_key, self.spec, prepare_run_dir)
-        ticket.notes = self.notes
-        return ticket
+    def prepare_run_dir(self, layout: RunLayout) -> None:
+        if self.store and self.spec.change:
+            shutil.copytree(self.store, layout.frozen_store)
 
-
-@contextmanager
-def prepare(root: Path, question: ReviewRequest) -> Iterator[ValidatedReview]:
-    """Check the question, and freeze a review's change. Nothing is written to the project."""
-    settings = load_settings(root)
-    notes, seating = list(settings.warnings), RosterBuilder(settings)
-    names, source = question.workers, "--workers"
-    if not names:
-        names, source = default_workers(settings)
-        notes.append(f"the workers are {source}: {', '.join(names)}")
-    roster = seating.roster(names, source)
-    critic = seating.agent(question.critic, "critic", roster)
-    writer = seating.agent(question.report_writer, "report-writer", roster)
-    planner = seating.agent(question.planner, "planner", roster)
-    if faults := [
-        *_faults(question, has_workers=bool(names)),
-        *_planning_faults(question, roster),
-        *_path_faults(question),
-        *seating.faults,
-    ]:
-        raise BadInput.listing("the question", faults)
-    used = {
-        seat.provider: settings.providers.get(seat.provider)
-        for seat in filter(None, [*roster, critic, writer, planner])
-    }
-    has_an_agent = not all(seat.is_analyser for seat in roster)
-    if critic and not (question.rounds and len(roster) >= 2 and has_an_agent):
-        notes.append(
-            "a critic's gaps need a vote, which takes rounds, two workers, and an agent among them"
-        )
-    notes += budget_notes(question, used)
-    if question.scope and not has_an_agent:
-        notes += [_NO_READS.format(name) for name, own in used.items() if own and not own.reads]
-    planning = None
-    if question.task_type == "implementation-planning":
-        planning = PlanningSpec(
-            planner=planner or writer,
-            max_repairs=question.max_repairs or DEFAULT_REPAIRS,
-            review_rules=read_review_rules(root, settings.review_rules),
-        )
-    with tempfile.TemporaryDirectory(prefix="okstra-") as folder:
-        spec = WorkflowSpec(
-            task_type=question.task_type,
-            task=normalized(question.task),
-            roster=roster,
-            critic=critic,
-            report_writer=None if planning else writer,
-            planning=planning,
-            rounds=question.rounds,
-            adversarial=question.adversarial,
-            reproduce=question.reproduce,
-            baseline=_baseline(root, Path(question.baseline)) if question.baseline else None,
-            change=_change(root, Path(folder), question, roster, used),
-            fail_on=question.fail_on,
-            allow_incomplete=question.allow_incomplete,
-            min_workers=question.min_workers,
-            roster_is_fallback=not (question.workers or settings.workers or has_an_agent),
-            closing=question.closing,
-            providers={name: own for name, own in used.items() if own},
-            prices=settings.prices,
-            project_name=root.name,
-            **question.as_spec_fields(),
-        )
-        yield ValidatedReview(root, question.task_key, spec, Path(folder), notes)
+    def describe(self) -> DryRun:
+        spec, change, facts = self.spec, self.spec.change, ValidatedSpec.describe(self).facts
+        planner = spec.planning.planner if spec.planning else None
+        lines = member_lines([*spec.roster, spec.critic, spec.report_writer, planner])
+        what = spec.task_type
+        if change:
+            coverage = planned_coverage(spec, change)
+            facts |= {"changedFiles": change.paths, "parts": change.part_count}
+            facts["coverage"] = coverage.model_dump(mode="json")
+            what += f" of {pluralize(len(change.paths), 'changed file')}"
+            what += f" in {pluralize(change.part_count, 'part')}" if change.part_count else ""
+            left_out = {"excluded": coverage.excluded, "unexamined": coverage.unexamined}
+            lines += [
+                f"  {name} ({reason}): {join_limited(paths)}"
+                for name, files in left_out.items()
+                for reason, paths in by_reason(files).items()
+            ]
+        votes = f"with up to {pluralize(spec.rounds, 'round')} of votes"
+        return DryRun(facts, [f"{what}, {votes}; nothing was started", *lines])
 
 
-def _faults(question: ReviewRequest, *, has_workers: bool) -> Iterator[Fault]:
-    yield from task_faults(question.task)
-    yield from task_key_faults(question.task_key)
-    if question.baseline == "":
-        yield Fault("found nothing, expected the path of a report", key="--baseline")
-    if not has_workers:
-        message = (
-            "no agent CLI is logged in, and no analyser is installed; log in to claude or codex, "
-            "or install okstra with its `analyzers` extra"
-        )
-        yield Fault(message, key="--workers")
+@dataclass(frozen=True, slots=True, kw_only=True)
+class VotedRequest(TaskRequest):
+    """The fields of every request whose workers vote on each other's findings."""
+
+    workers: Sequence[str] = ()
+    """Each is `provider[:model]`. By default, the configured roster or whoever is logged in."""
+    critic: str | None = None
+    rounds: Annotated[int, Field(ge=0, le=10)] = 2
+    adversarial: bool = False
+    reproduce: bool = False
+    min_workers: PositiveInt | None = None
 
 
-def _planning_faults(question: ReviewRequest, roster: Sequence[RosterMember]) -> Iterator[Fault]:
-    if question.task_type != "implementation-planning":
-        given = {"--planner": question.planner, "--max-repairs": question.max_repairs}
-        for flag in filter(given.get, given):
-            yield Fault("this is for --type implementation-planning", key=flag)
-    elif roster and all(seat.is_analyser for seat in roster):
-        yield Fault("analysers cannot write or verify a plan; name an agent", key="--workers")
+@dataclass(frozen=True, slots=True, kw_only=True)
+class QuestionRequest(VotedRequest):
+    """A question about the project for several workers, as `okstra run` puts it."""
+
+    task: str
+    task_key: str = DEFAULT_TASK_KEY
+    task_type: str = "error-analysis"
+    """Or "improvement-discovery"."""
+    report_writer: str | None = None
+    baseline: str | Path | None = None
+    fail_on: Severity | None = None
+    allow_incomplete: bool = False
+    scope: Scope | None = None
+    """The change that it is about, if any."""
+
+    @contextmanager
+    def validate(self, root: Path, *, is_dry: bool) -> Iterator[ValidatedReview]:
+        """Check the question, and freeze its change. Nothing is written to the project."""
+        settings = load_settings(root)
+        notes, builder = list(settings.warnings), RosterBuilder(settings)
+        names, source = self.workers, "--workers"
+        if not names:
+            names, source = default_workers(settings)
+            notes.append(f"the workers are {source}: {', '.join(names)}")
+        roster = builder.roster(names, source)
+        agents = {duty: builder.agent(name, duty, roster) for duty, name in self._duties().items()}
+        if faults := [*self._faults(roster, has_workers=bool(names)), *builder.faults]:
+            raise BadInput.listing("the question", faults)
+        used = {
+            member.provider: settings.providers.get(member.provider)
+            for member in filter(None, [*roster, *agents.values()])
+        }
+        has_an_agent = not all(member.is_analyser for member in roster)
+        if agents["critic"] and not (self.rounds and len(roster) >= 2 and has_an_agent):
+            notes.append(
+                "a critic's gaps need a vote, "
+                "which takes rounds, two workers, and an agent among them"
+            )
+        notes += budget_notes(self, used)
+        if self.scope and not has_an_agent:
+            notes += [_NO_READS.format(name) for name, own in used.items() if own and not own.reads]
+        with tempfile.TemporaryDirectory(prefix="okstra-") as folder:
+            spec = WorkflowSpec(
+                task_type=self.task_type,
+                task=normalized(self.task),
+                roster=roster,
+                critic=agents["critic"],
+                **self._own_spec_fields(root, settings, agents),
+                rounds=self.rounds,
+                adversarial=self.adversarial,
+                reproduce=self.reproduce,
+                baseline=_baseline(root, Path(self.baseline)) if self.baseline else None,
+                change=_change(root, Path(folder), self.scope, roster, used),
+                max_parts=(self.scope or Scope()).max_parts,
+                fail_on=self.fail_on,
+                allow_incomplete=self.allow_incomplete,
+                min_workers=self.min_workers,
+                roster_is_fallback=not (self.workers or settings.workers or has_an_agent),
+                providers={name: own for name, own in used.items() if own},
+                prices=settings.prices,
+                project_name=root.name,
+                **self.as_spec_fields(),
+            )
+            yield ValidatedReview(root, self.task_key, spec, notes, Path(folder))
+
+    def _duties(self) -> dict[str, str | None]:
+        """The provider that the user named for each duty outside the roster."""
+        return {"critic": self.critic, "report-writer": self.report_writer}
+
+    def _own_spec_fields(
+        self, root: Path, settings: MergedConfig, agents: AgentsByDuty
+    ) -> dict[str, Any]:
+        return {"report_writer": agents["report-writer"]}
+
+    def _faults(self, roster: Sequence[RosterMember], *, has_workers: bool) -> Iterator[Fault]:
+        yield from task_faults(self.task)
+        yield from task_key_faults(self.task_key)
+        if self.baseline == "":
+            yield Fault("found nothing, expected the path of a report", key="--baseline")
+        if not has_workers:
+            message = (
+                "no agent CLI is logged in, and no analyser is installed; log in to claude or "
+                "codex, or install okstra with its `analyzers` extra"
+            )
+            yield Fault(message, key="--workers")
+        if self.scope:
+            yield from _scope_faults(self.scope)
 
 
-def _path_faults(question: ReviewRequest) -> Iterator[Fault]:
-    paths = question.scope.paths if question.scope else PathFilter()
-    for flag, globs in {"--path": paths.include, "--exclude": paths.exclude}.items():
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ReviewRequest(QuestionRequest):
+    """A review of a change, as `okstra review` does it. By default, of the uncommitted work."""
+
+    task: str = REVIEW_TASK
+    task_key: str = REVIEW_TASK_KEY
+    scope: Scope = field(default_factory=Scope)
+
+
+def _scope_faults(scope: Scope) -> Iterator[Fault]:
+    if scope.staged and scope.base is not None:
+        yield Fault("give --staged or --base, not both", key="--staged")
+    if scope.max_parts < 1:
+        yield Fault(f"found {scope.max_parts}, expected at least 1", key="--max-parts")
+    for flag, globs in {"--path": scope.include, "--exclude": scope.exclude}.items():
+        if isinstance(globs, str):
+            yield Fault(f"found {quoted(globs)}, expected a list of globs", key=flag)
+            continue
         for glob in globs:
             if not glob.strip():
                 yield Fault("found nothing, expected a file, a folder or a glob", key=flag)
@@ -191,26 +210,20 @@ def _baseline(root: Path, path: Path) -> Baseline:
 def _change(
     root: Path,
     store: Path,
-    question: ReviewRequest,
+    scope: Scope | None,
     roster: Sequence[RosterMember],
     definitions: Mapping[str, ProviderDefinition | None],
 ) -> Change | None:
-    if question.scope is None:
+    if scope is None:
         return None
     analysers = {
-        seat.worker_id: _files_read_by(seat.provider, definitions[seat.provider])
-        for seat in roster
-        if seat.is_analyser
+        member.worker_id: _files_read_by(member.provider, definitions[member.provider])
+        for member in roster
+        if member.is_analyser
     }
-    agents = [provider_named(name, own) for name, own in definitions.items()]
-    return freeze_change(
-        root,
-        store,
-        question.scope,
-        max_parts=question.max_parts,
-        agents=[provider for provider in agents if not provider.is_analyser],
-        analysers=analysers,
-    )
+    providers = [provider_named(name, own) for name, own in definitions.items()]
+    agents = [provider for provider in providers if not provider.is_analyser]
+    return freeze_change(root, store, scope, agents=agents, analysers=analysers)
 
 
 def _files_read_by(name: str, definition: ProviderDefinition | None) -> Callable[[str], bool]:

@@ -3,7 +3,8 @@
 Every import here is late, because a batch of plain commands needs none of them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
 
 from okstra.contracts import events as ev
 from okstra.contracts.findings import Expectation
@@ -11,14 +12,23 @@ from okstra.contracts.isolation import OutOfPlanEdit
 from okstra.journal.state import JobState
 from okstra.supervisor.context import RunContext
 
+Workflow = Callable[[Any], Awaitable[object]]
+"""It is called with the run's `Context`."""
+
 
 class TaskHooks:
     """The supervisor's `Hooks`, as okstra's own task types implement them."""
 
+    def __init__(self, workflow: Workflow | None = None) -> None:
+        self.workflow = workflow
+        """What to run in place of the task type's own, such as a function that is at hand."""
+
     async def run_workflow(self, run: RunContext) -> None:
         from okstra.tasks.runner import run_and_publish
+        from okstra.workflow.context import Context
+        from okstra.workflow.engine import LiveEngine
 
-        await run_and_publish(run)
+        await run_and_publish(Context(LiveEngine(run)), self.workflow)
 
     def check_answer(self, expected: Expectation, answer: str, *, strict: bool) -> str:
         from okstra.tasks.answer_checkers import accept

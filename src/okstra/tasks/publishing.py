@@ -5,9 +5,18 @@ from pathlib import Path
 
 from okstra.contracts.report import Report
 from okstra.journal.layout import REPORT_FORMATS, beside
+from okstra.journal.state import WorkflowState
+from okstra.planning.answering import answers_to_replan_with
 from okstra.planning.approval import with_approval
 from okstra.tasks.render import RENDERERS
 from okstra.util import files
+
+
+def publish_run(report: Report, data: Path, workflow: WorkflowState) -> None:
+    """Publish the report that a pass of a workflow has ended with."""
+    if replans := len(answers_to_replan_with(workflow)):
+        _keep_earlier_report(data, replans)
+    publish_report(report, data)
 
 
 def publish_report(report: Report, data: Path) -> None:
@@ -20,7 +29,7 @@ def render_again(report: Report, data: Path, formats: Sequence[str]) -> None:
     _write_all(_rendered(report, data, formats))
 
 
-def keep_earlier_report(data: Path, version: int) -> None:
+def _keep_earlier_report(data: Path, version: int) -> None:
     """A replan must not lose the plan before it, nor what the user wrote into that."""
     for suffix in ("data.json", "md"):
         earlier, kept = beside(data, suffix), beside(data, f"v{version}.{suffix}")

@@ -1,4 +1,6 @@
-"""Running a run's workflow under its supervisor, to a report on disk and an outcome."""
+"""Running a run's workflow under its supervisor, to a recorded end and perhaps a report on disk."""
+
+from collections.abc import Awaitable, Callable
 
 import anyio
 
@@ -8,50 +10,59 @@ from okstra.contracts.digests import content_digest
 from okstra.contracts.report import Report
 from okstra.contracts.rows import WorkflowResult
 from okstra.git import copies
-from okstra.planning.answering import answers_to_replan_with
-from okstra.planning.workflow import planning_failure
-from okstra.review.rules.gate import gate_failures
-from okstra.supervisor.context import RunContext
-from okstra.tasks.publishing import keep_earlier_report, publish_report
-from okstra.tasks.table import run_workflow
-from okstra.util.text import join_limited
+from okstra.tasks.table import task_type_named
 from okstra.workflow.context import Context
-from okstra.workflow.engine import LiveEngine
+from okstra.workflow.task_type import TaskType, WorkflowFailed
+from okstra.workflow.values import to_stored
 
 
-async def run_and_publish(run: RunContext) -> None:
-    if run.state.workflow is None:
-        return
-    ctx, data = Context(LiveEngine(run)), run.layout.report_data
-    if replans := len(answers_to_replan_with(ctx.workflow_state)):
-        keep_earlier_report(data, replans)
-    with ctx:
-        report = await run_workflow(ctx)
-    publish_report(report, data)
-    await anyio.to_thread.run_sync(copies.remove_copies, run.layout)
-    await ctx.checkpoint("phase-7-persist")
-    await ctx.checkpoint("complete")
-    ended = ev.WorkflowEnded(status=RunStatus.COMPLETED, upshot=_upshot(report))
-    ended.report_digest = content_digest(report) if report.proven else None
-    if failure := _failure(report, ctx):
-        ended.level, ended.status, ended.message = "error", RunStatus.FAILED, failure
+async def run_and_publish(
+    ctx: Context, workflow: Callable[[Context], Awaitable[object]] | None = None
+) -> None:
+    """Run the workflow of the run's task type, or else the one that is given."""
+    task_type = task_type_named(ctx.spec.task_type)
+    try:
+        with ctx:
+            value = await (workflow or task_type.workflow)(ctx)
+    except WorkflowFailed as failure:
+        ended = _ended(WorkflowResult(traceback=failure.traceback), str(failure))
+    else:
+        if isinstance(value, Report):
+            ended = await _publish(value, task_type, ctx)
+        else:
+            ended = _ended(WorkflowResult(result=await anyio.to_thread.run_sync(to_stored, value)))
     await ctx.record(ended)
 
 
-def _failure(report: Report, ctx: Context) -> str | None:
-    if proven := report.proven:
-        return join_limited(proven.failures, 3, width=1500) or None
-    return "; ".join(gate_failures(report, ctx.spec)) or planning_failure(report, ctx)
+async def _publish(report: Report, task_type: TaskType, ctx: Context) -> ev.WorkflowEnded:
+    from okstra.tasks.publishing import publish_run  # Imported late: it loads every renderer.
+
+    await anyio.to_thread.run_sync(publish_run, report, ctx.layout.report_data, ctx.workflow_state)
+    await anyio.to_thread.run_sync(copies.remove_copies, ctx.layout)
+    await ctx.checkpoint("phase-7-persist")
+    await ctx.checkpoint("complete")
+    ended = _ended(_result_of(report), task_type.failure(report, ctx))
+    if report.proven:
+        ended.report_digest = await anyio.to_thread.run_sync(content_digest, report)
+    return ended
 
 
-def _upshot(report: Report) -> WorkflowResult:
-    upshot = WorkflowResult()
+def _ended(result: WorkflowResult, failure: str | None = None) -> ev.WorkflowEnded:
+    ended = ev.WorkflowEnded(status=RunStatus.COMPLETED, upshot=result)
+    if failure:
+        ended.level, ended.status, ended.message = "error", RunStatus.FAILED, failure
+    return ended
+
+
+def _result_of(report: Report) -> WorkflowResult:
+    """What a lead branches on, so that it need not open the report."""
+    result = WorkflowResult()
     if plan := report.implementation_planning:
-        upshot.gate_result = plan.plan_body_verification.gate_result
-        upshot.open_questions = [q.id for q in report.clarification_items if q.status == "open"]
+        result.gate_result = plan.plan_body_verification.gate_result
+        result.open_questions = [q.id for q in report.clarification_items if q.status == "open"]
     if proven := report.proven:
-        upshot.outcome, upshot.branch = proven.outcome, proven.branch
-        upshot.head_commit = proven.head_commit
+        result.outcome, result.branch = proven.outcome, proven.branch
+        result.head_commit = proven.head_commit
     if receipt := report.implementation:
-        upshot.stages_done = [result.stage for result in receipt.stages if result.status == "done"]
-    return upshot
+        result.stages_done = [stage.stage for stage in receipt.stages if stage.status == "done"]
+    return result

@@ -1,24 +1,33 @@
-"""The workflow of each task type. `run` and `validate-run` both go through here."""
+"""The table of task types. It is the only place outside a feature that has to name it."""
 
-from okstra.contracts.report import Report
-from okstra.planning.workflow import plan_and_verify
-from okstra.review.finish_report import write_up
-from okstra.review.workflow import converge
-from okstra.workflow.context import Context
+import pkgutil
+
+from okstra.util.errors import BadInput
+from okstra.util.text import quoted
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from okstra.workflow.task_type import TaskType
+
+# Each is imported only when it is used, so that a question does not load what edits code.
+TASK_TYPES = {
+    "error-analysis": "okstra.review.task:QUESTION",
+    "improvement-discovery": "okstra.review.task:QUESTION",
+    "implementation-planning": "okstra.planning.task:PLANNING",
+    "implementation": "okstra.implementation.task:IMPLEMENTATION",
+    "final-verification": "okstra.implementation.task:VERIFICATION",
+    "release-handoff": "okstra.implementation.task:HANDOFF",
+}
+"""The values of `okstra run --type`, each with the place of its `TaskType`."""
+
+_STARTED_OTHERWISE = {"workflow": "okstra.user_workflow.task:WORKFLOW"}
 
 
-async def run_workflow(ctx: Context) -> Report:
-    """A question imports neither git's worktrees nor what builds on them."""
-    spec = ctx.spec
-    if spec.implementation:
-        from okstra.implementation.workflow import implement
-
-        return await implement(ctx, spec.implementation)
-    if spec.closing:
-        from okstra.implementation.release import hand_off, verify_finally
-
-        close = hand_off if spec.task_type == "release-handoff" else verify_finally
-        return await close(ctx, spec.closing)
-    if spec.planning:
-        return await plan_and_verify(ctx, spec.planning)
-    return await write_up(await converge(ctx))
+def task_type_named(name: str) -> "TaskType":
+    if (place := (TASK_TYPES | _STARTED_OTHERWISE).get(name)) is None:
+        raise BadInput(
+            f"this version of okstra has no task type {quoted(name)}; "
+            f"it has {', '.join(TASK_TYPES)}"
+        )
+    task_type: TaskType = pkgutil.resolve_name(place)
+    return task_type

@@ -25,13 +25,14 @@ from okstra.review.rules import convergence_replay
 from okstra.review.rules.provenance import invented_links
 from okstra.supervisor.attempt_files import read_answer
 from okstra.tasks.render import RENDERERS
-from okstra.tasks.table import run_workflow
+from okstra.tasks.table import task_type_named
 from okstra.util import files
 from okstra.util.errors import Fault, OkstraError
 from okstra.util.text import digest_of
 from okstra.util.version import VERSION
 from okstra.workflow.context import Context
 from okstra.workflow.engine import ReplayEngine
+from okstra.workflow.values import to_stored
 
 _PART = re.compile(r"-part-\d+$")
 _STATE_FILES: dict[str, type[Model]] = {
@@ -73,7 +74,9 @@ class RunValidator:
     def _has_ended(self) -> Iterator[str]:
         if self._state.needs_supervisor or self._state.counts[Status.IN_PROGRESS]:
             yield "the run has not ended"
-        elif self._state.workflow and not self._state.has_report:
+        elif (workflow := self._state.workflow) and workflow.has_raised:
+            yield f"the workflow has failed: {workflow.message}"
+        elif workflow and not (self._state.has_report or workflow.has_returned):
             yield "the run was cancelled before its report"
 
     def _result_and_audit_files(self) -> Iterator[str]:
@@ -135,11 +138,15 @@ class RunValidator:
     def _report(self) -> Iterator[str]:
         """Replay the workflow over its journal. The same code must give the same report."""
         workflow = self._state.workflow
-        if workflow is None or not self._state.has_report:
+        if workflow is None or not (self._state.has_report or workflow.has_returned):
             return
         engine = ReplayEngine(self._layout, self._state)
+        replay = task_type_named(workflow.spec.task_type).workflow
         with Context(engine) as ctx:
-            expected = anyio.run(run_workflow, ctx, backend="trio")
+            expected = anyio.run(replay, ctx, backend="trio")
+        if not isinstance(expected, Report):
+            yield from differences(workflow.upshot.result, to_stored(expected), "the result")
+            return
         for name, model in _STATE_FILES.items():
             if (path := self._layout.state_file(name)) not in engine.artifacts:
                 continue

@@ -85,7 +85,7 @@ class JobRequest:
         if callable(self.keys.get("prompt")) and self.inputs is NOT_GIVEN:
             raise self.refusal("prompt", "a function needs `inputs`: what the prompt is made from")
         if self.setup is not None and not isinstance(self.setup, JobSetup):
-            raise self.refusal("setup", "expected an okstra.workflow.JobSetup")
+            raise self.refusal("setup", "expected an okstra.JobSetup")
         if self.returns is not None:
             try:
                 schema_of(self.returns)

@@ -4,12 +4,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from pydantic import NonNegativeFloat, PositiveFloat
+
 from okstra.contracts.backends import BackendName
 from okstra.contracts.config import ProviderDefinition
-from okstra.contracts.fields import is_task_key
+from okstra.contracts.fields import MAX_AMOUNT, is_task_key
 from okstra.contracts.findings import Language
 from okstra.contracts.jobs import DEFAULT_TIMEOUT_SECONDS, EXPECTED_TASK_KEY, Budget
-from okstra.contracts.workflow_spec import DEFAULT_MAX_PARTS, WORKFLOW_VERSION
+from okstra.contracts.workflow_spec import WORKFLOW_VERSION
 from okstra.providers.registry import provider_named
 from okstra.util.errors import Fault
 from okstra.util.text import quoted
@@ -19,25 +21,26 @@ MAX_TASK_CHARACTERS = 1_000_000
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunOptions:
-    budget_usd: float | None = None
+    """The options that every run has, whatever its task type."""
+
+    budget_usd: NonNegativeFloat | None = None
     language: Language = "en"
     backend: BackendName = "cli-wrapper"
     trace: bool = True
     keep_panes: bool = False
-    timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS
-    max_parts: int = DEFAULT_MAX_PARTS
+    timeout_seconds: PositiveFloat = DEFAULT_TIMEOUT_SECONDS
+    """For one attempt of a job."""
 
     def as_spec_fields(self) -> dict[str, Any]:
         """As keys of a `WorkflowSpec`."""
         return {
             "workflow_version": WORKFLOW_VERSION,
-            "budget": Budget(usd=self.budget_usd),
+            "budget": Budget(usd=self.budget_usd and min(self.budget_usd, MAX_AMOUNT)),
             "language": self.language,
             "backend": self.backend,
             "trace": self.trace,
             "keep_panes": self.keep_panes,
-            "timeout_seconds": self.timeout_seconds,
-            "max_parts": self.max_parts,
+            "timeout_seconds": min(self.timeout_seconds, MAX_AMOUNT),
         }
 
 

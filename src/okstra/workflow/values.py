@@ -6,6 +6,7 @@ import re
 from collections.abc import Hashable, Iterator, Mapping, Set
 from contextlib import suppress
 from functools import lru_cache
+from io import IOBase
 from itertools import islice
 from typing import Any
 
@@ -23,10 +24,16 @@ MAX_VALUE_DEPTH = 100
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 _SMALL_PARTS, _SMALL_CHARACTERS = 200, 4096
 _ERRORS_QUOTED = 8
+_MISFIT = "it does not fit `returns`: "
 
 
 class UnusableValue(ValueError):
     """A value or a type that the journal cannot hold. The text says what is wrong, and where."""
+
+    @property
+    def reason(self) -> str:
+        """The text alone, for a value whose type is not called `returns`."""
+        return str(self).removeprefix(_MISFIT)
 
 
 def adapter_of(kind: Any) -> TypeAdapter[Any]:
@@ -59,7 +66,7 @@ def to_stored(value: object, returns: Any = Any) -> Any:
     Raises `UnusableValue` if JSON cannot hold the value, or if it is no `returns`.
     """
     adapter = adapter_of(returns)
-    if isinstance(value, Iterator):
+    if isinstance(value, Iterator) and not isinstance(value, IOBase):
         value = list(value)  # It can be read only once.
     try:
         if returns is Any:
@@ -84,7 +91,7 @@ def from_stored(stored: object, returns: Any = Any) -> Any:
     try:
         return adapter_of(returns).validate_json(to_json(stored))
     except ValidationError as error:
-        raise UnusableValue(f"it does not fit `returns`: {describe_errors(error)}") from None
+        raise UnusableValue(_MISFIT + describe_errors(error)) from None
 
 
 def describe_errors(error: ValidationError) -> str:
@@ -123,6 +130,8 @@ def _own_fault(value: object, *, is_typed: bool) -> str | None:
             return f"is {value}, which JSON has no number for"
         case None | str() | int() | float() | list() | tuple():
             return None
+        case IOBase():
+            return "is an open file; read it, or give its path"
         case Mapping():
             is_ambiguous = len({str(key) for key in value}) < len(value)
             return "has two keys that JSON would spell the same" if is_ambiguous else None

@@ -1,7 +1,9 @@
+"""`okstra resume`: go on with a run that has stopped."""
+
 import click
 
 from okstra import api
-from okstra.cli import options
+from okstra.cli import options, terminal
 from okstra.cli.foreground import drive
 from okstra.contracts.fields import MAX_AMOUNT
 from okstra.contracts.jobs import Budget
@@ -39,8 +41,9 @@ def command(
     budget = Budget(usd=budget_usd and min(budget_usd, MAX_AMOUNT), tokens=budget_tokens)
     layout = find_run(find_project_root(project_root), run)
     notes = older_unfinished(layout, "resume") if run is None else []
-    resumed = api.resume(
-        layout.run_id, project_root=layout.root, retry_failed=retry_failed, budget=budget
-    )
+    with terminal.stdout_kept_clean(as_json):  # A user's workflow is imported here.
+        resumed = api.resume_run(
+            layout, retry_failed=retry_failed, budget=budget, may_change_folder=True
+        )
     resumed.notes.extend(notes)
     return drive(resumed, detach=detach, as_json=as_json, log_format=log_format)

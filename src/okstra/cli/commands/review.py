@@ -1,17 +1,17 @@
+"""`okstra review`: cross-verify a change, on a frozen copy of the code."""
+
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 from okstra.cli import run_options
 from okstra.contracts.findings import QuestionKind
-from okstra.git.exclusions import PathFilter
 from okstra.review.changes import Scope
-from okstra.review.request import ReviewRequest
+from okstra.review.request import REVIEW_TASK, REVIEW_TASK_KEY
+from okstra.tasks.table import task_type_named
 from okstra.util.files import real_path
-
-_DEFAULT_TASK = "Review this change. Find the defects that it brings in."
 
 
 class _WithPaths(click.Command):
@@ -38,18 +38,21 @@ def _is_a_path(word: str) -> bool:
 @run_options.once("--base", metavar="REF", help="Everything since this branch left REF.")
 @click.option("--path", "include", metavar="GLOB", multiple=True, help="Only these files.")
 @click.option("--exclude", metavar="GLOB", multiple=True, help="Leave these files out.")
-@run_options.task_type(QuestionKind)
+@run_options.task_type(get_args(QuestionKind))
 @run_options.question_options
+@click.pass_context
 def command(
+    context: click.Context,
+    /,
     task: str | None,
     brief: str | None,
-    task_key: str | None,
+    max_parts: int,
     staged: bool,
     base: str | None,
     include: tuple[str, ...],
     exclude: tuple[str, ...],
     typed_paths: list[str],
-    **choices: Any,
+    **given: Any,
 ) -> int:
     """Cross-verify a change: by default, the uncommitted work.
 
@@ -64,12 +67,13 @@ def command(
     if task and ("/" in task or "." in task) and os.path.lexists(task):
         typed_paths.append(task)
         task = None
-    text = run_options.read_task(task, brief, _DEFAULT_TASK)
-    key = "review" if task_key is None else task_key
-    delivery = run_options.OutputOptions.taken_from(choices)
-    named = [*include, *(_from_root(delivery.root, path) for path in typed_paths)]
-    scope = Scope(staged, base, paths=PathFilter(named, exclude))
-    return run_options.ask(delivery, ReviewRequest(task=text, task_key=key, scope=scope, **choices))
+    output = run_options.OutputOptions.taken_from(given)
+    choices = run_options.those_that_apply(context, given)
+    choices.setdefault("task_key", REVIEW_TASK_KEY)
+    choices["task"] = run_options.read_task(task, brief, REVIEW_TASK)
+    named = [*include, *(_from_root(output.root, path) for path in typed_paths)]
+    choices["scope"] = Scope(staged, base, include=named, exclude=exclude, max_parts=max_parts)
+    return output.start(task_type_named(given["task_type"]).request(**choices))
 
 
 def _from_root(root: Path, typed: str) -> str:

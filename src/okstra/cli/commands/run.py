@@ -1,38 +1,17 @@
-from dataclasses import fields
+"""`okstra run`: start a run of any task type in the table."""
+
+from dataclasses import MISSING, fields
 from typing import Any, get_args
 
 import click
-from click.core import ParameterSource
 
-from okstra.cli import run_options
-from okstra.contracts.findings import TaskKind
-from okstra.contracts.jobs import DEFAULT_TASK_KEY
+from okstra.cli import options, run_options
 from okstra.contracts.workflow_spec import ReviewMode
-from okstra.review.request import ReviewRequest
-from okstra.workflow.options import RunOptions
-
-_OF_ANY_RUN = {
-    field.name for field in (*fields(RunOptions), *fields(run_options.OutputOptions))
-} - {"max_parts"}
-_ALWAYS = {"task_type", "task_key", *_OF_ANY_RUN}
-_OF_A_VOTE = {"workers", "rounds", "adversarial", "critic", "reproduce"}
-_OF_A_QUESTION = _OF_A_VOTE | {
-    *("task", "brief", "report_writer", "planner", "max_repairs", "baseline"),
-    *("fail_on", "allow_incomplete", "min_workers"),
-}
-_OPTIONS_OF = {
-    "implementation": {
-        *("task", "brief", "checks", "write", "accept", "gap"),
-        *("approved_plan", "approve", "implementation_option", "stage"),
-        *("executor", "workers", "review", "max_fixes", "max_parts", "canary"),
-    },
-    "final-verification": {"source", "approved_plan", "max_parts", "min_workers", *_OF_A_VOTE},
-    "release-handoff": {"source", "approved_plan"},
-}
+from okstra.tasks.table import TASK_TYPES, task_type_named
 
 
 @click.command("run")
-@run_options.task_type(TaskKind)
+@run_options.task_type(TASK_TYPES)
 @run_options.question_options
 @click.option("--check", "checks", metavar="CMD", multiple=True, help="Exits 0 once it is done.")
 @click.option("--write", metavar="GLOB", multiple=True, help="What may be edited. Default: all.")
@@ -67,25 +46,12 @@ def command(context: click.Context, /, **given: Any) -> int:
     An implementation takes TASK and --check, or --approved-plan, and ends in a branch. That,
     final-verification and release-handoff exit 1 if their outcome is `failed`.
     """
-    choices = _those_that_apply(context, given)
-    delivery = run_options.OutputOptions.taken_from(choices)
-    if given["task_type"] in _OPTIONS_OF:
-        from okstra.cli.implementing import start  # A question does without all of that.
-
-        return start(delivery, **choices)
-    task, key = (
-        run_options.read_task(choices.pop("task"), choices.pop("brief")),
-        choices.pop("task_key"),
-    )
-    key = DEFAULT_TASK_KEY if key is None else key
-    return run_options.ask(delivery, ReviewRequest(task=task, task_key=key, **choices))
-
-
-def _those_that_apply(context: click.Context, given: dict[str, Any]) -> dict[str, Any]:
-    applying = _ALWAYS | _OPTIONS_OF.get(given["task_type"], _OF_A_QUESTION)
-    for parameter in context.command.params:
-        is_typed = context.get_parameter_source(parameter.name or "") is ParameterSource.COMMANDLINE
-        if is_typed and parameter.name not in applying:
-            name = parameter.get_error_hint(context).strip("'[]")
-            raise click.UsageError(f"{name} does not apply to --type {given['task_type']}")
-    return {name: value for name, value in given.items() if name in applying}
+    output = run_options.OutputOptions.taken_from(given)
+    choices = run_options.those_that_apply(context, given)
+    request = task_type_named(given["task_type"]).request
+    needs_task = any(field.name == "task" and field.default is MISSING for field in fields(request))
+    if needs_task or choices.keys() & {"task", "brief"}:
+        choices["task"] = run_options.read_task(choices.get("task"), choices.pop("brief", None))
+    if "approved_plan" in choices:
+        choices["approved_plan"] = options.find_report(choices["approved_plan"], str(output.root))
+    return output.start(request(**choices))

@@ -10,6 +10,7 @@ from okstra.journal.file import JournalReader
 from okstra.journal.layout import RunLayout
 from okstra.journal.project import find_project_root, find_run, run_of_file
 from okstra.tasks.validate_run import RunValidator
+from okstra.user_workflow.task import enter_folder
 from okstra.util.errors import BadInput, Fault
 from okstra.util.text import pluralize, printable
 
@@ -31,7 +32,11 @@ def command(run: str | None, as_json: bool, project_root: str | None) -> int:
         except BadInput as damage:
             failures = [Fault(str(damage), key="journal")]
         else:
-            failures = RunValidator(layout, journal.state, events).failures()
+            workflow = journal.state.workflow
+            if workflow and workflow.spec.function:
+                enter_folder(layout.root, workflow.spec.function)
+            with terminal.stdout_kept_clean(as_json):  # The replay runs a user's own workflow too.
+                failures = RunValidator(layout, journal.state, events).failures()
     status = "contract-violated" if failures else "valid"
     if as_json:
         listed = [{"check": failure.key, "message": failure.message} for failure in failures]

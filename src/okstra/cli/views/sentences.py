@@ -2,6 +2,8 @@
 
 from datetime import datetime
 
+from pydantic import MISSING
+
 from okstra.contracts import events as ev
 from okstra.contracts.base import Status
 from okstra.contracts.batch import Route
@@ -53,12 +55,18 @@ def _about_run(event: ev.Event) -> str:  # noqa: C901 - a flat case for each eve
             return event.message
         case ev.WorkflowStarted():
             roster = ", ".join(member.worker_id for member in event.inquiry.roster)
+            if called := event.inquiry.function:
+                return f"workflow {called.import_path}"
             return event.inquiry.task_type + (f" by {roster}" if roster else "")
         case ev.EffectStarted():
             return f"begun: {event.step.id}"
         case ev.StepRecorded() | ev.EffectEnded():
             return f"recorded: {event.step.id}"
         case ev.WorkflowEnded():
+            if event.upshot.traceback is not None:
+                return f"the workflow has failed: {event.message}"
+            if event.upshot.result is not MISSING:
+                return "the workflow has returned"
             return "the report is written" + (f"; {event.message}" if event.message else "")
         case ev.GoalAccepted():
             return f"the goal is frozen ({event.fingerprint[:12]})"

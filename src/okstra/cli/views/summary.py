@@ -1,8 +1,11 @@
 """The summary of a run that `dispatch`, `wait`, `resume` and `status` print."""
 
+import json
 import os
 from itertools import filterfalse, islice
 from pathlib import Path
+
+from pydantic import MISSING
 
 from okstra.cli import terminal
 from okstra.cli.views.sentences import counts_text
@@ -16,6 +19,7 @@ from okstra.util.text import join_limited, printable
 
 _BIG_RUN = 40
 """Past this many workers, only counts and failures are shown."""
+_MAX_RESULT_CHARACTERS = 20_000
 
 
 def has_failed(row: WorkerRow) -> bool:
@@ -45,6 +49,8 @@ def _jobs_to_show(state: RunState) -> list[JobState]:
 
 def print_outcome(snapshot: Snapshot, *, as_json: bool) -> None:
     """Print a run's outcome: its verdict if it has a report, or else its rows."""
+    if snapshot.traceback:
+        terminal.say(snapshot.traceback.rstrip())
     if snapshot.report_data_path and not as_json and os.path.exists(snapshot.report_data_path):
         terminal.emit(_verdict(snapshot, Path(snapshot.report_data_path)))
     else:
@@ -86,8 +92,11 @@ def _as_text(snapshot: Snapshot) -> str:
         lines.append(f"The run waits for you: {snapshot.message}")
     elif snapshot.message:
         lines.append(f"The run has stopped: {snapshot.message}")
-    if snapshot.status is RunStatus.INTERRUPTED and not snapshot.awaits_dispatch:
+    is_interrupted = snapshot.status is RunStatus.INTERRUPTED and not snapshot.awaits_dispatch
+    if is_interrupted or snapshot.traceback is not None:
         lines.append(f"Continue with: okstra resume {snapshot.run_id}")
+    elif snapshot.result is not MISSING:
+        lines.append(_result_text(snapshot.result))
     elif snapshot.status is not RunStatus.IN_PROGRESS:
         lines += _output_paths(snapshot)
     if snapshot.status is RunStatus.CANCELLED and any(snapshot.counts.values()):
@@ -97,6 +106,13 @@ def _as_text(snapshot: Snapshot) -> str:
     if snapshot.close_panes_command:
         lines.append(f"Close the kept panes with: {snapshot.close_panes_command}")
     return "\n".join([_overview(snapshot, rows), *map(printable, lines)])
+
+
+def _result_text(result: object) -> str:
+    text = result if isinstance(result, str) else json.dumps(result, indent=2, ensure_ascii=False)
+    if len(text) > _MAX_RESULT_CHARACTERS:
+        text = f"{text[:_MAX_RESULT_CHARACTERS]}\n… and more; --json has all of it"
+    return f"Result:\n{text}" if "\n" in text else f"Result: {text}"
 
 
 def _overview(snapshot: Snapshot, rows: list[WorkerRow]) -> str:

@@ -1,0 +1,31 @@
+"""The task types that change code, verify the change, and hand it off."""
+
+from okstra.contracts.report import Report
+from okstra.implementation.release import hand_off, verify_finally
+from okstra.implementation.release_request import HandoffRequest, VerificationRequest
+from okstra.implementation.request import ImplementationRequest
+from okstra.implementation.workflow import implement
+from okstra.util.text import join_limited
+from okstra.workflow.context import Context
+from okstra.workflow.task_type import TaskType, required
+
+
+async def _implement(ctx: Context) -> Report:
+    return await implement(ctx, required(ctx.spec.implementation))
+
+
+async def _verify(ctx: Context) -> Report:
+    return await verify_finally(ctx, required(ctx.spec.closing))
+
+
+async def _hand_off(ctx: Context) -> Report:
+    return await hand_off(ctx, required(ctx.spec.closing))
+
+
+def _failure(report: Report, _ctx: Context) -> str | None:
+    return join_limited(required(report.proven).failures, 3, width=1500) or None
+
+
+IMPLEMENTATION = TaskType(_implement, ImplementationRequest, _failure)
+VERIFICATION = TaskType(_verify, VerificationRequest, _failure)
+HANDOFF = TaskType(_hand_off, HandoffRequest, _failure)

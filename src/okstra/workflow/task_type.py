@@ -1,0 +1,164 @@
+"""What a task type consists of: a request that users fill in, and a workflow that serves it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from pydantic import ValidationError
+
+from okstra.contracts.batch import Route
+from okstra.contracts.jobs import DEFAULT_TASK_KEY
+from okstra.contracts.report import Report
+from okstra.contracts.workflow_spec import RosterMember, WorkflowSpec
+from okstra.intake.config import load_settings
+from okstra.journal.layout import RunLayout
+from okstra.supervisor.submit import Submission, admit_workflow
+from okstra.util.errors import BadInput, Fault, OkstraError
+from okstra.util.text import normalized
+from okstra.workflow.context import Context
+from okstra.workflow.options import RunOptions, budget_notes, task_faults, task_key_faults
+from okstra.workflow.roster import RosterBuilder, default_workers
+from okstra.workflow.values import adapter_of
+
+T = TypeVar("T")
+
+
+class DryRun(NamedTuple):
+    """What `--dry-run` shows of a request."""
+
+    facts: dict[str, Any]
+    """For `--json`."""
+    lines: list[str]
+
+
+class ValidatedRequest(ABC):
+    """A request that has passed its checks, and that can now become a run."""
+
+    notes: list[str]
+    """What to tell the user about it."""
+
+    @abstractmethod
+    def admit(self) -> Submission:
+        """Create the run, and journal its start."""
+
+    @abstractmethod
+    def describe(self) -> DryRun: ...
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TaskRequest(RunOptions, ABC):
+    """What a user asks of a task type. The fields say which flags of `okstra run` apply to it."""
+
+    task_type: str
+
+    @contextmanager
+    def validated(self, root: Path, *, is_dry: bool = False) -> Iterator[ValidatedRequest]:
+        """Check the request, or raise `BadInput`. It can be admitted until the block ends."""
+        if faults := list(self._type_faults()):
+            raise BadInput.listing("the request", faults)
+        with self.validate(root, is_dry=is_dry) as request:
+            yield request
+
+    @abstractmethod
+    def validate(self, root: Path, *, is_dry: bool) -> AbstractContextManager[ValidatedRequest]:
+        """The checks of this task type. The fields are known to have the right types."""
+
+    def _type_faults(self) -> Iterator[Fault]:
+        for own in fields(self):
+            try:
+                adapter_of(own.type).validate_python(getattr(self, own.name), strict=True)
+            except ValidationError as error:
+                yield Fault(error.errors()[0]["msg"], key=own.name)
+
+
+@dataclass(slots=True)
+class ValidatedSpec(ValidatedRequest):
+    """A checked request whose `WorkflowSpec` is complete."""
+
+    root: Path
+    task_key: str
+    spec: WorkflowSpec
+    notes: list[str] = field(default_factory=list)
+
+    def admit(self) -> Submission:
+        submission = admit_workflow(self.root, self.task_key, self.spec, self.prepare_run_dir)
+        submission.notes = self.notes
+        return submission
+
+    def prepare_run_dir(self, layout: RunLayout) -> None:
+        """Put into the new run's folder what its workflow will need."""
+
+    def describe(self) -> DryRun:
+        hidden = {"change", "baseline", "providers", "prices"}
+        lines = [f"{self.spec.task_type}; nothing was started", *member_lines(self.spec.roster)]
+        return DryRun(self.spec.model_dump(mode="json", exclude=hidden), lines)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SimpleRequest(TaskRequest):
+    """A task and a roster, which the workflow finds in `ctx.spec`."""
+
+    task: str
+    task_key: str = DEFAULT_TASK_KEY
+    workers: Sequence[str] = ()
+
+    @contextmanager
+    def validate(self, root: Path, *, is_dry: bool) -> Iterator[ValidatedSpec]:
+        settings = load_settings(root)
+        builder = RosterBuilder(settings)
+        roster = builder.roster(self.workers or default_workers(settings)[0])
+        faults = [*task_faults(self.task), *task_key_faults(self.task_key), *builder.faults]
+        if not builder.faults and all(member.is_analyser for member in roster):
+            faults.append(Fault("name an agent, or log in to an agent CLI", key="--workers"))
+        if faults:
+            raise BadInput.listing("the request", faults)
+        used = {member.provider: settings.providers.get(member.provider) for member in roster}
+        spec = WorkflowSpec(
+            task_type=self.task_type,
+            task=normalized(self.task),
+            roster=roster,
+            providers={name: own for name, own in used.items() if own},
+            prices=settings.prices,
+            project_name=root.name,
+            **self.as_spec_fields(),
+        )
+        notes = [*settings.warnings, *budget_notes(self, used)]
+        yield ValidatedSpec(root, self.task_key, spec, notes)
+
+
+@dataclass(frozen=True, slots=True)
+class TaskType:
+    """One entry of the table of task types."""
+
+    workflow: Callable[[Context], Awaitable[object]]
+    """A `Report` that it returns is published. Any other JSON value is the run's `result`."""
+    request: type[TaskRequest] = SimpleRequest
+    failure: Callable[[Report, Context], str | None] = lambda _report, _ctx: None
+    """Why the run counts as failed although it has a report, if it does."""
+
+
+class WorkflowFailed(OkstraError):
+    """Raised by a workflow to end its run as `failed`. A resume takes it up where it stopped."""
+
+    def __init__(self, message: str, traceback: str = "") -> None:
+        super().__init__(message)
+        self.traceback = traceback
+
+
+def required(part: T | None) -> T:
+    """A part of the run's spec or report that its task type always fills in."""
+    if part is None:
+        raise OkstraError("the run's records lack a part that its task type needs")
+    return part
+
+
+def member_lines(members: Sequence[RosterMember | None]) -> list[str]:
+    """Who would take part, for a dry run."""
+    return [
+        f"  {member.worker_id}: {Route(member.provider, member.model)} (family {member.family})"
+        for member in members
+        if member
+    ]
