@@ -1,5 +1,6 @@
 """What can be told, and is said, before Ray is even imported."""
 
+import re
 import socket
 import subprocess
 
@@ -7,12 +8,12 @@ import pytest
 
 from okstra.backends.base import Placement, RoundKey
 from okstra.backends.ray import access
-from okstra.backends.ray.backend import RayBackend
-from okstra.backends.ray.remote_launch import travelling
+from okstra.backends.ray.backend import RayBackend, travelling
 from okstra.journal.layout import RunLayout
 from okstra.process import wire
+from okstra.providers.registry import login_variables
 from okstra.upkeep.doctor_checks import check_ray
-from tests.support import job
+from tests.support import REPOSITORY, job
 
 
 @pytest.fixture
@@ -94,3 +95,12 @@ def test_a_cluster_that_does_not_answer_fails_its_jobs_and_no_others(project, po
     assert f"RAY_ADDRESS {address_of(port)} does not answer" in done.rows["a"]["message"]
     assert done.endings["here"] == ("completed", None)
     assert not (project.root / "ran").exists()
+
+
+def test_the_manual_lists_exactly_the_login_variables_that_travel():
+    lines = (REPOSITORY / "docs/cluster.md").read_text("utf-8").splitlines()
+    [row] = [line for line in lines if line.startswith("| `ANTHROPIC_API_KEY`")]
+    listed = re.findall(r"`(\w+)`", row)
+
+    assert set(listed) == login_variables()
+    assert list(travelling(dict.fromkeys(listed, "x"), [])) == listed

@@ -138,6 +138,8 @@ class Provider(ABC):
     """A command that costs nothing, and exits 0 if the CLI is logged in."""
     key_variable: str | None = None
     """A variable that stands in for a login, although `login_check` ignores it."""
+    login_variables: tuple[str, ...] = ()
+    """Its other variables for a key or an endpoint, which a remote worker needs too."""
     autoloaded_files: tuple[str, ...] = ()
     """The files that the CLI loads from its folder or those above, whatever its flags.
 

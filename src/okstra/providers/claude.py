@@ -61,6 +61,12 @@ class Claude(Provider):
 
     family = "anthropic"
     login_check = ("claude", "auth", "status")
+    login_variables = (
+        "ANTHROPIC_API_KEY",
+        "ANTHROPIC_AUTH_TOKEN",
+        "ANTHROPIC_BASE_URL",
+        "CLAUDE_CODE_OAUTH_TOKEN",
+    )
     reports_cost = True
     streams_events = True
     takes_variant = True

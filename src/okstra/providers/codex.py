@@ -50,6 +50,7 @@ class Codex(Provider):
     family = "openai"
     login_check = ("codex", "login", "status")
     key_variable = "CODEX_API_KEY"
+    login_variables = ("OPENAI_API_KEY", "OPENAI_BASE_URL")
     idle_timeout_seconds = 1800  # It prints nothing while it thinks or writes.
     streams_events = True
     takes_variant = True

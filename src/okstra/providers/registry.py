@@ -22,6 +22,16 @@ BUILT_IN: dict[str, Provider] = {
 }
 
 
+def login_variables() -> set[str]:
+    """Return the variables that hold a key or an endpoint for any built-in provider."""
+    return {
+        name
+        for provider in BUILT_IN.values()
+        for name in (provider.key_variable, *provider.login_variables)
+        if name
+    }
+
+
 def provider_named(name: str, definition: ProviderDefinition | None) -> Provider:
     return CustomProvider(definition) if definition else BUILT_IN[name]
 

@@ -6,7 +6,7 @@ import pickle
 import secrets
 import socket
 import subprocess
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,13 +17,15 @@ from okstra.backends.base import Backend, BackendUnavailable, Placement, Report,
 from okstra.backends.link import Link, SlotWorker
 from okstra.backends.ray import access
 from okstra.backends.ray.lease import LAPSE_SECONDS
-from okstra.backends.ray.remote_launch import PACKAGE_FOLDER, RemoteLaunch, travelling
+from okstra.backends.ray.remote_launch import PACKAGE_FOLDER, RemoteLaunch
 from okstra.backends.registry import BackendContext
 from okstra.journal.layout import RunLayout
 from okstra.process import wire
 from okstra.process.bootstrap import PYTHON
+from okstra.providers.registry import login_variables
 
 _REFUSAL_STANDS_SECONDS = 5
+_LOCAL_PATHS = ("OKSTRA_HOME", "OKSTRA_TMUX_SOCKET")
 
 
 class RayBackend(Backend):
@@ -187,3 +189,18 @@ def _driver_environment() -> dict[str, str]:
         return env
     # Every user of this machine can reach the loopback address.
     return env | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+
+
+def travelling(env: Mapping[str, str], job_variables: Collection[str]) -> dict[str, str]:
+    """Select the variables to send to a node: the job's own, the providers' logins, and okstra's.
+
+    The rest, such as PATH and HOME, describe this machine and would mislead on another.
+    """
+    logins = login_variables()
+    return {
+        name: value
+        for name, value in env.items()
+        if name in job_variables
+        or name in logins
+        or (name.startswith("OKSTRA_") and name not in _LOCAL_PATHS)
+    }

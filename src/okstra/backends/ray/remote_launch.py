@@ -1,28 +1,12 @@
 """What travels from the supervisor to a node for one attempt."""
 
 import os
-from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from okstra.process import wire
 
 PACKAGE_FOLDER = f"{Path(__file__).parents[2]}/"
-LOGIN_VARIABLES = frozenset(
-    {
-        "ANTHROPIC_API_KEY",
-        "ANTHROPIC_AUTH_TOKEN",
-        "ANTHROPIC_BASE_URL",
-        "CLAUDE_CODE_OAUTH_TOKEN",
-        "CODEX_API_KEY",
-        "GEMINI_API_KEY",
-        "GOOGLE_API_KEY",
-        "GOOGLE_GEMINI_BASE_URL",
-        "OPENAI_API_KEY",
-        "OPENAI_BASE_URL",
-    }
-)
-_LOCAL_PATHS = ("OKSTRA_HOME", "OKSTRA_TMUX_SOCKET")
 
 
 class RemoteLaunch(NamedTuple):
@@ -57,14 +41,3 @@ class RemoteLaunch(NamedTuple):
 def in_this_locale(text: str) -> str:
     """What gives the system the supervisor's bytes, which are UTF-8, whatever Ray's locale is."""
     return os.fsdecode(text.encode(errors="surrogateescape"))
-
-
-def travelling(env: Mapping[str, str], job_variables: Collection[str]) -> dict[str, str]:
-    """The rest, such as PATH and HOME, describes this machine and would mislead on another."""
-    return {
-        name: value
-        for name, value in env.items()
-        if name in job_variables
-        or name in LOGIN_VARIABLES
-        or (name.startswith("OKSTRA_") and name not in _LOCAL_PATHS)
-    }
