@@ -22,7 +22,7 @@ MAX_DIRECTIVE_LINES = 40
 
 
 @dataclass(frozen=True, slots=True)
-class Draft:
+class PromptDraft:
     """The prompt of one job, before it gets its headers and is written to a file."""
 
     worker_id: str
@@ -44,10 +44,10 @@ def check_brief(brief: Brief) -> None:
 
 def analysis_drafts(
     layout: RunLayout, brief: Brief, members: Sequence[RosterMember]
-) -> list[Draft]:
+) -> list[PromptDraft]:
     body = bodies.analysis(brief, _keep_packet(layout, brief))
     return [
-        Draft(
+        PromptDraft(
             member.worker_id,
             member,
             "analysis",
@@ -60,10 +60,10 @@ def analysis_drafts(
 
 def critic_drafts(
     layout: RunLayout, brief: Brief, members: Sequence[RosterMember], state: WorkState
-) -> list[Draft]:
+) -> list[PromptDraft]:
     body = bodies.critic(brief, _keep_packet(layout, brief), list(_items(state).values()))
     return [
-        Draft(
+        PromptDraft(
             f"{member.worker_id}-critic",
             member,
             "critic",
@@ -74,8 +74,8 @@ def critic_drafts(
     ]
 
 
-def reverify_drafts(brief: Brief, members: Sequence[RosterMember], state: WorkState) -> list[Draft]:
-    """Draft the prompts of the next round of votes. An agent with many items gets several."""
+def reverify_drafts(brief: Brief, members: Sequence[RosterMember], state: WorkState) -> list[PromptDraft]:
+    """PromptDraft the prompts of the next round of votes. An agent with many items gets several."""
     plan = convergence.plan_round(state)
     items, by_id = (
         _items(state),
@@ -90,11 +90,11 @@ def reverify_drafts(brief: Brief, members: Sequence[RosterMember], state: WorkSt
             name = f"{asking.worker}-reverify-r{plan.round}{part_suffix(part, len(batches))}"
             body = vote_bodies.reverify(brief, [claims[id_] for id_ in ids], options)
             expects = Expectation(kind="votes", items=ids)
-            drafts.append(Draft(name, by_id[asking.worker], "reverify", expects, body))
+            drafts.append(PromptDraft(name, by_id[asking.worker], "reverify", expects, body))
     return drafts
 
 
-def write_prompt(layout: RunLayout, draft: Draft) -> tuple[Path, PromptMeta]:
+def write_prompt(layout: RunLayout, draft: PromptDraft) -> tuple[Path, PromptMeta]:
     paths, member = layout.worker(draft.worker_id), draft.member
     own_files = {
         "Prompt History Path": str(layout.root / paths.prompt),

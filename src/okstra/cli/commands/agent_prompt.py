@@ -102,7 +102,7 @@ def _new_run(root: Path, task_key: str, task_type: str) -> RunLayout:
 
 
 def _write(
-    layout: RunLayout, duty: str, drafts: list[export_prompts.Draft], *, as_json: bool
+    layout: RunLayout, duty: str, drafts: list[export_prompts.PromptDraft], *, as_json: bool
 ) -> None:
     if not drafts:
         raise BadInput("no round is due for these workers, so there is no prompt to write")
