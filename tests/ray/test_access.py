@@ -9,6 +9,7 @@ import pytest
 from okstra.backends.base import Placement, RoundKey
 from okstra.backends.ray import access
 from okstra.backends.ray.backend import RayBackend, travelling
+from okstra.backends.registry import BackendContext
 from okstra.journal.layout import RunLayout
 from okstra.process import wire
 from okstra.providers.registry import login_variables
@@ -30,12 +31,13 @@ def address_of(sock):
 
 async def test_without_ray_an_attempt_does_not_launch_and_says_how_to_get_it(tmp_path, monkeypatch):
     monkeypatch.setattr(access, "is_installed", lambda: False)
-    backend = RayBackend(RunLayout(tmp_path, "key", "type", 1), umask=0o022)
+    layout = RunLayout(tmp_path, "key", "type", 1)
+    backend = RayBackend(BackendContext(layout, screens=None, lead=None, umask=0o022))
     launch = wire.Launch(["true"], "/", {}, "/dev/null", "/dev/null", 1)
 
-    worker = await backend.start(launch, Placement("w", "true", "", RoundKey(1, 1)))
+    async with backend.start(launch, Placement("w", "true", "", RoundKey(1, 1))) as worker:
+        ending = await worker.receive()
 
-    ending = await worker.receive()
     assert ending.cause == "spawn-failed"
     assert "not installed; run pip install '.[ray]' in a clone" in ending.detail
 

@@ -74,7 +74,9 @@ def critic_drafts(
     ]
 
 
-def reverify_drafts(brief: Brief, members: Sequence[RosterMember], state: WorkState) -> list[PromptDraft]:
+def reverify_drafts(
+    brief: Brief, members: Sequence[RosterMember], state: WorkState
+) -> list[PromptDraft]:
     """PromptDraft the prompts of the next round of votes. An agent with many items gets several."""
     plan = convergence.plan_round(state)
     items, by_id = (
