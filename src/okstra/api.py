@@ -135,7 +135,10 @@ class Run:
             if submission.ownership:
                 self._lead = await anyio.to_thread.run_sync(self._record_lead_pane)
         ownership, submission.ownership = submission.ownership, None
-        await supervise(self._journal, ownership, self._lead, self._hooks, on_ready)
+        hooks = self._hooks
+        await supervise(
+            self._journal, ownership, self._lead, hooks, on_ready, backends=hooks.backends
+        )
         # Shielded, because the run is over, and a late interrupt must not leave a team open.
         with anyio.CancelScope(shield=True):
             await anyio.to_thread.run_sync(self._reconcile_teams)
@@ -216,19 +219,22 @@ def resume(
     A workflow of your own is imported again, unless you give its function as `workflow`.
     """
     layout = find_run(find_project_root(project_root), run)
-    return resume_run(layout, retry_failed=retry_failed, budget=budget, workflow=workflow)
+    return resume_run(
+        layout, TaskHooks(), retry_failed=retry_failed, budget=budget, workflow=workflow
+    )
 
 
 def resume_run(
     layout: RunLayout,
+    hooks: TaskHooks,
     *,
     retry_failed: bool,
-    budget: Budget | None,
+    budget: Budget | None = None,
     workflow: Callable[..., Awaitable[object]] | None = None,
     may_change_folder: bool = False,
 ) -> Run:
     """Internal: `resume`. A command, unlike a library, may go to where a workflow was started."""
-    hooks, notes = TaskHooks(), list[str]()
+    notes: list[str] = []
 
     def prepare(spec: WorkflowSpec) -> None:
         task_type_named(spec.task_type)  # A run of an unknown type is refused before any change.

@@ -1,6 +1,6 @@
 """The Python API for whole tasks: a user's workflow, a review, a plan or an implementation."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, fields
 from typing import TypeVar
 
@@ -54,12 +54,31 @@ async def run_workflow(
     An exception of the workflow is raised as it is, and leaves the run resumable. Wrong arguments
     raise `BadInput` before anything starts. A spent budget or a cancelled run raises `RunFailed`.
     """
+    return await complete_workflow(workflow, options, arguments, project_root, TaskHooks())
+
+
+async def run_task(request: TaskRequest, *, project_root: StrPath | None = None) -> Report:
+    """Run a question, a review, a plan or an implementation to its end, and return its report.
+
+    Raises `BadInput` before anything starts, or `RunFailed` where the command would exit with 1.
+    """
+    return await complete_task(request, project_root, TaskHooks())
+
+
+async def complete_workflow(
+    workflow: Callable[..., Awaitable[T]],
+    options: WorkflowOptions | None,
+    arguments: Mapping[str, object],
+    project_root: StrPath | None,
+    hooks: TaskHooks,
+) -> T:
+    """`run_workflow`, with the hooks through which `okstra.testing` replaces the workers."""
     if not isinstance(options, WorkflowOptions | None):
         raise BadInput("give the workflow's arguments by name, as in run_workflow(triage, issue=…)")
     chosen = {own.name: getattr(options, own.name) for own in fields(options)} if options else {}
     request = WorkflowRequest(function=workflow, arguments=arguments, **chosen)
-    call = WorkflowCall(workflow)
-    with await start(request, project_root, TaskHooks(call)) as run:
+    hooks.workflow = call = WorkflowCall(workflow)
+    with await _start(request, project_root, hooks) as run:
         snapshot = await run.complete()
     if call.error:
         call.error.add_note(f"okstra: {snapshot.run_id} has failed, and can be resumed")
@@ -70,16 +89,17 @@ async def run_workflow(
     return value
 
 
-async def run_task(request: TaskRequest, *, project_root: StrPath | None = None) -> Report:
-    """Run a question, a review, a plan or an implementation to its end, and return its report.
-
-    Raises `BadInput` before anything starts, or `RunFailed` where the command would exit with 1.
-    """
+async def complete_task(
+    request: TaskRequest, project_root: StrPath | None, hooks: TaskHooks
+) -> Report:
+    """`run_task`, likewise with hooks."""
     if not isinstance(request, TaskRequest):
-        raise BadInput(f"found a {type(request).__name__}, expected an okstra.ReviewRequest or kin")
+        raise BadInput(
+            f"found a {type(request).__name__}, expected a request such as ReviewRequest"
+        )
     if not isinstance(request, expected := task_type_named(request.task_type).request):
         raise BadInput(f"the task type {request.task_type} takes a {expected.__name__}")
-    with await start(request, project_root, TaskHooks()) as run:
+    with await _start(request, project_root, hooks) as run:
         snapshot, report = await run.complete(), None
         if snapshot.report_data_path:
             report = await anyio.to_thread.run_sync(read_model, run.layout.report_data, Report)
@@ -90,7 +110,7 @@ async def run_task(request: TaskRequest, *, project_root: StrPath | None = None)
     return report
 
 
-async def start(request: TaskRequest, project_root: StrPath | None, hooks: TaskHooks) -> Run:
+async def _start(request: TaskRequest, project_root: StrPath | None, hooks: TaskHooks) -> Run:
     """Check a request and journal it. That reads files and runs git, so it is done in a thread."""
 
     def admit() -> Run:

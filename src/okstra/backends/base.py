@@ -66,6 +66,8 @@ class Backend(ABC):
 
     is_remote = False
     """Whether its workers run on another machine, and so cannot read this one's files."""
+    needs_backoff = True
+    """Whether to wait before a failed attempt is retried, so that its cause can pass."""
 
     @abstractmethod
     def start(

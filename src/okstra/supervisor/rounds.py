@@ -97,7 +97,8 @@ class _Round:
         try:
             await anyio.lowlevel.checkpoint_if_cancelled()
             attempt = Attempt(self._run, job, self._key, partial(self._why_stopped, job))
-            if await attempt.run() == "retry":
+            backend = self._run.backends.get(job.plan.backend)
+            if await attempt.run() == "retry" and (backend is None or backend.needs_backoff):
                 busy = job.provider is not None and is_overload(job.message or "")
                 await anyio.sleep(retry_delay(job.retries_spent, random.random(), overloaded=busy))
         finally:

@@ -9,6 +9,7 @@ from okstra.contracts.fields import MAX_AMOUNT
 from okstra.contracts.jobs import Budget
 from okstra.journal.project import find_project_root, find_run
 from okstra.observe.older_runs import older_unfinished
+from okstra.tasks.hooks import TaskHooks
 
 
 @click.command("resume")
@@ -43,7 +44,7 @@ def command(
     notes = older_unfinished(layout, "resume") if run is None else []
     with terminal.stdout_kept_clean(as_json):  # A user's workflow is imported here.
         resumed = api.resume_run(
-            layout, retry_failed=retry_failed, budget=budget, may_change_folder=True
+            layout, TaskHooks(), retry_failed=retry_failed, budget=budget, may_change_folder=True
         )
     resumed.notes.extend(notes)
     return drive(resumed, detach=detach, as_json=as_json, log_format=log_format)
