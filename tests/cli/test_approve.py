@@ -269,7 +269,8 @@ def test_rendering_again_keeps_only_a_valid_approval_by_hand(project, plan, chan
 def test_the_status_of_an_unapproved_plan_needs_no_renderer(plan):
     code = (
         "import sys, pathlib; from okstra.planning.approval import approval_status, read_plan;"
-        "print(approval_status(read_plan(pathlib.Path(sys.argv[1])))[0], 'jinja2' in sys.modules)"
+        "print(approval_status(read_plan(pathlib.Path(sys.argv[1])))[0],"
+        "'okstra.render.markdown' in sys.modules)"
     )
 
     output = subprocess.check_output([sys.executable, "-c", code, plan.data], text=True)

@@ -17,8 +17,7 @@ from okstra.review.answers.sarif import read_sarif
 from okstra.review.answers.votes import read_votes
 from okstra.review.report.sarif import render_sarif
 from okstra.tasks.answer_checkers import accept
-from okstra.tasks.html import render_html
-from okstra.tasks.markdown import render_markdown
+from okstra.tasks.render import render_html, render_markdown
 from okstra.util.errors import InvalidAnswer
 from tests.fuzz import samples
 from tests.fuzz.mutation import damaged, garbled, stored

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from okstra.review.report.conclusion import conclude
-from okstra.tasks.summary import terminal_summary
+from okstra.tasks.render import terminal_summary
 from tests.review.report.samples import (
     citation,
     eventful,
@@ -94,8 +94,8 @@ def test_cost_claims_no_more_than_is_known(models, totals, line):
     assert f"\nCost   {line}\n" in terminal_summary(report(cost={"models": models, **totals}))
 
 
-def test_the_summary_does_not_pay_for_the_template_engine():
-    code = "import sys, okstra.tasks.summary, okstra.review.report.conclusion; print(*sys.modules)"
+def test_reports_do_not_pay_for_the_template_engine():
+    code = "import sys, okstra.tasks.render, okstra.review.report.conclusion; print(*sys.modules)"
 
     assert "jinja2" not in subprocess.check_output([sys.executable, "-c", code], text=True).split()
 

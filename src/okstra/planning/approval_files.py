@@ -59,10 +59,11 @@ def unedited(stored: StoredPlan, present: PlanMarkdown | None) -> PlanMarkdown:
     if present and _is_as_another_release_wrote_it(stored, present):
         return present
     # Imported late: the status of a plan that is pinned or not approved needs no rendering.
-    from okstra.planning.report.layout import render_markdown
+    from okstra.planning.report.layout import lay_out
+    from okstra.render.markdown import to_markdown
 
     path = beside(stored.data, "md")
-    fresh = PlanMarkdown(path, render_markdown(stored.report))
+    fresh = PlanMarkdown(path, to_markdown(lay_out(stored.report)))
     if present is None:
         return fresh
     for found, due in zip_longest(present.body_lines, fresh.body_lines):

@@ -16,12 +16,16 @@ _CLOSING = re.compile(r"\n {0,3}``` *$", re.MULTILINE)
 
 
 class CodeLine(NamedTuple):
+    """A numbered line of a cited file."""
+
     number: int
     text: str
     is_cited: bool
 
 
 class Passage(NamedTuple):
+    """A stretch of a worker's text: either prose, or the inside of a code fence."""
+
     text: str
     is_code: bool
 
@@ -32,7 +36,7 @@ def place(citation: Citation | CheckedCitation) -> str:
 
 
 def code_lines(citation: CheckedCitation) -> list[CodeLine]:
-    """Less the indentation that all lines share, and the blank lines at either end."""
+    """A citation's excerpt, without its common indent or the blank lines at either end."""
     if not citation.excerpt:
         return []
     shown = (printable(line).replace("\n", " ").expandtabs(4) for line in citation.excerpt.lines)

@@ -1,4 +1,7 @@
-"""The fixed strings of a report, and amounts, in its language."""
+"""The fixed strings of a report in its language, and the way it writes durations and money.
+
+Each feature keeps its strings in a `catalogue.toml` of its own, and they are all found here.
+"""
 
 import tomllib
 from functools import cache
@@ -23,7 +26,10 @@ def catalogue() -> dict[str, dict[Language, Wording]]:
 
 
 class Words:
-    """Gives plain text, which may hold a worker's: each format escapes it as a whole."""
+    """The catalogues in one language: `words("table.name", **facts)` gives a filled-in string.
+
+    The result is plain text. It may hold a worker's words, so a writer escapes it as a whole.
+    """
 
     def __init__(self, language: Language) -> None:
         self._wordings = {key: wordings[language] for key, wordings in catalogue().items()}

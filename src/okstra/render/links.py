@@ -1,11 +1,10 @@
-"""What a report may link to. Where it may not, the address is None."""
+"""The addresses that a report may link to. For anything else, the address is None."""
 
 import posixpath
 import re
 from urllib.parse import quote
 
-from okstra.contracts.base import Status
-from okstra.contracts.report import CheckedCitation, Execution, Meta
+from okstra.contracts.report import CheckedCitation, Meta
 from okstra.journal.layout import TASKS_DIR
 
 _WEB_ADDRESS = re.compile(r"https?://[a-z0-9.-]+(:\d+)?([/?#][!-~]*)?", re.IGNORECASE | re.ASCII)
@@ -33,19 +32,13 @@ def cited_uri(citation: CheckedCitation) -> str | None:
     return project_uri(citation.path) if file_exists else None
 
 
-def records(job: Execution) -> dict[str, str]:
-    """The files that a job is sure to have left, by kind."""
-    answer = {"answer": job.result_path} if job.status == Status.COMPLETED else {}
-    return {**answer, "log": job.log_path} if job.attempts else {}
-
-
 def run_dir_of(meta: Meta) -> str:
-    """From the project's root."""
+    """The folder of a report's run, relative to the project's root."""
     return f"{TASKS_DIR}/{meta.task_key}/runs/{meta.task_type}"
 
 
 class Links:
-    """Addresses relative to the folder in which the report lies."""
+    """Makes the addresses of a project's files, relative to the folder in which a report lies."""
 
     def __init__(self, meta: Meta) -> None:
         run_dir = f"{run_dir_of(meta)}/"

@@ -1,15 +1,12 @@
-"""Untrusted text as Markdown that shows it and does nothing else.
+"""Escaping untrusted text, so that Markdown shows it and does nothing else.
 
 Only what could act as syntax is escaped, because many people read the file unrendered.
 """
 
 import re
-from collections.abc import Iterable, Iterator
 
 from okstra.render.excerpts import passages
 from okstra.util.text import printable
-
-Blocks = Iterator[str]
 
 _SYNTAX = re.compile(
     r"""
@@ -45,11 +42,6 @@ _BACKTICKS = re.compile("`+")
 def text(untrusted: str) -> str:
     """One line, which is safe anywhere: in a heading, a list or a table's cell."""
     return _LIST_NUMBER.sub(r"\1\\\2", _SYNTAX.sub(_disarmed, _flat(untrusted)))
-
-
-def dotted(untrusted: Iterable[str]) -> str:
-    """Several short facts on one line."""
-    return " · ".join(map(text, untrusted))
 
 
 def _disarmed(match: re.Match[str]) -> str:
@@ -93,16 +85,8 @@ def _paragraphs(untrusted: str) -> str:
     return "\n\n".join("  \n".join(map(text, lines.split("\n"))) for lines in paragraphs)
 
 
-def said(who: str, what: str) -> str:
-    """A worker's words, on the line of its name unless they are more than a line."""
-    spoken = prose(what)
-    if "\n" in spoken:
-        return f"{who}\n\n{spoken}"
-    return f"{who}: {spoken}" if spoken else who
-
-
 def for_a_forge(markdown: str) -> str:
-    """What this module wrote, with no mention, issue reference or quick action left to act.
+    """Markdown that okstra wrote, with no mention, issue reference or quick action left to act.
 
     GitHub and GitLab look for the first two after they have read the escapes, so a backslash
     stops neither. A word joiner does, and cannot be seen.
@@ -117,22 +101,3 @@ def _without_effect(match: re.Match[str]) -> str:
         return f"{match[0]}\\"
     # Code is left to be copied, unless it could close an issue from a squashed commit's message.
     return _CLOSES_AN_ISSUE.sub("\\g<0>\u2060", match[0])
-
-
-def link(label: str, address: str | None) -> str:
-    """Of a label that is Markdown already, and an address from `links`."""
-    return f"[{label}]({address})" if address else label
-
-
-def bullet(markdown: str) -> str:
-    first, *rest = markdown.split("\n")
-    return "\n".join([f"- {first}", *(f"  {line}" if line else "" for line in rest)])
-
-
-def bullets(items: Iterable[str]) -> str:
-    return "\n".join(map(bullet, items))
-
-
-def table(head: list[str], rows: Iterable[Iterable[str]]) -> str:
-    lines = [head, ["---"] * len(head), *rows]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)

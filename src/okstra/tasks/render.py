@@ -1,15 +1,61 @@
-"""The formats of a report. Each is a pure function of the data: the same data, the same bytes."""
+"""A report as Markdown, HTML, SARIF, or a summary for the terminal.
+
+Each is a pure function of the report's data: the same data gives the same bytes.
+"""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from okstra.contracts.report import Report
+from okstra.implementation.report import layout as receipt_layout
+from okstra.implementation.report import summary as receipt_summary
+from okstra.planning.report import layout as plan_layout
+from okstra.planning.report import summary as plan_summary
+from okstra.render.document import Document
+from okstra.render.html import to_html
+from okstra.render.markdown import to_markdown
+from okstra.review.report import layout as review_layout
+from okstra.review.report import summary as review_summary
 from okstra.review.report.sarif import render_sarif
-from okstra.tasks.html import render_html
-from okstra.tasks.markdown import render_markdown
+
+
+class _Feature(NamedTuple):
+    """How a feature shows its reports, and what a report must hold to be one of them."""
+
+    holds: Callable[[Report], object]
+    lay_out: Callable[[Report], Document]
+    summarize: Callable[[Report], str]
+
+
+_FEATURES = (
+    _Feature(lambda r: r.proven, receipt_layout.lay_out, receipt_summary.terminal_summary),
+    _Feature(
+        lambda r: r.implementation_planning, plan_layout.lay_out, plan_summary.terminal_summary
+    ),
+    _Feature(lambda r: True, review_layout.lay_out, review_summary.terminal_summary),
+)
+
+
+def _feature_of(report: Report) -> _Feature:
+    return next(feature for feature in _FEATURES if feature.holds(report))
+
+
+def render_markdown(report: Report) -> str:
+    return to_markdown(_feature_of(report).lay_out(report))
+
+
+def render_html(report: Report) -> str:
+    return to_html(_feature_of(report).lay_out(report))
+
+
+def terminal_summary(report: Report) -> str:
+    """The few lines that `okstra run` prints."""
+    return _feature_of(report).summarize(report)
+
 
 RENDERERS: dict[str, Callable[[Report], str]] = {
     "md": render_markdown,
     "html": render_html,
     "sarif": render_sarif,
 }
-"""By file extension."""
+"""The formats that are written to disk, by file extension."""

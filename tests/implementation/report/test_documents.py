@@ -6,8 +6,7 @@ import pytest
 from hypothesis import example, given, settings
 
 from okstra.contracts.report import Report
-from okstra.tasks.render import RENDERERS
-from okstra.tasks.summary import terminal_summary
+from okstra.tasks.render import RENDERERS, terminal_summary
 from tests.implementation.report.samples import (
     BRANCH,
     FIRST,

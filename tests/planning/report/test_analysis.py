@@ -1,10 +1,13 @@
 """What the planner was told, in a plan's report."""
 
+import re
+
 import pytest
 
 from okstra.contracts.report import Finding, Source
-from okstra.planning.report.analysis import analysis_parts
-from okstra.render.i18n import Words
+from okstra.planning.report.analysis import statements
+from okstra.render.markdown import fragment
+from okstra.review.report.view import ReportView
 from okstra.tasks.render import RENDERERS
 from tests.planning.report.samples import planned
 from tests.review.report.samples import assert_in_order, finding
@@ -29,9 +32,9 @@ def report():
 
 
 def test_statements_are_listed_by_kind_and_only_a_danger_has_a_severity(report):
-    parts = analysis_parts(report, Words("en"), in_full=False)
+    parts = fragment(statements(ReportView(report))).split("### ")[1:]
 
-    assert [(part.heading.title, *part.entries[0].tags) for part in parts] == [
+    assert [(part.split("\n")[0], *re.findall(r" · \*\*(\w+)", part)) for part in parts] == [
         ("Facts", "refuted"),
         ("Risks", "high"),
         ("Options",),

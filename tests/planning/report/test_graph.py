@@ -8,16 +8,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from okstra.contracts.planning import Stage
-from okstra.render.graph.drawing import BOX_HEIGHT, BOX_WIDTH, Drawing
-from okstra.render.graph.layers import stage_graph
-from okstra.render.graph.mermaid import flowchart
+from okstra.planning.report.graph import stage_graph
+from okstra.render.graph import BOX_HEIGHT, BOX_WIDTH, Drawing
 from okstra.render.i18n import Words
+from okstra.render.markdown import fragment
 from okstra.tasks.render import RENDERERS
 from tests.planning.report.samples import diamond, planned, stage
 
 
 def graph_of(stages):
-    return stage_graph([Stage.model_validate(data) for data in stages])
+    return stage_graph([Stage.model_validate(data) for data in stages], Words("en"))
 
 
 def test_a_diamond_has_three_layers():
@@ -76,7 +76,7 @@ def test_both_formats_draw_every_stage_and_edge(stages, boxes, arrows):
     "title", ['"] --> X["', "a\n```\nb", "<script>", "%%{init: {}}%%", "`#35;`", "direction LR"]
 )
 def test_a_title_cannot_leave_its_label(title):
-    _, _, node, _ = flowchart(graph_of([stage(1, title=title)]), Words("en")).split("\n")
+    _, _, node, _ = fragment([graph_of([stage(1, title=title)])]).split("\n")
 
     label = re.fullmatch(r'  S1\["Stage 1 · ((?:[\w -]|#\d+;)+)"\]', node)[1]
     assert "direction " not in label

@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 
 from okstra.journal.layout import RunLayout, beside
 from okstra.planning.report.conclusion import conclude
-from okstra.tasks.render import RENDERERS
-from okstra.tasks.summary import terminal_summary
+from okstra.tasks.render import RENDERERS, terminal_summary
 from tests.planning.report.samples import ERROR, REPORT, RUN_ID, against, blocked, planned, question
 from tests.review.report.samples import finding, report
 

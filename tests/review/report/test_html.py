@@ -57,7 +57,7 @@ def test_a_workers_markup_stays_text_even_without_the_policy(tmp_path):
     document = loaded(without_policy(RENDERERS["html"](saying(ATTACK))), tmp_path)
 
     assert attacks_that_ran(document) == set()
-    assert f"<h3>{html.escape(ATTACK, quote=False)}</h3>" in document
+    assert f"<h3>F-001: {html.escape(ATTACK, quote=False)}</h3>" in document
 
 
 @needs_chromium

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from okstra.render import markdown_text
+from okstra.render.document import Column, Table
+from okstra.render.markdown import fragment
 from okstra.tasks.render import RENDERERS
 from tests.review.report.samples import eventful, saying
 
@@ -49,7 +51,7 @@ def test_a_worker_cannot_change_the_structure(text):
 
 @given(hostile)
 def test_a_table_cell_shows_all_that_was_said(text):
-    table = markdown_text.table(["a", "b"], [[markdown_text.text(text), "end"]])
+    table = fragment([Table([Column("a"), Column("b")], [[text, "end"]])])
 
     *_, cell, last = (token for token in PARSER.parse(table) if token.type == "inline")
 

@@ -1,7 +1,7 @@
 import pytest
 
-from okstra.render.timeline import Timeline
-from okstra.review.report.outline import rule_tallies, sections
+from okstra.review.report.jobs import Timeline
+from okstra.review.report.outline import by_standing, rule_tallies
 from okstra.review.report.votes import stance
 from tests.review.report.samples import attempt, finding, job, member, report, source, vote
 
@@ -21,7 +21,7 @@ def test_only_an_analysers_repeats_of_one_standing_are_folded():
         roster=[member("ruff", "bandit", is_analyser=True), member("claude", "anthropic")],
     )
 
-    groups = [group for section in sections(made) for group in section.groups]
+    groups = [group for section in by_standing(made) for group in section.groups]
     assert [[found.finding_id for found in group.findings] for group in groups] == [
         ["F-001", "F-004"],
         ["F-002"],
@@ -56,6 +56,6 @@ def test_every_attempt_is_seen_and_stays_on_the_axis():
     attempts = attempt(0, 25), attempt(50, 0, ended_at=None), attempt(100, 100)
     jobs = report(execution_status=[job("a", "analysis", *attempts)]).execution_status
 
-    bars = Timeline(jobs).bars(jobs[0])
+    bars = map(Timeline(jobs).position, jobs[0].attempts)
 
-    assert [(bar.left, bar.width) for bar in bars] == [(0, 25), (50, 50), (99.4, 0.6)]
+    assert [*bars] == [(0, 25), (50, 50), (99.4, 0.6)]

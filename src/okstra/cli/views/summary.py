@@ -64,7 +64,7 @@ def print_snapshot(snapshot: Snapshot, *, as_json: bool) -> None:
 def _verdict(snapshot: Snapshot, data: Path) -> str:
     from okstra.contracts.report import Report
     from okstra.contracts.step_files import read_model
-    from okstra.tasks.summary import terminal_summary
+    from okstra.tasks.render import terminal_summary
 
     lines = [f"Failed: {snapshot.message}"] if snapshot.message else []
     return "\n".join(

@@ -1,1 +1,1 @@
-"""What a report says of an implementation, a final verification or a release handoff."""
+"""The report of an implementation, a final verification or a release handoff: its receipt."""

@@ -1,25 +1,25 @@
-"""What a receipt says of the canary."""
-
-from collections.abc import Iterator
+"""What a receipt says of the canary, which breaks the changed files to see if the checks notice."""
 
 from okstra.contracts.receipt import Canary, CanaryRun, VerifiedCommit
-from okstra.implementation.report.checks import checks
-from okstra.implementation.report.outline import Card, Chapter
-from okstra.implementation.report.stages import stage_name
-from okstra.render.entries import Code, Entry, labelled
+from okstra.implementation.report.checks import check_list
+from okstra.implementation.report.stages import card, stage_name
+from okstra.planning.report.entries import headline, labelled
+from okstra.render.document import Block, Code, Paragraph, badge
 from okstra.render.i18n import Words
+from okstra.review.report.view import ReportView
 
 _TONES = {"caught": "met", "missed": "conditional", "inconclusive": "conditional"}
 
 
-def canary_chapter(proven: VerifiedCommit, words: Words) -> Iterator[Chapter]:
-    if canary := _on_head(proven):
-        note = words("canary.skipped" if canary.skipped else "canary.about")
-        yield Chapter("canary", note=note, cards=[_card(run, words) for run in canary.runs])
+def canary_chapter(view: ReportView, proven: VerifiedCommit) -> list[Block]:
+    if (canary := _on_head(proven)) is None:
+        return []
+    note = view.words("canary.skipped" if canary.skipped else "canary.about")
+    return [Paragraph(note, "quiet"), *(_card(view, run) for run in canary.runs)]
 
 
 def canary_summary(proven: VerifiedCommit, words: Words) -> list[str]:
-    """Any other result is among the conditions."""
+    """A line if the canary was skipped or always caught. Any other result is a condition."""
     canary = _on_head(proven)
     if canary and canary.skipped:
         return [words("canary.skipped")]
@@ -33,10 +33,8 @@ def _on_head(proven: VerifiedCommit) -> Canary | None:
     return canary if canary and canary.commit == proven.head_commit else None
 
 
-def _card(run: CanaryRun, words: Words) -> Card:
-    heading = Entry(
-        stage_name(run.stage, words),
-        tags={_TONES[run.result]: words(f"canary.{run.result}")},
-        fields=labelled("receipt-field", [("invalid", Code(run.paths))], words),
-    )
-    return Card(heading, checks(run.evidence, words))
+def _card(view: ReportView, run: CanaryRun) -> Block:
+    words, tone = view.words, _TONES[run.result]
+    title = headline(stage_name(run.stage, words), badge(words(f"canary.{run.result}"), tone))
+    paths = labelled("receipt-field", [("invalid", Code(run.paths))], words)
+    return card(title, tone, [paths], [check_list(view, run.evidence)])

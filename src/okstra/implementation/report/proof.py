@@ -1,15 +1,20 @@
 """The Proof of a receipt: what okstra itself saw, and who else looked."""
 
 from okstra.contracts.receipt import Receipt, VerifiedCommit
-from okstra.implementation.report.checks import on_head
-from okstra.implementation.report.hashes import short_commit
+from okstra.implementation.report.checks import on_head, short_commit
 from okstra.render.i18n import Words
+from okstra.review.report.debrief import findings_proof
+from okstra.review.report.outline import seeks_findings
+from okstra.review.report.view import ReportView
 
 
-def proof_facts(proven: VerifiedCommit, words: Words) -> list[str]:
+def proof_facts(view: ReportView, proven: VerifiedCommit) -> list[str]:
+    words = view.words
     key = "receipt-proof.checks" if on_head(proven) else "receipt-proof.no-checks"
     facts = [words(key, **check_tally(proven)), criteria_met(proven, words)]
-    return facts + _reviews(proven, words) if isinstance(proven, Receipt) else facts
+    if isinstance(proven, Receipt):
+        return facts + _reviews(proven, words)
+    return facts + findings_proof(view) if seeks_findings(view.report) else facts
 
 
 def check_tally(proven: VerifiedCommit) -> dict[str, str | int]:

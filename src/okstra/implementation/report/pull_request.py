@@ -1,14 +1,26 @@
 """The title and the text of a pull request. It leaves this machine, so it links to nothing here."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from okstra.contracts.findings import Language
 from okstra.contracts.receipt import PullRequest, VerifiedCommit
-from okstra.implementation.report.checks import checks, on_head
-from okstra.implementation.report.hashes import short_commit
+from okstra.implementation.report.checks import checks, on_head, short_commit
+from okstra.render.document import (
+    Block,
+    Bullets,
+    Code,
+    Fixed,
+    Heading,
+    Inline,
+    Join,
+    Paragraph,
+    Prose,
+    spaced,
+)
 from okstra.render.i18n import Words
-from okstra.render.markdown_text import Blocks, bullets, code, for_a_forge, prose, text
+from okstra.render.markdown import fragment
+from okstra.render.markdown_text import for_a_forge, text
 from okstra.render.quoting import first_sentence
 from okstra.util.text import one_line
 
@@ -41,7 +53,7 @@ def pull_request(
     blocks = _body(proven, objective, open_risks, Words(language))
     return PullRequest(
         title=_title(objective) or _title(proven.branch),
-        body=for_a_forge("\n\n".join(filter(None, blocks))) + "\n",
+        body=for_a_forge(fragment(blocks)) + "\n",
     )
 
 
@@ -72,26 +84,37 @@ def _as_code(title: str) -> str:
     return _REFERENCE.sub(r"`\g<0>`", title.replace("`", ""))
 
 
-def _body(proven: VerifiedCommit, objective: str, risks: Sequence[str], words: Words) -> Blocks:
-    def heading(name: str) -> str:
-        return f"## {words(f'receipt.{name}')}"
+def _body(
+    proven: VerifiedCommit, objective: str, risks: Sequence[str], words: Words
+) -> Iterator[Block]:
+    def heading(name: str) -> Block:
+        return Heading(2, words(f"receipt.{name}"))
 
-    yield from (heading("why"), prose(_HEADING.sub(r"\1\n", objective).strip()))
+    yield from (heading("why"), Prose(_HEADING.sub(r"\1\n", objective).strip()))
     if proven.criteria:
         yield heading("criteria")
-        yield bullets(
-            f"[{'x' if result.met else ' '}] {text(_portable(f'{result.id}: {result.text}'))}"
+        yield _lines(
+            spaced(Fixed("[x]" if result.met else "[ ]"), _portable(f"{result.id}: {result.text}"))
             for result in proven.criteria
         )
     yield heading("evidence")
     ran = checks(on_head(proven), words)
-    yield text(words("receipt.ran-on" if ran else "receipt.no-checks", commit=proven.head_commit))
-    yield bullets(f"{c.mark} {code(_portable(c.evidence.command))}: {c.result}" for c in ran)
+    key = "receipt.ran-on" if ran else "receipt.no-checks"
+    yield Paragraph(words(key, commit=proven.head_commit))
+    yield _lines(
+        Join([spaced(check.mark, Code([_portable(check.evidence.command)])), check.result], ": ")
+        for check in ran
+    )
     if proven.commits:
         yield heading("commits")
-        yield bullets(text(_portable(f"{short_commit(c.id)} {c.subject}")) for c in proven.commits)
+        yield _lines(_portable(f"{short_commit(c.id)} {c.subject}") for c in proven.commits)
     yield heading("risks")
-    yield bullets(prose(_portable(risk)) for risk in risks) or words("receipt.no-risks")
+    listed = [Prose(_portable(risk)) for risk in risks]
+    yield Bullets(listed) if listed else Paragraph(words("receipt.no-risks"))
+
+
+def _lines(lines: Iterable[Inline]) -> Block:
+    return Bullets([*map(Paragraph, lines)])
 
 
 def _portable(said: str) -> str:

@@ -1,13 +1,15 @@
 """A receipt's outcome, its stages and the next command, for the terminal."""
 
 from okstra.contracts.receipt import Receipt, ReleaseHandoff, VerifiedCommit
+from okstra.contracts.report import Report
 from okstra.implementation.report.canary import canary_summary
-from okstra.implementation.report.checks import checks, on_head
-from okstra.implementation.report.hashes import short_commit
-from okstra.implementation.report.stages import stage_cards
-from okstra.implementation.report.view import ReceiptView
-from okstra.render.entries import Entry
+from okstra.implementation.report.checks import checks, on_head, short_commit
+from okstra.implementation.report.outcome import concerns, next_step, outcome_line
+from okstra.implementation.report.proof import proof_facts
+from okstra.implementation.report.stages import ShownStage, shown_stages
 from okstra.render.i18n import Words
+from okstra.review.report.summary import framed, top_findings
+from okstra.review.report.view import ReportView
 from okstra.util.text import one_line
 
 ITEMS_SHOWN = 5
@@ -15,24 +17,25 @@ LONGEST_ITEM = 1500
 """Enough for the whole reason of an agent that is blocked."""
 
 
-def receipt_blocks(
-    proven: VerifiedCommit, run_id: str, findings: list[str], words: Words
-) -> list[list[str]]:
-    """`findings` are the lines of a final verification, to be read before going on."""
-    view = ReceiptView(proven, run_id, words)
+def terminal_summary(report: Report) -> str:
+    view, proven = ReportView(report), report.proven
+    assert proven, "only a report with a receipt is summed up as one"
+    words = view.words
     place = f"{one_line(proven.branch, 300)} ({one_line(short_commit(proven.head_commit))})"
-    listed = view.concerns()
+    listed = concerns(proven)
     if isinstance(proven, ReleaseHandoff) and proven.open_risks:
         listed["risks"] = proven.open_risks
-    stages = stage_cards(proven, words) if isinstance(proven, Receipt) else []
-    return [
-        [view.headline(), f"{words('receipt-field.branch')}: {place}"],
+    stages = shown_stages(proven, words) if isinstance(proven, Receipt) else []
+    advice = next_step(proven, report.meta.run_id, words)
+    body = [
+        [outcome_line(proven, words), f"{words('receipt-field.branch')}: {place}"],
         *(_list(name, items, words) for name, items in listed.items()),
         _checks(proven, words),
-        [line for card in stages for line in _stage(card.heading, proven.failures)],
-        findings,
-        [view.advice.text, f"    {view.advice.command}"],
+        [line for stage in stages for line in _stage(stage, proven.failures)],
+        top_findings(view),  # Those of a final verification are to be read before going on.
+        [advice.text, f"    {advice.command}"],
     ]
+    return framed(view, body, proof_facts(view, proven))
 
 
 def _checks(proven: VerifiedCommit, words: Words) -> list[str]:
@@ -55,7 +58,8 @@ def _list(name: str, items: list[str], words: Words) -> list[str]:
     return [words(f"receipt.{name}"), *lines]
 
 
-def _stage(stage: Entry, failures: list[str]) -> list[str]:
-    line = " · ".join([one_line(stage.title, 80), *stage.tags.values()])
-    is_news = stage.body and not any(stage.body in failure for failure in failures)
-    return [line, f"  - {one_line(stage.body, 600)}"] if is_news else [line]
+def _stage(stage: ShownStage, failures: list[str]) -> list[str]:
+    line, message = f"{one_line(stage.title, 80)} · {stage.status_text}", stage.result.message
+    if not message or any(message in failure for failure in failures):
+        return [line]
+    return [line, f"  - {one_line(message, 600)}"]

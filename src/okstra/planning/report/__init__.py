@@ -1,1 +1,1 @@
-"""What a report says of an implementation plan, its gate and its open questions."""
+"""The report of a plan: its document, its lines for the terminal, and its conclusion."""

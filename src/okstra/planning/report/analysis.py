@@ -3,42 +3,41 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from okstra.contracts.report import Finding, Report
-from okstra.planning.report.outline import Part
-from okstra.render.entries import Code, Entry, Value, labelled
+from okstra.contracts.report import Finding
+from okstra.planning.report.entries import entry, entry_list, headline, labelled
+from okstra.render.document import Block, Code, FieldValue, Heading, badge, page_only
 from okstra.render.excerpts import place
-from okstra.render.i18n import Words
-from okstra.review.report.finding_text import Phrases
 from okstra.review.report.outline import main_citation
+from okstra.review.report.view import ReportView
 
 _KINDS = ("fact", "constraint", "risk", "option")
 _WITH_SEVERITY = ("risk", "other")
 _VOTE_LABELS = {"supplement": "added", "disagree": "objected"}
 
 
-def analysis_parts(report: Report, words: Words, *, in_full: bool) -> list[Part]:
-    """Each statement is one line, or `in_full` also has its evidence and what voters said."""
-    phrases, by_kind = Phrases(report, words), defaultdict(list)
-    for finding in report.findings:
+def statements(view: ReportView) -> list[Block]:
+    """Markdown has one line for each. The page adds its evidence, and what voters said."""
+    words, by_kind = view.words, defaultdict(list)
+    for finding in view.report.findings:
         kind = finding.category if finding.category in _KINDS else "other"
-        tags = phrases.tags(finding)
+        tags = view.tag_badges(finding)
         if kind in _WITH_SEVERITY:
-            tags[finding.severity] = words(f"severity.{finding.severity}")
+            tags.append(view.severity(finding.severity))
         if finding.standing != "confirmed":
-            tags[finding.standing] = words(f"standing.{finding.standing}")
+            tags.append(badge(words(f"standing.{finding.standing}"), finding.standing))
         title, citation = finding.summary, main_citation(finding)
-        if citation and citation.verified and not in_full:
+        if citation and citation.verified:
             title += f" ({place(citation)})"
-        fields = labelled("field", list(_details(finding)), words) if in_full else []
-        by_kind[kind].append(Entry(title, finding.finding_id, tags=tags, fields=fields))
-    return [
-        Part(Entry(words(f"statement.{kind}")), by_kind[kind])
-        for kind in (*_KINDS, "other")
-        if kind in by_kind
-    ]
+        details = page_only(labelled("field", [*_details(finding)], words))
+        by_kind[kind].append(entry(headline(title, *tags, item_id=finding.finding_id), "", details))
+    blocks: list[Block] = []
+    for kind in (*_KINDS, "other"):
+        if kind in by_kind:
+            blocks += [Heading(3, words(f"statement.{kind}"), "part"), entry_list(by_kind[kind])]
+    return blocks
 
 
-def _details(finding: Finding) -> Iterator[tuple[str, Value]]:
+def _details(finding: Finding) -> Iterator[tuple[str, FieldValue]]:
     sources = finding.source_items
     for summary in dict.fromkeys(s.summary for s in sources if s.summary != finding.summary):
         yield "also-stated", summary

@@ -1,22 +1,34 @@
 """What the user does next with a plan, and the exact commands for it."""
 
+import shlex
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from okstra.contracts.base import Reason
 from okstra.contracts.clarification import Clarification
 from okstra.contracts.plan_gate import VerifiedPlan
 from okstra.contracts.report import Meta, Report
 from okstra.planning.rules.gate import decide_gate, is_unproven_replacement
-from okstra.render.advice import Advice, command_line
 from okstra.render.i18n import Words
 from okstra.render.links import run_dir_of
-from okstra.util.text import one_line
+from okstra.util.text import one_line, printable
 
 IDS_NAMED = 20
 
 Move = Literal["answer", "resume", "approve", "accept", "rerun", "retry", "pay"]
 """To accept is to approve with items that nobody could verify."""
+
+
+class Advice(NamedTuple):
+    """Something that the user may do next, with the command for it."""
+
+    text: str
+    command: str
+
+
+def command_line(*arguments: str) -> str:
+    """A command on one line, quoted so that it can be pasted into a shell."""
+    return printable(shlex.join(arguments)).replace("\n", " ")
 
 
 def named(ids: Sequence[str], words: Words, most: int = IDS_NAMED) -> str:
@@ -25,7 +37,7 @@ def named(ids: Sequence[str], words: Words, most: int = IDS_NAMED) -> str:
 
 
 def resume_command(report: Report) -> str:
-    """With the flag that it takes to get past the plan's setback."""
+    """The `okstra resume` command, with the flag that gets past the plan's setback."""
     plan, flags = report.implementation_planning, []
     setback = plan.plan_body_verification.setback if plan else None
     if setback == "budget-spent":
@@ -38,7 +50,10 @@ def resume_command(report: Report) -> str:
 
 
 class NextSteps:
-    """Goes by the votes, as `okstra approve` will, and not by the gate that is declared."""
+    """What a plan needs from its user next: answers, a resume, or an approval.
+
+    It goes by the votes, as `okstra approve` will, and not by the gate result in the data.
+    """
 
     def __init__(self, report: Report, plan: VerifiedPlan, words: Words) -> None:
         questions, items = report.clarification_items, plan.plan_body_verification.plan_items

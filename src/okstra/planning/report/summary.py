@@ -1,16 +1,24 @@
 """A plan's gate and next steps, for the terminal."""
 
-from okstra.contracts.plan_gate import VerifiedPlan
 from okstra.contracts.report import Report
 from okstra.planning.report.next_steps import NextSteps
 from okstra.render.i18n import Words
+from okstra.review.report.debrief import findings_proof
+from okstra.review.report.summary import framed, verdict_lines
+from okstra.review.report.view import ReportView
 from okstra.util.text import one_line
 
 QUESTIONS_SHOWN = 10
 
 
-def plan_lines(report: Report, plan: VerifiedPlan, words: Words) -> list[str]:
-    steps = NextSteps(report, plan, words)
+def terminal_summary(report: Report) -> str:
+    view, plan = ReportView(report), report.implementation_planning
+    assert plan, "a planning run that made no plan is summed up as a review"
+    lines = _plan_lines(NextSteps(report, plan, view.words), view.words)
+    return framed(view, [verdict_lines(view), lines], findings_proof(view))
+
+
+def _plan_lines(steps: NextSteps, words: Words) -> list[str]:
     lines = [f"Gate result: {steps.gate.result}"]
     if steps.open:
         lines += ["", words("part.open-questions")]

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from okstra.contracts.base import Reason, Status
 from okstra.contracts.report import Caveat, Execution, Report
 from okstra.providers.families import UNKNOWN
+from okstra.render.document import Block, Box, Bullets, Code, Paragraph, Section
 from okstra.render.i18n import Words
 from okstra.review.report.outline import seeks_findings
+from okstra.review.report.view import ReportView
 from okstra.review.rules.coverage import by_reason
 from okstra.util.text import join_limited
 
@@ -15,18 +17,38 @@ ABOUT_JOBS: tuple[Caveat, ...] = ("workers-failed", "budget-spent")
 
 @dataclass(frozen=True)
 class Notice:
+    """One caveat in words, with the jobs or the files that it is about."""
+
     text: str
     jobs: list[Execution] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
 
 
+def caveats(view: ReportView) -> Block:
+    items = [
+        Box(
+            [
+                Paragraph(notice.text),
+                Bullets([Paragraph(view.failure(job)) for job in notice.jobs]),
+                path_list(notice.files),
+            ]
+        )
+        for notice in notices(view.report, view.words)
+    ]
+    return Section(view.words("heading.caveats"), "caveats", [Bullets(items)]) if items else None
+
+
+def path_list(paths: list[str]) -> Bullets:
+    return Bullets([Paragraph(Code([path], "place")) for path in paths], "tight")
+
+
 def notices(report: Report, words: Words) -> list[Notice]:
-    caveats = [c for c in report.verdict_card.caveats if seeks_findings(report) or c in ABOUT_JOBS]
-    if "nothing-to-examine" in caveats:
+    names = [c for c in report.verdict_card.caveats if seeks_findings(report) or c in ABOUT_JOBS]
+    if "nothing-to-examine" in names:
         return []  # The verdict says so.
     found = [
         *_unexamined(report, words),
-        *(_notice(caveat, report, words) for caveat in caveats),
+        *(_notice(caveat, report, words) for caveat in names),
         *_unparsed(report, words),
     ]
     if gaps := [gap.candidate_id for gap in report.cross_verification.undecided_gaps]:

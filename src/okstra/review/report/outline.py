@@ -24,7 +24,9 @@ class Group:
 
 
 @dataclass(frozen=True)
-class Section:
+class StandingGroups:
+    """All the findings of one standing, such as the confirmed ones, in groups."""
+
     standing: Standing
     groups: list[Group]
     by_severity: Counter[Severity]
@@ -36,6 +38,8 @@ class Section:
 
 @dataclass(frozen=True)
 class RuleTally:
+    """How often an analyser's rule was broken, in how many files, and how badly at worst."""
+
     rule: str
     example: Finding
     severity: Severity
@@ -44,11 +48,11 @@ class RuleTally:
     files: int
 
 
-def sections(report: Report) -> list[Section]:
-    """Only those that have findings."""
+def by_standing(report: Report) -> list[StandingGroups]:
+    """The standings that have findings, the best supported first."""
     analysers = analysers_of(report)
     return [
-        Section(standing, _fold(findings, analysers), Counter(f.severity for f in findings))
+        StandingGroups(standing, _fold(findings, analysers), Counter(f.severity for f in findings))
         for standing in STANDINGS
         if (findings := [f for f in report.findings if f.standing == standing])
     ]
@@ -96,7 +100,7 @@ def worst(findings: Iterable[Finding]) -> Severity:
 
 
 def seeks_findings(report: Report) -> bool:
-    """An implementation and a handoff do not, so they have no votes or citations to tell of."""
+    """Whether the run looked for findings. If not, it has no votes or citations to tell of."""
     return not (report.implementation or report.release_handoff)
 
 
@@ -105,7 +109,7 @@ def analysers_of(report: Report) -> set[str]:
 
 
 def main_citation(finding: Finding) -> CheckedCitation | None:
-    """The first that holds, or else the first."""
+    """The first citation that holds, or else the first one."""
     return min(finding.citations, key=lambda citation: not citation.verified, default=None)
 
 

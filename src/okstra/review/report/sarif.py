@@ -15,8 +15,8 @@ from okstra.contracts.report import CheckedCitation, Finding, Meta, Report
 from okstra.render.i18n import Words
 from okstra.render.links import cited_uri, project_uri, run_dir_of, web_url
 from okstra.review.report.caveats import notices
-from okstra.review.report.finding_text import Phrases
 from okstra.review.report.outline import is_outvoted, seeks_findings, worst
+from okstra.review.report.view import ReportView
 from okstra.util.loose_json import Json
 from okstra.util.text import printable
 
@@ -105,9 +105,9 @@ def _description(rule: str, findings: list[Finding]) -> str:
 
 
 def _invocation(report: Report, words: Words) -> Json:
-    phrases = Phrases(report, words)
+    view = ReportView(report)
     texts = (
-        "\n".join([notice.text, *map(phrases.failure, notice.jobs), *notice.files])
+        "\n".join([notice.text, *map(view.failure, notice.jobs), *notice.files])
         for notice in notices(report, words)
     )
     has_answer = any(member.answered for member in report.roster)

@@ -1,26 +1,43 @@
-"""Speed / Cost / Proof, each as a few short facts with the main one first."""
+"""Speed, Cost and Proof, each as a few short facts with the main one first."""
 
 import math
 
 from okstra.contracts.report import Cost, ModelCost, Report, Speed
-from okstra.implementation.report.proof import proof_facts
+from okstra.render.document import Block, Column, Section, Table, Tiles
 from okstra.render.i18n import Words, dollars
-from okstra.review.report.outline import seeks_findings
+from okstra.review.report.view import ReportView
 
 GAIN_WORTH_TELLING = 1.1
 
 
-def debrief(report: Report, words: Words) -> dict[str, list[str]]:
+def measures(view: ReportView, proof: list[str]) -> dict[str, list[str]]:
+    """The facts by their label. What counts as `proof` is for each feature to say."""
+    report, words = view.report, view.words
     return {
         words("heading.speed"): _speed(report.debrief.speed, words),
         words("heading.cost"): _cost(report, words),
-        words("heading.proof"): _proof(report, words),
+        words("heading.proof"): proof,
     }
 
 
-def cost_rows(cost: Cost, words: Words) -> list[tuple[str, str, str]]:
-    """Each model, its tokens and its cost."""
-    return [(model.model, _tokens(model, words), _price(model, words)) for model in cost.models]
+def debrief(view: ReportView, proof: list[str]) -> Block:
+    return Section(view.words("heading.debrief"), "debrief", [Tiles(measures(view, proof))])
+
+
+def findings_proof(view: ReportView) -> list[str]:
+    """What was checked about the findings, and what was not."""
+    return _checked(view.report, view.words) + _not_checked(view.report, view.words)
+
+
+def cost_table(view: ReportView) -> Block:
+    words = view.words
+    if not view.report.debrief.cost.models:
+        return None
+    model, *amounts = words.each("column", "model", "tokens", "cost")
+    return Table(
+        [Column(model), *(Column(label, "number") for label in amounts)],
+        [[m.model, _tokens(m, words), _price(m, words)] for m in view.report.debrief.cost.models],
+    )
 
 
 def _tokens(model: ModelCost, words: Words) -> str:
@@ -72,13 +89,6 @@ def _total(cost: Cost, words: Words) -> str:
     basis = "estimated" if "estimated" in bases else "reported"
     total = words(f"cost.{basis}", amount=dollars(cost.total_usd))
     return words("cost.at-least", amount=total) if is_partial else total
-
-
-def _proof(report: Report, words: Words) -> list[str]:
-    facts = proof_facts(report.proven, words) if report.proven else []
-    if seeks_findings(report):
-        facts += _checked(report, words) + _not_checked(report, words)
-    return facts
 
 
 def _checked(report: Report, words: Words) -> list[str]:

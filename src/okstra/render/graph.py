@@ -1,12 +1,14 @@
-"""Where the boxes and arrows of the stage graph go, in pixels."""
+"""A directed graph in layers, and where its boxes and arrows go when it is drawn."""
 
 import textwrap
 import unicodedata
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import fmean
+from typing import NamedTuple
 
-from okstra.render.graph.layers import Node, StageGraph
 from okstra.util.text import one_line
 
 BOX_WIDTH, BOX_HEIGHT = 200, 68
@@ -17,28 +19,79 @@ FIRST_SCREEN = 920
 TITLE_COLUMNS = 26
 
 Slot = tuple[int, int]
-"""A stage and a layer: its box, or in a lower layer the lane in which its arrows pass through."""
+"""A node and a layer: its box, or in a lower layer the lane in which its arrows pass through."""
+
+
+class Node(NamedTuple):
+    """A box of a graph, with the numbers of the nodes that it needs."""
+
+    name: str
+    title: str
+    needs: Sequence[int]
+    status: str = ""
+    note: str = ""
+    """The page shows it where there is no status."""
+    style: str = ""
+    anchor: str | None = None
+    """Where a click on the box leads."""
 
 
 @dataclass(frozen=True)
-class Box:
+class Graph:
+    """A block that shows numbered nodes, each below those that it needs. It may have cycles."""
+
+    nodes: Mapping[int, Node]
+    label: str
+    """What a screen reader calls the picture."""
+    cycle_hint: str
+
+    @cached_property
+    def layer(self) -> dict[int, int]:
+        """Each node lies below all that it needs, but for one edge of each cycle."""
+        layer: dict[int, int] = {}
+        seen: set[int] = set()
+
+        def place(number: int) -> None:  # It recurses no deeper than there are nodes.
+            if number not in seen:
+                seen.add(number)
+                needs = self.nodes[number].needs
+                for need in needs:
+                    place(need)
+                layer[number] = max((layer[n] + 1 for n in needs if n in layer), default=0)
+
+        for number in self.nodes:
+            place(number)
+        return layer
+
+    def edges(self) -> list[tuple[int, int]]:
+        """Each edge, from the node that is needed to the one that needs it."""
+        return [(need, number) for number, node in self.nodes.items() for need in node.needs]
+
+    def closes_cycle(self, source: int, target: int) -> bool:
+        return self.layer[source] >= self.layer[target]
+
+
+class PlacedNode(NamedTuple):
+    """A node with the top left corner of its box, and its title wrapped to fit."""
+
     number: int
-    stage: Node | None
+    node: Node
     x: int
     y: int
     title_lines: list[str]
 
 
-@dataclass(frozen=True)
-class Arrow:
+class Arrow(NamedTuple):
+    """An edge, as the data of an SVG path."""
+
     path: str
     closes_cycle: bool = False
 
 
 class Drawing:
-    box_width, box_height = BOX_WIDTH, BOX_HEIGHT
+    """The positions of a graph's boxes and arrows, in pixels."""
 
-    def __init__(self, graph: StageGraph) -> None:
+    def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._centres: dict[Slot, int] = {}
         rows = self._rows()
@@ -48,17 +101,16 @@ class Drawing:
         self.width = inner + 2 * MARGIN
         self.height = _top(len(rows) - 1) + BOX_HEIGHT + MARGIN
 
-    def boxes(self) -> list[Box]:
+    def boxes(self) -> list[PlacedNode]:
         boxes = []
-        for number, stage in self._graph.stages.items():
+        for number, node in self._graph.nodes.items():
             layer = self._graph.layer[number]
             left = self._centres[number, layer] - BOX_WIDTH // 2
-            lines = _wrapped(stage.title) if stage else []
-            boxes.append(Box(number, stage, left, _top(layer), lines))
+            boxes.append(PlacedNode(number, node, left, _top(layer), _wrapped(node.title)))
         return boxes
 
     def lanes(self) -> list[str]:
-        """The long arrows of a stage share one lane, which keeps a dense graph small."""
+        """The long arrows of a node share one lane, which keeps a dense graph small."""
         return [
             f"{self._descent(number, (number, layer))}v{BOX_HEIGHT}"
             for number, layer in self._centres
@@ -101,7 +153,7 @@ class Drawing:
     def _pull(self, slot: Slot) -> float:
         """Where its arrows come from. In that order, a row has few crossings."""
         number, layer = slot
-        sources = self._graph.needs[number] if self._is_box(slot) else [number]
+        sources = self._graph.nodes[number].needs if self._is_box(slot) else [number]
         above = [self._centres.get((source, layer - 1)) for source in sources]
         return fmean([x for x in above if x is not None] or [0])
 

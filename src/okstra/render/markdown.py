@@ -1,0 +1,182 @@
+"""The writer that turns a document into Markdown.
+
+Users approve a plan's Markdown, and it is later compared with a fresh rendering. So any change to
+the bytes that this module writes needs a new okstra version.
+"""
+
+import re
+import textwrap
+from collections.abc import Iterable, Iterator
+
+from okstra.render import document as doc
+from okstra.render.graph import Graph
+from okstra.render.markdown_text import code, fenced, prose, text
+from okstra.util.text import one_line
+
+LONGEST_NODE_TITLE = 60
+
+# Mermaid takes "direction TB" for a statement even inside quotes.
+_UNSAFE_IN_MERMAID = re.compile(r"[^\w ,.·…-]|_|(?<=direction) ")
+
+
+def to_markdown(document: doc.Document) -> str:
+    chunks = [document.front_matter] if document.front_matter else []
+    for block, chunk in _chunks([*document.header, *document.blocks]):
+        is_forged = document.reserved and document.reserved.search(chunk)
+        # An indent of one space hides a line from programs, and Markdown ignores it.
+        is_indented = is_forged and not isinstance(block, doc.KeyLine)
+        chunks.append(textwrap.indent(chunk, " ") if is_indented else chunk)
+    return "\n\n".join([*chunks, "---", text(document.footer)]) + "\n"
+
+
+def fragment(blocks: Iterable[doc.Block], *, is_item: bool = False) -> str:
+    """Blocks as Markdown, without a document around them or a final newline."""
+    return "\n\n".join(chunk for _, chunk in _chunks(blocks, is_item=is_item))
+
+
+def _chunks(blocks: Iterable[doc.Block], *, is_item: bool = False) -> list[tuple[doc.Block, str]]:
+    """The stretches of text that blank lines part, each with the last block that went into it."""
+    chunks: list[tuple[doc.Block, str]] = []
+    for block in _flattened(blocks):
+        written = _figure(block) if isinstance(block, doc.Figure) else _text(block)
+        if not written and (chunks or not is_item):  # An item keeps its first line, even empty.
+            continue
+        # A list goes on from the list before it, and in an item it follows any line directly.
+        if chunks and _is_list(block) and (is_item or _is_list(chunks[-1][0])):
+            written = f"{chunks.pop()[1]}\n{written}"
+        chunks.append((block, written))
+    return chunks
+
+
+def _is_list(block: doc.Block) -> bool:
+    return isinstance(block, doc.Bullets | doc.Fields)
+
+
+def _flattened(blocks: Iterable[doc.Block]) -> Iterator[doc.Text | doc.Figure]:
+    for block in blocks:
+        match block:
+            case None | doc.Nav() | doc.Only("page"):
+                pass
+            case doc.Box() | doc.Only():
+                yield from _flattened(block.blocks)
+            case doc.Section(title, count=count):
+                yield doc.Heading(2, doc.spaced(title, None if count is None else f"({count:,})"))
+                yield from _flattened(block.blocks)
+            case doc.Fold():
+                yield from _flattened([block.heading, doc.Paragraph(block.summary), *block.blocks])
+            case _:
+                yield block
+
+
+def _text(block: doc.Text) -> str:
+    match block:
+        case doc.Heading(level, content):
+            return f"{'#' * level} {_line(content)}"
+        case doc.Paragraph(content):
+            return _line(content)
+        case doc.KeyLine():
+            return text(block.text)
+        case doc.Prose():
+            return prose(block.text)
+        case doc.Quote(speaker):
+            return _quote(_line(speaker), block.text)
+        case doc.CodeBlock():
+            return fenced(block.text)
+        case doc.Excerpt(lines):
+            width = len(str(lines[-1].number)) if lines else 0
+            rows = [f"{'>' if cited else ' '} {n:>{width}} | {line}" for n, line, cited in lines]
+            return fenced("\n".join(map(str.rstrip, rows))) if rows else ""
+
+
+def _quote(speaker: str, untrusted: str) -> str:
+    """The words share the speaker's line, unless they are more than a line."""
+    spoken = prose(untrusted)
+    if "\n" in spoken:
+        return f"{speaker}\n\n{spoken}"
+    return f"{speaker}: {spoken}" if spoken else speaker
+
+
+def _figure(block: doc.Figure) -> str:
+    match block:
+        case doc.Bullets(items):
+            return _bullets(fragment([item], is_item=True) for item in items if item)
+        case doc.Fields(pairs):
+            return _bullets(_field(text(label), value) for label, value in pairs)
+        case doc.Tiles(tiles):
+            return _bullets(f"**{text(k)}**: {text('; '.join(v))}" for k, v in tiles.items())
+        case doc.Table():
+            return _table(block)
+        case Graph():
+            return _flowchart(block)
+
+
+def _bullets(items: Iterable[str]) -> str:
+    return "\n".join("- " + re.sub(r"\n(?=.)", "\n  ", item) for item in items)
+
+
+def _field(label: str, value: doc.FieldValue) -> str:
+    if isinstance(value, str):
+        return _quote(label, value)
+    # A code span would change the white space of a command.
+    if isinstance(value, doc.Code) and any(line != " ".join(line.split()) for line in value.lines):
+        return "\n\n".join([label, *map(fenced, value.lines)])
+    return f"{label}: {_line(value)}"
+
+
+def _table(table: doc.Table) -> str:
+    shown = [index for index, column in enumerate(table.columns) if not column.is_page_only]
+
+    def cells(row: list[doc.Inline] | str) -> list[str]:
+        if isinstance(row, str):
+            return [f"**{text(row)}**"]
+        return [_inline(row[index], in_cell=True) or "" for index in shown]
+
+    head = cells([column.label for column in table.columns])
+    lines = [head, ["---"] * len(head), *map(cells, table.rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _flowchart(graph: Graph) -> str:
+    lines = []
+    for number, node in graph.nodes.items():
+        label = f"{node.name} · {one_line(node.title, LONGEST_NODE_TITLE)}"
+        label += f" · {node.status}" if node.status else ""
+        safe = _UNSAFE_IN_MERMAID.sub(lambda match: f"#{ord(match[0])};", label)
+        lines.append(f'S{number}["{safe}"]')
+    for source, target in graph.edges():
+        lines.append(
+            f"S{source} {'-.->' if graph.closes_cycle(source, target) else '-->'} S{target}"
+        )
+    return "\n  ".join(["```mermaid\nflowchart TD", *lines]) + "\n```"
+
+
+def _line(content: doc.Inline) -> str:
+    return _inline(content, in_cell=False) or ""
+
+
+def _inline(part: doc.Inline, *, in_cell: bool) -> str | None:
+    """None for a part that Markdown leaves out, and that therefore gets no separator."""
+    match part:
+        case str():
+            return text(part)
+        case None | doc.Bars():
+            return None
+        case doc.Fixed(own) | doc.Mark(own):
+            return own
+        case doc.Code(lines):
+            # A `|` ends a table's cell even inside a code span.
+            return ", ".join(
+                text(line) if in_cell and "|" in line else code(line) for line in lines
+            )
+        case doc.Span(content, emphasis=emphasis):
+            inner = _inline(content, in_cell=in_cell)
+            stars = {"bold": "**", "italic": "*", None: ""}[emphasis]
+            return None if inner is None else f"{stars}{inner}{stars}"
+        case doc.Link(label, address):
+            inner = _inline(label, in_cell=in_cell)
+            return f"[{inner}]({address})" if address and not address.startswith("#") else inner
+        case doc.Join(parts, separator):
+            written = (_inline(each, in_cell=in_cell) for each in parts)
+            return separator.join(each for each in written if each is not None)
+        case doc.Either(markdown):
+            return _inline(markdown, in_cell=in_cell)
