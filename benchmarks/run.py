@@ -17,6 +17,7 @@ import grouping
 import hooks
 import plans
 import question
+import replay
 import review
 import sleepers
 import stages
@@ -34,6 +35,7 @@ BENCHMARKS = {
     "waiting": (waiting.run, 5),
     "commands": (commands.run, 7),
     "question": (question.run, 5),
+    "replay": (replay.run, 5),
     "review": (review.run, 5),
     "grouping": (grouping.run, 2),
     "plans": (plans.run, 5),

@@ -1,4 +1,4 @@
-"""Three runs to break. Every worker is witnessed, and gives the same answer however often it runs.
+"""The runs to break. Every worker is witnessed, and gives the same answer however often it runs.
 
 Each has the `arguments` that start it, and a `result` that must not depend on what befell it.
 """
@@ -144,8 +144,35 @@ class Implementation:
         }
 
 
+class UserWorkflow:
+    """A step, a round of commands, three coroutines that ask and post, and a last effect."""
+
+    has_report, repository = True, None
+
+    def __init__(self, project):
+        self.project = project
+        answer = """sleep 0.03; printf '{"text": "%s"}' "$(grep -o 'built [a-z]*')" """
+        project.define_providers(writer=witnessed(answer))
+        flow = Path(__file__).with_name("release_flow.py")
+        build = witnessed("sleep 0.03; echo built $PART")
+        self.arguments = ["workflow", f"{flow}:release", "--arg", f"build={build}", "--json"]
+        self.arguments += project.flags
+
+    def result(self, done):
+        lines = (self.project.home / "posts").read_text().splitlines()
+        posts = {tuple(line.split()) for line in lines}
+        return {
+            "endings": done.endings,
+            "result": done.json.get("result"),
+            "effects, once for each key": sorted(name for name, _, _ in posts),
+            "keys": len({key for _, key, _ in posts}),
+            "values of the step": len({token for _, _, token in posts}),
+        }
+
+
 SCENARIOS = {
     "dispatch": Dispatch,
     "cross-verification": CrossVerification,
     "implementation": Implementation,
+    "workflow": UserWorkflow,
 }

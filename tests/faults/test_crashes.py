@@ -7,7 +7,7 @@ import pytest
 
 from tests.faults import soak
 from tests.faults.crashing import Crash, milestones
-from tests.faults.scenarios import SCENARIOS, CrossVerification, Dispatch, Implementation
+from tests.faults.scenarios import SCENARIOS
 from tests.faults.trial import BACKENDS, unbroken
 from tests.support import REPOSITORY
 
@@ -38,10 +38,7 @@ def test_a_soak_whose_kills_miss_does_not_pass(monkeypatch, capsys):
 @pytest.mark.timeout(600)
 def test_unbroken_each_scenario_does_its_work(warm):
     """A broken run is only compared with these, so two runs that failed alike would pass."""
-    dispatch, question, change = (
-        warm(unbroken, scenario).result
-        for scenario in (Dispatch, CrossVerification, Implementation)
-    )
+    dispatch, question, change, own = (warm(unbroken, one).result for one in SCENARIOS.values())
 
     assert dispatch["endings"].keys() - dispatch["results"].keys() == {"doomed", "never"}
     assert dispatch["results"]["f0"].split() == ["f0", "e", "d", "c", "a", "b", "flaky", "a"]
@@ -50,6 +47,9 @@ def test_unbroken_each_scenario_does_its_work(warm):
     assert (len(question["findings"]), question["rounds"]) == (5, 1)
     assert change["outcome"] == ["passed", [], []]
     assert [fix_runs for _, fix_runs, _ in change["stages"]] == [0, 1, 0]
+    assert own["result"]["notes"] == ["built api", "built cli", "built web"]
+    assert own["effects, once for each key"] == ["all", "api", "cli", "web"]
+    assert (own["keys"], own["values of the step"]) == (4, 1)
 
 
 def test_a_seed_fixes_its_blows_and_they_spread_over_the_whole_run():

@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-_VERDICT_KEYS = ("runId", "status", "outcome", "gateResult", "openQuestions")
+_VERDICT_KEYS = ("runId", "status", "outcome", "gateResult", "openQuestions", "result")
 _COMMIT = re.compile(r"\b(?:[0-9a-f]{40}|[0-9a-f]{12}|[0-9a-f]{10})\b")
 
 
@@ -20,7 +20,8 @@ def observe(project, command):
         seen["paid"] = sorted(calls(project)[paid_before:])
         seen["jobs"] = _sorted(f"{job} {row['status']}" for job, row in done.rows.items())
         seen["steps"] = _sorted(_recorded_steps(done.json))
-        seen |= _conclusions(json.loads(Path(done.json["reportDataPath"]).read_text()))
+        if "result" not in seen:
+            seen |= _conclusions(json.loads(Path(done.json["reportDataPath"]).read_text()))
     return seen
 
 

@@ -276,6 +276,28 @@ def final_verification_stopped(recording):
     return [RESUME, HAND_OFF]
 
 
+# A user's workflow
+
+FLOW = """\
+import uuid
+
+async def triage(ctx, issue: str):
+    token = await ctx.step("token", lambda: uuid.uuid4().hex)
+    posted = await ctx.effect("post", lambda key: token)
+    tests = await ctx.run("tests", "echo red; exit 1")
+    first = await ctx.ask("first", f"Why: {issue}", provider="ann", returns=list[str])
+    second = await ctx.ask("second", f"Is it {first.value}? {tests.value}", provider="bob")
+    return [posted == token, tests.ok, first.value, second.value]
+"""
+
+
+def own_workflow_stopped(recording):
+    recording.commit({"flow.py": FLOW})
+    recording.answers({"first": say(["a retry"]), "second": say("Yes.")})
+    recording.kill_during("second", "workflow", "flow.py:triage", "--arg", "issue=twice")
+    return [RESUME]
+
+
 SCENARIOS = {
     "review-stopped-in-analysis": partial(review_stopped_in, "bob-worker"),
     "review-stopped-in-voting": partial(review_stopped_in, "cy-worker-reverify-r1"),
@@ -292,4 +314,5 @@ SCENARIOS = {
     "implementation-with-stage-2-left": implementation_with_stage_2_left,
     "implementation-finished": implementation_finished,
     "final-verification-stopped": final_verification_stopped,
+    "own-workflow-stopped": own_workflow_stopped,
 }
