@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from okstra.implementation.role_routing import cast_roles
+from okstra.implementation.role_routing import assign_roles
 from okstra.intake.config import load_settings
 from okstra.util.errors import BadInput
 from okstra.workflow import roster
@@ -32,7 +32,7 @@ def cast(tmp_path, monkeypatch):
         (tmp_path / ".okstra").mkdir(exist_ok=True)
         (tmp_path / "config.json").write_text(json.dumps({"providers": OWN, **(user or {})}))
         (tmp_path / ".okstra/project.json").write_text(json.dumps(project or {}))
-        return cast_roles(load_settings(tmp_path), executor, workers)
+        return assign_roles(load_settings(tmp_path), executor, workers)
 
     return run
 

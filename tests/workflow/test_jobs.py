@@ -242,3 +242,11 @@ def test_a_reopened_run_retries_what_failed_and_redoes_what_follows_from_it(kern
     assert kernel.run(workflow).value == "1"
     assert kernel.run(workflow, reopen=True).value == "2"
     assert started(kernel) == ["steady", "flaky", "after", "flaky", "after-v2"]
+
+
+def test_a_stored_timeout_that_a_jobs_file_may_not_have_still_applies(kernel):
+    async def workflow(ctx):
+        ctx.spec.timeout_seconds = 0
+        return await ctx.run("r", "sleep 60")
+
+    assert kernel.run(workflow).row.status == "timeout"

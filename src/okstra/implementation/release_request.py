@@ -9,7 +9,7 @@ from pydantic import PositiveInt
 
 from okstra.contracts.goal import Goal
 from okstra.contracts.workflow_spec import DEFAULT_MAX_PARTS, WorkflowSpec
-from okstra.implementation.sources import RunSelector, terms_to_hand_off, terms_to_verify
+from okstra.implementation.sources import RunSelector, spec_to_hand_off, spec_to_verify
 from okstra.review.changes import Scope
 from okstra.review.request import QuestionRequest, VotedRequest
 from okstra.workflow.task_type import TaskRequest, ValidatedSpec
@@ -29,7 +29,7 @@ class VerificationRequest(VotedRequest):
     @contextmanager
     def validate(self, root: Path, *, is_dry: bool) -> Iterator[ValidatedSpec]:
         wanted = RunSelector(self.source, self.task_key, self.approved_plan)
-        implementation, release = terms_to_verify(root, wanted)
+        implementation, release = spec_to_verify(root, wanted)
         verified = release.source
         question = QuestionRequest(
             **{shared.name: getattr(self, shared.name) for shared in fields(VotedRequest)},
@@ -57,7 +57,7 @@ class HandoffRequest(TaskRequest):
     @contextmanager
     def validate(self, root: Path, *, is_dry: bool) -> Iterator[ValidatedSpec]:
         wanted = RunSelector(self.source, self.task_key, self.approved_plan)
-        verification, release = terms_to_hand_off(root, wanted)
+        verification, release = spec_to_hand_off(root, wanted)
         spec = WorkflowSpec(
             task_type=self.task_type,
             task=release.source.goal.objective,

@@ -22,7 +22,7 @@ from okstra.contracts.workflow_spec import (
 from okstra.git import registry
 from okstra.git.repository import Repository
 from okstra.implementation.prompts.bodies import refuse_long_goal
-from okstra.implementation.role_routing import cast_roles
+from okstra.implementation.role_routing import assign_roles
 from okstra.implementation.rules.goals import framing
 from okstra.implementation.rules.goals.ordering import stages
 from okstra.implementation.stage_records import rows_of
@@ -73,7 +73,7 @@ class ValidatedImplementation(ValidatedRequest):
             raise BadInput.listing("the implementation", faults)
         self._root, self._given = root, given
         self._repository, self._settings = Repository.of(root), load_settings(root)
-        self.cast = cast_roles(self._settings, given.executor, given.workers)
+        self.assignments = assign_roles(self._settings, given.executor, given.workers)
         self._plan: approval.ApprovedPlan | None = None
         if path := given.approved_plan:
             if given.approve and not is_dry:
@@ -84,12 +84,16 @@ class ValidatedImplementation(ValidatedRequest):
         if given.stage is not None:
             self._refuse_if_not_due(given.stage)
         used = {
-            route.partition(":")[0] for role in self.cast.roles.values() for route in role.routes
+            route.partition(":")[0]
+            for role in self.assignments.roles.values()
+            for route in role.routes
         }
         self.notes = [
             *self._settings.warnings,
-            *self.cast.notes,
-            *budget_notes(given, {name: self.cast.providers.get(name) for name in sorted(used)}),
+            *self.assignments.notes,
+            *budget_notes(
+                given, {name: self.assignments.providers.get(name) for name in sorted(used)}
+            ),
         ]
 
     def admit(self) -> Submission:
@@ -108,20 +112,20 @@ class ValidatedImplementation(ValidatedRequest):
             place=registry.claim_task(repository, self._registry_key, f"okstra/{name}"),
             plan=self._plan_source,
             only_stage=given.stage,
-            cast=self.cast.roles,
+            cast=self.assignments.roles,
             review=given.review,
             max_fixes=given.max_fixes,
             canary=given.canary,
             setup=self._settings.worktree,
-            notes=[*self.cast.notes, *notes, *repository.commit_notes()],
+            notes=[*self.assignments.notes, *notes, *repository.commit_notes()],
         )
         spec = WorkflowSpec(
             task_type="implementation",
             task=self._task,
-            roster=[self.cast.executor],
+            roster=[self.assignments.executor],
             implementation=implementation,
             max_parts=given.max_parts,
-            providers=self.cast.providers,
+            providers=self.assignments.providers,
             prices=self._settings.prices,
             project_name=self._root.name,
             **given.as_spec_fields(),
@@ -129,7 +133,7 @@ class ValidatedImplementation(ValidatedRequest):
         return ValidatedSpec(self._root, task_key, spec, [*self.notes, *notes]).admit()
 
     def describe(self) -> DryRun:
-        goal, roles = self.goal, self.cast.roles
+        goal, roles = self.goal, self.assignments.roles
         lines = [f"implementation in {pluralize(len(goal.units), 'stage')}; nothing was started"]
         for unit in goal.units:
             lines.append(f"  stage {unit.stage}: {one_line(unit.title)}")

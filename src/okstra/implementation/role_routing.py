@@ -43,7 +43,7 @@ class RoleAssignments:
     notes: list[str]
 
 
-def cast_roles(
+def assign_roles(
     settings: MergedConfig, executor: str | None, workers: Sequence[str]
 ) -> RoleAssignments:
     return _RoleResolver(settings, executor, workers).resolve()

@@ -54,7 +54,7 @@ def _find(root: Path, task_type: str, wanted: RunSelector) -> RunLayout:
     raise BadInput(f"there is no such {task_type} yet; start with `okstra run --type {task_type}`")
 
 
-def terms_to_verify(root: Path, wanted: RunSelector) -> tuple[RunLayout, ReleaseSpec]:
+def spec_to_verify(root: Path, wanted: RunSelector) -> tuple[RunLayout, ReleaseSpec]:
     """Pin the task's branch as it is now, with whatever the user has committed to it since."""
     repository, source = Repository.of(root), _read(_find(root, "implementation", wanted))
     receipt, spec = source.report.implementation, source.workflow.spec.implementation
@@ -83,7 +83,7 @@ def terms_to_verify(root: Path, wanted: RunSelector) -> tuple[RunLayout, Release
     )
 
 
-def terms_to_hand_off(root: Path, wanted: RunSelector) -> tuple[RunLayout, ReleaseSpec]:
+def spec_to_hand_off(root: Path, wanted: RunSelector) -> tuple[RunLayout, ReleaseSpec]:
     repository, source = Repository.of(root), _read(_find(root, "final-verification", wanted))
     proven, spec = source.proven, source.workflow.spec.closing
     if source.report.final_verification is None or spec is None:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+from anyio import to_thread
+
 from okstra.contracts.base import Reason, Status
 from okstra.contracts.clarification import Clarification
 from okstra.contracts.convergence import DispatchResult
@@ -89,7 +91,8 @@ class PlanVoteRound:
         outline: Sequence[PlanItem],
         asked: Sequence[Clarification],
     ) -> list[_Share]:
-        texts, by_id = bodies.item_texts(outline), {item.id: item for item in due}
+        texts = await to_thread.run_sync(bodies.item_texts, outline)
+        by_id = {item.id: item for item in due}
         if self.ctx.spec.workflow_version == 1:  # It split them by their number alone.
             split = split_items(dict.fromkeys(by_id, 0))
         else:

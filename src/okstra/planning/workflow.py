@@ -4,6 +4,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Literal
 
+from anyio import to_thread
+
 from okstra.contracts.base import Reason, Status
 from okstra.contracts.clarification import Clarification
 from okstra.contracts.findings import Expectation
@@ -62,7 +64,7 @@ async def plan_and_verify(kernel: Context, spec: PlanningSpec) -> Report:
     if any(question.status == "open" for question in report.clarification_items):
         await kernel.close_panes()
     if answers := kernel.workflow_state.new_answers:
-        write_in(report, answers)
+        await to_thread.run_sync(write_in, report, answers)
     return report
 
 
@@ -261,12 +263,16 @@ class _Planning:
         self._items = await kernel.step(
             f"items of round {number}", split, returns=list[PlanItem], inputs=self._plan
         )
-        carried = repair.carry_votes(before, self._items, self._quorum)
-        if self._version > 1:  # Version 1 kept every vote on an item whose text was unchanged.
-            carried = repair.without_stale_votes(before, carried)
-        moved = lineage.namesakes(before, carried)
-        self.asked = clarifications.following_items(self.asked, moved, self._plan)
-        due_ids = set(repair.due_for_a_vote(before, carried, disputed))
+
+        def carry_votes_over() -> tuple[list[VotedItem], list[Clarification], set[str]]:
+            items = repair.carry_votes(before, self._items, self._quorum)
+            if self._version > 1:  # Version 1 kept every vote on an item whose text was unchanged.
+                items = repair.without_stale_votes(before, items)
+            moved = lineage.namesakes(before, items)
+            asked = clarifications.following_items(self.asked, moved, self._plan)
+            return items, asked, set(repair.due_for_a_vote(before, items, disputed))
+
+        carried, self.asked, due_ids = await to_thread.run_sync(carry_votes_over)
         due = [item for item in self._items if item.id in due_ids]
 
         await kernel.checkpoint(PLAN_VERIFY, round=number, items=len(due))

@@ -146,7 +146,7 @@ class BatchPlanner:
         for (request, key), plan in zip(jobs, checked.plan.jobs, strict=True):
             plan.step = key
             if "timeoutSeconds" not in request.keys:
-                # It is set here, since `--timeout` takes numbers that a jobs file may not have.
+                # It is set here, since a stored run may have a 0 that the intake would refuse.
                 plan.timeout_seconds = self.spec.timeout_seconds
             if request.setup:
                 _apply(request.setup, plan)
