@@ -26,8 +26,8 @@ async def map_then_merge(
     if not files:
         raise FileNotFoundError(f"no file matches {glob}")
     answers = await ctx.gather(
-        ctx.ask(f"read-{n}", f"Read {file}. {question}", provider=provider, returns=Notes)
-        for n, file in enumerate(files, 1)
+        ctx.ask(f"read {file}", f"Read {file}. {question}", provider=provider, returns=Notes)
+        for file in files
     )
     by_file = dict(zip(files, answers, strict=True))
     points = [

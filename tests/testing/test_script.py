@@ -121,7 +121,7 @@ async def test_the_example_gives_up_when_the_tests_stay_red(examples):
 async def test_the_example_merges_what_was_read_and_names_what_was_not(examples):
     from map_then_merge import map_then_merge
 
-    script = Script({"read-1": {"points": ["it trusts"]}, "read-2": Exit(1), "merge": "In a."})
+    script = Script({"read a.py": {"points": ["it trusts"]}, "read *": Exit(1), "merge": "In a."})
     for name in ("a.py", "b.py"):
         (script.project_root / name).touch()
 

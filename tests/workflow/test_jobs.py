@@ -97,7 +97,6 @@ def test_a_resumed_job_waits_for_the_type_that_judges_its_answer(kernel):
         (lambda c: c.run("r", "true", result_path="a", resultPath="b"), "given twice"),
         (lambda c: c.run("r", "true", cwd="nowhere"), "there is no folder"),
         (lambda c: c.run("r", "true", depends_on="nobody"), "no job is named"),
-        (lambda c: c.run("../r", "true"), r'"\.\./r", workerId'),
         (lambda c: c.run("fine", "true"), "used twice"),
         (lambda c: c.run("r", []), "command"),
         (lambda c: c.ask("q", " ", provider="a"), "the prompt is empty"),
@@ -250,3 +249,16 @@ def test_a_stored_timeout_that_a_jobs_file_may_not_have_still_applies(kernel):
         return await ctx.run("r", "sleep 60")
 
     assert kernel.run(workflow).row.status == "timeout"
+
+
+def test_any_text_can_be_the_id_of_a_job(kernel):
+    ids = ["read src/a.py", "read src-a.py", "../r", "-", "읽기: 가.py", "x" * 300, "A", "a"]
+
+    async def workflow(ctx):
+        results = await ctx.gather(ctx.run(name, ["echo", "-n", name]) for name in ids)
+        return [result.value for result in results]
+
+    assert kernel.run(workflow) == kernel.replay(workflow) == ids
+    names = [event["workerId"] for event in kernel.events("attempt.started")]
+    assert len(names) == len(ids)
+    assert any(name.startswith("read-src-a.py-") for name in names)

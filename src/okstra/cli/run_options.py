@@ -198,7 +198,7 @@ def those_that_apply(context: click.Context, given: dict[str, Any]) -> dict[str,
         if is_typed and name in given and name not in applying:
             flag = parameter.get_error_hint(context).strip("'[]")
             others = [other for other in TASK_TYPES if name in _options_of(other)]
-            advice = f"; this is for --type {' or '.join(others)}" if others else ""
+            advice = f"; this is for --type {', '.join(others)}" if others else ""
             raise click.UsageError(f"{flag} does not apply to --type {given['task_type']}{advice}")
     return without_unset({name: value for name, value in given.items() if name in applying})
 

@@ -10,6 +10,7 @@ import tempfile
 import weakref
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
@@ -26,6 +27,7 @@ from okstra.contracts.backends import BACKENDS
 from okstra.contracts.report import Report
 from okstra.contracts.rows import Snapshot
 from okstra.journal.project import find_run
+from okstra.journal.state import JobState
 from okstra.providers.registry import BUILT_IN
 from okstra.supervisor.context import RunContext
 from okstra.tasks.hooks import TaskHooks
@@ -110,7 +112,7 @@ class Script:
     def hooks(self) -> TaskHooks:
         """Internal: what puts this script in the place of a run's workers."""
         hooks = _ScriptedHooks(self.steps)
-        hooks.backends = dict.fromkeys(BACKENDS, self._open_backend)
+        hooks.backends = dict.fromkeys(BACKENDS, partial(self._open_backend, hooks))
         return hooks
 
     async def _play(self, run: Callable[[], Awaitable[T]]) -> T:
@@ -129,8 +131,11 @@ class Script:
                 os.environ.pop(name, None)
             yield
 
-    def _open_backend(self, context: BackendContext) -> Backend:
-        return ScriptedBackend(self._answer, ChildBackend(context.layout.workers_lock))
+    def _open_backend(self, hooks: "_ScriptedHooks", context: BackendContext) -> Backend:
+        return ScriptedBackend(
+            lambda job: self._answer(replace(job, id=hooks.step_id_of(job.id))),
+            ChildBackend(context.layout.workers_lock),
+        )
 
     async def _answer(self, job: ScriptedJob) -> object:
         self.jobs.append(job)
@@ -156,8 +161,15 @@ class _ScriptedHooks(TaskHooks):
     def __init__(self, steps: Mapping[str, object]) -> None:
         super().__init__()
         self._steps = steps
+        self._jobs: Mapping[str, JobState] = {}
+
+    def step_id_of(self, worker_id: str) -> str:
+        """The id that the workflow gave a job. The worker's id may have been made from it."""
+        step = self._jobs[worker_id].plan.step if worker_id in self._jobs else None
+        return step.id if step else worker_id
 
     def context_of(self, run: RunContext) -> Context:
+        self._jobs = run.state.jobs
         return _ScriptedContext(LiveEngine(run), self._steps)
 
 

@@ -1,9 +1,11 @@
 """Showing an exception of a user's code without the frames of okstra and of the event loop."""
 
+import contextlib
 import os
+import sysconfig
 from traceback import FrameSummary, StackSummary, TracebackException
 
-from okstra.util.errors import OkstraError
+from okstra.util.errors import BadInput, OkstraError
 from okstra.util.text import one_line, shortened
 
 _MAX_CHARACTERS = 100_000
@@ -12,6 +14,7 @@ _OKSTRA = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _MACHINERY = tuple(
     f"{os.sep}{name}{os.sep}" for name in ("anyio", "asyncio", "importlib", "outcome", "trio")
 )
+_LIBRARIES = tuple({sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib")})
 
 
 def format_traceback(error: BaseException) -> str:
@@ -31,7 +34,10 @@ def describe_exception(error: BaseException) -> str:
         error = error.exceptions[0]
     details = TracebackException.from_exception(error)
     places = [(frame.filename, frame.lineno) for frame in details.stack if _is_the_users(frame)]
+    places = [place for place in places if not place[0].startswith(_LIBRARIES)] or places
     text = str(details)
+    if isinstance(error, BadInput) and error.faults:
+        text = "; ".join(map(str, error.faults))
     if isinstance(error, SyntaxError) and error.filename:
         places, text = [(error.filename, error.lineno)], error.msg
     if not isinstance(error, OkstraError):
@@ -47,4 +53,7 @@ def describe_exception(error: BaseException) -> str:
 
 def _is_the_users(frame: FrameSummary) -> bool:
     file = frame.filename
-    return not (file.startswith((_OKSTRA, "<frozen ")) or any(part in file for part in _MACHINERY))
+    return not (
+        file.startswith((_OKSTRA, contextlib.__file__, "<frozen "))
+        or any(part in file for part in _MACHINERY)
+    )

@@ -93,7 +93,6 @@ class History:
 
 
 def check_id(verb: Verb, step_id: object) -> None:
-    """The id of a job has to be a file name too, which the intake checks."""
     text = step_id.encode(errors="ignore").decode() if isinstance(step_id, str) else ""
     if text == step_id and text.strip() and len(text) <= _MAX_ID_CHARACTERS:
         return

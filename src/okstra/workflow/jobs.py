@@ -1,6 +1,7 @@
 """The jobs of a workflow: what `ask` and `run` are given, and how that becomes a checked batch."""
 
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, TypeVar
@@ -9,6 +10,7 @@ from pydantic.alias_generators import to_camel
 
 from okstra.contracts.batch import PlannedBatch, PlannedJob, StepKey, ThrowawayCopy
 from okstra.contracts.documents import Document
+from okstra.contracts.fields import is_name
 from okstra.contracts.findings import Expectation
 from okstra.contracts.isolation import Isolation
 from okstra.contracts.rows import WorkerRow
@@ -29,6 +31,8 @@ T = TypeVar("T")
 
 NOT_GIVEN: Any = object()
 """The default of `inputs`, for which None is a value like any other."""
+_MAX_KEPT_ID_BYTES = 120
+"""A worker id may have 128, and a job that is taken again gets a suffix."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,6 +120,14 @@ def job_keys(verb: str, step_id: str, own: dict[str, Any], more: dict[str, Any])
             raise BadInput.listing(f"ctx.{verb}", [fault])
         keys[key] = value
     return {key: _plain(value) for key, value in keys.items() if value is not None}
+
+
+def worker_id_of(step_id: str) -> str:
+    """The step's id if that can be part of a file name, and otherwise a name made from it."""
+    if is_name(step_id, max_bytes=_MAX_KEPT_ID_BYTES):
+        return step_id
+    words = re.sub(r"[^\w.]+", "-", step_id).encode()[-80:].decode(errors="ignore")
+    return f"{words.strip('.-') or 'job'}-{digest_of(step_id)[:8]}"
 
 
 def _plain(value: object) -> object:

@@ -18,7 +18,7 @@ from okstra.util.errors import InvalidAnswer
 from okstra.util.text import digest_of
 from okstra.workflow.engine import Engine, StepChanged
 from okstra.workflow.history import History, name_of
-from okstra.workflow.jobs import NOT_GIVEN, BatchPlanner, JobRequest, JobResult
+from okstra.workflow.jobs import NOT_GIVEN, BatchPlanner, JobRequest, JobResult, worker_id_of
 from okstra.workflow.returns import check_value, read_value
 
 MAX_OUTPUT_BYTES = 64 * 2**20
@@ -111,8 +111,8 @@ class Round:
         worker_ids = {step_id: job.id for step_id, job in workflow.jobs.items()}
         for step_id in step_ids:
             # The job that this one supersedes keeps its id, and so its files.
-            suffix = f"-v{workflow.generation + 1}" if step_id in jobs else ""
-            worker_ids[step_id] = step_id + suffix
+            name = worker_id_of(step_id)
+            worker_ids[step_id] = name + (f"-v{workflow.generation + 1}" if name in jobs else "")
         return BatchPlanner(self._layout, workflow.spec, RunState(jobs=jobs), worker_ids)
 
     async def _output_of(self, request: JobRequest, job: JobState) -> _Output | None:

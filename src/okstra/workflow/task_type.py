@@ -17,7 +17,7 @@ from okstra.intake.config import load_settings
 from okstra.journal.layout import RunLayout
 from okstra.supervisor.submit import Submission, admit_workflow
 from okstra.util.errors import BadInput, Fault, OkstraError
-from okstra.util.text import normalized
+from okstra.util.text import normalized, quoted
 from okstra.workflow.context import Context
 from okstra.workflow.options import RunOptions, budget_notes, task_faults, task_key_faults
 from okstra.workflow.roster import RosterBuilder, default_workers
@@ -93,8 +93,12 @@ class ValidatedSpec(ValidatedRequest):
 
     def describe(self) -> DryRun:
         hidden = {"change", "baseline", "providers", "prices"}
-        lines = [f"{self.spec.task_type}; nothing was started", *member_lines(self.spec.roster)]
-        return DryRun(self.spec.model_dump(mode="json", exclude=hidden), lines)
+        spec = self.spec
+        lines = [f"{spec.task_type}; nothing was started", *member_lines(spec.roster)]
+        if called := spec.function:
+            lines.append(f"  function: {called.import_path}")
+            lines += [f"  {name}: {quoted(value)}" for name, value in called.arguments.items()]
+        return DryRun(spec.model_dump(mode="json", exclude=hidden), lines)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
