@@ -55,9 +55,9 @@ class BlockingCalls:
         return noted
 
     def _waits_for_lock(self, fd, operation):
-        # Every other try finds the lock busy, so code that would then wait for it does.
+        # Two tries in three find the lock busy, so code that would then wait for it does.
         tries = self._tries[threading.get_ident(), fd]
-        if operation == fcntl.LOCK_EX | fcntl.LOCK_NB and next(tries) % 2 == 0:
+        if operation == fcntl.LOCK_EX | fcntl.LOCK_NB and next(tries) % 3 < 2:
             raise BlockingIOError
         return not operation & (fcntl.LOCK_NB | fcntl.LOCK_UN)
 
