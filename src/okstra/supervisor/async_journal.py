@@ -46,18 +46,19 @@ async def take_lock(journal: Journal) -> ExitStack:
     Await nothing in that block but `finish_in_thread`. Another task may call the synchronous
     `okstra.submit`, which would stop the loop to wait for a lock that only the loop can release.
     """
-    if lock := await _try_lock(journal):
+    if lock := await try_lock(journal):
         return lock
     # This polls, since a thread that waits in `flock` could not be cancelled.
     with locks.logging_wait(journal.layout.journal):
         wait = _FIRST_WAIT_SECONDS
-        while not (lock := await _try_lock(journal)):
+        while not (lock := await try_lock(journal)):
             await anyio.sleep(wait)
             wait = min(2 * wait, _LONGEST_WAIT_SECONDS)
         return lock
 
 
-async def _try_lock(journal: Journal) -> ExitStack | None:
+async def try_lock(journal: Journal) -> ExitStack | None:
+    """`take_lock`, which returns None if the lock is held."""
     await read_backlog(journal)
     lock = ExitStack()
     try:

@@ -10,7 +10,13 @@ import anyio
 from okstra.journal.channel import AppendRequest, EventSender, receive_batch
 from okstra.journal.file import Journal
 from okstra.journal.projection import write_team_state
-from okstra.supervisor.async_journal import finish_in_thread, read_backlog, render_rows, take_lock
+from okstra.supervisor.async_journal import (
+    finish_in_thread,
+    read_backlog,
+    render_rows,
+    take_lock,
+    try_lock,
+)
 from okstra.supervisor.output import OutputRecorder
 from okstra.util.errors import OkstraError
 
@@ -107,6 +113,8 @@ class Recorder(EventSender):
     async def _take_lock(self) -> ExitStack:
         # After one wait has run out, no later event is written: the journal would have a gap.
         if not self._lock_wait.cancelled_caught:
+            if lock := await try_lock(self._journal):  # The usual case needs no cancel scope.
+                return lock
             with anyio.move_on_after(self._longest_lock_wait) as self._lock_wait:
                 return await take_lock(self._journal)
         raise LockNotReleased(self._journal)
