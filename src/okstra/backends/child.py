@@ -2,8 +2,7 @@
 
 import socket
 import subprocess
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
 
 import anyio
@@ -40,19 +39,17 @@ class ChildBackend(Backend):
         async with self._forking:
             await self._control_socket()
 
-    @asynccontextmanager
-    async def start(self, launch: wire.Launch, placement: Placement) -> AsyncIterator[Worker]:
-        link = self._idle_slot() or await self._new_slot()
-        worker = SlotWorker(link)
-        try:
-            await link.send(launch)
-            async with worker:
-                yield worker
-        finally:
-            if worker.exited and worker.exited.cause not in _CAUSES_THAT_RETIRE_A_SLOT:
-                self._idle.append(link)
-            else:
-                link.close()
+    def start(
+        self, launch: wire.Launch, placement: Placement
+    ) -> AbstractAsyncContextManager[Worker]:
+        return _ChildWorker(self, launch)
+
+    async def take_slot(self) -> Link:
+        """Return a slot that is ready. Give it back with `put_back`, or close it."""
+        return self._idle_slot() or await self._new_slot()
+
+    def put_back(self, link: Link) -> None:
+        self._idle.append(link)
 
     async def aclose(self) -> None:
         while self._idle:
@@ -110,3 +107,30 @@ class ChildBackend(Backend):
             )
         self._guardians.append(guardian)
         return ours
+
+
+class _ChildWorker:
+    """The lifetime of one worker. A class, since an async generator would slow a short job."""
+
+    def __init__(self, slots: ChildBackend, launch: wire.Launch) -> None:
+        self._slots, self._launch = slots, launch
+
+    async def __aenter__(self) -> Worker:
+        self._link = await self._slots.take_slot()
+        try:
+            await self._link.send(self._launch)
+        except BaseException:
+            self._link.close()
+            raise
+        self._worker = SlotWorker(self._link)
+        return self._worker
+
+    async def __aexit__(self, *error: object) -> None:
+        try:
+            await self._worker.__aexit__(*error)
+        finally:
+            exited = self._worker.exited
+            if exited and exited.cause not in _CAUSES_THAT_RETIRE_A_SLOT:
+                self._slots.put_back(self._link)
+            else:
+                self._link.close()

@@ -11,6 +11,7 @@ from okstra.process import wire
 from okstra.process.tree import GIVE_UP_SECONDS
 
 _RECEIVE_BYTES = 256 * 1024
+_INTERIM_REPORTS = (wire.Started, wire.Output, wire.Collecting)
 STOP_WAIT_SECONDS = GIVE_UP_SECONDS + 10
 """How long a slot that was told to stop may keep us waiting, before it counts as lost."""
 SLOT_LOST = wire.Exited(None, "slot-lost", "the death of the okstra process that watched it")
@@ -103,7 +104,7 @@ class SlotWorker:
             message = await self._receive_within(self._wait_left)
         if isinstance(message, wire.Started) and self._link.has_next(wire.Exited):
             return wire.Started(message.pid, message.process_start, has_exited=True)
-        if isinstance(message, wire.Started | wire.Output | wire.Collecting):
+        if isinstance(message, _INTERIM_REPORTS):
             return message
         self.exited = message if isinstance(message, wire.Exited) else SLOT_LOST
         return self.exited

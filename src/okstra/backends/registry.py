@@ -1,15 +1,15 @@
 """Opening the backends of one run, from the table in `okstra.contracts.backends`."""
 
 import os
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from collections.abc import Callable, Mapping
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
-from pkgutil import resolve_name
+from importlib import import_module
 
-from okstra.backends.base import Backend
+from okstra.backends.base import Backend, RoundKey
 from okstra.backends.screens import Screens
 from okstra.backends.tmux import Pane, Tmux
-from okstra.contracts.backends import BACKENDS
+from okstra.contracts.backends import BACKENDS, DEFAULT_BACKEND
 from okstra.journal.channel import EventSender
 from okstra.journal.layout import RunLayout
 
@@ -28,28 +28,55 @@ class BackendContext:
 
 
 BackendFactory = Callable[[BackendContext], Backend]
-"""What makes a backend for one run. It is called for every run, so it must start nothing."""
+"""What makes a backend for one run."""
 
 
-@asynccontextmanager
-async def open_backends(
-    layout: RunLayout,
-    lead: Pane | None,
-    events: EventSender,
-    replacements: Mapping[str, BackendFactory],
-) -> AsyncIterator[dict[str, Backend]]:
-    """Yield every backend by its name, and close them all afterwards.
+class Backends:
+    """The backends of one run. Each is imported and made when a job first needs it."""
 
-    A factory in `replacements` is used in place of the table's entry of that name.
-    """
-    os.umask(umask := os.umask(0o077))  # Setting it is the only way to read it.
-    screens = Screens(layout, Tmux.from_environment(), lead, events)
-    context = BackendContext(layout, screens, lead, umask)
-    factories = {name: resolve_name(path) for name, path in BACKENDS.items() if path}
-    async with AsyncExitStack() as stack:
-        backends = {
-            name: await stack.enter_async_context(aclosing(factory(context)))
-            for name, factory in {**factories, **replacements}.items()
-        }
-        async with aclosing(screens):
-            yield backends
+    def __init__(
+        self,
+        layout: RunLayout,
+        lead: Pane | None,
+        events: EventSender,
+        replacements: Mapping[str, BackendFactory],
+    ) -> None:
+        """A factory in `replacements` is used in place of the table's entry of that name."""
+        os.umask(umask := os.umask(0o077))  # Setting it is the only way to read it.
+        screens = Screens(layout, Tmux.from_environment(), lead, events)
+        self._context = BackendContext(layout, screens, lead, umask)
+        self._replacements = replacements
+        self._opened: dict[str, Backend] = {}
+
+    def get(self, name: str) -> Backend | None:
+        """Return the backend of that name, or None if the table has no code for it."""
+        if name not in self._opened and (factory := self._factory(name)):
+            self._opened[name] = factory(self._context)
+        return self._opened.get(name)
+
+    @property
+    def default(self) -> Backend:
+        backend = self.get(DEFAULT_BACKEND)
+        assert backend
+        return backend
+
+    async def release(self, round_key: RoundKey, *, keep: bool) -> int:
+        """Let go of what the round's finished workers hold. Return the number of panes closed."""
+        opened = list(self._opened.values())  # Another batch may open one while we wait.
+        return sum([await backend.release(round_key, keep=keep) for backend in opened])
+
+    async def aclose(self) -> None:
+        """Close the panes and then every backend, even if closing one of them fails."""
+        async with AsyncExitStack() as stack:
+            for backend in self._opened.values():
+                stack.push_async_callback(backend.aclose)
+            await self._context.screens.aclose()
+
+    def _factory(self, name: str) -> BackendFactory | None:
+        if name in self._replacements:
+            return self._replacements[name]
+        if not (path := BACKENDS.get(name)):
+            return None
+        module, _, attribute = path.partition(":")
+        factory: BackendFactory = getattr(import_module(module), attribute)
+        return factory

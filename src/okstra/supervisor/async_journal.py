@@ -8,7 +8,6 @@ import contextvars
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import ExitStack
 from itertools import islice
 from typing import TypeVar
@@ -73,16 +72,15 @@ async def finish_in_thread(lock: ExitStack, work: Callable[[], T]) -> T:
 
     The state cannot change meanwhile, so `work` may read it. It must not read or append events.
     """
-    result: Future[T] = Future()
+    results: list[T] = []
+    errors: list[BaseException] = []
 
     def run() -> None:
         try:
             with handed_over:
-                value = work()
+                results.append(work())
         except BaseException as error:
-            result.set_exception(error)
-        else:
-            result.set_result(value)
+            errors.append(error)
 
     # Not one of anyio's threads, which start only after other tasks have had a turn. See
     # `take_lock` for what one of those might do.
@@ -99,7 +97,9 @@ async def finish_in_thread(lock: ExitStack, work: Callable[[], T]) -> T:
             await anyio.to_thread.run_sync(thread.join, limiter=anyio.CapacityLimiter(1))
     finally:
         thread.join()  # asyncio's own `Task.cancel` passes through a shield.
-    return result.result()
+    if errors:
+        raise errors[0]
+    return results[0]
 
 
 async def render_rows(journal: JournalReader) -> float:

@@ -246,11 +246,11 @@ class Attempt:
         )
         return await self._start_on(DEFAULT_BACKEND, stdin, while_running)
 
-    async def _start_on(self, backend: str, stdin: str, while_running: AsyncExitStack) -> Worker:
-        job, backends = self._job, self._run.backends
-        if backend not in backends:
-            raise BackendUnavailable(f"{backend} is not available")
-        is_remote = backends[backend].is_remote
+    async def _start_on(self, name: str, stdin: str, while_running: AsyncExitStack) -> Worker:
+        job, backend = self._job, self._run.backends.get(name)
+        if backend is None:
+            raise BackendUnavailable(f"{name} is not available")
+        is_remote = backend.is_remote
         invocation = await self._invocation(is_remote=is_remote)
         if invocation.private_file:
             if is_remote:
@@ -258,7 +258,7 @@ class Attempt:
             invocation = await while_running.enter_async_context(with_private_file(invocation))
         if self._provider and not is_remote:
             env = self._run.inherited_env | self._own_env
-            await check_sandbox(self._provider, env, backends[DEFAULT_BACKEND])
+            await check_sandbox(self._provider, env, self._run.backends.default)
         launch = self._launch(invocation, stdin)
         placement = Placement(
             worker_id=job.id,
@@ -273,8 +273,8 @@ class Attempt:
             needs_local_disk=self._is_in_a_copy,
             starts_outside=self._place.is_outside,
         )
-        log.debug("attempt.start", backend=backend, command=launch.argv, cwd=launch.cwd)
-        return await while_running.enter_async_context(backends[backend].start(launch, placement))
+        log.debug("attempt.start", backend=name, command=launch.argv, cwd=launch.cwd)
+        return await while_running.enter_async_context(backend.start(launch, placement))
 
     async def _conclude(self, *, in_doubt: bool) -> NextAction:
         """Judge the attempt, put its result on disk, and only then record its end."""

@@ -8,7 +8,7 @@ from typing import Protocol
 
 import anyio
 
-from okstra.backends.base import Backend
+from okstra.backends.registry import Backends
 from okstra.contracts import events as ev
 from okstra.contracts.findings import Expectation
 from okstra.contracts.isolation import OutOfPlanEdit
@@ -44,7 +44,7 @@ class RunContext:
     layout: RunLayout
     state: RunState
     recorder: Recorder
-    backends: dict[str, Backend]
+    backends: Backends
     inherited_env: dict[str, str]
     environments: Environments
     hooks: Hooks

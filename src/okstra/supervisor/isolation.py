@@ -9,7 +9,6 @@ from typing import NamedTuple
 import anyio
 
 from okstra.backends.base import Placement, RoundKey
-from okstra.contracts.backends import DEFAULT_BACKEND
 from okstra.contracts.base import Reason
 from okstra.contracts.events import NextStep
 from okstra.contracts.isolation import Isolation, OutOfPlanEdit, WriteAudit
@@ -141,7 +140,7 @@ class IsolatedAttempt:
         )
         placement = Placement(plan.worker_id, cli="sh", role="set-up", round=self._round)
         monitor = AttemptMonitor(None, timeout=plan.timeout_seconds, idle_timeout=0, output=output)
-        async with self._run.backends[DEFAULT_BACKEND].start(launch, placement) as worker:
+        async with self._run.backends.default.start(launch, placement) as worker:
             await monitor.follow(worker)
         if monitor.log_error:
             raise monitor.log_error

@@ -4,6 +4,7 @@ import errno
 import math
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 import anyio
 
@@ -42,7 +43,6 @@ _PERMANENT_LAUNCH_ERRORS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
 class NotStarted:
     """The state of an attempt that has no worker yet, or never got one."""
 
@@ -57,21 +57,18 @@ class Running:
     """Whether `idle_at` has been put off once already, because we woke up late."""
 
 
-@dataclass(frozen=True, slots=True)
 class Collecting:
     """The state of an attempt whose remote tree is gone. No limit applies as its result comes."""
 
 
-@dataclass(frozen=True, slots=True)
-class Stopping:
+class Stopping(NamedTuple):
     """The state of an attempt whose worker has been told to stop."""
 
     timeout: Failure | None
     """The limit that it has passed. None if it has answered, or was stopped from outside."""
 
 
-@dataclass(frozen=True, slots=True)
-class Ended:
+class Ended(NamedTuple):
     """The state of an attempt whose whole tree is gone."""
 
     exited: wire.Exited
@@ -80,31 +77,28 @@ class Ended:
 
 
 AttemptState = NotStarted | Running | Collecting | Stopping | Ended
+_NEVER_RAN = Ended(wire.Exited(None, "stopped"), 0, None)
 
 
-@dataclass(frozen=True, slots=True)
-class _Unanswered:
+class _Unanswered(NamedTuple):
     """The agent is still at work. A command stays in this state."""
 
     stop_at: float = math.inf
 
 
-@dataclass(frozen=True, slots=True)
-class _SeemsAnswered:
+class _SeemsAnswered(NamedTuple):
     """A stream with no final event looks complete, but the agent may begin another step."""
 
     stop_at: float
 
 
-@dataclass(frozen=True, slots=True)
-class _Answered:
+class _Answered(NamedTuple):
     """The agent has given its answer or a fatal error, and has until `stop_at` to exit."""
 
     stop_at: float
 
 
-@dataclass(frozen=True, slots=True)
-class _PresumedAnswered:
+class _PresumedAnswered(NamedTuple):
     """It seemed to have answered when we stopped it, so that counts as an exit with code 0."""
 
     stop_at: float = math.inf
@@ -161,8 +155,9 @@ class AttemptMonitor:
     def log_error(self) -> OSError | None:
         """Why the worker's log could not be written. That is the run's trouble, not the job's."""
         exited = self.exited
-        is_log_lost = exited is not None and exited.cause == "log-failed"
-        return OSError(exited.errno, exited.detail) if exited and is_log_lost else None
+        if exited and exited.cause == "log-failed":
+            return OSError(exited.errno, exited.detail)
+        return None
 
     async def follow(self, worker: Worker) -> None:
         """Return when the worker's whole tree is gone. That holds if this is cancelled, too."""
@@ -179,8 +174,7 @@ class AttemptMonitor:
 
     def outcome(self, now: datetime, *, if_stopped: Failure) -> DecodedOutcome:
         """Judge the attempt. `if_stopped` is the failure of one that was stopped from outside."""
-        never_ran = Ended(wire.Exited(None, "stopped"), 0, None)
-        ended = self.state if isinstance(self.state, Ended) else never_ran
+        ended = self.state if isinstance(self.state, Ended) else _NEVER_RAN
         exited = ended.exited
         if exited.cause == "spawn-failed":
             permanent = exited.errno in _PERMANENT_LAUNCH_ERRORS
@@ -211,7 +205,7 @@ class AttemptMonitor:
         return DecodedOutcome(failure, decoded.usage, decoded.session_id)
 
     async def _follow_until_limit(self, worker: Worker) -> None:
-        with anyio.CancelScope() as limit:
+        with anyio.CancelScope(deadline=self._next_limit()) as limit:
             while not isinstance(self.state, Ended):
                 if self._unsent:
                     await self._send_updates(limit)

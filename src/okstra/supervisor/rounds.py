@@ -116,9 +116,7 @@ class _Round:
     async def _cross_boundary(self) -> None:
         """Release what the finished workers hold, and journal the counted figure."""
         keep = self._batch.plan.keep_panes and not self._batch.is_open
-        panes = sum(
-            [await backend.release(self._key, keep=keep) for backend in self._run.backends.values()]
-        )
+        panes = await self._run.backends.release(self._key, keep=keep)
         collected = self._run.hooks.round_checkpoints(self._jobs, has_ended=True)
         crossed = cleanup(CLEANUP, panes)
         crossed.batch, crossed.round = self._key

@@ -3,13 +3,13 @@
 import os
 import shutil
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, aclosing
 from functools import cache, partial
 
 import anyio
 
 from okstra.backends.base import BackendUnavailable
-from okstra.backends.registry import BackendFactory, open_backends
+from okstra.backends.registry import BackendFactory, Backends
 from okstra.backends.tmux import Pane
 from okstra.contracts import events as ev
 from okstra.contracts.base import Reason, RunStatus, build_now
@@ -110,14 +110,15 @@ async def _work_until_idle(
     replacements: Mapping[str, BackendFactory],
 ) -> None:
     layout, state, recorder = journal.layout, journal.state, Recorder(journal)
+    backends = Backends(layout, lead, recorder, replacements)
     # The recorder is outermost, because closing a backend may still record an event.
-    async with recorder.running(), open_backends(layout, lead, recorder, replacements) as backends:
+    async with recorder.running(), aclosing(backends):
         run = RunContext(
             layout, state, recorder, backends, inherited_environment(), Environments(layout), hooks
         )
-        for name in _wanted_backends(state) & backends.keys():
+        for backend in filter(None, map(backends.get, _wanted_backends(state))):
             with log.suppress(BackendUnavailable):  # Each attempt degrades, on the record.
-                await backends[name].prepare()
+                await backend.prepare()
         build_now(*ev.LAST_EVENTS)  # While they start, and not between a result and its event.
         await _run_batches(run, on_ready)
 

@@ -131,8 +131,8 @@ class LiveEngine(Engine):
 
     async def close_panes(self) -> None:
         rounds = [RoundKey(batch.number, 1) for batch in self.state.batches if not batch.is_open]
-        keep, backends = self.workflow.spec.keep_panes, self._run.backends.values()
-        closed = [await backend.release(key, keep=keep) for backend in backends for key in rounds]
+        keep, backends = self.workflow.spec.keep_panes, self._run.backends
+        closed = [await backends.release(key, keep=keep) for key in rounds]
         await self.record(cleanup(GATE_CLEANUP, sum(closed)))
 
 
