@@ -16,8 +16,8 @@ from okstra.planning.approval_files import unchecked_edits_note
 from okstra.planning.plan_files import read_plan
 from okstra.planning.rules.example import example_report
 from okstra.tasks.publishing import data_text
-from okstra.tasks.render import RENDERERS
 from okstra.util.errors import BadInput
+from tests.review.report.samples import RENDERERS
 
 
 class Saved:

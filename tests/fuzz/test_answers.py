@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from okstra.contracts.findings import Expectation
 from okstra.implementation.answers import read_work
+from okstra.journal.layout import REPORT_FORMATS
 from okstra.planning.answers.draft import read_draft
 from okstra.planning.answers.votes import read_plan_votes
 from okstra.planning.rules.example import example_plan
@@ -15,9 +16,8 @@ from okstra.review.answers.analysis import read_analysis
 from okstra.review.answers.conclusions import read_conclusion
 from okstra.review.answers.sarif import read_sarif
 from okstra.review.answers.votes import read_votes
-from okstra.review.report.sarif import render_sarif
 from okstra.tasks.answer_checkers import accept
-from okstra.tasks.render import render_html, render_markdown
+from okstra.tasks.render import renderings
 from okstra.util.errors import InvalidAnswer
 from tests.fuzz import samples
 from tests.fuzz.mutation import damaged, garbled, stored
@@ -42,7 +42,7 @@ def accepted(answer, kind, **keys):
 
 
 def renders(report):
-    return all(render(report).encode() for render in (render_markdown, render_html, render_sarif))
+    return all(text.encode() for text in renderings(report, REPORT_FORMATS).values())
 
 
 def can_be_reported(analysis):

@@ -7,8 +7,9 @@ from datetime import timedelta, timezone
 import pytest
 
 from okstra.contracts.report import Report
-from okstra.tasks.render import RENDERERS, terminal_summary
+from okstra.tasks.render import terminal_summary
 from tests.review.report.samples import (
+    RENDERERS,
     START,
     assert_in_order,
     attempt,

@@ -3,6 +3,8 @@
 A plain `str` is always untrusted text, which a writer escapes. `None` may stand wherever a block or
 an inline part may, and is left out. A `style` is a list of CSS classes, and an `anchor` is the id
 of an element. Markdown ignores both.
+
+No block is changed once it is made. They are not frozen only because that makes them slow to build.
 """
 
 import re
@@ -15,14 +17,14 @@ from okstra.render.excerpts import CodeLine
 from okstra.render.graph import Graph
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Fixed:
     """Punctuation of okstra's own, which Markdown does not escape. Never put data in it."""
 
     text: str
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Code:
     """Paths or commands, each shown as a code span. It is false when there are none."""
 
@@ -33,7 +35,7 @@ class Code:
         return bool(self.lines)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Span:
     """Inline content with a style, an emphasis, or a hint that the page shows as a tooltip."""
 
@@ -43,7 +45,7 @@ class Span:
     hint: str = ""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Mark:
     """One of okstra's own symbols, such as the tick of a vote. The page shows it in a circle."""
 
@@ -52,7 +54,7 @@ class Mark:
     meaning: str
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Link:
     """A label that leads to an address from `links`, or to a `#anchor`, which only the page has.
 
@@ -63,7 +65,7 @@ class Link:
     address: str | None
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Join:
     """Inline parts with a separator between them. The page may have a separator of its own."""
 
@@ -72,7 +74,7 @@ class Join:
     page_separator: str | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Either:
     """Inline content that differs between the two formats, or that only one of them shows."""
 
@@ -89,7 +91,7 @@ class Bar(NamedTuple):
     hint: str
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Bars:
     """One row of a timeline, which only the page draws. A screen reader says `label`."""
 
@@ -130,7 +132,7 @@ def parenthesized(content: Inline) -> Join:
     return Join(["(", content, ")"], "")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Heading:
     """A heading on its own. One of level 2 usually comes from a `Section`."""
 
@@ -140,7 +142,7 @@ class Heading:
     anchor: str | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Paragraph:
     """One line of inline content. An empty one is left out."""
 
@@ -148,7 +150,7 @@ class Paragraph:
     style: str = ""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class KeyLine:
     """A line that programs read. Only it may match the document's `reserved` pattern."""
 
@@ -156,14 +158,14 @@ class KeyLine:
     style: str = ""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Prose:
     """Untrusted text of any length, whose paragraphs, line breaks and fenced code are kept."""
 
     text: str
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Quote:
     """A line that names a speaker, and the prose that the speaker wrote."""
 
@@ -171,7 +173,7 @@ class Quote:
     text: str
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class CodeBlock:
     """Text that is shown exactly as it is, such as a command to copy."""
 
@@ -179,14 +181,14 @@ class CodeBlock:
     style: str = ""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Excerpt:
     """Numbered lines of a source file, with the cited line marked."""
 
     lines: Sequence[CodeLine]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Bullets:
     """A list. An item that has several blocks is a `Box`. An empty list is left out."""
 
@@ -198,14 +200,14 @@ FieldValue = str | Code | Link
 """A string is shown as prose."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Fields:
     """Values, each with its label."""
 
     pairs: Sequence[tuple[str, FieldValue]]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Tiles:
     """Short facts under a few labels. The page shows a card for each label, side by side."""
 
@@ -220,7 +222,7 @@ class Column(NamedTuple):
     is_page_only: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Table:
     """Rows of cells. A row that is a string is a band, which heads the rows after it."""
 
@@ -229,7 +231,7 @@ class Table:
     style: str = ""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Box:
     """Blocks that the page holds together, for example in a card."""
 
@@ -238,7 +240,7 @@ class Box:
     anchor: str | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Section:
     """Blocks under a heading of level 2, which may show how many things the section lists."""
 
@@ -249,7 +251,7 @@ class Section:
     count: int | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Fold:
     """Blocks that the page can fold away behind a summary line. Markdown shows them all."""
 
@@ -261,7 +263,7 @@ class Fold:
     heading: Heading | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Only:
     """Blocks that only one of the two formats shows."""
 
@@ -269,7 +271,7 @@ class Only:
     blocks: Sequence["Block"]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Nav:
     """The page's links to each section among `blocks`. It does not show the blocks themselves."""
 
@@ -287,7 +289,7 @@ def page_only(*blocks: Block, unless: object = False) -> Block:
     return Box(blocks) if unless else Only("page", blocks)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Document:
     """A whole report, ready for either writer."""
 

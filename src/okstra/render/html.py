@@ -7,6 +7,7 @@ import base64
 import hashlib
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from html import escape
 from pathlib import Path
 
@@ -51,18 +52,18 @@ def to_html(document: doc.Document) -> str:
 """
 
 
+@lru_cache(maxsize=256)  # Most strings are the same few classes and labels.
 def _escaped(text: str) -> str:
     return escape(text if text.isprintable() else printable(text))
 
 
 def _element(tag: str, markup: str, style: str = "", /, **attributes: object) -> str:
     """An element around `markup`, which is escaped already. Empty attributes are left out."""
-    written = "".join(
-        f' {name.replace("_", "-")}="{_escaped(str(value))}"'
-        for name, value in {"class": style, **attributes}.items()
-        if value not in (None, "")
-    )
-    return f"<{tag}{written}>{markup}</{tag}>"
+    start = f'{tag} class="{_escaped(style)}"' if style else tag
+    for name, value in attributes.items():
+        if value is not None and value != "":
+            start += f' {name.replace("_", "-")}="{_escaped(str(value))}"'
+    return f"<{start}>{markup}</{tag}>"
 
 
 def _blocks(blocks: Iterable[doc.Block]) -> str:
@@ -223,7 +224,8 @@ def _line(part: doc.Inline) -> str:
         case None:
             return ""
         case str():  # It is escaped first, so the only tags are those of its code spans.
-            return _CODE_SPAN.sub(r"<code>\2</code>", _escaped(part))
+            safe = _escaped(part)
+            return _CODE_SPAN.sub(r"<code>\2</code>", safe) if "`" in safe else safe
         case doc.Fixed(text):
             return _escaped(text)
         case doc.Code(lines, style):

@@ -1,7 +1,7 @@
 """The writer that turns a document into Markdown.
 
-Users approve a plan's Markdown, and it is later compared with a fresh rendering. So any change to
-the bytes that this module writes needs a new okstra version.
+Users approve Markdown that is later compared with a fresh rendering. So any change to the bytes
+that this module writes needs a new okstra version.
 """
 
 import re

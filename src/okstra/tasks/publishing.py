@@ -8,7 +8,7 @@ from okstra.journal.layout import REPORT_FORMATS, beside
 from okstra.journal.state import WorkflowState
 from okstra.planning.answering import answers_to_replan_with
 from okstra.planning.approval import with_approval
-from okstra.tasks.render import RENDERERS
+from okstra.tasks.render import renderings
 from okstra.util import files
 
 
@@ -47,7 +47,7 @@ def data_text(report: Report) -> str:
 
 
 def _rendered(report: Report, data: Path, formats: Sequence[str]) -> dict[Path, str]:
-    texts = {beside(data, name): RENDERERS[name](report) for name in formats}
+    texts = {beside(data, name): text for name, text in renderings(report, formats).items()}
     markdown = beside(data, "md")
     if report.implementation_planning and markdown in texts:
         texts[markdown] = with_approval(data, report, texts[markdown])

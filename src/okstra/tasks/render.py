@@ -3,7 +3,8 @@
 Each is a pure function of the report's data: the same data gives the same bytes.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import cache
 from typing import NamedTuple
 
 from okstra.contracts.report import Report
@@ -40,22 +41,17 @@ def _feature_of(report: Report) -> _Feature:
     return next(feature for feature in _FEATURES if feature.holds(report))
 
 
-def render_markdown(report: Report) -> str:
-    return to_markdown(_feature_of(report).lay_out(report))
-
-
-def render_html(report: Report) -> str:
-    return to_html(_feature_of(report).lay_out(report))
+def renderings(report: Report, formats: Iterable[str]) -> dict[str, str]:
+    """The text of each of `formats`, which are file extensions. The report is laid out once."""
+    document = cache(lambda: _feature_of(report).lay_out(report))
+    writers: dict[str, Callable[[], str]] = {
+        "md": lambda: to_markdown(document()),
+        "html": lambda: to_html(document()),
+        "sarif": lambda: render_sarif(report),
+    }
+    return {name: writers[name]() for name in formats}
 
 
 def terminal_summary(report: Report) -> str:
     """The few lines that `okstra run` prints."""
     return _feature_of(report).summarize(report)
-
-
-RENDERERS: dict[str, Callable[[Report], str]] = {
-    "md": render_markdown,
-    "html": render_html,
-    "sarif": render_sarif,
-}
-"""The formats that are written to disk, by file extension."""

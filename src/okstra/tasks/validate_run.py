@@ -14,7 +14,7 @@ from okstra.contracts.differences import differences, document_differences
 from okstra.contracts.plan_gate import PlanHistory
 from okstra.contracts.report import Report
 from okstra.contracts.step_files import read_model
-from okstra.journal.layout import RunLayout, beside
+from okstra.journal.layout import REPORT_FORMATS, RunLayout, beside
 from okstra.journal.state import RunState
 from okstra.planning.approval_files import PlanMarkdown, unedited
 from okstra.planning.plan_files import read_plan
@@ -24,7 +24,7 @@ from okstra.review import checkpoints
 from okstra.review.rules import convergence_replay
 from okstra.review.rules.provenance import invented_links
 from okstra.supervisor.attempt_files import read_answer
-from okstra.tasks.render import RENDERERS
+from okstra.tasks.render import renderings
 from okstra.tasks.table import task_type_named
 from okstra.util import files
 from okstra.util.errors import Fault, OkstraError
@@ -162,11 +162,11 @@ class RunValidator:
         report = read_model(data, Report)
         if report.meta.okstra_version != VERSION:
             return  # Another version may lay the same data out differently.
-        for name, render in RENDERERS.items():
+        for name, text in renderings(report, REPORT_FORMATS).items():
             path = beside(data, name)
             if report.implementation_planning and path.suffix == ".md" and path.is_file():
                 unedited(read_plan(data), PlanMarkdown.read(data))  # But for its front matter.
-            elif (self._state.workflow or path.exists()) and _text(path) != render(report):
+            elif (self._state.workflow or path.exists()) and _text(path) != text:
                 yield f"{path.name} is missing, or is not what its data renders to"
 
     def _checkpoints(self) -> Iterator[str]:

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import example, given, settings
 
 from okstra.contracts.report import Report
-from okstra.tasks.render import RENDERERS, terminal_summary
+from okstra.tasks.render import terminal_summary
 from tests.implementation.report.samples import (
     BRANCH,
     FIRST,
@@ -22,7 +22,7 @@ from tests.implementation.report.samples import (
     unit,
     verification,
 )
-from tests.review.report.samples import assert_in_order
+from tests.review.report.samples import RENDERERS, assert_in_order
 from tests.review.report.test_html import ATTACK
 from tests.review.report.test_markdown import PARSER, SYNTAX, hostile, structure
 

@@ -8,9 +8,8 @@ from okstra.contracts.report import Finding, Source
 from okstra.planning.report.analysis import statements
 from okstra.render.markdown import fragment
 from okstra.review.report.view import ReportView
-from okstra.tasks.render import RENDERERS
 from tests.planning.report.samples import planned
-from tests.review.report.samples import assert_in_order, finding
+from tests.review.report.samples import RENDERERS, assert_in_order, finding
 
 
 def statement(category, summary, standing="confirmed"):

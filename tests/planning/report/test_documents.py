@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from okstra.contracts.report import Report
 from okstra.planning.rules.example import example_report
 from okstra.planning.rules.items import extract
-from okstra.tasks.render import RENDERERS, terminal_summary
+from okstra.tasks.render import terminal_summary
 from tests.planning.report.samples import blocked, plan_saying, planned, stage
-from tests.review.report.samples import assert_in_order
+from tests.review.report.samples import RENDERERS, assert_in_order
 from tests.review.report.test_html import (
     ATTACK,
     attacks_that_ran,

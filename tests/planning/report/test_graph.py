@@ -12,8 +12,8 @@ from okstra.planning.report.graph import stage_graph
 from okstra.render.graph import BOX_HEIGHT, BOX_WIDTH, Drawing
 from okstra.render.i18n import Words
 from okstra.render.markdown import fragment
-from okstra.tasks.render import RENDERERS
 from tests.planning.report.samples import diamond, planned, stage
+from tests.review.report.samples import RENDERERS
 
 
 def graph_of(stages):

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from okstra.journal.layout import RunLayout, beside
 from okstra.planning.report.conclusion import conclude
-from okstra.tasks.render import RENDERERS, terminal_summary
+from okstra.tasks.render import terminal_summary
 from tests.planning.report.samples import ERROR, REPORT, RUN_ID, against, blocked, planned, question
-from tests.review.report.samples import finding, report
+from tests.review.report.samples import RENDERERS, finding, report
 
 ANSWER = f'okstra answer {REPORT} C-001 "your answer"'
 RESUME = f"okstra resume {RUN_ID}"

@@ -3,7 +3,9 @@
 from datetime import UTC, datetime, timedelta
 
 from okstra.contracts.report import Report
+from okstra.journal.layout import REPORT_FORMATS
 from okstra.review.report.conclusion import conclude
+from okstra.tasks.render import renderings
 
 START = datetime(2026, 3, 1, 9, 30, tzinfo=UTC)
 RUN_DIR = ".okstra/tasks/shop/pay/runs/error-analysis"
@@ -19,6 +21,13 @@ CLASSES = {
     "unsupported": "worker-unique",
     "refuted": "worker-unique",
 }
+
+
+def renderer(name):
+    return lambda made: renderings(made, [name])[name]
+
+
+RENDERERS = {name: renderer(name) for name in REPORT_FORMATS}
 
 
 def member(name, family, **keys):

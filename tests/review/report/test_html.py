@@ -8,8 +8,7 @@ import subprocess
 
 import pytest
 
-from okstra.tasks.render import RENDERERS
-from tests.review.report.samples import eventful, saying
+from tests.review.report.samples import RENDERERS, eventful, saying
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
 ATTACK = (

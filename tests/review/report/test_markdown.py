@@ -10,8 +10,7 @@ from markdown_it import MarkdownIt
 from okstra.render import markdown_text
 from okstra.render.document import Column, Table
 from okstra.render.markdown import fragment
-from okstra.tasks.render import RENDERERS
-from tests.review.report.samples import eventful, saying
+from tests.review.report.samples import RENDERERS, eventful, saying
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 SYNTAX = [

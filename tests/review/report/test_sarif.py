@@ -2,8 +2,7 @@ import json
 
 import pytest
 
-from okstra.tasks.render import RENDERERS
-from tests.review.report.samples import citation, eventful, finding, report
+from tests.review.report.samples import RENDERERS, citation, eventful, finding, report
 
 
 def run_of(made):

@@ -49,7 +49,11 @@ def _ticket(ticket_id: str) -> Inline:
     return Span(Join([Fixed("[TICKETID: "), name, Fixed("]")], ""), "ticket")
 
 
-class Chapters:
+def chapters(plan: VerifiedPlan, votes: Verification, words: Words) -> list[Block]:
+    return _Chapters(plan, votes, words).sections()
+
+
+class _Chapters:
     """Lays out the body of a plan, with each element's item id and any doubt about it."""
 
     def __init__(self, plan: VerifiedPlan, votes: Verification, words: Words) -> None:
@@ -63,7 +67,6 @@ class Chapters:
         self._ids = {kind: iter(of_kind) for kind, of_kind in ids.items()}
 
     def sections(self) -> list[Block]:
-        """Call it once: it hands out the ids, in the order in which the plan's items have them."""
         plan, words, recommended = self._plan, self._words, self._plan.recommended_option
         shows_graph = len(plan.stages) > 1 or not self._votes.is_brief
         chapters: dict[str, list[Block]] = {

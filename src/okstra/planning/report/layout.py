@@ -7,7 +7,7 @@ from pathlib import Path
 from okstra.contracts.clarification import Clarification
 from okstra.contracts.report import Report
 from okstra.planning.report.analysis import statements
-from okstra.planning.report.chapters import Chapters, split_title
+from okstra.planning.report.chapters import chapters, split_title
 from okstra.planning.report.entries import entry, entry_list, headline, labelled
 from okstra.planning.report.next_steps import NextSteps
 from okstra.planning.report.verification import Verification
@@ -53,14 +53,14 @@ def lay_out(report: Report) -> Document:
         *review.verdict(view),
         page_only(votes.tally()),
     ]
-    chapters = Chapters(plan, votes, words).sections()
+    body = chapters(plan, votes, words)
     heading, analysis = _analysis(view, is_brief=votes.is_brief)
     blocks = [
         Box(gate, f"card padded gate {steps.gate.result}", "verdict"),
         _next_steps(steps, words),
         caveats(view),
-        Nav([*chapters, heading]),
-        *chapters,
+        Nav([*body, heading]),
+        *body,
         _answers(report, words),
         review.coverage(view),
         heading,
