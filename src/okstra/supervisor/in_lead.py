@@ -9,8 +9,10 @@ from okstra.contracts.batch import PlannedJob
 from okstra.contracts.fields import EXPECTED_NAME, is_worker_id
 from okstra.contracts.records import ErrorRecord
 from okstra.contracts.rows import WorkerRow
+from okstra.journal.checkpoints import checkpoint
 from okstra.journal.file import Journal
 from okstra.journal.layout import stored_path
+from okstra.journal.project import run_of_file
 from okstra.journal.projection import publish_current, worker_row
 from okstra.journal.selection import select_workers
 from okstra.journal.state import JobState, RunState
@@ -156,3 +158,14 @@ def _row(journal: Journal, worker_id: str) -> WorkerRow:
     return worker_row(
         layout, state, state.jobs[worker_id], owned=False, now=clock.now(), absolute=True
     )
+
+
+def checkpoint_beside(path: Path, *phases: str) -> None:
+    """Journal `phases` in the run that `path` belongs to, unless a workflow leads that run."""
+    if layout := run_of_file(path):
+        with Journal(layout) as journal:
+            journal.read()
+            if journal.state.workflow is None:
+                journal.append(map(checkpoint, phases))
+                journal.sync()
+                publish_current(journal)

@@ -24,7 +24,7 @@ from okstra.contracts.convergence import (
 from okstra.contracts.step_files import read_model, results_beside
 from okstra.review.rules import convergence, convergence_replay
 from okstra.review.rules.provenance import invented_links
-from okstra.supervisor.checkpoints import checkpoint_beside
+from okstra.supervisor.in_lead import checkpoint_beside
 from okstra.util import locks
 from okstra.util.errors import BadInput, Fault, describe_os_error
 

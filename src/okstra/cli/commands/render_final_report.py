@@ -9,7 +9,7 @@ from okstra.cli import options, terminal
 from okstra.contracts.report import Report
 from okstra.contracts.step_files import read_model
 from okstra.journal.layout import REPORT_FORMATS, beside
-from okstra.supervisor.checkpoints import checkpoint_beside
+from okstra.supervisor.in_lead import checkpoint_beside
 from okstra.tasks.publishing import last_valid_path, render_again
 from okstra.util.errors import BadInput
 from okstra.util.text import printable
