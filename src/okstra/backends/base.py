@@ -75,7 +75,8 @@ class Backend(ABC):
     ) -> AbstractAsyncContextManager[Worker]:
         """Start a worker for an `async with` block. However the block ends, its tree is gone.
 
-        Entering may raise `BackendUnavailable`, and then leaves nothing behind.
+        The backend writes the worker's output to `launch.log_path`, and with `launch.relay` also
+        reports it. Entering may raise `BackendUnavailable`, and then leaves nothing behind.
         """
 
     async def prepare(self) -> None:

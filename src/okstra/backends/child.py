@@ -14,6 +14,7 @@ from okstra.backends.traces import TracingBackend
 from okstra.process import wire
 from okstra.process.bootstrap import guardian_argv
 from okstra.process.tree import GIVE_UP_SECONDS
+from okstra.util import log
 
 _CAUSES_THAT_RETIRE_A_SLOT = ("signalled", "slot-lost")
 
@@ -105,6 +106,7 @@ class ChildBackend(Backend):
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,  # A kill of our process group must leave it to clean up.
             )
+        log.debug("guardian.start", pid=guardian.pid)
         self._guardians.append(guardian)
         return ours
 

@@ -3,10 +3,10 @@
 import os
 import re
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
 
 from okstra.backends.base import BackendUnavailable
 from okstra.backends.tmux import PRINT_PANE, TOKEN_OPTION, Command, Pane, Tmux, literal
+from okstra.util import log
 from okstra.util.text import one_line
 
 _MIN_ROWS_TO_SPLIT = 8
@@ -15,7 +15,11 @@ _PANES_PER_COMMAND = 100  # A tmux command holds about 16 KB.
 
 
 class PaneLayout:
-    """Blocking, and for one caller at a time. It never rearranges the user's own panes."""
+    """The arrangement of one run's tmux panes, which never moves the user's own.
+
+    New panes are split from an anchor: the lead's pane, or the first pane of the run's session. The
+    methods block, and are for one caller at a time.
+    """
 
     def __init__(self, tmux: Tmux, anchor: Pane | None) -> None:
         self._tmux = tmux
@@ -54,7 +58,7 @@ class PaneLayout:
         return pane
 
     def retitle(self, pane: Pane, title: str) -> None:
-        with suppress(BackendUnavailable):
+        with log.suppress(BackendUnavailable):
             self._tmux.run(_title_command(pane, title))
 
     def close(self, panes: Collection[Pane]) -> int:
@@ -72,7 +76,7 @@ class PaneLayout:
         existing = self._tmux.panes()
         present = [pane.id for pane in panes if any(map(pane.is_same_as, existing))]
         for start in range(0, len(present), _PANES_PER_COMMAND):
-            with suppress(BackendUnavailable):
+            with log.suppress(BackendUnavailable):
                 self._tmux.run(*map(command, present[start : start + _PANES_PER_COMMAND]))
         return len(present)
 
@@ -90,7 +94,7 @@ class PaneLayout:
         tallest = max(ours, key=lambda pane: pane.height, default=None)
         beside_anchor = any(pane.window == anchor.window for pane in ours)
         # -d leaves the focus with the lead.
-        with suppress(BackendUnavailable):
+        with log.suppress(BackendUnavailable):
             if not (beside_anchor or anchor.is_zoomed) and anchor.width >= _MIN_COLUMNS_TO_SPLIT:
                 return self._tmux.create(
                     ["split-window", "-dh", "-t", anchor.id, *PRINT_PANE, *argv]

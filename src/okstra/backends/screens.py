@@ -132,9 +132,10 @@ class Screens:
         await self._close([screen for _, screen in self._finished] + self._own_anchors)
 
     async def _close(self, screens: list[Screen]) -> int:
-        """Close the panes and end their slots. The shield keeps one from outliving the other."""
+        """Close the panes and end their slots. Return how many panes were still there."""
         if not screens:
             return 0
+        # Shielded, because nothing else remembers these panes or their slots.
         with anyio.CancelScope(shield=True):
             closed = await self._in_turn(self._panes.close, [screen.pane for screen in screens])
             for screen in screens:

@@ -35,6 +35,8 @@ Command = Sequence[str]
 
 
 class Pane(NamedTuple):
+    """A tmux pane, as it was when tmux last described it."""
+
     id: str
     pid: int
     session: str
@@ -51,12 +53,14 @@ class Pane(NamedTuple):
 
 
 def literal(text: str) -> str:
-    """Text for a place where tmux would expand formats, and run `#(commands)`."""
+    """Escape text for a place where tmux would expand formats, and run `#(commands)`."""
     return text.replace("#", "##")
 
 
 @dataclass(frozen=True, slots=True)
 class Tmux:
+    """A client of one tmux server. Its methods block, and each command is logged with its time."""
+
     socket_path: str | None
     """None is tmux's default server."""
 
@@ -66,7 +70,7 @@ class Tmux:
         return cls(os.path.abspath(path) if path else None)
 
     def shell_command(self, *commands: Command) -> str:
-        """For a user to paste."""
+        """Return the commands as a line that a user can paste into a shell."""
         return shlex.join(self._argv(commands))
 
     def run(self, *commands: Command) -> str:

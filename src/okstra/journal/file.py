@@ -28,7 +28,7 @@ READ_AHEAD_BYTES = 256 * 1024
 
 
 class JournalDeleted(RunHalted):
-    """The run's records are gone, so nothing can resume it."""
+    """The error for a run whose journal has been deleted, so that nothing can resume it."""
 
     def __init__(self, layout: RunLayout) -> None:
         super().__init__(
@@ -39,7 +39,7 @@ class JournalDeleted(RunHalted):
 
 
 class JournalBusy(Exception):
-    """Somebody else holds the append lock."""
+    """The error for a try at the append lock while somebody else holds it."""
 
 
 _EVENT_NAME = re.compile(rb'\{"seq":[0-9]+,"ts":"[^"]+","event":"([^"]+)"')
@@ -69,7 +69,7 @@ class ReadAhead(NamedTuple):
 
 
 class JournalReader:
-    """Follows a journal, and keeps `state` the fold of what it has read."""
+    """An open journal that is read as it grows. `state` is the fold of the events read so far."""
 
     _OPEN_FLAGS = os.O_RDONLY
 
@@ -215,7 +215,7 @@ def _why_unreadable(line: bytes) -> str:
 
 
 class Journal(JournalReader):
-    """A reader that can also append."""
+    """An open journal that can also be appended to, under a lock that all its writers share."""
 
     _OPEN_FLAGS = os.O_RDWR | os.O_APPEND
     _lock_depth = 0

@@ -1,4 +1,4 @@
-"""A run's state as others read it: rows, team-state and a snapshot."""
+"""Projections of a run's state for others to read: worker rows, team-state and snapshots."""
 
 import os
 import shlex

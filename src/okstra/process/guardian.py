@@ -26,6 +26,8 @@ _REHEARSALS = 9
 
 
 class Guardian:
+    """The parent of a run's slots. It forks them, and ends the tree of one that is killed."""
+
     def __init__(self, workers_lock_path: str) -> None:
         # Inherited by every slot, and so held until the last tree of this run is gone.
         fcntl.flock(os.open(workers_lock_path, os.O_RDWR | os.O_CREAT, 0o600), fcntl.LOCK_SH)

@@ -14,6 +14,8 @@ _WRITE_BACK_BYTES = 8 * 1024 * 1024
 
 
 class Log:
+    """A worker's log file, which takes output from its pipes up to a limit on its size."""
+
     def __init__(self, path: str, max_bytes: int, *, relay: bool) -> None:
         """With `relay`, the caller wants to see every byte."""
         self._fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, 0o666)

@@ -10,6 +10,8 @@ ENDING_SIGNALS = tuple(map(int, (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, s
 
 
 class SignalPipe:
+    """A pipe on which this process's signals arrive. Making one installs the signal handlers."""
+
     def __init__(self) -> None:
         self._open()
         # Caught, since a worker would inherit what we ignore. Ctrl-Z in a pane must not freeze us.

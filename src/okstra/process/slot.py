@@ -25,6 +25,8 @@ _TRACKING_SECONDS = 0.25
 
 
 class Slot:
+    """The main loop of a slot process: it takes a `Launch`, runs it, and answers with `Exited`."""
+
     def __init__(self, link: int, table: ProcessTable, signals: SignalPipe) -> None:
         self.table = table
         self.poller = select.poll()

@@ -1,4 +1,4 @@
-"""Starting a worker, with nothing of the slot's own set-up about it."""
+"""Starting a worker in a new session, without the slot's signal handling or open files."""
 
 import errno
 import os

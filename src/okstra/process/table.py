@@ -20,6 +20,8 @@ class Process(NamedTuple):
 
 
 class ProcessTable(Protocol):
+    """The system's list of processes, and a way to signal one that cannot hit a reused pid."""
+
     adopts_orphans: bool
     """Whether a subreaper inherits the orphans of its descendants."""
 
@@ -67,7 +69,7 @@ def _members_of_session(table: ProcessTable, pids: list[int], leader: int) -> li
 
 
 class ProcTable:
-    """Linux: `/proc` and pidfds."""
+    """The `ProcessTable` for Linux, which uses `/proc` and pidfds."""
 
     adopts_orphans = True
 
@@ -107,7 +109,7 @@ class ProcTable:
 
 
 class PsutilTable:
-    """Everywhere else. Orphans go to init, so one that leaves its session may be lost."""
+    """The portable `ProcessTable`. It may lose an orphan that has left its session."""
 
     adopts_orphans = False
 

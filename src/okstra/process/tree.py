@@ -1,4 +1,4 @@
-"""Whom to signal, and in what order. Only ever single processes that descend from a worker."""
+"""Finding and ending a worker's process tree. Only single descendants are ever signalled."""
 
 import signal
 from collections.abc import Callable, Collection, Iterable
@@ -38,7 +38,7 @@ def adopted_tree(table: ProcessTable, own_pid: int, *, spare: Collection[int] = 
 
 
 class SessionTree:
-    """Without a subreaper: a worker's session, and every descendant that was ever seen."""
+    """A worker's tree where there is no subreaper: its session, and each descendant ever seen."""
 
     def __init__(self, table: ProcessTable, leader: Process, own_pid: int) -> None:
         self._table, self._leader, self._own_pid = table, leader, own_pid

@@ -10,7 +10,7 @@ STDOUT, STDERR = 1, 2
 
 
 class Launch(NamedTuple):
-    """To the slot: run this attempt."""
+    """The message that tells a slot to start a worker."""
 
     argv: list[str]
     cwd: str
@@ -29,14 +29,16 @@ class Launch(NamedTuple):
 
 
 class Stop(NamedTuple):
-    """To the slot: end the attempt's whole tree."""
+    """The message that tells a slot to end its worker's whole tree."""
 
 
 class Ready(NamedTuple):
-    """The slot holds the run's workers lock, and can take a `Launch`."""
+    """A slot's first message: it holds the run's workers lock, and can take a `Launch`."""
 
 
 class Started(NamedTuple):
+    """The report that a worker has started. Its pid is 0 if it is not a process of this machine."""
+
     pid: int
     process_start: str | None
     has_exited: bool = False
@@ -44,22 +46,24 @@ class Started(NamedTuple):
 
 
 class Output(NamedTuple):
+    """A piece of a worker's stdout or stderr. It is sent only if the `Launch` has `relay`."""
+
     stream: int
     data: bytes
 
 
 class Collecting(NamedTuple):
-    """From afar: the tree is gone, and `Exited` follows once the result has come."""
+    """The report that a remote tree is gone. `Exited` follows once its result has been fetched."""
 
 
 class Exited(NamedTuple):
-    """The last word on an attempt: its tree is gone, and its log is whole."""
+    """The last report of an attempt: its tree is gone, and its log is complete."""
 
     code: int | None
     """Negative for a signal. None if the worker never started, or the slot was lost."""
     cause: str
-    """ "exited", or what cut it short: "stopped", "signalled", "log-limit", "log-failed",
-    "spawn-failed" or "slot-lost". From afar also "result-late", which follows a stop."""
+    """Either "exited", or what cut it short: "stopped", "signalled", "log-limit", "log-failed",
+    "spawn-failed" or "slot-lost". A remote worker that was stopped may have "result-late"."""
     detail: str = ""
     errno: int | None = None
 

@@ -114,7 +114,8 @@ class Attempt:
     async def _run_in_turn(self) -> ev.NextStep | None:
         if (isolation := self._job.plan.isolation) is None:
             return await self._run_in_place()
-        from okstra.supervisor.isolation import IsolatedAttempt  # A plain batch does without.
+        # Imported late: a batch of plain commands never needs it.
+        from okstra.supervisor.isolation import IsolatedAttempt
 
         async with self._run.worktrees[isolation.folder]:
             self._isolated = IsolatedAttempt(self._run, self._job, isolation, self._round)
@@ -135,6 +136,7 @@ class Attempt:
             if self._isolated is None or await self._isolated.prepare(self._output):
                 await self._follow_worker(note)
             if self._monitor.was_killed:
+                # If the same signal is on its way to us, this is an interrupt and no failure.
                 await anyio.sleep(SIGNAL_DOUBT_SECONDS)
         except anyio.get_cancelled_exc_class():
             in_doubt = self._monitor.was_killed  # Whatever stops us may have reached it first.
@@ -278,7 +280,7 @@ class Attempt:
 
     async def _conclude(self, *, in_doubt: bool) -> NextAction:
         """Judge the attempt, put its result on disk, and only then record its end."""
-        await self._output.flush()
+        await self._output.flush()  # The answer must be whole before it is judged.
         self._run_error = self._monitor.log_error or self._output.error
         now = clock.now()
         if_stopped = self._refusal or self._why_stopped()

@@ -1,4 +1,4 @@
-"""What goes into one attempt and what comes of it: prompt, answer and result."""
+"""The files of one attempt: its prompt, its answer and its result."""
 
 import os
 import stat
@@ -19,7 +19,7 @@ from okstra.util.errors import InvalidAnswer
 
 
 def read_answer(path: Path | str) -> str:
-    """What a worker wrote, or "" if it is not there. Cut past the size of any valid answer."""
+    """Read what a worker wrote, cut just past the largest valid answer. "" if it is not there."""
     if files.modified_at(path) is None:
         return ""
     with open(path, "rb") as file:
@@ -27,6 +27,8 @@ def read_answer(path: Path | str) -> str:
 
 
 class AttemptFiles:
+    """One attempt's prompt, answer and result: it writes, checks and syncs them."""
+
     def __init__(
         self, root: Path, job: JobState, paths: WorkerPaths, check: AnswerChecker | None
     ) -> None:
@@ -42,7 +44,7 @@ class AttemptFiles:
         return attempt_name(self._paths.result, self._number - 1)
 
     def set_earlier_attempt_aside(self) -> None:
-        """A first attempt has one too, if a power cut took that attempt's events."""
+        """Rename the last attempt's files. A first attempt may find some, after a power cut."""
         paths, job, earlier = self._paths, self._job, self._number - 1
         if earlier == 0 and not os.path.lexists(paths.result):
             return
@@ -74,7 +76,7 @@ class AttemptFiles:
         return stdin
 
     def add_to_answer(self, data: bytes) -> None:
-        """Spooled to a file, so that an answer of any size costs no memory."""
+        """Add to the answer, which is spooled to a file so that its size costs no memory."""
         self._has_answer |= bool(data.strip())
         mode, self._is_spooling = "ab" if self._is_spooling else "wb", True
         with files.errors_naming_path(self._answer), self._answer.open(mode) as answer:
@@ -106,7 +108,7 @@ class AttemptFiles:
 
     @property
     def _answer(self) -> Path:
-        """Stays there if the attempt fails."""
+        """The file that the answer is spooled to. It stays if the attempt fails."""
         return self._beside_result("answer")
 
     def _beside_result(self, kind: str) -> Path:

@@ -10,6 +10,7 @@ from okstra.git.untracked import ignored_by, ignored_by_git
 from okstra.intake.cli_settings import decode_settings, read_settings, user_settings
 from okstra.providers.base import Provider
 from okstra.providers.settings import CannotStart, CliSettings, SettingsFile
+from okstra.util import log
 from okstra.util.files import real_path
 
 
@@ -88,7 +89,7 @@ class _Checkout:
         return [path for rules, folder in distinct for path in ignored_by(rules, folder)]
 
     def ignored_by_git(self) -> list[Path]:
-        with suppress(GitError):  # It is no repository, so the CLI would not hide them either.
+        with log.suppress(GitError):  # It is no repository, so the CLI would not hide them either.
             return ignored_by_git(self.top)
         return []
 

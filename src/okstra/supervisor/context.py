@@ -1,4 +1,4 @@
-"""What the scopes of one run share."""
+"""The context that the scopes of one run share, and the hooks through which task types come in."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence

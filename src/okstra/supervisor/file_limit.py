@@ -2,9 +2,9 @@
 
 import os
 import resource
-from contextlib import suppress
 
 from okstra.contracts import events as ev
+from okstra.util import log
 
 _FILES_PER_JOB = 3
 _SPARE_FILES = 112
@@ -12,7 +12,10 @@ _SPARE_FILES = 112
 
 
 class FileLimit:
-    """Make it before the first job starts, since it counts the files that are open already."""
+    """The process's limit on open files, which is raised as more jobs run at once.
+
+    Make it before the first job starts, since it counts the files that are open already.
+    """
 
     def __init__(self) -> None:
         self._open_before = len(os.listdir("/dev/fd")) if os.path.isdir("/dev/fd") else 0
@@ -23,7 +26,7 @@ class FileLimit:
         needed = self._open_before + _SPARE_FILES + _FILES_PER_JOB * jobs
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         if 0 <= soft < needed:  # Only as far as needed, since workers inherit the limit.
-            with suppress(ValueError, OSError):
+            with log.suppress(ValueError, OSError):
                 most = min(needed, hard) if hard >= 0 else needed
                 resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
                 soft = most

@@ -1,4 +1,7 @@
-"""Workers that live inside the lead. okstra does not run them; it keeps their rows."""
+"""Recording the work that a lead agent does itself: its own workers, and its checkpoints.
+
+okstra does not run these workers. It only keeps their rows.
+"""
 
 import os
 from pathlib import Path

@@ -31,12 +31,16 @@ from okstra.util.text import join_limited
 
 
 class Audited(NamedTuple):
+    """The write audit of an attempt, and the failure that it amounts to, if any."""
+
     audit: WriteAudit | None = None
     failure: Failure | None = None
     """It outranks the attempt's own ending, and nothing is tried again."""
 
 
 class IsolatedAttempt:
+    """The worktree of one attempt: it is prepared before the worker starts, and audited after."""
+
     def __init__(
         self, run: RunContext, job: JobState, isolation: Isolation, round_key: RoundKey
     ) -> None:
@@ -58,7 +62,7 @@ class IsolatedAttempt:
         self._obstacle: Failure | None = None
 
     async def prepare(self, output: OutputSender) -> bool:
-        """Whether the worker can start. If not, `audit` says why."""
+        """Prepare the worktree. If the worker cannot start, return False; `audit` says why."""
         try:
             session = await anyio.to_thread.run_sync(self._enter)
             if session.needs_set_up and (command := self._isolation.setup.setup_command):
@@ -85,6 +89,7 @@ class IsolatedAttempt:
             stage_invalid(session.project, plan.invalid_paths)
 
     def guarded(self, env: Mapping[str, str]) -> dict[str, str]:
+        """Return the worker's environment, changed so as to keep its work inside the worktree."""
         ours = self._session.variables(env, is_agent=self._is_agent) if self._session else {}
         paths = self._redirect.variables(env, is_agent=self._is_agent) if self._redirect else {}
         return without_git_location(env) | paths | ours
@@ -113,7 +118,7 @@ class IsolatedAttempt:
         return session.audit(self._declared_in(answer), will_retry=goes_on)
 
     async def leave(self) -> None:
-        """For a job that has completed, once the journal says so."""
+        """Remove the worktree if no later job needs it. Record the job's completion first."""
         if self._isolation.is_last:
             await release(self._run.layout.root, [self._isolation])
 
@@ -157,7 +162,7 @@ class IsolatedAttempt:
 
 
 async def release(root: Path, places: Iterable[Isolation]) -> None:
-    """The worktrees of completed jobs. One that cannot go stays, with its work on its branch."""
+    """Remove the worktrees of completed jobs. One that cannot be removed is left as it is."""
     with log.suppress(BadInput, OSError):
         repo = await anyio.to_thread.run_sync(Repository.of, root)
         for place in places:

@@ -1,4 +1,4 @@
-"""Getting an agent CLI ready to start: its settings, its private file and its sandbox."""
+"""Getting an agent CLI ready to start: its private file, and the check of its sandbox."""
 
 import os
 import tempfile

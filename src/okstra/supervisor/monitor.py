@@ -25,6 +25,7 @@ from okstra.providers.base import (
 )
 from okstra.providers.failures import exit_failure
 from okstra.supervisor.output import OutputSender, Update
+from okstra.util import log
 
 EXIT_GRACE_SECONDS = 3
 """How long an agent that has answered may take to exit by itself."""
@@ -219,6 +220,7 @@ class AttemptMonitor:
         if isinstance(self.state, Running | Collecting):
             self.state = Stopping(timeout=None)
         if isinstance(self.state, Stopping):
+            log.debug("attempt.stop", reason=self.state.timeout and self.state.timeout.reason)
             await worker.stop()  # Before any wait for room, so a full channel cannot delay a kill.
         await self._send_updates()
         while not isinstance(self.state, Ended):

@@ -16,8 +16,10 @@ from okstra.util.errors import RunHalted
 
 async def wait_for_previous_workers(layout: RunLayout, worker_ids: Collection[str]) -> None:
     """Wait for a dead supervisor's workers. Their slots hold the workers lock until they end."""
-    while locks.is_held(layout.workers_lock, shared=True):
-        await anyio.sleep(0.02)
+    if locks.is_held(layout.workers_lock, shared=True):
+        with locks.logging_wait(layout.workers_lock):
+            while locks.is_held(layout.workers_lock, shared=True):
+                await anyio.sleep(0.02)
     if worker_ids:
         await anyio.to_thread.run_sync(refuse_strays, layout, worker_ids)
 
@@ -26,7 +28,8 @@ async def release_spent_worktrees(layout: RunLayout, state: RunState) -> None:
     """A kill may have come between a job's completion and the removal of its worktree."""
     places = (job.plan.isolation for job in state.jobs.values() if job.status is Status.COMPLETED)
     if spent := [place for place in places if place and place.is_last]:
-        from okstra.supervisor.isolation import release  # A plain batch does without.
+        # Imported late: a batch of plain commands never needs it.
+        from okstra.supervisor.isolation import release
 
         await release(layout.root, spent)
 

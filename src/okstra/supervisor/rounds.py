@@ -44,7 +44,7 @@ async def run_batch(run: RunContext, batch: BatchState) -> None:
 async def _watch_shared_folders(run: RunContext, batch: BatchState) -> _Report:
     if not any(job.plan.provider for job in batch.jobs):
         return anyio.lowlevel.checkpoint_if_cancelled
-    from okstra.supervisor.shared_folders import SharedFolders  # Commands do without.
+    from okstra.supervisor.shared_folders import SharedFolders  # Plain commands never need it.
 
     folders = SharedFolders(run, batch)
     await folders.take_snapshots()
@@ -70,6 +70,7 @@ class _Round:
                 while not self._scheduler.is_done:
                     await self._take_steps(attempts)
         finally:
+            # Shielded, because an interrupted round must still close its panes and say so.
             with anyio.CancelScope(shield=True):
                 if not (self._batch.is_open and self._scheduler.is_done):
                     await self._report_changes()  # The batch has ended, or is interrupted.

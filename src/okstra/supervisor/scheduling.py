@@ -1,4 +1,4 @@
-"""Which jobs of a round start, stop or close next. Choosing is apart from doing."""
+"""The scheduler, which chooses the jobs of a round to start, stop or close. It is pure."""
 
 import heapq
 from collections import Counter, defaultdict
@@ -18,6 +18,8 @@ FAIL_FAST_MESSAGE = "another job failed, and the batch has failFast set"
 
 @dataclass(slots=True)
 class Steps:
+    """What the scheduler has chosen to do next, and when it wants to be asked again."""
+
     start: list[JobState] = field(default_factory=list)
     stop: list[JobState] = field(default_factory=list)
     record: list[ev.Event] = field(default_factory=list)

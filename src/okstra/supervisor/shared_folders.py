@@ -1,4 +1,4 @@
-"""The audit of the folders in which a batch's agents cannot be told apart."""
+"""Noticing changes in the folders that a batch's agents share, where none can be blamed."""
 
 import json
 import os
@@ -27,18 +27,20 @@ _Snapshots = dict[str, shared_folder.FolderSnapshot | None]
 
 
 class SharedFolders:
+    """Snapshots of the folders that a batch's agents work in, which are compared at its end."""
+
     def __init__(self, run: RunContext, batch: BatchState) -> None:
         self._run, self._batch, self._root = run, batch, run.layout.root
         self._file = run.layout.state_file(f"folders-{batch.number}")
         self._before: _Snapshots = {}
 
     async def take_snapshots(self) -> None:
-        """Those of a supervisor that was killed stand, since its agents may have written."""
+        """Take snapshots, or keep a killed supervisor's, since its agents may have written."""
         if agents := list(filter(self._is_agent, self._batch.jobs)):
             self._before = await anyio.to_thread.run_sync(self._load_or_take, agents)
 
     async def report(self) -> None:
-        """Only the first call does anything."""
+        """Record what has changed since the snapshots. Only the first call does anything."""
         before, self._before = self._before, {}
         if before:
             jobs = self._run.state.jobs.values()

@@ -29,7 +29,7 @@ from okstra.journal.state import BatchState, RunState
 from okstra.observe.watcher import POLL_SECONDS
 from okstra.process.table import is_gone
 from okstra.supervisor.worker_env import refuse_if_too_deep
-from okstra.util import files, locks
+from okstra.util import files, locks, log
 from okstra.util.errors import BadInput, describe_os_error
 
 CheckBatch = Callable[[RunState], CheckedBatch]
@@ -41,7 +41,7 @@ bounded, because from inside a sandbox a live supervisor's pid may seem gone too
 
 @dataclass(slots=True)
 class Submission:
-    """An open journal, and what its holder is to do about it."""
+    """An open journal that work was put into, and whether this process must now supervise it."""
 
     journal: Journal
     ownership: locks.Ownership | None = None
@@ -260,7 +260,7 @@ def _append(submission: Submission, events: list[ev.Event]) -> None:
 def _publish(submission: Submission) -> None:
     submission.journal.sync()
     # The work is in the journal now. If this write fails, so will the supervisor's, which says so.
-    with suppress(OSError):
+    with log.suppress(OSError):
         publish_current(submission.journal)
 
 
@@ -294,7 +294,7 @@ def _is_on_event_loop() -> bool:
 
 @contextmanager
 def _opened(layout: RunLayout) -> Iterator[Submission]:
-    """A ticket that is closed only if its block fails."""
+    """Open a submission, which is closed again only if the block fails."""
     with ExitStack() as on_failure:
         submission = Submission(Journal(layout))
         on_failure.callback(submission.close)

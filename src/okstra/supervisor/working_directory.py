@@ -1,4 +1,4 @@
-"""The folder that a worker starts in. That is its own, unless its CLI would obey files there."""
+"""The folder that a worker starts in: the job's, unless its CLI would obey files there."""
 
 import os
 import shutil
@@ -19,6 +19,12 @@ from okstra.util.files import real_path
 
 
 class WorkingDirectory:
+    """Where one attempt's worker starts.
+
+    That is `cwd`, unless the agent CLI would load instructions or hooks from there. Then it is an
+    empty folder outside the project, and the prompt tells the agent where the project is.
+    """
+
     def __init__(self, cwd: Path, provider: Provider | None) -> None:
         self.cwd, self._provider = cwd, provider
 

@@ -15,7 +15,11 @@ _CONNECT_SECONDS = 5
 
 
 class Refusal(Exception):
-    """Why an attempt cannot start. It fails, since work meant for a cluster may not fit here."""
+    """The reason why an attempt cannot start on Ray.
+
+    The attempt fails, and does not fall back to this machine, where work meant for a cluster may
+    not fit.
+    """
 
     def __init__(self, reason: str, *, is_permanent: bool = False) -> None:
         super().__init__(reason)

@@ -1,4 +1,4 @@
-"""The supervisor's end. To it, the driver looks like a guardian, and each attempt like a slot."""
+"""The supervisor's end of the `ray` backend. It talks to a driver process, never to Ray."""
 
 import math
 import os
@@ -23,6 +23,7 @@ from okstra.journal.layout import RunLayout
 from okstra.process import wire
 from okstra.process.bootstrap import PYTHON
 from okstra.providers.registry import login_variables
+from okstra.util import log
 
 _REFUSAL_STANDS_SECONDS = 5
 _LOCAL_PATHS = ("OKSTRA_HOME", "OKSTRA_TMUX_SOCKET")
@@ -101,12 +102,12 @@ class _Driver:
         self._layout = layout
         self._control, theirs = socket.socketpair()
         run = [str(layout.root), layout.task_key, layout.task_type, str(layout.seq)]
-        with theirs, _driver_log(layout).open("ab") as log:
+        with theirs, _driver_log(layout).open("ab") as output:
             self._process = subprocess.Popen(
                 [*PYTHON, "-P", "-m", "okstra.backends.ray.driver", *run],
                 stdin=theirs.fileno(),
-                stdout=log,
-                stderr=log,
+                stdout=output,
+                stderr=output,
                 cwd="/",
                 env=_driver_environment(),
                 start_new_session=True,  # A kill of our process group must leave it to clean up.
@@ -126,7 +127,8 @@ class _Driver:
     async def refusal(self) -> "_Refused | None":
         """Wait until it has joined the cluster, or has failed to."""
         if not (self._has_joined or self._refused):
-            answer = await self._link.receive()
+            with log.timed("ray.join", driver_pid=self._process.pid):
+                answer = await self._link.receive()
             self._has_joined = isinstance(answer, wire.Ready)
             if not self._has_joined:
                 self._refused = _Refused.by(answer, self._layout)

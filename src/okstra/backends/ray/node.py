@@ -27,6 +27,8 @@ _LOCK = "workers.lock"
 
 
 class NodeInfo(NamedTuple):
+    """Where an actor runs: its okstra version, its node, and its scratch folder there."""
+
     version: str
     node_id: str
     host: str
@@ -34,7 +36,11 @@ class NodeInfo(NamedTuple):
 
 
 class NodeSlot:
-    """Its methods are called from three threads: one for the attempt, the lease, and a stop."""
+    """The Ray actor that runs one attempt at a time in a slot on its node.
+
+    Its methods are called from three threads: one for the attempt, one for the lease, and one for a
+    stop.
+    """
 
     def __init__(self) -> None:
         self._folder = ScratchFolder(tempfile.gettempdir())

@@ -1,4 +1,4 @@
-"""What stands in, on a node, for the files and the environment of the supervisor's machine."""
+"""A node's stand-ins for the files and the environment of the supervisor's machine."""
 
 import hashlib
 import os
@@ -22,11 +22,15 @@ _NOT_FOR_WORKERS = ("CLAUDECODE", "PYTHONBREAKPOINT", "SPT_NOENV")
 
 
 class ResultFile(NamedTuple):
+    """The SHA-256 digest and the permissions of a result that waits on a node."""
+
     digest: bytes
     mode: int
 
 
 class RemoteOutputs(NamedTuple):
+    """What a worker has left on its node's disk."""
+
     result: ResultFile | None
     result_is_irregular: bool
     """It made a folder, a pipe or the like in the result's place."""
@@ -35,7 +39,7 @@ class RemoteOutputs(NamedTuple):
 
 
 class NodeFiles:
-    """For one attempt at a time."""
+    """The prompt, the result and the starting folder of the attempt that now runs on a node."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder

@@ -1,4 +1,4 @@
-"""The driver's actors. Each runs one attempt at a time, and is kept since a new one is slow."""
+"""The driver's pool of Ray actors, and the choice of a node for a job's `resources`."""
 
 import random
 from collections import Counter, deque
@@ -28,20 +28,25 @@ _outlast = ray.remote(num_cpus=0, max_retries=0)(outlast)
 
 
 class Actor(NamedTuple):
+    """A handle on a `NodeSlot` in the cluster, and where it runs."""
+
     handle: Any
     where: NodeInfo
     holds_resources: bool
 
 
 class Pool:
+    """The actors of one run. Each runs one attempt at a time, and is reused: a new one is slow."""
+
     def __init__(self) -> None:
         self._idle: deque[Actor] = deque()
         self._sent_to: Counter[str] = Counter()
 
     async def take(self, resources: Mapping[str, float]) -> Actor:
-        """Waits for as long as the resources are merely busy."""
+        """Return an actor with those resources. This waits for as long as they are merely busy."""
         while self._idle and not resources:
             actor = self._idle.popleft()
+            # Shielded, because a cancellation here would lose the actor, and leave it running.
             with suppress(RayError), anyio.move_on_after(LEASE_SECONDS, shield=True):
                 if await actor.handle.is_usable.remote():
                     return actor
@@ -55,6 +60,7 @@ class Pool:
             self._idle.append(actor)
 
     async def dismiss(self, actor: Actor) -> None:
+        # Shielded, because the actor must be killed even if the caller is cancelled.
         with suppress(RayError), anyio.move_on_after(_RECHECK_SECONDS, shield=True):
             await actor.handle.close.remote()
         ray.kill(actor.handle)
@@ -131,7 +137,10 @@ def as_options(resources: Mapping[str, float]) -> dict[str, object]:
 
 
 async def nodes_with(resources: Mapping[str, float]) -> list[str]:
-    """Those that have them, free or busy. If none has, Ray would wait for ever, so we refuse."""
+    """Return the nodes that have the resources, free or busy.
+
+    If none has, this raises `Refusal`, because Ray would wait for ever.
+    """
     nodes = await anyio.to_thread.run_sync(ray.nodes, abandon_on_cancel=True)
     offers = {node["NodeID"]: node["Resources"] for node in nodes if node["Alive"]}
     fitting = [

@@ -49,6 +49,8 @@ async def unless_hung_up(supervisor: Link, work: Callable[[], Awaitable[T]]) -> 
 
 
 class Relay:
+    """The go-between of the supervisor and the actor that runs one attempt."""
+
     def __init__(self, order: RemoteLaunch, supervisor: Link, pool: Pool) -> None:
         self._order, self._supervisor, self._pool = order, supervisor, pool
         self._result_before = files.fingerprint(order.result_path)
@@ -57,7 +59,7 @@ class Relay:
         self._disk_fault: wire.Exited | None = None
 
     async def run(self) -> None:
-        """The last word to the supervisor comes only when the remote tree is gone."""
+        """Run the attempt. The supervisor is sent `Exited` only when the remote tree is gone."""
         try:
             actor = await unless_hung_up(
                 self._supervisor, lambda: self._pool.take(self._order.resources)

@@ -10,6 +10,8 @@ PACKAGE_FOLDER = f"{Path(__file__).parents[2]}/"
 
 
 class RemoteLaunch(NamedTuple):
+    """A `wire.Launch`, with what a node needs in order to run it away from the project's disk."""
+
     launch: wire.Launch
     """Its paths are the supervisor's, and its `env` is only what goes on top of the node's."""
     resources: dict[str, float]
