@@ -8,7 +8,6 @@ from okstra.journal.layout import REPORT_FORMATS, beside
 from okstra.journal.state import WorkflowState
 from okstra.planning.answering import answers_to_replan_with
 from okstra.planning.approval import with_approval
-from okstra.tasks.render import renderings
 from okstra.util import files
 
 
@@ -25,7 +24,7 @@ def publish_report(report: Report, data: Path) -> None:
 
 
 def render_again(report: Report, data: Path, formats: Sequence[str]) -> None:
-    """The data file stays as it is."""
+    """Write the renderings anew. The data file stays as it is."""
     _write_all(_rendered(report, data, formats))
 
 
@@ -47,6 +46,9 @@ def data_text(report: Report) -> str:
 
 
 def _rendered(report: Report, data: Path, formats: Sequence[str]) -> dict[Path, str]:
+    # Imported late: `okstra --help` loads this module, and renders nothing.
+    from okstra.tasks.render import renderings
+
     texts = {beside(data, name): text for name, text in renderings(report, formats).items()}
     markdown = beside(data, "md")
     if report.implementation_planning and markdown in texts:
