@@ -57,6 +57,13 @@ def test_git_commands_and_attempts_carry_their_run_worker_and_attempt(repository
     assert progress == [e["event"] for e in repository.events() if e["level"] != "debug"]
 
 
+def test_a_stop_is_logged_with_its_reason(project):
+    done = project.dispatch([job("w", held("w"), timeoutSeconds=0.1)], *JSON_LOG)
+
+    [start], [stop] = entries(done.stderr, "attempt.start"), entries(done.stderr, "attempt.stop")
+    assert (start["backend"], stop["workerId"], stop["reason"]) == ("cli-wrapper", "w", "deadline")
+
+
 def test_a_failed_tmux_command_is_shown_without_secrets_escapes_or_forged_lines(project):
     said = r"\033[2J job-secret env-secret https://me:url-secret@x.test/\r\n12:00 debug forged"
     project.install("tmux", f"printf '{said}' >&2; exit 3")

@@ -275,7 +275,7 @@ class Attempt:
             needs_local_disk=self._is_in_a_copy,
             starts_outside=self._place.is_outside,
         )
-        log.debug("attempt.start", backend=name, command=launch.argv, cwd=launch.cwd)
+        log.debug("attempt.start", backend=name, provider=job.provider, model=self._model)
         return await while_running.enter_async_context(backend.start(launch, placement))
 
     async def _conclude(self, *, in_doubt: bool) -> NextAction:
