@@ -4,13 +4,16 @@ import tomllib
 import pytest
 
 from okstra.contracts.config import ProviderDefinition
+from okstra.providers.base import AgentOptions
 from okstra.providers.custom import CustomProvider
 from okstra.providers.registry import BUILT_IN
 from tests.support import agent
 
 
 def argv(provider, model=None, access="read", cwd="/p", variant=None):
-    return provider.invocation(model=model, access=access, cwd=cwd, variant=variant).argv
+    return provider.invocation(
+        AgentOptions(model=model, access=access, cwd=cwd, variant=variant)
+    ).argv
 
 
 @pytest.mark.parametrize(

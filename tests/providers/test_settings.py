@@ -6,6 +6,7 @@ import tomllib
 
 import pytest
 
+from okstra.providers.base import AgentOptions
 from okstra.providers.registry import BUILT_IN
 from okstra.providers.settings import CannotStart
 from okstra.supervisor.cli_settings import gather_settings
@@ -19,7 +20,9 @@ def invocation(project, name, cwd=None, model=None, env=None, **where):
     provider, cwd = BUILT_IN[name], cwd or project.root
     env = project.env | (env or {})
     settings = gather_settings(provider, cwd, env, project_root=project.root, **where)
-    return provider.invocation(model=model, access="read", cwd=str(cwd), settings=settings)
+    return provider.invocation(
+        AgentOptions(model=model, access="read", cwd=str(cwd), settings=settings)
+    )
 
 
 def deny_rules(project, cwd=None, **where):

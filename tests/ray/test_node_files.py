@@ -6,6 +6,7 @@ from pathlib import Path
 from okstra.backends.ray.node_files import NodeFiles
 from okstra.backends.ray.remote_launch import PACKAGE_FOLDER, RemoteLaunch
 from okstra.process import wire
+from okstra.providers.base import AgentOptions
 from okstra.providers.registry import BUILT_IN
 
 
@@ -21,7 +22,7 @@ def order_for(project, argv, package_folder=PACKAGE_FOLDER):
 
 
 def test_gemini_gets_the_nodes_own_policies_wherever_the_supervisor_has_okstra(project, tmp_path):
-    argv = BUILT_IN["gemini"].invocation(model=None, access="write", cwd="/p").argv
+    argv = BUILT_IN["gemini"].invocation(AgentOptions(model=None, access="write", cwd="/p")).argv
     theirs = [word.replace(PACKAGE_FOLDER, "/elsewhere/okstra/") for word in argv]
     assert theirs != argv
 

@@ -2,6 +2,7 @@ import subprocess
 
 import pytest
 
+from okstra.providers.base import AgentOptions
 from okstra.providers.registry import BUILT_IN
 
 pytestmark = pytest.mark.real_cli
@@ -11,7 +12,7 @@ pytestmark = pytest.mark.real_cli
 def test_a_variant_reaches_the_model(project, mock_model, cli, model):
     requests = mock_model()
     invocation = BUILT_IN[cli].invocation(
-        model=model, access="read", cwd=str(project.root), variant="low"
+        AgentOptions(model=model, access="read", cwd=str(project.root), variant="low")
     )
 
     subprocess.run(

@@ -230,13 +230,12 @@ def test_a_run_from_before_that_outcome_was_a_step_is_still_valid(project, panel
     assert project.okstra("validate-run", "--json").json["failures"] == []
 
 
-def test_a_timeout_of_zero_is_refused_before_anything_starts(panel):
-    panel.seat("ann", DOUBLE)
+def test_a_timeout_of_zero_ends_each_attempt_at_once(panel):
+    panel.seat("ann", DOUBLE, hold="analysis")
 
     done = panel.run("--timeout", 0)
 
-    assert (done.code, panel.calls) == (2, [])
-    assert "timeout" in done.stdout
+    assert (done.code, done.rows["ann-worker"]["status"]) == (1, "timeout")
 
 
 def test_fail_on_and_a_baseline_that_survives_moved_lines(project, panel):

@@ -59,7 +59,6 @@ class _Amount(click.FloatRange):
 
 
 AMOUNT = _Amount(min=0)
-SECONDS = _Amount(min=0, min_open=True)
 
 project_root = click.option(
     "--project-root",

@@ -103,7 +103,7 @@ _OF_ANY_RUN = (
     click.option(
         "--timeout",
         "timeout_seconds",
-        type=options.SECONDS,
+        type=options.AMOUNT,
         default=DEFAULT_TIMEOUT_SECONDS,
         help="Seconds for one attempt.",
     ),

@@ -15,7 +15,7 @@ from okstra.contracts.records import StatusSidecar
 from okstra.journal.retry import Failure
 from okstra.process import wire
 from okstra.process.table import process_table
-from okstra.providers.base import AnswerPart, Invocation
+from okstra.providers.base import AgentOptions, AnswerPart, Invocation
 from okstra.providers.registry import BUILT_IN
 from okstra.providers.settings import CannotStart
 from okstra.supervisor.launching import check_sandbox, with_private_file
@@ -107,7 +107,7 @@ class LoneWorker:
         job, cwd, env = self._job, self._place.cwd, inherited_environment()
         settings = await self._place.settings(env, project_root=cwd)
         planned = self._provider.invocation(
-            model=job.model, access=job.access, cwd=str(cwd), settings=settings
+            AgentOptions(model=job.model, access=job.access, cwd=str(cwd), settings=settings)
         )
         placement = Placement(job.worker_id, self._cli, job.role, RoundKey(1, 1))
         async with (

@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Sequence
 
 from okstra.intake.cli_settings import user_settings
-from okstra.providers.base import Provider
+from okstra.providers.base import AgentOptions, Provider
 from okstra.providers.settings import CannotStart, CliSettings
 from okstra.util import log
 
@@ -34,7 +34,7 @@ def run_probe(argv: Sequence[str]) -> subprocess.CompletedProcess[str] | None:
 
 
 def program_of(provider: Provider) -> str:
-    return provider.invocation(model=None, access="read", cwd="/").argv[0]
+    return provider.invocation(AgentOptions()).argv[0]
 
 
 def has_own_login(provider: Provider) -> bool | None:

@@ -8,10 +8,8 @@ from contextlib import suppress
 from urllib.parse import quote
 
 from okstra.contracts.config import ProviderDefinition
-from okstra.contracts.jobs import Access
-from okstra.providers.base import Invocation, Notice
+from okstra.providers.base import AgentOptions, Invocation, Notice
 from okstra.providers.custom import CustomProvider, SarifDecoder
-from okstra.providers.settings import NO_SETTINGS, CliSettings
 from okstra.util.document_size import MAX_SARIF_BYTES, check_analyser_output
 from okstra.util.errors import BadInput
 from okstra.util.loose_json import Json, count_at, objects_at, text_at
@@ -49,17 +47,9 @@ class Analyser(CustomProvider):
             ProviderDefinition.model_construct(command=command, output="sarif", family="bandit")
         )
 
-    def invocation(
-        self,
-        *,
-        model: str | None,
-        access: Access,
-        cwd: str,
-        variant: str | None = None,
-        settings: CliSettings = NO_SETTINGS,
-    ) -> Invocation:
-        argv = super().invocation(model=None, access=access, cwd=cwd).argv
-        skip = self._skip_nothing if variant == WHOLE_PROJECT else self._skip_usual
+    def invocation(self, job: AgentOptions) -> Invocation:
+        argv = super().invocation(AgentOptions(cwd=job.cwd)).argv
+        skip = self._skip_nothing if job.variant == WHOLE_PROJECT else self._skip_usual
         return Invocation([*argv, *skip], env=_PLAIN_PYTHON, search_own_bin=True)
 
 

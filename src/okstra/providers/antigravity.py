@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from okstra.contracts.base import Reason
-from okstra.contracts.jobs import Access
 from okstra.contracts.rows import Usage
 from okstra.journal.retry import Failure
 from okstra.providers import streams
 from okstra.providers.base import (
+    AgentOptions,
     DecodedOutcome,
     DisplayText,
     Finished,
@@ -23,7 +23,6 @@ from okstra.providers.base import (
     Provider,
 )
 from okstra.providers.failures import cause_named_in, provider_failure
-from okstra.providers.settings import NO_SETTINGS, CliSettings
 from okstra.util.loose_json import Json, count_at, object_at, text_at
 
 _STREAM = ["--input-format", "stream-json", "--output-format", "stream-json"]
@@ -37,19 +36,11 @@ class Antigravity(Provider):
     idle_timeout_seconds = 1800  # It is not known to print anything while it thinks.
     streams_events = True
 
-    def invocation(
-        self,
-        *,
-        model: str | None,
-        access: Access,
-        cwd: str,
-        variant: str | None = None,
-        settings: CliSettings = NO_SETTINGS,
-    ) -> Invocation:
+    def invocation(self, job: AgentOptions) -> Invocation:
         """Build the command line. `agy` has no read-only flag, so its own permissions decide."""
-        argv = ["agy", *_STREAM, "--sandbox", "--disable-slash-commands", "--add-dir", cwd]
+        argv = ["agy", *_STREAM, "--sandbox", "--disable-slash-commands", "--add-dir", job.cwd]
         argv += ["--print-timeout", "24h"]  # Some versions would give up after five minutes.
-        return Invocation([*argv, "--model", model] if model else argv)
+        return Invocation([*argv, "--model", job.model] if job.model else argv)
 
     def frame_prompt(self, prompt: str) -> str:
         message = {"event": "user", "message": {"content": prompt}}

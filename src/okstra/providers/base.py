@@ -16,6 +16,17 @@ from okstra.providers.settings import NO_SETTINGS, CannotStart, CliSettings
 from okstra.util.loose_json import Json
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AgentOptions:
+    """What a job asks of an agent CLI for one attempt. A provider makes an `Invocation` of it."""
+
+    cwd: str = "/"
+    model: str | None = None
+    access: Access = "read"
+    variant: str | None = None
+    settings: CliSettings = NO_SETTINGS
+
+
 class PrivateFile(NamedTuple):
     """A file that only the user can read, and that lasts for one attempt."""
 
@@ -172,16 +183,8 @@ class Provider(ABC):
         return None
 
     @abstractmethod
-    def invocation(
-        self,
-        *,
-        model: str | None,
-        access: Access,
-        cwd: str,
-        variant: str | None = None,
-        settings: CliSettings = NO_SETTINGS,
-    ) -> Invocation:
-        """Build the command line. Raises `CannotStart` if it would go against `settings`."""
+    def invocation(self, job: AgentOptions) -> Invocation:
+        """Build the command line. Raises `CannotStart` if it would go against `job.settings`."""
 
     @abstractmethod
     def decoder(self, model: str | None) -> Decoder: ...

@@ -12,6 +12,7 @@ from okstra.contracts.rows import Usage
 from okstra.journal.retry import Failure
 from okstra.providers import claude_settings, streams
 from okstra.providers.base import (
+    AgentOptions,
     DecodedOutcome,
     DisplayText,
     FatalError,
@@ -24,7 +25,7 @@ from okstra.providers.base import (
     not_a_command,
 )
 from okstra.providers.failures import cause_named_in, provider_failure
-from okstra.providers.settings import NO_SETTINGS, CliSettings
+from okstra.providers.settings import CliSettings
 from okstra.util.loose_json import Json, count_at, number_at, object_at, objects_at, text_at
 
 _STREAM = ["-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages"]
@@ -79,31 +80,25 @@ class Claude(Provider):
     def denied(self, paths: Sequence[PurePath], settings: CliSettings) -> list[PurePath]:
         return claude_settings.denied(paths, settings)
 
-    def invocation(
-        self,
-        *,
-        model: str | None,
-        access: Access,
-        cwd: str,
-        variant: str | None = None,
-        settings: CliSettings = NO_SETTINGS,
-    ) -> Invocation:
-        claude_settings.check_endpoint(settings)
-        argv = ["claude", *_STREAM, *_ACCESS[access]]
+    def invocation(self, job: AgentOptions) -> Invocation:
+        claude_settings.check_endpoint(job.settings)
+        argv = ["claude", *_STREAM, *_ACCESS[job.access]]
         # These are not put in --settings, where one invalid value of the user's would void them
         # all.
-        if denied := claude_settings.deny_rules(settings):
+        if denied := claude_settings.deny_rules(job.settings):
             argv += ["--disallowedTools", *denied]
         argv += _DISTRUST
         # --restricted confines the tools to `cwd`, but also drops the user's settings. Those of
         # another machine cannot be passed on, and may hold its login.
-        argv += [] if settings.is_remote else ["--restricted"]
-        kept = claude_settings.without_permissions(settings)
+        argv += [] if job.settings.is_remote else ["--restricted"]
+        kept = claude_settings.without_permissions(job.settings)
         file = PrivateFile("--settings", "settings.json", json.dumps(kept)) if kept else None
-        argv += ["--effort", variant] if variant else []
+        argv += ["--effort", job.variant] if job.variant else []
         # Otherwise `@path` in a prompt sends that file to the model, from anywhere on the disk.
         env = {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}
-        return Invocation([*argv, "--model", model] if model else argv, env, private_file=file)
+        return Invocation(
+            [*argv, "--model", job.model] if job.model else argv, env, private_file=file
+        )
 
     def frame_prompt(self, prompt: str) -> str:
         return not_a_command(prompt)

@@ -11,6 +11,7 @@ from okstra.contracts.rows import Usage
 from okstra.journal.retry import Failure
 from okstra.providers import codex_settings, streams
 from okstra.providers.base import (
+    AgentOptions,
     DecodedOutcome,
     DisplayText,
     FatalError,
@@ -21,7 +22,7 @@ from okstra.providers.base import (
     Provider,
 )
 from okstra.providers.failures import cause_named_in, provider_failure
-from okstra.providers.settings import NO_SETTINGS, CannotStart, CliSettings
+from okstra.providers.settings import CannotStart, CliSettings
 from okstra.util.loose_json import Json, count_at, object_at, objects_at, text_at
 from okstra.util.text import one_line
 
@@ -66,23 +67,24 @@ class Codex(Provider):
     def sandbox_fault(self, output: str) -> CannotStart | None:
         return _sandbox_fault(output)
 
-    def invocation(
-        self,
-        *,
-        model: str | None,
-        access: Access,
-        cwd: str,
-        variant: str | None = None,
-        settings: CliSettings = NO_SETTINGS,
-    ) -> Invocation:
-        argv = ["codex", "exec", "--json", "--skip-git-repo-check", "--sandbox", _SANDBOX[access]]
+    def invocation(self, job: AgentOptions) -> Invocation:
+        argv = [
+            "codex",
+            "exec",
+            "--json",
+            "--skip-git-repo-check",
+            "--sandbox",
+            _SANDBOX[job.access],
+        ]
         # Without --ignore-rules, a command that was once allowed writes even in read-only mode.
         argv += ["-c", "approval_policy=never", "--ignore-rules"]
         argv += [
-            word for value in codex_settings.overrides(cwd, settings) for word in ("-c", value)
+            word
+            for value in codex_settings.overrides(job.cwd, job.settings)
+            for word in ("-c", value)
         ]
-        argv += ["-c", f'model_reasoning_effort="{variant}"'] if variant else []
-        return Invocation([*argv, "-m", model, "-"] if model else [*argv, "-"])
+        argv += ["-c", f'model_reasoning_effort="{job.variant}"'] if job.variant else []
+        return Invocation([*argv, "-m", job.model, "-"] if job.model else [*argv, "-"])
 
     def decoder(self, model: str | None) -> "CodexDecoder":
         return CodexDecoder(model)

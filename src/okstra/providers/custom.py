@@ -7,9 +7,9 @@ from datetime import datetime
 
 from okstra.contracts.base import Reason
 from okstra.contracts.config import ProviderDefinition
-from okstra.contracts.jobs import Access
 from okstra.journal.retry import Failure
 from okstra.providers.base import (
+    AgentOptions,
     AnswerPart,
     DecodedOutcome,
     DisplayText,
@@ -19,7 +19,6 @@ from okstra.providers.base import (
     Provider,
 )
 from okstra.providers.failures import REFUSAL_BYTES, failure_from_output
-from okstra.providers.settings import NO_SETTINGS, CliSettings
 from okstra.providers.streams import StderrTail
 from okstra.util.document_size import MAX_SARIF_BYTES, check_analyser_output
 from okstra.util.errors import BadInput
@@ -39,17 +38,12 @@ class CustomProvider(Provider):
         if self.is_analyser:
             self.idle_timeout_seconds = 0  # An analyser prints nothing until it is done.
 
-    def invocation(
-        self,
-        *,
-        model: str | None,
-        access: Access,
-        cwd: str,
-        variant: str | None = None,
-        settings: CliSettings = NO_SETTINGS,
-    ) -> Invocation:
+    def invocation(self, job: AgentOptions) -> Invocation:
         command = self._definition.command
-        values = {"{model}": model or self._definition.model or "", "{variant}": variant or ""}
+        values = {
+            "{model}": job.model or self._definition.model or "",
+            "{variant}": job.variant or "",
+        }
         if isinstance(command, str):
             # Substitute in one pass, or a placeholder within a value would undo that value's
             # quoting.

@@ -11,6 +11,7 @@ from okstra.contracts.rows import Usage
 from okstra.journal.retry import Failure
 from okstra.providers import gemini_settings, streams
 from okstra.providers.base import (
+    AgentOptions,
     DecodedOutcome,
     DisplayText,
     Finished,
@@ -22,7 +23,7 @@ from okstra.providers.base import (
     not_a_command,
 )
 from okstra.providers.failures import CAUSE_BY_STATUS, cause_named_in, provider_failure
-from okstra.providers.settings import NO_SETTINGS, CliSettings
+from okstra.providers.settings import CliSettings
 from okstra.util.loose_json import Json, count_at, object_at, text_at
 
 _APPROVAL: dict[Access, str] = {"read": "default", "write": "auto_edit"}
@@ -58,29 +59,29 @@ class Gemini(Provider):
         ignored = set(settings.ignored)
         return [path for path in paths if ignored and ignored & {path, *path.parents}]
 
-    def invocation(
-        self,
-        *,
-        model: str | None,
-        access: Access,
-        cwd: str,
-        variant: str | None = None,
-        settings: CliSettings = NO_SETTINGS,
-    ) -> Invocation:
-        gemini_settings.check_endpoint(settings)
-        argv = ["gemini", "--output-format", "stream-json", "--approval-mode", _APPROVAL[access]]
+    def invocation(self, job: AgentOptions) -> Invocation:
+        gemini_settings.check_endpoint(job.settings)
+        argv = [
+            "gemini",
+            "--output-format",
+            "stream-json",
+            "--approval-mode",
+            _APPROVAL[job.access],
+        ]
         argv += ["--extensions", "none", "--allowed-mcp-server-names", "none"]
-        for name in _POLICIES[access]:
+        for name in _POLICIES[job.access]:
             argv += ["--policy", str(_POLICY_FOLDER / name)]
         # It will not run in a folder that it distrusts. Trust is harmless here, because a folder
         # that holds one of `autoloaded_files` is dealt with before the start.
         argv += ["--skip-trust"]
         # Unlike --include-directories, this does not split a path at its commas.
-        env = {"GEMINI_CLI_IDE_WORKSPACE_PATH": cwd} if ":" not in cwd else {}
-        argv += [] if env else ["--include-directories", cwd]
-        policy = gemini_settings.ignore_policy(settings)
+        env = {"GEMINI_CLI_IDE_WORKSPACE_PATH": job.cwd} if ":" not in job.cwd else {}
+        argv += [] if env else ["--include-directories", job.cwd]
+        policy = gemini_settings.ignore_policy(job.settings)
         file = PrivateFile("--policy", "ignored.toml", policy) if policy else None
-        return Invocation([*argv, "--model", model] if model else argv, env, private_file=file)
+        return Invocation(
+            [*argv, "--model", job.model] if job.model else argv, env, private_file=file
+        )
 
     def frame_prompt(self, prompt: str) -> str:
         # `@word` would attach a file, and loses the spaces and backslashes around it in any case.

@@ -7,11 +7,11 @@ from datetime import datetime
 from pathlib import PurePath
 
 from okstra.contracts.base import Reason
-from okstra.contracts.jobs import Access
 from okstra.contracts.rows import Usage
 from okstra.journal.retry import Failure
 from okstra.providers import opencode_settings, streams
 from okstra.providers.base import (
+    AgentOptions,
     DecodedOutcome,
     DisplayText,
     FatalError,
@@ -22,7 +22,7 @@ from okstra.providers.base import (
     Provider,
 )
 from okstra.providers.failures import CAUSE_BY_STATUS, cause_named_in, provider_failure
-from okstra.providers.settings import NO_SETTINGS, CliSettings
+from okstra.providers.settings import CliSettings
 from okstra.util.loose_json import Json, count_at, number_at, object_at, text_at
 
 _AGENT = "okstra"
@@ -47,20 +47,12 @@ class OpenCode(Provider):
     def denied(self, paths: Sequence[PurePath], settings: CliSettings) -> list[PurePath]:
         return opencode_settings.denied(paths, settings)
 
-    def invocation(
-        self,
-        *,
-        model: str | None,
-        access: Access,
-        cwd: str,
-        variant: str | None = None,
-        settings: CliSettings = NO_SETTINGS,
-    ) -> Invocation:
-        opencode_settings.check_endpoint(model, settings)
+    def invocation(self, job: AgentOptions) -> Invocation:
+        opencode_settings.check_endpoint(job.model, job.settings)
         # With no title it would pay for one, in a request that the stream does not count.
         argv = ["opencode", "run", "--format", "json", "--agent", _AGENT, "--title", "okstra"]
-        argv += ["--variant", variant] if variant else []
-        permissions = opencode_settings.permissions(access, cwd, settings)
+        argv += ["--variant", job.variant] if job.variant else []
+        permissions = opencode_settings.permissions(job.access, job.cwd, job.settings)
         env = {
             "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
             "OPENCODE_PERMISSION": json.dumps(permissions),
@@ -75,7 +67,7 @@ class OpenCode(Provider):
             "lsp": False,
         }
         return Invocation(
-            [*argv, "--model", model] if model else argv,
+            [*argv, "--model", job.model] if job.model else argv,
             env,
             json_env={opencode_settings.CONFIG_VARIABLE: config},
         )

@@ -19,7 +19,13 @@ from okstra.git.command import GitInterrupted, without_git_location
 from okstra.journal.retry import RETRIED, Failure, NextAction, after_failure
 from okstra.journal.state import JobState
 from okstra.process import wire
-from okstra.providers.base import AnswerPart, DecodedOutcome, Invocation, ProgressNotice
+from okstra.providers.base import (
+    AgentOptions,
+    AnswerPart,
+    DecodedOutcome,
+    Invocation,
+    ProgressNotice,
+)
 from okstra.providers.frame import retry_note
 from okstra.providers.registry import provider_of
 from okstra.providers.settings import CannotStart
@@ -193,11 +199,13 @@ class Attempt:
             is_remote=is_remote,
         )
         return self._provider.invocation(
-            model=self._model,
-            access=plan.access,
-            cwd=str(self._place.cwd),
-            variant=(plan.variants or {}).get(str(self._job.route)),
-            settings=settings,
+            AgentOptions(
+                model=self._model,
+                access=plan.access,
+                cwd=str(self._place.cwd),
+                variant=(plan.variants or {}).get(str(self._job.route)),
+                settings=settings,
+            )
         )
 
     @property

@@ -15,7 +15,7 @@ from okstra.contracts.findings import TaskKind
 from okstra.git.command import GitInterrupted
 from okstra.intake import readiness
 from okstra.intake.config import MergedConfig
-from okstra.providers.base import Provider
+from okstra.providers.base import AgentOptions, Provider
 from okstra.providers.registry import BUILT_IN
 from okstra.providers.settings import CannotStart
 from okstra.supervisor.cli_settings import gather_settings
@@ -78,7 +78,7 @@ class ProviderStatus(NamedTuple):
 
 
 def _check_built_in(name: str, provider: Provider, root: Path) -> ProviderStatus:
-    invocation = provider.invocation(model=None, access="read", cwd="/")
+    invocation = provider.invocation(AgentOptions())
     program = invocation.argv[0]
     if invocation.search_own_bin:
         path, install = path_with_extras(os.environ), "pip install ruff bandit"
@@ -110,7 +110,7 @@ def _check_built_in(name: str, provider: Provider, root: Path) -> ProviderStatus
 def _settings_fault(provider: Provider, root: Path) -> CannotStart | None:
     try:
         settings = gather_settings(provider, root, os.environ, project_root=root)
-        provider.invocation(model=None, access="read", cwd=str(root), settings=settings)
+        provider.invocation(AgentOptions(cwd=str(root), settings=settings))
     except CannotStart as obstacle:
         return obstacle
     except GitInterrupted as error:

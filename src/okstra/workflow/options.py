@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import NonNegativeFloat, PositiveFloat
+from pydantic import NonNegativeFloat
 
 from okstra.contracts.backends import BackendName
 from okstra.contracts.config import ProviderDefinition
@@ -28,7 +28,7 @@ class RunOptions:
     backend: BackendName = "cli-wrapper"
     trace: bool = True
     keep_panes: bool = False
-    timeout_seconds: PositiveFloat = DEFAULT_TIMEOUT_SECONDS
+    timeout_seconds: NonNegativeFloat = DEFAULT_TIMEOUT_SECONDS
     """For one attempt of a job."""
 
     def as_spec_fields(self) -> dict[str, Any]:
