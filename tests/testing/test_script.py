@@ -82,6 +82,15 @@ async def test_a_function_can_edit_files_that_a_real_command_then_sees():
     assert await script.run_workflow(flow) == "written"
 
 
+async def test_a_job_whose_function_never_returns_times_out():
+    async def flow(ctx):
+        return (await ctx.run("hang", "true", timeout_seconds=0.01)).row.reason
+
+    assert (
+        await Script({"hang": lambda job: anyio.sleep_forever()}).run_workflow(flow) == "deadline"
+    )
+
+
 async def test_a_resume_asks_for_no_finished_job_again():
     script = Script({"cause-*": {"text": "x"}, "tests": ""}, steps={"head": "abc"})
     with pytest.raises(ZeroDivisionError):

@@ -2,12 +2,13 @@
 
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
 from typing import Final
 
+import anyio
 from pydantic_core import to_json
 
 from okstra.backends.base import Backend, Placement, Report, Worker
@@ -72,15 +73,45 @@ class ScriptedBackend(Backend):
             duty=launch.env.get("OKSTRA_DUTY", placement.role),
             env=launch.env,
         )
-        answer = await self._answer(job)
-        if answer is REAL:
-            async with self._real.start(launch, placement) as worker:
-                yield worker
-        else:
-            yield _FinishedWorker(launch, _as_exit(answer))
+        async with AsyncExitStack() as stack:
+
+            async def work() -> Worker:
+                if (answer := await self._answer(job)) is REAL:
+                    return await stack.enter_async_context(self._real.start(launch, placement))
+                return _FinishedWorker(launch, _as_exit(answer))
+
+            yield _AnsweringWorker(work)
 
     async def aclose(self) -> None:
         await self._real.aclose()
+
+
+class _AnsweringWorker:
+    """A worker that runs while the script works out its answer, so the job's time limits apply."""
+
+    def __init__(self, work: Callable[[], Awaitable[Worker]]) -> None:
+        self._work: Callable[[], Awaitable[Worker]] | None = work
+        self._worker: Worker | None = None
+        self._is_stopped = False
+
+    async def receive(self) -> Report:
+        if self._worker is None:
+            if self._is_stopped:
+                return wire.Exited(None, "stopped")
+            work, self._work = self._work, None
+            # Only a limit or a cancel cuts the work short, and `stop` follows. It is not repeated.
+            while work is None:
+                await anyio.sleep_forever()
+            self._worker = await work()
+        return await self._worker.receive()
+
+    async def stop(self) -> None:
+        self._is_stopped = True
+        if self._worker:
+            await self._worker.stop()
+
+    def show(self, output: bytes) -> None:
+        pass
 
 
 class _FinishedWorker:

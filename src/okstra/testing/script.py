@@ -47,6 +47,7 @@ class Script:
 
     An answer is text, any other value (which is given as JSON), an `Exit`, `Attempts`, `REAL`, or a
     function from the `ScriptedJob` to one of those. A job without an answer fails the test.
+    While an async function waits, its job is running: it can time out, or be cancelled.
 
     `steps` has values for steps and effects, likewise by id. Any other one calls its own function.
     `providers` names your own providers. Without a `project_root`, a temporary folder is used.
