@@ -36,13 +36,20 @@ def project(request, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def panel(project):
-    return Panel(project)
+def in_process(request, project):
+    """Whether the test's workflows run on `okstra.testing`, as they do unless it says otherwise."""
+    is_marked = request.node.get_closest_marker("real_processes")
+    return not (is_marked or project.real_exec or "backend" in request.fixturenames)
 
 
 @pytest.fixture
-def shop(project):
-    return Shop(project)
+def panel(project, in_process):
+    return Panel(project, in_process=in_process)
+
+
+@pytest.fixture
+def shop(project, in_process):
+    return Shop(project, in_process=in_process)
 
 
 @pytest.fixture

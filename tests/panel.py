@@ -4,7 +4,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import anyio
+
+from okstra.testing import REAL, Exit, Script
 from tests.support import REPOSITORY
+from tests.tools.scripted_model import Call
 
 MODEL = REPOSITORY / "tests/tools/scripted_model.py"
 
@@ -34,13 +38,30 @@ def analysis(*findings):
     return {"summary": "My view.", "findings": list(findings)}
 
 
-class Panel:
-    """A project with scripted models as its providers."""
+async def answer_of(job):
+    """A scripted model answers in this process. Checks and shell scripts are run."""
+    if job.command[2:3] != [str(MODEL)]:
+        return REAL
+    call = Call(job.command[3], job.prompt, job.env)
+    while call.is_held():
+        await anyio.sleep(0.05)
+    return Exit(*call.ending())
 
-    def __init__(self, project):
-        self.project, self.names = project, []
-        shutil.copytree(REPOSITORY / "examples/shop", project.root, dirs_exist_ok=True)
-        self.config = {"providers": {}}
+
+class Panel:
+    """A project with scripted models as its providers.
+
+    With `in_process`, the project's commands run on `okstra.testing` in the test's own process.
+    """
+
+    def __init__(self, project, *, in_process=False):
+        self.project, self.names, self.config = project, [], {"providers": {}}
+        if in_process:
+            project.script = Script({"*": answer_of}, project_root=project.root)
+        self.write_files()
+
+    def write_files(self):
+        shutil.copytree(REPOSITORY / "examples/shop", self.project.root, dirs_exist_ok=True)
 
     def seat(self, name, *findings, on_roster=True, **script):
         path = self.project.home / f"{name}.json"

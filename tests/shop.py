@@ -18,11 +18,10 @@ def blocking(summary):
 class Shop(Panel):
     """A repository with a failing test, and agents that are shell scripts."""
 
-    def __init__(self, project):
-        self.project, self.names, self.config = project, [], {"providers": {}}
-        project.write("calc.sh", BROKEN)
-        project.write("tests/test_calc.sh", TEST)
-        project.write("notes.txt", "one\n")
+    def write_files(self):
+        self.project.write("calc.sh", BROKEN)
+        self.project.write("tests/test_calc.sh", TEST)
+        self.project.write("notes.txt", "one\n")
         self.commit()
 
     def agent(self, name, **by_duty):

@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 
 from tests.fork_server import ForkedCommand, can_fork
+from tests.in_process import run_in_process
 
 OKSTRA = str(Path(sys.executable).with_name("okstra"))
 SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin:/opt/homebrew/bin"
@@ -89,12 +90,19 @@ class Project:
             "OKSTRA_TMUX_SOCKET": self.socket,
         }
         self.flags = []
+        self.script = None
+        """If set, `okstra` runs a command in this process, with this `Script` as its workers."""
         self._started = []
         self._seen = []
 
     def okstra(self, *arguments, input=None, timeout=180, **options):  # noqa: A002
+        """Run a command to its end. One that needs a process of its own always gets one."""
         if input is not None:
             options["stdin"] = subprocess.PIPE
+        place = {"cwd": self.root, "env": self.env, **options}
+        is_plain = set(place) == {"cwd", "env"} and can_fork(place) and "--detach" not in arguments
+        if self.script and is_plain:
+            return Outcome(run_in_process(list(map(str, arguments)), self.script, **place))
         process = self.start(*arguments, **options)
         stdout, stderr = process.communicate(input, timeout)
         return Outcome(subprocess.CompletedProcess([], process.returncode, stdout, stderr))

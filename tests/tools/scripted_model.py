@@ -46,21 +46,35 @@ def duty_of(prompt):
     return next((duty for duty, mark in marks.items() if mark in prompt), "analysis")
 
 
-def main():
-    script_path, prompt = Path(sys.argv[1]), sys.stdin.read()
-    script = json.loads(script_path.read_text())
-    duty = os.environ.get("OKSTRA_DUTY") or duty_of(prompt)
-    with (script_path.parent / "calls").open("a") as calls:
-        calls.write(f"{os.environ.get('OKSTRA_WORKER_ID')}\n")
-    while script.get("hold") == duty and not (script_path.parent / "go").exists():
+class Call:
+    """One call of a model. Making it adds the caller to the file of calls."""
+
+    def __init__(self, script_path, prompt, env):
+        self.home, self.prompt = Path(script_path).parent, prompt
+        self.script = json.loads(Path(script_path).read_text())
+        self.duty = env.get("OKSTRA_DUTY") or duty_of(prompt)
+        self.attempt = int(env.get("OKSTRA_ATTEMPT", 1))
+        with (self.home / "calls").open("a") as calls:
+            calls.write(f"{env.get('OKSTRA_WORKER_ID')}\n")
+
+    def is_held(self):
+        return self.script.get("hold") == self.duty and not (self.home / "go").exists()
+
+    def ending(self):
+        """The exit code, and what the model prints."""
+        answer = nth(self.script.get(self.duty, {}), self.attempt)
+        if answer is None:
+            return 1, "out of order\n"
+        if isinstance(answer, dict):
+            voter = {"reverify": votes, "plan-verify": plan_votes}.get(self.duty)
+            answer = "\n".join(voter(answer, self.prompt)) if voter else json.dumps(answer)
+        return 0, answer + "\n"
+
+
+if __name__ == "__main__":
+    call = Call(sys.argv[1], sys.stdin.read(), os.environ)
+    while call.is_held():
         time.sleep(0.05)
-    answer = nth(script.get(duty, {}), int(os.environ.get("OKSTRA_ATTEMPT", 1)))
-    if answer is None:
-        sys.exit("out of order")
-    if isinstance(answer, dict):
-        voter = {"reverify": votes, "plan-verify": plan_votes}.get(duty)
-        answer = "\n".join(voter(answer, prompt)) if voter else json.dumps(answer)
-    print(answer)
-
-
-main()
+    code, output = call.ending()
+    (sys.stderr if code else sys.stdout).write(output)
+    sys.exit(code)
