@@ -4,17 +4,18 @@ import errno
 import fcntl
 import os
 import re
+import shutil
 import signal
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import BinaryIO
 
 from okstra.process.timed import run_timed
-from okstra.util import locks, log
+from okstra.util import files, locks, log
 from okstra.util.errors import BadInput, OkstraError
 from okstra.util.text import one_line, quoted
 
@@ -101,11 +102,18 @@ class GitTimedOut(GitInterrupted):
 
 def require_supported_git() -> None:
     """Raise GitError if git is older than `OLDEST_GIT`. An older one ignores the ref guard."""
-    version = git(Path("/"), "version")
+    program = shutil.which("git")
+    version = _version_of(program, files.fingerprint(program) if program else None)
     number = re.search(r"(\d+)\.(\d+)", version)
     if number and (int(number[1]), int(number[2])) < OLDEST_GIT:
         oldest = ".".join(map(str, OLDEST_GIT))
         raise GitError(f"this is {version}, and okstra needs {oldest} or later. Upgrade git")
+
+
+@cache
+def _version_of(_program: str | None, _fingerprint: object) -> str:
+    """Ask git for its version. The arguments make a long-lived process notice another git."""
+    return git(Path("/"), "version")
 
 
 @contextmanager

@@ -46,7 +46,7 @@ class Repository:
         root = real_path(root)
         require_supported_git()
         try:
-            top = _path_from(root, "--show-toplevel")
+            top, common_dir, prefix = _locate(root)
         except GitError as error:
             if not error.is_outside_a_repository:
                 raise
@@ -54,13 +54,17 @@ class Repository:
                 f"{root} is not in a git repository, and worktrees need one. "
                 "Run `git init` there, and commit the project"
             ) from None
-        prefix = git(root, "rev-parse", "--show-prefix")
-        repo = cls(root, top, _path_from(root, "--git-common-dir"), prefix)
+        repo = cls(
+            root,
+            top=real_path(os.fsdecode(top)),
+            common_dir=real_path(root / os.fsdecode(common_dir)),
+            prefix=prefix.decode(errors="replace"),
+        )
         repo.head()
         return repo
 
     def head(self) -> str:
-        if (commit := self._commit("HEAD")) is None:
+        if (commit := self.find_commit("HEAD")) is None:
             raise BadInput(
                 f"the repository at {self.top} has no commit yet, and a worktree starts from one. "
                 "Commit the project with `git add` and `git commit`"
@@ -82,8 +86,15 @@ class Repository:
         """Move a branch, or fail if it is no longer at `was`. With None, it must not exist yet."""
         git(self.top, "update-ref", "-m", "okstra", f"refs/heads/{branch}", commit, was or "")
 
+    def find_commit(self, revision: str) -> str | None:
+        """Return the full id of the commit that a revision names, or None if there is none."""
+        if "\0" in revision:
+            return None
+        question = ("rev-parse", "--quiet", "--verify", "--end-of-options")
+        return git_or_none(self.top, *question, f"{revision}^{{commit}}")
+
     def has_commit(self, revision: str) -> bool:
-        return self._commit(revision) is not None
+        return self.find_commit(revision) is not None
 
     def is_ancestor(self, a: str, b: str) -> bool:
         """Return whether `a` is `b` or an ancestor of it. It is False if either is missing."""
@@ -177,12 +188,6 @@ class Repository:
             fcntl.flock(fd, fcntl.LOCK_UN)
             os.close(fd)
 
-    def _commit(self, revision: str) -> str | None:
-        if "\0" in revision:
-            return None
-        question = ("rev-parse", "--quiet", "--verify", "--end-of-options")
-        return git_or_none(self.top, *question, f"{revision}^{{commit}}")
-
     def _setting(self, name: str, kind: str) -> str | None:
         """Return the user's value of a setting that okstra overrides, which is the last but one."""
         values = git(self.top, "config", "-z", f"--type={kind}", "--get-all", name).split("\0")[:-2]
@@ -196,6 +201,13 @@ class Repository:
         return []
 
 
-def _path_from(root: Path, question: str) -> Path:
-    answer = git_bytes(root, "rev-parse", question, LC_ALL="C").removesuffix(b"\n")
-    return real_path(root / os.fsdecode(answer))
+def _locate(root: Path) -> list[bytes]:
+    """Ask git for the top folder, the common dir and the prefix."""
+
+    def ask(*questions: str) -> bytes:
+        return git_bytes(root, "rev-parse", *questions, LC_ALL="C").removesuffix(b"\n")
+
+    questions = ("--show-toplevel", "--git-common-dir", "--show-prefix")
+    answers = ask(*questions).split(b"\n")
+    # A line break in a folder's name makes the answers to one call impossible to tell apart.
+    return answers if len(answers) == len(questions) else list(map(ask, questions))

@@ -53,9 +53,9 @@ class BranchInUse(GitError):
 
 def ensure(repo: Repository, folder: Path, branch: str | None, base: str) -> PreparedWorktree:
     """Make `folder` a worktree on `branch`, at `base`. If it is there already, its files stay."""
-    if not repo.has_commit(base):
+    if (commit := repo.find_commit(base)) is None:
         raise GitError(f"the repository at {repo.top} has no commit {one_line(base)}")
-    base = git(repo.top, "rev-parse", "--verify", f"{base}^{{commit}}")
+    base = commit
     with _explaining(folder):
         with repo.locked():
             if branch and (where := other_checkout_of(repo, branch, folder)):
@@ -68,7 +68,7 @@ def ensure(repo: Repository, folder: Path, branch: str | None, base: str) -> Pre
             worktree.git("read-tree", worktree.head() or base)
         head, tip = worktree.head(), repo.tip(branch) if branch else None
         must_move = is_new or head != base
-        if must_move:
+        if must_move and not (is_new and head == base):  # A fresh one has nothing to lose.
             notes += keep_files(repo, worktree, branch, base, tip)
         if branch and tip != base:
             notes += keep_tip(repo, branch, tip, base)
@@ -227,7 +227,7 @@ def keep_files(
     commit = head = worktree.head()
     if worktree.is_checked_out and worktree.changed():
         commit = _commit_everything(repo, worktree, head)
-    if commit is None or repo.is_ancestor(commit, base):
+    if commit is None or commit == base or repo.is_ancestor(commit, base):
         return []
     if commit == head and (head == tip or repo.is_on_a_branch(head)):
         return []

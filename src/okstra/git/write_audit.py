@@ -67,7 +67,7 @@ class AuditSession:
     """One job's use of a worktree, from set-up until its changes are committed or undone."""
 
     def __init__(self, repo: Repository, isolation: Isolation, job: str, keep_as: Path) -> None:
-        self._repo, self._isolation, self._job, self._keep_as = repo, isolation, job, keep_as
+        self.repo, self._isolation, self._job, self._keep_as = repo, isolation, job, keep_as
         self._worktree = Worktree.of(repo, Path(isolation.folder))
         self._folder, own = self._worktree.folder, self._worktree.records
         own.mkdir(exist_ok=True)
@@ -89,7 +89,7 @@ class AuditSession:
         if not baseline or baseline.job != self._job or (baseline.is_over and not was_interrupted):
             return False
         self._worktree.follow_moved_repository()
-        self._worktree.break_locks(self._repo, self._isolation.branch)
+        self._worktree.break_locks(self.repo, self._isolation.branch)
         self._index.load(self._isolation.base)
         # okstra was killed before it recorded the result. The files stay, uncommitted again.
         if baseline.is_over:
@@ -120,7 +120,7 @@ class AuditSession:
         self._save()
         if not state.is_set_up:
             names = self._isolation.setup.copy_files
-            self.notes += copy_in(self._repo, self._folder, names)
+            self.notes += copy_in(self.repo, self._folder, names)
 
     def begin(self, *, is_agent: bool) -> None:
         """Take the job's baseline unless it has one, and install the ref guard.
@@ -145,7 +145,7 @@ class AuditSession:
         """
         baseline, isolation = self._baseline, self._isolation
         shared = shared_git.compare(
-            self._repo.common_dir, baseline.shared, self._head.ref, baseline.mark
+            self.repo.common_dir, baseline.shared, self._head.ref, baseline.mark
         )
         head_faults = self._head.faults()
         changes = self._find_changes(baseline)
@@ -209,8 +209,8 @@ class AuditSession:
         state.baseline = AuditBaseline(
             job=self._job,
             mark=os.urandom(8).hex() + MARK_DOMAIN,
-            shared=shared_git.read_state(self._repo.common_dir),
-            private_rules=private_rules(self._repo.common_dir),
+            shared=shared_git.read_state(self.repo.common_dir),
+            private_rules=private_rules(self.repo.common_dir),
             ignored=scan.ignored,
             outside=outside,
             submodules=submodules,
@@ -224,7 +224,7 @@ class AuditSession:
         return state.baseline
 
     def _find_changes(self, baseline: AuditBaseline) -> WorktreeChanges:
-        return find_changes(self._index, self._state.furnished, baseline, self._repo.common_dir)
+        return find_changes(self._index, self._state.furnished, baseline, self.repo.common_dir)
 
     def _escapes(self, changes: WorktreeChanges, baseline: AuditBaseline) -> Iterable[str]:
         """Describe the writes that no commit of this repository could hold."""
@@ -244,7 +244,7 @@ class AuditSession:
     def _commit_or_undo(self, changes: WorktreeChanges, *, has_moved: bool) -> str:
         """Commit or undo the changes, leaving the worktree clean. Return the commit it is at."""
         isolation, commit = self._isolation, self._isolation.base
-        self._worktree.break_locks(self._repo, self._isolation.branch)
+        self._worktree.break_locks(self.repo, self._isolation.branch)
         if self._state.agent_began_ns:
             self._remove_ignored(changes.ignored, "it")
         if isolation.changes == "commit":
@@ -277,7 +277,7 @@ class AuditSession:
             return parents[0]
         index.stage(changes.writes)
         message = self._isolation.message or f"Work of {self._job}"
-        return self._head.commit(parents, message, self._repo.identity())
+        return self._head.commit(parents, message, self.repo.identity())
 
     def _clean_up(self) -> None:
         """Remove old ignored files and empty folders, which the commit does not hold.
@@ -307,7 +307,7 @@ class AuditSession:
         return join_limited(list(map(self._from_root, paths)), 10)
 
     def _from_root(self, path: str) -> str:
-        return self._repo.project_path(os.fsencode(path))
+        return self.repo.project_path(os.fsencode(path))
 
     def _save(self) -> None:
         self._state.write(self._state_file)

@@ -78,9 +78,7 @@ class IsolatedAttempt:
 
     def _begin(self, session: write_audit.AuditSession) -> None:
         session.begin(is_agent=self._is_agent)
-        self._redirect = Redirect(
-            Repository.of(self._run.layout.root), Path(self._isolation.folder)
-        )
+        self._redirect = Redirect(session.repo, Path(self._isolation.folder))
         plan = self._job.plan
         if not self._is_agent:
             self._redirect.add_overlays(" ".join(plan.command or []), self._run.inherited_env)
