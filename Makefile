@@ -10,7 +10,7 @@ demo: $(INSTALLED)
 	@sh examples/demo.sh
 
 test: $(INSTALLED)
-	$(BIN)/pytest -n 4
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 4
 
 # Starts Ray clusters on the loopback address.
 test-ray: $(RAY)

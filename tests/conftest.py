@@ -1,3 +1,4 @@
+import gc
 import shutil
 
 import pytest
@@ -10,6 +11,14 @@ from tests.support import Project, wait_until
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+# A worker's heap is large and lives on, so looking through it again and again is waste.
+gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 def pytest_addoption(parser):

@@ -15,7 +15,7 @@ def test_a_copy_of_the_index_that_is_cut_short_is_not_used(project, monkeypatch)
     index = OwnIndex(project.root, project.root / ".git", project.home / "index")
     monkeypatch.setattr("shutil.copy2", copy_half)
     with pytest.raises(OSError, match="No space"):
-        index.adopt()
+        index.copy_worktree_index()
 
     index.load("HEAD")
 

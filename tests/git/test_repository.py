@@ -42,6 +42,14 @@ def test_the_checkout_may_be_a_detached_worktree_of_a_shallow_clone(user, tmp_pa
     assert not repo.is_ancestor(first, head)
 
 
+def test_a_folder_may_have_a_line_break_in_its_name(user):
+    top = Checkout.create(user.top.with_name("two\nlines"), {"a\nb/x": "x"}).top
+
+    repo = Repository.of(top / "a\nb")
+
+    assert (repo.top, repo.common_dir, repo.prefix) == (top, top / ".git", "a\nb/")
+
+
 def test_history(user):
     first, second, third = user.head, user.commit({}, "één"), user.commit({}, "two\n\nbody")
     user.git("tag", "v1")

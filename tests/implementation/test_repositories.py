@@ -111,6 +111,7 @@ def move_to_another_disk(old, new):
     ("duty", "move"),
     [("implement", shutil.move), ("check", shutil.move), ("implement", move_to_another_disk)],
 )
+@pytest.mark.real_processes
 def test_a_killed_implementation_resumes_after_the_project_has_moved(shop, project, duty, move):
     wait = "touch ~/held; until [ -e ~/go ]; do sleep 0.05; done"
     hold = f'if [ "$OKSTRA_DUTY" = {duty} -a -e new.txt ]; then {wait}; fi'
@@ -148,6 +149,7 @@ def test_a_plan_goes_on_with_its_branch_after_the_project_has_moved(shop, projec
 
 
 @pytest.mark.parametrize("command", ["read-tree", "commit-tree", "merge"])
+@pytest.mark.real_processes
 def test_a_git_that_hangs_stops_the_run_without_a_verdict(shop, project, command):
     sleep = "[ -e ~/go ] || { echo $$ > ~/git.pid; exec sleep 300; }"
     hang = f'case " $* " in *" {command} "*) {sleep}; esac'

@@ -31,6 +31,7 @@ def prompt_of(done, worker_id):
     return Path(done.rows[worker_id]["promptPath"]).read_text()
 
 
+@pytest.mark.real_processes
 def test_one_worker_and_its_check_give_a_branch_with_a_receipt(shop, project):
     before = with_work_in_progress(shop)
 
@@ -178,6 +179,7 @@ def test_a_fix_run_that_takes_back_a_new_test_is_reviewed(shop):
         ("checkout -q notes.txt", "conditional"),
     ],
 )
+@pytest.mark.real_processes
 def test_the_user_may_use_git_meanwhile_but_lost_work_is_reported(shop, project, doing, outcome):
     shop.git("switch", "-qc", "other")
     shop.git("rm", "-q", "calc.sh")
@@ -194,6 +196,7 @@ def test_the_user_may_use_git_meanwhile_but_lost_work_is_reported(shop, project,
     assert ending(project.okstra("wait", "--json")) == (0, outcome)
 
 
+@pytest.mark.real_processes
 def test_a_check_imports_the_worktree_and_not_the_users_checkout(shop, project):
     project.env["PYTHONPATH"] = f"{project.root}/tests:/elsewhere"
     shop.agent("ed", implement=MEND)
@@ -293,6 +296,7 @@ def test_evidence_for_another_commit_is_stale(shop, project):
 
 
 @pytest.mark.parametrize("duty", ["check", "implement", "review", "fix", "canary"])
+@pytest.mark.real_processes
 def test_after_a_sigkill_the_users_work_is_as_it_was_and_resume_carries_on(shop, project, duty):
     before = with_work_in_progress(shop)
     wait = "touch ~/held; until [ -e ~/go ]; do sleep 0.05; done"

@@ -31,6 +31,7 @@ def build(shop, plan, *flags, **by_duty):
     return shop.start("--approved-plan", plan, *flags)
 
 
+@pytest.mark.real_processes
 def test_a_diamond_runs_through_to_its_handoff(shop, project):
     plan, before = shop.approved(*DIAMOND), shop.users_own()
     # Each of the middle two waits for the other, so they pass only if they run at once.
@@ -211,6 +212,7 @@ def test_a_later_stage_cannot_break_or_rewrite_a_conformance_script(shop, projec
     assert ending(project.okstra("resume", "--retry-failed", "--json")) == (0, "conditional")
 
 
+@pytest.mark.real_processes
 def test_two_runs_of_one_plan_share_its_stages(shop, project):
     plan = shop.approved(part(1), part(2), part(3, 1, 2))
     hold = "case $OKSTRA_WORKER_ID in s1-*) until [ -e ~/go ]; do sleep 0.05; done; esac"

@@ -37,6 +37,7 @@ def assert_valid(project, done):
     assert project.okstra("validate-run", markdown_of(done), "--json").json["failures"] == []
 
 
+@pytest.mark.real_processes
 def test_from_a_task_through_a_repair_and_a_question_to_an_approval(panel, project):
     blocked = plan(panel, **STORY)
 
@@ -205,6 +206,7 @@ def test_a_bad_answer_changes_nothing(panel, project, question, text, cause):
     assert (report_of(done), project.events()) == before
 
 
+@pytest.mark.real_processes
 def test_a_question_cannot_be_answered_while_the_plan_is_being_changed(panel, project):
     done = plan(panel, **STORY, hold="replan")
     project.okstra("answer", markdown_of(done), "C-001", "No refunds.")

@@ -10,7 +10,7 @@ import pytest
 import trio
 import trio.testing
 
-from okstra.backends.link import PATIENCE_SECONDS, Link, SlotWorker
+from okstra.backends.link import STOP_WAIT_SECONDS, Link, SlotWorker
 from okstra.backends.ray.node_files import RemoteOutputs, ResultFile
 from okstra.contracts.base import Reason
 from okstra.process import wire
@@ -97,14 +97,14 @@ async def failure_under_a_watch(link):
 
 
 def test_the_time_that_a_result_takes_to_come_counts_against_no_limit(project):
-    size = int(TIMEOUT + PATIENCE_SECONDS + 5)
+    size = int(TIMEOUT + STOP_WAIT_SECONDS + 5)
 
     outcome = relayed(project, failure_under_a_watch, exits_by_itself=True, result_bytes=size)
 
     assert outcome == (None, [b"x" * size])
 
 
-@pytest.mark.parametrize(("size", "left"), [(3, [b"xxx"]), (int(PATIENCE_SECONDS + 5), [])])
+@pytest.mark.parametrize(("size", "left"), [(3, [b"xxx"]), (int(STOP_WAIT_SECONDS + 5), [])])
 def test_the_result_of_a_stopped_attempt_comes_while_it_is_waited_for_or_never(project, size, left):
     outcome = relayed(project, failure_under_a_watch, exits_by_itself=False, result_bytes=size)
 

@@ -52,6 +52,7 @@ def test_each_scope_has_its_own_change_and_the_repository_is_untouched(project, 
     assert project.okstra("validate-run").code == 0
 
 
+@pytest.mark.real_processes
 def test_the_user_can_go_on_editing(project, panel):
     panel.commit()
     project.write("new.py", RISKY)

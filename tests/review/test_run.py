@@ -340,6 +340,7 @@ def test_a_report_writer_gives_words_and_nothing_else(project, panel):
     assert project.okstra("validate-run").code == 0
 
 
+@pytest.mark.real_processes
 def test_cancel_ends_a_detached_run_and_starts_no_further_step(project, panel):
     panel.seat("ann", INJECTION, hold="analysis")
     panel.seat("bob", DOUBLE)

@@ -91,6 +91,7 @@ async def test_a_journal_cut_after_any_event_resumes_to_the_same_plan(project, p
 
 
 @pytest.mark.parametrize("duty", ["analysis", "reverify", "critic", "report-writer"])
+@pytest.mark.real_processes
 def test_sigkill_during_each_duty(project, panel, duty):
     expected = report_of(panel.run(*seat_everyone(panel)))["findings"]
     (project.home / "calls").unlink()
@@ -113,6 +114,7 @@ def test_sigkill_during_each_duty(project, panel, duty):
     assert project.okstra("validate-run").code == 0
 
 
+@pytest.mark.real_processes
 def test_resume_refuses_a_step_whose_input_has_changed(project, panel):
     run = panel.run(*seat_everyone(panel, hold="reverify"), "--detach")
     wait_until(lambda: "ann-worker-reverify-r1" in panel.calls)
