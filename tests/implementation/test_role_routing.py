@@ -5,7 +5,7 @@ import pytest
 from okstra.implementation.role_routing import assign_roles
 from okstra.intake.config import load_settings
 from okstra.util.errors import BadInput
-from okstra.workflow import roster
+from okstra.workflow import default_roster as roster
 
 OWN = {
     "a": {"command": ["a", "{model}", "{variant}"]},
@@ -27,7 +27,8 @@ def cast(tmp_path, monkeypatch):
             assert logged_in is not None, "a login was probed"
             return any(roster.BUILT_IN[name] is provider for name in logged_in)
 
-        monkeypatch.setattr(roster, "is_logged_in", is_logged_in)
+        monkeypatch.setattr(roster.readiness, "is_logged_in", is_logged_in)
+        monkeypatch.setattr(roster, "inspect_installation", lambda *_: roster.Installation("1"))
         monkeypatch.setenv("OKSTRA_HOME", str(tmp_path))
         (tmp_path / ".okstra").mkdir(exist_ok=True)
         (tmp_path / "config.json").write_text(json.dumps({"providers": OWN, **(user or {})}))

@@ -30,7 +30,7 @@ def install_agent(project, name, login="exit 0"):
 
 
 def checks_of(project, phase=None):
-    return {check.name: check for check in diagnose(project.root, phase)}
+    return {check.name: check for check in diagnose(project.root, phase).checks}
 
 
 def failures(project, phase=None):
@@ -121,7 +121,7 @@ def test_a_provider_is_found_by_its_programs_name(machine):
 
     checks = checks_of(machine)
 
-    assert checks["workers"].detail == "usable: antigravity"
+    assert checks["workers"].detail == "usable only when named: antigravity"
     assert checks["ruff"].fix == "reinstall ruff"
 
 
@@ -223,3 +223,65 @@ def test_a_broken_config_fails_and_the_rest_is_still_checked(machine):
     assert 'Did you mean "workers"?' in seen.stdout
     assert "fix: install tmux 3.0 or later" in seen.stdout
     assert machine.okstra("doctor", "--phase", "lunch").code == 2
+
+
+def versioned(project, name, version, rest="exit 0"):
+    project.install(name, f'[ "$1" = --version ] && echo "{version}" && exit; {rest}')
+
+
+@pytest.mark.parametrize(
+    ("claude", "codex", "roster", "told"),
+    [
+        ("2.1.169 (Claude Code)", "exit 0", ["claude", "codex"], ""),
+        ("2.10.0 (Claude Code)", "exit 1", ["claude"], ""),
+        ("2.1.99 (Claude Code)", "exit 0", ["codex"], "update claude to 2.1.169 or later"),
+        ("3.0.0", '[ "$1" != sandbox ] || { echo "bwrap: no" >&2; exit 1; }', ["claude"], "bwrap"),
+    ],
+)
+def test_a_run_takes_the_workers_that_doctor_names(machine, claude, codex, roster, told):
+    versioned(machine, "claude", claude)
+    versioned(machine, "codex", "codex-cli 0.177.3", codex)
+    versioned(machine, "opencode", "1.19.5")
+
+    seen = machine.okstra("doctor", "--json")
+    run = machine.okstra("run", "Why?", "--dry-run", "--json")
+
+    assert [member["provider"] for member in run.json["roster"]] == roster
+    assert seen.json["defaultWorkers"] == roster
+    assert told in seen.stdout
+    assert told in run.stderr
+    assert "only when named: opencode" in seen.stdout
+
+
+@pytest.mark.parametrize(
+    ("stored", "key", "warns"),
+    [("claude.ai", "k", True), ("claude.ai", "", False), ("none", "k", False)],
+)
+def test_a_key_that_would_be_billed_over_a_subscription_is_named(
+    machine, monkeypatch, stored, key, warns
+):
+    login = f"""[ -n "$ANTHROPIC_API_KEY" ] && m=api_key || m={stored}; echo "\\"$m\\"" """
+    install_agent(machine, "claude", login)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", key)
+
+    assert ("claude billing" in checks_of(machine)) is warns
+
+
+def test_live_passes_only_an_agent_that_reads_the_word(project):
+    project.define_providers(reads="cat word.txt", guesses="echo okra", fails="echo no >&2; exit 3")
+    theirs = {"theirs": {"command": f": > {project.root}/ran; cat word.txt"}}
+    project.write(".okstra/project.json", json.dumps({"providers": theirs}))
+
+    seen = project.okstra("doctor", "--live", "--json")
+
+    live = {c["name"]: c["status"] for c in seen.json["checks"] if c["name"].startswith("live")}
+    assert live == {"live reads": "ok", "live guesses": "failure", "live fails": "failure"}
+    assert (seen.code, os.listdir(project.root)) == (1, [".okstra"])
+    assert not (project.root / ".okstra/tasks").exists()
+    named = project.okstra("doctor", "--live", "--workers", "theirs")
+    assert (named.code, "it read the word back" in named.stdout) == (0, True)
+
+
+def test_live_with_nobody_to_try_is_no_pass(machine):
+    assert machine.okstra("doctor", "--live").code == 1
+    assert machine.okstra("doctor", "--live", "--workers", "claud").code == 2

@@ -15,7 +15,8 @@ from okstra.providers.families import UNKNOWN
 from okstra.providers.registry import BUILT_IN, provider_named
 from okstra.util.errors import BadInput, Fault
 from okstra.util.text import join_limited
-from okstra.workflow.roster import RosterBuilder, default_workers
+from okstra.workflow.default_roster import default_roster
+from okstra.workflow.roster import RosterBuilder
 
 _TAKES_AFTER: dict[Role, Role] = {"fix": "implement", "escalation": "fix", "scout": "implement"}
 _DEDICATED = "dedicatedWorkerModel"
@@ -155,13 +156,15 @@ class _RoleResolver:
     @cached_property
     def _logged_in(self) -> list[RouteCandidate]:
         """Asking the CLIs takes seconds."""
-        return self._agents(*default_workers(self._settings))
+        names, source, left_out = default_roster(self._settings)
+        self._notes += left_out
+        return self._agents(names, source)
 
     def _first_roster(self) -> list[RouteCandidate]:
         if roster := next(filter(None, self._rosters(may_probe=True)), None):
             return roster
         message = "found no agent to do the work; name one, or log in to claude or codex"
-        raise self._refusal(Fault(message, key="--executor"))
+        raise self._refusal(Fault(". ".join([message, *self._notes]), key="--executor"))
 
     # The roles
 

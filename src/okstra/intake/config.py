@@ -21,11 +21,15 @@ from okstra.journal.project import okstra_home
 from okstra.providers.registry import BUILT_IN
 from okstra.util.errors import BadInput, Fault
 
+PROJECT_FILE = ".okstra/project.json"
+
 
 @dataclass(slots=True)
 class MergedConfig:
     """okstra's configuration, merged from the user's `config.json` and the `project.json`."""
 
+    root: Path
+    """Of the project."""
     providers: dict[str, ProviderDefinition] = field(default_factory=dict)
     project_providers: set[str] = field(default_factory=set)
     """The providers that only the project defines. They run only when the user names them."""
@@ -45,9 +49,10 @@ def load_settings(root: Path) -> MergedConfig:
 
     A cloned repository is not trusted: its file may add providers, but replaces and starts none.
     """
-    project_file = root / ".okstra/project.json"
+    project_file = root / PROJECT_FILE
     user, project = _read(okstra_home() / "config.json"), _read(project_file)
     settings = MergedConfig(
+        root=root,
         providers=dict(user.providers),
         families=project.families | user.families,
         prices=project.prices | user.prices,

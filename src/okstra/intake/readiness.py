@@ -3,17 +3,20 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from okstra.intake.cli_settings import user_settings
 from okstra.providers.base import AgentOptions, Provider
 from okstra.providers.settings import CannotStart, CliSettings
 from okstra.util import log
+from okstra.util.text import one_line
 
 PROBE_TIMEOUT_SECONDS = 20
 
 
-def run_probe(argv: Sequence[str]) -> subprocess.CompletedProcess[str] | None:
+def run_probe(
+    argv: Sequence[str], env: Mapping[str, str] | None = None
+) -> subprocess.CompletedProcess[str] | None:
     """Run a short command. Return None if it cannot be run, or does not answer in time."""
     with (
         log.suppress(OSError, subprocess.TimeoutExpired),
@@ -22,6 +25,7 @@ def run_probe(argv: Sequence[str]) -> subprocess.CompletedProcess[str] | None:
         done = subprocess.run(
             argv,
             cwd="/",  # Avoid the project, whose settings could name a command that fetches a key.
+            env=env,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -31,6 +35,19 @@ def run_probe(argv: Sequence[str]) -> subprocess.CompletedProcess[str] | None:
         outcome["exit_code"] = done.returncode
         return done
     return None
+
+
+def find_program(name: str, search_path: str | None = None) -> str | None:
+    """Find a program on the PATH, skipping relative entries, which would find project files."""
+    folders = search_path.split(os.pathsep) if search_path else os.get_exec_path()
+    return shutil.which(name, path=os.pathsep.join(filter(os.path.isabs, folders)))
+
+
+def version_of(program: str, flag: str = "--version") -> str | None:
+    answer = run_probe([program, flag])
+    if answer is None or answer.returncode:
+        return None
+    return one_line((answer.stdout or answer.stderr).strip().partition("\n")[0], 80) or program
 
 
 def program_of(provider: Provider) -> str:
@@ -52,6 +69,17 @@ def is_logged_in(provider: Provider) -> bool | None:
         return shutil.which(program_of(provider)) is not None
     answer = run_probe(provider.login_check) if provider.login_check else None
     return answer.returncode == 0 if answer else None
+
+
+def key_over_subscription(provider: Provider) -> str | None:
+    """Return the variable whose key would be billed, although the user also has a subscription."""
+    given = [name for name in provider.billed_variables if os.environ.get(name)]
+    if not given or has_own_login(provider) is not None:
+        return None
+    without = {name: value for name, value in os.environ.items() if name not in given}
+    answer = run_probe(provider.login_check, without)
+    said = answer.stdout + answer.stderr if answer and answer.returncode == 0 else ""
+    return given[0] if provider.subscription_name in said else None
 
 
 def sandbox_fault(provider: Provider) -> CannotStart | None:

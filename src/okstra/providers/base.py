@@ -151,6 +151,12 @@ class Provider(ABC):
     """A variable that stands in for a login, although `login_check` ignores it."""
     login_variables: tuple[str, ...] = ()
     """Its other variables for a key or an endpoint, which a remote worker needs too."""
+    billed_variables: tuple[str, ...] = ()
+    """The variables with an API key that the CLI prefers to a subscription."""
+    subscription_name: str = "subscription"
+    """The text by which the output of `login_check` shows a subscription."""
+    oldest_version: tuple[int, ...] = ()
+    """The first release that has the flags of its invocation, as far as that is known."""
     autoloaded_files: tuple[str, ...] = ()
     """The files that the CLI loads from its folder or those above, whatever its flags.
 

@@ -68,6 +68,9 @@ class Claude(Provider):
         "ANTHROPIC_BASE_URL",
         "CLAUDE_CODE_OAUTH_TOKEN",
     )
+    billed_variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+    subscription_name = '"claude.ai"'
+    oldest_version = (2, 1, 169)
     reports_cost = True
     streams_events = True
     takes_variant = True

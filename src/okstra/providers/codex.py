@@ -51,6 +51,9 @@ class Codex(Provider):
     family = "openai"
     login_check = ("codex", "login", "status")
     key_variable = "CODEX_API_KEY"
+    billed_variables = (key_variable,)
+    subscription_name = "ChatGPT"
+    oldest_version = (0, 122, 0)
     login_variables = ("OPENAI_API_KEY", "OPENAI_BASE_URL")
     idle_timeout_seconds = 1800  # It prints nothing while it thinks or writes.
     streams_events = True

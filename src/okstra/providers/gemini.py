@@ -44,6 +44,7 @@ class Gemini(Provider):
 
     family = "google"
     key_variable = "GEMINI_API_KEY"
+    oldest_version = (0, 30, 0)
     login_variables = ("GOOGLE_API_KEY", "GOOGLE_GEMINI_BASE_URL")
     autoloaded_files = (".gemini", ".env")
     idle_timeout_seconds = 1800  # It prints nothing while it thinks.

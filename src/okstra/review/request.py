@@ -27,8 +27,9 @@ from okstra.review.rules.coverage import by_reason, planned_coverage
 from okstra.util.errors import BadInput, Fault
 from okstra.util.scopes import covers
 from okstra.util.text import join_limited, normalized, pluralize, quoted
+from okstra.workflow.default_roster import default_roster
 from okstra.workflow.options import budget_notes, task_faults, task_key_faults
-from okstra.workflow.roster import RosterBuilder, default_workers
+from okstra.workflow.roster import RosterBuilder
 from okstra.workflow.task_type import DryRun, TaskRequest, ValidatedSpec, member_lines
 
 REVIEW_TASK = "Review this change. Find the defects that it brings in."
@@ -105,8 +106,12 @@ class QuestionRequest(VotedRequest):
         notes, builder = list(settings.warnings), RosterBuilder(settings)
         names, source = self.workers, "--workers"
         if not names:
-            names, source = default_workers(settings)
-            notes.append(f"the workers are {source}: {', '.join(names)}")
+            names, source, left_out = default_roster(settings)
+            if left_out and not names:
+                raise BadInput.listing(
+                    "the question", [Fault(n, key="--workers") for n in left_out]
+                )
+            notes += [*left_out, f"the workers are {source}: {', '.join(names)}"]
         roster = builder.roster(names, source)
         agents = {duty: builder.agent(name, duty, roster) for duty, name in self._duties().items()}
         if faults := [*self._faults(roster, has_workers=bool(names)), *builder.faults]:

@@ -3,7 +3,6 @@
 A missing provider is only a warning, since a run needs just one.
 """
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -12,22 +11,39 @@ from typing import NamedTuple, get_args
 from okstra.contracts.batch import Route
 from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.findings import TaskKind
-from okstra.git.command import GitInterrupted
 from okstra.intake import readiness
 from okstra.intake.config import MergedConfig
-from okstra.providers.base import AgentOptions, Provider
-from okstra.providers.registry import BUILT_IN
-from okstra.providers.settings import CannotStart
-from okstra.supervisor.cli_settings import gather_settings
-from okstra.supervisor.worker_env import path_with_extras
+from okstra.providers.base import Provider
+from okstra.providers.registry import BUILT_IN, provider_named
 from okstra.upkeep import doctor_checks as checks
-from okstra.upkeep.doctor_checks import CheckResult, find_program, version_of
+from okstra.upkeep.doctor_checks import CheckResult
+from okstra.workflow.default_roster import Installation, choose_roster, inspect_installation
 
 PHASES: tuple[TaskKind, ...] = get_args(TaskKind)
 _GIT_PHASES = ("implementation-planning", "implementation", "final-verification", "release-handoff")
 
 
-def diagnose(root: Path, phase: str | None) -> list[CheckResult]:
+class Diagnosis(NamedTuple):
+    """All that `okstra doctor` has found out."""
+
+    checks: list[CheckResult]
+    default_workers: list[str]
+    """The roster of a run that names no workers."""
+    agents: list[str]
+    """The routes worth a live try: those of that roster, and the user's own providers."""
+
+
+class ProviderStatus(NamedTuple):
+    """The result of checking one provider, and whether a run could use it."""
+
+    checks: list[CheckResult]
+    is_usable: bool
+    """Whether a job that names it could succeed."""
+    installation: Installation = Installation(None)
+    is_logged_in: bool = False
+
+
+def diagnose(root: Path, phase: str | None) -> Diagnosis:
     """Run every check. With a `phase`, what that task type needs fails instead of warning."""
     config, settings = checks.check_config(root)
     needs_git = phase in _GIT_PHASES
@@ -35,11 +51,17 @@ def diagnose(root: Path, phase: str | None) -> list[CheckResult]:
         git = pool.submit(checks.check_git, is_needed=needs_git)
         tmux = pool.submit(checks.check_tmux)
         ray = pool.submit(checks.check_ray)
-        providers = list(pool.map(partial(_check_built_in, root=root), BUILT_IN, BUILT_IN.values()))
-    providers += [_check_user_defined(name, own, root) for name, own in settings.providers.items()]
-    usable = [provider.check.name for provider in providers if provider.is_usable]
+        found = pool.map(partial(_check_built_in, root=root), BUILT_IN, BUILT_IN.values())
+        built_in = dict(zip(BUILT_IN, found, strict=True))
+    own = {name: _check_user_defined(name, it, root) for name, it in settings.providers.items()}
+    providers = built_in | own
+    usable = [name for name, status in providers.items() if status.is_usable]
+    logged_in = {name: it.installation for name, it in built_in.items() if it.is_logged_in}
+    roster = settings.workers or list(
+        choose_roster(logged_in, lambda name: built_in[name].installation).names
+    )
     has_git = git.result().status == "ok"
-    return [
+    results = [
         git.result(),
         *([checks.check_repository(root, is_needed=needs_git)] if has_git else []),
         tmux.result(),
@@ -49,73 +71,90 @@ def diagnose(root: Path, phase: str | None) -> list[CheckResult]:
         checks.check_home(),
         *checks.check_worktrees(is_needed=phase == "implementation"),
         checks.check_sandbox(),
-        *(provider.check for provider in providers),
-        _check_workers(usable, settings, is_needed=phase is not None),
+        *(check for status in providers.values() for check in status.checks),
+        _check_workers(usable, roster, is_needed=phase is not None),
     ]
+    return Diagnosis(results, roster, _agents_to_try(roster, usable, settings))
 
 
-def _check_workers(usable: list[str], settings: MergedConfig, *, is_needed: bool) -> CheckResult:
-    grade = checks.grade_if_missing(is_needed=is_needed)
+def _check_workers(usable: list[str], roster: list[str], *, is_needed: bool) -> CheckResult:
     if not usable:
+        grade = checks.grade_if_missing(is_needed=is_needed)
         fix = "log in to an agent CLI, or pip install ruff bandit"
         return CheckResult("workers", grade, "no provider is usable", fix)
-    absent = [name for name in settings.workers if Route.parse(name).provider not in usable]
-    if absent:
+    if absent := [name for name in roster if Route.parse(name).provider not in usable]:
         detail = (
             f"the configured roster has {', '.join(absent)}, but only {', '.join(usable)} can run"
         )
         return CheckResult(
             "workers", "warning", detail, 'repair them, or change "workers" in the config'
         )
-    return CheckResult("workers", "ok", f"usable: {', '.join(usable)}")
+    in_roster = {Route.parse(name).provider for name in roster}
+    by_name = ", ".join(name for name in usable if name not in in_roster)
+    if not roster:
+        fix = 'give --workers, or put them under "workers" in the config'
+        return CheckResult("workers", "warning", f"usable only when named: {by_name}", fix)
+    detail = f"usable: {', '.join(roster)}" + (f"; only when named: {by_name}" if by_name else "")
+    return CheckResult("workers", "ok", detail)
 
 
-class ProviderStatus(NamedTuple):
-    """The result of checking one provider, and whether a run could use it."""
-
-    check: CheckResult
-    is_usable: bool
+def _agents_to_try(roster: list[str], usable: list[str], settings: MergedConfig) -> list[str]:
+    """A project's own providers are left out, since they run only when the user names them."""
+    in_roster = {Route.parse(route).provider for route in roster}
+    others = [
+        name for name in usable if name not in in_roster and name not in settings.project_providers
+    ]
+    known = {*BUILT_IN, *settings.providers}
+    return [
+        route
+        for route in [*roster, *others]
+        if (name := Route.parse(route).provider) in known
+        and not provider_named(name, settings.providers.get(name)).is_analyser
+    ]
 
 
 def _check_built_in(name: str, provider: Provider, root: Path) -> ProviderStatus:
-    invocation = provider.invocation(AgentOptions())
-    program = invocation.argv[0]
-    if invocation.search_own_bin:
-        path, install = path_with_extras(os.environ), "pip install ruff bandit"
-    else:
-        path, install = None, f"install {program}, to use it"
-    if (found := find_program(program, path)) is None:
-        return _unusable(name, f"{program} is not on the PATH", install)
-    if (version := version_of(found)) is None:
-        return _unusable(name, f"`{found} --version` fails or hangs", f"reinstall {program}")
+    version, obstacle = installation = inspect_installation(provider, root)
+    if obstacle:
+        detail = f"{version}, but {obstacle.cause}" if version else obstacle.cause
+        return ProviderStatus(
+            [CheckResult(name, "warning", detail, obstacle.cure)], False, installation
+        )
     if provider.is_analyser:
-        return ProviderStatus(CheckResult(name, "ok", version), is_usable=True)
-    if obstacle := _settings_fault(provider, root) or readiness.sandbox_fault(provider):
-        return _unusable(name, f"{version}, but {obstacle.cause}", obstacle.cure)
+        return ProviderStatus([CheckResult(name, "ok", str(version))], True, installation)
+    is_logged_in = readiness.is_logged_in(provider)
+    login, is_usable = _check_login(name, provider, str(version), is_logged_in=is_logged_in)
+    more = _check_use(name, provider) if is_usable else []
+    return ProviderStatus([login, *more], is_usable, installation, bool(is_logged_in))
 
+
+def _check_login(
+    name: str, provider: Provider, version: str, *, is_logged_in: bool | None
+) -> tuple[CheckResult, bool]:
+    """The check, and whether a job that names the provider could succeed."""
+    if is_logged_in:
+        return CheckResult(name, "ok", f"{version}, logged in"), True
     by_key = f", or set {provider.key_variable}" if provider.key_variable else ""
-    log_in = f"start `{program}` and log in{by_key}"
-    if is_logged_in := readiness.is_logged_in(provider):
-        return ProviderStatus(CheckResult(name, "ok", f"{version}, logged in"), is_usable=True)
+    log_in = f"start `{readiness.program_of(provider)}` and log in{by_key}"
     if readiness.has_own_login(provider) is False:
         fix = "set the variable that `env_key` names in its config"
-        return _unusable(name, f"{version}, but its model provider has no key", fix)
+        return CheckResult(
+            name, "warning", f"{version}, but its model provider has no key", fix
+        ), False
     if provider.login_check:
         why = "its login check gives no answer" if is_logged_in is None else "not logged in"
-        return _unusable(name, f"{version}, {why}", log_in)
-    unknown = CheckResult(name, "warning", f"{version}, login unknown", f"if it fails, {log_in}")
-    return ProviderStatus(unknown, is_usable=True)
+        return CheckResult(name, "warning", f"{version}, {why}", log_in), False
+    fix = f"try it with `okstra doctor --live`; if it fails, {log_in}"
+    return CheckResult(name, "warning", f"{version}, login unknown", fix), True
 
 
-def _settings_fault(provider: Provider, root: Path) -> CannotStart | None:
-    try:
-        settings = gather_settings(provider, root, os.environ, project_root=root)
-        provider.invocation(AgentOptions(cwd=str(root), settings=settings))
-    except CannotStart as obstacle:
-        return obstacle
-    except GitInterrupted as error:
-        return CannotStart(str(error), "make `git status` work there")
-    return None
+def _check_use(name: str, provider: Provider) -> list[CheckResult]:
+    """What does not stop a usable CLI, but may surprise its user."""
+    results = []
+    if variable := readiness.key_over_subscription(provider):
+        detail = f"{variable} is set, so its key is billed and your subscription is not used"
+        results.append(CheckResult(f"{name} billing", "warning", detail, f"unset {variable}"))
+    return results
 
 
 def _check_user_defined(name: str, definition: ProviderDefinition, root: Path) -> ProviderStatus:
@@ -125,13 +164,10 @@ def _check_user_defined(name: str, definition: ProviderDefinition, root: Path) -
     """
     command = definition.command
     if isinstance(command, str):
-        return ProviderStatus(CheckResult(name, "ok", "a shell command, not tried"), is_usable=True)
+        return ProviderStatus([CheckResult(name, "ok", "a shell command, not tried")], True)
     program = command[0]
     # A job starts in the project's root, wherever okstra was called.
-    if found := find_program(str(root / program) if "/" in program else program):
-        return ProviderStatus(CheckResult(name, "ok", f"{found}, not tried"), is_usable=True)
-    return _unusable(name, f"{program} is not found", "install it, or correct its `command`")
-
-
-def _unusable(name: str, detail: str, fix: str) -> ProviderStatus:
-    return ProviderStatus(CheckResult(name, "warning", detail, fix), is_usable=False)
+    if found := readiness.find_program(str(root / program) if "/" in program else program):
+        return ProviderStatus([CheckResult(name, "ok", f"{found}, not tried")], True)
+    fix = "install it, or correct its `command`"
+    return ProviderStatus([CheckResult(name, "warning", f"{program} is not found", fix)], False)

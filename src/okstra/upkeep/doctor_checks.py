@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,13 +14,13 @@ from okstra.backends.ray import access
 from okstra.git import registry
 from okstra.git.command import OLDEST_GIT, GitError, GitTimedOut, git, require_supported_git
 from okstra.git.worktree_admin import Worktree, read_line
-from okstra.intake import readiness
 from okstra.intake.config import MergedConfig, load_settings
+from okstra.intake.readiness import find_program, version_of
 from okstra.journal.layout import TASKS_DIR
 from okstra.journal.project import okstra_home
 from okstra.util import log
 from okstra.util.errors import BadInput
-from okstra.util.text import one_line, pluralize
+from okstra.util.text import pluralize
 
 Grade = Literal["ok", "warning", "failure"]
 
@@ -47,19 +46,6 @@ class CheckResult(NamedTuple):
 
 def grade_if_missing(*, is_needed: bool) -> Grade:
     return "failure" if is_needed else "warning"
-
-
-def find_program(name: str, search_path: str | None = None) -> str | None:
-    """Find a program on the PATH, skipping relative entries, which would find project files."""
-    folders = search_path.split(os.pathsep) if search_path else os.get_exec_path()
-    return shutil.which(name, path=os.pathsep.join(filter(os.path.isabs, folders)))
-
-
-def version_of(program: str, flag: str = "--version") -> str | None:
-    answer = readiness.run_probe([program, flag])
-    if answer is None or answer.returncode:
-        return None
-    return one_line((answer.stdout or answer.stderr).strip().partition("\n")[0], 80) or program
 
 
 def check_git(*, is_needed: bool) -> CheckResult:
@@ -112,7 +98,9 @@ def check_config(root: Path) -> tuple[list[CheckResult], MergedConfig]:
     try:
         settings = load_settings(root)
     except BadInput as error:
-        return [CheckResult("config", "failure", str(error), "correct that file")], MergedConfig()
+        return [CheckResult("config", "failure", str(error), "correct that file")], MergedConfig(
+            root
+        )
     paths = (okstra_home() / "config.json", root / ".okstra/project.json")
     read = ", ".join(str(path) for path in paths if path.exists())
     ignored = [

@@ -1,20 +1,15 @@
-"""Chooses a run's workers: those named, else the configured roster, else whoever is installed."""
+"""Making the members of a run's roster from the names of providers, each with its family."""
 
-import os
-import shutil
 from collections import Counter
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 from okstra.contracts.batch import Route
 from okstra.contracts.fields import is_route
 from okstra.contracts.workflow_spec import RosterMember
 from okstra.intake.config import MergedConfig
-from okstra.intake.readiness import is_logged_in
 from okstra.providers.base import Provider
 from okstra.providers.families import UNKNOWN, maker_of, usual_name
 from okstra.providers.registry import BUILT_IN, provider_named
-from okstra.supervisor.worker_env import path_with_extras
 from okstra.util.errors import Fault
 from okstra.util.text import nearest, quoted
 
@@ -96,19 +91,3 @@ class RosterBuilder:
             return (own if is_its_usual_model else None) or maker or own or UNKNOWN
         # Any of the CLIs can be pointed at another maker's model, so a strange name is unknown.
         return maker or (own if (route.model or "default") in _OWN_MODELS else None) or UNKNOWN
-
-
-def default_workers(settings: MergedConfig) -> tuple[list[str], str]:
-    """The roster when none is named, and where it comes from."""
-    if settings.workers:
-        return settings.workers, "the configured roster"
-    with ThreadPoolExecutor() as pool:
-        logins = dict(zip(BUILT_IN, pool.map(is_logged_in, BUILT_IN.values()), strict=True))
-    ready = [name for name, is_in in logins.items() if is_in]
-    if ready:
-        return ready, "the agent CLIs that are installed and logged in"
-    path = path_with_extras(os.environ)
-    analysers = [
-        name for name, p in BUILT_IN.items() if p.is_analyser and shutil.which(name, path=path)
-    ]
-    return analysers, "the installed analysers, since no agent CLI is logged in"

@@ -19,8 +19,9 @@ from okstra.supervisor.submit import Submission, admit_workflow
 from okstra.util.errors import BadInput, Fault, OkstraError
 from okstra.util.text import normalized, quoted
 from okstra.workflow.context import Context
+from okstra.workflow.default_roster import default_roster
 from okstra.workflow.options import RunOptions, budget_notes, task_faults, task_key_faults
-from okstra.workflow.roster import RosterBuilder, default_workers
+from okstra.workflow.roster import RosterBuilder
 from okstra.workflow.values import adapter_of
 
 T = TypeVar("T")
@@ -113,7 +114,7 @@ class SimpleRequest(TaskRequest):
     def validate(self, root: Path, *, is_dry: bool) -> Iterator[ValidatedSpec]:
         settings = load_settings(root)
         builder = RosterBuilder(settings)
-        roster = builder.roster(self.workers or default_workers(settings)[0])
+        roster = builder.roster(self.workers or default_roster(settings).names)
         faults = [*task_faults(self.task), *task_key_faults(self.task_key), *builder.faults]
         if not builder.faults and all(member.is_analyser for member in roster):
             faults.append(Fault("name an agent, or log in to an agent CLI", key="--workers"))

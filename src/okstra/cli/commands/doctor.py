@@ -13,18 +13,37 @@ from okstra.util.text import pluralize, printable
 
 @click.command("doctor")
 @click.option("--phase", type=click.Choice(PHASES), help="Also require what this task type needs.")
+@click.option("--live", is_flag=True, help="Also spend one tiny job on each agent.")
+@click.option("--workers", metavar="A,B:MODEL", help="With --live: try only these.")
 @options.as_json
 @options.project_root
-def command(phase: str | None, as_json: bool, project_root: str | None) -> int:
+def command(
+    phase: str | None, live: bool, workers: str | None, as_json: bool, project_root: str | None
+) -> int:
     """Check git, tmux, the providers, the config and the host's sandbox.
 
-    It costs no tokens. Exit 1 only if something needed fails; what is optional is a warning.
+    Without --live it costs no tokens. Exit 1 only if something needed fails; what is optional is a
+    warning.
     """
-    checks = diagnose(find_project_root(project_root), phase)
+    if workers is not None and not live:
+        raise click.UsageError("--workers needs --live")
+    root = find_project_root(project_root)
+    checks, default_workers, agents = diagnose(root, phase)
+    if live:
+        from okstra.cli.live_check import try_providers  # Imported late: it loads the supervisor.
+
+        named = [name.strip() for name in (workers or "").split(",") if name.strip()]
+        checks += try_providers(root, named or agents)
     is_ready = all(check.status != "failure" for check in checks)
     if as_json:
         listed = [check._asdict() for check in checks]
-        terminal.emit(json.dumps({"ok": is_ready, "phase": phase, "checks": listed}))
+        facts = {
+            "ok": is_ready,
+            "phase": phase,
+            "defaultWorkers": default_workers,
+            "checks": listed,
+        }
+        terminal.emit(json.dumps(facts))
     else:
         terminal.emit(printable(_as_text(checks)))
     return int(not is_ready)
