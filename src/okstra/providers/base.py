@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import PurePath
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from okstra.contracts.jobs import Access
 from okstra.contracts.rows import Usage
@@ -25,6 +25,8 @@ class AgentOptions:
     access: Access = "read"
     variant: str | None = None
     settings: CliSettings = NO_SETTINGS
+    session_id: str | None = None
+    """The session to continue. It is set only for a provider that `has_sessions`."""
 
 
 class PrivateFile(NamedTuple):
@@ -101,7 +103,31 @@ class FatalError:
     """A notice that the CLI cannot succeed, although it goes on retrying."""
 
 
-Notice = ProgressNotice | DisplayText | AnswerPart | Finished | MaybeFinished | FatalError
+@dataclass(frozen=True, slots=True)
+class SessionStarted:
+    """A notice of the session's id. It is journaled at once, so that a crash does not lose it."""
+
+    session_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class SessionGone:
+    """A notice that the CLI cannot continue the session that it was asked to.
+
+    The attempt must then fail. The next starts a new session, and costs the job no retry.
+    """
+
+
+Notice = (
+    ProgressNotice
+    | DisplayText
+    | AnswerPart
+    | Finished
+    | MaybeFinished
+    | FatalError
+    | SessionStarted
+    | SessionGone
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,6 +167,10 @@ class Provider(ABC):
     """Whether it prints machine events, so that its log needs the decoder to be readable."""
     takes_variant = False
     """Whether it can be told a model's variant, such as how hard to think."""
+    has_sessions = False
+    """Whether it can continue `AgentOptions.session_id`. Its decoder yields `SessionStarted`."""
+    cumulative_usage: frozenset[Literal["tokens", "cost"]] = frozenset()
+    """The amounts that it reports for the whole session, and not for the one turn."""
     is_analyser = False
     """Whether it is a static analyser, which answers in SARIF and does not read the prompt."""
     family: str | None = None

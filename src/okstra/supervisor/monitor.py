@@ -22,6 +22,8 @@ from okstra.providers.base import (
     MaybeFinished,
     Notice,
     ProgressNotice,
+    SessionGone,
+    SessionStarted,
 )
 from okstra.providers.failures import exit_failure
 from okstra.supervisor.output import OutputSender, Update
@@ -128,6 +130,8 @@ class AttemptMonitor:
         self._unsent: list[Update] = []
         self.state: AttemptState = NotStarted()
         self.started: wire.Started | None = None
+        self.session_id: str | None = None
+        self.session_is_gone = False
 
     @property
     def exited(self) -> wire.Exited | None:
@@ -299,6 +303,10 @@ class AttemptMonitor:
                     self._unsent.append(notice)
                 case DisplayText(text):
                     worker.show(f"{text}\n".encode(errors="replace"))
+                case SessionStarted(session_id):
+                    self.session_id = session_id
+                case SessionGone():
+                    self.session_is_gone = True
                 case _:
                     self._stream = _after(self._stream, notice, anyio.current_time())
 
