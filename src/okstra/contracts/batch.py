@@ -78,6 +78,12 @@ class PlannedJob(Model):
     backend: BackendName = "cli-wrapper"
     resources: dict[str, float] | None = Field(default=None, exclude_if=lambda given: not given)
     access: Access = "read"
+    network: bool = Field(default=False, exclude_if=lambda given: not given)
+    sandbox: bool = Field(default=True, exclude_if=lambda given: given)
+    mcp_server_names: list[str] | None = Field(default=None, exclude_if=lambda given: not given)
+    """The servers themselves may hold secrets, so they are kept with the values of `env`."""
+    args: list[str] | None = Field(default=None, exclude_if=lambda given: not given)
+    """More arguments for the CLI of `provider`. A fallback to another CLI is not given them."""
     max_log_bytes: int = DEFAULT_MAX_LOG_BYTES
     expects: Expectation | None = None
     step: StepKey | None = None

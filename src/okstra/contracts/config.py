@@ -37,21 +37,18 @@ class Price(f.UserModel):
     cache_write: f.Amount | None = Field(default=None, description=_EXPECTED_PRICE)
 
 
-Variant = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")]
-
-
 class ModelChoice(f.UserModel):
     """A model, and optionally its variant, such as a reasoning effort."""
 
     model: f.ModelName = Field(description=_EXPECTED_MODEL)
-    variant: Variant | None = Field(default=None, description='one word, such as "high"')
+    variant: f.Variant | None = Field(default=None, description='one word, such as "high"')
 
 
 class CatalogEntry(f.UserModel):
     """A model that is available to the user, with the variants that it offers."""
 
     model: f.ModelName = Field(description=_EXPECTED_MODEL)
-    variants: list[Variant] | None = Field(
+    variants: list[f.Variant] | None = Field(
         default=None, description='a list of words, such as ["low", "high"]'
     )
 

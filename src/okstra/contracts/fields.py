@@ -111,6 +111,10 @@ TaskType = Annotated[str, AfterValidator(_such_that(lambda text: is_name(text, m
 ModelName = Annotated[str, AfterValidator(_such_that(_is_model))]
 Routes = Annotated[list[Annotated[str, AfterValidator(_such_that(is_route))]], _ONE_OR_MANY]
 Command = Annotated[str | list[str], BeforeValidator(_such_that(_is_command))]
+Arguments = list[
+    Annotated[str, AfterValidator(_such_that(lambda text: "\0" not in text)), _INTEGER_AS_TEXT]
+]
+Variant = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")]
 Environment = dict[
     Annotated[str, AfterValidator(_such_that(_is_variable_name))],
     Annotated[str, AfterValidator(_such_that(lambda text: "\0" not in text)), _INTEGER_AS_TEXT],

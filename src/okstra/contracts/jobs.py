@@ -7,6 +7,7 @@ from pydantic import Field
 from okstra.contracts import fields as f
 from okstra.contracts.backends import EXPECTED_BACKEND, BackendName
 from okstra.contracts.base import FORMAT_VERSION, FormatVersion
+from okstra.contracts.mcp_servers import EXPECTED_SERVERS, McpServers
 
 MAX_JOBS = 100_000
 MAX_CONCURRENCY = 1000
@@ -19,7 +20,7 @@ EXPECTED_TASK_KEY = (
     "with at most 128 bytes in a name and 255 characters in all"
 )
 
-Access = Literal["read", "write"]
+Access = Literal["read", "write", "shell"]
 
 
 class JobDefaults(f.UserModel):
@@ -55,7 +56,12 @@ class JobDefaults(f.UserModel):
     resources: dict[f.Label, f.Amount] = Field(
         default_factory=dict, description='an amount of each Ray resource, as in {"GPU": 1}'
     )
-    access: Access = Field(default="read", description='"read" or "write"')
+    access: Access = Field(default="read", description='"read", "write" or "shell"')
+    network: bool | None = Field(default=None, description="true or false")
+    sandbox: bool = Field(default=True, description="true or false")
+    mcp_servers: McpServers = Field(default_factory=dict, repr=False, description=EXPECTED_SERVERS)
+    args: f.Arguments = Field(default_factory=list, description="a list of strings")
+    variant: f.Variant | None = Field(default=None, description='one word, such as "high"')
     worktree: bool = Field(default=False, description="true or false")
     max_log_bytes: f.PositiveCount | None = Field(default=None, description="a number of bytes")
 

@@ -2,7 +2,10 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from okstra.contracts.base import FORMAT_VERSION, FormatVersion, Model, Reason, RunStatus, Timestamp
+from okstra.contracts.mcp_servers import McpServer
 
 
 class StatusSidecar(Model):
@@ -47,10 +50,13 @@ class ErrorsSidecar(Model):
 
 
 class JobEnvironments(Model):
-    """The values of each job's `env`, by worker id. No other file holds them."""
+    """The values of each job's `env` and `mcpServers`, by worker id. No other file holds them."""
 
     schema_version: FormatVersion = FORMAT_VERSION
     workers: dict[str, dict[str, str]]
+    mcp_servers: dict[str, dict[str, McpServer]] = Field(
+        default_factory=dict, exclude_if=lambda given: not given
+    )
 
 
 class RequestRecord(Model):

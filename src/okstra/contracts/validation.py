@@ -87,7 +87,8 @@ class Faults(list[Fault]):
         if error["type"] == "missing":
             message = f"missing, expected {expected}" if expected else "missing, and required"
             return Fault(message, job, key, expected=expected)
-        found = _describe(error["input"], secret="env" in path or "defaults" in path[-1:])
+        is_secret = "env" in path or "mcpServers" in path or "defaults" in path[-1:]
+        found = _describe(error["input"], secret=is_secret)
         is_choice = error["type"] == "literal_error" and field and isinstance(error["input"], str)
         guess = (
             self.guess(error["input"], get_args(field.annotation)) if is_choice and field else None

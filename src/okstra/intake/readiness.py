@@ -86,3 +86,13 @@ def sandbox_fault(provider: Provider) -> CannotStart | None:
     """Return why a CLI's sandbox cannot start, or None if nothing is known against it."""
     answer = run_probe(provider.sandbox_check) if provider.sandbox_check else None
     return provider.sandbox_fault(answer.stderr) if answer and answer.returncode else None
+
+
+def shell_fault(provider: Provider) -> CannotStart | None:
+    """Return why a provider cannot have a sandboxed shell on this machine, or None if it can.
+
+    It runs a short command, so call it in a thread.
+    """
+    if not provider.has_sandbox:
+        return CannotStart("it has no sandbox for its commands", Provider.WITHOUT_SANDBOX)
+    return sandbox_fault(provider)

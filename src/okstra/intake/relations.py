@@ -121,7 +121,7 @@ def _cycles(by_id: dict[str, JobEntry]) -> Iterator[list[str]]:
 
 
 def rival_writers(entries: list[JobEntry], plan: PlannedBatch, root: Path) -> Iterator[Fault]:
-    writers = [entry for entry in entries if entry.job.access == "write" and not entry.job.worktree]
+    writers = [entry for entry in entries if entry.job.access != "read" and not entry.job.worktree]
     if len(writers) < 2 or plan.concurrency == 1:
         return
     needs = {entry.job.worker_id: entry.job.depends_on for entry in entries}

@@ -13,10 +13,12 @@ from okstra.contracts.batch import PlannedBatch, PlannedJob, Route
 from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.isolation import WorktreeSetup
 from okstra.contracts.jobs import BatchOptions
+from okstra.contracts.mcp_servers import McpServer, secrets_in
 from okstra.contracts.validation import Faults, format_path
 from okstra.intake.config import MergedConfig, load_settings
 from okstra.intake.relations import check_relations, rival_writers
 from okstra.intake.shape import JobEntry, read_shape
+from okstra.intake.tools import TOOL_FIELDS, tool_faults
 from okstra.journal.layout import stored_path
 from okstra.journal.state import RunState
 from okstra.providers.registry import BUILT_IN, provider_named
@@ -54,6 +56,8 @@ class CheckedBatch:
     warnings: list[str] = field(default_factory=list)
     worktrees: dict[str, WorktreeSetup] = field(default_factory=dict)
     """By worker id, for the jobs that are to have one."""
+    mcp_servers: dict[str, dict[str, McpServer]] = field(default_factory=dict)
+    """By worker id. Secret."""
 
 
 def check_batch(
@@ -116,6 +120,7 @@ class _Planner:
             environments,
             self._warnings,
             worktrees,
+            mcp_servers={e.job.worker_id: e.job.mcp_servers for e in entries if e.job.mcp_servers},
         )
 
     def _plan_worktrees(
@@ -133,6 +138,8 @@ class _Planner:
     def _plan_job(self, entry: JobEntry) -> PlannedJob:
         job = entry.job
         self._check_kind(entry)
+        if not TOOL_FIELDS.isdisjoint(job.model_fields_set):
+            self._check_tools(entry)
         model = job.model_execution_value or job.model
         if job.model and job.model != model:
             self._fault(
@@ -168,6 +175,11 @@ class _Planner:
             backend=self._overrides.backend or job.backend,
             resources=job.resources,
             access=job.access,
+            network=bool(job.network),
+            sandbox=job.sandbox,
+            mcp_server_names=list(job.mcp_servers) or None,
+            args=job.args or None,
+            variants={str(Route(job.provider or "", model)): job.variant} if job.variant else None,
             max_log_bytes=job.max_log_bytes or self._options.max_log_bytes,
             expects=entry.meta.expects if entry.meta else None,
         )
@@ -188,6 +200,18 @@ class _Planner:
             self._fault(entry, "fallback", "only a job with a provider can have one")
         for index, route in enumerate(job.fallback):
             self._check_provider(Route.parse(route).provider, entry.label, f"fallback[{index}]")
+
+    def _check_tools(self, entry: JobEntry) -> None:
+        job = entry.job
+        log.hide(secrets_in(job.mcp_servers))
+        names = {"provider": job.provider or ""}
+        names |= {f"fallback[{i}]": Route.parse(one).provider for i, one in enumerate(job.fallback)}
+        providers = {
+            key: (name, provider_named(name, self._providers_used[name]))
+            for key, name in names.items()
+            if name in self._providers_used
+        }
+        self._faults.extend(tool_faults(entry, providers))
 
     def _check_provider(self, name: str, job: str | None, key: str) -> None:
         if name in (pinned := self._overrides.providers):

@@ -21,7 +21,8 @@ MAX_DEFAULTS_BYTES = 256 * 2**20
 
 # A job that gives one of the keys on the left takes none of those on the right from `defaults`.
 _OVERRIDES = {
-    "command": {"provider", "prompt", "promptPath", "model", "modelExecutionValue", "fallback"},
+    "command": {"provider", "prompt", "promptPath", "model", "modelExecutionValue", "fallback"}
+    | {"network", "sandbox", "mcpServers", "args", "variant"},
     "provider": {"command"},
     "prompt": {"promptPath"},
     "promptPath": {"prompt"},
@@ -129,6 +130,10 @@ def _with_defaults(raw: dict[str, Any], defaults: dict[str, Any]) -> dict[str, A
         return raw
     own = {key: value for key, value in raw.items() if value is not None}
     overridden = set().union(*(_OVERRIDES.get(key, ()) for key in own))
+    if "command" in own and defaults.get("access") == "shell":
+        overridden.add("access")
+    elif own.get("access", "shell") != "shell":  # It has no use for the settings of a shell.
+        overridden |= {"network", "sandbox"}
     merged = {key: value for key, value in defaults.items() if key not in overridden} | own
     if isinstance(own.get("env"), dict):
         merged["env"] = (defaults.get("env") or {}) | own["env"]

@@ -10,6 +10,7 @@ from pathlib import PurePath
 from typing import Literal, NamedTuple, Protocol
 
 from okstra.contracts.jobs import Access
+from okstra.contracts.mcp_servers import McpServer
 from okstra.contracts.rows import Usage
 from okstra.journal.retry import Failure
 from okstra.providers.settings import NO_SETTINGS, CannotStart, CliSettings
@@ -23,6 +24,14 @@ class AgentOptions:
     cwd: str = "/"
     model: str | None = None
     access: Access = "read"
+    network: bool = False
+    """Whether the commands of `shell` access may reach the network."""
+    sandbox: bool = True
+    """Whether the commands of `shell` access must be confined."""
+    mcp_servers: Mapping[str, McpServer] = field(default_factory=dict)
+    """The only servers to load. They may hold secrets, so none of this may be put in `argv`."""
+    args: Sequence[str] = ()
+    """More arguments for the CLI."""
     variant: str | None = None
     settings: CliSettings = NO_SETTINGS
     session_id: str | None = None
@@ -161,6 +170,10 @@ class Provider(ABC):
     A subclass implements `invocation` and `decoder`, and is listed in `registry.BUILT_IN`.
     """
 
+    WITHOUT_SANDBOX = (
+        'use another provider, or give "sandbox": false (--no-sandbox) to run them with your rights'
+    )
+
     idle_timeout_seconds: float = 600
     reports_cost = False
     streams_events = False
@@ -171,6 +184,10 @@ class Provider(ABC):
     """Whether it can continue `AgentOptions.session_id`. Its decoder yields `SessionStarted`."""
     cumulative_usage: frozenset[Literal["tokens", "cost"]] = frozenset()
     """The amounts that it reports for the whole session, and not for the one turn."""
+    has_sandbox = False
+    """Whether the commands of `shell` access can be confined, on a machine that allows it."""
+    mcp_transports: tuple[str, ...] = ()
+    """The kinds of MCP server that it can be given, of "stdio", "http" and "sse"."""
     is_analyser = False
     """Whether it is a static analyser, which answers in SARIF and does not read the prompt."""
     family: str | None = None

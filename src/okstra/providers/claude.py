@@ -41,6 +41,7 @@ _WHOLE_ANSWER = ("end_turn", "stop_sequence", "tool_use", "")
 _ACCESS: dict[Access, list[str]] = {
     "read": ["--permission-mode", "dontAsk", "--tools", "Read,Grep,Glob"],
     "write": ["--permission-mode", "acceptEdits", "--tools", "Read,Grep,Glob,Edit,Write"],
+    "shell": ["--permission-mode", "acceptEdits", "--tools", "Read,Grep,Glob,Edit,Write,Bash"],
 }
 _CAUSES = {
     "authentication_failed": Reason.AUTH,
@@ -74,6 +75,7 @@ class Claude(Provider):
     reports_cost = True
     streams_events = True
     takes_variant = True
+    has_sandbox = True
     has_settings = True
     project_files = claude_settings.PROJECT_FILES
 
@@ -86,6 +88,7 @@ class Claude(Provider):
     def invocation(self, job: AgentOptions) -> Invocation:
         claude_settings.check_endpoint(job.settings)
         argv = ["claude", *_STREAM, *_ACCESS[job.access]]
+        argv += ["--allowedTools", "Bash"] if job.access == "shell" else []
         # These are not put in --settings, where one invalid value of the user's would void them
         # all.
         if denied := claude_settings.deny_rules(job.settings):
@@ -95,6 +98,12 @@ class Claude(Provider):
         # another machine cannot be passed on, and may hold its login.
         argv += [] if job.settings.is_remote else ["--restricted"]
         kept = claude_settings.without_permissions(job.settings)
+        if job.access == "shell":
+            kept["sandbox"] = {
+                "enabled": job.sandbox,
+                "failIfUnavailable": True,
+                "allowUnsandboxedCommands": False,
+            }
         file = PrivateFile("--settings", "settings.json", json.dumps(kept)) if kept else None
         argv += ["--effort", job.variant] if job.variant else []
         # Otherwise `@path` in a prompt sends that file to the model, from anywhere on the disk.

@@ -26,7 +26,11 @@ from okstra.providers.settings import CannotStart, CliSettings
 from okstra.util.loose_json import Json, count_at, object_at, objects_at, text_at
 from okstra.util.text import one_line
 
-_SANDBOX: dict[Access, str] = {"read": "read-only", "write": "workspace-write"}
+_SANDBOX: dict[Access, str] = {
+    "read": "read-only",
+    "write": "workspace-write",
+    "shell": "workspace-write",
+}
 _TOOL_ITEMS = frozenset({"command_execution", "file_change", "mcp_tool_call", "web_search"})
 _SANDBOX_ERROR = re.compile(
     r"^(?:bwrap|sandbox-exec|sandbox_apply):.*|.*Sandbox\((?:Landlock|Seccomp).*"
@@ -58,6 +62,7 @@ class Codex(Provider):
     idle_timeout_seconds = 1800  # It prints nothing while it thinks or writes.
     streams_events = True
     takes_variant = True
+    has_sandbox = True
     has_settings = True
     sandbox_check = ("codex", "sandbox", "--", "true")
 

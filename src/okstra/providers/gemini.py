@@ -26,8 +26,12 @@ from okstra.providers.failures import CAUSE_BY_STATUS, cause_named_in, provider_
 from okstra.providers.settings import CliSettings
 from okstra.util.loose_json import Json, count_at, object_at, text_at
 
-_APPROVAL: dict[Access, str] = {"read": "default", "write": "auto_edit"}
-_POLICIES: dict[Access, list[str]] = {"read": ["read.toml"], "write": ["read.toml", "write.toml"]}
+_APPROVAL: dict[Access, str] = {"read": "default", "write": "auto_edit", "shell": "auto_edit"}
+_POLICIES: dict[Access, list[str]] = {
+    "read": ["read.toml"],
+    "write": ["read.toml", "write.toml"],
+    "shell": ["read.toml", "write.toml"],
+}
 _POLICY_FOLDER = PurePath(__file__).with_name("gemini_policies")
 _UNESCAPED_AT = re.compile(r"(?<!\\)@")
 _ESCAPE_NOTE = "(A backslash was put before each at sign above. It is not part of the text.)"

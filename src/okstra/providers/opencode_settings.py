@@ -53,7 +53,7 @@ def permissions(access: Access, cwd: str, settings: CliSettings) -> Json:
     rules: Json = {"*": "deny", "grep": "allow", "glob": "allow"}
     rules["read"] = _path_rules("read", _ENV_GUARD, settings)
     rules["external_directory"] = {inside: "allow"}
-    if access == "write":
+    if access != "read":
         rules["edit"] = _path_rules("edit", _GIT_GUARD, settings)
     return rules
 

@@ -71,8 +71,13 @@ class SettingsFile:
 
 
 def _parse_json_with_comments(text: str) -> object:
+    return json.loads(without_comments(text))
+
+
+def without_comments(text: str) -> str:
+    """Remove the comments and trailing commas from JSON. Line numbers stay as they are."""
     text = _COMMENT.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
-    return json.loads(_TRAILING_COMMA.sub(lambda found: found[1] or "", text))
+    return _TRAILING_COMMA.sub(lambda found: found[1] or "", text)
 
 
 @dataclass(frozen=True, slots=True)

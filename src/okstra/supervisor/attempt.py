@@ -202,6 +202,10 @@ class Attempt:
             AgentOptions(
                 model=self._model,
                 access=plan.access,
+                network=plan.network,
+                sandbox=plan.sandbox,
+                mcp_servers=self._run.environments.servers_of(plan),
+                args=(plan.args or ()) if self._job.provider == plan.provider else (),
                 cwd=str(self._place.cwd),
                 variant=(plan.variants or {}).get(str(self._job.route)),
                 settings=settings,

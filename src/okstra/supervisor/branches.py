@@ -20,7 +20,7 @@ def claim_branches(layout: RunLayout, checked: CheckedBatch) -> None:
         name = f"{layout.run_id}-{job.worker_id}"
         # A run that was pruned may have had this id, and its branch is not ours to take.
         place = registry.claim_task(repo, f"{name}#{os.urandom(4).hex()}", f"okstra/{name}")
-        may_write = job.command is not None or job.access == "write"
+        may_write = job.command is not None or job.access != "read"
         job.cwd = str(Path(place.folder, place.prefix, job.cwd))
         job.isolation = Isolation(
             folder=place.folder,

@@ -207,8 +207,8 @@ def _submit(
     submission: Submission, checked: CheckedBatch, request_id: str | None, *, is_first: bool
 ) -> None:
     layout, state = submission.journal.layout, submission.journal.state
-    if checked.environments:
-        Environments(layout).add(checked.environments)
+    if checked.environments or checked.mcp_servers:
+        Environments(layout).add(checked.environments, checked.mcp_servers)
     _claim(submission)  # First, so that no reader ever sees this work without a supervisor.
     opening = [ev.RunCreated(run_id=layout.run_id)] if is_first else []
     _append(submission, [*opening, ev.BatchSubmitted(request_id=request_id, batch=checked.plan)])

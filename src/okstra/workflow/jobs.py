@@ -13,6 +13,7 @@ from okstra.contracts.documents import Document
 from okstra.contracts.fields import is_name
 from okstra.contracts.findings import Expectation
 from okstra.contracts.isolation import Isolation
+from okstra.contracts.mcp_servers import McpServer
 from okstra.contracts.rows import WorkerRow
 from okstra.contracts.workflow_spec import WorkflowSpec
 from okstra.intake.resolve import CheckedBatch, Overrides, check_batch
@@ -104,6 +105,8 @@ class JobRequest:
         keys = dict(sorted(self.keys.items()))
         if isinstance(env := keys.get("env"), dict):
             keys["env"] = sorted(map(str, env))  # A short secret could be guessed from its digest.
+        if isinstance(servers := keys.get("mcpServers"), dict):
+            keys["mcpServers"] = sorted(map(str, servers))
         return [keys, None if self.returns is None else schema_of(self.returns)]
 
     def refusal(self, key: str, message: str) -> BadInput:
@@ -135,6 +138,8 @@ def _plain(value: object) -> object:
         return os.fspath(value)
     if isinstance(value, list | tuple):
         return list(map(_plain, value))
+    if isinstance(value, McpServer):
+        return value.model_dump(exclude_defaults=True)
     if isinstance(value, Mapping):
         return {key: _plain(member) for key, member in value.items()}
     return value
@@ -173,9 +178,9 @@ class BatchPlanner:
             from okstra.supervisor.branches import claim_branches  # Most jobs need no git.
 
             claim_branches(self.layout, checked)
-        if checked.environments:
+        if checked.environments or checked.mcp_servers:
             with locks.locked(self.layout.journal):  # A dispatch may be adding to the same file.
-                Environments(self.layout).add(checked.environments)
+                Environments(self.layout).add(checked.environments, checked.mcp_servers)
         for warning in checked.warnings:
             log.debug("workflow.intake-warning", warning=warning)
         return checked.plan
@@ -212,4 +217,4 @@ def _apply(setup: JobSetup, plan: PlannedJob) -> None:
     plan.isolation, plan.throwaway = setup.isolation, setup.throwaway
     plan.in_own_checkout = setup.in_own_checkout
     plan.invalid_paths, plan.keeps_syntax = setup.invalid_paths, setup.keeps_syntax
-    plan.variants, plan.expects = setup.variants, setup.expects
+    plan.variants, plan.expects = setup.variants or plan.variants, setup.expects
