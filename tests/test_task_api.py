@@ -1,8 +1,10 @@
 """`okstra.run_workflow` and `okstra.run_task`, with real processes."""
 
+import asyncio
 import io
 import subprocess
 import sys
+import threading
 from functools import partial
 
 import anyio
@@ -127,3 +129,40 @@ def test_a_wrong_request_is_refused(project, request_, message):
         call(okstra.run_task, request_)
 
     assert not (project.root / ".okstra/tasks").exists()
+
+
+def test_a_task_of_asyncio_that_is_cancelled_as_its_run_is_admitted_lets_go_of_it(monkeypatch):
+    admitted, may_return = threading.Event(), threading.Event()
+
+    def pause(run):
+        admitted.set()
+        may_return.wait(60)
+
+    async def idle(ctx):
+        pass
+
+    async def main():
+        task = asyncio.create_task(okstra.run_workflow(idle))
+        await asyncio.to_thread(admitted.wait, 60)
+        task.cancel()
+        asyncio.get_running_loop().call_soon(may_return.set)
+        with pytest.raises(asyncio.CancelledError):
+            await task
+
+    monkeypatch.setattr(okstra.Run, "_record_lead_pane", pause)
+    asyncio.run(main())
+
+    with okstra.open_run() as run:
+        assert run.snapshot().status == "interrupted"
+
+
+@LOOPS
+def test_the_cancellation_of_another_task_fails_the_workflow_that_meets_it(loop):
+    async def awaits_a_cancelled_task(ctx):
+        raise asyncio.CancelledError
+
+    with pytest.raises(asyncio.CancelledError):
+        call(okstra.run_workflow, awaits_a_cancelled_task, loop=loop)
+
+    with okstra.open_run() as run:
+        assert run.snapshot().status == "failed"

@@ -31,6 +31,7 @@ from okstra.supervisor.run import supervise
 from okstra.tasks.hooks import TaskHooks
 from okstra.tasks.table import task_type_named
 from okstra.util import files, log
+from okstra.util.errors import OkstraError
 
 StrPath = str | os.PathLike[str]
 
@@ -101,7 +102,7 @@ class Run:
         This forks, so call it before any thread or event loop exists.
         """
         if ownership := self._submission.ownership:
-            run_detached(self.finish, self._journal.layout.supervisor_log)
+            run_detached(self.finish, self.layout.supervisor_log, self.cancel_check())
             ownership.leave_to_fork()
             self._submission.ownership = None
 
@@ -114,6 +115,18 @@ class Run:
         for event in self._submission.events:
             listener(event)
         self._journal.listener = listener
+
+    def cancel_check(self) -> Callable[[], bool] | None:
+        """Internal: for a user's workflow, a way to learn of a cancel while its code blocks."""
+        workflow = self._journal.state.workflow
+
+        def was_cancelled() -> bool:
+            with log.suppress(OSError, OkstraError), JournalReader(self.layout) as journal:
+                journal.read()
+                return journal.state.cancelled
+            return False
+
+        return was_cancelled if workflow and workflow.spec.function else None
 
     async def cancel(self, *worker_ids: str) -> list[str]:
         """Cancel those workers, or with none the whole run. Return their ids once they are gone."""
@@ -199,11 +212,37 @@ async def dispatch(
     request_id: str | None = None,
 ) -> list[WorkerRow]:
     """Run a batch to its end, and return the run's rows."""
-    # In a thread, since it reads files, runs git and may wait for a supervisor to leave. That
-    # supervisor needs the loop's shared threads in order to leave, so this takes none of them.
     submitting = partial(submit, jobs, project_root=project_root, run=run, request_id=request_id)
-    with await anyio.to_thread.run_sync(submitting, limiter=anyio.CapacityLimiter(1)) as started:
+    with await admit_in_thread(submitting) as started:
         return (await started.complete()).workers
+
+
+async def admit_in_thread(admit: Callable[[], Run]) -> Run:
+    """Internal: call `admit`, which reads files, runs git and may wait for a supervisor to leave.
+
+    A cancellation waits for it and closes its run, which would otherwise stay ours for ever.
+    """
+    runs: list[Run] = []
+    errors: list[Exception] = []
+
+    async def call() -> None:
+        try:
+            # That supervisor needs the loop's shared threads to leave, so this takes none of them.
+            runs.append(await anyio.to_thread.run_sync(admit, limiter=anyio.CapacityLimiter(1)))
+        except Exception as error:  # Raised below as itself, and not inside a group.
+            errors.append(error)
+
+    try:
+        # In a task of its own, since asyncio's `Task.cancel` would abandon the thread.
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(call)
+    except BaseException:
+        for run in runs:
+            run.__exit__()
+        raise
+    if errors:
+        raise errors[0]
+    return runs[0]
 
 
 def resume(

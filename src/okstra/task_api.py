@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import anyio
 
-from okstra.api import Run, StrPath
+from okstra.api import Run, StrPath, admit_in_thread
 from okstra.contracts.base import RunStatus
 from okstra.contracts.jobs import DEFAULT_TASK_KEY
 from okstra.contracts.report import Report
@@ -117,4 +117,4 @@ async def _start(request: TaskRequest, project_root: StrPath | None, hooks: Task
         with request.validated(find_project_root(project_root)) as validated:
             return Run(validated.admit(), hooks)
 
-    return await anyio.to_thread.run_sync(admit)
+    return await admit_in_thread(admit)

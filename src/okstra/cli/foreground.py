@@ -29,7 +29,9 @@ def _run_in_foreground(run: Run, progress: ProgressPrinter, *, as_json: bool) ->
     run.listen(progress.on_event)
     try:
         with terminal.stdout_kept_clean(as_json):
-            signum = run_until_interrupted(lambda: _finish_with_progress(run, progress))
+            signum = run_until_interrupted(
+                lambda: _finish_with_progress(run, progress), run.cancel_check()
+            )
     except JournalDeleted:
         raise  # There is no run left to show.
     except RunHalted as error:

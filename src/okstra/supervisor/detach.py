@@ -13,7 +13,9 @@ from okstra.util.errors import OkstraError
 
 
 def run_detached(
-    supervise: Callable[[Callable[[], None]], Awaitable[None]], log_path: Path
+    supervise: Callable[[Callable[[], None]], Awaitable[None]],
+    log_path: Path,
+    was_cancelled: Callable[[], bool] | None,
 ) -> None:
     """Run `supervise` in an orphaned fork. Return once it calls its argument, or has ended.
 
@@ -33,7 +35,7 @@ def run_detached(
         os.setsid()
         if os.fork() == 0:
             _let_go_of_caller(log_path)
-            run_until_interrupted(lambda: supervise(lambda: _say_ready(announce)))
+            run_until_interrupted(lambda: supervise(lambda: _say_ready(announce)), was_cancelled)
     except OkstraError as error:
         log.flush()
         print(error, file=sys.stderr, flush=True)

@@ -1,9 +1,20 @@
 """Running an event loop as a process's main job, with signals as interrupts."""
 
+import os
 import signal
+import sys
+import threading
+import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from types import FrameType
+from typing import Any
 
 import anyio
+
+PATIENCE_SECONDS = 5
+"""How long a blocked event loop may ignore a request to stop, and a clean-up a repeated signal."""
 
 
 def interrupt_signals() -> list[signal.Signals]:
@@ -12,14 +23,22 @@ def interrupt_signals() -> list[signal.Signals]:
     return [*hangup, signal.SIGINT, signal.SIGTERM]
 
 
-def run_until_interrupted(work: Callable[[], Awaitable[object]]) -> int | None:
-    """Run `work` on trio. A signal cancels it; once it has cleaned up, that signal is returned."""
+def run_until_interrupted(
+    work: Callable[[], Awaitable[object]], was_cancelled: Callable[[], bool] | None = None
+) -> int | None:
+    """Run `work` on trio. A signal cancels it; once it has cleaned up, that signal is returned.
+
+    Give `was_cancelled` if the work runs a user's code, which may never let it clean up.
+    The process then exits regardless, as `_Watchdog` describes.
+    """
     received: list[int] = []
     errors: list[Exception] = []
 
     async def main() -> None:
         # Open until the clean-up is over, so that a second Ctrl-C cannot cut it short.
         with anyio.open_signal_receiver(*interrupt_signals()) as signals:
+            if was_cancelled:
+                _Watchdog(was_cancelled).start()
             async with anyio.create_task_group() as tasks:
 
                 async def listen() -> None:
@@ -37,3 +56,55 @@ def run_until_interrupted(work: Callable[[], Awaitable[object]]) -> int | None:
     for error in errors:
         raise error
     return received[0] if received else None
+
+
+class _Watchdog:
+    """Exits the process if it was asked to stop and a user's code does not let it.
+
+    That is so when the code blocks the event loop, or when a signal is repeated well after the
+    first, as for an effect that hangs. Such an exit is as safe as a kill: the guardian ends the
+    workers, and the run can be resumed.
+    """
+
+    def __init__(self, was_cancelled: Callable[[], bool]) -> None:
+        import trio.lowlevel  # Imported late, as anyio does: most commands start no event loop.
+
+        self._was_cancelled, self._loop = was_cancelled, trio.lowlevel.current_trio_token()
+        self._signum, self._signalled_at = 0, 0.0
+
+    def start(self) -> None:
+        """Call it inside the loop's signal receiver, whose end puts the old handlers back."""
+        for signum in interrupt_signals():
+            signal.signal(signum, partial(self._on_signal, signal.getsignal(signum)))
+        threading.Thread(target=self._watch, name="okstra-watchdog", daemon=True).start()
+
+    def _on_signal(self, tell_loop: Any, signum: int, frame: FrameType | None) -> None:
+        if not self._signum:
+            self._signum, self._signalled_at = signum, time.monotonic()
+        elif time.monotonic() - self._signalled_at > PATIENCE_SECONDS:
+            self._exit("the signal was repeated")
+        tell_loop(signum, frame)
+
+    def _watch(self) -> None:
+        while True:
+            answered = threading.Event()
+            try:
+                self._loop.run_sync_soon(answered.set)
+            except RuntimeError:  # The loop has finished.
+                return
+            while not answered.wait(PATIENCE_SECONDS):
+                if self._signum or self._was_cancelled():
+                    frame = sys._current_frames()[threading.main_thread().ident or 0]
+                    place = f"{frame.f_code.co_filename}, line {frame.f_lineno}"
+                    self._exit(f"the workflow blocks the event loop ({place})")
+            time.sleep(1)
+
+    def _exit(self, reason: str) -> None:
+        def say() -> None:
+            with suppress(OSError):
+                os.write(2, os.fsencode(f"okstra: exiting without waiting, since {reason}\n"))
+
+        # In a thread, because what blocks may be a stderr that nobody reads.
+        (saying := threading.Thread(target=say, daemon=True)).start()
+        saying.join(1)
+        os._exit(128 + self._signum if self._signum else 1)

@@ -1,6 +1,8 @@
 """A user's workflow as a task type: the request that starts it, and the call of its function."""
 
+import math
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -104,7 +106,9 @@ class WorkflowCall:
             with ctx:
                 self.value = await function(ctx, **arguments)
             result = await anyio.to_thread.run_sync(partial(_storable, self.value, called))
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
+            if not _is_a_failure(error):
+                raise
             self.error = error
             raise WorkflowFailed(describe_exception(error), format_traceback(error)) from error
         if unpaid := [name for name, job in ctx.jobs.items() if job.reason is Reason.BUDGET]:
@@ -133,6 +137,19 @@ def enter_folder(root: Path, called: WorkflowFunction) -> None:
         raise BadInput(
             f"the workflow was started in {root / called.folder}: {error.strerror}"
         ) from None
+
+
+def _is_a_failure(error: BaseException) -> bool:
+    """Whether the workflow has failed, as opposed to being stopped from outside."""
+    asyncio = sys.modules.get("asyncio")
+    if not (asyncio and isinstance(error, asyncio.CancelledError)):
+        return isinstance(error, Exception | SystemExit)
+    if anyio.get_cancelled_exc_class() is not asyncio.CancelledError:
+        return True
+    # Awaiting another task that was cancelled raises this too. A task group would take it for our
+    # own cancellation, and the run would wait for ever for a workflow that is gone.
+    is_cancelled = anyio.current_effective_deadline() == -math.inf
+    return not (is_cancelled or asyncio.current_task().cancelling())
 
 
 def _storable(value: object, called: WorkflowFunction) -> Any:
