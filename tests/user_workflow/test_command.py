@@ -221,3 +221,47 @@ def test_the_example_fixes_real_code_until_its_test_passes(shop):
     arguments = ["--arg", "tests=sh tests/test_calc.sh", "--arg", "provider=ed", "--json"]
 
     assert shop.project.okstra("workflow", example, *arguments).json["result"] == {"fixes": 1}
+
+
+@pytest.mark.parametrize(
+    ("blocking", "stop", "code"),
+    [("while True: pass", "signal", 143), ("time.sleep(600)", "cancel", 1)],
+)
+def test_a_workflow_that_blocks_the_loop_can_still_be_stopped(project, blocking, stop, code):
+    body = f"await ctx.run('paid', 'true')\nPath('blocked').touch()\n{blocking}"
+    write_flow(project, body, before="import time")
+    running = project.start("workflow", "flow.py:main")
+    wait_until((project.root / "blocked").exists)
+
+    if stop == "cancel":
+        assert project.okstra("cancel").code == 0
+    else:
+        running.send_signal(signal.SIGTERM)
+
+    _, stderr = running.communicate(timeout=60)
+    assert running.returncode == code
+    assert "blocks the event loop" in stderr
+    assert "flow.py, line 8" in stderr
+    assert project.status().json["status"] == ("cancelled" if stop == "cancel" else "interrupted")
+
+
+def test_a_repeated_signal_stops_the_wait_for_an_effect_that_hangs(project):
+    body = "await ctx.effect('post', lambda key: [Path('began').touch(), time.sleep(600)])"
+    write_flow(project, body, before="import time")
+    running = project.start("workflow", "flow.py:main")
+    wait_until((project.root / "began").exists)
+
+    wait_until(lambda: running.send_signal(signal.SIGTERM) or running.poll() is not None)
+
+    assert running.returncode == 143
+    assert "the signal was repeated" in running.communicate()[1]
+    assert project.status().json["status"] == "interrupted"
+
+
+def test_a_workflow_may_have_a_decorator_whose_wrapper_is_not_async(project):
+    decorator = (
+        "import functools\nlogged = lambda f: functools.wraps(f)(lambda *a, **k: f(*a, **k))"
+    )
+    write_flow(project, "return n + 1", signature="ctx, n: int", before=f"{decorator}\n@logged")
+
+    assert start(project, "--arg", "n=1").json["result"] == 2

@@ -289,3 +289,40 @@ def test_a_step_that_hangs_does_not_hold_up_an_interrupt(kernel, monkeypatch):
     finally:
         release.set()
     assert kernel.events("step.recorded") == []
+
+
+class Unfinished(pydantic.BaseModel):
+    part: "Missing"  # noqa: F821
+
+
+async def async_condition():
+    return True
+
+
+@pytest.mark.parametrize(
+    ("misuse", "message"),
+    [
+        (lambda ctx: ctx.effect("e", never, returns=Unfinished), "the name Missing is not defined"),
+        (lambda ctx: ctx.step("s", never, returns="Point"), "the name Point is not defined"),
+        (lambda ctx: ctx.ask("a", "p", provider="a", returns={"type": "object"}), "a Python type"),
+        (lambda ctx: ctx.effect("e", lambda: 1), 'step "e": its function is called with one arg'),
+        (lambda ctx: ctx.step("s", lambda key: 1), 'step "s": its function is called with no arg'),
+        (lambda ctx: ctx.step("s", lambda: ctx.run("r", "true")), "await that directly"),
+        (lambda ctx: ctx.run("r", "true", returns=Point), "ctx.run takes no `returns`"),
+        (lambda ctx: ctx.record({"event": "mine"}), "ctx.record: found dict"),
+        (lambda ctx: ctx.write_artifact("a", b"x"), "ctx.write_artifact: found bytes"),
+        (lambda ctx: ctx.wait_until(async_condition), "ctx.wait_until takes a plain function"),
+    ],
+)
+def test_a_misused_verb_is_named_before_anything_is_done(kernel, misuse, message):
+    with pytest.raises(BadInput, match=message):
+        kernel.run(misuse)
+
+    assert kernel.events("effect.started") == kernel.events("batch.submitted") == []
+
+
+def test_a_checkpoint_may_have_a_fact_of_any_name(kernel):
+    kernel.run(lambda ctx: ctx.checkpoint("voting", worker="ann", phase=2))
+
+    [progress] = kernel.events("progress")
+    assert progress["message"] == "PROGRESS: voting worker=ann phase=2"

@@ -46,13 +46,22 @@ def import_workflow(import_path: str, folder: Path) -> Workflow:
 
 def check_workflow(function: object, label: str) -> None:
     """Refuse what is no async function, or has no parameter for the context."""
-    if not inspect.iscoroutinefunction(function):
+    if not _is_async(function):
         found = "a plain function" if inspect.isroutine(function) else "no function"
+        if inspect.isasyncgenfunction(function):
+            found = "a generator, since it has a `yield`"
         raise BadInput(f"{label} is {found}; a workflow is `async def name(ctx, ...)`")
     try:
         inspect.signature(function).bind_partial(None)
     except TypeError:
         raise BadInput(f"{label} must take the okstra.Context as its first parameter") from None
+
+
+def _is_async(function: object) -> bool:
+    """Many decorators wrap an async function in a plain one, which returns its coroutine."""
+    if inspect.isfunction(function):
+        function = inspect.unwrap(function, stop=inspect.iscoroutinefunction)
+    return inspect.iscoroutinefunction(function)
 
 
 def import_path_of(function: Workflow) -> str:
@@ -113,7 +122,7 @@ def _find(module: ModuleType, name: str, source: str) -> Any:
         for part in name.split("."):
             found = getattr(found, part)
     except AttributeError:
-        known = [key for key, value in vars(module).items() if inspect.iscoroutinefunction(value)]
+        known = [key for key, value in vars(module).items() if _is_async(value)]
         advice = f"its async functions are {join_limited(known)}" if known else "it has no workflow"
         if guess := nearest(name, known):
             advice = f'did you mean "{guess}"?'

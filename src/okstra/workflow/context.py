@@ -116,6 +116,8 @@ class Context:
         a job in a jobs file, such as `env` or `timeout_seconds`.
         """
         check_id("run", id)
+        if "returns" in keys:
+            raise BadInput(f"{name_of(id)}: ctx.run takes no `returns`; parse its `.value`")
         keys = job_keys("run", id, {"command": command}, keys)
         return self._job(JobRequest("run", id, keys, None, inputs, setup))
 
@@ -164,6 +166,7 @@ class Context:
                 if self._history.is_recorded(key):
                     return await self._recorded(id, returns)
                 self._engine.require_live(id)
+                _check_parameters(id, function, (), "with no argument")
                 stored, value = await self._call(self._engine.call_step, id, function, returns)
                 news = [announce(value)] if announce else []
                 await self._engine.record(*news, ev.StepRecorded(step=key, value=stored))
@@ -207,6 +210,7 @@ class Context:
                 if self._history.is_recorded(step):
                     return await self._recorded(id, returns)
                 self._engine.require_live(id)
+                _check_parameters(id, function, ("key",), "with one argument, the effect's key")
                 change = partial(function, await self._declare(step))
                 stored, value = await self._call(self._engine.call_effect, id, change, returns)
                 await self._engine.record(ev.EffectEnded(step=step, value=stored))
@@ -286,20 +290,27 @@ class Context:
 
     async def write_artifact(self, path: str | PathLike[str], text: str) -> None:
         """Write a file that follows from the steps so far, atomically. A resume writes it again."""
+        if not isinstance(text, str):
+            raise BadInput(f"ctx.write_artifact: found {type(text).__name__}, expected text")
         await self._engine.write_file(self.layout.root / path, text)
 
-    async def checkpoint(self, phase: str, **facts: object) -> None:
+    async def checkpoint(self, phase: str, /, **facts: object) -> None:
         """Journal a line of progress, unless this run has journaled it already."""
-        event = checkpoint(phase, worker=None, **facts)
+        event = checkpoint(phase)
+        event.message = " ".join([str(event.message), *(f"{k}={v}" for k, v in facts.items())])
         if self._engine.is_live and event.message not in self._engine.workflow.checkpoints:
             await self._engine.record(event)
 
     async def record(self, event: ev.Event) -> None:
         """Append an event to the journal. The caller must keep a resume from repeating it."""
+        if not isinstance(event, ev.Event):
+            raise BadInput(f"ctx.record: found {type(event).__name__}, expected an okstra.Event")
         await self._engine.record(event)
 
     async def wait_until(self, is_so: Callable[[], bool]) -> None:
         """Wait for something outside the run, asking `is_so` in a thread once a second."""
+        if not callable(is_so) or inspect.iscoroutinefunction(is_so):
+            raise BadInput("ctx.wait_until takes a plain function that says if the wait is over")
         while self._engine.is_live and not await self._engine.in_thread(is_so):
             await anyio.sleep(_POLL_SECONDS)
 
@@ -368,6 +379,11 @@ class Context:
             return (None, value) if inspect.isawaitable(value) else round_trip(value)
 
         stored, value = await in_thread(step_id, call)
+        if isinstance(value, Call):
+            raise BadInput(
+                f"the function of {name_of(step_id)} returns {name_of(value.step_id)}, "
+                "which is durable as it is; await that directly"
+            )
         if inspect.isawaitable(value):
             value = await value
             with anyio.CancelScope(shield=True):  # It has finished, so its end must be recorded.
@@ -385,6 +401,18 @@ def _check_function(step_id: str, function: object, returns: Any) -> None:
         adapter_of(returns)
     except UnusableValue as fault:
         raise BadInput(f"{name_of(step_id)}, returns: {fault}") from None
+
+
+def _check_parameters(step_id: str, function: Any, arguments: tuple[str, ...], how: str) -> None:
+    """Python's own error would name neither the step nor a line of the user's."""
+    try:
+        signature = inspect.signature(function, follow_wrapped=False)
+    except (TypeError, ValueError):
+        return  # Some built-in functions do not tell their parameters.
+    try:
+        signature.bind(*arguments)
+    except TypeError as error:
+        raise BadInput(f"{name_of(step_id)}: its function is called {how}: {error}") from None
 
 
 def _describe(returns: Any) -> str | None:

@@ -10,7 +10,13 @@ from io import IOBase
 from itertools import islice
 from typing import Any
 
-from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
+from pydantic import (
+    BaseModel,
+    PydanticUndefinedAnnotation,
+    PydanticUserError,
+    TypeAdapter,
+    ValidationError,
+)
 from pydantic_core import PydanticSerializationError, from_json, to_json, to_jsonable_python
 
 from okstra.contracts.validation import format_path
@@ -51,10 +57,22 @@ def _cached_adapter(kind: Hashable, _spelling: str) -> TypeAdapter[Any]:
 
 
 def _new_adapter(kind: Any) -> TypeAdapter[Any]:
+    refusal = f"{kind!r} is not a type that pydantic can validate"
+    if isinstance(kind, Mapping):
+        raise UnusableValue(f"{refusal}; give a Python type, and not its JSON Schema")
     try:
-        return TypeAdapter(kind)
-    except (PydanticUserError, TypeError):
-        raise UnusableValue(f"{kind!r} is not a type that pydantic can validate") from None
+        adapter = TypeAdapter(kind)
+        adapter.rebuild()  # Raises if a name in the type is not defined, which would show late.
+    except PydanticUndefinedAnnotation as error:
+        raise UnusableValue(
+            f"{refusal}: the name {error.name} is not defined where pydantic looks for it; "
+            "give the type itself, and define its parts at the top level of their file"
+        ) from None
+    except (PydanticUserError, TypeError) as error:
+        if getattr(error, "code", None) == "typed-dict-version":
+            refusal += "; before Python 3.12, import TypedDict from typing_extensions"
+        raise UnusableValue(refusal) from None
+    return adapter
 
 
 _ANYTHING = adapter_of(Any)
