@@ -1,3 +1,5 @@
+"""`python -m okstra`, which is the same as the `okstra` command."""
+
 from okstra.cli.main import main
 
 main()

@@ -21,6 +21,7 @@ from okstra.contracts.workflow_spec import DEFAULT_MAX_PARTS
 from okstra.journal.project import find_project_root
 from okstra.tasks.hooks import TaskHooks, Workflow
 from okstra.tasks.table import TASK_TYPES, task_type_named
+from okstra.util.errors import BadInput, Fault
 from okstra.util.text import printable, quoted
 from okstra.workflow.task_type import TaskRequest, ValidatedRequest
 
@@ -198,8 +199,9 @@ def those_that_apply(context: click.Context, given: dict[str, Any]) -> dict[str,
         if is_typed and name in given and name not in applying:
             flag = parameter.get_error_hint(context).strip("'[]")
             others = [other for other in TASK_TYPES if name in _options_of(other)]
-            advice = f"; this is for --type {', '.join(others)}" if others else ""
-            raise click.UsageError(f"{flag} does not apply to --type {given['task_type']}{advice}")
+            advice = f"this is for --type {', '.join(others)}" if others else "leave it out"
+            headline = f"{flag} does not apply to --type {given['task_type']}"
+            raise BadInput(headline, [Fault(advice, key=flag)])
     return without_unset({name: value for name, value in given.items() if name in applying})
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from okstra.contracts import documents
 from okstra.contracts.conformance import Manifest, ManifestEntry, StageQaResult
 from okstra.contracts.step_files import read_model
-from okstra.implementation.rules.conformance import Unreadable
+from okstra.implementation.rules.conformance import UnreadableResult
 from okstra.util.errors import BadInput, Fault
 from okstra.util.text import one_line
 
@@ -28,18 +28,20 @@ def read_manifest(path: Path) -> Manifest:
     return manifest
 
 
-def read_result(manifest_path: Path, entry: ManifestEntry) -> StageQaResult | Unreadable | None:
+def read_result(
+    manifest_path: Path, entry: ManifestEntry
+) -> StageQaResult | UnreadableResult | None:
     """Read a stage's result file. Returns None if there is no such file."""
     path = manifest_path.parent / entry.result_name
     if not os.path.lexists(path):
         return None
     if not os.path.isfile(path):
-        return Unreadable("it is not a file")
+        return UnreadableResult("it is not a file")
     try:
         return read_model(path, StageQaResult)
     except BadInput as error:
         reason = "; ".join(map(str, error.faults)) or str(error).replace(str(path), "the file")
-        return Unreadable(one_line(reason))
+        return UnreadableResult(one_line(reason))
 
 
 def read_path_list(source: str) -> list[str]:

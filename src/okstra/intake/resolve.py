@@ -46,6 +46,8 @@ class Overrides:
 
 @dataclass(slots=True)
 class CheckedBatch:
+    """A batch that has passed every check, with all that is stored when it is submitted."""
+
     task_key: str
     task_type: str
     plan: PlannedBatch

@@ -60,7 +60,7 @@ class Running:
     """Whether `idle_at` has been put off once already, because we woke up late."""
 
 
-class Collecting:
+class AwaitingResult:
     """The state of an attempt whose remote tree is gone. No limit applies as its result comes."""
 
 
@@ -79,7 +79,7 @@ class Ended(NamedTuple):
     timeout: Failure | None
 
 
-AttemptState = NotStarted | Running | Collecting | Stopping | Ended
+AttemptState = NotStarted | Running | AwaitingResult | Stopping | Ended
 _NEVER_RAN = Ended(wire.Exited(None, "stopped"), 0, None)
 
 
@@ -169,7 +169,7 @@ class AttemptMonitor:
         self._began = now = anyio.current_time()
         self.state = Running(deadline=now + self._timeout, idle_at=now + self._idle_timeout)
         try:
-            while isinstance(self.state, Running | Collecting):
+            while isinstance(self.state, Running | AwaitingResult):
                 await self._follow_until_limit(worker)
         finally:
             if self._unsent or not isinstance(self.state, Ended):
@@ -221,7 +221,7 @@ class AttemptMonitor:
             self._handle_limit(self.state)
 
     async def _stop_and_drain(self, worker: Worker) -> None:
-        if isinstance(self.state, Running | Collecting):
+        if isinstance(self.state, Running | AwaitingResult):
             self.state = Stopping(timeout=None)
         if isinstance(self.state, Stopping):
             log.debug("attempt.stop", reason=self.state.timeout and self.state.timeout.reason)
@@ -285,7 +285,7 @@ class AttemptMonitor:
                 feed = decoder.feed_stdout if stream == wire.STDOUT else decoder.feed_stderr
                 self._handle_notices(worker, feed(data))
             case wire.Collecting() if isinstance(self.state, Running):
-                self.state = Collecting()
+                self.state = AwaitingResult()
             case wire.Exited():
                 timeout = self.state.timeout if isinstance(self.state, Stopping) else None
                 self.state = Ended(report, anyio.current_time() - self._began, timeout)

@@ -44,7 +44,7 @@ def import_workflow(import_path: str, folder: Path) -> Workflow:
     return function
 
 
-def check_workflow(function: object, label: str) -> None:
+def check_workflow(function: Any, label: str) -> None:
     """Refuse what is no async function, or has no parameter for the context."""
     if not _is_async(function):
         found = "a plain function" if inspect.isroutine(function) else "no function"

@@ -4,7 +4,12 @@ import pytest
 
 from okstra.contracts.conformance import ManifestEntry, StageQaResult
 from okstra.contracts.goal import StageGoal, Waiver
-from okstra.implementation.rules.conformance import Unreadable, decide, entry_for, read_qa_output
+from okstra.implementation.rules.conformance import (
+    UnreadableResult,
+    decide,
+    entry_for,
+    read_qa_output,
+)
 
 EXEMPTION = {"reason": "Only docs", "declaredAt": "2026-03-04"}
 WAIVER = {"acknowledgedBy": "kim", "reason": "No sandbox", "at": "2026-03-04", "scope": ["db"]}
@@ -54,7 +59,7 @@ def test_reading_a_script(output, exit_code, overall, requirements):
         ({}, None, "BLOCKING", "never ran"),
         ({}, {"overall": "MISSING"}, "BLOCKING", "no QA-RESULT marker"),
         ({}, FAILED, "BLOCKING", "FAIL"),
-        ({}, Unreadable("not JSON"), "BLOCKING", "result-stage-2.json is unreadable"),
+        ({}, UnreadableResult("not JSON"), "BLOCKING", "result-stage-2.json is unreadable"),
         ({}, PASSED | {"exitCode": 3}, "BLOCKING", "exited 3"),
         *(
             ({}, PASSED | {"requirements": requirements}, "BLOCKING", "FAIL for R-1")

@@ -28,7 +28,7 @@ _LINE_WITH_Q = re.compile(r"(?<![^\r\n])[^\r\nQ]*+Q[^\r\n]*+")
 _CHARACTER_SET = "\x1b(B"  # `tput sgr0` prints this before its colour code.
 
 
-class Unreadable(NamedTuple):
+class UnreadableResult(NamedTuple):
     """A result file that exists but cannot be read, with the reason."""
 
     reason: str
@@ -67,7 +67,9 @@ def read_qa_output(output: str, exit_code: int | None) -> StageQaResult:
     )
 
 
-def decide(entry: ManifestEntry, result: StageQaResult | Unreadable | None) -> ConformanceVerdict:
+def decide(
+    entry: ManifestEntry, result: StageQaResult | UnreadableResult | None
+) -> ConformanceVerdict:
     """Decide one stage's gate. `result` is None if its script never ran."""
     status, message = _status_and_reason(entry, result)
     return ConformanceVerdict(
@@ -80,7 +82,7 @@ def decide(entry: ManifestEntry, result: StageQaResult | Unreadable | None) -> C
 
 
 def _status_and_reason(
-    entry: ManifestEntry, result: StageQaResult | Unreadable | None
+    entry: ManifestEntry, result: StageQaResult | UnreadableResult | None
 ) -> tuple[ConformanceStatus, str]:
     if (exemption := entry.exemption) and not (exemption.missing_keys or _touched_surfaces(entry)):
         return "EXEMPT", one_line(f"exempt: {exemption.reason}")
@@ -88,7 +90,7 @@ def _status_and_reason(
         return "WAIVED", one_line(f"waived by {waiver.acknowledged_by}: {waiver.reason}")
     if result is None:
         return "BLOCKING", f"the script never ran: there is no {entry.result_name}"
-    if isinstance(result, Unreadable):
+    if isinstance(result, UnreadableResult):
         return "BLOCKING", f"{entry.result_name} is unreadable: {result.reason}"
     if causes := list(_causes_of_failure(result)):
         return "BLOCKING", "; ".join(causes)

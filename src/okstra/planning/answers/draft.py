@@ -13,7 +13,7 @@ from okstra.planning.rules.clarifications import next_question_id
 from okstra.planning.rules.coverage import dropped_requirements
 from okstra.planning.rules.example import example_plan, small_example_plan
 from okstra.planning.rules.faults import plan_faults
-from okstra.planning.rules.salvage import Unreadable, salvage, while_readable
+from okstra.planning.rules.salvage import UnreadableField, salvage, while_readable
 from okstra.util.errors import Fault, InvalidAnswer
 from okstra.util.loose_json import Json
 from okstra.util.text import pluralize
@@ -150,7 +150,7 @@ def _questions(asked: Sequence[Clarification], raw: object, faults: Faults) -> l
             if _wording(by_id.setdefault(question.id, question)) != _wording(question):
                 message = f"{question.id} is another question's id; a new one starts at {free}"
                 faults.append(Fault(message, key=f"{_QUESTIONS}[{index}].id"))
-    except Unreadable:
+    except UnreadableField:
         return [salvage(Clarification, None)]  # No rule may conclude that a question is missing.
     return list(by_id.values())
 

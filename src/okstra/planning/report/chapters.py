@@ -8,7 +8,7 @@ from okstra.contracts.plan_gate import ItemClass, VerifiedPlan
 from okstra.contracts.planning import Requirement, Stage
 from okstra.planning.report.entries import Facts, entry, entry_list, headline, labelled, literal
 from okstra.planning.report.graph import stage_graph
-from okstra.planning.report.verification import Verification
+from okstra.planning.report.verification import VoteBlocks
 from okstra.planning.rules.bundles import item_ids_by_row, stage_item_id
 from okstra.planning.rules.items import extract, kind_of
 from okstra.render.document import (
@@ -49,14 +49,14 @@ def _ticket(ticket_id: str) -> Inline:
     return Span(Join([Fixed("[TICKETID: "), name, Fixed("]")], ""), "ticket")
 
 
-def chapters(plan: VerifiedPlan, votes: Verification, words: Words) -> list[Block]:
+def chapters(plan: VerifiedPlan, votes: VoteBlocks, words: Words) -> list[Block]:
     return _Chapters(plan, votes, words).sections()
 
 
 class _Chapters:
     """Lays out the body of a plan, with each element's item id and any doubt about it."""
 
-    def __init__(self, plan: VerifiedPlan, votes: Verification, words: Words) -> None:
+    def __init__(self, plan: VerifiedPlan, votes: VoteBlocks, words: Words) -> None:
         self._plan, self._votes, self._words = plan, votes, words
         version = plan.plan_body_verification.workflow_version
         self._item_of, self._stages_are_items = item_ids_by_row(plan, version), version > 1

@@ -10,7 +10,7 @@ from okstra.planning.report.analysis import statements
 from okstra.planning.report.chapters import chapters, split_title
 from okstra.planning.report.entries import entry, entry_list, headline, labelled
 from okstra.planning.report.next_steps import NextSteps
-from okstra.planning.report.verification import Verification
+from okstra.planning.report.verification import VoteBlocks
 from okstra.render.document import (
     Block,
     Box,
@@ -46,7 +46,7 @@ def lay_out(report: Report) -> Document:
     assert plan, "a planning run that made no plan is laid out as a review"
     words = view.words
     steps = NextSteps(report, plan, words)
-    votes = Verification(plan.plan_body_verification, steps, words)
+    votes = VoteBlocks(plan.plan_body_verification, steps, words)
     gate = [
         Paragraph(bold(f"Gate result: {plan.plan_body_verification.gate_result}"), "result"),
         votes.mismatch(),

@@ -56,7 +56,7 @@ MARKS: dict[Stance, str] = {
 }
 
 
-class Verification:
+class VoteBlocks:
     """The blocks that tell how a plan's items were voted on, and what its gate made of that."""
 
     def __init__(self, declared: PlanVerification, steps: NextSteps, words: Words) -> None:

@@ -12,19 +12,19 @@ from okstra.contracts.validation import M
 from okstra.util.errors import Fault
 
 
-class Unreadable(Exception):
+class UnreadableField(Exception):
     """Raised when a rule reads a field of the wrong shape. That field is reported separately."""
 
 
 def while_readable(*rules: Iterator[Fault]) -> Iterator[Fault]:
     """Yield each rule's faults until it reads a broken field, so that no rule has to guess."""
     for rule in rules:
-        with suppress(Unreadable):
+        with suppress(UnreadableField):
             yield from rule
 
 
 def salvage(model: type[M], raw: object) -> M:
-    """Return `raw` as a `model` whose broken fields raise `Unreadable` when they are read."""
+    """Return `raw` as a `model` whose broken fields raise `UnreadableField` when they are read."""
     with suppress(ValidationError):
         return model.model_validate(raw, by_name=False)
     partial = _PartialModel(model)
@@ -44,7 +44,7 @@ class _PartialModel:
     def __getattr__(self, name: str) -> object:
         if isinstance(derived := getattr(self._model, name, None), property):
             return derived.__get__(self)
-        raise Unreadable(name)
+        raise UnreadableField(name)
 
 
 def _value(field: FieldInfo, raw: object) -> object:

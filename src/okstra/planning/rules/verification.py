@@ -29,7 +29,7 @@ _WORST_FIRST: tuple[GateResult, ...] = (
 )
 
 
-class Verification(NamedTuple):
+class GateCheck(NamedTuple):
     """The recomputed gate of a plan, and each way that its report differs from its records."""
 
     gate: Gate
@@ -37,7 +37,7 @@ class Verification(NamedTuple):
     """A gate that blocks is no failure, as long as the report says so."""
 
 
-def verify(report: Report, history: PlanHistory | None) -> Verification:
+def verify(report: Report, history: PlanHistory | None) -> GateCheck:
     """Check a plan's report. Without a `history`, its rounds are not checked."""
     if (plan := report.implementation_planning) is None:
         raise BadInput("the report holds no plan")
@@ -53,7 +53,7 @@ def verify(report: Report, history: PlanHistory | None) -> Verification:
         *_promotion_failures(declared, questions),
         *map(str, plan_faults(plan, questions, report.meta.task, is_stored=True)),
     ]
-    return Verification(gate, failures)
+    return GateCheck(gate, failures)
 
 
 def _gate_failures(declared: PlanVerification, gate: Gate) -> Iterator[str]:

@@ -32,7 +32,7 @@ from okstra.render.document import (
 from okstra.render.excerpts import cited_line, code_lines, place
 from okstra.render.links import web_url
 from okstra.review.report.outline import (
-    Group,
+    FoldedFinding,
     StandingGroups,
     by_standing,
     main_citation,
@@ -116,7 +116,7 @@ def _standing(view: ReportView, standing: StandingGroups) -> Block:
     return Section(words(f"standing.{name}").capitalize(), name, blocks, count=standing.count)
 
 
-def _group(view: ReportView, group: Group, *, is_open: bool) -> Block:
+def _group(view: ReportView, group: FoldedFinding, *, is_open: bool) -> Block:
     finding, words = group.lead, view.words
     cited, help_url = main_citation(finding), web_url(finding.help_url)
     facts = dotted(
@@ -178,7 +178,7 @@ def _source(view: ReportView, source: Source, finding: Finding) -> Block:
     return voice(view, source.worker, "found", facts, text)
 
 
-def _repeats(view: ReportView, group: Group) -> Block:
+def _repeats(view: ReportView, group: FoldedFinding) -> Block:
     count = len(group.repeats)
     listed = Bullets([_repeat(view, finding, group.lead) for finding in group.repeats], "rows")
     summary = bold(view.words("finding.repeats", count=count))

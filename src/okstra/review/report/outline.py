@@ -12,7 +12,7 @@ STANDINGS: tuple[Standing, ...] = get_args(Standing)
 
 
 @dataclass(frozen=True)
-class Group:
+class FoldedFinding:
     """One finding in full, and in brief the others of its rule and standing."""
 
     lead: Finding
@@ -28,7 +28,7 @@ class StandingGroups:
     """All the findings of one standing, such as the confirmed ones, in groups."""
 
     standing: Standing
-    groups: list[Group]
+    groups: list[FoldedFinding]
     by_severity: Counter[Severity]
 
     @property
@@ -58,7 +58,7 @@ def by_standing(report: Report) -> list[StandingGroups]:
     ]
 
 
-def _fold(findings: list[Finding], analysers: set[str]) -> list[Group]:
+def _fold(findings: list[Finding], analysers: set[str]) -> list[FoldedFinding]:
     groups: dict[str | int, list[Finding]] = defaultdict(list)
     for position, finding in enumerate(findings):
         # A model's own evidence, or a reproduction, is worth showing in full.
@@ -66,7 +66,10 @@ def _fold(findings: list[Finding], analysers: set[str]) -> list[Group]:
             source.worker in analysers for source in finding.source_items
         )
         groups[finding.rule if routine and finding.rule else position].append(finding)
-    return [Group(lead, sorted(repeats, key=_reading_order)) for lead, *repeats in groups.values()]
+    return [
+        FoldedFinding(lead, sorted(repeats, key=_reading_order))
+        for lead, *repeats in groups.values()
+    ]
 
 
 def _reading_order(finding: Finding) -> tuple[int, str, int]:

@@ -7,7 +7,7 @@ from okstra.contracts.report import Finding, Report
 from okstra.render.excerpts import place
 from okstra.review.report.caveats import notices
 from okstra.review.report.debrief import findings_proof, measures
-from okstra.review.report.outline import Group, by_standing, is_outvoted, main_citation
+from okstra.review.report.outline import FoldedFinding, by_standing, is_outvoted, main_citation
 from okstra.review.report.view import ReportView
 from okstra.review.rules.regrouping import share_said_by
 from okstra.util.text import join_limited, one_line
@@ -68,7 +68,7 @@ def top_findings(view: ReportView) -> list[str]:
     return [words("heading.top"), *lines]
 
 
-def _group(view: ReportView, group: Group) -> list[str]:
+def _group(view: ReportView, group: FoldedFinding) -> list[str]:
     finding, words = group.lead, view.words
     citation = main_citation(finding)
     where = place(citation) if citation else words("finding.no-place")

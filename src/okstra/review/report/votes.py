@@ -26,7 +26,7 @@ from okstra.render.document import (
     quiet,
     spaced,
 )
-from okstra.review.report.outline import Group, StandingGroups
+from okstra.review.report.outline import FoldedFinding, StandingGroups
 from okstra.review.report.view import ReportView
 
 Stance = Literal["found", "silent"] | CountedVerdict
@@ -88,7 +88,7 @@ def vote_matrix(view: ReportView, standings: list[StandingGroups]) -> Block:
     return page_only(Section(words("heading.matrix"), "matrix", blocks))
 
 
-def _rows(view: ReportView, group: Group, workers: list[str]) -> Iterator[list[Inline]]:
+def _rows(view: ReportView, group: FoldedFinding, workers: list[str]) -> Iterator[list[Inline]]:
     """Findings of a group share a row if every worker took the same stance on them."""
     alike: dict[tuple[Stance, ...], list[Finding]] = defaultdict(list)
     for finding in group.findings:
