@@ -166,3 +166,20 @@ def test_the_cancellation_of_another_task_fails_the_workflow_that_meets_it(loop)
 
     with okstra.open_run() as run:
         assert run.snapshot().status == "failed"
+
+
+@pytest.mark.parametrize("use", ["return", "inputs"])
+def test_a_job_result_that_is_taken_for_data_is_named(use):
+    async def careless(ctx):
+        result = await ctx.run("tests", "true")
+        return {"tests": result} if use == "return" else await ctx.step("s", int, inputs=[result])
+
+    with pytest.raises(okstra.BadInput, match=r"a JobResult; give its `\.value`"):
+        call(okstra.run_workflow, careless)
+
+
+def test_an_argument_of_the_wrong_kind_is_named():
+    with pytest.raises(okstra.BadInput, match=r"found 'flow\.py:main', expected the workflow"):
+        call(okstra.run_workflow, "flow.py:main")
+    with pytest.raises(okstra.BadInput, match="budget: found 2"):
+        okstra.resume(budget=2)

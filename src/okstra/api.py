@@ -31,7 +31,7 @@ from okstra.supervisor.run import supervise
 from okstra.tasks.hooks import TaskHooks
 from okstra.tasks.table import task_type_named
 from okstra.util import files, log
-from okstra.util.errors import OkstraError
+from okstra.util.errors import BadInput, OkstraError
 
 StrPath = str | os.PathLike[str]
 
@@ -257,6 +257,8 @@ def resume(
 
     A workflow of your own is imported again, unless you give its function as `workflow`.
     """
+    if not isinstance(budget, Budget | None):
+        raise BadInput(f"budget: found {budget!r:.100}, expected one such as okstra.Budget(usd=2)")
     layout = find_run(find_project_root(project_root), run)
     return resume_run(
         layout, TaskHooks(), retry_failed=retry_failed, budget=budget, workflow=workflow

@@ -138,3 +138,15 @@ async def test_the_example_merges_what_was_read_and_names_what_was_not(examples)
 
     assert value == {"answer": "In a.", "unread": ["b.py"]}
     assert "a.py: it trusts" in script.prompts["merge"]
+
+
+async def test_runs_that_overlap_are_refused_and_the_environment_is_restored():
+    async def ask(ctx):
+        await ctx.ask("a", "Why?", provider="claude")
+
+    before = dict(os.environ)
+
+    with pytest.raises(RuntimeError, match="another run of a Script"):
+        await Script({"a": lambda job: Script().run_workflow(ask)}).run_workflow(ask)
+
+    assert dict(os.environ) == before

@@ -5,8 +5,8 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, nullcontext, suppress
 from functools import partial
 from types import FrameType
 from typing import Any
@@ -37,9 +37,8 @@ def run_until_interrupted(
     async def main() -> None:
         # Open until the clean-up is over, so that a second Ctrl-C cannot cut it short.
         with anyio.open_signal_receiver(*interrupt_signals()) as signals:
-            if was_cancelled:
-                _Watchdog(was_cancelled).start()
-            async with anyio.create_task_group() as tasks:
+            watchdog = _Watchdog(was_cancelled).watching() if was_cancelled else nullcontext()
+            async with watchdog, anyio.create_task_group() as tasks:
 
                 async def listen() -> None:
                     received.append(await anext(signals))
@@ -67,16 +66,27 @@ class _Watchdog:
     """
 
     def __init__(self, was_cancelled: Callable[[], bool]) -> None:
-        import trio.lowlevel  # Imported late, as anyio does: most commands start no event loop.
+        self._was_cancelled, self._ended = was_cancelled, threading.Event()
+        self._signum, self._signalled_at, self._silent_seconds = 0, 0.0, 0
 
-        self._was_cancelled, self._loop = was_cancelled, trio.lowlevel.current_trio_token()
-        self._signum, self._signalled_at = 0, 0.0
-
-    def start(self) -> None:
-        """Call it inside the loop's signal receiver, whose end puts the old handlers back."""
+    @asynccontextmanager
+    async def watching(self) -> AsyncIterator[None]:
+        """Enter it inside the loop's signal receiver, whose end puts the old handlers back."""
         for signum in interrupt_signals():
             signal.signal(signum, partial(self._on_signal, signal.getsignal(signum)))
         threading.Thread(target=self._watch, name="okstra-watchdog", daemon=True).start()
+        async with anyio.create_task_group() as beating:
+            beating.start_soon(self._beat)
+            try:
+                yield
+            finally:
+                self._ended.set()
+                beating.cancel_scope.cancel()
+
+    async def _beat(self) -> None:
+        while True:
+            self._silent_seconds = 0
+            await anyio.sleep(1)
 
     def _on_signal(self, tell_loop: Any, signum: int, frame: FrameType | None) -> None:
         if not self._signum:
@@ -86,18 +96,13 @@ class _Watchdog:
         tell_loop(signum, frame)
 
     def _watch(self) -> None:
-        while True:
-            answered = threading.Event()
-            try:
-                self._loop.run_sync_soon(answered.set)
-            except RuntimeError:  # The loop has finished.
-                return
-            while not answered.wait(PATIENCE_SECONDS):
-                if self._signum or self._was_cancelled():
-                    frame = sys._current_frames()[threading.main_thread().ident or 0]
-                    place = f"{frame.f_code.co_filename}, line {frame.f_lineno}"
-                    self._exit(f"the workflow blocks the event loop ({place})")
-            time.sleep(1)
+        # The seconds are counted and not read from a clock, which goes on while we are suspended.
+        while not self._ended.wait(1):
+            self._silent_seconds += 1
+            if self._silent_seconds > PATIENCE_SECONDS and (self._signum or self._was_cancelled()):
+                frame = sys._current_frames()[threading.main_thread().ident or 0]
+                place = f"{frame.f_code.co_filename}, line {frame.f_lineno}"
+                self._exit(f"the workflow blocks the event loop ({place})")
 
     def _exit(self, reason: str) -> None:
         def say() -> None:

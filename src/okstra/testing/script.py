@@ -7,6 +7,7 @@ import json
 import os
 import shutil
 import tempfile
+import threading
 import weakref
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -40,6 +41,8 @@ from okstra.workflow.task_type import TaskRequest
 T = TypeVar("T")
 
 _OF_AN_OUTER_SESSION = ("OKSTRA_DEPTH", "TMUX", "TMUX_PANE", "CLAUDE_CODE_SESSION_ID")
+_ONE_AT_A_TIME = threading.Lock()
+"""Runs that overlap would undo each other's changes to the process's environment."""
 
 
 class Script:
@@ -127,10 +130,15 @@ class Script:
     @contextmanager
     def _in_own_home(self) -> Iterator[None]:
         """Keep the run from reading the user's config, and from touching the user's session."""
-        with mock.patch.dict(os.environ, OKSTRA_HOME=str(self._home)):
-            for name in _OF_AN_OUTER_SESSION:
-                os.environ.pop(name, None)
-            yield
+        if not _ONE_AT_A_TIME.acquire(blocking=False):
+            raise RuntimeError("another run of a Script is under way; await one after the other")
+        try:
+            with mock.patch.dict(os.environ, OKSTRA_HOME=str(self._home)):
+                for name in _OF_AN_OUTER_SESSION:
+                    os.environ.pop(name, None)
+                yield
+        finally:
+            _ONE_AT_A_TIME.release()
 
     def _open_backend(self, hooks: "_ScriptedHooks", context: BackendContext) -> Backend:
         return ScriptedBackend(

@@ -51,6 +51,8 @@ class WorkflowRequest(TaskRequest):
             )
         if faults := list(task_key_faults(self.task_key)):
             raise BadInput.listing("the workflow", faults)
+        if not callable(self.function):
+            raise BadInput(f"found {self.function!r:.100}, expected the workflow's async function")
         label = self.import_path or importing.import_path_of(self.function)
         importing.check_workflow(self.function, label)
         settings = load_settings(root)

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from pydantic.alias_generators import to_camel
 
@@ -26,7 +26,7 @@ from okstra.util import locks, log
 from okstra.util.errors import BadInput, Fault
 from okstra.util.text import digest_of, quoted
 from okstra.workflow.returns import schema_of, with_schema
-from okstra.workflow.values import UnusableValue, to_stored
+from okstra.workflow.values import NotData, UnusableValue, to_stored
 
 T = TypeVar("T")
 
@@ -61,8 +61,10 @@ class JobSetup:
 
 
 @dataclass(frozen=True, slots=True)
-class JobResult(Generic[T]):
+class JobResult(NotData, Generic[T]):
     """What became of a job that `Context.ask` or `Context.run` started."""
+
+    ADVICE: ClassVar[str] = "give its `.value`, `.ok` or `.row` instead"
 
     ok: bool
     """Whether it completed. If not, `row.reason` and `row.message` say why."""

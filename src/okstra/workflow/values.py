@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import lru_cache
 from io import IOBase
 from itertools import islice
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import (
     BaseModel,
@@ -40,6 +40,13 @@ class UnusableValue(ValueError):
     def reason(self) -> str:
         """The text alone, for a value whose type is not called `returns`."""
         return str(self).removeprefix(_MISFIT)
+
+
+class NotData:
+    """The base of an object of okstra's that is easily taken for data, and cannot be stored."""
+
+    __slots__ = ()
+    ADVICE: ClassVar[str]
 
 
 def adapter_of(kind: Any) -> TypeAdapter[Any]:
@@ -148,6 +155,8 @@ def _own_fault(value: object, *, is_typed: bool) -> str | None:
             return f"is {value}, which JSON has no number for"
         case None | str() | int() | float() | list() | tuple():
             return None
+        case NotData():
+            return f"is a {type(value).__name__}; {value.ADVICE}"
         case IOBase():
             return "is an open file; read it, or give its path"
         case Mapping():
@@ -187,6 +196,8 @@ def digest_of_inputs(inputs: object) -> str:
 
 def _in_order(inputs: object) -> object:
     """With each set sorted, since the order of a set differs from one process to the next."""
+    if isinstance(inputs, NotData):
+        raise UnusableValue(f"found a {type(inputs).__name__}; {inputs.ADVICE}")
     if isinstance(inputs, Set):
         return sorted(map(_in_order, inputs), key=to_json)
     if isinstance(inputs, list | tuple):
