@@ -14,18 +14,19 @@ from okstra.util.files import real_path
 from okstra.util.text import join_limited
 
 
-def fill(repo: Repository, worktree: Worktree) -> None:
-    """Fill in a worktree's submodules and LFS files from the user's checkout.
+def fill(repo: Repository, worktree: Worktree) -> bool:
+    """Fill in a worktree's submodules and LFS files from the user's checkout. False if it has none.
 
     `git submodule update` is not used: it would use the network and write to the user's config.
     """
     draft = worktree.folder.with_name(f".{worktree.folder.name}.submodule")
-    _fill_submodules(worktree.folder, repo.top, repo.common_dir, draft)
-    if _pointers(worktree):
+    has_submodules = _fill_submodules(worktree.folder, repo.top, repo.common_dir, draft)
+    if pointers := _pointers(worktree):
         # This fails if git-lfs is not installed. The pointers that remain get a note.
         with suppress(GitError):
             # `git lfs checkout` never downloads.
             worktree.git("lfs", "checkout", GIT_LFS_SKIP_SMUDGE="0")
+    return has_submodules or bool(pointers)
 
 
 def share_filter_state(repo: Repository, worktree: Worktree) -> None:
@@ -72,8 +73,9 @@ def submodules_with_work(worktree: Worktree) -> list[Path]:
     return [path for path in submodules if _holds_work(path)]
 
 
-def _fill_submodules(folder: Path, users: Path, users_git_dir: Path, draft: Path) -> None:
-    for path, commit in _submodules(folder):
+def _fill_submodules(folder: Path, users: Path, users_git_dir: Path, draft: Path) -> bool:
+    submodules = list(_submodules(folder))
+    for path, commit in submodules:
         target = folder / path
         # The second is where git keeps a submodule that is not checked out, unless it has moved.
         sources = (users / path / ".git", users_git_dir / "modules" / path)
@@ -84,6 +86,7 @@ def _fill_submodules(folder: Path, users: Path, users_git_dir: Path, draft: Path
                     break
         if _is_filled(target):
             _fill_submodules(target, users / path, sources[1], draft)
+    return bool(submodules)
 
 
 def _clone(source: Path, commit: str, target: Path, draft: Path) -> bool:

@@ -75,9 +75,10 @@ def ensure(repo: Repository, folder: Path, branch: str | None, base: str) -> Pre
         if must_move:
             worktree.busy_marker.touch()
         _point(repo, worktree, branch, base, tip)
-        if must_move:
-            restore(repo, worktree)
-        return PreparedWorktree(is_new, notes + submodules_lfs.unfilled_notes(repo, worktree))
+        may_be_unfilled = restore(repo, worktree) if must_move else True
+        if may_be_unfilled:
+            notes += submodules_lfs.unfilled_notes(repo, worktree)
+        return PreparedWorktree(is_new, notes)
 
 
 def release(repo: Repository, folder: Path) -> bool:
@@ -109,14 +110,18 @@ def unsaved_work(repo: Repository, worktree: Worktree) -> str | None:
         return f"cannot be examined: {error}"
 
 
-def restore(repo: Repository, worktree: Worktree) -> None:
-    """Reset a worktree's files to HEAD, except for those that git ignores."""
+def restore(repo: Repository, worktree: Worktree) -> bool:
+    """Reset a worktree's files to HEAD, except for those that git ignores.
+
+    Return whether it had submodules or LFS files to fill in.
+    """
     worktree.busy_marker.touch()
     worktree.forget_operation()
     worktree.git(*NOT_SPARSE, "read-tree", "--reset", "-u", "HEAD")
     worktree.git("clean", "--force", "-d", "--quiet")
-    submodules_lfs.fill(repo, worktree)
+    had_any = submodules_lfs.fill(repo, worktree)
     worktree.busy_marker.unlink()
+    return had_any
 
 
 def _attach(repo: Repository, folder: Path, base: str) -> tuple[Worktree, list[str]]:
