@@ -9,8 +9,9 @@ CLIS := .venv/clis
 demo: $(INSTALLED)
 	@sh examples/demo.sh
 
+# With no bytecode cache, each worker would rewrite and compile every test file in every run.
 test: $(INSTALLED)
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 4
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 4 --dist worksteal
 
 # Starts Ray clusters on the loopback address.
 test-ray: $(RAY)

@@ -1,5 +1,7 @@
 import gc
+import os
 import shutil
+import signal
 
 import pytest
 from hypothesis import settings
@@ -9,12 +11,31 @@ from tests.ray.clusters import PATIENCE_SECONDS, Cluster
 from tests.shop import Shop
 from tests.support import Project, wait_until
 
+_RAM_DISK = "/dev/shm"
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
 
 # A worker's heap is large and lives on, so looking through it again and again is waste.
 gc.set_threshold(50_000)
+
+
+def pytest_configure():
+    # Under `nohup` or `&` these are ignored, which every command would inherit. A handler is not.
+    for signum in (signal.SIGHUP, signal.SIGINT):
+        if signal.getsignal(signum) == signal.SIG_IGN:
+            signal.signal(signum, lambda *_: None)
+    # A run writes and syncs hundreds of small files, which is far cheaper in memory.
+    if "TMPDIR" not in os.environ and _can_hold_the_tests(_RAM_DISK):
+        os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", _RAM_DISK)
+
+
+def _can_hold_the_tests(folder):
+    if not os.access(folder, os.W_OK):
+        return False
+    disk = os.statvfs(folder)
+    return disk.f_bavail * disk.f_frsize > 2 * 2**30 and not disk.f_flag & os.ST_NOEXEC
 
 
 def pytest_collection_finish():

@@ -12,6 +12,7 @@ import inspect
 import json
 import os
 import pkgutil
+import resource
 import signal
 import socket
 import subprocess
@@ -25,14 +26,23 @@ from pathlib import Path
 _START_UP_VARIABLES = ("LANG", "LC_", "LD_", "PYTHON", "TZ", "OKSTRA_PORTABLE")
 """Prefixes of the variables that are read before `main` runs, and so too early for a fork."""
 SERVER_ENV = {"LANG": "C.UTF-8"}
-_SUPPORTED_OPTIONS = {"cwd", "env", "stdin", "stdout", "stderr", "encoding"}
+_SUPPORTED_OPTIONS = {"cwd", "env", "stdin", "stdout", "stderr", "encoding", "preexec_fn"}
 _NOT_WARMED = ("__main__", "mcp", "ray", "testing")
+
+
+class Limits(dict):
+    """The one `preexec_fn` that a fork can have, such as `Limits({RLIMIT_FSIZE: 1024})`."""
+
+    def __call__(self):
+        for kind, most in self.items():
+            resource.setrlimit(kind, (most, most))
 
 
 def can_fork(options):
     """Whether a fork behaves as an exec would, given these options of `subprocess.Popen`."""
     early = {name: value for name, value in options["env"].items() if is_read_at_start_up(name)}
-    return early == SERVER_ENV and set(options) <= _SUPPORTED_OPTIONS
+    can_prepare = isinstance(options.get("preexec_fn", Limits()), Limits)
+    return early == SERVER_ENV and set(options) <= _SUPPORTED_OPTIONS and can_prepare
 
 
 def is_read_at_start_up(variable):
@@ -45,11 +55,12 @@ class ForkedCommand(subprocess.Popen):
     The server reaps it only when `poll` asks, so its pid cannot be reused before we know its end.
     """
 
-    def _execute_child(self, args, _executable, _preexec, _close, _pass, cwd, env, *rest):
+    def _execute_child(self, args, _executable, limits, _close, _pass, cwd, env, *rest):
         pipes = rest[3:9]
         stdin, _, _, stdout, _, stderr = pipes
         streams = [own if fd == -1 else fd for own, fd in enumerate((stdin, stdout, stderr))]
         command = {"argv": args, "cwd": os.fspath(cwd), "env": env}
+        command["limits"] = list((limits or {}).items())
         self.pid = _server().ask({"fork": command}, streams)
         self._close_pipe_fds(*pipes)
 
@@ -145,12 +156,13 @@ def _serve(client):
         client.sendall(json.dumps(reply).encode() + b"\n")
 
 
-def _become_okstra(streams, argv, cwd, env):
+def _become_okstra(streams, argv, cwd, env, limits):
     try:
         for standard, fd in enumerate(streams):
             os.dup2(fd, standard)
             os.close(fd)
         _reopen_standard_streams()
+        Limits(limits)()
         os.chdir(cwd)
         os.environ.clear()
         os.environ.update(env)

@@ -195,8 +195,8 @@ class Project:
                 process.communicate()
         for entry in self._active_runs():
             if entry["status"] == "in-progress":
-                argv = [OKSTRA, "cancel", entry["runId"], "--project-root", entry["projectRoot"]]
-                subprocess.run(argv, env=self.env, capture_output=True, timeout=60)
+                run = (entry["runId"], "--project-root", entry["projectRoot"])
+                self.start("cancel", *run, cwd="/").communicate(timeout=60)
         if os.path.exists(self.socket):
             self.tmux("kill-server")
         for process in filter(is_alive, self._seen):

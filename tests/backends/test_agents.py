@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.fork_server import Limits
 from tests.support import agent, held, is_alive, job, recording, wait_until
 
 pytestmark = pytest.mark.usefixtures("backend")
@@ -172,9 +173,7 @@ def test_output_larger_than_the_memory_limit_passes_through(project, backend):
     if backend == "ray":
         pytest.skip("Ray itself cannot start under the limit: see tests/ray/test_nodes.py")
 
-    def limit_memory():
-        resource.setrlimit(resource.RLIMIT_DATA, (200 * 2**20, 200 * 2**20))
-
+    limit_memory = Limits({resource.RLIMIT_DATA: 200 * 2**20})
     project.install("claude", f"head -c {256 * 2**20} /dev/zero; echo; {play('claude', 'ok')}")
     arguments = project.dispatch_arguments([agent("w", "claude")])
     row = project.okstra(*arguments, preexec_fn=limit_memory).rows["w"]

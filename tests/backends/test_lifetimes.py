@@ -8,6 +8,7 @@ import sys
 import psutil
 import pytest
 
+from tests.fork_server import Limits
 from tests.support import held, is_alive, job, wait_until
 
 pytestmark = pytest.mark.usefixtures("backend")
@@ -145,9 +146,7 @@ def test_two_resumes_at_once_run_each_job_once(project):
 def test_a_signal_interrupts_the_run_and_it_can_be_resumed(project, signum):
     jobs = [job("w", held("w")), job("next", ["true"], dependsOn=["w"])]
     arguments = project.dispatch_arguments(jobs)
-    dispatch = project.start(
-        *arguments, preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)
-    )
+    dispatch = project.start(*arguments)
     worker = project.process("w")
 
     dispatch.send_signal(signum)
@@ -241,7 +240,7 @@ def test_an_unwritable_folder_stops_the_run_with_one_message(project):
 
 
 def limit_file_size(size):
-    return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+    return Limits({resource.RLIMIT_FSIZE: size})
 
 
 def test_a_full_disk_under_a_log_stops_the_run(project):

@@ -21,12 +21,12 @@ _PIPE_BYTES = 256 * 1024
 class Fork:
     """As much of `subprocess.Popen` as a project needs. It leads a session of its own."""
 
-    def __init__(self, project, arguments, preexec_fn):
+    def __init__(self, project, arguments, cwd, preexec_fn):
         self._readers, writers = zip(os.pipe(), os.pipe(), strict=True)
         for writer in writers:
             fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
         self._process = multiprocessing.get_context("fork").Process(
-            target=_become_okstra, args=(project, arguments, writers, preexec_fn)
+            target=_become_okstra, args=(project, arguments, cwd, writers, preexec_fn)
         )
         self._process.start()
         for writer in writers:
@@ -45,9 +45,9 @@ class Fork:
         return self._outputs
 
 
-def _become_okstra(project, arguments, outputs, preexec_fn):
+def _become_okstra(project, arguments, cwd, outputs, preexec_fn):
     os.setsid()
-    os.chdir(project.root)
+    os.chdir(cwd)
     os.environ.clear()
     os.environ.update(project.env)
     for standard, fd in enumerate([os.open(os.devnull, os.O_RDONLY), *outputs]):
@@ -65,8 +65,8 @@ def _drain(reader):
 
 
 class ForkingProject(Project):
-    def start(self, *arguments, preexec_fn=lambda: None):
-        self._started.append(Fork(self, arguments, preexec_fn))
+    def start(self, *arguments, cwd=None, preexec_fn=lambda: None):
+        self._started.append(Fork(self, arguments, cwd or self.root, preexec_fn))
         return self._started[-1]
 
     def finish(self, process):

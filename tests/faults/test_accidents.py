@@ -80,12 +80,7 @@ def test_a_signal_that_ends_our_git_fails_no_stage(project, command, name, halts
     once = f'[ -e "$HOME/hit" ] || {{ touch "$HOME/hit"; kill -{name} $$; }}'
     project.install("git", git_but(command, once))
 
-    done = project.okstra(
-        *IMPLEMENT,
-        "--check",
-        CHECK,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
+    done = project.okstra(*IMPLEMENT, "--check", CHECK)
     if halts:
         assert "git was ended by SIGTERM" in done.stderr
         done = project.okstra("resume", "--json")

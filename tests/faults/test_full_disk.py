@@ -11,15 +11,14 @@ import pytest
 
 from tests.faults.scenarios import CrossVerification, Dispatch, Implementation, git_but
 from tests.faults.trial import RESUME, trial_of, unbroken
+from tests.fork_server import Limits
 from tests.support import job
 
 pytestmark = pytest.mark.timeout(600)
 
 
 def run_with_files_up_to(size, trial):
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
-
+    limit = Limits({resource.RLIMIT_FSIZE: size})
     return trial.project.okstra(*trial.scenario.arguments, preexec_fn=limit)
 
 
@@ -135,9 +134,7 @@ def test_a_disk_that_is_really_full(warm, tmp_path, scenario, name, pages_left):
 
 
 def test_a_dispatch_whose_batch_did_not_fit_leaves_no_run_to_hide_the_last_one(project):
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1024, 1024))
-
+    limit = Limits({resource.RLIMIT_FSIZE: 1024})
     jobs = [job(f"w{number}", "false") for number in range(20)]
     real = project.dispatch(jobs).json["runId"]
 

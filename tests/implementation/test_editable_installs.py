@@ -74,8 +74,8 @@ def test_a_script_may_drop_pythonpath(shop, project, environment, work, line, re
     ("work", "result"), [(RIGHT, (1, "failed")), (BROKEN, (0, "conditional"))], ids=["right", "bad"]
 )
 def test_a_check_that_cannot_be_redirected_is_named(shop, project, environment, work, result):
-    project.write("ci.sh", f"{LINT} && PYTHONPATH=. ~/venv/bin/run-tests\n")
-    project.env["PYTHONDONTWRITEBYTECODE"] = "1"
+    line = "PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=. ~/venv/bin/run-tests"
+    project.write("ci.sh", f"{LINT} && {line}\n")
 
     done = implement(shop, work, "sh ci.sh")
 

@@ -1,5 +1,9 @@
 """The real `okstra`, with too little memory or time to take in what it should refuse."""
 
+from resource import RLIMIT_AS, RLIMIT_CPU
+
+from tests.fork_server import Limits
+
 MIB = 2**20
 _CPU_SECONDS = 60  # Far more than any needs: this only ends one that would go on for hours.
 
@@ -11,7 +15,8 @@ def under_caps(memory=512 * MIB):
 
 
 def capped(project, *arguments, memory=512 * MIB, **options):
-    return project.finish(project.start(*arguments, prefix=under_caps(memory), **options))
+    caps = Limits({RLIMIT_AS: memory, RLIMIT_CPU: _CPU_SECONDS})
+    return project.finish(project.start(*arguments, preexec_fn=caps, **options))
 
 
 def refusal(project, *arguments, **options):

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from tests.fork_server import Limits
 from tests.support import held, is_alive, job, wait_until
 
 
@@ -118,9 +119,7 @@ def test_git_clean_during_a_run_is_named_with_a_step_that_works(project, backend
 
 @pytest.mark.parametrize("flags", [[], ["--detach"]])
 def test_a_low_limit_on_open_files_means_fewer_jobs_at_once(project, flags):
-    def limit_files():
-        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
-
+    limit_files = Limits({resource.RLIMIT_NOFILE: 64})
     jobs = [job(f"w{number}", ["sleep", "0.1"]) for number in range(80)]
     arguments = project.dispatch_arguments(jobs, "--concurrency", 80, *flags)
 
