@@ -11,9 +11,18 @@ import tempfile
 from contextlib import ExitStack, chdir, contextmanager
 from unittest import mock
 
+import trio
+
 from okstra.cli import main, run_options
 from okstra.cli.commands import resume
 from okstra.util import log
+from tests.fork_server import can_fork
+
+
+def can_run_in_process(arguments, options):
+    """`options` are those of `subprocess.Popen`. A command needs an event loop of its own."""
+    is_plain = set(options) == {"cwd", "env"} and can_fork(options)
+    return is_plain and "--detach" not in arguments and not trio.lowlevel.in_trio_run()
 
 
 def run_in_process(arguments, script, *, cwd, env):

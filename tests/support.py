@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from tests.fork_server import ForkedCommand, can_fork
-from tests.in_process import run_in_process
+from tests.in_process import can_run_in_process, run_in_process
 
 OKSTRA = str(Path(sys.executable).with_name("okstra"))
 SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin:/opt/homebrew/bin"
@@ -100,8 +100,7 @@ class Project:
         if input is not None:
             options["stdin"] = subprocess.PIPE
         place = {"cwd": self.root, "env": self.env, **options}
-        is_plain = set(place) == {"cwd", "env"} and can_fork(place) and "--detach" not in arguments
-        if self.script and is_plain:
+        if self.script and can_run_in_process(arguments, place):
             return Outcome(run_in_process(list(map(str, arguments)), self.script, **place))
         process = self.start(*arguments, **options)
         stdout, stderr = process.communicate(input, timeout)

@@ -7,7 +7,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-import okstra
+from okstra.api import resume_run
+from okstra.journal.project import find_run
+from okstra.tasks.hooks import TaskHooks
 from tests.panel import (
     DISPUTED,
     DOUBLE,
@@ -37,6 +39,7 @@ async def resumed_from_each_cut(panel, done, spare, *, first=2, prepare=lambda k
     """Yield the report after resuming from each event. No job that had ended is paid for again."""
     project = panel.project
     lines, tasks = project.journal.read_bytes().splitlines(True), project.root / ".okstra/tasks"
+    hooks = project.script.hooks() if project.script else TaskHooks()
     shutil.copytree(tasks, spare)
     for cut in range(first, len(lines)):
         kept = list(map(json.loads, lines[:cut]))
@@ -50,7 +53,7 @@ async def resumed_from_each_cut(panel, done, spare, *, first=2, prepare=lambda k
                 Path(row["resultPath"]).unlink()
         prepare(kept)
 
-        with okstra.resume(project_root=project.root) as run:
+        with resume_run(find_run(project.root, None), hooks, retry_failed=False) as run:
             assert (await run.complete()).status == "completed", cut
 
         assert not paid & set(panel.calls), cut
