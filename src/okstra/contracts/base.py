@@ -106,6 +106,9 @@ class Reason(StrEnum):
     INTERRUPTED = "interrupted"
 
 
+USAGE_LIMITS: Final = frozenset({Reason.RATE_LIMITED, Reason.QUOTA_EXHAUSTED})
+
+
 class LivenessMode(StrEnum):
     """The file that shows whether a worker is alive: its status sidecar or its heartbeat file."""
 

@@ -16,12 +16,13 @@ from okstra.contracts.base import (
     Timestamp,
 )
 from okstra.contracts.batch import PlannedBatch, PlannedJob, StepKey
+from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.goal import Goal
 from okstra.contracts.isolation import WriteAudit
 from okstra.contracts.jobs import Budget
 from okstra.contracts.receipt import Choice
 from okstra.contracts.rows import Usage, WorkflowResult
-from okstra.contracts.workflow_spec import WorkflowSpec
+from okstra.contracts.workflow_spec import RosterMember, WorkflowSpec
 
 
 class Event(Model):
@@ -94,6 +95,21 @@ class RunResumed(Event):
     event: Literal["run.resumed"] = "run.resumed"
     requeued: list[str]
     budget: Budget = Field(default_factory=Budget)
+    when_ready: bool = Field(default=False, exclude_if=lambda given: not given)
+    """Whether to wait until each usage limit has lifted, however long that takes."""
+
+
+class JobsMoved(Event):
+    """`resume --provider` gave the queued jobs in `workerIds` to another provider.
+
+    A workflow's later jobs go there too, if they ask for one of the `routes`.
+    """
+
+    event: Literal["jobs.moved"] = "jobs.moved"
+    to: RosterMember
+    definition: ProviderDefinition | None = None
+    worker_ids: list[str]
+    routes: list[str]
 
 
 class CancelRequested(Event):
@@ -240,6 +256,22 @@ class ProviderPaused(Event):
     until: Timestamp
 
 
+class ProviderHeld(Event):
+    """A worker met a usage limit that its batch will not wait for, so nothing more starts there.
+
+    No `until` means that the end of the limit is unknown, as when the credit is spent.
+    """
+
+    event: Literal["provider.held"] = "provider.held"
+    level: Level = "error"
+    provider: str
+    model: str | None = None
+    reason: Reason
+    until: Timestamp | None = None
+    met_by: str
+    """The id of that worker."""
+
+
 class ConcurrencyLowered(Event):
     """The supervisor lowered its limit to `concurrency` jobs at a time, over all batches."""
 
@@ -357,6 +389,7 @@ AnyEvent = Annotated[
     | SupervisorStopping
     | SupervisorEnded
     | RunResumed
+    | JobsMoved
     | CancelRequested
     | WorkflowStarted
     | StepRecorded
@@ -374,6 +407,7 @@ AnyEvent = Annotated[
     | SessionOpened
     | PanesKept
     | ProviderPaused
+    | ProviderHeld
     | ConcurrencyLowered
     | AttemptStarted
     | BackendDegraded

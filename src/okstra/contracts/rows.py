@@ -100,6 +100,19 @@ class WorkerRow(Model):
     """`status` reads this from the worker's files. The team-state file does not store it."""
 
 
+class PauseRow(Model):
+    """A usage limit that keeps jobs from starting on one model of a provider."""
+
+    provider: str
+    model: str | None
+    reason: Reason
+    until: Timestamp | None
+    """When it lifts. None if that is unknown, as when the credit is spent."""
+    held: list[str]
+    """The ids of the jobs that it has ended, and that `resume` runs. None are while it is awaited."""
+    message: str
+
+
 class TeamState(Model):
     """The team-state file: a run's status and its workers, derived from the journal."""
 
@@ -146,6 +159,7 @@ class Snapshot(WorkflowResult):
     report_data_path: str | None = _only_if_set()
     unattributed_changes: list[str] | None = _only_if_set()
     """Paths that changed in a shared folder while agents ran there."""
+    pauses: list[PauseRow] | None = _only_if_set()
     created_at: Timestamp
     counts: dict[Status, int]
     usage: Usage

@@ -58,7 +58,7 @@ class StageState:
         )
 
     def apply_audit(self, job: JobState) -> None:
-        """Add a job's audit to the result. A write violation or a spent budget stops the stage."""
+        """Add a job's audit to the result. A violation, a spent budget or a limit stops the stage."""
         result, audit = self.result, job.audit
         self.add_condition(*conditions_from(job))
         if audit:
@@ -76,6 +76,8 @@ class StageState:
             )
         if job.reason is Reason.BUDGET:
             raise StageStopped(job.message)
+        if job.hold:
+            raise StageStopped(f"{job.id}: {job.reason}: {job.message}")
 
     def add_check(self, job: JobState, evidence: Evidence) -> None:
         self.apply_audit(job)

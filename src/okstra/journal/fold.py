@@ -6,11 +6,11 @@ from pathlib import PurePath
 from typing import Any
 
 from okstra.contracts import events as ev
-from okstra.contracts.base import OPEN_STATUSES, Reason, RunStatus, Status
+from okstra.contracts.base import OPEN_STATUSES, USAGE_LIMITS, Reason, RunStatus, Status
 from okstra.contracts.batch import Route
 from okstra.contracts.jobs import Budget
 from okstra.contracts.rows import AttemptSpan, Usage, WorkflowResult
-from okstra.journal.state import BatchState, JobState, Pause, RecordedStep, RunState, WorkflowState
+from okstra.journal.state import BatchState, Hold, JobState, Pause, RecordedStep, RunState, WorkflowState
 
 CANCELLED_MESSAGE = "cancelled on request"
 
@@ -44,7 +44,12 @@ def _set_status(
     status: Status,
     reason: Reason | None = None,
     message: str | None = None,
+    hold: Hold | None = None,
 ) -> None:
+    if job.batch and (hold or job.hold):
+        job.batch.held_errors += bool(hold and status is Status.ERROR)
+        job.batch.held_errors -= bool(job.hold and job.status is Status.ERROR)
+        job.hold = hold
     for counts in (state.counts, job.batch.counts) if job.batch else (state.counts,):
         counts[job.status] -= 1
         counts[status] += 1
@@ -61,7 +66,7 @@ def _cancel(state: RunState, job: JobState, at: datetime) -> None:
 
 def _begin_attempt(state: RunState, job: JobState, attempt: int, at: datetime) -> None:
     _set_status(state, job, Status.IN_PROGRESS)
-    job.attempt, job.started_at = attempt, at
+    job.attempt, job.started_at, job.started_seq = attempt, at, state.seq
     job.ended_at = job.exit_code = None
     job.degraded = False
 
@@ -82,12 +87,16 @@ def _batch_submitted(state: RunState, event: ev.BatchSubmitted) -> None:
     state.limits.update(event.batch.limits)
     state.cancelled = state.awaits_dispatch = False
     state.logged_out.clear()  # Whoever dispatches again may have logged in since.
+    if state.holds and not any(planned.step for planned in event.batch.jobs):
+        # They may have added credit too. A limit with a known end stands.
+        state.holds = {route: hold for route, hold in state.holds.items() if hold.until}
     for planned in event.batch.jobs:
         _add_job(state, job := JobState(planned, batch))
         state.awaits_report |= planned.expects is not None and state.workflow is None
         if planned.step and state.workflow:
             state.workflow.jobs[planned.step.id] = job
             job.generation = state.workflow.generation
+            _follow_moves(state, job)
 
 
 def _supervisor_started(state: RunState, event: ev.SupervisorStarted) -> None:
@@ -118,6 +127,9 @@ def _run_resumed(state: RunState, event: ev.RunResumed) -> None:
     state.budget = Budget(**amounts)
     state.resumes += 1
     state.logged_out.clear()
+    # A workflow queues its own jobs again with this event too, and that must lift no limit.
+    if not any(state.jobs[worker_id].plan.step for worker_id in event.requeued):
+        state.holds = _awaited_holds(state, event.ts) if event.when_ready else {}
     for worker_id in event.requeued:
         job = state.jobs[worker_id]
         if job.reason is not Reason.BUDGET:
@@ -126,6 +138,52 @@ def _run_resumed(state: RunState, event: ev.RunResumed) -> None:
         job.ended_at = None
         job.generation = state.workflow.generation if state.workflow else 0
         state.cancelled = state.awaits_dispatch = False
+        if job.plan.step:
+            _follow_moves(state, job)
+
+
+def _awaited_holds(state: RunState, now: datetime) -> dict[Route, Hold]:
+    """The limits that have yet to lift. Pauses are among them, as a new supervisor drops those."""
+    ends = {route: pause.until for route, pause in state.pauses.items()}
+    ends |= {route: hold.until for route, hold in state.holds.items() if hold.until}
+    return {
+        route: Hold(route, Reason.RATE_LIMITED, until, is_awaited=True)
+        for route, until in ends.items()
+        if until > now
+    }
+
+
+def _jobs_moved(state: RunState, event: ev.JobsMoved) -> None:
+    routes = set(map(Route.parse, event.routes))
+    # What went to one of these routes by an earlier move goes on from there.
+    routes |= {old for old, earlier in state.moves.items() if _target_of(earlier) in routes}
+    state.moves |= dict.fromkeys(routes, event)
+    for job in map(state.jobs.__getitem__, event.worker_ids):
+        if job.status is Status.QUEUED:
+            _move(job, event)
+    state.resumes += 1  # So that a scheduler looks at its jobs anew.
+
+
+def _target_of(move: ev.JobsMoved) -> Route:
+    return Route(move.to.provider, move.to.model)
+
+
+def _follow_moves(state: RunState, job: JobState) -> None:
+    if state.moves and job.route and (move := state.moves.get(job.route)):
+        _move(job, move)
+
+
+def _move(job: JobState, move: ev.JobsMoved) -> None:
+    target, current = _target_of(move), job.route
+    if current is None or current == target or job.batch is None:
+        return
+    fallback = [route for route in job.plan.fallback if Route.parse(route) != target]
+    job.plan = job.plan.model_copy(update=target._asdict() | {"fallback": fallback})
+    job.moved_from += (current,)
+    job.fallbacks_taken, job.session_id, job.stored_row = 0, None, None
+    if move.definition and target.provider not in job.batch.plan.providers:
+        providers = job.batch.plan.providers | {target.provider: move.definition}
+        job.batch.plan = job.batch.plan.model_copy(update={"providers": providers})
 
 
 def _cancel_requested(state: RunState, event: ev.CancelRequested) -> None:
@@ -181,6 +239,22 @@ def _provider_paused(state: RunState, event: ev.ProviderPaused) -> None:
     pause.until = max(pause.until, event.until)
 
 
+def _provider_held(state: RunState, event: ev.ProviderHeld) -> None:
+    route, batch = Route(event.provider, event.model), state.jobs[event.met_by].batch
+    patience = batch.plan.max_pause_seconds if batch else 0
+    state.holds[route] = Hold(route, event.reason, event.until, event.seq, patience)
+    state.was_held = True
+
+
+def _hold_behind(state: RunState, job: JobState, reason: Reason | None) -> Hold | None:
+    """The usage limit that is the cause, if a job ends for this reason."""
+    if reason in USAGE_LIMITS:
+        return state.holds.get(job.route) if job.route else None
+    if reason is Reason.DEPENDENCY_FAILED and state.was_held:
+        return next(filter(None, (state.jobs[name].hold for name in job.plan.depends_on)), None)
+    return None
+
+
 def _concurrency_lowered(state: RunState, event: ev.ConcurrencyLowered) -> None:
     state.lowered = event
 
@@ -219,7 +293,8 @@ def _attempt_ended(state: RunState, event: ev.AttemptEnded) -> None:
         _cancel(state, job, event.ts)
     else:
         status = Status.QUEUED if event.next else event.status
-        _set_status(state, job, status, event.reason, event.message)
+        hold = None if event.next else _hold_behind(state, job, event.reason)
+        _set_status(state, job, status, event.reason, event.message, hold)
 
 
 def _folder_changed(state: RunState, event: ev.FolderChanged) -> None:
@@ -234,7 +309,8 @@ def _job_rerouted(state: RunState, event: ev.JobRerouted) -> None:
 
 def _job_closed(state: RunState, event: ev.JobClosed) -> None:
     job = state.jobs[event.worker_id]
-    _set_status(state, job, event.status, event.reason, event.message)
+    hold = _hold_behind(state, job, event.reason)
+    _set_status(state, job, event.status, event.reason, event.message, hold)
     job.ended_at = event.ts
 
 
@@ -268,6 +344,7 @@ _RUN_HANDLERS: dict[type[ev.Event], Callable[[RunState, Any], None]] = {
     ev.SupervisorStopping: _supervisor_stopping,
     ev.SupervisorEnded: _supervisor_ended,
     ev.RunResumed: _run_resumed,
+    ev.JobsMoved: _jobs_moved,
     ev.CancelRequested: _cancel_requested,
     ev.WorkflowStarted: _workflow_started,
     ev.WorkflowReopened: _workflow_reopened,
@@ -276,6 +353,7 @@ _RUN_HANDLERS: dict[type[ev.Event], Callable[[RunState, Any], None]] = {
     ev.SessionOpened: _session_opened,
     ev.PanesKept: _panes_kept,
     ev.ProviderPaused: _provider_paused,
+    ev.ProviderHeld: _provider_held,
     ev.ConcurrencyLowered: _concurrency_lowered,
     ev.AttemptStarted: _attempt_started,
     ev.BackendDegraded: _backend_degraded,

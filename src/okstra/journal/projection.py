@@ -11,6 +11,7 @@ from okstra.contracts.rows import Snapshot, TeamState, Usage, WorkerRow
 from okstra.journal.active_runs import UNFINISHED, update_active_runs
 from okstra.journal.file import Journal, JournalReader
 from okstra.journal.layout import RunLayout, stored_path
+from okstra.journal.pauses import pause_rows
 from okstra.journal.state import JobState, RunState
 from okstra.util import clock, files, locks, log
 from okstra.util.text import join_limited
@@ -49,7 +50,7 @@ def worker_row(
         dispatch_kind=plan.dispatch_kind,
         provider=route.provider if route else None,
         model_execution_value=route.model if route else plan.model,
-        fallback_from=list(map(str, job.routes[: job.fallbacks_taken])),
+        fallback_from=list(map(str, [*job.moved_from, *job.routes[: job.fallbacks_taken]])),
         backend=backend if supervised else None,
         degraded_from=plan.backend if job.degraded else None,
         started_at=job.started_at,
@@ -101,6 +102,7 @@ def snapshot(
         close_panes_command=state.close_panes_command,
         report_data_path=str(layout.report_data) if state.has_report else None,
         unattributed_changes=_unattributed(state) or None,
+        pauses=pause_rows(state, layout.run_id, now, owned=owned) or None,
         created_at=state.created_at or now,
         counts=counts,
         usage=Usage.total(job.usage for job in state.jobs.values() if job.usage),
@@ -159,7 +161,9 @@ def _stored_row(
     layout: RunLayout, state: RunState, job: JobState, *, owned: bool, now: datetime
 ) -> bytes:
     """Kept until the job changes, or a big run would spend its time on rows that have not."""
-    is_transient = job.is_open and (job.attempt > 0 or job.route in state.pauses)
+    is_transient = job.is_open and (
+        job.attempt > 0 or job.route in state.pauses or job.route in state.holds
+    )
     if job.stored_row and not is_transient:
         return job.stored_row
     row = worker_row(layout, state, job, owned=owned, now=now)

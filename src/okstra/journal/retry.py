@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from okstra.contracts import events as ev
-from okstra.contracts.base import Reason, Status
+from okstra.contracts.base import USAGE_LIMITS, Reason, Status
 from okstra.journal.state import JobState, Pause, RunState
 
 RETRIED = frozenset(
@@ -65,6 +65,8 @@ class NextAction:
 
     step: ev.NextStep | None = None
     event: ev.JobRerouted | ev.ProviderPaused | None = None
+    hold: ev.ProviderHeld | None = None
+    """To be recorded ahead of the attempt's end, so that no job can start between the two."""
 
 
 def after_failure(state: RunState, job: JobState, failure: Failure, now: datetime) -> NextAction:
@@ -72,16 +74,36 @@ def after_failure(state: RunState, job: JobState, failure: Failure, now: datetim
         return NextAction("resume")
     if failure.reason in RETRIED and not failure.permanent and job.retries_spent < job.plan.retries:
         return NextAction("retry")
+    limit = _pause_or_hold(state, job, failure, now)
+    hold = limit if isinstance(limit, ev.ProviderHeld) else None
     if job.has_fallback and failure.reason in _UNAVAILABLE | _UNAVAILABLE_ONCE_RETRIED:
-        return NextAction("fallback", reroute(job, failure.reason))
-    if failure.reason is Reason.RATE_LIMITED and (route := job.route) and job.batch:
-        # Only this model is paused, since most limits are per model. If this limit is wider, the
-        # other models are refused too, which costs nothing.
+        return NextAction("fallback", reroute(job, failure.reason), hold)
+    if isinstance(limit, ev.ProviderPaused):
+        return NextAction("pause", limit)
+    return NextAction(hold=hold)
+
+
+def _pause_or_hold(
+    state: RunState, job: JobState, failure: Failure, now: datetime
+) -> ev.ProviderPaused | ev.ProviderHeld | None:
+    """Return a pause if the failure is a usage limit that the batch will wait for, or else a hold.
+
+    Only this model is affected, since most limits are per model. If this limit is wider, the other
+    models are refused too, which costs nothing.
+    """
+    if not (failure.reason in USAGE_LIMITS and (route := job.route) and job.batch):
+        return None
+    if failure.reason is Reason.RATE_LIMITED and not state.hold_on(route, job.batch, now):
         pause = state.pauses.get(route) or Pause(until=now)
         if until := _pause_end(pause, failure.resets_at, job.batch.plan.max_pause_seconds, now):
-            paused = ev.ProviderPaused(provider=route.provider, model=route.model, until=until)
-            return NextAction("pause", paused)
-    return NextAction()
+            return ev.ProviderPaused(provider=route.provider, model=route.model, until=until)
+    return ev.ProviderHeld(
+        provider=route.provider,
+        model=route.model,
+        reason=failure.reason,
+        until=failure.resets_at if failure.resets_at and failure.resets_at > now else None,
+        met_by=job.id,
+    )
 
 
 def reroute(job: JobState, reason: Reason) -> ev.JobRerouted:
@@ -126,7 +148,8 @@ def jobs_to_requeue(state: RunState, *, retry_failed: bool) -> list[JobState]:
     ]
     if retry_failed:
         return failed
-    if state.cancelled or not any(job.reason is Reason.BUDGET for job in failed):
+    stopped = {*state.held_jobs(), *(job for job in failed if job.reason is Reason.BUDGET)}
+    if state.cancelled or not stopped:
         return []
     # A dependent whose dependency is still failed is simply closed again.
-    return [job for job in failed if job.reason in (Reason.BUDGET, Reason.DEPENDENCY_FAILED)]
+    return [job for job in failed if job in stopped or job.reason is Reason.DEPENDENCY_FAILED]

@@ -10,7 +10,7 @@ from pydantic import MISSING
 from okstra.contracts.base import OPEN_STATUSES, Reason, RunStatus, Status
 from okstra.contracts.batch import PlannedBatch, PlannedJob, Route, StepKey
 from okstra.contracts.config import ProviderDefinition
-from okstra.contracts.events import ConcurrencyLowered, GoalRevised
+from okstra.contracts.events import ConcurrencyLowered, GoalRevised, JobsMoved
 from okstra.contracts.goal import Goal
 from okstra.contracts.isolation import WriteAudit
 from okstra.contracts.jobs import Budget
@@ -31,6 +31,21 @@ class Spend:
 
 
 @dataclass(slots=True, eq=False)
+class Hold:
+    """A usage limit that a batch would not wait for. Nothing starts on its route while it lasts."""
+
+    route: Route
+    reason: Reason
+    until: datetime | None
+    """None if the end is unknown."""
+    seq: int = 0
+    max_pause_seconds: float = 0
+    """How long the batch that met it would have waited."""
+    is_awaited: bool = False
+    """Whether `resume --when-ready` has turned it into a pause."""
+
+
+@dataclass(slots=True, eq=False)
 class BatchState:
     """The state of one batch: its jobs by round, their counts, and what they have spent."""
 
@@ -47,6 +62,8 @@ class BatchState:
     """The rounds that have started, and whose closing clean-up is not yet journaled."""
     has_begun: bool = False
     """Whether any supervisor has started a round of it."""
+    held_errors: int = 0
+    """How many of its errors are jobs that met a usage limit, and so have not failed for good."""
 
     @property
     def is_open(self) -> bool:
@@ -58,7 +75,7 @@ class BatchState:
 
     @property
     def has_failure(self) -> bool:
-        return bool(self.counts[Status.ERROR] or self.counts[Status.TIMEOUT])
+        return self.counts[Status.ERROR] + self.counts[Status.TIMEOUT] > self.held_errors
 
 
 @dataclass(slots=True, eq=False)
@@ -74,6 +91,12 @@ class JobState:
     attempt: int = 0
     retries_spent: int = 0
     fallbacks_taken: int = 0
+    moved_from: tuple[Route, ...] = ()
+    """The routes that `resume --provider` has taken it from."""
+    hold: Hold | None = None
+    """The usage limit that has ended it, or a job that it depends on."""
+    started_seq: int = 0
+    """The `seq` of the event that began its last attempt."""
     cancel_requested: bool = False
     degraded: bool = False
     started_at: datetime | None = None
@@ -208,6 +231,11 @@ class RunState:
     limits: dict[str, int] = field(default_factory=dict)
     lowered: ConcurrencyLowered | None = None
     pauses: dict[Route, Pause] = field(default_factory=dict)
+    holds: dict[Route, Hold] = field(default_factory=dict)
+    was_held: bool = False
+    """Whether there has ever been a hold. If not, no reader needs to look for held jobs."""
+    moves: dict[Route, JobsMoved] = field(default_factory=dict)
+    """Where a workflow's jobs go that ask for these routes, after `resume --provider`."""
     logged_out: set[str] = field(default_factory=set)
     budget: Budget = field(default_factory=Budget)
     """The budget of the whole run, from its workflow or `resume`. It overrides the batches'."""
@@ -257,7 +285,33 @@ class RunState:
 
     def paused_until(self, route: Route | None, now: datetime) -> datetime | None:
         pause = self.pauses.get(route) if route else None
-        return pause.until if pause and pause.until > now else None
+        if pause and pause.until > now:
+            return pause.until
+        return self.awaited_until(route, now)
+
+    def awaited_until(self, route: Route | None, now: datetime) -> datetime | None:
+        """The end of a limit that `resume --when-ready` waits for."""
+        hold = self.holds.get(route) if route else None
+        return hold.until if hold and hold.is_awaited and hold.until and hold.until > now else None
+
+    def hold_on(self, route: Route | None, batch: BatchState, now: datetime) -> Hold | None:
+        """The limit that keeps the batch's jobs from this route, if there is one."""
+        hold = self.holds.get(route) if route else None
+        if hold is None or hold.is_awaited:
+            return None
+        if hold.until is None:
+            return hold
+        # A more patient batch than the one that gave up may still sit the limit out.
+        left, patience = (hold.until - now).total_seconds(), batch.plan.max_pause_seconds
+        return hold if left > 0 and not hold.max_pause_seconds < patience >= left else None
+
+    def held_jobs(self) -> list[JobState]:
+        """The jobs that a usage limit has ended, less those that a workflow has since passed by."""
+        if not self.was_held:
+            return []
+        generation = self.workflow.generation if self.workflow else 0
+        held = (job for job in self.jobs.values() if job.hold)
+        return [job for job in held if not job.plan.step or job.generation == generation]
 
     def status(self, *, owned: bool) -> RunStatus:
         """Return the run's status.

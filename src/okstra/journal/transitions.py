@@ -9,7 +9,7 @@ from typing import Any
 
 from okstra.contracts import events as ev
 from okstra.contracts.base import OPEN_STATUSES, Status
-from okstra.contracts.batch import PlannedJob
+from okstra.contracts.batch import PlannedJob, Route
 from okstra.journal.state import RunState
 
 
@@ -45,7 +45,7 @@ def _may_queue(state: RunState, jobs: list[PlannedJob]) -> bool:
     return state.has_open_workflow or not any(job.step for job in jobs)
 
 
-def _names_known_workers(state: RunState, event: ev.CancelRequested) -> bool:
+def _names_known_workers(state: RunState, event: ev.CancelRequested | ev.JobsMoved) -> bool:
     return all(worker_id in state.jobs for worker_id in event.worker_ids or ())
 
 
@@ -58,6 +58,20 @@ def _names_a_known_batch(
 def _has_a_route_left(state: RunState, event: ev.JobRerouted) -> bool:
     job = state.jobs.get(event.worker_id)
     return job is not None and job.status is Status.QUEUED and job.has_fallback
+
+
+def _may_start(state: RunState, event: ev.AttemptStarted) -> bool:
+    """Refuse an attempt that was made ready for the provider that its job was just moved from."""
+    job = state.jobs.get(event.worker_id)
+    if job is None or job.status is not Status.QUEUED:
+        return False
+    return not job.moved_from or job.route == (event.provider, event.model)
+
+
+def _is_a_new_limit(state: RunState, event: ev.ProviderHeld) -> bool:
+    """Jobs that were in flight together meet one limit, and only the first of them records it."""
+    job, hold = state.jobs.get(event.met_by), state.holds.get(Route(event.provider, event.model))
+    return job is not None and (hold is None or hold.seq < job.started_seq)
 
 
 def _may_register(state: RunState, event: ev.WorkerRegistered) -> bool:
@@ -86,7 +100,9 @@ _CONDITIONS: dict[type[ev.Event], Callable[[RunState, Any], bool]] = {
     ev.RoundStarted: _names_a_known_batch,
     ev.Progress: _names_a_known_batch,
     ev.FolderChanged: _names_a_known_batch,
-    ev.AttemptStarted: _while(Status.QUEUED),
+    ev.AttemptStarted: _may_start,
+    ev.ProviderHeld: _is_a_new_limit,
+    ev.JobsMoved: _names_known_workers,
     ev.BackendDegraded: _while(Status.IN_PROGRESS),
     ev.AttemptEnded: _while(Status.IN_PROGRESS),
     ev.JobRerouted: _has_a_route_left,

@@ -77,7 +77,7 @@ CAUSE_BY_STATUS = {
 }
 _ADVICE = {
     Reason.QUOTA_EXHAUSTED: (
-        "; add credit or quota, then run `okstra resume --retry-failed`, or give the job a fallback"
+        "; add credit or quota, then run `okstra resume`, or give the job a fallback"
     ),
     Reason.PROMPT_TOO_LONG: "; send less, or name a model with a larger context window",
     Reason.AUTH: "; log in, then run `okstra resume --retry-failed`",

@@ -85,7 +85,7 @@ class Attempt:
         """`why_stopped` says what it means if the attempt's scope is cancelled."""
         self._run, self._job, self._round, self._why_stopped = run, job, round_key, why_stopped
         self._number = job.attempt + 1
-        self._model = job.route.model if job.route else None
+        self._provider_name, self._model = job.route or (None, None)
         self._provider = provider_of(job)
         self._place = WorkingDirectory(run.layout.folder(job.plan.cwd), self._provider)
         self._isolated: IsolatedAttempt | None = None
@@ -132,10 +132,10 @@ class Attempt:
         job, note = self._job, self._retry_note()
         await _call(self._files.set_earlier_attempt_aside, in_thread=self._number > 1)
         started = ev.AttemptStarted(
-            worker_id=job.id, attempt=self._number, provider=job.provider, model=self._model
+            worker_id=job.id, attempt=self._number, provider=self._provider_name, model=self._model
         )
         if not await self._run.recorder.record(started):
-            return None  # It was cancelled while it waited for its turn.
+            return None  # It was cancelled or moved while it waited for its turn.
         in_doubt = False
         try:
             await anyio.lowlevel.checkpoint_if_cancelled()  # The record may have waited long.
@@ -325,7 +325,7 @@ class Attempt:
             await _call(partial(self._mark_exited, ended), in_thread=self._provider is not None)
         except OSError as error:  # The event is still owed: it may spare a completed job a rerun.
             self._run_error = self._run_error or error
-        await self._run.recorder.record_under_shield(*filter(None, (ended, action.event)))
+        await self._run.recorder.record_under_shield(*filter(None, (action.hold, ended, action.event)))
         if self._isolated and failure is None:
             await self._isolated.leave()
         return action

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from okstra.contracts import events as ev
 from okstra.contracts.base import Reason, Status
 from okstra.contracts.batch import Route
+from okstra.journal.pauses import hold_message
 from okstra.journal.retry import reroute
 from okstra.journal.state import BatchState, JobState, RunState
 
@@ -134,7 +135,8 @@ class RoundScheduler:
                 self._blocked_by[blocker].append(job)
             else:
                 message = f'it depends on "{blocker.id}", which ended as {blocker.status}'
-                self._close(steps, job, Reason.DEPENDENCY_FAILED, message)
+                is_held = blocker.hold is not None
+                self._close(steps, job, Reason.DEPENDENCY_FAILED, message, quietly=is_held)
         self._unplaced = []
 
     def _unmet_dependency(self, job: JobState) -> JobState | None:
@@ -149,22 +151,30 @@ class RoundScheduler:
     def _clear_unavailable_lanes(self, steps: Steps, now: datetime) -> None:
         for lane in list(self._lanes):
             logged_out = lane.provider in self._state.logged_out
-            paused = self._state.paused_until(lane.route, now)
-            if not (logged_out or (paused and lane.has_fallback)):
+            hold = None if logged_out else self._state.hold_on(lane.route, self._batch, now)
+            if not (logged_out or hold or (lane.has_fallback and self._is_paused(lane, now))):
                 continue
             for _, job in sorted(self._lanes.pop(lane)):
                 if job not in self._waiting:
                     continue
                 if lane.has_fallback:
                     reason = Reason.AUTH if logged_out else Reason.RATE_LIMITED
-                    steps.record.append(reroute(job, reason))
+                    steps.record.append(rerouted := reroute(job, reason))
+                    rerouted.level = "debug" if hold else rerouted.level
                     self._unplaced.append(job)
+                elif hold:
+                    self._close(steps, job, Reason.RATE_LIMITED, hold_message(hold), quietly=True)
                 else:
                     message = (
                         f"{lane.provider} is not logged in; "
                         "log in, then run `okstra resume --retry-failed`"
                     )
                     self._close(steps, job, Reason.AUTH, message)
+
+    def _is_paused(self, lane: _Lane, now: datetime) -> bool:
+        """A limit that the user has asked to wait for does not count, so no job falls back."""
+        state = self._state
+        return bool(state.paused_until(lane.route, now)) and not state.awaited_until(lane.route, now)
 
     def _fill_seats(self, steps: Steps, now: datetime) -> None:
         while self._waiting and self._has_a_free_seat():
@@ -190,7 +200,10 @@ class RoundScheduler:
     def _may_start(self, lane: _Lane, steps: Steps, now: datetime) -> bool:
         until = self._state.paused_until(lane.route, now)
         # Another batch may have begun a longer pause than this one is willing to sit through.
-        if until and (until - now).total_seconds() <= self._batch.plan.max_pause_seconds:
+        if until and (
+            (until - now).total_seconds() <= self._batch.plan.max_pause_seconds
+            or self._state.awaited_until(lane.route, now)
+        ):
             steps.wake_at = min(until, steps.wake_at or until)
             return False
         limit = self._state.limits.get(lane.provider or "")
@@ -200,12 +213,15 @@ class RoundScheduler:
         for job in list(self._waiting):
             self._close(steps, job, reason, message)
 
-    def _close(self, steps: Steps, job: JobState, reason: Reason, message: str) -> None:
+    def _close(
+        self, steps: Steps, job: JobState, reason: Reason, message: str, *, quietly: bool = False
+    ) -> None:
+        """`quietly` keeps it out of the progress, where one event has spoken for all such jobs."""
         del self._waiting[job]
         steps.record.append(
             ev.JobClosed(
                 worker_id=job.id,
-                level="warning",
+                level="debug" if quietly else "warning",
                 status=Status.NOT_RUN,
                 reason=reason,
                 message=message,

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 import anyio
+from pydantic import MISSING
 
 from okstra.contracts import events as ev
 from okstra.contracts.base import RunStatus
@@ -10,6 +11,7 @@ from okstra.contracts.digests import content_digest
 from okstra.contracts.report import Report
 from okstra.contracts.rows import WorkflowResult
 from okstra.git import copies
+from okstra.journal.pauses import held_rows
 from okstra.tasks.table import task_type_named
 from okstra.workflow.context import Context
 from okstra.workflow.task_type import TaskType, WorkflowFailed
@@ -31,7 +33,16 @@ async def run_and_publish(
             ended = await _publish(value, task_type, ctx)
         else:
             ended = _ended(WorkflowResult(result=await anyio.to_thread.run_sync(to_stored, value)))
-    await ctx.record(ended)
+    await ctx.record(_failed_if_held(ended, ctx))
+
+
+def _failed_if_held(ended: ev.WorkflowEnded, ctx: Context) -> ev.WorkflowEnded:
+    """A run whose jobs a usage limit has held is not done, whatever it has made without them."""
+    held = [job for job in ctx.state.held_jobs() if job.plan.step]
+    if held and ended.status is RunStatus.COMPLETED:
+        message = "; ".join(row.message for row in held_rows(held, ctx.layout.run_id))
+        return _ended(WorkflowResult(**vars(ended.upshot) | {"result": MISSING}), message)
+    return ended
 
 
 async def _publish(report: Report, task_type: TaskType, ctx: Context) -> ev.WorkflowEnded:

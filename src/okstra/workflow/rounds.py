@@ -101,7 +101,7 @@ class Round:
     def _should_requeue(self, job: JobState) -> bool:
         workflow = self._workflow
         has_failed = not job.is_open and job.status is not Status.COMPLETED
-        is_wanted = workflow.retry_failed or job.reason is Reason.BUDGET
+        is_wanted = workflow.retry_failed or job.reason is Reason.BUDGET or job.hold is not None
         # What led to a question that the user has answered must stay as it was.
         settled = max(workflow.answers, default=-1)
         return has_failed and is_wanted and settled < job.generation < workflow.generation

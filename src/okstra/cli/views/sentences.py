@@ -8,6 +8,7 @@ from okstra.contracts import events as ev
 from okstra.contracts.base import Status
 from okstra.contracts.batch import Route
 from okstra.contracts.rows import Snapshot, Usage
+from okstra.journal.pauses import limit_text
 from okstra.util.text import join_limited, pluralize, printable
 
 _NEXT_STEPS = {
@@ -94,6 +95,12 @@ def _about_run(event: ev.Event) -> str:  # noqa: C901 - a flat case for each eve
         case ev.ProviderPaused():
             route, until = Route(event.provider, event.model), day_and_clock(event.until, event.ts)
             return f"{route} is rate-limited; paused until {until}"
+        case ev.ProviderHeld():
+            route = Route(event.provider, event.model)
+            end = event.until and day_and_clock(event.until, event.ts)
+            return f"{limit_text(route, event.reason, end)}; nothing more starts on it"
+        case ev.JobsMoved():
+            return f"what is left moves to {Route(event.to.provider, event.to.model)}"
     return event.event
 
 

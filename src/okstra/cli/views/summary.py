@@ -67,6 +67,7 @@ def _verdict(snapshot: Snapshot, data: Path) -> str:
     from okstra.tasks.render import terminal_summary
 
     lines = [f"Failed: {snapshot.message}"] if snapshot.message else []
+    lines += _pauses(snapshot)
     return "\n".join(
         [terminal_summary(read_model(data, Report)).rstrip(), "", *lines, *_output_paths(snapshot)]
     )
@@ -74,16 +75,20 @@ def _verdict(snapshot: Snapshot, data: Path) -> str:
 
 def _as_text(snapshot: Snapshot) -> str:
     rows, lines = snapshot.workers, []
+    held = {worker_id for pause in snapshot.pauses or () for worker_id in pause.held}
+    # One line speaks for the jobs that a limit has held. Only one of them keeps its own words.
+    spoken_for = held - {next((r.worker_id for r in rows if r.worker_id in held and r.started_at), "")}
     if sum(snapshot.counts.values()) > _BIG_RUN:
         # Jobs that failed by themselves say more than those that were held back.
-        rows = sorted(filter(has_failed, rows), key=lambda row: row.started_at is None)
+        failed = (row for row in rows if has_failed(row) and row.worker_id not in spoken_for)
+        rows = sorted(failed, key=lambda row: row.started_at is None)
     if len(rows) > _BIG_RUN:
         lines.append(f"… and {len(rows) - _BIG_RUN:,} more; --json lists every row")
         rows = rows[:_BIG_RUN]
     lines += [
         _explanation(row)
         for row in rows
-        if has_failed(row) and row.reason is not Reason.INTERRUPTED
+        if has_failed(row) and row.reason is not Reason.INTERRUPTED and row.worker_id not in spoken_for
     ]
     lines += _branches(snapshot)
     if changes := snapshot.unattributed_changes:
@@ -92,6 +97,7 @@ def _as_text(snapshot: Snapshot) -> str:
         lines.append(f"The run waits for you: {snapshot.message}")
     elif snapshot.message:
         lines.append(f"The run has stopped: {snapshot.message}")
+    lines += _pauses(snapshot)
     is_interrupted = snapshot.status is RunStatus.INTERRUPTED and not snapshot.awaits_dispatch
     if is_interrupted or snapshot.traceback is not None:
         lines.append(f"Continue with: okstra resume {snapshot.run_id}")
@@ -106,6 +112,12 @@ def _as_text(snapshot: Snapshot) -> str:
     if snapshot.close_panes_command:
         lines.append(f"Close the kept panes with: {snapshot.close_panes_command}")
     return "\n".join([_overview(snapshot, rows), *map(printable, lines)])
+
+
+def _pauses(snapshot: Snapshot) -> list[str]:
+    """A line for each usage limit, unless the run's own message has said it."""
+    messages = (pause.message for pause in snapshot.pauses or ())
+    return [message for message in messages if message not in (snapshot.message or "")]
 
 
 def _result_text(result: object) -> str:
