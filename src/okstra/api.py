@@ -251,17 +251,27 @@ def resume(
     project_root: StrPath | None = None,
     retry_failed: bool = False,
     budget: Budget | None = None,
+    when_ready: bool = False,
+    provider: str | None = None,
     workflow: Callable[..., Awaitable[object]] | None = None,
 ) -> Run:
-    """Queue again what a crash, an interrupt or a spent budget left. `Run.complete` runs it.
+    """Queue again what a crash, an interrupt, a limit or a budget left. `Run.complete` runs it.
 
+    With `when_ready`, jobs wait until their usage limit has lifted. `provider`, which is
+    `provider[:model]`, takes over what is left.
     A workflow of your own is imported again, unless you give its function as `workflow`.
     """
     if not isinstance(budget, Budget | None):
         raise BadInput(f"budget: found {budget!r:.100}, expected one such as okstra.Budget(usd=2)")
     layout = find_run(find_project_root(project_root), run)
     return resume_run(
-        layout, TaskHooks(), retry_failed=retry_failed, budget=budget, workflow=workflow
+        layout,
+        TaskHooks(),
+        retry_failed=retry_failed,
+        budget=budget,
+        when_ready=when_ready,
+        provider=provider,
+        workflow=workflow,
     )
 
 
@@ -271,6 +281,8 @@ def resume_run(
     *,
     retry_failed: bool,
     budget: Budget | None = None,
+    when_ready: bool = False,
+    provider: str | None = None,
     workflow: Callable[..., Awaitable[object]] | None = None,
     may_change_folder: bool = False,
 ) -> Run:
@@ -287,8 +299,18 @@ def resume_run(
             hooks.workflow = call = WorkflowCall(workflow)
             notes.extend(call.prepare(layout.root, spec.function))
 
+    mover = None
+    if provider is not None:
+        from okstra.workflow.moving import Move
+
+        mover = Move(layout, provider)
     submission = admission.admit_resume(
-        layout, retry_failed=retry_failed, budget=budget or Budget(), prepare=prepare
+        layout,
+        retry_failed=retry_failed,
+        budget=budget or Budget(),
+        when_ready=when_ready,
+        mover=mover,
+        prepare=prepare,
     )
     submission.notes += notes
     return Run(submission, hooks)

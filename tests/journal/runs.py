@@ -48,5 +48,7 @@ class FoldedRun:
             next=action.step,
             **facts,
         )
+        if action.hold and transitions.is_allowed(self.state, action.hold):
+            self.record(action.hold)
         self.record(*filter(None, (ended, action.event)))
         return action

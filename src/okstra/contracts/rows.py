@@ -109,7 +109,7 @@ class PauseRow(Model):
     until: Timestamp | None
     """When it lifts. None if that is unknown, as when the credit is spent."""
     held: list[str]
-    """The ids of the jobs that it has ended, and that `resume` runs. None are while it is awaited."""
+    """The ids of the jobs that it has ended, for `resume` to run. Jobs that wait are not listed."""
     message: str
 
 

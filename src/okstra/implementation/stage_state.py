@@ -58,7 +58,7 @@ class StageState:
         )
 
     def apply_audit(self, job: JobState) -> None:
-        """Add a job's audit to the result. A violation, a spent budget or a limit stops the stage."""
+        """Add a job's audit to the result. A violation, a budget or a limit stops the stage."""
         result, audit = self.result, job.audit
         self.add_condition(*conditions_from(job))
         if audit:

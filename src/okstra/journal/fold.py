@@ -10,7 +10,15 @@ from okstra.contracts.base import OPEN_STATUSES, USAGE_LIMITS, Reason, RunStatus
 from okstra.contracts.batch import Route
 from okstra.contracts.jobs import Budget
 from okstra.contracts.rows import AttemptSpan, Usage, WorkflowResult
-from okstra.journal.state import BatchState, Hold, JobState, Pause, RecordedStep, RunState, WorkflowState
+from okstra.journal.state import (
+    BatchState,
+    Hold,
+    JobState,
+    Pause,
+    RecordedStep,
+    RunState,
+    WorkflowState,
+)
 
 CANCELLED_MESSAGE = "cancelled on request"
 
@@ -159,7 +167,7 @@ def _jobs_moved(state: RunState, event: ev.JobsMoved) -> None:
     routes |= {old for old, earlier in state.moves.items() if _target_of(earlier) in routes}
     state.moves |= dict.fromkeys(routes, event)
     for job in map(state.jobs.__getitem__, event.worker_ids):
-        if job.status is Status.QUEUED:
+        if job.is_open:
             _move(job, event)
     state.resumes += 1  # So that a scheduler looks at its jobs anew.
 
@@ -178,7 +186,8 @@ def _move(job: JobState, move: ev.JobsMoved) -> None:
     if current is None or current == target or job.batch is None:
         return
     fallback = [route for route in job.plan.fallback if Route.parse(route) != target]
-    job.plan = job.plan.model_copy(update=target._asdict() | {"fallback": fallback})
+    args = job.plan.args if job.plan.provider == target.provider else None  # They suit one CLI.
+    job.plan = job.plan.model_copy(update=target._asdict() | {"fallback": fallback, "args": args})
     job.moved_from += (current,)
     job.fallbacks_taken, job.session_id, job.stored_row = 0, None, None
     if move.definition and target.provider not in job.batch.plan.providers:

@@ -49,6 +49,12 @@ def held_rows(jobs: Iterable[JobState], run_id: str) -> list[PauseRow]:
     return [_row(hold, ids, _advice(hold, len(ids), run_id)) for hold, ids in by_hold.items()]
 
 
+def waiting_notes(state: RunState) -> list[str]:
+    """What to tell the user who has just asked to resume once the limits have lifted."""
+    notes = [f"{_hold_text(hold)}; its jobs wait for that" for hold in state.holds.values()]
+    return notes or ["no limit with a known end is left to wait for"]
+
+
 def _advice(hold: Hold, count: int, run_id: str) -> str:
     if hold.until:
         step = f"{_resume(run_id)} --when-ready` waits for that and goes on"

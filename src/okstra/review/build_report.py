@@ -19,6 +19,7 @@ from okstra.review.finding_groups import FindingGroup
 from okstra.review.rules.baseline import Reach, compare_with_baseline, give_fingerprints
 from okstra.workflow.context import Context
 from okstra.workflow.costs import cost_of
+from okstra.workflow.moving import as_moved
 
 _STANDINGS: tuple[r.Standing, ...] = (
     "confirmed",
@@ -73,7 +74,7 @@ def assemble(analysis: Converged, report: r.Report) -> r.Report:
         report.gone_findings = gone if is_whole and not any(record.failed_parts.values()) else []
     report.coverage = record.coverage
     report.findings = sorted(findings, key=_rank)
-    report.roster = [_member(member, record) for member in spec.roster]
+    report.roster = [_member(as_moved(ctx.kernel.state, one), record) for one in spec.roster]
     report.verdict_card.caveats = _caveats(ctx, record)
     report.cross_verification = r.CrossVerification(
         enabled=is_verified(spec, record),
@@ -202,7 +203,8 @@ def _caveats(ctx: ReviewContext, record: Record) -> list[r.Caveat]:
     if ctx.has_nothing_to_examine:
         return ["nothing-to-examine"]
     spec, jobs = ctx.spec, ctx.kernel.jobs.values()
-    answered = [member for member in spec.roster if member.worker_id in record.analyses]
+    roster = (as_moved(ctx.kernel.state, member) for member in spec.roster)
+    answered = [member for member in roster if member.worker_id in record.analyses]
     reasons = {job.reason for job in jobs if job.status is not Status.COMPLETED and job.provider}
     applies: dict[r.Caveat, bool] = {
         "no-answers": not answered,

@@ -16,6 +16,7 @@ from okstra.review.reproduction import reproduce
 from okstra.review.rules import convergence as engine
 from okstra.review.voting import Ballots, VoteRound
 from okstra.workflow.context import Context
+from okstra.workflow.moving import as_moved
 
 
 async def converge(kernel: Context) -> Converged:
@@ -107,7 +108,7 @@ async def _seed(ctx: ReviewContext, record: Record) -> c.WorkState:
         workers=[
             c.RosterEntry(
                 worker_id=member.worker_id,
-                family=member.family,
+                family=as_moved(ctx.kernel.state, member).family,
                 # The key would change the digest of a version 1 run's groups.
                 is_analyser=member.is_analyser and spec.workflow_version > 1,
             )

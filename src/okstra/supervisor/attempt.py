@@ -85,7 +85,8 @@ class Attempt:
         """`why_stopped` says what it means if the attempt's scope is cancelled."""
         self._run, self._job, self._round, self._why_stopped = run, job, round_key, why_stopped
         self._number = job.attempt + 1
-        self._provider_name, self._model = job.route or (None, None)
+        self._provider_name = job.provider
+        self._model = job.route.model if job.route else None
         self._provider = provider_of(job)
         self._place = WorkingDirectory(run.layout.folder(job.plan.cwd), self._provider)
         self._isolated: IsolatedAttempt | None = None
@@ -325,7 +326,9 @@ class Attempt:
             await _call(partial(self._mark_exited, ended), in_thread=self._provider is not None)
         except OSError as error:  # The event is still owed: it may spare a completed job a rerun.
             self._run_error = self._run_error or error
-        await self._run.recorder.record_under_shield(*filter(None, (action.hold, ended, action.event)))
+        await self._run.recorder.record_under_shield(
+            *filter(None, (action.hold, ended, action.event))
+        )
         if self._isolated and failure is None:
             await self._isolated.leave()
         return action

@@ -174,7 +174,9 @@ class RoundScheduler:
     def _is_paused(self, lane: _Lane, now: datetime) -> bool:
         """A limit that the user has asked to wait for does not count, so no job falls back."""
         state = self._state
-        return bool(state.paused_until(lane.route, now)) and not state.awaited_until(lane.route, now)
+        return bool(state.paused_until(lane.route, now)) and not state.awaited_until(
+            lane.route, now
+        )
 
     def _fill_seats(self, steps: Steps, now: datetime) -> None:
         while self._waiting and self._has_a_free_seat():

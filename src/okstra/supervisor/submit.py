@@ -2,12 +2,13 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import compress
 from pathlib import Path
+from typing import Protocol
 
 import anyio
 from pydantic import ValidationError
@@ -22,10 +23,11 @@ from okstra.intake.resolve import CheckedBatch
 from okstra.journal.environments import Environments
 from okstra.journal.file import Journal
 from okstra.journal.layout import TASKS_DIR, RunLayout
+from okstra.journal.pauses import waiting_notes
 from okstra.journal.project import make_tasks_dir, reserve_run, run_by_id
 from okstra.journal.projection import publish_current
 from okstra.journal.retry import jobs_to_requeue
-from okstra.journal.state import BatchState, RunState
+from okstra.journal.state import BatchState, JobState, RunState
 from okstra.observe.watcher import POLL_SECONDS
 from okstra.process.table import is_gone
 from okstra.supervisor.worker_env import refuse_if_too_deep
@@ -102,21 +104,68 @@ def admit_workflow(
             return submission
 
 
+class Mover(Protocol):
+    """What gives the jobs that are left to another provider. `requeued` are those that ended."""
+
+    def check(self, state: RunState, requeued: Sequence[JobState]) -> list[str]:
+        """Raise `BadInput` if they cannot move, or return notes for the user. It may be slow."""
+
+    def event(
+        self, state: RunState, requeued: Sequence[JobState], *, is_live: bool
+    ) -> ev.JobsMoved | None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class _Resumption:
+    """What the user asks of a resume."""
+
+    retry_failed: bool
+    budget: Budget
+    when_ready: bool
+    mover: Mover | None
+
+    def events(self, state: RunState, *, is_live: bool) -> list[ev.Event]:
+        retry_failed, workflow = self.retry_failed, state.workflow
+        jobs = jobs_to_requeue(state, retry_failed=retry_failed)
+        # A workflow queues its own jobs again as it reaches them, since it may not need them all.
+        requeued = [job.id for job in jobs if not job.plan.step]
+        resumed = ev.RunResumed(requeued=requeued, budget=self.budget, when_ready=self.when_ready)
+        moved = self.mover.event(state, jobs, is_live=is_live) if self.mover else None
+        events: list[ev.Event] = [resumed, moved] if moved else [resumed]
+        if is_live:
+            return events if requeued or moved or self.budget != Budget() else []
+        was_cancelled = workflow is not None and workflow.outcome is RunStatus.CANCELLED
+        has_news = bool(workflow and (workflow.wants_another_pass or (moved and moved.routes)))
+        if any(job.plan.step for job in jobs) or (was_cancelled and retry_failed) or has_news:
+            return [*events, ev.WorkflowReopened(retry_failed=retry_failed)]
+        if workflow and workflow.has_raised:
+            reopened = ev.WorkflowReopened(retry_failed=retry_failed, keeps_steps=not retry_failed)
+            return [*events, reopened]
+        return events if jobs or state.needs_supervisor or state.supervisor_pid else []
+
+
 def admit_resume(
     layout: RunLayout,
     *,
     retry_failed: bool,
     budget: Budget,
+    when_ready: bool = False,
+    mover: Mover | None = None,
     prepare: Callable[[WorkflowSpec], None] = lambda _: None,
 ) -> Submission:
     """Journal a resume. If a workflow is to go on, `prepare` is called first, and may refuse."""
     refuse_if_too_deep()
     with _nothing_started(), _opened(layout) as submission:
         state = submission.journal.state
-        events = _resumption(state, retry_failed=retry_failed, budget=budget, is_live=False)
+        wanted = _Resumption(retry_failed, budget, when_ready, mover)
+        if mover:
+            submission.notes += mover.check(
+                state, jobs_to_requeue(state, retry_failed=retry_failed)
+            )
+        events = wanted.events(state, is_live=False)
         if state.workflow and events and not locks.is_held(layout.owner_lock):
             prepare(state.workflow.spec)
-        resume = partial(_resume, submission, retry_failed=retry_failed, budget=budget)
+        resume = partial(_resume, submission, wanted)
         with _turn_to_add_work(submission) as is_leaving:
             if is_leaving:  # What is to be queued again is known only once it has gone.
                 submission.take_over = resume
@@ -126,18 +175,16 @@ def admit_resume(
         return submission
 
 
-def _resume(submission: Submission, *, retry_failed: bool, budget: Budget) -> None:
+def _resume(submission: Submission, wanted: _Resumption) -> None:
     journal, state = submission.journal, submission.journal.state
     if journal.is_torn and not (state.jobs or state.workflow):
         raise BadInput(
             f"{journal.layout.run_id} was cut off before its work was stored; start it again"
         )
     _claim(submission)
-    events = _resumption(
-        state, retry_failed=retry_failed, budget=budget, is_live=not submission.ownership
-    )
-    if events:
+    if events := wanted.events(state, is_live=not submission.ownership):
         _append(submission, events)
+        submission.notes += waiting_notes(state) if wanted.when_ready else []
     if submission.ownership is None:
         submission.notes.append("the run already has a supervisor; joining it")
     elif not events:
@@ -146,24 +193,6 @@ def _resume(submission: Submission, *, retry_failed: bool, budget: Budget) -> No
         failed = jobs_to_requeue(state, retry_failed=True)
         hint = "; --retry-failed runs again the jobs that did not complete" if failed else ""
         submission.notes.append(f"nothing is left to run{hint}")
-
-
-def _resumption(
-    state: RunState, *, retry_failed: bool, budget: Budget, is_live: bool
-) -> list[ev.Event]:
-    jobs = jobs_to_requeue(state, retry_failed=retry_failed)
-    # A workflow queues its own jobs again as it reaches them, since it may no longer need them all.
-    resumed = ev.RunResumed(requeued=[job.id for job in jobs if not job.plan.step], budget=budget)
-    if is_live:
-        return [resumed] if resumed.requeued or budget != Budget() else []
-    was_cancelled = state.workflow is not None and state.workflow.outcome is RunStatus.CANCELLED
-    has_news = state.workflow is not None and state.workflow.wants_another_pass
-    if any(job.plan.step for job in jobs) or (was_cancelled and retry_failed) or has_news:
-        return [resumed, ev.WorkflowReopened(retry_failed=retry_failed)]
-    if state.workflow and state.workflow.has_raised:
-        reopened = ev.WorkflowReopened(retry_failed=retry_failed, keeps_steps=not retry_failed)
-        return [resumed, reopened]
-    return [resumed] if jobs or state.needs_supervisor or state.supervisor_pid else []
 
 
 def _admit(

@@ -41,7 +41,11 @@ def _failed_if_held(ended: ev.WorkflowEnded, ctx: Context) -> ev.WorkflowEnded:
     held = [job for job in ctx.state.held_jobs() if job.plan.step]
     if held and ended.status is RunStatus.COMPLETED:
         message = "; ".join(row.message for row in held_rows(held, ctx.layout.run_id))
-        return _ended(WorkflowResult(**vars(ended.upshot) | {"result": MISSING}), message)
+        # A report is kept, but a value is not, since nothing in it would say what it lacks.
+        has_report = ended.upshot.result is MISSING
+        failed = _ended(ended.upshot if has_report else WorkflowResult(traceback=""), message)
+        failed.report_digest = ended.report_digest
+        return failed
     return ended
 
 

@@ -17,6 +17,8 @@ from okstra.tasks.hooks import TaskHooks
 @click.option(
     "--retry-failed", is_flag=True, help="Also run again every job that did not complete."
 )
+@click.option("--when-ready", is_flag=True, help="First wait until a usage limit has lifted.")
+@click.option("--provider", metavar="P[:MODEL]", help="Move what is left to this provider.")
 @click.option("--budget-usd", type=options.AMOUNT, help="A new total for the whole run.")
 @click.option(
     "--budget-tokens", type=click.IntRange(0, 2**53), help="A new total for the whole run."
@@ -28,6 +30,8 @@ from okstra.tasks.hooks import TaskHooks
 def command(
     run: str | None,
     retry_failed: bool,
+    when_ready: bool,
+    provider: str | None,
     budget_usd: float | None,
     budget_tokens: int | None,
     detach: bool,
@@ -35,7 +39,7 @@ def command(
     log_format: str | None,
     project_root: str | None,
 ) -> int:
-    """Continue after a crash, an interrupt or a spent budget.
+    """Continue after a crash, an interrupt, a usage limit or a spent budget.
 
     A completed job never runs again. Exits as dispatch does.
     """
@@ -44,7 +48,13 @@ def command(
     notes = older_unfinished(layout, "resume") if run is None else []
     with terminal.stdout_kept_clean(as_json):  # A user's workflow is imported here.
         resumed = api.resume_run(
-            layout, TaskHooks(), retry_failed=retry_failed, budget=budget, may_change_folder=True
+            layout,
+            TaskHooks(),
+            retry_failed=retry_failed,
+            budget=budget,
+            when_ready=when_ready,
+            provider=provider,
+            may_change_folder=True,
         )
     resumed.notes.extend(notes)
     return drive(resumed, detach=detach, as_json=as_json, log_format=log_format)

@@ -97,7 +97,7 @@ def _about_run(event: ev.Event) -> str:  # noqa: C901 - a flat case for each eve
             return f"{route} is rate-limited; paused until {until}"
         case ev.ProviderHeld():
             route = Route(event.provider, event.model)
-            end = event.until and day_and_clock(event.until, event.ts)
+            end = day_and_clock(event.until, event.ts) if event.until else None
             return f"{limit_text(route, event.reason, end)}; nothing more starts on it"
         case ev.JobsMoved():
             return f"what is left moves to {Route(event.to.provider, event.to.model)}"

@@ -77,7 +77,9 @@ def _as_text(snapshot: Snapshot) -> str:
     rows, lines = snapshot.workers, []
     held = {worker_id for pause in snapshot.pauses or () for worker_id in pause.held}
     # One line speaks for the jobs that a limit has held. Only one of them keeps its own words.
-    spoken_for = held - {next((r.worker_id for r in rows if r.worker_id in held and r.started_at), "")}
+    spoken_for = held - {
+        next((r.worker_id for r in rows if r.worker_id in held and r.started_at), "")
+    }
     if sum(snapshot.counts.values()) > _BIG_RUN:
         # Jobs that failed by themselves say more than those that were held back.
         failed = (row for row in rows if has_failed(row) and row.worker_id not in spoken_for)
@@ -88,7 +90,9 @@ def _as_text(snapshot: Snapshot) -> str:
     lines += [
         _explanation(row)
         for row in rows
-        if has_failed(row) and row.reason is not Reason.INTERRUPTED and row.worker_id not in spoken_for
+        if has_failed(row)
+        and row.reason is not Reason.INTERRUPTED
+        and row.worker_id not in spoken_for
     ]
     lines += _branches(snapshot)
     if changes := snapshot.unattributed_changes:
