@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, field_serializer
 
 from okstra.contracts import fields as f
 from okstra.contracts.base import FORMAT_VERSION, FormatVersion
@@ -12,11 +12,33 @@ _EXPECTED_PRICE = "US dollars for a million tokens"
 _EXPECTED_MODEL = 'a model, such as "claude:opus"'
 _EXPECTED_CHOICE = f'{_EXPECTED_MODEL}, or an object with "model" and "variant"'
 
+HIDDEN_VALUE = "[redacted]"
+"""What stands for each value of a provider's `env` wherever its definition is stored or shown."""
+
+
+def _is_unset(value: object) -> bool:
+    return not value
+
 
 class ProviderDefinition(f.UserModel):
-    """A provider that the user defines: a command that reads a prompt and prints an answer."""
+    """A provider that the user defines: a command, or a built-in provider with other settings."""
 
-    command: f.Command = Field(description=f.EXPECTED_COMMAND)
+    command: f.Command | None = Field(
+        default=None, description=f.EXPECTED_COMMAND, exclude_if=_is_unset
+    )
+    extends: str | None = Field(
+        default=None, description='a built-in agent, such as "codex"', exclude_if=_is_unset
+    )
+    protocol: Literal["acp"] | None = Field(default=None, description='"acp"', exclude_if=_is_unset)
+    args: f.Arguments = Field(
+        default_factory=list, description="a list of strings", exclude_if=_is_unset
+    )
+    env: f.Environment = Field(
+        default_factory=dict,
+        repr=False,
+        description="variable names, each with a string",
+        exclude_if=_is_unset,
+    )
     output: Literal["text", "sarif"] = Field(default="text", description='"text" or "sarif"')
     model: f.ModelName | None = Field(default=None, description=f.EXPECTED_MODEL)
     family: f.Label | None = Field(default=None, description="the name of its model's maker")
@@ -26,6 +48,15 @@ class ProviderDefinition(f.UserModel):
         exclude_if=lambda globs: globs is None,
     )
     """For an analyser, globs of the files that it examines."""
+
+    @field_serializer("env")
+    def _hide_values(self, env: dict[str, str]) -> dict[str, str]:
+        return dict.fromkeys(env, HIDDEN_VALUE)
+
+    @property
+    def known_env(self) -> dict[str, str]:
+        """Its `env`, which is empty if the definition was read back from a journal."""
+        return {} if set(self.env.values()) == {HIDDEN_VALUE} else self.env
 
 
 class Price(f.UserModel):
@@ -113,7 +144,7 @@ class Config(f.UserModel):
     schema_version: FormatVersion = Field(default=FORMAT_VERSION, description='"1.0"')
     providers: dict[f.WorkerId, ProviderDefinition] = Field(
         default_factory=dict,
-        description=f'names ({f.EXPECTED_NAME}), each with an object that has a "command"',
+        description=f'names ({f.EXPECTED_NAME}), each with a "command" or an "extends"',
     )
     workers: f.Routes = Field(default_factory=list, description='a list of "provider[:model]"')
     families: dict[str, f.Label] = Field(

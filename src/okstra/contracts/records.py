@@ -57,6 +57,10 @@ class JobEnvironments(Model):
     mcp_servers: dict[str, dict[str, McpServer]] = Field(
         default_factory=dict, exclude_if=lambda given: not given
     )
+    providers: dict[str, dict[str, str]] = Field(
+        default_factory=dict, exclude_if=lambda given: not given
+    )
+    """The `env` of the user's providers, by the name and a digest of the definition."""
 
 
 class RequestRecord(Model):

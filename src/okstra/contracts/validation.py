@@ -91,10 +91,17 @@ class Faults(list[Fault]):
         found = _describe(error["input"], secret=is_secret)
         is_choice = error["type"] == "literal_error" and field and isinstance(error["input"], str)
         guess = (
-            self.guess(error["input"], get_args(field.annotation)) if is_choice and field else None
+            self.guess(error["input"], _choices(field.annotation)) if is_choice and field else None
         )
         expected = expected or _expected_by_pydantic(error)
         return Fault(f"found {found}, expected {expected}", job, key, found, expected, guess)
+
+
+def _choices(annotation: Any) -> list[str]:
+    """Return the words of a `Literal`, also of one that is optional."""
+    if isinstance(annotation, str):
+        return [annotation]
+    return [word for part in get_args(annotation) for word in _choices(part)]
 
 
 def _expected_by_pydantic(error: ErrorDetails) -> str:

@@ -16,9 +16,11 @@ from okstra.contracts.config import (
 from okstra.contracts.isolation import WorktreeSetup
 from okstra.contracts.validation import Faults, format_path
 from okstra.contracts.workflow_spec import Role
+from okstra.intake.definitions import definition_faults
 from okstra.intake.routing import by_role, role_faults
 from okstra.journal.project import okstra_home
 from okstra.providers.registry import BUILT_IN
+from okstra.util import log
 from okstra.util.errors import BadInput, Fault
 
 PROJECT_FILE = ".okstra/project.json"
@@ -89,6 +91,8 @@ def _read(path: Path) -> Config:
     faults = Faults(Fault(flaw, key=format_path(at)) for at, flaw in document.flaws)
     config = faults.validate(Config, document.value).model
     faults += role_faults(config.model_routing if config else {})
+    faults += definition_faults(config.providers if config else {})
+    log.hide(v for own in (config.providers if config else {}).values() for v in own.env.values())
     if faults or config is None:
         raise BadInput.listing(str(path), faults)
     return config

@@ -21,7 +21,9 @@ from okstra.intake.shape import JobEntry, read_shape
 from okstra.intake.tools import TOOL_FIELDS, tool_faults
 from okstra.journal.layout import stored_path
 from okstra.journal.state import RunState
+from okstra.providers.base import AgentOptions
 from okstra.providers.registry import BUILT_IN, provider_named
+from okstra.providers.settings import CannotStart
 from okstra.util import log
 from okstra.util.errors import BadInput, Fault
 from okstra.util.files import real_path
@@ -155,6 +157,8 @@ class _Planner:
             self._fault(entry, "promptDigest", message)
         if digest and model:
             self._check_model_header(entry, self._prompts[digest], model)
+        if digest and job.provider and not job.fallback:
+            self._check_prompt_fits(entry, job.provider, self._prompts[digest])
         return PlannedJob(
             worker_id=job.worker_id,
             role=job.role or job.worker_id,
@@ -264,6 +268,17 @@ class _Planner:
         except BadInput as error:
             self._fault(entry, "promptPath", str(error))
             return None
+
+    def _check_prompt_fits(self, entry: JobEntry, name: str, prompt: str) -> None:
+        """A run's pinned providers are left to their attempts, so that its other workers go on."""
+        definition = None if name in self._overrides.providers else self._providers_used.get(name)
+        if definition and (provider := provider_named(name, definition)).needs_prompt_text:
+            try:
+                provider.invocation(AgentOptions(prompt=prompt))
+            except CannotStart as refusal:
+                self._fault(
+                    entry, "promptPath" if entry.job.prompt_path else "prompt", str(refusal)
+                )
 
     def _check_model_header(self, entry: JobEntry, prompt: str, model: str) -> None:
         if header := _MODEL_HEADER.search(prompt, endpos=_HEADER_CHARACTERS):

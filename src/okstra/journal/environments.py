@@ -5,15 +5,17 @@ from collections.abc import Iterator, Mapping
 from pydantic import ValidationError
 
 from okstra.contracts.batch import PlannedJob
+from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.mcp_servers import McpServer, secrets_in
 from okstra.contracts.records import JobEnvironments
 from okstra.journal.layout import RunLayout
 from okstra.util import files, log
 from okstra.util.errors import BadInput
+from okstra.util.text import digest_of
 
 
 class Environments:
-    """The `env` values and the MCP servers of a run's jobs.
+    """The `env` values and the MCP servers of a run's jobs, and the `env` of its providers.
 
     They are kept out of the journal, as they may be secret. The file is read again whenever it has
     changed, since another process may add a batch.
@@ -24,6 +26,7 @@ class Environments:
         self._fingerprint: object = None
         self._by_worker: dict[str, dict[str, str]] = {}
         self._servers: dict[str, dict[str, McpServer]] = {}
+        self._by_provider: dict[str, dict[str, str]] = {}
         if log.output():  # The log must know the secrets before any job asks for its own.
             with log.suppress(BadInput, OSError):
                 self._current()
@@ -47,9 +50,19 @@ class Environments:
             )
         return self._servers[job.worker_id]
 
+    def of_provider(self, name: str, definition: ProviderDefinition) -> dict[str, str]:
+        """Return a provider's `env`. Raises `BadInput` if the file no longer has it."""
+        if not definition.env:
+            return {}
+        self._current()
+        if (env := self._by_provider.get(_key(name, definition))) is None:
+            raise BadInput(f'{self._path} is gone, or has lost the env of provider "{name}"')
+        return env
+
     def secrets_of(self, worker_id: str) -> list[str]:
         env = self._current().get(worker_id, {})
-        return [*env.values(), *secrets_in(self._servers.get(worker_id, {}))]
+        of_providers = [value for own in self._by_provider.values() for value in own.values()]
+        return [*env.values(), *of_providers, *secrets_in(self._servers.get(worker_id, {}))]
 
     def all_secrets(self) -> set[str]:
         self._current()
@@ -65,8 +78,24 @@ class Environments:
         Call this under the append lock, so that two batches do not lose each other's values. Call
         it before the batch is journaled, so that no supervisor sees a job without its `env`.
         """
-        workers = self._current() | by_worker
-        merged = JobEnvironments(workers=workers, mcp_servers={**self._servers, **(servers or {})})
+        self._store(by_worker, servers or {}, {})
+
+    def add_providers(self, definitions: Mapping[str, ProviderDefinition]) -> None:
+        """Store the `env` of providers that are about to be journaled, as `add` does for jobs."""
+        if new := {_key(name, own): own.env for name, own in definitions.items() if own.known_env}:
+            self._store({}, {}, new)
+
+    def _store(
+        self,
+        by_worker: dict[str, dict[str, str]],
+        servers: Mapping[str, dict[str, McpServer]],
+        by_provider: dict[str, dict[str, str]],
+    ) -> None:
+        merged = JobEnvironments(
+            workers=self._current() | by_worker,
+            mcp_servers={**self._servers, **servers},
+            providers=self._by_provider | by_provider,
+        )
         files.write_atomically(
             self._path, merged.model_dump_json().encode(), durable=True, mode=0o600
         )
@@ -78,12 +107,20 @@ class Environments:
             except ValidationError:
                 raise BadInput(f"{self._path} is damaged, or needs a newer okstra") from None
             self._by_worker, self._servers = stored.workers, stored.mcp_servers
-            self._fingerprint = fingerprint
+            self._by_provider, self._fingerprint = stored.providers, fingerprint
             log.hide(self._secrets())
         return self._by_worker
 
     def _secrets(self) -> Iterator[str]:
-        for env in self._by_worker.values():
+        for env in (*self._by_worker.values(), *self._by_provider.values()):
             yield from env.values()
         for servers in self._servers.values():
             yield from secrets_in(servers)
+
+
+def _key(name: str, definition: ProviderDefinition) -> str:
+    """Two batches may define one name differently, and a key must not reach the other's server.
+
+    The digest covers no secret, and no default, which a later release may add to.
+    """
+    return f"{name}:{digest_of(definition.model_dump_json(exclude_defaults=True))[:16]}"

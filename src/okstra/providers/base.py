@@ -36,6 +36,9 @@ class AgentOptions:
     settings: CliSettings = NO_SETTINGS
     session_id: str | None = None
     """The session to continue. It is set only for a provider that `has_sessions`."""
+    prompt: str = ""
+    """The text of the prompt. It is set only for a provider that `needs_prompt_text`."""
+    prompt_path: str = ""
 
 
 class PrivateFile(NamedTuple):
@@ -188,6 +191,15 @@ class Provider(ABC):
     """Whether the commands of `shell` access can be confined, on a machine that allows it."""
     mcp_transports: tuple[str, ...] = ()
     """The kinds of MCP server that it can be given, of "stdio", "http" and "sse"."""
+    reads_stdin = True
+    """Whether it gets the prompt on stdin. If not, its invocation passes the prompt on."""
+    needs_prompt_text = False
+    default_model: str | None = None
+    """The model of a job that names none, if the user's definition of the provider has one."""
+    default_args: tuple[str, ...] = ()
+    """The arguments from the user's definition, which go before the job's own."""
+    own_env: Mapping[str, str] = {}
+    """The `env` of the user's definition. Only the names are known once it is in a journal."""
     is_analyser = False
     """Whether it is a static analyser, which answers in SARIF and does not read the prompt."""
     family: str | None = None

@@ -86,7 +86,7 @@ class Claude(Provider):
         return claude_settings.denied(paths, settings)
 
     def invocation(self, job: AgentOptions) -> Invocation:
-        claude_settings.check_endpoint(job.settings)
+        claude_settings.check_endpoint(job.settings, self.own_env)
         argv = ["claude", *_STREAM, *_ACCESS[job.access]]
         argv += ["--allowedTools", "Bash"] if job.access == "shell" else []
         # These are not put in --settings, where one invalid value of the user's would void them
@@ -97,7 +97,7 @@ class Claude(Provider):
         # --restricted confines the tools to `cwd`, but also drops the user's settings. Those of
         # another machine cannot be passed on, and may hold its login.
         argv += [] if job.settings.is_remote else ["--restricted"]
-        kept = claude_settings.without_permissions(job.settings)
+        kept = claude_settings.without_permissions(job.settings, self.own_env)
         if job.access == "shell":
             kept["sandbox"] = {
                 "enabled": job.sandbox,

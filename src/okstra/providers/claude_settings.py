@@ -1,7 +1,7 @@
 """The parts of the user's and the project's Claude Code settings that a worker keeps."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import PurePath
 
 from okstra.providers.settings import (
@@ -28,15 +28,21 @@ def user_files(home: PurePath, env: Mapping[str, str]) -> list[PurePath]:
     return [PurePath(env.get("CLAUDE_CONFIG_DIR") or home / ".claude", "settings.json")]
 
 
-def without_permissions(settings: CliSettings) -> Json:
-    """Return the user's settings (login, endpoint, model) without those that widen access."""
-    kept = (file.as_json().items() for file in reversed(settings.user))
-    return {key: value for items in kept for key, value in items if key != "permissions"}
+def without_permissions(settings: CliSettings, own_variables: Collection[str] = ()) -> Json:
+    """Return the user's settings (login, endpoint, model) without those that widen access.
+
+    Their `env` outranks the process's, so it loses the variables that the provider itself sets.
+    """
+    files = (file.as_json().items() for file in reversed(settings.user))
+    kept = {key: value for items in files for key, value in items if key != "permissions"}
+    if own_variables and (env := object_at(kept, "env")):
+        kept["env"] = {name: value for name, value in env.items() if name not in own_variables}
+    return kept
 
 
-def check_endpoint(settings: CliSettings) -> None:
+def check_endpoint(settings: CliSettings, own_variables: Collection[str] = ()) -> None:
     """Raise if the project sends its code to an endpoint that the worker would not use."""
-    users = {**settings.env, **object_at(without_permissions(settings), "env")}
+    users = {**settings.env, **object_at(without_permissions(settings, own_variables), "env")}
     in_effect = {"ANTHROPIC_BASE_URL": "https://api.anthropic.com", **users}
     seen: set[str] = set()
     for file in settings.current_project:

@@ -1,17 +1,19 @@
-"""Providers that the user defines: a command with the prompt on stdin and the answer on stdout."""
+"""Providers that the user defines: a command that takes a prompt and prints the answer."""
 
 import json
-import re
 import shlex
+from dataclasses import replace
 from datetime import datetime
 
 from okstra.contracts.base import Reason
 from okstra.contracts.config import ProviderDefinition
 from okstra.journal.retry import Failure
+from okstra.providers import placeholders
 from okstra.providers.base import (
     AgentOptions,
     AnswerPart,
     DecodedOutcome,
+    Decoder,
     DisplayText,
     Invocation,
     Notice,
@@ -23,7 +25,6 @@ from okstra.providers.streams import StderrTail
 from okstra.util.document_size import MAX_SARIF_BYTES, check_analyser_output
 from okstra.util.errors import BadInput
 
-_PLACEHOLDER = re.compile(r"\{model\}|\{variant\}")
 _SHOWN_BYTES = 4096
 
 
@@ -32,40 +33,25 @@ class CustomProvider(Provider):
 
     def __init__(self, definition: ProviderDefinition) -> None:
         self._definition = definition
+        self._command = command = definition.command or ()
         self.family = definition.family
-        self.takes_variant = "{variant}" in str(definition.command)
+        self.takes_variant = "{variant}" in str(command)
+        self.reads_stdin = not placeholders.takes_prompt(command)
+        self.needs_prompt_text = placeholders.takes_prompt_text(command)
         self.is_analyser = definition.output == "sarif"
         if self.is_analyser:
             self.idle_timeout_seconds = 0  # An analyser prints nothing until it is done.
 
     def invocation(self, job: AgentOptions) -> Invocation:
-        command = self._definition.command
-        values = {
-            "{model}": job.model or self._definition.model or "",
-            "{variant}": job.variant or "",
-        }
-        if isinstance(command, str):
-            # Substitute in one pass, or a placeholder within a value would undo that value's
-            # quoting.
-            line = _PLACEHOLDER.sub(lambda found: shlex.quote(values[found[0]]), command)
-            return Invocation(["/bin/sh", "-c", line])
-        for placeholder, value in values.items():
-            command = command if value else _without_option(command, placeholder)
-        return Invocation([_PLACEHOLDER.sub(lambda found: values[found[0]], w) for w in command])
+        job = replace(job, model=job.model or self._definition.model)
+        invocation = placeholders.fill(self._command, job)
+        argv, args = invocation.argv, [*self._definition.args, *job.args]
+        if args and isinstance(self._command, str):
+            return replace(invocation, argv=[*argv[:-1], f"{argv[-1].rstrip()} {shlex.join(args)}"])
+        return replace(invocation, argv=[*argv, *args])
 
-    def decoder(self, model: str | None) -> "TextDecoder":
+    def decoder(self, model: str | None) -> Decoder:
         return SarifDecoder() if self.is_analyser else TextDecoder()
-
-
-def _without_option(command: list[str], placeholder: str) -> list[str]:
-    """Drop an option that has no value, such as `--model {model}` or `--model={model}`."""
-    words = command[:1]
-    for word in command[1:]:
-        if word == placeholder and words[-1].startswith("-"):
-            words.pop()
-        elif not (word.startswith("-") and placeholder in word):
-            words.append(word)
-    return words
 
 
 class TextDecoder:

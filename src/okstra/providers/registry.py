@@ -1,5 +1,7 @@
 """The table of built-in providers, and the look-up of a provider by name."""
 
+import copy
+
 from okstra.contracts.config import ProviderDefinition
 from okstra.journal.state import JobState
 from okstra.providers.analysers import BANDIT, RUFF, Analyser, Bandit
@@ -33,7 +35,19 @@ def login_variables() -> set[str]:
 
 
 def provider_named(name: str, definition: ProviderDefinition | None) -> Provider:
-    return CustomProvider(definition) if definition else BUILT_IN[name]
+    if definition is None:
+        return BUILT_IN[name]
+    if definition.extends:
+        return _extended(BUILT_IN[definition.extends], definition)
+    return CustomProvider(definition)
+
+
+def _extended(base: Provider, definition: ProviderDefinition) -> Provider:
+    """Return a built-in provider with the user's settings, which may point it at any model."""
+    provider = copy.copy(base)
+    provider.family, provider.default_model = definition.family, definition.model
+    provider.default_args, provider.own_env = tuple(definition.args), definition.env
+    return provider
 
 
 def provider_of(job: JobState) -> Provider | None:

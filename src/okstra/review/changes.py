@@ -118,7 +118,8 @@ def _denied(root: Path, files: Collection[FileFacts], agent: Provider) -> list[F
     """What an agent may not read with its tools, such as `.env`, must not reach it in a diff."""
     names = {name for file in files for name in (file.path, file.old_path)}
     try:
-        settings = gather_settings(agent, root, os.environ, project_root=root, is_copy=True)
+        env = {**os.environ, **agent.own_env}
+        settings = gather_settings(agent, root, env, project_root=root, is_copy=True)
         paths = agent.denied([root / name for name in names], settings)
     except CannotStart as error:
         log.swallowed(error)

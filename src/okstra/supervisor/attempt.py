@@ -86,8 +86,10 @@ class Attempt:
         self._run, self._job, self._round, self._why_stopped = run, job, round_key, why_stopped
         self._number = job.attempt + 1
         self._provider_name = job.provider
-        self._model = job.route.model if job.route else None
         self._provider = provider_of(job)
+        self._model = job.route.model if job.route else None
+        if self._provider:
+            self._model = self._model or self._provider.default_model
         self._place = WorkingDirectory(run.layout.folder(job.plan.cwd), self._provider)
         self._isolated: IsolatedAttempt | None = None
         self._refusal: Failure | None = None
@@ -102,6 +104,8 @@ class Attempt:
         self._run_error: Exception | None = None
         """Trouble that stops the whole run. It is raised once the attempt's end is recorded."""
         self._own_env = run.environments.of(job.plan)
+        if job.provider and (definition := job.definition):
+            self._own_env = run.environments.of_provider(job.provider, definition) | self._own_env
         idle = job.plan.idle_timeout_seconds
         if idle is None:
             idle = self._provider.idle_timeout_seconds if self._provider else 0
@@ -189,7 +193,7 @@ class Attempt:
             prompt = self._run.layout.prompt_source(digest).read_bytes().decode() + note
         return self._files.prepare(prompt, self._place.frame)
 
-    async def _invocation(self, *, is_remote: bool) -> Invocation:
+    async def _invocation(self, stdin: str, *, is_remote: bool) -> Invocation:
         plan = self._job.plan
         if self._provider is None:
             return Invocation(plan.command or [])
@@ -199,6 +203,8 @@ class Attempt:
             is_copy=self._is_in_a_copy,
             is_remote=is_remote,
         )
+        prompt = await anyio.Path(stdin).read_bytes() if self._provider.needs_prompt_text else b""
+        args = (plan.args or ()) if self._job.provider == plan.provider else ()
         return self._provider.invocation(
             AgentOptions(
                 model=self._model,
@@ -206,10 +212,12 @@ class Attempt:
                 network=plan.network,
                 sandbox=plan.sandbox,
                 mcp_servers=self._run.environments.servers_of(plan),
-                args=(plan.args or ()) if self._job.provider == plan.provider else (),
+                args=(*self._provider.default_args, *args),
                 cwd=str(self._place.cwd),
                 variant=(plan.variants or {}).get(str(self._job.route)),
                 settings=settings,
+                prompt=prompt.decode(),
+                prompt_path=self._paths.prompt,
             )
         )
 
@@ -236,7 +244,7 @@ class Attempt:
             argv=invocation.argv,
             cwd=cwd,
             env=invocation.with_json_env(env),
-            stdin_path=stdin,
+            stdin_path=os.devnull if self._provider and not self._provider.reads_stdin else stdin,
             log_path=self._paths.log,
             max_log_bytes=plan.max_log_bytes,
             split_streams=self._provider is not None,
@@ -266,7 +274,7 @@ class Attempt:
         if backend is None:
             raise BackendUnavailable(f"{name} is not available")
         is_remote = backend.is_remote
-        invocation = await self._invocation(is_remote=is_remote)
+        invocation = await self._invocation(stdin, is_remote=is_remote)
         if invocation.private_file:
             if is_remote:
                 raise BackendUnavailable("the list of files to hide from it is on this machine")

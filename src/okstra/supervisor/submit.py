@@ -95,6 +95,7 @@ def admit_workflow(
     with _nothing_started():
         layout = reserve_run(root, task_key, spec.task_type)
         prepare_run_dir(layout)
+        Environments(layout).add_providers(spec.providers)
         with _opened(layout) as submission:
             opening = [ev.RunCreated(run_id=layout.run_id), ev.WorkflowStarted(inquiry=spec)]
             with submission.journal.locked():
@@ -238,6 +239,8 @@ def _submit(
     layout, state = submission.journal.layout, submission.journal.state
     if checked.environments or checked.mcp_servers:
         Environments(layout).add(checked.environments, checked.mcp_servers)
+    if checked.plan.providers:
+        Environments(layout).add_providers(checked.plan.providers)
     _claim(submission)  # First, so that no reader ever sees this work without a supervisor.
     opening = [ev.RunCreated(run_id=layout.run_id)] if is_first else []
     _append(submission, [*opening, ev.BatchSubmitted(request_id=request_id, batch=checked.plan)])

@@ -162,7 +162,7 @@ def _check_user_defined(name: str, definition: ProviderDefinition, root: Path) -
 
     Its command could cost money, or come from a cloned repository.
     """
-    command = definition.command
+    command = definition.command or [readiness.program_of(provider_named(name, definition))]
     if isinstance(command, str):
         return ProviderStatus([CheckResult(name, "ok", "a shell command, not tried")], True)
     program = command[0]

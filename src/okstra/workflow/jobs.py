@@ -183,6 +183,9 @@ class BatchPlanner:
         if checked.environments or checked.mcp_servers:
             with locks.locked(self.layout.journal):  # A dispatch may be adding to the same file.
                 Environments(self.layout).add(checked.environments, checked.mcp_servers)
+        if any(own.known_env for own in checked.plan.providers.values()):
+            with locks.locked(self.layout.journal):
+                Environments(self.layout).add_providers(checked.plan.providers)
         for warning in checked.warnings:
             log.debug("workflow.intake-warning", warning=warning)
         return checked.plan

@@ -69,8 +69,11 @@ class NodeFiles:
             "OKSTRA_PROMPT_PATH": str(self._stand_in(order.prompt_path)),
             "OKSTRA_RESULT_PATH": str(self._result),
         }
+        argv = [_in_our_package(word, order.package_folder) for word in launch.argv]
+        if order.prompt_path:  # A provider's command may have had `{promptPath}` in it.
+            argv = [word.replace(order.prompt_path, here["OKSTRA_PROMPT_PATH"]) for word in argv]
         return launch._replace(
-            argv=[_in_our_package(word, order.package_folder) for word in launch.argv],
+            argv=argv,
             cwd=cwd,
             env=_node_environment() | launch.env | here,
             stdin_path=str(stdin) if stdin.exists() else os.devnull,
