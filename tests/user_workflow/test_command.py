@@ -1,5 +1,6 @@
 """`okstra workflow`, and the other commands on its runs, with real processes."""
 
+import json
 import signal
 import subprocess
 import textwrap
@@ -68,6 +69,8 @@ def test_any_json_value_can_be_returned(project, value):
     [
         ("flow.py", "", "expected FILE.py:FUNCTION"),
         ("gone.py:main", "", "there is no file"),
+        ("flow.py:main", "from . import helper", "as PACKAGE.MODULE:main"),
+        ("flow.py:main", "async def main(ctx): yield", "is a generator"),
         ("no.such:main", "", "No module named 'no'"),
         ("flow.py:mian", "async def main(ctx): pass", 'did you mean "main"?'),
         ("flow.py:main", "def main(ctx): pass", "is a plain function"),
@@ -265,3 +268,20 @@ def test_a_workflow_may_have_a_decorator_whose_wrapper_is_not_async(project):
     write_flow(project, "return n + 1", signature="ctx, n: int", before=f"{decorator}\n@logged")
 
     assert start(project, "--arg", "n=1").json["result"] == 2
+
+
+@pytest.mark.parametrize(
+    ("raised", "code", "status"),
+    [
+        ("KeyboardInterrupt", 130, "interrupted"),
+        ("BaseException('odd')", 1, "failed"),
+        ("BaseExceptionGroup('tasks', [SystemExit(3)])", 1, "failed"),
+    ],
+)
+def test_what_is_no_exception_ends_the_run_in_order_too(project, raised, code, status):
+    write_flow(project, f"raise {raised}")
+
+    done = allowing_a_traceback(project, "workflow", "flow.py:main", "--json")
+
+    assert (done.returncode, json.loads(done.stdout)["status"]) == (code, status)
+    assert "runner.py" not in done.stderr

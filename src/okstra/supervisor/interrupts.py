@@ -46,7 +46,10 @@ def run_until_interrupted(
 
                 tasks.start_soon(listen)
                 try:
-                    await work()
+                    try:
+                        await work()
+                    except* KeyboardInterrupt:  # A user's prompt may read Ctrl-C as a key.
+                        received.append(signal.SIGINT)
                 except Exception as error:  # Raised below as itself, and not inside a group.
                     errors.append(error)
                 tasks.cancel_scope.cancel()

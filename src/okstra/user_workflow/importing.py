@@ -36,7 +36,10 @@ def import_workflow(import_path: str, folder: Path) -> Workflow:
     try:
         module = _import_file(folder / source) if is_file else _import_module(source, folder)
     except (Exception, SystemExit) as error:
-        raise BadInput(f"{source} cannot be imported: {describe_exception(error)}") from None
+        cause = describe_exception(error)
+        if is_file and "attempted relative import" in cause:
+            cause += f"; name a part of a package as PACKAGE.MODULE:{name}"
+        raise BadInput(f"{source} cannot be imported: {cause}") from None
     finally:
         being_imported.reset(importing)
     function: Workflow = _find(module, name, source)

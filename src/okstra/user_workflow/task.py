@@ -143,11 +143,13 @@ def enter_folder(root: Path, called: WorkflowFunction) -> None:
 
 def _is_a_failure(error: BaseException) -> bool:
     """Whether the workflow has failed, as opposed to being stopped from outside."""
-    asyncio = sys.modules.get("asyncio")
+    if isinstance(error, BaseExceptionGroup):
+        return all(map(_is_a_failure, error.exceptions))
+    if not isinstance(error, anyio.get_cancelled_exc_class()):
+        return not isinstance(error, KeyboardInterrupt | GeneratorExit)
+    asyncio = sys.modules.get("asyncio")  # It is not imported for a run on trio.
     if not (asyncio and isinstance(error, asyncio.CancelledError)):
-        return isinstance(error, Exception | SystemExit)
-    if anyio.get_cancelled_exc_class() is not asyncio.CancelledError:
-        return True
+        return False
     # Awaiting another task that was cancelled raises this too. A task group would take it for our
     # own cancellation, and the run would wait for ever for a workflow that is gone.
     is_cancelled = anyio.current_effective_deadline() == -math.inf
