@@ -3,6 +3,7 @@
 import json
 import textwrap
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 from okstra.contracts.clarification import Clarification
@@ -68,9 +69,13 @@ def _for_the_planner(
     own_sections: dict[PromptSection, str],
     **values: object,
 ) -> SectionedPrompt:
-    schema = json.dumps(_compact(Draft.model_json_schema()), separators=(",", ":"))
-    values |= {"next_id": next_question_id(asked), "schema": schema}
+    values |= {"next_id": next_question_id(asked), "schema": _draft_schema()}
     return SectionedPrompt(name, brief, _shared_sections(asked, rules) | own_sections, values)
+
+
+@cache
+def _draft_schema() -> str:
+    return json.dumps(_compact(Draft.model_json_schema()), separators=(",", ":"))
 
 
 def _shared_sections(
