@@ -218,6 +218,7 @@ def test_validate_run_notices_a_result_that_the_steps_do_not_give(project):
     assert (validated.code, "found 41, recomputed as 42" in validated.stdout) == (1, True)
 
 
+@pytest.mark.real_processes
 def test_the_example_fixes_real_code_until_its_test_passes(shop):
     shop.agent("ed", **{'""': "sed -i.bak 's/ - / + /' calc.sh"})
     example = f"{REPOSITORY}/examples/fix_until_green.py:fix_until_green"
