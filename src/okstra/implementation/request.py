@@ -29,6 +29,7 @@ from okstra.implementation.stage_records import rows_of
 from okstra.intake.config import load_settings
 from okstra.journal.layout import stored_path
 from okstra.planning import approval
+from okstra.providers.registry import access_notes
 from okstra.supervisor.submit import Submission
 from okstra.util.errors import BadInput, Fault
 from okstra.util.files import real_path
@@ -91,6 +92,7 @@ class ValidatedImplementation(ValidatedRequest):
         self.notes = [
             *self._settings.warnings,
             *self.assignments.notes,
+            *access_notes(self.assignments.providers),
             *budget_notes(
                 given, {name: self.assignments.providers.get(name) for name in sorted(used)}
             ),

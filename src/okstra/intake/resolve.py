@@ -22,7 +22,7 @@ from okstra.intake.tools import TOOL_FIELDS, tool_faults
 from okstra.journal.layout import stored_path
 from okstra.journal.state import RunState
 from okstra.providers.base import AgentOptions
-from okstra.providers.registry import BUILT_IN, provider_named
+from okstra.providers.registry import BUILT_IN, access_notes, provider_named
 from okstra.providers.settings import CannotStart
 from okstra.util import log
 from okstra.util.errors import BadInput, Fault
@@ -102,6 +102,7 @@ class _Planner:
         jobs = [self._plan_job(entry) for entry in entries]
         worktrees = self._plan_worktrees(entries, jobs)
         self._warn_of_unpriced_providers()
+        self._warnings += access_notes(self._providers_used)
         for name in options.limits:
             self._check_provider(name, None, format_path(("limits", name)))
         plan = PlannedBatch(

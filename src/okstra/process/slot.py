@@ -22,6 +22,7 @@ _BRIEF_SECONDS = 0.01
 """A job that is over this soon wakes the supervisor once, with its start and its end together."""
 _LAST_OUTPUT_SECONDS = 0.1
 _TRACKING_SECONDS = 0.25
+_HEAD_START_SECONDS = 2
 
 
 class Slot:
@@ -158,7 +159,11 @@ class _Attempt:
         while self._code is None:
             if slot.ending_signal:
                 return wire.Exited(None, "signalled", signal.Signals(slot.ending_signal).name)
-            if slot.retiring or self._log.fault or isinstance(slot.take_message(), wire.Stop):
+            if slot.retiring or self._log.fault:
+                return wire.Exited(None, "stopped")
+            if isinstance(slot.take_message(), wire.Stop):
+                if self._launch.stops_its_own_tree:
+                    self._stop_worker_alone()
                 return wire.Exited(None, "stopped")
             self._pump(_TRACKING_SECONDS if self._session else None)
             if self._session and time.monotonic() - tracked_at >= _TRACKING_SECONDS:
@@ -166,6 +171,16 @@ class _Attempt:
                 tracked_at = time.monotonic()
         self._drain(_LAST_OUTPUT_SECONDS)  # As from the `tee` in `cmd > >(tee file)`.
         return wire.Exited(None, "exited")
+
+    def _stop_worker_alone(self) -> None:
+        """The worker is a child that has not been reaped, so its pid cannot be a stranger's."""
+        slot, until = self._slot, time.monotonic() + _HEAD_START_SECONDS
+        if self._session:
+            self._session.members()  # Its children must be known before it leaves them behind.
+        if worker := slot.table.find(self._pid):
+            slot.table.send(worker, signal.SIGTERM)
+        while self._code is None and not slot.retiring and (left := until - time.monotonic()) > 0:
+            self._pump(left)
 
     def _members(self) -> Members:
         members = self._session.members() if self._session else {}

@@ -26,6 +26,8 @@ class Launch(NamedTuple):
     """For a slot that has not inherited the dispatcher's."""
     own_variables: tuple[str, ...] = ()
     """Those that the worker takes from the slot, because they say where it runs."""
+    stops_its_own_tree: bool = False
+    """On a `Stop`, signal the worker alone first, and give it a moment to end its descendants."""
 
 
 class Stop(NamedTuple):

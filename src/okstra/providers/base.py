@@ -61,6 +61,8 @@ class Invocation:
     json_env: dict[str, Json] = field(default_factory=dict)
     """Keys to set in variables that hold a JSON object, which the user may have set as well."""
     private_file: PrivateFile | None = None
+    stops_its_own_tree: bool = False
+    """Whether the worker is told to stop ahead of its descendants, so that it can tell them."""
 
     def with_json_env(self, env: dict[str, str]) -> dict[str, str]:
         return env | {
@@ -191,6 +193,8 @@ class Provider(ABC):
     """Whether the commands of `shell` access can be confined, on a machine that allows it."""
     mcp_transports: tuple[str, ...] = ()
     """The kinds of MCP server that it can be given, of "stdio", "http" and "sse"."""
+    enforces_access = True
+    """False for an agent that is known to be able to go beyond its job's access unasked."""
     reads_stdin = True
     """Whether it gets the prompt on stdin. If not, its invocation passes the prompt on."""
     needs_prompt_text = False

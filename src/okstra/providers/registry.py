@@ -1,6 +1,7 @@
 """The table of built-in providers, and the look-up of a provider by name."""
 
 import copy
+from collections.abc import Mapping
 
 from okstra.contracts.config import ProviderDefinition
 from okstra.journal.state import JobState
@@ -39,6 +40,10 @@ def provider_named(name: str, definition: ProviderDefinition | None) -> Provider
         return BUILT_IN[name]
     if definition.extends:
         return _extended(BUILT_IN[definition.extends], definition)
+    if definition.protocol:
+        from okstra.providers.acp import AcpAgent  # Imported late: most runs have no ACP agent.
+
+        return AcpAgent(definition)
     return CustomProvider(definition)
 
 
@@ -48,6 +53,16 @@ def _extended(base: Provider, definition: ProviderDefinition) -> Provider:
     provider.family, provider.default_model = definition.family, definition.model
     provider.default_args, provider.own_env = tuple(definition.args), definition.env
     return provider
+
+
+def access_notes(used: Mapping[str, ProviderDefinition | None]) -> list[str]:
+    """Return a note for the user if one of these providers may exceed its access."""
+    names = [name for name, own in used.items() if not provider_named(name, own).enforces_access]
+    note = (
+        f"{', '.join(names)}: an ACP agent may write or run commands without asking, "
+        "so read access is audited there, not enforced"
+    )
+    return [note] if names else []
 
 
 def provider_of(job: JobState) -> Provider | None:

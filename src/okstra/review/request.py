@@ -20,7 +20,7 @@ from okstra.contracts.workflow_spec import Baseline, Change, RosterMember, Workf
 from okstra.intake.config import MergedConfig, load_settings
 from okstra.journal.layout import RunLayout, data_path, stored_path
 from okstra.providers.analysers import Analyser
-from okstra.providers.registry import provider_named
+from okstra.providers.registry import access_notes, provider_named
 from okstra.review.changes import Scope, freeze_change
 from okstra.review.rules.baseline import as_known
 from okstra.review.rules.coverage import by_reason, planned_coverage
@@ -127,6 +127,7 @@ class QuestionRequest(VotedRequest):
                 "which takes rounds, two workers, and an agent among them"
             )
         notes += budget_notes(self, used)
+        notes += access_notes(used)
         if self.scope and not has_an_agent:
             notes += [_NO_READS.format(name) for name, own in used.items() if own and not own.reads]
         with tempfile.TemporaryDirectory(prefix="okstra-") as folder:

@@ -249,6 +249,7 @@ class Attempt:
             max_log_bytes=plan.max_log_bytes,
             split_streams=self._provider is not None,
             relay=self._needs_output,
+            stops_its_own_tree=invocation.stops_its_own_tree,
         )
 
     def _inherited_env(self, invocation: Invocation) -> dict[str, str]:

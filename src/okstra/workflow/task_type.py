@@ -15,6 +15,7 @@ from okstra.contracts.report import Report
 from okstra.contracts.workflow_spec import RosterMember, WorkflowSpec
 from okstra.intake.config import load_settings
 from okstra.journal.layout import RunLayout
+from okstra.providers.registry import access_notes
 from okstra.supervisor.submit import Submission, admit_workflow
 from okstra.util.errors import BadInput, Fault, OkstraError
 from okstra.util.text import normalized, quoted
@@ -130,7 +131,7 @@ class SimpleRequest(TaskRequest):
             project_name=root.name,
             **self.as_spec_fields(),
         )
-        notes = [*settings.warnings, *budget_notes(self, used)]
+        notes = [*settings.warnings, *access_notes(used), *budget_notes(self, used)]
         yield ValidatedSpec(root, self.task_key, spec, notes)
 
 

@@ -4,6 +4,7 @@ import hashlib
 import os
 import shutil
 import stat
+import sys
 import sysconfig
 from contextlib import suppress
 from pathlib import Path
@@ -70,6 +71,8 @@ class NodeFiles:
             "OKSTRA_RESULT_PATH": str(self._result),
         }
         argv = [_in_our_package(word, order.package_folder) for word in launch.argv]
+        if argv[1:3] == ["-I", "-S"] and argv[3:] and argv[3].startswith(PACKAGE_FOLDER):
+            argv[0] = sys.executable  # It is a script of okstra's, such as the ACP bridge.
         if order.prompt_path:  # A provider's command may have had `{promptPath}` in it.
             argv = [word.replace(order.prompt_path, here["OKSTRA_PROMPT_PATH"]) for word in argv]
         return launch._replace(
