@@ -7,7 +7,7 @@ from okstra.util.version import VERSION
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from okstra.api import Run, dispatch, open_run, resume, submit
+    from okstra.api import Run, dispatch, open_run, resume, send, submit
     from okstra.contracts.events import Event
     from okstra.contracts.jobs import Batch, Budget, Job, JobDefaults
     from okstra.contracts.report import Report
@@ -58,6 +58,7 @@ __all__ = [
     "resume",
     "run_task",
     "run_workflow",
+    "send",
     "submit",
 ]
 _HOMES = (

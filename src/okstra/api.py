@@ -70,6 +70,12 @@ class Run:
         return self._submission.notes
 
     @property
+    def added(self) -> list[str]:
+        """The ids of the jobs that this request has added to an existing run."""
+        number = self._submission.batch
+        return [job.id for job in self._journal.state.batches[number - 1].jobs] if number else []
+
+    @property
     def succeeded(self) -> bool:
         """Whether the command would exit 0. For a batch added to a run, only its own jobs count."""
         self._journal.read()
@@ -243,6 +249,25 @@ async def admit_in_thread(admit: Callable[[], Run]) -> Run:
     if errors:
         raise errors[0]
     return runs[0]
+
+
+def send(
+    worker_id: str,
+    text: str,
+    *,
+    project_root: StrPath | None = None,
+    run: str | None = None,
+    interrupt: bool = False,
+) -> Run:
+    """Add a follow-up for an agent of a run, by default the newest. `Run.complete` runs it.
+
+    It waits for the agent's turn to end, unless it is to `interrupt` that.
+    """
+    from okstra.intake.messages import check_message
+
+    layout = find_run(find_project_root(project_root), run)
+    check = partial(check_message, worker_id, text, layout.root, interrupt=interrupt)
+    return Run(admission.admit_batch(layout.root, check, layout, None))
 
 
 def resume(

@@ -1,5 +1,8 @@
 """Running a submitted run in the foreground with its progress shown, or detaching it."""
 
+from collections.abc import Callable
+from functools import partial
+
 import anyio
 
 from okstra.api import Run
@@ -7,6 +10,7 @@ from okstra.cli import terminal
 from okstra.cli.views.progress import ProgressPrinter
 from okstra.cli.views.summary import print_outcome, read_snapshot
 from okstra.contracts.base import RunStatus
+from okstra.contracts.rows import Snapshot
 from okstra.journal.file import JournalDeleted
 from okstra.supervisor.interrupts import run_until_interrupted
 from okstra.util.errors import RunHalted
@@ -15,16 +19,26 @@ _FINAL_OUTPUT_SECONDS = 2
 """How long a stderr that nobody reads may hold up our exit."""
 
 
-def drive(run: Run, *, detach: bool, as_json: bool, log_format: str | None) -> int:
-    """Take a run to its end, or detach it. Print the outcome, and return the exit code."""
+Show = Callable[[Snapshot], None]
+
+
+def drive(
+    run: Run, *, detach: bool, as_json: bool, log_format: str | None, show: Show | None = None
+) -> int:
+    """Take a run to its end, or detach it. Print the outcome, and return the exit code.
+
+    `show` prints the outcome in place of the usual summary. It is given every row.
+    """
     progress = ProgressPrinter(run, log_format)
     with run:
         for note in run.notes:
             progress.remark(note)
-        return (_detach if detach else _run_in_foreground)(run, progress, as_json=as_json)
+        return (_detach if detach else _run_in_foreground)(run, progress, show, as_json=as_json)
 
 
-def _run_in_foreground(run: Run, progress: ProgressPrinter, *, as_json: bool) -> int:
+def _run_in_foreground(
+    run: Run, progress: ProgressPrinter, show: Show | None, *, as_json: bool
+) -> int:
     signum, halt = None, None
     run.listen(progress.on_event)
     try:
@@ -37,10 +51,10 @@ def _run_in_foreground(run: Run, progress: ProgressPrinter, *, as_json: bool) ->
     except RunHalted as error:
         halt = str(error)
         progress.remark(halt)
-    snapshot = read_snapshot(run.journal, every_row=as_json)
+    snapshot = read_snapshot(run.journal, every_row=as_json or show is not None)
     if halt:  # The text output leaves the message out, because it was just printed on stderr.
         snapshot.message = halt if as_json else None
-    print_outcome(snapshot, as_json=as_json)
+    (show or partial(print_outcome, as_json=as_json))(snapshot)
     return 128 + signum if signum else int(bool(halt) or not run.succeeded)
 
 
@@ -67,14 +81,16 @@ async def _finish_with_progress(run: Run, progress: ProgressPrinter) -> None:
         raise halt
 
 
-def _detach(run: Run, progress: ProgressPrinter, *, as_json: bool) -> int:
+def _detach(run: Run, progress: ProgressPrinter, show: Show | None, *, as_json: bool) -> int:
     run.detach()
-    snapshot = read_snapshot(run.journal, every_row=as_json)
+    snapshot = read_snapshot(run.journal, every_row=as_json or show is not None)
     if lowered := run.journal.state.lowered:
         progress.remark(lowered.message)
     if snapshot.attach_command:
         progress.remark(f"watch the panes with: {snapshot.attach_command}")
-    if as_json or snapshot.status is not RunStatus.IN_PROGRESS:
+    if show:
+        show(snapshot)
+    elif as_json or snapshot.status is not RunStatus.IN_PROGRESS:
         print_outcome(snapshot, as_json=as_json)
     else:
         terminal.emit(

@@ -23,6 +23,7 @@ _COMMANDS = (
     "goal",
     "workflow",
     "dispatch",
+    "send",
     "wait",
     "resume",
     "cancel",

@@ -97,6 +97,12 @@ class PlannedJob(Model):
     """For a canary job, the files to make invalid in its worktree after set-up."""
     keeps_syntax: bool = Field(default=False, exclude_if=lambda given: not given)
     """Whether invalid Python files fail only when they run, so that no linter catches them."""
+    continues: str | None = Field(default=None, exclude_if=lambda given: not given)
+    """The worker whose conversation this job takes up."""
+    interrupts: bool = Field(default=False, exclude_if=lambda given: not given)
+    """Whether it ends the turn of that conversation that is under way."""
+    stands_alone: bool = Field(default=False, exclude_if=lambda given: not given)
+    """Whether its prompt and its base are complete, so that it takes only the session over."""
 
 
 class PlannedBatch(Model):

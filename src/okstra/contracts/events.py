@@ -288,6 +288,8 @@ class AttemptStarted(WorkerEvent):
     attempt: int
     provider: str | None = None
     model: str | None = None
+    base: str | None = Field(default=None, exclude_if=lambda given: not given)
+    """The commit that a follow-up in a worktree starts from, which is known only at its turn."""
 
 
 class BackendDegraded(WorkerEvent):
@@ -299,7 +301,21 @@ class BackendDegraded(WorkerEvent):
     message: str
 
 
-NextStep = Literal["retry", "fallback", "pause", "resume"]
+class AttemptSession(WorkerEvent):
+    """An attempt works in this session of its CLI, which a later attempt can continue."""
+
+    event: Literal["attempt.session"] = "attempt.session"
+    level: Level = "debug"
+    session_id: str
+    folder: str
+    """Where the CLI was started."""
+    session_of: str | None = None
+    """The worker whose session it is so far, which may be this one. None if the session is new."""
+    has_prompt: bool = False
+    """Whether the session is known to hold this job's prompt."""
+
+
+NextStep = Literal["retry", "fallback", "pause", "resume", "restart"]
 
 
 class AttemptEnded(WorkerEvent):
@@ -316,6 +332,10 @@ class AttemptEnded(WorkerEvent):
     next: NextStep | None = None
     """Why the job is queued again. If it is None, `status` is the job's final status."""
     audit: WriteAudit | None = Field(default=None, exclude_if=lambda audit: audit is None)
+    session_usage: Usage | None = Field(default=None, exclude_if=lambda given: not given)
+    """What the CLI's running totals for the session stand at. `usage` is this attempt's share."""
+    ends_session: bool = Field(default=False, exclude_if=lambda given: not given)
+    """Whether the session cannot be continued, or should not be."""
 
 
 class FolderChanged(Event):
@@ -410,6 +430,7 @@ AnyEvent = Annotated[
     | ProviderHeld
     | ConcurrencyLowered
     | AttemptStarted
+    | AttemptSession
     | BackendDegraded
     | AttemptEnded
     | FolderChanged

@@ -44,6 +44,11 @@ class Isolation(Model):
     """Whether this is the worktree's last job, after whose commit the worktree is removed."""
     setup: WorktreeSetup = Field(default_factory=WorktreeSetup)
 
+    def for_follow_up(self, subject: str, continued: str) -> "Isolation":
+        """The same worktree and rules, for a job whose base is settled when its turn comes."""
+        message = f"{subject}\n\nA follow-up to {continued}."
+        return self.model_copy(update={"message": message, "is_last": True})
+
 
 class OutOfPlanEdit(Model):
     """A change outside the write scope that an agent declared, with its reason."""

@@ -67,9 +67,10 @@ class JobDefaults(f.UserModel):
 
 
 class Job(JobDefaults):
-    """One worker: a `command`, or a `provider` with a prompt."""
+    """One worker: a `command`, a `provider` with a prompt, or a prompt that `continues` a job."""
 
     worker_id: f.WorkerId = Field(description=f.EXPECTED_NAME)
+    continues: str | None = Field(default=None, description="the id of an agent's job")
 
 
 class Budget(f.UserModel):

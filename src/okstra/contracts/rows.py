@@ -96,6 +96,7 @@ class WorkerRow(Model):
     errors_sidecar_path: str | None
     branch: str | None = _only_if_set()
     head_commit: str | None = _only_if_set()
+    continues: str | None = _only_if_set()
     last_activity_at: Timestamp | None = None
     """`status` reads this from the worker's files. The team-state file does not store it."""
 
@@ -160,6 +161,8 @@ class Snapshot(WorkflowResult):
     unattributed_changes: list[str] | None = _only_if_set()
     """Paths that changed in a shared folder while agents ran there."""
     pauses: list[PauseRow] | None = _only_if_set()
+    unchecked_follow_ups: list[str] | None = _only_if_set()
+    """Follow-ups that have committed since the receipt. `outcome` says nothing of their work."""
     created_at: Timestamp
     counts: dict[Status, int]
     usage: Usage

@@ -97,7 +97,13 @@ class ImplementationContext:
         )
 
     async def ask(
-        self, role: Role, job_id: str, where: Isolation, body: Callable[[], str], inputs: object
+        self,
+        role: Role,
+        job_id: str,
+        where: Isolation,
+        body: Callable[[], str],
+        inputs: object,
+        session_of: str | None = None,
     ) -> JobState:
         """Run this role's agent in a worktree. `body` is called only if the job is new."""
         assigned = self.spec.cast[role]
@@ -123,6 +129,7 @@ class ImplementationContext:
                 in_own_checkout=True,
                 variants=assigned.variants,
                 expects=Expectation(kind="analysis" if role == "review" else "work"),
+                session_of=None if self.is_version_1 else session_of,
             ),
         )
         return result.job

@@ -29,6 +29,8 @@ class StageRun:
     def __init__(self, stage: StageState) -> None:
         self._stage, self._ctx, self._unit = stage, stage.ctx, stage.unit
         self._tries: list[str] = []
+        self._worker: str | None = None
+        """The last agent that worked on the stage. The next one continues its session."""
         self._rewrites: list[str] = []
         """Where the last checks changed the work before they passed, as `ruff --fix` does."""
         self._may_block = not stage.ctx.is_version_1
@@ -190,7 +192,8 @@ class StageRun:
     ) -> Work:
         stage = self._stage
         where = stage.isolation("commit", one_line(message, 72))
-        job = await self._ctx.ask(role, f"{stage.name}-{name}", where, body, inputs)
+        job = await self._ctx.ask(role, f"{stage.name}-{name}", where, body, inputs, self._worker)
+        self._worker = job.id
         stage.require_success(job)
         work = await read_result(self._ctx.kernel, job, Work, read_work)
         stage.result.summary = work.summary

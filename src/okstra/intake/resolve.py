@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -60,6 +60,8 @@ class CheckedBatch:
     warnings: list[str] = field(default_factory=list)
     worktrees: dict[str, WorktreeSetup] = field(default_factory=dict)
     """By worker id, for the jobs that are to have one."""
+    continued: dict[str, str] = field(default_factory=dict)
+    """The job that each follow-up continues, by worker id. An earlier turn comes first."""
     mcp_servers: dict[str, dict[str, McpServer]] = field(default_factory=dict)
     """By worker id. Secret."""
 
@@ -71,12 +73,36 @@ def check_batch(
     faults = Faults()
     options, entries = read_shape(document, source, root, faults)
     log.hide(value for entry in entries for value in entry.job.env.values())
-    checked = _Planner(root, options, overrides, faults).plan(entries)
+    if any(entry.job.continues is not None for entry in entries):
+        checked = _plan_with_follow_ups(entries, run, root, options, overrides, faults)
+    else:
+        checked = _Planner(root, options, overrides, faults).plan(entries)
     check_relations(entries, run, root, faults)
     faults.extend(rival_writers(entries, checked.plan, root))
     if faults:
         order = {entry.label: position for position, entry in enumerate(entries)}
         raise BadInput.listing(source, sorted(faults, key=lambda f: order.get(f.job or "", -1)))
+    return checked
+
+
+def _plan_with_follow_ups(
+    entries: list[JobEntry],
+    run: RunState,
+    root: Path,
+    options: BatchOptions,
+    overrides: Overrides,
+    faults: Faults,
+) -> CheckedBatch:
+    from okstra.intake.follow_ups import FollowUps  # Most batches have none.
+
+    follow_ups = FollowUps(entries, run, faults)
+    overrides = replace(overrides, providers={**follow_ups.providers, **overrides.providers})
+    checked = _Planner(root, options, overrides, faults).plan(entries)
+    checked.continued = follow_ups.continued
+    checked.warnings += follow_ups.warnings
+    follow_ups.inherit(checked.plan.jobs, checked.prompts, set(checked.worktrees))
+    for job in checked.plan.jobs:
+        job.backend = overrides.backend or job.backend
     return checked
 
 
@@ -131,7 +157,8 @@ class _Planner:
     def _plan_worktrees(
         self, entries: list[JobEntry], jobs: list[PlannedJob]
     ) -> dict[str, WorktreeSetup]:
-        asking = {e.label: job for e, job in zip(entries, jobs, strict=True) if e.job.worktree}
+        pairs = zip(entries, jobs, strict=True)
+        asking = {e.label: job for e, job in pairs if e.job.worktree and not e.job.continues}
         if not asking:
             return {}
         from okstra.intake.worktree_jobs import worktree_faults
@@ -195,7 +222,7 @@ class _Planner:
         job, faulty = entry.job, entry.faulty_keys
         if job.command and job.provider:
             self._fault(entry, "command", 'give "command" or "provider", not both')
-        elif not (job.command or job.provider or faulty & {"command", "provider"}):
+        elif not (job.command or job.provider or faulty & {"command", "provider", "continues"}):
             self._fault(
                 entry, "command", 'missing, expected "command", or "provider" with a prompt'
             )

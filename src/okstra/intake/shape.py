@@ -134,8 +134,10 @@ def _with_defaults(raw: dict[str, Any], defaults: dict[str, Any]) -> dict[str, A
         overridden.add("access")
     elif own.get("access", "shell") != "shell":  # It has no use for the settings of a shell.
         overridden |= {"network", "sandbox"}
+    if "continues" in own:  # Its settings come from the job that it continues.
+        overridden |= defaults.keys() - {"prompt", "promptPath"}
     merged = {key: value for key, value in defaults.items() if key not in overridden} | own
-    if isinstance(own.get("env"), dict):
+    if isinstance(own.get("env"), dict) and "env" not in overridden:
         merged["env"] = (defaults.get("env") or {}) | own["env"]
     return merged
 

@@ -35,6 +35,14 @@ class EventSender:
             admitted = await self.record_under_shield(*events)
         return admitted  # noqa: RET504 - mypy thinks that a scope might swallow a return
 
+    def record_soon(self, event: Event) -> bool:
+        """Send an event ahead of all later ones, and do not wait. False if the channel is full."""
+        try:
+            self._stream.send_nowait(AppendRequest((event,)))
+        except anyio.WouldBlock:
+            return False
+        return True
+
     async def record_under_shield(self, *events: Event) -> bool:
         """`record`, for a caller that has its own shield. A second scope slows a short job."""
         request = AppendRequest(events)

@@ -100,6 +100,17 @@ class Environments:
             self._path, merged.model_dump_json().encode(), durable=True, mode=0o600
         )
 
+    def inherit(self, continued: Mapping[str, str]) -> None:
+        """Give follow-ups the secrets of the jobs that they continue. Call it right after `add`."""
+        workers, servers = dict(self._current()), dict(self._servers)
+        for job, earlier in continued.items():
+            if earlier in workers:
+                workers[job] = workers[earlier] | workers.get(job, {})
+            if earlier in servers:
+                servers.setdefault(job, servers[earlier])
+        if (workers, servers) != (self._by_worker, self._servers):
+            self.add(workers, servers)
+
     def _current(self) -> dict[str, dict[str, str]]:
         if (fingerprint := files.fingerprint(self._path)) not in (None, self._fingerprint):
             try:

@@ -10,6 +10,7 @@ from okstra.contracts.base import OPEN_STATUSES, USAGE_LIMITS, Reason, RunStatus
 from okstra.contracts.batch import Route
 from okstra.contracts.jobs import Budget
 from okstra.contracts.rows import AttemptSpan, Usage, WorkflowResult
+from okstra.journal import conversations
 from okstra.journal.state import (
     BatchState,
     Hold,
@@ -17,10 +18,22 @@ from okstra.journal.state import (
     Pause,
     RecordedStep,
     RunState,
+    Session,
     WorkflowState,
 )
 
 CANCELLED_MESSAGE = "cancelled on request"
+_OWN_FAULTS = frozenset(
+    {
+        Reason.EXIT_NONZERO,
+        Reason.PROVIDER_ERROR,
+        Reason.RESULT_MISSING,
+        Reason.RESULT_INVALID,
+        Reason.LOG_LIMIT,
+        Reason.WRITE_VIOLATION,
+    }
+)
+"""A job that has failed in one of these ways was not just cut off, so a resume starts afresh."""
 
 
 def apply(state: RunState, event: ev.Event) -> None:
@@ -105,6 +118,22 @@ def _batch_submitted(state: RunState, event: ev.BatchSubmitted) -> None:
             state.workflow.jobs[planned.step.id] = job
             job.generation = state.workflow.generation
             _follow_moves(state, job)
+    for job in batch.jobs:
+        if job.plan.continues:
+            _follow_up_added(state, job, event.ts)
+
+
+def _follow_up_added(state: RunState, job: JobState, at: datetime) -> None:
+    job.generation = state.workflow.generation if state.workflow else 0
+    speaker = conversations.join(state, job).speaker
+    if not (job.plan.interrupts and speaker and speaker.is_open):
+        return
+    if not speaker.plan.step:  # A workflow reads the end of its own job, whatever follows it.
+        speaker.successor = job
+    if speaker.status is Status.IN_PROGRESS:
+        speaker.cancel_requested = True
+    else:
+        _cancel(state, speaker, at)
 
 
 def _supervisor_started(state: RunState, event: ev.SupervisorStarted) -> None:
@@ -114,6 +143,8 @@ def _supervisor_started(state: RunState, event: ev.SupervisorStarted) -> None:
     state.lowered = None
     state.supervisor_is_stopping = False
     for job in state.jobs.values():
+        if job.conversation:  # A resume may have queued an earlier turn again, which goes first.
+            job.conversation.speaker = None
         if job.batch and job.status is Status.IN_PROGRESS:  # Its last supervisor was killed.
             if job.cancel_requested:
                 _cancel(state, job, event.ts)
@@ -142,6 +173,8 @@ def _run_resumed(state: RunState, event: ev.RunResumed) -> None:
         job = state.jobs[worker_id]
         if job.reason is not Reason.BUDGET:
             job.retries_spent = job.fallbacks_taken = 0
+        if job.reason in _OWN_FAULTS:
+            job.session, job.setback, job.is_in_session = None, None, False
         _set_status(state, job, Status.QUEUED)
         job.ended_at = None
         job.generation = state.workflow.generation if state.workflow else 0
@@ -270,12 +303,24 @@ def _concurrency_lowered(state: RunState, event: ev.ConcurrencyLowered) -> None:
 
 def _attempt_started(state: RunState, event: ev.AttemptStarted) -> None:
     _begin_attempt(state, job := state.jobs[event.worker_id], event.attempt, event.ts)
+    conversations.take_turn(job)
+    if event.base and job.plan.isolation:
+        isolation = job.plan.isolation.model_copy(update={"base": event.base})
+        job.plan = job.plan.model_copy(update={"isolation": isolation})
     # The span starts as interrupted, which stays true if the supervisor is killed.
     if job.plan.step:
         status, reason = Status.CANCELLED, Reason.INTERRUPTED
         job.spans.append(
             AttemptSpan(attempt=event.attempt, started_at=event.ts, status=status, reason=reason)
         )
+
+
+def _attempt_session(state: RunState, event: ev.AttemptSession) -> None:
+    job = state.jobs[event.worker_id]
+    session = state.jobs[event.session_of].session if event.session_of else None
+    job.session = session or Session(job.provider, event.session_id, event.folder)
+    job.session.id = job.session_id = event.session_id
+    job.is_in_session = event.has_prompt
 
 
 def _backend_degraded(state: RunState, event: ev.BackendDegraded) -> None:
@@ -290,6 +335,11 @@ def _attempt_ended(state: RunState, event: ev.AttemptEnded) -> None:
     job.session_id = event.session_id or job.session_id
     job.usage = Usage.total([job.usage, event.usage]) if job.usage else event.usage
     job.retries_spent += event.next == "retry"
+    if session := job.session:
+        session.usage = event.session_usage or session.usage
+        session.has_ended |= event.ends_session
+        # A session that is gone says nothing of the work, so what went wrong before still holds.
+        job.setback = job.setback if event.next == "restart" else event if event.reason else None
     state.spent.add(event.usage)
     if job.batch:
         job.batch.spent.add(event.usage)
@@ -365,6 +415,7 @@ _RUN_HANDLERS: dict[type[ev.Event], Callable[[RunState, Any], None]] = {
     ev.ProviderHeld: _provider_held,
     ev.ConcurrencyLowered: _concurrency_lowered,
     ev.AttemptStarted: _attempt_started,
+    ev.AttemptSession: _attempt_session,
     ev.BackendDegraded: _backend_degraded,
     ev.AttemptEnded: _attempt_ended,
     ev.FolderChanged: _folder_changed,

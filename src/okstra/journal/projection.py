@@ -68,6 +68,7 @@ def worker_row(
         errors_sidecar_path=paths.errors if route else None,
         branch=plan.isolation.branch if plan.isolation else None,
         head_commit=job.audit.commit if job.audit else None,
+        continues=plan.continues,
     )
 
 
@@ -103,6 +104,7 @@ def snapshot(
         report_data_path=str(layout.report_data) if state.has_report else None,
         unattributed_changes=_unattributed(state) or None,
         pauses=pause_rows(state, layout.run_id, now, owned=owned) or None,
+        unchecked_follow_ups=_unchecked_follow_ups(state) or None,
         created_at=state.created_at or now,
         counts=counts,
         usage=Usage.total(job.usage for job in state.jobs.values() if job.usage),
@@ -130,6 +132,18 @@ def nothing_dispatched(layout: RunLayout, state: RunState) -> str:
     else:
         cause, step = "nothing has been dispatched", f"okstra dispatch JOBS --run {run}"
     return f"{cause}; run `{step}`, or give it up with `okstra cancel {run}`"
+
+
+def _unchecked_follow_ups(state: RunState) -> list[str]:
+    if not (state.workflow and state.workflow.upshot.outcome):
+        return []
+    generation = state.workflow.generation
+    return [
+        job.id
+        for job in state.jobs.values()
+        if job.plan.continues and not job.plan.step and job.generation == generation
+        if job.audit and job.plan.isolation and job.audit.commit != job.plan.isolation.base
+    ]
 
 
 def _unattributed(state: RunState) -> list[str]:

@@ -53,6 +53,8 @@ class Failure:
     """Whether trying again cannot help, as with a missing executable."""
     resets_at: datetime | None = None
     """When the provider says that its rate limit lifts."""
+    ends_session: bool = False
+    """Whether the next attempt must start a new session, as what this one holds is no good."""
 
     @property
     def status(self) -> Status:
@@ -145,6 +147,7 @@ def jobs_to_requeue(state: RunState, *, retry_failed: bool) -> list[JobState]:
         job
         for job in state.jobs.values()
         if job.batch and not job.is_open and job.status is not Status.COMPLETED
+        if job.last_successor is job
     ]
     if retry_failed:
         return failed

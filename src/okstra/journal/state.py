@@ -1,6 +1,7 @@
 """The state of a run in memory, as `fold` builds it from the journal's events."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from pydantic import MISSING
 from okstra.contracts.base import OPEN_STATUSES, Reason, RunStatus, Status
 from okstra.contracts.batch import PlannedBatch, PlannedJob, Route, StepKey
 from okstra.contracts.config import ProviderDefinition
-from okstra.contracts.events import ConcurrencyLowered, GoalRevised, JobsMoved
+from okstra.contracts.events import AttemptEnded, ConcurrencyLowered, GoalRevised, JobsMoved
 from okstra.contracts.goal import Goal
 from okstra.contracts.isolation import WriteAudit
 from okstra.contracts.jobs import Budget
@@ -71,11 +72,36 @@ class BatchState:
 
     @property
     def is_completed(self) -> bool:
-        return self.counts[Status.COMPLETED] == len(self.jobs)
+        return _all_completed(self.jobs, self.counts)
 
     @property
     def has_failure(self) -> bool:
         return self.counts[Status.ERROR] + self.counts[Status.TIMEOUT] > self.held_errors
+
+
+@dataclass(slots=True, eq=False)
+class Session:
+    """A session of an agent CLI. The jobs that have worked in it share this one object."""
+
+    provider: str | None
+    id: str
+    folder: str
+    """Where the CLI was started."""
+    usage: Usage = field(default_factory=Usage)
+    """What the CLI's running totals stood at when it last reported them."""
+    has_ended: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Conversation:
+    """A job and all its follow-ups, which take turns."""
+
+    members: list["JobState"]
+    """In the order that they were submitted."""
+    turns: list["JobState"] = field(default_factory=list)
+    """Those that have started, in the order that they last did."""
+    speaker: "JobState | None" = None
+    """The one that started last. While it is open, also between its attempts, no other starts."""
 
 
 @dataclass(slots=True, eq=False)
@@ -103,6 +129,15 @@ class JobState:
     ended_at: datetime | None = None
     exit_code: int | None = None
     session_id: str | None = None
+    session: Session | None = None
+    is_in_session: bool = False
+    """Whether `session` is known to hold this job's prompt."""
+    setback: AttemptEnded | None = None
+    """The end of the last failed attempt in a session, which the next attempt is told of."""
+    conversation: Conversation | None = None
+    """It is None unless the job has a follow-up, or is one."""
+    successor: "JobState | None" = None
+    """The follow-up that has interrupted it, and whose end counts in place of its own."""
     usage: Usage | None = None
     lead_prompt_path: str | None = None
     earlier_result: str | None = None
@@ -123,6 +158,14 @@ class JobState:
     @property
     def is_open(self) -> bool:
         return self.status in OPEN_STATUSES
+
+    @property
+    def last_successor(self) -> "JobState":
+        """The job whose end says how this one's work went: itself, unless it was interrupted."""
+        job = self
+        while job.successor and job.status is Status.CANCELLED:
+            job = job.successor
+        return job
 
     @property
     def routes(self) -> list[Route]:
@@ -278,7 +321,7 @@ class RunState:
         if not (self.workflow and self.workflow.outcome is RunStatus.COMPLETED):
             return []
         added = (job for job in self.jobs.values() if not (job.plan.step or job.is_open))
-        return [job.id for job in added if job.status is not Status.COMPLETED]
+        return [job.id for job in added if job.last_successor.status is not Status.COMPLETED]
 
     def batch_of_request(self, request_id: str | None) -> BatchState | None:
         return next((b for b in self.batches if request_id and b.request_id == request_id), None)
@@ -329,9 +372,18 @@ class RunState:
         if self.workflow and self.workflow.outcome:
             # The workflow's outcome already accounts for the failures of its own jobs.
             return RunStatus.FAILED if self.failed_additions else self.workflow.outcome
-        if self.counts[Status.COMPLETED] == len(self.jobs):
+        if _all_completed(self.jobs.values(), self.counts):
             return RunStatus.COMPLETED
         failed = self.counts[Status.ERROR] or self.counts[Status.TIMEOUT]
         if self.cancelled or (self.counts[Status.CANCELLED] and not failed):
             return RunStatus.CANCELLED
         return RunStatus.FAILED
+
+
+def _all_completed(jobs: Collection[JobState], counts: Counter[Status]) -> bool:
+    """Whether each job has completed, or else the follow-up that interrupted it has."""
+    if counts[Status.COMPLETED] + counts[Status.CANCELLED] != len(jobs):
+        return False
+    return not counts[Status.CANCELLED] or all(
+        job.last_successor.status is Status.COMPLETED for job in jobs
+    )

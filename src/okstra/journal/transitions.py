@@ -5,11 +5,13 @@ holds the lock. For example, a job may be cancelled just before its attempt star
 """
 
 from collections.abc import Callable
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from okstra.contracts import events as ev
 from okstra.contracts.base import OPEN_STATUSES, Status
 from okstra.contracts.batch import PlannedJob, Route
+from okstra.journal.conversations import is_anothers_turn
 from okstra.journal.state import RunState
 
 
@@ -31,7 +33,20 @@ def _while(*statuses: Status) -> Callable[[RunState, ev.WorkerEvent], bool]:
 def _may_submit(state: RunState, event: ev.BatchSubmitted) -> bool:
     jobs = event.batch.jobs
     has_new_ids = not any(planned.worker_id in state.jobs for planned in jobs)
-    return has_new_ids and _may_queue(state, jobs)
+    return has_new_ids and _may_queue(state, jobs) and _continue_known_jobs(state, jobs)
+
+
+def _continue_known_jobs(state: RunState, jobs: list[PlannedJob]) -> bool:
+    """Whether every chain of `continues` ends at a job of the run or of the batch."""
+    links = {job.worker_id: job.continues for job in jobs if job.continues}
+    if not links:
+        return True
+    known = {job.worker_id for job in jobs}
+    try:
+        TopologicalSorter({name: [earlier] for name, earlier in links.items()}).prepare()
+    except CycleError:
+        return False
+    return all(earlier in known or earlier in state.jobs for earlier in links.values())
 
 
 def _may_requeue(state: RunState, event: ev.RunResumed) -> bool:
@@ -63,7 +78,8 @@ def _has_a_route_left(state: RunState, event: ev.JobRerouted) -> bool:
 def _may_start(state: RunState, event: ev.AttemptStarted) -> bool:
     """Refuse an attempt that was made ready for the provider that its job was just moved from."""
     job = state.jobs.get(event.worker_id)
-    if job is None or job.status is not Status.QUEUED:
+    # Two follow-ups may be chosen at the same moment, and the second must wait for the first.
+    if job is None or job.status is not Status.QUEUED or is_anothers_turn(job):
         return False
     return not job.moved_from or job.route == (event.provider, event.model)
 
@@ -72,6 +88,11 @@ def _is_a_new_limit(state: RunState, event: ev.ProviderHeld) -> bool:
     """Jobs that were in flight together meet one limit, and only the first of them records it."""
     job, hold = state.jobs.get(event.met_by), state.holds.get(Route(event.provider, event.model))
     return job is not None and (hold is None or hold.seq < job.started_seq)
+
+
+def _names_a_known_session(state: RunState, event: ev.AttemptSession) -> bool:
+    is_known = event.session_of is None or event.session_of in state.jobs
+    return is_known and _while(Status.IN_PROGRESS)(state, event)
 
 
 def _may_register(state: RunState, event: ev.WorkerRegistered) -> bool:
@@ -103,6 +124,7 @@ _CONDITIONS: dict[type[ev.Event], Callable[[RunState, Any], bool]] = {
     ev.AttemptStarted: _may_start,
     ev.ProviderHeld: _is_a_new_limit,
     ev.JobsMoved: _names_known_workers,
+    ev.AttemptSession: _names_a_known_session,
     ev.BackendDegraded: _while(Status.IN_PROGRESS),
     ev.AttemptEnded: _while(Status.IN_PROGRESS),
     ev.JobRerouted: _has_a_route_left,

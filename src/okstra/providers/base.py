@@ -151,6 +151,8 @@ class DecodedOutcome:
     failure: Failure | None = None
     usage: Usage = field(default_factory=Usage)
     session_id: str | None = None
+    has_own_tokens: bool = False
+    """Whether the tokens are those of this turn alone, in spite of `Provider.cumulative_usage`."""
 
 
 class Decoder(Protocol):
@@ -187,6 +189,10 @@ class Provider(ABC):
     """Whether it can be told a model's variant, such as how hard to think."""
     has_sessions = False
     """Whether it can continue `AgentOptions.session_id`. Its decoder yields `SessionStarted`."""
+    sessions_need_same_folder = False
+    """Whether it finds a session only if it is started in the folder where that began."""
+    keeps_unanswered_prompts = True
+    """Whether a session holds a prompt that the model has refused, as at a rate limit."""
     cumulative_usage: frozenset[Literal["tokens", "cost"]] = frozenset()
     """The amounts that it reports for the whole session, and not for the one turn."""
     has_sandbox = False

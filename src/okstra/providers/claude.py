@@ -22,6 +22,8 @@ from okstra.providers.base import (
     PrivateFile,
     ProgressNotice,
     Provider,
+    SessionGone,
+    SessionStarted,
     not_a_command,
 )
 from okstra.providers.failures import cause_named_in, provider_failure
@@ -37,6 +39,7 @@ _AUTH_RETRIES = 3
 
 A subscription's token rotates, and the CLI recovers from that within its first two retries.
 """
+_NO_SESSION = "No conversation found"
 _WHOLE_ANSWER = ("end_turn", "stop_sequence", "tool_use", "")
 _ACCESS: dict[Access, list[str]] = {
     "read": ["--permission-mode", "dontAsk", "--tools", "Read,Grep,Glob"],
@@ -73,6 +76,8 @@ class Claude(Provider):
     subscription_name = '"claude.ai"'
     oldest_version = (2, 1, 169)
     reports_cost = True
+    has_sessions = True
+    cumulative_usage = frozenset({"tokens", "cost"})
     streams_events = True
     takes_variant = True
     has_sandbox = True
@@ -106,6 +111,7 @@ class Claude(Provider):
             }
         file = PrivateFile("--settings", "settings.json", json.dumps(kept)) if kept else None
         argv += ["--effort", job.variant] if job.variant else []
+        argv += ["--resume", job.session_id] if job.session_id else []
         # Otherwise `@path` in a prompt sends that file to the model, from anywhere on the disk.
         env = {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}
         return Invocation(
@@ -145,7 +151,11 @@ class ClaudeDecoder(streams.EventDecoder):
         self._result: Json | None = None
 
     def _decode(self, event: Json) -> Iterator[Notice]:
-        self._session_id = streams.session_id_at(event, "session_id") or self._session_id
+        if _NO_SESSION in str(event.get("errors", "")):  # This event names the session as well.
+            yield SessionGone()
+        elif (named := streams.session_id_at(event, "session_id")) and named != self._session_id:
+            self._session_id = named
+            yield SessionStarted(named)
         match text_at(event, "type"), text_at(event, "subtype"):
             case "system", "api_retry":
                 yield from self._retry_notice(event)
@@ -239,7 +249,10 @@ class ClaudeDecoder(streams.EventDecoder):
         usage = _tokens(self._result or {})
         usage.tool_uses = self._tool_uses
         usage.cost_usd = number_at(self._result or {}, "total_cost_usd")
-        return DecodedOutcome(self._failure(exit_code, now), usage, self._session_id)
+        # `modelUsage` runs on over a session, and `usage` does not. If they agree, it has not.
+        of_this_turn = _tokens({"usage": object_at(self._result or {}, "usage")})
+        is_own = self._result is None or of_this_turn.total_tokens == usage.total_tokens
+        return DecodedOutcome(self._failure(exit_code, now), usage, self._session_id, is_own)
 
     def _failure(self, exit_code: int, now: datetime) -> Failure | None:
         result = self._result

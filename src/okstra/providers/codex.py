@@ -20,6 +20,7 @@ from okstra.providers.base import (
     Notice,
     ProgressNotice,
     Provider,
+    SessionStarted,
 )
 from okstra.providers.failures import cause_named_in, provider_failure
 from okstra.providers.settings import CannotStart, CliSettings
@@ -61,6 +62,8 @@ class Codex(Provider):
     login_variables = ("OPENAI_API_KEY", "OPENAI_BASE_URL")
     idle_timeout_seconds = 1800  # It prints nothing while it thinks or writes.
     streams_events = True
+    has_sessions = True
+    cumulative_usage = frozenset({"tokens"})
     takes_variant = True
     has_sandbox = True
     has_settings = True
@@ -92,7 +95,11 @@ class Codex(Provider):
             for word in ("-c", value)
         ]
         argv += ["-c", f'model_reasoning_effort="{job.variant}"'] if job.variant else []
-        return Invocation([*argv, "-m", job.model, "-"] if job.model else [*argv, "-"])
+        argv += ["-m", job.model] if job.model else []
+        # The options of `exec` must come ahead of its subcommand.
+        return Invocation(
+            [*argv, "resume", job.session_id, "-"] if job.session_id else [*argv, "-"]
+        )
 
     def decoder(self, model: str | None) -> "CodexDecoder":
         return CodexDecoder(model)
@@ -131,6 +138,7 @@ class CodexDecoder(streams.EventDecoder):
         match text_at(event, "type"):
             case "thread.started":
                 self._thread_id = streams.session_id_at(event, "thread_id")
+                yield from [SessionStarted(self._thread_id)] if self._thread_id else []
             case "turn.started":
                 self._turn_started = True
             case "item.started" | "item.updated" | "item.completed" as stage:

@@ -20,6 +20,7 @@ from okstra.providers.base import (
     PrivateFile,
     ProgressNotice,
     Provider,
+    SessionStarted,
     not_a_command,
 )
 from okstra.providers.failures import CAUSE_BY_STATUS, cause_named_in, provider_failure
@@ -53,6 +54,8 @@ class Gemini(Provider):
     autoloaded_files = (".gemini", ".env")
     idle_timeout_seconds = 1800  # It prints nothing while it thinks.
     streams_events = True
+    has_sessions = sessions_need_same_folder = True
+    keeps_unanswered_prompts = False
     has_settings = True
     project_files = gemini_settings.PROJECT_FILES
     ignore_file = ".geminiignore"
@@ -79,6 +82,7 @@ class Gemini(Provider):
         # It will not run in a folder that it distrusts. Trust is harmless here, because a folder
         # that holds one of `autoloaded_files` is dealt with before the start.
         argv += ["--skip-trust"]
+        argv += ["--resume", job.session_id] if job.session_id else []
         # Unlike --include-directories, this does not split a path at its commas.
         env = {"GEMINI_CLI_IDE_WORKSPACE_PATH": job.cwd} if ":" not in job.cwd else {}
         argv += [] if env else ["--include-directories", job.cwd]
@@ -129,6 +133,7 @@ class GeminiDecoder(streams.EventDecoder):
         match text_at(event, "type"):
             case "init":
                 self._session_id = streams.session_id_at(event, "session_id")
+                yield from [SessionStarted(self._session_id)] if self._session_id else []
             case "message" if event.get("role") == "assistant":  # The prompt is echoed as `user`.
                 self._http_status, self._trouble = 0, ""
                 self._draft.add(text_at(event, "content"))

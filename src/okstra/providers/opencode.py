@@ -20,6 +20,7 @@ from okstra.providers.base import (
     Notice,
     ProgressNotice,
     Provider,
+    SessionStarted,
 )
 from okstra.providers.failures import CAUSE_BY_STATUS, cause_named_in, provider_failure
 from okstra.providers.settings import CliSettings
@@ -37,6 +38,7 @@ class OpenCode(Provider):
     idle_timeout_seconds = 1800  # It prints nothing while it thinks or writes.
     reports_cost = True
     streams_events = True
+    has_sessions = sessions_need_same_folder = True
     takes_variant = True
     has_settings = True
     project_files = opencode_settings.PROJECT_FILES
@@ -52,6 +54,7 @@ class OpenCode(Provider):
         # With no title it would pay for one, in a request that the stream does not count.
         argv = ["opencode", "run", "--format", "json", "--agent", _AGENT, "--title", "okstra"]
         argv += ["--variant", job.variant] if job.variant else []
+        argv += ["--session", job.session_id] if job.session_id else []
         permissions = opencode_settings.permissions(job.access, job.cwd, job.settings)
         env = {
             "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
@@ -100,7 +103,9 @@ class OpenCodeDecoder(streams.EventDecoder):
         return self._finish not in (None, "tool-calls")
 
     def _decode(self, event: Json) -> Iterator[Notice]:
-        self._session_id = self._session_id or streams.session_id_at(event, "sessionID")
+        if not self._session_id and (named := streams.session_id_at(event, "sessionID")):
+            self._session_id = named
+            yield SessionStarted(named)
         part = object_at(event, "part")
         match text_at(event, "type"):
             # This is not progress, because each retry of a broken request prints one.

@@ -48,6 +48,7 @@ class ReadCounter:
             Reason.RESULT_MISSING,
             f"all {self._failures} of its reads failed, so its answer does not count. "
             f"The first: {self._first_error or 'no cause was given'}",
+            ends_session=True,  # In the same session it could repeat that answer, and read nothing.
         )
 
 

@@ -16,7 +16,7 @@ from okstra.contracts.backends import DEFAULT_BACKEND
 from okstra.contracts.base import Reason, Status
 from okstra.contracts.records import ErrorRecord
 from okstra.git.command import GitInterrupted, without_git_location
-from okstra.journal.retry import RETRIED, Failure, NextAction, after_failure
+from okstra.journal.retry import Failure, NextAction, after_failure
 from okstra.journal.state import JobState
 from okstra.process import wire
 from okstra.providers.base import (
@@ -26,7 +26,6 @@ from okstra.providers.base import (
     Invocation,
     ProgressNotice,
 )
-from okstra.providers.frame import retry_note
 from okstra.providers.registry import provider_of
 from okstra.providers.settings import CannotStart
 from okstra.supervisor.attempt_files import AttemptFiles
@@ -42,6 +41,7 @@ from okstra.util.text import one_line, redact
 
 if TYPE_CHECKING:
     from okstra.supervisor.isolation import IsolatedAttempt
+    from okstra.supervisor.sessions import Turn
 
 T = TypeVar("T")
 
@@ -91,6 +91,12 @@ class Attempt:
         if self._provider:
             self._model = self._model or self._provider.default_model
         self._place = WorkingDirectory(run.layout.folder(job.plan.cwd), self._provider)
+        self._turn: Turn | None = None
+        if self._provider:
+            from okstra.supervisor import sessions  # Plain commands never need it.
+
+            self._turn = sessions.Turn(run, job, self._provider)
+            self._place.name_outside = self._turn.folder_name
         self._isolated: IsolatedAttempt | None = None
         self._refusal: Failure | None = None
         """Why the worker was not started, if it was not."""
@@ -115,6 +121,7 @@ class Attempt:
             timeout=job.plan.timeout_seconds,
             idle_timeout=idle,
             output=self._output,
+            on_notice=self._turn.hear if self._turn else None,
         )
 
     async def run(self) -> ev.NextStep | None:
@@ -126,26 +133,27 @@ class Attempt:
         if (isolation := self._job.plan.isolation) is None:
             return await self._run_in_place()
         # Imported late: a batch of plain commands never needs it.
-        from okstra.supervisor.isolation import IsolatedAttempt
+        from okstra.supervisor.isolation import IsolatedAttempt, at_its_base
 
         async with self._run.worktrees[isolation.folder]:
+            planned, isolation = isolation, await at_its_base(self._run, self._job, isolation)
             self._isolated = IsolatedAttempt(self._run, self._job, isolation, self._round)
-            return await self._run_in_place()
+            return await self._run_in_place(None if isolation == planned else isolation.base)
 
-    async def _run_in_place(self) -> ev.NextStep | None:
-        # The note tells how the last attempt ended, which the state forgets at `attempt.started`.
-        job, note = self._job, self._retry_note()
+    async def _run_in_place(self, new_base: str | None = None) -> ev.NextStep | None:
+        job = self._job
         await _call(self._files.set_earlier_attempt_aside, in_thread=self._number > 1)
         started = ev.AttemptStarted(
             worker_id=job.id, attempt=self._number, provider=self._provider_name, model=self._model
         )
+        started.base = new_base
         if not await self._run.recorder.record(started):
             return None  # It was cancelled or moved while it waited for its turn.
         in_doubt = False
         try:
             await anyio.lowlevel.checkpoint_if_cancelled()  # The record may have waited long.
             if self._isolated is None or await self._isolated.prepare(self._output):
-                await self._follow_worker(note)
+                await self._follow_worker()
             if self._monitor.was_killed:
                 # If the same signal is on its way to us, this is an interrupt and no failure.
                 await anyio.sleep(SIGNAL_DOUBT_SECONDS)
@@ -160,9 +168,11 @@ class Attempt:
             raise self._run_error
         return action.step
 
-    async def _follow_worker(self, note: str) -> None:
+    async def _follow_worker(self) -> None:
+        if self._turn:
+            self._turn.begin(self._place.start)
         has_prompt = self._job.plan.prompt_digest is not None
-        stdin = await _call(partial(self._prepare_files, note), in_thread=has_prompt)
+        stdin = await _call(self._prepare_files, in_thread=has_prompt)
         self._sidecars.audit(f"attempt {self._number} started")
         if self._number > 1 and (copy := self._job.plan.throwaway):
             from okstra.git import copies
@@ -177,21 +187,13 @@ class Attempt:
             else:
                 await self._monitor.follow(worker)
 
-    def _retry_note(self) -> str:
-        job = self._job
-        if not (self._provider and job.reason in RETRIED):
-            return ""
-        note = retry_note(job.reason, job.message)
-        if job.reason is Reason.RESULT_INVALID:
-            note += f"That answer is kept in {self._files.earlier_result}\n"
-        return note
-
-    def _prepare_files(self, note: str) -> str:
-        """Write the prompt with `note` at its end, and return the file for the worker's stdin."""
-        prompt = None
-        if (digest := self._job.plan.prompt_digest) is not None:
-            prompt = self._run.layout.prompt_source(digest).read_bytes().decode() + note
-        return self._files.prepare(prompt, self._place.frame)
+    def _prepare_files(self) -> str:
+        """Write the prompt, and return the file for the worker's stdin."""
+        if (digest := self._job.plan.prompt_digest) is None:
+            return self._files.prepare(None, None)
+        task = self._run.layout.prompt_source(digest).read_bytes().decode()
+        whole, sent = self._turn.prompts(task) if self._turn else (task, task)
+        return self._files.prepare(whole, self._place.frame(sent))
 
     async def _invocation(self, stdin: str, *, is_remote: bool) -> Invocation:
         plan = self._job.plan
@@ -218,6 +220,7 @@ class Attempt:
                 settings=settings,
                 prompt=prompt.decode(),
                 prompt_path=self._paths.prompt,
+                session_id=self._turn.session_id if self._turn else None,
             )
         )
 
@@ -308,9 +311,15 @@ class Attempt:
         if_stopped = self._refusal or self._why_stopped()
         outcome = self._monitor.outcome(now.astimezone(), if_stopped=if_stopped)
         failure = await self._failure(outcome, in_doubt=in_doubt)
-        action = (
-            after_failure(self._run.state, self._job, failure, now) if failure else NextAction()
-        )
+        action, session_usage = NextAction(), None
+        if self._turn:
+            usage, session_usage = self._turn.usage(outcome)
+            outcome = replace(outcome, usage=usage)
+            await self._turn.conclude(failure)
+        if failure and self._turn and (lost := self._turn.lost_session(failure)):
+            failure, action = lost, NextAction("restart")
+        elif failure:
+            action = after_failure(self._run.state, self._job, failure, now)
         audit = None
         if self._isolated:
             answer = None if failure else Path(self._files.result)
@@ -321,7 +330,7 @@ class Attempt:
             except (OSError, GitInterrupted) as error:
                 self._run_error, failure, action = error, INTERRUPTED, NextAction("resume")
         ended = self._ended(DecodedOutcome(failure, outcome.usage, outcome.session_id), action)
-        ended.audit = audit
+        ended.audit, ended.session_usage = audit, session_usage
         log.debug(
             "attempt.end",
             status=ended.status,
@@ -379,6 +388,7 @@ class Attempt:
                 is_private = any(value and value in last_line for value in self._own_env.values())
                 message += f": {last_line}" if last_line and not is_private else ""
             ended.status, ended.reason = failure.status, failure.reason
+            ended.ends_session = failure.ends_session or failure.reason is Reason.PROMPT_TOO_LONG
             # The faults of an answer go back to its writer, who needs every one.
             limit = _FAULTS_CHARACTERS if failure.reason is Reason.RESULT_INVALID else 1000
             ended.message = one_line(redact(message, self._own_env.values()), limit)

@@ -2,7 +2,6 @@
 
 import os
 import stat
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -39,10 +38,6 @@ class AttemptFiles:
         self._result_before: object = None
         self.result = str(root / job.plan.result_path) if job.plan.result_path else paths.result
 
-    @property
-    def earlier_result(self) -> str:
-        return attempt_name(self._paths.result, self._number - 1)
-
     def set_earlier_attempt_aside(self) -> None:
         """Rename the last attempt's files. A first attempt may find some, after a power cut."""
         paths, job, earlier = self._paths, self._job, self._number - 1
@@ -54,10 +49,10 @@ class AttemptFiles:
         # A result at the user's own path is copied, not moved: it may be a file that the job edits.
         written_at = files.modified_at(self.result, non_empty=True)
         if written_at and job.started_at and (job.started_at - written_at).total_seconds() < 1:
-            files.copy_atomically(self.result, self.earlier_result)
+            files.copy_atomically(self.result, attempt_name(paths.result, earlier))
 
-    def prepare(self, prompt: str | None, frame: Callable[[str], str]) -> str:
-        """Return the file for the worker's stdin."""
+    def prepare(self, prompt: str | None, framed: str | None) -> str:
+        """Return the file for the worker's stdin. `framed` is the prompt as the CLI is sent it."""
         if self._job.plan.result_path:
             try:
                 os.makedirs(self._result_folder, exist_ok=True)
@@ -68,7 +63,7 @@ class AttemptFiles:
         if prompt is None:
             return os.devnull
         files.write_atomically(self._paths.prompt, prompt.encode())
-        if (framed := frame(prompt)) == prompt:
+        if framed is None or framed == prompt:
             return self._paths.prompt
         # Kept apart, so that the prompts of different CLIs can still be compared.
         stdin = f"{self._paths.prompt.removesuffix('.md')}.stdin.md"

@@ -8,6 +8,7 @@ from okstra.git import registry
 from okstra.git.repository import Repository
 from okstra.intake.resolve import CheckedBatch
 from okstra.journal.layout import RunLayout
+from okstra.util.text import one_line
 
 
 def claim_branches(layout: RunLayout, checked: CheckedBatch) -> None:
@@ -32,3 +33,12 @@ def claim_branches(layout: RunLayout, checked: CheckedBatch) -> None:
             is_last=True,
             setup=setup,
         )
+    by_id = {job.worker_id: job for job in checked.plan.jobs}
+    for name, continued in checked.continued.items():
+        job, earlier = by_id[name], by_id.get(continued)
+        if earlier and earlier.isolation:
+            subject = one_line(checked.prompts[job.prompt_digest or ""], 72)
+            job.cwd, job.isolation = (
+                earlier.cwd,
+                earlier.isolation.for_follow_up(subject, continued),
+            )

@@ -21,6 +21,7 @@ from okstra.journal.layout import attempt_name
 from okstra.journal.retry import Failure
 from okstra.journal.state import JobState
 from okstra.process import wire
+from okstra.supervisor import follow_up_branches
 from okstra.supervisor.attempt_files import read_answer
 from okstra.supervisor.context import RunContext
 from okstra.supervisor.monitor import SIGNAL_DOUBT_SECONDS, AttemptMonitor
@@ -57,6 +58,7 @@ class IsolatedAttempt:
             was_interrupted=job.reason is Reason.INTERRUPTED,
         )
         self._is_agent = job.provider is not None
+        self._task = follow_up_branches.merged_into(run.state, job)
         self._session: write_audit.AuditSession | None = None
         self._redirect: Redirect | None = None
         self._obstacle: Failure | None = None
@@ -113,7 +115,11 @@ class IsolatedAttempt:
         self, session: write_audit.AuditSession, answer: Path | None, goes_on: bool
     ) -> WriteAudit:
         session.notes += self._redirect.notes() if self._redirect else []
-        return session.audit(self._declared_in(answer), will_retry=goes_on)
+        audit = session.audit(self._declared_in(answer), will_retry=goes_on)
+        if self._task and answer and audit.changed and not audit.violations:
+            root = self._run.layout.root
+            audit.notes += follow_up_branches.merge(root, self._task, self._isolation, audit.commit)
+        return audit
 
     async def leave(self) -> None:
         """Remove the worktree if no later job needs it. Record the job's completion first."""
@@ -157,6 +163,17 @@ class IsolatedAttempt:
         message = f"worktree.setupCommand failed: {cause} (log: {self._set_up_log})"
         is_late = failure.reason is Reason.DEADLINE
         return Failure(Reason.DEADLINE if is_late else Reason.DID_NOT_LAUNCH, message)
+
+
+async def at_its_base(run: RunContext, job: JobState, isolation: Isolation) -> Isolation:
+    """Give a follow-up the base that its branch has by now, unless it is in mid-work."""
+    if not job.plan.continues or job.plan.stands_alone or (job.attempt and job.reason):
+        return isolation
+    task = follow_up_branches.merged_into(run.state, job)
+    base = await anyio.to_thread.run_sync(
+        follow_up_branches.base_of, run.layout.root, job, isolation, task
+    )
+    return isolation.model_copy(update={"base": base})
 
 
 async def release(root: Path, places: Iterable[Isolation]) -> None:

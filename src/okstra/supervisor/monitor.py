@@ -2,7 +2,8 @@
 
 import errno
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import NamedTuple
 
@@ -121,6 +122,7 @@ class AttemptMonitor:
         timeout: float,
         idle_timeout: float,
         output: OutputSender | None = None,
+        on_notice: Callable[[Notice], None] | None = None,
     ) -> None:
         """An `idle_timeout` of 0 is none. `output` is sent the start, the answer and the steps."""
         self._decoder, self._output = decoder, output
@@ -130,8 +132,7 @@ class AttemptMonitor:
         self._unsent: list[Update] = []
         self.state: AttemptState = NotStarted()
         self.started: wire.Started | None = None
-        self.session_id: str | None = None
-        self.session_is_gone = False
+        self._on_notice = on_notice
 
     @property
     def exited(self) -> wire.Exited | None:
@@ -207,7 +208,7 @@ class AttemptMonitor:
             )
         else:
             failure = Failure(Reason.SIGNAL, f"ended by {exited.detail}")
-        return DecodedOutcome(failure, decoded.usage, decoded.session_id)
+        return replace(decoded, failure=failure)
 
     async def _follow_until_limit(self, worker: Worker) -> None:
         with anyio.CancelScope(deadline=self._next_limit()) as limit:
@@ -294,6 +295,8 @@ class AttemptMonitor:
 
     def _handle_notices(self, worker: Worker, notices: list[Notice]) -> None:
         for notice in notices:
+            if self._on_notice:
+                self._on_notice(notice)
             match notice:
                 case ProgressNotice(step):
                     self._note_progress()
@@ -303,10 +306,8 @@ class AttemptMonitor:
                     self._unsent.append(notice)
                 case DisplayText(text):
                     worker.show(f"{text}\n".encode(errors="replace"))
-                case SessionStarted(session_id):
-                    self.session_id = session_id
-                case SessionGone():
-                    self.session_is_gone = True
+                case SessionStarted() | SessionGone():
+                    pass
                 case _:
                     self._stream = _after(self._stream, notice, anyio.current_time())
 

@@ -14,6 +14,7 @@ from okstra.backends.tmux import Pane
 from okstra.contracts import events as ev
 from okstra.contracts.base import Reason, RunStatus, build_now
 from okstra.git.command import git_holding
+from okstra.journal.conversations import awaits_workflow
 from okstra.journal.environments import Environments
 from okstra.journal.file import Journal, JournalDeleted
 from okstra.journal.projection import publish
@@ -148,7 +149,7 @@ async def _run_batches(run: RunContext, on_ready: Callable[[], None]) -> None:
             change = run.recorder.next_change()
             for batch in state.batches:
                 is_due = batch not in run.active and (batch.is_open or batch.rounds_in_flight)
-                if is_due and not run.awaits_checkers(batch):
+                if is_due and not (run.awaits_checkers(batch) or awaits_workflow(state, batch)):
                     run.active.add(batch)
                     if lowered := file_limit.make_room(_jobs_at_once(run.active)):
                         await run.recorder.record(lowered)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from okstra.contracts import events as ev
 from okstra.contracts.base import Reason, Status
 from okstra.contracts.batch import Route
+from okstra.journal.conversations import turn_ahead_of
 from okstra.journal.pauses import hold_message
 from okstra.journal.retry import reroute
 from okstra.journal.state import BatchState, JobState, RunState
@@ -127,7 +128,7 @@ class RoundScheduler:
         for job in self._unplaced:
             if job not in self._waiting:
                 continue
-            blocker = self._unmet_dependency(job)
+            blocker = self._unmet_dependency(job) or turn_ahead_of(self._state, job)
             if blocker is None:
                 lane = _Lane(job.route, job.has_fallback)
                 heapq.heappush(self._lanes[lane], (self._rank[job], job))
@@ -142,7 +143,7 @@ class RoundScheduler:
     def _unmet_dependency(self, job: JobState) -> JobState | None:
         names = job.plan.depends_on
         for index in range(self._dependencies_met[job], len(names)):
-            dependency = self._state.jobs[names[index]]
+            dependency = self._state.jobs[names[index]].last_successor
             if dependency.status is not Status.COMPLETED:
                 self._dependencies_met[job] = index
                 return dependency

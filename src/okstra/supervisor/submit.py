@@ -224,7 +224,10 @@ def _admit(
                     break
             # Another dispatch came first, and may have taken our ids or our result paths.
             checked_against = planned
-            check(submission.journal.state)
+            again = check(submission.journal.state)
+            if not checked.worktrees:  # A follow-up has picked its id by those that were taken.
+                store_prompts(layout, again.prompts)
+                checked = again
         _publish(submission)
         return submission
 
@@ -241,6 +244,8 @@ def _submit(
         Environments(layout).add(checked.environments, checked.mcp_servers)
     if checked.plan.providers:
         Environments(layout).add_providers(checked.plan.providers)
+    if checked.continued:
+        Environments(layout).inherit(checked.continued)
     _claim(submission)  # First, so that no reader ever sees this work without a supervisor.
     opening = [ev.RunCreated(run_id=layout.run_id)] if is_first else []
     _append(submission, [*opening, ev.BatchSubmitted(request_id=request_id, batch=checked.plan)])

@@ -27,13 +27,15 @@ class WorkingDirectory:
 
     def __init__(self, cwd: Path, provider: Provider | None) -> None:
         self.cwd, self._provider = cwd, provider
+        self.name_outside: str | None = None
+        """What to call the folder outside, if it must be the same as an earlier attempt's."""
 
     @cached_property
     def _outside(self) -> Path | None:
         """Decided late, since a worktree's files are not there at first."""
-        return (
-            _folder_outside(self.cwd, self._provider.autoloaded_files) if self._provider else None
-        )
+        if self._provider is None:
+            return None
+        return _folder_outside(self.cwd, self._provider.autoloaded_files, self.name_outside)
 
     @property
     def is_outside(self) -> bool:
@@ -75,6 +77,7 @@ class WorkingDirectory:
 
     def set_up(self) -> None:
         if self._outside:
+            shutil.rmtree(self._outside, ignore_errors=True)  # A killed attempt leaves it behind.
             self._outside.parent.mkdir(parents=True, exist_ok=True)
             self._outside.mkdir(0o500)  # So that a write to a relative path fails at once.
 
@@ -88,7 +91,7 @@ class WorkingDirectory:
         return Failure(Reason.RESULT_INVALID, message) if is_misplaced else None
 
 
-def _folder_outside(cwd: Path, obeyed: tuple[str, ...]) -> Path | None:
+def _folder_outside(cwd: Path, obeyed: tuple[str, ...], name: str | None) -> Path | None:
     """Where to start a CLI that would take orders from the project, or None if it would not."""
 
     def is_exposed(start: Path) -> bool:
@@ -99,4 +102,4 @@ def _folder_outside(cwd: Path, obeyed: tuple[str, ...]) -> Path | None:
     if not (obeyed and os.path.isdir(cwd) and is_exposed(real_path(cwd))):
         return None
     base = Path.home() / ".okstra" if is_exposed(okstra_home()) else okstra_home()
-    return base / "outside" / uuid.uuid4().hex
+    return base / "outside" / (name or uuid.uuid4().hex)

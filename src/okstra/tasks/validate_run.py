@@ -95,6 +95,8 @@ class RunValidator:
             if job.attempt > 1:
                 prompt = without_retry_note(prompt)
             sent = job.plan.prompt_digest if job.plan.expects else None
+            if sent and job.plan.continues:  # The earlier turns may have been put before it.
+                prompt = prompt[-len(_text(self._layout.prompt_source(sent)) or "") :]
             if sent and job.status is Status.COMPLETED and digest_of(prompt) != sent:
                 yield f"{path.name} is missing, or is not the prompt that was dispatched"
             if prompt and job.plan.duty_id == "analysis":

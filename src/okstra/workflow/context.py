@@ -69,22 +69,40 @@ class Context:
 
     @overload
     def ask(
-        self, id: str, prompt: Prompt = None, *, provider: str, returns: type[T], **keys: Any
+        self,
+        id: str,
+        prompt: Prompt = None,
+        *,
+        provider: str | None = None,
+        returns: type[T],
+        **keys: Any,
     ) -> Call[JobResult[T]]: ...
     @overload
     def ask(
-        self, id: str, prompt: Prompt = None, *, provider: str, returns: None = None, **keys: Any
+        self,
+        id: str,
+        prompt: Prompt = None,
+        *,
+        provider: str | None = None,
+        returns: None = None,
+        **keys: Any,
     ) -> Call[JobResult[str]]: ...
     @overload
     def ask(
-        self, id: str, prompt: Prompt = None, *, provider: str, returns: object, **keys: Any
+        self,
+        id: str,
+        prompt: Prompt = None,
+        *,
+        provider: str | None = None,
+        returns: object,
+        **keys: Any,
     ) -> Call[JobResult[Any]]: ...
     def ask(
         self,
         id: str,
         prompt: Prompt = None,
         *,
-        provider: str,
+        provider: str | None = None,
         returns: Any = None,
         inputs: object = NOT_GIVEN,
         setup: JobSetup | None = None,
@@ -96,6 +114,7 @@ class Context:
         and an answer that does not fit is sent back once with its faults. Otherwise the value is
         the answer's text. `keys` are those of a job in a jobs file, such as `model` or `cwd`.
         A prompt that is costly to make can be a function, which is called only if the job is new.
+        With `continues`, the id of an earlier `ask`, it is a follow-up, and needs no `provider`.
         """
         check_id("ask", id)
         keys = job_keys("ask", id, {"prompt": prompt, "provider": provider}, keys)

@@ -58,6 +58,9 @@ class JobSetup:
     """How hard each `provider[:model]` is to think."""
     expects: Expectation | None = None
     """One of okstra's own checks of the answer. The answer is then not read into `.value`."""
+    session_of: str | None = None
+    """A worker whose session to continue, if that can be done. Unlike with the key `continues`,
+    nothing is inherited and no earlier turn is told, so the prompt must be complete."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -186,6 +189,9 @@ class BatchPlanner:
         if any(own.known_env for own in checked.plan.providers.values()):
             with locks.locked(self.layout.journal):
                 Environments(self.layout).add_providers(checked.plan.providers)
+        if checked.continued:
+            with locks.locked(self.layout.journal):
+                Environments(self.layout).inherit(checked.continued)
         for warning in checked.warnings:
             log.debug("workflow.intake-warning", warning=warning)
         return checked.plan
@@ -209,6 +215,8 @@ class BatchPlanner:
         if needed := job.get("dependsOn"):
             names = needed if isinstance(needed, list) else [needed]
             job["dependsOn"] = [self.worker_ids.get(str(name), name) for name in names]
+        if isinstance(continued := job.get("continues"), str):
+            job["continues"] = self.worker_ids.get(continued, continued)
         for key, value in job.items():
             try:
                 to_stored(value)
@@ -223,3 +231,5 @@ def _apply(setup: JobSetup, plan: PlannedJob) -> None:
     plan.in_own_checkout = setup.in_own_checkout
     plan.invalid_paths, plan.keeps_syntax = setup.invalid_paths, setup.keeps_syntax
     plan.variants, plan.expects = setup.variants or plan.variants, setup.expects
+    if setup.session_of:
+        plan.continues, plan.stands_alone = setup.session_of, True

@@ -16,6 +16,7 @@ _NEXT_STEPS = {
     "fallback": "it falls back",
     "pause": "it waits for the limit to lift",
     "resume": "resume runs it again",
+    "restart": "it starts again in a new session",
 }
 
 
@@ -118,6 +119,8 @@ def _about_worker(event: ev.WorkerEvent) -> str:
             why = f" ({event.reason}): {event.message}" if event.reason else ""
             step = event.next if isinstance(event, ev.AttemptEnded) else None
             return f"{event.status}{why}" + (f"; {_NEXT_STEPS[step]}" if step else "")
+        case ev.AttemptSession():
+            return f"works in session {event.session_id}"
         case ev.BackendDegraded():
             return f"runs as a child process, not in a {event.degraded_from}: {event.message}"
         case ev.JobRerouted():

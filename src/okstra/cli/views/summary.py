@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 from itertools import filterfalse, islice
 from pathlib import Path
 
@@ -68,6 +69,7 @@ def _verdict(snapshot: Snapshot, data: Path) -> str:
 
     lines = [f"Failed: {snapshot.message}"] if snapshot.message else []
     lines += _pauses(snapshot)
+    lines += [f"Note: {printable(note)}" for note in unchecked_commits(snapshot)]
     return "\n".join(
         [terminal_summary(read_model(data, Report)).rstrip(), "", *lines, *_output_paths(snapshot)]
     )
@@ -88,7 +90,7 @@ def _as_text(snapshot: Snapshot) -> str:
         lines.append(f"… and {len(rows) - _BIG_RUN:,} more; --json lists every row")
         rows = rows[:_BIG_RUN]
     lines += [
-        _explanation(row)
+        explanation(row)
         for row in rows
         if has_failed(row)
         and row.reason is not Reason.INTERRUPTED
@@ -141,9 +143,24 @@ def _overview(snapshot: Snapshot, rows: list[WorkerRow]) -> str:
     return table.render(terminal.STDOUT, table.headline(snapshot), *tables)
 
 
-def _explanation(row: WorkerRow) -> str:
+def explanation(row: WorkerRow) -> str:
     log = f"\n  log: {_short(row.log_path)}" if row.log_path and row.started_at else ""
     return f"{row.worker_id}: {row.message}{log}"
+
+
+def unchecked_commits(snapshot: Snapshot) -> list[str]:
+    """Say that follow-ups have committed since an implementation's receipt, and what to run."""
+    if not (late := snapshot.unchecked_follow_ups):
+        return []
+    run = shlex.quote(snapshot.run_id)
+    step = f"`okstra run --type final-verification --from {run}` checks the branch as it is now"
+    if snapshot.outcome == "failed":
+        step = (
+            "run the checks on that work yourself, as `okstra resume` goes on from the stage's "
+            "own last commit, and sets later ones aside on a branch"
+        )
+    receipt = f"the receipt is about {(snapshot.head_commit or '')[:12]}"
+    return [f"{receipt}, and no check has seen the work of {join_limited(late)}; {step}"]
 
 
 def _branches(snapshot: Snapshot) -> list[str]:

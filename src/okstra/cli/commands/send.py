@@ -1,0 +1,78 @@
+"""`okstra send`: give an agent a follow-up, and print its answer."""
+
+import json
+import shlex
+import sys
+
+import click
+
+from okstra import api
+from okstra.cli import options, terminal
+from okstra.cli.foreground import drive
+from okstra.cli.views.summary import explanation, unchecked_commits
+from okstra.contracts import documents
+from okstra.contracts.base import OPEN_STATUSES, Status
+from okstra.contracts.rows import Snapshot, WorkerRow
+from okstra.supervisor.attempt_files import read_answer
+from okstra.util.text import printable
+
+
+@click.command("send")
+@click.argument("worker")
+@click.argument("text")
+@options.run_option
+@click.option("--interrupt", is_flag=True, help="End its current attempt, and do not wait for it.")
+@options.detach
+@options.as_json
+@options.log_format
+@options.project_root
+def command(
+    worker: str,
+    text: str,
+    run: str | None,
+    interrupt: bool,
+    detach: bool,
+    as_json: bool,
+    log_format: str | None,
+    project_root: str | None,
+) -> int:
+    """Give an agent a follow-up in its own session, and print the answer. TEXT may be - for stdin.
+
+    It works where it did before, with the same settings.
+
+    Exit 0 if the follow-up completed, 1 if not, and 2 for bad input, with nothing started.
+    """
+    message = documents.read_stream(sys.stdin.buffer, "standard input") if text == "-" else text
+    sent = api.send(worker, message, project_root=project_root, run=run, interrupt=interrupt)
+    [worker_id] = sent.added
+
+    def show(snapshot: Snapshot) -> None:
+        row = next(row for row in snapshot.workers if row.worker_id == worker_id)
+        answer = read_answer(row.result_path) if row.status is Status.COMPLETED else None
+        audit = sent.journal.state.jobs[worker_id].audit
+        notes = [*(audit.notes if audit else []), *unchecked_commits(snapshot)]
+        if as_json:
+            own = {"workerId": worker_id, "answer": answer, "notes": notes}
+            terminal.emit(json.dumps(snapshot.model_dump(mode="json") | own))
+            return
+        if answer is not None:
+            terminal.emit(printable(answer.rstrip()))
+        elif row.status in OPEN_STATUSES:
+            terminal.emit(_where_to_look(snapshot.run_id, row))
+        else:
+            terminal.say(f"okstra: {printable(explanation(row))}")
+        if audit and audit.changed and row.branch:
+            notes.insert(0, f"committed as {audit.commit[:12]} on {row.branch}")
+        for note in notes:
+            terminal.say(f"okstra: {printable(note)}")
+
+    return drive(sent, detach=detach, as_json=as_json, log_format=log_format, show=show)
+
+
+def _where_to_look(run_id: str, row: WorkerRow) -> str:
+    return (
+        f"{row.worker_id} runs in the background\n"
+        f"  follow it:    okstra logs -f {shlex.quote(run_id)} --worker {row.worker_id}\n"
+        f"  wait for it:  okstra wait {shlex.quote(run_id)}\n"
+        f"  its answer:   {row.result_path}"
+    )
