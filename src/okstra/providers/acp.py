@@ -56,6 +56,7 @@ class AcpAgent(CustomProvider):
     idle_timeout_seconds = 1800  # Many print nothing while they think.
     streams_events = True
     has_sessions = True
+    cumulative_usage = frozenset({"cost"})
     mcp_transports = ("stdio", "http", "sse")
     enforces_access = False
 

@@ -220,7 +220,8 @@ class AcpClient:
         if not turn.session_id:
             self._ask(_Request("session/new", place))
         elif self._can_continue:
-            method = "session/resume" if can_resume else "session/load"  # A load replays it all.
+            # A resume would spare the history, but some agents offer it and then do not have it.
+            method = "session/load" if can_load else "session/resume"
             self._ask(_Request(method, {"sessionId": turn.session_id, **place}, "session"))
         else:
             self._fail("session", "it cannot load a session")
