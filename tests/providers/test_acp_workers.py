@@ -39,6 +39,21 @@ def test_jobs_run_by_their_access_and_a_cancel_reaches_the_agent(project, backen
     assert "audited there, not enforced" in done.stderr
 
 
+def test_a_follow_up_loads_the_session_and_counts_its_own_turn(project):
+    define(project, acp=AGENT)
+    project.dispatch([agent("a", "acp", prompt="first")])
+
+    sent = project.okstra("send", "a", "second")
+
+    assert sent.stdout.strip() == "second"
+    assert [message["method"] for message in heard(project)[-2:]] == [
+        "session/load",
+        "session/prompt",
+    ]
+    assert "first" not in json.dumps(heard(project)[-1])
+    assert [row["usage"]["totalTokens"] for row in project.status().rows.values()] == [15, 15]
+
+
 def test_a_broken_agent_is_a_failed_attempt_with_its_cause(project):
     commands = {
         "garbage": "echo hello; exec sleep 600",

@@ -117,6 +117,20 @@ def test_a_resume_has_the_env_that_no_journal_or_message_holds(project):
     assert private.stat().st_mode & 0o777 == 0o600
 
 
+def test_a_provider_that_takes_over_a_run_has_its_env(project):
+    define(
+        project,
+        limited={"command": "echo 'Error: credit balance is too low' >&2; exit 1"},
+        local={"command": 'test -n "$KEY" && echo done', "env": {"KEY": SECRET}},
+    )
+    project.dispatch([agent("a", "limited")])
+
+    resumed = project.okstra("resume", "--retry-failed", "--provider", "local", "--json")
+
+    assert resumed.endings == {"a": ("completed", None)}
+    assert len(files_with_the_secret(project)) == 1
+
+
 def test_a_task_keeps_the_env_out_of_its_dry_run_and_its_report(project):
     script = 'echo "$KEY" > ../seen; echo \'{"findings": []}\''
     define(project, mine={"command": script, "env": {"KEY": SECRET}})

@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 
 from okstra.intake.cli_settings import user_settings
-from okstra.providers.base import AgentOptions, Provider
+from okstra.providers.base import Provider
 from okstra.providers.settings import CannotStart, CliSettings
 from okstra.util import log
 from okstra.util.text import one_line
@@ -51,13 +51,14 @@ def version_of(program: str, flag: str = "--version") -> str | None:
 
 
 def program_of(provider: Provider) -> str:
-    return provider.invocation(AgentOptions()).argv[0]
+    return provider.agent_command()[0]
 
 
 def has_own_login(provider: Provider) -> bool | None:
     """Return whether the user's settings give a login for another service, or None if not set."""
     with log.suppress(CannotStart):  # A broken file is reported when the CLI is about to start.
-        return provider.has_own_login(CliSettings(os.environ, user_settings(provider, os.environ)))
+        env = {**os.environ, **provider.own_env}
+        return provider.has_own_login(CliSettings(env, user_settings(provider, env)))
     return None
 
 

@@ -83,6 +83,9 @@ class AcpAgent(CustomProvider):
         env = agent.env | {TURN_VARIABLE: json.dumps(turn)}
         return Invocation(argv, env, stops_its_own_tree=True)
 
+    def agent_command(self) -> list[str]:
+        return super().invocation(AgentOptions()).argv
+
     def frame_prompt(self, prompt: str) -> str:
         return not_a_command(prompt)
 

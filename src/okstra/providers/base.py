@@ -264,6 +264,10 @@ class Provider(ABC):
     @abstractmethod
     def decoder(self, model: str | None) -> Decoder: ...
 
+    def agent_command(self) -> list[str]:
+        """Return the command line of the CLI itself, for a job with no options."""
+        return self.invocation(AgentOptions()).argv
+
     def frame_prompt(self, prompt: str) -> str:
         return prompt
 

@@ -52,6 +52,8 @@ def _extended(base: Provider, definition: ProviderDefinition) -> Provider:
     provider = copy.copy(base)
     provider.family, provider.default_model = definition.family, definition.model
     provider.default_args, provider.own_env = tuple(definition.args), definition.env
+    if definition.env or definition.args:
+        provider.login_check = ()  # These may bring a login of their own, which it would not see.
     return provider
 
 

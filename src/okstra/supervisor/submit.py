@@ -184,6 +184,9 @@ def _resume(submission: Submission, wanted: _Resumption) -> None:
         )
     _claim(submission)
     if events := wanted.events(state, is_live=not submission.ownership):
+        for event in events:
+            if isinstance(event, ev.JobsMoved) and event.definition:
+                Environments(journal.layout).add_providers({event.to.provider: event.definition})
         _append(submission, events)
         submission.notes += waiting_notes(state) if wanted.when_ready else []
     if submission.ownership is None:
