@@ -6,10 +6,10 @@ import tomllib
 
 import pytest
 
+from okstra.intake.worker_settings import gather_settings
 from okstra.providers.base import AgentOptions
 from okstra.providers.registry import BUILT_IN
 from okstra.providers.settings import CannotStart
-from okstra.supervisor.cli_settings import gather_settings
 
 URL = "https://user:secret@gateway.invalid"
 CLAUDE_PIN = json.dumps({"env": {"ANTHROPIC_BASE_URL": URL}})

@@ -19,10 +19,10 @@ from okstra.git.exclusions import (
     select_files,
 )
 from okstra.git.tree_diff import TreeDiff
+from okstra.intake.worker_settings import gather_settings
 from okstra.providers.base import Provider
 from okstra.providers.settings import CannotStart
 from okstra.review.rules.diff_parts import PART_CHARACTERS, split_diff
-from okstra.supervisor.cli_settings import gather_settings
 from okstra.util import log
 from okstra.util.errors import BadInput
 from okstra.util.text import pluralize, quoted

@@ -61,7 +61,7 @@ class WorkingDirectory:
         """What the user and the project have told this CLI. Raises `CannotStart`."""
         if not (self._provider and self._provider.has_settings):
             return NO_SETTINGS
-        from okstra.supervisor.cli_settings import gather_settings  # Commands never need it.
+        from okstra.intake.worker_settings import gather_settings  # Commands never need it.
 
         gather = partial(
             gather_settings,

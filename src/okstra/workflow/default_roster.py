@@ -13,10 +13,10 @@ from typing import NamedTuple
 from okstra.git.command import GitInterrupted
 from okstra.intake import readiness
 from okstra.intake.config import MergedConfig
+from okstra.intake.worker_settings import gather_settings
 from okstra.providers.base import AgentOptions, Provider
 from okstra.providers.registry import BUILT_IN
 from okstra.providers.settings import CannotStart
-from okstra.supervisor.cli_settings import gather_settings
 from okstra.supervisor.worker_env import path_with_extras
 
 _VERSION = re.compile(r"(?<![\d.])(\d+)\.(\d+)\.(\d+)")

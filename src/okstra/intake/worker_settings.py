@@ -56,8 +56,8 @@ class _Checkout:
 
     def __init__(self, cwd: Path, project_root: Path, *, is_copy: bool) -> None:
         self.cwd, self._is_copy = cwd, is_copy
-        project = _top_of(project_root)
-        self.top = project if cwd.is_relative_to(project) and not is_copy else _top_of(cwd)
+        project = top_of(project_root)
+        self.top = project if cwd.is_relative_to(project) and not is_copy else top_of(cwd)
         own = project if is_copy else self.top
         # A linked worktree's main checkout may be on any branch, so its files rank last.
         self._tops = [top for top in dict.fromkeys((own, self.top, _main_checkout(own))) if top]
@@ -94,7 +94,7 @@ class _Checkout:
         return []
 
 
-def _top_of(folder: Path) -> Path:
+def top_of(folder: Path) -> Path:
     """The top of its repository, or else the folder itself."""
     tops = (top for top in (folder, *folder.parents) if os.path.lexists(top / ".git"))
     return next(tops, folder)
