@@ -16,7 +16,7 @@ from okstra.cli.foreground import drive
 from okstra.contracts import documents
 from okstra.contracts.backends import BackendName
 from okstra.contracts.findings import SEVERITIES, Language
-from okstra.contracts.jobs import DEFAULT_TIMEOUT_SECONDS
+from okstra.contracts.jobs import DEFAULT_TIMEOUT_SECONDS, Access
 from okstra.contracts.workflow_spec import DEFAULT_MAX_PARTS
 from okstra.journal.project import find_project_root
 from okstra.tasks.hooks import TaskHooks, Workflow
@@ -79,6 +79,13 @@ _OF_A_QUESTION = (
         "--max-repairs", type=click.IntRange(1, 10), help="Rounds of repair of a plan. Default: 2."
     ),
     click.option("--reproduce", is_flag=True, help="Run the commands that workers offer as proof."),
+    click.option(
+        "--no-instructions",
+        "instructions",
+        flag_value=False,
+        default=True,
+        help="Give workers no AGENTS.md, CLAUDE.md, GEMINI.md or reviewRules.",
+    ),
     once("--baseline", metavar="REPORT", help="Mark findings new, known or gone."),
     language,
     click.option(
@@ -100,6 +107,20 @@ _OF_A_QUESTION = (
 )
 _OF_ANY_RUN = (
     click.option("--task-key", metavar="KEY", help="Names the run and its folder."),
+    once(
+        "--access",
+        type=click.Choice(get_args(Access)),
+        help="What agents may do. Default: read, and for an executor shell.",
+    ),
+    click.option("--network", is_flag=True, help="Let their commands reach the network."),
+    click.option(
+        "--no-sandbox",
+        "sandbox",
+        flag_value=False,
+        default=True,
+        help="Run their commands with your rights.",
+    ),
+    once("--mcp-config", metavar="FILE", help="Give agents the MCP servers of this file."),
     click.option("--budget-usd", type=options.AMOUNT, help="Once it is spent, nothing new starts."),
     click.option(
         "--timeout",

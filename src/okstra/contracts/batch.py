@@ -51,6 +51,18 @@ class ThrowawayCopy(Model):
     folder: str
     tree: FrozenTree | None
     """The snapshot to copy. It is None outside git, where the files are copied as they are."""
+    lasts_one_attempt: bool = Field(default=False, exclude_if=lambda given: not given)
+    """Whether it is made as each attempt starts, and removed as that ends."""
+    without_instructions: bool = Field(default=False, exclude_if=lambda given: not given)
+    """Whether files such as GEMINI.md are left out of it."""
+
+
+class ShellLimit(Model):
+    """The providers that get a job's shell, for a job that can also do without one."""
+
+    providers: list[str]
+    otherwise: Access
+    """The access of any other provider, such as a fallback with no sandbox."""
 
 
 class PlannedJob(Model):
@@ -80,6 +92,7 @@ class PlannedJob(Model):
     access: Access = "read"
     network: bool = Field(default=False, exclude_if=lambda given: not given)
     sandbox: bool = Field(default=True, exclude_if=lambda given: given)
+    shell_limit: ShellLimit | None = Field(default=None, exclude_if=lambda given: not given)
     mcp_server_names: list[str] | None = Field(default=None, exclude_if=lambda given: not given)
     """The servers themselves may hold secrets, so they are kept with the values of `env`."""
     args: list[str] | None = Field(default=None, exclude_if=lambda given: not given)
@@ -103,6 +116,13 @@ class PlannedJob(Model):
     """Whether it ends the turn of that conversation that is under way."""
     stands_alone: bool = Field(default=False, exclude_if=lambda given: not given)
     """Whether its prompt and its base are complete, so that it takes only the session over."""
+
+    def as_run_by(self, provider: str | None) -> "PlannedJob":
+        """Return the job with the access that it has on that provider."""
+        if self.shell_limit is None or provider in self.shell_limit.providers:
+            return self
+        lowered = {"access": self.shell_limit.otherwise, "network": False, "sandbox": True}
+        return self.model_copy(update=lowered)
 
 
 class PlannedBatch(Model):

@@ -32,6 +32,10 @@ class Reproduction(Model):
     expect: str
 
 
+Basis = Literal["observed", "reasoned"]
+"""Whether a worker with a shell saw a defect happen, or worked it out from the code."""
+
+
 class ReportedFinding(Model):
     """A finding as one worker reported it."""
 
@@ -47,6 +51,7 @@ class ReportedFinding(Model):
     rule: str | None = None
     """An analyser's rule, as `<rule set>/<id>`. A port of a rule has the name of the original."""
     help_url: str | None = None
+    basis: Basis | None = Field(default=None, exclude_if=lambda basis: basis is None)
 
 
 class Analysis(Model):

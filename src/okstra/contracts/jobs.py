@@ -62,6 +62,7 @@ class JobDefaults(f.UserModel):
     mcp_servers: McpServers = Field(default_factory=dict, repr=False, description=EXPECTED_SERVERS)
     args: f.Arguments = Field(default_factory=list, description="a list of strings")
     variant: f.Variant | None = Field(default=None, description='one word, such as "high"')
+    instructions: bool = Field(default=False, description="true or false")
     worktree: bool = Field(default=False, description="true or false")
     max_log_bytes: f.PositiveCount | None = Field(default=None, description="a number of bytes")
 

@@ -12,6 +12,7 @@ from okstra.contracts.coverage import Coverage
 from okstra.contracts.findings import ReportedFinding
 from okstra.contracts.goal import Goal, Hold
 from okstra.contracts.isolation import Commit, OutOfPlanEdit
+from okstra.contracts.jobs import Access
 
 BLOCKING_SEVERITIES = ("critical", "high")
 
@@ -161,6 +162,16 @@ class VerifiedCommit(Model):
     notes: list[str] = Field(default_factory=list)
 
 
+class AgentAccess(Model):
+    """What one provider may do in one role of an implementation."""
+
+    role: Literal["executor", "reviewer"]
+    provider: str
+    access: Access
+    reason: str
+    """How its shell is confined, or why it has none."""
+
+
 class Receipt(VerifiedCommit):
     """The result of an implementation run: the verified commit, and what each stage did."""
 
@@ -171,6 +182,7 @@ class Receipt(VerifiedCommit):
     """The plan's stages that no run has done, and that this run was not asked to do."""
     out_of_plan_edits: list[OutOfPlanEdit] = Field(default_factory=list)
     choices: list[Choice]
+    access: list[AgentAccess] = Field(default_factory=list, exclude_if=lambda given: not given)
 
 
 class FinalVerification(VerifiedCommit):

@@ -19,7 +19,7 @@ from okstra.contracts.convergence import (
 )
 from okstra.contracts.coverage import Coverage
 from okstra.contracts.fields import UserModel
-from okstra.contracts.findings import Language, Severity, TaskKind
+from okstra.contracts.findings import Basis, Language, Severity, TaskKind
 from okstra.contracts.plan_gate import VerifiedPlan
 from okstra.contracts.receipt import FinalVerification, Receipt, ReleaseHandoff, VerifiedCommit
 from okstra.contracts.rows import AttemptSpan, Usage
@@ -161,6 +161,8 @@ class Finding(UserModel):
     """Whether it has citations, and none of them could be verified."""
     votes: list[ReportedVote]
     reproduction: ReproductionResult | None = None
+    basis: Basis | None = Field(default=None, exclude_if=lambda basis: basis is None)
+    """If its finders had a shell, whether any of them says that it saw the defect happen."""
     rule: str | None = None
     help_url: str | None = None
     ticket_ids: list[str] = Field(default_factory=list)

@@ -7,13 +7,14 @@ from pydantic import Field
 from okstra.contracts.backends import BackendName
 from okstra.contracts.base import FORMAT_VERSION, FormatVersion, Model
 from okstra.contracts.config import Price, ProviderDefinition
+from okstra.contracts.conventions import Conventions
 from okstra.contracts.coverage import ChangedFile
 from okstra.contracts.fields import TaskType
 from okstra.contracts.findings import Expectation, Language, Severity
 from okstra.contracts.goal import Goal
 from okstra.contracts.isolation import TaskPlace, WorktreeSetup
-from okstra.contracts.jobs import DEFAULT_TIMEOUT_SECONDS, Budget
-from okstra.contracts.receipt import VerifiedCommit
+from okstra.contracts.jobs import DEFAULT_TIMEOUT_SECONDS, Access, Budget
+from okstra.contracts.receipt import AgentAccess, VerifiedCommit
 
 WORKFLOW_VERSION: Final = 2
 """The version of the rules for new runs. A stored run keeps the version that it began with."""
@@ -54,6 +55,8 @@ class Change(Model):
     diff_is_cut: bool = False
     lines: dict[str, list[tuple[int, int]]] = Field(default_factory=dict)
     """In workflow version 1, the first and last line of each hunk, by changed file."""
+    has_instructions: bool = Field(default=False, exclude_if=lambda given: not given)
+    """Whether the snapshot holds instruction files that a worker's CLI would load by itself."""
 
     @property
     def paths(self) -> list[str]:
@@ -138,6 +141,8 @@ class ImplementationSpec(Model):
     setup: WorktreeSetup = Field(default_factory=WorktreeSetup)
     notes: list[str] = Field(default_factory=list)
     """Notes to copy into the receipt."""
+    access: list[AgentAccess] = Field(default_factory=list, exclude_if=lambda given: not given)
+    """An executor that is not listed may write, and a reviewer may read."""
 
 
 class ReleaseSpec(Model):
@@ -167,6 +172,17 @@ class WorkflowFunction(Model):
     arguments: dict[str, Any]
 
 
+class AgentTools(Model):
+    """The tools that the user has asked to give to a run's agents."""
+
+    access: Access | None = None
+    """None leaves it to the task type."""
+    network: bool = False
+    sandbox: bool = True
+    mcp_servers: list[str] = Field(default_factory=list)
+    """Only their names. The rest may be secret, and is kept with the values of `env`."""
+
+
 class WorkflowSpec(Model):
     """Everything that a workflow run was asked to do: its task, its roster and its options."""
 
@@ -181,6 +197,8 @@ class WorkflowSpec(Model):
     implementation: ImplementationSpec | None = None
     closing: ReleaseSpec | None = None
     function: WorkflowFunction | None = Field(default=None, exclude_if=lambda value: value is None)
+    conventions: Conventions | None = Field(default=None, exclude_if=lambda value: value is None)
+    tools: AgentTools | None = Field(default=None, exclude_if=lambda value: value is None)
     rounds: int = 2
     adversarial: bool = False
     reproduce: bool = False

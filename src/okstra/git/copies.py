@@ -1,14 +1,19 @@
 """Throwaway copies of a project's frozen files, for workers to read and for commands to run in."""
 
+import os
 import shutil
+import stat
 from contextlib import suppress
 from pathlib import Path
 
 from okstra.contracts.batch import ThrowawayCopy
+from okstra.contracts.conventions import NAMES
 from okstra.contracts.workflow_spec import FrozenTree
 from okstra.git.command import git, git_bytes, git_or_none
 from okstra.git.snapshots import git_path
 from okstra.journal.layout import RunLayout
+from okstra.journal.project import okstra_home
+from okstra.util.text import digest_of
 
 
 def check_out(root: Path, store: Path, frozen: FrozenTree, folder: Path) -> None:
@@ -19,7 +24,7 @@ def check_out(root: Path, store: Path, frozen: FrozenTree, folder: Path) -> None
     git(folder, "init", "--quiet", "--template=", f"--object-format={object_format}")
     alternates = (store / "objects", git_path(root, "objects"))
     (folder / ".git/objects/info/alternates").write_text(
-        "".join(f"{path}\n" for path in alternates)
+        "".join(f"{path}\n" for path in alternates if path.is_dir())
     )
     if frozen.base:
         git(folder, "update-ref", "--no-deref", "HEAD", frozen.base)
@@ -45,11 +50,39 @@ def _check_out_what_is_here(folder: Path, tree: str) -> None:
     git(folder, "checkout-index", "--all", "--index")
 
 
+def own_copies_folder(layout: RunLayout) -> Path:
+    """Return where a run's workers have their own copies, far from the answers in its folder."""
+    return okstra_home() / "copies" / digest_of(ascii(str(layout.journal)))[:16]
+
+
+def own_copy(
+    layout: RunLayout, job: str, tree: FrozenTree | None, *, without_instructions: bool
+) -> ThrowawayCopy:
+    """Describe a copy that one job has to itself, for as long as an attempt lasts."""
+    return ThrowawayCopy(
+        folder=str(own_copies_folder(layout) / job),
+        tree=tree,
+        lasts_one_attempt=True,
+        without_instructions=without_instructions,
+    )
+
+
+def _remove_instructions(folder: Path) -> None:
+    """Delete the instruction files, in such a way that git does not show them as deleted."""
+    listing = git_bytes(folder, "ls-files", "-z", *(f":(glob,icase)**/{name}" for name in NAMES))
+    git_bytes(folder, "update-index", "--skip-worktree", "-z", "--stdin", input=listing)
+    for name in listing.split(b"\0")[:-1]:
+        with suppress(FileNotFoundError, IsADirectoryError):
+            (folder / os.fsdecode(name)).unlink()
+
+
 def make_copies(layout: RunLayout, *copies: ThrowawayCopy) -> None:
     for copy in copies:
         folder = layout.folder(copy.folder)
         if copy.tree:
             check_out(layout.root, layout.frozen_store, copy.tree, folder)
+            if copy.without_instructions:
+                _remove_instructions(folder)
         else:
             _copy_out(layout.root, folder)
 
@@ -67,7 +100,20 @@ def remove_copies(layout: RunLayout) -> None:
     # The marker goes first, or a kill could leave it vouching for half-deleted copies.
     layout.review_is_ready.unlink(missing_ok=True)
     _remove(layout.checkouts)
+    _remove(own_copies_folder(layout))
+
+
+def remove_copy(layout: RunLayout, copy: ThrowawayCopy) -> None:
+    _remove(layout.folder(copy.folder))
 
 
 def _remove(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
+    if os.path.isdir(folder) and not os.path.islink(folder):
+        # A command has left read-only folders, as Go's module cache and some test suites do.
+        for parent, folders, _ in os.walk(folder):
+            for path in (os.path.join(parent, name) for name in folders):
+                with suppress(OSError):
+                    if not os.path.islink(path):
+                        os.chmod(path, stat.S_IRWXU)
+        shutil.rmtree(folder, ignore_errors=True)

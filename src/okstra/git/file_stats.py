@@ -1,6 +1,7 @@
 """File stamps: cheap fingerprints that tell which files have been written."""
 
 import os
+import re
 import stat
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
@@ -32,6 +33,7 @@ _CACHES = frozenset(
         "__pycache__",
     }
 )
+_PARALLEL_COVERAGE = re.compile(r"(?:^|/)\.coverage\.[^/]+\.(?:pid)?\d+\.\w+$")
 _NOT_WORK = _CACHES | {".git", ".okstra"}
 _CACHES_OF_PACKAGES = {".cache", ".vite", ".vite-temp"}
 
@@ -40,6 +42,7 @@ def is_cache(path: str) -> bool:
     """Return whether a path is a cache that a tool leaves behind merely by running."""
     return (
         path.endswith(".pyc")
+        or _PARALLEL_COVERAGE.search(path) is not None
         or ".egg-info/" in f"{path}/"
         or not _CACHES.isdisjoint(path.split("/"))
     )

@@ -29,6 +29,10 @@ class OwnHead:
             faults.append(f"{self.ref}: {f'moved to {tip[:12]}' if tip else 'deleted'}")
         return faults
 
+    def is_on_its_branch(self) -> bool:
+        """Return whether the job has left all as it was, except perhaps its own branch's tip."""
+        return self.ref is not None and self._is_linked() and self._place()[1] == self.ref
+
     def parents(self) -> list[str]:
         """Return parents for a commit that keeps both the job's commits and the base."""
         commit, name = self._place()

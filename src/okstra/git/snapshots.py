@@ -151,6 +151,13 @@ def files_of(root: Path, store: Path, frozen: FrozenTree) -> list[str]:
     return git(root, *listing, **using_store(root, store)).split("\0")[:-1]
 
 
+def has_file_named(root: Path, store: Path, frozen: FrozenTree, names: Collection[str]) -> bool:
+    """Return whether any folder of the whole repository has such a file, in any case."""
+    listing = ("ls-tree", "-r", "-z", "--name-only", "--full-tree", frozen.tree)
+    paths = git(root, *listing, **using_store(root, store)).casefold().split("\0")
+    return not set(map(str.casefold, names)).isdisjoint(map(os.path.basename, paths))
+
+
 def part_file(store: Path, part: int) -> Path:
     """Return the file that holds one part of the change's diff, as it goes into a prompt."""
     return store / f"part-{part}.diff"

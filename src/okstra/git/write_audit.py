@@ -137,17 +137,23 @@ class AuditSession:
             variables["GIT_COMMITTER_EMAIL"] = self._baseline.mark
         return variables
 
-    def audit(self, declared: Sequence[OutOfPlanEdit], *, will_retry: bool) -> WriteAudit:
+    def audit(
+        self, declared: Sequence[OutOfPlanEdit], *, will_retry: bool, may_commit: bool = False
+    ) -> WriteAudit:
         """Check what the attempt wrote, and then commit or undo it.
 
         The changes stay as they are if the job commits its work, `will_retry`, and has no
-        violation.
+        violation. If the job `may_commit`, its own commits on its branch are no violation. They are
+        replaced by okstra's one commit, so that history holds nothing that was not audited.
         """
         baseline, isolation = self._baseline, self._isolation
         shared = shared_git.compare(
             self.repo.common_dir, baseline.shared, self._head.ref, baseline.mark
         )
         head_faults = self._head.faults()
+        is_folded = bool(head_faults) and may_commit and self._head.is_on_its_branch()
+        if is_folded:
+            head_faults = []
         changes = self._find_changes(baseline)
         writes = {self._from_root(path): action for path, action in changes.writes.items()}
         verdict = check_write_scope(writes, isolation, None if will_retry else declared)
@@ -163,7 +169,7 @@ class AuditSession:
         if violations or not will_retry or isolation.changes != "commit":
             baseline.is_over, baseline.violations = True, violations
             self._save()
-            commit = self._commit_or_undo(changes, has_moved=bool(head_faults))
+            commit = self._commit_or_undo(changes, has_moved=bool(head_faults), is_folded=is_folded)
         return WriteAudit(
             commit=commit,
             changed=changed if isolation.changes == "commit" else changed[:_MAX_LISTED],
@@ -241,7 +247,7 @@ class AuditSession:
         for path in changes.submodules:
             yield f"{self._from_root(path)}: a submodule was changed"
 
-    def _commit_or_undo(self, changes: WorktreeChanges, *, has_moved: bool) -> str:
+    def _commit_or_undo(self, changes: WorktreeChanges, *, has_moved: bool, is_folded: bool) -> str:
         """Commit or undo the changes, leaving the worktree clean. Return the commit it is at."""
         isolation, commit = self._isolation, self._isolation.base
         self._worktree.break_locks(self.repo, self._isolation.branch)
@@ -257,7 +263,7 @@ class AuditSession:
         else:
             self._undoer().undo_submodules(changes)
             undo(self._index, changes)
-        if has_moved or commit != isolation.base:
+        if has_moved or is_folded or commit != isolation.base:
             self._head.move(commit)
         self.notes += self._head.repair(has_moved=has_moved)
         self._index.replace_worktree_index()

@@ -5,18 +5,23 @@ from functools import cached_property
 from pathlib import Path
 
 from okstra.contracts import events as ev
-from okstra.contracts.batch import Route
+from okstra.contracts.batch import Route, ThrowawayCopy
 from okstra.contracts.findings import Expectation
 from okstra.contracts.goal import Goal
 from okstra.contracts.isolation import Isolation, Merge, WorktreeSetup
 from okstra.contracts.receipt import Choice
-from okstra.contracts.workflow_spec import ImplementationSpec, Role
-from okstra.git import merging, worktrees
+from okstra.contracts.workflow_spec import FrozenTree, ImplementationSpec, Role
+from okstra.git import copies, merging, worktrees
 from okstra.git.repository import Repository
+from okstra.implementation.access import WRITING_ROLES
 from okstra.implementation.checking import Checker
 from okstra.implementation.shared_steps import SharedSteps
 from okstra.journal.state import JobState
+from okstra.providers import conventions
+from okstra.providers.conventions import FolderTest
 from okstra.providers.frame import with_headers
+from okstra.providers.registry import provider_named
+from okstra.review.prompts.bodies import Shell
 from okstra.util.errors import OkstraError
 from okstra.workflow.context import Context
 from okstra.workflow.jobs import JobSetup
@@ -39,6 +44,8 @@ class ImplementationContext:
         self.shared = SharedSteps(kernel)
         self.is_version_1 = kernel.spec.workflow_version == 1
         """Such a run has no checks on the base and no canary, and its agents cannot be blocked."""
+        self.reserved = conventions.room_for(kernel.spec.conventions)
+        """How many characters of each prompt are kept free for the project's conventions."""
         self._choices: dict[str, Choice] = {}
 
     @cached_property
@@ -50,6 +57,15 @@ class ImplementationContext:
     def choices(self) -> list[Choice]:
         """The choices so far, sorted by stage since concurrent stages make them in any order."""
         return sorted(self._choices.values(), key=lambda choice: choice.stage or 0)
+
+    def shell_of(self, role: Role) -> Shell | None:
+        """The shell of the first choice for a role, if it has one."""
+        first = Route.parse(self.spec.cast[role].routes[0]).provider
+        return Shell.of(self.kernel.spec.tools) if first in self._with_a_shell(role) else None
+
+    def _with_a_shell(self, role: Role) -> list[str]:
+        kind = "executor" if role in WRITING_ROLES else "reviewer" if role == "review" else None
+        return [a.provider for a in self.spec.access if a.role == kind and a.access == "shell"]
 
     def is_revised(self, stage: int) -> bool:
         """Whether this run has changed what that stage's agents are to do."""
@@ -103,16 +119,27 @@ class ImplementationContext:
         where: Isolation,
         body: Callable[[], str],
         inputs: object,
+        at_hand: FolderTest,
         session_of: str | None = None,
     ) -> JobState:
-        """Run this role's agent in a worktree. `body` is called only if the job is new."""
+        """Run this role's agent in a worktree. `body` is called only if the job is new.
+
+        `at_hand` accepts the folders whose conventions the agent needs.
+        """
         assigned = self.spec.cast[role]
         route, duty = Route.parse(assigned.routes[0]), _DUTIES.get(role, role)
-        cwd = str(Path(where.folder, self.place.prefix))
+        copy = self._copy_without_instructions(job_id, where) if role == "review" else None
+        cwd = str(Path((copy or where).folder, self.place.prefix))
+
+        def prompt() -> str:
+            files = known.files if (known := self.kernel.spec.conventions) else []
+            text = conventions.section(files, at_hand, judges=role == "review")
+            return with_headers(text + body(), str(self.kernel.layout.folder(cwd)), route.model)
+
         is_hurried = role == "scout" and self.kernel.spec.timeout_seconds > _SCOUT_SECONDS
         result = await self.kernel.ask(
             job_id,
-            lambda: with_headers(body(), str(self.kernel.layout.folder(cwd)), route.model),
+            prompt,
             provider=route.provider,
             model=route.model,
             fallback=assigned.routes[1:],
@@ -125,7 +152,10 @@ class ImplementationContext:
             inputs=[where.base, inputs],
             setup=JobSetup(
                 cwd=cwd,
-                isolation=where,
+                isolation=None if copy else where,
+                throwaway=copy,
+                has_shell=bool(self._with_a_shell(role)),
+                shell_providers=self._with_a_shell(role),
                 in_own_checkout=True,
                 variants=assigned.variants,
                 expects=Expectation(kind="analysis" if role == "review" else "work"),
@@ -133,3 +163,12 @@ class ImplementationContext:
             ),
         )
         return result.job
+
+    def _copy_without_instructions(self, job_id: str, where: Isolation) -> ThrowawayCopy | None:
+        """A reviewer whose CLI loads instruction files must not find those that the stage wrote."""
+        names = (Route.parse(route).provider for route in self.spec.cast["review"].routes)
+        providers = (provider_named(name, self.kernel.spec.providers.get(name)) for name in names)
+        if self.is_version_1 or not any(provider.loads_instructions for provider in providers):
+            return None
+        tree = FrozenTree(base=where.base, tree=where.base, prefix=self.place.prefix)
+        return copies.own_copy(self.kernel.layout, job_id, tree, without_instructions=True)

@@ -12,6 +12,7 @@ from okstra.contracts.workflow_spec import DEFAULT_MAX_PARTS, WorkflowSpec
 from okstra.implementation.sources import RunSelector, spec_to_hand_off, spec_to_verify
 from okstra.review.changes import Scope
 from okstra.review.request import QuestionRequest, VotedRequest
+from okstra.util.errors import BadInput, Fault
 from okstra.workflow.task_type import TaskRequest, ValidatedSpec
 
 
@@ -56,6 +57,16 @@ class HandoffRequest(TaskRequest):
 
     @contextmanager
     def validate(self, root: Path, *, is_dry: bool) -> Iterator[ValidatedSpec]:
+        given = {
+            "--access": self.access,
+            "--network": self.network,
+            "--no-sandbox": not self.sandbox,
+            "--mcp-config": self.mcp_config,
+        }
+        if faults := [
+            Fault("a handoff starts no agent", key=flag) for flag in given if given[flag]
+        ]:
+            raise BadInput.listing("the handoff", faults)
         wanted = RunSelector(self.source, self.task_key, self.approved_plan)
         verification, release = spec_to_hand_off(root, wanted)
         spec = WorkflowSpec(

@@ -10,6 +10,7 @@ from typing import Annotated
 
 from pydantic import Field, PositiveInt
 
+from okstra.contracts.conventions import Conventions
 from okstra.contracts.goal import Goal
 from okstra.contracts.jobs import DEFAULT_TASK_KEY
 from okstra.contracts.workflow_spec import (
@@ -21,21 +22,32 @@ from okstra.contracts.workflow_spec import (
 )
 from okstra.git import registry
 from okstra.git.repository import Repository
+from okstra.implementation.access import decide_access, describe_access
 from okstra.implementation.prompts.bodies import refuse_long_goal
 from okstra.implementation.role_routing import assign_roles
 from okstra.implementation.rules.goals import framing
 from okstra.implementation.rules.goals.ordering import stages
 from okstra.implementation.stage_records import rows_of
 from okstra.intake.config import load_settings
+from okstra.intake.conventions import conventions_at
 from okstra.journal.layout import stored_path
 from okstra.planning import approval
-from okstra.providers.registry import access_notes
+from okstra.providers.base import Provider
+from okstra.providers.registry import access_notes, provider_named
 from okstra.supervisor.submit import Submission
 from okstra.util.errors import BadInput, Fault
 from okstra.util.files import real_path
+from okstra.util.scopes import overlap
 from okstra.util.text import join_limited, one_line, pluralize
 from okstra.workflow.options import budget_notes, task_faults, task_key_faults
-from okstra.workflow.task_type import DryRun, TaskRequest, ValidatedRequest, ValidatedSpec
+from okstra.workflow.task_type import (
+    DryRun,
+    TaskRequest,
+    ValidatedRequest,
+    ValidatedSpec,
+    describe_agents,
+)
+from okstra.workflow.tools import ToolCheck
 
 _UNCOMMITTED = "your uncommitted work is not in the commit that this started from"
 
@@ -61,6 +73,8 @@ class ImplementationRequest(TaskRequest):
     max_fixes: Annotated[int, Field(ge=0, le=20)] = 2
     max_parts: PositiveInt = DEFAULT_MAX_PARTS
     canary: bool = True
+    instructions: bool = True
+    """Whether agents get the project's conventions: files such as AGENTS.md, and `reviewRules`."""
 
     def validate(self, root: Path, *, is_dry: bool) -> AbstractContextManager[ValidatedRequest]:
         return nullcontext(ValidatedImplementation(root, self, is_dry=is_dry))
@@ -70,11 +84,22 @@ class ValidatedImplementation(ValidatedRequest):
     """A checked request. Before `admit`, nothing is written but what `--approve` asks for."""
 
     def __init__(self, root: Path, given: ImplementationRequest, *, is_dry: bool) -> None:
+        self._tools = ToolCheck(given)
         if faults := list(_faults(given)):
-            raise BadInput.listing("the implementation", faults)
+            raise BadInput.listing("the implementation", [*faults, *self._tools.faults])
         self._root, self._given = root, given
         self._repository, self._settings = Repository.of(root), load_settings(root)
         self.assignments = assign_roles(self._settings, given.executor, given.workers)
+        used = {
+            route.partition(":")[0]
+            for role in self.assignments.roles.values()
+            for route in role.routes
+        }
+        own = self.assignments.providers
+        agents = {name: provider_named(name, own.get(name)) for name in sorted(used)}
+        self.access = decide_access(self._tools, self.assignments.roles, agents)
+        if self._tools.faults:
+            raise BadInput.listing("the implementation", self._tools.faults)
         self._plan: approval.ApprovedPlan | None = None
         if path := given.approved_plan:
             if given.approve and not is_dry:
@@ -84,14 +109,15 @@ class ValidatedImplementation(ValidatedRequest):
         refuse_long_goal(self.goal, self._task)
         if given.stage is not None:
             self._refuse_if_not_due(given.stage)
-        used = {
-            route.partition(":")[0]
-            for role in self.assignments.roles.values()
-            for route in role.routes
-        }
+        self.conventions = self._read_conventions(list(agents.values()))
+        self._lasting_notes = [
+            *self.assignments.notes,
+            *(self.conventions.notes if self.conventions else []),
+        ]
+        """Those that the receipt repeats."""
         self.notes = [
             *self._settings.warnings,
-            *self.assignments.notes,
+            *self._lasting_notes,
             *access_notes(self.assignments.providers),
             *budget_notes(
                 given, {name: self.assignments.providers.get(name) for name in sorted(used)}
@@ -118,21 +144,25 @@ class ValidatedImplementation(ValidatedRequest):
             review=given.review,
             max_fixes=given.max_fixes,
             canary=given.canary,
+            access=self.access,
             setup=self._settings.worktree,
-            notes=[*self.assignments.notes, *notes, *repository.commit_notes()],
+            notes=[*self._lasting_notes, *notes, *repository.commit_notes()],
         )
         spec = WorkflowSpec(
             task_type="implementation",
             task=self._task,
             roster=[self.assignments.executor],
             implementation=implementation,
+            conventions=self.conventions,
+            tools=self._tools.tools,
             max_parts=given.max_parts,
             providers=self.assignments.providers,
             prices=self._settings.prices,
             project_name=self._root.name,
             **given.as_spec_fields(),
         )
-        return ValidatedSpec(self._root, task_key, spec, [*self.notes, *notes]).admit()
+        said = [*self.notes, *notes, *map(describe_access, self.access)]
+        return ValidatedSpec(self._root, task_key, spec, said, servers=self._tools.servers).admit()
 
     def describe(self) -> DryRun:
         goal, roles = self.goal, self.assignments.roles
@@ -142,13 +172,25 @@ class ValidatedImplementation(ValidatedRequest):
             lines.append(f"    may write: {one_line(', '.join(unit.write_paths))}")
             lines += [f"    check: {one_line(command)}" for command in unit.checks]
         lines += [f"  {role}: {', then '.join(taken.routes)}" for role, taken in roles.items()]
+        lines += [f"  {describe_access(one)}" for one in self.access]
         facts = {
+            "access": [one.model_dump(mode="json") for one in self.access],
             "taskType": "implementation",
             "goal": goal.model_dump(mode="json"),
             "fingerprint": framing.fingerprint(goal),
             "cast": {role: taken.model_dump(mode="json") for role, taken in roles.items()},
         }
-        return DryRun(facts, lines)
+        shared = describe_agents(self.conventions, self._tools.tools)
+        return DryRun(facts | shared.facts, [*lines, *shared.lines])
+
+    def _read_conventions(self, agents: Sequence[Provider]) -> Conventions | None:
+        """Read them where the task's branch starts, so that no stage changes them for the next."""
+        if not self._given.instructions:
+            return None
+        place = registry.peek_task(self._repository, self._registry_key) if self._plan else None
+        base, scope = place.anchor if place else self._repository.head(), self.goal.write_scope
+        read = conventions_at(self._settings, agents, base, lambda one: overlap(scope, [f"{one}/"]))
+        return read.or_none()
 
     def _goal(self) -> Goal:
         given = self._given

@@ -13,6 +13,7 @@ from okstra.git.tree_diff import TreeDiff
 from okstra.implementation.prompts import bodies
 from okstra.implementation.rules.risk import Risk, needs_old_text, review_reasons
 from okstra.implementation.stage_state import StageState
+from okstra.providers.conventions import above
 from okstra.review.analysing import joined
 from okstra.review.answers.analysis import read_analysis
 from okstra.review.changes import assign_parts
@@ -54,14 +55,18 @@ async def _ask_reviewer(
     prompts, is_version_1 = _Prompts(stage, reasons), ctx.kernel.spec.workflow_version == 1
     files = [] if is_version_1 else await prompts.changed_files(number)
     part_count = max((part for file in files for part in file.parts), default=1)
+    has_shell = ctx.shell_of("review") is not None
+    # What a reviewer's commands write is thrown away, as after a check.
+    where = stage.isolation("discard" if has_shell else "refuse")
     answers: dict[int, Analysis] = {}
     for part in range(1, part_count + 1):
         name = f"{stage.name}-review-{number}{part_suffix(part, part_count)}"
         body = partial(prompts.body, part)
-        job = await ctx.ask("review", name, stage.isolation("refuse"), body, stage.brief)
+        job = await ctx.ask("review", name, where, body, stage.brief, above(result.changed))
         stage.apply_audit(job)
         if job.status is Status.COMPLETED:
-            read = partial(read_analysis, strict=not is_version_1)
+            could_run = job.plan.as_run_by(job.provider).access == "shell"
+            read = partial(read_analysis, strict=not is_version_1, has_shell=could_run)
             answers[part] = await read_result(ctx.kernel, job, Analysis, read)
         else:
             stage.add_condition(f"it needs a review, and {job.id} gave none ({job.reason})")
@@ -95,7 +100,7 @@ class _Prompts:
     def body(self, part: int) -> str:
         files, parts = self._split
         change = ChangeView.of_part(files, parts[part - 1] if parts else "", part, len(parts))
-        return bodies.review(*self._about, change)
+        return bodies.review(*self._about, change, self._ctx.shell_of("review"))
 
     @cached_property
     def _split(self) -> tuple[list[ChangedFile], list[str]]:
@@ -103,7 +108,7 @@ class _Prompts:
         tree = FrozenTree(base=stage.base, tree=stage.commit, prefix=self._ctx.place.prefix)
         with TreeDiff(kernel.layout.root, tree, {}, whole=True) as diff:
             files = select_files(diff.facts(), diff.base_attributes(ATTRIBUTES), PathFilter())
-            room = bodies.room_for_diff(*self._about)
+            room = bodies.room_for_diff(*self._about, self._ctx.reserved)
             return files, assign_parts(files, diff, kernel.spec.max_parts, room)
 
 

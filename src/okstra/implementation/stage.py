@@ -71,7 +71,14 @@ class StageRun:
         def body() -> str:
             before = self._with_output(self._stage.result.base_evidence)
             return bodies.implement(
-                self._ctx.goal, self._unit, scouting, may_ask, before, may_block=self._may_block
+                self._ctx.goal,
+                self._unit,
+                scouting,
+                may_ask,
+                before,
+                may_block=self._may_block,
+                shell=self._ctx.shell_of("implement"),
+                reserved=self._ctx.reserved,
             )
 
         inputs = [self._stage.brief, scouting]
@@ -80,7 +87,7 @@ class StageRun:
     async def _scout(self, gap: str) -> str | None:
         stage, body = self._stage, partial(bodies.scout, self._ctx.goal, self._unit, gap)
         job = await self._ctx.ask(
-            "scout", f"{stage.name}-scout", stage.isolation("refuse"), body, gap
+            "scout", f"{stage.name}-scout", stage.isolation("refuse"), body, gap, stage.may_write_in
         )
         stage.apply_audit(job)
         if job.status is not Status.COMPLETED:
@@ -150,6 +157,8 @@ class StageRun:
                 *(self._ctx.goal, self._unit, self._with_output(failed), blocking, self._tries),
                 before=self._stage.result.base_evidence,
                 may_block=self._may_block,
+                shell=self._ctx.shell_of(role),
+                reserved=self._ctx.reserved,
             )
 
         self._stage.result.fix_runs = number
@@ -192,7 +201,9 @@ class StageRun:
     ) -> Work:
         stage = self._stage
         where = stage.isolation("commit", one_line(message, 72))
-        job = await self._ctx.ask(role, f"{stage.name}-{name}", where, body, inputs, self._worker)
+        job = await self._ctx.ask(
+            role, f"{stage.name}-{name}", where, body, inputs, stage.may_write_in, self._worker
+        )
         self._worker = job.id
         stage.require_success(job)
         work = await read_result(self._ctx.kernel, job, Work, read_work)

@@ -10,6 +10,7 @@ from okstra.contracts.receipt import Evidence, StageResult
 from okstra.implementation.checking import conditions_from, never_started
 from okstra.implementation.context import ImplementationContext
 from okstra.journal.state import JobState
+from okstra.util.scopes import overlap
 
 
 class StageStopped(Exception):
@@ -40,6 +41,10 @@ class StageState:
     @property
     def brief(self) -> object:
         return self.ctx.goal.brief_of(self.unit)
+
+    def may_write_in(self, folder: str) -> bool:
+        declared = [edit.path for edit in self.result.out_of_plan_edits]
+        return overlap([*self.unit.write_paths, *declared], [f"{folder}/"])
 
     def isolation(
         self, changes: Literal["commit", "refuse", "discard"], message: str = ""

@@ -196,6 +196,7 @@ class _Task:
             failures=failures,
             conditions=conditions,
             notes=list(dict.fromkeys([*ctx.spec.notes, *self._scheduler.notes])),
+            access=ctx.spec.access,
             plan_path=plan.path if plan else None,
             implementation_option=plan.option if plan else None,
             stages=results,

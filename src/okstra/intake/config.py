@@ -39,6 +39,8 @@ class MergedConfig:
     families: dict[str, str] = field(default_factory=dict)
     prices: dict[str, Price] = field(default_factory=dict)
     review_rules: list[str] = field(default_factory=list)
+    users_review_rules: list[str] = field(default_factory=list)
+    """Those of the user's own config, which hold for a project that names none."""
     worktree: WorktreeSetup = field(default_factory=WorktreeSetup)
     model_routing: dict[Role, RoleRouting] = field(default_factory=dict)
     dedicated_worker_model: ModelChoice | None = None
@@ -59,6 +61,7 @@ def load_settings(root: Path) -> MergedConfig:
         families=project.families | user.families,
         prices=project.prices | user.prices,
         review_rules=project.review_rules or user.review_rules,
+        users_review_rules=user.review_rules,
         worktree=project.worktree or user.worktree or WorktreeSetup(),
         model_routing=by_role(user.model_routing) | by_role(project.model_routing),
         dedicated_worker_model=project.dedicated_worker_model or user.dedicated_worker_model,
@@ -85,14 +88,19 @@ def load_settings(root: Path) -> MergedConfig:
 
 
 def _read(path: Path) -> Config:
-    if not path.exists() or not (text := documents.read_file(path, regular_only=True)).strip():
+    text = documents.read_file(path, regular_only=True) if path.exists() else ""
+    return parse_config(text, str(path))
+
+
+def parse_config(text: str, source: str) -> Config:
+    if not text.strip():
         return Config()
-    document = documents.parse_json_object(text, str(path))
+    document = documents.parse_json_object(text, source)
     faults = Faults(Fault(flaw, key=format_path(at)) for at, flaw in document.flaws)
     config = faults.validate(Config, document.value).model
     faults += role_faults(config.model_routing if config else {})
     faults += definition_faults(config.providers if config else {})
     log.hide(v for own in (config.providers if config else {}).values() for v in own.env.values())
     if faults or config is None:
-        raise BadInput.listing(str(path), faults)
+        raise BadInput.listing(source, faults)
     return config

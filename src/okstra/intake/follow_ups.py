@@ -15,7 +15,7 @@ from okstra.util.text import one_line, quoted
 
 _NEVER_INHERITED = frozenset(
     {"worker_id", "prompt_digest", "result_path", "round", "depends_on", "duty_id", "expects"}
-    | {"dispatch_kind", "step", "continues", "interrupts", "stands_alone"}
+    | {"dispatch_kind", "step", "continues", "interrupts", "stands_alone", "shell_limit"}
 )
 """The fields of a planned job that are about its own prompt. It inherits all the others."""
 _NO_AGENT = "is a command or an analyser, which has no conversation to continue"
@@ -94,7 +94,11 @@ class FollowUps:
         elif earlier := self._run.jobs.get(name):
             if not self._follow_in_run(entry, earlier):
                 return None
-            settings, routes = vars(earlier.plan), earlier.routes[earlier.fallbacks_taken :]
+            routes = earlier.routes[earlier.fallbacks_taken :]
+            plan = earlier.plan.as_run_by(routes[0].provider)
+            settings = vars(plan)
+            if plan.access == "shell":  # It keeps its shell, and so only the routes that had one.
+                routes = [r for r in routes if plan.as_run_by(r.provider).access == "shell"]
             if _was_in_a_copy(earlier.plan):
                 settings = {"access": "read", "network": None, "sandbox": True}
         else:

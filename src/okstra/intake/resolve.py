@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from okstra.contracts import documents
 from okstra.contracts.backends import BackendName
@@ -28,6 +29,9 @@ from okstra.util import log
 from okstra.util.errors import BadInput, Fault
 from okstra.util.files import real_path
 from okstra.util.text import digest_of, quoted
+
+if TYPE_CHECKING:
+    from okstra.intake.job_conventions import JobConventions
 
 _MODEL_HEADER = re.compile(r"^\*\*Model:\*\*(.*)$", re.MULTILINE)
 _OWN_FILES = re.compile(r"/\.okstra/tasks/(\.|.+/runs/[^/]+/(logs|state|prompts)/[^/]+$)")
@@ -185,6 +189,8 @@ class _Planner:
             self._fault(entry, "promptDigest", message)
         if digest and model:
             self._check_model_header(entry, self._prompts[digest], model)
+        if job.instructions:
+            digest = self._with_conventions(entry, digest)
         if digest and job.provider and not job.fallback:
             self._check_prompt_fits(entry, job.provider, self._prompts[digest])
         return PlannedJob(
@@ -278,6 +284,27 @@ class _Planner:
         self._prompts[digest] = text
         if path:
             self._digest_by_path[path] = digest
+        return digest
+
+    @cached_property
+    def _conventions(self) -> "JobConventions":
+        from okstra.intake.job_conventions import JobConventions  # Few batches ask for them.
+
+        return JobConventions(self._settings, self._warnings)
+
+    def _with_conventions(self, entry: JobEntry, digest: str | None) -> str | None:
+        """Freeze the project's conventions with the prompt, and return the new digest."""
+        job = entry.job
+        if job.command:
+            self._fault(entry, "instructions", "only a job with a provider can have this")
+        if digest is None or self._faults:
+            return digest
+        names = [job.provider or "", *(Route.parse(route).provider for route in job.fallback)]
+        used = self._providers_used
+        agents = {name: provider_named(name, used[name]) for name in names if name in used}
+        text = self._conventions.added_to(self._prompts[digest], self._resolve(job.cwd), agents)
+        digest = digest_of(text)
+        self._prompts[digest] = text
         return digest
 
     def _read_prompt(self, entry: JobEntry, path: str) -> str | None:

@@ -22,7 +22,7 @@ MAX_DEFAULTS_BYTES = 256 * 2**20
 # A job that gives one of the keys on the left takes none of those on the right from `defaults`.
 _OVERRIDES = {
     "command": {"provider", "prompt", "promptPath", "model", "modelExecutionValue", "fallback"}
-    | {"network", "sandbox", "mcpServers", "args", "variant"},
+    | {"network", "sandbox", "mcpServers", "args", "variant", "instructions"},
     "provider": {"command"},
     "prompt": {"promptPath"},
     "promptPath": {"prompt"},

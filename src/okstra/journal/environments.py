@@ -13,6 +13,9 @@ from okstra.util import files, log
 from okstra.util.errors import BadInput
 from okstra.util.text import digest_of
 
+_WHOLE_RUN = ""
+"""In place of a worker id, which is never empty."""
+
 
 class Environments:
     """The `env` values and the MCP servers of a run's jobs, and the `env` of its providers.
@@ -58,6 +61,16 @@ class Environments:
         if (env := self._by_provider.get(_key(name, definition))) is None:
             raise BadInput(f'{self._path} is gone, or has lost the env of provider "{name}"')
         return env
+
+    def run_servers(self) -> dict[str, McpServer]:
+        """Return the servers of `--mcp-config`. Raises `BadInput` if the file has lost them."""
+        self._current()
+        if _WHOLE_RUN not in self._servers:
+            raise BadInput(f"{self._path} is gone, or has lost the servers of --mcp-config")
+        return self._servers[_WHOLE_RUN]
+
+    def add_run_servers(self, servers: dict[str, McpServer]) -> None:
+        self.add({}, {_WHOLE_RUN: servers})
 
     def secrets_of(self, worker_id: str) -> list[str]:
         env = self._current().get(worker_id, {})

@@ -3,7 +3,7 @@
 A field's description goes into the tool's schema, and completes "expected …" in an error.
 """
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, SkipValidation
 
@@ -92,6 +92,9 @@ class Question(InProject):
     planner: Word | None = Field(default=None, description=f"a {_ROUTE} to write the plan")
     reproduce: bool = Field(
         default=False, description="true to run the commands that workers offer as proof"
+    )
+    access: Literal["read", "shell"] | None = Field(
+        default=None, description='"shell" to let each worker run commands in a sandboxed copy'
     )
     baseline: Word | None = Field(default=None, description="the path of an earlier report")
     fail_on: Severity | None = Field(

@@ -1,12 +1,13 @@
 """The request for a plan. It is a question whose findings a planner then turns into the plan."""
 
+import posixpath
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
 
+from okstra.contracts.conventions import Conventions
 from okstra.contracts.workflow_spec import PlanningSpec, RosterMember
 from okstra.intake.config import MergedConfig
 from okstra.intake.review_rules import read_review_rules
@@ -27,12 +28,14 @@ class PlanningRequest(QuestionRequest):
         return QuestionRequest._duties(self) | {"planner": self.planner}
 
     def _own_spec_fields(
-        self, root: Path, settings: MergedConfig, agents: AgentsByDuty
+        self, settings: MergedConfig, agents: AgentsByDuty, conventions: Conventions | None
     ) -> dict[str, Any]:
+        rules = read_review_rules(settings.root, settings.review_rules) if conventions else []
+        hidden = conventions.hidden if conventions else []
         planning = PlanningSpec(
             planner=agents["planner"] or agents["report-writer"],
             max_repairs=self.max_repairs,
-            review_rules=read_review_rules(root, settings.review_rules),
+            review_rules=[rule for rule in rules if posixpath.normpath(rule.path) not in hidden],
         )
         return {"planning": planning}
 

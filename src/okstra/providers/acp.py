@@ -59,6 +59,7 @@ class AcpAgent(CustomProvider):
     cumulative_usage = frozenset({"cost"})
     mcp_transports = ("stdio", "http", "sse")
     enforces_access = False
+    loads_instructions = True
 
     def __init__(self, definition: ProviderDefinition) -> None:
         super().__init__(definition)

@@ -232,6 +232,8 @@ class Provider(ABC):
     Near such a file it is started in an empty folder instead, so its invocation must grant access
     to `cwd` by name.
     """
+    loads_instructions = False
+    """Whether it loads files such as GEMINI.md from the project by itself, whatever its flags."""
     has_settings = False
     """Whether its invocation depends on the user's or the project's settings files."""
     project_files: tuple[str, ...] = ()

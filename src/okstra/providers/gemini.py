@@ -54,6 +54,7 @@ class Gemini(Provider):
     autoloaded_files = (".gemini", ".env")
     idle_timeout_seconds = 1800  # It prints nothing while it thinks.
     streams_events = True
+    loads_instructions = True
     has_sessions = sessions_need_same_folder = True
     keeps_unanswered_prompts = False
     has_settings = True

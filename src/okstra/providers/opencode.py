@@ -40,6 +40,7 @@ class OpenCode(Provider):
     streams_events = True
     has_sessions = sessions_need_same_folder = True
     takes_variant = True
+    loads_instructions = True  # Those of a subfolder, once it reads a file there.
     has_settings = True
     project_files = opencode_settings.PROJECT_FILES
 

@@ -32,6 +32,8 @@ class Analyses:
 async def analyse(ctx: ReviewContext) -> Analyses:
     """Give each agent each part of the change, and read the answers of those that succeed."""
     await ctx.kernel.write_artifact(ctx.layout.packet, bodies.packet(ctx.brief))
+    if ctx.has_shell:
+        await ctx.frozen_tree()  # The workers' copies are made from it.
     roster = [] if ctx.has_nothing_to_examine else ctx.spec.roster
     asked = [(member, part) for part in ctx.parts for member in roster if _reads(member, part)]
     jobs = await ctx.run([_job(ctx, member, part) for member, part in asked])
@@ -56,8 +58,8 @@ async def analysis_of(ctx: ReviewContext, job: JobState) -> Analysis | None:
         if kind == "sarif":
             return _read_scan(ctx, answer)
         if kind == "plan-analysis":
-            return read_plan_analysis(answer)
-        return read_analysis(answer, strict=ctx.spec.workflow_version > 1)
+            return read_plan_analysis(answer, has_shell=ctx.has_shell)
+        return read_analysis(answer, strict=ctx.spec.workflow_version > 1, has_shell=ctx.has_shell)
 
     if job.status is not Status.COMPLETED:
         return None

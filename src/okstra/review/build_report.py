@@ -166,6 +166,7 @@ def _finding(converged: ConvergedFinding, group: FindingGroup, record: Record) -
             for vote in converged.votes
         ],
         reproduction=reproduction,
+        basis=group.basis,
         rule=from_rules.rule,
         help_url=from_rules.help_url,
         ticket_ids=converged.ticket_ids,

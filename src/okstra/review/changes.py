@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from okstra.contracts.conventions import NAMES, Conventions
 from okstra.contracts.coverage import ChangedFile
 from okstra.contracts.workflow_spec import DEFAULT_MAX_PARTS, Change, FrozenTree
 from okstra.git import snapshots
@@ -21,6 +22,7 @@ from okstra.git.exclusions import (
 from okstra.git.tree_diff import TreeDiff
 from okstra.intake.worker_settings import gather_settings
 from okstra.providers.base import Provider
+from okstra.providers.conventions import FolderTest, above, room_for
 from okstra.providers.settings import CannotStart
 from okstra.review.rules.diff_parts import PART_CHARACTERS, split_diff
 from okstra.util import log
@@ -29,6 +31,9 @@ from okstra.util.text import pluralize, quoted
 
 _MAX_MESSAGE_CHARACTERS = 10_000
 _REGULAR_FILE = re.compile("100...")
+
+ConventionsReader = Callable[[str | None, FolderTest, Sequence[str]], Conventions]
+"""Takes the base commit, the folders at hand, and all the changed paths."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,10 +61,12 @@ def freeze_change(
     *,
     agents: Sequence[Provider],
     analysers: Mapping[str, Callable[[str], bool]],
-) -> Change:
+    read_conventions: ConventionsReader | None,
+) -> tuple[Change, Conventions | None]:
     """Put the change's files and the parts of its diff into `store`.
 
-    `analysers` says which paths each of them reads.
+    `analysers` says which paths each of them reads. The conventions that judge the change are
+    returned with it, since the parts must leave room for them.
     """
     if not snapshots.is_repository(root):
         raise BadInput(
@@ -77,16 +84,28 @@ def freeze_change(
             raise BadInput(f"nothing to review: there is {none}")
         _refuse_idle_globs(scope.include, files, lambda: snapshots.files_of(root, store, tree))
         _assign_analysers(files, diff, analysers)
-        parts = assign_parts(files, diff, scope.max_parts) if agents else []
+        conventions = None
+        if read_conventions and agents:
+            conventions = read_conventions(tree.base, folders_of(files), list(facts))
+        part_size = PART_CHARACTERS - room_for(conventions)
+        parts = assign_parts(files, diff, scope.max_parts, part_size) if agents else []
     for number, text in enumerate(parts, 1):
         snapshots.part_file(store, number).write_text(text, "utf-8")
-    return Change(
+    is_exposed = any(agent.loads_instructions for agent in agents)
+    change = Change(
         label=scope.label,
         frozen=tree,
         files=files,
         part_count=len(parts),
         commit_messages=_commit_messages(root, tree, scope) if scope.base else "",
+        has_instructions=is_exposed and snapshots.has_file_named(root, store, tree, NAMES),
     )
+    return change, conventions
+
+
+def folders_of(files: Sequence[ChangedFile]) -> FolderTest:
+    """Accept the folders above the changed files, whose conventions apply to the change."""
+    return above(file.path for file in files if not file.excluded)
 
 
 def assign_parts(

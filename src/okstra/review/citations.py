@@ -26,7 +26,9 @@ _UNDECODED = "\ufffd"
 class CitationChecker:
     """Checks citations against a project's files, and deleted lines against the change's base."""
 
-    def __init__(self, root: Path, diff: TreeDiff | None = None) -> None:
+    def __init__(self, root: Path, diff: TreeDiff | None = None, copies: str = "") -> None:
+        """`copies` is a pattern for the project root in a worker's own copy, which is gone now."""
+        self._copies = copies
         self._root, self._diff = files.real_path(root), diff
         self._changed = diff.entries if diff else {}
         self._by_old_path = {diff.old_path(path): path for path in diff.entries} if diff else {}
@@ -34,7 +36,7 @@ class CitationChecker:
         self._before = lru_cache(maxsize=16)(self._read_base)
 
     def check(self, citation: Citation) -> CheckedCitation:
-        path = self._resolve(citation.path)
+        path = self._resolve(re.sub(f"^{self._copies}", "", citation.path))
         checked = self._in_project(citation, path)
         if checked.verified or path is None:
             return checked

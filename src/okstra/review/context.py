@@ -1,5 +1,6 @@
 """What the steps of a review share: where the code is, and how a worker's job is made."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -8,21 +9,26 @@ from pathlib import Path
 from anyio import to_thread
 
 from okstra.contracts.base import Model, Status
-from okstra.contracts.batch import Route
+from okstra.contracts.batch import Route, ThrowawayCopy
 from okstra.contracts.convergence import DispatchResult
 from okstra.contracts.coverage import ChangedFile
 from okstra.contracts.findings import Expectation
-from okstra.contracts.workflow_spec import Change, RosterMember
+from okstra.contracts.workflow_spec import Change, FrozenTree, RosterMember
 from okstra.git import copies, snapshots
+from okstra.git.command import GitError
 from okstra.git.tree_diff import TreeDiff
 from okstra.journal.layout import attempt_name, stored_path
 from okstra.journal.state import JobState
+from okstra.providers import conventions
 from okstra.providers.analysers import WHOLE_PROJECT
 from okstra.providers.frame import with_headers
+from okstra.providers.registry import provider_named
+from okstra.review.changes import folders_of
 from okstra.review.duties import dispatch_kind_of
-from okstra.review.prompts.bodies import Brief, ChangeView
+from okstra.review.prompts.bodies import Brief, ChangeView, Shell
 from okstra.review.rules.diff_parts import as_block
 from okstra.supervisor.attempt_files import read_answer
+from okstra.util import log
 from okstra.util.errors import OkstraError
 from okstra.workflow.calls import Call
 from okstra.workflow.context import Context
@@ -30,6 +36,10 @@ from okstra.workflow.jobs import JobResult, JobSetup
 
 Job = Call[JobResult[str]]
 """A worker's job, which starts when it is given to `ReviewContext.run`."""
+
+_EXAMINING = ("analysis", "critic", "reverify")
+_HAVE_WHOLE_RULES = ("plan", "plan-repair", "replan", "plan-verify")
+"""The duties whose prompts have a section of their own for `reviewRules`, never shortened."""
 
 
 class ReviewContext:
@@ -42,7 +52,18 @@ class ReviewContext:
         self.kernel, self.layout, self.spec = kernel, kernel.layout, kernel.spec
         spec, change = self.spec, self.spec.change
         view = _overview(change) if change else None
-        self.brief = Brief(spec.task_type, spec.task, spec.language, view, spec.reproduce)
+        self.has_shell = bool(spec.tools and spec.tools.access == "shell")
+        """Whether the agents that examine the code can run it, each in a copy of its own."""
+        self._frozen: list[FrozenTree | None] = [change.frozen] if change else []
+        self.brief = Brief(
+            spec.task_type,
+            spec.task,
+            spec.language,
+            view,
+            spec.reproduce,
+            shell=Shell.of(spec.tools) if self.has_shell else None,
+            reserved=conventions.room_for(spec.conventions),
+        )
         self.parts = range(1, 1 + max(1, change.part_count if change else 1))
         self.packet_path = stored_path(self.layout.root, self.layout.packet)
         self._snapshot = self.layout.checkouts / "review"
@@ -55,6 +76,29 @@ class ReviewContext:
         files = spec.change.files if spec.change else []
         is_review = bool(files) and not (spec.planning or spec.closing)
         return is_review and all(file.excluded for file in files)
+
+    @property
+    def own_roots_pattern(self) -> str:
+        """A regular expression for the project root in any worker's own copy."""
+        prefix = "".join(tree.prefix for tree in self._frozen if tree)
+        return f"{re.escape(str(copies.own_copies_folder(self.layout)))}/[^/]+/{re.escape(prefix)}"
+
+    async def frozen_tree(self) -> FrozenTree | None:
+        """The snapshot to copy the code from, taken on first need. Returns None outside git."""
+        root, store = self.layout.root, self.layout.frozen_store
+
+        def freeze() -> list[FrozenTree]:
+            is_in_git = False
+            with log.suppress(GitError):  # A question needs no git: its files are just copied.
+                is_in_git = snapshots.is_repository(root)
+            return [snapshots.freeze(root, store)] if is_in_git else []
+
+        if not self._frozen:
+            trees = await self.kernel.step(
+                "frozen code", freeze, returns=list[FrozenTree], inputs=None
+            )
+            self._frozen = [next(iter(trees), None)]
+        return self._frozen[0]
 
     def prepare_code(self) -> Path:
         """The folder that workers read. For a review it is a frozen copy, made on first need."""
@@ -99,15 +143,27 @@ class ReviewContext:
         suffix: str = "",
     ) -> Job:
         """A job for one worker, to be given to `run`. `body` is called only if the job is new."""
-        spec, cwd = self.spec, stored_path(self.layout.root, self.code)
+        spec, name = self.spec, member.worker_id + suffix
+        cwd = stored_path(self.layout.root, self.code)
+        has_shell = self.has_shell and duty in _EXAMINING and not member.is_analyser
+        if copy := self._own_copy(member, name, has_shell=has_shell):
+            cwd = str(Path(copy.folder, copy.tree.prefix if copy.tree else ""))
+
+        def prompt() -> str:
+            text = body()
+            text = text if member.is_analyser else self._conventions_for(duty, text) + text
+            return with_headers(text, str(self.layout.folder(cwd)), member.model)
+
         variants = None
         if spec.change and member.is_analyser and member.provider not in spec.providers:
             variants = {str(Route(member.provider, member.model)): WHOLE_PROJECT}
         return self.kernel.ask(
-            member.worker_id + suffix,
-            lambda: with_headers(body(), str(self.layout.folder(cwd)), member.model),
+            name,
+            prompt,
             provider=member.provider,
             model=member.model,
+            access="read",
+            mcp_servers={} if member.is_analyser else None,
             role=member.worker_id,
             duty_id=duty,
             dispatch_kind=dispatch_kind_of(duty),
@@ -117,11 +173,36 @@ class ReviewContext:
             setup=JobSetup(
                 prepare=self.prepare_code,
                 cwd=cwd,
-                in_own_checkout=spec.change is not None,
+                throwaway=copy,
+                has_shell=has_shell,
+                in_own_checkout=bool(spec.change or copy),
                 variants=variants,
                 expects=expects,
             ),
         )
+
+    def _conventions_for(self, duty: str, body: str) -> str:
+        spec = self.spec
+        if spec.conventions is None or duty == "report-writer":
+            return ""
+        files = spec.conventions.files
+        if spec.change:
+            return conventions.section(files, folders_of(spec.change.files), judges=True)
+        if duty in _HAVE_WHOLE_RULES:
+            files = [file for file in files if not file.is_review_rule]
+        return conventions.section(files, conventions.named_in(body))
+
+    def _own_copy(
+        self, member: RosterMember, name: str, *, has_shell: bool
+    ) -> ThrowawayCopy | None:
+        """A worker needs one to run commands, or if its CLI would load the change's rules."""
+        change = self.spec.change
+        provider = provider_named(member.provider, self.spec.providers.get(member.provider))
+        is_exposed = bool(change and change.has_instructions and provider.loads_instructions)
+        if not (has_shell or is_exposed):
+            return None
+        [tree] = self._frozen
+        return copies.own_copy(self.layout, name, tree, without_instructions=is_exposed)
 
     async def run(self, jobs: Sequence[Job]) -> list[JobState]:
         """Run the jobs as one round. One that has run already is not run again."""

@@ -10,6 +10,7 @@ from okstra.contracts.convergence import CastVote, Discovery, Group, SourceItem
 from okstra.contracts.findings import (
     SEVERITIES,
     Analysis,
+    Basis,
     Claim,
     ReportedFinding,
     Reproduction,
@@ -55,6 +56,11 @@ class FindingGroup:
     @property
     def reproduction(self) -> Reproduction | None:
         return next(filter(None, (claim.finding.reproduction for claim in self.claims)), None)
+
+    @property
+    def basis(self) -> Basis | None:
+        bases = [claim.finding.basis for claim in self.claims if claim.finding.basis]
+        return "observed" if "observed" in bases else next(iter(bases), None)
 
     @property
     def citations(self) -> list[CheckedCitation]:
@@ -104,7 +110,8 @@ async def check_citations(
     def check() -> list[list[CheckedCitation]]:
         if not claims:
             return []
-        checker = CitationChecker(ctx.prepare_code(), ctx.diff if ctx.spec.change else None)
+        diff = ctx.diff if ctx.spec.change else None
+        checker = CitationChecker(ctx.prepare_code(), diff, ctx.own_roots_pattern)
         return [list(map(checker.check, claim.finding.citations)) for claim in claims]
 
     checked = await ctx.kernel.step(

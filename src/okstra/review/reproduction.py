@@ -15,15 +15,12 @@ from okstra.contracts.convergence import EvidenceArtifact
 from okstra.contracts.findings import Expectation, Reproduction
 from okstra.contracts.report import ReproductionResult
 from okstra.contracts.workflow_spec import FrozenTree
-from okstra.git import snapshots
-from okstra.git.command import GitError
 from okstra.git.copies import make_copies
 from okstra.journal.layout import stored_path
 from okstra.journal.retry import RETRIES_AFTER_A_LOSS
 from okstra.journal.state import JobState
 from okstra.review.context import Job, ReviewContext
 from okstra.review.finding_groups import FindingGroup
-from okstra.util import log
 from okstra.workflow.jobs import JobSetup
 
 MAX_REPRODUCTIONS = 20
@@ -45,7 +42,7 @@ async def reproduce(
     }
     tried = list(offers)[:MAX_REPRODUCTIONS] if ctx.spec.reproduce else []
     if tried:
-        tree = await _frozen_tree(ctx)
+        tree = await ctx.frozen_tree()
         copies = {group_id: _copy_for(ctx, group_id, tree) for group_id in tried}
         prepare = partial(make_copies, ctx.layout, *copies.values())
         jobs = await ctx.run(
@@ -55,26 +52,6 @@ async def reproduce(
             if job.attempt:
                 results[group_id] = await _result_of(ctx, offers[group_id], job)
     return results
-
-
-async def _frozen_tree(ctx: ReviewContext) -> FrozenTree | None:
-    """The snapshot to copy the code from. Returns None outside git."""
-    if ctx.spec.change:
-        return ctx.spec.change.frozen
-    root, store = ctx.layout.root, ctx.layout.frozen_store
-
-    def freeze() -> list[FrozenTree]:
-        try:
-            is_in_git = snapshots.is_repository(root)
-        except GitError as error:  # A question needs no git: its files are then copied as they are.
-            log.swallowed(error)
-            is_in_git = False
-        return [snapshots.freeze(root, store)] if is_in_git else []
-
-    return next(
-        iter(await ctx.kernel.step("frozen code", freeze, returns=list[FrozenTree], inputs=None)),
-        None,
-    )
 
 
 def _copy_for(ctx: ReviewContext, group_id: str, tree: FrozenTree | None) -> ThrowawayCopy:

@@ -12,14 +12,18 @@ from typing import Annotated, Any
 from pydantic import Field, PositiveInt
 
 from okstra.contracts.config import ProviderDefinition
+from okstra.contracts.conventions import Conventions
 from okstra.contracts.findings import Severity
 from okstra.contracts.jobs import DEFAULT_TASK_KEY
 from okstra.contracts.report import Report
 from okstra.contracts.step_files import read_model
 from okstra.contracts.workflow_spec import Baseline, Change, RosterMember, WorkflowSpec
 from okstra.intake.config import MergedConfig, load_settings
+from okstra.intake.conventions import conventions_at, conventions_on_disk
 from okstra.journal.layout import RunLayout, data_path, stored_path
 from okstra.providers.analysers import Analyser
+from okstra.providers.base import Provider
+from okstra.providers.conventions import named_in
 from okstra.providers.registry import access_notes, provider_named
 from okstra.review.changes import Scope, freeze_change
 from okstra.review.rules.baseline import as_known
@@ -30,7 +34,14 @@ from okstra.util.text import join_limited, normalized, pluralize, quoted
 from okstra.workflow.default_roster import default_roster
 from okstra.workflow.options import budget_notes, task_faults, task_key_faults
 from okstra.workflow.roster import RosterBuilder
-from okstra.workflow.task_type import DryRun, TaskRequest, ValidatedSpec, member_lines
+from okstra.workflow.task_type import (
+    DryRun,
+    TaskRequest,
+    ValidatedSpec,
+    describe_agents,
+    member_lines,
+)
+from okstra.workflow.tools import ToolCheck, describe_shell
 
 REVIEW_TASK = "Review this change. Find the defects that it brings in."
 REVIEW_TASK_KEY = "review"
@@ -67,6 +78,7 @@ class ValidatedReview(ValidatedSpec):
                 for name, files in left_out.items()
                 for reason, paths in by_reason(files).items()
             ]
+        lines += describe_agents(spec.conventions, spec.tools).lines
         votes = f"with up to {pluralize(spec.rounds, 'round')} of votes"
         return DryRun(facts, [f"{what}, {votes}; nothing was started", *lines])
 
@@ -82,6 +94,8 @@ class VotedRequest(TaskRequest):
     adversarial: bool = False
     reproduce: bool = False
     min_workers: PositiveInt | None = None
+    instructions: bool = True
+    """Whether workers get the project's conventions: files such as AGENTS.md, and `reviewRules`."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -114,12 +128,23 @@ class QuestionRequest(VotedRequest):
             notes += [*left_out, f"the workers are {source}: {', '.join(names)}"]
         roster = builder.roster(names, source)
         agents = {duty: builder.agent(name, duty, roster) for duty, name in self._duties().items()}
-        if faults := [*self._faults(roster, has_workers=bool(names)), *builder.faults]:
-            raise BadInput.listing("the question", faults)
         used = {
             member.provider: settings.providers.get(member.provider)
             for member in filter(None, [*roster, *agents.values()])
         }
+        check = ToolCheck(self)
+        if not builder.faults:
+            self._check_tools(check, [*roster, agents["critic"]], used)
+        if faults := [
+            *self._faults(roster, has_workers=bool(names)),
+            *builder.faults,
+            *check.faults,
+        ]:
+            raise BadInput.listing("the question", faults)
+        if self.access == "shell":
+            notes.append(
+                f"each worker has a shell in a copy of its own, {describe_shell(check.tools)}"
+            )
         has_an_agent = not all(member.is_analyser for member in roster)
         if agents["critic"] and not (self.rounds and len(roster) >= 2 and has_an_agent):
             notes.append(
@@ -131,17 +156,21 @@ class QuestionRequest(VotedRequest):
         if self.scope and not has_an_agent:
             notes += [_NO_READS.format(name) for name, own in used.items() if own and not own.reads]
         with tempfile.TemporaryDirectory(prefix="okstra-") as folder:
+            change, conventions = self._subject(settings, Path(folder), roster, used)
+            notes += conventions.notes if conventions else []
             spec = WorkflowSpec(
                 task_type=self.task_type,
                 task=normalized(self.task),
                 roster=roster,
                 critic=agents["critic"],
-                **self._own_spec_fields(root, settings, agents),
+                **self._own_spec_fields(settings, agents, conventions),
+                tools=check.tools,
                 rounds=self.rounds,
                 adversarial=self.adversarial,
                 reproduce=self.reproduce,
                 baseline=_baseline(root, Path(self.baseline)) if self.baseline else None,
-                change=_change(root, Path(folder), self.scope, roster, used),
+                change=change,
+                conventions=conventions and conventions.or_none(),
                 max_parts=(self.scope or Scope()).max_parts,
                 fail_on=self.fail_on,
                 allow_incomplete=self.allow_incomplete,
@@ -152,14 +181,62 @@ class QuestionRequest(VotedRequest):
                 project_name=root.name,
                 **self.as_spec_fields(),
             )
-            yield ValidatedReview(root, self.task_key, spec, notes, Path(folder))
+            yield ValidatedReview(
+                root, self.task_key, spec, notes, Path(folder), servers=check.servers
+            )
+
+    def _check_tools(
+        self,
+        check: ToolCheck,
+        examiners: Sequence[RosterMember | None],
+        definitions: Mapping[str, ProviderDefinition | None],
+    ) -> None:
+        agents = _agents_among(definitions)
+        check.refuse_access("write", "these workers change nothing; use read or shell")
+        if not self.reproduce:
+            check.refuse_shell_flags_without_shell("--access shell or --reproduce")
+        if self.access == "shell":
+            names = [one.provider for one in examiners if one and not one.is_analyser]
+            check.require_shell({name: agents[name] for name in names})
+        check.require_servers(agents)
+        unused = {"--access": self.access == "shell", "--mcp-config": bool(check.servers)}
+        for flag in filter(unused.get, unused) if definitions and not agents else ():
+            check.faults.append(Fault("analysers have no use for this; name an agent", key=flag))
+
+    def _subject(
+        self,
+        settings: MergedConfig,
+        store: Path,
+        roster: Sequence[RosterMember],
+        definitions: Mapping[str, ProviderDefinition | None],
+    ) -> tuple[Change | None, Conventions | None]:
+        """Freeze the change, if there is one, and read the conventions that apply."""
+        agents = list(_agents_among(definitions).values())
+        if self.scope is None:
+            if not (self.instructions and agents):
+                return None, None
+            return None, conventions_on_disk(settings, agents, named_in(self.task))
+        analysers = {
+            member.worker_id: _files_read_by(member.provider, definitions[member.provider])
+            for member in roster
+            if member.is_analyser
+        }
+        read = partial(conventions_at, settings, agents) if self.instructions else None
+        return freeze_change(
+            settings.root,
+            store,
+            self.scope,
+            agents=agents,
+            analysers=analysers,
+            read_conventions=read,
+        )
 
     def _duties(self) -> dict[str, str | None]:
         """The provider that the user named for each duty outside the roster."""
         return {"critic": self.critic, "report-writer": self.report_writer}
 
     def _own_spec_fields(
-        self, root: Path, settings: MergedConfig, agents: AgentsByDuty
+        self, settings: MergedConfig, agents: AgentsByDuty, conventions: Conventions | None
     ) -> dict[str, Any]:
         return {"report_writer": agents["report-writer"]}
 
@@ -213,23 +290,9 @@ def _baseline(root: Path, path: Path) -> Baseline:
     )
 
 
-def _change(
-    root: Path,
-    store: Path,
-    scope: Scope | None,
-    roster: Sequence[RosterMember],
-    definitions: Mapping[str, ProviderDefinition | None],
-) -> Change | None:
-    if scope is None:
-        return None
-    analysers = {
-        member.worker_id: _files_read_by(member.provider, definitions[member.provider])
-        for member in roster
-        if member.is_analyser
-    }
-    providers = [provider_named(name, own) for name, own in definitions.items()]
-    agents = [provider for provider in providers if not provider.is_analyser]
-    return freeze_change(root, store, scope, agents=agents, analysers=analysers)
+def _agents_among(definitions: Mapping[str, ProviderDefinition | None]) -> dict[str, Provider]:
+    providers = {name: provider_named(name, own) for name, own in definitions.items()}
+    return {name: provider for name, provider in providers.items() if not provider.is_analyser}
 
 
 def _files_read_by(name: str, definition: ProviderDefinition | None) -> Callable[[str], bool]:

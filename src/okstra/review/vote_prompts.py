@@ -27,7 +27,8 @@ class VotePrompts:
         self._unshown = {file.path for file in files if not file.parts}
 
     def in_batches(self, items: Sequence[Item]) -> list[list[str]]:
-        return vote_bodies.in_batches({item.id: self._claim(item) for item in items})
+        claims = {item.id: self._claim(item) for item in items}
+        return vote_bodies.in_batches(claims, self._ctx.brief.reserved)
 
     def body(self, items: Sequence[Item]) -> str:
         claims = [self._claim(item) for item in items]

@@ -14,6 +14,7 @@ from okstra.backends.base import BackendUnavailable, Placement, RoundKey, Worker
 from okstra.contracts import events as ev
 from okstra.contracts.backends import DEFAULT_BACKEND
 from okstra.contracts.base import Reason, Status
+from okstra.contracts.batch import ThrowawayCopy
 from okstra.contracts.records import ErrorRecord
 from okstra.git.command import GitInterrupted, without_git_location
 from okstra.journal.retry import Failure, NextAction, after_failure
@@ -130,6 +131,8 @@ class Attempt:
             return await self._run_in_turn()
 
     async def _run_in_turn(self) -> ev.NextStep | None:
+        if copy := self._job.plan.throwaway:
+            return await self._run_in_copy(copy)
         if (isolation := self._job.plan.isolation) is None:
             return await self._run_in_place()
         # Imported late: a batch of plain commands never needs it.
@@ -139,6 +142,18 @@ class Attempt:
             planned, isolation = isolation, await at_its_base(self._run, self._job, isolation)
             self._isolated = IsolatedAttempt(self._run, self._job, isolation, self._round)
             return await self._run_in_place(None if isolation == planned else isolation.base)
+
+    async def _run_in_copy(self, copy: ThrowawayCopy) -> ev.NextStep | None:
+        from okstra.git import copies
+
+        try:
+            if copy.lasts_one_attempt or self._number > 1:
+                await anyio.to_thread.run_sync(copies.make_copies, self._run.layout, copy)
+            return await self._run_in_place()
+        finally:
+            if copy.lasts_one_attempt:
+                with anyio.CancelScope(shield=True):  # An interrupted run leaves no copy either.
+                    await anyio.to_thread.run_sync(copies.remove_copy, self._run.layout, copy)
 
     async def _run_in_place(self, new_base: str | None = None) -> ev.NextStep | None:
         job = self._job
@@ -174,10 +189,6 @@ class Attempt:
         has_prompt = self._job.plan.prompt_digest is not None
         stdin = await _call(self._prepare_files, in_thread=has_prompt)
         self._sidecars.audit(f"attempt {self._number} started")
-        if self._number > 1 and (copy := self._job.plan.throwaway):
-            from okstra.git import copies
-
-            await anyio.to_thread.run_sync(copies.make_copies, self._run.layout, copy)
         self._place.set_up()
         async with AsyncExitStack() as while_running:
             try:
@@ -196,7 +207,7 @@ class Attempt:
         return self._files.prepare(whole, self._place.frame(sent))
 
     async def _invocation(self, stdin: str, *, is_remote: bool) -> Invocation:
-        plan = self._job.plan
+        plan = self._job.plan.as_run_by(self._provider_name)
         if self._provider is None:
             return Invocation(plan.command or [])
         settings = await self._place.settings(

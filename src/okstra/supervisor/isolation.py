@@ -115,7 +115,11 @@ class IsolatedAttempt:
         self, session: write_audit.AuditSession, answer: Path | None, goes_on: bool
     ) -> WriteAudit:
         session.notes += self._redirect.notes() if self._redirect else []
-        audit = session.audit(self._declared_in(answer), will_retry=goes_on)
+        audit = session.audit(
+            self._declared_in(answer),
+            will_retry=goes_on,
+            may_commit=self._job.plan.access == "shell",
+        )
         if self._task and answer and audit.changed and not audit.violations:
             root = self._run.layout.root
             audit.notes += follow_up_branches.merge(root, self._task, self._isolation, audit.commit)

@@ -28,6 +28,7 @@ from okstra.util.text import join_limited
 from okstra.workflow.context import Context
 from okstra.workflow.options import task_key_faults
 from okstra.workflow.task_type import TaskRequest, TaskType, ValidatedSpec, WorkflowFailed
+from okstra.workflow.tools import ToolCheck
 from okstra.workflow.values import UnusableValue, to_stored
 
 
@@ -49,7 +50,9 @@ class WorkflowRequest(TaskRequest):
                 f"{source} starts a workflow when it is imported; "
                 'put that under `if __name__ == "__main__":`'
             )
-        if faults := list(task_key_faults(self.task_key)):
+        check = ToolCheck(self)
+        check.refuse_shell_flags_without_shell()
+        if faults := [*task_key_faults(self.task_key), *check.faults]:
             raise BadInput.listing("the workflow", faults)
         if not callable(self.function):
             raise BadInput(f"found {self.function!r:.100}, expected the workflow's async function")
@@ -68,13 +71,16 @@ class WorkflowRequest(TaskRequest):
             task=label,
             roster=[],
             function=called,
+            tools=check.tools,
             # Only these are pinned, so that a user can still mend a definition and resume.
             providers={name: own for name, own in settings.providers.items() if name in BUILT_IN},
             prices=settings.prices,
             project_name=root.name,
             **self.as_spec_fields(),
         )
-        yield ValidatedSpec(root, self.task_key, spec, list(settings.warnings))
+        yield ValidatedSpec(
+            root, self.task_key, spec, list(settings.warnings), servers=check.servers
+        )
 
 
 @dataclass(slots=True)

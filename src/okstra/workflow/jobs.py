@@ -8,14 +8,14 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from pydantic.alias_generators import to_camel
 
-from okstra.contracts.batch import PlannedBatch, PlannedJob, StepKey, ThrowawayCopy
+from okstra.contracts.batch import PlannedBatch, PlannedJob, ShellLimit, StepKey, ThrowawayCopy
 from okstra.contracts.documents import Document
 from okstra.contracts.fields import is_name
 from okstra.contracts.findings import Expectation
 from okstra.contracts.isolation import Isolation
 from okstra.contracts.mcp_servers import McpServer
 from okstra.contracts.rows import WorkerRow
-from okstra.contracts.workflow_spec import WorkflowSpec
+from okstra.contracts.workflow_spec import AgentTools, WorkflowSpec
 from okstra.intake.resolve import CheckedBatch, Overrides, check_batch
 from okstra.journal.environments import Environments
 from okstra.journal.layout import RunLayout
@@ -56,6 +56,11 @@ class JobSetup:
     """Whether those files are to stay valid Python, and fail only when they are run."""
     variants: dict[str, str] | None = None
     """How hard each `provider[:model]` is to think."""
+    has_shell: bool = False
+    """Whether the job gets a shell, with the run's `--network` and `--no-sandbox`. Its folder is
+    taken to be its own, so it may run beside other jobs that write."""
+    shell_providers: list[str] | None = None
+    """If only some providers are to get that shell, their names. The others keep `access`."""
     expects: Expectation | None = None
     """One of okstra's own checks of the answer. The answer is then not read into `.value`."""
     session_of: str | None = None
@@ -171,7 +176,7 @@ class BatchPlanner:
                 # It is set here, since a stored run may have a 0 that the intake would refuse.
                 plan.timeout_seconds = self.spec.timeout_seconds
             if request.setup:
-                _apply(request.setup, plan)
+                _apply(request.setup, plan, self.spec.tools or AgentTools())
             if plan.prompt_digest:
                 prompt = checked.prompts[plan.prompt_digest]
                 if request.returns is not None:
@@ -208,8 +213,20 @@ class BatchPlanner:
         source = f"ctx.{requests[0].verb}" if len(requests) == 1 else "ctx.gather"
         return check_batch(document, source, self.layout.root, self.run, overrides)
 
+    def _run_tools(self, tools: AgentTools, job: Mapping[str, Any]) -> dict[str, Any]:
+        """The keys that the run's flags give to an agent's job, unless it has them itself."""
+        keys: dict[str, Any] = {"access": tools.access} if tools.access else {}
+        if job.get("access", tools.access) == "shell":
+            keys |= {"network": True} if tools.network else {}
+            keys |= {} if tools.sandbox else {"sandbox": False}
+        if tools.mcp_servers and "mcpServers" not in job:
+            keys["mcpServers"] = _plain(Environments(self.layout).run_servers())
+        return keys
+
     def _as_in_a_file(self, request: JobRequest) -> dict[str, Any]:
         job = request.keys | {"workerId": self.worker_ids[request.step_id]}
+        if request.verb == "ask" and self.spec.tools:
+            job = self._run_tools(self.spec.tools, job) | job
         if callable(compose := job.get("prompt")):
             job["prompt"] = compose()
         if needed := job.get("dependsOn"):
@@ -225,7 +242,11 @@ class BatchPlanner:
         return job
 
 
-def _apply(setup: JobSetup, plan: PlannedJob) -> None:
+def _apply(setup: JobSetup, plan: PlannedJob, tools: AgentTools) -> None:
+    if setup.has_shell:
+        if setup.shell_providers is not None:
+            plan.shell_limit = ShellLimit(providers=setup.shell_providers, otherwise=plan.access)
+        plan.access, plan.network, plan.sandbox = "shell", tools.network, tools.sandbox
     plan.cwd = setup.cwd or plan.cwd
     plan.isolation, plan.throwaway = setup.isolation, setup.throwaway
     plan.in_own_checkout = setup.in_own_checkout

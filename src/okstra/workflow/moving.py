@@ -85,7 +85,8 @@ class Move:
 
     def _obstacles(self, jobs: Sequence[JobState]) -> Iterator[str]:
         name, provider = self._to.provider, self._provider
-        confined = [job for job in jobs if job.plan.access == "shell" and job.plan.sandbox]
+        plans = {job: job.plan.as_run_by(name) for job in jobs}
+        confined = [job for job, plan in plans.items() if plan.access == "shell" and plan.sandbox]
         if confined and not provider.has_sandbox:
             yield f"{name} has no sandbox for the commands of {_ids(confined)}"
         elif unreachable := [job for job in jobs if not self._reaches_servers_of(job)]:

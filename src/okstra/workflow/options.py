@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from pydantic import NonNegativeFloat
@@ -10,7 +11,7 @@ from okstra.contracts.backends import BackendName
 from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.fields import MAX_AMOUNT, is_task_key
 from okstra.contracts.findings import Language
-from okstra.contracts.jobs import DEFAULT_TIMEOUT_SECONDS, EXPECTED_TASK_KEY, Budget
+from okstra.contracts.jobs import DEFAULT_TIMEOUT_SECONDS, EXPECTED_TASK_KEY, Access, Budget
 from okstra.contracts.workflow_spec import WORKFLOW_VERSION
 from okstra.providers.registry import provider_named
 from okstra.util.errors import Fault
@@ -30,6 +31,12 @@ class RunOptions:
     keep_panes: bool = False
     timeout_seconds: NonNegativeFloat = DEFAULT_TIMEOUT_SECONDS
     """For one attempt of a job."""
+    access: Access | None = None
+    """What the agents may do. By default reviewers read, and executors have a shell if they can."""
+    network: bool = False
+    sandbox: bool = True
+    mcp_config: str | Path | None = None
+    """A file that names MCP servers for the agents."""
 
     def as_spec_fields(self) -> dict[str, Any]:
         """As keys of a `WorkflowSpec`."""

@@ -10,19 +10,23 @@ from typing import Any, NamedTuple, TypeVar
 from pydantic import ValidationError
 
 from okstra.contracts.batch import Route
+from okstra.contracts.conventions import Conventions
 from okstra.contracts.jobs import DEFAULT_TASK_KEY
+from okstra.contracts.mcp_servers import McpServer
 from okstra.contracts.report import Report
-from okstra.contracts.workflow_spec import RosterMember, WorkflowSpec
+from okstra.contracts.workflow_spec import AgentTools, RosterMember, WorkflowSpec
 from okstra.intake.config import load_settings
+from okstra.journal.environments import Environments
 from okstra.journal.layout import RunLayout
 from okstra.providers.registry import access_notes
 from okstra.supervisor.submit import Submission, admit_workflow
 from okstra.util.errors import BadInput, Fault, OkstraError
-from okstra.util.text import normalized, quoted
+from okstra.util.text import join_limited, normalized, quoted
 from okstra.workflow.context import Context
 from okstra.workflow.default_roster import default_roster
 from okstra.workflow.options import RunOptions, budget_notes, task_faults, task_key_faults
 from okstra.workflow.roster import RosterBuilder
+from okstra.workflow.tools import ToolCheck, describe_shell
 from okstra.workflow.values import adapter_of
 
 T = TypeVar("T")
@@ -84,9 +88,16 @@ class ValidatedSpec(ValidatedRequest):
     task_key: str
     spec: WorkflowSpec
     notes: list[str] = field(default_factory=list)
+    servers: dict[str, McpServer] = field(default_factory=dict, kw_only=True, repr=False)
+    """The MCP servers that `spec.tools` names."""
 
     def admit(self) -> Submission:
-        submission = admit_workflow(self.root, self.task_key, self.spec, self.prepare_run_dir)
+        def prepare(layout: RunLayout) -> None:
+            if self.servers:
+                Environments(layout).add_run_servers(self.servers)
+            self.prepare_run_dir(layout)
+
+        submission = admit_workflow(self.root, self.task_key, self.spec, prepare)
         submission.notes = self.notes
         return submission
 
@@ -94,13 +105,15 @@ class ValidatedSpec(ValidatedRequest):
         """Put into the new run's folder what its workflow will need."""
 
     def describe(self) -> DryRun:
-        hidden = {"change", "baseline", "providers", "prices"}
+        hidden = {"change", "baseline", "providers", "prices", "conventions"}
         spec = self.spec
         lines = [f"{spec.task_type}; nothing was started", *member_lines(spec.roster)]
         if called := spec.function:
             lines.append(f"  function: {called.import_path}")
             lines += [f"  {name}: {quoted(value)}" for name, value in called.arguments.items()]
-        return DryRun(spec.model_dump(mode="json", exclude=hidden), lines)
+        shared = describe_agents(spec.conventions, spec.tools)
+        facts = spec.model_dump(mode="json", exclude=hidden) | shared.facts
+        return DryRun(facts, [*lines, *shared.lines])
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -119,20 +132,23 @@ class SimpleRequest(TaskRequest):
         faults = [*task_faults(self.task), *task_key_faults(self.task_key), *builder.faults]
         if not builder.faults and all(member.is_analyser for member in roster):
             faults.append(Fault("name an agent, or log in to an agent CLI", key="--workers"))
-        if faults:
-            raise BadInput.listing("the request", faults)
         used = {member.provider: settings.providers.get(member.provider) for member in roster}
+        check = ToolCheck(self)
+        check.refuse_shell_flags_without_shell()
+        if faults := faults + check.faults:
+            raise BadInput.listing("the request", faults)
         spec = WorkflowSpec(
             task_type=self.task_type,
             task=normalized(self.task),
             roster=roster,
+            tools=check.tools,
             providers={name: own for name, own in used.items() if own},
             prices=settings.prices,
             project_name=root.name,
             **self.as_spec_fields(),
         )
         notes = [*settings.warnings, *access_notes(used), *budget_notes(self, used)]
-        yield ValidatedSpec(root, self.task_key, spec, notes)
+        yield ValidatedSpec(root, self.task_key, spec, notes, servers=check.servers)
 
 
 @dataclass(frozen=True, slots=True)
@@ -159,6 +175,20 @@ def required(part: T | None) -> T:
     if part is None:
         raise OkstraError("the run's records lack a part that its task type needs")
     return part
+
+
+def describe_agents(conventions: Conventions | None, tools: AgentTools | None) -> DryRun:
+    """What all the agents of a run would be given, for a dry run."""
+    shown = DryRun({"tools": tools.model_dump(mode="json")} if tools else {}, [])
+    if conventions and (paths := list(dict.fromkeys(file.path for file in conventions.files))):
+        shown.facts["conventions"] = paths
+        shown.lines.append(f"  conventions: {join_limited(paths, 20)}")
+    if tools and tools.access:
+        how = f", {describe_shell(tools)}" if tools.access == "shell" else ""
+        shown.lines.append(f"  access: {tools.access}{how}")
+    if tools and tools.mcp_servers:
+        shown.lines.append(f"  MCP servers: {', '.join(tools.mcp_servers)}")
+    return shown
 
 
 def member_lines(members: Sequence[RosterMember | None]) -> list[str]:

@@ -7,7 +7,7 @@ from okstra.contracts.findings import ReportedFinding
 from okstra.contracts.goal import Goal, StageGoal
 from okstra.contracts.receipt import Evidence, StageResult
 from okstra.providers.frame import MAX_PROMPT_CHARACTERS
-from okstra.review.prompts.bodies import Brief, ChangeView, render
+from okstra.review.prompts.bodies import Brief, ChangeView, Shell, render
 from okstra.review.rules.diff_parts import PART_CHARACTERS
 from okstra.util.errors import BadInput, Fault
 
@@ -50,14 +50,17 @@ def implement(
     before: Sequence[CheckOutput] = (),
     *,
     may_block: bool = True,
+    shell: Shell | None = None,
+    reserved: int = 0,
 ) -> str:
     """Build an executor's prompt. `before` are the checks on the commit that it starts from."""
     failing_first = sorted(before, key=lambda check: check[0].passed)
     return _fitted(
-        *("implement", goal, unit),
+        *("implement", goal, unit, reserved),
         scouting=scouting,
         before=failing_first,
         may_ask=may_ask,
+        shell=shell,
         may_block=may_block,
     )
 
@@ -71,14 +74,17 @@ def fix(
     *,
     before: Sequence[Evidence] = (),
     may_block: bool = True,
+    shell: Shell | None = None,
+    reserved: int = 0,
 ) -> str:
     return _fitted(
-        *("fix", goal, unit),
+        *("fix", goal, unit, reserved),
         failed=failed,
         passed_before={check.command: check.passed for check in before},
         blocking=blocking,
         earlier=earlier,
         may_ask=False,
+        shell=shell,
         may_block=may_block,
     )
 
@@ -113,7 +119,12 @@ def refuse_long_goal(goal: Goal, task: str) -> None:
 
 
 def review(
-    goal: Goal, unit: StageGoal, result: StageResult, reasons: Sequence[str], change: ChangeView
+    goal: Goal,
+    unit: StageGoal,
+    result: StageResult,
+    reasons: Sequence[str],
+    change: ChangeView,
+    shell: Shell | None = None,
 ) -> str:
     before = {run.command: run for run in result.base_evidence}
     current = (run for run in result.evidence if run.commit == result.head_commit)
@@ -121,7 +132,7 @@ def review(
         "work_review",
         goal,
         unit,
-        brief=Brief("implementation", goal.objective),
+        brief=Brief("implementation", goal.objective, shell=shell),
         change=change,
         reasons=reasons,
         result=result,
@@ -129,21 +140,23 @@ def review(
     )
 
 
-def room_for_diff(goal: Goal, unit: StageGoal, result: StageResult, reasons: Sequence[str]) -> int:
+def room_for_diff(
+    goal: Goal, unit: StageGoal, result: StageResult, reasons: Sequence[str], reserved: int = 0
+) -> int:
     """How big a part of the diff may be, beside all else that the prompt holds."""
     rest = len(review(goal, unit, result, reasons, ChangeView())) - len(goal.objective)
-    room = MAX_PROMPT_CHARACTERS - _AROUND_THE_DIFF - rest
+    room = MAX_PROMPT_CHARACTERS - _AROUND_THE_DIFF - rest - reserved
     return max(_SMALLEST_PART, min(PART_CHARACTERS, room))
 
 
-def _fitted(name: str, goal: Goal, unit: StageGoal, **values: object) -> str:
+def _fitted(name: str, goal: Goal, unit: StageGoal, reserved: int = 0, **values: object) -> str:
     """Shorten each text, and then each list, until the prompt fits. It says what is left out."""
     own = len(goal.objective)  # The user's own text does not count.
     stated = _Limits(own + _MAX_GOAL, 0).start_of(with_goal("goal", goal, unit).rstrip())
     limits = _Limits(MAX_SCOUTING, MAX_LISTED)
     while True:
         body = render(name, stated_goal=stated, limits=limits, **values)
-        if len(body) <= own + _MAX_BODY or not limits.items:
+        if len(body) <= own + _MAX_BODY - reserved or not limits.items:
             return body
         if limits.characters > _SHORTEST_USEFUL:
             limits = limits._replace(characters=limits.characters // 2)

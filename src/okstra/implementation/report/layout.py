@@ -89,6 +89,11 @@ def _chapters(view: ReportView, proven: VerifiedCommit) -> Iterator[tuple[str, l
         yield "stages", stages_chapter(view, proven)
         choices = [_choice(choice, words) for choice in proven.choices]
         yield "choices", _table(["choice", "stage", "reason"], choices, words)
+        access: list[list[Inline]] = [
+            [words(f"access.{one.role}"), literal(one.provider), literal(one.access), one.reason]
+            for one in proven.access
+        ]
+        yield "access", _table(["role", "provider", "access", "details"], access, words)
     commits: list[list[Inline]] = [[literal(short_commit(c.id)), c.subject] for c in proven.commits]
     yield "commits", _table(["commit", "subject"], commits, words)
     yield "notes", _texts(proven.notes)

@@ -159,5 +159,6 @@ def _coverage(coverage: Coverage | None, words: Words) -> Facts:
 def _finding(view: ReportView, finding: ReportedFinding) -> Block:
     places = Code([place(citation) for citation in finding.citations])
     facts: Facts = [("places", places), ("evidence", finding.evidence)]
-    title = headline(finding.summary, view.severity(finding.severity))
+    basis = [badge(view.words(f"basis.{finding.basis}"), finding.basis)] if finding.basis else []
+    title = headline(finding.summary, view.severity(finding.severity), *basis)
     return entry(title, "", labelled("receipt-field", facts, view.words))

@@ -28,7 +28,8 @@ class SectionedPrompt:
 
     def too_long(self) -> list[PromptSection]:
         """The sections that must go into files for the rest to fit, the longest first."""
-        excess = len(self.text({})) - len(self.brief.task) - MAX_BODY_CHARACTERS
+        room = MAX_BODY_CHARACTERS - self.brief.reserved
+        excess = len(self.text({})) - len(self.brief.task) - room
         moved = []
         for name, text in sorted(self.sections.items(), key=lambda pair: -len(pair[1])):
             if excess > 0 and text:

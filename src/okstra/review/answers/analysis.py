@@ -3,7 +3,7 @@
 import itertools
 import re
 
-from okstra.contracts.findings import Analysis, Citation, ReportedFinding, Reproduction
+from okstra.contracts.findings import Analysis, Basis, Citation, ReportedFinding, Reproduction
 from okstra.review.answers.severities import read_severity, severity_in_version_1, severity_of
 from okstra.util.errors import InvalidAnswer
 from okstra.util.loose_json import Json
@@ -32,15 +32,17 @@ _MEANT_FOR_FINDINGS = re.compile(
 _MEANT_FOR_NO_DEFECT = re.compile(
     r"debug|ruled.?out|checked|(?<!un)(?:resolved|fixed)|dismissed|rejected", re.IGNORECASE
 )
+_OBSERVED = re.compile(r"[*`\s]*observed\b(?!\s*(?:or\b|[/|?]))", re.IGNORECASE)
 _ADMITS_FAILURE = ("error", "errors", "blocked")
 _DENIALS = ("", "none", "no", "false", "null", "n/a")
 
 
-def read_analysis(text: str, *, strict: bool = True) -> Analysis:
+def read_analysis(text: str, *, strict: bool = True, has_shell: bool = False) -> Analysis:
     """Read a worker's findings, or raise `InvalidAnswer`.
 
     `strict=False` is for a run of workflow version 1, which keeps the rules that it began with:
-    it knows fewer severities, and accepts answers that are now asked for again.
+    it knows fewer severities, and accepts answers that are now asked for again. Only the findings
+    of a worker that `has_shell` get a basis, since no other can have observed anything.
     """
     try:
         answer = _find_answer_object(text)
@@ -57,6 +59,8 @@ def read_analysis(text: str, *, strict: bool = True) -> Analysis:
         _finding(entry, f"findings[{index}]", strict=strict) for index, entry in enumerate(entries)
     ]
     _fill_in_ids(findings)
+    for finding, entry in zip(findings, entries, strict=True) if has_shell else ():
+        finding.basis = _basis(entry)
     return Analysis(summary=_shortened(_prose(answer.get("summary"))), findings=findings)
 
 
@@ -154,6 +158,12 @@ def _finding(entry: object, where: str, *, strict: bool) -> ReportedFinding:
         ticket_ids=list(filter(None, map(_label, tickets))),
         reproduction=_reproduction(entry.get("reproduction")),
     )
+
+
+def _basis(entry: Json) -> Basis:
+    """Only a finding that says so plainly counts as observed, which is the stronger claim."""
+    is_observed = entry.get("observed") is True or _OBSERVED.match(_label(entry.get("basis")))
+    return "observed" if is_observed else "reasoned"
 
 
 def _evidence_noting_cuts(evidence: str, summary: str, citations: int) -> str:

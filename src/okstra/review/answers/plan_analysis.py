@@ -19,7 +19,7 @@ _KINDS = {"facts": "fact", "constraints": "constraint", "risks": "risk", "option
 _FILLED_LIST = re.compile(rf'"(?:{"|".join(_KINDS)})"\s*+:\s*+\[\s*+[{{"]')
 
 
-def read_plan_analysis(text: str) -> Analysis:
+def read_plan_analysis(text: str, *, has_shell: bool = False) -> Analysis:
     """Read the four lists as findings, or raise `InvalidAnswer`.
 
     A plain list of `findings` is accepted too, since a scripted provider may give that for any
@@ -32,7 +32,7 @@ def read_plan_analysis(text: str) -> Analysis:
     answers = [found for found in shaped if not _is_template(found)]
     if not answers:
         if any("findings" in found for found in objects):
-            return read_analysis(text)
+            return read_analysis(text, has_shell=has_shell)
         refuse_broken(broken)
         raise InvalidAnswer(
             "the answer repeats the template, with its placeholders not filled in"
@@ -43,7 +43,9 @@ def read_plan_analysis(text: str) -> Analysis:
     if any(other != answer for other in others):
         raise InvalidAnswer("found different JSON objects with an answer, expected exactly one")
     findings = [*_findings(answer), *_entries(answer, "findings")]
-    return read_analysis(json.dumps({"summary": answer.get("summary"), "findings": findings}))
+    return read_analysis(
+        json.dumps({"summary": answer.get("summary"), "findings": findings}), has_shell=has_shell
+    )
 
 
 def _has_lists(found: Json) -> bool:

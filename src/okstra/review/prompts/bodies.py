@@ -16,6 +16,7 @@ from okstra.contracts.convergence import CastVote
 from okstra.contracts.coverage import ChangedFile
 from okstra.contracts.findings import Language
 from okstra.contracts.report import CheckedCitation, Report
+from okstra.contracts.workflow_spec import AgentTools
 from okstra.review.answers.conclusions import task_block
 from okstra.review.rules.diff_parts import as_block
 from okstra.util.text import one_line, printable
@@ -44,6 +45,17 @@ class ChangeView:
 
 
 @dataclass(frozen=True, slots=True)
+class Shell:
+    """What a prompt says of the shell that its worker has."""
+
+    has_network: bool
+
+    @classmethod
+    def of(cls, tools: AgentTools | None) -> "Shell":
+        return cls(has_network=bool(tools and tools.network))
+
+
+@dataclass(frozen=True, slots=True)
 class Brief:
     """The task and the settings that all the prompts of a run share."""
 
@@ -53,6 +65,9 @@ class Brief:
     change: ChangeView | None = None
     wants_reproduction: bool = False
     directive: str | None = None
+    shell: Shell | None = None
+    reserved: int = 0
+    """How many characters of each prompt are kept free for the project's conventions."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -26,14 +26,14 @@ def claim(item: Item, wordings: Sequence[str] = (), hunks: str = "") -> str:
     return render("claim", item=item, wordings=wordings, hunks=hunks)
 
 
-def in_batches(claims: Mapping[str, str]) -> list[list[str]]:
+def in_batches(claims: Mapping[str, str], reserved: int = 0) -> list[list[str]]:
     """Split the claims' ids, in order, into batches that each fit in one prompt."""
     batches: list[list[str]] = []
     room = 0
     for claim_id, text in claims.items():
         if len(text) > room:
             batches.append([])
-            room = CLAIMS_CHARACTERS
+            room = CLAIMS_CHARACTERS - reserved
         batches[-1].append(claim_id)
         room -= len(text)
     return batches

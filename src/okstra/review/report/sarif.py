@@ -144,6 +144,7 @@ def _result(finding: Finding, meta: Meta, words: Words) -> Json:
             "opponents": finding.opponents,
             "citationsFlagged": finding.citations_flagged,
             "reproduction": finding.reproduction.outcome if finding.reproduction else None,
+            "basis": finding.basis,
             "ticketIds": finding.ticket_ids or None,
         },
     }

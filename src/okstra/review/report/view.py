@@ -36,6 +36,8 @@ class ReportView:
         words, tags = self.words, {}
         if finding.reproduction and finding.reproduction.outcome == "reproduced":
             tags["reproduced"] = words("reproduction.reproduced")
+        if finding.basis:
+            tags[finding.basis] = words(f"basis.{finding.basis}")
         if finding.citations_flagged:
             tags["flagged"] = words("finding.flagged")
         if (cited := main_citation(finding)) and cited.in_base:
