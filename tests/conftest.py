@@ -38,6 +38,10 @@ def _can_hold_the_tests(folder):
     return disk.f_bavail * disk.f_frsize > 2 * 2**30 and not disk.f_flag & os.ST_NOEXEC
 
 
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.get_closest_marker("starts_first"))
+
+
 def pytest_collection_finish():
     gc.freeze()
 

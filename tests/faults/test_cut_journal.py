@@ -135,6 +135,7 @@ async def implement_and_copy_at_each_sync(project, disk, monkeypatch):
     return run.layout
 
 
+@pytest.mark.starts_first
 async def test_a_cut_at_every_event_of_an_implementation(project, monkeypatch):
     shop, disk = Shop(project), Disk(project)
     for watched in ("hooks", "info"):  # The audit would take their copies for changes.

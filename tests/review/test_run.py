@@ -397,7 +397,7 @@ def test_the_default_roster(project, panel):
     project.install("claude", "exit 1")
     project.install("codex", "exit 1")
     assert roster()[0] == ["ruff", "bandit"]
-    project.install("claude", '[ "$*" = "auth status" ]')
+    project.install("claude", 'echo 99.0.0; [ "$*" = "auth status" ] || [ "$*" = --version ]')
     assert roster()[0] == ["claude"]
     project.write(
         ".okstra/project.json",
