@@ -89,24 +89,26 @@ def relayed(project, supervise, **node):
     return outcome, [path.read_bytes() for path in left]
 
 
-async def failure_under_a_watch(link):
-    watch = AttemptMonitor(None, timeout=TIMEOUT, idle_timeout=TIMEOUT + 1, tell=lambda _: None)
-    await watch.follow(SlotWorker(link, lambda _: link.close()))
-    failure = watch.reading(datetime.now(UTC), if_stopped=INTERRUPTED).failure
+async def failure_under_a_monitor(link):
+    monitor = AttemptMonitor(None, timeout=TIMEOUT, idle_timeout=TIMEOUT + 1)
+    async with SlotWorker(link) as worker:
+        await monitor.follow(worker)
+    link.close()
+    failure = monitor.outcome(datetime.now(UTC), if_stopped=INTERRUPTED).failure
     return failure and failure.reason
 
 
 def test_the_time_that_a_result_takes_to_come_counts_against_no_limit(project):
     size = int(TIMEOUT + STOP_WAIT_SECONDS + 5)
 
-    outcome = relayed(project, failure_under_a_watch, exits_by_itself=True, result_bytes=size)
+    outcome = relayed(project, failure_under_a_monitor, exits_by_itself=True, result_bytes=size)
 
     assert outcome == (None, [b"x" * size])
 
 
 @pytest.mark.parametrize(("size", "left"), [(3, [b"xxx"]), (int(STOP_WAIT_SECONDS + 5), [])])
 def test_the_result_of_a_stopped_attempt_comes_while_it_is_waited_for_or_never(project, size, left):
-    outcome = relayed(project, failure_under_a_watch, exits_by_itself=False, result_bytes=size)
+    outcome = relayed(project, failure_under_a_monitor, exits_by_itself=False, result_bytes=size)
 
     assert outcome == (Reason.DEADLINE, left)
 
