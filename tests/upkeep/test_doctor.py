@@ -285,3 +285,13 @@ def test_live_passes_only_an_agent_that_reads_the_word(project):
 def test_live_with_nobody_to_try_is_no_pass(machine):
     assert machine.okstra("doctor", "--live").code == 1
     assert machine.okstra("doctor", "--live", "--workers", "claud").code == 2
+
+
+def test_a_shell_is_offered_only_where_its_sandbox_starts(machine):
+    for name in ("codex", "agy"):
+        install_agent(machine, name)
+
+    checks = checks_of(machine)
+
+    assert (checks["codex shell"].status, checks["antigravity shell"].status) == ("ok", "warning")
+    assert "claude shell" not in checks

@@ -150,7 +150,10 @@ def _check_login(
 
 def _check_use(name: str, provider: Provider) -> list[CheckResult]:
     """What does not stop a usable CLI, but may surprise its user."""
-    results = []
+    results = [CheckResult(f"{name} shell", "ok", "its commands can run in a sandbox")]
+    if fault := readiness.shell_fault(provider):
+        detail = f"{fault.cause}, so as an executor it edits files but runs no command"
+        results = [CheckResult(f"{name} shell", "warning", detail, fault.cure)]
     if variable := readiness.key_over_subscription(provider):
         detail = f"{variable} is set, so its key is billed and your subscription is not used"
         results.append(CheckResult(f"{name} billing", "warning", detail, f"unset {variable}"))
