@@ -6,7 +6,7 @@ from pydantic import Field
 
 from okstra.contracts.backends import BackendName
 from okstra.contracts.base import Model
-from okstra.contracts.config import ProviderDefinition
+from okstra.contracts.config import Price, ProviderDefinition
 from okstra.contracts.findings import Expectation
 from okstra.contracts.isolation import Isolation
 from okstra.contracts.jobs import (
@@ -138,3 +138,5 @@ class PlannedBatch(Model):
     trace: bool = True
     providers: dict[str, ProviderDefinition] = Field(default_factory=dict)
     """The user's providers, copied here so that editing the config cannot change a resumed run."""
+    prices: dict[str, Price] = Field(default_factory=dict, exclude_if=lambda given: not given)
+    """The user's prices, likewise. A workflow has them in its spec."""

@@ -272,6 +272,14 @@ class ProviderHeld(Event):
     """The id of that worker."""
 
 
+class BudgetBlind(Event):
+    """The budget cannot see what a provider costs, which was not known when the run began."""
+
+    event: Literal["budget.blind"] = "budget.blind"
+    level: Level = "warning"
+    message: str
+
+
 class ConcurrencyLowered(Event):
     """The supervisor lowered its limit to `concurrency` jobs at a time, over all batches."""
 
@@ -315,7 +323,7 @@ class AttemptSession(WorkerEvent):
     """Whether the session is known to hold this job's prompt."""
 
 
-NextStep = Literal["retry", "fallback", "pause", "resume", "restart"]
+NextStep = Literal["retry", "fallback", "pause", "budget", "resume", "restart"]
 
 
 class AttemptEnded(WorkerEvent):
@@ -334,6 +342,8 @@ class AttemptEnded(WorkerEvent):
     audit: WriteAudit | None = Field(default=None, exclude_if=lambda audit: audit is None)
     session_usage: Usage | None = Field(default=None, exclude_if=lambda given: not given)
     """What the CLI's running totals for the session stand at. `usage` is this attempt's share."""
+    usage_is_unreported: bool = Field(default=False, exclude_if=lambda given: not given)
+    """Whether `usage` is what the attempt showed as it ran, since it ended with no report."""
     ends_session: bool = Field(default=False, exclude_if=lambda given: not given)
     """Whether the session cannot be continued, or should not be."""
 
@@ -428,6 +438,7 @@ AnyEvent = Annotated[
     | PanesKept
     | ProviderPaused
     | ProviderHeld
+    | BudgetBlind
     | ConcurrencyLowered
     | AttemptStarted
     | AttemptSession

@@ -32,6 +32,8 @@ class Usage(Model):
     tool_uses: int | None = None
     duration_ms: int | None = None
     cost_usd: float | None = None
+    estimated_usd: float | None = _only_if_set()
+    """The part of `cost_usd` that no CLI has reported, and that okstra has made from prices."""
 
     @classmethod
     def of_tokens(cls, *, uncached: int, cache_read: int, cache_write: int, output: int) -> "Usage":

@@ -10,6 +10,7 @@ from typing import Annotated
 
 from pydantic import Field, PositiveInt
 
+from okstra.contracts.batch import Route
 from okstra.contracts.conventions import Conventions
 from okstra.contracts.goal import Goal
 from okstra.contracts.jobs import DEFAULT_TASK_KEY
@@ -115,13 +116,12 @@ class ValidatedImplementation(ValidatedRequest):
             *(self.conventions.notes if self.conventions else []),
         ]
         """Those that the receipt repeats."""
+        used = {route for role in self.assignments.roles.values() for route in role.routes}
         self.notes = [
             *self._settings.warnings,
             *self._lasting_notes,
             *access_notes(self.assignments.providers),
-            *budget_notes(
-                given, {name: self.assignments.providers.get(name) for name in sorted(used)}
-            ),
+            *budget_notes(given, map(Route.parse, sorted(used)), self._settings),
         ]
 
     def admit(self) -> Submission:

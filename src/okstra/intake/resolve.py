@@ -16,6 +16,7 @@ from okstra.contracts.isolation import WorktreeSetup
 from okstra.contracts.jobs import BatchOptions
 from okstra.contracts.mcp_servers import McpServer, secrets_in
 from okstra.contracts.validation import Faults, format_path
+from okstra.intake.budgets import blind_spots, routes_of
 from okstra.intake.config import MergedConfig, load_settings
 from okstra.intake.relations import check_relations, rival_writers
 from okstra.intake.shape import JobEntry, read_shape
@@ -131,7 +132,6 @@ class _Planner:
         options = self._options
         jobs = [self._plan_job(entry) for entry in entries]
         worktrees = self._plan_worktrees(entries, jobs)
-        self._warn_of_unpriced_providers()
         self._warnings += access_notes(self._providers_used)
         for name in options.limits:
             self._check_provider(name, None, format_path(("limits", name)))
@@ -146,6 +146,11 @@ class _Planner:
             trace=self._overrides.trace,
             providers={name: own for name, own in self._providers_used.items() if own},
         )
+        if self._providers_used and not self._overrides.providers:
+            plan.prices = self._settings.prices
+            self._warnings += blind_spots(
+                plan.budget, routes_of(plan), plan.providers, plan.prices, spelled="budget."
+            )
         environments = {entry.job.worker_id: entry.job.env for entry in entries if entry.job.env}
         return CheckedBatch(
             options.task_key,
@@ -378,14 +383,6 @@ class _Planner:
         elif any(len(os.fsencode(part)) > 255 for part in file.parts):
             self._fault(entry, "resultPath", "a part of this path is longer than 255 bytes")
         return stored_path(self._root, file)
-
-    def _warn_of_unpriced_providers(self) -> None:
-        used = self._providers_used.items()
-        unpriced = [name for name, own in used if not provider_named(name, own).reports_cost]
-        if unpriced and self._options.budget.usd is not None:
-            self._warnings.append(
-                f"budget.usd does not count {', '.join(unpriced)}: no cost is reported there"
-            )
 
     def _resolve(self, path: str) -> Path:
         return Path(os.path.normpath(self._root / os.path.expanduser(path)))

@@ -297,6 +297,10 @@ def _hold_behind(state: RunState, job: JobState, reason: Reason | None) -> Hold 
     return None
 
 
+def _budget_blind(state: RunState, event: ev.BudgetBlind) -> None:
+    state.blind_spots.add(event.message)
+
+
 def _concurrency_lowered(state: RunState, event: ev.ConcurrencyLowered) -> None:
     state.lowered = event
 
@@ -337,6 +341,8 @@ def _attempt_ended(state: RunState, event: ev.AttemptEnded) -> None:
     job.retries_spent += event.next == "retry"
     if session := job.session:
         session.usage = event.session_usage or session.usage
+        if event.usage.total_tokens:
+            session.has_unreported_usage = event.usage_is_unreported
         session.has_ended |= event.ends_session
         # A session that is gone says nothing of the work, so what went wrong before still holds.
         job.setback = job.setback if event.next == "restart" else event if event.reason else None
@@ -413,6 +419,7 @@ _RUN_HANDLERS: dict[type[ev.Event], Callable[[RunState, Any], None]] = {
     ev.PanesKept: _panes_kept,
     ev.ProviderPaused: _provider_paused,
     ev.ProviderHeld: _provider_held,
+    ev.BudgetBlind: _budget_blind,
     ev.ConcurrencyLowered: _concurrency_lowered,
     ev.AttemptStarted: _attempt_started,
     ev.AttemptSession: _attempt_session,

@@ -89,6 +89,8 @@ class Session:
     """Where the CLI was started."""
     usage: Usage = field(default_factory=Usage)
     """What the CLI's running totals stood at when it last reported them."""
+    has_unreported_usage: bool = False
+    """Whether its last turn was cut off, so that the CLI's next totals hold some of that too."""
     has_ended: bool = False
 
 
@@ -283,6 +285,8 @@ class RunState:
     budget: Budget = field(default_factory=Budget)
     """The budget of the whole run, from its workflow or `resume`. It overrides the batches'."""
     spent: Spend = field(default_factory=Spend)
+    blind_spots: set[str] = field(default_factory=set)
+    """What has been said of spending that the budget cannot see."""
     cancelled: bool = False
     resumes: int = 0
     supervisor_pid: int | None = None
@@ -347,6 +351,11 @@ class RunState:
         # A more patient batch than the one that gave up may still sit the limit out.
         left, patience = (hold.until - now).total_seconds(), batch.plan.max_pause_seconds
         return hold if left > 0 and not hold.max_pause_seconds < patience >= left else None
+
+    def moved(self, route: Route) -> Route:
+        """Where a workflow's job goes that asks for this route."""
+        move = self.moves.get(route)
+        return Route(move.to.provider, move.to.model) if move else route
 
     def held_jobs(self) -> list[JobState]:
         """The jobs that a usage limit has ended, less those that a workflow has since passed by."""

@@ -81,7 +81,9 @@ def _may_start(state: RunState, event: ev.AttemptStarted) -> bool:
     # Two follow-ups may be chosen at the same moment, and the second must wait for the first.
     if job is None or job.status is not Status.QUEUED or is_anothers_turn(job):
         return False
-    return not job.moved_from or job.route == (event.provider, event.model)
+    if not (job.moved_from and (route := job.route)):
+        return True
+    return route.provider == event.provider and route.model in (None, event.model)
 
 
 def _is_a_new_limit(state: RunState, event: ev.ProviderHeld) -> bool:
@@ -122,6 +124,7 @@ _CONDITIONS: dict[type[ev.Event], Callable[[RunState, Any], bool]] = {
     ev.Progress: _names_a_known_batch,
     ev.FolderChanged: _names_a_known_batch,
     ev.AttemptStarted: _may_start,
+    ev.BudgetBlind: lambda state, event: event.message not in state.blind_spots,
     ev.ProviderHeld: _is_a_new_limit,
     ev.JobsMoved: _names_known_workers,
     ev.AttemptSession: _names_a_known_session,

@@ -14,6 +14,7 @@ from okstra.contracts.mcp_servers import McpServer
 from okstra.contracts.rows import Usage
 from okstra.journal.retry import Failure
 from okstra.providers.settings import NO_SETTINGS, CannotStart, CliSettings
+from okstra.providers.spending import Request, TranscriptPlace
 from okstra.util.loose_json import Json
 
 
@@ -33,6 +34,8 @@ class AgentOptions:
     args: Sequence[str] = ()
     """More arguments for the CLI."""
     variant: str | None = None
+    max_usd: float | None = None
+    """The most that this attempt may spend, for a provider that `has_budget_cap`."""
     settings: CliSettings = NO_SETTINGS
     session_id: str | None = None
     """The session to continue. It is set only for a provider that `has_sessions`."""
@@ -183,6 +186,14 @@ class Provider(ABC):
 
     idle_timeout_seconds: float = 600
     reports_cost = False
+    has_budget_cap = False
+    """Whether it stops by itself once it has spent `AgentOptions.max_usd`."""
+    names_its_model = False
+    """Whether its stream or its transcript says which model ran, so that a job need not."""
+    model_aliases: tuple[str, ...] = ()
+    """Its short names, which stand for a model that it names once it runs."""
+    keeps_transcripts = False
+    """Whether its usage can be followed only in a file. See `transcript_place`."""
     streams_events = False
     """Whether it prints machine events, so that its log needs the decoder to be readable."""
     takes_variant = False
@@ -253,6 +264,19 @@ class Provider(ABC):
 
     def has_own_login(self, settings: CliSettings) -> bool | None:
         """Return whether the settings give it a login, or None to leave that to `login_check`."""
+        return None
+
+    def configured_model(self, settings: CliSettings) -> str | None:
+        """Return the model that the user's settings choose for a job that names none."""
+        return None
+
+    def transcript_place(
+        self, home: PurePath, env: Mapping[str, str], session_id: str
+    ) -> TranscriptPlace | None:
+        return None
+
+    def request_in(self, record: Json, since: datetime) -> Request | None:
+        """Read a line of its transcript. One from before `since` may name a model, but is free."""
         return None
 
     def sandbox_fault(self, output: str) -> CannotStart | None:

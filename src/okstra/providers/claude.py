@@ -28,6 +28,7 @@ from okstra.providers.base import (
 )
 from okstra.providers.failures import cause_named_in, provider_failure
 from okstra.providers.settings import CliSettings
+from okstra.providers.spending import Request
 from okstra.util.loose_json import Json, count_at, number_at, object_at, objects_at, text_at
 
 _STREAM = ["-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages"]
@@ -78,6 +79,7 @@ class Claude(Provider):
     reports_cost = True
     has_sessions = True
     cumulative_usage = frozenset({"tokens", "cost"})
+    has_budget_cap = True
     streams_events = True
     takes_variant = True
     has_sandbox = True
@@ -112,6 +114,8 @@ class Claude(Provider):
         file = PrivateFile("--settings", "settings.json", json.dumps(kept)) if kept else None
         argv += ["--effort", job.variant] if job.variant else []
         argv += ["--resume", job.session_id] if job.session_id else []
+        if job.max_usd is not None:  # It counts this start alone, also in a session that goes on.
+            argv += ["--max-budget-usd", f"{job.max_usd:.6f}".rstrip("0").rstrip(".")]
         # Otherwise `@path` in a prompt sends that file to the model, from anywhere on the disk.
         env = {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}
         return Invocation(
@@ -139,6 +143,7 @@ class ClaudeDecoder(streams.EventDecoder):
         self._tool_uses = 0
         self._open_reads: set[str] = set()
         self._message_id = ""
+        self._counted: dict[str, int] = {}
         self._last_message = streams.AnswerBuffer()
         self._answer = streams.AnswerBuffer()
         """The messages that were cut off and then continued. At the end, the whole answer."""
@@ -166,6 +171,7 @@ class ClaudeDecoder(streams.EventDecoder):
                 yield ProgressNotice()
             case "stream_event", _ if text_at(object_at(event, "event"), "type") != "ping":
                 self._auth_retries, self._refusal = 0, None
+                self._count_part(object_at(event, "event"))
                 yield ProgressNotice()
             case "assistant", _:
                 yield from self._assistant(event)
@@ -176,7 +182,36 @@ class ClaudeDecoder(streams.EventDecoder):
             case "result", _ if self._result is None:
                 yield from self._conclude(event)
 
+    def _count_part(self, part: Json) -> None:
+        if part.get("type") == "message_start":
+            self._count(object_at(part, "message"))
+        elif part.get("type") == "message_delta" and (current := self.tally.current):
+            self._count({"id": current.id, "model": current.model, "usage": part.get("usage")})
+
+    def _count(self, message: Json) -> None:
+        """The events of one message repeat its usage, some of them with unfinished counts."""
+        counts, message_id = object_at(message, "usage"), text_at(message, "id")
+        tokens = {name: count_at(counts, key) for name, (_, key) in _TOKEN_KEYS.items()}
+        if (current := self.tally.current) and current.id == message_id:
+            tokens = {name: max(count, self._counted[name]) for name, count in tokens.items()}
+        if any(tokens.values()):
+            self._counted, model = tokens, text_at(message, "model")
+            self.tally.update(Request(message_id, model, Usage.of_tokens(**tokens)))
+
     def _conclude(self, result: Json) -> Iterator[Notice]:
+        if (
+            _is_capped(result)
+            and result.get("stop_reason") == "end_turn"
+            and not self._draft.fault()
+        ):
+            # It checks its cap after the last request too, and then withholds an answer that is
+            # whole and paid for.
+            result = result | {
+                "is_error": False,
+                "subtype": "",
+                "terminal_reason": "",
+                "result": "",
+            }
         self._result, text = result, text_at(result, "result")
         if text and text != self._last_text:
             yield DisplayText(text)
@@ -228,6 +263,7 @@ class ClaudeDecoder(streams.EventDecoder):
         if not self._cause:
             self._auth_retries, self._refusal = 0, None
         message = object_at(event, "message")
+        self._count(message)
         if text_at(message, "id") != self._message_id:
             self._message_id, self._last_message = text_at(message, "id"), streams.AnswerBuffer()
         yield ProgressNotice()
@@ -258,6 +294,8 @@ class ClaudeDecoder(streams.EventDecoder):
         result = self._result
         if result is not None and not result.get("is_error"):
             return self._cut_short(result) or self._answer.fault() or self._reads.fault()
+        if result is not None and _is_capped(result):
+            return Failure(Reason.BUDGET, "claude has spent what its --max-budget-usd allowed")
         if self._refusal and not text_at(result or {}, "result"):
             return provider_failure(*self._refusal, now)
         if result is None:
@@ -284,6 +322,10 @@ class ClaudeDecoder(streams.EventDecoder):
         else:
             return None
         return streams.cut_short(cause)
+
+
+def _is_capped(result: Json) -> bool:
+    return result.get("subtype") == "error_max_budget_usd"
 
 
 def _tokens(result: Json) -> Usage:

@@ -1,7 +1,9 @@
 """The provider for the Codex CLI, which runs in `exec` mode."""
 
+import glob
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from datetime import datetime
 from pathlib import PurePath
 
@@ -24,6 +26,7 @@ from okstra.providers.base import (
 )
 from okstra.providers.failures import cause_named_in, provider_failure
 from okstra.providers.settings import CannotStart, CliSettings
+from okstra.providers.spending import Request, TranscriptPlace
 from okstra.util.loose_json import Json, count_at, object_at, objects_at, text_at
 from okstra.util.text import one_line
 
@@ -64,6 +67,8 @@ class Codex(Provider):
     streams_events = True
     has_sessions = True
     cumulative_usage = frozenset({"tokens"})
+    names_its_model = True
+    keeps_transcripts = True
     takes_variant = True
     has_sandbox = True
     has_settings = True
@@ -74,6 +79,26 @@ class Codex(Provider):
 
     def has_own_login(self, settings: CliSettings) -> bool | None:
         return codex_settings.has_own_login(settings)
+
+    def configured_model(self, settings: CliSettings) -> str | None:
+        return next(
+            filter(None, (text_at(file.as_toml(), "model") for file in settings.user)), None
+        )
+
+    def transcript_place(
+        self, home: PurePath, env: Mapping[str, str], session_id: str
+    ) -> TranscriptPlace:
+        sessions = codex_settings.user_files(home, env)[0].with_name("sessions")
+        return TranscriptPlace(sessions, f"*/*/*/rollout-*-{glob.escape(session_id)}.jsonl")
+
+    def request_in(self, record: Json, since: datetime) -> Request | None:
+        kind, payload, usage = text_at(record, "type"), object_at(record, "payload"), Usage()
+        if kind not in ("turn_context", "token_usage_record"):
+            return None
+        with suppress(ValueError, TypeError):  # Without its time, it may be of an earlier turn.
+            if datetime.fromisoformat(text_at(record, "timestamp")) >= since:
+                usage = _tokens(object_at(payload, "usage"))
+        return Request(text_at(payload, "response_id"), text_at(payload, "model"), usage)
 
     def sandbox_fault(self, output: str) -> CannotStart | None:
         return _sandbox_fault(output)
@@ -134,6 +159,10 @@ class CodexDecoder(streams.EventDecoder):
         self._turn_started = False
         self._turn_end: Json | None = None
 
+    @property
+    def session_id(self) -> str | None:
+        return self._thread_id
+
     def _decode(self, event: Json) -> Iterator[Notice]:
         match text_at(event, "type"):
             case "thread.started":
@@ -174,6 +203,8 @@ class CodexDecoder(streams.EventDecoder):
             yield DisplayText(f"[{kind}] {one_line(text_at(item, 'command') or changed, 200)}")
         if done:
             self._open_tools.discard(item_id)
+            if kind in _TOOL_ITEMS:
+                self.tally.go_on()
             if kind == "command_execution":
                 self._command_ended(item)
             elif kind == "file_change" and item.get("status") == "completed":

@@ -57,6 +57,8 @@ class Gemini(Provider):
     loads_instructions = True
     has_sessions = sessions_need_same_folder = True
     keeps_unanswered_prompts = False
+    names_its_model = True
+    model_aliases = ("auto", "pro", "flash", "flash-lite")
     has_settings = True
     project_files = gemini_settings.PROJECT_FILES
     ignore_file = ".geminiignore"
@@ -156,6 +158,8 @@ class GeminiDecoder(streams.EventDecoder):
                 yield DisplayText(f"[{self._trouble}]")
             case "result":
                 self._result = event
+                for model, stats in object_at(object_at(event, "stats"), "models").items():
+                    self.tally.add(model, _tokens(stats) if isinstance(stats, dict) else Usage())
                 yield from self._show("\n")
                 if event.get("status") == "success":
                     yield self._draft.answer()

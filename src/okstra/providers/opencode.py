@@ -111,6 +111,7 @@ class OpenCodeDecoder(streams.EventDecoder):
         match text_at(event, "type"):
             # This is not progress, because each retry of a broken request prints one.
             case "step_start":
+                self.tally.go_on()
                 self._draft, self._finish = streams.AnswerBuffer(), None
                 yield MaybeFinished(False)
             case "text" if part.get("synthetic"):  # It tells the model to go on after a summary.
@@ -128,6 +129,8 @@ class OpenCodeDecoder(streams.EventDecoder):
             case "step_finish":
                 self._finish, self._error = text_at(part, "reason"), None
                 self._usage = Usage.total([self._usage, _step_usage(part)])
+                self.tally.seems_done = self._has_finished
+                self.tally.add("", _step_usage(part))
                 yield ProgressNotice()
                 yield MaybeFinished(self._has_finished)
             case "error":

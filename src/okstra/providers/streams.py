@@ -10,6 +10,7 @@ from okstra.contracts.base import Reason
 from okstra.journal.retry import Failure
 from okstra.providers.base import AnswerPart, DisplayText, Notice, ProgressNotice
 from okstra.providers.failures import failure_from_stderr
+from okstra.providers.spending import Tally
 from okstra.util.loose_json import Json, text_at
 from okstra.util.text import one_line
 
@@ -145,6 +146,13 @@ class EventDecoder(ABC):
         self._reads = ReadCounter()
         self._lines = LineSplitter(MAX_EVENT_BYTES)
         self._stderr = StderrTail()
+        self.tally = Tally()
+        """What it has spent so far, if the stream tells that before its end."""
+
+    @property
+    def session_id(self) -> str | None:
+        """The id by which its transcript is found, for a provider that `keeps_transcripts`."""
+        return None
 
     @abstractmethod
     def _decode(self, event: Json) -> Iterator[Notice]: ...

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, PositiveInt
 
+from okstra.contracts.batch import Route
 from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.conventions import Conventions
 from okstra.contracts.findings import Severity
@@ -151,7 +152,8 @@ class QuestionRequest(VotedRequest):
                 "a critic's gaps need a vote, "
                 "which takes rounds, two workers, and an agent among them"
             )
-        notes += budget_notes(self, used)
+        members = filter(None, [*roster, *agents.values()])
+        notes += budget_notes(self, [Route(one.provider, one.model) for one in members], settings)
         notes += access_notes(used)
         if self.scope and not has_an_agent:
             notes += [_NO_READS.format(name) for name, own in used.items() if own and not own.reads]

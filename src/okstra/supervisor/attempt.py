@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -42,6 +42,7 @@ from okstra.util.text import one_line, redact
 
 if TYPE_CHECKING:
     from okstra.supervisor.isolation import IsolatedAttempt
+    from okstra.supervisor.metering import Meter
     from okstra.supervisor.sessions import Turn
 
 T = TypeVar("T")
@@ -117,8 +118,15 @@ class Attempt:
         if idle is None:
             idle = self._provider.idle_timeout_seconds if self._provider else 0
         self._needs_output = bool(self._provider or idle)
+        decoder = self._provider.decoder(self._model) if self._provider else None
+        self._meter: Meter | None = None
+        if self._provider and decoder:
+            from okstra.supervisor import metering  # A batch of plain commands never needs it.
+
+            env = run.inherited_env | self._own_env
+            self._meter = metering.Meter(run, job, self._provider, decoder, env)
         self._monitor = AttemptMonitor(
-            self._provider.decoder(self._model) if self._provider else None,
+            decoder,
             timeout=job.plan.timeout_seconds,
             idle_timeout=idle,
             output=self._output,
@@ -196,7 +204,8 @@ class Attempt:
             except CannotStart as cause:
                 self._refusal = cause.failure
             else:
-                await self._monitor.follow(worker)
+                async with self._meter.enforcing() if self._meter else nullcontext():
+                    await self._monitor.follow(worker)
 
     def _prepare_files(self) -> str:
         """Write the prompt, and return the file for the worker's stdin."""
@@ -228,6 +237,7 @@ class Attempt:
                 args=(*self._provider.default_args, *args),
                 cwd=str(self._place.cwd),
                 variant=(plan.variants or {}).get(str(self._job.route)),
+                max_usd=self._meter.take_cap() if self._meter else None,
                 settings=settings,
                 prompt=prompt.decode(),
                 prompt_path=self._paths.prompt,
@@ -319,7 +329,7 @@ class Attempt:
         await self._output.flush()  # The answer must be whole before it is judged.
         self._run_error = self._monitor.log_error or self._output.error
         now = clock.now()
-        if_stopped = self._refusal or self._why_stopped()
+        if_stopped = self._refusal or (self._meter and self._meter.stop) or self._why_stopped()
         outcome = self._monitor.outcome(now.astimezone(), if_stopped=if_stopped)
         failure = await self._failure(outcome, in_doubt=in_doubt)
         action, session_usage = NextAction(), None
@@ -327,7 +337,14 @@ class Attempt:
             usage, session_usage = self._turn.usage(outcome)
             outcome = replace(outcome, usage=usage)
             await self._turn.conclude(failure)
-        if failure and self._turn and (lost := self._turn.lost_session(failure)):
+        is_unreported = not outcome.usage.total_tokens
+        if self._meter:
+            is_in_doubt = self._turn is not None and self._turn.follows_unreported_usage
+            usage = await self._meter.complete(outcome.usage, is_in_doubt=is_in_doubt)
+            outcome = replace(outcome, usage=usage)
+        if failure and self._meter and self._meter.may_go_on(failure, outcome.usage):
+            action = NextAction("budget")
+        elif failure and self._turn and (lost := self._turn.lost_session(failure)):
             failure, action = lost, NextAction("restart")
         elif failure:
             action = after_failure(self._run.state, self._job, failure, now)
@@ -342,6 +359,7 @@ class Attempt:
                 self._run_error, failure, action = error, INTERRUPTED, NextAction("resume")
         ended = self._ended(DecodedOutcome(failure, outcome.usage, outcome.session_id), action)
         ended.audit, ended.session_usage = audit, session_usage
+        ended.usage_is_unreported = is_unreported and bool(ended.usage.total_tokens)
         log.debug(
             "attempt.end",
             status=ended.status,

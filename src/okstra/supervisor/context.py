@@ -12,6 +12,7 @@ from okstra.backends.registry import Backends
 from okstra.contracts import events as ev
 from okstra.contracts.findings import Expectation
 from okstra.contracts.isolation import OutOfPlanEdit
+from okstra.journal.budgets import InFlight
 from okstra.journal.environments import Environments
 from okstra.journal.layout import RunLayout
 from okstra.journal.state import BatchState, JobState, RunState
@@ -50,6 +51,7 @@ class RunContext:
     hooks: Hooks
     running_by_provider: Counter[str | None] = field(default_factory=Counter)
     """Running jobs, by provider."""
+    in_flight: InFlight = field(default_factory=InFlight)
     active: set[BatchState] = field(default_factory=set)
     """Batches whose scope is open."""
     worktrees: defaultdict[str, anyio.Lock] = field(default_factory=lambda: defaultdict(anyio.Lock))

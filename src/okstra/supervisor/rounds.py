@@ -10,6 +10,7 @@ from anyio.abc import TaskGroup
 from okstra.backends.base import RoundKey
 from okstra.contracts import events as ev
 from okstra.contracts.base import Reason
+from okstra.journal.budgets import Account, budget_units
 from okstra.journal.checkpoints import CLEANUP, cleanup
 from okstra.journal.fold import CANCELLED_MESSAGE
 from okstra.journal.retry import Failure, retry_delay
@@ -57,7 +58,9 @@ class _Round:
     ) -> None:
         self._run, self._batch, self._report_changes = run, batch, report_changes
         self._key = RoundKey(batch.number, number)
-        self._scheduler = RoundScheduler(run.state, batch, number, run.running_by_provider)
+        self._scheduler = RoundScheduler(
+            run.state, batch, number, run.running_by_provider, run.in_flight
+        )
         self._jobs = batch.rounds[number]
         self._tasks: dict[JobState, anyio.TaskHandle[None]] = {}
 
@@ -83,6 +86,9 @@ class _Round:
         for job in steps.stop:
             self._tasks[job].cancel()
         for job in steps.start:
+            if job.provider and budget_units(self._run.state, self._batch):
+                # Opened here, so that the first of several jobs knows that it must share.
+                self._run.in_flight.accounts[job] = Account()
             self._tasks[job] = attempts.start_soon(self._run_job, job)
         if steps.record:
             await self._run.recorder.record(*steps.record)
@@ -104,6 +110,7 @@ class _Round:
                 await anyio.sleep(retry_delay(job.retries_spent, random.random(), overloaded=busy))
         finally:
             del self._tasks[job]
+            self._run.in_flight.accounts.pop(job, None)
             self._scheduler.give_back(job)
             self._run.recorder.notify()
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from okstra.contracts import events as ev
 from okstra.contracts.base import Reason, Status
 from okstra.contracts.batch import Route
+from okstra.journal.budgets import InFlight, spent_budget
 from okstra.journal.conversations import turn_ahead_of
 from okstra.journal.pauses import hold_message
 from okstra.journal.retry import reroute
@@ -40,20 +41,6 @@ class _Lane(NamedTuple):
         return self.route.provider if self.route else None
 
 
-def spent_budget(state: RunState, batch: BatchState) -> str | None:
-    """Why the batch may start nothing new, if that is so."""
-    for unit, flag in (("usd", "--budget-usd"), ("tokens", "--budget-tokens")):
-        run_wide = getattr(state.budget, unit) is not None
-        limit = getattr(state.budget if run_wide else batch.plan.budget, unit)
-        spent = getattr(state.spent if run_wide else batch.spent, unit)
-        if limit is not None and spent >= limit:
-            return (
-                f"the budget is spent ({spent:.10g} of {limit:.10g} {unit}); "
-                f"raise it with `okstra resume {flag} N`"
-            )
-    return None
-
-
 class RoundScheduler:
     """Schedules the open jobs of one round, at O(log n) a start."""
 
@@ -63,6 +50,7 @@ class RoundScheduler:
         batch: BatchState,
         number: int,
         running_by_provider: Counter[str | None],
+        in_flight: InFlight | None = None,
     ) -> None:
         """`seats` counts running jobs by provider, and all rounds of the run share it."""
         self._state, self._batch, self._number, self._seats = (
@@ -71,6 +59,7 @@ class RoundScheduler:
             number,
             running_by_provider,
         )
+        self._in_flight = in_flight or InFlight()
         self._running: dict[JobState, str | None] = {}
         self._dependencies_met: Counter[JobState] = Counter()
         self._take_stock(batch.rounds[number])
@@ -196,6 +185,8 @@ class RoundScheduler:
                 steps.start.append(job)
 
     def _has_a_free_seat(self) -> bool:
+        if self._in_flight.accounts and self._in_flight.is_over(self._state, self._batch):
+            return False  # Once those attempts have ended, the journal shows the budget as spent.
         if (lowered := self._state.lowered) and self._seats.total() >= lowered.concurrency:
             return False
         return len(self._running) < self._batch.plan.concurrency

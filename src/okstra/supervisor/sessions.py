@@ -63,6 +63,10 @@ class Turn:
         return self._continued.id if self._continued else None
 
     @property
+    def follows_unreported_usage(self) -> bool:
+        return self._continued is not None and self._continued.has_unreported_usage
+
+    @property
     def folder_name(self) -> str:
         """A name that all the turns of this conversation share, and no others."""
         job, run = self._job, self._run

@@ -19,6 +19,7 @@ from okstra.contracts.batch import PlannedJob
 from okstra.contracts.jobs import Budget
 from okstra.contracts.records import RequestRecord
 from okstra.contracts.workflow_spec import WorkflowSpec
+from okstra.intake.budgets import blind_spots
 from okstra.intake.resolve import CheckedBatch
 from okstra.journal.environments import Environments
 from okstra.journal.file import Journal
@@ -173,7 +174,23 @@ def admit_resume(
             else:
                 resume()
         _publish(submission)
+        if mover or budget != Budget():
+            submission.notes += _blind_spots(submission.journal.state)
         return submission
+
+
+def _blind_spots(state: RunState) -> list[str]:
+    """Say whose cost the budget will not count, now that it or a provider has changed."""
+    notes, prices = [], state.workflow.spec.prices if state.workflow else {}
+    for batch in state.batches:
+        budget = batch.plan.budget.model_copy(update=state.budget.model_dump(exclude_none=True))
+        # A workflow is likely to ask again whom it has asked before.
+        jobs = [job for job in batch.jobs if job.is_open or job.plan.step]
+        routes = [state.moved(route) for job in jobs for route in job.routes]
+        moved = {move.to.provider: move.definition for move in state.moves.values()}
+        definitions = moved | batch.plan.providers
+        notes += blind_spots(budget, routes, definitions, prices | batch.plan.prices)
+    return list(dict.fromkeys(notes))
 
 
 def _resume(submission: Submission, wanted: _Resumption) -> None:

@@ -1,4 +1,4 @@
-"""Adds up what a run cost, by model: as reported, else from the user's prices, else unknown."""
+"""Adds up what a run cost, by model: as reported, else as estimated, else unknown."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from okstra.contracts.config import Price
 from okstra.contracts.report import Cost, Execution, ModelCost
 from okstra.contracts.rows import Usage
 from okstra.contracts.workflow_spec import WorkflowSpec
+from okstra.providers.prices import estimate, own_price
 
 
 def cost_of(executions: Sequence[Execution], spec: WorkflowSpec) -> Cost:
@@ -37,23 +38,12 @@ def _model_cost(
     route: Route, usage: Usage, prices: dict[str, Price], *, is_free: bool
 ) -> ModelCost:
     cost = ModelCost(model=str(route), usage=usage, basis="unknown")
-    names = (str(route), route.model or "", route.provider)
-    price = next((prices[name] for name in names if name in prices), None)
+    price = own_price(route, prices)
     if is_free:
         cost.cost_usd, cost.basis = 0, "free"
     elif usage.cost_usd is not None:
-        cost.cost_usd, cost.basis = usage.cost_usd, "reported"
-    elif price and usage.total_tokens is not None:
-        cost.cost_usd, cost.basis = _estimate(usage, price), "estimated"
+        cost.cost_usd = usage.cost_usd
+        cost.basis = "reported" if usage.estimated_usd is None else "estimated"
+    elif price and usage.total_tokens is not None:  # Older runs have no estimates in the journal.
+        cost.cost_usd, cost.basis = estimate(usage, price), "estimated"
     return cost
-
-
-def _estimate(usage: Usage, price: Price) -> float:
-    parts = (
-        (usage.input_tokens, price.input),
-        (usage.cache_read_tokens, price.cache_read),
-        (usage.cache_write_tokens, price.cache_write),
-        (usage.output_tokens, price.output),
-    )
-    total = sum((tokens or 0) * (price.input if rate is None else rate) for tokens, rate in parts)
-    return round(total / 1e6, 10)

@@ -1,6 +1,6 @@
 """How a run of any task type goes, and the faults that any request for one can have."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,12 +8,13 @@ from typing import Any
 from pydantic import NonNegativeFloat
 
 from okstra.contracts.backends import BackendName
-from okstra.contracts.config import ProviderDefinition
+from okstra.contracts.batch import Route
 from okstra.contracts.fields import MAX_AMOUNT, is_task_key
 from okstra.contracts.findings import Language
 from okstra.contracts.jobs import DEFAULT_TIMEOUT_SECONDS, EXPECTED_TASK_KEY, Access, Budget
 from okstra.contracts.workflow_spec import WORKFLOW_VERSION
-from okstra.providers.registry import provider_named
+from okstra.intake.budgets import blind_spots
+from okstra.intake.config import MergedConfig
 from okstra.util.errors import Fault
 from okstra.util.text import quoted
 
@@ -51,12 +52,10 @@ class RunOptions:
         }
 
 
-def budget_notes(options: RunOptions, used: Mapping[str, ProviderDefinition | None]) -> list[str]:
-    providers = {name: provider_named(name, own) for name, own in used.items()}
-    unpriced = [name for name, p in providers.items() if not (p.reports_cost or p.is_analyser)]
-    if unpriced and options.budget_usd is not None:
-        return [f"--budget-usd does not count {', '.join(unpriced)}: no cost is reported there"]
-    return []
+def budget_notes(options: RunOptions, routes: Iterable[Route], settings: MergedConfig) -> list[str]:
+    """Say whose cost the budget will not count."""
+    budget = options.as_spec_fields()["budget"]
+    return blind_spots(budget, routes, settings.providers, settings.prices)
 
 
 def task_faults(task: str) -> Iterator[Fault]:

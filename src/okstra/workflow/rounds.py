@@ -8,7 +8,9 @@ from typing import Any
 
 from okstra.contracts import events as ev
 from okstra.contracts.base import Reason, Status
-from okstra.contracts.batch import StepKey
+from okstra.contracts.batch import PlannedBatch, StepKey
+from okstra.contracts.jobs import Budget
+from okstra.intake.budgets import blind_spots, routes_of
 from okstra.journal.environments import Environments
 from okstra.journal.projection import worker_row
 from okstra.journal.state import JobState, RunState
@@ -73,9 +75,17 @@ class Round:
         if new:
             planner = self._planner([key.id for _, key in new])
             batch = await engine.in_thread(partial(planner.plan, new, concurrency))
-            await engine.record(ev.BatchSubmitted(batch=batch))
+            await engine.record(ev.BatchSubmitted(batch=batch), *await self._blind_spots(batch))
         if again:
             await engine.record(ev.RunResumed(requeued=again))
+
+    async def _blind_spots(self, batch: PlannedBatch) -> list[ev.BudgetBlind]:
+        """A task names its providers beforehand, but a user's function does so only now."""
+        spec, budget = self._workflow.spec, self._engine.state.budget
+        if spec.function is None or budget == Budget():
+            return []
+        find = partial(blind_spots, budget, routes_of(batch), batch.providers, spec.prices)
+        return [ev.BudgetBlind(message=note) for note in await self._engine.in_thread(find)]
 
     async def results(self) -> list[JobResult[Any]]:
         """Wait until the round has ended."""

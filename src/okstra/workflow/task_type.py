@@ -147,7 +147,8 @@ class SimpleRequest(TaskRequest):
             project_name=root.name,
             **self.as_spec_fields(),
         )
-        notes = [*settings.warnings, *access_notes(used), *budget_notes(self, used)]
+        routes = [Route(member.provider, member.model) for member in roster]
+        notes = [*settings.warnings, *access_notes(used), *budget_notes(self, routes, settings)]
         yield ValidatedSpec(root, self.task_key, spec, notes, servers=check.servers)
 
 

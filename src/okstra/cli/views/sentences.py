@@ -15,6 +15,7 @@ _NEXT_STEPS = {
     "retry": "it will be retried",
     "fallback": "it falls back",
     "pause": "it waits for the limit to lift",
+    "budget": "it goes on if any of the budget is left",
     "resume": "resume runs it again",
     "restart": "it starts again in a new session",
 }
@@ -53,7 +54,7 @@ def _about_run(event: ev.Event) -> str:  # noqa: C901 - a flat case for each eve
             return f"round {event.round} started" + (
                 f" (batch {event.batch})" if event.batch > 1 else ""
             )
-        case ev.Progress() | ev.ConcurrencyLowered():
+        case ev.Progress() | ev.ConcurrencyLowered() | ev.BudgetBlind():
             return event.message
         case ev.WorkflowStarted():
             roster = ", ".join(member.worker_id for member in event.inquiry.roster)
@@ -158,10 +159,19 @@ def dollars(amount: float | None) -> str:
     return "" if amount is None else f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
 
 
+def cost_text(usage: Usage) -> str:
+    """The cost, after a tilde if any of it is an estimate."""
+    return ("" if usage.estimated_usd is None else "~") + dollars(usage.cost_usd)
+
+
 def spending(usage: Usage) -> list[str]:
     """Word the tokens and the cost. An unknown amount is left out, and never shown as 0."""
     tokens = "" if usage.total_tokens is None else pluralize(usage.total_tokens, "token")
-    return list(filter(None, (tokens, dollars(usage.cost_usd))))
+    cost = dollars(usage.cost_usd)
+    if usage.estimated_usd is not None:
+        part = "" if usage.estimated_usd == usage.cost_usd else f"{dollars(usage.estimated_usd)} "
+        cost = f"{cost_text(usage)} ({part}estimated)"
+    return list(filter(None, (tokens, cost)))
 
 
 def counts_text(snapshot: Snapshot) -> str:

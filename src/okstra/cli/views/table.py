@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from okstra.cli.views.sentences import counts_text, day_and_clock, dollars, duration
+from okstra.cli.views.sentences import cost_text, counts_text, day_and_clock, duration
 from okstra.contracts.base import Status
 from okstra.contracts.rows import Snapshot, WorkerRow
 from okstra.util.text import one_line
@@ -79,7 +79,7 @@ def worker_table(rows: Sequence[WorkerRow], now: datetime) -> Table:
                 else "",
                 _last_activity(row, now),
                 "" if row.usage.total_tokens is None else f"{row.usage.total_tokens:,}",
-                dollars(row.usage.cost_usd),
+                cost_text(row.usage),
             ]
             for row in rows
         ),
