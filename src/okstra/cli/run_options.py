@@ -121,7 +121,9 @@ _OF_ANY_RUN = (
         help="Run their commands with your rights.",
     ),
     once("--mcp-config", metavar="FILE", help="Give agents the MCP servers of this file."),
-    click.option("--budget-usd", type=options.AMOUNT, help="Once it is spent, nothing new starts."),
+    click.option(
+        "--budget-usd", type=options.AMOUNT, help="Once it is spent, the agents are stopped."
+    ),
     click.option(
         "--timeout",
         "timeout_seconds",
