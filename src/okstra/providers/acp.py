@@ -45,7 +45,7 @@ from okstra.util.version import VERSION
 BRIDGE = str(PurePath(__file__).parents[1] / "backends/acp_bridge.py")
 TURN_VARIABLE = "OKSTRA_ACP_TURN"
 """It tells the bridge what to ask. That may hold secrets, which any user could read in an argv."""
-_AUTH_REQUIRED = -32000
+_AUTH_REQUIRED, _METHOD_NOT_FOUND = -32000, -32601
 _SHOWN_LINE_CHARACTERS = 4096
 _UNAVAILABLE = (Reason.AUTH, Reason.RATE_LIMITED, Reason.QUOTA_EXHAUSTED)
 
@@ -56,6 +56,7 @@ class AcpAgent(CustomProvider):
     idle_timeout_seconds = 1800  # Many print nothing while they think.
     streams_events = True
     has_sessions = True
+    sessions_need_same_folder = True  # Most agents keep their sessions by folder.
     cumulative_usage = frozenset({"cost"})
     mcp_transports = ("stdio", "http", "sse")
     enforces_access = False
@@ -227,6 +228,9 @@ class AcpDecoder(streams.EventDecoder):
                 failure = failure_from_stderr(code, str(self._stderr), now)
                 return failure or Failure(Reason.RESULT_MISSING, message)
         asked = text_at(ending, "method")
+        if asked == "session/set_model" and ending.get("code") == _METHOD_NOT_FOUND:
+            advice = "put {model} in its command, or name no model"
+            return Failure(Reason.MODEL_REJECTED, f"it cannot be told a model by ACP; {advice}")
         return provider_failure(_cause(ending), f"{asked}: {message}" if asked else message, now)
 
 
