@@ -19,6 +19,7 @@ from okstra.providers.acp_client import (
 from okstra.providers.base import AgentOptions, AnswerPart, SessionGone, SessionStarted
 from okstra.providers.settings import CannotStart
 
+IS_MCP = {"is_mcp_tool_call": True}
 OPTIONS = [
     {"optionId": kind, "kind": kind}
     for kind in ("allow_always", "allow_once", "reject_always", "reject_once")
@@ -199,6 +200,8 @@ def test_a_prompt_may_take_any_time():
         ({"kind": "search"}, "read"),
         ({"title": "mcp__docs__find"}, "read"),
         ({"title": "find (docs MCP Server)", "kind": "other"}, "read"),
+        ({"kind": "execute", "rawInput": {"server": "docs"}, "_meta": IS_MCP}, "read"),
+        ({"kind": "execute", "rawInput": {"server": "docs"}}, "shell"),
         ({"kind": "edit", "content": [{"type": "diff", "path": "a.py"}]}, "write"),
         ({"kind": "delete", "locations": [{"path": "a.py"}]}, "write"),
         ({"kind": "read", "locations": [{"path": "../secret"}]}, "shell"),

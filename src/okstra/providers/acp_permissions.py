@@ -25,16 +25,21 @@ class ToolCall(NamedTuple):
     title: str = ""
     kind: str = "other"
     paths: frozenset[str] = frozenset()
+    server: str = ""
+    """The MCP server whose tool it is, if the agent says so, as Codex's adapter does."""
 
     def updated(self, update: Json) -> "ToolCall":
         places = (*objects_at(update, "locations"), *objects_at(update, "content"))
         named = [text_at(place, "path") for place in places]
         named += [text_at(object_at(update, "rawInput"), key) for key in _PATH_KEYS]
         paths = self.paths.union(filter(None, named))
+        is_mcp = object_at(update, "_meta").get("is_mcp_tool_call") is True
+        server = text_at(object_at(update, "rawInput"), "server") if is_mcp else ""
         return ToolCall(
             text_at(update, "title")[:_MAX_TITLE_CHARACTERS] or self.title,
             text_at(update, "kind")[:_MAX_TITLE_CHARACTERS] or self.kind,
             paths if sum(map(len, paths)) <= _MAX_PATH_CHARACTERS else frozenset({"/"}),
+            server[:_MAX_TITLE_CHARACTERS] or self.server,
         )
 
 
@@ -44,6 +49,8 @@ def is_allowed(
     """Return whether `access` covers a call. `servers` are the names of the job's MCP servers."""
     if access == "shell":
         return True  # Its commands are not confined, so refusing another tool would guard nothing.
+    if tool.server:
+        return tool.server in servers
     if tool.kind == "other":
         return any(_is_tool_of(server, tool.title) for server in servers)
     if tool.kind not in _KINDS[access]:
