@@ -1,4 +1,4 @@
-"""The ACP client and its decoder, fed by hand. `test_acp_workers.py` has real processes."""
+"""The ACP client and its decoder, fed by hand. `tests/backends` has real processes."""
 
 import json
 import os
