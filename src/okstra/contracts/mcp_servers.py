@@ -46,6 +46,14 @@ class McpServer(f.UserModel):
         Annotated[str, StringConstraints(pattern=r"^[^\x00\r\n]*$")],
     ] = Field(default_factory=dict, repr=False, description="header names, each with a string")
 
+    @property
+    def transport(self) -> Literal["stdio", "http", "sse"]:
+        """Its `type`. Many files give none, and tell the older transport by the address alone."""
+        if not self.url:
+            return "stdio"
+        looks_old = self.url.partition("?")[0].rstrip("/").endswith("/sse")
+        return "sse" if self.type == "sse" or (looks_old and not self.type) else "http"
+
     def contradictions(self) -> Iterator[tuple[KeyPath, str]]:
         """Yield each key that does not fit the others, and why."""
         if bool(self.command) == bool(self.url):

@@ -1,6 +1,7 @@
 """Checks that a CLI is logged in and that its sandbox works, at no token cost."""
 
 import os
+import platform
 import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -8,10 +9,13 @@ from collections.abc import Mapping, Sequence
 from okstra.intake.cli_settings import user_settings
 from okstra.providers.base import Provider
 from okstra.providers.settings import CannotStart, CliSettings
+from okstra.providers.shell_sandbox import ISOLATION, is_supported
 from okstra.util import log
 from okstra.util.text import one_line
 
 PROBE_TIMEOUT_SECONDS = 20
+_PACKAGES = {"bwrap": "bubblewrap"}
+_OR_UNCONFINED = 'or give "sandbox": false (--no-sandbox) to run its commands with your rights'
 
 
 def run_probe(
@@ -94,6 +98,32 @@ def shell_fault(provider: Provider) -> CannotStart | None:
 
     It runs a short command, so call it in a thread.
     """
+    return machine_fault(provider) or sandbox_fault(provider)
+
+
+def machine_fault(provider: Provider, search_path: str | None = None) -> CannotStart | None:
+    """Return what this machine lacks for a provider's sandbox, apart from its `sandbox_check`."""
     if not provider.has_sandbox:
         return CannotStart("it has no sandbox for its commands", Provider.WITHOUT_SANDBOX)
-    return sandbox_fault(provider)
+    if provider.uses_okstra_sandbox and not is_supported():
+        cause = "the sandbox for its commands needs Linux on x86-64 or ARM64"
+        return CannotStart(cause, Provider.WITHOUT_SANDBOX)
+    if not (platform.system() == "Linux" and provider.sandbox_programs):
+        return None
+    found = {name: find_program(name, search_path) for name in provider.sandbox_programs}
+    if missing := [_PACKAGES.get(name, name) for name, path in found.items() if not path]:
+        return CannotStart(
+            f"its sandbox needs {' and '.join(missing)}, which is not installed",
+            f"install it, as with `apt install {' '.join(missing)}`, {_OR_UNCONFINED}",
+        )
+    answer = run_probe([str(found["bwrap"]), *ISOLATION, "/bin/sh", "-c", ":"])
+    if answer and answer.returncode == 0:
+        return None
+    return broken_sandbox(answer.stderr if answer else "bwrap gave no answer")
+
+
+def broken_sandbox(output: str) -> CannotStart:
+    return CannotStart(
+        f"its sandbox does not start ({one_line(output) or 'bwrap failed'})",
+        f"allow user namespaces, which Docker denies by default, {_OR_UNCONFINED}",
+    )

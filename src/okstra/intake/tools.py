@@ -81,8 +81,9 @@ def _beyond(provider: Provider, job: Job, *, is_own: bool) -> Iterator[tuple[str
     if job.mcp_servers and not provider.mcp_transports:
         yield "mcpServers", "cannot be given MCP servers; name them in its own settings"
     elif "sse" not in provider.mcp_transports:
-        for name in (name for name, server in job.mcp_servers.items() if server.type == "sse"):
-            yield f"mcpServers.{name}.type", 'cannot reach an "sse" server; use "http"'
+        for name, server in job.mcp_servers.items():
+            if server.transport == "sse":
+                yield f"mcpServers.{name}", 'cannot reach an "sse" server; use its "http" address'
     # A variant and arguments belong to one CLI, so a fallback is not given them.
     if is_own and job.variant and not provider.takes_variant:
         yield "variant", "takes no variant"

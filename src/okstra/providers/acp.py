@@ -100,7 +100,7 @@ def _server(name: str, server: McpServer) -> Json:
         return [{"name": key, "value": value} for key, value in values.items()]
 
     if server.url:
-        kind = "sse" if server.type == "sse" else "http"
+        kind = server.transport
         return {"type": kind, "name": name, "url": server.url, "headers": pairs(server.headers)}
     argv = [server.command, *server.args]
     if server.cwd:  # The protocol has no key for it.

@@ -40,7 +40,8 @@ class Antigravity(Provider):
         """Build the command line. `agy` has no read-only flag, so its own permissions decide."""
         argv = ["agy", *_STREAM, "--sandbox", "--disable-slash-commands", "--add-dir", job.cwd]
         argv += ["--print-timeout", "24h"]  # Some versions would give up after five minutes.
-        return Invocation([*argv, "--model", job.model] if job.model else argv)
+        argv += ["--model", job.model] if job.model else []
+        return Invocation([*argv, *job.args])
 
     def frame_prompt(self, prompt: str) -> str:
         message = {"event": "user", "message": {"content": prompt}}

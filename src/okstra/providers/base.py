@@ -14,6 +14,7 @@ from okstra.contracts.mcp_servers import McpServer
 from okstra.contracts.rows import Usage
 from okstra.journal.retry import Failure
 from okstra.providers.settings import NO_SETTINGS, CannotStart, CliSettings
+from okstra.providers.shell_sandbox import ShellScript
 from okstra.providers.spending import Request, TranscriptPlace
 from okstra.util.loose_json import Json
 
@@ -33,6 +34,8 @@ class AgentOptions:
     """The only servers to load. They may hold secrets, so none of this may be put in `argv`."""
     args: Sequence[str] = ()
     """More arguments for the CLI."""
+    private_folder: str = ""
+    """Where `Invocation.files` will be. There is one for a job with a shell or MCP servers."""
     variant: str | None = None
     max_usd: float | None = None
     """The most that this attempt may spend, for a provider that `has_budget_cap`."""
@@ -66,6 +69,12 @@ class Invocation:
     private_file: PrivateFile | None = None
     stops_its_own_tree: bool = False
     """Whether the worker is told to stop ahead of its descendants, so that it can tell them."""
+    files: dict[str, str] = field(default_factory=dict)
+    """Text to write in `AgentOptions.private_folder`, by relative path."""
+    own_folder_link: str | None = None
+    """A subfolder of those files, to link into the folder that `needs_own_folder` asked for."""
+    shell: ShellScript | None = None
+    """Set if the CLI's commands are to be started by okstra's script."""
 
     def with_json_env(self, env: dict[str, str]) -> dict[str, str]:
         return env | {
@@ -208,6 +217,12 @@ class Provider(ABC):
     """The amounts that it reports for the whole session, and not for the one turn."""
     has_sandbox = False
     """Whether the commands of `shell` access can be confined, on a machine that allows it."""
+    sandbox_programs: tuple[str, ...] = ()
+    """The programs that this sandbox needs on Linux, unless `sandbox_check` tries it."""
+    uses_okstra_sandbox = False
+    """Whether that sandbox is the one of `shell_sandbox`, which only Linux has."""
+    sandbox_leftovers: tuple[str, ...] = ()
+    """The empty files and folders that its sandbox may leave in `cwd`, each before its parent."""
     mcp_transports: tuple[str, ...] = ()
     """The kinds of MCP server that it can be given, of "stdio", "http" and "sse"."""
     enforces_access = True
@@ -278,6 +293,12 @@ class Provider(ABC):
     def request_in(self, record: Json, since: datetime) -> Request | None:
         """Read a line of its transcript. One from before `since` may name a model, but is free."""
         return None
+
+    def needs_own_folder(
+        self, settings: CliSettings, *, has_shell: bool, has_servers: bool
+    ) -> bool:
+        """Return whether it must start outside the project, to take settings from its folder."""
+        return False
 
     def sandbox_fault(self, output: str) -> CannotStart | None:
         """Interpret a failed `sandbox_check`. Return None if the sandbox is not the cause."""

@@ -10,7 +10,7 @@ from okstra.contracts.base import Reason
 from okstra.contracts.jobs import Access
 from okstra.contracts.rows import Usage
 from okstra.journal.retry import Failure
-from okstra.providers import claude_settings, streams
+from okstra.providers import claude_settings, claude_shell, mcp, streams
 from okstra.providers.base import (
     AgentOptions,
     DecodedOutcome,
@@ -27,13 +27,14 @@ from okstra.providers.base import (
     not_a_command,
 )
 from okstra.providers.failures import cause_named_in, provider_failure
-from okstra.providers.settings import CliSettings
+from okstra.providers.settings import CannotStart, CliSettings, texts_at
 from okstra.providers.spending import Request
 from okstra.util.loose_json import Json, count_at, number_at, object_at, objects_at, text_at
+from okstra.util.text import quoted
 
 _STREAM = ["-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages"]
 # Plain `-p` would run a cloned repository's hooks, `apiKeyHelper` and MCP servers unasked.
-_DISTRUST = ["--setting-sources", "user", "--strict-mcp-config", "--safe-mode"]
+_DISTRUST = ["--setting-sources", "user", "--strict-mcp-config"]
 _READ_TOOLS = ("Read", "Grep", "Glob")
 _AUTH_RETRIES = 3
 """How many retries to allow after a refused login.
@@ -83,6 +84,9 @@ class Claude(Provider):
     streams_events = True
     takes_variant = True
     has_sandbox = True
+    sandbox_programs = ("bwrap", "socat")
+    sandbox_leftovers = (".claude/.cc-writes", ".claude")
+    mcp_transports = ("stdio", "http", "sse")
     has_settings = True
     project_files = claude_settings.PROJECT_FILES
 
@@ -95,31 +99,45 @@ class Claude(Provider):
     def invocation(self, job: AgentOptions) -> Invocation:
         claude_settings.check_endpoint(job.settings, self.own_env)
         argv = ["claude", *_STREAM, *_ACCESS[job.access]]
-        argv += ["--allowedTools", "Bash"] if job.access == "shell" else []
+        allowed = ["Bash"] if job.access == "shell" else []
+        allowed += [f"mcp__{name}" for name in job.mcp_servers]
+        argv += ["--allowedTools", *allowed] if allowed else []
         # These are not put in --settings, where one invalid value of the user's would void them
         # all.
-        if denied := claude_settings.deny_rules(job.settings):
-            argv += ["--disallowedTools", *denied]
-        argv += _DISTRUST
+        denied = claude_settings.deny_rules(job.settings)
+        denied += claude_settings.tool_rules(job.settings) if allowed else []
+        argv += ["--disallowedTools", *denied] if denied else []
+        # Otherwise `@path` in a prompt sends that file to the model, from anywhere on the disk.
+        env = {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}
+        kept, files = claude_settings.without_permissions(job.settings, self.own_env), {}
+        if job.mcp_servers:
+            # --safe-mode would turn these servers off too, so the rest of it is spelled out.
+            files["mcp.json"] = json.dumps({"mcpServers": mcp.usual_shape(job)})
+            argv += ["--mcp-config", f"{job.private_folder}/mcp.json", "--disable-slash-commands"]
+            env |= {"CLAUDE_CODE_DISABLE_CLAUDE_MDS": "1", "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1"}
+            kept = claude_settings.without_customizations(kept)
+        argv += _DISTRUST if job.mcp_servers else [*_DISTRUST, "--safe-mode"]
         # --restricted confines the tools to `cwd`, but also drops the user's settings. Those of
         # another machine cannot be passed on, and may hold its login.
         argv += [] if job.settings.is_remote else ["--restricted"]
-        kept = claude_settings.without_permissions(job.settings, self.own_env)
-        if job.access == "shell":
-            kept["sandbox"] = {
-                "enabled": job.sandbox,
-                "failIfUnavailable": True,
-                "allowUnsandboxedCommands": False,
-            }
+        shell = claude_shell.shell_for(job) if job.access == "shell" else None
+        if shell:
+            kept |= shell.settings
+            if shell.env:  # The `env` of the settings outranks the process's.
+                env |= shell.env
+                kept["env"] = object_at(kept, "env") | shell.env
         file = PrivateFile("--settings", "settings.json", json.dumps(kept)) if kept else None
         argv += ["--effort", job.variant] if job.variant else []
         argv += ["--resume", job.session_id] if job.session_id else []
         if job.max_usd is not None:  # It counts this start alone, also in a session that goes on.
             argv += ["--max-budget-usd", f"{job.max_usd:.6f}".rstrip("0").rstrip(".")]
-        # Otherwise `@path` in a prompt sends that file to the model, from anywhere on the disk.
-        env = {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}
+        argv += ["--model", job.model] if job.model else []
         return Invocation(
-            [*argv, "--model", job.model] if job.model else argv, env, private_file=file
+            [*argv, *job.args],
+            env,
+            private_file=file,
+            files=files,
+            shell=shell.script if shell else None,
         )
 
     def frame_prompt(self, prompt: str) -> str:
@@ -140,6 +158,7 @@ class ClaudeDecoder(streams.EventDecoder):
     def __init__(self) -> None:
         super().__init__()
         self._session_id: str | None = None
+        self._failed_server = ""
         self._tool_uses = 0
         self._open_reads: set[str] = set()
         self._message_id = ""
@@ -162,6 +181,8 @@ class ClaudeDecoder(streams.EventDecoder):
             self._session_id = named
             yield SessionStarted(named)
         match text_at(event, "type"), text_at(event, "subtype"):
+            case "system", "init":
+                yield from self._check_servers(event)
             case "system", "api_retry":
                 yield from self._retry_notice(event)
             case "user", _:
@@ -197,6 +218,13 @@ class ClaudeDecoder(streams.EventDecoder):
         if any(tokens.values()):
             self._counted, model = tokens, text_at(message, "model")
             self.tally.update(Request(message_id, model, Usage.of_tokens(**tokens)))
+
+    def _check_servers(self, init: Json) -> Iterator[Notice]:
+        """Give up if an MCP server has failed. The CLI would go on without its tools."""
+        for server in objects_at(init, "mcp_servers"):
+            if server.get("status") in ("failed", "needs-auth"):
+                self._failed_server = text_at(server, "name")
+                yield FatalError()
 
     def _conclude(self, result: Json) -> Iterator[Notice]:
         if (
@@ -292,6 +320,12 @@ class ClaudeDecoder(streams.EventDecoder):
 
     def _failure(self, exit_code: int, now: datetime) -> Failure | None:
         result = self._result
+        if self._failed_server:
+            message = f"its MCP server {quoted(self._failed_server)} did not start or connect"
+            return Failure(Reason.DID_NOT_LAUNCH, message)
+        if result and result.get("startup_failure_reason") == "sandbox_required_unavailable":
+            cause = " ".join(texts_at(result, "errors")).partition(" Set sandbox.")[0]
+            return CannotStart(cause.rstrip("."), Provider.WITHOUT_SANDBOX).failure
         if result is not None and not result.get("is_error"):
             return self._cut_short(result) or self._answer.fault() or self._reads.fault()
         if result is not None and _is_capped(result):

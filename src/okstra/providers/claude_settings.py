@@ -20,6 +20,10 @@ _ENDPOINT_VARIABLE = re.compile(
     r"|CLAUDE_CODE_USE_(?:BEDROCK|VERTEX|FOUNDRY|MANTLE|GATEWAY|ANTHROPIC_\w+)"
 )
 _FILE_RULE = re.compile(r"(?P<tool>Read|Grep|Glob|Edit|Write|\*)(?:\((?P<path>.*)\))?")
+_TOOL_RULE = re.compile(r"Bash(?:\(.*\))?|mcp__[\w*-]+")
+_CUSTOMIZATIONS = frozenset(
+    {"hooks", "enabledPlugins", "extraKnownMarketplaces", "agent", "outputStyle", "statusLine"}
+)
 _PARENTHESIS = re.compile(r"\\*[()]")
 _SPECIAL_IN_A_PATTERN = re.compile(r"[][*\\]")
 
@@ -38,6 +42,25 @@ def without_permissions(settings: CliSettings, own_variables: Collection[str] = 
     if own_variables and (env := object_at(kept, "env")):
         kept["env"] = {name: value for name, value in env.items() if name not in own_variables}
     return kept
+
+
+def without_customizations(kept: Json) -> Json:
+    """Leave out what `--safe-mode` would have turned off."""
+    rest = {key: value for key, value in kept.items() if key not in _CUSTOMIZATIONS}
+    return rest | {"disableAllHooks": True}
+
+
+def tool_rules(settings: CliSettings) -> list[str]:
+    """Return the rules that forbid a command or an MCP tool, as `--disallowedTools` takes them."""
+    rules = [
+        rule
+        for file in (*settings.user, *settings.project)
+        for kind in ("deny", "ask")
+        for rule in map(str.strip, texts_at(object_at(file.as_json(), "permissions"), kind))
+        # Giving a job a shell answers "ask before any command".
+        if _TOOL_RULE.fullmatch(rule) and not (kind == "ask" and rule in ("Bash", "Bash(*)"))
+    ]
+    return list(dict.fromkeys(rules))
 
 
 def check_endpoint(settings: CliSettings, own_variables: Collection[str] = ()) -> None:
@@ -68,14 +91,22 @@ def deny_rules(settings: CliSettings) -> list[str]:
 
 
 def denied(paths: Sequence[PurePath], settings: CliSettings) -> list[PurePath]:
+    globs = denied_globs("Read", settings)
+    return [path for path in paths if globs and covers(globs, str(path).lstrip("/"))]
+
+
+def denied_globs(tool: str, settings: CliSettings) -> list[str]:
+    """Return an absolute glob for each rule that keeps a path from `tool`."""
     globs = []
     for rule in deny_rules(settings):
-        if (pattern := rule.removeprefix("Read(")) != rule:
+        if (pattern := rule.removeprefix(f"{tool}(")) != rule:
             pattern = pattern.removesuffix(")")
+            if pattern.startswith("~/"):
+                pattern = _under(PurePath(settings.env.get("HOME", "/")), pattern[2:])
             # As in .gitignore, a name with no slash matches at any depth.
             relative = pattern if "/" in pattern.rstrip("/") else f"**/{pattern}"
             globs.append(pattern if pattern[0] == "/" else _under(settings.folders[0], relative))
-    return [path for path in paths if globs and covers(globs, str(path).lstrip("/"))]
+    return globs
 
 
 def _rewritten(rule: str, kind: str, file: SettingsFile, settings: CliSettings) -> Iterator[str]:

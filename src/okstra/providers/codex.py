@@ -47,14 +47,14 @@ _SANDBOX_ERROR_CHARACTERS = 1500
 """The longest sandbox error. Longer output is a file or a log, whatever it says of sandboxes."""
 _SANDBOX_FIX = (
     "make `codex sandbox -- true` work, or use another worker. On Linux it needs user namespaces, "
-    "which Docker denies by default"
+    'which Docker denies by default. "access": "shell" with "sandbox": false needs none'
 )
 _DIAGNOSTIC = re.compile(r"\S+: .*")
 """The form of an error from a program such as `cat`. A match from `rg` has no space there."""
 
 
 class Codex(Provider):
-    """The provider that runs `codex exec` in its sandbox, with no approvals or MCP servers."""
+    """The provider that runs `codex exec` in its sandbox, with only the job's MCP servers."""
 
     family = "openai"
     login_check = ("codex", "login", "status")
@@ -71,6 +71,7 @@ class Codex(Provider):
     keeps_transcripts = True
     takes_variant = True
     has_sandbox = True
+    mcp_transports = ("stdio", "http")
     has_settings = True
     sandbox_check = ("codex", "sandbox", "--", "true")
 
@@ -110,16 +111,13 @@ class Codex(Provider):
             "--json",
             "--skip-git-repo-check",
             "--sandbox",
-            _SANDBOX[job.access],
+            _SANDBOX[job.access] if job.sandbox else "danger-full-access",
         ]
         # Without --ignore-rules, a command that was once allowed writes even in read-only mode.
         argv += ["-c", "approval_policy=never", "--ignore-rules"]
-        argv += [
-            word
-            for value in codex_settings.overrides(job.cwd, job.settings)
-            for word in ("-c", value)
-        ]
+        argv += [word for value in codex_settings.overrides(job) for word in ("-c", value)]
         argv += ["-c", f'model_reasoning_effort="{job.variant}"'] if job.variant else []
+        argv += job.args
         argv += ["-m", job.model] if job.model else []
         # The options of `exec` must come ahead of its subcommand.
         return Invocation(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from pathlib import PurePath
 
@@ -25,13 +26,14 @@ from okstra.providers.base import (
 )
 from okstra.providers.failures import CAUSE_BY_STATUS, cause_named_in, provider_failure
 from okstra.providers.settings import CliSettings
+from okstra.providers.shell_sandbox import CLI_TMP, ShellScript
 from okstra.util.loose_json import Json, count_at, object_at, text_at
 
 _APPROVAL: dict[Access, str] = {"read": "default", "write": "auto_edit", "shell": "auto_edit"}
 _POLICIES: dict[Access, list[str]] = {
     "read": ["read.toml"],
     "write": ["read.toml", "write.toml"],
-    "shell": ["read.toml", "write.toml"],
+    "shell": ["read.toml", "write.toml", "shell.toml"],
 }
 _POLICY_FOLDER = PurePath(__file__).with_name("gemini_policies")
 _UNESCAPED_AT = re.compile(r"(?<!\\)@")
@@ -45,7 +47,7 @@ _SHOWN_LINE_CHARACTERS = 4096
 
 
 class Gemini(Provider):
-    """The provider that runs `gemini` under okstra's policies, with no extensions or MCP."""
+    """The provider that runs `gemini` under okstra's policies, with no extensions."""
 
     family = "google"
     key_variable = "GEMINI_API_KEY"
@@ -59,6 +61,9 @@ class Gemini(Provider):
     keeps_unanswered_prompts = False
     names_its_model = True
     model_aliases = ("auto", "pro", "flash", "flash-lite")
+    has_sandbox = uses_okstra_sandbox = True
+    sandbox_programs = ("bwrap",)
+    mcp_transports = ("stdio", "http", "sse")
     has_settings = True
     project_files = gemini_settings.PROJECT_FILES
     ignore_file = ".geminiignore"
@@ -79,7 +84,12 @@ class Gemini(Provider):
             "--approval-mode",
             _APPROVAL[job.access],
         ]
-        argv += ["--extensions", "none", "--allowed-mcp-server-names", "none"]
+        argv += [
+            "--extensions",
+            "none",
+            "--allowed-mcp-server-names",
+            ",".join(job.mcp_servers) or "none",
+        ]
         for name in _POLICIES[job.access]:
             argv += ["--policy", str(_POLICY_FOLDER / name)]
         # It will not run in a folder that it distrusts. Trust is harmless here, because a folder
@@ -91,9 +101,14 @@ class Gemini(Provider):
         argv += [] if env else ["--include-directories", job.cwd]
         policy = gemini_settings.ignore_policy(job.settings)
         file = PrivateFile("--policy", "ignored.toml", policy) if policy else None
-        return Invocation(
-            [*argv, "--model", job.model] if job.model else argv, env, private_file=file
-        )
+        argv += ["--model", job.model] if job.model else []
+        invocation = Invocation([*argv, *job.args], env, private_file=file)
+        return _with_tools(invocation, job) if job.private_folder else invocation
+
+    def needs_own_folder(
+        self, settings: CliSettings, *, has_shell: bool, has_servers: bool
+    ) -> bool:
+        return has_servers or (has_shell and gemini_settings.sandboxes_tools(settings))
 
     def frame_prompt(self, prompt: str) -> str:
         # `@word` would attach a file, and loses the spaces and backslashes around it in any case.
@@ -102,6 +117,28 @@ class Gemini(Provider):
 
     def decoder(self, model: str | None) -> "GeminiDecoder":
         return GeminiDecoder()
+
+
+def _with_tools(invocation: Invocation, job: AgentOptions) -> Invocation:
+    """Add the job's shell and MCP servers.
+
+    gemini's own sandbox is not used. Only root can turn it on for one run, through a system
+    settings file, and if gemini distrusts that file it runs every command unconfined.
+    """
+    has_shell, env = job.access == "shell", dict(invocation.env)
+    files = {"tools.toml": gemini_settings.tool_policy(job)}
+    argv = [*invocation.argv, "--policy", f"{job.private_folder}/tools.toml"]
+    shell = link = None
+    if has_shell:
+        shell = ShellScript(is_on_path=True, hidden=job.settings.ignored)
+        env["GEMINI_SANDBOX"] = "false"  # In its container, okstra's script would not be found.
+        if job.sandbox:
+            env["TMPDIR"] = f"{job.private_folder}/{CLI_TMP}"
+    if job.mcp_servers or (has_shell and gemini_settings.sandboxes_tools(job.settings)):
+        link = ".gemini"
+        files[f"{link}/settings.json"] = gemini_settings.folder_settings(job)
+        env["GEMINI_CLI_TRUST_WORKSPACE"] = "true"  # --skip-trust comes too late for that file.
+    return replace(invocation, argv=argv, env=env, files=files, shell=shell, own_folder_link=link)
 
 
 class GeminiDecoder(streams.EventDecoder):

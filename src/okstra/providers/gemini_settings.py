@@ -1,19 +1,24 @@
-"""The parts of the project's Gemini settings that a worker keeps: endpoints and ignore files."""
+"""The settings of a Gemini worker: what it keeps of the project's, and the job's own tools."""
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import PurePath
 
+from okstra.providers import mcp
+from okstra.providers.base import AgentOptions
 from okstra.providers.settings import (
     CannotStart,
     CliSettings,
     SettingsFile,
     endpoint_conflict,
     is_same_endpoint,
+    texts_at,
 )
+from okstra.util.loose_json import Json, object_at
 
-PROJECT_FILES = (".gemini/.env", ".env")
+PROJECT_FILES = (".gemini/.env", ".env", ".gemini/settings.json")
+_SHELL_EXCLUSION = re.compile(r"(?:run_shell_command|ShellTool)(?:\((.+)\))?")
 _SEARCH = ("grep_search",)
 READ_TOOLS = ("read_file", "list_directory", "glob", *_SEARCH)
 _ENDPOINT_LINE = re.compile(
@@ -22,6 +27,7 @@ _ENDPOINT_LINE = re.compile(
     r"""[ \t]*=[ \t]*["']?([^\s"'#]*)""",
     re.MULTILINE,
 )
+_ALLOW_PRIORITY = 902
 _DENY_PRIORITY = 950
 """The priority of a deny rule, which must be above the rules of read.toml."""
 _MAX_PATTERN_CHARACTERS = 1900
@@ -36,7 +42,8 @@ def user_files(home: PurePath, env: Mapping[str, str]) -> list[PurePath]:
 
 def check_endpoint(settings: CliSettings) -> None:
     """Raise if the project sends its code to an endpoint that the worker would not use."""
-    users = _endpoints(settings.user[0]) if settings.user else {}  # gemini loads only one file.
+    env_files = (file for file in settings.user if file.path.name == ".env")
+    users = next(map(_endpoints, env_files), {})  # gemini loads only one file.
     for file in settings.current_project:
         for name, value in _endpoints(file).items():
             # A variable that is already set outranks these files for gemini itself, too.
@@ -46,6 +53,33 @@ def check_endpoint(settings: CliSettings) -> None:
 
 def _endpoints(file: SettingsFile) -> dict[str, str]:
     return dict(_ENDPOINT_LINE.findall(file.text))
+
+
+def _json_of(files: Iterable[SettingsFile]) -> list[Json]:
+    return [file.as_json() for file in files if file.path.suffix == ".json"]
+
+
+def sandboxes_tools(settings: CliSettings) -> bool:
+    """Return whether the user has gemini's own sandbox on, which would hide okstra's script."""
+    return any(object_at(own, "security").get("toolSandboxing") for own in _json_of(settings.user))
+
+
+def folder_settings(job: AgentOptions) -> str:
+    """Return the settings for the folder that gemini starts in, which outrank the user's."""
+    own = {"security": {"toolSandboxing": False}} if job.access == "shell" else {}
+    return json.dumps({"mcpServers": mcp.usual_shape(job), **own})
+
+
+def tool_policy(job: AgentOptions) -> str:
+    """Return a policy that allows the job's servers, and denies the commands that are excluded."""
+    allowed = {"toolName": "*", "decision": "allow", "priority": _ALLOW_PRIORITY}
+    rules: list[Json] = [allowed | {"mcpName": name} for name in job.mcp_servers]
+    denied = {"toolName": "run_shell_command", "decision": "deny", "priority": _DENY_PRIORITY}
+    for given in _json_of((*job.settings.user, *job.settings.project)):
+        for text in texts_at(object_at(given, "tools"), "exclude"):
+            if found := _SHELL_EXCLUSION.fullmatch(text.strip()):
+                rules.append(denied | {"commandPrefix": found[1]} if found[1] else denied)
+    return "\n".join(map(_as_toml, rules))
 
 
 def ignore_policy(settings: CliSettings) -> str:
@@ -100,6 +134,10 @@ def _rule(
         raise CannotStart(cause, "ignore a folder above that path, or use another worker")
     rule = {"toolName": tools, "argsPattern": arguments, "priority": priority}
     rule |= {"decision": "deny", "denyMessage": denial} if denial else {"decision": "allow"}
+    return _as_toml(rule)
+
+
+def _as_toml(rule: Mapping[str, object]) -> str:
     return "[[rule]]\n" + "".join(f"{key} = {_quoted(value)}\n" for key, value in rule.items())
 
 

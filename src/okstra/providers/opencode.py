@@ -24,6 +24,7 @@ from okstra.providers.base import (
 )
 from okstra.providers.failures import CAUSE_BY_STATUS, cause_named_in, provider_failure
 from okstra.providers.settings import CliSettings
+from okstra.providers.shell_sandbox import SHELL, ShellScript
 from okstra.util.loose_json import Json, count_at, number_at, object_at, text_at
 
 _AGENT = "okstra"
@@ -41,6 +42,9 @@ class OpenCode(Provider):
     has_sessions = sessions_need_same_folder = True
     takes_variant = True
     loads_instructions = True  # Those of a subfolder, once it reads a file there.
+    has_sandbox = uses_okstra_sandbox = True
+    sandbox_programs = ("bwrap",)
+    mcp_transports = ("stdio", "http", "sse")
     has_settings = True
     project_files = opencode_settings.PROJECT_FILES
 
@@ -56,24 +60,35 @@ class OpenCode(Provider):
         argv = ["opencode", "run", "--format", "json", "--agent", _AGENT, "--title", "okstra"]
         argv += ["--variant", job.variant] if job.variant else []
         argv += ["--session", job.session_id] if job.session_id else []
+        argv += ["--model", job.model] if job.model else []
         permissions = opencode_settings.permissions(job.access, job.cwd, job.settings)
+        servers = opencode_settings.servers(job)
+        permissions |= servers.permissions
         env = {
             "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
             "OPENCODE_PERMISSION": json.dumps(permissions),
             # Otherwise all of the enclosing repository would count as its folder.
             "GIT_DIR": "/dev/null",
         }
-        config = {
+        config: Json = {
             # An agent's permissions outrank whatever the user has allowed.
             "agent": {_AGENT: {"mode": "primary", "permission": permissions}},
             # Both would run tools and settings from the project.
             "formatter": False,
             "lsp": False,
         }
+        if servers.config:
+            config["mcp"] = servers.config
+        shell = None
+        if job.access == "shell":  # It has no sandbox of its own.
+            config["shell"] = env["SHELL"] = f"{job.private_folder}/{SHELL}"
+            shell = ShellScript(rule_for=opencode_settings.path_rule(job.settings))
         return Invocation(
-            [*argv, "--model", job.model] if job.model else argv,
+            [*argv, *job.args],
             env,
             json_env={opencode_settings.CONFIG_VARIABLE: config},
+            files=servers.files,
+            shell=shell,
         )
 
     def decoder(self, model: str | None) -> "OpenCodeDecoder":

@@ -1,11 +1,15 @@
 """The permissions of an OpenCode worker, given the user's and the project's settings."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import PurePath
+from typing import NamedTuple
 
 from okstra.contracts.jobs import Access
+from okstra.providers import mcp
+from okstra.providers.base import AgentOptions
 from okstra.providers.settings import CliSettings, SettingsFile, endpoint_conflict, is_same_endpoint
+from okstra.providers.shell_sandbox import PathRule
 from okstra.util.loose_json import Json, object_at, text_at
 
 CONFIG_VARIABLE = "OPENCODE_CONFIG_CONTENT"
@@ -20,7 +24,9 @@ _GIT_GUARD = {"*/.git": "deny", "*/.git/*": "deny"}
 def user_files(home: PurePath, env: Mapping[str, str]) -> list[PurePath]:
     folder = PurePath(env.get("XDG_CONFIG_HOME") or home / ".config", "opencode")
     named = [PurePath(path)] if (path := env.get("OPENCODE_CONFIG")) else []
-    return [*named, *(folder / name for name in (*_NAMES, "config.json"))]
+    others = filter(None, (env.get("OPENCODE_CONFIG_DIR"), str(home / ".opencode")))
+    more = [PurePath(other, name) for other in others for name in _NAMES]
+    return [*more, *named, *(folder / name for name in (*_NAMES, "config.json"))]
 
 
 def _users(settings: CliSettings) -> list[SettingsFile]:
@@ -55,16 +61,78 @@ def permissions(access: Access, cwd: str, settings: CliSettings) -> Json:
     rules["external_directory"] = {inside: "allow"}
     if access != "read":
         rules["edit"] = _path_rules("edit", _GIT_GUARD, settings)
+    if access == "shell":
+        rules["bash"] = _command_rules(settings)
     return rules
 
 
+def _command_rules(settings: CliSettings) -> dict[str, str]:
+    """Allow any command, but those that a settings file denies or wants to be asked about."""
+    allowed, denied = {"*": "allow"}, list[str]()
+    for file in (*_users(settings), *settings.project):
+        permission = object_at(file.as_json(), "permission")
+        given = {"*": "deny"} if permission.get("bash") == "deny" else object_at(permission, "bash")
+        if given.get("*") == "deny":  # An allow list can only shorten an earlier one.
+            kept = [key for key in given if given[key] == "allow"]
+            is_first = allowed["*"] == "allow"
+            allowed = {"*": "deny"} | {key: "allow" for key in kept if is_first or key in allowed}
+        denied += [key for key in given if key != "*" and given[key] in ("deny", "ask")]
+    kept_rules = {pattern: rule for pattern, rule in allowed.items() if pattern not in denied}
+    return kept_rules | dict.fromkeys(denied, "deny")
+
+
+class Servers(NamedTuple):
+    """A job's MCP servers, as OpenCode takes them."""
+
+    config: Json
+    permissions: dict[str, str]
+    files: dict[str, str]
+    """Private files with an address or a header, since commands can read the config."""
+
+
+def servers(job: AgentOptions) -> Servers:
+    """Turn the job's servers on, and the user's off."""
+    # Those of the variable are replaced whole, so only those of files must be named.
+    users = [object_at(file.as_json(), "mcp") for file in job.settings.user]
+    remote = [name for given in users for name in given if "url" in object_at(given, name)]
+    config: Json = {name: {"enabled": False} for given in users for name in given}
+    permissions, files = dict[str, str](), dict[str, str]()
+
+    def from_file(text: str | None) -> str:
+        files[name := f"value-{len(files)}"] = text or ""
+        return f"{{file:{job.private_folder}/{name}}}"
+
+    for name, server in job.mcp_servers.items():
+        entry: Json = {"type": "local", "command": mcp.launcher(job, name)}
+        if server.url:
+            headers = {key: from_file(value) for key, value in server.headers.items()}
+            entry = {"type": "remote", "url": from_file(server.url), "headers": headers}
+        own_name = mcp.unused_name(name, remote)
+        config[own_name] = entry | {"enabled": True}
+        permissions[f"{own_name}_*"] = "allow"
+    return Servers(config, permissions, files)
+
+
 def denied(paths: Sequence[PurePath], settings: CliSettings) -> list[PurePath]:
-    rules = list(_path_rules("read", _ENV_GUARD, settings).items())[::-1]
+    return list(filter(_denial("read", _ENV_GUARD, settings), paths))
 
-    def action(path: str) -> str:
-        return next(action for pattern, action in rules if fnmatchcase(path, pattern))
 
-    return [path for path in paths if action(str(path).lstrip("/")) == "deny"]
+def path_rule(settings: CliSettings) -> Callable[[PurePath], PathRule]:
+    """Return a function that tells how the sandbox is to protect a file from commands."""
+    is_hidden, is_fixed = _denial("read", _ENV_GUARD, settings), _denial("edit", {}, settings)
+    return lambda path: "hidden" if is_hidden(path) else "read-only" if is_fixed(path) else None
+
+
+def _denial(
+    tool: str, guard: Mapping[str, str], settings: CliSettings
+) -> Callable[[PurePath], bool]:
+    rules = list(_path_rules(tool, guard, settings).items())[::-1]
+
+    def is_denied(path: PurePath) -> bool:
+        text = str(path).lstrip("/")
+        return next(action for pattern, action in rules if fnmatchcase(text, pattern)) == "deny"
+
+    return is_denied
 
 
 def _path_rules(tool: str, guard: Mapping[str, str], settings: CliSettings) -> dict[str, str]:

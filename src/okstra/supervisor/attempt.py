@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from okstra.supervisor.isolation import IsolatedAttempt
     from okstra.supervisor.metering import Meter
     from okstra.supervisor.sessions import Turn
+    from okstra.supervisor.tools import AttemptTools
 
 T = TypeVar("T")
 
@@ -114,6 +115,7 @@ class Attempt:
         self._own_env = run.environments.of(job.plan)
         if job.provider and (definition := job.definition):
             self._own_env = run.environments.of_provider(job.provider, definition) | self._own_env
+        self._tools = self._own_tools()
         idle = job.plan.idle_timeout_seconds
         if idle is None:
             idle = self._provider.idle_timeout_seconds if self._provider else 0
@@ -132,6 +134,21 @@ class Attempt:
             output=self._output,
             on_notice=self._turn.hear if self._turn else None,
         )
+
+    def _own_tools(self) -> "AttemptTools | None":
+        run, plan = self._run, self._job.plan
+        if not (self._provider and (plan.access == "shell" or plan.mcp_server_names)):
+            return None
+        from okstra.supervisor.tools import AttemptTools  # Imported late: few jobs have any.
+
+        servers, env = run.environments.servers_of(plan), run.inherited_env | self._own_env
+        tools = AttemptTools(self._provider, plan, servers, self._place.cwd, env)
+        self._place.needs_own_folder = tools.needs_own_folder
+        return tools
+
+    @property
+    def _secrets(self) -> list[str]:
+        return [*self._own_env.values(), *(self._tools.secrets if self._tools else ())]
 
     async def run(self) -> ev.NextStep | None:
         """Run the attempt. A worker's failure is recorded; only the run's trouble is raised."""
@@ -233,7 +250,8 @@ class Attempt:
                 access=plan.access,
                 network=plan.network,
                 sandbox=plan.sandbox,
-                mcp_servers=self._run.environments.servers_of(plan),
+                mcp_servers=self._tools.servers if self._tools else {},
+                private_folder=self._tools.folder if self._tools else "",
                 args=(*self._provider.default_args, *args),
                 cwd=str(self._place.cwd),
                 variant=(plan.variants or {}).get(str(self._job.route)),
@@ -264,6 +282,8 @@ class Attempt:
         env = {**self._inherited_env(invocation), **invocation.env, **self._own_env, **ours}
         if self._isolated:
             env = self._isolated.guarded(env)
+        if self._tools:
+            env = self._tools.with_shell(env)
         return wire.Launch(
             argv=invocation.argv,
             cwd=cwd,
@@ -299,12 +319,18 @@ class Attempt:
         if backend is None:
             raise BackendUnavailable(f"{name} is not available")
         is_remote = backend.is_remote
+        if self._tools:
+            if is_remote:
+                raise BackendUnavailable("its shell and MCP servers are set up on this machine")
+            await self._tools.open(while_running)
         invocation = await self._invocation(stdin, is_remote=is_remote)
+        if self._tools:
+            await self._tools.install(invocation, self._place.start)
         if invocation.private_file:
             if is_remote:
                 raise BackendUnavailable("the list of files to hide from it is on this machine")
             invocation = await while_running.enter_async_context(with_private_file(invocation))
-        if self._provider and not is_remote:
+        if self._provider and job.plan.sandbox and not is_remote:
             env = self._run.inherited_env | self._own_env
             await check_sandbox(self._provider, env, self._run.backends.default)
         launch = self._launch(invocation, stdin)
@@ -313,7 +339,7 @@ class Attempt:
             cli=job.provider or os.path.basename(launch.argv[0]),
             role=job.plan.role,
             round=self._round,
-            secrets=tuple(self._own_env.values()),
+            secrets=tuple(self._secrets),
             wants_trace=bool(self._provider and job.batch and job.batch.plan.trace),
             resources=job.plan.resources or {},
             result_path=self._files.result,
@@ -420,7 +446,7 @@ class Attempt:
             ended.ends_session = failure.ends_session or failure.reason is Reason.PROMPT_TOO_LONG
             # The faults of an answer go back to its writer, who needs every one.
             limit = _FAULTS_CHARACTERS if failure.reason is Reason.RESULT_INVALID else 1000
-            ended.message = one_line(redact(message, self._own_env.values()), limit)
+            ended.message = one_line(redact(message, self._secrets), limit)
             ended.level = "warning" if action.step or ended.status is Status.CANCELLED else "error"
         return ended
 
@@ -443,4 +469,4 @@ class Attempt:
     def _log_tail(self) -> str:
         # More is read than kept, so that the cut cannot leave half a secret unrecognised.
         tail = files.read_tail(self._paths.log, 16 * _LOG_TAIL_CHARACTERS)
-        return redact(tail, self._own_env.values())[-_LOG_TAIL_CHARACTERS:]
+        return redact(tail, self._secrets)[-_LOG_TAIL_CHARACTERS:]

@@ -3,7 +3,7 @@
 import os
 import shutil
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from itertools import takewhile
 from pathlib import Path
@@ -29,13 +29,16 @@ class WorkingDirectory:
         self.cwd, self._provider = cwd, provider
         self.name_outside: str | None = None
         """What to call the folder outside, if it must be the same as an earlier attempt's."""
+        self.needs_own_folder: Callable[[], bool] = lambda: False
+        """Whether to start outside in any case, so that the CLI can be given settings there."""
 
     @cached_property
     def _outside(self) -> Path | None:
         """Decided late, since a worktree's files are not there at first."""
         if self._provider is None:
             return None
-        return _folder_outside(self.cwd, self._provider.autoloaded_files, self.name_outside)
+        obeyed, anyway = self._provider.autoloaded_files, self.needs_own_folder()
+        return _folder_outside(self.cwd, obeyed, self.name_outside, anyway=anyway)
 
     @property
     def is_outside(self) -> bool:
@@ -91,7 +94,9 @@ class WorkingDirectory:
         return Failure(Reason.RESULT_INVALID, message) if is_misplaced else None
 
 
-def _folder_outside(cwd: Path, obeyed: tuple[str, ...], name: str | None) -> Path | None:
+def _folder_outside(
+    cwd: Path, obeyed: tuple[str, ...], name: str | None, *, anyway: bool
+) -> Path | None:
     """Where to start a CLI that would take orders from the project, or None if it would not."""
 
     def is_exposed(start: Path) -> bool:
@@ -99,7 +104,7 @@ def _folder_outside(cwd: Path, obeyed: tuple[str, ...], name: str | None) -> Pat
         folders = takewhile(lambda folder: folder != home, (start, *start.parents))
         return any(os.path.lexists(folder / name) for folder in folders for name in obeyed)
 
-    if not (obeyed and os.path.isdir(cwd) and is_exposed(real_path(cwd))):
+    if not (obeyed and os.path.isdir(cwd) and (anyway or is_exposed(real_path(cwd)))):
         return None
     base = Path.home() / ".okstra" if is_exposed(okstra_home()) else okstra_home()
     return base / "outside" / (name or uuid.uuid4().hex)
