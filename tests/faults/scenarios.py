@@ -53,6 +53,7 @@ class Dispatch:
             self._step("d", "c", round=2),
             self._step("e", "d", "flaky", round=2),
             {"workerId": "agent", "provider": "parrot", "prompt": "Why?", "round": 2},
+            {"workerId": "follow-up", "continues": "agent", "prompt": "And then?"},
             *(self._step(f"f{number}", "e", round=3) for number in range(4)),
         ]
         self.arguments = project.dispatch_arguments(jobs, concurrency=3)

@@ -316,7 +316,7 @@ class AttemptSession(WorkerEvent):
     level: Level = "debug"
     session_id: str
     folder: str
-    """Where the CLI was started."""
+    """Where the CLI was started. It is empty for a temporary folder on another machine."""
     session_of: str | None = None
     """The worker whose session it is so far, which may be this one. None if the session is new."""
     has_prompt: bool = False

@@ -64,6 +64,14 @@ def awaits_workflow(state: RunState, batch: BatchState) -> bool:
     )
 
 
+def first_of_its_work(job: JobState) -> JobState:
+    """Return the job whose unfinished work this one has taken over by interrupting, or itself."""
+    members = job.conversation.members if job.conversation else []
+    while interrupted := next((member for member in members if member.successor is job), None):
+        job = interrupted
+    return job
+
+
 def earlier_turns(job: JobState) -> list[JobState]:
     """Return the turns that a follow-up comes after, oldest first."""
     if not (job.conversation and job.plan.continues):

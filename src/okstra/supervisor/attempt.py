@@ -210,7 +210,10 @@ class Attempt:
 
     async def _follow_worker(self) -> None:
         if self._turn:
-            self._turn.begin(self._place.start)
+            backend = self._run.backends.get(self._job.plan.backend)
+            # A remote node makes a new folder outside the project for each attempt.
+            is_new = self._place.is_outside and backend is not None and backend.is_remote
+            self._turn.begin(None if is_new else self._place.start)
         has_prompt = self._job.plan.prompt_digest is not None
         stdin = await _call(self._prepare_files, in_thread=has_prompt)
         self._sidecars.audit(f"attempt {self._number} started")

@@ -17,6 +17,7 @@ from okstra.git.canary import make_invalid, stage_invalid
 from okstra.git.command import raise_if_disk_full, without_git_location
 from okstra.git.redirect import Redirect
 from okstra.git.repository import Repository
+from okstra.journal.conversations import first_of_its_work
 from okstra.journal.layout import attempt_name
 from okstra.journal.retry import Failure
 from okstra.journal.state import JobState
@@ -53,7 +54,7 @@ class IsolatedAttempt:
             write_audit.enter,
             root,
             isolation,
-            f"{run.layout.run_id}/{job.id}",
+            f"{run.layout.run_id}/{first_of_its_work(job).id}",
             (root / attempt_name(paths.result, job.attempt + 1)).with_suffix(""),
             was_interrupted=job.reason is Reason.INTERRUPTED,
         )

@@ -73,13 +73,13 @@ class Turn:
         first = job.conversation.members[0] if job.conversation else job
         return digest_of(f"{run.layout.journal} {run.state.created_at} {first.id}")[-32:]
 
-    def begin(self, folder: Path) -> None:
-        """Choose the session, once it is known where the CLI will start."""
-        job, self._folder = self._job, str(folder)
+    def begin(self, folder: Path | None) -> None:
+        """Choose the session, given where the CLI will start. None is a folder that is new."""
+        job, self._folder = self._job, str(folder or "")
         found = conversations.resumption(job) if self._provider.has_sessions else None
         if found is None or (session := found.holder.session) is None:
             return
-        if self._provider.sessions_need_same_folder and session.folder != self._folder:
+        if self._provider.sessions_need_same_folder and not (folder and session.folder == str(folder)):
             return
         self._continued, self._missed = session, found.missed
         self._is_told = found.holder is job and job.is_in_session

@@ -11,7 +11,7 @@ from okstra.cli import options, terminal
 from okstra.cli.foreground import drive
 from okstra.cli.views.summary import explanation, unchecked_commits
 from okstra.contracts import documents
-from okstra.contracts.base import OPEN_STATUSES, Status
+from okstra.contracts.base import OPEN_STATUSES, RunStatus, Status
 from okstra.contracts.rows import Snapshot, WorkerRow
 from okstra.supervisor.attempt_files import read_answer
 from okstra.util.text import printable
@@ -57,8 +57,10 @@ def command(
             return
         if answer is not None:
             terminal.emit(printable(answer.rstrip()))
-        elif row.status in OPEN_STATUSES:
+        elif row.status in OPEN_STATUSES and snapshot.status is RunStatus.IN_PROGRESS:
             terminal.emit(_where_to_look(snapshot.run_id, row))
+        elif row.status in OPEN_STATUSES:
+            terminal.say(f"okstra: {worker_id} is queued; `okstra resume {snapshot.run_id}` runs it")
         else:
             terminal.say(f"okstra: {printable(explanation(row))}")
         if audit and audit.changed and row.branch:
