@@ -2,6 +2,8 @@ import shutil
 
 import pytest
 
+from okstra.intake.readiness import shell_fault
+from okstra.providers.registry import BUILT_IN
 from tests.shop import CHECK, MEND, MENDED, Shop, ending
 from tests.support import agent, wait_until
 
@@ -88,8 +90,8 @@ def test_an_executor_tests_and_mends_in_its_sandbox_and_then_adds_a_test(project
     mended = {"answer": "It subtracted.", "then": add_test}
     check = {"shell": f"{CHECK} && echo ALL-$((1 + 1))-PASS"}
     requests = mock_model(turns=[check, {"shell": MEND}, check, mended])
-    if fault := sandbox_fault(project, cli):
-        pytest.skip(fault)
+    if fault := shell_fault(BUILT_IN[cli]):
+        pytest.skip(f"{cli}: {fault.cause}")
 
     done = project.okstra(
         *("run", "--type", "implementation", "Make add add."),
