@@ -21,13 +21,15 @@ settings.load_profile("seeded")
 gc.set_threshold(50_000)
 
 
-def pytest_configure():
+def pytest_configure(config):
     # Under `nohup` or `&` these are ignored, which every command would inherit. A handler is not.
     for signum in (signal.SIGHUP, signal.SIGINT):
         if signal.getsignal(signum) == signal.SIG_IGN:
             signal.signal(signum, lambda *_: None)
     # A run writes and syncs hundreds of small files, which is far cheaper in memory.
-    if "TMPDIR" not in os.environ and _can_hold_the_tests(_RAM_DISK):
+    # The sandboxes of the real CLIs have a /dev of their own, which would hide it.
+    has_sandboxes = config.getoption("markexpr") == "real_cli"
+    if "TMPDIR" not in os.environ and not has_sandboxes and _can_hold_the_tests(_RAM_DISK):
         os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", _RAM_DISK)
 
 

@@ -1,10 +1,10 @@
 import shutil
+import subprocess
+import sys
 
 import pytest
 
-from okstra.intake.readiness import shell_fault
-from okstra.providers.registry import BUILT_IN
-from tests.shop import CHECK, MEND, MENDED, Shop, ending
+from tests.shop import CHECK, MEND, MENDED, Shop, ending, receipt_of
 from tests.support import agent, wait_until
 
 pytestmark = pytest.mark.real_cli
@@ -90,15 +90,19 @@ def test_an_executor_tests_and_mends_in_its_sandbox_and_then_adds_a_test(project
     mended = {"answer": "It subtracted.", "then": add_test}
     check = {"shell": f"{CHECK} && echo ALL-$((1 + 1))-PASS"}
     requests = mock_model(turns=[check, {"shell": MEND}, check, mended])
-    if fault := shell_fault(BUILT_IN[cli]):
-        pytest.skip(f"{cli}: {fault.cause}")
+    probe = "command -v socat && bwrap --unshare-user --unshare-net --ro-bind / / true"
+    if (
+        sys.platform == "linux"
+        and subprocess.run(probe, shell=True, capture_output=True).returncode
+    ):
+        pytest.skip(f"{cli}: its sandbox needs bwrap, socat and user namespaces")
 
     done = project.okstra(
         *("run", "--type", "implementation", "Make add add."),
         *("--check", CHECK, "--executor", cli, "--json"),
     )
 
-    assert ending(done) == (0, "passed")
+    assert ending(done) == (0, "passed"), receipt_of(done)["conditions"] or done.stderr
     branch, heard = done.json["branch"], last_request(requests)
     # The prompt shows the failure on the base once, and the agent's own run shows it again.
     assert heard.count("2 + 2 is not 0") >= 2

@@ -79,7 +79,9 @@ class Turn:
         found = conversations.resumption(job) if self._provider.has_sessions else None
         if found is None or (session := found.holder.session) is None:
             return
-        if self._provider.sessions_need_same_folder and not (folder and session.folder == str(folder)):
+        if self._provider.sessions_need_same_folder and not (
+            folder and session.folder == str(folder)
+        ):
             return
         self._continued, self._missed = session, found.missed
         self._is_told = found.holder is job and job.is_in_session

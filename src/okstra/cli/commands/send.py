@@ -60,7 +60,9 @@ def command(
         elif row.status in OPEN_STATUSES and snapshot.status is RunStatus.IN_PROGRESS:
             terminal.emit(_where_to_look(snapshot.run_id, row))
         elif row.status in OPEN_STATUSES:
-            terminal.say(f"okstra: {worker_id} is queued; `okstra resume {snapshot.run_id}` runs it")
+            terminal.say(
+                f"okstra: {worker_id} is queued; `okstra resume {snapshot.run_id}` runs it"
+            )
         else:
             terminal.say(f"okstra: {printable(explanation(row))}")
         if audit and audit.changed and row.branch:
