@@ -15,6 +15,7 @@ from okstra.journal.budgets import Account, InFlight
 from okstra.journal.state import Spend
 from okstra.providers.prices import estimate, price_of
 from tests.journal.runs import planned
+from tests.shop import CHECK, MEND
 from tests.supervisor.test_scheduling import Round
 from tests.support import agent, recording
 
@@ -150,3 +151,32 @@ def test_claudes_own_cap_is_a_budget_stop_and_no_retry(project, budget, status):
     done = project.dispatch([agent("w", "claude", retries=3)], budget=budget)
 
     assert (done.endings["w"], done.rows["w"]["attempt"]) == ((status, "budget"), 1)
+
+
+def test_opencode_is_ended_at_its_next_step_and_the_users_price_outranks_its_zero(project):
+    set_prices(project, A_DOLLAR_A_REQUEST)
+    part = {"reason": "tool-calls", "tokens": {"input": 1}, "cost": 0}
+    finish = json.dumps({"type": "step_finish", "part": part})
+    step = f"""echo '{{"type": "step_start"}}'; sleep 0.4; echo '{finish}'"""
+    project.install("opencode", f"while :; do {step}; done")
+
+    done = project.dispatch([agent("w", "opencode", model="m")], budget={"usd": 2})
+
+    assert done.endings["w"] == ("not-run", "budget")
+    assert done.json["usage"]["estimatedUsd"] in (2, 3)
+
+
+@pytest.mark.real_processes
+def test_an_executor_that_the_budget_has_stopped_finds_its_work_again(shop):
+    capped = {"type": "result", "subtype": "error_max_budget_usd", "is_error": True}
+    ends = [capped | {"total_cost_usd": 1}, {"type": "result", "result": "Done."}]
+    first, second = (f"echo '{json.dumps(end)}'" for end in ends)
+    shop.project.install(
+        "claude", f'[ "$OKSTRA_ATTEMPT" = 1 ] && {{ {MEND}; {first}; exit 1; }}; {second}'
+    )
+    flags = ["--type", "implementation", "--executor", "claude", "--access", "write"]
+    flags += ["--check", CHECK, "--review", "never", "--budget-usd", "1", "--json"]
+
+    assert shop.project.okstra("run", "Make add add.", *flags).json["outcome"] == "failed"
+    assert shop.project.okstra("resume", "--budget-usd", "2", "--json").json["outcome"] == "passed"
+    shop.assert_valid()

@@ -9,6 +9,7 @@ import pytest
 from okstra import RunFailed
 from okstra.contracts import events as ev
 from okstra.contracts.base import Reason
+from okstra.journal.pauses import pause_rows
 from okstra.journal.retry import Failure, jobs_to_requeue
 from okstra.testing import Exit, Script
 from tests.journal.runs import START, planned
@@ -54,6 +55,8 @@ def test_jobs_with_a_fallback_do_not_each_try_the_limited_model():
 
     assert run.finish("a", IN_FIVE_HOURS) == ["a"]
     assert [job.provider for job in run.state.jobs.values()] == ["q", "q"]
+    [pause] = pause_rows(run.state, "r", run.now, owned=True)
+    assert (pause.provider, pause.until, pause.held) == ("p", IN_FIVE_HOURS.resets_at, [])
 
 
 def test_a_hold_ends_when_the_limit_lifts():

@@ -16,7 +16,6 @@ from okstra.contracts.isolation import WorktreeSetup
 from okstra.contracts.jobs import BatchOptions
 from okstra.contracts.mcp_servers import McpServer, secrets_in
 from okstra.contracts.validation import Faults, format_path
-from okstra.intake.budgets import blind_spots, routes_of
 from okstra.intake.config import MergedConfig, load_settings
 from okstra.intake.relations import check_relations, rival_writers
 from okstra.intake.shape import JobEntry, read_shape
@@ -147,6 +146,8 @@ class _Planner:
             providers={name: own for name, own in self._providers_used.items() if own},
         )
         if self._providers_used and not self._overrides.providers:
+            from okstra.intake.budgets import blind_spots, routes_of  # Commands never need it.
+
             plan.prices = self._settings.prices
             self._warnings += blind_spots(
                 plan.budget, routes_of(plan), plan.providers, plan.prices, spelled="budget."

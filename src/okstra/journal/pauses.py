@@ -26,8 +26,13 @@ def hold_message(hold: Hold) -> str:
 
 
 def pause_rows(state: RunState, run_id: str, now: datetime, *, owned: bool) -> list[PauseRow]:
-    """The limits that have ended jobs, and those that queued jobs are waiting for."""
+    """The limits that have ended jobs or have yet to lift, and those that jobs are waiting for."""
     rows = [] if state.cancelled else held_rows(state.held_jobs(), run_id)
+    told = {Route(row.provider, row.model) for row in rows}
+    for hold in state.holds.values():
+        is_lifted = hold.until is not None and hold.until <= now
+        if not (hold.route in told or hold.is_awaited or is_lifted or state.cancelled):
+            rows.append(_row(hold, [], f"{_hold_text(hold)}; nothing more starts on it"))
     ends = {route: state.paused_until(route, now) for route in (*state.pauses, *state.holds)}
     if not any(ends.values()):
         return rows

@@ -36,7 +36,8 @@ _BULKY_EVENT_FIELDS = {"schema_version", "batch", "inquiry", "job", "value"}
 
 
 def rows(seen: Snapshot, paging: arguments.Paged, more: Json) -> Json:
-    head = seen.model_dump(mode="json", exclude={"workers", "schema_version"}, exclude_none=True)
+    left_out: Json = {"workers": True, "schema_version": True, "pauses": {"__all__": {"held"}}}
+    head = seen.model_dump(mode="json", exclude=left_out, exclude_none=True)
     ranked = sorted(seen.workers, key=lambda row: _MOST_URGENT_FIRST.index(row.status))
     return replies.page(
         head | more,

@@ -19,7 +19,7 @@ from okstra.journal.budgets import Account, budget_units
 from okstra.journal.retry import Failure
 from okstra.journal.state import JobState, Spend
 from okstra.providers.base import Decoder, Provider
-from okstra.providers.prices import estimate, price_of
+from okstra.providers.prices import estimate, own_price, price_of
 from okstra.providers.spending import ByModel, Request, Tally
 from okstra.providers.streams import EventDecoder
 from okstra.supervisor.context import RunContext
@@ -51,7 +51,11 @@ class Meter:
         self._tally = self._decoder.tally if self._decoder else Tally()
         self._transcript = _Transcript(provider, env, since=clock.now())
         self._account = run.in_flight.accounts.get(job) or Account()
+        workflow, batch = run.state.workflow, job.batch
+        self._own_prices = workflow.spec.prices if workflow else {}
+        self._own_prices = self._own_prices | (batch.plan.prices if batch else {})
         self._prices: dict[str, Price | None] = {}
+        """By the name of a model that the CLI has used."""
         self.stop: Failure | None = None
         """Why it has ended the worker, if it has."""
 
@@ -109,7 +113,7 @@ class Meter:
         if batch is None:
             return False
         usage = Usage.total(by_model.values())
-        if usage.cost_usd is None and "usd" in budget_units(state, batch):
+        if self._lacks_cost(usage) and "usd" in budget_units(state, batch):
             usage.cost_usd = await self._estimate(by_model)
         self._account.spent = Spend(usage.cost_usd or 0, usage.total_tokens or 0)
         return self._run.in_flight.is_over(state, batch)
@@ -127,7 +131,7 @@ class Meter:
         reported_cost, is_different = usage.cost_usd, seen.total_tokens != usage.total_tokens
         if seen.total_tokens and is_different and (is_in_doubt or not usage.total_tokens):
             usage = seen.model_copy(update={"tool_uses": usage.tool_uses})
-        if usage.cost_usd is not None or not usage.total_tokens:
+        if not (self._lacks_cost(usage) and usage.total_tokens):
             return usage
         if seen.total_tokens != usage.total_tokens:
             busiest = max(by_model, key=lambda name: by_model[name].total_tokens or 0, default="")
@@ -136,6 +140,12 @@ class Meter:
             await self._say_if_unforeseen()
             return usage.model_copy(update={"cost_usd": reported_cost})
         return usage.model_copy(update={"cost_usd": cost, "estimated_usd": cost})
+
+    def _lacks_cost(self, usage: Usage) -> bool:
+        """OpenCode reports 0 for a model that it has no price for, so the user's own outranks 0."""
+        if usage.cost_usd == 0:
+            return own_price(self._route, self._own_prices) is not None
+        return usage.cost_usd is None
 
     async def _estimate(self, by_model: ByModel) -> float | None:
         costs = []
@@ -148,11 +158,9 @@ class Meter:
         return round(sum(costs), 10) if costs else None
 
     def _price_of(self, seen_model: str) -> Price | None:
-        workflow, batch = self._run.state.workflow, self._job.batch
-        prices = (workflow.spec.prices if workflow else {}) | (batch.plan.prices if batch else {})
         if not (seen_model or self._route.model):
             seen_model = configured_model(self._provider, self._env) or ""
-        return price_of(self._route, prices, seen_model)
+        return price_of(self._route, self._own_prices, seen_model)
 
     async def _say_if_unforeseen(self) -> None:
         """A model that only the CLI has named could not be checked before the start."""
@@ -167,7 +175,7 @@ class Meter:
     async def _read_transcript(self) -> None:
         session_id = self._decoder.session_id if self._decoder else None
         if session_id and self._provider.keeps_transcripts:
-            # The thread's value is not lost to a cancellation, and no checkpoint follows it.
+            # A cancellation waits for the thread, so what it has read is always counted.
             for request in await anyio.to_thread.run_sync(self._transcript.read, session_id):
                 self._tally.add(request.model, request.usage)
 

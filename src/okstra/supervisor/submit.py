@@ -19,7 +19,6 @@ from okstra.contracts.batch import PlannedJob
 from okstra.contracts.jobs import Budget
 from okstra.contracts.records import RequestRecord
 from okstra.contracts.workflow_spec import WorkflowSpec
-from okstra.intake.budgets import blind_spots
 from okstra.intake.resolve import CheckedBatch
 from okstra.journal.environments import Environments
 from okstra.journal.file import Journal
@@ -181,6 +180,8 @@ def admit_resume(
 
 def _blind_spots(state: RunState) -> list[str]:
     """Say whose cost the budget will not count, now that it or a provider has changed."""
+    from okstra.intake.budgets import blind_spots  # Imported late: most runs have no budget.
+
     notes, prices = [], state.workflow.spec.prices if state.workflow else {}
     for batch in state.batches:
         budget = batch.plan.budget.model_copy(update=state.budget.model_dump(exclude_none=True))
