@@ -21,7 +21,7 @@ def until_held(project):
 def start_reproducing(project, command, *flags):
     panel = Panel(project)
     panel.seat("ann", DOUBLE | {"reproduction": {"command": command, "expect": "twice"}})
-    started = project.start(*panel.arguments("--reproduce", *flags))
+    started = project.start(*panel.arguments("--reproduce", "--no-sandbox", *flags))
     until_held(project)
     return started
 

@@ -128,6 +128,8 @@ class ReproductionResult(UserModel):
     exit_code: int | None = None
     artifact: EvidenceArtifact | None = None
     """The command's output."""
+    sandboxed: bool | None = Field(default=None, exclude_if=lambda value: value is None)
+    """Whether it ran in a sandbox. It is None if it did not run, and in older reports."""
 
 
 class ReportedVote(CastVote):

@@ -183,6 +183,14 @@ class AgentTools(Model):
     """Only their names. The rest may be secret, and is kept with the values of `env`."""
 
 
+class ReproductionSandbox(Model):
+    """The sandbox that `--reproduce` found when the run began, or why it found none."""
+
+    program: str | None = None
+    has_network: bool = False
+    fault: str | None = None
+
+
 class WorkflowSpec(Model):
     """Everything that a workflow run was asked to do: its task, its roster and its options."""
 
@@ -202,6 +210,9 @@ class WorkflowSpec(Model):
     rounds: int = 2
     adversarial: bool = False
     reproduce: bool = False
+    reproduction_sandbox: ReproductionSandbox | None = Field(
+        default=None, exclude_if=lambda value: value is None
+    )
     change: Change | None = None
     baseline: Baseline | None = None
     fail_on: Severity | None = None

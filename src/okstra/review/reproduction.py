@@ -21,12 +21,15 @@ from okstra.journal.retry import RETRIES_AFTER_A_LOSS
 from okstra.journal.state import JobState
 from okstra.review.context import Job, ReviewContext
 from okstra.review.finding_groups import FindingGroup
+from okstra.review.reproduction_sandbox import confined, prepare_sandbox
 from okstra.workflow.jobs import JobSetup
 
 MAX_REPRODUCTIONS = 20
 _TIMEOUT_SECONDS = 300
 _MAX_OUTPUT_BYTES = 8 * 2**20
-_OWN_SLIP = re.compile("No such file or directory|[Ss]yntax ?[Ee]rror|No module named")
+_OWN_SLIP = re.compile(
+    "No such file or directory|[Ss]yntax ?[Ee]rror|No module named|Read-only file system|^bwrap: "
+)
 _NEVER_RAN = (126, 127)
 """The shell's codes for a command that it could not start, whose message echoes the command."""
 
@@ -44,7 +47,7 @@ async def reproduce(
     if tried:
         tree = await ctx.frozen_tree()
         copies = {group_id: _copy_for(ctx, group_id, tree) for group_id in tried}
-        prepare = partial(make_copies, ctx.layout, *copies.values())
+        prepare = partial(_prepare, ctx, list(copies.values()))
         jobs = await ctx.run(
             [_job(ctx, id_, offers[id_], copy, prepare) for id_, copy in copies.items()]
         )
@@ -52,6 +55,18 @@ async def reproduce(
             if job.attempt:
                 results[group_id] = await _result_of(ctx, offers[group_id], job)
     return results
+
+
+def _prepare(ctx: ReviewContext, copies: Sequence[ThrowawayCopy]) -> None:
+    make_copies(ctx.layout, *copies)
+    for copy in copies if _is_sandboxed(ctx) else ():
+        prepare_sandbox(ctx.layout.folder(copy.folder))
+
+
+def _is_sandboxed(ctx: ReviewContext) -> bool | None:
+    """Returns None for a run of an earlier release, which did not look for a sandbox."""
+    sandbox = ctx.spec.reproduction_sandbox
+    return None if sandbox is None else sandbox.program is not None
 
 
 def _copy_for(ctx: ReviewContext, group_id: str, tree: FrozenTree | None) -> ThrowawayCopy:
@@ -66,9 +81,10 @@ def _job(
     copy: ThrowawayCopy,
     prepare: Callable[[], object],
 ) -> Job:
+    folder = ctx.layout.folder(copy.folder)
     return ctx.kernel.run(
         f"reproduce-{group_id}",
-        ["/bin/sh", "-c", offer.command],
+        confined(["/bin/sh", "-c", offer.command], ctx.spec.reproduction_sandbox, folder),
         role="reproduction",
         duty_id="reproduce",
         dispatch_kind="reproduce",
@@ -110,6 +126,7 @@ async def _result_of(ctx: ReviewContext, offer: Reproduction, job: JobState) -> 
         expect=offer.expect,
         outcome="reproduced" if is_shown else "not-reproduced",
         exit_code=job.exit_code,
+        sandboxed=_is_sandboxed(ctx),
         artifact=EvidenceArtifact(
             path=log_path,
             sha256=digest,

@@ -18,7 +18,7 @@ from okstra.contracts.findings import Severity
 from okstra.contracts.jobs import DEFAULT_TASK_KEY
 from okstra.contracts.report import Report
 from okstra.contracts.step_files import read_model
-from okstra.contracts.workflow_spec import Baseline, Change, RosterMember, WorkflowSpec
+from okstra.contracts.workflow_spec import AgentTools, Baseline, Change, RosterMember, WorkflowSpec
 from okstra.intake.config import MergedConfig, load_settings
 from okstra.intake.conventions import conventions_at, conventions_on_disk
 from okstra.journal.layout import RunLayout, data_path, stored_path
@@ -27,6 +27,7 @@ from okstra.providers.base import Provider
 from okstra.providers.conventions import named_in
 from okstra.providers.registry import access_notes, provider_named
 from okstra.review.changes import Scope, freeze_change
+from okstra.review.reproduction_sandbox import describe_sandbox, find_sandbox
 from okstra.review.rules.baseline import as_known
 from okstra.review.rules.coverage import by_reason, planned_coverage
 from okstra.util.errors import BadInput, Fault
@@ -146,6 +147,8 @@ class QuestionRequest(VotedRequest):
             notes.append(
                 f"each worker has a shell in a copy of its own, {describe_shell(check.tools)}"
             )
+        sandbox = find_sandbox(check.tools or AgentTools()) if self.reproduce else None
+        notes += [describe_sandbox(sandbox)] if sandbox else []
         has_an_agent = not all(member.is_analyser for member in roster)
         if agents["critic"] and not (self.rounds and len(roster) >= 2 and has_an_agent):
             notes.append(
@@ -170,6 +173,7 @@ class QuestionRequest(VotedRequest):
                 rounds=self.rounds,
                 adversarial=self.adversarial,
                 reproduce=self.reproduce,
+                reproduction_sandbox=sandbox,
                 baseline=_baseline(root, Path(self.baseline)) if self.baseline else None,
                 change=change,
                 conventions=conventions and conventions.or_none(),

@@ -136,7 +136,7 @@ class Attempt:
         )
 
     def _own_tools(self) -> "AttemptTools | None":
-        run, plan = self._run, self._job.plan
+        run, plan = self._run, self._job.plan.as_run_by(self._provider_name)
         if not (self._provider and (plan.access == "shell" or plan.mcp_server_names)):
             return None
         from okstra.supervisor.tools import AttemptTools  # Imported late: few jobs have any.

@@ -53,6 +53,9 @@ def notices(report: Report, words: Words) -> list[Notice]:
     ]
     if gaps := [gap.candidate_id for gap in report.cross_verification.undecided_gaps]:
         found.append(Notice(words("caveat.undecided-gaps", ids=join_limited(gaps))))
+    ran = (finding.reproduction for finding in report.findings if finding.reproduction)
+    if any(result.sandboxed is False for result in ran):
+        found.append(Notice(words("caveat.no-sandbox")))
     return found
 
 

@@ -164,6 +164,7 @@ def _reproduction(view: ReportView, result: ReproductionResult) -> Block:
     facts = dotted(
         words("reproduction.expects", text=result.expect),
         None if result.exit_code is None else words("reproduction.exit", code=result.exit_code),
+        words("reproduction.sandboxed") if result.sandboxed else None,
         view.file_link("output", result.artifact.path) if result.artifact else None,
     )
     outcome = badge(words(f"reproduction.{result.outcome}").capitalize(), result.outcome)
