@@ -111,7 +111,7 @@ def test_a_resume_has_the_env_that_no_journal_or_message_holds(project):
     assert SECRET not in failed.stdout + failed.stderr + logs.stdout + resumed.stdout
     assert resumed.rows["a"]["usage"]["totalTokens"] > 0
     assert project.read("seen").startswith(f"{SECRET} job -p ")
-    assert {"qwen3", "--restricted"} <= set(project.read("seen").split())
+    assert {"--mine", "qwen3", "--restricted"} <= set(project.read("seen").split())
     # The worker's own log has whatever the worker has printed.
     [private] = [path for path in files_with_the_secret(project) if path.suffix != ".log"]
     assert private.stat().st_mode & 0o777 == 0o600

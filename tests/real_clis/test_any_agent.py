@@ -1,10 +1,11 @@
-"""Real CLIs as providers that the user has defined: by ACP, by `extends`, and by `{prompt}`."""
+"""Real CLIs as providers that the user has defined: by ACP, and by `extends`."""
 
 import json
+import re
 
 import pytest
 
-from tests.support import agent
+from tests.support import REPOSITORY, agent
 
 pytestmark = pytest.mark.real_cli
 ANSWER = "The retry handler charges the card a second time."
@@ -49,20 +50,39 @@ def test_an_acp_agent_that_asks_is_refused_a_write_with_read_access(project, moc
     assert "refused by the job's access" in project.okstra("logs").stdout
 
 
+def local_recipe(cli, url):
+    """The manual's own recipe for a local model, pointed at the mock."""
+    manual = (REPOSITORY / "docs/own-providers.md").read_text()
+    blocks = re.findall(r"```json\n(.*?)```", manual.replace("http://127.0.0.1:8080", url), re.S)
+    recipes = (json.loads(block)["providers"].get("local", {}) for block in blocks)
+    return next(recipe for recipe in recipes if recipe.get("extends") == cli)
+
+
 def test_opencode_is_extended_to_a_local_server(project, mock_model_b):
     requests = mock_model_b("--scenario", "tool")
     project.write("README.md", "# Shop\n")
     del project.env["OPENCODE_CONFIG_CONTENT"]
-    server = {
-        "npm": "@ai-sdk/openai-compatible",
-        "options": {"baseURL": f"{project.env['GOOGLE_GEMINI_BASE_URL']}/v1"},
-        "models": {"qwen3-coder": {}},
-    }
-    env = {"OPENCODE_CONFIG_CONTENT": json.dumps({"provider": {"local": server}})}
-    define(project, local={"extends": "opencode", "model": "local/qwen3-coder", "env": env})
+    define(project, local=local_recipe("opencode", project.env["GOOGLE_GEMINI_BASE_URL"]))
 
     row = project.dispatch([agent("a", "local", retries=0)]).rows["a"]
 
     assert project.read(row["resultPath"]) == ANSWER
     assert row["usage"]["toolUses"] == 1
     assert "qwen3-coder" in requests.read_text()
+
+
+@pytest.mark.parametrize("cli", ["claude", "codex"])
+def test_an_extended_cli_sends_only_its_own_key_and_keeps_its_sessions(project, mock_model, cli):
+    requests = mock_model()
+    define(project, local=local_recipe(cli, project.env.pop("ANTHROPIC_BASE_URL")))
+    (project.home / ".codex/config.toml").write_text("analytics.enabled = false")
+
+    project.dispatch([agent("a", "local", prompt="Say PINEAPPLE", retries=0)])
+    sent = project.okstra("send", "a", "And once more")
+
+    assert sent.stdout.strip() == "The answer is 42."
+    assert len({row["sessionId"] for row in project.status().rows.values()}) == 1
+    seen = [json.loads(line) for line in requests.read_text().splitlines()]
+    assert {request["key"].split()[-1] for request in seen} == {"anything"}
+    assert seen[-1]["body"]["model"] == "qwen3-coder"
+    assert "PINEAPPLE" in json.dumps(seen[-1])
