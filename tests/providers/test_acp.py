@@ -116,6 +116,12 @@ def flood(talk):
     unread_prompt(talk).client.feed(f"{json.dumps(request)}\n".encode() * 20, 0)
 
 
+def babble(talk):
+    update = {"sessionUpdate": "agent_message_chunk", "content": {"text": "x" * 2**20}}
+    line = json.dumps({"method": "session/update", "params": {"update": update}})
+    talk.open().client.feed(f"{line}\n".encode() * 17, 0)
+
+
 def failed_reads(talk):
     talk.open()
     for call in "12":
@@ -141,6 +147,7 @@ FAILURES = {
         "without reading it",
     ),
     "flood": (flood, "provider-error", "does not read its stdin"),
+    "babble": (babble, "provider-error", "its answer is over 16 MiB"),
     "version": (lambda t: t.reply(protocolVersion=2), "did-not-launch", "version 2 of ACP"),
     "no-session": (lambda t: t.greet().reply(sessionId=3), "provider-error", "sessionId"),
     "login": (lambda t: t.greet().refuse(-32000, "No key"), "auth", "No key; log in"),

@@ -23,6 +23,7 @@ REPLY_SECONDS = 90
 HISTORY_SECONDS = 0.5
 """The silence that ends a loaded session's history, which some agents replay after their reply."""
 
+MAX_ANSWER_CHARACTERS = 16 * 2**20
 _MAX_UNREAD_BYTES = 2**20
 _MAX_UNKNOWN_REQUESTS = 100
 _MAX_OPEN_TOOLS = 1000
@@ -67,7 +68,7 @@ class AcpClient:
         self._line = bytearray()
         self._queue: deque[_Request] = deque()
         self._awaited: _Request | None = None
-        self._last_id = self._unknown_requests = 0
+        self._last_id = self._unknown_requests = self._answer_characters = 0
         self._reply_by = self._read_by = self._history_until = math.inf
         self._unread_limit = self._unsent_of_request = 0
         self._session_id = turn.session_id or ""
@@ -190,6 +191,7 @@ class AcpClient:
         result = object_at(message, "result")
         if error is not None:
             code = object_at(message, "error").get("code")
+            code = code if isinstance(code, int) else None
             self._fail(request.fault, _error_text(error), code=code, method=request.method)
         elif self._unsent_of_request > 1:
             self._fail("protocol", f"it answered {request.method} without reading it")
@@ -327,6 +329,9 @@ class AcpClient:
             text, self._message_id = "\n\n" * is_next_message + text, message_id
         for start in range(0, len(text), _TEXT_CHARACTERS):
             self._emit("text", text=text[start : start + _TEXT_CHARACTERS])
+        self._answer_characters += len(text)
+        if self._answer_characters > MAX_ANSWER_CHARACTERS:
+            self._fail("protocol", f"its answer is over {MAX_ANSWER_CHARACTERS // 2**20} MiB")
         # Qwen Code counts each request here, and gives no total in its reply.
         if usage := _counts(object_at(object_at(update, "_meta"), "usage")):
             self._emit("usage", usage=usage)
@@ -353,7 +358,7 @@ class AcpClient:
             del self._tools[next(iter(self._tools))]
         if earlier is None or update.get("sessionUpdate") == "tool_call":
             self._emit("tool", title=tool.title, kind=tool.kind, isNew=earlier is None)
-            self._message_id = None
+            self._message_id, self._answer_characters = None, 0
         return tool
 
 
