@@ -97,9 +97,9 @@ def parse_config(text: str, source: str) -> Config:
         return Config()
     document = documents.parse_json_object(text, source)
     faults = Faults(Fault(flaw, key=format_path(at)) for at, flaw in document.flaws)
+    faults += definition_faults(document.value)
     config = faults.validate(Config, document.value).model
     faults += role_faults(config.model_routing if config else {})
-    faults += definition_faults(config.providers if config else {})
     log.hide(v for own in (config.providers if config else {}).values() for v in own.env.values())
     if faults or config is None:
         raise BadInput.listing(source, faults)

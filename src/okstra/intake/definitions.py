@@ -1,12 +1,14 @@
-"""Checks on the providers that a user defines, and on the jobs that use them."""
+"""Checks on the providers that a user defines."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from okstra.contracts.config import ProviderDefinition
-from okstra.contracts.validation import format_path
+from okstra.contracts.fields import EXPECTED_COMMAND
+from okstra.contracts.validation import Faults, format_path
 from okstra.providers.placeholders import takes_prompt
 from okstra.providers.registry import BUILT_IN
 from okstra.util.errors import Fault
+from okstra.util.loose_json import Json, object_at
 from okstra.util.text import nearest, quoted
 
 _NOT_WITH_EXTENDS = {
@@ -17,11 +19,17 @@ _NOT_WITH_EXTENDS = {
 }
 
 
-def definition_faults(definitions: Mapping[str, ProviderDefinition]) -> Iterator[Fault]:
-    """Yield a fault for each key of a definition that contradicts its other keys."""
-    for name, definition in definitions.items():
-        for key, message, guess in _contradictions(definition):
-            yield Fault(message, key=format_path(("providers", name, key)), suggestion=guess)
+def definition_faults(config: Json) -> Iterator[Fault]:
+    """Yield a fault for each key of a config's providers that contradicts their other keys.
+
+    It takes the file's raw object, so that these are listed together with any invalid values.
+    """
+    definitions = object_at(config, "providers")
+    for name in (name for name, raw in definitions.items() if isinstance(raw, dict)):
+        definition, faulty_keys = Faults().validate(ProviderDefinition, definitions[name])
+        if definition and not faulty_keys & {"command", "extends"}:
+            for key, message, guess in _contradictions(definition):
+                yield Fault(message, key=format_path(("providers", name, key)), suggestion=guess)
 
 
 def _contradictions(definition: ProviderDefinition) -> Iterator[tuple[str, str, str | None]]:
@@ -34,7 +42,7 @@ def _contradictions(definition: ProviderDefinition) -> Iterator[tuple[str, str, 
         given = definition.model_fields_set
         yield from ((key, why, None) for key, why in _NOT_WITH_EXTENDS.items() if key in given)
     elif definition.command is None:
-        yield "command", 'missing, expected "command", or "extends" with a built-in agent', None
+        yield "command", f"missing, expected {EXPECTED_COMMAND}", None
     elif definition.protocol:
         if takes_prompt(definition.command):
             message = (
