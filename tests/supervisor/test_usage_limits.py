@@ -14,6 +14,7 @@ from okstra.journal.retry import Failure, jobs_to_requeue
 from okstra.testing import Exit, Script
 from tests.journal.runs import START, planned
 from tests.panel import INJECTION, report_of
+from tests.planning.plans import SOUND
 from tests.shop import MEND
 from tests.supervisor.test_scheduling import Round
 from tests.support import agent, job, wait_until
@@ -161,6 +162,21 @@ def test_a_review_that_lacks_a_limited_worker_fails_and_a_move_counts_the_new_fa
     assert [(m["provider"], m["answered"]) for m in report["roster"]] == [("ann", True)] * 2
     assert "one-family" in report["verdictCard"]["caveats"]
     assert panel.project.okstra("validate-run").code == 0
+
+
+def test_a_plan_is_not_voted_on_again_while_a_verifier_is_limited(panel):
+    draft = {"implementationPlanning": SOUND, "clarificationItems": []}
+    panel.seat("bob", plan=draft)
+    bob = panel.config["providers"]["bob"]
+    limited = f'[ "$OKSTRA_DUTY.$OKSTRA_ATTEMPT" = plan-verify.1 ] && {{ {REFUSES}; }}; exec "$@"'
+    bob["command"] = ["sh", "-c", limited, "sh", *bob["command"]]
+    panel.seat("ann", plan=draft)
+
+    assert panel.run("--type", "implementation-planning").code == 1
+    resumed = panel.project.okstra("resume", "--json")
+
+    assert (resumed.code, resumed.json["gateResult"]) == (0, "passed")
+    assert resumed.json["counts"]["completed"] == len(resumed.rows) == 5
 
 
 @pytest.mark.parametrize("duty", ["implement", "review"])

@@ -38,7 +38,8 @@ def pause_rows(state: RunState, run_id: str, now: datetime, *, owned: bool) -> l
         return rows
     waiting = {job.route for job in state.jobs.values() if job.status is Status.QUEUED}
     for route, until in ends.items():
-        if until and route in waiting:
+        # A workflow queues its jobs again only as it comes to them.
+        if until and (route in waiting or state.has_open_workflow):
             step = "its jobs wait for that" if owned else f"{_resume(run_id)} --when-ready` waits"
             message = f"{limit_text(route, Reason.RATE_LIMITED, format_time(until))}; {step}"
             rows.append(_row(Hold(route, Reason.RATE_LIMITED, until), [], message))

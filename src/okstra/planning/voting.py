@@ -37,6 +37,8 @@ class PlanBallots:
     """By item."""
     has_failures: bool = False
     is_over_budget: bool = False
+    is_held: bool = False
+    """Whether a usage limit has ended a verifier's job, so that asking again is of no use yet."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +72,7 @@ class PlanVoteRound:
         jobs = await self.ctx.run([self._job(*task) for task in tasks])
         ballots = PlanBallots(
             has_failures=any(job.status is not Status.COMPLETED for job in jobs),
+            is_held=any(job.hold for job in jobs),
             is_over_budget=any(job.reason is Reason.BUDGET for job in jobs),
         )
         for (member, share), job in zip(tasks, jobs, strict=True):

@@ -146,7 +146,7 @@ class _Planning:
         self._repairs: list[RepairGroup] = []
         self._stop_reason: StopReason = "not-attempted"
         self._setback: Setback | None = None
-        self._has_lost_votes = False
+        self._has_lost_votes = self._has_held_votes = False
         self._repair_jobs = 0
         """It counts those that the budget held back too, since no two jobs may share an id."""
 
@@ -253,7 +253,8 @@ class _Planning:
         return group
 
     async def _verify_once_more(self) -> None:
-        if self._gate.unverified_items and not (self._is_over_budget or self._lacks_verifiers):
+        is_futile = self._is_over_budget or self._lacks_verifiers or self._has_held_votes
+        if self._gate.unverified_items and not is_futile:
             await self._verify()
 
     async def _verify(self, disputed: Collection[str] = ()) -> None:
@@ -277,7 +278,7 @@ class _Planning:
 
         await kernel.checkpoint(PLAN_VERIFY, round=number, items=len(due))
         ballots = await self._voting.run(number, due, self._items, self.asked)
-        self._has_lost_votes = ballots.has_failures
+        self._has_lost_votes, self._has_held_votes = ballots.has_failures, ballots.is_held
         if ballots.is_over_budget:
             self._setback = "budget-spent"
         self._voted = [
