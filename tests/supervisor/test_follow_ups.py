@@ -4,6 +4,13 @@ import sys
 
 import pytest
 
+from okstra.contracts.base import Reason
+from okstra.contracts.rows import Usage
+from okstra.journal.retry import Failure
+from okstra.providers.base import DecodedOutcome
+from okstra.providers.frame import MAX_PROMPT_CHARACTERS, EarlierTurn, with_history
+from okstra.providers.registry import BUILT_IN
+from okstra.supervisor.sessions import own_share
 from tests.shop import CHECK, MEND, Shop, ending
 from tests.support import REPOSITORY, agent, job, wait_until
 
@@ -252,3 +259,84 @@ def test_a_message_to_a_running_executor_waits_while_its_fix_run_continues_the_s
     assert sent.rows["s1-fix-1"]["continues"] == "s1-implement"
     assert shop.file_on(done.json["branch"], "tests/new.sh") == ":\n"
     shop.assert_valid()
+
+
+def test_a_reviewer_can_be_asked_more_and_its_report_stays_valid(project, panel):
+    panel.seat_three()
+    done = panel.run()
+    analyst = next(name for name, row in done.rows.items() if row["dutyId"] == "analysis")
+    assert not any("continues" in row for row in done.rows.values())
+
+    sent = project.okstra("send", analyst, "Are you sure?", "--json")
+
+    assert (sent.code, sent.json["status"]) == (0, "completed")
+    assert '<earlier-answer turn="1">' in project.read(sent.rows[f"{analyst}.2"]["promptPath"])
+    assert project.okstra("validate-run", "--json").json["failures"] == []
+
+
+def test_a_workflow_continues_its_own_job_and_still_validates(project):
+    project.define_providers(counter="grep -c 'earlier-answer turn' || true")
+    project.write(
+        "flow.py",
+        "async def main(ctx):\n"
+        "    await ctx.ask('first turn', 'One', provider='counter')\n"
+        "    return (await ctx.ask('next', 'Two', continues='first turn', returns=int)).value\n",
+    )
+
+    done = project.okstra("workflow", "flow.py:main", "--json")
+
+    assert (done.code, done.json["result"]) == (0, 1)
+    assert project.okstra("validate-run", "--json").json["failures"] == []
+
+
+def test_an_interrupt_in_a_worktree_keeps_what_the_agent_had_written(project, calls):
+    shop = Shop(project)
+    project.install("claude", f'echo "$OKSTRA_WORKER_ID" >> notes.txt\n{FAKE}')
+    supervisor = project.start_dispatch([claude("HOLD", worktree=True, access="write")])
+    wait_until(lambda: is_in_session(project, "a"))
+    supervisor.kill()
+    supervisor.communicate()
+
+    sent = project.okstra("send", "a", "Stop", "--interrupt", "--json")
+
+    assert (sent.code, sent.json["answer"]) == (0, "HOLD | Stop")
+    assert shop.file_on(sent.rows["a"]["branch"], "notes.txt") == "one\na\na.2\n"
+
+
+@pytest.mark.parametrize(("turns", "length"), [(1, 10**6), (3, 100_000), (400, 3000)])
+def test_a_long_history_is_shortened_to_the_limit_and_says_so(turns, length):
+    history = [EarlierTurn(f"Q{n}." + "q" * length, f"A{n}.") for n in range(turns)]
+
+    prompt = with_history("Next.", history)
+
+    assert MAX_PROMPT_CHARACTERS // 3 < len(prompt) < MAX_PROMPT_CHARACTERS
+    assert all(part in prompt for part in ("Q0.", "A0.", f"A{turns - 1}.", "[Shortened: "))
+    assert prompt.endswith("\nNext.")
+
+
+@pytest.mark.parametrize(
+    ("reported", "has_own_tokens", "own"),
+    [
+        pytest.param((300, 0.75), False, (100, 0.25), id="running-totals"),
+        pytest.param((50, 0.1), False, (50, 0.1), id="the-cli-began-again"),
+        pytest.param((300, 0.75), True, (300, 0.25), id="only-the-cost-runs-on"),
+        pytest.param((200, 0.5), False, (200, 0.5), id="began-again-and-spent-the-same"),
+        pytest.param((None, None), True, (None, None), id="no-report"),
+    ],
+)
+def test_a_turn_counts_its_own_share_of_a_sessions_totals(reported, has_own_tokens, own):
+    usage = Usage(total_tokens=reported[0], cost_usd=reported[1])
+    outcome = DecodedOutcome(usage=usage, has_own_tokens=has_own_tokens)
+
+    share, _ = own_share(outcome, Usage(total_tokens=200, cost_usd=0.5), BUILT_IN["claude"])
+
+    assert (share.total_tokens, share.cost_usd) == own
+
+
+def test_a_refused_turn_costs_nothing():
+    totals = Usage(total_tokens=200, cost_usd=0.5)
+    outcome = DecodedOutcome(Failure(Reason.RATE_LIMITED, "Too many requests."), totals)
+
+    share, _ = own_share(outcome, totals, BUILT_IN["claude"])
+
+    assert (share.total_tokens, share.cost_usd) == (0, 0)

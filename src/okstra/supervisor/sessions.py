@@ -177,19 +177,20 @@ class Turn:
 def own_share(outcome: DecodedOutcome, before: Usage, provider: Provider) -> tuple[Usage, Usage]:
     """Split what a CLI has reported into this turn's usage and the session's new totals.
 
-    A total that has not grown was started again by the CLI, so all of it is this turn's.
+    A total that has shrunk was started again by the CLI, so all of it is this turn's. So was one
+    that has stood still in spite of an answer, since only a refused request is free.
     """
     reported, own, totals = outcome.usage, outcome.usage.model_copy(), before.model_copy()
     if "tokens" in provider.cumulative_usage and reported.total_tokens:
-        has_grown = reported.total_tokens > (before.total_tokens or 0)
+        growth = reported.total_tokens - (before.total_tokens or 0)
+        runs_on = growth > 0 or (growth == 0 and outcome.failure is not None)
         for name in _TOKENS:
             now, earlier = getattr(reported, name) or 0, getattr(before, name) or 0
             setattr(totals, name, now + earlier if outcome.has_own_tokens else now)
-            if has_grown and earlier and not outcome.has_own_tokens:
+            if runs_on and earlier and not outcome.has_own_tokens:
                 setattr(own, name, max(0, now - earlier))
     if "cost" in provider.cumulative_usage and (cost := reported.cost_usd):
         totals.cost_usd, paid = cost, before.cost_usd or 0
-        # A request that was refused leaves the cost as it was, and uses no tokens.
         if cost > paid or (cost == paid and not own.total_tokens):
             own.cost_usd = round(cost - paid, 10)
     return own, totals
