@@ -134,6 +134,14 @@ def test_writes_in_scope_are_committed_without_hooks_or_signing(bench):
     assert bench.user("git log -1 --format='%s %P' okstra/t") == f"Fix it {bench.base}"
 
 
+def test_an_empty_file_that_a_sandbox_leaves_in_git_is_no_change(bench):
+    file = '"$USER_CHECKOUT/.git/config.worktree"'
+
+    assert bench.run(f"touch {file}").unattributed == []
+    assert bench.run(f"echo '[core]' > {file}").unattributed == [".git/config.worktree: changed"]
+    assert bench.run(f": > {file}").unattributed == [".git/config.worktree: changed"]
+
+
 def test_locks_left_by_a_killed_worker_stop_nothing(bench):
     lock = 'touch "$(git rev-parse --git-path {}.lock)"'.format
     bench.run(lock("index"), job="same", will_retry=True)

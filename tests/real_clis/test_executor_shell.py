@@ -40,7 +40,7 @@ def scripted(cli, project, request):
     """Call it with the commands that the model runs, and its answer. It returns the request log."""
 
     def start(commands, answer):
-        if fault := readiness.shell_fault(BUILT_IN[cli]):
+        if fault := readiness.machine_fault(BUILT_IN["claude"]):
             pytest.skip(f"{cli}: {fault.cause}")
         (reply := project.home / "reply").write_text(answer)
         if cli not in SHELL_TOOLS:

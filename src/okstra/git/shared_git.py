@@ -19,8 +19,10 @@ from okstra.git.command import GitError, git
 from okstra.git.file_stats import Stamps, content_stamps, differing, files_under, stamp
 from okstra.git.ref_guard import MARK_DOMAIN
 from okstra.git.worktree_admin import Worktree, read_line
+from okstra.util.files import stat_or_none
 
-_WATCHED = ("hooks", "info/attributes", "info/exclude", "config.worktree")
+_WORKTREE_CONFIG = "config.worktree"
+_WATCHED = ("hooks", "info/attributes", "info/exclude", _WORKTREE_CONFIG)
 _ROUTINE_REFS = ("refs/heads/okstra/", "refs/remotes/", "refs/prefetch/")
 """The refs that other jobs and fetches move all the time, perhaps leaving no reflog."""
 _MAY_BE_OURS = "refs/heads/okstra-"
@@ -60,7 +62,10 @@ def read_state(common_dir: Path) -> SharedGit:
     listed = _git(common_dir, "for-each-ref", "--format=%(refname) %(objectname)")
     refs = dict(line.split(" ") for line in listed.split("\n") if line)
     stashes = _reflogs(common_dir, [_STASH] if _STASH in refs else [])[_STASH]
-    watched = (path for start in _WATCHED for path in files_under(common_dir, start))
+    watched = [path for start in _WATCHED for path in files_under(common_dir, start)]
+    # Claude's sandbox leaves an empty one to mount on, which means as little to git as none.
+    if (found := stat_or_none(common_dir / _WORKTREE_CONFIG)) and not found.st_size:
+        watched = [path for path in watched if path != _WORKTREE_CONFIG]
     return SharedGit(
         refs=refs,
         stashes=[move.to for move in stashes],
