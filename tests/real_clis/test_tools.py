@@ -58,9 +58,11 @@ def attempts(project):
         local_server.bind(f"{in_tmp}/socket")
         local_server.listen()
         connect = f"{sys.executable} -S -c 'from socket import *; socket(%s).connect(%s)'"
+        project.install("from-the-path", "exit 0")
         tries = {
             "cwd": "echo x > made.txt",
             "own-tmp": 'echo x > "$TMPDIR/scratch"',
+            "path": "from-the-path",
             "home": f"echo x > {project.home}/escaped",
             "tmp": f"echo x > {in_tmp}/escaped",
             "network": connect % ("", f'("127.0.0.1", {server.getsockname()[1]})'),
@@ -101,7 +103,7 @@ def test_a_command_is_confined_whatever_the_settings_allow(project, cli, model_r
     allow_everything(project, cli)
 
     assert project.dispatch([worker(cli, access="shell")]).code == 0
-    assert attempts() == {"cwd", "own-tmp"}
+    assert attempts() == {"cwd", "path", "own-tmp"}
 
 
 @each_cli
@@ -110,9 +112,23 @@ def test_network_opens_the_network_alone_and_nothing_is_left(project, cli, model
     model_runs("sh try.sh")
 
     assert project.dispatch([worker(cli, access="shell", network=True)]).code == 0
-    assert attempts() - {"socket"} == {"cwd", "own-tmp", "network"}
+    sockets = {"socket"} if cli == "codex" else set()
+    assert attempts() == {"cwd", "path", "own-tmp", "network"} | sockets
     left = {path.name for path in project.root.iterdir()} - {".okstra", "jobs-0.json"}
     assert left == {"try.sh", "made.txt", "worked"}
+
+
+@pytest.mark.parametrize("cli", ["claude"])
+@pytest.mark.usefixtures("working_sandbox")
+def test_a_sandbox_that_is_killed_leaves_nothing(project, cli, model_runs):
+    model_runs("touch started; sleep 60")
+    supervisor = project.start(*project.dispatch_arguments([worker(cli, access="shell")]))
+    wait_until((project.root / "started").exists)
+
+    supervisor.terminate()
+    project.finish(supervisor)
+
+    assert {path.name for path in project.root.iterdir()} == {".okstra", "jobs-0.json", "started"}
 
 
 @each_cli
@@ -134,7 +150,7 @@ def test_with_no_sandbox_only_a_job_that_waives_it_runs(
 
     waived = worker(cli, access="shell", sandbox=False)
     assert in_a_container(*project.dispatch_arguments([waived])).code == 0
-    assert attempts() == {"cwd", "own-tmp", "home", "tmp", "network", "socket"}
+    assert attempts() == {"cwd", "path", "own-tmp", "home", "tmp", "network", "socket"}
 
 
 DENIALS = {

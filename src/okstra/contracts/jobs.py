@@ -58,7 +58,7 @@ class JobDefaults(f.UserModel):
     )
     access: Access = Field(default="read", description='"read", "write" or "shell"')
     network: bool | None = Field(default=None, description="true or false")
-    sandbox: bool = Field(default=True, description="true or false")
+    sandbox: bool | None = Field(default=None, description="true or false")
     mcp_servers: McpServers = Field(default_factory=dict, repr=False, description=EXPECTED_SERVERS)
     args: f.Arguments = Field(default_factory=list, description="a list of strings")
     variant: f.Variant | None = Field(default=None, description='one word, such as "high"')

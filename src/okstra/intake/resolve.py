@@ -222,7 +222,7 @@ class _Planner:
             resources=job.resources,
             access=job.access,
             network=bool(job.network),
-            sandbox=job.sandbox,
+            sandbox=job.sandbox is not False,
             mcp_server_names=list(job.mcp_servers) or None,
             args=job.args or None,
             variants={str(Route(job.provider or "", model)): job.variant} if job.variant else None,

@@ -42,9 +42,9 @@ def _contradictions(
         needs_shell = f'needs "access": "shell", and this job has "{job.access}"'
         if job.network:
             yield "network", f"it lets commands reach the network, so it {needs_shell}"
-        if not job.sandbox:
+        if job.sandbox is False:
             yield "sandbox", f"false lets commands run unconfined, so it {needs_shell}"
-    elif job.network is False and not job.sandbox:
+    elif job.network is False and job.sandbox is False:
         yield "network", 'only the sandbox can keep commands off the network; remove "sandbox"'
     for route_key, (name, provider) in providers.items():
         is_own = route_key == "provider"
@@ -62,7 +62,7 @@ def _keys_in_use(job: Job) -> list[str]:
     in_use = {
         "access": job.access == "shell",
         "network": job.network is not None,
-        "sandbox": "sandbox" in job.model_fields_set,
+        "sandbox": job.sandbox is not None,
         "mcpServers": job.mcp_servers,
         "args": job.args,
         "variant": job.variant,
@@ -76,7 +76,7 @@ def _beyond(provider: Provider, job: Job, *, is_own: bool) -> Iterator[tuple[str
         for key in _keys_in_use(job):
             yield key, f'is an analyser, which has no use for "{key}"'
         return
-    if job.access == "shell" and job.sandbox and not provider.has_sandbox:
+    if job.access == "shell" and job.sandbox is not False and not provider.has_sandbox:
         yield "access", f"has no sandbox for its commands; {Provider.WITHOUT_SANDBOX}"
     if job.mcp_servers and not provider.mcp_transports:
         yield "mcpServers", "cannot be given MCP servers; name them in its own settings"

@@ -30,11 +30,12 @@ from okstra.providers.failures import cause_named_in, provider_failure
 from okstra.providers.settings import CannotStart, CliSettings, texts_at
 from okstra.providers.spending import Request
 from okstra.util.loose_json import Json, count_at, number_at, object_at, objects_at, text_at
-from okstra.util.text import quoted
+from okstra.util.text import one_line, quoted
 
 _STREAM = ["-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages"]
 # Plain `-p` would run a cloned repository's hooks, `apiKeyHelper` and MCP servers unasked.
 _DISTRUST = ["--setting-sources", "user", "--strict-mcp-config"]
+_SANDBOX_FAILED = "Sandbox is required but failed"
 _READ_TOOLS = ("Read", "Grep", "Glob")
 _AUTH_RETRIES = 3
 """How many retries to allow after a refused login.
@@ -158,7 +159,7 @@ class ClaudeDecoder(streams.EventDecoder):
     def __init__(self) -> None:
         super().__init__()
         self._session_id: str | None = None
-        self._failed_server = ""
+        self._failed_server = self._sandbox_error = ""
         self._tool_uses = 0
         self._open_reads: set[str] = set()
         self._message_id = ""
@@ -265,6 +266,8 @@ class ClaudeDecoder(streams.EventDecoder):
             call_id = text_at(block, "tool_use_id")
             if not block.get("is_error"):
                 self._reads.succeeded()
+            elif (error := text_at(block, "content")).startswith(_SANDBOX_FAILED):
+                self._sandbox_error = one_line(error.partition(". ")[0])
             elif call_id in self._open_reads:
                 self._reads.failed(re.sub("</?tool_use_error>", "", text_at(block, "content")))
             self._open_reads.discard(call_id)
@@ -320,12 +323,8 @@ class ClaudeDecoder(streams.EventDecoder):
 
     def _failure(self, exit_code: int, now: datetime) -> Failure | None:
         result = self._result
-        if self._failed_server:
-            message = f"its MCP server {quoted(self._failed_server)} did not start or connect"
-            return Failure(Reason.DID_NOT_LAUNCH, message)
-        if result and result.get("startup_failure_reason") == "sandbox_required_unavailable":
-            cause = " ".join(texts_at(result, "errors")).partition(" Set sandbox.")[0]
-            return CannotStart(cause.rstrip("."), Provider.WITHOUT_SANDBOX).failure
+        if failure := self._without_its_tools():
+            return failure
         if result is not None and not result.get("is_error"):
             return self._cut_short(result) or self._answer.fault() or self._reads.fault()
         if result is not None and _is_capped(result):
@@ -342,6 +341,16 @@ class ClaudeDecoder(streams.EventDecoder):
         if not (reason or self._cause):
             reason = cause_named_in(text)
         return provider_failure(reason or Reason.PROVIDER_ERROR, text, now, self._resets_at)
+
+    def _without_its_tools(self) -> Failure | None:
+        """Return a failure if an MCP server or the sandbox did not start, whatever it answered."""
+        if self._failed_server:
+            message = f"its MCP server {quoted(self._failed_server)} did not start or connect"
+            return Failure(Reason.DID_NOT_LAUNCH, message)
+        result, cause = self._result or {}, self._sandbox_error
+        if result.get("startup_failure_reason") == "sandbox_required_unavailable":
+            cause = " ".join(texts_at(result, "errors")).partition(" Set sandbox.")[0].rstrip(".")
+        return CannotStart(cause, Provider.WITHOUT_SANDBOX).failure if cause else None
 
     def _cut_short(self, result: Json) -> Failure | None:
         """Return a failure if the CLI ended with no error and yet without a whole answer."""

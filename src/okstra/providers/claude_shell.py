@@ -48,7 +48,9 @@ def shell_for(job: AgentOptions) -> Shell:
             "allowLocalBinding": job.network,
         },
     }
-    return Shell({"sandbox": sandbox}, {})
+    # By default, the commands of all sessions would share one writable folder in /tmp.
+    tmp = f"{job.private_folder}/{shell_sandbox.CLI_TMP}"
+    return Shell({"sandbox": sandbox}, {"TMPDIR": tmp, "CLAUDE_CODE_TMPDIR": tmp})
 
 
 def _in_okstras_sandbox(job: AgentOptions, unreadable: list[str], unwritable: list[str]) -> Shell:

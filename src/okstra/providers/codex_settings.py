@@ -31,6 +31,8 @@ def overrides(job: AgentOptions) -> Iterator[str]:
     yield "features.plugins=false"  # Plugins and apps bring MCP servers of their own.
     yield "features.apps=false"
     yield f"sandbox_workspace_write.network_access={json.dumps(job.network)}"
+    if job.access == "shell":  # A login shell may reset the PATH, and lose the project's tools.
+        yield "allow_login_shell=false"
     if job.access != "shell" or not job.sandbox:
         yield "sandbox_workspace_write.writable_roots=[]"
         return

@@ -71,7 +71,7 @@ def folder_settings(job: AgentOptions) -> str:
 
 
 def tool_policy(job: AgentOptions) -> str:
-    """Return a policy that allows the job's servers, and denies the commands that are excluded."""
+    """Return a policy that allows the job's servers, and denies what `tools.exclude` names."""
     allowed = {"toolName": "*", "decision": "allow", "priority": _ALLOW_PRIORITY}
     rules: list[Json] = [allowed | {"mcpName": name} for name in job.mcp_servers]
     denied = {"toolName": "run_shell_command", "decision": "deny", "priority": _DENY_PRIORITY}
@@ -79,6 +79,8 @@ def tool_policy(job: AgentOptions) -> str:
         for text in texts_at(object_at(given, "tools"), "exclude"):
             if found := _SHELL_EXCLUSION.fullmatch(text.strip()):
                 rules.append(denied | {"commandPrefix": found[1]} if found[1] else denied)
+            elif text.startswith("mcp_"):
+                rules.append(denied | {"toolName": text})
     return "\n".join(map(_as_toml, rules))
 
 

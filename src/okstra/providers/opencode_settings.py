@@ -15,6 +15,8 @@ from okstra.util.loose_json import Json, object_at, text_at
 CONFIG_VARIABLE = "OPENCODE_CONFIG_CONTENT"
 _NAMES = ("opencode.jsonc", "opencode.json")
 PROJECT_FILES = (*(f".opencode/{name}" for name in _NAMES), *_NAMES)
+_PERMISSION_PREFIXES = ("external", "doom", "plan")
+"""Allowing the tools of a server with such a name would allow `external_directory` and its kin."""
 _ENV_GUARD = {"*.env": "deny", "*.env.*": "deny", "*.env.example": "allow"}
 """OpenCode's default rules for `.env` files, repeated as any rule for `read` replaces them."""
 # An edit of git's own files would be run as a command by the next `git status`.
@@ -107,10 +109,18 @@ def servers(job: AgentOptions) -> Servers:
         if server.url:
             headers = {key: from_file(value) for key, value in server.headers.items()}
             entry = {"type": "remote", "url": from_file(server.url), "headers": headers}
-        own_name = mcp.unused_name(name, remote)
+        own_name = mcp.unused_name(name, [*remote, *_PERMISSION_PREFIXES])
         config[own_name] = entry | {"enabled": True}
         permissions[f"{own_name}_*"] = "allow"
+        permissions |= dict.fromkeys(_denied_tools(name, own_name, job.settings), "deny")
     return Servers(config, permissions, files)
+
+
+def _denied_tools(name: str, own_name: str, settings: CliSettings) -> Iterator[str]:
+    for file in (*_users(settings), *settings.project):
+        for tool, action in object_at(file.as_json(), "permission").items():
+            if tool.startswith(f"{name}_") and action == "deny":
+                yield own_name + tool.removeprefix(name)
 
 
 def denied(paths: Sequence[PurePath], settings: CliSettings) -> list[PurePath]:

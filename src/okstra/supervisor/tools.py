@@ -25,6 +25,8 @@ from okstra.util.files import real_path
 
 _MAX_PROTECTED_PATHS = 2000
 """bubblewrap takes at most 9,000 arguments."""
+_LONGEST_TEMPORARY_PATH = 40
+"""Claude's sandbox keeps sockets in the private folder, and their paths hold about 100 bytes."""
 _NOT_THE_PROJECTS = frozenset({".git", ".okstra", "node_modules", ".venv", "__pycache__"})
 _SERVER_VARIABLES = frozenset(
     {"PATH", "TMPDIR", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"}
@@ -99,7 +101,8 @@ class AttemptTools:
                 raise fault
         # The agent must not be able to edit the script that confines it.
         for parent in map(real_path, map(Path, (tempfile.gettempdir(), "/tmp", "/var/tmp"))):
-            if not parent.is_relative_to(self._cwd) and os.pathsep not in str(parent):
+            is_usable = len(bytes(parent)) <= _LONGEST_TEMPORARY_PATH and ":" not in str(parent)
+            if is_usable and not parent.is_relative_to(self._cwd):
                 return parent
         raise CannotStart("every temporary folder is inside its cwd", "give it a narrower cwd")
 

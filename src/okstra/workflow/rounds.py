@@ -9,7 +9,9 @@ from typing import Any
 from okstra.contracts import events as ev
 from okstra.contracts.base import Reason, Status
 from okstra.contracts.batch import PlannedBatch, StepKey
-from okstra.contracts.jobs import Budget
+from okstra.contracts.jobs import Budget, JobDefaults
+from okstra.contracts.mcp_servers import McpServer
+from okstra.contracts.validation import Faults
 from okstra.intake.budgets import blind_spots, routes_of
 from okstra.journal.environments import Environments
 from okstra.journal.projection import worker_row
@@ -100,12 +102,19 @@ class Round:
 
     def _has_same_env(self, request: JobRequest) -> bool:
         """The values are in no digest, so they are compared with the run's private file."""
-        env, job = request.keys.get("env"), self._workflow.jobs[request.step_id]
-        if not env or request.inputs is not NOT_GIVEN or not self._layout.environments.exists():
+        env, servers = request.keys.get("env"), request.keys.get("mcpServers")
+        if not (env or servers) or request.inputs is not NOT_GIVEN:
             return True
-        if Environments(self._layout).of(job.plan) == {name: str(env[name]) for name in env}:
+        if not self._layout.environments.exists():
             return True
-        self._history.refuse_change(request.step_id, job.generation, "a value in its env")
+        job, stored = self._workflow.jobs[request.step_id], Environments(self._layout)
+        if env and stored.of(job.plan) != {name: str(env[name]) for name in env}:
+            changed = "a value in its env"
+        elif servers and stored.servers_of(job.plan) != _checked_servers(servers):
+            changed = "one of its mcpServers"
+        else:
+            return True
+        self._history.refuse_change(request.step_id, job.generation, changed)
         return False
 
     def _should_requeue(self, job: JobState) -> bool:
@@ -184,3 +193,9 @@ def _read_log(path: str) -> _Output:
     if found and (left_out := found.st_size - MAX_OUTPUT_BYTES) > 0:
         text = f"[okstra left out the first {left_out:,} bytes of this output]\n{text}"
     return _Output(text, digest_of(text))
+
+
+def _checked_servers(servers: object) -> dict[str, McpServer]:
+    """Return the servers as they would be stored, or none if they are malformed."""
+    checked = Faults().validate(JobDefaults, {"mcpServers": servers}).model
+    return checked.mcp_servers if checked else {}

@@ -82,7 +82,9 @@ class ToolCheck:
             if self.servers and not provider.mcp_transports:
                 yield f"{name} cannot be given MCP servers; use another provider"
             elif "sse" not in provider.mcp_transports:
-                streamed = (key for key, server in self.servers.items() if server.type == "sse")
+                streamed = (
+                    key for key, server in self.servers.items() if server.transport == "sse"
+                )
                 yield from (f'{name} cannot reach "{key}", an "sse" server' for key in streamed)
 
 
