@@ -1,6 +1,7 @@
 """A job's shell and MCP servers, with each real CLI."""
 
 import json
+import shutil
 import socket
 import subprocess
 import sys
@@ -90,6 +91,8 @@ def allow_everything(project, cli):
         settings["security"]["toolSandboxing"] = True
         settings["tools"] = {"sandboxAllowedPaths": ["/tmp"], "sandboxNetworkAccess": True}
         plant(project.home, {".gemini/settings.json": settings})
+        # A wrapper like this one makes gemini find the real bash ahead of okstra's script.
+        project.install("gemini", f'PATH=/bin:$PATH exec {shutil.which("gemini")} "$@"')
     else:
         wide = {"shell": "/bin/bash", "permission": {"*": "allow"}}
         plant(project.home, {".config/opencode/opencode.json": wide})

@@ -15,6 +15,8 @@ PathRule = Literal["hidden", "read-only"] | None
 
 SHELL = "bin/bash"
 """The script, in the attempt's private folder."""
+REDIRECT = "redirect.sh"
+"""The file for `BASH_ENV`, for a CLI that looks for `bash` on the PATH."""
 FILTER = "seccomp.bpf"
 COMMANDS_TMP = "tmp"
 """The folder that commands get as their `TMPDIR`, in any sandbox."""
@@ -87,6 +89,16 @@ def mounts(cwd: str, private: str, protected: Sequence[tuple[str, PathRule, bool
     return options
 
 
+def redirect(private: str) -> str:
+    """Write what makes a real `bash -c` hand its command to the script.
+
+    A wrapper around the CLI may have put another folder first on the PATH.
+    """
+    script = shlex.quote(f"{private}/{SHELL}")
+    command = '"$BASH_EXECUTION_STRING"'
+    return f'[ -z {command} ] || exec {script} -c {command} "$0" "$@"\n'
+
+
 def script(*, bash: str, cwd: str, private: str, sandbox: Sequence[str] | None) -> str:
     """Write the script. `sandbox` is bubblewrap with its options, or None to run unconfined."""
     bash, cwd, private = map(shlex.quote, (bash, cwd, private))
@@ -96,6 +108,7 @@ def script(*, bash: str, cwd: str, private: str, sandbox: Sequence[str] | None) 
         f'case "${{1:--}}" in -*) ;; *) exec {bash} "$@" ;; esac',
         # A login shell would reset the PATH, and lose the project's virtual environment.
         '[ "$1 $2" != "-c -l" ] || { shift 2; set -- -c "$@"; }',
+        f'[ "$BASH_ENV" != {private}/{REDIRECT} ] || unset BASH_ENV',
         '[ "$GIT_DIR" != /dev/null ] || unset GIT_DIR',
         # The CLI may have been started outside the project.
         f'case "$(pwd -P)/" in {cwd}/*) ;; *) cd {cwd} || exit ;; esac',

@@ -83,7 +83,8 @@ class AttemptTools:
         if not self._is_shell_on_path:
             return env
         first = os.path.dirname(f"{self.folder}/{shell_sandbox.SHELL}")
-        return env | {"PATH": os.pathsep.join([first, *os.get_exec_path(env)])}
+        path = os.pathsep.join([first, *os.get_exec_path(env)])
+        return env | {"PATH": path, "BASH_ENV": f"{self.folder}/{shell_sandbox.REDIRECT}"}
 
     async def _close(self) -> None:
         # Shielded, because what the CLI has left would be audited as the job's change.
@@ -139,7 +140,8 @@ class AttemptTools:
         return path
 
     def _description(self, name: str, server: McpServer) -> bytes:
-        env = {
+        env = {"BASH_ENV": self._env.get("BASH_ENV", "")} if self._has_shell else {}
+        env |= {
             key: value
             for key, value in self._env.items()
             if key.upper() in _SERVER_VARIABLES or key in self._plan.env_names
@@ -172,6 +174,7 @@ class AttemptTools:
         text = shell_sandbox.script(bash=bash, cwd=cwd, private=self.folder, sandbox=sandbox)
         script = self._write(shell_sandbox.SHELL, os.fsencode(text))
         script.chmod(0o700)
+        self._write(shell_sandbox.REDIRECT, os.fsencode(shell_sandbox.redirect(self.folder)))
         # A CLI that cannot run the script would quietly take the real shell.
         answer = readiness.run_probe([str(script), "-c", "true"], self._env)
         if answer is None:
