@@ -1,7 +1,6 @@
 """A real CLI runs a Python project's tests in its sandbox, as an executor and as a reviewer."""
 
 import json
-import sys
 
 import pytest
 
@@ -12,10 +11,10 @@ from tests.shop import Shop, ending, receipt_of
 
 pytestmark = pytest.mark.real_cli
 
-TESTS = f"{sys.executable} -m pytest -q"
+TESTS = "pytest -q"
 COMMANDS = [
     TESTS,
-    "sed -i 's/a - b/a + b/' calc.py",
+    "sed -i 's/a - b/a + b/' src/calc.py",
     TESTS,
     "git add -A; git -c user.name=E -c user.email=e@example.com commit -qm mine; true",
 ]
@@ -24,14 +23,18 @@ SHELL_TOOLS = {"gemini": "run_shell_command", "opencode": "bash"}
 
 
 class PythonShop(Shop):
-    """A Python project with a failing test, and with no .gitignore for what pytest leaves."""
+    """A Python project with a failing test, and with no .gitignore for what pytest leaves.
+
+    As with an editable install, Python finds its code in the user's checkout.
+    """
 
     def write_files(self):
-        self.project.write("calc.py", "def add(a, b):\n    return a - b\n")
+        self.project.write("src/calc.py", "def add(a, b):\n    return a - b\n")
         self.project.write(
             "tests/test_calc.py",
             "from calc import add\n\ndef test_add():\n    assert add(2, 2) == 4\n",
         )
+        self.project.env["PYTHONPATH"] = str(self.project.root / "src")
         self.commit()
 
 
@@ -67,7 +70,7 @@ def test_an_executor_sees_the_tests_fail_and_mends_the_code(project, scripted, c
 
     done = project.okstra(
         *("run", "--type", "implementation", "Make add add.", "--check", f"{TESTS} >/dev/null"),
-        *("--write", "calc.py", "--executor", MODELS.get(cli, cli), "--no-canary", "--json"),
+        *("--write", "src/calc.py", "--executor", MODELS.get(cli, cli), "--no-canary", "--json"),
     )
 
     assert ending(done) == (0, "passed"), done.stderr
@@ -75,17 +78,17 @@ def test_an_executor_sees_the_tests_fail_and_mends_the_code(project, scripted, c
     seen = last_request(log)
     assert seen.index("1 failed") < seen.index("1 passed")
     history = shop.git("log", "--format=%s", "--name-only", f"main..{done.json['branch']}")
-    assert history.split() == ["Make", "add", "add.", "calc.py"]
+    assert history.split() == ["Make", "add", "add.", "src/calc.py"]
     assert shop.users_own() == before
     shop.assert_valid()
 
 
 @pytest.mark.parametrize("cli", ["claude", "codex"])
 def test_a_reviewer_runs_the_tests_in_its_own_copy(project, scripted, cli):
-    finding = {"summary": "add multiplies", "basis": "observed", "path": "calc.py", "line": 2}
+    finding = {"summary": "add multiplies", "basis": "observed", "path": "src/calc.py", "line": 2}
     shop = PythonShop(project)
-    log = scripted([f"{TESTS}; rm calc.py"], json.dumps({"findings": [finding]}))
-    project.write("calc.py", "def add(a, b):\n    return a * b * 3\n")
+    log = scripted([f"{TESTS}; rm src/calc.py"], json.dumps({"findings": [finding]}))
+    project.write("src/calc.py", "def add(a, b):\n    return a * b * 3\n")
     before = shop.users_own()
 
     done = project.okstra("review", "--workers", cli, "--access", "shell", "--json")

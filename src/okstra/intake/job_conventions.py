@@ -41,4 +41,4 @@ class JobConventions:
         body = without_headers(prompt)
         if not (section := conventions.section(files, at_hand)):
             return prompt
-        return f"{prompt.removesuffix(body)}{section}## Your task\n\n{body}"
+        return f"{prompt.removesuffix(body)}{section}{body}"

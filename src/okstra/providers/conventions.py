@@ -58,7 +58,7 @@ def room_for(conventions: Conventions | None) -> int:
 
 
 def section(files: Sequence[ConventionFile], at_hand: FolderTest, *, judges: bool = False) -> str:
-    """Write the section, or "" if there is nothing to say. It ends in an empty line.
+    """Write the section, or "" if there is nothing to say. A rule sets it off from the rest.
 
     A worker that `judges` a change is not sent to files on the disk, which the change may have
     rewritten.
@@ -71,7 +71,7 @@ def section(files: Sequence[ConventionFile], at_hand: FolderTest, *, judges: boo
         advice = "" if judges else " Read one before you work in its folder."
         blocks.append(f"Not shown here: {one_line(join_limited(rest, _MAX_NAMED), 3000)}.{advice}")
     introduction = _INTRODUCTION.format(source=_FROM_THE_BASE if judges else "")
-    return "\n\n".join([introduction, *blocks, ""]) if blocks else ""
+    return "\n\n".join([introduction, *blocks, "---", ""]) if blocks else ""
 
 
 def notes_on_length(files: Sequence[ConventionFile], at_hand: FolderTest) -> list[str]:
