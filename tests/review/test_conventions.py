@@ -247,3 +247,16 @@ def test_a_plain_job_asks_for_them(panel, project):
     }
     assert "Not shown here: docs/AGENTS.md, shop/AGENTS.md" in prompts["root"]
     assert (refused.code, "instructions" in refused.stdout + refused.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(("flags", "count"), [((), 1), (("--no-instructions",), 0)])
+def test_the_prompts_that_are_written_for_a_lead_have_them(panel, project, flags, count):
+    project.write("AGENTS.md", RULE)
+    panel.seat("ann")
+
+    assert (
+        project.okstra("agent-prompt", "materialize", "Why?", "--workers", "ann", *flags).code == 0
+    )
+
+    [prompt] = project.root.glob(".okstra/**/prompts/*.md")
+    assert prompt.read_text().count(RULE) == count

@@ -57,6 +57,13 @@ workers = click.option(
     help="Providers. Default: see above.",
 )
 language = click.option("--lang", "language", type=click.Choice(get_args(Language)), default="en")
+instructions = click.option(
+    "--no-instructions",
+    "instructions",
+    flag_value=False,
+    default=True,
+    help="Give workers no AGENTS.md, CLAUDE.md, GEMINI.md or reviewRules.",
+)
 
 _OF_A_QUESTION = (
     task_argument,
@@ -79,13 +86,7 @@ _OF_A_QUESTION = (
         "--max-repairs", type=click.IntRange(1, 10), help="Rounds of repair of a plan. Default: 2."
     ),
     click.option("--reproduce", is_flag=True, help="Run the commands that workers offer as proof."),
-    click.option(
-        "--no-instructions",
-        "instructions",
-        flag_value=False,
-        default=True,
-        help="Give workers no AGENTS.md, CLAUDE.md, GEMINI.md or reviewRules.",
-    ),
+    instructions,
     once("--baseline", metavar="REPORT", help="Mark findings new, known or gone."),
     language,
     click.option(

@@ -1,15 +1,18 @@
 """Writes the prompts of `okstra run` to files, for a lead agent that takes the steps itself."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from okstra.contracts.convergence import WorkState
 from okstra.contracts.findings import Expectation
 from okstra.contracts.workflow_spec import PromptMeta, RosterMember
+from okstra.intake.config import MergedConfig
+from okstra.intake.job_conventions import JobConventions
 from okstra.intake.metadata import meta_path_of
 from okstra.journal.layout import RunLayout, stored_path
 from okstra.providers.frame import with_headers
+from okstra.providers.registry import provider_named
 from okstra.review.duties import analysis_expected_of, dispatch_kind_of, part_suffix
 from okstra.review.prompts import bodies, vote_bodies
 from okstra.review.prompts.bodies import Brief, Item
@@ -94,6 +97,22 @@ def reverify_drafts(
             expects = Expectation(kind="votes", items=ids)
             drafts.append(PromptDraft(name, by_id[asking.worker], "reverify", expects, body))
     return drafts
+
+
+def with_conventions(
+    drafts: Sequence[PromptDraft], settings: MergedConfig
+) -> tuple[list[PromptDraft], list[str]]:
+    """Put the project's conventions before each agent's prompt. Also return notes for the user."""
+    notes: list[str] = []
+    conventions = JobConventions(settings, notes)
+    names = (draft.member.provider for draft in drafts if not draft.member.is_analyser)
+    agents = {name: provider_named(name, settings.providers.get(name)) for name in names}
+    return [
+        replace(draft, body=conventions.added_to(draft.body, settings.root, agents))
+        if draft.member.provider in agents
+        else draft
+        for draft in drafts
+    ], notes
 
 
 def write_prompt(layout: RunLayout, draft: PromptDraft) -> tuple[Path, PromptMeta]:

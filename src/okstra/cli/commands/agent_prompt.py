@@ -51,6 +51,7 @@ def command() -> None:
 )
 @click.option("--directive", metavar="TEXT", help="Instructions for this run: at most 40 lines.")
 @run_options.language
+@run_options.instructions
 @options.as_json
 @options.project_root
 def materialize(
@@ -64,6 +65,7 @@ def materialize(
     work_state: Path | None,
     directive: str | None,
     language: Language,
+    instructions: bool,
     as_json: bool,
     project_root: str | None,
 ) -> int:
@@ -76,7 +78,8 @@ def materialize(
         raise click.BadParameter(f"expected {EXPECTED_TASK_KEY}", param_hint="--task-key")
     root, text = find_project_root(project_root), normalized(run_options.read_task(task, brief))
     asked = Brief(task_type, text, language, directive=directive)
-    builder = RosterBuilder(load_settings(root))
+    settings = load_settings(root)
+    builder = RosterBuilder(settings)
     roster = builder.roster(workers)
     if faults := [*task_faults(text), *builder.faults]:
         raise BadInput.listing("the question", faults)
@@ -89,6 +92,11 @@ def materialize(
         drafts = export_prompts.critic_drafts(layout, asked, roster, state)
     else:
         drafts = export_prompts.reverify_drafts(asked, roster, state)
+    # A final verification is judged by the rules of its base, which is not known here.
+    if instructions and task_type != "final-verification":
+        drafts, notes = export_prompts.with_conventions(drafts, settings)
+        for note in notes:
+            terminal.say(f"okstra: {note}")
     _write(layout, duty, drafts, as_json=as_json)
     return 0
 
