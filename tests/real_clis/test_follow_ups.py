@@ -84,6 +84,25 @@ def test_a_turn_goes_on_in_its_session_after_a_kill_of_the_supervisor(project, s
 
 
 @pytest.mark.parametrize("cli", ["claude", "codex"])
+def test_work_that_a_kill_has_cut_off_is_neither_asked_for_nor_paid_twice(project, mock_model, cli):
+    project.write("README.md", "WHAT-IT-READ")
+    requests = mock_model(turns=[{"read": "README.md"}, {"fault": "hang", "then": {}}])
+    supervisor = project.start_dispatch([worker(cli, "THE-TASK")])
+    wait_until(lambda: requests.exists() and "WHAT-IT-READ" in requests.read_text())
+    wait_until(lambda: any(event["hasPrompt"] for event in project.events("attempt.session")))
+    supervisor.kill()
+    supervisor.communicate()
+
+    resumed = project.okstra("resume", "--json")
+    heard = last_request(requests)
+    sent = project.okstra("send", "a", "More", "--json")
+
+    assert (resumed.code, heard.count("THE-TASK")) == (0, 1)
+    assert heard.index("WHAT-IT-READ") < heard.index("Your previous attempt was cut off")
+    assert sent.rows["a.2"]["usage"]["totalTokens"] == 570
+
+
+@pytest.mark.parametrize("cli", ["claude", "codex"])
 def test_an_executor_tests_and_mends_in_its_sandbox_and_then_adds_a_test(project, mock_model, cli):
     shop = Shop(project)
     add_test = {"shell": "cp tests/test_calc.sh tests/test_more.sh"}

@@ -40,14 +40,7 @@ class Turn:
     def __init__(self, run: RunContext, job: JobState, provider: Provider) -> None:
         """Make it before the attempt is journaled, while `job` still says how the last ended."""
         self._run, self._job, self._provider = run, job, provider
-        setback = job.setback
-        if setback and setback.attempt < job.attempt and job.reason is not Reason.INTERRUPTED:
-            # The attempt in between has only found the session gone.
-            self._failed = setback.attempt, setback.reason, setback.message
-        elif job.session and job.session.has_ended and not setback:
-            self._failed = job.attempt, None, None
-        else:
-            self._failed = job.attempt, job.reason, job.message
+        self._failed, setback = _last_failure(job), job.setback
         has_ended_before = setback and setback.attempt == job.attempt and setback.next is None
         self._is_undone = bool(job.plan.throwaway or (job.plan.isolation and has_ended_before))
         self._continued: Session | None = None
@@ -172,6 +165,19 @@ class Turn:
         return own_share(
             outcome, self._continued.usage if self._continued else Usage(), self._provider
         )
+
+
+def _last_failure(job: JobState) -> tuple[int, Reason | None, str | None]:
+    """Return the number, the reason and the message of the attempt that the agent is told of.
+
+    One that only found its session gone is passed over, as that says nothing of the work.
+    """
+    setback = job.setback
+    if setback and setback.attempt < job.attempt and job.reason is not Reason.INTERRUPTED:
+        return setback.attempt, setback.reason, setback.message
+    if setback is None and job.session and job.session.has_ended:
+        return job.attempt, None, None
+    return job.attempt, job.reason, job.message
 
 
 def own_share(outcome: DecodedOutcome, before: Usage, provider: Provider) -> tuple[Usage, Usage]:
