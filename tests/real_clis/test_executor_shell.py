@@ -83,17 +83,27 @@ def test_an_executor_sees_the_tests_fail_and_mends_the_code(project, scripted, c
     shop.assert_valid()
 
 
-@pytest.mark.parametrize("cli", ["claude", "codex"])
+@pytest.mark.parametrize("cli", ["claude", "codex", "gemini", "opencode"])
 def test_a_reviewer_runs_the_tests_in_its_own_copy(project, scripted, cli):
     finding = {"summary": "add multiplies", "basis": "observed", "path": "src/calc.py", "line": 2}
     shop = PythonShop(project)
-    log = scripted([f"{TESTS}; rm src/calc.py"], json.dumps({"findings": [finding]}))
+    results = ".okstra/tasks/review/runs/error-analysis/worker-results"
+    answer = project.write(f"{results}/another.md", "What another worker found")
+    log = scripted(
+        [f"{TESTS}; git show HEAD:src/calc.py; rm src/calc.py", f"sed -n p {answer}"],
+        json.dumps({"findings": [finding]}),
+    )
     project.write("src/calc.py", "def add(a, b):\n    return a * b * 3\n")
     before = shop.users_own()
 
-    done = project.okstra("review", "--workers", cli, "--access", "shell", "--json")
+    done = project.okstra(
+        "review", "--workers", MODELS.get(cli, cli), "--access", "shell", "--json"
+    )
 
     [found] = report_of(done)["findings"]
     assert (found["basis"], found["citations"][0]["verified"]) == ("observed", True)
-    assert "assert 12 == 4" in last_request(log)
+    seen = last_request(log)
+    assert ("assert 12 == 4" in seen, seen.count("return a - b")) == (True, 2)  # Once in the diff.
+    # Only Codex's sandbox is not told of folders to hide.
+    assert ("What another worker found" in seen) is (cli == "codex")
     assert shop.users_own() == before

@@ -139,6 +139,11 @@ class RunLayout:
         return self.run_dir / f"state/frozen-{self.suffix}"
 
     @property
+    def answer_folders(self) -> list[Path]:
+        """The folders that hold what workers were asked and have answered."""
+        return [self.run_dir / name for name in ("worker-results", "logs", "prompts", "reports")]
+
+    @property
     def checkouts(self) -> Path:
         """The folder of temporary copies of the snapshot, which is removed when the run ends."""
         return self.run_dir / f"checkouts/{self.suffix}"

@@ -36,6 +36,8 @@ class AgentOptions:
     """More arguments for the CLI."""
     private_folder: str = ""
     """Where `Invocation.files` will be. There is one for a job with a shell or MCP servers."""
+    hidden: Sequence[PurePath] = ()
+    """Folders that its commands should not read, such as those with other workers' answers."""
     variant: str | None = None
     max_usd: float | None = None
     """The most that this attempt may spend, for a provider that `has_budget_cap`."""

@@ -32,6 +32,7 @@ def shell_for(job: AgentOptions) -> Shell:
     # Claude does not give its sandbox the rules of --disallowedTools, so they are repeated here.
     domains = [domain for _, domain in _given(settings, "network", "deniedDomains")]
     unreadable = [*_paths(settings, "denyRead"), *claude_settings.denied_globs("Read", settings)]
+    unreadable += map(str, job.hidden)
     unwritable = [*_paths(settings, "denyWrite"), *claude_settings.denied_globs("Edit", settings)]
     # On Linux, Claude's sandbox has only an HTTP proxy, so no database or local server is in reach.
     # But only that proxy can keep a domain out.

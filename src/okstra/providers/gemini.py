@@ -130,7 +130,7 @@ def _with_tools(invocation: Invocation, job: AgentOptions) -> Invocation:
     argv = [*invocation.argv, "--policy", f"{job.private_folder}/tools.toml"]
     shell = link = None
     if has_shell:
-        shell = ShellScript(is_on_path=True, hidden=job.settings.ignored)
+        shell = ShellScript(is_on_path=True, hidden=[*job.settings.ignored, *job.hidden])
         env["GEMINI_SANDBOX"] = "false"  # In its container, okstra's script would not be found.
         if job.sandbox:
             env["TMPDIR"] = f"{job.private_folder}/{CLI_TMP}"

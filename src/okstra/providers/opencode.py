@@ -82,7 +82,9 @@ class OpenCode(Provider):
         shell = None
         if job.access == "shell":  # It has no sandbox of its own.
             config["shell"] = env["SHELL"] = f"{job.private_folder}/{SHELL}"
-            shell = ShellScript(rule_for=opencode_settings.path_rule(job.settings))
+            shell = ShellScript(
+                hidden=job.hidden, rule_for=opencode_settings.path_rule(job.settings)
+            )
         return Invocation(
             [*argv, *job.args],
             env,

@@ -246,6 +246,7 @@ class Attempt:
             is_remote=is_remote,
         )
         prompt = await anyio.Path(stdin).read_bytes() if self._provider.needs_prompt_text else b""
+        is_blind = plan.throwaway is not None and plan.throwaway.lasts_one_attempt
         args = (plan.args or ()) if self._job.provider == plan.provider else ()
         return self._provider.invocation(
             AgentOptions(
@@ -255,6 +256,7 @@ class Attempt:
                 sandbox=plan.sandbox,
                 mcp_servers=self._tools.servers if self._tools else {},
                 private_folder=self._tools.folder if self._tools else "",
+                hidden=self._run.layout.answer_folders if is_blind else (),
                 args=(*self._provider.default_args, *args),
                 cwd=str(self._place.cwd),
                 variant=(plan.variants or {}).get(str(self._job.route)),
