@@ -205,3 +205,33 @@ async def test_a_workflow_of_ones_own_is_not_completed_with_held_jobs():
     script.answers["*"] = "more"
     assert (await script.resume(one_after_another)).result == ["one", "more", "more"]
     assert [job.id for job in script.jobs] == ["a", "b", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "name", "words"),
+    [
+        ({"access": "shell"}, "p", "p has no sandbox for the commands of a"),
+        ({"mcpServers": {"docs": {"command": "cat"}}}, "p", "cannot be given the MCP servers"),
+        ({"mcpServers": {"old": {"url": "http://127.0.0.1/sse"}}}, "codex", "the MCP servers"),
+    ],
+)
+def test_no_job_moves_to_a_provider_without_its_sandbox_or_servers(project, keys, name, words):
+    project.define_providers(p="echo answer")
+    project.install("claude", "exit 1")
+    project.dispatch([agent("a", "claude", retries=0, **keys)])
+    before = project.events()
+
+    refused = project.okstra("resume", "--retry-failed", "--provider", name)
+
+    assert (refused.code, project.events()) == (2, before)
+    assert words in refused.stderr
+
+
+def test_naming_the_same_provider_takes_up_its_corrected_definition(project):
+    project.define_providers(p="exit 1")
+    project.dispatch([agent("a", "p", retries=0)])
+    project.define_providers(p="echo mended")
+
+    done = project.okstra("resume", "--retry-failed", "--provider", "p", "--json")
+
+    assert project.read(done.rows["a"]["resultPath"]).strip() == "mended"

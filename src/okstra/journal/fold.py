@@ -216,16 +216,19 @@ def _follow_moves(state: RunState, job: JobState) -> None:
 
 def _move(job: JobState, move: ev.JobsMoved) -> None:
     target, current = _target_of(move), job.route
-    if current is None or current == target or job.batch is None:
+    if current is None or job.batch is None:
+        return
+    # A job that stays on its provider takes the definition too, which may have been corrected.
+    if move.definition and job.batch.plan.providers.get(target.provider) != move.definition:
+        providers = job.batch.plan.providers | {target.provider: move.definition}
+        job.batch.plan = job.batch.plan.model_copy(update={"providers": providers})
+    if current == target:
         return
     fallback = [route for route in job.plan.fallback if Route.parse(route) != target]
     args = job.plan.args if job.plan.provider == target.provider else None  # They suit one CLI.
     job.plan = job.plan.model_copy(update=target._asdict() | {"fallback": fallback, "args": args})
     job.moved_from += (current,)
     job.fallbacks_taken, job.session_id, job.stored_row = 0, None, None
-    if move.definition and target.provider not in job.batch.plan.providers:
-        providers = job.batch.plan.providers | {target.provider: move.definition}
-        job.batch.plan = job.batch.plan.model_copy(update={"providers": providers})
 
 
 def _cancel_requested(state: RunState, event: ev.CancelRequested) -> None:

@@ -68,11 +68,13 @@ class Move:
         # A job that is queued again starts from its first route, so that one is replaced too.
         routes = {str(route) for job in jobs if job.plan.step for route in job.routes[:1]}
         routes |= {str(job.route) for job in jobs if job.plan.step}
+        if self._definition is None:  # Otherwise the later steps need the definition as it is now.
+            routes.discard(str(self._route))
         return ev.JobsMoved(
             to=self._to,
             definition=self._definition,
             worker_ids=[job.id for job in jobs],
-            routes=sorted(routes - {str(self._route)}),
+            routes=sorted(routes),
         )
 
     def _jobs(self, state: RunState, requeued: Sequence[JobState]) -> list[JobState]:
@@ -99,13 +101,14 @@ class Move:
             return True
         servers = Environments(self._layout).servers_of(job.plan).values()
         transports = self._provider.mcp_transports
-        return bool(transports) and all(s.type != "sse" or "sse" in transports for s in servers)
+        needs_sse = any(server.transport == "sse" for server in servers)
+        return bool(transports) and ("sse" in transports or not needs_sse)
 
     def _local_obstacles(self, *, needs_sandbox: bool) -> Iterator[str]:
         name, provider = self._to.provider, self._provider
         program = readiness.program_of(provider)
         place = str(Path(self._layout.root, program)) if os.sep in program else program
-        if not shutil.which(place, path=path_with_extras(os.environ)):
+        if not shutil.which(place, path=path_with_extras({**os.environ, **provider.own_env})):
             yield f"{name} is not installed: there is no program {program}"
         elif readiness.is_logged_in(provider) is False:
             yield f"{name} is not logged in"
