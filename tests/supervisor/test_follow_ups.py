@@ -12,7 +12,7 @@ from okstra.providers.frame import MAX_PROMPT_CHARACTERS, EarlierTurn, with_hist
 from okstra.providers.registry import BUILT_IN
 from okstra.supervisor.sessions import own_share
 from tests.shop import CHECK, MEND, Shop, ending
-from tests.support import REPOSITORY, agent, job, wait_until
+from tests.support import REPOSITORY, agent, job, recording, wait_until
 
 FAKE = f'exec {sys.executable} -S {REPOSITORY}/tests/tools/fake_claude.py "$@"'
 
@@ -340,3 +340,41 @@ def test_a_refused_turn_costs_nothing():
     share, _ = own_share(outcome, totals, BUILT_IN["claude"])
 
     assert (share.total_tokens, share.cost_usd) == (0, 0)
+
+
+def test_a_message_to_a_job_that_never_started_has_its_task_and_names_the_budget(project, calls):
+    project.dispatch([claude("One"), claude("The task", "b")], concurrency=1, budget={"usd": 0.2})
+
+    sent = project.okstra("send", "b", "Two")
+    project.okstra("send", "b", "Three")
+
+    assert "budget.usd of b's batch does not cover a message" in sent.stderr
+    _, second, third = (call["prompt"] for call in calls())
+    assert '<earlier-prompt turn="1">\nThe task\n' in second
+    assert third == "Three"
+
+
+def test_a_message_is_priced_by_the_users_own_prices(project):
+    project.install("codex", f"cat {recording('codex', 'ok')}")
+    prices = {"codex": {"input": 1000, "output": 1000}}
+    (project.home / ".okstra/config.json").write_text(json.dumps({"prices": prices}))
+    project.dispatch([agent("a", "codex")])
+
+    tokens, cost = spent(project.okstra("send", "a", "More", "--json").rows["a.2"])
+
+    assert tokens
+    assert cost == pytest.approx(tokens / 1000)
+
+
+def test_a_follow_up_whose_provider_cannot_take_the_servers_it_inherits_is_refused(project):
+    done = project.dispatch(
+        [
+            claude("One", mcpServers={"docs": {"command": "cat"}}),
+            follow_up("moved", "a", provider="antigravity"),
+            follow_up("backed", "a", fallback=["antigravity"]),
+            follow_up("bare", "a", provider="antigravity", mcpServers={}),
+        ]
+    )
+
+    faults = [(fault["job"], fault["key"]) for fault in done.json["faults"]]
+    assert faults == [("moved", "provider"), ("backed", "fallback[0]")]

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from okstra.contracts.batch import PlannedJob, Route
+from okstra.contracts.batch import PlannedBatch, PlannedJob, Route
 from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.validation import Faults
 from okstra.intake.shape import JobEntry
 from okstra.journal.state import JobState, RunState
-from okstra.providers.registry import BUILT_IN, provider_of
+from okstra.providers.registry import BUILT_IN, provider_named, provider_of
 from okstra.util.errors import Fault
 from okstra.util.text import one_line, quoted
 
@@ -151,12 +151,13 @@ class FollowUps:
         return True
 
     def inherit(
-        self, jobs: list[PlannedJob], prompts: Mapping[str, str], in_worktrees: set[str]
+        self, batch: PlannedBatch, prompts: Mapping[str, str], in_worktrees: set[str]
     ) -> None:
-        """Replace each follow-up in `jobs` by a copy of the job it continues, under its own keys.
+        """Replace each follow-up of `batch` by a copy of the job it continues, under its own keys.
 
         `in_worktrees` has the ids of the jobs that are yet to be given a worktree.
         """
+        jobs = batch.jobs
         places = {job.worker_id: place for place, job in enumerate(jobs)}
         for link in self._links:
             entry, place = link.entry, places[link.entry.job.worker_id]
@@ -170,8 +171,24 @@ class FollowUps:
             if has_worktree:
                 in_worktrees.add(job.worker_id)
             self._check_place(link, earlier, job, has_worktree=has_worktree)
+            if job.mcp_server_names and "mcp_server_names" not in link.given:
+                self._check_inherited_servers(link, job, batch)
             # The check for rival writers reads these.
             entry.job.cwd, entry.job.worktree = job.cwd, has_worktree
+
+    def _check_inherited_servers(self, link: _Link, job: PlannedJob, batch: PlannedBatch) -> None:
+        names = {"provider": job.provider or ""} if "provider" in link.given else {}
+        if "fallback" in link.given:
+            names |= {f"fallback[{i}]": Route.parse(r).provider for i, r in enumerate(job.fallback)}
+        for key, name in names.items():
+            definition = batch.providers.get(name)
+            is_known = definition or name in BUILT_IN  # Any other name is a fault already.
+            if is_known and not provider_named(name, definition).mcp_transports:
+                message = (
+                    f"{name} cannot be given the MCP servers of {quoted(link.earlier)}; "
+                    'give "mcpServers": {} to go on without them'
+                )
+                self._faults.append(Fault(message, link.entry.label, key))
 
     def _check_place(
         self, link: _Link, earlier: PlannedJob, job: PlannedJob, *, has_worktree: bool

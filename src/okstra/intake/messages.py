@@ -28,6 +28,12 @@ def check_message(
     planned.interrupts = interrupt
     if batch:
         checked.plan.max_pause_seconds = batch.max_pause_seconds
+        checked.warnings += [
+            f"the budget.{unit} of {worker.id}'s batch does not cover a message; "
+            f"`okstra resume --budget-{unit} N` sets one for the whole run"
+            for unit, limit in batch.budget
+            if limit is not None and getattr(run.budget, unit) is None
+        ]
     is_in_workflow = run.has_open_workflow and _first_of(worker).plan.step is not None
     if is_in_workflow and interrupt and worker.is_open and worker.plan.step:
         checked.warnings.append(f"to the run's workflow, {worker.id} counts as cancelled")

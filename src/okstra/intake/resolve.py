@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -100,11 +100,10 @@ def _plan_with_follow_ups(
     from okstra.intake.follow_ups import FollowUps  # Most batches have none.
 
     follow_ups = FollowUps(entries, run, faults)
-    overrides = replace(overrides, providers={**follow_ups.providers, **overrides.providers})
-    checked = _Planner(root, options, overrides, faults).plan(entries)
+    checked = _Planner(root, options, overrides, faults, follow_ups.providers).plan(entries)
     checked.continued = follow_ups.continued
     checked.warnings += follow_ups.warnings
-    follow_ups.inherit(checked.plan.jobs, checked.prompts, set(checked.worktrees))
+    follow_ups.inherit(checked.plan, checked.prompts, set(checked.worktrees))
     for job in checked.plan.jobs:
         job.backend = overrides.backend or job.backend
     return checked
@@ -112,8 +111,15 @@ def _plan_with_follow_ups(
 
 class _Planner:
     def __init__(
-        self, root: Path, options: BatchOptions, overrides: Overrides, faults: Faults
+        self,
+        root: Path,
+        options: BatchOptions,
+        overrides: Overrides,
+        faults: Faults,
+        inherited: Mapping[str, ProviderDefinition | None] | None = None,
     ) -> None:
+        """`inherited` has the definitions that follow-ups take from the jobs that they continue."""
+        self._pinned = {**(inherited or {}), **overrides.providers}
         self._root, self._options, self._overrides, self._faults = root, options, overrides, faults
         self._providers_used: dict[str, ProviderDefinition | None] = {}
         self._prompts: dict[str, str] = {}
@@ -260,7 +266,7 @@ class _Planner:
         self._faults.extend(tool_faults(entry, providers))
 
     def _check_provider(self, name: str, job: str | None, key: str) -> None:
-        if name in (pinned := self._overrides.providers):
+        if name in (pinned := self._pinned):
             self._providers_used[name] = pinned[name]
             return
         known = list(dict.fromkeys([*BUILT_IN, *pinned, *self._settings.providers]))

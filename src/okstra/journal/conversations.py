@@ -73,10 +73,21 @@ def first_of_its_work(job: JobState) -> JobState:
 
 
 def earlier_turns(job: JobState) -> list[JobState]:
-    """Return the turns that a follow-up comes after, oldest first."""
+    """Return the turns that a follow-up comes after, oldest first.
+
+    A job that it continues counts even if it never started, since that has the task.
+    """
     if not (job.conversation and job.plan.continues):
         return []
-    return [turn for turn in job.conversation.turns if turn is not job]
+    turns = [turn for turn in job.conversation.turns if turn is not job]
+    members = job.conversation.members
+    places = {member.id: place for place, member in enumerate(members)}
+    while job.plan.continues:
+        job = members[places[job.plan.continues]]
+        if not job.attempt:
+            later = (n for n, turn in enumerate(turns) if places[turn.id] > places[job.id])
+            turns.insert(next(later, len(turns)), job)
+    return turns
 
 
 class Resumption(NamedTuple):
