@@ -37,6 +37,7 @@ def with_server(**server):
         (with_server(command="a", url="http://s3cret"), "not both"),
         (with_server(command="a", headers={"A": "s3cret"}), "mcpServers.docs.headers"),
         (with_server(command="a", args="--key s3cret"), "expected a list of strings"),
+        (with_server(command="a", env={"A": "${input:s3cret}"}), "env: okstra cannot ask"),
         (with_server(url="ftp://s3cret"), "expected an address"),
         (with_server(url="http://a", headers={"A": "s3cret\n"}), "mcpServers.docs.headers.A"),
     ],
@@ -106,3 +107,22 @@ def test_a_malformed_config_file_is_a_named_fault(tmp_path, text, fault):
     assert "mcp.json" in said
     assert fault in said
     assert "s3cret" not in said
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("mcp.json", '{"$schema": "x", "a": {"url": "http://a"}}'),
+        ("settings.json", '{"editor.tabSize": 2, "mcp": {"servers": {"a": {"url": "http://a"}}}}'),
+        ("cline.json", '{"a": {"transportType": "streamableHttp", "url": "http://a"}}'),
+        ("config.toml", '[mcp_servers.a]\nurl = "http://a"\nstartup_timeout_sec = 20'),
+    ],
+)
+def test_what_other_clients_add_to_a_config_is_understood(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+
+    servers = read_mcp_config(tmp_path / name)
+
+    assert {key: (one.transport, one.url) for key, one in servers.items()} == {
+        "a": ("http", "http://a")
+    }

@@ -64,6 +64,9 @@ class McpServer(f.UserModel):
         for key in ("headers",) if self.command else ("args", "env", "cwd"):
             if getattr(self, key):
                 yield (key,), f'only a server with a "{other}" can have this'
+        for key in (kind, "args", "env", "headers"):
+            if "${input:" in str(getattr(self, key)):
+                yield (key,), "okstra cannot ask for an ${input:...}; use a variable, as in ${NAME}"
         if self.type and (self.type == "stdio") != bool(self.command):
             yield ("type",), f'"{self.type}" does not fit a server with a "{kind}"'
 

@@ -13,9 +13,16 @@ from okstra.util import log
 from okstra.util.errors import BadInput, Fault
 
 _WRAPPERS = ("mcpServers", "servers", "mcp_servers")
-_SPELLINGS = {"httpUrl": "url", "serverUrl": "url", "http_headers": "headers", "transport": "type"}
+_SPELLINGS = {
+    "httpUrl": "url",
+    "serverUrl": "url",
+    "http_headers": "headers",
+    "transport": "type",
+    "transportType": "type",
+}
 _OF_OTHER_CLIENTS = frozenset(
     {"disabled", "enabled", "description", "timeout", "trust", "autoApprove", "alwaysAllow"}
+    | {"startup_timeout_sec", "startup_timeout_ms", "tool_timeout_sec", "required"}
 )
 """Keys that other clients add. None of them limits what a server that is enabled may do."""
 
@@ -43,7 +50,10 @@ def read_mcp_config(path: Path) -> dict[str, McpServer]:
 
 
 def _servers_in(top: dict[str, Any]) -> object:
-    servers = next((top[key] for key in _WRAPPERS if key in top), top)
+    if isinstance(nested := top.get("mcp"), dict) and "servers" in nested:
+        top = nested  # This is where VS Code's settings.json has them.
+    bare = {key: value for key, value in top.items() if key != "$schema"}
+    servers = next((top[key] for key in _WRAPPERS if key in top), bare)
     if not isinstance(servers, dict):
         return servers
     return {
@@ -61,8 +71,9 @@ def _is_disabled(server: object) -> bool:
 
 def _in_our_words(server: dict[str, Any]) -> dict[str, Any]:
     # A key keeps its spelling if ours is there as well, so that it is reported and not lost.
-    return {
+    ours = {
         key if _SPELLINGS.get(key) in server else _SPELLINGS.get(key, key): value
         for key, value in server.items()
         if key not in _OF_OTHER_CLIENTS
     }
+    return ours | {"type": "http"} if ours.get("type") == "streamableHttp" else ours
