@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import sysconfig
 
 import pytest
@@ -295,3 +296,22 @@ def test_a_shell_is_offered_only_where_its_sandbox_starts(machine):
 
     assert (checks["codex shell"].status, checks["antigravity shell"].status) == ("ok", "warning")
     assert "claude shell" not in checks
+
+
+def test_a_provider_that_extends_another_is_checked_like_it_with_its_own_env(machine):
+    install_agent(machine, "claude", "exit 1")
+    machine.install("codex", "echo 0.1.0")
+    machine.write(".claude/settings.json", '{"env": {"ANTHROPIC_BASE_URL": "http://127.0.0.1:1"}}')
+    providers = {
+        "local": {"extends": "claude", "env": {"ANTHROPIC_BASE_URL": "http://127.0.0.1:1"}},
+        "old": {"extends": "codex"},
+        "lost": {"extends": "claude", "env": {"PATH": "/nowhere"}},
+        "acp": {"protocol": "acp", "command": ["git"], "env": {"PATH": "/nowhere"}},
+    }
+    (machine.home / ".okstra/config.json").write_text(json.dumps({"providers": providers}))
+
+    checks = checks_of(machine)
+
+    assert checks["workers"].detail == "usable only when named: local"
+    assert "needs bubblewrap" in checks["local shell"].detail or sys.platform != "linux"
+    assert "lacks flags" in checks["old"].detail

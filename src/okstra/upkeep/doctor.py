@@ -47,13 +47,25 @@ def diagnose(root: Path, phase: str | None) -> Diagnosis:
     """Run every check. With a `phase`, what that task type needs fails instead of warning."""
     config, settings = checks.check_config(root)
     needs_git = phase in _GIT_PHASES
-    with ThreadPoolExecutor(len(BUILT_IN) + 3) as pool:
+    # A project's definition is never tried, since its `env` could choose the program to run.
+    extended = {
+        name: it
+        for name, it in settings.providers.items()
+        if it.extends and name not in settings.project_providers
+    }
+    with ThreadPoolExecutor(len(BUILT_IN) + len(extended) + 3) as pool:
         git = pool.submit(checks.check_git, is_needed=needs_git)
         tmux = pool.submit(checks.check_tmux)
         ray = pool.submit(checks.check_ray)
         found = pool.map(partial(_check_built_in, root=root), BUILT_IN, BUILT_IN.values())
+        tried = {
+            name: pool.submit(_check_extended, name, it, root) for name, it in extended.items()
+        }
         built_in = dict(zip(BUILT_IN, found, strict=True))
-    own = {name: _check_user_defined(name, it, root) for name, it in settings.providers.items()}
+    own = {
+        name: tried[name].result() if name in tried else _check_user_defined(name, it, root)
+        for name, it in settings.providers.items()
+    }
     providers = built_in | own
     usable = [name for name, status in providers.items() if status.is_usable]
     logged_in = {name: it.installation for name, it in built_in.items() if it.is_logged_in}
@@ -113,7 +125,10 @@ def _agents_to_try(roster: list[str], usable: list[str], settings: MergedConfig)
     ]
 
 
-def _check_built_in(name: str, provider: Provider, root: Path) -> ProviderStatus:
+def _check_built_in(
+    name: str, provider: Provider, root: Path, *, has_own_settings: bool = False
+) -> ProviderStatus:
+    """`has_own_settings` says that it may bring a login which no check would see."""
     version, obstacle = installation = inspect_installation(provider, root)
     if obstacle:
         detail = f"{version}, but {obstacle.cause}" if version else obstacle.cause
@@ -122,10 +137,19 @@ def _check_built_in(name: str, provider: Provider, root: Path) -> ProviderStatus
         )
     if provider.is_analyser:
         return ProviderStatus([CheckResult(name, "ok", str(version))], True, installation)
+    if has_own_settings:
+        found = CheckResult(name, "ok", f"{version}, login not tried")
+        return ProviderStatus([found, _check_shell(name, provider)], True, installation)
     is_logged_in = readiness.is_logged_in(provider)
     login, is_usable = _check_login(name, provider, str(version), is_logged_in=is_logged_in)
     more = _check_use(name, provider) if is_usable else []
     return ProviderStatus([login, *more], is_usable, installation, bool(is_logged_in))
+
+
+def _check_extended(name: str, definition: ProviderDefinition, root: Path) -> ProviderStatus:
+    provider = provider_named(name, definition)
+    has_own_settings = bool(definition.env or definition.args)
+    return _check_built_in(name, provider, root, has_own_settings=has_own_settings)
 
 
 def _check_login(
@@ -150,14 +174,18 @@ def _check_login(
 
 def _check_use(name: str, provider: Provider) -> list[CheckResult]:
     """What does not stop a usable CLI, but may surprise its user."""
-    results = [CheckResult(f"{name} shell", "ok", "its commands can run in a sandbox")]
-    if fault := readiness.shell_fault(provider):
-        detail = f"{fault.cause}, so as an executor it edits files but runs no command"
-        results = [CheckResult(f"{name} shell", "warning", detail, fault.cure)]
+    results = [_check_shell(name, provider)]
     if variable := readiness.key_over_subscription(provider):
         detail = f"{variable} is set, so its key is billed and your subscription is not used"
         results.append(CheckResult(f"{name} billing", "warning", detail, f"unset {variable}"))
     return results
+
+
+def _check_shell(name: str, provider: Provider) -> CheckResult:
+    if fault := readiness.shell_fault(provider):
+        detail = f"{fault.cause}, so as an executor it edits files but runs no command"
+        return CheckResult(f"{name} shell", "warning", detail, fault.cure)
+    return CheckResult(f"{name} shell", "ok", "its commands can run in a sandbox")
 
 
 def _check_user_defined(name: str, definition: ProviderDefinition, root: Path) -> ProviderStatus:
@@ -170,7 +198,8 @@ def _check_user_defined(name: str, definition: ProviderDefinition, root: Path) -
         return ProviderStatus([CheckResult(name, "ok", "a shell command, not tried")], True)
     program = command[0]
     # A job starts in the project's root, wherever okstra was called.
-    if found := readiness.find_program(str(root / program) if "/" in program else program):
+    place = str(root / program) if "/" in program else program
+    if found := readiness.find_program(place, definition.env.get("PATH")):
         return ProviderStatus([CheckResult(name, "ok", f"{found}, not tried")], True)
     fix = "install it, or correct its `command`"
     return ProviderStatus([CheckResult(name, "warning", f"{program} is not found", fix)], False)

@@ -80,10 +80,11 @@ def inspect_installation(provider: Provider, root: Path) -> Installation:
     """Look for the program, and try its version, settings and sandbox. It costs no tokens."""
     invocation = provider.invocation(AgentOptions())
     program = invocation.argv[0]
+    path: str | None
     if invocation.search_own_bin:
         path, install = path_with_extras(os.environ), "pip install ruff bandit"
     else:
-        path, install = None, f"install {program}, to use it"
+        path, install = provider.own_env.get("PATH"), f"install {program}, to use it"
     if (found := readiness.find_program(program, path)) is None:
         return Installation(None, CannotStart(f"{program} is not on the PATH", install))
     if (version := readiness.version_of(found)) is None:
@@ -108,7 +109,8 @@ def _age_fault(provider: Provider, program: str, version: str) -> CannotStart | 
 
 def _settings_fault(provider: Provider, root: Path) -> CannotStart | None:
     try:
-        settings = gather_settings(provider, root, os.environ, project_root=root)
+        env = {**os.environ, **provider.own_env}
+        settings = gather_settings(provider, root, env, project_root=root)
         provider.invocation(AgentOptions(cwd=str(root), settings=settings))
     except CannotStart as obstacle:
         return obstacle
