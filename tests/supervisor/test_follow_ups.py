@@ -354,6 +354,14 @@ def test_a_message_to_a_job_that_never_started_has_its_task_and_names_the_budget
     assert third == "Three"
 
 
+def test_follow_ups_of_one_writer_are_no_rivals_but_another_writer_is(project):
+    turns = [claude("One", access="write"), follow_up("b", "a"), follow_up("c", "a")]
+    other = claude("Other", "d", access="write", dependsOn=["b"])
+
+    assert project.dispatch(turns, "--dry-run").code == 0
+    assert "at the same time" in project.dispatch([*turns, other], "--dry-run").stdout
+
+
 def test_a_message_is_priced_by_the_users_own_prices(project):
     project.install("codex", f"cat {recording('codex', 'ok')}")
     prices = {"codex": {"input": 1000, "output": 1000}}

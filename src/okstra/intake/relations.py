@@ -129,8 +129,10 @@ def rival_writers(entries: list[JobEntry], plan: PlannedBatch, root: Path) -> It
         turns = {name: turn for turn, name in enumerate(TopologicalSorter(needs).static_order())}
     except CycleError:
         return  # The cycle has been reported as a fault already.
-    blamed = set()
+    blamed, first_turns = set(), _first_turns(entries, turns)
     for folder, group in _by_folder(writers, root):
+        if len({first_turns[entry.job.worker_id] for entry in group}) == 1:
+            continue  # Only one job of a conversation runs at a time.
         # They take turns only if each waits for the one before it.
         for first, second in pairwise(sorted(group, key=lambda e: turns[e.job.worker_id])):
             if second.label in blamed or _share_one_slot(group, plan):
@@ -140,6 +142,15 @@ def rival_writers(entries: list[JobEntry], plan: PlannedBatch, root: Path) -> It
                 where = quoted(os.path.relpath(folder, root), 200)
                 message = f"it could write in {where} at the same time as job {first.label}; {_FIX}"
                 yield Fault(message, second.label, "access")
+
+
+def _first_turns(entries: list[JobEntry], order: dict[str, int]) -> dict[str, str]:
+    """Return the earliest job that each one is known to continue, or else the job itself."""
+    first: dict[str, str] = {}
+    for job in sorted((entry.job for entry in entries), key=lambda job: order[job.worker_id]):
+        earlier = job.continues or job.worker_id
+        first[job.worker_id] = first.get(earlier, earlier)
+    return first
 
 
 def _by_folder(writers: list[JobEntry], root: Path) -> Iterator[tuple[Path, list[JobEntry]]]:
