@@ -9,6 +9,8 @@ import pytest
 from okstra import RunFailed
 from okstra.contracts import events as ev
 from okstra.contracts.base import Reason
+from okstra.contracts.batch import ShellLimit
+from okstra.contracts.workflow_spec import RosterMember
 from okstra.journal.pauses import pause_rows
 from okstra.journal.retry import Failure, jobs_to_requeue
 from okstra.testing import Exit, Script
@@ -235,3 +237,18 @@ def test_naming_the_same_provider_takes_up_its_corrected_definition(project):
     done = project.okstra("resume", "--retry-failed", "--provider", "p", "--json")
 
     assert project.read(done.rows["a"]["resultPath"]).strip() == "mended"
+
+
+@pytest.mark.parametrize(
+    ("has_sandbox", "wants_sandbox", "access"),
+    [(True, True, "shell"), (False, True, "write"), (False, False, "shell")],
+)
+def test_a_moved_executor_keeps_its_shell_where_it_can(has_sandbox, wants_sandbox, access):
+    limit = ShellLimit(providers=["p"], otherwise="write")
+    keys = {"access": "shell", "sandbox": wants_sandbox, "shell_limit": limit}
+    run = Round([planned("a", provider="p", **keys)])
+    to = RosterMember(worker_id="q", provider="q", family="unknown")
+
+    run.record(ev.JobsMoved(to=to, worker_ids=["a"], routes=[], has_sandbox=has_sandbox))
+
+    assert run.state.jobs["a"].plan.as_run_by("q").access == access

@@ -110,6 +110,8 @@ class JobsMoved(Event):
     definition: ProviderDefinition | None = None
     worker_ids: list[str]
     routes: list[str]
+    has_sandbox: bool = False
+    """Whether its sandbox works here, so that a job which can do without a shell keeps it."""
 
 
 class CancelRequested(Event):

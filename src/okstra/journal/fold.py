@@ -227,6 +227,9 @@ def _move(job: JobState, move: ev.JobsMoved) -> None:
     fallback = [route for route in job.plan.fallback if Route.parse(route) != target]
     args = job.plan.args if job.plan.provider == target.provider else None  # They suit one CLI.
     job.plan = job.plan.model_copy(update=target._asdict() | {"fallback": fallback, "args": args})
+    if (limit := job.plan.shell_limit) and (move.has_sandbox or not job.plan.sandbox):
+        providers_with_shell = list(dict.fromkeys([*limit.providers, target.provider]))
+        job.plan.shell_limit = limit.model_copy(update={"providers": providers_with_shell})
     job.moved_from += (current,)
     job.fallbacks_taken, job.session_id, job.stored_row = 0, None, None
 

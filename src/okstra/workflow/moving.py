@@ -38,6 +38,8 @@ class Move:
         self._route = Route(member.provider, member.model)
         self._definition = settings.providers.get(member.provider)
         self._provider = provider_named(member.provider, self._definition)
+        self._has_sandbox = False
+        """`check` finds this out, if any job of the run can do with or without a shell."""
 
     def check(self, state: RunState, requeued: Sequence[JobState]) -> list[str]:
         """Raise `BadInput` unless the provider can take the jobs. Return notes for the user.
@@ -47,10 +49,17 @@ class Move:
         jobs = self._jobs(state, requeued)
         if faults := [Fault(text, key=_FLAG) for text in self._obstacles(jobs)]:
             raise BadInput.listing("resume", faults)
-        name = self._to.provider
+        if not jobs:
+            return [f"no agent's job is left to move to {self._route}"]
+        name, notes = self._to.provider, []
         if with_args := [job.id for job in jobs if job.plan.args and job.plan.provider != name]:
-            return [f"{name} is not given the `args` of {join_limited(with_args)}"]
-        return [] if jobs else [f"no agent's job is left to move to {self._route}"]
+            notes.append(f"{name} is not given the `args` of {join_limited(with_args)}")
+        if any(job.plan.shell_limit and job.plan.sandbox for job in state.jobs.values()):
+            fault = readiness.shell_fault(self._provider)
+            self._has_sandbox = fault is None
+            access = f"no shell ({fault.cause})" if fault else "a shell, in its sandbox"
+            notes.append(f"where the run gives a shell, {name} has {access}")
+        return notes
 
     def event(
         self, state: RunState, requeued: Sequence[JobState], *, is_live: bool
@@ -75,6 +84,7 @@ class Move:
             definition=self._definition,
             worker_ids=[job.id for job in jobs],
             routes=sorted(routes),
+            has_sandbox=self._has_sandbox,
         )
 
     def _jobs(self, state: RunState, requeued: Sequence[JobState]) -> list[JobState]:
