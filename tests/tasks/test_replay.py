@@ -9,6 +9,7 @@ import pytest
 
 from okstra.api import resume_run
 from okstra.journal.project import find_run
+from okstra.review.reproduction_sandbox import prepare_sandbox
 from okstra.tasks.hooks import TaskHooks
 from tests.panel import (
     DISPUTED,
@@ -70,6 +71,7 @@ async def test_a_journal_cut_after_any_event_resumes_to_the_same_findings(projec
     def prepare(kept):
         if any(event["event"] == "batch.submitted" for event in kept):  # Made before its batch is.
             checkout.mkdir(parents=True)
+            prepare_sandbox(checkout)
 
     async for report in resumed_from_each_cut(panel, done, tmp_path / "whole", prepare=prepare):
         assert report["findings"] == expected
