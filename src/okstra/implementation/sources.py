@@ -70,7 +70,7 @@ def spec_to_verify(root: Path, wanted: RunSelector) -> tuple[RunLayout, ReleaseS
     proven, head = source.proven, _tip(repository, source.proven.branch)
     if head != proven.head_commit:
         proven.conditions.append(
-            f"the branch has moved since {source.run}, so no write audit has seen what "
+            f"the branch has moved since {source.run}, so its receipt does not cover what "
             f"changed after {proven.head_commit[:10]}"
         )
         proven.head_commit, proven.commits = head, repository.commits(proven.anchor_commit, head)
