@@ -8,9 +8,10 @@ from types import ModuleType
 
 import pytest
 
+import okstra
 from okstra.tasks.table import TASK_TYPES, task_type_named
 from okstra.testing import Exit, Script
-from okstra.workflow.task_type import SimpleRequest
+from okstra.workflow.task_type import SimpleRequest, TaskType
 from tests.support import REPOSITORY
 
 SOURCES = REPOSITORY / "src/okstra"
@@ -73,6 +74,21 @@ async def test_the_recipe_for_a_task_type_works(monkeypatch):
 
     assert (await script.resume(retry_failed=True)).result == ["Refunds work."]
     assert "Draft the notes\n\nabc Fix refunds" in script.prompts["draft"]
+
+
+async def _ask_and_look_away(ctx):
+    return (await ctx.ask("q", "Well?", provider="claude")).value
+
+
+CARELESS = TaskType(_ask_and_look_away)
+
+
+async def test_no_task_type_completes_with_a_value_that_its_budget_cut_short(monkeypatch):
+    monkeypatch.setitem(TASK_TYPES, "careless", f"{__name__}:CARELESS")
+    request = SimpleRequest(task_type="careless", task="?", workers=["claude"], budget_usd=0)
+
+    with pytest.raises(okstra.RunFailed, match="the budget was spent before q"):
+        await Script().run_task(request)
 
 
 async def test_the_manuals_test_of_its_first_workflow_passes(monkeypatch):

@@ -6,13 +6,14 @@ import anyio
 from pydantic import MISSING
 
 from okstra.contracts import events as ev
-from okstra.contracts.base import RunStatus
+from okstra.contracts.base import Reason, RunStatus
 from okstra.contracts.digests import content_digest
 from okstra.contracts.report import Report
 from okstra.contracts.rows import WorkflowResult
 from okstra.git import copies
 from okstra.journal.pauses import held_rows
 from okstra.tasks.table import task_type_named
+from okstra.util.text import join_limited
 from okstra.workflow.context import Context
 from okstra.workflow.task_type import TaskType, WorkflowFailed
 from okstra.workflow.values import to_stored
@@ -32,8 +33,19 @@ async def run_and_publish(
         if isinstance(value, Report):
             ended = await _publish(value, task_type, ctx)
         else:
-            ended = _ended(WorkflowResult(result=await anyio.to_thread.run_sync(to_stored, value)))
+            ended = await _end_with_value(value, ctx)
     await ctx.record(_failed_if_held(ended, ctx))
+
+
+async def _end_with_value(value: object, ctx: Context) -> ev.WorkflowEnded:
+    """Unlike a report, a value cannot say that the budget kept some of its jobs from running."""
+    if unpaid := [name for name, job in ctx.jobs.items() if job.reason is Reason.BUDGET]:
+        return _ended(
+            WorkflowResult(traceback=""),
+            f"the budget was spent before {join_limited(unpaid)} could run; "
+            "raise it with `okstra resume --budget-usd`",
+        )
+    return _ended(WorkflowResult(result=await anyio.to_thread.run_sync(to_stored, value)))
 
 
 def _failed_if_held(ended: ev.WorkflowEnded, ctx: Context) -> ev.WorkflowEnded:

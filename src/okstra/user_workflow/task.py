@@ -12,7 +12,6 @@ from typing import Any
 
 import anyio
 
-from okstra.contracts.base import Reason
 from okstra.contracts.jobs import DEFAULT_TASK_KEY
 from okstra.contracts.workflow_spec import WorkflowFunction, WorkflowSpec
 from okstra.intake.config import load_settings
@@ -24,7 +23,6 @@ from okstra.user_workflow.importing import Workflow
 from okstra.user_workflow.tracebacks import describe_exception, format_traceback
 from okstra.util.errors import BadInput
 from okstra.util.files import real_path
-from okstra.util.text import join_limited
 from okstra.workflow.context import Context
 from okstra.workflow.options import task_key_faults
 from okstra.workflow.task_type import TaskRequest, TaskType, ValidatedSpec, WorkflowFailed
@@ -119,11 +117,6 @@ class WorkflowCall:
                 raise
             self.error = error
             raise WorkflowFailed(describe_exception(error), format_traceback(error)) from error
-        if unpaid := [name for name, job in ctx.jobs.items() if job.reason is Reason.BUDGET]:
-            raise WorkflowFailed(
-                f"the budget was spent before {join_limited(unpaid)} could run; "
-                "raise it with `okstra resume --budget-usd`"
-            )
         return result
 
     def _function(self, root: Path, called: WorkflowFunction) -> Workflow:
