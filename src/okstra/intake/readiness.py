@@ -116,10 +116,15 @@ def machine_fault(provider: Provider, search_path: str | None = None) -> CannotS
             f"its sandbox needs {' and '.join(missing)}, which is not installed",
             f"install it, as with `apt install {' '.join(missing)}`, {_OR_UNCONFINED}",
         )
-    answer = run_probe([str(found["bwrap"]), *ISOLATION, "/bin/sh", "-c", ":"])
+    answer = try_bubblewrap(str(found["bwrap"]))
     if answer and answer.returncode == 0:
         return None
     return broken_sandbox(answer.stderr if answer else "bwrap gave no answer")
+
+
+def try_bubblewrap(program: str) -> subprocess.CompletedProcess[str] | None:
+    """Run an empty command in a sandbox as isolated as those that okstra makes."""
+    return run_probe([program, *ISOLATION, "/bin/sh", "-c", ":"])
 
 
 def broken_sandbox(output: str) -> CannotStart:

@@ -18,7 +18,7 @@ def find_sandbox(tools: AgentTools) -> ReproductionSandbox:
         return ReproductionSandbox(fault="it needs Linux on x86-64 or ARM64")
     if (program := readiness.find_program("bwrap")) is None:
         return ReproductionSandbox(fault="bubblewrap is not installed")
-    answer = readiness.run_probe([program, *shell_sandbox.ISOLATION, "/bin/sh", "-c", ":"])
+    answer = readiness.try_bubblewrap(program)
     if answer is None or answer.returncode:
         said = one_line(answer.stderr) if answer else "no answer"
         return ReproductionSandbox(fault=f"bubblewrap does not start: {said}")

@@ -14,7 +14,7 @@ from okstra.backends.ray import access
 from okstra.git import registry
 from okstra.git.command import OLDEST_GIT, GitError, GitTimedOut, git, require_supported_git
 from okstra.git.worktree_admin import Worktree, read_line
-from okstra.intake.config import MergedConfig, load_settings
+from okstra.intake.config import PROJECT_FILE, MergedConfig, load_settings
 from okstra.intake.readiness import find_program, version_of
 from okstra.journal.layout import TASKS_DIR
 from okstra.journal.project import okstra_home
@@ -101,7 +101,7 @@ def check_config(root: Path) -> tuple[list[CheckResult], MergedConfig]:
         return [CheckResult("config", "failure", str(error), "correct that file")], MergedConfig(
             root
         )
-    paths = (okstra_home() / "config.json", root / ".okstra/project.json")
+    paths = (okstra_home() / "config.json", root / PROJECT_FILE)
     read = ", ".join(str(path) for path in paths if path.exists())
     ignored = [
         CheckResult("config", "warning", text, "remove that entry") for text in settings.warnings
