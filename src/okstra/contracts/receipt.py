@@ -144,6 +144,10 @@ class VerifiedCommit(Model):
     goal_fingerprint: str
     branch: str
     anchor_commit: str
+    """The commit that the work began on. For a fix, it holds the code that was reviewed."""
+    anchor_is_snapshot: bool = Field(default=False, exclude_if=lambda given: not given)
+    """Whether okstra made the anchor, to hold uncommitted work that was reviewed. Its parent is the
+    commit that this work lay on. Merging the branch would commit that work too."""
     head_commit: str
     commits: list[Commit]
     """The commits from the anchor to the head, the oldest first."""
