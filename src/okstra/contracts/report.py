@@ -35,9 +35,15 @@ class Meta(UserModel):
     report_language: Language = "en"
     project_name: str
     change: str | None = None
-    """For a review, what was reviewed: "uncommitted", "staged", or the base ref."""
+    """For a review, what was reviewed: "uncommitted", "staged", "commit", or the base ref."""
     base_commit: str | None = None
     """For a review, the commit that the change was compared with."""
+    branch: str | None = Field(default=None, exclude_if=lambda value: value is None)
+    """For a review, the branch that the change is on, if it is on one."""
+    head_commit: str | None = Field(default=None, exclude_if=lambda value: value is None)
+    """For a review, the commit that was reviewed, or that the uncommitted work lies on."""
+    has_uncommitted_work: bool = Field(default=False, exclude_if=lambda given: not given)
+    """Whether the reviewed files differ from `head_commit`."""
     changed_files: list[str] = Field(default_factory=list)
     baseline: str | None = None
     created_at: Timestamp

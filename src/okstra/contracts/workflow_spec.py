@@ -45,7 +45,14 @@ class Change(Model):
     """The change that a review examines: a snapshot of the project, and its changed files."""
 
     label: str
+    """One of "uncommitted", "staged" and "commit" (a single commit), or else the base ref."""
     frozen: FrozenTree
+    branch: str | None = Field(default=None, exclude_if=lambda value: value is None)
+    """The branch that the change is on, if it is on one."""
+    head_commit: str | None = Field(default=None, exclude_if=lambda value: value is None)
+    """The commit that is reviewed, or that the uncommitted work lies on."""
+    has_uncommitted_work: bool = Field(default=False, exclude_if=lambda given: not given)
+    """Whether the snapshot differs from `head_commit`."""
     files: list[ChangedFile] = Field(default_factory=list)
     part_count: int = 0
     """The number of parts that the diff is split into. They are stored beside the snapshot."""

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from okstra.contracts.isolation import Commit, FileDiff
+from okstra.git import revisions
 from okstra.git.command import (
     GitError,
     as_text,
@@ -88,10 +89,7 @@ class Repository:
 
     def find_commit(self, revision: str) -> str | None:
         """Return the full id of the commit that a revision names, or None if there is none."""
-        if "\0" in revision:
-            return None
-        question = ("rev-parse", "--quiet", "--verify", "--end-of-options")
-        return git_or_none(self.top, *question, f"{revision}^{{commit}}")
+        return revisions.find_commit(self.top, revision)
 
     def has_commit(self, revision: str) -> bool:
         return self.find_commit(revision) is not None

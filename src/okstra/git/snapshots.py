@@ -7,10 +7,10 @@ import os
 import re
 import shutil
 from collections.abc import Collection
-from contextlib import suppress
 from pathlib import Path
 
 from okstra.contracts.workflow_spec import FrozenTree
+from okstra.git import revisions
 from okstra.git.command import (
     GitError,
     git,
@@ -23,7 +23,7 @@ from okstra.git.command import (
 from okstra.git.exclusions import MAX_FILE_BYTES, Content
 from okstra.util.errors import BadInput
 from okstra.util.files import real_path, stat_or_none
-from okstra.util.text import join_limited, quoted
+from okstra.util.text import join_limited
 
 _CLOSED_FOLDER = re.compile(rb"could not open directory '(.*)/': Permission denied")
 # New objects then go into one pack, where thousands of loose files would be slow to write and move.
@@ -77,7 +77,9 @@ def freeze(
 ) -> FrozenTree:
     """Take a snapshot of the staged files, or else of all files that git does not ignore."""
     require_supported_git()
-    base_commit = _base_commit(root, base)
+    base_commit = (
+        revisions.find_commit(root, "HEAD") if base is None else revisions.fork_point(root, base)
+    )
     variables = using_store(root, store) | {"GIT_INDEX_FILE": str(store / "index")}
     # In a pre-commit hook, this variable names the index that is about to be committed.
     if staged and (about_to_commit := os.environ.get("GIT_INDEX_FILE")):
@@ -136,13 +138,20 @@ def _refuse_conflicts(root: Path, variables: dict[str, str]) -> None:
 
 
 def of_commit(root: Path, commit: str, base: str | None) -> FrozenTree:
-    tree = git(root, "rev-parse", f"{commit}^{{tree}}")
-    return FrozenTree(base=base, tree=tree, prefix=git(root, "rev-parse", "--show-prefix"))
+    """Take a commit's files, compared with where it left `base`, or else with its first parent."""
+    since = (
+        revisions.first_parent(root, commit)
+        if base is None
+        else revisions.fork_point(root, base, commit)
+    )
+    tree = revisions.tree_of(root, commit)
+    return FrozenTree(base=since, tree=tree, prefix=git(root, "rev-parse", "--show-prefix"))
 
 
-def commit_messages(root: Path, base: str, head: str) -> list[str]:
+def commit_messages(root: Path, base: str | None, head: str) -> list[str]:
     """Return the messages of the commits after `base`, newest first."""
-    log = ("log", "-z", "--no-merges", "--encoding=UTF-8", "--format=%B", f"{base}..{head}", "--")
+    commits = f"{base}..{head}" if base else head
+    log = ("log", "-z", "--no-merges", "--encoding=UTF-8", "--format=%B", commits, "--")
     return [message.strip() for message in git(root, *log).split("\0") if message.strip()]
 
 
@@ -172,28 +181,3 @@ def using_store(root: Path, store: Path) -> dict[str, str]:
     (store / "objects/info").mkdir(parents=True, exist_ok=True)
     (store / "objects/info/alternates").write_text(f"{git_path(root, 'objects')}\n")
     return {"GIT_OBJECT_DIRECTORY": str(store / "objects")}
-
-
-def _base_commit(root: Path, base: str | None) -> str | None:
-    if base is None:
-        with suppress(GitError):
-            return git(root, "rev-parse", "--verify", "HEAD^{commit}")
-        return None
-    try:
-        return git(root, "merge-base", "--end-of-options", base, "HEAD")
-    except GitError:
-        raise BadInput(f"--base: {_why_no_merge_base(root, base)}") from None
-
-
-def _why_no_merge_base(root: Path, base: str) -> str:
-    exists = git_or_none(root, "rev-parse", "--quiet", "--verify", "--end-of-options", base)
-    if git(root, "rev-parse", "--is-shallow-repository") != "true":
-        if exists:
-            return f"{quoted(base)} is no commit that shares history with HEAD"
-        return f"{quoted(base)} is no commit here; check its name, or get it with `git fetch`"
-    remote = next(iter(git(root, "remote").split()), "origin")
-    return (
-        f"this is a shallow clone, which lacks the history that HEAD shares with {quoted(base)}. "
-        f"Run `git fetch --unshallow {remote} '+refs/heads/*:refs/remotes/{remote}/*'`, "
-        "or give actions/checkout `fetch-depth: 0`"
-    )

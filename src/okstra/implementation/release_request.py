@@ -37,7 +37,10 @@ class VerificationRequest(VotedRequest):
             task=_as_task(verified.goal),
             task_key=implementation.task_key,
             scope=Scope(
-                base=verified.anchor_commit, commit=verified.head_commit, max_parts=self.max_parts
+                base=verified.anchor_commit,
+                commit=verified.head_commit,
+                max_parts=self.max_parts,
+                whole_repository=True,
             ),
         )
         with question.validate(root, is_dry=is_dry) as review:

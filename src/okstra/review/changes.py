@@ -9,7 +9,7 @@ from pathlib import Path
 from okstra.contracts.conventions import NAMES, Conventions
 from okstra.contracts.coverage import ChangedFile
 from okstra.contracts.workflow_spec import DEFAULT_MAX_PARTS, Change, FrozenTree
-from okstra.git import snapshots
+from okstra.git import revisions, snapshots
 from okstra.git.command import as_text
 from okstra.git.exclusions import (
     ATTRIBUTES,
@@ -43,14 +43,18 @@ class Scope:
     staged: bool = False
     base: str | None = None
     commit: str | None = None
-    """In place of the files as they are now."""
+    """A revision, in place of the files as they are now. Without `base`, that commit alone."""
     include: Sequence[str] = ()
     """The globs of `--path`."""
     exclude: Sequence[str] = ()
     max_parts: int = DEFAULT_MAX_PARTS
+    whole_repository: bool = False
+    """Whether changed files outside the project's folder count too."""
 
     @property
     def label(self) -> str:
+        if self.commit is not None:
+            return self.base or "commit"
         return self.base or ("staged" if self.staged else "uncommitted")
 
 
@@ -72,16 +76,17 @@ def freeze_change(
         raise BadInput(
             f"{root} is not in a git repository, so it has no change to review; try `okstra run`"
         )
-    tree, unfrozen = _freeze(root, store, scope)
-    with TreeDiff(root, tree, snapshots.using_store(root, store), whole=bool(scope.commit)) as diff:
+    head, branch = _head_of(root, scope)
+    tree, unfrozen = _freeze(root, store, scope, head)
+    variables = snapshots.using_store(root, store)
+    with TreeDiff(root, tree, variables, whole=scope.whole_repository) as diff:
         facts = {file.path: file for file in [*diff.facts(), *unfrozen]}
         for agent in (agent for agent in agents if agent.has_settings):
             facts |= {file.path: file for file in _denied(root, facts.values(), agent)}
         paths = PathFilter(scope.include, scope.exclude)
         files = select_files(list(facts.values()), diff.base_attributes(ATTRIBUTES), paths)
         if not files:
-            none = f"no change since {scope.base}" if scope.base else f"no {scope.label} change"
-            raise BadInput(f"nothing to review: there is {none}")
+            raise BadInput(f"nothing to review: {_no_change(scope)}")
         _refuse_idle_globs(scope.include, files, lambda: snapshots.files_of(root, store, tree))
         _assign_analysers(files, diff, analysers)
         conventions = None
@@ -95,9 +100,12 @@ def freeze_change(
     change = Change(
         label=scope.label,
         frozen=tree,
+        branch=branch,
+        head_commit=head,
+        has_uncommitted_work=head is None or tree.tree != revisions.tree_of(root, head),
         files=files,
         part_count=len(parts),
-        commit_messages=_commit_messages(root, tree, scope) if scope.base else "",
+        commit_messages=_commit_messages(root, tree.base, head) if head else "",
         has_instructions=is_exposed and snapshots.has_file_named(root, store, tree, NAMES),
     )
     return change, conventions
@@ -124,10 +132,29 @@ def assign_parts(
     return split.parts
 
 
-def _freeze(root: Path, store: Path, scope: Scope) -> tuple[FrozenTree, list[FileFacts]]:
-    """The tree, and the changed files that were left out of it."""
+def _head_of(root: Path, scope: Scope) -> tuple[str | None, str | None]:
+    """The commit that is reviewed or that the work lies on, and its branch."""
+    if scope.commit is None:
+        return revisions.find_commit(root, "HEAD"), revisions.current_branch(root)
+    commit = revisions.named_commit(root, scope.commit)
+    return commit, revisions.branch_of(root, scope.commit, commit)
+
+
+def _no_change(scope: Scope) -> str:
     if scope.commit:
-        return snapshots.of_commit(root, scope.commit, scope.base), []
+        since = f" since {scope.base}" if scope.base else ""
+        return f"{scope.commit} changes no file of the project{since}"
+    if scope.base:
+        return f"there is no change since {scope.base}"
+    return f"there is no {scope.label} change"
+
+
+def _freeze(
+    root: Path, store: Path, scope: Scope, head: str | None
+) -> tuple[FrozenTree, list[FileFacts]]:
+    """The tree, and the changed files that were left out of it."""
+    if scope.commit and head:
+        return snapshots.of_commit(root, head, scope.base), []
     left_out = {} if scope.staged else snapshots.unfreezable_files(root)
     tree = snapshots.freeze(root, store, staged=scope.staged, base=scope.base, without=left_out)
     return tree, [FileFacts(as_text(name), as_text(name), why) for name, why in left_out.items()]
@@ -180,10 +207,8 @@ def _assign_analysers(
             ]
 
 
-def _commit_messages(root: Path, tree: FrozenTree, scope: Scope) -> str:
-    messages = (
-        snapshots.commit_messages(root, tree.base, scope.commit or "HEAD") if tree.base else []
-    )
+def _commit_messages(root: Path, base: str | None, head: str) -> str:
+    messages = [] if base == head else snapshots.commit_messages(root, base, head)
     text = "\n\n".join(messages)
     if len(text) <= _MAX_MESSAGE_CHARACTERS:
         return text

@@ -273,6 +273,8 @@ class ReviewRequest(QuestionRequest):
 def _scope_faults(scope: Scope) -> Iterator[Fault]:
     if scope.staged and scope.base is not None:
         yield Fault("give --staged or --base, not both", key="--staged")
+    if scope.staged and scope.commit is not None:
+        yield Fault("give --staged or --commit, not both", key="--staged")
     if scope.max_parts < 1:
         yield Fault(f"found {scope.max_parts}, expected at least 1", key="--max-parts")
     for flag, globs in {"--path": scope.include, "--exclude": scope.exclude}.items():

@@ -36,6 +36,7 @@ def _is_a_path(word: str) -> bool:
 @click.command("review", cls=_WithPaths)
 @click.option("--staged", is_flag=True, help="Only what is staged.")
 @run_options.once("--base", metavar="REF", help="Everything since this branch left REF.")
+@run_options.once("--commit", metavar="REV", help="That commit, or with --base all up to it.")
 @click.option("--path", "include", metavar="GLOB", multiple=True, help="Only these files.")
 @click.option("--exclude", metavar="GLOB", multiple=True, help="Leave these files out.")
 @run_options.task_type(get_args(QuestionKind))
@@ -49,6 +50,7 @@ def command(
     max_parts: int,
     staged: bool,
     base: str | None,
+    commit: str | None,
     include: tuple[str, ...],
     exclude: tuple[str, ...],
     typed_paths: list[str],
@@ -72,7 +74,9 @@ def command(
     choices.setdefault("task_key", REVIEW_TASK_KEY)
     choices["task"] = run_options.read_task(task, brief, REVIEW_TASK)
     named = [*include, *(_from_root(output.root, path) for path in typed_paths)]
-    choices["scope"] = Scope(staged, base, include=named, exclude=exclude, max_parts=max_parts)
+    choices["scope"] = Scope(
+        staged, base, commit, include=named, exclude=exclude, max_parts=max_parts
+    )
     return output.start(task_type_named(given["task_type"]).request(**choices))
 
 

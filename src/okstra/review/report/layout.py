@@ -49,8 +49,8 @@ def document(view: ReportView, blocks: Sequence[Block], *style_sheets: Path) -> 
     title = f"{words(f'title.{meta.task_type}')}: {meta.project_name}"
     facts = [f"{meta.created_at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"]
     if meta.change:
-        kind = meta.change if meta.change in ("uncommitted", "staged") else "since"
-        facts.append(words(f"meta.{kind}", base=meta.change))
+        kind = meta.change if meta.change in ("uncommitted", "staged", "commit") else "since"
+        facts.append(words(f"meta.{kind}", base=meta.change, commit=(meta.head_commit or "")[:12]))
         facts.append(words("meta.changed", count=len(meta.changed_files)))
     header: list[Block] = [
         Heading(1, dotted(Either(page="okstra"), title), "kicker"),
