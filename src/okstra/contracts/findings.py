@@ -32,6 +32,8 @@ class Reproduction(Model):
     expect: str
 
 
+LONGEST_TITLE: Final = 80
+
 Basis = Literal["observed", "reasoned"]
 """Whether a worker with a shell saw a defect happen, or worked it out from the code."""
 

@@ -19,10 +19,11 @@ from okstra.contracts.convergence import (
 )
 from okstra.contracts.coverage import Coverage
 from okstra.contracts.fields import UserModel
-from okstra.contracts.findings import Basis, Language, Severity, TaskKind
+from okstra.contracts.findings import LONGEST_TITLE, Basis, Language, Severity, TaskKind
 from okstra.contracts.plan_gate import VerifiedPlan
 from okstra.contracts.receipt import FinalVerification, Receipt, ReleaseHandoff, VerifiedCommit
 from okstra.contracts.rows import AttemptSpan, Usage
+from okstra.util.text import cut_at_word
 
 
 class Meta(UserModel):
@@ -150,10 +151,27 @@ Standing = Literal["confirmed", "contested", "unverified", "unsupported", "refut
 "unsupported" and "refuted" are both classified as `worker-unique`."""
 
 
+class Suggestion(UserModel):
+    """A fix for a finding, as lines to replace. okstra has checked it against the reviewed code."""
+
+    path: str
+    start_line: int
+    end_line: int
+    """The last line that is replaced. The first line of a file is 1."""
+    original: list[str]
+    """The lines from `start_line` to `end_line` as the file has them, without their line ends."""
+    replacement: list[str]
+    """The lines to put there, without line ends. An empty list deletes the original."""
+    worker: str | None = None
+    """The worker that suggested it."""
+
+
 class Finding(UserModel):
     """A finding in a report, with its sources, its checked citations and the votes on it."""
 
     finding_id: str
+    title: str | None = Field(default=None, exclude_if=lambda title: title is None)
+    """A name for the finding, of at most 80 characters, if a worker gave one."""
     summary: str
     category: str
     severity: Severity
@@ -169,6 +187,7 @@ class Finding(UserModel):
     """Whether it has citations, and none of them could be verified."""
     votes: list[ReportedVote]
     reproduction: ReproductionResult | None = None
+    suggestion: Suggestion | None = Field(default=None, exclude_if=lambda value: value is None)
     basis: Basis | None = Field(default=None, exclude_if=lambda basis: basis is None)
     """If its finders had a shell, whether any of them says that it saw the defect happen."""
     rule: str | None = None
@@ -176,6 +195,11 @@ class Finding(UserModel):
     ticket_ids: list[str] = Field(default_factory=list)
     fingerprint: str
     baseline_status: Literal["new", "known"] | None = None
+
+    @property
+    def headline(self) -> str:
+        """The finding in one short line: its title, or else its summary cut at a word."""
+        return cut_at_word(self.title or self.summary, LONGEST_TITLE)
 
 
 class GoneFinding(UserModel):

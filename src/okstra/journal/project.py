@@ -15,6 +15,8 @@ from okstra.util.errors import BadInput
 from okstra.util.text import nearest, quoted
 
 _JOURNAL_NAME = re.compile(r"events-(.+)-([0-9]+)\.jsonl")
+_REPORT_NAME = re.compile(r"final-report-(.+)-([0-9]+)\.data\.json")
+_REPORTED_AT = re.compile(rb'"createdAt": ?"([^"]+)"')
 _RUN_ID = re.compile(r"(.+)/([^/]+)-([0-9]{1,12})")
 _CREATED_AT = re.compile(rb'"ts": ?"([^"]+)"')
 
@@ -88,15 +90,18 @@ def reserve_run(root: Path, task_key: str, task_type: str) -> RunLayout:
     return layout
 
 
-def list_runs(root: Path) -> list[RunLayout]:
-    """Return the project's runs, oldest first."""
-    tasks, found = root / TASKS_DIR, list[RunLayout]()
+def list_runs(root: Path, *, with_pruned: bool = False) -> list[RunLayout]:
+    """Return the project's runs, oldest first. A pruned run is one that has only its report."""
+    tasks, found = root / TASKS_DIR, dict[RunLayout, bytes | None]()
     for folder, subfolders, _ in os.walk(tasks):
         path = Path(folder)
         if path.parent.name == "runs" and {"logs", "state"} <= set(subfolders):
             subfolders.clear()  # Do not descend into a run dir, which may hold very many files.
-            found += _journals_in(path / "logs", root, str(path.parent.parent.relative_to(tasks)))
-    dated = [(stamp, layout.seq, layout) for layout in found if (stamp := _created_at(layout))]
+            task_key = str(path.parent.parent.relative_to(tasks))
+            found |= {run: _created_at(run) for run in _journals_in(path / "logs", root, task_key)}
+            for run in _reports_in(path / "reports", root, task_key) if with_pruned else ():
+                found[run] = found.get(run) or _reported_at(run)
+    dated = [(stamp, layout.seq, layout) for layout, stamp in found.items() if stamp]
     return [layout for _, _, layout in sorted(dated, key=lambda entry: entry[:2])]
 
 
@@ -109,11 +114,11 @@ def runs_in(run_dir: Path) -> list[RunLayout]:
     return sorted(layouts, key=lambda layout: layout.seq)
 
 
-def find_run(root: Path, reference: str | None) -> RunLayout:
+def find_run(root: Path, reference: str | None, *, with_pruned: bool = False) -> RunLayout:
     """Find a run by its id, the end of its id, or its team-state path. None means the newest."""
-    matches = _matching_runs(root, reference)
+    matches = _matching_runs(root, reference, with_pruned=with_pruned)
     if not matches and (owner := _project_of_copy(root)):
-        matches = _matching_runs(owner, reference)
+        matches = _matching_runs(owner, reference, with_pruned=with_pruned)
     if len(matches) == 1:
         return matches[0]
     if matches:
@@ -122,12 +127,16 @@ def find_run(root: Path, reference: str | None) -> RunLayout:
     raise BadInput(_no_such_run(root, reference))
 
 
-def _matching_runs(root: Path, reference: str | None) -> list[RunLayout]:
-    if reference is None:
-        return list_runs(root)[-1:]
-    if named := _named_run(root, reference):
+def _matching_runs(
+    root: Path, reference: str | None, *, with_pruned: bool = False
+) -> list[RunLayout]:
+    if reference is not None and (named := _named_run(root, reference)):
         return [named]
-    return [layout for layout in list_runs(root) if layout.run_id.endswith(f"/{reference}")]
+    runs = list_runs(root, with_pruned=with_pruned)
+    if reference is None:
+        return runs[-1:]
+    exact = [run for run in runs if run.run_id == reference]
+    return exact or [run for run in runs if run.run_id.endswith(f"/{reference}")]
 
 
 def _project_of_copy(root: Path) -> Path | None:
@@ -199,6 +208,19 @@ def _named_run(root: Path, reference: str) -> RunLayout | None:
 def _journals_in(logs: Path, root: Path, task_key: str) -> Iterator[RunLayout]:
     for match in filter(None, map(_JOURNAL_NAME.fullmatch, os.listdir(logs))):
         yield RunLayout(root, task_key, match[1], int(match[2]))
+
+
+def _reports_in(reports: Path, root: Path, task_key: str) -> Iterator[RunLayout]:
+    names = os.listdir(reports) if reports.is_dir() else []
+    for match in filter(None, map(_REPORT_NAME.fullmatch, names)):
+        yield RunLayout(root, task_key, match[1], int(match[2]))
+
+
+def _reported_at(layout: RunLayout) -> bytes | None:
+    """Like `_created_at`, but from the report, which is all that `prune` leaves of a run."""
+    with log.suppress(OSError), layout.report_data.open("rb") as data:
+        return next((match[1] for line in data if (match := _REPORTED_AT.search(line))), b"0")
+    return None
 
 
 def _created_at(layout: RunLayout) -> bytes | None:

@@ -41,6 +41,16 @@ def shortened(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
+def cut_at_word(text: str, limit: int) -> str:
+    """Put `text` on one line, and shorten it to whole words if it is longer than `limit`."""
+    line = one_line(text, limit * 2 + 2)
+    if len(line) <= limit:
+        return line
+    # A language without spaces, or one very long word, has no better place for the cut.
+    end = line.rfind(" ", limit // 3, limit)
+    return line[: end if end > 0 else limit - 1].rstrip(" ,;:.(") + "…"
+
+
 def squeezed(text: str) -> str:
     """Remove all white space, for comparing code that may have been reformatted."""
     return "".join(text.split())
