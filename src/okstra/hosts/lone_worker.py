@@ -18,9 +18,10 @@ from okstra.process.table import process_table
 from okstra.providers.base import AgentOptions, AnswerPart, Invocation
 from okstra.providers.registry import BUILT_IN
 from okstra.providers.settings import CannotStart
-from okstra.supervisor.launching import check_sandbox, with_private_file
+from okstra.supervisor.launching import with_private_file
 from okstra.supervisor.monitor import AttemptMonitor
 from okstra.supervisor.output import OutputRecorder, Update
+from okstra.supervisor.sandbox_check import check_sandbox
 from okstra.supervisor.worker_env import inherited_environment
 from okstra.supervisor.working_directory import WorkingDirectory
 from okstra.util import clock, files, locks

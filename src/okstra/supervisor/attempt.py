@@ -1,6 +1,5 @@
 """The innermost scope: one attempt of one job, from its first event to its last."""
 
-import os
 from collections.abc import Callable
 from contextlib import AsyncExitStack, nullcontext
 from dataclasses import replace
@@ -10,32 +9,28 @@ from typing import TYPE_CHECKING, TypeVar
 
 import anyio
 
-from okstra.backends.base import BackendUnavailable, Placement, RoundKey, Worker
+from okstra.backends.base import RoundKey
 from okstra.contracts import events as ev
-from okstra.contracts.backends import DEFAULT_BACKEND
 from okstra.contracts.base import Reason, Status
 from okstra.contracts.batch import ThrowawayCopy
 from okstra.contracts.records import ErrorRecord
-from okstra.git.command import GitInterrupted, without_git_location
+from okstra.git.command import GitInterrupted
 from okstra.journal.retry import Failure, NextAction, after_failure
 from okstra.journal.state import JobState
 from okstra.process import wire
 from okstra.providers.base import (
-    AgentOptions,
     AnswerPart,
     DecodedOutcome,
-    Invocation,
     ProgressNotice,
 )
 from okstra.providers.registry import provider_of
 from okstra.providers.settings import CannotStart
 from okstra.supervisor.attempt_files import AttemptFiles
 from okstra.supervisor.context import RunContext
-from okstra.supervisor.launching import check_sandbox, with_private_file
+from okstra.supervisor.launching import Launcher
 from okstra.supervisor.monitor import SIGNAL_DOUBT_SECONDS, AttemptMonitor
 from okstra.supervisor.output import Update
 from okstra.supervisor.sidecars import Sidecars
-from okstra.supervisor.worker_env import path_with_extras
 from okstra.supervisor.working_directory import WorkingDirectory
 from okstra.util import clock, files, log
 from okstra.util.text import one_line, redact
@@ -220,7 +215,7 @@ class Attempt:
         self._place.set_up()
         async with AsyncExitStack() as while_running:
             try:
-                worker = await self._start(stdin, while_running)
+                worker = await self._launcher().start(stdin, while_running)
             except CannotStart as cause:
                 self._refusal = cause.failure
             else:
@@ -235,125 +230,26 @@ class Attempt:
         whole, sent = self._turn.prompts(task) if self._turn else (task, task)
         return self._files.prepare(whole, self._place.frame(sent))
 
-    async def _invocation(self, stdin: str, *, is_remote: bool) -> Invocation:
-        plan = self._job.plan.as_run_by(self._provider_name)
-        if self._provider is None:
-            return Invocation(plan.command or [])
-        settings = await self._place.settings(
-            self._run.inherited_env | self._own_env,
-            self._run.layout.root,
-            is_copy=self._is_in_a_copy,
-            is_remote=is_remote,
-        )
-        prompt = await anyio.Path(stdin).read_bytes() if self._provider.needs_prompt_text else b""
-        is_blind = plan.throwaway is not None and plan.throwaway.lasts_one_attempt
-        args = (plan.args or ()) if self._job.provider == plan.provider else ()
-        return self._provider.invocation(
-            AgentOptions(
-                model=self._model,
-                access=plan.access,
-                network=plan.network,
-                sandbox=plan.sandbox,
-                mcp_servers=self._tools.servers if self._tools else {},
-                private_folder=self._tools.folder if self._tools else "",
-                hidden=self._run.layout.answer_folders if is_blind else (),
-                args=(*self._provider.default_args, *args),
-                cwd=str(self._place.cwd),
-                variant=(plan.variants or {}).get(str(self._job.route)),
-                max_usd=self._meter.take_cap() if self._meter else None,
-                settings=settings,
-                prompt=prompt.decode(),
-                prompt_path=self._paths.prompt,
-                session_id=self._turn.session_id if self._turn else None,
-            )
-        )
-
-    @property
-    def _is_in_a_copy(self) -> bool:
-        return bool(self._isolated or self._job.plan.in_own_checkout)
-
-    def _launch(self, invocation: Invocation, stdin: str) -> wire.Launch:
-        layout, plan, cwd = self._run.layout, self._job.plan, str(self._place.start)
-        ours = {
-            "PWD": cwd,  # Some CLIs trust it over their real folder.
-            "OKSTRA_WORKER_ID": plan.worker_id,
-            "OKSTRA_ATTEMPT": str(self._number),
-            "OKSTRA_DUTY": plan.duty_id or "",
-            "OKSTRA_PROMPT_PATH": self._paths.prompt,
-            "OKSTRA_RESULT_PATH": self._files.result,
-            "OKSTRA_RUN_DIR": str(layout.run_dir),
-            "OKSTRA_RUN_ID": layout.run_id,
-        }
-        env = {**self._inherited_env(invocation), **invocation.env, **self._own_env, **ours}
-        if self._isolated:
-            env = self._isolated.guarded(env)
-        if self._tools:
-            env = self._tools.with_shell(env)
-        return wire.Launch(
-            argv=invocation.argv,
-            cwd=cwd,
-            env=invocation.with_json_env(env),
-            stdin_path=os.devnull if self._provider and not self._provider.reads_stdin else stdin,
-            log_path=self._paths.log,
-            max_log_bytes=plan.max_log_bytes,
-            split_streams=self._provider is not None,
-            relay=self._needs_output,
-            stops_its_own_tree=invocation.stops_its_own_tree,
-        )
-
-    def _inherited_env(self, invocation: Invocation) -> dict[str, str]:
-        env = self._run.inherited_env
-        if invocation.search_own_bin:
-            env = env | {"PATH": path_with_extras(env)}
-        return without_git_location(env) if self._job.plan.in_own_checkout else env
-
-    async def _start(self, stdin: str, while_running: AsyncExitStack) -> Worker:
-        """Start the worker, on the default backend if the job's own is not available."""
-        job = self._job
-        try:
-            return await self._start_on(job.plan.backend, stdin, while_running)
-        except BackendUnavailable as cause:
-            message = one_line(str(cause))
-        await self._run.recorder.record(
-            ev.BackendDegraded(worker_id=job.id, degraded_from=job.plan.backend, message=message)
-        )
-        return await self._start_on(DEFAULT_BACKEND, stdin, while_running)
-
-    async def _start_on(self, name: str, stdin: str, while_running: AsyncExitStack) -> Worker:
-        job, backend = self._job, self._run.backends.get(name)
-        if backend is None:
-            raise BackendUnavailable(f"{name} is not available")
-        is_remote = backend.is_remote
-        if self._tools:
-            if is_remote:
-                raise BackendUnavailable("its shell and MCP servers are set up on this machine")
-            await self._tools.open(while_running)
-        invocation = await self._invocation(stdin, is_remote=is_remote)
-        if self._tools:
-            await self._tools.install(invocation, self._place.start)
-        if invocation.private_file:
-            if is_remote:
-                raise BackendUnavailable("the list of files to hide from it is on this machine")
-            invocation = await while_running.enter_async_context(with_private_file(invocation))
-        if self._provider and job.plan.sandbox and not is_remote:
-            env = self._run.inherited_env | self._own_env
-            await check_sandbox(self._provider, env, self._run.backends.default)
-        launch = self._launch(invocation, stdin)
-        placement = Placement(
-            worker_id=job.id,
-            cli=job.provider or os.path.basename(launch.argv[0]),
-            role=job.plan.role,
+    def _launcher(self) -> Launcher:
+        return Launcher(
+            run=self._run,
+            job=self._job,
             round=self._round,
-            secrets=tuple(self._secrets),
-            wants_trace=bool(self._provider and job.batch and job.batch.plan.trace),
-            resources=job.plan.resources or {},
-            result_path=self._files.result,
-            job_variables=(*invocation.env, *invocation.json_env, *self._own_env),
-            needs_local_disk=self._is_in_a_copy,
-            starts_outside=self._place.is_outside,
+            number=self._number,
+            paths=self._paths,
+            result=self._files.result,
+            place=self._place,
+            own_env=self._own_env,
+            secrets=self._secrets,
+            needs_output=self._needs_output,
+            provider_name=self._provider_name,
+            provider=self._provider,
+            model=self._model,
+            session_id=self._turn.session_id if self._turn else None,
+            tools=self._tools,
+            meter=self._meter,
+            isolated=self._isolated,
         )
-        log.debug("attempt.start", backend=name, provider=job.provider, model=self._model)
-        return await while_running.enter_async_context(backend.start(launch, placement))
 
     async def _conclude(self, *, in_doubt: bool) -> NextAction:
         """Judge the attempt, put its result on disk, and only then record its end."""

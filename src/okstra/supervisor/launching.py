@@ -1,26 +1,38 @@
-"""Getting an agent CLI ready to start: its private file, and the check of its sandbox."""
+"""Starting an attempt's worker: its command line, its environment and its backend."""
 
 import os
 import tempfile
-from collections import defaultdict
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from dataclasses import dataclass, field, replace
-from datetime import datetime
-from weakref import WeakKeyDictionary
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import anyio
 
-from okstra.backends.base import Backend, Placement, RoundKey
+from okstra.backends.base import BackendUnavailable, Placement, RoundKey, Worker
 from okstra.backends.scratch import scratch_folder
+from okstra.contracts import events as ev
+from okstra.contracts.backends import DEFAULT_BACKEND
+from okstra.git.command import without_git_location
+from okstra.journal.layout import WorkerPaths
+from okstra.journal.state import JobState
 from okstra.process import wire
-from okstra.providers.base import DecodedOutcome, FatalError, Invocation, Notice, Provider
-from okstra.providers.settings import CannotStart
-from okstra.providers.streams import StderrTail
-from okstra.supervisor.monitor import AttemptMonitor
+from okstra.providers.base import (
+    AgentOptions,
+    Invocation,
+    Provider,
+)
+from okstra.supervisor.context import RunContext
+from okstra.supervisor.sandbox_check import check_sandbox
+from okstra.supervisor.worker_env import path_with_extras
+from okstra.supervisor.working_directory import WorkingDirectory
+from okstra.util import log
+from okstra.util.text import one_line
 
-PROBE_TIMEOUT_SECONDS = 10
-_PROBE_LOG_BYTES = 2**20
+if TYPE_CHECKING:
+    from okstra.supervisor.isolation import IsolatedAttempt
+    from okstra.supervisor.metering import Meter
+    from okstra.supervisor.tools import AttemptTools
 
 
 @asynccontextmanager
@@ -35,70 +47,144 @@ async def with_private_file(invocation: Invocation) -> AsyncIterator[Invocation]
         yield replace(invocation, argv=[*invocation.argv, file.option, str(path)])
 
 
-@dataclass(slots=True)
-class _SandboxCheck:
-    """The result of one sandbox check. Attempts that need it wait at `lock` for the first."""
+@dataclass(slots=True, kw_only=True)
+class Launcher:
+    """Builds the command line and the environment of one attempt's worker, and starts it."""
 
-    lock: anyio.Lock = field(default_factory=anyio.Lock)
-    is_done: bool = False
-    fault: CannotStart | None = None
+    run: RunContext
+    job: JobState
+    round: RoundKey
+    number: int
+    paths: WorkerPaths
+    result: str
+    place: WorkingDirectory
+    own_env: dict[str, str]
+    secrets: list[str]
+    needs_output: bool
+    provider_name: str | None
+    provider: Provider | None
+    model: str | None
+    session_id: str | None
+    tools: "AttemptTools | None"
+    meter: "Meter | None"
+    isolated: "IsolatedAttempt | None"
 
-
-_probes: WeakKeyDictionary[Backend, defaultdict[object, _SandboxCheck]] = WeakKeyDictionary()
-"""A backend lasts as long as its run, and so do the answers of its probes."""
-
-
-async def check_sandbox(provider: Provider, env: dict[str, str], backend: Backend) -> None:
-    """Raise `CannotStart` if the CLI's sandbox does not work. A run asks once for each environment.
-
-    The stream alone would not do: Codex leaves out a command that its sandbox has refused.
-    """
-    if not provider.sandbox_check:
-        return
-    probes = _probes.setdefault(backend, defaultdict(_SandboxCheck))
-    probe = probes[provider.sandbox_check, frozenset(env.items())]
-    async with probe.lock:
-        if not probe.is_done:
-            probe.fault, probe.is_done = await _try_sandbox(provider, env, backend), True
-    if probe.fault:
-        raise CannotStart(probe.fault.cause, probe.fault.cure)
-
-
-async def _try_sandbox(
-    provider: Provider, env: dict[str, str], backend: Backend
-) -> CannotStart | None:
-    decoder = _ProbeDecoder()
-    monitor = AttemptMonitor(decoder, timeout=PROBE_TIMEOUT_SECONDS, idle_timeout=0)
-    # Not in the project, whose config could interfere.
-    async with scratch_folder(tempfile.gettempdir()) as folder:
-        launch = wire.Launch(
-            argv=list(provider.sandbox_check),
-            cwd=str(folder),
-            env=env | {"PWD": str(folder)},
-            stdin_path=os.devnull,
-            log_path=os.devnull,
-            max_log_bytes=_PROBE_LOG_BYTES,
-            split_streams=True,
-            relay=True,
+    async def start(self, stdin: str, while_running: AsyncExitStack) -> Worker:
+        """Start the worker, on the default backend if the job's own is not available."""
+        job = self.job
+        try:
+            return await self._start_on(job.plan.backend, stdin, while_running)
+        except BackendUnavailable as cause:
+            message = one_line(str(cause))
+        await self.run.recorder.record(
+            ev.BackendDegraded(worker_id=job.id, degraded_from=job.plan.backend, message=message)
         )
-        placement = Placement("probe", cli=launch.argv[0], role="probe", round=RoundKey(0, 0))
-        async with backend.start(launch, placement) as worker:
-            await monitor.follow(worker)
-    # Any other trouble, such as a missing program, is for the attempt itself to meet and report.
-    return provider.sandbox_fault(str(decoder.stderr)) if monitor.exit_code else None
+        return await self._start_on(DEFAULT_BACKEND, stdin, while_running)
 
+    async def _start_on(self, name: str, stdin: str, while_running: AsyncExitStack) -> Worker:
+        job, backend = self.job, self.run.backends.get(name)
+        if backend is None:
+            raise BackendUnavailable(f"{name} is not available")
+        is_remote = backend.is_remote
+        if self.tools:
+            if is_remote:
+                raise BackendUnavailable("its shell and MCP servers are set up on this machine")
+            await self.tools.open(while_running)
+        invocation = await self._invocation(stdin, is_remote=is_remote)
+        if self.tools:
+            await self.tools.install(invocation, self.place.start)
+        if invocation.private_file:
+            if is_remote:
+                raise BackendUnavailable("the list of files to hide from it is on this machine")
+            invocation = await while_running.enter_async_context(with_private_file(invocation))
+        if self.provider and job.plan.sandbox and not is_remote:
+            env = self.run.inherited_env | self.own_env
+            await check_sandbox(self.provider, env, self.run.backends.default)
+        launch = self._launch(invocation, stdin)
+        placement = Placement(
+            worker_id=job.id,
+            cli=job.provider or os.path.basename(launch.argv[0]),
+            role=job.plan.role,
+            round=self.round,
+            secrets=tuple(self.secrets),
+            wants_trace=bool(self.provider and job.batch and job.batch.plan.trace),
+            resources=job.plan.resources or {},
+            result_path=self.result,
+            job_variables=(*invocation.env, *invocation.json_env, *self.own_env),
+            needs_local_disk=self._is_in_a_copy,
+            starts_outside=self.place.is_outside,
+        )
+        log.debug("attempt.start", backend=name, provider=job.provider, model=self.model)
+        return await while_running.enter_async_context(backend.start(launch, placement))
 
-class _ProbeDecoder:
-    def __init__(self) -> None:
-        self.stderr = StderrTail()
+    async def _invocation(self, stdin: str, *, is_remote: bool) -> Invocation:
+        plan = self.job.plan.as_run_by(self.provider_name)
+        if self.provider is None:
+            return Invocation(plan.command or [])
+        settings = await self.place.settings(
+            self.run.inherited_env | self.own_env,
+            self.run.layout.root,
+            is_copy=self._is_in_a_copy,
+            is_remote=is_remote,
+        )
+        prompt = await anyio.Path(stdin).read_bytes() if self.provider.needs_prompt_text else b""
+        is_blind = plan.throwaway is not None and plan.throwaway.lasts_one_attempt
+        args = (plan.args or ()) if self.job.provider == plan.provider else ()
+        return self.provider.invocation(
+            AgentOptions(
+                model=self.model,
+                access=plan.access,
+                network=plan.network,
+                sandbox=plan.sandbox,
+                mcp_servers=self.tools.servers if self.tools else {},
+                private_folder=self.tools.folder if self.tools else "",
+                hidden=self.run.layout.answer_folders if is_blind else (),
+                args=(*self.provider.default_args, *args),
+                cwd=str(self.place.cwd),
+                variant=(plan.variants or {}).get(str(self.job.route)),
+                max_usd=self.meter.take_cap() if self.meter else None,
+                settings=settings,
+                prompt=prompt.decode(),
+                prompt_path=self.paths.prompt,
+                session_id=self.session_id,
+            )
+        )
 
-    def feed_stdout(self, data: bytes) -> list[Notice]:
-        """The check prints nothing, so this is a wrapper that has taken it for a job."""
-        return [FatalError()] if data.lstrip().startswith(b"{") else []
+    @property
+    def _is_in_a_copy(self) -> bool:
+        return bool(self.isolated or self.job.plan.in_own_checkout)
 
-    def feed_stderr(self, data: bytes) -> list[Notice]:
-        self.stderr.add(data)
-        return []
+    def _launch(self, invocation: Invocation, stdin: str) -> wire.Launch:
+        layout, plan, cwd = self.run.layout, self.job.plan, str(self.place.start)
+        ours = {
+            "PWD": cwd,  # Some CLIs trust it over their real folder.
+            "OKSTRA_WORKER_ID": plan.worker_id,
+            "OKSTRA_ATTEMPT": str(self.number),
+            "OKSTRA_DUTY": plan.duty_id or "",
+            "OKSTRA_PROMPT_PATH": self.paths.prompt,
+            "OKSTRA_RESULT_PATH": self.result,
+            "OKSTRA_RUN_DIR": str(layout.run_dir),
+            "OKSTRA_RUN_ID": layout.run_id,
+        }
+        env = {**self._inherited_env(invocation), **invocation.env, **self.own_env, **ours}
+        if self.isolated:
+            env = self.isolated.guarded(env)
+        if self.tools:
+            env = self.tools.with_shell(env)
+        return wire.Launch(
+            argv=invocation.argv,
+            cwd=cwd,
+            env=invocation.with_json_env(env),
+            stdin_path=os.devnull if self.provider and not self.provider.reads_stdin else stdin,
+            log_path=self.paths.log,
+            max_log_bytes=plan.max_log_bytes,
+            split_streams=self.provider is not None,
+            relay=self.needs_output,
+            stops_its_own_tree=invocation.stops_its_own_tree,
+        )
 
-    def reading(self, exit_code: int, now: datetime) -> DecodedOutcome:
-        return DecodedOutcome()
+    def _inherited_env(self, invocation: Invocation) -> dict[str, str]:
+        env = self.run.inherited_env
+        if invocation.search_own_bin:
+            env = env | {"PATH": path_with_extras(env)}
+        return without_git_location(env) if self.job.plan.in_own_checkout else env
