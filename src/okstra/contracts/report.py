@@ -166,6 +166,18 @@ class Suggestion(UserModel):
     """The worker that suggested it."""
 
 
+class Carried(UserModel):
+    """Where a carried finding comes from, and why it is taken to be open or fixed."""
+
+    first_run: str
+    """The id of the run that first reported it."""
+    basis: Literal["untouched", "found-again", "judged", "analyser", "in-doubt"]
+    """Its code is as it was, a worker reported it anew, the agents judged it on the new code, its
+    analyser ran again, or its code has changed and nothing shows that it is fixed."""
+    explanation: str = ""
+    """For "judged", one worker's words."""
+
+
 class Finding(UserModel):
     """A finding in a report, with its sources, its checked citations and the votes on it."""
 
@@ -195,11 +207,29 @@ class Finding(UserModel):
     ticket_ids: list[str] = Field(default_factory=list)
     fingerprint: str
     baseline_status: Literal["new", "known"] | None = None
+    carried: Carried | None = Field(default=None, exclude_if=lambda value: value is None)
+    """Set if an earlier review found it, and `--since-last` has carried it on."""
 
     @property
     def headline(self) -> str:
         """The finding in one short line: its title, or else its summary cut at a word."""
         return cut_at_word(self.title or self.summary, LONGEST_TITLE)
+
+
+class DismissedFinding(UserModel):
+    """A dismissal that bears on a review, with the finding that it has set aside, if any."""
+
+    dismissal_id: str
+    reason: str
+    summary: str
+    path: str | None = None
+    line: int | None = None
+    from_base: bool = False
+    """Whether it was read from the base of the change, and not from the checkout."""
+    added_by_change: bool = False
+    """Whether the change itself adds it. It is then not honoured, and sets nothing aside."""
+    finding: Finding | None = None
+    """It is None if no worker reported it again, as they are asked not to."""
 
 
 class GoneFinding(UserModel):
@@ -332,6 +362,11 @@ class Report(UserModel):
     findings: list[Finding]
     """The findings in rank order: reproduced first, then by standing, support and severity."""
     gone_findings: list[GoneFinding] = Field(default_factory=list)
+    dismissed_findings: list[DismissedFinding] = Field(
+        default_factory=list, exclude_if=lambda given: not given
+    )
+    fixed_findings: list[Finding] = Field(default_factory=list, exclude_if=lambda given: not given)
+    """The findings of the last review that a review with `--since-last` has shown to be fixed."""
     cross_verification: CrossVerification
     execution_status: list[Execution]
     clarification_items: list[Clarification] = Field(default_factory=list)

@@ -1,0 +1,93 @@
+"""Makes a dismissal of a finding, and says which findings of a stored report it has closed."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from okstra.contracts.dismissals import Dismissal
+from okstra.contracts.report import Finding, Report
+from okstra.review.rules.anchors import anchor_of, best_match, blocks_around, main_citation
+from okstra.util.text import digest_of, squeezed
+
+
+def dismissal_of(
+    finding: Finding, run_id: str, reason: str, now: datetime, lines: Sequence[str]
+) -> Dismissal:
+    """`lines` are those of the cited file as it is now, which show the blocks around the code."""
+    cited = main_citation(finding)
+    anchor = anchor_of(cited) if cited else None
+    if anchor and (match := best_match(anchor, lines)) and match.is_likely:
+        anchor.within = blocks_around(lines, match.line)
+    others = {source.summary for source in finding.source_items} - {finding.summary}
+    dismissal = Dismissal(
+        reason=reason,
+        summary=finding.summary,
+        other_wordings=sorted(others),
+        severity=finding.severity,
+        rule=finding.rule,
+        path=(cited and cited.path) or None,
+        at=anchor,
+        cites_deleted_code=bool(cited and cited.in_base),
+        run_id=run_id,
+        finding_id=finding.finding_id,
+        dismissed_at=now,
+    )
+    dismissal.id = id_of(dismissal)
+    return dismissal
+
+
+def id_of(dismissal: Dismissal) -> str:
+    """Name a dismissal by its content, since two branches would both take the next number."""
+    return "D-" + digest_of(dismissal.model_dump_json(include={"summary", "path", "at"}))[:6]
+
+
+def is_made_of(dismissal: Dismissal, finding: Finding, run_id: str) -> bool:
+    """Run ids repeat from one clone to the next, so the wording must agree too."""
+    made_of = (dismissal.run_id, dismissal.finding_id, dismissal.summary)
+    return made_of == (run_id, finding.finding_id, finding.summary)
+
+
+def still_open(report: Report, dismissals: Sequence[Dismissal]) -> list[Finding]:
+    """Apply to a report what has been dismissed, and undone, since its run began."""
+    ids = {dismissal.id for dismissal in dismissals}
+    undone = [
+        entry.finding
+        for entry in report.dismissed_findings
+        if entry.finding and not entry.from_base and entry.dismissal_id not in ids
+    ]
+    findings = [*report.findings, *undone]
+    closed = dismissed_since(report, findings, dismissals)
+    return [finding for finding in findings if finding.finding_id not in closed]
+
+
+def dismissed_since(
+    report: Report, findings: Sequence[Finding], dismissals: Sequence[Dismissal]
+) -> dict[str, Dismissal]:
+    """Return the dismissal of each of a report's findings that has got one since, by finding id."""
+    closed, of_other_runs = dict[str, Dismissal](), list[Dismissal]()
+    for dismissal in dismissals:
+        if own := [f for f in findings if is_made_of(dismissal, f, report.meta.run_id)]:
+            closed[own[0].finding_id] = dismissal
+        elif dismissal.dismissed_at and dismissal.dismissed_at > report.meta.created_at:
+            of_other_runs.append(dismissal)
+    for dismissal in of_other_runs:
+        if finding := _found_again(dismissal, findings):
+            closed.setdefault(finding.finding_id, dismissal)
+    return closed
+
+
+def _found_again(dismissal: Dismissal, findings: Sequence[Finding]) -> Finding | None:
+    """Without the files, the place can be told only from each finding's excerpt."""
+    # Imported late: `okstra dismiss` and `okstra show` seldom need to compare wordings.
+    from okstra.review.rules.recognising import Defect, pairs_in_place, recognise, wordings_of
+
+    at, here = dismissal.at, dict[str, Finding]()
+    for finding in findings:
+        if at and (cited := main_citation(finding)) and cited.path == dismissal.path:
+            own = anchor_of(cited)
+            if own and squeezed(own.code) == squeezed(at.code) and own.before == at.before:
+                here[finding.finding_id] = finding
+    found = [Defect(id=id_, wordings=wordings_of(f), rule=f.rule) for id_, f in here.items()]
+    wordings = [dismissal.summary, *dismissal.other_wordings]
+    known = Defect(id=dismissal.id, wordings=wordings, rule=dismissal.rule)
+    same = recognise(found, list(pairs_in_place(found, [known])))
+    return next((here[id_] for id_ in same), None)
