@@ -77,7 +77,7 @@ def test_the_saved_example_is_rendered_pinned_and_approved(project, plan):
     done = project.okstra("approve", "plan.data.json")
 
     assert done.code == 0
-    assert "okstra run --type implementation --approved-plan plan.md\n" in done.stdout
+    assert "okstra implement --plan plan.md\n" in done.stdout
     front = "---\napproved: true\nimplementation-option: Request key\n---\n"
     assert project.read("plan.md").startswith(front)
     pinned = json.loads(project.read("plan.approval.json"))

@@ -18,8 +18,10 @@ from okstra.util.version import VERSION
 _COMMANDS = (
     "run",
     "review",
+    "plan",
     "answer",
     "approve",
+    "implement",
     "goal",
     "workflow",
     "dispatch",

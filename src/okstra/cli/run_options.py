@@ -1,9 +1,13 @@
-"""What `run`, `review` and `workflow` share: their options, and starting a request."""
+"""What the commands that start a task share: their options, and starting a request.
+
+A command picks single options or groups of them with `pick`. Each option has the name of the
+request's field that it fills.
+"""
 
 import json
 import sys
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -17,7 +21,7 @@ from okstra.contracts import documents
 from okstra.contracts.backends import BackendName
 from okstra.contracts.findings import SEVERITIES, Language
 from okstra.contracts.jobs import DEFAULT_TIMEOUT_SECONDS, Access
-from okstra.contracts.workflow_spec import DEFAULT_MAX_PARTS
+from okstra.contracts.workflow_spec import DEFAULT_MAX_PARTS, ReviewMode
 from okstra.journal.project import find_project_root
 from okstra.tasks.hooks import TaskHooks, Workflow
 from okstra.tasks.table import TASK_TYPES, task_type_named
@@ -65,48 +69,99 @@ instructions = click.option(
     help="Give workers no AGENTS.md, CLAUDE.md, GEMINI.md or reviewRules.",
 )
 
-_OF_A_QUESTION = (
-    task_argument,
-    brief,
-    workers,
-    click.option(
-        "--rounds",
-        type=click.IntRange(0, 10),
-        default=2,
-        show_default=True,
-        help="Of voting, at most.",
-    ),
-    click.option(
-        "--adversarial", is_flag=True, help="Vote on every finding, with the burden on the claim."
-    ),
-    once("--critic", metavar="PROVIDER", help="Looks for what all the workers missed."),
-    once("--report-writer", metavar="PROVIDER", help="Puts the conclusion into words."),
+max_parts = click.option(
+    "--max-parts",
+    type=click.IntRange(1),
+    default=DEFAULT_MAX_PARTS,
+    metavar="N",
+    help=f"Split a big diff into at most N parts. Default: {DEFAULT_MAX_PARTS}.",
+)
+
+# Of a task whose workers vote
+
+rounds = click.option(
+    "--rounds", type=click.IntRange(0, 10), default=2, show_default=True, help="Of voting, at most."
+)
+adversarial = click.option(
+    "--adversarial", is_flag=True, help="Vote on every finding, with the burden on the claim."
+)
+critic = once("--critic", metavar="PROVIDER", help="Looks for what all the workers missed.")
+reproduce = click.option(
+    "--reproduce", is_flag=True, help="Run the commands that workers offer as proof."
+)
+min_workers = click.option(
+    "--min-workers", type=click.IntRange(1), metavar="N", help="Exit 1 if fewer answered."
+)
+OF_A_VOTE = (workers, rounds, adversarial, critic, reproduce, min_workers)
+
+# Of a report with findings
+
+report_writer = once("--report-writer", metavar="PROVIDER", help="Puts the conclusion into words.")
+baseline = once("--baseline", metavar="REPORT", help="Mark findings new, known or gone.")
+fail_on = click.option(
+    "--fail-on", type=click.Choice(SEVERITIES, case_sensitive=False), help="Exit 1 at or above it."
+)
+allow_incomplete = click.option(
+    "--allow-incomplete", is_flag=True, help="Let --fail-on pass unexamined files."
+)
+OF_FINDINGS = (report_writer, baseline, fail_on, allow_incomplete)
+
+OF_PLANNING = (
     once("--planner", metavar="PROVIDER", help="Writes a plan. Default: the first worker."),
     click.option(
         "--max-repairs", type=click.IntRange(1, 10), help="Rounds of repair of a plan. Default: 2."
     ),
-    click.option("--reproduce", is_flag=True, help="Run the commands that workers offer as proof."),
-    instructions,
-    once("--baseline", metavar="REPORT", help="Mark findings new, known or gone."),
-    language,
-    click.option(
-        "--fail-on",
-        type=click.Choice(SEVERITIES, case_sensitive=False),
-        help="Exit 1 at or above it.",
+)
+
+# Of an implementation
+
+checks = click.option(
+    "--check", "checks", metavar="CMD", multiple=True, help="Exits 0 once it is done."
+)
+write = click.option(
+    "--write", metavar="GLOB", multiple=True, help="What may be edited. Default: all."
+)
+OF_A_GOAL = (
+    checks,
+    write,
+    click.option("--accept", metavar="TEXT", multiple=True, help="An acceptance criterion."),
+    once("--gap", metavar="TEXT", help="A question for a scout, before the work begins."),
+)
+OF_AN_APPROVED_PLAN = (
+    once(
+        "--plan",
+        "--approved-plan",
+        "approved_plan",
+        metavar="REPORT",
+        help="The plan to implement.",
     ),
-    click.option("--allow-incomplete", is_flag=True, help="Let --fail-on pass unexamined files."),
+    click.option("--approve", is_flag=True, help="Approve it first, as `okstra approve` would."),
+    once("--implementation-option", metavar="NAME", help="Default: the approved one."),
+    once("--stage", type=click.IntRange(1), metavar="N", help="Only this stage of the plan."),
+)
+OF_AN_EXECUTOR = (
+    once("--executor", metavar="PROVIDER[:MODEL]", help="Who edits the files."),
     click.option(
-        "--min-workers", type=click.IntRange(1), metavar="N", help="Exit 1 if fewer answered."
+        "--review",
+        type=click.Choice(get_args(ReviewMode)),
+        default="auto",
+        help="When another agent reviews the work. Default: if it is risky.",
     ),
+    click.option("--max-fixes", type=click.IntRange(0, 20), default=2, help="A stage. Default: 2."),
     click.option(
-        "--max-parts",
-        type=click.IntRange(1),
-        default=DEFAULT_MAX_PARTS,
-        metavar="N",
-        help=f"Split a big diff into at most N parts. Default: {DEFAULT_MAX_PARTS}.",
+        "--no-canary",
+        "canary",
+        flag_value=False,
+        default=True,
+        help="Skip the proof that a check depends on the change.",
     ),
 )
-_OF_ANY_RUN = (
+
+OF_A_QUESTION = (
+    *(task_argument, brief, *OF_A_VOTE, *OF_FINDINGS, *OF_PLANNING),
+    *(instructions, language, max_parts),
+)
+OF_ANY_RUN = (
     click.option("--task-key", metavar="KEY", help="Names the run and its folder."),
     once(
         "--access",
@@ -148,18 +203,23 @@ def task_type(names: Iterable[str]) -> Callable[[F], F]:
     return click.option("--type", "task_type", type=choice, default="error-analysis")
 
 
+def pick(*picked: Callable[[Any], Any]) -> Callable[[F], F]:
+    """Give a command these options, in the order in which its help is to list them."""
+
+    def decorate(function: F) -> F:
+        for option in reversed(picked):
+            function = option(function)
+        return function
+
+    return decorate
+
+
 def question_options(function: F) -> F:
-    return _with_options(function, (*_OF_A_QUESTION, *_OF_ANY_RUN))
+    return pick(*OF_A_QUESTION, *OF_ANY_RUN)(function)
 
 
 def options_of_any_run(function: F) -> F:
-    return _with_options(function, _OF_ANY_RUN)
-
-
-def _with_options(function: F, decorators: tuple[Callable[[F], F], ...]) -> F:
-    for option in reversed(decorators):
-        function = option(function)
-    return function
+    return pick(*OF_ANY_RUN)(function)
 
 
 def read_task(task: str | None, brief: str | None, default: str | None = None) -> str:
@@ -209,6 +269,17 @@ class OutputOptions:
         return 0
 
 
+def start_task(task_type: str, choices: dict[str, Any], output: OutputOptions) -> int:
+    """Make a request of that type from a command's options, and start it."""
+    choices, request = without_unset(choices), task_type_named(task_type).request
+    needs_task = any(field.name == "task" and field.default is MISSING for field in fields(request))
+    if needs_task or choices.keys() & {"task", "brief"}:
+        choices["task"] = read_task(choices.get("task"), choices.pop("brief", None))
+    if "approved_plan" in choices:
+        choices["approved_plan"] = options.find_report(choices["approved_plan"], str(output.root))
+    return output.start(request(**choices))
+
+
 def without_unset(choices: dict[str, Any]) -> dict[str, Any]:
     """Leave out the options that have no value, so that the request's own defaults hold."""
     return {name: value for name, value in choices.items() if value is not None}
@@ -221,7 +292,7 @@ def those_that_apply(context: click.Context, given: dict[str, Any]) -> dict[str,
         name = parameter.name or ""
         is_typed = context.get_parameter_source(name) is ParameterSource.COMMANDLINE
         if is_typed and name in given and name not in applying:
-            flag = parameter.get_error_hint(context).strip("'[]")
+            flag = parameter.get_error_hint(context).replace("'", "").strip("[]")
             others = [other for other in TASK_TYPES if name in _options_of(other)]
             advice = f"this is for --type {', '.join(others)}" if others else "leave it out"
             headline = f"{flag} does not apply to --type {given['task_type']}"

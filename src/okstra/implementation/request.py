@@ -252,9 +252,9 @@ def _faults(given: ImplementationRequest) -> Iterator[Fault]:
             yield Fault("the plan states the goal; `okstra goal revise` changes it", key=flag)
         return
     for flag in filter(of_a_plan.get, of_a_plan):
-        yield Fault("this needs --approved-plan", key=flag)
+        yield Fault("this needs --approved-plan, or --plan for short", key=flag)
     if given.task is None:
-        yield Fault("missing; give a task and --check, or --approved-plan REPORT", key="TASK")
+        yield Fault("missing; give a task and --check, or --plan REPORT", key="TASK")
         return
     yield from task_faults(given.task)
     yield from framing.stated_faults(given.checks, given.write, given.accept)

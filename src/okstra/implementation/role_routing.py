@@ -268,7 +268,7 @@ class _RoleResolver:
             raise self._refusal()
 
     def _refusal(self, *more: Fault) -> BadInput:
-        return BadInput.listing("okstra run", list(dict.fromkeys([*self._faults, *more])))
+        return BadInput.listing("the implementation", list(dict.fromkeys([*self._faults, *more])))
 
 
 def _is_spare(key: str) -> bool:

@@ -51,7 +51,8 @@ def _find(root: Path, task_type: str, wanted: RunSelector) -> RunLayout:
     for layout in (run for run in runs if wanted.task_key in (None, run.task_key)):
         if wanted.plan is None or _plan_of(layout) == real_path(data_path(wanted.plan)):
             return layout
-    raise BadInput(f"there is no such {task_type} yet; start with `okstra run --type {task_type}`")
+    command = "implement" if task_type == "implementation" else f"run --type {task_type}"
+    raise BadInput(f"there is no such {task_type} yet; start with `okstra {command}`")
 
 
 def spec_to_verify(root: Path, wanted: RunSelector) -> tuple[RunLayout, ReleaseSpec]:

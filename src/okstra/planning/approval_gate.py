@@ -66,8 +66,7 @@ def _refuse_pruned_run(stored: StoredPlan) -> None:
     else:
         return
     raise BadInput(
-        f"the run of {stored.data} was pruned {cause}; "
-        "make a new plan with `okstra run --type implementation-planning`"
+        f"the run of {stored.data} was pruned {cause}; make a new plan with `okstra plan`"
     )
 
 

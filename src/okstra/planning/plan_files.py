@@ -58,7 +58,7 @@ def read_plan(report_path: Path) -> StoredPlan:
     data = data_path(report_path)
     report = read_model(data, Report)
     if report.implementation_planning is None:
-        raise BadInput(f"{data} holds no plan; okstra run --type implementation-planning makes one")
+        raise BadInput(f"{data} holds no plan; `okstra plan` makes one")
     layout, history = RunLayout.of_file(data), _read_history(data)
     is_pruned = layout is not None and not os.path.exists(layout.journal)
     # In a run, deleting the history must not be a way around its checks. Earlier releases pruned

@@ -17,7 +17,7 @@ from okstra.util.errors import Fault
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PlanningRequest(QuestionRequest):
-    """A plan for a task, as `okstra run --type implementation-planning` makes it."""
+    """A plan for a task, as `okstra plan` makes it."""
 
     task_type: str = "implementation-planning"
     planner: str | None = None

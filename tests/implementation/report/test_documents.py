@@ -47,7 +47,7 @@ def shown(report, form):
         (implementation(outcome="conditional"), "okstra run --type final-verification --from"),
         (
             implementation(plan_path="my plan.md", stages_left=[2]),
-            "okstra run --type implementation --approved-plan 'my plan.md'",
+            "okstra implement --plan 'my plan.md'",
         ),
         (
             implementation(outcome="failed", plan_path=PLAN, stages_left=[2]),
@@ -64,7 +64,7 @@ def test_there_is_one_next_command(report, command, form):
     document = shown(report, form)
 
     assert command in document
-    assert len(re.findall("okstra run --|okstra resume|git push", document)) == 1
+    assert len(re.findall("okstra run --|okstra implement|okstra resume|git push", document)) == 1
 
 
 @pytest.mark.parametrize("form", DOCUMENTS)

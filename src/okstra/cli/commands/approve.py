@@ -50,7 +50,7 @@ def command(
             "so the executor must adapt them to your option"
         )
     markdown = beside(data_path(path), "md")
-    next_command = f"okstra run --type implementation --approved-plan {shlex.quote(str(markdown))}"
+    next_command = f"okstra implement --plan {shlex.quote(str(markdown))}"
     if as_json:
         about = {"ok": True, "reportPath": str(markdown.absolute()), "next": next_command}
         terminal.emit(json.dumps(about | approval.model_dump(mode="json")))

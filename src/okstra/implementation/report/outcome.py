@@ -70,7 +70,7 @@ def next_step(proven: VerifiedCommit, run_id: str, words: Words) -> Advice:
         case Receipt(outcome="failed"):
             return advice("retry", command_line("okstra", "resume", run_id, "--retry-failed"))
         case Receipt(plan_path=str(plan), stages_left=left) if left:
-            command = _run("implementation", "--approved-plan", plan)
+            command = command_line("okstra", "implement", "--plan", plan)
             return advice("continue", command, stages=", ".join(map(str, left)), count=len(left))
     return advice("verify", _run("final-verification", "--from", run_id))
 
