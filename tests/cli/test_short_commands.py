@@ -1,6 +1,6 @@
 import pytest
 
-from tests.planning.plans import stage
+from tests.implementation.test_stages import part
 from tests.shop import CHECK
 
 
@@ -38,7 +38,7 @@ def test_each_takes_only_its_own_flags(shop, project, arguments, cause):
 
 
 def test_implement_takes_an_approved_plan(shop, project):
-    plan = shop.approved(stage(1))
+    plan = shop.approved(part(1))
     shop.agent("ed")
 
     done = project.okstra("implement", "--plan", str(plan), "--executor", "ed", "--dry-run")
