@@ -40,6 +40,8 @@ class Placement(NamedTuple):
     """Its folder is a worktree or a checkout that okstra made here."""
     starts_outside: bool = False
     """It starts in an empty folder, to keep its CLI from obeying the project's files."""
+    inherits_forge_tokens: bool = False
+    """On another machine, it may keep the tokens for GitHub and GitLab that it finds there."""
 
     def title(self, pid: int) -> str:
         return f"{self.cli}-{self.role}-{pid}"

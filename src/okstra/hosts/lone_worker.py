@@ -26,6 +26,7 @@ from okstra.supervisor.worker_env import inherited_environment
 from okstra.supervisor.working_directory import WorkingDirectory
 from okstra.util import clock, files, locks
 from okstra.util.errors import BadInput, describe_os_error
+from okstra.util.forge_tokens import without_forge_tokens
 
 _INTERRUPTED = Failure(Reason.INTERRUPTED, "it was interrupted")
 _CHUNK_BYTES = 2**16
@@ -93,10 +94,11 @@ class LoneWorker:
             "OKSTRA_WORKER_ID": job.worker_id,
             "OKSTRA_PROMPT_PATH": str(self._prompt),
         }
+        inherited = without_forge_tokens(inherited_environment())
         return wire.Launch(
             argv=invocation.argv,
             cwd=start,
-            env=invocation.with_json_env(inherited_environment() | invocation.env | ours),
+            env=invocation.with_json_env(inherited | invocation.env | ours),
             stdin_path=stdin_path,
             log_path=str(self.log),
             max_log_bytes=job.max_log_bytes,

@@ -17,6 +17,7 @@ from okstra.journal.environments import Environments
 from okstra.journal.layout import RunLayout
 from okstra.journal.state import BatchState, JobState, RunState
 from okstra.supervisor.recorder import Recorder
+from okstra.util.forge_tokens import without_forge_tokens
 
 AnswerChecker = Callable[[str], str]
 """Raises `InvalidAnswer`, or returns the answer as it is to be kept. It may block."""
@@ -58,6 +59,17 @@ class RunContext:
     """By folder. One job at a time is in a worktree, or its audit could blame the wrong one."""
     value_checkers: dict[BatchState, Mapping[str, AnswerChecker]] = field(default_factory=dict)
     """By worker id, for the jobs that a workflow has asked with `returns`."""
+
+    def is_users_command(self, job: JobState) -> bool:
+        """Whether it is a command of a jobs file or of a user's workflow, and not of a task."""
+        workflow = self.state.workflow
+        is_of_a_task = job.plan.step and workflow and not workflow.spec.function
+        return not (job.provider or is_of_a_task)
+
+    def env_inherited_by(self, job: JobState) -> dict[str, str]:
+        """Agents and checks run code that nobody has vouched for, so they get no forge's token."""
+        env = self.inherited_env
+        return env if self.is_users_command(job) else without_forge_tokens(env)
 
     def answer_checker(self, job: JobState) -> AnswerChecker | None:
         """None if any answer will do."""

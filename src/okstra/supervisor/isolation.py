@@ -147,7 +147,7 @@ class IsolatedAttempt:
         launch = wire.Launch(
             argv=["/bin/sh", "-c", command],
             cwd=cwd,
-            env=without_git_location(self._run.inherited_env) | {"PWD": cwd},
+            env=without_git_location(self._run.env_inherited_by(self._job)) | {"PWD": cwd},
             stdin_path=os.devnull,
             log_path=str(self._set_up_log),
             max_log_bytes=plan.max_log_bytes,

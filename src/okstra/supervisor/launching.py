@@ -98,7 +98,7 @@ class Launcher:
                 raise BackendUnavailable("the list of files to hide from it is on this machine")
             invocation = await while_running.enter_async_context(with_private_file(invocation))
         if self.provider and job.plan.sandbox and not is_remote:
-            env = self.run.inherited_env | self.own_env
+            env = self.run.env_inherited_by(self.job) | self.own_env
             await check_sandbox(self.provider, env, self.run.backends.default)
         launch = self._launch(invocation, stdin)
         placement = Placement(
@@ -113,6 +113,7 @@ class Launcher:
             job_variables=(*invocation.env, *invocation.json_env, *self.own_env),
             needs_local_disk=self._is_in_a_copy,
             starts_outside=self.place.is_outside,
+            inherits_forge_tokens=self.run.is_users_command(self.job),
         )
         log.debug("attempt.start", backend=name, provider=job.provider, model=self.model)
         return await while_running.enter_async_context(backend.start(launch, placement))
@@ -184,7 +185,7 @@ class Launcher:
         )
 
     def _inherited_env(self, invocation: Invocation) -> dict[str, str]:
-        env = self.run.inherited_env
+        env = self.run.env_inherited_by(self.job)
         if invocation.search_own_bin:
             env = env | {"PATH": path_with_extras(env)}
         return without_git_location(env) if self.job.plan.in_own_checkout else env

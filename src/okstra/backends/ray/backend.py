@@ -92,6 +92,7 @@ class RayBackend(Backend):
             keeps_result_path=Path(placement.result_path) != usual_result,
             starts_outside=placement.starts_outside,
             package_folder=PACKAGE_FOLDER,
+            inherits_forge_tokens=placement.inherits_forge_tokens,
         )
 
 

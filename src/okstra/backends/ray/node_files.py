@@ -14,6 +14,7 @@ from okstra.backends.ray.remote_launch import PACKAGE_FOLDER, RemoteLaunch, in_t
 from okstra.backends.scratch import ScratchFolder
 from okstra.process import wire
 from okstra.util import files
+from okstra.util.forge_tokens import without_forge_tokens
 
 CHUNK_BYTES = 96 * 1024
 """Under 100 KiB, Ray sends a value with the call, and not through its object store."""
@@ -78,7 +79,7 @@ class NodeFiles:
         return launch._replace(
             argv=argv,
             cwd=cwd,
-            env=_node_environment() | launch.env | here,
+            env=_node_environment(order) | launch.env | here,
             stdin_path=str(stdin) if stdin.exists() else os.devnull,
             log_path=os.devnull,
             relay=True,
@@ -129,10 +130,12 @@ def _in_our_package(word: str, their_folder: str) -> str:
     return PACKAGE_FOLDER + word.removeprefix(their_folder) if is_in_theirs else word
 
 
-def _node_environment() -> dict[str, str]:
+def _node_environment(order: RemoteLaunch) -> dict[str, str]:
     """Without Ray's own variables, which may hold the cluster's token."""
     env = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
     for name in _NOT_FOR_WORKERS:
         env.pop(name, None)
+    if not order.inherits_forge_tokens:
+        env = without_forge_tokens(env)
     # The analysers may be installed beside okstra.
     return env | {"PATH": os.pathsep.join([*os.get_exec_path(), sysconfig.get_path("scripts")])}

@@ -21,6 +21,7 @@ class RemoteLaunch(NamedTuple):
     starts_outside: bool
     package_folder: str
     """Where the supervisor has okstra. An argument may name a file there, such as a policy."""
+    inherits_forge_tokens: bool = False
 
     @property
     def prompt_path(self) -> str:
