@@ -8,6 +8,7 @@ from okstra.util.version import VERSION
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from okstra.api import Run, dispatch, open_run, resume, send, submit
+    from okstra.ask.request import AskRequest
     from okstra.contracts.events import Event
     from okstra.contracts.jobs import Batch, Budget, Job, JobDefaults
     from okstra.contracts.report import Report
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 __version__ = VERSION
 __all__ = [
+    "AskRequest",
     "BadInput",
     "Batch",
     "Budget",
@@ -64,7 +66,7 @@ __all__ = [
 _HOMES = (
     *("util.errors", "util.log", "contracts.jobs", "contracts.rows", "contracts.events", "api"),
     *("workflow.context", "task_api", "review.request", "planning.request"),
-    *("implementation.request", "implementation.release_request"),
+    *("implementation.request", "implementation.release_request", "ask.request"),
 )
 """Modules that have those names, the cheapest to import first."""
 

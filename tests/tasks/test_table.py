@@ -43,7 +43,8 @@ def test_the_kernel_and_the_core_name_no_task_type():
     rows = rows_of_packages()
     # `contracts` holds the stored formats, and the reports of these task types are among those.
     core = {name for row in rows[rows.index(["workflow"]) :] for name in row} - {"contracts"}
-    name = re.compile("|".join(f'"{name}"' for name in TASK_TYPES))
+    # One of the kernel's own verbs is `ask`.
+    name = re.compile("|".join(f'"{name}"' for name in TASK_TYPES if name != "ask"))
 
     naming = [
         str(path.relative_to(SOURCES))

@@ -17,6 +17,7 @@ from okstra.util.version import VERSION
 
 _COMMANDS = (
     "run",
+    "ask",
     "review",
     "plan",
     "answer",

@@ -222,15 +222,17 @@ def options_of_any_run(function: F) -> F:
     return pick(*OF_ANY_RUN)(function)
 
 
-def read_task(task: str | None, brief: str | None, default: str | None = None) -> str:
+def read_task(
+    task: str | None, brief: str | None, default: str | None = None, *, name: str = "TASK"
+) -> str:
     if task is not None and brief is not None:
-        raise click.UsageError("give TASK or --brief, not both")
+        raise click.UsageError(f"give {name} or --brief, not both")
     if "-" in (task, brief):
         return documents.read_stream(sys.stdin.buffer, "standard input")
     if brief is not None:
         return documents.read_file(Path(brief))
     if (task := default if task is None else task) is None:
-        raise click.UsageError("give TASK, or --brief FILE")
+        raise click.UsageError(f"give {name}, or --brief FILE")
     return task
 
 

@@ -13,7 +13,7 @@ SEVERITIES: Final[tuple[Severity, ...]] = ("critical", "high", "medium", "low")
 
 Language = Literal["en", "ko"]
 QuestionKind = Literal["error-analysis", "improvement-discovery", "implementation-planning"]
-TaskKind = Literal[QuestionKind, "implementation", "final-verification", "release-handoff"]
+TaskKind = Literal[QuestionKind, "ask", "implementation", "final-verification", "release-handoff"]
 
 
 class Citation(Model):
@@ -80,6 +80,7 @@ class Expectation(Model):
     kind: Literal[
         "analysis",
         "plan-analysis",
+        "answer",
         "sarif",
         "votes",
         "conclusion",

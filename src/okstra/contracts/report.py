@@ -232,6 +232,48 @@ class DismissedFinding(UserModel):
     """It is None if no worker reported it again, as they are asked not to."""
 
 
+StatementStanding = Literal[
+    "confirmed",
+    "unverified",
+    "contested",
+    "outvoted",
+    "citations-failed",  # It has citations, and none of them holds.
+    "rests-on-disputed",  # It is a worker's whole text, and one of that worker's claims fell.
+]
+
+
+class Statement(UserModel):
+    """A worker's whole answer to a question, or one claim of it, with its proof and its votes."""
+
+    id: str
+    """What the voters knew it as."""
+    text: str
+    standing: StatementStanding
+    is_cited: bool
+    """Whether a citation holds: one of its own or, for a whole answer, one of its claims'."""
+    made_by: list[str]
+    supporters: list[str]
+    opponents: list[str]
+    citations: list[CheckedCitation]
+    votes: list[ReportedVote]
+
+    @property
+    def stands(self) -> bool:
+        return self.standing in ("confirmed", "unverified")
+
+
+class Answer(UserModel):
+    """The answer to a question. Nothing in it was outvoted, or cites only what is not there."""
+
+    text: str
+    is_verified: bool
+    """Whether at least two workers back it, and more than oppose it."""
+    is_cited: bool
+    source: Statement | None = None
+    """The worker's answer that `text` is. Without one, `text` is the claims, a line each."""
+    claims: list[Statement]
+
+
 class GoneFinding(UserModel):
     """A finding of the baseline that this run did not find again."""
 
@@ -371,6 +413,12 @@ class Report(UserModel):
     execution_status: list[Execution]
     clarification_items: list[Clarification] = Field(default_factory=list)
     debrief: Debrief
+    answer: Answer | None = Field(default=None, exclude_if=lambda answer: answer is None)
+    """The answer of `okstra ask`, if there is one."""
+    disputed: list[Statement] = Field(default_factory=list, exclude_if=lambda said: not said)
+    """What workers answered or claimed, and did not hold up."""
+    other_answers: list[Statement] = Field(default_factory=list, exclude_if=lambda said: not said)
+    """The answers that stand too, beside the one that was chosen."""
     error_analysis: ErrorAnalysis | None = None
     improvement_discovery: ImprovementDiscovery | None = None
     implementation_planning: VerifiedPlan | None = None

@@ -128,7 +128,7 @@ class QuestionRequest(VotedRequest):
                     "the question", [Fault(n, key="--workers") for n in left_out]
                 )
             notes += [*left_out, f"the workers are {source}: {', '.join(names)}"]
-        roster = builder.roster(names, source)
+        roster = self._able(builder.roster(names, source), notes)
         agents = {duty: builder.agent(name, duty, roster) for duty, name in self._duties().items()}
         used = {
             member.provider: settings.providers.get(member.provider)
@@ -236,6 +236,10 @@ class QuestionRequest(VotedRequest):
             analysers=analysers,
             read_conventions=read,
         )
+
+    def _able(self, roster: list[RosterMember], notes: list[str]) -> list[RosterMember]:
+        """The members that can do this task. Whoever is left out gets a note."""
+        return roster
 
     def _duties(self) -> dict[str, str | None]:
         """The provider that the user named for each duty outside the roster."""

@@ -1,5 +1,6 @@
 """The workflow of a review: analyse, check the citations, group the findings, and vote."""
 
+from collections.abc import Sequence
 from contextlib import closing
 
 from anyio import to_thread
@@ -33,7 +34,7 @@ async def converge(kernel: Context) -> Converged:
 
         await kernel.checkpoint("phase-5.5-convergence")
         critic = critic_jobs(ctx, record)
-        state = await _vote_in_rounds(ctx, record, beside_first=critic)
+        state = await vote_in_rounds(ctx, record, critic, may_regroup=ctx.spec.workflow_version > 1)
         if critic:
             state = await vote_on_gaps(ctx, record, state, critic)
             await kernel.checkpoint("phase-5.6-critic")
@@ -49,9 +50,10 @@ async def converge(kernel: Context) -> Converged:
         return Converged(ctx, record, final)
 
 
-async def _vote_in_rounds(
-    ctx: ReviewContext, record: Record, beside_first: list[Job]
+async def vote_in_rounds(
+    ctx: ReviewContext, record: Record, beside_first: Sequence[Job] = (), *, may_regroup: bool
 ) -> c.WorkState:
+    """Put the record's groups to the vote. With `may_regroup`, voters may correct the grouping."""
     state = await _seed(ctx, record)
     while (plan := await to_thread.run_sync(engine.plan_round, state)).dispatches:
         is_first, voting = plan.round == 1, VoteRound(ctx, record.analyses, record.groups)
@@ -59,7 +61,7 @@ async def _vote_in_rounds(
             f"reverify-r{plan.round}",
             await to_thread.run_sync(_items_by_voter, state, plan, record.groups),
             beside_first if is_first else [],
-            may_regroup=is_first and ctx.spec.workflow_version > 1,
+            may_regroup=is_first and may_regroup,
         )
         groups = await regrouped(ctx, record.groups, list(ballots.remarks.values()))
         before = {group.id: group for group in record.groups}

@@ -6,6 +6,7 @@ with `returns` needs none of them.
 
 from collections.abc import Callable
 
+from okstra.ask.answers import read_answer
 from okstra.contracts.findings import Analysis, Expectation
 from okstra.review.answers.analysis import read_analysis
 from okstra.review.answers.conclusions import read_conclusion
@@ -34,6 +35,8 @@ def accept(expectation: Expectation, answer: str, *, strict: bool = True) -> str
         return _numbered(read_analysis(answer, strict=strict), answer)
     if expectation.kind == "plan-analysis":
         return _numbered(read_plan_analysis(answer), answer)
+    if expectation.kind == "answer":
+        return _numbered(read_answer(answer), answer)
     _CHECKERS[expectation.kind](answer, expectation)
     return answer
 

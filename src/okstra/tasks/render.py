@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from typing import NamedTuple
 
+from okstra.ask.report import layout as ask_layout
+from okstra.ask.report import summary as ask_summary
 from okstra.contracts.report import Report
 from okstra.implementation.report import layout as receipt_layout
 from okstra.implementation.report import summary as receipt_summary
@@ -33,6 +35,7 @@ _FEATURES = (
     _Feature(
         lambda r: r.implementation_planning, plan_layout.lay_out, plan_summary.terminal_summary
     ),
+    _Feature(lambda r: r.meta.task_type == "ask", ask_layout.lay_out, ask_summary.terminal_summary),
     _Feature(lambda r: True, review_layout.lay_out, review_summary.terminal_summary),
 )
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 TASK_TYPES = {
     "error-analysis": "okstra.review.task:QUESTION",
     "improvement-discovery": "okstra.review.task:QUESTION",
+    "ask": "okstra.ask.task:ASK",
     "implementation-planning": "okstra.planning.task:PLANNING",
     "implementation": "okstra.implementation.task:IMPLEMENTATION",
     "final-verification": "okstra.implementation.task:VERIFICATION",

@@ -58,11 +58,11 @@ def budget_notes(options: RunOptions, routes: Iterable[Route], settings: MergedC
     return blind_spots(budget, routes, settings.providers, settings.prices)
 
 
-def task_faults(task: str) -> Iterator[Fault]:
+def task_faults(task: str, key: str = "TASK") -> Iterator[Fault]:
     if not task.strip():
-        yield Fault("the task is empty", key="TASK")
+        yield Fault(f"the {key.lower()} is empty", key=key)
     if len(task) > MAX_TASK_CHARACTERS:
-        yield Fault(f"longer than the limit of {MAX_TASK_CHARACTERS:,} characters", key="TASK")
+        yield Fault(f"longer than the limit of {MAX_TASK_CHARACTERS:,} characters", key=key)
 
 
 def task_key_faults(task_key: str) -> Iterator[Fault]:

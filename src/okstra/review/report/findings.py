@@ -137,7 +137,7 @@ def _group(view: ReportView, group: FoldedFinding, *, is_open: bool) -> Block:
     )
     sources = (_source(view, source, finding) for source in finding.source_items)
     blocks = [
-        *(_citation(view, citation) for citation in finding.citations),
+        *(cited_code(view, citation) for citation in finding.citations),
         _reproduction(view, finding.reproduction) if finding.reproduction else None,
         Bullets([*sources, *(vote(view, cast) for cast in finding.votes)], "voices"),
         _repeats(view, group) if group.repeats else None,
@@ -147,7 +147,7 @@ def _group(view: ReportView, group: FoldedFinding, *, is_open: bool) -> Block:
     return Fold(summary, blocks, is_open, style, finding.finding_id, heading)
 
 
-def _citation(view: ReportView, citation: CheckedCitation) -> Block:
+def cited_code(view: ReportView, citation: CheckedCitation) -> Block:
     caption: list[Inline] = [Link(Code([place(citation)], "place"), view.links.code(citation))]
     if not citation.verified:
         fault = badge(view.words(f"citation.{citation.fault or 'unchecked'}"), "flagged")

@@ -18,7 +18,9 @@ FILES_NAMED = 3
 
 def terminal_summary(report: Report) -> str:
     view = ReportView(report)
-    return framed(view, [verdict_lines(view), top_findings(view)], findings_proof(view))
+    return framed(
+        view, [verdict_lines(view), top_findings(view) or _try_ask(view)], findings_proof(view)
+    )
 
 
 def framed(view: ReportView, body: list[list[str]], proof: list[str]) -> str:
@@ -35,6 +37,14 @@ def verdict_lines(view: ReportView) -> list[str]:
     conclusion = one_line(view.report.verdict_card.final_conclusion, 900)
     lines = [f"{view.words('heading.verdict')}: {conclusion}"]
     return [*lines, one_line(baseline)] if (baseline := view.baseline()) else lines
+
+
+def _try_ask(view: ReportView) -> list[str]:
+    """A task that is about no change and finds nothing may have been meant as a question."""
+    report = view.report
+    has_heard = any(member.answered for member in report.roster)
+    is_fruitless = has_heard and not (report.findings or report.meta.change)
+    return [view.words("conclusion.try-ask")] if is_fruitless else []
 
 
 def _caveats(view: ReportView) -> list[str]:

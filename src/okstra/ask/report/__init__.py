@@ -1,0 +1,1 @@
+"""How an answer is shown: as a document, and in the terminal."""
