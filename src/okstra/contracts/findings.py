@@ -15,6 +15,12 @@ Language = Literal["en", "ko"]
 QuestionKind = Literal["error-analysis", "improvement-discovery", "implementation-planning"]
 TaskKind = Literal[QuestionKind, "ask", "implementation", "final-verification", "release-handoff"]
 
+REVIEW_TYPES: Final = ("error-analysis", "improvement-discovery")
+"""The task types whose findings are the point of the run, and can be fixed or dismissed."""
+REVIEW_TASK: Final = "Review this change. Find the defects that it brings in."
+"""The task of a review for which the user gave none."""
+LONGEST_TITLE: Final = 80
+
 
 class Citation(Model):
     """A place in the project that a finding cites, with the code that it quotes from there."""
@@ -31,8 +37,6 @@ class Reproduction(Model):
     command: str
     expect: str
 
-
-LONGEST_TITLE: Final = 80
 
 Basis = Literal["observed", "reasoned"]
 """Whether a worker with a shell saw a defect happen, or worked it out from the code."""

@@ -124,6 +124,8 @@ class Source(UserModel):
     item_id: str
     summary: str
     evidence: str = ""
+    severity: Severity | None = Field(default=None, exclude_if=lambda value: value is None)
+    """The worker's own rating. It is given only if the finding's workers rate it differently."""
 
 
 class ReproductionResult(UserModel):
@@ -166,6 +168,23 @@ class Suggestion(UserModel):
     """The worker that suggested it."""
 
 
+SuggestionFault = Literal[
+    "malformed",  # It lacks the original or the replacement, or is too long.
+    "no-such-file",  # That includes a path outside the project, and a file that is not UTF-8.
+    "no-match",  # The original lines are not at or near that place.
+    "ambiguous",  # They are there more than once.
+    "no-change",  # The replacement is the same as the original.
+    "hidden-characters",  # The replacement adds control characters that a reader would not see.
+]
+
+
+class DroppedSuggestion(UserModel):
+    """A fix that a worker suggested, and that okstra left out because it does not apply."""
+
+    worker: str
+    fault: SuggestionFault
+
+
 class Carried(UserModel):
     """Where a carried finding comes from, and why it is taken to be open or fixed."""
 
@@ -200,6 +219,9 @@ class Finding(UserModel):
     votes: list[ReportedVote]
     reproduction: ReproductionResult | None = None
     suggestion: Suggestion | None = Field(default=None, exclude_if=lambda value: value is None)
+    dropped_suggestions: list[DroppedSuggestion] = Field(
+        default_factory=list, exclude_if=lambda given: not given
+    )
     basis: Basis | None = Field(default=None, exclude_if=lambda basis: basis is None)
     """If its finders had a shell, whether any of them says that it saw the defect happen."""
     rule: str | None = None

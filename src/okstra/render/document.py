@@ -8,7 +8,7 @@ No block is changed once it is made. They are not frozen only because that makes
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -189,6 +189,13 @@ class Excerpt:
 
 
 @dataclass(slots=True)
+class Diff:
+    """The lines of a change. Each starts with "-", "+" or a space."""
+
+    lines: Sequence[str]
+
+
+@dataclass(slots=True)
 class Bullets:
     """A list. An item that has several blocks is a `Box`. An empty list is left out."""
 
@@ -264,6 +271,15 @@ class Fold:
 
 
 @dataclass(slots=True)
+class Details:
+    """Blocks that both formats fold away behind a label. One without blocks is left out."""
+
+    label: str
+    blocks: Sequence["Block"]
+    style: str = "more"
+
+
+@dataclass(slots=True)
 class Only:
     """Blocks that only one of the two formats shows."""
 
@@ -278,15 +294,32 @@ class Nav:
     blocks: Sequence["Block"]
 
 
-Text = Heading | Paragraph | KeyLine | Prose | Quote | CodeBlock | Excerpt
+Text = Heading | Paragraph | KeyLine | Prose | Quote | CodeBlock | Excerpt | Diff
 Figure = Bullets | Fields | Tiles | Table | Graph
-Container = Box | Section | Fold | Only | Nav
+Container = Box | Section | Fold | Details | Only | Nav
 Block = Text | Figure | Container | None
 
 
 def page_only(*blocks: Block, unless: object = False) -> Block:
     """Blocks that Markdown leaves out, unless the condition holds."""
     return Box(blocks) if unless else Only("page", blocks)
+
+
+def flattened(blocks: Iterable[Block]) -> Iterator[Text | Figure | Details]:
+    """The blocks as Markdown and a terminal show them: in a row, without what only the page has."""
+    for block in blocks:
+        match block:
+            case None | Nav() | Only("page"):
+                pass
+            case Box() | Only():
+                yield from flattened(block.blocks)
+            case Section(title, count=count):
+                yield Heading(2, spaced(title, None if count is None else f"({count:,})"))
+                yield from flattened(block.blocks)
+            case Fold():
+                yield from flattened([block.heading, Paragraph(block.summary), *block.blocks])
+            case _:
+                yield block
 
 
 @dataclass(slots=True)

@@ -2,11 +2,12 @@
 
 import re
 import textwrap
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from okstra.contracts.findings import Citation
-from okstra.contracts.report import CheckedCitation
-from okstra.util.text import one_line, printable
+from okstra.contracts.report import CheckedCitation, Suggestion
+from okstra.util.text import one_line, printable, spelled_out
 
 LONGEST_LINE = 240
 
@@ -47,6 +48,33 @@ def code_lines(citation: CheckedCitation) -> list[CodeLine]:
     ]
     filled = [index for index, line in enumerate(lines) if line.text or line.is_cited]
     return lines[filled[0] : filled[-1] + 1] if filled else []
+
+
+def numbered(lines: Sequence[CodeLine]) -> list[str]:
+    """The lines as plain text, each after its number. An arrow marks the cited one."""
+    width = len(str(lines[-1].number)) if lines else 0
+    return [f"{'>' if cited else ' '} {n:>{width}} | {text}".rstrip() for n, text, cited in lines]
+
+
+def diff_lines(suggestion: Suggestion) -> list[str]:
+    """A suggestion as the lines of a diff, without their common indent."""
+    old, new = suggestion.original, suggestion.replacement
+    head = _alike_at_start(old, new)
+    tail = _alike_at_start(old[head:][::-1], new[head:][::-1])
+    signed = [
+        *((" ", line) for line in old[:head]),
+        *(("-", line) for line in old[head : len(old) - tail]),
+        *(("+", line) for line in new[head : len(new) - tail]),
+        *((" ", line) for line in old[len(old) - tail :]),
+    ]
+    shown = (spelled_out(line).replace("\n", " ") for _, line in signed)
+    texts = textwrap.dedent("\n".join(shown)).split("\n")
+    return [f"{sign} {text}" for (sign, _), text in zip(signed, texts, strict=False)]
+
+
+def _alike_at_start(one: list[str], other: list[str]) -> int:
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((index for index, (a, b) in pairs if a != b), min(len(one), len(other)))
 
 
 def _shortened(text: str) -> str:

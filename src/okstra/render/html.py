@@ -94,6 +94,9 @@ def _container(block: doc.Container) -> str:
         case doc.Fold(summary, blocks, is_open, style, anchor, heading):
             inner = _element("summary", _block(heading) + _line(summary)) + _blocks(blocks)
             return _element("details", inner, style, id=anchor, open="open" if is_open else None)
+        case doc.Details(label, blocks, style):
+            inner = _blocks(blocks)
+            return inner and _element("details", _element("summary", _line(label)) + inner, style)
         case doc.Nav(blocks):
             return _element("nav", "\n".join(map(_line, _links_to(blocks))))
 
@@ -129,6 +132,12 @@ def _text(block: doc.Text) -> str:
                 for number, text, is_cited in lines
             )
             return rows and _element("pre", _element("code", rows), "excerpt")
+        case doc.Diff(lines):
+            tags = {"-": "del", "+": "ins"}
+            rows = "".join(
+                _element(tags.get(line[:1], "span"), f"{_escaped(line)}\n") for line in lines
+            )
+            return _element("pre", _element("code", rows), "diff")
 
 
 def _figure(block: doc.Figure) -> str:

@@ -7,8 +7,10 @@ that this module writes needs a new okstra version.
 import re
 import textwrap
 from collections.abc import Iterable, Iterator
+from html import escape
 
 from okstra.render import document as doc
+from okstra.render.excerpts import numbered
 from okstra.render.graph import Graph
 from okstra.render.markdown_text import code, fenced, prose, text
 from okstra.util.text import one_line
@@ -34,11 +36,20 @@ def fragment(blocks: Iterable[doc.Block], *, is_item: bool = False) -> str:
     return "\n\n".join(chunk for _, chunk in _chunks(blocks, is_item=is_item))
 
 
+def unfolded_size(blocks: Iterable[doc.Block]) -> int:
+    """How many bytes the blocks take in Markdown. What a fold holds does not count."""
+    shown = (
+        f"{_opening(block)}</details>" if isinstance(block, doc.Details) else _written(block)
+        for block in doc.flattened(blocks)
+    )
+    return sum(len(chunk.encode()) + len("\n\n") for chunk in shown if chunk)
+
+
 def _chunks(blocks: Iterable[doc.Block], *, is_item: bool = False) -> list[tuple[doc.Block, str]]:
     """The stretches of text that blank lines part, each with the last block that went into it."""
     chunks: list[tuple[doc.Block, str]] = []
-    for block in _flattened(blocks):
-        written = _figure(block) if isinstance(block, doc.Figure) else _text(block)
+    for block in doc.flattened(blocks):
+        written = _written(block)
         if not written and (chunks or not is_item):  # An item keeps its first line, even empty.
             continue
         # A list goes on from the list before it, and in an item it follows any line directly.
@@ -52,20 +63,22 @@ def _is_list(block: doc.Block) -> bool:
     return isinstance(block, doc.Bullets | doc.Fields)
 
 
-def _flattened(blocks: Iterable[doc.Block]) -> Iterator[doc.Text | doc.Figure]:
-    for block in blocks:
-        match block:
-            case None | doc.Nav() | doc.Only("page"):
-                pass
-            case doc.Box() | doc.Only():
-                yield from _flattened(block.blocks)
-            case doc.Section(title, count=count):
-                yield doc.Heading(2, doc.spaced(title, None if count is None else f"({count:,})"))
-                yield from _flattened(block.blocks)
-            case doc.Fold():
-                yield from _flattened([block.heading, doc.Paragraph(block.summary), *block.blocks])
-            case _:
-                yield block
+def _written(block: doc.Text | doc.Figure | doc.Details) -> str:
+    if isinstance(block, doc.Details):
+        inner = fragment(_opened(block.blocks))
+        return inner and f"{_opening(block)}\n\n{inner}\n\n</details>"
+    return _figure(block) if isinstance(block, doc.Figure) else _text(block)
+
+
+def _opening(block: doc.Details) -> str:
+    # The label stands in HTML, where Markdown's escapes do nothing.
+    return f"<details><summary>{escape(one_line(block.label), quote=False)}</summary>"
+
+
+def _opened(blocks: Iterable[doc.Block]) -> Iterator[doc.Block]:
+    """The blocks with their folds opened, so that one click shows all that a fold holds."""
+    for block in doc.flattened(blocks):
+        yield from _opened(block.blocks) if isinstance(block, doc.Details) else [block]
 
 
 def _text(block: doc.Text) -> str:
@@ -83,9 +96,9 @@ def _text(block: doc.Text) -> str:
         case doc.CodeBlock():
             return fenced(block.text)
         case doc.Excerpt(lines):
-            width = len(str(lines[-1].number)) if lines else 0
-            rows = [f"{'>' if cited else ' '} {n:>{width}} | {line}" for n, line, cited in lines]
-            return fenced("\n".join(map(str.rstrip, rows))) if rows else ""
+            return fenced("\n".join(numbered(lines))) if lines else ""
+        case doc.Diff(lines):
+            return fenced("\n".join(lines), "diff")
 
 
 def _quote(speaker: str, untrusted: str) -> str:

@@ -62,10 +62,10 @@ def code(untrusted: str) -> str:
     return f"{ticks}{padding}{content}{padding}{ticks}"
 
 
-def fenced(untrusted: str) -> str:
+def fenced(untrusted: str, language: str = "") -> str:
     content = printable(untrusted)
     fence = _ticks_beyond(content, at_least=3)
-    return f"{fence}\n{content}\n{fence}"
+    return f"{fence}{language}\n{content}\n{fence}"
 
 
 def _ticks_beyond(content: str, at_least: int) -> str:

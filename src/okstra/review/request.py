@@ -14,7 +14,7 @@ from pydantic import Field, PositiveInt
 from okstra.contracts.batch import Route
 from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.conventions import Conventions
-from okstra.contracts.findings import Severity
+from okstra.contracts.findings import REVIEW_TASK, Severity
 from okstra.contracts.jobs import DEFAULT_TASK_KEY
 from okstra.contracts.report import Report
 from okstra.contracts.step_files import read_model
@@ -45,7 +45,6 @@ from okstra.workflow.task_type import (
 )
 from okstra.workflow.tools import ToolCheck, describe_shell
 
-REVIEW_TASK = "Review this change. Find the defects that it brings in."
 REVIEW_TASK_KEY = "review"
 _NO_READS = '{} does not say which files it examines; give its definition `reads`, as ["*.js"]'
 

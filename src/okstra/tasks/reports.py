@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from okstra.contracts.findings import REVIEW_TYPES
 from okstra.contracts.report import Finding, Report
 from okstra.journal.layout import RunLayout, data_path
 from okstra.journal.project import find_run, list_runs
@@ -18,7 +19,6 @@ from okstra.util import locks, log
 from okstra.util.errors import BadInput
 from okstra.util.text import join_limited, quoted
 
-_REVIEW_TYPES = ("error-analysis", "improvement-discovery")
 _FINDING_ID = re.compile(r"(?:f-?)?0*([0-9]{1,9})", re.IGNORECASE)
 
 
@@ -53,10 +53,9 @@ def newest_review(root: Path, run: str | None = None) -> StoredReport:
     """
     if run is not None:
         return _named_review(root, run)
-    runs = [each for each in _newest_first(root) if each.task_type in _REVIEW_TYPES]
+    runs = [each for each in _newest_first(root) if each.task_type in REVIEW_TYPES]
     unfinished = [each for each in runs if not each.report_data.exists()]
-    reports = (_report_of(each) for each in runs if each.report_data.exists())
-    reviews = (stored for stored in reports if is_review(stored.report))
+    reviews = (_report_of(each) for each in runs if each not in unfinished)
     if (newest := next(reviews, None)) is None:
         raise BadInput(_why_no_report(unfinished[0]) if unfinished else _nothing_in(root, "review"))
     chosen = _preferring_this_branch(root, newest, reviews)
@@ -66,7 +65,7 @@ def newest_review(root: Path, run: str | None = None) -> StoredReport:
 
 def is_review(report: Report) -> bool:
     """Whether the report's findings are defects of the code, which can be fixed or dismissed."""
-    return report.meta.task_type in _REVIEW_TYPES and not getattr(report, "answer", None)
+    return report.meta.task_type in REVIEW_TYPES
 
 
 def finding_named(report: Report, name: str) -> Finding:
@@ -127,17 +126,13 @@ def _report_of(layout: RunLayout) -> StoredReport:
 def _preferring_this_branch(
     root: Path, newest: StoredReport, older: Iterator[StoredReport]
 ) -> StoredReport:
-    branch = _branch_of(newest)
+    branch = newest.report.meta.branch
     if branch is None or branch == (here := _current_branch(root)) or here is None:
         return newest
     run_id = newest.layout.run_id
-    if chosen := next((each for each in older if _branch_of(each) in (here, None)), None):
+    if chosen := next((each for each in older if each.report.meta.branch in (here, None)), None):
         return replace(chosen, notes=(f"{run_id} is newer, but it is a review of {branch}",))
     return replace(newest, notes=(f"{here} has no review, so this is the one of {branch}",))
-
-
-def _branch_of(stored: StoredReport) -> str | None:
-    return getattr(stored.report.meta, "branch", None)
 
 
 def _current_branch(root: Path) -> str | None:

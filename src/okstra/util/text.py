@@ -48,7 +48,10 @@ def cut_at_word(text: str, limit: int) -> str:
         return line
     # A language without spaces, or one very long word, has no better place for the cut.
     end = line.rfind(" ", limit // 3, limit)
-    return line[: end if end > 0 else limit - 1].rstrip(" ,;:.(") + "…"
+    kept = line[: end if end > 0 else limit - 1]
+    if kept.count("`") % 2 and (opened := kept.rfind("`")) > limit // 2:
+        kept = kept[:opened]  # Half of a code span would show its backtick.
+    return kept.rstrip(" ,;:.(") + "…"
 
 
 def squeezed(text: str) -> str:

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
+from okstra.contracts.findings import REVIEW_TASK
 from okstra.contracts.report import Report
 from okstra.journal.layout import REPORT_FORMATS
 from okstra.review.report.conclusion import conclude
@@ -299,3 +300,78 @@ def saying(text):
         repeat = made.findings[-1].model_copy(update={"summary": summary, "source_items": []})
         made.findings.append(repeat)
     return made
+
+
+def suggestion(line=41, **keys):
+    replacement = ["            return charge(card, total, key=order.id)"]
+    place = {"path": "src/pay.py", "start_line": line, "end_line": line}
+    return (
+        place
+        | {"original": [CODE[2]], "replacement": replacement, "worker": "claude-worker"}
+        | keys
+    )
+
+
+def wordy(count=12, *, language="en", has_titles=True):
+    """A review of a branch by three models, which write as much as real ones do."""
+    words = {
+        "en": (
+            "`charge_{n}` is retried after a timeout with no idempotency key",
+            "When the gateway times out after it has accepted payment {n}, the loop in `checkout` "
+            "calls `charge` again without an idempotency key, so the customer pays up to three "
+            "times while the order records one payment, as {name} sees it.",
+            "Place order {n} while the gateway answers in more than 30 s. The first call succeeds "
+            "on the gateway's side, e.g. with id ch_1, but raises `TimeoutError` here. {name} "
+            "followed the `continue` on line 43 back to `charge(card, total)`, which makes a new "
+            "request with no reference to the first. Nothing in `gateway.py` removes duplicates, "
+            "and `test_retry` only asserts that the last attempt returns, so the suite passes.\n"
+            "```py\ngateway.timeout_after_success = True\ncheckout(cart)\n```\n"
+            "The ledger then holds two rows for one order, which the nightly job does not catch.",
+        ),
+        "ko": (
+            "`charge_{n}` 호출이 시간 초과 뒤에 멱등 키 없이 다시 실행됩니다",
+            "게이트웨이가 결제 {n}을 승인한 뒤 시간이 초과되면 `checkout`의 반복문이 멱등 키 없이 "
+            "`charge`를 다시 호출하므로 고객은 최대 세 번 결제하게 됩니다({name}).",
+            "게이트웨이 응답이 30초를 넘을 때 주문 {n}을 넣으면 첫 호출은 성공합니다({name}). " * 6,
+        ),
+    }
+    title, summary, evidence = words[language]
+    names, findings = ("claude", "codex", "gemini"), []
+    for n in range(1, count + 1):
+        ratings = ("high", "medium", "high") if n % 3 == 0 else (None,) * 3
+        sources = [
+            source(name, summary.format(n=n, name=name), evidence.format(n=n, name=name))
+            | {"severity": rating}
+            for name, rating in zip(names, ratings, strict=True)
+        ]
+        against = vote("codex", "disagree", f"The gateway drops repeat {n} by itself. " * 8)
+        findings.append(
+            finding(
+                n,
+                sources[0]["summary"],
+                "contested" if n == count else "confirmed",
+                title=title.format(n=n) if has_titles else None,
+                severity=("critical", "high", "medium", "low")[min(3, (n + 2) // 4)],
+                source_items=sources[:1] if n == count else sources,
+                citations=[citation(f"src/shop/{part}/checkout.py", 40 + n) for part in names],
+                votes=[against] if n == count else [],
+                suggestion=suggestion(40 + n) if n % 2 else None,
+                dropped_suggestions=[{"worker": "codex-worker", "fault": "no-match"}] * (n == 4),
+            )
+        )
+    return report(
+        findings,
+        language=language,
+        caveats=["workers-failed"],
+        meta={"change": "main", "branch": "retry-payments", "task": REVIEW_TASK},
+        roster=[member(name, name, summary=evidence.format(n=0, name=name)) for name in names],
+        execution_status=[
+            *(job(name, "analysis", attempt(0, 80)) for name in names),
+            job("gemini", "reverify", attempt(81, 131), status="timeout", reason="deadline"),
+        ],
+        coverage={
+            "examined": ["src/pay.py"],
+            "excluded": [{"path": "uv.lock", "reason": "lock file"}],
+            "unexamined": [{"path": "src/huge.py", "reason": "the diff is too large"}],
+        },
+    )

@@ -19,7 +19,7 @@ from okstra.render.document import (
 from okstra.review.report import layout as review
 from okstra.review.report.caveats import caveats
 from okstra.review.report.debrief import debrief, findings_proof
-from okstra.review.report.findings import cited_code
+from okstra.review.report.finding_entry import cited_code
 from okstra.review.report.jobs import jobs
 from okstra.review.report.view import ReportView
 from okstra.review.report.votes import vote

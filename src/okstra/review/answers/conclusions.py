@@ -9,7 +9,7 @@ from okstra.contracts.findings import TaskKind
 from okstra.contracts.report import ErrorAnalysis, ImprovementDiscovery
 from okstra.util.errors import InvalidAnswer
 from okstra.util.loose_json import object_at, text_at
-from okstra.util.text import one_line
+from okstra.util.text import cut_at_word
 from okstra.workflow.embedded_json import json_objects
 from okstra.workflow.thinking import without_thinking
 
@@ -47,7 +47,7 @@ def read_conclusion(answer: str) -> Conclusion:
     if not objects and ("finalConclusion" in answer or answer.lstrip().startswith(("{", "```"))):
         raise InvalidAnswer('there is no whole JSON object with a "finalConclusion"')
     found = written[0] if written else {"finalConclusion": answer}
-    text = one_line(text_at(found, "finalConclusion"), _MAX_CHARACTERS)
+    text = cut_at_word(text_at(found, "finalConclusion"), _MAX_CHARACTERS)
     if not text or len(_SENTENCE_BREAK.findall(text)) >= _MAX_SENTENCES:
         raise InvalidAnswer(f"the conclusion must have one to {_MAX_SENTENCES} sentences")
     blocks = {}
@@ -55,6 +55,6 @@ def read_conclusion(answer: str) -> Conclusion:
         names = (to_camel(name) for name in block.model_fields)
         prose = {name: text_at(object_at(found, key), name) for name in names}
         blocks[key] = {
-            name: one_line(text, _MAX_CHARACTERS) for name, text in prose.items() if text
+            name: cut_at_word(text, _MAX_CHARACTERS) for name, text in prose.items() if text
         }
     return Conclusion(text=text, blocks=blocks)

@@ -50,12 +50,11 @@ def where_to_start(report: Report, words: Words) -> str | None:
     facts = [words(f"severity.{finding.severity}")]
     if (citation := main_citation(finding)) and citation.verified:
         facts.append(place(citation))
-    return words(
-        "conclusion.first",
-        id=clause(finding.finding_id),
-        facts=clause(", ".join(facts)),
-        summary=clause(finding.summary),
-    )
+    named = {"id": clause(finding.finding_id), "facts": clause(", ".join(facts))}
+    # A verdict that trails off reads worse than one that only points at the finding.
+    if (summary := clause(finding.title or finding.summary)).endswith("…"):
+        return words("conclusion.first-unnamed", **named)
+    return words("conclusion.first", **named, summary=summary)
 
 
 def _doubt(report: Report, words: Words) -> str | None:

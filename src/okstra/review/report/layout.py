@@ -1,15 +1,18 @@
 """The document of a review, and the header, verdict and coverage that every report has."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC
 from pathlib import Path
 
+from okstra.contracts.findings import REVIEW_TASK
 from okstra.contracts.report import Report
 from okstra.render.document import (
     Block,
     Box,
     Bullets,
     CodeBlock,
+    Details,
     Document,
     Either,
     Fold,
@@ -24,13 +27,21 @@ from okstra.render.document import (
     badge,
     chips,
     dotted,
+    page_only,
 )
+from okstra.render.markdown import unfolded_size
 from okstra.review.report.caveats import caveats, path_list
 from okstra.review.report.debrief import debrief, findings_proof
-from okstra.review.report.findings import MOST_SHOWN_OPEN, findings
+from okstra.review.report.findings import (
+    MOST_BYTES_UNFOLDED,
+    MOST_SHOWN_OPEN,
+    findings,
+    findings_by_standing,
+    findings_table,
+)
 from okstra.review.report.jobs import jobs, rounds, workers
 from okstra.review.report.view import ReportView
-from okstra.util.text import one_line
+from okstra.util.text import cut_at_word
 
 STYLE_SHEET = Path(__file__).with_name("review.css")
 LONGEST_TITLE = 140
@@ -40,32 +51,55 @@ def lay_out(report: Report) -> Document:
     view = ReportView(report)
     lead = [*verdict(view), *_questions(view), coverage(view, "inset")]
     card = Section(view.words("heading.verdict"), "verdict", lead, "card padded")
-    return document(view, [caveats(view), card, *analysis(view)])
+    opening, closing = [findings_table(view), caveats(view), card], _closing(view)
+    frame = document(view, [*opening, *closing])
+    taken = unfolded_size([*frame.header, *frame.blocks, Paragraph(frame.footer)])
+    sections = [*findings_by_standing(view, MOST_BYTES_UNFOLDED - taken), *closing]
+    return replace(frame, blocks=[*opening, Nav(sections), *sections])
 
 
 def document(view: ReportView, blocks: Sequence[Block], *style_sheets: Path) -> Document:
     """`blocks`, between the header and the footer of a report."""
     meta, words = view.report.meta, view.words
-    title = f"{words(f'title.{meta.task_type}')}: {meta.project_name}"
     facts = [f"{meta.created_at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"]
     if meta.change:
-        kind = meta.change if meta.change in ("uncommitted", "staged", "commit") else "since"
-        facts.append(words(f"meta.{kind}", base=meta.change, commit=(meta.head_commit or "")[:12]))
+        facts += [] if view.is_of_a_change else [view.change()]
         facts.append(words("meta.changed", count=len(meta.changed_files)))
-    header: list[Block] = [
-        Heading(1, dotted(Either(page="okstra"), title), "kicker"),
-        Paragraph(_task_in_brief(meta.task), "subject"),
-        Paragraph(dotted(*facts, words("meta.run", run=meta.run_id)), "quiet"),
-    ]
+    facts.append(words("meta.run", run=meta.run_id))
+    title = view.title()
+    header: list[Block]
+    if view.is_of_a_change:
+        header = [
+            page_only(Paragraph(dotted("okstra", meta.project_name), "kicker")),
+            Heading(1, title, "subject"),
+            Paragraph(None if meta.task == REVIEW_TASK else _task_in_brief(meta.task)),
+            Paragraph(dotted(Either(markdown=meta.project_name), *facts), "quiet"),
+        ]
+    else:
+        header = [
+            Heading(1, dotted(Either(page="okstra"), title), "kicker"),
+            Paragraph(_task_in_brief(meta.task), "subject"),
+            Paragraph(dotted(*facts), "quiet"),
+        ]
     footer = words("meta.footer", version=meta.okstra_version)
     sheets = [STYLE_SHEET, *style_sheets]
     return Document(title, meta.report_language, header, blocks, footer, sheets)
 
 
 def analysis(view: ReportView) -> list[Block]:
-    """All that follows a review's verdict."""
-    sections = [*findings(view), workers(view), rounds(view), jobs(view), task_in_full(view)]
-    return [debrief(view, findings_proof(view)), Nav(sections), *sections]
+    """The findings and how they came about, for a report that is mainly about something else."""
+    sections = [*findings(view), *_closing(view)]
+    return [Nav(sections), *sections]
+
+
+def _closing(view: ReportView) -> list[Block]:
+    """All that follows the findings. Markdown folds away how the run went."""
+    run = [workers(view), rounds(view), jobs(view), task_in_full(view)]
+    return [
+        debrief(view, findings_proof(view)),
+        page_only(*run),
+        Only("markdown", [Details(view.words("heading.run"), run)]),
+    ]
 
 
 def verdict(view: ReportView) -> list[Block]:
@@ -105,8 +139,10 @@ def _questions(view: ReportView) -> list[Block]:
 def coverage(view: ReportView, style: str = "card padded") -> Block:
     if (counts := view.coverage_counts()) is None:
         return None
-    excluded = [
-        Fold(Span(why, "quiet"), [path_list(paths)], len(paths) <= MOST_SHOWN_OPEN)
+    excluded: list[Block] = [
+        Fold(Span(why, "quiet"), [path_list(paths)], is_open=True)
+        if len(paths) <= MOST_SHOWN_OPEN
+        else Details(f"{why}: {len(paths):,}", [path_list(paths)])
         for why, paths in view.exclusions().items()
     ]
     blocks: list[Block] = [Paragraph(counts), Bullets(excluded)]
@@ -123,4 +159,4 @@ def task_in_full(view: ReportView) -> Block:
 
 
 def _task_in_brief(task: str) -> str:
-    return one_line(task.strip().partition("\n")[0].lstrip("# "), LONGEST_TITLE)
+    return cut_at_word(task.strip().partition("\n")[0].lstrip("# "), LONGEST_TITLE)

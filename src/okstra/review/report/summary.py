@@ -10,7 +10,7 @@ from okstra.review.report.debrief import findings_proof, measures
 from okstra.review.report.outline import FoldedFinding, by_standing, is_outvoted, main_citation
 from okstra.review.report.view import ReportView
 from okstra.review.rules.regrouping import share_said_by
-from okstra.util.text import join_limited, one_line
+from okstra.util.text import cut_at_word, join_limited, one_line
 
 TOP_FINDINGS = 5
 FILES_NAMED = 3
@@ -34,7 +34,7 @@ def framed(view: ReportView, body: list[list[str]], proof: list[str]) -> str:
 
 
 def verdict_lines(view: ReportView) -> list[str]:
-    conclusion = one_line(view.report.verdict_card.final_conclusion, 900)
+    conclusion = cut_at_word(view.report.verdict_card.final_conclusion, 900)
     lines = [f"{view.words('heading.verdict')}: {conclusion}"]
     return [*lines, one_line(baseline)] if (baseline := view.baseline()) else lines
 
@@ -92,8 +92,8 @@ def _group(view: ReportView, group: FoldedFinding) -> list[str]:
     label = one_line(finding.finding_id)
     also = (words("finding.also", summary=text) for text in _other_symptoms(view, finding)[:2])
     return [
-        f"  {label}  {one_line(finding.summary, 160)}",
-        *(f"  {' ' * len(label)}  {one_line(text, 160)}" for text in also),
+        f"  {label}  {cut_at_word(finding.title or finding.summary, 160)}",
+        *(f"  {' ' * len(label)}  {cut_at_word(text, 160)}" for text in also),
         f"  {' ' * len(label)}  {', '.join(facts)} · {where}",
     ]
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from okstra.contracts.findings import REVIEW_TYPES
 from okstra.contracts.report import Execution, Finding, Report
 from okstra.contracts.rows import AttemptSpan
 from okstra.render.document import Inline, Link, badge
@@ -10,6 +11,8 @@ from okstra.render.links import Links
 from okstra.review.report.outline import analysers_of, main_citation
 from okstra.review.rules.coverage import by_reason
 from okstra.util.text import one_line
+
+SHORT_COMMIT = 12
 
 
 class ReportView:
@@ -20,6 +23,30 @@ class ReportView:
         self.words = Words(report.meta.report_language)
         self.links = Links(report.meta)
         self.analysers = analysers_of(report)
+
+    @property
+    def is_of_a_change(self) -> bool:
+        """Whether the report is a review of a change, and not of a question, a plan or a task."""
+        meta = self.report.meta
+        return meta.change is not None and meta.task_type in REVIEW_TYPES
+
+    def title(self) -> str:
+        meta = self.report.meta
+        if self.is_of_a_change:
+            return self.change()
+        return f"{self.words(f'title.{meta.task_type}')}: {meta.project_name}"
+
+    def change(self) -> str:
+        """What was reviewed, in words such as "Review of topic against main"."""
+        meta = self.report.meta
+        kind = meta.change if meta.change in ("uncommitted", "staged", "commit") else "since"
+        base = meta.change or ""
+        return self.words(
+            f"title.{kind}-on" if meta.branch else f"title.{kind}",
+            branch=meta.branch or "",
+            base=base[:SHORT_COMMIT] if base == meta.base_commit else base,
+            commit=(meta.head_commit or "")[:SHORT_COMMIT],
+        )
 
     def file_link(self, name: str, path: str) -> Link:
         """A link to a file of the project, whose label is `link.<name>` of the catalogue."""

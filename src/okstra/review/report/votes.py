@@ -97,7 +97,7 @@ def _rows(view: ReportView, group: FoldedFinding, workers: list[str]) -> Iterato
         headline = spaced(
             Link(Span(first.finding_id, "id"), f"#{first.finding_id}"),
             badge(view.words("finding.more", count=len(rest))) if rest else None,
-            Span(first.summary, "optional"),
+            Span(first.headline, "optional"),
         )
         yield [headline, *(_mark(view, taken) for taken in stances)]
 
