@@ -81,6 +81,7 @@ def test_the_code_of_a_rule_is_shown_once(render):
 @documents
 def test_a_report_tells_its_story_in_order(render):
     story = [
+        "The card number is logged",
         "error (auth): Log in first",
         "The budget ran out",
         "does not read the task text",
@@ -89,8 +90,6 @@ def test_a_report_tells_its_story_in_order(render):
         "1 new, 1 known, 1 gone",
         "A timeout is taken for a failure.",
         "Is a timeout final?",
-        "75% of the reported tokens priced",
-        "../../../../../../../src/pay.py#L41",
         "return charge(card, total)",
         "../evidence/F-001.txt",
         "is a Decimal until line 60.",
@@ -99,9 +98,11 @@ def test_a_report_tells_its_story_in_order(render):
         "It is masked in",
         "SQL by hand",
         "Nobody looked at currencies",
+        "75% of the reported tokens priced",
     ]
 
     assert_in_order(render(eventful()), *story)
+    assert_in_order(render(eventful()), "F-001: ", "../../../../../../../src/pay.py#L41", "F-002: ")
 
 
 @documents

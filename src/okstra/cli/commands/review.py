@@ -7,9 +7,9 @@ from typing import Any, get_args
 import click
 
 from okstra.cli import run_options
-from okstra.contracts.findings import QuestionKind
+from okstra.contracts.findings import REVIEW_TASK, QuestionKind
 from okstra.review.changes import Scope
-from okstra.review.request import REVIEW_TASK, REVIEW_TASK_KEY
+from okstra.review.request import REVIEW_TASK_KEY
 from okstra.tasks.table import task_type_named
 from okstra.util.files import real_path
 

@@ -134,7 +134,7 @@ def _standing(view: ReportView, standing: StandingGroups, entries: list[FindingE
     briefs = [entry.in_brief() for entry in entries]
     if is_outvoted(entries[0].finding):
         briefs, is_open = [Details(words("finding.outvoted"), briefs)], False
-    blocks = [
+    blocks: list[Block] = [
         Paragraph(words(f"meaning.{name}"), "quiet"),
         Only("markdown", briefs),
         page_only(*(entry.as_card(is_open=is_open) for entry in entries)),

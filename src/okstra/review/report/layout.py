@@ -51,7 +51,8 @@ def lay_out(report: Report) -> Document:
     view = ReportView(report)
     lead = [*verdict(view), *_questions(view), coverage(view, "inset")]
     card = Section(view.words("heading.verdict"), "verdict", lead, "card padded")
-    opening, closing = [findings_table(view), caveats(view), card], _closing(view)
+    opening = [findings_table(view), caveats(view), card]
+    closing = [debrief(view, findings_proof(view)), *_course(view)]
     frame = document(view, [*opening, *closing])
     taken = unfolded_size([*frame.header, *frame.blocks, Paragraph(frame.footer)])
     sections = [*findings_by_standing(view, MOST_BYTES_UNFOLDED - taken), *closing]
@@ -88,18 +89,14 @@ def document(view: ReportView, blocks: Sequence[Block], *style_sheets: Path) -> 
 
 def analysis(view: ReportView) -> list[Block]:
     """The findings and how they came about, for a report that is mainly about something else."""
-    sections = [*findings(view), *_closing(view)]
-    return [Nav(sections), *sections]
+    sections = [*findings(view), *_course(view)]
+    return [debrief(view, findings_proof(view)), Nav(sections), *sections]
 
 
-def _closing(view: ReportView) -> list[Block]:
-    """All that follows the findings. Markdown folds away how the run went."""
+def _course(view: ReportView) -> list[Block]:
+    """The sections on how the run went, which Markdown folds away."""
     run = [workers(view), rounds(view), jobs(view), task_in_full(view)]
-    return [
-        debrief(view, findings_proof(view)),
-        page_only(*run),
-        Only("markdown", [Details(view.words("heading.run"), run)]),
-    ]
+    return [page_only(*run), Only("markdown", [Details(view.words("heading.run"), run)])]
 
 
 def verdict(view: ReportView) -> list[Block]:
