@@ -30,6 +30,18 @@ def test_from_a_question_to_a_report_with_the_clis_that_are_logged_in(project, m
     assert project.okstra("validate-run").code == 0
 
 
+def test_an_answer_in_another_language(project, mock_model):
+    script = project.home / "script.json"
+    script.write_text(json.dumps({"analysis": "Through the gateway."}))
+    mock_model("--reply-command", shlex.join([sys.executable, str(MODEL), str(script)]))
+
+    done = project.okstra("ask", "How is a card charged?", "--lang", "ja")
+
+    assert done.stdout.startswith("«Answer» («confirmed», «uncited»)\n  «Through the gateway.»")
+    assert f"{3 * 570:,} tokens" in done.stdout
+    assert project.okstra("validate-run").code == 0
+
+
 def test_from_a_task_to_an_approved_plan(project, mock_model):
     shutil.copytree(REPOSITORY / "examples/shop", project.root, dirs_exist_ok=True)
     script = project.home / "script.json"

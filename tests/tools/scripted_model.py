@@ -2,7 +2,8 @@
 
 The script has an answer for each duty, or a list of them by attempt. For "reverify" it may instead
 map words of a claim's summary to a verdict, or to a list of verdicts by round. For "plan-verify" it
-maps words of an item to a verdict and its fixability.
+maps words of an item to a verdict and its fixability. For "translate" it maps words to what they
+become, and each passage is put between « and ».
 """
 
 import json
@@ -34,9 +35,19 @@ def plan_votes(rules, prompt):
         yield "**Note**: I tried an empty cart.\n**Explanation**: I saw.\n"
 
 
+def translations(rules, prompt):
+    passages = json.loads(re.search(r"^```json\n(.*?)^```", prompt, re.MULTILINE | re.DOTALL)[1])
+    is_second_round = "An earlier translation" in prompt
+    for words, rule in rules.items():
+        new = nth(rule, 1 + is_second_round)
+        passages = {number: text.replace(words, new) for number, text in passages.items()}
+    yield json.dumps({number: f"«{text}»" for number, text in passages.items()})
+
+
 def duty_of(prompt):
     """Behind a mock server, only the prompt tells."""
     marks = {
+        "translate": "Translate the passages below",
         "plan": "Write an implementation plan",
         "plan-repair": "Verifiers found defects",
         "replan": "The user has answered questions about",
@@ -66,8 +77,9 @@ class Call:
         if answer is None:
             return 1, "out of order\n"
         if isinstance(answer, dict):
-            voter = {"reverify": votes, "plan-verify": plan_votes}.get(self.duty)
-            answer = "\n".join(voter(answer, self.prompt)) if voter else json.dumps(answer)
+            writers = {"reverify": votes, "plan-verify": plan_votes, "translate": translations}
+            write = writers.get(self.duty)
+            answer = "\n".join(write(answer, self.prompt)) if write else json.dumps(answer)
         return 0, answer + "\n"
 
 

@@ -19,7 +19,7 @@ from okstra.cli import options, terminal
 from okstra.cli.foreground import drive
 from okstra.contracts import documents
 from okstra.contracts.backends import BackendName
-from okstra.contracts.findings import SEVERITIES, Language
+from okstra.contracts.findings import SEVERITIES
 from okstra.contracts.jobs import DEFAULT_TIMEOUT_SECONDS, Access
 from okstra.contracts.workflow_spec import DEFAULT_MAX_PARTS, ReviewMode
 from okstra.journal.project import find_project_root
@@ -60,7 +60,9 @@ workers = click.option(
     callback=_names,
     help="Providers. Default: see above.",
 )
-language = click.option("--lang", "language", type=click.Choice(get_args(Language)), default="en")
+language = once(
+    "--lang", "language", metavar="CODE", default=["en"], help="Of the report, such as ja or pt-BR."
+)
 instructions = click.option(
     "--no-instructions",
     "instructions",

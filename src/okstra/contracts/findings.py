@@ -93,6 +93,7 @@ class Expectation(Model):
         "plan-votes",
         "work",
         "value",
+        "translation",
     ]
     items: list[str] = Field(default_factory=list)
     """For votes, the id of each item to vote on."""

@@ -19,10 +19,11 @@ from okstra.contracts.convergence import (
 )
 from okstra.contracts.coverage import Coverage
 from okstra.contracts.fields import UserModel
-from okstra.contracts.findings import LONGEST_TITLE, Basis, Language, Severity, TaskKind
+from okstra.contracts.findings import LONGEST_TITLE, Basis, Severity, TaskKind
 from okstra.contracts.plan_gate import VerifiedPlan
 from okstra.contracts.receipt import FinalVerification, Receipt, ReleaseHandoff, VerifiedCommit
 from okstra.contracts.rows import AttemptSpan, Usage
+from okstra.contracts.translation import LanguageCode, Translation
 from okstra.util.text import cut_at_word
 
 
@@ -33,7 +34,8 @@ class Meta(UserModel):
     task_key: str
     task_type: TaskKind
     task: str
-    report_language: Language = "en"
+    report_language: LanguageCode = "en"
+    """What `--lang` asked for. The data is in English or Korean, whatever it is."""
     project_name: str
     change: str | None = None
     """For a review, what was reviewed: "uncommitted", "staged", "commit", or the base ref."""
@@ -447,6 +449,7 @@ class Report(UserModel):
     implementation: Receipt | None = None
     final_verification: FinalVerification | None = None
     release_handoff: ReleaseHandoff | None = None
+    translation: Translation | None = Field(default=None, exclude_if=lambda value: value is None)
 
     @property
     def proven(self) -> VerifiedCommit | None:

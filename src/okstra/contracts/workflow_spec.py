@@ -230,6 +230,8 @@ class WorkflowSpec(Model):
     roster_is_fallback: bool = False
     """Whether analysers make up the roster because none was named and no agent CLI is logged in."""
     language: Language = "en"
+    translate_to: str | None = Field(default=None, exclude_if=lambda value: value is None)
+    """The code of the language that the finished report is translated into."""
     budget: Budget = Field(default_factory=Budget)
     backend: BackendName = "cli-wrapper"
     trace: bool = True
@@ -238,6 +240,12 @@ class WorkflowSpec(Model):
     providers: dict[str, ProviderDefinition] = Field(default_factory=dict)
     prices: dict[str, Price] = Field(default_factory=dict)
     project_name: str
+
+    @property
+    def agents(self) -> list[RosterMember]:
+        """The roster and those with a duty of their own, without the analysers."""
+        members = filter(None, [self.report_writer, *self.roster, self.critic])
+        return [member for member in members if not member.is_analyser]
 
 
 class PromptMeta(Model):

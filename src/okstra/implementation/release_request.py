@@ -9,7 +9,7 @@ from pydantic import PositiveInt
 
 from okstra.contracts.goal import Goal
 from okstra.contracts.workflow_spec import DEFAULT_MAX_PARTS, WorkflowSpec
-from okstra.implementation.sources import RunSelector, spec_to_hand_off, spec_to_verify
+from okstra.implementation.sources import RunSelector, spec_to_hand_off, spec_to_verify, workflow_of
 from okstra.review.changes import Scope
 from okstra.review.request import QuestionRequest, VotedRequest
 from okstra.util.errors import BadInput, Fault
@@ -80,6 +80,10 @@ class HandoffRequest(TaskRequest):
             project_name=root.name,
             **self.as_spec_fields(),
         )
+        if self.translate_to:  # The verification's agents are the only ones that it knows.
+            verified = workflow_of(verification).spec
+            spec.roster, spec.providers = verified.agents, verified.providers
+            spec.prices = verified.prices
         yield ValidatedSpec(root, verification.task_key, spec)
 
 

@@ -109,18 +109,18 @@ def spec_to_hand_off(root: Path, wanted: RunSelector) -> tuple[RunLayout, Releas
 
 
 def _has_another_goal(implementation: RunLayout | None, fingerprint: str) -> bool:
-    workflow = _workflow_of(implementation) if implementation else None
+    workflow = workflow_of(implementation) if implementation else None
     return bool(workflow and (workflow.revised_goal or workflow.goal_fingerprint != fingerprint))
 
 
 def _plan_of(layout: RunLayout) -> Path | None:
-    spec = _workflow_of(layout).spec
+    spec = workflow_of(layout).spec
     plan = spec.implementation.plan if spec.implementation else None
     path = plan.path if plan else spec.closing.plan_path if spec.closing else None
     return real_path(layout.root / path) if path else None
 
 
-def _workflow_of(layout: RunLayout) -> WorkflowState:
+def workflow_of(layout: RunLayout) -> WorkflowState:
     with JournalReader(layout) as journal:
         journal.read()
     if journal.state.workflow is None:
@@ -129,7 +129,7 @@ def _workflow_of(layout: RunLayout) -> WorkflowState:
 
 
 def _read(layout: RunLayout) -> _Source:
-    workflow, run = _workflow_of(layout), shlex.quote(layout.run_id)
+    workflow, run = workflow_of(layout), shlex.quote(layout.run_id)
     if workflow.upshot.outcome is None:
         raise BadInput(f"{run} has no receipt; if it is unfinished, run `okstra resume {run}`")
     report = read_model(layout.report_data, Report)

@@ -10,8 +10,9 @@ from pydantic import ConfigDict, Field, SkipValidation
 from okstra.contracts import fields as f
 from okstra.contracts.backends import EXPECTED_BACKEND, BackendName
 from okstra.contracts.base import DOCSTRING_NOT_IN_SCHEMA, Level
-from okstra.contracts.findings import Language, QuestionKind, Severity
+from okstra.contracts.findings import QuestionKind, Severity
 from okstra.contracts.jobs import EXPECTED_TASK_KEY, Job
+from okstra.contracts.translation import EXPECTED_CODE
 
 MAX_WAIT_SECONDS = 600
 DEFAULT_WAIT_SECONDS = 45
@@ -104,7 +105,7 @@ class Question(InProject):
     timeout: f.Seconds | None = Field(
         default=None, description="a number of seconds for one attempt; by default 2400"
     )
-    lang: Language | None = Field(default=None, description='"en" or "ko", for the report')
+    lang: Word | None = Field(default=None, description=f"for the report, {EXPECTED_CODE}")
     task_key: f.TaskKey | None = Field(default=None, description=EXPECTED_TASK_KEY)
     backend: BackendName | None = Field(default=None, description=EXPECTED_BACKEND)
 

@@ -11,6 +11,7 @@ from functools import lru_cache
 from html import escape
 from pathlib import Path
 
+from okstra.contracts.translation import is_right_to_left
 from okstra.render import document as doc
 from okstra.render.excerpts import passages
 from okstra.render.graph import BOX_HEIGHT, BOX_WIDTH, Drawing, Graph, PlacedNode
@@ -31,8 +32,9 @@ def to_html(document: doc.Document) -> str:
     # The policy allows this one style sheet and nothing else, should escaping ever fail.
     digest = base64.b64encode(hashlib.sha256(css.encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'sha256-{digest}'; base-uri 'none'; form-action 'none'"
+    direction = ' dir="rtl"' if is_right_to_left(document.language) else ""
     return f"""<!doctype html>
-<html lang="{_escaped(document.language)}">
+<html lang="{_escaped(document.language)}"{direction}>
 <head>
 <meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="{policy}">

@@ -3,13 +3,18 @@
 Each feature keeps its strings in a `catalogue.toml` of its own, and they are all found here.
 """
 
+import re
 import tomllib
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 
 from okstra.contracts.findings import Language
+from okstra.contracts.translation import working_language
 
 CATALOGUES = sorted(Path(__file__).parents[1].rglob("catalogue.toml"))
+
+_BLANK = re.compile(r"\{(\w+)\}", re.ASCII)
 
 Wording = str | list[str]
 """One form, or the singular and the plural."""
@@ -25,14 +30,25 @@ def catalogue() -> dict[str, dict[Language, Wording]]:
     }
 
 
+def english_of(names: Iterable[str]) -> Iterator[str]:
+    """Every English form of those strings, or of the strings in those tables."""
+    wanted = set(names)
+    for key, wordings in catalogue().items():
+        if key in wanted or key.partition(".")[0] in wanted:
+            yield from [english] if isinstance(english := wordings["en"], str) else english
+
+
 class Words:
     """The catalogues in one language: `words("table.name", **facts)` gives a filled-in string.
 
     The result is plain text. It may hold a worker's words, so a writer escapes it as a whole.
     """
 
-    def __init__(self, language: Language) -> None:
-        self._wordings = {key: wordings[language] for key, wordings in catalogue().items()}
+    def __init__(self, language: str, translations: Mapping[str, str] | None = None) -> None:
+        """A language that the catalogues lack has their English, or its `translations`."""
+        own = working_language(language)
+        self._wordings = {key: wordings[own] for key, wordings in catalogue().items()}
+        self._translations = translations
 
     def __contains__(self, key: str) -> bool:
         return key in self._wordings
@@ -41,9 +57,14 @@ class Words:
         wording = self._wordings[key]
         if isinstance(wording, list):
             wording = wording[facts["count"] != 1]
-        return wording.format_map(
-            {name: f"{fact:,}" if isinstance(fact, int) else fact for name, fact in facts.items()}
-        )
+        texts = {
+            name: f"{fact:,}" if isinstance(fact, int) else fact for name, fact in facts.items()
+        }
+        if self._translations is None:
+            return wording.format_map(texts)
+        # A translator wrote this, so it is no format string: a stray brace is only text.
+        translation = self._translations.get(wording, wording)
+        return _BLANK.sub(lambda blank: str(texts.get(blank[1], blank[0])), translation)
 
     def each(self, table: str, *names: str) -> list[str]:
         return [self(f"{table}.{name}") for name in names]

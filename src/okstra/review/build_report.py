@@ -1,7 +1,7 @@
 """Assembles the report data from what a review has recorded. It reads no file and no clock."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from okstra.contracts import report as r
@@ -10,6 +10,7 @@ from okstra.contracts.convergence import ConvergedFinding, FinalState
 from okstra.contracts.coverage import Coverage
 from okstra.contracts.findings import SEVERITIES, Analysis
 from okstra.contracts.rows import Usage
+from okstra.contracts.translation import TRANSLATOR_DUTY
 from okstra.contracts.workflow_spec import RosterMember, WorkflowSpec
 from okstra.journal.layout import RunLayout
 from okstra.journal.state import JobState
@@ -93,7 +94,7 @@ def assemble(analysis: Converged, report: r.Report) -> r.Report:
 def outline(kernel: Context, *, ended_at: datetime, version: str) -> r.Report:
     """Build the part of a report that every task type has: the run, its jobs, and their cost."""
     spec, layout, change = kernel.spec, kernel.layout, kernel.spec.change
-    executions = [_execution(layout, job) for job in kernel.state.jobs.values() if job.plan.step]
+    executions = [_execution(layout, job) for job in jobs_before_translation(kernel)]
     return r.Report(
         meta=r.Meta(
             run_id=layout.run_id,
@@ -124,13 +125,31 @@ def outline(kernel: Context, *, ended_at: datetime, version: str) -> r.Report:
         ),
         execution_status=executions,
         debrief=r.Debrief(
-            speed=r.Speed(
-                wall_ms=round((ended_at - kernel.began_at).total_seconds() * 1000),
-                worker_ms=sum(execution.usage.duration_ms or 0 for execution in executions),
-            ),
+            speed=_speed(executions, ended_at - kernel.began_at),
             cost=cost_of(executions, spec),
             proof=_proof([]),
         ),
+    )
+
+
+def jobs_before_translation(kernel: Context) -> list[JobState]:
+    """On a resume the journal already has the translator's jobs, which come after the report."""
+    jobs = kernel.state.jobs.values()
+    return [job for job in jobs if job.plan.step and job.plan.duty_id != TRANSLATOR_DUTY]
+
+
+def count_in_translators(kernel: Context, report: r.Report, ended_at: datetime) -> None:
+    """Add the translator's jobs to a finished report, with their time and their cost."""
+    jobs = (job for job in kernel.state.jobs.values() if job.plan.duty_id == TRANSLATOR_DUTY)
+    report.execution_status += [_execution(kernel.layout, job) for job in jobs if job.plan.step]
+    report.debrief.speed = _speed(report.execution_status, ended_at - kernel.began_at)
+    report.debrief.cost = cost_of(report.execution_status, kernel.spec)
+
+
+def _speed(executions: list[r.Execution], took: timedelta) -> r.Speed:
+    return r.Speed(
+        wall_ms=round(took.total_seconds() * 1000),
+        worker_ms=sum(execution.usage.duration_ms or 0 for execution in executions),
     )
 
 

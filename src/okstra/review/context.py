@@ -13,6 +13,7 @@ from okstra.contracts.batch import Route, ThrowawayCopy
 from okstra.contracts.convergence import DispatchResult
 from okstra.contracts.coverage import ChangedFile
 from okstra.contracts.findings import Expectation
+from okstra.contracts.translation import TRANSLATOR_DUTY
 from okstra.contracts.workflow_spec import Change, FrozenTree, RosterMember
 from okstra.git import copies, snapshots
 from okstra.git.command import GitError
@@ -183,7 +184,7 @@ class ReviewContext:
 
     def _conventions_for(self, duty: str, body: str) -> str:
         spec = self.spec
-        if spec.conventions is None or duty == "report-writer":
+        if spec.conventions is None or duty in ("report-writer", TRANSLATOR_DUTY):
             return ""
         files = spec.conventions.files
         if spec.change:

@@ -13,7 +13,7 @@ from okstra.contracts.base import Model, Status
 from okstra.contracts.findings import Expectation
 from okstra.contracts.report import Report
 from okstra.review.answers.conclusions import Conclusion, read_conclusion, task_block
-from okstra.review.build_report import Converged, assemble, outline
+from okstra.review.build_report import Converged, assemble, jobs_before_translation, outline
 from okstra.review.prompts import bodies
 from okstra.review.report.conclusion import conclude
 from okstra.util import clock
@@ -89,6 +89,6 @@ async def _writers_conclusion(analysis: Converged) -> Conclusion | None:
 
 def _progress(kernel: Context) -> list[object]:
     """The input of the last steps, which differs whenever the report may differ."""
-    attempts = [(job.id, job.attempt) for job in kernel.state.jobs.values() if job.plan.step]
+    attempts = [(job.id, job.attempt) for job in jobs_before_translation(kernel)]
     # With no new attempt, a merge that had a conflict may still go through.
     return [*attempts, *([kernel.generation] if kernel.spec.implementation else [])]

@@ -14,6 +14,7 @@ from okstra.review.answers.plan_analysis import read_plan_analysis
 from okstra.review.answers.sarif import with_item_ids
 from okstra.review.answers.votes import read_votes
 from okstra.review.rules.provenance import identifiers_missing
+from okstra.translation.answers import read_translations
 from okstra.util.errors import InvalidAnswer
 from okstra.workflow.answers import MAX_ANSWER_CHARACTERS
 
@@ -70,6 +71,7 @@ def _refuse_any(faults: list[str]) -> None:
 _CHECKERS: dict[str, Callable[[str, Expectation], object]] = {
     "conclusion": lambda answer, _: read_conclusion(answer),
     "votes": lambda answer, expected: _refuse_any(read_votes(answer, expected.items).faults),
+    "translation": lambda answer, _: read_translations(answer),
     "plan": _check_plan,
     "plan-votes": _check_plan_votes,
 }

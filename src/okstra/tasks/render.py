@@ -50,9 +50,14 @@ def renderings(report: Report, formats: Iterable[str]) -> dict[str, str]:
     writers: dict[str, Callable[[], str]] = {
         "md": lambda: to_markdown(document()),
         "html": lambda: to_html(document()),
-        "sarif": lambda: render_sarif(report),
+        "sarif": lambda: render_sarif(report.model_copy(update={"translation": None})),
     }
     return {name: writers[name]() for name in formats}
+
+
+def as_people_read_it(report: Report) -> tuple[Document, str]:
+    """The document and the summary, which between them hold all that a translator must see."""
+    return _feature_of(report).lay_out(report), terminal_summary(report)
 
 
 def terminal_summary(report: Report) -> str:

@@ -10,6 +10,7 @@ from okstra.contracts.base import Reason, RunStatus
 from okstra.contracts.digests import content_digest
 from okstra.contracts.report import Report
 from okstra.contracts.rows import WorkflowResult
+from okstra.contracts.translation import TRANSLATOR_DUTY
 from okstra.git import copies
 from okstra.journal.pauses import held_rows
 from okstra.tasks.table import task_type_named
@@ -26,7 +27,7 @@ async def run_and_publish(
     task_type = task_type_named(ctx.spec.task_type)
     try:
         with ctx:
-            value = await (workflow or task_type.workflow)(ctx)
+            value = await with_translation(workflow or task_type.workflow, ctx)
     except WorkflowFailed as failure:
         ended = _ended(WorkflowResult(traceback=failure.traceback), str(failure))
     else:
@@ -35,6 +36,20 @@ async def run_and_publish(
         else:
             ended = await _end_with_value(value, ctx)
     await ctx.record(_failed_if_held(ended, ctx))
+
+
+async def with_translation(
+    workflow: Callable[[Context], Awaitable[object]], ctx: Context
+) -> object:
+    """Run a workflow and then, if `--lang` takes one, the translator on its report."""
+    value = await workflow(ctx)
+    if isinstance(value, Report) and (language := ctx.spec.translate_to):
+        # Imported late: they load every renderer.
+        from okstra.tasks.render import as_people_read_it
+        from okstra.translation.workflow import translate
+
+        await translate(ctx, value, language, as_people_read_it)
+    return value
 
 
 async def _end_with_value(value: object, ctx: Context) -> ev.WorkflowEnded:
@@ -51,6 +66,7 @@ async def _end_with_value(value: object, ctx: Context) -> ev.WorkflowEnded:
 def _failed_if_held(ended: ev.WorkflowEnded, ctx: Context) -> ev.WorkflowEnded:
     """A run whose jobs a usage limit has held is not done, whatever it has made without them."""
     held = [job for job in ctx.state.held_jobs() if job.plan.step]
+    held = [job for job in held if job.plan.duty_id != TRANSLATOR_DUTY]  # The report is whole.
     if held and ended.status is RunStatus.COMPLETED:
         message = "; ".join(row.message for row in held_rows(held, ctx.layout.run_id))
         # A report is kept, but a value is not, since nothing in it would say what it lacks.

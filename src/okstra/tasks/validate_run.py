@@ -24,6 +24,7 @@ from okstra.review import checkpoints
 from okstra.review.rules import convergence_replay
 from okstra.review.rules.provenance import invented_links
 from okstra.supervisor.attempt_files import read_answer
+from okstra.tasks.runner import with_translation
 from okstra.tasks.table import task_type_named
 from okstra.util import files
 from okstra.util.errors import Fault, OkstraError
@@ -144,7 +145,7 @@ class RunValidator:
         engine = ReplayEngine(self._layout, self._state)
         replay = task_type_named(workflow.spec.task_type).workflow
         with Context(engine) as ctx:
-            expected = anyio.run(replay, ctx, backend="trio")
+            expected = anyio.run(with_translation, replay, ctx, backend="trio")
         if not isinstance(expected, Report):
             yield from differences(workflow.upshot.result, to_stored(expected), "the result")
             return

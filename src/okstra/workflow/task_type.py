@@ -24,7 +24,13 @@ from okstra.util.errors import BadInput, Fault, OkstraError
 from okstra.util.text import join_limited, normalized, quoted
 from okstra.workflow.context import Context
 from okstra.workflow.default_roster import default_roster
-from okstra.workflow.options import RunOptions, budget_notes, task_faults, task_key_faults
+from okstra.workflow.options import (
+    RunOptions,
+    budget_notes,
+    language_faults,
+    task_faults,
+    task_key_faults,
+)
 from okstra.workflow.roster import RosterBuilder
 from okstra.workflow.tools import ToolCheck, describe_shell
 from okstra.workflow.values import adapter_of
@@ -63,9 +69,15 @@ class TaskRequest(RunOptions, ABC):
     @contextmanager
     def validated(self, root: Path, *, is_dry: bool = False) -> Iterator[ValidatedRequest]:
         """Check the request, or raise `BadInput`. It can be admitted until the block ends."""
-        if faults := list(self._type_faults()):
+        if faults := list(self._type_faults()) or list(language_faults(self.language)):
             raise BadInput.listing("the request", faults)
         with self.validate(root, is_dry=is_dry) as request:
+            if self.translate_to and isinstance(request, ValidatedSpec) and not request.spec.agents:
+                message = (
+                    f"{self.translate_to} takes a translator, and this run has no agent to be one; "
+                    "name one with --workers, or use en or ko"
+                )
+                raise BadInput.listing("the request", [Fault(message, key="--lang")])
             yield request
 
     @abstractmethod

@@ -50,7 +50,7 @@ def command() -> None:
     "--work-state", type=click.Path(path_type=Path), help="The findings, for reverify and critic."
 )
 @click.option("--directive", metavar="TEXT", help="Instructions for this run: at most 40 lines.")
-@run_options.language
+@click.option("--lang", "language", type=click.Choice(get_args(Language)), default="en")
 @run_options.instructions
 @options.as_json
 @options.project_root

@@ -47,7 +47,8 @@ STYLE_SHEET = Path(__file__).with_name("receipt.css")
 
 
 def lay_out(report: Report) -> Document:
-    view, proven = ReportView(report), report.proven
+    view = ReportView(report)
+    report, proven = view.report, view.report.proven
     assert proven, "only a report with a receipt is laid out as one"
     words = view.words
     advice = next_step(proven, report.meta.run_id, words)

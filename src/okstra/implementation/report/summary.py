@@ -18,7 +18,8 @@ LONGEST_ITEM = 1500
 
 
 def terminal_summary(report: Report) -> str:
-    view, proven = ReportView(report), report.proven
+    view = ReportView(report)
+    report, proven = view.report, view.report.proven
     assert proven, "only a report with a receipt is summed up as one"
     words = view.words
     place = f"{one_line(proven.branch, 300)} ({one_line(short_commit(proven.head_commit))})"

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from okstra.contracts.plan_gate import ItemClass, VerifiedPlan
-from okstra.contracts.planning import Requirement, Stage
+from okstra.contracts.planning import Plan, Requirement, Stage
 from okstra.planning.report.entries import Facts, entry, entry_list, headline, labelled, literal
 from okstra.planning.report.graph import stage_graph
 from okstra.planning.report.verification import VoteBlocks
@@ -49,20 +49,21 @@ def _ticket(ticket_id: str) -> Inline:
     return Span(Join([Fixed("[TICKETID: "), name, Fixed("]")], ""), "ticket")
 
 
-def chapters(plan: VerifiedPlan, votes: VoteBlocks, words: Words) -> list[Block]:
-    return _Chapters(plan, votes, words).sections()
+def chapters(plan: VerifiedPlan, original: Plan, votes: VoteBlocks, words: Words) -> list[Block]:
+    """`plan` may be a translation. The ids of its items follow from the `original` text."""
+    return _Chapters(plan, original, votes, words).sections()
 
 
 class _Chapters:
     """Lays out the body of a plan, with each element's item id and any doubt about it."""
 
-    def __init__(self, plan: VerifiedPlan, votes: VoteBlocks, words: Words) -> None:
+    def __init__(self, plan: VerifiedPlan, original: Plan, votes: VoteBlocks, words: Words) -> None:
         self._plan, self._votes, self._words = plan, votes, words
         version = plan.plan_body_verification.workflow_version
-        self._item_of, self._stages_are_items = item_ids_by_row(plan, version), version > 1
+        self._item_of, self._stages_are_items = item_ids_by_row(original, version), version > 1
         # Ids are positional, so the elements of a kind take theirs in turn.
         ids = defaultdict(list)
-        for item in extract(plan):
+        for item in extract(original):
             ids[kind_of(item.id)].append(item.id)
         self._ids = {kind: iter(of_kind) for kind, of_kind in ids.items()}
 

@@ -42,7 +42,8 @@ _READ_BY_PROGRAMS = re.compile(
 
 
 def lay_out(report: Report) -> Document:
-    view, plan = ReportView(report), report.implementation_planning
+    view = ReportView(report)
+    report, plan = view.report, view.report.implementation_planning
     assert plan, "a planning run that made no plan is laid out as a review"
     words = view.words
     steps = NextSteps(report, plan, words)
@@ -53,7 +54,7 @@ def lay_out(report: Report) -> Document:
         *review.verdict(view),
         page_only(votes.tally()),
     ]
-    body = chapters(plan, votes, words)
+    body = chapters(plan, view.original.implementation_planning or plan, votes, words)
     heading, analysis = _analysis(view, is_brief=votes.is_brief)
     blocks = [
         Box(gate, f"card padded gate {steps.gate.result}", "verdict"),

@@ -12,7 +12,8 @@ QUESTIONS_SHOWN = 10
 
 
 def terminal_summary(report: Report) -> str:
-    view, plan = ReportView(report), report.implementation_planning
+    view = ReportView(report)
+    report, plan = view.report, view.report.implementation_planning
     assert plan, "a planning run that made no plan is summed up as a review"
     lines = _plan_lines(NextSteps(report, plan, view.words), view.words)
     return framed(view, [verdict_lines(view), lines], findings_proof(view))

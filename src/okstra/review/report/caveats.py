@@ -45,11 +45,12 @@ def path_list(paths: list[str]) -> Bullets:
 def notices(report: Report, words: Words) -> list[Notice]:
     names = [c for c in report.verdict_card.caveats if seeks_findings(report) or c in ABOUT_JOBS]
     if "nothing-to-examine" in names:
-        return []  # The verdict says so.
+        return _untranslated(report, words)  # The verdict says the rest.
     found = [
         *_unexamined(report, words),
         *(_notice(caveat, report, words) for caveat in names),
         *_unparsed(report, words),
+        *_untranslated(report, words),
     ]
     if gaps := [gap.candidate_id for gap in report.cross_verification.undecided_gaps]:
         found.append(Notice(words("caveat.undecided-gaps", ids=join_limited(gaps))))
@@ -57,6 +58,14 @@ def notices(report: Report, words: Words) -> list[Notice]:
     if any(result.sandboxed is False for result in ran):
         found.append(Notice(words("caveat.no-sandbox")))
     return found
+
+
+def _untranslated(report: Report, words: Words) -> list[Notice]:
+    if not ((translation := report.translation) and translation.untranslated):
+        return []
+    key = "translation.partial" if translation.passages else "translation.failed"
+    fault, count = translation.fault or "", translation.untranslated
+    return [Notice(words(key, count=count, language=translation.language, fault=fault))]
 
 
 def _unexamined(report: Report, words: Words) -> list[Notice]:

@@ -83,8 +83,10 @@ def document(view: ReportView, blocks: Sequence[Block], *style_sheets: Path) -> 
             Paragraph(dotted(*facts), "quiet"),
         ]
     footer = words("meta.footer", version=meta.okstra_version)
+    if view.report.translation and view.report.translation.passages:
+        footer += " " + words("translation.footer")
     sheets = [STYLE_SHEET, *style_sheets]
-    return Document(title, meta.report_language, header, blocks, footer, sheets)
+    return Document(title, view.language, header, blocks, footer, sheets)
 
 
 def analysis(view: ReportView) -> list[Block]:

@@ -5,9 +5,11 @@ from collections import Counter
 from okstra.contracts.findings import REVIEW_TYPES
 from okstra.contracts.report import Execution, Finding, Report
 from okstra.contracts.rows import AttemptSpan
+from okstra.contracts.translation import working_language
 from okstra.render.document import Inline, Link, badge
 from okstra.render.i18n import Words
 from okstra.render.links import Links
+from okstra.render.translated import translated
 from okstra.review.report.outline import analysers_of, main_citation
 from okstra.review.rules.coverage import by_reason
 from okstra.util.text import one_line
@@ -19,8 +21,14 @@ class ReportView:
     """A report, its translated strings and its links, and the phrases that several parts use."""
 
     def __init__(self, report: Report) -> None:
-        self.report = report
-        self.words = Words(report.meta.report_language)
+        self.original, self.report = report, translated(report)
+        """The data as it is stored, and with its prose in the reader's language."""
+        passages = report.translation.passages if report.translation else None
+        self.words = Words(report.meta.report_language, passages)
+        self.language = report.meta.report_language
+        """The language that the text is really in."""
+        if not passages:
+            self.language = working_language(self.language)
         self.links = Links(report.meta)
         self.analysers = analysers_of(report)
 
