@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from okstra.review.changes import Scope
     from okstra.review.request import QuestionRequest, ReviewRequest
     from okstra.task_api import RunFailed, WorkflowOptions, run_task, run_workflow
+    from okstra.tasks.fix_request import FixRequest
     from okstra.util.errors import BadInput, OkstraError, RunHalted
     from okstra.util.log import enable_logging
     from okstra.workflow.context import Context
@@ -33,6 +34,7 @@ __all__ = [
     "Budget",
     "Context",
     "Event",
+    "FixRequest",
     "HandoffRequest",
     "ImplementationRequest",
     "Job",
@@ -66,7 +68,12 @@ __all__ = [
 _HOMES = (
     *("util.errors", "util.log", "contracts.jobs", "contracts.rows", "contracts.events", "api"),
     *("workflow.context", "task_api", "review.request", "planning.request"),
-    *("implementation.request", "implementation.release_request", "ask.request"),
+    *(
+        "implementation.request",
+        "implementation.release_request",
+        "tasks.fix_request",
+        "ask.request",
+    ),
 )
 """Modules that have those names, the cheapest to import first."""
 

@@ -97,7 +97,9 @@ async def complete_task(
         raise BadInput(
             f"found a {type(request).__name__}, expected a request such as ReviewRequest"
         )
-    if not isinstance(request, expected := task_type_named(request.task_type).request):
+    expected = task_type_named(request.task_type).request
+    has_own_type = any(own.name == "task_type" and not own.init for own in fields(request))
+    if not (has_own_type or isinstance(request, expected)):
         raise BadInput(f"the task type {request.task_type} takes a {expected.__name__}")
     with await _start(request, project_root, hooks) as run:
         snapshot, report = await run.complete(), None

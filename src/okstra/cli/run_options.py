@@ -150,13 +150,13 @@ OF_AN_EXECUTOR = (
         help="When another agent reviews the work. Default: if it is risky.",
     ),
     click.option("--max-fixes", type=click.IntRange(0, 20), default=2, help="A stage. Default: 2."),
-    click.option(
-        "--no-canary",
-        "canary",
-        flag_value=False,
-        default=True,
-        help="Skip the proof that a check depends on the change.",
-    ),
+)
+canary = click.option(
+    "--no-canary",
+    "canary",
+    flag_value=False,
+    default=True,
+    help="Skip the proof that a check depends on the change.",
 )
 
 OF_A_QUESTION = (

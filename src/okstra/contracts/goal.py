@@ -62,6 +62,21 @@ class PlanNote(Model):
     text: str
 
 
+class CitedLine(Model):
+    """A place in the reviewed code that a finding cites."""
+
+    path: str
+    line: int | None = None
+
+
+class FindingToFix(Model):
+    """A finding of a review that a goal is to fix. The goal's objective has its full text."""
+
+    finding_id: str
+    headline: str
+    places: list[CitedLine] = Field(default_factory=list)
+
+
 class Goal(Model):
     """The goal of an implementation: its objective, its acceptance criteria and its stages."""
 
@@ -72,6 +87,8 @@ class Goal(Model):
     """The plan's validations that okstra cannot run, because they have no command."""
     plan_notes: list[PlanNote] = Field(default_factory=list)
     """Advice for the workers. It is not part of what must be achieved."""
+    findings: list[FindingToFix] = Field(default_factory=list, exclude_if=lambda given: not given)
+    """For `okstra fix`, the findings that it is to fix and to prove by a test."""
 
     @property
     def stages(self) -> list[int]:

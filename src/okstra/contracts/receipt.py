@@ -82,6 +82,14 @@ class ConformanceVerdict(Model):
     message: str
 
 
+class NamedTest(Model):
+    """What an executor says of its test for one finding. okstra does not count it as evidence."""
+
+    finding: str
+    command: str | None = None
+    why_none: str | None = None
+
+
 class StageResult(Model):
     """The outcome of one stage: its commits, checks, reviews and fixes."""
 
@@ -112,6 +120,7 @@ class StageResult(Model):
     conformance: ConformanceVerdict | None = None
     conditions: list[str] = Field(default_factory=list)
     handoff_path: str | None = None
+    tests: list[NamedTest] = Field(default_factory=list, exclude_if=lambda given: not given)
 
 
 class CanaryRun(Model):
@@ -176,6 +185,47 @@ class AgentAccess(Model):
     """How its shell is confined, or why it has none."""
 
 
+ProofResult = Literal[
+    "proved",  # The test fails without the fix, and passes with it.
+    "not-fixed",  # The work failed, or changed nothing.
+    "no-test",
+    "only-tests",  # Nothing but tests and their support files has changed.
+    "weakened",  # An old test, or how the tests run, may have been weakened.
+    "no-command",
+    "fails-with-fix",
+    "skipped-with-fix",
+    "passes-without",
+    "never-run",  # The command passes even when the test's files are invalid.
+    "did-not-run",  # Without the fix, the command timed out or could not be started.
+    "needs-the-fix",  # Without the fix, the test cannot be loaded, or lacks a name that it adds.
+    "failed-before",  # The command fails on the reviewed code even without the test.
+    "not-covered",  # The test proves the fix of other findings, and passes without this one's.
+]
+
+
+class FindingProof(Model):
+    """Whether okstra saw a test fail without the fix of one finding, and pass with it."""
+
+    finding_id: str
+    headline: str
+    result: ProofResult
+    detail: str = ""
+    """A line of output or the executor's own words, which explain a result other than "proved"."""
+    test_files: list[str] = Field(default_factory=list)
+    without_fix: Evidence | None = None
+    """The run on a commit that has the test's files, and lacks the fix."""
+    with_fix: Evidence | None = None
+    shared_with: list[str] = Field(default_factory=list)
+    """The findings that the same run proves, as their fixes could not be taken apart."""
+
+
+class Fix(Model):
+    """What `okstra fix` adds to a receipt: the review that it acts on, and a proof per finding."""
+
+    review_run: str
+    proofs: list[FindingProof]
+
+
 class Receipt(VerifiedCommit):
     """The result of an implementation run: the verified commit, and what each stage did."""
 
@@ -186,6 +236,7 @@ class Receipt(VerifiedCommit):
     """The plan's stages that no run has done, and that this run was not asked to do."""
     out_of_plan_edits: list[OutOfPlanEdit] = Field(default_factory=list)
     choices: list[Choice]
+    fix: Fix | None = Field(default=None, exclude_if=lambda value: value is None)
     access: list[AgentAccess] = Field(default_factory=list, exclude_if=lambda given: not given)
 
 

@@ -132,6 +132,13 @@ class PlanSource(Model):
     option: str
 
 
+class FixSpec(Model):
+    """The settings that `okstra fix` adds to an implementation."""
+
+    review_run: str
+    anchor_is_snapshot: bool = False
+
+
 class ImplementationSpec(Model):
     """The settings of an implementation run."""
 
@@ -150,6 +157,7 @@ class ImplementationSpec(Model):
     """Notes to copy into the receipt."""
     access: list[AgentAccess] = Field(default_factory=list, exclude_if=lambda given: not given)
     """An executor that is not listed may write, and a reviewer may read."""
+    fix: FixSpec | None = Field(default=None, exclude_if=lambda value: value is None)
 
 
 class ReleaseSpec(Model):

@@ -88,8 +88,13 @@ def peek_task(repo: Repository, key: str) -> TaskPlace | None:
     return task.place if task and repo.tip(task.place.branch) else None
 
 
-def claim_task(repo: Repository, key: str, wanted_branch: str) -> TaskPlace:
-    """Return a task's branch and folder. A new task, or one with no branch, gets one at HEAD."""
+def claim_task(
+    repo: Repository, key: str, wanted_branch: str, anchor: str | None = None
+) -> TaskPlace:
+    """Return a task's branch and folder.
+
+    A new task, or one with no branch, gets one at `anchor`, which by default is HEAD.
+    """
     with locked() as registry, repo.locked():
         if task := _find(registry, repo, key):
             if repo.tip(task.place.branch):
@@ -98,7 +103,7 @@ def claim_task(repo: Repository, key: str, wanted_branch: str) -> TaskPlace:
                     save(registry)
                 return task.place
             registry.tasks.remove(task)
-        place = _new_place(repo, registry, branch_name(wanted_branch))
+        place = _new_place(repo, registry, branch_name(wanted_branch), anchor or repo.head())
         registry.tasks.append(
             RegisteredTask(
                 project_root=str(repo.root), common_dir=str(repo.common_dir), key=key, place=place
@@ -178,7 +183,7 @@ def _find(registry: WorktreeRegistry, repo: Repository, key: str) -> RegisteredT
     return next((task for task in tasks_of(registry, repo) if task.key == key), None)
 
 
-def _new_place(repo: Repository, registry: WorktreeRegistry, wanted: str) -> TaskPlace:
+def _new_place(repo: Repository, registry: WorktreeRegistry, wanted: str, anchor: str) -> TaskPlace:
     parent = project_folder(repo)
     places = [task.place for task in registry.tasks if task.common_dir == str(repo.common_dir)]
     branches = [*repo.branches(), *(place.branch for place in places)]
@@ -189,7 +194,7 @@ def _new_place(repo: Repository, registry: WorktreeRegistry, wanted: str) -> Tas
     names = (wanted if number == 1 else f"{wanted}-{number}" for number in count(1))
     name = next(n for n in names if _is_free(n, branches) and _is_free(_flat(n), folders))
     folder = str(parent / _flat(name))
-    return TaskPlace(branch=name, anchor=repo.head(), folder=folder, prefix=repo.prefix)
+    return TaskPlace(branch=name, anchor=anchor, folder=folder, prefix=repo.prefix)
 
 
 def _is_free(name: str, taken: Sequence[str]) -> bool:

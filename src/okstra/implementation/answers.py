@@ -6,6 +6,7 @@ from pydantic import Field
 
 from okstra.contracts.base import Model
 from okstra.contracts.isolation import OutOfPlanEdit
+from okstra.contracts.receipt import NamedTest
 from okstra.util.loose_json import Json, object_at, objects_at, text_at
 from okstra.util.text import one_line, printable
 from okstra.workflow.answers import MAX_PATH, is_placeholder, storable
@@ -13,8 +14,9 @@ from okstra.workflow.embedded_json import json_objects
 from okstra.workflow.thinking import without_thinking
 
 MAX_SUMMARY, MAX_REMARK, MAX_EDITS = 4_000, 1_000, 1_000
+MAX_TESTS, MAX_COMMAND = 100, 2_000
 _READ_CHARACTERS = 4 * 2**20
-_KEYS = frozenset({"summary", "outOfPlanEdits", "knowledgeGap"})
+_KEYS = frozenset({"summary", "outOfPlanEdits", "knowledgeGap", "tests"})
 _BLOCK_KEYS = frozenset({"blocked", "blockedReason", "status", "reason"})
 _NOTHING = re.compile(
     r"(?:none|nothing|null|n/a|no|false|not (?:blocked|applicable)|-)\.?"
@@ -39,6 +41,7 @@ class Work(Model):
     knowledge_gap: str | None = None
     blocked: str | None = None
     """Why it cannot go on."""
+    tests: list[NamedTest] = Field(default_factory=list, exclude_if=lambda given: not given)
 
 
 def read_work(answer: str) -> Work:
@@ -70,6 +73,7 @@ def _work(found: Json) -> Work:
         out_of_plan_edits=list({edit.path: edit for edit in edits}.values()),
         knowledge_gap=_remark(text_at(found, "knowledgeGap")),
         blocked=_why_blocked(found),
+        tests=list(filter(None, map(_test, objects_at(found, "tests")[:MAX_TESTS]))),
     )
 
 
@@ -92,6 +96,17 @@ def _edit(entry: Json) -> OutOfPlanEdit | None:
     reason = _remark(text_at(entry, "reason"))
     is_a_path = 0 < len(path) <= MAX_PATH and not is_placeholder(path)
     return OutOfPlanEdit(path=path, reason=reason) if is_a_path and reason else None
+
+
+def _test(entry: Json) -> NamedTest | None:
+    command = storable(text_at(entry, "command")).strip()
+    is_a_command = _remark(command) and len(command) <= MAX_COMMAND and "\0" not in command
+    test = NamedTest(
+        finding=one_line(text_at(entry, "finding") or text_at(entry, "findingId"), 200),
+        command=command if is_a_command else None,
+        why_none=_remark(text_at(entry, "whyNone")),
+    )
+    return test if test.command or test.why_none else None
 
 
 def _remark(said: str) -> str | None:

@@ -84,9 +84,11 @@ class ImplementationRequest(TaskRequest):
 class ValidatedImplementation(ValidatedRequest):
     """A checked request. Before `admit`, nothing is written but what `--approve` asks for."""
 
+    needs_check = True
+
     def __init__(self, root: Path, given: ImplementationRequest, *, is_dry: bool) -> None:
         self._tools = ToolCheck(given)
-        if faults := list(_faults(given)):
+        if faults := list(_faults(given, needs_check=self.needs_check)):
             raise BadInput.listing("the implementation", [*faults, *self._tools.faults])
         self._root, self._given = root, given
         self._repository, self._settings = Repository.of(root), load_settings(root)
@@ -132,12 +134,12 @@ class ValidatedImplementation(ValidatedRequest):
             plan.stored.report.meta.task_key if plan else DEFAULT_TASK_KEY
         )
         name = _slug(self.goal.objective) if task_key == DEFAULT_TASK_KEY else task_key
-        notes = [_UNCOMMITTED] if repository.has_uncommitted_work() else []
+        anchor, notes = self._start()
         if unchecked := join_limited(self.goal.unchecked, separator="; "):
             notes.append(f"these validations of the plan have no command to run: {unchecked}")
         implementation = ImplementationSpec(
             goal=self.goal,
-            place=registry.claim_task(repository, self._registry_key, f"okstra/{name}"),
+            place=registry.claim_task(repository, self._registry_key, f"okstra/{name}", anchor),
             plan=self._plan_source,
             only_stage=given.stage,
             cast=self.assignments.roles,
@@ -161,6 +163,7 @@ class ValidatedImplementation(ValidatedRequest):
             project_name=self._root.name,
             **given.as_spec_fields(),
         )
+        self._complete(spec)
         said = [*self.notes, *notes, *map(describe_access, self.access)]
         return ValidatedSpec(self._root, task_key, spec, said, servers=self._tools.servers).admit()
 
@@ -183,12 +186,26 @@ class ValidatedImplementation(ValidatedRequest):
         shared = describe_agents(self.conventions, self._tools.tools)
         return DryRun(facts | shared.facts, [*lines, *shared.lines])
 
+    def _start(self) -> tuple[str, list[str]]:
+        """The commit that a new task starts from, and what the user must know about it."""
+        is_dirty = self._repository.has_uncommitted_work()
+        return self._repository.head(), [_UNCOMMITTED] if is_dirty else []
+
+    def _commit_of_conventions(self) -> str:
+        return self._repository.head()
+
+    def _complete(self, spec: WorkflowSpec) -> None:
+        """Add to the spec whatever a special kind of implementation needs."""
+
     def _read_conventions(self, agents: Sequence[Provider]) -> Conventions | None:
         """Read them where the task's branch starts, so that no stage changes them for the next."""
         if not self._given.instructions:
             return None
         place = registry.peek_task(self._repository, self._registry_key) if self._plan else None
-        base, scope = place.anchor if place else self._repository.head(), self.goal.write_scope
+        base, scope = (
+            place.anchor if place else self._commit_of_conventions(),
+            self.goal.write_scope,
+        )
         read = conventions_at(self._settings, agents, base, lambda one: overlap(scope, [f"{one}/"]))
         return read.or_none()
 
@@ -232,7 +249,7 @@ class ValidatedImplementation(ValidatedRequest):
             )
 
 
-def _faults(given: ImplementationRequest) -> Iterator[Fault]:
+def _faults(given: ImplementationRequest, *, needs_check: bool) -> Iterator[Fault]:
     if given.task_key is not None:
         yield from task_key_faults(given.task_key)
     of_a_task = {
@@ -258,7 +275,7 @@ def _faults(given: ImplementationRequest) -> Iterator[Fault]:
         return
     yield from task_faults(given.task)
     yield from framing.stated_faults(given.checks, given.write, given.accept)
-    if not given.checks:
+    if needs_check and not given.checks:
         yield Fault("missing; give a command that exits 0 once the task is done", key="--check")
 
 

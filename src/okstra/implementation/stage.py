@@ -13,6 +13,7 @@ from okstra.implementation.base_checks import check_base
 from okstra.implementation.conformance_gate import conform
 from okstra.implementation.prompts import bodies
 from okstra.implementation.reviewing import review
+from okstra.implementation.rules.fixes.named_tests import named_commands, updated_tests
 from okstra.implementation.rules.goals.judging import describe_failure
 from okstra.implementation.stage_state import StageState, StageStopped
 from okstra.util import files
@@ -136,7 +137,7 @@ class StageRun:
     async def _check(self) -> list[Evidence]:
         """Run the checks one at a time, so that each finds a clean commit. Return the failures."""
         stage, runs, rewrites = self._stage, [], []
-        for command in self._unit.checks:
+        for command in self._unit.checks or named_commands(stage.result.tests):
             job, evidence = await self._ctx.checker.run(command, stage.isolation("discard"))
             stage.add_check(job, evidence)
             runs.append(evidence)
@@ -208,6 +209,8 @@ class StageRun:
         stage.require_success(job)
         work = await read_result(self._ctx.kernel, job, Work, read_work)
         stage.result.summary = work.summary
+        if self._ctx.goal.findings:
+            stage.result.tests = updated_tests(stage.result.tests, work.tests)
         self._tries.append(work.summary)
         return work
 

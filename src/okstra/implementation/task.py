@@ -1,6 +1,7 @@
 """The task types that change code, verify the change, and hand it off."""
 
 from okstra.contracts.report import Report
+from okstra.implementation.fixes.workflow import fix_findings
 from okstra.implementation.release import hand_off, verify_finally
 from okstra.implementation.release_request import HandoffRequest, VerificationRequest
 from okstra.implementation.request import ImplementationRequest
@@ -11,7 +12,8 @@ from okstra.workflow.task_type import TaskType, required
 
 
 async def _implement(ctx: Context) -> Report:
-    return await implement(ctx, required(ctx.spec.implementation))
+    spec = required(ctx.spec.implementation)
+    return await (fix_findings if spec.fix else implement)(ctx, spec)
 
 
 async def _verify(ctx: Context) -> Report:

@@ -49,7 +49,15 @@ class _Head(Model):
 
 async def implement(kernel: Context, spec: ImplementationSpec) -> Report:
     """Run the stages of the goal, prove the merged result, and return the report."""
-    goal, chosen = await _frozen_goal(kernel, spec.goal), ChosenSetup(setup=spec.setup)
+    _, receipt = await build(kernel, spec, await frozen_goal(kernel, spec.goal))
+    return await report_of(kernel, receipt)
+
+
+async def build(
+    kernel: Context, spec: ImplementationSpec, goal: Goal
+) -> tuple[ImplementationContext, Receipt]:
+    """Do all the work of an implementation, up to its receipt."""
+    chosen = ChosenSetup(setup=spec.setup)
     if kernel.spec.workflow_version > 1:
         chosen = await choose_setup(kernel, spec)
     ctx = ImplementationContext(kernel, spec, goal, chosen.setup)
@@ -59,14 +67,17 @@ async def implement(kernel: Context, spec: ImplementationSpec) -> Report:
         )
     task = _Task(ctx)
     await task.run(may_change_setup=chosen.may_change)
-    receipt = await task.receipt()
+    return ctx, await task.receipt()
+
+
+async def report_of(kernel: Context, receipt: Receipt) -> Report:
     report = await stamped_outline(kernel)
     report.implementation = receipt
     await set_conclusion(kernel, report, conclude)
     return report
 
 
-async def _frozen_goal(kernel: Context, first: Goal) -> Goal:
+async def frozen_goal(kernel: Context, first: Goal) -> Goal:
     """The goal as it was accepted, or as the user has revised it since."""
     recorded = kernel.workflow_state
     if recorded.goal is None:

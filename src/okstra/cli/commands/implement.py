@@ -14,6 +14,7 @@ from okstra.cli import run_options
     *run_options.OF_A_GOAL,
     *run_options.OF_AN_APPROVED_PLAN,
     *run_options.OF_AN_EXECUTOR,
+    run_options.canary,
     run_options.workers,
     run_options.max_parts,
     run_options.instructions,

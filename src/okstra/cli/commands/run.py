@@ -12,7 +12,10 @@ from okstra.tasks.table import TASK_TYPES
 @run_options.task_type(TASK_TYPES)
 @run_options.question_options
 @run_options.pick(
-    *run_options.OF_A_GOAL, *run_options.OF_AN_APPROVED_PLAN, *run_options.OF_AN_EXECUTOR
+    *run_options.OF_A_GOAL,
+    *run_options.OF_AN_APPROVED_PLAN,
+    *run_options.OF_AN_EXECUTOR,
+    run_options.canary,
 )
 @run_options.once("--from", "source", metavar="RUN", help="The run to verify, or to hand off.")
 @click.pass_context

@@ -155,7 +155,7 @@ def _fitted(name: str, goal: Goal, unit: StageGoal, reserved: int = 0, **values:
     stated = _Limits(own + _MAX_GOAL, 0).start_of(with_goal("goal", goal, unit).rstrip())
     limits = _Limits(MAX_SCOUTING, MAX_LISTED)
     while True:
-        body = render(name, stated_goal=stated, limits=limits, **values)
+        body = render(name, stated_goal=stated, goal=goal, limits=limits, **values)
         if len(body) <= own + _MAX_BODY - reserved or not limits.items:
             return body
         if limits.characters > _SHORTEST_USEFUL:

@@ -1,6 +1,6 @@
 """How a receipt opens: its outcome, what stands against a plain pass, and the next command."""
 
-from okstra.contracts.receipt import FinalVerification, Receipt, ReleaseHandoff, VerifiedCommit
+from okstra.contracts.receipt import FinalVerification, Fix, Receipt, ReleaseHandoff, VerifiedCommit
 from okstra.implementation.report.stages import file_field
 from okstra.planning.report.entries import Facts, labelled, literal
 from okstra.planning.report.next_steps import Advice, command_line
@@ -69,6 +69,9 @@ def next_step(proven: VerifiedCommit, run_id: str, words: Words) -> Advice:
             return advice("hand-off", _run("release-handoff", "--from", run_id))
         case Receipt(outcome="failed"):
             return advice("retry", command_line("okstra", "resume", run_id, "--retry-failed"))
+        case Receipt(fix=Fix()):
+            diff, apply = (command_line("okstra", name, run_id) for name in ("diff", "apply"))
+            return advice("apply-fix", f"{diff} && {apply}")
         case Receipt(plan_path=str(plan), stages_left=left) if left:
             command = command_line("okstra", "implement", "--plan", plan)
             return advice("continue", command, stages=", ".join(map(str, left)), count=len(left))

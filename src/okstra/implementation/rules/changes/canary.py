@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from okstra.contracts.isolation import FileDiff
 from okstra.implementation.rules.changes.layouts import Part, part_of
@@ -43,6 +43,11 @@ def rejects(output: str, paths: Sequence[str]) -> bool:
     """Whether a check reports a syntax error in one of these files, as a shell does."""
     lines = [line for line in output.splitlines() if "syntax error" in line.lower()]
     return any(f"{posixpath.basename(path)}:" in line for line in lines for path in paths)
+
+
+def is_on_the_tests_side(path: str, scripts: Collection[str]) -> bool:
+    """Whether a file is a test, or anything else that exists only for the checks."""
+    return _is_test(path) or part_of(path, scripts) in (Part.SCRIPT, Part.CONFIG)
 
 
 def _is_test(path: str) -> bool:

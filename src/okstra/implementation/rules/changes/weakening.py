@@ -108,6 +108,18 @@ def in_a_build_file(diff: FileDiff) -> str | None:
     return next(filter(_ABOUT_CHECKS.search, _changed(diff)), None)
 
 
+def tests_defined_in(lines: Sequence[str]) -> list[str]:
+    """List the names and titles of the tests that these lines define, without their helpers."""
+    names, above = [], ""
+    for line in (line[:_LONGEST_LINE] for line in lines):
+        if (found := _DEFINITION.match(line)) and found["title"]:
+            names.append(found["title"].strip("\"'`"))
+        elif found and found["name"] and _TEST_MARK.search(f"{found['name']} {above}"):
+            names.append(found["name"])
+        above = line
+    return names
+
+
 def _without_strings(line: str) -> str:
     """Blank out string literals. That is slow, so the rest of a very long line counts as code."""
     return _STRING.sub('""', line[:_LONGEST_LINE]) + line[_LONGEST_LINE:]

@@ -51,7 +51,7 @@ def unproven(goal: Goal, done: Collection[int]) -> Iterator[str]:
     for unit in goal.units:
         has_own = any(one.checks and unit.stage in one.stages for one in goal.criteria)
         has_script = unit.conformance_script and not unit.waiver
-        if unit.stage in done and not (unit.checks or has_own or has_script):
+        if unit.stage in done and not (unit.checks or has_own or has_script or goal.findings):
             yield f"stage {unit.stage} has no check"
     for criterion in goal.criteria:
         if unknown := sorted(set(criterion.stages) - set(goal.stages)):

@@ -1,0 +1,187 @@
+"""Shows for each finding that a test fails without its fix and passes with it, or says why not."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from okstra.contracts.base import Model
+from okstra.contracts.goal import FindingToFix
+from okstra.contracts.receipt import Evidence, FindingProof, NamedTest, ProofResult, Receipt
+from okstra.implementation.checking import Tampering
+from okstra.implementation.context import ImplementationContext
+from okstra.implementation.fixes.trials import Trials
+from okstra.implementation.rules.fixes.named_tests import named_commands, tests_of
+from okstra.implementation.rules.fixes.proof import Run, Verdict, judge
+from okstra.implementation.rules.fixes.tests_of_a_fix import FixParts, take_apart
+from okstra.implementation.rules.risk import review_reasons
+from okstra.util import files
+
+_OUTPUT_TAIL_BYTES = 1_000_000
+_SAYS_LITTLE: tuple[ProofResult, ...] = ("never-run", "fails-with-fix")
+"""The results of a command that has nothing to do with the test, such as a linter."""
+
+
+class Proofs(NamedTuple):
+    """The proof of each finding, and the conditions that running the tests has brought up."""
+
+    by_finding: list[FindingProof]
+    conditions: list[str]
+
+
+class _Examined(Model):
+    parts: FixParts
+    weakening: list[str]
+
+
+class _Attempt(NamedTuple):
+    verdict: Verdict
+    without_fix: Evidence | None = None
+    with_fix: Evidence | None = None
+
+
+async def prove(ctx: ImplementationContext, receipt: Receipt) -> Proofs:
+    findings, head = ctx.goal.findings, receipt.head_commit
+    if receipt.failures or head == receipt.anchor_commit:
+        return Proofs([_proof(one, _Attempt(Verdict("not-fixed"))) for one in findings], [])
+    tests = [test for stage in receipt.stages for test in stage.tests]
+    commands = [*ctx.goal.checks, *named_commands(tests)]
+
+    def examine() -> _Examined:
+        repository, anchor = ctx.repository, ctx.place.anchor
+        diffs = repository.diff(anchor, head)
+        edited = (diff for diff in diffs if diff.kind != "added" and not diff.is_unread)
+        old = {d.path: repository.file_at(anchor, d.old_path or d.path) or "" for d in edited}
+        weakening = review_reasons(diffs, ctx.goal.checks, before=old).weakening
+        return _Examined(parts=take_apart(diffs, commands, old), weakening=weakening)
+
+    found = await ctx.kernel.step(
+        "tests of the fix", examine, returns=_Examined, inputs=[head, commands]
+    )
+    trials = Trials(ctx, head, found.parts)
+    proofs = await _Prover(ctx, head, found, tests, trials).prove()
+    await trials.clean_up()
+    return Proofs(proofs, trials.conditions)
+
+
+class _Prover:
+    def __init__(
+        self,
+        ctx: ImplementationContext,
+        head: str,
+        found: _Examined,
+        tests: Sequence[NamedTest],
+        trials: Trials,
+    ) -> None:
+        self._ctx, self._head, self._tests, self._trials = ctx, head, tests, trials
+        self._parts, self._weakening = found.parts, found.weakening
+
+    async def prove(self) -> list[FindingProof]:
+        findings = self._ctx.goal.findings
+        attempts = {finding.finding_id: await self._of_whole_fix(finding) for finding in findings}
+        proofs = []
+        for finding in findings:
+            attempt = attempts[finding.finding_id]
+            proof = _proof(finding, attempt, self._parts.test_files)
+            if proof.result == "proved" and not self._is_own(finding, attempt, attempts):
+                proof = await self._of_own_part(finding, attempt)
+            proofs.append(proof)
+        _note_shared(proofs)
+        return proofs
+
+    def _is_own(
+        self, finding: FindingToFix, attempt: _Attempt, attempts: dict[str, _Attempt]
+    ) -> bool:
+        """Whether the command is for this finding alone, so that it needs no trial of its own."""
+        command = attempt.with_fix.command if attempt.with_fix else None
+        is_named = command in named_commands(tests_of(finding.finding_id, self._tests))
+        users = sum(other.with_fix == attempt.with_fix for other in attempts.values())
+        return len(attempts) == 1 or (
+            is_named and users == 1 and command not in self._ctx.goal.checks
+        )
+
+    async def _of_whole_fix(self, finding: FindingToFix) -> _Attempt:
+        parts, own = self._parts, tests_of(finding.finding_id, self._tests)
+        named, excuses = named_commands(own), [test.why_none for test in own if test.why_none]
+        commands = list(dict.fromkeys([*named, *self._ctx.goal.checks]))
+        if self._weakening:
+            return _Attempt(Verdict("weakened", self._weakening[0]))
+        if not parts.test_files or (excuses and not named):
+            return _Attempt(Verdict("no-test", "".join(excuses[:1])))
+        if not parts.fix_files:
+            return _Attempt(Verdict("only-tests"))
+        attempts = []
+        for command in commands:
+            attempts.append(
+                attempt := await self._try(command, await self._trials.without_the_fix())
+            )
+            if attempt.verdict.result == "proved":
+                return attempt
+            # The test for this very finding has run, so what the checks show is about others.
+            if command in named and attempt.verdict.result not in _SAYS_LITTLE:
+                return attempt
+        attempts.sort(key=lambda attempt: attempt.verdict.result in _SAYS_LITTLE)
+        return next(iter(attempts), _Attempt(Verdict("no-command")))
+
+    async def _of_own_part(self, finding: FindingToFix, whole: _Attempt) -> FindingProof:
+        """A command that several findings share must also fail with only this one's fix undone."""
+        others = [other for other in self._ctx.goal.findings if other is not finding]
+        attempt, commit = whole, await self._trials.without_fix_of(finding, others)
+        if commit == self._head:
+            attempt = _Attempt(Verdict("not-covered"))
+        elif whole.with_fix:
+            # An earlier check may build what this one tests, and another may run this one's test.
+            commands = dict.fromkeys([*self._ctx.goal.checks, whole.with_fix.command])
+            tried = [await self._try(command, commit) for command in commands]
+            if proved := [one for one in tried if one.verdict.result == "proved"]:
+                attempt = proved[0]
+            elif all(one.without_fix and one.without_fix.passed for one in tried):
+                attempt = tried[-1]._replace(verdict=Verdict("not-covered"))
+        return _proof(finding, attempt, self._parts.test_files)
+
+    async def _try(self, command: str, commit: str) -> _Attempt:
+        """Run a command on the fix and on `commit`, which lacks it, and judge the difference."""
+        trials, kernel = self._trials, self._ctx.kernel
+        with_fix = await trials.run(command, self._head)
+        without_fix = await trials.run(command, commit) if with_fix.passed else with_fix
+        is_telling = with_fix.passed and not without_fix.passed
+        reviewed = await trials.run(command, self._ctx.place.anchor) if is_telling else without_fix
+
+        def read(ran: Evidence) -> Run:
+            return Run(ran, files.read_tail(kernel.layout.root / ran.log_path, _OUTPUT_TAIL_BYTES))
+
+        verdict = await self._ctx.shared.step(
+            f"proof by {without_fix.log_path} and {with_fix.log_path}",
+            lambda: judge(
+                self._parts,
+                reviewed=read(reviewed),
+                without_fix=read(without_fix),
+                with_fix=read(with_fix),
+            ),
+            returns=Verdict,
+            inputs=[reviewed, without_fix, with_fix],
+        )
+        # The user's own check is trusted to run tests. An executor's command has to show it.
+        is_unvouched = verdict.result == "proved" and command not in self._ctx.goal.checks
+        if verdict.result == "passes-without" or is_unvouched:
+            broken = Tampering(self._parts.test_files, keeps_syntax=False)
+            if (await trials.run(command, self._head, broken)).passed:
+                verdict = Verdict("never-run")
+        return _Attempt(verdict, without_fix if with_fix.passed else None, with_fix)
+
+
+def _proof(finding: FindingToFix, attempt: _Attempt, tests: Sequence[str] = ()) -> FindingProof:
+    return FindingProof(
+        finding_id=finding.finding_id,
+        headline=finding.headline,
+        result=attempt.verdict.result,
+        detail=attempt.verdict.detail,
+        test_files=list(tests),
+        without_fix=attempt.without_fix,
+        with_fix=attempt.with_fix,
+    )
+
+
+def _note_shared(proofs: Sequence[FindingProof]) -> None:
+    proved = [proof for proof in proofs if proof.result == "proved"]
+    for proof in proved:
+        same = (other for other in proved if other.without_fix == proof.without_fix)
+        proof.shared_with = [other.finding_id for other in same if other is not proof]

@@ -1,0 +1,106 @@
+"""Runs a fix's tests on commits that lack the fix, or a part of it, in throwaway worktrees."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from okstra.contracts.goal import FindingToFix
+from okstra.contracts.receipt import Evidence
+from okstra.git import partial_commits
+from okstra.git.command import git
+from okstra.git.partial_commits import Changed, Entry
+from okstra.implementation.checking import Tampering, conditions_from
+from okstra.implementation.context import ImplementationContext
+from okstra.implementation.rules.fixes.hunks import without_edits_near
+from okstra.implementation.rules.fixes.tests_of_a_fix import FixParts
+
+
+class Trials:
+    """The commits and worktrees of one proof. `clean_up` removes them."""
+
+    def __init__(self, ctx: ImplementationContext, head: str, parts: FixParts) -> None:
+        self._ctx, self._anchor, self._head, self._parts = ctx, ctx.place.anchor, head, parts
+        self._folders: dict[str, Path] = {}
+        self._made: set[str] = set()
+        self.conditions: list[str] = []
+
+    async def run(self, command: str, commit: str, canary: Tampering | None = None) -> Evidence:
+        """Each commit has a worktree of its own, so that none finds what was built from another."""
+        ctx = self._ctx
+        folder = Path(f"{ctx.place.folder}-proof-{ctx.kernel.layout.seq}-{commit[:10]}")
+        self._folders[commit] = folder
+        where = ctx.checker.detached(folder, commit)
+        job, evidence = await ctx.checker.run(command, where, canary=canary)
+        if job.plan.isolation and job.plan.isolation.folder == str(folder):  # Else they are known.
+            self.conditions += conditions_from(job)
+        return evidence
+
+    async def without_the_fix(self) -> str:
+        """Return a commit of the reviewed code with only the tests' files added."""
+
+        def tests(changed: dict[str, Changed]) -> dict[bytes, Entry]:
+            wanted = (changed[path] for path in self._parts.test_side if path in changed)
+            return {file.name: file.new for file in wanted}
+
+        return await self._commit("The tests without the fix", self._anchor, tests)
+
+    async def without_fix_of(self, finding: FindingToFix, others: Sequence[FindingToFix]) -> str:
+        """Return a commit of the fixed code with the edits undone that lie at this finding."""
+
+        def undone(changed: dict[str, Changed]) -> dict[bytes, Entry]:
+            cited = {place.path for place in finding.places} - set(self._parts.test_side)
+            return {
+                file.name: entry
+                for path, file in changed.items()
+                if path in cited and (entry := self._undo(path, file, finding, others)) != file.new
+            }
+
+        return await self._commit(
+            f"The fix without that of {finding.finding_id}", self._head, undone
+        )
+
+    async def clean_up(self) -> None:
+        ctx = self._ctx
+        for commit, folder in self._folders.items():
+            await ctx.release(folder, commit)
+
+        def delete_branches(_key: str) -> None:
+            for commit in self._made:
+                git(ctx.repository.top, "update-ref", "-d", self._ref_of(commit))
+
+        name = f"removal of the trial branches of {self._head}"
+        await ctx.kernel.effect(name, delete_branches, inputs=ctx.kernel.generation)
+
+    def _undo(
+        self, path: str, file: Changed, finding: FindingToFix, others: Sequence[FindingToFix]
+    ) -> Entry:
+        repository = self._ctx.repository
+        own = [place.line or 1 for place in finding.places if place.path == path]
+        theirs = [p.line or 1 for other in others for p in other.places if p.path == path]
+        old, new = (partial_commits.lines_of(repository, entry) for entry in (file.old, file.new))
+        if not theirs or old is None or new is None:
+            return file.old
+        content = b"".join(without_edits_near(old, new, own, theirs))
+        return partial_commits.with_content(repository, file.new, content)
+
+    async def _commit(
+        self, message: str, parent: str, choose: Callable[[dict[str, Changed]], dict[bytes, Entry]]
+    ) -> str:
+        """Commit the chosen files on `parent`, which is itself returned if there are none."""
+        ctx = self._ctx
+
+        def make(_key: str) -> str:
+            files = choose(partial_commits.changed_files(ctx.repository, self._anchor, self._head))
+            if not files:
+                return parent
+            commit = partial_commits.commit_on(ctx.repository, parent, files, message)
+            # A worktree whose commit is on no branch counts as unsaved work, and would be kept.
+            git(ctx.repository.top, "update-ref", self._ref_of(commit), commit)
+            return commit
+
+        name = f"commit of {self._head}: {message}"
+        commit = await ctx.shared.effect(name, make, returns=str, inputs=ctx.kernel.generation)
+        self._made |= {commit} - {parent}
+        return commit
+
+    def _ref_of(self, commit: str) -> str:
+        return f"refs/heads/{self._ctx.place.branch}-proof-{commit[:10]}"

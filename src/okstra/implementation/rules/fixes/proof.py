@@ -1,0 +1,132 @@
+"""Decides whether a command that fails without a fix fails because its new test sees the defect.
+
+An exit code cannot show that, so the output is read too. In doubt, nothing is proved.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from okstra.contracts.receipt import Evidence, ProofResult
+from okstra.implementation.rules.fixes.tests_of_a_fix import FixParts
+from okstra.util.text import one_line
+
+_CANNOT_RUN = (126, 127)
+"""The shell's exit codes for a program that it cannot run or find."""
+_TIMED_OUT = 124
+"""The exit code of the `timeout` program."""
+_LONGEST_LINE = 2_000
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_VARIES = re.compile(r"(?<!\S)\S*/|0x[0-9a-f]+|\d+")
+"""What differs between two runs of one failure: folders, addresses, line numbers and times."""
+_TIMEOUT = re.compile(r"Failed: Timeout|\+ Timeout \+|Exceeded timeout of|[Tt]est timed out")
+_NOT_LOADED = re.compile(
+    r"errors? during collection|ERROR collecting|Failed to import test module"
+    r"|while loading conftest|Test suite failed to run|\[(?:build|setup) failed\]"
+    r"|could not compile|COMPILATION ERROR"
+    r"|ERR_MODULE_NOT_FOUND|does not provide an export named|error occurred while loading"
+    r"|^(?:E\s+)?(?:ImportError|ModuleNotFoundError|SyntaxError|IndentationError|LoadError)\b"
+)
+_LACKS_A_NAME = re.compile(
+    r"has no attribute|not have the attribute|hasattr\(|is not defined|unexpected keyword argument"
+    r"|is not a (?:function|constructor)|undefined|uninitialized constant|not found|no such file"
+    r"|(?:cannot|can't|could not) (?:find|open|import|resolve|load)|no module named"
+    r"|unbound variable|parameter not set|has no (?:exported )?member|undeclared|implicit decl",
+    re.IGNORECASE,
+)
+_OTHER_SIGNATURE = re.compile(r"TypeError: .*\(\) (?:takes .* given|missing \d+ required)")
+_ASSERTION = re.compile(r"^E\s+assert |^(?:E\s+)?AssertionError\b|DID NOT RAISE|^\s*Expected:")
+_FAILED_TEST = re.compile(
+    r"^\W*(?:FAIL(?:ED|URE)?\b(?! \()|(?:SUB)?FAILED[(\[]|ERROR: \w+ \(|not ok\b|rspec \./)"
+    r"|^\s*(?:[\u2715\u2716\u2717\u25cf\u00d7]|\d+\)) |\S FAILED\b|^_{3,} .+ _{3,}$|<<< FAILURE!"
+)
+_NAMES_A_TEST = re.compile(r"::|\btest_|\bTest[A-Z_]|[._](?:test|spec)\.")
+_NO_SUCH_TEST = re.compile(
+    r"not found|no such file|(?:cannot|can't|could not) (?:open|find|load)|no module named"
+    r"|has no attribute|does not exist|no test target",
+    re.IGNORECASE,
+)
+_NO_TEST_RAN = re.compile(r"no tests (?:ran|found)|^\W*\d+ deselected|No test files", re.IGNORECASE)
+_SKIPPED = re.compile(
+    r"(\d+) (?:skipped|xfailed|pending|ignored)\b|(?:skipped|expected failures)[= ](\d+)"
+)
+
+
+class Run(NamedTuple):
+    """A command's run on one commit, with the end of its output."""
+
+    evidence: Evidence
+    output: str
+
+    @property
+    def lines(self) -> list[str]:
+        return [line[:_LONGEST_LINE] for line in _COLOUR.sub("", self.output).splitlines()]
+
+
+class Verdict(NamedTuple):
+    """The result of a proof, and the line of output that explains it."""
+
+    result: ProofResult
+    detail: str = ""
+
+
+def judge(parts: FixParts, *, reviewed: Run, without_fix: Run, with_fix: Run) -> Verdict:
+    """Judge a command by its runs on the reviewed code, on that plus the tests, and on the fix."""
+    if not with_fix.evidence.passed:
+        return Verdict("fails-with-fix", _last_words(with_fix))
+    if without_fix.evidence.passed:
+        return Verdict("passes-without")
+    exit_code, lines = without_fix.evidence.exit_code, without_fix.lines
+    if exit_code is None:
+        return Verdict("did-not-run", without_fix.evidence.message or "")
+    known = {_VARIES.sub("", line) for line in reviewed.lines}
+    news = [line for line in lines if _VARIES.sub("", line) not in known]
+    lacking = [line for line in lines if _shows_a_missing_name(line, parts)]
+    if lacking and not any(_ASSERTION.search(line) for line in news if line not in lacking):
+        # Of these lines, the last is the runner's own summary.
+        return Verdict("needs-the-fix", one_line(lacking[-1]))
+    if exit_code in (*_CANNOT_RUN, _TIMED_OUT) or any(map(_TIMEOUT.search, news)):
+        return Verdict("did-not-run", _last_words(without_fix))
+    if not (reviewed.evidence.passed or _fails_at_a_new_test(parts, reviewed, lines)):
+        return Verdict("failed-before")
+    if _skipped(with_fix) > max(_skipped(reviewed), _skipped(without_fix)):
+        return Verdict("skipped-with-fix")
+    return Verdict("proved")
+
+
+def _shows_a_missing_name(line: str, parts: FixParts) -> bool:
+    """A name that the reviewed code has too may be missing because of the defect itself."""
+    if _NOT_LOADED.search(line) or _OTHER_SIGNATURE.search(line):
+        return True
+    return bool(_LACKS_A_NAME.search(line)) and _mentions(line, parts.new_names)
+
+
+def _fails_at_a_new_test(parts: FixParts, reviewed: Run, lines: Sequence[str]) -> bool:
+    """Whether a command that failed on the reviewed code too now fails at a new test."""
+    if failed := [line for line in lines if _FAILED_TEST.search(line)]:
+        before = {line for line in reviewed.lines if _FAILED_TEST.search(line)}
+        if any(_mentions(line, parts.new_tests) for line in failed if line not in before):
+            return True
+    # A script may print FAIL with no name, but a runner that names other tests has blamed those.
+    return not any(map(_NAMES_A_TEST.search, failed)) and _lacked_only_the_test(parts, reviewed)
+
+
+def _lacked_only_the_test(parts: FixParts, reviewed: Run) -> bool:
+    """Whether the command ends by running a new test, and got as far as missing that."""
+    last = re.split(r"[;&|\n]+", re.sub(r"\d?>&\d", "", reviewed.evidence.command.strip()))[-1]
+    complaints = "\n".join(filter(_NO_SUCH_TEST.search, reviewed.lines))
+    is_missed = _mentions(last, parts.new_tests) and _mentions(complaints, parts.new_tests)
+    return is_missed or any(map(_NO_TEST_RAN.search, reviewed.lines[-3:]))
+
+
+def _mentions(text: str, names: Iterable[str]) -> bool:
+    return any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text) for name in names if name)
+
+
+def _skipped(run: Run) -> int:
+    return sum(int(a or b) for line in run.lines for a, b in _SKIPPED.findall(line))
+
+
+def _last_words(run: Run) -> str:
+    said = (line for line in reversed(run.lines) if line.strip())
+    return one_line(run.evidence.message or next(said, f"exit {run.evidence.exit_code}"))

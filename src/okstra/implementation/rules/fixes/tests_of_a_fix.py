@@ -1,0 +1,73 @@
+"""Takes the diff of a fix apart into the fix itself and its tests."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from okstra.contracts.base import Model
+from okstra.contracts.isolation import FileDiff
+from okstra.implementation.rules.changes.canary import is_on_the_tests_side
+from okstra.implementation.rules.changes.layouts import Part, part_of
+from okstra.implementation.rules.changes.weakening import tests_defined_in
+from okstra.util.shell_commands import scripts_run_by
+
+_NAME = re.compile(r"[A-Za-z_]\w*")
+
+
+class FixParts(Model):
+    """What the diff of a fix consists of."""
+
+    fix_files: list[str]
+    test_side: list[str]
+    """The tests with their fixtures, helpers and set-up. All of them go onto the reviewed code, so
+    that a fix which hides in one makes the test pass there too."""
+    test_files: list[str]
+    """The tests that have gained lines."""
+    new_tests: list[str]
+    """The names by which a runner would report a new test: its own, or that of its new file."""
+    new_names: list[str]
+    """The names that the tests use, and that only the fixed code has."""
+
+
+def take_apart(
+    diffs: Sequence[FileDiff], commands: Sequence[str], old_text: Mapping[str, str]
+) -> FixParts:
+    """`old_text` has each changed file as it was reviewed."""
+    scripts = scripts_run_by(commands)
+
+    def is_for_tests(diff: FileDiff) -> bool:
+        # A command may also run the program that was fixed, which is no test for that.
+        return is_on_the_tests_side(diff.path, scripts if diff.kind == "added" else ())
+
+    of_tests = [diff for diff in diffs if is_for_tests(diff)]
+    of_fix = [diff for diff in diffs if not is_for_tests(diff)]
+    tests = [
+        diff
+        for diff in of_tests
+        if part_of(diff.path, scripts) in (Part.TEST, Part.SCRIPT, Part.FIXTURE)
+        and any(line.strip() for line in diff.added)
+    ]
+    code = [diff for diff in tests if part_of(diff.path, scripts) is not Part.FIXTURE]
+    new_files = [_stem(diff.path) for diff in tests if diff.kind == "added"]
+    used = _names(line for diff in of_tests for line in diff.added)
+    return FixParts(
+        fix_files=[diff.path for diff in of_fix],
+        test_side=[path for diff in of_tests for path in (diff.old_path, diff.path) if path],
+        test_files=[diff.path for diff in code or tests],
+        new_tests=[*new_files, *(name for diff in code for name in tests_defined_in(diff.added))],
+        new_names=sorted(used & {name for diff in of_fix for name in _new_in(diff, old_text)}),
+    )
+
+
+def _new_in(diff: FileDiff, old_text: Mapping[str, str]) -> set[str]:
+    is_new_file = diff.kind in ("added", "renamed")
+    names = _names([*diff.added, diff.path if is_new_file else ""])
+    return names - _names([old_text.get(diff.path, "")])
+
+
+def _names(lines: Iterable[str]) -> set[str]:
+    return {name for line in lines for name in _NAME.findall(line)}
+
+
+def _stem(path: str) -> str:
+    return posixpath.splitext(posixpath.basename(path))[0]

@@ -1,0 +1,182 @@
+"""The request of `okstra fix`, which makes an implementation of the findings of a stored review."""
+
+import shlex
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field, PositiveInt
+
+from okstra.contracts.goal import Goal
+from okstra.contracts.report import Finding
+from okstra.contracts.workflow_spec import DEFAULT_MAX_PARTS, FixSpec, ReviewMode, WorkflowSpec
+from okstra.implementation.request import ImplementationRequest, ValidatedImplementation
+from okstra.implementation.rules.fixes.framing import objective_of, to_fix
+from okstra.review.dismissed_file import open_findings
+from okstra.review.report.outline import is_outvoted
+from okstra.tasks.reports import StoredReport, finding_named, is_same_id, newest_review
+from okstra.tasks.reviewed_code import ReviewedCode, reviewed_code
+from okstra.util.errors import BadInput
+from okstra.util.text import join_limited, one_line
+from okstra.workflow.task_type import TaskRequest, ValidatedRequest, required
+
+_NO_CHECK = (
+    "no --check was given, so the only checks are the tests that the executor names, "
+    "and nothing shows that the project's other tests still pass"
+)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FixRequest(TaskRequest):
+    """A fix of a review's findings, made on the very code that was reviewed and proved by tests."""
+
+    task_type: str = field(default="implementation", init=False)
+    findings: Sequence[str] = ()
+    """Ids such as "F-001". By default, every confirmed finding that is still open."""
+    source: str | None = None
+    """The review's run. By default the newest review."""
+    checks: Sequence[str] = ()
+    """By default, the commands that the executor names for its tests."""
+    write: Sequence[str] = ()
+    task_key: str | None = None
+    executor: str | None = None
+    workers: Sequence[str] = ()
+    review: ReviewMode = "auto"
+    max_fixes: Annotated[int, Field(ge=0, le=20)] = 2
+    max_parts: PositiveInt = DEFAULT_MAX_PARTS
+    instructions: bool = True
+
+    @contextmanager
+    def validate(self, root: Path, *, is_dry: bool) -> Iterator[ValidatedRequest]:
+        review = newest_review(root, self.source)
+        findings, notes = _named(review, self.findings) if self.findings else _confirmed(review)
+        with tempfile.TemporaryDirectory(prefix="okstra-") as scratch:
+            code = reviewed_code(review, Path(scratch))
+            findings, left_out = _still_there(review, code, findings, are_named=bool(self.findings))
+            yield _ValidatedFix(self, review, code, findings, [*notes, *left_out])
+
+
+class _ValidatedFix(ValidatedImplementation):
+    needs_check = False
+
+    def __init__(
+        self,
+        given: FixRequest,
+        review: StoredReport,
+        code: ReviewedCode,
+        findings: Sequence[Finding],
+        notes: Sequence[str],
+    ) -> None:
+        self._fix, self._review, self._code, self._findings = given, review, code, findings
+        shared = {own.name for own in fields(given)} & {
+            f.name for f in fields(ImplementationRequest)
+        }
+        request = ImplementationRequest(
+            **{name: getattr(given, name) for name in shared},
+            task=objective_of(findings),
+            canary=False,  # The proof shows more: that the tests fail without the change.
+        )
+        super().__init__(review.layout.root, request, is_dry=True)
+        run_id = review.layout.run_id
+        taken = (
+            f"fixing {one.finding_id} of {run_id}: {one_line(one.headline)}" for one in findings
+        )
+        lasting = [*notes, *([] if given.checks else [_NO_CHECK])]
+        self.notes = [*review.notes, *taken, *lasting, *self.notes]
+        self._lasting_notes += lasting
+
+    def _goal(self) -> Goal:
+        return super()._goal().model_copy(update={"findings": list(map(to_fix, self._findings))})
+
+    def _start(self) -> tuple[str, list[str]]:
+        anchor = self._code.commit()
+        if not self._code.has_uncommitted_work:
+            return anchor, []
+        return anchor, [
+            f"the branch starts with {anchor[:10]}, a commit of your reviewed, uncommitted work"
+        ]
+
+    def _commit_of_conventions(self) -> str:
+        """As for the review, so that the change under review cannot instruct its own fix."""
+        return self._code.base
+
+    def _complete(self, spec: WorkflowSpec) -> None:
+        required(spec.implementation).fix = FixSpec(
+            review_run=self._review.layout.run_id,
+            anchor_is_snapshot=self._code.has_uncommitted_work,
+        )
+
+
+def _named(review: StoredReport, names: Sequence[str]) -> tuple[list[Finding], list[str]]:
+    """The findings that the user has named, and a note on each that is not confirmed."""
+    still_open, chosen = open_findings(review.layout.root, review.report), dict[str, Finding]()
+    for name in names:
+        finding = next((one for one in still_open if is_same_id(one.finding_id, name)), None)
+        if finding is None or is_outvoted(finding):
+            raise BadInput(_why_not(review, name, finding))
+        chosen[finding.finding_id] = finding
+    unconfirmed = (one for one in chosen.values() if one.standing != "confirmed")
+    return [*chosen.values()], [
+        f"{f.finding_id} is {f.standing}, not confirmed" for f in unconfirmed
+    ]
+
+
+def _why_not(review: StoredReport, name: str, outvoted: Finding | None) -> str:
+    report, run = review.report, shlex.quote(review.layout.run_id)
+    if outvoted:
+        return (
+            f"{outvoted.finding_id} of {run} is {outvoted.standing}: the workers outvoted it. "
+            f"`okstra show {run} {outvoted.finding_id}` gives their reasons. If you disagree, "
+            "describe the change to `okstra implement`"
+        )
+    if any(is_same_id(one.finding_id, name) for one in report.fixed_findings):
+        return f"{run} found that {name} is fixed already; `okstra show {run}` lists what is open"
+    set_aside = (entry.finding for entry in report.dismissed_findings if entry.finding)
+    dismissed = next((one for one in set_aside if is_same_id(one.finding_id, name)), None)
+    finding_id = (dismissed or finding_named(report, name)).finding_id
+    return (
+        f"{finding_id} of {run} is dismissed. `okstra dismiss --list` says why, and "
+        f"`okstra dismiss --undo {finding_id}` opens it again"
+    )
+
+
+def _confirmed(review: StoredReport) -> tuple[list[Finding], list[str]]:
+    """Every open confirmed finding, and a note on those that this leaves out."""
+    report, run = review.report, shlex.quote(review.layout.run_id)
+    still_open = open_findings(review.layout.root, report)
+    standings = {one.finding_id: "dismissed" for one in report.findings}
+    standings |= {one.finding_id: one.standing for one in still_open}
+    rest = [f"{id_} ({standing})" for id_, standing in standings.items() if standing != "confirmed"]
+    if confirmed := [one for one in still_open if one.standing == "confirmed"]:
+        return confirmed, [f"left out: {join_limited(rest, 20)}"] if rest else []
+    if not (ids := [one.finding_id for one in still_open if not is_outvoted(one)]):
+        others = f", only {join_limited(rest, 20)}" if rest else ""
+        raise BadInput(
+            f"nothing to fix: {run} has no open finding{others}. "
+            "`okstra review` looks at your code again"
+        )
+    why = "" if report.cross_verification.enabled else ", which takes the votes of two workers"
+    raise BadInput(
+        f"no finding of {run} is confirmed{why}. Read them with `okstra show {run}`, "
+        f"and name those to fix: `okstra fix {' '.join(sorted(ids)[:20])}`"
+    )
+
+
+def _still_there(
+    review: StoredReport, code: ReviewedCode, findings: Sequence[Finding], *, are_named: bool
+) -> tuple[list[Finding], list[str]]:
+    """Refuse, or else leave out, the findings whose cited code has changed since the review."""
+    changed = {one.finding_id: place for one in findings if (place := code.changed_since(one))}
+    if not changed:
+        return list(findings), []
+    stale = join_limited([f"{id_} ({place})" for id_, place in changed.items()], 20)
+    if are_named or len(changed) == len(findings):
+        raise BadInput(
+            f"{review.layout.run_id} is stale: the code has changed since, at {stale}. "
+            "Run `okstra review --since-last` to see what is still open, and fix that"
+        )
+    kept = [one for one in findings if one.finding_id not in changed]
+    return kept, [f"left out, because the cited code has changed since the review: {stale}"]

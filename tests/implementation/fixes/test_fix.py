@@ -1,0 +1,172 @@
+import shutil
+
+import pytest
+
+from tests.implementation.fixes.reviewed import (
+    ADD,
+    CALC,
+    CHECK,
+    DOUBLE,
+    FIX_ADD,
+    FIX_DOUBLE,
+    TEST_ADD,
+    TEST_DOUBLE,
+    adds_test,
+    fix,
+    names,
+    results,
+    review,
+    writes,
+)
+from tests.panel import finding
+from tests.shop import ending, receipt_of
+
+
+def test_fix_starts_from_the_reviewed_work_and_touches_nothing_of_the_users(shop):
+    shop.project.write("notes.txt", "edited\n")
+    review(shop, ADD, DOUBLE)
+    shop.project.write("notes.txt", "edited after the review\n")
+    before = shop.users_own()
+
+    done = fix(shop, FIX_ADD + FIX_DOUBLE + TEST_ADD + TEST_DOUBLE)
+
+    receipt = receipt_of(done)
+    assert ending(done) == (0, "passed")
+    assert results(done) == {"F-001": "proved", "F-002": "proved"}
+    assert [proof["sharedWith"] for proof in receipt["fix"]["proofs"]] == [[], []]
+    assert receipt["anchorIsSnapshot"]
+    assert shop.file_on(receipt["anchorCommit"], "calc.py") == CALC
+    assert shop.file_on(receipt["branch"], "notes.txt") == "edited\n"
+    assert shop.users_own() == before
+    assert shop.worktrees() == []
+    assert "proof" not in shop.git("branch")
+    shop.assert_valid()
+
+
+def test_second_fix_starts_from_the_second_review(shop):
+    review(shop, ADD)
+    first = receipt_of(fix(shop, FIX_ADD + TEST_ADD))
+    shop.project.write("notes.txt", "later\n")
+    review(shop, ADD)
+
+    done = fix(shop, FIX_ADD + TEST_ADD, "f-1", as_json=False)
+
+    assert "fixing F-001 of review/error-analysis-002: add subtracts" in done.stderr
+    assert "fails without the fix, and passes with it" in done.stdout
+    assert "okstra diff adhoc/implementation-002 && okstra apply" in done.stdout
+    assert shop.file_on(f"{first['branch']}-2", "notes.txt") == "later\n"
+
+
+HALF = writes("calc.py", "\n\ndef half(a):\n    return a / 2\n")
+PATCH = writes("test_a_helper.py", "import calc\nimport operator\ncalc.add = operator.add\n")
+
+
+@pytest.mark.parametrize(
+    ("script", "result"),
+    [
+        (FIX_ADD, "no-test"),
+        (FIX_ADD + adds_test("add", "calc.add(1, 0) == 1"), "passes-without"),
+        (FIX_ADD + adds_test("add", "calc.add(2, 2) == 4", "tests/check.py"), "never-run"),
+        (FIX_ADD + HALF + adds_test("add", "calc.half(2) == 1"), "needs-the-fix"),
+        (
+            FIX_ADD + TEST_ADD + "sed -i.bak '/assertEqual/s/self.*/pass/' test_old.py; rm *.bak",
+            "weakened",
+        ),
+        (PATCH + TEST_ADD, "only-tests"),
+        (PATCH + TEST_ADD + writes("calc.py", "# Fixed.\n"), "passes-without"),
+    ],
+    ids=["no-test", "both-ways", "never-run", "new-name", "weakened", "only-tests", "in-a-helper"],
+)
+def test_unearned_proof_is_a_condition(shop, script, result):
+    review(shop, ADD)
+
+    done = fix(shop, script)
+
+    assert (ending(done), results(done)) == ((0, "conditional"), {"F-001": result})
+    assert receipt_of(done)["conditions"][0].startswith("F-001 is not proved: ")
+
+
+@pytest.mark.parametrize(
+    ("claim", "result"), [("calc.add(2, 2) == 4", "proved"), ("True", "failed-before")]
+)
+def test_check_that_failed_before_proves_only_a_test_that_it_blames(shop, claim, result):
+    old = adds_test("twice", "calc.double(2) == 4").split("\n", 1)[1].removesuffix("END\n")
+    shop.project.write("test_twice.py", old)
+    review(shop, ADD)
+
+    done = fix(shop, FIX_ADD + FIX_DOUBLE + adds_test("add", claim))
+
+    assert results(done) == {"F-001": result}
+
+
+def test_one_findings_test_does_not_vouch_for_another(shop):
+    review(shop, ADD, DOUBLE)
+
+    done = fix(shop, FIX_ADD + FIX_DOUBLE + TEST_ADD)
+
+    assert results(done) == {"F-001": "proved", "F-002": "not-covered"}
+
+
+def test_without_a_check_the_executors_own_commands_are_run(shop):
+    review(shop, ADD, DOUBLE)
+    said = names(
+        {"finding": "F-001", "command": f"{CHECK} test_add"},
+        {"finding": "F-002", "whyNone": "It needs a card."},
+    )
+
+    done = fix(shop, TEST_ADD + said, check=None, fix=FIX_ADD + FIX_DOUBLE)
+
+    receipt = receipt_of(done)
+    assert "no --check was given" in done.stderr
+    assert receipt["stages"][0]["fixRuns"] == 1
+    assert [check["command"] for check in receipt["evidence"]] == [f"{CHECK} test_add"]
+    assert results(done) == {"F-001": "proved", "F-002": "no-test"}
+    assert receipt["conditions"] == [
+        "F-002 is not proved: no test was added for it (It needs a card.)"
+    ]
+    shop.assert_valid()
+
+
+def test_executors_command_must_run_its_test(shop):
+    review(shop, ADD)
+    said = names(
+        {"finding": "F-001", "command": "test ! -f test_add.py || grep -q 'a + b' calc.py"}
+    )
+
+    assert results(fix(shop, FIX_ADD + TEST_ADD + said, check=None)) == {"F-001": "never-run"}
+
+
+def test_findings_that_cannot_be_fixed_are_refused_with_a_next_step(shop):
+    invented = finding("refund ignores the currency", "refunds.py", 3, "refund(amount)")
+    review(shop, ADD, DOUBLE)
+    shop.seat("ann", ADD, DOUBLE, invented, reverify={})
+    for name in ("bob", "cy"):
+        shop.seat(name, ADD, DOUBLE, reverify={"refund": "DISAGREE counter-evidence"})
+    shop.project.okstra("review", "--workers", "ann,bob,cy")
+
+    def refusal(*ids):
+        done = fix(shop, FIX_ADD, *ids, as_json=False)
+        assert done.code == 2
+        return done.stderr
+
+    assert 'has no finding "F-009". It has F-001, F-002' in refusal("F-009")
+    assert "the workers outvoted it" in refusal("F-003")
+    shop.project.write("calc.py", "import os\n\n" + CALC.replace("a * 3", "a + a"))
+    assert "stale: the code has changed since, at F-002 (calc.py:6)" in refusal("F-002")
+    said = fix(shop, FIX_ADD, "--dry-run").stderr
+    assert "fixing F-001" in said
+    assert "left out: F-003 (refuted)" in said
+    assert "since the review: F-002" in said
+    for store in shop.project.root.glob(".okstra/tasks/review/runs/*/state/frozen-*"):
+        shutil.rmtree(store)
+    assert "has been pruned" in refusal("F-001")
+    assert "okstra/" not in shop.git("branch")
+
+
+def test_lone_workers_findings_have_to_be_named(shop):
+    review(shop, ADD, DOUBLE, workers=["ann"])
+
+    done = fix(shop, FIX_ADD, as_json=False)
+
+    assert done.code == 2
+    assert "`okstra fix F-001 F-002`" in done.stderr
