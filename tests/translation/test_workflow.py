@@ -154,8 +154,8 @@ def test_each_kind_of_receipt_is_translated(shop):
 
 @pytest.mark.parametrize(("budget", "cost", "is_translated"), [(9, 2, True), (1, 1, False)])
 def test_the_translator_is_paid_from_the_budget(project, budget, cost, is_translated):
-    for duty, answer in {"analysis": "By card.", "translate": '{"1": "Par carte."}'}.items():
-        price = {"analysis": 1, "translate": 0.5}[duty]
+    french = json.dumps(dict.fromkeys("12345", "Par carte."))
+    for duty, answer, price in [("analysis", "By card.", 1), ("translate", french, 0.5)]:
         project.write(
             duty, json.dumps({"type": "result", "total_cost_usd": price, "result": answer})
         )
