@@ -21,6 +21,8 @@ _COMMANDS = (
     "review",
     "fix",
     "plan",
+    "diff",
+    "apply",
     "answer",
     "approve",
     "implement",

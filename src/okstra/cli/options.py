@@ -99,3 +99,6 @@ run_option = click.option(
 workers = click.option(
     "--worker", "workers", metavar="ID", multiple=True, help="Only this worker. Repeatable."
 )
+worker_with_change = click.option(
+    "--worker", metavar="ID", help="Which job of a batch, if several have a change."
+)

@@ -39,18 +39,20 @@ def stdout_kept_clean(is_wanted: bool) -> Iterator[None]:
         os.close(saved)
 
 
-def write(fd: int, text: str) -> bool:
+def write(fd: int, text: str | bytes) -> bool:
     """Write text, and return whether anybody is still reading.
 
     The write is unbuffered, so that a thread that is stuck in it holds no lock.
     """
     if (output := log.output()) and output.stderr:
         # Text goes through the log's queue or waits for it, so that lines stay whole and in order.
-        if fd == STDERR:
+        if fd == STDERR and isinstance(text, str):
             output.stderr.put(text)
             return True
         output.stderr.flush()
-    unwritten = memoryview(text.encode(errors="backslashreplace"))
+    unwritten = memoryview(
+        text.encode(errors="backslashreplace") if isinstance(text, str) else text
+    )
     while unwritten:
         try:
             unwritten = unwritten[os.write(fd, unwritten) :]

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from okstra.contracts import (
+    applying,
     config,
     conformance,
     convergence,
@@ -53,6 +54,8 @@ DOCUMENTS: dict[str, Any] = {
     "conformance-manifest": conformance.Manifest,
     "conformance-result": conformance.StageQaResult,
     "worktree-registry": registry.WorktreeRegistry,
+    "apply-intent": applying.ApplyIntent,
+    "apply-result": applying.ApplyResult,
     "plan-draft": planning.Draft,
     "plan-items": plan_gate.PlanQueue,
     "plan-body-verification": plan_gate.PlanHistory,

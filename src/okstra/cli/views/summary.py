@@ -70,9 +70,11 @@ def _verdict(snapshot: Snapshot, data: Path) -> str:
     lines = [f"Failed: {snapshot.message}"] if snapshot.message else []
     lines += _pauses(snapshot)
     lines += [f"Note: {printable(note)}" for note in unchecked_commits(snapshot)]
-    return "\n".join(
-        [terminal_summary(read_model(data, Report)).rstrip(), "", *lines, *_output_paths(snapshot)]
-    )
+    report = read_model(data, Report)
+    lines += _output_paths(snapshot)
+    if (receipt := report.implementation) and receipt.commits and receipt.outcome != "failed":
+        lines += ["", "To see the change: okstra diff", "To put it into your checkout: okstra apply"]
+    return "\n".join([terminal_summary(report).rstrip(), "", *lines])
 
 
 def _as_text(snapshot: Snapshot) -> str:

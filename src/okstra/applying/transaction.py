@@ -1,0 +1,362 @@
+"""Changing several files of a checkout all at once or not at all, whatever is killed meanwhile.
+
+The new files and copies of the old ones lie ready in the git dir, and an intent record lists them.
+A writer in a session of its own then renames them into place, so a kill of the command does not
+stop it. If a step fails, or the writer itself dies, `settle` undoes what the record lists.
+"""
+
+import errno
+import hashlib
+import os
+import shutil
+import stat
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote, unquote_to_bytes
+
+from pydantic import ValidationError
+
+from okstra.contracts.applying import ApplyIntent, Replacement
+from okstra.git.command import git, git_bytes, git_holding, git_or_none
+from okstra.git.worktree_admin import delete
+from okstra.process.bootstrap import PYTHON
+from okstra.util import files, locks, log
+from okstra.util.errors import OkstraError, describe_os_error
+from okstra.util.text import join_limited, one_line
+
+_AREA = "okstra-apply"
+
+
+class Refused(OkstraError):
+    """A change cannot be applied as things are. The message gives the cause and the next step."""
+
+
+def encoded(name: bytes) -> str:
+    return quote(name)
+
+
+def _decoded(path: str) -> str:
+    return os.fsdecode(unquote_to_bytes(path))
+
+
+def state_of(top: Path, name: str) -> str | None:
+    """Describe the file or symlink at a path from `top`, or return None if there is neither."""
+    if (found := look_at(top, name)) is None:
+        return None
+    if stat.S_ISLNK(found.st_mode):
+        return f"link {hashlib.sha256(os.readlink(bytes(top / name))).hexdigest()}"
+    if not stat.S_ISREG(found.st_mode):
+        return None
+    with open(top / name, "rb") as file:
+        return f"{stat.S_IMODE(found.st_mode):o} {hashlib.file_digest(file, 'sha256').hexdigest()}"
+
+
+def look_at(top: Path, name: str) -> os.stat_result | None:
+    """Return the status of a path from `top`. What lies behind a symlink does not count."""
+    path = top / name
+    if files.real_path(path.parent) != path.parent:
+        return None
+    try:
+        found = path.lstat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    # A file system that ignores case also answers for a file with another spelling.
+    other = path.name.swapcase()
+    if other != path.name and os.path.lexists(path.with_name(other)):
+        names = os.listdir(path.parent)
+        if path.name not in names and path.name.lower() in map(str.lower, names):
+            return None
+    return found
+
+
+def set_entries(top: Path, entries: Iterable[tuple[bytes, str | None]], **variables: str) -> None:
+    """Set or remove entries of an index. git makes all of these changes, or none."""
+    listed = sorted(entries, key=lambda entry: entry[1] is not None)
+    no_file = f"0 {'0' * len(git(top, 'rev-parse', 'HEAD'))}"
+    lines = b"".join((entry or no_file).encode() + b"\t" + name + b"\0" for name, entry in listed)
+    git_bytes(top, "update-index", "-z", "--index-info", input=lines, **variables)
+
+
+def index_entries(top: Path, **variables: str) -> dict[bytes, str]:
+    """Return the mode and the object id of each path in an index."""
+    listing = git_bytes(top, "ls-files", "-z", "--stage", input=b"", **variables).split(b"\0")[:-1]
+    parts = (line.partition(b"\t") for line in listing)
+    return {name: entry.decode().rpartition(" ")[0] for entry, _, name in parts}
+
+
+@dataclass(frozen=True, slots=True)
+class Transaction:
+    """The right to change a checkout, which one process has at a time."""
+
+    top: Path
+    area: Path
+    """The folder in the git dir that has the record, the originals and the new files."""
+    lock: int
+
+    @classmethod
+    @contextmanager
+    def begin(cls, top: Path, git_dir: Path) -> Iterator["Transaction"]:
+        """Wait for any other apply in this checkout to end, and for its writer."""
+        (area := git_dir / _AREA).mkdir(mode=0o700, exist_ok=True)
+        lock = os.open(area / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            locks.acquire(lock, area / "lock")
+            yield cls(top, area, lock)
+        finally:
+            os.close(lock)  # It is not unlocked, so a writer that is still at work keeps it.
+
+    @property
+    def record(self) -> Path:
+        return self.area / "intent.json"
+
+    def new_folder(self) -> Path:
+        """Make a folder for one apply, since the git of a killed one may still write in its own."""
+        return Path(tempfile.mkdtemp(dir=self.area, prefix="files-"))
+
+    def commit(self, intent: ApplyIntent) -> None:
+        """Carry an intent out. Raises `Refused` if that failed and was undone."""
+        folder = self.area / intent.folder
+        for kept in (folder / "old", folder / "new"):
+            for path in (*kept.iterdir(), kept):
+                if not path.is_symlink():
+                    files.sync(path)
+        files.sync(folder)
+        files.write_atomically(self.record, intent.model_dump_json(indent=1).encode(), durable=True)
+        writer = subprocess.Popen(
+            [*PYTHON, "-P", "-m", __name__, str(self.top), str(self.area), str(self.lock)],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            pass_fds=[self.lock],
+            start_new_session=True,
+        )
+        said = writer.communicate()[1].decode(errors="replace").strip()
+        if writer.returncode == 0:
+            return
+        has_landed = self._has_landed(intent)
+        self.settle()
+        if not has_landed:
+            cause = (
+                one_line(said.rpartition("\n")[2], 600)
+                or "the process that wrote the files was killed"
+            )
+            raise Refused(f"{cause}. Remove the cause, and run `okstra apply` again")
+
+    def settle(self) -> list[str]:
+        """Undo an apply that was cut short, or tidy up after one that had landed. Return notes."""
+        if (intent := self._read()) is None:
+            return []
+        with locks.locked(self.area / "git.lock"):  # A dead writer's git may still be running.
+            try:
+                notes = self._finish(intent) if self._has_landed(intent) else self._undo(intent)
+            except (OSError, OkstraError) as error:
+                cause = describe_os_error(error) if isinstance(error, OSError) else error
+                raise OkstraError(
+                    f"the apply of {intent.run_id} is half done, and cannot be undone: {cause}. "
+                    "Remove the cause, and run `okstra apply` again. "
+                    f"Your files as they were are safe in {self.area / intent.folder}/old"
+                ) from None
+        self.record.unlink()
+        files.sync(self.area)
+        return notes
+
+    def sweep(self) -> None:
+        """Delete the folders of earlier applies, unless a record still needs its originals."""
+        if not self.record.exists():
+            for folder in self.area.glob("files-*"):
+                with log.suppress(OSError):
+                    delete(folder)
+
+    def _read(self) -> ApplyIntent | None:
+        try:
+            return ApplyIntent.model_validate_json(self.record.read_bytes())
+        except FileNotFoundError:
+            return None
+        except ValidationError:
+            raise Refused(
+                f"an earlier apply was cut short, and its record {self.record} is damaged or from "
+                "a newer okstra. Upgrade okstra. Or compare your files with the originals in "
+                f"{self.area}/files-*/old, and then delete the record"
+            ) from None
+
+    def write(self) -> None:
+        """Do what the record says. This is the writer's part."""
+        intent = self._read()
+        assert intent, "the writer is started once the record is written"
+        folder = self.area / intent.folder
+        # Deletions come first, since a file may give way to a folder, or a folder to a file.
+        for number, file in sorted(enumerate(intent.files), key=lambda f: f[1].after is not None):
+            if file.before == file.after:
+                continue
+            if state_of(self.top, name := _decoded(file.path)) != file.before:
+                raise OkstraError(f"{name} was edited while the change was being applied")
+            self._put(intent, name, folder / f"new/{number}" if file.after else None)
+        self._sync_folders(intent)
+        if intent.new_head:
+            with git_holding(self.area / "git.lock"):
+                set_entries(
+                    self.top, ((unquote_to_bytes(f.path), f.staged_after) for f in intent.files)
+                )
+                reason = f"okstra apply --merge {intent.run_id}"
+                git(self.top, "update-ref", "-m", reason, "HEAD", intent.new_head, intent.head)
+
+    def _has_landed(self, intent: ApplyIntent) -> bool:
+        if intent.new_head is None:
+            # Deletions come first, so all is done once the last new file has left its folder.
+            if any(file.after for file in intent.files):
+                return not any((self.area / intent.folder).glob("new/*"))
+            return not any(state_of(self.top, _decoded(file.path)) for file in intent.files)
+        # A merge has landed once HEAD has moved. The commit is missing if git has pruned it.
+        is_known = git_or_none(
+            self.top, "rev-parse", "-q", "--verify", f"{intent.new_head}^{{commit}}"
+        )
+        question = ("merge-base", "--is-ancestor", intent.new_head, "HEAD")
+        return bool(is_known) and git_or_none(self.top, *question) is not None
+
+    def _finish(self, intent: ApplyIntent) -> list[str]:
+        """Remove the folders that deletions have emptied, as git does."""
+        staying = self.top / _decoded(intent.project)
+        for file in (file for file in intent.files if file.after is None):
+            for parent in (self.top / _decoded(file.path)).parents:
+                if staying.is_relative_to(parent) or not _remove_if_empty(parent):
+                    break
+        if intent.new_head:
+            with log.suppress(OkstraError):  # The new entries lack only their cached file times.
+                git(self.top, "update-index", "-q", "--ignore-submodules", "--refresh")
+        return []
+
+    def _undo(self, intent: ApplyIntent) -> list[str]:
+        """Put back each file that is as the apply left it. One that the user has touched stays."""
+        folder, edited = self.area / intent.folder, []
+        listing = ("diff-tree", "-r", "-z", "--name-only", "--ignore-missing", intent.head, "HEAD")
+        committed = set(map(encoded, git_bytes(self.top, *listing).split(b"\0")))
+        ours = [(n, file) for n, file in enumerate(intent.files) if file.path not in committed]
+        if intent.new_head:
+            self._unstage([file for _, file in ours])
+        for number, file in sorted(ours, key=lambda f: f[1].before is not None):
+            name = _decoded(file.path)
+            for parent in Path(name).parents:
+                if look_at(self.top, str(leftover := parent / _temporary_name(intent))):
+                    (self.top / leftover).unlink()
+            now = state_of(self.top, name)
+            was_written = file.after is None or not os.path.lexists(folder / f"new/{number}")
+            if now == file.before:
+                continue
+            original = folder / f"old/{number}" if file.before else None
+            if original and not os.path.lexists(original):
+                continue  # An earlier try at undoing has put it back.
+            if now == file.after and not self._is_taken(name, file):
+                self._put(intent, name, original)
+            elif was_written:
+                edited.append(name)
+        for path in reversed(intent.new_folders):
+            _remove_if_empty(self.top / _decoded(path))
+        self._sync_folders(intent)
+        notes = [f"An apply of {intent.run_id} had been cut short, so it was undone first."]
+        edited += [_decoded(file.path) for file in intent.files if file.path in committed]
+        if edited:
+            notes.append(
+                f"You have changed {join_limited(edited)} since. That was left as it is, and may "
+                "hold a part of that change."
+            )
+        return notes
+
+    def _is_taken(self, name: str, file: Replacement) -> bool:
+        """Whether something new is where a deleted file was, or where one of its folders was."""
+        if file.after:
+            return False
+        in_the_way = (state_of(self.top, str(parent)) for parent in Path(name).parents[:-1])
+        return any(in_the_way) or any(files_below(self.top / name))
+
+    def _unstage(self, changed: list[Replacement]) -> None:
+        staged = index_entries(self.top)
+        entries = [
+            (name, file.staged_before)
+            for file in changed
+            if file.staged_before
+            != staged.get(name := unquote_to_bytes(file.path))
+            == file.staged_after
+        ]
+        if entries:
+            set_entries(self.top, entries)
+
+    def _put(self, intent: ApplyIntent, name: str, source: Path | None) -> None:
+        """Move a file into place, or with None delete what is there. No symlink is followed."""
+        target = self.top / name
+        if files.real_path(target.parent) != target.parent:
+            raise OkstraError(f"a folder of {name} has become a symlink")
+        if source is None:
+            target.unlink()
+            return
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if target.is_dir() and not target.is_symlink():
+            for emptied, _, _ in os.walk(target, topdown=False):
+                os.rmdir(emptied)
+        elif os.path.lexists(target) and state_of(self.top, name) is None:
+            raise OkstraError(f"a special file, or one whose name differs in case, is at {name}")
+        try:
+            os.replace(source, target)
+        except OSError as error:
+            if error.errno != errno.EXDEV:
+                raise
+            _move_across(source, target.with_name(_temporary_name(intent)), target)
+
+    def _sync_folders(self, intent: ApplyIntent) -> None:
+        for parent in {p for file in intent.files for p in Path(_decoded(file.path)).parents}:
+            with suppress(FileNotFoundError, NotADirectoryError):
+                if not (self.top / parent).is_symlink():
+                    files.sync(self.top / parent)
+
+
+def files_below(folder: Path) -> Iterator[Path]:
+    """Yield everything in a folder that is no folder itself. No symlink is followed."""
+    if folder.is_dir() and not folder.is_symlink():
+        for path in folder.iterdir():
+            yield from files_below(path) if path.is_dir() and not path.is_symlink() else [path]
+
+
+def _temporary_name(intent: ApplyIntent) -> str:
+    return f".okstra-{intent.folder}"
+
+
+def _move_across(source: Path, temporary: Path, target: Path) -> None:
+    """Move a file to another file system, where it still appears all at once."""
+    try:
+        shutil.copy2(source, temporary, follow_symlinks=False)
+        if not temporary.is_symlink():
+            files.sync(temporary)
+        os.replace(temporary, target)
+    except OSError as error:
+        delete(temporary)
+        raise OSError(error.errno, error.strerror, str(target)) from None
+    source.unlink()
+
+
+def _remove_if_empty(folder: Path) -> bool:
+    with suppress(OSError):
+        if files.real_path(folder) == folder:
+            folder.rmdir()
+    return not os.path.lexists(folder)
+
+
+def _run_writer(top: str, area: str, lock: str) -> str | None:
+    """Write, and then tidy up or undo, as the command may be gone. Return why it failed, if so."""
+    transaction, failure = Transaction(Path(top), Path(area), int(lock)), None
+    try:
+        transaction.write()
+    except OSError as error:
+        failure = describe_os_error(error)
+    except OkstraError as error:
+        failure = str(error)
+    with suppress(OkstraError, OSError):  # The command tries again, and reports it.
+        transaction.settle()
+    return failure
+
+
+if __name__ == "__main__":
+    sys.exit(_run_writer(*sys.argv[1:]))

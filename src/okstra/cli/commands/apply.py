@@ -1,0 +1,76 @@
+"""`okstra apply`: put the change that a run has made into the checkout."""
+
+import click
+
+from okstra.applying.apply import apply_change
+from okstra.applying.changes import find_change
+from okstra.cli import options, terminal
+from okstra.contracts.applying import ApplyResult
+from okstra.journal.project import find_project_root
+from okstra.util.text import join_limited, one_line, pluralize, printable, spelled_out
+
+_FILES_SHOWN = 40
+
+
+@click.command("apply")
+@options.run_argument
+@click.option("--merge", is_flag=True, help="Bring the change as commits.")
+@click.option("--force", is_flag=True, help="Also take the change of a failed or unfinished run.")
+@options.worker_with_change
+@options.as_json
+@options.project_root
+def command(
+    run: str | None,
+    merge: bool,
+    force: bool,
+    worker: str | None,
+    as_json: bool,
+    project_root: str | None,
+) -> int:
+    """Put a run's change into your checkout.
+
+    The change is merged with your files as they are now, and is left uncommitted. On a conflict
+    nothing changes, and the exit code is 1. RUN is by default the newest run that has a change.
+
+    \b
+    Example:
+      okstra diff && okstra apply
+    """
+    change = find_change(find_project_root(project_root), run, worker)
+    result = apply_change(change, merge=merge, force=force)
+    if as_json:
+        terminal.emit(result.model_dump_json())
+    elif result.ok:
+        terminal.emit(printable(_summary(result)))
+    else:
+        for note in result.notes:
+            terminal.say(f"okstra: {note}")
+    if not result.ok:
+        terminal.say(f"okstra: {result.run_id} was not applied: {result.error}")
+    return 0 if result.ok else 1
+
+
+def _summary(result: ApplyResult) -> str:
+    about, count = f"{result.run_id} ({result.outcome})", pluralize(len(result.files), "file")
+    headline = {
+        "applied": f"Applied {about} to {count}, as uncommitted edits.",
+        "merged": f"Merged {about} into {count}. HEAD is now {(result.commit or '')[:10]}.",
+        "already-applied": f"The change of {about} is already applied, so nothing was changed.",
+        "no-change": f"{about} has changed nothing, so there is nothing to apply.",
+    }[result.status]
+    lines = [headline]
+    for file in result.files[:_FILES_SHOWN]:
+        lines.append(f"  {file.kind:<8}  " + spelled_out(file.path).replace("\n", "\\n"))
+    if len(result.files) > _FILES_SHOWN:
+        lines.append(f"  and {len(result.files) - _FILES_SHOWN:,} more")
+    for heading, items in (("Failures", result.failures), ("Conditions", result.conditions)):
+        if items:
+            lines += [f"{heading}:", *(f"  - {one_line(item, 1500)}" for item in items)]
+    lines += result.notes
+    if result.removed_branches:
+        lines.append(f"Removed the merged stage branches: {join_limited(result.removed_branches)}")
+    if result.status == "applied":
+        lines.append("To review the result: okstra review --since-last")
+    elif result.status == "merged":
+        lines.append("To see the commits: git log HEAD@{1}..")
+    return "\n".join(lines)
