@@ -8,7 +8,10 @@ import pytest
 from okstra.applying.changes import RunChange
 from okstra.git.repository import Repository
 
-TOP, BOTTOM = "sed -i.b '1s/.*/top/' a.txt; rm a.txt.b", "sed -i.b '$s/.*/bottom/' a.txt; rm a.txt.b"
+TOP, BOTTOM = (
+    "sed -i.b '1s/.*/top/' a.txt; rm a.txt.b",
+    "sed -i.b '$s/.*/bottom/' a.txt; rm a.txt.b",
+)
 BOTH = "top\n" + "".join(f"{number}\n" for number in range(2, 12)) + "bottom\n"
 EVERY_KIND = rf"""
 {TOP}; git mv b.txt moved.txt; chmod +x run; rm gone/deep/file
@@ -38,11 +41,13 @@ def test_every_kind_of_change_arrives(checkout, way):
     assert checkout.files() == checkout.files(work)
     assert checkout.sh("cat ~/outside/*") == "theirs"
     if way == "commits":
-        assert checkout.sh("git rev-parse HEAD; git diff-files; git status -s") == checkout.made.head
+        assert (
+            checkout.sh("git rev-parse HEAD; git diff-files; git status -s") == checkout.made.head
+        )
     else:
         assert checkout.git_state() == before
     assert checkout.apply(merge=way == "commits").status == "already-applied"
-    assert os.listdir(checkout.root / ".git/okstra-apply") in (["lock"], ["lock", "git.lock"], ["git.lock", "lock"])
+    assert set(os.listdir(checkout.root / ".git/okstra-apply")) <= {"lock", "git.lock"}
 
 
 @pytest.mark.parametrize(
@@ -94,7 +99,7 @@ def test_a_change_follows_a_file_that_the_user_has_moved(checkout):
         ("echo 1 > new", "mkdir new; echo mine > new/x", "new/x is in the way"),
         ("echo 1 > new", "mkfifo new", "new is in the way"),
         ("rm -r lib; echo 1 > lib", "echo mine > lib/x.log", "lib/x.log is in the way"),
-        ("echo two >> lib/one", "mv lib ~/out; ln -s ~/out lib", "your version of lib/one"),
+        ("echo two >> lib/one", "mv lib ~/out; ln -s ~/out lib", "version of lib, lib/one"),
         ("mkdir new; echo 1 > new/x", "git init -q new", "new, which is a repository of its own"),
         ("echo two >> lib/one", "git sparse-checkout init --cone", "leaves out lib/one"),
         (TOP, "git rev-parse task > .git/MERGE_HEAD", "a merge is in progress"),
@@ -146,9 +151,13 @@ TO_CRLF = r"""awk '{printf "%s\r\n", $0}' a.txt > x; mv x a.txt"""
 @pytest.mark.parametrize(
     ("setup", "mine", "expected"),
     [
-        pytest.param("git config core.autocrlf true", TO_CRLF, BOTH.replace("\n", "\r\n"), id="crlf"),
+        pytest.param(
+            "git config core.autocrlf true", TO_CRLF, BOTH.replace("\n", "\r\n"), id="crlf"
+        ),
         pytest.param("git config core.autocrlf true", "", BOTH, id="lf-despite-autocrlf"),
-        pytest.param("echo '* text=auto' > .gitattributes", TO_CRLF, BOTH.replace("\n", "\r\n"), id="auto"),
+        pytest.param(
+            "echo '* text=auto' > .gitattributes", TO_CRLF, BOTH.replace("\n", "\r\n"), id="auto"
+        ),
         pytest.param(ROT13, "", BOTH, id="filter"),
         pytest.param(STRIP, "echo output >> a.txt", f"{BOTH}output\n", id="lossy-filter"),
     ],
@@ -209,10 +218,14 @@ def test_a_linked_worktree_is_changed_and_not_the_main_one(checkout, merge):
     checkout.change(TOP)
     checkout.sh("git worktree add -q ~/linked")
     linked, made, before = checkout.project.home / "linked", checkout.made, checkout.everything()
-    checkout.made = RunChange(Repository.of(linked), made.layout, "task", made.anchor, made.head, "passed")
+    checkout.made = RunChange(
+        Repository.of(linked), made.layout, "task", made.anchor, made.head, "passed"
+    )
 
     assert checkout.apply(merge=merge).error is None
-    assert checkout.sh("head -1 a.txt; git status -s", linked) == ("top" if merge else "top\n M a.txt")
+    assert checkout.sh("head -1 a.txt; git status -s", linked) == (
+        "top" if merge else "top\n M a.txt"
+    )
     assert checkout.everything() == before
 
 

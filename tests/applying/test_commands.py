@@ -11,7 +11,7 @@ from tests.support import job
 
 
 def in_worktree(name, command):
-    return job(name, command, isolation="worktree")
+    return job(name, command, worktree=True)
 
 
 def test_an_implementation_is_shown_applied_and_still_handed_off(shop):
@@ -98,7 +98,9 @@ def test_conditions_a_moved_branch_and_a_conflict_are_said(shop):
 def test_a_stage_branch_stays_while_its_worktree_has_work(shop):
     done = shop.implement(implement=MEND)
     [stage] = receipt_of(done)["stages"]
-    [task] = json.loads((shop.project.home / ".okstra/worktrees/registry.json").read_text())["tasks"]
+    [task] = json.loads((shop.project.home / ".okstra/worktrees/registry.json").read_text())[
+        "tasks"
+    ]
     folder = Path(f"{task['place']['folder']}-s1")
     shop.git("worktree", "add", "-q", str(folder), stage["branch"])
     (folder / "draft").write_text("mine")
@@ -123,7 +125,9 @@ def test_a_batchs_job_is_meant_if_it_is_the_only_one_with_a_change(shop):
 
     assert only["files"] == [{"path": "a", "oldPath": None, "added": 1, "removed": 0}]
     assert (ambiguous.code, "have a change: b, c" in ambiguous.stderr) == (2, True)
-    assert okstra("apply", "--worker", "c", "--json").json["files"] == [{"path": "c", "kind": "added"}]
+    assert okstra("apply", "--worker", "c", "--json").json["files"] == [
+        {"path": "c", "kind": "added"}
+    ]
 
 
 def test_a_patch_is_exact_in_a_pipe_and_harmless_on_a_terminal(shop):
@@ -132,9 +136,9 @@ def test_a_patch_is_exact_in_a_pipe_and_harmless_on_a_terminal(shop):
     with (shop.project.home / "patch").open("wb") as file:
         shop.project.okstra("diff", stdout=file)
     shop.project.okstra("diff", stdout=theirs)
+    os.close(theirs)
     shown, patch = os.read(ours, 4096), (shop.project.home / "patch").read_bytes()
     os.close(ours)
-    os.close(theirs)
 
     assert patch.endswith(b"+\x1b[2Jcaf\xe9\rx\n")
     assert rb"+\x1b[2Jcaf\xe9\rx" in shown

@@ -29,6 +29,7 @@ SCHEMA_BY_PATTERN = {
     "*.data.json": "final-report",
     "plan-body-verification-*.json": "plan-body-verification",
     "*.approval.json": "plan-approval",
+    "intent.json": "apply-intent",
     "consumers.jsonl": "consumer",
     "registry.json": "worktree-registry",
     "conformance-*/manifest.json": "conformance-manifest",

@@ -205,8 +205,8 @@ def _check_branch(change: RunChange, tip: str | None) -> None:
     if tip:
         change.notes.append(
             f"{change.branch} has moved to {tip[:10]} since the run ended. This is the change as "
-            f"the run left it, at {change.head[:10]}, and "
-            f"`git diff {change.head[:10]} {tip[:10]}` shows what is left out."
+            f"the run left it. `git diff {change.head[:10]} {tip[:10]}` prints the rest, as a "
+            "patch for `git apply`."
         )
 
 

@@ -211,12 +211,12 @@ class Transaction:
             if any(file.after for file in intent.files):
                 return not any((self.area / intent.folder).glob("new/*"))
             return not any(state_of(self.top, _decoded(file.path)) for file in intent.files)
-        # A merge has landed once HEAD has moved. The commit is missing if git has pruned it.
-        is_known = git_or_none(
-            self.top, "rev-parse", "-q", "--verify", f"{intent.new_head}^{{commit}}"
-        )
         question = ("merge-base", "--is-ancestor", intent.new_head, "HEAD")
-        return bool(is_known) and git_or_none(self.top, *question) is not None
+        return self._has_commit(intent.new_head) and git_or_none(self.top, *question) is not None
+
+    def _has_commit(self, commit: str) -> bool:
+        """Whether git still has a commit. A record may lie for long enough that it is pruned."""
+        return bool(git_or_none(self.top, "rev-parse", "-q", "--verify", f"{commit}^{{commit}}"))
 
     def _finish(self, intent: ApplyIntent) -> list[str]:
         """Remove the folders that deletions have emptied, as git does."""
@@ -233,8 +233,9 @@ class Transaction:
     def _undo(self, intent: ApplyIntent) -> list[str]:
         """Put back each file that is as the apply left it. One that the user has touched stays."""
         folder, edited = self.area / intent.folder, []
-        listing = ("diff-tree", "-r", "-z", "--name-only", "--ignore-missing", intent.head, "HEAD")
-        committed = set(map(encoded, git_bytes(self.top, *listing).split(b"\0")))
+        listing = ("diff-tree", "-r", "-z", "--name-only", intent.head, "HEAD", "--")
+        names = git_bytes(self.top, *listing) if self._has_commit(intent.head) else b""
+        committed = set(map(encoded, names.split(b"\0")))
         ours = [(n, file) for n, file in enumerate(intent.files) if file.path not in committed]
         if intent.new_head:
             self._unstage([file for _, file in ours])

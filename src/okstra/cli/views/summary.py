@@ -73,7 +73,11 @@ def _verdict(snapshot: Snapshot, data: Path) -> str:
     report = read_model(data, Report)
     lines += _output_paths(snapshot)
     if (receipt := report.implementation) and receipt.commits and receipt.outcome != "failed":
-        lines += ["", "To see the change: okstra diff", "To put it into your checkout: okstra apply"]
+        lines += [
+            "",
+            "To see the change: okstra diff",
+            "To put it into your checkout: okstra apply",
+        ]
     return "\n".join([terminal_summary(report).rstrip(), "", *lines])
 
 

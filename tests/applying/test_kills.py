@@ -1,0 +1,192 @@
+"""`apply` is all or nothing, with real kills and failures at each step of its writer."""
+
+import os
+import shutil
+import signal
+import tempfile
+from itertools import count
+
+import pytest
+
+from okstra.applying.transaction import Transaction
+from tests.support import FIXTURES, is_alive, job, wait_until
+
+CHANGE = "echo fixed >> a.txt; rm -r lib; echo file > lib; mkdir new; echo new > new/file"
+MINE = "sed -i.b '1s/.*/mine/' a.txt; rm a.txt.b"
+HOOK = """
+import errno, os, signal, sys, tempfile, time
+
+step, fault = os.environ["FAULT"].split()
+left = int(step)
+
+def hook(event, arguments):
+    global left
+    is_git = event == "subprocess.Popen" and {"update-index", "update-ref"} & set(arguments[1])
+    if is_git or event in ("os.rename", "os.remove"):
+        left -= 1
+        if left == 0 and fault == "kill":
+            os.kill(os.getpid(), signal.SIGKILL)
+        if left == 0 and fault == "full":
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        if left == 0 and fault == "wait":
+            with open(".okstra/writer.pid", "w") as file:
+                print(os.getpid(), file=file)
+            while not os.path.exists(".okstra/writer.go"):
+                time.sleep(0.02)
+
+if "okstra.applying.transaction" in sys.orig_argv:
+    tempfile.gettempdir()  # This removes a file, which is no step of the writer.
+    sys.addaudithook(hook)
+"""
+
+
+def fault(project, step, kind):
+    """Variables that make the writer meet a fault just before the nth thing that it changes."""
+    (project.home / "sitecustomize.py").write_text(HOOK)
+    return {"PYTHONPATH": str(project.home), "FAULT": f"{step} {kind}"}
+
+
+@pytest.fixture
+def apply_with(checkout, monkeypatch):
+    def apply(step, kind, *, is_command_dead=False, **options):
+        with monkeypatch.context() as patch:
+            for name, value in fault(checkout.project, step, kind).items():
+                patch.setenv(name, value)
+            if is_command_dead:
+                patch.setattr(Transaction, "settle", lambda _: [])
+            return checkout.apply(**options)
+
+    return apply
+
+
+@pytest.mark.parametrize(("merge", "steps"), [(False, 4), (True, 6)])
+def test_a_writer_that_is_killed_at_any_step_leaves_all_or_nothing(
+    checkout, apply_with, merge, steps
+):
+    checkout.start()
+    work = checkout.change(CHANGE)
+    before = checkout.everything()
+
+    for step in count(1):
+        if (result := apply_with(step, "kill", merge=merge)).ok:
+            break
+        assert "was killed" in result.error
+        assert checkout.everything() == before
+
+    assert (step, checkout.files()) == (steps + 1, checkout.files(work))
+    assert bool(checkout.sh("git status -s")) is not merge
+
+
+def test_a_full_disk_or_a_locked_branch_changes_nothing(checkout, apply_with):
+    checkout.start()
+    checkout.change(CHANGE)
+    checkout.sh("echo mine >> b.txt; touch .git/refs/heads/main.lock")
+    before = checkout.everything()
+
+    assert "No space left on device" in apply_with(4, "full").error
+    assert "main.lock" in checkout.apply(merge=True).error
+    assert checkout.everything() == before
+
+
+@pytest.mark.parametrize(
+    "then", ["", "; git add -A; git commit -qm Mine"], ids=["edited", "committed"]
+)
+def test_the_next_apply_recovers_and_respects_what_was_edited_since(checkout, apply_with, then):
+    checkout.start()
+    work = checkout.change(CHANGE)
+    apply_with(4, "kill", is_command_dead=True)
+    assert (checkout.sh("cat lib"), checkout.project.read("new/file")) == ("file", "")
+    checkout.sh(MINE + then)
+    checkout.sh(MINE, work)
+
+    result = checkout.apply()
+
+    assert "had been cut short" in result.notes[0]
+    assert "You have changed a.txt" in result.notes[1]
+    assert checkout.files() == checkout.files(work)
+
+
+def test_a_half_done_merge_is_undone_even_if_the_next_apply_is_refused(checkout, apply_with):
+    checkout.start()
+    checkout.change(CHANGE)
+    before = checkout.everything()
+    apply_with(6, "kill", is_command_dead=True, merge=True)
+    assert checkout.everything()[1] != before[1]
+    checkout.made.outcome = "failed"
+
+    assert not checkout.apply().ok
+    assert checkout.everything() == before
+
+
+def test_the_record_of_an_earlier_release_is_still_undone(checkout):
+    checkout.start()
+    checkout.change("echo more >> b.txt")
+    shutil.copytree(FIXTURES / "stored/apply-1.0", checkout.root / ".git/okstra-apply")
+    checkout.sh("echo fixed >> a.txt; rm -r lib; echo file > lib; chmod 644 a.txt lib")
+
+    assert "had been cut short" in checkout.apply().notes[0]
+    assert checkout.sh("git status -s") == " M b.txt"
+
+
+def test_a_damaged_record_is_left_with_its_originals(checkout, apply_with):
+    checkout.start()
+    checkout.change(CHANGE)
+    apply_with(3, "kill", is_command_dead=True)
+    checkout.project.write(".git/okstra-apply/intent.json", "{")
+
+    assert "is damaged or from a newer okstra" in checkout.apply().error
+    assert checkout.sh("cat .git/okstra-apply/files-*/old/*").endswith("12\none")
+
+
+def test_a_checkout_on_another_file_system_is_changed_and_restored(checkout, apply_with):
+    others = [
+        f
+        for f in ("/tmp", "/dev/shm")
+        if os.path.isdir(f) and os.stat(f).st_dev != checkout.root.stat().st_dev
+    ]
+    if not others:
+        pytest.skip("there is only one file system")
+    with tempfile.TemporaryDirectory(dir=others[0]) as other:
+        checkout.start(f"mv .git {other}/git; echo 'gitdir: {other}/git' > .git")
+        work, before = checkout.change(CHANGE), checkout.everything()
+
+        assert not apply_with(6, "kill").ok
+        assert checkout.everything() == before
+        assert checkout.apply().ok
+        assert checkout.files() == checkout.files(work)
+
+
+@pytest.fixture
+def paused(checkout):
+    """A real command whose writer has changed one file, and waits before the next."""
+    project = checkout.project
+    checkout.start()
+    project.dispatch([job("w", CHANGE, worktree=True)])
+    env = project.env | fault(project, 2, "wait")
+    command = project.start("apply", env=env, start_new_session=True)
+    yield command, project.process(".okstra/writer")
+    project.release(".okstra/writer")
+
+
+def test_a_kill_of_the_commands_group_does_not_stop_the_writer(checkout, paused):
+    (command, writer), project = paused, checkout.project
+    assert os.getpgid(command.pid) == command.pid != os.getpgid(0)
+    os.killpg(command.pid, signal.SIGKILL)
+    second = project.start("apply", "--json", "-v")
+    assert any("lock.waiting" in line for line in second.stderr)
+
+    project.release(".okstra/writer")
+    wait_until(lambda: not is_alive(writer))
+
+    assert project.finish(second).json["status"] == "already-applied"
+    assert checkout.sh("tail -1 a.txt; cat lib new/file") == "fixed\nfile\nnew"
+
+
+def test_an_edit_during_the_write_is_kept_and_the_rest_is_undone(checkout, paused):
+    checkout.sh("mkdir new; echo mine > new/file")
+    checkout.project.release(".okstra/writer")
+
+    done = checkout.project.finish(paused[0])
+
+    assert (done.code, "new/file was edited while" in done.stderr) == (1, True)
+    assert checkout.sh("git diff; cat new/file") == "mine"
