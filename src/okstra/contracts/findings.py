@@ -38,6 +38,30 @@ class Reproduction(Model):
     expect: str
 
 
+class Edit(Model):
+    """An analyser's replacement of a stretch of text. Lines and columns count from 1."""
+
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+    """The column after the last character that is replaced."""
+    text: str
+
+
+class ProposedFix(Model):
+    """A fix as a worker gave it, which nothing has checked yet."""
+
+    path: str | None = None
+    """Without one, the fix is for the file that its finding cites."""
+    line: int | None = None
+    end_line: int | None = None
+    original: str | None = None
+    replacement: str | None = None
+    """It is None if the worker gave nothing that can be used, or if there are `edits`."""
+    edits: list[Edit] = Field(default_factory=list)
+
+
 Basis = Literal["observed", "reasoned"]
 """Whether a worker with a shell saw a defect happen, or worked it out from the code."""
 
@@ -58,6 +82,8 @@ class ReportedFinding(Model):
     """An analyser's rule, as `<rule set>/<id>`. A port of a rule has the name of the original."""
     help_url: str | None = None
     basis: Basis | None = Field(default=None, exclude_if=lambda basis: basis is None)
+    title: str | None = Field(default=None, exclude_if=lambda title: title is None)
+    proposed_fix: ProposedFix | None = Field(default=None, exclude_if=lambda fix: fix is None)
 
 
 class Analysis(Model):

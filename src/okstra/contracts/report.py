@@ -171,7 +171,7 @@ class Suggestion(UserModel):
 
 
 SuggestionFault = Literal[
-    "malformed",  # It lacks the original or the replacement, or is too long.
+    "malformed",  # It gives no lines to put there, or too many.
     "no-such-file",  # That includes a path outside the project, and a file that is not UTF-8.
     "no-match",  # The original lines are not at or near that place.
     "ambiguous",  # They are there more than once.

@@ -85,8 +85,8 @@ def joined(by_part: dict[int, Analysis], part_count: int) -> Analysis:
 
 
 def _read_scan(ctx: ReviewContext, answer: str) -> Analysis:
-    analysis, change = read_sarif(answer, str(ctx.code)), ctx.spec.change
-    if change is None:
+    analysis = read_sarif(answer, str(ctx.code), with_fixes=ctx.spec.workflow_version > 1)
+    if (change := ctx.spec.change) is None:
         return analysis
     excluded = {file.path for file in change.files if file.excluded}
     return within_change(analysis, ctx.diff, ctx.prepare_code(), excluded)

@@ -60,7 +60,8 @@ def assemble(analysis: Converged, report: r.Report) -> r.Report:
     ctx, record, final = analysis
     spec, groups = ctx.spec, {group.id: group for group in record.groups}
     findings = [
-        _finding(converged, groups[converged.finding_id], record) for converged in final.findings
+        _finding(converged, groups[converged.finding_id], record, spec.workflow_version)
+        for converged in final.findings
     ]
     give_fingerprints(findings)
     if spec.baseline:
@@ -153,13 +154,18 @@ def _speed(executions: list[r.Execution], took: timedelta) -> r.Speed:
     )
 
 
-def _finding(converged: ConvergedFinding, group: FindingGroup, record: Record) -> r.Finding:
+def _finding(
+    converged: ConvergedFinding, group: FindingGroup, record: Record, version: int
+) -> r.Finding:
     citations, reproduction = group.citations, record.reproductions.get(group.id)
     from_rules = next(
         (claim.finding for claim in group.claims if claim.finding.rule), group.finding
     )
+    # A report of workflow version 1 is replayed as it was made, with no worker's own rating.
+    says_ratings = version > 1 and len({claim.finding.severity for claim in group.claims}) > 1
     return r.Finding(
         finding_id=group.id,
+        title=group.title,
         summary=converged.summary,
         category=converged.category,
         severity=group.severity,
@@ -174,6 +180,7 @@ def _finding(converged: ConvergedFinding, group: FindingGroup, record: Record) -
                 item_id=c.finding.id,
                 summary=c.finding.summary,
                 evidence=c.finding.evidence,
+                severity=c.finding.severity if says_ratings else None,
             )
             for c in group.claims
         ],
@@ -188,6 +195,8 @@ def _finding(converged: ConvergedFinding, group: FindingGroup, record: Record) -
             for vote in converged.votes
         ],
         reproduction=reproduction,
+        suggestion=group.suggestion,
+        dropped_suggestions=group.dropped_suggestions,
         basis=group.basis,
         rule=from_rules.rule,
         help_url=from_rules.help_url,

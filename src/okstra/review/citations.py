@@ -1,18 +1,24 @@
-"""Checks a finding's citations by opening the cited files. No model takes part in this."""
+"""Checks a finding's citations and its fix by opening the files. No model takes part in this."""
 
 import re
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 
-from okstra.contracts.findings import Citation
-from okstra.contracts.report import CheckedCitation, CitationFault, Excerpt
+from okstra.contracts.findings import Citation, Claim, ProposedFix
+from okstra.contracts.report import (
+    CheckedCitation,
+    CitationFault,
+    Excerpt,
+    Suggestion,
+    SuggestionFault,
+)
 from okstra.git.diffs import DiffLine, read_lines
 from okstra.git.tree_diff import TreeDiff
+from okstra.review.rules.suggestions import NEAR_LINES, fit
 from okstra.util import files, log
 from okstra.util.text import one_line, printable, squeezed
 
-NEAR_LINES = 5
 _CONTEXT_LINES = 2
 _MAX_FILE_BYTES = 16 * 2**20
 _MAX_LINE_CHARACTERS = 240
@@ -41,6 +47,30 @@ class CitationChecker:
         if checked.verified or path is None:
             return checked
         return self._in_base(citation, path) or checked
+
+    def check_fix(self, fix: ProposedFix, claim: Claim) -> Suggestion | SuggestionFault:
+        """Return the fix that a claim proposes as a suggestion, or else why it does not apply."""
+        if fix.replacement is None and not fix.edits:
+            return "malformed"
+        cited = [(given, self.check(given)) for given in claim.finding.citations]
+        holding = [(given, found) for given, found in cited if found.verified and not found.in_base]
+        if (named := fix.path or next((found.path for _, found in holding), None)) is None:
+            return "no-match"
+        path = self._resolve(re.sub(f"^{self._copies}", "", named))
+        if path is None or isinstance(lines := self._lines(path), str):
+            return "no-such-file"
+        spans = (_lines_cited(given, found) for given, found in holding if found.path == path)
+        fitted = fit(fix, [line.removesuffix("\r") for line in lines], next(spans, range(0)))
+        if isinstance(fitted, str):
+            return fitted
+        return Suggestion(
+            path=path,
+            start_line=fitted.start,
+            end_line=fitted.start + len(fitted.old) - 1,
+            original=fitted.old,
+            replacement=fitted.new,
+            worker=claim.worker,
+        )
 
     def _resolve(self, cited: str) -> str | None:
         """A path that was copied from a diff starts with `a/` or `b/`, which is no folder."""
@@ -127,6 +157,13 @@ class CitationChecker:
         if self._diff is None or (data := self._diff.old_content(path)) is None:
             return [], []
         return _as_lines(data), list(read_lines(self._diff.patch(path), "-"))
+
+
+def _lines_cited(given: Citation, found: CheckedCitation) -> range:
+    """The numbers of the lines that a citation is about, counted from where its quote was found."""
+    stated = given.end_line - given.line if given.line and given.end_line else 0
+    quoted = (given.quote or "").strip().count("\n")
+    return range(found.line, found.line + max(stated, quoted) + 1) if found.line else range(0)
 
 
 def _as_lines(data: bytes) -> list[str]:

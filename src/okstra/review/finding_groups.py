@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import count
 
+from pydantic import Field
+
 from okstra.contracts.base import Model
 from okstra.contracts.convergence import CastVote, Discovery, Group, SourceItem
 from okstra.contracts.findings import (
@@ -16,13 +18,16 @@ from okstra.contracts.findings import (
     Reproduction,
     Severity,
 )
-from okstra.contracts.report import CheckedCitation
+from okstra.contracts.report import CheckedCitation, DroppedSuggestion, Suggestion, SuggestionFault
 from okstra.contracts.workflow_spec import RosterMember
 from okstra.review.citations import CitationChecker
 from okstra.review.context import ReviewContext
 from okstra.review.prompts.bodies import Item
 from okstra.review.rules.grouping import group_claims
 from okstra.review.rules.regrouping import Remarks, regroup, share_said_by
+
+_Fixes = dict[str, Suggestion | SuggestionFault]
+"""By the id of the finding that proposes each."""
 
 
 class CheckedClaim(Model):
@@ -31,6 +36,8 @@ class CheckedClaim(Model):
     worker: str
     finding: ReportedFinding
     citations: list[CheckedCitation]
+    fix: Suggestion | SuggestionFault | None = Field(default=None, exclude_if=lambda fix: not fix)
+    """The fix that it proposes, or why that does not apply."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +55,22 @@ class FindingGroup:
     @property
     def severity(self) -> Severity:
         return _worst(self.claims)
+
+    @property
+    def title(self) -> str | None:
+        return next(filter(None, (claim.finding.title for claim in self.claims)), None)
+
+    @property
+    def suggestion(self) -> Suggestion | None:
+        return next((claim.fix for claim in self.claims if isinstance(claim.fix, Suggestion)), None)
+
+    @property
+    def dropped_suggestions(self) -> list[DroppedSuggestion]:
+        return [
+            DroppedSuggestion(worker=claim.worker, fault=claim.fix)
+            for claim in self.claims
+            if isinstance(claim.fix, str)
+        ]
 
     @property
     def wordings(self) -> list[str]:
@@ -104,22 +127,37 @@ def next_number(groups: Sequence[FindingGroup]) -> int:
 async def check_citations(
     ctx: ReviewContext, worker: str, analysis: Analysis
 ) -> list[CheckedClaim]:
-    """Check one worker's citations, in a step of their own that no other's late answer changes."""
+    """Check one worker's citations and fixes, in steps that no other's late answer changes."""
     claims = [Claim(worker=worker, finding=finding) for finding in analysis.findings]
+
+    def new_checker() -> CitationChecker:
+        diff = ctx.diff if ctx.spec.change else None
+        return CitationChecker(ctx.prepare_code(), diff, ctx.own_roots_pattern)
 
     def check() -> list[list[CheckedCitation]]:
         if not claims:
             return []
-        diff = ctx.diff if ctx.spec.change else None
-        checker = CitationChecker(ctx.prepare_code(), diff, ctx.own_roots_pattern)
+        checker = new_checker()
         return [list(map(checker.check, claim.finding.citations)) for claim in claims]
+
+    def check_fixes() -> _Fixes:
+        checker = new_checker()
+        proposed = ((claim, claim.finding.proposed_fix) for claim in claims)
+        return {claim.finding.id: checker.check_fix(fix, claim) for claim, fix in proposed if fix}
 
     checked = await ctx.kernel.step(
         f"citations of {worker}", check, returns=list[list[CheckedCitation]], inputs=claims
     )
+    fixes: _Fixes = {}
+    if any(claim.finding.proposed_fix for claim in claims):
+        step_id = f"suggestions of {worker}"
+        fixes = await ctx.kernel.step(step_id, check_fixes, returns=_Fixes, inputs=claims)
     return [
         CheckedClaim(
-            worker=claim.worker, finding=_corrected(claim.finding, citations), citations=citations
+            worker=claim.worker,
+            finding=_corrected(claim.finding, citations),
+            citations=citations,
+            fix=fixes.get(claim.finding.id),
         )
         for claim, citations in zip(claims, checked, strict=True)
     ]

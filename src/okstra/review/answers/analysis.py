@@ -3,11 +3,19 @@
 import itertools
 import re
 
-from okstra.contracts.findings import Analysis, Basis, Citation, ReportedFinding, Reproduction
+from okstra.contracts.findings import (
+    LONGEST_TITLE,
+    Analysis,
+    Basis,
+    Citation,
+    ReportedFinding,
+    Reproduction,
+)
 from okstra.review.answers.severities import read_severity, severity_in_version_1, severity_of
+from okstra.review.answers.suggestions import read_suggestion
 from okstra.util.errors import InvalidAnswer
 from okstra.util.loose_json import Json
-from okstra.util.text import quoted
+from okstra.util.text import cut_at_word, quoted
 from okstra.workflow.answers import MAX_PATH, MAX_TEXT, is_placeholder, storable
 from okstra.workflow.embedded_json import Broken, refuse_broken, whole_and_broken_objects
 from okstra.workflow.thinking import without_thinking
@@ -157,7 +165,14 @@ def _finding(entry: object, where: str, *, strict: bool) -> ReportedFinding:
         citations=list(filter(None, map(_citation, places[:MAX_CITATIONS]))),
         ticket_ids=list(filter(None, map(_label, tickets))),
         reproduction=_reproduction(entry.get("reproduction")),
+        title=_title(entry.get("title")) if strict else None,
+        proposed_fix=read_suggestion(entry.get("suggestion")) if strict else None,
     )
+
+
+def _title(value: object) -> str | None:
+    title = cut_at_word(_text(value), LONGEST_TITLE) if isinstance(value, str) else ""
+    return None if is_placeholder(_text(value)) or not title.strip("…") else title
 
 
 def _basis(entry: Json) -> Basis:

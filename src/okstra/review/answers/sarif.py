@@ -6,8 +6,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 from urllib.parse import unquote, urlsplit
 
-from okstra.contracts.findings import SEVERITIES, Analysis, Citation, ReportedFinding, Severity
+from okstra.contracts.findings import (
+    SEVERITIES,
+    Analysis,
+    Citation,
+    ProposedFix,
+    ReportedFinding,
+    Severity,
+)
 from okstra.review.answers.python_rules import canonical_rule, is_noise, usual_severity
+from okstra.review.answers.suggestions import read_sarif_fix
 from okstra.util.document_size import check_analyser_output
 from okstra.util.errors import BadInput, InvalidAnswer
 from okstra.util.loose_json import (
@@ -65,7 +73,7 @@ def with_item_ids(text: str) -> str:
     return numbered
 
 
-def read_sarif(text: str, root: str) -> Analysis:
+def read_sarif(text: str, root: str, *, with_fixes: bool = True) -> Analysis:
     """Read checked SARIF as findings. `root` is the folder that the tool ran in."""
     report, analysis, unparsed = _parse(text), Analysis(), set[str]()
     for run in objects_at(report, "runs"):
@@ -78,6 +86,7 @@ def read_sarif(text: str, root: str) -> Analysis:
             unparsed.update(citation.path for citation in citations)
         elif result.get("kind") not in _NO_DEFECT:
             finding = tool.finding(item_id, result, citations)
+            finding.proposed_fix = _fix(result, tool.run, root) if with_fixes else None
             if _is_suppressed(result) or is_noise(finding):
                 analysis.set_aside += 1
             else:
@@ -197,13 +206,27 @@ def _citations(result: Json, run: Json, root: str) -> list[Citation]:
     citations = []
     for location in objects_at(result, "locations")[:20]:
         place = object_at(location, "physicalLocation")
-        region, uri = object_at(place, "region"), _uri(object_at(place, "artifactLocation"), run)
-        with suppress(ValueError):
-            path = storable(unquote(urlsplit(uri).path if uri.startswith("file:") else uri))
-            if path := path.removeprefix(f"{root}/").removeprefix("./"):
-                first, last = count_at(region, "startLine"), count_at(region, "endLine")
-                citations.append(Citation(path=path, line=first or None, end_line=last or None))
+        if path := _path(object_at(place, "artifactLocation"), run, root):
+            region = object_at(place, "region")
+            first, last = count_at(region, "startLine"), count_at(region, "endLine")
+            citations.append(Citation(path=path, line=first or None, end_line=last or None))
     return citations
+
+
+def _fix(result: Json, run: Json, root: str) -> ProposedFix | None:
+    """Return a result's first fix, if that changes one file. A notebook's lines go by cell."""
+    changes = objects_at(nth_object_at(result, "fixes", 0), "artifactChanges")
+    path = _path(object_at(changes[0], "artifactLocation"), run, root) if len(changes) == 1 else ""
+    return read_sarif_fix(changes[0], path) if path and not path.endswith(".ipynb") else None
+
+
+def _path(artifact: Json, run: Json, root: str) -> str:
+    """Return an artifact's path from `root`, which is empty if its URI cannot be read."""
+    uri = _uri(artifact, run)
+    with suppress(ValueError):
+        path = storable(unquote(urlsplit(uri).path if uri.startswith("file:") else uri))
+        return path.removeprefix(f"{root}/").removeprefix("./")
+    return ""
 
 
 def _uri(artifact: Json, run: Json) -> str:

@@ -130,11 +130,13 @@ def _result(finding: Finding, meta: Meta, words: Words) -> Json:
         # A second location would mean that the fix must be made there too.
         "locations": places[:1] or [_location(_stand_in(finding, meta), 1)],
         "relatedLocations": [{"id": n, **at} for n, at in enumerate(places[1:], 1)] or None,
+        "fixes": _fixes(finding),
         "partialFingerprints": {FINGERPRINT: finding.fingerprint},
         "baselineState": _BASELINE_STATES[finding.baseline_status],
         "suppressions": [],
         "properties": {
             "findingId": finding.finding_id,
+            "title": finding.title,
             "severity": finding.severity,
             "category": finding.category,
             "classification": finding.classification,
@@ -148,6 +150,27 @@ def _result(finding: Finding, meta: Meta, words: Words) -> Json:
             "ticketIds": finding.ticket_ids or None,
         },
     }
+
+
+def _fixes(finding: Finding) -> list[Json] | None:
+    fix = finding.suggestion
+    if fix is None or (uri := project_uri(fix.path)) is None:
+        return None
+    # A region of lines alone leaves out the last line's end, which a deletion must take as well.
+    end = (
+        {"endLine": fix.end_line}
+        if fix.replacement
+        else {"endLine": fix.end_line + 1, "endColumn": 1}
+    )
+    replacement = {
+        "deletedRegion": {"startLine": fix.start_line, **end},
+        "insertedContent": {"text": "\n".join(fix.replacement)},
+    }
+    change = {
+        "artifactLocation": {"uri": uri, "uriBaseId": "%SRCROOT%"},
+        "replacements": [replacement],
+    }
+    return [{"description": _message(finding.headline), "artifactChanges": [change]}]
 
 
 def _stand_in(finding: Finding, meta: Meta) -> str:
