@@ -19,6 +19,7 @@ _COMMANDS = (
     "run",
     "ask",
     "review",
+    "dismiss",
     "fix",
     "plan",
     "diff",

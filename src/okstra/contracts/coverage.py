@@ -35,3 +35,16 @@ class Coverage(UserModel):
     """Files that were left out on purpose."""
     unexamined: list[SkippedFile] = Field(default_factory=list)
     """All other files. While there are any, a gate does not pass."""
+
+
+class SinceLast(UserModel):
+    """Where a review with `--since-last` takes over from the one before it."""
+
+    run_id: str
+    """The last review."""
+    tree: str
+    """The git tree of all that has been examined, which the change is compared with."""
+    covered_from: str | None = None
+    """The commit since which this chain of reviews has seen every change."""
+    last_number: int = 0
+    """The highest number that a finding has had in the chain."""

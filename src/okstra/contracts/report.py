@@ -17,7 +17,7 @@ from okstra.contracts.convergence import (
     RoundRecord,
     SkipReason,
 )
-from okstra.contracts.coverage import Coverage
+from okstra.contracts.coverage import Coverage, SinceLast
 from okstra.contracts.fields import UserModel
 from okstra.contracts.findings import LONGEST_TITLE, Basis, Severity, TaskKind
 from okstra.contracts.plan_gate import VerifiedPlan
@@ -38,7 +38,8 @@ class Meta(UserModel):
     """What `--lang` asked for. The data is in English or Korean, whatever it is."""
     project_name: str
     change: str | None = None
-    """For a review, what was reviewed: "uncommitted", "staged", "commit", or the base ref."""
+    """For a review, what was reviewed: "uncommitted", "staged", "commit", "since-last"
+    or the base ref."""
     base_commit: str | None = None
     """For a review, the commit that the change was compared with."""
     branch: str | None = Field(default=None, exclude_if=lambda value: value is None)
@@ -47,6 +48,11 @@ class Meta(UserModel):
     """For a review, the commit that was reviewed, or that the uncommitted work lies on."""
     has_uncommitted_work: bool = Field(default=False, exclude_if=lambda given: not given)
     """Whether the reviewed files differ from `head_commit`."""
+    is_of_commit: bool = Field(default=False, exclude_if=lambda given: not given)
+    """Whether the review is of a commit that the user named, and not of the checkout."""
+    tree: str | None = Field(default=None, exclude_if=lambda value: value is None)
+    """For a review, the git tree of the reviewed files, which is in the run's own store."""
+    since_last: SinceLast | None = Field(default=None, exclude_if=lambda value: value is None)
     changed_files: list[str] = Field(default_factory=list)
     baseline: str | None = None
     created_at: Timestamp
@@ -187,14 +193,21 @@ class DroppedSuggestion(UserModel):
     fault: SuggestionFault
 
 
+CarriedBasis = Literal[
+    "untouched",  # The code that it cites is as it was.
+    "found-again",  # A worker has reported it anew.
+    "judged",  # The agents have judged it on the new code.
+    "analyser",  # Its analyser has run again, or its file is gone.
+    "in-doubt",  # Its code has changed, and nothing shows that it is fixed.
+]
+
+
 class Carried(UserModel):
     """Where a carried finding comes from, and why it is taken to be open or fixed."""
 
     first_run: str
     """The id of the run that first reported it."""
-    basis: Literal["untouched", "found-again", "judged", "analyser", "in-doubt"]
-    """Its code is as it was, a worker reported it anew, the agents judged it on the new code, its
-    analyser ran again, or its code has changed and nothing shows that it is fixed."""
+    basis: CarriedBasis
     explanation: str = ""
     """For "judged", one worker's words."""
 

@@ -8,7 +8,8 @@ from okstra.contracts.backends import BackendName
 from okstra.contracts.base import FORMAT_VERSION, FormatVersion, Model
 from okstra.contracts.config import Price, ProviderDefinition
 from okstra.contracts.conventions import Conventions
-from okstra.contracts.coverage import ChangedFile
+from okstra.contracts.coverage import ChangedFile, SinceLast
+from okstra.contracts.dismissals import PlacedDismissal
 from okstra.contracts.fields import TaskType
 from okstra.contracts.findings import Expectation, Language, Severity
 from okstra.contracts.goal import Goal
@@ -39,6 +40,8 @@ class FrozenTree(Model):
     tree: str
     prefix: str = ""
     """The path of the project root within the repository."""
+    since: str | None = Field(default=None, exclude_if=lambda value: value is None)
+    """For `--since-last`, the tree that the files are compared with in place of `base`."""
 
 
 class Change(Model):
@@ -53,6 +56,8 @@ class Change(Model):
     """The commit that is reviewed, or that the uncommitted work lies on."""
     has_uncommitted_work: bool = Field(default=False, exclude_if=lambda given: not given)
     """Whether the snapshot differs from `head_commit`."""
+    is_of_commit: bool = Field(default=False, exclude_if=lambda given: not given)
+    """Whether it is of a commit that the user named, and not of the checkout."""
     files: list[ChangedFile] = Field(default_factory=list)
     part_count: int = 0
     """The number of parts that the diff is split into. They are stored beside the snapshot."""
@@ -230,6 +235,10 @@ class WorkflowSpec(Model):
     )
     change: Change | None = None
     baseline: Baseline | None = None
+    dismissals: list[PlacedDismissal] = Field(
+        default_factory=list, exclude_if=lambda given: not given
+    )
+    since_last: SinceLast | None = Field(default=None, exclude_if=lambda value: value is None)
     fail_on: Severity | None = None
     allow_incomplete: bool = False
     """Whether `fail_on` lets a review with unexamined files pass."""

@@ -18,6 +18,7 @@ MAX_FILE_BYTES = 10 * 2**20
 ATTRIBUTES = {"linguist-generated": "a generated file", "linguist-vendored": "a vendored file"}
 
 _BY_NAME = {
+    "okstra's list of dismissed findings": re.compile(r"(^|/)\.okstra/dismissed\.json\Z"),
     "a lock file": re.compile(
         r"(^|/)([^/]*\.lock(b|file)?|(package|pnpm|conda)-lock\.(json|ya?ml)|npm-shrinkwrap\.json"
         r"|packages\.lock\.json|\.terraform\.lock\.hcl|pylock\.([^/.]+\.)?toml|go\.(work\.)?sum"
@@ -66,6 +67,10 @@ _NEVER_REVIEWED = (
     Content.IN_LFS,
     Content.DENIED,
 )
+EXCLUDED_FOR_THEIR_KIND = frozenset(
+    {*_BY_NAME, *(content.value for content in _NEVER_REVIEWED if content is not Content.DENIED)}
+)
+"""The reasons for an exclusion that hold whatever the roster and the flags of a review are."""
 
 
 class FileFacts(NamedTuple):

@@ -33,7 +33,7 @@ class TreeDiff:
     ) -> None:
         self._root, self._frozen, self._variables = root, frozen, variables
         self._before = frozen.base or git(root, "mktree", **variables)
-        scope = [self._before, frozen.tree, "--", ":/" if whole else "."]
+        scope = [frozen.since or self._before, frozen.tree, "--", ":/" if whole else "."]
         entries = self._list(scope)
         self._too_big = self._find_too_big(entries)
         if self._too_big:

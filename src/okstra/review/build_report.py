@@ -18,6 +18,7 @@ from okstra.providers.families import count_families
 from okstra.review.context import ReviewContext
 from okstra.review.finding_groups import FindingGroup
 from okstra.review.rules.baseline import Reach, compare_with_baseline, give_fingerprints
+from okstra.review.rules.carrying import History, apply_history
 from okstra.workflow.context import Context
 from okstra.workflow.costs import cost_of
 from okstra.workflow.moving import as_moved
@@ -42,6 +43,7 @@ class Record:
     groups: list[FindingGroup] = field(default_factory=list)
     undecided_gaps: list[r.UndecidedGap] = field(default_factory=list)
     baseline_reach: Reach = field(default_factory=Reach)
+    history: History = field(default_factory=History)
     raw_answers: dict[tuple[int, str, str], str] = field(default_factory=dict)
     """By round, group and voter."""
     reproductions: dict[str, r.ReproductionResult] = field(default_factory=dict)
@@ -75,7 +77,10 @@ def assemble(analysis: Converged, report: r.Report) -> r.Report:
         is_whole = len(record.analyses) == len(spec.roster)
         report.gone_findings = gone if is_whole and not any(record.failed_parts.values()) else []
     report.coverage = record.coverage
-    report.findings = sorted(findings, key=_rank)
+    report.findings = findings
+    last_number = spec.since_last.last_number if spec.since_last else 0
+    apply_history(report, record.history, spec.dismissals, last_number=last_number)
+    report.findings.sort(key=_rank)
     report.roster = [_member(as_moved(ctx.kernel.state, one), record) for one in spec.roster]
     report.verdict_card.caveats = _caveats(ctx, record)
     report.cross_verification = r.CrossVerification(
@@ -96,6 +101,7 @@ def outline(kernel: Context, *, ended_at: datetime, version: str) -> r.Report:
     """Build the part of a report that every task type has: the run, its jobs, and their cost."""
     spec, layout, change = kernel.spec, kernel.layout, kernel.spec.change
     executions = [_execution(layout, job) for job in jobs_before_translation(kernel)]
+    frozen = change.frozen if change and spec.workflow_version > 1 else None
     return r.Report(
         meta=r.Meta(
             run_id=layout.run_id,
@@ -105,7 +111,10 @@ def outline(kernel: Context, *, ended_at: datetime, version: str) -> r.Report:
             report_language=spec.language,
             project_name=spec.project_name,
             change=change.label if change else None,
-            base_commit=change.frozen.base if change and change.files else None,
+            base_commit=frozen and frozen.base,
+            tree=frozen and frozen.tree,
+            is_of_commit=bool(change and change.is_of_commit),
+            since_last=spec.since_last,
             branch=change.branch if change else None,
             head_commit=change.head_commit if change else None,
             has_uncommitted_work=bool(change and change.has_uncommitted_work),

@@ -24,6 +24,7 @@ from okstra.intake.worker_settings import gather_settings
 from okstra.providers.base import Provider
 from okstra.providers.conventions import FolderTest, above, room_for
 from okstra.providers.settings import CannotStart
+from okstra.review.last_review import LastReview
 from okstra.review.rules.diff_parts import PART_CHARACTERS, split_diff
 from okstra.util import log
 from okstra.util.errors import BadInput
@@ -50,6 +51,8 @@ class Scope:
     max_parts: int = DEFAULT_MAX_PARTS
     whole_repository: bool = False
     """Whether changed files outside the project's folder count too."""
+    since_last: bool = False
+    """Only what has changed since this branch's last review, if it has had one."""
 
     @property
     def label(self) -> str:
@@ -66,6 +69,7 @@ def freeze_change(
     agents: Sequence[Provider],
     analysers: Mapping[str, Callable[[str], bool]],
     read_conventions: ConventionsReader | None,
+    last: LastReview | None = None,
 ) -> tuple[Change, Conventions | None]:
     """Put the change's files and the parts of its diff into `store`.
 
@@ -78,6 +82,8 @@ def freeze_change(
         )
     head, branch = _head_of(root, scope)
     tree, unfrozen = _freeze(root, store, scope, head)
+    if last:
+        last.narrow(store, tree, head, scope.base)
     variables = snapshots.using_store(root, store)
     with TreeDiff(root, tree, variables, whole=scope.whole_repository) as diff:
         facts = {file.path: file for file in [*diff.facts(), *unfrozen]}
@@ -85,7 +91,7 @@ def freeze_change(
             facts |= {file.path: file for file in _denied(root, facts.values(), agent)}
         paths = PathFilter(scope.include, scope.exclude)
         files = select_files(list(facts.values()), diff.base_attributes(ATTRIBUTES), paths)
-        if not files:
+        if not (files or last):
             raise BadInput(f"nothing to review: {_no_change(scope)}")
         _refuse_idle_globs(scope.include, files, lambda: snapshots.files_of(root, store, tree))
         _assign_analysers(files, diff, analysers)
@@ -98,7 +104,8 @@ def freeze_change(
         snapshots.part_file(store, number).write_text(text, "utf-8")
     is_exposed = any(agent.loads_instructions for agent in agents)
     change = Change(
-        label=scope.label,
+        label="since-last" if last and not scope.base else scope.label,
+        is_of_commit=scope.commit is not None,
         frozen=tree,
         branch=branch,
         head_commit=head,
@@ -146,6 +153,11 @@ def _no_change(scope: Scope) -> str:
         return f"{scope.commit} changes no file of the project{since}"
     if scope.base:
         return f"there is no change since {scope.base}"
+    if scope.since_last:
+        return (
+            "this branch has had no review, and there is no uncommitted change. "
+            "Review its commits with `okstra review --base REF`"
+        )
     return f"there is no {scope.label} change"
 
 

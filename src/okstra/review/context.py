@@ -27,6 +27,7 @@ from okstra.providers.registry import provider_named
 from okstra.review.changes import folders_of
 from okstra.review.duties import dispatch_kind_of
 from okstra.review.prompts.bodies import Brief, ChangeView, Shell
+from okstra.review.rules.carrying import bears_on
 from okstra.review.rules.diff_parts import as_block
 from okstra.supervisor.attempt_files import read_answer
 from okstra.util import log
@@ -56,6 +57,7 @@ class ReviewContext:
         self.has_shell = bool(spec.tools and spec.tools.access == "shell")
         """Whether the agents that examine the code can run it, each in a copy of its own."""
         self._frozen: list[FrozenTree | None] = [change.frozen] if change else []
+        changed = set(change.paths) if change else None
         self.brief = Brief(
             spec.task_type,
             spec.task,
@@ -64,6 +66,7 @@ class ReviewContext:
             spec.reproduce,
             shell=Shell.of(spec.tools) if self.has_shell else None,
             reserved=conventions.room_for(spec.conventions),
+            dismissed=[placed for placed in spec.dismissals if bears_on(placed, changed)],
         )
         self.parts = range(1, 1 + max(1, change.part_count if change else 1))
         self.packet_path = stored_path(self.layout.root, self.layout.packet)
@@ -75,6 +78,8 @@ class ReviewContext:
         """Whether this is a review whose files are all excluded. Other task types go on anyway."""
         spec = self.spec
         files = spec.change.files if spec.change else []
+        if spec.since_last:  # What no worker can read comes back each time, and is no change.
+            return not any(file.parts or (file.analysers and not file.excluded) for file in files)
         is_review = bool(files) and not (spec.planning or spec.closing)
         return is_review and all(file.excluded for file in files)
 
@@ -184,7 +189,7 @@ class ReviewContext:
 
     def _conventions_for(self, duty: str, body: str) -> str:
         spec = self.spec
-        if spec.conventions is None or duty in ("report-writer", TRANSLATOR_DUTY):
+        if spec.conventions is None or duty in ("report-writer", "compare", TRANSLATOR_DUTY):
             return ""
         files = spec.conventions.files
         if spec.change:

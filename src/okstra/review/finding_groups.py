@@ -181,8 +181,11 @@ async def group_findings(ctx: ReviewContext, claims: list[CheckedClaim]) -> list
 
     inputs = [(claim.worker, claim.finding) for claim in claims]
     groups = await ctx.kernel.step("groups", find_groups, returns=list[list[int]], inputs=inputs)
+    # Findings that are carried from the last review keep their ids.
+    first = 1 + (ctx.spec.since_last.last_number if ctx.spec.since_last else 0)
     return [
-        FindingGroup(finding_id(n), [claims[i] for i in group]) for n, group in enumerate(groups, 1)
+        FindingGroup(finding_id(n), [claims[i] for i in group])
+        for n, group in enumerate(groups, first)
     ]
 
 

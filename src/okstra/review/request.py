@@ -14,11 +14,13 @@ from pydantic import Field, PositiveInt
 from okstra.contracts.batch import Route
 from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.conventions import Conventions
+from okstra.contracts.dismissals import PlacedDismissal
 from okstra.contracts.findings import REVIEW_TASK, Severity
 from okstra.contracts.jobs import DEFAULT_TASK_KEY
 from okstra.contracts.report import Report
 from okstra.contracts.step_files import read_model
 from okstra.contracts.workflow_spec import AgentTools, Baseline, Change, RosterMember, WorkflowSpec
+from okstra.git.snapshots import is_repository
 from okstra.intake.config import MergedConfig, load_settings
 from okstra.intake.conventions import conventions_at, conventions_on_disk
 from okstra.journal.layout import RunLayout, data_path, stored_path
@@ -27,6 +29,8 @@ from okstra.providers.base import Provider
 from okstra.providers.conventions import named_in
 from okstra.providers.registry import access_notes, provider_named
 from okstra.review.changes import Scope, freeze_change
+from okstra.review.dismissals import place_dismissals
+from okstra.review.last_review import LastReview, find_last_review
 from okstra.review.reproduction_sandbox import describe_sandbox, find_sandbox
 from okstra.review.rules.baseline import as_known
 from okstra.review.rules.coverage import by_reason, planned_coverage
@@ -73,6 +77,7 @@ class ValidatedReview(ValidatedSpec):
             facts["coverage"] = coverage.model_dump(mode="json")
             what += f" of {pluralize(len(change.paths), 'changed file')}"
             what += f" in {pluralize(change.part_count, 'part')}" if change.part_count else ""
+            what += f" since {spec.since_last.run_id}" if spec.since_last else ""
             left_out = {"excluded": coverage.excluded, "unexamined": coverage.unexamined}
             lines += [
                 f"  {name} ({reason}): {join_limited(paths)}"
@@ -160,7 +165,8 @@ class QuestionRequest(VotedRequest):
         if self.scope and not has_an_agent:
             notes += [_NO_READS.format(name) for name, own in used.items() if own and not own.reads]
         with tempfile.TemporaryDirectory(prefix="okstra-") as folder:
-            change, conventions = self._subject(settings, Path(folder), roster, used)
+            last = self._last_review(root, notes)
+            change, conventions = self._subject(settings, Path(folder), roster, used, last)
             notes += conventions.notes if conventions else []
             spec = WorkflowSpec(
                 task_type=self.task_type,
@@ -175,6 +181,8 @@ class QuestionRequest(VotedRequest):
                 reproduction_sandbox=sandbox,
                 baseline=_baseline(root, Path(self.baseline)) if self.baseline else None,
                 change=change,
+                dismissals=self._dismissals(root, Path(folder), change, notes),
+                since_last=last and last.since,
                 conventions=conventions and conventions.or_none(),
                 max_parts=(self.scope or Scope()).max_parts,
                 fail_on=self.fail_on,
@@ -214,6 +222,7 @@ class QuestionRequest(VotedRequest):
         store: Path,
         roster: Sequence[RosterMember],
         definitions: Mapping[str, ProviderDefinition | None],
+        last: LastReview | None,
     ) -> tuple[Change | None, Conventions | None]:
         """Freeze the change, if there is one, and read the conventions that apply."""
         agents = list(_agents_among(definitions).values())
@@ -234,7 +243,25 @@ class QuestionRequest(VotedRequest):
             agents=agents,
             analysers=analysers,
             read_conventions=read,
+            last=last,
         )
+
+    def _last_review(self, root: Path, notes: list[str]) -> LastReview | None:
+        if not (self.scope and self.scope.since_last and is_repository(root)):
+            return None
+        if last := find_last_review(root, self.task_type, notes):
+            last.min_workers = self.min_workers or 0
+        else:
+            notes.append("this branch has had no review yet, so this is an ordinary one")
+        return last
+
+    def _dismissals(
+        self, root: Path, store: Path, change: Change | None, notes: list[str]
+    ) -> list[PlacedDismissal]:
+        """Other task types are built on this request, and their findings cannot be dismissed."""
+        if self.task_type not in ("error-analysis", "improvement-discovery"):
+            return []
+        return place_dismissals(root, store, self.scope, change, notes)
 
     def _able(self, roster: list[RosterMember], notes: list[str]) -> list[RosterMember]:
         """The members that can do this task. Whoever is left out gets a note."""
@@ -278,6 +305,9 @@ def _scope_faults(scope: Scope) -> Iterator[Fault]:
         yield Fault("give --staged or --base, not both", key="--staged")
     if scope.staged and scope.commit is not None:
         yield Fault("give --staged or --commit, not both", key="--staged")
+    if scope.since_last and (scope.staged or scope.commit is not None):
+        message = "it reviews the checkout, so it cannot go with --staged, --commit or --pr"
+        yield Fault(message, key="--since-last")
     if scope.max_parts < 1:
         yield Fault(f"found {scope.max_parts}, expected at least 1", key="--max-parts")
     for flag, globs in {"--path": scope.include, "--exclude": scope.exclude}.items():

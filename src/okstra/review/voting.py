@@ -60,9 +60,13 @@ class VoteRound:
     """Puts groups of findings to their voters, and reads the votes."""
 
     def __init__(
-        self, ctx: ReviewContext, analyses: Mapping[str, Analysis], groups: Sequence[FindingGroup]
+        self,
+        ctx: ReviewContext,
+        analyses: Mapping[str, Analysis],
+        groups: Sequence[FindingGroup],
+        prompts: type[VotePrompts] = VotePrompts,
     ) -> None:
-        self._ctx, self._analyses = ctx, analyses
+        self._ctx, self._analyses, self._prompts = ctx, analyses, prompts
         self._groups = {group.id: group for group in groups}
         self._members = {member.worker_id: member for member in ctx.spec.roster}
 
@@ -75,7 +79,7 @@ class VoteRound:
         may_regroup: bool = False,
     ) -> Ballots:
         """Put each voter's items to it. The jobs `beside` run in the same round."""
-        prompts = VotePrompts(self._ctx, self._groups, may_regroup=may_regroup)
+        prompts = self._prompts(self._ctx, self._groups, may_regroup=may_regroup)
         of_agents = {voter: asked[voter] for voter in asked if not self._members[voter].is_analyser}
         due = [
             self._job(voter, f"-{name}{part_suffix(part, len(batches))}", items, prompts)

@@ -37,6 +37,7 @@ def _is_a_path(word: str) -> bool:
 @click.option("--staged", is_flag=True, help="Only what is staged.")
 @run_options.once("--base", metavar="REF", help="Everything since this branch left REF.")
 @run_options.once("--commit", metavar="REV", help="That commit, or with --base all up to it.")
+@click.option("--since-last", is_flag=True, help="Only what changed since the last review.")
 @click.option("--path", "include", metavar="GLOB", multiple=True, help="Only these files.")
 @click.option("--exclude", metavar="GLOB", multiple=True, help="Leave these files out.")
 @run_options.task_type(get_args(QuestionKind))
@@ -51,6 +52,7 @@ def command(
     staged: bool,
     base: str | None,
     commit: str | None,
+    since_last: bool,
     include: tuple[str, ...],
     exclude: tuple[str, ...],
     typed_paths: list[str],
@@ -75,7 +77,13 @@ def command(
     choices["task"] = run_options.read_task(task, brief, REVIEW_TASK)
     named = [*include, *(_from_root(output.root, path) for path in typed_paths)]
     choices["scope"] = Scope(
-        staged, base, commit, include=named, exclude=exclude, max_parts=max_parts
+        staged,
+        base,
+        commit,
+        include=named,
+        exclude=exclude,
+        max_parts=max_parts,
+        since_last=since_last,
     )
     return output.start(task_type_named(given["task_type"]).request(**choices))
 

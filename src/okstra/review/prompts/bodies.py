@@ -14,6 +14,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from okstra.contracts.convergence import CastVote
 from okstra.contracts.coverage import ChangedFile
+from okstra.contracts.dismissals import PlacedDismissal
 from okstra.contracts.findings import Language
 from okstra.contracts.report import CheckedCitation, Report
 from okstra.contracts.workflow_spec import AgentTools
@@ -68,6 +69,7 @@ class Brief:
     shell: Shell | None = None
     reserved: int = 0
     """How many characters of each prompt are kept free for the project's conventions."""
+    dismissed: Sequence[PlacedDismissal] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -33,7 +33,7 @@ class Match(NamedTuple):
 
 def main_citation(finding: Finding) -> CheckedCitation | None:
     """The place that a finding is about: its first citation, of which verified ones come first."""
-    return min(finding.citations, key=lambda cited: not cited.verified, default=None)
+    return next(iter(finding.citations), None)
 
 
 def anchor_of(cited: CheckedCitation) -> Anchor | None:

@@ -13,16 +13,16 @@ STOOD_IN = "no agent CLI is logged in, and the analysers that stood in did not r
 
 def gate_failures(report: Report, spec: WorkflowSpec) -> Iterator[str]:
     """Yield each reason why the run must exit 1. A run that passes yields nothing."""
-    if "nothing-to-examine" in report.verdict_card.caveats:
-        return
-    if not any(member.answered for member in report.roster):
+    had_work = "nothing-to-examine" not in report.verdict_card.caveats
+    if had_work and not any(member.answered for member in report.roster):
         yield "no worker answered"
         return
     if spec.fail_on:
         yield from _severe_findings(report, spec)
         if (gap := _not_examined(report, spec)) and not spec.allow_incomplete:
             yield f"{gap}; --allow-incomplete accepts that"
-    yield from too_few_workers(report, spec)
+    if had_work:
+        yield from too_few_workers(report, spec)
 
 
 def too_few_workers(report: Report, spec: WorkflowSpec) -> Iterator[str]:
@@ -35,6 +35,8 @@ def too_few_workers(report: Report, spec: WorkflowSpec) -> Iterator[str]:
 def _not_examined(report: Report, spec: WorkflowSpec) -> str | None:
     if report.coverage:
         return describe_unexamined(report.coverage) if report.coverage.unexamined else None
+    if spec.since_last:  # Nothing has changed.
+        return None
     if spec.roster_is_fallback:
         return STOOD_IN
     answered = [member for member in report.roster if member.answered]

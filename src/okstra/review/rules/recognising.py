@@ -8,11 +8,16 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from pydantic import Field
+
 from okstra.contracts.base import Model
+from okstra.contracts.dismissals import PlacedDismissal
 from okstra.contracts.findings import Citation, ReportedFinding
-from okstra.contracts.report import Finding
+from okstra.contracts.report import CheckedCitation, Finding
+from okstra.review.rules.anchors import anchor_of
 from okstra.review.rules.grouping import ENOUGH_FOR_ONE
 from okstra.review.rules.similarity import profiles_of, score
+from okstra.util.text import squeezed
 
 _NEAR_LINES = 3
 _MOST_WORDINGS = 6
@@ -28,7 +33,9 @@ class Defect(Model):
     line: int | None = None
     code: str = ""
     """The text of that line, without white space."""
-    finders: list[str] = []
+    is_deleted: bool = False
+    """Whether that line is one that a change deleted."""
+    finders: list[str] = Field(default_factory=list)
 
 
 class Pair(NamedTuple):
@@ -42,6 +49,35 @@ class Pair(NamedTuple):
 def wordings_of(finding: Finding) -> list[str]:
     summaries = [finding.summary, *(source.summary for source in finding.source_items)]
     return list(dict.fromkeys(summaries))
+
+
+def cited_defect(
+    id_: str,
+    wordings: list[str],
+    rule: str | None,
+    citations: Sequence[CheckedCitation],
+    finders: list[str],
+) -> Defect:
+    """Place a finding by its first citation, since a copy's finding may also cite the original."""
+    defect = Defect(id=id_, wordings=wordings, rule=rule, finders=finders)
+    if citations:
+        cited = citations[0]
+        defect.path, defect.line, defect.is_deleted = cited.path, cited.line, cited.in_base
+        defect.code = squeezed(anchor.code) if (anchor := anchor_of(cited)) else ""
+    return defect
+
+
+def dismissed_defect(placed: PlacedDismissal) -> Defect:
+    dismissal = placed.dismissal
+    return Defect(
+        id=dismissal.id,
+        wordings=[dismissal.summary, *dismissal.other_wordings],
+        rule=dismissal.rule,
+        path=placed.path,
+        line=placed.line,
+        code=squeezed(dismissal.at.code) if dismissal.at else "",
+        is_deleted=dismissal.cites_deleted_code,
+    )
 
 
 def pairs_in_place(found: Sequence[Defect], known: Sequence[Defect]) -> Iterator[Pair]:
@@ -76,6 +112,8 @@ def recognise(
 
 
 def _share_a_place(new: Defect, old: Defect) -> bool:
+    if new.is_deleted or old.is_deleted:
+        return (new.is_deleted, new.code) == (old.is_deleted, old.code)
     if new.line is None or old.line is None or new.line == old.line:
         return True
     # Workers may cite neighbouring lines for one defect, but the same text there is a copy.
@@ -85,7 +123,8 @@ def _share_a_place(new: Defect, old: Defect) -> bool:
 
 def _likeness(new: Defect, old: Defect) -> float:
     def reported(defect: Defect) -> list[ReportedFinding]:
-        cited = [Citation(path=defect.path, line=defect.line)] if defect.path else []
+        # The place is settled, and a line between the two must not count against them again.
+        cited = [Citation(path=defect.path or "", line=1)]
         return [
             ReportedFinding(id="", summary=wording, rule=defect.rule, citations=cited)
             for wording in defect.wordings[:_MOST_WORDINGS]

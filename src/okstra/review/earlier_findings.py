@@ -1,0 +1,109 @@
+"""Follows an earlier review's open findings into the code as it is now."""
+
+from difflib import SequenceMatcher
+from functools import cache
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from okstra.contracts.report import Carried, CheckedCitation, Excerpt, Finding, Report, Suggestion
+from okstra.git.stored_trees import StoredTrees
+from okstra.review.code_finder import CodeFinder
+from okstra.review.rules.anchors import anchor_of, as_lines
+from okstra.review.rules.carrying import EarlierFinding, counts
+
+_FILE = "earlier-findings.json"
+_EXCERPT_REACH = 2
+
+
+def follow_findings(
+    report: Report, finder: CodeFinder, trees: StoredTrees, old_tree: str | None
+) -> list[EarlierFinding]:
+    """Return the findings that count, and the dismissed ones, with their citations brought along.
+
+    `old_tree` is the code that the report is about. Without it, its excerpts have to do.
+    """
+    dismissed = [entry.finding for entry in report.dismissed_findings if entry.finding]
+    findings = [finding for finding in [*report.findings, *dismissed] if counts(finding)]
+    paths = [cited.path for finding in findings for cited in finding.citations]
+    paths += [finding.suggestion.path for finding in findings if finding.suggestion]
+    finder.load(paths)
+    follower = _Follower(finder, trees.read(old_tree, paths) if old_tree else {})
+    dismissed_ids = {finding.finding_id for finding in dismissed}
+    earlier = [follower.follow(finding, report.meta.run_id) for finding in findings]
+    for each in earlier:
+        each.was_dismissed = each.finding.finding_id in dismissed_ids
+    return earlier
+
+
+def save_earlier(store: Path, findings: list[EarlierFinding]) -> None:
+    (store / _FILE).write_bytes(TypeAdapter(list[EarlierFinding]).dump_json(findings))
+
+
+def load_earlier(store: Path) -> list[EarlierFinding]:
+    return TypeAdapter(list[EarlierFinding]).validate_json((store / _FILE).read_bytes())
+
+
+class _Follower:
+    def __init__(self, finder: CodeFinder, old_texts: dict[str, str]) -> None:
+        self._finder, self._old_texts = finder, old_texts
+        self._alignment = cache(self._align)
+
+    def follow(self, finding: Finding, run_id: str) -> EarlierFinding:
+        citations = list(map(self._citation, finding.citations))
+        pairs = zip(finding.citations, citations, strict=True)
+        is_touched = any(old.verified and not new.verified for old, new in pairs)
+        carried = finding.carried or Carried(first_run=run_id, basis="untouched")
+        if is_touched or carried.basis != "in-doubt":
+            basis = "in-doubt" if is_touched else "untouched"
+            carried = carried.model_copy(update={"basis": basis, "explanation": ""})
+        suggestion = finding.suggestion and self._suggestion(finding.suggestion)
+        update = {"citations": citations, "carried": carried, "suggestion": suggestion}
+        is_gone = all(cited.fault == "no-such-file" for cited in citations)
+        return EarlierFinding(
+            finding=finding.model_copy(update=update), is_gone=is_touched and is_gone
+        )
+
+    def _citation(self, cited: CheckedCitation) -> CheckedCitation:
+        """One whose line has changed is no longer verified, and points at what took its place."""
+        path, lines = self._finder.path_now(cited.path), self._finder.lines(cited.path)
+        if cited.in_base or not (cited.line or lines is None):
+            return cited.model_copy(update={"path": path})
+        line, fate = self._line_now(cited.path, cited.line or 0)
+        anchor = anchor_of(cited) if cited.verified and fate != "equal" else None
+        if anchor and (place := self._finder.find(cited.path, anchor)):
+            (path, line), fate = place, "equal"
+            lines = self._finder.lines(path)
+        if lines is None:
+            return cited.model_copy(update={"verified": False, "fault": "no-such-file"})
+        line = min(line, len(lines))
+        first = max(1, line - _EXCERPT_REACH)
+        excerpt = Excerpt(first_line=first, lines=lines[first - 1 : line + _EXCERPT_REACH])
+        moved = cited.model_copy(update={"path": path, "line": line, "excerpt": excerpt})
+        if fate != "equal":
+            moved.verified, moved.fault = False, "no-quote" if fate == "replace" else "no-such-line"
+        return moved
+
+    def _suggestion(self, old: Suggestion) -> Suggestion | None:
+        """It is kept only while the lines that it replaces are as they were."""
+        moved = [self._line_now(old.path, n) for n in range(old.start_line, old.end_line + 1)]
+        start = moved[0][0] if moved else 0
+        if not moved or moved != [(start + offset, "equal") for offset in range(len(moved))]:
+            return None
+        place = {"start_line": start, "end_line": moved[-1][0]}
+        return old.model_copy(update={"path": self._finder.path_now(old.path), **place})
+
+    def _line_now(self, path: str, line: int) -> tuple[int, str]:
+        """Return where a line is now, and its fate: "equal", "replace" or "delete"."""
+        for tag, start, end, new_start, new_end in self._alignment(path):
+            if start < line <= end:
+                return max(1, min(new_start + line - start, new_end)), tag
+        return max(1, line), "replace"
+
+    def _align(self, path: str) -> list[tuple[str, int, int, int, int]]:
+        if path not in self._old_texts or (lines := self._finder.lines(path)) is None:
+            return []
+        old = as_lines(self._old_texts[path])
+        if old == lines:
+            return [("equal", 0, len(old), 0, len(old))]
+        return list(SequenceMatcher(None, old, lines).get_opcodes())
