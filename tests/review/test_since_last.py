@@ -1,5 +1,6 @@
 """`okstra review --since-last`, on real repositories."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -38,8 +39,7 @@ def changed(done):
 
 def shown_lines(panel, done):
     prompt = panel.project.read(done.rows["ann-worker"]["promptPath"])
-    diff = prompt[prompt.index("diff --git") : prompt.index("## Rules")].split("\n")
-    return [line for line in diff if line[:1] in ("+", "-") and line[1:2] not in ("+", "-")]
+    return re.findall(r"^ *([-+]\w.*)", prompt, re.MULTILINE)
 
 
 def commit(panel, *flags):
@@ -194,7 +194,7 @@ def test_an_analyser_is_run_again_on_the_whole_file(project, panel):
     project.write("risky.py", RISKY)
     project.write("notes.md", "No analyser reads this.\n")
     review(panel, workers="bandit")
-    project.write("risky.py", "LIMIT = 1\n" + RISKY.replace("    first = eval(text)\n", ""))
+    project.write("risky.py", "LIMIT = 1\n" + RISKY.replace("eval(text)", "text"))
 
     done = review(panel, "--since-last", workers="bandit")
 
