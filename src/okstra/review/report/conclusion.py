@@ -14,6 +14,9 @@ def conclude(report: Report) -> str:
     """At most three sentences: what held up, where to start, and the main reason for doubt."""
     words = Words(report.meta.report_language)
     sentences = [tally(report, words), where_to_start(report, words), _doubt(report, words)]
+    if report.meta.since_last and "nothing-to-examine" in report.verdict_card.caveats:
+        rest = where_to_start(report, words) or words("history.none-open")
+        return " ".join(filter(None, [words("history.no-change"), rest, _doubt(report, words)]))
     return nothing_examined(report, words) or " ".join(filter(None, sentences))
 
 
@@ -34,6 +37,8 @@ def tally(report: Report, words: Words) -> str:
         for standing in STANDINGS
         if counts[standing]
     )
+    if not total and (report.fixed_findings or any(d.finding for d in report.dismissed_findings)):
+        return words("history.none-open")
     if not total:
         return words("conclusion.nothing")
     if not rest:

@@ -30,6 +30,7 @@ from okstra.render.document import (
     page_only,
 )
 from okstra.render.markdown import unfolded_size
+from okstra.review.report import history
 from okstra.review.report.caveats import caveats, path_list
 from okstra.review.report.debrief import debrief, findings_proof
 from okstra.review.report.findings import (
@@ -52,7 +53,7 @@ def lay_out(report: Report) -> Document:
     lead = [*verdict(view), *_questions(view), coverage(view, "inset")]
     card = Section(view.words("heading.verdict"), "verdict", lead, "card padded")
     opening = [findings_table(view), caveats(view), card]
-    closing = [debrief(view, findings_proof(view)), *_course(view)]
+    closing = [*history.sections(view), debrief(view, findings_proof(view)), *_course(view)]
     frame = document(view, [*opening, *closing])
     taken = unfolded_size([*frame.header, *frame.blocks, Paragraph(frame.footer)])
     sections = [*findings_by_standing(view, MOST_BYTES_UNFOLDED - taken), *closing]
@@ -110,6 +111,7 @@ def verdict(view: ReportView) -> list[Block]:
         Paragraph(card.final_conclusion, "conclusion"),
         Paragraph(writer, "quiet"),
         Paragraph(view.baseline()),
+        Paragraph(history.since_last(view)),
     ]
     for name, text in (
         ("root-cause", cause.root_cause if cause else None),

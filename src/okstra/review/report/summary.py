@@ -5,6 +5,7 @@ Every line starts with okstra's own text, so that a worker cannot forge one.
 
 from okstra.contracts.report import Finding, Report
 from okstra.render.excerpts import place
+from okstra.review.report import history
 from okstra.review.report.caveats import notices
 from okstra.review.report.debrief import findings_proof, measures
 from okstra.review.report.outline import FoldedFinding, by_standing, is_outvoted, main_citation
@@ -18,9 +19,8 @@ FILES_NAMED = 3
 
 def terminal_summary(report: Report) -> str:
     view = ReportView(report)
-    return framed(
-        view, [verdict_lines(view), top_findings(view) or _try_ask(view)], findings_proof(view)
-    )
+    body = [verdict_lines(view), top_findings(view) or _try_ask(view), history.terminal_lines(view)]
+    return framed(view, body, findings_proof(view))
 
 
 def framed(view: ReportView, body: list[list[str]], proof: list[str]) -> str:
@@ -36,14 +36,16 @@ def framed(view: ReportView, body: list[list[str]], proof: list[str]) -> str:
 def verdict_lines(view: ReportView) -> list[str]:
     conclusion = cut_at_word(view.report.verdict_card.final_conclusion, 900)
     lines = [f"{view.words('heading.verdict')}: {conclusion}"]
-    return [*lines, one_line(baseline)] if (baseline := view.baseline()) else lines
+    return [*lines, *map(one_line, filter(None, [view.baseline(), history.since_last(view)]))]
 
 
 def _try_ask(view: ReportView) -> list[str]:
     """A task that is about no change and finds nothing may have been meant as a question."""
     report = view.report
     has_heard = any(member.answered for member in report.roster)
-    is_fruitless = has_heard and not (report.findings or report.meta.change)
+    is_fruitless = has_heard and not (
+        report.findings or report.dismissed_findings or report.meta.change
+    )
     return [view.words("conclusion.try-ask")] if is_fruitless else []
 
 

@@ -48,6 +48,7 @@ class ReportView:
         """What was reviewed, in words such as "Review of topic against main"."""
         meta = self.report.meta
         kind = meta.change if meta.change in ("uncommitted", "staged", "commit") else "since"
+        kind = "since-last" if meta.since_last else kind
         base = meta.change or ""
         return self.words(
             f"title.{kind}-on" if meta.branch else f"title.{kind}",
@@ -79,6 +80,9 @@ class ReportView:
             tags["in-base"] = words("citation.in-base")
         if finding.baseline_status:
             tags[finding.baseline_status] = words(f"finding.{finding.baseline_status}")
+        if finding.carried:
+            is_in_doubt = finding.carried.basis == "in-doubt"
+            tags["carried"] = words("history.in-doubt" if is_in_doubt else "history.carried")
         if finding.from_critic:
             tags["from-critic"] = words("finding.from-critic")
         return tags
