@@ -45,7 +45,8 @@ def path_list(paths: list[str]) -> Bullets:
 def notices(report: Report, words: Words) -> list[Notice]:
     names = [c for c in report.verdict_card.caveats if seeks_findings(report) or c in ABOUT_JOBS]
     if "nothing-to-examine" in names:
-        return _untranslated(report, words)  # The verdict says the rest.
+        # The verdict says the rest.
+        return [*_unexamined(report, words), *_untranslated(report, words)]
     found = [
         *_unexamined(report, words),
         *(_notice(caveat, report, words) for caveat in names),
