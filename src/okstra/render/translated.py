@@ -19,7 +19,7 @@ _PROSE = {
     *("decision", "topic", "need", "hard_to_reverse", "alternatives", "question", "note"),
     *("subject", "subjects", "removed", "self_fix_note"),
     # Of a receipt.
-    *("message", "blocked", "failures", "conditions", "notes", "open_risks"),
+    *("message", "blocked", "failures", "conditions", "notes", "open_risks", "headline"),
 }
 """The fields that hold prose. Any other, such as a command or an option's name, stays as it is."""
 _VERBATIM = {

@@ -1,6 +1,6 @@
 """The last steps of a run with `--lang`: translate the report in parts, check, and try again."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from datetime import datetime
 from functools import partial
@@ -35,7 +35,7 @@ class _Checked(Model):
 
 
 class _NotingLookups(dict[str, str]):
-    """A translation that changes nothing, and so collects the passages that it is asked for."""
+    """Translations that note each passage which they lack, by adding it as its own."""
 
     def get(self, key: str, default: Any = None) -> str:
         return self.setdefault(key, key)
@@ -44,15 +44,32 @@ class _NotingLookups(dict[str, str]):
 async def translate(
     kernel: Context, report: Report, language: str, show: Callable[[Report], object]
 ) -> None:
-    """Give the report its translation. `show` lays a report out in every way that people read."""
-    parts = await kernel.step(
-        "passages to translate",
-        lambda: rules.in_parts(_passages(report, language, show)),
-        returns=list[list[str]],
-        # Not the prose, which `okstra answer` changes in a run that has ended.
-        inputs=kernel.generation,
-    )
-    checked = await _translated(kernel, parts, language)
+    """Give the report its translation. `show` lays a report out in every way that people read.
+
+    What fails is asked for once more: of the next agent, if the first gave nothing usable.
+    """
+
+    async def still_due(step_id: str, done: Mapping[str, str]) -> list[list[str]]:
+        return await kernel.step(
+            step_id,
+            lambda: rules.in_parts(_passages_lacking(done, report, show)),
+            returns=list[list[str]],
+            # Not the prose, which `okstra answer` changes in a run that has ended.
+            inputs=kernel.generation,
+        )
+
+    parts = await still_due("passages to translate", {})
+    if agents := _translators(kernel):
+        with closing(ReviewContext(kernel)) as ctx:
+            first = await _Round(ctx, agents[0], language).run(parts)
+            # A layout goes by the length of its text, so it may now need a string that it did not.
+            parts = await still_due("passages to translate again", first.passed)
+            agent = agents[0] if first.passed else agents[:2][-1]
+            checked = await _Round(ctx, agent, language, first).run(parts)
+        checked.passed = first.passed | checked.passed
+    else:
+        faults = {passage: "no agent answered" for part in parts for passage in part}
+        checked = _Checked(passed={}, faults=faults)
     report.meta.report_language = language
     report.translation = Translation(
         language=language,
@@ -66,23 +83,14 @@ async def translate(
     count_in_translators(kernel, report, ended_at)
 
 
-def _passages(report: Report, language: str, show: Callable[[Report], object]) -> list[str]:
-    asked = _NotingLookups()
-    noting = Translation.model_construct(language=language, passages=asked)
+def _passages_lacking(
+    done: Mapping[str, str], report: Report, show: Callable[[Report], object]
+) -> list[str]:
+    asked = _NotingLookups(done)
+    noting = Translation.model_construct(language=report.meta.report_language, passages=asked)
     show(report.model_copy(update={"translation": noting}))
-    return list(filter(rules.has_words, dict.fromkeys([*asked, *english_of(_NEEDED_AFTERWARDS)])))
-
-
-async def _translated(kernel: Context, parts: list[list[str]], language: str) -> _Checked:
-    """What fails is asked for once more: of the next agent, if the first gave nothing usable."""
-    if not (agents := _translators(kernel)):
-        faults = {passage: "no agent answered" for part in parts for passage in part}
-        return _Checked(passed={}, faults=faults)
-    with closing(ReviewContext(kernel)) as ctx:
-        first = await _Round(ctx, agents[0], language).run(parts)
-        agent = agents[0] if first.passed else agents[:2][-1]
-        second = await _Round(ctx, agent, language, first).run(rules.in_parts(first.faults))
-    return _Checked(passed=first.passed | second.passed, faults=second.faults)
+    needed = dict.fromkeys([*asked, *english_of(_NEEDED_AFTERWARDS)])
+    return [passage for passage in needed if passage not in done and rules.has_words(passage)]
 
 
 def _translators(kernel: Context) -> list[RosterMember]:
@@ -120,7 +128,8 @@ class _Round:
 
     def _job(self, part: list[str], suffix: str) -> Job:
         passages, earlier = _numbered(part), self._earlier
-        faults = {n: earlier.faults[text] for n, text in passages.items()} if earlier else {}
+        refused = earlier.faults if earlier else {}
+        faults = {n: refused[text] for n, text in passages.items() if text in refused}
         body = partial(
             render, "translate", language=self._language, passages=passages, faults=faults
         )

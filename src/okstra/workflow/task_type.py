@@ -78,6 +78,8 @@ class TaskRequest(RunOptions, ABC):
                     "name one with --workers, or use en or ko"
                 )
                 raise BadInput.listing("the request", [Fault(message, key="--lang")])
+            if self.translate_to:
+                request.notes.append(f"an agent translates the report into {self.translate_to}")
             yield request
 
     @abstractmethod

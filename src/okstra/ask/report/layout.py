@@ -6,14 +6,17 @@ from okstra.render.document import (
     Block,
     Box,
     Bullets,
+    Details,
     Document,
-    Fold,
+    Only,
     Paragraph,
     Prose,
     Section,
+    Span,
     badge,
     chips,
     dotted,
+    page_only,
     quiet,
 )
 from okstra.review.report import layout as review
@@ -36,8 +39,9 @@ def lay_out(report: Report) -> Document:
         _section(view, "disputed", report.disputed, no_part),
         _section(view, "others", report.other_answers),
         debrief(view, findings_proof(view)),
-        jobs(view),
         review.task_in_full(view),
+        page_only(jobs(view)),
+        Only("markdown", [Details(view.words("heading.run"), [jobs(view)])]),
     ]
     return review.document(view, blocks)
 
@@ -47,13 +51,15 @@ def _answer(view: ReportView) -> Block:
     trust = assessment(view.report, words)
     if answer := view.report.answer:
         tone = "agree" if answer.is_verified and answer.is_cited else "medium"
-        labels = (badge(mark, tone) for mark in answer_marks(answer, words))
+        labels = [badge(mark, tone) for mark in answer_marks(answer, words)]
         if answer.source:
-            blocks += [Box([Prose(answer.text)], "conclusion"), _proof(view, answer.source)]
+            blocks = [Box([Prose(answer.text)], "conclusion"), *_proof(view, answer.source, labels)]
         else:
-            blocks += [_statement(view, claim) for claim in answer.claims]
-        blocks.append(Paragraph(chips(*labels, quiet(trust))))
-    return Section(words("ask.answer"), "answer", blocks or [Paragraph(trust)], "card padded")
+            blocks = [
+                *(_statement(view, claim) for claim in answer.claims),
+                Paragraph(chips(*labels)),
+            ]
+    return Section(words("ask.answer"), "answer", [*blocks, Paragraph(trust)], "card padded")
 
 
 def _section(view: ReportView, name: str, said: list[Statement], lead: Block = None) -> Block:
@@ -63,17 +69,16 @@ def _section(view: ReportView, name: str, said: list[Statement], lead: Block = N
 
 def _statement(view: ReportView, said: Statement) -> Block:
     tone = "agree" if said.standing == "confirmed" else "medium" if said.stands else "flagged"
-    labels = Paragraph(chips(*(badge(mark, tone) for mark in marks(said, view.words))))
-    return Box([Prose(said.text), labels, _proof(view, said)], "card padded")
+    labels = [badge(mark, tone) for mark in marks(said, view.words)]
+    return Box([Prose(said.text), *_proof(view, said, labels)], "card padded")
 
 
-def _proof(view: ReportView, said: Statement) -> Block:
-    """The cited code and the votes. They are folded away unless something speaks against it."""
-    blocks = [
+def _proof(view: ReportView, said: Statement, labels: list[Span]) -> list[Block]:
+    """The cited code and the votes. Votes are folded away unless one of them is against it."""
+    facts = Paragraph(chips(*labels, quiet(dotted(*sides(said, view.words)))))
+    votes = Bullets([vote(view, cast) for cast in said.votes], "voices") if said.votes else None
+    return [
+        facts,
         *(cited_code(view, citation) for citation in said.citations),
-        Bullets([vote(view, cast) for cast in said.votes], "voices"),
+        votes if said.opponents or not votes else Details(view.words("ask.votes"), [votes]),
     ]
-    summary = quiet(dotted(*sides(said, view.words)))
-    if not (said.citations or said.votes):
-        return Paragraph(summary)
-    return Fold(summary, blocks, bool(said.opponents) or not said.stands)
