@@ -142,7 +142,11 @@ OF_AN_APPROVED_PLAN = (
     once("--stage", type=click.IntRange(1), metavar="N", help="Only this stage of the plan."),
 )
 OF_AN_EXECUTOR = (
-    once("--executor", metavar="PROVIDER[:MODEL]", help="Who edits the files."),
+    once(
+        "--executor",
+        metavar="A[:MODEL],B",
+        help="Who edits the files. Of several, the best work is kept.",
+    ),
     click.option(
         "--review",
         type=click.Choice(get_args(ReviewMode)),

@@ -13,11 +13,13 @@ from okstra.contracts.findings import ReportedFinding
 from okstra.contracts.goal import Goal, Hold
 from okstra.contracts.isolation import Commit, OutOfPlanEdit
 from okstra.contracts.jobs import Access
+from okstra.contracts.rows import Usage
 
 BLOCKING_SEVERITIES = ("critical", "high")
 
 Outcome = Literal["passed", "conditional", "failed"]
 StageStatus = Literal["done", "failed", "conflict", "not-run"] | Hold
+CandidateFlaw = Literal["weakens-tests", "changes-nothing", "blocked", "failed", "write-violation"]
 ConformanceStatus = Literal["EXEMPT", "WAIVED", "PASS", "BLOCKING"]
 
 
@@ -50,7 +52,7 @@ class CriterionResult(Model):
 class Choice(Model):
     """A decision on whether to pay for more than one worker and its checks, with the reason."""
 
-    choice: Literal["model", "scout", "parallel", "review", "fix"]
+    choice: Literal["model", "scout", "parallel", "review", "fix", "winner"]
     taken: bool
     reason: str
     stage: int | None = None
@@ -90,6 +92,66 @@ class NamedTest(Model):
     why_none: str | None = None
 
 
+class DiffSize(Model):
+    """How many files a change touches, and how many lines it adds and removes."""
+
+    files: int
+    added: int
+    removed: int
+    unread_files: int = 0
+    """The files whose lines cannot be counted, because they are binary or too big."""
+
+    @property
+    def lines(self) -> int:
+        return self.added + self.removed
+
+
+class Candidate(Model):
+    """One executor's try at a stage that several have tried, as it was before any fix run."""
+
+    number: int
+    """Its place in `--executor`, counted from 1."""
+    executor: str
+    branch: str
+    commit: str
+    tree: str
+    flaw: CandidateFlaw | None = None
+    """What puts it behind every candidate that has none, whatever the checks say."""
+    message: str | None = None
+    """The details of the flaw."""
+    evidence: list[Evidence]
+    untested: list[str] = Field(default_factory=list, exclude_if=lambda given: not given)
+    """In a fix, the findings for which it names no test."""
+    votes: int = 0
+    size: DiffSize
+    usage: Usage
+    won: bool = False
+    reason: str = ""
+    """Why it won or lost."""
+
+
+class Ballot(Model):
+    """One reviewer's blind vote on the candidates of a stage."""
+
+    voter: str
+    answered: bool
+    labels: dict[int, str] = Field(default_factory=dict)
+    """The letter under which the voter saw each candidate, by the candidate's number."""
+    candidates: list[int] = Field(default_factory=list)
+    """Whom it is for: nobody in a tie, and several if they made the same change."""
+    reason: str
+    """The voter's words, or why there is no vote."""
+
+
+class Contest(Model):
+    """Best of N for one stage: the candidates, and the votes on them."""
+
+    candidates: list[Candidate]
+    ballots: list[Ballot] = Field(default_factory=list)
+    no_vote: str | None = None
+    """Why no vote was held, if none was."""
+
+
 class StageResult(Model):
     """The outcome of one stage: its commits, checks, reviews and fixes."""
 
@@ -121,6 +183,8 @@ class StageResult(Model):
     conditions: list[str] = Field(default_factory=list)
     handoff_path: str | None = None
     tests: list[NamedTest] = Field(default_factory=list, exclude_if=lambda given: not given)
+    contest: Contest | None = Field(default=None, exclude_if=lambda value: value is None)
+    """Set if several executors tried the stage. All else here is then about the winner."""
 
 
 class CanaryRun(Model):
@@ -275,5 +339,7 @@ class StageRecord(Model):
     stage: int
     status: Literal["started"] | StageStatus
     head_commit: str | None = Field(default=None, alias="head_commit")
+    branch: str | None = Field(default=None, exclude_if=lambda value: value is None)
+    """The branch of the winning candidate, if several executors tried the stage."""
     conditions: list[str] = Field(default_factory=list)
     at: Timestamp

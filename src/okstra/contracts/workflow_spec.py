@@ -153,6 +153,12 @@ class ImplementationSpec(Model):
     plan: PlanSource | None = None
     only_stage: int | None = None
     cast: dict[Role, RoleRoutes]
+    rivals: list[dict[Role, RoleRoutes]] = Field(
+        default_factory=list, exclude_if=lambda given: not given
+    )
+    """For best of N, the cast of each executor after the first."""
+    voters: list[RoleRoutes] = Field(default_factory=list, exclude_if=lambda given: not given)
+    """For best of N, the reviewers who vote on the candidates."""
     review: ReviewMode = "auto"
     max_fixes: int = 2
     canary: bool = False
@@ -163,6 +169,10 @@ class ImplementationSpec(Model):
     access: list[AgentAccess] = Field(default_factory=list, exclude_if=lambda given: not given)
     """An executor that is not listed may write, and a reviewer may read."""
     fix: FixSpec | None = Field(default=None, exclude_if=lambda value: value is None)
+
+    @property
+    def casts(self) -> list[dict[Role, RoleRoutes]]:
+        return [self.cast, *self.rivals]
 
 
 class ReleaseSpec(Model):

@@ -208,7 +208,7 @@ def _is_of_family(name: str, task: str) -> bool:
     """
     name, task = name.casefold(), task.casefold()
     return name.startswith(task) and bool(
-        re.fullmatch(r"(-s[0-9]+)?(/.*)?", name.removeprefix(task))
+        re.fullmatch(r"(-s[0-9]+(-c[0-9]+)?)?(/.*)?", name.removeprefix(task))
     )
 
 

@@ -1,6 +1,7 @@
 """What the stages of one implementation share: the goal, the agents, and the record of choices."""
 
 from collections.abc import Callable
+from copy import copy as shallow_copy
 from functools import cached_property
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from okstra.contracts.findings import Expectation
 from okstra.contracts.goal import Goal
 from okstra.contracts.isolation import Isolation, Merge, WorktreeSetup
 from okstra.contracts.receipt import Choice
-from okstra.contracts.workflow_spec import FrozenTree, ImplementationSpec, Role
+from okstra.contracts.workflow_spec import FrozenTree, ImplementationSpec, Role, RoleRoutes
 from okstra.git import copies, merging, worktrees
 from okstra.git.repository import Repository
 from okstra.implementation.access import WRITING_ROLES
@@ -57,6 +58,12 @@ class ImplementationContext:
     def choices(self) -> list[Choice]:
         """The choices so far, sorted by stage since concurrent stages make them in any order."""
         return sorted(self._choices.values(), key=lambda choice: choice.stage or 0)
+
+    def with_cast(self, cast: dict[Role, RoleRoutes]) -> "ImplementationContext":
+        """A view in which other models take the roles. Steps, checks and choices stay shared."""
+        view = shallow_copy(self)
+        view.spec = self.spec.model_copy(update={"cast": cast})
+        return view
 
     def shell_of(self, role: Role) -> Shell | None:
         """The shell of the first choice for a role, if it has one."""

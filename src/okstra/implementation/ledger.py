@@ -52,6 +52,7 @@ class Ledger:
                 stage=result.stage,
                 status=status,
                 head_commit=result.head_commit,
+                branch=result.branch if result.contest else None,
                 conditions=result.conditions,
                 at=clock.now(),
             )

@@ -69,6 +69,7 @@ class ImplementationRequest(TaskRequest):
     implementation_option: str | None = None
     stage: PositiveInt | None = None
     executor: str | None = None
+    """`provider[:model]`, or several with commas between them, of whose work the best is kept."""
     workers: Sequence[str] = ()
     review: ReviewMode = "auto"
     max_fixes: Annotated[int, Field(ge=0, le=20)] = 2
@@ -142,7 +143,9 @@ class ValidatedImplementation(ValidatedRequest):
             place=registry.claim_task(repository, self._registry_key, f"okstra/{name}", anchor),
             plan=self._plan_source,
             only_stage=given.stage,
-            cast=self.assignments.roles,
+            cast=self.assignments.casts[0],
+            rivals=self.assignments.casts[1:],
+            voters=self.assignments.voters,
             review=given.review,
             max_fixes=given.max_fixes,
             canary=given.canary,
@@ -168,21 +171,29 @@ class ValidatedImplementation(ValidatedRequest):
         return ValidatedSpec(self._root, task_key, spec, said, servers=self._tools.servers).admit()
 
     def describe(self) -> DryRun:
-        goal, roles = self.goal, self.assignments.roles
+        goal, casts, voters = self.goal, self.assignments.casts, self.assignments.voters
         lines = [f"implementation in {pluralize(len(goal.units), 'stage')}; nothing was started"]
         for unit in goal.units:
             lines.append(f"  stage {unit.stage}: {one_line(unit.title)}")
             lines.append(f"    may write: {one_line(', '.join(unit.write_paths))}")
             lines += [f"    check: {one_line(command)}" for command in unit.checks]
-        lines += [f"  {role}: {', then '.join(taken.routes)}" for role, taken in roles.items()]
+        for number, cast in enumerate(casts, 1):
+            roles = [f"  {role}: {', then '.join(taken.routes)}" for role, taken in cast.items()]
+            lines += (
+                [f"  candidate {number}", *(f"  {role}" for role in roles)] if voters else roles
+            )
+        lines += [f"  vote: {', '.join(voter.routes[0] for voter in voters)}"] if voters else []
+        dumped = [{role: one.model_dump(mode="json") for role, one in c.items()} for c in casts]
         lines += [f"  {describe_access(one)}" for one in self.access]
         facts = {
             "access": [one.model_dump(mode="json") for one in self.access],
             "taskType": "implementation",
             "goal": goal.model_dump(mode="json"),
             "fingerprint": framing.fingerprint(goal),
-            "cast": {role: taken.model_dump(mode="json") for role, taken in roles.items()},
+            "cast": dumped[0],
         }
+        if voters:
+            facts |= {"rivals": dumped[1:], "voters": [voter.routes[0] for voter in voters]}
         shared = describe_agents(self.conventions, self._tools.tools)
         return DryRun(facts | shared.facts, [*lines, *shared.lines])
 

@@ -29,7 +29,7 @@ REVIEW_GAP = "in its review, "
 
 async def review(stage: StageState, number: int) -> list[ReportedFinding]:
     """Review the stage if that is called for, and return the findings that block it."""
-    risk = await _risk(stage, number)
+    risk = await assess_risk(stage, number)
     reasons = _reasons(stage, risk)
     why_not = "--review never" if risk.risky else "the change is small, and touches nothing risky"
     choice = Choice(
@@ -112,7 +112,8 @@ class _Prompts:
             return files, assign_parts(files, diff, kernel.spec.max_parts, room)
 
 
-async def _risk(stage: StageState, number: int) -> Risk:
+async def assess_risk(stage: StageState, number: int) -> Risk:
+    """Find the reasons to review the stage's work as it is before its review `number`."""
     ctx, commits = stage.ctx, list(dict.fromkeys(stage.commits))
     checks = [*ctx.goal.checks, *ctx.goal.conformance_scripts]
 

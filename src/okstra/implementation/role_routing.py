@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum, auto
 from functools import cached_property
+from itertools import chain
 
 from okstra.contracts.batch import Route
 from okstra.contracts.config import ModelChoice, ProviderDefinition
@@ -17,6 +18,8 @@ from okstra.util.errors import BadInput, Fault
 from okstra.util.text import join_limited
 from okstra.workflow.default_roster import default_roster
 from okstra.workflow.roster import RosterBuilder
+
+MAX_EXECUTORS = 8
 
 _TAKES_AFTER: dict[Role, Role] = {"fix": "implement", "escalation": "fix", "scout": "implement"}
 _DEDICATED = "dedicatedWorkerModel"
@@ -37,11 +40,22 @@ class _Kinship(IntEnum):
 class RoleAssignments:
     """The models that implement, fix, scout and review in one run, with notes for the user."""
 
-    roles: dict[Role, RoleRoutes]
+    casts: list[dict[Role, RoleRoutes]]
+    """One for each executor."""
+    voters: list[RoleRoutes]
+    """The reviewers who vote, if there are several executors."""
     executor: RosterMember
     providers: dict[str, ProviderDefinition]
     """Those of the user's own that have a role."""
     notes: list[str]
+
+    @property
+    def roles(self) -> dict[Role, RoleRoutes]:
+        """Every model that may take each role, whichever executor it works with."""
+        merged = {role: taken.model_copy() for role, taken in self.casts[0].items()}
+        for role, taken in merged.items():
+            taken.routes = list(dict.fromkeys(r for cast in self.casts for r in cast[role].routes))
+        return merged
 
 
 def assign_roles(
@@ -57,16 +71,32 @@ class _RoleResolver:
         self._settings = settings
         self._known = {*BUILT_IN, *settings.providers}
         self._catalog = Catalog(settings.model_catalog, self._known)
-        self._named = route_of(executor, self._known) or Route(executor) if executor else None
+        names = filter(None, map(str.strip, (executor or "").split(",")))
+        self._named = [route_of(name, self._known) or Route(name) for name in names]
         self._workers = workers
         self._faults: list[Fault] = []
+        if executor and not 1 <= len(self._named) <= MAX_EXECUTORS:
+            found = f"found {len(self._named)} providers, expected 1 to {MAX_EXECUTORS}"
+            self._faults.append(Fault(found, key="--executor"))
         self._notes: list[str] = []
         self._choices = {role: self._trusted_choices(role) for role in ROLES}
 
     def resolve(self) -> RoleAssignments:
         self._check_names()
         self._refuse_faults()
-        roles: dict[Role, RoleRoutes] = {"implement": self._implement()}
+        casts = [self._cast(named) for named in self._named] or [self._cast(None)]
+        member = RosterBuilder(self._settings).agent(
+            casts[0]["implement"].routes[0], "executor", []
+        )
+        assert member, "its name has been checked"
+        routes = (route for cast in casts for role in cast.values() for route in role.routes)
+        used = {Route.parse(route).provider for route in routes}
+        own = {name: one for name, one in self._settings.providers.items() if name in used}
+        voters = self._voters([cast["review"] for cast in casts]) if len(casts) > 1 else []
+        return RoleAssignments(casts, voters, member, own, list(dict.fromkeys(self._notes)))
+
+    def _cast(self, named: Route | None) -> dict[Role, RoleRoutes]:
+        roles: dict[Role, RoleRoutes] = {"implement": self._implement(named)}
         self._refuse_faults()  # The other roles depend on who the executor is.
         executor = Route.parse(roles["implement"].routes[0])
         for role in ROLES[1:]:
@@ -77,11 +107,14 @@ class _RoleResolver:
             else:
                 roles[role] = _after(role, roles[_TAKES_AFTER[role]])
         self._refuse_faults()
-        member = RosterBuilder(self._settings).agent(str(executor), "executor", [])
-        assert member, "its name has been checked"
-        used = {Route.parse(route).provider for role in roles.values() for route in role.routes}
-        own = {name: one for name, one in self._settings.providers.items() if name in used}
-        return RoleAssignments(roles, member, own, list(dict.fromkeys(self._notes)))
+        return roles
+
+    def _voters(self, reviews: Sequence[RoleRoutes]) -> list[RoleRoutes]:
+        """Whoever may review a candidate has a vote, but a configured fallback only stands in."""
+        if self._choices["review"]:
+            return list({review.routes[0]: review for review in reviews}.values())
+        routes = sorted({route for review in reviews for route in review.routes})
+        return [RoleRoutes(routes=[route], reason=f"{route} is a reviewer.") for route in routes]
 
     # What was asked for
 
@@ -94,7 +127,7 @@ class _RoleResolver:
                 yield f"modelRouting.{role}.fallback[{index}]", choice
 
     def _trusted_choices(self, role: Role) -> _Choices:
-        routes = filter(None, [self._named, *map(Route.parse, self._workers)])
+        routes = [*self._named, *map(Route.parse, self._workers)]
         unnamed = self._settings.project_providers - {route.provider for route in routes}
         trusted = []
         for key, choice in self._configured(role):
@@ -109,10 +142,10 @@ class _RoleResolver:
         return trusted
 
     def _check_names(self) -> None:
-        named = self._named
-        is_sound = named and self._is_an_agent(named, "--executor")
-        if is_sound and named and named.model and not self._catalog.allows(named):
-            self._faults.append(self._outside_the_catalog([str(named)], "--executor"))
+        for named in self._named:
+            is_sound = self._is_an_agent(named, "--executor")
+            if is_sound and named.model and not self._catalog.allows(named):
+                self._faults.append(self._outside_the_catalog([str(named)], "--executor"))
         self._agents(self._workers, "--workers")
         for choices in self._choices.values():
             for key, choice in choices:
@@ -168,9 +201,9 @@ class _RoleResolver:
 
     # The roles
 
-    def _implement(self) -> RoleRoutes:
-        if self._named:
-            return self._assign("implement", self._for_the_flag(self._named))
+    def _implement(self, named: Route | None) -> RoleRoutes:
+        if named:
+            return self._assign("implement", self._for_the_flag(named))
         if not self._choices["implement"]:
             roster = self._first_roster()
             last = next((at for at, one in enumerate(roster) if self._is_allowed(one)), len(roster))
@@ -193,7 +226,9 @@ class _RoleResolver:
 
     def _review(self, executor: Route, implement: RoleRoutes) -> RoleRoutes:
         # Someone who runs their own provider has not asked to send the code to a real CLI.
-        for roster in self._rosters(may_probe=executor.provider in BUILT_IN):
+        rosters = self._rosters(may_probe=executor.provider in BUILT_IN)
+        rivals = [RouteCandidate(route, "--executor") for route in self._named]
+        for roster in chain(rosters, [rivals] if len(rivals) > 1 else []):
             others = [
                 one
                 for one in roster

@@ -1,6 +1,7 @@
 """Runs one stage: an executor works, okstra checks, and a fix run gets whatever fails."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import count
 
@@ -38,10 +39,24 @@ class StageRun:
 
     async def run(self, *, is_implemented: bool = False) -> None:
         """Run the stage, and leave its outcome in the `result` of its `StageState`."""
-        try:
+        with self._recording_a_stop():
             if not is_implemented:
                 await self._implement()
             await self._prove()
+
+    async def try_once(self) -> None:
+        """Implement the stage and run its checks, with no review and no fix. `run` can go on."""
+        stage, unit = self._stage, self._unit
+        with self._recording_a_stop():
+            await self._implement()
+            await self._check()
+            if (script := unit.conformance_script) and not unit.waiver:
+                stage.add_check(*await self._ctx.checker.run(script, stage.isolation("discard")))
+
+    @contextmanager
+    def _recording_a_stop(self) -> Iterator[None]:
+        try:
+            yield
         except StageStopped as stop:
             self._stage.result.status, self._stage.result.message = "failed", str(stop)
 

@@ -9,6 +9,7 @@ from okstra.contracts.goal import StageGoal
 from okstra.contracts.isolation import Merge
 from okstra.contracts.receipt import StageRecord, StageResult, StageStatus
 from okstra.git import registry
+from okstra.implementation.best_of import run_best_of
 from okstra.implementation.context import ImplementationContext
 from okstra.implementation.ledger import Ledger
 from okstra.implementation.rules.goals.ordering import StageOrder, stages, turns
@@ -111,7 +112,7 @@ class StageScheduler:
             title=titles.get(row.stage, _TOGETHER_TITLE),
             status="done",
             done_in=row.run_id,
-            branch=f"{row.task_branch}-s{row.stage}",
+            branch=row.branch or f"{row.task_branch}-s{row.stage}",
             head_commit=row.head_commit,
             conditions=row.conditions,
         )
@@ -173,10 +174,13 @@ class StageScheduler:
 
     async def _build(self, unit: StageGoal, start: _Start) -> None:
         stage = StageState(self._ctx, unit, start.base)
-        result = stage.result
         stage.add_condition(*start.conditions)
-        await self._ledger.record(result, "started")
-        await StageRun(stage).run(is_implemented=unit.stage == TOGETHER)
+        await self._ledger.record(stage.result, "started")
+        if self._ctx.spec.rivals and unit.stage != TOGETHER:
+            stage = await run_best_of(stage)
+        else:
+            await StageRun(stage).run(is_implemented=unit.stage == TOGETHER)
+        result = stage.result
         await self._ledger.record(result, result.status)  # First, so no merged commit is unknown.
         if result.status == "done":
             await self._merge(result)

@@ -20,9 +20,11 @@ class StageStopped(Exception):
 class StageState:
     """One stage while it is worked on: its worktree, its commits, and its result so far."""
 
-    def __init__(self, ctx: ImplementationContext, unit: StageGoal, base: str) -> None:
+    def __init__(
+        self, ctx: ImplementationContext, unit: StageGoal, base: str, candidate: int | None = None
+    ) -> None:
         self.ctx, self.unit, self.base, self.commits = ctx, unit, base, [base]
-        self.name = f"s{unit.stage}"
+        self.name = f"s{unit.stage}-c{candidate}" if candidate else f"s{unit.stage}"
         self.folder = Path(f"{ctx.place.folder}-{self.name}")
         self.notes: list[str] = []
         self.result = StageResult(

@@ -61,10 +61,11 @@ async def build(
     if kernel.spec.workflow_version > 1:
         chosen = await choose_setup(kernel, spec)
     ctx = ImplementationContext(kernel, spec, goal, chosen.setup)
-    for role, assigned in spec.cast.items():
-        await ctx.choose(
-            f"model to {role}", Choice(choice="model", taken=True, reason=assigned.reason)
-        )
+    for number, cast in enumerate(spec.casts, 1):
+        whose = f"candidate {number}: " if spec.rivals else ""
+        for role, assigned in cast.items():
+            choice = Choice(choice="model", taken=True, reason=whose + assigned.reason)
+            await ctx.choose(f"{whose}model to {role}", choice)
     task = _Task(ctx)
     await task.run(may_change_setup=chosen.may_change)
     return ctx, await task.receipt()

@@ -20,6 +20,7 @@ _SHORTEST_USEFUL = 500
 _AROUND_THE_DIFF = 15_000
 """The room that is kept for the list of other files, the headers, and the note on a retry."""
 _SMALLEST_PART = 20_000
+_AROUND_A_CANDIDATE = 2_500
 
 CheckOutput = tuple[Evidence, str]
 """A check that ran, and the end of what it printed."""
@@ -147,6 +148,13 @@ def room_for_diff(
     rest = len(review(goal, unit, result, reasons, ChangeView())) - len(goal.objective)
     room = MAX_PROMPT_CHARACTERS - _AROUND_THE_DIFF - rest - reserved
     return max(_SMALLEST_PART, min(PART_CHARACTERS, room))
+
+
+def room_for_each_candidate(goal: Goal, unit: StageGoal, count: int, reserved: int = 0) -> int:
+    """How big each of `count` diffs may be, in the prompt of a vote on them."""
+    rest = len(with_goal("vote", goal, unit, changes={})) - len(goal.objective)
+    room = (_MAX_BODY - rest - reserved) // count - _AROUND_A_CANDIDATE
+    return max(_SHORTEST_USEFUL, room)
 
 
 def _fitted(name: str, goal: Goal, unit: StageGoal, reserved: int = 0, **values: object) -> str:

@@ -12,6 +12,7 @@ from okstra.contracts.receipt import (
 )
 from okstra.contracts.report import Report
 from okstra.implementation.report.canary import canary_chapter
+from okstra.implementation.report.candidates import candidates_chapter
 from okstra.implementation.report.checks import check_list, on_head, short_commit
 from okstra.implementation.report.fixes import proofs_chapter
 from okstra.implementation.report.outcome import next_step, outcome_section
@@ -89,6 +90,7 @@ def _chapters(view: ReportView, proven: VerifiedCommit) -> Iterator[tuple[str, l
         yield "base-evidence", [check_list(view, proven.base_evidence, style="card")]
     yield "canary", canary_chapter(view, proven)
     if isinstance(proven, Receipt):
+        yield "candidates", candidates_chapter(proven, words)
         yield "stages", stages_chapter(view, proven)
         choices = [_choice(choice, words) for choice in proven.choices]
         yield "choices", _table(["choice", "stage", "reason"], choices, words)

@@ -3,6 +3,7 @@
 from okstra.contracts.receipt import Receipt, ReleaseHandoff, VerifiedCommit
 from okstra.contracts.report import Report
 from okstra.implementation.report.canary import canary_summary
+from okstra.implementation.report.candidates import candidates_summary
 from okstra.implementation.report.checks import checks, on_head, short_commit
 from okstra.implementation.report.fixes import proofs_summary
 from okstra.implementation.report.outcome import concerns, next_step, outcome_line
@@ -33,6 +34,7 @@ def terminal_summary(report: Report) -> str:
         [outcome_line(proven, words), f"{words('receipt-field.branch')}: {place}"],
         *(_list(name, items, words) for name, items in listed.items()),
         proofs_summary(proven, words),
+        candidates_summary(proven, words) if isinstance(proven, Receipt) else [],
         _checks(proven, words),
         [line for stage in stages for line in _stage(stage, proven.failures)],
         top_findings(view),  # Those of a final verification are to be read before going on.
