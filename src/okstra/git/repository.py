@@ -163,7 +163,7 @@ class Repository:
     def commit_notes(self) -> list[str]:
         """Describe how okstra's commits differ from those that the user would have made."""
         notes = []
-        if self._setting("commit.gpgSign", "bool") == "true":
+        if _setting(self.top, "commit.gpgSign", "bool") == "true":
             notes.append("The commits are unsigned, although commit.gpgSign is set.")
         if self.identity():
             notes.append(
@@ -186,17 +186,23 @@ class Repository:
             fcntl.flock(fd, fcntl.LOCK_UN)
             os.close(fd)
 
-    def _setting(self, name: str, kind: str) -> str | None:
-        """Return the user's value of a setting that okstra overrides, which is the last but one."""
-        values = git(self.top, "config", "-z", f"--type={kind}", "--get-all", name).split("\0")[:-2]
-        return values[-1] if values else None
-
     def _hooks(self) -> list[str]:
-        folder = self.top / (self._setting("core.hooksPath", "path") or self.common_dir / "hooks")
+        folder = hooks_folder(self.top, self.common_dir)
         with suppress(OSError):
             programs = (p for p in folder.iterdir() if p.is_file() and os.access(p, os.X_OK))
             return sorted(path.name for path in programs if "." not in path.name)
         return []
+
+
+def hooks_folder(top: Path, common_dir: Path) -> Path:
+    """Return the folder in which the user's own git looks for hooks."""
+    return top / (_setting(top, "core.hooksPath", "path") or common_dir / "hooks")
+
+
+def _setting(top: Path, name: str, kind: str) -> str | None:
+    """Return the user's value of a setting that okstra overrides, which is the last but one."""
+    values = git(top, "config", "-z", f"--type={kind}", "--get-all", name).split("\0")[:-2]
+    return values[-1] if values else None
 
 
 def _locate(root: Path) -> list[bytes]:
