@@ -66,6 +66,7 @@ async def _try(run: StageRun, state: StageState, number: int) -> Candidate:
     )
     flaw, message = await _flaw(state, measured.size)
     jobs = [job for step, job in kernel.jobs.items() if step.startswith(f"{state.name}-")]
+    to_fix = [finding.finding_id for finding in state.ctx.goal.findings]
     tested = {test.finding for test in result.tests if test.command}
     return Candidate(
         number=number,
@@ -76,7 +77,7 @@ async def _try(run: StageRun, state: StageState, number: int) -> Candidate:
         flaw=flaw,
         message=message,
         evidence=list(result.evidence),
-        untested=[one.id for one in state.ctx.goal.findings if one.id not in tested],
+        untested=[name for name in to_fix if name not in tested],
         size=measured.size,
         usage=Usage.total(job.usage for job in jobs if job.usage),
     )
