@@ -3,6 +3,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.implementation.fixes import reviewed as fixes
 from tests.implementation.test_stages import OWN_FILE, part
 from tests.shop import CHECK, MEND, MENDED, NO_FINDINGS, blocking, ending, receipt_of
 from tests.support import wait_until
@@ -139,6 +140,40 @@ def test_each_stage_has_its_winner_and_a_retry_does_not_unseat_a_merged_one(shop
     assert shop.file_on(done.json["branch"], "s1.txt") == "x\nmore\n"
     assert shop.worktrees() == []
     shop.assert_valid()
+
+
+def test_the_diff_of_a_failed_run_is_the_winners_work(shop, project):
+    shop.agent("alpha", implement=f"{WRONG}; echo more >> notes.txt")
+    shop.agent("bravo", implement=WRONG)
+
+    assert ending(compete(shop, "--review", "never", "--max-fixes", "0")) == (1, "failed")
+
+    shown = project.okstra("diff").stdout
+    assert ("+wrong" in shown, "+more" in shown) == (True, False)
+
+
+def test_a_spent_budget_starts_no_candidate_and_a_new_one_does(shop, project):
+    shop.agent("alpha", implement=WRONG)
+    shop.agent("bravo", implement=MEND)
+    assert ending(compete(shop, "--budget-usd", "0")) == (1, "failed")
+    assert not (project.home / "calls").exists()
+
+    done = project.okstra("resume", "--budget-usd", "1", "--json")
+
+    assert (ending(done), winner_of(done)) == ((0, "passed"), "bravo")
+
+
+def test_a_fix_with_a_test_beats_a_smaller_one_without(shop, project):
+    fixes.review(shop, fixes.ADD)
+    test = {"finding": "F-001", "command": f"{fixes.CHECK} test_add"}
+    shop.agent("alpha", implement=fixes.FIX_ADD)
+    shop.agent("bravo", implement=fixes.FIX_ADD + fixes.TEST_ADD + fixes.names(test))
+
+    done = project.okstra("fix", "--executor", "alpha,bravo", "--json")
+
+    assert (winner_of(done), fixes.results(done)) == ("bravo", {"F-001": "proved"})
+    assert project.okstra("apply").code == 0
+    assert "a + b" in project.read("calc.py")
 
 
 @pytest.mark.real_processes

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from okstra.contracts.base import RunStatus, Status
 from okstra.contracts.isolation import TaskPlace
+from okstra.contracts.receipt import Winner
 from okstra.git.command import git, git_bytes
 from okstra.git.repository import Repository
 from okstra.journal.file import JournalReader
@@ -133,8 +134,21 @@ def _change_of_task(layout: RunLayout, workflow: WorkflowState, *, is_running: b
     if workflow.revised_goal:
         change.outcome = "unfinished"
     if change.outcome in ("failed", "unfinished") and workflow.spec.implementation:
-        _add_unmerged_work(change, tips)
+        _add_unmerged_work(change, _without_losers(tips, place.branch, workflow))
     return change
+
+
+def _without_losers(tips: dict[str, str], task: str, workflow: WorkflowState) -> dict[str, str]:
+    """Of the candidates of a stage, only the winner's work is the stage's."""
+
+    def has_lost(branch: str) -> bool:
+        named = re.fullmatch(r"-(s[0-9]+)-c([0-9]+)", branch.removeprefix(task))
+        decision = workflow.facts.get(f"winner of {named[1]}") if named else None
+        return bool(
+            named and decision and Winner.model_validate(decision.value).number != int(named[2])
+        )
+
+    return {branch: tip for branch, tip in tips.items() if not has_lost(branch)}
 
 
 def _add_unmerged_work(change: RunChange, tips: dict[str, str]) -> None:

@@ -143,6 +143,14 @@ class Ballot(Model):
     """The voter's words, or why there is no vote."""
 
 
+class Winner(Model):
+    """Which candidate has won a stage, as the step `winner of s<N>` records it."""
+
+    base: str
+    """The commit that the candidates started from."""
+    number: int
+
+
 class Contest(Model):
     """Best of N for one stage: the candidates, and the votes on them."""
 

@@ -75,6 +75,8 @@ class OptIn:
 
 def failures_to_start(root: Path) -> list[str]:
     """Return a sentence for each of the last commits whose review did not start."""
+    if (root / ".git").is_dir() and not (root / ".git/okstra").exists():
+        return []  # The usual case, which needs no git.
     with log.suppress(OkstraError):
         lines = files.read_tail(OptIn.of(root).failures, 2**16).splitlines()[-_FAILURES_SHOWN:]
         return [f"the review of a commit did not start: {one_line(line, 1000)}" for line in lines]

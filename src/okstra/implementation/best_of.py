@@ -1,7 +1,7 @@
 """Best of N: several executors try one stage at once, and the best try goes on as the stage."""
 
 from okstra.contracts.base import Model
-from okstra.contracts.receipt import Candidate, CandidateFlaw, Choice, Contest, DiffSize
+from okstra.contracts.receipt import Candidate, CandidateFlaw, Choice, Contest, DiffSize, Winner
 from okstra.contracts.rows import Usage
 from okstra.git import revisions
 from okstra.implementation.base_checks import check_base
@@ -17,11 +17,6 @@ from okstra.util.text import join_limited
 class _Measured(Model):
     tree: str
     size: DiffSize
-
-
-class _Decision(Model):
-    base: str
-    winner: int
 
 
 async def run_best_of(stage: StageState) -> StageState:
@@ -111,17 +106,17 @@ async def _flaw(state: StageState, size: DiffSize) -> tuple[CandidateFlaw | None
 async def _decide(stage: StageState, candidates: list[Candidate]) -> Candidate:
     """Name the winner, and give each candidate its reason."""
     ctx, kernel, step = stage.ctx, stage.ctx.kernel, f"winner of {stage.name}"
-    best = _Decision(base=stage.base, winner=ranking.ranked(candidates)[0].number)
+    best = Winner(base=stage.base, number=ranking.ranked(candidates)[0].number)
 
-    def decide() -> _Decision:
+    def decide() -> Winner:
         # A reopened run tries failed jobs again, but they must not unseat work that is merged.
         fact = kernel.workflow_state.facts.get(step)
-        earlier = _Decision.model_validate(fact.value) if fact else best
+        earlier = Winner.model_validate(fact.value) if fact else best
         is_done = stage.unit.stage in Ledger(ctx).finished()
         return earlier if is_done and earlier.base == stage.base else best
 
-    decision = await kernel.step(step, decide, returns=_Decision, inputs=[best, kernel.generation])
-    winner = candidates[decision.winner - 1]
+    decision = await kernel.step(step, decide, returns=Winner, inputs=[best, kernel.generation])
+    winner = candidates[decision.number - 1]
     losers = [one for one in candidates if one is not winner]
     winner.won, winner.reason = True, ranking.why_it_won(winner, losers)
     for loser in losers:
