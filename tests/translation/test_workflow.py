@@ -8,11 +8,15 @@ import pytest
 
 from okstra.contracts.report import Report
 from okstra.planning.plan_files import plan_digest
+from tests.implementation.fixes import reviewed
 from tests.panel import DOUBLE, INJECTION, MODEL, finding, report_of
 from tests.planning.plans import STORY
 from tests.planning.test_workflow import assert_valid, plan
 from tests.shop import MEND
 from tests.support import is_alive, wait_until
+
+AS_ANN = f'"{sys.executable}" "{MODEL}" "$HOME/ann.json"'
+"""For a shell agent, to translate as the scripted model does."""
 
 
 def rendered(done, suffix):
@@ -137,11 +141,10 @@ def test_a_translated_plan_is_answered_and_approved_as_any_other(panel, project)
 
 
 def test_each_kind_of_receipt_is_translated(shop):
-    translate = f'"{sys.executable}" "{MODEL}" "$HOME/ann.json"'
     shop.seat("ann")
 
     runs = [
-        shop.implement("--lang", "fr", implement=MEND, translate=translate),
+        shop.implement("--lang", "fr", implement=MEND, translate=AS_ANN),
         shop.close("final-verification", "--workers", "ann", "--lang", "fr"),
         shop.close("release-handoff", "--lang", "fr"),
     ]
@@ -150,6 +153,21 @@ def test_each_kind_of_receipt_is_translated(shop):
         assert (done.code, report_of(done)["translation"]["untranslated"]) == (0, 0)
         assert f"«{report_of(done)['verdictCard']['finalConclusion'][:12]}" in rendered(done, "md")
         assert shop.project.okstra("validate-run", done.json["runId"]).code == 0
+
+
+def test_a_fix_goes_by_the_original_of_a_translated_review(shop):
+    reviewed.review(shop, reviewed.ADD, flags=["--lang", "ja"])
+
+    done = reviewed.fix(
+        shop, reviewed.FIX_ADD + reviewed.TEST_ADD, "--lang", "de", translate=AS_ANN
+    )
+
+    report = report_of(done)
+    assert reviewed.results(done) == {"F-001": "proved"}
+    assert report.pop("translation")["untranslated"] == 0
+    assert "«" not in json.dumps(report, ensure_ascii=False)
+    assert f"«{reviewed.ADD['summary']}»" in rendered(done, "md")
+    shop.assert_valid()
 
 
 @pytest.mark.parametrize(("budget", "cost", "is_translated"), [(9, 2, True), (1, 1, False)])
