@@ -32,6 +32,7 @@ SCHEMA_BY_PATTERN = {
     "intent.json": "apply-intent",
     "consumers.jsonl": "consumer",
     "registry.json": "worktree-registry",
+    "dismissed.json": "dismissed",
     "conformance-*/manifest.json": "conformance-manifest",
     "result-stage-*.json": "conformance-result",
 }

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.panel import finding, report_of
+from tests.support import FIXTURES
 
 FILE = ".okstra/dismissed.json"
 PAY = """\
@@ -165,3 +166,12 @@ def test_an_entry_written_by_hand_works(project, panel):
     project.write(FILE, "\ufeff" + json.dumps({"dismissals": [entry]}, indent=1))
 
     assert review(panel, high(REWORDED)).code == 0
+
+
+def test_a_stored_file_still_opens(project):
+    project.write(FILE, (FIXTURES / "stored/dismissed-1.0/dismissed.json").read_text())
+
+    listed = project.okstra("dismiss", "--list").stdout
+
+    assert "src/humanize/settings.py:14" in listed
+    assert "A cache key, not a password" in listed

@@ -9,6 +9,7 @@ import pytest
 from okstra import ReviewRequest
 from okstra.review.changes import Scope
 from tests.panel import finding, report_of
+from tests.support import wait_until
 
 FILLER = "".join(f"LIMIT_{n} = {n}\n" for n in range(30))
 PAY = "def pay(card, total):\n    return charge(card, total * 2)\n"
@@ -212,3 +213,64 @@ def test_the_python_api_has_it_too(project, panel, reviewed):
     with request.validated(project.root, is_dry=True) as validated:
         assert validated.spec.since_last.run_id == reviewed.json["runId"]
         assert validated.spec.change.paths == []
+
+
+@pytest.mark.real_processes
+def test_what_an_interrupted_review_was_to_examine_is_reviewed(project, panel):
+    panel.commit()
+    project.write("pay.py", PAY)
+    panel.seat("ann", hold="analysis")
+    review(panel, "--detach")
+    wait_until(lambda: panel.calls)
+    project.okstra("cancel")
+    commit(panel)
+
+    done = again(panel)
+
+    assert (changed(done), "has examined nothing" in done.stderr) == (["pay.py"], True)
+
+
+def test_a_review_that_no_worker_answered_loses_no_finding(project, panel, reviewed):
+    commit(panel)
+    project.write("other.py", "x = 1\n")
+    panel.seat("ann", analysis=None)
+    review(panel)
+
+    done = again(panel)
+
+    assert (changed(done), carried(done)) == (["other.py"], [("F-001", "judged")])
+
+
+def test_a_pull_brings_others_commits_but_does_not_pass_those_that_were_pushed(
+    project, panel, reviewed
+):
+    remote, clone = str(project.home / "remote.git"), project.home / "clone"
+    panel.git("init", "-q", "--bare", remote)
+    panel.git("remote", "add", "origin", remote)
+    project.write("pushed.py", "x = 1\n")
+    commit(panel)
+    panel.git("push", "-qu", "origin", "topic")
+    panel.git("clone", "-qb", "topic", remote, str(clone))
+    (clone / "theirs.py").write_text("y = 2\n")
+    for words in (["add", "-A"], ["commit", "-qm", "Theirs"], ["push", "-q"]):
+        panel.git("-C", str(clone), *words)
+    panel.git("pull", "-q", "--rebase")
+
+    assert changed(again(panel)) == ["pushed.py"]
+
+
+def test_a_conflict_shows_as_the_users_resolution_in_a_project_below_the_top(project, panel):
+    project.write("app/limits.py", FILLER)
+    panel.commit()
+    panel.git("switch", "-qc", "topic")
+    project.write("app/limits.py", FILLER + "LAST = 1\n")
+    commit(panel)
+    below = ["--project-root", str(project.root / "app")]
+    again(panel, flags=["--base", "main", *below])
+    panel.git("switch", "-q", "main")
+    project.write("app/limits.py", "FIRST = 1\n" + FILLER + "LAST = 2\n")
+    commit(panel)
+    panel.git("switch", "-q", "topic")
+    panel.git("rebase", "-q", "-Xtheirs", "main")
+
+    assert shown_lines(panel, again(panel, flags=below)) == ["-LAST = 2", "+LAST = 1"]

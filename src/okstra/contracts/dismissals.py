@@ -21,6 +21,8 @@ class Anchor(UserModel):
     after: list[str] = Field(default_factory=list)
     within: list[str] = Field(default_factory=list)
     """The lines that open the blocks around it, such as a class and a method, outermost first."""
+    has_copies: bool = False
+    """Whether other lines of its file had the same code, so that the code alone proves nothing."""
 
 
 class Dismissal(UserModel):

@@ -8,7 +8,7 @@ from okstra.contracts.dismissals import Anchor
 from okstra.git.command import GitError, git_bytes
 from okstra.git.exclusions import MAX_FILE_BYTES
 from okstra.git.stored_trees import StoredTrees
-from okstra.review.rules.anchors import as_lines, best_match
+from okstra.review.rules.anchors import as_lines, best_match, line_of
 from okstra.util import files, log
 
 _MOST_CANDIDATES = 200
@@ -44,8 +44,8 @@ class CodeFinder:
         """
         if (lines := self.lines(path)) is None:
             return self._find_moved(path, anchor)
-        match = best_match(anchor, lines)
-        return (self.path_now(path), match.line) if match and match.is_likely else None
+        line = line_of(anchor, lines)
+        return (self.path_now(path), line) if line else None
 
     def _find_moved(self, path: str, anchor: Anchor) -> tuple[str, int] | None:
         candidates = self._holding(anchor.code)[:_MOST_CANDIDATES] if anchor.code.strip() else []

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from okstra.contracts.report import Carried, CheckedCitation, Excerpt, Finding, Report, Suggestion
 from okstra.git.stored_trees import StoredTrees
 from okstra.review.code_finder import CodeFinder
-from okstra.review.rules.anchors import anchor_of, as_lines
+from okstra.review.rules.anchors import anchor_of, as_lines, blocks_around, has_copies
 from okstra.review.rules.carrying import EarlierFinding, counts
 
 _FILE = "earlier-findings.json"
@@ -71,7 +71,12 @@ class _Follower:
             return cited.model_copy(update={"path": path})
         line, fate = self._line_now(cited.path, cited.line or 0)
         anchor = anchor_of(cited) if cited.verified and fate != "equal" else None
-        if anchor and (place := self._finder.find(cited.path, anchor)):
+        if anchor and cited.path in self._old_texts:
+            old = as_lines(self._old_texts[cited.path])
+            anchor.within = blocks_around(old, min(anchor.line or 1, len(old)))
+            anchor.has_copies = has_copies(anchor, old)
+        place = anchor and self._finder.find(cited.path, anchor)
+        if place and not self._was_there(cited.path, *place):
             (path, line), fate = place, "equal"
             lines = self._finder.lines(path)
         if lines is None:
@@ -83,6 +88,11 @@ class _Follower:
         if fate != "equal":
             moved.verified, moved.fault = False, "no-quote" if fate == "replace" else "no-such-line"
         return moved
+
+    def _was_there(self, old_path: str, path: str, line: int) -> bool:
+        """Whether a line is one that the file had all along, and so not the one that moved."""
+        kept = (range(j, k) for tag, _, _, j, k in self._alignment(old_path) if tag == "equal")
+        return path == self._finder.path_now(old_path) and any(line - 1 in span for span in kept)
 
     def _suggestion(self, old: Suggestion) -> Suggestion | None:
         """It is kept only while the lines that it replaces are as they were."""

@@ -249,9 +249,7 @@ class QuestionRequest(VotedRequest):
     def _last_review(self, root: Path, notes: list[str]) -> LastReview | None:
         if not (self.scope and self.scope.since_last and is_repository(root)):
             return None
-        if last := find_last_review(root, self.task_type, notes):
-            last.min_workers = self.min_workers or 0
-        else:
+        if not (last := find_last_review(root, self.task_type, self.min_workers or 0, notes)):
             notes.append("this branch has had no review yet, so this is an ordinary one")
         return last
 

@@ -8,7 +8,7 @@ from okstra.contracts.dismissals import DISMISSED_FILE, Dismissal
 from okstra.contracts.report import Finding, Report
 from okstra.git.command import GitError, git_or_none
 from okstra.review.dismissed_file import editing
-from okstra.review.rules.anchors import as_lines, main_citation
+from okstra.review.rules.anchors import as_lines, line_of, main_citation
 from okstra.review.rules.dismissing import dismissal_of, dismissed_since
 from okstra.tasks.reports import finding_named, is_same_id, looks_like_finding_id, newest_review
 from okstra.util import clock, files, log
@@ -38,9 +38,13 @@ def dismiss(root: Path, names: Sequence[str], reason: str, run: str | None = Non
     with editing(root) as dismissals:
         closed = _dismissals_of(report, dismissals)
         for id_, finding in findings.items():
-            new = dismissal_of(
-                finding, report.meta.run_id, reason, clock.now(), _cited_lines(root, finding)
-            )
+            lines = _cited_lines(root, finding)
+            new = dismissal_of(finding, report.meta.run_id, reason, clock.now(), lines)
+            if new.at and not (new.cites_deleted_code or line_of(new.at, lines)):
+                done.notes.append(
+                    f"{new.path} no longer has the line that {id_} cites, and a dismissal holds "
+                    "only for that line. `okstra review --since-last` looks at the code as it is"
+                )
             old = closed.get(id_) or next((d for d in dismissals if d.id == new.id), None)
             if old:
                 dismissals[dismissals.index(old)] = new = old.model_copy(update={"reason": reason})

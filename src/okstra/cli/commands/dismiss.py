@@ -1,5 +1,6 @@
 """`okstra dismiss`: record that a finding does not count, list such findings, or take one back."""
 
+import gc
 import json
 from pathlib import Path
 
@@ -38,6 +39,7 @@ def command(
     \b
     okstra dismiss F-003 --reason "The second charge is the tip"
     """
+    gc.disable()  # Everything that we read lives until we exit, so collecting is wasted.
     root = find_project_root(project_root)
     if is_listing:
         if names or undo or run or reason is not None:

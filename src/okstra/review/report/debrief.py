@@ -67,7 +67,7 @@ def _speed(speed: Speed, words: Words) -> list[str]:
 def _cost(report: Report, words: Words) -> list[str]:
     cost = report.debrief.cost
     bases = {model.basis for model in cost.models}
-    if bases == {"free"} or (report.proven and not bases):
+    if bases == {"free"} or (not bases and (report.proven or report.meta.since_last)):
         return [words("cost.free"), words("cost.no-model")]
     facts = [_total(cost, words)]
     if cost.total_tokens is not None:
@@ -104,6 +104,8 @@ def _checked(report: Report, words: Words) -> list[str]:
         )
     names = [member.worker_id for member in roster if member.answered]
     answered = words("proof.answered", answered=len(names), total=len(roster))
+    if report.meta.since_last and not report.execution_status:
+        answered = words("history.no-worker")
     facts.append(f"{answered} ({', '.join(names)})" if names else answered)
     if proof.votes_counted:
         facts.append(words("proof.votes", count=proof.votes_counted))

@@ -22,13 +22,6 @@ class Match(NamedTuple):
     """The share of the anchor's neighbouring lines that stand beside it."""
     nearness: int
     line: int
-    same_definition: bool
-    """Whether at least the outermost of those blocks is the anchor's."""
-
-    @property
-    def is_likely(self) -> bool:
-        """Whether it is the anchor's own line, given that it lies in the anchor's own file."""
-        return self.same_block or self.neighbours >= (0.5 if self.same_definition else 0.75)
 
 
 def main_citation(finding: Finding) -> CheckedCitation | None:
@@ -63,6 +56,25 @@ def best_match(anchor: Anchor, lines: Sequence[str]) -> Match | None:
     return max((_match(anchor, lines, number) for number in nearest), default=None)
 
 
+def line_of(anchor: Anchor, lines: Sequence[str]) -> int | None:
+    """Find the anchor's own line in its own file. Returns None if at most copies are left."""
+    if (match := best_match(anchor, lines)) is None:
+        return None
+    within, around = _names(anchor.within), _names(blocks_around(lines, match.line))
+    if match.same_block or (match.neighbours >= 0.5 and within[:1] in ([], around[:1])):
+        return match.line
+    if anchor.has_copies:
+        return None
+    # Its function may have been renamed, or it may have moved within the file's top level.
+    is_block_gone = within[-1] not in _names(lines) if within else not around
+    is_the_only_one = is_block_gone and not has_copies(anchor, lines)
+    return match.line if is_the_only_one or match.neighbours >= 0.75 else None
+
+
+def has_copies(anchor: Anchor, lines: Sequence[str]) -> bool:
+    return list(map(squeezed, lines)).count(squeezed(anchor.code)) > 1
+
+
 def blocks_around(lines: Sequence[str], number: int) -> list[str]:
     """List the lines above that are indented less and less, which works for most languages."""
     openers, depth = list[str](), _indentation(lines[number - 1])
@@ -82,20 +94,18 @@ def _match(anchor: Anchor, lines: Sequence[str], number: int) -> Match:
     below = _distinct(lines[number : number + reach])
     before, after = _distinct(anchor.before), _distinct(anchor.after)
     wanted = len(before) + len(after)
-    within = list(map(_name_of_block, anchor.within))
-    around = list(map(_name_of_block, blocks_around(lines, number))) if within else []
+    within = _names(anchor.within)
     return Match(
-        same_block=bool(within) and within == around,
+        same_block=bool(within) and within == _names(blocks_around(lines, number)),
         neighbours=(len(before & above) + len(after & below)) / wanted if wanted else 1,
         nearness=-abs(number - (anchor.line or 0)),
         line=number,
-        same_definition=within[:1] == around[:1],
     )
 
 
-def _name_of_block(opener: str) -> str:
+def _names(openers: Iterable[str]) -> list[str]:
     """A function stays the same when its parameters change."""
-    return squeezed(opener.rpartition("(")[0] or opener)
+    return [squeezed(opener.rpartition("(")[0] or opener) for opener in openers]
 
 
 def _distinct(lines: Iterable[str]) -> set[str]:

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from okstra.contracts.dismissals import Dismissal
 from okstra.contracts.report import Finding, Report
-from okstra.review.rules.anchors import anchor_of, best_match, blocks_around, main_citation
+from okstra.review.rules.anchors import anchor_of, blocks_around, has_copies, line_of, main_citation
 from okstra.util.text import digest_of, squeezed
 
 
@@ -15,8 +15,8 @@ def dismissal_of(
     """`lines` are those of the cited file as it is now, which show the blocks around the code."""
     cited = main_citation(finding)
     anchor = anchor_of(cited) if cited else None
-    if anchor and (match := best_match(anchor, lines)) and match.is_likely:
-        anchor.within = blocks_around(lines, match.line)
+    if anchor and (line := line_of(anchor, lines)):
+        anchor.within, anchor.has_copies = blocks_around(lines, line), has_copies(anchor, lines)
     others = {source.summary for source in finding.source_items} - {finding.summary}
     dismissal = Dismissal(
         reason=reason,
