@@ -9,7 +9,7 @@ from pydantic import Field
 
 from okstra.contracts.base import FORMAT_VERSION, FormatVersion, Model, Timestamp
 from okstra.contracts.coverage import Coverage
-from okstra.contracts.findings import ReportedFinding
+from okstra.contracts.findings import ReportedFinding, Severity
 from okstra.contracts.goal import Goal, Hold
 from okstra.contracts.isolation import Commit, OutOfPlanEdit
 from okstra.contracts.jobs import Access
@@ -268,7 +268,7 @@ ProofResult = Literal[
     "skipped-with-fix",
     "passes-without",
     "never-run",  # The command passes even when the test's files are invalid.
-    "did-not-run",  # Without the fix, the command timed out or could not be started.
+    "did-not-run",  # The command timed out or could not be started.
     "needs-the-fix",  # Without the fix, the test cannot be loaded, or lacks a name that it adds.
     "failed-before",  # The command fails on the reviewed code even without the test.
     "not-covered",  # The test proves the fix of other findings, and passes without this one's.
@@ -291,11 +291,42 @@ class FindingProof(Model):
     """The findings that the same run proves, as their fixes could not be taken apart."""
 
 
+Ending = Literal[
+    "clean",
+    "max-passes",
+    "budget",
+    "no-progress",  # A pass fixed none of its findings.
+    "failed",  # A pass did not get through its checks.
+    "unexamined",  # The last review had no answer, or left files out.
+    "unconfirmed",  # Findings are open, but the workers have confirmed none of them.
+]
+
+
+class FixPass(Model):
+    """One pass of `--until-clean`: a fix, and the review of it. Findings are named by their ids."""
+
+    findings: list[str]
+    head_commit: str
+    fixed: list[str] = Field(default_factory=list)
+    still_open: list[str] | None = None
+    """Those at or above `--fail-on`. It is None if the pass left nothing to review."""
+
+
+class Passes(Model):
+    """The passes of `--until-clean`, and what ended them."""
+
+    fail_on: Severity
+    ending: Ending
+    detail: str = ""
+    passes: list[FixPass]
+
+
 class Fix(Model):
     """What `okstra fix` adds to a receipt: the review that it acts on, and a proof per finding."""
 
     review_run: str
     proofs: list[FindingProof]
+    passes: Passes | None = Field(default=None, exclude_if=lambda value: value is None)
 
 
 class Receipt(VerifiedCommit):

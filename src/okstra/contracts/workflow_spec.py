@@ -137,11 +137,28 @@ class PlanSource(Model):
     option: str
 
 
+class UntilClean(Model):
+    """The settings of `fix --until-clean`. Those that `WorkflowSpec` has too are its reviews'."""
+
+    max_passes: int
+    fail_on: Severity
+    task_type: TaskType
+    task: str
+    roster: list[RosterMember]
+    roster_is_fallback: bool = False
+    rounds: int
+    adversarial: bool = False
+    min_workers: int | None = None
+    conventions_commit: str | None = None
+    """Where the reviewers' conventions are read. None gives them none."""
+
+
 class FixSpec(Model):
     """The settings that `okstra fix` adds to an implementation."""
 
     review_run: str
     anchor_is_snapshot: bool = False
+    until_clean: UntilClean | None = Field(default=None, exclude_if=lambda value: value is None)
 
 
 class ImplementationSpec(Model):

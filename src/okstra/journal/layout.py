@@ -1,7 +1,7 @@
 """The layout of a run's folder: the path of each of its files."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -60,6 +60,8 @@ class RunLayout:
     task_key: str
     task_type: str
     seq: int
+    part: str = field(default="", compare=False)
+    """The name of an inner workflow, whose snapshot, copies and state files lie apart."""
 
     @classmethod
     def of_team_state(cls, path: Path) -> "RunLayout | None":
@@ -131,12 +133,12 @@ class RunLayout:
 
     @property
     def packet(self) -> Path:
-        return self.run_dir / f"prompts/{self.suffix}/analysis-packet.md"
+        return self.run_dir / f"prompts/{self.suffix}" / self.part / "analysis-packet.md"
 
     @property
     def frozen_store(self) -> Path:
         """The git object store that holds this run's snapshot of the project."""
-        return self.run_dir / f"state/frozen-{self.suffix}"
+        return self.run_dir / f"state/frozen-{self.suffix}" / self.part
 
     @property
     def answer_folders(self) -> list[Path]:
@@ -146,7 +148,7 @@ class RunLayout:
     @property
     def checkouts(self) -> Path:
         """The folder of temporary copies of the snapshot, which is removed when the run ends."""
-        return self.run_dir / f"checkouts/{self.suffix}"
+        return self.run_dir / f"checkouts/{self.suffix}" / self.part
 
     @property
     def review_is_ready(self) -> Path:
@@ -163,6 +165,7 @@ class RunLayout:
         return self.root if cwd == "." else self.root / cwd
 
     def state_file(self, name: str) -> Path:
+        name = f"{self.part}-{name}" if self.part else name
         return self.run_dir / f"state/{name}-{self.suffix}.json"
 
     @property

@@ -204,7 +204,7 @@ class QuestionRequest(VotedRequest):
         examiners: Sequence[RosterMember | None],
         definitions: Mapping[str, ProviderDefinition | None],
     ) -> None:
-        agents = _agents_among(definitions)
+        agents = agents_among(definitions)
         check.refuse_access("write", "these workers change nothing; use read or shell")
         if not self.reproduce:
             check.refuse_shell_flags_without_shell("--access shell or --reproduce")
@@ -225,23 +225,18 @@ class QuestionRequest(VotedRequest):
         last: LastReview | None,
     ) -> tuple[Change | None, Conventions | None]:
         """Freeze the change, if there is one, and read the conventions that apply."""
-        agents = list(_agents_among(definitions).values())
+        agents = list(agents_among(definitions).values())
         if self.scope is None:
             if not (self.instructions and agents):
                 return None, None
             return None, conventions_on_disk(settings, agents, named_in(self.task))
-        analysers = {
-            member.worker_id: _files_read_by(member.provider, definitions[member.provider])
-            for member in roster
-            if member.is_analyser
-        }
         read = partial(conventions_at, settings, agents) if self.instructions else None
         return freeze_change(
             settings.root,
             store,
             self.scope,
             agents=agents,
-            analysers=analysers,
+            analysers=analysers_among(roster, definitions),
             read_conventions=read,
             last=last,
         )
@@ -329,9 +324,20 @@ def _baseline(root: Path, path: Path) -> Baseline:
     )
 
 
-def _agents_among(definitions: Mapping[str, ProviderDefinition | None]) -> dict[str, Provider]:
+def agents_among(definitions: Mapping[str, ProviderDefinition | None]) -> dict[str, Provider]:
     providers = {name: provider_named(name, own) for name, own in definitions.items()}
     return {name: provider for name, provider in providers.items() if not provider.is_analyser}
+
+
+def analysers_among(
+    roster: Sequence[RosterMember], definitions: Mapping[str, ProviderDefinition | None]
+) -> dict[str, Callable[[str], bool]]:
+    """Which paths each analyser reads, by its worker id."""
+    return {
+        member.worker_id: _files_read_by(member.provider, definitions[member.provider])
+        for member in roster
+        if member.is_analyser
+    }
 
 
 def _files_read_by(name: str, definition: ProviderDefinition | None) -> Callable[[str], bool]:

@@ -10,19 +10,34 @@ from typing import Annotated
 
 from pydantic import Field, PositiveInt
 
+from okstra.contracts.batch import Route
+from okstra.contracts.config import ProviderDefinition
+from okstra.contracts.findings import REVIEW_TASK, Severity
 from okstra.contracts.goal import Goal
 from okstra.contracts.report import Finding
-from okstra.contracts.workflow_spec import DEFAULT_MAX_PARTS, FixSpec, ReviewMode, WorkflowSpec
+from okstra.contracts.workflow_spec import (
+    DEFAULT_MAX_PARTS,
+    FixSpec,
+    ReviewMode,
+    RosterMember,
+    UntilClean,
+    WorkflowSpec,
+)
 from okstra.implementation.request import ImplementationRequest, ValidatedImplementation
 from okstra.implementation.rules.fixes.framing import objective_of, to_fix
+from okstra.intake.config import load_settings
 from okstra.review.dismissed_file import open_findings
 from okstra.review.report.outline import is_outvoted
+from okstra.review.request import agents_among
 from okstra.tasks.reports import StoredReport, finding_named, is_same_id, newest_review
 from okstra.tasks.reviewed_code import ReviewedCode, reviewed_code
-from okstra.util.errors import BadInput
+from okstra.util.errors import BadInput, Fault
 from okstra.util.text import join_limited, one_line
-from okstra.workflow.task_type import TaskRequest, ValidatedRequest, required
+from okstra.workflow.options import budget_notes
+from okstra.workflow.roster import RosterBuilder
+from okstra.workflow.task_type import DryRun, TaskRequest, ValidatedRequest, member_lines, required
 
+DEFAULT_PASSES, MAX_PASSES = 3, 20
 _NO_CHECK = (
     "no --check was given, so the only checks are the tests that the executor names, "
     "and nothing shows that the project's other tests still pass"
@@ -48,9 +63,19 @@ class FixRequest(TaskRequest):
     max_fixes: Annotated[int, Field(ge=0, le=20)] = 2
     max_parts: PositiveInt = DEFAULT_MAX_PARTS
     instructions: bool = True
+    until_clean: bool = False
+    """Whether to review the fix and fix again, with `workers` or else those of the review."""
+    fail_on: Severity | None = None
+    """What `until_clean` must get rid of. By default the review's own threshold, or everything."""
+    max_passes: Annotated[int, Field(ge=1, le=MAX_PASSES)] | None = None
 
     @contextmanager
     def validate(self, root: Path, *, is_dry: bool) -> Iterator[ValidatedRequest]:
+        of_passes = {"--fail-on": self.fail_on, "--max-passes": self.max_passes}
+        if not self.until_clean and (flags := list(filter(of_passes.get, of_passes))):
+            raise BadInput.listing(
+                "the fix", [Fault("this needs --until-clean", key=f) for f in flags]
+            )
         review = newest_review(root, self.source)
         findings, notes = _named(review, self.findings) if self.findings else _confirmed(review)
         with tempfile.TemporaryDirectory(prefix="okstra-") as scratch:
@@ -75,7 +100,8 @@ class _ValidatedFix(ValidatedImplementation):
             f.name for f in fields(ImplementationRequest)
         }
         request = ImplementationRequest(
-            **{name: getattr(given, name) for name in shared},
+            **{name: getattr(given, name) for name in shared - {"workers"}},
+            workers=given.workers or _default_agents(given, review),
             task=objective_of(findings),
             canary=False,  # The proof shows more: that the tests fail without the change.
         )
@@ -87,6 +113,49 @@ class _ValidatedFix(ValidatedImplementation):
         lasting = [*notes, *([] if given.checks else [_NO_CHECK])]
         self.notes = [*review.notes, *taken, *lasting, *self.notes]
         self._lasting_notes += lasting
+        self._passes = self._plan_passes() if given.until_clean else None
+
+    def describe(self) -> DryRun:
+        facts, lines = super().describe()
+        if passes := self._passes:
+            facts["untilClean"] = passes.model_dump(mode="json")
+            lines.append(
+                f"  until clean of {passes.fail_on}, in at most {passes.max_passes} passes:"
+            )
+            lines += [f"  {line}" for line in member_lines(passes.roster)]
+        return DryRun(facts | {"reviewRun": self._review.layout.run_id}, lines)
+
+    def _plan_passes(self) -> UntilClean:
+        """The fix is reviewed as the code was, and by the same workers unless others are named."""
+        given, report, was = self._fix, self._review.report, self._code.spec
+        builder = RosterBuilder(self._settings)
+        earlier = [str(Route(member.provider, member.model)) for member in report.roster]
+        roster = builder.roster(given.workers or list(dict.fromkeys(earlier)))
+        agents = agents_among(self._definitions_of(roster))
+        self._tools.require_servers(agents)
+        if faults := [*builder.faults, *self._tools.faults]:
+            raise BadInput.listing("the reviews of --until-clean", faults)
+        routes = [Route(member.provider, member.model) for member in roster]
+        self.notes = list(
+            dict.fromkeys([*self.notes, *budget_notes(given, routes, self._settings)])
+        )
+        return UntilClean(
+            max_passes=given.max_passes or DEFAULT_PASSES,
+            fail_on=given.fail_on or (was and was.fail_on) or "low",
+            task_type=report.meta.task_type,
+            task=report.meta.task if report.meta.change else REVIEW_TASK,
+            roster=roster,
+            roster_is_fallback=bool(was and was.roster_is_fallback and not given.workers),
+            rounds=report.cross_verification.max_rounds,
+            adversarial=report.cross_verification.adversarial,
+            min_workers=was.min_workers if was and not given.workers else None,
+            conventions_commit=self._code.base if given.instructions else None,
+        )
+
+    def _definitions_of(
+        self, roster: Sequence[RosterMember]
+    ) -> dict[str, ProviderDefinition | None]:
+        return {member.provider: self._settings.providers.get(member.provider) for member in roster}
 
     def _goal(self) -> Goal:
         return super()._goal().model_copy(update={"findings": list(map(to_fix, self._findings))})
@@ -107,7 +176,18 @@ class _ValidatedFix(ValidatedImplementation):
         required(spec.implementation).fix = FixSpec(
             review_run=self._review.layout.run_id,
             anchor_is_snapshot=self._code.has_uncommitted_work,
+            until_clean=self._passes,
         )
+        used = self._definitions_of(self._passes.roster if self._passes else [])
+        spec.providers = {name: own for name, own in used.items() if own} | spec.providers
+
+
+def _default_agents(given: FixRequest, review: StoredReport) -> list[str]:
+    """Unless the user has said who is to work, the agents that made the review do."""
+    if given.executor or load_settings(review.layout.root).workers:
+        return []
+    agents = (one for one in review.report.roster if one.answered and not one.is_analyser)
+    return list(dict.fromkeys(str(Route(one.provider, one.model)) for one in agents))
 
 
 def _named(review: StoredReport, names: Sequence[str]) -> tuple[list[Finding], list[str]]:

@@ -34,7 +34,8 @@ from okstra.workflow.context import Context
 from okstra.workflow.engine import ReplayEngine
 from okstra.workflow.values import to_stored
 
-_PART = re.compile(r"-part-\d+$")
+_PART = re.compile(r"^review-\d+-|-part-\d+$")
+"""What tells one analysis from another in a job's id: the pass of a fix, and the part of a diff."""
 _STATE_FILES: dict[str, type[Model]] = {
     "convergence-groups": Groups,
     "convergence": FinalState,
@@ -101,14 +102,15 @@ class RunValidator:
             if sent and job.status is Status.COMPLETED and digest_of(prompt) != sent:
                 yield f"{path.name} is missing, or is not the prompt that was dispatched"
             if prompt and job.plan.duty_id == "analysis":
-                part = _PART.search(job.plan.step.id) if job.plan.step else None
-                by_part[part[0] if part else ""][job.id] = without_headers(prompt)
+                parts = _PART.findall(job.plan.step.id) if job.plan.step else []
+                by_part["".join(parts)][job.id] = without_headers(prompt)
         for bodies in by_part.values():
             first = next(iter(bodies))
             for worker in (worker for worker, body in bodies.items() if body != bodies[first]):
                 yield f"the analysis prompts of {first} and {worker} differ beyond their headers"
         workflow, packet = self._state.workflow, self._layout.packet
-        if workflow and self._analysts and workflow.spec.task not in (_text(packet) or ""):
+        is_analysed = self._analysts and not (workflow and workflow.spec.implementation)
+        if workflow and is_analysed and workflow.spec.task not in (_text(packet) or ""):
             yield f"{packet.name} is missing, or does not hold the task"
 
     def _provenance(self) -> Iterator[str]:

@@ -116,7 +116,7 @@ class _Prover:
             if attempt.verdict.result == "proved":
                 return attempt
             # The test for this very finding has run, so what the checks show is about others.
-            if command in named and attempt.verdict.result not in _SAYS_LITTLE:
+            if command in named and attempt.without_fix and attempt.verdict.result != "never-run":
                 return attempt
         attempts.sort(key=lambda attempt: attempt.verdict.result in _SAYS_LITTLE)
         return next(iter(attempts), _Attempt(Verdict("no-command")))
@@ -131,10 +131,9 @@ class _Prover:
             # An earlier check may build what this one tests, and another may run this one's test.
             commands = dict.fromkeys([*self._ctx.goal.checks, whole.with_fix.command])
             tried = [await self._try(command, commit) for command in commands]
-            if proved := [one for one in tried if one.verdict.result == "proved"]:
-                attempt = proved[0]
-            elif all(one.without_fix and one.without_fix.passed for one in tried):
-                attempt = tried[-1]._replace(verdict=Verdict("not-covered"))
+            failing = [one for one in tried if one.without_fix and not one.without_fix.passed]
+            failing.sort(key=lambda one: one.verdict.result != "proved")
+            attempt = next(iter(failing), tried[-1]._replace(verdict=Verdict("not-covered")))
         return _proof(finding, attempt, self._parts.test_files)
 
     async def _try(self, command: str, commit: str) -> _Attempt:
@@ -163,8 +162,11 @@ class _Prover:
         is_unvouched = verdict.result == "proved" and command not in self._ctx.goal.checks
         if verdict.result == "passes-without" or is_unvouched:
             broken = Tampering(self._parts.test_files, keeps_syntax=False)
-            if (await trials.run(command, self._head, broken)).passed:
+            canary = await trials.run(command, self._head, broken)
+            if canary.passed:
                 verdict = Verdict("never-run")
+            elif canary.exit_code is None and is_unvouched:
+                verdict = Verdict("did-not-run", canary.message or "")
         return _Attempt(verdict, without_fix if with_fix.passed else None, with_fix)
 
 

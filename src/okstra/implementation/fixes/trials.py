@@ -13,6 +13,9 @@ from okstra.implementation.context import ImplementationContext
 from okstra.implementation.rules.fixes.hunks import without_edits_near
 from okstra.implementation.rules.fixes.tests_of_a_fix import FixParts
 
+_MESSAGE = "A part of a fix, on which okstra tries its tests"
+"""It is always the same, so that two trials with the same files are one commit, and run once."""
+
 
 class Trials:
     """The commits and worktrees of one proof. `clean_up` removes them."""
@@ -41,7 +44,7 @@ class Trials:
             wanted = (changed[path] for path in self._parts.test_side if path in changed)
             return {file.name: file.new for file in wanted}
 
-        return await self._commit("The tests without the fix", self._anchor, tests)
+        return await self._commit("the tests without the fix", self._anchor, tests)
 
     async def without_fix_of(self, finding: FindingToFix, others: Sequence[FindingToFix]) -> str:
         """Return a commit of the fixed code with the edits undone that lie at this finding."""
@@ -55,7 +58,7 @@ class Trials:
             }
 
         return await self._commit(
-            f"The fix without that of {finding.finding_id}", self._head, undone
+            f"the fix without that of {finding.finding_id}", self._head, undone
         )
 
     async def clean_up(self) -> None:
@@ -83,7 +86,7 @@ class Trials:
         return partial_commits.with_content(repository, file.new, content)
 
     async def _commit(
-        self, message: str, parent: str, choose: Callable[[dict[str, Changed]], dict[bytes, Entry]]
+        self, what: str, parent: str, choose: Callable[[dict[str, Changed]], dict[bytes, Entry]]
     ) -> str:
         """Commit the chosen files on `parent`, which is itself returned if there are none."""
         ctx = self._ctx
@@ -92,12 +95,12 @@ class Trials:
             files = choose(partial_commits.changed_files(ctx.repository, self._anchor, self._head))
             if not files:
                 return parent
-            commit = partial_commits.commit_on(ctx.repository, parent, files, message)
+            commit = partial_commits.commit_on(ctx.repository, parent, files, _MESSAGE)
             # A worktree whose commit is on no branch counts as unsaved work, and would be kept.
             git(ctx.repository.top, "update-ref", self._ref_of(commit), commit)
             return commit
 
-        name = f"commit of {self._head}: {message}"
+        name = f"commit of {self._head}: {what}"
         commit = await ctx.shared.effect(name, make, returns=str, inputs=ctx.kernel.generation)
         self._made |= {commit} - {parent}
         return commit

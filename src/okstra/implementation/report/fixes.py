@@ -1,9 +1,9 @@
 """What the receipt of a fix says of each finding: whether a test proves that it is fixed."""
 
-from okstra.contracts.receipt import FindingProof, Fix, Receipt, VerifiedCommit
+from okstra.contracts.receipt import FindingProof, Fix, Passes, Receipt, VerifiedCommit
 from okstra.implementation.report.checks import check_list
 from okstra.implementation.report.stages import card
-from okstra.planning.report.entries import headline, labelled
+from okstra.planning.report.entries import entry_list, headline, labelled
 from okstra.render.document import Block, Code, Paragraph, badge
 from okstra.render.i18n import Words
 from okstra.review.report.view import ReportView
@@ -21,6 +21,44 @@ def explain(proof: FindingProof, words: Words) -> str:
     if proof.shared_with:
         seen += f" {words('fix.shared', ids=join_limited(proof.shared_with))}"
     return f"{seen} ({proof.detail})" if proof.detail else seen
+
+
+def ending_of(passes: Passes, words: Words) -> str:
+    """Say whether the code is clean and, if not, what ended the passes and what is open."""
+    reviewed = [one.still_open for one in passes.passes if one.still_open is not None]
+    said = words(
+        f"fix-ending.{passes.ending}",
+        count=len(passes.passes),
+        severity=passes.fail_on,
+        detail=passes.detail,
+    )
+    if reviewed and reviewed[-1]:
+        return f"{said}; {words('fix.open', ids=join_limited(reviewed[-1], 20))}"
+    return said
+
+
+def passes_chapter(proven: VerifiedCommit, words: Words) -> list[Block]:
+    ending, *each = _passes(proven, words) or [""]
+    return [Paragraph(ending), entry_list(map(Paragraph, each))] if each else []
+
+
+def passes_summary(proven: VerifiedCommit, words: Words) -> list[str]:
+    ending, *each = _passes(proven, words) or [""]
+    return [one_line(ending, 900), *(f"  {one_line(line, 900)}" for line in each)] if each else []
+
+
+def _passes(proven: VerifiedCommit, words: Words) -> list[str]:
+    """The ending, and then a line for each pass."""
+    if (fix := fix_of(proven)) is None or fix.passes is None:
+        return []
+    lines = [ending_of(fix.passes, words)]
+    for number, one in enumerate(fix.passes.passes, 1):
+        lists = {"took": one.findings, "fixed": one.fixed, "open": one.still_open}
+        facts = [
+            words(f"fix.{key}", ids=join_limited(ids, 20)) for key, ids in lists.items() if ids
+        ]
+        lines.append(f"{words('fix.pass', number=number)}: {'; '.join(facts)}")
+    return lines
 
 
 def proofs_chapter(view: ReportView, proven: VerifiedCommit) -> list[Block]:

@@ -14,7 +14,7 @@ from okstra.contracts.report import Report
 from okstra.implementation.report.canary import canary_chapter
 from okstra.implementation.report.candidates import candidates_chapter
 from okstra.implementation.report.checks import check_list, on_head, short_commit
-from okstra.implementation.report.fixes import proofs_chapter
+from okstra.implementation.report.fixes import passes_chapter, proofs_chapter
 from okstra.implementation.report.outcome import next_step, outcome_section
 from okstra.implementation.report.proof import proof_facts
 from okstra.implementation.report.stages import card, stage_name, stages_chapter
@@ -82,6 +82,7 @@ def _chapters(view: ReportView, proven: VerifiedCommit) -> Iterator[tuple[str, l
     if isinstance(proven, ReleaseHandoff):
         yield "risks", _texts(proven.open_risks) or [Paragraph(words("receipt.no-risks"), "quiet")]
         yield "pull-request", _pull_request(proven, words)
+    yield "passes", passes_chapter(proven, words)
     yield "proofs", proofs_chapter(view, proven)
     yield "goal", _goal(proven, words)
     yield "criteria", [_criterion(view, result, proven) for result in proven.criteria]

@@ -5,7 +5,7 @@ from okstra.contracts.report import Report
 from okstra.implementation.report.canary import canary_summary
 from okstra.implementation.report.candidates import candidates_summary
 from okstra.implementation.report.checks import checks, on_head, short_commit
-from okstra.implementation.report.fixes import proofs_summary
+from okstra.implementation.report.fixes import passes_summary, proofs_summary
 from okstra.implementation.report.outcome import concerns, next_step, outcome_line
 from okstra.implementation.report.proof import proof_facts
 from okstra.implementation.report.stages import ShownStage, shown_stages
@@ -33,6 +33,7 @@ def terminal_summary(report: Report) -> str:
     body = [
         [outcome_line(proven, words), f"{words('receipt-field.branch')}: {place}"],
         *(_list(name, items, words) for name, items in listed.items()),
+        passes_summary(proven, words),
         proofs_summary(proven, words),
         candidates_summary(proven, words) if isinstance(proven, Receipt) else [],
         _checks(proven, words),

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from okstra.contracts.findings import SEVERITIES
-from okstra.contracts.report import Report
+from okstra.contracts.findings import SEVERITIES, Severity
+from okstra.contracts.report import Finding, Report
 from okstra.contracts.workflow_spec import WorkflowSpec
 from okstra.review.rules.coverage import describe_unexamined
 from okstra.util.text import join_limited, pluralize
@@ -18,7 +18,7 @@ def gate_failures(report: Report, spec: WorkflowSpec) -> Iterator[str]:
         yield "no worker answered"
         return
     if spec.fail_on:
-        yield from _severe_findings(report, spec)
+        yield from _too_severe(report, spec.fail_on)
         if (gap := _not_examined(report, spec)) and not spec.allow_incomplete:
             yield f"{gap}; --allow-incomplete accepts that"
     if had_work:
@@ -46,18 +46,24 @@ def _not_examined(report: Report, spec: WorkflowSpec) -> str | None:
     return None
 
 
-def _severe_findings(report: Report, spec: WorkflowSpec) -> Iterator[str]:
-    """Yield the failures of `--fail-on`. A finding that was outvoted or is known does not count."""
-    severe = SEVERITIES[: SEVERITIES.index(spec.fail_on) + 1] if spec.fail_on else ()
-    blocking = [
+def severe_findings(report: Report, fail_on: Severity) -> list[Finding]:
+    """The findings that meet `--fail-on`. One that was outvoted or is known does not count."""
+    return [
         finding
         for finding in report.findings
-        if finding.severity in severe
+        if finding.severity in _at_or_above(fail_on)
         and finding.standing not in ("unsupported", "refuted")
         and finding.baseline_status != "known"
     ]
-    if blocking:
-        yield f"--fail-on {spec.fail_on} is met by {pluralize(len(blocking), 'finding')}"
+
+
+def _at_or_above(severity: Severity) -> tuple[Severity, ...]:
+    return SEVERITIES[: SEVERITIES.index(severity) + 1]
+
+
+def _too_severe(report: Report, fail_on: Severity) -> Iterator[str]:
+    if blocking := severe_findings(report, fail_on):
+        yield f"--fail-on {fail_on} is met by {pluralize(len(blocking), 'finding')}"
     undecided = report.cross_verification.undecided_gaps
-    if gaps := [gap.candidate_id for gap in undecided if gap.severity in severe]:
-        yield f"--fail-on {spec.fail_on} is met by the critic's {join_limited(gaps)}, not outvoted"
+    if gaps := [gap.candidate_id for gap in undecided if gap.severity in _at_or_above(fail_on)]:
+        yield f"--fail-on {fail_on} is met by the critic's {join_limited(gaps)}, not outvoted"

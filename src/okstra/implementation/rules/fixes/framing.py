@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from okstra.contracts.goal import CitedLine, FindingToFix
+from okstra.contracts.goal import CitedLine, FindingToFix, Goal
 from okstra.contracts.report import Finding
+from okstra.implementation.rules.goals.framing import goal_of_task, stated_criteria
 from okstra.util.text import join_limited, one_line, printable, shortened
 
 _LONGEST_TEXT = 4_000
@@ -19,6 +20,16 @@ def objective_of(findings: Sequence[Finding]) -> str:
     if len(findings) == 1:
         title += f": {one_line(findings[0].headline)}"
     return "\n\n".join([title, _ABOUT, *("\n\n".join(_described(one)) for one in findings)])
+
+
+def goal_of_pass(
+    number: int, findings: Sequence[Finding], checks: Sequence[str], write: Sequence[str]
+) -> Goal:
+    """Build the goal of a later pass, whose one stage has the number of the pass."""
+    goal = goal_of_task(objective_of(findings), checks, write, accept=())
+    goal.units[0].stage, goal.criteria = number, stated_criteria((), [number])
+    goal.findings = list(map(to_fix, findings))
+    return goal
 
 
 def to_fix(finding: Finding) -> FindingToFix:

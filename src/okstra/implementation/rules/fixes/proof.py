@@ -72,6 +72,8 @@ class Verdict(NamedTuple):
 
 def judge(parts: FixParts, *, reviewed: Run, without_fix: Run, with_fix: Run) -> Verdict:
     """Judge a command by its runs on the reviewed code, on that plus the tests, and on the fix."""
+    if with_fix.evidence.exit_code in (None, *_CANNOT_RUN):
+        return Verdict("did-not-run", _last_words(with_fix))
     if not with_fix.evidence.passed:
         return Verdict("fails-with-fix", _last_words(with_fix))
     if without_fix.evidence.passed:
