@@ -62,7 +62,7 @@ def test_a_blind_vote_decides_between_candidates_that_pass(shop, project):
 
 
 @pytest.mark.parametrize("vote", ["echo I like both", """echo '{"best": "Z"}'""", "exit 3"])
-def test_with_no_readable_vote_the_smaller_diff_wins(shop, vote):
+def test_with_no_readable_vote_the_smaller_diff_wins(shop, project, vote):
     shop.agent("alpha", implement=WORDY)
     shop.agent("bravo", implement=MEND)
     shop.agent("judge", vote=vote)
@@ -71,6 +71,7 @@ def test_with_no_readable_vote_the_smaller_diff_wins(shop, vote):
 
     assert (ending(done), winner_of(done)) == ((0, "passed"), "bravo")
     assert [ballot["answered"] for ballot in contest_of(done)["ballots"]] == [False]
+    assert "judge · no vote (" in project.okstra("wait").stdout
 
 
 @pytest.mark.parametrize(

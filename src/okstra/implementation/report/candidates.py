@@ -25,7 +25,7 @@ def candidates_chapter(receipt: Receipt, words: Words) -> list[Block]:
 
 
 def candidates_summary(receipt: Receipt, words: Words) -> list[str]:
-    """Two lines for each candidate, for the terminal."""
+    """Two lines for each candidate and one for each vote that is missing, for the terminal."""
     lines = []
     for number, contest in _contests(receipt):
         stage = f" · {stage_name(number, words)}" if len(receipt.goal.units) > 1 else ""
@@ -33,6 +33,13 @@ def candidates_summary(receipt: Receipt, words: Words) -> list[str]:
         for one in contest.candidates:
             facts = " · ".join([_name(one), *_facts(one, contest, words)])
             lines += [f"  - {facts}", f"    {_result(one, words)}: {one_line(one.reason, 300)}"]
+        void = (ballot for ballot in contest.ballots if not ballot.answered)
+        lines += [
+            f"  - {one_line(b.voter)} · {words('contest.void')} ({one_line(b.reason, 300)})"
+            for b in void
+        ]
+        if contest.no_vote:
+            lines.append(f"  {words('contest.no-vote', reason=contest.no_vote)}")
     return lines
 
 
