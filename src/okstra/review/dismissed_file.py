@@ -45,7 +45,8 @@ def parse_dismissals(text: str, name: str) -> DismissedFile:
     try:
         document = documents.parse_json_object(text, name)
     except BadInput as error:
-        raise BadInput(f"{error}. {_REPAIR}") from None
+        cause = str(error).removesuffix(", or write the file as TOML")  # This one must be JSON.
+        raise BadInput(f"{cause}. {_REPAIR}") from None
     faults = Faults(Fault(flaw, key=format_path(at)) for at, flaw in document.flaws)
     stored = faults.validate(DismissedFile, document.value).model
     if stored and not faults:

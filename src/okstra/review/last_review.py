@@ -190,7 +190,7 @@ def find_last_review(
     owed = list(filter(None, fruitless.values()))
     if chosen := finished or of_commit:
         return LastReview(*chosen, owed, min_workers, notes)
-    return newest and LastReview(newest, None, owed, min_workers, notes)
+    return LastReview(newest, None, owed, min_workers, notes) if newest else None
 
 
 def _change_of(layout: RunLayout) -> Change | None:
