@@ -316,6 +316,10 @@ def resume_run(
 
     def prepare(spec: WorkflowSpec) -> None:
         task_type_named(spec.task_type)  # A run of an unknown type is refused before any change.
+        if spec.posting:
+            from okstra.forge.connection import settings_for
+
+            settings_for(layout.root, spec.posting.to)  # A missing token must cost no worker.
         if spec.function:
             from okstra.user_workflow.task import WorkflowCall, enter_folder
 

@@ -24,6 +24,7 @@ _COMMANDS = (
     "plan",
     "diff",
     "apply",
+    "post",
     "answer",
     "approve",
     "implement",

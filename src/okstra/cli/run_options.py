@@ -51,6 +51,10 @@ def once(*names: str, **keys: Any) -> Callable[[F], F]:
     return click.option(*names, multiple=True, callback=only_one, **keys)
 
 
+def pull_request(help_text: str) -> Callable[[F], F]:
+    return once("--pr", "number", type=click.IntRange(1, 10**12), metavar="N", help=help_text)
+
+
 task_argument = click.argument("task", required=False)
 brief = once("--brief", metavar="FILE", help="Read the task from a file, or - for stdin.")
 workers = click.option(

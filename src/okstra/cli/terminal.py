@@ -4,6 +4,7 @@ import errno
 import os
 import select
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -80,6 +81,13 @@ def say(text: str, *, as_json: bool = False) -> None:
         message = line.removeprefix("okstra: ")
         line = json.dumps({"event": "remark", "level": "warning", "message": message})
     write(STDERR, line + "\n")
+
+
+def wait(seconds: float, why: str) -> None:
+    """Sleep, after a remark on why, if there is one."""
+    if why:
+        say(f"okstra: {why}")
+    time.sleep(seconds)
 
 
 def can_redraw(fd: int) -> bool:

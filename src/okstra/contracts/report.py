@@ -53,6 +53,8 @@ class Meta(UserModel):
     tree: str | None = Field(default=None, exclude_if=lambda value: value is None)
     """For a review, the git tree of the reviewed files, which is in the run's own store."""
     since_last: SinceLast | None = Field(default=None, exclude_if=lambda value: value is None)
+    pull_request: int | None = Field(default=None, exclude_if=lambda value: value is None)
+    """For a review with `--pr`, the number of the pull request."""
     changed_files: list[str] = Field(default_factory=list)
     baseline: str | None = None
     created_at: Timestamp

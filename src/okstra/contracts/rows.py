@@ -15,6 +15,7 @@ from okstra.contracts.base import (
     Status,
     Timestamp,
 )
+from okstra.contracts.pull_requests import Posting
 
 
 def _only_if_set() -> Any:
@@ -137,6 +138,8 @@ class WorkflowResult(Model):
     branch: str | None = _only_if_set()
     head_commit: str | None = _only_if_set()
     stages_done: list[int] | None = _only_if_set()
+    posted: Posting | None = _only_if_set()
+    """What `review --post` has posted."""
     result: Any = MISSING
     """What the workflow returned, which may be null. It is absent if that was a report."""
     traceback: str | None = _only_if_set()

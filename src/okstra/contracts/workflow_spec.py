@@ -15,6 +15,7 @@ from okstra.contracts.findings import Expectation, Language, Severity
 from okstra.contracts.goal import Goal
 from okstra.contracts.isolation import TaskPlace, WorktreeSetup
 from okstra.contracts.jobs import DEFAULT_TIMEOUT_SECONDS, Access, Budget
+from okstra.contracts.pull_requests import PostingSpec
 from okstra.contracts.receipt import AgentAccess, VerifiedCommit
 
 WORKFLOW_VERSION: Final = 2
@@ -58,6 +59,8 @@ class Change(Model):
     """Whether the snapshot differs from `head_commit`."""
     is_of_commit: bool = Field(default=False, exclude_if=lambda given: not given)
     """Whether it is of a commit that the user named, and not of the checkout."""
+    pull_request: int | None = Field(default=None, exclude_if=lambda value: value is None)
+    """The number of the pull request, if the change is one."""
     files: list[ChangedFile] = Field(default_factory=list)
     part_count: int = 0
     """The number of parts that the diff is split into. They are stored beside the snapshot."""
@@ -261,6 +264,7 @@ class WorkflowSpec(Model):
         default=None, exclude_if=lambda value: value is None
     )
     change: Change | None = None
+    posting: PostingSpec | None = Field(default=None, exclude_if=lambda value: value is None)
     baseline: Baseline | None = None
     dismissals: list[PlacedDismissal] = Field(
         default_factory=list, exclude_if=lambda given: not given

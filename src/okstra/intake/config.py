@@ -48,13 +48,15 @@ class MergedConfig:
     warnings: list[str] = field(default_factory=list)
 
 
-def load_settings(root: Path) -> MergedConfig:
+def load_settings(root: Path, *, at: str | None = None) -> MergedConfig:
     """Read and merge the user's and the project's configuration.
 
     A cloned repository is not trusted: its file may add providers, but replaces and starts none.
+    With `at`, the project's file is that commit's, as the checkout may be a stranger's change.
     """
     project_file = root / PROJECT_FILE
-    user, project = _read(okstra_home() / "config.json"), _read(project_file)
+    user = _read(okstra_home() / "config.json")
+    project = _read_committed(root, at) if at else _read(project_file)
     settings = MergedConfig(
         root=root,
         providers=dict(user.providers),
@@ -90,6 +92,23 @@ def load_settings(root: Path) -> MergedConfig:
 def _read(path: Path) -> Config:
     text = documents.read_file(path, regular_only=True) if path.exists() else ""
     return parse_config(text, str(path))
+
+
+def _read_committed(root: Path, commit: str) -> Config:
+    """A file that git does not track cannot have come with a change, so it is the user's own."""
+    # Imported late: only the review of a pull request needs git for this.
+    from okstra.git.command import git
+    from okstra.git.repository import Repository
+    from okstra.git.text_files import FilesInCommit, Unreadable
+
+    repo, source = Repository.of(root), f"{PROJECT_FILE} of the base commit {commit[:12]}"
+    try:
+        if file := FilesInCommit(repo.top, commit).read(repo.prefix + PROJECT_FILE):
+            return parse_config(file.text, source)
+    except Unreadable as error:
+        raise BadInput(f"{source} cannot be read: {error}") from None
+    is_users_own = git(root, "ls-files", "--others", "--", PROJECT_FILE) == PROJECT_FILE
+    return _read(root / PROJECT_FILE) if is_users_own else Config()
 
 
 def parse_config(text: str, source: str) -> Config:

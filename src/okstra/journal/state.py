@@ -256,6 +256,13 @@ class WorkflowState:
         return self.upshot.traceback is not None
 
     @property
+    def has_failed_to_post(self) -> bool:
+        """Whether it has ended with a report, but without the post that it was to make of it."""
+        return bool(
+            self.spec.posting and self.outcome is RunStatus.FAILED and self.unfinished_effects
+        )
+
+    @property
     def wants_another_pass(self) -> bool:
         """Whether running it again could change its result, even if no job is queued again."""
         has_failed = self.goal is not None and self.upshot.outcome == "failed"

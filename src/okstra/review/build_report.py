@@ -118,6 +118,7 @@ def outline(kernel: Context, *, ended_at: datetime, version: str) -> r.Report:
             branch=change.branch if change else None,
             head_commit=change.head_commit if change else None,
             has_uncommitted_work=bool(change and change.has_uncommitted_work),
+            pull_request=change.pull_request if change else None,
             changed_files=change.paths if change else [],
             baseline=spec.baseline.path if spec.baseline else None,
             created_at=kernel.began_at,

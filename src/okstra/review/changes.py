@@ -8,6 +8,7 @@ from pathlib import Path
 
 from okstra.contracts.conventions import NAMES, Conventions
 from okstra.contracts.coverage import ChangedFile
+from okstra.contracts.pull_requests import PullRequest
 from okstra.contracts.workflow_spec import DEFAULT_MAX_PARTS, Change, FrozenTree
 from okstra.git import revisions, snapshots
 from okstra.git.command import as_text
@@ -53,9 +54,13 @@ class Scope:
     """Whether changed files outside the project's folder count too."""
     since_last: bool = False
     """Only what has changed since this branch's last review, if it has had one."""
+    pull_request: PullRequest | None = None
+    """The request whose base and head `base` and `commit` are."""
 
     @property
     def label(self) -> str:
+        if self.pull_request:
+            return self.pull_request.base_branch
         if self.commit is not None:
             return self.base or "commit"
         return self.base or ("staged" if self.staged else "uncommitted")
@@ -110,6 +115,7 @@ def freeze_change(
         branch=branch,
         head_commit=head,
         has_uncommitted_work=head is None or tree.tree != revisions.tree_of(root, head),
+        pull_request=scope.pull_request.number if scope.pull_request else None,
         files=files,
         part_count=len(parts),
         commit_messages=_commit_messages(root, tree.base, head) if head else "",
@@ -141,6 +147,8 @@ def assign_parts(
 
 def _head_of(root: Path, scope: Scope) -> tuple[str | None, str | None]:
     """The commit that is reviewed or that the work lies on, and its branch."""
+    if pull := scope.pull_request:
+        return pull.head_commit, pull.head_branch
     if scope.commit is None:
         return revisions.find_commit(root, "HEAD"), revisions.current_branch(root)
     commit = revisions.named_commit(root, scope.commit)
@@ -148,6 +156,8 @@ def _head_of(root: Path, scope: Scope) -> tuple[str | None, str | None]:
 
 
 def _no_change(scope: Scope) -> str:
+    if scope.pull_request:
+        return f"{scope.pull_request.name} changes no file of the project"
     if scope.commit:
         since = f" since {scope.base}" if scope.base else ""
         return f"{scope.commit} changes no file of the project{since}"

@@ -17,6 +17,7 @@ from okstra.contracts.conventions import Conventions
 from okstra.contracts.dismissals import PlacedDismissal
 from okstra.contracts.findings import REVIEW_TASK, Severity
 from okstra.contracts.jobs import DEFAULT_TASK_KEY
+from okstra.contracts.pull_requests import PostingSpec, PullRequest
 from okstra.contracts.report import Report
 from okstra.contracts.step_files import read_model
 from okstra.contracts.workflow_spec import AgentTools, Baseline, Change, RosterMember, WorkflowSpec
@@ -84,6 +85,8 @@ class ValidatedReview(ValidatedSpec):
                 for name, files in left_out.items()
                 for reason, paths in by_reason(files).items()
             ]
+        if spec.posting:
+            lines.append(f"  posts to: {spec.posting.to.name}, {spec.posting.to.url}")
         lines += describe_agents(spec.conventions, spec.tools).lines
         votes = f"with up to {pluralize(spec.rounds, 'round')} of votes"
         return DryRun(facts, [f"{what}, {votes}; nothing was started", *lines])
@@ -118,11 +121,14 @@ class QuestionRequest(VotedRequest):
     allow_incomplete: bool = False
     scope: Scope | None = None
     """The change that it is about, if any."""
+    post_to: PullRequest | None = None
+    """The pull request that gets the report as comments. The change must be its head."""
 
     @contextmanager
     def validate(self, root: Path, *, is_dry: bool) -> Iterator[ValidatedReview]:
         """Check the question, and freeze its change. Nothing is written to the project."""
-        settings = load_settings(root)
+        pull = self.scope.pull_request if self.scope else None
+        settings = load_settings(root, at=pull.base_commit if pull else None)
         notes, builder = list(settings.warnings), RosterBuilder(settings)
         names, source = self.workers, "--workers"
         if not names:
@@ -183,6 +189,7 @@ class QuestionRequest(VotedRequest):
                 change=change,
                 dismissals=self._dismissals(root, Path(folder), change, notes),
                 since_last=last and last.since,
+                posting=self._posting(change),
                 conventions=conventions and conventions.or_none(),
                 max_parts=(self.scope or Scope()).max_parts,
                 fail_on=self.fail_on,
@@ -197,6 +204,16 @@ class QuestionRequest(VotedRequest):
             yield ValidatedReview(
                 root, self.task_key, spec, notes, Path(folder), servers=check.servers
             )
+
+    def _posting(self, change: Change | None) -> PostingSpec | None:
+        if self.post_to is None:
+            return None
+        head, has_more = (
+            (change.head_commit, change.has_uncommitted_work) if change else (None, True)
+        )
+        if why := self.post_to.mismatch(head, has_more):
+            raise BadInput(f"--post: {why}")
+        return PostingSpec(to=self.post_to)
 
     def _check_tools(
         self,

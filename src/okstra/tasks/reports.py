@@ -92,7 +92,8 @@ def looks_like_finding_id(word: str) -> bool:
 
 
 def _newest_first(root: Path) -> list[RunLayout]:
-    return list_runs(root, with_pruned=True)[::-1]
+    """A post only passes another run's report on, so it is never worth a mention."""
+    return [run for run in list_runs(root, with_pruned=True)[::-1] if run.task_type != "post"]
 
 
 def _run_named(root: Path, run: str) -> RunLayout:

@@ -33,6 +33,8 @@ async def run_and_publish(
     else:
         if isinstance(value, Report):
             ended = await _publish(value, task_type, ctx)
+            if ctx.spec.posting:
+                await _post(ended, ctx)
         else:
             ended = await _end_with_value(value, ctx)
     await ctx.record(_failed_if_held(ended, ctx))
@@ -88,6 +90,18 @@ async def _publish(report: Report, task_type: TaskType, ctx: Context) -> ev.Work
     if report.proven:
         ended.report_digest = await anyio.to_thread.run_sync(content_digest, report)
     return ended
+
+
+async def _post(ended: ev.WorkflowEnded, ctx: Context) -> None:
+    """Post the report whatever its gate says. A post that fails is one more reason for exit 1."""
+    from okstra.forge.task import post_report  # Imported late: few runs post.
+
+    try:
+        ended.upshot.posted = await post_report(ctx)
+    except WorkflowFailed as failure:
+        cause = f"the post is not complete: {failure}. `okstra post` tries again"
+        ended.level, ended.status = "error", RunStatus.FAILED
+        ended.message = "; ".join(filter(None, [ended.message, cause]))
 
 
 def _ended(result: WorkflowResult, failure: str | None = None) -> ev.WorkflowEnded:

@@ -21,7 +21,10 @@ TASK_TYPES = {
 }
 """The values of `okstra run --type`, each with the place of its `TaskType`."""
 
-_STARTED_OTHERWISE = {"workflow": "okstra.user_workflow.task:WORKFLOW"}
+_STARTED_OTHERWISE = {
+    "post": "okstra.forge.task:POST",
+    "workflow": "okstra.user_workflow.task:WORKFLOW",
+}
 
 
 def task_type_named(name: str) -> "TaskType":

@@ -12,14 +12,14 @@ _NEVER_USED = (
     "ACTIONS_ID_TOKEN_REQUEST_TOKEN",
 )
 _ALL = (*GITHUB, *GITHUB_ENTERPRISE, *GITLAB, *_NEVER_USED)
-_SHORTEST_TOKEN = 12
+SHORTEST_TOKEN = 12
 """A shorter value is a placeholder, such as "none", which other variables may hold by chance."""
 
 
 def without_forge_tokens(env: Mapping[str, str]) -> dict[str, str]:
     """Drop the tokens' variables, and any other that repeats one, as `CI_REPOSITORY_URL` does."""
     values = (env.get(name, "").strip() for name in _ALL)
-    tokens = [value for value in values if len(value) >= _SHORTEST_TOKEN]
+    tokens = [value for value in values if len(value) >= SHORTEST_TOKEN]
     return {
         name: value
         for name, value in env.items()

@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 import click
 
-from okstra.cli import run_options
+from okstra.cli import run_options, terminal
 from okstra.contracts.findings import REVIEW_TASK, QuestionKind
 from okstra.review.changes import Scope
 from okstra.review.request import REVIEW_TASK_KEY
@@ -38,6 +38,8 @@ def _is_a_path(word: str) -> bool:
 @run_options.once("--base", metavar="REF", help="Everything since this branch left REF.")
 @run_options.once("--commit", metavar="REV", help="That commit, or with --base all up to it.")
 @click.option("--since-last", is_flag=True, help="Only what changed since the last review.")
+@run_options.pull_request("That pull request of GitHub or GitLab. It is fetched, not checked out.")
+@click.option("--post", is_flag=True, help="Post the review to the pull request.")
 @click.option("--path", "include", metavar="GLOB", multiple=True, help="Only these files.")
 @click.option("--exclude", metavar="GLOB", multiple=True, help="Leave these files out.")
 @run_options.task_type(get_args(QuestionKind))
@@ -53,6 +55,8 @@ def command(
     base: str | None,
     commit: str | None,
     since_last: bool,
+    number: int | None,
+    post: bool,
     include: tuple[str, ...],
     exclude: tuple[str, ...],
     typed_paths: list[str],
@@ -85,7 +89,24 @@ def command(
         max_parts=max_parts,
         since_last=since_last,
     )
+    if number or post:
+        _add_pull_request(choices, output.root, number, post=post)
     return output.start(task_type_named(given["task_type"]).request(**choices))
+
+
+def _add_pull_request(
+    choices: dict[str, Any], root: Path, number: int | None, *, post: bool
+) -> None:
+    from okstra.forge.preparing import prepare_review  # Imported late: it loads an HTTP client.
+
+    scope: Scope = choices["scope"]
+    if scope.staged or (number and (scope.base, scope.commit) != (None, None)):
+        others = "--staged, --base or --commit" if number else "--staged"
+        raise click.UsageError(f"{'--pr' if number else '--post'} does not go with {others}")
+    if choices["task_type"] == "implementation-planning":
+        raise click.UsageError("--pr and --post are for a review, and not for a plan")
+    choices["scope"], pull = prepare_review(root, scope, number, terminal.wait, posts=post)
+    choices["post_to"] = pull if post else None
 
 
 def _from_root(root: Path, typed: str) -> str:

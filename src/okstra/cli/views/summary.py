@@ -9,6 +9,7 @@ from pathlib import Path
 from pydantic import MISSING
 
 from okstra.cli import terminal
+from okstra.cli.views.posting import posting_lines
 from okstra.cli.views.sentences import counts_text
 from okstra.contracts.base import OPEN_STATUSES, Reason, RunStatus, Status
 from okstra.contracts.rows import Snapshot, WorkerRow
@@ -69,6 +70,7 @@ def _verdict(snapshot: Snapshot, data: Path) -> str:
 
     lines = [f"Failed: {snapshot.message}"] if snapshot.message else []
     lines += _pauses(snapshot)
+    lines += posting_lines(snapshot.posted) if snapshot.posted else []
     lines += [f"Note: {printable(note)}" for note in unchecked_commits(snapshot)]
     report = read_model(data, Report)
     lines += _output_paths(snapshot)

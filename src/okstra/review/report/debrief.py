@@ -15,7 +15,7 @@ def measures(view: ReportView, proof: list[str]) -> dict[str, list[str]]:
     report, words = view.report, view.words
     return {
         words("heading.speed"): _speed(report.debrief.speed, words),
-        words("heading.cost"): _cost(report, words),
+        words("heading.cost"): cost_facts(report, words),
         words("heading.proof"): proof,
     }
 
@@ -64,7 +64,7 @@ def _speed(speed: Speed, words: Words) -> list[str]:
     return facts
 
 
-def _cost(report: Report, words: Words) -> list[str]:
+def cost_facts(report: Report, words: Words) -> list[str]:
     cost = report.debrief.cost
     bases = {model.basis for model in cost.models}
     if bases == {"free"} or (not bases and (report.proven or report.meta.since_last)):
