@@ -95,6 +95,7 @@ def test_a_refused_comment_goes_into_the_summary_and_the_others_stand(hosted):
     assert hosted.places == [("shop/refunds.py", 5)]
     assert "SQL injection in lookup\n\nAt shop/refunds.py:11" in forge.summary
     assert "goes into the summary" in done.stderr
+    assert hosted.project.okstra("validate-run", "--json").json["failures"] == []
     assert hosted.post().json["summary"] == "unchanged"
 
 
@@ -189,6 +190,36 @@ def test_a_summary_never_passes_what_was_not_examined(github):
     assert "incomplete: 2 changed files went unexamined" in verdict("--commit", "HEAD")
     github.seat(analysis=None)
     assert "incomplete: nothing was examined" in verdict()
+
+
+def test_a_suggestion_is_offered_on_its_own_lines(hosted):
+    original = REFUNDS.split("\n")[4:6]
+    replacement = ["    amount = order.total", original[1]]
+    replacement[1] += "  # In cents."
+    fix = {"path": "shop/refunds.py", "startLine": 5, "endLine": 6}
+    fix |= {"original": "\n".join(original), "replacement": "\n".join(replacement)}
+
+    hosted.reviewed(CENTS | {"suggestion": fix}, post=True)
+
+    [note] = hosted.forge.inline
+    fence = "suggestion" if note.place.get("start_line") == 5 else "suggestion:-1+0"
+    assert note.place["line"] == 6
+    assert "\n".join([f"```{fence}", *replacement, "```"]) in note.body
+
+
+def test_a_review_since_the_last_one_and_a_dismissal_update_the_summary(github):
+    github.reviewed(CENTS, INJECTION, post=True)
+    github.push({"NOTES.md": "Newer.\n"})
+    github.seat()
+
+    again = github.review("--pr", 12, "--since-last", "--post", "--json")
+    assert again.json["posted"]["alreadyPosted"] == ["F-001", "F-002"], again.stderr
+    print(github.forge.summary)
+    github.project.okstra("dismiss", "F-002", "--reason", "It is in euros")
+    github.post()
+
+    assert f"#### Dismissed\n\n- {CENTS['summary']}" in github.forge.summary
+    assert github.places == BOTH
 
 
 def test_deleted_and_unchanged_lines_get_their_comments(hosted):

@@ -48,7 +48,8 @@ def _post(ctx: Context, _key: str) -> Posting:
 
 def _wait(ctx: Context, seconds: float, why: str) -> None:
     if why:
-        from_thread.run(ctx.record, ev.Progress(level="warning", phase="post", message=why))
+        news = ev.Progress(level="warning", phase="post", message=f"PROGRESS: post {why}")
+        from_thread.run(ctx.record, news)
     until = time.monotonic() + seconds
     while (left := until - time.monotonic()) > 0:
         from_thread.check_cancelled()

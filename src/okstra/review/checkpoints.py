@@ -42,7 +42,8 @@ def checkpoint_faults(
 ) -> Iterator[str]:
     first: dict[tuple[str, str | None], int] = {}
     for event in events:
-        if isinstance(event, ev.WorkflowReopened):  # It passes all but its jobs' checkpoints anew.
+        if isinstance(event, ev.WorkflowReopened) and not event.keeps_steps:
+            # It passes all but its jobs' checkpoints anew.
             first = {key: seq for key, seq in first.items() if key[0] in ORDER[:2]}
         elif isinstance(event, ev.Progress):
             if event.message.split()[:2] != ["PROGRESS:", event.phase]:

@@ -127,7 +127,8 @@ def _report_of(layout: RunLayout) -> StoredReport:
 def _preferring_this_branch(
     root: Path, newest: StoredReport, older: Iterator[StoredReport]
 ) -> StoredReport:
-    branch = newest.report.meta.branch
+    # A pull request is reviewed without being checked out, so it is meant on any branch.
+    branch = None if newest.report.meta.pull_request else newest.report.meta.branch
     if branch is None or branch == (here := _current_branch(root)) or here is None:
         return newest
     run_id = newest.layout.run_id

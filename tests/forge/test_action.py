@@ -1,0 +1,73 @@
+"""The GitHub Action, and the manual's workflow that uses it."""
+
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.forge.conftest import CENTS
+from tests.support import REPOSITORY
+from tests.tools.mock_forge import TOKEN
+
+ACTION = yaml.safe_load((REPOSITORY / "action.yml").read_text())
+STEPS = ACTION["runs"]["steps"]
+
+
+def test_no_input_is_written_into_a_script():
+    assert [step["name"] for step in STEPS if "${{" in step["run"]] == []
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
+def test_actionlint_accepts_the_action_and_the_manuals_workflow(tmp_path):
+    manual = (REPOSITORY / "docs/pull-requests.md").read_text()
+    [workflow] = re.findall(r"(?s)```yaml\n(name: .*?)```", manual)
+    # actionlint reads only an action's inputs and outputs, so its steps are put into a workflow.
+    inputs = {name: {"type": "string"} for name in ACTION["inputs"]}
+    job = {"runs-on": "ubuntu-24.04", "steps": STEPS}
+    steps = {"on": {"workflow_call": {"inputs": inputs}}, "jobs": {"steps": job}}
+    (folder := tmp_path / ".github/workflows").mkdir(parents=True)
+    (tmp_path / ".git").mkdir()
+    (folder / "manual.yml").write_text(workflow.replace("OWNER/okstra@main", "./"))
+    (folder / "steps.yml").write_text(yaml.safe_dump(steps))
+    shutil.copy(REPOSITORY / "action.yml", tmp_path)
+
+    done = subprocess.run(["actionlint"], cwd=tmp_path, capture_output=True, text=True)
+
+    assert (done.returncode, done.stdout + done.stderr) == (0, "")
+
+
+@pytest.mark.real_processes
+def test_its_script_reviews_posts_and_keeps_the_exit_code(github, tmp_path):
+    github.seat(CENTS)
+    github.clone_anew("--depth=1")
+    (tmp_path / "okstra").symlink_to(Path(sys.executable).parents[1])  # As if it were installed.
+    given = {name: str(each["default"]) for name, each in ACTION["inputs"].items()} | {
+        "pr": "12",
+        "github-token": TOKEN,
+        "workers": "ann,bob",
+        "fail-on": "high",
+        "arguments": "--exclude\n*.md\n\nLook at $(touch pwned) too\n",
+    }
+    step = STEPS[-1]
+    env = {name: given[re.search(r"inputs\.(\S+)", value)[1]] for name, value in step["env"].items()}
+    env |= {"RUNNER_TEMP": str(tmp_path), "GITHUB_OUTPUT": str(tmp_path / "outputs")}
+
+    done = subprocess.run(
+        ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"]],
+        cwd=github.project.root,
+        env=github.project.env | env,
+        capture_output=True,
+        text=True,
+    )
+
+    assert (done.returncode, github.places) == (1, [("shop/refunds.py", 5)]), done.stdout
+    assert "--fail-on high is met by 1 finding" in done.stdout
+    assert "NOTES.md" in github.forge.summary.partition("Left out")[2]
+    assert not (github.project.root / "pwned").exists()
+    outputs = dict(line.split("=") for line in (tmp_path / "outputs").read_text().split())
+    assert outputs["run-id"] == "review/error-analysis-001"
+    assert Path(outputs["report"]).is_file()
