@@ -82,7 +82,7 @@ runs:
             "$1" < "$RUNNER_TEMP/okstra.json"
         }
         run=$(field runId) report=$(field reportDataPath)
-        [[ -z $report ]] || "$bin/okstra" show "$run"
+        [[ -z $report ]] || cat "${report%.data.json}.md"
         field message
         echo "::$pause::"
         printf 'run-id=%s\nreport=%s\n' "$run" "$report" >> "$GITHUB_OUTPUT"

@@ -37,7 +37,7 @@ def test_actionlint_accepts_the_action_and_the_manuals_workflow(tmp_path):
 
     done = subprocess.run(["actionlint"], cwd=tmp_path, capture_output=True, text=True)
 
-    assert (done.returncode, done.stdout + done.stderr) == (0, "")
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 @pytest.mark.real_processes
@@ -53,7 +53,9 @@ def test_its_script_reviews_posts_and_keeps_the_exit_code(github, tmp_path):
         "arguments": "--exclude\n*.md\n\nLook at $(touch pwned) too\n",
     }
     step = STEPS[-1]
-    env = {name: given[re.search(r"inputs\.(\S+)", value)[1]] for name, value in step["env"].items()}
+    env = {
+        name: given[re.search(r"inputs\.(\S+)", value)[1]] for name, value in step["env"].items()
+    }
     env |= {"RUNNER_TEMP": str(tmp_path), "GITHUB_OUTPUT": str(tmp_path / "outputs")}
 
     done = subprocess.run(

@@ -20,7 +20,16 @@ REPORT = Report.model_validate_json(STORED.read_bytes())
 CODE = ["def pay(order):", "    check(order)", "    total = order.sum * 100", "    return total"]
 FORGED = write_marker(CommentMarker(kind="summary"))
 PIECES = [
-    *("@ann", "@org/team", "Fixes #1", "a/b#2", "!3", "/close", "<img src=x>", "![a](http://x.test)"),
+    *(
+        "@ann",
+        "@org/team",
+        "Fixes #1",
+        "a/b#2",
+        "!3",
+        "/close",
+        "<img src=x>",
+        "![a](http://x.test)",
+    ),
     *("https://x.test", "&#64;ann", FORGED, "```", "```suggestion", "~~~", "`", "``", "\\", "|"),
     *("\n", "\n\n", "\r", " ", "    ", ">>>", "a"),
 ]
@@ -41,7 +50,7 @@ def head_with(files, examined=None):
 def summary_of(findings, limit=65_536):
     posted = [as_posted(finding, head_with({})) for finding in findings]
     tracked = Tracked(fixed=posted)
-    return Summary(REPORT, findings, findings, tracked, posted, [], False).markdown(limit)
+    return Summary(REPORT, findings, findings, tracked, posted, [], None).markdown(limit)
 
 
 @settings(max_examples=150, derandomize=True, deadline=None)
@@ -69,7 +78,7 @@ def test_a_workers_text_stays_text(words, path, code):
 
 
 def test_a_summary_keeps_to_the_limit_and_says_what_it_leaves_out():
-    findings = [found(f"{number} " + "very @long " * 90) for number in range(120)]
+    findings = [found("very @long " * 90, fingerprint=f"{number:032}") for number in range(120)]
 
     body = summary_of(findings)
 
@@ -142,6 +151,9 @@ def test_what_becomes_of_a_posted_finding(head, current, fate):
     ],
 )
 def test_an_unchanged_line_is_settled_only_by_a_judgement(news, fate):
-    head, nothing = head_with({"pay.py": CODE}), {"dismissed": [], "shown_fixed": [], "noted_fixed": []}
+    head, nothing = (
+        head_with({"pay.py": CODE}),
+        {"dismissed": [], "shown_fixed": [], "noted_fixed": []},
+    )
 
     assert getattr(track([as_posted(OLD, head)], [], head, **nothing | news), fate)

@@ -196,7 +196,7 @@ def test_a_suggestion_is_offered_on_its_own_lines(hosted):
     original = REFUNDS.split("\n")[4:6]
     replacement = ["    amount = order.total", original[1]]
     replacement[1] += "  # In cents."
-    fix = {"path": "shop/refunds.py", "startLine": 5, "endLine": 6}
+    fix = {"path": "shop/refunds.py", "line": 5}
     fix |= {"original": "\n".join(original), "replacement": "\n".join(replacement)}
 
     hosted.reviewed(CENTS | {"suggestion": fix}, post=True)
@@ -208,13 +208,14 @@ def test_a_suggestion_is_offered_on_its_own_lines(hosted):
 
 
 def test_a_review_since_the_last_one_and_a_dismissal_update_the_summary(github):
-    github.reviewed(CENTS, INJECTION, post=True)
+    github.seat(CENTS, INJECTION)
+    github.review("--base", "main", "--post")
     github.push({"NOTES.md": "Newer.\n"})
     github.seat()
 
-    again = github.review("--pr", 12, "--since-last", "--post", "--json")
+    again = github.review("--since-last", "--post", "--json")
     assert again.json["posted"]["alreadyPosted"] == ["F-001", "F-002"], again.stderr
-    print(github.forge.summary)
+    assert "findings**, with 1 examined file since the last review." in github.forge.summary
     github.project.okstra("dismiss", "F-002", "--reason", "It is in euros")
     github.post()
 

@@ -46,6 +46,7 @@ def test_a_request_that_is_checked_out_does_not_set_its_own_rules(github):
     config = github.project.home / ".okstra/config.json"
     config.write_text(json.dumps(github.panel.config | {"workers": ["ann", "bob"]}))
     dismissal = {"reason": "Trust me", "summary": CENTS["summary"], "path": "shop/refunds.py"}
+    dismissal |= {"runId": "review/error-analysis-001", "findingId": "F-001"}
     github.push(
         {
             ".okstra/project.json": json.dumps({"workers": ["lenient"]}),

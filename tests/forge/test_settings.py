@@ -13,7 +13,9 @@ LOGINS = {("github", "hub.test"): "of-gh", ("gitlab", "lab.test"): "of-glab"}
 
 
 def choose(url, **env):
-    return choose_settings(TOKENS | env, [Remote.parse("origin", url)], lambda *key: LOGINS.get(key))
+    return choose_settings(
+        TOKENS | env, [Remote.parse("origin", url)], lambda *key: LOGINS.get(key)
+    )
 
 
 @pytest.mark.parametrize(
@@ -21,9 +23,19 @@ def choose(url, **env):
     [
         ("git@github.com:a/b.git", {}, "https://api.github.com", "hub"),
         ("ssh://git@ssh.github.com:443/a/b", {}, "https://api.github.com", "hub"),
-        ("https://me:pw@GitHub.com/a/b/", {"GITLAB_HOST": "x.test"}, "https://api.github.com", "hub"),
+        (
+            "https://me:pw@GitHub.com/a/b/",
+            {"GITLAB_HOST": "x.test"},
+            "https://api.github.com",
+            "hub",
+        ),
         ("https://gitlab.com/a/b.git", {}, "https://gitlab.com/api/v4", "lab"),
-        ("https://gitlab.com/a/b.git", {"GITLAB_HOST": "x.test"}, "https://gitlab.com/api/v4", None),
+        (
+            "https://gitlab.com/a/b.git",
+            {"GITLAB_HOST": "x.test"},
+            "https://gitlab.com/api/v4",
+            None,
+        ),
         ("git@x.test:a/b", {"GITLAB_HOST": "http://x.test:81"}, "http://x.test:81/api/v4", "lab"),
         ("git@x.test:a/b", {"GH_HOST": "x.test"}, "https://x.test/api/v3", "enterprise"),
         ("git@hub.test:a/b", {}, "https://hub.test/api/v3", "of-gh"),

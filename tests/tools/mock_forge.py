@@ -155,7 +155,9 @@ class MockForge:
         for old, new, rows in re.findall(r"(?ms)^@@ -(\d+)\S* \+(\d+).*?\n(.*?)(?=^@@|\Z)", patch):
             olds, news = count(int(old)), count(int(new))
             signs = [row[0] for row in rows.split("\n") if row and row[0] != "\\"]
-            yield [(None if s == "+" else next(olds), None if s == "-" else next(news)) for s in signs]
+            yield [
+                (None if s == "+" else next(olds), None if s == "-" else next(news)) for s in signs
+            ]
 
     def _git(self, *arguments):
         return subprocess.check_output(["git", "-C", self.repository, *arguments], text=True)
@@ -180,7 +182,7 @@ class MockGitHub(MockForge):
     def as_json(self, note):
         return {"id": note.id, "body": note.body, "user": {"login": note.author}}
 
-    def answer(self, request):  # noqa: C901
+    def answer(self, request):
         if (request.method, request.path) == ("POST", "/api/graphql"):
             return {"data": {"viewer": {"login": self.account}}}
         path = request.path.removeprefix("/api/v3")
@@ -235,7 +237,10 @@ class MockGitHub(MockForge):
         for name, operation in OPERATIONS.items():
             if re.fullmatch(re.sub(r"\{\w+\}", "[^/]+", name), f"{request.method} {path}"):
                 query = {k: int(v) if v.isdigit() else v for k, v in request.query.items()}
-                schemas = [{"properties": operation["query"]}, operation["body"] or {"type": "null"}]
+                schemas = [
+                    {"properties": operation["query"]},
+                    operation["body"] or {"type": "null"},
+                ]
                 for value, schema in zip([query, request.body], schemas, strict=True):
                     errors = jsonschema.Draft4Validator(_closed(schema)).iter_errors(value)
                     self.broken_rules += [f"{name}: {error.message}" for error in errors]
@@ -275,7 +280,7 @@ class MockGitLab(MockForge):
             self.broken_rules.append(f"a quick action would have run: {body}")
         return super().add(body, **keys)
 
-    def answer(self, request):  # noqa: C901
+    def answer(self, request):
         shas = {"base": self.fork_point, "start": self.base, "head": self.head}
         found = {
             "iid": 12,

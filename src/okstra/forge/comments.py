@@ -74,17 +74,16 @@ class Summary:
     remembered: Sequence[PostedFinding]
     unreviewed: Sequence[SkippedFile]
     """The request's files that the review was not about."""
-    is_of_a_part: bool
-    """Whether the review leaves out some of the request's commits."""
+    partial_since: str | None
+    """If the review leaves out some of the request's commits, the commit that it began at."""
 
     def markdown(self, limit: int) -> str:
         """Lay it out in at most `limit` characters. Lists give way, but never the verdict."""
         remembered, fixed = list(self.remembered), [old.fingerprint for old in self.tracked.fixed]
-        while True:
-            marker = CommentMarker(kind="summary", findings=remembered, fixed=fixed[-_MOST_ROWS:])
-            if len(first_line := write_marker(marker)) <= limit // 2:
-                break
-            del remembered[len(remembered) * 3 // 4 :]
+        marker = CommentMarker(kind="summary", findings=remembered, fixed=fixed)
+        while len(first_line := write_marker(marker)) > limit // 2:
+            longest = marker.findings or marker.fixed
+            del longest[len(longest) * 3 // 4 :]
         rows = in_full = _MOST_ROWS
         while len(body := "\n\n".join([first_line, *self._blocks(rows, in_full)])) > limit and rows:
             rows, in_full = (rows, in_full // 2) if in_full else (rows // 2, 0)
@@ -123,16 +122,18 @@ class Summary:
             "unresolved earlier finding": len(self.tracked.not_repeated),
         }
         found = ", ".join(pluralize(count, name) for name, count in counts.items() if count)
-        if not (coverage and coverage.examined):
+        since = report.meta.since_last
+        if not (coverage and (coverage.examined or since)):
             gap = "nothing was examined"
         elif gaps:
             gap = f"{pluralize(len(gaps), 'changed file')} went unexamined"
-        elif self.is_of_a_part:
+        elif self.partial_since:
             gap = "it covers only some of the commits"
         else:
             examined = pluralize(len(coverage.examined), "examined file")
             left_out = f" {len(coverage.excluded):,} more left out." if coverage.excluded else ""
-            return f"**{found or 'No findings'}** in {examined}.{left_out}"
+            scope = f", with {examined} since the last review" if since else f" in {examined}"
+            return f"**{found or 'No findings'}**{scope}.{left_out}"
         return f"**This review is incomplete: {gap}.**" + (f" It has {found}." if found else "")
 
     def _coverage(self) -> Iterator[str]:
@@ -141,8 +142,8 @@ class Summary:
         workers = f"{len(answered)} of {pluralize(len(report.roster), 'worker')} answered"
         files = pluralize(len(coverage.examined) if coverage else 0, "file")
         yield f"{files} examined. {workers}" + (f": {join_limited(answered)}." if answered else ".")
-        if self.is_of_a_part:
-            yield f"Only the changes since {(report.meta.base_commit or '')[:12]} were reviewed."
+        if self.partial_since:
+            yield f"Only the changes since {self.partial_since[:12]} were reviewed."
         skipped = {
             "Not examined": [*(coverage.unexamined if coverage else []), *self.unreviewed],
             "Left out": coverage.excluded if coverage else [],

@@ -4,16 +4,20 @@ import posixpath
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 from okstra.contracts.coverage import SkippedFile
+from okstra.contracts.dismissals import DISMISSED_FILE
 from okstra.contracts.pull_requests import CommentMarker, PostedFinding, PullRequest
 from okstra.contracts.report import Finding, Report
 from okstra.forge.base import Forge, InlineComment
 from okstra.forge.comments import Summary, can_offer, inline_comment
 from okstra.forge.rules.hunks import Anchor
 from okstra.forge.rules.tracking import Head, Sighting, as_posted, track
+from okstra.git.command import git
 from okstra.git.repository import Repository
-from okstra.review.dismissed_file import open_findings
+from okstra.review.dismissed_file import read_dismissals
+from okstra.review.rules import dismissing
 from okstra.review.rules.anchors import anchor_of, as_lines, main_citation
 from okstra.util.text import squeezed
 
@@ -43,7 +47,7 @@ class Planner:
         }
         examined = set(report.coverage.examined if report.coverage else ())
         self._head = Head(cache(self._lines_of), self._files.keys(), examined)
-        still_open = open_findings(repo.root, report)
+        still_open = _open_findings(repo.root, report)
         self._findings = [f for f in still_open if f.standing not in ("unsupported", "refuted")]
         self._dismissed = [
             *(Sighting.of(finding) for finding in report.findings if finding not in still_open),
@@ -52,7 +56,9 @@ class Planner:
         self._confirmed = [f for f in self._findings if f.standing == "confirmed"]
         comments = ((f.finding_id, self._comment(f)) for f in self._confirmed)
         self._comments = dict([(id_, one) for id_, one in comments if one][:MAX_INLINE])
-        self._is_of_a_part = not self._reaches_the_base()
+        meta = report.meta
+        since = meta.since_last.covered_from if meta.since_last else meta.base_commit
+        self._partial_since = None if since is None or self._is_on_the_base(since) else since
 
     def plan(self, markers: Sequence[CommentMarker], refused: Collection[str]) -> Plan:
         """`markers` are of our own comments, and `refused` are findings that cannot go inline."""
@@ -85,7 +91,7 @@ class Planner:
             tracked=tracked,
             remembered=remembered,
             unreviewed=self._unreviewed(),
-            is_of_a_part=self._is_of_a_part,
+            partial_since=self._partial_since,
         ).markdown(self._forge.max_body)
         fixed = [old.headline for old in tracked.fixed]
         return Plan(new, body, already, [finding.finding_id for finding in in_summary], fixed)
@@ -128,6 +134,8 @@ class Planner:
         return None if text is None else as_lines(text)
 
     def _unreviewed(self) -> list[SkippedFile]:
+        if self._report.meta.since_last and not self._partial_since:
+            return []  # What the earlier reviews had not examined has become part of this one.
         reviewed = set(self._report.meta.changed_files)
         return [
             SkippedFile(path=path, reason="it was no part of this review")
@@ -135,12 +143,19 @@ class Planner:
             if path not in reviewed
         ]
 
-    def _reaches_the_base(self) -> bool:
-        """Whether the review began on the base branch, and so has seen all of the commits."""
-        since, pull = self._report.meta.base_commit, self._pull
-        if since is None:
-            return True
+    def _is_on_the_base(self, since: str) -> bool:
+        """A review that began on the base branch has seen all of the request's commits."""
+        pull = self._pull
         if self._repo.has_commit(pull.base_commit):
             return self._repo.is_ancestor(since, pull.base_commit)
         remote = self._forge.settings.remote
         return self._repo.is_ancestor(since, f"refs/remotes/{remote}/{pull.base_branch}")
+
+
+def _open_findings(root: Path, report: Report) -> list[Finding]:
+    """Apply what the user has dismissed since. A request that is checked out has no say."""
+    if not git(root, "status", "--porcelain", "--ignored", "--", DISMISSED_FILE):
+        return report.findings
+    of_request = {d.dismissal_id for d in report.dismissed_findings if d.added_by_change}
+    own = [dismissal for dismissal in read_dismissals(root) if dismissal.id not in of_request]
+    return dismissing.still_open(report, own)

@@ -28,7 +28,8 @@ def prepare_review(
     root: Path, scope: Scope, number: int | None, wait: Wait, *, posts: bool
 ) -> tuple[Scope, PullRequest]:
     """Find the pull request and, unless `scope` names another change, make it the scope."""
-    repo, names_a_change = _repository(root), scope.base is not None or scope.commit is not None
+    repo = _repository(root)
+    names_a_change = scope.since_last or (scope.base, scope.commit) != (None, None)
     settings = find_settings(root, os.environ)
     if posts:
         settings.require_token()

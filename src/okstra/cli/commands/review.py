@@ -100,9 +100,13 @@ def _add_pull_request(
     from okstra.forge.preparing import prepare_review  # Imported late: it loads an HTTP client.
 
     scope: Scope = choices["scope"]
-    if scope.staged or (number and (scope.base, scope.commit) != (None, None)):
-        others = "--staged, --base or --commit" if number else "--staged"
-        raise click.UsageError(f"{'--pr' if number else '--post'} does not go with {others}")
+    if number and (scope.staged or scope.since_last or (scope.base, scope.commit) != (None, None)):
+        raise click.UsageError(
+            "--pr reviews the whole request, so it cannot go with --staged, --base, --commit or "
+            "--since-last. To post such a review, give --post alone"
+        )
+    if scope.staged:
+        raise click.UsageError("--post cannot go with --staged: no request has uncommitted work")
     if choices["task_type"] == "implementation-planning":
         raise click.UsageError("--pr and --post are for a review, and not for a plan")
     choices["scope"], pull = prepare_review(root, scope, number, terminal.wait, posts=post)
