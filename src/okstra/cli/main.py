@@ -19,6 +19,7 @@ _COMMANDS = (
     "run",
     "ask",
     "review",
+    "show",
     "dismiss",
     "fix",
     "plan",

@@ -24,7 +24,7 @@ def _at_any_level(ctx: click.Context, param: click.Parameter, value: object) -> 
     return ctx.meta.get(param.name or "")
 
 
-def _run_ids(ctx: click.Context, _param: click.Parameter, typed: str) -> list[str]:
+def run_ids(ctx: click.Context, _param: click.Parameter, typed: str) -> list[str]:
     from okstra.journal.project import find_project_root, list_runs
 
     with suppress(OkstraError, OSError):
@@ -92,7 +92,7 @@ trace = click.option(
     default=True,
     help="Inside tmux, follow each agent in a pane. On by default.",
 )
-run_argument = click.argument("run", required=False, shell_complete=_run_ids)
+run_argument = click.argument("run", required=False, shell_complete=run_ids)
 run_option = click.option(
     "--run", "--team-state", "run", metavar="RUN", help="Default: the newest run."
 )

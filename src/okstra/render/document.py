@@ -277,6 +277,8 @@ class Details:
     label: str
     blocks: Sequence["Block"]
     style: str = "more"
+    is_telling: bool = False
+    """Whether the label is worth printing alone, in a terminal, which has nothing to unfold."""
 
 
 @dataclass(slots=True)

@@ -12,7 +12,11 @@ from pathlib import Path
 from okstra.contracts.findings import Language
 from okstra.contracts.translation import working_language
 
-CATALOGUES = sorted(Path(__file__).parents[1].rglob("catalogue.toml"))
+CATALOGUES = sorted(
+    file
+    for pattern in ("*/catalogue.toml", "*/report/catalogue.toml")
+    for file in Path(__file__).parents[1].glob(pattern)
+)
 
 _BLANK = re.compile(r"\{(\w+)\}", re.ASCII)
 

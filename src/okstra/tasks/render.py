@@ -1,52 +1,48 @@
-"""A report as Markdown, HTML, SARIF, or a summary for the terminal.
+"""A report as Markdown, HTML, SARIF, or text for the terminal.
 
 Each is a pure function of the report's data: the same data gives the same bytes.
 """
 
+import pkgutil
 from collections.abc import Callable, Iterable
 from functools import cache
-from typing import NamedTuple
 
-from okstra.ask.report import layout as ask_layout
-from okstra.ask.report import summary as ask_summary
-from okstra.contracts.report import Report
-from okstra.implementation.report import layout as receipt_layout
-from okstra.implementation.report import summary as receipt_summary
-from okstra.planning.report import layout as plan_layout
-from okstra.planning.report import summary as plan_summary
+from okstra.contracts.report import Finding, Report
 from okstra.render.document import Document
-from okstra.render.html import to_html
 from okstra.render.markdown import to_markdown
-from okstra.review.report import layout as review_layout
-from okstra.review.report import summary as review_summary
-from okstra.review.report.sarif import render_sarif
+from okstra.render.plain_text import Screen, to_text
+from okstra.review.report.finding_entry import FindingEntry
+from okstra.review.report.outline import FoldedFinding
+from okstra.review.report.view import ReportView
+
+_FEATURES: dict[str, Callable[[Report], object]] = {
+    "okstra.implementation.report": lambda report: report.proven,
+    "okstra.planning.report": lambda report: report.implementation_planning,
+    "okstra.ask.report": lambda report: report.meta.task_type == "ask",
+    "okstra.review.report": lambda report: True,
+}
+"""Each package that shows reports, and what a report must hold to be one of them.
+
+It has a `layout.lay_out` and a `summary.terminal_summary`, and is imported only when it is used.
+"""
 
 
-class _Feature(NamedTuple):
-    """How a feature shows its reports, and what a report must hold to be one of them."""
-
-    holds: Callable[[Report], object]
-    lay_out: Callable[[Report], Document]
-    summarize: Callable[[Report], str]
+def _feature_of(report: Report) -> str:
+    return next(package for package, holds in _FEATURES.items() if holds(report))
 
 
-_FEATURES = (
-    _Feature(lambda r: r.proven, receipt_layout.lay_out, receipt_summary.terminal_summary),
-    _Feature(
-        lambda r: r.implementation_planning, plan_layout.lay_out, plan_summary.terminal_summary
-    ),
-    _Feature(lambda r: r.meta.task_type == "ask", ask_layout.lay_out, ask_summary.terminal_summary),
-    _Feature(lambda r: True, review_layout.lay_out, review_summary.terminal_summary),
-)
-
-
-def _feature_of(report: Report) -> _Feature:
-    return next(feature for feature in _FEATURES if feature.holds(report))
+def _lay_out(report: Report) -> Document:
+    document: Document = pkgutil.resolve_name(f"{_feature_of(report)}.layout:lay_out")(report)
+    return document
 
 
 def renderings(report: Report, formats: Iterable[str]) -> dict[str, str]:
     """The text of each of `formats`, which are file extensions. The report is laid out once."""
-    document = cache(lambda: _feature_of(report).lay_out(report))
+    # Imported late: `okstra show` prints neither.
+    from okstra.render.html import to_html
+    from okstra.review.report.sarif import render_sarif
+
+    document = cache(lambda: _lay_out(report))
     writers: dict[str, Callable[[], str]] = {
         "md": lambda: to_markdown(document()),
         "html": lambda: to_html(document()),
@@ -55,11 +51,24 @@ def renderings(report: Report, formats: Iterable[str]) -> dict[str, str]:
     return {name: writers[name]() for name in formats}
 
 
+def as_text(report: Report, screen: Screen) -> str:
+    """What the Markdown has outside its folds, for a terminal."""
+    document = _lay_out(report)
+    return to_text([*document.header, *document.blocks], screen)
+
+
+def finding_as_text(report: Report, finding: Finding, screen: Screen) -> str:
+    """All that the report holds of one finding, for a terminal."""
+    view = ReportView(report.model_copy(update={"findings": [finding]}))
+    return to_text(FindingEntry(view, FoldedFinding(view.report.findings[0], [])).in_full(), screen)
+
+
 def as_people_read_it(report: Report) -> tuple[Document, str]:
     """The document and the summary, which between them hold all that a translator must see."""
-    return _feature_of(report).lay_out(report), terminal_summary(report)
+    return _lay_out(report), terminal_summary(report)
 
 
 def terminal_summary(report: Report) -> str:
     """The few lines that `okstra run` prints."""
-    return _feature_of(report).summarize(report)
+    text: str = pkgutil.resolve_name(f"{_feature_of(report)}.summary:terminal_summary")(report)
+    return text

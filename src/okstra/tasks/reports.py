@@ -6,16 +6,21 @@ Commands that must answer at once use this, so it imports little and folds no jo
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from copy import copy
+from functools import cache
 from pathlib import Path
+from typing import Any
 
-from pydantic import ValidationError
+from pydantic import create_model
+from pydantic.alias_generators import to_camel
+from pydantic_core import from_json
 
 from okstra.contracts.findings import REVIEW_TYPES
 from okstra.contracts.report import Finding, Report
 from okstra.journal.layout import RunLayout, data_path
 from okstra.journal.project import find_run, list_runs
 from okstra.tasks.table import TASK_TYPES
-from okstra.util import locks, log
+from okstra.util import files, locks, log
 from okstra.util.errors import BadInput
 from okstra.util.text import join_limited, quoted
 
@@ -116,12 +121,23 @@ def _named_review(root: Path, run: str) -> StoredReport:
 def _report_of(layout: RunLayout) -> StoredReport:
     if not layout.report_data.exists():
         raise BadInput(_why_no_report(layout))
-    with log.suppress(ValidationError, OSError):
-        return StoredReport(layout, Report.model_validate_json(layout.report_data.read_bytes()))
+    with log.suppress(ValueError, OSError):
+        data = from_json(layout.report_data.read_bytes())
+        if isinstance(data, dict):
+            optional = (name for name, f in Report.model_fields.items() if not f.is_required())
+            absent = (n for n in optional if data.get(to_camel(n), data.get(n)) is None)
+            return StoredReport(layout, _model_without(*absent).model_validate(data))
     # Imported late: only a file that was edited by hand needs the reader that names each fault.
     from okstra.contracts.step_files import read_model
 
     return StoredReport(layout, read_model(layout.report_data, Report))
+
+
+@cache
+def _model_without(*sections: str) -> type[Report]:
+    """`Report`, for data without those sections, whose validators would be slow to build."""
+    fields: dict[str, Any] = {name: (Any, copy(Report.model_fields[name])) for name in sections}
+    return create_model("Report", __base__=Report, **fields)
 
 
 def _preferring_this_branch(
@@ -138,10 +154,15 @@ def _preferring_this_branch(
 
 
 def _current_branch(root: Path) -> str | None:
-    from okstra.git.command import GitError, git  # Imported late: a question has no branch.
+    """Read it from `.git/HEAD` if that is plain, since starting git would be most of our time."""
+    head = files.read_tail(root / ".git/HEAD", 4096).rstrip("\n")
+    if (branch := head.removeprefix("ref: refs/heads/")) not in (head, ".invalid"):
+        return branch
+    from okstra.git.command import GitError
+    from okstra.git.revisions import current_branch
 
     with log.suppress(GitError):
-        return git(root, "symbolic-ref", "--quiet", "HEAD").removeprefix("refs/heads/")
+        return current_branch(root)
     return None
 
 

@@ -15,6 +15,7 @@ from okstra.contracts.base import OPEN_STATUSES, Reason, RunStatus, Status
 from okstra.contracts.rows import Snapshot, WorkerRow
 from okstra.journal import projection
 from okstra.journal.file import JournalReader
+from okstra.journal.layout import RunLayout
 from okstra.journal.state import JobState, RunState
 from okstra.util import clock
 from okstra.util.text import join_limited, printable
@@ -64,6 +65,7 @@ def print_snapshot(snapshot: Snapshot, *, as_json: bool) -> None:
 
 
 def _verdict(snapshot: Snapshot, data: Path) -> str:
+    from okstra.cli.views.findings import next_commands
     from okstra.contracts.report import Report
     from okstra.contracts.step_files import read_model
     from okstra.tasks.render import terminal_summary
@@ -74,6 +76,8 @@ def _verdict(snapshot: Snapshot, data: Path) -> str:
     lines += [f"Note: {printable(note)}" for note in unchecked_commits(snapshot)]
     report = read_model(data, Report)
     lines += _output_paths(snapshot)
+    if layout := RunLayout.of_file(data):
+        lines += next_commands(layout.root, report)
     if (receipt := report.implementation) and receipt.commits and receipt.outcome != "failed":
         lines += [
             "",

@@ -62,10 +62,11 @@ class FindingEntry:
 
     def in_full(self) -> list[Block]:
         """Everything about the finding, with nothing folded."""
-        finding = self.finding
+        finding, run_id = self.finding, self._view.report.meta.run_id
         standing = badge(self._words(f"standing.{finding.standing}"), finding.standing)
         return [
             Heading(1, f"{finding.finding_id}: {finding.headline}"),
+            Paragraph(dotted(self._view.title(), self._words("meta.run", run=run_id))),
             Paragraph(self._facts(standing)),
             self._summary(finding.headline),
             *self._warnings(),
@@ -251,7 +252,7 @@ class FindingEntry:
             [_repeat(self._view, each, self.finding) for each in self._repeats], "rows"
         )
         label = self._words("finding.repeats", count=len(self._repeats))
-        return Details(label, [listed], "more repeats")
+        return Details(label, [listed], "more repeats", is_telling=True)
 
 
 def cited_code(view: ReportView, citation: CheckedCitation, *, with_code: bool = True) -> Block:

@@ -143,7 +143,7 @@ def coverage(view: ReportView, style: str = "card padded") -> Block:
     excluded: list[Block] = [
         Fold(Span(why, "quiet"), [path_list(paths)], is_open=True)
         if len(paths) <= MOST_SHOWN_OPEN
-        else Details(f"{why}: {len(paths):,}", [path_list(paths)])
+        else Details(f"{why}: {len(paths):,}", [path_list(paths)], is_telling=True)
         for why, paths in view.exclusions().items()
     ]
     blocks: list[Block] = [Paragraph(counts), Bullets(excluded)]
