@@ -95,7 +95,7 @@ def test_a_finding_means_the_review_of_this_branch(project, panel):
 
 
 def test_a_pruned_run_still_has_its_report(project, reviewed):
-    assert project.okstra("prune", "--older-than", "0", "--yes").code == 0
+    assert project.okstra("prune", "--older-than", "0s", "--yes").code == 0
     assert not list(project.root.glob(".okstra/**/events-*.jsonl"))
 
     assert "Double charge" in project.okstra("show", "F-002").stdout

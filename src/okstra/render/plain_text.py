@@ -1,6 +1,6 @@
 """The writer that turns a document into text for a terminal. It leaves out what is folded.
 
-Text reaches the terminal only through `printable`, so the only escape sequences are its own.
+Control characters in the text are spelled out, so the only escape sequences are the writer's own.
 """
 
 import textwrap
@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from okstra.render import document as doc
 from okstra.render.excerpts import numbered, passages
 from okstra.render.graph import Graph
-from okstra.util.text import printable
+from okstra.util.text import printable, spelled_out
 
 _INDENT = "  "
 _NARROWEST = 20
@@ -73,10 +73,10 @@ def _text(block: doc.Text, screen: Screen) -> list[str]:
         case doc.CodeBlock(text):
             return _indented(printable(text).splitlines())
         case doc.Excerpt(lines):
-            return list(map(printable, numbered(lines)))
+            return list(map(_code_line, numbered(lines)))
         case doc.Diff(lines):
             colours = {"-": _RED, "+": _GREEN}
-            return [screen.styled(printable(line), colours.get(line[:1])) for line in lines]
+            return [screen.styled(_code_line(line), colours.get(line[:1])) for line in lines]
 
 
 def _prose(text: str, screen: Screen) -> list[str]:
@@ -110,7 +110,11 @@ def _listed(items: Iterable[list[str]]) -> list[str]:
 def _field(label: str, value: doc.FieldValue, screen: Screen) -> list[str]:
     if isinstance(value, doc.Code) and value:
         first, *rest = printable("\n".join(value.lines)).splitlines() or [""]
-        return [f"{_line(label)}:", *_indented([first, *rest])] if rest else [f"{_line(label)}: {first}"]
+        return (
+            [f"{_line(label)}:", *_indented([first, *rest])]
+            if rest
+            else [f"{_line(label)}: {first}"]
+        )
     if isinstance(value, str) and "\n" in value:
         return _text(doc.Quote(label, value), screen)
     return screen.wrapped(f"{_line(label)}: {_line(value)}")
@@ -145,6 +149,10 @@ def _columns(text: str) -> int:
 
 def _indented(lines: Sequence[str]) -> list[str]:
     return [line and _INDENT + line for line in lines]
+
+
+def _code_line(text: str) -> str:
+    return spelled_out(text).replace("\n", " ")
 
 
 def _line(part: doc.Inline) -> str:

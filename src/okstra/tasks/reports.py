@@ -5,8 +5,8 @@ Commands that must answer at once use this, so it imports little and folds no jo
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from copy import copy
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
