@@ -181,7 +181,7 @@ def test_a_commit_does_not_wait_for_its_review(repo, project):
 
 
 @pytest.mark.parametrize("cause", ["not found", "nobody"])
-def test_a_failure_to_start_is_told_at_the_next_commit(repo, project, cause):
+def test_a_failure_to_start_is_told_by_show_and_at_the_next_commit(repo, project, cause):
     (project.home / ".okstra/config.json").write_text(json.dumps({"workers": ["nobody"]}))
     repo.init()
     if cause == "not found":
@@ -190,6 +190,7 @@ def test_a_failure_to_start_is_told_at_the_next_commit(repo, project, cause):
     repo.commit("one.py")
 
     wait_until(lambda: failures_to_start(project.root))
+    assert "the review of a commit did not start" in project.okstra("show").stderr
     repo.record_starts()
     repo.commit("two.py")
     assert "did not start" in repo.said

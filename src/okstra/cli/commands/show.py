@@ -10,6 +10,7 @@ import click
 from okstra.cli import options, terminal
 from okstra.cli.views.findings import as_next, naming, next_commands
 from okstra.contracts.report import Finding, Report
+from okstra.hosts.commit_review import failures_to_start
 from okstra.journal.layout import beside
 from okstra.journal.project import find_project_root
 from okstra.render.plain_text import Screen
@@ -50,6 +51,8 @@ def command(
     """
     gc.disable()  # Everything that we read lives until we exit, so collecting is wasted.
     root = find_project_root(project_root)
+    for failure in failures_to_start(root):
+        terminal.say(f"okstra: {failure}")
     run, finding_id = _run_and_finding(names, run)
     stored = newest_review(root) if finding_id and run is None else newest_report(root, run)
     for note in stored.notes:
