@@ -46,6 +46,7 @@ def test_workers_that_say_the_same_need_no_vote(panel):
     assert "confirmed · shop/checkout.py:22" in done.stdout
     assert "1 of 1 citations held" in done.stdout
     assert (report["answer"]["text"], report["findings"]) == ("Through the gateway.", [])
+    assert done.stdout.endswith("Next:   okstra show ask/ask-001\n")
     assert panel.calls == ["ann-worker", "bob-worker"]
 
 

@@ -201,3 +201,30 @@ def test_a_run_that_is_killed_while_it_translates_repeats_nothing_else(panel, pr
     assert (done.code, panel.calls.count("ann-worker")) == (0, 1)
     assert f"«{INJECTION['summary']}»" in rendered(done, "md")
     assert project.okstra("validate-run").code == 0
+
+
+def test_show_prints_the_translation(panel, project):
+    panel.seat("ann", INJECTION)
+    panel.run("--lang", "ja")
+    assert f"«{INJECTION['summary']}»" in project.okstra("show", "F-001").stdout
+
+    panel.seat("ann", analysis="By card.")
+    project.okstra("ask", "How?", "--workers", "ann", "--lang", "ja")
+
+    assert "«By card.»" in project.okstra("show").stdout
+    assert project.okstra("show", "--json").json["answer"]["text"] == "By card."
+
+
+def test_since_last_carries_the_original_and_starts_only_the_translator(shop):
+    first = reviewed.review(shop, reviewed.ADD, flags=["--lang", "ja"])
+
+    again = reviewed.review(shop, flags=["--since-last", "--lang", "de"])
+
+    [before], [carried] = (report_of(done)["findings"] for done in (first, again))
+    assert (carried["summary"], carried["fingerprint"]) == (
+        before["summary"],
+        before["fingerprint"],
+    )
+    assert [job["duty"] for job in report_of(again)["executionStatus"]] == ["translate"]
+    assert "workers answered" not in rendered(again, "md")
+    shop.assert_valid()

@@ -65,7 +65,7 @@ def print_snapshot(snapshot: Snapshot, *, as_json: bool) -> None:
 
 
 def _verdict(snapshot: Snapshot, data: Path) -> str:
-    from okstra.cli.views.findings import next_commands
+    from okstra.cli.views.findings import as_next, next_commands
     from okstra.contracts.report import Report
     from okstra.contracts.step_files import read_model
     from okstra.tasks.render import terminal_summary
@@ -78,6 +78,8 @@ def _verdict(snapshot: Snapshot, data: Path) -> str:
     lines += _output_paths(snapshot)
     if layout := RunLayout.of_file(data):
         lines += next_commands(layout.root, report)
+    if report.answer or report.disputed:
+        lines += as_next([f"okstra show {shlex.quote(snapshot.run_id)}"])
     if (receipt := report.implementation) and receipt.commits and receipt.outcome != "failed":
         lines += [
             "",

@@ -3,6 +3,7 @@
 import math
 
 from okstra.contracts.report import Cost, ModelCost, Report, Speed
+from okstra.contracts.translation import TRANSLATOR_DUTY
 from okstra.render.document import Block, Column, Section, Table, Tiles
 from okstra.render.i18n import Words, dollars
 from okstra.review.report.view import ReportView
@@ -104,7 +105,7 @@ def _checked(report: Report, words: Words) -> list[str]:
         )
     names = [member.worker_id for member in roster if member.answered]
     answered = words("proof.answered", answered=len(names), total=len(roster))
-    if report.meta.since_last and not report.execution_status:
+    if report.meta.since_last and all(j.duty == TRANSLATOR_DUTY for j in report.execution_status):
         answered = words("history.no-worker")
     facts.append(f"{answered} ({', '.join(names)})" if names else answered)
     if proof.votes_counted:
