@@ -72,11 +72,12 @@ runs:
         done <<< "${INPUT_ARGUMENTS//$'\r'/}"
 
         # The runner would obey a line such as "::error::" in what a worker has written.
+        exec 2>&1
         bin=$RUNNER_TEMP/okstra/bin
         pause=$("$bin/python" -I -c "import secrets; print(secrets.token_hex())")
         echo "::stop-commands::$pause"
         code=0
-        "$bin/okstra" review "${flags[@]}" 2>&1 > "$RUNNER_TEMP/okstra.json" || code=$?
+        "$bin/okstra" review "${flags[@]}" > "$RUNNER_TEMP/okstra.json" || code=$?
         field() {
           "$bin/python" -I -c "import json, sys; print(json.load(sys.stdin).get(sys.argv[1]) or '')" \
             "$1" < "$RUNNER_TEMP/okstra.json"

@@ -107,7 +107,7 @@ def waits(monkeypatch):
     seconds, tell = [], task._wait
 
     def in_a_run(ctx, amount, why):
-        seconds.append(amount)
+        seconds.extend([amount] if amount else [])
         tell(ctx, 0, why)
 
     monkeypatch.setattr(task, "_wait", in_a_run)

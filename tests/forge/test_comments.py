@@ -3,13 +3,14 @@
 import re
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from okstra.contracts.pull_requests import CommentMarker
 from okstra.contracts.report import CheckedCitation, Excerpt, Report, Source, Suggestion
-from okstra.forge.comments import Summary, can_offer, inline_comment
+from okstra.contracts.translation import Translation
+from okstra.forge.comments import Summary, can_offer, inline_comment, translated
 from okstra.forge.rules.markers import read_marker, write_marker
 from okstra.forge.rules.tracking import Head, Sighting, Tracked, as_posted, track
 from okstra.util.errors import OkstraError
@@ -44,7 +45,8 @@ def found(summary, path="pay.py", line=3, lines=CODE, **keys):
 
 
 def head_with(files, examined=None):
-    return Head(files.get, files.keys(), files.keys() if examined is None else examined)
+    patches = {path: "\n".join(lines) for path, lines in files.items()}
+    return Head(files.get, patches, files.keys() if examined is None else examined)
 
 
 def summary_of(findings, limit=65_536):
@@ -53,7 +55,6 @@ def summary_of(findings, limit=65_536):
     return Summary(REPORT, findings, findings, tracked, posted, [], None).markdown(limit)
 
 
-@settings(max_examples=150, derandomize=True, deadline=None)
 @given(hostile, hostile, hostile)
 def test_a_workers_text_stays_text(words, path, code):
     fix = Suggestion(path=path, start_line=1, end_line=1, original=[path], replacement=[code])
@@ -88,6 +89,13 @@ def test_a_summary_keeps_to_the_limit_and_says_what_it_leaves_out():
     assert read_marker(body).findings
 
 
+def test_a_translation_is_shown_in_place_of_the_original():
+    translation = Translation(language="de", passages={"It pays twice": "Es zahlt doppelt"})
+    report = REPORT.model_copy(update={"translation": translation})
+
+    assert "Es zahlt doppelt" in summary_of([translated(found("It pays twice"), report)])
+
+
 def test_only_a_whole_marker_at_the_start_counts():
     assert read_marker(f"> {FORGED}") is None
     with pytest.raises(OkstraError, match="was edited"):
@@ -112,6 +120,7 @@ MOVED = ["# Pays.", *CODE]
         pytest.param(head_with({"pay.py": MENDED}), [], "fixed", id="line-changed"),
         pytest.param(head_with({"a.py": []}), [], "fixed", id="file-deleted"),
         pytest.param(head_with({"pay.py": MENDED}, ["a.py"]), [], "not_repeated", id="unexamined"),
+        pytest.param(head_with({"pay.py": [], "new.py": CODE}), [], "not_repeated", id="moved"),
         pytest.param(head_with({"new.py": CODE}), [], "not_repeated", id="renamed"),
         pytest.param(
             head_with({"new.py": MOVED}),

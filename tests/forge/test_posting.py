@@ -72,17 +72,27 @@ def test_markers_of_another_account_count_for_nothing(github):
     assert [note.body for note in forge.notes[:2]] == theirs
 
 
-@pytest.mark.parametrize("trouble", [HangUp(), Refusal(502, "Bad Gateway")], ids=["drop", "502"])
-def test_a_write_whose_answer_is_lost_is_not_repeated(hosted, waits, trouble):
+def test_a_write_whose_answer_is_lost_is_not_repeated(hosted, waits):
     forge = hosted.forge
-    forge.on(forge.inline_write, trouble)
-    forge.on(forge.inline_write, trouble, after=True)
-    forge.on(forge.summary_write, trouble, after=True)
+    forge.on(forge.inline_write, HangUp())
+    forge.on(forge.inline_write, HangUp(), after=True)
+    forge.on(forge.summary_write, Refusal(502, "Bad Gateway"), after=True)
 
     hosted.reviewed(CENTS, INJECTION, post=True)
 
     assert (hosted.places, len(forge.notes), waits[:2]) == (BOTH, 3, [1, 2])
     assert "DELETE" not in [request.method for request in forge.writes]
+
+
+def test_a_comment_that_the_forge_does_not_list_as_ours_is_not_sent_again(github, waits):
+    forge = github.forge
+    forge.on("POST", lambda: setattr(forge.notes[-1], "author", "somebody"), after=True)
+    github.reviewed(CENTS)
+
+    done = github.post()
+
+    assert (done.code, len(forge.writes)) == (1, 1)
+    assert "did not list it as one by okstra-bot" in done.json["error"]
 
 
 def test_a_refused_comment_goes_into_the_summary_and_the_others_stand(hosted):
@@ -283,6 +293,18 @@ def test_a_kill_between_a_write_and_its_answer_repeats_nothing(github, again):
     assert (github.places, len(forge.writes)) == (BOTH, 2)
     runs = project.okstra("status", "--all", "--json").json["runs"]
     assert [run["status"] for run in runs] == ["completed"] * 2
+
+
+@pytest.mark.real_processes
+def test_an_interrupt_ends_the_wait_for_a_rate_limit(github):
+    github.reviewed(CENTS)
+    github.forge.on("POST", Refusal(429, "Slow down", {"Retry-After": 290}))
+    process = github.project.start("post")
+    assert any("waiting 290 s" in line for line in process.stderr)
+
+    process.send_signal(signal.SIGINT)
+
+    assert github.project.finish(process).code == 130
 
 
 @pytest.mark.real_processes

@@ -286,6 +286,7 @@ class MockGitLab(MockForge):
             "iid": 12,
             "web_url": f"{self.origin}/acme/shop/-/merge_requests/12",
             "sha": self.head,
+            "diff_refs": {f"{end}_sha": sha for end, sha in shas.items()},
             "source_branch": "feature",
             "target_branch": "main",
         }

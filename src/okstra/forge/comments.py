@@ -35,6 +35,18 @@ def inline_comment(finding: Finding, posted: PostedFinding, fence: str | None) -
     return "\n\n".join([marker, title, *_explanation(finding, fence)])
 
 
+def translated(finding: Finding, report: Report) -> Finding:
+    """The finding with its prose in the language of `--lang`, as far as the report has that."""
+    if report.translation is None:
+        return finding
+    shown, known = finding.model_copy(deep=True), report.translation.passages
+    shown.title = known.get(finding.headline, shown.title)
+    shown.summary = known.get(finding.summary, finding.summary)
+    for source in shown.source_items:
+        source.evidence = known.get(source.evidence, source.evidence)
+    return shown
+
+
 def can_offer(suggestion: Suggestion) -> bool:
     """Whether it can stand in a comment as it is. A suggestion that was altered would be wrong."""
     code = "\n".join(suggestion.replacement)

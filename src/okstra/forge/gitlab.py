@@ -36,6 +36,11 @@ class GitLab(Forge):
         found = self.api.get(f"{self._requests}/{number}")
         source = found.get("source_project_id")
         fork = "" if source == found.get("target_project_id") else f"{source}:"
+        # The versions need a login, so they are asked only while `diff_refs` lags behind a push.
+        if (refs := found.get("diff_refs") or {}).get("head_sha") == found["sha"]:
+            base = refs["start_sha"]
+        else:
+            base = self._version(number, found["sha"])["start_commit_sha"]
         return PullRequest(
             forge="gitlab",
             api_url=self.settings.api_url,
@@ -44,7 +49,7 @@ class GitLab(Forge):
             url=found.get("web_url", ""),
             head_commit=found["sha"],
             head_branch=fork + found["source_branch"],
-            base_commit=self._version(number, found["sha"])["start_commit_sha"],
+            base_commit=base,
             base_branch=found["target_branch"],
         )
 

@@ -11,7 +11,7 @@ from okstra.contracts.dismissals import DISMISSED_FILE
 from okstra.contracts.pull_requests import CommentMarker, PostedFinding, PullRequest
 from okstra.contracts.report import Finding, Report
 from okstra.forge.base import Forge, InlineComment
-from okstra.forge.comments import Summary, can_offer, inline_comment
+from okstra.forge.comments import Summary, can_offer, inline_comment, translated
 from okstra.forge.rules.hunks import Anchor
 from okstra.forge.rules.tracking import Head, Sighting, as_posted, track
 from okstra.git.command import git
@@ -46,7 +46,8 @@ class Planner:
             posixpath.relpath(f"/{file.path}", f"/{repo.prefix}"): file for file in forge.diff(pull)
         }
         examined = set(report.coverage.examined if report.coverage else ())
-        self._head = Head(cache(self._lines_of), self._files.keys(), examined)
+        patches = {path: file.patch for path, file in self._files.items()}
+        self._head = Head(cache(self._lines_of), patches, examined)
         still_open = _open_findings(repo.root, report)
         self._findings = [f for f in still_open if f.standing not in ("unsupported", "refuted")]
         self._dismissed = [
@@ -86,8 +87,8 @@ class Planner:
                 remembered += [] if old else [self._as_posted(finding)]
         body = Summary(
             report=self._report,
-            findings=self._findings,
-            in_full=in_summary,
+            findings=[translated(finding, self._report) for finding in self._findings],
+            in_full=[translated(finding, self._report) for finding in in_summary],
             tracked=tracked,
             remembered=remembered,
             unreviewed=self._unreviewed(),
@@ -106,7 +107,7 @@ class Planner:
             fence = self._forge.suggestion_fence(len(anchor.lines))
         elif (anchor := self._cited_line(finding)) is None:
             return None
-        body = inline_comment(finding, self._as_posted(finding), fence)
+        body = inline_comment(translated(finding, self._report), self._as_posted(finding), fence)
         return InlineComment(anchor, body) if len(body) <= self._forge.max_body else None
 
     def _suggested_lines(self, finding: Finding) -> Anchor | None:

@@ -98,6 +98,7 @@ class Poster:
         return is_same or plan.summary in self._accepted  # A forge may tidy a body up.
 
     def _write_next(self, plan: Plan, wait: Wait) -> None:
+        wait(0, "")  # An interrupt takes effect here, between two writes.
         if plan.inline:
             self._write_inline(plan, wait)
         elif summary := self._summary:

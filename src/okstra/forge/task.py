@@ -51,9 +51,10 @@ def _wait(ctx: Context, seconds: float, why: str) -> None:
         news = ev.Progress(level="warning", phase="post", message=f"PROGRESS: post {why}")
         from_thread.run(ctx.record, news)
     until = time.monotonic() + seconds
+    from_thread.check_cancelled()
     while (left := until - time.monotonic()) > 0:
-        from_thread.check_cancelled()
         time.sleep(min(left, _CANCEL_POLL_SECONDS))
+        from_thread.check_cancelled()
 
 
 POST = TaskType(post_report)

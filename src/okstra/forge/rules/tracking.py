@@ -1,6 +1,6 @@
 """Follows posted findings into a later review: which are reported again, and which are fixed."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -21,7 +21,8 @@ class Head(NamedTuple):
     """The code at the head of a pull request. Paths are from the project root."""
 
     lines_of: Callable[[str], Sequence[str] | None]
-    changed: Collection[str]
+    changed: Mapping[str, str]
+    """The patch of each changed file."""
     examined: Collection[str]
 
 
@@ -135,7 +136,9 @@ def _place(old: PostedFinding, head: Head) -> _Place:
         return _Place(old.path, old.at.line, is_gone=copies > old.copies)
     if (match := best_match(old.at, lines or [])) and (match.is_likely or copies >= old.copies):
         return _Place(old.path, match.line)
-    for path in head.changed:  # The file may have been renamed, or the code moved to another.
+    # The file may have been renamed, or the code moved to another.
+    moved_to = [path for path, patch in head.changed.items() if old.at.code in patch]
+    for path in head.changed if lines is None else moved_to:
         if (match := best_match(old.at, head.lines_of(path) or [])) and match.is_likely:
             return _Place(path, match.line)
     return _Place(old.path, is_gone=True)
