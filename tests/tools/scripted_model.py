@@ -53,6 +53,7 @@ def duty_of(prompt):
         "replan": "The user has answered questions about",
         "plan-verify": "\n### P-",
         "reverify": "### F-001: ",
+        "compare": "\n## Pair 1, ",
     }
     return next((duty for duty, mark in marks.items() if mark in prompt), "analysis")
 

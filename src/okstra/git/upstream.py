@@ -40,7 +40,9 @@ def taken_in(
     published = _refs(root, f"refs/remotes/*/{branch}") if branch else []
     pushes = [entry for ref in published for entry in _reflog(root, ref)]
     own = {commit for commit, action in [*entries, *pushes] if _is_own(commit, action)}
-    named = [*_trunks(root, bases), *published, *_sources(entries, old_head)]
+    # What is merged into the main branch from another, even from `develop`, is new work.
+    trunks = bases if branch in ("main", "master") else [*_USUAL_TRUNKS, *bases]
+    named = [*_refs_named(root, trunks), *published, *_sources(entries, old_head)]
     tips = {find_commit(root, name) for name in set(named) - {f"refs/heads/{branch}"}}
     intakes = (_intake(root, tip, old_head, head, own) for tip in sorted(filter(None, tips)))
     return max(filter(None, intakes), key=lambda intake: intake.size, default=None)
@@ -68,10 +70,11 @@ def _is_own(commit: str, action: str) -> bool:
     return bool(_MADE_HERE.match(action) or (onto and onto[1] != commit))
 
 
-def _trunks(root: Path, bases: Collection[str]) -> list[str]:
+def _refs_named(root: Path, names: Collection[str]) -> list[str]:
     """A base such as `HEAD~3` moves with the branch, so only the names of refs are taken."""
     places = ("refs/heads/{}", "refs/remotes/*/{}", "refs/remotes/{}")
-    return _refs(root, *(place.format(n) for n in (*_USUAL_TRUNKS, *bases) for place in places))
+    patterns = [place.format(name) for name in names for place in places]
+    return _refs(root, *patterns) if patterns else []
 
 
 def _sources(entries: list[tuple[str, str]], old_head: str) -> Iterator[str]:

@@ -14,7 +14,7 @@ def dismissal_of(
 ) -> Dismissal:
     """`lines` are those of the cited file as it is now, which show the blocks around the code."""
     cited = main_citation(finding)
-    anchor = anchor_of(cited) if cited else None
+    anchor = anchor_of(cited) if cited and cited.fault != "no-such-file" else None
     if anchor and (line := line_of(anchor, lines)):
         anchor.within, anchor.has_copies = blocks_around(lines, line), has_copies(anchor, lines)
     others = {source.summary for source in finding.source_items} - {finding.summary}
