@@ -61,7 +61,9 @@ class _Follower:
         update = {"citations": citations, "carried": carried, "suggestion": suggestion}
         is_gone = all(cited.fault == "no-such-file" for cited in citations)
         return EarlierFinding(
-            finding=finding.model_copy(update=update), is_gone=is_touched and is_gone
+            finding=finding.model_copy(update=update),
+            old_citations=finding.citations,
+            is_gone=is_touched and is_gone,
         )
 
     def _citation(self, cited: CheckedCitation) -> CheckedCitation:

@@ -47,7 +47,11 @@ async def recheck(
     asked = {agent: items for agent in agents if agent in answered and items}
     ballots = await VoteRound(ctx, {}, [], _RecheckPrompts).run("recheck", asked)
     by_votes = (judge_by_votes(f, ballots.votes[f.finding_id].values(), len(agents)) for f in rest)
-    return [done or next(by_votes) for done in settled]
+    judged = [done or next(by_votes) for done in settled]
+    for each, (finding, is_fixed) in zip(earlier, judged, strict=True):
+        if is_fixed:
+            finding.citations = each.old_citations
+    return judged
 
 
 async def _scan(ctx: ReviewContext, worker: str, paths: Collection[str]) -> Scan:

@@ -15,7 +15,7 @@ from okstra.render.document import (
 )
 from okstra.review.report.outline import main_citation
 from okstra.review.report.view import ReportView
-from okstra.util.text import cut_at_word
+from okstra.util.text import cut_at_word, one_line
 
 _MOST_UNFOLDED = 3
 _MOST_LINES = 5
@@ -47,16 +47,17 @@ def sections(view: ReportView) -> list[Block]:
 
 def terminal_lines(view: ReportView) -> list[str]:
     report, words = view.report, view.words
-    fixed = [f"{finding.finding_id}  {finding.headline}" for finding in report.fixed_findings]
+    fixed = [f"{one_line(each.finding_id)}  {each.headline}" for each in report.fixed_findings]
     listed: dict[str, list[str]] = {"fixed": fixed, "dismissed": [], "added": []}
     for entry in report.dismissed_findings:
         listed["added" if entry.added_by_change else "dismissed"].append(
-            f"{entry.dismissal_id}  {cut_at_word(entry.summary, 80)} ({entry.reason})"
+            f"{one_line(entry.dismissal_id)}  {cut_at_word(entry.summary, 80)} "
+            f"({cut_at_word(entry.reason, 80)})"
         )
     lines = []
     for name, texts in listed.items():
         lines += [words(f"history.{name}")] if texts else []
-        lines += [f"  {cut_at_word(text, 160)}" for text in texts[:_MOST_LINES]]
+        lines += [f"  {text}" for text in texts[:_MOST_LINES]]
         if len(texts) > _MOST_LINES:
             lines.append(f"  {words('finding.more', count=len(texts) - _MOST_LINES)}")
     return lines

@@ -31,6 +31,7 @@ class ReportView:
             self.language = working_language(self.language)
         self.links = Links(report.meta)
         self.analysers = analysers_of(report)
+        self._open_ids = {finding.finding_id for finding in report.findings}
 
     @property
     def is_of_a_change(self) -> bool:
@@ -80,7 +81,7 @@ class ReportView:
             tags["in-base"] = words("citation.in-base")
         if finding.baseline_status:
             tags[finding.baseline_status] = words(f"finding.{finding.baseline_status}")
-        if finding.carried:
+        if finding.carried and finding.finding_id in self._open_ids:
             is_in_doubt = finding.carried.basis == "in-doubt"
             tags["carried"] = words("history.in-doubt" if is_in_doubt else "history.carried")
         if finding.from_critic:

@@ -13,7 +13,14 @@ from okstra.contracts.base import Model
 from okstra.contracts.convergence import Vote
 from okstra.contracts.dismissals import PlacedDismissal
 from okstra.contracts.findings import SEVERITIES
-from okstra.contracts.report import Carried, CarriedBasis, DismissedFinding, Finding, Report
+from okstra.contracts.report import (
+    Carried,
+    CarriedBasis,
+    CheckedCitation,
+    DismissedFinding,
+    Finding,
+    Report,
+)
 
 _NUMBER = re.compile(r"F-([0-9]{1,9})")
 
@@ -22,6 +29,8 @@ class EarlierFinding(Model):
     """An earlier review's finding, with its citations moved to where their code is now."""
 
     finding: Finding
+    old_citations: list[CheckedCitation]
+    """As the earlier report has them. A finding that is fixed is shown with these."""
     is_gone: bool = False
     """Whether every file that it cites has been deleted."""
     was_dismissed: bool = False
