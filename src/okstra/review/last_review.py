@@ -1,6 +1,6 @@
 """Where `--since-last` starts from: this branch's last review, and the code that it examined."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from okstra.contracts.coverage import SinceLast
@@ -26,11 +26,11 @@ class LastReview:
     layout: RunLayout
     report: Report | None
     """It is None if the branch has had only reviews that stopped, or that no worker answered."""
-    owed: list[str]
+    owed: list[str] = field(default_factory=list)
     """The base commits of those, whose changes are still to be examined."""
-    min_workers: int
+    min_workers: int = 0
     """What the new review asks for. A last review that had fewer has examined nothing."""
-    notes: list[str]
+    notes: list[str] = field(default_factory=list)
     since: SinceLast | None = None
     """It is set by `narrow`."""
 

@@ -23,6 +23,11 @@ class Match(NamedTuple):
     nearness: int
     line: int
 
+    @property
+    def is_likely(self) -> bool:
+        """Whether enough of its surroundings are the anchor's for it to be the anchor's line."""
+        return self.same_block or self.neighbours >= 0.5
+
 
 def main_citation(finding: Finding) -> CheckedCitation | None:
     """The place that a finding is about: its first citation, of which verified ones come first."""
@@ -61,7 +66,7 @@ def line_of(anchor: Anchor, lines: Sequence[str]) -> int | None:
     if (match := best_match(anchor, lines)) is None:
         return None
     within, around = _names(anchor.within), _names(blocks_around(lines, match.line))
-    if match.same_block or (match.neighbours >= 0.5 and within[:1] in ([], around[:1])):
+    if match.is_likely and within[:1] in ([], around[:1]):
         return match.line
     if anchor.has_copies:
         return None
