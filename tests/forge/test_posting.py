@@ -39,23 +39,23 @@ def test_a_review_is_posted_once(hosted):
     assert not [path for path in files if path.is_file() and TOKEN.encode() in path.read_bytes()]
 
 
-def test_the_next_job_repeats_nothing_and_notes_what_the_code_has_fixed(hosted):
+def test_the_next_job_repeats_nothing_and_notes_what_the_code_has_fixed(github):
     silent = finding("credit may fail unnoticed", "shop/refunds.py", 6, "gateway.credit(")
-    hosted.reviewed(CENTS, INJECTION, silent, OUTSIDE, post=True)
+    github.reviewed(CENTS, INJECTION, silent, OUTSIDE, post=True)
     mended = REFUNDS.replace("order.total * 100", "order.total")
-    hosted.push({"shop/refunds.py": mended.replace("\n\n\n", "\n\nimport math\n" + "\n" * 12, 1)})
-    hosted.clone_anew("--depth=1")
+    github.push({"shop/refunds.py": mended.replace("\n\n\n", "\n\nimport math\n" + "\n" * 12, 1)})
+    github.clone_anew("--depth=1")
     reworded = finding("Anybody can run their own query", "shop/refunds.py", 22, "SELECT * FROM")
     new = finding("math is never used", "shop/refunds.py", 3, "import math", severity="low")
 
-    posted = hosted.reviewed(reworded, new, post=True).json["posted"]
+    posted = github.reviewed(reworded, new, post=True).json["posted"]
 
-    assert hosted.places == sorted([*BOTH, ("shop/refunds.py", 6), ("shop/refunds.py", 3)])
+    assert github.places == sorted([*BOTH, ("shop/refunds.py", 6), ("shop/refunds.py", 3)])
     assert (posted["fixed"], posted["summary"]) == ([CENTS["summary"]], "updated")
-    unresolved = hosted.forge.summary.partition("not shown to be fixed")[2]
+    unresolved = github.forge.summary.partition("not shown to be fixed")[2]
     assert silent["summary"] in unresolved
     assert OUTSIDE["summary"] in unresolved
-    assert hosted.post().json["summary"] == "unchanged"
+    assert github.post().json["summary"] == "unchanged"
 
 
 def test_markers_of_another_account_count_for_nothing(github):
@@ -123,20 +123,20 @@ def test_rate_limits_are_waited_for_within_bounds(github, waits):
     assert github.post().json["alreadyPosted"] == ["F-001"]
 
 
-def test_a_failed_post_fails_the_review_and_a_resume_makes_it(hosted):
-    hosted.forge.may_write = False
-    hosted.seat(CENTS)
+def test_a_failed_post_fails_the_review_and_a_resume_makes_it(github):
+    github.forge.may_write = False
+    github.seat(CENTS)
 
-    failed = hosted.review("--post", "--json")
-    hosted.forge.may_write, calls = True, hosted.panel.calls
-    resumed = hosted.project.okstra("resume")
+    failed = github.review("--post", "--json")
+    github.forge.may_write, calls = True, github.panel.calls
+    resumed = github.project.okstra("resume")
 
     assert failed.code == 1
-    assert f"{hosted.forge.token_variable} lacks a permission" in failed.json["message"]
+    assert f"{github.forge.token_variable} lacks a permission" in failed.json["message"]
     assert "reportDataPath" in failed.json
-    assert (resumed.code, hosted.panel.calls) == (0, calls)
+    assert (resumed.code, github.panel.calls) == (0, calls)
     assert "1 new inline comment: F-001" in resumed.stdout
-    assert hosted.project.okstra("validate-run", "--json").json["failures"] == []
+    assert github.project.okstra("validate-run", "--json").json["failures"] == []
 
 
 def test_the_gate_keeps_its_exit_code(github):

@@ -106,7 +106,7 @@ class Summary:
         yield f"### okstra's review of {(meta.head_commit or '')[:12]}"
         yield self._verdict()
         if self.findings:
-            header = ["| Finding | Severity | Standing | Place | |", "|---|---|---|---|---|"]
+            header = ["| Id | Severity | Finding | Where | Standing |", "|---|---|---|---|---|"]
             yield "\n".join([*header, *map(_row, self.findings[:rows])])
         for finding in self.in_full[:in_full]:
             yield f"#### {_text(finding.finding_id)} {_text(finding.headline)}"
@@ -170,8 +170,8 @@ class Summary:
 
 
 def _row(finding: Finding) -> str:
-    facts = [_text(finding.finding_id), finding.severity, finding.standing, _place(finding)]
-    return f"| {' | '.join([*facts, _text(finding.headline)])} |"
+    name = [_text(finding.finding_id), finding.severity, _text(finding.headline)]
+    return f"| {' | '.join([*name, _place(finding), finding.standing])} |"
 
 
 def _place(finding: Finding) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from okstra.contracts.findings import Citation, ReportedFinding
 from okstra.contracts.pull_requests import PostedFinding
 from okstra.contracts.report import DismissedFinding, Finding
-from okstra.review.rules.anchors import anchor_of, best_match, blocks_around, main_citation
+from okstra.review.rules.anchors import anchor_of, best_match, blocks_around, line_of, main_citation
 from okstra.review.rules.grouping import ENOUGH_FOR_ONE
 from okstra.review.rules.recognising import wordings_of
 from okstra.review.rules.similarity import APART, profiles_of, score
@@ -79,6 +79,7 @@ def as_posted(finding: Finding, head: Head) -> PostedFinding:
         lines = head.lines_of(cited.path) or []
         if at := posted.at:
             posted.copies = _copies(at.code, lines)
+            at.has_copies = posted.copies > 1
             if not cited.in_base and at.line and at.line <= len(lines):
                 at.within = blocks_around(lines, at.line)[:3]
     return posted
@@ -134,12 +135,13 @@ def _place(old: PostedFinding, head: Head) -> _Place:
     copies = _copies(old.at.code, lines or [])
     if old.in_base:  # The defect is that the line was deleted, so it is gone once that is back.
         return _Place(old.path, old.at.line, is_gone=copies > old.copies)
-    if (match := best_match(old.at, lines or [])) and (match.is_likely or copies >= old.copies):
+    match = best_match(old.at, lines or [])
+    if match and (copies >= old.copies or line_of(old.at, lines or [])):
         return _Place(old.path, match.line)
     # The file may have been renamed, or the code moved to another.
     moved_to = [path for path, patch in head.changed.items() if old.at.code in patch]
     for path in head.changed if lines is None else moved_to:
-        if (match := best_match(old.at, head.lines_of(path) or [])) and match.is_likely:
+        if (match := best_match(old.at, head.lines_of(path) or [])) and match.neighbours >= 0.75:
             return _Place(path, match.line)
     return _Place(old.path, is_gone=True)
 
