@@ -12,6 +12,7 @@ import audit
 import click
 import cluster
 import commands
+import daily_loop
 import flood
 import grouping
 import hooks
@@ -34,6 +35,7 @@ BENCHMARKS = {
     "flood": (flood.run, 5),
     "waiting": (waiting.run, 5),
     "commands": (commands.run, 7),
+    "daily-loop": (daily_loop.run, 11),
     "question": (question.run, 5),
     "replay": (replay.run, 5),
     "review": (review.run, 5),
