@@ -24,14 +24,30 @@ Wording = str | list[str]
 """One form, or the singular and the plural."""
 
 
-@cache
 def catalogue() -> dict[str, dict[Language, Wording]]:
+    return {key: wordings for file in CATALOGUES for key, wordings in _entries(file).items()}
+
+
+@cache
+def _text(file: Path) -> str:
+    return file.read_text("utf-8")
+
+
+@cache
+def _entries(file: Path) -> dict[str, dict[Language, Wording]]:
     return {
         f"{table}.{name}": wordings
-        for file in CATALOGUES
-        for table, entries in tomllib.loads(file.read_text("utf-8")).items()
+        for table, entries in tomllib.loads(_text(file)).items()
         for name, wordings in entries.items()
     }
+
+
+@cache
+def _wordings(key: str) -> dict[Language, Wording] | None:
+    """Parse only the catalogues that may have the key, since `okstra show` must be quick."""
+    header = f"[{key.partition('.')[0]}]"
+    likely = (_entries(file) for file in reversed(CATALOGUES) if header in _text(file))
+    return next((entries[key] for entries in likely if key in entries), None)
 
 
 def english_of(names: Iterable[str]) -> Iterator[str]:
@@ -50,15 +66,16 @@ class Words:
 
     def __init__(self, language: str, translations: Mapping[str, str] | None = None) -> None:
         """A language that the catalogues lack has their English, or its `translations`."""
-        own = working_language(language)
-        self._wordings = {key: wordings[own] for key, wordings in catalogue().items()}
+        self._language = working_language(language)
         self._translations = translations
 
     def __contains__(self, key: str) -> bool:
-        return key in self._wordings
+        return _wordings(key) is not None
 
     def __call__(self, key: str, /, **facts: str | int) -> str:
-        wording = self._wordings[key]
+        if (wordings := _wordings(key)) is None:
+            raise KeyError(key)
+        wording = wordings[self._language]
         if isinstance(wording, list):
             wording = wording[facts["count"] != 1]
         texts = {

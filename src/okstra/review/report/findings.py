@@ -90,16 +90,17 @@ def findings_by_standing(view: ReportView, room: int) -> list[Block]:
     entries = [[FindingEntry(view, group) for group in each.groups] for each in standings]
     rest = [_gone(view), _rejected_gaps(view), vote_matrix(view, standings) if standings else None]
 
-    def sections() -> list[Block]:
-        return [*(_standing(view, *pair) for pair in zip(standings, entries, strict=True)), *rest]
+    def sections(*, with_cards: bool) -> list[Block]:
+        pairs = zip(standings, entries, strict=True)
+        return [*(_standing(view, *pair, with_cards=with_cards) for pair in pairs), *rest]
 
     standing = [entry for some in entries for entry in some if not is_outvoted(entry.finding)]
     room += max(0, sum(map(len, entries)) - _DOZEN) * _BYTES_FOR_EACH_MORE
-    spare = room - unfolded_size(sections())
+    spare = room - unfolded_size(sections(with_cards=False))
     # Each gets an equal share, and leaves what it does not need to those after it.
     for done, entry in enumerate(standing):
         spare -= entry.unfold(spare // (len(standing) - done))
-    return sections()
+    return sections(with_cards=True)
 
 
 def _rules(view: ReportView) -> Block:
@@ -127,7 +128,7 @@ def _rules(view: ReportView) -> Block:
     )
 
 
-def _standing(view: ReportView, standing: StandingGroups, entries: list[FindingEntry]) -> Block:
+def _standing(view: ReportView, standing: StandingGroups, entries: list[FindingEntry], *, with_cards: bool) -> Block:
     name, words = standing.standing, view.words
     # What did not hold up shows only its headlines, once there is much of it.
     is_open = name == "confirmed" or len(entries) <= MOST_SHOWN_OPEN
@@ -137,7 +138,7 @@ def _standing(view: ReportView, standing: StandingGroups, entries: list[FindingE
     blocks: list[Block] = [
         Paragraph(words(f"meaning.{name}"), "quiet"),
         Only("markdown", briefs),
-        page_only(*(entry.as_card(is_open=is_open) for entry in entries)),
+        page_only(*(entry.as_card(is_open=is_open) for entry in entries if with_cards)),
     ]
     return Section(words(f"standing.{name}").capitalize(), name, blocks, count=standing.count)
 
