@@ -2,19 +2,14 @@
 
 import gc
 import json
-import os
-from pathlib import Path
 
 import click
 
 from okstra.cli import options, terminal
-from okstra.cli.views.findings import as_next, naming, next_commands
 from okstra.contracts.report import Finding, Report
 from okstra.hosts.commit_review import failures_to_start
 from okstra.journal.layout import beside
 from okstra.journal.project import find_project_root
-from okstra.render.plain_text import Screen
-from okstra.tasks import render
 from okstra.tasks.reports import (
     StoredReport,
     finding_named,
@@ -27,9 +22,7 @@ from okstra.tasks.reports import (
 from okstra.tasks.since_report import SinceReport, since_report
 from okstra.util import files
 from okstra.util.errors import OkstraError
-from okstra.util.text import join_limited, one_line, printable
-
-_WIDEST = 140
+from okstra.util.text import printable
 
 
 @click.command("show")
@@ -69,10 +62,14 @@ def command(
         terminal.say(f"okstra: cannot tell which findings are dismissed: {since.fault}")
     if as_json:
         terminal.emit(json.dumps(_as_json(stored, finding, since)))
-    elif finding:
-        terminal.emit(_finding_as_text(root, report, finding, since))
-    else:
-        terminal.emit(_report_as_text(root, stored, since))
+        return 0
+    from okstra.cli.views import report as view  # Imported late: `--help` and JSON render nothing.
+
+    terminal.emit(
+        view.finding_text(root, report, finding, since)
+        if finding
+        else view.report_text(root, stored, since)
+    )
     return 0
 
 
@@ -108,59 +105,11 @@ def _as_json(stored: StoredReport, finding: Finding | None, since: SinceReport) 
     }
 
 
-def _report_as_text(root: Path, stored: StoredReport, since: SinceReport) -> str:
-    report, news = stored.report, []
-    if since.changed:
-        news.append(
-            f"Stale: the code of {join_limited(since.changed)} has changed. Your checkout differs "
-            "there from what was reviewed."
-        )
-    news += [f"Dismissed since: {name}: {why}" for name, why in since.dismissed.items()]
-    page = str(beside(stored.layout.report_data, "html")).removeprefix(os.path.join(Path.cwd(), ""))
-    commands = next_commands(root, report, {*since.dismissed, *since.changed})
-    if not commands and since.changed:
-        commands = as_next([_review_again(report)])
-    if (receipt := report.implementation) and receipt.commits and receipt.outcome != "failed":
-        commands = as_next([f"okstra {verb} {stored.layout.run_id}" for verb in ("diff", "apply")])
-    last = [*map(one_line, news), f"Page:   {printable(page)}", *commands]
-    return "\n".join([render.as_text(report, _screen()), "", *last])
-
-
-def _finding_as_text(root: Path, report: Report, finding: Finding, since: SinceReport) -> str:
-    name, named = finding.finding_id, naming(root, report, finding)
-    news, commands = [], [f"okstra fix {named}", f'okstra dismiss {named} --reason "TEXT"']
-    if finding in report.fixed_findings:
-        news, commands = ["Fixed: this review found that the code no longer has it."], []
-    elif where := since.changed.get(name):
-        news.append(
-            f"Stale: the code at {where} has changed. Your checkout differs there from what was "
-            "reviewed."
-        )
-        commands = [_review_again(report)]
-    elif where := since.moved.get(name):
-        news.append(f"Moved: the same lines are now at {where}.")
-    if (reason := since.dismissed.get(name)) is not None:
-        news.append(f"Dismissed: {reason}")
-        commands = [f"okstra dismiss --undo {named}"]
-    if not (commands and is_review(report)):
-        commands = [f"okstra show {report.meta.run_id}"]
-    last = [*(one_line(line, 1000) for line in news), *as_next(commands)]
-    return "\n".join([render.finding_as_text(report, finding, _screen()), "", *last])
-
-
-def _review_again(report: Report) -> str:
-    return "okstra review --since-last" if report.meta.change else "okstra review"
-
-
-def _screen() -> Screen:
-    if not os.isatty(terminal.STDOUT):
-        return Screen()
-    has_colour = os.environ.get("TERM") != "dumb" and not os.environ.get("NO_COLOR")
-    return Screen(min(os.get_terminal_size(terminal.STDOUT).columns or 80, _WIDEST), has_colour)
-
-
 def _open_page(stored: StoredReport, finding: Finding | None, *, as_json: bool) -> None:
-    import webbrowser  # Imported late: printing a report does not need it.
+    # Imported late: printing a report needs neither.
+    import webbrowser
+
+    from okstra.tasks import render
 
     page = beside(stored.layout.report_data, "html")
     if not page.exists():

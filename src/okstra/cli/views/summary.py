@@ -65,7 +65,7 @@ def print_snapshot(snapshot: Snapshot, *, as_json: bool) -> None:
 
 
 def _verdict(snapshot: Snapshot, data: Path) -> str:
-    from okstra.cli.views.findings import as_next, next_commands
+    from okstra.cli.views.next_commands import as_next, next_commands
     from okstra.contracts.report import Report
     from okstra.contracts.step_files import read_model
     from okstra.tasks.render import terminal_summary

@@ -128,7 +128,9 @@ def _rules(view: ReportView) -> Block:
     )
 
 
-def _standing(view: ReportView, standing: StandingGroups, entries: list[FindingEntry], *, with_cards: bool) -> Block:
+def _standing(
+    view: ReportView, standing: StandingGroups, entries: list[FindingEntry], *, with_cards: bool
+) -> Block:
     name, words = standing.standing, view.words
     # What did not hold up shows only its headlines, once there is much of it.
     is_open = name == "confirmed" or len(entries) <= MOST_SHOWN_OPEN

@@ -1,4 +1,4 @@
-"""What the commands say around a report: what has become of its findings, and what to do next."""
+"""The commands that okstra names after a review, worded so that they can be pasted."""
 
 import shlex
 from collections.abc import Collection
