@@ -1,8 +1,6 @@
 """`okstra review --since-last`, on real repositories."""
 
 import re
-import shutil
-from pathlib import Path
 
 import pytest
 
@@ -95,6 +93,16 @@ def test_a_finding_whose_code_changed_is_fixed_only_if_the_workers_see_the_fix(
     assert again(panel).code == len(still_open)
 
 
+def test_a_resume_asks_again_whether_a_finding_is_fixed(project, panel, reviewed):
+    project.write("pay.py", PAY.replace(" * 2", ""))
+    assert again(panel, reverify=None).code == 1
+    panel.seat("ann", reverify=FIXED)
+
+    done = project.okstra("resume", "--retry-failed", "--json")
+
+    assert (done.code, carried(done, "fixedFindings")) == (0, [("F-001", "judged")])
+
+
 def test_a_finding_keeps_its_id_and_severity_when_it_moves_and_is_reworded(
     project, panel, reviewed
 ):
@@ -169,8 +177,7 @@ def test_another_branch_has_its_own_reviews(panel, reviewed):
 
 
 def test_a_pruned_review_is_named_and_its_findings_are_carried(project, panel, reviewed):
-    for store in Path(reviewed.json["runDir"]).glob("state/frozen-*"):
-        shutil.rmtree(store)
+    assert project.okstra("prune", "--older-than", "0d", "--yes").code == 0
     project.write("pay.py", "import os\n" + PAY)
 
     done = again(panel, reverify={"doubles": "UNVERIFIABLE"})

@@ -147,3 +147,17 @@ def test_kill_in_the_second_pass_repeats_only_the_job_that_was_running(reviewed)
     again = {call for call in reviewed.calls if reviewed.calls.count(call) > 1}
     assert again == {"pass-2-s2-implement"}
     reviewed.assert_valid()
+
+
+def test_after_apply_a_review_since_the_last_one_sees_only_the_fix(reviewed):
+    project = reviewed.project
+    assert fix(reviewed, FIX_ADD + TEST_ADD).code == 0
+    assert project.okstra("apply").code == 0
+
+    done = project.okstra(
+        "review", "--since-last", "--workers", "ann,bob", "--fail-on", "low", "--json"
+    )
+
+    report = report_of(done)
+    assert (done.code, [each["findingId"] for each in report["fixedFindings"]]) == (0, ["F-001"])
+    assert "test_old.py" not in report["meta"]["changedFiles"]
