@@ -1,5 +1,7 @@
 """What comments say, and how a posted finding is followed. No forge is involved."""
 
+import base64
+import json
 import re
 
 import pytest
@@ -14,6 +16,7 @@ from okstra.forge.comments import Summary, can_offer, inline_comment, translated
 from okstra.forge.rules.markers import read_marker, write_marker
 from okstra.forge.rules.tracking import Head, Sighting, Tracked, as_posted, track
 from okstra.util.errors import OkstraError
+from tests.contracts.test_formats import validator
 from tests.support import FIXTURES
 
 [STORED] = (FIXTURES / "stored/question-1.0").rglob("*.data.json")
@@ -102,10 +105,12 @@ def test_only_a_whole_marker_at_the_start_counts():
         read_marker(FORGED.replace("summary ey", "summary "))
 
 
-def test_a_stored_comment_is_still_understood():
-    body = (FIXTURES / "stored/comments-1.0/finding.md").read_text()
+@pytest.mark.parametrize(("kind", "line"), [("finding", 5), ("summary", 9)])
+def test_a_stored_comment_is_still_understood(kind, line):
+    body = (FIXTURES / f"stored/comments-1.0/{kind}.md").read_text()
 
-    assert read_marker(body).findings[0].at.code == "amount = order.total * 100"
+    validator("comment-marker").validate(json.loads(base64.b64decode(body.split()[2])))
+    assert (read_marker(body).kind, read_marker(body).findings[0].at.line) == (kind, line)
 
 
 OLD = found("pay multiplies a sum that is in cents")

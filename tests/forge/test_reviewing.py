@@ -2,6 +2,7 @@
 
 import json
 
+from okstra.intake.config import load_settings
 from tests.forge.conftest import CENTS
 from tests.panel import report_of
 
@@ -29,6 +30,20 @@ def test_a_request_is_fetched_into_a_shallow_clone_and_nothing_else_changes(host
     assert (meta["baseCommit"], meta["headCommit"]) == (hosted.forge.fork_point, hosted.forge.head)
     assert meta["changedFiles"] == ["NOTES.md", "shop/checkout.py", "shop/refunds.py"]
     assert (meta["pullRequest"], meta["branch"], meta["change"]) == (12, "feature", "main")
+
+
+def test_the_projects_config_is_the_bases_unless_it_is_the_users_own(github):
+    project, config = github.project, ".okstra/project.json"
+
+    def workers_at(commit):
+        return load_settings(project.root, at=commit).workers
+
+    project.write(config, json.dumps({"workers": ["ruff"]}))
+    assert workers_at("main") == ["ruff"]
+    github.push({})
+    assert workers_at("main") == []
+    project.write(config, "{broken")
+    assert workers_at("HEAD") == ["ruff"]
 
 
 def test_a_server_that_hands_out_only_refs_will_do(github):
