@@ -21,6 +21,7 @@ class Checkout:
 
     def __init__(self, project):
         self.project, self.root = project, project.root
+        project.env["PATH"] = os.environ["PATH"]  # The same git as okstra's, in this process.
 
     def sh(self, script, cwd=None):
         done = subprocess.run(

@@ -1,6 +1,5 @@
 """What `apply` makes of each kind of change, and of each state of a checkout."""
 
-import os
 import shutil
 
 import pytest
@@ -47,7 +46,7 @@ def test_every_kind_of_change_arrives(checkout, way):
     else:
         assert checkout.git_state() == before
     assert checkout.apply(merge=way == "commits").status == "already-applied"
-    assert set(os.listdir(checkout.root / ".git/okstra-apply")) <= {"lock", "git.lock"}
+    assert not list(checkout.root.glob(".git/okstra-apply/files-*"))
 
 
 @pytest.mark.parametrize(
@@ -182,7 +181,6 @@ def test_a_new_file_follows_the_attributes_that_come_with_it(checkout):
 
 @pytest.mark.skipif(not shutil.which("git-lfs"), reason="git-lfs is not installed")
 def test_a_file_in_lfs_arrives_with_its_content(checkout):
-    checkout.project.env["PATH"] = os.environ["PATH"]
     checkout.start("git lfs install --local; git lfs track '*.big'; echo old > x.big")
     checkout.change("echo new > x.big; echo added > y.big")
 
@@ -285,3 +283,19 @@ def test_a_fix_of_an_untracked_file_is_applied_to_it(checkout):
     assert checkout.apply().status == "applied"
     assert checkout.project.read("a.txt") == BOTH
     assert checkout.sh("git count-objects; git status -s") == f"{objects}\n?? a.txt"
+
+
+@pytest.mark.parametrize("since", ["", "echo z >> x"], ids=["untouched", "edited"])
+def test_a_second_apply_doubles_no_hunk_among_lines_that_repeat(checkout, since):
+    checkout.start("printf '%s\\n' c c a a c b c x y > x")
+    checkout.change("printf '%s\\n' c c a a c b a a b c x y > x")
+    checkout.sh("printf '%s\\n' c c a a b b b c x y > x")
+    assert checkout.apply().status == "applied"
+    checkout.sh(since)
+    once = checkout.files()
+
+    assert (checkout.apply().status, checkout.files()) == ("already-applied", once)
+
+    checkout.sh("git checkout -q x")
+    assert checkout.apply().status == "applied"
+    assert checkout.sh("git diff task") == ""

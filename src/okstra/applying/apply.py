@@ -7,8 +7,9 @@ from pathlib import Path
 
 from okstra.applying.changes import RunChange
 from okstra.applying.checkout import Checkout
+from okstra.applying.entries import encoded
 from okstra.applying.stage_branches import remove_merged_stages
-from okstra.applying.transaction import Refused, Transaction, encoded
+from okstra.applying.transaction import Refused, Transaction
 from okstra.contracts.applying import AppliedFile, ApplyIntent, ApplyResult, Replacement
 from okstra.contracts.digests import content_digest
 from okstra.contracts.report import Report
@@ -49,6 +50,11 @@ def apply_change(change: RunChange, *, merge: bool = False, force: bool = False)
                 "conflict",
                 _explain(change, result.conflicts, merge=merge),
             )
+            if transaction.earlier(change.head):
+                result.notes.append(
+                    "This change has been applied here before. If you have only edited it since, "
+                    "there is nothing to do."
+                )
         except (Refused, GitError) as error:
             result.status, result.error = "refused", str(error)
         except OSError as error:
@@ -104,9 +110,9 @@ def _explain(change: RunChange, conflicts: list[str], *, merge: bool) -> str:
             f"To resolve that by hand, run `git merge {change.branch}`"
         )
     return (
-        f"the change conflicts with your version of {where}. If you have applied it and edited "
-        "it since, there is nothing to do. Otherwise undo your edit there and run `okstra apply` "
-        f"again, or stage your work and resolve it by hand with `{diff} | git apply --3way`"
+        f"the change conflicts with your version of {where}. Undo your edit there and run "
+        "`okstra apply` again. Or stage your work, and resolve the conflict by hand after "
+        f"`{diff} | git apply --3way`"
     )
 
 
@@ -125,6 +131,7 @@ class _Application:
             )
         self._is_bisecting, self._head = operation == "bisect", change.repo.head()
         self._transaction, self._folder = transaction, transaction.new_folder()
+        self._earlier = transaction.earlier(change.head)
         self._checkout = Checkout(change.repo, git_dir, self._folder)
 
     def run(self, *, merge: bool) -> None:
@@ -146,6 +153,8 @@ class _Application:
             self._result.notes.append("Its commits are in the history of HEAD.")
             return {}
         try:
+            if self._earlier:
+                return checkout.merge_again(change.anchor, change.head, self._earlier)
             return checkout.merge(change.anchor, change.head)
         except MergeConflict:
             # The checkout may hold a first part of the change, such as an earlier stage of a plan.
@@ -163,6 +172,9 @@ class _Application:
             raise Refused(
                 "a bisect is in progress. End it with `git bisect reset`, or leave out --merge"
             )
+        merged_as = self._earlier and self._earlier.new_head
+        if merged_as and repo.is_ancestor(merged_as, self._head):
+            return
         merger, subject = Merger(repo, self._folder), f"Merge the change of {change.layout.run_id}"
         commit = merger.bring_commits(self._head, change.anchor, change.head, subject)
         if commit == self._head:
@@ -240,6 +252,7 @@ class _Application:
             raise Refused("HEAD has moved in the meantime. Run `okstra apply` again")
         intent = ApplyIntent(
             run_id=self._change.layout.run_id,
+            change=self._change.head,
             at=clock.now(),
             folder=self._folder.name,
             head=self._head,

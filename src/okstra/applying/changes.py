@@ -81,6 +81,9 @@ def find_change(root: Path, run: str | None = None, worker: str | None = None) -
     """Find the change of a run: by default, of the newest fix, implementation or worktree job."""
     if run is not None:
         layout = find_run(root, run)
+        if layout.root != root:  # Otherwise a worker in its worktree would reach the checkout.
+            there = shlex.quote(str(layout.root))
+            raise BadInput(f"{layout.run_id} is a run of another folder. Add --project-root {there}")
         if change := _change_of(layout, worker, is_named=True):
             return change
         what = f"worktree job {quoted(worker)} that made a change" if worker else "change"

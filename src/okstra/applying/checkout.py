@@ -10,8 +10,7 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from okstra.applying.transaction import (
-    Refused,
+from okstra.applying.entries import (
     encoded,
     files_below,
     index_entries,
@@ -19,7 +18,8 @@ from okstra.applying.transaction import (
     set_entries,
     state_of,
 )
-from okstra.contracts.applying import Replacement
+from okstra.applying.transaction import Refused
+from okstra.contracts.applying import ApplyIntent, Replacement
 from okstra.git.command import GitError, git_bytes
 from okstra.git.repository import Repository
 from okstra.git.three_way import SUBMODULE_MODE, Difference, MergeConflict, Merger
@@ -85,6 +85,39 @@ class Checkout:
             if (tree := self.read(due)) == ours:
                 return due
             ours = tree
+
+    def merge_again(self, base: str, head: str, earlier: ApplyIntent) -> dict[bytes, Difference]:
+        """Like `merge`, for a change that was applied before, and may have been undone since.
+
+        Among lines that repeat, git can miss that a hunk is there already, and add it again.
+        """
+        written = {file.path: file.after for file in earlier.files}
+        edits = {n: e for n, e in self.merger.differences(base, head).items() if e.old and e.new}
+        self.read(edits)
+        done = [
+            (n, e.new) for n, e in edits.items() if written.get(encoded(n), "") == self._states[n]
+        ]
+        index = {"GIT_INDEX_FILE": str(self._folder / "base.index")}
+        self._git("read-tree", base, names=(), **index)
+        set_entries(self._top, done, **self._variables | index)
+        due = self.merge(self._git("write-tree", names=(), **index).decode().strip(), head)
+        # A hunk that was missing brings a file closer to the run's version. A double does not.
+        return {
+            name: entries
+            for name, entries in due.items()
+            if name not in edits or not self._leads_away(entries, edits[name].new)
+        }
+
+    def _leads_away(self, step: Difference, goal: str | None) -> bool:
+        if not (step.old and step.new and goal) or step.is_submodule:
+            return False
+
+        def distance(entry: str) -> int:
+            blobs = entry.split()[1], goal.split()[1]
+            counts = self._git("diff", "--numstat", "--minimal", *blobs).split()[:2]
+            return sum(int(count) for count in counts if count.isdigit())
+
+        return distance(step.new) > distance(step.old)
 
     def entries(self) -> dict[bytes, str]:
         """Return the mode and object id of each file, as far as the files have been read."""

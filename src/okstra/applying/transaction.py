@@ -5,22 +5,29 @@ A writer in a session of its own then renames them into place, so a kill of the 
 stop it. If a step fails, or the writer itself dies, `settle` undoes what the record lists.
 """
 
-import errno
-import hashlib
 import os
-import shutil
-import stat
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import quote, unquote_to_bytes
+from urllib.parse import unquote_to_bytes
 
 from pydantic import ValidationError
 
+from okstra.applying.entries import (
+    decoded,
+    encoded,
+    files_below,
+    index_entries,
+    look_at,
+    put,
+    remove_if_empty,
+    set_entries,
+    state_of,
+)
 from okstra.contracts.applying import ApplyIntent, Replacement
 from okstra.git.command import git, git_bytes, git_holding, git_or_none
 from okstra.git.worktree_admin import delete
@@ -30,63 +37,11 @@ from okstra.util.errors import OkstraError, describe_os_error
 from okstra.util.text import join_limited, one_line
 
 _AREA = "okstra-apply"
+_RECORDS_KEPT = 100
 
 
 class Refused(OkstraError):
     """A change cannot be applied as things are. The message gives the cause and the next step."""
-
-
-def encoded(name: bytes) -> str:
-    return quote(name)
-
-
-def _decoded(path: str) -> str:
-    return os.fsdecode(unquote_to_bytes(path))
-
-
-def state_of(top: Path, name: str) -> str | None:
-    """Describe the file or symlink at a path from `top`, or return None if there is neither."""
-    if (found := look_at(top, name)) is None:
-        return None
-    if stat.S_ISLNK(found.st_mode):
-        return f"link {hashlib.sha256(os.readlink(bytes(top / name))).hexdigest()}"
-    if not stat.S_ISREG(found.st_mode):
-        return None
-    with open(top / name, "rb") as file:
-        return f"{stat.S_IMODE(found.st_mode):o} {hashlib.file_digest(file, 'sha256').hexdigest()}"
-
-
-def look_at(top: Path, name: str) -> os.stat_result | None:
-    """Return the status of a path from `top`. What lies behind a symlink does not count."""
-    path = top / name
-    if files.real_path(path.parent) != path.parent:
-        return None
-    try:
-        found = path.lstat()
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    # A file system that ignores case also answers for a file with another spelling.
-    other = path.name.swapcase()
-    if other != path.name and os.path.lexists(path.with_name(other)):
-        names = os.listdir(path.parent)
-        if path.name not in names and path.name.lower() in map(str.lower, names):
-            return None
-    return found
-
-
-def set_entries(top: Path, entries: Iterable[tuple[bytes, str | None]], **variables: str) -> None:
-    """Set or remove entries of an index. git makes all of these changes, or none."""
-    listed = sorted(entries, key=lambda entry: entry[1] is not None)
-    no_file = f"0 {'0' * len(git(top, 'rev-parse', 'HEAD'))}"
-    lines = b"".join((entry or no_file).encode() + b"\t" + name + b"\0" for name, entry in listed)
-    git_bytes(top, "update-index", "-z", "--index-info", input=lines, **variables)
-
-
-def index_entries(top: Path, **variables: str) -> dict[bytes, str]:
-    """Return the mode and the object id of each path in an index."""
-    listing = git_bytes(top, "ls-files", "-z", "--stage", input=b"", **variables).split(b"\0")[:-1]
-    parts = (line.partition(b"\t") for line in listing)
-    return {name: entry.decode().rpartition(" ")[0] for entry, _, name in parts}
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,6 +58,7 @@ class Transaction:
     def begin(cls, top: Path, git_dir: Path) -> Iterator["Transaction"]:
         """Wait for any other apply in this checkout to end, and for its writer."""
         (area := git_dir / _AREA).mkdir(mode=0o700, exist_ok=True)
+        (area / "git.lock").touch()  # Made now, so that undoing needs no room on the disk.
         lock = os.open(area / "lock", os.O_RDWR | os.O_CREAT, 0o600)
         try:
             locks.acquire(lock, area / "lock")
@@ -153,7 +109,10 @@ class Transaction:
             return []
         with locks.locked(self.area / "git.lock"):  # A dead writer's git may still be running.
             try:
-                notes = self._finish(intent) if self._has_landed(intent) else self._undo(intent)
+                if self._has_landed(intent):
+                    self._finish(intent)
+                    return []
+                notes = self._undo(intent)
             except (OSError, OkstraError) as error:
                 cause = describe_os_error(error) if isinstance(error, OSError) else error
                 raise OkstraError(
@@ -171,6 +130,15 @@ class Transaction:
             for folder in self.area.glob("files-*"):
                 with log.suppress(OSError):
                     delete(folder)
+        for record in sorted(self.area.glob("applied-*"), key=os.path.getmtime)[:-_RECORDS_KEPT]:
+            record.unlink()
+
+    def earlier(self, change: str) -> ApplyIntent | None:
+        """Return the record of the last time that a change was applied to this checkout."""
+        with log.suppress(OSError, ValidationError):
+            record = self.area / f"applied-{change}.json"
+            return ApplyIntent.model_validate_json(record.read_bytes())
+        return None
 
     def _read(self) -> ApplyIntent | None:
         try:
@@ -193,9 +161,14 @@ class Transaction:
         for number, file in sorted(enumerate(intent.files), key=lambda f: f[1].after is not None):
             if file.before == file.after:
                 continue
-            if state_of(self.top, name := _decoded(file.path)) != file.before:
+            if state_of(self.top, name := decoded(file.path)) != file.before:
                 raise OkstraError(f"{name} was edited while the change was being applied")
-            self._put(intent, name, folder / f"new/{number}" if file.after else None)
+            put(
+                self.top,
+                name,
+                folder / f"new/{number}" if file.after else None,
+                _temporary_name(intent),
+            )
         self._sync_folders(intent)
         if intent.new_head:
             with git_holding(self.area / "git.lock"):
@@ -210,7 +183,7 @@ class Transaction:
             # Deletions come first, so all is done once the last new file has left its folder.
             if any(file.after for file in intent.files):
                 return not any((self.area / intent.folder).glob("new/*"))
-            return not any(state_of(self.top, _decoded(file.path)) for file in intent.files)
+            return not any(state_of(self.top, decoded(file.path)) for file in intent.files)
         question = ("merge-base", "--is-ancestor", intent.new_head, "HEAD")
         return self._has_commit(intent.new_head) and git_or_none(self.top, *question) is not None
 
@@ -218,17 +191,17 @@ class Transaction:
         """Whether git still has a commit. A record may lie for long enough that it is pruned."""
         return bool(git_or_none(self.top, "rev-parse", "-q", "--verify", f"{commit}^{{commit}}"))
 
-    def _finish(self, intent: ApplyIntent) -> list[str]:
-        """Remove the folders that deletions have emptied, as git does."""
-        staying = self.top / _decoded(intent.project)
+    def _finish(self, intent: ApplyIntent) -> None:
+        """Remove the folders that deletions have emptied, as git does, and file the record away."""
+        staying = self.top / decoded(intent.project)
         for file in (file for file in intent.files if file.after is None):
-            for parent in (self.top / _decoded(file.path)).parents:
-                if staying.is_relative_to(parent) or not _remove_if_empty(parent):
+            for parent in (self.top / decoded(file.path)).parents:
+                if staying.is_relative_to(parent) or not remove_if_empty(parent):
                     break
         if intent.new_head:
             with log.suppress(OkstraError):  # The new entries lack only their cached file times.
                 git(self.top, "update-index", "-q", "--ignore-submodules", "--refresh")
-        return []
+        self.record.replace(self.area / f"applied-{intent.change}.json")
 
     def _undo(self, intent: ApplyIntent) -> list[str]:
         """Put back each file that is as the apply left it. One that the user has touched stays."""
@@ -240,7 +213,7 @@ class Transaction:
         if intent.new_head:
             self._unstage([file for _, file in ours])
         for number, file in sorted(ours, key=lambda f: f[1].before is not None):
-            name = _decoded(file.path)
+            name = decoded(file.path)
             for parent in Path(name).parents:
                 if look_at(self.top, str(leftover := parent / _temporary_name(intent))):
                     (self.top / leftover).unlink()
@@ -252,14 +225,14 @@ class Transaction:
             if original and not os.path.lexists(original):
                 continue  # An earlier try at undoing has put it back.
             if now == file.after and not self._is_taken(name, file):
-                self._put(intent, name, original)
+                put(self.top, name, original, _temporary_name(intent))
             elif was_written:
                 edited.append(name)
         for path in reversed(intent.new_folders):
-            _remove_if_empty(self.top / _decoded(path))
+            remove_if_empty(self.top / decoded(path))
         self._sync_folders(intent)
         notes = [f"An apply of {intent.run_id} had been cut short, so it was undone first."]
-        edited += [_decoded(file.path) for file in intent.files if file.path in committed]
+        edited += [decoded(file.path) for file in intent.files if file.path in committed]
         if edited:
             notes.append(
                 f"You have changed {join_limited(edited)} since. That was left as it is, and may "
@@ -286,63 +259,16 @@ class Transaction:
         if entries:
             set_entries(self.top, entries)
 
-    def _put(self, intent: ApplyIntent, name: str, source: Path | None) -> None:
-        """Move a file into place, or with None delete what is there. No symlink is followed."""
-        target = self.top / name
-        if files.real_path(target.parent) != target.parent:
-            raise OkstraError(f"a folder of {name} has become a symlink")
-        if source is None:
-            target.unlink()
-            return
-        target.parent.mkdir(parents=True, exist_ok=True)
-        if target.is_dir() and not target.is_symlink():
-            for emptied, _, _ in os.walk(target, topdown=False):
-                os.rmdir(emptied)
-        elif os.path.lexists(target) and state_of(self.top, name) is None:
-            raise OkstraError(f"a special file, or one whose name differs in case, is at {name}")
-        try:
-            os.replace(source, target)
-        except OSError as error:
-            if error.errno != errno.EXDEV:
-                raise
-            _move_across(source, target.with_name(_temporary_name(intent)), target)
-
     def _sync_folders(self, intent: ApplyIntent) -> None:
-        for parent in {p for file in intent.files for p in Path(_decoded(file.path)).parents}:
+        for parent in {p for file in intent.files for p in Path(decoded(file.path)).parents}:
             with suppress(FileNotFoundError, NotADirectoryError):
                 if not (self.top / parent).is_symlink():
                     files.sync(self.top / parent)
 
 
-def files_below(folder: Path) -> Iterator[Path]:
-    """Yield everything in a folder that is no folder itself. No symlink is followed."""
-    if folder.is_dir() and not folder.is_symlink():
-        for path in folder.iterdir():
-            yield from files_below(path) if path.is_dir() and not path.is_symlink() else [path]
-
-
 def _temporary_name(intent: ApplyIntent) -> str:
+    """Name the copy that lies beside a file for a moment, if the git dir is on another disk."""
     return f".okstra-{intent.folder}"
-
-
-def _move_across(source: Path, temporary: Path, target: Path) -> None:
-    """Move a file to another file system, where it still appears all at once."""
-    try:
-        shutil.copy2(source, temporary, follow_symlinks=False)
-        if not temporary.is_symlink():
-            files.sync(temporary)
-        os.replace(temporary, target)
-    except OSError as error:
-        delete(temporary)
-        raise OSError(error.errno, error.strerror, str(target)) from None
-    source.unlink()
-
-
-def _remove_if_empty(folder: Path) -> bool:
-    with suppress(OSError):
-        if files.real_path(folder) == folder:
-            folder.rmdir()
-    return not os.path.lexists(folder)
 
 
 def _run_writer(top: str, area: str, lock: str) -> str | None:

@@ -49,10 +49,15 @@ class Replacement(Model):
 
 
 class ApplyIntent(Model):
-    """What an apply is about to do. It is on disk, with the originals, before any file changes."""
+    """What an apply is about to do. It is on disk, with the originals, before any file changes.
+
+    Once it is carried out, it is kept to tell a second apply what the first one wrote.
+    """
 
     schema_version: FormatVersion = FORMAT_VERSION
     run_id: str
+    change: str
+    """The last commit of the run's change."""
     at: Timestamp
     folder: str
     """The folder beside this record. It has `old/N` and `new/N` for the file with index N."""

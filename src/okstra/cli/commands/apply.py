@@ -46,7 +46,7 @@ def command(
         for note in result.notes:
             terminal.say(f"okstra: {note}")
     if not result.ok:
-        terminal.say(f"okstra: {result.run_id} was not applied: {result.error}")
+        terminal.say(f"okstra: nothing of {result.run_id} was applied: {result.error}")
     return 0 if result.ok else 1
 
 
