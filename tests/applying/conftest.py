@@ -6,6 +6,7 @@ import pytest
 
 from okstra.applying.apply import apply_change
 from okstra.applying.changes import RunChange
+from okstra.applying.transaction import Transaction
 from okstra.git.repository import Repository
 from okstra.journal.layout import RunLayout
 
@@ -74,3 +75,9 @@ class Checkout:
 @pytest.fixture
 def checkout(project):
     return Checkout(project)
+
+
+@pytest.fixture
+def quick_writer(monkeypatch):
+    """Write in the test's own process, which saves starting an interpreter for each apply."""
+    monkeypatch.setattr(Transaction, "write_apart", Transaction.write)

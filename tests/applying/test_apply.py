@@ -7,6 +7,8 @@ import pytest
 from okstra.applying.changes import RunChange
 from okstra.git.repository import Repository
 
+pytestmark = pytest.mark.usefixtures("quick_writer")
+
 TOP, BOTTOM = (
     "sed -i.b '1s/.*/top/' a.txt; rm a.txt.b",
     "sed -i.b '$s/.*/bottom/' a.txt; rm a.txt.b",
@@ -60,7 +62,8 @@ def test_every_kind_of_change_arrives(checkout, way):
         pytest.param("git rm -q --cached a.txt; echo a.txt >> .gitignore", id="ignored"),
         pytest.param("git update-index --assume-unchanged a.txt", id="assume-unchanged"),
         pytest.param("git update-index --skip-worktree a.txt", id="skip-worktree"),
-        pytest.param("git update-index --split-index; git add -N .", id="split-index"),
+        pytest.param("git update-index --split-index", id="split-index"),
+        pytest.param("git rm -q --cached a.txt; git add -N a.txt", id="intent-to-add"),
     ],
 )
 def test_the_users_edit_is_merged_and_the_index_stays(checkout, then):

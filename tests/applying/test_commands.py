@@ -6,8 +6,13 @@ import os
 import pty
 from pathlib import Path
 
+import pytest
+
+from tests.implementation.fixes import reviewed
 from tests.shop import BROKEN, MEND, MENDED, receipt_of
 from tests.support import job
+
+pytestmark = pytest.mark.usefixtures("quick_writer")
 
 
 def in_worktree(name, command):
@@ -36,11 +41,27 @@ def test_an_implementation_is_shown_applied_and_still_handed_off(shop):
     assert shop.git("for-each-ref", "--format=%(refname:short)").split() == ["main", branch]
     assert "is already applied" in okstra("apply").stdout
     assert okstra("diff").stdout == patch
+    assert okstra("wait", "implementation-001").stdout.endswith("apply adhoc/implementation-001\n")
     assert "calc.sh | 2 +-" in okstra("diff", "--stat").stdout
     assert okstra("apply", "--merge", "--json").json["status"] == "merged"
     assert shop.close("final-verification", "--workers", "ed").code == 0
     assert shop.close("release-handoff").code == 0
     assert okstra("diff").stdout == okstra("diff", "release-handoff-001").stdout == patch
+
+
+def test_a_fix_of_uncommitted_work_is_found_after_a_later_review(shop):
+    reviewed.review(shop, reviewed.ADD)
+    reviewed.fix(shop, reviewed.FIX_ADD + reviewed.TEST_ADD)
+    shop.project.write("calc.py", f"{reviewed.CALC}# Mine\n")
+    reviewed.review(shop, reviewed.ADD)
+    before = shop.users_own()["git"]
+
+    as_commits, as_edits = shop.project.okstra("apply", "--merge"), shop.project.okstra("apply")
+
+    assert (as_commits.code, "does not commit that for you" in as_commits.stderr) == (1, True)
+    assert "  modified  calc.py\n  added     test_add.py\n" in as_edits.stdout
+    assert shop.project.read("calc.py") == f"{reviewed.CALC}# Mine\n".replace("a - b", "a + b")
+    assert shop.users_own()["git"] == before
 
 
 def test_a_failed_run_needs_force_and_keeps_its_branches(shop):

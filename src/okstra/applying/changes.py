@@ -83,7 +83,9 @@ def find_change(root: Path, run: str | None = None, worker: str | None = None) -
         layout = find_run(root, run)
         if layout.root != root:  # Otherwise a worker in its worktree would reach the checkout.
             there = shlex.quote(str(layout.root))
-            raise BadInput(f"{layout.run_id} is a run of another folder. Add --project-root {there}")
+            raise BadInput(
+                f"{layout.run_id} is a run of another folder. Add --project-root {there}"
+            )
         if change := _change_of(layout, worker, is_named=True):
             return change
         what = f"worktree job {quoted(worker)} that made a change" if worker else "change"

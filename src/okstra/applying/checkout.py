@@ -109,7 +109,7 @@ class Checkout:
         }
 
     def _leads_away(self, step: Difference, goal: str | None) -> bool:
-        if not (step.old and step.new and goal) or step.is_submodule:
+        if not (step.old and step.new and goal) or step.new == goal or step.is_submodule:
             return False
 
         def distance(entry: str) -> int:

@@ -83,6 +83,14 @@ class Transaction:
                     files.sync(path)
         files.sync(folder)
         files.write_atomically(self.record, intent.model_dump_json(indent=1).encode(), durable=True)
+        if failure := self.write_apart():
+            has_landed = self._has_landed(intent)
+            self.settle()
+            if not has_landed:
+                raise Refused(f"{failure}. Remove the cause, and run `okstra apply` again")
+
+    def write_apart(self) -> str | None:
+        """Run `write` in a process that no signal to this one or to its group reaches."""
         writer = subprocess.Popen(
             [*PYTHON, "-P", "-m", __name__, str(self.top), str(self.area), str(self.lock)],
             stdin=subprocess.DEVNULL,
@@ -91,17 +99,23 @@ class Transaction:
             pass_fds=[self.lock],
             start_new_session=True,
         )
-        said = writer.communicate()[1].decode(errors="replace").strip()
+        said = writer.communicate()[1].decode(errors="replace").strip().rpartition("\n")[2]
         if writer.returncode == 0:
-            return
-        has_landed = self._has_landed(intent)
-        self.settle()
-        if not has_landed:
-            cause = (
-                one_line(said.rpartition("\n")[2], 600)
-                or "the process that wrote the files was killed"
-            )
-            raise Refused(f"{cause}. Remove the cause, and run `okstra apply` again")
+            return None
+        return one_line(said, 600) or "the process that wrote the files was killed"
+
+    def write(self) -> str | None:
+        """Do what the record says, and then tidy up or undo it. Return why it failed, if it did."""
+        failure = None
+        try:
+            self._replace_files()
+        except OSError as error:
+            failure = describe_os_error(error)
+        except OkstraError as error:
+            failure = str(error)
+        with log.suppress(OkstraError, OSError):  # The record stays, so this is tried again.
+            self.settle()
+        return failure
 
     def settle(self) -> list[str]:
         """Undo an apply that was cut short, or tidy up after one that had landed. Return notes."""
@@ -152,8 +166,7 @@ class Transaction:
                 f"{self.area}/files-*/old, and then delete the record"
             ) from None
 
-    def write(self) -> None:
-        """Do what the record says. This is the writer's part."""
+    def _replace_files(self) -> None:
         intent = self._read()
         assert intent, "the writer is started once the record is written"
         folder = self.area / intent.folder
@@ -271,19 +284,5 @@ def _temporary_name(intent: ApplyIntent) -> str:
     return f".okstra-{intent.folder}"
 
 
-def _run_writer(top: str, area: str, lock: str) -> str | None:
-    """Write, and then tidy up or undo, as the command may be gone. Return why it failed, if so."""
-    transaction, failure = Transaction(Path(top), Path(area), int(lock)), None
-    try:
-        transaction.write()
-    except OSError as error:
-        failure = describe_os_error(error)
-    except OkstraError as error:
-        failure = str(error)
-    with suppress(OkstraError, OSError):  # The command tries again, and reports it.
-        transaction.settle()
-    return failure
-
-
 if __name__ == "__main__":
-    sys.exit(_run_writer(*sys.argv[1:]))
+    sys.exit(Transaction(Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3])).write())

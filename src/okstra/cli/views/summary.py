@@ -16,6 +16,7 @@ from okstra.contracts.rows import Snapshot, WorkerRow
 from okstra.journal import projection
 from okstra.journal.file import JournalReader
 from okstra.journal.layout import RunLayout
+from okstra.journal.project import list_runs
 from okstra.journal.state import JobState, RunState
 from okstra.util import clock
 from okstra.util.text import join_limited, printable
@@ -80,13 +81,22 @@ def _verdict(snapshot: Snapshot, data: Path) -> str:
         lines += next_commands(layout.root, report)
     if report.answer or report.disputed:
         lines += as_next([f"okstra show {shlex.quote(snapshot.run_id)}"])
-    if (receipt := report.implementation) and receipt.commits and receipt.outcome != "failed":
-        lines += [
-            "",
-            "To see the change: okstra diff",
-            "To put it into your checkout: okstra apply",
-        ]
+    # The summary of a fix names these commands itself.
+    receipt = report.implementation
+    if receipt and not receipt.fix and (receipt.commits or any(s.changed for s in receipt.stages)):
+        lines += ["", *_how_to_apply(snapshot, needs_force=receipt.outcome == "failed")]
     return "\n".join([terminal_summary(report).rstrip(), "", *lines])
+
+
+def _how_to_apply(snapshot: Snapshot, *, needs_force: bool) -> list[str]:
+    """Name the next commands. They need the run's id only if another run has come since."""
+    layout = RunLayout.of_team_state(Path(snapshot.team_state_path))
+    is_newest = layout and list_runs(layout.root)[-1:] == [layout]
+    run = "" if is_newest else f" {shlex.quote(snapshot.run_id)}"
+    return [
+        f"To see the change: okstra diff{run}",
+        f"To put it into your checkout: okstra apply{run}{' --force' * needs_force}",
+    ]
 
 
 def _as_text(snapshot: Snapshot) -> str:
