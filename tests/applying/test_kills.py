@@ -106,6 +106,17 @@ def test_the_next_apply_recovers_and_respects_what_was_edited_since(checkout, ap
     assert checkout.files() == checkout.files(work)
 
 
+def test_an_edit_survives_if_half_of_its_files_move_is_committed(checkout, apply_with):
+    checkout.start()
+    checkout.change("git mv a.txt c.txt")
+    checkout.sh(MINE)
+    apply_with(2, "kill", is_command_dead=True)
+    checkout.sh("git commit -qam Deleted")
+
+    assert "The versions from before that apply are in" in checkout.apply().notes[1]
+    assert checkout.sh("head -1 .git/okstra-apply/kept-*/a.txt") == "mine"
+
+
 def test_a_half_done_merge_is_undone_even_if_the_next_apply_is_refused(checkout, apply_with):
     checkout.start()
     checkout.change(CHANGE)

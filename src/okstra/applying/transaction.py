@@ -176,12 +176,8 @@ class Transaction:
                 continue
             if state_of(self.top, name := decoded(file.path)) != file.before:
                 raise OkstraError(f"{name} was edited while the change was being applied")
-            put(
-                self.top,
-                name,
-                folder / f"new/{number}" if file.after else None,
-                _temporary_name(intent),
-            )
+            source = folder / f"new/{number}" if file.after else None
+            put(self.top, name, source, _temporary_name(intent))
         self._sync_folders(intent)
         if intent.new_head:
             with git_holding(self.area / "git.lock"):
@@ -218,40 +214,50 @@ class Transaction:
 
     def _undo(self, intent: ApplyIntent) -> list[str]:
         """Put back each file that is as the apply left it. One that the user has touched stays."""
-        folder, edited = self.area / intent.folder, []
         listing = ("diff-tree", "-r", "-z", "--name-only", intent.head, "HEAD", "--")
         names = git_bytes(self.top, *listing) if self._has_commit(intent.head) else b""
         committed = set(map(encoded, names.split(b"\0")))
-        ours = [(n, file) for n, file in enumerate(intent.files) if file.path not in committed]
         if intent.new_head:
-            self._unstage([file for _, file in ours])
-        for number, file in sorted(ours, key=lambda f: f[1].before is not None):
-            name = decoded(file.path)
-            for parent in Path(name).parents:
-                if look_at(self.top, str(leftover := parent / _temporary_name(intent))):
-                    (self.top / leftover).unlink()
-            now = state_of(self.top, name)
-            was_written = file.after is None or not os.path.lexists(folder / f"new/{number}")
-            if now == file.before:
-                continue
-            original = folder / f"old/{number}" if file.before else None
-            if original and not os.path.lexists(original):
-                continue  # An earlier try at undoing has put it back.
-            if now == file.after and not self._is_taken(name, file):
-                put(self.top, name, original, _temporary_name(intent))
-            elif was_written:
-                edited.append(name)
+            self._unstage([file for file in intent.files if file.path not in committed])
+        edited = [
+            number
+            for number, file in sorted(enumerate(intent.files), key=lambda f: bool(f[1].before))
+            if not self._restore(intent, number, is_committed=file.path in committed)
+        ]
         for path in reversed(intent.new_folders):
             remove_if_empty(self.top / decoded(path))
         self._sync_folders(intent)
-        notes = [f"An apply of {intent.run_id} had been cut short, so it was undone first."]
-        edited += [decoded(file.path) for file in intent.files if file.path in committed]
-        if edited:
-            notes.append(
-                f"You have changed {join_limited(edited)} since. That was left as it is, and may "
-                "hold a part of that change."
-            )
-        return notes
+        undone = f"An apply of {intent.run_id} had been cut short, so it was undone first."
+        return [undone, self._keep_originals(intent, edited)] if edited else [undone]
+
+    def _restore(self, intent: ApplyIntent, number: int, *, is_committed: bool) -> bool:
+        """Undo the apply in one file. Return False if the user has built on it since."""
+        file, folder = intent.files[number], self.area / intent.folder
+        name, temporary = decoded(file.path), _temporary_name(intent)
+        if look_at(self.top, leftover := str(Path(name).with_name(temporary))):
+            (self.top / leftover).unlink()
+        original = folder / f"old/{number}" if file.before else None
+        now = state_of(self.top, name)
+        # If the original is gone, an earlier try at undoing has put it back.
+        if now == file.before or (original and not os.path.lexists(original)):
+            return True
+        if now == file.after and not (is_committed or self._is_taken(name, file)):
+            put(self.top, name, original, temporary)
+            return True
+        return os.path.lexists(folder / f"new/{number}")  # The apply had not come to it.
+
+    def _keep_originals(self, intent: ApplyIntent, numbers: list[int]) -> str:
+        """Keep what could not be put back, since it may be the only copy of an uncommitted edit."""
+        kept = self.area / f"kept-{intent.folder}"
+        names = {number: decoded(intent.files[number].path) for number in numbers}
+        for number, name in names.items():
+            if os.path.lexists(original := self.area / intent.folder / f"old/{number}"):
+                (kept / name).parent.mkdir(parents=True, exist_ok=True)
+                original.replace(kept / name)
+        return (
+            f"You have changed {join_limited(sorted(names.values()))} since. That was left as it "
+            "is, and may hold a part of that change."
+        ) + (f" The versions from before that apply are in {kept}." if kept.exists() else "")
 
     def _is_taken(self, name: str, file: Replacement) -> bool:
         """Whether something new is where a deleted file was, or where one of its folders was."""
@@ -262,12 +268,11 @@ class Transaction:
 
     def _unstage(self, changed: list[Replacement]) -> None:
         staged = index_entries(self.top)
+        by_name = {unquote_to_bytes(file.path): file for file in changed}
         entries = [
             (name, file.staged_before)
-            for file in changed
-            if file.staged_before
-            != staged.get(name := unquote_to_bytes(file.path))
-            == file.staged_after
+            for name, file in by_name.items()
+            if staged.get(name) == file.staged_after != file.staged_before
         ]
         if entries:
             set_entries(self.top, entries)
