@@ -271,6 +271,7 @@ ProofResult = Literal[
     "did-not-run",  # The command timed out or could not be started.
     "needs-the-fix",  # Without the fix, the test cannot be loaded, or lacks a name that it adds.
     "failed-before",  # The command fails on the reviewed code even without the test.
+    "other-test",  # Without the fix, only tests in other files fail.
     "not-covered",  # The test proves the fix of other findings, and passes without this one's.
 ]
 

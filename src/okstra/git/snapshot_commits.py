@@ -16,14 +16,7 @@ class StoredTree:
 
     def is_whole(self) -> bool:
         """Whether all its files are still there. The store may have been pruned."""
-        listing = (
-            "rev-list",
-            "--objects",
-            "--quiet",
-            self._tree,
-            "--not",
-            f"{self.parent}^{{tree}}",
-        )
+        listing = ("rev-list", "--objects", "--quiet", self._tree, f"^{self.parent}^{{tree}}")
         try:
             git(self._repo.top, *listing, **self._variables)
         except GitError:

@@ -4,7 +4,7 @@ from okstra.contracts.report import Report
 from okstra.implementation.fixes.workflow import fix_findings
 from okstra.implementation.release import hand_off, verify_finally
 from okstra.implementation.release_request import HandoffRequest, VerificationRequest
-from okstra.implementation.report.fixes import fix_of
+from okstra.implementation.report.fixes import is_unclean
 from okstra.implementation.request import ImplementationRequest
 from okstra.implementation.workflow import implement
 from okstra.util.text import join_limited
@@ -27,8 +27,7 @@ async def _hand_off(ctx: Context) -> Report:
 
 def _failure(report: Report, _ctx: Context) -> str | None:
     proven = required(report.proven)
-    passes = fix.passes if (fix := fix_of(proven)) else None
-    unclean = proven.conditions[:1] if passes and passes.ending != "clean" else []
+    unclean = proven.conditions[:1] if is_unclean(proven) else []  # The first says what ended it.
     return join_limited([*proven.failures, *unclean], 3, width=1500) or None
 
 

@@ -77,7 +77,9 @@ class FixRequest(TaskRequest):
                 "the fix", [Fault("this needs --until-clean", key=f) for f in flags]
             )
         review = newest_review(root, self.source)
-        findings, notes = _named(review, self.findings) if self.findings else _confirmed(review)
+        findings, notes = (
+            _named(review, self.findings) if self.findings else _confirmed(review, self)
+        )
         with tempfile.TemporaryDirectory(prefix="okstra-") as scratch:
             code = reviewed_code(review, Path(scratch))
             findings, left_out = _still_there(review, code, findings, are_named=bool(self.findings))
@@ -223,7 +225,7 @@ def _why_not(review: StoredReport, name: str, outvoted: Finding | None) -> str:
     )
 
 
-def _confirmed(review: StoredReport) -> tuple[list[Finding], list[str]]:
+def _confirmed(review: StoredReport, given: FixRequest) -> tuple[list[Finding], list[str]]:
     """Every open confirmed finding, and a note on those that this leaves out."""
     report, run = review.report, shlex.quote(review.layout.run_id)
     still_open = open_findings(review.layout.root, report)
@@ -238,10 +240,11 @@ def _confirmed(review: StoredReport) -> tuple[list[Finding], list[str]]:
             f"nothing to fix: {run} has no open finding{others}. "
             "`okstra review` looks at your code again"
         )
+    flags = (f" --from {run}" if given.source else "") + (" --until-clean" * given.until_clean)
     why = "" if report.cross_verification.enabled else ", which takes the votes of two workers"
     raise BadInput(
         f"no finding of {run} is confirmed{why}. Read them with `okstra show {run}`, "
-        f"and name those to fix: `okstra fix {' '.join(sorted(ids)[:20])}`"
+        f"and name those to fix: `okstra fix {' '.join(sorted(ids)[:20])}{flags}`"
     )
 
 

@@ -1,7 +1,9 @@
 import shutil
 
 import pytest
+import trio
 
+import okstra
 from tests.implementation.fixes.reviewed import (
     ADD,
     CALC,
@@ -9,6 +11,7 @@ from tests.implementation.fixes.reviewed import (
     DOUBLE,
     FIX_ADD,
     FIX_DOUBLE,
+    OLD_TEST,
     TEST_ADD,
     TEST_DOUBLE,
     adds_test,
@@ -53,7 +56,7 @@ def test_second_fix_starts_from_the_second_review(shop):
 
     assert "fixing F-001 of review/error-analysis-002: add subtracts" in done.stderr
     assert "fails without the fix, and passes with it" in done.stdout
-    assert "okstra diff adhoc/implementation-002 && okstra apply" in done.stdout
+    assert done.stdout.endswith("okstra diff\nTo put it into your checkout: okstra apply\n")
     assert shop.file_on(f"{first['branch']}-2", "notes.txt") == "later\n"
 
 
@@ -97,6 +100,19 @@ def test_check_that_failed_before_proves_only_a_test_that_it_blames(shop, claim,
     done = fix(shop, FIX_ADD + FIX_DOUBLE + adds_test("add", claim))
 
     assert results(done) == {"F-001": result}
+
+
+def test_project_in_a_subfolder_with_a_test_added_to_an_old_file(shop):
+    shop.project.write("app/calc.py", CALC)
+    shop.project.write("app/test_old.py", OLD_TEST)
+    shop.seat("ann", ADD)
+    root = ("--project-root", shop.project.root / "app")
+    assert shop.project.okstra("review", "--workers", "ann", *root).code == 0
+    test = "\n    def test_four(self):\n        self.assertEqual(calc.add(2, 2), 4)\n"
+
+    done = fix(shop, FIX_ADD + writes("test_old.py", test), "F-001", *root)
+
+    assert (ending(done), results(done)) == ((0, "passed"), {"F-001": "proved"})
 
 
 def test_one_findings_test_does_not_vouch_for_another(shop):
@@ -161,6 +177,56 @@ def test_findings_that_cannot_be_fixed_are_refused_with_a_next_step(shop):
         shutil.rmtree(store)
     assert "has been pruned" in refusal("F-001")
     assert "okstra/" not in shop.git("branch")
+
+
+def test_dismissed_finding_is_refused_or_left_out(shop):
+    review(shop, ADD, DOUBLE)
+    assert shop.project.okstra("dismiss", "F-002", "--reason", "It is meant so.").code == 0
+
+    named, unnamed = fix(shop, FIX_ADD, "F-002", as_json=False), fix(shop, FIX_ADD, "--dry-run")
+
+    assert (named.code, "`okstra dismiss --undo F-002`" in named.stderr) == (2, True)
+    assert "left out: F-002 (dismissed)" in unnamed.stderr
+
+
+def test_reviewed_commit_needs_no_snapshot_and_outlives_pruning_and_a_switch(shop):
+    shop.git("switch", "-qc", "topic")
+    shop.project.write("calc.py", CALC)
+    shop.git("add", "calc.py")
+    shop.git("commit", "-qm", "Add calc")
+    review(shop, ADD, flags=["--base", "main"])
+    assert shop.project.okstra("prune", "--older-than", "0s", "--yes").code == 0
+    assert not list(shop.project.root.glob(".okstra/tasks/review/runs/*/state/frozen-*"))
+    shop.git("switch", "-q", "main")
+
+    done = fix(shop, FIX_ADD + TEST_ADD, check=f"{CHECK} test_add")
+
+    assert results(done) == {"F-001": "proved"}
+    assert receipt_of(done)["anchorCommit"] == shop.git("rev-parse", "topic").strip()
+    assert "anchorIsSnapshot" not in receipt_of(done)
+
+
+def test_finding_of_a_question_is_fixed_on_the_checkout_as_it_is(shop):
+    shop.project.write("calc.py", CALC)
+    shop.seat("ann", ADD)
+    shop.run()
+
+    done = fix(shop, FIX_ADD + TEST_ADD, "F-001", check=f"{CHECK} test_add")
+
+    assert results(done) == {"F-001": "proved"}
+    assert "F-001 is unverified, not confirmed" in done.stderr
+
+
+def test_python_api_fixes_too(shop, monkeypatch):
+    review(shop, ADD)
+    shop.agent("ed", implement=FIX_ADD + TEST_ADD)
+    for name in ("HOME", "OKSTRA_HOME"):
+        monkeypatch.setenv(name, shop.project.env.get(name, str(shop.project.home / ".okstra")))
+    request = okstra.FixRequest(findings=["F-001"], checks=[CHECK], executor="ed")
+
+    report = trio.run(lambda: okstra.run_task(request, project_root=shop.project.root))
+
+    assert [proof.result for proof in report.implementation.fix.proofs] == ["proved"]
 
 
 def test_lone_workers_findings_have_to_be_named(shop):

@@ -129,6 +129,22 @@ def test_retry_of_a_later_pass_keeps_the_earlier_ones(reviewed):
     reviewed.assert_valid()
 
 
+def test_one_budget_is_for_all_passes_and_a_higher_one_goes_on(reviewed):
+    result = json.dumps({"type": "result", "total_cost_usd": 1, "result": "Done."})
+    work = f"cat >/dev/null\n{TWO_PASSES}\necho $OKSTRA_WORKER_ID >> $HOME/paid\necho '{result}'"
+    reviewed.project.install("claude", f'[ -n "$OKSTRA_WORKER_ID" ] || exit 0\n{work}')
+    flags = ("--executor", "claude", "--access", "write", "--check", CHECK, "--until-clean")
+
+    done = reviewed.project.okstra("fix", *flags, "--budget-usd", 1.5, "--json")
+    assert (done.code, passes(done)["ending"], len(passes(done)["passes"])) == (1, "budget", 2)
+
+    done = reviewed.project.okstra("resume", "--budget-usd", 5, "--json")
+    assert (ending(done), passes(done)["ending"]) == ((0, "passed"), "clean")
+    paid = (reviewed.project.home / "paid").read_text().split()
+    assert paid == ["s1-implement", "pass-2-s2-implement"]
+    reviewed.assert_valid()
+
+
 @pytest.mark.real_processes
 def test_kill_in_the_second_pass_repeats_only_the_job_that_was_running(reviewed):
     project = reviewed.project

@@ -44,6 +44,7 @@ async def prove(ctx: ImplementationContext, receipt: Receipt) -> Proofs:
         return Proofs([_proof(one, _Attempt(Verdict("not-fixed"))) for one in findings], [])
     tests = [test for stage in receipt.stages for test in stage.tests]
     commands = [*ctx.goal.checks, *named_commands(tests)]
+    cited = {place.path for finding in findings for place in finding.places}
 
     def examine() -> _Examined:
         repository, anchor = ctx.repository, ctx.place.anchor
@@ -51,7 +52,7 @@ async def prove(ctx: ImplementationContext, receipt: Receipt) -> Proofs:
         edited = (diff for diff in diffs if diff.kind != "added" and not diff.is_unread)
         old = {d.path: repository.file_at(anchor, d.old_path or d.path) or "" for d in edited}
         weakening = review_reasons(diffs, ctx.goal.checks, before=old).weakening
-        return _Examined(parts=take_apart(diffs, commands, old), weakening=weakening)
+        return _Examined(parts=take_apart(diffs, commands, old, cited), weakening=weakening)
 
     found = await ctx.kernel.step(
         "tests of the fix", examine, returns=_Examined, inputs=[head, commands]
@@ -94,9 +95,8 @@ class _Prover:
         command = attempt.with_fix.command if attempt.with_fix else None
         is_named = command in named_commands(tests_of(finding.finding_id, self._tests))
         users = sum(other.with_fix == attempt.with_fix for other in attempts.values())
-        return len(attempts) == 1 or (
-            is_named and users == 1 and command not in self._ctx.goal.checks
-        )
+        is_its_own = is_named and users == 1 and command not in self._ctx.goal.checks
+        return is_its_own or len(attempts) == 1
 
     async def _of_whole_fix(self, finding: FindingToFix) -> _Attempt:
         parts, own = self._parts, tests_of(finding.finding_id, self._tests)
@@ -110,9 +110,8 @@ class _Prover:
             return _Attempt(Verdict("only-tests"))
         attempts = []
         for command in commands:
-            attempts.append(
-                attempt := await self._try(command, await self._trials.without_the_fix())
-            )
+            attempt = await self._try(command, await self._trials.without_the_fix())
+            attempts.append(attempt)
             if attempt.verdict.result == "proved":
                 return attempt
             # The test for this very finding has run, so what the checks show is about others.

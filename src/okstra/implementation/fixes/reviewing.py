@@ -1,8 +1,8 @@
 """Reviews a pass of `okstra fix --until-clean`, in the way of `okstra review --since-last`."""
 
 import shutil
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 from okstra.contracts.base import Model
@@ -17,6 +17,7 @@ from okstra.intake.config import load_settings
 from okstra.intake.conventions import conventions_at
 from okstra.journal.layout import RunLayout
 from okstra.journal.project import find_run
+from okstra.providers.conventions import FolderTest
 from okstra.review.changes import Scope, freeze_change
 from okstra.review.dismissals import place_dismissals
 from okstra.review.finish_report import draft_report
@@ -79,17 +80,19 @@ class PassReviewer:
         roster, last = self._wanted.roster, self._last_review(before)
         definitions = {member.provider: spec.providers.get(member.provider) for member in roster}
         agents = list(agents_among(definitions).values())
-        read = partial(conventions_at, load_settings(root), agents, self._wanted.conventions_commit)
+        settings, trusted = load_settings(root), self._wanted.conventions_commit
+
+        def read(_base: str | None, at_hand: FolderTest, paths: Sequence[str]) -> Conventions:
+            """They are never read from the fix's own commits, which an executor has written."""
+            return conventions_at(settings, agents, trusted, at_hand, paths)
+
         change, conventions = freeze_change(
             root,
             store,
             Scope(commit=head, max_parts=spec.max_parts),
             agents=agents,
             analysers=analysers_among(roster, definitions),
-            # They are not read from the fix's own commits, which an executor has written.
-            read_conventions=(lambda _, *rest: read(*rest))
-            if self._wanted.conventions_commit
-            else None,
+            read_conventions=read if trusted else None,
             last=last,
         )
         return _Subject(

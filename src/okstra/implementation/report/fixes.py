@@ -14,6 +14,12 @@ def fix_of(proven: VerifiedCommit) -> Fix | None:
     return proven.fix if isinstance(proven, Receipt) else None
 
 
+def is_unclean(proven: VerifiedCommit) -> bool:
+    """Whether `--until-clean` has ended without code that is clean."""
+    fix = fix_of(proven)
+    return bool(fix and fix.passes and fix.passes.ending != "clean")
+
+
 def explain(proof: FindingProof, words: Words) -> str:
     """Say what okstra saw, with the line of output that shows it."""
     command = one_line(proof.with_fix.command, 120) if proof.with_fix else ""
@@ -44,7 +50,9 @@ def passes_chapter(proven: VerifiedCommit, words: Words) -> list[Block]:
 
 def passes_summary(proven: VerifiedCommit, words: Words) -> list[str]:
     ending, *each = _passes(proven, words) or [""]
-    return [one_line(ending, 900), *(f"  {one_line(line, 900)}" for line in each)] if each else []
+    # Any other ending than a clean one is the first of the conditions, just above.
+    heading = words("receipt.passes") if is_unclean(proven) else one_line(ending)
+    return [heading, *(f"  {one_line(line, 900)}" for line in each)] if each else []
 
 
 def _passes(proven: VerifiedCommit, words: Words) -> list[str]:

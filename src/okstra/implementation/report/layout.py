@@ -130,7 +130,9 @@ def _goal(proven: VerifiedCommit, words: Words) -> list[Block]:
         ("checks", Code(goal.checks)),
         ("fingerprint", literal(proven.goal_fingerprint)),
     ]
-    return [Box([Prose(goal.objective), labelled("receipt-field", facts, words)], "card padded")]
+    # The rest of a fix's objective repeats the findings, which its review has in full.
+    objective = goal.objective.partition("\n\n")[0] if goal.findings else goal.objective
+    return [Box([Prose(objective), labelled("receipt-field", facts, words)], "card padded")]
 
 
 def _criterion(view: ReportView, result: CriterionResult, proven: VerifiedCommit) -> Block:

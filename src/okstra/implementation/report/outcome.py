@@ -52,6 +52,12 @@ def _origin(view: ReportView, proven: VerifiedCommit) -> Facts:
     return []
 
 
+def is_to_apply(proven: VerifiedCommit) -> bool:
+    """Whether it is a fix whose next step is `okstra apply`."""
+    is_a_fix = isinstance(proven, Receipt) and proven.fix is not None
+    return is_a_fix and bool(proven.commits) and proven.outcome != "failed"
+
+
 def next_step(proven: VerifiedCommit, run_id: str, words: Words) -> Advice:
     """The one command that follows a receipt."""
 
@@ -69,6 +75,9 @@ def next_step(proven: VerifiedCommit, run_id: str, words: Words) -> Advice:
             return advice("hand-off", _run("release-handoff", "--from", run_id))
         case Receipt(outcome="failed"):
             return advice("retry", command_line("okstra", "resume", run_id, "--retry-failed"))
+        case Receipt(fix=Fix(review_run=review, proofs=proofs), commits=[]):
+            ids = (proof.finding_id for proof in proofs)
+            return advice("fix-again", command_line("okstra", "fix", *ids, "--from", review))
         case Receipt(fix=Fix()):
             diff, apply = (command_line("okstra", name, run_id) for name in ("diff", "apply"))
             return advice("apply-fix", f"{diff} && {apply}")

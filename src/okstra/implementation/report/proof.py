@@ -13,7 +13,7 @@ def proof_facts(view: ReportView, proven: VerifiedCommit) -> list[str]:
     key = "receipt-proof.checks" if on_head(proven) else "receipt-proof.no-checks"
     facts = [words(key, **check_tally(proven)), criteria_met(proven, words)]
     if isinstance(proven, Receipt):
-        return facts + _reviews(proven, words)
+        return facts + _tests(proven, words) + _reviews(proven, words)
     return facts + findings_proof(view) if seeks_findings(view.report) else facts
 
 
@@ -28,6 +28,12 @@ def criteria_met(proven: VerifiedCommit, words: Words) -> str:
     return words("receipt-proof.criteria", met=met, count=len(proven.criteria))
 
 
+def _tests(receipt: Receipt, words: Words) -> list[str]:
+    proofs = receipt.fix.proofs if receipt.fix else []
+    proved = sum(proof.result == "proved" for proof in proofs)
+    return [words("receipt-proof.tests", proved=proved, count=len(proofs))] if proofs else []
+
+
 def _reviews(receipt: Receipt, words: Words) -> list[str]:
     reviews = [review for stage in receipt.stages for review in stage.reviews]
     facts = []
@@ -36,4 +42,7 @@ def _reviews(receipt: Receipt, words: Words) -> list[str]:
         facts.append(words("receipt-proof.reviews", count=len(names), reviewers=reviewers))
     if unanswered := len(reviews) - len(names):
         facts.append(words("receipt-proof.unanswered", count=unanswered))
+    passes = receipt.fix.passes.passes if receipt.fix and receipt.fix.passes else []
+    if reviewed := sum(one.still_open is not None for one in passes):
+        facts.append(words("receipt-proof.passes", count=reviewed))
     return facts or [words("receipt-proof.no-review")]

@@ -6,7 +6,7 @@ from okstra.implementation.report.canary import canary_summary
 from okstra.implementation.report.candidates import candidates_summary
 from okstra.implementation.report.checks import checks, on_head, short_commit
 from okstra.implementation.report.fixes import passes_summary, proofs_summary
-from okstra.implementation.report.outcome import concerns, next_step, outcome_line
+from okstra.implementation.report.outcome import concerns, is_to_apply, next_step, outcome_line
 from okstra.implementation.report.proof import proof_facts
 from okstra.implementation.report.stages import ShownStage, shown_stages
 from okstra.render.i18n import Words
@@ -39,7 +39,8 @@ def terminal_summary(report: Report) -> str:
         _checks(proven, words),
         [line for stage in stages for line in _stage(stage, proven.failures)],
         top_findings(view),  # Those of a final verification are to be read before going on.
-        [advice.text, f"    {advice.command}"],
+        # The terminal's last lines name `okstra diff` and `okstra apply` for any change.
+        [] if is_to_apply(proven) else [advice.text, f"    {advice.command}"],
     ]
     return framed(view, body, proof_facts(view, proven))
 

@@ -3,6 +3,7 @@
 An exit code cannot show that, so the output is read too. In doubt, nothing is proved.
 """
 
+import posixpath
 import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -27,19 +28,23 @@ _NOT_LOADED = re.compile(
     r"|ERR_MODULE_NOT_FOUND|does not provide an export named|error occurred while loading"
     r"|^(?:E\s+)?(?:ImportError|ModuleNotFoundError|SyntaxError|IndentationError|LoadError)\b"
 )
-_LACKS_A_NAME = re.compile(
-    r"has no attribute|not have the attribute|hasattr\(|is not defined|unexpected keyword argument"
-    r"|is not a (?:function|constructor)|undefined|uninitialized constant|not found|no such file"
-    r"|(?:cannot|can't|could not) (?:find|open|import|resolve|load)|no module named"
-    r"|unbound variable|parameter not set|has no (?:exported )?member|undeclared|implicit decl",
+_MISSING_NAME = re.compile(
+    r"(?:has no attribute|not have the attribute|unexpected keyword argument) '(\w+)'"
+    r"|\b(\w+)'? is not (?:defined|a function|a constructor)|\b(\w+)\W? undeclared"
+    r"|(?:undefined(?::| method| local variable or method| reference to)|uninitialized constant"
+    r"|has no (?:exported )?member|no module named|no such file or directory:) (\S+)"
+    r"|(?<!\S)(\S+): (?:(?:command )?not found|no such file|unbound variable|parameter not set)"
+    r"|(?:cannot|can't|could not) (?:find|open|import|resolve|load) (.+)",
     re.IGNORECASE,
 )
+_ASKS_FOR_A_NAME = re.compile(r"hasattr\(.*[\"'](\w+)")
 _OTHER_SIGNATURE = re.compile(r"TypeError: .*\(\) (?:takes .* given|missing \d+ required)")
 _ASSERTION = re.compile(r"^E\s+assert |^(?:E\s+)?AssertionError\b|DID NOT RAISE|^\s*Expected:")
 _FAILED_TEST = re.compile(
     r"^\W*(?:FAIL(?:ED|URE)?\b(?! \()|(?:SUB)?FAILED[(\[]|ERROR: \w+ \(|not ok\b|rspec \./)"
     r"|^\s*(?:[\u2715\u2716\u2717\u25cf\u00d7]|\d+\)) |\S FAILED\b|^_{3,} .+ _{3,}$|<<< FAILURE!"
 )
+_FAILED_IN_FILE = re.compile(r"(?:FAILED|ERROR) (\S+\.py)::")
 _NAMES_A_TEST = re.compile(r"::|\btest_|\bTest[A-Z_]|[._](?:test|spec)\.")
 _NO_SUCH_TEST = re.compile(
     r"not found|no such file|(?:cannot|can't|could not) (?:open|find|load)|no module named"
@@ -84,13 +89,17 @@ def judge(parts: FixParts, *, reviewed: Run, without_fix: Run, with_fix: Run) ->
     known = {_VARIES.sub("", line) for line in reviewed.lines}
     news = [line for line in lines if _VARIES.sub("", line) not in known]
     lacking = [line for line in lines if _shows_a_missing_name(line, parts)]
-    if lacking and not any(_ASSERTION.search(line) for line in news if line not in lacking):
-        # Of these lines, the last is the runner's own summary.
-        return Verdict("needs-the-fix", one_line(lacking[-1]))
+    # Another test may still have seen the defect. One that asks for the name asserts no more.
+    asserted = [line for line in news if _ASSERTION.search(line) and line not in lacking]
+    if lacking and (not asserted or any(map(_ASKS_FOR_A_NAME.search, lacking))):
+        errors = [line.removeprefix("E ") for line in lacking if "Error: " in line]
+        return Verdict("needs-the-fix", one_line((errors or lacking)[0]))
     if exit_code in (*_CANNOT_RUN, _TIMED_OUT) or any(map(_TIMEOUT.search, news)):
         return Verdict("did-not-run", _last_words(without_fix))
     if not (reviewed.evidence.passed or _fails_at_a_new_test(parts, reviewed, lines)):
         return Verdict("failed-before")
+    if _blames_only_other_files(parts, lines):
+        return Verdict("other-test")
     if _skipped(with_fix) > max(_skipped(reviewed), _skipped(without_fix)):
         return Verdict("skipped-with-fix")
     return Verdict("proved")
@@ -100,7 +109,18 @@ def _shows_a_missing_name(line: str, parts: FixParts) -> bool:
     """A name that the reviewed code has too may be missing because of the defect itself."""
     if _NOT_LOADED.search(line) or _OTHER_SIGNATURE.search(line):
         return True
-    return bool(_LACKS_A_NAME.search(line)) and _mentions(line, parts.new_names)
+    # The values that an assertion compares may hold any words.
+    found = _ASKS_FOR_A_NAME.search(line) if line.startswith("E ") else None
+    if not (found or _ASSERTION.search(line)):
+        found = _MISSING_NAME.search(line)
+    return found is not None and _mentions(" ".join(found.groups("")), parts.new_names)
+
+
+def _blames_only_other_files(parts: FixParts, lines: Sequence[str]) -> bool:
+    """pytest names the file of each failure, so a flaky old test cannot pass for the new one."""
+    blamed = [found[1] for line in lines if (found := _FAILED_IN_FILE.match(line))]
+    own = set(map(posixpath.basename, parts.test_side))
+    return bool(blamed) and own.isdisjoint(map(posixpath.basename, blamed))
 
 
 def _fails_at_a_new_test(parts: FixParts, reviewed: Run, lines: Sequence[str]) -> bool:
@@ -115,7 +135,9 @@ def _fails_at_a_new_test(parts: FixParts, reviewed: Run, lines: Sequence[str]) -
 
 def _lacked_only_the_test(parts: FixParts, reviewed: Run) -> bool:
     """Whether the command ends by running a new test, and got as far as missing that."""
-    last = re.split(r"[;&|\n]+", re.sub(r"\d?>&\d", "", reviewed.evidence.command.strip()))[-1]
+    last = re.split(r"[;&|\n]+", re.sub(r"\d?>&\d", "", reviewed.evidence.command.strip(" ;\n")))[
+        -1
+    ]
     complaints = "\n".join(filter(_NO_SUCH_TEST.search, reviewed.lines))
     is_missed = _mentions(last, parts.new_tests) and _mentions(complaints, parts.new_tests)
     return is_missed or any(map(_NO_TEST_RAN.search, reviewed.lines[-3:]))

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from okstra.contracts.base import Model
 from okstra.contracts.isolation import FileDiff
@@ -12,6 +12,10 @@ from okstra.implementation.rules.changes.weakening import tests_defined_in
 from okstra.util.shell_commands import scripts_run_by
 
 _NAME = re.compile(r"[A-Za-z_]\w*")
+_DEFINED = re.compile(
+    r"\b(?:def|class|function|func|fn|const|let|var) (\w+)|^(\w+)(?:\(\) *\{| *=(?!=))"
+)
+_SUPPORT = re.compile(r"(?:^|[/_])(?:helpers?|support|fakes?|stubs?|mocks?|testing)[./_]")
 
 
 class FixParts(Model):
@@ -30,12 +34,19 @@ class FixParts(Model):
 
 
 def take_apart(
-    diffs: Sequence[FileDiff], commands: Sequence[str], old_text: Mapping[str, str]
+    diffs: Sequence[FileDiff],
+    commands: Sequence[str],
+    old_text: Mapping[str, str],
+    cited: Collection[str],
 ) -> FixParts:
-    """`old_text` has each changed file as it was reviewed."""
+    """`old_text` has each changed file as it was reviewed. The findings cite the files `cited`."""
     scripts = scripts_run_by(commands)
+    is_elsewhere = not any(diff.path in cited for diff in diffs)
 
     def is_for_tests(diff: FileDiff) -> bool:
+        # The product may have such names too, so they count only if no cited file has changed.
+        if is_elsewhere and _SUPPORT.search(diff.path):
+            return True
         # A command may also run the program that was fixed, which is no test for that.
         return is_on_the_tests_side(diff.path, scripts if diff.kind == "added" else ())
 
@@ -62,7 +73,13 @@ def take_apart(
 def _new_in(diff: FileDiff, old_text: Mapping[str, str]) -> set[str]:
     is_new_file = diff.kind in ("added", "renamed")
     names = _names([*diff.added, diff.path if is_new_file else ""])
-    return names - _names([old_text.get(diff.path, "")])
+    old = old_text.get(diff.path, "")
+    # The old file may have the word of a new definition too, as in a comment.
+    return (names - _names([old])) | (_defined(diff.added) - _defined(old.splitlines()))
+
+
+def _defined(lines: Iterable[str]) -> set[str]:
+    return {found[1] or found[2] for found in map(_DEFINED.search, lines) if found}
 
 
 def _names(lines: Iterable[str]) -> set[str]:
