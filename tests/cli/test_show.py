@@ -154,4 +154,4 @@ def test_a_narrow_terminal_gets_wrapped_lines_and_the_same_words():
     narrow, piped = as_text(wordy(), Screen(60)), as_text(wordy(), Screen())
 
     assert max(map(len, narrow.splitlines())) <= 60 < max(map(len, piped.splitlines()))
-    assert narrow.replace("·", "").split() == piped.replace("·", "").split()
+    assert sorted(narrow.replace("·", "").split()) == sorted(piped.replace("·", "").split())

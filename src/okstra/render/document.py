@@ -11,20 +11,28 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar, dataclass_transform
 
 from okstra.render.excerpts import CodeLine
 from okstra.render.graph import Graph
 
+T = TypeVar("T")
 
-@dataclass(slots=True)
+
+@dataclass_transform(eq_default=False)
+def _part(cls: type[T]) -> type[T]:
+    """A dataclass without the methods that nothing calls, since making them slows the import."""
+    return dataclass(slots=True, eq=False, repr=False)(cls)
+
+
+@_part
 class Fixed:
     """Punctuation of okstra's own, which Markdown does not escape. Never put data in it."""
 
     text: str
 
 
-@dataclass(slots=True)
+@_part
 class Code:
     """Paths or commands, each shown as a code span. It is false when there are none."""
 
@@ -35,7 +43,7 @@ class Code:
         return bool(self.lines)
 
 
-@dataclass(slots=True)
+@_part
 class Span:
     """Inline content with a style, an emphasis, or a hint that the page shows as a tooltip."""
 
@@ -45,7 +53,7 @@ class Span:
     hint: str = ""
 
 
-@dataclass(slots=True)
+@_part
 class Mark:
     """One of okstra's own symbols, such as the tick of a vote. The page shows it in a circle."""
 
@@ -54,7 +62,7 @@ class Mark:
     meaning: str
 
 
-@dataclass(slots=True)
+@_part
 class Link:
     """A label that leads to an address from `links`, or to a `#anchor`, which only the page has.
 
@@ -65,7 +73,7 @@ class Link:
     address: str | None
 
 
-@dataclass(slots=True)
+@_part
 class Join:
     """Inline parts with a separator between them. The page may have a separator of its own."""
 
@@ -74,7 +82,7 @@ class Join:
     page_separator: str | None = None
 
 
-@dataclass(slots=True)
+@_part
 class Either:
     """Inline content that differs between the two formats, or that only one of them shows."""
 
@@ -91,7 +99,7 @@ class Bar(NamedTuple):
     hint: str
 
 
-@dataclass(slots=True)
+@_part
 class Bars:
     """One row of a timeline, which only the page draws. A screen reader says `label`."""
 
@@ -132,7 +140,7 @@ def parenthesized(content: Inline) -> Join:
     return Join(["(", content, ")"], "")
 
 
-@dataclass(slots=True)
+@_part
 class Heading:
     """A heading on its own. One of level 2 usually comes from a `Section`."""
 
@@ -142,7 +150,7 @@ class Heading:
     anchor: str | None = None
 
 
-@dataclass(slots=True)
+@_part
 class Paragraph:
     """One line of inline content. An empty one is left out."""
 
@@ -150,7 +158,7 @@ class Paragraph:
     style: str = ""
 
 
-@dataclass(slots=True)
+@_part
 class KeyLine:
     """A line that programs read. Only it may match the document's `reserved` pattern."""
 
@@ -158,14 +166,14 @@ class KeyLine:
     style: str = ""
 
 
-@dataclass(slots=True)
+@_part
 class Prose:
     """Untrusted text of any length, whose paragraphs, line breaks and fenced code are kept."""
 
     text: str
 
 
-@dataclass(slots=True)
+@_part
 class Quote:
     """A line that names a speaker, and the prose that the speaker wrote."""
 
@@ -173,7 +181,7 @@ class Quote:
     text: str
 
 
-@dataclass(slots=True)
+@_part
 class CodeBlock:
     """Text that is shown exactly as it is, such as a command to copy."""
 
@@ -181,21 +189,21 @@ class CodeBlock:
     style: str = ""
 
 
-@dataclass(slots=True)
+@_part
 class Excerpt:
     """Numbered lines of a source file, with the cited line marked."""
 
     lines: Sequence[CodeLine]
 
 
-@dataclass(slots=True)
+@_part
 class Diff:
     """The lines of a change. Each starts with "-", "+" or a space."""
 
     lines: Sequence[str]
 
 
-@dataclass(slots=True)
+@_part
 class Bullets:
     """A list. An item that has several blocks is a `Box`. An empty list is left out."""
 
@@ -207,14 +215,14 @@ FieldValue = str | Code | Link
 """A string is shown as prose."""
 
 
-@dataclass(slots=True)
+@_part
 class Fields:
     """Values, each with its label."""
 
     pairs: Sequence[tuple[str, FieldValue]]
 
 
-@dataclass(slots=True)
+@_part
 class Tiles:
     """Short facts under a few labels. The page shows a card for each label, side by side."""
 
@@ -229,7 +237,7 @@ class Column(NamedTuple):
     is_page_only: bool = False
 
 
-@dataclass(slots=True)
+@_part
 class Table:
     """Rows of cells. A row that is a string is a band, which heads the rows after it."""
 
@@ -238,7 +246,7 @@ class Table:
     style: str = ""
 
 
-@dataclass(slots=True)
+@_part
 class Box:
     """Blocks that the page holds together, for example in a card."""
 
@@ -247,7 +255,7 @@ class Box:
     anchor: str | None = None
 
 
-@dataclass(slots=True)
+@_part
 class Section:
     """Blocks under a heading of level 2, which may show how many things the section lists."""
 
@@ -258,7 +266,7 @@ class Section:
     count: int | None = None
 
 
-@dataclass(slots=True)
+@_part
 class Fold:
     """Blocks that the page can fold away behind a summary line. Markdown shows them all."""
 
@@ -270,7 +278,7 @@ class Fold:
     heading: Heading | None = None
 
 
-@dataclass(slots=True)
+@_part
 class Details:
     """Blocks that both formats fold away behind a label. One without blocks is left out."""
 
@@ -281,7 +289,7 @@ class Details:
     """Whether the label is worth printing alone, in a terminal, which has nothing to unfold."""
 
 
-@dataclass(slots=True)
+@_part
 class Only:
     """Blocks that only one of the two formats shows."""
 
@@ -289,7 +297,7 @@ class Only:
     blocks: Sequence["Block"]
 
 
-@dataclass(slots=True)
+@_part
 class Nav:
     """The page's links to each section among `blocks`. It does not show the blocks themselves."""
 
@@ -324,7 +332,7 @@ def flattened(blocks: Iterable[Block]) -> Iterator[Text | Figure | Details]:
                 yield block
 
 
-@dataclass(slots=True)
+@_part
 class Document:
     """A whole report, ready for either writer."""
 

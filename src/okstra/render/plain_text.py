@@ -25,6 +25,9 @@ class Screen:
     width: int | None = None
     has_colour: bool = False
 
+    def fits(self, line: str) -> bool:
+        return self.width is None or _columns(line) <= self.width
+
     def wrapped(self, line: str, hanging: str = "") -> list[str]:
         if self.width is None:
             return [line] if line else []
@@ -121,7 +124,7 @@ def _field(label: str, value: doc.FieldValue, screen: Screen) -> list[str]:
 
 
 def _table(table: doc.Table, screen: Screen) -> list[str]:
-    """Columns side by side or, where they do not fit, each row as a wrapped line."""
+    """Columns side by side. If they do not fit, the widest goes under the others, in each row."""
     shown = [index for index, column in enumerate(table.columns) if not column.is_page_only]
     rows = [
         [_line(row)] if isinstance(row, str) else [_line(row[index]) for index in shown]
@@ -129,11 +132,21 @@ def _table(table: doc.Table, screen: Screen) -> list[str]:
     ]
     whole_rows = [row for row in rows if len(row) == len(shown)]
     widths = [max(map(_columns, column)) for column in zip(*whole_rows, strict=True)]
-    lines = ["  ".join(map(_padded, row, widths)).rstrip() for row in rows]
-    if screen.width is None or max(map(_columns, lines)) <= screen.width:
+    lines = [_side_by_side(row, widths) for row in rows]
+    if all(map(screen.fits, lines)):
         return lines
-    hanging = _INDENT * 2
-    return [line for row in rows for line in screen.wrapped(" · ".join(filter(None, row)), hanging)]
+    widest, lines = widths.index(max(widths)), []
+    del widths[widest]
+    for row in rows:
+        below = row.pop(widest) if len(row) == len(shown) else ""
+        line = _side_by_side(row, widths)
+        lines += [line] if screen.fits(line) else screen.wrapped(" · ".join(row), _INDENT)
+        lines += _indented(screen.indented().wrapped(below))
+    return lines
+
+
+def _side_by_side(cells: list[str], widths: list[int]) -> str:
+    return "  ".join(map(_padded, cells, widths)).rstrip()
 
 
 def _padded(cell: str, width: int) -> str:
