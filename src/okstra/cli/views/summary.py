@@ -81,9 +81,8 @@ def _verdict(snapshot: Snapshot, data: Path) -> str:
         lines += next_commands(layout.root, report)
     if report.answer or report.disputed:
         lines += as_next([f"okstra show {shlex.quote(snapshot.run_id)}"])
-    # The summary of a fix names these commands itself.
     receipt = report.implementation
-    if receipt and not receipt.fix and (receipt.commits or any(s.changed for s in receipt.stages)):
+    if receipt and (receipt.commits or any(s.changed for s in receipt.stages)):
         lines += ["", *_how_to_apply(snapshot, needs_force=receipt.outcome == "failed")]
     return "\n".join([terminal_summary(report).rstrip(), "", *lines])
 
