@@ -13,6 +13,8 @@ FILLER = "".join(f"LIMIT_{n} = {n}\n" for n in range(30))
 PAY = "def pay(card, total):\n    return charge(card, total * 2)\n"
 DOUBLED = finding("pay doubles the total", "pay.py", 2, "total * 2", severity="high")
 FIXED = {"doubles": "DISAGREE counter-evidence"}
+STILL_THERE = {"doubles": "AGREE: The total is added to itself."}
+NO_FINDINGS = '{"summary": "All is well.", "findings": []}'
 RISKY = "def risky(text):\n    first = eval(text)\n    return eval(first)\n"
 
 
@@ -74,13 +76,16 @@ def test_with_no_change_no_worker_starts_and_open_findings_gate_through_a_chain(
 @pytest.mark.parametrize(
     ("votes", "still_open", "fixed"),
     [
-        pytest.param({}, [("F-001", "judged")], [], id="still-there"),
+        pytest.param(STILL_THERE, [("F-001", "judged")], [], id="still-there"),
+        pytest.param("It is broken as before.", [("F-001", "in-doubt")], [], id="unreadable"),
+        pytest.param({}, [], [("F-001", "rewritten")], id="agrees-to-anything"),
+        pytest.param(NO_FINDINGS, [], [("F-001", "rewritten")], id="only-reviews"),
         pytest.param({"doubles": "UNVERIFIABLE"}, [("F-001", "in-doubt")], [], id="unsure"),
         pytest.param(None, [("F-001", "in-doubt")], [], id="no-answer"),
         pytest.param(FIXED, [], [("F-001", "judged")], id="fixed"),
     ],
 )
-def test_a_finding_whose_code_changed_is_fixed_only_if_the_workers_see_the_fix(
+def test_a_finding_whose_code_changed_is_fixed_only_if_the_workers_have_looked(
     project, panel, reviewed, votes, still_open, fixed
 ):
     project.write("pay.py", PAY.replace("total * 2", "total + total"))
@@ -91,6 +96,45 @@ def test_a_finding_whose_code_changed_is_fixed_only_if_the_workers_see_the_fix(
     assert (done.code, changed(done)) == (len(still_open), ["pay.py"])
     assert project.okstra("validate-run").code == 0
     assert again(panel).code == len(still_open)
+
+
+@pytest.mark.parametrize("votes", [{}, NO_FINDINGS], ids=["agrees-to-anything", "only-reviews"])
+@pytest.mark.parametrize(
+    "files",
+    [
+        pytest.param({"pay.py": PAY.replace("2)", "2)  # Checked.")}, id="comment"),
+        pytest.param(
+            {"pay.py": PAY.replace("(card, total * 2", "(\ncard,\ntotal*2,\n")}, id="wrap"
+        ),
+        pytest.param({"pay.py": "from bill import pay\n", "bill.py": PAY}, id="moved"),
+    ],
+)
+def test_a_line_that_only_looks_different_stays_open(project, panel, reviewed, files, votes):
+    for name, text in files.items():
+        project.write(name, text)
+
+    done = again(panel, reverify=votes)
+
+    assert (done.code, carried(done, "fixedFindings")) == (1, [])
+
+
+@pytest.mark.parametrize(
+    ("code", "why", "is_fixed"),
+    [
+        pytest.param(PAY + "\ndef other():\n    pass\n", "I saw.", False, id="unrelated"),
+        pytest.param(PAY + "RATE = 1\n", "`total * 2` is fine.", False, id="old-code-quoted"),
+        pytest.param("charge = halved\n" + PAY, "Now `charge = halved`.", True, id="fix-quoted"),
+        pytest.param(PAY.replace(":\n", ":\n    total /= 2\n"), "I saw.", True, id="same-function"),
+    ],
+)
+def test_an_untouched_finding_is_fixed_only_by_a_change_that_can_be_shown(
+    project, panel, reviewed, code, why, is_fixed
+):
+    project.write("pay.py", code)
+
+    done = again(panel, reverify={"doubles": f"DISAGREE counter-evidence: {why}"})
+
+    assert (done.code, len(carried(done, "fixedFindings"))) == ((0, 1) if is_fixed else (1, 0))
 
 
 def test_a_resume_asks_again_whether_a_finding_is_fixed(project, panel, reviewed):

@@ -22,8 +22,10 @@ def votes(rules, prompt):
     is_second_round = "An earlier reviewer argued" in prompt
     for item, summary in re.findall(r"^### (F-\d+): (.*)$", prompt, re.MULTILINE):
         verdicts = next((rule for words, rule in rules.items() if words in summary), "AGREE")
-        verdict, _, basis = nth(verdicts, 1 + is_second_round).partition(" ")
-        yield f"### {item}\n**Verdict**: {verdict}\n**Basis**: {basis}\n**Explanation**: I saw.\n"
+        vote, _, why = nth(verdicts, 1 + is_second_round).partition(": ")
+        verdict, _, basis = vote.partition(" ")
+        yield f"### {item}\n**Verdict**: {verdict}\n**Basis**: {basis}"
+        yield f"**Explanation**: {why or 'I saw.'}\n"
 
 
 def plan_votes(rules, prompt):

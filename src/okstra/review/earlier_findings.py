@@ -9,8 +9,15 @@ from pydantic import TypeAdapter
 from okstra.contracts.report import Carried, CheckedCitation, Excerpt, Finding, Report, Suggestion
 from okstra.git.stored_trees import StoredTrees
 from okstra.review.code_finder import CodeFinder
-from okstra.review.rules.anchors import anchor_of, as_lines, blocks_around, has_copies
+from okstra.review.rules.anchors import (
+    anchor_of,
+    as_lines,
+    blocks_around,
+    has_copies,
+    main_citation,
+)
 from okstra.review.rules.carrying import EarlierFinding, counts
+from okstra.review.rules.fix_evidence import function_around
 
 _FILE = "earlier-findings.json"
 _EXCERPT_REACH = 2
@@ -60,11 +67,31 @@ class _Follower:
         suggestion = finding.suggestion and self._suggestion(finding.suggestion)
         update = {"citations": citations, "carried": carried, "suggestion": suggestion}
         is_gone = all(cited.fault == "no-such-file" for cited in citations)
+        main = main_citation(finding)
+        lost = anchor_of(main) if main and main.verified and not citations[0].verified else None
+        placed = [
+            (old, new)
+            for old, new in zip(finding.citations, citations, strict=True)
+            if old.verified and old.line and not old.in_base
+        ]
         return EarlierFinding(
             finding=finding.model_copy(update=update),
             old_citations=finding.citations,
             is_gone=is_touched and is_gone,
+            lost_line=lost.code if lost else None,
+            is_untouched=carried.basis == "untouched"
+            and bool(placed)
+            and all(self._is_same_function(old, new) for old, new in placed),
         )
+
+    def _is_same_function(self, old: CheckedCitation, new: CheckedCitation) -> bool:
+        """Without the old text, nothing shows that the function has changed."""
+        lines = self._finder.lines(new.path)
+        if not (old.path in self._old_texts and lines and old.line and new.line):
+            return True
+        before = as_lines(self._old_texts[old.path])
+        was = function_around(before, min(old.line, len(before)))
+        return was == function_around(lines, new.line)
 
     def _citation(self, cited: CheckedCitation) -> CheckedCitation:
         """One whose line has changed is no longer verified, and points at what took its place."""

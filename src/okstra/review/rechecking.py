@@ -1,8 +1,11 @@
 """Has the workers say, on the new code, which of an earlier review's findings are fixed."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from functools import cache
 
+from okstra.contracts.findings import Analysis
 from okstra.contracts.report import Finding
+from okstra.review.answers.analysis import read_analysis
 from okstra.review.answers.sarif import read_sarif
 from okstra.review.context import ReviewContext
 from okstra.review.prompts import bodies
@@ -11,11 +14,16 @@ from okstra.review.rules.carrying import (
     EarlierFinding,
     Judgement,
     Scan,
+    Testimony,
     judge_by_analysers,
     judge_by_votes,
 )
+from okstra.review.rules.fix_evidence import Edits
 from okstra.review.vote_prompts import VotePrompts
-from okstra.review.voting import VoteRound
+from okstra.review.voting import Ballots, VoteRound
+from okstra.supervisor.attempt_files import read_answer
+from okstra.util import log
+from okstra.util.errors import InvalidAnswer
 from okstra.util.text import digest_of
 from okstra.workflow.results import read_result
 
@@ -23,7 +31,7 @@ from okstra.workflow.results import read_result
 async def recheck(
     ctx: ReviewContext,
     earlier: Sequence[EarlierFinding],
-    answered: Collection[str],
+    answered: Mapping[str, Analysis],
     examined: Collection[str],
 ) -> list[Judgement]:
     """Judge each finding, with the workers that have `answered` on the files `examined`.
@@ -41,17 +49,54 @@ async def recheck(
         if member.is_analyser
     }
     settled = [judge_by_analysers(each, scans, examined) for each in earlier]
-    rest = [each.finding for each, done in zip(earlier, settled, strict=True) if done is None]
+    rest = [each for each, done in zip(earlier, settled, strict=True) if done is None]
     agents = [member.worker_id for member in ctx.spec.roster if not member.is_analyser]
-    items = list(map(_as_item, rest))
+    items = [_as_item(each.finding) for each in rest]
     asked = {agent: items for agent in agents if agent in answered and items}
     ballots = await VoteRound(ctx, {}, [], _RecheckPrompts).run("recheck", asked)
-    by_votes = (judge_by_votes(f, ballots.votes[f.finding_id].values(), len(agents)) for f in rest)
+    by_votes = iter(await _judge(ctx, rest, ballots, answered, examined) if rest else ())
     judged = [done or next(by_votes) for done in settled]
     for each, (finding, is_fixed) in zip(earlier, judged, strict=True):
         if is_fixed:
             finding.citations = each.old_citations
     return judged
+
+
+async def _judge(
+    ctx: ReviewContext,
+    earlier: Sequence[EarlierFinding],
+    ballots: Ballots,
+    analyses: Mapping[str, Analysis],
+    examined: Collection[str],
+) -> list[Judgement]:
+    """Weigh the votes in a step, since that reads the diff."""
+    agents = sum(not member.is_analyser for member in ctx.spec.roster)
+
+    @cache
+    def repeats_its_review(agent: str, path: str) -> bool:
+        with log.suppress(InvalidAnswer):
+            again = read_analysis(read_answer(ctx.layout.root / path))
+            return {f.summary for f in again.findings} <= {
+                f.summary for f in analyses[agent].findings
+            }
+        return False
+
+    def testimony_on(id_: str) -> Testimony:
+        unread = [(agent, path) for (of, agent), path in ballots.raw_answers.items() if of == id_]
+        repeated = sum(repeats_its_review(*each) for each in unread)
+        return Testimony(agents, list(ballots.votes[id_].values()), repeated)
+
+    def judge() -> list[Judgement]:
+        files = ctx.spec.change.files if ctx.spec.change else []
+        edits = Edits(ctx.diff.patch(file.path) for file in files if file.parts)
+        return [
+            judge_by_votes(each, testimony_on(each.finding.finding_id), edits, examined)
+            for each in earlier
+        ]
+
+    votes = {each.finding.finding_id: ballots.votes[each.finding.finding_id] for each in earlier}
+    inputs = [votes, sorted(ballots.raw_answers), sorted(examined)]
+    return await ctx.kernel.step("judgements", judge, returns=list[Judgement], inputs=inputs)
 
 
 async def _scan(ctx: ReviewContext, worker: str, paths: Collection[str]) -> Scan:

@@ -79,7 +79,8 @@ def _fixed(view: ReportView, finding: Finding) -> Block:
         Code([cited.path], "place") if cited else None,
         finding.headline,
     )
-    why = (carried and carried.explanation) or view.words("history.not-reported")
+    key = "rewritten" if carried and carried.basis == "rewritten" else "not-reported"
+    why = (carried and carried.explanation) or view.words(f"history.{key}")
     return Box([Paragraph(head), Paragraph(cut_at_word(why, _LONGEST_TEXT), "quiet")])
 
 

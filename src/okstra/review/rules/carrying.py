@@ -21,6 +21,7 @@ from okstra.contracts.report import (
     Finding,
     Report,
 )
+from okstra.review.rules.fix_evidence import Edits, speaks_of
 
 _NUMBER = re.compile(r"F-([0-9]{1,9})")
 
@@ -34,6 +35,10 @@ class EarlierFinding(Model):
     is_gone: bool = False
     """Whether every file that it cites has been deleted."""
     was_dismissed: bool = False
+    lost_line: str | None = None
+    """The text of the line that it is about, if the change has replaced or deleted that."""
+    is_untouched: bool = False
+    """Whether every line that it cites is as it was, and so is the function around each."""
 
 
 class Scan(Model):
@@ -42,6 +47,15 @@ class Scan(Model):
     results: list[tuple[str | None, str, int | None]]
     """The rule, the path and the line of each."""
     unparsed_files: list[str]
+
+
+class Testimony(NamedTuple):
+    """What the agents have answered when asked whether one finding is still there."""
+
+    asked: int
+    votes: list[Vote]
+    repeated_reviews: int
+    """How many gave no vote, but once more their review of the new code."""
 
 
 class Judgement(NamedTuple):
@@ -97,19 +111,39 @@ def judge_by_analysers(
     return Judgement(finding, is_fixed=False)
 
 
-def judge_by_votes(finding: Finding, votes: Collection[Vote], asked: int) -> Judgement:
-    """Judge a finding by the votes on the claim that it is still there.
+def judge_by_votes(
+    earlier: EarlierFinding, testimony: Testimony, edits: Edits, examined: Collection[str]
+) -> Judgement:
+    """Judge a finding that no worker has reported again, by the votes on whether it is still there.
 
     It is fixed if most of the agents that were asked have seen the fix, and none still sees the
-    defect. A vote that only doubts the claim shows no fix.
+    defect. A vote that only doubts the claim shows no fix. A vote that goes against the code must
+    point at some: at the fix of an untouched finding, or at the defect of a rewritten line.
     """
+    finding, votes = earlier.finding, testimony.votes
     still_there = [vote for vote in votes if vote.verdict in ("agree", "supplement")]
     fixed = [v for v in votes if v.verdict == "disagree" and v.disagree_basis != "burden-not-met"]
+    found_nothing = 0
+    if earlier.is_untouched:
+        fixed = [vote for vote in fixed if edits.are_quoted_in(vote.explanation)]
+    elif _is_rewritten(earlier, edits, examined):
+        shown = [vote for vote in still_there if speaks_of(finding, vote.explanation)]
+        found_nothing = len(still_there) - len(shown) + testimony.repeated_reviews
+        still_there = shown
     if still_there:
         return _judged(finding, "judged", still_there[0].explanation, is_fixed=False)
-    if 2 * len(fixed) > asked:
+    if 2 * len(fixed) > testimony.asked:
         return _judged(finding, "judged", fixed[0].explanation, is_fixed=True)
+    if 2 * (len(fixed) + found_nothing) > testimony.asked:
+        return _judged(finding, "rewritten", is_fixed=True)
     return Judgement(finding, is_fixed=False)
+
+
+def _is_rewritten(earlier: EarlierFinding, edits: Edits, examined: Collection[str]) -> bool:
+    """Whether its line has given way to other code, which this review has examined."""
+    if earlier.lost_line is None or edits.bring_back(earlier.lost_line):
+        return False
+    return earlier.is_gone or earlier.finding.citations[0].path in examined
 
 
 def apply_history(

@@ -1,0 +1,84 @@
+"""Holds what the agents say of an earlier finding against what the change did to its code."""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, takewhile
+from pathlib import PurePosixPath
+
+from okstra.contracts.report import Finding
+from okstra.review.rules.anchors import blocks_around, indentation, main_citation
+from okstra.review.rules.summary_tokens import terms_of
+from okstra.util.text import squeezed
+
+_COMMENT = re.compile(r"(?:^|\s)(?:#|//|/\*|--\s).*")
+_LAYOUT = re.compile(r"[\s'\",;()\\]+")
+_QUOTED = re.compile(r"`([^`]+)`")
+_POINTER = re.compile(r"`|\w:[0-9]|\blines? [0-9]", re.IGNORECASE)
+_BRANCH = re.compile(
+    r"\W*(?:if|elif|else|for|while|do|with|try|except|catch|finally|switch|match|case)\b"
+)
+_SHORTEST_QUOTE = 4
+_MOST_WRAPPED_LINES = 20
+
+
+class Edits:
+    """The lines that a change has added and removed, read from each file's patch."""
+
+    def __init__(self, patches: Iterable[str]) -> None:
+        self._added: list[str] = []
+        self._changed: set[str] = set()
+        for patch in patches:
+            for line in patch.partition("\n@@")[2].split("\n"):
+                if line.startswith(("+", "-")):
+                    self._changed.add(squeezed(line[1:]))
+                if line.startswith("+") and (code := _bare(line[1:])):
+                    self._added.append(code)
+
+    def bring_back(self, line: str) -> bool:
+        """Whether the line is among the added ones, with other comments, wrapping or quotes."""
+        code, added = _bare(line), self._added
+        return not code or any(
+            code in accumulate(added[start : start + _MOST_WRAPPED_LINES])
+            for start in range(len(added))
+            if code.startswith(added[start])
+        )
+
+    def are_quoted_in(self, explanation: str) -> bool:
+        quotes = {squeezed(line) for q in _QUOTED.findall(explanation) for line in q.split("\n")}
+        return any(
+            quote in line
+            for quote in quotes
+            if len(quote) >= _SHORTEST_QUOTE
+            for line in self._changed
+        )
+
+
+def speaks_of(finding: Finding, explanation: str) -> bool:
+    """Whether an explanation says anything of a finding or its code.
+
+    It is lenient, since a vote that is passed over may let a defect through.
+    """
+    about = [finding.summary]
+    if cited := main_citation(finding):
+        about += [PurePosixPath(cited.path).stem, *(cited.excerpt.lines if cited.excerpt else [])]
+    if _POINTER.search(explanation) or any(c.isalpha() for c in explanation if not c.isascii()):
+        return True
+    return not set(terms_of(explanation)).isdisjoint(terms_of("\n".join(about)))
+
+
+def function_around(lines: Sequence[str], number: int) -> list[str]:
+    """Return the code of the function that a line is in or begins, without comments or layout."""
+    openers = [line for line in blocks_around(lines, number) if not _BRANCH.match(line)]
+    start = number - 1
+    if openers:
+        start = max(n for n in range(start) if lines[n].strip() == openers[-1])
+    depth = indentation(lines[start])
+    body = takewhile(
+        lambda line: line.lstrip()[:1] in ("", ")", "{", "#") or indentation(line) > depth,
+        lines[start + 1 :],
+    )
+    return list(filter(None, map(_bare, [lines[start], *body])))
+
+
+def _bare(line: str) -> str:
+    return _LAYOUT.sub("", _COMMENT.sub("", line))
