@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import psutil
@@ -162,6 +163,34 @@ def test_a_spent_budget_starts_no_candidate_and_a_new_one_does(shop, project):
     done = project.okstra("resume", "--budget-usd", "1", "--json")
 
     assert (ending(done), winner_of(done)) == ((0, "passed"), "bravo")
+
+
+@pytest.mark.parametrize("spent_by", ["a-candidate", "a-voter"])
+def test_a_contest_that_the_budget_cuts_short_is_decided_by_a_resume(shop, project, spent_by):
+    paid = json.dumps({"type": "result", "total_cost_usd": 2, "result": "Done."})
+    checked = "until [ -e ~/checked ]; do sleep 0.02; done"
+    work = f"cat >/dev/null; [ $OKSTRA_DUTY = vote ] || {{ {checked}; {WORDY}; }}; echo '{paid}'"
+    project.install("claude", f'[ -n "$OKSTRA_WORKER_ID" ] || exit 0\n{work}')
+    shop.agent("alpha", implement=MEND)
+    shop.agent("bravo", implement=WORDY)
+    shop.agent("judge", vote=voting_for("wordy"))
+    rival, voter = ("claude", "judge") if spent_by == "a-candidate" else ("bravo", "claude")
+    flags = ("--executor", f"alpha,{rival}", "--workers", voter, "--access", "write", "--no-canary")
+    check = ("--check", f"{CHECK} && touch {project.home}/checked")
+
+    cut = project.okstra("implement", "Add.", *check, *flags, "--budget-usd", "1", "--json")
+
+    assert ending(cut) == (1, "failed")
+    assert "the contest is not decided" in receipt_of(cut)["stages"][0]["message"]
+    assert f"+{MENDED}" in project.okstra("diff").stdout
+    shop.assert_valid()
+
+    done = project.okstra("resume", "--budget-usd", "9", "--json")
+
+    expected = "claude" if spent_by == "a-candidate" else "alpha"
+    assert (ending(done), winner_of(done)) == ((0, "passed"), expected)
+    assert (project.home / "calls").read_text().count("s1-c1-implement") == 1
+    shop.assert_valid()
 
 
 def test_a_fix_with_a_test_beats_a_smaller_one_without(shop, project):

@@ -33,6 +33,7 @@ async def run_best_of(stage: StageState) -> StageState:
     runs = [StageRun(state) for state in states]
     tries = map(_try, runs, states, range(1, len(states) + 1))
     contest = Contest(candidates=await kernel.gather(tries, concurrency=len(states)))
+    stage.budget_message = next(filter(None, (state.budget_message for state in states)), None)
     await hold_vote(stage, contest)
     winner = await _decide(stage, contest.candidates)
 
@@ -44,6 +45,10 @@ async def run_best_of(stage: StageState) -> StageState:
         if state is not best:
             best.notes += state.notes
             await ctx.release(state.folder, state.commit)
+    if best.result.status == "done" and stage.budget_message and not await _was_merged(stage):
+        # A merge would be final, and a higher budget would then pay for rivals that cannot win.
+        best.result.status = "failed"
+        best.result.message = f"the contest is not decided, as {stage.budget_message}"
     if best.result.status == "done":
         await runs[winner.number - 1].run(is_implemented=True)
     return best
@@ -101,6 +106,16 @@ async def _flaw(state: StageState, size: DiffSize) -> tuple[CandidateFlaw | None
     if weakening := (await assess_risk(state, 0)).weakening:
         return "weakens-tests", join_limited(weakening, separator="; ")
     return None, None
+
+
+async def _was_merged(stage: StageState) -> bool:
+    """Whether the stage was done before the run was reopened."""
+    return await stage.ctx.kernel.step(
+        f"earlier merge of {stage.name}",
+        lambda: stage.unit.stage in Ledger(stage.ctx).finished(),
+        returns=bool,
+        inputs=[stage.base, stage.ctx.kernel.generation],
+    )
 
 
 async def _decide(stage: StageState, candidates: list[Candidate]) -> Candidate:

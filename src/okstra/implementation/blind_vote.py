@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 from pydantic import create_model
 
+from okstra.contracts.base import Reason
 from okstra.contracts.batch import Route
 from okstra.contracts.receipt import Ballot, Contest
 from okstra.contracts.workflow_spec import FrozenTree, RoleRoutes
@@ -36,7 +37,9 @@ async def hold_vote(stage: StageState, contest: Contest) -> None:
     """Add the ballots to `contest` and count them, or else say in it why there is no vote."""
     finalists = ranking.finalists(contest.candidates)
     vote = _Vote(stage, contest, [one.tree for one in finalists])
-    if len(finalists) < 2:
+    if stage.budget_message:
+        contest.no_vote = "the budget was spent before every candidate had finished"
+    elif len(finalists) < 2:
         contest.no_vote = "the checks and the audit left nothing to choose between"
     elif len(vote.trees) < 2:
         contest.no_vote = "the best candidates made the very same change"
@@ -91,6 +94,8 @@ class _Vote:
             setup=JobSetup(cwd=cwd, throwaway=copy, in_own_checkout=True, variants=voter.variants),
         )
         name = str(answer.job.route)
+        if answer.job.reason is Reason.BUDGET:
+            stage.budget_message = answer.job.message
         if not answer.ok:
             return Ballot(
                 voter=name, answered=False, reason=f"{answer.row.reason}: {answer.row.message}"

@@ -27,6 +27,8 @@ class StageState:
         self.name = f"s{unit.stage}-c{candidate}" if candidate else f"s{unit.stage}"
         self.folder = Path(f"{ctx.place.folder}-{self.name}")
         self.notes: list[str] = []
+        self.budget_message: str | None = None
+        """What the budget said, if it has stopped one of the stage's jobs."""
         self.result = StageResult(
             stage=unit.stage,
             title=unit.title,
@@ -82,6 +84,7 @@ class StageState:
                 f"The work is kept on {result.branch}, and is not merged"
             )
         if job.reason is Reason.BUDGET:
+            self.budget_message = job.message
             raise StageStopped(job.message)
         if job.hold:
             raise StageStopped(f"{job.id}: {job.reason}: {job.message}")
