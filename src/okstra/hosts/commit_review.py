@@ -6,6 +6,7 @@ failures. The next commit and `okstra show` tell the user of those.
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Collection
@@ -54,6 +55,11 @@ class OptIn:
         return self.launcher.with_suffix(".failures")
 
     @property
+    def started(self) -> Path:
+        """The folder with an empty file for each recent commit whose review was started."""
+        return self.launcher.with_suffix(".started")
+
+    @property
     def _project_list(self) -> Path:
         return self.launcher.with_suffix(".projects")
 
@@ -69,14 +75,18 @@ class OptIn:
     def delete(self) -> None:
         for path in (self.launcher, self.failures, self._project_list):
             path.unlink(missing_ok=True)
+        shutil.rmtree(self.started, ignore_errors=True)
         with suppress(OSError):
             self.launcher.parent.rmdir()
 
 
+def may_have_opted_in(root: Path) -> bool:
+    """Rule out the usual project, which has no review of each commit, without starting git."""
+    return not (root / ".git").is_dir() or (root / ".git/okstra").exists()
+
+
 def failures_to_start(root: Path) -> list[str]:
     """Return a sentence for each of the last commits whose review did not start."""
-    if (root / ".git").is_dir() and not (root / ".git/okstra").exists():
-        return []  # The usual case, which needs no git.
     with log.suppress(OkstraError):
         lines = files.read_tail(OptIn.of(root).failures, 2**16).splitlines()[-_FAILURES_SHOWN:]
         return [f"the review of a commit did not start: {one_line(line, 1000)}" for line in lines]

@@ -7,7 +7,7 @@ import click
 
 from okstra.cli import options, terminal
 from okstra.contracts.report import Finding, Report
-from okstra.hosts.commit_review import failures_to_start
+from okstra.hosts.commit_review import may_have_opted_in
 from okstra.journal.layout import beside
 from okstra.journal.project import find_project_root
 from okstra.tasks.reports import (
@@ -44,8 +44,11 @@ def command(
     """
     gc.disable()  # Everything that we read lives until we exit, so collecting is wasted.
     root = find_project_root(project_root)
-    for failure in failures_to_start(root):
-        terminal.say(f"okstra: {failure}")
+    if may_have_opted_in(root):
+        from okstra.hosts import post_commit  # Imported late: few projects review each commit.
+
+        for warning in post_commit.warnings(root):
+            terminal.say(f"okstra: {warning}")
     run, finding_id = _run_and_finding(names, run)
     stored = newest_review(root) if finding_id and run is None else newest_report(root, run)
     for note in stored.notes:
