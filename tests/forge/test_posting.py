@@ -72,6 +72,53 @@ def test_markers_of_another_account_count_for_nothing(github):
     assert [note.body for note in forge.notes[:2]] == theirs
 
 
+def test_a_server_with_few_endpoints_and_sparse_objects_gets_each_comment_once(hosted):
+    forge, answer = hosted.forge, hosted.forge.answer
+    optional = {"user", "author", "ref", "repo", "source_branch", "target_branch", "diff_refs"}
+
+    def sparse(value):
+        if isinstance(value, dict):
+            return {key: sparse(each) for key, each in value.items() if key not in optional}
+        return list(map(sparse, value)) if isinstance(value, list) else value
+
+    forge.answer = lambda request: sparse(answer(request))
+    forge.on("graphql|GET .*/(user|diffs|notes)$", Refusal(404, "Not Found"), times=999)
+
+    first = hosted.reviewed(CENTS, INJECTION, post=True)
+    written = len(forge.writes)
+    hosted.clone_anew()
+    hosted.reviewed(CENTS, INJECTION, post=True)
+
+    assert "the token's account is unknown" in first.stderr
+    assert (hosted.places, len(forge.notes)) == (BOTH, 3)
+    assert "POST" not in [request.method for request in forge.writes[written:]]
+
+
+def test_an_app_that_cannot_learn_its_name_trusts_no_person_and_repeats_nothing(github):
+    forge = github.forge
+    github.reviewed(CENTS, post=True)
+    forge.account, forge.is_an_app = "acme-ci[bot]", True
+    forge.on("graphql", Refusal(404, "Not Found"), times=999)
+
+    assert [github.post().json["summary"] for _ in range(2)] == ["created", "unchanged"]
+    assert (github.places, len(forge.notes)) == ([("shop/refunds.py", 5)], 4)
+
+
+def test_a_dismissal_counts_once_it_is_on_the_base(hosted):
+    hosted.reviewed(CENTS)
+    hosted.project.okstra("dismiss", "F-001", "--reason", "It is in euros")
+    hosted.git("checkout", "-q", "main")
+    hosted.git("add", "-f", ".okstra/dismissed.json")
+    hosted.git("commit", "-qm", "Dismiss")
+    hosted.git("push", "-q", "origin", "main")
+    hosted.forge.pushed()
+    hosted.clone_anew("--depth=1")
+
+    done = hosted.review("--pr", 12, "--post", "--fail-on", "high")
+
+    assert (done.code, hosted.places) == (0, [])
+
+
 def test_a_write_whose_answer_is_lost_is_not_repeated(hosted, waits):
     forge = hosted.forge
     forge.on(forge.inline_write, HangUp())

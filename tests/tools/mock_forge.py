@@ -300,9 +300,10 @@ class MockGitLab(MockForge):
                 return found
             case "GET", "merge_requests", "12", "versions":
                 return [{f"{end}_commit_sha": sha for end, sha in shas.items()}]
-            case "GET", "merge_requests", "12", "diffs":
+            case "GET", "merge_requests", "12", ("diffs" | "changes") as way:
                 keys = ("old_path", "new_path", "diff")
-                return self.page(request, [dict(zip(keys, f, strict=True)) for f in self.files])
+                files = [dict(zip(keys, file, strict=True)) for file in self.files]
+                return self.page(request, files) if way == "diffs" else {"changes": files}
             case "GET", "merge_requests", "12", "notes":
                 return self.page(request, list(map(self.as_json, self.notes)))
             case "GET", "merge_requests", "12", "discussions":

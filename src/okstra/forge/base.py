@@ -1,9 +1,9 @@
 """What okstra needs of a forge, in words that fit both GitHub and GitLab."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
-from typing import ClassVar, NamedTuple, ParamSpec, TypeVar
+from typing import Any, ClassVar, NamedTuple, ParamSpec, TypeVar
 
 from okstra.contracts.pull_requests import PullRequest
 from okstra.forge.http import Api, ForgeError, Wait
@@ -29,6 +29,31 @@ class InlineComment(NamedTuple):
     body: str
 
 
+class Account(NamedTuple):
+    """The account that a token posts as, as far as the forge tells."""
+
+    name: str | None = None
+    id: int | None = None
+    is_an_app: bool = False
+
+    def may_be(self, author: Mapping[str, Any] | None) -> bool:
+        """Whether a comment may be ours. Where the forge is silent, its marker has to decide."""
+        if author is None:  # A deleted account.
+            return False
+        name = author.get("login") or author.get("username")
+        if self.id is not None and "id" in author:
+            return str(author["id"]) == str(self.id)
+        if self.name and name:
+            return self.name.lower() == str(name).lower()
+        if self.is_an_app and name:
+            return name.endswith("[bot]") or author.get("type") == "Bot"
+        return True
+
+    @property
+    def is_known(self) -> bool:
+        return self.name is not None or self.id is not None
+
+
 class Forge(ABC):
     """The API of one forge, for one project. Each method that writes makes one request."""
 
@@ -47,7 +72,7 @@ class Forge(ABC):
     def _headers(self) -> dict[str, str]: ...
 
     @abstractmethod
-    def account(self) -> str:
+    def account(self) -> Account:
         """Identify the account that the token posts as."""
 
     @abstractmethod
@@ -61,7 +86,7 @@ class Forge(ABC):
     def diff(self, pull: PullRequest) -> list[FileDiff]: ...
 
     @abstractmethod
-    def comments_by(self, account: str, pull: PullRequest, *, inline: bool) -> list[Comment]:
+    def comments_by(self, account: Account, pull: PullRequest, *, inline: bool) -> list[Comment]:
         """List an account's comments: those on lines of the diff, or else the others."""
 
     @abstractmethod
@@ -101,9 +126,11 @@ def reads_answer(method: Callable[P, T]) -> Callable[P, T]:
             return method(*arguments, **keywords)
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             log.swallowed(error)
+            subject = method.__name__.replace("_", " ").strip()
+            fault = f"lacks {error}" if isinstance(error, KeyError) else "has an unknown shape"
             raise ForgeError(
-                f"the forge's answer for {method.__name__.replace('_', ' ')} is not what its API "
-                "describes. Check that its address is that of the API"
+                f"the forge's answer for {subject} {fault}. "
+                "Check that its address is that of the API"
             ) from None
 
     return checked

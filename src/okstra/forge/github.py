@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from itertools import count
+from typing import Any
 
 from okstra.contracts.pull_requests import PullRequest
-from okstra.forge.base import Comment, Forge, InlineComment, best_matches, reads_answer
-from okstra.forge.http import ForgeError, TryAgain
+from okstra.forge.base import Account, Comment, Forge, InlineComment, best_matches, reads_answer
+from okstra.forge.http import ForgeError, TryAgain, if_offered
 from okstra.forge.rules.hunks import FileDiff
 from okstra.util import log
 
-_ACTIONS_ACCOUNT = "github-actions[bot]"
 _REVIEW_BODY = "okstra's summary comment lists every finding, and what the review has covered."
 
 
@@ -31,15 +31,17 @@ class GitHub(Forge):
         return f"/repos/{self.settings.project}"
 
     @reads_answer
-    def account(self) -> str:
+    def account(self) -> Account:
         try:
-            return str(self.api.get("/user")["login"])
+            with if_offered():
+                return Account(self.api.get("/user")["login"])
         except ForgeError as error:
             if error.status != 403:
                 raise
-        return self._app_account()
+            return Account(self._app_name(), is_an_app=True)
+        return Account()
 
-    def _app_account(self) -> str:
+    def _app_name(self) -> str | None:
         """The token of an app, which Actions is, may not read /user. GraphQL still names it."""
         # An Enterprise server has /api/graphql beside /api/v3.
         path = "/../graphql" if self.settings.api_url.endswith("/v3") else "/graphql"
@@ -56,28 +58,31 @@ class GitHub(Forge):
             match answer:
                 case {"data": {"viewer": {"login": str(login)}}}:
                     return f"{login.removesuffix('[bot]')}[bot]"
-            return _ACTIONS_ACCOUNT  # If that is wrong, the look after the first write shows it.
+            return None
 
     @reads_answer
     def pull_request(self, number: int) -> PullRequest:
         found = self.api.get(f"{self._repo}/pulls/{number}")
-        repos = [(found[end].get("repo") or {}).get("id") for end in ("head", "base")]
+        head, base = found["head"], found["base"]
+        branch = head.get("ref") if _repository(head) == _repository(base) else head.get("label")
         return PullRequest(
             forge="github",
             api_url=self.settings.api_url,
             project=self.settings.project,
             number=number,
-            url=found.get("html_url", ""),
-            head_commit=found["head"]["sha"],
-            head_branch=found["head"]["ref" if repos[0] == repos[1] else "label"],
-            base_commit=found["base"]["sha"],
-            base_branch=found["base"]["ref"],
+            url=found.get("html_url") or "",
+            head_commit=head["sha"],
+            head_branch=branch or f"pull/{number}",
+            base_commit=base["sha"],
+            base_branch=base.get("ref") or base["sha"],
         )
 
     @reads_answer
     def open_requests(self, branch: str | None, commit: str | None) -> list[int]:
         pulls = self.api.pages(f"{self._repo}/pulls", state="open")
-        heads = [(pull["number"], pull["head"]["ref"], pull["head"]["sha"]) for pull in pulls]
+        heads = [
+            (pull["number"], pull["head"].get("ref", ""), pull["head"]["sha"]) for pull in pulls
+        ]
         return best_matches(heads, branch, commit)
 
     @reads_answer
@@ -89,12 +94,12 @@ class GitHub(Forge):
         ]
 
     @reads_answer
-    def comments_by(self, account: str, pull: PullRequest, *, inline: bool) -> list[Comment]:
+    def comments_by(self, account: Account, pull: PullRequest, *, inline: bool) -> list[Comment]:
         listed = self.api.pages(f"{self._repo}/{_kind(inline)}/{pull.number}/comments")
         return [
             Comment(comment["id"], comment.get("body") or "")
             for comment in listed
-            if (comment["user"] or {}).get("login") == account  # A deleted account is null.
+            if account.may_be(comment.get("user", {}))
         ]
 
     def add_inline(self, pull: PullRequest, comments: Sequence[InlineComment]) -> None:
@@ -118,6 +123,11 @@ class GitHub(Forge):
     @staticmethod
     def suggestion_fence(line_count: int) -> str:
         return "suggestion"
+
+
+def _repository(end: Any) -> object:
+    repo = end.get("repo") or {}
+    return repo.get("id") or repo.get("full_name")
 
 
 def _kind(inline: bool) -> str:

@@ -5,13 +5,13 @@ from typing import Any
 from urllib.parse import quote
 
 from okstra.contracts.pull_requests import PullRequest
-from okstra.forge.base import Comment, Forge, InlineComment, best_matches, reads_answer
-from okstra.forge.http import ForgeError
+from okstra.forge.base import Account, Comment, Forge, InlineComment, best_matches, reads_answer
+from okstra.forge.http import ForgeError, if_offered
 from okstra.forge.rules.hunks import FileDiff
 
 
 class GitLab(Forge):
-    """The REST API of gitlab.com or of a GitLab of one's own, from version 15.7 on."""
+    """The REST API of gitlab.com or of a GitLab of one's own."""
 
     max_body = 1_000_000
     batch_size = 1
@@ -28,65 +28,86 @@ class GitLab(Forge):
         return f"/projects/{quote(self.settings.project, safe='')}/merge_requests"
 
     @reads_answer
-    def account(self) -> str:
-        return str(self.api.get("/user")["id"])
+    def account(self) -> Account:
+        with if_offered():
+            user = self.api.get("/user")
+            return Account(user.get("username"), user.get("id"))
+        return Account()
 
     @reads_answer
     def pull_request(self, number: int) -> PullRequest:
         found = self.api.get(f"{self._requests}/{number}")
         source = found.get("source_project_id")
-        fork = "" if source == found.get("target_project_id") else f"{source}:"
+        fork = "" if source == found.get("target_project_id", source) else f"{source}:"
+        branch, refs = found.get("source_branch"), found.get("diff_refs") or {}
+        head = found.get("sha") or refs.get("head_sha")
         # The versions need a login, so they are asked only while `diff_refs` lags behind a push.
-        if (refs := found.get("diff_refs") or {}).get("head_sha") == found["sha"]:
-            base = refs["start_sha"]
-        else:
-            base = self._version(number, found["sha"])["start_commit_sha"]
+        if not (refs.get("head_sha") == head and (base := refs.get("start_sha"))):
+            version = self._version(number, head)
+            head, base = version["head_commit_sha"], version["start_commit_sha"]
         return PullRequest(
             forge="gitlab",
             api_url=self.settings.api_url,
             project=self.settings.project,
             number=number,
-            url=found.get("web_url", ""),
-            head_commit=found["sha"],
-            head_branch=fork + found["source_branch"],
+            url=found.get("web_url") or "",
+            head_commit=head,
+            head_branch=fork + branch if branch else f"merge-requests/{number}",
             base_commit=base,
-            base_branch=found["target_branch"],
+            base_branch=found.get("target_branch") or base,
         )
 
     @reads_answer
-    def _version(self, number: int, head: str) -> Any:
+    def _version(self, number: int, head: str | None) -> Any:
         """Return the newest version of the diff at that head. A position has to name it."""
         for version in self.api.pages(f"{self._requests}/{number}/versions"):
-            if version["head_commit_sha"] == head:
+            if head in (None, version["head_commit_sha"]):
                 return version
         raise ForgeError(f"GitLab has no diff of merge request !{number} yet. Try again shortly")
 
     @reads_answer
     def open_requests(self, branch: str | None, commit: str | None) -> list[int]:
         found = self.api.pages(self._requests, state="opened")
-        heads = [(one["iid"], one["source_branch"], one["sha"]) for one in found]
+        heads = [(one["iid"], one.get("source_branch", ""), one.get("sha", "")) for one in found]
         return best_matches(heads, branch, commit)
 
     @reads_answer
     def diff(self, pull: PullRequest) -> list[FileDiff]:
         return [
-            FileDiff(file["new_path"], file["old_path"], file.get("diff") or "")
-            for file in self.api.pages(f"{self._requests}/{pull.number}/diffs")
+            FileDiff(
+                file["new_path"], file.get("old_path", file["new_path"]), file.get("diff") or ""
+            )
+            for file in self._changed_files(pull)
         ]
+
+    def _changed_files(self, pull: PullRequest) -> Any:
+        """`/diffs` came with GitLab 15.7. The older ways have no pages, so they come after it."""
+        request = f"{self._requests}/{pull.number}"
+        with if_offered():
+            return list(self.api.pages(f"{request}/diffs"))
+        with if_offered():
+            return self.api.get(f"{request}/changes")["changes"]
+        version = self._version(pull.number, pull.head_commit)
+        return self.api.get(f"{request}/versions/{version['id']}")["diffs"]
 
     @reads_answer
-    def comments_by(self, account: str, pull: PullRequest, *, inline: bool) -> list[Comment]:
-        request = f"{self._requests}/{pull.number}"
-        if inline:
-            notes = [thread["notes"][0] for thread in self.api.pages(f"{request}/discussions")]
-        else:  # Oldest first, so that a new note cannot push one of ours off its page.
-            notes = list(self.api.pages(f"{request}/notes", sort="asc"))
+    def comments_by(self, account: Account, pull: PullRequest, *, inline: bool) -> list[Comment]:
         return [
-            Comment(note["id"], note["body"])
-            for note in notes
-            if str(note["author"]["id"]) == account
+            Comment(note["id"], note.get("body") or "")
+            for note in self._notes(pull, inline=inline)
+            if account.may_be(note.get("author", {}))
         ]
 
+    def _notes(self, pull: PullRequest, *, inline: bool) -> list[Any]:
+        """The discussions hold every note, but each with its replies, so they are the slow way."""
+        request = f"{self._requests}/{pull.number}"
+        if not inline:
+            with if_offered():  # Oldest first, so that a new note cannot push ours off its page.
+                return list(self.api.pages(f"{request}/notes", sort="asc"))
+        threads = self.api.pages(f"{request}/discussions")
+        return [first for thread in threads for first in thread["notes"][:1]]
+
+    @reads_answer
     def add_inline(self, pull: PullRequest, comments: Sequence[InlineComment]) -> None:
         [((file, lines), body)] = comments
         version = self._version(pull.number, pull.head_commit)

@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
 from itertools import count
 from typing import Any
@@ -43,6 +43,17 @@ class TryAgain(ForgeError):
     def __init__(self, message: str, limit_seconds: float | None = None) -> None:
         super().__init__(message)
         self.limit_seconds = limit_seconds
+
+
+@contextmanager
+def if_offered() -> Iterator[None]:
+    """Leave the block at an endpoint that the server lacks, as an old one or a gateway may."""
+    try:
+        yield
+    except ForgeError as error:
+        if error.status not in (404, 405):
+            raise
+        log.swallowed(error)
 
 
 class Api:

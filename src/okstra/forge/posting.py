@@ -57,6 +57,9 @@ class Poster:
         return self._outcome(plan), plan
 
     def post(self, wait: Wait) -> Posting:
+        if self._account and not self._account.is_known:
+            whose = "any app's" if self._account.is_an_app else "any"
+            wait(0, f"the token's account is unknown, so {whose} comment with our marker counts")
         with _turn(self._pull, wait):
             plan, failures = self._look(), 0
             posting, before = self._outcome(plan), {own.comment.id for own in self._own}
@@ -76,10 +79,13 @@ class Poster:
     def _look(self) -> Plan:
         forge, pull, self._own = self._forge, self._pull, []
         self._refuse_if_stale(forge.pull_request(pull.number))
-        for kind in ("finding", "summary") if self._account else ():
-            for comment in forge.comments_by(self._account or "", pull, inline=kind == "finding"):
-                if (marker := read_marker(comment.body)) and marker.kind == kind:
-                    self._own.append(_Own(comment, marker))
+        if self._account:
+            self._own = [
+                _Own(comment, marker)
+                for kind in ("finding", "summary")
+                for comment in forge.comments_by(self._account, pull, inline=kind == "finding")
+                if (marker := read_marker(comment.body)) and marker.kind == kind
+            ]
         self._own.sort(key=lambda own: own.comment.id)
         return self._planner.plan([own.marker for own in self._own], self._refused)
 
@@ -127,9 +133,8 @@ class Poster:
 
     def _refuse_repeat(self, names: list[str]) -> None:
         if self._accepted.intersection(names):
-            raise TryAgain(
-                f"the forge took a comment, but did not list it as one by {self._account}"
-            )
+            name = (self._account and self._account.name) or "the token's account"
+            raise TryAgain(f"the forge took a comment, but did not list it as one by {name}")
 
     def _withdraw_doubles(self, before: set[int]) -> None:
         """Two machines may write at the same instant. Both then keep the older comment."""
