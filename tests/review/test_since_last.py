@@ -186,6 +186,28 @@ def test_the_users_own_commits_are_reviewed_although_upstream_has_them(project, 
     assert changed(again(panel)) == ["later.py"]
 
 
+def test_without_a_reflog_the_author_tells_whose_a_commit_is(project, panel, reviewed):
+    panel.git("config", "user.email", "test@example.com")
+    panel.git("config", "user.name", "Test")
+    project.write("mine.py", "x = 1\n")
+    commit(panel)
+    project.write("theirs.py", "y = 2\n")
+    commit(panel, "--author", "Other <other@example.com>")
+    panel.git("branch", "-f", "main")
+    panel.git("reflog", "expire", "--expire=all", "--all")
+
+    assert changed(again(panel)) == ["mine.py"]
+
+
+def test_a_fixed_finding_is_not_shown_as_still_open(project, panel, reviewed):
+    project.write("pay.py", PAY.replace(" * 2", ""))
+    again(panel, reverify=FIXED)
+
+    shown = project.okstra("show", "F-001").stdout
+
+    assert ("Fixed:" in shown, "still open" in shown) == (True, False)
+
+
 @pytest.mark.parametrize("flags", [["--path", "pay.py"], ["--staged"], ["--min-workers", "1"]])
 def test_what_the_last_review_left_out_is_reviewed(project, panel, flags):
     panel.commit()

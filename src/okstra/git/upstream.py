@@ -40,6 +40,8 @@ def taken_in(
     published = _refs(root, f"refs/remotes/*/{branch}") if branch else []
     pushes = [entry for ref in published for entry in _reflog(root, ref)]
     own = {commit for commit, action in [*entries, *pushes] if _is_own(commit, action)}
+    if all(commit != old_head for commit, _ in entries):  # The reflog is off, or has expired.
+        own.update(_authored_by_user(root, old_head, head))
     # What is merged into the main branch from another, even from `develop`, is new work.
     trunks = bases if branch in ("main", "master") else [*_USUAL_TRUNKS, *bases]
     named = [*_refs_named(root, trunks), *published, *_sources(entries, old_head)]
@@ -68,6 +70,14 @@ def _intake(root: Path, tip: str, old_head: str, head: str, own: Collection[str]
 def _is_own(commit: str, action: str) -> bool:
     onto = _ONTO.search(action)
     return bool(_MADE_HERE.match(action) or (onto and onto[1] != commit))
+
+
+def _authored_by_user(root: Path, old_head: str, head: str) -> list[str]:
+    with log.suppress(GitError):  # Without an identity, the user has made no commit here.
+        address = git(root, "var", "GIT_AUTHOR_IDENT").partition("<")[2].partition(">")[0]
+        by_user = ("--fixed-strings", "--regexp-ignore-case", f"--author=<{address}>")
+        return git(root, "rev-list", *by_user, head, f"^{old_head}", "--").split()
+    return []
 
 
 def _refs_named(root: Path, names: Collection[str]) -> list[str]:

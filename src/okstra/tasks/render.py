@@ -59,6 +59,8 @@ def as_text(report: Report, screen: Screen) -> str:
 
 def finding_as_text(report: Report, finding: Finding, screen: Screen) -> str:
     """All that the report holds of one finding, for a terminal."""
+    if finding not in report.findings:  # It is fixed or dismissed, and so not "still open".
+        finding = finding.model_copy(update={"carried": None})
     view = ReportView(report.model_copy(update={"findings": [finding]}))
     return to_text(FindingEntry(view, FoldedFinding(view.report.findings[0], [])).in_full(), screen)
 
