@@ -8,7 +8,10 @@ from okstra.util.version import VERSION
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from okstra.api import Run, dispatch, open_run, resume, send, submit
+    from okstra.applying.apply import apply_change
+    from okstra.applying.changes import RunChange, find_change
     from okstra.ask.request import AskRequest
+    from okstra.contracts.applying import ApplyResult
     from okstra.contracts.events import Event
     from okstra.contracts.jobs import Batch, Budget, Job, JobDefaults
     from okstra.contracts.report import Report
@@ -28,6 +31,7 @@ if TYPE_CHECKING:
 
 __version__ = VERSION
 __all__ = [
+    "ApplyResult",
     "AskRequest",
     "BadInput",
     "Batch",
@@ -47,6 +51,7 @@ __all__ = [
     "Report",
     "ReviewRequest",
     "Run",
+    "RunChange",
     "RunFailed",
     "RunHalted",
     "Scope",
@@ -56,8 +61,10 @@ __all__ = [
     "VerificationRequest",
     "WorkerRow",
     "WorkflowOptions",
+    "apply_change",
     "dispatch",
     "enable_logging",
+    "find_change",
     "open_run",
     "resume",
     "run_task",
@@ -74,6 +81,7 @@ _HOMES = (
         "tasks.fix_request",
         "ask.request",
     ),
+    *("applying.changes", "applying.apply"),
 )
 """Modules that have those names, the cheapest to import first."""
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import okstra as api
 from tests.implementation.fixes import reviewed
 from tests.shop import BROKEN, MEND, MENDED, receipt_of
 from tests.support import job
@@ -47,6 +48,17 @@ def test_an_implementation_is_shown_applied_and_still_handed_off(shop):
     assert shop.close("final-verification", "--workers", "ed").code == 0
     assert shop.close("release-handoff").code == 0
     assert okstra("diff").stdout == okstra("diff", "release-handoff-001").stdout == patch
+
+
+def test_a_change_is_found_and_applied_from_python(shop):
+    shop.project.dispatch([in_worktree("w", MEND)])
+
+    change = api.find_change(project_root=str(shop.project.root))
+    result = api.apply_change(change)
+
+    assert [file["path"] for file in change.files()] == ["calc.sh"]
+    assert isinstance(result, api.ApplyResult)
+    assert (result.status, shop.project.read("calc.sh")) == ("applied", MENDED)
 
 
 def test_a_fix_of_uncommitted_work_is_found_after_a_later_review(shop):

@@ -5,10 +5,13 @@ import shutil
 import signal
 import tempfile
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
 from okstra.applying.transaction import Transaction
+from okstra.git.command import GitError
+from okstra.git.three_way import Merger
 from tests.support import FIXTURES, is_alive, job, wait_until
 
 CHANGE = "echo fixed >> a.txt; rm -r lib; echo file > lib; mkdir new; echo new > new/file"
@@ -75,6 +78,19 @@ def test_a_writer_that_is_killed_at_any_step_leaves_all_or_nothing(
 
     assert (step, checkout.files()) == (steps + 1, checkout.files(work))
     assert bool(checkout.sh("git status -s")) is not merge
+
+
+def test_a_full_disk_is_named_although_git_does_not_name_it(checkout, monkeypatch):
+    def fail(*_):
+        monkeypatch.setattr(os, "statvfs", lambda _: SimpleNamespace(**full))
+        raise GitError("error: unable to write file a.txt")
+
+    full = {"f_blocks": 100, "f_bavail": 0, "f_frsize": 4096}
+    checkout.start()
+    checkout.change(CHANGE)
+    monkeypatch.setattr(Merger, "merge", fail)
+
+    assert "No space left on device. Remove the cause" in checkout.apply().error
 
 
 def test_a_full_disk_or_a_locked_branch_changes_nothing(checkout, apply_with):
@@ -191,6 +207,19 @@ def test_a_kill_of_the_commands_group_does_not_stop_the_writer(checkout, paused)
 
     assert project.finish(second).json["status"] == "already-applied"
     assert checkout.sh("tail -1 a.txt; cat lib new/file") == "fixed\nfile\nnew"
+
+
+def test_diff_warns_once_the_command_and_its_writer_are_both_dead(checkout, paused):
+    (command, writer), project = paused, checkout.project
+    assert "cut short" not in project.okstra("diff").stderr
+    command.kill()
+    project.finish(command)
+    writer.kill()
+    wait_until(lambda: not is_alive(writer))
+
+    assert "cut short" in project.okstra("diff").stderr
+    assert project.okstra("apply", "--json").json["status"] == "applied"
+    assert "cut short" not in project.okstra("diff").stderr
 
 
 def test_an_edit_during_the_write_is_kept_and_the_rest_is_undone(checkout, paused):

@@ -2,3 +2,6 @@
 
 `changes.find_change` finds the change, and `apply.apply_change` applies it. Both block.
 """
+
+AREA, RECORD, LOCK = "okstra-apply", "intent.json", "lock"
+"""The folder of an apply in the git dir, and its record of intent and its lock in that folder."""

@@ -14,7 +14,7 @@ from okstra.contracts.applying import AppliedFile, ApplyIntent, ApplyResult, Rep
 from okstra.contracts.digests import content_digest
 from okstra.contracts.report import Report
 from okstra.contracts.step_files import read_model
-from okstra.git.command import GitError, git_or_none
+from okstra.git.command import GitError, git_or_none, raise_if_disk_full
 from okstra.git.three_way import Difference, MergeConflict, Merger, git_dir_of
 from okstra.git.worktree_admin import Worktree
 from okstra.util import clock, log
@@ -43,7 +43,11 @@ def apply_change(change: RunChange, *, merge: bool = False, force: bool = False)
         try:
             result.notes += transaction.settle()
             _check_proof(change, result, force=force)
-            _Application(change, transaction, git_dir, result).run(merge=merge)
+            try:
+                _Application(change, transaction, git_dir, result).run(merge=merge)
+            except GitError as error:
+                raise_if_disk_full(error, git_dir)
+                raise
         except MergeConflict as conflict:
             result.conflicts = list(map(repo.project_path, conflict.paths))
             result.status, result.error = (

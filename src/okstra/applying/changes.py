@@ -1,20 +1,23 @@
 """Finding the change that a run has made, and showing it as a patch."""
 
 import mmap
+import os
 import re
 import shlex
 from dataclasses import dataclass, field
-from pathlib import Path
 
+from okstra.applying import AREA, LOCK, RECORD
 from okstra.contracts.base import RunStatus, Status
 from okstra.contracts.isolation import TaskPlace
 from okstra.contracts.receipt import Winner
 from okstra.git.command import git, git_bytes
 from okstra.git.repository import Repository
+from okstra.git.three_way import git_dir_of
 from okstra.journal.file import JournalReader
 from okstra.journal.layout import RunLayout
-from okstra.journal.project import find_run, list_runs
+from okstra.journal.project import find_project_root, find_run, list_runs
 from okstra.journal.state import RunState, WorkflowState
+from okstra.util import locks
 from okstra.util.errors import BadInput
 from okstra.util.text import join_limited, quoted
 
@@ -77,8 +80,17 @@ class RunChange:
         return git_bytes(self.repo.top, *_DIFF, *options, self.anchor, self.head)
 
 
-def find_change(root: Path, run: str | None = None, worker: str | None = None) -> RunChange:
-    """Find the change of a run: by default, of the newest fix, implementation or worktree job."""
+def find_change(
+    run: str | None = None,
+    *,
+    worker: str | None = None,
+    project_root: str | os.PathLike[str] | None = None,
+) -> RunChange:
+    """Find the change of a run: by default, of the newest fix, implementation or worktree job.
+
+    `worker` names one job of a batch. Raises `BadInput` if there is no such change.
+    """
+    root = find_project_root(project_root)
     if run is not None:
         layout = find_run(root, run)
         if layout.root != root:  # Otherwise a worker in its worktree would reach the checkout.
@@ -227,6 +239,12 @@ def _check_branch(change: RunChange, tip: str | None) -> None:
             f"the run left it. `git diff {change.head[:10]} {tip[:10]}` prints the rest, as a "
             "patch for `git apply`."
         )
+
+
+def was_cut_short(repo: Repository) -> bool:
+    """Whether an apply has died in this checkout, and has been neither finished nor undone."""
+    area = git_dir_of(repo) / AREA
+    return (area / RECORD).exists() and not locks.is_held(area / LOCK)
 
 
 def branch_tips(repo: Repository, task_branch: str) -> dict[str, str]:

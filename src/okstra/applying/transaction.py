@@ -17,6 +17,7 @@ from urllib.parse import unquote_to_bytes
 
 from pydantic import ValidationError
 
+from okstra.applying import AREA, LOCK, RECORD
 from okstra.applying.entries import (
     decoded,
     encoded,
@@ -36,7 +37,6 @@ from okstra.util import files, locks, log
 from okstra.util.errors import OkstraError, describe_os_error
 from okstra.util.text import join_limited, one_line
 
-_AREA = "okstra-apply"
 _RECORDS_KEPT = 100
 
 
@@ -57,18 +57,18 @@ class Transaction:
     @contextmanager
     def begin(cls, top: Path, git_dir: Path) -> Iterator["Transaction"]:
         """Wait for any other apply in this checkout to end, and for its writer."""
-        (area := git_dir / _AREA).mkdir(mode=0o700, exist_ok=True)
+        (area := git_dir / AREA).mkdir(mode=0o700, exist_ok=True)
         (area / "git.lock").touch()  # Made now, so that undoing needs no room on the disk.
-        lock = os.open(area / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+        lock = os.open(area / LOCK, os.O_RDWR | os.O_CREAT, 0o600)
         try:
-            locks.acquire(lock, area / "lock")
+            locks.acquire(lock, area / LOCK)
             yield cls(top, area, lock)
         finally:
             os.close(lock)  # It is not unlocked, so a writer that is still at work keeps it.
 
     @property
     def record(self) -> Path:
-        return self.area / "intent.json"
+        return self.area / RECORD
 
     def new_folder(self) -> Path:
         """Make a folder for one apply, since the git of a killed one may still write in its own."""

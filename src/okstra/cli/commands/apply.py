@@ -6,7 +6,6 @@ from okstra.applying.apply import apply_change
 from okstra.applying.changes import find_change
 from okstra.cli import options, terminal
 from okstra.contracts.applying import ApplyResult
-from okstra.journal.project import find_project_root
 from okstra.util.text import join_limited, one_line, pluralize, printable, spelled_out
 
 _FILES_SHOWN = 40
@@ -36,7 +35,7 @@ def command(
     Example:
       okstra diff && okstra apply
     """
-    change = find_change(find_project_root(project_root), run, worker)
+    change = find_change(run, worker=worker, project_root=project_root)
     result = apply_change(change, merge=merge, force=force)
     if as_json:
         terminal.emit(result.model_dump_json())

@@ -6,9 +6,8 @@ import os
 
 import click
 
-from okstra.applying.changes import RunChange, find_change
+from okstra.applying.changes import RunChange, find_change, was_cut_short
 from okstra.cli import options, terminal
-from okstra.journal.project import find_project_root
 from okstra.util.text import spelled_out
 
 _COLORS = {"+": "green", "-": "red", "@": "cyan"}
@@ -32,7 +31,12 @@ def command(
     Example:
       okstra diff --stat
     """
-    change = find_change(find_project_root(project_root), run, worker)
+    change = find_change(run, worker=worker, project_root=project_root)
+    if was_cut_short(change.repo):
+        change.notes.append(
+            "An apply in this checkout was cut short, so your files may hold a part of its change. "
+            "The next `okstra apply` undoes that first."
+        )
     if as_json:
         terminal.emit(json.dumps(_as_json(change, with_patch=not stat)))
         return 0
