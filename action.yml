@@ -18,7 +18,7 @@ inputs:
     description: Whether to post the review to the pull request (true or false).
     default: "true"
   arguments:
-    description: More arguments for `okstra review`, one on each line.
+    description: More arguments for `okstra review`, one on each line, such as `--lang de`.
     default: ""
   github-token:
     description: A token that may write to pull requests. No worker is given it.
@@ -68,6 +68,9 @@ runs:
         [[ -z $INPUT_FAIL_ON ]] || flags+=("--fail-on=$INPUT_FAIL_ON")
         [[ -z $INPUT_BUDGET_USD ]] || flags+=("--budget-usd=$INPUT_BUDGET_USD")
         while read -r argument; do
+          if [[ $argument =~ ^(--[a-z-]+)[[:space:]]+(.+) ]]; then
+            argument=${BASH_REMATCH[1]}=${BASH_REMATCH[2]}
+          fi
           [[ -z $argument ]] || flags+=("$argument")
         done <<< "${INPUT_ARGUMENTS//$'\r'/}"
 
@@ -82,7 +85,11 @@ runs:
           "$bin/python" -I -c "import json, sys; print(json.load(sys.stdin).get(sys.argv[1]) or '')" \
             "$1" < "$RUNNER_TEMP/okstra.json"
         }
-        run=$(field runId) report=$(field reportDataPath)
+        if ! run=$(field runId 2> /dev/null); then
+          echo "::$pause::"
+          refuse "okstra ended with code $code and gave no result. See the log above, and try again."
+        fi
+        report=$(field reportDataPath)
         [[ -z $report ]] || cat "${report%.data.json}.md"
         field message
         echo "::$pause::"

@@ -1,4 +1,4 @@
-"""The GitHub Action, and the manual's workflow that uses it."""
+"""The GitHub Action, and the manual's jobs for GitHub and GitLab."""
 
 import re
 import shutil
@@ -11,7 +11,7 @@ import yaml
 
 from tests.forge.conftest import CENTS
 from tests.support import REPOSITORY
-from tests.tools.mock_forge import TOKEN
+from tests.tools.mock_forge import TOKEN, MockGitLab
 
 ACTION = yaml.safe_load((REPOSITORY / "action.yml").read_text())
 STEPS = ACTION["runs"]["steps"]
@@ -40,31 +40,35 @@ def test_actionlint_accepts_the_action_and_the_manuals_workflow(tmp_path):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-@pytest.mark.real_processes
-def test_its_script_reviews_posts_and_keeps_the_exit_code(github, tmp_path):
-    github.seat(CENTS)
-    github.clone_anew("--depth=1")
+def run_action(github, tmp_path, **inputs):
     (tmp_path / "okstra").symlink_to(Path(sys.executable).parents[1])  # As if it were installed.
-    given = {name: str(each["default"]) for name, each in ACTION["inputs"].items()} | {
-        "pr": "12",
-        "github-token": TOKEN,
-        "workers": "ann,bob",
-        "fail-on": "high",
-        "arguments": "--exclude\n*.md\n\nLook at $(touch pwned) too\n",
-    }
+    given = {name: str(each["default"]) for name, each in ACTION["inputs"].items()}
+    given |= {"pr": "12", "github-token": TOKEN, "workers": "ann,bob", "fail-on": "high"} | inputs
     step = STEPS[-1]
     env = {
         name: given[re.search(r"inputs\.(\S+)", value)[1]] for name, value in step["env"].items()
     }
     env |= {"RUNNER_TEMP": str(tmp_path), "GITHUB_OUTPUT": str(tmp_path / "outputs")}
+    return run_script(github, step["run"], env)
 
-    done = subprocess.run(
-        ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"]],
-        cwd=github.project.root,
-        env=github.project.env | env,
+
+def run_script(hosted, script, env):
+    return subprocess.run(
+        ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", script],
+        cwd=hosted.project.root,
+        env=hosted.project.env | env,
         capture_output=True,
         text=True,
     )
+
+
+@pytest.mark.real_processes
+def test_its_script_reviews_posts_and_keeps_the_exit_code(github, tmp_path):
+    github.seat(CENTS)
+    github.clone_anew("--depth=1")
+    arguments = "--exclude\n*.txt\n--exclude  *.md\n\nLook at $(touch pwned) too\n"
+
+    done = run_action(github, tmp_path, arguments=arguments)
 
     assert (done.returncode, github.places) == (1, [("shop/refunds.py", 5)]), done.stdout
     assert "--fail-on high is met by 1 finding" in done.stdout
@@ -73,3 +77,26 @@ def test_its_script_reviews_posts_and_keeps_the_exit_code(github, tmp_path):
     outputs = dict(line.split("=") for line in (tmp_path / "outputs").read_text().split())
     assert outputs["run-id"] == "review/error-analysis-001"
     assert Path(outputs["report"]).is_file()
+
+
+@pytest.mark.real_processes
+def test_its_script_fails_plainly_if_okstra_gives_no_result(github, tmp_path):
+    done = run_action(github, tmp_path, arguments="--help")
+
+    assert (done.returncode, "Traceback" in done.stdout) == (2, False)
+    assert re.search(r"(?m)^::\w{64}::\n::error::okstra ended with code 0", done.stdout)
+
+
+@pytest.mark.real_processes
+@pytest.mark.parametrize("hosted", [MockGitLab], indirect=True)
+def test_the_manuals_gitlab_job_posts_and_keeps_the_exit_code(hosted):
+    manual = (REPOSITORY / "docs/pull-requests.md").read_text()
+    [job] = re.findall(r"(?s)```yaml\n(okstra:.*?)```", manual)
+    lines = [line for line in yaml.safe_load(job)["okstra"]["script"] if " install " not in line]
+    script = "\n".join(lines).replace("/opt/okstra", str(Path(sys.executable).parents[1]))
+    hosted.seat(CENTS)
+    env = {"CI_MERGE_REQUEST_IID": "12", "CI_MERGE_REQUEST_DIFF_BASE_SHA": hosted.forge.fork_point}
+
+    done = run_script(hosted, script.replace("claude,codex", "ann,bob"), env)
+
+    assert (done.returncode, hosted.places) == (1, [("shop/refunds.py", 5)]), done.stderr

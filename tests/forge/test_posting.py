@@ -119,6 +119,13 @@ def test_a_dismissal_counts_once_it_is_on_the_base(hosted):
     assert (done.code, hosted.places) == (0, [])
 
 
+def test_what_is_dismissed_between_the_review_and_the_post_is_not_posted(github):
+    github.reviewed(CENTS, INJECTION)
+    github.project.okstra("dismiss", "F-002", "--reason", "It is in euros")
+
+    assert github.post().json["inline"] == ["F-001"]
+
+
 def test_a_write_whose_answer_is_lost_is_not_repeated(hosted, waits):
     forge = hosted.forge
     forge.on(forge.inline_write, HangUp())

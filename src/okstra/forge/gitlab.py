@@ -37,8 +37,8 @@ class GitLab(Forge):
     @reads_answer
     def pull_request(self, number: int) -> PullRequest:
         found = self.api.get(f"{self._requests}/{number}")
-        source = found.get("source_project_id")
-        fork = "" if source == found.get("target_project_id", source) else f"{source}:"
+        projects = {found.get(f"{end}_project_id", "") for end in ("source", "target")} - {""}
+        fork = f"{found['source_project_id']}:" if len(projects) > 1 else ""
         branch, refs = found.get("source_branch"), found.get("diff_refs") or {}
         head = found.get("sha") or refs.get("head_sha")
         # The versions need a login, so they are asked only while `diff_refs` lags behind a push.

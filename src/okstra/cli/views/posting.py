@@ -15,7 +15,7 @@ def posting_lines(posting: Posting, *, is_dry: bool = False) -> list[str]:
         "only in the summary": posting.in_summary,
     }
     return [
-        f"{verb} {posting.review} to {pull.name}: {one_line(pull.url)}",
+        f"{verb} {posting.review} to {pull.name}" + (f": {one_line(pull.url)}" if pull.url else ""),
         *(f"  {label}: {join_limited(ids, 20)}" for label, ids in groups.items() if ids),
         *(f"  fixed: {one_line(headline)}" for headline in posting.fixed[:20]),
         f"  summary: {posting.summary}",
