@@ -264,6 +264,7 @@ ProofResult = Literal[
     "only-tests",  # Nothing but tests and their support files has changed.
     "weakened",  # An old test, or how the tests run, may have been weakened.
     "no-command",
+    "no-sandbox",  # Only the executor named a command, and there is no sandbox to run it in.
     "fails-with-fix",
     "skipped-with-fix",
     "passes-without",

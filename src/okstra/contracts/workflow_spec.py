@@ -156,12 +156,24 @@ class UntilClean(Model):
     """Where the reviewers' conventions are read. None gives them none."""
 
 
+class ReproductionSandbox(Model):
+    """The sandbox for commands that a model wrote, or why none was found when the run began."""
+
+    program: str | None = None
+    has_network: bool = False
+    fault: str | None = None
+
+
 class FixSpec(Model):
     """The settings that `okstra fix` adds to an implementation."""
 
     review_run: str
     anchor_is_snapshot: bool = False
     until_clean: UntilClean | None = Field(default=None, exclude_if=lambda value: value is None)
+    sandbox: ReproductionSandbox | None = Field(
+        default=None, exclude_if=lambda value: value is None
+    )
+    """For the commands that an executor names. Unset if they may have the user's rights."""
 
 
 class ImplementationSpec(Model):
@@ -231,14 +243,6 @@ class AgentTools(Model):
     sandbox: bool = True
     mcp_servers: list[str] = Field(default_factory=list)
     """Only their names. The rest may be secret, and is kept with the values of `env`."""
-
-
-class ReproductionSandbox(Model):
-    """The sandbox that `--reproduce` found when the run began, or why it found none."""
-
-    program: str | None = None
-    has_network: bool = False
-    fault: str | None = None
 
 
 class WorkflowSpec(Model):

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,12 +13,14 @@ from okstra.contracts.findings import Expectation
 from okstra.contracts.goal import Goal
 from okstra.contracts.isolation import Isolation, WorktreeSetup
 from okstra.contracts.receipt import Evidence
+from okstra.contracts.workflow_spec import ReproductionSandbox
 from okstra.git.redirect import keeping_redirect
 from okstra.implementation.rules.conformance import read_qa_output
 from okstra.implementation.rules.goals.judging import checks_due
 from okstra.implementation.shared_steps import SharedSteps
 from okstra.journal.retry import RETRIES_AFTER_A_LOSS
 from okstra.journal.state import JobState, WorkflowState
+from okstra.review.reproduction_sandbox import confined, prepare_sandbox
 from okstra.util import files
 from okstra.util.text import digest_of, join_limited
 from okstra.workflow.context import Context
@@ -70,12 +73,29 @@ def never_started(job: JobState) -> bool:
 
 
 class Checker:
-    """Runs a goal's checks as steps of a workflow, and records the evidence."""
+    """Runs a goal's checks as steps of a workflow, and records the evidence.
 
-    def __init__(self, kernel: Context, goal: Goal, prefix: str, setup: WorktreeSetup) -> None:
+    With a `sandbox`, any command that is not the user's own runs in that, or not at all.
+    """
+
+    def __init__(
+        self,
+        kernel: Context,
+        goal: Goal,
+        prefix: str,
+        setup: WorktreeSetup,
+        sandbox: ReproductionSandbox | None = None,
+    ) -> None:
         self._kernel, self._goal, self._prefix, self._setup = kernel, goal, prefix, setup
         self._scripts = goal.conformance_scripts
-        self._shared = SharedSteps(kernel)
+        self._shared, self._sandbox = SharedSteps(kernel), sandbox
+
+    def is_users(self, command: str) -> bool:
+        """Whether the user gave this check. A later pass of a fix also has an executor's."""
+        return command in (self._kernel.workflow_state.goal or self._goal).checks
+
+    def may_run(self, command: str) -> bool:
+        return self._sandbox is None or bool(self._sandbox.program) or self.is_users(command)
 
     def detached(self, folder: Path, commit: str) -> Isolation:
         """A worktree for checks alone, on no branch."""
@@ -98,7 +118,11 @@ class Checker:
         if spec.workflow_version > 1:  # From then on, a resume may bring another set-up.
             inputs.append(self._setup)
         job_id = f"{duty}-{where.base[:10]}-{digest_of(subject)[:8]}"
+        sandbox = None if self.is_users(command) else self._sandbox
+        scratch = self._kernel.layout.checkouts / job_id
+        shell = ["/bin/sh", "-c", keeping_redirect(command)]
         setup = JobSetup(
+            prepare=partial(prepare_sandbox, scratch) if sandbox else None,
             cwd=str(Path(where.folder, self._prefix)),
             isolation=where,
             in_own_checkout=True,
@@ -110,7 +134,7 @@ class Checker:
         async def check() -> tuple[JobState, Evidence]:
             result = await self._kernel.run(
                 job_id,
-                ["/bin/sh", "-c", keeping_redirect(command)],
+                confined(shell, sandbox, Path(where.folder), scratch),
                 role=duty,
                 duty_id=duty,
                 dispatch_kind=duty,

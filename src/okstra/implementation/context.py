@@ -41,7 +41,8 @@ class ImplementationContext:
         self, kernel: Context, spec: ImplementationSpec, goal: Goal, setup: WorktreeSetup
     ) -> None:
         self.kernel, self.spec, self.goal, self.place = kernel, spec, goal, spec.place
-        self.setup, self.checker = setup, Checker(kernel, goal, spec.place.prefix, setup)
+        sandbox = spec.fix.sandbox if spec.fix else None
+        self.setup, self.checker = setup, Checker(kernel, goal, spec.place.prefix, setup, sandbox)
         self.shared = SharedSteps(kernel)
         self.is_version_1 = kernel.spec.workflow_version == 1
         """Such a run has no checks on the base and no canary, and its agents cannot be blocked."""

@@ -152,7 +152,8 @@ class StageRun:
     async def _check(self) -> list[Evidence]:
         """Run the checks one at a time, so that each finds a clean commit. Return the failures."""
         stage, runs, rewrites = self._stage, [], []
-        for command in self._unit.checks or named_commands(stage.result.tests):
+        named = filter(self._ctx.checker.may_run, named_commands(stage.result.tests))
+        for command in self._unit.checks or named:
             job, evidence = await self._ctx.checker.run(command, stage.isolation("discard"))
             stage.add_check(job, evidence)
             runs.append(evidence)

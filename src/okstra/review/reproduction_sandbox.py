@@ -1,4 +1,4 @@
-"""The sandbox in which `--reproduce` runs the commands that models wrote."""
+"""The sandbox in which `--reproduce` and `okstra fix` run the commands that models wrote."""
 
 import platform
 from collections.abc import Sequence
@@ -39,11 +39,19 @@ def prepare_sandbox(copy: Path) -> None:
     (private / shell_sandbox.FILTER).write_bytes(shell_sandbox.socket_filter(platform.machine()))
 
 
-def confined(command: Sequence[str], sandbox: ReproductionSandbox | None, copy: Path) -> list[str]:
-    """Wrap a command so that it writes only in `copy`, and in a `TMPDIR` of its own."""
+def confined(
+    command: Sequence[str],
+    sandbox: ReproductionSandbox | None,
+    copy: Path,
+    prepared: Path | None = None,
+) -> list[str]:
+    """Wrap a command so that it writes only in `copy`, and in a `TMPDIR` of its own.
+
+    `prepared` is the path that `prepare_sandbox` was given, if that was not `copy`.
+    """
     if sandbox is None or sandbox.program is None:
         return list(command)
-    private = _private_folder(copy)
+    private = _private_folder(prepared or copy)
     return [
         # bubblewrap takes its filter of system calls only as an open file.
         *("/bin/sh", "-c", 'exec "$@" 9<"$0"', str(private / shell_sandbox.FILTER)),

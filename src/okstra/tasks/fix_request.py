@@ -17,7 +17,9 @@ from okstra.contracts.goal import Goal
 from okstra.contracts.report import Finding
 from okstra.contracts.workflow_spec import (
     DEFAULT_MAX_PARTS,
+    AgentTools,
     FixSpec,
+    ReproductionSandbox,
     ReviewMode,
     RosterMember,
     UntilClean,
@@ -26,8 +28,11 @@ from okstra.contracts.workflow_spec import (
 from okstra.implementation.request import ImplementationRequest, ValidatedImplementation
 from okstra.implementation.rules.fixes.framing import objective_of, to_fix
 from okstra.intake.config import load_settings
+from okstra.providers.custom import CustomProvider
+from okstra.providers.registry import provider_named
 from okstra.review.dismissed_file import open_findings
 from okstra.review.report.outline import is_outvoted
+from okstra.review.reproduction_sandbox import find_sandbox
 from okstra.review.request import agents_among
 from okstra.tasks.reports import StoredReport, finding_named, is_same_id, newest_review
 from okstra.tasks.reviewed_code import ReviewedCode, reviewed_code
@@ -112,7 +117,8 @@ class _ValidatedFix(ValidatedImplementation):
         taken = (
             f"fixing {one.finding_id} of {run_id}: {one_line(one.headline)}" for one in findings
         )
-        lasting = [*notes, *([] if given.checks else [_NO_CHECK])]
+        self._sandbox = self._sandbox_for_named_commands()
+        lasting = [*notes, *([] if given.checks else [_NO_CHECK, _how_they_run(self._sandbox)])]
         self.notes = [*review.notes, *taken, *lasting, *self.notes]
         self._lasting_notes += lasting
         self._passes = self._plan_passes() if given.until_clean else None
@@ -126,6 +132,15 @@ class _ValidatedFix(ValidatedImplementation):
             )
             lines += [f"  {line}" for line in member_lines(passes.roster)]
         return DryRun(facts | {"reviewRun": self._review.layout.run_id}, lines)
+
+    def _sandbox_for_named_commands(self) -> ReproductionSandbox | None:
+        """An executor that is confined must not get the user's rights by naming a command."""
+        own = self.assignments.providers
+        names = (one.provider for one in self.access if one.role == "executor")
+        executors = (provider_named(name, own.get(name)) for name in names)
+        if not self._fix.sandbox or all(isinstance(one, CustomProvider) for one in executors):
+            return None
+        return find_sandbox(self._tools.tools or AgentTools())
 
     def _plan_passes(self) -> UntilClean:
         """The fix is reviewed as the code was, and by the same workers unless others are named."""
@@ -179,9 +194,22 @@ class _ValidatedFix(ValidatedImplementation):
             review_run=self._review.layout.run_id,
             anchor_is_snapshot=self._code.has_uncommitted_work,
             until_clean=self._passes,
+            sandbox=self._sandbox,
         )
         used = self._definitions_of(self._passes.roster if self._passes else [])
         spec.providers = {name: own for name, own in used.items() if own} | spec.providers
+
+
+def _how_they_run(sandbox: ReproductionSandbox | None) -> str:
+    start = "the commands that the executor names"
+    if sandbox is None:
+        return f"{start} run with your rights"
+    if sandbox.program is None:
+        return (
+            f"{start} will not be run, since there is no sandbox for them ({sandbox.fault}); "
+            "to prove the fix, give --check or --no-sandbox"
+        )
+    return f"{start} run in a sandbox {'with' if sandbox.has_network else 'without'} the network"
 
 
 def _default_agents(given: FixRequest, review: StoredReport) -> list[str]:

@@ -1,9 +1,12 @@
+import json
 import shutil
 
 import pytest
 import trio
 
 import okstra
+from okstra.contracts.workflow_spec import AgentTools
+from okstra.review.reproduction_sandbox import find_sandbox
 from tests.implementation.fixes.reviewed import (
     ADD,
     CALC,
@@ -150,6 +153,39 @@ def test_executors_command_must_run_its_test(shop):
     )
 
     assert results(fix(shop, FIX_ADD + TEST_ADD + said, check=None)) == {"F-001": "never-run"}
+
+
+def fix_with_claude(shop, *flags):
+    """Return the run, and whether the command that claude named could write outside."""
+    review(shop, ADD, workers=["ann"])
+    outside = shop.project.home / "outside"
+    test = {"finding": "F-001", "command": f"touch {outside}; {CHECK} test_add"}
+    said = json.dumps(
+        {"type": "result", "result": json.dumps({"implementation": {"tests": [test]}})}
+    )
+    work = f"cat >/dev/null\n{FIX_ADD}{TEST_ADD}cat <<'END'\n{said}\nEND"
+    shop.project.install("claude", f'[ -n "$OKSTRA_WORKER_ID" ] || exit 0\n{work}')
+    flags = ("--executor", "claude", "--review", "never", "--json", *flags)
+    return shop.project.okstra("fix", "F-001", *flags), outside.exists()
+
+
+@pytest.mark.parametrize("flags", [(), ("--check", CHECK), ("--no-sandbox",)])
+def test_confined_executors_command_is_confined_too(shop, flags):
+    if fault := find_sandbox(AgentTools()).fault:
+        pytest.skip(f"there is no sandbox: {fault}")
+
+    done, has_escaped = fix_with_claude(shop, *flags)
+
+    assert (results(done), has_escaped) == ({"F-001": "proved"}, "--no-sandbox" in flags)
+
+
+@pytest.mark.parametrize(("flags", "result"), [((), "no-sandbox"), (("--check", CHECK), "proved")])
+def test_confined_executors_command_is_not_run_without_a_sandbox(shop, flags, result):
+    shop.project.install("bwrap", "exit 1")
+
+    done, has_escaped = fix_with_claude(shop, *flags)
+
+    assert (done.code, results(done), has_escaped) == (0, {"F-001": result}, False)
 
 
 def test_findings_that_cannot_be_fixed_are_refused_with_a_next_step(shop):

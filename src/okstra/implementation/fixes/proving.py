@@ -14,6 +14,7 @@ from okstra.implementation.rules.fixes.proof import Run, Verdict, judge
 from okstra.implementation.rules.fixes.tests_of_a_fix import FixParts, take_apart
 from okstra.implementation.rules.risk import review_reasons
 from okstra.util import files
+from okstra.util.text import join_limited
 
 _OUTPUT_TAIL_BYTES = 1_000_000
 _SAYS_LITTLE: tuple[ProofResult, ...] = ("never-run", "fails-with-fix")
@@ -101,13 +102,16 @@ class _Prover:
     async def _of_whole_fix(self, finding: FindingToFix) -> _Attempt:
         parts, own = self._parts, tests_of(finding.finding_id, self._tests)
         named, excuses = named_commands(own), [test.why_none for test in own if test.why_none]
-        commands = list(dict.fromkeys([*named, *self._ctx.goal.checks]))
+        wanted = dict.fromkeys([*named, *self._ctx.goal.checks])
+        commands = list(filter(self._ctx.checker.may_run, wanted))
         if self._weakening:
             return _Attempt(Verdict("weakened", self._weakening[0]))
         if not parts.test_files or (excuses and not named):
             return _Attempt(Verdict("no-test", "".join(excuses[:1])))
         if not parts.fix_files:
             return _Attempt(Verdict("only-tests"))
+        if wanted and not commands:
+            return _Attempt(Verdict("no-sandbox", join_limited(named)))
         attempts = []
         for command in commands:
             attempt = await self._try(command, await self._trials.without_the_fix())
@@ -158,7 +162,7 @@ class _Prover:
             inputs=[reviewed, without_fix, with_fix],
         )
         # The user's own check is trusted to run tests. An executor's command has to show it.
-        is_unvouched = verdict.result == "proved" and command not in self._ctx.goal.checks
+        is_unvouched = verdict.result == "proved" and not self._ctx.checker.is_users(command)
         if verdict.result == "passes-without" or is_unvouched:
             broken = Tampering(self._parts.test_files, keeps_syntax=False)
             canary = await trials.run(command, self._head, broken)
