@@ -76,6 +76,14 @@ def test_bad_input_is_reported_as_json_too(project, text, failure):
     assert "nothing was started" not in outcome.stdout
 
 
+def test_a_plan_in_the_users_own_words_is_pointed_to_okstra_plan(project):
+    project.write("PLAN.md", "Make it faster.\n")
+
+    done = project.okstra("approve", "PLAN.md")
+
+    assert (done.code, "okstra plan --brief" in done.stderr) == (2, True)
+
+
 def test_in_a_run_the_history_must_be_there(project):
     report = project.write(f"{RUN}/reports/final-report-{NAME}.data.json", EXAMPLE)
     (failure,) = project.okstra("plan-verify", "--report", report).json["failures"]

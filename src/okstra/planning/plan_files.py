@@ -56,6 +56,11 @@ class _AnyFileWithPlan(UserModel):
 def read_plan(report_path: Path) -> StoredPlan:
     """The plan of a report, given its Markdown, HTML or data file."""
     data = data_path(report_path)
+    if os.path.exists(report_path) and not os.path.lexists(data):
+        raise BadInput(
+            f"{report_path} is no report of okstra's, since {data.name} is not beside it. "
+            "To make a plan of a text of your own, run `okstra plan --brief FILE`"
+        )
     report = read_model(data, Report)
     if report.implementation_planning is None:
         raise BadInput(f"{data} holds no plan; `okstra plan` makes one")

@@ -134,9 +134,7 @@ class QuestionRequest(VotedRequest):
         if not names:
             names, source, left_out = default_roster(settings)
             if left_out and not names:
-                raise BadInput.listing(
-                    "the question", [Fault(n, key="--workers") for n in left_out]
-                )
+                raise BadInput.listing("the request", [Fault(n, key="--workers") for n in left_out])
             notes += [*left_out, f"the workers are {source}: {', '.join(names)}"]
         roster = self._able(builder.roster(names, source), notes)
         agents = {duty: builder.agent(name, duty, roster) for duty, name in self._duties().items()}
@@ -152,7 +150,7 @@ class QuestionRequest(VotedRequest):
             *builder.faults,
             *check.faults,
         ]:
-            raise BadInput.listing("the question", faults)
+            raise BadInput.listing("the request", faults)
         if self.access == "shell":
             notes.append(
                 f"each worker has a shell in a copy of its own, {describe_shell(check.tools)}"
