@@ -98,7 +98,7 @@ def test_a_finding_whose_code_changed_is_fixed_only_if_the_workers_have_looked(
     assert again(panel).code == len(still_open)
 
 
-@pytest.mark.parametrize("votes", [{}, NO_FINDINGS], ids=["agrees-to-anything", "only-reviews"])
+@pytest.mark.parametrize("votes", [{}, FIXED], ids=["agrees-to-anything", "denies-anything"])
 @pytest.mark.parametrize(
     "files",
     [
@@ -122,9 +122,10 @@ def test_a_line_that_only_looks_different_stays_open(project, panel, reviewed, f
     ("code", "why", "is_fixed"),
     [
         pytest.param(PAY + "\ndef other():\n    pass\n", "I saw.", False, id="unrelated"),
+        pytest.param(PAY.replace("pay(card,", "pay(card, *,"), "I saw.", False, id="next-line"),
         pytest.param(PAY + "RATE = 1\n", "`total * 2` is fine.", False, id="old-code-quoted"),
         pytest.param("charge = halved\n" + PAY, "Now `charge = halved`.", True, id="fix-quoted"),
-        pytest.param(PAY.replace(":\n", ":\n    total /= 2\n"), "I saw.", True, id="same-function"),
+        pytest.param(PAY.replace(":\n", ":\n    total /= 2\n"), "I saw.", True, id="guard"),
     ],
 )
 def test_an_untouched_finding_is_fixed_only_by_a_change_that_can_be_shown(

@@ -17,7 +17,7 @@ from okstra.review.rules.anchors import (
     main_citation,
 )
 from okstra.review.rules.carrying import EarlierFinding, counts
-from okstra.review.rules.fix_evidence import function_around
+from okstra.review.rules.fix_evidence import lines_leading_to
 
 _FILE = "earlier-findings.json"
 _EXCERPT_REACH = 2
@@ -81,17 +81,17 @@ class _Follower:
             lost_line=lost.code if lost else None,
             is_untouched=carried.basis == "untouched"
             and bool(placed)
-            and all(self._is_same_function(old, new) for old, new in placed),
+            and not any(self._is_newly_guarded(old, new) for old, new in placed),
         )
 
-    def _is_same_function(self, old: CheckedCitation, new: CheckedCitation) -> bool:
-        """Without the old text, nothing shows that the function has changed."""
+    def _is_newly_guarded(self, old: CheckedCitation, new: CheckedCitation) -> bool:
+        """Whether its function has gained code above a cited line."""
         lines = self._finder.lines(new.path)
         if not (old.path in self._old_texts and lines and old.line and new.line):
-            return True
+            return False
         before = as_lines(self._old_texts[old.path])
-        was = function_around(before, min(old.line, len(before)))
-        return was == function_around(lines, new.line)
+        was = lines_leading_to(before, min(old.line, len(before)))
+        return lines_leading_to(lines, new.line) > was
 
     def _citation(self, cited: CheckedCitation) -> CheckedCitation:
         """One whose line has changed is no longer verified, and points at what took its place."""

@@ -82,14 +82,14 @@ def has_copies(anchor: Anchor, lines: Sequence[str]) -> bool:
 
 def blocks_around(lines: Sequence[str], number: int) -> list[str]:
     """List the lines above that are indented less and less, which works for most languages."""
-    openers, depth = list[str](), indentation(lines[number - 1])
+    openers, depth = list[str](), _indentation(lines[number - 1])
     for line in reversed(lines[: number - 1]):
         if depth == 0:
             break
         # A bracket that closes a long signature, or opens a body, does not name the block.
-        if line.lstrip()[:1] not in ("", ")", "]", "{", "#") and indentation(line) < depth:
+        if line.lstrip()[:1] not in ("", ")", "]", "{", "#") and _indentation(line) < depth:
             openers.insert(0, line.strip())
-            depth = indentation(line)
+            depth = _indentation(line)
     return openers
 
 
@@ -117,5 +117,5 @@ def _distinct(lines: Iterable[str]) -> set[str]:
     return set(filter(None, map(squeezed, lines)))
 
 
-def indentation(line: str) -> int:
+def _indentation(line: str) -> int:
     return len(line.expandtabs()) - len(line.expandtabs().lstrip())

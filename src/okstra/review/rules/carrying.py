@@ -38,7 +38,7 @@ class EarlierFinding(Model):
     lost_line: str | None = None
     """The text of the line that it is about, if the change has replaced or deleted that."""
     is_untouched: bool = False
-    """Whether every line that it cites is as it was, and so is the function around each."""
+    """Whether every line that it cites is as it was, with no new code above it in its function."""
 
 
 class Scan(Model):
@@ -124,9 +124,10 @@ def judge_by_votes(
     still_there = [vote for vote in votes if vote.verdict in ("agree", "supplement")]
     fixed = [v for v in votes if v.verdict == "disagree" and v.disagree_basis != "burden-not-met"]
     found_nothing = 0
-    if earlier.is_untouched:
+    lost = earlier.lost_line
+    if earlier.is_untouched or (lost is not None and edits.bring_back(lost)):
         fixed = [vote for vote in fixed if edits.are_quoted_in(vote.explanation)]
-    elif _is_rewritten(earlier, edits, examined):
+    elif lost and (earlier.is_gone or finding.citations[0].path in examined):
         shown = [vote for vote in still_there if speaks_of(finding, vote.explanation)]
         found_nothing = len(still_there) - len(shown) + testimony.repeated_reviews
         still_there = shown
@@ -137,13 +138,6 @@ def judge_by_votes(
     if 2 * (len(fixed) + found_nothing) > testimony.asked:
         return _judged(finding, "rewritten", is_fixed=True)
     return Judgement(finding, is_fixed=False)
-
-
-def _is_rewritten(earlier: EarlierFinding, edits: Edits, examined: Collection[str]) -> bool:
-    """Whether its line has given way to other code, which this review has examined."""
-    if earlier.lost_line is None or edits.bring_back(earlier.lost_line):
-        return False
-    return earlier.is_gone or earlier.finding.citations[0].path in examined
 
 
 def apply_history(

@@ -6,7 +6,7 @@ from itertools import accumulate, takewhile
 from pathlib import PurePosixPath
 
 from okstra.contracts.report import Finding
-from okstra.review.rules.anchors import blocks_around, indentation, main_citation
+from okstra.review.rules.anchors import blocks_around, main_citation
 from okstra.review.rules.summary_tokens import terms_of
 from okstra.util.text import squeezed
 
@@ -66,18 +66,13 @@ def speaks_of(finding: Finding, explanation: str) -> bool:
     return not set(terms_of(explanation)).isdisjoint(terms_of("\n".join(about)))
 
 
-def function_around(lines: Sequence[str], number: int) -> list[str]:
-    """Return the code of the function that a line is in or begins, without comments or layout."""
+def lines_leading_to(lines: Sequence[str], number: int) -> int:
+    """Count the lines of code above a line in its function. A new guard adds to them."""
     openers = [line for line in blocks_around(lines, number) if not _BRANCH.match(line)]
-    start = number - 1
-    if openers:
-        start = max(n for n in range(start) if lines[n].strip() == openers[-1])
-    depth = indentation(lines[start])
-    body = takewhile(
-        lambda line: line.lstrip()[:1] in ("", ")", "{", "#") or indentation(line) > depth,
-        lines[start + 1 :],
-    )
-    return list(filter(None, map(_bare, [lines[start], *body])))
+    if not openers:
+        return 0
+    above = takewhile(lambda line: line.strip() != openers[-1], reversed(lines[: number - 1]))
+    return sum(bool(_bare(line)) for line in above)
 
 
 def _bare(line: str) -> str:
