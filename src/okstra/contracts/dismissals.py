@@ -30,6 +30,7 @@ class Dismissal(UserModel):
 
     id: Label = Field(default="", description='a short name of its own, such as "D-3f9a1c"')
     reason: Text = Field(description="a sentence on why the finding does not count")
+    title: str | None = Field(default=None, exclude_if=lambda title: title is None)
     summary: Text = Field(description="the finding's own sentence")
     other_wordings: list[str] = Field(default_factory=list)
     severity: Severity | None = None

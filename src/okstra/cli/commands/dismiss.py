@@ -93,7 +93,7 @@ def _describe(dismissal: Dismissal, verb: str = "") -> list[str]:
     ]
     return [
         f"{verb}{one_line(dismissal.id)}  {one_line(', '.join(filter(None, facts)))}".rstrip(),
-        f"  Finding: {one_line(dismissal.summary)}",
+        f"  Finding: {one_line(dismissal.title or dismissal.summary)}",
         f"  Reason:  {one_line(dismissal.reason)}",
     ]
 

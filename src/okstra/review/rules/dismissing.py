@@ -20,6 +20,7 @@ def dismissal_of(
     others = {source.summary for source in finding.source_items} - {finding.summary}
     dismissal = Dismissal(
         reason=reason,
+        title=finding.title,
         summary=finding.summary,
         other_wordings=sorted(others),
         severity=finding.severity,
