@@ -262,6 +262,7 @@ class DismissedFinding(UserModel):
     dismissal_id: str
     reason: str
     summary: str
+    """The dismissed finding's title, or else its summary."""
     path: str | None = None
     line: int | None = None
     from_base: bool = False

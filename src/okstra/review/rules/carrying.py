@@ -178,7 +178,7 @@ def _entry(placed: PlacedDismissal, finding: Finding | None = None) -> Dismissed
     return DismissedFinding(
         dismissal_id=placed.dismissal.id,
         reason=placed.dismissal.reason,
-        summary=placed.dismissal.summary,
+        summary=placed.dismissal.title or placed.dismissal.summary,
         path=placed.path,
         line=placed.line,
         from_base=placed.from_base,
