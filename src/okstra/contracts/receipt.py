@@ -263,6 +263,7 @@ ProofResult = Literal[
     "no-test",
     "only-tests",  # Nothing but tests and their support files has changed.
     "weakened",  # An old test, or how the tests run, may have been weakened.
+    "reads-source",  # A test reads the text of the fixed code.
     "no-command",
     "no-sandbox",  # Only the executor named a command, and there is no sandbox to run it in.
     "fails-with-fix",

@@ -126,6 +126,30 @@ def test_one_findings_test_does_not_vouch_for_another(shop):
     assert results(done) == {"F-001": "proved", "F-002": "not-covered"}
 
 
+def test_one_test_under_two_commands_does_not_prove_two_findings(shop):
+    review(shop, ADD, DOUBLE)
+    said = names(
+        {"finding": "F-001", "command": f"{CHECK} test_add"},
+        {"finding": "F-002", "command": f"{CHECK} -v test_add"},
+    )
+
+    done = fix(shop, FIX_ADD + TEST_ADD + said, check=None)
+
+    assert results(done) == {"F-001": "proved", "F-002": "not-covered"}
+
+
+@pytest.mark.parametrize(("factor", "result"), [("rate.TWO", "proved"), ("3", "not-covered")])
+def test_fix_in_an_uncited_file_counts_if_the_cited_lines_use_it(shop, factor, result):
+    shop.project.write("calc.py", CALC.replace("3", factor) + "\n" * 5 + "import rate\n")
+    shop.project.write("rate.py", "TWO = 3\n")
+    review(shop, ADD, finding(DOUBLE["summary"], "calc.py", 6, "return a * ", severity="high"))
+    test = adds_test("rate", "calc.rate.TWO == 2")
+
+    done = fix(shop, FIX_ADD + TEST_ADD + "echo 'TWO = 2' > rate.py\n" + test)
+
+    assert results(done) == {"F-001": "proved", "F-002": result}
+
+
 def test_without_a_check_the_executors_own_commands_are_run(shop):
     review(shop, ADD, DOUBLE)
     said = names(

@@ -6,7 +6,7 @@ from okstra.contracts.isolation import FileDiff
 from okstra.contracts.receipt import Evidence, NamedTest
 from okstra.implementation.answers import read_work
 from okstra.implementation.rules.fixes import named_tests
-from okstra.implementation.rules.fixes.hunks import without_edits_near
+from okstra.implementation.rules.fixes.hunks import with_tests_of, without_edits_near
 from okstra.implementation.rules.fixes.proof import Run, judge
 from okstra.implementation.rules.fixes.tests_of_a_fix import FixParts, take_apart
 
@@ -16,6 +16,7 @@ PARTS = FixParts(
     test_files=["tests/test_new.py"],
     new_tests=["test_new", "test_tip", "TestTip", "adds a tip"],
     new_names=["half", "card"],
+    cited=["pay.py"],
 )
 PASSES = (0, "3 passed")
 OLD_FAILS = "E   assert 1 == 2\nFAILED tests/test_old.py::test_a - assert 1 == 2\n"
@@ -89,6 +90,51 @@ def test_failure_without_the_fix_must_be_the_tests_own(without_fix, result):
 )
 def test_command_that_failed_before_must_blame_a_new_test(command, reviewed, without_fix, result):
     assert verdict(reviewed, without_fix, command=command) == result
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "E   NameError: name 'half' is not defined\n\n{}:2: NameError\n"
+        "FAILED tests/test_new.py::test_tip - NameError: name 'half' is not defined",
+        "{}:2: in pay\n    tip()\nE   TypeError: tip() missing 1 required positional argument",
+        "  File \"/w/{}\", line 2, in pay\n    x.half\nAttributeError: X has no attribute 'half'",
+        "  error: 'half is not defined'\n  stack: |-\n    pay (/w/{}:2:3)\n    t (/w/pay.py:1:1)",
+        "  TypeError: x.half is not a function\n      at pay (/w/{}:2:3)",
+    ],
+)
+def test_missing_name_is_the_defect_only_if_the_cited_code_misses_it(output):
+    assert verdict(PASSES, (1, output.format("pay.py"))) == "proved"
+    assert verdict(PASSES, (1, output.format("tests/test_pay.py"))) == "needs-the-fix"
+
+
+@pytest.mark.parametrize(
+    ("line", "reads"),
+    [
+        ("assert 'a + b' in open('src/pay.py').read()", True),
+        ("assert '+' in inspect.getsource(pay)", True),
+        ("grep -q 'a + b' pay.py", True),
+        ("python pay.py | grep -q 4", False),
+        ("exec(open('pay.py').read())", False),
+        ("assert open('rates.json').read()", False),
+    ],
+)
+def test_test_that_reads_the_fixed_source_is_noticed(line, reads):
+    paths = {"src/pay.py": "x", "rates.json": "1", "tests/test_pay.py": line}
+    diffs = [FileDiff(path=path, kind="modified", added=[text]) for path, text in paths.items()]
+
+    assert take_apart(diffs, [], {}, cited=()).reads_source == (line if reads else "")
+
+
+def test_rust_test_module_goes_onto_the_old_code_without_the_fix():
+    module = b"#[cfg(test)]\nmod tests {\n    #[test]\n    fn %s() {\n    }\n}\n"
+    old, new = b"fn old() {}\n" + module % b"a", module % b"b" + b"fn new() {\n}\n"
+    diff = FileDiff(path="src/lib.rs", kind="modified", added=["    #[test]", "    fn b() {"])
+
+    parts = take_apart([diff], [], {}, cited={"src/lib.rs"})
+
+    assert with_tests_of(old, new) == b"fn old() {}\n\n" + module % b"b"
+    assert (parts.test_files, parts.new_tests) == (["src/lib.rs"], ["b"])
 
 
 def test_test_must_really_pass_with_the_fix():

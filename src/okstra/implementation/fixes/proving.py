@@ -79,25 +79,31 @@ class _Prover:
     async def prove(self) -> list[FindingProof]:
         findings = self._ctx.goal.findings
         attempts = {finding.finding_id: await self._of_whole_fix(finding) for finding in findings}
-        proofs = []
-        for finding in findings:
-            attempt = attempts[finding.finding_id]
-            proof = _proof(finding, attempt, self._parts.test_files)
-            if proof.result == "proved" and not self._is_own(finding, attempt, attempts):
-                proof = await self._of_own_part(finding, attempt)
-            proofs.append(proof)
+        sharing = [finding for finding in findings if self._shares_a_proof(finding, attempts)]
+        whole, elsewhere = dict(attempts), []
+        for finding in sharing:
+            others = [other for other in findings if other is not finding]
+            commit = await self._trials.without_fix_of(finding, others)
+            if commit == self._head:
+                elsewhere.append(finding)
+                commit = await self._trials.without_fix_behind(finding)
+            attempts[finding.finding_id] = await self._of_part(commit, whole[finding.finding_id])
+        # An edit in a file that no finding cites may be anyone's, so it takes a test of its own.
+        unowned = [one for one in elsewhere if not _has_own_test(one.finding_id, attempts)]
+        attempts |= {one.finding_id: _Attempt(Verdict("not-covered")) for one in unowned}
+        proofs = [_proof(one, attempts[one.finding_id], self._parts.test_files) for one in findings]
         _note_shared(proofs)
         return proofs
 
-    def _is_own(
-        self, finding: FindingToFix, attempt: _Attempt, attempts: dict[str, _Attempt]
-    ) -> bool:
-        """Whether the command is for this finding alone, so that it needs no trial of its own."""
+    def _shares_a_proof(self, finding: FindingToFix, attempts: dict[str, _Attempt]) -> bool:
+        """Whether what proved this finding may be about another, so that it needs its own trial."""
+        attempt = attempts[finding.finding_id]
+        if attempt.verdict.result != "proved" or len(attempts) == 1:
+            return False
         command = attempt.with_fix.command if attempt.with_fix else None
         is_named = command in named_commands(tests_of(finding.finding_id, self._tests))
-        users = sum(other.with_fix == attempt.with_fix for other in attempts.values())
-        is_its_own = is_named and users == 1 and command not in self._ctx.goal.checks
-        return is_its_own or len(attempts) == 1
+        is_its_own = is_named and command not in self._ctx.goal.checks
+        return not (is_its_own and _has_own_test(finding.finding_id, attempts))
 
     async def _of_whole_fix(self, finding: FindingToFix) -> _Attempt:
         parts, own = self._parts, tests_of(finding.finding_id, self._tests)
@@ -124,20 +130,16 @@ class _Prover:
         attempts.sort(key=lambda attempt: attempt.verdict.result in _SAYS_LITTLE)
         return next(iter(attempts), _Attempt(Verdict("no-command")))
 
-    async def _of_own_part(self, finding: FindingToFix, whole: _Attempt) -> FindingProof:
-        """A command that several findings share must also fail with only this one's fix undone."""
-        others = [other for other in self._ctx.goal.findings if other is not finding]
-        attempt, commit = whole, await self._trials.without_fix_of(finding, others)
-        if commit == self._head:
-            attempt = _Attempt(Verdict("not-covered"))
-        elif whole.with_fix:
-            # An earlier check may build what this one tests, and another may run this one's test.
-            commands = dict.fromkeys([*self._ctx.goal.checks, whole.with_fix.command])
-            tried = [await self._try(command, commit) for command in commands]
-            failing = [one for one in tried if one.without_fix and not one.without_fix.passed]
-            failing.sort(key=lambda one: one.verdict.result != "proved")
-            attempt = next(iter(failing), tried[-1]._replace(verdict=Verdict("not-covered")))
-        return _proof(finding, attempt, self._parts.test_files)
+    async def _of_part(self, commit: str, whole: _Attempt) -> _Attempt:
+        """A shared command must also fail on `commit`, which lacks only one finding's fix."""
+        if commit == self._head or whole.with_fix is None:
+            return _Attempt(Verdict("not-covered"))
+        # An earlier check may build what this one tests, and another may run this one's test.
+        commands = dict.fromkeys([*self._ctx.goal.checks, whole.with_fix.command])
+        tried = [await self._try(command, commit) for command in commands]
+        failing = [one for one in tried if one.without_fix and not one.without_fix.passed]
+        failing.sort(key=lambda one: one.verdict.result != "proved")
+        return next(iter(failing), tried[-1]._replace(verdict=Verdict("not-covered")))
 
     async def _try(self, command: str, commit: str) -> _Attempt:
         """Run a command on the fix and on `commit`, which lacks it, and judge the difference."""
@@ -171,6 +173,12 @@ class _Prover:
             elif canary.exit_code is None and is_unvouched:
                 verdict = Verdict("did-not-run", canary.message or "")
         return _Attempt(verdict, without_fix if with_fix.passed else None, with_fix)
+
+
+def _has_own_test(finding_id: str, attempts: dict[str, _Attempt]) -> bool:
+    """Whether a test has failed for this finding that has failed for no other."""
+    others = (one.verdict.blamed for key, one in attempts.items() if key != finding_id)
+    return bool(set(attempts[finding_id].verdict.blamed).difference(*others))
 
 
 def _proof(finding: FindingToFix, attempt: _Attempt, tests: Sequence[str] = ()) -> FindingProof:

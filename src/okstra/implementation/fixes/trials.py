@@ -10,11 +10,13 @@ from okstra.git.command import git
 from okstra.git.partial_commits import Changed, Entry
 from okstra.implementation.checking import Tampering, conditions_from
 from okstra.implementation.context import ImplementationContext
-from okstra.implementation.rules.fixes.hunks import without_edits_near
-from okstra.implementation.rules.fixes.tests_of_a_fix import FixParts
+from okstra.implementation.rules.fixes.hunks import with_tests_of, without_edits_near
+from okstra.implementation.rules.fixes.tests_of_a_fix import FixParts, is_used_in
 
 _MESSAGE = "A part of a fix, on which okstra tries its tests"
 """It is always the same, so that two trials with the same files are one commit, and run once."""
+_AROUND = 3
+"""How many lines before and after a cited one count as the code that a finding is about."""
 
 
 class Trials:
@@ -42,7 +44,10 @@ class Trials:
 
         def tests(changed: dict[str, Changed]) -> dict[bytes, Entry]:
             wanted = (changed[path] for path in self._parts.test_side if path in changed)
-            return {file.name: file.new for file in wanted}
+            inline = (changed[path] for path in self._parts.with_inline_tests if path in changed)
+            return {file.name: file.new for file in wanted} | {
+                file.name: self._keeping_tests(file, file.old) for file in inline
+            }
 
         return await self._commit("the tests without the fix", self._anchor, tests)
 
@@ -51,14 +56,37 @@ class Trials:
 
         def undone(changed: dict[str, Changed]) -> dict[bytes, Entry]:
             cited = {place.path for place in finding.places} - set(self._parts.test_side)
-            return {
-                file.name: entry
-                for path, file in changed.items()
-                if path in cited and (entry := self._undo(path, file, finding, others)) != file.new
-            }
+            entries = {}
+            for path in cited & changed.keys():
+                file = changed[path]
+                entry, whole = self._undo(path, file, finding, others), file.new
+                if path in self._parts.with_inline_tests:
+                    entry, whole = (self._keeping_tests(file, one) for one in (entry, whole))
+                if entry != whole:
+                    entries[file.name] = entry
+            return entries
 
         return await self._commit(
             f"the fix without that of {finding.finding_id}", self._head, undone
+        )
+
+    async def without_fix_behind(self, finding: FindingToFix) -> str:
+        """Return a commit of the fixed code, less its edits of uncited files that this one uses."""
+        ctx = self._ctx
+
+        def undone(changed: dict[str, Changed]) -> dict[bytes, Entry]:
+            lines = []
+            for place in finding.places:
+                text, at = ctx.repository.file_at(self._anchor, place.path) or "", place.line or 1
+                lines += text.splitlines()[max(at - 1 - _AROUND, 0) : at + _AROUND]
+            return {
+                changed[path].name: changed[path].old
+                for path in (changed.keys() & self._parts.fix_files) - set(self._parts.cited)
+                if is_used_in(lines, path, ctx.repository.file_at(self._anchor, path) or "")
+            }
+
+        return await self._commit(
+            f"the fix without what {finding.finding_id} uses", self._head, undone
         )
 
     async def clean_up(self) -> None:
@@ -72,6 +100,11 @@ class Trials:
 
         name = f"removal of the trial branches of {self._head}"
         await ctx.kernel.effect(name, delete_branches, inputs=ctx.kernel.generation)
+
+    def _keeping_tests(self, file: Changed, code: Entry) -> Entry:
+        repository = self._ctx.repository
+        texts = (b"".join(partial_commits.lines_of(repository, e) or []) for e in (code, file.new))
+        return partial_commits.with_content(repository, file.new, with_tests_of(*texts))
 
     def _undo(
         self, path: str, file: Changed, finding: FindingToFix, others: Sequence[FindingToFix]

@@ -1,10 +1,17 @@
-"""Tells which edits of a fix belong to which finding, by the lines that each finding cites."""
+"""Undoes a part of one file's edits: those at a finding, or all but those of its tests."""
 
+import re
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 
 _AS_NEAR = 1
 """An edit also belongs to a finding that is this many lines further away than the nearest."""
+_RUST_TESTS = re.compile(rb"^#\[cfg\(test\)\]\s*mod \w+ \{\r?\n.*?^\}\r?\n?", re.M | re.S)
+
+
+def with_tests_of(code: bytes, tested: bytes) -> bytes:
+    """Return a Rust file's code, with the test modules of another version in place of its own."""
+    return b"\n".join([_RUST_TESTS.sub(b"", code), *_RUST_TESTS.findall(tested)])
 
 
 def without_edits_near(

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from okstra.contracts.receipt import Evidence, ProofResult
 from okstra.implementation.rules.fixes.tests_of_a_fix import FixParts
+from okstra.implementation.rules.fixes.tracebacks import raised_in
 from okstra.util.text import one_line
 
 _CANNOT_RUN = (126, 127)
@@ -73,6 +74,8 @@ class Verdict(NamedTuple):
 
     result: ProofResult
     detail: str = ""
+    blamed: tuple[str, ...] = ()
+    """The new tests that failed without the fix, as far as the output or the command names them."""
 
 
 def judge(parts: FixParts, *, reviewed: Run, without_fix: Run, with_fix: Run) -> Verdict:
@@ -88,7 +91,7 @@ def judge(parts: FixParts, *, reviewed: Run, without_fix: Run, with_fix: Run) ->
         return Verdict("did-not-run", without_fix.evidence.message or "")
     known = {_VARIES.sub("", line) for line in reviewed.lines}
     news = [line for line in lines if _VARIES.sub("", line) not in known]
-    lacking = [line for line in lines if _shows_a_missing_name(line, parts)]
+    lacking = _lacking_the_fix(parts, lines)
     # Another test may still have seen the defect. One that asks for the name asserts no more.
     asserted = [line for line in news if _ASSERTION.search(line) and line not in lacking]
     if lacking and (not asserted or any(map(_ASKS_FOR_A_NAME.search, lacking))):
@@ -98,11 +101,36 @@ def judge(parts: FixParts, *, reviewed: Run, without_fix: Run, with_fix: Run) ->
         return Verdict("did-not-run", _last_words(without_fix))
     if not (reviewed.evidence.passed or _fails_at_a_new_test(parts, reviewed, lines)):
         return Verdict("failed-before")
-    if _blames_only_other_files(parts, lines):
+    failed = "\n".join(filter(_FAILED_TEST.search, lines))
+    blamed = _named_in(failed, parts) or _named_in(without_fix.evidence.command, parts)
+    # No canary can show that a command runs a test which lies in the fixed file.
+    is_unseen = bool(parts.with_inline_tests) and not _mentions(failed, parts.new_tests)
+    if is_unseen or _blames_only_other_files(parts, lines):
         return Verdict("other-test")
     if _skipped(with_fix) > max(_skipped(reviewed), _skipped(without_fix)):
         return Verdict("skipped-with-fix")
-    return Verdict("proved")
+    if parts.reads_source:
+        return Verdict("reads-source", parts.reads_source)
+    return Verdict("proved", blamed=blamed)
+
+
+def _named_in(text: str, parts: FixParts) -> tuple[str, ...]:
+    return tuple(name for name in parts.new_tests if _mentions(text, [name]))
+
+
+def _lacking_the_fix(parts: FixParts, lines: Sequence[str]) -> list[str]:
+    """The lines on what the test misses. What the cited code itself misses is the defect."""
+    lacking, is_the_defect = [], False
+    for index, line in enumerate(lines):
+        if not _shows_a_missing_name(line, parts):
+            continue
+        path = f"/{raised_in(lines, index)}"
+        # A decorator in the cited file may only have passed the test's new argument on.
+        if any(path.endswith(f"/{cited}") for cited in parts.cited) and "keyword" not in line:
+            is_the_defect = True
+        elif not (is_the_defect and _FAILED_IN_FILE.match(line)):  # pytest's summary repeats it.
+            lacking.append(line)
+    return lacking
 
 
 def _shows_a_missing_name(line: str, parts: FixParts) -> bool:

@@ -4,18 +4,25 @@ import posixpath
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
+from pydantic import Field
+
 from okstra.contracts.base import Model
 from okstra.contracts.isolation import FileDiff
 from okstra.implementation.rules.changes.canary import is_on_the_tests_side
 from okstra.implementation.rules.changes.layouts import Part, part_of
 from okstra.implementation.rules.changes.weakening import tests_defined_in
 from okstra.util.shell_commands import scripts_run_by
+from okstra.util.text import one_line
 
 _NAME = re.compile(r"[A-Za-z_]\w*")
 _DEFINED = re.compile(
     r"\b(?:def|class|function|func|fn|const|let|var) (\w+)|^(\w+)(?:\(\) *\{| *=(?!=))"
 )
 _SUPPORT = re.compile(r"(?:^|[/_])(?:helpers?|support|fakes?|stubs?|mocks?|testing)[./_]")
+_RUST_TEST = re.compile(r"\s*#\[(?:\w+::)?test\b")
+_SOURCE = re.compile(r"\.(?:py|[cm]?[jt]sx?|go|rs|rb|java|c|cc|cpp|sh)$")
+_READS = r"\b(?:open\(|read_text\(|readFile|read_to_string\(|include_str!)|^\W*(?:if )?grep "
+_RUNS = re.compile(r"\b(?:exec|eval|compile|runIn\w+)\(")
 
 
 class FixParts(Model):
@@ -31,6 +38,12 @@ class FixParts(Model):
     """The names by which a runner would report a new test: its own, or that of its new file."""
     new_names: list[str]
     """The names that the tests use, and that only the fixed code has."""
+    cited: list[str] = Field(default_factory=list)
+    """The files of the product that the findings cite."""
+    with_inline_tests: list[str] = Field(default_factory=list)
+    """The fixed Rust files whose own test module has gained a test."""
+    reads_source: str = ""
+    """A line with which a test reads the text of the fixed code, if there is one."""
 
 
 def take_apart(
@@ -59,15 +72,41 @@ def take_apart(
         and any(line.strip() for line in diff.added)
     ]
     code = [diff for diff in tests if part_of(diff.path, scripts) is not Part.FIXTURE]
+    inline = [
+        diff
+        for diff in of_fix
+        if diff.kind == "modified" and diff.path.endswith(".rs")
+        if any(map(_RUST_TEST.match, diff.added))
+    ]
+    defined = (name for diff in [*code, *inline] for name in tests_defined_in(diff.added))
     new_files = [_stem(diff.path) for diff in tests if diff.kind == "added"]
     used = _names(line for diff in of_tests for line in diff.added)
     return FixParts(
         fix_files=[diff.path for diff in of_fix],
         test_side=[path for diff in of_tests for path in (diff.old_path, diff.path) if path],
-        test_files=[diff.path for diff in code or tests],
-        new_tests=[*new_files, *(name for diff in code for name in tests_defined_in(diff.added))],
+        test_files=[diff.path for diff in [*code, *inline] or tests],
+        new_tests=[*new_files, *defined],
         new_names=sorted(used & {name for diff in of_fix for name in _new_in(diff, old_text)}),
+        cited=sorted(path for path in cited if part_of(path, scripts) is None),
+        with_inline_tests=[diff.path for diff in inline],
+        reads_source=_line_that_reads(code, of_fix),
     )
+
+
+def is_used_in(lines: Iterable[str], path: str, text: str) -> bool:
+    """Whether these lines name the module at `path`, or something that its `text` defines."""
+    return not _names(lines).isdisjoint({_stem(path), *_defined(text.splitlines())})
+
+
+def _line_that_reads(tests: Sequence[FileDiff], fix: Sequence[FileDiff]) -> str:
+    """Such a test passes once the code has the right words, whatever the code does."""
+    names = [re.escape(posixpath.basename(diff.path)) for diff in fix if _SOURCE.search(diff.path)]
+    a_file = re.compile(rf"(?<![\w.-])(?:{'|'.join(names) or '(?!)'})(?![\w.])")
+    for line in (line for diff in tests for line in diff.added if not _RUNS.search(line)):
+        is_read = re.search(_READS, line) and a_file.search(line)
+        if is_read or "getsource(" in line:
+            return one_line(line)
+    return ""
 
 
 def _new_in(diff: FileDiff, old_text: Mapping[str, str]) -> set[str]:
