@@ -43,7 +43,8 @@ class RunChange:
     """`passed`, `conditional`, `failed` or `unfinished`. A batch's job is `completed` at best."""
     worker: str | None = None
     """The job that made it, if the run is a batch."""
-    place: TaskPlace | None = None
+    places: list[TaskPlace] = field(default_factory=list)
+    """The task's place, and that of each later pass of `fix --until-clean`."""
     report_digest: str | None = None
     stages_done: list[int] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -138,13 +139,17 @@ def _change_of(layout: RunLayout, worker: str | None, *, is_named: bool) -> RunC
 def _change_of_task(layout: RunLayout, workflow: WorkflowState, *, is_running: bool) -> RunChange:
     spec, result = workflow.spec.implementation or workflow.spec.closing, workflow.upshot
     assert spec, "only an implementation or its closing steps have a task"
-    repo, place = Repository.of(layout.root), spec.place
-    tips = branch_tips(repo, place.branch)
+    repo, places = Repository.of(layout.root), [spec.place]
+    while claim := workflow.facts.get(f"branch of pass-{len(places) + 1}"):
+        places.append(TaskPlace.model_validate(claim.value))
     has_ended = workflow.outcome in (RunStatus.COMPLETED, RunStatus.FAILED) and not is_running
     proven = result.head_commit if has_ended else None
     outcome = (result.outcome or "failed") if has_ended else "unfinished"
+    # A pass that starts at the proven commit has added nothing to it.
+    place = next((one for one in places[:0:-1] if one.anchor != proven), spec.place)
+    tips = branch_tips(repo, place.branch)
     head = proven or tips.get(place.branch, place.anchor)
-    change = RunChange(repo, layout, place.branch, place.anchor, head, outcome, place=place)
+    change = RunChange(repo, layout, place.branch, spec.place.anchor, head, outcome, places=places)
     _check_branch(change, tips.get(place.branch))
     if proven:
         change.report_digest, change.stages_done = workflow.report_digest, result.stages_done or []

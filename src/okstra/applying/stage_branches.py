@@ -17,23 +17,24 @@ def remove_merged_stages(change: RunChange) -> tuple[list[str], list[str]]:
     The task's branch stays for `diff`, a final verification and a release handoff. A run that may
     yet be resumed keeps all its branches.
     """
-    repo, place, removed, notes = change.repo, change.place, list[str](), list[str]()
-    if place is None or change.outcome not in ("passed", "conditional"):
+    repo, removed, notes = change.repo, list[str](), list[str]()
+    if change.outcome not in ("passed", "conditional"):
         return removed, notes
     try:
-        tips = branch_tips(repo, place.branch)
-        for branch, tip in tips.items():
-            stage = stage_of(branch, place.branch)
-            # Stage 0 mends the merged stages, and is not listed among those that are done.
-            if stage not in (0, *change.stages_done):
-                continue
-            if not repo.is_ancestor(tip, tips.get(place.branch, place.anchor)):
-                continue
-            folder = Path(place.folder + branch.removeprefix(place.branch))
-            if reason := _remove(repo, branch, tip, folder, f"{place.folder}-s{stage}"):
-                notes.append(f"The branch {branch} is kept, as {reason}.")
-            else:
-                removed.append(branch)
+        for place in change.places:
+            tips = branch_tips(repo, place.branch)
+            for branch, tip in tips.items():
+                stage = stage_of(branch, place.branch)
+                # Stage 0 mends the merged stages, and is not listed among those that are done.
+                if stage not in (0, *change.stages_done):
+                    continue
+                if not repo.is_ancestor(tip, tips.get(place.branch, place.anchor)):
+                    continue
+                folder = Path(place.folder + branch.removeprefix(place.branch))
+                if reason := _remove(repo, branch, tip, folder, f"{place.folder}-s{stage}"):
+                    notes.append(f"The branch {branch} is kept, as {reason}.")
+                else:
+                    removed.append(branch)
     except (OkstraError, OSError) as error:  # The change is applied, so this is no failure.
         notes.append(f"The merged stage branches could not all be removed: {error}")
     return removed, notes

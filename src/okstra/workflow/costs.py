@@ -16,7 +16,9 @@ def cost_of(executions: Sequence[Execution], spec: WorkflowSpec) -> Cost:
     for execution in executions:
         if execution.provider and execution.attempts:
             usages[Route(execution.provider, execution.model)].append(execution.usage)
-    free = {member.provider for member in spec.roster if member.is_analyser}
+    fix = spec.implementation.fix if spec.implementation else None
+    reviewers = fix.until_clean.roster if fix and fix.until_clean else []
+    free = {member.provider for member in (*spec.roster, *reviewers) if member.is_analyser}
     models = [
         _model_cost(route, Usage.total(parts), spec.prices, is_free=route.provider in free)
         for route, parts in usages.items()

@@ -72,7 +72,9 @@ def test_defect_that_a_fix_brings_in_is_fixed_by_the_next_pass(reviewed):
     assert results(done) == {"F-001": "proved", "F-002": "proved"}
     assert (reviewed.users_own(), reviewed.worktrees()) == (before, [])
     reviewed.assert_valid()
-    assert reviewed.project.okstra("apply").code == 0
+    applied = reviewed.project.okstra("apply")
+    assert (applied.code, "has moved" in applied.stdout + applied.stderr) == (0, False)
+    assert "-pass-2-s2" not in reviewed.git("branch")
     assert reviewed.project.read("calc.py") == CALC.replace("-", "+").replace("3", "2")
     assert {path.name for path in reviewed.project.root.glob("test_*.py")} == {
         *("test_add.py", "test_double.py", "test_old.py")
@@ -94,6 +96,19 @@ def test_code_that_is_not_clean_is_exit_1_with_the_reason(reviewed, script, flag
     assert (ending(done), passes(done)["ending"]) == ((1, "conditional"), why)
     assert done.json["message"].startswith("Not clean: ")
     assert [finding["findingId"] for finding in report_of(done)["findings"]] == left
+
+
+def test_analyser_alone_can_find_the_code_clean_and_is_free(shop):
+    pytest.importorskip("ruff")
+    shop.project.write("calc.py", "def add(a, b):\n    return a + c\n")
+    assert shop.project.okstra("review", "--workers", "ruff").code == 0
+
+    done = fix(
+        shop, "sed -i.bak 's/+ c/+ b/' calc.py; rm *.bak\n" + TEST_ADD, "F-001", "--until-clean"
+    )
+
+    costs = {one["model"]: one["basis"] for one in report_of(done)["debrief"]["cost"]["models"]}
+    assert (ending(done), costs["ruff"]) == ((0, "passed"), "free")
 
 
 def test_finding_below_the_threshold_may_stay(reviewed):
