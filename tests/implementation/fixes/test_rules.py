@@ -99,6 +99,8 @@ def test_command_that_failed_before_must_blame_a_new_test(command, reviewed, wit
         "FAILED tests/test_new.py::test_tip - NameError: name 'half' is not defined",
         "{}:2: in pay\n    tip()\nE   TypeError: tip() missing 1 required positional argument",
         "  File \"/w/{}\", line 2, in pay\n    x.half\nAttributeError: X has no attribute 'half'",
+        "___ ERROR collecting tests/test_new.py ___\n{}:1: in <module>\n    X = Y\n"
+        "E   NameError: name 'Y' is not defined\n!!! Interrupted: 1 error during collection !!!",
         "  error: 'half is not defined'\n  stack: |-\n    pay (/w/{}:2:3)\n    t (/w/pay.py:1:1)",
         "  TypeError: x.half is not a function\n      at pay (/w/{}:2:3)",
     ],

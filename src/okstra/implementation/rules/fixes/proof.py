@@ -22,9 +22,10 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _VARIES = re.compile(r"(?<!\S)\S*/|0x[0-9a-f]+|\d+")
 """What differs between two runs of one failure: folders, addresses, line numbers and times."""
 _TIMEOUT = re.compile(r"Failed: Timeout|\+ Timeout \+|Exceeded timeout of|[Tt]est timed out")
+_NOT_COLLECTED = re.compile(r"errors? during collection|ERROR collecting|Failed to import test mod")
+_ERROR = re.compile(r"(?:E\s+)?\w+Error\b")
 _NOT_LOADED = re.compile(
-    r"errors? during collection|ERROR collecting|Failed to import test module"
-    r"|while loading conftest|Test suite failed to run|\[(?:build|setup) failed\]"
+    r"while loading conftest|Test suite failed to run|\[(?:build|setup) failed\]"
     r"|could not compile|COMPILATION ERROR"
     r"|ERR_MODULE_NOT_FOUND|does not provide an export named|error occurred while loading"
     r"|^(?:E\s+)?(?:ImportError|ModuleNotFoundError|SyntaxError|IndentationError|LoadError)\b"
@@ -44,8 +45,10 @@ _ASSERTION = re.compile(r"^E\s+assert |^(?:E\s+)?AssertionError\b|DID NOT RAISE|
 _FAILED_TEST = re.compile(
     r"^\W*(?:FAIL(?:ED|URE)?\b(?! \()|(?:SUB)?FAILED[(\[]|ERROR: \w+ \(|not ok\b|rspec \./)"
     r"|^\s*(?:[\u2715\u2716\u2717\u25cf\u00d7]|\d+\)) |\S FAILED\b|^_{3,} .+ _{3,}$|<<< FAILURE!"
+    r"|^ERROR \S+\.py(?!\S)"
 )
 _FAILED_IN_FILE = re.compile(r"(?:FAILED|ERROR) (\S+\.py)::")
+_SUMMARY = re.compile(r"(?:FAILED|ERROR) \S+\.py")
 _NAMES_A_TEST = re.compile(r"::|\btest_|\bTest[A-Z_]|[._](?:test|spec)\.")
 _NO_SUCH_TEST = re.compile(
     r"not found|no such file|(?:cannot|can't|could not) (?:open|find|load)|no module named"
@@ -104,7 +107,7 @@ def judge(parts: FixParts, *, reviewed: Run, without_fix: Run, with_fix: Run) ->
     failed = "\n".join(filter(_FAILED_TEST.search, lines))
     blamed = _named_in(failed, parts) or _named_in(without_fix.evidence.command, parts)
     # No canary can show that a command runs a test which lies in the fixed file.
-    is_unseen = bool(parts.with_inline_tests) and not _mentions(failed, parts.new_tests)
+    is_unseen = parts.test_files == parts.with_inline_tests and not _named_in(failed, parts)
     if is_unseen or _blames_only_other_files(parts, lines):
         return Verdict("other-test")
     if _skipped(with_fix) > max(_skipped(reviewed), _skipped(without_fix)):
@@ -120,22 +123,24 @@ def _named_in(text: str, parts: FixParts) -> tuple[str, ...]:
 
 def _lacking_the_fix(parts: FixParts, lines: Sequence[str]) -> list[str]:
     """The lines on what the test misses. What the cited code itself misses is the defect."""
-    lacking, is_the_defect = [], False
-    for index, line in enumerate(lines):
-        if not _shows_a_missing_name(line, parts):
-            continue
+
+    def is_the_defect(index: int) -> bool:
         path = f"/{raised_in(lines, index)}"
         # A decorator in the cited file may only have passed the test's new argument on.
-        if any(path.endswith(f"/{cited}") for cited in parts.cited) and "keyword" not in line:
-            is_the_defect = True
-        elif not (is_the_defect and _FAILED_IN_FILE.match(line)):  # pytest's summary repeats it.
-            lacking.append(line)
+        is_passed_on = "unexpected keyword" in lines[index]
+        return not is_passed_on and any(path.endswith(f"/{cited}") for cited in parts.cited)
+
+    missing = [at for at, line in enumerate(lines) if _shows_a_missing_name(line, parts)]
+    lacking = [lines[at] for at in missing if not is_the_defect(at)]
+    errors = (at for at, line in enumerate(lines) if _ERROR.match(line))
+    if any(map(is_the_defect, errors)):  # Headings and summaries only repeat the errors.
+        return [one for one in lacking if not (_NOT_COLLECTED.search(one) or _SUMMARY.match(one))]
     return lacking
 
 
 def _shows_a_missing_name(line: str, parts: FixParts) -> bool:
     """A name that the reviewed code has too may be missing because of the defect itself."""
-    if _NOT_LOADED.search(line) or _OTHER_SIGNATURE.search(line):
+    if any(pattern.search(line) for pattern in (_NOT_COLLECTED, _NOT_LOADED, _OTHER_SIGNATURE)):
         return True
     # The values that an assertion compares may hold any words.
     found = _ASKS_FOR_A_NAME.search(line) if line.startswith("E ") else None
