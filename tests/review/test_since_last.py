@@ -78,8 +78,8 @@ def test_with_no_change_no_worker_starts_and_open_findings_gate_through_a_chain(
     [
         pytest.param(STILL_THERE, [("F-001", "judged")], [], id="still-there"),
         pytest.param("It is broken as before.", [("F-001", "in-doubt")], [], id="unreadable"),
-        pytest.param({}, [], [("F-001", "rewritten")], id="agrees-to-anything"),
-        pytest.param(NO_FINDINGS, [], [("F-001", "rewritten")], id="only-reviews"),
+        pytest.param({}, [("F-001", "judged")], [], id="still-there-with-no-reason"),
+        pytest.param(NO_FINDINGS, [("F-001", "in-doubt")], [], id="only-reviews"),
         pytest.param({"doubles": "UNVERIFIABLE"}, [("F-001", "in-doubt")], [], id="unsure"),
         pytest.param(None, [("F-001", "in-doubt")], [], id="no-answer"),
         pytest.param(FIXED, [], [("F-001", "judged")], id="fixed"),
@@ -88,7 +88,7 @@ def test_with_no_change_no_worker_starts_and_open_findings_gate_through_a_chain(
 def test_a_finding_whose_code_changed_is_fixed_only_if_the_workers_have_looked(
     project, panel, reviewed, votes, still_open, fixed
 ):
-    project.write("pay.py", PAY.replace("total * 2", "total + total"))
+    project.write("pay.py", PAY.replace("total * 2", "total * 2, currency"))
 
     done = again(panel, reverify=votes)
 
@@ -96,6 +96,35 @@ def test_a_finding_whose_code_changed_is_fixed_only_if_the_workers_have_looked(
     assert (done.code, changed(done)) == (len(still_open), ["pay.py"])
     assert project.okstra("validate-run").code == 0
     assert again(panel).code == len(still_open)
+
+
+@pytest.mark.parametrize("is_reported", [True, False])
+def test_the_review_itself_looks_for_a_finding_whose_code_is_rewritten(
+    project, panel, reviewed, is_reported
+):
+    project.write("pay.py", PAY.replace("total * 2", "total + total"))
+    found = [finding("pay doubles the total", "pay.py", 2, "total + total")] * is_reported
+
+    done = again(panel, *found)
+
+    assert "near line 2: pay doubles the total" in project.read(
+        done.rows["ann-worker"]["promptPath"]
+    )
+    assert (done.code, list(done.rows)) == (is_reported, ["ann-worker"])
+    assert carried(done, "fixedFindings") == ([] if is_reported else [("F-001", "rewritten")])
+    assert project.okstra("validate-run").code == 0
+
+
+def test_a_rewritten_finding_stays_open_if_half_of_the_agents_did_not_look(
+    project, panel, reviewed
+):
+    project.write("pay.py", PAY.replace(" * 2", ""))
+    panel.seat("ann")
+    panel.seat("bob", analysis=None)
+
+    done = review(panel, "--since-last", workers="ann,bob")
+
+    assert (done.code, carried(done, "fixedFindings")) == (1, [])
 
 
 @pytest.mark.parametrize("votes", [{}, FIXED], ids=["agrees-to-anything", "denies-anything"])
@@ -139,7 +168,7 @@ def test_an_untouched_finding_is_fixed_only_by_a_change_that_can_be_shown(
 
 
 def test_a_resume_asks_again_whether_a_finding_is_fixed(project, panel, reviewed):
-    project.write("pay.py", PAY.replace(" * 2", ""))
+    project.write("pay.py", PAY.replace("total * 2", "total * 2 / 2"))
     assert again(panel, reverify=None).code == 1
     panel.seat("ann", reverify=FIXED)
 

@@ -199,7 +199,7 @@ CarriedBasis = Literal[
     "untouched",  # The code that it cites is as it was.
     "found-again",  # A worker has reported it anew.
     "judged",  # The agents have judged it on the new code.
-    "rewritten",  # Its line has given way to other code, in which no agent has shown the defect.
+    "rewritten",  # Its line has given way to other code, where the agents sought it in vain.
     "analyser",  # Its analyser has run again, or its file is gone.
     "in-doubt",  # Its code has changed, and nothing shows that it is fixed.
 ]

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import partial
 
 from okstra.contracts.base import Status
@@ -14,7 +15,7 @@ from okstra.review.earlier_findings import load_earlier
 from okstra.review.finding_groups import FindingGroup
 from okstra.review.prompts import bodies
 from okstra.review.rechecking import recheck
-from okstra.review.rules.carrying import EarlierFinding, History, Judgement
+from okstra.review.rules.carrying import EarlierFinding, History, Judgement, to_look_for
 from okstra.review.rules.recognising import (
     Defect,
     Pair,
@@ -30,9 +31,21 @@ _MOST_COMPARED = 40
 _VERDICT = re.compile(r"^\W*pair\W*([0-9]{1,3})\W+(same|different)\b", re.IGNORECASE | re.MULTILINE)
 
 
-async def consult_history(ctx: ReviewContext, record: Record, final: FinalState) -> History:
+async def recall_earlier(ctx: ReviewContext) -> list[EarlierFinding]:
+    """Load the last review's open findings, and brief the workers on those to look for again."""
+    if ctx.spec.since_last is None:
+        return []
+    load = partial(load_earlier, ctx.layout.frozen_store)
+    earlier = await ctx.kernel.step("earlier", load, returns=list[EarlierFinding], inputs=None)
+    ctx.brief = replace(ctx.brief, rewritten=[each.finding for each in to_look_for(earlier)])
+    return earlier
+
+
+async def consult_history(
+    ctx: ReviewContext, record: Record, final: FinalState, earlier: Sequence[EarlierFinding]
+) -> History:
     """Find which findings are dismissed or were found before, and which old ones are fixed."""
-    history, kernel = History(), ctx.kernel
+    history = History()
     dismissals = [dismissed_defect(p) for p in ctx.spec.dismissals if not p.added_by_change]
     if not (dismissals or ctx.spec.since_last):
         return history
@@ -42,8 +55,6 @@ async def consult_history(ctx: ReviewContext, record: Record, final: FinalState)
     if ctx.spec.since_last is None:
         return history
 
-    load = partial(load_earlier, ctx.layout.frozen_store)
-    earlier = await kernel.step("earlier", load, returns=list[EarlierFinding], inputs=None)
     known = list(map(_of_earlier, earlier))
     outvoted = {f.finding_id for f in final.findings if f.classification == "worker-unique"}
     standing = [defect for defect in found if defect.id not in {*outvoted, *history.dismissed}]
@@ -61,8 +72,7 @@ async def consult_history(ctx: ReviewContext, record: Record, final: FinalState)
         if each.finding.finding_id in settled
     ]
     rest = [each for each in earlier if each.finding.finding_id not in settled]
-    examined = set(record.coverage.examined if record.coverage else ())
-    history.earlier += await recheck(ctx, rest, record.analyses, examined)
+    history.earlier += await recheck(ctx, rest, record)
     return history
 
 

@@ -1,12 +1,11 @@
 """Has the workers say, on the new code, which of an earlier review's findings are fixed."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 
-from okstra.contracts.findings import Analysis
 from okstra.contracts.report import Finding
-from okstra.review.answers.analysis import read_analysis
 from okstra.review.answers.sarif import read_sarif
+from okstra.review.build_report import Record
 from okstra.review.context import ReviewContext
 from okstra.review.prompts import bodies
 from okstra.review.prompts.bodies import Item
@@ -14,32 +13,30 @@ from okstra.review.rules.carrying import (
     EarlierFinding,
     Judgement,
     Scan,
-    Testimony,
+    is_rewritten,
     judge_by_analysers,
     judge_by_votes,
+    judged_rewritten,
 )
 from okstra.review.rules.fix_evidence import Edits
 from okstra.review.vote_prompts import VotePrompts
-from okstra.review.voting import Ballots, VoteRound
-from okstra.supervisor.attempt_files import read_answer
-from okstra.util import log
-from okstra.util.errors import InvalidAnswer
+from okstra.review.voting import VoteRound
 from okstra.util.text import digest_of
 from okstra.workflow.results import read_result
 
 
 async def recheck(
-    ctx: ReviewContext,
-    earlier: Sequence[EarlierFinding],
-    answered: Mapping[str, Analysis],
-    examined: Collection[str],
+    ctx: ReviewContext, earlier: Sequence[EarlierFinding], record: Record
 ) -> list[Judgement]:
-    """Judge each finding, with the workers that have `answered` on the files `examined`.
+    """Judge each finding that the new review has not reported again.
 
-    The agents are asked about findings in unchanged files too, since a fix may lie elsewhere.
+    Its analysers settle it if they can. If its code is rewritten, the review itself has looked for
+    it. The agents vote on the rest, also in unchanged files, since a fix may lie elsewhere.
     """
     if not earlier:
         return []
+    answered = record.analyses
+    examined = set(record.coverage.examined if record.coverage else ())
     paths = {cited.path for each in earlier for cited in each.finding.citations}
     scans = {
         member.worker_id: (
@@ -50,53 +47,52 @@ async def recheck(
     }
     settled = [judge_by_analysers(each, scans, examined) for each in earlier]
     rest = [each for each, done in zip(earlier, settled, strict=True) if done is None]
-    agents = [member.worker_id for member in ctx.spec.roster if not member.is_analyser]
-    items = [_as_item(each.finding) for each in rest]
-    asked = {agent: items for agent in agents if agent in answered and items}
-    ballots = await VoteRound(ctx, {}, [], _RecheckPrompts).run("recheck", asked)
-    by_votes = iter(await _judge(ctx, rest, ballots, answered, examined) if rest else ())
-    judged = [done or next(by_votes) for done in settled]
+    by_agents = await _judge_by_agents(ctx, rest, record, examined) if rest else {}
+    judged = [
+        done or by_agents[each.finding.finding_id]
+        for each, done in zip(earlier, settled, strict=True)
+    ]
     for each, (finding, is_fixed) in zip(earlier, judged, strict=True):
         if is_fixed:
             finding.citations = each.old_citations
     return judged
 
 
-async def _judge(
-    ctx: ReviewContext,
-    earlier: Sequence[EarlierFinding],
-    ballots: Ballots,
-    analyses: Mapping[str, Analysis],
-    examined: Collection[str],
-) -> list[Judgement]:
-    """Weigh the votes in a step, since that reads the diff."""
-    agents = sum(not member.is_analyser for member in ctx.spec.roster)
+async def _judge_by_agents(
+    ctx: ReviewContext, earlier: Sequence[EarlierFinding], record: Record, examined: Collection[str]
+) -> dict[str, Judgement]:
+    """The diff is read only in steps, since a replay has no git."""
+    by_id = {each.finding.finding_id: each for each in earlier}
+    agents = [member.worker_id for member in ctx.spec.roster if not member.is_analyser]
+    voters = [agent for agent in agents if agent in record.analyses]
+    have_looked = 2 * sum(not record.failed_parts.get(agent) for agent in voters) > len(agents)
+    looked_for = [
+        f.finding_id for f in ctx.brief.rewritten if have_looked and f.finding_id in by_id
+    ]
 
     @cache
-    def repeats_its_review(agent: str, path: str) -> bool:
-        with log.suppress(InvalidAnswer):
-            again = read_analysis(read_answer(ctx.layout.root / path))
-            return {f.summary for f in again.findings} <= {
-                f.summary for f in analyses[agent].findings
-            }
-        return False
-
-    def testimony_on(id_: str) -> Testimony:
-        unread = [(agent, path) for (of, agent), path in ballots.raw_answers.items() if of == id_]
-        repeated = sum(repeats_its_review(*each) for each in unread)
-        return Testimony(agents, list(ballots.votes[id_].values()), repeated)
-
-    def judge() -> list[Judgement]:
+    def edits() -> Edits:
         files = ctx.spec.change.files if ctx.spec.change else []
-        edits = Edits(ctx.diff.patch(file.path) for file in files if file.parts)
-        return [
-            judge_by_votes(each, testimony_on(each.finding.finding_id), edits, examined)
-            for each in earlier
-        ]
+        return Edits(ctx.diff.patch(file.path) for file in files if file.parts)
 
-    votes = {each.finding.finding_id: ballots.votes[each.finding.finding_id] for each in earlier}
-    inputs = [votes, sorted(ballots.raw_answers), sorted(examined)]
-    return await ctx.kernel.step("judgements", judge, returns=list[Judgement], inputs=inputs)
+    rewritten = await ctx.kernel.step(
+        "rewritten",
+        lambda: [id_ for id_ in looked_for if is_rewritten(by_id[id_], edits(), examined)],
+        returns=list[str],
+        inputs=[looked_for, sorted(examined)],
+    )
+    judged = {id_: judged_rewritten(by_id.pop(id_)) for id_ in rewritten}
+    items = [_as_item(each.finding) for each in by_id.values()]
+    asked = {agent: items for agent in voters if items}
+    ballots = await VoteRound(ctx, {}, [], _RecheckPrompts).run("recheck", asked)
+    votes = {id_: list(ballots.votes[id_].values()) for id_ in by_id}
+
+    def weigh() -> dict[str, Judgement]:
+        return {id_: judge_by_votes(by_id[id_], votes[id_], len(agents), edits()) for id_ in by_id}
+
+    return judged | await ctx.kernel.step(
+        "judgements", weigh, returns=dict[str, Judgement], inputs=votes
+    )
 
 
 async def _scan(ctx: ReviewContext, worker: str, paths: Collection[str]) -> Scan:

@@ -12,7 +12,7 @@ from okstra.review.build_report import Converged, Record
 from okstra.review.context import Job, ReviewContext
 from okstra.review.critic import critic_jobs, vote_on_gaps
 from okstra.review.finding_groups import FindingGroup, check_citations, group_findings, regrouped
-from okstra.review.known_defects import consult_history
+from okstra.review.known_defects import consult_history, recall_earlier
 from okstra.review.prompts.bodies import Item
 from okstra.review.reproduction import reproduce
 from okstra.review.rules import convergence as engine
@@ -24,6 +24,7 @@ from okstra.workflow.moving import as_moved
 async def converge(kernel: Context) -> Converged:
     """Take a review through all its rounds of votes, up to where its report can be made."""
     with closing(ReviewContext(kernel)) as ctx:
+        earlier = await recall_earlier(ctx)
         found = await analyse(ctx)
         record = Record(found.by_worker, found.failed_parts, found.coverage)
         claims = [
@@ -46,7 +47,7 @@ async def converge(kernel: Context) -> Converged:
             ctx, [group for group in record.groups if group.id in standing]
         )
         record.baseline_reach = await reach_of(ctx, record.coverage)
-        record.history = await consult_history(ctx, record, final)
+        record.history = await consult_history(ctx, record, final, earlier)
 
         await kernel.checkpoint("phase-6-synthesis")
         return Converged(ctx, record, final)

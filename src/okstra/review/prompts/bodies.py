@@ -16,7 +16,7 @@ from okstra.contracts.convergence import CastVote
 from okstra.contracts.coverage import ChangedFile
 from okstra.contracts.dismissals import PlacedDismissal
 from okstra.contracts.findings import Language
-from okstra.contracts.report import CheckedCitation, Report
+from okstra.contracts.report import CheckedCitation, Finding, Report
 from okstra.contracts.workflow_spec import AgentTools
 from okstra.review.answers.conclusions import task_block
 from okstra.review.rules.diff_parts import as_block
@@ -70,6 +70,8 @@ class Brief:
     reserved: int = 0
     """How many characters of each prompt are kept free for the project's conventions."""
     dismissed: Sequence[PlacedDismissal] = ()
+    rewritten: Sequence[Finding] = ()
+    """The last review's findings whose line has changed."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ Silence fixes nothing. A finding is fixed only when something has looked at the 
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import accumulate, count
 from typing import NamedTuple
 
 from okstra.contracts.base import Model
@@ -21,8 +21,9 @@ from okstra.contracts.report import (
     Finding,
     Report,
 )
-from okstra.review.rules.fix_evidence import Edits, speaks_of
+from okstra.review.rules.fix_evidence import Edits
 
+_MOST_CHARACTERS = 4000
 _NUMBER = re.compile(r"F-([0-9]{1,9})")
 
 
@@ -47,15 +48,6 @@ class Scan(Model):
     results: list[tuple[str | None, str, int | None]]
     """The rule, the path and the line of each."""
     unparsed_files: list[str]
-
-
-class Testimony(NamedTuple):
-    """What the agents have answered when asked whether one finding is still there."""
-
-    asked: int
-    votes: list[Vote]
-    repeated_reviews: int
-    """How many gave no vote, but once more their review of the new code."""
 
 
 class Judgement(NamedTuple):
@@ -111,32 +103,47 @@ def judge_by_analysers(
     return Judgement(finding, is_fixed=False)
 
 
+def to_look_for(earlier: Sequence[EarlierFinding]) -> list[EarlierFinding]:
+    """The findings whose line has changed, which the reviewers are asked to look for again.
+
+    Those that do not fit in the prompt are left out, and are voted on instead.
+    """
+    changed = [each for each in earlier if each.lost_line and not each.was_dismissed]
+    sizes = accumulate(len(e.finding.summary) + len(e.finding.citations[0].path) for e in changed)
+    return [each for each, size in zip(changed, sizes, strict=True) if size <= _MOST_CHARACTERS]
+
+
+def is_rewritten(earlier: EarlierFinding, edits: Edits, examined: Collection[str]) -> bool:
+    """Whether the code of a finding has given way to other code, which has been examined."""
+    cited = earlier.finding.citations[0]
+    return (
+        (earlier.is_gone or cited.path in examined)
+        and not edits.bring_back(earlier.lost_line or "")
+        and not (cited.quote and edits.include(cited.quote))
+    )
+
+
+def judged_rewritten(earlier: EarlierFinding) -> Judgement:
+    """For a rewritten finding that the reviewers were asked to look for, and did not report."""
+    return _judged(earlier.finding, "rewritten", is_fixed=True)
+
+
 def judge_by_votes(
-    earlier: EarlierFinding, testimony: Testimony, edits: Edits, examined: Collection[str]
+    earlier: EarlierFinding, votes: Sequence[Vote], asked: int, edits: Edits
 ) -> Judgement:
     """Judge a finding that no worker has reported again, by the votes on whether it is still there.
 
-    It is fixed if most of the agents that were asked have seen the fix, and none still sees the
-    defect. A vote that only doubts the claim shows no fix. A vote that goes against the code must
-    point at some: at the fix of an untouched finding, or at the defect of a rewritten line.
+    It is fixed if most of the agents that were `asked` have seen the fix, and none still sees the
+    defect. A vote that only doubts the claim shows no fix, and one on untouched code must quote it.
     """
-    finding, votes = earlier.finding, testimony.votes
-    still_there = [vote for vote in votes if vote.verdict in ("agree", "supplement")]
+    finding, lost = earlier.finding, earlier.lost_line
+    if still_there := [vote for vote in votes if vote.verdict in ("agree", "supplement")]:
+        return _judged(finding, "judged", still_there[0].explanation, is_fixed=False)
     fixed = [v for v in votes if v.verdict == "disagree" and v.disagree_basis != "burden-not-met"]
-    found_nothing = 0
-    lost = earlier.lost_line
     if earlier.is_untouched or (lost is not None and edits.bring_back(lost)):
         fixed = [vote for vote in fixed if edits.are_quoted_in(vote.explanation)]
-    elif lost and (earlier.is_gone or finding.citations[0].path in examined):
-        shown = [vote for vote in still_there if speaks_of(finding, vote.explanation)]
-        found_nothing = len(still_there) - len(shown) + testimony.repeated_reviews
-        still_there = shown
-    if still_there:
-        return _judged(finding, "judged", still_there[0].explanation, is_fixed=False)
-    if 2 * len(fixed) > testimony.asked:
+    if 2 * len(fixed) > asked:
         return _judged(finding, "judged", fixed[0].explanation, is_fixed=True)
-    if 2 * (len(fixed) + found_nothing) > testimony.asked:
-        return _judged(finding, "rewritten", is_fixed=True)
     return Judgement(finding, is_fixed=False)
 
 

@@ -3,17 +3,13 @@
 import re
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, takewhile
-from pathlib import PurePosixPath
 
-from okstra.contracts.report import Finding
-from okstra.review.rules.anchors import blocks_around, main_citation
-from okstra.review.rules.summary_tokens import terms_of
+from okstra.review.rules.anchors import blocks_around
 from okstra.util.text import squeezed
 
 _COMMENT = re.compile(r"(?:^|\s)(?:#|//|/\*|--\s).*")
 _LAYOUT = re.compile(r"[\s'\",;()\\]+")
 _QUOTED = re.compile(r"`([^`]+)`")
-_POINTER = re.compile(r"`|\w:[0-9]|\blines? [0-9]", re.IGNORECASE)
 _BRANCH = re.compile(
     r"\W*(?:if|elif|else|for|while|do|with|try|except|catch|finally|switch|match|case)\b"
 )
@@ -43,6 +39,10 @@ class Edits:
             if code.startswith(added[start])
         )
 
+    def include(self, code: str) -> bool:
+        """Whether a piece of code stands anywhere in the added lines."""
+        return _bare(code) in "".join(self._added)
+
     def are_quoted_in(self, explanation: str) -> bool:
         quotes = {squeezed(line) for q in _QUOTED.findall(explanation) for line in q.split("\n")}
         return any(
@@ -51,19 +51,6 @@ class Edits:
             if len(quote) >= _SHORTEST_QUOTE
             for line in self._changed
         )
-
-
-def speaks_of(finding: Finding, explanation: str) -> bool:
-    """Whether an explanation says anything of a finding or its code.
-
-    It is lenient, since a vote that is passed over may let a defect through.
-    """
-    about = [finding.summary]
-    if cited := main_citation(finding):
-        about += [PurePosixPath(cited.path).stem, *(cited.excerpt.lines if cited.excerpt else [])]
-    if _POINTER.search(explanation) or any(c.isalpha() for c in explanation if not c.isascii()):
-        return True
-    return not set(terms_of(explanation)).isdisjoint(terms_of("\n".join(about)))
 
 
 def lines_leading_to(lines: Sequence[str], number: int) -> int:
