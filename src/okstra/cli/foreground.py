@@ -6,13 +6,15 @@ from functools import partial
 import anyio
 
 from okstra.api import Run
-from okstra.cli import terminal
+from okstra.cli import options, terminal
 from okstra.cli.views.progress import ProgressPrinter
-from okstra.cli.views.summary import print_outcome, read_snapshot
+from okstra.cli.views.summary import print_outcome, print_summary, read_snapshot
 from okstra.contracts.base import RunStatus
 from okstra.contracts.rows import Snapshot
+from okstra.contracts.summary import Summary
 from okstra.journal.file import JournalDeleted
 from okstra.supervisor.interrupts import run_until_interrupted
+from okstra.tasks.summary import read_summary
 from okstra.util.errors import RunHalted
 
 _FINAL_OUTPUT_SECONDS = 2
@@ -20,24 +22,39 @@ _FINAL_OUTPUT_SECONDS = 2
 
 
 Show = Callable[[Snapshot], None]
+Amend = Callable[[Summary], None]
 
 
 def drive(
-    run: Run, *, detach: bool, as_json: bool, log_format: str | None, show: Show | None = None
+    run: Run,
+    *,
+    detach: bool,
+    as_json: bool,
+    log_format: str | None,
+    show: Show | None = None,
+    amend: Amend = lambda _: None,
 ) -> int:
     """Take a run to its end, or detach it. Print the outcome, and return the exit code.
 
     `show` prints the outcome in place of the usual summary. It is given every row.
+    `amend` adds to what `--summary` prints.
     """
-    progress = ProgressPrinter(run, log_format)
+    progress = ProgressPrinter(run, log_format, is_quiet=options.wants_summary())
     with run:
         for note in run.notes:
             progress.remark(note)
-        return (_detach if detach else _run_in_foreground)(run, progress, show, as_json=as_json)
+        take = _detach if detach else _run_in_foreground
+        return take(run, progress, show, amend, as_json=as_json)
+
+
+def _print_summary(run: Run, progress: ProgressPrinter, amend: Amend) -> RunStatus:
+    amend(summary := read_summary(run.journal))
+    print_summary(summary, progress.remarks)
+    return summary.status
 
 
 def _run_in_foreground(
-    run: Run, progress: ProgressPrinter, show: Show | None, *, as_json: bool
+    run: Run, progress: ProgressPrinter, show: Show | None, amend: Amend, *, as_json: bool
 ) -> int:
     signum, halt = None, None
     run.listen(progress.on_event)
@@ -51,10 +68,13 @@ def _run_in_foreground(
     except RunHalted as error:
         halt = str(error)
         progress.remark(halt)
-    snapshot = read_snapshot(run.journal, every_row=as_json or show is not None)
-    if halt:  # The text output leaves the message out, because it was just printed on stderr.
-        snapshot.message = halt if as_json else None
-    (show or partial(print_outcome, as_json=as_json))(snapshot)
+    if options.wants_summary():
+        _print_summary(run, progress, amend)
+    else:
+        snapshot = read_snapshot(run.journal, every_row=as_json or show is not None)
+        if halt:  # The text output leaves the message out, because it was just printed on stderr.
+            snapshot.message = halt if as_json else None
+        (show or partial(print_outcome, as_json=as_json))(snapshot)
     return 128 + signum if signum else int(bool(halt) or not run.succeeded)
 
 
@@ -81,13 +101,18 @@ async def _finish_with_progress(run: Run, progress: ProgressPrinter) -> None:
         raise halt
 
 
-def _detach(run: Run, progress: ProgressPrinter, show: Show | None, *, as_json: bool) -> int:
+def _detach(
+    run: Run, progress: ProgressPrinter, show: Show | None, amend: Amend, *, as_json: bool
+) -> int:
     run.detach()
+    owned, state = run.journal.catch_up(), run.journal.state
+    if state.lowered:
+        progress.remark(state.lowered.message)
+    if owned and state.attach_command:
+        progress.remark(f"watch the panes with: {state.attach_command}")
+    if options.wants_summary():
+        return int(_print_summary(run, progress, amend) is RunStatus.INTERRUPTED)
     snapshot = read_snapshot(run.journal, every_row=as_json or show is not None)
-    if lowered := run.journal.state.lowered:
-        progress.remark(lowered.message)
-    if snapshot.attach_command:
-        progress.remark(f"watch the panes with: {snapshot.attach_command}")
     if show:
         show(snapshot)
     elif as_json or snapshot.status is not RunStatus.IN_PROGRESS:

@@ -6,6 +6,7 @@ import io
 import os
 import signal
 import sys
+from contextlib import suppress
 from typing import NoReturn
 
 import click
@@ -122,15 +123,22 @@ def _run(arguments: list[str]) -> int:
         return request.code if isinstance(request.code, int) else 1
     except click.ClickException as error:
         error.show(usage := io.StringIO())
-        terminal.say(usage.getvalue().removesuffix("\n"))
+        text = usage.getvalue().removesuffix("\n")
         code, failure = bad_input, OkstraError(error.format_message())
     except OkstraError as error:
-        terminal.say(f"okstra: {error}")
+        text = f"okstra: {error}"
         code, failure = bad_input if isinstance(error, BadInput) else 1, error
     except OSError as error:
         failure = OkstraError(describe_os_error(error))
-        terminal.say(f"okstra: {failure}")
-        code = 1
+        code, text = 1, f"okstra: {failure}"
+    if "--summary" in arguments:
+        from okstra.cli import short_output  # Imported late: it loads the contracts.
+
+        terminal.say(f"okstra: {short_output.error_text(failure)}")
+        with suppress(OSError):
+            terminal.emit(short_output.error_line(failure))
+        return code
+    terminal.say(text)
     if wants_json:
         terminal.emit_error(failure)
     return code

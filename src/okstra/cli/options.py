@@ -2,14 +2,17 @@
 
 import math
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
 from okstra.util.errors import OkstraError
+
+F = TypeVar("F", bound=Callable[..., int])
 
 
 def _or_from_group(ctx: click.Context, param: click.Parameter, value: object) -> object:
@@ -83,7 +86,29 @@ verbose = click.option(
     callback=_at_any_level,
     help="Log git and tmux commands, lock waits and ignored errors on stderr.",
 )
-as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+_json = partial(click.option, "--json", "as_json", is_flag=True, help="Print one JSON object.")
+as_json = _json()
+
+
+def json_or_summary(function: F) -> F:
+    """`--json` and `--summary`, for a command that prints a snapshot. Either sets `as_json`."""
+    summary = click.option(
+        "--summary",
+        is_flag=True,
+        is_eager=True,
+        expose_value=False,
+        callback=_at_any_level,
+        help="Print one JSON object of at most 2,000 bytes, and no progress.",
+    )
+    return _json(callback=lambda _ctx, _param, given: given or wants_summary())(summary(function))
+
+
+def wants_summary() -> bool:
+    """Whether the command that is running was given `--summary`."""
+    ctx = click.get_current_context(silent=True)
+    return bool(ctx and ctx.meta.get("summary"))
+
+
 detach = click.option(
     "--detach", is_flag=True, help="Return at once; the run goes on in the background."
 )

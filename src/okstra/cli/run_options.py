@@ -15,7 +15,7 @@ import click
 from click.core import ParameterSource
 
 from okstra.api import Run
-from okstra.cli import options, terminal
+from okstra.cli import options, short_output, terminal
 from okstra.cli.foreground import drive
 from okstra.contracts import documents
 from okstra.contracts.backends import BackendName
@@ -202,7 +202,7 @@ OF_ANY_RUN = (
     click.option("--keep-panes", is_flag=True, help="Leave every round's panes open."),
     options.detach,
     click.option("--dry-run", is_flag=True, help="Check the request and show it. Run nothing."),
-    options.as_json,
+    options.json_or_summary,
     options.log_format,
     options.project_root,
 )
@@ -273,9 +273,12 @@ class OutputOptions:
         return drive(run, detach=self.detach, as_json=self.as_json, log_format=self.log_format)
 
     def _show(self, validated: ValidatedRequest) -> int:
+        facts, lines = validated.describe()
+        if options.wants_summary():
+            terminal.emit(short_output.dry_run_line(facts | {"notes": validated.notes}))
+            return 0
         for note in validated.notes:
             terminal.say(f"okstra: {note}")
-        facts, lines = validated.describe()
         as_json = json.dumps({"ok": True, "dryRun": True} | facts)
         terminal.emit(as_json if self.as_json else printable("\n".join(lines)))
         return 0

@@ -25,6 +25,7 @@ from okstra.contracts import (
     registry,
     report,
     rows,
+    summary,
     workflow_spec,
 )
 
@@ -34,6 +35,7 @@ DOCUMENTS: dict[str, Any] = {
     "event": events.AnyEvent,
     "team-state": rows.TeamState,
     "snapshot": rows.Snapshot,
+    "summary": summary.Summary,
     "liveness": probes.LivenessReport,
     "status-sidecar": records.StatusSidecar,
     "error-record": records.ErrorRecord,

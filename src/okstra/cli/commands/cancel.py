@@ -6,15 +6,17 @@ import click
 
 from okstra import api
 from okstra.cli import options, terminal
+from okstra.cli.views.summary import print_summary
 from okstra.observe.older_runs import older_unfinished
 from okstra.supervisor.interrupts import run_until_interrupted
+from okstra.tasks.summary import read_summary
 from okstra.util.text import pluralize
 
 
 @click.command("cancel")
 @options.run_argument
 @options.workers
-@options.as_json
+@options.json_or_summary
 @options.project_root
 def command(
     run: str | None, workers: tuple[str, ...], as_json: bool, project_root: str | None
@@ -22,7 +24,8 @@ def command(
     """Cancel a run, or some of its workers. Returns once they are gone."""
     cancelled: list[str] = []
     with api.open_run(run, project_root=project_root) as opened:
-        for note in older_unfinished(opened.journal.layout, "cancel") if run is None else []:
+        notes = older_unfinished(opened.journal.layout, "cancel") if run is None else []
+        for note in [] if options.wants_summary() else notes:
             terminal.say(f"okstra: {note}")
 
         async def cancel() -> None:
@@ -30,7 +33,11 @@ def command(
 
         if signum := run_until_interrupted(cancel):
             return 128 + signum
-        if as_json:
+        if options.wants_summary():
+            summary = read_summary(opened.journal)
+            summary.cancelled = cancelled
+            print_summary(summary, notes)
+        elif as_json:
             terminal.emit(
                 json.dumps(opened.snapshot().model_dump(mode="json") | {"cancelled": cancelled})
             )

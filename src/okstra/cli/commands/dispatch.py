@@ -6,7 +6,7 @@ from typing import get_args
 import click
 
 from okstra import api
-from okstra.cli import options, terminal
+from okstra.cli import options, short_output, terminal
 from okstra.cli.foreground import drive
 from okstra.contracts.backends import BackendName
 from okstra.contracts.batch import PlannedBatch, PlannedJob, Route
@@ -31,7 +31,7 @@ from okstra.util.text import one_line, pluralize
 @click.option("--dry-run", is_flag=True, help="Check the batch and show its plan. Write nothing.")
 @click.option("--keep-panes", is_flag=True, help="Leave the last round's panes open.")
 @options.trace
-@options.as_json
+@options.json_or_summary
 @options.log_format
 @options.project_root
 def command(
@@ -60,6 +60,10 @@ def command(
         checked = _check_only(
             jobs, project_root, run, Overrides(concurrency, backend, keep_panes, trace)
         )
+        if options.wants_summary():
+            facts = {"taskKey": checked.task_key, "jobCount": len(checked.plan.jobs)}
+            terminal.emit(short_output.dry_run_line(facts | {"notes": checked.warnings}))
+            return 0
         for warning in checked.warnings:
             terminal.say(f"okstra: {warning}")
         terminal.emit(_plan_as_json(checked) if as_json else _plan_as_text(checked.plan))

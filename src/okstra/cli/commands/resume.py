@@ -24,7 +24,7 @@ from okstra.tasks.hooks import TaskHooks
     "--budget-tokens", type=click.IntRange(0, 2**53), help="A new total for the whole run."
 )
 @options.detach
-@options.as_json
+@options.json_or_summary
 @options.log_format
 @options.project_root
 def command(

@@ -13,6 +13,7 @@ from okstra.cli.views.summary import explanation, unchecked_commits
 from okstra.contracts import documents
 from okstra.contracts.base import OPEN_STATUSES, RunStatus, Status
 from okstra.contracts.rows import Snapshot, WorkerRow
+from okstra.contracts.summary import Summary
 from okstra.supervisor.attempt_files import read_answer
 from okstra.util.text import printable
 
@@ -23,7 +24,7 @@ from okstra.util.text import printable
 @options.run_option
 @click.option("--interrupt", is_flag=True, help="End its current attempt, and do not wait for it.")
 @options.detach
-@options.as_json
+@options.json_or_summary
 @options.log_format
 @options.project_root
 def command(
@@ -70,7 +71,17 @@ def command(
         for note in notes:
             terminal.say(f"okstra: {printable(note)}")
 
-    return drive(sent, detach=detach, as_json=as_json, log_format=log_format, show=show)
+    def amend(summary: Summary) -> None:
+        job = sent.journal.state.jobs[worker_id]
+        summary.worker_id = worker_id
+        summary.notes = [*(job.audit.notes if job.audit else []), *(summary.notes or ())]
+        if job.status is Status.COMPLETED:
+            summary.answer = read_answer(sent.layout.worker(worker_id, absolute=True).result)
+            summary.answer_is_verified = None
+
+    return drive(
+        sent, detach=detach, as_json=as_json, log_format=log_format, show=show, amend=amend
+    )
 
 
 def _where_to_look(run_id: str, row: WorkerRow) -> str:

@@ -6,13 +6,14 @@ from pathlib import Path
 
 import click
 
-from okstra.cli import options, terminal
-from okstra.cli.views.summary import has_failed, print_snapshot, read_snapshot
+from okstra.cli import options, short_output, terminal
+from okstra.cli.views.summary import has_failed, print_snapshot, print_summary, read_snapshot
 from okstra.contracts.base import RunStatus
 from okstra.contracts.rows import Snapshot
 from okstra.journal.file import JournalReader
 from okstra.journal.layout import RunLayout
 from okstra.journal.project import find_project_root, find_run, list_runs
+from okstra.tasks.summary import read_summary
 from okstra.util import clock
 from okstra.util.errors import BadInput
 
@@ -21,7 +22,7 @@ from okstra.util.errors import BadInput
 @options.run_argument
 @click.option("--all", "all_runs", is_flag=True, help="List the project's runs, newest first.")
 @click.option("--failed", is_flag=True, help="Only what did not complete.")
-@options.as_json
+@options.json_or_summary
 @options.project_root
 def command(
     run: str | None, all_runs: bool, failed: bool, as_json: bool, project_root: str | None
@@ -37,6 +38,10 @@ def command(
         _list_runs(root, only_failed=failed, as_json=as_json)
         return 0
     gc.disable()  # Everything that we read lives until we exit, so collecting is wasted.
+    if options.wants_summary():
+        with JournalReader(find_run(root, run)) as journal:
+            print_summary(read_summary(journal))
+        return 0
     seen = _snapshot_of(find_run(root, run), every_row=as_json)
     if failed:
         seen.workers = list(filter(has_failed, seen.workers))
@@ -50,23 +55,27 @@ def _snapshot_of(layout: RunLayout, *, every_row: bool = False) -> Snapshot:
 
 
 def _list_runs(root: Path, *, only_failed: bool, as_json: bool) -> None:
-    runs, is_any_damaged = [], False
+    runs, damaged = [], 0
     for layout in reversed(list_runs(root)):
         try:
             runs.append(_snapshot_of(layout))
         except BadInput as error:  # One damaged journal must not hide the other runs.
-            terminal.say(f"okstra: {error}")
-            is_any_damaged = True
+            if not options.wants_summary():
+                terminal.say(f"okstra: {error}")
+            damaged += 1
     if only_failed:
         runs = [
             run for run in runs if run.status not in (RunStatus.COMPLETED, RunStatus.IN_PROGRESS)
         ]
-    if as_json:
+    if options.wants_summary():
+        entries = [{"runId": run.run_id, "status": run.status} for run in runs]
+        terminal.emit(short_output.list_line("runs", entries, {"unreadable": damaged}))
+    elif as_json:
         terminal.emit(
             json.dumps({"runs": [run.model_dump(mode="json", exclude={"workers"}) for run in runs]})
         )
     elif not runs:
-        kind = "other" if is_any_damaged else "such"
+        kind = "other" if damaged else "such"
         terminal.say(f"okstra: there is no {kind} run in {root}")
     else:
         from okstra.cli.views import table

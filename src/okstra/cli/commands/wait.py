@@ -6,14 +6,16 @@ import math
 import click
 
 from okstra.cli import options, terminal
-from okstra.cli.views.summary import print_outcome, read_snapshot
+from okstra.cli.views.summary import print_outcome, print_summary, read_snapshot
 from okstra.contracts.base import RunStatus, build_now
 from okstra.contracts.events import LAST_EVENTS
 from okstra.contracts.rows import Snapshot, WorkerRow
+from okstra.contracts.summary import Summary
 from okstra.journal.file import JournalReader
 from okstra.journal.project import find_project_root, find_run
 from okstra.observe.older_runs import older_unfinished
 from okstra.observe.waiting import wait_for_end
+from okstra.tasks.summary import read_summary
 
 
 @click.command("wait")
@@ -21,7 +23,7 @@ from okstra.observe.waiting import wait_for_end
 @click.option(
     "--timeout", type=options.AMOUNT, default=math.inf, help="Seconds. Default: no limit."
 )
-@options.as_json
+@options.json_or_summary
 @options.project_root
 def command(run: str | None, timeout: float, as_json: bool, project_root: str | None) -> int:
     """Wait for a run's end, and print what dispatch would.
@@ -35,14 +37,21 @@ def command(run: str | None, timeout: float, as_json: bool, project_root: str | 
         if not as_json:
             importlib.import_module("okstra.cli.views.table")
         stalled = wait_for_end(journal, timeout=timeout)
-        seen = read_snapshot(journal, every_row=as_json)
-    print_outcome(seen, as_json=as_json)
-    for note in notes:
-        terminal.say(f"okstra: {note}")
-    for worker_id, verdict, _ in stalled:
-        terminal.say(
-            f"okstra: {worker_id} is stalled: {verdict.reason}; end it with `okstra worker finish`"
-        )
+        notes += [
+            f"{worker_id} is stalled: {verdict.reason}; end it with `okstra worker finish`"
+            for worker_id, verdict, _ in stalled
+        ]
+        seen = _print(journal, notes, as_json=as_json)
     if seen.status is RunStatus.IN_PROGRESS:
         return 1 if stalled else 2
     return int(seen.status is not RunStatus.COMPLETED)
+
+
+def _print(journal: JournalReader, notes: list[str], *, as_json: bool) -> Snapshot | Summary:
+    if options.wants_summary():
+        print_summary(summary := read_summary(journal), notes)
+        return summary
+    print_outcome(seen := read_snapshot(journal, every_row=as_json), as_json=as_json)
+    for note in notes:
+        terminal.say(f"okstra: {note}")
+    return seen

@@ -39,19 +39,27 @@ class ProgressPrinter:
     `on_event` only collects events. `follow` prints them in batches.
     """
 
-    def __init__(self, run: Run, log_format: str | None) -> None:
+    def __init__(self, run: Run, log_format: str | None, *, is_quiet: bool = False) -> None:
+        """With `is_quiet` it prints nothing unless given a format, and keeps its `remarks`."""
+        self._is_quiet = is_quiet and log_format is None
+        self.remarks: list[str] = []
         self._unshown: list[ev.Event] = []
         self._view: _View = _Lines()
         if log_format == "json":
             self._view = _JsonLines(run.id)
-        elif terminal.can_redraw(terminal.STDERR):
+        elif terminal.can_redraw(terminal.STDERR) and not self._is_quiet:
             self._view = _LiveTable(run.journal)
 
     def remark(self, text: str) -> None:
-        terminal.write(terminal.STDERR, self._view.remark(text))
+        self.remarks.append(text)
+        if not self._is_quiet:
+            terminal.write(terminal.STDERR, self._view.remark(text))
 
     def on_event(self, event: ev.Event) -> None:
-        if event.level != "debug":
+        if self._is_quiet:
+            if isinstance(event, ev.ConcurrencyLowered | ev.BudgetBlind):
+                self.remarks.append(event.message)
+        elif event.level != "debug":
             self._unshown.append(event)
 
     async def follow(self, ended: anyio.Event) -> None:

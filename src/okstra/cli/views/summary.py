@@ -3,6 +3,8 @@
 import json
 import os
 import shlex
+from collections import Counter
+from collections.abc import Iterable
 from itertools import filterfalse, islice
 from pathlib import Path
 
@@ -13,16 +15,20 @@ from okstra.cli.views.posting import posting_lines
 from okstra.cli.views.sentences import counts_text
 from okstra.contracts.base import OPEN_STATUSES, Reason, RunStatus, Status
 from okstra.contracts.rows import Snapshot, WorkerRow
+from okstra.contracts.summary import Summary
 from okstra.journal import projection
 from okstra.journal.file import JournalReader
 from okstra.journal.layout import RunLayout
 from okstra.journal.project import list_runs
 from okstra.journal.state import JobState, RunState
+from okstra.observe.summary import fitted
 from okstra.util import clock
 from okstra.util.text import join_limited, printable
 
 _BIG_RUN = 40
 """Past this many workers, only counts and failures are shown."""
+_FEW_FAILURES = 5
+_MESSAGES_OF_A_GROUP = 3
 _MAX_RESULT_CHARACTERS = 20_000
 
 
@@ -59,6 +65,12 @@ def print_outcome(snapshot: Snapshot, *, as_json: bool) -> None:
         terminal.emit(_verdict(snapshot, Path(snapshot.report_data_path)))
     else:
         print_snapshot(snapshot, as_json=as_json)
+
+
+def print_summary(summary: Summary, notes: Iterable[str] = ()) -> None:
+    """Print what `--summary` asks for. `notes` are what would otherwise go to stderr."""
+    summary.notes = list(dict.fromkeys([*notes, *(summary.notes or ())]))
+    terminal.emit(fitted(summary).as_line())
 
 
 def print_snapshot(snapshot: Snapshot, *, as_json: bool) -> None:
@@ -112,13 +124,15 @@ def _as_text(snapshot: Snapshot) -> str:
     if len(rows) > _BIG_RUN:
         lines.append(f"… and {len(rows) - _BIG_RUN:,} more; --json lists every row")
         rows = rows[:_BIG_RUN]
-    lines += [
-        explanation(row)
-        for row in rows
-        if has_failed(row)
-        and row.reason is not Reason.INTERRUPTED
-        and row.worker_id not in spoken_for
-    ]
+    lines += _failures(
+        [
+            row
+            for row in snapshot.workers
+            if has_failed(row)
+            and row.reason is not Reason.INTERRUPTED
+            and row.worker_id not in spoken_for
+        ]
+    )
     lines += _branches(snapshot)
     if changes := snapshot.unattributed_changes:
         lines.append(f"Changed meanwhile, by an agent or by someone else: {join_limited(changes)}")
@@ -141,6 +155,26 @@ def _as_text(snapshot: Snapshot) -> str:
     if snapshot.close_panes_command:
         lines.append(f"Close the kept panes with: {snapshot.close_panes_command}")
     return "\n".join([_overview(snapshot, rows), *map(printable, lines)])
+
+
+def _failures(rows: list[WorkerRow]) -> list[str]:
+    """Explain each failure or, if many have one reason, count them and explain the commonest."""
+    by_reason: dict[str, list[WorkerRow]] = {}
+    for row in sorted(rows, key=lambda row: row.started_at is None):
+        by_reason.setdefault(row.reason or row.status, []).append(row)
+    lines: list[str] = []
+    for reason, group in by_reason.items():
+        if len(group) <= _FEW_FAILURES:
+            lines += map(explanation, group)
+            continue
+        lines.append(f"{len(group):,} jobs, {reason}: {join_limited([r.worker_id for r in group])}")
+        commonest = Counter(row.message for row in group).most_common(_MESSAGES_OF_A_GROUP)
+        for message, count in commonest:
+            first = next(row for row in group if row.message == message)
+            lines.append(explanation(first, others=count - 1))
+        if rest := len(group) - sum(count for _, count in commonest):
+            lines.append(f"… and {rest:,} with other messages")
+    return lines
 
 
 def _pauses(snapshot: Snapshot) -> list[str]:
@@ -166,9 +200,11 @@ def _overview(snapshot: Snapshot, rows: list[WorkerRow]) -> str:
     return table.render(terminal.STDOUT, table.headline(snapshot), *tables)
 
 
-def explanation(row: WorkerRow) -> str:
+def explanation(row: WorkerRow, *, others: int = 0) -> str:
+    """A failed job's message and log. `others` is how many more jobs say the same."""
+    alike = f" and {others:,} more" if others else ""
     log = f"\n  log: {_short(row.log_path)}" if row.log_path and row.started_at else ""
-    return f"{row.worker_id}: {row.message}{log}"
+    return f"{row.worker_id}{alike}: {row.message}{log}"
 
 
 def unchecked_commits(snapshot: Snapshot) -> list[str]:

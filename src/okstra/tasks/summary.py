@@ -1,0 +1,48 @@
+"""Reading the summary of a run of any task type, with what its report says."""
+
+import shlex
+from pathlib import Path
+
+from okstra.contracts.base import RunStatus
+from okstra.contracts.summary import Summary
+from okstra.journal.file import JournalReader
+from okstra.journal.layout import RunLayout
+from okstra.journal.project import find_project_root, list_runs
+from okstra.observe.summary import Totals, summarise, totals_of
+from okstra.util import log
+from okstra.util.errors import OkstraError
+
+_LONG_NAME_BYTES = 400
+
+
+def read_summary(journal: JournalReader) -> Summary:
+    """The run's summary as it is now. Add to it if need be, and then have `fitted` cut it."""
+    owned = journal.catch_up()
+    return summary_of(journal.layout, totals_of(journal.layout, journal.state, owned=owned))
+
+
+def summary_of(layout: RunLayout, totals: Totals) -> Summary:
+    run = run_arguments(layout)
+    summary = summarise(totals, run)
+    data = totals.snapshot.report_data_path
+    # A lead that takes the steps itself renders a report without a workflow.
+    is_settled = summary.status is RunStatus.COMPLETED and not summary.needs
+    if data or (is_settled and layout.report_data.exists()):
+        from okstra.tasks.report_summary import with_report  # Imported late: a batch has none.
+
+        return with_report(summary, Path(data or layout.report_data), run)
+    return summary
+
+
+def run_arguments(layout: RunLayout) -> str:
+    """The arguments that name a run to a command in the current folder."""
+    name = layout.run_id
+    if len(name.encode()) > _LONG_NAME_BYTES:  # The end of an id will do, if it is unique.
+        others = [f"/{run.run_id}" for run in list_runs(layout.root) if run != layout]
+        parts = name.split("/")
+        ends = ("/".join(parts[-count:]) for count in range(1, len(parts)))
+        name = next((end for end in ends if not any(o.endswith(f"/{end}") for o in others)), name)
+    with log.suppress(OSError, OkstraError):
+        if find_project_root(None) == layout.root:
+            return shlex.quote(name)
+    return shlex.join([name, "--project-root", str(layout.root)])
