@@ -8,6 +8,7 @@ import time
 from dataclasses import asdict
 from pathlib import Path
 
+import appends
 import audit
 import click
 import cluster
@@ -35,6 +36,8 @@ BENCHMARKS = {
     "flood": (flood.run, 5),
     "waiting": (waiting.run, 5),
     "commands": (commands.run, 7),
+    "appends": (appends.run, 3),
+    "appends-by-command": (appends.run_command, 1),
     "daily-loop": (daily_loop.run, 11),
     "question": (question.run, 5),
     "replay": (replay.run, 5),
@@ -49,8 +52,8 @@ BENCHMARKS = {
     "largest": (throughput.run_largest, 1),
 }
 """Each with its turns."""
-USUAL = [name for name in BENCHMARKS if name != "largest"]
-"""That one needs minutes, and gigabytes of memory."""
+USUAL = [name for name in BENCHMARKS if name not in ("appends-by-command", "largest")]
+"""Each of those needs minutes."""
 
 
 @click.command()

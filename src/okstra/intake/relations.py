@@ -41,17 +41,20 @@ def _as_file_name(name: str) -> str:
 
 
 def _check_ids(entries: list[JobEntry], run: RunState, faults: Faults) -> dict[str, JobEntry]:
-    taken = {_as_file_name(name): "a worker of this run" for name in run.jobs}
+    in_run = set(map(_as_file_name, run.jobs)) if sys.platform == "darwin" else run.jobs
+    in_batch: set[str] = set()
     by_id: dict[str, JobEntry] = {}
     for entry in filter(lambda entry: entry.has_id, entries):
         worker_id = entry.job.worker_id
-        if holder := taken.get(_as_file_name(worker_id)):
+        if (name := _as_file_name(worker_id)) in in_run or name in in_batch:
+            holder = "a worker of this run" if name in in_run else "an earlier job"
             message = f"duplicate id: {holder} already has it; each must be unique in the run"
             faults.append(Fault(message, entry.label, "workerId", quoted(worker_id)))
-        taken.setdefault(_as_file_name(worker_id), "an earlier job")
+        in_batch.add(name)
         by_id.setdefault(worker_id, entry)
     agents = {name for name, entry in by_id.items() if entry.job.provider}
-    agents.update(job.id for job in run.jobs.values() if job.plan.command is None)
+    namesakes = filter(None, (run.jobs.get(name.removesuffix("-audit")) for name in by_id))
+    agents.update(job.id for job in namesakes if job.plan.command is None)
     for agent in sorted(agents):
         twin = f"{agent}-audit"
         if (twin in by_id or twin in run.jobs) and (culprit := by_id.get(twin) or by_id.get(agent)):
@@ -64,6 +67,8 @@ def _check_result_paths(entries: list[JobEntry], run: RunState, root: Path, faul
     def identity(path: str) -> str:
         return _as_file_name(os.path.realpath(root / os.path.expanduser(path)))
 
+    if not any(entry.job.result_path for entry in entries):
+        return
     writers = {
         identity(job.plan.result_path): quoted(job.id)
         for job in run.jobs.values()

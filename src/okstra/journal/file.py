@@ -25,6 +25,7 @@ _OPENING_LINES = 2
 """The run's creation, and its first batch or its workflow."""
 READ_AHEAD_BYTES = 256 * 1024
 """How much of a journal the event loop folds in one turn."""
+_BOOKMARK_BYTES = 4096
 
 
 class JournalDeleted(RunHalted):
@@ -68,6 +69,16 @@ class ReadAhead(NamedTuple):
     """For each line, its size with the newline, and its event unless it is blank."""
 
 
+class Bookmark(NamedTuple):
+    """The state of a journal that was closed, and what it takes to recognise the file again."""
+
+    state: RunState
+    offset: int
+    fingerprint: files.Fingerprint
+    last_bytes: bytes
+    """Those just before `offset`. They hold a `seq` and a time, or the end of a batch."""
+
+
 class JournalReader:
     """An open journal that is read as it grows. `state` is the fold of the events read so far."""
 
@@ -90,6 +101,25 @@ class JournalReader:
 
     def close(self) -> None:
         os.close(self._fd)
+
+    @property
+    def fingerprint(self) -> files.Fingerprint:
+        return files.Fingerprint.of(os.fstat(self._fd))
+
+    def bookmark(self) -> Bookmark:
+        """Note how far the journal has been read. Read no more of it afterwards."""
+        return Bookmark(self.state, self._offset, self.fingerprint, self._before(self._offset))
+
+    def skip_to(self, mark: Bookmark) -> None:
+        """Take over the state of an earlier reader, if the file has at most grown since."""
+        now, then = self.fingerprint, mark.fingerprint
+        has_grown = now.inode == then.inode and now.size > then.size
+        if (now == then or has_grown) and self._before(mark.offset) == mark.last_bytes:
+            self.state, self._offset, self._told = mark.state, mark.offset, mark.state.seq
+
+    def _before(self, offset: int) -> bytes:
+        size = min(offset, _BOOKMARK_BYTES)
+        return os.pread(self._fd, size, offset - size)
 
     def read(self) -> list[ev.Event]:
         """Fold in and return what is new."""

@@ -51,8 +51,10 @@ def apply(state: RunState, event: ev.Event) -> None:
 
 
 def _add_job(state: RunState, job: JobState) -> None:
+    job.position = len(state.jobs)
     state.jobs[job.id] = job
     state.counts[job.status] += 1
+    state.tally.enter(job)
     if job.batch:
         job.batch.jobs.append(job)
         job.batch.rounds.setdefault(job.plan.round, []).append(job)
@@ -74,10 +76,21 @@ def _set_status(
     for counts in (state.counts, job.batch.counts) if job.batch else (state.counts,):
         counts[job.status] -= 1
         counts[status] += 1
+    state.tally.leave(job)
     job.status, job.reason, job.message, job.stored_row = status, reason, message, None
+    state.tally.enter(job)
     if not job.is_open:
         job.cancel_requested = False
         state.closed.append(job)
+    if job.batch and not job.batch.rounds_in_flight:
+        _track(state, job.batch)
+
+
+def _track(state: RunState, batch: BatchState) -> None:
+    if batch.rounds_in_flight or batch.is_open:
+        state.unfinished_batches[batch.number] = batch
+    else:
+        state.unfinished_batches.pop(batch.number, None)
 
 
 def _cancel(state: RunState, job: JobState, at: datetime) -> None:
@@ -118,6 +131,7 @@ def _batch_submitted(state: RunState, event: ev.BatchSubmitted) -> None:
             state.workflow.jobs[planned.step.id] = job
             job.generation = state.workflow.generation
             _follow_moves(state, job)
+    _track(state, batch)
     for job in batch.jobs:
         if job.plan.continues:
             _follow_up_added(state, job, event.ts)
@@ -260,11 +274,14 @@ def _round_started(state: RunState, event: ev.RoundStarted) -> None:
     batch = state.batches[event.batch - 1]
     batch.has_begun = True
     batch.rounds_in_flight.add(event.round)
+    _track(state, batch)
 
 
 def _progress(state: RunState, event: ev.Progress) -> None:
     if event.batch and event.panes is not None:
-        state.batches[event.batch - 1].rounds_in_flight.discard(event.round)
+        batch = state.batches[event.batch - 1]
+        batch.rounds_in_flight.discard(event.round)
+        _track(state, batch)
     elif state.workflow:
         state.workflow.checkpoints.add(event.message)
     elif event.phase == "complete":
@@ -344,6 +361,9 @@ def _attempt_ended(state: RunState, event: ev.AttemptEnded) -> None:
         span.ended_at, span.status, span.reason = event.ts, event.status, event.reason
     job.session_id = event.session_id or job.session_id
     job.usage = Usage.total([job.usage, event.usage]) if job.usage else event.usage
+    state.tally.add_usage(event.usage)
+    if event.audit and event.audit.unattributed:
+        state.tally.has_unattributed = True
     job.retries_spent += event.next == "retry"
     if session := job.session:
         session.usage = event.session_usage or session.usage
@@ -372,6 +392,7 @@ def _folder_changed(state: RunState, event: ev.FolderChanged) -> None:
     batch = state.batches[event.batch - 1]
     paths = (str(PurePath(event.folder, path)) for path in event.paths)
     batch.unattributed = list(dict.fromkeys([*batch.unattributed, *paths]))
+    state.tally.has_unattributed = True
 
 
 def _job_rerouted(state: RunState, event: ev.JobRerouted) -> None:
@@ -405,6 +426,10 @@ def _usage_observed(state: RunState, event: ev.UsageObserved) -> None:
         state.lead_usage = event.usage
     else:
         state.jobs[event.worker_id].usage = event.usage
+        state.tally.amounts.clear()  # This replaces the job's usage, so the sums start over.
+        for job in state.jobs.values():
+            if job.usage:
+                state.tally.add_usage(job.usage)
 
 
 _RUN_HANDLERS: dict[type[ev.Event], Callable[[RunState, Any], None]] = {

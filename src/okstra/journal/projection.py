@@ -107,7 +107,7 @@ def snapshot(
         unchecked_follow_ups=_unchecked_follow_ups(state) or None,
         created_at=state.created_at or now,
         counts=counts,
-        usage=Usage.total(job.usage for job in state.jobs.values() if job.usage),
+        usage=state.tally.usage,
         workers=rows,
     )
 
@@ -147,6 +147,8 @@ def _unchecked_follow_ups(state: RunState) -> list[str]:
 
 
 def _unattributed(state: RunState) -> list[str]:
+    if not state.tally.has_unattributed:
+        return []
     in_folders = (path for batch in state.batches for path in batch.unattributed)
     audits = (job.audit for job in state.jobs.values() if job.audit)
     return list(dict.fromkeys([*in_folders, *(c for audit in audits for c in audit.unattributed)]))

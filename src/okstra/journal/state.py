@@ -17,6 +17,7 @@ from okstra.contracts.isolation import WriteAudit
 from okstra.contracts.jobs import Budget
 from okstra.contracts.rows import AttemptSpan, Usage, WorkflowResult
 from okstra.contracts.workflow_spec import WorkflowSpec
+from okstra.journal.tally import Tally
 
 
 @dataclass(slots=True)
@@ -113,6 +114,8 @@ class JobState:
     plan: PlannedJob
     batch: BatchState | None
     """It is None for a worker that runs inside the lead."""
+    position: int = 0
+    """How many jobs the run had before it."""
     status: Status = Status.QUEUED
     reason: Reason | None = None
     message: str | None = None
@@ -276,8 +279,11 @@ class RunState:
     seq: int = 0
     created_at: datetime | None = None
     batches: list[BatchState] = field(default_factory=list)
+    unfinished_batches: dict[int, BatchState] = field(default_factory=dict)
+    """By number, those with an open job or a round in flight. A supervisor looks at no others."""
     jobs: dict[str, JobState] = field(default_factory=dict)
     counts: Counter[Status] = field(default_factory=Counter)
+    tally: Tally = field(default_factory=Tally)
     closed: list[JobState] = field(default_factory=list)
     """The ended jobs in the order that they ended, so that a scheduler can read only the new."""
     limits: dict[str, int] = field(default_factory=dict)
@@ -324,7 +330,8 @@ class RunState:
 
     @property
     def needs_supervisor(self) -> bool:
-        return self.has_open_workflow or any(batch.is_open for batch in self.batches)
+        batches = self.unfinished_batches.values()
+        return self.has_open_workflow or any(batch.is_open for batch in batches)
 
     @property
     def failed_additions(self) -> list[str]:

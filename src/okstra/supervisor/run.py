@@ -125,7 +125,8 @@ async def _work_until_idle(
 
 
 def _wanted_backends(state: RunState) -> set[str]:
-    names: set[str] = {job.plan.backend for job in state.jobs.values() if job.batch and job.is_open}
+    jobs = (job for batch in state.unfinished_batches.values() for job in batch.jobs)
+    names: set[str] = {job.plan.backend for job in jobs if job.is_open}
     if state.workflow and state.has_open_workflow:
         names.add(state.workflow.spec.backend)
     return names
@@ -147,7 +148,7 @@ async def _run_batches(run: RunContext, on_ready: Callable[[], None]) -> None:
             scopes.start_soon(run_workflow)
         while True:
             change = run.recorder.next_change()
-            for batch in state.batches:
+            for _, batch in sorted(state.unfinished_batches.items()):
                 is_due = batch not in run.active and (batch.is_open or batch.rounds_in_flight)
                 if is_due and not (run.awaits_checkers(batch) or awaits_workflow(state, batch)):
                     run.active.add(batch)

@@ -21,7 +21,7 @@ from okstra.contracts.records import RequestRecord
 from okstra.contracts.workflow_spec import WorkflowSpec
 from okstra.intake.resolve import CheckedBatch
 from okstra.journal.environments import Environments
-from okstra.journal.file import Journal
+from okstra.journal.file import Bookmark, Journal
 from okstra.journal.layout import TASKS_DIR, RunLayout
 from okstra.journal.pauses import waiting_notes
 from okstra.journal.project import make_tasks_dir, reserve_run, run_by_id
@@ -39,6 +39,12 @@ CheckBatch = Callable[[RunState], CheckedBatch]
 _LINGERING_LOCK_SECONDS = 1
 """A child that a killed supervisor had just forked holds its lock until the exec. The wait is
 bounded, because from inside a sandbox a live supervisor's pid may seem gone too."""
+_MOST_ROWS_PUBLISHED = 100
+"""In a bigger run that has a supervisor, team-state gets a new batch's rows from that, a moment
+later. Writing all the rows with each batch would make a loop of additions quadratic."""
+_bookmarks: dict[RunLayout, Bookmark] = {}
+"""The run that this process last added a batch to, so that a loop of additions folds each event
+once. Whoever uses the state takes it out, so no two threads share it."""
 
 
 @dataclass(slots=True)
@@ -59,6 +65,11 @@ class Submission:
     def close(self) -> None:
         if self.ownership:
             self.ownership.release()
+        # A workflow's state holds values that its code has had in hand, and may have changed.
+        if self.batch and not self.journal.state.workflow:
+            _bookmarks.clear()
+            with log.suppress(OSError):
+                _bookmarks[self.journal.layout] = self.journal.bookmark()
         self.journal.close()
 
 
@@ -249,7 +260,10 @@ def _admit(
             if not checked.worktrees:  # A follow-up has picked its id by those that were taken.
                 store_prompts(layout, again.prompts)
                 checked = again
-        _publish(submission)
+        if submission.ownership or len(submission.journal.state.jobs) <= _MOST_ROWS_PUBLISHED:
+            _publish(submission)
+        else:
+            submission.journal.sync()
         return submission
 
 
@@ -356,6 +370,8 @@ def _opened(layout: RunLayout) -> Iterator[Submission]:
     with ExitStack() as on_failure:
         submission = Submission(Journal(layout))
         on_failure.callback(submission.close)
+        if bookmark := _bookmarks.pop(layout, None):
+            submission.journal.skip_to(bookmark)
         submission.journal.read()
         yield submission
         on_failure.pop_all()

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from okstra.util import log
 
@@ -107,10 +107,22 @@ def stat_or_none(path: Path | str) -> os.stat_result | None:
         return None
 
 
-def fingerprint(path: Path | str) -> tuple[int, int, int, int] | None:
-    """Return a value that changes whenever the file is written or replaced."""
+class Fingerprint(NamedTuple):
+    """A value that changes whenever a file is written or replaced."""
+
+    inode: int
+    size: int
+    modified_ns: int
+    changed_ns: int
+
+    @classmethod
+    def of(cls, found: os.stat_result) -> "Fingerprint":
+        return cls(found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
+
+
+def fingerprint(path: Path | str) -> Fingerprint | None:
     found = stat_or_none(path)
-    return (found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns) if found else None
+    return Fingerprint.of(found) if found else None
 
 
 def modified_at(path: Path | str, *, non_empty: bool = False) -> datetime | None:
