@@ -147,6 +147,9 @@ class Config(f.UserModel):
         description=f'names ({f.EXPECTED_NAME}), each with a "command" or an "extends"',
     )
     workers: f.Routes = Field(default_factory=list, description='a list of "provider[:model]"')
+    limits: dict[str, f.PositiveCount] = Field(
+        default_factory=dict, description='a whole number from 1 per provider, as in {"claude": 2}'
+    )
     families: dict[str, f.Label] = Field(
         default_factory=dict, description="a family's name for each provider or model"
     )

@@ -291,6 +291,24 @@ class ConcurrencyLowered(Event):
     message: str
 
 
+class JobsWaiting(Event):
+    """Jobs that are ready wait for their turn on the machine. With no `message`, that is over."""
+
+    event: Literal["jobs.waiting"] = "jobs.waiting"
+    provider: str | None = None
+    folder: str | None = None
+    """The `cwd` of those jobs, if they write there."""
+    message: str | None = None
+
+
+class MachineWarning(Event):
+    """The limits of the machine, or the claims of other runs, cannot be kept as usual."""
+
+    event: Literal["machine.warning"] = "machine.warning"
+    level: Level = "warning"
+    message: str
+
+
 class AttemptStarted(WorkerEvent):
     """An attempt at a job started."""
 
@@ -442,6 +460,8 @@ AnyEvent = Annotated[
     | ProviderHeld
     | BudgetBlind
     | ConcurrencyLowered
+    | JobsWaiting
+    | MachineWarning
     | AttemptStarted
     | AttemptSession
     | BackendDegraded

@@ -100,6 +100,8 @@ class WorkerRow(Model):
     branch: str | None = _only_if_set()
     head_commit: str | None = _only_if_set()
     continues: str | None = _only_if_set()
+    waiting_for: str | None = _only_if_set()
+    """The limit or the folder that keeps a queued job from starting, and the runs that have it."""
     last_activity_at: Timestamp | None = None
     """`status` reads this from the worker's files. The team-state file does not store it."""
 

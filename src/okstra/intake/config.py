@@ -22,6 +22,7 @@ from okstra.journal.project import okstra_home
 from okstra.providers.registry import BUILT_IN
 from okstra.util import log
 from okstra.util.errors import BadInput, Fault
+from okstra.util.text import nearest, quoted
 
 PROJECT_FILE = ".okstra/project.json"
 
@@ -54,9 +55,9 @@ def load_settings(root: Path, *, at: str | None = None) -> MergedConfig:
     A cloned repository is not trusted: its file may add providers, but replaces and starts none.
     With `at`, the project's file is that commit's, as the checkout may be a stranger's change.
     """
-    project_file = root / PROJECT_FILE
-    user = _read(okstra_home() / "config.json")
-    project = _read_committed(root, at) if at else _read(project_file)
+    user_file, project_file = okstra_home() / "config.json", root / PROJECT_FILE
+    user = read_config(user_file)
+    project = _read_committed(root, at) if at else read_config(project_file)
     settings = MergedConfig(
         root=root,
         providers=dict(user.providers),
@@ -86,10 +87,17 @@ def load_settings(root: Path, *, at: str | None = None) -> MergedConfig:
             )
         else:
             settings.workers.append(name)
+    known = [*BUILT_IN, *settings.providers]
+    for path, config in ((user_file, user), (project_file, project)):
+        for name in sorted(config.limits.keys() - set(known)):
+            hint = f'. Did you mean "{guess}"?' if (guess := nearest(name, known)) else ""
+            settings.warnings.append(
+                f"{path}: limits has {quoted(name)}, which is no provider here{hint}"
+            )
     return settings
 
 
-def _read(path: Path) -> Config:
+def read_config(path: Path) -> Config:
     text = documents.read_file(path, regular_only=True) if path.exists() else ""
     return parse_config(text, str(path))
 
@@ -108,7 +116,7 @@ def _read_committed(root: Path, commit: str) -> Config:
     except Unreadable as error:
         raise BadInput(f"{source} cannot be read: {error}") from None
     is_users_own = git(root, "ls-files", "--others", "--", PROJECT_FILE) == PROJECT_FILE
-    return _read(root / PROJECT_FILE) if is_users_own else Config()
+    return read_config(root / PROJECT_FILE) if is_users_own else Config()
 
 
 def parse_config(text: str, source: str) -> Config:

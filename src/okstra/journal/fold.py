@@ -155,6 +155,7 @@ def _supervisor_started(state: RunState, event: ev.SupervisorStarted) -> None:
     state.logged_out.clear()
     state.pauses.clear()
     state.lowered = None
+    state.waits.clear()
     state.supervisor_is_stopping = False
     for job in state.jobs.values():
         if job.conversation:  # A resume may have queued an earlier turn again, which goes first.
@@ -173,6 +174,7 @@ def _supervisor_stopping(state: RunState, event: ev.SupervisorStopping) -> None:
 def _supervisor_ended(state: RunState, event: ev.SupervisorEnded) -> None:
     state.supervisor_pid, state.message, state.attach_command = None, event.message, None
     state.supervisor_is_stopping = False
+    state.waits.clear()
 
 
 def _run_resumed(state: RunState, event: ev.RunResumed) -> None:
@@ -328,6 +330,13 @@ def _concurrency_lowered(state: RunState, event: ev.ConcurrencyLowered) -> None:
     state.lowered = event
 
 
+def _jobs_waiting(state: RunState, event: ev.JobsWaiting) -> None:
+    if event.message:
+        state.waits[event.provider, event.folder] = event.message
+    else:
+        state.waits.pop((event.provider, event.folder), None)
+
+
 def _attempt_started(state: RunState, event: ev.AttemptStarted) -> None:
     _begin_attempt(state, job := state.jobs[event.worker_id], event.attempt, event.ts)
     conversations.take_turn(job)
@@ -452,6 +461,7 @@ _RUN_HANDLERS: dict[type[ev.Event], Callable[[RunState, Any], None]] = {
     ev.ProviderHeld: _provider_held,
     ev.BudgetBlind: _budget_blind,
     ev.ConcurrencyLowered: _concurrency_lowered,
+    ev.JobsWaiting: _jobs_waiting,
     ev.AttemptStarted: _attempt_started,
     ev.AttemptSession: _attempt_session,
     ev.BackendDegraded: _backend_degraded,

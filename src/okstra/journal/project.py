@@ -114,6 +114,11 @@ def runs_in(run_dir: Path) -> list[RunLayout]:
     return sorted(layouts, key=lambda layout: layout.seq)
 
 
+def qualified_id(root: Path | str, run_id: str) -> str:
+    """Return the id that names a run from any folder, though another project may have the same."""
+    return f"{root}:{run_id}"
+
+
 def find_run(root: Path, reference: str | None, *, with_pruned: bool = False) -> RunLayout:
     """Find a run by its id, the end of its id, or its team-state path. None means the newest."""
     matches = _matching_runs(root, reference, with_pruned=with_pruned)

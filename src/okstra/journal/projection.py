@@ -37,13 +37,14 @@ def worker_row(
         message = f"the run was interrupted; `okstra resume {layout.run_id}` runs this job again"
     backend = DEFAULT_BACKEND if job.degraded else plan.backend
     paused = owned and status is Status.QUEUED
+    wait = state.wait_of(job) if owned else None
     result, prompt = plan.result_path, job.lead_prompt_path
     return WorkerRow(
         worker_id=plan.worker_id,
         role=plan.role,
         status=status,
         reason=reason,
-        message=message,
+        message=wait or message,
         attempt=max(job.attempt, 1),
         round=plan.round,
         duty_id=plan.duty_id,
@@ -69,6 +70,7 @@ def worker_row(
         branch=plan.isolation.branch if plan.isolation else None,
         head_commit=job.audit.commit if job.audit else None,
         continues=plan.continues,
+        waiting_for=wait,
     )
 
 
@@ -178,7 +180,7 @@ def _stored_row(
 ) -> bytes:
     """Kept until the job changes, or a big run would spend its time on rows that have not."""
     is_transient = job.is_open and (
-        job.attempt > 0 or job.route in state.pauses or job.route in state.holds
+        job.attempt > 0 or job.route in state.pauses or job.route in state.holds or state.wait_of(job)
     )
     if job.stored_row and not is_transient:
         return job.stored_row

@@ -188,6 +188,14 @@ class JobState:
         return self.routes[self.fallbacks_taken].provider if self.plan.provider else None
 
     @property
+    def written_folder(self) -> str | None:
+        """The `cwd` of a job that writes there, unless that is a worktree or a copy of its own."""
+        plan = self.plan
+        if plan.access == "read" or plan.isolation or plan.throwaway or plan.in_own_checkout:
+            return None
+        return None if plan.as_run_by(self.provider).access == "read" else plan.cwd
+
+    @property
     def has_fallback(self) -> bool:
         return self.fallbacks_taken < len(self.plan.fallback)
 
@@ -288,6 +296,8 @@ class RunState:
     """The ended jobs in the order that they ended, so that a scheduler can read only the new."""
     limits: dict[str, int] = field(default_factory=dict)
     lowered: ConcurrencyLowered | None = None
+    waits: dict[tuple[str | None, str | None], str] = field(default_factory=dict)
+    """Why ready jobs wait for the machine, by their provider and their `written_folder`."""
     pauses: dict[Route, Pause] = field(default_factory=dict)
     holds: dict[Route, Hold] = field(default_factory=dict)
     was_held: bool = False
@@ -343,6 +353,16 @@ class RunState:
 
     def batch_of_request(self, request_id: str | None) -> BatchState | None:
         return next((b for b in self.batches if request_id and b.request_id == request_id), None)
+
+    def wait_of(self, job: JobState) -> str | None:
+        """Why a job that is ready to start has to wait for the machine, if it has to."""
+        if not (self.waits and job.status is Status.QUEUED and job.batch):
+            return None
+        message = self.waits.get((job.provider, job.written_folder))
+        is_ready = job.plan.round in job.batch.rounds_in_flight and not any(
+            self.jobs[name].is_open for name in job.plan.depends_on
+        )
+        return message if is_ready else None
 
     def paused_until(self, route: Route | None, now: datetime) -> datetime | None:
         pause = self.pauses.get(route) if route else None

@@ -54,8 +54,10 @@ def _about_run(event: ev.Event) -> str:  # noqa: C901 - a flat case for each eve
             return f"round {event.round} started" + (
                 f" (batch {event.batch})" if event.batch > 1 else ""
             )
-        case ev.Progress() | ev.ConcurrencyLowered() | ev.BudgetBlind():
+        case ev.Progress() | ev.ConcurrencyLowered() | ev.BudgetBlind() | ev.MachineWarning():
             return event.message
+        case ev.JobsWaiting():
+            return f"the next job {event.message or 'waits no longer'}"
         case ev.WorkflowStarted():
             roster = ", ".join(member.worker_id for member in event.inquiry.roster)
             if called := event.inquiry.function:

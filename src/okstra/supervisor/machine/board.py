@@ -1,0 +1,188 @@
+"""The board, `$OKSTRA_HOME/machine/`, on which each process posts its claims for the others.
+
+A process has three files there. It keeps its `.lock` locked, which proves that it lives. Its
+`.json` holds its claims. Its `.bell` is a pipe, through which the others wake it. No lock is
+shared, so a process that is stopped at any moment keeps nobody from reading or posting.
+"""
+
+import fcntl
+import os
+import sys
+import time
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import anyio
+from pydantic import ValidationError
+
+from okstra.contracts.machine import Claimant
+from okstra.process.table import FAST_PATHS
+from okstra.process.tree import GIVE_UP_SECONDS
+from okstra.util import files, locks, log
+
+LOOK_AGAIN_SECONDS = 0.5
+"""How often a waiter that nobody wakes looks at the board, and shows that it is still awake."""
+_ASLEEP_SECONDS = 2
+"""A waiter that has not done so for this long, as after Ctrl-Z, is passed over until it does."""
+_DYING_POLL_SECONDS = 0.02
+_MOST_WATCHED = 16
+
+
+class Board:
+    """One process's view of the board. It has no files there until its first `post`."""
+
+    def __init__(self, folder: Path, own: Claimant) -> None:
+        self.token = f"{os.getpid()}-{os.urandom(6).hex()}"
+        self._folder, self._own = folder, own
+        self._lock: int | None = None
+        self._bell: int | None = None
+        self._others: dict[str, Claimant] = {}
+        self._dying_since: dict[str, float] = {}
+
+    def post(self) -> None:
+        """Replace our claims on the board with those that we have now."""
+        if not self._is_joined():
+            self._join()
+        text = self._own.model_dump_json(exclude_none=True).encode()
+        files.write_atomically(self._file(self.token, "json"), text, mode=0o600)
+
+    def withdraw(self) -> None:
+        """Take our claims off the board. On a full disk, old ones would keep the others waiting."""
+        with suppress(OSError):
+            self._file(self.token, "json").unlink()
+
+    def show_awake(self) -> None:
+        """Keep our turn. If somebody has deleted our files, this puts them back."""
+        try:
+            os.utime(self._file(self.token, "json"))
+        except FileNotFoundError:
+            self.post()
+
+    def read(self) -> list[Claimant]:
+        """Return the others with the claims that count, and clear away those that are gone."""
+        found = {token: self._read_one(token) for token in self._tokens()}
+        self._others = {token: other for token, other in found.items() if other}
+        self._dying_since = {t: at for t, at in self._dying_since.items() if t in self._others}
+        return list(self._others.values())
+
+    def ring(self) -> None:
+        """Wake the others. One that this misses looks again by itself."""
+        with log.suppress(OSError):
+            for token in self._tokens():
+                # The pipe is full if its owner does not wait. Ours being a reader too, the write
+                # cannot raise SIGPIPE.
+                with suppress(OSError), ExitStack() as stack:
+                    os.write(self._open_bell(token, os.O_RDWR, stack), b".")
+
+    async def changed(self) -> None:
+        """Sleep until it is worth reading the board again."""
+        seconds = _DYING_POLL_SECONDS if self._dying_since else LOOK_AGAIN_SECONDS
+
+        async def wake_at(fd: int) -> None:
+            await anyio.wait_readable(fd)
+            waits.cancel_scope.cancel()
+
+        with ExitStack() as stack, anyio.move_on_after(seconds):
+            async with anyio.create_task_group() as waits:
+                for fd in self._alarms(stack):
+                    waits.start_soon(wake_at, fd)
+                await anyio.sleep_forever()
+        if self._bell is not None:
+            with suppress(BlockingIOError):
+                os.read(self._bell, 2**16)
+
+    def leave(self) -> None:
+        if self._lock is not None:
+            self._remove(self.token)
+            self._close()
+            self.ring()
+
+    def _alarms(self, stack: ExitStack) -> Iterable[int]:
+        if self._bell is not None:
+            yield self._bell
+        if not (FAST_PATHS and sys.platform == "linux"):
+            return
+        # The writing end of a pipe reports an error once its reader is gone, as after a kill.
+        for token in list(self._others.keys() - self._dying_since.keys())[:_MOST_WATCHED]:
+            with suppress(OSError):
+                yield self._open_bell(token, os.O_WRONLY, stack)
+
+    def _read_one(self, token: str) -> Claimant | None:
+        is_alive, path = locks.is_held(self._file(token, "lock")), self._file(token, "json")
+        try:
+            with path.open("rb") as file:
+                silence = abs(time.time() - os.fstat(file.fileno()).st_mtime)
+                other = Claimant.model_validate_json(file.read())
+        except FileNotFoundError:
+            other = None
+        except ValidationError:
+            if is_alive:
+                raise OSError(f"{path} is damaged, or a newer okstra's") from None
+            other = None
+        if not (is_alive or (other and self._has_dying_workers(token, other))):
+            self._remove(token)
+            return None
+        if other and (not is_alive or silence > _ASLEEP_SECONDS):
+            other.claims = [claim for claim in other.claims if claim.state == "held"]
+        return other
+
+    def _has_dying_workers(self, token: str, dead: Claimant) -> bool:
+        """A killed supervisor's places are free once its guardian has ended its workers."""
+        if dead.workers_lock == self._own.workers_lock:
+            return False  # We have resumed its run, and so have waited for them already.
+        since = self._dying_since.setdefault(token, time.monotonic())
+        with log.suppress(OSError):
+            # A git command or a new supervisor may hold that lock for longer than any worker.
+            is_recent = time.monotonic() - since < GIVE_UP_SECONDS
+            return is_recent and locks.is_held(Path(dead.workers_lock), shared=True)
+        return False
+
+    def _is_joined(self) -> bool:
+        return self._lock is not None and self._file(self.token, "lock").exists()
+
+    def _join(self) -> None:
+        self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        # Locked under another name first, or somebody might clear it away as a dead process's.
+        unnamed = self._file(self.token, "new")
+        with ExitStack() as on_failure:
+            lock = os.open(unnamed, os.O_RDWR | os.O_CREAT, 0o600)
+            on_failure.callback(os.close, lock)
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            unnamed.replace(self._file(self.token, "lock"))
+            on_failure.pop_all()
+        if self._lock is not None:
+            os.close(self._lock)
+        self._lock = lock
+        if self._bell is None:
+            with log.suppress(OSError):  # Some file systems have no pipes.
+                os.mkfifo(bell := self._file(self.token, "bell"), 0o600)
+                self._bell = os.open(bell, os.O_RDWR | os.O_NONBLOCK)
+
+    def _close(self) -> None:
+        for fd in (self._lock, self._bell):
+            if fd is not None:
+                os.close(fd)
+        self._lock = self._bell = None
+
+    def _tokens(self) -> list[str]:
+        try:
+            names = os.listdir(self._folder)
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        tokens = (name.removesuffix(".lock") for name in names if name.endswith(".lock"))
+        return [token for token in tokens if token != self.token]
+
+    def _open_bell(self, token: str, mode: int, stack: ExitStack) -> int:
+        fd = os.open(self._file(token, "bell"), mode | os.O_NONBLOCK)
+        stack.callback(os.close, fd)
+        return fd
+
+    def _remove(self, token: str) -> None:
+        for kind in ("json", "bell", "lock"):  # The lock last, as the others are found by it.
+            with suppress(OSError):
+                self._file(token, kind).unlink()
+
+    def _file(self, token: str, kind: str) -> Path:
+        return self._folder / f"{token}.{kind}"

@@ -1,0 +1,138 @@
+"""A run's turns on the machine: which of its jobs may start, and the journal's word on the rest."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
+
+import anyio
+
+from okstra.contracts import events as ev
+from okstra.journal.layout import RunLayout
+from okstra.journal.state import JobState, RunState
+from okstra.supervisor.recorder import Recorder
+
+if TYPE_CHECKING:
+    from okstra.contracts.machine import Claim
+    from okstra.supervisor.machine.queue import MachineQueue, Need
+
+_Key = tuple[str | None, str | None]
+"""A job's provider and its `written_folder`."""
+
+_FORGET_SECONDS = 0.4
+"""A wait is over once no round has asked for this long. A busy round asks only now and then."""
+
+
+class Turns:
+    """A run's link to the machine's queue. It does nothing until a job is an agent or a writer.
+
+    A round calls `take` for each job that it would start, and then `settle`.
+    """
+
+    def __init__(self, layout: RunLayout, state: RunState, recorder: Recorder) -> None:
+        self._layout, self._state, self._recorder = layout, state, recorder
+        self._opened: MachineQueue | None = None
+        self._held: dict[JobState, Claim] = {}
+        self._refused: set[_Key] = set()
+        """Since the last `settle`."""
+        self._awaited: dict[object, set[_Key]] = {}
+        """By round."""
+        self._waits: dict[_Key, tuple[str, float]] = {}
+        """Each with its reason, and the time when that was last given."""
+        self._warnings: list[str] = []
+        self._news = anyio.Event()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Keep the run in the queue for the length of the block, which must end its workers."""
+        try:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(self._follow_queue)
+                yield
+                tasks.cancel_scope.cancel()
+        finally:
+            if self._opened:
+                self._opened.close()
+
+    def take(self, job: JobState) -> bool:
+        """Whether the job may start now. If not, the recorder notifies when to ask again."""
+        key = (job.provider, job.written_folder)
+        if key in self._refused:
+            return False
+        answer = self._queue.take(self._need(key))
+        if isinstance(answer, str):
+            if self._state.waits.get(key) != answer or key not in self._waits:
+                self._news.set()
+            self._refused.add(key)
+            self._waits[key] = (answer, anyio.current_time())
+            return False
+        if self._waits.pop(key, None):
+            self._news.set()
+        if answer:
+            self._held[job] = answer
+        return True
+
+    def settle(self, asker: object) -> None:
+        """Leave the queue for whatever that round has not asked for again, as when it is paused."""
+        if not (self._refused or self._awaited):
+            return
+        before = self._awaited.pop(asker, set())
+        if self._refused:
+            self._awaited[asker], self._refused = self._refused, set()
+        for key in before.difference(*self._awaited.values()):
+            self._queue.step_aside(self._need(key))
+
+    def give_back(self, job: JobState) -> None:
+        if self._held and (claim := self._held.pop(job, None)):
+            self._queue.give_back(claim)
+
+    def variables(self, job: JobState) -> dict[str, str]:
+        """What the job's worker needs in its environment, in case it starts okstra again."""
+        return self._queue.variables(claim) if (claim := self._held.get(job)) else {}
+
+    @property
+    def _queue(self) -> "MachineQueue":
+        if self._opened is None:
+            from okstra.supervisor.machine.queue import MachineQueue  # Most commands never need it.
+
+            layout = self._layout
+            self._opened = MachineQueue(layout.run_id, layout.root, layout.workers_lock, self._warn)
+        return self._opened
+
+    def _need(self, key: _Key) -> "Need":
+        provider, cwd = key
+        return provider, None if cwd is None else self._layout.folder(cwd)
+
+    def _warn(self, message: str) -> None:
+        self._warnings.append(message)
+        self._news.set()
+
+    async def _follow_queue(self) -> None:
+        while True:
+            self._news = anyio.Event()
+            if events := self._unrecorded():
+                await self._recorder.record(*events)
+            async with anyio.create_task_group() as waking:
+                if self._waits:
+                    waking.start_soon(self._wake_rounds)
+                await self._news.wait()
+                waking.cancel_scope.cancel()
+
+    async def _wake_rounds(self) -> None:
+        await self._queue.changed()
+        self._recorder.notify()
+        self._news.set()
+
+    def _unrecorded(self) -> list[ev.Event]:
+        awaited, now = set[_Key]().union(*self._awaited.values()), anyio.current_time()
+        for key, (_, asked_at) in list(self._waits.items()):
+            if key not in awaited and now - asked_at > _FORGET_SECONDS:
+                del self._waits[key]
+        events: list[ev.Event] = [ev.MachineWarning(message=text) for text in self._warnings]
+        self._warnings, said = [], self._state.waits
+        for key in dict.fromkeys([*said, *self._waits]):
+            message = self._waits[key][0] if key in self._waits else None
+            if message != said.get(key):
+                # Runs that take turns change the reason with every job, which is no news.
+                events.append(event := ev.JobsWaiting(provider=key[0], folder=key[1], message=message))
+                event.level = "debug" if key in said else "info"
+        return events
