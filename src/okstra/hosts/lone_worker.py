@@ -2,7 +2,8 @@
 
 import os
 import tempfile
-from contextlib import ExitStack, aclosing
+from collections.abc import Callable
+from contextlib import ExitStack, aclosing, closing
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,6 +13,7 @@ from okstra.contracts import documents
 from okstra.contracts.base import Reason
 from okstra.contracts.batch import PlannedJob
 from okstra.contracts.records import StatusSidecar
+from okstra.journal.project import find_project_root
 from okstra.journal.retry import Failure
 from okstra.process import wire
 from okstra.process.table import process_table
@@ -19,6 +21,7 @@ from okstra.providers.base import AgentOptions, AnswerPart, Invocation
 from okstra.providers.registry import BUILT_IN
 from okstra.providers.settings import CannotStart
 from okstra.supervisor.launching import with_private_file
+from okstra.supervisor.machine.queue import MachineQueue
 from okstra.supervisor.monitor import AttemptMonitor
 from okstra.supervisor.output import OutputRecorder, Update
 from okstra.supervisor.sandbox_check import check_sandbox
@@ -35,13 +38,16 @@ _CHUNK_BYTES = 2**16
 class LoneWorker:
     """One attempt of an agent CLI, whose log and status sidecar are kept beside its prompt."""
 
-    def __init__(self, cli: str, job: PlannedJob, cwd: Path, prompt: Path) -> None:
+    def __init__(
+        self, cli: str, job: PlannedJob, cwd: Path, prompt: Path, warn: Callable[[str], None]
+    ) -> None:
         self._cli, self._job, self._prompt = cli, job, cwd / prompt
         self._provider = BUILT_IN[cli]
         self._place = WorkingDirectory(cwd, self._provider)
         stem = str(self._prompt).removesuffix(".md")
         self.log, self._status = Path(f"{stem}.log"), Path(f"{stem}.status.json")
         self.failure: Failure | None = _INTERRUPTED
+        self._queue = MachineQueue(None, find_project_root(), self.log, warn)
 
     async def run(self, output_fd: int) -> None:
         """Write the answer out, or leave `failure` set. Either way the tree is gone."""
@@ -66,8 +72,10 @@ class LoneWorker:
             )
             sidecar = self._mark_started()
             try:
-                self._place.set_up()
-                await self._follow(watch, output, stdin.name)
+                with closing(self._queue):
+                    turn = await self._wait_for_turn()
+                    self._place.set_up()
+                    await self._follow(watch, output, stdin.name, turn)
                 self.failure = self._judge(watch, answer) or _deliver(answer, output_fd)
             except CannotStart as cause:
                 self.failure = cause.failure
@@ -87,7 +95,13 @@ class LoneWorker:
             raise BadInput(f"a worker is still writing {self.log}; give each its own prompt file")
         files.write_atomically(self.log, b"")
 
-    def _launch(self, invocation: Invocation, stdin_path: str) -> wire.Launch:
+    async def _wait_for_turn(self) -> dict[str, str]:
+        """Wait as a run's job would, and return the variables that tell the worker of its claim."""
+        folder = None if self._job.access == "read" else self._place.cwd
+        claim = await self._queue.wait_for((self._cli, folder))
+        return self._queue.variables(claim) if claim else {}
+
+    def _launch(self, invocation: Invocation, stdin_path: str, turn: dict[str, str]) -> wire.Launch:
         job, start = self._job, str(self._place.start)
         ours = {
             "PWD": start,
@@ -98,7 +112,7 @@ class LoneWorker:
         return wire.Launch(
             argv=invocation.argv,
             cwd=start,
-            env=invocation.with_json_env(inherited | invocation.env | ours),
+            env=invocation.with_json_env(inherited | invocation.env | ours | turn),
             stdin_path=stdin_path,
             log_path=str(self.log),
             max_log_bytes=job.max_log_bytes,
@@ -106,7 +120,9 @@ class LoneWorker:
             relay=True,
         )
 
-    async def _follow(self, watch: AttemptMonitor, output: OutputRecorder, stdin_path: str) -> None:
+    async def _follow(
+        self, watch: AttemptMonitor, output: OutputRecorder, stdin_path: str, turn: dict[str, str]
+    ) -> None:
         job, cwd, env = self._job, self._place.cwd, inherited_environment()
         settings = await self._place.settings(env, project_root=cwd)
         planned = self._provider.invocation(
@@ -118,7 +134,7 @@ class LoneWorker:
             aclosing(ChildBackend(workers_lock=self.log)) as backend,
         ):
             await check_sandbox(self._provider, env, backend)
-            launch = self._launch(invocation, stdin_path)
+            launch = self._launch(invocation, stdin_path, turn)
             async with backend.start(launch, placement) as worker, output.running():
                 await watch.follow(worker)
         if watch.log_error:

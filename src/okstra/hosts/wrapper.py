@@ -52,7 +52,7 @@ def _run(cli: str, job: PlannedJob, prompt: Path) -> int:
         refuse_if_too_deep()
         if sys.stdout is None:
             raise BadInput("standard output is closed, so the answer would be lost")
-        worker = LoneWorker(cli, job, _current_folder(), prompt)
+        worker = LoneWorker(cli, job, _current_folder(), prompt, _say)
         signum = run_until_interrupted(lambda: worker.run(sys.stdout.fileno()))
     except BadInput as error:
         return _fail(2, str(error))
@@ -71,8 +71,12 @@ def _current_folder() -> Path:
         raise BadInput("the current folder has been deleted") from None
 
 
-def _fail(code: int, message: str) -> int:
+def _say(message: str) -> None:
     click.echo(printable(f"okstra: {message}"), err=True)
+
+
+def _fail(code: int, message: str) -> int:
+    _say(message)
     return code
 
 

@@ -180,7 +180,10 @@ def _stored_row(
 ) -> bytes:
     """Kept until the job changes, or a big run would spend its time on rows that have not."""
     is_transient = job.is_open and (
-        job.attempt > 0 or job.route in state.pauses or job.route in state.holds or state.wait_of(job)
+        job.attempt > 0
+        or job.route in state.pauses
+        or job.route in state.holds
+        or state.wait_of(job)
     )
     if job.stored_row and not is_transient:
         return job.stored_row

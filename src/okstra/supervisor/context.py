@@ -17,6 +17,7 @@ from okstra.journal.environments import Environments
 from okstra.journal.layout import RunLayout
 from okstra.journal.state import BatchState, JobState, RunState
 from okstra.supervisor.recorder import Recorder
+from okstra.supervisor.turns import Turns
 from okstra.util.forge_tokens import without_forge_tokens
 
 AnswerChecker = Callable[[str], str]
@@ -50,6 +51,7 @@ class RunContext:
     inherited_env: dict[str, str]
     environments: Environments
     hooks: Hooks
+    turns: Turns
     running_by_provider: Counter[str | None] = field(default_factory=Counter)
     """Running jobs, by provider."""
     in_flight: InFlight = field(default_factory=InFlight)

@@ -166,6 +166,7 @@ class Launcher:
             "OKSTRA_RESULT_PATH": self.result,
             "OKSTRA_RUN_DIR": str(layout.run_dir),
             "OKSTRA_RUN_ID": layout.run_id,
+            **self.run.turns.variables(self.job),
         }
         env = {**self._inherited_env(invocation), **invocation.env, **self.own_env, **ours}
         if self.isolated:

@@ -59,7 +59,7 @@ class _Round:
         self._run, self._batch, self._report_changes = run, batch, report_changes
         self._key = RoundKey(batch.number, number)
         self._scheduler = RoundScheduler(
-            run.state, batch, number, run.running_by_provider, run.in_flight
+            run.state, batch, number, run.running_by_provider, run.in_flight, run.turns.take
         )
         self._jobs = batch.rounds[number]
         self._tasks: dict[JobState, anyio.TaskHandle[None]] = {}
@@ -73,6 +73,7 @@ class _Round:
                 while not self._scheduler.is_done:
                     await self._take_steps(attempts)
         finally:
+            self._run.turns.settle(self)
             # Shielded, because an interrupted round must still close its panes and say so.
             with anyio.CancelScope(shield=True):
                 if not (self._batch.is_open and self._scheduler.is_done):
@@ -83,6 +84,8 @@ class _Round:
         await anyio.lowlevel.checkpoint_if_cancelled()
         change, now = self._run.recorder.next_change(), clock.now()
         steps = self._scheduler.next_steps(now)
+        if not steps.record:  # Otherwise it has yet to come to the jobs that wait for a turn.
+            self._run.turns.settle(self)
         for job in steps.stop:
             self._tasks[job].cancel()
         for job in steps.start:
@@ -106,11 +109,13 @@ class _Round:
             attempt = Attempt(self._run, job, self._key, partial(self._why_stopped, job))
             backend = self._run.backends.get(job.plan.backend)
             if await attempt.run() == "retry" and (backend is None or backend.needs_backoff):
+                self._run.turns.give_back(job)  # Others may use its place in the meantime.
                 busy = job.provider is not None and is_overload(job.message or "")
                 await anyio.sleep(retry_delay(job.retries_spent, random.random(), overloaded=busy))
         finally:
             del self._tasks[job]
             self._run.in_flight.accounts.pop(job, None)
+            self._run.turns.give_back(job)
             self._scheduler.give_back(job)
             self._run.recorder.notify()
 

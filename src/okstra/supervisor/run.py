@@ -25,6 +25,7 @@ from okstra.supervisor.file_limit import FileLimit
 from okstra.supervisor.recorder import LAST_LOCK_WAIT_SECONDS, LockNotReleased, Recorder
 from okstra.supervisor.recovery import release_spent_worktrees, wait_for_previous_workers
 from okstra.supervisor.rounds import run_batch
+from okstra.supervisor.turns import Turns
 from okstra.supervisor.worker_env import inherited_environment
 from okstra.util import log
 from okstra.util.errors import OkstraError, RunHalted, describe_os_error
@@ -112,10 +113,18 @@ async def _work_until_idle(
 ) -> None:
     layout, state, recorder = journal.layout, journal.state, Recorder(journal)
     backends = Backends(layout, lead, recorder, replacements)
+    turns = Turns(layout, state, recorder)
     # The recorder is outermost, because closing a backend may still record an event.
-    async with recorder.running(), aclosing(backends):
+    async with recorder.running(), aclosing(backends), turns.running():
         run = RunContext(
-            layout, state, recorder, backends, inherited_environment(), Environments(layout), hooks
+            layout,
+            state,
+            recorder,
+            backends,
+            inherited_environment(),
+            Environments(layout),
+            hooks,
+            turns,
         )
         for backend in filter(None, map(backends.get, _wanted_backends(state))):
             with log.suppress(BackendUnavailable):  # Each attempt degrades, on the record.

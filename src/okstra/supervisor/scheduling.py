@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
@@ -17,6 +17,8 @@ from okstra.journal.retry import reroute
 from okstra.journal.state import BatchState, JobState, RunState
 
 FAIL_FAST_MESSAGE = "another job failed, and the batch has failFast set"
+_MOST_FOLDER_LANES = 32
+"""Each lane is looked at for every start, so the writers in any further folders share one."""
 
 
 @dataclass(slots=True)
@@ -35,6 +37,8 @@ class _Lane(NamedTuple):
 
     route: Route | None
     has_fallback: bool
+    folder: str | None
+    """Where they write, if they do."""
 
     @property
     def provider(self) -> str | None:
@@ -51,8 +55,14 @@ class RoundScheduler:
         number: int,
         running_by_provider: Counter[str | None],
         in_flight: InFlight | None = None,
+        take_turn: Callable[[JobState], bool] = lambda _: True,
     ) -> None:
-        """`seats` counts running jobs by provider, and all rounds of the run share it."""
+        """`seats` counts running jobs by provider, and all rounds of the run share it.
+
+        `take_turn` has the last word on starting an agent or a writer, on behalf of other runs.
+        """
+        self._take_turn = take_turn
+        self._folders: set[str] = set()
         self._state, self._batch, self._number, self._seats = (
             state,
             batch,
@@ -119,8 +129,7 @@ class RoundScheduler:
                 continue
             blocker = self._unmet_dependency(job) or turn_ahead_of(self._state, job)
             if blocker is None:
-                lane = _Lane(job.route, job.has_fallback)
-                heapq.heappush(self._lanes[lane], (self._rank[job], job))
+                heapq.heappush(self._lanes[self._lane_of(job)], (self._rank[job], job))
             elif blocker.is_open:
                 self._blocked_by[blocker].append(job)
             else:
@@ -128,6 +137,14 @@ class RoundScheduler:
                 is_held = blocker.hold is not None
                 self._close(steps, job, Reason.DEPENDENCY_FAILED, message, quietly=is_held)
         self._unplaced = []
+
+    def _lane_of(self, job: JobState) -> _Lane:
+        folder = job.written_folder
+        if folder and len(self._folders) < _MOST_FOLDER_LANES:
+            self._folders.add(folder)
+        return _Lane(
+            job.route, job.has_fallback, folder if folder in self._folders else folder and "*"
+        )
 
     def _unmet_dependency(self, job: JobState) -> JobState | None:
         names = job.plan.depends_on
@@ -169,15 +186,20 @@ class RoundScheduler:
         )
 
     def _fill_seats(self, steps: Steps, now: datetime) -> None:
+        refused: set[_Lane] = set()
         while self._waiting and self._has_a_free_seat():
-            lanes = [
-                heap
+            heads = [
+                (heap[0], lane)
                 for lane, heap in self._lanes.items()
-                if heap and self._may_start(lane, steps, now)
+                if heap and lane not in refused and self._may_start(lane, steps, now)
             ]
-            if not lanes:
+            if not heads:
                 return
-            _, job = heapq.heappop(min(lanes, key=lambda heap: heap[0][0]))
+            (_, job), lane = min(heads, key=lambda head: head[0][0])
+            if job in self._waiting and (lane.route or lane.folder) and not self._take_turn(job):
+                refused.add(lane)
+                continue
+            heapq.heappop(self._lanes[lane])
             if job in self._waiting:
                 del self._waiting[job]
                 self._running[job] = job.provider

@@ -84,6 +84,7 @@ class Turns:
     def give_back(self, job: JobState) -> None:
         if self._held and (claim := self._held.pop(job, None)):
             self._queue.give_back(claim)
+            self._recorder.notify()
 
     def variables(self, job: JobState) -> dict[str, str]:
         """What the job's worker needs in its environment, in case it starts okstra again."""
@@ -133,6 +134,8 @@ class Turns:
             message = self._waits[key][0] if key in self._waits else None
             if message != said.get(key):
                 # Runs that take turns change the reason with every job, which is no news.
-                events.append(event := ev.JobsWaiting(provider=key[0], folder=key[1], message=message))
+                events.append(
+                    event := ev.JobsWaiting(provider=key[0], folder=key[1], message=message)
+                )
                 event.level = "debug" if key in said else "info"
         return events

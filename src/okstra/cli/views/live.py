@@ -3,6 +3,7 @@
 import heapq
 import os
 from collections.abc import Sequence
+from itertools import islice
 
 from rich.text import Text
 
@@ -12,6 +13,7 @@ from okstra.journal.file import JournalReader
 from okstra.journal.projection import snapshot
 from okstra.journal.state import JobState, RunState
 from okstra.util import clock
+from okstra.util.text import printable
 
 _URGENCY = {Status.IN_PROGRESS: 0, Status.QUEUED: 2, Status.COMPLETED: 3}
 _FAILURE_URGENCY = 1
@@ -23,6 +25,10 @@ def frame(
 ) -> str:
     """Draw as many workers as fit the terminal, the running and the failed ones first."""
     jobs: Sequence[JobState] = list(journal.state.jobs.values())
+    below = [
+        *(printable(f"the next job {wait}") for wait in islice(journal.state.waits.values(), 3)),
+        *below,
+    ]
     # Four lines go to the headline, the header, the count of the rest, and the cursor.
     room = max(1, (os.get_terminal_size(fd).lines or 24) - 4 - len(above) - len(below))
     if hidden := max(0, len(jobs) - room):

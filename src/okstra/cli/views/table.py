@@ -73,8 +73,8 @@ def worker_table(rows: Sequence[WorkerRow], now: datetime) -> Table:
                 f"paused until {day_and_clock(row.paused_until, now)}"
                 if row.paused_until
                 else "waits for its turn"
- if row.waiting_for
- else row.reason or "",
+                if row.waiting_for
+                else row.reason or "",
                 str(row.attempt) if row.attempt > 1 else "",
                 duration(((row.ended_at or now) - row.started_at).total_seconds())
                 if row.started_at

@@ -9,7 +9,6 @@ import fcntl
 import os
 import sys
 import time
-from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -39,6 +38,7 @@ class Board:
         self._bell: int | None = None
         self._others: dict[str, Claimant] = {}
         self._dying_since: dict[str, float] = {}
+        self._deaf: set[str] = set()
 
     def post(self) -> None:
         """Replace our claims on the board with those that we have now."""
@@ -77,17 +77,21 @@ class Board:
 
     async def changed(self) -> None:
         """Sleep until it is worth reading the board again."""
-        seconds = _DYING_POLL_SECONDS if self._dying_since else LOOK_AGAIN_SECONDS
 
         async def wake_at(fd: int) -> None:
             await anyio.wait_readable(fd)
             waits.cancel_scope.cancel()
 
-        with ExitStack() as stack, anyio.move_on_after(seconds):
+        with ExitStack() as stack:
+            alarms, deaf = self._alarms(stack)
+            # A process that is being killed may close its pipe a moment before its lock.
+            is_urgent = self._dying_since or deaf - self._deaf
+            self._deaf = deaf
             async with anyio.create_task_group() as waits:
-                for fd in self._alarms(stack):
+                for fd in alarms:
                     waits.start_soon(wake_at, fd)
-                await anyio.sleep_forever()
+                await anyio.sleep(_DYING_POLL_SECONDS if is_urgent else LOOK_AGAIN_SECONDS)
+                waits.cancel_scope.cancel()
         if self._bell is not None:
             with suppress(BlockingIOError):
                 os.read(self._bell, 2**16)
@@ -98,15 +102,17 @@ class Board:
             self._close()
             self.ring()
 
-    def _alarms(self, stack: ExitStack) -> Iterable[int]:
-        if self._bell is not None:
-            yield self._bell
-        if not (FAST_PATHS and sys.platform == "linux"):
-            return
-        # The writing end of a pipe reports an error once its reader is gone, as after a kill.
-        for token in list(self._others.keys() - self._dying_since.keys())[:_MOST_WATCHED]:
-            with suppress(OSError):
-                yield self._open_bell(token, os.O_WRONLY, stack)
+    def _alarms(self, stack: ExitStack) -> tuple[list[int], set[str]]:
+        """The descriptors to wait on, and the processes whose pipe nobody has open."""
+        alarms, deaf = [] if self._bell is None else [self._bell], set[str]()
+        # On Linux the writing end of a pipe wakes us once its reader is gone, as after a kill.
+        can_watch = FAST_PATHS and sys.platform == "linux"
+        for token in list(self._others)[:_MOST_WATCHED] if can_watch else ():
+            try:
+                alarms.append(self._open_bell(token, os.O_WRONLY, stack))
+            except OSError:
+                deaf.add(token)
+        return alarms, deaf
 
     def _read_one(self, token: str) -> Claimant | None:
         is_alive, path = locks.is_held(self._file(token, "lock")), self._file(token, "json")

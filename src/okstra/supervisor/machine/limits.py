@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from okstra.intake.config import read_config
 from okstra.util import files
 from okstra.util.errors import BadInput
 from okstra.util.text import one_line
@@ -24,8 +25,6 @@ class ConfiguredLimits:
         return self._if_unknown if self._limits is None else self._limits.get(provider)
 
     def _read(self) -> None:
-        from okstra.intake.config import read_config  # Imported late: only agents have limits.
-
         try:
             self._limits = read_config(self._path).limits
         except (BadInput, OSError) as error:

@@ -45,7 +45,7 @@ class MachineQueue:
         self._has_warned = False
 
     def take(self, need: Need) -> Claim | str | None:
-        """Hold what a job needs, or join the queue and say why it waits. None if it needs nothing."""
+        """Hold what a job needs, or join the queue and say why it waits. None if it is free."""
         provider, folder = need
         limit = project_limit = None
         if provider:
@@ -151,7 +151,9 @@ class MachineQueue:
         where, limit = "on this machine", claim.limit
         if obstacle.kind == "project-limit":
             where, limit = "in this project", claim.project_limit
-        return f"waits for a place: the limit for {claim.provider} {where} is {limit}, used by {names}"
+        return (
+            f"waits for a place: the limit for {claim.provider} {where} is {limit}, used by {names}"
+        )
 
     def _name_of(self, claimant: Claimant) -> str:
         if claimant is self._own:
