@@ -167,6 +167,8 @@ class Snapshot(WorkflowResult):
     report_data_path: str | None = _only_if_set()
     unattributed_changes: list[str] | None = _only_if_set()
     """Paths that changed in a shared folder while agents ran there."""
+    waits: list[str] | None = _only_if_set()
+    """For each limit or folder that keeps jobs waiting, a sentence that names who has it."""
     pauses: list[PauseRow] | None = _only_if_set()
     unchecked_follow_ups: list[str] | None = _only_if_set()
     """Follow-ups that have committed since the receipt. `outcome` says nothing of their work."""

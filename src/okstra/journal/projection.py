@@ -106,6 +106,7 @@ def snapshot(
         report_data_path=str(layout.report_data) if state.has_report else None,
         unattributed_changes=_unattributed(state) or None,
         pauses=pause_rows(state, layout.run_id, now, owned=owned) or None,
+        waits=list(state.waits.values()) if owned and state.waits else None,
         unchecked_follow_ups=_unchecked_follow_ups(state) or None,
         created_at=state.created_at or now,
         counts=counts,

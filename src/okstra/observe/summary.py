@@ -88,6 +88,7 @@ def summarise(totals: Totals, run: str) -> Summary:
     needs, command = _next_step(totals, run)
     limits = [pause.message for pause in seen.pauses or ()]
     notes = [message for message in limits if message not in (seen.message or "")]
+    notes += [f"the next job {wait}" for wait in seen.waits or ()]
     if late := seen.unchecked_follow_ups:
         notes.append(f"no check has seen the commits of these follow-ups: {', '.join(late)}")
     if changed := seen.unattributed_changes:

@@ -21,7 +21,8 @@ def test_a_job_waits_for_another_projects_place_and_says_so(machine, project):
     holder = f"{machine.root('one')}:adhoc/dispatch-001"
     assert (row["workerId"], row["status"], row["startedAt"]) == ("b", "queued", None)
     assert row["message"].endswith(f"the limit for x on this machine is 1, used by {holder}")
-    assert f"b {row['waitingFor']}" in machine.okstra("two", "status").stdout
+    assert f"The next job {row['waitingFor']}" in machine.okstra("two", "status").stdout
+    assert holder in machine.okstra("two", "status", "--summary").json["notes"][0]
     project.release("a")
     assert machine.finish(first) == ["completed"]
     done = project.finish(second)

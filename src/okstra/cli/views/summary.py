@@ -133,14 +133,7 @@ def _as_text(snapshot: Snapshot) -> str:
             and row.worker_id not in spoken_for
         ]
     )
-    lines += [
-        explanation(row)
-        for row in rows
-        if has_failed(row)
-        and row.reason is not Reason.INTERRUPTED
-        and row.worker_id not in spoken_for
-    ]
-    lines += waiting_lines(snapshot.workers)
+    lines += [f"The next job {wait}" for wait in snapshot.waits or ()]
     lines += _branches(snapshot)
     if changes := snapshot.unattributed_changes:
         lines.append(f"Changed meanwhile, by an agent or by someone else: {join_limited(changes)}")
@@ -183,10 +176,6 @@ def _failures(rows: list[WorkerRow]) -> list[str]:
         if rest := len(group) - sum(count for _, count in commonest):
             lines.append(f"… and {rest:,} with other messages")
     return lines
-def waiting_lines(rows: list[WorkerRow]) -> list[str]:
-    """A line for each limit or folder that keeps jobs waiting."""
-    first = {row.waiting_for: row.worker_id for row in reversed(rows) if row.waiting_for}
-    return [f"{worker_id} {wait}" for wait, worker_id in reversed(first.items())]
 
 
 def _pauses(snapshot: Snapshot) -> list[str]:
