@@ -13,10 +13,12 @@ from okstra.contracts.backends import BackendName
 from okstra.contracts.base import RunStatus
 from okstra.contracts.events import BatchSubmitted, Event
 from okstra.contracts.jobs import Budget
+from okstra.contracts.records import FinishCommand
 from okstra.contracts.rows import Snapshot, WorkerRow
 from okstra.contracts.workflow_spec import WorkflowSpec
 from okstra.intake.batches import Jobs, read_batch
 from okstra.intake.resolve import Overrides
+from okstra.journal.active_runs import UNFINISHED
 from okstra.journal.file import Journal, JournalReader
 from okstra.journal.layout import RunLayout
 from okstra.journal.project import find_project_root, find_run
@@ -27,10 +29,11 @@ from okstra.supervisor import cancel
 from okstra.supervisor import submit as admission
 from okstra.supervisor.async_journal import read_backlog, under_lock
 from okstra.supervisor.detach import run_detached
+from okstra.supervisor.pause import pause
 from okstra.supervisor.run import supervise
 from okstra.tasks.hooks import TaskHooks
 from okstra.tasks.table import task_type_named
-from okstra.util import files, log
+from okstra.util import files, locks, log
 from okstra.util.errors import BadInput, OkstraError
 
 StrPath = str | os.PathLike[str]
@@ -102,6 +105,18 @@ class Run:
         await self.finish()
         return self.snapshot()
 
+    def on_finish(self, command: str, timeout_seconds: float = 30) -> None:
+        """Have a shell command run each time that the run ends or needs a person.
+
+        It gets the run's summary on stdin. Call this before `complete` or `detach`.
+        """
+        from okstra.tasks.on_finish import set_command
+
+        if not command.strip() or "\0" in command or not 0 < timeout_seconds <= 86_400:
+            raise BadInput("on_finish: expected a shell command, and at most 86,400 seconds")
+        stored = FinishCommand(command=command, timeout_seconds=timeout_seconds)
+        self.notes.extend(set_command(self._journal, stored))
+
     def detach(self) -> None:
         """Leave the run to a supervisor that outlives this process, its group and its tree.
 
@@ -111,6 +126,8 @@ class Run:
             run_detached(self.finish, self.layout.supervisor_log, self.cancel_check())
             ownership.leave_to_fork()
             self._submission.ownership = None
+        elif self._journal.state.owes_on_finish and self._has_ended():
+            anyio.run(self._run_on_finish, backend="trio")
 
     def events(self, *, follow: bool = True) -> ObjectReceiveStream[Event]:
         """Every event of the run from the first, and with `follow` until the run ends."""
@@ -136,12 +153,27 @@ class Run:
 
     async def cancel(self, *worker_ids: str) -> list[str]:
         """Cancel those workers, or with none the whole run. Return their ids once they are gone."""
+        was_owned = locks.is_held(self.layout.owner_lock)
         with Journal(self._journal.layout) as journal:
-            return await cancel.cancel(journal, worker_ids)
+            cancelled = await cancel.cancel(journal, worker_ids)
+        if journal.state.owes_on_finish and not was_owned and self._has_ended():
+            await self._run_on_finish()
+        return cancelled
+
+    async def pause(self) -> bool:
+        """Let the running jobs end, and start no more until `resume`. False if no work is left."""
+        with Journal(self._journal.layout) as journal:
+            return await pause(journal)
 
     async def finish(self, on_ready: Callable[[], None] = lambda: None) -> None:
         """Internal: `complete`, without the cost of a snapshot."""
         submission = self._submission
+        if (
+            submission.ownership is None
+            and self._journal.state.owes_on_finish
+            and self._has_ended()
+        ):
+            await self._run_on_finish()  # Its supervisor has gone without running it.
         while submission.ownership is None:
             await read_backlog(self._journal)
             while self._is_supervised_elsewhere():
@@ -155,12 +187,30 @@ class Run:
                 self._lead = await anyio.to_thread.run_sync(self._record_lead_pane)
         ownership, submission.ownership = submission.ownership, None
         hooks = self._hooks
-        await supervise(
-            self._journal, ownership, self._lead, hooks, on_ready, backends=hooks.backends
-        )
+        try:
+            await supervise(
+                self._journal, ownership, self._lead, hooks, on_ready, backends=hooks.backends
+            )
+        except BaseException as error:
+            await self._run_on_finish(is_interrupted=not isinstance(error, Exception))
+            raise
         # Shielded, because the run is over, and a late interrupt must not leave a team open.
         with anyio.CancelScope(shield=True):
             await anyio.to_thread.run_sync(self._reconcile_teams)
+        await self._run_on_finish()
+
+    def _has_ended(self) -> bool:
+        owned = self._journal.catch_up()
+        return self._journal.state.status(owned=owned) not in UNFINISHED
+
+    async def _run_on_finish(self, *, is_interrupted: bool = False) -> None:
+        if not self._journal.state.seq:  # A failed write has dropped the state.
+            with log.suppress(OSError, OkstraError):
+                self._journal.read()
+        if self._journal.state.owes_on_finish:
+            from okstra.tasks.on_finish import run_if_due  # Imported late: few runs have one.
+
+            await run_if_due(self._journal, is_interrupted=is_interrupted)
 
     def _is_supervised_elsewhere(self) -> bool:
         """Whether another process supervises work that this request waits for."""

@@ -41,6 +41,8 @@ def drive(
     """
     progress = ProgressPrinter(run, log_format, is_quiet=options.wants_summary())
     with run:
+        if command := options.finish_command():
+            run.on_finish(*command)
         for note in run.notes:
             progress.remark(note)
         take = _detach if detach else _run_in_foreground

@@ -35,6 +35,7 @@ _COMMANDS = (
     "dispatch",
     "send",
     "wait",
+    "pause",
     "resume",
     "cancel",
     "status",

@@ -109,6 +109,38 @@ def wants_summary() -> bool:
     return bool(ctx and ctx.meta.get("summary"))
 
 
+def _a_command(ctx: click.Context, param: click.Parameter, value: str | None) -> None:
+    if value is not None and not value.strip():
+        raise click.BadParameter("expected a shell command")
+    _at_any_level(ctx, param, value)
+
+
+def on_finish(function: F) -> F:
+    """`--on-finish` and its time limit, which `foreground.drive` gives to the run."""
+    command = click.option(
+        "--on-finish",
+        metavar="CMD",
+        expose_value=False,
+        callback=_a_command,
+        help="Runs when the run ends or needs a person, with the summary on stdin.",
+    )
+    limit = click.option(
+        "--on-finish-timeout",
+        type=_Amount(min=0, max=86_400, min_open=True),
+        default=30,
+        expose_value=False,
+        callback=_at_any_level,
+        help="Seconds for that command. Default: 30.",
+    )
+    return command(limit(function))
+
+
+def finish_command() -> tuple[str, float] | None:
+    """The `--on-finish` of the command that is running, with its time limit."""
+    meta = ctx.meta if (ctx := click.get_current_context(silent=True)) else {}
+    return (meta["on_finish"], meta["on_finish_timeout"]) if "on_finish" in meta else None
+
+
 detach = click.option(
     "--detach", is_flag=True, help="Return at once; the run goes on in the background."
 )

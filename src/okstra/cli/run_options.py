@@ -201,6 +201,7 @@ OF_ANY_RUN = (
     options.trace,
     click.option("--keep-panes", is_flag=True, help="Leave every round's panes open."),
     options.detach,
+    options.on_finish,
     click.option("--dry-run", is_flag=True, help="Check the request and show it. Run nothing."),
     options.json_or_summary,
     options.log_format,

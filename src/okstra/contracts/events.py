@@ -99,6 +99,40 @@ class RunResumed(Event):
     """Whether to wait until each usage limit has lifted, however long that takes."""
 
 
+class RunPaused(Event):
+    """`pause` was given: no attempt starts until the run is unpaused or cancelled."""
+
+    event: Literal["run.paused"] = "run.paused"
+    level: Level = "warning"
+
+
+class RunUnpaused(Event):
+    """`resume` lifted a pause."""
+
+    event: Literal["run.unpaused"] = "run.unpaused"
+
+
+class OnFinishSet(Event):
+    """The run was given an `--on-finish` command. It may hold a secret, so it is stored apart."""
+
+    event: Literal["on-finish.set"] = "on-finish.set"
+    level: Level = "debug"
+
+
+class OnFinishStarted(Event):
+    """A process took it on itself to run the `--on-finish` command for the run's last ending."""
+
+    event: Literal["on-finish.started"] = "on-finish.started"
+    level: Level = "debug"
+
+
+class OnFinishEnded(Event):
+    """The `--on-finish` command ended. It has failed if there is a `message`."""
+
+    event: Literal["on-finish.ended"] = "on-finish.ended"
+    message: str | None = None
+
+
 class JobsMoved(Event):
     """`resume --provider` gave the queued jobs in `workerIds` to another provider.
 
@@ -439,6 +473,11 @@ AnyEvent = Annotated[
     | SupervisorStopping
     | SupervisorEnded
     | RunResumed
+    | RunPaused
+    | RunUnpaused
+    | OnFinishSet
+    | OnFinishStarted
+    | OnFinishEnded
     | JobsMoved
     | CancelRequested
     | WorkflowStarted

@@ -49,6 +49,13 @@ class ErrorsSidecar(Model):
     errors: list[ErrorRecord]
 
 
+class FinishCommand(Model):
+    """The shell command of `--on-finish`, with its time limit."""
+
+    command: str
+    timeout_seconds: float
+
+
 class JobEnvironments(Model):
     """The values of each job's `env` and `mcpServers`, by worker id. No other file holds them."""
 
@@ -61,6 +68,7 @@ class JobEnvironments(Model):
         default_factory=dict, exclude_if=lambda given: not given
     )
     """The `env` of the user's providers, by the name and a digest of the definition."""
+    on_finish: FinishCommand | None = Field(default=None, exclude_if=lambda given: given is None)
 
 
 class RequestRecord(Model):

@@ -161,6 +161,10 @@ class Snapshot(WorkflowResult):
     message: str | None = None
     awaits_dispatch: Literal[True] | None = _only_if_set()
     """Set if the run is `interrupted` because it waits for a dispatch. `resume` cannot help."""
+    paused: Literal[True] | None = _only_if_set()
+    """Set from `okstra pause` until `resume`. `status` still says whether it has a supervisor."""
+    on_finish_error: str | None = _only_if_set()
+    """What went wrong when the `--on-finish` command last ran."""
     supervisor_pid: int | None = _only_if_set()
     attach_command: str | None = None
     close_panes_command: str | None = None
@@ -176,3 +180,8 @@ class Snapshot(WorkflowResult):
     counts: dict[Status, int]
     usage: Usage
     workers: list[WorkerRow]
+
+    @property
+    def goes_on(self) -> bool:
+        """Whether a wait counts the run as not yet done."""
+        return self.status is RunStatus.IN_PROGRESS or bool(self.paused)

@@ -95,5 +95,10 @@ class Summary(Model):
     next: str
     """The command to run next."""
 
+    @property
+    def goes_on(self) -> bool:
+        """Whether a wait counts the run as not yet done."""
+        return self.status is RunStatus.IN_PROGRESS or bool(self.paused)
+
     def as_line(self) -> str:
         return self.model_dump_json(exclude_none=True)

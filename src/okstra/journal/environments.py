@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from okstra.contracts.batch import PlannedJob
 from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.mcp_servers import McpServer, secrets_in
-from okstra.contracts.records import JobEnvironments
+from okstra.contracts.records import FinishCommand, JobEnvironments
 from okstra.journal.layout import RunLayout
 from okstra.util import files, log
 from okstra.util.errors import BadInput
@@ -30,6 +30,7 @@ class Environments:
         self._by_worker: dict[str, dict[str, str]] = {}
         self._servers: dict[str, dict[str, McpServer]] = {}
         self._by_provider: dict[str, dict[str, str]] = {}
+        self._on_finish: FinishCommand | None = None
         if log.output():  # The log must know the secrets before any job asks for its own.
             with log.suppress(BadInput, OSError):
                 self._current()
@@ -72,6 +73,16 @@ class Environments:
     def add_run_servers(self, servers: dict[str, McpServer]) -> None:
         self.add({}, {_WHOLE_RUN: servers})
 
+    def finish_command(self) -> FinishCommand | None:
+        self._current()
+        return self._on_finish
+
+    def set_finish_command(self, command: FinishCommand) -> None:
+        """Store the command of `--on-finish`. Call it under the append lock."""
+        self._current()
+        self._on_finish = command
+        self._store({}, {}, {})
+
     def secrets_of(self, worker_id: str) -> list[str]:
         env = self._current().get(worker_id, {})
         of_providers = [value for own in self._by_provider.values() for value in own.values()]
@@ -108,6 +119,7 @@ class Environments:
             workers=self._current() | by_worker,
             mcp_servers={**self._servers, **servers},
             providers=self._by_provider | by_provider,
+            on_finish=self._on_finish,
         )
         files.write_atomically(
             self._path, merged.model_dump_json().encode(), durable=True, mode=0o600
@@ -132,6 +144,7 @@ class Environments:
                 raise BadInput(f"{self._path} is damaged, or needs a newer okstra") from None
             self._by_worker, self._servers = stored.workers, stored.mcp_servers
             self._by_provider, self._fingerprint = stored.providers, fingerprint
+            self._on_finish = stored.on_finish
             log.hide(self._secrets())
         return self._by_worker
 

@@ -15,6 +15,7 @@ from okstra.journal.state import (
     BatchState,
     Hold,
     JobState,
+    OnFinishState,
     Pause,
     RecordedStep,
     RunState,
@@ -116,6 +117,7 @@ def _prompts_written(state: RunState, event: ev.PromptsWritten) -> None:
 
 
 def _batch_submitted(state: RunState, event: ev.BatchSubmitted) -> None:
+    state.pause_requested = state.is_paused
     batch = BatchState(len(state.batches) + 1, event.batch, event.request_id)
     state.batches.append(batch)
     state.limits.update(event.batch.limits)
@@ -156,6 +158,7 @@ def _supervisor_started(state: RunState, event: ev.SupervisorStarted) -> None:
     state.pauses.clear()
     state.lowered = None
     state.waits.clear()
+    _expect_an_ending(state)
     state.supervisor_is_stopping = False
     for job in state.jobs.values():
         if job.conversation:  # A resume may have queued an earlier turn again, which goes first.
@@ -175,6 +178,28 @@ def _supervisor_ended(state: RunState, event: ev.SupervisorEnded) -> None:
     state.supervisor_pid, state.message, state.attach_command = None, event.message, None
     state.supervisor_is_stopping = False
     state.waits.clear()
+
+
+def _run_paused(state: RunState, event: ev.RunPaused | ev.RunUnpaused) -> None:
+    state.pause_requested = isinstance(event, ev.RunPaused)
+
+
+def _on_finish_set(state: RunState, event: ev.OnFinishSet) -> None:
+    state.on_finish = OnFinishState()
+
+
+def _on_finish_started(state: RunState, event: ev.OnFinishStarted) -> None:
+    state.on_finish = OnFinishState(is_due=False)
+
+
+def _on_finish_ended(state: RunState, event: ev.OnFinishEnded) -> None:
+    if state.on_finish:
+        state.on_finish.fault = event.message
+
+
+def _expect_an_ending(state: RunState) -> None:
+    if state.on_finish:
+        state.on_finish.is_due = True
 
 
 def _run_resumed(state: RunState, event: ev.RunResumed) -> None:
@@ -252,6 +277,8 @@ def _move(job: JobState, move: ev.JobsMoved) -> None:
 
 def _cancel_requested(state: RunState, event: ev.CancelRequested) -> None:
     state.cancelled |= event.worker_ids is None
+    state.pause_requested &= event.worker_ids is not None
+    _expect_an_ending(state)
     state.awaits_report &= event.worker_ids is not None
     if event.worker_ids is None and state.workflow and state.has_open_workflow:
         state.workflow.outcome = RunStatus.CANCELLED
@@ -421,6 +448,7 @@ def _worker_registered(state: RunState, event: ev.WorkerRegistered) -> None:
     job = state.jobs[event.worker_id]
     job.plan, job.lead_prompt_path = event.job, event.prompt_path
     job.earlier_result = event.earlier_result
+    _expect_an_ending(state)
     _begin_attempt(state, job, job.attempt + 1, event.ts)
     state.cancelled = state.awaits_dispatch = False
 
@@ -449,6 +477,11 @@ _RUN_HANDLERS: dict[type[ev.Event], Callable[[RunState, Any], None]] = {
     ev.SupervisorStopping: _supervisor_stopping,
     ev.SupervisorEnded: _supervisor_ended,
     ev.RunResumed: _run_resumed,
+    ev.RunPaused: _run_paused,
+    ev.RunUnpaused: _run_paused,
+    ev.OnFinishSet: _on_finish_set,
+    ev.OnFinishStarted: _on_finish_started,
+    ev.OnFinishEnded: _on_finish_ended,
     ev.JobsMoved: _jobs_moved,
     ev.CancelRequested: _cancel_requested,
     ev.WorkflowStarted: _workflow_started,

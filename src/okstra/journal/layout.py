@@ -106,6 +106,10 @@ class RunLayout:
     def supervisor_log(self) -> Path:
         return self.run_dir / f"logs/supervisor-{self.suffix}.log"
 
+    @property
+    def on_finish_log(self) -> Path:
+        return self.run_dir / f"logs/on-finish-{self.suffix}.log"
+
     @cached_property
     def team_state(self) -> Path:
         return self.run_dir / f"state/team-state-{self.suffix}.json"

@@ -100,6 +100,8 @@ def snapshot(
         status=state.status(owned=owned),
         message=nothing_dispatched(layout, state) if awaits_dispatch else _message(state),
         awaits_dispatch=awaits_dispatch or None,
+        paused=state.is_paused or None,
+        on_finish_error=state.on_finish.fault if state.on_finish else None,
         supervisor_pid=state.supervisor_pid if owned else None,
         attach_command=state.attach_command if owned else None,
         close_panes_command=state.close_panes_command,

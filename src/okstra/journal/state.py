@@ -281,6 +281,16 @@ class WorkflowState:
 
 
 @dataclass(slots=True)
+class OnFinishState:
+    """The state of a run's `--on-finish` command."""
+
+    is_due: bool = True
+    """Whether the run has done anything since the command was last started."""
+    fault: str | None = None
+    """What went wrong when it last ran."""
+
+
+@dataclass(slots=True)
 class RunState:
     """The state of a whole run: its batches, its jobs, its limits and its workflow."""
 
@@ -311,6 +321,9 @@ class RunState:
     blind_spots: set[str] = field(default_factory=set)
     """What has been said of spending that the budget cannot see."""
     cancelled: bool = False
+    pause_requested: bool = False
+    """Whether `okstra pause` holds. `pauses` are those of usage limits."""
+    on_finish: OnFinishState | None = None
     resumes: int = 0
     supervisor_pid: int | None = None
     supervisor_is_stopping: bool = False
@@ -342,6 +355,15 @@ class RunState:
     def needs_supervisor(self) -> bool:
         batches = self.unfinished_batches.values()
         return self.has_open_workflow or any(batch.is_open for batch in batches)
+
+    @property
+    def is_paused(self) -> bool:
+        """A pause ends with the run's work, as when its last jobs were already running."""
+        return self.pause_requested and self.needs_supervisor
+
+    @property
+    def owes_on_finish(self) -> bool:
+        return self.on_finish is not None and self.on_finish.is_due
 
     @property
     def failed_additions(self) -> list[str]:

@@ -77,6 +77,8 @@ def _has_a_route_left(state: RunState, event: ev.JobRerouted) -> bool:
 
 def _may_start(state: RunState, event: ev.AttemptStarted) -> bool:
     """Refuse an attempt that was made ready for the provider that its job was just moved from."""
+    if state.pause_requested:
+        return False
     job = state.jobs.get(event.worker_id)
     # Two follow-ups may be chosen at the same moment, and the second must wait for the first.
     if job is None or job.status is not Status.QUEUED or is_anothers_turn(job):
@@ -119,6 +121,8 @@ def _may_revise_goal(state: RunState, _: ev.GoalRevised) -> bool:
 _CONDITIONS: dict[type[ev.Event], Callable[[RunState, Any], bool]] = {
     ev.BatchSubmitted: _may_submit,
     ev.RunResumed: _may_requeue,
+    ev.RunPaused: lambda state, _: state.needs_supervisor and not state.pause_requested,
+    ev.OnFinishStarted: lambda state, _: state.owes_on_finish,
     ev.CancelRequested: _names_known_workers,
     ev.RoundStarted: _names_a_known_batch,
     ev.Progress: _names_a_known_batch,

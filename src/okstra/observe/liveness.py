@@ -82,11 +82,13 @@ def is_leftover(written_at: datetime, started_at: datetime | None) -> bool:
     return started_at is not None and started_at - written_at > CLOCK_SLACK
 
 
-def judge_supervised(job: JobState, *, owned: bool, run_id: str) -> Verdict:
+def judge_supervised(job: JobState, *, owned: bool, run_id: str, paused: bool = False) -> Verdict:
     if job.status is Status.COMPLETED:
         return Verdict(ProbeState.COMPLETED)
     if not job.is_open:
         return Verdict(ProbeState.FAILED, f"{job.reason}: {job.message}")
+    if paused and (job.status is Status.QUEUED or not owned):
+        return Verdict(ProbeState.QUEUED, f"the run is paused until `okstra resume {run_id}`")
     if not owned:
         return Verdict(ProbeState.STALLED, f"its supervisor is gone; run `okstra resume {run_id}`")
     if job.status is Status.QUEUED:

@@ -124,7 +124,8 @@ class JournalSource:
         if job.status is Status.COMPLETED and not job.batch:
             return self._row(job, self._result(job)).probe(moment, self._limits)
         if job.batch or not job.is_open:  # What a failed worker has left is no result.
-            return judge_supervised(job, owned=owned, run_id=layout.run_id)
+            paused = self._journal.state.pause_requested
+            return judge_supervised(job, owned=owned, run_id=layout.run_id, paused=paused)
         if has_own_result(layout, job):
             return Verdict(ProbeState.COMPLETED)
         return self._row(job, None).probe(moment, self._limits)

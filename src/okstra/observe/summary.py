@@ -89,6 +89,8 @@ def summarise(totals: Totals, run: str) -> Summary:
     limits = [pause.message for pause in seen.pauses or ()]
     notes = [message for message in limits if message not in (seen.message or "")]
     notes += [f"the next job {wait}" for wait in seen.waits or ()]
+    if seen.on_finish_error:
+        notes.insert(0, seen.on_finish_error)
     if late := seen.unchecked_follow_ups:
         notes.append(f"no check has seen the commits of these follow-ups: {', '.join(late)}")
     if changed := seen.unattributed_changes:
@@ -97,6 +99,7 @@ def summarise(totals: Totals, run: str) -> Summary:
     return Summary(
         run_id=seen.run_id,
         status=seen.status,
+        paused=seen.paused,
         needs=needs,
         message=seen.message,
         counts=seen.counts,
@@ -119,14 +122,14 @@ def _as_text(result: object) -> str:
 def _next_step(totals: Totals, run: str) -> tuple[Need | None, str]:
     """What the run needs, and a command that runs as it stands, with nothing to fill in."""
     seen, resume = totals.snapshot, f"okstra resume {run}"
-    if seen.status is RunStatus.IN_PROGRESS:
+    if seen.status is RunStatus.IN_PROGRESS and not seen.paused:
         return None, f"okstra wait {run} --summary"
     if seen.awaits_dispatch and totals.prepared_jobs:
         jobs = shlex.quote(totals.prepared_jobs)
         return "dispatch", f"okstra dispatch {jobs} --run {run} --summary"
     if seen.awaits_dispatch:
         return "dispatch", f"okstra status {run}"
-    if seen.status is RunStatus.INTERRUPTED or seen.traceback is not None:
+    if seen.paused or seen.status is RunStatus.INTERRUPTED or seen.traceback is not None:
         return "resume", f"{resume} --summary"
     if seen.status is RunStatus.CANCELLED:
         return None, f"okstra status {run}"

@@ -1,7 +1,7 @@
 """The probing of workers, and waits for their results or for a run's end."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -89,10 +89,15 @@ def wait_for_results(
 
 
 def wait_for_end(
-    journal: JournalReader, *, timeout: float, detector: SleepDetector | None = None
+    journal: JournalReader,
+    *,
+    timeout: float,
+    detector: SleepDetector | None = None,
+    until: Callable[[], object] = lambda: False,
 ) -> list[ProbeResult]:
     """Wait until the run is over or `timeout` has passed. Stalled in-lead workers end it early.
 
+    A paused run is not over. The wait also ends once `until` returns something true.
     A caller that waits in many short calls gives each the same `detector`.
     """
     deadline, next_look = time.monotonic() + timeout, 0.0
@@ -104,7 +109,8 @@ def wait_for_end(
         watcher = FileWatcher([str(journal.layout.journal)])
         owned = journal.catch_up()
         state = journal.state
-        if state.status(owned=owned) is not RunStatus.IN_PROGRESS:
+        goes_on = state.is_paused or state.status(owned=owned) is RunStatus.IN_PROGRESS
+        if until() or not goes_on:
             journal.sync()
             return []
         if time.monotonic() >= next_look:

@@ -207,6 +207,8 @@ class RoundScheduler:
                 steps.start.append(job)
 
     def _has_a_free_seat(self) -> bool:
+        if self._state.pause_requested:
+            return False
         if self._in_flight.accounts and self._in_flight.is_over(self._state, self._batch):
             return False  # Once those attempts have ended, the journal shows the budget as spent.
         if (lowered := self._state.lowered) and self._seats.total() >= lowered.concurrency:

@@ -137,6 +137,11 @@ class _Resumption:
     mover: Mover | None
 
     def events(self, state: RunState, *, is_live: bool) -> list[ev.Event]:
+        events = self._for_the_work(state, is_live=is_live)
+        is_lifted = state.is_paused or (state.pause_requested and events)
+        return [ev.RunUnpaused(), *events] if is_lifted else events
+
+    def _for_the_work(self, state: RunState, *, is_live: bool) -> list[ev.Event]:
         retry_failed, workflow = self.retry_failed, state.workflow
         jobs = jobs_to_requeue(state, retry_failed=retry_failed)
         # A workflow queues its own jobs again as it reaches them, since it may not need them all.
@@ -286,6 +291,10 @@ def _submit(
     _append(submission, [*opening, ev.BatchSubmitted(request_id=request_id, batch=checked.plan)])
     submission.batch = None if is_first else len(state.batches)
     submission.notes = checked.warnings
+    if state.is_paused:
+        submission.notes.append(
+            f"the run is paused, so this waits for `okstra resume {layout.run_id}`"
+        )
     if submission.ownership is None:
         submission.take_over = partial(_claim_if_stranded, submission, state.batches[-1])
 

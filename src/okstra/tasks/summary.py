@@ -21,8 +21,9 @@ def read_summary(journal: JournalReader) -> Summary:
     return summary_of(journal.layout, totals_of(journal.layout, journal.state, owned=owned))
 
 
-def summary_of(layout: RunLayout, totals: Totals) -> Summary:
-    run = run_arguments(layout)
+def summary_of(layout: RunLayout, totals: Totals, *, is_at_root: bool = False) -> Summary:
+    """`is_at_root` says that its reader is in the project, wherever this process is."""
+    run = run_arguments(layout, is_at_root=is_at_root)
     summary = summarise(totals, run)
     data = totals.snapshot.report_data_path
     # A lead that takes the steps itself renders a report without a workflow.
@@ -34,7 +35,7 @@ def summary_of(layout: RunLayout, totals: Totals) -> Summary:
     return summary
 
 
-def run_arguments(layout: RunLayout) -> str:
+def run_arguments(layout: RunLayout, *, is_at_root: bool = False) -> str:
     """The arguments that name a run to a command in the current folder."""
     name = layout.run_id
     if len(name.encode()) > _LONG_NAME_BYTES:  # The end of an id will do, if it is unique.
@@ -43,6 +44,6 @@ def run_arguments(layout: RunLayout) -> str:
         ends = ("/".join(parts[-count:]) for count in range(1, len(parts)))
         name = next((end for end in ends if not any(o.endswith(f"/{end}") for o in others)), name)
     with log.suppress(OSError, OkstraError):
-        if find_project_root(None) == layout.root:
+        if is_at_root or find_project_root(None) == layout.root:
             return shlex.quote(name)
     return shlex.join([name, "--project-root", str(layout.root)])

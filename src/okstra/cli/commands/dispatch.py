@@ -25,6 +25,7 @@ from okstra.util.text import one_line, pluralize
 @click.option("--concurrency", type=click.IntRange(1, MAX_CONCURRENCY), help="Jobs at a time.")
 @click.option("--backend", type=click.Choice(get_args(BackendName)), help="For every job.")
 @options.detach
+@options.on_finish
 @click.option(
     "--request-id", metavar="KEY", help="Given again, it joins the first run and starts nothing."
 )

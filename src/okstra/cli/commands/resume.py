@@ -24,6 +24,7 @@ from okstra.tasks.hooks import TaskHooks
     "--budget-tokens", type=click.IntRange(0, 2**53), help="A new total for the whole run."
 )
 @options.detach
+@options.on_finish
 @options.json_or_summary
 @options.log_format
 @options.project_root
@@ -39,7 +40,7 @@ def command(
     log_format: str | None,
     project_root: str | None,
 ) -> int:
-    """Continue after a crash, an interrupt, a usage limit or a spent budget.
+    """Continue after a pause, a crash, a limit or a spent budget.
 
     A completed job never runs again. Exits as dispatch does.
     """

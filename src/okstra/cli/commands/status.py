@@ -68,7 +68,10 @@ def _list_runs(root: Path, *, only_failed: bool, as_json: bool) -> None:
             run for run in runs if run.status not in (RunStatus.COMPLETED, RunStatus.IN_PROGRESS)
         ]
     if options.wants_summary():
-        entries = [{"runId": run.run_id, "status": run.status} for run in runs]
+        entries = [
+            {"runId": run.run_id, "status": run.status} | ({"paused": True} if run.paused else {})
+            for run in runs
+        ]
         terminal.emit(short_output.list_line("runs", entries, {"unreadable": damaged}))
     elif as_json:
         terminal.emit(

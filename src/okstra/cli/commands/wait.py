@@ -6,13 +6,15 @@ import math
 import click
 
 from okstra.cli import options, terminal
+from okstra.cli.views.endings import print_all, print_some
 from okstra.cli.views.summary import print_outcome, print_summary, read_snapshot
-from okstra.contracts.base import RunStatus, build_now
+from okstra.contracts.base import RunStatus, Status, build_now
 from okstra.contracts.events import LAST_EVENTS
 from okstra.contracts.rows import Snapshot, WorkerRow
 from okstra.contracts.summary import Summary
 from okstra.journal.file import JournalReader
 from okstra.journal.project import find_project_root, find_run
+from okstra.observe.endings import Endings
 from okstra.observe.older_runs import older_unfinished
 from okstra.observe.waiting import wait_for_end
 from okstra.tasks.summary import read_summary
@@ -23,12 +25,22 @@ from okstra.tasks.summary import read_summary
 @click.option(
     "--timeout", type=options.AMOUNT, default=math.inf, help="Seconds. Default: no limit."
 )
+@click.option("--any", "for_any", is_flag=True, help="Return once a job has ended, with a cursor.")
+@click.option("--after", metavar="CURSOR", help="As --any, for the ends after that cursor.")
 @options.json_or_summary
 @options.project_root
-def command(run: str | None, timeout: float, as_json: bool, project_root: str | None) -> int:
+def command(
+    run: str | None,
+    timeout: float,
+    for_any: bool,
+    after: str | None,
+    as_json: bool,
+    project_root: str | None,
+) -> int:
     """Wait for a run's end, and print what dispatch would.
 
     Exit 0 if it completed, 1 if not, 2 if --timeout passed (the run goes on), and 64 for bad usage.
+    A paused run has not ended. With --any, 0 and 1 are about the jobs that it names, if any.
     """
     with JournalReader(find_run(find_project_root(project_root), run)) as journal:
         notes = older_unfinished(journal.layout, "wait") if run is None else []
@@ -36,13 +48,21 @@ def command(run: str | None, timeout: float, as_json: bool, project_root: str | 
         build_now(WorkerRow, Snapshot, *LAST_EVENTS)
         if not as_json:
             importlib.import_module("okstra.cli.views.table")
-        stalled = wait_for_end(journal, timeout=timeout)
+        endings = Endings(journal, after) if for_any or after is not None else None
+        stalled = wait_for_end(journal, timeout=timeout, until=lambda: endings and endings.jobs)
         notes += [
             f"{worker_id} is stalled: {verdict.reason}; end it with `okstra worker finish`"
             for worker_id, verdict, _ in stalled
         ]
-        seen = _print(journal, notes, as_json=as_json)
-    if seen.status is RunStatus.IN_PROGRESS:
+        if endings is None:
+            seen = _print(journal, notes, as_json=as_json)
+        elif options.wants_summary():
+            seen = print_some(journal, endings, notes)
+        else:
+            seen = print_all(journal, endings, notes, as_json=as_json)
+    if endings and endings.jobs:
+        return int(any(job.status is not Status.COMPLETED for job in endings.jobs))
+    if seen.goes_on:
         return 1 if stalled else 2
     return int(seen.status is not RunStatus.COMPLETED)
 

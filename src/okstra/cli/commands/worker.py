@@ -13,6 +13,7 @@ from okstra.contracts.rows import WorkerRow
 from okstra.journal.file import Journal
 from okstra.journal.project import find_project_root, find_run, list_runs, reserve_run
 from okstra.supervisor import in_lead
+from okstra.supervisor.interrupts import run_until_interrupted
 from okstra.util.text import printable
 
 F = TypeVar("F", bound=Callable[..., int])
@@ -93,6 +94,10 @@ def finish(
     with Journal(find_run(find_project_root(project_root), run)) as journal:
         row = in_lead.finish(journal, worker_id, Status(status), message)
         _print(journal, row, as_json, f" ({row.reason}): {row.message}" if row.reason else "")
+        if journal.state.owes_on_finish and not journal.state.needs_supervisor:
+            from okstra.tasks.on_finish import run_if_due  # Imported late: few runs have one.
+
+            run_until_interrupted(lambda: run_if_due(journal))
     return int(row.status != status)
 
 

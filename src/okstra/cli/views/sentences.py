@@ -48,6 +48,12 @@ def _about_run(event: ev.Event) -> str:  # noqa: C901 - a flat case for each eve
                 if event.requeued
                 else "resumed"
             )
+        case ev.RunPaused():
+            return "paused; running jobs end, and no more start until `okstra resume`"
+        case ev.RunUnpaused():
+            return "the pause is lifted"
+        case ev.OnFinishEnded():
+            return event.message or "--on-finish has run"
         case ev.CancelRequested():
             return f"cancelling {', '.join(event.worker_ids or ['the run'])}"
         case ev.RoundStarted():

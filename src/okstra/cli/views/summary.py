@@ -85,6 +85,7 @@ def _verdict(snapshot: Snapshot, data: Path) -> str:
 
     lines = [f"Failed: {snapshot.message}"] if snapshot.message else []
     lines += _pauses(snapshot)
+    lines += filter(None, [snapshot.on_finish_error])
     lines += posting_lines(snapshot.posted) if snapshot.posted else []
     lines += [f"Note: {printable(note)}" for note in unchecked_commits(snapshot)]
     report = read_model(data, Report)
@@ -142,8 +143,9 @@ def _as_text(snapshot: Snapshot) -> str:
     elif snapshot.message:
         lines.append(f"The run has stopped: {snapshot.message}")
     lines += _pauses(snapshot)
+    lines += filter(None, [snapshot.on_finish_error])
     is_interrupted = snapshot.status is RunStatus.INTERRUPTED and not snapshot.awaits_dispatch
-    if is_interrupted or snapshot.traceback is not None:
+    if snapshot.paused or is_interrupted or snapshot.traceback is not None:
         lines.append(f"Continue with: okstra resume {snapshot.run_id}")
     elif snapshot.result is not MISSING:
         lines.append(_result_text(snapshot.result))
@@ -193,7 +195,8 @@ def _result_text(result: object) -> str:
 
 def _overview(snapshot: Snapshot, rows: list[WorkerRow]) -> str:
     if not (rows or os.isatty(terminal.STDOUT)):
-        return f"{snapshot.run_id}  {snapshot.status}  {counts_text(snapshot)}"
+        status = "paused" if snapshot.paused else snapshot.status
+        return f"{snapshot.run_id}  {status}  {counts_text(snapshot)}"
     # Imported late: rich is slow to import, and only a table or colour needs it.
     from okstra.cli.views import table
 

@@ -43,9 +43,13 @@ def status_text(status: str) -> Text:
     return Text(status, _STYLES[status])
 
 
+def _run_status(run: Snapshot) -> Text:
+    return Text("paused", "yellow") if run.paused else status_text(run.status)
+
+
 def headline(snapshot: Snapshot) -> Text:
     return Text.assemble(
-        (snapshot.run_id, "bold"), "  ", status_text(snapshot.status), "  ", counts_text(snapshot)
+        (snapshot.run_id, "bold"), "  ", _run_status(snapshot), "  ", counts_text(snapshot)
     )
 
 
@@ -94,7 +98,7 @@ def run_table(runs: Sequence[Snapshot], now: datetime) -> Table:
         (
             [
                 run.run_id,
-                status_text(run.status),
+                _run_status(run),
                 duration((now - run.created_at).total_seconds()),
                 counts_text(run),
             ]

@@ -1,0 +1,104 @@
+"""`--on-finish`: running the user's command once for each time that a run ends or stops."""
+
+import subprocess
+import sys
+from functools import partial
+
+import anyio
+
+from okstra.contracts import events as ev
+from okstra.contracts.base import RunStatus
+from okstra.contracts.records import FinishCommand
+from okstra.journal.environments import Environments
+from okstra.journal.file import Journal
+from okstra.journal.layout import RunLayout
+from okstra.observe.summary import Totals, fitted, totals_of
+from okstra.process.bounded import COMMAND_VARIABLE
+from okstra.process.timed import run_timed
+from okstra.supervisor.async_journal import under_lock
+from okstra.supervisor.worker_env import inherited_environment
+from okstra.tasks.summary import summary_of
+from okstra.util import files, locks, log
+from okstra.util.errors import OkstraError
+from okstra.util.text import one_line, redact
+
+_SECONDS_WHEN_INTERRUPTED = 5
+_SPARE_SECONDS = 20
+"""For the process that keeps the limit to start, and to end the command's tree."""
+_LOCK_WAIT_SECONDS = 5
+
+
+def set_command(journal: Journal, command: FinishCommand) -> list[str]:
+    """Make it the run's command, and return notes for the user."""
+    private = Environments(journal.layout)
+    with journal.locked() as state:
+        earlier = private.finish_command() if state.on_finish else None
+        if earlier == command:  # As with a `--request-id` that is sent again.
+            return []
+        private.set_finish_command(command)
+        journal.append([ev.OnFinishSet()])
+    journal.sync()
+    return ["this --on-finish replaces the run's earlier one"] if earlier else []
+
+
+async def run_if_due(journal: Journal, *, is_interrupted: bool = False) -> None:
+    """Run the command, unless the run goes on or somebody has run it for this ending.
+
+    Call it without owning the run, so that the command can resume it. Its failure is journaled.
+    """
+    with log.suppress(OSError, OkstraError):
+        totals = None
+        with anyio.move_on_after(_LOCK_WAIT_SECONDS, shield=True):
+            totals = await under_lock(journal, partial(_claim, journal))
+        if totals is None:
+            return
+        run = partial(_run, journal.layout, totals, is_interrupted=is_interrupted)
+        with anyio.CancelScope(shield=is_interrupted):
+            fault = await anyio.to_thread.run_sync(run)
+        ended = ev.OnFinishEnded(message=fault, level="warning" if fault else "debug")
+        with anyio.move_on_after(_LOCK_WAIT_SECONDS, shield=True):
+            await under_lock(journal, lambda: journal.append([ended]))
+
+
+def _claim(journal: Journal) -> Totals | None:
+    owned = locks.is_held(journal.layout.owner_lock)
+    if journal.state.status(owned=owned) is RunStatus.IN_PROGRESS:
+        return None
+    totals = totals_of(journal.layout, journal.state, owned=False)
+    # A full disk is an ending that a person must hear of, even if it cannot be recorded.
+    with log.suppress(OSError):
+        if journal.append([ev.OnFinishStarted()]) == [False]:
+            return None
+    return totals
+
+
+def _run(layout: RunLayout, totals: Totals, *, is_interrupted: bool) -> str | None:
+    """Return what went wrong, if anything."""
+    try:
+        private = Environments(layout)
+        command = private.finish_command()
+        if command is None:
+            return f"--on-finish was not run: {layout.environments} is gone, or has lost it"
+        seconds = command.timeout_seconds
+        seconds = min(seconds, _SECONDS_WHEN_INTERRUPTED) if is_interrupted else seconds
+        summary = fitted(summary_of(layout, totals, is_at_root=True))
+        own = {"OKSTRA_RUN_ID": layout.run_id, "OKSTRA_RUN_STATUS": summary.status.value}
+        done = run_timed(
+            [sys.executable, "-P", "-m", "okstra.process.bounded", str(seconds)],
+            cwd=layout.root,
+            # It counts as one level deeper, which stops a command that resumes the run for ever.
+            env=inherited_environment() | own | {COMMAND_VARIABLE: command.command},
+            timeout=seconds + _SPARE_SECONDS,
+            stdin=f"{summary.as_line()}\n".encode(),
+            check_cancelled=anyio.from_thread.check_cancelled,
+        )
+        printed = (done.stdout + done.stderr).decode(errors="replace")
+        fault, _, output = redact(printed, private.all_secrets()).partition("\n")
+    except (OSError, OkstraError, subprocess.TimeoutExpired) as error:
+        return one_line(f"--on-finish could not be run: {error}")
+    with log.suppress(OSError):
+        files.write_atomically(layout.on_finish_log, output.encode(), mode=0o600)
+    if not (fault or done.returncode):
+        return None
+    last_line = one_line(output.strip().rpartition("\n")[2])
+    return f"--on-finish {fault or 'was killed'}" + (f": {last_line}" if last_line else "")

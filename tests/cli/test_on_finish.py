@@ -1,0 +1,78 @@
+"""`--on-finish` runs once for each ending, within its limit, and leaves the result alone."""
+
+import json
+
+from tests.support import held, is_alive, job, wait_until
+
+NOTE = ("--on-finish", "cat >> heard")
+
+
+def heard(project):
+    path = project.root / "heard"
+    lines = path.read_text().splitlines() if path.exists() else []
+    return [json.loads(line)["status"] for line in lines]
+
+
+def test_it_runs_once_for_each_ending_detached_or_resumed(project):
+    jobs, request = [job("a", "test -e ok", retries=0)], ("--request-id", "r", *NOTE)
+    project.dispatch(jobs, "--detach", *request)
+    wait_until(lambda: project.events("on-finish.ended"))
+
+    project.dispatch(jobs, *request)
+    project.okstra("resume")
+    project.write("ok", "")
+    project.okstra("resume", "--retry-failed")
+
+    assert heard(project) == ["failed", "completed"]
+    assert "heard" not in json.dumps(project.events())
+
+
+def test_it_hears_of_an_interrupt_and_of_a_cancel_without_a_supervisor(project):
+    supervisor = project.start_dispatch([job("a", held("a"))], *NOTE)
+    project.process("a")
+    supervisor.terminate()
+    assert project.finish(supervisor).code == 143
+
+    project.okstra("cancel")
+
+    assert heard(project) == ["interrupted", "cancelled"]
+
+
+def test_its_failure_is_reported_and_what_it_left_is_ended(project):
+    command = f"sh -c '{held('left')}' & {held('hook')}; echo no route; exit 7"
+    supervisor = project.start_dispatch([job("a", "true")], "--on-finish", command)
+    left = project.process("left")
+    project.release("hook")
+
+    done = project.finish(supervisor)
+
+    assert (done.code, done.json["status"], is_alive(left)) == (0, "completed", False)
+    assert done.json["onFinishError"] == "--on-finish exited with code 7: no route"
+    assert done.json["onFinishError"] in done.stderr
+
+
+def test_its_limit_holds_even_if_the_supervisor_is_killed(project):
+    flags = ("--on-finish", held("hook"), "--on-finish-timeout")
+    done = project.dispatch([job("a", "true")], *flags, 0.1, "--summary")
+    assert (done.code, done.json["notes"]) == (
+        0,
+        ["--on-finish was ended after its limit of 0.1 s"],
+    )
+    (project.root / "hook.pid").unlink(missing_ok=True)
+
+    supervisor = project.start_dispatch([job("a", "true")], *flags, 2)
+    hook = project.process("hook")
+    supervisor.kill()
+
+    wait_until(lambda: not is_alive(hook))
+
+
+def test_it_may_resume_the_run_in_the_background(project):
+    again = 'cat >> heard; touch ok; okstra resume "$OKSTRA_RUN_ID" --retry-failed --detach'
+    jobs = [job("a", f"test -e ok || exit 1; {held('a')}", retries=0)]
+
+    assert project.dispatch(jobs, "--on-finish", again).code == 1
+
+    project.release("a")
+    wait_until(lambda: len(project.events("on-finish.ended")) == 2)
+    assert heard(project) == ["failed", "completed"]
