@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from okstra.ask.request import AskRequest
     from okstra.contracts.applying import ApplyResult
     from okstra.contracts.events import Event
-    from okstra.contracts.jobs import Batch, Budget, Job, JobDefaults
+    from okstra.contracts.jobs import Batch, Budget, ForEach, Job, JobDefaults
     from okstra.contracts.report import Report
     from okstra.contracts.rows import Snapshot, Usage, WorkerRow
     from okstra.implementation.release_request import HandoffRequest, VerificationRequest
@@ -39,6 +39,7 @@ __all__ = [
     "Context",
     "Event",
     "FixRequest",
+    "ForEach",
     "HandoffRequest",
     "ImplementationRequest",
     "Job",

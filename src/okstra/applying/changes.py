@@ -215,8 +215,12 @@ def _change_of_jobs(
     layout: RunLayout, state: RunState, branch: str, names: list[str]
 ) -> RunChange | None:
     jobs = [state.jobs[name] for name in names]
-    assert jobs[0].plan.isolation, "only a job in a worktree has a branch"
-    anchor = jobs[0].plan.isolation.base
+    first = jobs[0]
+    while first.plan.base_on and first.attempt:  # Its change needs the work that it builds on.
+        first = state.jobs[first.plan.base_on]
+        first = first.conversation.members[0] if first.conversation else first
+    assert first.plan.isolation, "only a job in a worktree has a branch"
+    anchor = first.plan.isolation.base
     jobs.sort(key=lambda job: job.started_seq)
     head = next((job.audit.commit for job in reversed(jobs) if job.audit), anchor)
     is_open = any(job.is_open for job in jobs)

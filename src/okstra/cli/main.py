@@ -33,6 +33,8 @@ _COMMANDS = (
     "goal",
     "workflow",
     "dispatch",
+    "map",
+    "results",
     "send",
     "wait",
     "pause",

@@ -116,6 +116,13 @@ class PlannedJob(Model):
     """Whether it ends the turn of that conversation that is under way."""
     stands_alone: bool = Field(default=False, exclude_if=lambda given: not given)
     """Whether its prompt and its base are complete, so that it takes only the session over."""
+    group: str | None = Field(default=None, exclude_if=lambda given: not given)
+    """The id of the job with `forEach` that this one was made from. `depends_on` may name it."""
+    item: str | None = Field(default=None, exclude_if=lambda given: given is None)
+    inputs: bool = Field(default=False, exclude_if=lambda given: not given)
+    """Whether the results of its dependencies are added to its prompt."""
+    base_on: str | None = Field(default=None, exclude_if=lambda given: not given)
+    """The worker whose branch its worktree starts from."""
 
     def as_run_by(self, provider: str | None) -> "PlannedJob":
         """Return the job with the access that it has on that provider."""

@@ -1,4 +1,4 @@
-"""Reading JSON, JSON Lines and TOML as people save them, within stated limits."""
+"""Reading JSON, JSON Lines, TOML and YAML as people save them, within stated limits."""
 
 import json
 import os
@@ -18,6 +18,7 @@ MAX_BYTES = 64 * 2**20
 _MAX_FLAWS = 1_000
 
 _LOOKS_LIKE_TOML = re.compile(r"""\s*(#|\[\[?\s*[A-Za-z_][\w.-]*\s*\]|["']?[\w$.-]+["']?\s*=)""")
+_LOOKS_LIKE_YAML = re.compile(r"""(?:\s++|#.*+)*+(?:---|%YAML|-\s|["']?[\w$.-]++["']?:\s)""")
 _FENCE = re.compile(r"(\s*)```\w*[ \t]*(?=\r?\n)")
 _WHITESPACE = re.compile(r"\s*")
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
@@ -30,6 +31,8 @@ class Document:
     value: Any
     flaws: list[tuple[KeyPath, str]] = field(default_factory=list)
     """The place of each value that is ambiguous or unusable, such as a repeated key, and why."""
+    lines: dict[KeyPath, int] = field(default_factory=dict)
+    """For YAML, the line on which each value starts."""
 
 
 def read_file(path: Path, *, regular_only: bool = False) -> str:
@@ -62,8 +65,14 @@ def _too_large(name: str) -> BadInput:
 
 
 def parse(text: str, name: str) -> Document:
-    """Parse JSON, JSON Lines or TOML. Several JSON values in a row are returned as a list."""
+    """Parse JSON, JSON Lines, TOML or YAML. Several values in a row are returned as a list."""
     text, suffix = _unfenced(text), Path(name).suffix.lower()
+    is_named = suffix.startswith((".json", ".toml"))
+    if suffix in (".yaml", ".yml") or (not is_named and _LOOKS_LIKE_YAML.match(text)):
+        from okstra.contracts.yaml_documents import parse_yaml  # Imported late: it is slow to load.
+
+        value, lines = parse_yaml(text, name, MAX_BYTES)
+        return Document(value, _with_flaws(value, name).flaws, lines)
     if suffix == ".toml" or (not suffix.startswith(".json") and _LOOKS_LIKE_TOML.match(text)):
         return _with_flaws(_parse_toml(text, name), name)
     values = _parse_json_values(text, name)

@@ -114,6 +114,7 @@ Command = Annotated[str | list[str], BeforeValidator(_such_that(_is_command))]
 Arguments = list[
     Annotated[str, AfterValidator(_such_that(lambda text: "\0" not in text)), _INTEGER_AS_TEXT]
 ]
+Items = list[Annotated[str, _INTEGER_AS_TEXT]]
 Variant = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")]
 Environment = dict[
     Annotated[str, AfterValidator(_such_that(_is_variable_name))],

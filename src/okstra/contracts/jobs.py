@@ -13,6 +13,7 @@ MAX_JOBS = 100_000
 MAX_CONCURRENCY = 1000
 DEFAULT_TIMEOUT_SECONDS = 2400
 DEFAULT_MAX_LOG_BYTES = 4 * 2**30
+ITEM = "{item}"
 DEFAULT_TASK_KEY, DEFAULT_TASK_TYPE = "adhoc", "dispatch"
 
 EXPECTED_TASK_KEY = (
@@ -67,11 +68,24 @@ class JobDefaults(f.UserModel):
     max_log_bytes: f.PositiveCount | None = Field(default=None, description="a number of bytes")
 
 
+class ForEach(f.UserModel):
+    """The items that a job is run for, once each. Give one of the three keys."""
+
+    glob: f.PathText | None = Field(default=None, description='a pattern, such as "src/**/*.py"')
+    items: f.Items | None = Field(default=None, description="a list of strings")
+    lines: f.PathText | None = Field(default=None, description="the path of a text file")
+
+
 class Job(JobDefaults):
     """One worker: a `command`, a `provider` with a prompt, or a prompt that `continues` a job."""
 
     worker_id: f.WorkerId = Field(description=f.EXPECTED_NAME)
     continues: str | None = Field(default=None, description="the id of an agent's job")
+    for_each: ForEach | None = Field(
+        default=None, description='an object with "glob", "items" or "lines"'
+    )
+    inputs: bool = Field(default=False, description="true or false")
+    base_on: str | None = Field(default=None, description="the id of a job with a worktree")
 
 
 class Budget(f.UserModel):

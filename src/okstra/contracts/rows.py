@@ -102,6 +102,9 @@ class WorkerRow(Model):
     continues: str | None = _only_if_set()
     waiting_for: str | None = _only_if_set()
     """The limit or the folder that keeps a queued job from starting, and the runs that have it."""
+    group: str | None = _only_if_set()
+    """The id of the job with `forEach` that this one was made from."""
+    item: str | None = _only_if_set()
     last_activity_at: Timestamp | None = None
     """`status` reads this from the worker's files. The team-state file does not store it."""
 

@@ -14,7 +14,16 @@ from okstra.journal.layout import RunLayout
 from okstra.journal.project import find_run, run_by_id
 from okstra.journal.state import RunState
 
-Jobs = Batch | Sequence[Job] | str | os.PathLike[str]
+
+@dataclass(frozen=True, slots=True)
+class NamedDocument:
+    """Jobs that a command has put together, and the name under which their faults are listed."""
+
+    document: documents.Document
+    source: str
+
+
+Jobs = Batch | Sequence[Job] | NamedDocument | str | os.PathLike[str]
 """A batch, its jobs alone, or the path of a jobs file ("-" is standard input)."""
 
 
@@ -43,6 +52,8 @@ def read_batch(jobs: Jobs, root: Path, run: str | None, overrides: Overrides) ->
 
 
 def _read(jobs: Jobs) -> tuple[documents.Document, str]:
+    if isinstance(jobs, NamedDocument):
+        return jobs.document, jobs.source
     if jobs == "-":
         source = "standard input"
         return documents.parse(documents.read_stream(sys.stdin.buffer, source), source), source

@@ -16,6 +16,7 @@ from okstra.util.text import one_line, quoted
 _NEVER_INHERITED = frozenset(
     {"worker_id", "prompt_digest", "result_path", "round", "depends_on", "duty_id", "expects"}
     | {"dispatch_kind", "step", "continues", "interrupts", "stands_alone", "shell_limit"}
+    | {"group", "inputs", "base_on"}
 )
 """The fields of a planned job that are about its own prompt. It inherits all the others."""
 _NO_AGENT = "is a command or an analyser, which has no conversation to continue"
@@ -225,6 +226,8 @@ def _merged(own: PlannedJob, earlier: PlannedJob, link: _Link) -> PlannedJob:
     kept |= {"access", "network", "sandbox"}  # `_link` has settled these.
     if own.provider != earlier.provider:
         kept |= {"args"}  # They suit one CLI.
+    if own.item is not None:
+        kept |= {"item"}
     if earlier.role == earlier.worker_id:
         kept |= {"role"}
     if _was_in_a_copy(earlier):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from okstra.contracts.documents import Document
 from okstra.intake.resolve import CheckedBatch, Overrides, check_batch
-from okstra.journal.selection import select_workers
+from okstra.journal.selection import select_worker
 from okstra.journal.state import JobState, RunState
 from okstra.util.errors import BadInput
 
@@ -17,7 +17,7 @@ def check_message(
     worker_id: str, text: str, root: Path, run: RunState, *, interrupt: bool
 ) -> CheckedBatch:
     """Plan the follow-up as an addition to `run`, or raise `BadInput`."""
-    [worker] = select_workers(run, [worker_id])
+    worker = select_worker(run, worker_id)
     if not text.strip():
         raise BadInput("the message is empty; nothing was sent")
     job = {"workerId": _next_id(worker, run), "continues": worker.id, "prompt": text}

@@ -22,12 +22,17 @@ _DEFAULT_RESULT = re.compile(
     r"/\.okstra/tasks/.+/runs/(?P<type>[^/]+)/worker-results/(?P<id>[^/]+)-(?P=type)-[0-9]+\.md$"
 )
 _FIX = 'give each "worktree": true, or order them with "dependsOn" or "round"'
+_FIX_FOR_GROUP = 'give it "worktree": true, or the batch "concurrency": 1'
 
 
 def check_relations(entries: list[JobEntry], run: RunState, root: Path, faults: Faults) -> None:
     by_id = _check_ids(entries, run, faults)
     _check_result_paths(entries, run, root, faults)
-    for entry in entries:
+    by_id |= _check_groups(entries, by_id, run, faults)
+    # The jobs of a group all have the same dependencies, so the first stands for the rest.
+    for entry in (e for e in entries if e.group is None or e.is_first):
+        if entry.job.inputs or entry.job.base_on is not None:
+            faults.extend(_hand_over_faults(entry, by_id, run))
         faults.extend(_dependency_faults(entry, by_id, run, faults))
     for cycle in _cycles(by_id):
         shown = cycle if len(cycle) <= 12 else [*cycle[:10], "…", cycle[-1]]
@@ -50,6 +55,9 @@ def _check_ids(entries: list[JobEntry], run: RunState, faults: Faults) -> dict[s
             holder = "a worker of this run" if name in in_run else "an earlier job"
             message = f"duplicate id: {holder} already has it; each must be unique in the run"
             faults.append(Fault(message, entry.label, "workerId", quoted(worker_id)))
+        elif worker_id in run.groups:
+            message = "duplicate id: a group of this run has it; each must be unique in the run"
+            faults.append(Fault(message, entry.label, "workerId", quoted(worker_id)))
         in_batch.add(name)
         by_id.setdefault(worker_id, entry)
     agents = {name for name, entry in by_id.items() if entry.job.provider}
@@ -61,6 +69,43 @@ def _check_ids(entries: list[JobEntry], run: RunState, faults: Faults) -> dict[s
             message = f'the result of "{twin}" would be the audit sidecar of "{agent}"; rename one'
             faults.append(Fault(message, culprit.label, "workerId"))
     return by_id
+
+
+def _check_groups(
+    entries: list[JobEntry], by_id: dict[str, JobEntry], run: RunState, faults: Faults
+) -> dict[str, JobEntry]:
+    """Return the first job of each group. A group's name is an id like any other."""
+    first: dict[str, JobEntry] = {}
+    for entry in entries:
+        if (name := entry.group) and entry.is_first:
+            if any(name in ids for ids in (first, by_id, run.jobs, run.groups)):
+                message = "duplicate id: another job already has it; each must be unique in the run"
+                faults.append(Fault(message, entry.label, "workerId", quoted(name)))
+            first.setdefault(name, entry)
+    return first
+
+
+def _hand_over_faults(
+    entry: JobEntry, by_id: dict[str, JobEntry], run: RunState
+) -> Iterator[Fault]:
+    """Yield the faults of `inputs` and `baseOn`, by which a job takes up the work of others."""
+    job, name = entry.job, entry.job.base_on
+    if job.inputs and not job.depends_on and "dependsOn" not in entry.faulty_keys:
+        yield Fault('name the jobs whose results it takes in "dependsOn"', entry.label, "inputs")
+    if name is None:
+        return
+    other, earlier = by_id.get(name), run.jobs.get(name)
+    if job.continues is not None:
+        message = "a follow-up goes on from the branch of the job that it continues; leave this out"
+    elif not job.worktree:
+        message = 'only a job with a worktree can have this; leave out "worktree": false'
+    elif name in run.groups or (other and other.group == name):
+        message = f"{quoted(name)} is a group of jobs, each with a branch of its own; name one"
+    elif (other and not other.job.worktree) or (earlier and not earlier.plan.isolation):
+        message = f'{quoted(name)} has no branch; give it "worktree": true'
+    else:
+        return
+    yield Fault(message, entry.label, "baseOn", quoted(name))
 
 
 def _check_result_paths(entries: list[JobEntry], run: RunState, root: Path, faults: Faults) -> None:
@@ -90,10 +135,10 @@ def _dependency_faults(
     entry: JobEntry, by_id: dict[str, JobEntry], run: RunState, faults: Faults
 ) -> Iterator[Fault]:
     for index, name in enumerate(entry.job.depends_on):
-        key = f"dependsOn[{index}]"
+        key = "baseOn" if name == entry.job.base_on else f"dependsOn[{index}]"
         if (other := by_id.get(name)) is None:
-            if name not in run.jobs:
-                others = (n for ids in (by_id, run.jobs) for n in ids if n != entry.job.worker_id)
+            if name not in run.jobs and name not in run.groups:
+                others = (n for ids in (by_id, run.groups, run.jobs) for n in ids if n != entry.job.worker_id)
                 message, guess = f"no job is named {quoted(name)}", faults.guess(name, others)
                 yield Fault(message, entry.label, key, quoted(name), "a worker id", guess)
         elif other.job.round > entry.job.round and "round" not in entry.faulty_keys:
@@ -130,6 +175,11 @@ def rival_writers(entries: list[JobEntry], plan: PlannedBatch, root: Path) -> It
     if len(writers) < 2 or plan.concurrency == 1:
         return
     needs = {entry.job.worker_id: entry.job.depends_on for entry in entries}
+    members: defaultdict[str, list[str]] = defaultdict(list)
+    for entry in entries:
+        if entry.group:
+            members[entry.group].append(entry.job.worker_id)
+    needs |= members
     try:
         turns = {name: turn for turn, name in enumerate(TopologicalSorter(needs).static_order())}
     except CycleError:
@@ -138,14 +188,18 @@ def rival_writers(entries: list[JobEntry], plan: PlannedBatch, root: Path) -> It
     for folder, group in _by_folder(writers, root):
         if len({first_turns[entry.job.worker_id] for entry in group}) == 1:
             continue  # Only one job of a conversation runs at a time.
+        if _share_one_slot(group, plan):
+            continue
         # They take turns only if each waits for the one before it.
         for first, second in pairwise(sorted(group, key=lambda e: turns[e.job.worker_id])):
-            if second.label in blamed or _share_one_slot(group, plan):
+            if second.label in blamed:
                 continue
             if not _waits_for(second.job.worker_id, first.job.worker_id, needs, turns):
                 blamed.add(second.label)
                 where = quoted(os.path.relpath(folder, root), 200)
                 message = f"it could write in {where} at the same time as job {first.label}; {_FIX}"
+                if second.group and second.group == first.group:
+                    message = f"its jobs could write in {where} at the same time; {_FIX_FOR_GROUP}"
                 yield Fault(message, second.label, "access")
 
 

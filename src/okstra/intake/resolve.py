@@ -13,12 +13,12 @@ from okstra.contracts.backends import BackendName
 from okstra.contracts.batch import PlannedBatch, PlannedJob, Route
 from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.isolation import WorktreeSetup
-from okstra.contracts.jobs import BatchOptions
+from okstra.contracts.jobs import ITEM, BatchOptions
 from okstra.contracts.mcp_servers import McpServer, secrets_in
 from okstra.contracts.validation import Faults, format_path
 from okstra.intake.config import MergedConfig, load_settings
 from okstra.intake.relations import check_relations, rival_writers
-from okstra.intake.shape import JobEntry, read_shape
+from okstra.intake.shape import JobEntry, read_shape, with_lines
 from okstra.intake.tools import TOOL_FIELDS, tool_faults
 from okstra.journal.layout import stored_path
 from okstra.journal.state import RunState
@@ -76,6 +76,12 @@ def check_batch(
     """Plan the batch as an addition to `run`, or raise with all of its faults."""
     faults = Faults()
     options, entries = read_shape(document, source, root, faults)
+    fans_out = any(entry.job.for_each for entry in entries)
+    written = [entry.label for entry in entries] if fans_out else []
+    if fans_out:
+        from okstra.intake import fan_out  # Imported late: most batches list their jobs.
+
+        entries = fan_out.expand(entries, root, faults)
     log.hide(value for entry in entries for value in entry.job.env.values())
     if any(entry.job.continues is not None for entry in entries):
         checked = _plan_with_follow_ups(entries, run, root, options, overrides, faults)
@@ -84,8 +90,11 @@ def check_batch(
     check_relations(entries, run, root, faults)
     faults.extend(rival_writers(entries, checked.plan, root))
     if faults:
-        order = {entry.label: position for position, entry in enumerate(entries)}
-        raise BadInput.listing(source, sorted(faults, key=lambda f: order.get(f.job or "", -1)))
+        found = fan_out.once_for_each_group(faults, entries) if fans_out else list(faults)
+        labels = written or [entry.label for entry in entries]
+        order = {label: position for position, label in enumerate(labels)}
+        found.sort(key=lambda fault: order.get(fault.job or "", -1))
+        raise BadInput.listing(source, with_lines(found, document) if document.lines else found)
     return checked
 
 
@@ -125,6 +134,7 @@ class _Planner:
         self._prompts: dict[str, str] = {}
         self._digest_by_path: dict[str, str] = {}
         self._warnings: list[str] = []
+        self._filled_size = 0
 
     @cached_property
     def _settings(self) -> MergedConfig:
@@ -158,6 +168,9 @@ class _Planner:
             self._warnings += blind_spots(
                 plan.budget, routes_of(plan), plan.providers, plan.prices, spelled="budget."
             )
+        if self._filled_size:  # No job has a prompt with `{item}` left in it, so none is stored.
+            used = {job.prompt_digest for job in jobs}
+            self._prompts = {key: text for key, text in self._prompts.items() if key in used}
         environments = {entry.job.worker_id: entry.job.env for entry in entries if entry.job.env}
         return CheckedBatch(
             options.task_key,
@@ -185,6 +198,8 @@ class _Planner:
 
     def _plan_job(self, entry: JobEntry) -> PlannedJob:
         job = entry.job
+        if job.for_each:  # Its expansion has failed, and what holds `{item}` cannot be checked.
+            return PlannedJob(worker_id=job.worker_id, role=job.worker_id)
         self._check_kind(entry)
         if not TOOL_FIELDS.isdisjoint(job.model_fields_set):
             self._check_tools(entry)
@@ -194,6 +209,8 @@ class _Planner:
                 entry, "model", f"differs from modelExecutionValue {quoted(model)}; keep one"
             )
         digest = self._take_prompt(entry)
+        if digest and entry.item is not None:
+            digest = self._with_item(entry, digest, entry.item)
         if digest and entry.meta and digest != entry.meta.prompt_digest:
             message = (
                 f"the prompt has digest {digest}, but its metadata says {entry.meta.prompt_digest}"
@@ -207,7 +224,7 @@ class _Planner:
             self._check_prompt_fits(entry, job.provider, self._prompts[digest])
         return PlannedJob(
             worker_id=job.worker_id,
-            role=job.role or job.worker_id,
+            role=job.role or entry.group or job.worker_id,
             command=["/bin/sh", "-c", job.command] if isinstance(job.command, str) else job.command,
             provider=job.provider,
             model=model,
@@ -234,6 +251,10 @@ class _Planner:
             variants={str(Route(job.provider or "", model)): job.variant} if job.variant else None,
             max_log_bytes=job.max_log_bytes or self._options.max_log_bytes,
             expects=entry.meta.expects if entry.meta else None,
+            group=entry.group,
+            item=entry.item,
+            inputs=job.inputs,
+            base_on=job.base_on,
         )
 
     def _check_kind(self, entry: JobEntry) -> None:
@@ -296,6 +317,26 @@ class _Planner:
         self._prompts[digest] = text
         if path:
             self._digest_by_path[path] = digest
+        return digest
+
+    def _with_item(self, entry: JobEntry, digest: str, item: str) -> str | None:
+        """Freeze the prompt for one item, and return its digest."""
+        from okstra.intake import fan_out
+
+        template = self._prompts[digest]
+        if ITEM not in template:
+            note = f"the prompt of {entry.group} has no {ITEM}, so all its jobs get the same one"
+            is_same = entry.job.provider and entry.job.prompt and entry.job.cwd == "."
+            self._warnings += [note] if is_same and note not in self._warnings else []
+            return digest
+        self._filled_size += fan_out.size_for(template, [item])
+        try:
+            fan_out.check_size(self._filled_size)
+        except BadInput as error:
+            self._fault(entry, "promptPath", str(error))
+            return None
+        text = template.replace(ITEM, item)
+        self._prompts[digest := digest_of(text)] = text
         return digest
 
     @cached_property

@@ -1,5 +1,6 @@
 """The first pass over a batch: its keys and their types, with `defaults` applied."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,8 +17,8 @@ from okstra.util.errors import BadInput, Fault
 from okstra.util.loose_json import KeyPath
 from okstra.util.text import quoted
 
-MAX_DEFAULTS_BYTES = 256 * 2**20
-"""The limit on `defaults` for all jobs together, since each gets a copy."""
+MAX_REPEATED_BYTES = 256 * 2**20
+"""The limit on what each job gets a copy of, as of `defaults`, for all jobs together."""
 
 # A job that gives one of the keys on the left takes none of those on the right from `defaults`.
 _OVERRIDES = {
@@ -40,6 +41,11 @@ class JobEntry:
     """The job's name in a fault: its id, or else its position."""
     faulty_keys: set[str]
     meta: PromptMeta | None = None
+    group: str | None = None
+    """The id of the job with `forEach` that it was made from, for `item`."""
+    item: str | None = None
+    is_first: bool = False
+    """Whether it is the first job of its group."""
 
     @property
     def has_id(self) -> bool:
@@ -55,10 +61,10 @@ def read_shape(
     for path, flaw in document.flaws:
         faults.append(_locate(flaw, path, raw_jobs, jobs_at))
     defaults, faulty_defaults = _read_defaults(raw_options, faults)
-    if len(to_json(defaults)) * len(raw_jobs) > MAX_DEFAULTS_BYTES:
+    if len(to_json(defaults)) * len(raw_jobs) > MAX_REPEATED_BYTES:
         raise BadInput(
             f"{source}: defaults, counted once for each job, are larger than the limit of "
-            f"{MAX_DEFAULTS_BYTES // 2**20} MiB; put a long prompt or command in a file"
+            f"{MAX_REPEATED_BYTES // 2**20} MiB; put a long prompt or command in a file"
         )
     options = faults.validate(BatchOptions, raw_options).model or BatchOptions()
     entries = []
@@ -76,8 +82,29 @@ def read_shape(
             raise BadInput.listing(source, faults)
         if job is None:  # It has no usable id, so lend it one to get its other keys checked too.
             job = Faults().validate(Job, merged | {"workerId": "_"}).model or Job(worker_id="_")
+        if job.base_on is not None and job.continues is None:
+            job.depends_on = list(dict.fromkeys([*job.depends_on, job.base_on]))
+            job.worktree = job.worktree or "worktree" not in raw
         entries.append(JobEntry(job, label, faulty | (faulty_defaults - raw.keys()), meta))
     return options, entries
+
+
+def with_lines(faults: list[Fault], document: Document) -> list[Fault]:
+    """Add to each fault its line in the file, or else the line of the nearest thing around it."""
+    _, raw_jobs, jobs_at = _split(document.value, "", Faults())
+    starts = {
+        _label(raw, position): KeyPath() if jobs_at is None else (*jobs_at, position)
+        for position, raw in enumerate(raw_jobs)
+    }
+
+    def with_line(fault: Fault) -> Fault:
+        keys = filter(None, re.split(r"[.\[\]]", fault.key or ""))
+        path = (*starts.get(fault.job or "", ()), *keys)
+        places = (path[:length] for length in range(len(path), -1, -1))
+        line = next(filter(None, map(document.lines.get, places)), 1)
+        return fault._replace(message=f"{fault.message} (line {line})")
+
+    return list(map(with_line, faults))
 
 
 def run_of_metadata(document: Document, root: Path) -> str | None:

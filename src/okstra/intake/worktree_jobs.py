@@ -24,7 +24,7 @@ def worktree_faults(
     for label, job in jobs.items():
         if os.path.isabs(job.cwd):
             message = "is outside the project, so the job's worktree has no such folder"
-        elif job.cwd not in committed and not setup.setup_command:
+        elif job.cwd not in committed and not (setup.setup_command or job.base_on):
             message = "has no committed file, so the job's worktree would lack it; commit it first"
         else:
             continue

@@ -54,6 +54,8 @@ def apply(state: RunState, event: ev.Event) -> None:
 def _add_job(state: RunState, job: JobState) -> None:
     job.position = len(state.jobs)
     state.jobs[job.id] = job
+    if job.plan.group:
+        state.groups.setdefault(job.plan.group, []).append(job)
     state.counts[job.status] += 1
     state.tally.enter(job)
     if job.batch:
@@ -345,7 +347,8 @@ def _hold_behind(state: RunState, job: JobState, reason: Reason | None) -> Hold 
     if reason in USAGE_LIMITS:
         return state.holds.get(job.route) if job.route else None
     if reason is Reason.DEPENDENCY_FAILED and state.was_held:
-        return next(filter(None, (state.jobs[name].hold for name in job.plan.depends_on)), None)
+        holds = (one.hold for name in job.plan.depends_on for one in reversed(state.named(name)))
+        return next(filter(None, holds), None)
     return None
 
 

@@ -71,6 +71,8 @@ def worker_row(
         head_commit=job.audit.commit if job.audit else None,
         continues=plan.continues,
         waiting_for=wait,
+        group=plan.group,
+        item=plan.item,
     )
 
 

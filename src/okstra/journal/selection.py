@@ -20,8 +20,19 @@ class UnknownWorker(BadInput):
 
 
 def select_workers(state: RunState, worker_ids: Sequence[str]) -> list[JobState]:
-    """Return the jobs with these ids, or every job if no id is given."""
+    """Return the jobs with these ids or in these groups, or every job if no id is given."""
+    if not worker_ids:
+        return list(state.jobs.values())
     for worker_id in worker_ids:
-        if worker_id not in state.jobs:
-            raise UnknownWorker(worker_id, state.jobs)
-    return [state.jobs[worker_id] for worker_id in dict.fromkeys(worker_ids or state.jobs)]
+        if worker_id not in state.jobs and worker_id not in state.groups:
+            raise UnknownWorker(worker_id, [*state.groups, *state.jobs])
+    return list(dict.fromkeys(job for name in worker_ids for job in state.named(name)))
+
+
+def select_worker(state: RunState, worker_id: str) -> JobState:
+    """Return the job with this id, for a command that cannot act on a whole group."""
+    if members := state.groups.get(worker_id):
+        raise BadInput(
+            f"{quoted(worker_id, 140)} is a group of jobs; name one, such as {members[0].id}"
+        )
+    return select_workers(state, [worker_id])[0]

@@ -300,6 +300,8 @@ class RunState:
     unfinished_batches: dict[int, BatchState] = field(default_factory=dict)
     """By number, those with an open job or a round in flight. A supervisor looks at no others."""
     jobs: dict[str, JobState] = field(default_factory=dict)
+    groups: dict[str, list[JobState]] = field(default_factory=dict)
+    """The jobs that each `forEach` has made, by the id that the user gave it."""
     counts: Counter[Status] = field(default_factory=Counter)
     tally: Tally = field(default_factory=Tally)
     closed: list[JobState] = field(default_factory=list)
@@ -372,6 +374,13 @@ class RunState:
             return []
         added = (job for job in self.jobs.values() if not (job.plan.step or job.is_open))
         return [job.id for job in added if job.last_successor.status is not Status.COMPLETED]
+
+    def named(self, name: str) -> list[JobState]:
+        """Return the jobs of a group, or the one job with this id."""
+        return self.groups.get(name) or [self.jobs[name]]
+
+    def dependencies_of(self, job: JobState) -> list[JobState]:
+        return list(dict.fromkeys(one for name in job.plan.depends_on for one in self.named(name)))
 
     def batch_of_request(self, request_id: str | None) -> BatchState | None:
         return next((b for b in self.batches if request_id and b.request_id == request_id), None)

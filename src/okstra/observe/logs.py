@@ -38,11 +38,11 @@ def read_logs(
     With `follow`, it goes on until the run ends.
     """
     events, owned = journal.observe()
-    select_workers(journal.state, worker_ids)
+    chosen = {job.id for job in select_workers(journal.state, worker_ids)} if worker_ids else None
     tails = _Tails(journal)
     while True:
         for event in events:
-            if worker_ids and event.worker_id not in worker_ids:
+            if chosen and event.worker_id not in chosen:
                 continue
             # An attempt's output comes before the event that ends it, or that starts the next.
             if isinstance(event, ev.AttemptStarted | ev.AttemptEnded):

@@ -78,6 +78,7 @@ class AcpAgent(CustomProvider):
             "session_id": job.session_id,
             "model": None if "{model}" in command else job.model,
             "variant": None if "{variant}" in command else job.variant,
+            "inputs_folder": job.inputs_folder,
         }
         agent = super().invocation(job)
         # -I and -S keep the project's own Python files and settings out of the bridge.

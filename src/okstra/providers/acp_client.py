@@ -47,6 +47,8 @@ class Turn(NamedTuple):
     session_id: str | None = None
     model: str | None = None
     variant: str | None = None
+    inputs_folder: str = ""
+    """A folder of other jobs' results, which the agent may read too."""
 
 
 class _Request(NamedTuple):
@@ -295,6 +297,8 @@ class AcpClient:
         turn, tool = self._turn, self._note_tool(object_at(params, "toolCall"))
         servers = [server["name"] for server in turn.mcp_servers]
         allows = is_allowed(tool, turn.access, turn.cwd, servers, self._resolve)
+        if turn.inputs_folder and all(path.startswith("/") for path in tool.paths):
+            allows |= is_allowed(tool, "read", turn.inputs_folder, (), self._resolve)
         option = choose_option(objects_at(params, "options"), allows=allows, access=turn.access)
         if self._is_cancelled:
             option = None

@@ -38,6 +38,8 @@ class AgentOptions:
     """Where `Invocation.files` will be. There is one for a job with a shell or MCP servers."""
     hidden: Sequence[PurePath] = ()
     """Folders that its commands should not read, such as those with other workers' answers."""
+    inputs_folder: str = ""
+    """A folder outside `cwd` with other jobs' results, which it must be able to read and search."""
     variant: str | None = None
     max_usd: float | None = None
     """The most that this attempt may spend, for a provider that `has_budget_cap`."""

@@ -128,6 +128,7 @@ class Claude(Provider):
                 env |= shell.env
                 kept["env"] = object_at(kept, "env") | shell.env
         file = PrivateFile("--settings", "settings.json", json.dumps(kept)) if kept else None
+        argv += ["--add-dir", job.inputs_folder] if job.inputs_folder else []
         argv += ["--effort", job.variant] if job.variant else []
         argv += ["--resume", job.session_id] if job.session_id else []
         if job.max_usd is not None:  # It counts this start alone, also in a session that goes on.

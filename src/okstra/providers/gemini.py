@@ -99,6 +99,7 @@ class Gemini(Provider):
         # Unlike --include-directories, this does not split a path at its commas.
         env = {"GEMINI_CLI_IDE_WORKSPACE_PATH": job.cwd} if ":" not in job.cwd else {}
         argv += [] if env else ["--include-directories", job.cwd]
+        argv += ["--include-directories", job.inputs_folder] if job.inputs_folder else []
         policy = gemini_settings.ignore_policy(job.settings)
         file = PrivateFile("--policy", "ignored.toml", policy) if policy else None
         argv += ["--model", job.model] if job.model else []

@@ -62,6 +62,8 @@ class OpenCode(Provider):
         argv += ["--session", job.session_id] if job.session_id else []
         argv += ["--model", job.model] if job.model else []
         permissions = opencode_settings.permissions(job.access, job.cwd, job.settings)
+        if job.inputs_folder:
+            permissions["external_directory"][f"{job.inputs_folder}/*"] = "allow"
         servers = opencode_settings.servers(job)
         permissions |= servers.permissions
         env = {

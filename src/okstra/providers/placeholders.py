@@ -1,14 +1,16 @@
 """The filling of `{model}`, `{variant}`, `{prompt}` and `{promptPath}` into a user's command.
 
 A prompt holds whatever a repository or another agent wrote, so no shell may ever parse it. A script
-gets a reference to a variable in its place, and the shell expands that into one word.
+gets a reference to a variable in its place, and the shell expands that into one word. A job's
+`{item}` is filled in the same way.
 """
 
 import re
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
+from okstra.contracts.jobs import ITEM
 from okstra.providers.base import AgentOptions, Invocation
 from okstra.providers.settings import CannotStart
 
@@ -20,7 +22,7 @@ _PLACEHOLDER = re.compile(r"\{(?:model|variant)\}|(?<!\$)\{prompt(?:Path)?\}")
 _SHELL = re.compile(r"(?:\S*/)?(?:ba|da|k|z)?sh")
 _SCRIPT_OPTION = re.compile(r"-[a-z]*c[a-z]*")
 _BEFORE_A_SCRIPT = re.compile(rf"(?:^|[\s;&|(]){_SHELL.pattern}(?:\s+-\S+)*\s+-[a-z]*c[a-z]*\s+$")
-_SHELL_TOKEN = re.compile(rf"{_PLACEHOLDER.pattern}|\$\(|(?<!\S)#|.", re.DOTALL)
+_SHELL_TOKEN = re.compile(rf"{_PLACEHOLDER.pattern}|(?<!\$)\{{item\}}|\$\(|(?<!\S)#|.", re.DOTALL)
 _STARTS_A_WORD = re.compile(r"""(?:^|\s)(--\s+)?["']?\{prompt\}""")
 
 
@@ -52,7 +54,7 @@ def fill(command: str | Sequence[str], job: AgentOptions) -> Invocation:
         script_at = _position_of_script(words)
     # Each word is filled in one pass, so that a placeholder within a value stays as it is.
     argv = [
-        _fill_script(word, values)
+        _fill_script(word, values, _VARIABLES)
         if position == script_at
         else _PLACEHOLDER.sub(lambda found: values[found[0]], word)
         for position, word in enumerate(words)
@@ -62,6 +64,17 @@ def fill(command: str | Sequence[str], job: AgentOptions) -> Invocation:
     if prompt:
         _check_fits(prompt, [*argv, *map("=".join, env.items())])
     return Invocation(argv, env)
+
+
+def fill_item(command: str | Sequence[str]) -> Callable[[str], list[str]]:
+    """Return a function that makes a job's command line for an item, which stays one word."""
+    words = ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
+    if (script_at := _position_of_script(words)) > 0:
+        words[script_at] = _fill_script(words[script_at], {}, {ITEM: "OKSTRA_ITEM"})
+    return lambda item: [
+        word if position == script_at else word.replace(ITEM, item)
+        for position, word in enumerate(words)
+    ]
 
 
 def _as_text(command: str | Sequence[str]) -> str:
@@ -109,7 +122,7 @@ def _position_of_script(words: Sequence[str]) -> int:
     return -1
 
 
-def _fill_script(script: str, values: dict[str, str]) -> str:
+def _fill_script(script: str, values: Mapping[str, str], variables: Mapping[str, str]) -> str:
     """Fill a shell script, following its quotes so that each reference is one word."""
     parts: list[str] = []
     opened: list[tuple[str, bool]] = [("(", False)]
@@ -117,8 +130,8 @@ def _fill_script(script: str, values: dict[str, str]) -> str:
     is_escaped = False
     for token in _SHELL_TOKEN.finditer(script):
         text, (within, is_inner_script) = token[0], opened[-1]
-        if text in _VARIABLES:
-            text = _reference(_VARIABLES[text], within, is_inner_script=is_inner_script)
+        if text in variables:
+            text = _reference(variables[text], within, is_inner_script=is_inner_script)
         elif text in values:
             text = values[text]
         elif is_escaped:

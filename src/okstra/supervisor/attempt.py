@@ -36,6 +36,7 @@ from okstra.util import clock, files, log
 from okstra.util.text import one_line, redact
 
 if TYPE_CHECKING:
+    from okstra.supervisor.inputs import AttemptInputs
     from okstra.supervisor.isolation import IsolatedAttempt
     from okstra.supervisor.metering import Meter
     from okstra.supervisor.sessions import Turn
@@ -95,6 +96,11 @@ class Attempt:
 
             self._turn = sessions.Turn(run, job, self._provider)
             self._place.name_outside = self._turn.folder_name
+        self._inputs: AttemptInputs | None = None
+        if job.plan.depends_on or job.conversation:
+            from okstra.supervisor import inputs  # Independent jobs never need it.
+
+            self._inputs = inputs.AttemptInputs(run, job, self._provider)
         self._isolated: IsolatedAttempt | None = None
         self._refusal: Failure | None = None
         """Why the worker was not started, if it was not."""
@@ -210,7 +216,12 @@ class Attempt:
             is_new = self._place.is_outside and backend is not None and backend.is_remote
             self._turn.begin(None if is_new else self._place.start)
         has_prompt = self._job.plan.prompt_digest is not None
-        stdin = await _call(self._prepare_files, in_thread=has_prompt)
+        is_slow = has_prompt or (self._inputs is not None and self._inputs.is_slow)
+        try:
+            stdin = await _call(self._prepare_files, in_thread=is_slow)
+        except CannotStart as cause:
+            self._refusal = cause.failure
+            return
         self._sidecars.audit(f"attempt {self._number} started")
         self._place.set_up()
         async with AsyncExitStack() as while_running:
@@ -224,10 +235,14 @@ class Attempt:
 
     def _prepare_files(self) -> str:
         """Write the prompt, and return the file for the worker's stdin."""
-        if (digest := self._job.plan.prompt_digest) is None:
+        digest, inputs = self._job.plan.prompt_digest, self._inputs
+        if inputs:
+            inputs.prepare()
+        if digest is None and not self._job.plan.inputs:
             return self._files.prepare(None, None)
-        task = self._run.layout.prompt_source(digest).read_bytes().decode()
-        whole, sent = self._turn.prompts(task) if self._turn else (task, task)
+        task = self._run.layout.prompt_source(digest).read_bytes().decode() if digest else ""
+        task = inputs.added_to(task, self._job) if inputs else task
+        whole, sent = self._turn.prompts(task, inputs) if self._turn else (task, task)
         return self._files.prepare(whole, self._place.frame(sent))
 
     def _launcher(self) -> Launcher:
@@ -249,6 +264,7 @@ class Attempt:
             tools=self._tools,
             meter=self._meter,
             isolated=self._isolated,
+            inputs=self._inputs,
         )
 
     async def _conclude(self, *, in_doubt: bool) -> NextAction:
@@ -314,6 +330,8 @@ class Attempt:
             failure = self._why_stopped()
         elif failure and expects and expects.kind == "any-exit":
             failure = _if_any_exit_will_do(failure, self._monitor.exited)
+        if self._inputs and self._inputs.folder:
+            await anyio.to_thread.run_sync(self._inputs.clear_away)
         misplaced = await _call(self._place.clear_away, in_thread=self._place.is_outside)
         try:
             return failure or misplaced or await self._files.secure_result()

@@ -41,7 +41,8 @@ def _request(journal: Journal, worker_ids: Sequence[str]) -> list[JobState] | No
     awaits_lead = state.awaits_report or (state.awaits_dispatch and not state.cancelled)
     if not targets and (worker_ids or not (state.has_open_workflow or awaits_lead)):
         return None
-    journal.append([ev.CancelRequested(worker_ids=list(worker_ids) or None)])
+    named = [job.id for job in targets] if worker_ids else None
+    journal.append([ev.CancelRequested(worker_ids=named)])
     return targets
 
 

@@ -61,6 +61,8 @@ class RunContext:
     """By folder. One job at a time is in a worktree, or its audit could blame the wrong one."""
     value_checkers: dict[BatchState, Mapping[str, AnswerChecker]] = field(default_factory=dict)
     """By worker id, for the jobs that a workflow has asked with `returns`."""
+    input_lists: set[str] = field(default_factory=set)
+    """The long files for $OKSTRA_INPUTS that this supervisor has written."""
 
     def is_users_command(self, job: JobState) -> bool:
         """Whether it is a command of a jobs file or of a user's workflow, and not of a task."""

@@ -37,6 +37,14 @@ def base_of(root: Path, job: JobState, isolation: Isolation, task: TaskPlace | N
     return whole if whole and repo.is_ancestor(tip, whole) else tip
 
 
+def work_of(root: Path, job: JobState) -> str:
+    """Return the commit with a completed job's work. Its follow-ups may have added to it."""
+    assert job.plan.isolation  # A `baseOn` that names a job with no worktree is refused.
+    branch = job.plan.isolation.branch
+    tip = Repository.of(root).tip(branch) if branch else None
+    return tip or (job.audit.commit if job.audit else job.plan.isolation.base)
+
+
 def merge(root: Path, task: TaskPlace, isolation: Isolation, commit: str) -> list[str]:
     """Merge a follow-up's commit into the task's branch. Return what the user should know."""
     try:

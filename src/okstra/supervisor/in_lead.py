@@ -17,7 +17,7 @@ from okstra.journal.file import Journal
 from okstra.journal.layout import stored_path
 from okstra.journal.project import run_of_file
 from okstra.journal.projection import publish_current, worker_row
-from okstra.journal.selection import select_workers
+from okstra.journal.selection import select_worker
 from okstra.journal.state import JobState, RunState
 from okstra.observe.liveness import heartbeat_line
 from okstra.observe.results import has_own_result, result_fingerprint, result_of
@@ -126,7 +126,7 @@ def finish(journal: Journal, worker_id: str, status: Status, message: str | None
 
 
 def _own_job(state: RunState, worker_id: str) -> JobState:
-    [job] = select_workers(state, [worker_id])
+    job = select_worker(state, worker_id)
     if job.batch:
         raise BadInput(f'worker "{worker_id}" is a dispatched job, so its supervisor keeps its row')
     return job

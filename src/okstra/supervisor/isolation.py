@@ -171,8 +171,14 @@ class IsolatedAttempt:
 
 
 async def at_its_base(run: RunContext, job: JobState, isolation: Isolation) -> Isolation:
-    """Give a follow-up the base that its branch has by now, unless it is in mid-work."""
-    if not job.plan.continues or job.plan.stands_alone or (job.attempt and job.reason):
+    """Give a follow-up or a job with `baseOn` the base that it has by now, unless in mid-work."""
+    if job.attempt and job.reason:
+        return isolation
+    if job.plan.base_on:
+        other = run.state.jobs[job.plan.base_on].last_successor
+        base = await anyio.to_thread.run_sync(follow_up_branches.work_of, run.layout.root, other)
+        return isolation.model_copy(update={"base": base})
+    if not job.plan.continues or job.plan.stands_alone:
         return isolation
     task = follow_up_branches.merged_into(run.state, job)
     base = await anyio.to_thread.run_sync(

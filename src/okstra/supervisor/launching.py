@@ -30,6 +30,7 @@ from okstra.util import log
 from okstra.util.text import one_line
 
 if TYPE_CHECKING:
+    from okstra.supervisor.inputs import AttemptInputs
     from okstra.supervisor.isolation import IsolatedAttempt
     from okstra.supervisor.metering import Meter
     from okstra.supervisor.tools import AttemptTools
@@ -68,6 +69,7 @@ class Launcher:
     tools: "AttemptTools | None"
     meter: "Meter | None"
     isolated: "IsolatedAttempt | None"
+    inputs: "AttemptInputs | None"
 
     async def start(self, stdin: str, while_running: AsyncExitStack) -> Worker:
         """Start the worker, on the default backend if the job's own is not available."""
@@ -86,6 +88,8 @@ class Launcher:
         if backend is None:
             raise BackendUnavailable(f"{name} is not available")
         is_remote = backend.is_remote
+        if is_remote and self._reads_input_files:
+            raise BackendUnavailable("the results that it reads are on this machine")
         if self.tools:
             if is_remote:
                 raise BackendUnavailable("its shell and MCP servers are set up on this machine")
@@ -140,6 +144,7 @@ class Launcher:
                 mcp_servers=self.tools.servers if self.tools else {},
                 private_folder=self.tools.folder if self.tools else "",
                 hidden=self.run.layout.answer_folders if is_blind else (),
+                inputs_folder=str(self.inputs.folder or "") if self.inputs else "",
                 args=(*self.provider.default_args, *args),
                 cwd=str(self.place.cwd),
                 variant=(plan.variants or {}).get(str(self.job.route)),
@@ -149,6 +154,13 @@ class Launcher:
                 prompt_path=self.paths.prompt,
                 session_id=self.session_id,
             )
+        )
+
+    @property
+    def _reads_input_files(self) -> bool:
+        command = self.job.plan.command or []
+        return self.inputs is not None and (
+            self.inputs.folder is not None or any("OKSTRA_INPUTS" in word for word in command)
         )
 
     @property
@@ -168,6 +180,10 @@ class Launcher:
             "OKSTRA_RUN_ID": layout.run_id,
             **self.run.turns.variables(self.job),
         }
+        if plan.item is not None:
+            ours["OKSTRA_ITEM"] = plan.item
+        if self.inputs and self.inputs.list_path:
+            ours["OKSTRA_INPUTS"] = self.inputs.list_path
         env = {**self._inherited_env(invocation), **invocation.env, **self.own_env, **ours}
         if self.isolated:
             env = self.isolated.guarded(env)

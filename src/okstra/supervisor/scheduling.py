@@ -72,6 +72,7 @@ class RoundScheduler:
         self._in_flight = in_flight or InFlight()
         self._running: dict[JobState, str | None] = {}
         self._dependencies_met: Counter[JobState] = Counter()
+        self._members_met: Counter[str] = Counter()
         self._take_stock(batch.rounds[number])
 
     def _take_stock(self, candidates: Iterable[JobState]) -> None:
@@ -149,10 +150,23 @@ class RoundScheduler:
     def _unmet_dependency(self, job: JobState) -> JobState | None:
         names = job.plan.depends_on
         for index in range(self._dependencies_met[job], len(names)):
-            dependency = self._state.jobs[names[index]].last_successor
-            if dependency.status is not Status.COMPLETED:
+            if dependency := self._unmet_member(names[index]):
                 self._dependencies_met[job] = index
                 return dependency
+        return None
+
+    def _unmet_member(self, name: str) -> JobState | None:
+        """Return a job of that name or group that has not completed.
+
+        A group is searched from its end, which runs last. So those that wait for it are woken a
+        few times, and not once for each member.
+        """
+        members = self._state.named(name)
+        for met in range(self._members_met[name], len(members)):
+            if (member := members[-1 - met].last_successor).status is not Status.COMPLETED:
+                return member
+            if len(members) > 1:
+                self._members_met[name] = met + 1
         return None
 
     def _clear_unavailable_lanes(self, steps: Steps, now: datetime) -> None:

@@ -21,6 +21,7 @@ from okstra.providers.base import (
 )
 from okstra.supervisor.attempt_files import read_answer
 from okstra.supervisor.context import RunContext
+from okstra.supervisor.inputs import AttemptInputs
 from okstra.util.text import digest_of
 
 _UNEXPLAINED = (Reason.EXIT_NONZERO, Reason.PROVIDER_ERROR, Reason.RESULT_MISSING)
@@ -80,7 +81,7 @@ class Turn:
         self._is_told = found.holder is job and job.is_in_session
         self._announce(session.id, has_prompt=self._is_told, session_of=found.holder.id)
 
-    def prompts(self, task: str) -> tuple[str, str]:
+    def prompts(self, task: str, inputs: AttemptInputs | None) -> tuple[str, str]:
         """Return the attempt's whole prompt, and what of it the CLI must be sent. It blocks."""
         attempt, reason, message = self._failed
         reason = reason if reason in RETRIED else None
@@ -90,13 +91,15 @@ class Turn:
             note += f"That answer is kept in {attempt_name(result, attempt)}\n"
         if self._is_told:
             return task + note, frame.continuation_note(reason, message, is_undone=self._is_undone)
-        history = [] if self._job.plan.stands_alone else list(map(self._told, self._missed))
+        missed = [] if self._job.plan.stands_alone else self._missed
+        history = [self._told(turn, inputs) for turn in missed]
         whole = frame.with_history(task, history) + note
         return whole, whole
 
-    def _told(self, turn: JobState) -> frame.EarlierTurn:
+    def _told(self, turn: JobState, inputs: AttemptInputs | None) -> frame.EarlierTurn:
         layout, plan = self._run.layout, turn.plan
         prompt = read_answer(layout.prompt_source(plan.prompt_digest or ""))
+        prompt = inputs.added_to(prompt, turn) if inputs else prompt
         answer = f"[There was no answer: {turn.reason}.]"
         if turn.status is Status.COMPLETED:
             answer = read_answer(layout.root / (plan.result_path or layout.worker(turn.id).result))

@@ -25,6 +25,8 @@ def refuse_if_too_deep() -> None:
 def inherited_environment() -> dict[str, str]:
     env = dict(os.environ, OKSTRA_DEPTH=str(_depth() + 1))
     env.pop("CLAUDECODE", None)  # The lead's session marker can make a worker refuse to start.
+    for name in ("OKSTRA_ITEM", "OKSTRA_INPUTS"):  # They belong to an outer run's job.
+        env.pop(name, None)
     return env
 
 

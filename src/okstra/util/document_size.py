@@ -8,6 +8,8 @@ MAX_DEPTH = 64
 MAX_JSON_VALUES = 3_000_000
 MAX_TOML_VALUES = 1_000_000
 """This is lower than for JSON, since tomllib needs nearly a kilobyte for each table."""
+MAX_YAML_VALUES = 1_000_000
+"""An alias counts as all that it stands for."""
 MAX_SARIF_BYTES = 64 * 2**20
 
 # The closing quote is optional. Otherwise each quote in an unclosed string would start another

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from itertools import islice
@@ -41,6 +41,18 @@ def entry_problem(entry: str) -> str | None:
         return 'climbs with ".."; write it from the project\'s root, and stay inside'
     if reserved := parts & {".git", ".okstra"}:
         return f"lies in {min(reserved)}, where no stage may write; remove it"
+    return size_problem(entry)
+
+
+def glob_matcher(glob: str) -> Callable[[str], bool]:
+    """Return a test for paths that reads `glob` as a shell does: only `**` crosses folders."""
+    whole = f"{glob}{_ANY_DEPTH}" if glob.endswith("/") else glob
+    patterns = {tuple(posixpath.normpath(each).split("/")) for each in _expansions(whole)}
+    return lambda path: any(_matches(pattern, tuple(path.split("/"))) for pattern in patterns)
+
+
+def size_problem(entry: str) -> str | None:
+    """Say which limit a glob is past, as a phrase to follow it."""
     if len(entry) > MAX_ENTRY_CHARACTERS:
         return f"is longer than the limit of {MAX_ENTRY_CHARACTERS:,} characters"
     if len(list(islice(_expansions(entry), MAX_EXPANSIONS + 1))) > MAX_EXPANSIONS:

@@ -35,6 +35,11 @@ NOT_GIVEN: Any = object()
 _MAX_KEPT_ID_BYTES = 120
 """A worker id may have 128, and a job that is taken again gets a suffix."""
 
+_ONLY_IN_A_JOBS_FILE = {
+    "forEach": "make a step for each item, and run them with ctx.gather",
+    "baseOn": "use it in a jobs file",
+}
+
 
 @dataclass(frozen=True, slots=True)
 class JobSetup:
@@ -227,6 +232,9 @@ class BatchPlanner:
         job = request.keys | {"workerId": self.worker_ids[request.step_id]}
         if request.verb == "ask" and self.spec.tools:
             job = self._run_tools(self.spec.tools, job) | job
+        for key, instead in _ONLY_IN_A_JOBS_FILE.items():
+            if job.get(key) is not None:
+                raise request.refusal(key, f"a step cannot have this; {instead}")
         if callable(compose := job.get("prompt")):
             job["prompt"] = compose()
         if needed := job.get("dependsOn"):

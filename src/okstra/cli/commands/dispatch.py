@@ -11,12 +11,12 @@ from okstra.cli.foreground import drive
 from okstra.contracts.backends import BackendName
 from okstra.contracts.batch import PlannedBatch, PlannedJob, Route
 from okstra.contracts.jobs import MAX_CONCURRENCY
-from okstra.intake.batches import read_batch
+from okstra.intake.batches import Jobs, read_batch
 from okstra.intake.resolve import CheckedBatch, Overrides
 from okstra.journal.file import JournalReader
 from okstra.journal.project import find_project_root
 from okstra.journal.state import RunState
-from okstra.util.text import one_line, pluralize
+from okstra.util.text import one_line, pluralize, quoted
 
 
 @click.command("dispatch")
@@ -36,7 +36,7 @@ from okstra.util.text import one_line, pluralize
 @options.log_format
 @options.project_root
 def command(
-    jobs: str,
+    jobs: Jobs,
     run: str | None,
     concurrency: int | None,
     backend: BackendName | None,
@@ -51,7 +51,7 @@ def command(
 ) -> int:
     """Check a batch of jobs, then run it.
 
-    JOBS is a JSON, JSON Lines or TOML file, or - for standard input.
+    JOBS is a JSON, JSON Lines, TOML or YAML file, or - for standard input.
 
     Exit 0 if every job completed, 1 if not, and 2 for bad input, with nothing started.
     """
@@ -83,7 +83,7 @@ def command(
 
 
 def _check_only(
-    jobs: str, project_root: str | None, run: str | None, overrides: Overrides
+    jobs: Jobs, project_root: str | None, run: str | None, overrides: Overrides
 ) -> CheckedBatch:
     intake = read_batch(jobs, find_project_root(project_root), run, overrides)
     if intake.into is None:
@@ -104,9 +104,14 @@ def _plan_as_text(plan: PlannedBatch) -> str:
     ]
     for job in sorted(plan.jobs, key=lambda job: (job.round, -job.priority)):
         after = f"  (after {', '.join(job.depends_on)})" if job.depends_on else ""
-        lines.append(one_line(f"round {job.round}: {job.worker_id}: {_what_runs(job)}{after}"))
+        item = "" if job.item is None else f" {quoted(job.item)}"
+        lines.append(
+            one_line(f"round {job.round}: {job.worker_id}{item}: {_what_runs(job)}{after}")
+        )
     return "\n".join(lines)
 
 
 def _what_runs(job: PlannedJob) -> str:
-    return str(Route(job.provider, job.model)) if job.provider else " ".join(job.command or [])
+    if job.provider:
+        return str(Route(job.provider, job.model))
+    return " ".join(job.command or []).replace('${OKSTRA_ITEM+"$OKSTRA_ITEM"}', '"$OKSTRA_ITEM"')

@@ -8,7 +8,7 @@ from okstra.journal.environments import Environments
 from okstra.journal.file import JournalReader
 from okstra.journal.layout import RunLayout
 from okstra.journal.project import find_project_root, find_run
-from okstra.journal.selection import select_workers
+from okstra.journal.selection import select_worker
 from okstra.util import clock, files, log
 from okstra.util.errors import BadInput
 from okstra.util.text import printable, redact
@@ -65,4 +65,4 @@ def _require_known_worker(layout: RunLayout, worker_id: str) -> None:
     except BadInput as error:
         log.swallowed(error)
         return  # A damaged journal may be the very error that is being recorded.
-    select_workers(journal.state, [worker_id])
+    select_worker(journal.state, worker_id)

@@ -1,0 +1,84 @@
+"""`okstra map`: run one prompt or command for each of many items."""
+
+import os
+import sys
+from io import BufferedIOBase
+from pathlib import Path
+from typing import Any, cast, get_args
+
+import click
+
+from okstra.cli import options
+from okstra.cli.commands import dispatch
+from okstra.contracts.documents import Document
+from okstra.contracts.jobs import Access
+from okstra.intake.batches import NamedDocument
+from okstra.intake.items import files_matching, read_items
+from okstra.journal.project import find_project_root
+
+
+@click.command("map")
+@click.argument("prompt", required=False)
+@click.option("--provider", metavar="PROVIDER[:MODEL]", help="The agent that gets PROMPT.")
+@click.option("--command", "shell_command", metavar="CMD", help="A shell command to run instead.")
+@click.option("--glob", metavar="GLOB", help="Take the files that match. Default: lines of stdin.")
+@click.option("-0", "--null", is_flag=True, help="Items on stdin end in NUL, as from find -print0.")
+@click.option("--name", metavar="ID", default="map", help='The group\'s name. Default: "map".')
+@click.option("--access", type=click.Choice(get_args(Access)), help="Default: read.")
+@click.option("--worktree", is_flag=True, help="Give each job a worktree and a branch of its own.")
+@click.option("--timeout", type=options.AMOUNT, help="Seconds for one attempt.")
+@click.option("--retries", type=click.IntRange(0), help="Further attempts for each job.")
+def command(
+    prompt: str | None,
+    provider: str | None,
+    shell_command: str | None,
+    glob: str | None,
+    null: bool,
+    name: str,
+    access: Access | None,
+    worktree: bool,
+    timeout: float | None,
+    retries: int | None,
+    **of_dispatch: Any,
+) -> int:
+    """Run a prompt or a command once for each item.
+
+    {item} in PROMPT or CMD stands for the item, and is always one word of a command. The jobs run
+    in this folder, and GLOB starts here. Exit codes are those of `okstra dispatch`.
+
+    Example: okstra map --provider claude --glob 'src/**/*.py' "Summarise {item}"
+    """
+    if (provider is None) == (shell_command is None):
+        raise click.UsageError("give either --provider with a PROMPT, or --command")
+    if provider is not None and prompt is None:
+        raise click.UsageError('--provider needs a PROMPT, such as "Summarise {item}"')
+    if glob is not None and null:
+        raise click.UsageError("--null is for items on standard input, so it cannot go with --glob")
+    root, here = find_project_root(of_dispatch["project_root"]), Path.cwd()
+    folder = here if here.is_relative_to(root) else root
+    cli, _, model = (provider or "").partition(":")
+    job = {
+        "workerId": name,
+        "forEach": {"items": _from_stdin(null) if glob is None else files_matching(glob, folder)},
+        "command": shell_command,
+        "provider": cli or None,
+        "model": model or None,
+        "prompt": prompt,
+        "cwd": str(folder.relative_to(root)),
+        "access": access,
+        "worktree": worktree,
+        "timeoutSeconds": timeout,
+        "retries": retries,
+    }
+    assert dispatch.command.callback
+    return int(dispatch.command.callback(NamedDocument(Document([job]), "okstra map"), **of_dispatch))
+
+
+command.params += [param for param in dispatch.command.params if isinstance(param, click.Option)]
+
+
+def _from_stdin(nul_separated: bool) -> list[str]:
+    if os.isatty(0):
+        raise click.UsageError("give --glob, or pipe the items in, as in `ls | okstra map …`")
+    stream = cast(BufferedIOBase, sys.stdin.buffer)
+    return read_items(stream, "standard input", nul_separated=nul_separated)
