@@ -17,7 +17,9 @@ def each(*given_items, command="true", **keys):
 
 
 def matches(project, glob):
-    return [one.item for one in check(project, [job("doc", "true", forEach={"glob": glob})]).plan.jobs]
+    return [
+        one.item for one in check(project, [job("doc", "true", forEach={"glob": glob})]).plan.jobs
+    ]
 
 
 @given(st.text(min_size=1, max_size=128).filter(is_worker_id), st.lists(st.text(), max_size=8))
@@ -40,7 +42,9 @@ def test_a_glob_is_sorted_and_skips_what_git_ignores(project, place):
     subprocess.run(["git", "init", "-q", project.root / "vendor/lib"], check=True)
     if place == "repository":
         gone = project.write("gone.py", "")
-        subprocess.run("git init -q && git add gone.py .okstra", shell=True, cwd=project.root, check=True)
+        subprocess.run(
+            "git init -q && git add gone.py .okstra", shell=True, cwd=project.root, check=True
+        )
         gone.unlink()
 
     assert matches(project, "**/*.py") == ["src/a b.py", "src/b.py", "vendor/lib/v.py", "z.py"]
@@ -131,7 +135,7 @@ def test_an_item_leads_no_path_out(project, key, template, item):
         ([each("a", "b", dependsOn=["nobody"])], 'job "doc", dependsOn[0]: no job is named'),
         ([agent("doc", "clod", forEach={"items": ["a", "b"]})], 'job "doc", provider: "clod"'),
         ([each("a", "b", "c", access="write")], 'its jobs could write in "." at the same time'),
-        ([agent("m", "claude", inputs=True)], 'inputs: name the jobs'),
+        ([agent("m", "claude", inputs=True)], "inputs: name the jobs"),
     ],
 )
 def test_a_fault_is_named_once(project, jobs, fault):
@@ -154,4 +158,7 @@ def test_a_writer_may_follow_a_group_of_writers(project):
     project.write("b/x", "")
     writers = each("a", "b", cwd="{item}", access="write")
 
-    assert len(check(project, [writers, job("m", "true", access="write", dependsOn="doc")]).plan.jobs) == 3
+    assert (
+        len(check(project, [writers, job("m", "true", access="write", dependsOn="doc")]).plan.jobs)
+        == 3
+    )

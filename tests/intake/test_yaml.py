@@ -43,7 +43,11 @@ def test_yaml_means_what_was_typed(project, name, content):
     assert (checked.plan.fail_fast, checked.plan.concurrency) == (True, 10)
     first = members[0]
     assert (first.command, first.retries, first.timeout_seconds) == (["echo", "NO", "true"], 3, 1.5)
-    assert checked.environments[first.worker_id] == {"COUNTRY": "NO", "VERSION": "1.10", "EMPTY": ""}
+    assert checked.environments[first.worker_id] == {
+        "COUNTRY": "NO",
+        "VERSION": "1.10",
+        "EMPTY": "",
+    }
     assert (merge.depends_on, merge.inputs) == (["007"], True)
     assert checked.prompts[merge.prompt_digest] == "Merge\nthese\n"
 

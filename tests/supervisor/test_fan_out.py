@@ -10,7 +10,16 @@ import pytest
 
 from tests.support import agent, held, job
 
-HOSTILE = ["it's", 'say "hi"', "two\nlines", "-n", "$(touch pwned) `touch pwned`", "{item}", "* \\", ""]
+HOSTILE = [
+    "it's",
+    'say "hi"',
+    "two\nlines",
+    "-n",
+    "$(touch pwned) `touch pwned`",
+    "{item}",
+    "* \\",
+    "",
+]
 
 
 def each(name, items, command, **keys):
@@ -18,7 +27,9 @@ def each(name, items, command, **keys):
 
 
 def texts(project, *flags):
-    return [result["text"] for result in project.okstra("results", "--json", *flags).json["results"]]
+    return [
+        result["text"] for result in project.okstra("results", "--json", *flags).json["results"]
+    ]
 
 
 def git(project, *arguments):
@@ -63,7 +74,10 @@ def test_a_group_is_awaited_whole_and_not_expanded_again(project):
     rows = [row for row in later.rows.values() if row.get("group") == "doc"]
     wanted = [{key: row[key] for key in ("workerId", "item", "resultPath")} for row in rows]
     assert [entry["item"] for entry in wanted] == ["a", "b"]
-    assert list(map(json.loads, texts(project, "--worker", "merge", "--worker", "later"))) == [wanted] * 2
+    assert (
+        list(map(json.loads, texts(project, "--worker", "merge", "--worker", "later")))
+        == [wanted] * 2
+    )
 
 
 def test_commands_take_a_groups_name(project):

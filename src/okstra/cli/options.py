@@ -154,7 +154,11 @@ run_option = click.option(
     "--run", "--team-state", "run", metavar="RUN", help="Default: the newest run."
 )
 workers = click.option(
-    "--worker", "workers", metavar="ID", multiple=True, help="Only this worker or group. Repeatable."
+    "--worker",
+    "workers",
+    metavar="ID",
+    multiple=True,
+    help="Only this worker or group. Repeatable.",
 )
 worker_with_change = click.option(
     "--worker", metavar="ID", help="Which job of a batch, if several have a change."

@@ -23,7 +23,7 @@ _PLAIN_TAGS = {
 _NULLS = ("", "~", "null", "Null", "NULL")
 _TABLES_OF_TEXT = ("env", "headers")
 _MERGE = "<<"
-_QUOTE_IT = "put the value in quotes if it holds \": \" or starts with a sign such as {, [, * or !"
+_QUOTE_IT = 'put the value in quotes if it holds ": " or starts with a sign such as {, [, * or !'
 
 
 class _Value(NamedTuple):
@@ -79,6 +79,8 @@ def parse_yaml(text: str, name: str, max_bytes: int) -> tuple[Any, dict[KeyPath,
 
 def _syntax_error(error: yaml.MarkedYAMLError, text: str, name: str) -> BadInput:
     """Describe the mistake. The text itself is never quoted, since it may hold a secret."""
+    if "exceeded" in (error.problem or ""):  # The parser reads ahead, and has a limit of its own.
+        return size.too_deep(name)
     is_unclosed = "quoted" in (error.context or "") or "simple key" in (error.context or "")
     mark = (is_unclosed and error.context_mark) or error.problem_mark
     number = mark.line if mark else 0
@@ -130,6 +132,8 @@ class _Builder:
             return  # An empty document, as after a last `---`.
         # Null says that a key is not given. In a list or in `env`, it is a word like any other.
         is_null = is_null and parent.key is not None and parent.path[-1] not in _TABLES_OF_TEXT
+        if isinstance(parent.data, list):
+            self.lines[parent.next_path] = self._line
         if event.anchor:
             self._anchors[event.anchor] = _Value(text, 1, len(text))
         self._add(None if is_null else text)

@@ -138,7 +138,12 @@ def _dependency_faults(
         key = "baseOn" if name == entry.job.base_on else f"dependsOn[{index}]"
         if (other := by_id.get(name)) is None:
             if name not in run.jobs and name not in run.groups:
-                others = (n for ids in (by_id, run.groups, run.jobs) for n in ids if n != entry.job.worker_id)
+                others = (
+                    n
+                    for ids in (by_id, run.groups, run.jobs)
+                    for n in ids
+                    if n != entry.job.worker_id
+                )
                 message, guess = f"no job is named {quoted(name)}", faults.guess(name, others)
                 yield Fault(message, entry.label, key, quoted(name), "a worker id", guess)
         elif other.job.round > entry.job.round and "round" not in entry.faulty_keys:

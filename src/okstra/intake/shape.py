@@ -98,7 +98,8 @@ def with_lines(faults: list[Fault], document: Document) -> list[Fault]:
     }
 
     def with_line(fault: Fault) -> Fault:
-        keys = filter(None, re.split(r"[.\[\]]", fault.key or ""))
+        parts = re.findall(r"\[([0-9]+)\]|([^.\[]+)", fault.key or "")
+        keys = (int(index) if index else key for index, key in parts)
         path = (*starts.get(fault.job or "", ()), *keys)
         places = (path[:length] for length in range(len(path), -1, -1))
         line = next(filter(None, map(document.lines.get, places)), 1)

@@ -61,7 +61,9 @@ def read_result(layout: RunLayout, job: JobState, environments: Environments) ->
     if not (os.path.isfile(path) and os.access(path, os.R_OK)):
         raise MissingResult(f'the result of "{job.id}" has been deleted or cannot be read: {path}')
     # An item is no secret, even where it was put into `env`.
-    return _pieces(path, [text for text in environments.secrets_of(job.id) if text != job.plan.item])
+    return _pieces(
+        path, [text for text in environments.secrets_of(job.id) if text != job.plan.item]
+    )
 
 
 def _pieces(path: Path, secrets: list[str]) -> Iterator[str]:

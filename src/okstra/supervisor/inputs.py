@@ -5,8 +5,9 @@ import os
 import shutil
 from pathlib import Path
 
+from okstra.journal.layout import RunLayout
 from okstra.journal.project import okstra_home
-from okstra.journal.state import JobState
+from okstra.journal.state import JobState, RunState
 from okstra.observe.results import MissingResult, read_result, result_of
 from okstra.providers import quoted_results
 from okstra.providers.base import Provider
@@ -19,6 +20,11 @@ from okstra.util.text import digest_of
 
 _FRAME_BYTES = 40_000
 """The room that results leave for the notes that may be added to a prompt."""
+
+
+def folder_name(layout: RunLayout, state: RunState, worker_id: str) -> str:
+    """Name the folder of copies. All attempts share the name, since a session remembers it."""
+    return digest_of(f"{layout.journal} {state.created_at} {worker_id}")[:16]
 
 
 class AttemptInputs:
@@ -106,8 +112,7 @@ class AttemptInputs:
     def _copy(self, turn: JobState) -> str:
         run, first = self._run, self._members[0]
         if self.folder is None:
-            # Each attempt uses the same path, since a session that goes on remembers it.
-            name = digest_of(f"{run.layout.journal} {run.state.created_at} {first.id}")[:16]
+            name = folder_name(run.layout, run.state, first.id)
             self.folder = files.real_path(okstra_home()) / "inputs" / name
             self.clear_away()  # A killed attempt leaves it behind.
             self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -122,6 +127,8 @@ class AttemptInputs:
                 with path.open("w", encoding="utf-8", newline="") as copy:
                     copy.writelines(read_result(run.layout, job.last_successor, run.environments))
                 entry = {"file": path.name, "workerId": job.id, "item": job.plan.item}
-                entry_text = json.dumps(entry | {"bytes": os.path.getsize(path)}, ensure_ascii=False)
+                entry_text = json.dumps(
+                    entry | {"bytes": os.path.getsize(path)}, ensure_ascii=False
+                )
                 index.write(f"{entry_text}\n")
         return quoted_results.in_files(len(jobs), str(folder))

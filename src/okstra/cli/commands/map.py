@@ -71,7 +71,9 @@ def command(
         "retries": retries,
     }
     assert dispatch.command.callback
-    return int(dispatch.command.callback(NamedDocument(Document([job]), "okstra map"), **of_dispatch))
+    return int(
+        dispatch.command.callback(NamedDocument(Document([job]), "okstra map"), **of_dispatch)
+    )
 
 
 command.params += [param for param in dispatch.command.params if isinstance(param, click.Option)]
