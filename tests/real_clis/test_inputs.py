@@ -41,8 +41,13 @@ def test_an_agent_reads_and_searches_long_inputs(request, project, cli, worktree
     script = f"git init -q && git {identity} commit -q --allow-empty -m First"
     subprocess.run(script, shell=True, cwd=project.root, check=True)
     if worktree:  # Some people keep their home in a repository that ignores everything.
-        subprocess.run("git init -q && echo '*' > .gitignore", shell=True, cwd=project.home, check=True)
-    jobs = [job("short", "echo words-to-read"), job("long", "seq 60000; echo needle-in-the-long-one")]
+        subprocess.run(
+            "git init -q && echo '*' > .gitignore", shell=True, cwd=project.home, check=True
+        )
+    jobs = [
+        job("short", "echo words-to-read"),
+        job("long", "seq 60000; echo needle-in-the-long-one"),
+    ]
     run = project.dispatch(jobs).json["runId"]
     with JournalReader(find_run(project.root, run)) as journal:
         journal.read()
@@ -51,7 +56,9 @@ def test_an_agent_reads_and_searches_long_inputs(request, project, cli, worktree
     requests = serve(request, cli, folder)
     keys = {"model": MODELS.get(cli), "retries": 0, "worktree": worktree, "inputs": True}
 
-    done = project.dispatch([agent("merge", cli, dependsOn=["short", "long"], **keys)], "--run", run)
+    done = project.dispatch(
+        [agent("merge", cli, dependsOn=["short", "long"], **keys)], "--run", run
+    )
 
     assert done.endings["merge"] == ("completed", None)
     assert folder in project.read(done.rows["merge"]["promptPath"])
