@@ -20,6 +20,7 @@ SCHEMA_BY_PATTERN = {
     "env-*.json": "job-environments",
     ".requests/*.json": "request",
     "active.jsonl": "active-run",
+    "costs/*.jsonl": "cost-record",
     "project.json": "config",
     "jobs.json": "jobs",
     "*.meta.json": "prompt-meta",

@@ -59,6 +59,7 @@ _COMMANDS = (
     "mcp",
     "trace-cleanup",
     "token-usage",
+    "cost",
     "prune",
     "completion",
 )

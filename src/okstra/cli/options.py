@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -13,6 +14,13 @@ import click
 from okstra.util.errors import OkstraError
 
 F = TypeVar("F", bound=Callable[..., int])
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+def seconds_in(age: str) -> float | None:
+    """Read an age such as `30d`, or return None if it is not one."""
+    match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhdw])", age.strip())
+    return float(match[1]) * _UNIT_SECONDS[match[2]] if match else None
 
 
 def _or_from_group(ctx: click.Context, param: click.Parameter, value: object) -> object:

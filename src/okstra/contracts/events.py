@@ -400,6 +400,8 @@ class AttemptEnded(WorkerEvent):
     """Whether `usage` is what the attempt showed as it ran, since it ended with no report."""
     ends_session: bool = Field(default=False, exclude_if=lambda given: not given)
     """Whether the session cannot be continued, or should not be."""
+    model: str | None = Field(default=None, exclude_if=lambda given: not given)
+    """The model that the CLI has said it used most."""
 
 
 class FolderChanged(Event):

@@ -13,6 +13,7 @@ from okstra.contracts.rows import AttemptSpan, Usage, WorkflowResult
 from okstra.journal import conversations
 from okstra.journal.state import (
     BatchState,
+    Charge,
     Hold,
     JobState,
     OnFinishState,
@@ -106,6 +107,12 @@ def _begin_attempt(state: RunState, job: JobState, attempt: int, at: datetime) -
     job.attempt, job.started_at, job.started_seq = attempt, at, state.seq
     job.ended_at = job.exit_code = None
     job.degraded = False
+
+
+def _open_charge(state: RunState, job: JobState, model: str | None, at: datetime) -> None:
+    """The charge starts with no usage, which stays true if the supervisor is killed."""
+    charge = Charge(job.id, job.attempt, state.seq, at, job.provider, model, job.definition)
+    state.charges[job.id, job.attempt] = charge
 
 
 def _run_created(state: RunState, event: ev.RunCreated) -> None:
@@ -370,6 +377,8 @@ def _jobs_waiting(state: RunState, event: ev.JobsWaiting) -> None:
 def _attempt_started(state: RunState, event: ev.AttemptStarted) -> None:
     _begin_attempt(state, job := state.jobs[event.worker_id], event.attempt, event.ts)
     conversations.take_turn(job)
+    if job.plan.provider:
+        _open_charge(state, job, event.model, event.ts)
     if event.base and job.plan.isolation:
         isolation = job.plan.isolation.model_copy(update={"base": event.base})
         job.plan = job.plan.model_copy(update={"isolation": isolation})
@@ -403,6 +412,9 @@ def _attempt_ended(state: RunState, event: ev.AttemptEnded) -> None:
     state.tally.add_usage(event.usage)
     if event.audit and event.audit.unattributed:
         state.tally.has_unattributed = True
+    if job.plan.provider and job.batch and (charge := state.charges.get((job.id, job.attempt))):
+        charge.seq, charge.ended_at, charge.usage = event.seq, event.ts, event.usage
+        charge.model, charge.is_saved = charge.model or event.model, False
     job.retries_spent += event.next == "retry"
     if session := job.session:
         session.usage = event.session_usage or session.usage
@@ -453,6 +465,7 @@ def _worker_registered(state: RunState, event: ev.WorkerRegistered) -> None:
     job.earlier_result = event.earlier_result
     _expect_an_ending(state)
     _begin_attempt(state, job, job.attempt + 1, event.ts)
+    _open_charge(state, job, job.plan.model, event.ts)
     state.cancelled = state.awaits_dispatch = False
 
 
@@ -470,6 +483,9 @@ def _usage_observed(state: RunState, event: ev.UsageObserved) -> None:
         for job in state.jobs.values():
             if job.usage:
                 state.tally.add_usage(job.usage)
+        # It is the total of all the worker's attempts, so it always replaces the first one's.
+        charge = state.charges[event.worker_id, 1]
+        charge.seq, charge.usage, charge.is_saved = event.seq, event.usage, False
 
 
 _RUN_HANDLERS: dict[type[ev.Event], Callable[[RunState, Any], None]] = {

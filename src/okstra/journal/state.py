@@ -206,6 +206,23 @@ class JobState:
 
 
 @dataclass(slots=True)
+class Charge:
+    """What one attempt of an agent has used, as of the event `seq`, for the history of costs."""
+
+    worker_id: str
+    attempt: int
+    seq: int
+    started_at: datetime
+    provider: str | None
+    model: str | None
+    definition: ProviderDefinition | None
+    ended_at: datetime | None = None
+    usage: Usage = field(default_factory=Usage)
+    is_saved: bool = False
+    """A cache of whether the history holds it."""
+
+
+@dataclass(slots=True)
 class Pause:
     """The rate-limit pauses of one model since its last success."""
 
@@ -320,6 +337,8 @@ class RunState:
     budget: Budget = field(default_factory=Budget)
     """The budget of the whole run, from its workflow or `resume`. It overrides the batches'."""
     spent: Spend = field(default_factory=Spend)
+    charges: dict[tuple[str, int], Charge] = field(default_factory=dict)
+    """By worker and attempt. A plain command has none."""
     blind_spots: set[str] = field(default_factory=set)
     """What has been said of spending that the budget cannot see."""
     cancelled: bool = False

@@ -47,6 +47,13 @@ def provider_named(name: str, definition: ProviderDefinition | None) -> Provider
     return CustomProvider(definition)
 
 
+def is_analyser(name: str | None, definition: ProviderDefinition | None) -> bool:
+    """Whether a provider is an analyser. A worker inside the lead may name one that is unknown."""
+    if definition:
+        return definition.output == "sarif"
+    return name in BUILT_IN and BUILT_IN[name].is_analyser
+
+
 def _extended(base: Provider, definition: ProviderDefinition) -> Provider:
     """Return a built-in provider with the user's settings, which may point it at any model."""
     provider = copy.copy(base)

@@ -311,6 +311,8 @@ class Attempt:
             duration_ms=outcome.usage.duration_ms,
             next=action.step,
         )
+        if self._meter:
+            ended.model = self._meter.model
         try:
             # An agent can write to its errors sidecar, so that may be large.
             await _call(partial(self._mark_exited, ended), in_thread=self._provider is not None)

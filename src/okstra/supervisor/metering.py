@@ -59,6 +59,11 @@ class Meter:
         self.stop: Failure | None = None
         """Why it has ended the worker, if it has."""
 
+    @property
+    def model(self) -> str | None:
+        """The model that the CLI has said it used most."""
+        return _busiest(self._tally.by_model) or self._transcript.model or None
+
     def take_cap(self) -> float | None:
         """Return the attempt's share of the budget, if its CLI can keep to one."""
         if self._provider.has_budget_cap and self._job.batch:
@@ -134,8 +139,7 @@ class Meter:
         if not (self._lacks_cost(usage) and usage.total_tokens):
             return usage
         if seen.total_tokens != usage.total_tokens:
-            busiest = max(by_model, key=lambda name: by_model[name].total_tokens or 0, default="")
-            by_model = {busiest: usage}
+            by_model = {_busiest(by_model): usage}
         if (cost := await self._estimate(by_model)) is None:
             await self._say_if_unforeseen()
             return usage.model_copy(update={"cost_usd": reported_cost})
@@ -178,6 +182,10 @@ class Meter:
             # A cancellation waits for the thread, so what it has read is always counted.
             for request in await anyio.to_thread.run_sync(self._transcript.read, session_id):
                 self._tally.add(request.model, request.usage)
+
+
+def _busiest(by_model: ByModel) -> str:
+    return max(by_model, key=lambda name: by_model[name].total_tokens or 0, default="")
 
 
 class _Transcript:

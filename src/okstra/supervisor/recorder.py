@@ -9,7 +9,9 @@ import anyio
 
 from okstra.journal.channel import AppendRequest, EventSender, receive_batch
 from okstra.journal.file import Journal
+from okstra.journal.layout import RunLayout
 from okstra.journal.projection import write_team_state
+from okstra.journal.state import RunState
 from okstra.supervisor.async_journal import (
     finish_in_thread,
     read_backlog,
@@ -18,6 +20,7 @@ from okstra.supervisor.async_journal import (
     try_lock,
 )
 from okstra.supervisor.output import OutputRecorder
+from okstra.util import log
 from okstra.util.errors import OkstraError
 
 CHANNEL_SIZE = 256
@@ -39,6 +42,15 @@ class LockNotReleased(OkstraError):
             f"another process has held the lock on {journal.layout.journal} for "
             f"{LAST_LOCK_WAIT_SECONDS} s, so the last events could not be recorded"
         )
+
+
+def save_costs_if_possible(layout: RunLayout, state: RunState) -> None:
+    """A read-only home must not stop a run. `cost` and `prune` save later what is missing."""
+    if state.charges:
+        from okstra.observe.cost_history import save_costs  # Plain commands never need it.
+
+        with log.suppress(OSError):
+            save_costs(layout, state)
 
 
 class Recorder(EventSender):
@@ -168,4 +180,5 @@ class Recorder(EventSender):
         """Write team-state, and return the CPU time that it took."""
         began = time.thread_time()
         write_team_state(self._journal.layout, self._journal.state, owned=True)
+        save_costs_if_possible(self._journal.layout, self._journal.state)
         return time.thread_time() - began

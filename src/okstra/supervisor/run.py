@@ -22,7 +22,12 @@ from okstra.journal.state import BatchState, RunState
 from okstra.supervisor.async_journal import finish_in_thread, render_rows, take_lock, under_lock
 from okstra.supervisor.context import Hooks, RunContext
 from okstra.supervisor.file_limit import FileLimit
-from okstra.supervisor.recorder import LAST_LOCK_WAIT_SECONDS, LockNotReleased, Recorder
+from okstra.supervisor.recorder import (
+    LAST_LOCK_WAIT_SECONDS,
+    LockNotReleased,
+    Recorder,
+    save_costs_if_possible,
+)
 from okstra.supervisor.recovery import release_spent_worktrees, wait_for_previous_workers
 from okstra.supervisor.rounds import run_batch
 from okstra.supervisor.turns import Turns
@@ -193,6 +198,7 @@ async def _retire(
         ended.level = "error" if cause or status is RunStatus.FAILED else "warning"
 
     def publish_end() -> None:
+        save_costs_if_possible(journal.layout, journal.state)
         publish(journal.layout, journal.state, owned=False)
 
     def sync_and_leave() -> None:

@@ -15,11 +15,16 @@ from okstra.journal.file import Journal, JournalReader
 from okstra.journal.layout import RunLayout
 from okstra.journal.project import list_runs
 from okstra.journal.state import RunState
+from okstra.observe.cost_history import save_costs
 from okstra.util import clock, files, locks, log
-from okstra.util.errors import OkstraError
+from okstra.util.errors import OkstraError, describe_os_error
 
 _FOLDERS = ("logs", "state", "prompts", "worker-results", "checkouts", "reports")
 _ENDED = (RunStatus.COMPLETED, RunStatus.FAILED, RunStatus.CANCELLED)
+
+
+class _CostsNotSaved(OkstraError):
+    """The history cannot be written, so the run's journal holds the only record of its costs."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,18 +63,23 @@ def size_of(paths: list[Path]) -> int:
     return sum(sizes.values())
 
 
-def delete(runs: list[StoredRun], root: Path) -> list[StoredRun]:
-    """Delete the runs' files but for their reports, and return the runs that were deleted.
+def delete(runs: list[StoredRun], root: Path) -> tuple[list[StoredRun], list[str]]:
+    """Delete the runs' files but for their reports. A run that was resumed meanwhile is kept.
 
-    A run that was resumed in the meantime is kept.
+    Return the runs that were deleted, and a sentence for each that is kept for its costs' sake.
     """
-    deleted = [run for run in runs if _delete_run(run)]
+    deleted, unsaved = [], []
+    for run in runs:
+        try:
+            deleted += [run] if _delete_run(run) else []
+        except _CostsNotSaved as error:
+            unsaved.append(str(error))
     left = stored_runs(root)
     if all(run.status for run in left):  # A journal that cannot be read may need any of them.
         needed = {path for run in left for path in run.prompt_sources}
         for path in {path for run in deleted for path in run.prompt_sources} - needed:
             path.unlink(missing_ok=True)
-    return deleted
+    return deleted, unsaved
 
 
 def _stored(layout: RunLayout, files_of_run: list[Path]) -> StoredRun:
@@ -115,6 +125,13 @@ def _delete_run(run: StoredRun) -> bool:
         # Checked again under the append lock, since a resume may have started after the listing.
         if _status(state, owned=locks.is_held(layout.owner_lock)) not in _ENDED:
             return False
+        try:
+            save_costs(layout, state, durable=True)
+        except OSError as error:
+            raise _CostsNotSaved(
+                f"{layout.run_id} is kept, as its costs cannot be saved: "
+                f"{describe_os_error(error)}. Fix that, then prune again"
+            ) from error
         # The journal goes last, so that a prune that is cut short can be repeated.
         for path in sorted(run.disposable, key=lambda path: path == layout.journal):
             if path.is_dir() and not path.is_symlink():

@@ -19,6 +19,7 @@ from okstra.journal.layout import RunLayout
 from okstra.journal.project import list_runs
 from okstra.journal.projection import publish, snapshot
 from okstra.journal.state import RunState
+from okstra.supervisor.recorder import save_costs_if_possible
 from okstra.upkeep import transcripts_claude, transcripts_codex
 from okstra.upkeep.transcripts import TimeWindow, time_at, written_since
 from okstra.upkeep.usage_attribution import (
@@ -54,6 +55,7 @@ def fill_run(layout: RunLayout, root: Path, *, record_session: bool) -> LeadUsag
             journal.append(_new_events(state, found, sessions))
             journal.sync()
             publish(layout, state, owned=locks.is_held(layout.owner_lock))
+        save_costs_if_possible(layout, journal.state)
     return found
 
 

@@ -1,7 +1,6 @@
 """`okstra prune`: delete the files of old runs, and idle worktrees."""
 
 import json
-import re
 from typing import NamedTuple
 
 import click
@@ -13,16 +12,13 @@ from okstra.upkeep import disk, idle_worktrees
 from okstra.util import clock
 from okstra.util.text import pluralize, printable, quoted
 
-_AGE = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhdw])")
-_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
-
 
 def _seconds(_ctx: click.Context, _param: click.Parameter, text: str) -> float:
-    if (match := _AGE.fullmatch(text.strip())) is None:
+    if (seconds := options.seconds_in(text)) is None:
         raise click.BadParameter(
             f"found {quoted(text)}, expected a number and s, m, h, d or w, such as 30d"
         )
-    return float(match[1]) * _UNIT_SECONDS[match[2]]
+    return seconds
 
 
 @click.command("prune")
@@ -42,17 +38,18 @@ def command(older_than: float, yes: bool, as_json: bool, project_root: str | Non
     to_delete = [run for run in old if run.has_ended]
     sizes = {run.layout: disk.size_of(run.disposable) for run in to_delete}
     worktrees, kept = idle_worktrees.sweep(root, stored, older_than, release=yes)
+    unsaved: list[str] = []
     if yes:
-        to_delete = disk.delete(to_delete, root)
+        to_delete, unsaved = disk.delete(to_delete, root)
     for run in old:
         if not run.has_ended:
             status = run.status or "unreadable"
             terminal.say(f"okstra: {run.layout.run_id} is kept, as it is {status}")
-    for sentence in kept:
+    for sentence in [*kept, *unsaved]:
         terminal.say(f"okstra: {sentence}")
     pruned = _Pruned([(run, sizes[run.layout]) for run in to_delete], worktrees, is_deleted=yes)
     terminal.emit(pruned.as_json() if as_json else printable(pruned.as_text()))
-    return 0
+    return 1 if unsaved else 0
 
 
 class _Pruned(NamedTuple):

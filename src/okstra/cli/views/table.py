@@ -9,10 +9,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from okstra.cli.views.sentences import cost_text, counts_text, day_and_clock, duration
+from okstra.cli.views.sentences import cost_text, counts_text, day_and_clock, dollars, duration
 from okstra.contracts.base import Status
+from okstra.contracts.costs import CostReport, CostTotal
 from okstra.contracts.rows import Snapshot, WorkerRow
-from okstra.util.text import one_line
+from okstra.util.text import one_line, pluralize
 
 _STYLES = {
     "queued": "dim",
@@ -105,6 +106,27 @@ def run_table(runs: Sequence[Snapshot], now: datetime) -> Table:
             for run in runs
         ),
     )
+
+
+def cost_table(report: CostReport) -> Table:
+    def cells(name: str, total: CostTotal) -> list[str]:
+        tilde = "" if total.estimated_usd is None else "~"
+        return [
+            one_line(name),
+            f"{total.attempts:,}",
+            "unknown" if total.total_tokens is None else f"{total.total_tokens:,}",
+            tilde + dollars(total.cost_usd) or "unknown",
+            dollars(total.reported_usd),
+            dollars(total.estimated_usd),
+            pluralize(total.unknown_attempts, "attempt") if total.unknown_attempts else "",
+        ]
+
+    headers = (report.by.upper(), "ATTEMPTS", "TOKENS", "COST", "REPORTED", "ESTIMATED", "UNKNOWN")
+    rows = [cells(row.key, row) for row in report.rows]
+    table = _table(headers, [*rows, cells("total", report.total)])
+    for column in table.columns[1:]:
+        column.justify, column.min_width = "right", max(len(str(cell)) for cell in column.cells)
+    return table
 
 
 def _last_activity(row: WorkerRow, now: datetime) -> str:
