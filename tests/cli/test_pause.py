@@ -87,7 +87,9 @@ def test_a_workflow_waits_at_its_next_job(project):
 
 
 async def test_a_run_is_paused_from_python(project):
-    with okstra.submit([okstra.Job(worker_id="a", command="true")], project_root=project.root) as run:
+    with okstra.submit(
+        [okstra.Job(worker_id="a", command="true")], project_root=project.root
+    ) as run:
         assert await run.pause()
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(run.complete)

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+import okstra
 from okstra.hosts import reminder
 from okstra.journal.project import find_project_root, okstra_home
 from tests.support import held, job, wait_until
@@ -71,6 +72,20 @@ def test_a_stale_entry_is_not_reported(project, remind, fate):
 
     assert remind() == ""
     active.unlink()  # The fixture's clean-up reads it.
+
+
+@pytest.mark.parametrize("key", ["k", "/".join(["𠀀" * 32] * 7)])
+def test_it_is_bounded_for_many_runs_and_jobs(project, remind, key):
+    jobs = [okstra.Job(worker_id=f"{'한' * 40}{n}", command="true") for n in range(50)]
+    for _ in range(12):
+        with okstra.submit(okstra.Batch(jobs=jobs, task_key=key), project_root=project.root):
+            pass
+
+    text = remind()
+
+    assert len(text.encode()) <= 2000
+    assert f"{key}/dispatch-012 is interrupted" in text
+    assert f"… and {12 - text.count(' is interrupted')} more" in text
 
 
 def test_a_damaged_journal_is_named(project, remind):

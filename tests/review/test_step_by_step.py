@@ -81,6 +81,35 @@ def test_from_prompts_to_a_valid_run(project, panel):
     assert materialize(project, "--run", made["runId"]).code == 2
 
 
+def test_the_report_is_built_from_the_answers_and_the_votes(project, panel):
+    panel.seat("ann", DOUBLE | {"id": "F-7"}, DOUBLE | {"id": "F-8", "summary": "Left out"})
+    panel.seat("bob", DOUBLE | {"id": "B-1"})
+    project.okstra("dispatch", materialize(project).json["jobsPath"])
+
+    def build(bobs_item, *flags):
+        found = {"ann-worker": {"itemId": "F-7"}, "bob-worker": {"itemId": bobs_item}}
+        group = {"findingId": "F-001", "summary": "Twice", "originWorker": "ann-worker"}
+        groups = [group | {"discoveredBy": found}]
+        workers = [{"workerId": name} for name in found]
+        project.write("g.json", json.dumps({"taskKey": "t", "workers": workers, "groups": groups}))
+        work = ("--work-state", f"{bobs_item}.json")
+        project.okstra("convergence", "seed", "--groups", "g.json", *work)
+        project.okstra("convergence", "finalize", *work, "--output", "final.json")
+        return project.okstra("build-report", "--state", "final.json", *flags)
+
+    invented = build("B-9")
+    assert (invented.code, project.okstra("show").code) == (2, 2)
+    assert 'bob-worker has no finding with the id "B-9"' in invented.stderr
+
+    summary = build("B-1", "--summary").json
+    assert summary["verdict"].endswith("not in this report: F-8 of ann-worker.")
+    assert (summary["findings"][0]["standing"], "needs" in summary) == ("confirmed", False)
+    report = project.okstra("show", "--json").json
+    assert (report["meta"]["task"], len(report["executionStatus"])) == (TASK, 2)
+    assert report["findings"][0]["citations"][0]["verified"]
+    assert project.okstra("validate-run").code == 0
+
+
 def test_between_steps_the_run_is_unfinished_until_it_is_cancelled(project, panel):
     panel.seat_three()
     made = materialize(project).json

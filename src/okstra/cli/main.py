@@ -50,6 +50,7 @@ _COMMANDS = (
     "convergence",
     "plan-items",
     "plan-verify",
+    "build-report",
     "render-final-report",
     "validate-run",
     "conformance",

@@ -9,9 +9,13 @@ import click
 
 from okstra.cli import terminal
 from okstra.contracts.base import Model
+from okstra.contracts.convergence import FinalState
+from okstra.contracts.step_files import read_model
+from okstra.review.rules import convergence_replay
+from okstra.util.errors import BadInput, Fault
 from okstra.util.files import write_atomically
 
-F = TypeVar("F", bound=Callable[..., None])
+F = TypeVar("F", bound=Callable[..., object])
 
 
 def step(group: click.Group, name: str) -> Callable[[Callable[..., None]], click.Command]:
@@ -27,6 +31,14 @@ def step(group: click.Group, name: str) -> Callable[[Callable[..., None]], click
 def file_option(flag: str, name: str, purpose: str, *, required: bool = True) -> Callable[[F], F]:
     kind = click.Path(dir_okay=False, path_type=Path)
     return click.option(flag, name, type=kind, required=required, help=purpose)
+
+
+def read_final_state(path: Path) -> FinalState:
+    """Read a final state, and refuse one whose classes do not follow from its votes."""
+    final = read_model(path, FinalState)
+    if problems := convergence_replay.validate(final):
+        raise BadInput(f"{path} does not follow from its votes", [Fault(p) for p in problems])
+    return final
 
 
 def write_document(path: Path, document: Model) -> None:

@@ -46,6 +46,8 @@ class EndedJob(Model):
     """One end of a job, as `wait --any` reports it. A job that is resumed ends again."""
 
     worker_id: str
+    item: str | None = None
+    """Of a job that `forEach` has made."""
     status: Status
     reason: Reason | None = None
     attempt: int

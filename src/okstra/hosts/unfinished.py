@@ -15,7 +15,10 @@ from okstra.journal.state import JobState, RunState
 from okstra.util.errors import OkstraError
 from okstra.util.text import one_line, pluralize, printable
 
-_MOST_NAMED = 10
+MAX_REMINDER_BYTES = 2000
+_FRAME_BYTES = 200
+"""What the headline and the count of the other runs may take."""
+_MOST_NAMED, _NAMES_BYTES, _MOST_TO_FINISH = 10, 300, 2
 TEAMMATES = (
     "For teammates that you started yourself: at each round's end, stop the finished ones with "
     "TaskStop and run `okstra trace-cleanup --run-dir RUN_DIR`, with `--keep TITLE` for each that "
@@ -24,13 +27,29 @@ TEAMMATES = (
 
 
 def describe_unfinished(root: str, run_ids: Iterable[str]) -> str:
-    """Return the reminder, or "" if all of these runs have ended or been deleted."""
-    layouts = filter(None, (run_by_id(Path(root), run_id) for run_id in dict.fromkeys(run_ids)))
-    runs = list(filter(None, map(_describe, layouts)))
+    """Return the reminder, or "" if all of these runs have ended or been deleted.
+
+    It describes the last of `run_ids` first. Once it is full it reads no more journals.
+    """
+    unread = list(dict.fromkeys(run_ids))
+    runs: list[str] = []
+    room = MAX_REMINDER_BYTES - _FRAME_BYTES - len(TEAMMATES)
+    while unread:
+        layout = run_by_id(Path(root), unread[-1])
+        if paragraph := layout and _describe(layout):
+            text = printable(paragraph)
+            if len(text.encode()) >= room and not runs:
+                text = text.partition("\n")[0]  # Its id and its status always fit.
+            if (room := room - len(text.encode()) - 1) < 0:
+                break
+            runs.append(text)
+        unread.pop()
     if not runs:
         return ""
-    headline = f"okstra: this project has {pluralize(len(runs), 'unfinished run')}."
-    return printable("\n".join([headline, *runs, TEAMMATES, ""]))
+    count = pluralize(len(runs) + len(unread), "unfinished run")
+    rest = f"… and {len(unread):,} more; `okstra status --all --summary` lists the newest"
+    headline = f"okstra: this project has {'up to ' * bool(unread)}{count}."
+    return "\n".join([headline, *runs, *[rest] * bool(unread), TEAMMATES, ""])
 
 
 def _describe(layout: RunLayout) -> str | None:
@@ -46,6 +65,8 @@ def _describe(layout: RunLayout) -> str | None:
         return None
     details = [f"pending: {_pending(state)}"]
     details += [f"next: {line}" for line in _next_commands(layout, state, owned=owned)]
+    if state.is_paused:
+        return _paragraph(layout, "paused", details)
     return _paragraph(
         layout, "waiting for you" if has_ended or state.awaits_dispatch else status, details
     )
@@ -62,8 +83,10 @@ def _open_jobs(state: RunState) -> list[JobState]:
 def _pending(state: RunState) -> str:
     jobs = _open_jobs(state)
     names = [job.id for job in jobs[:_MOST_NAMED]]
-    if len(jobs) > _MOST_NAMED:
-        names.append(f"{len(jobs) - _MOST_NAMED:,} more")
+    while len("".join(names).encode()) > _NAMES_BYTES:
+        names.pop()
+    if len(jobs) > len(names):
+        names.append(f"{len(jobs) - len(names):,} more")
     if state.has_open_workflow or state.awaits_report or state.awaits_dispatch:
         names.append("the report")
     return ", ".join(names) or "its clean-up"
@@ -71,16 +94,21 @@ def _pending(state: RunState) -> str:
 
 def _next_commands(layout: RunLayout, state: RunState, *, owned: bool) -> Iterator[str]:
     run = shlex.quote(layout.run_id)
-    if owned:
-        yield f"okstra wait {run} --timeout 100 --json"
+    if state.is_paused:
+        yield f"okstra resume {run} --detach --summary  # if the user wants it to go on"
+    elif owned:
+        yield f"okstra wait {run} --summary  # as a background command"
     elif state.needs_supervisor:
-        yield f"okstra resume {run} --detach --json"
+        yield f"okstra resume {run} --detach --summary"
     elif state.awaits_dispatch:
         jobs = (
             shlex.quote(str(layout.root / state.prepared_jobs)) if state.prepared_jobs else "JOBS"
         )
-        yield f"okstra dispatch {jobs} --run {run} --detach --json  # or `okstra cancel`"
+        yield f"okstra dispatch {jobs} --run {run} --detach --summary  # or `okstra cancel`"
     elif state.awaits_report:
-        yield f"okstra status {run} --json  # then the convergence steps, or `okstra cancel`"
-    for job in [job for job in _open_jobs(state) if job.batch is None][:_MOST_NAMED]:
+        yield f"okstra status {run} --summary  # then the votes and `build-report`, or `cancel`"
+    in_lead = [job for job in _open_jobs(state) if job.batch is None]
+    for job in in_lead[:_MOST_TO_FINISH]:
         yield f"okstra worker finish --run {run} --worker {job.id}  # once it has answered"
+    if len(in_lead) > _MOST_TO_FINISH:
+        yield f"okstra status {run}  # names {len(in_lead) - _MOST_TO_FINISH:,} more to finish"

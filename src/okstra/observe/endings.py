@@ -52,6 +52,7 @@ class Endings:
             self.jobs.append(
                 EndedJob(
                     worker_id=job.id,
+                    item=job.plan.item,
                     status=job.status,
                     reason=job.reason,
                     attempt=max(job.attempt, 1),

@@ -136,7 +136,10 @@ def _next_step(totals: Totals, run: str) -> tuple[Need | None, str]:
     if held := [pause for pause in seen.pauses or () if pause.held]:
         return "limit", f"{resume}{' --when-ready' * any(p.until for p in held)} --summary"
     if seen.status is RunStatus.COMPLETED:
-        return "report" if totals.awaits_report else None, f"okstra status {run}"
+        only = f" --worker={totals.merging_job}" if totals.merging_job else ""
+        if not any(seen.counts.values()) or seen.result is not MISSING:
+            return None, f"okstra status {run}"
+        return "report" if totals.awaits_report else None, f"okstra results {run}{only}"
     if any(group.reason is Reason.BUDGET for group in totals.failures):
         return "budget", f"okstra status {run} --failed"  # The amount is the user's to choose.
     if totals.failures:

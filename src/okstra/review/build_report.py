@@ -1,5 +1,6 @@
 """Assembles the report data from what a review has recorded. It reads no file and no clock."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -60,7 +61,25 @@ class Converged(NamedTuple):
 def assemble(analysis: Converged, report: r.Report) -> r.Report:
     """Put what the workers found into the outline of a report. It has no conclusion yet."""
     ctx, record, final = analysis
-    spec, groups = ctx.spec, {group.id: group for group in record.groups}
+    roster = [as_moved(ctx.kernel.state, member) for member in ctx.spec.roster]
+    fill_in(report, ctx.spec, roster, record, final)
+    report.verdict_card.caveats = (
+        ["nothing-to-examine"]
+        if ctx.has_nothing_to_examine
+        else caveats_of(ctx.spec, roster, ctx.kernel.jobs.values(), record)
+    )
+    return report
+
+
+def fill_in(
+    report: r.Report,
+    spec: WorkflowSpec,
+    roster: list[RosterMember],
+    record: Record,
+    final: FinalState,
+) -> None:
+    """Add the findings, the roster and the votes to the outline of a report."""
+    groups = {group.id: group for group in record.groups}
     findings = [
         _finding(converged, groups[converged.finding_id], record, spec.workflow_version)
         for converged in final.findings
@@ -81,8 +100,7 @@ def assemble(analysis: Converged, report: r.Report) -> r.Report:
     last_number = spec.since_last.last_number if spec.since_last else 0
     apply_history(report, record.history, spec.dismissals, last_number=last_number)
     report.findings.sort(key=_rank)
-    report.roster = [_member(as_moved(ctx.kernel.state, one), record) for one in spec.roster]
-    report.verdict_card.caveats = _caveats(ctx, record)
+    report.roster = [_member(member, record) for member in roster]
     report.cross_verification = r.CrossVerification(
         enabled=is_verified(spec, record),
         adversarial=spec.adversarial,
@@ -94,13 +112,27 @@ def assemble(analysis: Converged, report: r.Report) -> r.Report:
         undecided_gaps=record.undecided_gaps,
     )
     report.debrief.proof = _proof(findings)
-    return report
 
 
 def outline(kernel: Context, *, ended_at: datetime, version: str) -> r.Report:
     """Build the part of a report that every task type has: the run, its jobs, and their cost."""
-    spec, layout, change = kernel.spec, kernel.layout, kernel.spec.change
-    executions = [_execution(layout, job) for job in jobs_before_translation(kernel)]
+    jobs, began_at = jobs_before_translation(kernel), kernel.began_at
+    return outline_of(
+        kernel.spec, kernel.layout, jobs, began_at=began_at, ended_at=ended_at, version=version
+    )
+
+
+def outline_of(
+    spec: WorkflowSpec,
+    layout: RunLayout,
+    jobs: list[JobState],
+    *,
+    began_at: datetime,
+    ended_at: datetime,
+    version: str,
+) -> r.Report:
+    """`outline`, for a run that has no workflow."""
+    change, executions = spec.change, [_execution(layout, job) for job in jobs]
     frozen = change.frozen if change and spec.workflow_version > 1 else None
     return r.Report(
         meta=r.Meta(
@@ -121,7 +153,7 @@ def outline(kernel: Context, *, ended_at: datetime, version: str) -> r.Report:
             pull_request=change.pull_request if change else None,
             changed_files=change.paths if change else [],
             baseline=spec.baseline.path if spec.baseline else None,
-            created_at=kernel.began_at,
+            created_at=began_at,
             okstra_version=version,
         ),
         verdict_card=r.VerdictCard(final_conclusion=""),
@@ -136,7 +168,7 @@ def outline(kernel: Context, *, ended_at: datetime, version: str) -> r.Report:
         ),
         execution_status=executions,
         debrief=r.Debrief(
-            speed=_speed(executions, ended_at - kernel.began_at),
+            speed=_speed(executions, ended_at - began_at),
             cost=cost_of(executions, spec),
             proof=_proof([]),
         ),
@@ -241,11 +273,9 @@ def is_verified(spec: WorkflowSpec, record: Record) -> bool:
     return len(record.analyses) >= 2 and spec.rounds > 0
 
 
-def _caveats(ctx: ReviewContext, record: Record) -> list[r.Caveat]:
-    if ctx.has_nothing_to_examine:
-        return ["nothing-to-examine"]
-    spec, jobs = ctx.spec, ctx.kernel.jobs.values()
-    roster = (as_moved(ctx.kernel.state, member) for member in spec.roster)
+def caveats_of(
+    spec: WorkflowSpec, roster: list[RosterMember], jobs: Collection[JobState], record: Record
+) -> list[r.Caveat]:
     answered = [member for member in roster if member.worker_id in record.analyses]
     reasons = {job.reason for job in jobs if job.status is not Status.COMPLETED and job.provider}
     applies: dict[r.Caveat, bool] = {

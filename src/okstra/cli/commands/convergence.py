@@ -11,11 +11,10 @@ import click
 
 from okstra.cli import terminal
 from okstra.cli.convergence_examples import EXAMPLES
-from okstra.cli.step_commands import file_option, report, step, write_document
+from okstra.cli.step_commands import file_option, read_final_state, report, step, write_document
 from okstra.contracts.base import Model
 from okstra.contracts.convergence import (
     CriticBatch,
-    FinalState,
     Groups,
     RoundPlan,
     RoundResults,
@@ -150,18 +149,11 @@ def finalize(work_path: Path, final_path: Path) -> None:
 @file_option("--state", "final_path", "A final state.")
 def validate(final_path: Path) -> None:
     """Recompute a final state from its votes. Exit 2 if it differs."""
-    report("validated", findings=len(_read_validated(final_path).findings))
-
-
-def _read_validated(path: Path) -> FinalState:
-    final = read_model(path, FinalState)
-    if problems := convergence_replay.validate(final):
-        raise BadInput(f"{path} does not follow from its votes", [Fault(p) for p in problems])
-    return final
+    report("validated", findings=len(read_final_state(final_path).findings))
 
 
 def _finished_work(final_path: Path, fresh: WorkState) -> WorkState:
-    state = convergence_replay.replay(_read_validated(final_path))
+    state = convergence_replay.replay(read_final_state(final_path))
     _refuse_other_groups(final_path, state, fresh)
     return state
 

@@ -10,7 +10,7 @@ from okstra.journal.file import JournalReader
 from okstra.observe.endings import Endings
 from okstra.observe.summary import fits, fitted
 from okstra.tasks.summary import read_summary, run_arguments
-from okstra.util.text import printable
+from okstra.util.text import printable, quoted
 
 _ENDED_BYTES = 1200
 """The share of a summary that `ended` may take."""
@@ -58,10 +58,10 @@ def print_some(journal: JournalReader, endings: Endings, notes: list[str]) -> Su
         count -= 1
     if count or not endings.jobs:
         short = giving(endings.jobs[:count])
-    else:  # Without its path one end always fits, so that the cursor always moves on.
+    else:  # Without its item and its path one end always fits, so that the cursor always moves on.
         first, count = endings.jobs[0], 1
-        bare = first.model_copy(update={"result_path": None})
-        short = giving([bare], resultPath=int(first.result_path is not None))
+        bare = first.model_copy(update={"item": None, "result_path": None})
+        short = giving([bare], item=int(bool(first.item)), resultPath=int(bool(first.result_path)))
     terminal.emit(short.as_line())
     del endings.jobs[count:]
     return summary
@@ -81,4 +81,5 @@ def _nothing_left(status: str) -> str:
 
 
 def _line(job: EndedJob) -> str:
-    return f"{job.worker_id}  {job.status}  {job.result_path or job.reason or ''}".rstrip()
+    item = None if job.item is None else quoted(job.item, 300)
+    return "  ".join(filter(None, [job.worker_id, item, job.status, job.result_path or job.reason]))
