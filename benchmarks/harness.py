@@ -101,9 +101,11 @@ def in_turns(
 
 
 def is_helper(process: psutil.Process, place: Scratch) -> bool:
-    """Whether it is a guardian or a slot of a run in `place`."""
+    """Whether it is a guardian, a slot or the holder of a pane, of a run in `place`."""
     with suppress(psutil.Error):
         argv = process.cmdline()
+        if argv[-1:] == ["okstra-pane"]:
+            return process.environ().get("HOME") == place.env["HOME"]
         is_guardian = "okstra.process.guardian" in " ".join(argv[:6])
         return is_guardian and any(word.startswith(str(place.path)) for word in argv)
     return False

@@ -8,6 +8,7 @@ import shlex
 import shutil
 import subprocess
 
+import psutil
 import pytest
 
 from okstra.backends import screens
@@ -57,7 +58,7 @@ def test_a_worker_runs_in_a_titled_tagged_pane_of_a_session_that_can_be_attached
     wait_until(lambda: worker_panes(project)[0][2] == title)
     [(tag, pane, _, _, pane_pid)] = worker_panes(project)
     assert tag == run.json["runDir"]
-    assert int(pane_pid) in [parent.pid for parent in worker.parents()]
+    assert psutil.Process(int(pane_pid)).cmdline()[-1] == "okstra-pane"
     assert worker.environ()["TMUX_PANE"] == pane
     wait_until(lambda: "visible" in project.tmux("capture-pane", "-p", "-t", pane))
     assert worker_panes(project)[0][2] == title
@@ -136,6 +137,19 @@ def test_a_pane_closed_by_hand_fails_that_attempt(project, how):
     assert not is_alive(worker)
 
 
+def test_ctrl_c_in_a_pane_ends_its_worker_and_ctrl_z_does_nothing(project):
+    dispatch = project.start_dispatch([job("w", held("w"))])
+    worker = project.process("w")
+    [(_, pane, _, _, pane_pid)] = worker_panes(project)
+    wait_until(lambda: psutil.Process(int(pane_pid)).cmdline()[-1] == "okstra-pane")
+
+    project.tmux("send-keys", "-t", pane, "C-z", "C-c")
+
+    assert project.finish(dispatch).endings == {"w": ("error", "signal")}
+    assert project.events("attempt.ended")[0]["message"] == "ended by SIGINT"
+    assert not is_alive(worker)
+
+
 def test_a_supervisor_that_is_killed_as_a_pane_opens_leaves_no_socket(project):
     note_socket = f'cd {project.root}; echo "$*" | grep -o "[^ ]*/slot" > socket'
     stall = f"{note_socket}; {held('tmux')}; exit 1"
@@ -165,13 +179,13 @@ async def test_a_server_that_dies_as_a_pane_opens_is_not_waited_for(project, mon
         return wrapped
 
     monkeypatch.setattr(screens, "_CONNECT_SECONDS", math.inf)
-    monkeypatch.setattr(screens, "guardian_argv", lambda *_: ["sleep", "600"])
+    monkeypatch.setattr(screens, "holder_argv", lambda *_: ["sleep", "600"])
     monkeypatch.setattr(Tmux, "create", kill_server_at("before the wait", Tmux.create))
-    monkeypatch.setattr(screens, "_accept", kill_server_at("during the wait", screens._accept))
+    monkeypatch.setattr(PaneLayout, "exists", kill_server_at("during the wait", PaneLayout.exists))
     layout = RunLayout(project.root, "key", "type", 1)
 
     with pytest.raises(BackendUnavailable, match="the new pane did not start"):
-        await screens.Screens(layout, Tmux(project.socket), None, print).ensure_anchor()
+        await screens.TmuxScreens(layout, Tmux(project.socket), None, print).prepare()
 
 
 def test_more_panes_are_kept_than_one_tmux_command_can_name(project):

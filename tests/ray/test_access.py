@@ -32,7 +32,7 @@ def address_of(sock):
 async def test_without_ray_an_attempt_does_not_launch_and_says_how_to_get_it(tmp_path, monkeypatch):
     monkeypatch.setattr(access, "is_installed", lambda: False)
     layout = RunLayout(tmp_path, "key", "type", 1)
-    backend = RayBackend(BackendContext(layout, screens=None, lead=None, umask=0o022))
+    backend = RayBackend(BackendContext(layout, None, None, 0o022, events=None, background=None))
     launch = wire.Launch(["true"], "/", {}, "/dev/null", "/dev/null", 1)
 
     async with backend.start(launch, Placement("w", "true", "", RoundKey(1, 1))) as worker:

@@ -9,6 +9,8 @@ from okstra.backends.tmux import PRINT_PANE, TOKEN_OPTION, Command, Pane, Tmux, 
 from okstra.util import log
 from okstra.util.text import one_line
 
+# The supervisor may die at any moment, so the pane itself sees that it does not remain.
+_IN_PANE = 'tmux set-option -p -t "$TMUX_PANE" remain-on-exit off; exec "$@"'
 _MIN_ROWS_TO_SPLIT = 8
 _MIN_COLUMNS_TO_SPLIT = 60
 _PANES_PER_COMMAND = 100  # A tmux command holds about 16 KB.
@@ -21,6 +23,8 @@ class PaneLayout:
     methods block, and are for one caller at a time.
     """
 
+    variables: Sequence[str] = ("TMUX", "TMUX_PANE")
+
     def __init__(self, tmux: Tmux, anchor: Pane | None) -> None:
         self._tmux = tmux
         self._anchor = anchor
@@ -32,6 +36,7 @@ class PaneLayout:
     def open_session(self, name: str, argv: Sequence[str]) -> tuple[Pane, str]:
         """Make a detached session whose first pane is the anchor. Also say how to attach."""
         name = f"okstra-{re.sub('[^A-Za-z0-9-]+', '-', name)}-{os.urandom(3).hex()}"
+        argv = ["/bin/sh", "-c", _IN_PANE, "sh", *argv]
         commands = (
             ["new-session", "-d", "-s", name, "-x", "200", "-y", "50", *PRINT_PANE, *argv],
             ["set-option", "-t", f"={name}:", "destroy-unattached", "off"],
@@ -45,7 +50,7 @@ class PaneLayout:
     def open_pane(
         self, argv: Sequence[str], title: Callable[[int], str], tags: dict[str, str]
     ) -> Pane:
-        pane = self._make_room(argv)
+        pane = self._make_room(["/bin/sh", "-c", _IN_PANE, "sh", *argv])
         options = {**tags, TOKEN_OPTION: self._token}
         try:
             self._tmux.run(
@@ -56,6 +61,9 @@ class PaneLayout:
             self.close([pane])
             raise
         return pane
+
+    def exists(self, pane: Pane) -> bool:
+        return any(map(pane.is_same_as, self._tmux.panes()))
 
     def retitle(self, pane: Pane, title: str) -> None:
         with log.suppress(BackendUnavailable):

@@ -6,8 +6,10 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from importlib import import_module
 
+from anyio.abc import TaskGroup
+
 from okstra.backends.base import Backend, RoundKey
-from okstra.backends.screens import Screens
+from okstra.backends.screens import TmuxScreens
 from okstra.backends.tmux import Pane, Tmux
 from okstra.contracts.backends import BACKENDS, DEFAULT_BACKEND
 from okstra.journal.channel import EventSender
@@ -19,12 +21,15 @@ class BackendContext:
     """What a backend is made from: the run that it serves, and what the run's backends share."""
 
     layout: RunLayout
-    screens: Screens
+    screens: TmuxScreens
     """The run's tmux panes."""
     lead: Pane | None
     """The pane that the run was started from, if it was started inside tmux."""
     umask: int
     """The dispatcher's, for a worker that does not inherit it."""
+    events: EventSender
+    background: TaskGroup
+    """For tasks that watch something. A backend has ended its own by the time that it is closed."""
 
 
 BackendFactory = Callable[[BackendContext], Backend]
@@ -39,12 +44,13 @@ class Backends:
         layout: RunLayout,
         lead: Pane | None,
         events: EventSender,
+        background: TaskGroup,
         replacements: Mapping[str, BackendFactory],
     ) -> None:
         """A factory in `replacements` is used in place of the table's entry of that name."""
         os.umask(umask := os.umask(0o077))  # Setting it is the only way to read it.
-        screens = Screens(layout, Tmux.from_environment(), lead, events)
-        self._context = BackendContext(layout, screens, lead, umask)
+        screens = TmuxScreens(layout, Tmux.from_environment(), lead, events)
+        self._context = BackendContext(layout, screens, lead, umask, events, background)
         self._replacements = replacements
         self._opened: dict[str, Backend] = {}
 

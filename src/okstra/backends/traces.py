@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 import anyio
 
 from okstra.backends.base import Backend, BackendUnavailable, Placement, Report, RoundKey, Worker
-from okstra.backends.screens import Screen, Screens
-from okstra.backends.tmux import TRACE_TAG
+from okstra.backends.screens import Screen, TmuxScreens
+from okstra.backends.tmux import TRACE_TAG, Pane
 from okstra.process import wire
 from okstra.util import log
 
@@ -19,9 +19,9 @@ MAX_TRACE_PANES = 4
 
 @dataclass(slots=True)
 class _RoundTraces:
-    own: dict[str, Screen] = field(default_factory=dict)
+    own: dict[str, Screen[Pane]] = field(default_factory=dict)
     """By worker, so that a retry goes on in the same pane."""
-    merged: Screen | None = None
+    merged: Screen[Pane] | None = None
 
 
 class TracingBackend(Backend):
@@ -30,7 +30,7 @@ class TracingBackend(Backend):
     A trace pane is only a view, so no trouble with it fails a job.
     """
 
-    def __init__(self, inner: Backend, screens: Screens) -> None:
+    def __init__(self, inner: Backend, screens: TmuxScreens) -> None:
         self._inner, self._screens = inner, screens
         self._rounds: dict[RoundKey, _RoundTraces] = {}
         self._opening = anyio.Lock()
@@ -60,7 +60,7 @@ class TracingBackend(Backend):
     async def aclose(self) -> None:
         await self._inner.aclose()
 
-    async def _screen_for(self, placement: Placement) -> tuple[Screen, bool]:
+    async def _screen_for(self, placement: Placement) -> tuple[Screen[Pane], bool]:
         async with self._opening:
             traces = self._rounds.setdefault(placement.round, _RoundTraces())
             worker_id = placement.worker_id
@@ -81,8 +81,8 @@ class TracingBackend(Backend):
 @dataclass(frozen=True, slots=True)
 class _TracedWorker:
     inner: Worker
-    screens: Screens
-    screen: Screen
+    screens: TmuxScreens
+    screen: Screen[Pane]
     placement: Placement
     is_merged: bool
 
@@ -99,4 +99,4 @@ class _TracedWorker:
         if self.is_merged:
             tag = f"[{self.placement.worker_id}] ".encode()
             output = b"".join(tag + line + b"\n" for line in output.rstrip(b"\n").split(b"\n"))
-        self.screen.show(output, self.placement.secrets)
+        self.screen.holder.show(output, self.placement.secrets)

@@ -10,7 +10,7 @@ DEFAULT_BACKEND = "cli-wrapper"
 
 BACKENDS: dict[str, str | None] = {
     DEFAULT_BACKEND: "okstra.backends.child:open_child_backend",
-    "tmux-pane": "okstra.backends.pane:PaneBackend",
+    "tmux-pane": "okstra.backends.pane:open_tmux_backend",
     "cmux-pane": None,
     "ray": "okstra.backends.ray.backend:RayBackend",
 }

@@ -1,7 +1,6 @@
 """The guardian forks slots, and ends what a killed slot leaves behind.
 
 One small interpreter serves a whole run, because a new one per job would cost more than the job.
-In a tmux pane, the same program serves a single slot.
 """
 
 import fcntl
@@ -59,12 +58,11 @@ class Guardian:
                 slot.wait(0)
                 slot.serve_one()
 
-    def serve(self, control: socket.socket | None) -> None:
+    def serve(self, control: socket.socket) -> None:
         """Fork a slot for each socket that arrives on `control`. Return when all have ended."""
         self._control = control
         self._poller.register(self._signals.fd, select.POLLIN)
-        if control:
-            self._poller.register(control, select.POLLIN)
+        self._poller.register(control, select.POLLIN)
         # Kept lean: a page that we write to after a fork becomes that slot's own as well.
         while self._control or self._links:
             for fd, _ in self._poller.poll():
@@ -144,34 +142,12 @@ class Guardian:
 
 
 def main() -> None:
-    """Arguments: the workers lock, and the control socket's descriptor or a pane's socket path."""
-    workers_lock_path, address = sys.argv[-2:]
-    if address.isdigit():
-        control = socket.socket(fileno=int(address))
-        control.set_inheritable(False)
-        guardian = Guardian(workers_lock_path)
-        if FAST_PATHS:
-            guardian.rehearse()
-        guardian.serve(control)
-    elif link := _connect_from_pane(address):
-        guardian = Guardian(workers_lock_path)
-        guardian.fork_slot(link.detach())
-        guardian.serve(None)
+    """Arguments: the workers lock, and the control socket's descriptor."""
+    workers_lock_path, control_fd = sys.argv[-2:]
+    control = socket.socket(fileno=int(control_fd))
+    control.set_inheritable(False)
+    guardian = Guardian(workers_lock_path)
+    if FAST_PATHS:
+        guardian.rehearse()
+    guardian.serve(control)
     os._exit(0)
-
-
-def _connect_from_pane(address: str) -> socket.socket | None:
-    """The supervisor may die at any moment, so the pane itself sees that nothing is left."""
-    with suppress(OSError, KeyError):
-        argv = ["tmux", "set-option", "-p", "-t", os.environ["TMUX_PANE"], "remain-on-exit", "off"]
-        os.waitpid(os.posix_spawnp("tmux", argv, os.environ), 0)
-    link = socket.socket(socket.AF_UNIX)
-    try:
-        link.connect(address)
-    except OSError:
-        return None
-    finally:
-        with suppress(OSError):
-            os.unlink(address)
-            os.rmdir(os.path.dirname(address))
-    return link

@@ -13,8 +13,6 @@ _IGNORED_BY_PYTHON = (int(signal.SIGPIPE), int(signal.SIGXFSZ))
 def spawn(launch: wire.Launch, stdout: int, stderr: int) -> int:
     """Its stdin is a file, so nothing has to be fed, and no pipe can break or fill."""
     env = launch.env
-    if launch.own_variables:
-        env = env | {name: os.getenv(name, "") for name in launch.own_variables}
     os.chdir(launch.cwd)
     program = _find_program(launch.argv[0], env.get("PATH", os.defpath))
     if FAST_PATHS:
@@ -33,7 +31,7 @@ def spawn(launch: wire.Launch, stdout: int, stderr: int) -> int:
             )
         except NotImplementedError:  # A Python built for an old libc, as conda's is, lacks setsid.
             pass
-    return _spawn_portably(program, launch._replace(env=env), stdout, stderr)
+    return _spawn_portably(program, launch, stdout, stderr)
 
 
 def _spawn_portably(program: str, launch: wire.Launch, stdout: int, stderr: int) -> int:

@@ -24,8 +24,6 @@ class Launch(NamedTuple):
     """Send the output to the supervisor as well as to the log."""
     umask: int | None = None
     """For a slot that has not inherited the dispatcher's."""
-    own_variables: tuple[str, ...] = ()
-    """Those that the worker takes from the slot, because they say where it runs."""
     stops_its_own_tree: bool = False
     """On a `Stop`, signal the worker alone first, and give it a moment to end its descendants."""
 

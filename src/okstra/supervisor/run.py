@@ -117,10 +117,14 @@ async def _work_until_idle(
     replacements: Mapping[str, BackendFactory],
 ) -> None:
     layout, state, recorder = journal.layout, journal.state, Recorder(journal)
-    backends = Backends(layout, lead, recorder, replacements)
     turns = Turns(layout, state, recorder)
     # The recorder is outermost, because closing a backend may still record an event.
-    async with recorder.running(), aclosing(backends), turns.running():
+    async with (
+        recorder.running(),
+        anyio.create_task_group() as background,
+        aclosing(Backends(layout, lead, recorder, background, replacements)) as backends,
+        turns.running(),
+    ):
         run = RunContext(
             layout,
             state,
