@@ -10,6 +10,7 @@ from pathlib import Path
 
 import appends
 import audit
+import big_run
 import click
 import cluster
 import commands
@@ -38,6 +39,7 @@ BENCHMARKS = {
     "commands": (commands.run, 7),
     "appends": (appends.run, 3),
     "appends-by-command": (appends.run_command, 1),
+    "big-run": (big_run.run, 15),
     "daily-loop": (daily_loop.run, 11),
     "question": (question.run, 5),
     "replay": (replay.run, 5),
@@ -52,7 +54,7 @@ BENCHMARKS = {
     "largest": (throughput.run_largest, 1),
 }
 """Each with its turns."""
-USUAL = [name for name in BENCHMARKS if name not in ("appends-by-command", "largest")]
+USUAL = [name for name in BENCHMARKS if name not in ("appends-by-command", "big-run", "largest")]
 """Each of those needs minutes."""
 
 

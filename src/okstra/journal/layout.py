@@ -114,6 +114,10 @@ class RunLayout:
     def team_state(self) -> Path:
         return self.run_dir / f"state/team-state-{self.suffix}.json"
 
+    @cached_property
+    def index(self) -> Path:
+        return self.run_dir / f"state/index-{self.suffix}.cache"
+
     @property
     def environments(self) -> Path:
         return self.run_dir / f"state/env-{self.suffix}.json"

@@ -32,7 +32,7 @@ def worker_row(
     paths, base = layout.worker(plan.worker_id, absolute=absolute), layout.root if absolute else ""
     supervised = job.batch is not None
     status, reason, message = job.status, job.reason, job.message
-    if supervised and not owned and (status is Status.IN_PROGRESS or reason is Reason.INTERRUPTED):
+    if supervised and not owned and job in state.tally.unsettled:
         status, reason = Status.CANCELLED, Reason.INTERRUPTED
         message = f"the run was interrupted; `okstra resume {layout.run_id}` runs this job again"
     backend = DEFAULT_BACKEND if job.degraded else plan.backend
@@ -81,11 +81,12 @@ def snapshot(
 ) -> Snapshot:
     """`only` limits its rows, for a view of a live run. Counts and usage still cover every job."""
     now, counts = clock.now(), {status: state.counts[status] for status in Status}
+    for job in cut_off_jobs(state, owned=owned):
+        counts[job.status] -= 1
+        counts[Status.CANCELLED] += 1
     rows = []
     for job in state.jobs.values() if only is None else only:
         rows.append(row := worker_row(layout, state, job, owned=owned, now=now, absolute=True))
-        counts[job.status] -= 1
-        counts[row.status] += 1
         if row.status is Status.IN_PROGRESS:
             activity = files.modified_at(row.log_path or row.audit_sidecar_path or "")
             row.last_activity_at = max(filter(None, (activity, row.started_at)))
@@ -117,6 +118,11 @@ def snapshot(
         usage=state.tally.usage,
         workers=rows,
     )
+
+
+def cut_off_jobs(state: RunState, *, owned: bool) -> list[JobState]:
+    """The jobs that count as cancelled because their supervisor has gone, in no order."""
+    return [] if owned else [job for job in state.tally.unsettled if job.batch]
 
 
 def current_snapshot(journal: JournalReader) -> Snapshot:

@@ -6,11 +6,10 @@ A grace period counts from `startedAt`, or from when the machine last woke if th
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from okstra.contracts.base import Status, format_time
+from okstra.contracts.base import Reason, Status, format_time
 from okstra.contracts.probes import ProbeState
-from okstra.journal.state import JobState
 
 CLOCK_SLACK = timedelta(seconds=2)
 _FUTURE_BEAT_SLACK = timedelta(minutes=5)
@@ -26,6 +25,19 @@ class Verdict(NamedTuple):
 
     state: ProbeState
     reason: str | None = None
+
+
+class SupervisedJob(Protocol):
+    """What the verdict on a supervised job rests on. A run's state and its index both have it."""
+
+    @property
+    def status(self) -> Status: ...
+    @property
+    def reason(self) -> Reason | None: ...
+    @property
+    def message(self) -> str | None: ...
+    @property
+    def is_open(self) -> bool: ...
 
 
 class Moment(NamedTuple):
@@ -82,7 +94,9 @@ def is_leftover(written_at: datetime, started_at: datetime | None) -> bool:
     return started_at is not None and started_at - written_at > CLOCK_SLACK
 
 
-def judge_supervised(job: JobState, *, owned: bool, run_id: str, paused: bool = False) -> Verdict:
+def judge_supervised(
+    job: SupervisedJob, *, owned: bool, run_id: str, paused: bool = False
+) -> Verdict:
     if job.status is Status.COMPLETED:
         return Verdict(ProbeState.COMPLETED)
     if not job.is_open:

@@ -6,6 +6,7 @@ from okstra.journal.active_runs import UNFINISHED
 from okstra.journal.file import JournalReader
 from okstra.journal.layout import RunLayout
 from okstra.journal.project import list_runs
+from okstra.observe.index import current_totals
 from okstra.util import log
 from okstra.util.errors import OkstraError
 
@@ -26,10 +27,10 @@ def older_unfinished(newest: RunLayout, command: str) -> list[str]:
 def _unfinished_state(layout: RunLayout) -> str | None:
     try:
         with JournalReader(layout) as journal:
-            owned = journal.catch_up()
+            totals = current_totals(journal)
     except (OSError, OkstraError) as error:
         log.swallowed(error)
         return "unreadable"
-    if (status := journal.state.status(owned=owned)) in UNFINISHED:
+    if (status := totals.snapshot.status) in UNFINISHED:
         return status
-    return "waiting for its report" if journal.state.awaits_report else None
+    return "waiting for its report" if totals.awaits_report else None

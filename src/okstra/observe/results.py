@@ -9,6 +9,7 @@ from okstra.contracts.base import Status
 from okstra.contracts.batch import PlannedJob
 from okstra.journal.environments import Environments
 from okstra.journal.file import JournalReader
+from okstra.journal.index_file import IndexedJob
 from okstra.journal.layout import RunLayout
 from okstra.journal.projection import worker_row
 from okstra.journal.selection import select_workers
@@ -73,7 +74,7 @@ def _pieces(path: Path, secrets: list[str]) -> Iterator[str]:
             yield redact(piece, secrets)
 
 
-def result_of(layout: RunLayout, plan: PlannedJob) -> Path:
+def result_of(layout: RunLayout, plan: PlannedJob | IndexedJob) -> Path:
     return layout.root / (plan.result_path or layout.worker(plan.worker_id).result)
 
 

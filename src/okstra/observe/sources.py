@@ -13,6 +13,7 @@ from okstra.journal.project import is_project
 from okstra.journal.projection import nothing_dispatched
 from okstra.journal.selection import UnknownWorker, select_workers
 from okstra.journal.state import JobState
+from okstra.observe.index import IndexedJobs, fold_and_index, indexed_jobs
 from okstra.observe.liveness import LivenessLimits, Moment, Verdict, judge_supervised
 from okstra.observe.results import has_own_result, result_of
 from okstra.observe.rows import UnsupervisedRow, read_row
@@ -74,7 +75,9 @@ class JournalSource:
         self._in_lead_results: list[Path] = []
 
     def probe(self, worker_ids: Sequence[str], moment: Moment) -> list[ProbeResult]:
-        owned = self._journal.catch_up()
+        if indexed := indexed_jobs(self._journal, worker_ids):
+            return self._probe_indexed(indexed)
+        owned = fold_and_index(self._journal) if worker_ids else self._journal.catch_up()
         state, layout, grace = (
             self._journal.state,
             self._journal.layout,
@@ -115,6 +118,19 @@ class JournalSource:
 
     def sync(self) -> None:
         self._journal.sync()
+
+    def _probe_indexed(self, indexed: IndexedJobs) -> list[ProbeResult]:
+        layout = self._journal.layout
+        return [
+            ProbeResult(
+                job.worker_id,
+                judge_supervised(
+                    job, owned=indexed.owned, run_id=layout.run_id, paused=indexed.paused
+                ),
+                str(result_of(layout, job)),
+            )
+            for job in indexed.jobs
+        ]
 
     def _result(self, job: JobState) -> Path:
         return result_of(self._journal.layout, job.plan)

@@ -1,85 +1,26 @@
-"""Summing up a run in a few totals, and cutting that summary down to its limit in bytes."""
+"""Making a run's summary from its totals, and cutting that down to its limit in bytes."""
 
 import json
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from itertools import chain
 from typing import TypeVar
 
 from pydantic import MISSING
 
 from okstra.contracts.base import Reason, RunStatus, Status
-from okstra.contracts.rows import Snapshot
 from okstra.contracts.summary import MAX_SUMMARY_BYTES, FailureGroup, Need, Summary
-from okstra.journal import projection
-from okstra.journal.layout import RunLayout
-from okstra.journal.state import JobState, RunState
+from okstra.journal.tally import FIRST_OF_A_GROUP
+from okstra.observe.totals import Totals
 from okstra.util.text import printable
 
 T = TypeVar("T")
 
-NAMED_IN_A_GROUP = 3
 _LEVELS = 24
 """The steps from a bare summary to a full one."""
 _LAST_RESORT = "okstra status --all --summary"
 """The next command if the real one is too long, as with a run id of a thousand bytes."""
-
-
-@dataclass(frozen=True, slots=True)
-class Totals:
-    """All that a summary needs of a run's state. Its size does not grow with the run."""
-
-    snapshot: Snapshot
-    """Its rows are not read."""
-    failures: list[FailureGroup]
-    prepared_jobs: str | None = None
-    """The absolute path of the jobs file that waits to be dispatched."""
-    awaits_report: bool = False
-    merging_job: str | None = None
-    """The run's last job, if it has completed and depends on others."""
-
-
-def totals_of(layout: RunLayout, state: RunState, *, owned: bool) -> Totals:
-    unfinished = [job for job in state.jobs.values() if job.status is not Status.COMPLETED]
-    # Only for these does a row say something else than the job's state.
-    unsettled = [
-        job
-        for job in unfinished
-        if job.status is Status.IN_PROGRESS or job.reason is Reason.INTERRUPTED
-    ]
-    snapshot = projection.snapshot(layout, state, owned=owned, only=unsettled)
-    cut_off = [row.worker_id for row in snapshot.workers if row.status is Status.CANCELLED]
-    failures = group_failures(job for job in unfinished if not job.is_open)
-    if cut_off:
-        named = cut_off[:NAMED_IN_A_GROUP]
-        failures.append(FailureGroup(reason=Reason.INTERRUPTED, count=len(cut_off), workers=named))
-    last = next(reversed(state.jobs.values()), None)
-    return Totals(
-        snapshot,
-        failures,
-        str(layout.root / state.prepared_jobs) if state.prepared_jobs else None,
-        state.awaits_report,
-        last.id if last and last.plan.depends_on and last.status is Status.COMPLETED else None,
-    )
-
-
-def group_failures(jobs: Iterable[JobState]) -> list[FailureGroup]:
-    """Group jobs by reason. Those that failed by themselves come before those held back."""
-    by_reason: dict[Reason | Status, list[JobState]] = {}
-    for job in jobs:
-        by_reason.setdefault(job.reason or job.status, []).append(job)
-    ranked = sorted(by_reason.items(), key=lambda pair: (not pair[1][0].attempt, -len(pair[1])))
-    return [
-        FailureGroup(
-            reason=reason,
-            count=len(group),
-            workers=[job.id for job in group[:NAMED_IN_A_GROUP]],
-            message=group[0].message,
-        )
-        for reason, group in ranked
-    ]
 
 
 def summarise(totals: Totals, run: str) -> Summary:
@@ -220,7 +161,7 @@ class _Cutter:
 
     def _group(self, group: FailureGroup) -> FailureGroup:
         # `count` already says how many more there are than `workers` names.
-        named = (group.workers or [])[: round(NAMED_IN_A_GROUP * self._share)]
+        named = (group.workers or [])[: round(FIRST_OF_A_GROUP * self._share)]
         message = self._text(group.message, 400)
         return group.model_copy(update={"workers": named or None, "message": message})
 

@@ -9,6 +9,7 @@ from okstra.contracts.base import RunStatus, build_now
 from okstra.contracts.events import LAST_EVENTS
 from okstra.contracts.probes import LivenessReport, Probe, ProbeState
 from okstra.journal.file import JournalReader
+from okstra.observe.index import indexed_totals
 from okstra.observe.liveness import LivenessLimits, Moment, Verdict
 from okstra.observe.sleep import SleepDetector
 from okstra.observe.sources import JournalSource, NotThereYet, ProbeResult, ProbeSource, open_source
@@ -19,6 +20,7 @@ _FULL_PROBE_SECONDS = 0.25
 """The interval of probes for what changes no file: a dead process, or a grace that runs out."""
 _BUSY_SHARE = 0.1
 _RETIRING_SECONDS = 0.002
+_INDEX_LOOK_SECONDS = 0.05
 
 
 @dataclass(slots=True)
@@ -94,13 +96,17 @@ def wait_for_end(
     timeout: float,
     detector: SleepDetector | None = None,
     until: Callable[[], object] = lambda: False,
+    for_summary: bool = False,
 ) -> list[ProbeResult]:
     """Wait until the run is over or `timeout` has passed. Stalled in-lead workers end it early.
 
     A paused run is not over. The wait also ends once `until` returns something true.
     A caller that waits in many short calls gives each the same `detector`.
+    With `for_summary`, a big run's journal is left unread for as long as its index will do.
     """
     deadline, next_look = time.monotonic() + timeout, 0.0
+    if for_summary and _wait_by_index(journal, deadline):
+        return []
     source, detector = (
         JournalSource(journal, LivenessLimits(), needs_result=False),
         detector or SleepDetector(),
@@ -124,6 +130,18 @@ def wait_for_end(
             time.sleep(_RETIRING_SECONDS)
         else:
             watcher.wait(min(left, _FULL_PROBE_SECONDS))
+
+
+def _wait_by_index(journal: JournalReader, deadline: float) -> bool:
+    """Return True once the run is over or the time is up, and False if the index cannot tell."""
+    while (totals := indexed_totals(journal)) and not totals.has_lead_workers:
+        if not totals.snapshot.goes_on:
+            journal.sync()
+            return True
+        if (left := deadline - time.monotonic()) <= 0:
+            return True
+        time.sleep(min(left, _INDEX_LOOK_SECONDS))
+    return False
 
 
 def _is_settled(targets: list[Target], results: ProbeResults) -> bool:

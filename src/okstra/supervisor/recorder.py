@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, closing
 
 import anyio
 
@@ -12,6 +12,7 @@ from okstra.journal.file import Journal
 from okstra.journal.layout import RunLayout
 from okstra.journal.projection import write_team_state
 from okstra.journal.state import RunState
+from okstra.observe.index import MIN_INDEXED_BYTES, IndexKeeper
 from okstra.supervisor.async_journal import (
     finish_in_thread,
     read_backlog,
@@ -30,6 +31,9 @@ _PROJECTION_SHARE = 0.03
 """The share of the time that goes to team-state: a small run's is instant, a huge one's cheap."""
 _LONGEST_REST_AFTER_A_STALL = 1
 """In seconds. Time lost to the disk or Ctrl-Z says little about the next write's cost."""
+_INDEX_SECONDS, _INDEX_SHARE = 0.04, 0.02
+"""The least time between two updates of the index, and the largest share of the time they take."""
+_INDEX_RETRY_SECONDS = 5
 LAST_LOCK_WAIT_SECONDS = 10
 """How long a run that is stopping waits for the append lock. Until then there is no limit."""
 
@@ -56,7 +60,8 @@ def save_costs_if_possible(layout: RunLayout, state: RunState) -> None:
 class Recorder(EventSender):
     """The consumer of a run's two bounded channels: events for the journal, and workers' output.
 
-    It also folds in what other processes append, syncs the journal and writes team-state.
+    It also folds in what other processes append, syncs the journal, and keeps up team-state and
+    the index.
     """
 
     def __init__(self, journal: Journal) -> None:
@@ -79,6 +84,7 @@ class Recorder(EventSender):
                 async with self.output.running(), anyio.create_task_group() as upkeep:
                     for chore in (self._follow, self._keep_synced, self._keep_projected):
                         upkeep.start_soon(chore)
+                    upkeep.start_soon(self._keep_indexed)
                     upkeep.start_soon(self._limit_lock_waits_once_stopping)
                     yield
                     upkeep.cancel_scope.cancel()
@@ -162,6 +168,30 @@ class Recorder(EventSender):
             synced = await self._wait_past(synced)
             await anyio.to_thread.run_sync(self._journal.sync)
             await anyio.sleep(_SYNC_SECONDS)
+
+    async def _keep_indexed(self) -> None:
+        journal, seen = self._journal, 0
+        while journal.fingerprint.size < MIN_INDEXED_BYTES:
+            seen = await self._wait_past(seen)
+            await anyio.sleep(_INDEX_SECONDS)
+        while True:
+            # It is only a cache, so a failure to write it must not stop the run.
+            with log.suppress(OSError), closing(IndexKeeper(journal)) as keeper:
+                while True:
+                    await self._update_index(keeper)
+            await anyio.sleep(_INDEX_RETRY_SECONDS)
+
+    async def _update_index(self, keeper: IndexKeeper) -> None:
+        """Bring the index up to date, and return when the next update is due."""
+        while keeper.add_some():
+            await anyio.lowlevel.checkpoint()
+        began, journal = time.thread_time(), self._journal
+        indexed, found = journal.state.seq, journal.fingerprint
+        # Otherwise another process has appended, and `_follow` will soon fold that in.
+        if not journal.unread_bytes:
+            keeper.seal(found)
+        await anyio.sleep(max(_INDEX_SECONDS, (time.thread_time() - began) / _INDEX_SHARE))
+        await self._wait_past(indexed)
 
     async def _keep_projected(self) -> None:
         projected = 0

@@ -19,6 +19,7 @@ from okstra.journal.environments import Environments
 from okstra.journal.file import Journal, JournalDeleted
 from okstra.journal.projection import publish
 from okstra.journal.state import BatchState, RunState
+from okstra.observe.index import write_index
 from okstra.supervisor.async_journal import finish_in_thread, render_rows, take_lock, under_lock
 from okstra.supervisor.context import Hooks, RunContext
 from okstra.supervisor.file_limit import FileLimit
@@ -210,6 +211,7 @@ async def _retire(
             journal.sync()
         finally:
             publish_end()
+        write_index(journal, journal.fingerprint)
         ownership.release()  # Last, because whoever waits for the run reads its files next.
 
     try:

@@ -12,7 +12,8 @@ from okstra.contracts.records import FinishCommand
 from okstra.journal.environments import Environments
 from okstra.journal.file import Journal
 from okstra.journal.layout import RunLayout
-from okstra.observe.summary import Totals, fitted, totals_of
+from okstra.observe.summary import fitted
+from okstra.observe.totals import Totals, totals_of
 from okstra.process.bounded import COMMAND_VARIABLE
 from okstra.process.timed import run_timed
 from okstra.supervisor.async_journal import under_lock

@@ -8,7 +8,9 @@ from okstra.contracts.summary import Summary
 from okstra.journal.file import JournalReader
 from okstra.journal.layout import RunLayout
 from okstra.journal.project import find_project_root, list_runs
-from okstra.observe.summary import Totals, summarise, totals_of
+from okstra.observe.index import current_totals
+from okstra.observe.summary import summarise
+from okstra.observe.totals import Totals
 from okstra.util import log
 from okstra.util.errors import OkstraError
 
@@ -17,8 +19,7 @@ _LONG_NAME_BYTES = 400
 
 def read_summary(journal: JournalReader) -> Summary:
     """The run's summary as it is now. Add to it if need be, and then have `fitted` cut it."""
-    owned = journal.catch_up()
-    return summary_of(journal.layout, totals_of(journal.layout, journal.state, owned=owned))
+    return summary_of(journal.layout, current_totals(journal))
 
 
 def summary_of(layout: RunLayout, totals: Totals, *, is_at_root: bool = False) -> Summary:

@@ -49,7 +49,12 @@ def command(
         if not as_json:
             importlib.import_module("okstra.cli.views.table")
         endings = Endings(journal, after) if for_any or after is not None else None
-        stalled = wait_for_end(journal, timeout=timeout, until=lambda: endings and endings.jobs)
+        stalled = wait_for_end(
+            journal,
+            timeout=timeout,
+            until=lambda: endings and endings.jobs,
+            for_summary=options.wants_summary(),
+        )
         notes += [
             f"{worker_id} is stalled: {verdict.reason}; end it with `okstra worker finish`"
             for worker_id, verdict, _ in stalled
