@@ -197,7 +197,9 @@ class Run:
         # Shielded, because the run is over, and a late interrupt must not leave a team open.
         with anyio.CancelScope(shield=True):
             await anyio.to_thread.run_sync(self._reconcile_teams)
-        await self._run_on_finish()
+        if self._journal.state.owes_on_finish:
+            on_ready()  # A caller that has detached must not wait for the command.
+            await self._run_on_finish()
 
     def _has_ended(self) -> bool:
         owned = self._journal.catch_up()

@@ -48,6 +48,8 @@ def test_workers_that_say_the_same_need_no_vote(panel):
     assert (report["answer"]["text"], report["findings"]) == ("Through the gateway.", [])
     assert done.stdout.endswith("Next:   okstra show ask/ask-001\n")
     assert panel.calls == ["ann-worker", "bob-worker"]
+    summary = panel.project.okstra("status", "--summary").json
+    assert (summary["answer"], summary["answerIsVerified"]) == ("Through the gateway.", True)
 
 
 def test_claims_that_look_alike_are_voted_on_and_the_loser_takes_its_answer_with_it(panel):

@@ -67,6 +67,14 @@ def test_its_limit_holds_even_if_the_supervisor_is_killed(project):
     wait_until(lambda: not is_alive(hook))
 
 
+def test_one_that_always_resumes_is_stopped_by_the_nesting_limit(project):
+    again = "cat >> heard; okstra resume --retry-failed"
+
+    assert project.dispatch([job("a", "false", retries=0)], "--on-finish", again).code == 1
+
+    assert heard(project) == ["failed"] * 3
+
+
 def test_it_may_resume_the_run_in_the_background(project):
     again = 'cat >> heard; touch ok; okstra resume "$OKSTRA_RUN_ID" --retry-failed --detach'
     jobs = [job("a", f"test -e ok || exit 1; {held('a')}", retries=0)]

@@ -110,6 +110,19 @@ def test_what_repair_leaves_becomes_a_question(panel, project, repaired, flags, 
     assert_valid(project, done)
 
 
+def test_the_summary_says_what_a_plan_waits_for(panel, project):
+    run = plan(panel, **STORY).json["runId"]
+
+    asking = project.okstra("status", "--summary").json
+    assert (asking["gateResult"], asking["needs"]) == ("blocked-by-disagreement", "answers")
+    assert RISKY in asking["openQuestions"][0]["question"]
+    project.okstra("answer", run, "C-001", "No refunds.")
+    replanned = project.okstra(*project.okstra("status", "--summary").json["next"].split()[1:]).json
+
+    assert (replanned["needs"], replanned["next"]) == ("approval", f"okstra approve {run}")
+    assert project.okstra(*replanned["next"].split()[1:]).code == 0
+
+
 def test_a_faulty_plan_is_sent_back_once_with_every_fault(panel):
     faulty = with_steps("TBD")
     faulty["stages"][0]["dependsOn"] = [1]

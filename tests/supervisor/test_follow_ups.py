@@ -42,6 +42,14 @@ def is_in_session(project, worker_id, has_prompt=True):
     return any((e["workerId"], e["hasPrompt"]) == (worker_id, has_prompt) for e in events)
 
 
+def test_the_summary_of_a_follow_up_has_its_answer(project, calls):
+    project.dispatch([claude("One")])
+
+    sent = project.okstra("send", "a", "Two", "--summary")
+
+    assert (sent.json["workerId"], sent.json["answer"], sent.stderr) == ("a.2", "One | Two", "")
+
+
 def test_each_message_joins_the_session_with_the_same_settings_and_pays_its_own_turn(
     project, calls
 ):
