@@ -44,6 +44,9 @@ def test_an_agent_reads_and_searches_long_inputs(request, project, cli, worktree
         subprocess.run(
             "git init -q && echo '*' > .gitignore", shell=True, cwd=project.home, check=True
         )
+    else:  # These make gemini and opencode start outside the project, with more rules.
+        for name, text in {".env": "", ".geminiignore": ".env", "opencode.json": "{}"}.items():
+            project.write(name, text)
     jobs = [
         job("short", "echo words-to-read"),
         job("long", "seq 60000; echo needle-in-the-long-one"),

@@ -97,9 +97,11 @@ class Gemini(Provider):
         argv += ["--skip-trust"]
         argv += ["--resume", job.session_id] if job.session_id else []
         # Unlike --include-directories, this does not split a path at its commas.
-        env = {"GEMINI_CLI_IDE_WORKSPACE_PATH": job.cwd} if ":" not in job.cwd else {}
-        argv += [] if env else ["--include-directories", job.cwd]
-        argv += ["--include-directories", job.inputs_folder] if job.inputs_folder else []
+        folders = list(filter(None, (job.cwd, job.inputs_folder)))
+        has_colon = any(":" in folder for folder in folders)
+        env = {} if has_colon else {"GEMINI_CLI_IDE_WORKSPACE_PATH": ":".join(folders)}
+        for folder in folders if has_colon else ():
+            argv += ["--include-directories", folder]
         policy = gemini_settings.ignore_policy(job.settings)
         file = PrivateFile("--policy", "ignored.toml", policy) if policy else None
         argv += ["--model", job.model] if job.model else []

@@ -27,6 +27,14 @@ def folder_name(layout: RunLayout, state: RunState, worker_id: str) -> str:
     return digest_of(f"{layout.journal} {state.created_at} {worker_id}")[:16]
 
 
+def _make_searchable(folder: Path) -> None:
+    """Make it an empty repository, so that the ignore rules of one around it do not count."""
+    for name in ("objects", "refs"):
+        (folder / ".git" / name).mkdir(parents=True)
+    (folder / ".git/HEAD").write_text("ref: refs/heads/main\n")
+    (folder / ".gitignore").write_text("!*\n")  # This outranks the user's global rules.
+
+
 class AttemptInputs:
     """The inputs of one attempt. Every method blocks.
 
@@ -117,9 +125,8 @@ class AttemptInputs:
             self.clear_away()  # A killed attempt leaves it behind.
             self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.folder.mkdir(mode=0o700)
+            _make_searchable(self.folder)
         (folder := self.folder / str(self._members.index(turn) + 1)).mkdir()
-        # For ripgrep, this outranks the rules of a repository that holds the home folder.
-        (folder / ".ignore").write_text("!*\n/.ignore\n")
         jobs = run.state.dependencies_of(turn)
         with (folder / quoted_results.INDEX_FILE).open("w", encoding="utf-8") as index:
             for number, job in enumerate(jobs, 1):
