@@ -126,6 +126,7 @@ def test_an_item_leads_no_path_out(project, key, template, item):
         ([job("doc", "true", forEach={"glob": "*", "lines": "a"})], "exactly one of"),
         ([job("doc", "true", forEach={"lines": "none.txt"})], "none.txt: No such file"),
         ([each(), job("merge", "true", dependsOn=["doc"])], '"items" is empty'),
+        ([each("a", command="cat <<'END'\n{item}\nEND")], "a here-document whose end is quoted"),
         ([each("a\0b")], "item 1 holds a NUL"),
         ([each(*["x"] * 100_000), job("one", "true")], "the limit of 100,000"),
         ([each(*["x"] * 3000, prompt="y" * 100_000)], "the limit of 256 MiB"),
@@ -142,6 +143,12 @@ def test_a_fault_is_named_once(project, jobs, fault):
     [found] = faults(project, jobs)
 
     assert fault in found
+
+
+def test_the_list_of_items_does_not_count_against_each_job(project):
+    texts = [f"{number:02000}" for number in range(1000)]
+
+    assert [one.item for one in check(project, [each(*texts)]).plan.jobs] == texts
 
 
 def test_many_faulty_items_are_counted(project):

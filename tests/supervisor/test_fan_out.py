@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import okstra
 from tests.support import agent, held, job
 
 HOSTILE = [
@@ -46,6 +47,8 @@ def test_an_item_stays_one_word(project):
         "variable": "printf '<%s>' \"$OKSTRA_ITEM\"",
         "script": ["bash", "-c", "printf '<%s>' {item}"],
         "nested": "sh -c 'printf \"<%s>\" {item}'",
+        "after-a-document": ": <<END\nit's\nEND\nprintf '<%s>' {item}",
+        "in-a-document": 'x=$(cat <<END\n\'<{item}>\nEND\n); printf %s "${x#?}"',
         "substitution": "printf %s \"$(printf '<%s>' {item})\"",
     }
 
@@ -80,6 +83,25 @@ def test_a_group_is_awaited_whole_and_not_expanded_again(project):
     )
 
 
+async def test_the_python_api_fans_out(project):
+    fanned = okstra.Job(worker_id="a", command="true", for_each=okstra.ForEach(items=["x", "y"]))
+
+    rows = await okstra.dispatch([fanned], project_root=project.root)
+
+    assert [(row.item, row.status) for row in rows] == [("x", "completed"), ("y", "completed")]
+
+
+def test_a_follow_up_keeps_its_item_and_is_told_of_the_inputs(project):
+    project.define_providers(echo='grep -c about; echo "$OKSTRA_ITEM"')
+    keys = {"forEach": {"items": ["x"]}, "dependsOn": "a", "inputs": True}
+    *_, member = project.dispatch([job("a", "echo about"), agent("b", "echo", **keys)]).rows
+
+    project.okstra("send", member, "Again")
+
+    assert texts(project, "--worker", f"{member}.2")[0].split() == ["1", "x"]
+    assert len(texts(project, "--worker", "b")) == 1
+
+
 def test_commands_take_a_groups_name(project):
     jobs = [each("doc", ["a", "b"], f"echo on {{item}}; echo $$ >{{item}}.pid; {held('doc')}")]
     project.dispatch([*jobs, job("other", "echo elsewhere")], "--detach")
@@ -91,6 +113,10 @@ def test_commands_take_a_groups_name(project):
     assert [name[:6] for name in cancelled] == ["doc-a-", "doc-b-"]
     assert ("on a" in logs, "on b" in logs, "elsewhere" in logs) == (True, True, False)
     assert texts(project, "--worker", "doc") == [None, None]
+    state = project.status().json["teamStatePath"]
+    probe = project.okstra("worker-liveness", "--team-state", state, "--worker", "doc")
+    assert [name in probe.stdout for name in (*cancelled, '"other"')] == [True, True, False]
+    assert "is a group of jobs" in project.okstra("worker", "start", "--worker", "doc").stderr
     assert "is a group of jobs" in project.okstra("send", "doc", "hello").stderr
 
 
@@ -116,6 +142,14 @@ def test_long_inputs_are_files_for_as_long_as_the_attempt_lasts(project):
     assert lines == "70000"
     assert not Path(folder).is_relative_to(project.root)
     assert not Path(folder).exists()
+
+
+def test_a_command_that_reads_its_inputs_does_not_go_to_a_cluster(project):
+    reader = job("b", 'cat "$OKSTRA_INPUTS"', dependsOn="a", backend="ray")
+
+    row = project.dispatch([job("a", "true"), reader]).rows["b"]
+
+    assert (row["status"], row["degradedFrom"]) == ("completed", "ray")
 
 
 def test_a_deleted_result_fails_the_job_that_needs_it(project):

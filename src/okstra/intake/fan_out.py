@@ -29,26 +29,36 @@ _FAULTS_PER_KEY = 5
 
 def expand(entries: list[JobEntry], root: Path, faults: Faults) -> list[JobEntry]:
     """Replace each entry that has `forEach` by its members. One with a fault stays as it is."""
+    items_by_position = _all_items(entries, root, faults)
     expanded: list[JobEntry] = []
-    room = MAX_JOBS - sum(entry.job.for_each is None for entry in entries)
-    size = 0
-    for entry in entries:
-        if entry.job.for_each is None or entry.faulty_keys or room < 0:
-            expanded.append(entry)
+    for position, entry in enumerate(entries):
+        items = items_by_position.get(position)
+        members = list(_members(entry, items, root, faults)) if items else []
+        for first in members[:1]:
+            first.is_first = True
+        expanded += members or [entry]
+    return expanded
+
+
+def _all_items(entries: list[JobEntry], root: Path, faults: Faults) -> dict[int, list[str]]:
+    """Find the items of every entry first, so that a batch past a limit is refused quickly."""
+    found: dict[int, list[str]] = {}
+    count, size = sum(entry.job.for_each is None for entry in entries), 0
+    for position, entry in enumerate(entries):
+        if entry.job.for_each is None or entry.faulty_keys:
             continue
         try:
             items = _items_of(entry.job.for_each, root)
-            if (room := room - len(items)) < 0:
-                raise sources.too_many(f"with its {pluralize(len(items), 'item')}, the file")
-            check_size(size := size + size_for(entry.job.model_dump_json(), items))
+            if (count := count + len(items)) > MAX_JOBS:
+                raise sources.too_many(f"with these {pluralize(len(items), 'item')}, the file")
+            template = entry.job.model_dump_json(exclude_unset=True, exclude={"for_each"})
+            check_size(size := size + size_for(template, items))
+            found[position] = items
         except BadInput as error:
             faults.append(Fault(str(error), entry.label, "forEach"))
-            expanded.append(entry)
-        else:
-            members = list(_members(entry, items, root, faults)) or [entry]
-            members[0].is_first = True
-            expanded += members
-    return expanded
+            if count > MAX_JOBS or size > MAX_REPEATED_BYTES:
+                return {}
+    return found
 
 
 def size_for(text: str, items: list[str]) -> int:
@@ -86,7 +96,11 @@ def _members(entry: JobEntry, items: list[str], root: Path, faults: Faults) -> I
     group = entry.job.worker_id
     shared = entry.job.model_dump(exclude_unset=True, exclude={"for_each"})
     varying = [key for key in (*_PATH_KEYS, *_TEXT_KEYS) if ITEM in str(shared.get(key))]
-    command_for = fill_item(entry.job.command) if entry.job.command else None
+    try:
+        command_for = fill_item(entry.job.command) if entry.job.command else None
+    except BadInput as error:
+        faults.append(Fault(str(error), entry.label, "command"))
+        return
     for item, worker_id in zip(items, member_ids(group, items), strict=True):
         own = {key: _filled(shared[key], item) for key in varying} | {"workerId": worker_id}
         if command_for:

@@ -13,6 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from okstra.contracts.jobs import ITEM
 from okstra.providers.base import AgentOptions, Invocation
 from okstra.providers.settings import CannotStart
+from okstra.util.errors import BadInput
 
 MAX_ARGUMENT_BYTES = (128 if sys.platform == "linux" else 384) * 1024 - 1
 """Linux limits each argument and variable. macOS limits their sum, in which a text may be twice."""
@@ -23,6 +24,11 @@ _SHELL = re.compile(r"(?:\S*/)?(?:ba|da|k|z)?sh")
 _SCRIPT_OPTION = re.compile(r"-[a-z]*c[a-z]*")
 _BEFORE_A_SCRIPT = re.compile(rf"(?:^|[\s;&|(]){_SHELL.pattern}(?:\s+-\S+)*\s+-[a-z]*c[a-z]*\s+$")
 _SHELL_TOKEN = re.compile(rf"{_PLACEHOLDER.pattern}|(?<!\$)\{{item\}}|\$\(|(?<!\S)#|.", re.DOTALL)
+_HERE_DOCUMENT = re.compile(
+    r"""(?<!<)<<-?[ \t]*(?P<quote>['"\\]?)(?P<end>[A-Za-z_]\w*+)"""
+    r"""[^\n]*\n(?P<body>.*?^\t*(?P=end)$)""",
+    re.DOTALL | re.MULTILINE,
+)
 _STARTS_A_WORD = re.compile(r"""(?:^|\s)(--\s+)?["']?\{prompt\}""")
 
 
@@ -70,6 +76,12 @@ def fill_item(command: str | Sequence[str]) -> Callable[[str], list[str]]:
     """Return a function that makes a job's command line for an item, which stays one word."""
     words = ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
     if (script_at := _position_of_script(words)) > 0:
+        documents = _HERE_DOCUMENT.finditer(words[script_at])
+        if any(found["quote"] and ITEM in found["body"] for found in documents):
+            raise BadInput(
+                f"{ITEM} cannot be filled into a here-document whose end is quoted; "
+                "have the program read the variable OKSTRA_ITEM"
+            )
         words[script_at] = _fill_script(words[script_at], {}, {ITEM: "OKSTRA_ITEM"})
     return lambda item: [
         word if position == script_at else word.replace(ITEM, item)
@@ -128,13 +140,15 @@ def _fill_script(script: str, values: Mapping[str, str], variables: Mapping[str,
     opened: list[tuple[str, bool]] = [("(", False)]
     """Each open quote, parenthesis or comment, and whether it holds an inner shell's script."""
     is_escaped = False
+    bodies = [range(*found.span("body")) for found in _HERE_DOCUMENT.finditer(script)]
     for token in _SHELL_TOKEN.finditer(script):
+        is_in_a_body = any(token.start() in body for body in bodies)  # Quotes are text there.
         text, (within, is_inner_script) = token[0], opened[-1]
         if text in variables:
             text = _reference(variables[text], within, is_inner_script=is_inner_script)
         elif text in values:
             text = values[text]
-        elif is_escaped:
+        elif is_escaped or is_in_a_body:
             pass
         elif text == {"(": ")", "#": "\n"}.get(within, within) and len(opened) > 1:
             opened.pop()

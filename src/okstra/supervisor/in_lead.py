@@ -57,7 +57,8 @@ def start(
     with journal.locked() as state:
         if state.created_at is None:
             journal.append([ev.RunCreated(run_id=layout.run_id)])
-        earlier = _own_job(state, worker_id) if worker_id in state.jobs else None
+        is_taken = worker_id in state.jobs or worker_id in state.groups
+        earlier = _own_job(state, worker_id) if is_taken else None
         given = {
             "role": role,
             "model": model,
