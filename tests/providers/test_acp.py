@@ -232,6 +232,21 @@ def test_access_answers_a_request_for_permission(tmp_path, call, least_access):
     assert chosen == ["reject_once"] * refusals + ["allow_once"] * (3 - refusals)
 
 
+@pytest.mark.parametrize(
+    ("kind", "path", "chosen"),
+    [
+        ("read", "/inputs/1/a.md", "allow_once"),
+        ("edit", "/inputs/1/a.md", "reject_once"),
+        ("read", "/inputs/../secret", "reject_once"),
+        ("read", "../inputs/1/a.md", "reject_once"),
+    ],
+)
+def test_the_folder_of_inputs_may_only_be_read(kind, path, chosen):
+    talk = Talk("/p/q", "write", inputs_folder="/inputs").open()
+
+    assert talk.ask(kind=kind, locations=[{"path": path}]) == chosen
+
+
 def test_a_request_is_judged_with_what_the_agent_has_said_before_and_never_for_always():
     talk = Talk(access="write").open().update("tool_call", toolCallId="1", kind="edit")
 
