@@ -8,7 +8,7 @@ import anyio
 from okstra.api import Run
 from okstra.cli import options, terminal
 from okstra.cli.views.progress import ProgressPrinter
-from okstra.cli.views.summary import print_outcome, print_summary, read_snapshot
+from okstra.cli.views.summary import print_outcome, print_summary, read_snapshot, run_to_type
 from okstra.contracts.base import RunStatus
 from okstra.contracts.rows import Snapshot
 from okstra.contracts.summary import Summary
@@ -122,8 +122,8 @@ def _detach(
     else:
         terminal.emit(
             f"{run.id} runs in the background\n"
-            f"  follow it:    okstra logs -f {run.id}\n"
-            f"  wait for it:  okstra wait {run.id}\n"
+            f"  follow it:    okstra logs -f {run_to_type(snapshot)}\n"
+            f"  wait for it:  okstra wait {run_to_type(snapshot)}\n"
             f"  team-state:   {snapshot.team_state_path}"
         )
     # Detaching has succeeded even if the jobs were quick enough to have failed already.

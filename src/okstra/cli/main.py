@@ -41,6 +41,7 @@ _COMMANDS = (
     "resume",
     "cancel",
     "status",
+    "ps",
     "logs",
     "watch",
     "worker-liveness",
@@ -93,8 +94,8 @@ class _LazyGroup(click.Group):
 def okstra(**_: object) -> None:
     """Run coding agents and commands side by side, and lose no work.
 
-    RUN is a run id as `okstra status --all` prints it, or a team-state path. By default it is the
-    project's newest run.
+    RUN is a run id as `okstra status --all` or `okstra ps` prints it, or a team-state path. By
+    default it is the project's newest run.
     """
 
 

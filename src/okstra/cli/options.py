@@ -44,7 +44,7 @@ def run_ids(ctx: click.Context, _param: click.Parameter, typed: str) -> list[str
     return []
 
 
-def find_report(reference: str, project_root: str | None) -> Path:
+def find_report(reference: str, project_root: str | None, *, here_only: bool = False) -> Path:
     """Resolve a REPORT argument: a path from here or from the project root, or a run id."""
     from okstra.journal.project import find_project_root, find_run
 
@@ -54,7 +54,7 @@ def find_report(reference: str, project_root: str | None) -> Path:
         return found
     if reference.endswith((".md", ".html", ".json")):
         return places[0]  # The file is missing, but its data file may still exist.
-    return find_run(root, reference).report_data
+    return find_run(root, reference, here_only=here_only).report_data
 
 
 class _Amount(click.FloatRange):

@@ -292,7 +292,9 @@ def start_task(task_type: str, choices: dict[str, Any], output: OutputOptions) -
     if needs_task or choices.keys() & {"task", "brief"}:
         choices["task"] = read_task(choices.get("task"), choices.pop("brief", None))
     if "approved_plan" in choices:
-        choices["approved_plan"] = options.find_report(choices["approved_plan"], str(output.root))
+        choices["approved_plan"] = options.find_report(
+            choices["approved_plan"], str(output.root), here_only=True
+        )
     return output.start(request(**choices))
 
 

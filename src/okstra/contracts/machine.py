@@ -1,10 +1,11 @@
-"""What the okstra processes of one machine tell each other, in `$OKSTRA_HOME/machine/`."""
+"""The runs of one machine: their claims in `$OKSTRA_HOME/machine/`, and `okstra ps`'s list."""
 
 from typing import Literal
 
 from pydantic import Field
 
-from okstra.contracts.base import FORMAT_VERSION, FormatVersion, Model
+from okstra.contracts.base import FORMAT_VERSION, FormatVersion, Model, RunStatus, Status, Timestamp
+from okstra.contracts.rows import Usage
 
 
 class Claim(Model):
@@ -36,3 +37,39 @@ class Claimant(Model):
     inside: list[str] = Field(default_factory=list)
     """The ids of the claims of the workers that it runs inside, if it is nested."""
     claims: list[Claim] = Field(default_factory=list)
+
+
+class ListedRun(Model):
+    """A live or unfinished run, as `okstra ps` lists it."""
+
+    id: str
+    """It names the run from any folder. `run_id` does so only if no other project has the same."""
+    project_root: str
+    run_id: str
+    status: RunStatus
+    paused: bool
+    counts: dict[Status, int]
+    usage: Usage
+    created_at: Timestamp
+    supervisor_pid: int | None
+    message: str | None
+    waits: list[str]
+    """For each limit or folder that keeps jobs waiting, a sentence that names who has it."""
+
+
+class UnreadRun(Model):
+    """A run that was unfinished when okstra last knew of it, and whose journal cannot be read."""
+
+    id: str
+    project_root: str
+    run_id: str
+    reason: Literal["deleted", "unreadable"]
+    message: str
+
+
+class RunList(Model):
+    """What `okstra ps --json` prints."""
+
+    schema_version: FormatVersion = FORMAT_VERSION
+    runs: list[ListedRun]
+    problems: list[UnreadRun]

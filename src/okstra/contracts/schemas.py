@@ -45,6 +45,7 @@ DOCUMENTS: dict[str, Any] = {
     "job-environments": records.JobEnvironments,
     "request": records.RequestRecord,
     "active-run": records.ActiveRun,
+    "ps": machine.RunList,
     "machine-claims": machine.Claimant,
     "cost-record": costs.CostRecord,
     "cost-report": costs.CostReport,

@@ -45,7 +45,7 @@ class _Source:
 
 def _find(root: Path, task_type: str, wanted: RunSelector) -> RunLayout:
     if wanted.run is not None:
-        return find_run(root, wanted.run)
+        return find_run(root, wanted.run, here_only=True)
     runs = [run for run in list_runs(root) if run.task_type == task_type]
     runs.sort(key=lambda run: run.journal.stat().st_mtime_ns, reverse=True)
     for layout in (run for run in runs if wanted.task_key in (None, run.task_key)):

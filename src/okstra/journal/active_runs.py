@@ -1,6 +1,10 @@
-"""The list of the unfinished runs of all projects, stored as `$OKSTRA_HOME/active.jsonl`."""
+"""The list of the unfinished runs of all projects, stored as `$OKSTRA_HOME/active.jsonl`.
+
+The last runs to leave it are in `ended.jsonl`, so that an id stays of use when its run ends.
+"""
 
 import json
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,17 +13,56 @@ from pydantic import ValidationError
 from okstra.contracts.base import RunStatus
 from okstra.contracts.records import ActiveRun
 from okstra.journal.layout import RunLayout
-from okstra.journal.project import okstra_home, run_by_id
+from okstra.journal.project import layout_of, okstra_home, run_by_id
 from okstra.util import files, locks, log
 
 UNFINISHED = (RunStatus.IN_PROGRESS, RunStatus.INTERRUPTED)
+_ENDED_KEPT = 200
 
 
-def _entries() -> Iterator[ActiveRun]:
+def active_runs() -> list[ActiveRun]:
+    """Raises `OSError` if the list cannot be read."""
+    return list(_parse(_lines(okstra_home() / "active.jsonl")))
+
+
+def _entries(name: str = "active.jsonl") -> Iterator[ActiveRun]:
     with log.suppress(OSError):
-        for line in _lines(okstra_home() / "active.jsonl"):
-            with log.suppress(ValidationError):
-                yield ActiveRun.model_validate_json(line)
+        yield from _parse(_lines(okstra_home() / name))
+
+
+def _parse(lines: list[bytes]) -> Iterator[ActiveRun]:
+    for line in lines:
+        with log.suppress(ValidationError):
+            yield ActiveRun.model_validate_json(line)
+
+
+def runs_on_machine(run_id: str) -> list[RunLayout]:
+    """Return every project's unfinished run with this id or, if there is none, the lately ended."""
+    for name in ("active.jsonl", "ended.jsonl"):
+        roots = {entry.project_root for entry in _entries(name) if entry.run_id == run_id}
+        if found := [run for root in sorted(roots) if (run := run_by_id(Path(root), run_id))]:
+            return found
+    return []
+
+
+def is_deleted(entry: ActiveRun) -> bool:
+    """A journal that is there but out of reach, as for want of permission, is not deleted."""
+    layout = layout_of(Path(entry.project_root), entry.run_id)
+    try:
+        return layout is None or not os.stat(layout.journal)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
+
+
+def forget_deleted_runs() -> int:
+    """Take them off the list, and return how many there were."""
+    if not (path := okstra_home() / "active.jsonl").exists():
+        return 0
+    with locks.locked(path.with_name("active.lock")):
+        lines = _lines(path)
+        kept = [line for line in lines if not any(map(is_deleted, _parse([line])))]
+        _write(path, kept)
+    return len(lines) - len(kept)
 
 
 def active_run_dirs() -> Iterator[Path]:
@@ -49,8 +92,15 @@ def update_active_runs(layout: RunLayout, status: RunStatus) -> None:
         # one too would stall every other writer of that run.
         return
     with locks.locked(home / "active.lock"):
-        lines = [line for line in _lines(path) if not _is_entry_of(line, layout)] + own
-        files.write_atomically(path, b"".join(line + b"\n" for line in lines))
+        if not own:  # First, so that the run is in one of the two lists at every moment.
+            with log.suppress(OSError):
+                ended = _lines(home / "ended.jsonl")[1 - _ENDED_KEPT :]
+                _write(home / "ended.jsonl", [*ended, entry.model_dump_json().encode()])
+        _write(path, [line for line in _lines(path) if not _is_entry_of(line, layout)] + own)
+
+
+def _write(path: Path, lines: list[bytes]) -> None:
+    files.write_atomically(path, b"".join(line + b"\n" for line in lines))
 
 
 def _lines(path: Path) -> list[bytes]:

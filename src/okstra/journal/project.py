@@ -119,11 +119,25 @@ def qualified_id(root: Path | str, run_id: str) -> str:
     return f"{root}:{run_id}"
 
 
-def find_run(root: Path, reference: str | None, *, with_pruned: bool = False) -> RunLayout:
-    """Find a run by its id, the end of its id, or its team-state path. None means the newest."""
+def find_run(
+    root: Path, reference: str | None, *, with_pruned: bool = False, here_only: bool = False
+) -> RunLayout:
+    """Find a run by its id, the end of its id, or its team-state path. None means the newest.
+
+    The id may be another project's, as `okstra ps` lists it. `here_only` refuses that, for a caller
+    that goes on to work in `root`.
+    """
     matches = _matching_runs(root, reference, with_pruned=with_pruned)
     if not matches and (owner := _project_of_copy(root)):
         matches = _matching_runs(owner, reference, with_pruned=with_pruned)
+    if not matches and reference:
+        matches = _runs_elsewhere(root, reference, with_pruned=with_pruned)
+        if len(matches) > 1:
+            ids = ", ".join(shlex.quote(qualified_id(run.root, run.run_id)) for run in matches)
+            raise BadInput(f"several projects have a run {reference}; name one of {ids}")
+        if here_only and matches and matches[0].root != root:
+            there = shlex.quote(str(matches[0].root))
+            raise BadInput(f"{reference} is a run of another project. Add --project-root {there}")
     if len(matches) == 1:
         return matches[0]
     if matches:
@@ -142,6 +156,43 @@ def _matching_runs(
         return runs[-1:]
     exact = [run for run in runs if run.run_id == reference]
     return exact or [run for run in runs if run.run_id.endswith(f"/{reference}")]
+
+
+def _runs_elsewhere(root: Path, reference: str, *, with_pruned: bool) -> list[RunLayout]:
+    """The runs that a qualified id can mean, or a whole id that this project has never had."""
+    from okstra.journal import active_runs  # Imported late: it imports this module.
+
+    if reference.startswith(("/", "~")) and ":" in reference:
+        # A folder's name and a task key may both have colons.
+        cuts = [at for at, char in enumerate(reference) if char == ":"][:16]
+        readings = [
+            (files.real_path(os.path.expanduser(reference[:at])), reference[at + 1 :])
+            for at in cuts
+        ]
+        for project, run_id in readings:
+            if matches := _matching_runs(project, run_id, with_pruned=with_pruned):
+                return matches
+        raise BadInput(
+            _no_such_run(*next((r for r in readings if os.path.isdir(r[0])), readings[0]))
+        )
+    own = layout_of(root, reference)
+    if own is None or own.report_data.exists() or reference in active_runs.deleted_runs(root):
+        return []
+    # Whoever has named another project than the current folder's means no third one.
+    return active_runs.runs_on_machine(reference) if root == _current_project() else []
+
+
+def _current_project() -> Path | None:
+    with log.suppress(BadInput, OSError):
+        return find_project_root()
+    return None
+
+
+def id_to_type(root: Path, run_id: str) -> str:
+    """Return a run's id for a command line. It is qualified if it would mean another run here."""
+    here = _current_project()
+    is_taken = here is not None and here != root and run_by_id(here, run_id)
+    return shlex.quote(qualified_id(root, run_id) if is_taken else run_id)
 
 
 def _project_of_copy(root: Path) -> Path | None:

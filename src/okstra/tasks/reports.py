@@ -101,15 +101,15 @@ def _newest_first(root: Path) -> list[RunLayout]:
     return [run for run in list_runs(root, with_pruned=True)[::-1] if run.task_type != "post"]
 
 
-def _run_named(root: Path, run: str) -> RunLayout:
+def _run_named(root: Path, run: str, *, here_only: bool = False) -> RunLayout:
     layout = RunLayout.of_file(data_path(Path(run))) if "final-report-" in run else None
     if layout and layout.report_data.exists():
         return layout
-    return find_run(root, run, with_pruned=True)
+    return find_run(root, run, with_pruned=True, here_only=here_only)
 
 
 def _named_review(root: Path, run: str) -> StoredReport:
-    stored = _report_of(_run_named(root, run))
+    stored = _report_of(_run_named(root, run, here_only=True))
     if not is_review(stored.report):
         raise BadInput(
             f"{stored.layout.run_id} is not a review, so it has no findings to act on. "

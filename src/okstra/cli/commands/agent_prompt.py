@@ -85,7 +85,7 @@ def materialize(
         raise BadInput.listing("the question", faults)
     export_prompts.check_brief(asked)
     state = read_model(work_state, WorkState) if work_state else None
-    layout = find_run(root, run) if run else _new_run(root, task_key, task_type)
+    layout = find_run(root, run, here_only=True) if run else _new_run(root, task_key, task_type)
     if state is None or duty == "analysis":
         drafts = export_prompts.analysis_drafts(layout, asked, roster)
     elif duty == "critic":

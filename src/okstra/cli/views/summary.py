@@ -19,7 +19,7 @@ from okstra.contracts.summary import Summary
 from okstra.journal import projection
 from okstra.journal.file import JournalReader
 from okstra.journal.layout import RunLayout
-from okstra.journal.project import list_runs
+from okstra.journal.project import id_to_type, list_runs
 from okstra.journal.state import JobState, RunState
 from okstra.observe.summary import fitted
 from okstra.util import clock
@@ -93,7 +93,7 @@ def _verdict(snapshot: Snapshot, data: Path) -> str:
     if layout := RunLayout.of_file(data):
         lines += next_commands(layout.root, report)
     if report.answer or report.disputed:
-        lines += as_next([f"okstra show {shlex.quote(snapshot.run_id)}"])
+        lines += as_next([f"okstra show {run_to_type(snapshot)}"])
     receipt = report.implementation
     if receipt and (receipt.commits or any(s.changed for s in receipt.stages)):
         lines += ["", *_how_to_apply(snapshot, needs_force=receipt.outcome == "failed")]
@@ -146,13 +146,13 @@ def _as_text(snapshot: Snapshot) -> str:
     lines += filter(None, [snapshot.on_finish_error])
     is_interrupted = snapshot.status is RunStatus.INTERRUPTED and not snapshot.awaits_dispatch
     if snapshot.paused or is_interrupted or snapshot.traceback is not None:
-        lines.append(f"Continue with: okstra resume {snapshot.run_id}")
+        lines.append(f"Continue with: okstra resume {run_to_type(snapshot)}")
     elif snapshot.result is not MISSING:
         lines.append(_result_text(snapshot.result))
     elif snapshot.status is not RunStatus.IN_PROGRESS:
         lines += _output_paths(snapshot)
     if snapshot.status is RunStatus.CANCELLED and any(snapshot.counts.values()):
-        lines.append(f"To go on after all: okstra resume {snapshot.run_id} --retry-failed")
+        lines.append(f"To go on after all: okstra resume {run_to_type(snapshot)} --retry-failed")
     if snapshot.attach_command:
         lines.append(f"Watch the panes with: {snapshot.attach_command}")
     if snapshot.close_panes_command:
@@ -178,6 +178,11 @@ def _failures(rows: list[WorkerRow]) -> list[str]:
         if rest := len(group) - sum(count for _, count in commonest):
             lines.append(f"… and {rest:,} with other messages")
     return lines
+
+
+def run_to_type(snapshot: Snapshot) -> str:
+    layout = RunLayout.of_team_state(Path(snapshot.team_state_path))
+    return id_to_type(layout.root, layout.run_id) if layout else shlex.quote(snapshot.run_id)
 
 
 def _pauses(snapshot: Snapshot) -> list[str]:
