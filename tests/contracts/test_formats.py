@@ -21,6 +21,7 @@ SCHEMA_BY_PATTERN = {
     ".requests/*.json": "request",
     "active.jsonl": "active-run",
     "costs/*.jsonl": "cost-record",
+    "claims.json": "machine-claims",
     "project.json": "config",
     "jobs.json": "jobs",
     "*.meta.json": "prompt-meta",
