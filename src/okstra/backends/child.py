@@ -52,9 +52,12 @@ class ChildBackend(Backend):
     def put_back(self, link: Link) -> None:
         self._idle.append(link)
 
-    async def aclose(self) -> None:
+    def close_idle_slots(self) -> None:
         while self._idle:
             self._idle.pop().close()
+
+    async def aclose(self) -> None:
+        self.close_idle_slots()
         if self._control:
             self._control.close()
         # Shielded, because the next supervisor waits for the lock that a guardian holds.
@@ -136,3 +139,5 @@ class _ChildWorker:
                 self._slots.put_back(self._link)
             else:
                 self._link.close()
+            if exited and exited.is_shortage:  # Each is a process, and processes are short.
+                self._slots.close_idle_slots()

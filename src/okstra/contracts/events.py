@@ -377,7 +377,7 @@ class AttemptSession(WorkerEvent):
     """Whether the session is known to hold this job's prompt."""
 
 
-NextStep = Literal["retry", "fallback", "pause", "budget", "resume", "restart"]
+NextStep = Literal["retry", "fallback", "pause", "budget", "resume", "restart", "room"]
 
 
 class AttemptEnded(WorkerEvent):

@@ -55,6 +55,8 @@ class Failure:
     """When the provider says that its rate limit lifts."""
     ends_session: bool = False
     """Whether the next attempt must start a new session, as what this one holds is no good."""
+    is_shortage: bool = False
+    """Whether the system had no process or file to start the worker with, so that it never ran."""
 
     @property
     def status(self) -> Status:
@@ -74,6 +76,8 @@ class NextAction:
 def after_failure(state: RunState, job: JobState, failure: Failure, now: datetime) -> NextAction:
     if failure.reason is Reason.INTERRUPTED:
         return NextAction("resume")
+    if failure.is_shortage:
+        return NextAction("room")
     if failure.reason in RETRIED and not failure.permanent and job.retries_spent < job.plan.retries:
         return NextAction("retry")
     limit = _pause_or_hold(state, job, failure, now)

@@ -80,8 +80,11 @@ class Guardian:
             if (pid := os.fork()) == 0:
                 self._become_slot(link)
             self._links[pid] = link
-        except OSError:
-            os.close(link)  # The supervisor reads the end of the file, and fails that attempt.
+        except OSError as error:
+            with suppress(OSError):  # We answer as the slot would if it could not start its worker.
+                refusal = wire.failure("spawn-failed", error, "a process")
+                os.write(link, wire.encode(wire.Ready()) + wire.encode(refusal))
+            os.close(link)
         self._signals.release()
 
     def _become_slot(self, link: int) -> None:

@@ -4,6 +4,7 @@ Both ends run the same interpreter over a private socket, so `marshal` is enough
 """
 
 import marshal
+from errno import EAGAIN, EMFILE, ENFILE
 from typing import NamedTuple
 
 STDOUT, STDERR = 1, 2
@@ -66,6 +67,11 @@ class Exited(NamedTuple):
     "spawn-failed" or "slot-lost". A remote worker that was stopped may have "result-late"."""
     detail: str = ""
     errno: int | None = None
+
+    @property
+    def is_shortage(self) -> bool:
+        """Whether the worker was not started for want of a process or an open file."""
+        return self.cause == "spawn-failed" and self.errno in (EAGAIN, EMFILE, ENFILE)
 
 
 def failure(cause: str, error: OSError, path: str | None) -> Exited:

@@ -16,6 +16,7 @@ from okstra.journal.budgets import InFlight
 from okstra.journal.environments import Environments
 from okstra.journal.layout import RunLayout
 from okstra.journal.state import BatchState, JobState, RunState
+from okstra.supervisor.capacity import Capacity
 from okstra.supervisor.recorder import Recorder
 from okstra.supervisor.turns import Turns
 from okstra.util.forge_tokens import without_forge_tokens
@@ -52,7 +53,8 @@ class RunContext:
     environments: Environments
     hooks: Hooks
     turns: Turns
-    running_by_provider: Counter[str | None] = field(default_factory=Counter)
+    capacity: Capacity
+    running_by_provider: Counter[str | None]
     """Running jobs, by provider."""
     in_flight: InFlight = field(default_factory=InFlight)
     active: set[BatchState] = field(default_factory=set)

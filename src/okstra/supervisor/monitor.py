@@ -184,9 +184,8 @@ class AttemptMonitor:
         exited = ended.exited
         if exited.cause == "spawn-failed":
             permanent = exited.errno in _PERMANENT_LAUNCH_ERRORS
-            return DecodedOutcome(
-                Failure(Reason.DID_NOT_LAUNCH, f"cannot start {exited.detail}", permanent)
-            )
+            refusal = Failure(Reason.DID_NOT_LAUNCH, f"cannot start {exited.detail}", permanent)
+            return DecodedOutcome(replace(refusal, is_shortage=exited.is_shortage))
         code = 0 if isinstance(self._stream, _PresumedAnswered) else exited.code or 0
         decoded = (
             self._decoder.reading(code, now)

@@ -108,7 +108,9 @@ class _Round:
             await anyio.lowlevel.checkpoint_if_cancelled()
             attempt = Attempt(self._run, job, self._key, partial(self._why_stopped, job))
             backend = self._run.backends.get(job.plan.backend)
-            if await attempt.run() == "retry" and (backend is None or backend.needs_backoff):
+            if (step := await attempt.run()) == "room":
+                await self._run.capacity.wait_after_refusal(job)
+            elif step == "retry" and (backend is None or backend.needs_backoff):
                 self._run.turns.give_back(job)  # Others may use its place in the meantime.
                 busy = job.provider is not None and is_overload(job.message or "")
                 await anyio.sleep(retry_delay(job.retries_spent, random.random(), overloaded=busy))

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, aclosing
 from functools import cache, partial
@@ -22,7 +23,7 @@ from okstra.journal.state import BatchState, RunState
 from okstra.observe.index import write_index
 from okstra.supervisor.async_journal import finish_in_thread, render_rows, take_lock, under_lock
 from okstra.supervisor.context import Hooks, RunContext
-from okstra.supervisor.file_limit import FileLimit
+from okstra.supervisor.capacity import Capacity
 from okstra.supervisor.recorder import (
     LAST_LOCK_WAIT_SECONDS,
     LockNotReleased,
@@ -118,7 +119,7 @@ async def _work_until_idle(
     replacements: Mapping[str, BackendFactory],
 ) -> None:
     layout, state, recorder = journal.layout, journal.state, Recorder(journal)
-    turns = Turns(layout, state, recorder)
+    turns, running = Turns(layout, state, recorder), Counter[str | None]()
     # The recorder is outermost, because closing a backend may still record an event.
     async with (
         recorder.running(),
@@ -135,6 +136,8 @@ async def _work_until_idle(
             Environments(layout),
             hooks,
             turns,
+            Capacity(state, recorder, running),
+            running,
         )
         for backend in filter(None, map(backends.get, _wanted_backends(state))):
             with log.suppress(BackendUnavailable):  # Each attempt degrades, on the record.
@@ -161,7 +164,7 @@ async def _run_batches(run: RunContext, on_ready: Callable[[], None]) -> None:
         with workflow_scope:
             await run.hooks.run_workflow(run)
 
-    state, workflow_scope, file_limit = run.state, anyio.CancelScope(), FileLimit()
+    state, workflow_scope = run.state, anyio.CancelScope()
     async with anyio.create_task_group() as scopes:
         if state.has_open_workflow:
             scopes.start_soon(run_workflow)
@@ -171,9 +174,9 @@ async def _run_batches(run: RunContext, on_ready: Callable[[], None]) -> None:
                 is_due = batch not in run.active and (batch.is_open or batch.rounds_in_flight)
                 if is_due and not (run.awaits_checkers(batch) or awaits_workflow(state, batch)):
                     run.active.add(batch)
-                    if lowered := file_limit.make_room(_jobs_at_once(run.active)):
-                        await run.recorder.record(lowered)
+                    await run.capacity.make_room(run.active)
                     scopes.start_soon(run_one, batch)
+            await run.capacity.recover()
             if not state.has_open_workflow:
                 workflow_scope.cancel()
             # A roster's first rows come a moment after the start. Other code may never have any.
@@ -241,8 +244,6 @@ def _cause_of_halt(error: BaseException) -> str | None:
         return next(filter(None, map(_cause_of_halt, error.exceptions)), None)
     if isinstance(error, OSError):
         return one_line(describe_os_error(error), 1000)
+    if isinstance(error, RuntimeError) and "can't start new thread" in str(error):
+        return "the system allows no more threads or processes (see `ulimit -u` and pids.max)"
     return one_line(str(error), 1000) if isinstance(error, OkstraError) else None
-
-
-def _jobs_at_once(batches: Iterable[BatchState]) -> int:
-    return sum(min(batch.plan.concurrency, len(batch.jobs)) for batch in batches)

@@ -17,6 +17,7 @@ _NEXT_STEPS = {
     "pause": "it waits for the limit to lift",
     "budget": "it goes on if any of the budget is left",
     "resume": "resume runs it again",
+    "room": "it starts again when the system has room",
     "restart": "it starts again in a new session",
 }
 
