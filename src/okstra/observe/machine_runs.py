@@ -10,7 +10,7 @@ from okstra.journal.active_runs import UNFINISHED, active_runs, is_deleted
 from okstra.journal.file import JournalReader
 from okstra.journal.layout import RunLayout
 from okstra.journal.project import layout_of, qualified_id
-from okstra.observe.summary import totals_of
+from okstra.observe.index import current_totals
 from okstra.util.errors import OkstraError, describe_os_error
 from okstra.util.text import one_line
 
@@ -50,8 +50,7 @@ def _read(entry: ActiveRun) -> ListedRun | UnreadRun | None:
 
 def _listed(layout: RunLayout) -> ListedRun | None:
     with JournalReader(layout) as journal:
-        owned = journal.catch_up()
-        totals = totals_of(layout, journal.state, owned=owned)
+        totals = current_totals(journal)
     seen = totals.snapshot
     if seen.status not in UNFINISHED and not totals.awaits_report:
         return None  # Its supervisor was killed between its last event and taking it off the list.

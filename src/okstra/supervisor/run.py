@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, aclosing
 from functools import cache, partial
 
@@ -22,8 +22,8 @@ from okstra.journal.projection import publish
 from okstra.journal.state import BatchState, RunState
 from okstra.observe.index import write_index
 from okstra.supervisor.async_journal import finish_in_thread, render_rows, take_lock, under_lock
-from okstra.supervisor.context import Hooks, RunContext
 from okstra.supervisor.capacity import Capacity
+from okstra.supervisor.context import Hooks, RunContext
 from okstra.supervisor.recorder import (
     LAST_LOCK_WAIT_SECONDS,
     LockNotReleased,
