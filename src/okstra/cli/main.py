@@ -62,6 +62,7 @@ _COMMANDS = (
     "trace-cleanup",
     "token-usage",
     "cost",
+    "export",
     "prune",
     "completion",
 )
