@@ -81,7 +81,7 @@ class Run:
     @property
     def succeeded(self) -> bool:
         """Whether the command would exit 0. For a batch added to a run, only its own jobs count."""
-        self._journal.read()
+        self._journal.refresh()
         state = self._journal.state
         if number := self._submission.batch:
             return state.batches[number - 1].is_completed
@@ -145,7 +145,7 @@ class Run:
 
         def was_cancelled() -> bool:
             with log.suppress(OSError, OkstraError), JournalReader(self.layout) as journal:
-                journal.read()
+                journal.refresh()
                 return journal.state.cancelled
             return False
 

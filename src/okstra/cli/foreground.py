@@ -1,14 +1,19 @@
 """Running a submitted run in the foreground with its progress shown, or detaching it."""
 
 from collections.abc import Callable
-from functools import partial
 
 import anyio
 
 from okstra.api import Run
 from okstra.cli import options, terminal
 from okstra.cli.views.progress import ProgressPrinter
-from okstra.cli.views.summary import print_outcome, print_summary, read_snapshot, run_to_type
+from okstra.cli.views.summary import (
+    print_outcome,
+    print_run,
+    print_summary,
+    read_snapshot,
+    run_to_type,
+)
 from okstra.contracts.base import RunStatus
 from okstra.contracts.rows import Snapshot
 from okstra.contracts.summary import Summary
@@ -72,11 +77,13 @@ def _run_in_foreground(
         progress.remark(halt)
     if options.wants_summary():
         _print_summary(run, progress, amend)
+    elif show is None:
+        print_run(run.journal, as_json=as_json, halt=halt)
     else:
-        snapshot = read_snapshot(run.journal, every_row=as_json or show is not None)
+        snapshot = read_snapshot(run.journal, every_row=True)
         if halt:  # The text output leaves the message out, because it was just printed on stderr.
             snapshot.message = halt if as_json else None
-        (show or partial(print_outcome, as_json=as_json))(snapshot)
+        show(snapshot)
     return 128 + signum if signum else int(bool(halt) or not run.succeeded)
 
 
@@ -114,10 +121,12 @@ def _detach(
         progress.remark(f"watch the panes with: {state.attach_command}")
     if options.wants_summary():
         return int(_print_summary(run, progress, amend) is RunStatus.INTERRUPTED)
-    snapshot = read_snapshot(run.journal, every_row=as_json or show is not None)
+    if as_json and show is None:
+        return int(print_run(run.journal, as_json=True).status is RunStatus.INTERRUPTED)
+    snapshot = read_snapshot(run.journal, every_row=show is not None)
     if show:
         show(snapshot)
-    elif as_json or snapshot.status is not RunStatus.IN_PROGRESS:
+    elif snapshot.status is not RunStatus.IN_PROGRESS:
         print_outcome(snapshot, as_json=as_json)
     else:
         terminal.emit(

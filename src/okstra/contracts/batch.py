@@ -1,8 +1,10 @@
 """A checked batch, as the journal stores it: with its defaults filled in, and no secrets."""
 
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from pydantic import Field
+from pydantic.dataclasses import dataclass
 
 from okstra.contracts.backends import BackendName
 from okstra.contracts.base import Model
@@ -65,7 +67,9 @@ class ShellLimit(Model):
     """The access of any other provider, such as a fallback with no sandbox."""
 
 
-class PlannedJob(Model):
+# A run keeps one for each job, and with slots it takes a sixth of the memory of a `Model`.
+@dataclass(config=Model.model_config, slots=True)
+class PlannedJob:
     """A checked job, with its defaults filled in. It holds the names in `env`, not the values."""
 
     worker_id: str
@@ -128,8 +132,7 @@ class PlannedJob(Model):
         """Return the job with the access that it has on that provider."""
         if self.shell_limit is None or provider in self.shell_limit.providers:
             return self
-        lowered = {"access": self.shell_limit.otherwise, "network": False, "sandbox": True}
-        return self.model_copy(update=lowered)
+        return replace(self, access=self.shell_limit.otherwise, network=False, sandbox=True)
 
 
 class PlannedBatch(Model):

@@ -1,11 +1,11 @@
 """The jobs of a batch that continue another: their faults, and the settings that they inherit."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, fields, replace
 
 from okstra.contracts.batch import PlannedBatch, PlannedJob, Route
 from okstra.contracts.config import ProviderDefinition
+from okstra.contracts.jobs import Job
 from okstra.contracts.validation import Faults
 from okstra.intake.shape import JobEntry
 from okstra.journal.state import JobState, RunState
@@ -77,7 +77,7 @@ class FollowUps:
                 shown = " -> ".join([*names[:10], *["…"] * (len(names) > 10), names[0]])
                 self._refuse(trail[-1], f"cycle: {shown}; the first job must continue none")
                 for member in trail:
-                    member.faulty_keys.add("provider")
+                    member.faulty_keys |= {"provider"}
             else:
                 yield from reversed(trail)
 
@@ -89,7 +89,7 @@ class FollowUps:
         if other := self._by_id.get(name):
             if not self._follow_in_batch(entry, other):
                 return None
-            settings: Mapping[str, Any] = vars(other.job)
+            settings: Job | PlannedJob | None = other.job
             model = other.job.model_execution_value or other.job.model
             routes = [Route(other.job.provider or "", model), *map(Route.parse, other.job.fallback)]
         elif earlier := self._run.jobs.get(name):
@@ -97,11 +97,11 @@ class FollowUps:
                 return None
             routes = earlier.routes[earlier.fallbacks_taken :]
             plan = earlier.plan.as_run_by(routes[0].provider)
-            settings = vars(plan)
+            settings = plan
             if plan.access == "shell":  # It keeps its shell, and so only the routes that had one.
                 routes = [r for r in routes if plan.as_run_by(r.provider).access == "shell"]
             if _was_in_a_copy(earlier.plan):
-                settings = {"access": "read", "network": None, "sandbox": True}
+                settings = None
         else:
             others = (n for ids in (self._by_id, self._run.jobs) for n in ids if n != job.worker_id)
             guess = self._faults.guess(name, others)
@@ -111,10 +111,11 @@ class FollowUps:
             job.model = job.model if "model" in given else routes[0].model
             job.fallback = job.fallback if "fallback" in given else list(map(str, routes[1:]))
         if "access" not in given:
-            job.access = settings["access"]
+            job.access = settings.access if settings else "read"
         if job.access == "shell":
-            job.network = job.network if "network" in given else settings["network"] or None
-            job.sandbox = job.sandbox if "sandbox" in given else settings["sandbox"]
+            network, sandbox = (settings.network, settings.sandbox) if settings else (None, True)
+            job.network = job.network if "network" in given else network or None
+            job.sandbox = job.sandbox if "sandbox" in given else sandbox
         self._links.append(_Link(entry, name, given))
         return None
 
@@ -124,7 +125,7 @@ class FollowUps:
         if other.job.command or (built_in and built_in.is_analyser):
             self._refuse(entry, f"{name} {_NO_AGENT}")
         elif other.job.provider is None:
-            entry.faulty_keys.add("provider")  # The fault is the other job's.
+            entry.faulty_keys |= {"provider"}  # The fault is the other job's.
         elif job.round < other.job.round and "round" in job.model_fields_set:
             self._refuse(entry, f"{name} is in a later round ({other.job.round})")
         else:
@@ -207,7 +208,7 @@ class FollowUps:
     def _refuse(self, entry: JobEntry, message: str, guess: str | None = None) -> None:
         found = quoted(entry.job.continues or "")
         self._faults.append(Fault(message, entry.label, "continues", found, suggestion=guess))
-        entry.faulty_keys.add("provider")  # It had none to inherit, which is no second fault.
+        entry.faulty_keys |= {"provider"}  # It had none to inherit, which is no second fault.
 
 
 def _providers_named_by(entry: JobEntry) -> list[str]:
@@ -232,7 +233,7 @@ def _merged(own: PlannedJob, earlier: PlannedJob, link: _Link) -> PlannedJob:
         kept |= {"role"}
     if _was_in_a_copy(earlier):
         kept |= {"cwd", "in_own_checkout", "throwaway"}
-    job = earlier.model_copy(update={name: v for name, v in vars(own).items() if name in kept})
+    job = replace(earlier, **{f.name: getattr(own, f.name) for f in fields(own) if f.name in kept})
     job.continues = link.earlier
     job.env_names = list(dict.fromkeys([*earlier.env_names, *own.env_names]))
     if "dispatch_kind" not in link.given:

@@ -1,6 +1,7 @@
 """The first pass over a batch: its keys and their types, with `defaults` applied."""
 
 import re
+from collections.abc import Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,27 @@ _OVERRIDES = {
 }
 
 
+_NO_KEYS = frozenset[str]()
+
+
+class _SparseJob(Job):
+    """A job that stores only the keys that it was given, as a batch may have 100,000 jobs.
+
+    It finds the others on its class. So change a key by assigning to it, and never in place.
+    """
+
+    @classmethod
+    def of(cls, job: Job) -> Job:
+        sparse, state = cls.__new__(cls), job.__getstate__()
+        state["__dict__"] = {name: getattr(job, name) for name in job.model_fields_set}
+        sparse.__setstate__(state)
+        return sparse
+
+
+for _name, _field in Job.model_fields.items():
+    setattr(_SparseJob, _name, _field.get_default(call_default_factory=True))
+
+
 @dataclass(slots=True)
 class JobEntry:
     """One job of a batch after the first pass, with only those of its keys that are valid."""
@@ -39,13 +61,17 @@ class JobEntry:
     job: Job
     label: str
     """The job's name in a fault: its id, or else its position."""
-    faulty_keys: set[str]
+    faulty_keys: Set[str]
     meta: PromptMeta | None = None
     group: str | None = None
     """The id of the job with `forEach` that it was made from, for `item`."""
     item: str | None = None
     is_first: bool = False
     """Whether it is the first job of its group."""
+
+    def __post_init__(self) -> None:
+        self.job = _SparseJob.of(self.job)
+        self.faulty_keys = self.faulty_keys or _NO_KEYS
 
     @property
     def has_id(self) -> bool:

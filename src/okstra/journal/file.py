@@ -3,19 +3,18 @@
 import fcntl
 import json
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
-from typing import NamedTuple, Self, get_args
+from typing import NamedTuple, Self
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from okstra.contracts import events as ev
 from okstra.contracts.base import FORMAT_VERSION
 from okstra.contracts.workflow_spec import WORKFLOW_VERSION
 from okstra.journal import fold, transitions
 from okstra.journal.layout import RunLayout
+from okstra.journal.lines import add_line, event_in
 from okstra.journal.state import RunState
 from okstra.util import clock, files, locks
 from okstra.util.errors import BadInput, RunHalted
@@ -41,24 +40,6 @@ class JournalDeleted(RunHalted):
 
 class JournalBusy(Exception):
     """The error for a try at the append lock while somebody else holds it."""
-
-
-_EVENT_NAME = re.compile(rb'\{"seq":[0-9]+,"ts":"[^"]+","event":"([^"]+)"')
-_EVENT_TYPES: dict[bytes, type[ev.Event]] = {
-    kind.model_fields["event"].default.encode(): kind for kind in get_args(get_args(ev.AnyEvent)[0])
-}
-
-
-@cache
-def _any_event() -> TypeAdapter[ev.AnyEvent]:
-    return TypeAdapter(ev.AnyEvent)
-
-
-def _event_in(line: bytes) -> ev.Event:
-    """By the type that the line names, as building every type's validator is a slow start."""
-    if (named := _EVENT_NAME.match(line)) and (kind := _EVENT_TYPES.get(named[1])):
-        return kind.model_validate_json(line)
-    return _any_event().validate_json(line)
 
 
 class ReadAhead(NamedTuple):
@@ -125,6 +106,11 @@ class JournalReader:
         """Fold in and return what is new."""
         return list(self._new_events())
 
+    def refresh(self) -> None:
+        """`read`, for whoever needs only the state: a big run's events are costly to keep."""
+        for _ in self._new_events():
+            pass
+
     def observe(self) -> tuple[list[ev.Event], bool]:
         """What is new, and whether a supervisor owns the run, both as of one moment."""
         events = self.read()
@@ -136,9 +122,8 @@ class JournalReader:
         return events, True
 
     def catch_up(self) -> bool:
-        """`observe`, for whoever needs only the state: a big run's events are costly to keep."""
-        for _ in self._new_events():
-            pass
+        """`observe`, for whoever needs only the state."""
+        self.refresh()
         _, owned = self.observe()
         return owned
 
@@ -148,14 +133,10 @@ class JournalReader:
 
     def read_ahead(self) -> ReadAhead:
         """Parse some of the unread lines. This changes nothing, so any thread may call it."""
-        offset, size = self._offset, READ_AHEAD_BYTES
-        # Each try starts over, because a writer may replace a torn line between two reads.
-        while b"\n" not in (data := os.pread(self._fd, size, offset)) and len(data) == size:
-            size *= 4
-        lines = []
+        offset, lines = self._offset, []
         with suppress(ValidationError):  # `read` will come to that line, and explain the damage.
-            for line in data.split(b"\n")[:-1]:
-                lines.append((len(line) + 1, _event_in(line) if line.strip() else None))
+            for line in self._next_lines(offset):
+                lines.append((len(line) + 1, None if _is_blank(line) else event_in(line)))
         return ReadAhead(offset, lines)
 
     def fold_in(self, ahead: ReadAhead) -> list[ev.Event]:
@@ -181,15 +162,29 @@ class JournalReader:
             raise JournalDeleted(self.layout)
         if (size := found.st_size) <= self._offset:
             return
-        for line in os.pread(self._fd, size - self._offset, self._offset).split(b"\n")[:-1]:
-            event = self._parse(line) if line.strip() else None
-            self._advance(len(line) + 1, event)
-            if event:
-                yield event
+        while self._offset < size and (lines := self._next_lines(self._offset)):
+            for line in lines:
+                event = None if _is_blank(line) else self._parse(line)
+                self._advance(len(line) + 1, event)
+                if event:
+                    yield event
+
+    def _next_lines(self, offset: int) -> list[bytes]:
+        """Return some whole lines from `offset` on, or one long one."""
+        data = os.pread(self._fd, READ_AHEAD_BYTES, offset)
+        end = offset
+        while b"\n" not in data and len(data) == READ_AHEAD_BYTES:
+            end += READ_AHEAD_BYTES
+            data = os.pread(self._fd, READ_AHEAD_BYTES, end)
+        if end == offset or b"\n" not in data:
+            return data.split(b"\n")[:-1]
+        # It is read again in one piece, because a writer may replace a torn line between two reads.
+        size = end - offset + data.index(b"\n")
+        return os.pread(self._fd, size + 1, offset).split(b"\n")[:-1]
 
     def _parse(self, line: bytes) -> ev.Event:
         try:
-            return _event_in(line)
+            return event_in(line)
         except ValidationError:
             raise self._damage(_why_unreadable(line)) from None
 
@@ -235,6 +230,10 @@ class JournalReader:
         )
 
 
+def _is_blank(line: bytes) -> bool:
+    return not line or line.isspace()
+
+
 def _why_unreadable(line: bytes) -> str:
     with suppress(ValueError, AttributeError, RecursionError):
         version = json.loads(line).get("schemaVersion", FORMAT_VERSION)
@@ -260,7 +259,7 @@ class Journal(JournalReader):
         if self._lock_depth and not wait:
             raise JournalBusy
         if not self._lock_depth:
-            self.read()  # Most of it, before anybody has to wait for us.
+            self.refresh()  # Most of it, before anybody has to wait for us.
             try:
                 fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
@@ -269,7 +268,7 @@ class Journal(JournalReader):
                 locks.acquire(self._fd, self.layout.journal)
         self._lock_depth += 1
         try:
-            self.read()
+            self.refresh()
             yield self.state
         finally:
             # In this order, because a thread may be releasing what the event loop wants next.
@@ -280,16 +279,16 @@ class Journal(JournalReader):
     def append(self, events: Iterable[ev.Event]) -> list[bool]:
         """Append, in one write, each event that the state admits. Say of each whether it did."""
         with self.locked() as state:
-            admitted, written, lines, stamp = [], [], [], clock.now()
+            admitted, written, lines, stamp = [], [], bytearray(), clock.now()
             try:
                 for event in events:
                     admitted.append(transitions.is_allowed(state, event))
                     if admitted[-1]:
                         event.seq, event.ts = state.seq + 1, stamp
-                        lines.append(event.model_dump_json().encode() + b"\n")
+                        add_line(lines, event)
                         fold.apply(state, event)
                         written.append(event)
-                self._write(b"".join(lines))
+                self._write(lines)
             except BaseException:
                 self.state, self._offset = RunState(), 0  # It is ahead of the file: fold anew.
                 raise
@@ -302,7 +301,7 @@ class Journal(JournalReader):
         """Whether a writer died in the middle of a line. Ask under the lock."""
         return self.unread_bytes > 0
 
-    def _write(self, data: bytes) -> None:
+    def _write(self, data: bytearray) -> None:
         with files.errors_naming_path(self.layout.journal):
             if self.is_torn:
                 os.ftruncate(self._fd, self._offset)

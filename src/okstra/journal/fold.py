@@ -1,7 +1,9 @@
 """The fold: how each event changes the state of a run, and of its workflow."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import datetime
+from functools import lru_cache
 from pathlib import PurePath
 from typing import Any
 
@@ -276,7 +278,7 @@ def _move(job: JobState, move: ev.JobsMoved) -> None:
         return
     fallback = [route for route in job.plan.fallback if Route.parse(route) != target]
     args = job.plan.args if job.plan.provider == target.provider else None  # They suit one CLI.
-    job.plan = job.plan.model_copy(update=target._asdict() | {"fallback": fallback, "args": args})
+    job.plan = replace(job.plan, **target._asdict(), fallback=fallback, args=args)
     if (limit := job.plan.shell_limit) and (move.has_sandbox or not job.plan.sandbox):
         providers_with_shell = list(dict.fromkeys([*limit.providers, target.provider]))
         job.plan.shell_limit = limit.model_copy(update={"providers": providers_with_shell})
@@ -381,7 +383,7 @@ def _attempt_started(state: RunState, event: ev.AttemptStarted) -> None:
         _open_charge(state, job, event.model, event.ts)
     if event.base and job.plan.isolation:
         isolation = job.plan.isolation.model_copy(update={"base": event.base})
-        job.plan = job.plan.model_copy(update={"isolation": isolation})
+        job.plan = replace(job.plan, isolation=isolation)
     # The span starts as interrupted, which stays true if the supervisor is killed.
     if job.plan.step:
         status, reason = Status.CANCELLED, Reason.INTERRUPTED
@@ -402,13 +404,24 @@ def _backend_degraded(state: RunState, event: ev.BackendDegraded) -> None:
     state.jobs[event.worker_id].degraded = True
 
 
+def _shared(usage: Usage) -> Usage:
+    """Commands that took equally long share one `Usage`, which is larger than a job's state."""
+    duration_only = _usage_of_command(usage.duration_ms)
+    return duration_only if vars(usage) == vars(duration_only) else usage
+
+
+@lru_cache(maxsize=4096)
+def _usage_of_command(duration_ms: int | None) -> Usage:
+    return Usage(duration_ms=duration_ms)
+
+
 def _attempt_ended(state: RunState, event: ev.AttemptEnded) -> None:
     job = state.jobs[event.worker_id]
     job.ended_at, job.exit_code, job.audit = event.ts, event.exit_code, event.audit
     for span in job.spans[-1:]:
         span.ended_at, span.status, span.reason = event.ts, event.status, event.reason
     job.session_id = event.session_id or job.session_id
-    job.usage = Usage.total([job.usage, event.usage]) if job.usage else event.usage
+    job.usage = Usage.total([job.usage, event.usage]) if job.usage else _shared(event.usage)
     state.tally.add_usage(event.usage)
     if event.audit and event.audit.unattributed:
         state.tally.has_unattributed = True

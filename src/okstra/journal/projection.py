@@ -2,7 +2,8 @@
 
 import os
 import shlex
-from collections.abc import Iterable
+import zlib
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from okstra.contracts.backends import DEFAULT_BACKEND
@@ -17,6 +18,9 @@ from okstra.util import clock, files, locks, log
 from okstra.util.text import join_limited
 
 _NO_USAGE = Usage()
+_ROWS_A_PAGE = 128
+_BETWEEN_ROWS = b",\n  "
+_NOT_STORED = {"last_activity_at"}
 
 
 def worker_row(
@@ -76,6 +80,21 @@ def worker_row(
     )
 
 
+def current_rows(
+    layout: RunLayout, state: RunState, jobs: Iterable[JobState], *, owned: bool
+) -> Iterator[WorkerRow]:
+    """Yield the rows of a snapshot one by one, so that a big run's need not all be in memory."""
+    now = clock.now()
+    for job in jobs:
+        row = worker_row(layout, state, job, owned=owned, now=now, absolute=True)
+        if row.status is Status.IN_PROGRESS:
+            activity = files.modified_at(row.log_path or row.audit_sidecar_path or "")
+            row.last_activity_at = max(filter(None, (activity, row.started_at)))
+        else:
+            row.last_activity_at = row.ended_at
+        yield row
+
+
 def snapshot(
     layout: RunLayout, state: RunState, *, owned: bool, only: Iterable[JobState] | None = None
 ) -> Snapshot:
@@ -84,14 +103,7 @@ def snapshot(
     for job in cut_off_jobs(state, owned=owned):
         counts[job.status] -= 1
         counts[Status.CANCELLED] += 1
-    rows = []
-    for job in state.jobs.values() if only is None else only:
-        rows.append(row := worker_row(layout, state, job, owned=owned, now=now, absolute=True))
-        if row.status is Status.IN_PROGRESS:
-            activity = files.modified_at(row.log_path or row.audit_sidecar_path or "")
-            row.last_activity_at = max(filter(None, (activity, row.started_at)))
-        else:
-            row.last_activity_at = row.ended_at
+    jobs = state.jobs.values() if only is None else only
     awaits_dispatch = state.awaits_dispatch and not state.cancelled
     return Snapshot(
         **(vars(state.workflow.upshot) if state.workflow else {}),
@@ -116,7 +128,7 @@ def snapshot(
         created_at=state.created_at or now,
         counts=counts,
         usage=state.tally.usage,
-        workers=rows,
+        workers=list(current_rows(layout, state, jobs, owned=owned)),
     )
 
 
@@ -181,27 +193,54 @@ def write_team_state(
         workers=[],
     )
     head = team.model_dump_json(indent=1, exclude={"workers"}).removesuffix("\n}").encode()
-    rows = (_stored_row(layout, state, job, owned=owned, now=now) for job in state.jobs.values())
-    text = b'%b,\n "workers": [\n  %b\n ]\n}\n' % (head, b",\n  ".join(rows))
-    files.write_atomically(layout.team_state, text, durable=durable)
+    with files.replacing(layout.team_state, durable=durable) as file:
+        file.write(head + b',\n "workers": [\n  ')
+        for number, jobs in enumerate(_pages(state)):
+            file.write(_BETWEEN_ROWS if number else b"")
+            file.write(_page_text(layout, state, jobs, owned=owned, now=now))
+        file.write(b"\n ]\n}\n")
 
 
-def _stored_row(
-    layout: RunLayout, state: RunState, job: JobState, *, owned: bool, now: datetime
+def _pages(state: RunState) -> list[list[JobState]]:
+    jobs = list(state.jobs.values())
+    return [jobs[first : first + _ROWS_A_PAGE] for first in range(0, len(jobs), _ROWS_A_PAGE)]
+
+
+def _page_text(
+    layout: RunLayout, state: RunState, jobs: list[JobState], *, owned: bool, now: datetime
 ) -> bytes:
-    """Kept until the job changes, or a big run would spend its time on rows that have not."""
-    is_transient = job.is_open and (
-        job.attempt > 0
-        or job.route in state.pauses
-        or job.route in state.holds
-        or state.wait_of(job)
-    )
-    if job.stored_row and not is_transient:
-        return job.stored_row
-    row = worker_row(layout, state, job, owned=owned, now=now)
-    text = row.model_dump_json(exclude={"last_activity_at"}).encode()
-    job.stored_row = None if is_transient else text
+    """Return the rows of one page of jobs, and render only those that have changed.
+
+    Its jobs keep the page compressed, since rows are alike and would be a third of a run's memory.
+    """
+    page = next((job.stored_row for job in jobs if job.stored_row), None)
+    text = zlib.decompress(page) if page else b""
+    stale = [
+        (place, job)
+        for place, job in enumerate(jobs)
+        if job.stored_row is None or _is_transient(state, job)
+    ]
+    if not stale:
+        return text
+    rows = dict(enumerate(text.split(_BETWEEN_ROWS)))
+    for place, job in stale:
+        row = worker_row(layout, state, job, owned=owned, now=now)
+        rows[place] = row.__pydantic_serializer__.to_json(row, exclude=_NOT_STORED)
+    text = _BETWEEN_ROWS.join(rows.values())
+    page = zlib.compress(text, 1)
+    for job in jobs:
+        job.stored_row = None if _is_transient(state, job) else page
     return text
+
+
+def _is_transient(state: RunState, job: JobState) -> bool:
+    """Whether its row can change with no event about it: with time, or as its supervisor dies."""
+    return job.is_open and (
+        job.attempt > 0
+        or (route := job.route) in state.pauses
+        or route in state.holds
+        or bool(state.wait_of(job))
+    )
 
 
 def publish(layout: RunLayout, state: RunState, *, owned: bool) -> None:
@@ -217,14 +256,16 @@ def publish(layout: RunLayout, state: RunState, *, owned: bool) -> None:
 def publish_current(journal: Journal) -> None:
     """`publish`, for a command that has appended and synced, and does not hold the append lock."""
     layout = journal.layout
-    prepare_rows(journal, journal.state.jobs.values())
+    for _ in prepare_rows(journal):
+        pass
     with journal.locked() as state:
         publish(layout, state, owned=locks.is_held(layout.owner_lock))
 
 
-def prepare_rows(journal: JournalReader, jobs: Iterable[JobState]) -> None:
-    """Render and cache those jobs' rows ahead of the lock. In a big run that is most work."""
-    now = clock.now()
-    for job in jobs:
-        if job.stored_row is None:
-            _stored_row(journal.layout, journal.state, job, owned=True, now=now)
+def prepare_rows(journal: JournalReader) -> Iterator[None]:
+    """Render and cache rows ahead of the lock, a page at each step. That is most of the work."""
+    state, now = journal.state, clock.now()
+    for jobs in _pages(state):
+        if not all(job.stored_row for job in jobs):
+            _page_text(journal.layout, state, jobs, owned=True, now=now)
+            yield

@@ -154,7 +154,7 @@ class JobState:
     spans: list[AttemptSpan] = field(default_factory=list)
     """Each attempt of a workflow's job, for the report's timeline."""
     stored_row: bytes | None = None
-    """A cache of its row in team-state, which every event about the job clears."""
+    """A cache of the page of team-state that has its row. Every event about the job clears it."""
 
     @property
     def id(self) -> str:

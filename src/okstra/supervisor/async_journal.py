@@ -9,7 +9,6 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from itertools import islice
 from typing import TypeVar
 
 import anyio
@@ -21,7 +20,6 @@ from okstra.util import locks
 T = TypeVar("T")
 
 _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.001, 0.02
-_ROWS_AT_ONCE = 500
 
 
 async def read_backlog(journal: JournalReader) -> None:
@@ -104,11 +102,9 @@ async def finish_in_thread(lock: ExitStack, work: Callable[[], T]) -> T:
 
 async def render_rows(journal: JournalReader) -> float:
     """Render team-state's rows ahead of the lock, a few at a time. Return the CPU time it took."""
-    jobs = iter([job for job in journal.state.jobs.values() if job.stored_row is None])
-    worked = 0.0
-    while some := list(islice(jobs, _ROWS_AT_ONCE)):
-        began = time.thread_time()
-        prepare_rows(journal, some)
+    worked, began = 0.0, time.thread_time()
+    for _ in prepare_rows(journal):
         worked += time.thread_time() - began
         await anyio.lowlevel.checkpoint()
+        began = time.thread_time()
     return worked

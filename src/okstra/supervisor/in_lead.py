@@ -4,7 +4,9 @@ okstra does not run these workers. It only keeps their rows.
 """
 
 import os
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from okstra.contracts import events as ev
 from okstra.contracts.base import Reason, Status
@@ -59,14 +61,14 @@ def start(
             journal.append([ev.RunCreated(run_id=layout.run_id)])
         is_taken = worker_id in state.jobs or worker_id in state.groups
         earlier = _own_job(state, worker_id) if is_taken else None
-        given = {
+        given: dict[str, Any] = {
             "role": role,
             "model": model,
             "duty_id": duty_id,
             "result_path": stored(result_path),
         }
         plan = earlier.plan if earlier else PlannedJob(worker_id=worker_id, role=worker_id)
-        plan = plan.model_copy(update={key: value for key, value in given.items() if value})
+        plan = replace(plan, **{key: value for key, value in given.items() if value})
         if plan.result_path:
             _refuse_shared_result(state, plan)
             (layout.root / plan.result_path).parent.mkdir(parents=True, exist_ok=True)

@@ -381,7 +381,7 @@ def _opened(layout: RunLayout) -> Iterator[Submission]:
         on_failure.callback(submission.close)
         if bookmark := _bookmarks.pop(layout, None):
             submission.journal.skip_to(bookmark)
-        submission.journal.read()
+        submission.journal.refresh()
         yield submission
         on_failure.pop_all()
 

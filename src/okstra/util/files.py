@@ -54,7 +54,7 @@ def copy_atomically(source: Path | str, target: Path | str, *, mode: int = 0o666
         shutil.copyfileobj(original, copy)
 
 
-def write_all(fd: int, data: bytes) -> None:
+def write_all(fd: int, data: bytes | bytearray) -> None:
     unwritten = memoryview(data)
     while unwritten:
         unwritten = unwritten[os.write(fd, unwritten) :]

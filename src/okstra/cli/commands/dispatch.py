@@ -89,7 +89,7 @@ def _check_only(
     if intake.into is None:
         return intake.check(RunState())
     with JournalReader(intake.into) as journal:
-        journal.read()
+        journal.refresh()
         return intake.check(journal.state)
 
 

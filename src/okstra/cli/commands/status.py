@@ -7,7 +7,13 @@ from pathlib import Path
 import click
 
 from okstra.cli import options, short_output, terminal
-from okstra.cli.views.summary import has_failed, print_snapshot, print_summary, read_snapshot
+from okstra.cli.views.summary import (
+    has_failed,
+    print_as_json,
+    print_snapshot,
+    print_summary,
+    read_snapshot,
+)
 from okstra.contracts.base import RunStatus
 from okstra.contracts.rows import Snapshot
 from okstra.journal.file import JournalReader
@@ -42,16 +48,20 @@ def command(
         with JournalReader(find_run(root, run)) as journal:
             print_summary(read_summary(journal))
         return 0
-    seen = _snapshot_of(find_run(root, run), every_row=as_json)
+    if as_json:
+        with JournalReader(find_run(root, run)) as journal:
+            print_as_json(journal, only_failed=failed)
+        return 0
+    seen = _snapshot_of(find_run(root, run))
     if failed:
         seen.workers = list(filter(has_failed, seen.workers))
-    print_snapshot(seen, as_json=as_json)
+    print_snapshot(seen, as_json=False)
     return 0
 
 
-def _snapshot_of(layout: RunLayout, *, every_row: bool = False) -> Snapshot:
+def _snapshot_of(layout: RunLayout) -> Snapshot:
     with JournalReader(layout) as journal:
-        return read_snapshot(journal, every_row=every_row)
+        return read_snapshot(journal, every_row=False)
 
 
 def _list_runs(root: Path, *, only_failed: bool, as_json: bool) -> None:

@@ -7,7 +7,7 @@ import click
 
 from okstra.cli import options, terminal
 from okstra.cli.views.endings import print_all, print_some
-from okstra.cli.views.summary import print_outcome, print_summary, read_snapshot
+from okstra.cli.views.summary import print_run, print_summary
 from okstra.contracts.base import RunStatus, Status, build_now
 from okstra.contracts.events import LAST_EVENTS
 from okstra.contracts.rows import Snapshot, WorkerRow
@@ -76,7 +76,7 @@ def _print(journal: JournalReader, notes: list[str], *, as_json: bool) -> Snapsh
     if options.wants_summary():
         print_summary(summary := read_summary(journal), notes)
         return summary
-    print_outcome(seen := read_snapshot(journal, every_row=as_json), as_json=as_json)
+    seen = print_run(journal, as_json=as_json)
     for note in notes:
         terminal.say(f"okstra: {note}")
     return seen

@@ -3,9 +3,9 @@
 import json
 import os
 import shlex
-from collections import Counter
-from collections.abc import Iterable
-from itertools import filterfalse, islice
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 
 from pydantic import MISSING
@@ -27,6 +27,7 @@ from okstra.util.text import join_limited, printable
 
 _BIG_RUN = 40
 """Past this many workers, only counts and failures are shown."""
+_ROWS_AT_ONCE = 500
 _FEW_FAILURES = 5
 _MESSAGES_OF_A_GROUP = 3
 _MAX_RESULT_CHARACTERS = 20_000
@@ -38,23 +39,68 @@ def has_failed(row: WorkerRow) -> bool:
 
 def read_snapshot(journal: JournalReader, *, every_row: bool) -> Snapshot:
     """Read the run's current state. Without `every_row`, it has only the rows that text needs."""
-    owned = journal.catch_up()
-    only = None if every_row else _jobs_to_show(journal.state)
-    return projection.snapshot(journal.layout, journal.state, owned=owned, only=only)
+    owned, layout, state = journal.catch_up(), journal.layout, journal.state
+    if every_row or len(state.jobs) <= _BIG_RUN:
+        return projection.snapshot(layout, state, owned=owned)
+    shown = list(_jobs_to_show(state))
+    distinct = dict.fromkeys(shown)
+    snapshot = projection.snapshot(layout, state, owned=owned, only=distinct)
+    rows = dict(zip(distinct, snapshot.workers, strict=True))
+    snapshot.workers = [rows[job] for job in shown]
+    return snapshot
 
 
-def _jobs_to_show(state: RunState) -> list[JobState]:
-    """Select the jobs that need a row. In a big run, one plain success stands for the others."""
-    jobs = list(state.jobs.values())
-    if len(jobs) <= _BIG_RUN:
-        return jobs
+def _jobs_to_show(state: RunState) -> Iterator[JobState]:
+    """Select the jobs of a big run that need a row.
 
-    def is_plain(job: JobState) -> bool:
+    Text names only the first few of those that ended alike, and counts the rest. So the last of
+    these stands for each later one. Jobs that simply wait are not shown at all.
+    """
+    alike: dict[object, list[JobState]] = defaultdict(list)
+    for job in state.jobs.values():
         plan = job.plan
-        is_special = plan.provider or plan.result_path or plan.isolation
-        return job.status is Status.COMPLETED and not is_special
+        if job.status is Status.QUEUED and job.reason is None and not plan.isolation:
+            continue
+        if job.is_open or plan.isolation:
+            yield job
+            continue
+        has_result = job.status is Status.COMPLETED and plan.result_path
+        ending = (job.status, job.reason, job.message, job.hold, job.attempt > 0, has_result)
+        if len(named := alike[ending]) <= _BIG_RUN:
+            named.append(job)
+        yield named[-1]
 
-    return [*islice(filter(is_plain, jobs), 1), *filterfalse(is_plain, jobs)]
+
+def print_as_json(
+    journal: JournalReader, *, only_failed: bool = False, message: str | None = None
+) -> Snapshot:
+    """Print the run's snapshot a few rows at a time, and return it without its rows."""
+    owned, layout, state = journal.catch_up(), journal.layout, journal.state
+    snapshot = projection.snapshot(layout, state, owned=owned, only=())
+    snapshot.message = message or snapshot.message
+    head, start, tail = snapshot.model_dump_json().rpartition('"workers":[')
+    rows = projection.current_rows(layout, state, state.jobs.values(), owned=owned)
+    texts = (row.model_dump_json() for row in rows if not only_failed or has_failed(row))
+    unwritten = head + start + next(texts, "")
+    while some := list(islice(texts, _ROWS_AT_ONCE)):
+        if not terminal.write(terminal.STDOUT, unwritten):
+            return snapshot
+        unwritten = "," + ",".join(some)
+    terminal.emit(unwritten + tail)
+    return snapshot
+
+
+def print_run(journal: JournalReader, *, as_json: bool, halt: str | None = None) -> Snapshot:
+    """Read and print a run's outcome. `halt` says why it has stopped, and is on stderr already."""
+    if as_json:
+        snapshot = print_as_json(journal, message=halt)
+        if snapshot.traceback:
+            terminal.say(snapshot.traceback.rstrip())
+        return snapshot
+    snapshot = read_snapshot(journal, every_row=False)
+    snapshot.message = None if halt else snapshot.message
+    print_outcome(snapshot, as_json=False)
+    return snapshot
 
 
 def print_outcome(snapshot: Snapshot, *, as_json: bool) -> None:
