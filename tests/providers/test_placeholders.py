@@ -25,6 +25,7 @@ def run(command, prompt, folder):
         (["printf", "[%s]", "--ask={prompt}"], "[--ask=@]"),
         (["sh", "-ec", f"{SHOW} {{prompt}}"], "[@]"),
         (["env", "bash", "-o", "pipefail", "-c", f'{SHOW} "{{prompt}}"'], "[@]"),
+        (["bash", "-euo", "pipefail", "-c", f"{SHOW} {{prompt}} {{model}}"], "[@][m]"),
         (["sh", "-c", f'{SHOW} "$1"', "sh", "{prompt}"], "[@]"),
         (f"{SHOW} {{prompt}} {{model}}", "[@][m]"),
         (f'{SHOW} "Do: {{prompt}}"', "[Do: @]"),
@@ -53,6 +54,11 @@ def test_the_prompt_stays_one_argument_and_no_shell_parses_it(tmp_path, command,
 )
 def test_a_prompt_never_becomes_an_option(tmp_path, command, expected):
     assert run(command, "--yolo", tmp_path) == expected
+
+
+def test_a_prompt_that_no_shell_would_fill_in_is_refused():
+    with pytest.raises(CannotStart, match="read the variable OKSTRA_PROMPT"):
+        fill("agent <<'END'\n{prompt}\nEND", AgentOptions(prompt="x"))
 
 
 def test_a_shell_variable_named_prompt_is_no_placeholder():

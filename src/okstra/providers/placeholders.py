@@ -8,11 +8,12 @@ gets a reference to a variable in its place, and the shell expands that into one
 import re
 import shlex
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from okstra.contracts.jobs import ITEM
 from okstra.providers.base import AgentOptions, Invocation
 from okstra.providers.settings import CannotStart
+from okstra.providers.shell_scripts import fill_script, position_of_script
 from okstra.util.errors import BadInput
 
 MAX_ARGUMENT_BYTES = (128 if sys.platform == "linux" else 384) * 1024 - 1
@@ -20,15 +21,7 @@ MAX_ARGUMENT_BYTES = (128 if sys.platform == "linux" else 384) * 1024 - 1
 
 _VARIABLES = {"{prompt}": "OKSTRA_PROMPT", "{promptPath}": "OKSTRA_PROMPT_PATH"}
 _PLACEHOLDER = re.compile(r"\{(?:model|variant)\}|(?<!\$)\{prompt(?:Path)?\}")
-_SHELL = re.compile(r"(?:\S*/)?(?:ba|da|k|z)?sh")
-_SCRIPT_OPTION = re.compile(r"-[a-z]*c[a-z]*")
-_BEFORE_A_SCRIPT = re.compile(rf"(?:^|[\s;&|(]){_SHELL.pattern}(?:\s+-\S+)*\s+-[a-z]*c[a-z]*\s+$")
-_SHELL_TOKEN = re.compile(rf"{_PLACEHOLDER.pattern}|(?<!\$)\{{item\}}|\$\(|(?<!\S)#|.", re.DOTALL)
-_HERE_DOCUMENT = re.compile(
-    r"""(?<!<)<<-?[ \t]*(?P<quote>['"\\]?)(?P<end>[A-Za-z_]\w*+)"""
-    r"""[^\n]*\n(?P<body>.*?^\t*(?P=end)$)""",
-    re.DOTALL | re.MULTILINE,
-)
+_ITEM = re.compile(rf"(?<!\$){re.escape(ITEM)}")
 _STARTS_A_WORD = re.compile(r"""(?:^|\s)(--\s+)?["']?\{prompt\}""")
 
 
@@ -57,14 +50,15 @@ def fill(command: str | Sequence[str], job: AgentOptions) -> Invocation:
         words = list(command)
         for name in ("{model}", "{variant}"):
             words = words if values[name] else _without_option(words, name)
-        script_at = _position_of_script(words)
+        script_at = position_of_script(words)
     # Each word is filled in one pass, so that a placeholder within a value stays as it is.
-    argv = [
-        _fill_script(word, values, _VARIABLES)
-        if position == script_at
-        else _PLACEHOLDER.sub(lambda found: values[found[0]], word)
-        for position, word in enumerate(words)
-    ]
+    argv = [_PLACEHOLDER.sub(lambda found: values[found[0]], word) for word in words]
+    if script_at > 0:
+        try:
+            script = fill_script(words[script_at], _PLACEHOLDER, _VARIABLES)
+        except BadInput as error:
+            raise CannotStart("the provider's command cannot be filled in", str(error)) from None
+        argv[script_at] = _PLACEHOLDER.sub(lambda found: values[found[0]], script)
     needs_variable = script_at > 0 and takes_prompt_text(words[script_at])
     env = {_VARIABLES["{prompt}"]: prompt} if needs_variable else {}
     if prompt:
@@ -75,14 +69,8 @@ def fill(command: str | Sequence[str], job: AgentOptions) -> Invocation:
 def fill_item(command: str | Sequence[str]) -> Callable[[str], list[str]]:
     """Return a function that makes a job's command line for an item, which stays one word."""
     words = ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
-    if (script_at := _position_of_script(words)) > 0:
-        documents = _HERE_DOCUMENT.finditer(words[script_at])
-        if any(found["quote"] and ITEM in found["body"] for found in documents):
-            raise BadInput(
-                f"{ITEM} cannot be filled into a here-document whose end is quoted; "
-                "have the program read the variable OKSTRA_ITEM"
-            )
-        words[script_at] = _fill_script(words[script_at], {}, {ITEM: "OKSTRA_ITEM"})
+    if (script_at := position_of_script(words)) > 0:
+        words[script_at] = fill_script(words[script_at], _ITEM, {ITEM: "OKSTRA_ITEM"})
     return lambda item: [
         word if position == script_at else word.replace(ITEM, item)
         for position, word in enumerate(words)
@@ -120,48 +108,3 @@ def _without_option(command: list[str], placeholder: str) -> list[str]:
         elif not (word.startswith("-") and placeholder in word):
             words.append(word)
     return words
-
-
-def _position_of_script(words: Sequence[str]) -> int:
-    """Return where the script is in a list such as `["bash", "-c", script]`, or else -1."""
-    is_shell_option = False
-    for position, word in enumerate(words):
-        if is_shell_option and _SCRIPT_OPTION.fullmatch(word):
-            return position + 1 if position + 1 < len(words) else -1
-        takes_value = position > 0 and words[position - 1] == "-o"
-        is_option = is_shell_option and (word.startswith("-") or takes_value)
-        is_shell_option = is_option or bool(_SHELL.fullmatch(word))
-    return -1
-
-
-def _fill_script(script: str, values: Mapping[str, str], variables: Mapping[str, str]) -> str:
-    """Fill a shell script, following its quotes so that each reference is one word."""
-    parts: list[str] = []
-    opened: list[tuple[str, bool]] = [("(", False)]
-    """Each open quote, parenthesis or comment, and whether it holds an inner shell's script."""
-    is_escaped = False
-    bodies = [range(*found.span("body")) for found in _HERE_DOCUMENT.finditer(script)]
-    for token in _SHELL_TOKEN.finditer(script):
-        is_in_a_body = any(token.start() in body for body in bodies)  # Quotes are text there.
-        text, (within, is_inner_script) = token[0], opened[-1]
-        if text in variables:
-            text = _reference(variables[text], within, is_inner_script=is_inner_script)
-        elif text in values:
-            text = values[text]
-        elif is_escaped or is_in_a_body:
-            pass
-        elif text == {"(": ")", "#": "\n"}.get(within, within) and len(opened) > 1:
-            opened.pop()
-        elif (within == "(" and text in "\"'#") or (within in '("' and text in ("$(", within)):
-            opened.append((text[-1], bool(_BEFORE_A_SCRIPT.search(script, 0, token.start()))))
-        is_escaped = text == "\\" and not is_escaped and within in '("'
-        parts.append(text)
-    return "".join(parts)
-
-
-def _reference(variable: str, within: str, *, is_inner_script: bool) -> str:
-    word = f'${{{variable}+"${variable}"}}'  # It is one word both inside and outside "...".
-    if is_inner_script and within in "\"'":
-        # As in `sh -c 'agent {prompt}'`, where it is the inner shell that must expand it.
-        return word if within == "'" else re.sub(r'[$"]', r"\\\g<0>", word)
-    return f"'{word}'" if within == "'" else word

@@ -114,4 +114,6 @@ def _plan_as_text(plan: PlannedBatch) -> str:
 def _what_runs(job: PlannedJob) -> str:
     if job.provider:
         return str(Route(job.provider, job.model))
-    return " ".join(job.command or []).replace('${OKSTRA_ITEM+"$OKSTRA_ITEM"}', '"$OKSTRA_ITEM"')
+    from okstra.providers.shell_scripts import reference_to  # Only a dry run needs it.
+
+    return " ".join(job.command or []).replace(reference_to("OKSTRA_ITEM"), '"$OKSTRA_ITEM"')
