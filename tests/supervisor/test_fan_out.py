@@ -3,6 +3,7 @@ import os
 import pty
 import shutil
 import subprocess
+import sys
 import sysconfig
 from pathlib import Path
 
@@ -66,6 +67,7 @@ def test_a_group_is_awaited_whole_and_not_expanded_again(project):
 
     first = project.dispatch([group, listing])
     missing = project.okstra("results")
+    alone = project.okstra("results", "--worker", "merge")
     project.write("list.txt", "other\n")
     project.write("mended", "")
     project.okstra("resume", "--retry-failed")
@@ -73,6 +75,7 @@ def test_a_group_is_awaited_whole_and_not_expanded_again(project):
 
     assert first.endings["merge"] == ("not-run", "dependency-failed")
     assert '"a" has no result: error: exit-nonzero' in missing.stderr
+    assert (missing.code, alone.code, alone.stdout) == (0, 1, "")
     assert '"b" <==\nb\n' in missing.stdout
     rows = [row for row in later.rows.values() if row.get("group") == "doc"]
     wanted = [{key: row[key] for key in ("workerId", "item", "resultPath")} for row in rows]
@@ -195,6 +198,31 @@ def test_map_runs_in_the_current_folder(project):
 
     assert from_glob == ["text"]
     assert [text.strip() for text in texts(project)] == ["Say x\ny", "Say z"]
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["--command", "true", "--glob", "a", "b"], "the shell has expanded the glob"),
+        (["--provider", "claude", "Read {item}", "--glob", "a", "b"], "expanded the glob"),
+        (["--provider", "claude", "--glob", "*", "Read", "{item}"], "quote PROMPT"),
+    ],
+)
+def test_map_refuses_what_was_not_quoted(project, words, cause):
+    project.write("a", ""), project.write("b", "")
+
+    refused = project.okstra("map", *words)
+
+    assert (refused.code, cause in refused.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("words", ["map --command true", "dispatch -"])
+def test_closed_standard_input_is_empty(project, words):
+    argv = ["sh", "-c", f'"$0" -m okstra {words} <&-', sys.executable]
+
+    done = subprocess.run(argv, cwd=project.root, env=project.env, capture_output=True, text=True)
+
+    assert (done.returncode, done.stderr.startswith("okstra: standard input")) == (2, True)
 
 
 @pytest.mark.parametrize("is_terminal", [True, False])

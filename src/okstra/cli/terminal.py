@@ -23,6 +23,8 @@ def fill_closed_descriptors() -> None:
     while (fd := os.open(os.devnull, os.O_RDWR)) <= STDERR:
         os.set_inheritable(fd, True)
     os.close(fd)
+    if sys.stdin is None:  # Python found it closed.
+        sys.stdin = os.fdopen(0, closefd=False)
 
 
 @contextmanager

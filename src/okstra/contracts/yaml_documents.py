@@ -71,6 +71,12 @@ def parse_yaml(text: str, name: str, max_bytes: int) -> tuple[Any, dict[KeyPath,
     if not documents:
         raise BadInput(f"{name} is empty")
     if len(documents) > 1:
+        for position, document in enumerate(documents):
+            if isinstance(document, list) or (isinstance(document, dict) and "jobs" in document):
+                raise BadInput(
+                    f"{name}, line {lines[position,]}: with several YAML documents, each must be "
+                    'one job, and this one is a list of jobs; remove the "---" between them'
+                )
         return documents, lines
     if isinstance(value := documents[0], dict):  # As in Compose files, these only hold anchors.
         value = {key: part for key, part in value.items() if not key.startswith("x-")}
@@ -130,6 +136,8 @@ class _Builder:
         is_null = text in _NULLS and not (event.style or event.tag)
         if is_null and parent.data is self.documents:
             return  # An empty document, as after a last `---`.
+        if is_null and not text and isinstance(parent.data, list):
+            raise self._refusal('this "-" has nothing after it; remove it, or write "" for no text')
         # Null says that a key is not given. In a list or in `env`, it is a word like any other.
         is_null = is_null and parent.key is not None and parent.path[-1] not in _TABLES_OF_TEXT
         if isinstance(parent.data, list):

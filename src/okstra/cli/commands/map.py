@@ -15,9 +15,10 @@ from okstra.contracts.jobs import Access
 from okstra.intake.batches import NamedDocument
 from okstra.intake.items import files_matching, read_items
 from okstra.journal.project import find_project_root
+from okstra.util.text import quoted
 
 
-@click.command("map")
+@click.command("map", context_settings={"allow_extra_args": True})
 @click.argument("prompt", required=False)
 @click.option("--provider", metavar="PROVIDER[:MODEL]", help="The agent that gets PROMPT.")
 @click.option("--command", "shell_command", metavar="CMD", help="A shell command to run instead.")
@@ -48,6 +49,7 @@ def command(
 
     Example: okstra map --provider claude --glob 'src/**/*.py' "Summarise {item}"
     """
+    _refuse_stray_words(prompt, glob)
     if (provider is None) == (shell_command is None):
         raise click.UsageError("give either --provider with a PROMPT, or --command")
     if provider is not None and prompt is None:
@@ -77,6 +79,15 @@ def command(
 
 
 command.params += [param for param in dispatch.command.params if isinstance(param, click.Option)]
+
+
+def _refuse_stray_words(prompt: str | None, glob: str | None) -> None:
+    """Catch a glob that the shell has expanded, whose second file would pass for the prompt."""
+    extra = click.get_current_context().args
+    if glob and prompt and os.path.exists(glob) and os.path.exists(extra[0] if extra else prompt):
+        raise click.UsageError("the shell has expanded the glob; quote it, as in --glob '*.py'")
+    if extra:
+        raise click.UsageError(f"unexpected argument {quoted(extra[0])}; quote PROMPT and GLOB")
 
 
 def _from_stdin(nul_separated: bool) -> list[str]:

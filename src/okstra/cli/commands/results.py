@@ -28,7 +28,7 @@ def command(
     """Print the results of a run's jobs, in order.
 
     Each result has a heading, unless --worker names a single job. A job with no result is named on
-    stderr, with the reason.
+    stderr, with the reason. Exit 1 if that is the single job, and so nothing is printed.
 
     Example: okstra results --worker merge > summary.md
     """
@@ -36,10 +36,10 @@ def command(
     with JournalReader(find_run(find_project_root(project_root), run)) as journal:
         outputs = outputs_of(journal, workers)
         run_id = journal.layout.run_id
+        is_bare = len(workers) == 1 and workers[0] not in journal.state.groups
         if as_json:
             pieces = _as_json(outputs, run_id)
         else:
-            is_bare = len(workers) == 1 and workers[0] not in journal.state.groups
             pieces = _as_text(outputs, missing, is_bare=is_bare)
             pieces = map(spelled_out, pieces) if os.isatty(terminal.STDOUT) else pieces
         if not all(terminal.write(terminal.STDOUT, piece) for piece in pieces):
@@ -51,7 +51,8 @@ def command(
             f"okstra: {pluralize(len(missing), 'result')} missing; "
             f"see `okstra status {shlex.quote(run_id)}`"
         )
-    return 0
+    # With no heading to say so, a script could not tell a missing result from an empty one.
+    return int(is_bare and bool(missing))
 
 
 def _name(output: JobOutput) -> str:
