@@ -27,6 +27,7 @@ test-install: $(INSTALLED)
 # Needs Linux and tmux.
 soak: $(INSTALLED)
 	$(BIN)/python -m tests.faults.soak --kills 1000
+	$(BIN)/python -m tests.faults.contention
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
