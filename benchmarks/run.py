@@ -17,6 +17,7 @@ import commands
 import daily_loop
 import flood
 import grouping
+import handover
 import hooks
 import plans
 import question
@@ -36,6 +37,7 @@ BENCHMARKS = {
     "sleepers": (sleepers.run, 5),
     "flood": (flood.run, 5),
     "waiting": (waiting.run, 5),
+    "handover": (handover.run, 5),
     "commands": (commands.run, 7),
     "appends": (appends.run, 3),
     "appends-by-command": (appends.run_command, 1),
