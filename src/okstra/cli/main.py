@@ -13,7 +13,13 @@ import click
 
 from okstra.cli import options, terminal
 from okstra.cli.verbose import add_log_options
-from okstra.util.errors import BadInput, OkstraError, describe_os_error
+from okstra.util.errors import (
+    OUT_OF_THREADS,
+    BadInput,
+    OkstraError,
+    describe_os_error,
+    is_out_of_threads,
+)
 from okstra.util.version import VERSION
 
 _COMMANDS = (
@@ -138,6 +144,10 @@ def _run(arguments: list[str]) -> int:
     except OSError as error:
         failure = OkstraError(describe_os_error(error))
         code, text = 1, f"okstra: {failure}"
+    except (RuntimeError, ExceptionGroup) as error:
+        if not is_out_of_threads(error):
+            raise
+        code, text, failure = 1, f"okstra: {OUT_OF_THREADS}", OkstraError(OUT_OF_THREADS)
     if "--summary" in arguments:
         from okstra.cli import short_output  # Imported late: it loads the contracts.
 

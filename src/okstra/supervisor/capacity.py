@@ -1,5 +1,6 @@
 """Fitting the jobs that run at once into the system's limits on open files and processes."""
 
+import math
 import os
 import resource
 from collections import Counter
@@ -22,8 +23,9 @@ _PROCESSES_PER_COMMAND = 4
 _PROCESSES_PER_AGENT = 32
 """An agent CLI has many threads, and starts tools."""
 _JOBS_SAMPLED = 100
-_THREADS_WHEN_SHORT = 3
-_SPARE_PROCESSES = _THREADS_WHEN_SHORT + 3
+_USUAL_THREADS, _THREADS_WHEN_SHORT = 40, 3
+_SPARE_PROCESSES = _THREADS_WHEN_SHORT + 5
+"""For the guardian, and for our threads that write output and the journal's files."""
 _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.25, 2
 _RECOVERY_SECONDS = 10
 _PATIENCE_SECONDS = 60
@@ -47,9 +49,12 @@ class Capacity:
         """What the journal was last told."""
         self._refused = 0
         """How many of the running jobs could not be started, and wait to be queued again."""
-        self._raise_at: float | None = None
+        self.recovers_at = math.inf
+        """When `recover` is due, on the event loop's clock."""
         self._stuck = (-1, 0.0)
         """How many jobs had ended when nothing could run any more, and when that was."""
+        if free_processes(_USUAL_THREADS + _SPARE_PROCESSES):
+            _use_few_threads()
 
     async def make_room(self, batches: Collection[BatchState]) -> None:
         """Raise the limit on files for these batches. If they do not fit, run fewer and say so."""
@@ -57,12 +62,13 @@ class Capacity:
         jobs = sum(widths.values())
         processes = sum(width * _processes_per_job(batch) for batch, width in widths.items())
         self._wanted = max(self._wanted, jobs)
-        if self._ceiling or (jobs <= self._checked[0] and processes <= self._checked[1]):
+        if jobs <= self._checked[0] and processes <= self._checked[1]:
             return
         self._checked = (jobs, processes)
         tight = filter(None, (self._fit_files(jobs), self._fit_processes(jobs, processes)))
         if lowest := min(tight, default=None):
-            self._ceiling, cause = lowest
+            fitting, cause = lowest
+            self._ceiling = min(fitting, self._ceiling or fitting)
             await self._lower(self._ceiling, cause)
 
     async def wait_after_refusal(self, job: JobState) -> None:
@@ -77,19 +83,19 @@ class Capacity:
                 self._stuck = (len(self._state.closed), now)
             elif now - self._stuck[1] > _PATIENCE_SECONDS:
                 raise OkstraError(f"no job could start for {_PATIENCE_SECONDS} s: {job.message}")
-            self._raise_at = now + _RECOVERY_SECONDS
+            self.recovers_at = now + _RECOVERY_SECONDS
             await self._lower(max(1, working), f"the system has refused more ({job.message})")
         finally:
             self._refused -= 1
 
     async def recover(self) -> None:
         """Try twice as many jobs once the refusals have stopped, as their cause may have passed."""
-        if self._raise_at is None or anyio.current_time() < self._raise_at:
+        if anyio.current_time() < self.recovers_at:
             return
-        most = self._ceiling or self._wanted
+        most, self.recovers_at = self._ceiling or self._wanted, math.inf
         if self._allowed and self._allowed < most:
             self._allowed = jobs = min(2 * self._allowed, most)
-            self._raise_at = anyio.current_time() + _RECOVERY_SECONDS
+            self.recovers_at = anyio.current_time() + _RECOVERY_SECONDS
             message = f"trying {jobs} jobs at a time"
             await self._recorder.record(
                 ev.ConcurrencyLowered(concurrency=jobs, message=message, level="info")

@@ -49,3 +49,13 @@ def describe_os_error(error: OSError) -> str:
     cause = error.strerror or str(error)
     path = error.filename2 or error.filename
     return f"{path}: {cause}" if path else cause
+
+
+OUT_OF_THREADS = "the system allows no more threads or processes (see `ulimit -u` and pids.max)"
+
+
+def is_out_of_threads(error: BaseException) -> bool:
+    """Whether a thread could not be started. Python has no type of its own for that."""
+    if isinstance(error, BaseExceptionGroup):
+        return any(map(is_out_of_threads, error.exceptions))
+    return isinstance(error, RuntimeError) and "can't start new thread" in str(error)
