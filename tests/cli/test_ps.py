@@ -1,8 +1,10 @@
 import json
 import shutil
+from contextlib import chdir
 
 import pytest
 
+from okstra.journal.project import with_id_to_type
 from tests.support import held, job
 
 RUN = "adhoc/dispatch-001"
@@ -59,6 +61,36 @@ def test_a_unique_id_outlasts_its_run_but_starts_no_work_in_another_project(proj
         f"Add --project-root {one}"
         in project.okstra("dismiss", "F-001", "--from", RUN, "--reason", "no").stderr
     )
+
+
+@pytest.mark.parametrize(
+    ("command", "answer"),
+    [
+        (["diff"], "has no change"),
+        (["apply"], "has no change"),
+        (["post"], "report"),
+        (["dismiss", "F-001", "--reason", "no", "--from"], "report"),
+    ],
+)
+def test_a_qualified_id_names_the_project_to_work_in(project, command, answer):
+    (one := project.root / "one").mkdir()
+    project.dispatch([job("w", "true")], "--project-root", one)
+
+    said = project.okstra(*command, f"{one}:{RUN}").stderr
+
+    assert answer in said
+    assert said == project.okstra(*command, RUN, "--project-root", one).stderr
+
+
+def test_advice_about_another_projects_run_does_not_name_one_of_ours(project):
+    (one := project.root / "one").mkdir()
+    project.dispatch([job("w", "true")])
+    project.okstra("worker", "start", "--worker", "w", "--project-root", one)
+    advice = f"run `okstra dispatch JOBS --run {RUN}`, or `okstra cancel {RUN}`, not {RUN}1"
+
+    with chdir(project.root):
+        assert with_id_to_type(advice, project.root, RUN) == advice
+        assert with_id_to_type(advice, one, RUN) == advice.replace(f"{RUN}`", f"{one}:{RUN}`")
 
 
 def test_a_deleted_project_and_a_damaged_journal_are_said(project):

@@ -15,6 +15,8 @@ from okstra.util.errors import OkstraError
 
 F = TypeVar("F", bound=Callable[..., int])
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_NAMING_A_RUN = ("run", "source", "names", "report", "approved_plan")
+"""The parameters of any command whose value may be a run's id."""
 
 
 def seconds_in(age: str) -> float | None:
@@ -23,9 +25,23 @@ def seconds_in(age: str) -> float | None:
     return float(match[1]) * _UNIT_SECONDS[match[2]] if match else None
 
 
-def _or_from_group(ctx: click.Context, param: click.Parameter, value: object) -> object:
-    """Fall back on the group's value, so that the option may come before the command's name."""
-    return ctx.find_root().params.get(param.name or "") if value is None else value
+def _project_root(ctx: click.Context, param: click.Parameter, value: object) -> object:
+    """The option may come before the command's name. Without it, a qualified id names the project.
+
+    click reads an option that was not given after all that were, so those are known by now.
+    """
+    given = ctx.find_root().params.get(param.name or "") if value is None else value
+    if given is not None:
+        return given
+    for name in _NAMING_A_RUN:
+        words = ctx.params.get(name)
+        for word in words if isinstance(words, tuple) else [words]:
+            if isinstance(word, str) and ":" in word:
+                from okstra.journal.project import project_named_by
+
+                if root := project_named_by(word):
+                    return str(root)
+    return None
 
 
 def _at_any_level(ctx: click.Context, param: click.Parameter, value: object) -> object:
@@ -74,7 +90,7 @@ AMOUNT = _Amount(min=0)
 project_root = click.option(
     "--project-root",
     metavar="DIR",
-    callback=_or_from_group,
+    callback=_project_root,
     help="Default: the nearest folder upward with .okstra/ or .git, else this one.",
 )
 _log_format = partial(

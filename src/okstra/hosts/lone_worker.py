@@ -7,6 +7,8 @@ from contextlib import ExitStack, aclosing, closing
 from pathlib import Path
 from typing import BinaryIO
 
+import anyio
+
 from okstra.backends.base import Placement, RoundKey
 from okstra.backends.child import ChildBackend
 from okstra.contracts import documents
@@ -135,8 +137,14 @@ class LoneWorker:
         ):
             await check_sandbox(self._provider, env, backend)
             launch = self._launch(invocation, stdin_path, turn)
-            async with backend.start(launch, placement) as worker, output.running():
+            async with (
+                backend.start(launch, placement) as worker,
+                output.running(),
+                anyio.create_task_group() as tasks,
+            ):
+                tasks.start_soon(self._queue.keep_posted)
                 await watch.follow(worker)
+                tasks.cancel_scope.cancel()
         if watch.log_error:
             raise watch.log_error
 

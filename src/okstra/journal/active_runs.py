@@ -25,6 +25,15 @@ def active_runs() -> list[ActiveRun]:
     return list(_parse(_lines(okstra_home() / "active.jsonl")))
 
 
+def count_damaged_entries() -> int:
+    lines = _lines(okstra_home() / "active.jsonl")
+    return len(lines) - len(list(_parse(lines)))
+
+
+def is_listed(layout: RunLayout) -> bool:
+    return any(_is_entry_of(line, layout) for line in _lines(okstra_home() / "active.jsonl"))
+
+
 def _entries(name: str = "active.jsonl") -> Iterator[ActiveRun]:
     with log.suppress(OSError):
         yield from _parse(_lines(okstra_home() / name))
@@ -55,12 +64,12 @@ def is_deleted(entry: ActiveRun) -> bool:
 
 
 def forget_deleted_runs() -> int:
-    """Take them off the list, and return how many there were."""
+    """Take them and any damaged entries off the list, and return how many there were."""
     if not (path := okstra_home() / "active.jsonl").exists():
         return 0
     with locks.locked(path.with_name("active.lock")):
         lines = _lines(path)
-        kept = [line for line in lines if not any(map(is_deleted, _parse([line])))]
+        kept = [line for line in lines if not all(map(is_deleted, _parse([line])))]
         _write(path, kept)
     return len(lines) - len(kept)
 

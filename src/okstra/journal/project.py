@@ -162,37 +162,62 @@ def _runs_elsewhere(root: Path, reference: str, *, with_pruned: bool) -> list[Ru
     """The runs that a qualified id can mean, or a whole id that this project has never had."""
     from okstra.journal import active_runs  # Imported late: it imports this module.
 
-    if reference.startswith(("/", "~")) and ":" in reference:
-        # A folder's name and a task key may both have colons.
-        cuts = [at for at, char in enumerate(reference) if char == ":"][:16]
-        readings = [
-            (files.real_path(os.path.expanduser(reference[:at])), reference[at + 1 :])
-            for at in cuts
-        ]
+    if readings := _readings_of(reference):
         for project, run_id in readings:
             if matches := _matching_runs(project, run_id, with_pruned=with_pruned):
                 return matches
+        if existing := next((each for each in readings if os.path.isdir(each[0])), None):
+            raise BadInput(_no_such_run(*existing))
         raise BadInput(
-            _no_such_run(*next((r for r in readings if os.path.isdir(r[0])), readings[0]))
+            f"there is no folder {quoted(str(readings[0][0]), 300)}. "
+            "If the project was moved, put its new path before the colon"
         )
     own = layout_of(root, reference)
     if own is None or own.report_data.exists() or reference in active_runs.deleted_runs(root):
         return []
     # Whoever has named another project than the current folder's means no third one.
-    return active_runs.runs_on_machine(reference) if root == _current_project() else []
+    return active_runs.runs_on_machine(reference) if root == current_project() else []
 
 
-def _current_project() -> Path | None:
+def _readings_of(reference: str) -> list[tuple[Path, str]]:
+    """Each project and run that a qualified id may stand for, since both may have colons."""
+    if not reference.startswith(("/", "~")):
+        return []
+    cuts = [at for at, char in enumerate(reference) if char == ":"][:16]
+    return [
+        (files.real_path(os.path.expanduser(reference[:at])), reference[at + 1 :]) for at in cuts
+    ]
+
+
+def project_named_by(reference: str) -> Path | None:
+    """Return the project of the run that a qualified id names. None for any other text."""
+    readings = _readings_of(reference)
+    return next((r for r, run in readings if _matching_runs(r, run, with_pruned=True)), None)
+
+
+def current_project() -> Path | None:
+    """Return the project of the current folder, or None if that folder is of no use."""
     with log.suppress(BadInput, OSError):
         return find_project_root()
     return None
 
 
 def id_to_type(root: Path, run_id: str) -> str:
-    """Return a run's id for a command line. It is qualified if it would mean another run here."""
-    here = _current_project()
-    is_taken = here is not None and here != root and run_by_id(here, run_id)
-    return shlex.quote(qualified_id(root, run_id) if is_taken else run_id)
+    """Return a run's id for a command line. It is qualified if it may mean another run here."""
+    from okstra.journal import active_runs  # Imported late: it imports this module.
+
+    if (here := current_project()) == root:
+        return shlex.quote(run_id)
+    is_taken = here is not None and run_by_id(here, run_id)
+    is_plain = not is_taken and [run.root for run in active_runs.runs_on_machine(run_id)] == [root]
+    return shlex.quote(run_id if is_plain else qualified_id(root, run_id))
+
+
+def with_id_to_type(advice: str, root: Path, run_id: str) -> str:
+    """Make the commands in a run's stored message mean that run from the current folder too."""
+    plain = f"(?:{re.escape(run_id)}|{re.escape(shlex.quote(run_id))})"
+    command = f"(okstra [a-z-]+ |--run ){plain}(?![^`\\s])"
+    return re.sub(command, lambda found: found[1] + id_to_type(root, run_id), advice)
 
 
 def _project_of_copy(root: Path) -> Path | None:

@@ -9,7 +9,7 @@ from okstra.contracts.records import ActiveRun
 from okstra.journal.active_runs import UNFINISHED, active_runs, is_deleted
 from okstra.journal.file import JournalReader
 from okstra.journal.layout import RunLayout
-from okstra.journal.project import layout_of, qualified_id
+from okstra.journal.project import layout_of, qualified_id, with_id_to_type
 from okstra.observe.index import current_totals
 from okstra.util.errors import OkstraError, describe_os_error
 from okstra.util.text import one_line
@@ -54,6 +54,9 @@ def _listed(layout: RunLayout) -> ListedRun | None:
     seen = totals.snapshot
     if seen.status not in UNFINISHED and not totals.awaits_report:
         return None  # Its supervisor was killed between its last event and taking it off the list.
+    message = seen.message
+    if seen.status not in UNFINISHED:
+        message = message or "its lead has yet to write the report"
     return ListedRun(
         id=qualified_id(layout.root, layout.run_id),
         project_root=str(layout.root),
@@ -64,7 +67,6 @@ def _listed(layout: RunLayout) -> ListedRun | None:
         usage=seen.usage,
         created_at=seen.created_at,
         supervisor_pid=seen.supervisor_pid,
-        message=seen.message
-        or ("its lead has yet to write the report" if seen.status not in UNFINISHED else None),
+        message=message and with_id_to_type(message, layout.root, layout.run_id),
         waits=seen.waits or [],
     )

@@ -18,6 +18,7 @@ from okstra.git.command import git_holding
 from okstra.journal.conversations import awaits_workflow
 from okstra.journal.environments import Environments
 from okstra.journal.file import Journal, JournalDeleted
+from okstra.journal.project import id_to_type
 from okstra.journal.projection import publish
 from okstra.journal.state import BatchState, RunState
 from okstra.observe.index import write_index
@@ -35,7 +36,13 @@ from okstra.supervisor.rounds import run_batch
 from okstra.supervisor.turns import Turns
 from okstra.supervisor.worker_env import inherited_environment
 from okstra.util import log
-from okstra.util.errors import OkstraError, RunHalted, describe_os_error
+from okstra.util.errors import (
+    OUT_OF_THREADS,
+    OkstraError,
+    RunHalted,
+    describe_os_error,
+    is_out_of_threads,
+)
 from okstra.util.locks import Ownership
 from okstra.util.text import one_line
 
@@ -90,6 +97,9 @@ async def _take_over(journal: Journal) -> None:
 async def _halt(journal: Journal, ownership: Ownership, error: BaseException) -> None:
     """Record that `error` has ended the run. Raise `RunHalted` if the user can put it right."""
     layout, cause = journal.layout, _cause_of_halt(error)
+    was_moved = bool(cause) and not (layout.root.exists() or journal.is_deleted)
+    if was_moved:
+        cause = f"its project was moved away from {layout.root} while it ran"
     if not (ownership.is_released or _contains(error, LockNotReleased)):
         # If this cannot be written, as on a full disk, the dropped owner lock alone tells.
         with (
@@ -105,10 +115,11 @@ async def _halt(journal: Journal, ownership: Ownership, error: BaseException) ->
                 partial(shutil.rmtree, layout.checkouts, ignore_errors=True)
             )
         raise JournalDeleted(layout) from error
+    if was_moved:
+        raise RunHalted(f"the run has stopped: {cause}. Run `okstra resume` in the new folder")
     if cause:
-        raise RunHalted(
-            f"the run has stopped: {cause}. Fix that, then run `okstra resume {layout.run_id}`"
-        ) from error
+        resume = f"okstra resume {id_to_type(layout.root, layout.run_id)}"
+        raise RunHalted(f"the run has stopped: {cause}. Fix that, then run `{resume}`") from error
 
 
 async def _work_until_idle(
@@ -189,7 +200,8 @@ async def _run_batches(run: RunContext, on_ready: Callable[[], None]) -> None:
 
 async def _wait_for(change: anyio.Event, run: RunContext) -> None:
     try:
-        await change.wait()
+        with anyio.CancelScope(deadline=run.capacity.recovers_at):
+            await change.wait()
     except BaseException:  # Said at once, because ending the workers takes a while.
         with log.suppress(OSError, OkstraError):
             await run.recorder.record(ev.SupervisorStopping())
@@ -244,6 +256,6 @@ def _cause_of_halt(error: BaseException) -> str | None:
         return next(filter(None, map(_cause_of_halt, error.exceptions)), None)
     if isinstance(error, OSError):
         return one_line(describe_os_error(error), 1000)
-    if isinstance(error, RuntimeError) and "can't start new thread" in str(error):
-        return "the system allows no more threads or processes (see `ulimit -u` and pids.max)"
+    if is_out_of_threads(error):
+        return OUT_OF_THREADS
     return one_line(str(error), 1000) if isinstance(error, OkstraError) else None

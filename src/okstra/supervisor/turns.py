@@ -7,9 +7,12 @@ from typing import TYPE_CHECKING
 import anyio
 
 from okstra.contracts import events as ev
+from okstra.contracts.base import RunStatus
+from okstra.journal.active_runs import is_listed, update_active_runs
 from okstra.journal.layout import RunLayout
 from okstra.journal.state import JobState, RunState
 from okstra.supervisor.recorder import Recorder
+from okstra.util import log
 
 if TYPE_CHECKING:
     from okstra.contracts.machine import Claim
@@ -20,10 +23,11 @@ _Key = tuple[str | None, str | None]
 
 _FORGET_SECONDS = 0.4
 """A wait is over once no round has asked for this long. A busy round asks only now and then."""
+_RELIST_SECONDS = 2
 
 
 class Turns:
-    """A run's link to the machine's queue. It does nothing until a job is an agent or a writer.
+    """A run's link to the machine's queue, which it joins once a job is an agent or a writer.
 
     A round calls `take` for each job that it would start, and then `settle`.
     """
@@ -46,7 +50,9 @@ class Turns:
         """Keep the run in the queue for the length of the block, which must end its workers."""
         try:
             async with anyio.create_task_group() as tasks:
+                self._tasks = tasks
                 tasks.start_soon(self._follow_queue)
+                tasks.start_soon(self._stay_listed)
                 yield
                 tasks.cancel_scope.cancel()
         finally:
@@ -97,6 +103,7 @@ class Turns:
 
             layout = self._layout
             self._opened = MachineQueue(layout.run_id, layout.root, layout.workers_lock, self._warn)
+            self._tasks.start_soon(self._opened.keep_posted)
         return self._opened
 
     def _need(self, key: _Key) -> "Need":
@@ -117,6 +124,16 @@ class Turns:
                     waking.start_soon(self._wake_rounds)
                 await self._news.wait()
                 waking.cancel_scope.cancel()
+
+    async def _stay_listed(self) -> None:
+        """Put the run back on the list of `okstra ps` if that is deleted or damaged."""
+        while True:
+            await anyio.sleep(_RELIST_SECONDS)
+            with log.suppress(OSError):  # As with a read-only home.
+                if not is_listed(self._layout) and self._layout.journal.exists():
+                    await anyio.to_thread.run_sync(
+                        update_active_runs, self._layout, RunStatus.IN_PROGRESS
+                    )
 
     async def _wake_rounds(self) -> None:
         await self._queue.changed()

@@ -139,3 +139,38 @@ def test_a_limit_on_an_unknown_provider_is_pointed_out(machine, project):
     project.release("a")
 
     assert 'Did you mean "claude"?' in project.finish(machine.start("one", "a")).stderr
+
+
+@pytest.mark.parametrize("harm", ["deleted", "damaged"])
+def test_live_runs_put_the_machines_files_right_and_keep_the_limit(machine, project, harm):
+    first = machine.start("one", "a")
+    project.process("a")
+    second = machine.start("two", "b")
+    machine.wait_of("two")
+    home = project.home / ".okstra"
+
+    for file in [home / "active.jsonl", *home.glob("machine/*" + ".json" * (harm == "damaged"))]:
+        file.unlink() if harm == "deleted" else file.write_text("nonsense\n")
+
+    def waits():
+        return [run["waits"] for run in project.okstra("ps", "--json").json["runs"]]
+
+    holder = f"{machine.root('one')}:adhoc/dispatch-001"
+    wait = f"waits for a place: the limit for x on this machine is 1, used by {holder}"
+    wait_until(lambda: waits() == [[wait], []])
+    assert machine.order == ["a"]
+    assert ("1 damaged line" in project.okstra("ps").stderr) == (harm == "damaged")
+    assert "damaged" not in project.okstra("ps", "--forget").stderr
+    project.release("a", "b")
+    assert machine.finish(first, second) == ["completed"] * 2
+
+
+def test_a_run_whose_project_is_moved_says_so_and_goes_on_there(machine, project):
+    run = machine.start("one", "a", "b")
+    project.process("a")
+
+    machine.root("one").rename(project.root / "moved")
+    project.release("a", "b")
+
+    assert "its project was moved" in project.finish(run).stderr
+    assert machine.okstra("moved", "resume", "--json").json["status"] == "completed"

@@ -9,8 +9,8 @@ from okstra.cli import options, terminal
 from okstra.cli.views.sentences import duration, spending
 from okstra.contracts.base import RunStatus
 from okstra.contracts.machine import ListedRun
-from okstra.journal.active_runs import forget_deleted_runs
-from okstra.journal.project import find_project_root
+from okstra.journal.active_runs import count_damaged_entries, forget_deleted_runs
+from okstra.journal.project import find_project_root, okstra_home
 from okstra.observe.machine_runs import list_machine_runs
 from okstra.util import clock
 from okstra.util.text import pluralize, printable
@@ -37,6 +37,11 @@ def command(forget: bool, as_json: bool, project_root: str | None) -> int:
     for problem in found.problems:
         step = "; `okstra ps --forget` drops it from this list" * (problem.reason == "deleted")
         terminal.say(printable(f"okstra: {problem.id}: {problem.message}{step}"))
+    if damaged := count_damaged_entries():
+        terminal.say(
+            f"okstra: {okstra_home() / 'active.jsonl'} has {pluralize(damaged, 'damaged line')}, "
+            "so a run that is not live may be missing here; `okstra ps --forget` drops the damage"
+        )
     if as_json:
         terminal.emit(found.model_dump_json())
     elif found.runs:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from okstra.contracts.report import Finding, Report
+from okstra.journal.project import current_project, id_to_type
 from okstra.review.report.outline import is_outvoted
 from okstra.tasks.reports import is_review, newest_review
 from okstra.util import log
@@ -24,9 +25,9 @@ def naming(root: Path, report: Report, finding: Finding) -> str:
     """The arguments that name a finding. They name its run only if it is not the default."""
     run_id, name = report.meta.run_id, shlex.quote(finding.finding_id)
     with log.suppress(BadInput):
-        if newest_review(root).layout.run_id == run_id:
+        if root == current_project() and newest_review(root).layout.run_id == run_id:
             return name
-    return f"{name} --from {shlex.quote(run_id)}"
+    return f"{name} --from {id_to_type(root, run_id)}"
 
 
 def as_next(commands: list[str]) -> list[str]:

@@ -7,6 +7,7 @@ from okstra.cli import terminal
 from okstra.cli.views.next_commands import as_next, naming, next_commands
 from okstra.contracts.report import Finding, Report
 from okstra.journal.layout import beside
+from okstra.journal.project import id_to_type
 from okstra.render.plain_text import Screen
 from okstra.tasks import render
 from okstra.tasks.reports import StoredReport, is_review
@@ -51,7 +52,7 @@ def finding_text(root: Path, report: Report, finding: Finding, since: SinceRepor
         news.append(f"Dismissed: {reason}")
         commands = [f"okstra dismiss --undo {named}"]
     if not (commands and is_review(report)):
-        commands = [f"okstra show {report.meta.run_id}"]
+        commands = [f"okstra show {id_to_type(root, report.meta.run_id)}"]
     last = [*(one_line(line, 1000) for line in news), *as_next(commands)]
     return "\n".join([render.finding_as_text(report, finding, _screen()), "", *last])
 

@@ -19,7 +19,7 @@ from okstra.contracts.summary import Summary
 from okstra.journal import projection
 from okstra.journal.file import JournalReader
 from okstra.journal.layout import RunLayout
-from okstra.journal.project import id_to_type, list_runs
+from okstra.journal.project import current_project, id_to_type, list_runs, with_id_to_type
 from okstra.journal.state import JobState, RunState
 from okstra.observe.summary import fitted
 from okstra.util import clock
@@ -147,10 +147,11 @@ def _verdict(snapshot: Snapshot, data: Path) -> str:
 
 
 def _how_to_apply(snapshot: Snapshot, *, needs_force: bool) -> list[str]:
-    """Name the next commands. They need the run's id only if another run has come since."""
+    """Name the next commands. They need the run's id unless it is this project's newest."""
     layout = RunLayout.of_team_state(Path(snapshot.team_state_path))
     is_newest = layout and list_runs(layout.root)[-1:] == [layout]
-    run = "" if is_newest else f" {shlex.quote(snapshot.run_id)}"
+    is_here = layout and layout.root == current_project()
+    run = "" if is_newest and is_here else f" {run_to_type(snapshot)}"
     return [
         f"To see the change: okstra diff{run}",
         f"To put it into your checkout: okstra apply{run}{' --force' * needs_force}",
@@ -185,9 +186,9 @@ def _as_text(snapshot: Snapshot) -> str:
     if changes := snapshot.unattributed_changes:
         lines.append(f"Changed meanwhile, by an agent or by someone else: {join_limited(changes)}")
     if snapshot.awaits_dispatch:
-        lines.append(f"The run waits for you: {snapshot.message}")
+        lines.append(f"The run waits for you: {_advice(snapshot, snapshot.message or '')}")
     elif snapshot.message:
-        lines.append(f"The run has stopped: {snapshot.message}")
+        lines.append(f"The run has stopped: {_advice(snapshot, snapshot.message)}")
     lines += _pauses(snapshot)
     lines += filter(None, [snapshot.on_finish_error])
     is_interrupted = snapshot.status is RunStatus.INTERRUPTED and not snapshot.awaits_dispatch
@@ -231,10 +232,15 @@ def run_to_type(snapshot: Snapshot) -> str:
     return id_to_type(layout.root, layout.run_id) if layout else shlex.quote(snapshot.run_id)
 
 
+def _advice(snapshot: Snapshot, message: str) -> str:
+    layout = RunLayout.of_team_state(Path(snapshot.team_state_path))
+    return with_id_to_type(message, layout.root, layout.run_id) if layout else message
+
+
 def _pauses(snapshot: Snapshot) -> list[str]:
     """A line for each usage limit, unless the run's own message has said it."""
     messages = (pause.message for pause in snapshot.pauses or ())
-    return [message for message in messages if message not in (snapshot.message or "")]
+    return [_advice(snapshot, text) for text in messages if text not in (snapshot.message or "")]
 
 
 def _result_text(result: object) -> str:

@@ -36,28 +36,52 @@ class Board:
         self._folder, self._own = folder, own
         self._lock: int | None = None
         self._bell: int | None = None
+        self._posted: files.Fingerprint | None = None
+        """Our `.json` as we left it."""
+        self._doubtful_until = 0.0
         self._others: dict[str, Claimant] = {}
         self._dying_since: dict[str, float] = {}
         self._deaf: set[str] = set()
 
     def post(self) -> None:
         """Replace our claims on the board with those that we have now."""
+        if self.was_wiped:
+            self._posted, self._doubtful_until = None, time.monotonic() + _ASLEEP_SECONDS
         if not self._is_joined():
             self._join()
         text = self._own.model_dump_json(exclude_none=True).encode()
-        files.write_atomically(self._file(self.token, "json"), text, mode=0o600)
+        files.write_atomically(path := self._file(self.token, "json"), text, mode=0o600)
+        self._posted = files.fingerprint(path)
+
+    @property
+    def is_intact(self) -> bool:
+        """Whether nobody has deleted or changed what we have posted."""
+        return (
+            self._is_joined() and files.fingerprint(self._file(self.token, "json")) == self._posted
+        )
 
     def withdraw(self) -> None:
         """Take our claims off the board. On a full disk, old ones would keep the others waiting."""
+        self._posted = None
         with suppress(OSError):
             self._file(self.token, "json").unlink()
 
     def show_awake(self) -> None:
-        """Keep our turn. If somebody has deleted our files, this puts them back."""
-        try:
-            os.utime(self._file(self.token, "json"))
-        except FileNotFoundError:
+        """Keep our turn. If somebody has deleted or damaged our files, this puts them back."""
+        if self.is_intact:
+            os.utime(path := self._file(self.token, "json"))
+            self._posted = files.fingerprint(path)
+        else:
             self.post()
+
+    @property
+    def was_wiped(self) -> bool:
+        return self._posted is not None and not self.is_intact
+
+    @property
+    def may_lack_others(self) -> bool:
+        """Whether the board was wiped so lately that some may not have posted again yet."""
+        return time.monotonic() < self._doubtful_until
 
     def read(self) -> list[Claimant]:
         """Return the others with the claims that count, and clear away those that are gone."""
@@ -104,7 +128,10 @@ class Board:
 
     def _alarms(self, stack: ExitStack) -> tuple[list[int], set[str]]:
         """The descriptors to wait on, and the processes whose pipe nobody has open."""
-        alarms, deaf = [] if self._bell is None else [self._bell], set[str]()
+        alarms, deaf = list[int](), set[str]()
+        if self._bell is not None:  # A copy, since we may have to join again while we wait.
+            alarms.append(os.dup(self._bell))
+            stack.callback(os.close, alarms[0])
         # On Linux the writing end of a pipe wakes us once its reader is gone, as after a kill.
         can_watch = FAST_PATHS and sys.platform == "linux"
         for token in list(self._others)[:_MOST_WATCHED] if can_watch else ():
@@ -158,13 +185,12 @@ class Board:
             fcntl.flock(lock, fcntl.LOCK_EX)
             unnamed.replace(self._file(self.token, "lock"))
             on_failure.pop_all()
-        if self._lock is not None:
-            os.close(self._lock)
-        self._lock = lock
-        if self._bell is None:
-            with log.suppress(OSError):  # Some file systems have no pipes.
-                os.mkfifo(bell := self._file(self.token, "bell"), 0o600)
-                self._bell = os.open(bell, os.O_RDWR | os.O_NONBLOCK)
+        self._close()
+        self._lock, bell = lock, self._file(self.token, "bell")
+        with log.suppress(OSError):  # Some file systems have no pipes.
+            bell.unlink(missing_ok=True)
+            os.mkfifo(bell, 0o600)
+            self._bell = os.open(bell, os.O_RDWR | os.O_NONBLOCK)
 
     def _close(self) -> None:
         for fd in (self._lock, self._bell):

@@ -5,10 +5,12 @@ from collections.abc import Callable
 from itertools import count
 from pathlib import Path
 
+import anyio
+
 from okstra.contracts.machine import Claim, Claimant
 from okstra.intake.config import PROJECT_FILE
 from okstra.journal.project import okstra_home, qualified_id
-from okstra.supervisor.machine.board import Board
+from okstra.supervisor.machine.board import LOOK_AGAIN_SECONDS, Board
 from okstra.supervisor.machine.limits import ConfiguredLimits
 from okstra.supervisor.machine.rules import Entry, Obstacle, obstacle_to
 from okstra.util import log
@@ -54,6 +56,9 @@ class MachineQueue:
         if not (limit or project_limit or folder):
             self.step_aside(need)
             return None
+        self.repair()
+        if self._board.may_lack_others:
+            return "waits a moment for other runs to post their deleted or damaged claims again"
         try:
             others = self._board.read()
             claim = self._tickets.get(need) or self._draw_ticket(need, others)
@@ -93,6 +98,17 @@ class MachineQueue:
     async def changed(self) -> None:
         """Sleep until a `take` that was refused is worth another try."""
         await self._board.changed()
+
+    def repair(self) -> None:
+        """Post our claims again if they have been deleted or damaged, or could not be posted."""
+        if self._board.was_wiped or (self._own.claims and not self._board.is_intact):
+            self._post()
+
+    async def keep_posted(self) -> None:
+        """`repair` until cancelled. A worker may hold its claim for hours with nothing to post."""
+        while True:
+            await anyio.sleep(LOOK_AGAIN_SECONDS)
+            self.repair()
 
     def close(self) -> None:
         self._board.leave()
