@@ -12,8 +12,9 @@ from okstra.contracts.planning import SurfaceKind
 from okstra.contracts.receipt import Choice, ConformanceStatus, Outcome, StageStatus
 from okstra.contracts.report import Caveat, CitationFault, Standing
 from okstra.planning.report.next_steps import Move
-from okstra.render.i18n import Words, catalogue, dollars
+from okstra.render.i18n import Words, catalogue
 from okstra.review.report.votes import MARKS
+from okstra.util.text import dollars
 
 
 def facts_named(wording):

@@ -73,6 +73,26 @@ def test_reported_estimated_and_unknown_are_told_apart(project, paid):
     assert "~$0.57" in text
 
 
+@pytest.mark.parametrize(
+    ("price", "amount", "shown"),
+    [(None, None, "unknown"), (0, 0, "~$0.00"), (0.001, pytest.approx(0, abs=1e-5), "~<$0.0001")],
+)
+def test_tokens_are_shown_as_free_only_at_the_users_own_price_of_0(project, price, amount, shown):
+    unpriced = (
+        """sed 's/"cost":[0-9.]*/"cost":0/'"""  # As OpenCode reports a model of unknown price.
+    )
+    project.install("opencode", f"{unpriced} {recording('opencode', 'ok')}")
+    assert project.dispatch([agent("a", "opencode", model="own/m")]).code == 0
+    if price is not None:
+        prices = {"own/m": {"input": price, "output": price}}
+        project.write("../home/.okstra/config.json", json.dumps({"prices": prices}))
+
+    total = cost(project)["total"]
+
+    assert (total["costUsd"], total["unknownAttempts"]) == (amount, int(price is None))
+    assert project.okstra("cost").stdout.splitlines()[1].split()[3] == shown
+
+
 def test_a_model_that_only_the_cli_names_is_the_key(project):
     project.install("gemini", f"cat {recording('gemini', 'ok')}")
     project.dispatch([agent("a", "gemini")])

@@ -98,9 +98,3 @@ class Words:
         if hours:
             return self("time.hours", hours=hours, minutes=minutes % 60)
         return self("time.minutes", minutes=minutes, seconds=int(seconds % 60))
-
-
-def dollars(amount: float) -> str:
-    if 0 < amount < 0.0001:
-        return "<$0.0001"
-    return f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"

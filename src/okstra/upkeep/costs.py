@@ -15,7 +15,7 @@ from okstra.journal.file import JournalReader
 from okstra.journal.layout import RunLayout
 from okstra.journal.project import list_runs, runs_in
 from okstra.observe import cost_history
-from okstra.providers.prices import estimate, price_of
+from okstra.providers.prices import estimate, own_price, price_of
 from okstra.util.errors import OkstraError, describe_os_error
 
 _SIGNS_OF_AGENTS = (b'"provider":"', b'"worker.registered"')
@@ -98,14 +98,22 @@ def _route_of(record: CostRecord) -> Route:
 
 
 def _priced(record: CostRecord, prices: Mapping[str, Price]) -> CostRecord:
-    """Estimate the cost of tokens that had no price in their run, if they have one now."""
-    usage = record.usage
+    """Estimate the cost of tokens that had no price in their run, if they have one now.
+
+    OpenCode reports 0 for a model that it has no price for. So tokens are free only if the
+    user's own price says so.
+    """
+    usage, route = record.usage, _route_of(record)
     has_tokens = usage.input_tokens is not None or usage.output_tokens is not None
-    if usage.cost_usd is None and has_tokens and (price := price_of(_route_of(record), prices)):
-        cost = estimate(usage, price)
-        usage = usage.model_copy(update={"cost_usd": cost, "estimated_usd": cost})
-        return record.model_copy(update={"usage": usage})
-    return record
+    if usage.cost_usd is None and has_tokens:
+        price = price_of(route, prices)
+    elif usage.cost_usd == 0 and usage.estimated_usd is None and usage.total_tokens:
+        price = own_price(route, prices)
+    else:
+        return record
+    cost = estimate(usage, price) if price else None
+    usage = usage.model_copy(update={"cost_usd": cost, "estimated_usd": cost})
+    return record.model_copy(update={"usage": usage})
 
 
 _KEYS: dict[Grouping, Callable[[CostRecord], str]] = {

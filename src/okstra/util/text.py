@@ -81,6 +81,13 @@ def pluralize(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
+def dollars(amount: float) -> str:
+    """Word an amount of money so that only 0 looks like 0."""
+    if 0 < amount < 0.0001:
+        return "<$0.0001"
+    return f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
+
+
 def join_limited(
     names: Collection[str], limit: int = 8, separator: str = ", ", width: int = 300
 ) -> str:

@@ -9,6 +9,7 @@ from okstra.contracts.base import Status
 from okstra.contracts.batch import Route
 from okstra.contracts.rows import Snapshot, Usage
 from okstra.journal.pauses import limit_text
+from okstra.util import text
 from okstra.util.text import join_limited, pluralize, printable
 
 _NEXT_STEPS = {
@@ -165,7 +166,7 @@ def duration(seconds: float) -> str:
 
 
 def dollars(amount: float | None) -> str:
-    return "" if amount is None else f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
+    return "" if amount is None else text.dollars(amount)
 
 
 def cost_text(usage: Usage) -> str:

@@ -4,8 +4,8 @@ from okstra.contracts.receipt import Ballot, Candidate, Contest, Receipt
 from okstra.implementation.report.stages import stage_name
 from okstra.planning.report.entries import literal
 from okstra.render.document import Block, Column, Heading, Inline, Paragraph, Table, badge, spaced
-from okstra.render.i18n import Words, dollars
-from okstra.util.text import one_line
+from okstra.render.i18n import Words
+from okstra.util.text import dollars, one_line
 
 
 def candidates_chapter(receipt: Receipt, words: Words) -> list[Block]:

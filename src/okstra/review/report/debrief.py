@@ -5,8 +5,9 @@ import math
 from okstra.contracts.report import Cost, ModelCost, Report, Speed
 from okstra.contracts.translation import TRANSLATOR_DUTY
 from okstra.render.document import Block, Column, Section, Table, Tiles
-from okstra.render.i18n import Words, dollars
+from okstra.render.i18n import Words
 from okstra.review.report.view import ReportView
+from okstra.util.text import dollars
 
 GAIN_WORTH_TELLING = 1.1
 
