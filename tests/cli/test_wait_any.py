@@ -1,7 +1,13 @@
 """`wait --any` gives each end of a job exactly once."""
 
+import json
+
 import pytest
 
+from okstra.cli.views import endings as view
+from okstra.journal.file import JournalReader
+from okstra.journal.project import find_run
+from okstra.observe.endings import Endings
 from tests.support import held, job
 
 
@@ -36,7 +42,9 @@ def test_the_cursor_goes_on_across_a_retry_a_resume_and_a_later_batch(project):
     assert "No job is left to wait for" in wait_any(project, rest.json["cursor"]).stdout
 
 
-@pytest.mark.parametrize(("key", "count"), [("k", 25), ("/".join(["한" * 42] * 5), 3)])
+@pytest.mark.parametrize(
+    ("key", "count"), [("k", 25), ("/".join(["한" * 42] * 5), 3), ("/".join(["한" * 42] * 3), 8)]
+)
 def test_a_summary_gives_fewer_of_many_that_end_at_once(project, key, count):
     names = [f"{'w' * 100}{n}" for n in range(count)]
     jobs = [job(name, "true", dependsOn=["bad"]) for name in names]
@@ -48,9 +56,38 @@ def test_a_summary_gives_fewer_of_many_that_end_at_once(project, key, count):
         assert len(done.stdout.encode()) <= 2000
         seen += [name for name, _ in ends(done)]
         cursor, more = done.json["cursor"], done.json["more"]
+        assert not more or f"--after {cursor}" in done.json["next"]
         assert done.json.get("omitted", {}).get("ended", 0) == count + 2 - len(seen)
 
     assert sorted(seen) == sorted(["fine", "bad", *names])
+
+
+def test_ends_that_come_in_a_burst_after_the_wait_are_not_hidden_by_the_index(project, monkeypatch):
+    run = project.dispatch([job("first", "true")]).json["runId"]
+    printed = []
+    monkeypatch.setattr(view.terminal, "emit", printed.append)
+    with JournalReader(layout := find_run(project.root, run)) as journal:
+        endings = Endings(journal, None)
+        padded = [job(f"late{n}", f"true # {'x' * 70_000}") for n in range(2)]
+        project.dispatch(padded, "--run", run)
+        assert layout.index.exists()
+
+        view.print_some(journal, endings, [])
+
+    seen = json.loads(*printed)
+    assert (len(seen["ended"]), seen["more"]) == (3, False)
+
+
+@pytest.mark.parametrize("stop", ["terminate", "kill"])
+def test_an_interrupt_is_no_end(project, stop):
+    supervisor = project.start_dispatch([job("a", held("a"))])
+    project.process("a")
+    getattr(supervisor, stop)()
+    supervisor.wait()
+    project.release("a")
+    project.okstra("resume")
+
+    assert ends(wait_any(project, None, "--json")) == [("a", "completed")]
 
 
 def test_a_cursor_that_is_not_of_this_run_is_refused(project):

@@ -38,6 +38,16 @@ def summaries(draw):
         place=PATHS,
     )
     ended = EndedJob(worker_id=worker, status="error", reason="dependency-failed", attempt=1000)
+    of_commands = [
+        {"cancelled": [worker] * 100_000},
+        {"worker_id": worker},
+        {"ended": [ended], "cursor": "1000000-ffffffff", "more": False},
+    ]
+    of_reports = [
+        {"gate_result": "aborted-non-result"},
+        {"outcome": "conditional"},
+        {"answer_is_verified": False},
+    ]
     maybe = st.none() | TEXTS
     return Summary(
         run_id=run_id,
@@ -55,7 +65,8 @@ def summaries(draw):
         caveats=draw(many(TEXTS)),
         notes=draw(many(TEXTS)),
         open_questions=draw(many(st.builds(OpenQuestion, id=st.just("C-001"), question=TEXTS))),
-        **draw(st.sampled_from([{"cancelled": [worker] * 100_000}, {"ended": [ended]}, {}])),
+        **draw(st.sampled_from(of_commands)),
+        **draw(st.sampled_from(of_reports)),
         **{key: draw(PATHS) for key in ("branch", "report_path", "results_dir")},
         next=f"okstra wait {run_id} --project-root {draw(PATHS)} --summary",
     )

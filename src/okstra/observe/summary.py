@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 _LEVELS = 24
 """The steps from a bare summary to a full one."""
-_LAST_RESORT = "okstra status --all --summary"
+LAST_RESORT = "okstra status --all --summary"
 """The next command if the real one is too long, as with a run id of a thousand bytes."""
 
 
@@ -103,7 +103,7 @@ def fitted(summary: Summary) -> Summary:
     for cutter in cutters:
         if fits((cut := cutter.apply(summary)).as_line()):
             return cut
-    return _Cutter(0, 0).apply(summary.model_copy(update={"next": _LAST_RESORT}))
+    return _Cutter(0, 0).apply(summary.model_copy(update={"next": LAST_RESORT}))
 
 
 def cut_to_bytes(text: str, most: int) -> str:

@@ -53,7 +53,7 @@ def command(
             journal,
             timeout=timeout,
             until=lambda: endings and endings.jobs,
-            for_summary=options.wants_summary(),
+            for_summary=options.wants_summary() and endings is None,  # An index has no ends.
         )
         notes += [
             f"{worker_id} is stalled: {verdict.reason}; end it with `okstra worker finish`"

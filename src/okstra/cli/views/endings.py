@@ -8,8 +8,9 @@ from okstra.contracts.rows import Snapshot
 from okstra.contracts.summary import EndedJob, Summary
 from okstra.journal.file import JournalReader
 from okstra.observe.endings import Endings
-from okstra.observe.summary import fits, fitted
-from okstra.tasks.summary import read_summary, run_arguments
+from okstra.observe.summary import LAST_RESORT, fits, fitted
+from okstra.observe.totals import totals_of
+from okstra.tasks.summary import run_arguments, summary_of
 from okstra.util.text import printable, quoted
 
 _ENDED_BYTES = 1200
@@ -40,7 +41,10 @@ def print_all(
 
 def print_some(journal: JournalReader, endings: Endings, notes: list[str]) -> Summary:
     """Print a summary with as many ends as fit, and drop the others from `endings`."""
-    summary, run = read_summary(journal), run_arguments(journal.layout)
+    # Not from the index, which could say that the run is over before we have read its last ends.
+    owned, layout = journal.catch_up(), journal.layout
+    summary = summary_of(layout, totals_of(layout, journal.state, owned=owned))
+    run = run_arguments(layout)
     summary.notes = [*notes, *(summary.notes or ())]
 
     def giving(ended: list[EndedJob], **omitted: int) -> Summary:
@@ -54,11 +58,11 @@ def print_some(journal: JournalReader, endings: Endings, notes: list[str]) -> Su
         return fitted(part)
 
     count = _how_many_fit(endings.jobs)
-    while count and not fits(giving(endings.jobs[:count]).as_line()):
+    # An end that is left out comes with the next call, so ends give way to the command for that.
+    while (short := giving(endings.jobs[:count])).next == LAST_RESORT and count > 1:
         count -= 1
-    if count or not endings.jobs:
-        short = giving(endings.jobs[:count])
-    else:  # Without its item and its path one end always fits, so that the cursor always moves on.
+    if endings.jobs and not (count and fits(short.as_line())):
+        # Without its item and its path one end always fits, so that the cursor always moves on.
         first, count = endings.jobs[0], 1
         bare = first.model_copy(update={"item": None, "result_path": None})
         short = giving([bare], item=int(bool(first.item)), resultPath=int(bool(first.result_path)))
