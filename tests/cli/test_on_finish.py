@@ -2,7 +2,7 @@
 
 import json
 
-from tests.support import held, is_alive, job, wait_until
+from tests.support import agent, held, is_alive, job, wait_until
 
 NOTE = ("--on-finish", "cat >> heard")
 
@@ -36,6 +36,15 @@ def test_it_hears_of_an_interrupt_and_of_a_cancel_without_a_supervisor(project):
     project.okstra("cancel")
 
     assert heard(project) == ["interrupted", "cancelled"]
+
+
+def test_a_follow_up_takes_one(project):
+    project.define_providers(mine="echo yes")
+    project.dispatch([agent("a", "mine")])
+
+    assert project.okstra("send", "a", "And then?", *NOTE).code == 0
+
+    assert heard(project) == ["completed"]
 
 
 def test_its_failure_is_reported_and_what_it_left_is_ended(project):

@@ -24,6 +24,7 @@ from okstra.util.text import printable
 @options.run_option
 @click.option("--interrupt", is_flag=True, help="End its current attempt, and do not wait for it.")
 @options.detach
+@options.on_finish
 @options.json_or_summary
 @options.log_format
 @options.project_root
