@@ -2,9 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 RAY := .venv/.ray
+CMUX := .venv/.cmux
 CLIS := .venv/clis
 
-.PHONY: demo test test-install test-ray test-real-clis soak lint bench schemas
+.PHONY: demo test test-install test-cmux test-ray test-real-clis soak lint bench schemas
 
 demo: $(INSTALLED)
 	@sh examples/demo.sh
@@ -12,6 +13,10 @@ demo: $(INSTALLED)
 # With no bytecode cache, each worker would rewrite and compile every test file in every run.
 test: $(INSTALLED)
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 4 --dist worksteal
+
+# Each test starts a cmux of its own, on a private socket.
+test-cmux: $(CMUX)
+	$(BIN)/pytest -n 2 -m cmux tests/backends
 
 # Starts Ray clusters on the loopback address.
 test-ray: $(RAY)
@@ -45,6 +50,10 @@ schemas: $(INSTALLED)
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+$(CMUX): $(INSTALLED)
+	$(BIN)/pip install --quiet --constraint constraints.txt cmux
 	touch $@
 
 $(RAY): $(INSTALLED)

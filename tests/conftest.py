@@ -6,6 +6,7 @@ import signal
 import pytest
 from hypothesis import settings
 
+from tests.cmux_session import CmuxSession
 from tests.panel import Panel
 from tests.ray.clusters import PATIENCE_SECONDS, Cluster
 from tests.shop import Shop
@@ -67,6 +68,8 @@ def project(request, tmp_path, monkeypatch):
         monkeypatch.setenv(name, project.env[name])
     for name in ("TMUX", "TMUX_PANE", "OKSTRA_DEPTH"):
         monkeypatch.delenv(name, raising=False)
+    for name in ("OKSTRA_CMUX_SOCKET", "CMUX_TUI_SOCKET", "CMUX_MUX_SOCKET"):
+        monkeypatch.delenv(name, raising=False)
     yield project
     project.close()
 
@@ -94,6 +97,13 @@ def needs_tmux():
         pytest.skip("tmux is not installed")
 
 
+@pytest.fixture
+def cmux(project):
+    with CmuxSession(project) as session:
+        project.flags = ["--backend", "cmux-pane"]
+        yield session
+
+
 @pytest.fixture(scope="session")
 def ray_cluster():
     with Cluster() as cluster:
@@ -113,6 +123,7 @@ def pytest_generate_tests(metafunc):
     if "backend" in metafunc.fixturenames:
         names = ["cli-wrapper", "tmux-pane"]
         if metafunc.module.__name__.startswith("tests.backends."):
+            names.append(pytest.param("cmux-pane", marks=pytest.mark.cmux))
             names.append(pytest.param("ray", marks=[pytest.mark.ray, pytest.mark.timeout(300)]))
         metafunc.parametrize("backend", names, indirect=True)
 
@@ -122,6 +133,8 @@ def backend(request, project):
     """Runs a test once on each backend, and fails it if a job fell back to another."""
     if request.param == "tmux-pane":
         request.getfixturevalue("needs_tmux")
+    if request.param == "cmux-pane":
+        request.getfixturevalue("cmux")
     if request.param == "ray":
         request.getfixturevalue("on_ray")
     project.flags = ["--backend", request.param]

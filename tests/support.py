@@ -92,6 +92,8 @@ class Project:
         self.flags = []
         self.script = None
         """If set, `okstra` runs a command in this process, with this `Script` as its workers."""
+        self.other_panes = list
+        """What lists the panes outside tmux."""
         self._started = []
         self._seen = []
 
@@ -184,7 +186,7 @@ class Project:
 
     def panes(self, *fields):
         listing = self.tmux("list-panes", "-a", "-F", "\t".join(f"#{{{name}}}" for name in fields))
-        return [tuple(line.split("\t")) for line in listing.splitlines()]
+        return [tuple(line.split("\t")) for line in listing.splitlines()] + self.other_panes()
 
     def close(self):
         """End what this project started, and only that."""

@@ -124,6 +124,7 @@ def test_resume_waits_until_the_earlier_attempt_is_gone(project):
     project.process("w")
 
     dispatch.kill()
+    dispatch.wait()
 
     assert project.okstra("resume", "--json").endings == {"w": ("completed", None)}
 
@@ -188,7 +189,6 @@ def test_a_killed_slot_leaves_no_tree_and_fails_only_its_attempt(project):
 def test_a_worker_that_outlived_all_of_okstra_is_not_overlapped(project, backend):
     if backend == "ray":
         pytest.skip("a process on a node cannot be looked for from here")
-    project.flags = []  # tmux wakes a pane's process that is stopped, and it then cleans up.
     dispatch = project.start_dispatch([job("w", held("w"))])
     worker = project.process("w")
     wait_until(lambda: list(project.root.glob(".okstra/**/*.status.json")))

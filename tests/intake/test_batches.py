@@ -96,7 +96,8 @@ def test_every_fault_is_listed_at_once_with_place_and_fix(project):
         'job "x", priority: this key is given twice',
         'job "x", retrys: unknown key. Did you mean "retries"?',
         'job "x", dependsOn: dependency cycle: x -> y -> x',
-        'job "y", backend: found "tmux", expected "cli-wrapper", "tmux-pane" or "ray". Did you',
+        'job "y", backend: found "tmux", expected "cli-wrapper", "tmux-pane", "cmux-pane" or '
+        '"ray". Did you',
         'job "y", dependsOn[1]: "late" is in a later round (2)',
         'job "late", command: found [], expected',
         'job "late", env.TOKEN: found a list, expected',

@@ -8,9 +8,9 @@ import anyio
 
 from okstra.backends.base import Backend, Placement, Report, RoundKey, Worker
 from okstra.backends.child import ChildBackend
+from okstra.backends.multiplexer import WORKER_TAG, P
 from okstra.backends.registry import BackendContext
-from okstra.backends.screens import P, Screen, Screens
-from okstra.backends.tmux import WORKER_TAG
+from okstra.backends.screens import Screen, Screens
 from okstra.process import wire
 
 

@@ -54,17 +54,15 @@ class Backends:
         self._replacements = replacements
         self._opened: dict[str, Backend] = {}
 
-    def get(self, name: str) -> Backend | None:
-        """Return the backend of that name, or None if the table has no code for it."""
-        if name not in self._opened and (factory := self._factory(name)):
-            self._opened[name] = factory(self._context)
-        return self._opened.get(name)
+    def get(self, name: str) -> Backend:
+        """Return the backend of that name. Raises `BackendUnavailable` if it cannot be made."""
+        if name not in self._opened:
+            self._opened[name] = self._factory(name)(self._context)
+        return self._opened[name]
 
     @property
     def default(self) -> Backend:
-        backend = self.get(DEFAULT_BACKEND)
-        assert backend
-        return backend
+        return self.get(DEFAULT_BACKEND)
 
     async def release(self, round_key: RoundKey, *, keep: bool) -> int:
         """Let go of what the round's finished workers hold. Return the number of panes closed."""
@@ -78,11 +76,9 @@ class Backends:
                 stack.push_async_callback(backend.aclose)
             await self._context.screens.aclose()
 
-    def _factory(self, name: str) -> BackendFactory | None:
+    def _factory(self, name: str) -> BackendFactory:
         if name in self._replacements:
             return self._replacements[name]
-        if not (path := BACKENDS.get(name)):
-            return None
-        module, _, attribute = path.partition(":")
+        module, _, attribute = BACKENDS[name].partition(":")
         factory: BackendFactory = getattr(import_module(module), attribute)
         return factory

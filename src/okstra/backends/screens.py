@@ -3,18 +3,19 @@
 import shlex
 import socket
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, TypeVar
 
 import anyio
 
 from okstra.backends.base import BackendUnavailable, Placement, RoundKey
 from okstra.backends.holder_link import HolderLink
+from okstra.backends.multiplexer import RUN_ID_TAG, WORKER_ID_TAG, Multiplexer, P
 from okstra.backends.pane_layout import PaneLayout
 from okstra.backends.scratch import SOCKET_PARENT, scratch_folder
-from okstra.backends.tmux import RUN_ID_TAG, WORKER_ID_TAG, Pane, Tmux
+from okstra.backends.tmux import Pane, Tmux
 from okstra.contracts import events as ev
 from okstra.journal.channel import EventSender
 from okstra.journal.layout import RunLayout
@@ -23,36 +24,12 @@ from okstra.util import log
 from okstra.util.errors import describe_os_error
 
 T = TypeVar("T")
-P = TypeVar("P")
-"""How a multiplexer names one of its panes."""
 
 MAX_FINISHED_PANES = 16
 """Past this, the oldest closes before the round boundary, so a big round cannot fill the server."""
 _OPENING_AT_ONCE = 8
 _CONNECT_SECONDS = 20
 _RECHECK_SECONDS = 0.5
-
-
-class Multiplexer(Protocol[P]):
-    """What a run needs of tmux or cmux. The methods block, and are for one caller at a time."""
-
-    variables: Sequence[str]
-    """The names of the environment variables that tell a process which pane it is in."""
-
-    def open_pane(
-        self, argv: Sequence[str], title: Callable[[int], str], tags: dict[str, str]
-    ) -> P:
-        """Run `argv` in a new pane, which closes when it fails. Raises `BackendUnavailable`."""
-
-    def exists(self, pane: P) -> bool: ...
-
-    def retitle(self, pane: P, title: str) -> None: ...
-
-    def close(self, panes: Collection[P]) -> int:
-        """Close those of `panes` that still exist, and count them."""
-
-    def keep(self, panes: Collection[P]) -> int:
-        """Let those of `panes` that still exist outlive their processes, and count them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +56,7 @@ class Screens(Generic[P]):
     async def open(self, tag: str, placement: Placement, title: Callable[[int], str]) -> Screen[P]:
         """Open a pane, which outlives its worker: `finish` hands it in for its round to close.
 
-        Until `retitle`, its title has the pane's own pid.
+        Until `retitle`, its title has a pid of okstra's own.
         """
         if len(self._finished) >= MAX_FINISHED_PANES:
             round_key, oldest = self._finished.pop(0)

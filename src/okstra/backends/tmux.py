@@ -2,17 +2,15 @@
 
 import os
 import shlex
-import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from okstra.backends.base import BackendUnavailable
+from okstra.backends.multiplexer import run_client
 from okstra.util import log
 
-TRACE_TAG, WORKER_TAG = "@okstra_trace_run", "@okstra_worker_run"
-RUN_ID_TAG, WORKER_ID_TAG = "@okstra_run_id", "@okstra_worker_id"
 TOKEN_OPTION = "@okstra_pane"
 _PANE_FORMAT = " ".join(
     f"#{{{name}}}"
@@ -29,7 +27,6 @@ _PANE_FORMAT = " ".join(
     )
 )
 PRINT_PANE = ("-P", "-F", _PANE_FORMAT)
-_TIMEOUT_SECONDS = 10
 
 Command = Sequence[str]
 
@@ -75,23 +72,7 @@ class Tmux:
 
     def run(self, *commands: Command) -> str:
         argv = self._argv(commands, "-u")  # Without -u, tmux may print "_" for what is not ASCII.
-        try:
-            with log.timed("tmux.command", command=argv) as outcome:
-                done = subprocess.run(
-                    argv,
-                    stdin=subprocess.DEVNULL,
-                    capture_output=True,
-                    encoding="utf-8",
-                    errors="replace",
-                    cwd="/",
-                    timeout=_TIMEOUT_SECONDS,
-                    start_new_session=True,
-                )
-                outcome["exit_code"] = done.returncode
-        except subprocess.TimeoutExpired:
-            raise BackendUnavailable("tmux does not answer") from None
-        except OSError as error:
-            raise BackendUnavailable(f"tmux cannot be run: {error.strerror}") from None
+        done = run_client("tmux", argv)
         if done.returncode:
             raise BackendUnavailable(f"tmux {commands[0][0]} failed: {done.stderr.strip()}")
         return done.stdout

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 import anyio
 
 from okstra.backends.base import Backend, BackendUnavailable, Placement, Report, RoundKey, Worker
+from okstra.backends.multiplexer import TRACE_TAG
 from okstra.backends.screens import Screen, TmuxScreens
-from okstra.backends.tmux import TRACE_TAG, Pane
+from okstra.backends.tmux import Pane
 from okstra.process import wire
 from okstra.util import log
 

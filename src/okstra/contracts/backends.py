@@ -8,19 +8,18 @@ from typing import TYPE_CHECKING, Literal
 
 DEFAULT_BACKEND = "cli-wrapper"
 
-BACKENDS: dict[str, str | None] = {
+BACKENDS: dict[str, str] = {
     DEFAULT_BACKEND: "okstra.backends.child:open_child_backend",
     "tmux-pane": "okstra.backends.pane:open_tmux_backend",
-    "cmux-pane": None,
+    "cmux-pane": "okstra.backends.cmux_pane:open_cmux_backend",
     "ray": "okstra.backends.ray.backend:RayBackend",
 }
-"""For each name, the callable that makes the backend from a `BackendContext`. A name with None is
-accepted, and its jobs fall back to the default backend."""
+"""For each name, the callable that makes the backend from a `BackendContext`."""
 
 if TYPE_CHECKING:
     BackendName = str  # A type checker cannot evaluate a `Literal` that is made from a table.
 else:
     BackendName = Literal[*BACKENDS]
 
-*_FIRST, _LAST = (f'"{name}"' for name, factory in BACKENDS.items() if factory)
+*_FIRST, _LAST = (f'"{name}"' for name in BACKENDS)
 EXPECTED_BACKEND = f"{', '.join(_FIRST)} or {_LAST}"

@@ -85,8 +85,6 @@ class Launcher:
 
     async def _start_on(self, name: str, stdin: str, while_running: AsyncExitStack) -> Worker:
         job, backend = self.job, self.run.backends.get(name)
-        if backend is None:
-            raise BackendUnavailable(f"{name} is not available")
         is_remote = backend.is_remote
         if is_remote and self._reads_input_files:
             raise BackendUnavailable("the results that it reads are on this machine")

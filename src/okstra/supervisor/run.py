@@ -150,9 +150,9 @@ async def _work_until_idle(
             Capacity(state, recorder, running),
             running,
         )
-        for backend in filter(None, map(backends.get, _wanted_backends(state))):
+        for name in _wanted_backends(state):
             with log.suppress(BackendUnavailable):  # Each attempt degrades, on the record.
-                await backend.prepare()
+                await backends.get(name).prepare()
         build_now(*ev.LAST_EVENTS)  # While they start, and not between a result and its event.
         await _run_batches(run, on_ready)
 

@@ -40,7 +40,14 @@ from okstra.workflow.task_type import TaskRequest
 
 T = TypeVar("T")
 
-_OF_AN_OUTER_SESSION = ("OKSTRA_DEPTH", "TMUX", "TMUX_PANE", "CLAUDE_CODE_SESSION_ID")
+_OF_AN_OUTER_SESSION = (
+    "OKSTRA_DEPTH",
+    "TMUX",
+    "TMUX_PANE",
+    "CMUX_TUI_SOCKET",
+    "CMUX_MUX_SOCKET",
+    "CLAUDE_CODE_SESSION_ID",
+)
 _ONE_AT_A_TIME = threading.Lock()
 """Runs that overlap would undo each other's changes to the process's environment."""
 

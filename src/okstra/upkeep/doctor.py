@@ -53,9 +53,10 @@ def diagnose(root: Path, phase: str | None) -> Diagnosis:
         for name, it in settings.providers.items()
         if it.extends and name not in settings.project_providers
     }
-    with ThreadPoolExecutor(len(BUILT_IN) + len(extended) + 3) as pool:
+    with ThreadPoolExecutor(len(BUILT_IN) + len(extended) + 4) as pool:
         git = pool.submit(checks.check_git, is_needed=needs_git)
         tmux = pool.submit(checks.check_tmux)
+        cmux = pool.submit(checks.check_cmux)
         ray = pool.submit(checks.check_ray)
         found = pool.map(partial(_check_built_in, root=root), BUILT_IN, BUILT_IN.values())
         tried = {
@@ -77,6 +78,7 @@ def diagnose(root: Path, phase: str | None) -> Diagnosis:
         git.result(),
         *([checks.check_repository(root, is_needed=needs_git)] if has_git else []),
         tmux.result(),
+        *cmux.result(),
         ray.result(),
         *config,
         checks.check_project(root),

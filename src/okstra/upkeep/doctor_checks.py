@@ -10,6 +10,8 @@ from typing import Literal, NamedTuple
 
 import psutil
 
+from okstra.backends.base import BackendUnavailable
+from okstra.backends.cmux import Cmux, named_socket
 from okstra.backends.ray import access
 from okstra.git import registry
 from okstra.git.command import OLDEST_GIT, GitError, GitTimedOut, git, require_supported_git
@@ -92,6 +94,18 @@ def check_tmux() -> CheckResult:
     if number and (int(number[1]), int(number[2])) < _OLDEST_TMUX:
         return CheckResult("tmux", "warning", f"{version} is too old for workers' panes", fix)
     return CheckResult("tmux", "ok", version)
+
+
+def check_cmux() -> list[CheckResult]:
+    """Check that the `cmux-pane` backend could run. Outside cmux, there is nothing to say."""
+    if not (path := named_socket()):
+        return []
+    try:
+        Cmux.from_environment().tabs()
+    except BackendUnavailable as cause:
+        fix = "pip install cmux, and run okstra in one of its terminals"
+        return [CheckResult("cmux", "warning", str(cause), fix)]
+    return [CheckResult("cmux", "ok", f"the session at {path} answers")]
 
 
 def check_config(root: Path) -> tuple[list[CheckResult], MergedConfig]:

@@ -8,7 +8,9 @@ from functools import cache
 from pathlib import Path
 
 from okstra.backends.base import BackendUnavailable
-from okstra.backends.tmux import RUN_ID_TAG, TRACE_TAG, WORKER_ID_TAG, WORKER_TAG, Tmux
+from okstra.backends.cmux import Cmux
+from okstra.backends.multiplexer import RUN_ID_TAG, TRACE_TAG, WORKER_ID_TAG, WORKER_TAG
+from okstra.backends.tmux import Tmux
 from okstra.journal.active_runs import active_run_dirs
 from okstra.journal.checkpoints import cleanup
 from okstra.journal.file import Journal, JournalReader
@@ -29,7 +31,7 @@ _TEAMMATE_TITLE = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class PaneInfo:
-    """A tmux pane, with the tags that say which run and worker it belongs to."""
+    """A tmux pane or a cmux terminal, with the tags that say which run and worker it belongs to."""
 
     id: str
     window: str
@@ -38,7 +40,9 @@ class PaneInfo:
     """It is empty for a pane that is not okstra's."""
     run_id: str
     worker_id: str
-    server_started_at: float
+    server_started_at: float = 0
+    cmux: Cmux | None = None
+    """The session of a cmux terminal."""
 
     def is_named_in(self, record: Path) -> bool:
         """Whether a record file names this pane.
@@ -82,7 +86,10 @@ def close(tmux: Tmux, panes: Sequence[PaneInfo]) -> int:
     closed = 0
     for pane in panes:
         with log.suppress(BackendUnavailable):
-            tmux.run(["kill-pane", "-t", pane.id])
+            if pane.cmux:
+                pane.cmux.close(pane.id)
+            else:
+                tmux.run(["kill-pane", "-t", pane.id])
             closed += 1
     return closed
 
@@ -102,6 +109,11 @@ def _list_panes(tmux: Tmux) -> list[PaneInfo]:
         pane, window, title, started, trace, worker, run_id, worker_id = described
         run_dir = os.path.realpath(trace or worker) if trace or worker else ""
         panes[pane] = PaneInfo(pane, window, title, run_dir, run_id, worker_id, float(started or 0))
+    with log.suppress(BackendUnavailable):
+        cmux = Cmux.from_environment()
+        for tab, its in cmux.tagged_tabs():
+            run = os.path.realpath(its[WORKER_TAG]), its[RUN_ID_TAG], its[WORKER_ID_TAG]
+            panes[tab.terminal] = PaneInfo(tab.terminal, tab.pane, tab.name, *run, cmux=cmux)
     return list(panes.values())
 
 

@@ -1,4 +1,4 @@
-"""`okstra trace-cleanup`: close the tmux panes of finished workers."""
+"""`okstra trace-cleanup`: close the tmux and cmux panes of finished workers."""
 
 import os
 from pathlib import Path
@@ -34,7 +34,7 @@ def command(
     gate: bool,
     project_root: str | None,
 ) -> int:
-    """Close the tmux panes of finished workers.
+    """Close the tmux and cmux panes of finished workers.
 
     Never the lead's pane, an in-flight worker's, or your own.
     """

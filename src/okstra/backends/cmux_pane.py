@@ -1,0 +1,53 @@
+"""The `cmux-pane` backend: the pane backend, with a watch on what cmux leaves running."""
+
+from collections.abc import Callable
+
+import anyio
+
+from okstra.backends.base import Backend, Placement
+from okstra.backends.cmux import Cmux, CmuxLayout
+from okstra.backends.holder_link import HolderLink
+from okstra.backends.pane import PaneBackend
+from okstra.backends.registry import BackendContext
+from okstra.backends.screens import Screen, Screens
+
+_LOOK_SECONDS = 1
+
+
+def open_cmux_backend(context: BackendContext) -> Backend:
+    """Raises `BackendUnavailable` outside cmux."""
+    return PaneBackend(context, CmuxScreens(context, CmuxLayout(Cmux.from_environment())))
+
+
+class CmuxScreens(Screens[str]):
+    """The cmux panes of one run.
+
+    cmux keeps a terminal running after its tab, its pane, its workspace and even its server have
+    gone. So this looks for terminals that nobody can see, and hangs up on their holders.
+    """
+
+    def __init__(self, context: BackendContext, panes: CmuxLayout) -> None:
+        super().__init__(context.layout, panes, context.events)
+        self._cmux_panes = panes
+        self._holders: dict[str, HolderLink] = {}
+        self._watching = anyio.CancelScope()
+        context.background.start_soon(self._hang_up_on_the_lost)
+
+    async def open(
+        self, tag: str, placement: Placement, title: Callable[[int], str]
+    ) -> Screen[str]:
+        screen = await super().open(tag, placement, title)
+        self._holders[screen.pane] = screen.holder
+        return screen
+
+    async def aclose(self) -> None:
+        self._watching.cancel()
+        await super().aclose()
+
+    async def _hang_up_on_the_lost(self) -> None:
+        with self._watching:
+            while True:
+                await anyio.sleep(_LOOK_SECONDS)
+                if self._holders:
+                    for pane in await self._in_turn(self._cmux_panes.lost, list(self._holders)):
+                        self._holders.pop(pane).hang_up()
