@@ -73,19 +73,31 @@ class Launcher:
 
     async def start(self, stdin: str, while_running: AsyncExitStack) -> Worker:
         """Start the worker, on the default backend if the job's own is not available."""
-        job = self.job
+        job, name = self.job, self.job.plan.backend
+        backend, prepared = self.run.backends.get(name), None
         try:
-            return await self._start_on(job.plan.backend, stdin, while_running)
+            prepared = await self._prepare(stdin, while_running, is_remote=backend.is_remote)
+            return await self._start_on(name, *prepared, while_running)
         except BackendUnavailable as cause:
             message = one_line(str(cause))
         await self.run.recorder.record(
-            ev.BackendDegraded(worker_id=job.id, degraded_from=job.plan.backend, message=message)
+            ev.BackendDegraded(worker_id=job.id, degraded_from=name, message=message)
         )
-        return await self._start_on(DEFAULT_BACKEND, stdin, while_running)
+        if prepared is None or backend.is_remote:  # A job's tools can be set up only once.
+            prepared = await self._prepare(stdin, while_running, is_remote=False)
+        return await self._start_on(DEFAULT_BACKEND, *prepared, while_running)
 
-    async def _start_on(self, name: str, stdin: str, while_running: AsyncExitStack) -> Worker:
-        job, backend = self.job, self.run.backends.get(name)
-        is_remote = backend.is_remote
+    async def _start_on(
+        self, name: str, launch: wire.Launch, placement: Placement, while_running: AsyncExitStack
+    ) -> Worker:
+        log.debug("attempt.start", backend=name, provider=self.job.provider, model=self.model)
+        backend = self.run.backends.get(name)
+        return await while_running.enter_async_context(backend.start(launch, placement))
+
+    async def _prepare(
+        self, stdin: str, while_running: AsyncExitStack, *, is_remote: bool
+    ) -> tuple[wire.Launch, Placement]:
+        job = self.job
         if is_remote and self._reads_input_files:
             raise BackendUnavailable("the results that it reads are on this machine")
         if self.tools:
@@ -103,7 +115,7 @@ class Launcher:
             env = self.run.env_inherited_by(self.job) | self.own_env
             await check_sandbox(self.provider, env, self.run.backends.default)
         launch = self._launch(invocation, stdin)
-        placement = Placement(
+        return launch, Placement(
             worker_id=job.id,
             cli=job.provider or os.path.basename(launch.argv[0]),
             role=job.plan.role,
@@ -117,8 +129,6 @@ class Launcher:
             starts_outside=self.place.is_outside,
             inherits_forge_tokens=self.run.is_users_command(self.job),
         )
-        log.debug("attempt.start", backend=name, provider=job.provider, model=self.model)
-        return await while_running.enter_async_context(backend.start(launch, placement))
 
     async def _invocation(self, stdin: str, *, is_remote: bool) -> Invocation:
         plan = self.job.plan.as_run_by(self.provider_name)
