@@ -35,7 +35,7 @@ class Scratch:
         self.path = path
         (path / ".okstra").mkdir()
         (path / "home").mkdir()
-        self.env = {name: value for name, value in os.environ.items() if "TMUX" not in name}
+        self.env = {name: value for name, value in os.environ.items() if "MUX" not in name}
         self.env |= {"HOME": f"{path}/home", "OKSTRA_HOME": f"{path}/home/.okstra"}
         self.env["OKSTRA_TMUX_SOCKET"] = f"{path}/tmux"
         self.env.pop("PYTHONDONTWRITEBYTECODE", None)

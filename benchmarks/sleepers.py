@@ -60,7 +60,7 @@ def run(turns: int) -> None:
     names = {backend: f"{count} workers, {backend}" for backend, count in WORKERS.items()}
     backends = [CHILD, PANE] if shutil.which("tmux") else [CHILD]
     candidates = {names[backend]: partial(_cost, backend) for backend in backends}
-    costs = in_turns(candidates, turns, fewer={names[PANE]: 1})
+    costs = in_turns(candidates, turns)
     cpu, each, in_all = (
         {name: [getattr(cost, field) for cost in costs[name]] for name in costs}
         for field in Cost._fields
@@ -72,3 +72,5 @@ def run(turns: int) -> None:
     at_most(1, f"{WORKERS[CHILD]} asleep: MiB each", each[names[CHILD]])
     if PANE not in backends:
         note(f"{PANE} is skipped: tmux is not on PATH.")
+        return
+    at_most(3, f"{WORKERS[PANE]} asleep in panes: MiB each", each[names[PANE]])

@@ -8,6 +8,8 @@ import subprocess
 
 import pytest
 
+from okstra.backends import multiplexer
+from okstra.backends.cmux import Cmux
 from tests.support import held, is_alive, job, wait_until
 
 pytestmark = pytest.mark.cmux
@@ -27,7 +29,7 @@ def assert_only_the_lead_is_left(cmux):
 
 def test_a_worker_is_shown_in_a_titled_pane_and_cmux_learns_nothing_of_its_job(project, cmux):
     project.env["MY_API_KEY"] = "not-for-cmux-1"
-    script = f"echo visible $MY_API_KEY; : not-for-cmux-2; {held('w')}"
+    script = f"echo visible $A; : not-for-cmux-2; {held('w')}"
     project.dispatch(
         [job("w", script, role="$(false) 'a'", env={"A": "not-for-cmux-3"})], "--detach"
     )
@@ -116,6 +118,34 @@ def test_a_cmux_command_that_fails_ends_no_worker(project, cmux):
     project.release("w")
 
     assert project.finish(dispatch).endings == {"w": ("completed", None)}
+
+
+def test_a_worker_does_not_wait_for_its_title(project, cmux):
+    real = shutil.which("cmux", path=project.env["PATH"])
+    stall = f"cd {project.root}; {held('rename')}"
+    project.install("cmux", f'case "$*" in *" rename "*) {stall};; esac; exec {real} "$@"')
+    dispatch = project.start_dispatch([job("w", "true")])
+    renaming = project.process("rename")
+
+    wait_until(lambda: project.events("attempt.ended"))
+
+    assert is_alive(renaming)
+    project.release("rename")
+    assert project.finish(dispatch).endings == {"w": ("completed", None)}
+
+
+def test_a_cmux_that_hangs_is_waited_for_once(project, cmux, monkeypatch):
+    monkeypatch.setattr(multiplexer, "_TIMEOUT_SECONDS", 0.2)
+    client = Cmux(shutil.which("cmux", path=project.env["PATH"]), cmux.socket)
+    cmux.server.send_signal(signal.SIGSTOP)
+    with pytest.raises(multiplexer.NoAnswer):
+        client.tabs()
+    monkeypatch.setattr(multiplexer, "_TIMEOUT_SECONDS", 60)
+    cmux.server.send_signal(signal.SIGCONT)
+
+    with pytest.raises(multiplexer.NoAnswer):
+        client.tabs()
+    assert not client.is_dead()
 
 
 def test_a_supervisor_that_is_killed_during_a_split_leaves_no_pane(project, cmux):

@@ -16,7 +16,7 @@ from okstra.backends.base import BackendUnavailable
 from okstra.backends.pane_layout import PaneLayout
 from okstra.backends.tmux import PRINT_PANE, Tmux
 from okstra.journal.layout import RunLayout
-from tests.support import OKSTRA, held, is_alive, job, wait_until
+from tests.support import OKSTRA, agent, held, is_alive, job, recording, wait_until
 
 pytestmark = pytest.mark.usefixtures("needs_tmux")
 
@@ -185,7 +185,7 @@ async def test_a_server_that_dies_as_a_pane_opens_is_not_waited_for(project, mon
     layout = RunLayout(project.root, "key", "type", 1)
 
     with pytest.raises(BackendUnavailable, match="the new pane did not start"):
-        await screens.TmuxScreens(layout, Tmux(project.socket), None, print).prepare()
+        await screens.TmuxScreens(layout, Tmux(project.socket), None, print, None).prepare()
 
 
 def test_more_panes_are_kept_than_one_tmux_command_can_name(project):
@@ -245,3 +245,17 @@ def test_a_backend_that_is_not_there_degrades_and_says_so(project, wanted):
         "cli-wrapper",
         wanted,
     )
+
+
+@pytest.mark.parametrize("wanted", ["tmux-pane", "cmux-pane"])
+def test_an_agent_that_degrades_has_its_tools_set_up_once(project, wanted):
+    project.install("tmux", "exit 1")
+    project.install("claude", f"cat {recording('claude', 'ok')}")
+    project.env["PATTERN"] = "${NOT_A_VARIABLE}"
+    servers = {"docs": {"command": "true", "args": ["${PATTERN}"]}}
+    project.flags = []
+
+    done = project.dispatch([agent("w", "claude", backend=wanted, mcpServers=servers)])
+
+    assert done.endings == {"w": ("completed", None)}
+    assert done.rows["w"]["degradedFrom"] == wanted

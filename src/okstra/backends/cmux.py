@@ -8,17 +8,19 @@ import json
 import os
 import shutil
 import socket
+import time
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from okstra.backends.base import BackendUnavailable
-from okstra.backends.multiplexer import run_client
+from okstra.backends.multiplexer import NoAnswer, run_client
 from okstra.util import log
 from okstra.util.text import one_line
 
 _SOCKET_VARIABLES = ("CMUX_TUI_SOCKET", "CMUX_MUX_SOCKET")
 _TERMINAL_VARIABLE = "CMUX_TUI_TERMINAL_ID"
+_SILENCE_STANDS_SECONDS = 60
 _MAX_SPLITS = 4
 _WORKSPACE = "okstra"
 _MARK = "okstra-cmux-pane"
@@ -33,8 +35,9 @@ shift 2
 """
 
 # A split takes the focus and starts the user's shell, which we replace. These steps are one script,
-# so that they are finished even if the supervisor is killed between two of them.
-_OPEN = """
+# so that they are finished even if the supervisor is killed between two of them. The subshell
+# finishes them if the script itself is killed for taking too long.
+_OPEN = """(
 cmux=$1 socket=$2 focused=$3 scope=$4 id=$5 direction=$6 shell=
 shift 6
 call() { "$cmux" --socket "$socket" --json "$@"; }
@@ -49,7 +52,7 @@ code=$?
 [ -z "$shell" ] || call terminal "$shell" close >/dev/null
 printf %s "$opened"
 exit $code
-"""
+); exit"""
 
 
 def named_socket() -> str | None:
@@ -69,12 +72,13 @@ class Tab(NamedTuple):
     """A pane of its screen is zoomed."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Cmux:
     """A client of one cmux session. Its methods block, and each command is logged with its time."""
 
     program: str
     socket_path: str
+    _silent_until: float = field(default=0, init=False)
 
     @classmethod
     def from_environment(cls) -> "Cmux":
@@ -85,7 +89,23 @@ class Cmux:
         return cls(os.path.abspath(program), os.path.abspath(path))
 
     def run(self, *words: str) -> Any:
-        return _answer_of([self.program, "--socket", self.socket_path, "--json", *words])
+        return self.answer_of([self.program, "--socket", self.socket_path, "--json", *words])
+
+    def answer_of(self, argv: Sequence[str]) -> Any:
+        """A session that hangs is left alone for a while, or every job would wait in its turn."""
+        if time.monotonic() < self._silent_until:
+            raise NoAnswer("cmux does not answer")
+        try:
+            done = run_client("cmux", argv)
+        except NoAnswer:
+            self._silent_until = time.monotonic() + _SILENCE_STANDS_SECONDS
+            raise
+        if done.returncode:
+            raise BackendUnavailable(f"cmux failed: {one_line(done.stderr or done.stdout, 300)}")
+        try:
+            return json.loads(done.stdout)
+        except ValueError:
+            raise BackendUnavailable("cmux did not answer in JSON") from None
 
     def is_dead(self) -> bool:
         """Whether nothing listens on its socket. A session that is only slow is not dead."""
@@ -161,7 +181,7 @@ class CmuxLayout:
         opener = ["/bin/sh", "-c", _OPEN, "sh", cmux.program, cmux.socket_path, focused, *place]
         options = ["--on-exit", "keep", "--cwd", "/", "--name", one_line(title(os.getpid()))]
         in_pane = ["/bin/sh", "-c", _IN_PANE, _MARK, cmux.program, json.dumps(tags), *argv]
-        match _answer_of([*opener, *options, "--", *in_pane]):
+        match cmux.answer_of([*opener, *options, "--", *in_pane]):
             case {"value": {"terminal_id": str(terminal), "tab_id": str(tab_id)}}:
                 self._tab_ids[terminal] = tab_id
                 return terminal
@@ -178,8 +198,9 @@ class CmuxLayout:
             return set(panes) if self._cmux.is_dead() else set()
 
     def retitle(self, pane: str, title: str) -> None:
-        with log.suppress(BackendUnavailable):
-            self._cmux.run("tab", self._tab_ids[pane], "rename", "--name", one_line(title))
+        if tab_id := self._tab_ids.get(pane):
+            with log.suppress(BackendUnavailable):
+                self._cmux.run("tab", tab_id, "rename", "--name", one_line(title))
 
     def close(self, panes: Collection[str]) -> int:
         present = set(panes) - self.lost(panes)
@@ -216,13 +237,3 @@ class CmuxLayout:
             case {"value": {"workspace_id": str(made)}}:
                 return made
         raise BackendUnavailable("cmux made no workspace")
-
-
-def _answer_of(argv: Sequence[str]) -> Any:
-    done = run_client("cmux", argv)
-    if done.returncode:
-        raise BackendUnavailable(f"cmux failed: {one_line(done.stderr or done.stdout, 300)}")
-    try:
-        return json.loads(done.stdout)
-    except ValueError:
-        raise BackendUnavailable("cmux did not answer in JSON") from None

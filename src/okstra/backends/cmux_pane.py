@@ -1,22 +1,37 @@
 """The `cmux-pane` backend: the pane backend, with a watch on what cmux leaves running."""
 
 from collections.abc import Callable
+from typing import NoReturn
 
 import anyio
 
-from okstra.backends.base import Backend, Placement
+from okstra.backends.base import Backend, BackendUnavailable, Placement
 from okstra.backends.cmux import Cmux, CmuxLayout
 from okstra.backends.holder_link import HolderLink
 from okstra.backends.pane import PaneBackend
 from okstra.backends.registry import BackendContext
 from okstra.backends.screens import Screen, Screens
+from okstra.process import wire
 
 _LOOK_SECONDS = 1
 
 
 def open_cmux_backend(context: BackendContext) -> Backend:
-    """Raises `BackendUnavailable` outside cmux."""
-    return PaneBackend(context, CmuxScreens(context, CmuxLayout(Cmux.from_environment())))
+    try:
+        cmux = Cmux.from_environment()
+    except BackendUnavailable as cause:
+        return _NoCmux(str(cause))
+    return PaneBackend(context, CmuxScreens(context, CmuxLayout(cmux)))
+
+
+class _NoCmux(Backend):
+    """The backend where there is no cmux. It refuses each attempt, which then runs as a child."""
+
+    def __init__(self, why: str) -> None:
+        self._why = why
+
+    def start(self, launch: wire.Launch, placement: Placement) -> NoReturn:
+        raise BackendUnavailable(self._why)
 
 
 class CmuxScreens(Screens[str]):
@@ -27,7 +42,7 @@ class CmuxScreens(Screens[str]):
     """
 
     def __init__(self, context: BackendContext, panes: CmuxLayout) -> None:
-        super().__init__(context.layout, panes, context.events)
+        super().__init__(context.layout, panes, context.events, context.background)
         self._cmux_panes = panes
         self._holders: dict[str, HolderLink] = {}
         self._watching = anyio.CancelScope()

@@ -15,6 +15,10 @@ P = TypeVar("P")
 """How a multiplexer names one of its panes."""
 
 
+class NoAnswer(BackendUnavailable):
+    """A multiplexer has let a command run out of time."""
+
+
 class Multiplexer(Protocol[P]):
     """What a run needs of tmux or cmux. The methods block, and are for one caller at a time."""
 
@@ -53,7 +57,7 @@ def run_client(name: str, argv: Sequence[str]) -> subprocess.CompletedProcess[st
             )
             outcome["exit_code"] = done.returncode
     except subprocess.TimeoutExpired:
-        raise BackendUnavailable(f"{name} does not answer") from None
+        raise NoAnswer(f"{name} does not answer") from None
     except OSError as error:
         raise BackendUnavailable(f"{name} cannot be run: {error.strerror}") from None
     return done

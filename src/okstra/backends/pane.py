@@ -80,7 +80,7 @@ class _PaneWorker(Generic[P]):
     async def receive(self) -> Report:
         report = await self._child.receive()
         if isinstance(report, wire.Started):
-            await self._screens.retitle(self._screen, self._placement.title(report.pid))
+            self._screens.retitle(self._screen, self._placement.title(report.pid))
         elif isinstance(report, wire.Exited) and report.cause == "stopped" and self._ended_by:
             return report._replace(cause="signalled", detail=self._ended_by)
         return report

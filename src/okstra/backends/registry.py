@@ -49,13 +49,12 @@ class Backends:
     ) -> None:
         """A factory in `replacements` is used in place of the table's entry of that name."""
         os.umask(umask := os.umask(0o077))  # Setting it is the only way to read it.
-        screens = TmuxScreens(layout, Tmux.from_environment(), lead, events)
+        screens = TmuxScreens(layout, Tmux.from_environment(), lead, events, background)
         self._context = BackendContext(layout, screens, lead, umask, events, background)
         self._replacements = replacements
         self._opened: dict[str, Backend] = {}
 
     def get(self, name: str) -> Backend:
-        """Return the backend of that name. Raises `BackendUnavailable` if it cannot be made."""
         if name not in self._opened:
             self._opened[name] = self._factory(name)(self._context)
         return self._opened[name]

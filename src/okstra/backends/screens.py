@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 import anyio
+from anyio.abc import TaskGroup
 
 from okstra.backends.base import BackendUnavailable, Placement, RoundKey
 from okstra.backends.holder_link import HolderLink
@@ -43,8 +44,11 @@ class Screen(Generic[P]):
 class Screens(Generic[P]):
     """The panes that one run has opened in one multiplexer."""
 
-    def __init__(self, layout: RunLayout, panes: Multiplexer[P], events: EventSender) -> None:
+    def __init__(
+        self, layout: RunLayout, panes: Multiplexer[P], events: EventSender, background: TaskGroup
+    ) -> None:
         self._layout, self._panes, self._events = layout, panes, events
+        self._background = background
         self._turn = anyio.CapacityLimiter(1)
         self._opening = anyio.Semaphore(_OPENING_AT_ONCE)
         self._finished: list[tuple[RoundKey, Screen[P]]] = []
@@ -71,10 +75,9 @@ class Screens(Generic[P]):
             pane = await self._in_turn(self._panes.open_pane, argv, title, tags)
             return await self._connect(listener, pane)
 
-    async def retitle(self, screen: Screen[P], title: str) -> None:
-        # Shielded, because the caller has received a report that a cancellation would lose.
-        with anyio.CancelScope(shield=True):
-            await self._in_turn(self._panes.retitle, screen.pane, title)
+    def retitle(self, screen: Screen[P], title: str) -> None:
+        """Return at once. A worker that is not read meanwhile would seem to run out of time."""
+        self._background.start_soon(self._in_turn, self._panes.retitle, screen.pane, title)
 
     def finish(self, screen: Screen[P], round_key: RoundKey) -> None:
         self._finished.append((round_key, screen))
@@ -159,10 +162,15 @@ class TmuxScreens(Screens[Pane]):
     """The tmux panes of one run, which the pane backend and the trace panes share."""
 
     def __init__(
-        self, layout: RunLayout, tmux: Tmux, lead: Pane | None, events: EventSender
+        self,
+        layout: RunLayout,
+        tmux: Tmux,
+        lead: Pane | None,
+        events: EventSender,
+        background: TaskGroup,
     ) -> None:
         self._tmux_panes = PaneLayout(tmux, lead)
-        super().__init__(layout, self._tmux_panes, events)
+        super().__init__(layout, self._tmux_panes, events, background)
         self._anchoring = anyio.Lock()
         self._own_anchors: list[Screen[Pane]] = []
 

@@ -90,7 +90,7 @@ class _TracedWorker:
     async def receive(self) -> Report:
         report = await self.inner.receive()
         if isinstance(report, wire.Started) and not self.is_merged:
-            await self.screens.retitle(self.screen, f"{self.placement.title(report.pid)}-tail")
+            self.screens.retitle(self.screen, f"{self.placement.title(report.pid)}-tail")
         return report
 
     async def stop(self) -> None:

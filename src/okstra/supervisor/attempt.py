@@ -213,7 +213,7 @@ class Attempt:
         if self._turn:
             backend = self._run.backends.get(self._job.plan.backend)
             # A remote node makes a new folder outside the project for each attempt.
-            is_new = self._place.is_outside and backend is not None and backend.is_remote
+            is_new = self._place.is_outside and backend.is_remote
             self._turn.begin(None if is_new else self._place.start)
         has_prompt = self._job.plan.prompt_digest is not None
         is_slow = has_prompt or (self._inputs is not None and self._inputs.is_slow)

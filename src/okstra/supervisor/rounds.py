@@ -110,7 +110,7 @@ class _Round:
             backend = self._run.backends.get(job.plan.backend)
             if (step := await attempt.run()) == "room":
                 await self._run.capacity.wait_after_refusal(job)
-            elif step == "retry" and (backend is None or backend.needs_backoff):
+            elif step == "retry" and backend.needs_backoff:
                 self._run.turns.give_back(job)  # Others may use its place in the meantime.
                 busy = job.provider is not None and is_overload(job.message or "")
                 await anyio.sleep(retry_delay(job.retries_spent, random.random(), overloaded=busy))

@@ -103,7 +103,7 @@ def check_cmux() -> list[CheckResult]:
     try:
         Cmux.from_environment().tabs()
     except BackendUnavailable as cause:
-        fix = "pip install cmux, and run okstra in one of its terminals"
+        fix = "run okstra in a terminal of a live cmux session, with cmux on PATH"
         return [CheckResult("cmux", "warning", str(cause), fix)]
     return [CheckResult("cmux", "ok", f"the session at {path} answers")]
 

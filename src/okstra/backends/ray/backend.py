@@ -26,7 +26,7 @@ from okstra.providers.registry import login_variables
 from okstra.util import log
 
 _REFUSAL_STANDS_SECONDS = 5
-_LOCAL_PATHS = ("OKSTRA_HOME", "OKSTRA_TMUX_SOCKET")
+_LOCAL_PATHS = ("OKSTRA_HOME", "OKSTRA_TMUX_SOCKET", "OKSTRA_CMUX_SOCKET")
 
 
 class RayBackend(Backend):
