@@ -79,13 +79,14 @@ def test_a_qualified_id_names_the_project_to_work_in(project, command, answer):
     said = project.okstra(*command, f"{one}:{RUN}").stderr
 
     assert answer in said
-    assert said == project.okstra(*command, RUN, "--project-root", one).stderr
+    assert "Add --project-root" not in said
 
 
 def test_advice_about_another_projects_run_does_not_name_one_of_ours(project):
     (one := project.root / "one").mkdir()
     project.dispatch([job("w", "true")])
-    project.okstra("worker", "start", "--worker", "w", "--project-root", one)
+    project.dispatch([job("w", "true")], "--project-root", one)
+    assert f"`okstra status {one}:{RUN}`" in project.okstra("show", f"{one}:{RUN}").stderr
     advice = f"run `okstra dispatch JOBS --run {RUN}`, or `okstra cancel {RUN}`, not {RUN}1"
 
     with chdir(project.root):

@@ -139,7 +139,7 @@ def _run(arguments: list[str]) -> int:
         text = usage.getvalue().removesuffix("\n")
         code, failure = bad_input, OkstraError(error.format_message())
     except OkstraError as error:
-        text = f"okstra: {error}"
+        text = f"okstra: {options.advice_to_type(str(error), arguments)}"
         code, failure = bad_input if isinstance(error, BadInput) else 1, error
     except OSError as error:
         failure = OkstraError(describe_os_error(error))

@@ -3,15 +3,18 @@
 import math
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from okstra.util.errors import OkstraError
+
+if TYPE_CHECKING:
+    from okstra.journal.layout import RunLayout
 
 F = TypeVar("F", bound=Callable[..., int])
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
@@ -35,13 +38,29 @@ def _project_root(ctx: click.Context, param: click.Parameter, value: object) -> 
         return given
     for name in _NAMING_A_RUN:
         words = ctx.params.get(name)
-        for word in words if isinstance(words, tuple) else [words]:
-            if isinstance(word, str) and ":" in word:
-                from okstra.journal.project import project_named_by
-
-                if root := project_named_by(word):
-                    return str(root)
+        if run := _qualified_run(words if isinstance(words, tuple) else [words]):
+            return str(run.root)
     return None
+
+
+def _qualified_run(words: Iterable[object]) -> "RunLayout | None":
+    for word in words:
+        if isinstance(word, str) and word.startswith(("/", "~")) and ":" in word:
+            from okstra.journal.project import run_qualified_by
+
+            with suppress(OkstraError, OSError, ValueError):  # The command says what is wrong.
+                if run := run_qualified_by(word):
+                    return run
+    return None
+
+
+def advice_to_type(message: str, arguments: list[str]) -> str:
+    """If the arguments name another project's run, make the commands in `message` name it too."""
+    if (run := _qualified_run(arguments)) is None:
+        return message
+    from okstra.journal.project import with_id_to_type
+
+    return with_id_to_type(message, run.root, run.run_id)
 
 
 def _at_any_level(ctx: click.Context, param: click.Parameter, value: object) -> object:

@@ -189,10 +189,12 @@ def _readings_of(reference: str) -> list[tuple[Path, str]]:
     ]
 
 
-def project_named_by(reference: str) -> Path | None:
-    """Return the project of the run that a qualified id names. None for any other text."""
-    readings = _readings_of(reference)
-    return next((r for r, run in readings if _matching_runs(r, run, with_pruned=True)), None)
+def run_qualified_by(reference: str) -> RunLayout | None:
+    """Return the run that a qualified id names. None for any other text."""
+    for root, run_id in _readings_of(reference):
+        if len(matches := _matching_runs(root, run_id, with_pruned=True)) == 1:
+            return matches[0]
+    return None
 
 
 def current_project() -> Path | None:

@@ -1,7 +1,10 @@
 """The live and unfinished runs of every project, each as its own journal has it."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 from okstra.contracts.base import RunStatus
 from okstra.contracts.machine import ListedRun, RunList, UnreadRun
@@ -57,6 +60,11 @@ def _listed(layout: RunLayout) -> ListedRun | None:
     message = seen.message
     if seen.status not in UNFINISHED:
         message = message or "its lead has yet to write the report"
+    elif (pid := seen.supervisor_pid) and _is_stopped(pid):
+        message = (
+            "its supervisor is stopped, as by Ctrl-Z, and keeps what its jobs hold; "
+            f"`fg` or `kill -CONT {pid}` continues it"
+        )
     return ListedRun(
         id=qualified_id(layout.root, layout.run_id),
         project_root=str(layout.root),
@@ -70,3 +78,9 @@ def _listed(layout: RunLayout) -> ListedRun | None:
         message=message and with_id_to_type(message, layout.root, layout.run_id),
         waits=seen.waits or [],
     )
+
+
+def _is_stopped(pid: int) -> bool:
+    with suppress(psutil.Error):
+        return psutil.Process(pid).status() == psutil.STATUS_STOPPED
+    return False

@@ -75,6 +75,7 @@ def test_a_waiter_that_cannot_go_on_keeps_nobody_out(machine, project, how):
     assert machine.finish(first, third) == ["completed"] * 2
     assert machine.order == ["a", "c"]
     if how == "stopped":
+        assert f"`kill -CONT {second.pid}`" in project.okstra("ps").stdout
         second.send_signal(signal.SIGCONT)
         assert machine.finish(second) == ["completed"]
 

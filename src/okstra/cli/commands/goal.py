@@ -3,7 +3,6 @@
 import getpass
 import json
 import os
-import shlex
 from typing import Any
 
 import click
@@ -15,7 +14,7 @@ from okstra.implementation import goals
 from okstra.implementation.rules.goals.framing import fingerprint
 from okstra.implementation.rules.goals.revising import Revision
 from okstra.journal.layout import RunLayout
-from okstra.journal.project import find_project_root, find_run, list_runs
+from okstra.journal.project import find_project_root, find_run, id_to_type, list_runs
 from okstra.util import clock, log
 from okstra.util.errors import BadInput
 from okstra.util.text import one_line, printable
@@ -34,9 +33,7 @@ def show(run: str | None, as_json: bool, project_root: str | None) -> int:
     """List each criterion with its evidence."""
     layout = _find(run, project_root)
     standing = goals.standing_of(layout)
-    terminal.emit(
-        _as_json(layout.run_id, standing) if as_json else _as_text(layout.run_id, standing)
-    )
+    terminal.emit(_as_json(layout.run_id, standing) if as_json else _as_text(layout, standing))
     return 0
 
 
@@ -68,7 +65,7 @@ def revise(
     terminal.emit(
         json.dumps(_summary(layout.run_id, goal))
         if as_json
-        else f"The goal is revised. Go on with: okstra resume {shlex.quote(layout.run_id)}"
+        else f"The goal is revised. Go on with: {_resume(layout)}"
     )
     return 0
 
@@ -81,6 +78,10 @@ def _find(run: str | None, project_root: str | None) -> RunLayout:
         if layout.task_type == "implementation":
             return layout
     raise BadInput(f"there is no implementation in {root}, and so no goal")
+
+
+def _resume(layout: RunLayout) -> str:
+    return f"okstra resume {id_to_type(layout.root, layout.run_id)}"
 
 
 def _waiver(reason: str) -> Waiver:
@@ -117,10 +118,10 @@ def _as_json(run_id: str, standing: goals.Standing) -> str:
     return json.dumps(_summary(run_id, standing.goal) | facts)
 
 
-def _as_text(run_id: str, standing: goals.Standing) -> str:
+def _as_text(layout: RunLayout, standing: goals.Standing) -> str:
     goal = standing.goal
     lines = [
-        f"Goal of {run_id} ({fingerprint(goal)[:12]}): {one_line(goal.objective, 600)}",
+        f"Goal of {layout.run_id} ({fingerprint(goal)[:12]}): {one_line(goal.objective, 600)}",
         f"Write scope: {', '.join(map(one_line, goal.write_scope))}",
     ]
     for stated, criterion in zip(goal.criteria, standing.criteria, strict=True):
@@ -131,7 +132,7 @@ def _as_text(run_id: str, standing: goals.Standing) -> str:
         ]
         lines += [f"  {one_line(c)}: {runs.get(c, 'not run')}" for c in goal.checks_of(stated)]
     if standing.is_pending:
-        lines += ["", f"It was revised. Go on with: okstra resume {shlex.quote(run_id)}"]
+        lines += ["", f"It was revised. Go on with: {_resume(layout)}"]
     return printable("\n".join(lines))
 
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shlex
 from collections.abc import Iterator
 
 import click
@@ -10,7 +9,7 @@ import click
 from okstra.cli import options, terminal
 from okstra.contracts.base import FORMAT_VERSION
 from okstra.journal.file import JournalReader
-from okstra.journal.project import find_project_root, find_run
+from okstra.journal.project import find_project_root, find_run, id_to_type
 from okstra.observe.results import JobOutput, outputs_of
 from okstra.util.text import one_line, pluralize, quoted, spelled_out
 
@@ -49,7 +48,7 @@ def command(
     if missing:
         terminal.say(
             f"okstra: {pluralize(len(missing), 'result')} missing; "
-            f"see `okstra status {shlex.quote(run_id)}`"
+            f"see `okstra status {id_to_type(journal.layout.root, run_id)}`"
         )
     # With no heading to say so, a script could not tell a missing result from an empty one.
     return int(is_bare and bool(missing))

@@ -1,7 +1,6 @@
 """`okstra send`: give an agent a follow-up, and print its answer."""
 
 import json
-import shlex
 import sys
 
 import click
@@ -9,7 +8,7 @@ import click
 from okstra import api
 from okstra.cli import options, terminal
 from okstra.cli.foreground import drive
-from okstra.cli.views.summary import explanation, unchecked_commits
+from okstra.cli.views.summary import explanation, run_to_type, unchecked_commits
 from okstra.contracts import documents
 from okstra.contracts.base import OPEN_STATUSES, RunStatus, Status
 from okstra.contracts.rows import Snapshot, WorkerRow
@@ -60,10 +59,10 @@ def command(
         if answer is not None:
             terminal.emit(printable(answer.rstrip()))
         elif row.status in OPEN_STATUSES and snapshot.status is RunStatus.IN_PROGRESS:
-            terminal.emit(_where_to_look(snapshot.run_id, row))
+            terminal.emit(_where_to_look(run_to_type(snapshot), row))
         elif row.status in OPEN_STATUSES:
             terminal.say(
-                f"okstra: {worker_id} is queued; `okstra resume {snapshot.run_id}` runs it"
+                f"okstra: {worker_id} is queued; `okstra resume {run_to_type(snapshot)}` runs it"
             )
         else:
             terminal.say(f"okstra: {printable(explanation(row))}")
@@ -85,10 +84,10 @@ def command(
     )
 
 
-def _where_to_look(run_id: str, row: WorkerRow) -> str:
+def _where_to_look(run: str, row: WorkerRow) -> str:
     return (
         f"{row.worker_id} runs in the background\n"
-        f"  follow it:    okstra logs -f {shlex.quote(run_id)} --worker {row.worker_id}\n"
-        f"  wait for it:  okstra wait {shlex.quote(run_id)}\n"
+        f"  follow it:    okstra logs -f {run} --worker {row.worker_id}\n"
+        f"  wait for it:  okstra wait {run}\n"
         f"  its answer:   {row.result_path}"
     )
