@@ -15,6 +15,7 @@ import click
 import cluster
 import commands
 import daily_loop
+import event_loop
 import flood
 import grouping
 import handover
@@ -47,6 +48,7 @@ BENCHMARKS = {
     "replay": (replay.run, 5),
     "review": (review.run, 5),
     "grouping": (grouping.run, 2),
+    "event-loop": (event_loop.run, 3),
     "plans": (plans.run, 5),
     "stages": (stages.run, 3),
     "audit": (audit.run, 3),

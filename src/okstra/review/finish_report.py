@@ -46,7 +46,7 @@ async def write_up(analysis: Converged) -> Report:
 
 async def draft_report(analysis: Converged) -> Report:
     """Assemble the report as it stands, to be shown in a prompt while the run goes on."""
-    draft = outline(analysis.ctx.kernel, ended_at=clock.now(), version=VERSION)
+    draft = await _outline(analysis.ctx.kernel, clock.now(), VERSION)
     return await to_thread.run_sync(assemble, analysis, draft)
 
 
@@ -62,7 +62,13 @@ async def stamped_outline(kernel: Context) -> Report:
         returns=_Stamp,
         inputs=_progress(kernel),
     )
-    return outline(kernel, ended_at=stamp.at, version=stamp.version)
+    return await _outline(kernel, stamp.at, stamp.version)
+
+
+async def _outline(kernel: Context, ended_at: datetime, version: str) -> Report:
+    # The first report would build its validator on the event loop, which takes 50 ms.
+    await to_thread.run_sync(Report.model_rebuild)
+    return outline(kernel, ended_at=ended_at, version=version)
 
 
 async def set_conclusion(

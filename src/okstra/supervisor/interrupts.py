@@ -1,5 +1,6 @@
 """Running an event loop as a process's main job, with signals as interrupts."""
 
+import gc
 import os
 import signal
 import sys
@@ -15,6 +16,11 @@ import anyio
 
 PATIENCE_SECONDS = 5
 """How long a blocked event loop may ignore a request to stop, and a clean-up a repeated signal."""
+_GC_THRESHOLDS = (15_000, 0, 200)
+"""A collection stops every thread, so young objects are looked at in small, frequent portions.
+
+A full collection, which cannot be divided, comes only once six million objects have piled up.
+"""
 
 
 def interrupt_signals() -> list[signal.Signals]:
@@ -54,6 +60,7 @@ def run_until_interrupted(
                     errors.append(error)
                 tasks.cancel_scope.cancel()
 
+    gc.set_threshold(*_GC_THRESHOLDS)
     anyio.run(main, backend="trio")
     for error in errors:
         raise error

@@ -80,9 +80,13 @@ def _failed_if_held(ended: ev.WorkflowEnded, ctx: Context) -> ev.WorkflowEnded:
 
 
 async def _publish(report: Report, task_type: TaskType, ctx: Context) -> ev.WorkflowEnded:
-    from okstra.tasks.publishing import publish_run  # Imported late: it loads every renderer.
+    def publish() -> None:
+        # Imported late, and off the event loop: it loads every renderer.
+        from okstra.tasks.publishing import publish_run
 
-    await anyio.to_thread.run_sync(publish_run, report, ctx.layout.report_data, ctx.workflow_state)
+        publish_run(report, ctx.layout.report_data, ctx.workflow_state)
+
+    await anyio.to_thread.run_sync(publish)
     await anyio.to_thread.run_sync(copies.remove_copies, ctx.layout)
     await ctx.checkpoint("phase-7-persist")
     await ctx.checkpoint("complete")
