@@ -169,3 +169,12 @@ def test_a_writer_may_follow_a_group_of_writers(project):
         len(check(project, [writers, job("m", "true", access="write", dependsOn="doc")]).plan.jobs)
         == 3
     )
+
+
+def test_a_prompt_file_that_grows_past_the_limit_is_refused_before_any_job_is_made(project):
+    project.write("prompt.md", "{item}" + "x" * 200_000)
+    group = {"workerId": "a", "provider": "claude", "promptPath": "prompt.md"}
+
+    [found] = faults(project, [group | {"forEach": {"items": list(map(str, range(2000)))}}])
+
+    assert "forEach: counted once for each item" in found

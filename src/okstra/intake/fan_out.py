@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from okstra.contracts import documents
 from okstra.contracts.jobs import ITEM, MAX_JOBS, ForEach, Job
 from okstra.contracts.validation import Faults
 from okstra.intake import items as sources
@@ -52,6 +53,7 @@ def _all_items(entries: list[JobEntry], root: Path, faults: Faults) -> dict[int,
             if (count := count + len(items)) > MAX_JOBS:
                 raise sources.too_many(f"with these {pluralize(len(items), 'item')}, the file")
             template = entry.job.model_dump_json(exclude_unset=True, exclude={"for_each"})
+            template += _prompt_to_fill(entry.job, root)
             check_size(size := size + size_for(template, items))
             found[position] = items
         except BadInput as error:
@@ -59,6 +61,17 @@ def _all_items(entries: list[JobEntry], root: Path, faults: Faults) -> dict[int,
             if count > MAX_JOBS or size > MAX_REPEATED_BYTES:
                 return {}
     return found
+
+
+def _prompt_to_fill(job: Job, root: Path) -> str:
+    """Return the text of the job's prompt file, if each member gets a copy with its item in it."""
+    if job.prompt_path is None:
+        return ""
+    try:
+        text = documents.read_file(root / os.path.expanduser(job.prompt_path), regular_only=True)
+    except BadInput:  # Planning reads it again, for each item if need be, and reports the fault.
+        return ""
+    return text if ITEM in text else ""
 
 
 def size_for(text: str, items: list[str]) -> int:
