@@ -28,6 +28,16 @@ def next_command(text):
     return shlex.split(text.partition("next: okstra ")[2].partition("\n")[0], comments=True)
 
 
+def test_a_run_whose_id_is_too_long_for_every_line_keeps_its_next_command(project, remind):
+    key = "/".join(["한" * 42] * 4)
+    run = project.dispatch([job("slow", held("w"))], "--detach", taskKey=key).json["runId"]
+
+    text = remind()
+
+    assert len(text.encode()) <= 2000
+    assert next_command(text) == ["wait", run, "--summary"]
+
+
 def test_it_leads_back_to_a_live_run_and_then_falls_silent(project, remind):
     run = project.dispatch([job("slow", held("w")), job("later", "true", round=2)], "--detach").json
 

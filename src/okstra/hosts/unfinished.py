@@ -39,7 +39,7 @@ def describe_unfinished(root: str, run_ids: Iterable[str]) -> str:
         if paragraph := layout and _describe(layout):
             text = printable(paragraph)
             if len(text.encode()) >= room and not runs:
-                text = text.partition("\n")[0]  # Its id and its status always fit.
+                text = _shortened(text, room)
             if (room := room - len(text.encode()) - 1) < 0:
                 break
             runs.append(text)
@@ -50,6 +50,15 @@ def describe_unfinished(root: str, run_ids: Iterable[str]) -> str:
     rest = f"… and {len(unread):,} more; `okstra status --all --summary` lists the newest"
     headline = f"okstra: this project has {'up to ' * bool(unread)}{count}."
     return "\n".join([headline, *runs, *[rest] * bool(unread), TEAMMATES, ""])
+
+
+def _shortened(paragraph: str, room: int) -> str:
+    """A run's id and status, which always fit, and as many of its next commands as do."""
+    text, *details = paragraph.split("\n")
+    for line in details:
+        if line.startswith("  next: ") and len(f"{text}\n{line}".encode()) < room:
+            text += f"\n{line}"
+    return text
 
 
 def _describe(layout: RunLayout) -> str | None:
