@@ -4,15 +4,13 @@ import json
 import signal
 import subprocess
 import sys
-from contextlib import asynccontextmanager
 
 import anyio
 import pytest
-from mcp import Client, StdioServerParameters
 
-from okstra.mcp_server.replies import MAX_BYTES
+from tests.mcp_server.host import connected
 from tests.panel import INJECTION, Panel
-from tests.support import OKSTRA, held, is_alive, job
+from tests.support import held, is_alive, job
 
 HELLO = {
     "protocolVersion": "2025-06-18",
@@ -21,39 +19,21 @@ HELLO = {
 }
 
 
-class Host:
-    def __init__(self, client):
-        self.client = client
-
-    async def call(self, tool, /, **arguments):
-        return await self._reply(tool, arguments, is_error=False)
-
-    async def refused(self, tool, /, **arguments):
-        return await self._reply(tool, arguments, is_error=True)
-
-    async def finish(self, tool, /, **arguments):
-        return await self.call("wait", run=(await self.call(tool, **arguments))["runId"])
-
-    async def _reply(self, tool, arguments, *, is_error):
-        result = await self.client.call_tool(tool, arguments)
-        assert result.is_error == is_error, result
-        assert len(result.model_dump_json().encode()) <= MAX_BYTES
-        [content] = result.content
-        return json.loads(content.text)
-
-
-@asynccontextmanager
-async def connected(project):
-    server = StdioServerParameters(command=OKSTRA, args=["mcp"], env=project.env, cwd=project.root)
-    async with Client(server) as client:
-        yield Host(client)
-
-
 async def test_lists_its_tools(project):
     async with connected(project) as host:
         tools = {tool.name: tool for tool in (await host.client.list_tools()).tools}
 
-    assert list(tools) == ["dispatch", "run", "wait", "status", "logs", "cancel", "report"]
+    assert list(tools)[:7] == ["dispatch", "run", "wait", "status", "logs", "cancel", "report"]
+    hints = {name: tool.annotations for name, tool in tools.items()}
+    assert {name for name in hints if hints[name].read_only_hint} == {
+        *("wait", "status", "logs", "report", "results", "show", "diff", "ps", "cost")
+    }
+    assert {name for name in hints if hints[name].destructive_hint is False} == {
+        *("pause", "ask", "plan"),
+        *(name for name in hints if hints[name].read_only_hint),
+    }
+    shown = [[name, tool.description, tool.input_schema] for name, tool in tools.items()]
+    assert len(json.dumps(shown, separators=(",", ":"))) < 26_000
     assert "workerId" in json.dumps(tools["dispatch"].input_schema["properties"]["jobs"])
     assert tools["run"].input_schema["required"] == ["task"]
 
@@ -175,6 +155,17 @@ async def test_bad_input_is_a_tool_error_that_lists_the_faults(project):
         ("logs", {"workers": ["nobody"]}, ["nobody"]),
         ("cancel", {"workers": []}, ["at least one"]),
         ("report", {}, ["has no report"]),
+        ("wait", {"after": "1"}, ["no cursor"]),
+        ("results", {"workers": ["earlyer"]}, ["earlier"]),
+        ("send", {"worker": "--help", "text": "More."}, ["--help"]),
+        ("review", {"options": {"maxPart": 2, "rounds": "x"}}, ["maxParts", "a whole number"]),
+        ("review", {"staged": True, "base": "main"}, ["not both"]),
+        ("fix", {"findings": []}, ["at least one"]),
+        ("implement", {"plan": "p", "options": {"approve": True}}, ["approve"]),
+        ("approve", {"plan": "p"}, ["userSaid: missing"]),
+        ("show", {"run": "--open"}, ["--open"]),
+        ("dismiss", {"findings": ["F-001"]}, ["reason"]),
+        ("cost", {"since": "lately"}, ["such as 7d"]),
         ("x" * 100_000, {}, ["no tool is named"]),
     ]
     project.dispatch([job("earlier", "true")])

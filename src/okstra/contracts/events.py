@@ -238,6 +238,8 @@ class ClarificationAnswered(Event):
     event: Literal["clarification.answered"] = "clarification.answered"
     clarification_id: str
     text: str
+    relayed: bool = Field(default=False, exclude_if=lambda relayed: not relayed)
+    """Whether an agent passed the answer on."""
 
 
 class WorkflowReopened(Event):

@@ -157,3 +157,5 @@ class Approval(UserModel):
     implementation_option: str
     accepted_unverified: list[str] = Field(default_factory=list)
     approved_at: Timestamp
+    user_said: str | None = Field(default=None, exclude_if=lambda words: words is None)
+    """Set if an agent passed the approval on: the user's words, as that agent gave them."""

@@ -89,6 +89,8 @@ class Summary(Model):
     cursor: str | None = None
     more: bool | None = None
     """Whether a `wait --any` after this cursor may have anything to give."""
+    timed_out: bool | None = None
+    """Whether an MCP tool has stopped waiting. The command line has an exit code for that."""
     notes: list[str] | None = None
     report_path: str | None = None
     results_dir: str | None = None

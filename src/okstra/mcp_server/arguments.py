@@ -1,18 +1,17 @@
-"""The arguments of each tool.
+"""The arguments of the tools for batches and runs, and what all arguments share.
 
 A field's description goes into the tool's schema, and completes "expected …" in an error.
 """
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from pydantic import ConfigDict, Field, SkipValidation
+from pydantic import Field, SkipValidation
 
 from okstra.contracts import fields as f
-from okstra.contracts.backends import EXPECTED_BACKEND, BackendName
 from okstra.contracts.base import DOCSTRING_NOT_IN_SCHEMA, Level
-from okstra.contracts.findings import QuestionKind, Severity
-from okstra.contracts.jobs import EXPECTED_TASK_KEY, Job
-from okstra.contracts.translation import EXPECTED_CODE
+from okstra.contracts.costs import Grouping
+from okstra.contracts.jobs import Job
+from okstra.util.loose_json import Json
 
 MAX_WAIT_SECONDS = 600
 DEFAULT_WAIT_SECONDS = 45
@@ -22,8 +21,11 @@ Word = Annotated[str, Field(min_length=1, max_length=4096, pattern=r"^[^\x00]*$"
 """Text that can be a path, or an argument of a program."""
 Limit = Annotated[f.PositiveCount, Field(le=1000)]
 
-_RUN = "a run id, the end of one, or a team-state path"
-_ROUTE = '"provider[:model]"'
+Switch = Annotated[bool, Field(description="true or false")]
+Offset = Annotated[f.Count, Field(description="0, or the last reply's nextOffset")]
+WantsSummary = Annotated[bool, Field(description="true for a reply of at most 2,000 bytes")]
+
+ROUTE = '"provider[:model]"'
 
 
 class InProject(f.UserModel):
@@ -31,21 +33,25 @@ class InProject(f.UserModel):
 
     model_config = DOCSTRING_NOT_IN_SCHEMA
 
-    project_root: Word | None = Field(
-        default=None, description="the project's folder; by default the server's"
-    )
+    project_root: Word | None = Field(default=None, description="another project's folder")
+
+    def as_flags(self, *but: str) -> Json:
+        """The arguments that were given, less those named. The command has the defaults."""
+        flags = self.model_dump(exclude={"project_root", *but}, exclude_unset=True)
+        options: Json = flags.pop("options", {})
+        return flags | options
 
 
 class OfRun(InProject):
     """The arguments of a tool that is about one run."""
 
-    run: Word | None = Field(default=None, description=f"{_RUN}; by default the newest run")
+    run: Word | None = Field(default=None, description="a run id; by default the newest")
 
 
 class Paged(OfRun):
     """The arguments of a tool that returns one page of a list, such as `status`."""
 
-    offset: f.Count = Field(default=0, description="0, or the last reply's nextOffset")
+    offset: Offset = 0
     limit: Limit = Field(default=50, description="the most entries to return, from 1 to 1000")
 
 
@@ -62,52 +68,27 @@ class Dispatch(InProject):
     jobs_path: Word | None = Field(
         default=None, description="the path of a jobs file, in place of jobs and options"
     )
-    run: Word | None = Field(default=None, description=f"{_RUN}, to add the batch to that run")
+    run: Word | None = Field(default=None, description="a run id, to add the batch to that run")
     request_id: Word | None = Field(
         default=None, description="a key which, given again, joins the first run and starts nothing"
     )
+    dry_run: Switch = False
+    summary: WantsSummary = False
 
 
-class Question(InProject):
-    """Every key but `task` is the flag of `okstra run` that has its name."""
+class Send(OfRun):
+    """The arguments of the `send` tool."""
 
-    model_config = ConfigDict(json_schema_extra=None)  # The host's model is shown this docstring.
+    worker: Word = Field(description="the id of an agent's job")
+    text: str = Field(description="the follow-up, as text")
+    interrupt: bool = Field(default=False, description="true to end its current attempt first")
 
-    task: str = Field(description="the question or task, as text")
-    type: QuestionKind | None = Field(
-        default=None,
-        description='"error-analysis" (the default), "improvement-discovery" or '
-        '"implementation-planning"',
-    )
-    workers: f.Routes = Field(
-        default_factory=list, description=f"a list of {_ROUTE}; by default whoever is logged in"
-    )
-    rounds: Annotated[f.Count, Field(le=10)] | None = Field(
-        default=None, description="the most rounds of votes, from 0 to 10; by default 2"
-    )
-    adversarial: bool = Field(default=False, description="true to vote on every finding")
-    critic: Word | None = Field(default=None, description=f"a {_ROUTE} to look for what was missed")
-    report_writer: Word | None = Field(
-        default=None, description=f"a {_ROUTE} to put the conclusion into words"
-    )
-    planner: Word | None = Field(default=None, description=f"a {_ROUTE} to write the plan")
-    reproduce: bool = Field(
-        default=False, description="true to run the commands that workers offer as proof"
-    )
-    access: Literal["read", "shell"] | None = Field(
-        default=None, description='"shell" to let each worker run commands in a sandboxed copy'
-    )
-    baseline: Word | None = Field(default=None, description="the path of an earlier report")
-    fail_on: Severity | None = Field(
-        default=None, description='"critical", "high", "medium" or "low", to fail at or above it'
-    )
-    budget_usd: f.Amount | None = Field(default=None, description="a number of US dollars")
-    timeout: f.Seconds | None = Field(
-        default=None, description="a number of seconds for one attempt; by default 2400"
-    )
-    lang: Word | None = Field(default=None, description=f"for the report, {EXPECTED_CODE}")
-    task_key: f.TaskKey | None = Field(default=None, description=EXPECTED_TASK_KEY)
-    backend: BackendName | None = Field(default=None, description=EXPECTED_BACKEND)
+
+class Status(Paged):
+    """The arguments of the `status` tool."""
+
+    summary: WantsSummary = False
+    all: bool = Field(default=False, description="true to list the project's runs instead")
 
 
 class Wait(Paged):
@@ -117,6 +98,16 @@ class Wait(Paged):
         default=DEFAULT_WAIT_SECONDS,
         description=f"a number of seconds from 0 to {MAX_WAIT_SECONDS}",
     )
+    summary: WantsSummary = False
+    any: bool = Field(default=False, description="true to return once a job has ended")
+    after: Word | None = Field(default=None, description="the last reply's cursor")
+
+
+class Results(Paged):
+    """The arguments of the `results` tool."""
+
+    workers: f.WorkerIds = Field(default_factory=list, description="a list of worker or group ids")
+    text_offset: f.Count = Field(default=0, description="0, or one result's nextTextOffset")
 
 
 class Logs(OfRun):
@@ -139,11 +130,29 @@ class Cancel(OfRun):
     workers: Annotated[f.WorkerIds, Field(min_length=1)] | None = Field(
         default=None, description="a list of at least one worker id; leave it out for the whole run"
     )
+    summary: WantsSummary = False
 
 
-class Findings(Paged):
-    """The arguments of the `report` tool."""
+class Resume(OfRun):
+    """The arguments of the `resume` tool."""
 
-    finding: Word | None = Field(
-        default=None, description='a finding\'s id, such as "F-001", to get that one in full'
-    )
+    retry_failed: bool = Field(default=False, description="true to also run failed jobs again")
+    when_ready: bool = Field(default=False, description="true to wait out a usage limit first")
+    provider: Word | None = Field(default=None, description=f"a {ROUTE} for what is left")
+    budget_usd: f.Amount | None = Field(default=None, description="a new total, in US dollars")
+    budget_tokens: f.Count | None = Field(default=None, description="a new total of tokens")
+
+
+class Ps(InProject):
+    """The arguments of the `ps` tool."""
+
+    project_root: Word | None = Field(default=None, description="a folder, for its runs alone")
+    offset: Offset = 0
+
+
+class Cost(InProject):
+    """The arguments of the `cost` tool."""
+
+    since: Word = Field(default="30d", description='an age such as "7d", a date, or "all"')
+    by: Grouping = Field(default="model", description='"model", "project" or "day"')
+    offset: Offset = 0

@@ -5,13 +5,16 @@ import zlib
 
 from okstra.contracts.base import Status, format_time
 from okstra.contracts.events import Event
-from okstra.contracts.summary import EndedJob
+from okstra.contracts.summary import EndedJob, Summary
 from okstra.journal.file import JournalReader
 from okstra.observe.results import result_of
+from okstra.observe.summary import LAST_RESORT, fits, fitted
 from okstra.util.errors import BadInput
 from okstra.util.text import quoted
 
 _CURSOR = re.compile(r"([0-9]{1,12})-[0-9a-f]{8}")
+_ENDED_BYTES = 1200
+"""The share of a summary that `ended` may take."""
 
 
 class Endings:
@@ -59,3 +62,45 @@ class Endings:
                     result_path=str(result_of(layout, job.plan)) if is_completed else None,
                 )
             )
+
+
+def with_endings(summary: Summary, endings: Endings, run: str) -> Summary:
+    """Return a fitted summary with as many ends as fit, and drop the others from `endings`.
+
+    `run` is the arguments that name the run in the next command.
+    """
+
+    def giving(ended: list[EndedJob], **omitted: int) -> Summary:
+        cursor, left = endings.cursor(len(ended)), len(endings.jobs) - len(ended)
+        part = summary.model_copy(update={"ended": ended, "cursor": cursor})
+        part.more, part.omitted = summary.goes_on or left > 0, {"ended": left, **omitted}
+        if left or (summary.goes_on and not summary.paused):
+            part.next = f"okstra wait {run} --any --after {cursor} --summary"
+        elif not part.more:
+            part.notes = [nothing_left(summary.status), *(part.notes or ())]
+        return fitted(part)
+
+    count = _how_many_fit(endings.jobs)
+    # An end that is left out comes with the next call, so ends give way to the command for that.
+    while (short := giving(endings.jobs[:count])).next == LAST_RESORT and count > 1:
+        count -= 1
+    if endings.jobs and not (count and fits(short.as_line())):
+        # Without its item and its path one end always fits, so that the cursor always moves on.
+        first, count = endings.jobs[0], 1
+        bare = first.model_copy(update={"item": None, "result_path": None})
+        short = giving([bare], item=int(bool(first.item)), resultPath=int(bool(first.result_path)))
+    del endings.jobs[count:]
+    return short
+
+
+def _how_many_fit(jobs: list[EndedJob]) -> int:
+    size = 0
+    for count, job in enumerate(jobs):
+        size += len(job.model_dump_json(exclude_none=True).encode())
+        if size > _ENDED_BYTES:
+            return count
+    return len(jobs)
+
+
+def nothing_left(status: str) -> str:
+    return f"No job is left to wait for: the run is {status}."

@@ -132,6 +132,13 @@ def wait_for_end(
             watcher.wait(min(left, _FULL_PROBE_SECONDS))
 
 
+def stall_notes(stalled: list[ProbeResult]) -> list[str]:
+    return [
+        f"{worker_id} is stalled: {verdict.reason}; end it with `okstra worker finish`"
+        for worker_id, verdict, _ in stalled
+    ]
+
+
 def _wait_by_index(journal: JournalReader, deadline: float) -> bool:
     """Return True once the run is over or the time is up, and False if the index cannot tell."""
     while (totals := indexed_totals(journal)) and not totals.has_lead_workers:

@@ -20,7 +20,12 @@ MAX_ANSWER_CHARACTERS = 20_000
 
 
 def answer(
-    report_path: Path, clarification_id: str, text: str, publish: Callable[[Report, Path], None]
+    report_path: Path,
+    clarification_id: str,
+    text: str,
+    publish: Callable[[Report, Path], None],
+    *,
+    relayed: bool = False,
 ) -> Report:
     """Record an answer. `publish` writes the report's files, while the journal is still locked."""
     if not (text := normalized(text)):
@@ -35,7 +40,8 @@ def answer(
             listed = f"it has {', '.join(known)}" if known else "it has none"
             raise BadInput(f"{report_path} has no question {quoted(clarification_id)}; {listed}")
         if journal:
-            _record(journal, ev.ClarificationAnswered(clarification_id=wanted, text=text))
+            event = ev.ClarificationAnswered(clarification_id=wanted, text=text, relayed=relayed)
+            _record(journal, event)
         write_in(report, {wanted: text})
         publish(report, stored.data)
     return report

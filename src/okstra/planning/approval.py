@@ -34,8 +34,15 @@ class ApprovedPlan:
     markdown_digest: str
 
 
-def approve(report_path: Path, option: str | None, *, accept_unverified: bool) -> Approval:
-    """Pin the plan, and say so in its front matter. A refusal changes nothing."""
+def approve(
+    report_path: Path, option: str | None, *, accept_unverified: bool, user_said: str | None = None
+) -> Approval:
+    """Pin the plan, and say so in its front matter. A refusal changes nothing.
+
+    An agent that passes on its user's approval gives their words as `user_said`.
+    """
+    if user_said is not None and not user_said.strip():
+        raise BadInput("the user's words are empty; ask the user whether they approve the plan")
     stored = read_plan(report_path)
     unverified = pass_the_gate(stored)
     markdown = unedited(stored, PlanMarkdown.read(stored.data))
@@ -48,6 +55,7 @@ def approve(report_path: Path, option: str | None, *, accept_unverified: bool) -
         implementation_option=chosen.name,
         accepted_unverified=unverified,
         approved_at=clock.now(),
+        user_said=user_said,
     )
     # The pin comes first: after a crash between the two, the plan is merely not approved.
     write_pin(stored.data, approval)

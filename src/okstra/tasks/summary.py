@@ -10,7 +10,7 @@ from okstra.journal.layout import RunLayout
 from okstra.journal.project import find_project_root, list_runs
 from okstra.observe.index import current_totals
 from okstra.observe.summary import summarise
-from okstra.observe.totals import Totals
+from okstra.observe.totals import Totals, totals_of
 from okstra.util import log
 from okstra.util.errors import OkstraError
 
@@ -20,6 +20,15 @@ _LONG_NAME_BYTES = 400
 def read_summary(journal: JournalReader) -> Summary:
     """The run's summary as it is now. Add to it if need be, and then have `fitted` cut it."""
     return summary_of(journal.layout, current_totals(journal))
+
+
+def read_whole_summary(journal: JournalReader) -> Summary:
+    """The summary from the journal itself, for a reader that follows the ends of jobs.
+
+    The index could say that the run is over before that reader has seen the last of them.
+    """
+    owned, layout = journal.catch_up(), journal.layout
+    return summary_of(layout, totals_of(layout, journal.state, owned=owned))
 
 
 def summary_of(layout: RunLayout, totals: Totals, *, is_at_root: bool = False) -> Summary:

@@ -18,16 +18,20 @@ from okstra.util.text import printable
 @click.argument("report")
 @click.argument("question", metavar="C-NNN")
 @click.argument("text")
+@click.option("--relayed", is_flag=True, help="For an agent: record that it passes the answer on.")
 @options.as_json
 @options.project_root
-def command(report: str, question: str, text: str, as_json: bool, project_root: str | None) -> int:
+def command(
+    report: str, question: str, text: str, relayed: bool, as_json: bool, project_root: str | None
+) -> int:
     """Answer one of a plan's questions. TEXT may be - for stdin.
 
     `okstra resume` then replans with every answer so far.
     """
     path = options.find_report(report, project_root)
     words = documents.read_stream(sys.stdin.buffer, "standard input") if text == "-" else text
-    answered, run = answer(path, question, words, publish_report), run_of_file(path)
+    answered = answer(path, question, words, publish_report, relayed=relayed)
+    run = run_of_file(path)
     still_open = [item.id for item in answered.clarification_items if item.status == "open"]
     if as_json:
         run_id = run.run_id if run else None

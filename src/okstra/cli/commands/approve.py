@@ -24,12 +24,16 @@ from okstra.util.text import printable, quoted
 @click.option(
     "--accept-unverified", is_flag=True, help="Approve although some items lack enough votes."
 )
+@click.option(
+    "--user-said", metavar="TEXT", help="For an agent: the words with which its user approved."
+)
 @options.as_json
 @options.project_root
 def command(
     report: str,
     option: str | None,
     accept_unverified: bool,
+    user_said: str | None,
     as_json: bool,
     project_root: str | None,
 ) -> int:
@@ -41,7 +45,7 @@ def command(
     path = options.find_report(report, project_root)
     stored = read_plan(path)
     note = unchecked_edits_note(stored)
-    approval = approve(path, option, accept_unverified=accept_unverified)
+    approval = approve(path, option, accept_unverified=accept_unverified, user_said=user_said)
     if note:
         terminal.say(f"okstra: {note}")
     if approval.implementation_option != (recommended := stored.plan.recommended_option.name):

@@ -16,7 +16,7 @@ _INSTALL = "for okstra[mcp], run pip install '.[mcp]' in a clone of okstra"
 def command(project_root: str | None) -> int:
     """Serve okstra's tools to a host agent, over MCP on stdio.
 
-    The tools are dispatch, run, wait, status, logs, cancel and report. A run outlives the server.
+    A tool has the name of its command, such as dispatch, review or wait. A run outlives the server.
     """
     root = find_project_root(project_root)
     try:

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 @options.run_argument
 @run_options.pull_request("Default: the one that was reviewed, this CI job's, or the branch's.")
 @click.option("--dry-run", is_flag=True, help="Print the comments. Post nothing.")
+@options.detach
 @options.as_json
 @options.log_format
 @options.project_root
@@ -37,6 +38,7 @@ def command(
     run: str | None,
     number: int | None,
     dry_run: bool,
+    detach: bool,
     as_json: bool,
     log_format: str | None,
     project_root: str | None,
@@ -61,8 +63,8 @@ def command(
         _show_preview(*preview_post(root, review.report, number, terminal.wait), as_json=as_json)
         return 0
     started = _start(review.layout, prepare_post(root, review.report, number, terminal.wait))
-    show = partial(_show, as_json=as_json)
-    return drive(started, detach=False, as_json=as_json, log_format=log_format, show=show)
+    show = None if detach else partial(_show, as_json=as_json)
+    return drive(started, detach=detach, as_json=as_json, log_format=log_format, show=show)
 
 
 def _start(review: RunLayout, spec: WorkflowSpec) -> api.Run:

@@ -16,7 +16,7 @@ from okstra.journal.file import JournalReader
 from okstra.journal.project import find_project_root, find_run
 from okstra.observe.endings import Endings
 from okstra.observe.older_runs import older_unfinished
-from okstra.observe.waiting import wait_for_end
+from okstra.observe.waiting import stall_notes, wait_for_end
 from okstra.tasks.summary import read_summary
 
 
@@ -55,10 +55,7 @@ def command(
             until=lambda: endings and endings.jobs,
             for_summary=options.wants_summary() and endings is None,  # An index has no ends.
         )
-        notes += [
-            f"{worker_id} is stalled: {verdict.reason}; end it with `okstra worker finish`"
-            for worker_id, verdict, _ in stalled
-        ]
+        notes += stall_notes(stalled)
         if endings is None:
             seen = _print(journal, notes, as_json=as_json)
         elif options.wants_summary():

@@ -7,14 +7,9 @@ from okstra.cli.views.summary import read_snapshot
 from okstra.contracts.rows import Snapshot
 from okstra.contracts.summary import EndedJob, Summary
 from okstra.journal.file import JournalReader
-from okstra.observe.endings import Endings
-from okstra.observe.summary import LAST_RESORT, fits, fitted
-from okstra.observe.totals import totals_of
-from okstra.tasks.summary import run_arguments, summary_of
+from okstra.observe.endings import Endings, nothing_left, with_endings
+from okstra.tasks.summary import read_whole_summary, run_arguments
 from okstra.util.text import printable, quoted
-
-_ENDED_BYTES = 1200
-"""The share of a summary that `ended` may take."""
 
 
 def print_all(
@@ -32,7 +27,7 @@ def print_all(
         if seen.goes_on:
             lines.append(f"Next:   okstra wait {run} --any --after {cursor}")
         else:
-            lines += [_nothing_left(seen.status), f"Next:   okstra status {run}"]
+            lines += [nothing_left(seen.status), f"Next:   okstra status {run}"]
         terminal.emit(printable("\n".join(lines)))
     for note in notes:
         terminal.say(f"okstra: {note}")
@@ -41,47 +36,10 @@ def print_all(
 
 def print_some(journal: JournalReader, endings: Endings, notes: list[str]) -> Summary:
     """Print a summary with as many ends as fit, and drop the others from `endings`."""
-    # Not from the index, which could say that the run is over before we have read its last ends.
-    owned, layout = journal.catch_up(), journal.layout
-    summary = summary_of(layout, totals_of(layout, journal.state, owned=owned))
-    run = run_arguments(layout)
+    summary = read_whole_summary(journal)
     summary.notes = [*notes, *(summary.notes or ())]
-
-    def giving(ended: list[EndedJob], **omitted: int) -> Summary:
-        cursor, left = endings.cursor(len(ended)), len(endings.jobs) - len(ended)
-        part = summary.model_copy(update={"ended": ended, "cursor": cursor})
-        part.more, part.omitted = summary.goes_on or left > 0, {"ended": left, **omitted}
-        if left or (summary.goes_on and not summary.paused):
-            part.next = f"okstra wait {run} --any --after {cursor} --summary"
-        elif not part.more:
-            part.notes = [_nothing_left(summary.status), *(part.notes or ())]
-        return fitted(part)
-
-    count = _how_many_fit(endings.jobs)
-    # An end that is left out comes with the next call, so ends give way to the command for that.
-    while (short := giving(endings.jobs[:count])).next == LAST_RESORT and count > 1:
-        count -= 1
-    if endings.jobs and not (count and fits(short.as_line())):
-        # Without its item and its path one end always fits, so that the cursor always moves on.
-        first, count = endings.jobs[0], 1
-        bare = first.model_copy(update={"item": None, "result_path": None})
-        short = giving([bare], item=int(bool(first.item)), resultPath=int(bool(first.result_path)))
-    terminal.emit(short.as_line())
-    del endings.jobs[count:]
+    terminal.emit(with_endings(summary, endings, run_arguments(journal.layout)).as_line())
     return summary
-
-
-def _how_many_fit(jobs: list[EndedJob]) -> int:
-    size = 0
-    for count, job in enumerate(jobs):
-        size += len(job.model_dump_json(exclude_none=True).encode())
-        if size > _ENDED_BYTES:
-            return count
-    return len(jobs)
-
-
-def _nothing_left(status: str) -> str:
-    return f"No job is left to wait for: the run is {status}."
 
 
 def _line(job: EndedJob) -> str:
