@@ -15,7 +15,7 @@ async def test_fan_out_and_merge_with_each_end_given_once(project):
     ]
     async with connected(project) as host:
         dry = await host.call("dispatch", jobs=jobs, dryRun=True)
-        assert (dry["dryRun"], (await host.call("status", all=True))["runs"]) == (True, [])
+        assert (dry["jobCount"], (await host.call("status", all=True))["runs"]) == (61, [])
         await host.summary("dispatch", jobs=jobs, summary=True)
         ended, seen = [], {"more": True, "cursor": None}
         while seen["more"]:

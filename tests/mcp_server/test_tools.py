@@ -160,6 +160,8 @@ async def test_bad_input_is_a_tool_error_that_lists_the_faults(project):
         ("send", {"worker": "--help", "text": "More."}, ["--help"]),
         ("review", {"options": {"maxPart": 2, "rounds": "x"}}, ["maxParts", "a whole number"]),
         ("review", {"staged": True, "base": "main"}, ["not both"]),
+        ("ask", {"rounds": 1, "options": {"workers": []}}, ["goes inside", "goes outside"]),
+        ("show", {"finding": "dispatch-001"}, ["F-001"]),
         ("fix", {"findings": []}, ["at least one"]),
         ("implement", {"plan": "p", "options": {"approve": True}}, ["approve"]),
         ("approve", {"plan": "p"}, ["userSaid: missing"]),

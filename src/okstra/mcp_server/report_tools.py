@@ -13,8 +13,10 @@ from okstra.mcp_server import pages, replies
 from okstra.mcp_server import report_arguments as arguments
 from okstra.mcp_server.commands import Command, Printed
 from okstra.mcp_server.run_tools import start
+from okstra.tasks.reports import looks_like_finding_id
 from okstra.util.errors import BadInput
 from okstra.util.loose_json import Json
+from okstra.util.text import quoted
 
 
 async def report(root: Path, given: arguments.Findings) -> Json:
@@ -24,6 +26,8 @@ async def report(root: Path, given: arguments.Findings) -> Json:
 
 async def show(root: Path, given: arguments.Show) -> Json:
     """Any report as text: a review, an answer, a plan or a receipt. Or one finding in full."""
+    if given.finding and not looks_like_finding_id(given.finding):  # It would pass for a run.
+        raise BadInput(f'finding: found {quoted(given.finding)}, expected an id such as "F-001"')
     text, notes = await Command("show", {"from": given.run}, _any(given.finding)).text(root)
     return replies.text_page(Printed({"text": text}, notes).with_notes, "text", given.offset)
 

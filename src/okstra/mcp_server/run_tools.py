@@ -150,6 +150,8 @@ async def start(root: Path, command: Command, *, as_summary: bool = True) -> Jso
     """Run a command that starts work, detached, and return the state of its run."""
     printed = await command.with_flags(detach=True).json(root)
     if printed.data.get("dryRun"):
+        if command.name == "dispatch":  # Each job is listed with all of its defaults.
+            printed.data["jobCount"] = len(printed.data.pop("jobs"))
         return replies.clipped(printed.with_notes, replies.DRY_RUN_BYTES)
     if as_summary:
         return await in_thread(_summary_after, root, printed)

@@ -13,7 +13,7 @@ from okstra.contracts.validation import Faults
 from okstra.journal.project import find_project_root
 from okstra.mcp_server import report_tools, run_tools, task_tools
 from okstra.mcp_server.arguments import InProject
-from okstra.util.errors import BadInput
+from okstra.util.errors import BadInput, Fault
 from okstra.util.loose_json import Json
 from okstra.util.text import quoted
 
@@ -92,8 +92,21 @@ async def call(name: str, raw: Json, root: Path) -> Json:
     faults = Faults()
     given = faults.validate(tool.arguments, raw).model
     if faults or given is None:
-        raise BadInput.listing(name, faults)
+        raise BadInput.listing(name, [_with_place(fault, tool.arguments) for fault in faults])
     return await tool.handler(find_project_root(root / (given.project_root or "")), given)
+
+
+def _with_place(fault: Fault, arguments: type[InProject]) -> Fault:
+    """Say where a key goes if it was given on the wrong side of `options`."""
+    options = arguments.model_fields.get("options")
+    for model, prefix, place in (
+        (options and options.annotation, "", "inside"),
+        (arguments, "options.", "outside"),
+    ):
+        fields = getattr(model, "model_fields", {}).values()
+        if any(fault.key == f"{prefix}{field.alias}" for field in fields):
+            return Fault(f"this goes {place} options", key=fault.key)
+    return fault
 
 
 class _ShortSchema(GenerateJsonSchema):
