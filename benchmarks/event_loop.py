@@ -1,8 +1,8 @@
 """How long the supervisor's event loop stands still, in a review of 2,000 findings.
 
 A task on the loop asks to be woken every millisecond. The longest gap between two wake-ups covers
-a slow step, a thread that holds the GIL, and the garbage collector alike. The aim is judged by the
-CPU time that the process used in the gap, which other work on the machine hardly changes. The CPU
+a slow step, a thread that holds the GIL, and the garbage collector alike. A gap is judged by the
+CPU time that the process used in it, which other work on the machine changes less. The CPU
 time of the loop's own thread in one step of a task tells a slow step from the other two causes.
 """
 
@@ -100,11 +100,9 @@ def run(turns: int) -> None:
     }
     for clock, figures in by_clock.items():
         report(MEASURES[clock], figures, "ms")
-    at_most(
-        50,
-        "CPU ms that the event loop stands still, 2,000 findings",
-        by_clock["CPU"][f"{MANY:,} findings"],
-    )
+    many = f"{MANY:,} findings"
+    at_most(50, f"CPU ms of the loop's longest step, {many}", by_clock["step"][many])
+    at_most(50, f"CPU ms of the loop's longest gap, {many}", by_clock["CPU"][many])
 
 
 def _run_okstra_with_a_ticker(result: Path) -> None:
