@@ -2,7 +2,11 @@
 
 import errno
 import os
+import threading
 from contextlib import asynccontextmanager
+from itertools import count
+from pathlib import Path
+from types import SimpleNamespace
 
 import anyio
 import pytest
@@ -12,11 +16,12 @@ from okstra.backends.base import Backend
 from okstra.intake.batches import read_batch
 from okstra.intake.resolve import Overrides
 from okstra.process import wire
-from okstra.supervisor import capacity
+from okstra.supervisor import async_journal, capacity
 from okstra.supervisor.free_processes import FreeProcesses, under_cgroups
 from okstra.supervisor.run import supervise
 from okstra.supervisor.submit import admit_batch
 from okstra.tasks.hooks import TaskHooks
+from okstra.util import files
 from okstra.util.errors import RunHalted
 
 
@@ -28,7 +33,7 @@ class System(Backend):
 
     @asynccontextmanager
     async def start(self, launch, placement):
-        await anyio.Path(launch.log_path).write_text("done")
+        files.write_atomically(Path(launch.log_path), b"done")
         yield self
 
     async def receive(self):
@@ -109,3 +114,22 @@ def test_a_cgroup_is_bound_by_those_above_it(project, membership, top):
     [free] = under_cgroups(project.write("self", membership), project.root / "cgroup")
 
     assert free == (30, f"{project.root}/cgroup/{top}user/pids.max is 100")
+
+
+async def test_a_run_waits_for_a_thread_that_the_system_has_refused(project, monkeypatch):
+    real, calls = anyio.to_thread.run_sync, count()
+
+    async def refuse_some(function, *arguments, **options):
+        if next(calls) % 2:
+            raise RuntimeError("can't start new thread")
+        return await real(function, *arguments, **options)
+
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    thread = type("Refused", (threading.Thread,), {"start": refuse})
+    monkeypatch.setattr(anyio.to_thread, "run_sync", refuse_some)
+    monkeypatch.setattr(async_journal, "threading", SimpleNamespace(Thread=thread))
+
+    assert (await run_on(System(room=8), project)).status == "completed"
+    assert next(calls) > 2

@@ -15,6 +15,7 @@ from okstra.process import wire
 from okstra.process.bootstrap import guardian_argv
 from okstra.process.tree import GIVE_UP_SECONDS
 from okstra.util import log
+from okstra.util.threads import in_thread
 
 _CAUSES_THAT_RETIRE_A_SLOT = ("signalled", "slot-lost")
 
@@ -94,7 +95,7 @@ class ChildBackend(Backend):
         if self._control is None or self._guardians[-1].poll() is not None:
             if self._control:  # Somebody killed the guardian. Its slots work on without it.
                 self._control.close()
-            self._control = await anyio.to_thread.run_sync(self._start_guardian)
+            self._control = await in_thread(self._start_guardian)
         return self._control
 
     def _start_guardian(self) -> socket.socket:

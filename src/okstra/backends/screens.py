@@ -23,6 +23,7 @@ from okstra.journal.layout import RunLayout
 from okstra.process.bootstrap import holder_argv
 from okstra.util import log
 from okstra.util.errors import describe_os_error
+from okstra.util.threads import in_thread
 
 T = TypeVar("T")
 
@@ -155,7 +156,7 @@ class Screens(Generic[P]):
 
     async def _in_turn(self, function: Callable[..., T], *arguments: object) -> T:
         """Call the multiplexer in a thread. A call is never cancelled, so no pane is lost."""
-        return await anyio.to_thread.run_sync(function, *arguments, limiter=self._turn)
+        return await in_thread(function, *arguments, limiter=self._turn)
 
 
 class TmuxScreens(Screens[Pane]):

@@ -10,6 +10,7 @@ from okstra.contracts.events import Event
 from okstra.journal.file import READ_AHEAD_BYTES, JournalReader
 from okstra.journal.layout import RunLayout
 from okstra.observe.watcher import POLL_SECONDS
+from okstra.util.threads import in_thread
 
 
 class EventStream(ObjectReceiveStream[Event]):
@@ -45,7 +46,7 @@ class EventStream(ObjectReceiveStream[Event]):
         """Parse a piece of a large backlog in a thread. Return whether there was one."""
         if journal.unread_bytes <= READ_AHEAD_BYTES:
             return False
-        ahead = await anyio.to_thread.run_sync(journal.read_ahead)
+        ahead = await in_thread(journal.read_ahead)
         self._unread += journal.fold_in(ahead)
         return bool(ahead.lines)
 

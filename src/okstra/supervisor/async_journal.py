@@ -16,6 +16,7 @@ import anyio
 from okstra.journal.file import READ_AHEAD_BYTES, Journal, JournalBusy, JournalReader
 from okstra.journal.projection import prepare_rows
 from okstra.util import locks
+from okstra.util.threads import in_thread
 
 T = TypeVar("T")
 
@@ -25,7 +26,7 @@ _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.001, 0.02
 async def read_backlog(journal: JournalReader) -> None:
     """Fold in a large backlog piece by piece, so that the next `read` has little left to do."""
     while journal.unread_bytes > READ_AHEAD_BYTES:
-        ahead = await anyio.to_thread.run_sync(journal.read_ahead)
+        ahead = await in_thread(journal.read_ahead)
         if not ahead.lines:
             return  # The next line is torn or damaged, and `read` knows what to do about that.
         journal.fold_in(ahead)
@@ -86,13 +87,13 @@ async def finish_in_thread(lock: ExitStack, work: Callable[[], T]) -> T:
     handed_over = lock.pop_all()
     try:
         thread.start()
-    except RuntimeError:  # The system has no thread to spare.
-        handed_over.close()
-        raise
+    except RuntimeError:  # The system has no thread to spare, and the lock must not wait for one.
+        with handed_over:
+            return work()
     try:
         # Slow git commands may hold all the default threads, so this has a limiter of its own.
         with anyio.CancelScope(shield=True):
-            await anyio.to_thread.run_sync(thread.join, limiter=anyio.CapacityLimiter(1))
+            await in_thread(thread.join, limiter=anyio.CapacityLimiter(1))
     finally:
         thread.join()  # asyncio's own `Task.cancel` passes through a shield.
     if errors:

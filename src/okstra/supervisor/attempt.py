@@ -32,7 +32,7 @@ from okstra.supervisor.monitor import SIGNAL_DOUBT_SECONDS, AttemptMonitor
 from okstra.supervisor.output import Update
 from okstra.supervisor.sidecars import Sidecars
 from okstra.supervisor.working_directory import WorkingDirectory
-from okstra.util import clock, files, log
+from okstra.util import clock, files, log, threads
 from okstra.util.text import one_line, redact
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ _FAULTS_CHARACTERS = 30_000
 
 async def _call(function: Callable[[], T], *, in_thread: bool) -> T:
     """Call file work that is big for some jobs. For a short command, a thread would cost more."""
-    return await anyio.to_thread.run_sync(function) if in_thread else function()
+    return await threads.in_thread(function) if in_thread else function()
 
 
 def _write_update(own_files: AttemptFiles, sidecars: Sidecars, update: Update) -> None:
@@ -174,12 +174,12 @@ class Attempt:
 
         try:
             if copy.lasts_one_attempt or self._number > 1:
-                await anyio.to_thread.run_sync(copies.make_copies, self._run.layout, copy)
+                await threads.in_thread(copies.make_copies, self._run.layout, copy)
             return await self._run_in_place()
         finally:
             if copy.lasts_one_attempt:
                 with anyio.CancelScope(shield=True):  # An interrupted run leaves no copy either.
-                    await anyio.to_thread.run_sync(copies.remove_copy, self._run.layout, copy)
+                    await threads.in_thread(copies.remove_copy, self._run.layout, copy)
 
     async def _run_in_place(self, new_base: str | None = None) -> ev.NextStep | None:
         job = self._job
@@ -333,7 +333,7 @@ class Attempt:
         elif failure and expects and expects.kind == "any-exit":
             failure = _if_any_exit_will_do(failure, self._monitor.exited)
         if self._inputs and self._inputs.folder:
-            await anyio.to_thread.run_sync(self._inputs.clear_away)
+            await threads.in_thread(self._inputs.clear_away)
         misplaced = await _call(self._place.clear_away, in_thread=self._place.is_outside)
         try:
             return failure or misplaced or await self._files.secure_result()

@@ -5,8 +5,6 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-import anyio
-
 from okstra.contracts.base import Reason
 from okstra.journal.layout import WorkerPaths, attempt_name
 from okstra.journal.retry import Failure
@@ -15,6 +13,7 @@ from okstra.supervisor.context import AnswerChecker
 from okstra.util import files
 from okstra.util.document_size import MAX_SARIF_BYTES
 from okstra.util.errors import InvalidAnswer
+from okstra.util.threads import in_thread
 
 
 def read_answer(path: Path | str) -> str:
@@ -83,9 +82,9 @@ class AttemptFiles:
         if found and not stat.S_ISREG(found.st_mode):
             return Failure(Reason.RESULT_INVALID, f"{self.result} is not a regular file")
         if found and found.st_size and files.fingerprint(self.result) != self._result_before:
-            return await anyio.to_thread.run_sync(self._accept_its_own_result)
+            return await in_thread(self._accept_its_own_result)
         if self._has_answer:
-            await anyio.to_thread.run_sync(self._move_answer_to_result)
+            await in_thread(self._move_answer_to_result)
         elif self._job.provider:
             return Failure(Reason.RESULT_MISSING, "its answer was empty")
         elif self._job.plan.result_path:
@@ -95,7 +94,7 @@ class AttemptFiles:
             )
         elif not self._link_log_as_result(replace=found is not None):
             return None  # Nothing was printed, so there is nothing to lose.
-        return await anyio.to_thread.run_sync(self._accept_result)
+        return await in_thread(self._accept_result)
 
     @property
     def _result_folder(self) -> str:

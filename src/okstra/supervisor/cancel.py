@@ -16,6 +16,7 @@ from okstra.observe.watcher import POLL_SECONDS
 from okstra.supervisor.async_journal import read_backlog, under_lock
 from okstra.supervisor.recovery import refuse_strays
 from okstra.util import locks
+from okstra.util.threads import in_thread
 
 
 async def cancel(journal: Journal, worker_ids: Sequence[str]) -> list[str]:
@@ -26,11 +27,11 @@ async def cancel(journal: Journal, worker_ids: Sequence[str]) -> list[str]:
     while await _is_under_way(journal, targets):
         await anyio.sleep(POLL_SECONDS)
     orphans = [job.id for job in targets if job.is_open]
-    await anyio.to_thread.run_sync(refuse_strays, journal.layout, orphans)
+    await in_thread(refuse_strays, journal.layout, orphans)
     await under_lock(journal, lambda: journal.append(map(_closed, orphans)))
     # Shielded, because the jobs are closed now, and team-state must not go on showing them open.
     with anyio.CancelScope(shield=True):
-        await anyio.to_thread.run_sync(_finish_up, journal)
+        await in_thread(_finish_up, journal)
     return [job.id for job in targets if job.status is Status.CANCELLED]
 
 

@@ -30,6 +30,7 @@ from okstra.supervisor.output import OutputSender
 from okstra.util import clock, files, log
 from okstra.util.errors import BadInput, describe_os_error
 from okstra.util.text import join_limited
+from okstra.util.threads import in_thread
 
 
 class Audited(NamedTuple):
@@ -67,14 +68,14 @@ class IsolatedAttempt:
     async def prepare(self, output: OutputSender) -> bool:
         """Prepare the worktree. If the worker cannot start, return False; `audit` says why."""
         try:
-            session = await anyio.to_thread.run_sync(self._enter)
+            session = await in_thread(self._enter)
             if session.needs_set_up and (command := self._isolation.setup.setup_command):
                 self._obstacle = await self._set_up(command, str(session.project), output)
             if self._obstacle is None:
-                await anyio.to_thread.run_sync(self._begin, session)
+                await in_thread(self._begin, session)
                 self._session = session
         except (BadInput, OSError) as error:
-            await anyio.to_thread.run_sync(self._halt_if_out_of_room, error)
+            await in_thread(self._halt_if_out_of_room, error)
             message = f"its worktree could not be made ready: {_cause(error)}"
             self._obstacle = Failure(Reason.DID_NOT_LAUNCH, message)
         return self._obstacle is None
@@ -100,11 +101,11 @@ class IsolatedAttempt:
         if (session := self._session) is None:
             return Audited(failure=self._obstacle)
         try:
-            audit = await anyio.to_thread.run_sync(self._settle, session, answer, bool(step))
+            audit = await in_thread(self._settle, session, answer, bool(step))
         except (BadInput, OSError) as error:
             if step == "resume":  # The same signal may have ended git. The baseline still stands.
                 return Audited()
-            await anyio.to_thread.run_sync(self._halt_if_out_of_room, error)
+            await in_thread(self._halt_if_out_of_room, error)
             message = f"its work in {self._isolation.folder} could not be audited: {_cause(error)}"
             return Audited(failure=Failure(Reason.RESULT_INVALID, message))
         if not audit.violations:
@@ -176,24 +177,22 @@ async def at_its_base(run: RunContext, job: JobState, isolation: Isolation) -> I
         return isolation
     if job.plan.base_on:
         other = run.state.jobs[job.plan.base_on].last_successor
-        base = await anyio.to_thread.run_sync(follow_up_branches.work_of, run.layout.root, other)
+        base = await in_thread(follow_up_branches.work_of, run.layout.root, other)
         return isolation.model_copy(update={"base": base})
     if not job.plan.continues or job.plan.stands_alone:
         return isolation
     task = follow_up_branches.merged_into(run.state, job)
-    base = await anyio.to_thread.run_sync(
-        follow_up_branches.base_of, run.layout.root, job, isolation, task
-    )
+    base = await in_thread(follow_up_branches.base_of, run.layout.root, job, isolation, task)
     return isolation.model_copy(update={"base": base})
 
 
 async def release(root: Path, places: Iterable[Isolation]) -> None:
     """Remove the worktrees of completed jobs. One that cannot be removed is left as it is."""
     with log.suppress(BadInput, OSError):
-        repo = await anyio.to_thread.run_sync(Repository.of, root)
+        repo = await in_thread(Repository.of, root)
         for place in places:
             with log.suppress(BadInput, OSError):
-                await anyio.to_thread.run_sync(worktrees.release, repo, Path(place.folder))
+                await in_thread(worktrees.release, repo, Path(place.folder))
 
 
 def _cause(error: BadInput | OSError) -> str:

@@ -28,6 +28,7 @@ from okstra.supervisor.worker_env import path_with_extras
 from okstra.supervisor.working_directory import WorkingDirectory
 from okstra.util import log
 from okstra.util.text import one_line
+from okstra.util.threads import in_thread
 
 if TYPE_CHECKING:
     from okstra.supervisor.inputs import AttemptInputs
@@ -44,7 +45,7 @@ async def with_private_file(invocation: Invocation) -> AsyncIterator[Invocation]
         return
     async with scratch_folder(tempfile.gettempdir()) as folder:
         path = folder / file.name
-        await anyio.to_thread.run_sync(path.write_text, file.text, "utf-8")
+        await in_thread(path.write_text, file.text, "utf-8")
         yield replace(invocation, argv=[*invocation.argv, file.option, str(path)])
 
 

@@ -24,6 +24,7 @@ from okstra.providers.spending import ByModel, Request, Tally
 from okstra.providers.streams import EventDecoder
 from okstra.supervisor.context import RunContext
 from okstra.util import clock, log
+from okstra.util.threads import in_thread
 
 _OVER_BUDGET = Failure(Reason.BUDGET, "it was stopped, since the budget is spent")
 ANSWER_GRACE_SECONDS = 2
@@ -156,7 +157,7 @@ class Meter:
         for model, usage in by_model.items():
             name = model or self._transcript.model
             if name not in self._prices:
-                self._prices[name] = await anyio.to_thread.run_sync(self._price_of, name)
+                self._prices[name] = await in_thread(self._price_of, name)
             if price := self._prices[name]:
                 costs.append(estimate(usage, price))
         return round(sum(costs), 10) if costs else None
@@ -180,7 +181,7 @@ class Meter:
         session_id = self._decoder.session_id if self._decoder else None
         if session_id and self._provider.keeps_transcripts:
             # A cancellation waits for the thread, so what it has read is always counted.
-            for request in await anyio.to_thread.run_sync(self._transcript.read, session_id):
+            for request in await in_thread(self._transcript.read, session_id):
                 self._tally.add(request.model, request.usage)
 
 

@@ -14,6 +14,7 @@ from anyio.streams.memory import MemoryObjectSendStream
 from okstra.journal.channel import receive_batch
 from okstra.process import wire
 from okstra.providers.base import AnswerPart, ProgressNotice
+from okstra.util.threads import in_thread
 
 CHANNEL_SIZE = 64
 """Each item comes from one read of a worker's pipe, so a full channel holds a few megabytes."""
@@ -98,7 +99,7 @@ class OutputRecorder:
         # Shielded, because a cancelled attempt still sends the end of its answer, and waits for it.
         with anyio.CancelScope(shield=True), self._receiver:
             while items := await receive_batch(self._receiver):
-                await anyio.to_thread.run_sync(_write, items, limiter=thread)
+                await in_thread(_write, items, limiter=thread)
                 for item in items:
                     self._error = self._error or item.sender.error
                     item.written.set()

@@ -23,6 +23,7 @@ from okstra.supervisor.async_journal import (
 from okstra.supervisor.output import OutputRecorder
 from okstra.util import log
 from okstra.util.errors import OkstraError
+from okstra.util.threads import in_thread
 
 CHANNEL_SIZE = 256
 _FOLLOW_SECONDS = 0.05
@@ -166,7 +167,7 @@ class Recorder(EventSender):
         synced = 0
         while True:
             synced = await self._wait_past(synced)
-            await anyio.to_thread.run_sync(self._journal.sync)
+            await in_thread(self._journal.sync)
             await anyio.sleep(_SYNC_SECONDS)
 
     async def _keep_indexed(self) -> None:

@@ -12,6 +12,7 @@ from okstra.journal.state import RunState
 from okstra.process.table import Process, is_gone, process_table
 from okstra.util import files, locks
 from okstra.util.errors import RunHalted
+from okstra.util.threads import in_thread
 
 
 async def wait_for_previous_workers(layout: RunLayout, worker_ids: Collection[str]) -> None:
@@ -21,7 +22,7 @@ async def wait_for_previous_workers(layout: RunLayout, worker_ids: Collection[st
             while locks.is_held(layout.workers_lock, shared=True):
                 await anyio.sleep(0.02)
     if worker_ids:
-        await anyio.to_thread.run_sync(refuse_strays, layout, worker_ids)
+        await in_thread(refuse_strays, layout, worker_ids)
 
 
 async def release_spent_worktrees(layout: RunLayout, state: RunState) -> None:

@@ -45,6 +45,7 @@ from okstra.util.errors import (
 )
 from okstra.util.locks import Ownership
 from okstra.util.text import one_line
+from okstra.util.threads import in_thread
 
 _DELETION_SECONDS = 1
 
@@ -111,9 +112,7 @@ async def _halt(journal: Journal, ownership: Ownership, error: BaseException) ->
     if (cause or isinstance(error, Exception)) and await _is_being_deleted(journal, error):
         if not layout.journal.exists():  # Otherwise a new run has taken its number.
             # git spares nested repositories, and no `prune` would know of these.
-            await anyio.to_thread.run_sync(
-                partial(shutil.rmtree, layout.checkouts, ignore_errors=True)
-            )
+            await in_thread(partial(shutil.rmtree, layout.checkouts, ignore_errors=True))
         raise JournalDeleted(layout) from error
     if was_moved:
         raise RunHalted(f"the run has stopped: {cause}. Run `okstra resume` in the new folder")

@@ -5,8 +5,6 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-import anyio
-
 from okstra.contracts import events as ev
 from okstra.contracts.base import FORMAT_VERSION
 from okstra.git import shared_folder
@@ -18,6 +16,7 @@ from okstra.providers.registry import provider_named
 from okstra.supervisor.context import RunContext
 from okstra.util import files
 from okstra.util.text import one_line
+from okstra.util.threads import in_thread
 
 _MAX_PATHS = 200
 _MAX_FOLDERS = 64
@@ -37,7 +36,7 @@ class SharedFolders:
     async def take_snapshots(self) -> None:
         """Take snapshots, or keep a killed supervisor's, since its agents may have written."""
         if agents := list(filter(self._is_agent, self._batch.jobs)):
-            self._before = await anyio.to_thread.run_sync(self._load_or_take, agents)
+            self._before = await in_thread(self._load_or_take, agents)
 
     async def report(self) -> None:
         """Record what has changed since the snapshots. Only the first call does anything."""
@@ -45,7 +44,7 @@ class SharedFolders:
         if before:
             jobs = self._run.state.jobs.values()
             results = {job.plan.result_path for job in jobs if job.plan.result_path}
-            if events := await anyio.to_thread.run_sync(self._compare, before, results):
+            if events := await in_thread(self._compare, before, results):
                 await self._run.recorder.record(*events)
             self._file.unlink(missing_ok=True)
 

@@ -22,6 +22,7 @@ from okstra.providers.settings import CannotStart, CliSettings
 from okstra.providers.shell_sandbox import PathRule, ShellScript
 from okstra.util import log
 from okstra.util.files import real_path
+from okstra.util.threads import in_thread
 
 _MAX_PROTECTED_PATHS = 2000
 """bubblewrap takes at most 9,000 arguments."""
@@ -70,13 +71,13 @@ class AttemptTools:
         }
         self.secrets += secrets_in(self.servers)
         log.hide(self.secrets)
-        parent = await anyio.to_thread.run_sync(self._check, abandon_on_cancel=True)
+        parent = await in_thread(self._check, abandon_on_cancel=True)
         self.folder = str(await while_running.enter_async_context(scratch_folder(parent)))
         while_running.push_async_callback(self._close)
 
     async def install(self, invocation: Invocation, start: Path) -> None:
         """Write the files that `invocation` refers to. Raises `CannotStart`."""
-        await anyio.to_thread.run_sync(self._install, invocation, start)
+        await in_thread(self._install, invocation, start)
 
     def with_shell(self, env: dict[str, str]) -> dict[str, str]:
         """Put the shell first on the final PATH, which the job's own `env` may have replaced."""
@@ -89,7 +90,7 @@ class AttemptTools:
     async def _close(self) -> None:
         # Shielded, because what the CLI has left would be audited as the job's change.
         with anyio.CancelScope(shield=True):
-            await anyio.to_thread.run_sync(self._clean_up.close)
+            await in_thread(self._clean_up.close)
 
     def _check(self) -> Path:
         """Raise unless the provider can give what the job asks. Return where its files can go."""

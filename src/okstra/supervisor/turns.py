@@ -13,6 +13,7 @@ from okstra.journal.layout import RunLayout
 from okstra.journal.state import JobState, RunState
 from okstra.supervisor.recorder import Recorder
 from okstra.util import log
+from okstra.util.threads import in_thread
 
 if TYPE_CHECKING:
     from okstra.contracts.machine import Claim
@@ -131,9 +132,7 @@ class Turns:
             await anyio.sleep(_RELIST_SECONDS)
             with log.suppress(OSError):  # As with a read-only home.
                 if not is_listed(self._layout) and self._layout.journal.exists():
-                    await anyio.to_thread.run_sync(
-                        update_active_runs, self._layout, RunStatus.IN_PROGRESS
-                    )
+                    await in_thread(update_active_runs, self._layout, RunStatus.IN_PROGRESS)
 
     async def _wake_rounds(self) -> None:
         await self._queue.changed()

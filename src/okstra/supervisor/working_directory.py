@@ -8,14 +8,13 @@ from functools import cached_property, partial
 from itertools import takewhile
 from pathlib import Path
 
-import anyio
-
 from okstra.contracts.base import Reason
 from okstra.journal.project import okstra_home
 from okstra.journal.retry import Failure
 from okstra.providers.base import Provider, from_outside
 from okstra.providers.settings import NO_SETTINGS, CliSettings
 from okstra.util.files import real_path
+from okstra.util.threads import in_thread
 
 
 class WorkingDirectory:
@@ -76,7 +75,7 @@ class WorkingDirectory:
             is_remote=is_remote,
             starts_outside=self.is_outside,
         )
-        return await anyio.to_thread.run_sync(gather)
+        return await in_thread(gather)
 
     def set_up(self) -> None:
         if self._outside:

@@ -14,7 +14,7 @@ from okstra.journal.checkpoints import GATE_CLEANUP, cleanup
 from okstra.journal.layout import RunLayout
 from okstra.journal.state import BatchState, RunState, WorkflowState
 from okstra.supervisor.context import AnswerChecker, RunContext
-from okstra.util import files
+from okstra.util import files, threads
 from okstra.util.errors import OkstraError
 
 T = TypeVar("T")
@@ -49,7 +49,7 @@ class Engine(ABC):
 
     async def in_thread(self, function: Callable[[], T]) -> T:
         """Call a function that blocks. A cancellation waits for it, and does not lose its value."""
-        return await anyio.to_thread.run_sync(function, limiter=self._threads)
+        return await threads.in_thread(function, limiter=self._threads)
 
     async def call_step(self, step_id: str, function: Callable[[], T]) -> T:
         """Call the function of a step. It changes nothing, so a cancellation may abandon it."""
@@ -60,12 +60,10 @@ class Engine(ABC):
                 return function()
 
         try:
-            return await anyio.to_thread.run_sync(
-                call, abandon_on_cancel=True, limiter=self._threads
-            )
+            return await threads.in_thread(call, abandon_on_cancel=True, limiter=self._threads)
         except anyio.get_cancelled_exc_class():
             with anyio.CancelScope(shield=True):  # We are cancelled, yet have to wait a little.
-                await anyio.to_thread.run_sync(running.acquire, True, _GRACE_SECONDS)
+                await threads.in_thread(running.acquire, True, _GRACE_SECONDS)
             raise
 
     async def call_effect(self, step_id: str, function: Callable[[], T]) -> T:

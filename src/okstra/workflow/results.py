@@ -3,12 +3,11 @@
 from collections.abc import Callable, Collection
 from typing import TypeVar
 
-import anyio
-
 from okstra.journal.state import JobState
 from okstra.supervisor.attempt_files import read_answer
 from okstra.util.errors import InvalidAnswer
 from okstra.util.text import digest_of
+from okstra.util.threads import in_thread
 from okstra.workflow.answers import MAX_ANSWER_CHARACTERS
 from okstra.workflow.context import Context
 from okstra.workflow.engine import StepChanged
@@ -33,7 +32,7 @@ async def read_result(
         except InvalidAnswer as fault:
             raise StepChanged(f"{path} has been changed: {fault}") from None
 
-    answer, digest = await anyio.to_thread.run_sync(load)
+    answer, digest = await in_thread(load)
     return await ctx.step(step_id or f"answer of {job.id}", parse, returns=kind, inputs=digest)
 
 
@@ -50,5 +49,5 @@ async def latest_votes(
         readings = (read(answer[:MAX_ANSWER_CHARACTERS]) for answer in answers)
         return {item: vote for reading in readings for item, vote in reading.votes.items()}
 
-    digests = await anyio.to_thread.run_sync(lambda: list(map(digest_of, answers)))
+    digests = await in_thread(lambda: list(map(digest_of, answers)))
     return await ctx.step(f"votes of {job.id}", read_all, returns=kind, inputs=digests)

@@ -16,6 +16,7 @@ from okstra.contracts import events as ev
 from okstra.journal.file import JournalReader
 from okstra.util import log
 from okstra.util.text import printable
+from okstra.util.threads import in_thread
 
 _REFRESH_SECONDS = 0.2
 _DRAWING_SHARE = 0.05
@@ -75,9 +76,7 @@ class ProgressPrinter:
         events, self._unshown = self._unshown, []
         text, pause = self._view.update(events, last=last)
         if text:
-            await anyio.to_thread.run_sync(
-                terminal.write, terminal.STDERR, text, abandon_on_cancel=True
-            )
+            await in_thread(terminal.write, terminal.STDERR, text, abandon_on_cancel=True)
         return pause
 
 
