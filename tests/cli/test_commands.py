@@ -98,7 +98,7 @@ def test_a_terminal_gets_a_live_table(project):
 
 
 def test_the_command_reference_names_every_command_and_flag():
-    manual = "".join(page.read_text() for page in (REPOSITORY / "docs").glob("*.md"))
+    manual = "".join(page.read_text() for page in (REPOSITORY / "docs").rglob("*.md"))
 
     def undocumented(name, command):
         yield from [name] if f"okstra {name}" not in manual else []

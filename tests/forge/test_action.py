@@ -23,7 +23,7 @@ def test_no_input_is_written_into_a_script():
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
 def test_actionlint_accepts_the_action_and_the_manuals_workflow(tmp_path):
-    manual = (REPOSITORY / "docs/pull-requests.md").read_text()
+    manual = (REPOSITORY / "docs/reference/pull-requests.md").read_text()
     [workflow] = re.findall(r"(?s)```yaml\n(name: .*?)```", manual)
     # actionlint reads only an action's inputs and outputs, so its steps are put into a workflow.
     inputs = {name: {"type": "string"} for name in ACTION["inputs"]}
@@ -90,7 +90,7 @@ def test_its_script_fails_plainly_if_okstra_gives_no_result(github, tmp_path):
 @pytest.mark.real_processes
 @pytest.mark.parametrize("hosted", [MockGitLab], indirect=True)
 def test_the_manuals_gitlab_job_posts_and_keeps_the_exit_code(hosted):
-    manual = (REPOSITORY / "docs/pull-requests.md").read_text()
+    manual = (REPOSITORY / "docs/reference/pull-requests.md").read_text()
     [job] = re.findall(r"(?s)```yaml\n(okstra:.*?)```", manual)
     lines = [line for line in yaml.safe_load(job)["okstra"]["script"] if " install " not in line]
     script = "\n".join(lines).replace("/opt/okstra", str(Path(sys.executable).parents[1]))

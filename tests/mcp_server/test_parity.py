@@ -11,7 +11,7 @@ from okstra.mcp_server.commands import flag_named
 from okstra.mcp_server.tools import TOOLS
 from tests.support import REPOSITORY
 
-MANUAL = (REPOSITORY / "docs/mcp.md").read_text()
+MANUAL = (REPOSITORY / "docs/reference/mcp.md").read_text()
 CONTEXT = click.Context(okstra)
 COMMANDS = set(okstra.list_commands(CONTEXT))
 SET_BY_THE_SERVER = {"--json", "--summary", "--detach", "--log-format", "--verbose", "--brief"}

@@ -100,7 +100,7 @@ def test_a_cluster_that_does_not_answer_fails_its_jobs_and_no_others(project, po
 
 
 def test_the_manual_lists_exactly_the_login_variables_that_travel():
-    lines = (REPOSITORY / "docs/cluster.md").read_text("utf-8").splitlines()
+    lines = (REPOSITORY / "docs/reference/cluster.md").read_text("utf-8").splitlines()
     [row] = [line for line in lines if line.startswith("| `ANTHROPIC_API_KEY`")]
     listed = re.findall(r"`(\w+)`", row)
 

@@ -52,7 +52,7 @@ def test_an_acp_agent_that_asks_is_refused_a_write_with_read_access(project, moc
 
 def local_recipe(cli, url):
     """The manual's own recipe for a local model, pointed at the mock."""
-    manual = (REPOSITORY / "docs/own-providers.md").read_text()
+    manual = (REPOSITORY / "docs/reference/own-providers.md").read_text()
     blocks = re.findall(r"```json\n(.*?)```", manual.replace("http://127.0.0.1:8080", url), re.S)
     recipes = (json.loads(block)["providers"].get("local", {}) for block in blocks)
     return next(recipe for recipe in recipes if recipe.get("extends") == cli)

@@ -150,7 +150,9 @@ def test_codex_with_its_own_model_provider_joins_the_roster(project, mock_model)
 
 def test_the_documented_codex_recipe_passes_on_keys_and_proxies(project, mock_model):
     mock_model()
-    [recipe] = re.findall(r"```toml\n(.*?)```", (REPOSITORY / "docs/mcp.md").read_text(), re.DOTALL)
+    [recipe] = re.findall(
+        r"```toml\n(.*?)```", (REPOSITORY / "docs/reference/mcp.md").read_text(), re.DOTALL
+    )
     append(project.home / ".codex/config.toml", f"\n{recipe}required = true\n")
     project.install("okstra", f'env > {project.root}/env; exec {OKSTRA} "$@"')
 

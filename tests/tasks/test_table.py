@@ -96,6 +96,6 @@ async def test_the_manuals_test_of_its_first_workflow_passes(monkeypatch):
     module = ModuleType("triage")
     monkeypatch.setitem(sys.modules, module.__name__, module)
     for heading in ("# Your own workflows", "## Testing a workflow"):
-        exec(code_in("workflows.md", heading), vars(module))
+        exec(code_in("reference/workflows.md", heading), vars(module))
 
     await module.test_triage()
