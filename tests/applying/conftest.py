@@ -80,4 +80,4 @@ def checkout(project):
 @pytest.fixture
 def quick_writer(monkeypatch):
     """Write in the test's own process, which saves starting an interpreter for each apply."""
-    monkeypatch.setattr(Transaction, "write_apart", Transaction.write)
+    monkeypatch.setattr(Transaction, "write_in_subprocess", Transaction.write)

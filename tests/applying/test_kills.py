@@ -56,7 +56,7 @@ def apply_with(checkout, monkeypatch):
             for name, value in fault(checkout.project, step, kind).items():
                 patch.setenv(name, value)
             if is_command_dead:
-                patch.setattr(Transaction, "settle", lambda _: [])
+                patch.setattr(Transaction, "recover", lambda _: [])
             return checkout.apply(**options)
 
     return apply

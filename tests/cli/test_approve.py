@@ -15,7 +15,7 @@ from okstra.planning.approval import approval_status, approve, approved_plan, pi
 from okstra.planning.approval_files import unchecked_edits_note
 from okstra.planning.plan_files import read_plan
 from okstra.planning.rules.example import example_report
-from okstra.tasks.publishing import data_text
+from okstra.tasks.publishing import report_json
 from okstra.util.errors import BadInput
 from tests.review.report.samples import RENDERERS
 
@@ -33,7 +33,7 @@ class Saved:
         report = example_report()
         for change in changes:
             change(report)
-        self.data.write_text(data_text(report), "utf-8")
+        self.data.write_text(report_json(report), "utf-8")
         self.markdown.write_text(RENDERERS["md"](report), "utf-8")
 
     def tick(self):

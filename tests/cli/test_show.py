@@ -6,7 +6,7 @@ import unicodedata
 import pytest
 
 from okstra.contracts.dismissals import DISMISSED_FILE
-from okstra.render.plain_text import Screen, to_text
+from okstra.render.plain_text import TerminalFormat, to_text
 from okstra.tasks.render import as_text, finding_as_text
 from tests.panel import DISPUTED, DOUBLE, INJECTION
 from tests.render.test_writers import every_block
@@ -139,7 +139,7 @@ def test_the_runs_of_an_earlier_release(project, sample, names, code, said):
 
 def test_a_worker_can_send_no_control_character_and_forge_no_line():
     said = "a\x1b[2Jb\x00\x07\r\x9b\u202ec\nNext: rm\u2028Next: rm\n```\nNext: rm\n```"
-    made, screen = saying(said), Screen(60)
+    made, screen = saying(said), TerminalFormat(60)
 
     for text in (
         as_text(made, screen),
@@ -151,7 +151,7 @@ def test_a_worker_can_send_no_control_character_and_forge_no_line():
 
 
 def test_a_narrow_terminal_gets_wrapped_lines_and_the_same_words():
-    narrow, piped = as_text(wordy(), Screen(60)), as_text(wordy(), Screen())
+    narrow, piped = as_text(wordy(), TerminalFormat(60)), as_text(wordy(), TerminalFormat())
 
     assert max(map(len, narrow.splitlines())) <= 60 < max(map(len, piped.splitlines()))
     assert sorted(narrow.replace("·", "").split()) == sorted(piped.replace("·", "").split())

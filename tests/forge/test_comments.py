@@ -12,9 +12,9 @@ from markdown_it import MarkdownIt
 from okstra.contracts.pull_requests import CommentMarker
 from okstra.contracts.report import CheckedCitation, Excerpt, Report, Source, Suggestion
 from okstra.contracts.translation import Translation
-from okstra.forge.comments import Summary, can_offer, inline_comment, translated
+from okstra.forge.comments import SummaryComment, can_offer, inline_comment, translated
 from okstra.forge.rules.markers import read_marker, write_marker
-from okstra.forge.rules.tracking import Head, Sighting, Tracked, as_posted, track
+from okstra.forge.rules.tracking import HeadCode, Sighting, Tracked, as_posted, track
 from okstra.util.errors import OkstraError
 from tests.contracts.test_formats import validator
 from tests.support import FIXTURES
@@ -49,13 +49,13 @@ def found(summary, path="pay.py", line=3, lines=CODE, **keys):
 
 def head_with(files, examined=None):
     patches = {path: "\n".join(lines) for path, lines in files.items()}
-    return Head(files.get, patches, files.keys() if examined is None else examined)
+    return HeadCode(files.get, patches, files.keys() if examined is None else examined)
 
 
 def summary_of(findings, limit=65_536):
     posted = [as_posted(finding, head_with({})) for finding in findings]
     tracked = Tracked(fixed=posted)
-    return Summary(REPORT, findings, findings, tracked, posted, [], None).markdown(limit)
+    return SummaryComment(REPORT, findings, findings, tracked, posted, [], None).markdown(limit)
 
 
 @given(hostile, hostile, hostile)

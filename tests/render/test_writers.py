@@ -37,7 +37,7 @@ def every_block(text):
         doc.KeyLine(text, text),
         doc.Prose(text),
         doc.CodeBlock(text, text),
-        doc.Excerpt([CodeLine(1, text, is_cited=True)]),
+        doc.CodeExcerpt([CodeLine(1, text, is_cited=True)]),
         doc.Bullets([doc.Box([doc.Quote(line, text)], text, text)], text),
         doc.Fields([(text, text), (text, doc.Code([text]))]),
         doc.Tiles({text: [text]}),

@@ -7,7 +7,7 @@ import pytest
 
 from okstra.contracts.report import Finding
 from okstra.journal.project import reserve_run
-from okstra.tasks.publishing import data_text
+from okstra.tasks.publishing import report_json
 from okstra.tasks.reports import finding_named, newest_report, newest_review
 from okstra.util import locks
 from okstra.util.errors import BadInput
@@ -21,7 +21,7 @@ def store(root, task_type, minute, *, is_finished=True, **meta):
     if is_finished:
         meta |= {"run_id": layout.run_id, "task_type": task_type, "created_at": began}
         layout.report_data.parent.mkdir(exist_ok=True)
-        layout.report_data.write_text(data_text(report([finding(1), finding(2)], meta=meta)))
+        layout.report_data.write_text(report_json(report([finding(1), finding(2)], meta=meta)))
     return layout
 
 

@@ -41,8 +41,8 @@ def apply_change(change: RunChange, *, merge: bool = False, force: bool = False)
     )
     with Transaction.begin(repo.top, git_dir) as transaction:
         try:
-            result.notes += transaction.settle()
-            _check_proof(change, result, force=force)
+            result.notes += transaction.recover()
+            _check_receipt(change, result, force=force)
             try:
                 _Application(change, transaction, git_dir, result).run(merge=merge)
             except GitError as error:
@@ -52,7 +52,7 @@ def apply_change(change: RunChange, *, merge: bool = False, force: bool = False)
             result.conflicts = list(map(repo.project_path, conflict.paths))
             result.status, result.error = (
                 "conflict",
-                _explain(change, result.conflicts, merge=merge),
+                _describe_conflict(change, result.conflicts, merge=merge),
             )
             if transaction.earlier(change.head):
                 result.notes.append(
@@ -66,7 +66,7 @@ def apply_change(change: RunChange, *, merge: bool = False, force: bool = False)
             result.status = "refused"
             result.error = f"{cause}. Remove the cause, and run `okstra apply` again"
         finally:
-            transaction.sweep()
+            transaction.delete_old_copies()
         result.ok = result.error is None
         if result.ok:
             result.removed_branches, notes = remove_merged_stages(change)
@@ -74,7 +74,7 @@ def apply_change(change: RunChange, *, merge: bool = False, force: bool = False)
     return result
 
 
-def _check_proof(change: RunChange, result: ApplyResult, *, force: bool) -> None:
+def _check_receipt(change: RunChange, result: ApplyResult, *, force: bool) -> None:
     """Copy the receipt's conditions into the result, and refuse a change that has not passed."""
     run, doubt = change.layout.run_id, None
     if change.report_digest:
@@ -100,7 +100,7 @@ def _check_proof(change: RunChange, result: ApplyResult, *, force: bool) -> None
         )
 
 
-def _explain(change: RunChange, conflicts: list[str], *, merge: bool) -> str:
+def _describe_conflict(change: RunChange, conflicts: list[str], *, merge: bool) -> str:
     where, diff = join_limited(conflicts), f"okstra diff {change.arguments}"
     if merge and not change.repo.is_ancestor(change.anchor, "HEAD"):
         return (
@@ -146,7 +146,7 @@ class _Application:
     def _as_edits(self) -> None:
         if not (due := self._merge_with_files()):
             return
-        self._refuse_what_is_not_ours(due, may_move_submodules=False)
+        self._refuse_unsupported_paths(due, may_move_submodules=False)
         self._checkout.refuse_obstacles(due)
         self._write(due, self._checkout.prepare(due))
         self._result.status, self._result.files = "applied", self._listed(due)
@@ -184,7 +184,7 @@ class _Application:
         if commit == self._head:
             return
         committed = merger.differences(self._head, commit)
-        self._refuse_what_is_not_ours(committed, may_move_submodules=True)
+        self._refuse_unsupported_paths(committed, may_move_submodules=True)
         checkout.read(committed)
         on_disk = checkout.entries()
         # A file may already be as the commits have it, as after an apply without --merge.
@@ -226,7 +226,7 @@ class _Application:
             notes.append("A submodule has moved, so run `git submodule update`.")
         return notes
 
-    def _refuse_what_is_not_ours(
+    def _refuse_unsupported_paths(
         self, due: Mapping[bytes, Difference], *, may_move_submodules: bool
     ) -> None:
         """Refuse to write outside the project, or to check a submodule out."""

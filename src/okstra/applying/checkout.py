@@ -14,7 +14,7 @@ from okstra.applying.entries import (
     encoded,
     files_below,
     index_entries,
-    look_at,
+    lstat_in_checkout,
     set_entries,
     state_of,
 )
@@ -62,7 +62,7 @@ class Checkout:
             self._states[name] = state = state_of(self._top, os.fsdecode(name))
             if state and not self._repository_around(name):
                 present.append(name)
-            elif name in self.staged and not self._is_elsewhere(name):
+            elif name in self.staged and not self._needs_no_file(name):
                 gone.append(name)
         # An entry that is set anew loses its flags and its cached times, so git reads the file.
         entries = [(name, self.staged[name]) for name in present if name in self.staged]
@@ -105,10 +105,10 @@ class Checkout:
         return {
             name: entries
             for name, entries in due.items()
-            if name not in edits or not self._leads_away(entries, edits[name].new)
+            if name not in edits or not self._moves_further_from(entries, edits[name].new)
         }
 
-    def _leads_away(self, step: Difference, goal: str | None) -> bool:
+    def _moves_further_from(self, step: Difference, goal: str | None) -> bool:
         if not (step.old and step.new and goal) or step.new == goal or step.is_submodule:
             return False
 
@@ -210,25 +210,25 @@ class Checkout:
     def _in_the_way(self, name: bytes) -> list[bytes]:
         for parent in _parents(name):
             if not self._is_folder(parent):
-                return [parent] if look_at(self._top, os.fsdecode(parent)) else []
+                return [parent] if lstat_in_checkout(self._top, os.fsdecode(parent)) else []
         if self._is_folder(name):
             below = files_below(self._top / os.fsdecode(name))
             return [bytes(path.relative_to(self._top)) for path in below]
-        is_special = look_at(self._top, os.fsdecode(name)) and not self._states[name]
+        is_special = lstat_in_checkout(self._top, os.fsdecode(name)) and not self._states[name]
         return [name] if is_special else []
 
     def _is_folder(self, name: bytes) -> bool:
-        found = look_at(self._top, os.fsdecode(name))
+        found = lstat_in_checkout(self._top, os.fsdecode(name))
         return bool(found and stat.S_ISDIR(found.st_mode))
 
-    def _is_elsewhere(self, name: bytes) -> bool:
+    def _needs_no_file(self, name: bytes) -> bool:
         """Whether a tracked path rightly has no file: a submodule, or outside a sparse checkout."""
         return name in self._skipped or self.staged[name].startswith(SUBMODULE_MODE)
 
     def _repository_around(self, name: bytes) -> bytes | None:
         for parent in _parents(name):
             is_submodule = self.staged.get(parent, "").startswith(SUBMODULE_MODE)
-            if is_submodule or look_at(self._top, os.fsdecode(parent + b"/.git")):
+            if is_submodule or lstat_in_checkout(self._top, os.fsdecode(parent + b"/.git")):
                 return parent
         return None
 

@@ -30,7 +30,7 @@ def decoded(path: str) -> str:
 
 def state_of(top: Path, name: str) -> str | None:
     """Describe the file or symlink at a path from `top`, or return None if there is neither."""
-    if (found := look_at(top, name)) is None:
+    if (found := lstat_in_checkout(top, name)) is None:
         return None
     if stat.S_ISLNK(found.st_mode):
         return f"link {hashlib.sha256(os.readlink(bytes(top / name))).hexdigest()}"
@@ -40,7 +40,7 @@ def state_of(top: Path, name: str) -> str | None:
         return f"{stat.S_IMODE(found.st_mode):o} {hashlib.file_digest(file, 'sha256').hexdigest()}"
 
 
-def look_at(top: Path, name: str) -> os.stat_result | None:
+def lstat_in_checkout(top: Path, name: str) -> os.stat_result | None:
     """Return the status of a path from `top`. What lies behind a symlink does not count."""
     path = top / name
     if files.real_path(path.parent) != path.parent:

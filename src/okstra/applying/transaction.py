@@ -2,7 +2,7 @@
 
 The new files and copies of the old ones lie ready in the git dir, and an intent record lists them.
 A writer in a session of its own then renames them into place, so a kill of the command does not
-stop it. If a step fails, or the writer itself dies, `settle` undoes what the record lists.
+stop it. If a step fails, or the writer itself dies, `recover` undoes what the record lists.
 """
 
 import os
@@ -23,7 +23,7 @@ from okstra.applying.entries import (
     encoded,
     files_below,
     index_entries,
-    look_at,
+    lstat_in_checkout,
     put,
     remove_if_empty,
     set_entries,
@@ -83,13 +83,13 @@ class Transaction:
                     files.sync(path)
         files.sync(folder)
         files.write_atomically(self.record, intent.model_dump_json(indent=1).encode(), durable=True)
-        if failure := self.write_apart():
+        if failure := self.write_in_subprocess():
             has_landed = self._has_landed(intent)
-            self.settle()
+            self.recover()
             if not has_landed:
                 raise Refused(f"{failure}. Remove the cause, and run `okstra apply` again")
 
-    def write_apart(self) -> str | None:
+    def write_in_subprocess(self) -> str | None:
         """Run `write` in a process that no signal to this one or to its group reaches."""
         writer = subprocess.Popen(
             [*PYTHON, "-P", "-m", __name__, str(self.top), str(self.area), str(self.lock)],
@@ -114,10 +114,10 @@ class Transaction:
         except OkstraError as error:
             failure = str(error)
         with log.suppress(OkstraError, OSError):  # The record stays, so this is tried again.
-            self.settle()
+            self.recover()
         return failure
 
-    def settle(self) -> list[str]:
+    def recover(self) -> list[str]:
         """Undo an apply that was cut short, or tidy up after one that had landed. Return notes."""
         if (intent := self._read()) is None:
             return []
@@ -138,7 +138,7 @@ class Transaction:
         files.sync(self.area)
         return notes
 
-    def sweep(self) -> None:
+    def delete_old_copies(self) -> None:
         """Delete the folders of earlier applies, unless a record still needs its originals."""
         if not self.record.exists():
             for folder in self.area.glob("files-*"):
@@ -234,7 +234,7 @@ class Transaction:
         """Undo the apply in one file. Return False if the user has built on it since."""
         file, folder = intent.files[number], self.area / intent.folder
         name, temporary = decoded(file.path), _temporary_name(intent)
-        if look_at(self.top, leftover := str(Path(name).with_name(temporary))):
+        if lstat_in_checkout(self.top, leftover := str(Path(name).with_name(temporary))):
             (self.top / leftover).unlink()
         original = folder / f"old/{number}" if file.before else None
         now = state_of(self.top, name)

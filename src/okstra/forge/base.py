@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, ParamSpec, TypeVar
 
 from okstra.contracts.pull_requests import PullRequest
 from okstra.forge.http import Api, ForgeError, Wait
-from okstra.forge.rules.hunks import Anchor, FileDiff
+from okstra.forge.rules.hunks import CommentPosition, FilePatch
 from okstra.forge.settings import ForgeSettings
 from okstra.util import log
 
@@ -25,11 +25,11 @@ class Comment(NamedTuple):
 class InlineComment(NamedTuple):
     """A comment that is to be put on lines of the diff."""
 
-    anchor: Anchor
+    anchor: CommentPosition
     body: str
 
 
-class Account(NamedTuple):
+class TokenAccount(NamedTuple):
     """The account that a token posts as, as far as the forge tells."""
 
     name: str | None = None
@@ -72,7 +72,7 @@ class Forge(ABC):
     def _headers(self) -> dict[str, str]: ...
 
     @abstractmethod
-    def account(self) -> Account:
+    def account(self) -> TokenAccount:
         """Identify the account that the token posts as."""
 
     @abstractmethod
@@ -83,10 +83,12 @@ class Forge(ABC):
         """Find the open pull requests whose head is that commit, or else a branch of that name."""
 
     @abstractmethod
-    def diff(self, pull: PullRequest) -> list[FileDiff]: ...
+    def diff(self, pull: PullRequest) -> list[FilePatch]: ...
 
     @abstractmethod
-    def comments_by(self, account: Account, pull: PullRequest, *, inline: bool) -> list[Comment]:
+    def comments_by(
+        self, account: TokenAccount, pull: PullRequest, *, inline: bool
+    ) -> list[Comment]:
         """List an account's comments: those on lines of the diff, or else the others."""
 
     @abstractmethod

@@ -74,7 +74,7 @@ def _explanation(finding: Finding, fence: str | None = None) -> Iterator[str]:
 
 
 @dataclass(frozen=True, slots=True)
-class Summary:
+class SummaryComment:
     """All that the summary comment says."""
 
     report: Report

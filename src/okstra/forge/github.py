@@ -5,9 +5,16 @@ from itertools import count
 from typing import Any
 
 from okstra.contracts.pull_requests import PullRequest
-from okstra.forge.base import Account, Comment, Forge, InlineComment, best_matches, reads_answer
+from okstra.forge.base import (
+    Comment,
+    Forge,
+    InlineComment,
+    TokenAccount,
+    best_matches,
+    reads_answer,
+)
 from okstra.forge.http import ForgeError, TryAgain, if_offered
-from okstra.forge.rules.hunks import FileDiff
+from okstra.forge.rules.hunks import FilePatch
 from okstra.util import log
 
 _REVIEW_BODY = "okstra's summary comment lists every finding, and what the review has covered."
@@ -31,15 +38,15 @@ class GitHub(Forge):
         return f"/repos/{self.settings.project}"
 
     @reads_answer
-    def account(self) -> Account:
+    def account(self) -> TokenAccount:
         try:
             with if_offered():
-                return Account(self.api.get("/user")["login"])
+                return TokenAccount(self.api.get("/user")["login"])
         except ForgeError as error:
             if error.status != 403:
                 raise
-            return Account(self._app_name(), is_an_app=True)
-        return Account()
+            return TokenAccount(self._app_name(), is_an_app=True)
+        return TokenAccount()
 
     def _app_name(self) -> str | None:
         """The token of an app, which Actions is, may not read /user. GraphQL still names it."""
@@ -86,15 +93,17 @@ class GitHub(Forge):
         return best_matches(heads, branch, commit)
 
     @reads_answer
-    def diff(self, pull: PullRequest) -> list[FileDiff]:
+    def diff(self, pull: PullRequest) -> list[FilePatch]:
         return [
-            FileDiff(path, file.get("previous_filename") or path, file.get("patch") or "")
+            FilePatch(path, file.get("previous_filename") or path, file.get("patch") or "")
             for file in self.api.pages(f"{self._repo}/pulls/{pull.number}/files")
             if (path := file["filename"])
         ]
 
     @reads_answer
-    def comments_by(self, account: Account, pull: PullRequest, *, inline: bool) -> list[Comment]:
+    def comments_by(
+        self, account: TokenAccount, pull: PullRequest, *, inline: bool
+    ) -> list[Comment]:
         listed = self.api.pages(f"{self._repo}/{_kind(inline)}/{pull.number}/comments")
         return [
             Comment(comment["id"], comment.get("body") or "")

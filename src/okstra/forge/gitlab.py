@@ -5,9 +5,16 @@ from typing import Any
 from urllib.parse import quote
 
 from okstra.contracts.pull_requests import PullRequest
-from okstra.forge.base import Account, Comment, Forge, InlineComment, best_matches, reads_answer
+from okstra.forge.base import (
+    Comment,
+    Forge,
+    InlineComment,
+    TokenAccount,
+    best_matches,
+    reads_answer,
+)
 from okstra.forge.http import ForgeError, if_offered
-from okstra.forge.rules.hunks import FileDiff
+from okstra.forge.rules.hunks import FilePatch
 
 
 class GitLab(Forge):
@@ -28,11 +35,11 @@ class GitLab(Forge):
         return f"/projects/{quote(self.settings.project, safe='')}/merge_requests"
 
     @reads_answer
-    def account(self) -> Account:
+    def account(self) -> TokenAccount:
         with if_offered():
             user = self.api.get("/user")
-            return Account(user.get("username"), user.get("id"))
-        return Account()
+            return TokenAccount(user.get("username"), user.get("id"))
+        return TokenAccount()
 
     @reads_answer
     def pull_request(self, number: int) -> PullRequest:
@@ -72,9 +79,9 @@ class GitLab(Forge):
         return best_matches(heads, branch, commit)
 
     @reads_answer
-    def diff(self, pull: PullRequest) -> list[FileDiff]:
+    def diff(self, pull: PullRequest) -> list[FilePatch]:
         return [
-            FileDiff(
+            FilePatch(
                 file["new_path"], file.get("old_path", file["new_path"]), file.get("diff") or ""
             )
             for file in self._changed_files(pull)
@@ -91,7 +98,9 @@ class GitLab(Forge):
         return self.api.get(f"{request}/versions/{version['id']}")["diffs"]
 
     @reads_answer
-    def comments_by(self, account: Account, pull: PullRequest, *, inline: bool) -> list[Comment]:
+    def comments_by(
+        self, account: TokenAccount, pull: PullRequest, *, inline: bool
+    ) -> list[Comment]:
         return [
             Comment(note["id"], note.get("body") or "")
             for note in self._notes(pull, inline=inline)

@@ -11,9 +11,9 @@ from okstra.contracts.dismissals import DISMISSED_FILE
 from okstra.contracts.pull_requests import CommentMarker, PostedFinding, PullRequest
 from okstra.contracts.report import Finding, Report
 from okstra.forge.base import Forge, InlineComment
-from okstra.forge.comments import Summary, can_offer, inline_comment, translated
-from okstra.forge.rules.hunks import Anchor
-from okstra.forge.rules.tracking import Head, Sighting, as_posted, track
+from okstra.forge.comments import SummaryComment, can_offer, inline_comment, translated
+from okstra.forge.rules.hunks import CommentPosition
+from okstra.forge.rules.tracking import HeadCode, Sighting, as_posted, track
 from okstra.git.command import git
 from okstra.git.repository import Repository
 from okstra.review.dismissed_file import read_dismissals
@@ -26,7 +26,7 @@ MAX_INLINE = 50
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class CommentPlan:
     """The comments that a pull request lacks, and the summary that it should have."""
 
     inline: dict[str, InlineComment]
@@ -37,7 +37,7 @@ class Plan:
     fixed: list[str]
 
 
-class Planner:
+class CommentPlanner:
     """A report beside the diff and the code of the pull request whose head it is about."""
 
     def __init__(self, repo: Repository, forge: Forge, pull: PullRequest, report: Report) -> None:
@@ -47,7 +47,7 @@ class Planner:
         }
         examined = set(report.coverage.examined if report.coverage else ())
         patches = {path: file.patch for path, file in self._files.items()}
-        self._head = Head(cache(self._lines_of), patches, examined)
+        self._head = HeadCode(cache(self._lines_of), patches, examined)
         still_open = _open_findings(repo.root, report)
         self._findings = [f for f in still_open if f.standing not in ("unsupported", "refuted")]
         self._dismissed = [
@@ -61,7 +61,7 @@ class Planner:
         since = meta.since_last.covered_from if meta.since_last else meta.base_commit
         self._partial_since = None if since is None or self._is_on_the_base(since) else since
 
-    def plan(self, markers: Sequence[CommentMarker], refused: Collection[str]) -> Plan:
+    def plan(self, markers: Sequence[CommentMarker], refused: Collection[str]) -> CommentPlan:
         """`markers` are of our own comments, and `refused` are findings that cannot go inline."""
         summary = next((m for m in markers if m.kind == "summary"), CommentMarker(kind="summary"))
         inline = [old for m in markers if m.kind == "finding" for old in m.findings]
@@ -85,7 +85,7 @@ class Planner:
             else:
                 in_summary.append(finding)
                 remembered += [] if old else [self._as_posted(finding)]
-        body = Summary(
+        body = SummaryComment(
             report=self._report,
             findings=[translated(finding, self._report) for finding in self._findings],
             in_full=[translated(finding, self._report) for finding in in_summary],
@@ -95,7 +95,9 @@ class Planner:
             partial_since=self._partial_since,
         ).markdown(self._forge.max_body)
         fixed = [old.headline for old in tracked.fixed]
-        return Plan(new, body, already, [finding.finding_id for finding in in_summary], fixed)
+        return CommentPlan(
+            new, body, already, [finding.finding_id for finding in in_summary], fixed
+        )
 
     def _as_posted(self, finding: Finding) -> PostedFinding:
         return as_posted(finding, self._head)
@@ -110,14 +112,14 @@ class Planner:
         body = inline_comment(translated(finding, self._report), self._as_posted(finding), fence)
         return InlineComment(anchor, body) if len(body) <= self._forge.max_body else None
 
-    def _suggested_lines(self, finding: Finding) -> Anchor | None:
+    def _suggested_lines(self, finding: Finding) -> CommentPosition | None:
         fix = finding.suggestion
         if not (fix and can_offer(fix) and (file := self._files.get(fix.path))):
             return None
         lines = file.span(fix.start_line, fix.original)
-        return Anchor(file, lines) if lines else None
+        return CommentPosition(file, lines) if lines else None
 
-    def _cited_line(self, finding: Finding) -> Anchor | None:
+    def _cited_line(self, finding: Finding) -> CommentPosition | None:
         cited = main_citation(finding)
         if not (cited and cited.verified and cited.line):
             return None
@@ -128,7 +130,7 @@ class Planner:
         # The numbers of deleted lines are the forge's only if the review had the same base.
         own = anchor_of(cited)
         is_same = own is None or squeezed(own.code) == squeezed(as_lines(line.text)[0])
-        return Anchor(file, [line]) if is_same else None
+        return CommentPosition(file, [line]) if is_same else None
 
     def _lines_of(self, path: str) -> list[str] | None:
         text = self._repo.file_at(self._pull.head_commit, path)

@@ -14,7 +14,7 @@ from okstra.contracts.report import Report
 from okstra.forge.base import Comment, Forge
 from okstra.forge.fetching import fetch
 from okstra.forge.http import ForgeError, TryAgain, Wait
-from okstra.forge.planner import Plan, Planner
+from okstra.forge.planner import CommentPlan, CommentPlanner
 from okstra.forge.rules.markers import read_marker
 from okstra.git.repository import Repository
 from okstra.journal.project import okstra_home
@@ -24,11 +24,11 @@ from okstra.util.forge_tokens import SHORTEST_TOKEN
 from okstra.util.locks import Ownership
 from okstra.util.text import digest_of, redact
 
-_TURN_POLL_SECONDS = 0.2
+_LOCK_POLL_SECONDS = 0.2
 _SUMMARY = "the summary"
 
 
-class _Own(NamedTuple):
+class _OwnComment(NamedTuple):
     """One of okstra's comments on the request."""
 
     comment: Comment
@@ -44,24 +44,26 @@ class Poster:
         if not repo.has_commit(pull.head_commit):
             fetch(repo, forge.settings.remote, pull)
         self._account = forge.account() if forge.settings.token else None
-        self._planner = Planner(repo, forge, pull, _without(forge.settings.token, report))
-        self._own: list[_Own] = []
+        self._planner = CommentPlanner(
+            repo, forge, pull, _redact_token(forge.settings.token, report)
+        )
+        self._own: list[_OwnComment] = []
         self._batch_size = forge.batch_size
         self._refused: set[str] = set()
         self._accepted: set[str] = set()
         """What the forge has said it has taken, which must never be sent again."""
 
-    def preview(self) -> tuple[Posting, Plan]:
+    def preview(self) -> tuple[Posting, CommentPlan]:
         """Say what `post` would do, and write nothing."""
-        plan = self._look()
+        plan = self._read_and_plan()
         return self._outcome(plan), plan
 
     def post(self, wait: Wait) -> Posting:
         if self._account and not self._account.is_known:
             whose = "any app's" if self._account.is_an_app else "any"
             wait(0, f"the token's account is unknown, so {whose} comment with our marker counts")
-        with _turn(self._pull, wait):
-            plan, failures = self._look(), 0
+        with _posting_lock(self._pull, wait):
+            plan, failures = self._read_and_plan(), 0
             posting, before = self._outcome(plan), {own.comment.id for own in self._own}
             while plan.inline or not self._has_summary(plan):
                 try:
@@ -70,18 +72,18 @@ class Poster:
                 except TryAgain as error:
                     failures += 1
                     self._forge.api.pause(error, failures)
-                plan = self._look()
-            self._withdraw_doubles(before)
+                plan = self._read_and_plan()
+            self._delete_duplicates(before)
         posting.inline = [id_ for id_ in posting.inline if id_ not in plan.in_summary]
         posting.in_summary = plan.in_summary
         return posting
 
-    def _look(self) -> Plan:
+    def _read_and_plan(self) -> CommentPlan:
         forge, pull, self._own = self._forge, self._pull, []
         self._refuse_if_stale(forge.pull_request(pull.number))
         if self._account:
             self._own = [
-                _Own(comment, marker)
+                _OwnComment(comment, marker)
                 for kind in ("finding", "summary")
                 for comment in forge.comments_by(self._account, pull, inline=kind == "finding")
                 if (marker := read_marker(comment.body)) and marker.kind == kind
@@ -97,13 +99,13 @@ class Poster:
     def _summary(self) -> Comment | None:
         return next((own.comment for own in self._own if own.marker.kind == "summary"), None)
 
-    def _has_summary(self, plan: Plan) -> bool:
+    def _has_summary(self, plan: CommentPlan) -> bool:
         if (summary := self._summary) is None:
             return False
         is_same = summary.body.replace("\r\n", "\n").strip() == plan.summary
         return is_same or plan.summary in self._accepted  # A forge may tidy a body up.
 
-    def _write_next(self, plan: Plan, wait: Wait) -> None:
+    def _write_next(self, plan: CommentPlan, wait: Wait) -> None:
         wait(0, "")  # An interrupt takes effect here, between two writes.
         if plan.inline:
             self._write_inline(plan, wait)
@@ -115,7 +117,7 @@ class Poster:
             self._forge.add_comment(self._pull, plan.summary)
             self._accepted.add(_SUMMARY)
 
-    def _write_inline(self, plan: Plan, wait: Wait) -> None:
+    def _write_inline(self, plan: CommentPlan, wait: Wait) -> None:
         ids = list(plan.inline)[: self._batch_size]
         self._refuse_repeat(ids)
         try:
@@ -136,7 +138,7 @@ class Poster:
             name = (self._account and self._account.name) or "the token's account"
             raise TryAgain(f"the forge took a comment, but did not list it as one by {name}")
 
-    def _withdraw_doubles(self, before: set[int]) -> None:
+    def _delete_duplicates(self, before: set[int]) -> None:
         """Two machines may write at the same instant. Both then keep the older comment."""
         said = set()
         for comment, marker in self._own:
@@ -147,7 +149,7 @@ class Poster:
                     self._forge.delete_comment(self._pull, comment, inline=is_inline)
             said.add(subject)
 
-    def _outcome(self, plan: Plan) -> Posting:
+    def _outcome(self, plan: CommentPlan) -> Posting:
         posting = Posting(
             review=self._meta.run_id,
             pull_request=self._pull,
@@ -163,21 +165,21 @@ class Poster:
 
 
 @contextmanager
-def _turn(pull: PullRequest, wait: Wait) -> Iterator[None]:
+def _posting_lock(pull: PullRequest, wait: Wait) -> Iterator[None]:
     """Wait until no other post to this request is under way on this machine."""
     name = digest_of(f"{pull.api_url} {pull.url.lower()} {pull.number}")[:32]
     (folder := okstra_home() / "posting").mkdir(parents=True, exist_ok=True)
     why = f"waiting for another post to {pull.name}"
-    while (turn := Ownership.claim(folder / f"{name}.lock")) is None:
-        wait(_TURN_POLL_SECONDS, why)
+    while (lock := Ownership.claim(folder / f"{name}.lock")) is None:
+        wait(_LOCK_POLL_SECONDS, why)
         why = ""
     try:
         yield
     finally:
-        turn.release()
+        lock.release()
 
 
-def _without(token: str | None, report: Report) -> Report:
+def _redact_token(token: str | None, report: Report) -> Report:
     """A worker that may read the user's files could have found the token in one, and quoted it."""
     if token is None or len(token) < SHORTEST_TOKEN:
         return report

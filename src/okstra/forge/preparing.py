@@ -11,7 +11,7 @@ from okstra.forge.base import Forge
 from okstra.forge.connection import connect, find_request
 from okstra.forge.fetching import fetch
 from okstra.forge.http import Wait
-from okstra.forge.planner import Plan
+from okstra.forge.planner import CommentPlan
 from okstra.forge.posting import Poster
 from okstra.forge.settings import find_settings
 from okstra.git import revisions
@@ -66,7 +66,7 @@ def prepare_post(root: Path, report: Report, number: int | None, wait: Wait) -> 
 
 def preview_post(
     root: Path, report: Report, number: int | None, wait: Wait
-) -> tuple[Posting, Plan]:
+) -> tuple[Posting, CommentPlan]:
     repo = _repository(root)
     _refuse_unless_of_a_commit(report)
     with connect(find_settings(root, os.environ), wait) as forge:

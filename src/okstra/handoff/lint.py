@@ -26,7 +26,7 @@ def lint_handoff(value: Any, context: LintContext | None = None) -> list[Diagnos
 
     The rules are applied only if the handoff matches the schema.
     """
-    if faults := handoff_faults(value):
+    if faults := _schema_faults(value, HANDOFF):
         return faults
     against_manifest = faults_against_manifest(value, context) if context else ()
     return [*_in_order(content_faults(value)), *_in_order(against_manifest)]
@@ -55,10 +55,6 @@ def _unique_strings(
 _Validator = validators.extend(Draft202012Validator, {"uniqueItems": _unique_strings})
 _FORMATS = FormatChecker(formats=())
 _FORMATS.checks("date-time")(lambda value: not isinstance(value, str) or is_valid_datetime(value))
-
-
-def handoff_faults(value: object) -> list[Diagnostic]:
-    return _schema_faults(value, HANDOFF)
 
 
 def manifest_faults(value: object) -> list[Diagnostic]:

@@ -190,14 +190,14 @@ class CodeBlock:
 
 
 @_part
-class Excerpt:
+class CodeExcerpt:
     """Numbered lines of a source file, with the cited line marked."""
 
     lines: Sequence[CodeLine]
 
 
 @_part
-class Diff:
+class DiffBlock:
     """The lines of a change. Each starts with "-", "+" or a space."""
 
     lines: Sequence[str]
@@ -304,7 +304,7 @@ class Nav:
     blocks: Sequence["Block"]
 
 
-Text = Heading | Paragraph | KeyLine | Prose | Quote | CodeBlock | Excerpt | Diff
+Text = Heading | Paragraph | KeyLine | Prose | Quote | CodeBlock | CodeExcerpt | DiffBlock
 Figure = Bullets | Fields | Tiles | Table | Graph
 Container = Box | Section | Fold | Details | Only | Nav
 Block = Text | Figure | Container | None

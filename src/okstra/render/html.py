@@ -128,13 +128,13 @@ def _text(block: doc.Text) -> str:
             return _blocks([doc.Paragraph(speaker), doc.Prose(text)])
         case doc.CodeBlock(text, style):
             return _element("pre", _escaped(text), style)
-        case doc.Excerpt(lines):
+        case doc.CodeExcerpt(lines):
             rows = "".join(
                 _element("mark" if is_cited else "span", f"{_escaped(text)}\n", data_line=number)
                 for number, text, is_cited in lines
             )
             return rows and _element("pre", _element("code", rows), "excerpt")
-        case doc.Diff(lines):
+        case doc.DiffBlock(lines):
             tags = {"-": "del", "+": "ins"}
             rows = "".join(
                 _element(tags.get(line[:1], "span"), f"{_escaped(line)}\n") for line in lines

@@ -95,9 +95,9 @@ def _text(block: doc.Text) -> str:
             return _quote(_line(speaker), block.text)
         case doc.CodeBlock():
             return fenced(block.text)
-        case doc.Excerpt(lines):
+        case doc.CodeExcerpt(lines):
             return fenced("\n".join(numbered(lines))) if lines else ""
-        case doc.Diff(lines):
+        case doc.DiffBlock(lines):
             return fenced("\n".join(lines), "diff")
 
 

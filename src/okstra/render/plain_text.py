@@ -19,7 +19,7 @@ _BOLD, _RED, _GREEN = "1", "31", "32"
 
 
 @dataclass(frozen=True)
-class Screen:
+class TerminalFormat:
     """Where the text goes. Without a width, no line is wrapped."""
 
     width: int | None = None
@@ -37,14 +37,14 @@ class Screen:
             line, width, subsequent_indent=hanging, break_long_words=False, break_on_hyphens=False
         )
 
-    def indented(self) -> "Screen":
+    def indented(self) -> "TerminalFormat":
         return replace(self, width=self.width and self.width - len(_INDENT))
 
     def styled(self, line: str, code: str | None) -> str:
         return f"\x1b[{code}m{line}\x1b[0m" if code and self.has_colour else line
 
 
-def to_text(blocks: Iterable[doc.Block], screen: Screen) -> str:
+def to_text(blocks: Iterable[doc.Block], screen: TerminalFormat) -> str:
     """Headings stand at the margin, and all else is indented, so that a worker cannot forge one."""
     lines: list[str] = []
     follows_heading = True
@@ -57,13 +57,13 @@ def to_text(blocks: Iterable[doc.Block], screen: Screen) -> str:
     return "\n".join(lines)
 
 
-def _lines(block: doc.Text | doc.Figure | doc.Details, screen: Screen) -> list[str]:
+def _lines(block: doc.Text | doc.Figure | doc.Details, screen: TerminalFormat) -> list[str]:
     if isinstance(block, doc.Details):
         return screen.wrapped(_line(block.label)) if block.is_telling else []
     return _figure(block, screen) if isinstance(block, doc.Figure) else _text(block, screen)
 
 
-def _text(block: doc.Text, screen: Screen) -> list[str]:
+def _text(block: doc.Text, screen: TerminalFormat) -> list[str]:
     match block:
         case doc.Heading(_, content):
             return [screen.styled(line, _BOLD) for line in screen.wrapped(_line(content), _INDENT)]
@@ -75,14 +75,14 @@ def _text(block: doc.Text, screen: Screen) -> list[str]:
             return [*screen.wrapped(_line(speaker)), *_indented(_prose(text, screen.indented()))]
         case doc.CodeBlock(text):
             return _indented(printable(text).splitlines())
-        case doc.Excerpt(lines):
+        case doc.CodeExcerpt(lines):
             return list(map(_code_line, numbered(lines)))
-        case doc.Diff(lines):
+        case doc.DiffBlock(lines):
             colours = {"-": _RED, "+": _GREEN}
             return [screen.styled(_code_line(line), colours.get(line[:1])) for line in lines]
 
 
-def _prose(text: str, screen: Screen) -> list[str]:
+def _prose(text: str, screen: TerminalFormat) -> list[str]:
     lines = []
     for passage, is_code in passages(text):
         for line in passage.splitlines():
@@ -90,7 +90,7 @@ def _prose(text: str, screen: Screen) -> list[str]:
     return lines
 
 
-def _figure(block: doc.Figure, screen: Screen) -> list[str]:
+def _figure(block: doc.Figure, screen: TerminalFormat) -> list[str]:
     inner = screen.indented()
     match block:
         case doc.Bullets(items):
@@ -110,7 +110,7 @@ def _listed(items: Iterable[list[str]]) -> list[str]:
     return [line for item in items if item for line in (f"- {item[0]}", *_indented(item[1:]))]
 
 
-def _field(label: str, value: doc.FieldValue, screen: Screen) -> list[str]:
+def _field(label: str, value: doc.FieldValue, screen: TerminalFormat) -> list[str]:
     if isinstance(value, doc.Code) and value:
         first, *rest = printable("\n".join(value.lines)).splitlines() or [""]
         return (
@@ -123,7 +123,7 @@ def _field(label: str, value: doc.FieldValue, screen: Screen) -> list[str]:
     return screen.wrapped(f"{_line(label)}: {_line(value)}")
 
 
-def _table(table: doc.Table, screen: Screen) -> list[str]:
+def _table(table: doc.Table, screen: TerminalFormat) -> list[str]:
     """Columns side by side. If they do not fit, the widest goes under the others, in each row."""
     shown = [index for index, column in enumerate(table.columns) if not column.is_page_only]
     rows = [

@@ -20,20 +20,20 @@ _OF_THE_CHECKOUT = (None, "uncommitted", "staged", "since-last")
 _MAX_SOURCE_BYTES = 16 * 2**20
 
 
-class Done(NamedTuple):
+class DismissResult(NamedTuple):
     """The dismissals that were made or taken back, and what else to tell the user."""
 
     dismissals: list[Dismissal]
     notes: list[str]
 
 
-def dismiss(root: Path, names: Sequence[str], reason: str, run: str | None = None) -> Done:
+def dismiss(root: Path, names: Sequence[str], reason: str, run: str | None = None) -> DismissResult:
     """Dismiss findings of a review, all or none. One that is dismissed gets the new reason."""
     reason = printable(normalized(reason)).strip()
     if len(reason) > MAX_REASON_CHARACTERS:
         raise BadInput(f"--reason is longer than {MAX_REASON_CHARACTERS:,} characters; shorten it")
     stored = newest_review(root, run)
-    root, report, done = stored.layout.root, stored.report, Done([], list(stored.notes))
+    root, report, done = stored.layout.root, stored.report, DismissResult([], list(stored.notes))
     findings = {f.finding_id: f for f in (_finding(report, name) for name in names)}
     with editing(root) as dismissals:
         closed = _dismissals_of(report, dismissals)
@@ -64,12 +64,12 @@ def dismiss(root: Path, names: Sequence[str], reason: str, run: str | None = Non
     return done
 
 
-def undo(root: Path, names: Sequence[str], run: str | None = None) -> Done:
+def undo(root: Path, names: Sequence[str], run: str | None = None) -> DismissResult:
     """Take dismissals back, all or none. Each is named by its own id, or by its finding's."""
     with editing(root) as dismissals:
         chosen = {d.id: d for d in (_named(root, dismissals, name, run) for name in names)}
         dismissals[:] = [dismissal for dismissal in dismissals if dismissal.id not in chosen]
-    return Done(list(chosen.values()), [])
+    return DismissResult(list(chosen.values()), [])
 
 
 def _finding(report: Report, name: str) -> Finding:

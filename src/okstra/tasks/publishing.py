@@ -20,7 +20,7 @@ def publish_run(report: Report, data: Path, workflow: WorkflowState) -> None:
 
 def publish_report(report: Report, data: Path) -> None:
     data.parent.mkdir(parents=True, exist_ok=True)
-    _write_all({data: data_text(report)} | _rendered(report, data, REPORT_FORMATS))
+    _write_all({data: report_json(report)} | _rendered(report, data, REPORT_FORMATS))
 
 
 def render_again(report: Report, data: Path, formats: Sequence[str]) -> None:
@@ -41,7 +41,7 @@ def last_valid_path(data: Path) -> Path:
     return beside(data, "last-valid.json")
 
 
-def data_text(report: Report) -> str:
+def report_json(report: Report) -> str:
     return report.model_dump_json(indent=1) + "\n"
 
 
@@ -53,7 +53,7 @@ def _rendered(report: Report, data: Path, formats: Sequence[str]) -> dict[Path, 
     markdown = beside(data, "md")
     if report.implementation_planning and markdown in texts:
         texts[markdown] = with_approval(data, report, texts[markdown])
-    return texts | {last_valid_path(data): data_text(report)}
+    return texts | {last_valid_path(data): report_json(report)}
 
 
 def _write_all(texts: dict[Path, str]) -> None:

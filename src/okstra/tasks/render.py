@@ -10,7 +10,7 @@ from functools import cache
 from okstra.contracts.report import Finding, Report
 from okstra.render.document import Document
 from okstra.render.markdown import to_markdown
-from okstra.render.plain_text import Screen, to_text
+from okstra.render.plain_text import TerminalFormat, to_text
 from okstra.review.report.finding_entry import FindingEntry
 from okstra.review.report.outline import FoldedFinding
 from okstra.review.report.view import ReportView
@@ -51,13 +51,13 @@ def renderings(report: Report, formats: Iterable[str]) -> dict[str, str]:
     return {name: writers[name]() for name in formats}
 
 
-def as_text(report: Report, screen: Screen) -> str:
+def as_text(report: Report, screen: TerminalFormat) -> str:
     """What the Markdown has outside its folds, for a terminal."""
     document = _lay_out(report)
     return to_text([*document.header, *document.blocks], screen)
 
 
-def finding_as_text(report: Report, finding: Finding, screen: Screen) -> str:
+def finding_as_text(report: Report, finding: Finding, screen: TerminalFormat) -> str:
     """All that the report holds of one finding, for a terminal."""
     if finding not in report.findings:  # It is fixed or dismissed, and so not "still open".
         finding = finding.model_copy(update={"carried": None})
@@ -65,7 +65,7 @@ def finding_as_text(report: Report, finding: Finding, screen: Screen) -> str:
     return to_text(FindingEntry(view, FoldedFinding(view.report.findings[0], [])).in_full(), screen)
 
 
-def as_people_read_it(report: Report) -> tuple[Document, str]:
+def document_and_summary(report: Report) -> tuple[Document, str]:
     """The document and the summary, which between them hold all that a translator must see."""
     return _lay_out(report), terminal_summary(report)
 

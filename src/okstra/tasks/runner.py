@@ -47,10 +47,10 @@ async def with_translation(
     value = await workflow(ctx)
     if isinstance(value, Report) and (language := ctx.spec.translate_to):
         # Imported late: they load every renderer.
-        from okstra.tasks.render import as_people_read_it
+        from okstra.tasks.render import document_and_summary
         from okstra.translation.workflow import translate
 
-        await translate(ctx, value, language, as_people_read_it)
+        await translate(ctx, value, language, document_and_summary)
     return value
 
 

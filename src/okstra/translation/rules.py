@@ -83,24 +83,24 @@ def fault_of(original: str, translation: str) -> str | None:
 
 def _changes(original: str, translation: str) -> Iterator[str]:
     code, new_code = (Counter(_CODE.findall(text)) for text in (original, translation))
-    yield from _unlike(code - new_code, new_code - code)
+    yield from _describe_changes(code - new_code, new_code - code)
     before, after = _CODE.sub(" ", original), _CODE.sub(" ", translation)
 
     names, new_names = Counter(_NAME.findall(before)), Counter(_NAME.findall(after))
     # German joins a name to the next word with a hyphen, which is then read as a part of it.
     lost = [name for name, count in names.items() if _times_in(after, name) < count]
     # Another language's abbreviations look like names too, so only some count as made up.
-    yield from _unlike(lost, filter(_BLANK_OR_ID.fullmatch, new_names - names))
+    yield from _describe_changes(lost, filter(_BLANK_OR_ID.fullmatch, new_names - names))
 
     quotes = ("".join(match).strip() for match in _QUOTE.findall(before))
-    yield from _unlike(
+    yield from _describe_changes(
         text for text in (*_OTHER_PATH.findall(before), *quotes) if text not in after
     )
 
     numbers, new_numbers = Counter(_NUMBER.findall(before)), Counter(_NUMBER.findall(after))
     words = set(re.findall(r"[a-z]+", before.lower()))
     added = (n for n in new_numbers - numbers if words.isdisjoint(_SPELLED_OUT.get(n, "").split()))
-    yield from _unlike(numbers - new_numbers, added)
+    yield from _describe_changes(numbers - new_numbers, added)
 
 
 def _times_in(text: str, name: str) -> int:
@@ -109,6 +109,6 @@ def _times_in(text: str, name: str) -> int:
     return len(re.findall(rf"(?<!\w){re.escape(name)}(?!\w)", text, re.ASCII))
 
 
-def _unlike(lost: Iterable[str], added: Iterable[str] = ()) -> Iterator[str]:
+def _describe_changes(lost: Iterable[str], added: Iterable[str] = ()) -> Iterator[str]:
     yield from (f"{quoted(text)} was changed or left out" for text in lost)
     yield from (f"{quoted(text)} is not in the original" for text in added)

@@ -34,7 +34,7 @@ class _Checked(Model):
     faults: dict[str, str]
 
 
-class _NotingLookups(dict[str, str]):
+class _RecordingTable(dict[str, str]):
     """Translations that note each passage which they lack, by adding it as its own."""
 
     def get(self, key: str, default: Any = None) -> str:
@@ -61,11 +61,11 @@ async def translate(
     parts = await still_due("passages to translate", {})
     if agents := _translators(kernel):
         with closing(ReviewContext(kernel)) as ctx:
-            first = await _Round(ctx, agents[0], language).run(parts)
+            first = await _TranslationRound(ctx, agents[0], language).run(parts)
             # A layout goes by the length of its text, so it may now need a string that it did not.
             parts = await still_due("passages to translate again", first.passed)
             agent = agents[0] if first.passed else agents[:2][-1]
-            checked = await _Round(ctx, agent, language, first).run(parts)
+            checked = await _TranslationRound(ctx, agent, language, first).run(parts)
         checked.passed = first.passed | checked.passed
     else:
         faults = {passage: "no agent answered" for part in parts for passage in part}
@@ -86,7 +86,7 @@ async def translate(
 def _passages_lacking(
     done: Mapping[str, str], report: Report, show: Callable[[Report], object]
 ) -> list[str]:
-    asked = _NotingLookups(done)
+    asked = _RecordingTable(done)
     noting = Translation.model_construct(language=report.meta.report_language, passages=asked)
     show(report.model_copy(update={"translation": noting}))
     needed = dict.fromkeys([*asked, *english_of(_NEEDED_AFTERWARDS)])
@@ -101,7 +101,7 @@ def _translators(kernel: Context) -> list[RosterMember]:
     return [agent for agent in kernel.spec.agents if (agent.provider, agent.model) not in failing]
 
 
-class _Round:
+class _TranslationRound:
     """One agent's try at some passages. With `earlier`, it is told why that try was refused."""
 
     def __init__(

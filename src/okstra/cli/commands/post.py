@@ -23,7 +23,7 @@ from okstra.tasks.reports import newest_review
 from okstra.util.text import printable
 
 if TYPE_CHECKING:
-    from okstra.forge.planner import Plan
+    pass
 
 
 @click.command("post")
@@ -94,7 +94,7 @@ def _show(snapshot: Snapshot, *, as_json: bool) -> None:
         terminal.emit(json.dumps({"ok": False, "error": error, "faults": []} | facts))
 
 
-def _show_preview(posting: Posting, plan: "Plan", *, as_json: bool) -> None:
+def _show_preview(posting: Posting, plan: "CommentPlan", *, as_json: bool) -> None:
     comments = [
         {"findingId": id_, "path": file.path, "line": lines[-1].new or lines[-1].old, "body": body}
         for id_, ((file, lines), body) in plan.inline.items()

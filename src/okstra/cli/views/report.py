@@ -8,7 +8,7 @@ from okstra.cli.views.next_commands import as_next, naming, next_commands
 from okstra.contracts.report import Finding, Report
 from okstra.journal.layout import beside
 from okstra.journal.project import id_to_type
-from okstra.render.plain_text import Screen
+from okstra.render.plain_text import TerminalFormat
 from okstra.tasks import render
 from okstra.tasks.reports import StoredReport, is_review
 from okstra.tasks.since_report import SinceReport
@@ -61,8 +61,10 @@ def _review_again(report: Report) -> str:
     return "okstra review --since-last" if report.meta.change else "okstra review"
 
 
-def _screen() -> Screen:
+def _screen() -> TerminalFormat:
     if not os.isatty(terminal.STDOUT):
-        return Screen()
+        return TerminalFormat()
     has_colour = os.environ.get("TERM") != "dumb" and not os.environ.get("NO_COLOR")
-    return Screen(min(os.get_terminal_size(terminal.STDOUT).columns or 80, _WIDEST), has_colour)
+    return TerminalFormat(
+        min(os.get_terminal_size(terminal.STDOUT).columns or 80, _WIDEST), has_colour
+    )

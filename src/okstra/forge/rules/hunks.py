@@ -19,7 +19,7 @@ class Line(NamedTuple):
 
 
 @dataclass(frozen=True)
-class FileDiff:
+class FilePatch:
     """A changed file, as the forge shows it. A big or binary one has no patch."""
 
     path: str
@@ -41,10 +41,10 @@ class FileDiff:
         return list(_parse(self.patch))
 
 
-class Anchor(NamedTuple):
+class CommentPosition(NamedTuple):
     """The place of an inline comment: one line of a diff, or several that follow each other."""
 
-    file: FileDiff
+    file: FilePatch
     lines: Sequence[Line]
 
 

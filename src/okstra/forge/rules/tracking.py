@@ -17,7 +17,7 @@ _LONGEST_SUMMARY = 400
 _MOST_WORDINGS = 4
 
 
-class Head(NamedTuple):
+class HeadCode(NamedTuple):
     """The code at the head of a pull request. Paths are from the project root."""
 
     lines_of: Callable[[str], Sequence[str] | None]
@@ -65,7 +65,7 @@ class Sighting(NamedTuple):
         return cls(None, None, [ReportedFinding(id="", summary=entry.summary, citations=cited)])
 
 
-def as_posted(finding: Finding, head: Head) -> PostedFinding:
+def as_posted(finding: Finding, head: HeadCode) -> PostedFinding:
     posted = PostedFinding(
         fingerprint=finding.fingerprint,
         headline=finding.headline,
@@ -88,7 +88,7 @@ def as_posted(finding: Finding, head: Head) -> PostedFinding:
 def track(
     posted: Sequence[PostedFinding],
     current: Sequence[Finding],
-    head: Head,
+    head: HeadCode,
     *,
     dismissed: Sequence[Sighting],
     shown_fixed: Sequence[Finding],
@@ -99,15 +99,17 @@ def track(
     `shown_fixed` are what that review itself has judged to be fixed, and `noted_fixed` are the
     fingerprints that an earlier post has noted as fixed.
     """
-    tracked, places = Tracked(), {old.fingerprint: _place(old, head) for old in posted}
+    tracked, places = Tracked(), {old.fingerprint: _current_place(old, head) for old in posted}
     left = {old.fingerprint: old for old in posted}
-    for index, old, is_sure in _take(left, places, list(map(Sighting.of, current)), noted_fixed):
+    for index, old, is_sure in _take_matches(
+        left, places, list(map(Sighting.of, current)), noted_fixed
+    ):
         tracked.known[current[index].finding_id] = old
         if not is_sure:
             tracked.in_doubt.add(current[index].finding_id)
-    tracked.dismissed = [old for _, old, _ in _take(left, places, dismissed, set(left))]
+    tracked.dismissed = [old for _, old, _ in _take_matches(left, places, dismissed, set(left))]
     judged = list(map(Sighting.of, shown_fixed))
-    tracked.fixed = [old for _, old, _ in _take(left, places, judged, set(left))]
+    tracked.fixed = [old for _, old, _ in _take_matches(left, places, judged, set(left))]
     for old in left.values():
         was_read = old.path in head.examined or old.path not in head.changed
         is_fixed = places[old.fingerprint].is_gone and was_read and bool(head.examined)
@@ -118,7 +120,7 @@ def track(
     return tracked
 
 
-class _Place(NamedTuple):
+class _CurrentPlace(NamedTuple):
     """Where a posted finding's code is now."""
 
     path: str | None
@@ -126,33 +128,33 @@ class _Place(NamedTuple):
     is_gone: bool = False
 
 
-def _place(old: PostedFinding, head: Head) -> _Place:
+def _current_place(old: PostedFinding, head: HeadCode) -> _CurrentPlace:
     if old.path is None:
-        return _Place(None)
+        return _CurrentPlace(None)
     lines = head.lines_of(old.path)
     if old.at is None:
-        return _Place(old.path, is_gone=lines is None and not old.in_base)
+        return _CurrentPlace(old.path, is_gone=lines is None and not old.in_base)
     copies = _copies(old.at.code, lines or [])
     if old.in_base:  # The defect is that the line was deleted, so it is gone once that is back.
-        return _Place(old.path, old.at.line, is_gone=copies > old.copies)
+        return _CurrentPlace(old.path, old.at.line, is_gone=copies > old.copies)
     match = best_match(old.at, lines or [])
     if match and (copies >= old.copies or line_of(old.at, lines or [])):
-        return _Place(old.path, match.line)
+        return _CurrentPlace(old.path, match.line)
     # The file may have been renamed, or the code moved to another.
     moved_to = [path for path, patch in head.changed.items() if old.at.code in patch]
     for path in head.changed if lines is None else moved_to:
         if (match := best_match(old.at, head.lines_of(path) or [])) and match.neighbours >= 0.75:
-            return _Place(path, match.line)
-    return _Place(old.path, is_gone=True)
+            return _CurrentPlace(path, match.line)
+    return _CurrentPlace(old.path, is_gone=True)
 
 
 def _copies(code: str, lines: Sequence[str]) -> int:
     return list(map(squeezed, lines)).count(squeezed(code))
 
 
-def _take(
+def _take_matches(
     left: dict[str, PostedFinding],
-    places: dict[str, _Place],
+    places: dict[str, _CurrentPlace],
     sightings: Sequence[Sighting],
     needs_likeness: Collection[str],
 ) -> list[tuple[int, PostedFinding, bool]]:
@@ -176,7 +178,7 @@ def _take(
 
 
 def _candidates(
-    left: dict[str, PostedFinding], places: dict[str, _Place], sightings: dict[int, Sighting]
+    left: dict[str, PostedFinding], places: dict[str, _CurrentPlace], sightings: dict[int, Sighting]
 ) -> Iterator[tuple[float, int, str]]:
     for key, old in left.items():
         path, line, _ = places[key]

@@ -12,10 +12,10 @@ from okstra.render.document import (
     Bullets,
     Code,
     CodeBlock,
+    CodeExcerpt,
     Details,
-    Diff,
+    DiffBlock,
     Either,
-    Excerpt,
     Fold,
     Heading,
     Inline,
@@ -140,7 +140,7 @@ class FindingEntry:
                 left -= size
 
         if finding.suggestion:
-            show("fix", Diff(diff_lines(finding.suggestion)), left * 2 // 3)
+            show("fix", DiffBlock(diff_lines(finding.suggestion)), left * 2 // 3)
         # Without a title, the heading is all that says what is wrong, so it should be whole.
         growth = unfolded_size([Prose(finding.summary)]) - unfolded_size([Prose(self._heading)])
         if not finding.title and len(finding.summary) <= LONGEST_HEADING and growth <= left // 2:
@@ -151,7 +151,7 @@ class FindingEntry:
         if self._best:
             show("evidence", _fitted(None, self._best.evidence, left), left)
         if self._cited and "fix" not in self._unfolded:
-            show("code", Excerpt(code_lines(self._cited)), left)
+            show("code", CodeExcerpt(code_lines(self._cited)), left)
         show("summary", self._summary(self._heading), left)
         return room - left
 
@@ -218,7 +218,9 @@ class FindingEntry:
             Code([f"{fix.path}:{lines}"], "place"),
             quiet(self._words("suggestion.by", worker=fix.worker)) if fix.worker else None,
         )
-        return Box([Paragraph(caption), Diff(diff_lines(fix)) if with_code else None], "figure")
+        return Box(
+            [Paragraph(caption), DiffBlock(diff_lines(fix)) if with_code else None], "figure"
+        )
 
     def _reproduction(self) -> Block:
         if (result := self.finding.reproduction) is None:
@@ -265,7 +267,7 @@ def cited_code(view: ReportView, citation: CheckedCitation, *, with_code: bool =
     if citation.in_base:
         deleted = view.words("citation.in-base")
         caption.append(Either(parenthesized(deleted), badge(deleted)))
-    code = Excerpt(code_lines(citation)) if with_code else None
+    code = CodeExcerpt(code_lines(citation)) if with_code else None
     return Box([Paragraph(spaced(*caption)), code], "figure")
 
 
@@ -296,5 +298,5 @@ def _repeat(view: ReportView, finding: Finding, lead: Finding) -> Block:
     )
     # An analyser explains every vote alike, which a list of repeats can do without.
     votes = [vote(view, cast) for cast in finding.votes if cast.worker not in view.analysers]
-    fix = Diff(diff_lines(finding.suggestion)) if finding.suggestion else None
+    fix = DiffBlock(diff_lines(finding.suggestion)) if finding.suggestion else None
     return Box([Paragraph(headline), fix, Bullets(votes, "voices")], anchor=finding.finding_id)
