@@ -23,7 +23,7 @@ from okstra.tasks.reports import newest_review
 from okstra.util.text import printable
 
 if TYPE_CHECKING:
-    pass
+    from okstra.forge.planner import CommentPlan
 
 
 @click.command("post")
