@@ -10,10 +10,10 @@ from pathlib import Path
 from okstra.git.audit_state import AuditBaseline
 from okstra.git.command import GitError, git, git_bytes
 from okstra.git.file_stats import Stamps, files_under, is_cache, stamp
-from okstra.git.own_index import OwnIndex, Scan
+from okstra.git.own_index import OwnIndex, WorktreeScan
 
 
-def is_rule_file(path: str) -> bool:
+def _is_gitignore(path: str) -> bool:
     return os.path.basename(path) == ".gitignore"
 
 
@@ -46,7 +46,7 @@ class IgnoreRules:
         tracked = self._index.git("ls-files", "-z").split("\0")
         export = ("--force", f"--prefix={self._scratch}/")
         self._index.git(
-            "checkout-index", *export, "-z", "--stdin", paths=filter(is_rule_file, tracked)
+            "checkout-index", *export, "-z", "--stdin", paths=filter(_is_gitignore, tracked)
         )
         return self._ignored(self._scratch, paths)
 
@@ -95,7 +95,7 @@ def is_within(path: str, entries: Collection[str]) -> bool:
 
 
 def classify_changes(
-    scan: Scan, folder: Path, setup_files: Stamps, ignored_before: Collection[str] = ()
+    scan: WorktreeScan, folder: Path, setup_files: Stamps, ignored_before: Collection[str] = ()
 ) -> WorktreeChanges:
     """Classify a scan's paths by the current ignore rules.
 
@@ -134,7 +134,7 @@ def find_changes(
         path for path in baseline.submodules if _is_unfilled_with_files(index.folder / path)
     ]
     if changes.ignored and (
-        any(map(is_rule_file, [*changes.writes, *changes.ignored]))
+        any(map(_is_gitignore, [*changes.writes, *changes.ignored]))
         or private_rules(common_dir) != baseline.private_rules
     ):
         rules = IgnoreRules(index, index.file.with_name("rules"), baseline.private_rules)

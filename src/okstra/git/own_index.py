@@ -27,7 +27,7 @@ _SPECIAL_ENTRY = re.compile(rb"\0(120000|160000) (\w+) \d\t([^\0]+)")
 
 
 @dataclass(slots=True)
-class Scan:
+class WorktreeScan:
     """The differences between a worktree's files and its index. A folder's path ends in a slash."""
 
     tracked: dict[str, str] = field(default_factory=dict)
@@ -79,8 +79,8 @@ class OwnIndex:
         pins = {os.fsdecode(path): pin.decode() for mode, pin, path in found if mode == b"160000"}
         return links, pins
 
-    def scan(self) -> Scan:
-        scan = Scan()
+    def scan(self) -> WorktreeScan:
+        scan = WorktreeScan()
         for line in self.git(*_STATUS, "--ignore-submodules=none").split("\0")[:-1]:
             if line[0] in "?!":
                 (scan.untracked if line[0] == "?" else scan.ignored).append(line[2:])

@@ -56,7 +56,7 @@ class Redirect:
         if venvs and self._has_python and bypass.may_drop_redirect(command, self._worktree):
             for number, environment in enumerate(venvs):
                 overlay = self._startup / f"venv-{number}"
-                make_overlay(environment, overlay, self._startup)
+                _make_overlay(environment, overlay, self._startup)
                 self._overlays[environment / "bin"] = str(overlay / "bin")
 
     def variables(self, env: Mapping[str, str], *, is_agent: bool) -> dict[str, str]:
@@ -121,7 +121,7 @@ class Redirect:
         (self._startup / name).write_bytes(b"".join(bytes(path) + b"\0" for path in paths))
 
 
-def make_overlay(environment: Path, overlay: Path, startup: Path) -> None:
+def _make_overlay(environment: Path, overlay: Path, startup: Path) -> None:
     """Make a virtual environment that is the user's `environment` with the redirect built in.
 
     Python reads a `.pth` file even under `-I`, or with another `PYTHONPATH`. okstra may not put one

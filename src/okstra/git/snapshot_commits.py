@@ -7,7 +7,7 @@ from okstra.git.command import GitError, git, git_bytes
 from okstra.git.repository import Repository
 
 
-class StoredTree:
+class SnapshotTree:
     """A tree whose new objects, if it has any, are in a run's store, and the commit it lies on."""
 
     def __init__(self, repo: Repository, store: Path, tree: str, parent: str) -> None:

@@ -17,7 +17,7 @@ _ONTO = re.compile(r"\bonto ([0-9a-f]{40,})$")
 _MADE_HERE = re.compile(r"commit\b|cherry-pick\b|revert\b|am:|update by push|.*: Merge made")
 
 
-class Intake(NamedTuple):
+class UpstreamCommits(NamedTuple):
     """The stretch of upstream's history, `start..end`, that a branch has taken in."""
 
     start: str
@@ -29,7 +29,7 @@ class Intake(NamedTuple):
 
 def taken_in(
     root: Path, branch: str | None, old_head: str, head: str, bases: Collection[str] = ()
-) -> Intake | None:
+) -> UpstreamCommits | None:
     """Find what a rebase, a merge or a pull has brought since `old_head`.
 
     `bases` are refs that the user has compared the branch with.
@@ -46,7 +46,7 @@ def taken_in(
     trunks = bases if branch in ("main", "master") else [*_USUAL_TRUNKS, *bases]
     named = [*_refs_named(root, trunks), *published, *_sources(entries, old_head)]
     tips = {find_commit(root, name) for name in set(named) - {f"refs/heads/{branch}"}}
-    intakes = (_intake(root, tip, old_head, head, own) for tip in sorted(filter(None, tips)))
+    intakes = (_commits_from(root, tip, old_head, head, own) for tip in sorted(filter(None, tips)))
     return max(filter(None, intakes), key=lambda intake: intake.size, default=None)
 
 
@@ -56,14 +56,18 @@ def common_ancestor(root: Path, head: str, *others: str | None) -> str | None:
     return git_or_none(root, "merge-base", head, *present) if present else None
 
 
-def _intake(root: Path, tip: str, old_head: str, head: str, own: Collection[str]) -> Intake | None:
+def _commits_from(
+    root: Path, tip: str, old_head: str, head: str, own: Collection[str]
+) -> UpstreamCommits | None:
     if (end := common_ancestor(root, head, tip)) is None:
         return None
     commits = git(root, "rev-list", "--topo-order", end, f"^{old_head}", "--").split()
     size = next((index for index, commit in enumerate(commits) if commit in own), len(commits))
     start = commits[size] if size < len(commits) else common_ancestor(root, end, old_head)
     return (
-        Intake(start, end, size, start in own and size < len(commits)) if size and start else None
+        UpstreamCommits(start, end, size, start in own and size < len(commits))
+        if size and start
+        else None
     )
 
 

@@ -10,7 +10,7 @@ from okstra.contracts.receipt import Evidence
 from okstra.git.missing import Missing, find_missing, names_missing_in
 from okstra.implementation.checking import conditions_from, never_started
 from okstra.implementation.context import ImplementationContext
-from okstra.implementation.setup import explain_missing
+from okstra.implementation.worktree_setup import explain_missing
 from okstra.util import files
 from okstra.util.text import one_line
 

@@ -7,7 +7,7 @@ from okstra.contracts.goal import StageGoal
 from okstra.contracts.isolation import Isolation
 from okstra.contracts.receipt import Canary, CanaryRun, Evidence, StageResult
 from okstra.git.canary import INVALID_TEXT
-from okstra.implementation.checking import Tampering, conditions_from
+from okstra.implementation.checking import CanaryFiles, conditions_from
 from okstra.implementation.context import ImplementationContext
 from okstra.implementation.rules.changes.canary import canary_paths, rejects
 from okstra.implementation.rules.goals.judging import checks_due, describe_failure
@@ -48,7 +48,7 @@ async def run_canary(
     folder = Path(f"{ctx.place.folder}-canary-{kernel.layout.seq}")
     where = ctx.checker.detached(folder, commit)
     for unit in (unit for unit in units if unit.stage in paths):
-        tampering = Tampering(paths[unit.stage], keeps_syntax=bool(bypass))
+        tampering = CanaryFiles(paths[unit.stage], keeps_syntax=bool(bypass))
         trial = _Trial(ctx, where, tampering)
         canary.runs.append(await trial.run(unit.stage, [*dict.fromkeys([*unit.checks, *checks])]))
         conditions += trial.conditions
@@ -61,7 +61,9 @@ async def run_canary(
 class _Trial:
     """The checks on one stage's invalid files."""
 
-    def __init__(self, ctx: ImplementationContext, where: Isolation, tampering: Tampering) -> None:
+    def __init__(
+        self, ctx: ImplementationContext, where: Isolation, tampering: CanaryFiles
+    ) -> None:
         self._ctx, self._where, self._tampering = ctx, where, tampering
         self.conditions: list[str] = []
 
@@ -89,7 +91,7 @@ class _Trial:
         untouched = self._tampering._replace(is_control=True)
         return [await self._check(command, untouched) for command in checks][-1]
 
-    async def _check(self, command: str, tampering: Tampering) -> Evidence:
+    async def _check(self, command: str, tampering: CanaryFiles) -> Evidence:
         job, evidence = await self._ctx.checker.run(command, self._where, canary=tampering)
         self.conditions += conditions_from(job)
         return evidence

@@ -38,7 +38,7 @@ class HeadChecks(NamedTuple):
     conditions: list[str]
 
 
-class Tampering(NamedTuple):
+class CanaryFiles(NamedTuple):
     """The files that a canary run makes invalid in its worktree, and how it does so."""
 
     paths: list[str]
@@ -104,7 +104,7 @@ class Checker:
         )
 
     async def run(
-        self, command: str, where: Isolation, *, canary: Tampering | None = None
+        self, command: str, where: Isolation, *, canary: CanaryFiles | None = None
     ) -> tuple[JobState, Evidence]:
         """The step's id is made of the commit and the command, so neither pair runs twice.
 

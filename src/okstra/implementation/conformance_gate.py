@@ -11,7 +11,7 @@ from okstra.implementation.rules.conformance import decide, entry_for
 from okstra.implementation.stage_state import StageState, StageStopped
 
 
-async def conform(stage: StageState) -> list[Evidence]:
+async def check_conformance(stage: StageState) -> list[Evidence]:
     """Run a stage's conformance gate. If its script fails, return that run for a fix run to see."""
     ctx, unit, result = stage.ctx, stage.unit, stage.result
     if not _has_gate(unit):

@@ -23,7 +23,7 @@ from okstra.util.errors import BadInput
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class GoalStatus:
     """A run's goal, and which of its criteria the task branch meets now."""
 
     goal: Goal
@@ -34,7 +34,7 @@ class Standing:
     """It was revised, and the run has not been resumed since."""
 
 
-def standing_of(layout: RunLayout) -> Standing:
+def goal_status(layout: RunLayout) -> GoalStatus:
     with JournalReader(layout) as journal:
         journal.read()
     workflow, goal = _goal_in(layout, journal.state)
@@ -42,7 +42,7 @@ def standing_of(layout: RunLayout) -> Standing:
     head = (place and Repository.of(layout.root).tip(place.branch)) or ""
     done = [] if workflow.revised_goal else workflow.upshot.stages_done or []
     criteria = judge_criteria(goal, done, head, recorded_evidence(workflow))
-    return Standing(goal, head, criteria, is_pending=workflow.revised_goal is not None)
+    return GoalStatus(goal, head, criteria, is_pending=workflow.revised_goal is not None)
 
 
 def revise(layout: RunLayout, revision: Revision, reason: str | None) -> Goal:

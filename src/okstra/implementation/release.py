@@ -69,14 +69,14 @@ def _inherited(conditions: list[str], report: Report) -> list[str]:
 
 
 def _failures_of_examination(report: Report, kernel: Context) -> Iterator[str]:
-    yield from _grave_findings(report, "confirmed", "unverified")
+    yield from _blocking_findings(report, "confirmed", "unverified")
     if report.roster and not any(member.answered for member in report.roster):
         yield f"no answer from {join_limited([member.worker_id for member in report.roster])}"
     yield from too_few_workers(report, kernel.spec)
 
 
 def _conditions_of_examination(report: Report, kernel: Context) -> Iterator[str]:
-    yield from _grave_findings(report, "contested")
+    yield from _blocking_findings(report, "contested")
     silent = [member.worker_id for member in report.roster if not member.answered]
     if 0 < len(silent) < len(report.roster):
         yield f"no answer from {join_limited(silent)}"
@@ -94,7 +94,7 @@ def _conditions_of_examination(report: Report, kernel: Context) -> Iterator[str]
         yield STOOD_IN
 
 
-def _grave_findings(report: Report, *standings: Standing) -> list[str]:
+def _blocking_findings(report: Report, *standings: Standing) -> list[str]:
     return [
         judging.describe_finding(finding)
         for finding in report.findings

@@ -27,7 +27,7 @@ from okstra.implementation.access import decide_access, describe_access
 from okstra.implementation.prompts.bodies import refuse_long_goal
 from okstra.implementation.role_routing import assign_roles
 from okstra.implementation.rules.goals import framing
-from okstra.implementation.rules.goals.ordering import stages
+from okstra.implementation.rules.goals.ordering import name_stages
 from okstra.implementation.stage_records import rows_of
 from okstra.intake.config import load_settings
 from okstra.intake.conventions import conventions_at
@@ -249,13 +249,15 @@ class ValidatedImplementation(ValidatedRequest):
     def _refuse_if_not_due(self, number: int) -> None:
         units = {unit.stage: unit for unit in self.goal.units}
         if number not in units:
-            raise BadInput(f"--stage: the plan has no stage {number}; it has {stages(list(units))}")
+            raise BadInput(
+                f"--stage: the plan has no stage {number}; it has {name_stages(list(units))}"
+            )
         place = registry.peek_task(self._repository, self._registry_key)
         rows = rows_of(self._plan.stored.data, place.branch) if place and self._plan else []
         done = {row.stage for row in rows if row.status == "done"}
         if missing := [needed for needed in units[number].depends_on if needed not in done]:
             raise BadInput(
-                f"stage {number} needs {stages(missing)}, which is not done; "
+                f"stage {number} needs {name_stages(missing)}, which is not done; "
                 "run that first, or leave out --stage"
             )
 

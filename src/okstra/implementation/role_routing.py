@@ -21,14 +21,14 @@ from okstra.workflow.roster import RosterBuilder
 
 MAX_EXECUTORS = 8
 
-_TAKES_AFTER: dict[Role, Role] = {"fix": "implement", "escalation": "fix", "scout": "implement"}
+_DEFAULTS_TO: dict[Role, Role] = {"fix": "implement", "escalation": "fix", "scout": "implement"}
 _DEDICATED = "dedicatedWorkerModel"
 
 _Choices = list[tuple[str, ModelChoice]]
 """Each with its key in the config."""
 
 
-class _Kinship(IntEnum):
+class _Independence(IntEnum):
     """How a reviewer's model stands to the executor's. The most independent comes first."""
 
     OTHER_FAMILY = auto()
@@ -105,7 +105,7 @@ class _RoleResolver:
             elif role == "review":
                 roles[role] = self._review(executor, roles["implement"])
             else:
-                roles[role] = _after(role, roles[_TAKES_AFTER[role]])
+                roles[role] = _by_default(role, roles[_DEFAULTS_TO[role]])
         self._refuse_faults()
         return roles
 
@@ -208,7 +208,7 @@ class _RoleResolver:
             roster = self._first_roster()
             last = next((at for at, one in enumerate(roster) if self._is_allowed(one)), len(roster))
             return self._assign("implement", roster[: last + 1])
-        preferred = (choice for key, choice in self._choices["implement"] if not _is_spare(key))
+        preferred = (choice for key, choice in self._choices["implement"] if not _is_fallback(key))
         routes = (route_of(choice.model, self._known) for choice in preferred)
         home = next(filter(None, routes), None) or self._first_roster()[0].route
         return self._assign("implement", self._candidates("implement", home.provider))
@@ -221,8 +221,8 @@ class _RoleResolver:
             for one in configured
             if one.route.provider == named.provider and named.model in (None, one.route.model)
         ]
-        spares = [one for one in configured if _is_spare(one.source)]
-        return [*(fitting or [RouteCandidate(named, "--executor")]), *spares]
+        fallbacks = [one for one in configured if _is_fallback(one.source)]
+        return [*(fitting or [RouteCandidate(named, "--executor")]), *fallbacks]
 
     def _review(self, executor: Route, implement: RoleRoutes) -> RoleRoutes:
         # Someone who runs their own provider has not asked to send the code to a real CLI.
@@ -233,28 +233,28 @@ class _RoleResolver:
                 one
                 for one in roster
                 if one.route.provider != executor.provider
-                or self._kinship(one.route, executor) is _Kinship.OTHER_FAMILY
+                or self._independence(one.route, executor) is _Independence.OTHER_FAMILY
             ]
             if any(map(self._is_allowed, others)):
-                others.sort(key=lambda one: self._kinship(one.route, executor))
-                return self._with_kinship(self._assign("review", others), executor)
+                others.sort(key=lambda one: self._independence(one.route, executor))
+                return self._noting_family(self._assign("review", others), executor)
         reason = f"review goes to the executor's own {executor}, since there is no other provider."
         return implement.model_copy(update={"reason": reason})
 
-    def _kinship(self, reviewer: Route, executor: Route) -> _Kinship:
+    def _independence(self, reviewer: Route, executor: Route) -> _Independence:
         members = (
             RosterBuilder(self._settings).agent(str(r), "review", []) for r in (reviewer, executor)
         )
         families = {member.family if member else UNKNOWN for member in members}
         if UNKNOWN in families:
-            return _Kinship.NOT_KNOWN
-        return _Kinship.OTHER_FAMILY if len(families) > 1 else _Kinship.SAME_FAMILY
+            return _Independence.NOT_KNOWN
+        return _Independence.OTHER_FAMILY if len(families) > 1 else _Independence.SAME_FAMILY
 
-    def _with_kinship(self, review: RoleRoutes, executor: Route) -> RoleRoutes:
-        kinship = self._kinship(Route.parse(review.routes[0]), executor)
-        if kinship is _Kinship.OTHER_FAMILY:
+    def _noting_family(self, review: RoleRoutes, executor: Route) -> RoleRoutes:
+        independence = self._independence(Route.parse(review.routes[0]), executor)
+        if independence is _Independence.OTHER_FAMILY:
             return review
-        verb = "is" if kinship is _Kinship.SAME_FAMILY else "may be"
+        verb = "is" if independence is _Independence.SAME_FAMILY else "may be"
         reason = f"{review.reason} It {verb} of the executor's own family."
         return review.model_copy(update={"reason": reason})
 
@@ -266,10 +266,12 @@ class _RoleResolver:
         if not kept:
             self._faults.append(self._outside_the_catalog(skipped, candidates[0].source))
             return RoleRoutes(routes=[], reason="")
-        first, *spares = kept.values()
+        first, *fallbacks = kept.values()
         reason = f"{role} goes to {first}, from {first.source}"
         reason += (
-            f", and falls back to {join_limited([str(one) for one in spares])}" if spares else ""
+            f", and falls back to {join_limited([str(one) for one in fallbacks])}"
+            if fallbacks
+            else ""
         )
         reason += f"; skipped {join_limited(skipped)} as not in modelCatalog" if skipped else ""
         self._notes += [
@@ -306,10 +308,10 @@ class _RoleResolver:
         return BadInput.listing("the implementation", list(dict.fromkeys([*self._faults, *more])))
 
 
-def _is_spare(key: str) -> bool:
+def _is_fallback(key: str) -> bool:
     return ".fallback" in key
 
 
-def _after(role: Role, model: RoleRoutes) -> RoleRoutes:
-    reason = f"{role} has no routing of its own, so it goes as {_TAKES_AFTER[role]} does"
+def _by_default(role: Role, model: RoleRoutes) -> RoleRoutes:
+    reason = f"{role} has no routing of its own, so it goes as {_DEFAULTS_TO[role]} does"
     return model.model_copy(update={"reason": f"{reason}, to {join_limited(model.routes[:1])}."})

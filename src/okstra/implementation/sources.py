@@ -11,8 +11,8 @@ from okstra.contracts.step_files import read_model
 from okstra.contracts.workflow_spec import ReleaseSpec
 from okstra.git.repository import Repository
 from okstra.implementation.rules.goals.judging import describe_finding
-from okstra.implementation.rules.goals.ordering import stages
-from okstra.implementation.setup import setup_of
+from okstra.implementation.rules.goals.ordering import name_stages
+from okstra.implementation.worktree_setup import setup_of
 from okstra.journal.file import JournalReader
 from okstra.journal.layout import RunLayout, data_path
 from okstra.journal.project import find_run, list_runs, run_by_id
@@ -66,7 +66,7 @@ def spec_to_verify(root: Path, wanted: RunSelector) -> tuple[RunLayout, ReleaseS
     undone = [result.stage for result in receipt.stages if result.status != "done"]
     if left := sorted([*undone, *receipt.stages_left]):
         raise BadInput(
-            f"{source.run} has not done {stages(left)}, so there is nothing to verify yet"
+            f"{source.run} has not done {name_stages(left)}, so there is nothing to verify yet"
         )
     proven, head = source.proven, _tip(repository, source.proven.branch)
     if head != proven.head_commit:

@@ -11,7 +11,7 @@ from okstra.contracts.receipt import Choice, Evidence
 from okstra.contracts.workflow_spec import Role
 from okstra.implementation.answers import Work, read_work
 from okstra.implementation.base_checks import check_base
-from okstra.implementation.conformance_gate import conform
+from okstra.implementation.conformance_gate import check_conformance
 from okstra.implementation.prompts import bodies
 from okstra.implementation.reviewing import review
 from okstra.implementation.rules.fixes.named_tests import named_commands, updated_tests
@@ -119,7 +119,7 @@ class StageRun:
     async def _prove(self) -> None:
         stage, fixes_left = self._stage, self._ctx.spec.max_fixes
         for number in count(1):
-            failed = await self._check() or await conform(stage)
+            failed = await self._check() or await check_conformance(stage)
             blocking = [] if failed else await review(stage, number)
             if not (failed or blocking):
                 stage.add_condition(*self._rewrites)

@@ -12,7 +12,7 @@ from okstra.git import registry
 from okstra.implementation.best_of import run_best_of
 from okstra.implementation.context import ImplementationContext
 from okstra.implementation.ledger import Ledger
-from okstra.implementation.rules.goals.ordering import StageOrder, stages, turns
+from okstra.implementation.rules.goals.ordering import StageOrder, name_stages, order_stages
 from okstra.implementation.stage import StageRun
 from okstra.implementation.stage_state import StageState
 from okstra.util.scopes import covers
@@ -78,8 +78,8 @@ class StageScheduler:
         for number in self._ended.keys() - {unit.stage for unit in due}:
             self._ended[number].set()
         async with anyio.create_task_group() as running:
-            for turn in turns(due):
-                running.start_soon(self._take, turn)
+            for turn in order_stages(due):
+                running.start_soon(self._run_when_ready, turn)
         await self._take_over_all("meanwhile")
         self._explain_conflicts()
 
@@ -97,10 +97,10 @@ class StageScheduler:
             name, self._ledger.finished, returns=dict[int, StageRecord], inputs=kernel.generation
         )
         for row in rows.values():
-            if row.stage not in self._results and self._is_anothers(row):
+            if row.stage not in self._results and self._should_take_over(row):
                 await self._take_over(row)
 
-    def _is_anothers(self, row: StageRecord) -> bool:
+    def _should_take_over(self, row: StageRecord) -> bool:
         """Whether to take a finished stage over. Ours are replayed, and revised ones redone."""
         is_ours = row.run_id == self._kernel.layout.run_id or self._ctx.is_revised(row.stage)
         return row.stage == TOGETHER or not is_ours
@@ -118,7 +118,7 @@ class StageScheduler:
         )
         await self._merge(result)
 
-    async def _take(self, turn: StageOrder) -> None:
+    async def _run_when_ready(self, turn: StageOrder) -> None:
         unit = turn.unit
         await self._ctx.choose(f"parallel in s{unit.stage}", turn.choice)
         for number in (*unit.depends_on, *turn.after):
@@ -126,7 +126,7 @@ class StageScheduler:
         if unit.hold:
             await self._skip(unit, unit.hold, unit.hold_reason)
         elif missing := [number for number in unit.depends_on if number not in self.done]:
-            await self._skip(unit, "not-run", f"it needs {stages(missing)}")
+            await self._skip(unit, "not-run", f"it needs {name_stages(missing)}")
         else:
             await self._claim_and_build(unit)
         self._ended[unit.stage].set()
@@ -145,7 +145,7 @@ class StageScheduler:
         found = await kernel.effect(
             f"claim on s{number}", lambda _: claim(), returns=_Claim, inputs=kernel.generation
         )
-        if found.finished and self._is_anothers(found.finished):
+        if found.finished and self._should_take_over(found.finished):
             await self._take_over(found.finished)
         elif found.rival:
             await self._skip(unit, "not-run", f"the run {found.rival} has it, and has not done it")
@@ -212,7 +212,7 @@ class StageScheduler:
                 result.message = f"it cannot be merged: {merge.obstacle}. Then run {resume}"
             else:
                 result.message = (
-                    f"it conflicts with {stages(others) if others else place.branch} in "
+                    f"it conflicts with {name_stages(others) if others else place.branch} in "
                     f"{join_limited(merge.conflicts, 20)}. Run `{command}`, "
                     f"resolve and commit there, and then run {resume}"
                 )

@@ -24,8 +24,8 @@ from okstra.implementation.report.conclusion import conclude
 from okstra.implementation.rules.goals import judging
 from okstra.implementation.rules.goals.framing import fingerprint
 from okstra.implementation.rules.handoff import unit_handoff
-from okstra.implementation.setup import ChosenSetup, choose_setup
 from okstra.implementation.stage_scheduler import StageScheduler
+from okstra.implementation.worktree_setup import ChosenSetup, choose_setup
 from okstra.planning.approval import approved_plan
 from okstra.review.finish_report import set_conclusion, stamped_outline
 from okstra.util import log

@@ -42,7 +42,7 @@ def answer(
         if journal:
             event = ev.ClarificationAnswered(clarification_id=wanted, text=text, relayed=relayed)
             _record(journal, event)
-        write_in(report, {wanted: text})
+        apply_answers(report, {wanted: text})
         publish(report, stored.data)
     return report
 
@@ -52,7 +52,7 @@ def answers_to_replan_with(workflow: WorkflowState) -> list[dict[str, str]]:
     return [given for when, given in workflow.answers.items() if when < workflow.generation]
 
 
-def write_in(report: Report, answers: Mapping[str, str]) -> None:
+def apply_answers(report: Report, answers: Mapping[str, str]) -> None:
     report.clarification_items = with_answers(report.clarification_items, answers)
     plan = report.implementation_planning
     if plan and plan.plan_body_verification.setback != "budget-spent":

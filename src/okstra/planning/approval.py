@@ -12,11 +12,11 @@ from okstra.planning.approval_files import (
     PlanMarkdown,
     command_on,
     read_pin,
-    unedited,
+    require_unedited,
     write_front_matter,
     write_pin,
 )
-from okstra.planning.approval_gate import pass_the_gate, unverified_refusal
+from okstra.planning.approval_gate import require_passed_gate, unverified_refusal
 from okstra.planning.plan_files import StoredPlan, pin_path, plan_digest, read_plan
 from okstra.planning.rules.front_matter import FrontMatter
 from okstra.util import clock, log
@@ -44,8 +44,8 @@ def approve(
     if user_said is not None and not user_said.strip():
         raise BadInput("the user's words are empty; ask the user whether they approve the plan")
     stored = read_plan(report_path)
-    unverified = pass_the_gate(stored)
-    markdown = unedited(stored, PlanMarkdown.read(stored.data))
+    unverified = require_passed_gate(stored)
+    markdown = require_unedited(stored, PlanMarkdown.read(stored.data))
     if unverified and not accept_unverified:
         raise unverified_refusal(stored, unverified)
     chosen = _chosen_option(stored.plan, option, markdown.front_matter)
@@ -126,9 +126,9 @@ def _approved(stored: StoredPlan, option: str | None) -> ApprovedPlan:
             f"approved; undo the change, or read the plan and run `{command}`"
         )
     accepted = set(approval.accepted_unverified if approval else ())
-    if unverified := [item for item in pass_the_gate(stored) if item not in accepted]:
+    if unverified := [item for item in require_passed_gate(stored) if item not in accepted]:
         raise unverified_refusal(stored, unverified)
-    markdown = unedited(stored, ticked)
+    markdown = require_unedited(stored, ticked)
     chosen = _chosen_option(stored.plan, option, ticked.front_matter)
     return ApprovedPlan(stored, chosen, digest, markdown.body_digest)
 

@@ -54,7 +54,7 @@ class PlanMarkdown:
         return with_front_matter(self.text, str(self.path), values)
 
 
-def unedited(stored: StoredPlan, present: PlanMarkdown | None) -> PlanMarkdown:
+def require_unedited(stored: StoredPlan, present: PlanMarkdown | None) -> PlanMarkdown:
     """Return `present` if it shows what the data holds, or a new rendering if it is None."""
     if present and _is_as_another_release_wrote_it(stored, present):
         return present

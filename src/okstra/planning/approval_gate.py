@@ -13,7 +13,7 @@ from okstra.util.errors import BadInput, Fault
 from okstra.util.text import one_line, pluralize, quoted
 
 
-def pass_the_gate(stored: StoredPlan) -> list[str]:
+def require_passed_gate(stored: StoredPlan) -> list[str]:
     """Refuse with every obstacle, or return the ids of the items that are unverified."""
     _refuse_open_run(stored)
     _refuse_pruned_run(stored)

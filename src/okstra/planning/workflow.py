@@ -23,7 +23,7 @@ from okstra.contracts.plan_gate import (
 from okstra.contracts.planning import Draft
 from okstra.contracts.report import Report
 from okstra.contracts.workflow_spec import PlanningSpec, RosterMember
-from okstra.planning.answering import answers_to_replan_with, write_in
+from okstra.planning.answering import answers_to_replan_with, apply_answers
 from okstra.planning.answers.draft import read_draft
 from okstra.planning.prompts import bodies
 from okstra.planning.prompts.sections import PlanPrompts, SectionedPrompt
@@ -64,7 +64,7 @@ async def plan_and_verify(kernel: Context, spec: PlanningSpec) -> Report:
     if any(question.status == "open" for question in report.clarification_items):
         await kernel.close_panes()
     if answers := kernel.workflow_state.new_answers:
-        await to_thread.run_sync(write_in, report, answers)
+        await to_thread.run_sync(apply_answers, report, answers)
     return report
 
 
@@ -83,7 +83,7 @@ def planning_failure(report: Report, kernel: Context) -> str | None:
     return None
 
 
-class _Planner:
+class _PlanWriter:
     def __init__(self, ctx: ReviewContext, prompts: PlanPrompts, member: RosterMember) -> None:
         self._ctx, self._prompts, self._member = ctx, prompts, member
 
@@ -119,7 +119,7 @@ async def _first_plan(analysis: Converged, spec: PlanningSpec) -> "_Planning | _
     if not agents:
         return "failed"
     prompts, findings = PlanPrompts(ctx.kernel), (await draft_report(analysis)).findings
-    planner = _Planner(ctx, prompts, spec.planner or agents[0])
+    planner = _PlanWriter(ctx, prompts, spec.planner or agents[0])
     body = partial(bodies.plan, ctx.brief, findings, spec.review_rules)
     draft = await planner.write("plan", body, [(f.summary, f.standing) for f in findings], [])
     voting = PlanVoteRound(ctx, prompts, agents, spec.review_rules)
@@ -131,7 +131,7 @@ class _Planning:
         self,
         ctx: ReviewContext,
         spec: PlanningSpec,
-        planner: _Planner,
+        planner: _PlanWriter,
         voting: PlanVoteRound,
         draft: Draft,
     ) -> None:
@@ -269,7 +269,7 @@ class _Planning:
             items = repair.carry_votes(before, self._items, self._quorum)
             if self._version > 1:  # Version 1 kept every vote on an item whose text was unchanged.
                 items = repair.without_stale_votes(before, items)
-            moved = lineage.namesakes(before, items)
+            moved = lineage.ids_by_subject(before, items)
             asked = clarifications.following_items(self.asked, moved, self._plan)
             return items, asked, set(repair.due_for_a_vote(before, items, disputed))
 

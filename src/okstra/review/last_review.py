@@ -108,7 +108,7 @@ class _Finished:
             self._layout.root, self._head, commit, taken_in
         )
 
-    def _find_intake(self, base: str | None) -> upstream.Intake | None:
+    def _find_intake(self, base: str | None) -> upstream.UpstreamCommits | None:
         root, meta = self._layout.root, self._report.meta
         if not (self._head and meta.head_commit and revisions.find_commit(root, meta.head_commit)):
             return None

@@ -9,7 +9,7 @@ from okstra.contracts.workflow_spec import WorkflowSpec
 from okstra.git import revisions, snapshots
 from okstra.git.command import GitError, git
 from okstra.git.repository import Repository
-from okstra.git.snapshot_commits import StoredTree
+from okstra.git.snapshot_commits import SnapshotTree
 from okstra.journal.file import JournalReader
 from okstra.review.rules.anchors import as_lines, main_citation
 from okstra.tasks.reports import StoredReport
@@ -21,7 +21,7 @@ class ReviewedCode:
     """The files of a review's snapshot. `spec` is the review's, unless its journal was pruned."""
 
     def __init__(
-        self, repo: Repository, review: StoredReport, spec: WorkflowSpec | None, tree: StoredTree
+        self, repo: Repository, review: StoredReport, spec: WorkflowSpec | None, tree: SnapshotTree
     ) -> None:
         self._repo, self._meta, self._tree = repo, review.report.meta, tree
         self.spec, self.has_uncommitted_work = spec, tree.differs_from_parent()
@@ -77,13 +77,13 @@ def reviewed_code(review: StoredReport, scratch: Path) -> ReviewedCode:
     if meta.change is None:  # A question is about the checkout, of which it keeps no snapshot.
         left_out = snapshots.unfreezable_files(repo.root)
         tree = snapshots.freeze(repo.root, scratch, without=left_out).tree
-        return ReviewedCode(repo, review, spec, StoredTree(repo, scratch, tree, repo.head()))
+        return ReviewedCode(repo, review, spec, SnapshotTree(repo, scratch, tree, repo.head()))
     parent, name = meta.head_commit or repo.head(), None
     if spec and spec.change:
         name = spec.change.frozen.tree
     elif meta.head_commit and not meta.has_uncommitted_work and repo.has_commit(parent):
         name = revisions.tree_of(repo.root, parent)
-    if not (name and (stored := StoredTree(repo, layout.frozen_store, name, parent)).is_whole()):
+    if not (name and (stored := SnapshotTree(repo, layout.frozen_store, name, parent)).is_whole()):
         raise BadInput(
             f"the snapshot of the code that {layout.run_id} reviewed has been pruned, so no fix "
             "can start from it. Run `okstra review` again, and fix what that finds"

@@ -16,7 +16,7 @@ from okstra.contracts.report import Report
 from okstra.contracts.step_files import read_model
 from okstra.journal.layout import REPORT_FORMATS, RunLayout, beside
 from okstra.journal.state import RunState
-from okstra.planning.approval_files import PlanMarkdown, unedited
+from okstra.planning.approval_files import PlanMarkdown, require_unedited
 from okstra.planning.plan_files import read_plan
 from okstra.planning.rules.verification import verify
 from okstra.providers.frame import without_headers, without_retry_note
@@ -172,7 +172,9 @@ class RunValidator:
         for name, text in renderings(report, REPORT_FORMATS).items():
             path = beside(data, name)
             if report.implementation_planning and path.suffix == ".md" and path.is_file():
-                unedited(read_plan(data), PlanMarkdown.read(data))  # But for its front matter.
+                require_unedited(
+                    read_plan(data), PlanMarkdown.read(data)
+                )  # But for its front matter.
             elif (self._state.workflow or path.exists()) and _text(path) != text:
                 yield f"{path.name} is missing, or is not what its data renders to"
 

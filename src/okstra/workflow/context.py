@@ -29,7 +29,7 @@ from okstra.util.errors import BadInput
 from okstra.util.text import join_limited, quoted
 from okstra.workflow.calls import Call
 from okstra.workflow.engine import Engine, StepChanged
-from okstra.workflow.history import History, check_id, name_of
+from okstra.workflow.history import StepHistory, check_id, name_of
 from okstra.workflow.jobs import NOT_GIVEN, JobRequest, JobResult, JobSetup, job_keys
 from okstra.workflow.returns import schema_of
 from okstra.workflow.rounds import Round
@@ -54,7 +54,7 @@ class Context:
     """
 
     def __init__(self, engine: Engine) -> None:
-        self._engine, self._history = engine, History(engine)
+        self._engine, self._history = engine, StepHistory(engine)
         self._unstarted: dict[Call[Any], None] = {}
         self._jobs: dict[str, JobState] = {}
 

@@ -20,7 +20,7 @@ _MAX_ID_CHARACTERS = 1000
 _STEPS_BETWEEN_YIELDS = 100
 
 
-class History:
+class StepHistory:
     """The steps of one pass over a workflow, beside the records of earlier passes."""
 
     def __init__(self, engine: Engine) -> None:

@@ -21,7 +21,7 @@ from okstra.util import clock, files
 from okstra.util.errors import InvalidAnswer
 from okstra.util.text import digest_of
 from okstra.workflow.engine import Engine, StepChanged
-from okstra.workflow.history import History, name_of
+from okstra.workflow.history import StepHistory, name_of
 from okstra.workflow.jobs import NOT_GIVEN, BatchPlanner, JobRequest, JobResult, worker_id_of
 from okstra.workflow.returns import check_value, read_value
 
@@ -42,7 +42,9 @@ class _Output:
 class Round:
     """Jobs that go out together. Those that the journal already holds are not run again."""
 
-    def __init__(self, engine: Engine, history: History, requests: Sequence[JobRequest]) -> None:
+    def __init__(
+        self, engine: Engine, history: StepHistory, requests: Sequence[JobRequest]
+    ) -> None:
         self._engine, self._history, self._requests = engine, history, requests
         self._layout, self._workflow = engine.layout, engine.workflow
 

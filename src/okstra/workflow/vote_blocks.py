@@ -39,7 +39,7 @@ _RULE = re.compile(r"\s*+[-*_=]{3,}+\s*+")
 _WORD = re.compile(r"[^\W_]++")
 
 
-class Ballot:
+class VoteFormat:
     """The format of a vote: what an id looks like, and which extra labels a block may have."""
 
     def __init__(self, *, id_shape: str, labels: Mapping[str, str]) -> None:
@@ -78,7 +78,10 @@ class ParsedVotes(Generic[V]):
 
 
 def read_blocks(
-    text: str, item_ids: Sequence[str], ballot: Ballot, judge: Callable[[str, list[Field]], V]
+    text: str,
+    item_ids: Sequence[str],
+    vote_format: VoteFormat,
+    judge: Callable[[str, list[Field]], V],
 ) -> ParsedVotes[V]:
     """Turn each item's fields into a vote with `judge`. An item that it refuses gets a fault."""
     items = dict.fromkeys(item_ids)
@@ -86,7 +89,7 @@ def read_blocks(
     if len(lines) > MAX_LINES:
         too_long = f"the answer has more than {MAX_LINES:,} lines"
         return ParsedVotes({}, [f"{item}: {too_long}" for item in items])
-    blocks = _Splitter(ballot, {item.casefold() for item in items}).split(lines)
+    blocks = _Splitter(vote_format, {item.casefold() for item in items}).split(lines)
     votes, faults = {}, []
     for item in items:
         if item.casefold() not in blocks:
@@ -156,7 +159,7 @@ def _verdicts_among(found: list[str]) -> set[Verdict]:
 class _Splitter:
     """Reads an answer line by line, and collects the fields under each item's heading."""
 
-    ballot: Ballot
+    vote_format: VoteFormat
     asked: set[str]
     fields: dict[str, list[Field]] = field(default_factory=lambda: defaultdict(list))
     item: str = ""
@@ -197,7 +200,7 @@ class _Splitter:
             self.item, self.level, self.open_field = heading[1].casefold(), _level(line), None
             self.fields.setdefault(self.item, [])
             self._note_bare_verdict(line[heading.end() :])
-        elif (label := self.ballot.field.match(line)) and not self._is_prose(label):
+        elif (label := self.vote_format.field.match(line)) and not self._is_prose(label):
             self._open_fields(label)
         elif _level(line) and (not self.level or _level(line) <= self.level):
             self.item, self.open_field = "", None
@@ -213,12 +216,12 @@ class _Splitter:
         if not match:
             return None
         name = match[1].casefold()
-        if name not in self.asked and not self.ballot.id_shape.fullmatch(name):
+        if name not in self.asked and not self.vote_format.id_shape.fullmatch(name):
             return None
         # An explanation's line may begin with an id too, so a plain line needs more to show.
         is_bold = line.startswith("**") and line.rstrip().endswith("**")
         is_alone = name in self.asked and not _WORD.search(line, match.end())
-        verdict_follows = (label := self.ballot.field.match(following)) and label["verdict"]
+        verdict_follows = (label := self.vote_format.field.match(following)) and label["verdict"]
         return match if _level(line) or is_bold or is_alone or verdict_follows else None
 
     def _is_prose(self, label: re.Match[str]) -> bool:
@@ -234,7 +237,7 @@ class _Splitter:
         """Start each field on a line. A field of prose takes all the rest of the line."""
         line, labels = first.string, [first]
         while labels[-1].lastgroup not in _PROSE_LABELS and len(labels) < _MAX_FIELDS_IN_A_LINE:
-            if not (later := self.ballot.later_field.search(line, labels[-1].end())):
+            if not (later := self.vote_format.later_field.search(line, labels[-1].end())):
                 break
             labels.append(later)
         ends = [label.start() for label in labels[1:]] + [len(line)]

@@ -6,9 +6,9 @@ from okstra.contracts.isolation import FileDiff
 from okstra.contracts.receipt import Evidence, NamedTest
 from okstra.implementation.answers import read_work
 from okstra.implementation.rules.fixes import named_tests
+from okstra.implementation.rules.fixes.fix_parts import FixParts, take_apart
 from okstra.implementation.rules.fixes.hunks import with_tests_of, without_edits_near
-from okstra.implementation.rules.fixes.proof import Run, judge
-from okstra.implementation.rules.fixes.tests_of_a_fix import FixParts, take_apart
+from okstra.implementation.rules.fixes.proof import CheckRun, judge
 
 PARTS = FixParts(
     fix_files=["pay.py"],
@@ -32,7 +32,7 @@ NO_SCRIPT = (2, "sh: 0: cannot open tests/test_new.sh: No such file")
 def verdict(reviewed, without_fix, with_fix=PASSES, command="pytest"):
     def run(exit_code, output):
         facts = {"commit": "c", "output_digest": "", "log_path": ""}
-        return Run(Evidence(command=command, exit_code=exit_code, **facts), output)
+        return CheckRun(Evidence(command=command, exit_code=exit_code, **facts), output)
 
     runs = {"reviewed": reviewed, "without_fix": without_fix, "with_fix": with_fix}
     return judge(PARTS, **{name: run(*ran) for name, ran in runs.items()}).result

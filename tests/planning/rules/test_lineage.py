@@ -1,7 +1,7 @@
 import pytest
 
 from okstra.contracts.plan_gate import VotedItem
-from okstra.planning.rules.lineage import heirs
+from okstra.planning.rules.lineage import successor_ids
 
 
 def steps(text):
@@ -23,6 +23,6 @@ def steps(text):
     ],
 )
 def test_which_item_became_which(before, after, places):
-    found = heirs(steps(before), steps(after))
+    found = successor_ids(steps(before), steps(after))
 
     assert [found.get(old.id) for old in steps(before)] == [n and f"P-Step-1.{n}" for n in places]

@@ -32,7 +32,7 @@ def command() -> None:
 def show(run: str | None, as_json: bool, project_root: str | None) -> int:
     """List each criterion with its evidence."""
     layout = _find(run, project_root)
-    standing = goals.standing_of(layout)
+    standing = goals.goal_status(layout)
     terminal.emit(_as_json(layout.run_id, standing) if as_json else _as_text(layout, standing))
     return 0
 
@@ -109,7 +109,7 @@ def _summary(run_id: str, goal: Goal) -> dict[str, object]:
     }
 
 
-def _as_json(run_id: str, standing: goals.Standing) -> str:
+def _as_json(run_id: str, standing: goals.GoalStatus) -> str:
     head = standing.head_commit
     criteria = [criterion.model_dump(mode="json") for criterion in standing.criteria]
     for run in (run for criterion in criteria for run in criterion["evidence"]):
@@ -118,7 +118,7 @@ def _as_json(run_id: str, standing: goals.Standing) -> str:
     return json.dumps(_summary(run_id, standing.goal) | facts)
 
 
-def _as_text(layout: RunLayout, standing: goals.Standing) -> str:
+def _as_text(layout: RunLayout, standing: goals.GoalStatus) -> str:
     goal = standing.goal
     lines = [
         f"Goal of {layout.run_id} ({fingerprint(goal)[:12]}): {one_line(goal.objective, 600)}",

@@ -6,12 +6,12 @@ from typing import NamedTuple
 from okstra.contracts.base import Model
 from okstra.contracts.goal import FindingToFix
 from okstra.contracts.receipt import Evidence, FindingProof, NamedTest, ProofResult, Receipt
-from okstra.implementation.checking import Tampering
+from okstra.implementation.checking import CanaryFiles
 from okstra.implementation.context import ImplementationContext
 from okstra.implementation.fixes.trials import Trials
+from okstra.implementation.rules.fixes.fix_parts import FixParts, take_apart
 from okstra.implementation.rules.fixes.named_tests import named_commands, tests_of
-from okstra.implementation.rules.fixes.proof import Run, Verdict, judge
-from okstra.implementation.rules.fixes.tests_of_a_fix import FixParts, take_apart
+from okstra.implementation.rules.fixes.proof import CheckRun, ProofVerdict, judge
 from okstra.implementation.rules.risk import review_reasons
 from okstra.util import files
 from okstra.util.text import join_limited
@@ -33,8 +33,8 @@ class _Examined(Model):
     weakening: list[str]
 
 
-class _Attempt(NamedTuple):
-    verdict: Verdict
+class _Tried(NamedTuple):
+    verdict: ProofVerdict
     without_fix: Evidence | None = None
     with_fix: Evidence | None = None
 
@@ -42,7 +42,7 @@ class _Attempt(NamedTuple):
 async def prove(ctx: ImplementationContext, receipt: Receipt) -> Proofs:
     findings, head = ctx.goal.findings, receipt.head_commit
     if receipt.failures or head == receipt.anchor_commit:
-        return Proofs([_proof(one, _Attempt(Verdict("not-fixed"))) for one in findings], [])
+        return Proofs([_proof(one, _Tried(ProofVerdict("not-fixed"))) for one in findings], [])
     tests = [test for stage in receipt.stages for test in stage.tests]
     commands = [*ctx.goal.checks, *named_commands(tests)]
     cited = {place.path for finding in findings for place in finding.places}
@@ -90,12 +90,12 @@ class _Prover:
             attempts[finding.finding_id] = await self._of_part(commit, whole[finding.finding_id])
         # An edit in a file that no finding cites may be anyone's, so it takes a test of its own.
         unowned = [one for one in elsewhere if not _has_own_test(one.finding_id, attempts)]
-        attempts |= {one.finding_id: _Attempt(Verdict("not-covered")) for one in unowned}
+        attempts |= {one.finding_id: _Tried(ProofVerdict("not-covered")) for one in unowned}
         proofs = [_proof(one, attempts[one.finding_id], self._parts.test_files) for one in findings]
         _note_shared(proofs)
         return proofs
 
-    def _shares_a_proof(self, finding: FindingToFix, attempts: dict[str, _Attempt]) -> bool:
+    def _shares_a_proof(self, finding: FindingToFix, attempts: dict[str, _Tried]) -> bool:
         """Whether what proved this finding may be about another, so that it needs its own trial."""
         attempt = attempts[finding.finding_id]
         if attempt.verdict.result != "proved" or len(attempts) == 1:
@@ -105,19 +105,19 @@ class _Prover:
         is_its_own = is_named and command not in self._ctx.goal.checks
         return not (is_its_own and _has_own_test(finding.finding_id, attempts))
 
-    async def _of_whole_fix(self, finding: FindingToFix) -> _Attempt:
+    async def _of_whole_fix(self, finding: FindingToFix) -> _Tried:
         parts, own = self._parts, tests_of(finding.finding_id, self._tests)
         named, excuses = named_commands(own), [test.why_none for test in own if test.why_none]
         wanted = dict.fromkeys([*named, *self._ctx.goal.checks])
         commands = list(filter(self._ctx.checker.may_run, wanted))
         if self._weakening:
-            return _Attempt(Verdict("weakened", self._weakening[0]))
+            return _Tried(ProofVerdict("weakened", self._weakening[0]))
         if not parts.test_files or (excuses and not named):
-            return _Attempt(Verdict("no-test", "".join(excuses[:1])))
+            return _Tried(ProofVerdict("no-test", "".join(excuses[:1])))
         if not parts.fix_files:
-            return _Attempt(Verdict("only-tests"))
+            return _Tried(ProofVerdict("only-tests"))
         if wanted and not commands:
-            return _Attempt(Verdict("no-sandbox", join_limited(named)))
+            return _Tried(ProofVerdict("no-sandbox", join_limited(named)))
         attempts = []
         for command in commands:
             attempt = await self._try(command, await self._trials.without_the_fix())
@@ -128,20 +128,20 @@ class _Prover:
             if command in named and attempt.without_fix and attempt.verdict.result != "never-run":
                 return attempt
         attempts.sort(key=lambda attempt: attempt.verdict.result in _SAYS_LITTLE)
-        return next(iter(attempts), _Attempt(Verdict("no-command")))
+        return next(iter(attempts), _Tried(ProofVerdict("no-command")))
 
-    async def _of_part(self, commit: str, whole: _Attempt) -> _Attempt:
+    async def _of_part(self, commit: str, whole: _Tried) -> _Tried:
         """A shared command must also fail on `commit`, which lacks only one finding's fix."""
         if commit == self._head or whole.with_fix is None:
-            return _Attempt(Verdict("not-covered"))
+            return _Tried(ProofVerdict("not-covered"))
         # An earlier check may build what this one tests, and another may run this one's test.
         commands = dict.fromkeys([*self._ctx.goal.checks, whole.with_fix.command])
         tried = [await self._try(command, commit) for command in commands]
         failing = [one for one in tried if one.without_fix and not one.without_fix.passed]
         failing.sort(key=lambda one: one.verdict.result != "proved")
-        return next(iter(failing), tried[-1]._replace(verdict=Verdict("not-covered")))
+        return next(iter(failing), tried[-1]._replace(verdict=ProofVerdict("not-covered")))
 
-    async def _try(self, command: str, commit: str) -> _Attempt:
+    async def _try(self, command: str, commit: str) -> _Tried:
         """Run a command on the fix and on `commit`, which lacks it, and judge the difference."""
         trials, kernel = self._trials, self._ctx.kernel
         with_fix = await trials.run(command, self._head)
@@ -149,8 +149,10 @@ class _Prover:
         is_telling = with_fix.passed and not without_fix.passed
         reviewed = await trials.run(command, self._ctx.place.anchor) if is_telling else without_fix
 
-        def read(ran: Evidence) -> Run:
-            return Run(ran, files.read_tail(kernel.layout.root / ran.log_path, _OUTPUT_TAIL_BYTES))
+        def read(ran: Evidence) -> CheckRun:
+            return CheckRun(
+                ran, files.read_tail(kernel.layout.root / ran.log_path, _OUTPUT_TAIL_BYTES)
+            )
 
         verdict = await self._ctx.shared.step(
             f"proof by {without_fix.log_path} and {with_fix.log_path}",
@@ -160,28 +162,28 @@ class _Prover:
                 without_fix=read(without_fix),
                 with_fix=read(with_fix),
             ),
-            returns=Verdict,
+            returns=ProofVerdict,
             inputs=[reviewed, without_fix, with_fix],
         )
         # The user's own check is trusted to run tests. An executor's command has to show it.
         is_unvouched = verdict.result == "proved" and not self._ctx.checker.is_users(command)
         if verdict.result == "passes-without" or is_unvouched:
-            broken = Tampering(self._parts.test_files, keeps_syntax=False)
+            broken = CanaryFiles(self._parts.test_files, keeps_syntax=False)
             canary = await trials.run(command, self._head, broken)
             if canary.passed:
-                verdict = Verdict("never-run")
+                verdict = ProofVerdict("never-run")
             elif canary.exit_code is None and is_unvouched:
-                verdict = Verdict("did-not-run", canary.message or "")
-        return _Attempt(verdict, without_fix if with_fix.passed else None, with_fix)
+                verdict = ProofVerdict("did-not-run", canary.message or "")
+        return _Tried(verdict, without_fix if with_fix.passed else None, with_fix)
 
 
-def _has_own_test(finding_id: str, attempts: dict[str, _Attempt]) -> bool:
+def _has_own_test(finding_id: str, attempts: dict[str, _Tried]) -> bool:
     """Whether a test has failed for this finding that has failed for no other."""
     others = (one.verdict.blamed for key, one in attempts.items() if key != finding_id)
     return bool(set(attempts[finding_id].verdict.blamed).difference(*others))
 
 
-def _proof(finding: FindingToFix, attempt: _Attempt, tests: Sequence[str] = ()) -> FindingProof:
+def _proof(finding: FindingToFix, attempt: _Tried, tests: Sequence[str] = ()) -> FindingProof:
     return FindingProof(
         finding_id=finding.finding_id,
         headline=finding.headline,

@@ -8,10 +8,10 @@ from okstra.contracts.receipt import Evidence
 from okstra.git import partial_commits
 from okstra.git.command import git
 from okstra.git.partial_commits import Changed, Entry
-from okstra.implementation.checking import Tampering, conditions_from
+from okstra.implementation.checking import CanaryFiles, conditions_from
 from okstra.implementation.context import ImplementationContext
+from okstra.implementation.rules.fixes.fix_parts import FixParts, is_used_in
 from okstra.implementation.rules.fixes.hunks import with_tests_of, without_edits_near
-from okstra.implementation.rules.fixes.tests_of_a_fix import FixParts, is_used_in
 
 _MESSAGE = "A part of a fix, on which okstra tries its tests"
 """It is always the same, so that two trials with the same files are one commit, and run once."""
@@ -28,7 +28,7 @@ class Trials:
         self._made: set[str] = set()
         self.conditions: list[str] = []
 
-    async def run(self, command: str, commit: str, canary: Tampering | None = None) -> Evidence:
+    async def run(self, command: str, commit: str, canary: CanaryFiles | None = None) -> Evidence:
         """Each commit has a worktree of its own, so that none finds what was built from another."""
         ctx = self._ctx
         folder = Path(f"{ctx.place.folder}-proof-{ctx.kernel.layout.seq}-{commit[:10]}")

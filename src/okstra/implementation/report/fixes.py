@@ -10,13 +10,13 @@ from okstra.review.report.view import ReportView
 from okstra.util.text import join_limited, one_line
 
 
-def fix_of(proven: VerifiedCommit) -> Fix | None:
+def _fix_of(proven: VerifiedCommit) -> Fix | None:
     return proven.fix if isinstance(proven, Receipt) else None
 
 
 def is_unclean(proven: VerifiedCommit) -> bool:
     """Whether `--until-clean` has ended without code that is clean."""
-    fix = fix_of(proven)
+    fix = _fix_of(proven)
     return bool(fix and fix.passes and fix.passes.ending != "clean")
 
 
@@ -57,7 +57,7 @@ def passes_summary(proven: VerifiedCommit, words: Words) -> list[str]:
 
 def _passes(proven: VerifiedCommit, words: Words) -> list[str]:
     """The ending, and then a line for each pass."""
-    if (fix := fix_of(proven)) is None or fix.passes is None:
+    if (fix := _fix_of(proven)) is None or fix.passes is None:
         return []
     lines = [ending_of(fix.passes, words)]
     for number, one in enumerate(fix.passes.passes, 1):
@@ -70,14 +70,14 @@ def _passes(proven: VerifiedCommit, words: Words) -> list[str]:
 
 
 def proofs_chapter(view: ReportView, proven: VerifiedCommit) -> list[Block]:
-    if (fix := fix_of(proven)) is None:
+    if (fix := _fix_of(proven)) is None:
         return []
     about = Paragraph(view.words("fix.about", review=fix.review_run), "quiet")
     return [about, *(_card(view, proof) for proof in fix.proofs)]
 
 
 def proofs_summary(proven: VerifiedCommit, words: Words) -> list[str]:
-    if (fix := fix_of(proven)) is None:
+    if (fix := _fix_of(proven)) is None:
         return []
     lines = [one_line(words("fix.findings-of", review=fix.review_run))]
     for proof in fix.proofs:

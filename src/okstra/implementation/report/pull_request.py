@@ -49,7 +49,7 @@ _MACHINE_PATH = re.compile(
 def pull_request(
     proven: VerifiedCommit, open_risks: Sequence[str], language: Language
 ) -> PullRequest:
-    objective = _portable(_FRONT_MATTER.sub("", proven.goal.objective)).strip()
+    objective = _without_local_paths(_FRONT_MATTER.sub("", proven.goal.objective)).strip()
     blocks = _body(proven, objective, open_risks, Words(language))
     return PullRequest(
         title=_title(objective) or _title(proven.branch),
@@ -94,7 +94,10 @@ def _body(
     if proven.criteria:
         yield heading("criteria")
         yield _lines(
-            spaced(Fixed("[x]" if result.met else "[ ]"), _portable(f"{result.id}: {result.text}"))
+            spaced(
+                Fixed("[x]" if result.met else "[ ]"),
+                _without_local_paths(f"{result.id}: {result.text}"),
+            )
             for result in proven.criteria
         )
     yield heading("evidence")
@@ -102,14 +105,22 @@ def _body(
     key = "receipt.ran-on" if ran else "receipt.no-checks"
     yield Paragraph(words(key, commit=proven.head_commit))
     yield _lines(
-        Join([spaced(check.mark, Code([_portable(check.evidence.command)])), check.result], ": ")
+        Join(
+            [
+                spaced(check.mark, Code([_without_local_paths(check.evidence.command)])),
+                check.result,
+            ],
+            ": ",
+        )
         for check in ran
     )
     if proven.commits:
         yield heading("commits")
-        yield _lines(_portable(f"{short_commit(c.id)} {c.subject}") for c in proven.commits)
+        yield _lines(
+            _without_local_paths(f"{short_commit(c.id)} {c.subject}") for c in proven.commits
+        )
     yield heading("risks")
-    listed = [Prose(_portable(risk)) for risk in risks]
+    listed = [Prose(_without_local_paths(risk)) for risk in risks]
     yield Bullets(listed) if listed else Paragraph(words("receipt.no-risks"))
 
 
@@ -117,6 +128,6 @@ def _lines(lines: Iterable[Inline]) -> Block:
     return Bullets([*map(Paragraph, lines)])
 
 
-def _portable(said: str) -> str:
+def _without_local_paths(said: str) -> str:
     """Of a path on this machine, only the last name is kept."""
     return _MACHINE_PATH.sub(r"…\g<last>", said)

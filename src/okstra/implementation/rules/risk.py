@@ -10,8 +10,8 @@ from okstra.contracts.planning import SurfaceKind
 from okstra.git.exclusions import MEDIA
 from okstra.implementation.rules.changes import weakening
 from okstra.implementation.rules.changes.layouts import (
-    Part,
-    part_of,
+    FileRole,
+    role_of,
     shadows_a_runner,
     shadows_the_standard_library,
 )
@@ -49,9 +49,9 @@ _PUBLIC_DEFINITION = re.compile(
 _CHANGES_A_TABLE = re.compile(r"\b(?:(?:create|alter|drop|truncate) table|drop column)\b", re.I)
 _VERBS = {"added": "adds", "modified": "edits", "deleted": "deletes"}
 _JUDGE_OF = {
-    Part.CONFIG: weakening.in_a_config,
-    Part.MANIFEST: weakening.in_a_manifest,
-    Part.BUILD: weakening.in_a_build_file,
+    FileRole.CONFIG: weakening.in_a_config,
+    FileRole.MANIFEST: weakening.in_a_manifest,
+    FileRole.BUILD: weakening.in_a_build_file,
 }
 
 
@@ -97,7 +97,7 @@ def review_reasons(
 def needs_old_text(diffs: Sequence[FileDiff], checks: Sequence[str]) -> list[str]:
     scripts = scripts_run_by(checks)
     edited = (diff.path for diff in diffs if diff.kind == "modified" and not diff.is_binary)
-    return [path for path in edited if part_of(path, scripts) in (Part.TEST, Part.SCRIPT)]
+    return [path for path in edited if role_of(path, scripts) in (FileRole.TEST, FileRole.SCRIPT)]
 
 
 # What a change does to the checks
@@ -106,44 +106,44 @@ def needs_old_text(diffs: Sequence[FileDiff], checks: Sequence[str]) -> list[str
 def _check_edit(
     diff: FileDiff, scripts: Collection[str], old: str, runs_doctests: bool
 ) -> _CheckEdit | None:
-    path, part = one_line(diff.path), part_of(diff.path, scripts)
-    if diff.kind == "renamed" and diff.old_path and (was := part_of(diff.old_path, scripts)):
+    path, role = one_line(diff.path), role_of(diff.path, scripts)
+    if diff.kind == "renamed" and diff.old_path and (was := role_of(diff.old_path, scripts)):
         return _CheckEdit(f"It renames {was} {one_line(diff.old_path)} to {path}.", weakens=True)
     if diff.kind in ("added", "renamed"):
-        return _new_file_edit(diff, part, scripts)
-    if part is None:
+        return _new_file_edit(diff, role, scripts)
+    if role is None:
         has_tests = diff.path.endswith(".rs") or runs_doctests
         line = weakening.in_inline_tests(diff) if has_tests and not diff.is_binary else None
         return _edit_at_line(line, f"It edits a test within {path}") if line else None
-    action = f"It {_VERBS[diff.kind]} {part} {path}"
-    if diff.kind == "deleted" or _is_opaque(diff) or part is Part.FIXTURE:
+    action = f"It {_VERBS[diff.kind]} {role} {path}"
+    if diff.kind == "deleted" or _is_opaque(diff) or role is FileRole.FIXTURE:
         return _CheckEdit(f"{action}.", weakens=True)
-    judge = _JUDGE_OF.get(part)
+    judge = _JUDGE_OF.get(role)
     return _edit_at_line(judge(diff) if judge else weakening.in_a_test(diff, old), action)
 
 
 def _new_file_edit(
-    diff: FileDiff, part: Part | None, scripts: Collection[str]
+    diff: FileDiff, role: FileRole | None, scripts: Collection[str]
 ) -> _CheckEdit | None:
     path = one_line(diff.path)
-    action = f"It adds {part} {path}"
+    action = f"It adds {role} {path}"
     if shadows_a_runner(diff.path):
         return _CheckEdit(f"It adds {path}, which can stand in for the test runner.", weakens=True)
-    if part is None:
+    if role is None:
         is_shadow = shadows_the_standard_library(diff.path)
         sentence = f"It adds {path}, which hides a module of Python's own."
         return _CheckEdit(sentence, weakens=False) if is_shadow else None
-    if part is Part.FIXTURE:
+    if role is FileRole.FIXTURE:
         return None
     if _is_opaque(diff):
         return _CheckEdit(f"{action}, which is not stored as readable text.", weakens=True)
-    if part is Part.TEST:
+    if role is FileRole.TEST:
         is_init = diff.path.endswith("/__init__.py")
         line = weakening.in_a_package(diff) if is_init else weakening.in_a_new_test(diff)
         # A renamed file brings lines that are in no diff.
         is_notable = line or diff.path in scripts or diff.kind == "renamed"
         return _edit_at_line(line, action) if is_notable else None
-    if part is Part.BUILD and diff.kind == "added":
+    if role is FileRole.BUILD and diff.kind == "added":
         return _edit_at_line(weakening.in_a_build_file(diff), action)
     # Even an empty pytest.ini counts: it takes the place of the configuration that was used.
     return _CheckEdit(f"{action}.", weakens=True)
@@ -164,7 +164,7 @@ def _edit_at_line(line: str | None, action: str) -> _CheckEdit:
 
 
 def _risks(diffs: Sequence[FileDiff], scripts: Collection[str]) -> Iterator[str]:
-    tests = {d.path for d in diffs if part_of(d.path, scripts) in (Part.TEST, Part.FIXTURE)}
+    tests = {d.path for d in diffs if role_of(d.path, scripts) in (FileRole.TEST, FileRole.FIXTURE)}
     yield from _size([diff for diff in diffs if diff.kind != "added" or diff.path not in tests])
     product = [diff for diff in diffs if diff.path not in tests]
     paths = [path for diff in product for path in (diff.path, diff.old_path) if path]

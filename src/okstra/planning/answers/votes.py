@@ -11,9 +11,9 @@ from okstra.planning.rules.items import kind_of
 from okstra.util.errors import InvalidAnswer
 from okstra.util.text import quoted, shortened
 from okstra.workflow.vote_blocks import (
-    Ballot,
     Field,
     ParsedVotes,
+    VoteFormat,
     is_bare_verdict,
     prose_of,
     read_blocks,
@@ -24,7 +24,7 @@ from okstra.workflow.vote_blocks import (
 
 MAX_NOTE = 2_000
 
-_BALLOT = Ballot(
+_FORMAT = VoteFormat(
     id_shape=r"p-[a-z]++-.*",
     labels={"kind": "kind", "fixability": "fixability", "note": "notes?|counterexample"},
 )
@@ -52,7 +52,7 @@ _EMPHASIS = str.maketrans("", "", "*_`")
 
 
 def read_plan_votes(answer: str, ids: Sequence[str], worker: str = "") -> ParsedVotes[PlanVote]:
-    return read_blocks(answer, ids, _BALLOT, partial(_vote, worker))
+    return read_blocks(answer, ids, _FORMAT, partial(_vote, worker))
 
 
 def read_votes_and_objections(
@@ -64,7 +64,7 @@ def read_votes_and_objections(
     """
     sound = read_plan_votes(answer, ids, worker)
     unread = [item_id for item_id in ids if item_id not in sound.votes and kind_of(item_id) != "Rb"]
-    objections = read_blocks(answer, unread, _BALLOT, partial(_unread_objection, worker))
+    objections = read_blocks(answer, unread, _FORMAT, partial(_unread_objection, worker))
     return ParsedVotes(sound.votes | objections.votes, sound.faults)
 
 

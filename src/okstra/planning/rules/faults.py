@@ -38,7 +38,7 @@ def plan_faults(
     A plan from `salvage` needs the `raw` values that it was made from. Only a plan that `is_stored`
     may still wait for a question that has been answered.
     """
-    if too_large := list(while_readable(size_faults(plan))):
+    if too_large := list(while_readable(_size_faults(plan))):
         return too_large  # The other rules could take minutes.
     values = plan.model_dump(include=set(Plan.model_fields)) if raw is None else raw
     faults = while_readable(
@@ -212,7 +212,7 @@ def _preparation_faults(plan: Plan, clarifications: Sequence[Clarification]) -> 
 # The size of a plan
 
 
-def size_faults(plan: Plan) -> Iterator[Fault]:
+def _size_faults(plan: Plan) -> Iterator[Fault]:
     if (count := len(plan.option_candidates)) > MAX_OPTIONS:
         yield fault_at("optionCandidates", f"{count:,} options, and the limit is {MAX_OPTIONS}")
     for index, option in enumerate(plan.option_candidates):

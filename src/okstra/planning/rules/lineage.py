@@ -15,7 +15,7 @@ def moved_ids(before: _Items, after: _Items) -> dict[str, str]:
     return {old.id: by_digest[old.digest] for old in before if old.digest in by_digest}
 
 
-def namesakes(before: _Items, after: _Items) -> dict[str, str]:
+def ids_by_subject(before: _Items, after: _Items) -> dict[str, str]:
     """Map the old id of each item that kept its subject to its new id."""
 
     def name(item: VotedItem) -> Hashable:
@@ -24,9 +24,9 @@ def namesakes(before: _Items, after: _Items) -> dict[str, str]:
     return _with_more_pairs(moved_ids(before, after), before, after, name, name)
 
 
-def heirs(before: _Items, after: _Items) -> dict[str, str]:
+def successor_ids(before: _Items, after: _Items) -> dict[str, str]:
     """Map each old id to that of the same item or its replacement. A removed item is left out."""
-    known = namesakes(before, after)
+    known = ids_by_subject(before, after)
     old_gaps = _gaps(before, known)
     new_gaps = _gaps(after, {item_id: item_id for item_id in known.values()})
     return _with_more_pairs(

@@ -6,7 +6,7 @@ from okstra.contracts.plan_gate import PlanItem, PlanVote, RepairGroup, StopReas
 from okstra.contracts.planning import Plan
 from okstra.planning.rules.gate import classify, is_planner_fixable, is_unproven_replacement
 from okstra.planning.rules.items import extract, item_digest, kind_of
-from okstra.planning.rules.lineage import heirs, moved_ids
+from okstra.planning.rules.lineage import moved_ids, successor_ids
 
 
 def carry_votes(
@@ -20,7 +20,7 @@ def carry_votes(
         else VotedItem(id=item.id, subject=item.subject, digest=digest, verdicts=[], quorum=quorum)
         for item in items
     ]
-    successors = heirs(before, after)
+    successors = successor_ids(before, after)
     rejected = {successors.get(old.id): old.subject for old in defects(before)}
     rejected |= {
         successors.get(old.id): old.replaces or old.subject
@@ -91,7 +91,7 @@ def fixable(items: Sequence[VotedItem]) -> list[VotedItem]:
 def removed_rows(before: Plan, after: Plan) -> list[str]:
     """List the subject of each row that is gone, even from an item that still has other rows."""
     old, new = (carry_votes([], extract(plan)) for plan in (before, after))
-    successors = heirs(old, new)
+    successors = successor_ids(old, new)
     return [row.subject for row in old if row.id not in successors]
 
 
@@ -104,7 +104,7 @@ def weigh_repair(
     planner_failed: bool,
 ) -> RepairGroup:
     """Count what one round of repair resolved, broke and left unverified."""
-    sent, successors = fixable(before), heirs(before, after)
+    sent, successors = fixable(before), successor_ids(before, after)
     left = {item.id for item in defects(after)}
     unproven = {item.id for item in after if is_unproven_replacement(item)}
     outcomes = [successors.get(item.id) for item in sent]

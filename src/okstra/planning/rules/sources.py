@@ -25,7 +25,7 @@ _EMPHASIS = str.maketrans("", "", "*_`")
 def source_faults(plan: Plan, task: str | None) -> Iterator[Fault]:
     """Find the faults in the requirements' sources. Without `task`, any heading is accepted."""
     rows = plan.requirement_coverage
-    headings = {_folded(text): text for text in [WHOLE_TASK, *headings_of(task or "")]}
+    headings = {_folded(text): text for text in [WHOLE_TASK, *_headings_of(task or "")]}
     choices = ", ".join(map(quoted, list(headings.values())[:_HEADINGS_SHOWN]))
     ids, parents = {row.id for row in rows}, {}
     for index, row in enumerate(rows):
@@ -49,7 +49,7 @@ def source_faults(plan: Plan, task: str | None) -> Iterator[Fault]:
         )
 
 
-def headings_of(markdown: str) -> Iterator[str]:
+def _headings_of(markdown: str) -> Iterator[str]:
     """Yield the headings of a Markdown text, in both of their forms, outside code fences."""
     fence, paragraph = "", ""
     for line in _FRONT_MATTER.sub("", markdown.removeprefix("\ufeff")).splitlines():

@@ -6,9 +6,9 @@ from okstra.contracts.convergence import DisagreeBasis, Vote
 from okstra.util.errors import InvalidAnswer
 from okstra.workflow.answers import MAX_TEXT
 from okstra.workflow.vote_blocks import (
-    Ballot,
     Field,
     ParsedVotes,
+    VoteFormat,
     prose_of,
     read_blocks,
     sole_choice,
@@ -17,7 +17,7 @@ from okstra.workflow.vote_blocks import (
 )
 
 _BASES: tuple[DisagreeBasis, ...] = ("counter-evidence", "burden-not-met")
-_BALLOT = Ballot(id_shape=r"[a-z]++-\d.*", labels={"basis": "(?:disagree ?)?basis"})
+_BALLOT = VoteFormat(id_shape=r"[a-z]++-\d.*", labels={"basis": "(?:disagree ?)?basis"})
 
 
 def read_votes(text: str, item_ids: Sequence[str]) -> ParsedVotes[Vote]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Sequence
 
 from okstra.contracts.isolation import FileDiff
-from okstra.implementation.rules.changes.layouts import Part, part_of
+from okstra.implementation.rules.changes.layouts import FileRole, role_of
 from okstra.util.shell_commands import scripts_run_by
 
 # Documents, lock files and the dot files of tools, all of which change beside the real work.
@@ -34,7 +34,7 @@ def canary_paths(diffs: Sequence[FileDiff], checks: Sequence[str]) -> list[str]:
     names = {path for diff in files for path in (diff.path, diff.old_path) if path}
     paths = sorted(path for path in names if not _NEEDED_BY_GIT.search(path))
     not_tests = [path for path in paths if not _is_test(path)]
-    product = [path for path in not_tests if part_of(path, scripts) in (None, Part.TEST)]
+    product = [path for path in not_tests if role_of(path, scripts) in (None, FileRole.TEST)]
     has_code = any(not _NOT_CODE.search(path) for path in product)
     return product if has_code else not_tests or paths
 
@@ -47,12 +47,12 @@ def rejects(output: str, paths: Sequence[str]) -> bool:
 
 def is_on_the_tests_side(path: str, scripts: Collection[str]) -> bool:
     """Whether a file is a test, or anything else that exists only for the checks."""
-    return _is_test(path) or part_of(path, scripts) in (Part.SCRIPT, Part.CONFIG)
+    return _is_test(path) or role_of(path, scripts) in (FileRole.SCRIPT, FileRole.CONFIG)
 
 
 def _is_test(path: str) -> bool:
     path = _LIBRARY_FOR_TESTS.sub("/module.py", path)
-    return part_of(path, ()) in (Part.TEST, Part.FIXTURE) or bool(_TEST_SET_UP.search(path))
+    return role_of(path, ()) in (FileRole.TEST, FileRole.FIXTURE) or bool(_TEST_SET_UP.search(path))
 
 
 def _is_submodule(diff: FileDiff) -> bool:

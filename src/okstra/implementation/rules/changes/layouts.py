@@ -6,7 +6,7 @@ from collections.abc import Collection
 from enum import StrEnum
 
 
-class Part(StrEnum):
+class FileRole(StrEnum):
     """The role of a file in a project's checks. The value names that role in a sentence."""
 
     TEST = "the test"
@@ -62,18 +62,22 @@ _RUNNER = _file_named(r"(?:_?pytest|unittest|doctest|pluggy|nose2?)(?:\.pyc?|/__
 _TOP_MODULE = re.compile(r"(\w+)(?:\.py|/__init__\.py)")
 
 
-def part_of(path: str, scripts: Collection[str]) -> Part | None:
+def role_of(path: str, scripts: Collection[str]) -> FileRole | None:
     """Return a file's role in the checks, or None for product code and any other file."""
-    for pattern, part in ((_CONFIG, Part.CONFIG), (_MANIFEST, Part.MANIFEST), (_BUILD, Part.BUILD)):
+    for pattern, role in (
+        (_CONFIG, FileRole.CONFIG),
+        (_MANIFEST, FileRole.MANIFEST),
+        (_BUILD, FileRole.BUILD),
+    ):
         if pattern.search(path):
-            return part
+            return role
     if _FIXTURE.search(path):
-        return Part.FIXTURE
+        return FileRole.FIXTURE
     if _is_among_tests(path) and _CODE.search(path):
-        return Part.TEST
+        return FileRole.TEST
     if path in scripts:
-        return Part.SCRIPT
-    return Part.FIXTURE if _is_among_tests(path) else None
+        return FileRole.SCRIPT
+    return FileRole.FIXTURE if _is_among_tests(path) else None
 
 
 def _is_among_tests(path: str) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from okstra.contracts.receipt import Evidence, ProofResult
-from okstra.implementation.rules.fixes.tests_of_a_fix import FixParts
+from okstra.implementation.rules.fixes.fix_parts import FixParts
 from okstra.implementation.rules.fixes.tracebacks import raised_in
 from okstra.util.text import one_line
 
@@ -61,7 +61,7 @@ _SKIPPED = re.compile(
 )
 
 
-class Run(NamedTuple):
+class CheckRun(NamedTuple):
     """A command's run on one commit, with the end of its output."""
 
     evidence: Evidence
@@ -72,7 +72,7 @@ class Run(NamedTuple):
         return [line[:_LONGEST_LINE] for line in _COLOUR.sub("", self.output).splitlines()]
 
 
-class Verdict(NamedTuple):
+class ProofVerdict(NamedTuple):
     """The result of a proof, and the line of output that explains it."""
 
     result: ProofResult
@@ -81,17 +81,19 @@ class Verdict(NamedTuple):
     """The new tests that failed without the fix, as far as the output or the command names them."""
 
 
-def judge(parts: FixParts, *, reviewed: Run, without_fix: Run, with_fix: Run) -> Verdict:
+def judge(
+    parts: FixParts, *, reviewed: CheckRun, without_fix: CheckRun, with_fix: CheckRun
+) -> ProofVerdict:
     """Judge a command by its runs on the reviewed code, on that plus the tests, and on the fix."""
     if with_fix.evidence.exit_code in (None, *_CANNOT_RUN):
-        return Verdict("did-not-run", _last_words(with_fix))
+        return ProofVerdict("did-not-run", _last_words(with_fix))
     if not with_fix.evidence.passed:
-        return Verdict("fails-with-fix", _last_words(with_fix))
+        return ProofVerdict("fails-with-fix", _last_words(with_fix))
     if without_fix.evidence.passed:
-        return Verdict("passes-without")
+        return ProofVerdict("passes-without")
     exit_code, lines = without_fix.evidence.exit_code, without_fix.lines
     if exit_code is None:
-        return Verdict("did-not-run", without_fix.evidence.message or "")
+        return ProofVerdict("did-not-run", without_fix.evidence.message or "")
     known = {_VARIES.sub("", line) for line in reviewed.lines}
     news = [line for line in lines if _VARIES.sub("", line) not in known]
     lacking = _lacking_the_fix(parts, lines)
@@ -99,22 +101,22 @@ def judge(parts: FixParts, *, reviewed: Run, without_fix: Run, with_fix: Run) ->
     asserted = [line for line in news if _ASSERTION.search(line) and line not in lacking]
     if lacking and (not asserted or any(map(_ASKS_FOR_A_NAME.search, lacking))):
         errors = [line.removeprefix("E ") for line in lacking if "Error: " in line]
-        return Verdict("needs-the-fix", one_line((errors or lacking)[0]))
+        return ProofVerdict("needs-the-fix", one_line((errors or lacking)[0]))
     if exit_code in (*_CANNOT_RUN, _TIMED_OUT) or any(map(_TIMEOUT.search, news)):
-        return Verdict("did-not-run", _last_words(without_fix))
+        return ProofVerdict("did-not-run", _last_words(without_fix))
     if not (reviewed.evidence.passed or _fails_at_a_new_test(parts, reviewed, lines)):
-        return Verdict("failed-before")
+        return ProofVerdict("failed-before")
     failed = "\n".join(filter(_FAILED_TEST.search, lines))
     blamed = _named_in(failed, parts) or _named_in(without_fix.evidence.command, parts)
     # No canary can show that a command runs a test which lies in the fixed file.
     is_unseen = parts.test_files == parts.with_inline_tests and not _named_in(failed, parts)
     if is_unseen or _blames_only_other_files(parts, lines):
-        return Verdict("other-test")
+        return ProofVerdict("other-test")
     if _skipped(with_fix) > max(_skipped(reviewed), _skipped(without_fix)):
-        return Verdict("skipped-with-fix")
+        return ProofVerdict("skipped-with-fix")
     if parts.reads_source:
-        return Verdict("reads-source", parts.reads_source)
-    return Verdict("proved", blamed=blamed)
+        return ProofVerdict("reads-source", parts.reads_source)
+    return ProofVerdict("proved", blamed=blamed)
 
 
 def _named_in(text: str, parts: FixParts) -> tuple[str, ...]:
@@ -156,7 +158,7 @@ def _blames_only_other_files(parts: FixParts, lines: Sequence[str]) -> bool:
     return bool(blamed) and own.isdisjoint(map(posixpath.basename, blamed))
 
 
-def _fails_at_a_new_test(parts: FixParts, reviewed: Run, lines: Sequence[str]) -> bool:
+def _fails_at_a_new_test(parts: FixParts, reviewed: CheckRun, lines: Sequence[str]) -> bool:
     """Whether a command that failed on the reviewed code too now fails at a new test."""
     if failed := [line for line in lines if _FAILED_TEST.search(line)]:
         before = {line for line in reviewed.lines if _FAILED_TEST.search(line)}
@@ -166,7 +168,7 @@ def _fails_at_a_new_test(parts: FixParts, reviewed: Run, lines: Sequence[str]) -
     return not any(map(_NAMES_A_TEST.search, failed)) and _lacked_only_the_test(parts, reviewed)
 
 
-def _lacked_only_the_test(parts: FixParts, reviewed: Run) -> bool:
+def _lacked_only_the_test(parts: FixParts, reviewed: CheckRun) -> bool:
     """Whether the command ends by running a new test, and got as far as missing that."""
     last = re.split(r"[;&|\n]+", re.sub(r"\d?>&\d", "", reviewed.evidence.command.strip(" ;\n")))[
         -1
@@ -180,10 +182,10 @@ def _mentions(text: str, names: Iterable[str]) -> bool:
     return any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text) for name in names if name)
 
 
-def _skipped(run: Run) -> int:
+def _skipped(run: CheckRun) -> int:
     return sum(int(a or b) for line in run.lines for a, b in _SKIPPED.findall(line))
 
 
-def _last_words(run: Run) -> str:
+def _last_words(run: CheckRun) -> str:
     said = (line for line in reversed(run.lines) if line.strip())
     return one_line(run.evidence.message or next(said, f"exit {run.evidence.exit_code}"))

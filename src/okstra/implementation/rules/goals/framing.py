@@ -86,7 +86,7 @@ def goal_of_plan(
             for row in plan.validation_checklist
             if not row.command
         ],
-        plan_notes=notes_on(plan),
+        plan_notes=_plan_notes(plan),
     )
 
 
@@ -181,7 +181,7 @@ def stated_faults(
 # What the verifiers said about the plan, for the agent that implements it
 
 
-def notes_on(plan: VerifiedPlan) -> list[PlanNote]:
+def _plan_notes(plan: VerifiedPlan) -> list[PlanNote]:
     """List each note once, the gravest first. No note names its verifier."""
     notes: dict[tuple[int | None, str], PlanNote] = {}
     for item in plan.plan_body_verification.plan_items:

@@ -21,16 +21,18 @@ class StageOrder(NamedTuple):
     @property
     def choice(self) -> Choice:
         if self.after:
-            reason = f"its write scope overlaps that of {stages(self.after)}, so it waits"
+            reason = f"its write scope overlaps that of {name_stages(self.after)}, so it waits"
         elif self.beside:
-            reason = f"it is independent of {stages(self.beside)}, and their scopes are disjoint"
+            reason = (
+                f"it is independent of {name_stages(self.beside)}, and their scopes are disjoint"
+            )
         else:
             reason = "no other stage can run beside it"
         is_parallel = bool(self.beside) and not self.after
         return Choice(choice="parallel", taken=is_parallel, reason=reason, stage=self.unit.stage)
 
 
-def turns(units: Sequence[StageGoal]) -> list[StageOrder]:
+def order_stages(units: Sequence[StageGoal]) -> list[StageOrder]:
     """Order the stages. Each waits only for earlier ones, so they cannot deadlock."""
     by_number = {unit.stage: unit for unit in units}
     graph = {unit.stage: [n for n in unit.depends_on if n in by_number] for unit in units}
@@ -52,7 +54,7 @@ def turns(units: Sequence[StageGoal]) -> list[StageOrder]:
     return [turn(position, number) for position, number in enumerate(order)]
 
 
-def stages(numbers: Sequence[int]) -> str:
+def name_stages(numbers: Sequence[int]) -> str:
     """Name stages in a sentence, as in "stage 2" or "stages 1, 3"."""
     noun = "stages" if len(numbers) > 1 else "stage"
     return f"{noun} {join_limited(list(map(str, numbers)))}"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from okstra.contracts.goal import Goal, StageGoal, Waiver
 from okstra.implementation.rules.goals.framing import stated_criteria, stated_faults
-from okstra.implementation.rules.goals.ordering import stages
+from okstra.implementation.rules.goals.ordering import name_stages
 from okstra.util.errors import BadInput
 from okstra.util.text import join_limited
 
@@ -53,5 +53,5 @@ def revised(goal: Goal, revision: Revision) -> Goal:
 def _selected_stage(goal: Goal, stage: int | None) -> StageGoal:
     meant = [unit for unit in goal.units if stage in (None, unit.stage)]
     if len(meant) != 1:
-        raise BadInput(f"name one of {stages(goal.stages)} with --stage")
+        raise BadInput(f"name one of {name_stages(goal.stages)} with --stage")
     return meant[0]

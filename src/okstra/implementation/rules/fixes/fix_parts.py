@@ -9,7 +9,7 @@ from pydantic import Field
 from okstra.contracts.base import Model
 from okstra.contracts.isolation import FileDiff
 from okstra.implementation.rules.changes.canary import is_on_the_tests_side
-from okstra.implementation.rules.changes.layouts import Part, part_of
+from okstra.implementation.rules.changes.layouts import FileRole, role_of
 from okstra.implementation.rules.changes.weakening import tests_defined_in
 from okstra.util.shell_commands import scripts_run_by
 from okstra.util.text import one_line
@@ -68,10 +68,10 @@ def take_apart(
     tests = [
         diff
         for diff in of_tests
-        if part_of(diff.path, scripts) in (Part.TEST, Part.SCRIPT, Part.FIXTURE)
+        if role_of(diff.path, scripts) in (FileRole.TEST, FileRole.SCRIPT, FileRole.FIXTURE)
         and any(line.strip() for line in diff.added)
     ]
-    code = [diff for diff in tests if part_of(diff.path, scripts) is not Part.FIXTURE]
+    code = [diff for diff in tests if role_of(diff.path, scripts) is not FileRole.FIXTURE]
     inline = [
         diff
         for diff in of_fix
@@ -87,7 +87,7 @@ def take_apart(
         test_files=[diff.path for diff in [*code, *inline] or tests],
         new_tests=[*new_files, *defined],
         new_names=sorted(used & {name for diff in of_fix for name in _new_in(diff, old_text)}),
-        cited=sorted(path for path in cited if part_of(path, scripts) is None),
+        cited=sorted(path for path in cited if role_of(path, scripts) is None),
         with_inline_tests=[diff.path for diff in inline],
         reads_source=_line_that_reads(code, of_fix),
     )
