@@ -1,8 +1,10 @@
 from collections import Counter
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from okstra.contracts import events as ev
 from okstra.contracts.base import Reason, Status
 from okstra.contracts.jobs import Budget
 from okstra.contracts.rows import Usage
@@ -48,6 +50,43 @@ def test_higher_priority_first_and_then_file_order():
 
     assert run.advance() == ["b", "a", "d"]
     assert run.finish("a") == ["c"]
+
+
+@pytest.mark.parametrize(
+    ("others", "meanwhile", "expected"),
+    [
+        pytest.param([planned("b"), planned("c", priority=1)], [], "c", id="by-priority"),
+        pytest.param([], [], None, id="nothing-left"),
+        pytest.param([planned("b", provider="p"), planned("c")], [], None, id="an-agent-is-ready"),
+        pytest.param([planned("b", depends_on=["a"]), planned("c")], [], None, id="one-is-freed"),
+        pytest.param([planned("b")], [ev.CancelRequested(worker_ids=["b"])], None, id="cancelled"),
+        pytest.param([planned("b")], [ev.RunPaused()], None, id="paused"),
+        pytest.param(
+            [planned("b")], [ev.ConcurrencyLowered(concurrency=1, message="")], None, id="few-seats"
+        ),
+    ],
+)
+def test_a_seat_passes_straight_on_only_if_there_is_nothing_to_weigh(others, meanwhile, expected):
+    run = Round([planned("a", priority=9), *others], concurrency=1)
+    run.advance()
+    run.record(*meanwhile)
+    run.end("a", None)
+    run.scheduler.give_back(run.state.jobs["a"])
+
+    following = run.scheduler.next_command()
+
+    assert (following and following.id) == expected
+    assert run.scheduler.next_command() is None
+
+
+def test_no_seat_passes_on_after_a_failure_under_fail_fast():
+    run = Round([planned("a"), planned("b"), planned("c")], concurrency=2, fail_fast=True)
+    run.advance()
+    run.end("a", FAILED)
+    run.end("b", None)
+    run.scheduler.give_back(run.state.jobs["b"])
+
+    assert run.scheduler.next_command() is None
 
 
 def test_a_full_provider_does_not_block_the_jobs_behind_it():

@@ -27,33 +27,36 @@ class EventSender:
 
     def __init__(self, stream: MemoryObjectSendStream[AppendRequest]) -> None:
         self._stream = stream
+        self._last: AppendRequest | None = None
+
+    @property
+    def is_drained(self) -> bool:
+        """Whether the recorder has dealt with every event that was sent."""
+        return self._last is None or self._last.done.is_set()
 
     async def record(self, *events: Event) -> bool:
         """Return once `events` are in the journal. False if the state refused the first of them."""
+        request = AppendRequest(events)
         # Shielded, because a cancelled scope still has to record how its work ended.
         with anyio.CancelScope(shield=True):
-            admitted = await self.record_under_shield(*events)
-        return admitted  # noqa: RET504 - mypy thinks that a scope might swallow a return
+            self._last = request
+            try:
+                self._stream.send_nowait(request)  # `send` would cost a turn of the event loop.
+            except anyio.WouldBlock:
+                await self._stream.send(request)
+            await request.done.wait()
+        if request.error:
+            raise request.error
+        return request.admitted
 
     def record_soon(self, event: Event) -> bool:
         """Send an event ahead of all later ones, and do not wait. False if the channel is full."""
         try:
-            self._stream.send_nowait(AppendRequest((event,)))
+            self._stream.send_nowait(request := AppendRequest((event,)))
         except anyio.WouldBlock:
             return False
+        self._last = request
         return True
-
-    async def record_under_shield(self, *events: Event) -> bool:
-        """`record`, for a caller that has its own shield. A second scope slows a short job."""
-        request = AppendRequest(events)
-        try:
-            self._stream.send_nowait(request)  # `send` would cost a turn of the event loop.
-        except anyio.WouldBlock:
-            await self._stream.send(request)
-        await request.done.wait()
-        if request.error:
-            raise request.error
-        return request.admitted
 
 
 async def receive_batch(receiver: MemoryObjectReceiveStream[T]) -> list[T]:

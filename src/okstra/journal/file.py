@@ -278,20 +278,30 @@ class Journal(JournalReader):
 
     def append(self, events: Iterable[ev.Event]) -> list[bool]:
         """Append, in one write, each event that the state admits. Say of each whether it did."""
-        with self.locked() as state:
-            admitted, written, lines, stamp = [], [], bytearray(), clock.now()
-            try:
-                for event in events:
-                    admitted.append(transitions.is_allowed(state, event))
-                    if admitted[-1]:
-                        event.seq, event.ts = state.seq + 1, stamp
-                        add_line(lines, event)
-                        fold.apply(state, event)
-                        written.append(event)
-                self._write(lines)
-            except BaseException:
-                self.state, self._offset = RunState(), 0  # It is ahead of the file: fold anew.
-                raise
+        with self.locked():
+            with files.errors_naming_path(self.layout.journal):
+                if self.is_torn:
+                    os.ftruncate(self._fd, self._offset)
+            admitted, written = self._write(events)
+        for event in written:
+            self._tell(event)
+        return admitted
+
+    def append_if_free(self, events: Iterable[ev.Event]) -> list[bool] | None:
+        """`append`, if there is no lock to wait for and nothing to read first. Otherwise None."""
+        if self._lock_depth:
+            return None
+        try:
+            fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return None
+        try:
+            found = os.fstat(self._fd)
+            if found.st_size != self._offset or not found.st_nlink:
+                return None
+            admitted, written = self._write(events)
+        finally:
+            fcntl.flock(self._fd, fcntl.LOCK_UN)
         for event in written:
             self._tell(event)
         return admitted
@@ -301,14 +311,30 @@ class Journal(JournalReader):
         """Whether a writer died in the middle of a line. Ask under the lock."""
         return self.unread_bytes > 0
 
-    def _write(self, data: bytearray) -> None:
-        with files.errors_naming_path(self.layout.journal):
-            if self.is_torn:
-                os.ftruncate(self._fd, self._offset)
-            try:
-                files.write_all(self._fd, data)
-            except OSError:
-                if self._offset == 0:  # Its first line alone would pass for a run with no work.
-                    os.ftruncate(self._fd, 0)
-                raise
-        self._offset += len(data)
+    def _write(self, events: Iterable[ev.Event]) -> tuple[list[bool], list[ev.Event]]:
+        """Fold and write the events that are admitted. Return which were, and those events."""
+        state, stamp = self.state, clock.now()
+        admitted, written, lines = [], [], bytearray()
+        try:
+            for event in events:
+                admitted.append(transitions.is_allowed(state, event))
+                if admitted[-1]:
+                    event.seq, event.ts = state.seq + 1, stamp
+                    add_line(lines, event)
+                    fold.apply(state, event)
+                    written.append(event)
+            self._write_lines(lines)
+        except BaseException:
+            self.state, self._offset = RunState(), 0  # It is ahead of the file: fold anew.
+            raise
+        return admitted, written
+
+    def _write_lines(self, lines: bytearray) -> None:
+        try:
+            files.write_all(self._fd, lines)
+        except OSError as error:
+            error.filename = str(self.layout.journal)
+            if self._offset == 0:  # Its first line alone would pass for a run with no work.
+                os.ftruncate(self._fd, 0)
+            raise
+        self._offset += len(lines)

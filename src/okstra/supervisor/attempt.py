@@ -117,6 +117,8 @@ class Attempt:
         if job.provider and (definition := job.definition):
             self._own_env = run.environments.of_provider(job.provider, definition) | self._own_env
         self._tools = self._own_tools()
+        may_be_brief = not (self._provider or job.plan.isolation or job.plan.throwaway)
+        self._record = run.recorder.record_at_once if may_be_brief else run.recorder.record
         idle = job.plan.idle_timeout_seconds
         if idle is None:
             idle = self._provider.idle_timeout_seconds if self._provider else 0
@@ -185,10 +187,13 @@ class Attempt:
         job = self._job
         await _call(self._files.set_earlier_attempt_aside, in_thread=self._number > 1)
         started = ev.AttemptStarted(
-            worker_id=job.id, attempt=self._number, provider=self._provider_name, model=self._model
+            worker_id=job.id,
+            attempt=self._number,
+            provider=self._provider_name,
+            model=self._model,
+            base=new_base,
         )
-        started.base = new_base
-        if not await self._run.recorder.record(started):
+        if not await self._record(started):
             return None  # It was cancelled or moved while it waited for its turn.
         in_doubt = False
         try:
@@ -318,9 +323,8 @@ class Attempt:
             await _call(partial(self._mark_exited, ended), in_thread=self._provider is not None)
         except OSError as error:  # The event is still owed: it may spare a completed job a rerun.
             self._run_error = self._run_error or error
-        await self._run.recorder.record_under_shield(
-            *filter(None, (action.hold, ended, action.event))
-        )
+        record = self._run.recorder.record if failure else self._record
+        await record(*filter(None, (action.hold, ended, action.event)))
         if self._isolated and failure is None:
             await self._isolated.leave()
         return action

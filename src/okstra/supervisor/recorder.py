@@ -7,6 +7,7 @@ from contextlib import ExitStack, asynccontextmanager, closing
 
 import anyio
 
+from okstra.contracts.events import Event
 from okstra.journal.channel import AppendRequest, EventSender, receive_batch
 from okstra.journal.file import Journal
 from okstra.journal.layout import RunLayout
@@ -58,6 +59,21 @@ def save_costs_if_possible(layout: RunLayout, state: RunState) -> None:
             save_costs(layout, state)
 
 
+class _Waiters:
+    """Tasks that wait for the same news, again and again. With none, a waking costs nothing."""
+
+    _event: anyio.Event | None = None
+
+    def next_waking(self) -> anyio.Event:
+        self._event = self._event or anyio.Event()
+        return self._event
+
+    def wake(self) -> None:
+        if self._event:
+            self._event.set()
+            self._event = None
+
+
 class Recorder(EventSender):
     """The consumer of a run's two bounded channels: events for the journal, and workers' output.
 
@@ -70,7 +86,7 @@ class Recorder(EventSender):
         super().__init__(sender)
         self.output = OutputRecorder()
         self._journal = journal
-        self._change: anyio.Event | None = None
+        self._watchers, self._upkeep = _Waiters(), _Waiters()
         # Our two users of the append lock queue here, which is quicker than polling for it.
         self._writing = anyio.Lock(fast_acquire=True)
         self._lock_wait = anyio.CancelScope()
@@ -90,20 +106,30 @@ class Recorder(EventSender):
                     yield
                     upkeep.cancel_scope.cancel()
 
+    async def record_at_once(self, *events: Event) -> bool:
+        """`record`, which writes in the caller's own turn if nothing is ahead of the events.
+
+        It is for the start and the success of a command, which may come by the thousand. So it may
+        let no other task run, and `next_change` may be up to `_FOLLOW_SECONDS` late to tell of it.
+        """
+        may_write = self.is_drained and not self._lock_wait.cancelled_caught
+        if not (may_write and (admitted := self._journal.append_if_free(events))):
+            return await self.record(*events)
+        self._upkeep.wake()
+        return admitted[0]
+
     def next_change(self) -> anyio.Event:
         """Return an event that is set at the next change of the state.
 
         Take it before looking at the state, so that no change can slip in between. An
         `anyio.Condition` would instead need its lock to be held from the look to the wait.
         """
-        self._change = self._change or anyio.Event()
-        return self._change
+        return self._watchers.next_waking()
 
     def notify(self) -> None:
         """Wake whoever waits for `next_change`."""
-        if self._change:
-            self._change.set()
-            self._change = None
+        self._watchers.wake()
+        self._upkeep.wake()
 
     async def _append_requests(self) -> None:
         # Shielded, because it must outlive the cancelled attempts, whose final events it writes.
@@ -159,7 +185,7 @@ class Recorder(EventSender):
 
     async def _wait_past(self, seq: int) -> int:
         while self._journal.state.seq == seq:
-            await self.next_change().wait()
+            await self._upkeep.next_waking().wait()
         return self._journal.state.seq
 
     async def _keep_synced(self) -> None:

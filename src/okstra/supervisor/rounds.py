@@ -9,7 +9,7 @@ from anyio.abc import TaskGroup
 
 from okstra.backends.base import RoundKey
 from okstra.contracts import events as ev
-from okstra.contracts.base import Reason
+from okstra.contracts.base import Reason, Status
 from okstra.journal.budgets import Account, budget_units
 from okstra.journal.checkpoints import CLEANUP, cleanup
 from okstra.journal.fold import CANCELLED_MESSAGE
@@ -92,7 +92,7 @@ class _Round:
             if job.provider and budget_units(self._run.state, self._batch):
                 # Opened here, so that the first of several jobs knows that it must share.
                 self._run.in_flight.accounts[job] = Account()
-            self._tasks[job] = attempts.start_soon(self._run_job, job)
+            self._tasks[job] = attempts.start_soon(self._run_jobs, job)
         if steps.record:
             await self._run.recorder.record(*steps.record)
         elif steps.wake_at:
@@ -102,6 +102,20 @@ class _Round:
                 await change.wait()
         elif not self._scheduler.is_done:
             await change.wait()
+
+    async def _run_jobs(self, job: JobState) -> None:
+        """Run the job, and go on with the next for as long as commands are all that is ready.
+
+        A new task for each, and waking the round to start it, would cost a fifth of a short job.
+        """
+        task = self._tasks[job]
+        try:
+            await self._run_job(job)
+            while job.status is Status.COMPLETED and (following := self._scheduler.next_command()):
+                job, self._tasks[following] = following, task
+                await self._run_job(job)  # If the task was cancelled, this gives the job back.
+        finally:
+            self._run.recorder.notify()
 
     async def _run_job(self, job: JobState) -> None:
         try:
@@ -119,7 +133,6 @@ class _Round:
             self._run.in_flight.accounts.pop(job, None)
             self._run.turns.give_back(job)
             self._scheduler.give_back(job)
-            self._run.recorder.notify()
 
     def _why_stopped(self, job: JobState) -> Failure:
         if job.cancel_requested:

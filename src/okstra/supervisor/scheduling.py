@@ -45,6 +45,9 @@ class _Lane(NamedTuple):
         return self.route.provider if self.route else None
 
 
+_COMMANDS = _Lane(route=None, has_fallback=False, folder=None)
+
+
 class RoundScheduler:
     """Schedules the open jobs of one round, at O(log n) a start."""
 
@@ -115,6 +118,26 @@ class RoundScheduler:
             if not steps.record:  # A rerouted job may outrank every job that is ready.
                 self._fill_seats(steps, now)
         return steps
+
+    def next_command(self) -> JobState | None:
+        """Start the job that `next_steps` would, if nothing is ready but plain commands.
+
+        None says only that there is more to consider, or nothing to start.
+        """
+        state, batch = self._state, self._batch
+        self._notice_closings()
+        if (
+            self._unplaced
+            or self._resumes_seen != state.resumes
+            or state.lowered  # Other rounds must get their chance at the few seats.
+            or (batch.plan.fail_fast and batch.has_failure)
+            or spent_budget(state, batch)
+            or [lane for lane, heap in self._lanes.items() if heap] != [_COMMANDS]
+            or not self._has_a_free_seat()
+        ):
+            return None
+        _, job = heapq.heappop(self._lanes[_COMMANDS])
+        return self._seat(job) if job in self._waiting else None
 
     def _notice_closings(self) -> None:
         for job in self._state.closed[self._closings_seen :]:
@@ -215,10 +238,13 @@ class RoundScheduler:
                 continue
             heapq.heappop(self._lanes[lane])
             if job in self._waiting:
-                del self._waiting[job]
-                self._running[job] = job.provider
-                self._seats[job.provider] += 1
-                steps.start.append(job)
+                steps.start.append(self._seat(job))
+
+    def _seat(self, job: JobState) -> JobState:
+        del self._waiting[job]
+        self._running[job] = provider = job.provider
+        self._seats[provider] += 1
+        return job
 
     def _has_a_free_seat(self) -> bool:
         if self._state.pause_requested:
