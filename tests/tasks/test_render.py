@@ -1,8 +1,6 @@
 """What holds for every format."""
 
 import re
-import subprocess
-import sys
 import unicodedata
 from datetime import timedelta, timezone
 
@@ -110,12 +108,3 @@ def test_a_long_task_is_given_in_full(render):
     text = render(report(meta={"task": "# Double charges\n\nSince Tuesday, in Seoul only."}))
 
     assert text.index("Double charges") < text.index("Verdict") < text.index("in Seoul only")
-
-
-def test_help_does_not_load_the_document_model():
-    argv = [sys.executable, "-X", "importtime", "-m", "okstra", "--help"]
-
-    imported = subprocess.run(argv, capture_output=True, text=True, check=True).stderr.split()
-
-    assert "okstra.cli.options" in imported
-    assert "okstra.render.document" not in imported

@@ -1,18 +1,19 @@
-"""The entry point of the `okstra` command: its table of commands, signals and exit codes."""
+"""The entry point of the `okstra` command: finding a command, signals and exit codes."""
 
 import gc
 import importlib
-import io
 import os
 import signal
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
 from okstra.cli import options, terminal
-from okstra.cli.verbose import add_log_options
+from okstra.cli.command_classes import Group
+from okstra.cli.command_table import ALIASES, GROUPS, SUMMARIES
 from okstra.util.errors import (
     OUT_OF_THREADS,
     BadInput,
@@ -22,75 +23,40 @@ from okstra.util.errors import (
 )
 from okstra.util.version import VERSION
 
-_COMMANDS = (
-    "run",
-    "ask",
-    "review",
-    "show",
-    "dismiss",
-    "fix",
-    "plan",
-    "diff",
-    "apply",
-    "post",
-    "answer",
-    "approve",
-    "implement",
-    "goal",
-    "workflow",
-    "dispatch",
-    "map",
-    "results",
-    "send",
-    "wait",
-    "pause",
-    "resume",
-    "cancel",
-    "status",
-    "ps",
-    "logs",
-    "watch",
-    "worker-liveness",
-    "worker",
-    "error-log",
-    "agent-prompt",
-    "convergence",
-    "plan-items",
-    "plan-verify",
-    "build-report",
-    "render-final-report",
-    "validate-run",
-    "conformance",
-    "lint",
-    "init",
-    "doctor",
-    "mcp",
-    "trace-cleanup",
-    "token-usage",
-    "cost",
-    "export",
-    "prune",
-    "completion",
-)
-_ALIASES = {"worker-dispatch": "dispatch"}
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
 _WAITERS = ("wait", "worker-liveness")
 """For these commands exit 2 means "not yet", so bad usage exits 64 instead."""
 
 
-class _LazyGroup(click.Group):
+class _LazyGroup(Group):
     """A group that imports only the command that runs. Imports dominate a short command's time."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
+        return list(SUMMARIES)
+
+    def summaries(self) -> Mapping[str, Mapping[str, str]]:
+        return GROUPS
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        name = _ALIASES.get(cmd_name, cmd_name)
-        if name not in _COMMANDS:
+        from okstra.cli.verbose import add_log_options  # Imported late: `--version` has no log.
+
+        name = ALIASES.get(cmd_name, cmd_name)
+        if name not in SUMMARIES:
             return None
         module = importlib.import_module(f"okstra.cli.commands.{name.replace('-', '_')}")
         command: click.Command = module.command
+        command.short_help = SUMMARIES[name]
         add_log_options(command)
         return command
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
+        from click.shell_completion import CompletionItem
+
+        names = sorted(name for name in SUMMARIES if name.startswith(incomplete))
+        flags = click.Command.shell_complete(self, ctx, incomplete)
+        return [*(CompletionItem(name, help=SUMMARIES[name]) for name in names), *flags]
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
@@ -101,8 +67,13 @@ class _LazyGroup(click.Group):
 def okstra(**_: object) -> None:
     """Run coding agents and commands side by side, and lose no work.
 
-    RUN is a run id as `okstra status --all` or `okstra ps` prints it, or a team-state path. By
-    default it is the project's newest run.
+    To begin, go to a git checkout that has a change, and type these in turn.
+
+    Examples:
+        okstra doctor   # See which agents are ready
+        okstra review   # Review your uncommitted work
+        okstra fix      # Fix what was found, on a branch
+        okstra apply    # Take the fix into your checkout
     """
 
 
@@ -126,7 +97,7 @@ def _exit_on_signal(signum: int, _frame: object) -> NoReturn:
 
 
 def _run(arguments: list[str]) -> int:
-    name = next((word for word in arguments if word in _COMMANDS or word in _ALIASES), None)
+    name = next((word for word in arguments if word in SUMMARIES or word in ALIASES), None)
     bad_input = 64 if name in _WAITERS else 2
     wants_json = name == "worker-liveness" or ("--json" in arguments and name != "logs")
     try:
@@ -135,8 +106,9 @@ def _run(arguments: list[str]) -> int:
     except SystemExit as request:
         return request.code if isinstance(request.code, int) else 1
     except click.ClickException as error:
-        error.show(usage := io.StringIO())
-        text = usage.getvalue().removesuffix("\n")
+        from okstra.cli.suggestions import with_suggestion
+
+        text = with_suggestion(error, arguments)
         code, failure = bad_input, OkstraError(error.format_message())
     except OkstraError as error:
         text = f"okstra: {options.advice_to_type(str(error), arguments)}"

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from okstra.cli.command_classes import Argument
 from okstra.util.errors import OkstraError
 
 if TYPE_CHECKING:
@@ -110,16 +111,17 @@ project_root = click.option(
     "--project-root",
     metavar="DIR",
     callback=_project_root,
-    help="Default: the nearest folder upward with .okstra/ or .git, else this one.",
+    help="The project's folder. Default: the nearest one upward with .okstra/ or .git, else "
+    "this one.",
 )
 _log_format = partial(
     click.option, "--log-format", type=click.Choice(["text", "json"]), callback=_at_any_level
 )
 log_format = _log_format(
-    help="Progress and the --verbose log: text (a live table on a terminal), or JSON lines."
+    help="Write progress and the --verbose log on stderr as text, or as JSON lines."
 )
 debug_log_format = _log_format(
-    expose_value=False, help="The --verbose log as text, or as JSON lines."
+    expose_value=False, help="Write the --verbose log as text, or as JSON lines."
 )
 verbose = click.option(
     "-v",
@@ -165,7 +167,8 @@ def on_finish(function: F) -> F:
         metavar="CMD",
         expose_value=False,
         callback=_a_command,
-        help="Runs when the run ends or needs a person, with the summary on stdin.",
+        help="Run this shell command when the run ends or needs a person, with the summary on its "
+        "stdin.",
     )
     limit = click.option(
         "--on-finish-timeout",
@@ -173,7 +176,8 @@ def on_finish(function: F) -> F:
         default=30,
         expose_value=False,
         callback=_at_any_level,
-        help="Seconds for that command. Default: 30.",
+        metavar="SECONDS",
+        help="How long that command may take, up to a day. Default: 30.",
     )
     return command(limit(function))
 
@@ -185,24 +189,40 @@ def finish_command() -> tuple[str, float] | None:
 
 
 detach = click.option(
-    "--detach", is_flag=True, help="Return at once; the run goes on in the background."
+    "--detach",
+    is_flag=True,
+    help="Return as soon as the run has started, and let it go on in the background.",
 )
 trace = click.option(
     "--trace/--no-trace",
     default=True,
-    help="Inside tmux, follow each agent in a pane. On by default.",
+    help="Inside tmux, open a pane that follows each agent, or do not. On by default.",
 )
-run_argument = click.argument("run", required=False, shell_complete=run_ids)
+
+
+def run_argument_or(default: str) -> Callable[[F], F]:
+    """The RUN argument of a command that takes the run described by `default` if it is left out."""
+    explanation = f"A run's id, the end of one, or its team-state file. Default: {default}."
+    return click.argument(
+        "run", cls=Argument, required=False, shell_complete=run_ids, help=explanation
+    )
+
+
+run_argument = run_argument_or("the newest run")
 run_option = click.option(
-    "--run", "--team-state", "run", metavar="RUN", help="Default: the newest run."
+    "--run",
+    "--team-state",
+    "run",
+    metavar="RUN",
+    help="The run's id, or its team-state file. Default: the newest run.",
 )
 workers = click.option(
     "--worker",
     "workers",
     metavar="ID",
     multiple=True,
-    help="Only this worker or group. Repeatable.",
+    help="Only this worker, or this group of a forEach or a map. Repeatable.",
 )
 worker_with_change = click.option(
-    "--worker", metavar="ID", help="Which job of a batch, if several have a change."
+    "--worker", metavar="ID", help="Take this job's change, if several jobs of a batch have one."
 )

@@ -16,6 +16,7 @@ from click.core import ParameterSource
 
 from okstra.api import Run
 from okstra.cli import options, short_output, terminal
+from okstra.cli.command_classes import Argument
 from okstra.cli.foreground import drive
 from okstra.contracts import documents
 from okstra.contracts.backends import BackendName
@@ -55,24 +56,40 @@ def pull_request(help_text: str) -> Callable[[F], F]:
     return once("--pr", "number", type=click.IntRange(1, 10**12), metavar="N", help=help_text)
 
 
-task_argument = click.argument("task", required=False)
-brief = once("--brief", metavar="FILE", help="Read the task from a file, or - for stdin.")
+task_argument = click.argument(
+    "task",
+    cls=Argument,
+    required=False,
+    help="What the agents are to do, in your own words, or - for stdin.",
+)
+brief = once(
+    "--brief",
+    metavar="FILE",
+    help="Read the task from a file, or - for stdin. At most 1,000,000 characters.",
+)
 workers = click.option(
     "--workers",
     metavar="A,B:MODEL",
     multiple=True,
     callback=_names,
-    help="Providers. Default: see above.",
+    help="The agents to use, at most 32, such as claude,codex:gpt-5. One provider may appear "
+    "twice, with different models. Default: `workers` in the config, else the agent CLIs "
+    "that are logged in.",
 )
 language = once(
-    "--lang", "language", metavar="CODE", default=["en"], help="Of the report, such as ja or pt-BR."
+    "--lang",
+    "language",
+    metavar="CODE",
+    default=["en"],
+    help="The language of the report, such as ko, ja or pt-BR. Default: en.",
 )
 instructions = click.option(
     "--no-instructions",
     "instructions",
     flag_value=False,
     default=True,
-    help="Give workers no AGENTS.md, CLAUDE.md, GEMINI.md or reviewRules.",
+    help="Do not give agents the project's conventions: AGENTS.md, CLAUDE.md, GEMINI.md and "
+    "reviewRules.",
 )
 
 max_parts = click.option(
@@ -86,52 +103,100 @@ max_parts = click.option(
 # Of a task whose workers vote
 
 rounds = click.option(
-    "--rounds", type=click.IntRange(0, 10), default=2, show_default=True, help="Of voting, at most."
+    "--rounds",
+    type=click.IntRange(0, 10),
+    default=2,
+    show_default=True,
+    metavar="N",
+    help="The most rounds of voting. With 0, nothing is verified.",
 )
 adversarial = click.option(
-    "--adversarial", is_flag=True, help="Vote on every finding, with the burden on the claim."
+    "--adversarial",
+    is_flag=True,
+    help="Put every finding to a vote, with the burden of proof on the claim.",
 )
-critic = once("--critic", metavar="PROVIDER", help="Looks for what all the workers missed.")
+critic = once(
+    "--critic", metavar="PROVIDER", help="Have this agent look for what all the workers missed."
+)
 reproduce = click.option(
-    "--reproduce", is_flag=True, help="Run the commands that workers offer as proof."
+    "--reproduce", is_flag=True, help="Run the commands that workers offer as proof of a finding."
 )
 min_workers = click.option(
-    "--min-workers", type=click.IntRange(1), metavar="N", help="Exit 1 if fewer answered."
+    "--min-workers",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Exit 1 if fewer than N workers answered.",
 )
 OF_A_VOTE = (workers, rounds, adversarial, critic, reproduce, min_workers)
 
 # Of a report with findings
 
-report_writer = once("--report-writer", metavar="PROVIDER", help="Puts the conclusion into words.")
-baseline = once("--baseline", metavar="REPORT", help="Mark findings new, known or gone.")
+report_writer = once(
+    "--report-writer",
+    metavar="PROVIDER",
+    help="Have this agent put the report's conclusion into words.",
+)
+baseline = once(
+    "--baseline",
+    metavar="REPORT",
+    help="Compare with an earlier report, and mark each finding as new, known or gone.",
+)
 fail_on = click.option(
-    "--fail-on", type=click.Choice(SEVERITIES, case_sensitive=False), help="Exit 1 at or above it."
+    "--fail-on",
+    type=click.Choice(SEVERITIES, case_sensitive=False),
+    metavar="SEVERITY",
+    help="Exit 1 if a finding is this severe or worse, or if a file was not examined.",
 )
 allow_incomplete = click.option(
-    "--allow-incomplete", is_flag=True, help="Let --fail-on pass unexamined files."
+    "--allow-incomplete",
+    is_flag=True,
+    help="Let --fail-on pass even if some files were not examined.",
 )
 OF_FINDINGS = (report_writer, baseline, fail_on, allow_incomplete)
 
 OF_PLANNING = (
-    once("--planner", metavar="PROVIDER", help="Writes a plan. Default: the first worker."),
+    once(
+        "--planner",
+        metavar="PROVIDER",
+        help="The agent that writes the plan. Default: the report writer, else the first agent "
+        "that answered.",
+    ),
     click.option(
-        "--max-repairs", type=click.IntRange(1, 10), help="Rounds of repair of a plan. Default: 2."
+        "--max-repairs",
+        type=click.IntRange(1, 10),
+        metavar="N",
+        help="The most rounds in which a faulty plan is repaired. Default: 2.",
     ),
 )
 
 # Of an implementation
 
 checks = click.option(
-    "--check", "checks", metavar="CMD", multiple=True, help="Exits 0 once it is done."
+    "--check",
+    "checks",
+    metavar="CMD",
+    multiple=True,
+    help="A shell command that exits 0 once the work is done, such as your tests. Repeatable, "
+    "up to 100.",
 )
 write = click.option(
-    "--write", metavar="GLOB", multiple=True, help="What may be edited. Default: all."
+    "--write",
+    metavar="GLOB",
+    multiple=True,
+    help="A file, folder or glob that may be edited. Repeatable. Default: the whole project.",
 )
 OF_A_GOAL = (
     checks,
     write,
-    click.option("--accept", metavar="TEXT", multiple=True, help="An acceptance criterion."),
-    once("--gap", metavar="TEXT", help="A question for a scout, before the work begins."),
+    click.option(
+        "--accept",
+        metavar="TEXT",
+        multiple=True,
+        help="Something that must be true of the finished work. Repeatable.",
+    ),
+    once(
+        "--gap", metavar="TEXT", help="A question that an agent looks into before the work begins."
+    ),
 )
 OF_AN_APPROVED_PLAN = (
     once(
@@ -139,32 +204,51 @@ OF_AN_APPROVED_PLAN = (
         "--approved-plan",
         "approved_plan",
         metavar="REPORT",
-        help="The plan to implement.",
+        help="The approved plan to implement: its Markdown file, its data file or its run id.",
     ),
-    click.option("--approve", is_flag=True, help="Approve it first, as `okstra approve` would."),
-    once("--implementation-option", metavar="NAME", help="Default: the approved one."),
-    once("--stage", type=click.IntRange(1), metavar="N", help="Only this stage of the plan."),
+    click.option(
+        "--approve", is_flag=True, help="Approve the plan first, as `okstra approve` would."
+    ),
+    once(
+        "--implementation-option",
+        metavar="NAME",
+        help="Which of the plan's options to implement. Default: the approved one.",
+    ),
+    once(
+        "--stage",
+        type=click.IntRange(1),
+        metavar="N",
+        help="Implement only this stage of the plan. Those that it depends on must be done.",
+    ),
 )
 OF_AN_EXECUTOR = (
     once(
         "--executor",
         metavar="A[:MODEL],B",
-        help="Who edits the files. Of several, the best work is kept.",
+        help="The agent that edits the files. Several compete, and the best work is kept. Default: "
+        "as the config routes it, else the first worker.",
     ),
     click.option(
         "--review",
         type=click.Choice(get_args(ReviewMode)),
         default="auto",
-        help="When another agent reviews the work. Default: if it is risky.",
+        help="When another agent reviews the work. Default: auto, which is when the change is "
+        "risky.",
     ),
-    click.option("--max-fixes", type=click.IntRange(0, 20), default=2, help="A stage. Default: 2."),
+    click.option(
+        "--max-fixes",
+        type=click.IntRange(0, 20),
+        default=2,
+        metavar="N",
+        help="How often to try to fix a stage that fails, before giving up. Default: 2.",
+    ),
 )
 canary = click.option(
     "--no-canary",
     "canary",
     flag_value=False,
     default=True,
-    help="Skip the proof that a check depends on the change.",
+    help="Skip the proof that a check really depends on the change.",
 )
 
 OF_A_QUESTION = (
@@ -172,37 +256,61 @@ OF_A_QUESTION = (
     *(instructions, language, max_parts),
 )
 OF_ANY_RUN = (
-    click.option("--task-key", metavar="KEY", help="Names the run and its folder."),
+    click.option(
+        "--task-key", metavar="KEY", help="A name for the run and its folder, such as shop/refunds."
+    ),
     once(
         "--access",
         type=click.Choice(get_args(Access)),
-        help="What agents may do. Default: read, and for an executor shell.",
+        help="Whether agents may only read, also edit files, or also run commands in a sandbox. "
+        "Default: read, and for an executor shell.",
     ),
-    click.option("--network", is_flag=True, help="Let their commands reach the network."),
+    click.option("--network", is_flag=True, help="Let the agents' commands reach the network."),
     click.option(
         "--no-sandbox",
         "sandbox",
         flag_value=False,
         default=True,
-        help="Run their commands with your rights.",
+        help="Run the agents' commands with your own rights, outside the sandbox.",
     ),
-    once("--mcp-config", metavar="FILE", help="Give agents the MCP servers of this file."),
+    once(
+        "--mcp-config",
+        metavar="FILE",
+        help="Give the agents the MCP servers that this file defines.",
+    ),
     click.option(
-        "--budget-usd", type=options.AMOUNT, help="Once it is spent, the agents are stopped."
+        "--budget-usd",
+        type=options.AMOUNT,
+        metavar="USD",
+        help="Stop the agents once the whole run has cost this many US dollars.",
     ),
     click.option(
         "--timeout",
         "timeout_seconds",
         type=options.AMOUNT,
         default=DEFAULT_TIMEOUT_SECONDS,
-        help="Seconds for one attempt.",
+        metavar="SECONDS",
+        show_default=True,
+        help="How long one attempt of one worker may take.",
     ),
-    click.option("--backend", type=click.Choice(get_args(BackendName)), default="cli-wrapper"),
+    click.option(
+        "--backend",
+        type=click.Choice(get_args(BackendName)),
+        default="cli-wrapper",
+        metavar="NAME",
+        show_default=True,
+        help="Where the workers run: as plain processes (cli-wrapper), in panes, or on a Ray "
+        "cluster.",
+    ),
     options.trace,
-    click.option("--keep-panes", is_flag=True, help="Leave every round's panes open."),
+    click.option("--keep-panes", is_flag=True, help="Leave every round's tmux or cmux panes open."),
     options.detach,
     options.on_finish,
-    click.option("--dry-run", is_flag=True, help="Check the request and show it. Run nothing."),
+    click.option(
+        "--dry-run",
+        is_flag=True,
+        help="Check the request and show what would run, without running it.",
+    ),
     options.json_or_summary,
     options.log_format,
     options.project_root,
@@ -210,8 +318,16 @@ OF_ANY_RUN = (
 
 
 def task_type(names: Iterable[str]) -> Callable[[F], F]:
-    choice = click.Choice(list(names))
-    return click.option("--type", "task_type", type=choice, default="error-analysis")
+    return click.option(
+        "--type",
+        "task_type",
+        type=click.Choice(list(names)),
+        metavar="TYPE",
+        default="error-analysis",
+        show_default=True,
+        help="The kind of task. error-analysis looks for defects, and improvement-discovery for "
+        "what could be better.",
+    )
 
 
 def pick(*picked: Callable[[Any], Any]) -> Callable[[F], F]:

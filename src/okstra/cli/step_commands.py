@@ -30,7 +30,7 @@ def step(group: click.Group, name: str) -> Callable[[Callable[..., None]], click
 
 def file_option(flag: str, name: str, purpose: str, *, required: bool = True) -> Callable[[F], F]:
     kind = click.Path(dir_okay=False, path_type=Path)
-    return click.option(flag, name, type=kind, required=required, help=purpose)
+    return click.option(flag, name, type=kind, metavar="FILE", required=required, help=purpose)
 
 
 def read_final_state(path: Path) -> FinalState:

@@ -8,6 +8,7 @@ from typing import get_args
 import click
 
 from okstra.cli import options, run_options, terminal
+from okstra.cli.command_classes import Group
 from okstra.contracts import events as ev
 from okstra.contracts.convergence import WorkState
 from okstra.contracts.fields import is_task_key
@@ -28,29 +29,62 @@ from okstra.workflow.options import task_faults
 from okstra.workflow.roster import RosterBuilder
 
 
-@click.group("agent-prompt")
+@click.group("agent-prompt", cls=Group)
 def command() -> None:
-    """The prompts of `okstra run`, for a lead that takes the steps itself."""
+    """This is for a lead agent that takes the steps of `okstra run` itself.
+
+    Examples:
+        okstra agent-prompt materialize "Find the race"
+    """
 
 
 @command.command()
 @run_options.task_argument
 @run_options.brief
 @run_options.workers
-@click.option("--duty", type=click.Choice(["analysis", "reverify", "critic"]), default="analysis")
+@click.option(
+    "--duty",
+    type=click.Choice(["analysis", "reverify", "critic"]),
+    default="analysis",
+    metavar="DUTY",
+    show_default=True,
+    help="What the prompts ask for: findings, votes on them, or what all the workers missed. "
+    "The last two need --work-state.",
+)
 @click.option(
     "--type",
     "task_type",
     type=click.Choice([*get_args(QuestionKind), "final-verification"]),
     default="error-analysis",
+    metavar="TYPE",
+    show_default=True,
+    help="The kind of task, as for `okstra run`.",
 )
-@click.option("--task-key", metavar="KEY", default=DEFAULT_TASK_KEY, help="Of the new run.")
-@click.option("--run", metavar="RUN", help="Default: a new run.")
 @click.option(
-    "--work-state", type=click.Path(path_type=Path), help="The findings, for reverify and critic."
+    "--task-key",
+    metavar="KEY",
+    default=DEFAULT_TASK_KEY,
+    help="A name for the new run and its folder.",
 )
-@click.option("--directive", metavar="TEXT", help="Instructions for this run: at most 40 lines.")
-@click.option("--lang", "language", type=click.Choice(get_args(Language)), default="en")
+@click.option("--run", metavar="RUN", help="The run that the prompts are for. Default: a new run.")
+@click.option(
+    "--work-state",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="The findings so far, as `okstra convergence` keeps them.",
+)
+@click.option(
+    "--directive",
+    metavar="TEXT",
+    help="Instructions for this run, in at most 40 lines that are not blank.",
+)
+@click.option(
+    "--lang",
+    "language",
+    type=click.Choice(get_args(Language)),
+    default="en",
+    help="The language that the workers write in. Default: en.",
+)
 @run_options.instructions
 @options.as_json
 @options.project_root
@@ -69,7 +103,14 @@ def materialize(
     as_json: bool,
     project_root: str | None,
 ) -> int:
-    """Write a prompt and a .meta.json for each of --workers, and a jobs file that names them."""
+    """Write each worker's prompt, and a jobs file that runs them.
+
+    Each prompt has a .meta.json beside it, and opens with the paths of the files that its worker is
+    to write. `okstra dispatch` runs the jobs file.
+
+    Examples:
+        okstra agent-prompt materialize "Find the race" --json
+    """
     if not workers:
         raise click.UsageError("give --workers, such as --workers claude,codex")
     if duty != "analysis" and not (work_state and run):

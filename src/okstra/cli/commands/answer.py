@@ -6,6 +6,7 @@ import sys
 import click
 
 from okstra.cli import options, terminal
+from okstra.cli.command_classes import Argument, Command
 from okstra.contracts import documents
 from okstra.journal.project import run_of_file
 from okstra.planning.answering import answer
@@ -14,19 +15,28 @@ from okstra.tasks.publishing import publish_report
 from okstra.util.text import printable
 
 
-@click.command("answer")
-@click.argument("report")
-@click.argument("question", metavar="C-NNN")
-@click.argument("text")
-@click.option("--relayed", is_flag=True, help="For an agent: record that it passes the answer on.")
+@click.command("answer", cls=Command)
+@click.argument(
+    "report", cls=Argument, help="The plan: its Markdown file, its data file or its run id."
+)
+@click.argument(
+    "question", cls=Argument, metavar="C-NNN", help="The question's id, as the plan gives it."
+)
+@click.argument(
+    "text", cls=Argument, help="Your answer, or - for stdin. At most 20,000 characters."
+)
+@click.option(
+    "--relayed", is_flag=True, help="For an agent: record that it is passing on its user's answer."
+)
 @options.as_json
 @options.project_root
 def command(
     report: str, question: str, text: str, relayed: bool, as_json: bool, project_root: str | None
 ) -> int:
-    """Answer one of a plan's questions. TEXT may be - for stdin.
+    """`okstra resume` then plans again, with every answer so far. Exits 2 if the answer is refused.
 
-    `okstra resume` then replans with every answer so far.
+    Examples:
+        okstra answer implementation-planning-001 C-001 "Keep the old API"
     """
     path = options.find_report(report, project_root)
     words = documents.read_stream(sys.stdin.buffer, "standard input") if text == "-" else text

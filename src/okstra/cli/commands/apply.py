@@ -5,16 +5,21 @@ import click
 from okstra.applying.apply import apply_change
 from okstra.applying.changes import find_change
 from okstra.cli import options, terminal
+from okstra.cli.command_classes import Command
 from okstra.contracts.applying import ApplyResult
 from okstra.util.text import join_limited, one_line, pluralize, printable, spelled_out
 
 _FILES_SHOWN = 40
 
 
-@click.command("apply")
-@options.run_argument
-@click.option("--merge", is_flag=True, help="Bring the change as commits.")
-@click.option("--force", is_flag=True, help="Also take the change of a failed or unfinished run.")
+@click.command("apply", cls=Command)
+@options.run_argument_or("the newest run that has a change")
+@click.option("--merge", is_flag=True, help="Bring the change in as commits.")
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Also take the change of a failed or unfinished run. It never overrides a conflict.",
+)
 @options.worker_with_change
 @options.as_json
 @options.project_root
@@ -26,14 +31,14 @@ def command(
     as_json: bool,
     project_root: str | None,
 ) -> int:
-    """Put a run's change into your checkout.
+    """The change is merged with your files as they are now, and is left uncommitted.
 
-    The change is merged with your files as they are now, and is left uncommitted. On a conflict
-    nothing changes, and the exit code is 1. RUN is by default the newest run that has a change.
+    On a conflict nothing changes, and it exits 1, as it does if the change is refused. Exits 2 if
+    no run has a change.
 
-    \b
-    Example:
-      okstra diff && okstra apply
+    Examples:
+        okstra apply
+        okstra apply --merge
     """
     change = find_change(run, worker=worker, project_root=project_root)
     result = apply_change(change, merge=merge, force=force)

@@ -6,6 +6,7 @@ import shlex
 import click
 
 from okstra.cli import options, terminal
+from okstra.cli.command_classes import Argument, Command
 from okstra.journal.layout import beside, data_path
 from okstra.planning.approval import approve
 from okstra.planning.approval_files import unchecked_edits_note
@@ -13,16 +14,19 @@ from okstra.planning.plan_files import read_plan
 from okstra.util.text import printable, quoted
 
 
-@click.command("approve")
-@click.argument("report")
+@click.command("approve", cls=Command)
+@click.argument(
+    "report", cls=Argument, help="The plan: its Markdown file, its data file or its run id."
+)
 @click.option(
     "--implementation-option",
     "option",
     metavar="NAME",
-    help="Default: the one in the front matter, else the recommended one.",
+    help="Which of the plan's options to approve. Default: the one in its front matter, else "
+    "the recommended one.",
 )
 @click.option(
-    "--accept-unverified", is_flag=True, help="Approve although some items lack enough votes."
+    "--accept-unverified", is_flag=True, help="Approve even though some items lack enough votes."
 )
 @click.option(
     "--user-said", metavar="TEXT", help="For an agent: the words with which its user approved."
@@ -37,10 +41,11 @@ def command(
     as_json: bool,
     project_root: str | None,
 ) -> int:
-    """Approve a plan whose gate passes. If it is edited later, it is no longer approved.
+    """Only a plan that passed its verification can be approved. If it is edited later, it is no
+    longer approved. A refusal exits 2 and changes nothing.
 
-    REPORT is the plan's Markdown, its data file or its run id. A refusal exits 2 and changes
-    nothing.
+    Examples:
+        okstra approve implementation-planning-001
     """
     path = options.find_report(report, project_root)
     stored = read_plan(path)

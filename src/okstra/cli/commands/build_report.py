@@ -7,6 +7,7 @@ from typing import get_args
 import click
 
 from okstra.cli import options, terminal
+from okstra.cli.command_classes import Command
 from okstra.cli.step_commands import file_option, read_final_state, write_document
 from okstra.cli.views.summary import print_summary
 from okstra.contracts.findings import Language
@@ -20,21 +21,26 @@ from okstra.tasks.summary import read_summary, run_arguments
 from okstra.util.text import printable
 
 
-@click.command("build-report")
+@click.command("build-report", cls=Command)
 @options.run_argument
 @file_option("--state", "final_path", "What `okstra convergence finalize` wrote.")
-@click.option("--lang", "language", type=click.Choice(get_args(Language)), default="en")
+@click.option(
+    "--lang",
+    "language",
+    type=click.Choice(get_args(Language)),
+    default="en",
+    help="The language of the report. Default: en.",
+)
 @options.json_or_summary
 @options.project_root
 def command(
     run: str | None, final_path: Path, language: Language, as_json: bool, project_root: str | None
 ) -> int:
-    """Make the report of a run that you have led step by step.
+    """It takes the findings from the workers' answers, checks their citations, adds the votes and
+    the cost, and renders every format. Records that do not agree exit 2 and change nothing.
 
-    It takes the findings from the workers' answers, checks their citations, adds the votes and the
-    cost, and renders every format. Records that do not agree exit 2 and change nothing.
-
-    Example: okstra build-report --state final.json
+    Examples:
+        okstra build-report --state final.json
     """
     final = read_final_state(final_path)
     with JournalReader(layout := find_run(find_project_root(project_root), run)) as journal:

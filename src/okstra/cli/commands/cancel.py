@@ -6,6 +6,7 @@ import click
 
 from okstra import api
 from okstra.cli import options, terminal
+from okstra.cli.command_classes import Command
 from okstra.cli.views.summary import print_summary
 from okstra.observe.older_runs import older_unfinished
 from okstra.supervisor.interrupts import run_until_interrupted
@@ -13,7 +14,7 @@ from okstra.tasks.summary import read_summary
 from okstra.util.text import pluralize
 
 
-@click.command("cancel")
+@click.command("cancel", cls=Command)
 @options.run_argument
 @options.workers
 @options.json_or_summary
@@ -21,7 +22,12 @@ from okstra.util.text import pluralize
 def command(
     run: str | None, workers: tuple[str, ...], as_json: bool, project_root: str | None
 ) -> int:
-    """Cancel a run, or some of its workers. Returns once they are gone."""
+    """It returns once the workers' processes are gone.
+
+    Examples:
+        okstra cancel
+        okstra cancel dispatch-002 --worker tests
+    """
     cancelled: list[str] = []
     with api.open_run(run, project_root=project_root) as opened:
         notes = older_unfinished(opened.journal.layout, "cancel") if run is None else []

@@ -6,27 +6,31 @@ from pathlib import Path
 import click
 
 from okstra.cli import terminal
+from okstra.cli.command_classes import Command
 from okstra.implementation.conformance_files import read_manifest, read_path_list, read_result
 from okstra.implementation.rules.conformance import decide
 from okstra.util.text import one_line
 
 
-@click.command("conformance")
+@click.command("conformance", cls=Command)
 @click.option(
     "--manifest",
-    metavar="M",
+    metavar="FILE",
     required=True,
     type=click.Path(path_type=Path),
-    help="Its result-stage-<N>.json files lie beside it.",
+    help="The conformance manifest. The results, `result-stage-<N>.json`, lie beside it.",
 )
 @click.option(
-    "--changed-path", metavar="P", multiple=True, help="A path of the diff. May be repeated."
+    "--changed-path",
+    metavar="PATH",
+    multiple=True,
+    help="A path that the work changed. Repeatable.",
 )
 @click.option(
     "--changed-paths-from",
-    metavar="F",
+    metavar="FILE",
     multiple=True,
-    help='A file with a path of the diff on each line, or "-" for stdin.',
+    help="A file with a changed path on each line, or - for stdin. Repeatable.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def command(
@@ -35,9 +39,11 @@ def command(
     changed_paths_from: tuple[str, ...],
     as_json: bool,
 ) -> int:
-    """Decide from its conformance result whether each stage may proceed.
+    """It reads the result that each stage's conformance script left, and runs no script itself.
+    Exits 1 if any stage is blocked.
 
-    It runs no script. Exit 1 if any stage is blocked.
+    Examples:
+        okstra conformance --manifest qa/manifest.json
     """
     entries = read_manifest(manifest).entries
     listed = [path for source in changed_paths_from for path in read_path_list(source)]

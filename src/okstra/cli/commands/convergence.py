@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from okstra.cli import terminal
+from okstra.cli.command_classes import Group
 from okstra.cli.convergence_examples import EXAMPLES
 from okstra.cli.step_commands import file_option, read_final_state, report, step, write_document
 from okstra.contracts.base import Model
@@ -28,11 +29,13 @@ from okstra.util import locks
 from okstra.util.errors import BadInput, Fault, describe_os_error
 
 
-@click.group("convergence")
+@click.group("convergence", cls=Group)
 def command() -> None:
-    """Verify grouped findings by rounds of votes, one step at a time.
-
+    """Start with seed, repeat plan-round and apply-round until no round is due, and then finalize.
     Each step prints one JSON object. Refused input exits 2 and changes nothing.
+
+    Examples:
+        okstra convergence example --kind groups
     """
 
 
@@ -42,9 +45,19 @@ _work_state = file_option(
 
 
 @step(command, "example")
-@click.option("--kind", type=click.Choice(list(EXAMPLES)), required=True, help="Which input.")
+@click.option(
+    "--kind",
+    type=click.Choice(list(EXAMPLES)),
+    required=True,
+    metavar="KIND",
+    help="Which input to print.",
+)
 def example(kind: str) -> None:
-    """Print a valid input."""
+    """Print a valid input for one of the steps.
+
+    Examples:
+        okstra convergence example --kind groups
+    """
     terminal.emit(json.dumps(EXAMPLES[kind], indent=2))
 
 
@@ -53,7 +66,13 @@ def example(kind: str) -> None:
 @_work_state
 @file_option("--final-state", "final_path", "An earlier final state to go on from.", required=False)
 def seed(groups_path: Path, work_path: Path, final_path: Path | None) -> None:
-    """Create the work state, or resume it if the groups are the same."""
+    """Start a vote on grouped findings.
+
+    This creates the work state, or goes on with it if the groups are the same.
+
+    Examples:
+        okstra convergence seed --groups groups.json --work-state work.json
+    """
     groups = read_model(groups_path, Groups)
     fresh = convergence.seed(groups)
     results = results_beside(groups_path, (entry.worker_id for entry in groups.workers))
@@ -82,7 +101,13 @@ def seed(groups_path: Path, work_path: Path, final_path: Path | None) -> None:
 @_work_state
 @file_option("--plan", "plan_path", "Where to write the plan.")
 def plan_round(work_path: Path, plan_path: Path) -> None:
-    """Say who must vote on what. No dispatches means that no round is due."""
+    """Say who must vote on what in the next round.
+
+    A plan with no dispatches means that no round is due.
+
+    Examples:
+        okstra convergence plan-round --work-state work.json --plan plan.json
+    """
     plan = convergence.plan_round(read_model(work_path, WorkState))
     _write_output(plan_path, plan, work_path)
     terminal.emit(json.dumps(plan.model_dump(mode="json")))
@@ -91,9 +116,13 @@ def plan_round(work_path: Path, plan_path: Path) -> None:
 @step(command, "apply-round")
 @_work_state
 @file_option("--plan", "plan_path", "The plan that the votes answer.")
-@file_option("--results", "results_path", "The votes; see example --kind round-results.")
+@file_option("--results", "results_path", "The votes, shaped like `example --kind round-results`.")
 def apply_round(work_path: Path, plan_path: Path, results_path: Path) -> None:
-    """Count the votes of the round that is due."""
+    """Count the votes of the round that is due.
+
+    Examples:
+        okstra convergence apply-round --work-state w.json --plan p.json --results r.json
+    """
     plan, results = read_model(plan_path, RoundPlan), read_model(results_path, RoundResults)
     with _locked(work_path):
         state = convergence.apply_round(read_model(work_path, WorkState), plan, results)
@@ -113,10 +142,18 @@ def apply_round(work_path: Path, plan_path: Path, results_path: Path) -> None:
 @step(command, "apply-critic-gaps")
 @_work_state
 @file_option(
-    "--results", "results_path", "The gaps and their votes; see example --kind critic-batch."
+    "--results",
+    "results_path",
+    "The gaps and their votes, shaped like `example --kind critic-batch`.",
 )
 def apply_critic_gaps(work_path: Path, results_path: Path) -> None:
-    """Add each gap that more voters support than oppose."""
+    """Add the critic's findings that won their vote.
+
+    A gap is added if more voters support it than oppose it.
+
+    Examples:
+        okstra convergence apply-critic-gaps --work-state work.json --results gaps.json
+    """
     batch = read_model(results_path, CriticBatch)
     with _locked(work_path):
         state = convergence.apply_critic_gaps(read_model(work_path, WorkState), batch)
@@ -135,7 +172,11 @@ def apply_critic_gaps(work_path: Path, results_path: Path) -> None:
 @_work_state
 @file_option("--output", "final_path", "Where to write the final state.")
 def finalize(work_path: Path, final_path: Path) -> None:
-    """Class every finding, once no round is due."""
+    """Classify every finding, once no round is due.
+
+    Examples:
+        okstra convergence finalize --work-state work.json --output final.json
+    """
     final = convergence.finalize(read_model(work_path, WorkState))
     _write_output(final_path, final, work_path)
     report(
@@ -146,9 +187,15 @@ def finalize(work_path: Path, final_path: Path) -> None:
 
 
 @step(command, "validate")
-@file_option("--state", "final_path", "A final state.")
+@file_option("--state", "final_path", "The final state to check.")
 def validate(final_path: Path) -> None:
-    """Recompute a final state from its votes. Exit 2 if it differs."""
+    """Recompute a final state from its votes.
+
+    Exits 2 if it differs.
+
+    Examples:
+        okstra convergence validate --state final.json
+    """
     report("validated", findings=len(read_final_state(final_path).findings))
 
 

@@ -7,6 +7,7 @@ from typing import get_args
 import click
 
 from okstra.cli import options, terminal
+from okstra.cli.command_classes import Command
 from okstra.cli.views import table
 from okstra.contracts.costs import CostReport, Grouping
 from okstra.intake.config import read_config
@@ -37,30 +38,31 @@ def _moment(_ctx: click.Context, _param: click.Parameter, text: str) -> datetime
     )
 
 
-@click.command("cost")
+@click.command("cost", cls=Command)
 @click.option(
     "--since",
     metavar="WHEN",
     default="30d",
     show_default=True,
     callback=_moment,
-    help="An age such as 7d, a date such as 2026-01-31, or all.",
+    help="How far back to look: an age such as 7d, a date such as 2026-01-31, or all.",
 )
 @click.option(
     "--by",
     type=click.Choice(get_args(Grouping)),
     default="model",
     show_default=True,
-    help="What each row adds up.",
+    help="Give one row to each of these.",
 )
 @options.as_json
 @options.project_root
 def command(since: datetime | None, by: Grouping, as_json: bool, project_root: str | None) -> int:
-    """Add up what the agents of all projects have cost.
+    """Every attempt counts, also those of a run that has been pruned or a project that has been
+    deleted.
 
-    Every attempt counts, also of a run that has been pruned or a project that has been deleted.
-
-    Example: okstra cost --since 7d --by project
+    Examples:
+        okstra cost
+        okstra cost --since 7d --by project
     """
     prices = read_config(okstra_home() / "config.json").prices  # These hold in every project.
     report = cost_report(find_project_root(project_root), since, by, prices)

@@ -8,13 +8,14 @@ import click
 
 from okstra.applying.changes import RunChange, find_change, was_cut_short
 from okstra.cli import options, terminal
+from okstra.cli.command_classes import Command
 from okstra.util.text import spelled_out
 
 _COLORS = {"+": "green", "-": "red", "@": "cyan"}
 
 
-@click.command("diff")
-@options.run_argument
+@click.command("diff", cls=Command)
+@options.run_argument_or("the newest run that has a change")
 @click.option("--stat", is_flag=True, help="Only list the files, with their counts of lines.")
 @options.worker_with_change
 @options.as_json
@@ -22,14 +23,12 @@ _COLORS = {"+": "green", "-": "red", "@": "cyan"}
 def command(
     run: str | None, stat: bool, worker: str | None, as_json: bool, project_root: str | None
 ) -> int:
-    """Show the change that a fix or an implementation has made.
+    """When piped, the output is a patch that `git apply` takes. Exits 2 if no run has a change.
 
-    RUN is by default the newest run that has a change. When piped, the output is a patch that
-    `git apply` takes.
-
-    \b
-    Example:
-      okstra diff --stat
+    Examples:
+        okstra diff
+        okstra diff --stat
+        okstra diff > fix.patch
     """
     change = find_change(run, worker=worker, project_root=project_root)
     if was_cut_short(change.repo):

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from okstra.cli import options, terminal
+from okstra.cli.command_classes import Argument, Command
 from okstra.contracts.dismissals import DISMISSED_FILE, Dismissal
 from okstra.journal.project import find_project_root
 from okstra.review.dismissed_file import read_dismissals
@@ -14,12 +15,32 @@ from okstra.tasks import dismissing
 from okstra.util.text import one_line, pluralize
 
 
-@click.command("dismiss")
-@click.argument("names", metavar="[F-NNN]...", nargs=-1)
-@click.option("--reason", metavar="TEXT", help="Why it does not count. Workers are told.")
-@click.option("--list", "is_listing", is_flag=True, help="List the dismissals.")
-@click.option("--undo", is_flag=True, help="Take back a dismissal, named as D-… or as F-NNN.")
-@click.option("--from", "run", metavar="RUN", help="The review. Default: the newest.")
+@click.command("dismiss", cls=Command)
+@click.argument(
+    "names",
+    cls=Argument,
+    metavar="[F-NNN]...",
+    nargs=-1,
+    help="The findings to dismiss, or with --undo the dismissals to take back.",
+)
+@click.option(
+    "--reason",
+    metavar="TEXT",
+    help="Why it does not count. A dismissal needs one, and later reviews show it to their "
+    "workers.",
+)
+@click.option("--list", "is_listing", is_flag=True, help="List the dismissals, with their ids.")
+@click.option(
+    "--undo",
+    is_flag=True,
+    help="Take back dismissals, named by their own ids or by their findings'.",
+)
+@click.option(
+    "--from",
+    "run",
+    metavar="RUN",
+    help="The review that has the findings. Default: the branch's newest.",
+)
 @options.as_json
 @options.project_root
 def command(
@@ -31,13 +52,15 @@ def command(
     as_json: bool,
     project_root: str | None,
 ) -> int:
-    """Say that a finding does not count, and why.
+    """The dismissal goes into .okstra/dismissed.json, which you can commit. Later reviews list the
+    finding apart and do not fail on it, even if it is reworded or its code moves.
 
-    It goes into .okstra/dismissed.json, which you can commit. Later reviews list it apart and do
-    not fail on it, even if it is reworded or its code moves.
+    With --json it prints `dismissed`, `undone` or `dismissals`, each a list of that file's entries.
 
-    \b
-    okstra dismiss F-003 --reason "The second charge is the tip"
+    Examples:
+        okstra dismiss F-003 --reason "That charge is the tip"
+        okstra dismiss --list
+        okstra dismiss --undo F-003
     """
     gc.disable()  # Everything that we read lives until we exit, so collecting is wasted.
     root = find_project_root(project_root)

@@ -7,6 +7,7 @@ import click
 
 from okstra import api
 from okstra.cli import options, short_output, terminal
+from okstra.cli.command_classes import Argument, Command
 from okstra.cli.foreground import drive
 from okstra.contracts.backends import BackendName
 from okstra.contracts.batch import PlannedBatch, PlannedJob, Route
@@ -19,18 +20,41 @@ from okstra.journal.state import RunState
 from okstra.util.text import one_line, pluralize, quoted
 
 
-@click.command("dispatch")
-@click.argument("jobs")
-@click.option("--run", metavar="RUN", help="Add the batch to this run, live or not.")
-@click.option("--concurrency", type=click.IntRange(1, MAX_CONCURRENCY), help="Jobs at a time.")
-@click.option("--backend", type=click.Choice(get_args(BackendName)), help="For every job.")
+@click.command("dispatch", cls=Command)
+@click.argument(
+    "jobs", cls=Argument, help="A jobs file in JSON, JSON Lines, TOML or YAML, or - for stdin."
+)
+@click.option(
+    "--run",
+    metavar="RUN",
+    help="Add the jobs to this run, whether it is live or not. Default: a new run.",
+)
+@click.option(
+    "--concurrency",
+    type=click.IntRange(1, MAX_CONCURRENCY),
+    metavar="N",
+    help="How many jobs run at a time, whatever the file says.",
+)
+@click.option(
+    "--backend",
+    type=click.Choice(get_args(BackendName)),
+    metavar="NAME",
+    help="Where the workers run: as plain processes (cli-wrapper), in panes, or on a Ray "
+    "cluster. It outranks the file.",
+)
 @options.detach
 @options.on_finish
 @click.option(
-    "--request-id", metavar="KEY", help="Given again, it joins the first run and starts nothing."
+    "--request-id",
+    metavar="KEY",
+    help="If KEY was used in this project before, join that run and start nothing.",
 )
-@click.option("--dry-run", is_flag=True, help="Check the batch and show its plan. Write nothing.")
-@click.option("--keep-panes", is_flag=True, help="Leave the last round's panes open.")
+@click.option(
+    "--dry-run",
+    is_flag=True,
+    help="Check the jobs and show what would run, without writing anything.",
+)
+@click.option("--keep-panes", is_flag=True, help="Leave the last round's tmux or cmux panes open.")
 @options.trace
 @options.json_or_summary
 @options.log_format
@@ -49,11 +73,15 @@ def command(
     log_format: str | None,
     project_root: str | None,
 ) -> int:
-    """Check a batch of jobs, then run it.
+    """The whole file is checked before anything starts. `okstra worker-dispatch` is another name
+    for this command.
 
-    JOBS is a JSON, JSON Lines, TOML or YAML file, or - for standard input.
+    Exits 0 if every job completed, 1 if not, and 2 for bad input, with nothing started.
 
-    Exit 0 if every job completed, 1 if not, and 2 for bad input, with nothing started.
+    Examples:
+        okstra dispatch jobs.yaml
+        okstra dispatch jobs.json --dry-run
+        okstra dispatch jobs.json --detach --json
     """
     if request_id is not None and not (request_id.strip() and request_id.isprintable()):
         raise click.BadParameter("expected some printable text", param_hint="--request-id")

@@ -5,25 +5,37 @@ import json
 import click
 
 from okstra.cli import options, terminal
+from okstra.cli.command_classes import Command
 from okstra.journal.project import find_project_root
 from okstra.upkeep.doctor import PHASES, diagnose
 from okstra.upkeep.doctor_checks import CheckResult
 from okstra.util.text import pluralize, printable
 
 
-@click.command("doctor")
-@click.option("--phase", type=click.Choice(PHASES), help="Also require what this task type needs.")
-@click.option("--live", is_flag=True, help="Also spend one tiny job on each agent.")
-@click.option("--workers", metavar="A,B:MODEL", help="With --live: try only these.")
+@click.command("doctor", cls=Command)
+@click.option(
+    "--phase",
+    type=click.Choice(PHASES),
+    metavar="TYPE",
+    help="Also require what this type of task needs.",
+)
+@click.option(
+    "--live", is_flag=True, help="Also run one tiny job on each agent, which costs a few tokens."
+)
+@click.option("--workers", metavar="A,B:MODEL", help="With --live, try only these agents.")
 @options.as_json
 @options.project_root
 def command(
     phase: str | None, live: bool, workers: str | None, as_json: bool, project_root: str | None
 ) -> int:
-    """Check git, tmux, the providers, the config and the host's sandbox.
+    """It checks git, tmux, each provider, the config and the host's sandbox. Without --live it
+    costs no tokens.
 
-    Without --live it costs no tokens. Exit 1 only if something needed fails; what is optional is a
-    warning.
+    Exits 1 only if something that is needed fails. What is optional is a warning.
+
+    Examples:
+        okstra doctor
+        okstra doctor --live --workers claude
     """
     if workers is not None and not live:
         raise click.UsageError("--workers needs --live")

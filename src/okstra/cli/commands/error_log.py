@@ -3,6 +3,7 @@
 import click
 
 from okstra.cli import options, terminal
+from okstra.cli.command_classes import Group
 from okstra.contracts.records import ErrorRecord
 from okstra.journal.environments import Environments
 from okstra.journal.file import JournalReader
@@ -14,18 +15,31 @@ from okstra.util.errors import BadInput
 from okstra.util.text import printable, redact
 
 
-@click.group("error-log")
+@click.group("error-log", cls=Group)
 def command() -> None:
-    """Add to a run's errors log."""
+    """This is for a lead agent that has seen an error which okstra could not see.
+
+    Examples:
+        okstra error-log append-observed --type timeout --message "No answer"
+    """
 
 
 @command.command("append-observed")
 @options.run_option
 @click.option("--worker", "--agent", "worker_id", metavar="ID", help="The worker that it concerns.")
-@click.option("--error-type", "--type", "--kind", required=True, help="Such as contract-violation.")
+@click.option(
+    "--error-type",
+    "--type",
+    "--kind",
+    required=True,
+    metavar="TYPE",
+    help="The kind of error, such as contract-violation.",
+)
 @click.option("--message", required=True, help="What was observed.")
-@click.option("--phase", help="Where in the workflow.")
-@click.option("--exit-code", type=int, help="Of the command that failed.")
+@click.option("--phase", metavar="NAME", help="The phase of the workflow in which it happened.")
+@click.option(
+    "--exit-code", type=int, metavar="N", help="The exit code of the command that failed."
+)
 @options.as_json
 @options.project_root
 def append_observed(
@@ -38,7 +52,11 @@ def append_observed(
     as_json: bool,
     project_root: str | None,
 ) -> int:
-    """Append one record of an error that the lead has observed."""
+    """Append one error that the lead has observed.
+
+    Examples:
+        okstra error-log append-observed --type timeout --message "No answer"
+    """
     layout = find_run(find_project_root(project_root), run)
     if worker_id is not None:
         _require_known_worker(layout, worker_id)

@@ -6,6 +6,7 @@ import shlex
 import click
 
 from okstra.cli import options, terminal
+from okstra.cli.command_classes import Command
 from okstra.contracts.base import RunStatus
 from okstra.journal.project import find_project_root, find_run
 from okstra.upkeep.exporting import export_run
@@ -15,18 +16,18 @@ from okstra.util.text import pluralize, printable
 _INSTALL = "for okstra[otel], run pip install '.[otel]' in a clone of okstra"
 
 
-@click.command("export")
+@click.command("export", cls=Command)
 @options.run_argument
 @click.option("-f", "--follow", is_flag=True, help="Send each span as it ends, until the run does.")
 @options.as_json
 @options.project_root
 def command(run: str | None, follow: bool, as_json: bool, project_root: str | None) -> int:
-    """Send a run's spans to an OpenTelemetry collector.
+    """The run, each round and each attempt is a span. The `OTEL_*` variables, such as
+    `OTEL_EXPORTER_OTLP_ENDPOINT`, say where they go. No prompt, answer or command is sent.
 
-    The run, each round and each attempt is a span. The OTEL_* variables say where they go.
-    No prompt, answer or command is sent.
-
-    Example: OTEL_EXPORTER_OTLP_ENDPOINT=http://localhost:4318 okstra export --follow
+    Examples:
+        okstra export
+        okstra export --follow
     """
     try:
         from okstra.upkeep.otlp import Collector

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from okstra.cli import options, terminal
+from okstra.cli.command_classes import Group
 from okstra.contracts.goal import Goal, Waiver
 from okstra.contracts.receipt import Evidence
 from okstra.implementation import goals
@@ -20,17 +21,27 @@ from okstra.util.errors import BadInput
 from okstra.util.text import one_line, printable
 
 
-@click.group("goal")
+@click.group("goal", cls=Group)
 def command() -> None:
-    """An implementation's frozen goal. RUN is by default the newest one."""
+    """The goal is an implementation's objective, criteria and checks. It is frozen when the work
+    starts, so that no agent can make it easier.
+
+    Examples:
+        okstra goal show
+    """
 
 
 @command.command()
-@options.run_argument
+@options.run_argument_or("the newest implementation")
 @options.as_json
 @options.project_root
 def show(run: str | None, as_json: bool, project_root: str | None) -> int:
-    """List each criterion with its evidence."""
+    """List each of the goal's criteria, with its evidence.
+
+    Examples:
+        okstra goal show
+        okstra goal show implementation-001 --json
+    """
     layout = _find(run, project_root)
     standing = goals.goal_status(layout)
     terminal.emit(_as_json(layout.run_id, standing) if as_json else _as_text(layout, standing))
@@ -38,15 +49,45 @@ def show(run: str | None, as_json: bool, project_root: str | None) -> int:
 
 
 @command.command()
-@options.run_argument
-@click.option("--objective", metavar="TEXT")
-@click.option("--accept", metavar="TEXT", multiple=True, help="The criteria. Repeatable.")
-@click.option("--drop", metavar="ID", multiple=True, help="A criterion to remove. Repeatable.")
-@click.option("--stage", type=int, help="The stage that the next three are about, in a plan.")
-@click.option("--check", "checks", metavar="CMD", multiple=True, help="Repeatable.")
-@click.option("--write", metavar="GLOB", multiple=True, help="Repeatable.")
-@click.option("--waive", metavar="REASON", help="Go on without the stage's conformance script.")
-@click.option("--reason", metavar="TEXT", help="Why, for the journal.")
+@options.run_argument_or("the newest implementation")
+@click.option("--objective", metavar="TEXT", help="What the work is to achieve.")
+@click.option(
+    "--accept",
+    metavar="TEXT",
+    multiple=True,
+    help="A criterion. Those that you give replace the old ones. Repeatable.",
+)
+@click.option(
+    "--drop",
+    metavar="ID",
+    multiple=True,
+    help="A criterion to remove. One with a command of its own goes only this way. Repeatable.",
+)
+@click.option(
+    "--stage",
+    type=int,
+    metavar="N",
+    help="In a plan, the stage that --check, --write and --waive are about.",
+)
+@click.option(
+    "--check",
+    "checks",
+    metavar="CMD",
+    multiple=True,
+    help="A shell command that exits 0 once the work is done. Repeatable.",
+)
+@click.option(
+    "--write",
+    metavar="GLOB",
+    multiple=True,
+    help="A file, folder or glob that may be edited. Repeatable.",
+)
+@click.option(
+    "--waive",
+    metavar="REASON",
+    help="Go on without the stage's conformance script, for this reason.",
+)
+@click.option("--reason", metavar="TEXT", help="Why the goal changes. It goes into the journal.")
 @options.as_json
 @options.project_root
 def revise(
@@ -57,7 +98,13 @@ def revise(
     project_root: str | None,
     **changes: Any,
 ) -> int:
-    """Change the goal. What you give replaces what it had, and `okstra resume` goes on."""
+    """Change the goal of an implementation.
+
+    What you give replaces what the goal had, in that run alone. `okstra resume` then goes on.
+
+    Examples:
+        okstra goal revise --check "pytest -q tests/unit"
+    """
     goals.refuse_a_worker()
     layout = _find(run, project_root)
     waiver = None if waive is None else _waiver(waive)

@@ -5,9 +5,17 @@ from typing import Any
 import click
 
 from okstra.cli import run_options
+from okstra.cli.command_classes import Command
 
 
-@click.command("implement")
+@click.command(
+    "implement",
+    cls=Command,
+    sections={
+        "From a plan": "--plan --approve --implementation-option --stage",
+        "Reviewing the work": "--review --workers --max-parts --no-canary",
+    },
+)
 @run_options.pick(
     run_options.task_argument,
     run_options.brief,
@@ -22,15 +30,14 @@ from okstra.cli import run_options
     *run_options.OF_ANY_RUN,
 )
 def command(**given: Any) -> int:
-    """Make a change on a new branch, and prove it with checks.
+    """Give TASK and --check, or --plan. An agent works in a git worktree of its own, so your
+    checkout stays as it is until `okstra apply`. okstra runs the checks itself.
 
-    Give TASK and --check, or --plan. An executor works in a worktree of its own, so your checkout
-    stays as it is, and okstra runs the checks itself. The reviewers are --workers, else the
-    configured roster, else the agent CLIs that are logged in. Exit 1 if the outcome is `failed`.
+    It is short for `okstra run --type implementation`. Exits 1 if the outcome is `failed`.
 
-    \b
-    Example:
-      okstra implement "Round totals half up" --check "pytest -q"
+    Examples:
+        okstra implement "Round half up" --check "pytest -q"
+        okstra implement --plan implementation-planning-001
     """
     output = run_options.OutputOptions.taken_from(given)
     return run_options.start_task("implementation", given, output)

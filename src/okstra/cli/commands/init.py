@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from okstra.cli import options, terminal
+from okstra.cli.command_classes import Argument, Command
 from okstra.hosts import install, post_commit
 from okstra.hosts.folders import HOSTS, Host, HostFolder
 from okstra.hosts.install import Action, InstallResult
@@ -14,15 +15,21 @@ from okstra.util.errors import BadInput
 from okstra.util.text import printable
 
 
-@click.command("init")
-@click.argument("project", required=False)
-@click.option("--global", "is_global", is_flag=True, help="For every project of this user.")
+@click.command("init", cls=Command)
+@click.argument(
+    "project",
+    cls=Argument,
+    required=False,
+    help="The project's folder. Default: the project that you are in.",
+)
+@click.option("--global", "is_global", is_flag=True, help="Install for every project of this user.")
 @click.option(
     "--host",
     "names",
     type=click.Choice(list(HOSTS)),
     multiple=True,
-    help="Repeatable. Default: each host that is found.",
+    metavar="NAME",
+    help="The agent CLI to teach. Repeatable. Default: each one that is found.",
 )
 @click.option(
     "--post-commit",
@@ -42,13 +49,18 @@ def command(
     as_json: bool,
     project_root: str | None,
 ) -> int:
-    """Teach your coding agents to use okstra.
-
-    Installs a skill for each host agent, and Claude Code's hooks. Exit 1 if a file had to be left
-    alone because it cannot be read or written.
+    """It installs a skill for each agent CLI, and Claude Code's hooks. You do not need it to use
+    okstra from your own shell.
 
     With --post-commit, a git hook has each commit reviewed, and `okstra show` prints the result.
     Your own hook goes on running.
+
+    Exits 1 if a file had to be left alone because it cannot be read or written.
+
+    Examples:
+        okstra init
+        okstra init --global --host claude
+        okstra init --post-commit
     """
     if is_global and project is not None:
         raise BadInput("give PROJECT or --global, not both")

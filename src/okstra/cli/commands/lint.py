@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import click
 
 from okstra.cli import terminal
+from okstra.cli.command_classes import Argument, Command
 from okstra.contracts.handoff import (
     MAX_HANDOFF_BYTES,
     MAX_MANIFEST_BYTES,
@@ -58,26 +59,43 @@ def _one_value(ctx: click.Context, param: click.Parameter, given: tuple[str, ...
     return given[0] if given else None
 
 
-@click.command("lint")
-@click.argument("handoffs", metavar="HANDOFF...", nargs=-1, required=True)
+@click.command("lint", cls=Command)
+@click.argument(
+    "handoffs",
+    cls=Argument,
+    metavar="HANDOFF...",
+    nargs=-1,
+    required=True,
+    help="The handoff files to check.",
+)
 @click.option(
     "--manifest",
-    metavar="M",
+    metavar="FILE",
     multiple=True,
     callback=_one_value,
-    help="What the work may read and write, and the checks that it must pass.",
+    help="A manifest of what the work may read and write, and the checks that it must pass.",
 )
 @click.option(
     "--changed-paths-from",
-    metavar="F",
+    metavar="FILE",
     multiple=True,
     callback=_one_value,
-    help='A file with a changed path on each line, or "-" for stdin.',
+    help="A file with a changed path on each line, or - for stdin.",
 )
 @click.option(
-    "--changed-path", metavar="P", multiple=True, callback=_values, help="May be repeated."
+    "--changed-path",
+    metavar="PATH",
+    multiple=True,
+    callback=_values,
+    help="A path that the work changed. Repeatable.",
 )
-@click.option("--format", "output_format", type=click.Choice(["text", "json"]), default="text")
+@click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    help="How to print what is found. Default: text.",
+)
 @click.option("--quiet", is_flag=True, help="Print nothing on stdout.")
 @click.option("--strict", is_flag=True, help="Exit 1 on a warning too.")
 def command(
@@ -89,9 +107,11 @@ def command(
     quiet: bool,
     strict: bool,
 ) -> int:
-    """Check handoff files in the format of Sortie-dogs.
+    """Exits 1 if a file has an error, and 2 if an input cannot be used.
 
-    Exit 1 if there is an error, and 2 if an input cannot be used.
+    Examples:
+        okstra lint handoff.json
+        okstra lint handoff.json --manifest manifest.json --strict
     """
     # Imported late, here and below: `okstra --help` loads this module, and jsonschema is slow.
     from okstra.handoff.lint import lint_handoff

@@ -5,6 +5,7 @@ import json
 import click
 
 from okstra.cli import options, terminal
+from okstra.cli.command_classes import Command
 from okstra.cli.views.inventory import print_inventory
 from okstra.cli.views.sentences import event_line
 from okstra.contracts.base import LEVELS, Level
@@ -15,17 +16,21 @@ from okstra.observe.logs import OutputLines, read_logs
 from okstra.util.text import printable
 
 
-@click.command("logs")
+@click.command("logs", cls=Command)
 @options.run_argument
-@click.option("-f", "--follow", is_flag=True, help="Go on until the run ends.")
+@click.option("-f", "--follow", is_flag=True, help="Keep printing until the run ends.")
 @options.workers
 @click.option(
     "--level",
     type=click.Choice(LEVELS, case_sensitive=False),
     default="info",
+    metavar="LEVEL",
+    show_default=True,
     help="The least level to show. Workers' output is info.",
 )
-@click.option("--inventory", is_flag=True, help="List each run's disk use instead.")
+@click.option(
+    "--inventory", is_flag=True, help="List each run's disk use instead, the biggest first."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 @options.project_root
 def command(
@@ -37,9 +42,14 @@ def command(
     as_json: bool,
     project_root: str | None,
 ) -> int:
-    """Show a run's events and its workers' output.
+    """Each line is tagged with its worker. An agent's stream is shown as readable text.
 
-    Each line is tagged with its worker. An agent's stream is shown as readable text.
+    With --json each line is an event of the journal, or has `"event": "output"` with `workerId`,
+    `attempt` and `text`.
+
+    Examples:
+        okstra logs --follow
+        okstra logs --worker tests --level warning
     """
     if inventory:
         if run or follow or workers:

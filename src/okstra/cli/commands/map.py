@@ -9,6 +9,7 @@ from typing import Any, cast, get_args
 import click
 
 from okstra.cli import options
+from okstra.cli.command_classes import Argument, Command
 from okstra.cli.commands import dispatch
 from okstra.contracts.documents import Document
 from okstra.contracts.jobs import Access
@@ -18,17 +19,50 @@ from okstra.journal.project import find_project_root
 from okstra.util.text import quoted
 
 
-@click.command("map", context_settings={"allow_extra_args": True})
-@click.argument("prompt", required=False)
+@click.command("map", context_settings={"allow_extra_args": True}, cls=Command)
+@click.argument(
+    "prompt", cls=Argument, required=False, help="What the agent is to do with each item."
+)
 @click.option("--provider", metavar="PROVIDER[:MODEL]", help="The agent that gets PROMPT.")
-@click.option("--command", "shell_command", metavar="CMD", help="A shell command to run instead.")
-@click.option("--glob", metavar="GLOB", help="Take the files that match. Default: lines of stdin.")
+@click.option(
+    "--command",
+    "shell_command",
+    metavar="CMD",
+    help="A shell command to run for each item, in place of an agent.",
+)
+@click.option(
+    "--glob",
+    metavar="GLOB",
+    help="Take the files that match as the items. Default: the lines of stdin.",
+)
 @click.option("-0", "--null", is_flag=True, help="Items on stdin end in NUL, as from find -print0.")
-@click.option("--name", metavar="ID", default="map", help='The group\'s name. Default: "map".')
-@click.option("--access", type=click.Choice(get_args(Access)), help="Default: read.")
-@click.option("--worktree", is_flag=True, help="Give each job a worktree and a branch of its own.")
-@click.option("--timeout", type=options.AMOUNT, help="Seconds for one attempt.")
-@click.option("--retries", type=click.IntRange(0), help="Further attempts for each job.")
+@click.option(
+    "--name",
+    metavar="ID",
+    default="map",
+    help="A name for this group of jobs. A second map into one run needs another. Default: map.",
+)
+@click.option(
+    "--access",
+    type=click.Choice(get_args(Access)),
+    help="Whether agents may only read, also edit files, or also run commands in a sandbox. "
+    "Default: read.",
+)
+@click.option(
+    "--worktree", is_flag=True, help="Give each job a git worktree and a branch of its own."
+)
+@click.option(
+    "--timeout",
+    type=options.AMOUNT,
+    metavar="SECONDS",
+    help="How long one attempt may take. Default: 2400.",
+)
+@click.option(
+    "--retries",
+    type=click.IntRange(0),
+    metavar="N",
+    help="How often to try a failed job again. Default: 1 for an agent, 0 for a command.",
+)
 def command(
     prompt: str | None,
     provider: str | None,
@@ -42,12 +76,14 @@ def command(
     retries: int | None,
     **of_dispatch: Any,
 ) -> int:
-    """Run a prompt or a command once for each item.
+    """Give --provider and PROMPT, or --command. `{item}` in either stands for the item, and is
+    always one word of a command. The jobs run in this folder, and GLOB starts here.
 
-    {item} in PROMPT or CMD stands for the item, and is always one word of a command. The jobs run
-    in this folder, and GLOB starts here. Exit codes are those of `okstra dispatch`.
+    Exits 0 if every job completed, 1 if not, and 2 for bad input, with nothing started.
 
-    Example: okstra map --provider claude --glob 'src/**/*.py' "Summarise {item}"
+    Examples:
+        okstra map --provider claude --glob '*.py' "Explain {item}"
+        git ls-files '*.sh' | okstra map --command 'sh -n {item}'
     """
     _refuse_stray_words(prompt, glob)
     if (provider is None) == (shell_command is None):

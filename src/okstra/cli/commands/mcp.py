@@ -5,18 +5,21 @@ import signal
 import click
 
 from okstra.cli import options
+from okstra.cli.command_classes import Command
 from okstra.journal.project import find_project_root
 from okstra.util.errors import BadInput
 
 _INSTALL = "for okstra[mcp], run pip install '.[mcp]' in a clone of okstra"
 
 
-@click.command("mcp")
+@click.command("mcp", cls=Command)
 @options.project_root
 def command(project_root: str | None) -> int:
-    """Serve okstra's tools to a host agent, over MCP on stdio.
+    """Your agent starts this command, and talks to it on stdin and stdout. A tool has the name of
+    its command, such as dispatch, review or wait. A run outlives the server.
 
-    A tool has the name of its command, such as dispatch, review or wait. A run outlives the server.
+    Examples:
+        claude mcp add okstra -- okstra mcp
     """
     root = find_project_root(project_root)
     try:

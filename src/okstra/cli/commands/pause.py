@@ -3,6 +3,7 @@
 import click
 
 from okstra.cli import options, terminal
+from okstra.cli.command_classes import Command
 from okstra.cli.views.summary import print_snapshot, print_summary, read_snapshot
 from okstra.contracts.base import Status
 from okstra.journal.file import Journal
@@ -14,17 +15,16 @@ from okstra.tasks.summary import read_summary, run_arguments
 from okstra.util.text import pluralize, printable
 
 
-@click.command("pause")
+@click.command("pause", cls=Command)
 @options.run_argument
 @options.json_or_summary
 @options.project_root
 def command(run: str | None, as_json: bool, project_root: str | None) -> int:
-    """Let the running jobs end, and start no more.
+    """It returns at once, and exits 0. No job or retry starts until `okstra resume`, and `okstra
+    wait` goes on waiting meanwhile.
 
-    It returns at once. No job or retry starts until `okstra resume`, and `okstra wait` goes on
-    waiting meanwhile.
-
-    Example: okstra pause && okstra resume --detach
+    Examples:
+        okstra pause
     """
     with Journal(layout := find_run(find_project_root(project_root), run)) as journal:
         notes = older_unfinished(layout, "pause") if run is None else []

@@ -5,9 +5,10 @@ from typing import Any
 import click
 
 from okstra.cli import run_options
+from okstra.cli.command_classes import Command
 
 
-@click.command("plan")
+@click.command("plan", cls=Command)
 @run_options.pick(
     run_options.task_argument,
     run_options.brief,
@@ -18,15 +19,15 @@ from okstra.cli import run_options
     *run_options.OF_ANY_RUN,
 )
 def command(**given: Any) -> int:
-    """Write a plan for a change, which other workers verify.
+    """Each agent examines the project alone, one of them writes the plan, and the others vote on
+    each of its items. No file of yours is changed. `okstra approve` and `okstra implement --plan`
+    come next.
 
-    The workers examine the project blind, one of them writes the plan, and the others vote on each
-    of its items. No file of yours is changed. The workers are the configured roster, else the agent
-    CLIs that are logged in. `okstra approve` and `okstra implement --plan` come next.
+    It is short for `okstra run --type implementation-planning`, and exits as that does.
 
-    \b
-    Example:
-      okstra plan "Stop charging checkout twice"
+    Examples:
+        okstra plan "Stop charging checkout twice"
+        okstra plan --brief ticket.md --planner claude
     """
     output = run_options.OutputOptions.taken_from(given)
     return run_options.start_task("implementation-planning", given, output)

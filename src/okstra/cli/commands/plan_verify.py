@@ -5,6 +5,7 @@ import json
 import click
 
 from okstra.cli import options, terminal
+from okstra.cli.command_classes import Command
 from okstra.contracts.plan_gate import GateResult
 from okstra.planning.approval import approval_status
 from okstra.planning.plan_files import read_plan
@@ -13,18 +14,23 @@ from okstra.planning.rules.verification import verify
 from okstra.util.errors import BadInput
 
 
-@click.command("plan-verify")
+@click.command("plan-verify", cls=Command)
 @click.option(
     "--report",
     required=True,
-    help="The report's Markdown or data file, or its run id.",
+    metavar="REPORT",
+    help="The plan: its Markdown file, its data file or its run id.",
 )
 @click.option("--json", is_flag=True, hidden=True, expose_value=False)
 @options.project_root
 def command(report: str, project_root: str | None) -> int:
-    """Recompute a plan's gate from its votes, and print one JSON object.
+    """The gate says whether the plan may be approved. This always prints one JSON object, with
+    `gate`, `failures` and `approved`.
 
-    Exit 2 if there are failures. A gate that blocks, and says so, is none.
+    Exits 2 if there are failures. A gate that blocks the plan, and says so, is not a failure.
+
+    Examples:
+        okstra plan-verify --report implementation-planning-001
     """
     try:
         stored = read_plan(options.find_report(report, project_root))

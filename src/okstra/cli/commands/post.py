@@ -8,6 +8,7 @@ import click
 
 from okstra import api
 from okstra.cli import options, run_options, terminal
+from okstra.cli.command_classes import Command
 from okstra.cli.foreground import drive
 from okstra.cli.views.posting import posting_lines
 from okstra.contracts.base import RunStatus
@@ -26,10 +27,12 @@ if TYPE_CHECKING:
     from okstra.forge.planner import CommentPlan
 
 
-@click.command("post")
-@options.run_argument
-@run_options.pull_request("Default: the one that was reviewed, this CI job's, or the branch's.")
-@click.option("--dry-run", is_flag=True, help="Print the comments. Post nothing.")
+@click.command("post", cls=Command)
+@options.run_argument_or("the newest review")
+@run_options.pull_request(
+    "The pull request. Default: the one that was reviewed, this CI job's, or the branch's."
+)
+@click.option("--dry-run", is_flag=True, help="Print the comments, and post nothing.")
 @options.detach
 @options.as_json
 @options.log_format
@@ -43,15 +46,18 @@ def command(
     log_format: str | None,
     project_root: str | None,
 ) -> int:
-    """Post a review to its pull request on GitHub or GitLab.
+    """Each confirmed finding gets an inline comment on GitHub or GitLab, and one summary gives
+    coverage and cost. Posting again repeats nothing, and notes what is fixed.
 
-    RUN is the review, by default the newest. Each confirmed finding gets an inline comment, and
-    one summary gives coverage and cost. Posting again repeats nothing, and notes what is fixed.
+    Exits 0 once all is posted, 1 if GitHub or GitLab fails, and 2 if there is no token or the
+    review is not of the request's head.
 
-    Exits 0 once all is posted, 1 if the forge fails, and 2 if there is no token or the review is
-    not of the request's head.
+    With --json it prints `review`, `pullRequest`, `summary` (`created`, `updated` or `unchanged`),
+    the finding ids in `inline`, `alreadyPosted` and `inSummary`, and the headlines in `fixed`.
 
-    Example: okstra post --pr 12 --dry-run
+    Examples:
+        okstra post
+        okstra post --pr 12 --dry-run
     """
     from okstra.forge.preparing import prepare_post, preview_post  # Late: it loads an HTTP client.
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import click
 
 from okstra.cli import options, terminal
+from okstra.cli.command_classes import Command
 from okstra.cli.views.inventory import entry, size_text
 from okstra.journal.project import find_project_root
 from okstra.upkeep import disk, idle_worktrees
@@ -21,16 +22,31 @@ def _seconds(_ctx: click.Context, _param: click.Parameter, text: str) -> float:
     return seconds
 
 
-@click.command("prune")
-@click.option("--older-than", metavar="AGE", default="30d", show_default=True, callback=_seconds)
+@click.command("prune", cls=Command)
+@click.option(
+    "--older-than",
+    metavar="AGE",
+    default="30d",
+    show_default=True,
+    callback=_seconds,
+    help="Only the runs whose last event is older than this: a number and then s, m, h, d or w.",
+)
 @click.option("--yes", is_flag=True, help="Delete them. Without it, they are only listed.")
 @options.as_json
 @options.project_root
 def command(older_than: float, yes: bool, as_json: bool, project_root: str | None) -> int:
-    """Delete the logs, prompts and results of runs that ended long ago, and idle worktrees.
+    """It lists the runs that ended long ago, and with --yes deletes their journals, logs, prompts
+    and results. It also removes idle worktrees that hold nothing unsaved.
 
-    Never a report or a plan's votes, a branch, a run that is live or can be resumed, or work that
-    is on no branch.
+    It never deletes a report or a plan's votes, a result at a `resultPath` of your own, a branch, a
+    run that is live or can be resumed, or work that is on no branch. A report whose run is gone can
+    no longer be validated.
+
+    A run whose costs cannot be saved first is kept, and the exit code is then 1.
+
+    Examples:
+        okstra prune
+        okstra prune --older-than 7d --yes
     """
     root, now = find_project_root(project_root), clock.now()
     stored = disk.stored_runs(root)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import click
 
 from okstra.cli import options, terminal
+from okstra.cli.command_classes import Command
 from okstra.cli.views.sentences import duration, spending
 from okstra.contracts.base import RunStatus
 from okstra.contracts.machine import ListedRun
@@ -16,16 +17,17 @@ from okstra.util import clock
 from okstra.util.text import pluralize, printable
 
 
-@click.command("ps")
+@click.command("ps", cls=Command)
 @click.option("--forget", is_flag=True, help="Stop mentioning the runs that have been deleted.")
 @options.as_json
-@click.option("--project-root", metavar="DIR", help="Only the runs of this project.")
+@click.option("--project-root", metavar="DIR", help="List only the runs of this project.")
 def command(forget: bool, as_json: bool, project_root: str | None) -> int:
-    """List the unfinished runs of every project.
+    """Each id that it prints works from any folder, wherever a command takes RUN. Exits 0 whatever
+    the runs' state.
 
-    Each id works from any folder, wherever a command takes RUN. Exits 0 whatever the runs' state.
-
-    Example: okstra ps --json
+    Examples:
+        okstra ps
+        okstra ps --json
     """
     if forget:
         terminal.say(f"okstra: {pluralize(forget_deleted_runs(), 'deleted run')} forgotten")

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from okstra.cli import options, terminal
+from okstra.cli.command_classes import Argument, Command
 from okstra.contracts.report import Report
 from okstra.contracts.step_files import read_model
 from okstra.journal.layout import REPORT_FORMATS, beside
@@ -15,20 +16,24 @@ from okstra.util.errors import BadInput
 from okstra.util.text import printable
 
 
-@click.command("render-final-report")
-@click.argument("data", type=click.Path(path_type=Path))
+@click.command("render-final-report", cls=Command)
+@click.argument(
+    "data", cls=Argument, type=click.Path(path_type=Path), help="The report's data file."
+)
 @click.option(
     "--format",
     "formats",
     type=click.Choice(REPORT_FORMATS),
     multiple=True,
-    help="Repeatable. Default: all.",
+    help="A format to write. Repeatable. Default: all.",
 )
 @options.as_json
 def command(data: Path, formats: tuple[str, ...], as_json: bool) -> int:
-    """Check a report's data file, and render it beside itself.
+    """It checks the data, and writes each format beside the data file. Invalid data exits 2 and
+    changes nothing.
 
-    Invalid data exits 2 and changes nothing.
+    Examples:
+        okstra render-final-report report.data.json --format html
     """
     try:
         report = read_model(data, Report)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import click
 
 from okstra.cli import options, terminal
+from okstra.cli.command_classes import Command
 from okstra.contracts.base import FORMAT_VERSION
 from okstra.journal.file import JournalReader
 from okstra.journal.project import find_project_root, find_run, id_to_type
@@ -16,7 +17,7 @@ from okstra.util.text import one_line, pluralize, quoted, spelled_out
 _MISSING_NAMED = 10
 
 
-@click.command("results")
+@click.command("results", cls=Command)
 @options.run_argument
 @options.workers
 @options.as_json
@@ -24,12 +25,16 @@ _MISSING_NAMED = 10
 def command(
     run: str | None, workers: tuple[str, ...], as_json: bool, project_root: str | None
 ) -> int:
-    """Print the results of a run's jobs, in order.
+    """Each result has a heading, unless --worker names a single job. A job with no result is named
+    on stderr, with the reason.
 
-    Each result has a heading, unless --worker names a single job. A job with no result is named on
-    stderr, with the reason. Exit 1 if that is the single job, and so nothing is printed.
+    Exits 0 whatever the jobs' statuses are, with one exception: without --json, it exits 1 if that
+    single job has no result. With --json it prints `results`, a list of `workerId`, `item`,
+    `status` and `text`.
 
-    Example: okstra results --worker merge > summary.md
+    Examples:
+        okstra results
+        okstra results --worker merge > summary.md
     """
     missing: list[JobOutput] = []
     with JournalReader(find_run(find_project_root(project_root), run)) as journal:

@@ -4,6 +4,7 @@ import click
 
 from okstra import api
 from okstra.cli import options, terminal
+from okstra.cli.command_classes import Command
 from okstra.cli.foreground import drive
 from okstra.contracts.fields import MAX_AMOUNT
 from okstra.contracts.jobs import Budget
@@ -12,16 +13,28 @@ from okstra.observe.older_runs import older_unfinished
 from okstra.tasks.hooks import TaskHooks
 
 
-@click.command("resume")
+@click.command("resume", cls=Command)
 @options.run_argument
 @click.option(
-    "--retry-failed", is_flag=True, help="Also run again every job that did not complete."
+    "--retry-failed",
+    is_flag=True,
+    help="Also run again each job that did not complete, with its retries and fallbacks restored.",
 )
 @click.option("--when-ready", is_flag=True, help="First wait until a usage limit has lifted.")
-@click.option("--provider", metavar="P[:MODEL]", help="Move what is left to this provider.")
-@click.option("--budget-usd", type=options.AMOUNT, help="A new total for the whole run.")
 @click.option(
-    "--budget-tokens", type=click.IntRange(0, 2**53), help="A new total for the whole run."
+    "--provider", metavar="P[:MODEL]", help="Move the jobs that are left to this provider."
+)
+@click.option(
+    "--budget-usd",
+    type=options.AMOUNT,
+    metavar="USD",
+    help="A new total in US dollars for the whole run, in place of its batches' own budgets.",
+)
+@click.option(
+    "--budget-tokens",
+    type=click.IntRange(0, 2**53),
+    metavar="N",
+    help="A new total in tokens for the whole run, likewise.",
 )
 @options.detach
 @options.on_finish
@@ -40,9 +53,15 @@ def command(
     log_format: str | None,
     project_root: str | None,
 ) -> int:
-    """Continue after a pause, a crash, a limit or a spent budget.
+    """A completed job never runs again. If the run is still going, this joins it. It also continues
+    a run whose budget was spent, once you give a higher one.
 
-    A completed job never runs again. Exits as dispatch does.
+    Exits 0 if the run completed, 1 if not, and 2 for bad input.
+
+    Examples:
+        okstra resume
+        okstra resume --retry-failed
+        okstra resume --provider codex --budget-usd 10
     """
     budget = Budget(usd=budget_usd and min(budget_usd, MAX_AMOUNT), tokens=budget_tokens)
     layout = find_run(find_project_root(project_root), run)

@@ -7,6 +7,7 @@ from typing import Any, get_args
 import click
 
 from okstra.cli import run_options, terminal
+from okstra.cli.command_classes import Command
 from okstra.contracts.findings import REVIEW_TASK, QuestionKind
 from okstra.review.changes import Scope
 from okstra.review.request import REVIEW_TASK_KEY
@@ -14,7 +15,7 @@ from okstra.tasks.table import task_type_named
 from okstra.util.files import real_path
 
 
-class _WithPaths(click.Command):
+class _WithPaths(Command):
     """As for git, the paths after `--` narrow the change. Any other word there is the task."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -33,15 +34,36 @@ def _is_a_path(word: str) -> bool:
     return looks_like_one or os.path.lexists(word)
 
 
-@click.command("review", cls=_WithPaths)
-@click.option("--staged", is_flag=True, help="Only what is staged.")
-@run_options.once("--base", metavar="REF", help="Everything since this branch left REF.")
-@run_options.once("--commit", metavar="REV", help="That commit, or with --base all up to it.")
-@click.option("--since-last", is_flag=True, help="Only what changed since the last review.")
-@run_options.pull_request("That pull request of GitHub or GitLab. It is fetched, not checked out.")
+@click.command(
+    "review",
+    cls=_WithPaths,
+    sections={
+        "Gating, as in CI": "--fail-on --allow-incomplete --min-workers --baseline",
+        "The kind of review": "--type --max-parts --report-writer --planner --max-repairs",
+    },
+)
+@click.option("--staged", is_flag=True, help="Review only what is staged.")
+@run_options.once("--base", metavar="REF", help="Review everything since this branch left REF.")
+@run_options.once(
+    "--commit", metavar="REV", help="Review that one commit, or with --base all up to it."
+)
+@click.option(
+    "--since-last",
+    is_flag=True,
+    help="Review only what changed since the last review, and carry its findings on.",
+)
+@run_options.pull_request("Review this GitHub or GitLab request, without checking it out.")
 @click.option("--post", is_flag=True, help="Post the review to the pull request.")
-@click.option("--path", "include", metavar="GLOB", multiple=True, help="Only these files.")
-@click.option("--exclude", metavar="GLOB", multiple=True, help="Leave these files out.")
+@click.option(
+    "--path",
+    "include",
+    metavar="GLOB",
+    multiple=True,
+    help="Review only the files that match. Repeatable.",
+)
+@click.option(
+    "--exclude", metavar="GLOB", multiple=True, help="Leave out the files that match. Repeatable."
+)
 @run_options.task_type(get_args(QuestionKind))
 @run_options.question_options
 @click.pass_context
@@ -62,12 +84,20 @@ def command(
     typed_paths: list[str],
     **given: Any,
 ) -> int:
-    """Cross-verify a change: by default, the uncommitted work.
+    """By default it reviews your uncommitted work. The agents examine a frozen copy, so you can go
+    on editing. Each works alone, okstra checks the lines that they cite, and they vote on each
+    other's findings. With no agent logged in, the installed analysers stand in. TASK is optional,
+    and paths after `--` narrow the review.
 
-    This is `okstra run` on a frozen copy, so you can go on editing. It has the same default
-    workers and exit codes. With --fail-on, a changed file that was not examined is exit 1 too.
+    Exits 0 once a report is made, and 1 if no worker answered, fewer than --min-workers did, or
+    --fail-on is met. With --json it prints the run's snapshot, with `reportDataPath`, and after
+    --post also `posted`.
 
-    Paths after `--` narrow the review, as in `okstra review --base main -- src/`.
+    Examples:
+        okstra review
+        okstra review --base main -- src/
+        okstra review "Look for races" --workers claude,codex
+        okstra review --pr 12 --post --fail-on high
     """
     if staged and base is not None:
         raise click.UsageError("give --staged or --base, not both")

@@ -7,6 +7,7 @@ import click
 
 from okstra import api
 from okstra.cli import options, terminal
+from okstra.cli.command_classes import Argument, Command
 from okstra.cli.foreground import drive
 from okstra.cli.views.summary import explanation, run_to_type, unchecked_commits
 from okstra.contracts import documents
@@ -17,11 +18,15 @@ from okstra.supervisor.attempt_files import read_answer
 from okstra.util.text import printable
 
 
-@click.command("send")
-@click.argument("worker")
-@click.argument("text")
+@click.command("send", cls=Command)
+@click.argument(
+    "worker", cls=Argument, help="The id of the agent's job, as `okstra status` shows it."
+)
+@click.argument("text", cls=Argument, help="What to tell it, or - for stdin.")
 @options.run_option
-@click.option("--interrupt", is_flag=True, help="End its current attempt, and do not wait for it.")
+@click.option(
+    "--interrupt", is_flag=True, help="End the agent's current attempt, instead of waiting for it."
+)
 @options.detach
 @options.on_finish
 @options.json_or_summary
@@ -37,11 +42,12 @@ def command(
     log_format: str | None,
     project_root: str | None,
 ) -> int:
-    """Give an agent a follow-up in its own session, and print the answer. TEXT may be - for stdin.
+    """The agent goes on in its own session, in the same folder and with the same settings.
 
-    It works where it did before, with the same settings.
+    Exits 0 if the follow-up completed, 1 if not, and 2 for bad input, with nothing started.
 
-    Exit 0 if the follow-up completed, 1 if not, and 2 for bad input, with nothing started.
+    Examples:
+        okstra send coder "Now add a test for it"
     """
     message = documents.read_stream(sys.stdin.buffer, "standard input") if text == "-" else text
     sent = api.send(worker, message, project_root=project_root, run=run, interrupt=interrupt)

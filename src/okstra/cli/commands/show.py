@@ -6,6 +6,7 @@ import json
 import click
 
 from okstra.cli import options, terminal
+from okstra.cli.command_classes import Argument, Command
 from okstra.contracts.report import Finding, Report
 from okstra.hosts.commit_review import may_have_opted_in
 from okstra.journal.layout import beside
@@ -25,22 +26,38 @@ from okstra.util.errors import OkstraError
 from okstra.util.text import printable
 
 
-@click.command("show")
-@click.argument("names", metavar="[RUN] [F-NNN]", nargs=-1, shell_complete=options.run_ids)
-@click.option("--from", "run", metavar="RUN", help="Another way to name the run.")
-@click.option("--open", "opens", is_flag=True, help="Open the report's page in your browser.")
+@click.command("show", cls=Command)
+@click.argument(
+    "names",
+    cls=Argument,
+    metavar="[RUN] [F-NNN]",
+    nargs=-1,
+    shell_complete=options.run_ids,
+    help="A run's id or the path of a report, a finding's id, or both.",
+)
+@click.option("--from", "run", metavar="RUN", help="Another way to name the run or the report.")
+@click.option(
+    "--open",
+    "opens",
+    is_flag=True,
+    help="Open the report in your browser, at the finding if you name one. Exit 1 if no "
+    "browser starts.",
+)
 @options.as_json
 @options.project_root
 def command(
     names: tuple[str, ...], run: str | None, opens: bool, as_json: bool, project_root: str | None
 ) -> int:
-    """Print the newest report, or one finding in full.
-
-    A finding is looked up in the newest review, unless you name a run. okstra says if its code
+    """A finding is looked up in the newest review, unless you name a run. okstra says if its code
     has changed since, or if it was dismissed.
 
-    \b
-    okstra show F-002
+    Exits 2 if there is no such report or finding. With --json it prints the report's data or the
+    finding's, with what has changed since.
+
+    Examples:
+        okstra show
+        okstra show F-002
+        okstra show --open
     """
     gc.disable()  # Everything that we read lives until we exit, so collecting is wasted.
     root = find_project_root(project_root)

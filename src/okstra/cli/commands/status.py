@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from okstra.cli import options, short_output, terminal
+from okstra.cli.command_classes import Command
 from okstra.cli.views.summary import (
     has_failed,
     print_as_json,
@@ -24,18 +25,22 @@ from okstra.util import clock
 from okstra.util.errors import BadInput
 
 
-@click.command("status")
+@click.command("status", cls=Command)
 @options.run_argument
 @click.option("--all", "all_runs", is_flag=True, help="List the project's runs, newest first.")
-@click.option("--failed", is_flag=True, help="Only what did not complete.")
+@click.option("--failed", is_flag=True, help="Show only what did not complete.")
 @options.json_or_summary
 @options.project_root
 def command(
     run: str | None, all_runs: bool, failed: bool, as_json: bool, project_root: str | None
 ) -> int:
-    """Show a run's workers, or list the runs.
+    """Exits 0 whatever the run's state. With --json it prints the run's snapshot, or with --all a
+    list under `runs`.
 
-    Exits 0 whatever the run's state.
+    Examples:
+        okstra status
+        okstra status --all
+        okstra status dispatch-002 --failed
     """
     root = find_project_root(project_root)
     if all_runs and run:

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from okstra.cli import options, terminal
+from okstra.cli.command_classes import Argument, Command
 from okstra.contracts.rows import Usage
 from okstra.journal.layout import RunLayout
 from okstra.journal.project import find_project_root, find_run
@@ -16,8 +17,12 @@ from okstra.util import files
 from okstra.util.text import pluralize, printable
 
 
-@click.command("token-usage")
-@click.argument("team_state")
+@click.command("token-usage", cls=Command)
+@click.argument(
+    "team_state",
+    cls=Argument,
+    help="A run's id, or the path of a team-state file, also of one written by hand.",
+)
 @click.option(
     "--record-observed-session",
     "record_session",
@@ -27,10 +32,11 @@ from okstra.util.text import pluralize, printable
 @options.as_json
 @options.project_root
 def command(team_state: str, record_session: bool, as_json: bool, project_root: str | None) -> int:
-    """Count the tokens of the lead, and of the workers inside it.
+    """The counts come from the transcripts of Claude Code and Codex, within the time of the run.
+    They cover the lead and the workers that run inside it.
 
-    They come from the transcripts of Claude Code and Codex, within the time of the run. TEAM_STATE
-    is a team-state path, also of one written by hand, or a run id.
+    Examples:
+        okstra token-usage dispatch-001
     """
     root = find_project_root(project_root)
     path = next(filter(os.path.isfile, (Path(team_state), root / team_state)), None)

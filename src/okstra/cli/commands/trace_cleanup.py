@@ -7,22 +7,41 @@ import click
 
 from okstra.backends.tmux import Tmux
 from okstra.cli import options, terminal
+from okstra.cli.command_classes import Command
 from okstra.journal.checkpoints import CLEANUP, GATE_CLEANUP
 from okstra.journal.project import find_project_root
 from okstra.upkeep import panes
 from okstra.util.text import pluralize, printable
 
 
-@click.command("trace-cleanup")
-@click.option("--run-dir", type=click.Path(path_type=Path), help="Close the panes of this run dir.")
-@click.option("--reap", is_flag=True, help="Close the tagged panes of every run of the project.")
-@click.option("--keep", "kept", metavar="TEXT", multiple=True, help="Spare titles that contain it.")
-@click.option("--tagged", is_flag=True, help="Leave the host's own teammate panes alone.")
+@click.command("trace-cleanup", cls=Command)
 @click.option(
-    "--list", "only_list", is_flag=True, help="Close nothing; print what would be closed."
+    "--run-dir",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="Close the panes of the run in this folder, and the host's teammate panes.",
 )
 @click.option(
-    "--gate", is_flag=True, help="Journal it as the clean-up before a question to the user."
+    "--reap", is_flag=True, help="Instead, close okstra's panes for every run of the project."
+)
+@click.option(
+    "--keep",
+    "kept",
+    metavar="TEXT",
+    multiple=True,
+    help="Spare the panes whose title contains TEXT. Repeatable.",
+)
+@click.option("--tagged", is_flag=True, help="Leave the host's own teammate panes alone.")
+@click.option(
+    "--list",
+    "only_list",
+    is_flag=True,
+    help="Print the panes that would be closed, and close none.",
+)
+@click.option(
+    "--gate",
+    is_flag=True,
+    help="Record this in the journal as the clean-up before a question to the user.",
 )
 @options.project_root
 def command(
@@ -34,9 +53,12 @@ def command(
     gate: bool,
     project_root: str | None,
 ) -> int:
-    """Close the tmux and cmux panes of finished workers.
+    """It never closes the lead's pane, a running worker's, or your own. Without tmux or cmux it
+    prints nothing and exits 0.
 
-    Never the lead's pane, an in-flight worker's, or your own.
+    Examples:
+        okstra trace-cleanup --reap --list
+        okstra trace-cleanup --reap
     """
     if reap == (run_dir is not None):
         raise click.UsageError("give either --run-dir or --reap")

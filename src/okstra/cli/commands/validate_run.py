@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from okstra.cli import options, terminal
+from okstra.cli.command_classes import Command
 from okstra.journal.file import JournalReader
 from okstra.journal.layout import RunLayout
 from okstra.journal.project import find_project_root, find_run, run_of_file
@@ -15,15 +16,19 @@ from okstra.util.errors import BadInput, Fault
 from okstra.util.text import pluralize, printable
 
 
-@click.command("validate-run")
+@click.command("validate-run", cls=Command)
 @options.run_argument
 @options.as_json
 @options.project_root
 def command(run: str | None, as_json: bool, project_root: str | None) -> int:
-    """Recompute what a run's report claims from its records.
+    """It recomputes what the report claims. For a workflow of your own, it imports and replays the
+    function, and compares the result. RUN may also be any file of the run, such as its report.
 
-    RUN may also be any file of the run, such as its report. Exit 1, as contract-violated, with
-    every failure listed.
+    Exits 1, with the status `contract-violated`, and lists every failure. With --json they are
+    under `failures`.
+
+    Examples:
+        okstra validate-run
     """
     layout = _find(find_project_root(project_root), run)
     with JournalReader(layout) as journal:

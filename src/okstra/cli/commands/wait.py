@@ -6,6 +6,7 @@ import math
 import click
 
 from okstra.cli import options, terminal
+from okstra.cli.command_classes import Command
 from okstra.cli.views.endings import print_all, print_some
 from okstra.cli.views.summary import print_run, print_summary
 from okstra.contracts.base import RunStatus, Status, build_now
@@ -20,13 +21,24 @@ from okstra.observe.waiting import stall_notes, wait_for_end
 from okstra.tasks.summary import read_summary
 
 
-@click.command("wait")
+@click.command("wait", cls=Command)
 @options.run_argument
 @click.option(
-    "--timeout", type=options.AMOUNT, default=math.inf, help="Seconds. Default: no limit."
+    "--timeout",
+    type=options.AMOUNT,
+    default=math.inf,
+    metavar="SECONDS",
+    help="Stop waiting after this long. The run goes on. Default: no limit.",
 )
-@click.option("--any", "for_any", is_flag=True, help="Return once a job has ended, with a cursor.")
-@click.option("--after", metavar="CURSOR", help="As --any, for the ends after that cursor.")
+@click.option(
+    "--any",
+    "for_any",
+    is_flag=True,
+    help="Return as soon as a job has ended, and print a cursor for --after.",
+)
+@click.option(
+    "--after", metavar="CURSOR", help="Like --any, for the jobs that ended after this cursor."
+)
 @options.json_or_summary
 @options.project_root
 def command(
@@ -37,10 +49,16 @@ def command(
     as_json: bool,
     project_root: str | None,
 ) -> int:
-    """Wait for a run's end, and print what dispatch would.
+    """It prints what `okstra dispatch` would have. A paused run has not ended.
 
-    Exit 0 if it completed, 1 if not, 2 if --timeout passed (the run goes on), and 64 for bad usage.
-    A paused run has not ended. With --any, 0 and 1 are about the jobs that it names, if any.
+    Exits 0 if the run completed, 1 if it did not or a worker inside the lead has stalled, 2 if
+    --timeout passed, and 64 for bad usage. With --any, 0 and 1 are about the jobs that it names, if
+    any.
+
+    Examples:
+        okstra wait
+        okstra wait --timeout 600 --summary
+        okstra wait --any --json
     """
     with JournalReader(find_run(find_project_root(project_root), run)) as journal:
         notes = older_unfinished(journal.layout, "wait") if run is None else []

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import click
 
 from okstra.cli import options, terminal
+from okstra.cli.command_classes import Command
 from okstra.cli.views import live
 from okstra.cli.views.screen import alternate_screen
 from okstra.cli.views.sentences import event_line
@@ -21,13 +22,15 @@ _REFRESH_SECONDS = 0.5
 _BUSY_SHARE = 0.04
 
 
-@click.command("watch")
+@click.command("watch", cls=Command)
 @options.run_argument
 @options.project_root
 def command(run: str | None, project_root: str | None) -> int:
-    """Show a run live: its rounds, workers and newest events.
+    """The view has the run's rounds, its workers and the newest events. It ends with the run. Press
+    q to leave sooner, and the run goes on. Without a terminal it prints each event.
 
-    It ends with the run, or at q, and the run goes on. Without a terminal it prints each event.
+    Examples:
+        okstra watch
     """
     with JournalReader(find_run(find_project_root(project_root), run)) as journal:
         os.nice(10)  # The view must not take CPU time from the run that it shows.

@@ -7,6 +7,7 @@ from typing import TypeVar
 import click
 
 from okstra.cli import options, terminal
+from okstra.cli.command_classes import Group
 from okstra.contracts.base import OPEN_STATUSES, Status
 from okstra.contracts.jobs import DEFAULT_TASK_KEY, DEFAULT_TASK_TYPE
 from okstra.contracts.rows import WorkerRow
@@ -19,31 +20,49 @@ from okstra.util.text import printable
 F = TypeVar("F", bound=Callable[..., int])
 
 
-@click.group("worker")
+@click.group("worker", cls=Group)
 def command() -> None:
-    """Keep the row of a worker that lives inside the lead."""
+    """A subagent of your host is not a process that okstra starts. These steps give it a row in the
+    run, so that okstra can show it and wait for it.
+
+    Examples:
+        okstra worker start --worker scout
+        okstra worker finish --worker scout
+    """
 
 
 def _common_options(function: F) -> F:
     worker = click.option(
-        "--worker", "worker_id", metavar="ID", required=True, help="Unique in the run."
+        "--worker",
+        "worker_id",
+        metavar="ID",
+        required=True,
+        help="The worker's id, which is unique in the run.",
     )
     return options.run_option(worker(options.as_json(options.project_root(function))))
 
 
 @command.command()
 @_common_options
-@click.option("--role", help="Its label in the roster.")
-@click.option("--model", help="The model that it runs on.")
-@click.option("--duty", "duty_id", help="Its duty, such as analysis.")
+@click.option("--role", metavar="LABEL", help="Its label in the list of workers.")
+@click.option("--model", metavar="NAME", help="The model that it runs on.")
+@click.option("--duty", "duty_id", metavar="DUTY", help="Its duty, such as analysis.")
 @click.option("--prompt-path", metavar="PATH", help="Where its prompt is kept.")
-@click.option("--result-path", "--result", metavar="PATH", help="Default: under worker-results/.")
+@click.option(
+    "--result-path",
+    "--result",
+    metavar="PATH",
+    help="Where it writes its result. Default: under worker-results/.",
+)
 def start(
     run: str | None, worker_id: str, as_json: bool, project_root: str | None, **details: str | None
 ) -> int:
-    """Register the worker, and print where it must write.
+    """Register a worker, and print where it must write.
 
     In a project with no run yet, this makes one.
+
+    Examples:
+        okstra worker start --worker scout --json
     """
     in_lead.check_worker_id(worker_id)
     root = find_project_root(project_root)
@@ -60,11 +79,25 @@ def start(
 
 @command.command()
 @_common_options
-@click.option("--step", "--message", "step", default="working", help="What it is doing.")
+@click.option(
+    "--step",
+    "--message",
+    "step",
+    default="working",
+    metavar="TEXT",
+    show_default=True,
+    help="What it is doing.",
+)
 def heartbeat(
     run: str | None, worker_id: str, as_json: bool, project_root: str | None, step: str
 ) -> int:
-    """Add a PROGRESS line to the worker's audit sidecar."""
+    """Record that a worker is still alive.
+
+    This adds a PROGRESS line to the worker's audit sidecar.
+
+    Examples:
+        okstra worker heartbeat --worker scout --step "Reading"
+    """
     with Journal(find_run(find_project_root(project_root), run)) as journal:
         _print(journal, in_lead.heartbeat(journal, worker_id, step), as_json)
     return 0
@@ -77,6 +110,8 @@ def heartbeat(
     type=click.Choice([status.value for status in Status if status not in OPEN_STATUSES]),
     default="completed",
     show_default=True,
+    metavar="STATUS",
+    help="How it ended.",
 )
 @click.option("--message", "--reason", "message", help="What went wrong.")
 def finish(
@@ -87,9 +122,12 @@ def finish(
     status: str,
     message: str | None,
 ) -> int:
-    """End the worker's row.
+    """Record that a worker has ended.
 
-    Exit 1 if it is said to have completed but has left no result.
+    Exits 1 if it is said to have completed but has left no result.
+
+    Examples:
+        okstra worker finish --worker scout
     """
     with Journal(find_run(find_project_root(project_root), run)) as journal:
         row = in_lead.finish(journal, worker_id, Status(status), message)

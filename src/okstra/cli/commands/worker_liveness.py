@@ -6,13 +6,14 @@ from pathlib import Path
 import click
 
 from okstra.cli import options, terminal
+from okstra.cli.command_classes import Command
 from okstra.observe.liveness import LivenessLimits
 from okstra.observe.waiting import Target, probe_once, wait_for_results
 
 _ORDER = "okstra.target_order"
 
 
-class _KeepsOrder(click.Command):
+class _KeepsOrder(Command):
     """A command that records the order of its `--team-state` and `--worker` options.
 
     The order pairs them, and click does not say how two repeated options were interleaved.
@@ -26,41 +27,58 @@ class _KeepsOrder(click.Command):
 
 @click.command("worker-liveness", cls=_KeepsOrder)
 @click.option(
-    "--team-state", "team_states", metavar="PATH", multiple=True, required=True, help="Repeatable."
+    "--team-state",
+    "team_states",
+    metavar="PATH",
+    multiple=True,
+    required=True,
+    help="A run's team-state file. Repeatable.",
 )
 @click.option(
     "--worker",
     "workers",
     metavar="ID",
     multiple=True,
-    help="Of the --team-state before it. Default: all.",
+    help="Only this worker of the --team-state before it. Repeatable. Default: all.",
 )
-@click.option("--wait", is_flag=True, help="Return when every result has landed, or one cannot.")
 @click.option(
-    "--timeout", type=options.AMOUNT, default=2400, show_default=True, help="Seconds to wait."
+    "--wait", is_flag=True, help="Return when every worker has a result, or one cannot have."
+)
+@click.option(
+    "--timeout",
+    type=options.AMOUNT,
+    default=2400,
+    show_default=True,
+    metavar="SECONDS",
+    help="The longest wait.",
 )
 @click.option(
     "--interval",
     type=options.AMOUNT,
     default=20,
     show_default=True,
-    help="Most seconds between looks.",
+    metavar="SECONDS",
+    help="The longest time between two looks. It may look sooner.",
 )
 @click.option(
     "--launch-grace",
     type=options.AMOUNT,
     default=60,
     show_default=True,
-    help="Seconds to launch in.",
+    metavar="SECONDS",
+    help="How long a worker's log, sidecar or row, or the team-state file, may take to appear.",
 )
 @click.option(
     "--max-idle",
     type=options.AMOUNT,
     default=300,
     show_default=True,
-    help="Seconds between heartbeats.",
+    metavar="SECONDS",
+    help="The longest time between heartbeats before a worker counts as stalled.",
 )
-@click.option("--json", is_flag=True, expose_value=False, help="The output is JSON in any case.")
+@click.option(
+    "--json", is_flag=True, expose_value=False, help="Changes nothing: the output is always JSON."
+)
 @options.project_root
 @click.pass_context
 def command(
@@ -74,10 +92,13 @@ def command(
     max_idle: float,
     project_root: str | None,
 ) -> int:
-    """Probe workers, or wait for their results. Never kills or redispatches.
+    """It only looks: it never kills a worker or starts one again.
 
-    Exit 0 if all are healthy (with --wait: have landed), 1 if one is stalled, failed or did not
-    launch, 2 if --timeout passed, and 64 for bad usage or a bad row.
+    Exits 0 if all are healthy (with --wait, if all have a result), 1 if one is stalled, failed or
+    did not launch, 2 if --timeout passed, and 64 for bad usage or a bad row.
+
+    Examples:
+        okstra worker-liveness --team-state state.json --wait
     """
     targets = [
         Target(Path(project_root or "", path), worker_ids)

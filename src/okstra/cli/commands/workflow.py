@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from okstra.cli import run_options, terminal
+from okstra.cli.command_classes import Argument, Command
 from okstra.user_workflow.arguments import TypedWords
 from okstra.user_workflow.importing import import_workflow
 from okstra.user_workflow.task import WorkflowCall, WorkflowRequest
@@ -25,22 +26,31 @@ def _by_name(
     return {name: TypedWords(values) for name, values in words.items()}
 
 
-@click.command("workflow")
-@click.argument("import_path", metavar="FILE.py:FUNCTION")
+@click.command("workflow", cls=Command)
+@click.argument(
+    "import_path",
+    cls=Argument,
+    metavar="FILE.py:FUNCTION",
+    help="A function `async def name(ctx, ...)`. It may also be named as package.module:FUNCTION.",
+)
 @click.option(
     "--arg",
     "arguments",
     metavar="NAME=VALUE",
     multiple=True,
     callback=_by_name,
-    help="An argument, read as its parameter's type. Repeat it for a list.",
+    help="An argument for the function, read as its parameter's type. Repeat it for a list.",
 )
 @run_options.options_of_any_run
 def command(import_path: str, **choices: Any) -> int:
-    """Run a durable workflow of your own, written in Python.
+    """okstra records each step, so `okstra resume` goes on from the last one that finished.
+    --access, --network, --no-sandbox and --mcp-config are the defaults for each `ctx.ask`.
 
-    FUNCTION is `async def name(ctx, ...)`, and may also be named as package.module:FUNCTION. Exit 0
-    once it has returned, and 1 if it raised. `okstra resume` goes on from its last finished step.
+    Exits 0 once the function has returned, and 1 if it raised. With --json it prints the run's
+    snapshot, with `result` or else `traceback`.
+
+    Examples:
+        okstra workflow triage.py:main --arg limit=5
     """
     output = run_options.OutputOptions.taken_from(choices)
     with terminal.stdout_kept_clean(output.as_json):
