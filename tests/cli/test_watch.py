@@ -27,7 +27,8 @@ def test_200_workers_fit_a_small_screen_with_the_running_and_failed_first(projec
     shown = wait_until(lambda: "round 1: 197/199   round 2: 0/1" in (text := screen()) and text)
 
     lines = shown.splitlines()
-    assert lines[0].startswith("adhoc/dispatch-001  in-progress")
+    assert lines[0].startswith("adhoc/dispatch-001 ")
+    assert re.match(r"Running 200 jobs.*█+░  197 of 200 done, 1 failed  \d:\d\d", lines[1])
     assert re.match(r"busy +1 +in-progress.* ago", lines[3])
     assert re.match(r"a-worker-with….*name- +1 +error +exit-nonzero", lines[5])
     assert re.search(r"… and 1\d\d more\n\n\[", shown)
@@ -61,7 +62,7 @@ def test_leaving_restores_the_terminal_and_the_run_goes_on(project, key, code):
 def test_without_a_terminal_it_prints_the_events(project):
     project.dispatch([job("w", "sleep 0.5")], "--detach")
 
-    assert re.search(r"(?s)\[w\] .* completed in .*1 completed", project.okstra("watch").stdout)
+    assert re.search(r"(?s)w finished in .*1 completed", project.okstra("watch").stdout)
 
 
 def test_completion_offers_commands_and_run_ids(project):

@@ -127,7 +127,7 @@ def _detach(
     if show:
         show(snapshot)
     elif snapshot.status is not RunStatus.IN_PROGRESS:
-        print_outcome(snapshot, as_json=as_json)
+        print_outcome(snapshot, state, as_json=as_json)
     else:
         terminal.emit(
             f"{run.id} runs in the background\n"

@@ -39,7 +39,7 @@ def command(run: str | None, as_json: bool, project_root: str | None) -> int:
     for note in notes:
         terminal.say(f"okstra: {note}")
     if as_json:
-        print_snapshot(seen, as_json=True)
+        print_snapshot(seen, journal.state, as_json=True)
     elif seen.paused:
         running, queued = seen.counts[Status.IN_PROGRESS], seen.counts[Status.QUEUED]
         jobs = f"{pluralize(running, 'job')} still running, {queued:,} queued"

@@ -57,10 +57,11 @@ def command(
         with JournalReader(find_run(root, run)) as journal:
             print_as_json(journal, only_failed=failed)
         return 0
-    seen = _snapshot_of(find_run(root, run))
+    with JournalReader(find_run(root, run)) as journal:
+        seen = read_snapshot(journal, every_row=False)
     if failed:
         seen.workers = list(filter(has_failed, seen.workers))
-    print_snapshot(seen, as_json=False)
+    print_snapshot(seen, journal.state, as_json=False)
     return 0
 
 

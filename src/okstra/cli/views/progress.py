@@ -11,10 +11,10 @@ import anyio
 
 from okstra.api import Run
 from okstra.cli import terminal
-from okstra.cli.views.sentences import event_line
+from okstra.cli.views.narration import Narrator
 from okstra.contracts import events as ev
 from okstra.journal.file import JournalReader
-from okstra.util import log
+from okstra.util import clock, log
 from okstra.util.text import printable
 from okstra.util.threads import in_thread
 
@@ -45,15 +45,16 @@ class ProgressPrinter:
         self._is_quiet = is_quiet and log_format is None
         self.remarks: list[str] = []
         self._unshown: list[ev.Event] = []
-        self._view: _View = _Lines()
+        self._view: _View | None = None
         if log_format == "json":
             self._view = _JsonLines(run.id)
-        elif terminal.can_redraw(terminal.STDERR) and not self._is_quiet:
-            self._view = _LiveTable(run.journal)
+        elif not self._is_quiet:
+            is_live = terminal.can_redraw(terminal.STDERR)
+            self._view = (_LiveTable if is_live else _Lines)(run.journal)
 
     def remark(self, text: str) -> None:
         self.remarks.append(text)
-        if not self._is_quiet:
+        if self._view:
             terminal.write(terminal.STDERR, self._view.remark(text))
 
     def on_event(self, event: ev.Event) -> None:
@@ -65,24 +66,31 @@ class ProgressPrinter:
 
     async def follow(self, ended: anyio.Event) -> None:
         """Print the collected events at intervals until `ended` is set, and then the rest."""
+        if not (view := self._view):
+            return
         with log.suppress(OSError):  # Asking a closed terminal for its size fails.
             while not ended.is_set():
-                pause = await self._show(last=False)
+                pause = await self._show(view, last=False)
                 with anyio.move_on_after(pause):
                     await ended.wait()
-            await self._show(last=True)
+            await self._show(view, last=True)
 
-    async def _show(self, *, last: bool) -> float:
+    async def _show(self, view: _View, *, last: bool) -> float:
         events, self._unshown = self._unshown, []
-        text, pause = self._view.update(events, last=last)
+        text, pause = view.update(events, last=last)
         if text:
             await in_thread(terminal.write, terminal.STDERR, text, abandon_on_cancel=True)
         return pause
 
 
 class _Lines:
+    def __init__(self, journal: JournalReader) -> None:
+        self._narrator = Narrator(journal)
+
     def update(self, events: Sequence[ev.Event], *, last: bool) -> _Update:
-        return _Update("".join(f"{event_line(event)}\n" for event in events))
+        lines = list(self._narrator.tell(events))
+        lines += [] if last else self._narrator.break_silence(clock.now())
+        return _Update("".join(f"{line.text}\n" for line in lines))
 
     def remark(self, text: str) -> str:
         return f"okstra: {printable(text)}\n"
@@ -110,9 +118,10 @@ class _JsonLines:
 
 
 class _LiveTable(_Lines):
-    """A table that is redrawn in place, below the warnings and errors, which stay."""
+    """A bar and a table that are redrawn in place, below the steps and warnings, which stay."""
 
     def __init__(self, journal: JournalReader) -> None:
+        super().__init__(journal)
         self._journal = journal
         self._height = 0
 
@@ -121,9 +130,10 @@ class _LiveTable(_Lines):
 
         # This is CPU time: by the wall clock, one stall would delay the next frame for long.
         began = time.thread_time()
-        lasting = [e for e in events if e.level != "info" or isinstance(e, ev.SessionOpened)]
+        lasting = [line.text for line in self._narrator.tell(events) if line.kind != "count"]
+        standing = self._narrator.standing(clock.now())
         erase = _UP_AND_ERASE * self._height
-        frame = "" if last else live.frame(self._journal, terminal.STDERR) + "\n"
+        frame = "" if last else live.frame(self._journal, terminal.STDERR, standing) + "\n"
         self._height = frame.count("\n")
-        text = erase + super().update(lasting, last=last).text + frame
+        text = erase + "".join(f"{line}\n" for line in lasting) + frame
         return _Update(text, max(_REFRESH_SECONDS, (time.thread_time() - began) / _DRAWING_SHARE))

@@ -24,12 +24,13 @@ _NEXT_STEPS = {
 
 
 def event_line(event: ev.Event) -> str:
+    """Word an event as `okstra logs` shows it, with its worker's id and its time of day."""
     tag = f"[{event.worker_id or 'okstra'}]"
-    sentence = _about_worker(event) if isinstance(event, ev.WorkerEvent) else _about_run(event)
+    sentence = about_worker(event) if isinstance(event, ev.WorkerEvent) else about_run(event)
     return printable(f"{tag} {clock(event.ts)} {sentence}")
 
 
-def _about_run(event: ev.Event) -> str:  # noqa: C901 - a flat case for each event
+def about_run(event: ev.Event) -> str:  # noqa: C901 - a flat case for each event
     match event:
         case ev.RunCreated():
             return f"run {event.run_id} created"
@@ -116,7 +117,7 @@ def _about_run(event: ev.Event) -> str:  # noqa: C901 - a flat case for each eve
     return event.event
 
 
-def _about_worker(event: ev.WorkerEvent) -> str:
+def about_worker(event: ev.Event) -> str:
     match event:
         case ev.AttemptStarted():
             attempt = f" attempt {event.attempt}" if event.attempt > 1 else ""
@@ -153,6 +154,12 @@ def day_and_clock(moment: datetime, now: datetime) -> str:
     """Format a time of day, with the date unless that is today."""
     day = moment.astimezone().date()
     return clock(moment) if day == now.astimezone().date() else f"{day} {clock(moment)}"
+
+
+def stopwatch(seconds: float) -> str:
+    minutes, second = divmod(max(0, int(seconds)), 60)
+    hours, minute = divmod(minutes, 60)
+    return f"{hours}:{minute:02d}:{second:02d}" if hours else f"{minute}:{second:02d}"
 
 
 def duration(seconds: float) -> str:

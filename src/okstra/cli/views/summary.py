@@ -4,13 +4,14 @@ import json
 import os
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 
 from pydantic import MISSING
 
 from okstra.cli import terminal
+from okstra.cli.views.activities import JobName, job_names
 from okstra.cli.views.posting import posting_lines
 from okstra.cli.views.sentences import counts_text
 from okstra.contracts.base import OPEN_STATUSES, Reason, RunStatus, Status
@@ -99,18 +100,18 @@ def print_run(journal: JournalReader, *, as_json: bool, halt: str | None = None)
         return snapshot
     snapshot = read_snapshot(journal, every_row=False)
     snapshot.message = None if halt else snapshot.message
-    print_outcome(snapshot, as_json=False)
+    print_outcome(snapshot, journal.state, as_json=False)
     return snapshot
 
 
-def print_outcome(snapshot: Snapshot, *, as_json: bool) -> None:
+def print_outcome(snapshot: Snapshot, state: RunState, *, as_json: bool) -> None:
     """Print a run's outcome: its verdict if it has a report, or else its rows."""
     if snapshot.traceback:
         terminal.say(snapshot.traceback.rstrip())
     if snapshot.report_data_path and not as_json and os.path.exists(snapshot.report_data_path):
         terminal.emit(_verdict(snapshot, Path(snapshot.report_data_path)))
     else:
-        print_snapshot(snapshot, as_json=as_json)
+        print_snapshot(snapshot, state, as_json=as_json)
 
 
 def print_summary(summary: Summary, notes: Iterable[str] = ()) -> None:
@@ -119,8 +120,8 @@ def print_summary(summary: Summary, notes: Iterable[str] = ()) -> None:
     terminal.emit(fitted(summary).as_line())
 
 
-def print_snapshot(snapshot: Snapshot, *, as_json: bool) -> None:
-    terminal.emit(snapshot.model_dump_json() if as_json else _as_text(snapshot))
+def print_snapshot(snapshot: Snapshot, state: RunState, *, as_json: bool) -> None:
+    terminal.emit(snapshot.model_dump_json() if as_json else _as_text(snapshot, state))
 
 
 def _verdict(snapshot: Snapshot, data: Path) -> str:
@@ -158,7 +159,7 @@ def _how_to_apply(snapshot: Snapshot, *, needs_force: bool) -> list[str]:
     ]
 
 
-def _as_text(snapshot: Snapshot) -> str:
+def _as_text(snapshot: Snapshot, state: RunState) -> str:
     rows, lines = snapshot.workers, []
     held = {worker_id for pause in snapshot.pauses or () for worker_id in pause.held}
     # One line speaks for the jobs that a limit has held. Only one of them keeps its own words.
@@ -204,7 +205,8 @@ def _as_text(snapshot: Snapshot) -> str:
         lines.append(f"Watch the panes with: {snapshot.attach_command}")
     if snapshot.close_panes_command:
         lines.append(f"Close the kept panes with: {snapshot.close_panes_command}")
-    return "\n".join([_overview(snapshot, rows), *map(printable, lines)])
+    names = job_names(state, (row.worker_id for row in rows))
+    return "\n".join([_overview(snapshot, rows, names), *map(printable, lines)])
 
 
 def _failures(rows: list[WorkerRow]) -> list[str]:
@@ -250,14 +252,14 @@ def _result_text(result: object) -> str:
     return f"Result:\n{text}" if "\n" in text else f"Result: {text}"
 
 
-def _overview(snapshot: Snapshot, rows: list[WorkerRow]) -> str:
+def _overview(snapshot: Snapshot, rows: list[WorkerRow], names: Mapping[str, JobName]) -> str:
     if not (rows or os.isatty(terminal.STDOUT)):
         status = "paused" if snapshot.paused else snapshot.status
         return f"{snapshot.run_id}  {status}  {counts_text(snapshot)}"
     # Imported late: rich is slow to import, and only a table or colour needs it.
     from okstra.cli.views import table
 
-    tables = [table.worker_table(rows, clock.now())] if rows else []
+    tables = [table.worker_table(rows, clock.now(), names)] if rows else []
     return table.render(terminal.STDOUT, table.headline(snapshot), *tables)
 
 

@@ -2,13 +2,14 @@
 
 import io
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from okstra.cli.views.activities import JobName
 from okstra.cli.views.sentences import cost_text, counts_text, day_and_clock, dollars, duration
 from okstra.contracts.base import Status
 from okstra.contracts.costs import CostReport, CostTotal
@@ -66,13 +67,14 @@ def _table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Tabl
     return table
 
 
-def worker_table(rows: Sequence[WorkerRow], now: datetime) -> Table:
+def worker_table(rows: Sequence[WorkerRow], now: datetime, names: Mapping[str, JobName]) -> Table:
+    """A row for each job. One that is in `names` goes by that name, and not by its id."""
     has_rounds = any(row.round > 1 for row in rows)
     return _table(
-        ["WORKER", "ROUND", "STATE", "REASON", "TRY", "AGE", "ACTIVITY", "TOKENS", "COST"],
+        ["WORKER", "JOB", "ROUND", "STATE", "REASON", "TRY", "AGE", "ACTIVITY", "TOKENS", "COST"],
         (
             [
-                one_line(row.worker_id),
+                *map(one_line, names.get(row.worker_id, JobName(row.worker_id))),
                 str(row.round) if has_rounds else "",
                 status_text(row.status),
                 f"paused until {day_and_clock(row.paused_until, now)}"
