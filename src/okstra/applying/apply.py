@@ -50,10 +50,8 @@ def apply_change(change: RunChange, *, merge: bool = False, force: bool = False)
                 raise
         except MergeConflict as conflict:
             result.conflicts = list(map(repo.project_path, conflict.paths))
-            result.status, result.error = (
-                "conflict",
-                _describe_conflict(change, result.conflicts, merge=merge),
-            )
+            result.status = "conflict"
+            result.error = _describe_conflict(change, result.conflicts, merge=merge)
             if transaction.earlier(change.head):
                 result.notes.append(
                     "This change has been applied here before. If you have only edited it since, "
@@ -141,7 +139,10 @@ class _Application:
     def run(self, *, merge: bool) -> None:
         if self._checkout.merger.differences(self._change.anchor, self._change.head):
             self._result.status = "already-applied"
-            self._as_commits() if merge else self._as_edits()
+            if merge:
+                self._as_commits()
+            else:
+                self._as_edits()
 
     def _as_edits(self) -> None:
         if not (due := self._merge_with_files()):
@@ -162,16 +163,15 @@ class _Application:
             return checkout.merge(change.anchor, change.head)
         except MergeConflict:
             # The checkout may hold a first part of the change, such as an earlier stage of a plan.
-            for commit in checkout.merger.steps(change.anchor, change.head)[
-                1:_EARLIER_COMMITS_TRIED
-            ]:
+            commits = checkout.merger.steps(change.anchor, change.head)
+            for commit in commits[1:_EARLIER_COMMITS_TRIED]:
                 with suppress(MergeConflict):
                     if not checkout.merge(change.anchor, commit):
                         return checkout.merge(commit, change.head)
             raise
 
     def _as_commits(self) -> None:
-        change, repo, checkout, result = self._change, self._repo, self._checkout, self._result
+        change, repo, result = self._change, self._repo, self._result
         if self._is_bisecting:
             raise Refused(
                 "a bisect is in progress. End it with `git bisect reset`, or leave out --merge"
@@ -185,6 +185,17 @@ class _Application:
             return
         committed = merger.differences(self._head, commit)
         self._refuse_unsupported_paths(committed, may_move_submodules=True)
+        due, files = self._files_for_commits(committed)
+        notes = self._notes_on(commit, committed)
+        self._write(due, files, commit)
+        result.status, result.commit, result.files = "merged", commit, self._listed(committed)
+        result.notes += notes
+
+    def _files_for_commits(
+        self, committed: Mapping[bytes, Difference]
+    ) -> tuple[dict[bytes, Difference], list[Replacement]]:
+        """Return the differences to write to disk, and the replacements of files and entries."""
+        checkout = self._checkout
         checkout.read(committed)
         on_disk = checkout.entries()
         # A file may already be as the commits have it, as after an apply without --merge.
@@ -208,10 +219,7 @@ class _Application:
         files += [Replacement(path=encoded(name), before=None, after=None) for name in only_staged]
         for name, file in zip([*due, *only_staged], files, strict=True):
             file.staged_before, file.staged_after = checkout.staged.get(name), committed[name].new
-        notes = self._notes_on(commit, committed)
-        self._write(due, files, commit)
-        result.status, result.commit, result.files = "merged", commit, self._listed(committed)
-        result.notes += notes
+        return due, files
 
     def _notes_on(self, commit: str, committed: Mapping[bytes, Difference]) -> list[str]:
         repo, notes = self._repo, self._repo.commit_notes()

@@ -27,7 +27,7 @@ _DIFF = (
     *("-c", "diff.suppressBlankEmpty=false", "diff-tree", "-r", "--find-renames"),
     *("--no-ext-diff", "--no-textconv", "--ignore-submodules=none"),
 )
-"""Plumbing, since it ignores the user's settings for prefixes, context and external tools."""
+"""`diff-tree` is used because it ignores the user's settings for prefixes, context and tools."""
 
 
 @dataclass(slots=True)
@@ -161,7 +161,7 @@ def _change_of_task(layout: RunLayout, workflow: WorkflowState, *, is_running: b
 
 
 def _without_losers(tips: dict[str, str], task: str, workflow: WorkflowState) -> dict[str, str]:
-    """Of the candidates of a stage, only the winner's work is the stage's."""
+    """Drop the branches of the candidates that lost their stage."""
 
     def has_lost(branch: str) -> bool:
         named = re.fullmatch(r"-(s[0-9]+)-c([0-9]+)", branch.removeprefix(task))

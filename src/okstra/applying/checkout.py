@@ -101,7 +101,7 @@ class Checkout:
         self._git("read-tree", base, names=(), **index)
         set_entries(self._top, done, **self._variables | index)
         due = self.merge(self._git("write-tree", names=(), **index).decode().strip(), head)
-        # A hunk that was missing brings a file closer to the run's version. A double does not.
+        # A missing hunk brings a file closer to the run's version, and a repeated one does not.
         return {
             name: entries
             for name, entries in due.items()

@@ -46,7 +46,7 @@ class Refused(OkstraError):
 
 @dataclass(frozen=True, slots=True)
 class Transaction:
-    """The right to change a checkout, which one process has at a time."""
+    """The lock on a checkout, with the steps that change its files and recover from a crash."""
 
     top: Path
     area: Path

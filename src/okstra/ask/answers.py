@@ -11,7 +11,7 @@ from okstra.ask.rules import ANSWER, CLAIM
 from okstra.contracts.findings import Analysis
 from okstra.review.answers.analysis import read_analysis
 from okstra.util.errors import InvalidAnswer
-from okstra.util.loose_json import Json
+from okstra.util.loose_json import Json, as_list
 from okstra.util.text import one_line, quoted
 from okstra.workflow.answers import is_placeholder
 from okstra.workflow.embedded_json import refuse_broken, whole_and_broken_objects
@@ -33,13 +33,13 @@ def read_answer(text: str) -> Analysis:
     """Read the JSON that was asked for, that of a review, or prose. Or raise `InvalidAnswer`."""
     text = _NUMBERING.sub("", text)
     found = _answer_object(text) or {"answer": without_thinking(text)}
-    claims = [entry for key in _LIST_KEYS for entry in _entries(found.get(key))]
+    claims = [entry for key in _LIST_KEYS for entry in as_list(found.get(key))]
     if len(claims) > MAX_CLAIMS:
         raise InvalidAnswer(f"found {len(claims):,} claims, expected at most {MAX_CLAIMS}")
     findings = [_claim(entry, position) for position, entry in enumerate(claims)]
     prose = _prose(found) or ("" if findings else _before_the_json(text))
     if prose:
-        places = [*_entries(found.get("citations")), *dict.fromkeys(_PLACE.findall(prose))]
+        places = [*as_list(found.get("citations")), *dict.fromkeys(_PLACE.findall(prose))]
         findings.insert(0, _finding({"id": "A", "citations": places}, ANSWER, ANSWER))
     if not findings:
         raise InvalidAnswer('the answer is empty; give its text as "answer", and its "claims"')
@@ -53,7 +53,10 @@ def read_answer(text: str) -> Analysis:
 
 
 def _answer_object(text: str) -> Json | None:
-    """None for prose, which may well quote JSON of the project's own."""
+    """Find the JSON object that holds the answer.
+
+    Returns None if the answer is prose, even prose that quotes JSON from the project.
+    """
     objects, broken = whole_and_broken_objects(text)
     # A broken answer is refused even beside a whole one, because it may be the correction.
     refuse_broken(found for found in broken if _OPENS_AN_ANSWER.search(found.source))
@@ -83,20 +86,20 @@ def _has_answer_keys(found: Json) -> bool:
 
 
 def _is_template(found: Json) -> bool:
-    claims = [_statement(entry) for key in _LIST_KEYS for entry in _entries(found.get(key))]
+    claims = [_statement(entry) for key in _LIST_KEYS for entry in as_list(found.get(key))]
     texts = [str(found[key]) for key in _TEXT_KEYS if found.get(key)] + claims
     return bool(texts) and all(map(is_placeholder, texts))
 
 
 def _prose(found: Json) -> str:
-    """The text may come as a number, a list of paragraphs, or an object that holds it."""
+    """Read the answer's text, which may be a number, a list of paragraphs, or an object."""
     value = next((found[key] for key in _TEXT_KEYS if found.get(key) not in (None, "")), None)
-    text = "\n\n".join(filter(None, map(_statement, _entries(value)))).strip()
+    text = "\n\n".join(filter(None, map(_statement, as_list(value)))).strip()
     return "" if is_placeholder(text) else text
 
 
 def _before_the_json(text: str) -> str:
-    """A worker may answer in prose, and then add an object that says nothing."""
+    """Return the prose of a worker that answered in prose, and then added an empty object."""
     text = without_thinking(text)
     start = _OPENS_AN_OBJECT.search(text)
     return text[: start.start()].strip() if start else ""
@@ -119,7 +122,3 @@ def _statement(entry: object) -> str:
     if isinstance(entry, bool | int | float):
         return json.dumps(entry)
     return entry if isinstance(entry, str) else ""
-
-
-def _entries(value: object) -> list[object]:
-    return value if isinstance(value, list) else [] if value is None else [value]

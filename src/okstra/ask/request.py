@@ -34,12 +34,14 @@ class AskRequest(TaskRequest):
     """Whether workers get the project's conventions, such as AGENTS.md."""
 
     def validate(self, root: Path, *, is_dry: bool) -> AbstractContextManager[ValidatedRequest]:
-        question = _ForAgents(**{own.name: getattr(self, own.name) for own in fields(self)})
+        question = _AgentsOnlyQuestion(
+            **{own.name: getattr(self, own.name) for own in fields(self)}
+        )
         return question.validate(root, is_dry=is_dry)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class _ForAgents(QuestionRequest):
+class _AgentsOnlyQuestion(QuestionRequest):
     """A question that is put to no analyser, since those never read it."""
 
     def _able(self, roster: list[RosterMember], notes: list[str]) -> list[RosterMember]:

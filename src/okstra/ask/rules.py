@@ -22,16 +22,16 @@ class Outcome(Model):
 
 
 def wording_of(finding: ReportedFinding) -> tuple[str, str]:
-    """Only claims that are equal in this count as agreed without a vote.
+    """Return the key under which claims count as agreed without a vote: their exact wording.
 
-    "It retries 3 times" and "It retries 5 times" look alike and cite the same line, so likeness
-    would make a consensus of the very claims on which the workers differ.
+    "It retries 3 times" and "It retries 5 times" look alike and cite the same line, so grouping by
+    likeness would make a consensus of the very claims on which the workers differ.
     """
     return finding.category, " ".join(finding.summary.split()).rstrip(".")
 
 
-def settle(findings: Sequence[Finding]) -> Outcome:
-    """The answer is the best text whose claims all stand or, failing that, the claims that do."""
+def choose_answer(findings: Sequence[Finding]) -> Outcome:
+    """Choose the best text whose claims all stand or, if there is none, the claims that stand."""
     texts = [_statement(finding) for finding in findings if finding.category == ANSWER]
     claims = [_statement(finding) for finding in findings if finding.category == CLAIM]
     discredited = {worker for claim in claims if not claim.stands for worker in claim.made_by}
@@ -92,7 +92,10 @@ def _answer(text: Statement | None, claims: list[Statement]) -> Answer | None:
 
 
 def _without_repeats(claims: list[Statement]) -> list[Statement]:
-    """Each of these was confirmed on its own, so grouping them by likeness fakes no consensus."""
+    """Drop the confirmed claims that repeat an earlier one.
+
+    Each was confirmed on its own, so grouping them by likeness fakes no consensus.
+    """
     confirmed = [_as_claim(at, c) for at, c in enumerate(claims) if c.standing == "confirmed"]
     repeats = set[int]()
     for group in group_claims(confirmed):

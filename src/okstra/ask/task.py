@@ -1,4 +1,4 @@
-"""The task type of `okstra ask`: answer blind, check the citations, vote, and settle the answer."""
+"""The task type of `okstra ask`: answer blind, check the citations, vote, and choose the answer."""
 
 from collections import defaultdict
 from contextlib import closing
@@ -41,7 +41,7 @@ async def find_answer(kernel: Context) -> Report:
     voted = [by_id[group.id] for group in record.groups]
     outcome = await kernel.step(
         "the answer",
-        partial(rules.settle, voted),
+        partial(rules.choose_answer, voted),
         returns=rules.Outcome,
         inputs=[final, [finding.citations for finding in voted]],
     )
@@ -53,7 +53,7 @@ async def find_answer(kernel: Context) -> Report:
 
 
 async def _answers(ctx: ReviewContext) -> dict[str, Analysis]:
-    """By worker, of those that answered. None of them sees another's answer."""
+    """Ask each worker, none of whom sees another's answer. Returns the answers by worker."""
     await ctx.kernel.write_artifact(ctx.layout.packet, bodies.packet(ctx.brief))
     if ctx.has_shell:
         await ctx.frozen_tree()  # The workers' copies are made from it.
@@ -67,6 +67,7 @@ async def _answers(ctx: ReviewContext) -> dict[str, Analysis]:
 
 
 async def _checked_groups(ctx: ReviewContext, answers: dict[str, Analysis]) -> list[FindingGroup]:
+    """Check each claim's citations, and group the claims that have exactly the same wording."""
     alike: dict[object, list[CheckedClaim]] = defaultdict(list)
     for worker, analysis in answers.items():
         for claim in await check_citations(ctx, worker, analysis):

@@ -255,6 +255,14 @@ class Finding(UserModel):
         """The finding in one short line: its title, or else its summary cut at a word."""
         return cut_at_word(self.title or self.summary, LONGEST_TITLE)
 
+    @property
+    def is_outvoted(self) -> bool:
+        return self.standing in ("unsupported", "refuted")
+
+    @property
+    def is_reproduced(self) -> bool:
+        return self.reproduction is not None and self.reproduction.outcome == "reproduced"
+
 
 class DismissedFinding(UserModel):
     """A dismissal that bears on a review, with the finding that it has set aside, if any."""

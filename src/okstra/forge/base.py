@@ -37,7 +37,7 @@ class TokenAccount(NamedTuple):
     is_an_app: bool = False
 
     def may_be(self, author: Mapping[str, Any] | None) -> bool:
-        """Whether a comment may be ours. Where the forge is silent, its marker has to decide."""
+        """Whether a comment's author may be this account. It may if the forge does not say."""
         if author is None:  # A deleted account.
             return False
         name = author.get("login") or author.get("username")
@@ -113,7 +113,11 @@ class Forge(ABC):
 def best_matches(
     heads: Sequence[tuple[int, str, str]], branch: str | None, commit: str | None
 ) -> list[int]:
-    """Choose among the number, branch and commit of each open request. Forks reuse branch names."""
+    """Choose the open requests that best fit a branch and a commit.
+
+    `heads` has the number, branch and commit of each. The commit counts for more, because forks
+    reuse branch names.
+    """
     on_branch = [number for number, its_branch, _ in heads if its_branch == branch]
     at_commit = [number for number, _, its_commit in heads if its_commit == commit]
     return [number for number in at_commit if number in on_branch] or at_commit or on_branch

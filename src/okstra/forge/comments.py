@@ -29,7 +29,7 @@ _LIVE_IN_CODE = re.compile(r"^[ \t]*(?=/[a-z])|<(?=!-- okstra)", re.MULTILINE | 
 
 
 def inline_comment(finding: Finding, posted: PostedFinding, fence: str | None) -> str:
-    """With `fence`, the comment is on the lines of the finding's suggestion, and offers it."""
+    """Write a finding's comment. With `fence`, it offers the suggested fix as a commit."""
     marker = write_marker(CommentMarker(kind="finding", findings=[posted]))
     title = f"**{finding.severity.capitalize()}:** {_text(finding.headline)}"
     return "\n\n".join([marker, title, *_explanation(finding, fence)])
@@ -48,7 +48,7 @@ def translated(finding: Finding, report: Report) -> Finding:
 
 
 def can_offer(suggestion: Suggestion) -> bool:
-    """Whether it can stand in a comment as it is. A suggestion that was altered would be wrong."""
+    """Whether a suggestion can go into a comment as it is. Escaping would change its code."""
     code = "\n".join(suggestion.replacement)
     is_inert = not (_LIVE_IN_CODE.search(code) or "```" in code or "~~~" in code)
     return is_inert and printable(code) == code and len(code) <= _LONGEST_SUGGESTION
@@ -68,8 +68,8 @@ def _explanation(finding: Finding, fence: str | None = None) -> Iterator[str]:
         yield _code(shortened("\n".join(diff), _LONGEST_SUGGESTION))
     support = f"Supported by {join_limited(finding.supporters)}" if finding.supporters else ""
     dispute = f"Disputed by {join_limited(finding.opponents)}" if finding.opponents else ""
-    is_shown = finding.reproduction and finding.reproduction.outcome == "reproduced"
-    if facts := list(filter(None, [support, dispute, "Reproduced" if is_shown else ""])):
+    reproduced = "Reproduced" if finding.is_reproduced else ""
+    if facts := list(filter(None, [support, dispute, reproduced])):
         yield _text(". ".join(facts) + ".")
 
 
@@ -79,9 +79,9 @@ class SummaryComment:
 
     report: Report
     findings: Sequence[Finding]
-    """Those that are open: neither dismissed nor outvoted."""
+    """The open findings: neither dismissed nor outvoted."""
     in_full: Sequence[Finding]
-    """Those that no inline comment explains."""
+    """The findings that no inline comment explains."""
     tracked: Tracked
     remembered: Sequence[PostedFinding]
     unreviewed: Sequence[SkippedFile]
@@ -90,7 +90,7 @@ class SummaryComment:
     """If the review leaves out some of the request's commits, the commit that it began at."""
 
     def markdown(self, limit: int) -> str:
-        """Lay it out in at most `limit` characters. Lists give way, but never the verdict."""
+        """Write the comment in at most `limit` characters. Lists are cut, but never the verdict."""
         remembered, fixed = list(self.remembered), [old.fingerprint for old in self.tracked.fixed]
         marker = CommentMarker(kind="summary", findings=remembered, fixed=fixed)
         while len(first_line := write_marker(marker)) > limit // 2:

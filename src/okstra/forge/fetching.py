@@ -22,7 +22,7 @@ def fetch(repo: Repository, remote: str | None, pull: PullRequest) -> None:
         raise BadInput(f"this clone lacks the commits of {pull.name}, and has no remote; add one")
     with repo.locked():  # git refuses to deepen a clone twice at once.
         for deeper in _DEEPER:
-            is_shallow = git(repo.top, "rev-parse", "--is-shallow-repository") == "true"
+            is_shallow = _is_shallow(repo)
             _fetch(repo, remote, pull, [deeper] if is_shallow else [])
             if _is_complete(repo, pull):
                 return
@@ -58,5 +58,10 @@ def _is_complete(repo: Repository, pull: PullRequest) -> bool:
     if git_or_none(repo.top, "merge-base", head, base) is None:
         return False
     # Where a shallow clone's history is cut off on either side, a later fork point may be hidden.
-    is_shallow = git(repo.top, "rev-parse", "--is-shallow-repository") == "true"
-    return not (is_shallow and git(repo.top, "rev-list", "--max-parents=0", f"{head}...{base}"))
+    return not (
+        _is_shallow(repo) and git(repo.top, "rev-list", "--max-parents=0", f"{head}...{base}")
+    )
+
+
+def _is_shallow(repo: Repository) -> bool:
+    return git(repo.top, "rev-parse", "--is-shallow-repository") == "true"

@@ -49,7 +49,7 @@ class GitHub(Forge):
         return TokenAccount()
 
     def _app_name(self) -> str | None:
-        """The token of an app, which Actions is, may not read /user. GraphQL still names it."""
+        """Ask GraphQL for the name of an app, such as Actions, whose token may not read /user."""
         # An Enterprise server has /api/graphql beside /api/v3.
         path = "/../graphql" if self.settings.api_url.endswith("/v3") else "/graphql"
         tries = count(1)

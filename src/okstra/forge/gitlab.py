@@ -88,7 +88,7 @@ class GitLab(Forge):
         ]
 
     def _changed_files(self, pull: PullRequest) -> Any:
-        """`/diffs` came with GitLab 15.7. The older ways have no pages, so they come after it."""
+        """List the changed files. Before GitLab 15.7 there are only endpoints without pages."""
         request = f"{self._requests}/{pull.number}"
         with if_offered():
             return list(self.api.pages(f"{request}/diffs"))
@@ -108,7 +108,7 @@ class GitLab(Forge):
         ]
 
     def _notes(self, pull: PullRequest, *, inline: bool) -> list[Any]:
-        """The discussions hold every note, but each with its replies, so they are the slow way."""
+        """List the notes. Inline ones are read from the discussions, which is slower."""
         request = f"{self._requests}/{pull.number}"
         if not inline:
             with if_offered():  # Oldest first, so that a new note cannot push ours off its page.
@@ -142,5 +142,5 @@ class GitLab(Forge):
 
     @staticmethod
     def suggestion_fence(line_count: int) -> str:
-        """The comment is on the last line, and the suggestion reaches up from there."""
+        """Count the replaced lines upwards, since the comment is on the last of them."""
         return f"suggestion:-{line_count - 1}+0"

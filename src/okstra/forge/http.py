@@ -38,7 +38,7 @@ class ForgeError(OkstraError):
 
 
 class TryAgain(ForgeError):
-    """A failure that may pass. Unless it is a rate limit, a write may have taken effect."""
+    """A temporary failure. Unless it is a rate limit, a write may have taken effect anyway."""
 
     def __init__(self, message: str, limit_seconds: float | None = None) -> None:
         super().__init__(message)
@@ -193,7 +193,7 @@ class Api:
         return self._base.netloc.decode()
 
     def _safe(self, said: object) -> str:
-        """A server may repeat the token in its answer."""
+        """Make a server's text safe to show: on one line, and without the token."""
         return one_line(redact(str(said), [self._settings.token or ""]))
 
 

@@ -38,7 +38,7 @@ class CommentPlan:
 
 
 class CommentPlanner:
-    """A report beside the diff and the code of the pull request whose head it is about."""
+    """Works out the comments for a report, from the diff and the code of its pull request."""
 
     def __init__(self, repo: Repository, forge: Forge, pull: PullRequest, report: Report) -> None:
         self._repo, self._forge, self._pull, self._report = repo, forge, pull, report
@@ -49,7 +49,7 @@ class CommentPlanner:
         patches = {path: file.patch for path, file in self._files.items()}
         self._head = HeadCode(cache(self._lines_of), patches, examined)
         still_open = _open_findings(repo.root, report)
-        self._findings = [f for f in still_open if f.standing not in ("unsupported", "refuted")]
+        self._findings = [f for f in still_open if not f.is_outvoted]
         self._dismissed = [
             *(Sighting.of(finding) for finding in report.findings if finding not in still_open),
             *(Sighting.of_dismissal(d) for d in report.dismissed_findings if not d.added_by_change),
@@ -62,7 +62,11 @@ class CommentPlanner:
         self._partial_since = None if since is None or self._is_on_the_base(since) else since
 
     def plan(self, markers: Sequence[CommentMarker], refused: Collection[str]) -> CommentPlan:
-        """`markers` are of our own comments, and `refused` are findings that cannot go inline."""
+        """Work out what is still to be posted.
+
+        `markers` are those of okstra's comments, and `refused` has the ids of the findings that the
+        forge would not take inline.
+        """
         summary = next((m for m in markers if m.kind == "summary"), CommentMarker(kind="summary"))
         inline = [old for m in markers if m.kind == "finding" for old in m.findings]
         has_comment = {old.fingerprint for old in inline}
@@ -103,7 +107,7 @@ class CommentPlanner:
         return as_posted(finding, self._head)
 
     def _comment(self, finding: Finding) -> InlineComment | None:
-        """Put it on the lines of its suggestion, or else on a cited line that the diff shows."""
+        """Make an inline comment on a suggestion's lines, or else on a cited line of the diff."""
         fence, anchor = None, self._suggested_lines(finding)
         if anchor:
             fence = self._forge.suggestion_fence(len(anchor.lines))
@@ -147,7 +151,7 @@ class CommentPlanner:
         ]
 
     def _is_on_the_base(self, since: str) -> bool:
-        """A review that began on the base branch has seen all of the request's commits."""
+        """Whether a review began on the base branch, and so saw all of the request's commits."""
         pull = self._pull
         if self._repo.has_commit(pull.base_commit):
             return self._repo.is_ancestor(since, pull.base_commit)
@@ -156,7 +160,10 @@ class CommentPlanner:
 
 
 def _open_findings(root: Path, report: Report) -> list[Finding]:
-    """Apply what the user has dismissed since. A request that is checked out has no say."""
+    """Return the report's findings, less those that the user has dismissed since.
+
+    Only uncommitted dismissals count, because the committed ones may be the pull request's own.
+    """
     if not git(root, "status", "--porcelain", "--ignored", "--", DISMISSED_FILE):
         return report.findings
     of_request = {d.dismissal_id for d in report.dismissed_findings if d.added_by_change}

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from okstra.contracts.pull_requests import CommentMarker, Posting, PullRequest
-from okstra.contracts.report import Report
+from okstra.contracts.report import Meta, Report
 from okstra.forge.base import Comment, Forge
 from okstra.forge.fetching import fetch
 from okstra.forge.http import ForgeError, TryAgain, Wait
@@ -40,7 +40,7 @@ class Poster:
 
     def __init__(self, repo: Repository, forge: Forge, pull: PullRequest, report: Report) -> None:
         self._forge, self._pull, self._meta = forge, pull, report.meta
-        self._refuse_if_stale(pull)
+        refuse_if_stale(pull, report.meta)
         if not repo.has_commit(pull.head_commit):
             fetch(repo, forge.settings.remote, pull)
         self._account = forge.account() if forge.settings.token else None
@@ -51,7 +51,7 @@ class Poster:
         self._batch_size = forge.batch_size
         self._refused: set[str] = set()
         self._accepted: set[str] = set()
-        """What the forge has said it has taken, which must never be sent again."""
+        """The comments that the forge has accepted, which must never be sent again."""
 
     def preview(self) -> tuple[Posting, CommentPlan]:
         """Say what `post` would do, and write nothing."""
@@ -80,7 +80,7 @@ class Poster:
 
     def _read_and_plan(self) -> CommentPlan:
         forge, pull, self._own = self._forge, self._pull, []
-        self._refuse_if_stale(forge.pull_request(pull.number))
+        refuse_if_stale(forge.pull_request(pull.number), self._meta)
         if self._account:
             self._own = [
                 _OwnComment(comment, marker)
@@ -90,10 +90,6 @@ class Poster:
             ]
         self._own.sort(key=lambda own: own.comment.id)
         return self._planner.plan([own.marker for own in self._own], self._refused)
-
-    def _refuse_if_stale(self, pull: PullRequest) -> None:
-        if why := pull.mismatch(self._meta.head_commit, self._meta.has_uncommitted_work):
-            raise BadInput(f"{self._meta.run_id} cannot be posted: {why}")
 
     @property
     def _summary(self) -> Comment | None:
@@ -139,7 +135,7 @@ class Poster:
             raise TryAgain(f"the forge took a comment, but did not list it as one by {name}")
 
     def _delete_duplicates(self, before: set[int]) -> None:
-        """Two machines may write at the same instant. Both then keep the older comment."""
+        """Delete the newer of two equal comments, which two machines may post at one instant."""
         said = set()
         for comment, marker in self._own:
             is_inline = marker.kind == "finding"
@@ -164,6 +160,12 @@ class Poster:
         return posting
 
 
+def refuse_if_stale(pull: PullRequest, meta: Meta) -> None:
+    """Raise `BadInput` unless the report is about exactly the head of the pull request."""
+    if why := pull.mismatch(meta.head_commit, meta.has_uncommitted_work):
+        raise BadInput(f"{meta.run_id} cannot be posted: {why}")
+
+
 @contextmanager
 def _posting_lock(pull: PullRequest, wait: Wait) -> Iterator[None]:
     """Wait until no other post to this request is under way on this machine."""
@@ -180,7 +182,7 @@ def _posting_lock(pull: PullRequest, wait: Wait) -> Iterator[None]:
 
 
 def _redact_token(token: str | None, report: Report) -> Report:
-    """A worker that may read the user's files could have found the token in one, and quoted it."""
+    """Hide the token in a report, since a worker could have found it in a file and quoted it."""
     if token is None or len(token) < SHORTEST_TOKEN:
         return report
     return Report.model_validate_json(redact(report.model_dump_json(), [token]))

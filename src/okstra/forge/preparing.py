@@ -12,7 +12,7 @@ from okstra.forge.connection import connect, find_request
 from okstra.forge.fetching import fetch
 from okstra.forge.http import Wait
 from okstra.forge.planner import CommentPlan
-from okstra.forge.posting import Poster
+from okstra.forge.posting import Poster, refuse_if_stale
 from okstra.forge.settings import find_settings
 from okstra.git import revisions
 from okstra.git.command import git
@@ -94,6 +94,5 @@ def _refuse_unless_of_a_commit(report: Report) -> None:
 def _request_of(forge: Forge, report: Report, number: int | None) -> PullRequest:
     meta = report.meta
     pull = find_request(forge, number or meta.pull_request, meta.branch, meta.head_commit)
-    if why := pull.mismatch(meta.head_commit, meta.has_uncommitted_work):
-        raise BadInput(f"{meta.run_id} cannot be posted: {why}")
+    refuse_if_stale(pull, meta)
     return pull

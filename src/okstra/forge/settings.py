@@ -26,6 +26,13 @@ _SSH_HOSTS = {"ssh.github.com": "github.com", "altssh.gitlab.com": "gitlab.com"}
 _PREFERRED_REMOTES = ("upstream", "origin")
 """In a fork's clone, the pull requests are those of `upstream`."""
 _LOGIN_SECONDS = 20
+_GITLAB_PROJECT = (
+    # In a fork's pipeline, the merge request is in another project than the pipeline.
+    "CI_MERGE_REQUEST_PROJECT_ID",
+    "CI_MERGE_REQUEST_PROJECT_PATH",
+    "CI_PROJECT_ID",
+    "CI_PROJECT_PATH",
+)
 
 Env = Mapping[str, str]
 Login = Callable[[ForgeName, str], str | None]
@@ -85,7 +92,7 @@ class _Server(NamedTuple):
     host: str
     api_url: str
     variables: Sequence[str]
-    """Those whose token belongs to this server."""
+    """The variables whose token belongs to this server."""
 
 
 def find_settings(root: Path, env: Env) -> ForgeSettings:
@@ -95,7 +102,7 @@ def find_settings(root: Path, env: Env) -> ForgeSettings:
 
 
 def choose_settings(env: Env, remotes: Sequence[Remote], login: Login) -> ForgeSettings:
-    """Go by the variables of a CI job, or else by the first remote that is on a known forge."""
+    """Choose the forge from a CI job's variables, or else from the first remote on a known one."""
     env = {name: value.strip() for name, value in env.items() if value.strip()}
     if server := _server_of_job(env):
         host = server.host
@@ -111,15 +118,6 @@ def choose_settings(env: Env, remotes: Sequence[Remote], login: Login) -> ForgeS
     matching = [remote for remote in remotes if remote.project.lower() == project.lower()]
     remote = next((each.name for each in [*matching, *remotes]), None)
     return ForgeSettings(server.forge, server.api_url, project, remote, *_token(server, env, login))
-
-
-_GITLAB_PROJECT = (
-    # In a fork's pipeline, the merge request is in another project than the pipeline.
-    "CI_MERGE_REQUEST_PROJECT_ID",
-    "CI_MERGE_REQUEST_PROJECT_PATH",
-    "CI_PROJECT_ID",
-    "CI_PROJECT_PATH",
-)
 
 
 def _server_of_job(env: Env) -> _Server | None:
@@ -195,7 +193,10 @@ def _token(server: _Server, env: Env, login: Login) -> tuple[str | None, str]:
 
 
 def _login(forge: ForgeName, host: str, env: Env) -> str | None:
-    """Ask the forge's CLI. Given the variables, it would answer with their token for any host."""
+    """Ask `gh` or `glab` for its token for a host.
+
+    The tokens' variables are removed first, or it would answer with their token for any host.
+    """
     argv = {
         "github": ["gh", "auth", "token", f"--hostname={host}"],
         "gitlab": ["glab", "config", "get", "token", f"--host={host}"],

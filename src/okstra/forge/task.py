@@ -31,7 +31,7 @@ async def post_report(ctx: Context) -> Posting:
 
 
 def _post(ctx: Context, _key: str) -> Posting:
-    """The effect's key is not used, because a post from another clone must be recognised too."""
+    """Post the report. The effect's key is unused: a post from another clone must count too."""
     # Imported late: the HTTP client is slow to load, and a replay does not need it.
     from okstra.forge.connection import connect, settings_for
     from okstra.forge.posting import Poster

@@ -1,5 +1,6 @@
-"""Documents, and how they are written as Markdown and as HTML.
+"""Documents, and how they are written as Markdown, as HTML and as text for a terminal.
 
-A feature describes its report once, with the blocks of `document`. The writers in `markdown` and
-`html` turn those blocks into text, and do all the escaping. `i18n` holds the translated strings.
+A feature describes its report once, with the blocks of `document`. The writers in `markdown`,
+`html` and `plain_text` turn those blocks into text, and do all the escaping. `i18n` holds the
+translated strings.
 """

@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 @dataclass_transform(eq_default=False)
 def _part(cls: type[T]) -> type[T]:
-    """A dataclass without the methods that nothing calls, since making them slows the import."""
+    """Make a dataclass without `__eq__` and `__repr__`, which would only slow the import."""
     return dataclass(slots=True, eq=False, repr=False)(cls)
 
 
@@ -334,7 +334,7 @@ def flattened(blocks: Iterable[Block]) -> Iterator[Text | Figure | Details]:
 
 @_part
 class Document:
-    """A whole report, ready for either writer."""
+    """A whole report, ready for any writer."""
 
     title: str
     language: str

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from okstra.contracts.findings import Citation
 from okstra.contracts.report import CheckedCitation, Suggestion
-from okstra.util.text import one_line, printable, spelled_out
+from okstra.util.text import one_line, printable, shortened, spelled_out
 
 LONGEST_LINE = 240
 
-# Apart, since one pattern would search to the end again for each fence that is never closed.
+# These are two patterns, since one would search to the end again for each unclosed fence.
 _OPENING = re.compile(r"^ {0,3}```[\w+-]*\n", re.MULTILINE)
 _CLOSING = re.compile(r"\n {0,3}``` *$", re.MULTILINE)
 
@@ -43,7 +43,7 @@ def code_lines(citation: CheckedCitation) -> list[CodeLine]:
     shown = (printable(line).replace("\n", " ").expandtabs(4) for line in citation.excerpt.lines)
     texts = textwrap.dedent("\n".join(shown)).split("\n")
     lines = [
-        CodeLine(number, _shortened(text), is_cited=number == citation.line)
+        CodeLine(number, shortened(text, LONGEST_LINE), is_cited=number == citation.line)
         for number, text in enumerate(texts, citation.excerpt.first_line)
     ]
     filled = [index for index, line in enumerate(lines) if line.text or line.is_cited]
@@ -77,10 +77,6 @@ def _alike_at_start(one: list[str], other: list[str]) -> int:
     return next((index for index, (a, b) in pairs if a != b), min(len(one), len(other)))
 
 
-def _shortened(text: str) -> str:
-    return text if len(text) <= LONGEST_LINE else text[: LONGEST_LINE - 1] + "…"
-
-
 def cited_line(citation: CheckedCitation) -> str:
     excerpt = citation.excerpt
     if not (citation.verified and citation.line and excerpt):
@@ -90,7 +86,7 @@ def cited_line(citation: CheckedCitation) -> str:
 
 
 def passages(text: str) -> list[Passage]:
-    """Fenced code is kept apart from prose, because its indentation matters."""
+    """Split a text into prose and fenced code, whose indentation must be kept."""
     text, found, start = printable(text), [], 0
     while opening := _OPENING.search(text, start):
         if (closing := _CLOSING.search(text, opening.end())) is None:

@@ -47,7 +47,7 @@ class Graph:
 
     @cached_property
     def layer(self) -> dict[int, int]:
-        """Each node lies below all that it needs, but for one edge of each cycle."""
+        """Each node's layer, which lies below all that it needs, but for one edge per cycle."""
         layer: dict[int, int] = {}
         seen: set[int] = set()
 
@@ -110,9 +110,9 @@ class Drawing:
         return boxes
 
     def lanes(self) -> list[str]:
-        """The long arrows of a node share one lane, which keeps a dense graph small."""
+        """Return the lanes' paths. A node's long arrows share one, to keep a dense graph small."""
         return [
-            f"{self._descent(number, (number, layer))}v{BOX_HEIGHT}"
+            f"{self._path_down(number, (number, layer))}v{BOX_HEIGHT}"
             for number, layer in self._centres
             if layer != self._graph.layer[number]
         ]
@@ -120,9 +120,9 @@ class Drawing:
     def arrows(self) -> list[Arrow]:
         graph = self._graph
         return [
-            Arrow(self._ascent(source, target), closes_cycle=True)
+            Arrow(self._path_up(source, target), closes_cycle=True)
             if graph.closes_cycle(source, target)
-            else Arrow(self._descent(source, (target, graph.layer[target])))
+            else Arrow(self._path_down(source, (target, graph.layer[target])))
             for source, target in graph.edges()
         ]
 
@@ -145,27 +145,27 @@ class Drawing:
 
     def _place(self, row: list[Slot], within: int) -> None:
         left = MARGIN + max(0, within - self._row_width(row)) // 2
-        for slot in sorted(row, key=self._pull):
+        for slot in sorted(row, key=self._mean_source_x):
             width = BOX_WIDTH if self._is_box(slot) else 0
             self._centres[slot] = left + width // 2
             left += width + GAP_ACROSS
 
-    def _pull(self, slot: Slot) -> float:
-        """Where its arrows come from. In that order, a row has few crossings."""
+    def _mean_source_x(self, slot: Slot) -> float:
+        """Where a slot's arrows come from. Sorting a row by this leaves few crossings."""
         number, layer = slot
         sources = self._graph.nodes[number].needs if self._is_box(slot) else [number]
         above = [self._centres.get((source, layer - 1)) for source in sources]
         return fmean([x for x in above if x is not None] or [0])
 
-    def _descent(self, source: int, slot: Slot) -> str:
-        """From the source's box or lane in the layer above, to the top of `slot`."""
+    def _path_down(self, source: int, slot: Slot) -> str:
+        """The path from the source's box or lane in the layer above to the top of `slot`."""
         start, end = self._centres[source, slot[1] - 1], self._centres[slot]
         bottom = _top(slot[1])
         top, middle = bottom - GAP_DOWN, bottom - GAP_DOWN // 2 - 4
         return f"M{start} {top}C{start} {middle} {end} {middle - 6} {end} {bottom - 8}v8"
 
-    def _ascent(self, source: int, target: int) -> str:
-        """Up the right-hand side."""
+    def _path_up(self, source: int, target: int) -> str:
+        """The path of an arrow that closes a cycle, which runs up the right-hand side."""
         (x1, y1), (x2, y2) = self._right_side(source), self._right_side(target)
         bend = max(x1, x2) + MARGIN
         return f"M{x1} {y1 + 14}C{bend} {y1 + 14} {bend} {y2 - 14} {x2} {y2 - 14}"
@@ -180,7 +180,7 @@ def _top(layer: int) -> int:
 
 
 def _wrapped(title: str) -> list[str]:
-    """SVG does not wrap text. A Korean letter takes about two columns."""
+    """Wrap a title to two lines, since SVG cannot. A Korean letter takes about two columns."""
     title = one_line(title)
     is_wide = any(unicodedata.east_asian_width(letter) in "WF" for letter in title)
     lines = textwrap.wrap(title, TITLE_COLUMNS // 2 + 1 if is_wide else TITLE_COLUMNS)

@@ -222,7 +222,7 @@ def _svg_hint(text: str) -> str:
 
 
 def _bars(row: doc.Bars) -> str:
-    """They are SVG, because the policy forbids the style attributes that would place a box."""
+    """Draw a row of a timeline as SVG, since the page's policy forbids style attributes."""
     shapes = "".join(
         _element("rect", _svg_hint(hint), style, x=f"{left}%", width=f"{width}%", height=16, rx=3)
         for left, width, style, hint in row.bars

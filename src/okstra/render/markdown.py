@@ -102,7 +102,7 @@ def _text(block: doc.Text) -> str:
 
 
 def _quote(speaker: str, untrusted: str) -> str:
-    """The words share the speaker's line, unless they are more than a line."""
+    """Write a quote. It shares the speaker's line, unless it has several lines."""
     spoken = prose(untrusted)
     if "\n" in spoken:
         return f"{speaker}\n\n{spoken}"
@@ -168,7 +168,7 @@ def _line(content: doc.Inline) -> str:
 
 
 def _inline(part: doc.Inline, *, in_cell: bool) -> str | None:
-    """None for a part that Markdown leaves out, and that therefore gets no separator."""
+    """Write an inline part. Returns None if Markdown omits it, so that it gets no separator."""
     match part:
         case str():
             return text(part)

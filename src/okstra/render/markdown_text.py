@@ -41,10 +41,10 @@ _BACKTICKS = re.compile("`+")
 
 def text(untrusted: str) -> str:
     """One line, which is safe anywhere: in a heading, a list or a table's cell."""
-    return _LIST_NUMBER.sub(r"\1\\\2", _SYNTAX.sub(_disarmed, _flat(untrusted)))
+    return _LIST_NUMBER.sub(r"\1\\\2", _SYNTAX.sub(_escaped, _flat(untrusted)))
 
 
-def _disarmed(match: re.Match[str]) -> str:
+def _escaped(match: re.Match[str]) -> str:
     if match["mail"]:
         return "@&NoBreak;"  # GitHub finds mail addresses after it has read the escapes.
     return match["code"] or f"\\{match[0]}"

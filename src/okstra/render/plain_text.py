@@ -20,7 +20,7 @@ _BOLD, _RED, _GREEN = "1", "31", "32"
 
 @dataclass(frozen=True)
 class TerminalFormat:
-    """Where the text goes. Without a width, no line is wrapped."""
+    """The width and the colours of a terminal. Without a width, no line is wrapped."""
 
     width: int | None = None
     has_colour: bool = False
@@ -45,7 +45,7 @@ class TerminalFormat:
 
 
 def to_text(blocks: Iterable[doc.Block], screen: TerminalFormat) -> str:
-    """Headings stand at the margin, and all else is indented, so that a worker cannot forge one."""
+    """Write blocks as text. All but headings are indented, so that a worker cannot forge one."""
     lines: list[str] = []
     follows_heading = True
     for block in doc.flattened(blocks):

@@ -54,7 +54,7 @@ def _prose_fields(model: type[Model]) -> set[str]:
 
 
 def _is_free_text(annotation: object) -> bool:
-    """A step's `outcome` is prose, but a receipt's is one of a few words that code reads."""
+    """Whether a field's type is any string. A step's `outcome` is, and a receipt's is not."""
     arguments = get_args(annotation)
     inner = arguments[:1] if get_origin(annotation) is Annotated else arguments
     return annotation is str or any(map(_is_free_text, inner))

@@ -1,6 +1,6 @@
 """Dismissing the findings of a stored review, and taking dismissals back."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,15 +52,7 @@ def dismiss(root: Path, names: Sequence[str], reason: str, run: str | None = Non
             else:
                 dismissals.append(new)
             done.dismissals.append(new)
-    if report.meta.change not in _OF_THE_CHECKOUT:
-        done.notes.append(
-            "a review with --base, --commit or --pr honours this only once it is in the base"
-        )
-    if _is_ignored(root):
-        done.notes.append(
-            f"git ignores {DISMISSED_FILE}. To share it, ignore only .okstra/tasks/, "
-            "or add it with `git add -f`"
-        )
+    done.notes.extend(_notes_on_sharing(root, report))
     return done
 
 
@@ -70,6 +62,16 @@ def undo(root: Path, names: Sequence[str], run: str | None = None) -> DismissRes
         chosen = {d.id: d for d in (_named(root, dismissals, name, run) for name in names)}
         dismissals[:] = [dismissal for dismissal in dismissals if dismissal.id not in chosen]
     return DismissResult(list(chosen.values()), [])
+
+
+def _notes_on_sharing(root: Path, report: Report) -> Iterator[str]:
+    if report.meta.change not in _OF_THE_CHECKOUT:
+        yield "a review with --base, --commit or --pr honours this only once it is in the base"
+    if _is_ignored(root):
+        yield (
+            f"git ignores {DISMISSED_FILE}. To share it, ignore only .okstra/tasks/, "
+            "or add it with `git add -f`"
+        )
 
 
 def _finding(report: Report, name: str) -> Finding:
@@ -92,7 +94,10 @@ def _dismissals_of(report: Report, dismissals: Sequence[Dismissal]) -> dict[str,
 
 
 def _named(root: Path, dismissals: list[Dismissal], name: str, run: str | None) -> Dismissal:
-    """Every review has its own F-003, so such a name must fit one dismissal and no other."""
+    """Find the dismissal with that id, or the only one of a finding with that id.
+
+    Every review has its own F-003, so such a name is refused if it fits several.
+    """
     spellings = (name.strip().casefold(), f"d-{name.strip().casefold()}")
     if exact := [d for d in dismissals if d.id.casefold() in spellings]:
         return exact[0]
@@ -121,7 +126,7 @@ def _named(root: Path, dismissals: list[Dismissal], name: str, run: str | None) 
 
 
 def _report_if_any(root: Path, run: str | None) -> Report | None:
-    """A fresh clone has the committed dismissals, but no review."""
+    """Return the review, or None in a fresh clone, which has dismissals but no review."""
     try:
         return newest_review(root, run).report
     except BadInput:

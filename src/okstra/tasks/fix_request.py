@@ -31,7 +31,6 @@ from okstra.intake.config import load_settings
 from okstra.providers.custom import CustomProvider
 from okstra.providers.registry import provider_named
 from okstra.review.dismissed_file import open_findings
-from okstra.review.report.outline import is_outvoted
 from okstra.review.reproduction_sandbox import find_sandbox
 from okstra.review.request import agents_among
 from okstra.tasks.reports import StoredReport, finding_named, is_same_id, newest_review
@@ -76,11 +75,10 @@ class FixRequest(TaskRequest):
 
     @contextmanager
     def validate(self, root: Path, *, is_dry: bool) -> Iterator[ValidatedRequest]:
-        of_passes = {"--fail-on": self.fail_on, "--max-passes": self.max_passes}
-        if not self.until_clean and (flags := list(filter(of_passes.get, of_passes))):
-            raise BadInput.listing(
-                "the fix", [Fault("this needs --until-clean", key=f) for f in flags]
-            )
+        flags = {"--fail-on": self.fail_on, "--max-passes": self.max_passes}
+        faults = [Fault("this needs --until-clean", key=flag) for flag in flags if flags[flag]]
+        if faults and not self.until_clean:
+            raise BadInput.listing("the fix", faults)
         review = newest_review(root, self.source)
         findings, notes = (
             _named(review, self.findings) if self.findings else _confirmed(review, self)
@@ -92,6 +90,8 @@ class FixRequest(TaskRequest):
 
 
 class _ValidatedFix(ValidatedImplementation):
+    """A checked fix: an implementation whose goal is a review's findings."""
+
     needs_check = False
 
     def __init__(
@@ -103,9 +103,7 @@ class _ValidatedFix(ValidatedImplementation):
         notes: Sequence[str],
     ) -> None:
         self._fix, self._review, self._code, self._findings = given, review, code, findings
-        shared = {own.name for own in fields(given)} & {
-            f.name for f in fields(ImplementationRequest)
-        }
+        shared = {f.name for f in fields(given)} & {f.name for f in fields(ImplementationRequest)}
         request = ImplementationRequest(
             **{name: getattr(given, name) for name in shared - {"workers"}},
             workers=given.workers or _default_agents(given, review),
@@ -134,7 +132,10 @@ class _ValidatedFix(ValidatedImplementation):
         return DryRun(facts | {"reviewRun": self._review.layout.run_id}, lines)
 
     def _sandbox_for_named_commands(self) -> ReproductionSandbox | None:
-        """An executor that is confined must not get the user's rights by naming a command."""
+        """Find a sandbox for the test commands that the executor names.
+
+        Without one, an executor that is confined could get the user's rights by naming a command.
+        """
         own = self.assignments.providers
         names = (one.provider for one in self.access if one.role == "executor")
         executors = (provider_named(name, own.get(name)) for name in names)
@@ -143,7 +144,7 @@ class _ValidatedFix(ValidatedImplementation):
         return find_sandbox(self._tools.tools or AgentTools())
 
     def _plan_passes(self) -> UntilClean:
-        """The fix is reviewed as the code was, and by the same workers unless others are named."""
+        """Set up the reviews of `--until-clean`, by default with the first review's workers."""
         given, report, was = self._fix, self._review.report, self._code.spec
         builder = RosterBuilder(self._settings)
         earlier = [str(Route(member.provider, member.model)) for member in report.roster]
@@ -186,7 +187,7 @@ class _ValidatedFix(ValidatedImplementation):
         ]
 
     def _commit_of_conventions(self) -> str:
-        """As for the review, so that the change under review cannot instruct its own fix."""
+        """Use the review's base, so that the change under review cannot instruct its own fix."""
         return self._code.base
 
     def _complete(self, spec: WorkflowSpec) -> None:
@@ -213,7 +214,7 @@ def _how_they_run(sandbox: ReproductionSandbox | None) -> str:
 
 
 def _default_agents(given: FixRequest, review: StoredReport) -> list[str]:
-    """Unless the user has said who is to work, the agents that made the review do."""
+    """Return the agents that made the review, or none if the user has chosen who is to work."""
     if given.executor or load_settings(review.layout.root).workers:
         return []
     agents = (one for one in review.report.roster if one.answered and not one.is_analyser)
@@ -225,7 +226,7 @@ def _named(review: StoredReport, names: Sequence[str]) -> tuple[list[Finding], l
     still_open, chosen = open_findings(review.layout.root, review.report), dict[str, Finding]()
     for name in names:
         finding = next((one for one in still_open if is_same_id(one.finding_id, name)), None)
-        if finding is None or is_outvoted(finding):
+        if finding is None or finding.is_outvoted:
             raise BadInput(_why_not(review, name, finding))
         chosen[finding.finding_id] = finding
     unconfirmed = (one for one in chosen.values() if one.standing != "confirmed")
@@ -262,7 +263,7 @@ def _confirmed(review: StoredReport, given: FixRequest) -> tuple[list[Finding], 
     rest = [f"{id_} ({standing})" for id_, standing in standings.items() if standing != "confirmed"]
     if confirmed := [one for one in still_open if one.standing == "confirmed"]:
         return confirmed, [f"left out: {join_limited(rest, 20)}"] if rest else []
-    if not (ids := [one.finding_id for one in still_open if not is_outvoted(one)]):
+    if not (ids := [one.finding_id for one in still_open if not one.is_outvoted]):
         others = f", only {join_limited(rest, 20)}" if rest else ""
         raise BadInput(
             f"nothing to fix: {run} has no open finding{others}. "

@@ -30,7 +30,7 @@ _LOCK_WAIT_SECONDS = 5
 
 
 def set_command(journal: Journal, command: FinishCommand) -> list[str]:
-    """Make it the run's command, and return notes for the user."""
+    """Store a run's `--on-finish` command, and return notes for the user."""
     private = Environments(journal.layout)
     with journal.locked() as state:
         earlier = private.finish_command() if state.on_finish else None
@@ -62,6 +62,7 @@ async def run_if_due(journal: Journal, *, is_interrupted: bool = False) -> None:
 
 
 def _claim(journal: Journal) -> Totals | None:
+    """Record that the command starts, and return the totals, or None if it is not due."""
     owned = locks.is_held(journal.layout.owner_lock)
     if journal.state.status(owned=owned) is RunStatus.IN_PROGRESS:
         return None
@@ -74,7 +75,7 @@ def _claim(journal: Journal) -> Totals | None:
 
 
 def _run(layout: RunLayout, totals: Totals, *, is_interrupted: bool) -> str | None:
-    """Return what went wrong, if anything."""
+    """Run the command with the summary on its stdin. Returns what went wrong, if anything."""
     try:
         private = Environments(layout)
         command = private.finish_command()

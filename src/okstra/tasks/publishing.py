@@ -29,7 +29,7 @@ def render_again(report: Report, data: Path, formats: Sequence[str]) -> None:
 
 
 def _keep_earlier_report(data: Path, version: int) -> None:
-    """A replan must not lose the plan before it, nor what the user wrote into that."""
+    """Copy the plan, with what the user wrote into it, before a replan replaces it."""
     for suffix in ("data.json", "md"):
         earlier, kept = beside(data, suffix), beside(data, f"v{version}.{suffix}")
         if earlier.exists() and not kept.exists():

@@ -11,14 +11,17 @@ from okstra.journal.layout import beside
 from okstra.planning.report.next_steps import NextSteps
 from okstra.render.excerpts import place
 from okstra.review.report.caveats import notices
-from okstra.review.report.outline import is_outvoted, main_citation
+from okstra.review.report.outline import main_citation
 from okstra.review.report.view import ReportView
 from okstra.util.errors import BadInput
 from okstra.util.text import one_line
 
 
 def with_report(summary: Summary, data: Path, run: str) -> Summary:
-    """`run` is the arguments that name the run. A report that cannot be read becomes a note."""
+    """Add the report at `data` to a summary. One that cannot be read becomes a note.
+
+    `run` has the arguments that name the run in a command.
+    """
     try:
         view = ReportView(read_model(data, Report))
     except BadInput as error:
@@ -39,7 +42,7 @@ def with_report(summary: Summary, data: Path, run: str) -> Summary:
     elif plan := report.implementation_planning:
         command = _add_plan(summary, view, plan, run) or command
     elif report.findings or not report.proven:
-        summary.findings = [_in_a_line(f) for f in report.findings if not is_outvoted(f)]
+        summary.findings = [_top_finding(f) for f in report.findings if not f.is_outvoted]
     if proven := report.proven:
         summary.caveats[:0] = [text for texts in concerns(proven).values() for text in texts]
         is_stuck = summary.needs is not None
@@ -68,7 +71,7 @@ def _add_plan(summary: Summary, view: ReportView, plan: VerifiedPlan, run: str) 
     return None
 
 
-def _in_a_line(finding: Finding) -> TopFinding:
+def _top_finding(finding: Finding) -> TopFinding:
     citation = main_citation(finding)
     return TopFinding(
         finding_id=one_line(finding.finding_id, 40),

@@ -97,7 +97,7 @@ def looks_like_finding_id(word: str) -> bool:
 
 
 def _newest_first(root: Path) -> list[RunLayout]:
-    """A post only passes another run's report on, so it is never worth a mention."""
+    """List the runs, without posts, which only pass another run's report on."""
     return [run for run in list_runs(root, with_pruned=True)[::-1] if run.task_type != "post"]
 
 
@@ -154,7 +154,7 @@ def _preferring_this_branch(
 
 
 def _current_branch(root: Path) -> str | None:
-    """Read it from `.git/HEAD` if that is plain, since starting git would be most of our time."""
+    """Read the branch from `.git/HEAD` if possible, since starting git takes most of the time."""
     head = files.read_tail(root / ".git/HEAD", 4096).rstrip("\n")
     if (branch := head.removeprefix("ref: refs/heads/")) not in (head, ".invalid"):
         return branch

@@ -11,10 +11,11 @@ from okstra.git.command import GitError, git
 from okstra.git.repository import Repository
 from okstra.git.snapshot_commits import SnapshotTree
 from okstra.journal.file import JournalReader
+from okstra.render.excerpts import place
 from okstra.review.rules.anchors import as_lines, main_citation
 from okstra.tasks.reports import StoredReport
 from okstra.util.errors import BadInput
-from okstra.util.text import one_line, squeezed
+from okstra.util.text import squeezed
 
 
 class ReviewedCode:
@@ -41,10 +42,10 @@ class ReviewedCode:
         for text in self._versions_now(cited.path):
             if text is not None and self._holds(cited, as_lines(text)):
                 return None
-        return one_line(f"{cited.path}:{cited.line}" if cited.line else cited.path)
+        return place(cited)
 
     def _holds(self, cited: CheckedCitation, now: Sequence[str]) -> bool:
-        """The lines may have moved, but a copy of them elsewhere does not stand in for them."""
+        """Whether `now` still has the cited lines. They may move, but a copy does not count."""
         if not (cited.line and cited.excerpt):
             return True
         then, first = cited.excerpt.lines, cited.excerpt.first_line

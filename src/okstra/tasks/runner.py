@@ -55,7 +55,10 @@ async def with_translation(
 
 
 async def _end_with_value(value: object, ctx: Context) -> ev.WorkflowEnded:
-    """Unlike a report, a value cannot say that the budget kept some of its jobs from running."""
+    """End a workflow that returned a value.
+
+    It fails if the budget kept jobs from running because, unlike a report, a value cannot say so.
+    """
     if unpaid := [name for name, job in ctx.jobs.items() if job.reason is Reason.BUDGET]:
         return _ended(
             WorkflowResult(traceback=""),
@@ -66,7 +69,7 @@ async def _end_with_value(value: object, ctx: Context) -> ev.WorkflowEnded:
 
 
 def _failed_if_held(ended: ev.WorkflowEnded, ctx: Context) -> ev.WorkflowEnded:
-    """A run whose jobs a usage limit has held is not done, whatever it has made without them."""
+    """Turn the ending into a failure if a usage limit has held some of the run's jobs."""
     held = [job for job in ctx.state.held_jobs() if job.plan.step]
     held = [job for job in held if job.plan.duty_id != TRANSLATOR_DUTY]  # The report is whole.
     if held and ended.status is RunStatus.COMPLETED:
@@ -116,7 +119,7 @@ def _ended(result: WorkflowResult, failure: str | None = None) -> ev.WorkflowEnd
 
 
 def _result_of(report: Report) -> WorkflowResult:
-    """What a lead branches on, so that it need not open the report."""
+    """Pick out the facts that a lead branches on, so that it need not open the report."""
     result = WorkflowResult()
     if plan := report.implementation_planning:
         result.gate_result = plan.plan_body_verification.gate_result

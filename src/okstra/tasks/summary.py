@@ -18,7 +18,7 @@ _LONG_NAME_BYTES = 400
 
 
 def read_summary(journal: JournalReader) -> Summary:
-    """The run's summary as it is now. Add to it if need be, and then have `fitted` cut it."""
+    """Read the run's summary as it is now, at full length. `fitted` cuts it to size."""
     return summary_of(journal.layout, current_totals(journal))
 
 
@@ -32,7 +32,7 @@ def read_whole_summary(journal: JournalReader) -> Summary:
 
 
 def summary_of(layout: RunLayout, totals: Totals, *, is_at_root: bool = False) -> Summary:
-    """`is_at_root` says that its reader is in the project, wherever this process is."""
+    """Summarise a run. With `is_at_root`, its commands are written for the project's root."""
     run = run_arguments(layout, is_at_root=is_at_root)
     summary = summarise(totals, run)
     data = totals.snapshot.report_data_path

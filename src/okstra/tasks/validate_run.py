@@ -44,7 +44,7 @@ _STATE_FILES: dict[str, type[Model]] = {
 
 
 class RunValidator:
-    """Each check yields its failures. A record that cannot be read is itself one."""
+    """The checks of `validate-run`. Each yields its failures, and an unreadable record is one."""
 
     def __init__(self, layout: RunLayout, state: RunState, events: list[ev.Event]) -> None:
         self._layout, self._state, self._events = layout, state, events

@@ -7,7 +7,7 @@ from okstra.workflow.embedded_json import refuse_broken, whole_and_broken_object
 
 
 def read_translations(answer: str) -> dict[str, str]:
-    """The texts by their numbers. Raises `InvalidAnswer` if there is none."""
+    """Return the translations by their numbers. Raises `InvalidAnswer` if there is none."""
     objects, broken = whole_and_broken_objects(answer)
     # A model may repeat the originals before it translates them, so the later text counts.
     texts = {number: text for found in objects for number, text in _numbered(found).items()}
@@ -18,7 +18,7 @@ def read_translations(answer: str) -> dict[str, str]:
 
 
 def _numbered(found: Json) -> dict[str, str]:
-    """They may be wrapped, as in `{"translations": {...}}`."""
+    """Collect the numbered texts, also from inside a wrapper such as `{"translations": {...}}`."""
     wrapped = (value for value in found.values() if isinstance(value, dict))
     return {
         number: storable(text)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from okstra.util.text import printable, quoted
 
 PART_CHARACTERS = 12_000
-"""An answer is as long as its question, and models write far less at a time than they read."""
+"""The most text for one job. It is small because models write far less than they can read."""
 _OVERHEAD_CHARACTERS = 20
 
 # The patterns are ASCII, since many languages put no space between a name and the next word.
@@ -38,9 +38,9 @@ _SPELLED_OUT = {
 }
 """A language may need a digit where English has a word, as Japanese does for "one finding"."""
 _LEAST_SHARE = 0.15
-"""Of a passage's length. Chinese, the densest, takes about twice that."""
+"""A translation below this share of the original's length is cut short. Chinese takes about 0.3."""
 _SHORT_CHARACTERS = 80
-_MANY = 10
+_PASSAGES_OF_AN_ECHO = 10
 
 
 def has_words(passage: str) -> bool:
@@ -61,18 +61,18 @@ def in_parts(passages: Iterable[str]) -> list[list[str]]:
 
 
 def is_an_echo(part: list[str], translations: list[str]) -> bool:
-    """A few passages may be the same in both languages, but not many English ones in a row."""
-    return translations == part and sum(map(str.isascii, part)) >= _MANY
+    """Whether a part came back untranslated. A few passages may be the same in both languages."""
+    return translations == part and sum(map(str.isascii, part)) >= _PASSAGES_OF_AN_ECHO
 
 
 def tidied(original: str, translation: str) -> str:
-    """A line stays one line, so that a translator cannot add one that passes for okstra's."""
+    """Make a translation safe to show. A line stays one line, so that none can be forged."""
     text = printable(translation).strip()
     return text if "\n" in original else " ".join(text.splitlines())
 
 
 def fault_of(original: str, translation: str) -> str | None:
-    """What the translation has lost, changed or made up, if anything."""
+    """Say what a translation has lost, changed or made up. Returns None if it is faithful."""
     original = printable(original)
     if not translation:
         return "it is missing"

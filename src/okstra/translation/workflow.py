@@ -28,14 +28,14 @@ _NEEDED_AFTERWARDS = ("translation", "cost", "speed", "time", "status", "duty.tr
 
 
 class _Checked(Model):
-    """What came of some passages. Both tables are by the original text."""
+    """The translations that passed their checks, and why the others failed, by original text."""
 
     passed: dict[str, str]
     faults: dict[str, str]
 
 
 class _RecordingTable(dict[str, str]):
-    """Translations that note each passage which they lack, by adding it as its own."""
+    """A table of translations that records each passage which a layout looks up and it lacks."""
 
     def get(self, key: str, default: Any = None) -> str:
         return self.setdefault(key, key)
@@ -54,7 +54,7 @@ async def translate(
             step_id,
             lambda: rules.in_parts(_passages_lacking(done, report, show)),
             returns=list[list[str]],
-            # Not the prose, which `okstra answer` changes in a run that has ended.
+            # The prose is no input, because `okstra answer` changes it after the run has ended.
             inputs=kernel.generation,
         )
 
@@ -64,7 +64,7 @@ async def translate(
             first = await _TranslationRound(ctx, agents[0], language).run(parts)
             # A layout goes by the length of its text, so it may now need a string that it did not.
             parts = await still_due("passages to translate again", first.passed)
-            agent = agents[0] if first.passed else agents[:2][-1]
+            agent = agents[1] if len(agents) > 1 and not first.passed else agents[0]
             checked = await _TranslationRound(ctx, agent, language, first).run(parts)
         checked.passed = first.passed | checked.passed
     else:
@@ -87,8 +87,8 @@ def _passages_lacking(
     done: Mapping[str, str], report: Report, show: Callable[[Report], object]
 ) -> list[str]:
     asked = _RecordingTable(done)
-    noting = Translation.model_construct(language=report.meta.report_language, passages=asked)
-    show(report.model_copy(update={"translation": noting}))
+    recording = Translation.model_construct(language=report.meta.report_language, passages=asked)
+    show(report.model_copy(update={"translation": recording}))
     needed = dict.fromkeys([*asked, *english_of(_NEEDED_AFTERWARDS)])
     return [passage for passage in needed if passage not in done and rules.has_words(passage)]
 

@@ -25,6 +25,11 @@ def nth_object_at(parent: Json, key: str, index: int) -> Json:
     return item if isinstance(item, dict) else {}
 
 
+def as_list(value: object) -> list[object]:
+    """Read a value that may be a list, one item without its list, or null."""
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
 def text_at(parent: Json, key: str) -> str:
     value = parent.get(key)
     return value.encode(errors="replace").decode() if isinstance(value, str) else ""

@@ -9,6 +9,7 @@ def conclude(report: Report) -> str:
 
 
 def assessment(report: Report, words: Words) -> str:
+    """Say how far the answer can be trusted, or why there is none."""
     if (answer := report.answer) is None:
         has_heard = any(member.answered for member in report.roster)
         return words("ask-conclusion.none" if has_heard else "ask-conclusion.silence")
@@ -34,7 +35,7 @@ def marks(said: Statement, words: Words) -> list[str]:
 
 
 def sides(said: Statement, words: Words) -> list[str]:
-    """Who said it, and who voted for and against it."""
+    """Say who made a statement, and who voted for and against it."""
     backers = [worker for worker in said.supporters if worker not in said.made_by]
     by_side = {"ask.by": said.made_by, "ask.backed": backers, "ask.opposed": said.opponents}
     return [words(key, workers=", ".join(names)) for key, names in by_side.items() if names]

@@ -62,7 +62,7 @@ def _facts(said: Statement, words: Words) -> str:
 
 
 def _objections(said: Statement) -> list[str]:
-    """The latest reason of each worker that opposes it."""
+    """List the latest reason of each worker that opposes a statement."""
     reasons = {vote.worker: vote.explanation for vote in said.votes if vote.verdict == "disagree"}
     return [f"    {name}: {one_line(reasons[name])}" for name in said.opponents if name in reasons]
 
