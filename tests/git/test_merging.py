@@ -7,9 +7,9 @@ import pytest
 from okstra.contracts.isolation import Merge
 from okstra.git import registry, worktrees
 from okstra.git.command import git
+from okstra.git.ignored_copies import copy_in
 from okstra.git.merging import merge, release_task
 from okstra.git.worktree_admin import Worktree
-from okstra.git.worktrees import copy_in
 from tests.git.checkout import Checkout
 
 

@@ -10,9 +10,10 @@ import pytest
 
 from okstra.git import worktrees
 from okstra.git.command import GitError
+from okstra.git.ignored_copies import copy_in
 from okstra.git.repository import Repository
 from okstra.git.worktree_admin import Worktree
-from okstra.git.worktrees import PreparedWorktree, copy_in, ensure, release
+from okstra.git.worktrees import PreparedWorktree, ensure, release
 from tests.git.checkout import Checkout
 
 BRANCH = "okstra/t-s1"

@@ -15,7 +15,7 @@ from okstra.contracts.digests import content_digest
 from okstra.contracts.report import Report
 from okstra.contracts.step_files import read_model
 from okstra.git.command import GitError, git_or_none, raise_if_disk_full
-from okstra.git.three_way import Difference, MergeConflict, Merger, git_dir_of
+from okstra.git.three_way import Difference, MergeConflict, Merger
 from okstra.git.worktree_admin import Worktree
 from okstra.util import clock, log
 from okstra.util.errors import BadInput, describe_os_error
@@ -29,7 +29,7 @@ def apply_change(change: RunChange, *, merge: bool = False, force: bool = False)
 
     With `merge` it comes as commits. `force` takes the change of a failed or unfinished run too.
     """
-    repo, git_dir = change.repo, git_dir_of(change.repo)
+    repo, git_dir = change.repo, change.repo.git_dir()
     result = ApplyResult(
         status="no-change",
         run_id=change.layout.run_id,

@@ -12,7 +12,6 @@ from okstra.contracts.isolation import TaskPlace
 from okstra.contracts.receipt import Winner
 from okstra.git.command import git, git_bytes
 from okstra.git.repository import Repository
-from okstra.git.three_way import git_dir_of
 from okstra.journal.file import JournalReader
 from okstra.journal.layout import RunLayout
 from okstra.journal.project import find_project_root, find_run, list_runs
@@ -252,7 +251,7 @@ def _check_branch(change: RunChange, tip: str | None) -> None:
 
 def was_cut_short(repo: Repository) -> bool:
     """Whether an apply has died in this checkout, and has been neither finished nor undone."""
-    area = git_dir_of(repo) / AREA
+    area = repo.git_dir() / AREA
     return (area / RECORD).exists() and not locks.is_held(area / LOCK)
 
 

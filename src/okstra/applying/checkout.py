@@ -20,10 +20,10 @@ from okstra.applying.entries import (
 )
 from okstra.applying.transaction import Refused
 from okstra.contracts.applying import ApplyIntent, Replacement
-from okstra.git.command import GitError, git_bytes
+from okstra.git.command import NOT_SPARSE, GitError, git_bytes
+from okstra.git.diffs import SUBMODULE_MODE
 from okstra.git.repository import Repository
-from okstra.git.three_way import SUBMODULE_MODE, Difference, MergeConflict, Merger
-from okstra.git.worktree_admin import NOT_SPARSE
+from okstra.git.three_way import Difference, MergeConflict, Merger
 from okstra.util.text import join_limited
 
 

@@ -53,8 +53,7 @@ class AuditState:
         except FileNotFoundError:
             return cls()
         except (ValueError, KeyError, TypeError):
-            # The file is damaged, as after a power cut, so assume that an agent wrote any ignored
-            # file.
+            # The file is damaged, as after a power cut. Any ignored file may then be an agent's.
             return cls(agent_began_ns=1)
 
     def write(self, path: Path) -> None:

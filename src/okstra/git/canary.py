@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from okstra.git.command import GitError, git_bytes
+from okstra.git.command import GitError, git_bytes, nul_separated
 
 INVALID_TEXT = "]}) CANARY ({[\n"
 """Text that no common language or data format accepts.
@@ -19,10 +19,7 @@ _FAILS_WHEN_RUN = b"\n\nraise SystemExit(1)\n"
 
 
 def make_invalid(project: Path, paths: Iterable[str], *, keeps_syntax: bool = False) -> None:
-    """Break each of `paths`, keeping its mode.
-
-    A file that the change deleted comes back, broken.
-    """
+    """Break each of `paths`, keeping its mode. A file that was deleted comes back, broken."""
     for name in paths:
         path = Path(os.path.normpath(project / name))
         if _is_displaced(path):
@@ -38,9 +35,8 @@ def make_invalid(project: Path, paths: Iterable[str], *, keeps_syntax: bool = Fa
 
 def stage_invalid(project: Path, paths: Iterable[str]) -> None:
     """Stage the broken files, or `git diff --exit-code` would catch every canary."""
-    names = b"".join(os.fsencode(path) + b"\0" for path in paths)
     with suppress(GitError):  # git refuses a path if, for example, a folder has taken its place.
-        git_bytes(project, "update-index", "--add", "-z", "--stdin", input=names)
+        git_bytes(project, "update-index", "--add", "-z", "--stdin", input=nul_separated(paths))
 
 
 def _failing(source: bytes) -> bytes:

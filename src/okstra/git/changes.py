@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from okstra.git.audit_state import AuditBaseline
-from okstra.git.command import GitError, git, git_bytes
+from okstra.git.command import GitError, git, git_bytes, nul_separated
 from okstra.git.file_stats import Stamps, files_under, is_cache, stamp
 from okstra.git.own_index import OwnIndex, WorktreeScan
 
@@ -54,7 +54,7 @@ class IgnoreRules:
         return self._ignored(self._index.folder, paths)
 
     def _ignored(self, folder: Path, paths: Collection[str]) -> set[str]:
-        asked = b"".join(b"./" + os.fsencode(path) + b"\0" for path in paths)
+        asked = nul_separated(f"./{path}" for path in paths)
         place = {"GIT_DIR": str(self._scratch / ".git"), "GIT_WORK_TREE": str(folder)}
         command = ("check-ignore", "--no-index", "-z", "--stdin")
         with suppress(GitError):  # `git check-ignore` exits with 1 if no path is ignored.

@@ -7,7 +7,7 @@ import re
 import shutil
 import signal
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, partial
@@ -20,6 +20,8 @@ from okstra.util.errors import BadInput, OkstraError
 from okstra.util.text import one_line, quoted
 
 OLDEST_GIT = (2, 30)
+NOT_SPARSE = ("-c", "core.sparseCheckout=false")
+"""The options with which git sees every file, even if the user's checkout is sparse."""
 _TIMEOUT_SECONDS = 600
 _LOOKUP_TIMEOUT_SECONDS = 60
 _LOOKUPS = frozenset(
@@ -73,7 +75,7 @@ These signals reach git only before it has left our session, so before it has do
 _STOPPED = (*_FROM_THE_TERMINAL, -signal.SIGTERM, -signal.SIGKILL)
 _MAX_STARTS = 10
 _held_locks: ContextVar[tuple[int, ...]] = ContextVar("held_locks", default=())
-_CODES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_DISK_FULL_CODES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _MIN_FREE_BYTES = 2**20
 
 
@@ -164,6 +166,16 @@ def git(folder: Path, *arguments: str, **variables: str) -> str:
 def git_bytes(folder: Path, /, *arguments: str, input: bytes = b"", **variables: str) -> bytes:  # noqa: A002
     """Run git and return its output as bytes, for file names that need not be valid text."""
     return _output(folder, arguments, input, variables)
+
+
+def git_paths(folder: Path, /, *arguments: str, **variables: str) -> list[str]:
+    """Run a git command that was given `-z`, and return the paths that it lists."""
+    return os.fsdecode(_output(folder, arguments, b"", variables)).split("\0")[:-1]
+
+
+def nul_separated(paths: Iterable[str | bytes | Path]) -> bytes:
+    """Join paths as git reads them with `-z --stdin`."""
+    return b"".join(os.fsencode(path) + b"\0" for path in paths)
 
 
 def git_with_warnings(folder: Path, *arguments: str) -> tuple[bytes, bytes]:
@@ -299,7 +311,7 @@ def raise_if_disk_full(error: Exception, *folders: Path) -> None:
     does not always name the cause, so the folders' free space is checked too.
     """
     full = next(filter(_is_full, folders), None)
-    named = next((code for code in _CODES if os.strerror(code) in str(error)), None)
+    named = next((code for code in _DISK_FULL_CODES if os.strerror(code) in str(error)), None)
     if full or named:
         code = named or errno.ENOSPC
         raise OSError(code, os.strerror(code), str(full or folders[0])) from error

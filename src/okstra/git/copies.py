@@ -2,17 +2,18 @@
 
 import os
 import shutil
-import stat
 from contextlib import suppress
 from pathlib import Path
 
 from okstra.contracts.batch import ThrowawayCopy
 from okstra.contracts.conventions import NAMES
 from okstra.contracts.workflow_spec import FrozenTree
-from okstra.git.command import git, git_bytes, git_or_none
+from okstra.git.command import git, git_bytes, git_or_none, nul_separated, raise_if_disk_full
 from okstra.git.snapshots import git_path
+from okstra.git.worktree_admin import delete
 from okstra.journal.layout import RunLayout
 from okstra.journal.project import okstra_home
+from okstra.util import log
 from okstra.util.text import digest_of
 
 
@@ -45,7 +46,7 @@ def _check_out_what_is_here(folder: Path, tree: str) -> None:
     objects = b"".join(entry.split()[1] + b"\n" for entry in entries)
     answers = git_bytes(folder, "cat-file", "--batch-check", input=objects).splitlines()
     absent = (e for e, said in zip(entries, answers, strict=True) if said.endswith(b" missing"))
-    names = b"".join(entry.partition(b"\t")[2] + b"\0" for entry in absent)
+    names = nul_separated(entry.partition(b"\t")[2] for entry in absent)
     git_bytes(folder, "update-index", "--skip-worktree", "-z", "--stdin", input=names)
     git(folder, "checkout-index", "--all", "--index")
 
@@ -84,16 +85,20 @@ def make_copies(layout: RunLayout, *copies: ThrowawayCopy) -> None:
             if copy.without_instructions:
                 _remove_instructions(folder)
         else:
-            _copy_out(layout.root, folder)
+            _copy_plain_folder(layout.root, folder)
 
 
-def _copy_out(root: Path, folder: Path) -> None:
+def _copy_plain_folder(root: Path, folder: Path) -> None:
     """Copy a project that is not in a git repository."""
     _remove(folder)
     unwanted = shutil.ignore_patterns(".okstra", ".git", ".venv", "node_modules", "__pycache__")
-    # copytree copies what it can, and raises at the end for such things as sockets.
-    with suppress(shutil.Error):
+    try:
         shutil.copytree(root, folder, symlinks=True, ignore=unwanted)
+    except shutil.Error as error:
+        # copytree has copied what it could. A socket or a file that we may not read is no loss,
+        # but after a full disk the workers would judge half a project.
+        raise_if_disk_full(error, folder)
+        log.swallowed(error)
 
 
 def remove_copies(layout: RunLayout) -> None:
@@ -108,12 +113,8 @@ def remove_copy(layout: RunLayout, copy: ThrowawayCopy) -> None:
 
 
 def _remove(folder: Path) -> None:
+    """Delete as much of a copy as can be deleted. What is left does not fail a run."""
     shutil.rmtree(folder, ignore_errors=True)
-    if os.path.isdir(folder) and not os.path.islink(folder):
-        # A command has left read-only folders, as Go's module cache and some test suites do.
-        for parent, folders, _ in os.walk(folder):
-            for path in (os.path.join(parent, name) for name in folders):
-                with suppress(OSError):
-                    if not os.path.islink(path):
-                        os.chmod(path, stat.S_IRWXU)
-        shutil.rmtree(folder, ignore_errors=True)
+    # A command may have left read-only folders, as Go's module cache and some test suites do.
+    with log.suppress(OSError):
+        delete(folder)

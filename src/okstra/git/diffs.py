@@ -9,6 +9,8 @@ from typing import Literal, NamedTuple
 ChangeKind = Literal["added", "modified", "deleted", "renamed"]
 
 _KINDS: dict[bytes, ChangeKind] = {b"A": "added", b"D": "deleted", b"R": "renamed"}
+SUBMODULE_MODE = "160000"
+
 _SHORT_PATCH = 4_000
 _AROUND = 40
 """How many lines an excerpt shows on each side of the line that it is about."""
@@ -17,6 +19,16 @@ _FILE_HEADER = b"diff --git "
 _HUNK = re.compile(
     r"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@(.*)\n((?:[-+ \\].*+\n?|\n)*+)", re.MULTILINE
 )
+
+
+class TreeEntry(NamedTuple):
+    """One version of a file in a git tree."""
+
+    mode: str
+    object: str
+
+    def __str__(self) -> str:
+        return f"{self.mode} {self.object}"
 
 
 class DiffEntry(NamedTuple):
@@ -29,6 +41,14 @@ class DiffEntry(NamedTuple):
     mode: str
     old_object: str
     object: str
+
+    @property
+    def old(self) -> TreeEntry | None:
+        return None if self.kind == "added" else TreeEntry(self.old_mode, self.old_object)
+
+    @property
+    def new(self) -> TreeEntry | None:
+        return None if self.kind == "deleted" else TreeEntry(self.mode, self.object)
 
 
 class DiffLine(NamedTuple):

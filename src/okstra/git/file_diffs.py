@@ -25,6 +25,7 @@ _LFS_POINTER = re.compile(r"^[-+]oid sha256:[0-9a-f]{64}$", re.MULTILINE)
 def file_diffs(
     top: Path, base: str, head: str, name_of: Callable[[bytes], str]
 ) -> Iterator[FileDiff]:
+    """Yield each changed file with its lines. `name_of` makes a project's path of git's."""
     revisions = ("--end-of-options", base, head)
     entries = read_entries(git_bytes(top, *DIFF, "-z", "--raw", *revisions))
     with tempfile.TemporaryFile() as patches:

@@ -9,6 +9,8 @@ from hashlib import sha256
 from itertools import islice
 from pathlib import Path
 
+from okstra.git.command import as_text
+
 Stamps = dict[str, str]
 """A stamp for each path. It changes when the file is written, even if its mtime is put back."""
 
@@ -49,6 +51,7 @@ def is_cache(path: str) -> bool:
 
 
 def stamp(path: Path | str) -> str:
+    """Return a text that changes whenever the file is written, or "" if there is no file."""
     try:
         found = os.lstat(path)
     except OSError:
@@ -105,9 +108,10 @@ def was_written_since(folder: Path, start: str, moment_ns: int) -> bool:
 
 
 def differing(before: Stamps, after: Stamps) -> list[str]:
+    """List the keys that were added, removed or changed."""
     return sorted({path for path, _ in before.items() ^ after.items()})
 
 
 def printable_path(path: str) -> str:
     """Escape the bytes of a file name that are not UTF-8, since the journal cannot hold them."""
-    return os.fsencode(path).decode(errors="backslashreplace")
+    return as_text(os.fsencode(path))

@@ -8,10 +8,10 @@ from pathlib import Path
 from okstra.contracts.isolation import Merge, TaskPlace
 from okstra.git import submodules_lfs, worktrees
 from okstra.git.command import GitError, raise_if_disk_full
+from okstra.git.kept_work import keep_files
 from okstra.git.repository import Repository
 from okstra.git.untouched import read_status
 from okstra.git.worktree_admin import Worktree, other_checkout_of, read_line
-from okstra.git.worktrees import keep_files
 from okstra.util import files, locks
 from okstra.util.text import join_limited, one_line
 

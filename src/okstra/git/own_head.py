@@ -19,9 +19,10 @@ class OwnHead:
 
     def faults(self) -> list[str]:
         faults = [] if self._is_linked() else [".git: rewritten"]
-        if self._place() == (self._base, self.ref or "HEAD"):
+        commit, name = self._place()
+        if (commit, name) == (self._base, self.ref or "HEAD"):
             return faults
-        (commit, name), tip = self._place(), self._tip()
+        tip = self._tip()
         if name != (self.ref or "HEAD") or not self.ref:
             where = commit[:12] if name == "HEAD" else name
             faults.append(f"HEAD: moved to {where or 'a branch with no commit'}")

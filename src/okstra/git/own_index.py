@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from okstra.git.command import git_bytes
+from okstra.git.command import git_bytes, nul_separated
 from okstra.git.ref_guard import config_variables
 from okstra.git.untouched import untouched_among
 from okstra.git.worktree_admin import delete
@@ -51,15 +51,12 @@ class OwnIndex:
         }
 
     def git(self, *arguments: str, paths: Iterable[str] = (), **variables: str) -> str:
-        listed = b"".join(os.fsencode(path) + b"\0" for path in paths)
+        listed = nul_separated(paths)
         output = git_bytes(self.folder, *arguments, input=listed, **self._variables | variables)
         return os.fsdecode(output).removesuffix("\n")
 
     def copy_worktree_index(self) -> None:
-        """Start from the worktree's index, which saves hashing every file.
-
-        No worker may have run.
-        """
+        """Start from the worktree's index, to save hashing. Call it before any worker has run."""
         with suppress(FileNotFoundError):
             _copy_index(self.git_dir / "index", self.file)
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from okstra.git import bypass
+from okstra.git.command import nul_separated
 from okstra.git.repository import Repository
 from okstra.git.untracked import ignored_in, untracked_in
 from okstra.git.worktree_admin import Worktree, delete
@@ -34,11 +35,8 @@ class Redirect:
 
     def __init__(self, repo: Repository, folder: Path) -> None:
         worktree = Worktree.of(repo, folder)
-        self._repo, self._worktree, self._checkouts = (
-            repo,
-            worktree.folder,
-            bypass.checkouts_of(repo),
-        )
+        self._repo, self._worktree = repo, worktree.folder
+        self._checkouts = bypass.checkouts_of(repo)
         self._overlays: dict[Path, str] = {}
         self._ignored, self._untracked = self._listed_by(ignored_in), self._listed_by(untracked_in)
         self._startup = worktree.records / "python"
@@ -118,7 +116,7 @@ class Redirect:
         self._write_list("untracked", self._untracked)
 
     def _write_list(self, name: str, paths: Iterable[Path]) -> None:
-        (self._startup / name).write_bytes(b"".join(bytes(path) + b"\0" for path in paths))
+        (self._startup / name).write_bytes(nul_separated(paths))
 
 
 def _make_overlay(environment: Path, overlay: Path, startup: Path) -> None:

@@ -29,7 +29,7 @@ class DamagedRegistry(BadInput):
     def __init__(self, cause: str) -> None:
         self.detail = f"{registry_file()} cannot be read: {cause}"
         self.fix = (
-            "mend it, or move it away: branches and worktrees stay, "
+            "repair it, or move it away: branches and worktrees stay, "
             "and each task goes on under a new branch name"
         )
         super().__init__(f"{self.detail}. To go on, {self.fix}")
@@ -93,7 +93,7 @@ def claim_task(
 ) -> TaskPlace:
     """Return a task's branch and folder.
 
-    A new task, or one with no branch, gets one at `anchor`, which by default is HEAD.
+    A new task, or one whose branch was deleted, gets a branch at `anchor`, or else at HEAD.
     """
     with locked() as registry, repo.locked():
         if task := _find(registry, repo, key):
@@ -109,8 +109,7 @@ def claim_task(
                 project_root=str(repo.root), common_dir=str(repo.common_dir), key=key, place=place
             )
         )
-        # Save first: after a kill, an entry with no branch is replaced, but a stray branch would
-        # stay.
+        # Save first. After a kill, an entry with no branch is replaced, but a branch would stay.
         save(registry)
         repo.move_branch(place.branch, place.anchor, was=None)
         return place
@@ -189,7 +188,7 @@ def _new_place(repo: Repository, registry: WorktreeRegistry, wanted: str, anchor
     branches = [*repo.branches(), *(place.branch for place in places)]
     folders = [Path(place.folder).name for place in places]
     folders += [path.name for path in parent.glob("*")]
-    if any(_is_of_family(wanted.rpartition("/")[0], branch) for branch in branches):
+    if any(_belongs_to_task(wanted.rpartition("/")[0], branch) for branch in branches):
         wanted = _flat(wanted)  # A ref cannot lie below another, whatever number it is given.
     names = (wanted if number == 1 else f"{wanted}-{number}" for number in count(1))
     name = next(n for n in names if _is_free(n, branches) and _is_free(_flat(n), folders))
@@ -198,10 +197,12 @@ def _new_place(repo: Repository, registry: WorktreeRegistry, wanted: str, anchor
 
 
 def _is_free(name: str, taken: Sequence[str]) -> bool:
-    return not any(_is_of_family(name, other) or _is_of_family(other, name) for other in taken)
+    return not any(
+        _belongs_to_task(name, other) or _belongs_to_task(other, name) for other in taken
+    )
 
 
-def _is_of_family(name: str, task: str) -> bool:
+def _belongs_to_task(name: str, task: str) -> bool:
     """Return whether `name` is the task's own, one of its stages', or below either.
 
     Case is ignored, as some file systems ignore it.

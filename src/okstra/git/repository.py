@@ -64,6 +64,11 @@ class Repository:
         repo.head()
         return repo
 
+    def git_dir(self) -> Path:
+        """Return the git dir of the user's checkout. A linked worktree has one of its own."""
+        found = git_bytes(self.top, "rev-parse", "--absolute-git-dir")
+        return Path(os.fsdecode(found.removesuffix(b"\n")))
+
     def head(self) -> str:
         if (commit := self.find_commit("HEAD")) is None:
             raise BadInput(
@@ -126,10 +131,7 @@ class Repository:
         return list(file_diffs(self.top, base, head, self.project_path))
 
     def file_at(self, commit: str, path: str) -> str | None:
-        """Read a file at a commit, or return None if it has none.
-
-        Raises `GitError` if unreadable.
-        """
+        """Read a file at a commit, or return None if it has none. Raises `GitError`."""
         name = os.fsencode(posixpath.normpath(posixpath.join(self.prefix, path)))
         if b"\0" in name or name.split(b"/")[0] in (b"", b".", b".."):
             return None

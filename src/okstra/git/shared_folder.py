@@ -9,13 +9,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypedDict
 
-from okstra.git.command import GitError, git, git_bytes
+from okstra.git.command import GitError, git, git_paths
 from okstra.git.file_stats import Stamps, content_stamps, differing, is_cache, stamps_under
 from okstra.git.ref_guard import MARK_DOMAIN
+from okstra.git.untracked import ignored_in
 from okstra.util.files import real_path
 
 _MAX_FILES_OUTSIDE_GIT = 20_000
-_NOT_KEPT = ("/", ".lock", ".log", ".pid", ".swp", ".tmp")
+_NOT_WATCHED = ("/", ".lock", ".log", ".pid", ".swp", ".tmp")
 
 
 class FolderSnapshot(TypedDict):
@@ -27,13 +28,9 @@ class FolderSnapshot(TypedDict):
     """The part of the repository that is watched."""
     head: str
     stamps: Stamps
-    """Stamps of the files that differ from `head`, from `top`. Outside git, of every file.
-    """
+    """Stamps of the files that differ from `head`, from `top`. Outside git, of every file."""
     stash: str | None
-    """The stash's commit.
-
-    It is set only for the user's checkout, where no agent commits or stashes.
-    """
+    """The stash's commit. Only the user's checkout has it, where no agent commits or stashes."""
 
 
 def take(folder: Path, *, whole_checkout: bool) -> FolderSnapshot | None:
@@ -91,8 +88,7 @@ def _has_the_user_moved_on(before: FolderSnapshot, top: Path, head: str) -> bool
 
 def _ignored_files(top: Path) -> list[str]:
     """List ignored files such as `.env`, but not folders or what programs write all the time."""
-    listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-    return _work_among([path for path in _listed(top, *listing) if not path.endswith(_NOT_KEPT)])
+    return _work_among([path for path in ignored_in(top) if not path.endswith(_NOT_WATCHED)])
 
 
 def _dirty(top: Path, scope: str) -> list[str]:
@@ -105,7 +101,7 @@ def _work_among(paths: list[str]) -> list[str]:
 
 
 def _listed(top: Path, *arguments: str) -> list[str]:
-    return os.fsdecode(git_bytes(top, *arguments, GIT_LITERAL_PATHSPECS="1")).split("\0")[:-1]
+    return git_paths(top, *arguments, GIT_LITERAL_PATHSPECS="1")
 
 
 def _commit(top: Path, ref: str) -> str:

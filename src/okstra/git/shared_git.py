@@ -52,6 +52,8 @@ class SharedGitChanges(NamedTuple):
 
 
 class _Move(NamedTuple):
+    """One entry of a reflog. `at` is its Unix time, and `to` the commit that the ref moved to."""
+
     at: str
     to: str
     email: str
@@ -78,6 +80,7 @@ def read_state(common_dir: Path) -> SharedGit:
 def compare(
     common_dir: Path, before: SharedGit, own_ref: str | None, mark: str
 ) -> SharedGitChanges:
+    """Find what has changed since `before`. `mark` is the job's committer address."""
     after = read_state(common_dir)
     moved = [ref for ref in differing(before["refs"], after["refs"]) if ref != own_ref]
     logs = _reflogs(common_dir, [ref for ref in moved if ref in after["refs"]])

@@ -8,7 +8,7 @@ from okstra.git.repository import Repository
 
 
 class SnapshotTree:
-    """A tree whose new objects, if it has any, are in a run's store, and the commit it lies on."""
+    """The tree that a review saw, with its parent commit. Its new objects are in a run's store."""
 
     def __init__(self, repo: Repository, store: Path, tree: str, parent: str) -> None:
         self._repo, self._tree, self.parent = repo, tree, parent

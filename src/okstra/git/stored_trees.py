@@ -5,19 +5,16 @@ import os
 import tempfile
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import NamedTuple
 
 from okstra.git import snapshots
-from okstra.git.command import GitError, as_text, git, git_bytes
-from okstra.git.diffs import DiffEntry, read_entries
+from okstra.git.command import NOT_SPARSE, GitError, as_text, git, git_bytes, nul_separated
+from okstra.git.diffs import DiffEntry, TreeEntry, read_entries
 from okstra.git.exclusions import MAX_FILE_BYTES
 from okstra.git.file_diffs import DIFF
 from okstra.util import log
 
-
-class _File(NamedTuple):
-    mode: str
-    object: str
+TreeEdits = dict[bytes, TreeEntry | None]
+"""The new version of each path, or None to remove it."""
 
 
 class StoredTrees:
@@ -68,7 +65,7 @@ class StoredTrees:
             texts[path] = output.read(size + 1)[:-1].decode(errors="replace")
         return texts
 
-    def holding(self, tree: str, text: str) -> list[str]:
+    def files_containing(self, tree: str, text: str) -> list[str]:
         """List the project's files that contain `text`."""
         search = ("grep", "--no-color", "-z", "-lIF", "-e", text, tree, "--", ".")
         with log.suppress(GitError):  # It exits with 1 if there is none.
@@ -80,17 +77,17 @@ class StoredTrees:
 
     def reverted(self, tree: str, changes: Collection[DiffEntry]) -> str:
         """Return `tree` with the old side of each of these changes."""
-        edits: dict[bytes, _File | None] = {entry.path: None for entry in changes}
-        edits |= {e.old_path: _File(e.old_mode, e.old_object) for e in changes if e.kind != "added"}
+        edits: TreeEdits = {entry.path: None for entry in changes}
+        edits |= {e.old_path: e.old for e in changes if e.old}
         return self._edited(tree, edits)
 
     def merged(self, base: str, ours: str, theirs: str, *, theirs_wins: bool) -> str:
         """Merge two trees file by file. A conflict is settled for one side, and never marked."""
         our_changes = {entry.old_path: entry for entry in self.changes(base, ours)}
-        edits = dict[bytes, _File | None]()
+        edits = TreeEdits()
         for entry in self.changes(base, theirs):
-            own, path, file = our_changes.get(entry.old_path), entry.path, _new_side(entry)
-            if own and (mine := _new_side(own)) != file:
+            own, path, file = our_changes.get(entry.old_path), entry.path, entry.new
+            if own and (mine := own.new) != file:
                 both = file and mine and self._merged_file(entry, mine, theirs_wins=theirs_wins)
                 if not (both or theirs_wins):
                     continue
@@ -102,8 +99,10 @@ class StoredTrees:
             edits[path] = file
         return self._edited(ours, edits)
 
-    def _merged_file(self, theirs: DiffEntry, ours: _File, *, theirs_wins: bool) -> _File | None:
-        """Returns None for what cannot be merged by lines, such as a binary file."""
+    def _merged_file(
+        self, theirs: DiffEntry, ours: TreeEntry, *, theirs_wins: bool
+    ) -> TreeEntry | None:
+        """Merge one file by its lines. Return None if that cannot be done, as for a binary file."""
         if theirs.kind == "added":
             return None
         with tempfile.TemporaryDirectory(prefix="okstra-") as folder, log.suppress(GitError):
@@ -113,32 +112,29 @@ class StoredTrees:
             merging = ("merge-file", "--stdout", "--theirs" if theirs_wins else "--ours")
             text = self._git(*merging, *(f"{folder}/{name}" for name in sides))
             blob = self._git("hash-object", "-w", "--stdin", given=text).decode().strip()
-            return _File(ours.mode if theirs.mode == theirs.old_mode else theirs.mode, blob)
+            return TreeEntry(ours.mode if theirs.mode == theirs.old_mode else theirs.mode, blob)
         return None
 
-    def _edited(self, tree: str, edits: dict[bytes, _File | None]) -> str:
-        if not edits:
-            return tree
-        absent = _File("0", "0" * len(tree))
-        # Removals go first, since a file may take the place of a folder.
-        ordered = sorted(edits.items(), key=lambda edit: edit[1] is not None)
-        lines = (" ".join(file or absent).encode() + b"\t" + path + b"\0" for path, file in ordered)
-        with tempfile.TemporaryDirectory(prefix="okstra-") as folder:
-            variables = {**self._variables, "GIT_INDEX_FILE": os.path.join(folder, "index")}
-            whole = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false")
-            git(self._top, *whole, "read-tree", tree, **variables)
-            update = (*whole, "update-index", "-z", "--index-info")
-            git_bytes(self._top, *update, input=b"".join(lines), **variables)
-            return git(self._top, *whole, "write-tree", "--missing-ok", **variables)
+    def _edited(self, tree: str, edits: TreeEdits) -> str:
+        return edited_tree(self._top, tree, edits, **self._variables) if edits else tree
 
     def _git(self, *arguments: str, given: bytes = b"") -> bytes:
         return git_bytes(self._top, *arguments, input=given, **self._variables)
 
 
-def _new_side(entry: DiffEntry) -> _File | None:
-    return None if entry.kind == "deleted" else _File(entry.mode, entry.object)
+def edited_tree(top: Path, tree: str, edits: TreeEdits, **variables: str) -> str:
+    """Return the id of `tree` with these edits. It is made in an index of its own."""
+    absent = TreeEntry("0", "0" * len(tree))
+    # Removals go first, since a file may take the place of a folder.
+    ordered = sorted(edits.items(), key=lambda edit: edit[1] is not None)
+    lines = nul_separated(f"{entry or absent}\t".encode() + path for path, entry in ordered)
+    with tempfile.TemporaryDirectory(prefix="okstra-") as folder:
+        variables["GIT_INDEX_FILE"] = os.path.join(folder, "index")
+        git(top, *NOT_SPARSE, "read-tree", tree, **variables)
+        git_bytes(top, *NOT_SPARSE, "update-index", "-z", "--index-info", input=lines, **variables)
+        return git(top, *NOT_SPARSE, "write-tree", "--missing-ok", **variables)
 
 
 def _is_plain(path: str) -> bool:
-    """git would read a line break as the end of the name, and `..` as a path from elsewhere."""
+    """Whether git takes a path as it is. A line break would end it, and `..` lead elsewhere."""
     return path.isprintable() and {"", ".", ".."}.isdisjoint(path.split("/"))

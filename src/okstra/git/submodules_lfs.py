@@ -39,7 +39,7 @@ def share_filter_state(repo: Repository, worktree: Worktree) -> None:
     filters = {key.split(".")[1] for key in (git_or_none(repo.top, *listing) or "").splitlines()}
     if not (filters := filters - {"lfs"}):  # git-lfs looks in the common dir.
         return
-    users_git_dir = real_path(git(repo.top, "rev-parse", "--absolute-git-dir"))
+    users_git_dir = real_path(repo.git_dir())
     for folder in filter(Path.is_dir, (*users_git_dir.iterdir(), *repo.common_dir.iterdir())):
         link = worktree.admin / folder.name
         # With a named key, git-crypt's filter is `git-crypt-NAME`.

@@ -15,7 +15,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from okstra.git.command import GitError, git_bytes, git_or_none
+from okstra.git.command import GitError, git_bytes, git_or_none, git_paths
 from okstra.git.exclusions import LFS_POINTER
 from okstra.util import log
 from okstra.util.files import real_path
@@ -94,8 +94,7 @@ class FilesOnDisk(TextFiles):
     def named(self, names: Collection[str]) -> list[str]:
         with log.suppress(GitError):  # It is no repository.
             listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--")
-            found = git_bytes(self.top, *listing, *(f":(glob)**/{name}" for name in names))
-            return os.fsdecode(found).split("\0")[:-1]
+            return git_paths(self.top, *listing, *(f":(glob)**/{name}" for name in names))
         paths = []
         for folder, below, files in islice(os.walk(self.top), _MAX_WALKED_FOLDERS):
             below[:] = sorted(n for n in below if n[0] != "." and n != "node_modules")
@@ -137,8 +136,8 @@ class FilesInCommit(TextFiles):
         """Each file's mode, type and object. Sizes would make a partial clone fetch every file."""
         if self._commit is None:
             return {}
-        listing = git_bytes(self.top, "ls-tree", "-r", "-z", "--full-tree", self._commit)
-        rows = (row.partition("\t") for row in os.fsdecode(listing).split("\0")[:-1])
+        listing = git_paths(self.top, "ls-tree", "-r", "-z", "--full-tree", self._commit)
+        rows = (row.partition("\t") for row in listing)
         return {path: facts for facts, _, path in rows}
 
     def named(self, names: Collection[str]) -> list[str]:

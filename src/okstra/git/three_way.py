@@ -6,11 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from okstra.git.command import GitError, git, git_bytes, git_or_none
+from okstra.git.command import NOT_SPARSE, GitError, git, git_bytes, git_or_none
+from okstra.git.diffs import SUBMODULE_MODE, read_entries
 from okstra.git.repository import Repository
-from okstra.git.worktree_admin import NOT_SPARSE
-
-SUBMODULE_MODE = "160000"
 
 
 class Difference(NamedTuple):
@@ -38,7 +36,7 @@ class Merger:
         self, repo: Repository, scratch: Path, variables: Mapping[str, str] | None = None
     ) -> None:
         self._repo, self._scratch, self._variables = repo, scratch, dict(variables or {})
-        self._git_dir = git_dir_of(repo)
+        self._git_dir = repo.git_dir()
         # Only objects are merged, so a filter has nothing to do, and might fail in the scratch.
         listing = git_or_none(repo.top, "config", "-z", "--name-only", "--get-regexp", r"^filter\.")
         filters = {key.rpartition(".")[0] for key in (listing or "").split("\0") if key}
@@ -51,12 +49,13 @@ class Merger:
     def differences(self, old: str, new: str) -> dict[bytes, Difference]:
         """Compare two trees. A rename is a deletion and an addition."""
         command = ("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new)
-        fields = git_bytes(self._repo.top, *command, input=b"", **self._variables).split(b"\0")
-        found = {}
-        for record, path in zip(fields[:-1:2], fields[1::2], strict=True):
-            old_mode, new_mode, old_id, new_id, _ = record.decode().removeprefix(":").split()
-            found[path] = Difference(_entry(old_mode, old_id), _entry(new_mode, new_id))
-        return found
+        entries = read_entries(git_bytes(self._repo.top, *command, input=b"", **self._variables))
+        return {
+            entry.path: Difference(
+                *(str(side) if side else None for side in (entry.old, entry.new))
+            )
+            for entry in entries
+        }
 
     def merge(self, base: str, ours: str, theirs: str) -> str:
         """Return `ours` with the change from `base` to `theirs`. Raises `MergeConflict`."""
@@ -135,13 +134,3 @@ class Merger:
         variables = self._repo.identity() | author
         made = git_bytes(self._repo.top, *command, input=message.rstrip() + b"\n", **variables)
         return made.decode().strip()
-
-
-def git_dir_of(repo: Repository) -> Path:
-    """Return the git dir of the user's checkout. A linked worktree has one of its own."""
-    found = git_bytes(repo.top, "rev-parse", "--absolute-git-dir")
-    return Path(os.fsdecode(found.removesuffix(b"\n")))
-
-
-def _entry(mode: str, object_id: str) -> str | None:
-    return f"{mode} {object_id}" if int(mode) else None

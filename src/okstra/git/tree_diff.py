@@ -7,18 +7,16 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from types import TracebackType
 from typing import Self
 
 from okstra.contracts.workflow_spec import FrozenTree
-from okstra.git.command import as_text, git, git_bytes, git_to_file
-from okstra.git.diffs import DiffEntry, patch_spans, read_entries
+from okstra.git.command import NOT_SPARSE, as_text, git, git_bytes, git_to_file
+from okstra.git.diffs import SUBMODULE_MODE, DiffEntry, patch_spans, read_entries
 from okstra.git.exclusions import LFS_POINTER, MAX_FILE_BYTES, Content, FileFacts, content_of
 from okstra.git.file_diffs import DIFF
 
 # With --text, no attribute such as `-diff` can keep a file's lines out of the patch.
 _DIFF = (*DIFF, "--text")
-_SUBMODULE = "160000"
 _OLD_SIDE, _NEW_SIDE = (re.compile(rb"^[%b ](.*)" % sign, re.MULTILINE) for sign in (b"-", b"+"))
 
 
@@ -49,9 +47,7 @@ class TreeDiff:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, _: BaseException | None, __: TracebackType | None
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self.close()
 
     def close(self) -> None:
@@ -86,7 +82,7 @@ class TreeDiff:
     def old_content(self, path: str) -> bytes | None:
         """Return a changed file as the base has it, or None if it is absent or too big there."""
         entry = self.entries.get(path)
-        if entry not in self._spans or entry.kind == "added" or entry.old_mode == _SUBMODULE:
+        if entry not in self._spans or entry.kind == "added" or entry.old_mode == SUBMODULE_MODE:
             return None
         return self._git("cat-file", "blob", entry.old_object)
 
@@ -102,7 +98,7 @@ class TreeDiff:
         top = self._root.joinpath(*[".."] * self._frozen.prefix.count("/"))
         with tempfile.TemporaryDirectory(prefix="okstra-") as folder:
             variables = {**self._variables, "GIT_INDEX_FILE": f"{folder}/index"}
-            git(top, "-c", "core.sparseCheckout=false", "read-tree", self._before, **variables)
+            git(top, *NOT_SPARSE, "read-tree", self._before, **variables)
             question = ("check-attr", "--cached", "--stdin", "-z", *names)
             answer = git_bytes(top, *question, input=b"\0".join(paths), **variables)
         attributes: dict[str, dict[str, str]] = defaultdict(dict)
@@ -140,7 +136,7 @@ class TreeDiff:
     def _content(self, entry: DiffEntry) -> Content:
         if entry in self._too_big:
             return self._too_big[entry]
-        if {entry.old_mode, entry.mode} <= {_SUBMODULE, "000000"}:
+        if {entry.old_mode, entry.mode} <= {SUBMODULE_MODE, "000000"}:
             return Content.REPOSITORY
         hunks = self._hunks(entry)
         if b"\0" not in hunks and LFS_POINTER not in hunks:

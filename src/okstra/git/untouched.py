@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Collection
 from pathlib import Path
 
-from okstra.git.command import git_bytes
+from okstra.git.command import git_bytes, nul_separated
 
 _STATUS = ("status", "--porcelain", "-z", "--no-renames")
 
@@ -20,10 +20,9 @@ def untouched_among(top: Path, modified: Collection[str], **variables: str) -> s
     """Return the files that are byte for byte what a checkout of the index would write."""
     if not modified:
         return set()
-    listed = b"".join(os.fsencode(path) + b"\0" for path in modified)
     with tempfile.TemporaryDirectory(prefix="okstra-") as fresh:
         export = ("checkout-index", f"--prefix={fresh}/", "-z", "--stdin")
-        git_bytes(top, *export, input=listed, **variables)
+        git_bytes(top, *export, input=nul_separated(modified), **variables)
         return {path for path in modified if _is_same_file(top / path, Path(fresh, path))}
 
 

@@ -3,26 +3,37 @@
 import os
 import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from okstra.git.command import GitError, git, git_bytes
+from okstra.git.command import GitError, git, git_paths
 
 _NOT_THE_PROJECTS = frozenset({".git", ".okstra"})
+_OTHERS = ("ls-files", "-z", "--others", "--directory")
 
 
 def ignored_in(checkout: Path) -> list[str]:
     """List a checkout's ignored paths. A folder's path ends in a slash."""
-    return _others(checkout, "--ignored")
+    return git_paths(checkout, *_OTHERS, "--exclude-standard", "--ignored")
 
 
 def untracked_in(checkout: Path) -> list[str]:
     """List a checkout's untracked paths that are not ignored. A folder's path ends in a slash."""
-    return _others(checkout)
+    return git_paths(checkout, *_OTHERS, "--exclude-standard")
 
 
-def _others(checkout: Path, *flags: str) -> list[str]:
-    listing = ("ls-files", "-z", "--others", "--exclude-standard", "--directory", *flags)
-    return os.fsdecode(git_bytes(checkout, *listing)).split("\0")[:-1]
+def ignored_by(rules: str, folder: Path) -> list[Path]:
+    """List what `rules`, written like a .gitignore, match in `folder`, a repository or not."""
+    # In an empty repository every file is untracked, and only those can be ignored.
+    with _empty_repository_over(folder) as location:
+        (rules_file := Path(location["GIT_DIR"], "rules")).write_text(rules, "utf-8")
+        names = git_paths(folder, *_OTHERS, "--ignored", f"--exclude-from={rules_file}", **location)
+    return [folder / name for name in names]
+
+
+def ignored_by_git(folder: Path) -> list[Path]:
+    return [folder / name for name in ignored_in(folder)]
 
 
 def unignored_files(folder: Path) -> set[str]:
@@ -40,36 +51,22 @@ def unignored_files(folder: Path) -> set[str]:
 def _unignored(folder: Path) -> set[str]:
     listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--exclude=.okstra")
     try:
-        listed = git_bytes(folder, *listing, LC_ALL="C")
+        listed = git_paths(folder, *listing, LC_ALL="C")
     except GitError as error:
         if not error.is_outside_a_repository:
             raise
-        with tempfile.TemporaryDirectory(prefix="okstra-") as scratch:
-            git(Path(scratch), "init", "--quiet", "--bare", "--template=")
-            listed = git_bytes(folder, *listing, GIT_DIR=scratch, GIT_WORK_TREE=str(folder))
-    paths = {path.removesuffix("/") for path in os.fsdecode(listed).split("\0")[:-1]}
+        with _empty_repository_over(folder) as location:
+            listed = git_paths(folder, *listing, **location)
+    paths = {path.removesuffix("/") for path in listed}
     for inner in [path for path in paths if os.path.exists(f"{folder}/{path}/.git")]:
         if inner != "." and not os.path.islink(folder / inner):
             paths |= {f"{inner}/{path}" for path in _unignored(folder / inner)}
     return paths
 
 
-def ignored_by(rules: str, folder: Path) -> list[Path]:
-    """List what `rules`, written like a .gitignore, match in `folder`, a repository or not."""
+@contextmanager
+def _empty_repository_over(folder: Path) -> Iterator[dict[str, str]]:
+    """Yield the variables with which git takes `folder` for the checkout of an empty repository."""
     with tempfile.TemporaryDirectory(prefix="okstra-") as scratch:
-        # In an empty repository every file is untracked, and only those can be ignored.
         git(Path(scratch), "init", "--quiet", "--bare", "--template=")
-        (rules_file := Path(scratch, "rules")).write_text(rules, "utf-8")
-        location = {"GIT_DIR": scratch, "GIT_WORK_TREE": str(folder)}
-        return _listed(folder, f"--exclude-from={rules_file}", **location)
-
-
-def ignored_by_git(folder: Path) -> list[Path]:
-    return _listed(folder, "--exclude-standard")
-
-
-def _listed(folder: Path, source: str, **location: str) -> list[Path]:
-    """List ignored paths. A folder that is ignored as a whole is listed instead of its files."""
-    arguments = ("ls-files", "-z", "--others", "--ignored", "--directory", source)
-    names = git_bytes(folder, *arguments, input=b"", **location).split(b"\0")[:-1]
-    return [folder / os.fsdecode(name) for name in names]
+        yield {"GIT_DIR": scratch, "GIT_WORK_TREE": str(folder)}

@@ -15,12 +15,6 @@ from okstra.git.repository import Repository
 from okstra.git.untouched import read_status
 from okstra.util import files
 
-NOT_SPARSE = ("-c", "core.sparseCheckout=false")
-"""Options that check out every file.
-
-The user's checkout may be sparse, but checks need them all.
-"""
-
 _OPERATIONS = {
     "MERGE_HEAD": "merge",
     "CHERRY_PICK_HEAD": "cherry-pick",
@@ -192,12 +186,14 @@ def _break_lock(path: Path) -> None:
 
 
 def has_files(folder: Path) -> bool:
+    """Return whether anything is there, apart from the `.git` file of a worktree."""
     if not folder.is_dir():
         return folder.exists()
     return any(path.name != ".git" or path.is_dir() for path in folder.iterdir())
 
 
 def set_aside(path: Path, *, beside: Path) -> Path:
+    """Rename `path` to a free name of the form `<beside>-kept-N`, and return that."""
     names = (beside.with_name(f"{beside.name}-kept-{number}") for number in count(1))
     return path.rename(next(name for name in names if not os.path.lexists(name)))
 

@@ -5,19 +5,20 @@ Different folders may be made and removed at once.
 """
 
 import os
-import shutil
-import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import count
 from pathlib import Path
 
 from okstra.git import submodules_lfs
-from okstra.git.command import GitError, git, git_bytes, git_or_none, ignoring_empty_repositories
+from okstra.git.command import (
+    NOT_SPARSE,
+    GitError,
+    git,
+)
+from okstra.git.kept_work import keep_files, keep_tip
 from okstra.git.repository import Repository
 from okstra.git.worktree_admin import (
-    NOT_SPARSE,
     Worktree,
     delete,
     forget,
@@ -147,6 +148,7 @@ def _attach(repo: Repository, folder: Path, base: str) -> tuple[Worktree, list[s
 
 
 def _clear_away(folder: Path) -> list[str]:
+    """Make room for a worktree. Any files in its place are moved aside, with a note."""
     if folder.is_symlink() or not has_files(folder):
         delete(folder)
         return []
@@ -157,6 +159,7 @@ def _clear_away(folder: Path) -> list[str]:
 def _point(
     repo: Repository, worktree: Worktree, branch: str | None, base: str, tip: str | None
 ) -> None:
+    """Put the worktree's HEAD, and its branch if it has one, at `base`. No file is changed."""
     if branch is None:
         worktree.git("update-ref", "--no-deref", "HEAD", base)
         return
@@ -180,100 +183,9 @@ def _uncommitted(repo: Repository, worktree: Worktree) -> str | None:
 
 @contextmanager
 def _explaining(folder: Path) -> Iterator[None]:
+    """Turn an `OSError` into a `GitError` that names the worktree."""
     try:
         yield
     except OSError as error:
         cause = describe_os_error(error)
         raise GitError(f"the worktree {folder} cannot be written: {cause}") from None
-
-
-def copy_in(repo: Repository, folder: Path, names: Sequence[str]) -> list[str]:
-    """Copy ignored files, such as `.env`, into a worktree. Return a note on each that fails."""
-    worktree, notes = Worktree.of(repo, folder), []
-    for name in names:
-        if cause := _copy_file(repo, worktree, name):
-            notes.append(f"{one_line(name)} was not copied to the worktree: {cause}.")
-    return notes
-
-
-def _copy_file(repo: Repository, worktree: Worktree, name: str) -> str | None:
-    """Copy one file. Return the reason if it could not be copied."""
-    source = Path(os.path.normpath(repo.root / name))
-    if "\0" in name or not files.real_path(source).is_relative_to(repo.root):
-        return "it is not within the project"
-    if not (found := files.stat_or_none(source)):
-        return "the project has no such file"
-    if not stat.S_ISREG(found.st_mode) or not source.is_relative_to(repo.root):
-        return "it is not a regular file within the project"
-    path = source.relative_to(repo.top)
-    target = worktree.folder / path
-    if os.path.realpath(target.parent) != str(target.parent):
-        return "its folder is a link"
-    try:
-        # Ask in the worktree, because its rules decide whether the copy would be committed.
-        question = ("check-ignore", "--quiet", f"./{path}")
-        if git_or_none(worktree.folder, *question, **worktree.location) is None:
-            return "git does not ignore it there, so it would be committed"
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with source.open("rb") as original, files.replacing(target, mode=0o600) as copy:
-            shutil.copyfileobj(original, copy)
-            os.fchmod(copy.fileno(), found.st_mode & 0o777)
-    except GitError as error:
-        return str(error)
-    except OSError as error:
-        return describe_os_error(error)
-    return None
-
-
-def keep_files(
-    repo: Repository, worktree: Worktree, branch: str | None, base: str, tip: str | None
-) -> list[str]:
-    """Put on a new branch whatever would be lost with the worktree's files and HEAD."""
-    commit = head = worktree.head()
-    if worktree.is_checked_out and worktree.changed():
-        commit = _commit_everything(repo, worktree, head)
-    if commit is None or commit == base or repo.is_ancestor(commit, base):
-        return []
-    if commit == head and (head == tip or repo.is_on_a_branch(head)):
-        return []
-    kept = _keep(repo, branch or f"okstra-{worktree.admin.name}", commit)
-    return [f"Work that was in {worktree.folder} is kept on the branch {kept}."]
-
-
-def keep_tip(repo: Repository, branch: str, tip: str | None, base: str) -> list[str]:
-    """Put a branch's commits beyond `base` on a new branch, before the branch is moved."""
-    if tip is None or repo.is_ancestor(tip, base):
-        return []
-    if git(repo.top, "for-each-ref", "--contains", tip, f"refs/heads/{branch}-kept-*"):
-        return []
-    return [f"Earlier commits of {branch} are kept on the branch {_keep(repo, branch, tip)}."]
-
-
-def _keep(repo: Repository, stem: str, commit: str) -> str:
-    taken = set(repo.branches())
-    name = next(name for number in count(1) if (name := f"{stem}-kept-{number}") not in taken)
-    repo.move_branch(name, commit, was=None)
-    return name
-
-
-def _commit_everything(repo: Repository, worktree: Worktree, parent: str | None) -> str | None:
-    """Commit all of a worktree's files, and return the commit.
-
-    It uses a fresh index, in which no file is in conflict or marked as unchanged.
-    """
-    index = worktree.admin / "okstra-index"
-    variables = {"GIT_INDEX_FILE": str(index), "LC_ALL": "C"}
-    worktree.git(*NOT_SPARSE, "read-tree", parent or "--empty", **variables)
-    with ignoring_empty_repositories():
-        worktree.git("add", "--all", "--ignore-errors", **variables)
-    forced = worktree.names("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
-    update = ("update-index", "--add", "--remove", "-z", "--stdin")
-    given = b"".join(name + b"\0" for name in forced)
-    git_bytes(worktree.folder, *update, input=given, **worktree.location, **variables)
-    tree = worktree.git("write-tree", **variables)
-    index.unlink()
-    if parent and tree == worktree.git("rev-parse", f"{parent}^{{tree}}"):
-        return parent
-    parents = ("-p", parent) if parent else ()
-    message = "Keep work that was not committed"
-    return worktree.git("commit-tree", *parents, "-m", message, tree, **repo.identity())

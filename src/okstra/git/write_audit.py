@@ -4,7 +4,7 @@ Every method blocks, and may raise GitError or OSError.
 """
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,14 +20,13 @@ from okstra.git.changes import (
 )
 from okstra.git.command import GitError
 from okstra.git.file_stats import (
-    Stamps,
-    differing,
     files_under,
     printable_path,
     stamps_of,
-    stamps_under,
     was_written_since,
 )
+from okstra.git.ignored_copies import copy_in
+from okstra.git.outside_links import target_outside, watch_targets, writes_through
 from okstra.git.own_head import OwnHead
 from okstra.git.own_index import OwnIndex
 from okstra.git.permissions import check_write_scope
@@ -35,12 +34,9 @@ from okstra.git.ref_guard import MARK_DOMAIN, RefGuard
 from okstra.git.repository import Repository
 from okstra.git.undoing import Undoer, undo
 from okstra.git.worktree_admin import Worktree
-from okstra.git.worktrees import copy_in
-from okstra.util.files import real_path
 from okstra.util.text import join_limited
 
 _MAX_LISTED = 500
-_MAX_WATCHED_FILES = 5000
 
 
 def enter(
@@ -123,10 +119,7 @@ class AuditSession:
             self.notes += copy_in(self.repo, self._folder, names)
 
     def begin(self, *, is_agent: bool) -> None:
-        """Take the job's baseline unless it has one, and install the ref guard.
-
-        Call it once set-up has run.
-        """
+        """After set-up, take the job's baseline unless it has one, and install the ref guard."""
         baseline = self._state.baseline or self._take_baseline(is_agent=is_agent)
         self._guard.install(self._index.git_dir, self._head.ref, baseline.mark)
 
@@ -201,7 +194,7 @@ class AuditSession:
         if not state.is_set_up and scan.tracked:
             self._index.restore(scan.tracked)
             self.notes.append(
-                f"set-up changed tracked files, now put back: {self._some(scan.tracked)}"
+                f"set-up changed tracked files, now put back: {self._listed(scan.tracked)}"
             )
         if not state.is_set_up:
             state.empty_folders = self._empty_folders()
@@ -211,7 +204,7 @@ class AuditSession:
         tracked_links, submodules = self._index.links_and_submodules()
         outside, unwatched = watch_targets(self._folder, tracked_links)
         if unwatched:
-            self.notes.append(f"too many files to watch are behind {self._some(unwatched)}")
+            self.notes.append(f"too many files to watch are behind {self._listed(unwatched)}")
         state.baseline = AuditBaseline(
             job=self._job,
             mark=os.urandom(8).hex() + MARK_DOMAIN,
@@ -294,7 +287,9 @@ class AuditSession:
         self._index.remove(path for path in ignored if not is_within(path, state.furnished))
         if empty := [path for path in self._empty_folders() if path not in state.empty_folders]:
             self._index.remove(empty)
-            self.notes.append(f"removed empty folders, which no commit holds: {self._some(empty)}")
+            self.notes.append(
+                f"removed empty folders, which no commit holds: {self._listed(empty)}"
+            )
 
     def _empty_folders(self) -> list[str]:
         others = self._index.git("ls-files", "-z", "--others", "--directory", "--exclude-standard")
@@ -307,9 +302,9 @@ class AuditSession:
     def _remove_ignored(self, paths: list[str], writer: str) -> None:
         if paths:
             self._index.remove(paths)
-            self.notes.append(f"removed ignored files that {writer} wrote: {self._some(paths)}")
+            self.notes.append(f"removed ignored files that {writer} wrote: {self._listed(paths)}")
 
-    def _some(self, paths: Iterable[str]) -> str:
+    def _listed(self, paths: Iterable[str]) -> str:
         return join_limited(list(map(self._from_root, paths)), 10)
 
     def _from_root(self, path: str) -> str:
@@ -317,37 +312,3 @@ class AuditSession:
 
     def _save(self) -> None:
         self._state.write(self._state_file)
-
-
-def target_outside(folder: Path, path: str) -> str | None:
-    """Return a symlink's target if it lies outside the worktree's files, or else None."""
-    if not os.path.islink(folder / path):
-        return None
-    target = real_path(folder / path)
-    is_inside = target.is_relative_to(folder) and not target.is_relative_to(folder / ".git")
-    return None if is_inside else str(target)
-
-
-def watch_targets(folder: Path, links: Iterable[str]) -> tuple[dict[str, Stamps], list[str]]:
-    """Stamp the files behind each link that leads out. Also list the links with too many files."""
-    watched, unwatched, allowance = {}, [], _MAX_WATCHED_FILES
-    for link in links:
-        if (target := target_outside(folder, link)) is None:
-            continue
-        # Sibling worktrees lie beside this one, and other jobs write there.
-        found = None if folder.is_relative_to(target) else stamps_under(folder, target, allowance)
-        if found is None:
-            unwatched.append(link)
-        else:
-            watched[link] = found
-            allowance -= len(found)
-    return watched, unwatched
-
-
-def writes_through(folder: Path, watched: dict[str, Stamps]) -> Iterator[tuple[str, str]]:
-    """Yield each link whose target files have changed, with the names of those files."""
-    for link, before in watched.items():
-        if target := target_outside(folder, link):
-            after = stamps_under(folder, target, 2 * _MAX_WATCHED_FILES)
-            if written := [target] if after is None else differing(before, after):
-                yield link, join_limited(written, 3)

@@ -93,4 +93,4 @@ class FrozenCodeFinder(CodeFinder):
         return self._trees.read(self._tree, paths)
 
     def _holding(self, text: str) -> list[str]:
-        return [] if "\0" in text else self._trees.holding(self._tree, text)
+        return [] if "\0" in text else self._trees.files_containing(self._tree, text)

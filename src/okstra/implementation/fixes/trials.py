@@ -7,7 +7,8 @@ from okstra.contracts.goal import FindingToFix
 from okstra.contracts.receipt import Evidence
 from okstra.git import partial_commits
 from okstra.git.command import git
-from okstra.git.partial_commits import Changed, Entry
+from okstra.git.diffs import DiffEntry, TreeEntry
+from okstra.git.stored_trees import TreeEdits
 from okstra.implementation.checking import CanaryFiles, conditions_from
 from okstra.implementation.context import ImplementationContext
 from okstra.implementation.rules.fixes.fix_parts import FixParts, is_used_in
@@ -42,11 +43,11 @@ class Trials:
     async def without_the_fix(self) -> str:
         """Return a commit of the reviewed code with only the tests' files added."""
 
-        def tests(changed: dict[str, Changed]) -> dict[bytes, Entry]:
+        def tests(changed: dict[str, DiffEntry]) -> TreeEdits:
             wanted = (changed[path] for path in self._parts.test_side if path in changed)
             inline = (changed[path] for path in self._parts.with_inline_tests if path in changed)
-            return {file.name: file.new for file in wanted} | {
-                file.name: self._keeping_tests(file, file.old) for file in inline
+            return {file.path: file.new for file in wanted} | {
+                file.path: self._keeping_tests(file, file.old) for file in inline
             }
 
         return await self._commit("the tests without the fix", self._anchor, tests)
@@ -54,7 +55,7 @@ class Trials:
     async def without_fix_of(self, finding: FindingToFix, others: Sequence[FindingToFix]) -> str:
         """Return a commit of the fixed code with the edits undone that lie at this finding."""
 
-        def undone(changed: dict[str, Changed]) -> dict[bytes, Entry]:
+        def undone(changed: dict[str, DiffEntry]) -> TreeEdits:
             cited = {place.path for place in finding.places} - set(self._parts.test_side)
             entries = {}
             for path in cited & changed.keys():
@@ -63,7 +64,7 @@ class Trials:
                 if path in self._parts.with_inline_tests:
                     entry, whole = (self._keeping_tests(file, one) for one in (entry, whole))
                 if entry != whole:
-                    entries[file.name] = entry
+                    entries[file.path] = entry
             return entries
 
         return await self._commit(
@@ -74,13 +75,13 @@ class Trials:
         """Return a commit of the fixed code, less its edits of uncited files that this one uses."""
         ctx = self._ctx
 
-        def undone(changed: dict[str, Changed]) -> dict[bytes, Entry]:
+        def undone(changed: dict[str, DiffEntry]) -> TreeEdits:
             lines = []
             for place in finding.places:
                 text, at = ctx.repository.file_at(self._anchor, place.path) or "", place.line or 1
                 lines += text.splitlines()[max(at - 1 - _AROUND, 0) : at + _AROUND]
             return {
-                changed[path].name: changed[path].old
+                changed[path].path: changed[path].old
                 for path in (changed.keys() & self._parts.fix_files) - set(self._parts.cited)
                 if is_used_in(lines, path, ctx.repository.file_at(self._anchor, path) or "")
             }
@@ -101,14 +102,14 @@ class Trials:
         name = f"removal of the trial branches of {self._head}"
         await ctx.kernel.effect(name, delete_branches, inputs=ctx.kernel.generation)
 
-    def _keeping_tests(self, file: Changed, code: Entry) -> Entry:
+    def _keeping_tests(self, file: DiffEntry, code: TreeEntry | None) -> TreeEntry:
         repository = self._ctx.repository
         texts = (b"".join(partial_commits.lines_of(repository, e) or []) for e in (code, file.new))
-        return partial_commits.with_content(repository, file.new, with_tests_of(*texts))
+        return partial_commits.with_content(repository, file, with_tests_of(*texts))
 
     def _undo(
-        self, path: str, file: Changed, finding: FindingToFix, others: Sequence[FindingToFix]
-    ) -> Entry:
+        self, path: str, file: DiffEntry, finding: FindingToFix, others: Sequence[FindingToFix]
+    ) -> TreeEntry | None:
         repository = self._ctx.repository
         own = [place.line or 1 for place in finding.places if place.path == path]
         theirs = [p.line or 1 for other in others for p in other.places if p.path == path]
@@ -116,10 +117,10 @@ class Trials:
         if not theirs or old is None or new is None:
             return file.old
         content = b"".join(without_edits_near(old, new, own, theirs))
-        return partial_commits.with_content(repository, file.new, content)
+        return partial_commits.with_content(repository, file, content)
 
     async def _commit(
-        self, what: str, parent: str, choose: Callable[[dict[str, Changed]], dict[bytes, Entry]]
+        self, what: str, parent: str, choose: Callable[[dict[str, DiffEntry]], TreeEdits]
     ) -> str:
         """Commit the chosen files on `parent`, which is itself returned if there are none."""
         ctx = self._ctx
