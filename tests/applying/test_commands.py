@@ -33,8 +33,8 @@ def test_an_implementation_is_shown_applied_and_still_handed_off(shop):
     patch, applied = okstra("diff").stdout, okstra("apply")
 
     assert summary.splitlines()[-2:] == [
-        "To see the change: okstra diff",
-        "To put it into your checkout: okstra apply",
+        "Next:   okstra diff",
+        "        okstra apply",
     ]
     assert patch.endswith(f"--- a/calc.sh\n+++ b/calc.sh\n@@ -1 +1 @@\n-{BROKEN}+{MENDED}")
     assert (applied.code, shop.project.read("calc.sh")) == (0, MENDED)

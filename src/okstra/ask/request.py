@@ -61,4 +61,4 @@ class _AgentsOnlyQuestion(QuestionRequest):
                 else "no agent CLI is logged in"
             )
             advice = "name an agent with --workers, or log in to an agent CLI such as claude"
-            yield Fault(f"{cause}; {advice}", key="--workers")
+            yield Fault(f"{cause}; {advice}. Check with `okstra doctor`", key="--workers")

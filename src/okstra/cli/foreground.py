@@ -6,6 +6,7 @@ import anyio
 
 from okstra.api import Run
 from okstra.cli import options, terminal
+from okstra.cli.views.next_commands import with_next
 from okstra.cli.views.progress import ProgressPrinter
 from okstra.cli.views.summary import (
     print_outcome,
@@ -129,11 +130,8 @@ def _detach(
     elif snapshot.status is not RunStatus.IN_PROGRESS:
         print_outcome(snapshot, state, as_json=as_json)
     else:
-        terminal.emit(
-            f"{run.id} runs in the background\n"
-            f"  follow it:    okstra logs -f {run_to_type(snapshot)}\n"
-            f"  wait for it:  okstra wait {run_to_type(snapshot)}\n"
-            f"  team-state:   {snapshot.team_state_path}"
-        )
+        name = run_to_type(snapshot)
+        text = f"{run.id} runs in the background\nState:  {snapshot.team_state_path}"
+        terminal.emit(with_next(text, f"okstra watch {name}", f"okstra wait {name}"))
     # Detaching has succeeded even if the jobs were quick enough to have failed already.
     return int(snapshot.status is RunStatus.INTERRUPTED)

@@ -196,7 +196,10 @@ class _RoleResolver:
     def _first_roster(self) -> list[RouteCandidate]:
         if roster := next(filter(None, self._rosters(may_probe=True)), None):
             return roster
-        message = "found no agent to do the work; name one, or log in to claude or codex"
+        message = (
+            "found no agent to do the work; name one, or log in to claude or codex. "
+            "Check with `okstra doctor`"
+        )
         raise self._refusal(Fault(". ".join([message, *self._notes]), key="--executor"))
 
     # The roles

@@ -243,7 +243,7 @@ def _no_such_run(root: Path, reference: str | None) -> str:
             )
     runs, above = list_runs(root), _hint_at_runs_above(root, reference)
     if reference is None or not runs:
-        return f"there is no run in {root}; {above or 'start one with `okstra dispatch`'}"
+        return f"there is no run in {root}; {above or 'start one with `okstra review`'}"
     unknown = f"no run is named {quoted(reference, 300)}"
     if above:
         return f"{unknown} in {root}; {above}"

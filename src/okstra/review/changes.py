@@ -168,7 +168,10 @@ def _no_change(scope: Scope) -> str:
             "this branch has had no review, and there is no uncommitted change. "
             "Review its commits with `okstra review --base REF`"
         )
-    return f"there is no {scope.label} change"
+    return (
+        f"there is no {scope.label} change. "
+        "Review the last commit with `okstra review --commit HEAD`"
+    )
 
 
 def _freeze(

@@ -292,7 +292,7 @@ class QuestionRequest(VotedRequest):
         if not has_workers:
             message = (
                 "no agent CLI is logged in, and no analyser is installed; log in to claude or "
-                "codex, or install okstra with its `analyzers` extra"
+                "codex, or install okstra with its `analyzers` extra. Check with `okstra doctor`"
             )
             yield Fault(message, key="--workers")
         if self.scope:

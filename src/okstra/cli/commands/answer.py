@@ -1,14 +1,16 @@
 """`okstra answer`: answer one of a plan's questions."""
 
 import json
+import shlex
 import sys
 
 import click
 
 from okstra.cli import options, terminal
 from okstra.cli.command_classes import Argument, Command
+from okstra.cli.views.next_commands import as_next
 from okstra.contracts import documents
-from okstra.journal.project import run_of_file
+from okstra.journal.project import id_to_type, run_of_file, with_id_to_type
 from okstra.planning.answering import answer
 from okstra.planning.report.next_steps import resume_command
 from okstra.tasks.publishing import publish_report
@@ -49,6 +51,10 @@ def command(
         return 0
     lines = [f"{question.upper()} is answered."]
     lines += [f"Still open: {', '.join(still_open)}"] if still_open else []
-    lines += [f"Replan with: {resume_command(answered)}"] if run else []
+    if run:
+        name = id_to_type(run.root, run.run_id)
+        answers = [f'okstra answer {name} {shlex.quote(id_)} "your answer"' for id_ in still_open]
+        resume = with_id_to_type(resume_command(answered), run.root, run.run_id)
+        lines += as_next([*answers[:1], resume])
     terminal.emit(printable("\n".join(lines)))
     return 0

@@ -6,6 +6,7 @@ from okstra.applying.apply import apply_change
 from okstra.applying.changes import find_change
 from okstra.cli import options, terminal
 from okstra.cli.command_classes import Command
+from okstra.cli.views.next_commands import as_next
 from okstra.contracts.applying import ApplyResult
 from okstra.util.text import join_limited, one_line, pluralize, printable, spelled_out
 
@@ -74,7 +75,9 @@ def _summary(result: ApplyResult) -> str:
     if result.removed_branches:
         lines.append(f"Removed the merged stage branches: {join_limited(result.removed_branches)}")
     if result.status == "applied":
-        lines.append("To review the result: okstra review --since-last")
+        lines += as_next(["okstra review --since-last"])
     elif result.status == "merged":
-        lines.append("To see the commits: git log HEAD@{1}..")
+        lines += as_next(["git log HEAD@{1}.."])
+    else:
+        lines += as_next(["git status"])
     return "\n".join(lines)

@@ -7,6 +7,7 @@ import click
 
 from okstra.cli import options, terminal
 from okstra.cli.command_classes import Argument, Command
+from okstra.cli.views.next_commands import as_next
 from okstra.journal.layout import beside, data_path
 from okstra.planning.approval import approve
 from okstra.planning.approval_files import unchecked_edits_note
@@ -67,5 +68,5 @@ def command(
     lines = [f"approved, with the option {quoted(approval.implementation_option, 200)}"]
     if approval.accepted_unverified:
         lines.append(f"accepted unverified: {', '.join(approval.accepted_unverified)}")
-    terminal.emit(printable("\n".join([*lines, f"next: {next_command}"])))
+    terminal.emit(printable("\n".join([*lines, *as_next([next_command])])))
     return 0

@@ -7,7 +7,8 @@ import click
 from okstra import api
 from okstra.cli import options, terminal
 from okstra.cli.command_classes import Command
-from okstra.cli.views.summary import print_summary
+from okstra.cli.views.next_commands import after_run, with_next
+from okstra.cli.views.summary import print_summary, read_snapshot, run_to_type
 from okstra.observe.older_runs import older_unfinished
 from okstra.supervisor.interrupts import run_until_interrupted
 from okstra.tasks.summary import read_summary
@@ -48,5 +49,8 @@ def command(
                 json.dumps(opened.snapshot().model_dump(mode="json") | {"cancelled": cancelled})
             )
         else:
-            terminal.emit(f"{opened.id}: {pluralize(len(cancelled), 'worker')} cancelled")
+            seen = read_snapshot(opened.journal, every_row=False)
+            commands = after_run(seen, opened.journal.state, run_to_type(seen))
+            text = f"{opened.id}: {pluralize(len(cancelled), 'worker')} cancelled"
+            terminal.emit(with_next(text, *commands))
     return 0

@@ -9,6 +9,7 @@ import click
 from okstra.cli import options, terminal
 from okstra.cli.command_classes import Command
 from okstra.cli.views import table
+from okstra.cli.views.next_commands import with_next
 from okstra.contracts.costs import CostReport, Grouping
 from okstra.intake.config import read_config
 from okstra.journal.project import find_project_root, okstra_home
@@ -75,12 +76,12 @@ def command(since: datetime | None, by: Grouping, as_json: bool, project_root: s
 def _as_text(report: CostReport) -> str:
     period = f" since {report.since.astimezone():%Y-%m-%d %H:%M}" if report.since else ""
     if not report.rows:
-        further = "Look further back: okstra cost --since all"
-        return f"No agent has run{period}. {further if period else 'Start one: okstra review'}"
+        further = "okstra cost --since all" if period else "okstra review"
+        return with_next(f"No agent has run{period}.", further)
     lines = [table.render(terminal.STDOUT, table.cost_table(report)), ""]
     if unknown := report.total.unknown_attempts:
         lines.append(
             f"The cost of {pluralize(unknown, 'attempt')} is unknown, and not in these amounts."
         )
     other = "day" if report.by == "project" else "project"
-    return "\n".join([*lines, f"All projects{period}. For each {other}: okstra cost --by {other}"])
+    return with_next("\n".join([*lines, f"All projects{period}."]), f"okstra cost --by {other}")

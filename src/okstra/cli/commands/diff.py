@@ -9,6 +9,8 @@ import click
 from okstra.applying.changes import RunChange, find_change, was_cut_short
 from okstra.cli import options, terminal
 from okstra.cli.command_classes import Command
+from okstra.cli.views.next_commands import with_next
+from okstra.journal.project import id_to_type
 from okstra.util.text import spelled_out
 
 _COLORS = {"+": "green", "-": "red", "@": "cyan"}
@@ -47,8 +49,11 @@ def command(
     about = f"{change.layout.run_id} ({change.outcome})"
     force = " --force" if change.outcome in ("failed", "unfinished") else ""
     apply = f"okstra apply{f' {change.arguments}' if run or worker else ''}{force}"
-    said = f"This is the change of {about}. To put it into your checkout: {apply}"
-    terminal.say(said if output else f"okstra: {about} has changed nothing")
+    if output:
+        terminal.say(with_next(f"This is the change of {about}.", apply))
+    else:
+        status = f"okstra status {id_to_type(change.layout.root, change.layout.run_id)}"
+        terminal.say(with_next(f"okstra: {about} has changed nothing", status))
     return 0
 
 

@@ -8,6 +8,7 @@ import click
 
 from okstra.cli import options, terminal
 from okstra.cli.command_classes import Argument, Command
+from okstra.cli.views.next_commands import with_next
 from okstra.contracts.dismissals import DISMISSED_FILE, Dismissal
 from okstra.journal.project import find_project_root
 from okstra.review.dismissed_file import read_dismissals
@@ -86,12 +87,14 @@ def command(
         _emit_json(root, "undone" if undo else "dismissed", done.dismissals)
     elif undo:
         lines = [line for each in done.dismissals for line in _describe(each, "Took back ")]
-        terminal.emit("\n".join([*lines, "It counts again. Next: okstra review --since-last"]))
+        terminal.emit(
+            "\n".join([*lines, with_next("It counts again.", "okstra review --since-last")])
+        )
     else:
         lines = [line for each in done.dismissals for line in _describe(each, "Dismissed ")]
         back = f"okstra dismiss --undo {' '.join(each.id for each in done.dismissals)}"
         last = f"Commit {DISMISSED_FILE} to share it. To take it back: {one_line(back, 2000)}"
-        terminal.emit("\n".join([*lines, last]))
+        terminal.emit(with_next("\n".join([*lines, last]), "okstra show"))
     return 0
 
 
@@ -105,7 +108,8 @@ def _list(root: Path, *, as_json: bool) -> None:
         lines.append(f"{count} in {DISMISSED_FILE}. To take one back: okstra dismiss --undo ID")
         terminal.emit("\n".join(lines))
     else:
-        terminal.emit('No finding is dismissed. To dismiss one: okstra dismiss F-001 --reason "…"')
+        how = 'To dismiss one: okstra dismiss F-001 --reason "…"'
+        terminal.emit(with_next(f"No finding is dismissed. {how}", "okstra show"))
 
 
 def _describe(dismissal: Dismissal, verb: str = "") -> list[str]:

@@ -6,6 +6,7 @@ import click
 
 from okstra.cli import options, terminal
 from okstra.cli.command_classes import Command
+from okstra.cli.views.next_commands import with_next
 from okstra.journal.project import find_project_root
 from okstra.upkeep.doctor import PHASES, diagnose
 from okstra.upkeep.doctor_checks import CheckResult
@@ -57,7 +58,8 @@ def command(
         }
         terminal.emit(json.dumps(facts))
     else:
-        terminal.emit(printable(_as_text(checks)))
+        step = "okstra review" if is_ready and agents else "okstra doctor"
+        terminal.emit(with_next(printable(_as_text(checks)), step))
     return int(not is_ready)
 
 

@@ -7,6 +7,7 @@ import click
 
 from okstra.cli import options, terminal
 from okstra.cli.command_classes import Command
+from okstra.cli.views.next_commands import with_next
 from okstra.contracts.base import RunStatus
 from okstra.journal.project import find_project_root, find_run
 from okstra.upkeep.exporting import export_run
@@ -43,9 +44,11 @@ def command(run: str | None, follow: bool, as_json: bool, project_root: str | No
         terminal.emit(json.dumps({"ok": True, **facts, **sent}))
         return 0
     name = shlex.quote(layout.run_id)
-    next_step = f"The run is {status}: okstra status {name}"
+    next_step = with_next(f"The run is {status}.", f"okstra status {name}")
     if status is RunStatus.IN_PROGRESS:
-        next_step = f"The run goes on, so some spans have not ended: okstra export --follow {name}"
+        next_step = with_next(
+            "The run goes on, so some spans have not ended.", f"okstra export --follow {name}"
+        )
     amount = pluralize(collector.sent, "span")
     terminal.emit(printable(f"Sent {amount} to {collector.address}, as trace {trace_id}."))
     terminal.emit(printable(next_step))

@@ -9,6 +9,7 @@ import click
 
 from okstra.cli import options, terminal
 from okstra.cli.command_classes import Group
+from okstra.cli.views.next_commands import with_next
 from okstra.contracts.goal import Goal, Waiver
 from okstra.contracts.receipt import Evidence
 from okstra.implementation import goals
@@ -112,7 +113,7 @@ def revise(
     terminal.emit(
         json.dumps(_summary(layout.run_id, goal))
         if as_json
-        else f"The goal is revised. Go on with: {_resume(layout)}"
+        else with_next("The goal is revised.", _resume(layout))
     )
     return 0
 
@@ -179,7 +180,7 @@ def _as_text(layout: RunLayout, standing: goals.GoalStatus) -> str:
         ]
         lines += [f"  {one_line(c)}: {runs.get(c, 'not run')}" for c in goal.checks_of(stated)]
     if standing.is_pending:
-        lines += ["", f"It was revised. Go on with: {_resume(layout)}"]
+        lines += ["", with_next("It was revised.", _resume(layout))]
     return printable("\n".join(lines))
 
 

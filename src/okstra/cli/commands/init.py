@@ -7,6 +7,7 @@ import click
 
 from okstra.cli import options, terminal
 from okstra.cli.command_classes import Argument, Command
+from okstra.cli.views.next_commands import as_next
 from okstra.hosts import install, post_commit
 from okstra.hosts.folders import HOSTS, Host, HostFolder
 from okstra.hosts.install import Action, InstallResult
@@ -88,6 +89,8 @@ def command(
             terminal.emit(
                 "Each commit is now reviewed in the background. Read it with: okstra show"
             )
+        if not (remove or failures):
+            terminal.emit(*as_next(["okstra doctor"]))
     for failure in failures:
         # A message of several lines has its own advice.
         cause, has_advice, advice = (failure.message or "").partition("\n")

@@ -4,6 +4,7 @@ import click
 
 from okstra.cli import options, terminal
 from okstra.cli.command_classes import Command
+from okstra.cli.views.next_commands import as_next, with_next
 from okstra.cli.views.summary import print_snapshot, print_summary, read_snapshot
 from okstra.contracts.base import Status
 from okstra.journal.file import Journal
@@ -43,6 +44,8 @@ def command(run: str | None, as_json: bool, project_root: str | None) -> int:
     elif seen.paused:
         running, queued = seen.counts[Status.IN_PROGRESS], seen.counts[Status.QUEUED]
         jobs = f"{pluralize(running, 'job')} still running, {queued:,} queued"
-        step = f"Continue with: okstra resume {run_arguments(layout)}"
-        terminal.emit(printable(f"{seen.run_id} is paused: {jobs}\n{step}"))
+        step = f"okstra resume {run_arguments(layout)}"
+        terminal.emit(with_next(printable(f"{seen.run_id} is paused: {jobs}"), step))
+    else:
+        terminal.say(*as_next([f"okstra status {run_arguments(layout)}"]))
     return 0

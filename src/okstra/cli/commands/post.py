@@ -1,6 +1,7 @@
 """`okstra post`: put a review's findings on its pull request."""
 
 import json
+import shlex
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ from okstra import api
 from okstra.cli import options, run_options, terminal
 from okstra.cli.command_classes import Command
 from okstra.cli.foreground import drive
+from okstra.cli.views.next_commands import with_next
 from okstra.cli.views.posting import posting_lines
 from okstra.contracts.base import RunStatus
 from okstra.contracts.pull_requests import Posting
@@ -90,7 +92,7 @@ def _show(snapshot: Snapshot, *, as_json: bool) -> None:
     if snapshot.status is RunStatus.COMPLETED:
         posting = Posting.model_validate(snapshot.result)
         as_data = json.dumps({"ok": True} | facts | posting.model_dump(mode="json"))
-        next_step = "After the next push: okstra review --post"
+        next_step = with_next("After the next push, review and post again.", "okstra review --post")
         terminal.emit(as_data if as_json else "\n".join([*posting_lines(posting), next_step]))
         return
     cause = snapshot.message or f"it was {snapshot.status}"
@@ -115,5 +117,5 @@ def _show_preview(posting: Posting, plan: "CommentPlan", *, as_json: bool) -> No
     for place, body in zip([*places, "the summary"], bodies_shown, strict=True):
         visible = body.partition("\n\n")[2]  # The first line is the marker.
         terminal.emit(printable(f"--- {place}\n{visible}\n"))
-    next_step = f"To post it: okstra post {posting.review} --pr {posting.pull_request.number}"
-    terminal.emit("\n".join([*posting_lines(posting, is_dry=True), next_step]))
+    next_step = f"okstra post {shlex.quote(posting.review)} --pr {posting.pull_request.number}"
+    terminal.emit(with_next("\n".join(posting_lines(posting, is_dry=True)), next_step))

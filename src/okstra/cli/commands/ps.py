@@ -7,6 +7,7 @@ import click
 
 from okstra.cli import options, terminal
 from okstra.cli.command_classes import Command
+from okstra.cli.views.next_commands import as_next, with_next
 from okstra.cli.views.sentences import duration, spending
 from okstra.contracts.base import RunStatus
 from okstra.contracts.machine import ListedRun
@@ -49,9 +50,7 @@ def command(forget: bool, as_json: bool, project_root: str | None) -> int:
     elif found.runs:
         terminal.emit("\n".join(map(printable, _lines(found.runs))))
     else:
-        terminal.say(
-            "okstra: no run is live or unfinished; `okstra status --all` has this project's"
-        )
+        terminal.say(with_next("okstra: no run is live or unfinished", "okstra status --all"))
     return 0
 
 
@@ -69,4 +68,4 @@ def _lines(runs: list[ListedRun]) -> Iterator[str]:
         if run.message:
             yield f"  {run.message}"
     verb = "watch" if runs[0].status is RunStatus.IN_PROGRESS else "status"
-    yield f"Next: okstra {verb} {names[0]}"
+    yield from as_next([f"okstra {verb} {names[0]}"])

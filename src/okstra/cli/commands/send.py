@@ -1,6 +1,7 @@
 """`okstra send`: give an agent a follow-up, and print its answer."""
 
 import json
+import shlex
 import sys
 
 import click
@@ -9,6 +10,7 @@ from okstra import api
 from okstra.cli import options, terminal
 from okstra.cli.command_classes import Argument, Command
 from okstra.cli.foreground import drive
+from okstra.cli.views.next_commands import with_next
 from okstra.cli.views.summary import explanation, run_to_type, unchecked_commits
 from okstra.contracts import documents
 from okstra.contracts.base import OPEN_STATUSES, RunStatus, Status
@@ -91,9 +93,6 @@ def command(
 
 
 def _where_to_look(run: str, row: WorkerRow) -> str:
-    return (
-        f"{row.worker_id} runs in the background\n"
-        f"  follow it:    okstra logs -f {run} --worker {row.worker_id}\n"
-        f"  wait for it:  okstra wait {run}\n"
-        f"  its answer:   {row.result_path}"
-    )
+    only = f"{run} --worker {shlex.quote(row.worker_id)}"
+    text = f"{row.worker_id} runs in the background\nAnswer: {row.result_path}"
+    return with_next(text, f"okstra wait {run}", f"okstra results {only}")

@@ -8,6 +8,7 @@ import click
 
 from okstra.cli import options, short_output, terminal
 from okstra.cli.command_classes import Command
+from okstra.cli.views.next_commands import with_next
 from okstra.cli.views.summary import (
     has_failed,
     print_as_json,
@@ -95,7 +96,8 @@ def _list_runs(root: Path, *, only_failed: bool, as_json: bool) -> None:
         )
     elif not runs:
         kind = "other" if damaged else "such"
-        terminal.say(f"okstra: there is no {kind} run in {root}")
+        step = "okstra status --all" if only_failed else "okstra review"
+        terminal.say(with_next(f"okstra: there is no {kind} run in {root}", step))
     else:
         from okstra.cli.views import table
 

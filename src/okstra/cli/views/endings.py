@@ -3,6 +3,7 @@
 import json
 
 from okstra.cli import terminal
+from okstra.cli.views.next_commands import as_next
 from okstra.cli.views.summary import read_snapshot
 from okstra.contracts.rows import Snapshot
 from okstra.contracts.summary import EndedJob, Summary
@@ -25,9 +26,9 @@ def print_all(
     else:
         lines = [*map(_line, endings.jobs), f"Cursor: {cursor}"]
         if seen.goes_on:
-            lines.append(f"Next:   okstra wait {run} --any --after {cursor}")
+            lines += as_next([f"okstra wait {run} --any --after {cursor}"])
         else:
-            lines += [nothing_left(seen.status), f"Next:   okstra status {run}"]
+            lines += [nothing_left(seen.status), *as_next([f"okstra status {run}"])]
         terminal.emit(printable("\n".join(lines)))
     for note in notes:
         terminal.say(f"okstra: {note}")

@@ -142,7 +142,9 @@ class Narrator:
 
     def standing(self, now: datetime) -> Standing:
         batches = list(self._journal.state.unfinished_batches.values())
-        headings = dict.fromkeys(map(self._heading, batches))
+        headings = list(dict.fromkeys(map(self._heading, batches)))
+        if self._journal.state.is_paused:
+            headings = ["Paused until `okstra resume`"]
         return Standing(
             join_limited(headings, 2, "; ") or "Preparing the next step",
             done=sum(self._done[batch] for batch in batches),

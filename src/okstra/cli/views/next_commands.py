@@ -1,34 +1,66 @@
-"""The commands that okstra names after a review, worded so that they can be pasted."""
+"""The `Next:` lines that end a command's output. Each is a command that can be pasted as it is."""
 
+import math
 import shlex
-from collections.abc import Collection
-from pathlib import Path
+from collections.abc import Iterable
 
-from okstra.contracts.report import Finding, Report
-from okstra.journal.project import current_project, id_to_type
-from okstra.review.report.outline import is_outvoted
-from okstra.tasks.reports import is_review, newest_review
-from okstra.util import log
-from okstra.util.errors import BadInput
-from okstra.util.text import one_line
+from okstra.contracts.base import Reason, RunStatus, Status
+from okstra.contracts.rows import Snapshot
+from okstra.journal.state import RunState
+from okstra.util.text import printable
 
 
-def next_commands(root: Path, report: Report, dismissed: Collection[str] = ()) -> list[str]:
-    """The lines that end a review: how to read its first finding, and how to have it fixed."""
-    standing = (f for f in report.findings if not is_outvoted(f) and f.finding_id not in dismissed)
-    if not is_review(report) or (first := next(standing, None)) is None:
+def as_next(commands: Iterable[str]) -> list[str]:
+    """Lay the commands out. They get no comment, which zsh would take for arguments."""
+    lines = (printable(command).replace("\n", " ") for command in dict.fromkeys(commands))
+    return [f"{'' if at else 'Next:':<8}{line}" for at, line in enumerate(lines)]
+
+
+def with_next(text: str, *commands: str) -> str:
+    return "\n".join([text, *as_next(commands)])
+
+
+def after_run(snapshot: Snapshot, state: RunState, run: str) -> list[str]:
+    """What follows a run in this state. `run` is its id, as it has to be typed."""
+    if commands := to_go_on(snapshot, state, run):
+        return commands
+    if snapshot.report_data_path:
+        return [f"okstra show {run}"]
+    if snapshot.status is RunStatus.COMPLETED:
+        has_results = snapshot.counts[Status.COMPLETED]
+        return [f"okstra {'results' if has_results else 'logs'} {run}"]
+    groups = state.tally.failed.values()
+    tried = next((job for group in groups for job in group.first if job.attempt), None)
+    only = f" --worker {shlex.quote(tried.id)}" if tried else ""
+    return [f"okstra logs {run}{only}", *([retry(run)] if groups else [])]
+
+
+def to_go_on(snapshot: Snapshot, state: RunState, run: str) -> list[str]:
+    """How to follow a run that is live, or to finish one that has stopped short. Else nothing."""
+    resume = f"okstra resume {run}"
+    if snapshot.status is RunStatus.IN_PROGRESS and not snapshot.paused:
+        return [f"okstra watch {run}", f"okstra wait {run}"]
+    if snapshot.awaits_dispatch and state.prepared_jobs:
+        return [f"okstra dispatch {shlex.quote(state.prepared_jobs)} --run {run}"]
+    if snapshot.awaits_dispatch:
         return []
-    return as_next([f"okstra {verb} {naming(root, report, first)}" for verb in ("show", "fix")])
+    if snapshot.paused or snapshot.status is RunStatus.INTERRUPTED:
+        return [resume]
+    if snapshot.status is RunStatus.CANCELLED:
+        return [retry(run)] if any(snapshot.counts.values()) else []
+    if held := [pause for pause in snapshot.pauses or () if pause.held]:
+        return [resume + " --when-ready" * any(pause.until for pause in held)]
+    if unpaid := state.tally.failed.get(Reason.BUDGET):
+        return [f"{resume} {_more_budget(state, unpaid.first[0].message or '')}"]
+    return [] if snapshot.traceback is None else [resume]
 
 
-def naming(root: Path, report: Report, finding: Finding) -> str:
-    """The arguments that name a finding. They name its run only if it is not the default."""
-    run_id, name = report.meta.run_id, shlex.quote(finding.finding_id)
-    with log.suppress(BadInput):
-        if root == current_project() and newest_review(root).layout.run_id == run_id:
-            return name
-    return f"{name} --from {id_to_type(root, run_id)}"
+def retry(run: str) -> str:
+    return f"okstra resume {run} --retry-failed"
 
 
-def as_next(commands: list[str]) -> list[str]:
-    return [f"{'' if at else 'Next:':<8}{one_line(text, 600)}" for at, text in enumerate(commands)]
+def _more_budget(state: RunState, refusal: str) -> str:
+    """The flag that allows as much again as the run has spent."""
+    if "--budget-tokens" in refusal:
+        return f"--budget-tokens {max(1, 2 * state.spent.tokens)}"
+    return f"--budget-usd {max(1, math.ceil(200 * state.spent.usd)) / 100:.2f}"

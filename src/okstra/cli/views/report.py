@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 
 from okstra.cli import terminal
-from okstra.cli.views.next_commands import as_next, naming, next_commands
+from okstra.cli.views.after_report import after_report, naming
+from okstra.cli.views.next_commands import as_next
 from okstra.contracts.report import Finding, Report
 from okstra.journal.layout import beside
 from okstra.journal.project import id_to_type
@@ -26,12 +27,12 @@ def report_text(root: Path, stored: StoredReport, since: SinceReport) -> str:
         )
     news += [f"Dismissed since: {name}: {why}" for name, why in since.dismissed.items()]
     page = str(beside(stored.layout.report_data, "html")).removeprefix(os.path.join(Path.cwd(), ""))
-    commands = next_commands(root, report, {*since.dismissed, *since.changed})
+    commands = after_report(root, report, {*since.dismissed, *since.changed})
     if not commands and since.changed:
-        commands = as_next([_review_again(report)])
-    if (receipt := report.implementation) and receipt.commits and receipt.outcome != "failed":
-        commands = as_next([f"okstra {verb} {stored.layout.run_id}" for verb in ("diff", "apply")])
-    last = [*map(one_line, news), f"Page:   {printable(page)}", *commands]
+        commands = [_review_again(report)]
+    run = id_to_type(root, report.meta.run_id)
+    last = [*map(one_line, news), f"Page:   {printable(page)}"]
+    last += as_next(commands or [f"okstra show {run} --open"])
     return "\n".join([render.as_text(report, _screen()), "", *last])
 
 

@@ -12,6 +12,7 @@ from pydantic import MISSING
 
 from okstra.cli import terminal
 from okstra.cli.views.activities import JobName, job_names
+from okstra.cli.views.next_commands import after_run, as_next, retry, to_go_on
 from okstra.cli.views.posting import posting_lines
 from okstra.cli.views.sentences import counts_text
 from okstra.contracts.base import OPEN_STATUSES, Reason, RunStatus, Status
@@ -20,7 +21,7 @@ from okstra.contracts.summary import Summary
 from okstra.journal import projection
 from okstra.journal.file import JournalReader
 from okstra.journal.layout import RunLayout
-from okstra.journal.project import current_project, id_to_type, list_runs, with_id_to_type
+from okstra.journal.project import id_to_type, with_id_to_type
 from okstra.journal.state import JobState, RunState
 from okstra.observe.summary import fitted
 from okstra.util import clock
@@ -109,7 +110,7 @@ def print_outcome(snapshot: Snapshot, state: RunState, *, as_json: bool) -> None
     if snapshot.traceback:
         terminal.say(snapshot.traceback.rstrip())
     if snapshot.report_data_path and not as_json and os.path.exists(snapshot.report_data_path):
-        terminal.emit(_verdict(snapshot, Path(snapshot.report_data_path)))
+        terminal.emit(_verdict(snapshot, state, Path(snapshot.report_data_path)))
     else:
         print_snapshot(snapshot, state, as_json=as_json)
 
@@ -124,8 +125,8 @@ def print_snapshot(snapshot: Snapshot, state: RunState, *, as_json: bool) -> Non
     terminal.emit(snapshot.model_dump_json() if as_json else _as_text(snapshot, state))
 
 
-def _verdict(snapshot: Snapshot, data: Path) -> str:
-    from okstra.cli.views.next_commands import as_next, next_commands
+def _verdict(snapshot: Snapshot, state: RunState, data: Path) -> str:
+    from okstra.cli.views.after_report import after_report
     from okstra.contracts.report import Report
     from okstra.contracts.step_files import read_model
     from okstra.tasks.render import terminal_summary
@@ -137,26 +138,17 @@ def _verdict(snapshot: Snapshot, data: Path) -> str:
     lines += [f"Note: {printable(note)}" for note in unchecked_commits(snapshot)]
     report = read_model(data, Report)
     lines += _output_paths(snapshot)
-    if layout := RunLayout.of_file(data):
-        lines += next_commands(layout.root, report)
-    if report.answer or report.disputed:
-        lines += as_next([f"okstra show {run_to_type(snapshot)}"])
-    receipt = report.implementation
-    if receipt and (receipt.commits or any(s.changed for s in receipt.stages)):
-        lines += ["", *_how_to_apply(snapshot, needs_force=receipt.outcome == "failed")]
+    run, layout = run_to_type(snapshot), RunLayout.of_file(data)
+    commands = to_go_on(snapshot, state, run)
+    if not commands and layout:
+        commands = after_report(layout.root, report)
+        has_lost_jobs = snapshot.status is RunStatus.FAILED and state.tally.failed
+        if has_lost_jobs and not (report.proven or report.implementation_planning):
+            commands.append(retry(run))
+    if state.workflow and state.workflow.spec.roster_is_fallback:
+        commands = commands or ["okstra doctor"]
+    lines += as_next(commands or [f"okstra show {run}"])
     return "\n".join([terminal_summary(report).rstrip(), "", *lines])
-
-
-def _how_to_apply(snapshot: Snapshot, *, needs_force: bool) -> list[str]:
-    """Name the next commands. They need the run's id unless it is this project's newest."""
-    layout = RunLayout.of_team_state(Path(snapshot.team_state_path))
-    is_newest = layout and list_runs(layout.root)[-1:] == [layout]
-    is_here = layout and layout.root == current_project()
-    run = "" if is_newest and is_here else f" {run_to_type(snapshot)}"
-    return [
-        f"To see the change: okstra diff{run}",
-        f"To put it into your checkout: okstra apply{run}{' --force' * needs_force}",
-    ]
 
 
 def _as_text(snapshot: Snapshot, state: RunState) -> str:
@@ -192,19 +184,16 @@ def _as_text(snapshot: Snapshot, state: RunState) -> str:
         lines.append(f"The run has stopped: {_advice(snapshot, snapshot.message)}")
     lines += _pauses(snapshot)
     lines += filter(None, [snapshot.on_finish_error])
-    is_interrupted = snapshot.status is RunStatus.INTERRUPTED and not snapshot.awaits_dispatch
-    if snapshot.paused or is_interrupted or snapshot.traceback is not None:
-        lines.append(f"Continue with: okstra resume {run_to_type(snapshot)}")
-    elif snapshot.result is not MISSING:
+    has_stopped_short = snapshot.status is RunStatus.INTERRUPTED and not snapshot.awaits_dispatch
+    if snapshot.result is not MISSING:
         lines.append(_result_text(snapshot.result))
-    elif snapshot.status is not RunStatus.IN_PROGRESS:
+    elif not (snapshot.goes_on or has_stopped_short or snapshot.traceback is not None):
         lines += _output_paths(snapshot)
-    if snapshot.status is RunStatus.CANCELLED and any(snapshot.counts.values()):
-        lines.append(f"To go on after all: okstra resume {run_to_type(snapshot)} --retry-failed")
     if snapshot.attach_command:
         lines.append(f"Watch the panes with: {snapshot.attach_command}")
     if snapshot.close_panes_command:
         lines.append(f"Close the kept panes with: {snapshot.close_panes_command}")
+    lines += as_next(after_run(snapshot, state, run_to_type(snapshot)))
     names = job_names(state, (row.worker_id for row in rows))
     return "\n".join([_overview(snapshot, rows, names), *map(printable, lines)])
 

@@ -1,0 +1,140 @@
+"""Each ending names commands, and these tests run them as a user would paste them."""
+
+import json
+import re
+import shlex
+import signal
+
+import pytest
+
+from tests.panel import INJECTION, Panel
+from tests.planning.plans import plan_of
+from tests.shop import CHECK, MEND, Shop
+from tests.support import agent, held, job, wait_until
+
+
+def named(text):
+    """The commands of the `Next:` lines, which must be the last."""
+    found = re.search(r"^Next:   (.*(?:\n        .*)*)\n\Z", text, re.MULTILINE)
+    assert found, text
+    return [line.strip() for line in found[1].splitlines()]
+
+
+def paste(project, command):
+    program, *words = shlex.split(command)
+    assert program == "okstra"
+    return project.okstra(*words)
+
+
+def follow(project, text, *verbs):
+    """Run the named commands, which must be these and must succeed. Return the last outcome."""
+    commands = named(text)
+    assert [command.split()[1] for command in commands] == list(verbs)
+    outcomes = [paste(project, command) for command in commands]
+    assert [done.code for done in outcomes] == [0] * len(verbs), outcomes
+    return outcomes[-1]
+
+
+def dispatch(project, jobs, *flags):
+    project.write("jobs.json", json.dumps(jobs))
+    return project.okstra("dispatch", "jobs.json", *flags)
+
+
+def test_a_failed_batch_leads_to_its_log_a_retry_and_its_results(project):
+    failed = dispatch(project, [job("w", "test -e tried || { touch tried; false; } && echo 42")])
+
+    retried = follow(project, failed.stdout, "logs", "resume")
+
+    assert follow(project, retried.stdout, "results").stdout == "==> w <==\n42\n"
+
+
+@pytest.mark.parametrize("how", ["cancel", "interrupt"])
+def test_a_stopped_batch_leads_to_its_end(project, how):
+    project.write("jobs.json", json.dumps([job("w", held("w")), job("x", "true", round=2)]))
+    running = project.start("dispatch", "jobs.json")
+    wait_until(lambda: project.status().json.get("counts", {}).get("in-progress"))
+    said = None if how == "interrupt" else project.okstra(how).stdout
+    if how == "interrupt":
+        running.send_signal(signal.SIGINT)
+    ending = project.finish(running).stdout
+    project.release("w")
+
+    assert named(said or ending) == named(ending)
+    assert "2 completed" in follow(project, ending, "resume").stdout
+
+
+def test_a_paused_batch_leads_to_its_end(project):
+    dispatch(project, [job("w", held("w")), job("x", "true", round=2)], "--detach")
+    paused = project.okstra("pause")
+    project.release("w")
+
+    assert named(project.okstra("status").stdout) == named(paused.stdout)
+    assert "2 completed" in follow(project, paused.stdout, "resume").stdout
+
+
+def test_a_spent_budget_leads_to_a_larger_one(project):
+    project.define_providers(plain="echo 42")
+    batch = {"jobs": [agent("w", "plain")], "budget": {"tokens": 0}}
+    stopped = dispatch(project, batch)
+
+    assert "--budget-tokens" in named(stopped.stdout)[0]
+    assert "1 completed" in follow(project, stopped.stdout, "resume").stdout
+
+
+def test_a_detached_batch_can_be_watched_and_awaited(project):
+    started = dispatch(project, [job("w", held("w"))], "--detach")
+    project.release("w")
+
+    assert "1 completed" in follow(project, started.stdout, "watch", "wait").stdout
+
+
+@pytest.mark.parametrize(("findings", "verbs"), [([INJECTION], ["show", "fix"]), ([], ["show"])])
+def test_a_review_leads_to_its_report(project, findings, verbs):
+    panel = Panel(project, in_process=True)
+    panel.commit()
+    panel.seat("ann", *findings)
+    nothing = project.okstra("review", "--workers", "ann")
+    [offer] = re.findall("`(okstra .*)`", nothing.stderr)
+
+    commands = named(paste(project, f"{offer} --workers ann").stdout)
+
+    assert [command.split()[1] for command in commands] == verbs
+    assert paste(project, commands[0]).code == 0
+
+
+def test_a_plan_leads_through_its_question_to_an_approval(project):
+    panel = Panel(project, in_process=True)
+    question = {"question": "Which currency?", "blocksApproval": True}
+    draft = {"implementationPlanning": plan_of()}
+    panel.seat("ann", plan=draft | {"clarificationItems": [question]}, replan=draft)
+    asked = project.okstra("plan", "Charge once.", "--workers", "ann")
+
+    ready = follow(project, asked.stdout, "answer", "resume")
+
+    [command] = named(follow(project, ready.stdout, "approve").stdout)
+    assert command.startswith("okstra implement --plan ")
+
+
+def test_a_failed_implementation_leads_to_a_retry_and_then_into_the_checkout(project):
+    shop = Shop(project)
+    work = f'if [ -e "$HOME/able" ]; then {MEND}; else echo "# no idea" >> calc.sh; fi'
+    shop.agent("ed", implement=work, fix=work)
+    flags = ["--check", CHECK, "--executor", "ed", "--max-fixes", "1"]
+    failed = project.okstra("implement", "Make add add.", *flags)
+    (project.home / "able").touch()
+
+    passed = follow(project, failed.stdout, "diff", "resume")
+    applied = follow(project, passed.stdout, "diff", "apply")
+
+    assert named(applied.stdout) == ["okstra review --since-last"]
+    assert "Running the checks before the change" in failed.stderr
+    assert f"`{CHECK}` failed with exit code 1" in failed.stderr
+    assert f"`{CHECK}` passed" in passed.stderr
+
+
+def test_an_empty_project_leads_to_a_first_command(project):
+    assert named(project.okstra("init", "--host", "claude").stdout) == ["okstra doctor"]
+    listed = follow(project, project.okstra("ps").stderr, "status")
+    assert named(listed.stderr) == ["okstra review"]
+    for command in ("status", "show", "logs"):
+        assert "`okstra review`" in project.okstra(command).stderr
