@@ -8,7 +8,7 @@ import signal
 import pytest
 
 from tests.panel import INJECTION, Panel
-from tests.planning.plans import plan_of
+from tests.planning.plans import plan_of, stage
 from tests.shop import CHECK, MEND, Shop
 from tests.support import agent, held, job, wait_until
 
@@ -105,7 +105,7 @@ def test_a_review_leads_to_its_report(project, findings, verbs):
 def test_a_plan_leads_through_its_question_to_an_approval(project):
     panel = Panel(project, in_process=True)
     question = {"question": "Which currency?", "blocksApproval": True}
-    draft = {"implementationPlanning": plan_of()}
+    draft = {"implementationPlanning": plan_of(stage(1, "Send one key"))}
     panel.seat("ann", plan=draft | {"clarificationItems": [question]}, replan=draft)
     asked = project.okstra("plan", "Charge once.", "--workers", "ann")
 

@@ -95,7 +95,7 @@ def test_a_limit_at_the_101st_of_200_jobs(project):
 
     assert stopped.code == 1
     assert 101 <= len(project.read("calls")) <= 104
-    assert stopped.stdout.count("--when-ready") == stopped.stderr.count("nothing more starts") == 1
+    assert stopped.stdout.count("--when-ready` waits") == stopped.stderr.count("nothing more starts") == 1
     assert len(stopped.stdout.splitlines()) < 10
     assert "not-run (" not in stopped.stderr
     seen = project.status()
@@ -156,7 +156,7 @@ def test_a_review_that_lacks_a_limited_worker_fails_and_a_move_counts_the_new_fa
 
     stopped = panel.run()
     assert (stopped.code, stopped.json["status"]) == (1, "failed")
-    assert panel.project.okstra("status").stdout.count("--when-ready") == 1
+    assert panel.project.okstra("status").stdout.count("--when-ready` waits") == 1
 
     moved = panel.project.okstra("resume", "--provider", "ann", "--json")
     report = report_of(moved)
