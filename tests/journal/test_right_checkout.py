@@ -19,9 +19,10 @@ def test_work_in_a_nested_worktree_builds_on_that_worktree(project):
     shop.git("worktree", "add", "-q", ".worktrees/feat")
     project.root = main / ".worktrees/feat"
 
-    for reference in ([], [earlier]):
+    for reference in ([], [earlier.rpartition("/")[2]]):
         assert f"--project-root {main}`" in project.okstra("status", *reference).stderr
     assert project.okstra("status", earlier, "--project-root", main).code == 0
+    assert project.okstra("status", earlier).code == 0  # A whole id works from any folder.
 
     project.write("feature.txt", "only here\n")
     shop.commit()
