@@ -5,7 +5,7 @@ RAY := .venv/.ray
 CMUX := .venv/.cmux
 CLIS := .venv/clis
 
-.PHONY: demo test test-install test-cmux test-ray test-real-clis soak lint bench schemas
+.PHONY: demo test test-install test-cmux test-ray test-real-clis soak lint bench schemas docs
 
 demo: $(INSTALLED)
 	@sh examples/demo.sh
@@ -46,6 +46,10 @@ bench: $(INSTALLED)
 
 schemas: $(INSTALLED)
 	$(BIN)/python -m okstra.contracts.schemas schemas
+
+# Writes the pages on commands and keys. The rest of docs/ is written by hand.
+docs: $(INSTALLED)
+	$(BIN)/python -m okstra.cli.reference docs/reference
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

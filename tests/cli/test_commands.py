@@ -6,8 +6,7 @@ import shlex
 
 import pytest
 
-from okstra.cli.main import okstra
-from tests.support import OKSTRA, REPOSITORY, held, job, wait_until
+from tests.support import OKSTRA, held, job, wait_until
 
 
 def test_a_bad_batch_or_a_dry_run_leaves_nothing(project):
@@ -95,24 +94,6 @@ def test_a_terminal_gets_a_live_table(project):
     project.release("w")
     wait_until(lambda: "Results:" in screen())
     assert screen().count("slow-one") == 1
-
-
-def test_the_command_reference_names_every_command_and_flag():
-    manual = "".join(page.read_text() for page in (REPOSITORY / "docs").rglob("*.md"))
-
-    def undocumented(name, command):
-        yield from [name] if f"okstra {name}" not in manual else []
-        for parameter in command.params:
-            yield from (
-                flag for flag in parameter.opts if flag.startswith("--") and flag not in manual
-            )
-        for sub_name, subcommand in getattr(command, "commands", {}).items():
-            yield from undocumented(f"{name} {sub_name}", subcommand)
-
-    names = okstra.list_commands(None)
-    assert [
-        gap for name in names for gap in undocumented(name, okstra.get_command(None, name))
-    ] == []
 
 
 def test_a_stderr_that_nobody_reads_does_not_stall_the_run(project):

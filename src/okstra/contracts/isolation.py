@@ -14,9 +14,12 @@ class WorktreeSetup(f.UserModel):
     copy_files: f.Paths = Field(
         default_factory=list, description='a list of files that git ignores, such as ".env"'
     )
+    """Copied from your project, since a new worktree has only what is committed."""
     setup_command: f.PathText | None = Field(
         default=None, description='a shell command, such as "npm ci"'
     )
+    """Run by `/bin/sh -c` in the worktree's project root, within the job's `timeoutSeconds` and
+    without its `env`. If it fails, so does the job."""
 
 
 class Isolation(Model):

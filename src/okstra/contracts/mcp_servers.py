@@ -30,21 +30,29 @@ class McpServer(f.UserModel):
     type: Literal["stdio", "http", "streamable-http", "sse"] | None = Field(
         default=None, description='"stdio", "http" or "sse"'
     )
+    """How to talk to it. A `url` that ends in `/sse` implies `sse`, which `codex` does not
+    support."""
     command: f.PathText | None = Field(
         default=None, repr=False, description='a program, with its arguments under "args"'
     )
+    """A server that speaks on stdin and stdout."""
     args: f.Arguments = Field(default_factory=list, repr=False, description="a list of strings")
+    """The program's arguments. They show in `ps`, so put secrets in `env` or `headers`."""
     env: f.Environment = Field(
         default_factory=dict, repr=False, description="variable names, each with a string"
     )
+    """Variables for the program, which also gets the job's `env`."""
     cwd: f.PathText | None = Field(default=None, description="the path of a folder")
+    """Where the program runs. By default, where the job does."""
     url: Annotated[str, AfterValidator(_url)] | None = Field(
         default=None, repr=False, description="an address that starts with http:// or https://"
     )
+    """In place of `command`: a server that speaks streamable HTTP."""
     headers: dict[
         Annotated[str, StringConstraints(pattern=_HEADER_NAME)],
         Annotated[str, StringConstraints(pattern=r"^[^\x00\r\n]*$")],
     ] = Field(default_factory=dict, repr=False, description="header names, each with a string")
+    """Sent with each request to `url`."""
 
     @property
     def transport(self) -> Literal["stdio", "http", "sse"]:

@@ -18,7 +18,7 @@ from okstra.util import clock
 from okstra.util.text import pluralize, printable
 
 
-@click.command("ps", cls=Command)
+@click.command("ps", cls=Command, sections={"Which runs": "--project-root"})
 @click.option("--forget", is_flag=True, help="Stop mentioning the runs that have been deleted.")
 @options.as_json
 @click.option("--project-root", metavar="DIR", help="List only the runs of this project.")

@@ -1,0 +1,1 @@
+"""The generators of the manual's pages on commands and on keys."""
