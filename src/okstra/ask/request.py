@@ -44,7 +44,7 @@ class AskRequest(TaskRequest):
 class _AgentsOnlyQuestion(QuestionRequest):
     """A question that is put to no analyser, since those never read it."""
 
-    def _able(self, roster: list[RosterMember], notes: list[str]) -> list[RosterMember]:
+    def _usable_members(self, roster: list[RosterMember], notes: list[str]) -> list[RosterMember]:
         agents = [member for member in roster if not member.is_analyser]
         if agents and (left_out := [member.provider for member in roster if member.is_analyser]):
             notes.append(f"{_CANNOT_ANSWER}, so these are left out: {', '.join(left_out)}")

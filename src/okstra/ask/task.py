@@ -11,15 +11,16 @@ from okstra.ask.answers import read_answer
 from okstra.ask.report.conclusion import conclude
 from okstra.ask.request import AskRequest
 from okstra.contracts.base import Status
-from okstra.contracts.findings import Analysis, Expectation
+from okstra.contracts.findings import Analysis, Expectation, numbered_id
 from okstra.contracts.report import Report
+from okstra.review.analysing import prepare_analysis
 from okstra.review.build_report import Converged, Record
 from okstra.review.context import ReviewContext
-from okstra.review.finding_groups import CheckedClaim, FindingGroup, check_citations, finding_id
+from okstra.review.finding_groups import CheckedClaim, FindingGroup, check_citations
 from okstra.review.finish_report import set_conclusion, stamped_report
 from okstra.review.prompts import bodies
 from okstra.review.rules.convergence import finalize
-from okstra.review.rules.gate import gate_failures
+from okstra.review.task import gate_failure
 from okstra.review.workflow import vote_in_rounds
 from okstra.workflow.context import Context
 from okstra.workflow.results import read_result
@@ -54,9 +55,7 @@ async def find_answer(kernel: Context) -> Report:
 
 async def _answers(ctx: ReviewContext) -> dict[str, Analysis]:
     """Ask each worker, none of whom sees another's answer. Returns the answers by worker."""
-    await ctx.kernel.write_artifact(ctx.layout.packet, bodies.packet(ctx.brief))
-    if ctx.has_shell:
-        await ctx.frozen_tree()  # The workers' copies are made from it.
+    await prepare_analysis(ctx)
     body, expects = partial(bodies.render, "ask", brief=ctx.brief), Expectation(kind="answer")
     jobs = await ctx.run([ctx.job(member, "analysis", expects, body) for member in ctx.spec.roster])
     return {
@@ -79,12 +78,12 @@ async def _checked_groups(ctx: ReviewContext, answers: dict[str, Analysis]) -> l
                 or not (cited.fault == "no-such-file" and not cited.quote and "/" not in cited.path)
             ]
             alike[rules.wording_of(claim.finding)].append(claim)
-    return [FindingGroup(finding_id(n), claims) for n, claims in enumerate(alike.values(), 1)]
+    return [FindingGroup(numbered_id(n), claims) for n, claims in enumerate(alike.values(), 1)]
 
 
 def _failure(report: Report, ctx: Context) -> str | None:
     unanswered = None if report.answer else "there is no answer: nothing that was said held up"
-    return "; ".join(gate_failures(report, ctx.spec)) or unanswered
+    return gate_failure(report, ctx) or unanswered
 
 
 ASK = TaskType(find_answer, AskRequest, _failure)

@@ -1,5 +1,6 @@
 """The findings that a worker reports, once its answer has been parsed."""
 
+import re
 from typing import Final, Literal
 
 from pydantic import Field
@@ -129,3 +130,13 @@ class Expectation(Model):
     """For a plan, the questions so far, with the user's answers."""
     requirements: list[str] = Field(default_factory=list, exclude_if=lambda ids: not ids)
     """For a repaired plan, the id of each requirement that it may not drop."""
+
+
+def numbered_id(number: int) -> str:
+    """Return the id that okstra gives to its finding of that number, such as F-007."""
+    return f"F-{number:03d}"
+
+
+def id_number(finding_id: str) -> int:
+    """Return the number in an id such as F-007, or 0 if the id has another form."""
+    return int(match[1]) if (match := re.fullmatch("F-([0-9]{1,18})", finding_id)) else 0

@@ -3,7 +3,7 @@
 Every format of the report is rendered from it. Paths are from the project root.
 """
 
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import Field
 
@@ -161,6 +161,8 @@ class ReportedVote(CastVote):
 Standing = Literal["confirmed", "contested", "unverified", "unsupported", "refuted"]
 """How well a finding is supported. "confirmed" means reproduced, or of full or partial consensus.
 "unsupported" and "refuted" are both classified as `worker-unique`."""
+STANDINGS: tuple[Standing, ...] = get_args(Standing)
+"""From the best supported down."""
 
 
 class Suggestion(UserModel):

@@ -22,7 +22,7 @@ from okstra.providers import conventions
 from okstra.providers.conventions import FolderTest
 from okstra.providers.frame import with_headers
 from okstra.providers.registry import provider_named
-from okstra.review.prompts.bodies import Shell
+from okstra.review.prompts.bodies import ShellAccess
 from okstra.util.errors import OkstraError
 from okstra.workflow.context import Context
 from okstra.workflow.jobs import JobSetup
@@ -66,10 +66,10 @@ class ImplementationContext:
         view.spec = self.spec.model_copy(update={"cast": cast})
         return view
 
-    def shell_of(self, role: Role) -> Shell | None:
+    def shell_of(self, role: Role) -> ShellAccess | None:
         """The shell of the first choice for a role, if it has one."""
         first = Route.parse(self.spec.cast[role].routes[0]).provider
-        return Shell.of(self.kernel.spec.tools) if first in self._with_a_shell(role) else None
+        return ShellAccess.of(self.kernel.spec.tools) if first in self._with_a_shell(role) else None
 
     def _with_a_shell(self, role: Role) -> list[str]:
         kind = "executor" if role in WRITING_ROLES else "reviewer" if role == "review" else None

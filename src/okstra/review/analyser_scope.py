@@ -26,6 +26,8 @@ def within_change(
 
 
 class _Blame:
+    """Decides whether a change has caused an analyser's result."""
+
     def __init__(self, diff: TreeDiff, code: Path, excluded: Collection[str]) -> None:
         self._diff, self._code, self._excluded = diff, code, excluded
         self._touched = lru_cache(maxsize=16)(lambda path: touched_lines(diff.patch(path)))

@@ -23,17 +23,15 @@ class Analyses:
     """The findings that the workers reported, and how much of the change they covered."""
 
     by_worker: dict[str, Analysis] = field(default_factory=dict)
-    """Of the workers that answered for at least one part."""
+    """The analysis of each worker that answered for at least one part."""
     failed_parts: dict[str, list[int]] = field(default_factory=dict)
-    """Of those workers: the parts that each gave no answer for."""
+    """The parts that each of those workers gave no answer for."""
     coverage: Coverage | None = None
 
 
 async def analyse(ctx: ReviewContext) -> Analyses:
     """Give each agent each part of the change, and read the answers of those that succeed."""
-    await ctx.kernel.write_artifact(ctx.layout.packet, bodies.packet(ctx.brief))
-    if ctx.has_shell:
-        await ctx.frozen_tree()  # The workers' copies are made from it.
+    await prepare_analysis(ctx)
     roster = [] if ctx.has_nothing_to_examine else ctx.spec.roster
     asked = [(member, part) for part in ctx.parts for member in roster if _reads(member, part)]
     jobs = await ctx.run([_job(ctx, member, part) for member, part in asked])
@@ -48,6 +46,13 @@ async def analyse(ctx: ReviewContext) -> Analyses:
             found.by_worker[member.worker_id] = joined(by_part, len(parts))
             found.failed_parts[member.worker_id] = [part for part in parts if part not in by_part]
     return found
+
+
+async def prepare_analysis(ctx: ReviewContext) -> None:
+    """Write the task's packet, and freeze the code if the workers need copies of it."""
+    await ctx.kernel.write_artifact(ctx.layout.packet, bodies.packet(ctx.brief))
+    if ctx.has_shell:
+        await ctx.frozen_tree()  # The workers' copies are made from it.
 
 
 async def analysis_of(ctx: ReviewContext, job: JobState) -> Analysis | None:

@@ -30,6 +30,8 @@ async def reach_of(ctx: ReviewContext, coverage: Coverage | None) -> Reach:
 
 
 class _ReviewReach:
+    """Works out which findings of a baseline lie in the code that a review has examined."""
+
     def __init__(
         self, ctx: ReviewContext, baseline: Baseline, change: Change, coverage: Coverage
     ) -> None:
@@ -93,7 +95,7 @@ def _as_cited(line: str) -> str:
 
 
 def _removed_in_version_1(baseline: Baseline, change: Change) -> list[str]:
-    """A replay of workflow version 1 must come to the same report, so this stays as it was."""
+    """The reach in workflow version 1: the findings on deleted code. A replay needs this rule."""
     removed = squeezed("".join(line[1:] for line in change.diff.split("\n") if line[:1] == "-"))
     return [
         known.fingerprint

@@ -19,18 +19,10 @@ from okstra.providers.families import count_families
 from okstra.review.context import ReviewContext
 from okstra.review.finding_groups import FindingGroup
 from okstra.review.rules.baseline import Reach, compare_with_baseline, give_fingerprints
-from okstra.review.rules.carrying import History, apply_history
+from okstra.review.rules.carrying import FindingHistory, apply_history
 from okstra.workflow.context import Context
 from okstra.workflow.costs import cost_of
 from okstra.workflow.moving import as_moved
-
-_STANDINGS: tuple[r.Standing, ...] = (
-    "confirmed",
-    "contested",
-    "unverified",
-    "unsupported",
-    "refuted",
-)
 
 
 @dataclass(slots=True)
@@ -38,15 +30,15 @@ class Record:
     """What the steps of a review have gathered, apart from the state of the vote engine."""
 
     analyses: dict[str, Analysis] = field(default_factory=dict)
-    """Of the workers that answered."""
+    """The analysis of each worker that answered."""
     failed_parts: dict[str, list[int]] = field(default_factory=dict)
     coverage: Coverage | None = None
     groups: list[FindingGroup] = field(default_factory=list)
     undecided_gaps: list[r.UndecidedGap] = field(default_factory=list)
     baseline_reach: Reach = field(default_factory=Reach)
-    history: History = field(default_factory=History)
+    history: FindingHistory = field(default_factory=FindingHistory)
     raw_answers: dict[tuple[int, str, str], str] = field(default_factory=dict)
-    """By round, group and voter."""
+    """The path of each answer in which no vote could be read, by round, group and voter."""
     reproductions: dict[str, r.ReproductionResult] = field(default_factory=dict)
 
 
@@ -176,7 +168,7 @@ def outline_of(
 
 
 def jobs_before_translation(kernel: Context) -> list[JobState]:
-    """On a resume the journal already has the translator's jobs, which come after the report."""
+    """List the workflow's jobs, without the translator's, which a resumed run may have already."""
     jobs = kernel.state.jobs.values()
     return [job for job in jobs if job.plan.step and job.plan.duty_id != TRANSLATOR_DUTY]
 
@@ -259,10 +251,10 @@ def _standing(finding: ConvergedFinding, reproduction: r.ReproductionResult | No
 
 
 def _rank(finding: r.Finding) -> tuple[int, ...]:
-    """The sort is stable, so ties stay in the order of their ids."""
+    """The sort key of a finding. The sort is stable, so ties stay in the order of their ids."""
     return (
-        not (finding.reproduction and finding.reproduction.outcome == "reproduced"),
-        _STANDINGS.index(finding.standing),
+        not finding.is_reproduced,
+        r.STANDINGS.index(finding.standing),
         -finding.independent_support,
         finding.citations_flagged,
         SEVERITIES.index(finding.severity),

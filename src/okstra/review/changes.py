@@ -98,7 +98,7 @@ def freeze_change(
         files = select_files(list(facts.values()), diff.base_attributes(ATTRIBUTES), paths)
         if not (files or last):
             raise BadInput(f"nothing to review: {_no_change(scope)}")
-        _refuse_idle_globs(scope.include, files, lambda: snapshots.files_of(root, store, tree))
+        _refuse_unmatched_globs(scope.include, files, lambda: snapshots.files_of(root, store, tree))
         _assign_analysers(files, diff, analysers)
         conventions = None
         if read_conventions and agents:
@@ -186,7 +186,7 @@ def _freeze(
 
 
 def _denied(root: Path, files: Collection[FileFacts], agent: Provider) -> list[FileFacts]:
-    """What an agent may not read with its tools, such as `.env`, must not reach it in a diff."""
+    """Mark the files that an agent may not read, such as `.env`, so that no diff shows them."""
     names = {name for file in files for name in (file.path, file.old_path)}
     try:
         env = {**os.environ, **agent.own_env}
@@ -206,10 +206,10 @@ def _denied(root: Path, files: Collection[FileFacts], agent: Provider) -> list[F
     return [f._replace(content=reason(f)) for f in files if {f.path, f.old_path} & denied]
 
 
-def _refuse_idle_globs(
+def _refuse_unmatched_globs(
     globs: Sequence[str], changed: Sequence[ChangedFile], all_paths: Callable[[], list[str]]
 ) -> None:
-    """A misspelt `--path` would exclude every change, and pass for ever."""
+    """Refuse a `--path` that matches no file, since it would exclude every change and pass."""
     idle = [glob for glob in globs if not any(matches([glob], file.path) for file in changed)]
     paths = all_paths() if idle else []
     for glob in idle:
@@ -223,7 +223,7 @@ def _refuse_idle_globs(
 def _assign_analysers(
     files: Sequence[ChangedFile], diff: TreeDiff, analysers: Mapping[str, Callable[[str], bool]]
 ) -> None:
-    """An analyser reads the code as it is now, so it sees nothing of a deleted file or a link."""
+    """Note on each file which analysers read it. None reads a deleted file or a link."""
     for file in files:
         if (entry := diff.entries.get(file.path)) and _REGULAR_FILE.fullmatch(entry.mode):
             is_inside = not file.path.startswith("../")

@@ -15,13 +15,12 @@ from okstra.contracts.report import (
 )
 from okstra.git.diffs import DiffLine, read_lines
 from okstra.git.tree_diff import TreeDiff
+from okstra.review.rules.anchors import as_excerpt_line, excerpt_at
 from okstra.review.rules.suggestions import NEAR_LINES, fit
 from okstra.util import files, log
-from okstra.util.text import one_line, printable, squeezed
+from okstra.util.text import one_line, squeezed
 
-_CONTEXT_LINES = 2
 _MAX_FILE_BYTES = 16 * 2**20
-_MAX_LINE_CHARACTERS = 240
 _ELLIPSIS = re.compile(r"\.\.\.|…")
 _DIFF_PREFIX = re.compile("^[ab]/")
 _SHORTEST_PIECE = 4
@@ -42,7 +41,7 @@ class CitationChecker:
         self._before = lru_cache(maxsize=16)(self._read_base)
 
     def check(self, citation: Citation) -> CheckedCitation:
-        path = self._resolve(re.sub(f"^{self._copies}", "", citation.path))
+        path = self._resolve(citation.path)
         checked = self._in_project(citation, path)
         if checked.verified or path is None:
             return checked
@@ -56,7 +55,7 @@ class CitationChecker:
         holding = [(given, found) for given, found in cited if found.verified and not found.in_base]
         if (named := fix.path or next((found.path for _, found in holding), None)) is None:
             return "no-match"
-        path = self._resolve(re.sub(f"^{self._copies}", "", named))
+        path = self._resolve(named)
         if path is None or isinstance(lines := self._lines(path), str):
             return "no-such-file"
         spans = (_lines_cited(given, found) for given, found in holding if found.path == path)
@@ -73,7 +72,11 @@ class CitationChecker:
         )
 
     def _resolve(self, cited: str) -> str | None:
-        """A path that was copied from a diff starts with `a/` or `b/`, which is no folder."""
+        """Return a cited path from the root, or None if it lies outside the project.
+
+        The path may be in a worker's own copy, or start with the `a/` or `b/` of a diff.
+        """
+        cited = re.sub(f"^{self._copies}", "", cited)
         spellings = [self._within_project(name) for name in (cited, _DIFF_PREFIX.sub("", cited))]
         existing = (path for path in spellings if path and self._exists(path))
         return next(existing, spellings[0])
@@ -82,7 +85,7 @@ class CitationChecker:
         return path in self._by_old_path or files.modified_at(self._root / path) is not None
 
     def _within_project(self, cited: str) -> str | None:
-        """Its path from the root. Links are followed first, so that none leads outside."""
+        """Return a path from the root. Links are followed first, so that none leads outside."""
         if "\0" in cited:
             return None
         name = cited if cited in self._changed else cited.strip().replace("\\", "/")
@@ -115,7 +118,7 @@ class CitationChecker:
         return checked
 
     def _in_base(self, citation: Citation, path: str) -> CheckedCitation | None:
-        """It holds if the base has the quote there, and the change deletes some of it."""
+        """Check a citation of deleted code: the base has its quote, and the change deletes it."""
         path = path if path in self._changed else self._by_old_path.get(path, path)
         lines, deleted = self._before(path)
         if not deleted:
@@ -193,7 +196,7 @@ def _find(
 
 
 def _one_side(quote: str, side: str) -> str:
-    """A quote that was copied from a diff has signs, and may have lines of the other side."""
+    """Strip the signs from a quote that was copied from a diff, and drop the other side."""
     other = "-" if side == "+" else "+"
     return "\n".join(line.removeprefix(side) for line in quote.split("\n") if line[:1] != other)
 
@@ -228,8 +231,6 @@ def _ascii_only(text: str) -> str:
 
 
 def _excerpt(lines: list[str], line: int) -> Excerpt:
-    first = max(1, line - _CONTEXT_LINES)
-    shown = lines[first - 1 : line + _CONTEXT_LINES]
-    return Excerpt(
-        first_line=first, lines=[printable(text.rstrip()[:_MAX_LINE_CHARACTERS]) for text in shown]
-    )
+    excerpt = excerpt_at(lines, line)
+    excerpt.lines = list(map(as_excerpt_line, excerpt.lines))
+    return excerpt

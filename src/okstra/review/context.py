@@ -26,7 +26,7 @@ from okstra.providers.frame import with_headers
 from okstra.providers.registry import provider_named
 from okstra.review.changes import folders_of
 from okstra.review.duties import dispatch_kind_of
-from okstra.review.prompts.bodies import Brief, ChangeView, Shell
+from okstra.review.prompts.bodies import Brief, ChangeView, ShellAccess
 from okstra.review.rules.carrying import bears_on
 from okstra.review.rules.diff_parts import as_block
 from okstra.supervisor.attempt_files import read_answer
@@ -64,7 +64,7 @@ class ReviewContext:
             spec.language,
             view,
             spec.reproduce,
-            shell=Shell.of(spec.tools) if self.has_shell else None,
+            shell=ShellAccess.of(spec.tools) if self.has_shell else None,
             reserved=conventions.room_for(spec.conventions),
             dismissed=[placed for placed in spec.dismissals if bears_on(placed, changed)],
         )
@@ -201,7 +201,10 @@ class ReviewContext:
     def _own_copy(
         self, member: RosterMember, name: str, *, has_shell: bool
     ) -> ThrowawayCopy | None:
-        """A worker needs one to run commands, or if its CLI would load the change's rules."""
+        """Return a worker's own copy of the code, if it needs one.
+
+        It does if it runs commands, or if its CLI would load instructions that the change holds.
+        """
         change = self.spec.change
         provider = provider_named(member.provider, self.spec.providers.get(member.provider))
         is_exposed = bool(change and change.has_instructions and provider.loads_instructions)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from anyio import to_thread
 
 from okstra.contracts import convergence as c
-from okstra.contracts.findings import SEVERITIES, Analysis, ReportedFinding
+from okstra.contracts.findings import SEVERITIES, Analysis, ReportedFinding, numbered_id
 from okstra.contracts.report import UndecidedGap
 from okstra.contracts.workflow_spec import RosterMember
 from okstra.journal.state import JobState
@@ -13,7 +13,7 @@ from okstra.review.analysing import analysis_of, joined
 from okstra.review.build_report import Record, is_verified
 from okstra.review.context import Job, ReviewContext
 from okstra.review.duties import analysis_expected_of, part_suffix
-from okstra.review.finding_groups import FindingGroup, check_citations, finding_id, next_number
+from okstra.review.finding_groups import FindingGroup, check_citations, next_number
 from okstra.review.prompts import bodies
 from okstra.review.rules import convergence as engine
 from okstra.review.rules.grouping import same_defect
@@ -86,7 +86,7 @@ async def vote_on_gaps(
 
 
 def _not_outvoted(rejected: Sequence[c.RejectedGap]) -> list[str]:
-    """A gap needs a majority to become a finding. A tie, or no vote at all, does not clear it."""
+    """List the gaps that got no majority either way. A tie, or no vote, does not clear one."""
 
     def count(gap: c.RejectedGap, *verdicts: str) -> int:
         return sum(vote.verdict in verdicts for vote in gap.votes)
@@ -115,7 +115,7 @@ async def _new_gaps(ctx: ReviewContext, record: Record, jobs: list[JobState]) ->
 
     new = await ctx.kernel.step("gaps", new_ones, returns=list[int], inputs=[claims, known])
     first = next_number(record.groups)
-    return [FindingGroup(finding_id(n), [claims[index]]) for n, index in enumerate(new, first)]
+    return [FindingGroup(numbered_id(n), [claims[index]]) for n, index in enumerate(new, first)]
 
 
 def _repeats(finding: ReportedFinding, group: FindingGroup) -> bool:

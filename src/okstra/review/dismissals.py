@@ -53,7 +53,10 @@ def _place(entry: PlacedDismissal, finder: CodeFinder) -> bool:
 def _from_base(
     root: Path, scope: Scope, change: Change, notes: list[str]
 ) -> Iterator[PlacedDismissal]:
-    """A change cannot dismiss its own findings, though it can take a dismissal back."""
+    """Yield the dismissals of the change's base, and those that the change adds, marked as such.
+
+    A change cannot dismiss its own findings, though it can take a dismissal back.
+    """
 
     def in_commit(commit: str | None) -> dict[str, Dismissal] | None:
         try:

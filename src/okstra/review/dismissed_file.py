@@ -91,7 +91,7 @@ def _tidied(dismissals: list[Dismissal]) -> list[Dismissal]:
 
 
 def _as_text(stored: DismissedFile) -> str:
-    """Entries are sorted by place, so that two branches seldom add theirs at the same line."""
+    """Write the file, sorted by place so that two branches seldom add at the same line."""
     stored.dismissals.sort(key=lambda d: (d.path or "", (d.at and d.at.line) or 0, d.id))
     data = stored.model_dump(mode="json", exclude_defaults=True)
     data = {"schemaVersion": stored.schema_version} | data

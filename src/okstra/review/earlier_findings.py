@@ -6,38 +6,38 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from okstra.contracts.report import Carried, CheckedCitation, Excerpt, Finding, Report, Suggestion
+from okstra.contracts.report import Carried, CheckedCitation, Finding, Report, Suggestion
 from okstra.git.stored_trees import StoredTrees
 from okstra.review.code_finder import CodeFinder
 from okstra.review.rules.anchors import (
     anchor_of,
     as_lines,
     blocks_around,
+    excerpt_at,
     has_copies,
     main_citation,
 )
-from okstra.review.rules.carrying import EarlierFinding, counts
+from okstra.review.rules.carrying import EarlierFinding
 from okstra.review.rules.fix_evidence import lines_leading_to
 
 _FILE = "earlier-findings.json"
-_EXCERPT_REACH = 2
 
 
 def follow_findings(
     report: Report, finder: CodeFinder, trees: StoredTrees, old_tree: str | None
 ) -> list[EarlierFinding]:
-    """Return the findings that count, and the dismissed ones, with their citations brought along.
+    """Return the open and the dismissed findings, with their citations moved to the new code.
 
     `old_tree` is the code that the report is about. Without it, its excerpts have to do.
     """
     dismissed = [entry.finding for entry in report.dismissed_findings if entry.finding]
-    findings = [finding for finding in [*report.findings, *dismissed] if counts(finding)]
+    findings = [finding for finding in [*report.findings, *dismissed] if not finding.is_outvoted]
     paths = [cited.path for finding in findings for cited in finding.citations]
     paths += [finding.suggestion.path for finding in findings if finding.suggestion]
     finder.load(paths)
-    follower = _Follower(finder, trees.read(old_tree, paths) if old_tree else {})
+    mover = _CitationMover(finder, trees.read(old_tree, paths) if old_tree else {})
     dismissed_ids = {finding.finding_id for finding in dismissed}
-    earlier = [follower.follow(finding, report.meta.run_id) for finding in findings]
+    earlier = [mover.follow(finding, report.meta.run_id) for finding in findings]
     for each in earlier:
         each.was_dismissed = each.finding.finding_id in dismissed_ids
     return earlier
@@ -51,7 +51,9 @@ def load_earlier(store: Path) -> list[EarlierFinding]:
     return TypeAdapter(list[EarlierFinding]).validate_json((store / _FILE).read_bytes())
 
 
-class _Follower:
+class _CitationMover:
+    """Moves the citations and the fix of an earlier finding to where their lines are now."""
+
     def __init__(self, finder: CodeFinder, old_texts: dict[str, str]) -> None:
         self._finder, self._old_texts = finder, old_texts
         self._alignment = cache(self._align)
@@ -94,7 +96,7 @@ class _Follower:
         return lines_leading_to(lines, new.line) > was
 
     def _citation(self, cited: CheckedCitation) -> CheckedCitation:
-        """One whose line has changed is no longer verified, and points at what took its place."""
+        """Move a citation. If its line has changed, it is unverified and points at the new one."""
         path, lines = self._finder.path_now(cited.path), self._finder.lines(cited.path)
         if cited.in_base or not (cited.line or lines is None):
             return cited.model_copy(update={"path": path})
@@ -111,8 +113,7 @@ class _Follower:
         if lines is None:
             return cited.model_copy(update={"verified": False, "fault": "no-such-file"})
         line = min(line, len(lines))
-        first = max(1, line - _EXCERPT_REACH)
-        excerpt = Excerpt(first_line=first, lines=lines[first - 1 : line + _EXCERPT_REACH])
+        excerpt = excerpt_at(lines, line)
         moved = cited.model_copy(update={"path": path, "line": line, "excerpt": excerpt})
         if fate != "equal":
             moved.verified, moved.fault = False, "no-quote" if fate == "replace" else "no-such-line"
@@ -124,7 +125,7 @@ class _Follower:
         return path == self._finder.path_now(old_path) and any(line - 1 in span for span in kept)
 
     def _suggestion(self, old: Suggestion) -> Suggestion | None:
-        """It is kept only while the lines that it replaces are as they were."""
+        """Move a suggested fix, or drop it if the lines that it replaces have changed."""
         moved = [self._line_now(old.path, n) for n in range(old.start_line, old.end_line + 1)]
         start = moved[0][0] if moved else 0
         if not moved or moved != [(start + offset, "equal") for offset in range(len(moved))]:

@@ -80,13 +80,11 @@ def critic_drafts(
 def reverify_drafts(
     brief: Brief, members: Sequence[RosterMember], state: WorkState
 ) -> list[PromptDraft]:
-    """PromptDraft the prompts of the next round of votes. An agent with many items gets several."""
+    """Draft the prompts of the next round of votes. An agent with many items gets several."""
     plan = convergence.plan_round(state)
-    items, by_id = (
-        _items(state),
-        {member.worker_id: member for member in members if not member.is_analyser},
-    )
-    options = vote_bodies.VoteOptions(state.config.adversarial, is_second_look=plan.round > 1)
+    items = _items(state)
+    by_id = {member.worker_id: member for member in members if not member.is_analyser}
+    options = vote_bodies.VotePromptOptions(state.config.adversarial, is_second_look=plan.round > 1)
     drafts = []
     for asking in (asking for asking in plan.dispatches if asking.worker in by_id):
         claims = {id_: vote_bodies.claim(items[id_]) for id_ in asking.finding_ids}
@@ -107,12 +105,13 @@ def with_conventions(
     conventions = JobConventions(settings, notes)
     names = (draft.member.provider for draft in drafts if not draft.member.is_analyser)
     agents = {name: provider_named(name, settings.providers.get(name)) for name in names}
-    return [
+    with_text = [
         replace(draft, body=conventions.added_to(draft.body, settings.root, agents))
         if draft.member.provider in agents
         else draft
         for draft in drafts
-    ], notes
+    ]
+    return with_text, notes
 
 
 def write_prompt(layout: RunLayout, draft: PromptDraft) -> tuple[Path, PromptMeta]:

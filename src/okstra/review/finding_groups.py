@@ -17,6 +17,8 @@ from okstra.contracts.findings import (
     ReportedFinding,
     Reproduction,
     Severity,
+    id_number,
+    numbered_id,
 )
 from okstra.contracts.report import CheckedCitation, DroppedSuggestion, Suggestion, SuggestionFault
 from okstra.contracts.workflow_spec import RosterMember
@@ -116,12 +118,8 @@ class FindingGroup:
         )
 
 
-def finding_id(number: int) -> str:
-    return f"F-{number:03d}"
-
-
 def next_number(groups: Sequence[FindingGroup]) -> int:
-    return 1 + max((int(group.id.removeprefix("F-")) for group in groups), default=0)
+    return 1 + max((id_number(group.id) for group in groups), default=0)
 
 
 async def check_citations(
@@ -184,7 +182,7 @@ async def group_findings(ctx: ReviewContext, claims: list[CheckedClaim]) -> list
     # Findings that are carried from the last review keep their ids.
     first = 1 + (ctx.spec.since_last.last_number if ctx.spec.since_last else 0)
     return [
-        FindingGroup(finding_id(n), [claims[i] for i in group])
+        FindingGroup(numbered_id(n), [claims[i] for i in group])
         for n, group in enumerate(groups, first)
     ]
 
@@ -203,7 +201,7 @@ async def regrouped(
         returns=list[list[tuple[str, int]]],
         inputs=[summaries, voters],
     )
-    free_ids, new = map(finding_id, count(next_number(groups))), dict[str, FindingGroup]()
+    free_ids, new = map(numbered_id, count(next_number(groups))), dict[str, FindingGroup]()
     for members in found:
         group_id = next(free_ids) if members[0][0] in new else members[0][0]
         new[group_id] = FindingGroup(group_id, [claims[old_id][at] for old_id, at in members])
@@ -211,7 +209,7 @@ async def regrouped(
 
 
 def _corrected(finding: ReportedFinding, checked: list[CheckedCitation]) -> ReportedFinding:
-    """With each citation's place as it was found, so that two spellings of it are one."""
+    """Give each citation the place at which it was found, so that two spellings of it are equal."""
     citations = [
         cited.model_copy(update={"path": found.path, "line": found.line})
         for cited, found in zip(finding.citations, checked, strict=True)
@@ -226,7 +224,7 @@ def _worst(claims: Sequence[CheckedClaim]) -> Severity:
 def _origin_order(
     group: Sequence[CheckedClaim], roster: list[RosterMember], claim: CheckedClaim
 ) -> tuple[bool, bool, bool, int]:
-    """The claim that speaks for its group is cited, is an agent's, and leaves nothing out."""
+    """The sort key that puts first the claim to speak for a group: cited, an agent's, and whole."""
     [position] = [index for index, member in enumerate(roster) if member.worker_id == claim.worker]
     own, others = claim.finding.summary, (other.finding.summary for other in group)
     says_less = any(
@@ -237,7 +235,5 @@ def _origin_order(
 
 
 def _group_order(claims: list[CheckedClaim]) -> tuple[int, str, int, str]:
-    place = (
-        claims[0].citations[0] if claims[0].citations else CheckedCitation(path="", verified=False)
-    )
+    place = next(iter(claims[0].citations), CheckedCitation(path="", verified=False))
     return SEVERITIES.index(_worst(claims)), place.path, place.line or 0, claims[0].finding.summary

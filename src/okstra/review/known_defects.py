@@ -1,4 +1,4 @@
-"""Holds a review's findings against the project's dismissals and the last review's findings."""
+"""Compares a review's findings with the project's dismissals and the last review's findings."""
 
 import re
 from collections import Counter
@@ -15,7 +15,7 @@ from okstra.review.earlier_findings import load_earlier
 from okstra.review.finding_groups import FindingGroup
 from okstra.review.prompts import bodies
 from okstra.review.rechecking import recheck
-from okstra.review.rules.carrying import EarlierFinding, History, Judgement, to_look_for
+from okstra.review.rules.carrying import EarlierFinding, FindingHistory, Judgement, to_look_for
 from okstra.review.rules.recognising import (
     Defect,
     Pair,
@@ -43,9 +43,9 @@ async def recall_earlier(ctx: ReviewContext) -> list[EarlierFinding]:
 
 async def consult_history(
     ctx: ReviewContext, record: Record, final: FinalState, earlier: Sequence[EarlierFinding]
-) -> History:
+) -> FindingHistory:
     """Find which findings are dismissed or were found before, and which old ones are fixed."""
-    history = History()
+    history = FindingHistory()
     dismissals = [dismissed_defect(p) for p in ctx.spec.dismissals if not p.added_by_change]
     if not (dismissals or ctx.spec.since_last):
         return history
@@ -131,7 +131,10 @@ def _of_group(group: FindingGroup) -> Defect:
 
 
 def _of_earlier(earlier: EarlierFinding) -> Defect:
-    """Findings that were open count as one worker's, so a new dismissal closes only one of them."""
+    """Describe an earlier finding for comparison.
+
+    All that were open get the same finder, so that a new dismissal closes only one of them.
+    """
     finding = earlier.finding
     finders = [] if earlier.was_dismissed else ["the last review"]
     return cited_defect(

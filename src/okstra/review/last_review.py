@@ -26,8 +26,8 @@ class LastReview:
     layout: RunLayout
     report: Report | None
     """It is None if the branch has had only reviews that stopped, or that no worker answered."""
-    owed: list[str] = field(default_factory=list)
-    """The base commits of those, whose changes are still to be examined."""
+    unexamined_bases: list[str] = field(default_factory=list)
+    """The base commits of such reviews, whose changes are still to be examined."""
     min_workers: int = 0
     """What the new review asks for. A last review that had fewer has examined nothing."""
     notes: list[str] = field(default_factory=list)
@@ -41,10 +41,13 @@ class LastReview:
         """
         root, fork = self.layout.root, frozen.base if base else None
         trees = StoredTrees(root, store, frozen.prefix)
-        starts = [head and upstream.common_ancestor(root, head, commit) for commit in self.owed]
+        starts = [
+            head and upstream.common_ancestor(root, head, commit)
+            for commit in self.unexamined_bases
+        ]
         earlier, last_number = list[EarlierFinding](), 0
         if self.report:
-            finished = _Finished(self, self.report, trees, head, base)
+            finished = _FinishedReview(self, self.report, trees, head, base)
             examined, origin, settled = finished.examined_tree(), finished.origin, finished.settled
             earlier = finished.findings_in(frozen.tree, examined)
             last_number = highest_number(self.report)
@@ -61,7 +64,7 @@ class LastReview:
         )
 
 
-class _Finished:
+class _FinishedReview:
     """Works out what a finished review has examined, on a branch that may have been rewritten."""
 
     def __init__(
@@ -116,7 +119,7 @@ class _Finished:
         return upstream.taken_in(root, meta.branch, meta.head_commit, self._head, bases)
 
     def _without_the_unexamined(self) -> str | None:
-        """Returns None if the objects for that have been pruned."""
+        """Return the snapshot with its unexamined files reverted, or None if it was pruned."""
         trees, meta = self._trees, self._report.meta
         if self._is_complete or self._snapshot is None:
             return self._snapshot
@@ -164,14 +167,14 @@ def find_last_review(
     in the rest of the work. So it is taken only if there is no other.
     """
     branch, finished, of_commit = revisions.current_branch(root), None, None
-    fruitless = dict[RunLayout, str | None]()
+    unanswered = dict[RunLayout, str | None]()
     for layout in reversed(list_runs(root, with_pruned=True)):
         if layout.task_type != task_type:
             continue
         if not layout.report_data.exists():
             change = _change_of(layout)
             if change and change.branch == branch and not change.is_of_commit:
-                fruitless[layout] = change.frozen.base
+                unanswered[layout] = change.frozen.base
             continue
         report = read_model(layout.report_data, Report)
         meta = report.meta
@@ -181,16 +184,16 @@ def find_last_review(
             # Without a branch, it is of a pull request or of some other commit.
             of_commit = of_commit or ((layout, report) if branch else None)
         elif "no-answers" in report.verdict_card.caveats:
-            fruitless[layout] = meta.base_commit
+            unanswered[layout] = meta.base_commit
         else:
             finished = (layout, report)
             break
-    if newest := next(iter(fruitless), None):
+    if newest := next(iter(unanswered), None):
         notes.append(f"{newest.run_id} has examined nothing, so its change is reviewed again")
-    owed = list(filter(None, fruitless.values()))
+    bases = list(filter(None, unanswered.values()))
     if chosen := finished or of_commit:
-        return LastReview(*chosen, owed, min_workers, notes)
-    return LastReview(newest, None, owed, min_workers, notes) if newest else None
+        return LastReview(*chosen, bases, min_workers, notes)
+    return LastReview(newest, None, bases, min_workers, notes) if newest else None
 
 
 def _change_of(layout: RunLayout) -> Change | None:

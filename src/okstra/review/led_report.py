@@ -91,7 +91,7 @@ def _member(job: JobState, settings: MergedConfig) -> RosterMember:
 
 
 def _with_span(job: JobState) -> JobState:
-    """Only a workflow's jobs keep their attempts. Of any other, the last one is known."""
+    """Give a job its last attempt as its timeline. Only a workflow's jobs keep them all."""
     if job.started_at is None:
         return job
     last = AttemptSpan(

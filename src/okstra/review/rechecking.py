@@ -10,9 +10,9 @@ from okstra.review.context import ReviewContext
 from okstra.review.prompts import bodies
 from okstra.review.prompts.bodies import Item
 from okstra.review.rules.carrying import (
+    AnalyserScan,
     EarlierFinding,
     Judgement,
-    Scan,
     is_rewritten,
     judge_by_analysers,
     judge_by_votes,
@@ -61,7 +61,10 @@ async def recheck(
 async def _judge_by_agents(
     ctx: ReviewContext, earlier: Sequence[EarlierFinding], record: Record, examined: Collection[str]
 ) -> dict[str, Judgement]:
-    """The diff is read only in steps, since a replay has no git."""
+    """Judge earlier findings by the new review and by votes.
+
+    The diff is read only inside steps, since a replay has no git.
+    """
     by_id = {each.finding.finding_id: each for each in earlier}
     agents = [member.worker_id for member in ctx.spec.roster if not member.is_analyser]
     voters = [agent for agent in agents if agent in record.analyses]
@@ -95,10 +98,10 @@ async def _judge_by_agents(
     )
 
 
-async def _scan(ctx: ReviewContext, worker: str, paths: Collection[str]) -> Scan:
+async def _scan(ctx: ReviewContext, worker: str, paths: Collection[str]) -> AnalyserScan:
     """Read an analyser's answer again, for the results that lie outside the changed lines too."""
 
-    def read(answer: str) -> Scan:
+    def read(answer: str) -> AnalyserScan:
         analysis = read_sarif(answer, str(ctx.code))
         results = [
             (finding.rule, cited.path, cited.line)
@@ -106,11 +109,11 @@ async def _scan(ctx: ReviewContext, worker: str, paths: Collection[str]) -> Scan
             for cited in finding.citations
             if cited.path in paths
         ]
-        return Scan(results=results, unparsed_files=analysis.unparsed_files)
+        return AnalyserScan(results=results, unparsed_files=analysis.unparsed_files)
 
     # The paths are part of the id, since a resume may leave other findings to judge.
     step_id = f"scan of {worker} in {digest_of(repr(sorted(paths)))[:8]}"
-    return await read_result(ctx.kernel, ctx.kernel.jobs[worker], Scan, read, step_id)
+    return await read_result(ctx.kernel, ctx.kernel.jobs[worker], AnalyserScan, read, step_id)
 
 
 def _as_item(finding: Finding) -> Item:

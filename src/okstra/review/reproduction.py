@@ -27,7 +27,7 @@ from okstra.workflow.jobs import JobSetup
 MAX_REPRODUCTIONS = 20
 _TIMEOUT_SECONDS = 300
 _MAX_OUTPUT_BYTES = 8 * 2**20
-_OWN_SLIP = re.compile(
+_COMMAND_ERROR = re.compile(
     "No such file or directory|[Ss]yntax ?[Ee]rror|No module named|Read-only file system|^bwrap: "
 )
 _NEVER_RAN = (126, 127)
@@ -109,11 +109,12 @@ async def _result_of(ctx: ReviewContext, offer: Reproduction, job: JobState) -> 
         printed = path.read_bytes() if (path := ctx.layout.root / log_path).is_file() else b""
         return printed, hashlib.sha256(printed).hexdigest()
 
+    output, digest = await to_thread.run_sync(read)
+
     def judge() -> bool:
         has_failed = job.status is Status.COMPLETED and job.exit_code not in (0, *_NEVER_RAN)
         return has_failed and _shows_defect(offer, output.decode(errors="replace"))
 
-    output, digest = await to_thread.run_sync(read)
     step_id, recorded = f"outcome of {job.id}", ctx.kernel.workflow_state
     if recorded.outcome is not None and step_id not in recorded.facts:
         # This is the replay of a run that an earlier release ended, which had no such step.
@@ -140,9 +141,11 @@ def _shows_defect(offer: Reproduction, output: str) -> bool:
     """Whether the output has the expected text, other than in an error of the command itself."""
     expected = offer.expect.strip()
 
-    def is_its_own(line: str) -> bool:
+    def is_about_the_command(line: str) -> bool:
         is_source_in_a_traceback = line.startswith(" ") and line.strip() in offer.command
-        slip = _OWN_SLIP.search(line)
-        return is_source_in_a_traceback or bool(slip and slip[0] not in expected)
+        error = _COMMAND_ERROR.search(line)
+        return is_source_in_a_traceback or bool(error and error[0] not in expected)
 
-    return bool(expected) and expected in "\n".join(filterfalse(is_its_own, output.split("\n")))
+    return bool(expected) and expected in "\n".join(
+        filterfalse(is_about_the_command, output.split("\n"))
+    )

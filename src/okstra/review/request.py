@@ -15,12 +15,19 @@ from okstra.contracts.batch import Route
 from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.conventions import Conventions
 from okstra.contracts.dismissals import PlacedDismissal
-from okstra.contracts.findings import REVIEW_TASK, Severity
+from okstra.contracts.findings import REVIEW_TASK, REVIEW_TYPES, Severity
 from okstra.contracts.jobs import DEFAULT_TASK_KEY
 from okstra.contracts.pull_requests import PostingSpec, PullRequest
 from okstra.contracts.report import Report
 from okstra.contracts.step_files import read_model
-from okstra.contracts.workflow_spec import AgentTools, Baseline, Change, RosterMember, WorkflowSpec
+from okstra.contracts.workflow_spec import (
+    AgentTools,
+    Baseline,
+    Change,
+    ReproductionSandbox,
+    RosterMember,
+    WorkflowSpec,
+)
 from okstra.git.snapshots import is_repository
 from okstra.intake.config import MergedConfig, load_settings
 from okstra.intake.conventions import conventions_at, conventions_on_disk
@@ -130,13 +137,8 @@ class QuestionRequest(VotedRequest):
         pull = self.scope.pull_request if self.scope else None
         settings = load_settings(root, at=pull.base_commit if pull else None)
         notes, builder = list(settings.warnings), RosterBuilder(settings)
-        names, source = self.workers, "--workers"
-        if not names:
-            names, source, left_out = default_roster(settings)
-            if left_out and not names:
-                raise BadInput.listing("the request", [Fault(n, key="--workers") for n in left_out])
-            notes += [*left_out, f"the workers are {source}: {', '.join(names)}"]
-        roster = self._able(builder.roster(names, source), notes)
+        names, source = self._worker_names(settings, notes)
+        roster = self._usable_members(builder.roster(names, source), notes)
         agents = {duty: builder.agent(name, duty, roster) for duty, name in self._duties().items()}
         used = {
             member.provider: settings.providers.get(member.provider)
@@ -151,26 +153,15 @@ class QuestionRequest(VotedRequest):
             *check.faults,
         ]:
             raise BadInput.listing("the request", faults)
-        if self.access == "shell":
-            notes.append(
-                f"each worker has a shell in a copy of its own, {describe_shell(check.tools)}"
-            )
         sandbox = find_sandbox(check.tools or AgentTools()) if self.reproduce else None
-        notes += [describe_sandbox(sandbox)] if sandbox else []
         has_an_agent = not all(member.is_analyser for member in roster)
-        if agents["critic"] and not (self.rounds and len(roster) >= 2 and has_an_agent):
-            notes.append(
-                "a critic's gaps need a vote, "
-                "which takes rounds, two workers, and an agent among them"
-            )
-        members = filter(None, [*roster, *agents.values()])
-        notes += budget_notes(self, [Route(one.provider, one.model) for one in members], settings)
-        notes += access_notes(used)
-        if self.scope and not has_an_agent:
-            notes += [_NO_READS.format(name) for name, own in used.items() if own and not own.reads]
+        notes += self._tool_notes(check, sandbox)
+        notes += self._roster_notes(settings, roster, agents, used)
         with tempfile.TemporaryDirectory(prefix="okstra-") as folder:
             last = self._last_review(root, notes)
-            change, conventions = self._subject(settings, Path(folder), roster, used, last)
+            change, conventions = self._change_and_conventions(
+                settings, Path(folder), roster, used, last
+            )
             notes += conventions.notes if conventions else []
             spec = WorkflowSpec(
                 task_type=self.task_type,
@@ -203,6 +194,43 @@ class QuestionRequest(VotedRequest):
                 root, self.task_key, spec, notes, Path(folder), servers=check.servers
             )
 
+    def _worker_names(self, settings: MergedConfig, notes: list[str]) -> tuple[Sequence[str], str]:
+        """Return the workers that were named, or else the default ones, and their source."""
+        if self.workers:
+            return self.workers, "--workers"
+        names, source, left_out = default_roster(settings)
+        if left_out and not names:
+            raise BadInput.listing("the request", [Fault(why, key="--workers") for why in left_out])
+        notes += [*left_out, f"the workers are {source}: {', '.join(names)}"]
+        return names, source
+
+    def _tool_notes(self, check: ToolCheck, sandbox: ReproductionSandbox | None) -> Iterator[str]:
+        if self.access == "shell":
+            yield f"each worker has a shell in a copy of its own, {describe_shell(check.tools)}"
+        if sandbox:
+            yield describe_sandbox(sandbox)
+
+    def _roster_notes(
+        self,
+        settings: MergedConfig,
+        roster: Sequence[RosterMember],
+        agents: AgentsByDuty,
+        definitions: Mapping[str, ProviderDefinition | None],
+    ) -> Iterator[str]:
+        has_an_agent = not all(member.is_analyser for member in roster)
+        if agents["critic"] and not (self.rounds and len(roster) >= 2 and has_an_agent):
+            yield (
+                "a critic's gaps need a vote, "
+                "which takes rounds, two workers, and an agent among them"
+            )
+        members = filter(None, [*roster, *agents.values()])
+        yield from budget_notes(self, [Route(one.provider, one.model) for one in members], settings)
+        yield from access_notes(definitions)
+        if self.scope and not has_an_agent:
+            for name, definition in definitions.items():
+                if definition and not definition.reads:
+                    yield _NO_READS.format(name)
+
     def _posting(self, change: Change | None) -> PostingSpec | None:
         if self.post_to is None:
             return None
@@ -231,7 +259,7 @@ class QuestionRequest(VotedRequest):
         for flag in filter(unused.get, unused) if definitions and not agents else ():
             check.faults.append(Fault("analysers have no use for this; name an agent", key=flag))
 
-    def _subject(
+    def _change_and_conventions(
         self,
         settings: MergedConfig,
         store: Path,
@@ -266,12 +294,12 @@ class QuestionRequest(VotedRequest):
     def _dismissals(
         self, root: Path, store: Path, change: Change | None, notes: list[str]
     ) -> list[PlacedDismissal]:
-        """Other task types are built on this request, and their findings cannot be dismissed."""
-        if self.task_type not in ("error-analysis", "improvement-discovery"):
+        """Place the dismissals, for a review. Other task types share this request and have none."""
+        if self.task_type not in REVIEW_TYPES:
             return []
         return place_dismissals(root, store, self.scope, change, notes)
 
-    def _able(self, roster: list[RosterMember], notes: list[str]) -> list[RosterMember]:
+    def _usable_members(self, roster: list[RosterMember], notes: list[str]) -> list[RosterMember]:
         """The members that can do this task. Whoever is left out gets a note."""
         return roster
 

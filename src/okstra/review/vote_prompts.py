@@ -32,7 +32,7 @@ class VotePrompts:
 
     def body(self, items: Sequence[Item]) -> str:
         claims = [self._claim(item) for item in items]
-        options = vote_bodies.VoteOptions(
+        options = vote_bodies.VotePromptOptions(
             adversarial=self._ctx.spec.adversarial,
             is_second_look=any(item.earlier_votes for item in items),
             may_regroup=self._may_regroup,
@@ -63,7 +63,7 @@ class VotePrompts:
         )
 
     def _brief(self, items: Sequence[Item]) -> Brief:
-        """A claim that cites no changed file may be about any of them, so a small diff goes too."""
+        """The brief for a vote. It has a small diff in full if some claim cites no changed file."""
         ctx = self._ctx
         if ctx.brief.change is None:
             return ctx.brief
@@ -75,7 +75,7 @@ class VotePrompts:
         return replace(ctx.brief, change=ChangeView(elsewhere=ctx.brief.change.elsewhere))
 
     def _other_claims(self, items: Sequence[Item]) -> dict[str, list[str]]:
-        """Those that may be wrongly merged, and those in the same files, which may be repeats."""
+        """List the other groups that a voter may correct: merged ones, and possible repeats."""
         asked = {item.id for item in items}
         paths = {cited.path for item in items for cited in item.citations}
         return {

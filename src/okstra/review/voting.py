@@ -94,8 +94,8 @@ class VoteRound:
                 await self._read(voter, own, ballots, with_remarks=may_regroup)
             else:
                 ballots.dispatches[voter] = DispatchResult(worker=voter, status="completed")
-                echoes = await self._echo(name, voter, [item.id for item in items])
-                for group_id, vote in echoes.items():
+                derived = await self._analyser_votes(name, voter, [item.id for item in items])
+                for group_id, vote in derived.items():
                     ballots.votes[group_id][voter] = vote
         return ballots
 
@@ -140,7 +140,7 @@ class VoteRound:
                 remarks.repeats += said.repeats
         ballots.dispatches[voter] = dispatch_result(self._members[voter], jobs, has_votes=has_votes)
 
-    async def _echo(self, name: str, voter: str, ids: list[str]) -> dict[str, Vote]:
+    async def _analyser_votes(self, name: str, voter: str, ids: list[str]) -> dict[str, Vote]:
         """Derive an analyser's votes from its results, since a second run would print the same."""
         groups = [self._groups[group_id] for group_id in ids]
 
@@ -150,10 +150,8 @@ class VoteRound:
                 by_path[own.citations[0].path if own.citations else ""].append(own)
             return [group.id for group in groups if _reports(voter, by_path, group)]
 
-        step_id, inputs = (
-            f"votes of {voter}-{name}",
-            [(group.id, group.finding) for group in groups],
-        )
+        step_id = f"votes of {voter}-{name}"
+        inputs = [(group.id, group.finding) for group in groups]
         agreed = set(
             await self._ctx.kernel.step(step_id, also_reported, returns=list[str], inputs=inputs)
         )

@@ -11,7 +11,7 @@ from okstra.journal.layout import beside
 from okstra.planning.report.next_steps import NextSteps
 from okstra.render.excerpts import place
 from okstra.review.report.caveats import notices
-from okstra.review.report.outline import main_citation
+from okstra.review.report.outline import shown_citation
 from okstra.review.report.view import ReportView
 from okstra.util.errors import BadInput
 from okstra.util.text import one_line
@@ -72,7 +72,7 @@ def _add_plan(summary: Summary, view: ReportView, plan: VerifiedPlan, run: str) 
 
 
 def _top_finding(finding: Finding) -> TopFinding:
-    citation = main_citation(finding)
+    citation = shown_citation(finding)
     return TopFinding(
         finding_id=one_line(finding.finding_id, 40),
         severity=finding.severity,

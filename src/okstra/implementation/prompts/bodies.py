@@ -7,7 +7,7 @@ from okstra.contracts.findings import ReportedFinding
 from okstra.contracts.goal import Goal, StageGoal
 from okstra.contracts.receipt import Evidence, StageResult
 from okstra.providers.frame import MAX_PROMPT_CHARACTERS
-from okstra.review.prompts.bodies import Brief, ChangeView, Shell, render
+from okstra.review.prompts.bodies import Brief, ChangeView, ShellAccess, render
 from okstra.review.rules.diff_parts import PART_CHARACTERS
 from okstra.util.errors import BadInput, Fault
 
@@ -51,7 +51,7 @@ def implement(
     before: Sequence[CheckOutput] = (),
     *,
     may_block: bool = True,
-    shell: Shell | None = None,
+    shell: ShellAccess | None = None,
     reserved: int = 0,
 ) -> str:
     """Build an executor's prompt. `before` are the checks on the commit that it starts from."""
@@ -75,7 +75,7 @@ def fix(
     *,
     before: Sequence[Evidence] = (),
     may_block: bool = True,
-    shell: Shell | None = None,
+    shell: ShellAccess | None = None,
     reserved: int = 0,
 ) -> str:
     return _fitted(
@@ -125,7 +125,7 @@ def review(
     result: StageResult,
     reasons: Sequence[str],
     change: ChangeView,
-    shell: Shell | None = None,
+    shell: ShellAccess | None = None,
 ) -> str:
     before = {run.command: run for run in result.base_evidence}
     current = (run for run in result.evidence if run.commit == result.head_commit)

@@ -7,7 +7,7 @@ from okstra.contracts.report import Finding
 from okstra.planning.report.entries import entry, entry_list, headline, labelled
 from okstra.render.document import Block, Code, FieldValue, Heading, badge, page_only
 from okstra.render.excerpts import place
-from okstra.review.report.outline import main_citation
+from okstra.review.report.outline import shown_citation
 from okstra.review.report.view import ReportView
 
 _KINDS = ("fact", "constraint", "risk", "option")
@@ -25,7 +25,7 @@ def statements(view: ReportView) -> list[Block]:
             tags.append(view.severity(finding.severity))
         if finding.standing != "confirmed":
             tags.append(badge(words(f"standing.{finding.standing}"), finding.standing))
-        title, citation = finding.summary, main_citation(finding)
+        title, citation = finding.summary, shown_citation(finding)
         if citation and citation.verified:
             title += f" ({place(citation)})"
         details = page_only(labelled("field", [*_details(finding)], words))

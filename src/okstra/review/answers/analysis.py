@@ -14,7 +14,7 @@ from okstra.contracts.findings import (
 from okstra.review.answers.severities import read_severity, severity_in_version_1, severity_of
 from okstra.review.answers.suggestions import read_suggestion
 from okstra.util.errors import InvalidAnswer
-from okstra.util.loose_json import Json
+from okstra.util.loose_json import Json, as_list
 from okstra.util.text import cut_at_word, quoted
 from okstra.workflow.answers import MAX_PATH, MAX_TEXT, is_placeholder, storable
 from okstra.workflow.embedded_json import Broken, refuse_broken, whole_and_broken_objects
@@ -115,7 +115,7 @@ def _holds_findings(key: str, value: object) -> bool:
     has_findings_name = _MEANT_FOR_FINDINGS.search(key) and not _MEANT_FOR_NO_DEFECT.search(key)
     if isinstance(value, list) and value and has_findings_name:
         return True
-    members = (member for member in _as_list(value) if isinstance(member, dict))
+    members = (member for member in as_list(value) if isinstance(member, dict))
     return any(isinstance(member.get("severity"), str) for member in members)
 
 
@@ -153,9 +153,9 @@ def _finding(entry: object, where: str, *, strict: bool) -> ReportedFinding:
     if is_placeholder(summary):
         raise InvalidAnswer(f'the "summary" of {where} is the placeholder {quoted(summary)}')
     # Some models put the place on the finding itself.
-    places = _as_list(_first(entry, "citations", "citation", "locations", "location") or entry)
+    places = as_list(_first(entry, "citations", "citation", "locations", "location") or entry)
     evidence = _prose(_first(entry, "evidence", "description", "details", "explanation"))
-    tickets = _as_list(_first(entry, "ticketIds", "ticket_ids"))[:MAX_TICKETS]
+    tickets = as_list(_first(entry, "ticketIds", "ticket_ids"))[:MAX_TICKETS]
     return ReportedFinding(
         id=_label(entry.get("id")),
         summary=summary,
@@ -223,7 +223,7 @@ def _citation(entry: object) -> Citation | None:
             line, end_line = int(suffixed[2]), int(suffixed[3] or 0)
     end_line = _line_range(_first(fields, "endLine", "end_line"))[0] or end_line
     # A citation with no quote holds if its line exists, so none is dropped, not even `<div>`.
-    parts = _as_list(_first(fields, "quote", "snippet", "excerpt"))
+    parts = as_list(_first(fields, "quote", "snippet", "excerpt"))
     quote = "\n".join(map(_text, parts))[:MAX_TEXT]
     return Citation(
         path=path,
@@ -235,7 +235,7 @@ def _citation(entry: object) -> Citation | None:
 
 def _line_range(value: object) -> tuple[int, int]:
     """The first and last line of 41, "41", "41-45" or [41, 45], with 0 for "not given"."""
-    match = _LINE_RANGE.match("-".join(map(_label, _as_list(value)[:2])))
+    match = _LINE_RANGE.match("-".join(map(_label, as_list(value)[:2])))
     return (int(match[1]), int(match[2] or 0)) if match else (0, 0)
 
 
@@ -253,10 +253,6 @@ def _reproduction(value: object) -> Reproduction | None:
 
 def _first(fields: Json, *keys: str) -> object:
     return next((fields[key] for key in keys if fields.get(key)), None)
-
-
-def _as_list(value: object) -> list[object]:
-    return value if isinstance(value, list) else [] if value is None else [value]
 
 
 def _text(value: object, limit: int | None = None) -> str:
@@ -280,11 +276,11 @@ def _prose(value: object) -> str:
         ", ".join(f"{storable(key)}: {_joined(part)}" for key, part in remark.items())
         if isinstance(remark, dict)
         else _joined(remark)
-        for remark in _as_list(value)
+        for remark in as_list(value)
     )
     prose = "\n".join(filter(None, remarks))
     return "" if is_placeholder(prose) else prose
 
 
 def _joined(value: object) -> str:
-    return "; ".join(filter(None, map(_text, _as_list(value))))
+    return "; ".join(filter(None, map(_text, as_list(value))))

@@ -46,13 +46,13 @@ class ChangeView:
 
 
 @dataclass(frozen=True, slots=True)
-class Shell:
+class ShellAccess:
     """What a prompt says of the shell that its worker has."""
 
     has_network: bool
 
     @classmethod
-    def of(cls, tools: AgentTools | None) -> "Shell":
+    def of(cls, tools: AgentTools | None) -> "ShellAccess":
         return cls(has_network=bool(tools and tools.network))
 
 
@@ -66,7 +66,7 @@ class Brief:
     change: ChangeView | None = None
     wants_reproduction: bool = False
     directive: str | None = None
-    shell: Shell | None = None
+    shell: ShellAccess | None = None
     reserved: int = 0
     """How many characters of each prompt are kept free for the project's conventions."""
     dismissed: Sequence[PlacedDismissal] = ()

@@ -10,7 +10,7 @@ MAX_WHOLE_DIFF_CHARACTERS = 40_000
 
 
 @dataclass(frozen=True, slots=True)
-class VoteOptions:
+class VotePromptOptions:
     """The settings of a voter's prompt, apart from the claims that it votes on."""
 
     adversarial: bool = False
@@ -39,6 +39,6 @@ def in_batches(claims: Mapping[str, str], reserved: int = 0) -> list[list[str]]:
     return batches
 
 
-def reverify(brief: Brief, claims: Sequence[str], options: VoteOptions) -> str:
+def reverify(brief: Brief, claims: Sequence[str], options: VotePromptOptions) -> str:
     adversarial = options.adversarial
     return render("reverify", brief=brief, claims=claims, options=options, adversarial=adversarial)

@@ -78,7 +78,7 @@ def _unexamined(report: Report, words: Words) -> list[Notice]:
 
 
 def _unparsed(report: Report, words: Words) -> list[Notice]:
-    """Analysers tend to fail on the same files, which are then listed once."""
+    """List the files that analysers could not parse, once for all that failed on the same ones."""
     by_files: dict[tuple[str, ...], list[str]] = {}
     for member in report.roster:
         if member.unparsed_files:

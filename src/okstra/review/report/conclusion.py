@@ -2,12 +2,12 @@
 
 from collections import Counter
 
-from okstra.contracts.report import Report
+from okstra.contracts.report import STANDINGS, Report
 from okstra.providers.families import UNKNOWN
 from okstra.render.excerpts import place
 from okstra.render.i18n import Words
 from okstra.render.quoting import clause
-from okstra.review.report.outline import STANDINGS, is_outvoted, main_citation
+from okstra.review.report.outline import shown_citation
 
 
 def conclude(report: Report) -> str:
@@ -49,11 +49,11 @@ def tally(report: Report, words: Words) -> str:
 
 
 def where_to_start(report: Report, words: Words) -> str | None:
-    finding = next((finding for finding in report.findings if not is_outvoted(finding)), None)
+    finding = next((finding for finding in report.findings if not finding.is_outvoted), None)
     if finding is None:
         return None
     facts = [words(f"severity.{finding.severity}")]
-    if (citation := main_citation(finding)) and citation.verified:
+    if (citation := shown_citation(finding)) and citation.verified:
         facts.append(place(citation))
     named = {"id": clause(finding.finding_id), "facts": clause(", ".join(facts))}
     # A verdict that trails off reads worse than one that only points at the finding.

@@ -37,7 +37,7 @@ from okstra.render.excerpts import cited_line, code_lines, diff_lines, place
 from okstra.render.links import web_url
 from okstra.render.markdown import unfolded_size
 from okstra.render.quoting import opening_of
-from okstra.review.report.outline import FoldedFinding, main_citation
+from okstra.review.report.outline import FoldedFinding, shown_citation
 from okstra.review.report.view import ReportView
 from okstra.review.report.votes import stance, voice, vote
 
@@ -54,7 +54,7 @@ class FindingEntry:
     def __init__(self, view: ReportView, group: FoldedFinding) -> None:
         self.finding = finding = group.lead
         self._view, self._words, self._repeats = view, view.words, group.repeats
-        self._cited = main_citation(finding)
+        self._cited = shown_citation(finding)
         self._best = next((source for source in finding.source_items if source.evidence), None)
         self._heading = finding.headline
         self._unfolded: dict[str, Block] = {}
@@ -192,7 +192,7 @@ class FindingEntry:
         return [rated, *self._dropped_fixes(is_warning=True)]
 
     def _dropped_fixes(self, *, is_warning: bool) -> list[Block]:
-        """That a fix was dropped is a warning if no other is left, and otherwise a detail."""
+        """Say why fixes were dropped. That is a warning if none is left, and else a detail."""
         words, dropped = self._words, self.finding.dropped_suggestions
         reasons = [*dict.fromkeys(words(f"suggestion.{each.fault}") for each in dropped)]
         warned = 0 if self.finding.suggestion else 1
@@ -285,7 +285,7 @@ def _fitted(speaker: str | None, text: str, room: int) -> Block:
 def _repeat(view: ReportView, finding: Finding, lead: Finding) -> Block:
     """One line, with only what sets the finding apart from the first of its rule."""
     where = sample = None
-    if citation := main_citation(finding):
+    if citation := shown_citation(finding):
         code = Code([place(citation)], "place")
         where = Either(code, Link(code, view.links.code(citation)))
         sample = Code([line], "sample") if (line := cited_line(citation)) else None

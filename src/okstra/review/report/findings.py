@@ -29,9 +29,8 @@ from okstra.review.report.outline import (
     FoldedFinding,
     StandingGroups,
     by_standing,
-    is_outvoted,
-    main_citation,
     rule_tallies,
+    shown_citation,
 )
 from okstra.review.report.view import ReportView
 from okstra.review.report.votes import vote, vote_matrix
@@ -68,7 +67,7 @@ def findings_table(view: ReportView) -> Block:
 
 def _row(view: ReportView, group: FoldedFinding) -> list[Inline]:
     finding, words = group.lead, view.words
-    cited, anchor = main_citation(finding), f"#{finding.finding_id}"
+    cited, anchor = shown_citation(finding), f"#{finding.finding_id}"
     more = words("finding.more", count=len(group.repeats)) if group.repeats else None
     tags = {finding.standing: words(f"standing.{finding.standing}"), **view.tags(finding)}
     return [
@@ -94,7 +93,7 @@ def findings_by_standing(view: ReportView, room: int) -> list[Block]:
         pairs = zip(standings, entries, strict=True)
         return [*(_standing(view, *pair, with_cards=with_cards) for pair in pairs), *rest]
 
-    standing = [entry for some in entries for entry in some if not is_outvoted(entry.finding)]
+    standing = [entry for some in entries for entry in some if not entry.finding.is_outvoted]
     room += max(0, sum(map(len, entries)) - _DOZEN) * _BYTES_FOR_EACH_MORE
     spare = room - unfolded_size(sections(with_cards=False))
     # Each gets an equal share, and leaves what it does not need to those after it.
@@ -135,7 +134,7 @@ def _standing(
     # What did not hold up shows only its headlines, once there is much of it.
     is_open = name == "confirmed" or len(entries) <= MOST_SHOWN_OPEN
     briefs = [entry.in_brief() for entry in entries]
-    if is_outvoted(entries[0].finding):
+    if entries[0].finding.is_outvoted:
         briefs, is_open = [Details(words("finding.outvoted"), briefs)], False
     blocks: list[Block] = [
         Paragraph(words(f"meaning.{name}"), "quiet"),

@@ -13,7 +13,7 @@ from okstra.render.document import (
     badge,
     chips,
 )
-from okstra.review.report.outline import main_citation
+from okstra.review.report.outline import shown_citation
 from okstra.review.report.view import ReportView
 from okstra.util.text import cut_at_word, one_line
 
@@ -72,7 +72,7 @@ def _section(view: ReportView, name: str, items: list[Block]) -> Block:
 
 
 def _fixed(view: ReportView, finding: Finding) -> Block:
-    cited, carried = main_citation(finding), finding.carried
+    cited, carried = shown_citation(finding), finding.carried
     head = chips(
         Span(finding.finding_id, "id"),
         view.severity(finding.severity, is_bold=False),

@@ -53,7 +53,7 @@ def lay_out(report: Report) -> Document:
     lead = [*verdict(view), *_questions(view), coverage(view, "inset")]
     card = Section(view.words("heading.verdict"), "verdict", lead, "card padded")
     opening = [findings_table(view), caveats(view), card]
-    closing = [*history.sections(view), debrief(view, findings_proof(view)), *_course(view)]
+    closing = [*history.sections(view), debrief(view, findings_proof(view)), *_run_sections(view)]
     frame = document(view, [*opening, *closing])
     taken = unfolded_size([*frame.header, *frame.blocks, Paragraph(frame.footer)])
     sections = [*findings_by_standing(view, MOST_BYTES_UNFOLDED - taken), *closing]
@@ -92,11 +92,11 @@ def document(view: ReportView, blocks: Sequence[Block], *style_sheets: Path) -> 
 
 def analysis(view: ReportView) -> list[Block]:
     """The findings and how they came about, for a report that is mainly about something else."""
-    sections = [*findings(view), *_course(view)]
+    sections = [*findings(view), *_run_sections(view)]
     return [debrief(view, findings_proof(view)), Nav(sections), *sections]
 
 
-def _course(view: ReportView) -> list[Block]:
+def _run_sections(view: ReportView) -> list[Block]:
     """The sections on how the run went, which Markdown folds away."""
     run = [workers(view), rounds(view), jobs(view), task_in_full(view)]
     return [page_only(*run), Only("markdown", [Details(view.words("heading.run"), run)])]

@@ -3,12 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import get_args
 
 from okstra.contracts.findings import SEVERITIES, Severity
-from okstra.contracts.report import CheckedCitation, Finding, Report, Standing
-
-STANDINGS: tuple[Standing, ...] = get_args(Standing)
+from okstra.contracts.report import STANDINGS, CheckedCitation, Finding, Report, Standing
 
 
 @dataclass(frozen=True)
@@ -73,7 +70,7 @@ def _fold(findings: list[Finding], analysers: set[str]) -> list[FoldedFinding]:
 
 
 def _reading_order(finding: Finding) -> tuple[int, str, int]:
-    citation = main_citation(finding)
+    citation = shown_citation(finding)
     path, line = (citation.path, citation.line or 0) if citation else ("", 0)
     return SEVERITIES.index(finding.severity), path, line
 
@@ -111,10 +108,6 @@ def analysers_of(report: Report) -> set[str]:
     return {member.worker_id for member in report.roster if member.is_analyser}
 
 
-def main_citation(finding: Finding) -> CheckedCitation | None:
+def shown_citation(finding: Finding) -> CheckedCitation | None:
     """The first citation that holds, or else the first one."""
     return min(finding.citations, key=lambda citation: not citation.verified, default=None)
-
-
-def is_outvoted(finding: Finding) -> bool:
-    return finding.standing in ("unsupported", "refuted")

@@ -15,7 +15,7 @@ from okstra.contracts.report import CheckedCitation, Finding, Meta, Report
 from okstra.render.i18n import Words
 from okstra.render.links import cited_uri, project_uri, run_dir_of, web_url
 from okstra.review.report.caveats import notices
-from okstra.review.report.outline import is_outvoted, seeks_findings, worst
+from okstra.review.report.outline import seeks_findings, worst
 from okstra.review.report.view import ReportView
 from okstra.util.loose_json import Json
 from okstra.util.text import printable
@@ -38,8 +38,8 @@ _BASELINE_STATES = {"new": "new", "known": "unchanged", None: None}
 def render_sarif(report: Report) -> str:
     meta = report.meta
     words = Words(meta.report_language)
-    standing = [finding for finding in report.findings if not is_outvoted(finding)]
-    outvoted = filter(is_outvoted, report.findings)
+    standing = [finding for finding in report.findings if not finding.is_outvoted]
+    outvoted = [finding for finding in report.findings if finding.is_outvoted]
     run = {
         "tool": {
             "driver": {
@@ -64,7 +64,7 @@ def render_sarif(report: Report) -> str:
 
 
 def _tidied(value: object) -> object:
-    """Without nulls, which SARIF forbids, and without control characters."""
+    """Drop nulls, which SARIF forbids, and spell out control characters."""
     if isinstance(value, str):
         return value if value.isprintable() else printable(value)
     if isinstance(value, dict):
@@ -99,7 +99,7 @@ def _rules(findings: list[Finding]) -> list[Json]:
 
 
 def _description(rule: str, findings: list[Finding]) -> str:
-    """Viewers put it over every result of the rule, so it must be true of them all."""
+    """Describe a rule in words that are true of all its results, since viewers show it on each."""
     first, *others = dict.fromkeys(finding.summary for finding in findings)
     return rule if others else first
 
@@ -174,7 +174,7 @@ def _fixes(finding: Finding) -> list[Json] | None:
 
 
 def _stand_in(finding: Finding, meta: Meta) -> str:
-    """A file for a finding with no place: one result without a location fails a whole upload."""
+    """Choose a file for a finding with no place. A result without one fails a whole upload."""
     cited = [posixpath.basename(citation.path) for citation in finding.citations]
     named = (
         path

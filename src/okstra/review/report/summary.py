@@ -8,7 +8,7 @@ from okstra.render.excerpts import place
 from okstra.review.report import history
 from okstra.review.report.caveats import notices
 from okstra.review.report.debrief import findings_proof, measures
-from okstra.review.report.outline import FoldedFinding, by_standing, is_outvoted, main_citation
+from okstra.review.report.outline import FoldedFinding, by_standing, shown_citation
 from okstra.review.report.view import ReportView
 from okstra.review.rules.regrouping import share_said_by
 from okstra.util.text import cut_at_word, join_limited, one_line
@@ -71,7 +71,7 @@ def _coverage(view: ReportView) -> list[str]:
 def top_findings(view: ReportView) -> list[str]:
     report, words = view.report, view.words
     groups = [group for standing in by_standing(report) for group in standing.groups]
-    top = [group for group in groups if not is_outvoted(group.lead)][:TOP_FINDINGS]
+    top = [group for group in groups if not group.lead.is_outvoted][:TOP_FINDINGS]
     if not top:
         return []
     lines = [line for group in top for line in _group(view, group)]
@@ -82,7 +82,7 @@ def top_findings(view: ReportView) -> list[str]:
 
 def _group(view: ReportView, group: FoldedFinding) -> list[str]:
     finding, words = group.lead, view.words
-    citation = main_citation(finding)
+    citation = shown_citation(finding)
     where = place(citation) if citation else words("finding.no-place")
     if group.repeats:
         where += " " + words("finding.more", count=len(group.repeats))

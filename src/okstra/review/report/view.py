@@ -10,7 +10,7 @@ from okstra.render.document import Inline, Link, badge
 from okstra.render.i18n import Words
 from okstra.render.links import Links
 from okstra.render.translated import translated
-from okstra.review.report.outline import analysers_of, main_citation
+from okstra.review.report.outline import analysers_of, shown_citation
 from okstra.review.rules.coverage import by_reason
 from okstra.util.text import one_line
 
@@ -71,13 +71,13 @@ class ReportView:
     def tags(self, finding: Finding) -> dict[str, str]:
         """What sets a finding apart, by a name that is the same in every language."""
         words, tags = self.words, {}
-        if finding.reproduction and finding.reproduction.outcome == "reproduced":
+        if finding.is_reproduced:
             tags["reproduced"] = words("reproduction.reproduced")
         if finding.basis:
             tags[finding.basis] = words(f"basis.{finding.basis}")
         if finding.citations_flagged:
             tags["flagged"] = words("finding.flagged")
-        if (cited := main_citation(finding)) and cited.in_base:
+        if (cited := shown_citation(finding)) and cited.in_base:
             tags["in-base"] = words("citation.in-base")
         if finding.baseline_status:
             tags[finding.baseline_status] = words(f"finding.{finding.baseline_status}")

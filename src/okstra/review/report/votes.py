@@ -42,7 +42,7 @@ MARKS: dict[Stance, str] = {
 
 
 def stance(finding: Finding, worker: str) -> Stance:
-    """As in the count: the latest valid vote stands, and an error does not undo it."""
+    """Where a worker stands on a finding: by its latest valid vote, as in the count."""
     latest: Stance = "silent"
     for vote in sorted(finding.votes, key=lambda vote: vote.round):
         if vote.worker == worker and (vote.verdict != "verification-error" or latest == "silent"):

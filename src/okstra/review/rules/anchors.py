@@ -4,10 +4,11 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from okstra.contracts.dismissals import Anchor
-from okstra.contracts.report import CheckedCitation, Finding
+from okstra.contracts.report import CheckedCitation, Excerpt, Finding
 from okstra.util.text import printable, squeezed
 
-_NEIGHBOURS = 2
+_EXCERPT_REACH = 2
+"""How many lines an excerpt has on each side of the cited one."""
 _LONGEST_LINE = 240
 """An excerpt cuts a line at this length, so nothing after it can be compared."""
 _MOST_OCCURRENCES = 500
@@ -49,8 +50,17 @@ def anchor_of(cited: CheckedCitation) -> Anchor | None:
 
 def as_lines(text: str) -> list[str]:
     """Split a file's text into lines as an excerpt shows them."""
-    lines = text.removeprefix("\ufeff").removesuffix("\n").split("\n")
-    return [printable(line.rstrip()[:_LONGEST_LINE]) for line in lines]
+    return list(map(as_excerpt_line, text.removeprefix("\ufeff").removesuffix("\n").split("\n")))
+
+
+def as_excerpt_line(line: str) -> str:
+    return printable(line.rstrip()[:_LONGEST_LINE])
+
+
+def excerpt_at(lines: Sequence[str], number: int) -> Excerpt:
+    """Return the line with that number, counted from 1, and its neighbours."""
+    first = max(1, number - _EXCERPT_REACH)
+    return Excerpt(first_line=first, lines=list(lines[first - 1 : number + _EXCERPT_REACH]))
 
 
 def best_match(anchor: Anchor, lines: Sequence[str]) -> Match | None:
@@ -94,7 +104,7 @@ def blocks_around(lines: Sequence[str], number: int) -> list[str]:
 
 
 def _match(anchor: Anchor, lines: Sequence[str], number: int) -> Match:
-    reach = _NEIGHBOURS + 2  # Lines may have been put in between.
+    reach = _EXCERPT_REACH + 2  # Lines may have been put in between.
     above = _distinct(lines[max(0, number - 1 - reach) : number - 1])
     below = _distinct(lines[number : number + reach])
     before, after = _distinct(anchor.before), _distinct(anchor.after)
@@ -109,7 +119,7 @@ def _match(anchor: Anchor, lines: Sequence[str], number: int) -> Match:
 
 
 def _names(openers: Iterable[str]) -> list[str]:
-    """A function stays the same when its parameters change."""
+    """Drop the parameters from the lines that open blocks, since they may change."""
     return [squeezed(opener.rpartition("(")[0] or opener) for opener in openers]
 
 

@@ -3,7 +3,6 @@
 Silence fixes nothing. A finding is fixed only when something has looked at the new code for it.
 """
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, count
@@ -12,7 +11,7 @@ from typing import NamedTuple
 from okstra.contracts.base import Model
 from okstra.contracts.convergence import Vote
 from okstra.contracts.dismissals import PlacedDismissal
-from okstra.contracts.findings import SEVERITIES
+from okstra.contracts.findings import SEVERITIES, id_number, numbered_id
 from okstra.contracts.report import (
     Carried,
     CarriedBasis,
@@ -23,8 +22,7 @@ from okstra.contracts.report import (
 )
 from okstra.review.rules.fix_evidence import Edits
 
-_MOST_CHARACTERS = 4000
-_NUMBER = re.compile(r"F-([0-9]{1,9})")
+_MAX_LOOK_FOR_CHARACTERS = 4000
 
 
 class EarlierFinding(Model):
@@ -42,7 +40,7 @@ class EarlierFinding(Model):
     """Whether every line that it cites is as it was, with no new code above it in its function."""
 
 
-class Scan(Model):
+class AnalyserScan(Model):
     """What an analyser reports in some files, whether or not the change is to blame for it."""
 
     results: list[tuple[str | None, str, int | None]]
@@ -58,7 +56,7 @@ class Judgement(NamedTuple):
 
 
 @dataclass(slots=True)
-class History:
+class FindingHistory:
     """What a review has made of the project's dismissals, and of the last review's findings."""
 
     earlier: list[Judgement] = field(default_factory=list)
@@ -69,21 +67,16 @@ class History:
     dismissed_earlier: dict[str, str] = field(default_factory=dict)
 
 
-def counts(finding: Finding) -> bool:
-    """Whether a finding has not been outvoted."""
-    return finding.standing not in ("unsupported", "refuted")
-
-
 def highest_number(report: Report) -> int:
     """The number after which the next review's findings are numbered, so that no id is reused."""
     dismissed = filter(None, (entry.finding for entry in report.dismissed_findings))
     since = report.meta.since_last
     findings = [*report.findings, *report.fixed_findings, *dismissed]
-    return max([since.last_number if since else 0, *(_number(f.finding_id) for f in findings)])
+    return max([since.last_number if since else 0, *(id_number(f.finding_id) for f in findings)])
 
 
 def judge_by_analysers(
-    earlier: EarlierFinding, scans: Mapping[str, Scan | None], examined: Collection[str]
+    earlier: EarlierFinding, scans: Mapping[str, AnalyserScan | None], examined: Collection[str]
 ) -> Judgement | None:
     """Judge a finding by running its analysers again, or return None if that settles nothing.
 
@@ -110,7 +103,9 @@ def to_look_for(earlier: Sequence[EarlierFinding]) -> list[EarlierFinding]:
     """
     changed = [each for each in earlier if each.lost_line and not each.was_dismissed]
     sizes = accumulate(len(e.finding.summary) + len(e.finding.citations[0].path) for e in changed)
-    return [each for each, size in zip(changed, sizes, strict=True) if size <= _MOST_CHARACTERS]
+    return [
+        each for each, size in zip(changed, sizes, strict=True) if size <= _MAX_LOOK_FOR_CHARACTERS
+    ]
 
 
 def is_rewritten(earlier: EarlierFinding, edits: Edits, examined: Collection[str]) -> bool:
@@ -124,7 +119,7 @@ def is_rewritten(earlier: EarlierFinding, edits: Edits, examined: Collection[str
 
 
 def judged_rewritten(earlier: EarlierFinding) -> Judgement:
-    """For a rewritten finding that the reviewers were asked to look for, and did not report."""
+    """Judge as fixed a finding whose code was rewritten, and that no reviewer found again."""
     return _judged(earlier.finding, "rewritten", is_fixed=True)
 
 
@@ -148,12 +143,16 @@ def judge_by_votes(
 
 
 def apply_history(
-    report: Report, history: History, dismissals: Sequence[PlacedDismissal], *, last_number: int
+    report: Report,
+    history: FindingHistory,
+    dismissals: Sequence[PlacedDismissal],
+    *,
+    last_number: int,
 ) -> None:
     """Sort a report's findings, and the earlier ones, into open, fixed and dismissed."""
     earlier = {each.finding.finding_id: each for each in history.earlier}
     aside: dict[str, list[Finding]] = {placed.dismissal.id: [] for placed in dismissals}
-    numbers = count(max([last_number, *(_number(f.finding_id) for f in report.findings)]) + 1)
+    numbers = count(max([last_number, *(id_number(f.finding_id) for f in report.findings)]) + 1)
     new, report.findings = report.findings, []
     for finding in new:
         id_ = finding.finding_id
@@ -162,8 +161,8 @@ def apply_history(
             finding = _continued(before.finding, finding)
         else:
             dismissal = None
-            if _number(id_) <= last_number:  # A critic's finding, if no worker had one.
-                finding.finding_id = f"F-{next(numbers):03d}"
+            if id_number(id_) <= last_number:  # A critic's finding, if no worker had one.
+                finding.finding_id = numbered_id(next(numbers))
         aside.get(history.dismissed.get(id_) or dismissal or "", report.findings).append(finding)
     for id_, (finding, is_fixed) in earlier.items():
         rest = report.fixed_findings if is_fixed else report.findings
@@ -195,7 +194,7 @@ def _entry(placed: PlacedDismissal, finding: Finding | None = None) -> Dismissed
 
 
 def _continued(earlier: Finding, again: Finding) -> Finding:
-    """The new report of a finding, under its old id. Milder words do not get it through a gate."""
+    """Give a finding that was reported again its old id, and no less than its old severity."""
     update = {
         "finding_id": earlier.finding_id,
         "fingerprint": earlier.fingerprint,
@@ -206,8 +205,8 @@ def _continued(earlier: Finding, again: Finding) -> Finding:
     return _judged(again.model_copy(update=update), "found-again", is_fixed=False).finding
 
 
-def _reports(scan: Scan, finding: Finding) -> bool:
-    """Where the cited line was deleted, what has moved up into its place is other code."""
+def _reports(scan: AnalyserScan, finding: Finding) -> bool:
+    """Whether a scan still has a finding. A citation whose line was deleted matches nothing."""
     return any(
         (rule, path) == (finding.rule, cited.path) and cited.line in (line, None)
         for cited in finding.citations
@@ -222,7 +221,3 @@ def _judged(
     first_run = finding.carried.first_run if finding.carried else ""
     carried = Carried(first_run=first_run, basis=basis, explanation=explanation)
     return Judgement(finding.model_copy(update={"carried": carried}), is_fixed)
-
-
-def _number(finding_id: str) -> int:
-    return int(match[1]) if (match := _NUMBER.fullmatch(finding_id)) else 0

@@ -4,7 +4,6 @@ Every function returns a new state in one canonical order, so equal inputs give 
 """
 
 import json
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -34,6 +33,7 @@ from okstra.contracts.convergence import (
     VotedFinding,
     WorkState,
 )
+from okstra.contracts.findings import id_number, numbered_id
 from okstra.providers.families import count_families
 from okstra.review.rules import convergence_faults as faults
 from okstra.review.rules.tally import tally
@@ -41,7 +41,6 @@ from okstra.util.errors import BadInput, Fault
 from okstra.util.text import digest_of
 
 CRITIC_ROUND = 0
-_NUMBERED_FINDING = re.compile(r"F-([0-9]{1,18})")
 
 
 def seed(groups: Groups) -> WorkState:
@@ -116,13 +115,13 @@ def apply_critic_gaps(state: WorkState, batch: CriticBatch) -> WorkState:
     voters = sorted({dispatch.worker for dispatch in batch.dispatches}.union(*ballots))
     dispatches = _outcomes(voters, batch.dispatches, ballots)
     findings, rejected = dict(state.findings_by_id), []
-    number = _last_number(findings)
+    number = max(map(id_number, findings), default=0)
     for gap in sorted(batch.gaps, key=lambda gap: _id_order(gap.candidate_id)):
         votes = [_cast(CRITIC_ROUND, dispatch, gap.votes) for dispatch in dispatches]
         verdicts = [vote.verdict for vote in votes]
         if verdicts.count("agree") + verdicts.count("supplement") > verdicts.count("disagree"):
             number += 1
-            finding = _adopted(gap, f"F-{number:03d}", batch.provider, votes)
+            finding = _adopted(gap, numbered_id(number), batch.provider, votes)
             findings[finding.finding_id] = finding
         else:
             rejected.append(RejectedGap(**fields_of(Candidate, gap), votes=votes))
@@ -268,11 +267,6 @@ def _cast(number: int, dispatch: DispatchResult, ballot: Mapping[str, Vote]) -> 
         disagree_basis=vote.disagree_basis if vote.verdict == "disagree" else None,
         explanation=vote.explanation,
     )
-
-
-def _last_number(finding_ids: Iterable[str]) -> int:
-    matches = map(_NUMBERED_FINDING.fullmatch, finding_ids)
-    return max((int(match[1]) for match in matches if match), default=0)
 
 
 def _adopted(gap: Gap, finding_id: str, provider: str, votes: list[CastVote]) -> VotedFinding:

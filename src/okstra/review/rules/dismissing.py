@@ -12,7 +12,7 @@ from okstra.util.text import digest_of, squeezed
 def dismissal_of(
     finding: Finding, run_id: str, reason: str, now: datetime, lines: Sequence[str]
 ) -> Dismissal:
-    """`lines` are those of the cited file as it is now, which show the blocks around the code."""
+    """Make a dismissal. `lines` are the cited file's now, which show the blocks around the code."""
     cited = main_citation(finding)
     anchor = anchor_of(cited) if cited and cited.fault != "no-such-file" else None
     if anchor and (line := line_of(anchor, lines)):
@@ -41,8 +41,8 @@ def id_of(dismissal: Dismissal) -> str:
     return "D-" + digest_of(dismissal.model_dump_json(include={"summary", "path", "at"}))[:6]
 
 
-def is_made_of(dismissal: Dismissal, finding: Finding, run_id: str) -> bool:
-    """Run ids repeat from one clone to the next, so the wording must agree too."""
+def _is_made_of(dismissal: Dismissal, finding: Finding, run_id: str) -> bool:
+    """Whether a dismissal was made of this finding. Run ids repeat, so the wording must agree."""
     made_of = (dismissal.run_id, dismissal.finding_id, dismissal.summary)
     return made_of == (run_id, finding.finding_id, finding.summary)
 
@@ -66,7 +66,7 @@ def dismissed_since(
     """Return the dismissal of each of a report's findings that has got one since, by finding id."""
     closed, of_other_runs = dict[str, Dismissal](), list[Dismissal]()
     for dismissal in dismissals:
-        if own := [f for f in findings if is_made_of(dismissal, f, report.meta.run_id)]:
+        if own := [f for f in findings if _is_made_of(dismissal, f, report.meta.run_id)]:
             closed[own[0].finding_id] = dismissal
         elif dismissal.dismissed_at and dismissal.dismissed_at > report.meta.created_at:
             of_other_runs.append(dismissal)
@@ -77,7 +77,7 @@ def dismissed_since(
 
 
 def _found_again(dismissal: Dismissal, findings: Sequence[Finding]) -> Finding | None:
-    """Without the files, the place can be told only from each finding's excerpt."""
+    """Find the finding that a dismissal from another run is about, going by their excerpts."""
     # Imported late: `okstra dismiss` and `okstra show` seldom need to compare wordings.
     from okstra.review.rules.recognising import Defect, pairs_in_place, recognise, wordings_of
 

@@ -1,4 +1,4 @@
-"""Holds what the agents say of an earlier finding against what the change did to its code."""
+"""Compares what the agents say of an earlier finding with what the change did to its code."""
 
 import re
 from collections.abc import Iterable, Sequence

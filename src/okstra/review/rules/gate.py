@@ -52,7 +52,7 @@ def severe_findings(report: Report, fail_on: Severity) -> list[Finding]:
         finding
         for finding in report.findings
         if finding.severity in _at_or_above(fail_on)
-        and finding.standing not in ("unsupported", "refuted")
+        and not finding.is_outvoted
         and finding.baseline_status != "known"
     ]
 

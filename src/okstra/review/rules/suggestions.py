@@ -15,7 +15,7 @@ MOST_LINES = 100
 """A longer change is work for `okstra fix`, and nothing to take in at a glance."""
 
 
-class Replacement(NamedTuple):
+class LineReplacement(NamedTuple):
     """Whole lines of a file, from the line numbered `start`, and the lines to put there."""
 
     start: int
@@ -23,7 +23,7 @@ class Replacement(NamedTuple):
     new: list[str]
 
 
-def fit(fix: ProposedFix, lines: Sequence[str], cited: range) -> Replacement | SuggestionFault:
+def fit(fix: ProposedFix, lines: Sequence[str], cited: range) -> LineReplacement | SuggestionFault:
     """Find what `fix` replaces among a file's `lines`, which have no line ends.
 
     `cited` has the numbers of the lines that the finding cites there, if its citation holds.
@@ -39,7 +39,7 @@ def fit(fix: ProposedFix, lines: Sequence[str], cited: range) -> Replacement | S
     return found if isinstance(found, str) else _fault_of(found) or found
 
 
-def _fault_of(found: Replacement) -> SuggestionFault | None:
+def _fault_of(found: LineReplacement) -> SuggestionFault | None:
     old, new = found.old, found.new
     if max(len(old), len(new)) > MOST_LINES:
         return "malformed"
@@ -58,8 +58,8 @@ def _split(text: str) -> list[str]:
 
 def _in_place_of(
     old: list[str], new: list[str], lines: Sequence[str], line: int | None, near: int | None
-) -> Replacement | SuggestionFault:
-    """The quoted lines must be at `line` or close to it. Without one, they may be anywhere."""
+) -> LineReplacement | SuggestionFault:
+    """Replace the quoted lines, which must be near `line` if that is given."""
     wanted = [text.strip() for text in old]
     if not any(wanted):
         return "malformed"
@@ -76,20 +76,20 @@ def _in_place_of(
     if list(map(str.rstrip, new)) == list(map(str.rstrip, old)):
         return "no-change"
     indented = _indented(new, old, actual)
-    return "no-match" if indented is None else Replacement(start, actual, indented)
+    return "no-match" if indented is None else LineReplacement(start, actual, indented)
 
 
 def _in_place_of_cited(
     fix: ProposedFix, new: list[str], lines: Sequence[str], cited: range
-) -> Replacement | SuggestionFault:
-    """A fix that quotes no lines can be trusted only where a citation shows that they were read."""
+) -> LineReplacement | SuggestionFault:
+    """Replace the cited lines, for a fix that quotes none. Only those are known to be read."""
     numbers = range(fix.line, max(fix.line, fix.end_line or 0) + 1) if fix.line else cited
     if not cited or cited.start not in numbers or numbers[-1] > len(lines):
         return "no-match"
     actual = list(lines[numbers.start - 1 : numbers[-1]])
     if new and not _indent(new[0]):
         new = [_indent(actual[0]) + text if text else "" for text in new]
-    return Replacement(numbers.start, actual, new)
+    return LineReplacement(numbers.start, actual, new)
 
 
 def _indented(new: list[str], quoted: list[str], actual: list[str]) -> list[str] | None:
@@ -111,7 +111,7 @@ def _indent(line: str) -> str:
     return line[: len(line) - len(line.lstrip(" \t"))]
 
 
-def _edited(edits: list[Edit], lines: Sequence[str]) -> Replacement | SuggestionFault:
+def _edited(edits: list[Edit], lines: Sequence[str]) -> LineReplacement | SuggestionFault:
     """An analyser's edits, which go by line and column, as one replacement of whole lines."""
     edits = sorted(edits, key=lambda edit: (edit.line, edit.column))
     first, last = edits[0].line, max(edit.end_line for edit in edits)
@@ -134,4 +134,4 @@ def _edited(edits: list[Edit], lines: Sequence[str]) -> Replacement | Suggestion
     # An edit that ends where a line begins has not touched that line.
     while len(old) > 1 and new[-1:] == old[-1:]:
         old, new = old[:-1], new[:-1]
-    return Replacement(first, old, new)
+    return LineReplacement(first, old, new)

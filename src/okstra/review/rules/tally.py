@@ -6,7 +6,7 @@ from okstra.contracts.convergence import Classification, VotedFinding
 
 
 @dataclass(frozen=True, slots=True)
-class Tally:
+class VoteCount:
     """The workers who support a finding, and those who oppose it."""
 
     supporters: list[str]
@@ -29,11 +29,11 @@ class Tally:
         return self.decision(adversarial=adversarial) or undecided
 
 
-def tally(finding: VotedFinding) -> Tally:
+def tally(finding: VotedFinding) -> VoteCount:
     """Count each worker once: by its latest valid vote, or else as a supporter if it found it."""
     latest = {vote.worker: vote for vote in finding.votes if vote.verdict != "verification-error"}
     against = {worker: vote for worker, vote in latest.items() if vote.verdict == "disagree"}
-    return Tally(
+    return VoteCount(
         supporters=sorted({*finding.discovered_by, *latest} - against.keys()),
         opponents=sorted(against),
         has_counter_evidence=any(v.disagree_basis == "counter-evidence" for v in against.values()),
