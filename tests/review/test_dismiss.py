@@ -175,3 +175,25 @@ def test_a_stored_file_still_opens(project):
 
     assert "src/humanize/settings.py:14" in listed
     assert "A cache key, not a password" in listed
+
+
+def test_a_question_survives_a_dismissal_of_binary_code_in_a_file_that_is_gone(project, panel):
+    panel.commit()
+    entry = {"path": "gone.bin", "summary": TWICE, "reason": "Data", "at": {"code": "a\0b"}}
+    project.write(FILE, json.dumps({"dismissals": [entry]}))
+    panel.seat("ann")
+
+    done = project.okstra("run", "Why?", "--workers", "ann", "--json")
+
+    assert done.code == 0, done.stderr
+    assert not report_of(done).get("dismissedFindings")
+
+
+@pytest.mark.parametrize("reason", [" ", "\x1b[0m"])
+def test_a_reason_that_says_nothing_is_refused(project, panel, dismissed, reason):
+    before = project.read(FILE)
+
+    done = project.okstra("dismiss", "F-001", "--reason", reason)
+
+    assert (done.code, "--reason" in done.stderr) == (2, True), done.stderr
+    assert project.read(FILE) == before

@@ -8,7 +8,7 @@ from okstra.contracts.dismissals import Anchor
 from okstra.git.command import GitError, git_bytes
 from okstra.git.exclusions import MAX_FILE_BYTES
 from okstra.git.stored_trees import StoredTrees
-from okstra.review.rules.anchors import as_lines, best_match, line_of
+from okstra.review.rules.anchors import as_excerpt_line, as_lines, best_match, line_of
 from okstra.util import files, log
 
 _MOST_CANDIDATES = 200
@@ -48,7 +48,9 @@ class CodeFinder:
         return (self.path_now(path), line) if line else None
 
     def _find_moved(self, path: str, anchor: Anchor) -> tuple[str, int] | None:
-        candidates = self._holding(anchor.code)[:_MOST_CANDIDATES] if anchor.code.strip() else []
+        # An anchor may be written by hand, with code that no argument of git could hold.
+        code = as_excerpt_line(anchor.code)
+        candidates = self._holding(code)[:_MOST_CANDIDATES] if code.strip() else []
         self.load(candidates)
         ranked = []
         for other in candidates:
@@ -93,4 +95,4 @@ class FrozenCodeFinder(CodeFinder):
         return self._trees.read(self._tree, paths)
 
     def _holding(self, text: str) -> list[str]:
-        return [] if "\0" in text else self._trees.files_containing(self._tree, text)
+        return self._trees.files_containing(self._tree, text)

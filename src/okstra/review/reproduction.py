@@ -64,7 +64,7 @@ def _prepare(ctx: ReviewContext, copies: Sequence[ThrowawayCopy]) -> None:
 
 
 def _is_sandboxed(ctx: ReviewContext) -> bool | None:
-    """Returns None for a run of an earlier release, which did not look for a sandbox."""
+    """Whether the commands are confined, or None for a run of a release that had no sandbox."""
     sandbox = ctx.spec.reproduction_sandbox
     return None if sandbox is None else sandbox.program is not None
 

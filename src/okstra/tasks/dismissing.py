@@ -30,6 +30,8 @@ class DismissResult(NamedTuple):
 def dismiss(root: Path, names: Sequence[str], reason: str, run: str | None = None) -> DismissResult:
     """Dismiss findings of a review, all or none. One that is dismissed gets the new reason."""
     reason = printable(normalized(reason)).strip()
+    if not reason:
+        raise BadInput("--reason has no text; say in words why the finding does not count")
     if len(reason) > MAX_REASON_CHARACTERS:
         raise BadInput(f"--reason is longer than {MAX_REASON_CHARACTERS:,} characters; shorten it")
     stored = newest_review(root, run)
