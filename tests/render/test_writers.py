@@ -28,7 +28,7 @@ def every_block(text):
         doc.Code([text], text),
         doc.Span(text, text, "bold", text),
         doc.Mark("✓", text, text),
-        doc.Link(text, f"#{text}"),
+        doc.Hyperlink(text, f"#{text}"),
         doc.Either(text, text),
         doc.Bars([doc.Bar(0, 1, text, text)], text),
     )

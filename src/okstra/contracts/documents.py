@@ -25,7 +25,7 @@ _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 @dataclass(slots=True)
-class Document:
+class ParsedDocument:
     """A parsed file, with the flaws that did not stop it from parsing."""
 
     value: Any
@@ -64,7 +64,7 @@ def _too_large(name: str) -> BadInput:
     return BadInput(f"{name} is larger than the limit of {MAX_BYTES // 2**20} MiB")
 
 
-def parse(text: str, name: str) -> Document:
+def parse(text: str, name: str) -> ParsedDocument:
     """Parse JSON, JSON Lines, TOML or YAML. Several values in a row are returned as a list."""
     text, suffix = _unfenced(text), Path(name).suffix.lower()
     is_named = suffix.startswith((".json", ".toml"))
@@ -72,14 +72,14 @@ def parse(text: str, name: str) -> Document:
         from okstra.contracts.yaml_documents import parse_yaml  # Imported late: it is slow to load.
 
         value, lines = parse_yaml(text, name, MAX_BYTES)
-        return Document(value, _with_flaws(value, name).flaws, lines)
+        return ParsedDocument(value, _with_flaws(value, name).flaws, lines)
     if suffix == ".toml" or (not suffix.startswith(".json") and _LOOKS_LIKE_TOML.match(text)):
         return _with_flaws(_parse_toml(text, name), name)
     values = _parse_json_values(text, name)
     return _with_flaws(values[0] if len(values) == 1 else values, name)
 
 
-def parse_json_object(text: str, name: str) -> Document:
+def parse_json_object(text: str, name: str) -> ParsedDocument:
     values = _parse_json_values(_unfenced(text), name)
     if len(values) != 1 or not isinstance(values[0], dict):
         raise BadInput(f"{name}: expected one JSON object")
@@ -159,7 +159,7 @@ def _parse_toml(text: str, name: str) -> dict[str, Any]:
         raise BadInput(f"{name}: not valid TOML: {error}{hint}") from None
 
 
-def _with_flaws(value: Any, name: str) -> Document:
+def _with_flaws(value: Any, name: str) -> ParsedDocument:
     def flaws(node: Any, path: KeyPath) -> Iterator[tuple[KeyPath, str]]:
         if len(path) >= size.MAX_DEPTH:
             raise size.too_deep(name)
@@ -175,4 +175,4 @@ def _with_flaws(value: Any, name: str) -> Document:
                 node[key] = _LONE_SURROGATE.sub("?", child)
 
     found = list(flaws(value, ())) if isinstance(value, dict | list) else []
-    return Document(value, found[:_MAX_FLAWS])
+    return ParsedDocument(value, found[:_MAX_FLAWS])

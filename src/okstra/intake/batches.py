@@ -19,7 +19,7 @@ from okstra.journal.state import RunState
 class NamedDocument:
     """Jobs that a command has put together, and the name under which their faults are listed."""
 
-    document: documents.Document
+    document: documents.ParsedDocument
     source: str
 
 
@@ -31,7 +31,7 @@ Jobs = Batch | Sequence[Job] | NamedDocument | str | os.PathLike[str]
 class UncheckedBatch:
     """A batch that has been read but not yet checked, with the run that it is to join, if any."""
 
-    document: documents.Document
+    document: documents.ParsedDocument
     source: str
     root: Path
     into: RunLayout | None
@@ -51,7 +51,7 @@ def read_batch(jobs: Jobs, root: Path, run: str | None, overrides: Overrides) ->
     return UncheckedBatch(document, source, into.root if into else root, into, overrides)
 
 
-def _read(jobs: Jobs) -> tuple[documents.Document, str]:
+def _read(jobs: Jobs) -> tuple[documents.ParsedDocument, str]:
     if isinstance(jobs, NamedDocument):
         return jobs.document, jobs.source
     if jobs == "-":
@@ -61,4 +61,4 @@ def _read(jobs: Jobs) -> tuple[documents.Document, str]:
         source = os.fspath(jobs)
         return documents.parse(documents.read_file(Path(source)), source), source
     batch = jobs if isinstance(jobs, Batch) else Batch.model_construct(jobs=list(jobs))
-    return documents.Document(batch.model_dump(exclude_unset=True)), "the batch"
+    return documents.ParsedDocument(batch.model_dump(exclude_unset=True)), "the batch"

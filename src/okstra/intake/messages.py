@@ -3,7 +3,7 @@
 from itertools import count
 from pathlib import Path
 
-from okstra.contracts.documents import Document
+from okstra.contracts.documents import ParsedDocument
 from okstra.intake.resolve import CheckedBatch, Overrides, check_batch
 from okstra.journal.selection import select_worker
 from okstra.journal.state import JobState, RunState
@@ -23,7 +23,7 @@ def check_message(
     job = {"workerId": _next_id(worker, run), "continues": worker.id, "prompt": text}
     batch = worker.batch.plan if worker.batch else None
     overrides = Overrides(trace=batch is None or batch.trace)
-    checked = check_batch(Document([job]), "okstra send", root, run, overrides)
+    checked = check_batch(ParsedDocument([job]), "okstra send", root, run, overrides)
     [planned] = checked.plan.jobs
     planned.interrupts = interrupt
     if batch:

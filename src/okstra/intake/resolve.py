@@ -71,7 +71,7 @@ class CheckedBatch:
 
 
 def check_batch(
-    document: documents.Document, source: str, root: Path, run: RunState, overrides: Overrides
+    document: documents.ParsedDocument, source: str, root: Path, run: RunState, overrides: Overrides
 ) -> CheckedBatch:
     """Plan the batch as an addition to `run`, or raise with all of its faults."""
     faults = Faults()

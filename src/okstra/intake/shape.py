@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from okstra.contracts.documents import Document
+from okstra.contracts.documents import ParsedDocument
 from okstra.contracts.jobs import MAX_JOBS, BatchOptions, Job, JobDefaults
 from okstra.contracts.validation import Faults, format_path
 from okstra.contracts.workflow_spec import PromptMeta
@@ -79,7 +79,7 @@ class JobEntry:
 
 
 def read_shape(
-    document: Document, source: str, root: Path, faults: Faults
+    document: ParsedDocument, source: str, root: Path, faults: Faults
 ) -> tuple[BatchOptions, list[JobEntry]]:
     raw_options, raw_jobs, jobs_at = _split(document.value, source, faults)
     if len(raw_jobs) > MAX_JOBS:
@@ -115,7 +115,7 @@ def read_shape(
     return options, entries
 
 
-def with_lines(faults: list[Fault], document: Document) -> list[Fault]:
+def with_lines(faults: list[Fault], document: ParsedDocument) -> list[Fault]:
     """Add to each fault its line in the file, or else the line of the nearest thing around it."""
     _, raw_jobs, jobs_at = _split(document.value, "", Faults())
     starts = {
@@ -134,7 +134,7 @@ def with_lines(faults: list[Fault], document: Document) -> list[Fault]:
     return list(map(with_line, faults))
 
 
-def run_of_metadata(document: Document, root: Path) -> str | None:
+def run_of_metadata(document: ParsedDocument, root: Path) -> str | None:
     """Return the run that the batch's prompts were written for.
 
     Faults are left for `read_shape`.

@@ -63,7 +63,7 @@ class Mark:
 
 
 @_part
-class Link:
+class Hyperlink:
     """A label that leads to an address from `links`, or to a `#anchor`, which only the page has.
 
     Without an address, the label is shown alone.
@@ -107,7 +107,7 @@ class Bars:
     label: str
 
 
-Inline = str | Fixed | Code | Span | Mark | Link | Join | Either | Bars | None
+Inline = str | Fixed | Code | Span | Mark | Hyperlink | Join | Either | Bars | None
 
 
 def bold(content: Inline, style: str = "") -> Span:
@@ -211,7 +211,7 @@ class Bullets:
     style: str = ""
 
 
-FieldValue = str | Code | Link
+FieldValue = str | Code | Hyperlink
 """A string is shown as prose."""
 
 

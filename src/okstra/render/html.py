@@ -103,12 +103,12 @@ def _container(block: doc.Container) -> str:
             return _element("nav", "\n".join(map(_line, _links_to(blocks))))
 
 
-def _links_to(blocks: Iterable[doc.Block]) -> Iterator[doc.Link]:
+def _links_to(blocks: Iterable[doc.Block]) -> Iterator[doc.Hyperlink]:
     for block in blocks:
         match block:
             case doc.Section(title, anchor, count=count):
                 number = None if count is None else doc.bold(f"{count:,}")
-                yield doc.Link(doc.spaced(title, number), f"#{anchor}")
+                yield doc.Hyperlink(doc.spaced(title, number), f"#{anchor}")
             case doc.Box(inner) | doc.Only("page", inner):
                 yield from _links_to(inner)
 
@@ -246,7 +246,7 @@ def _line(part: doc.Inline) -> str:
             return _element(tag, _line(content), style, title=hint)
         case doc.Mark(symbol, style, meaning):
             return _element("span", _escaped(symbol), f"mark {style}", role="img", title=meaning)
-        case doc.Link(label, address):
+        case doc.Hyperlink(label, address):
             return _element("a", _line(label), href=address) if address else _line(label)
         case doc.Join(parts, separator, page_separator):
             return _escaped(page_separator or separator).join(filter(None, map(_line, parts)))

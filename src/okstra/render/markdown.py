@@ -185,7 +185,7 @@ def _inline(part: doc.Inline, *, in_cell: bool) -> str | None:
             inner = _inline(content, in_cell=in_cell)
             stars = {"bold": "**", "italic": "*", None: ""}[emphasis]
             return None if inner is None else f"{stars}{inner}{stars}"
-        case doc.Link(label, address):
+        case doc.Hyperlink(label, address):
             inner = _inline(label, in_cell=in_cell)
             return f"[{inner}]({address})" if address and not address.startswith("#") else inner
         case doc.Join(parts, separator):

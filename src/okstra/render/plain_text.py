@@ -180,7 +180,7 @@ def _inline(part: doc.Inline) -> str:
             return text
         case doc.Code(lines):
             return ", ".join(lines)
-        case doc.Span(inner) | doc.Link(inner) | doc.Either(inner):
+        case doc.Span(inner) | doc.Hyperlink(inner) | doc.Either(inner):
             return _inline(inner)
         case doc.Join(parts, separator):
             return separator.join(filter(None, map(_inline, parts)))

@@ -8,6 +8,7 @@ from okstra.journal.layout import REPORT_FORMATS, beside
 from okstra.journal.state import WorkflowState
 from okstra.planning.answering import answers_to_replan_with
 from okstra.planning.approval import with_approval
+from okstra.tasks.render import renderings
 from okstra.util import files
 
 
@@ -46,9 +47,6 @@ def report_json(report: Report) -> str:
 
 
 def _rendered(report: Report, data: Path, formats: Sequence[str]) -> dict[Path, str]:
-    # Imported late: `okstra --help` loads this module, and renders nothing.
-    from okstra.tasks.render import renderings
-
     texts = {beside(data, name): text for name, text in renderings(report, formats).items()}
     markdown = beside(data, "md")
     if report.implementation_planning and markdown in texts:

@@ -24,6 +24,7 @@ from okstra.review import checkpoints
 from okstra.review.rules import convergence_replay
 from okstra.review.rules.provenance import invented_links
 from okstra.supervisor.attempt_files import read_answer
+from okstra.tasks.render import renderings
 from okstra.tasks.runner import with_translation
 from okstra.tasks.table import task_type_named
 from okstra.util import files
@@ -160,9 +161,6 @@ class RunValidator:
         yield from document_differences(stored, expected, "report")
 
     def _renderings(self) -> Iterator[str]:
-        # Imported late: `okstra --help` loads this module, and renders nothing.
-        from okstra.tasks.render import renderings
-
         data = self._layout.report_data
         if not data.exists():
             return

@@ -7,7 +7,7 @@ from okstra.contracts.base import RunStatus
 from okstra.journal.file import JournalReader
 from okstra.journal.layout import RunLayout
 from okstra.observe.watcher import FileWatcher
-from okstra.upkeep.spans import Span, Trace
+from okstra.upkeep.spans import Trace, TraceSpan
 
 SPANS_IN_A_REQUEST = 512
 _OWNER_POLL_SECONDS = 0.5
@@ -22,17 +22,17 @@ class Exported(NamedTuple):
 
 
 def export_run(
-    layout: RunLayout, send: Callable[[Sequence[Span]], None], *, follow: bool
+    layout: RunLayout, send: Callable[[Sequence[TraceSpan]], None], *, follow: bool
 ) -> Exported:
     """Send every span that has ended or, with `follow`, go on until the run has ended too."""
-    trace, unsent = Trace(layout), list[Span]()
+    trace, unsent = Trace(layout), list[TraceSpan]()
 
     def flush() -> None:
         if unsent:
             send(unsent)
             unsent.clear()
 
-    def add(spans: Iterable[Span]) -> None:
+    def add(spans: Iterable[TraceSpan]) -> None:
         for span in spans:
             unsent.append(span)
             if len(unsent) == SPANS_IN_A_REQUEST:

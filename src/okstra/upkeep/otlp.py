@@ -26,7 +26,7 @@ from opentelemetry.sdk.trace.export import SpanExportResult
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, Status, StatusCode, TraceFlags
 
-from okstra.upkeep.spans import Span
+from okstra.upkeep.spans import TraceSpan
 from okstra.util.errors import BadInput, OkstraError
 from okstra.util.text import one_line, pluralize, quoted
 from okstra.util.version import VERSION
@@ -61,7 +61,7 @@ class Collector:
             ours = Resource.create({"service.name": "okstra", "service.version": VERSION})
             self._resource = ours.merge(OTELResourceDetector().detect())
 
-    def send(self, spans: Sequence[Span]) -> None:
+    def send(self, spans: Sequence[TraceSpan]) -> None:
         """Send the spans in one request. Raises `OkstraError` unless all of them were accepted."""
         result = self._exporter.export([_for_sdk(span, self._resource) for span in spans])
         cause = _why_not_accepted(self._session.outcome)
@@ -192,7 +192,7 @@ def _cause_of(error: BaseException) -> str:
     return type(error).__name__
 
 
-def _for_sdk(span: Span, resource: Resource) -> ReadableSpan:
+def _for_sdk(span: TraceSpan, resource: Resource) -> ReadableSpan:
     def context(span_id: int) -> SpanContext:
         return SpanContext(span.trace_id, span_id, False, TraceFlags(TraceFlags.SAMPLED))
 

@@ -40,7 +40,7 @@ _AFTERTHOUGHTS = (ev.SessionObserved, ev.UsageObserved, ev.OnFinishStarted, ev.O
 
 
 @dataclass(slots=True)
-class Span:
+class TraceSpan:
     """One stretch of a run's time. Its ids follow from the journal, so no export changes them."""
 
     trace_id: int
@@ -58,16 +58,16 @@ class Trace:
 
     def __init__(self, layout: RunLayout) -> None:
         self._layout = layout
-        self._run: Span | None = None
-        self._rounds: dict[tuple[int | None, int | None], Span] = {}
-        self._attempts: dict[str, Span] = {}
+        self._run: TraceSpan | None = None
+        self._rounds: dict[tuple[int | None, int | None], TraceSpan] = {}
+        self._attempts: dict[str, TraceSpan] = {}
         self._supervisor_seen_at: datetime | None = None
 
     @property
     def id(self) -> str | None:
         return f"{self._run.trace_id:032x}" if self._run else None
 
-    def take(self, event: ev.Event, state: RunState) -> Iterator[Span]:
+    def take(self, event: ev.Event, state: RunState) -> Iterator[TraceSpan]:
         run = self._run = self._run or self._open_run(event)
         match event:
             case ev.SupervisorStarted() | ev.SupervisorEnded():
@@ -89,7 +89,7 @@ class Trace:
         if not isinstance(event, _AFTERTHOUGHTS):
             run.ended_at = max(run.ended_at, event.ts)
 
-    def finish(self, state: RunState, status: RunStatus) -> Iterator[Span]:
+    def finish(self, state: RunState, status: RunStatus) -> Iterator[TraceSpan]:
         """End what is left of a run that has no supervisor, and last the run's own span."""
         yield from self._cut_off(state)
         if run := self._run:
@@ -101,7 +101,7 @@ class Trace:
             run.error = None if status is RunStatus.COMPLETED else status.value
             yield run
 
-    def _open_run(self, first: ev.Event) -> Span:
+    def _open_run(self, first: ev.Event) -> TraceSpan:
         layout = self._layout
         trace_id = _id_of(16, layout.root, layout.run_id, format_time(first.ts))
         attributes: Attributes = {
@@ -111,15 +111,17 @@ class Trace:
             "okstra.project": layout.root.name,
         }
         name = f"invoke_workflow {layout.task_type}"
-        return Span(trace_id, _id_of(8, trace_id), None, name, first.ts, first.ts, attributes)
+        return TraceSpan(trace_id, _id_of(8, trace_id), None, name, first.ts, first.ts, attributes)
 
-    def _start_attempt(self, run: Span, event: ev.WorkerEvent, job: JobState) -> Iterator[Span]:
+    def _start_attempt(
+        self, run: TraceSpan, event: ev.WorkerEvent, job: JobState
+    ) -> Iterator[TraceSpan]:
         if earlier := self._attempts.pop(job.id, None):  # The lead has restarted its own worker.
             yield _ended(earlier, event.ts, Status.CANCELLED, Reason.INTERRUPTED)
         parent = self._rounds.get((job.batch.number, job.plan.round), run) if job.batch else run
         self._attempts[job.id] = _attempt_span(parent, event, job)
 
-    def _end_closed_jobs(self, event: ev.Event, state: RunState) -> Iterator[Span]:
+    def _end_closed_jobs(self, event: ev.Event, state: RunState) -> Iterator[TraceSpan]:
         for name in [event.worker_id] if event.worker_id else list(self._attempts):
             job = state.jobs[name]
             if not job.is_open and (span := self._attempts.pop(name, None)):
@@ -127,12 +129,12 @@ class Trace:
                 at = self._supervisor_seen_at if job.batch else event.ts
                 yield _ended(span, at or event.ts, job.status, job.reason)
 
-    def _end_round(self, key: tuple[int | None, int | None], at: datetime) -> Iterator[Span]:
+    def _end_round(self, key: tuple[int | None, int | None], at: datetime) -> Iterator[TraceSpan]:
         if span := self._rounds.pop(key, None):
             span.ended_at = max(at, span.started_at)
             yield span
 
-    def _cut_off(self, state: RunState) -> Iterator[Span]:
+    def _cut_off(self, state: RunState) -> Iterator[TraceSpan]:
         """End what a killed supervisor has left open, at the last moment that it was seen alive."""
         if (at := self._supervisor_seen_at) is None:
             return
@@ -147,13 +149,13 @@ def _id_of(size: int, *parts: object) -> int:
     return int.from_bytes(digest[:size]) or 1  # An id of 0 is invalid.
 
 
-def _child(parent: Span, event: ev.Event, name: str, attributes: Attributes) -> Span:
+def _child(parent: TraceSpan, event: ev.Event, name: str, attributes: Attributes) -> TraceSpan:
     attributes["okstra.run.id"] = parent.attributes["okstra.run.id"]
     span_id = _id_of(8, parent.trace_id, event.seq)
-    return Span(parent.trace_id, span_id, parent.span_id, name, event.ts, event.ts, attributes)
+    return TraceSpan(parent.trace_id, span_id, parent.span_id, name, event.ts, event.ts, attributes)
 
 
-def _round_span(run: Span, event: ev.RoundStarted) -> Span:
+def _round_span(run: TraceSpan, event: ev.RoundStarted) -> TraceSpan:
     attributes: Attributes = {"okstra.batch": event.batch, "okstra.round": event.round}
     return _child(run, event, f"round {event.round}", attributes)
 
@@ -166,7 +168,7 @@ def _name_and_id(job: JobState) -> tuple[str, str]:
     return job.id, job.id
 
 
-def _attempt_span(parent: Span, event: ev.WorkerEvent, job: JobState) -> Span:
+def _attempt_span(parent: TraceSpan, event: ev.WorkerEvent, job: JobState) -> TraceSpan:
     name, worker_id = _name_and_id(job)
     attributes: Attributes = {
         "okstra.worker.id": worker_id,
@@ -213,7 +215,7 @@ def _cost_of(usage: Usage) -> Attributes:
     return {"okstra.cost_usd": usage.cost_usd, "okstra.estimated_usd": usage.estimated_usd}
 
 
-def _ended(span: Span, at: datetime, status: Status, reason: Reason | None) -> Span:
+def _ended(span: TraceSpan, at: datetime, status: Status, reason: Reason | None) -> TraceSpan:
     span.ended_at, span.attributes["okstra.status"] = max(at, span.started_at), status.value
     span.error = None if status is Status.COMPLETED else (reason or status).value
     return span

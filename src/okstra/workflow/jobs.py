@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 from pydantic.alias_generators import to_camel
 
 from okstra.contracts.batch import PlannedBatch, PlannedJob, ShellLimit, StepKey, ThrowawayCopy
-from okstra.contracts.documents import Document
+from okstra.contracts.documents import ParsedDocument
 from okstra.contracts.fields import is_name
 from okstra.contracts.findings import Expectation
 from okstra.contracts.isolation import Isolation
@@ -210,7 +210,7 @@ class BatchPlanner:
         spec = self.spec
         defaults = {"backend": spec.backend}
         jobs = list(map(self._as_in_a_file, requests))
-        document = Document({"jobs": jobs, "defaults": defaults, "concurrency": concurrency})
+        document = ParsedDocument({"jobs": jobs, "defaults": defaults, "concurrency": concurrency})
         # A definition that the user adds to the config later must not replace a built-in provider
         # in the middle of a run.
         pinned = {**dict.fromkeys(BUILT_IN), **spec.providers}

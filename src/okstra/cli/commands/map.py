@@ -11,7 +11,7 @@ import click
 from okstra.cli import options
 from okstra.cli.command_classes import Argument, Command
 from okstra.cli.commands import dispatch
-from okstra.contracts.documents import Document
+from okstra.contracts.documents import ParsedDocument
 from okstra.contracts.jobs import Access
 from okstra.intake.batches import NamedDocument
 from okstra.intake.items import files_matching, read_items
@@ -110,7 +110,7 @@ def command(
     }
     assert dispatch.command.callback
     return int(
-        dispatch.command.callback(NamedDocument(Document([job]), "okstra map"), **of_dispatch)
+        dispatch.command.callback(NamedDocument(ParsedDocument([job]), "okstra map"), **of_dispatch)
     )
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 _HEADER = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)(?:,\d+)? @@")
 
 
-class Line(NamedTuple):
+class PatchLine(NamedTuple):
     """A line of a diff. An added one has no `old` number, and a removed one no `new`."""
 
     hunk: int
@@ -26,18 +26,18 @@ class FilePatch:
     old_path: str
     patch: str
 
-    def line(self, number: int, *, in_base: bool = False) -> Line | None:
+    def line(self, number: int, *, in_base: bool = False) -> PatchLine | None:
         found = (line for line in self._lines if (line.old if in_base else line.new) == number)
         return next(found, None)
 
-    def span(self, first: int, texts: Sequence[str]) -> list[Line] | None:
+    def span(self, first: int, texts: Sequence[str]) -> list[PatchLine] | None:
         """Return the new lines from `first` on, if they are these texts and lie in one hunk."""
         lines = [line for line in self._lines if first <= (line.new or 0) < first + len(texts)]
         is_same = [line.text for line in lines] == list(texts)
         return lines if is_same and len({line.hunk for line in lines}) == 1 else None
 
     @cached_property
-    def _lines(self) -> list[Line]:
+    def _lines(self) -> list[PatchLine]:
         return list(_parse(self.patch))
 
 
@@ -45,10 +45,10 @@ class CommentPosition(NamedTuple):
     """The place of an inline comment: one line of a diff, or several that follow each other."""
 
     file: FilePatch
-    lines: Sequence[Line]
+    lines: Sequence[PatchLine]
 
 
-def _parse(patch: str) -> Iterator[Line]:
+def _parse(patch: str) -> Iterator[PatchLine]:
     hunk = old = new = 0
     for row in patch.split("\n"):
         sign, text = row[:1], row[1:].removesuffix("\r")
@@ -56,5 +56,5 @@ def _parse(patch: str) -> Iterator[Line]:
             hunk, old, new = hunk + 1, int(header[1]), int(header[2])
         elif hunk and sign in (" ", "+", "-"):
             is_old, is_new = sign != "+", sign != "-"
-            yield Line(hunk, old if is_old else None, new if is_new else None, text)
+            yield PatchLine(hunk, old if is_old else None, new if is_new else None, text)
             old, new = old + is_old, new + is_new

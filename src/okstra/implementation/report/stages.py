@@ -15,8 +15,8 @@ from okstra.render.document import (
     Bullets,
     Code,
     Heading,
+    Hyperlink,
     Inline,
-    Link,
     Paragraph,
     Prose,
     badge,
@@ -78,8 +78,8 @@ def card(
     return Box([head, *rows], f"card toned {tone}", anchor)
 
 
-def file_field(view: ReportView, path: str | None) -> Link | None:
-    return Link(Code([path], "place"), view.links.file(path)) if path else None
+def file_field(view: ReportView, path: str | None) -> Hyperlink | None:
+    return Hyperlink(Code([path], "place"), view.links.file(path)) if path else None
 
 
 def _graph(receipt: Receipt, stages: list[ShownStage], words: Words) -> Block:

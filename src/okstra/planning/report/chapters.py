@@ -20,9 +20,9 @@ from okstra.render.document import (
     FieldValue,
     Fixed,
     Heading,
+    Hyperlink,
     Inline,
     Join,
-    Link,
     Paragraph,
     Section,
     Span,
@@ -124,7 +124,7 @@ class _Chapters:
         badges: list[Inline] = [badge(label, name) for name, label in tags.items()]
         if doubt := (None if found == "full-consensus" else found):
             warning = badge(f"⚠ {self._words(f'item-class.{doubt}')}", doubt)
-            badges.append(Link(warning, f"#votes-{item_id}"))
+            badges.append(Hyperlink(warning, f"#votes-{item_id}"))
         return headline(spaced(title, *map(_ticket, ticket_ids)), *badges, item_id=item_id), doubt
 
     def _table(self, names: list[str], rows: list[list[Inline]]) -> Table:

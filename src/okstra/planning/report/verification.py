@@ -16,10 +16,10 @@ from okstra.render.document import (
     Either,
     Fold,
     Heading,
+    Hyperlink,
     Inline,
     Join,
     KeyLine,
-    Link,
     Mark,
     Paragraph,
     Span,
@@ -79,7 +79,9 @@ class VoteBlocks:
             for name in CLASSES
             if counts[name]
         )
-        return Paragraph(chips(*(Link(each, "#plan-verification") for each in badges)), "tally")
+        return Paragraph(
+            chips(*(Hyperlink(each, "#plan-verification") for each in badges)), "tally"
+        )
 
     def chapter(self) -> list[Block]:
         declared, words = self._declared, self._words
@@ -189,7 +191,8 @@ class VoteBlocks:
         rows: list[list[Inline]] = [
             [
                 spaced(
-                    Link(bold(item.id, "id"), f"#votes-{item.id}"), Span(item.subject, "optional")
+                    Hyperlink(bold(item.id, "id"), f"#votes-{item.id}"),
+                    Span(item.subject, "optional"),
                 ),
                 self._class_of(item),
                 *(self._cell(item, worker) for worker in workers),

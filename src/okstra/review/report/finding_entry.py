@@ -18,9 +18,9 @@ from okstra.render.document import (
     Either,
     Fold,
     Heading,
+    Hyperlink,
     Inline,
     Join,
-    Link,
     Paragraph,
     Prose,
     Quote,
@@ -167,7 +167,7 @@ class FindingEntry:
             words("finding.families", count=families) if families else None,
             None if self._cited else words("finding.no-place"),
             *finding.ticket_ids,
-            Link(words("link.help"), help_url) if help_url else None,
+            Hyperlink(words("link.help"), help_url) if help_url else None,
         )
         count = len(self._repeats) + 1
         times = Either(page=badge(words("finding.times", count=count))) if count > 1 else None
@@ -259,7 +259,7 @@ class FindingEntry:
 
 def cited_code(view: ReportView, citation: CheckedCitation, *, with_code: bool = True) -> Block:
     """A citation's place and its code, or why it does not hold."""
-    caption: list[Inline] = [Link(Code([place(citation)], "place"), view.links.code(citation))]
+    caption: list[Inline] = [Hyperlink(Code([place(citation)], "place"), view.links.code(citation))]
     if not citation.verified:
         fault = badge(view.words(f"citation.{citation.fault or 'unchecked'}"), "flagged")
         quote = Code([citation.quote]) if citation.quote else None
@@ -287,7 +287,7 @@ def _repeat(view: ReportView, finding: Finding, lead: Finding) -> Block:
     where = sample = None
     if citation := shown_citation(finding):
         code = Code([place(citation)], "place")
-        where = Either(code, Link(code, view.links.code(citation)))
+        where = Either(code, Hyperlink(code, view.links.code(citation)))
         sample = Code([line], "sample") if (line := cited_line(citation)) else None
     headline = chips(
         Span(finding.finding_id, "id"),

@@ -8,9 +8,9 @@ from okstra.render.document import (
     Column,
     Details,
     Heading,
+    Hyperlink,
     Inline,
     Join,
-    Link,
     Only,
     Paragraph,
     Prose,
@@ -71,9 +71,9 @@ def _row(view: ReportView, group: FoldedFinding) -> list[Inline]:
     more = words("finding.more", count=len(group.repeats)) if group.repeats else None
     tags = {finding.standing: words(f"standing.{finding.standing}"), **view.tags(finding)}
     return [
-        Link(Span(finding.finding_id, "id"), anchor),
+        Hyperlink(Span(finding.finding_id, "id"), anchor),
         view.severity(finding.severity, is_bold=False),
-        Link(finding.headline, anchor),
+        Hyperlink(finding.headline, anchor),
         spaced(Code([place(cited)], "place") if cited else "—", more),
         Join([badge(label, name, is_bold=False) for name, label in tags.items()], ", ", " "),
     ]
@@ -117,7 +117,7 @@ def _rules(view: ReportView) -> Block:
         ],
         [
             [
-                Link(Span(tally.rule, "id"), f"#{tally.example.finding_id}"),
+                Hyperlink(Span(tally.rule, "id"), f"#{tally.example.finding_id}"),
                 f"{tally.example.finding_id}: {tally.example.headline}",
                 view.severity(tally.severity, is_bold=False),
                 *(f"{count:,}" for count in (tally.count, tally.confirmed, tally.files)),

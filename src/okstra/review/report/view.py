@@ -6,7 +6,7 @@ from okstra.contracts.findings import REVIEW_TYPES
 from okstra.contracts.report import Execution, Finding, Report
 from okstra.contracts.rows import AttemptSpan
 from okstra.contracts.translation import working_language
-from okstra.render.document import Inline, Link, badge
+from okstra.render.document import Hyperlink, Inline, badge
 from okstra.render.i18n import Words
 from okstra.render.links import Links
 from okstra.render.translated import translated
@@ -58,9 +58,9 @@ class ReportView:
             commit=(meta.head_commit or "")[:SHORT_COMMIT],
         )
 
-    def file_link(self, name: str, path: str) -> Link:
+    def file_link(self, name: str, path: str) -> Hyperlink:
         """A link to a file of the project, whose label is `link.<name>` of the catalogue."""
-        return Link(self.words(f"link.{name}"), self.links.file(path))
+        return Hyperlink(self.words(f"link.{name}"), self.links.file(path))
 
     def severity(self, severity: str, *, is_bold: bool = True) -> Inline:
         return badge(self.words(f"severity.{severity}"), severity, is_bold=is_bold)

@@ -10,9 +10,9 @@ from okstra.render.document import (
     Block,
     Column,
     Either,
+    Hyperlink,
     Inline,
     Join,
-    Link,
     Mark,
     Paragraph,
     Quote,
@@ -95,7 +95,7 @@ def _rows(view: ReportView, group: FoldedFinding, workers: list[str]) -> Iterato
         alike[tuple(stance(finding, worker) for worker in workers)].append(finding)
     for stances, (first, *rest) in alike.items():
         headline = spaced(
-            Link(Span(first.finding_id, "id"), f"#{first.finding_id}"),
+            Hyperlink(Span(first.finding_id, "id"), f"#{first.finding_id}"),
             badge(view.words("finding.more", count=len(rest))) if rest else None,
             Span(first.headline, "optional"),
         )
