@@ -8,7 +8,6 @@ from okstra.contracts.report import Finding, Report
 from okstra.implementation.report.outcome import next_step
 from okstra.journal.project import current_project, id_to_type, list_runs, with_id_to_type
 from okstra.planning.report.next_steps import NextSteps
-from okstra.review.report.outline import is_outvoted
 from okstra.review.report.view import ReportView
 from okstra.tasks.reports import is_review, newest_review
 from okstra.util import log
@@ -21,7 +20,7 @@ def after_report(root: Path, report: Report, settled: Collection[str] = ()) -> l
         return _after_plan(root, report)
     if report.proven:
         return _after_receipt(root, report)
-    standing = (f for f in report.findings if not is_outvoted(f) and f.finding_id not in settled)
+    standing = (f for f in report.findings if not f.is_outvoted and f.finding_id not in settled)
     if not is_review(report) or (first := next(standing, None)) is None:
         return []
     return [f"okstra {verb} {naming(root, report, first)}" for verb in ("show", "fix")]
