@@ -284,6 +284,10 @@ def test_a_handoff_needs_a_verification_that_passed_on_the_same_commit(shop):
     again = shop.close("final-verification", "--workers", "ed")
     assert (ending(again), CHECK in again.json["message"]) == ((1, "failed"), True)
 
+    shop.git("switch", "-q", "main")
+    shop.git("branch", "-qD", branch)
+    assert f"`git branch {branch} " in shop.close("final-verification", "--workers", "ed").stderr
+
 
 def test_a_verification_that_was_edited_hands_nothing_off(shop):
     shop.implement(implement=MEND)

@@ -11,7 +11,7 @@ from okstra.contracts.plan_gate import Fixability, GateCause, GateResult, ItemCl
 from okstra.contracts.planning import SurfaceKind
 from okstra.contracts.receipt import Choice, ConformanceStatus, Outcome, StageStatus
 from okstra.contracts.report import Caveat, CitationFault, Standing
-from okstra.planning.report.next_steps import Move
+from okstra.planning.report.next_steps import NextStep
 from okstra.render.i18n import Words, catalogue
 from okstra.review.report.votes import MARKS
 from okstra.util.text import dollars
@@ -55,7 +55,7 @@ def test_only_the_three_labels_stay_english_in_korean():
         ("ballot", get_args(Fixability)),
         ("objection", "abcdef"),
         ("surface", get_args(SurfaceKind)),
-        ("plan-conclusion", get_args(Move)),
+        ("plan-conclusion", get_args(NextStep)),
         ("duty", ["implement", "fix", "scout", "review", "check", "conformance"]),
         ("outcome", get_args(Outcome)),
         ("receipt-conclusion", get_args(Outcome)),

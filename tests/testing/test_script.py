@@ -150,3 +150,13 @@ async def test_runs_that_overlap_are_refused_and_the_environment_is_restored():
         await Script({"a": lambda job: Script().run_workflow(ask)}).run_workflow(ask)
 
     assert dict(os.environ) == before
+
+
+async def test_a_returned_iterator_is_stored_and_still_reaches_the_caller():
+    async def squares(ctx):
+        return (number**2 for number in range(3))
+
+    script = Script()
+
+    assert list(await script.run_workflow(squares)) == [0, 1, 4]
+    assert (await script.resume(squares)).result == [0, 1, 4]

@@ -197,15 +197,19 @@ def test_a_kill_inside_an_effect_repeats_it_under_the_same_key(project):
     assert (first, project.read("paid")) == (second, "x\n")
 
 
-def test_a_spent_budget_fails_the_run_until_it_is_raised(project):
+def test_a_spent_budget_stops_the_run_until_that_budget_is_raised(project):
     project.define_providers(ann="echo Yes.")
     write_flow(project, "return (await ctx.ask('q', 'Well?', provider='ann')).value")
 
     spent = start(project, "--budget-usd", "0")
 
-    assert (spent.code, "result" in spent.json) == (1, False)
-    assert "the budget was spent before q" in spent.json["message"]
-    assert project.okstra("resume", "--budget-usd", "1", "--json").json["result"] == "Yes.\n"
+    assert (spent.code, spent.json["stopped"]) == (1, True)
+    assert {"result", "traceback"}.isdisjoint(spent.json)
+    assert "q could not run" in spent.json["message"]
+    assert "--budget-usd N" in spent.json["message"]
+    no_tokens = project.okstra("resume", "--budget-usd", "1", "--budget-tokens", "0", "--json")
+    assert "--budget-tokens N" in no_tokens.json["message"]
+    assert project.okstra("resume", "--budget-tokens", "9", "--json").json["result"] == "Yes.\n"
 
 
 def test_validate_run_notices_a_result_that_the_steps_do_not_give(project):

@@ -149,6 +149,13 @@ class WorkflowResult(Model):
     """What the workflow returned, which may be null. It is absent if that was a report."""
     traceback: str | None = _only_if_set()
     """The traceback of the exception that failed a user's workflow."""
+    stopped: Literal[True] | None = _only_if_set()
+    """Set if it has neither a result nor a traceback, as when the budget or a limit stopped it."""
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether the workflow ended with no report and no value. A resume takes it up again."""
+        return bool(self.stopped) or self.traceback is not None
 
 
 class Snapshot(WorkflowResult):

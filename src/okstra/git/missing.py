@@ -10,10 +10,9 @@ from okstra.contracts.base import Model
 from okstra.git.repository import Repository
 from okstra.git.untracked import ignored_in, untracked_in
 from okstra.util.files import real_path
+from okstra.util.shell_commands import CANNOT_RUN
 
 _BUILD_OUTPUTS = frozenset({"build", "_build", "dist", "out", "output", "target", "coverage"})
-_CANNOT_RUN = (126, 127)
-"""The shell's exit codes for a program that it cannot run or find."""
 _LAST_LINES = 10
 _NOT_FOUND = re.compile(
     r"not found|no such file|does(?: not|n't) exist|ENOENT|no rule to make target|no module named"
@@ -52,7 +51,7 @@ def names_missing_in(command: str, exit_code: int | None, output: str) -> Missin
     complaints = "\n".join(_complaints(lines))
     last = "\n".join(_complaints(lines[-_LAST_LINES:]))
     # The command hides the shell's complaint, so look in the command itself.
-    if exit_code in _CANNOT_RUN and not complaints:
+    if exit_code in CANNOT_RUN and not complaints:
         last = command
     modules = [name.replace(".", "/") for name in _PYTHON_MODULE.findall(last)]
     files = [root + name + end for name in modules for root in ("", "src/") for end in (".py", "/")]

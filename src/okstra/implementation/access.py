@@ -1,8 +1,10 @@
 """Decides which agents of an implementation get a shell, before the run starts."""
 
 from collections.abc import Mapping
+from typing import Literal
 
 from okstra.contracts.batch import Route
+from okstra.contracts.jobs import Access
 from okstra.contracts.receipt import AgentAccess
 from okstra.contracts.workflow_spec import Role, RoleRoutes
 from okstra.providers.base import Provider
@@ -36,24 +38,23 @@ def decide_access(
         ]
     if asked or check.shell_flags:
         check.require_shell(executors)
-    decided = []
-    for name, provider in executors.items():
-        fault = None if asked or check.shell_flags else check.shell_fault(provider)
-        reason = fault[0] if fault else describe_shell(check.tools)
-        decided.append(
-            AgentAccess(
-                role="executor", provider=name, access="write" if fault else "shell", reason=reason
-            )
-        )
-    for name, provider in taking("review").items() if asked else ():
-        fault = check.shell_fault(provider)
-        reason = fault[0] if fault else describe_shell(check.tools)
-        decided.append(
-            AgentAccess(
-                role="reviewer", provider=name, access="read" if fault else "shell", reason=reason
-            )
-        )
-    return decided
+    reviewers = taking("review") if asked else {}
+    return [
+        *(_access(check, "executor", name, provider) for name, provider in executors.items()),
+        *(_access(check, "reviewer", name, provider) for name, provider in reviewers.items()),
+    ]
+
+
+def _access(
+    check: ToolCheck, role: Literal["executor", "reviewer"], name: str, provider: Provider
+) -> AgentAccess:
+    """Give an agent a shell if it can have one, and otherwise the least that its role needs."""
+    # `require_shell` has already tried the executors' sandboxes if the user asked for a shell.
+    is_checked = role == "executor" and (check.options.access or check.shell_flags)
+    if not is_checked and (fault := check.shell_fault(provider)):
+        access: Access = "write" if role == "executor" else "read"
+        return AgentAccess(role=role, provider=name, access=access, reason=fault.cause)
+    return AgentAccess(role=role, provider=name, access="shell", reason=describe_shell(check.tools))
 
 
 def describe_access(one: AgentAccess) -> str:

@@ -8,7 +8,7 @@ from okstra.contracts.base import Model
 from okstra.contracts.isolation import OutOfPlanEdit
 from okstra.contracts.receipt import NamedTest
 from okstra.util.loose_json import Json, object_at, objects_at, text_at
-from okstra.util.text import one_line, printable
+from okstra.util.text import one_line, printable, shortened
 from okstra.workflow.answers import MAX_PATH, is_placeholder, storable
 from okstra.workflow.embedded_json import json_objects
 from okstra.workflow.thinking import without_thinking
@@ -45,7 +45,7 @@ class Work(Model):
 
 
 def read_work(answer: str) -> Work:
-    """Never raises. Of several objects the last counts, since it may correct the others."""
+    """Read an answer, and never raise. Of several objects the last counts, as a correction."""
     answer = without_thinking(answer)
     text = answer[-_READ_CHARACTERS:]
     objects = json_objects(text)
@@ -78,7 +78,7 @@ def _work(found: Json) -> Work:
 
 
 def _why_blocked(found: Json) -> str | None:
-    """The prompt asks for the reason as the value, but models also write a flag beside one."""
+    """Return why the agent is blocked, if it is. Some models write a flag beside the reason."""
     said = found.get("blocked") or found.get("blockedReason") or found.get("blocked_reason")
     said = "; ".join(map(str, said)) if isinstance(said, list) else said
     is_flagged = str(said).lower() in ("true", "yes")
@@ -110,11 +110,11 @@ def _test(entry: Json) -> NamedTest | None:
 
 
 def _remark(said: str) -> str | None:
+    """Put a remark on one line, or return None if it says nothing, as "n/a" does."""
     text = one_line(said, MAX_REMARK)
     says_nothing = not text or is_placeholder(text) or _NOTHING.fullmatch(text)
     return None if says_nothing else text
 
 
 def _capped(text: str) -> str:
-    text = printable(text.strip()[: MAX_SUMMARY * 2])
-    return text if len(text) <= MAX_SUMMARY else text[: MAX_SUMMARY - 1] + "…"
+    return shortened(printable(text.strip()[: MAX_SUMMARY * 2]), MAX_SUMMARY)

@@ -11,10 +11,7 @@ from okstra.git.missing import Missing, find_missing, names_missing_in
 from okstra.implementation.checking import conditions_from, never_started
 from okstra.implementation.context import ImplementationContext
 from okstra.implementation.worktree_setup import explain_missing
-from okstra.util import files
 from okstra.util.text import one_line
-
-_OUTPUT_TAIL_BYTES = 64_000
 
 
 @dataclass(slots=True)
@@ -64,6 +61,6 @@ async def check_base(
 
 
 def _missing_for(ctx: ImplementationContext, check: Evidence, worktree: Path) -> list[Missing]:
-    output = files.read_tail(ctx.kernel.layout.root / check.log_path, _OUTPUT_TAIL_BYTES)
+    output = ctx.checker.output_of(check)
     sought = names_missing_in(check.command, check.exit_code, output)
     return find_missing(ctx.repository, worktree, sought) if any(sought) else []

@@ -15,6 +15,8 @@ from okstra.util.text import join_limited
 
 
 class _Measured(Model):
+    """The tree of a candidate's commit, and the size of its diff."""
+
     tree: str
     size: DiffSize
 
@@ -96,6 +98,7 @@ def _measure(state: StageState) -> _Measured:
 
 
 async def _flaw(state: StageState, size: DiffSize) -> tuple[CandidateFlaw | None, str | None]:
+    """Return what rules a candidate out or ranks it lower, with the message for that."""
     result = state.result
     if result.violations:
         return "write-violation", join_limited(result.violations)

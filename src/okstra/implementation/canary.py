@@ -11,19 +11,16 @@ from okstra.implementation.checking import CanaryFiles, conditions_from
 from okstra.implementation.context import ImplementationContext
 from okstra.implementation.rules.changes.canary import canary_paths, rejects
 from okstra.implementation.rules.goals.judging import checks_due, describe_failure
-from okstra.util import files
 from okstra.util.scopes import covers
 from okstra.util.text import join_limited
-
-_OUTPUT_TAIL_BYTES = 64_000
 
 
 async def run_canary(
     ctx: ImplementationContext, commit: str, results: Sequence[StageResult], bypass: str
 ) -> tuple[Canary, list[str]]:
-    """Return it with its conditions. `results` are the stages that `commit` holds.
+    """Run the canary on `commit`, which holds the stages of `results`. Also return its conditions.
 
-    Each stage's files take a turn, so that a tested stage does not vouch for an untested one.
+    Each stage's files are broken on their own, so that a tested stage vouches for no other.
     With a `bypass` of the redirect, only a check that runs the changed Python code can catch it.
     """
     if not ctx.spec.canary:
@@ -35,7 +32,9 @@ async def run_canary(
     def find_paths() -> dict[int, list[str]]:
         diffs = ctx.repository.diff(ctx.place.anchor, commit)
         of_stages = {
-            unit.stage: [diff for diff in diffs if _is_of(unit, done[unit.stage], diff.path, units)]
+            unit.stage: [
+                diff for diff in diffs if _changed_by(unit, done[unit.stage], diff.path, units)
+            ]
             for unit in units
         }
         return {stage: canary_paths(own, checks) for stage, own in of_stages.items() if own}
@@ -48,8 +47,8 @@ async def run_canary(
     folder = Path(f"{ctx.place.folder}-canary-{kernel.layout.seq}")
     where = ctx.checker.detached(folder, commit)
     for unit in (unit for unit in units if unit.stage in paths):
-        tampering = CanaryFiles(paths[unit.stage], keeps_syntax=bool(bypass))
-        trial = _Trial(ctx, where, tampering)
+        files = CanaryFiles(paths[unit.stage], keeps_syntax=bool(bypass))
+        trial = _CanaryTrial(ctx, where, files)
         canary.runs.append(await trial.run(unit.stage, [*dict.fromkeys([*unit.checks, *checks])]))
         conditions += trial.conditions
     await ctx.release(folder, commit)
@@ -58,21 +57,19 @@ async def run_canary(
     return canary, [*_conditions(canary, units, has_stages=len(ctx.goal.units) > 1), *conditions]
 
 
-class _Trial:
-    """The checks on one stage's invalid files."""
+class _CanaryTrial:
+    """Runs the checks with one stage's files made invalid, until one of them notices."""
 
-    def __init__(
-        self, ctx: ImplementationContext, where: Isolation, tampering: CanaryFiles
-    ) -> None:
-        self._ctx, self._where, self._tampering = ctx, where, tampering
+    def __init__(self, ctx: ImplementationContext, where: Isolation, files: CanaryFiles) -> None:
+        self._ctx, self._where, self._files = ctx, where, files
         self.conditions: list[str] = []
 
     async def run(self, stage: int, checks: Sequence[str]) -> CanaryRun:
-        run = CanaryRun(stage=stage, paths=self._tampering.paths, result="missed", evidence=[])
+        run = CanaryRun(stage=stage, paths=self._files.paths, result="missed", evidence=[])
         if not run.paths:
             return run.model_copy(update={"result": "inconclusive"})
         for count, command in enumerate(checks, 1):
-            run.evidence.append(evidence := await self._check(command, self._tampering))
+            run.evidence.append(evidence := await self._check(command, self._files))
             if evidence.passed:
                 continue
             run.result = "inconclusive"
@@ -87,29 +84,30 @@ class _Trial:
         return run
 
     async def _control(self, checks: Sequence[str]) -> Evidence:
-        """The earlier checks run again too, as the last may use what they build."""
-        untouched = self._tampering._replace(is_control=True)
+        """Run the checks on valid files, and return the last. It may need what the others build."""
+        untouched = self._files._replace(is_control=True)
         return [await self._check(command, untouched) for command in checks][-1]
 
-    async def _check(self, command: str, tampering: CanaryFiles) -> Evidence:
-        job, evidence = await self._ctx.checker.run(command, self._where, canary=tampering)
+    async def _check(self, command: str, files: CanaryFiles) -> Evidence:
+        job, evidence = await self._ctx.checker.run(command, self._where, canary=files)
         self.conditions += conditions_from(job)
         return evidence
 
     async def _blames_the_files(self, check: Evidence) -> bool:
         """Whether the output names the invalid files, in which case no control run is needed."""
-        kernel = self._ctx.kernel
 
         def search() -> bool:
-            output = files.read_tail(kernel.layout.root / check.log_path, _OUTPUT_TAIL_BYTES)
-            return INVALID_TEXT.strip() in output or rejects(output, self._tampering.paths)
+            output = self._ctx.checker.output_of(check)
+            return INVALID_TEXT.strip() in output or rejects(output, self._files.paths)
 
         return await self._ctx.shared.step(
             f"canary in {check.log_path}", search, returns=bool, inputs=check.output_digest
         )
 
 
-def _is_of(unit: StageGoal, result: StageResult, path: str, units: Sequence[StageGoal]) -> bool:
+def _changed_by(
+    unit: StageGoal, result: StageResult, path: str, units: Sequence[StageGoal]
+) -> bool:
     """Whether a stage changed that path. Without a list of its changes, its scope decides."""
     if len(units) == 1:
         return True

@@ -95,10 +95,11 @@ class Checker:
         return command in (self._kernel.workflow_state.goal or self._goal).checks
 
     def may_run(self, command: str) -> bool:
+        """Whether the command can run: one that an agent named may need a sandbox."""
         return self._sandbox is None or bool(self._sandbox.program) or self.is_users(command)
 
     def detached(self, folder: Path, commit: str) -> Isolation:
-        """A worktree for checks alone, on no branch."""
+        """Describe a worktree for checks alone, on no branch."""
         return Isolation(
             folder=str(folder), branch=None, base=commit, changes="discard", setup=self._setup
         )
@@ -106,7 +107,7 @@ class Checker:
     async def run(
         self, command: str, where: Isolation, *, canary: CanaryFiles | None = None
     ) -> tuple[JobState, Evidence]:
-        """The step's id is made of the commit and the command, so neither pair runs twice.
+        """Run a check on `where.base`. The same command on the same commit runs only once.
 
         The result of a `canary` run is no evidence for the commit.
         """
@@ -182,6 +183,10 @@ class Checker:
             evidence.message = None if overall == "PASS" else f"its QA-RESULT is {overall}"
         return evidence
 
+    def output_of(self, run: Evidence, max_bytes: int = 64_000) -> str:
+        """Read the end of what a check printed. It blocks."""
+        return files.read_tail(self._kernel.layout.root / run.log_path, max_bytes)
+
     def qa_result(self, run: Evidence) -> StageQaResult:
-        output = files.read_tail(self._kernel.layout.root / run.log_path, _QA_OUTPUT_BYTES)
+        output = self.output_of(run, _QA_OUTPUT_BYTES)
         return read_qa_output(output, run.exit_code).model_copy(update={"commit": run.commit})

@@ -36,7 +36,7 @@ class GoalStatus:
 
 def goal_status(layout: RunLayout) -> GoalStatus:
     with JournalReader(layout) as journal:
-        journal.read()
+        journal.refresh()
     workflow, goal = _goal_in(layout, journal.state)
     place = workflow.spec.implementation.place if workflow.spec.implementation else None
     head = (place and Repository.of(layout.root).tip(place.branch)) or ""
@@ -80,6 +80,6 @@ def _goal_in(layout: RunLayout, state: RunState) -> tuple[WorkflowState, Goal]:
     workflow = state.workflow
     if workflow is None or workflow.goal is None:
         raise BadInput(
-            f"{layout.run_id} has no goal, as only an implementation that has begun does"
+            f"{layout.run_id} has no goal; name the run of an implementation that has begun"
         )
     return workflow, workflow.revised_goal.goal if workflow.revised_goal else workflow.goal

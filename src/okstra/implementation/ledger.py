@@ -1,21 +1,23 @@
-"""The ledger of finished stages, which all the runs of one plan share."""
+"""`consumers.jsonl`, beside a plan: the ledger of what all its runs have done with each stage."""
 
 from functools import cache
+from pathlib import Path
 from typing import Literal
+
+from pydantic import ValidationError
 
 from okstra.contracts.receipt import StageRecord, StageResult, StageStatus
 from okstra.contracts.report import Report
 from okstra.contracts.step_files import read_model
-from okstra.implementation import stage_records
 from okstra.implementation.context import ImplementationContext
 from okstra.journal.file import JournalReader
 from okstra.journal.layout import RunLayout
 from okstra.journal.project import layout_of
-from okstra.util import clock, log
+from okstra.util import clock, files, log
 from okstra.util.errors import BadInput
 
 _ROW = "row: "
-_Claim = tuple[int, str, str | None, tuple[str, ...]]
+_RowKey = tuple[int, str, str | None, tuple[str, ...]]
 
 
 class Ledger:
@@ -28,10 +30,10 @@ class Ledger:
         self._plan = self._layout.root / plan.path if plan else self._layout.report_data
 
     def rows(self) -> list[StageRecord]:
-        """The rows that their runs bear out. Only those count, as a worker could write the file."""
-        claims_of = cache(lambda run_id: _claims_of(layout_of(self._layout.root, run_id)))
-        rows = stage_records.rows_of(self._plan, self._ctx.place.branch)
-        return [row for row in rows if _claim(row) in claims_of(row.run_id)]
+        """The rows that their runs' own records confirm, since a worker could write the file."""
+        confirmed_by = cache(lambda run_id: _confirmed_by(layout_of(self._layout.root, run_id)))
+        rows = rows_of(self._plan, self._ctx.place.branch)
+        return [row for row in rows if _key_of(row) in confirmed_by(row.run_id)]
 
     def finished(self) -> dict[int, StageRecord]:
         """The last row of each stage that has passed its checks, merged or not."""
@@ -56,7 +58,7 @@ class Ledger:
                 conditions=result.conditions,
                 at=clock.now(),
             )
-            stage_records.record_stage(self._plan, row)
+            _append(self._plan, row)
             return row
 
         kernel = self._ctx.kernel
@@ -64,19 +66,38 @@ class Ledger:
         await self._ctx.shared.effect(name, append, returns=StageRecord, inputs=kernel.generation)
 
 
-def _claims_of(run: RunLayout | None) -> set[_Claim]:
-    """The rows that a run vouches for: from its journal or, once that is pruned, its report."""
+def _confirmed_by(run: RunLayout | None) -> set[_RowKey]:
+    """The rows that a run has written, by its journal or, once that is pruned, its report."""
     with log.suppress(BadInput, OSError):
         if run and run.journal.exists():
             with JournalReader(run) as journal:
-                journal.read()
+                journal.refresh()
             facts = journal.state.workflow.facts if journal.state.workflow else {}
             values = (fact.value for name, fact in facts.items() if name.startswith(_ROW))
-            return {_claim(row) for row in map(StageRecord.model_validate, values)}
+            return {_key_of(row) for row in map(StageRecord.model_validate, values)}
         if run and (receipt := read_model(run.report_data, Report).implementation):
-            return {_claim(result) for result in receipt.stages}
+            return {_key_of(result) for result in receipt.stages}
     return set()
 
 
-def _claim(about: StageRecord | StageResult) -> _Claim:
+def _key_of(about: StageRecord | StageResult) -> _RowKey:
     return about.stage, about.status, about.head_commit, tuple(about.conditions)
+
+
+def _append(plan: Path, row: StageRecord) -> None:
+    plan.parent.mkdir(exist_ok=True)
+    files.append_line(_file_beside(plan), row.model_dump_json().encode())
+    files.sync(_file_beside(plan))
+
+
+def rows_of(plan: Path, task_branch: str) -> list[StageRecord]:
+    """Read a task's rows as they stand in the file. `Ledger.rows` also checks them."""
+    rows = []
+    for line in _file_beside(plan).read_bytes().split(b"\n") if _file_beside(plan).exists() else []:
+        with log.suppress(ValidationError):  # A line that a crash has torn.
+            rows.append(StageRecord.model_validate_json(line))
+    return [row for row in rows if (row.plan, row.task_branch) == (plan.name, task_branch)]
+
+
+def _file_beside(plan: Path) -> Path:
+    return plan.with_name("consumers.jsonl")

@@ -24,11 +24,11 @@ from okstra.contracts.workflow_spec import (
 from okstra.git import registry
 from okstra.git.repository import Repository
 from okstra.implementation.access import decide_access, describe_access
+from okstra.implementation.ledger import rows_of
 from okstra.implementation.prompts.bodies import refuse_long_goal
 from okstra.implementation.role_routing import assign_roles
 from okstra.implementation.rules.goals import framing
 from okstra.implementation.rules.goals.ordering import name_stages
-from okstra.implementation.stage_records import rows_of
 from okstra.intake.config import load_settings
 from okstra.intake.conventions import conventions_at
 from okstra.journal.layout import stored_path
@@ -39,7 +39,7 @@ from okstra.supervisor.submit import Submission
 from okstra.util.errors import BadInput, Fault
 from okstra.util.files import real_path
 from okstra.util.scopes import overlap
-from okstra.util.text import join_limited, one_line, pluralize
+from okstra.util.text import join_limited, normalized, one_line, pluralize
 from okstra.workflow.options import budget_notes, task_faults, task_key_faults
 from okstra.workflow.task_type import (
     DryRun,
@@ -94,13 +94,10 @@ class ValidatedImplementation(ValidatedRequest):
         self._root, self._given = root, given
         self._repository, self._settings = Repository.of(root), load_settings(root)
         self.assignments = assign_roles(self._settings, given.executor, given.workers)
-        used = {
-            route.partition(":")[0]
-            for role in self.assignments.roles.values()
-            for route in role.routes
-        }
-        own = self.assignments.providers
-        agents = {name: provider_named(name, own.get(name)) for name in sorted(used)}
+        used = {route for role in self.assignments.roles.values() for route in role.routes}
+        routes, own = list(map(Route.parse, sorted(used))), self.assignments.providers
+        names = sorted({route.provider for route in routes})
+        agents = {name: provider_named(name, own.get(name)) for name in names}
         self.access = decide_access(self._tools, self.assignments.roles, agents)
         if self._tools.faults:
             raise BadInput.listing("the implementation", self._tools.faults)
@@ -118,13 +115,12 @@ class ValidatedImplementation(ValidatedRequest):
             *self.assignments.notes,
             *(self.conventions.notes if self.conventions else []),
         ]
-        """Those that the receipt repeats."""
-        used = {route for role in self.assignments.roles.values() for route in role.routes}
+        """The notes that the receipt repeats."""
         self.notes = [
             *self._settings.warnings,
             *self._lasting_notes,
             *access_notes(self.assignments.providers),
-            *budget_notes(given, map(Route.parse, sorted(used)), self._settings),
+            *budget_notes(given, routes, self._settings),
         ]
 
     def admit(self) -> Submission:
@@ -213,17 +209,15 @@ class ValidatedImplementation(ValidatedRequest):
         if not self._given.instructions:
             return None
         place = registry.peek_task(self._repository, self._registry_key) if self._plan else None
-        base, scope = (
-            place.anchor if place else self._commit_of_conventions(),
-            self.goal.write_scope,
-        )
+        base = place.anchor if place else self._commit_of_conventions()
+        scope = self.goal.write_scope
         read = conventions_at(self._settings, agents, base, lambda one: overlap(scope, [f"{one}/"]))
         return read.or_none()
 
     def _goal(self) -> Goal:
         given = self._given
         if self._plan is None:
-            task = (given.task or "").replace("\r\n", "\n").strip()
+            task = normalized(given.task or "")
             return framing.goal_of_task(task, given.checks, given.write, given.accept, given.gap)
         stored = self._plan.stored
         asked = stored.report.clarification_items

@@ -50,9 +50,9 @@ async def review(stage: StageState, number: int) -> list[ReportedFinding]:
 async def _ask_reviewer(
     stage: StageState, number: int, reasons: list[str]
 ) -> list[ReportedFinding]:
-    """One job for each part of the diff, which add up to one review."""
+    """Run one job for each part of the diff, and return the blocking findings of them all."""
     ctx, result = stage.ctx, stage.result
-    prompts, is_version_1 = _Prompts(stage, reasons), ctx.kernel.spec.workflow_version == 1
+    prompts, is_version_1 = _Prompts(stage, reasons), ctx.is_version_1
     files = [] if is_version_1 else await prompts.changed_files(number)
     part_count = max((part for file in files for part in file.parts), default=1)
     has_shell = ctx.shell_of("review") is not None

@@ -25,7 +25,7 @@ _DEFAULTS_TO: dict[Role, Role] = {"fix": "implement", "escalation": "fix", "scou
 _DEDICATED = "dedicatedWorkerModel"
 
 _Choices = list[tuple[str, ModelChoice]]
-"""Each with its key in the config."""
+"""The models that the config gives a role, each with its key there."""
 
 
 class _Independence(IntEnum):
@@ -41,12 +41,12 @@ class RoleAssignments:
     """The models that implement, fix, scout and review in one run, with notes for the user."""
 
     casts: list[dict[Role, RoleRoutes]]
-    """One for each executor."""
+    """The models of every role, once for each executor."""
     voters: list[RoleRoutes]
     """The reviewers who vote, if there are several executors."""
     executor: RosterMember
     providers: dict[str, ProviderDefinition]
-    """Those of the user's own that have a role."""
+    """The user's own providers that have a role."""
     notes: list[str]
 
     @property
@@ -65,6 +65,8 @@ def assign_roles(
 
 
 class _RoleResolver:
+    """Works out the assignments, and collects the faults of flags and config on the way."""
+
     def __init__(
         self, settings: MergedConfig, executor: str | None, workers: Sequence[str]
     ) -> None:
@@ -110,7 +112,7 @@ class _RoleResolver:
         return roles
 
     def _voters(self, reviews: Sequence[RoleRoutes]) -> list[RoleRoutes]:
-        """Whoever may review a candidate has a vote, but a configured fallback only stands in."""
+        """List who votes on the candidates: each reviewer, but no configured fallback."""
         if self._choices["review"]:
             return list({review.routes[0]: review for review in reviews}.values())
         routes = sorted({route for review in reviews for route in review.routes})
@@ -160,7 +162,7 @@ class _RoleResolver:
         return not builder.faults
 
     def _candidates(self, role: Role, provider: str) -> list[RouteCandidate]:
-        """A bare model name goes to `provider`."""
+        """List a role's configured models. One that names no provider goes to `provider`."""
         return [
             RouteCandidate(
                 route_of(choice.model, self._known) or Route(provider, choice.model),
@@ -188,7 +190,7 @@ class _RoleResolver:
 
     @cached_property
     def _logged_in(self) -> list[RouteCandidate]:
-        """Asking the CLIs takes seconds."""
+        """The default roster. It is cached, because asking the CLIs takes seconds."""
         names, source, left_out = default_roster(self._settings)
         self._notes += left_out
         return self._agents(names, source)
@@ -217,7 +219,7 @@ class _RoleResolver:
         return self._assign("implement", self._candidates("implement", home.provider))
 
     def _for_the_flag(self, named: Route) -> list[RouteCandidate]:
-        """The config fills in what the flag leaves open, and adds its fallbacks."""
+        """List the models for `--executor`. The config adds what it leaves open, and fallbacks."""
         configured = self._candidates("implement", named.provider)
         fitting = [
             one._replace(source=f"--executor and {one.source}")
@@ -228,6 +230,7 @@ class _RoleResolver:
         return [*(fitting or [RouteCandidate(named, "--executor")]), *fallbacks]
 
     def _review(self, executor: Route, implement: RoleRoutes) -> RoleRoutes:
+        """Choose the reviewers that are most independent of the executor."""
         # Someone who runs their own provider has not asked to send the code to a real CLI.
         rosters = self._rosters(may_probe=executor.provider in BUILT_IN)
         rivals = [RouteCandidate(route, "--executor") for route in self._named]

@@ -60,7 +60,7 @@ def spec_to_verify(root: Path, wanted: RunSelector) -> tuple[RunLayout, ReleaseS
     repository, source = Repository.of(root), _read(_find(root, "implementation", wanted))
     receipt, spec = source.report.implementation, source.workflow.spec.implementation
     if receipt is None or spec is None:
-        raise BadInput(f"{source.run} is not an implementation")
+        raise BadInput(f"{source.run} is not an implementation; give --from the run of one")
     if source.workflow.revised_goal:
         raise BadInput(f"the goal of {source.run} was revised; run `okstra resume {source.run}`")
     undone = [result.stage for result in receipt.stages if result.status != "done"]
@@ -68,7 +68,7 @@ def spec_to_verify(root: Path, wanted: RunSelector) -> tuple[RunLayout, ReleaseS
         raise BadInput(
             f"{source.run} has not done {name_stages(left)}, so there is nothing to verify yet"
         )
-    proven, head = source.proven, _tip(repository, source.proven.branch)
+    proven, head = source.proven, _tip(repository, source.proven)
     if head != proven.head_commit:
         proven.conditions.append(
             f"the branch has moved since {source.run}, so its receipt does not cover what "
@@ -88,13 +88,13 @@ def spec_to_hand_off(root: Path, wanted: RunSelector) -> tuple[RunLayout, Releas
     repository, source = Repository.of(root), _read(_find(root, "final-verification", wanted))
     proven, spec = source.proven, source.workflow.spec.closing
     if source.report.final_verification is None or spec is None:
-        raise BadInput(f"{source.run} is not a final verification")
+        raise BadInput(f"{source.run} is not a final verification; give --from the run of one")
     again = f"`okstra run --type final-verification --from {shlex.quote(spec.source_run)}`"
     if proven.outcome == "failed":
         raise BadInput(
-            f"{source.run} has failed: {join_limited(proven.failures)}. Mend that, then {again}"
+            f"{source.run} has failed: {join_limited(proven.failures)}. Fix that, then run {again}"
         )
-    if (head := _tip(repository, proven.branch)) != proven.head_commit:
+    if (head := _tip(repository, proven)) != proven.head_commit:
         raise BadInput(
             f"{proven.branch} is at {head[:10]}, and {source.run} verified "
             f"{proven.head_commit[:10]}; run {again}"
@@ -122,7 +122,7 @@ def _plan_of(layout: RunLayout) -> Path | None:
 
 def workflow_of(layout: RunLayout) -> WorkflowState:
     with JournalReader(layout) as journal:
-        journal.read()
+        journal.refresh()
     if journal.state.workflow is None:
         raise BadInput(f"{layout.run_id} is a plain batch, and has proved no commit")
     return journal.state.workflow
@@ -141,7 +141,8 @@ def _read(layout: RunLayout) -> _Source:
     return _Source(layout, workflow, report, VerifiedCommit(**shared))
 
 
-def _tip(repository: Repository, branch: str) -> str:
-    if head := repository.tip(branch):
+def _tip(repository: Repository, proven: VerifiedCommit) -> str:
+    if head := repository.tip(proven.branch):
         return head
-    raise BadInput(f"the branch {branch} is gone")
+    command = shlex.join(["git", "branch", proven.branch, proven.head_commit])
+    raise BadInput(f"the branch {proven.branch} is gone; `{command}` restores it")

@@ -17,12 +17,11 @@ from okstra.implementation.reviewing import review
 from okstra.implementation.rules.fixes.named_tests import named_commands, updated_tests
 from okstra.implementation.rules.goals.judging import describe_failure
 from okstra.implementation.stage_state import StageState, StageStopped
-from okstra.util import files
 from okstra.util.text import join_limited, one_line, pluralize
 from okstra.workflow.results import read_result
 
 _OUTPUT_TAIL_BYTES = 4 * bodies.MAX_OUTPUT + 4
-"""More than a prompt takes even in four-byte characters, so that it can tell of a cut."""
+"""More than a prompt shows, even in four-byte characters, so that it can say what was cut."""
 
 
 class StageRun:
@@ -30,7 +29,7 @@ class StageRun:
 
     def __init__(self, stage: StageState) -> None:
         self._stage, self._ctx, self._unit = stage, stage.ctx, stage.unit
-        self._tries: list[str] = []
+        self._summaries: list[str] = []
         self._worker: str | None = None
         """The last agent that worked on the stage. The next one continues its session."""
         self._rewrites: list[str] = []
@@ -61,6 +60,7 @@ class StageRun:
             self._stage.result.status, self._stage.result.message = "failed", str(stop)
 
     async def _implement(self) -> None:
+        """Have the executor work. If there is a gap in knowledge, a scout closes it first."""
         if not self._ctx.is_version_1:
             await self._check_base()
         gap = self._unit.knowledge_gap
@@ -117,6 +117,7 @@ class StageRun:
         return await read_result(self._ctx.kernel, job, str, lambda text: text[:kept])
 
     async def _prove(self) -> None:
+        """Check and review the stage, with a fix run after each failure, until it passes."""
         stage, fixes_left = self._stage, self._ctx.spec.max_fixes
         for number in count(1):
             failed = await self._check() or await check_conformance(stage)
@@ -171,7 +172,11 @@ class StageRun:
     ) -> None:
         def body() -> str:
             return bodies.fix(
-                *(self._ctx.goal, self._unit, self._with_output(failed), blocking, self._tries),
+                self._ctx.goal,
+                self._unit,
+                self._with_output(failed),
+                blocking,
+                self._summaries,
                 before=self._stage.result.base_evidence,
                 may_block=self._may_block,
                 shell=self._ctx.shell_of(role),
@@ -200,22 +205,20 @@ class StageRun:
     async def _is_unblocked(self, name: str, inputs: object) -> bool:
         """Whether the user has asked for another try since, or has revised the checks."""
         kernel, stage = self._ctx.kernel, self._stage
-        point, now = (
-            f"block of {name} in {stage.name}",
-            (kernel.workflow_state.retries, self._unit.checks),
-        )
+        point = f"block of {name} in {stage.name}"
+        now = kernel.workflow_state.retries, self._unit.checks
         then = await kernel.step(
             point, lambda: now, returns=tuple[int, list[str]], inputs=[stage.commit, inputs]
         )
         return then != now
 
     def _with_output(self, checks: Sequence[Evidence]) -> list[tuple[Evidence, str]]:
-        root = self._ctx.kernel.layout.root
-        return [(run, files.read_tail(root / run.log_path, _OUTPUT_TAIL_BYTES)) for run in checks]
+        return [(run, self._ctx.checker.output_of(run, _OUTPUT_TAIL_BYTES)) for run in checks]
 
     async def _ask(
         self, role: Role, name: str, message: str, body: Callable[[], str], inputs: object
     ) -> Work:
+        """Run one agent in the worktree, and add its answer to the result."""
         stage = self._stage
         where = stage.isolation("commit", one_line(message, 72))
         job = await self._ctx.ask(
@@ -227,7 +230,7 @@ class StageRun:
         stage.result.summary = work.summary
         if self._ctx.goal.findings:
             stage.result.tests = updated_tests(stage.result.tests, work.tests)
-        self._tries.append(work.summary)
+        self._summaries.append(work.summary)
         return work
 
     async def _choose(self, name: str, choice: Choice) -> None:

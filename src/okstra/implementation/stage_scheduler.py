@@ -12,25 +12,32 @@ from okstra.git import registry
 from okstra.implementation.best_of import run_best_of
 from okstra.implementation.context import ImplementationContext
 from okstra.implementation.ledger import Ledger
-from okstra.implementation.rules.goals.ordering import StageOrder, name_stages, order_stages
+from okstra.implementation.rules.goals.ordering import (
+    MERGED_STAGE,
+    StageOrder,
+    name_stages,
+    order_stages,
+)
 from okstra.implementation.stage import StageRun
 from okstra.implementation.stage_state import StageState
 from okstra.util.scopes import covers
 from okstra.util.text import join_limited, one_line
 
 STAGES_AT_ONCE = 8
-TOGETHER = 0
-"""The number of the stage that fixes what fails only once the others are merged."""
-_TOGETHER_TITLE = "Make the merged stages pass their checks together"
+_MERGED_TITLE = "Make the merged stages pass their checks together"
 
 
-class _Start(Model):
+class _StageBase(Model):
+    """The commit that a stage starts from."""
+
     base: str
     conditions: list[str]
-    """Those of its own earlier work, which the base holds."""
+    """The conditions of the stage's earlier work, if the base holds such work."""
 
 
-class _Claim(Model):
+class _StageClaim(Model):
+    """The result of claiming a stage. `rival` is another live run of the plan that has it."""
+
     rival: str | None
     is_settled: bool
     finished: StageRecord | None
@@ -49,7 +56,7 @@ class StageScheduler:
 
     @property
     def results(self) -> list[StageResult]:
-        return sorted(self._results.values(), key=lambda r: (r.stage == TOGETHER, r.stage))
+        return sorted(self._results.values(), key=lambda r: (r.stage == MERGED_STAGE, r.stage))
 
     @property
     def notes(self) -> list[str]:
@@ -78,16 +85,17 @@ class StageScheduler:
         for number in self._ended.keys() - {unit.stage for unit in due}:
             self._ended[number].set()
         async with anyio.create_task_group() as running:
-            for turn in order_stages(due):
-                running.start_soon(self._run_when_ready, turn)
+            for order in order_stages(due):
+                running.start_soon(self._run_when_ready, order)
         await self._take_over_all("meanwhile")
         self._explain_conflicts()
 
     async def fix_merged_stages(self, head: str, checks: list[str]) -> None:
-        goal, earlier = self._ctx.goal, self._results.get(TOGETHER)
+        """Run the extra stage for checks that fail only on the merged `head`."""
+        goal, earlier = self._ctx.goal, self._results.get(MERGED_STAGE)
         writes = [path for u in goal.units if u.stage in self.done for path in u.write_paths]
-        unit = StageGoal(stage=TOGETHER, title=_TOGETHER_TITLE, write_paths=writes, checks=checks)
-        start = _Start(base=head, conditions=earlier.conditions if earlier else [])
+        unit = StageGoal(stage=MERGED_STAGE, title=_MERGED_TITLE, write_paths=writes, checks=checks)
+        start = _StageBase(base=head, conditions=earlier.conditions if earlier else [])
         await self._build(unit, start)
         self._explain_conflicts()
 
@@ -103,13 +111,14 @@ class StageScheduler:
     def _should_take_over(self, row: StageRecord) -> bool:
         """Whether to take a finished stage over. Ours are replayed, and revised ones redone."""
         is_ours = row.run_id == self._kernel.layout.run_id or self._ctx.is_revised(row.stage)
-        return row.stage == TOGETHER or not is_ours
+        return row.stage == MERGED_STAGE or not is_ours
 
     async def _take_over(self, row: StageRecord) -> None:
+        """Count a stage that another run has finished as done, and merge it."""
         titles = {unit.stage: unit.title for unit in self._ctx.goal.units}
         self._results[row.stage] = result = StageResult(
             stage=row.stage,
-            title=titles.get(row.stage, _TOGETHER_TITLE),
+            title=titles.get(row.stage, _MERGED_TITLE),
             status="done",
             done_in=row.run_id,
             branch=row.branch or f"{row.task_branch}-s{row.stage}",
@@ -118,10 +127,10 @@ class StageScheduler:
         )
         await self._merge(result)
 
-    async def _run_when_ready(self, turn: StageOrder) -> None:
-        unit = turn.unit
-        await self._ctx.choose(f"parallel in s{unit.stage}", turn.choice)
-        for number in (*unit.depends_on, *turn.after):
+    async def _run_when_ready(self, order: StageOrder) -> None:
+        unit = order.unit
+        await self._ctx.choose(f"parallel in s{unit.stage}", order.choice)
+        for number in (*unit.depends_on, *order.after):
             await self._ended[number].wait()
         if unit.hold:
             await self._skip(unit, unit.hold, unit.hold_reason)
@@ -132,18 +141,18 @@ class StageScheduler:
         self._ended[unit.stage].set()
 
     async def _claim_and_build(self, unit: StageGoal) -> None:
-        """If another run of the plan has the stage, wait for what that makes of it."""
+        """Claim a stage and run it. If another run of the plan has it, wait for that run."""
         ctx, kernel, number = self._ctx, self._kernel, unit.stage
 
-        def claim() -> _Claim:
+        def claim() -> _StageClaim:
             rival = registry.claim_stage(ctx.repository, ctx.place, number, kernel.layout)
             has_ended = rival is not None and self._ledger.has_ended(rival, number)
             finished = self._ledger.finished().get(number)
-            return _Claim(rival=rival, is_settled=has_ended or not rival, finished=finished)
+            return _StageClaim(rival=rival, is_settled=has_ended or not rival, finished=finished)
 
         await kernel.wait_until(lambda: claim().is_settled)
         found = await kernel.effect(
-            f"claim on s{number}", lambda _: claim(), returns=_Claim, inputs=kernel.generation
+            f"claim on s{number}", lambda _: claim(), returns=_StageClaim, inputs=kernel.generation
         )
         if found.finished and self._should_take_over(found.finished):
             await self._take_over(found.finished)
@@ -158,28 +167,28 @@ class StageScheduler:
         self._results[unit.stage] = result
         await self._ledger.record(result, status)
 
-    async def _start_of(self, unit: StageGoal) -> _Start:
+    async def _start_of(self, unit: StageGoal) -> _StageBase:
         ctx, needed = self._ctx, [self.done[number] for number in unit.depends_on]
 
-        def find() -> _Start:
+        def find() -> _StageBase:
             earlier = self._ledger.finished().get(unit.stage)
             # Whatever is done has been merged, so the task's head contains each of those commits.
             base = ctx.head() if earlier or len(needed) > 1 else (needed or [ctx.place.anchor])[0]
-            return _Start(base=base, conditions=earlier.conditions if earlier else [])
+            return _StageBase(base=base, conditions=earlier.conditions if earlier else [])
 
         inputs = [needed, ctx.goal.brief_of(unit)]
         return await self._kernel.step(
-            f"base of s{unit.stage}", find, returns=_Start, inputs=inputs
+            f"base of s{unit.stage}", find, returns=_StageBase, inputs=inputs
         )
 
-    async def _build(self, unit: StageGoal, start: _Start) -> None:
+    async def _build(self, unit: StageGoal, start: _StageBase) -> None:
         stage = StageState(self._ctx, unit, start.base)
         stage.add_condition(*start.conditions)
         await self._ledger.record(stage.result, "started")
-        if self._ctx.spec.rivals and unit.stage != TOGETHER:
+        if self._ctx.spec.rivals and unit.stage != MERGED_STAGE:
             stage = await run_best_of(stage)
         else:
-            await StageRun(stage).run(is_implemented=unit.stage == TOGETHER)
+            await StageRun(stage).run(is_implemented=unit.stage == MERGED_STAGE)
         result = stage.result
         await self._ledger.record(result, result.status)  # First, so no merged commit is unknown.
         if result.status == "done":
@@ -196,7 +205,7 @@ class StageScheduler:
             await self._ledger.record(result, result.status)
 
     def _explain_conflicts(self) -> None:
-        """Word each conflict. That waits for all stages, since they finish in no fixed order."""
+        """Write the message of each conflict. It names other stages, so all must have ended."""
         place, run_id = self._ctx.place, shlex.quote(self._kernel.layout.run_id)
         for result in (result for result in self.results if result.status == "conflict"):
             merge = self._merges[result.stage]

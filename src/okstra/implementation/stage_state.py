@@ -44,21 +44,26 @@ class StageState:
 
     @property
     def brief(self) -> object:
+        """What the stage's agents are told to do, as the input of their steps."""
         return self.ctx.goal.brief_of(self.unit)
 
+    @property
+    def _write_scope(self) -> list[str]:
+        """The stage's own paths, and those that its agents have declared since."""
+        return [*self.unit.write_paths, *(edit.path for edit in self.result.out_of_plan_edits)]
+
     def may_write_in(self, folder: str) -> bool:
-        declared = [edit.path for edit in self.result.out_of_plan_edits]
-        return overlap([*self.unit.write_paths, *declared], [f"{folder}/"])
+        return overlap(self._write_scope, [f"{folder}/"])
 
     def isolation(
         self, changes: Literal["commit", "refuse", "discard"], message: str = ""
     ) -> Isolation:
-        declared = [edit.path for edit in self.result.out_of_plan_edits]
+        """Describe the stage's worktree for a job, with what becomes of the job's changes."""
         return Isolation(
             folder=str(self.folder),
             branch=self.result.branch,
             base=self.commit,
-            writes=[*self.unit.write_paths, *declared] if changes == "commit" else [],
+            writes=self._write_scope if changes == "commit" else [],
             changes=changes,
             may_declare=changes == "commit",
             message=message,
@@ -90,6 +95,7 @@ class StageState:
             raise StageStopped(f"{job.id}: {job.reason}: {job.message}")
 
     def add_check(self, job: JobState, evidence: Evidence) -> None:
+        """Add a check's run to the result. One that could not start stops the stage."""
         self.apply_audit(job)
         if never_started(job):
             self.require_success(job)

@@ -37,14 +37,16 @@ from okstra.workflow.engine import StepChanged
 
 
 class _Head(Model):
+    """The task branch's commit, and what it holds beyond the anchor."""
+
     commit: str
     commits: list[Commit] = Field(default_factory=list)
     foreign: list[str] = Field(default_factory=list)
     """The commits that no stage made."""
     changed: list[str] = Field(default_factory=list)
-    """Only once the goal has been revised, as each stage's own audit holds until then."""
+    """The changed paths, listed only if the write scope was revised after the stages' audits."""
     is_undone: bool = False
-    """Its commits cancel out. Workflow version 1 does not look."""
+    """Whether its commits cancel out. Workflow version 1 does not find that out."""
 
 
 async def implement(kernel: Context, spec: ImplementationSpec) -> Report:
@@ -66,7 +68,7 @@ async def build(
         for role, assigned in cast.items():
             choice = Choice(choice="model", taken=True, reason=whose + assigned.reason)
             await ctx.choose(f"{whose}model to {role}", choice)
-    task = _Task(ctx)
+    task = _Implementation(ctx)
     await task.run(may_change_setup=chosen.may_change)
     return ctx, await task.receipt()
 
@@ -88,7 +90,9 @@ async def frozen_goal(kernel: Context, first: Goal) -> Goal:
     return recorded.goal
 
 
-class _Task:
+class _Implementation:
+    """Runs the stages of a goal, checks the merged result, and collects what its receipt needs."""
+
     def __init__(self, ctx: ImplementationContext) -> None:
         self._ctx, self._kernel, self._ledger = ctx, ctx.kernel, Ledger(ctx)
         self._scheduler = StageScheduler(ctx, self._ledger)
@@ -124,6 +128,7 @@ class _Task:
             )
 
     async def _prove(self) -> None:
+        """Check the merged stages, fix them if they fail only together, and run the canary."""
         scheduler = self._scheduler
         await self._check_head("merged")
         if self._is_whole and not all(check.passed for check in self._evidence):
@@ -190,7 +195,9 @@ class _Task:
         every_check = [*(check for result in results for check in result.evidence), *self._evidence]
         criteria = judging.judge_criteria(goal, self._scheduler.done, head.commit, every_check)
         failures = self._failures()
-        conditions = [_of(result, text) for result in results for text in result.conditions]
+        conditions = [
+            _naming_stage(result, text) for result in results for text in result.conditions
+        ]
         conditions += await self._conditions_of_the_whole(has_failed=bool(failures))
         return Receipt(
             outcome=judging.outcome_of(failures, conditions),
@@ -225,7 +232,7 @@ class _Task:
         undone.sort(key=lambda result: result.blocked is None)
         ran = [*self._evidence, *(check for result in undone for check in result.evidence)]
         return [
-            *(_of(result, result.message) for result in undone),
+            *(_naming_stage(result, result.message) for result in undone),
             *(judging.describe_failure(check) for check in self._evidence if not check.passed),
             *([self._bypass] if self._bypass and not all(check.passed for check in ran) else []),
         ]
@@ -287,5 +294,5 @@ class _Task:
                 result.handoff_path = str(path.relative_to(layout.root))
 
 
-def _of(result: StageResult, text: str | None) -> str:
+def _naming_stage(result: StageResult, text: str | None) -> str:
     return f"stage {result.stage}: {text}" if result.stage else f"the merged stages: {text}"

@@ -48,8 +48,8 @@ def explain_missing(
 ) -> str:
     """Say what a check lacks, and give a setting that adds a copy of it to `setup`."""
     commands = filter(None, [*map(_copy_command, missing), setup.setup_command])
-    cured = setup.model_copy(update={"setup_command": " && ".join(commands)})
-    setting = {"worktree": cured.model_dump(mode="json", exclude_defaults=True)}
+    extended = setup.model_copy(update={"setup_command": " && ".join(commands)})
+    setting = {"worktree": extended.model_dump(mode="json", exclude_defaults=True)}
     sentences = [
         f"`{one_line(command, 120)}` cannot start without "
         f"{join_limited([m.path for m in missing])}, "

@@ -279,11 +279,6 @@ class WorkflowState:
         return self.upshot.result is not MISSING
 
     @property
-    def has_raised(self) -> bool:
-        """Whether it ended with an exception from the user's code."""
-        return self.upshot.traceback is not None
-
-    @property
     def has_failed_to_post(self) -> bool:
         """Whether it has ended with a report, but without the post that it was to make of it."""
         return bool(
@@ -368,7 +363,7 @@ class RunState:
     @property
     def has_report(self) -> bool:
         workflow = self.workflow
-        if workflow is None or workflow.has_returned or workflow.has_raised:
+        if workflow is None or workflow.has_returned or workflow.upshot.is_unfinished:
             return False
         return workflow.outcome in (RunStatus.COMPLETED, RunStatus.FAILED)
 

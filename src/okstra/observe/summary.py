@@ -70,7 +70,7 @@ def _next_step(totals: Totals, run: str) -> tuple[Need | None, str]:
         return "dispatch", f"okstra dispatch {jobs} --run {run} --summary"
     if seen.awaits_dispatch:
         return "dispatch", f"okstra status {run}"
-    if seen.paused or seen.status is RunStatus.INTERRUPTED or seen.traceback is not None:
+    if seen.paused or seen.status is RunStatus.INTERRUPTED or seen.is_unfinished:
         return "resume", f"{resume} --summary"
     if seen.status is RunStatus.CANCELLED:
         return None, f"okstra status {run}"

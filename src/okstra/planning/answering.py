@@ -53,6 +53,7 @@ def answers_to_replan_with(workflow: WorkflowState) -> list[dict[str, str]]:
 
 
 def apply_answers(report: Report, answers: Mapping[str, str]) -> None:
+    """Put the answers into a report, and bring its conclusion up to date."""
     report.clarification_items = with_answers(report.clarification_items, answers)
     plan = report.implementation_planning
     if plan and plan.plan_body_verification.setback != "budget-spent":
@@ -62,7 +63,7 @@ def apply_answers(report: Report, answers: Mapping[str, str]) -> None:
 
 @contextmanager
 def _locked_journal(data: Path) -> Iterator[Journal | None]:
-    """None for a report that no workflow made. The lock puts two answers at once in order."""
+    """Lock the run's journal against other answers. Yield None if no workflow made the report."""
     if (layout := run_of_file(data)) is None:
         yield None
         return

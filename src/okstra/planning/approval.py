@@ -64,12 +64,12 @@ def approve(
 
 
 def approved_plan(report_path: Path, option: str | None = None) -> ApprovedPlan:
-    """The plan and the option to implement, or a refusal that says what to do."""
+    """Return the plan and the option to implement. Raises `BadInput` if it is not approved."""
     return _approved(read_plan(report_path), option)
 
 
 def approval_status(stored: StoredPlan) -> tuple[bool, str | None]:
-    """Whether it is approved, and if not, why."""
+    """Return whether the plan is approved, and if not, why."""
     try:
         _approved(stored, None)
     except BadInput as refusal:
@@ -78,7 +78,7 @@ def approval_status(stored: StoredPlan) -> tuple[bool, str | None]:
 
 
 def pin(approved: ApprovedPlan) -> None:
-    """Hold a plan that was approved by hand as it is now. An earlier pin stands."""
+    """Write the pin of a plan that was approved by editing its Markdown, unless it has one."""
     data = approved.stored.data
     if not os.path.exists(pin_path(data)):
         approval = Approval(
@@ -91,7 +91,7 @@ def pin(approved: ApprovedPlan) -> None:
 
 
 def with_approval(data: Path, report: Report, text: str) -> str:
-    """Freshly rendered Markdown, with the approval that its plan still has."""
+    """Carry an approval that still holds over into `text`, the newly rendered Markdown."""
     fresh = PlanMarkdown(beside(data, "md"), text)
     with log.suppress(BadInput):  # What cannot be read approves nothing.
         present = PlanMarkdown.read(data)

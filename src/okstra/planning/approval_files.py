@@ -33,7 +33,7 @@ class PlanMarkdown:
 
     @classmethod
     def read(cls, data: Path) -> "PlanMarkdown | None":
-        """The one beside `data`, if there is one."""
+        """Read the Markdown beside `data`, or return None if there is none."""
         if not os.path.exists(path := beside(data, "md")):
             return None
         return cls(path, documents.read_file(path, regular_only=True))
@@ -115,7 +115,10 @@ def unchecked_edits_note(stored: StoredPlan) -> str | None:
 
 
 def _is_as_another_release_wrote_it(stored: StoredPlan, markdown: PlanMarkdown) -> bool:
-    """Each words the same data in its own way, so only a pin can tell whether it was edited."""
+    """Whether to take the Markdown as unedited although this release renders it otherwise.
+
+    Each release words the same data in its own way, so only a pin can show an edit.
+    """
     if is_pinned(stored.data, stored.report) and (approval := read_pin(stored.data)):
         return approval.markdown_digest == markdown.body_digest
     return stored.report.meta.okstra_version != VERSION

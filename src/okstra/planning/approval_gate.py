@@ -14,7 +14,7 @@ from okstra.util.text import one_line, pluralize, quoted
 
 
 def require_passed_gate(stored: StoredPlan) -> list[str]:
-    """Refuse with every obstacle, or return the ids of the items that are unverified."""
+    """Raise `BadInput` with every obstacle, or return the ids of the unverified items."""
     _refuse_open_run(stored)
     _refuse_pruned_run(stored)
     gate, failures = verify(stored.report, stored.history)
@@ -43,7 +43,7 @@ def _refuse_open_run(stored: StoredPlan) -> None:
     from okstra.journal.file import JournalReader  # Only now, as plan-verify must start fast.
 
     with JournalReader(layout) as journal:
-        journal.read()
+        journal.refresh()
     run, workflow = shlex.quote(layout.run_id), journal.state.workflow
     if journal.state.has_open_workflow:
         raise BadInput(
@@ -56,7 +56,7 @@ def _refuse_open_run(stored: StoredPlan) -> None:
 
 
 def _refuse_pruned_run(stored: StoredPlan) -> None:
-    """Without its journal a run cannot be resumed, so a plan that is not ready never will be."""
+    """Refuse an unfinished plan whose journal is gone, since its run cannot be resumed."""
     if not stored.is_pruned or is_pinned(stored.data, stored.report):
         return
     if stored.history and not stored.history.round_history:

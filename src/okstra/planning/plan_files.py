@@ -34,6 +34,8 @@ class StoredPlan:
 
 
 class _AnyFileWithPlan(UserModel):
+    """Any JSON file that holds a plan, with or without the rest of a report."""
+
     model_config = ConfigDict(extra="ignore")
 
     schema_version: FormatVersion = FORMAT_VERSION
@@ -103,6 +105,6 @@ def _read_history(data: Path) -> PlanHistory | None:
 
 
 def plan_digest(report: Report) -> str:
-    """Of the task, the plan with its votes, and the questions with their answers."""
+    """Digest the task, the plan with its votes, and the questions with their answers."""
     pinned = {"meta": {"task"}, "implementation_planning": True, "clarification_items": True}
     return content_digest(report, pinned)

@@ -21,9 +21,9 @@ from okstra.review.context import Job, ReviewContext, dispatch_result
 from okstra.workflow.results import latest_votes
 
 ITEMS_PER_JOB = 60
-"""More would not fit in one answer, and each would get less thought."""
+"""The most items in one job. More votes would not fit in one answer, or get less thought."""
 CHARACTERS_PER_JOB = 100_000
-"""Of its items, which leaves about as much for their context."""
+"""The most characters of a job's items. That leaves about as many for the rest of the plan."""
 MAX_ITEM_CHARACTERS = MAX_BODY_CHARACTERS - 5_000
 """A longer item does not fit beside the instructions, even in a job of its own."""
 
@@ -34,7 +34,7 @@ class PlanBallots:
 
     dispatches: list[DispatchResult] = field(default_factory=list)
     votes: dict[str, list[PlanVote]] = field(default_factory=lambda: defaultdict(list))
-    """By item."""
+    """The votes, by the id of their item."""
     has_failures: bool = False
     is_over_budget: bool = False
     is_held: bool = False

@@ -42,7 +42,7 @@ from okstra.workflow.context import Context
 from okstra.workflow.results import read_result
 
 _NoDraft = Literal["failed", "budget-spent"]
-"""It failed if it gave no valid plan, even when told the faults."""
+"""Why there is no draft. The planner has failed if even its retry gave no valid plan."""
 
 
 async def plan_and_verify(kernel: Context, spec: PlanningSpec) -> Report:
@@ -84,6 +84,8 @@ def planning_failure(report: Report, kernel: Context) -> str | None:
 
 
 class _PlanWriter:
+    """Runs the jobs in which the planner drafts, repairs or remakes the plan."""
+
     def __init__(self, ctx: ReviewContext, prompts: PlanPrompts, member: RosterMember) -> None:
         self._ctx, self._prompts, self._member = ctx, prompts, member
 
@@ -110,6 +112,7 @@ class _PlanWriter:
 
 
 async def _first_plan(analysis: Converged, spec: PlanningSpec) -> "_Planning | _NoDraft":
+    """Have the planner draft a plan from the analysis. Without one, return the reason."""
     ctx = analysis.ctx
     agents = [
         member
@@ -127,6 +130,8 @@ async def _first_plan(analysis: Converged, spec: PlanningSpec) -> "_Planning | _
 
 
 class _Planning:
+    """A plan under verification: its items, their votes, its repairs and its questions."""
+
     def __init__(
         self,
         ctx: ReviewContext,
@@ -148,7 +153,7 @@ class _Planning:
         self._setback: Setback | None = None
         self._has_lost_votes = self._has_held_votes = False
         self._repair_jobs = 0
-        """It counts those that the budget held back too, since no two jobs may share an id."""
+        """The number of repair jobs, with those that the budget held back. It makes their ids."""
 
     async def settle(self, disputed: Collection[str] = ()) -> None:
         """Verify and repair the plan. What still blocks it becomes a question."""
@@ -167,6 +172,7 @@ class _Planning:
             await self._raise_questions()
 
     async def replan(self, number: int, answers: Mapping[str, str]) -> None:
+        """Have the planner remake the plan with the user's answers, and verify it again."""
         self.asked = clarifications.with_answers(self.asked, answers)
         answered = [question for question in self.asked if question.status == "answered"]
         body = partial(bodies.replan, self._ctx.brief, self._draft, self._spec.review_rules)
@@ -253,6 +259,7 @@ class _Planning:
         return group
 
     async def _verify_once_more(self) -> None:
+        """Ask again for the votes that are missing, unless that cannot succeed."""
         is_futile = self._is_over_budget or self._lacks_verifiers or self._has_held_votes
         if self._gate.unverified_items and not is_futile:
             await self._verify()

@@ -155,7 +155,7 @@ class _Resumption:
         has_news = bool(workflow and (workflow.wants_another_pass or (moved and moved.routes)))
         if any(job.plan.step for job in jobs) or (was_cancelled and retry_failed) or has_news:
             return [*events, ev.WorkflowReopened(retry_failed=retry_failed)]
-        if workflow and (workflow.has_raised or workflow.has_failed_to_post):
+        if workflow and (workflow.upshot.is_unfinished or workflow.has_failed_to_post):
             reopened = ev.WorkflowReopened(retry_failed=retry_failed, keeps_steps=not retry_failed)
             return [*events, reopened]
         return events if jobs or state.needs_supervisor or state.supervisor_pid else []

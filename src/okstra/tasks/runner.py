@@ -17,7 +17,7 @@ from okstra.tasks.table import task_type_named
 from okstra.util.text import join_limited
 from okstra.workflow.context import Context
 from okstra.workflow.task_type import TaskType, WorkflowFailed
-from okstra.workflow.values import to_stored
+from okstra.workflow.values import StoredValue, UnusableValue
 
 
 async def run_and_publish(
@@ -29,7 +29,8 @@ async def run_and_publish(
         with ctx:
             value = await with_translation(workflow or task_type.workflow, ctx)
     except WorkflowFailed as failure:
-        ended = _ended(WorkflowResult(traceback=failure.traceback), str(failure))
+        result = WorkflowResult(traceback=failure.traceback) if failure.traceback else _stopped()
+        ended = _ended(result, str(failure))
     else:
         if isinstance(value, Report):
             ended = await _publish(value, task_type, ctx)
@@ -60,12 +61,18 @@ async def _end_with_value(value: object, ctx: Context) -> ev.WorkflowEnded:
     It fails if the budget kept jobs from running because, unlike a report, a value cannot say so.
     """
     if unpaid := [name for name, job in ctx.jobs.items() if job.reason is Reason.BUDGET]:
-        return _ended(
-            WorkflowResult(traceback=""),
-            f"the budget was spent before {join_limited(unpaid)} could run; "
-            "raise it with `okstra resume --budget-usd`",
-        )
-    return _ended(WorkflowResult(result=await anyio.to_thread.run_sync(to_stored, value)))
+        # The job's message names the budget that is spent, which may be that of tokens.
+        cause = ctx.jobs[unpaid[-1]].message
+        return _ended(_stopped(), f"{join_limited(unpaid)} could not run: {cause}")
+    try:
+        stored = await anyio.to_thread.run_sync(StoredValue.of, value)
+    except UnusableValue as fault:
+        return _ended(_stopped(), f"what the workflow returned cannot be stored: {fault}")
+    return _ended(WorkflowResult(result=stored.data))
+
+
+def _stopped() -> WorkflowResult:
+    return WorkflowResult(stopped=True)
 
 
 def _failed_if_held(ended: ev.WorkflowEnded, ctx: Context) -> ev.WorkflowEnded:
@@ -76,7 +83,7 @@ def _failed_if_held(ended: ev.WorkflowEnded, ctx: Context) -> ev.WorkflowEnded:
         message = "; ".join(row.message for row in held_rows(held, ctx.layout.run_id))
         # A report is kept, but a value is not, since nothing in it would say what it lacks.
         has_report = ended.upshot.result is MISSING
-        failed = _ended(ended.upshot if has_report else WorkflowResult(traceback=""), message)
+        failed = _ended(ended.upshot if has_report else _stopped(), message)
         failed.report_digest = ended.report_digest
         return failed
     return ended

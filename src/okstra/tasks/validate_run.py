@@ -33,7 +33,7 @@ from okstra.util.text import digest_of
 from okstra.util.version import VERSION
 from okstra.workflow.context import Context
 from okstra.workflow.engine import ReplayEngine
-from okstra.workflow.values import to_stored
+from okstra.workflow.values import StoredValue
 
 _PART = re.compile(r"^review-\d+-|-part-\d+$")
 """What tells one analysis from another in a job's id: the pass of a fix, and the part of a diff."""
@@ -76,7 +76,7 @@ class RunValidator:
     def _has_ended(self) -> Iterator[str]:
         if self._state.needs_supervisor or self._state.counts[Status.IN_PROGRESS]:
             yield "the run has not ended"
-        elif (workflow := self._state.workflow) and workflow.has_raised:
+        elif (workflow := self._state.workflow) and workflow.upshot.is_unfinished:
             yield f"the workflow has failed: {workflow.message}"
         elif workflow and not (self._state.has_report or workflow.has_returned):
             yield "the run was cancelled before its report"
@@ -150,7 +150,9 @@ class RunValidator:
         with Context(engine) as ctx:
             expected = anyio.run(with_translation, replay, ctx, backend="trio")
         if not isinstance(expected, Report):
-            yield from differences(workflow.upshot.result, to_stored(expected), "the result")
+            yield from differences(
+                workflow.upshot.result, StoredValue.of(expected).data, "the result"
+            )
             return
         for name, model in _STATE_FILES.items():
             if (path := self._layout.state_file(name)) not in engine.artifacts:

@@ -40,7 +40,7 @@ from okstra.workflow.task_type import TaskRequest
 
 T = TypeVar("T")
 
-_OF_AN_OUTER_SESSION = (
+_SESSION_VARIABLES = (
     "OKSTRA_DEPTH",
     "TMUX",
     "TMUX_PANE",
@@ -98,12 +98,12 @@ class Script:
     ) -> T:
         """As `okstra.run_workflow`."""
         run = partial(task_api.complete_workflow, workflow, options, arguments)
-        return await self._play(lambda: run(self.project_root, self.hooks()))
+        return await self._run_isolated(lambda: run(self.project_root, self.hooks()))
 
     async def run_task(self, request: TaskRequest) -> Report:
         """As `okstra.run_task`."""
         run = partial(task_api.complete_task, request)
-        return await self._play(lambda: run(self.project_root, self.hooks()))
+        return await self._run_isolated(lambda: run(self.project_root, self.hooks()))
 
     async def resume(
         self,
@@ -118,7 +118,7 @@ class Script:
             with api.resume_run(layout, hooks, retry_failed=retry_failed, workflow=workflow) as run:
                 return await run.complete()
 
-        return await self._play(resume)
+        return await self._run_isolated(resume)
 
     def hooks(self) -> TaskHooks:
         """Internal: what puts this script in the place of a run's workers."""
@@ -126,7 +126,8 @@ class Script:
         hooks.backends = dict.fromkeys(BACKENDS, partial(self._open_backend, hooks))
         return hooks
 
-    async def _play(self, run: Callable[[], Awaitable[T]]) -> T:
+    async def _run_isolated(self, run: Callable[[], Awaitable[T]]) -> T:
+        """Run in the script's own home, and raise any fault that one of its answers had."""
         with self._in_own_home(), anyio.CancelScope() as self._scope:
             value = await run()
         if self._faults:
@@ -141,7 +142,7 @@ class Script:
             raise RuntimeError("another run of a Script is under way; await one after the other")
         try:
             with mock.patch.dict(os.environ, OKSTRA_HOME=str(self._home)):
-                for name in _OF_AN_OUTER_SESSION:
+                for name in _SESSION_VARIABLES:
                     os.environ.pop(name, None)
                 yield
         finally:
@@ -156,11 +157,11 @@ class Script:
     async def _answer(self, job: ScriptedJob) -> object:
         self.jobs.append(job)
         try:
-            if (key := _first_fitting(self.answers, job.id)) is None:
+            if (key := _first_match(self.answers, job.id)) is None:
                 raise AssertionError(f'the script has no answer for the job "{job.id}"')
             answer = self.answers[key]
             while callable(answer) or isinstance(answer, Attempts) or inspect.isawaitable(answer):
-                answer = await _next_form(answer, job)
+                answer = await _resolve(answer, job)
         except anyio.get_cancelled_exc_class():
             raise
         except BaseException as fault:  # The failures of pytest are no `Exception`.
@@ -201,19 +202,20 @@ class _ScriptedContext(Context):
         return super().effect(id, self._scripted(id, function), **keys)
 
     def _scripted(self, step_id: str, function: Any) -> Any:
-        if not callable(function) or (key := _first_fitting(self._steps, str(step_id))) is None:
+        if not callable(function) or (key := _first_match(self._steps, str(step_id))) is None:
             return function
         value = self._steps[key]
         return value if callable(value) else lambda *_: value
 
 
-async def _next_form(answer: Any, job: ScriptedJob) -> object:
+async def _resolve(answer: Any, job: ScriptedJob) -> object:
+    """Resolve one layer of an answer: pick an attempt, await it, or call it."""
     if isinstance(answer, Attempts):
         return answer.answers[min(job.attempt, len(answer.answers)) - 1]
     return await answer if inspect.isawaitable(answer) else answer(job)
 
 
-def _first_fitting(globs: Mapping[str, object], name: str) -> str | None:
+def _first_match(globs: Mapping[str, object], name: str) -> str | None:
     return next((glob for glob in globs if glob == name or fnmatchcase(name, glob)), None)
 
 

@@ -111,7 +111,7 @@ class Signature:
         return type(default) if isinstance(default, int | float | list | tuple | dict) else str
 
     def _evaluated(self, annotation: object) -> Any:
-        """Each one by itself, since that of the context may be known only to a type checker."""
+        """Evaluate one annotation. All at once would fail on names that only a checker imports."""
         try:
             return eval(annotation, self._globals) if isinstance(annotation, str) else annotation
         except Exception as error:
@@ -120,7 +120,7 @@ class Signature:
 
 
 def _read_words(words: Sequence[str], kind: Any) -> Any:
-    """The first reading that fits the type: the text itself, its JSON, or a list of the words."""
+    """Return the first reading that fits the type: the text, its JSON, or a list of the words."""
     adapter_of(kind)
     readings: list[object] = []
     if len(words) == 1:

@@ -96,7 +96,7 @@ def version_of(function: Workflow) -> str | None:
 
 
 def _import_file(path: Path) -> ModuleType:
-    """As `python FILE` would, but under the file's name, so that its `__main__` part is skipped."""
+    """Run a file as a module under its own name, so that its `__main__` block is skipped."""
     path = real_path(path)
     _search_first(path.parent)
     name = path.stem

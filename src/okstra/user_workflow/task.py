@@ -6,7 +6,8 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from io import IOBase
+from itertools import tee
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ from okstra.workflow.context import Context
 from okstra.workflow.options import task_key_faults
 from okstra.workflow.task_type import TaskRequest, TaskType, ValidatedSpec, WorkflowFailed
 from okstra.workflow.tools import ToolCheck
-from okstra.workflow.values import UnusableValue, to_stored
+from okstra.workflow.values import StoredValue, UnusableValue
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -70,7 +71,7 @@ class WorkflowRequest(TaskRequest):
             roster=[],
             function=called,
             tools=check.tools,
-            # Only these are pinned, so that a user can still mend a definition and resume.
+            # Only these are pinned, so that a user can still correct a definition and resume.
             providers={name: own for name, own in settings.providers.items() if name in BUILT_IN},
             prices=settings.prices,
             project_name=root.name,
@@ -102,7 +103,7 @@ class WorkflowCall:
             "finished steps are kept, and one whose input differs is refused"
         ]
 
-    async def __call__(self, ctx: Context) -> Any:
+    async def __call__(self, ctx: Context) -> StoredValue:
         called = ctx.spec.function
         if called is None:
             raise WorkflowFailed("the journal does not say which function this run calls")
@@ -110,14 +111,15 @@ class WorkflowCall:
             function = await anyio.to_thread.run_sync(self._function, ctx.layout.root, called)
             arguments = Signature(function, called.import_path).load(called.arguments)
             with ctx:
-                self.value = await function(ctx, **arguments)
-            result = await anyio.to_thread.run_sync(partial(_storable, self.value, called))
+                self.value = value = await function(ctx, **arguments)
+            if isinstance(value, Iterator) and not isinstance(value, IOBase):
+                self.value, value = tee(value)  # Storing it would leave the caller an empty one.
+            return await anyio.to_thread.run_sync(_stored, value, called)
         except BaseException as error:
             if not _is_a_failure(error):
                 raise
             self.error = error
             raise WorkflowFailed(describe_exception(error), format_traceback(error)) from error
-        return result
 
     def _function(self, root: Path, called: WorkflowFunction) -> Workflow:
         if self.function is None and not called.is_importable:
@@ -155,9 +157,9 @@ def _is_a_failure(error: BaseException) -> bool:
     return not (is_cancelled or asyncio.current_task().cancelling())
 
 
-def _storable(value: object, called: WorkflowFunction) -> Any:
+def _stored(value: object, called: WorkflowFunction) -> StoredValue:
     try:
-        return to_stored(value)
+        return StoredValue.of(value)
     except UnusableValue as fault:
         raise BadInput(f"what {called.import_path} returned cannot be stored: {fault}") from None
 

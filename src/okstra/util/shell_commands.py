@@ -6,6 +6,9 @@ import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import dropwhile, pairwise
 
+CANNOT_RUN = (126, 127)
+"""The shell's exit codes for a program that it cannot run or find."""
+
 _SHELL = re.compile(r"(?:ba|da|z|k)?sh")
 _PYTHON = re.compile(r"(?:python|pypy)[\d.]*|coverage")
 _INTERPRETER = re.compile(r"node|deno|bun|tsx|ts-node|ruby|perl|php|lua|Rscript|pwsh|source|\.")

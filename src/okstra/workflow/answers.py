@@ -10,9 +10,10 @@ _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 def is_placeholder(text: str) -> bool:
+    """Whether a model has only echoed the form, as in "<your reason>" or "..."."""
     return bool(_PLACEHOLDER.fullmatch(text.strip()))
 
 
 def storable(text: str) -> str:
-    """Without NULs and lone surrogates, which no file or argument can hold."""
+    """Drop NULs and lone surrogates, which no file or argument can hold."""
     return _UNSTORABLE.sub("", text)

@@ -231,7 +231,7 @@ class Context:
                 self._engine.require_live(id)
                 _check_parameters(id, function, ("key",), "with one argument, the effect's key")
                 change = partial(function, await self._declare(step))
-                stored, value = await self._call(self._engine.call_effect, id, change, returns)
+                stored, value = await self._call(self._engine.in_thread, id, change, returns)
                 await self._engine.record(ev.EffectEnded(step=step, value=stored))
                 return value
 
@@ -353,6 +353,7 @@ class Context:
         return results
 
     async def _recorded(self, step_id: str, returns: Any) -> Any:
+        """Return a finished step's value from the journal, as the type `returns`."""
         stored = self._engine.workflow.facts[step_id].value
         try:
             if is_small(stored):
@@ -378,7 +379,7 @@ class Context:
 
     async def _call(
         self,
-        in_thread: Callable[[str, Callable[[], Any]], Awaitable[Any]],
+        in_thread: Callable[[Callable[[], Any]], Awaitable[Any]],
         step_id: str,
         function: Callable[[], object],
         returns: Any,
@@ -397,7 +398,7 @@ class Context:
             value = function()
             return (None, value) if inspect.isawaitable(value) else round_trip(value)
 
-        stored, value = await in_thread(step_id, call)
+        stored, value = await in_thread(call)
         if isinstance(value, Call):
             raise BadInput(
                 f"the function of {name_of(step_id)} returns {name_of(value.step_id)}, "
@@ -435,6 +436,7 @@ def _check_parameters(step_id: str, function: Any, arguments: tuple[str, ...], h
 
 
 def _describe(returns: Any) -> str | None:
+    """Return the JSON Schema of a type, which is the input of a step that states none."""
     try:
         return schema_of(returns)
     except UnusableValue:

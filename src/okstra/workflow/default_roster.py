@@ -61,9 +61,7 @@ def choose_roster(
 ) -> DefaultRoster:
     """Choose among the CLIs that are logged in. Analysers are inspected only if none will do."""
     left_out = [
-        f"{name} is left out: {obstacle.cause}; {obstacle.cure}"
-        for name, (_, obstacle) in logged_in.items()
-        if obstacle
+        f"{name} is left out: {obstacle}" for name, (_, obstacle) in logged_in.items() if obstacle
     ]
     if ready := [name for name, installed in logged_in.items() if not installed.obstacle]:
         return DefaultRoster(ready, "the agent CLIs that are installed and logged in", left_out)

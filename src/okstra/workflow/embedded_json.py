@@ -71,10 +71,9 @@ def refuse_broken(broken: Iterable[Broken]) -> None:
 
 
 class _Scanner:
-    """Finds objects in one pass.
+    """Finds the JSON values in a text, in one pass.
 
-    Calling `raw_decode` at each brace would be quadratic, since its errors count lines from the
-    start.
+    Calling `raw_decode` at each brace would be quadratic, since each error counts all lines so far.
     """
 
     def __init__(self, text: str, opening: re.Pattern[str] = _OPENING) -> None:
@@ -127,14 +126,14 @@ def _decoded(source: str) -> Json | list[Any]:
 
 def _parsed(source: str) -> Json | list[Any] | Broken:
     with suppress(ValueError, RecursionError, InvalidAnswer):
-        return _decoded(source)  # Most need no mending, which is slow.
+        return _decoded(source)  # Most need no repair, which is slow.
     # Two slips have only one reading: a trailing comma, and a backslash that escapes nothing.
-    mended = "".join(filter(None, _STRING_OR_TRAILING_COMMA.split(source)))
-    mended = _ESCAPE_OR_BACKSLASH.sub(lambda match: match[1] or "\\\\", mended)
+    repaired = "".join(filter(None, _STRING_OR_TRAILING_COMMA.split(source)))
+    repaired = _ESCAPE_OR_BACKSLASH.sub(lambda match: match[1] or "\\\\", repaired)
     try:
-        parsed = _decoded(mended)
+        parsed = _decoded(repaired)
     except json.JSONDecodeError as error:
-        near = quoted(mended[max(0, error.pos - 30) : error.pos + 40], 100)
+        near = quoted(repaired[max(0, error.pos - 30) : error.pos + 40], 100)
         return Broken(source, f"is not valid JSON near {near}: {error.msg}")
     except InvalidAnswer as error:
         return Broken(source, str(error))

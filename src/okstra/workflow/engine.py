@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 _MAX_THREADS = 32
 _GRACE_SECONDS = 2
-"""For a cancelled step to end. It is long enough for a git command to notice and stop."""
+"""How long a cancelled step has to end. That is enough for a git command to notice and stop."""
 
 
 class StepChanged(OkstraError):
@@ -51,7 +51,7 @@ class Engine(ABC):
         """Call a function that blocks. A cancellation waits for it, and does not lose its value."""
         return await threads.in_thread(function, limiter=self._threads)
 
-    async def call_step(self, step_id: str, function: Callable[[], T]) -> T:
+    async def call_step(self, function: Callable[[], T]) -> T:
         """Call the function of a step. It changes nothing, so a cancellation may abandon it."""
         running = threading.Lock()
 
@@ -65,10 +65,6 @@ class Engine(ABC):
             with anyio.CancelScope(shield=True):  # We are cancelled, yet have to wait a little.
                 await threads.in_thread(running.acquire, True, _GRACE_SECONDS)
             raise
-
-    async def call_effect(self, step_id: str, function: Callable[[], T]) -> T:
-        """Call the function of an effect, to its end."""
-        return await self.in_thread(function)
 
     @abstractmethod
     async def record(self, *events: ev.Event) -> None:

@@ -50,6 +50,7 @@ class StepHistory:
             raise
 
     async def key_of(self, verb: Verb, step_id: str, inputs: object) -> StepKey:
+        """Make a step's key. Raises `BadInput` if its inputs are no JSON data."""
         self._keys_made += 1
         if self._keys_made % _STEPS_BETWEEN_YIELDS == 0:
             await anyio.lowlevel.checkpoint()  # A long replay waits for nothing else.
@@ -103,4 +104,5 @@ def check_id(verb: Verb, step_id: object) -> None:
 
 
 def name_of(step_id: str) -> str:
+    """Name a step in a message."""
     return f"step {quoted(step_id, 200)}"

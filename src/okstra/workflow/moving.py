@@ -89,7 +89,7 @@ class Move:
 
     def _jobs(self, state: RunState, requeued: Sequence[JobState]) -> list[JobState]:
         unfinished = [job for job in state.jobs.values() if job.batch and job.is_open]
-        left = [job for job in (*unfinished, *requeued) if _is_an_agents(job)]
+        left = [job for job in (*unfinished, *requeued) if _is_agent_job(job)]
         # A workflow has chosen its providers to differ, so only the limited ones are replaced.
         limited = {job.route for job in left if job.hold or job.route in state.holds}
         limited |= state.pauses.keys()
@@ -123,7 +123,7 @@ class Move:
         elif readiness.is_logged_in(provider) is False:
             yield f"{name} is not logged in"
         elif needs_sandbox and (fault := readiness.shell_fault(provider)):
-            yield f"{name} cannot take the jobs: {fault.cause}; {fault.cure}"
+            yield f"{name} cannot take the jobs: {fault}"
 
 
 def as_moved(state: RunState, member: RosterMember) -> RosterMember:
@@ -132,7 +132,7 @@ def as_moved(state: RunState, member: RosterMember) -> RosterMember:
     return move.to.model_copy(update={"worker_id": member.worker_id}) if move else member
 
 
-def _is_an_agents(job: JobState) -> bool:
+def _is_agent_job(job: JobState) -> bool:
     provider = provider_of(job)
     return provider is not None and not provider.is_analyser
 

@@ -20,9 +20,10 @@ from okstra.supervisor.attempt_files import read_answer
 from okstra.util import clock, files
 from okstra.util.errors import InvalidAnswer
 from okstra.util.text import digest_of
+from okstra.workflow.batches import BatchPlanner
 from okstra.workflow.engine import Engine, StepChanged
 from okstra.workflow.history import StepHistory, name_of
-from okstra.workflow.jobs import NOT_GIVEN, BatchPlanner, JobRequest, JobResult, worker_id_of
+from okstra.workflow.jobs import NOT_GIVEN, JobRequest, JobResult, worker_id_of
 from okstra.workflow.returns import check_value, read_value
 
 MAX_OUTPUT_BYTES = 64 * 2**20
@@ -84,7 +85,7 @@ class Round:
             await engine.record(ev.RunResumed(requeued=again))
 
     async def _blind_spots(self, batch: PlannedBatch) -> list[ev.BudgetBlind]:
-        """A task names its providers beforehand, but a user's function does so only now."""
+        """Warn of costs that the budget cannot count. A user's function names providers late."""
         spec, budget = self._workflow.spec, self._engine.state.budget
         if spec.function is None or budget == Budget():
             return []
@@ -120,6 +121,7 @@ class Round:
         return False
 
     def _should_requeue(self, job: JobState) -> bool:
+        """Whether a job that failed before the run was reopened is to be tried again."""
         workflow = self._workflow
         has_failed = not job.is_open and job.status is not Status.COMPLETED
         is_wanted = workflow.retry_failed or job.reason is Reason.BUDGET or job.hold is not None

@@ -23,7 +23,7 @@ from okstra.supervisor.submit import Submission, admit_workflow
 from okstra.util.errors import BadInput, Fault, OkstraError
 from okstra.util.text import join_limited, normalized, quoted
 from okstra.workflow.context import Context
-from okstra.workflow.default_roster import default_roster
+from okstra.workflow.default_roster import DefaultRoster, default_roster
 from okstra.workflow.options import (
     RunOptions,
     budget_notes,
@@ -142,7 +142,10 @@ class SimpleRequest(TaskRequest):
     def validate(self, root: Path, *, is_dry: bool) -> Iterator[ValidatedSpec]:
         settings = load_settings(root)
         builder = RosterBuilder(settings)
-        roster = builder.roster(self.workers or default_roster(settings).names)
+        chosen = (
+            DefaultRoster(self.workers, "--workers") if self.workers else default_roster(settings)
+        )
+        roster = builder.roster(chosen.names, chosen.source)
         faults = [*task_faults(self.task), *task_key_faults(self.task_key), *builder.faults]
         if not builder.faults and all(member.is_analyser for member in roster):
             faults.append(Fault("name an agent, or log in to an agent CLI", key="--workers"))
@@ -162,7 +165,12 @@ class SimpleRequest(TaskRequest):
             **self.as_spec_fields(),
         )
         routes = [Route(member.provider, member.model) for member in roster]
-        notes = [*settings.warnings, *access_notes(used), *budget_notes(self, routes, settings)]
+        notes = [
+            *settings.warnings,
+            *chosen.left_out,
+            *access_notes(used),
+            *budget_notes(self, routes, settings),
+        ]
         yield ValidatedSpec(root, self.task_key, spec, notes, servers=check.servers)
 
 
@@ -180,7 +188,7 @@ class TaskType:
 class WorkflowFailed(OkstraError):
     """Raised by a workflow to end its run as `failed`. A resume takes it up where it stopped."""
 
-    def __init__(self, message: str, traceback: str = "") -> None:
+    def __init__(self, message: str, traceback: str | None = None) -> None:
         super().__init__(message)
         self.traceback = traceback
 

@@ -9,6 +9,7 @@ from okstra.contracts.mcp_servers import McpServer
 from okstra.contracts.workflow_spec import AgentTools
 from okstra.intake import readiness
 from okstra.providers.base import Provider
+from okstra.providers.settings import CannotStart
 from okstra.util.errors import BadInput, Fault
 from okstra.workflow.options import RunOptions
 
@@ -66,13 +67,12 @@ class ToolCheck:
     def require_shell(self, agents: Mapping[str, Provider]) -> None:
         for name, provider in agents.items():
             if fault := self.shell_fault(provider):
-                message = f"{name} cannot have a shell: {fault[0]}; {fault[1]}"
+                message = f"{name} cannot have a shell: {fault}"
                 self.faults.append(Fault(message, key="--access"))
 
-    def shell_fault(self, provider: Provider) -> tuple[str, str] | None:
+    def shell_fault(self, provider: Provider) -> CannotStart | None:
         """Return why a provider cannot have a shell, and the cure. It may run a short command."""
-        fault = readiness.shell_fault(provider) if self.options.sandbox else None
-        return (fault.cause, fault.cure) if fault else None
+        return readiness.shell_fault(provider) if self.options.sandbox else None
 
     def require_servers(self, agents: Mapping[str, Provider]) -> None:
         self.faults += [Fault(text, key="--mcp-config") for text in self._unreachable(agents)]

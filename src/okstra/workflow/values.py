@@ -111,6 +111,18 @@ def to_stored(value: object, returns: Any = Any) -> Any:
         raise UnusableValue(one_line(str(error))) from None
 
 
+@dataclasses.dataclass(frozen=True, slots=True)
+class StoredValue:
+    """A workflow's return value that is already plain JSON data, and is not converted again."""
+
+    data: Any
+
+    @classmethod
+    def of(cls, value: object) -> "StoredValue":
+        """Convert a value, unless that has been done. Raises `UnusableValue`."""
+        return value if isinstance(value, cls) else cls(to_stored(value))
+
+
 def from_stored(stored: object, returns: Any = Any) -> Any:
     """A new copy of a stored value, as a `returns`. Raises `UnusableValue` if it is none."""
     try:
@@ -195,7 +207,7 @@ def digest_of_inputs(inputs: object) -> str:
 
 
 def _in_order(inputs: object) -> object:
-    """With each set sorted, since the order of a set differs from one process to the next."""
+    """Sort each set in the inputs, since the order of a set differs between processes."""
     if isinstance(inputs, NotData):
         raise UnusableValue(f"found a {type(inputs).__name__}; {inputs.ADVICE}")
     if isinstance(inputs, Set):

@@ -103,6 +103,7 @@ def read_blocks(
 
 
 def verdict_of(fields: list[Field]) -> Verdict:
+    """Return the one verdict of a block. Raises `InvalidAnswer` if it has none, or several."""
     stated = [each for each in fields if each.label == "verdict"]
     if not stated:
         raise InvalidAnswer("the block has no Verdict line")

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from okstra.contracts.planning import Stage
-from okstra.planning.report.graph import stage_graph
+from okstra.planning.report.entries import stage_graph
 from okstra.render.graph import BOX_HEIGHT, BOX_WIDTH, Drawing
 from okstra.render.i18n import Words
 from okstra.render.markdown import fragment

@@ -47,7 +47,7 @@ def command(import_path: str, **choices: Any) -> int:
     --access, --network, --no-sandbox and --mcp-config are the defaults for each `ctx.ask`.
 
     Exits 0 once the function has returned, and 1 if it raised. With --json it prints the run's
-    snapshot, with `result` or else `traceback`.
+    snapshot, with `result`, `traceback`, or `stopped` if a budget or a limit kept jobs back.
 
     Examples:
         okstra workflow triage.py:main --arg limit=5

@@ -52,7 +52,7 @@ def to_go_on(snapshot: Snapshot, state: RunState, run: str) -> list[str]:
         return [resume + " --when-ready" * any(pause.until for pause in held)]
     if unpaid := state.tally.failed.get(Reason.BUDGET):
         return [f"{resume} {_more_budget(state, unpaid.first[0].message or '')}"]
-    return [] if snapshot.traceback is None else [resume]
+    return [resume] if snapshot.is_unfinished else []
 
 
 def retry(run: str) -> str:

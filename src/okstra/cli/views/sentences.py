@@ -77,7 +77,7 @@ def about_run(event: ev.Event) -> str:  # noqa: C901 - a flat case for each even
         case ev.StepRecorded() | ev.EffectEnded():
             return f"recorded: {event.step.id}"
         case ev.WorkflowEnded():
-            if event.upshot.traceback is not None:
+            if event.upshot.is_unfinished:
                 return f"the workflow has failed: {event.message}"
             if event.upshot.result is not MISSING:
                 return "the workflow has returned"

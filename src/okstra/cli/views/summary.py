@@ -187,7 +187,7 @@ def _as_text(snapshot: Snapshot, state: RunState) -> str:
     has_stopped_short = snapshot.status is RunStatus.INTERRUPTED and not snapshot.awaits_dispatch
     if snapshot.result is not MISSING:
         lines.append(_result_text(snapshot.result))
-    elif not (snapshot.goes_on or has_stopped_short or snapshot.traceback is not None):
+    elif not (snapshot.goes_on or has_stopped_short or snapshot.is_unfinished):
         lines += _output_paths(snapshot)
     if snapshot.attach_command:
         lines.append(f"Watch the panes with: {snapshot.attach_command}")

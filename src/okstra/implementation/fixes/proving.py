@@ -13,7 +13,6 @@ from okstra.implementation.rules.fixes.fix_parts import FixParts, take_apart
 from okstra.implementation.rules.fixes.named_tests import named_commands, tests_of
 from okstra.implementation.rules.fixes.proof import CheckRun, ProofVerdict, judge
 from okstra.implementation.rules.risk import review_reasons
-from okstra.util import files
 from okstra.util.text import join_limited
 
 _OUTPUT_TAIL_BYTES = 1_000_000
@@ -29,11 +28,15 @@ class Proofs(NamedTuple):
 
 
 class _Examined(Model):
+    """A fix's diff taken apart, with its edits that may weaken a check."""
+
     parts: FixParts
     weakening: list[str]
 
 
 class _Tried(NamedTuple):
+    """The verdict on one command, with its runs without the fix and with it."""
+
     verdict: ProofVerdict
     without_fix: Evidence | None = None
     with_fix: Evidence | None = None
@@ -65,6 +68,8 @@ async def prove(ctx: ImplementationContext, receipt: Receipt) -> Proofs:
 
 
 class _Prover:
+    """Proves each finding on the whole fix, and again on its own part if they share a test."""
+
     def __init__(
         self,
         ctx: ImplementationContext,
@@ -106,6 +111,7 @@ class _Prover:
         return not (is_its_own and _has_own_test(finding.finding_id, attempts))
 
     async def _of_whole_fix(self, finding: FindingToFix) -> _Tried:
+        """Try the finding's own tests and then the checks, with the whole fix taken out."""
         parts, own = self._parts, tests_of(finding.finding_id, self._tests)
         named, excuses = named_commands(own), [test.why_none for test in own if test.why_none]
         wanted = dict.fromkeys([*named, *self._ctx.goal.checks])
@@ -131,7 +137,7 @@ class _Prover:
         return next(iter(attempts), _Tried(ProofVerdict("no-command")))
 
     async def _of_part(self, commit: str, whole: _Tried) -> _Tried:
-        """A shared command must also fail on `commit`, which lacks only one finding's fix."""
+        """Try a shared proof again on `commit`, which lacks only one finding's fix."""
         if commit == self._head or whole.with_fix is None:
             return _Tried(ProofVerdict("not-covered"))
         # An earlier check may build what this one tests, and another may run this one's test.
@@ -143,16 +149,14 @@ class _Prover:
 
     async def _try(self, command: str, commit: str) -> _Tried:
         """Run a command on the fix and on `commit`, which lacks it, and judge the difference."""
-        trials, kernel = self._trials, self._ctx.kernel
+        trials = self._trials
         with_fix = await trials.run(command, self._head)
         without_fix = await trials.run(command, commit) if with_fix.passed else with_fix
         is_telling = with_fix.passed and not without_fix.passed
         reviewed = await trials.run(command, self._ctx.place.anchor) if is_telling else without_fix
 
         def read(ran: Evidence) -> CheckRun:
-            return CheckRun(
-                ran, files.read_tail(kernel.layout.root / ran.log_path, _OUTPUT_TAIL_BYTES)
-            )
+            return CheckRun(ran, self._ctx.checker.output_of(ran, _OUTPUT_TAIL_BYTES))
 
         verdict = await self._ctx.shared.step(
             f"proof by {without_fix.log_path} and {with_fix.log_path}",

@@ -38,6 +38,8 @@ class Reviewed(NamedTuple):
 
 
 class _Subject(Model):
+    """The keys of a review's spec that differ from one pass to the next."""
+
     change: Change
     conventions: Conventions | None
     dismissals: list[PlacedDismissal]
@@ -52,7 +54,7 @@ class PassReviewer:
         self._last: Reviewed | None = None
 
     async def review(self, number: int, before: str, head: str) -> Reviewed:
-        """`before` is the commit with the code that was last reviewed, and `head` has the fix."""
+        """Review the fix in `head`. `before` is the commit that was last reviewed."""
         kernel, wanted, name = self._kernel, self._wanted, f"review-{number}"
         layout = replace(kernel.layout, part=name)
         carried = self._last.report.findings if self._last else []

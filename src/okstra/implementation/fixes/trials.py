@@ -30,7 +30,7 @@ class Trials:
         self.conditions: list[str] = []
 
     async def run(self, command: str, commit: str, canary: CanaryFiles | None = None) -> Evidence:
-        """Each commit has a worktree of its own, so that none finds what was built from another."""
+        """Run a command in the commit's own worktree, where no other commit's build is found."""
         ctx = self._ctx
         folder = Path(f"{ctx.place.folder}-proof-{ctx.kernel.layout.seq}-{commit[:10]}")
         self._folders[commit] = folder
@@ -103,6 +103,7 @@ class Trials:
         await ctx.kernel.effect(name, delete_branches, inputs=ctx.kernel.generation)
 
     def _keeping_tests(self, file: DiffEntry, code: TreeEntry | None) -> TreeEntry:
+        """Return the `code` of a Rust file with the test module that the fix gave it."""
         repository = self._ctx.repository
         texts = (b"".join(partial_commits.lines_of(repository, e) or []) for e in (code, file.new))
         return partial_commits.with_content(repository, file, with_tests_of(*texts))
@@ -110,6 +111,7 @@ class Trials:
     def _undo(
         self, path: str, file: DiffEntry, finding: FindingToFix, others: Sequence[FindingToFix]
     ) -> TreeEntry | None:
+        """Return a file without the edits that lie at `finding`. Those at `others` stay."""
         repository = self._ctx.repository
         own = [place.line or 1 for place in finding.places if place.path == path]
         theirs = [p.line or 1 for other in others for p in other.places if p.path == path]

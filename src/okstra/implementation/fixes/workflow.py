@@ -130,7 +130,7 @@ class _UntilClean:
         return any(job.reason is Reason.BUDGET for job in self._kernel.jobs.values())
 
     async def _fix_again(self, number: int, findings: Sequence[Finding]) -> Receipt:
-        """Each pass has a branch of its own, so that a resume finds the earlier ones unmoved."""
+        """Run another pass on a branch of its own, so a resume finds the earlier ones unmoved."""
         first, kernel, anchor = self._first, self._kernel, self._whole.head_commit
         name, branch = f"pass-{number}", f"{first.place.branch}-pass-{number}"
         # Without --check, the tests of the earlier passes are what a later one must not break.

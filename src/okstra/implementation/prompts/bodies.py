@@ -57,7 +57,10 @@ def implement(
     """Build an executor's prompt. `before` are the checks on the commit that it starts from."""
     failing_first = sorted(before, key=lambda check: check[0].passed)
     return _fitted(
-        *("implement", goal, unit, reserved),
+        "implement",
+        goal,
+        unit,
+        reserved,
         scouting=scouting,
         before=failing_first,
         may_ask=may_ask,
@@ -79,7 +82,10 @@ def fix(
     reserved: int = 0,
 ) -> str:
     return _fitted(
-        *("fix", goal, unit, reserved),
+        "fix",
+        goal,
+        unit,
+        reserved,
         failed=failed,
         passed_before={check.command: check.passed for check in before},
         blocking=blocking,

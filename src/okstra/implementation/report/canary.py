@@ -28,7 +28,7 @@ def canary_summary(proven: VerifiedCommit, words: Words) -> list[str]:
 
 
 def _on_head(proven: VerifiedCommit) -> Canary | None:
-    """A final verification inherits it, and the branch may have moved since."""
+    """Return the canary if it ran on the head commit. The branch may have moved since."""
     canary = proven.canary
     return canary if canary and canary.commit == proven.head_commit else None
 

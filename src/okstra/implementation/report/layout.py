@@ -142,7 +142,7 @@ def _criterion(view: ReportView, result: CriterionResult, proven: VerifiedCommit
 
 
 def _evidence(view: ReportView, proven: VerifiedCommit) -> list[Block]:
-    """It is left out where it would only repeat the criteria, except as the record of a handoff."""
+    """List the head's checks, unless the criteria show them all. A handoff always lists them."""
     if not (ran := on_head(proven)):
         return [Paragraph(view.words("receipt.no-checks"), "quiet")]
     shown = [evidence for result in proven.criteria for evidence in result.evidence]

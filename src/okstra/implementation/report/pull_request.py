@@ -58,7 +58,7 @@ def pull_request(
 
 
 def as_markdown(request: PullRequest) -> str:
-    """The title is plain text, as a forge takes it, so it must be escaped to head a document."""
+    """Write a pull request as one document. Its title is plain text, so it is escaped."""
     return f"# {for_a_forge(text(request.title))}\n\n{request.body}"
 
 
@@ -78,7 +78,7 @@ def _shortened(title: str, limit: int) -> str:
 
 
 def _as_code(title: str) -> str:
-    """A title has no escapes, so only backticks keep it from mentioning or closing anything."""
+    """Put mentions and issue numbers in backticks, so that a title notifies and closes nothing."""
     if not _REFERENCE.search(title):
         return title
     return _REFERENCE.sub(r"`\g<0>`", title.replace("`", ""))
@@ -129,5 +129,5 @@ def _lines(lines: Iterable[Inline]) -> Block:
 
 
 def _without_local_paths(said: str) -> str:
-    """Of a path on this machine, only the last name is kept."""
+    """Shorten each path on this machine to its last name."""
     return _MACHINE_PATH.sub(r"…\g<last>", said)

@@ -7,8 +7,8 @@ from okstra.contracts.coverage import Coverage
 from okstra.contracts.findings import ReportedFinding
 from okstra.contracts.receipt import ConformanceVerdict, Receipt, Review, StageResult
 from okstra.implementation.report.checks import check_list, short_commit
-from okstra.planning.report.entries import Facts, entry, headline, labelled, literal
-from okstra.planning.report.graph import stage_graph
+from okstra.implementation.rules.goals.ordering import MERGED_STAGE
+from okstra.planning.report.entries import Facts, entry, headline, labelled, literal, stage_graph
 from okstra.render.document import (
     Block,
     Box,
@@ -26,12 +26,9 @@ from okstra.render.excerpts import place
 from okstra.render.i18n import Words
 from okstra.review.report.view import ReportView
 
-MERGED = 0
-"""The number of the work on the merged stages."""
-
 
 def stage_name(number: int, words: Words) -> str:
-    return words("receipt.merged") if number == MERGED else words("plan.stage", stage=number)
+    return words("receipt.merged") if number == MERGED_STAGE else words("plan.stage", stage=number)
 
 
 class ShownStage(NamedTuple):
@@ -51,7 +48,7 @@ def shown_stages(receipt: Receipt, words: Words) -> list[ShownStage]:
     statuses |= dict.fromkeys(receipt.stages_left, "left")
     statuses |= {stage.stage: stage.status for stage in receipt.stages}
     shown = []
-    for number in sorted(statuses, key=lambda n: (n == MERGED, n)):
+    for number in sorted(statuses, key=lambda n: (n == MERGED_STAGE, n)):
         stage = results.get(number) or StageResult(
             stage=number, title=titles.get(number, ""), status="not-run"
         )

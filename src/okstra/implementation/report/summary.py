@@ -46,7 +46,7 @@ def terminal_summary(report: Report) -> str:
 
 
 def _checks(proven: VerifiedCommit, words: Words) -> list[str]:
-    """How each has changed since the base, and what the canary says of them."""
+    """Say how each check has changed since the base, and what the canary showed."""
     stages = proven.stages if isinstance(proven, Receipt) else []
     unmerged = [stage for stage in stages if stage.status != "done"]
     ran = checks(on_head(proven), words, proven.base_evidence)

@@ -12,13 +12,13 @@ from okstra.contracts.base import format_time
 from okstra.contracts.goal import Goal, StageGoal
 from okstra.contracts.receipt import Evidence, StageResult, StageStatus
 from okstra.handoff.values import is_under, normalised, trimmed
-from okstra.util.text import printable
+from okstra.util.text import printable, shortened
 
 T = TypeVar("T")
 
-_BYTES_A_LIST = limits.MAX_HANDOFF_BYTES // 8
+_BYTES_PER_LIST = limits.MAX_HANDOFF_BYTES // 8
 """The room for each of a handoff's six lists, so that the file stays within its limit."""
-_INDENTATION_AN_ITEM = 128
+_INDENTATION_PER_ITEM = 128
 
 _NEEDED: dict[StageStatus, str] = {
     "failed": "Remove the cause of the failure, then run the stage again",
@@ -142,12 +142,11 @@ def _risks(result: StageResult) -> Iterator[dict[str, str]]:
 
 
 def _text(text: str, if_blank: str = "", limit: int = limits.LONGEST_TEXT) -> str:
-    text = trimmed(printable(text)) or if_blank
-    return text if len(text) <= limit else text[: limit - 1] + "…"
+    return shortened(trimmed(printable(text)) or if_blank, limit)
 
 
 def _fitting(items: Iterable[T]) -> list[T]:
     """Keep as many of the first items as there is room for. The receipt has them all."""
     items = list(items)
-    sizes = accumulate(len(json.dumps(item)) + _INDENTATION_AN_ITEM for item in items)
-    return [item for item, size in zip(items, sizes, strict=True) if size <= _BYTES_A_LIST]
+    sizes = accumulate(len(json.dumps(item)) + _INDENTATION_PER_ITEM for item in items)
+    return [item for item, size in zip(items, sizes, strict=True) if size <= _BYTES_PER_LIST]

@@ -6,8 +6,15 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from okstra.contracts.plan_gate import ItemClass, VerifiedPlan
 from okstra.contracts.planning import Plan, Requirement, Stage
-from okstra.planning.report.entries import Facts, entry, entry_list, headline, labelled, literal
-from okstra.planning.report.graph import stage_graph
+from okstra.planning.report.entries import (
+    Facts,
+    entry,
+    entry_list,
+    headline,
+    labelled,
+    literal,
+    stage_graph,
+)
 from okstra.planning.report.verification import VoteBlocks
 from okstra.planning.rules.bundles import item_ids_by_row, stage_item_id
 from okstra.planning.rules.items import extract, kind_of
@@ -44,13 +51,13 @@ def split_title(text: str) -> tuple[str, str]:
 
 
 def _ticket(ticket_id: str) -> Inline:
-    """A planner may or may not have put the brackets around it."""
+    """Show a ticket in its brackets, whether or not the planner wrote them."""
     name = match[1].strip() if (match := _TICKET.fullmatch(ticket_id)) else ticket_id
     return Span(Join([Fixed("[TICKETID: "), name, Fixed("]")], ""), "ticket")
 
 
 def chapters(plan: VerifiedPlan, original: Plan, votes: VoteBlocks, words: Words) -> list[Block]:
-    """`plan` may be a translation. The ids of its items follow from the `original` text."""
+    """Lay out the chapters. `plan` may be a translation, so item ids come from the `original`."""
     return _Chapters(plan, original, votes, words).sections()
 
 

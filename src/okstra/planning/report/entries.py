@@ -1,7 +1,10 @@
-"""Entries, which plans and receipts are made of: a title, some prose and labelled fields."""
+"""The blocks that plans and receipts share: entries with labelled fields, and the stage graph."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from okstra.contracts.goal import StageGoal
+from okstra.contracts.planning import Stage
 from okstra.render.document import (
     Block,
     Box,
@@ -16,6 +19,7 @@ from okstra.render.document import (
     chips,
     spaced,
 )
+from okstra.render.graph import Graph, Node
 from okstra.render.i18n import Words
 
 Facts = Sequence[tuple[str, FieldValue | None]]
@@ -27,6 +31,7 @@ def headline(title: Inline, *tags: Inline, item_id: str | None = None) -> Inline
 
 
 def entry(line: Inline, body: str = "", *details: Block, style: str = "") -> Box:
+    """Make an entry of a title, some prose and any further blocks."""
     return Box([Paragraph(line, "title"), Prose(body), *details], style)
 
 
@@ -41,3 +46,25 @@ def labelled(table: str, facts: Facts, words: Words) -> Fields:
 
 def literal(text: str | None) -> Code:
     return Code([text] if text else [])
+
+
+def stage_graph(stages: Sequence[Stage | StageGoal], words: Words) -> Graph:
+    """Draw the stages. If edited data repeats a stage or needs an unknown one, that shows too."""
+    needs: dict[int, set[int]] = defaultdict(set)
+    for stage in stages:
+        needs[stage.stage].update(stage.depends_on)
+    nodes: dict[int, Node] = {}
+    for stage in stages:
+        node = Node(
+            words("plan.stage", stage=stage.stage),
+            stage.title,
+            sorted(needs[stage.stage]),
+            note=words("plan.steps", count=len(stage.steps)),
+            style="stage",
+            anchor=f"stage-{stage.stage}",
+        )
+        nodes.setdefault(stage.stage, node)
+    for number in sorted(set[int]().union(*needs.values()) - set(nodes)):
+        name = words("plan.stage", stage=number)
+        nodes[number] = Node(name, words("plan.no-such-stage"), [], style="unknown")
+    return Graph(nodes, words("plan.graph"), words("plan.cycle"))

@@ -15,8 +15,8 @@ from okstra.util.text import one_line, printable
 
 IDS_NAMED = 20
 
-Move = Literal["answer", "resume", "approve", "accept", "rerun", "retry", "pay"]
-"""To accept is to approve with items that nobody could verify."""
+NextStep = Literal["answer", "resume", "approve", "accept", "rerun", "retry", "pay"]
+"""The user's next step. "accept" approves with unverified items, and "pay" raises the budget."""
 
 
 class Advice(NamedTuple):
@@ -71,7 +71,7 @@ class NextSteps:
         self.answered_ids = [question.id for question in questions if question.status == "answered"]
 
     @property
-    def move(self) -> Move:
+    def move(self) -> NextStep:
         if self._setback == "budget-spent":
             return "pay"
         if self._setback == "replan-failed":

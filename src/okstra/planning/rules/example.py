@@ -201,7 +201,7 @@ def example_plan() -> Plan:
 
 
 def small_example_plan() -> Plan:
-    """What a planner is shown, since it writes as much as its example has."""
+    """Return the example for a planner. It is small, as a planner writes as much as it sees."""
     return Plan.model_validate(_SMALL_PLAN)
 
 

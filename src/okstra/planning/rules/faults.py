@@ -1,7 +1,6 @@
 """Finds every fault in the content of a plan. The messages are sent back to its planner."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import accumulate
 
@@ -14,15 +13,13 @@ from okstra.planning.rules.placeholders import placeholder_in
 from okstra.planning.rules.places import PLAN, fault_at, repeats, texts_within
 from okstra.planning.rules.salvage import while_readable
 from okstra.planning.rules.surfaces import detect_surfaces
+from okstra.planning.rules.tickets import ticket_faults
 from okstra.util.errors import Fault
-from okstra.util.phrase_index import PhraseIndex
 from okstra.util.scopes import entry_problem
 from okstra.util.text import quoted
 
 MAX_OPTIONS, MAX_NAME_CHARACTERS = 100, 500
 MAX_ITEMS, MAX_ITEM_CHARACTERS = 5_000, 32_000_000
-
-_TICKET_TAG = re.compile(r"(?i)\[TICKETID:([^\[\]\n]{1,200})\]")
 
 
 def plan_faults(
@@ -51,17 +48,9 @@ def plan_faults(
         coverage_faults(plan, clarifications, task, is_stored=is_stored),
         _surface_faults(plan),
         _preparation_faults(plan, clarifications),
-        _ticket_faults(values, clarifications, task),
+        ticket_faults(values, clarifications, task),
     )
     return list(faults)
-
-
-def _ticket_faults(
-    values: object, clarifications: Sequence[Clarification], task: str | None
-) -> Iterator[Fault]:
-    if task is not None:
-        answers = [question.user_input or "" for question in clarifications]
-        yield from ticket_faults(texts_within(values), task, answers)
 
 
 def placeholder_faults(raw_plan: object) -> Iterator[Fault]:
@@ -227,36 +216,3 @@ def _size_faults(plan: Plan) -> Iterator[Fault]:
             f"limit of {MAX_ITEM_CHARACTERS:,} characters; shorten those",
             key=PLAN,
         )
-
-
-# Tickets: a plan keeps every ticket of its task, and invents none
-
-
-def ticket_faults(
-    texts: Sequence[tuple[str, str]], task: str, answers: Sequence[str]
-) -> Iterator[Fault]:
-    """Compare the tickets in the plan's (place, text) pairs with those of the task and answers."""
-    claimed: dict[str, str] = {}
-    for place, text in texts:
-        is_bare_id = ".ticketIds[" in place and not _TICKET_TAG.search(text)
-        for ticket in [text.strip()] if is_bare_id else _tagged(text):
-            claimed.setdefault(ticket, place)
-    from_user = _index_of([task, *answers])
-    for ticket, place in claimed.items():
-        if ticket.casefold() not in from_user:
-            yield fault_at(place, f"the task has no ticket {quoted(ticket)}; remove it")
-    whole_plan = _index_of(text for _, text in texts)
-    for ticket in dict.fromkeys(_tagged(task)):
-        if ticket.casefold() not in whole_plan:
-            advice = "add it to the ticketIds of the items that come from it"
-            yield Fault(f"the task's ticket {quoted(ticket)} is in no item; {advice}", key=PLAN)
-
-
-def _tagged(text: str) -> list[str]:
-    """List the tickets in a text's tags. A tag that only shows the form, such as <id>, has none."""
-    names = (name.strip() for tag in _TICKET_TAG.findall(text) for name in tag.split(","))
-    return [name for name in names if re.search(r"\w", name) and not name.startswith("<")]
-
-
-def _index_of(texts: Iterable[str]) -> PhraseIndex:
-    return PhraseIndex("\n".join(texts).casefold(), before=r"(?<!\w)", after=r"(?!\w)")

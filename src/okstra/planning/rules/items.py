@@ -46,9 +46,7 @@ def item_digest(item: PlanItem) -> str:
 
 
 def item_size(item: PlanItem) -> int:
-    """Count an item's characters. Each step holds a copy of its stage, so items can outgrow the
-    plan.
-    """
+    """Count an item's characters, with its copy of its stage and of the designs that it cites."""
     return len(_canonical(item.payload))
 
 

@@ -16,8 +16,7 @@ class FileRole(StrEnum):
     MANIFEST = "the manifest"
     """A file such as pyproject.toml, which configures the checks among much else."""
     BUILD = "the build file"
-    """A file such as pom.xml. It changes with most work, and few of its lines concern the checks.
-    """
+    """A file such as pom.xml, which most work changes. Few of its lines concern the checks."""
 
 
 def _file_named(*names: str) -> re.Pattern[str]:

@@ -52,7 +52,7 @@ def take_apart(
     old_text: Mapping[str, str],
     cited: Collection[str],
 ) -> FixParts:
-    """`old_text` has each changed file as it was reviewed. The findings cite the files `cited`."""
+    """Sort the files of a fix. `old_text` has them as reviewed, and the findings cite `cited`."""
     scripts = scripts_run_by(commands)
     is_elsewhere = not any(diff.path in cited for diff in diffs)
 
@@ -99,7 +99,7 @@ def is_used_in(lines: Iterable[str], path: str, text: str) -> bool:
 
 
 def _line_that_reads(tests: Sequence[FileDiff], fix: Sequence[FileDiff]) -> str:
-    """Such a test passes once the code has the right words, whatever the code does."""
+    """Find a line with which a test reads the fixed source, and so checks only its words."""
     names = [re.escape(posixpath.basename(diff.path)) for diff in fix if _SOURCE.search(diff.path)]
     a_file = re.compile(rf"(?<![\w.-])(?:{'|'.join(names) or '(?!)'})(?![\w.])")
     for line in (line for diff in tests for line in diff.added if not _RUNS.search(line)):

@@ -7,7 +7,7 @@ from okstra.contracts.receipt import NamedTest
 
 
 def updated_tests(earlier: Sequence[NamedTest], later: Sequence[NamedTest]) -> list[NamedTest]:
-    """What a later answer says of a finding replaces what an earlier one said of it."""
+    """Add the tests of a later answer. They replace the earlier ones of the same findings."""
     restated = {number for test in later for number in _numbers(test.finding) or {0}}
     kept = (test for test in earlier if not restated.issuperset(_numbers(test.finding) or {0}))
     return [*kept, *later]
@@ -24,5 +24,5 @@ def tests_of(finding_id: str, tests: Sequence[NamedTest]) -> list[NamedTest]:
 
 
 def _numbers(ids: str) -> set[int]:
-    """A model may write F-1 for F-001, or several ids for one test."""
+    """Return the numbers in some ids. A model may write F-1 for F-001, or several ids."""
     return set(map(int, re.findall(r"[0-9]+", ids)))

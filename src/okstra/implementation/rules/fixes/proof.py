@@ -11,10 +11,9 @@ from typing import NamedTuple
 from okstra.contracts.receipt import Evidence, ProofResult
 from okstra.implementation.rules.fixes.fix_parts import FixParts
 from okstra.implementation.rules.fixes.tracebacks import raised_in
+from okstra.util.shell_commands import CANNOT_RUN
 from okstra.util.text import one_line
 
-_CANNOT_RUN = (126, 127)
-"""The shell's exit codes for a program that it cannot run or find."""
 _TIMED_OUT = 124
 """The exit code of the `timeout` program."""
 _LONGEST_LINE = 2_000
@@ -85,10 +84,10 @@ def judge(
     parts: FixParts, *, reviewed: CheckRun, without_fix: CheckRun, with_fix: CheckRun
 ) -> ProofVerdict:
     """Judge a command by its runs on the reviewed code, on that plus the tests, and on the fix."""
-    if with_fix.evidence.exit_code in (None, *_CANNOT_RUN):
-        return ProofVerdict("did-not-run", _last_words(with_fix))
+    if with_fix.evidence.exit_code in (None, *CANNOT_RUN):
+        return ProofVerdict("did-not-run", _last_line(with_fix))
     if not with_fix.evidence.passed:
-        return ProofVerdict("fails-with-fix", _last_words(with_fix))
+        return ProofVerdict("fails-with-fix", _last_line(with_fix))
     if without_fix.evidence.passed:
         return ProofVerdict("passes-without")
     exit_code, lines = without_fix.evidence.exit_code, without_fix.lines
@@ -102,8 +101,8 @@ def judge(
     if lacking and (not asserted or any(map(_ASKS_FOR_A_NAME.search, lacking))):
         errors = [line.removeprefix("E ") for line in lacking if "Error: " in line]
         return ProofVerdict("needs-the-fix", one_line((errors or lacking)[0]))
-    if exit_code in (*_CANNOT_RUN, _TIMED_OUT) or any(map(_TIMEOUT.search, news)):
-        return ProofVerdict("did-not-run", _last_words(without_fix))
+    if exit_code in (*CANNOT_RUN, _TIMED_OUT) or any(map(_TIMEOUT.search, news)):
+        return ProofVerdict("did-not-run", _last_line(without_fix))
     if not (reviewed.evidence.passed or _fails_at_a_new_test(parts, reviewed, lines)):
         return ProofVerdict("failed-before")
     failed = "\n".join(filter(_FAILED_TEST.search, lines))
@@ -124,7 +123,7 @@ def _named_in(text: str, parts: FixParts) -> tuple[str, ...]:
 
 
 def _lacking_the_fix(parts: FixParts, lines: Sequence[str]) -> list[str]:
-    """The lines on what the test misses. What the cited code itself misses is the defect."""
+    """List the lines on a missing name. One that the cited code misses is the defect itself."""
 
     def is_the_defect(index: int) -> bool:
         path = f"/{raised_in(lines, index)}"
@@ -141,7 +140,7 @@ def _lacking_the_fix(parts: FixParts, lines: Sequence[str]) -> list[str]:
 
 
 def _shows_a_missing_name(line: str, parts: FixParts) -> bool:
-    """A name that the reviewed code has too may be missing because of the defect itself."""
+    """Whether a line shows that the test could not load, or used a name that the fix adds."""
     if any(pattern.search(line) for pattern in (_NOT_COLLECTED, _NOT_LOADED, _OTHER_SIGNATURE)):
         return True
     # The values that an assertion compares may hold any words.
@@ -152,7 +151,7 @@ def _shows_a_missing_name(line: str, parts: FixParts) -> bool:
 
 
 def _blames_only_other_files(parts: FixParts, lines: Sequence[str]) -> bool:
-    """pytest names the file of each failure, so a flaky old test cannot pass for the new one."""
+    """Whether pytest names only other files as failing, as when an old test is flaky."""
     blamed = [found[1] for line in lines if (found := _FAILED_IN_FILE.match(line))]
     own = set(map(posixpath.basename, parts.test_side))
     return bool(blamed) and own.isdisjoint(map(posixpath.basename, blamed))
@@ -170,9 +169,8 @@ def _fails_at_a_new_test(parts: FixParts, reviewed: CheckRun, lines: Sequence[st
 
 def _lacked_only_the_test(parts: FixParts, reviewed: CheckRun) -> bool:
     """Whether the command ends by running a new test, and got as far as missing that."""
-    last = re.split(r"[;&|\n]+", re.sub(r"\d?>&\d", "", reviewed.evidence.command.strip(" ;\n")))[
-        -1
-    ]
+    without_redirects = re.sub(r"\d?>&\d", "", reviewed.evidence.command.strip(" ;\n"))
+    last = re.split(r"[;&|\n]+", without_redirects)[-1]
     complaints = "\n".join(filter(_NO_SUCH_TEST.search, reviewed.lines))
     is_missed = _mentions(last, parts.new_tests) and _mentions(complaints, parts.new_tests)
     return is_missed or any(map(_NO_TEST_RAN.search, reviewed.lines[-3:]))
@@ -186,6 +184,6 @@ def _skipped(run: CheckRun) -> int:
     return sum(int(a or b) for line in run.lines for a, b in _SKIPPED.findall(line))
 
 
-def _last_words(run: CheckRun) -> str:
+def _last_line(run: CheckRun) -> str:
     said = (line for line in reversed(run.lines) if line.strip())
     return one_line(run.evidence.message or next(said, f"exit {run.evidence.exit_code}"))

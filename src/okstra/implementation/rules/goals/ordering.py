@@ -9,6 +9,9 @@ from okstra.contracts.receipt import Choice
 from okstra.util.scopes import overlap
 from okstra.util.text import join_limited
 
+MERGED_STAGE = 0
+"""The number of the extra stage that fixes what fails only once the others are merged."""
+
 
 class StageOrder(NamedTuple):
     """One stage's place in the schedule: which stages it waits for, and which may run beside it."""
@@ -41,7 +44,7 @@ def order_stages(units: Sequence[StageGoal]) -> list[StageOrder]:
     for number in order:
         needs[number] = set(graph[number]).union(*(needs[other] for other in graph[number]))
 
-    def turn(position: int, number: int) -> StageOrder:
+    def place(position: int, number: int) -> StageOrder:
         unit = by_number[number]
         free = [
             n for n in order if n != number and n not in needs[number] and number not in needs[n]
@@ -51,7 +54,7 @@ def order_stages(units: Sequence[StageGoal]) -> list[StageOrder]:
             unit, [n for n in order[:position] if n in overlapping], sorted(set(free) - overlapping)
         )
 
-    return [turn(position, number) for position, number in enumerate(order)]
+    return [place(position, number) for position, number in enumerate(order)]
 
 
 def name_stages(numbers: Sequence[int]) -> str:
