@@ -95,7 +95,11 @@ def test_a_limit_at_the_101st_of_200_jobs(project):
 
     assert stopped.code == 1
     assert 101 <= len(project.read("calls")) <= 104
-    assert stopped.stdout.count("--when-ready` waits") == stopped.stderr.count("nothing more starts") == 1
+    assert (
+        stopped.stdout.count("--when-ready` waits")
+        == stopped.stderr.count("nothing more starts")
+        == 1
+    )
     assert len(stopped.stdout.splitlines()) < 10
     assert "not-run (" not in stopped.stderr
     seen = project.status()

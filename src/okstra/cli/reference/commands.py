@@ -23,7 +23,7 @@ _FURTHER_READING = {
     "fixing.md": "fix",
     "applying.md": "diff apply",
     "questions.md": "ask run",
-    "planning.md": "plan",
+    "planning.md": "plan answer approve",
     "plan-gate.md": "answer approve plan-items plan-verify",
     "implementation.md": "implement goal run",
     "jobs.md": "dispatch",
