@@ -9,44 +9,15 @@ from types import SimpleNamespace
 
 import pytest
 
+from okstra.applying.recovery import undo_cut_short_apply
 from okstra.applying.transaction import Transaction
 from okstra.git.command import GitError
 from okstra.git.three_way import Merger
+from tests.applying.writer_faults import fault
 from tests.support import FIXTURES, is_alive, job, wait_until
 
 CHANGE = "echo fixed >> a.txt; rm -r lib; echo file > lib; mkdir new; echo new > new/file"
 MINE = "sed -i.b '1s/.*/mine/' a.txt; rm a.txt.b"
-HOOK = """
-import errno, os, signal, sys, tempfile, time
-
-step, fault = os.environ["FAULT"].split()
-left = int(step)
-
-def hook(event, arguments):
-    global left
-    is_git = event == "subprocess.Popen" and {"update-index", "update-ref"} & set(arguments[1])
-    if is_git or event in ("os.rename", "os.remove"):
-        left -= 1
-        if left == 0 and fault == "kill":
-            os.kill(os.getpid(), signal.SIGKILL)
-        if left == 0 and fault == "full":
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        if left == 0 and fault == "wait":
-            with open(".okstra/writer.pid", "w") as file:
-                print(os.getpid(), file=file)
-            while not os.path.exists(".okstra/writer.go"):
-                time.sleep(0.02)
-
-if "okstra.applying.transaction" in sys.orig_argv:
-    tempfile.gettempdir()  # This removes a file, which is no step of the writer.
-    sys.addaudithook(hook)
-"""
-
-
-def fault(project, step, kind):
-    """Variables that make the writer meet a fault just before the nth thing that it changes."""
-    (project.home / "sitecustomize.py").write_text(HOOK)
-    return {"PYTHONPATH": str(project.home), "FAULT": f"{step} {kind}"}
 
 
 @pytest.fixture
@@ -162,6 +133,7 @@ def test_a_damaged_record_is_left_with_its_originals(checkout, apply_with):
     checkout.project.write(".git/okstra-apply/intent.json", "{")
 
     assert "is damaged or from a newer okstra" in checkout.apply().error
+    assert "may hold a part of a change" in undo_cut_short_apply(checkout.root)[0]
     assert checkout.sh("cat .git/okstra-apply/files-*/old/*").endswith("12\none")
 
 
@@ -209,17 +181,43 @@ def test_a_kill_of_the_commands_group_does_not_stop_the_writer(checkout, paused)
     assert checkout.sh("tail -1 a.txt; cat lib new/file") == "fixed\nfile\nnew"
 
 
-def test_diff_warns_once_the_command_and_its_writer_are_both_dead(checkout, paused):
+def test_another_command_undoes_it_only_once_the_command_and_its_writer_are_dead(checkout, paused):
     (command, writer), project = paused, checkout.project
-    assert "cut short" not in project.okstra("diff").stderr
     command.kill()
     project.finish(command)
+    assert "cut short" not in project.okstra("diff").stderr
     writer.kill()
     wait_until(lambda: not is_alive(writer))
+    assert checkout.sh("git diff --name-only") == "lib/one"
 
     assert "cut short" in project.okstra("diff").stderr
-    assert project.okstra("apply", "--json").json["status"] == "applied"
+    assert checkout.sh("git diff --name-only") == ""
     assert "cut short" not in project.okstra("diff").stderr
+    assert project.okstra("apply", "--json").json["status"] == "applied"
+
+
+@pytest.mark.parametrize(
+    "command", ["status", "resume", "review", "dispatch -", "map --command true", "send w Why?"]
+)
+def test_no_command_starts_work_on_a_half_applied_change(checkout, apply_with, command):
+    checkout.start()
+    checkout.change(CHANGE)
+    before = checkout.everything()
+    apply_with(3, "kill", is_command_dead=True)
+    assert checkout.everything() != before
+
+    assert "had been cut short" in checkout.project.okstra(*command.split()).stderr
+    assert checkout.everything() == before
+
+
+def test_it_is_undone_from_a_subfolder_and_with_a_git_dir_elsewhere(checkout, apply_with):
+    checkout.start("mkdir sub; touch sub/file; mv .git ../git; echo 'gitdir: ../git' > .git")
+    checkout.change(CHANGE)
+    before = checkout.everything()
+    apply_with(3, "kill", is_command_dead=True)
+
+    assert "had been cut short" in undo_cut_short_apply(checkout.root / "sub")[0]
+    assert checkout.everything() == before
 
 
 def test_an_edit_during_the_write_is_kept_and_the_rest_is_undone(checkout, paused):

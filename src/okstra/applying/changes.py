@@ -6,7 +6,6 @@ import re
 import shlex
 from dataclasses import dataclass, field
 
-from okstra.applying import AREA, LOCK, RECORD
 from okstra.contracts.base import RunStatus, Status
 from okstra.contracts.isolation import TaskPlace
 from okstra.contracts.receipt import Winner
@@ -16,7 +15,6 @@ from okstra.journal.file import JournalReader
 from okstra.journal.layout import RunLayout
 from okstra.journal.project import find_project_root, find_run, list_runs
 from okstra.journal.state import RunState, WorkflowState
-from okstra.util import locks
 from okstra.util.errors import BadInput
 from okstra.util.text import join_limited, quoted
 
@@ -247,12 +245,6 @@ def _check_branch(change: RunChange, tip: str | None) -> None:
             f"the run left it. `git diff {change.head[:10]} {tip[:10]}` prints the rest, as a "
             "patch for `git apply`."
         )
-
-
-def was_cut_short(repo: Repository) -> bool:
-    """Whether an apply has died in this checkout, and has been neither finished nor undone."""
-    area = repo.git_dir() / AREA
-    return (area / RECORD).exists() and not locks.is_held(area / LOCK)
 
 
 def branch_tips(repo: Repository, task_branch: str) -> dict[str, str]:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from okstra.cli import terminal
 from okstra.cli.command_classes import Argument
 from okstra.util.errors import OkstraError
 
@@ -78,6 +79,17 @@ def run_ids(ctx: click.Context, _param: click.Parameter, typed: str) -> list[str
         runs = list_runs(find_project_root(ctx.params.get("project_root")))
         return [run.run_id for run in reversed(runs) if run.run_id.startswith(typed)]
     return []
+
+
+def settled_root(project_root: str | None) -> Path:
+    """Find the project's root, and first undo an apply that has left its files half changed."""
+    from okstra.applying.recovery import undo_cut_short_apply
+    from okstra.journal.project import find_project_root
+
+    root = find_project_root(project_root)
+    for note in undo_cut_short_apply(root):
+        terminal.say(f"okstra: {note}")
+    return root
 
 
 def find_report(reference: str, project_root: str | None, *, here_only: bool = False) -> Path:

@@ -383,7 +383,8 @@ class OutputOptions:
 
     def start(self, request: TaskRequest, workflow: Workflow | None = None) -> int:
         """Check the request, and then run it or only show it. Return the exit code."""
-        with request.validated(self.root, is_dry=self.dry_run) as validated:
+        root = options.settled_root(self.project_root)
+        with request.validated(root, is_dry=self.dry_run) as validated:
             if self.dry_run:
                 return self._show(validated)
             run = Run(validated.admit(), TaskHooks(workflow))

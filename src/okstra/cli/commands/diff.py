@@ -6,7 +6,7 @@ import os
 
 import click
 
-from okstra.applying.changes import RunChange, find_change, was_cut_short
+from okstra.applying.changes import RunChange, find_change
 from okstra.cli import options, terminal
 from okstra.cli.command_classes import Command
 from okstra.cli.views.next_commands import with_next
@@ -32,12 +32,7 @@ def command(
         okstra diff --stat
         okstra diff > fix.patch
     """
-    change = find_change(run, worker=worker, project_root=project_root)
-    if was_cut_short(change.repo):
-        change.notes.append(
-            "An apply in this checkout was cut short, so your files may hold a part of its change. "
-            "The next `okstra apply` undoes that first."
-        )
+    change = find_change(run, worker=worker, project_root=options.settled_root(project_root))
     if as_json:
         terminal.emit(json.dumps(_as_json(change, with_patch=not stat)))
         return 0

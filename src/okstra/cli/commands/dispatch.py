@@ -1,6 +1,7 @@
 """`okstra dispatch`: check a batch of jobs, and run it."""
 
 import json
+from pathlib import Path
 from typing import get_args
 
 import click
@@ -15,7 +16,6 @@ from okstra.contracts.jobs import MAX_CONCURRENCY
 from okstra.intake.batches import Jobs, read_batch
 from okstra.intake.resolve import CheckedBatch, Overrides
 from okstra.journal.file import JournalReader
-from okstra.journal.project import find_project_root
 from okstra.journal.state import RunState
 from okstra.util.text import one_line, pluralize, quoted
 
@@ -85,10 +85,9 @@ def command(
     """
     if request_id is not None and not (request_id.strip() and request_id.isprintable()):
         raise click.BadParameter("expected some printable text", param_hint="--request-id")
+    root = options.settled_root(project_root)
     if dry_run:
-        checked = _check_only(
-            jobs, project_root, run, Overrides(concurrency, backend, keep_panes, trace)
-        )
+        checked = _check_only(jobs, root, run, Overrides(concurrency, backend, keep_panes, trace))
         if options.wants_summary():
             facts = {"taskKey": checked.task_key, "jobCount": len(checked.plan.jobs)}
             terminal.emit(short_output.dry_run_line(facts | {"notes": checked.warnings}))
@@ -99,7 +98,7 @@ def command(
         return 0
     submitted = api.submit(
         jobs,
-        project_root=project_root,
+        project_root=root,
         run=run,
         request_id=request_id,
         concurrency=concurrency,
@@ -110,10 +109,8 @@ def command(
     return drive(submitted, detach=detach, as_json=as_json, log_format=log_format)
 
 
-def _check_only(
-    jobs: Jobs, project_root: str | None, run: str | None, overrides: Overrides
-) -> CheckedBatch:
-    intake = read_batch(jobs, find_project_root(project_root), run, overrides)
+def _check_only(jobs: Jobs, root: Path, run: str | None, overrides: Overrides) -> CheckedBatch:
+    intake = read_batch(jobs, root, run, overrides)
     if intake.into is None:
         return intake.check(RunState())
     with JournalReader(intake.into) as journal:

@@ -15,7 +15,6 @@ from okstra.contracts.documents import ParsedDocument
 from okstra.contracts.jobs import Access
 from okstra.intake.batches import NamedDocument
 from okstra.intake.items import files_matching, read_items
-from okstra.journal.project import find_project_root
 from okstra.util.text import quoted
 
 
@@ -92,7 +91,7 @@ def command(
         raise click.UsageError('--provider needs a PROMPT, such as "Summarise {item}"')
     if glob is not None and null:
         raise click.UsageError("--null is for items on standard input, so it cannot go with --glob")
-    root, here = find_project_root(of_dispatch["project_root"]), Path.cwd()
+    root, here = options.settled_root(of_dispatch["project_root"]), Path.cwd()
     folder = here if here.is_relative_to(root) else root
     cli, _, model = (provider or "").partition(":")
     job = {

@@ -8,7 +8,7 @@ from okstra.cli.command_classes import Command
 from okstra.cli.foreground import drive
 from okstra.contracts.fields import MAX_AMOUNT
 from okstra.contracts.jobs import Budget
-from okstra.journal.project import find_project_root, find_run
+from okstra.journal.project import find_run
 from okstra.observe.older_runs import older_unfinished
 from okstra.tasks.hooks import TaskHooks
 
@@ -64,7 +64,7 @@ def command(
         okstra resume --provider codex --budget-usd 10
     """
     budget = Budget(usd=budget_usd and min(budget_usd, MAX_AMOUNT), tokens=budget_tokens)
-    layout = find_run(find_project_root(project_root), run)
+    layout = find_run(options.settled_root(project_root), run)
     notes = older_unfinished(layout, "resume") if run is None else []
     with terminal.stdout_kept_clean(as_json):  # A user's workflow is imported here.
         resumed = api.resume_run(

@@ -52,7 +52,8 @@ def command(
         okstra send coder "Now add a test for it"
     """
     message = documents.read_stream(sys.stdin.buffer, "standard input") if text == "-" else text
-    sent = api.send(worker, message, project_root=project_root, run=run, interrupt=interrupt)
+    root = options.settled_root(project_root)
+    sent = api.send(worker, message, project_root=root, run=run, interrupt=interrupt)
     [worker_id] = sent.added
 
     def show(snapshot: Snapshot) -> None:

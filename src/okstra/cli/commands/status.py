@@ -20,7 +20,7 @@ from okstra.contracts.base import RunStatus
 from okstra.contracts.rows import Snapshot
 from okstra.journal.file import JournalReader
 from okstra.journal.layout import RunLayout
-from okstra.journal.project import find_project_root, find_run, list_runs
+from okstra.journal.project import find_run, list_runs
 from okstra.tasks.summary import read_summary
 from okstra.util import clock
 from okstra.util.errors import BadInput
@@ -43,7 +43,7 @@ def command(
         okstra status --all
         okstra status dispatch-002 --failed
     """
-    root = find_project_root(project_root)
+    root = options.settled_root(project_root)
     if all_runs and run:
         raise click.UsageError("--all lists every run, so it takes no RUN")
     if all_runs:
