@@ -10,14 +10,14 @@ import tempfile
 import time
 import traceback
 from collections import Counter
-from contextlib import closing
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
 from okstra.process.tree import GIVE_UP_SECONDS
 from tests.faults import invariants as must
-from tests.faults.descendants import adopting, kill_group
-from tests.faults.forking import ForkingProject
+from tests.faults.descendants import kill
+from tests.faults.trial import watched_project
 from tests.fork_server import warm_up
 from tests.support import agent, wait_until
 
@@ -32,7 +32,7 @@ class Machine:
     """Projects under one home. Each has links to the same folders, which their writers share."""
 
     def __init__(self, project, chance, limits):
-        self.project, self.chance, self.kills = project, chance, 0
+        self.project, self.chance, self.tally = project, chance, Counter()
         providers = {
             name: {"command": ["sh", _TURN, *(f"{name}{n}" for n in range(places))]}
             for name, places in _PLACES.items()
@@ -57,10 +57,9 @@ class Machine:
 
     def kill(self, supervisor):
         """Return whether it was still at work."""
-        if supervisor.poll() is None:
-            kill_group(supervisor) if self.chance.random() < 0.3 else supervisor.kill()
+        kill(supervisor, with_group=(with_group := self.chance.random() < 0.3))
         has_hit = self.project.finish(supervisor).code == -signal.SIGKILL
-        self.kills += has_hit
+        self.tally.update({"kills": has_hit, "of the group": has_hit and with_group})
         return has_hit
 
     def completes(self, supervisor):
@@ -90,7 +89,7 @@ def _in_a_row(jobs):
     return jobs
 
 
-def crowd(machine):
+def crowd(machine, blows=4):
     """Three runs want every mixture of places and folders, and are killed and resumed meanwhile."""
     chance, running, names = machine.chance, {}, []
     for name in "abc":
@@ -104,7 +103,7 @@ def crowd(machine):
         )
         names += [job["workerId"] for job in jobs]
         running[name] = machine.dispatch(name, jobs)
-    for progress in sorted(chance.sample(range(1, len(names) - 5), 4)):
+    for progress in sorted(chance.choices(range(1, len(names) - 5), k=blows)):
         name = chance.choice(list(running))
         wait_until(lambda: machine.begun(name) and len(machine.begun()) >= progress)  # noqa: B023
         time.sleep(chance.expovariate(50))
@@ -114,6 +113,9 @@ def crowd(machine):
         machine.completes(supervisor)
     ended = {entry.worker for entry in must.diary(machine.project) if entry.deed == "ended"}
     assert ended == set(names), "a job was lost"
+    for events in map(must.events_in, must.journals_of(machine.project)):
+        must.nothing_is_repeated(must.completed_attempts(events), must.diary(machine.project))
+    must.each_call_is_counted_once(machine.project)
 
 
 def starvation(machine):
@@ -172,14 +174,22 @@ LIMITS = {name: places for name, places in _PLACES.items() if places}
 
 def run_trial(name, seed, folder, limits=LIMITS):
     """Only in a process that may fork. Returns what was counted, or raises AssertionError."""
-    with adopting() as descendants, closing(ForkingProject(folder.resolve())) as project:
-        machine = Machine(project, random.Random(f"{name} {seed}"), limits)
-        SCENARIOS[name](machine)
+    return _contend(SCENARIOS[name], random.Random(f"{name} {seed}"), folder, limits)
+
+
+def survive(_variant, chance, blows, folder):
+    """The crowd, as one of the soak's scenarios."""
+    return _contend(partial(crowd, blows=blows), chance, folder, LIMITS)
+
+
+def _contend(scenario, chance, folder, limits):
+    with watched_project(folder) as (project, descendants):
+        scenario(machine := Machine(project, chance, limits))
         must.no_process_survives(descendants)
         for worker, _, deed in must.diary(project):
             assert deed != "exceeded", f"{worker} ran past its provider's limit"
             assert deed != "collided", f"{worker} wrote in a folder beside another run's writer"
-        return Counter(jobs=len(machine.begun()), kills=machine.kills)
+        return machine.tally + Counter(jobs=len(machine.begun()))
 
 
 def main():

@@ -20,6 +20,11 @@ def kill_group(leader, *, group_of=os.getpgid, send=os.killpg):
     send(leader.pid, signal.SIGKILL)
 
 
+def kill(command, *, with_group):
+    if command.poll() is None:
+        kill_group(command) if with_group else command.kill()
+
+
 class Descendants:
     """Of this process, but for the children that it had before, and theirs."""
 
@@ -35,6 +40,11 @@ class Descendants:
             with suppress(psutil.NoSuchProcess):
                 found += [child, *child.children(recursive=True)]
         return list(filter(is_alive, found))
+
+    def kill(self, pid):
+        found = [process for process in self.alive() if process.pid == pid]
+        assert found, f"{pid} is no descendant of ours"
+        found[0].kill()
 
     def end(self):
         """The children of each become ours as it dies, so this comes to them all."""

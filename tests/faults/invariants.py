@@ -30,16 +30,25 @@ def events_in(journal):
     return list(map(json.loads, journal.read_bytes().split(b"\n")[:-1]))
 
 
+def completed_attempts(events):
+    """By worker. If a job completed twice, the first time counts."""
+    return {
+        event["workerId"]: str(event["attempt"])
+        for event in reversed(events)
+        if event["event"] == "attempt.ended" and event["status"] == "completed"
+    }
+
+
+def journals_of(project):
+    return sorted(project.root.glob("**/.okstra/tasks/*/runs/*/logs/events-*.jsonl"))
+
+
 class Moment:
     """What a run had achieved when its supervisor was gone."""
 
     def __init__(self, project, journal):
         self._root, self._journal, self.events = project.root, journal, events_in(journal)
-        self.completed = {
-            event["workerId"]: str(event["attempt"])
-            for event in reversed(self.events)  # If it completed twice, the first time counts.
-            if event["event"] == "attempt.ended" and event["status"] == "completed"
-        }
+        self.completed = completed_attempts(self.events)
         self.results = {worker: self._result(worker) for worker in self.completed}
 
     def _result(self, worker):
@@ -58,9 +67,9 @@ def nothing_is_lost(earlier, later):
         assert later.results[worker] == result, f"the result of {worker} has changed"
 
 
-def nothing_is_repeated(moment, entries):
+def nothing_is_repeated(completed, entries):
     last_begun = {entry.worker: entry.attempt for entry in entries if entry.deed == "began"}
-    for worker, attempt in moment.completed.items():
+    for worker, attempt in completed.items():
         assert last_begun.get(worker) == attempt, f"{worker} was run again"
 
 
@@ -74,6 +83,31 @@ def no_attempts_overlap(entries):
     for entry, times in Counter(entries).items():
         assert entry.deed != "overlapped", f"two attempts of {entry.worker} overlapped"
         assert times == 1, f"attempt {entry.attempt} of {entry.worker} ran twice"
+
+
+def each_call_is_counted_once(project):
+    """Ask from outside the project, where only the history of costs can tell."""
+    calls, recorded = 0, set()
+    for events in map(events_in, journals_of(project)):
+        batches = (event["batch"] for event in events if event["event"] == "batch.submitted")
+        agents = {job["workerId"] for b in batches for job in b["jobs"] if job.get("provider")}
+        starts = [event for event in events if event["event"] == "attempt.started"]
+        calls += sum(start["workerId"] in agents for start in starts)
+        recorded |= {(start["workerId"], str(start["attempt"])) for start in starts}
+    for worker, attempt, _ in diary(project):
+        assert (worker, attempt) in recorded, f"attempt {attempt} of {worker} is not on record"
+    report = project.okstra("cost", "--json", cwd=project.bin).json
+    assert not report["problems"], f"the history of costs is damaged: {report['problems']}"
+    counted = report["total"]["attempts"]
+    assert counted == calls, f"{calls} calls of agents are counted as {counted}"
+
+
+def nothing_starts_in_a_pause(events):
+    is_paused = False
+    for event in events:
+        if event["event"] in ("run.paused", "run.unpaused"):
+            is_paused = event["event"] == "run.paused"
+        assert not (is_paused and event["event"] == "attempt.started"), "a job began in a pause"
 
 
 def no_process_survives(descendants, seconds=30):

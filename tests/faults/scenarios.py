@@ -1,17 +1,18 @@
-"""The runs to break. Every worker is witnessed, and gives the same answer however often it runs.
-
-Each has the `arguments` that start it, and a `result` that must not depend on what befell it.
-"""
+"""The runs to break. Every worker is witnessed, and gives the same answer however often it runs."""
 
 import json
+import re
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
+from tests.implementation.fixes import reviewed
 from tests.panel import Panel, analysis, finding, report_of
 from tests.planning.plans import stage
-from tests.shop import Shop
-from tests.support import job
+from tests.review.spotter import seat_spotter
+from tests.shop import Shop, receipt_of
+from tests.support import REPOSITORY, agent, job
 
 WITNESS = ["sh", str(Path(__file__).with_name("witness.sh"))]
 _DEAF = "trap '' TERM; sleep 0.2; kill -0 $PPID || sleep 5"
@@ -33,10 +34,20 @@ def witness_providers(panel):
     (panel.project.home / ".okstra/config.json").write_text(json.dumps(panel.config))
 
 
-class Dispatch:
+class Scenario:
+    """A run that its `arguments` start. Its `result` must not depend on what befell it."""
+
+    has_report = True
+    repository = None
+    """The `Shop` in which the user's own work must stay as it is."""
+    later_commands = ()
+    """Those that add to the run, in their order."""
+
+
+class Dispatch(Scenario):
     """Three rounds, with dependencies, retries, a job that fails for good and a deaf one."""
 
-    has_report, repository = False, None
+    has_report = False
 
     def __init__(self, project):
         self.project = project
@@ -75,10 +86,8 @@ class Dispatch:
         }
 
 
-class CrossVerification:
+class CrossVerification(Scenario):
     """Three analysts, a round of votes, a critic and a report writer."""
-
-    has_report = True
 
     def __init__(self, project):
         self.project, self.repository = project, Shop(project)
@@ -100,10 +109,8 @@ class CrossVerification:
         }
 
 
-class Implementation:
+class Implementation(Scenario):
     """Two stages at once, of which one needs a fix run, and a third on their merge."""
-
-    has_report = True
 
     def __init__(self, project):
         self.project = project
@@ -145,10 +152,8 @@ class Implementation:
         }
 
 
-class UserWorkflow:
+class UserWorkflow(Scenario):
     """A step, a round of commands, three coroutines that ask and post, and a last effect."""
-
-    has_report, repository = True, None
 
     def __init__(self, project):
         self.project = project
@@ -171,9 +176,151 @@ class UserWorkflow:
         }
 
 
+class SplitReview(Scenario):
+    """Two reviewers and a critic on a change in three parts, with votes across the parts."""
+
+    def __init__(self, project):
+        self.project = project
+        self.repository = shop = Shop(project)
+        for name in ("first", "second", "third"):
+            lines = (f"{name} {number} {'x' * 100}\n" for number in range(1200))
+            project.write(f"{name}.txt", "".join(lines))
+        seat_spotter(shop, "ann", "+third 7 ")
+        seat_spotter(shop, "bob", "never there")
+        seat_spotter(shop, "dee", "never there", on_roster=False)
+        witness_providers(shop)
+        self.arguments = ["review", "--workers", "ann,bob", "--critic", "dee", "--json"]
+        self.arguments += ["--fail-on", "high", *project.flags]
+
+    def result(self, done):
+        report = report_of(done)
+        return {
+            "endings": done.endings,
+            "findings": report["findings"],
+            "coverage": report["coverage"],
+        }
+
+
+class FollowUps(Scenario):
+    """Two conversations in a CLI with sessions and one without, by `continues` and by `send`."""
+
+    has_report = False
+    _PRICE_OF_A_PROMPT = 0.25
+
+    def __init__(self, project):
+        self.project = project
+        fake = [sys.executable, "-IS", str(REPOSITORY / "tests/tools/fake_claude.py")]
+        project.install("claude", f'exec {shlex.join([*WITNESS, *fake])} "$@"')
+        project.define_providers(parrot=witnessed("sleep 0.03; grep -o 'Say-[0-9]'"))
+        jobs = []
+        for name, provider in (("a", "claude"), ("b", "claude"), ("c", "parrot")):
+            jobs.append(agent(name, provider, prompt="Say-1"))
+            jobs.append({"workerId": f"{name}-next", "continues": name, "prompt": "Say-2"})
+        self.arguments = project.dispatch_arguments(jobs)
+        messages = [("a", "Say-3"), ("c", "Say-3"), ("b-next", "Say-3"), ("a", "Say-4")]
+        self.later_commands = [("send", *message, "--json") for message in messages]
+
+    def result(self, done):
+        answers = {name: self.project.read(row["resultPath"]) for name, row in done.rows.items()}
+        # A session has heard a prompt for each attempt, and its last answer lists them all.
+        last = {name[0]: answer for name, answer in answers.items() if name[0] != "c"}
+        charged = self._PRICE_OF_A_PROMPT * sum(len(a.split(" | ")) for a in last.values())
+        counted = self.project.okstra("cost", "--json").json["total"]["costUsd"]
+        return {
+            "endings": done.endings,
+            "heard": {n: list(dict.fromkeys(re.findall("Say-.", a))) for n, a in answers.items()},
+            "dollars counted, less those charged": counted - charged,
+        }
+
+
+class Fix(Scenario):
+    """A fix of a finding in uncommitted work, with the proof that its test needs it."""
+
+    _FLAGS, _WORK = (), reviewed.FIX_ADD + reviewed.TEST_ADD
+
+    def __init__(self, project):
+        self.project = project
+        self.repository = shop = Shop(project)
+        project.write("calc.py", reviewed.CALC.replace("a * 3", "a * 2"))
+        project.write("test_old.py", reviewed.OLD_TEST)
+        reviewed.seat(shop)
+        assert project.okstra("review", "--workers", "ann,bob").code == 0
+        shop.agent("ed", implement=self._WORK)
+        witness_providers(shop)
+        self.arguments = ["fix", "--executor", "ed", "--json", *self._FLAGS, *project.flags]
+        self.arguments += ["--check", witnessed(reviewed.CHECK)]
+
+    def result(self, done):
+        receipt, git = receipt_of(done), self.repository.git
+        passes = receipt["fix"].get("passes") or {"passes": []}
+        return {
+            "outcome": [receipt[key] for key in ("outcome", "failures", "conditions")],
+            "proofs": reviewed.results(done),
+            "passes": [(one["fixed"], one["stillOpen"]) for one in passes["passes"]],
+            "tree": git("ls-tree", "-r", receipt["headCommit"]),
+            "commits": git("log", "--format=%s", receipt["headCommit"]),
+            "what apply would take": self.project.okstra("diff").stdout,
+        }
+
+
+class FixUntilClean(Fix):
+    """A fix that brings in a defect, the review that finds it, and a second pass of both."""
+
+    _FLAGS, _WORK = ("--until-clean",), reviewed.TWO_PASSES
+
+
+class FanOut(Scenario):
+    """A job for each item, one that takes their results, a row of branches, and `--on-finish`."""
+
+    has_report = False
+
+    def __init__(self, project):
+        self.project, self.repository = project, Shop(project)
+        project.define_providers(parrot=witnessed("sleep 0.03; grep -o 'about-[a-z.]*'"))
+        items = {"forEach": {"items": ["v", "w", "x", "y"]}, "prompt": "about-{item}"}
+        files = {"forEach": {"glob": "*.{sh,txt}"}, "prompt": "about-{item}"}
+        # An interrupted job goes on in its worktree as it left it, so the work must be repeatable.
+        write = witnessed("sleep 0.03; echo $OKSTRA_ITEM > by-$OKSTRA_WORKER_ID")
+        jobs = [
+            agent("item", "parrot", **items),
+            agent("file", "parrot", **files),
+            agent("merge", "parrot", dependsOn=["item", "file"], inputs=True),
+            job("base", write, worktree=True),
+            job("middle", write, baseOn="base"),
+            job("top", write, baseOn="middle", forEach={"items": ["p", "q"]}),
+        ]
+        tell = 'echo $OKSTRA_RUN_STATUS >> "$HOME/told"'
+        self.arguments = project.dispatch_arguments(jobs, "--on-finish", tell, concurrency=3)
+
+    def result(self, done):
+        shop, rows = self.repository, done.rows
+        branches = {name: row["branch"] for name, row in rows.items() if row.get("branch")}
+        return {
+            "endings": done.endings,
+            "merged": self.project.read(rows["merge"]["resultPath"]).split(),
+            "trees": {name: shop.git("ls-tree", b) for name, b in branches.items()},
+            "commits": {name: shop.git("log", "--format=%s", b) for name, b in branches.items()},
+            "told": self._told(),
+        }
+
+    def _told(self):
+        path = self.project.home / "told"
+        if path.exists():
+            return path.read_text().split()
+        # The command runs at most once, so a kill just as it is stored or started may lose it.
+        names = [event["event"] for event in self.project.events()]
+        is_cut_off = "on-finish.started" in names and "on-finish.ended" not in names
+        return ["completed"] if is_cut_off or "on-finish.set" not in names else []
+
+
 SCENARIOS = {
     "dispatch": Dispatch,
     "cross-verification": CrossVerification,
     "implementation": Implementation,
     "workflow": UserWorkflow,
+    "split-review": SplitReview,
+    "follow-ups": FollowUps,
+    "fix": Fix,
+    "fix-until-clean": FixUntilClean,
+    "fan-out": FanOut,
 }

@@ -1,6 +1,7 @@
 """Whom the harness signals, proved on fakes."""
 
 import signal
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -60,3 +61,15 @@ def test_only_what_began_within_the_trial_is_ended():
 
     everyone = [us, earlier, its_child, later, orphan]
     assert [process for process in everyone if process.was_killed] == [later, orphan]
+
+
+@pytest.mark.parametrize("pid", [50, 51, 1, 0, -1])
+def test_a_pid_is_killed_only_if_it_is_a_descendants(monkeypatch, pid):
+    ours = FakeProcess()
+    ours.pid = 50
+    monkeypatch.setattr(Descendants, "alive", lambda _: [ours])
+
+    with nullcontext() if pid == 50 else pytest.raises(AssertionError):
+        Descendants(FakeProcess()).kill(pid)
+
+    assert ours.was_killed == (pid == 50)

@@ -86,6 +86,23 @@ def make_a_branch(trial):
     trial.scenario.repository.git("branch", "other")
 
 
+def history_of(trial):
+    [path] = (trial.project.home / ".okstra/costs").iterdir()
+    return path
+
+
+def count_a_call_twice(trial):
+    edit(history_of(trial), lambda data: data + data.replace(b'"follow-up"', b'"double"'))
+
+
+def lose_the_history_of_costs(trial):
+    history_of(trial).unlink()
+
+
+def call_an_agent_off_the_record(trial):
+    start_worker(trial, "stranger", 1, "true").wait()
+
+
 def judge_spoilt(scenario, spoil, folder):
     with trial_of(scenario, "cli-wrapper", folder) as trial:
         done = trial.project.okstra(*trial.scenario.arguments)
@@ -105,6 +122,9 @@ def judge_spoilt(scenario, spoil, folder):
         (Dispatch, cut_the_journal, "the journal has lost events"),
         (Dispatch, complete_a_job_that_never_finished, "agent was completed, but never finished"),
         (Dispatch, change_an_outcome, "results differs"),
+        (Dispatch, count_a_call_twice, "2 calls of agents are counted as 3"),
+        (Dispatch, lose_the_history_of_costs, "2 calls of agents are counted as 0"),
+        (Dispatch, call_an_agent_off_the_record, "attempt 1 of stranger is not on record"),
         (Dispatch, tear_a_json_file, r"\.json is unreadable"),
         (Dispatch, garble_a_jsonl_file, r"\.jsonl is unreadable"),
         (CrossVerification, rewrite_a_result, "the result of ann-worker has changed"),
@@ -132,6 +152,16 @@ def repeat_a_job_between_two_looks(folder):
 def test_a_repeat_is_noticed_with_no_kill_between_the_two_runs(warm, tmp_path):
     with pytest.raises(AssertionError, match="a was run again"):
         warm(repeat_a_job_between_two_looks, tmp_path)
+
+
+def test_a_start_in_a_pause_is_noticed():
+    start, pause, unpause = (
+        {"event": e} for e in ("attempt.started", "run.paused", "run.unpaused")
+    )
+    must.nothing_starts_in_a_pause([start, pause, unpause, start])
+
+    with pytest.raises(AssertionError, match="a job began in a pause"):
+        must.nothing_starts_in_a_pause([pause, start])
 
 
 def leave_an_orphan(folder):

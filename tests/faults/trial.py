@@ -26,6 +26,11 @@ class Trial:
         """The scenario's own, once it exists. An implementation's plan has one too."""
         return max(set(self._journals()) - self._earlier_journals, default=None)
 
+    def run_unbroken(self):
+        for arguments in (self.scenario.arguments, *self.scenario.later_commands):
+            done = self.project.okstra(*arguments)
+        return done
+
     def take_stock(self):
         """While no supervisor lives."""
         must.every_file_is_readable(self.project)
@@ -38,15 +43,17 @@ class Trial:
     def assert_ended_well(self, done, expected):
         """`done` is the command that took the run to its end."""
         assert done.json.get("status") in ("completed", "failed"), done.stderr
-        must.result_is_as_if_unbroken(self.result(done), expected)
         self.assert_nothing_runs()
+        must.result_is_as_if_unbroken(self.result(done), expected)
         must.no_worktree_survives(self.project)
         self.take_stock()
         last, entries = self._moments[-1], must.diary(self.project)
         for moment in self._moments:
             must.nothing_is_lost(moment, last)
         must.completed_jobs_ran_to_their_end(last, entries)
-        must.nothing_is_repeated(last, entries)
+        must.nothing_is_repeated(last.completed, entries)
+        must.each_call_is_counted_once(self.project)
+        must.nothing_starts_in_a_pause(last.events)
         must.no_attempts_overlap(entries)
         must.users_work_is_untouched(self._users_own, self._look_at_users_own())
         if self.scenario.has_report:
@@ -63,9 +70,15 @@ class Trial:
 
 
 @contextmanager
-def trial_of(scenario, backend, folder):
+def watched_project(folder):
     """Only in a process that may fork: the soak, or the `warm` fixture's."""
     with adopting() as descendants, closing(ForkingProject(folder.resolve())) as project:
+        yield project, descendants
+
+
+@contextmanager
+def trial_of(scenario, backend, folder):
+    with watched_project(folder) as (project, descendants):
         project.flags = ["--backend", backend]
         yield Trial(scenario(project), descendants)
 
@@ -82,5 +95,5 @@ def unbroken(scenario):
         tempfile.TemporaryDirectory(prefix="unbroken-") as folder,
         trial_of(scenario, BACKENDS[0], Path(folder)) as trial,
     ):
-        done = trial.project.okstra(*trial.scenario.arguments)
+        done = trial.run_unbroken()
         return Unbroken(trial.result(done), must.events_in(trial.journal))

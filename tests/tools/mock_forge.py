@@ -7,6 +7,7 @@ import json
 import re
 import subprocess
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
@@ -332,9 +333,15 @@ def _number_of(account):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def handle(self):
+        with suppress(ConnectionError):  # The client may have been killed.
+            super().handle()
+
     def handle_any(self):
         path, _, query = self.path.partition("?")
-        sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        sent = self.rfile.read(length := int(self.headers.get("Content-Length", 0)))
+        if len(sent) < length:
+            return
         body = json.loads(sent) if sent else None
         request = Request(self.command, path, dict(parse_qsl(query)), self.headers, body)
         try:

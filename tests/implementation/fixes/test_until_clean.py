@@ -5,45 +5,24 @@ import json
 import pytest
 
 from tests.implementation.fixes.reviewed import (
-    ADD,
+    BREAK_DOUBLE,
     CALC,
     CHECK,
-    DOUBLE,
     FIX_ADD,
     FIX_DOUBLE,
     OLD_TEST,
     TEST_ADD,
     TEST_DOUBLE,
+    TWO_PASSES,
+    by_pass,
     fix,
     results,
+    seat,
     writes,
 )
 from tests.panel import report_of
 from tests.shop import ending, receipt_of
 from tests.support import wait_until
-
-BREAK_DOUBLE = "sed -i.bak 's/a \\* 2/a * 3/' calc.py; rm calc.py.bak\n"
-VOTES = """sed -n 's/^### \\(F-[0-9]*\\): \\([a-z]*\\).*/\\1 \\2/p' | while read id name; do
-  case $name in add) bug='a - b';; *) bug='a * 3';; esac
-  grep -qF "$bug" calc.py && verdict=AGREE || verdict=DISAGREE
-  printf '### %s\\n**Verdict**: %s\\n**Basis**: counter-evidence\\n**Explanation**: I saw.\\n' \\
-    $id $verdict
-done"""
-ANALYSIS = f"""if grep -qF 'a - b' calc.py; then echo '{json.dumps({"findings": [ADD]})}'
-elif grep -qF 'a * 3' calc.py; then echo '{json.dumps({"findings": [DOUBLE]})}'
-else echo '{{"findings": []}}'; fi"""
-
-
-def by_pass(first, second):
-    return f'case "$OKSTRA_WORKER_ID" in\npass-2-*)\n{second}\n;;\n*)\n{first}\n;;\nesac'
-
-
-TWO_PASSES = by_pass(FIX_ADD + TEST_ADD + BREAK_DOUBLE, FIX_DOUBLE + TEST_DOUBLE)
-
-
-def seat(shop, analysis=ANALYSIS):
-    for name in ("ann", "bob"):
-        shop.agent(name, analysis=analysis, reverify=VOTES, recheck=VOTES)
 
 
 @pytest.fixture
