@@ -104,7 +104,7 @@ def test_a_review_leads_to_its_report(project, findings, verbs):
 
 def test_a_plan_leads_through_its_question_to_an_approval(project):
     panel = Panel(project, in_process=True)
-    question = {"question": "Which currency?", "blocksApproval": True}
+    question = {"id": "C-001", "question": "Which currency?"}
     draft = {"implementationPlanning": plan_of(stage(1, "Send one key"))}
     panel.seat("ann", plan=draft | {"clarificationItems": [question]}, replan=draft)
     asked = project.okstra("plan", "Charge once.", "--workers", "ann")

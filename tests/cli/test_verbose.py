@@ -163,7 +163,7 @@ def test_on_a_terminal_lines_take_the_place_of_the_live_table(project):
 
     assert project.finish(dispatch).code == 0
     assert b"debug attempt.end" in shown
-    assert re.search(rb"\bw\b.*completed", re.sub(rb".* debug .*", b"", shown))
+    assert re.search(rb"\bw finished", re.sub(rb".* debug .*", b"", shown))
     assert b"\x1b" not in shown
 
 

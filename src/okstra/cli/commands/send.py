@@ -10,8 +10,8 @@ from okstra import api
 from okstra.cli import options, terminal
 from okstra.cli.command_classes import Argument, Command
 from okstra.cli.foreground import drive
-from okstra.cli.views.next_commands import with_next
-from okstra.cli.views.summary import explanation, run_to_type, unchecked_commits
+from okstra.cli.views.next_commands import as_next, with_next
+from okstra.cli.views.summary import explanation, has_failed, run_to_type, unchecked_commits
 from okstra.contracts import documents
 from okstra.contracts.base import OPEN_STATUSES, RunStatus, Status
 from okstra.contracts.rows import Snapshot, WorkerRow
@@ -79,6 +79,11 @@ def command(
             notes.insert(0, f"committed as {audit.commit[:12]} on {row.branch}")
         for note in notes:
             terminal.say(f"okstra: {printable(note)}")
+        only = f"{run_to_type(snapshot)} --worker {shlex.quote(worker_id)}"
+        if has_failed(row):
+            terminal.say(*as_next([f"okstra logs {only}"]))
+        elif audit and audit.changed and row.branch:
+            terminal.say(*as_next([f"okstra diff {only}"]))
 
     def amend(summary: Summary) -> None:
         job = sent.journal.state.jobs[worker_id]

@@ -15,6 +15,7 @@ from okstra.cli.views.summary import (
     print_snapshot,
     print_summary,
     read_snapshot,
+    run_to_type,
 )
 from okstra.contracts.base import RunStatus
 from okstra.contracts.rows import Snapshot
@@ -101,4 +102,5 @@ def _list_runs(root: Path, *, only_failed: bool, as_json: bool) -> None:
     else:
         from okstra.cli.views import table
 
-        terminal.emit(table.render(terminal.STDOUT, table.run_table(runs, clock.now())))
+        listed = table.render(terminal.STDOUT, table.run_table(runs, clock.now()))
+        terminal.emit(with_next(listed, f"okstra status {run_to_type(runs[0])}"))

@@ -13,10 +13,12 @@ from okstra.cli.views import sentences
 from okstra.cli.views.activities import CHECKS, heading, is_okstras_own, job_name
 from okstra.contracts import events as ev
 from okstra.contracts.base import Status
+from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.rows import Usage
 from okstra.journal.checkpoints import CLEANUP, GATE_CLEANUP
 from okstra.journal.file import JournalReader
 from okstra.journal.state import BatchState, JobState
+from okstra.providers.registry import is_analyser
 from okstra.review.checkpoints import ORDER
 from okstra.util.text import dollars, join_limited, printable
 
@@ -113,7 +115,7 @@ class Narrator:
             if not job.is_open:
                 self._count(job, job.status)
         for charge in journal.state.charges.values():
-            if charge.ended_at:
+            if charge.ended_at and _is_paid(charge.provider, charge.definition):
                 self._cost.add(charge.usage)
 
     def tell(self, events: Iterable[ev.Event]) -> Iterator[Line]:
@@ -161,10 +163,7 @@ class Narrator:
             case ev.RoundStarted():
                 return self._step(event)
             case ev.Progress():
-                if event.phase in _OWN_PHASES and event.level == "info":
-                    return None
-                text = event.message.removeprefix("PROGRESS: ")
-                return Line(text, "step" if event.level == "info" else "news")
+                return _checkpoint(event)
             case ev.ChoiceMade():
                 label = _CHOICES.get((event.choice, event.taken))
                 return Line(f"  {label}: {event.reason}", "step") if label else None
@@ -197,7 +196,7 @@ class Narrator:
         if isinstance(event, ev.AttemptStarted):
             return None
         job = self._journal.state.jobs[event.worker_id or ""]
-        if isinstance(event, ev.AttemptEnded) and job.plan.provider:
+        if isinstance(event, ev.AttemptEnded) and _is_paid(job.provider, job.definition):
             self._cost.add(event.usage)
         if isinstance(event, ev.WorkerHeartbeat):
             return Line(f"  {job.id}: {event.step}", "step")
@@ -264,6 +263,19 @@ class Narrator:
         # Later lines are indented, so that a worker's text cannot pass for a line of ours.
         text = printable(line.text).replace("\n", "\n" + " " * len(stamp))
         return Line(stamp + text, line.kind)
+
+
+def _checkpoint(event: ev.Progress) -> Line | None:
+    """Only a warning is told, or a phase that the user's own workflow has named."""
+    text = event.message.removeprefix("PROGRESS: ")
+    if event.level != "info":
+        return Line(text.removeprefix(f"{event.phase} "), "news")
+    return None if event.phase in _OWN_PHASES else Line(text, "step")
+
+
+def _is_paid(provider: str | None, definition: ProviderDefinition | None) -> bool:
+    """Commands and analysers are free, so their cost is not unknown."""
+    return provider is not None and not is_analyser(provider, definition)
 
 
 def _listed(*facts: str) -> str:

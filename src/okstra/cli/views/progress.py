@@ -20,7 +20,8 @@ from okstra.util.threads import in_thread
 
 _REFRESH_SECONDS = 0.2
 _DRAWING_SHARE = 0.05
-_UP_AND_ERASE = "\r\x1b[A\x1b[2K"
+_ERASE_BELOW = "\r\x1b[J"
+_NO_WRAP, _WRAP = "\x1b[?7l", "\x1b[?7h"
 
 
 class _Update(NamedTuple):
@@ -118,12 +119,15 @@ class _JsonLines:
 
 
 class _LiveTable(_Lines):
-    """A bar and a table that are redrawn in place, below the steps and warnings, which stay."""
+    """A bar and a table that are redrawn in place, below the steps and warnings, which stay.
+
+    The cursor rests at the top of the frame. So the frame is erased whole even if the terminal has
+    wrapped it since, as when a trace pane opens beside it.
+    """
 
     def __init__(self, journal: JournalReader) -> None:
         super().__init__(journal)
         self._journal = journal
-        self._height = 0
 
     def update(self, events: Sequence[ev.Event], *, last: bool) -> _Update:
         from okstra.cli.views import live  # Only for a terminal, as rich is slow to import.
@@ -132,8 +136,9 @@ class _LiveTable(_Lines):
         began = time.thread_time()
         lasting = [line.text for line in self._narrator.tell(events) if line.kind != "count"]
         standing = self._narrator.standing(clock.now())
-        erase = _UP_AND_ERASE * self._height
-        frame = "" if last else live.frame(self._journal, terminal.STDERR, standing) + "\n"
-        self._height = frame.count("\n")
-        text = erase + "".join(f"{line}\n" for line in lasting) + frame
+        text = _ERASE_BELOW + "".join(f"{line}\n" for line in lasting)
+        if not last:
+            frame = live.frame(self._journal, terminal.STDERR, standing) + "\n"
+            height = frame.count("\n")
+            text += f"{_NO_WRAP}{frame}{_WRAP}\x1b[{height}A"
         return _Update(text, max(_REFRESH_SECONDS, (time.thread_time() - began) / _DRAWING_SHARE))
