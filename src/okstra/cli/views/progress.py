@@ -20,7 +20,8 @@ from okstra.util.threads import in_thread
 
 _REFRESH_SECONDS = 0.2
 _DRAWING_SHARE = 0.05
-_ERASE_BELOW = "\r\x1b[J"
+# It erases from the second column: from the top left corner, tmux would keep each frame as history.
+_ERASE_BELOW = "\r\x1b[2K\x1b[C\x1b[J\r"
 _NO_WRAP, _WRAP = "\x1b[?7l", "\x1b[?7h"
 
 
@@ -121,8 +122,8 @@ class _JsonLines:
 class _LiveTable(_Lines):
     """A bar and a table that are redrawn in place, below the steps and warnings, which stay.
 
-    The cursor rests at the top of the frame. So the frame is erased whole even if the terminal has
-    wrapped it since, as when a trace pane opens beside it.
+    The cursor rests on an empty line above the frame. So the frame is erased whole even if the
+    terminal has wrapped it since, as when a trace pane opens beside it.
     """
 
     def __init__(self, journal: JournalReader) -> None:
@@ -138,7 +139,7 @@ class _LiveTable(_Lines):
         standing = self._narrator.standing(clock.now())
         text = _ERASE_BELOW + "".join(f"{line}\n" for line in lasting)
         if not last:
-            frame = live.frame(self._journal, terminal.STDERR, standing) + "\n"
+            frame = "\n" + live.frame(self._journal, terminal.STDERR, standing)
             height = frame.count("\n")
-            text += f"{_NO_WRAP}{frame}{_WRAP}\x1b[{height}A"
+            text += f"{_NO_WRAP}{frame}{_WRAP}\r\x1b[{height}A"
         return _Update(text, max(_REFRESH_SECONDS, (time.thread_time() - began) / _DRAWING_SHARE))
