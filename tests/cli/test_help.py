@@ -154,6 +154,7 @@ def test_listing_the_commands_imports_none_of_them():
         ("''", 2, None),
         ("status --xyzzy", 2, None),
         ("status -x", 2, None),
+        ("status --id 3", 2, None),
         ("cost --by xyzzy", 2, None),
         ("completion", 2, None),
     ],

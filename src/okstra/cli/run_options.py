@@ -8,6 +8,7 @@ import json
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import MISSING, dataclass, fields
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -67,11 +68,10 @@ brief = once(
     metavar="FILE",
     help="Read the task from a file, or - for stdin. At most 1,000,000 characters.",
 )
-workers = click.option(
-    "--workers",
-    metavar="A,B:MODEL",
-    multiple=True,
-    callback=_names,
+workers_option = partial(
+    click.option, "--workers", metavar="A,B:MODEL", multiple=True, callback=_names
+)
+workers = workers_option(
     help="The agents to use, at most 32, such as claude,codex:gpt-5. One provider may appear "
     "twice, with different models. Default: `workers` in the config, else the agent CLIs "
     "that are logged in.",

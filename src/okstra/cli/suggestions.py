@@ -47,7 +47,7 @@ _FLAGS_OF_OTHER_TOOLS: Mapping[tuple[str, ...], str] = {
 def with_suggestion(error: click.ClickException, arguments: list[str]) -> str:
     """Return the error as click shows it, and then what to type instead, if anything is close."""
     guesses = _guesses(error, arguments) if isinstance(error, click.UsageError) else []
-    if guesses and isinstance(error, click.UsageError) and hasattr(error, "possibilities"):
+    if isinstance(error, click.UsageError) and hasattr(error, "possibilities"):
         # click's own guesses depend on its version, and know nothing of other tools' words.
         error = click.UsageError(error.message, error.ctx)
     error.show(shown := io.StringIO())

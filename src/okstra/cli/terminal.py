@@ -10,7 +10,6 @@ from contextlib import contextmanager, suppress
 
 from okstra.util import log
 from okstra.util.errors import BadInput, OkstraError
-from okstra.util.text import printable
 
 STDOUT, STDERR = 1, 2
 
@@ -76,10 +75,13 @@ def emit(text: str) -> bool:
 
 def say(text: str, *, as_json: bool = False) -> None:
     """Print a remark for a person on stderr. Among the lines of a JSON log, it is JSON too."""
+    # Imported late: `--version` and `--help` need neither.
+    import json
+
+    from okstra.util.text import printable
+
     line = printable(text)
     if as_json or ((output := log.output()) and output.is_json):
-        import json  # Imported late: `--version` and `--help` never need it.
-
         message = line.removeprefix("okstra: ")
         line = json.dumps({"event": "remark", "level": "warning", "message": message})
     write(STDERR, line + "\n")

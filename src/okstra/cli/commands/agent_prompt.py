@@ -34,14 +34,14 @@ def command() -> None:
     """This is for a lead agent that takes the steps of `okstra run` itself.
 
     Examples:
-        okstra agent-prompt materialize "Find the race"
+        okstra agent-prompt materialize "Find the race" --workers claude,codex
     """
 
 
 @command.command()
 @run_options.task_argument
 @run_options.brief
-@run_options.workers
+@run_options.workers_option(help="The agents to write prompts for, such as claude,codex. Required.")
 @click.option(
     "--duty",
     type=click.Choice(["analysis", "reverify", "critic"]),
@@ -109,7 +109,7 @@ def materialize(
     to write. `okstra dispatch` runs the jobs file.
 
     Examples:
-        okstra agent-prompt materialize "Find the race" --json
+        okstra agent-prompt materialize "Find the race" --workers claude,codex
     """
     if not workers:
         raise click.UsageError("give --workers, such as --workers claude,codex")

@@ -33,14 +33,14 @@ from okstra.util.text import one_line, pluralize, quoted
     "--concurrency",
     type=click.IntRange(1, MAX_CONCURRENCY),
     metavar="N",
-    help="How many jobs run at a time, whatever the file says.",
+    help="How many jobs run at a time. Default: the jobs file's, else 8.",
 )
 @click.option(
     "--backend",
     type=click.Choice(get_args(BackendName)),
     metavar="NAME",
     help="Where the workers run: as plain processes (cli-wrapper), in panes, or on a Ray "
-    "cluster. It outranks the file.",
+    "cluster. It holds for every job.",
 )
 @options.detach
 @options.on_finish

@@ -113,7 +113,7 @@ def command(
         okstra lint handoff.json
         okstra lint handoff.json --manifest manifest.json --strict
     """
-    # Imported late, here and below: `okstra --help` loads this module, and jsonschema is slow.
+    # Imported late, here and below: jsonschema is slow to load, and `--help` does not need it.
     from okstra.handoff.lint import lint_handoff
 
     findings, context = _Findings(), None
