@@ -19,7 +19,7 @@ def test_work_in_a_nested_worktree_builds_on_that_worktree(project):
     shop.git("worktree", "add", "-q", ".worktrees/feat")
     project.root = main / ".worktrees/feat"
 
-    for reference in ([], [earlier.rpartition("/")[2]]):
+    for reference in ([], ["dispatch-001"]):
         assert f"--project-root {main}`" in project.okstra("status", *reference).stderr
     assert project.okstra("status", earlier, "--project-root", main).code == 0
     assert project.okstra("status", earlier).code == 0  # A whole id works from any folder.
@@ -33,7 +33,7 @@ def test_work_in_a_nested_worktree_builds_on_that_worktree(project):
     [branch, _stage] = shop.git("branch", "--list", "--format=%(refname)", "okstra/*").split()
     assert shop.file_on(branch, "feature.txt").strip() == "only here"
     assert shop.file_on(branch, "calc.sh").strip() == MENDED.strip()
-    assert f"--project-root {main}`" in project.okstra("status", earlier).stderr
+    assert f"--project-root {main}`" in project.okstra("status", "dispatch-001").stderr
 
 
 @pytest.mark.parametrize(("holds", "expected"), [("outside", "notes"), ("tasks", "")])
