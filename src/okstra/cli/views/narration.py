@@ -33,8 +33,7 @@ _FIRST_SILENCE_SECONDS, _LONGEST_SILENCE_SECONDS = 30, 240
 _OWN_PHASES = frozenset({*ORDER, CLEANUP, GATE_CLEANUP})
 _UNTOLD = (
     *(ev.BatchSubmitted, ev.SupervisorStarted, ev.WorkflowStarted, ev.WorkflowReopened),
-    *(ev.GoalAccepted, ev.SessionObserved, ev.UsageObserved),
-    *(ev.SupervisorEnded, ev.WorkflowEnded),  # The run's outcome is printed next, and says it all.
+    *(ev.GoalAccepted, ev.GoalRevised, ev.SessionObserved, ev.UsageObserved, ev.SupervisorEnded),
 )
 _CHOICES = {
     ("scout", True): "More must be known",
@@ -169,8 +168,8 @@ class Narrator:
                 return Line(f"  {label}: {event.reason}", "step") if label else None
             case ev.JobsWaiting():
                 return Line(f"The next job {event.message}", "count") if event.message else None
-            case ev.GoalRevised():
-                return Line("The goal is revised", "step")
+            case ev.WorkflowEnded():  # The outcome says this too, but stdout may go elsewhere.
+                return Line(f"Failed: {event.message}", "count") if event.message else None
             case ev.GoalRevisionRefused():
                 return Line("An agent tried to revise the goal, and was refused", "news")
             case ev.RunResumed():
