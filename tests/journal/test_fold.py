@@ -62,3 +62,21 @@ def test_a_new_supervisor_queues_again_what_was_cut_short_at_no_cost_in_retries(
 
     job = run.state.jobs["running"]
     assert (job.status, job.reason, job.retries_spent) == ("queued", "interrupted", 0)
+
+
+def test_a_job_behind_a_group_waits_for_the_machine_only_once_that_has_ended():
+    members = [planned(f"map-{number}", group="map") for number in (1, 2)]
+    run = FoldedRun([*members, planned("merge", provider="x", depends_on=["map"])])
+    run.record(
+        ev.RoundStarted(batch=1, round=members[0].round),
+        ev.JobsWaiting(provider="x", folder=None, message="waits for a place"),
+    )
+    merge, waits = run.state.jobs["merge"], []
+
+    for name in ("map-2", "map-1"):
+        run.start(name)
+        run.end(name, Failure(Reason.DEADLINE, "late"))
+        waits.append(run.state.wait_of(merge))
+    run.record(ev.RunResumed(requeued=["map-1"]))
+
+    assert [*waits, run.state.wait_of(merge)] == [None, "waits for a place", None]

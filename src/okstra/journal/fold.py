@@ -59,6 +59,7 @@ def _add_job(state: RunState, job: JobState) -> None:
     state.jobs[job.id] = job
     if job.plan.group:
         state.groups.setdefault(job.plan.group, []).append(job)
+        state.open_members[job.plan.group] += 1
     state.counts[job.status] += 1
     state.tally.enter(job)
     if job.batch:
@@ -82,6 +83,8 @@ def _set_status(
     for counts in (state.counts, job.batch.counts) if job.batch else (state.counts,):
         counts[job.status] -= 1
         counts[status] += 1
+    if group := job.plan.group:
+        state.open_members[group] += (status in OPEN_STATUSES) - job.is_open
     state.tally.leave(job)
     job.status, job.reason, job.message, job.stored_row = status, reason, message, None
     state.tally.enter(job)

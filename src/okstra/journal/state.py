@@ -314,6 +314,8 @@ class RunState:
     jobs: dict[str, JobState] = field(default_factory=dict)
     groups: dict[str, list[JobState]] = field(default_factory=dict)
     """The jobs that each `forEach` has made, by the id that the user gave it."""
+    open_members: Counter[str] = field(default_factory=Counter)
+    """How many jobs of each group are open."""
     counts: Counter[Status] = field(default_factory=Counter)
     tally: Tally = field(default_factory=Tally)
     closed: list[JobState] = field(default_factory=list)
@@ -404,10 +406,12 @@ class RunState:
         if not (self.waits and job.status is Status.QUEUED and job.batch):
             return None
         message = self.waits.get((job.provider, job.written_folder))
-        is_ready = job.plan.round in job.batch.rounds_in_flight and not any(
-            self.jobs[name].is_open for name in job.plan.depends_on
-        )
-        return message if is_ready else None
+        has_begun = job.plan.round in job.batch.rounds_in_flight
+        return message if has_begun and not any(map(self._is_open, job.plan.depends_on)) else None
+
+    def _is_open(self, name: str) -> bool:
+        """Whether the job with this id is open, or any job of the group with this name."""
+        return self.open_members[name] > 0 if name in self.groups else self.jobs[name].is_open
 
     def paused_until(self, route: Route | None, now: datetime) -> datetime | None:
         pause = self.pauses.get(route) if route else None
