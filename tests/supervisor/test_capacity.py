@@ -3,6 +3,7 @@
 import errno
 import os
 import threading
+from collections import Counter
 from contextlib import asynccontextmanager
 from itertools import count
 from pathlib import Path
@@ -13,6 +14,7 @@ import pytest
 
 import okstra
 from okstra.backends.base import Backend
+from okstra.contracts import events as ev
 from okstra.intake.batches import read_batch
 from okstra.intake.resolve import Overrides
 from okstra.process import wire
@@ -23,6 +25,7 @@ from okstra.supervisor.submit import admit_batch
 from okstra.tasks.hooks import TaskHooks
 from okstra.util import files
 from okstra.util.errors import RunHalted
+from tests.journal.runs import FoldedRun, planned
 
 
 class System(Backend):
@@ -92,6 +95,20 @@ async def test_more_jobs_run_again_once_the_refusals_have_stopped(project, monke
 
     allowed = [event["concurrency"] for event in project.events("concurrency.lowered")]
     assert (allowed[0], allowed[-1]) == (1, 8)
+
+
+async def test_an_old_refusal_does_not_limit_a_wider_batch_for_ever():
+    run = FoldedRun([planned(f"w{n}") for n in range(8)], concurrency=8)
+    run.record(ev.ConcurrencyLowered(concurrency=4, message="trying 4 jobs at a time"))
+
+    async def record(event):
+        run.record(event)
+
+    room = capacity.Capacity(run.state, SimpleNamespace(record=record), Counter())
+    await room.make_room(run.state.batches)
+    await room.recover()
+
+    assert run.state.lowered.concurrency == 8
 
 
 async def test_a_run_in_which_nothing_can_start_stops_and_says_why(project, monkeypatch):

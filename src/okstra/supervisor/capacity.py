@@ -43,10 +43,11 @@ class Capacity:
         self._wanted = 0
         """The most jobs at once that have been asked for."""
         self._checked = (0, 0)
+        """The numbers of jobs and of processes that were last compared with the limits."""
         self._ceiling: int | None = None
-        """What the known limits allow, if that is less."""
-        self._allowed: int | None = None
-        """What the journal was last told."""
+        """The number of jobs that the known limits allow, if that is fewer than are wanted."""
+        self._allowed = state.lowered.concurrency if state.lowered else None
+        """The number that the journal was last given, or None if it was never lowered."""
         self._refused = 0
         """How many of the running jobs could not be started, and wait to be queued again."""
         self.recovers_at = math.inf
@@ -61,6 +62,8 @@ class Capacity:
         widths = {batch: min(batch.plan.concurrency, len(batch.jobs)) for batch in batches}
         jobs = sum(widths.values())
         processes = sum(width * _processes_per_job(batch) for batch, width in widths.items())
+        if jobs > self._wanted and self._allowed and self.recovers_at == math.inf:
+            self.recovers_at = anyio.current_time()  # Recovery stopped at what was wanted then.
         self._wanted = max(self._wanted, jobs)
         if jobs <= self._checked[0] and processes <= self._checked[1]:
             return
@@ -135,7 +138,7 @@ class Capacity:
 
 
 def _processes_per_job(batch: BatchState) -> int:
-    """It is judged by the first jobs, so that a huge batch takes no longer."""
+    """Estimate a job's processes from the first jobs, so that a huge batch takes no longer."""
     commands = {None, *(name for name, own in batch.plan.providers.items() if own.command)}
     has_agents = any(job.plan.provider not in commands for job in batch.jobs[:_JOBS_SAMPLED])
     return _PROCESSES_PER_AGENT if has_agents else _PROCESSES_PER_COMMAND
