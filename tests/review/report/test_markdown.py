@@ -1,6 +1,7 @@
 """Checked by a real Markdown parser, the one that `rich` brings."""
 
 from collections import Counter
+from functools import cache
 
 import pytest
 from hypothesis import example, given
@@ -37,15 +38,17 @@ def structure(markdown):
     )
 
 
+@cache
+def structure_after_saying(start):
+    # Always two lines, since a task of more than one gets a section of its own.
+    return structure(RENDERERS["md"](saying(f"{start}x\nx")))
+
+
 @given(hostile)
 @example("".join(SYNTAX))
 @example("`\n<script>`")
 def test_a_worker_cannot_change_the_structure(text):
-    def rendered(start):
-        # Always two lines, since a task of more than one gets a section of its own.
-        return RENDERERS["md"](saying(f"{start}x\nx"))
-
-    assert structure(rendered(text)) == structure(rendered(""))
+    assert structure_after_saying(text) == structure_after_saying("")
 
 
 @given(hostile)
