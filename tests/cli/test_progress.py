@@ -60,6 +60,13 @@ def test_a_big_batch_takes_few_lines_and_says_where_the_other_failures_are(proje
     assert told.stderr.count("\n") <= MAX_ALIKE + 14
 
 
+def test_the_jobs_of_a_map_go_by_their_items(project):
+    told = project.okstra("map", "--command", "test {item} = a.py", input="a.py\nb.py\n").stderr
+
+    assert "  a.py finished in " in told
+    assert "  b.py: error (exit-nonzero)" in told
+
+
 @pytest.fixture
 def told(project):
     """A narrator that has told a batch of two agents up to its start, and when that was."""

@@ -102,6 +102,7 @@ def test_a_limit_at_the_101st_of_200_jobs(project):
     )
     assert len(stopped.stdout.splitlines()) < 10
     assert "not-run (" not in stopped.stderr
+    assert stopped.stdout.endswith("Next:   okstra resume adhoc/dispatch-001 --when-ready\n")
     seen = project.status()
     [pause] = seen.json["pauses"]
     assert (pause["provider"], len(pause["held"])) == ("p", 150)

@@ -51,7 +51,7 @@ _COMMAND_WIDTH = 60
 
 
 class JobName(NamedTuple):
-    """Who does a job, and what for. A job that the user has named has only that name."""
+    """Who does a job, and what for. A user's own job goes by its item, or else by its id."""
 
     who: str
     what: str = ""
@@ -69,7 +69,9 @@ def is_okstras_own(state: RunState, job: JobState) -> bool:
 def job_name(state: RunState, job: JobState) -> JobName:
     plan = job.plan
     if not is_okstras_own(state, job):
-        return JobName(job.id, "" if plan.item is None else one_line(plan.item, _COMMAND_WIDTH))
+        if item := one_line(plan.item or "", _COMMAND_WIDTH):
+            return JobName(item, (plan.group or "") if len(state.groups) > 1 else "")
+        return JobName(job.id)
     what = _DUTIES[plan.duty_id or ""].noun
     if plan.duty_id in CHECKS and job.exit_code:
         what = "failed check"

@@ -138,6 +138,8 @@ class Narrator:
         running = sorted(state.tally.unsettled, key=lambda job: job.position)
         names = [job_name(state, job).who for job in running if job.status is Status.IN_PROGRESS]
         waiting = f"waiting for {join_limited(dict.fromkeys(names), 3)}" if names else ""
+        if names and standing.total == 1:  # The heading says what that job is.
+            waiting = "not done yet"
         facts = _listed(standing.tally, waiting or "no job is running", standing.cost)
         yield self._stamped(Line(f"{standing.heading}: {facts}", "count"), now)
 
