@@ -273,6 +273,8 @@ def test_a_handoff_needs_a_verification_that_passed_on_the_same_commit(shop):
     shop.agent("strict", analysis=blocking("It overflows"))
     assert ending(shop.close("final-verification", "--workers", "strict")) == (1, "failed")
     assert "It overflows" in shop.close("release-handoff").stderr
+    unverified = shop.close("release-handoff", "--from", "implementation-001")
+    assert (unverified.code, "expected final-verification" in unverified.stderr) == (2, True)
 
     assert ending(shop.close("final-verification", "--workers", "ed")) == (0, "passed")
     shop.git("switch", "-q", branch)

@@ -207,6 +207,7 @@ def test_a_spent_budget_stops_the_run_until_that_budget_is_raised(project):
     assert {"result", "traceback"}.isdisjoint(spent.json)
     assert "q could not run" in spent.json["message"]
     assert "--budget-usd N" in spent.json["message"]
+    assert json.loads(project.okstra("status", "--summary").stdout)["needs"] == "budget"
     no_tokens = project.okstra("resume", "--budget-usd", "1", "--budget-tokens", "0", "--json")
     assert "--budget-tokens N" in no_tokens.json["message"]
     assert project.okstra("resume", "--budget-tokens", "9", "--json").json["result"] == "Yes.\n"

@@ -20,6 +20,7 @@ from okstra.journal.state import WorkflowState
 from okstra.util.errors import BadInput
 from okstra.util.files import real_path
 from okstra.util.text import join_limited
+from okstra.workflow.task_type import required
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +46,13 @@ class _Source:
 
 def _find(root: Path, task_type: str, wanted: RunSelector) -> RunLayout:
     if wanted.run is not None:
-        return find_run(root, wanted.run, here_only=True)
+        layout = find_run(root, wanted.run, here_only=True)
+        if layout.task_type != task_type:
+            raise BadInput(
+                f"--from: {layout.run_id} is a run of the type {layout.task_type}, expected "
+                f"{task_type}. Leave out --from to take the newest of those"
+            )
+        return layout
     runs = [run for run in list_runs(root) if run.task_type == task_type]
     runs.sort(key=lambda run: run.journal.stat().st_mtime_ns, reverse=True)
     for layout in (run for run in runs if wanted.task_key in (None, run.task_key)):
@@ -58,9 +65,8 @@ def _find(root: Path, task_type: str, wanted: RunSelector) -> RunLayout:
 def spec_to_verify(root: Path, wanted: RunSelector) -> tuple[RunLayout, ReleaseSpec]:
     """Pin the task's branch as it is now, with whatever the user has committed to it since."""
     repository, source = Repository.of(root), _read(_find(root, "implementation", wanted))
-    receipt, spec = source.report.implementation, source.workflow.spec.implementation
-    if receipt is None or spec is None:
-        raise BadInput(f"{source.run} is not an implementation; give --from the run of one")
+    receipt = required(source.report.implementation)
+    spec = required(source.workflow.spec.implementation)
     if source.workflow.revised_goal:
         raise BadInput(f"the goal of {source.run} was revised; run `okstra resume {source.run}`")
     undone = [result.stage for result in receipt.stages if result.status != "done"]
@@ -86,9 +92,7 @@ def spec_to_verify(root: Path, wanted: RunSelector) -> tuple[RunLayout, ReleaseS
 
 def spec_to_hand_off(root: Path, wanted: RunSelector) -> tuple[RunLayout, ReleaseSpec]:
     repository, source = Repository.of(root), _read(_find(root, "final-verification", wanted))
-    proven, spec = source.proven, source.workflow.spec.closing
-    if source.report.final_verification is None or spec is None:
-        raise BadInput(f"{source.run} is not a final verification; give --from the run of one")
+    proven, spec = source.proven, required(source.workflow.spec.closing)
     again = f"`okstra run --type final-verification --from {shlex.quote(spec.source_run)}`"
     if proven.outcome == "failed":
         raise BadInput(

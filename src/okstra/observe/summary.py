@@ -70,7 +70,7 @@ def _next_step(totals: Totals, run: str) -> tuple[Need | None, str]:
         return "dispatch", f"okstra dispatch {jobs} --run {run} --summary"
     if seen.awaits_dispatch:
         return "dispatch", f"okstra status {run}"
-    if seen.paused or seen.status is RunStatus.INTERRUPTED or seen.is_unfinished:
+    if seen.paused or seen.status is RunStatus.INTERRUPTED:
         return "resume", f"{resume} --summary"
     if seen.status is RunStatus.CANCELLED:
         return None, f"okstra status {run}"
@@ -83,6 +83,8 @@ def _next_step(totals: Totals, run: str) -> tuple[Need | None, str]:
         return "report" if totals.awaits_report else None, f"okstra results {run}{only}"
     if any(group.reason is Reason.BUDGET for group in totals.failures):
         return "budget", f"okstra status {run} --failed"  # The amount is the user's to choose.
+    if seen.is_unfinished:
+        return "resume", f"{resume} --summary"
     if totals.failures:
         return None, f"{resume} --retry-failed --summary"
     return None, f"okstra status {run}"
