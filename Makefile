@@ -8,7 +8,7 @@ CLIS := .venv/clis
 .PHONY: demo test test-install test-cmux test-ray test-real-clis soak lint bench schemas docs
 
 demo: $(INSTALLED)
-	@sh examples/demo.sh
+	@PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/demo/run.sh
 
 # With no bytecode cache, each worker would rewrite and compile every test file in every run.
 test: $(INSTALLED)

@@ -70,7 +70,17 @@ def run(project, venv):
     return run
 
 
-def test_the_demos_jobs_and_its_report(project, run):
+def test_the_demo(project, run):
+    shutil.copytree(REPOSITORY / "examples/demo", project.root / "examples/demo")
+
+    done = run("sh", "examples/demo/run.sh")
+
+    assert done.code == 0, done.stdout + done.stderr
+    assert done.stdout.count("fails without the fix, and passes with it") == 2
+    assert "0 still open, 2 fixed" in done.stdout
+
+
+def test_a_batch_and_a_report_by_the_analysers(project, run):
     shutil.copytree(REPOSITORY / "examples/shop", project.root, dirs_exist_ok=True)
 
     assert run("okstra", "dispatch", REPOSITORY / "examples/jobs.toml").code == 0

@@ -1,0 +1,1 @@
+"""A tiny shop for okstra's demo. Its defects are deliberate."""
