@@ -27,7 +27,8 @@ _START_UP_VARIABLES = ("LANG", "LC_", "LD_", "PYTHON", "TZ", "OKSTRA_PORTABLE")
 """Prefixes of the variables that are read before `main` runs, and so too early for a fork."""
 SERVER_ENV = {"LANG": "C.UTF-8"}
 _SUPPORTED_OPTIONS = {"cwd", "env", "stdin", "stdout", "stderr", "encoding", "preexec_fn"}
-_NOT_WARMED = ("__main__", "mcp", "ray", "testing")
+_NOT_WARMED = ("__main__", "mcp", "otlp", "ray", "testing")
+"""Words in the names of the modules that run when imported, or that need an optional extra."""
 
 
 class Limits(dict):
