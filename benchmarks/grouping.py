@@ -27,7 +27,7 @@ from figures import report
 from okstra.contracts.convergence import (
     Discovery,
     DispatchResult,
-    Group,
+    GroupedFinding,
     Groups,
     RosterEntry,
     RoundResults,
@@ -207,8 +207,8 @@ def _invent(count: int, place: Callable[[int], list[Citation]], *, alike: bool) 
     return claims
 
 
-def _group(number: int, claims: Sequence[Claim]) -> Group:
-    return Group(
+def _group(number: int, claims: Sequence[Claim]) -> GroupedFinding:
+    return GroupedFinding(
         finding_id=f"F-{number:03}",
         summary=claims[0].finding.summary,
         origin_worker=claims[0].worker,

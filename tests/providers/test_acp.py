@@ -14,7 +14,7 @@ from okstra.providers.acp_client import (
     MAX_LINE_BYTES,
     REPLY_SECONDS,
     AcpClient,
-    Turn,
+    AcpTurn,
 )
 from okstra.providers.base import AgentOptions, AnswerPart, SessionGone, SessionStarted
 from okstra.providers.settings import CannotStart
@@ -31,7 +31,7 @@ class Talk:
 
     def __init__(self, cwd="/p", access="read", mcp_servers=(), **turn):
         self.now, self.reads_stdin, self.heard = 0, True, []
-        turn = Turn("Why?", str(cwd), access, "1", list(mcp_servers), **turn)
+        turn = AcpTurn("Why?", str(cwd), access, "1", list(mcp_servers), **turn)
         self.client = AcpClient(turn, os.path.realpath, self.now)
         self._listen()
 

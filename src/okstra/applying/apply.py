@@ -11,7 +11,7 @@ from okstra.applying.entries import encoded
 from okstra.applying.stage_branches import remove_merged_stages
 from okstra.applying.transaction import Refused, Transaction
 from okstra.contracts.applying import AppliedFile, ApplyIntent, ApplyResult, Replacement
-from okstra.contracts.digests import content_digest
+from okstra.contracts.comparison import content_digest
 from okstra.contracts.report import Report
 from okstra.contracts.step_files import read_model
 from okstra.git.command import GitError, git_or_none, raise_if_disk_full

@@ -17,7 +17,7 @@ import time
 if __name__ == "__main__":
     sys.path.append(os.path.abspath(f"{__file__}/../../.."))
 
-from okstra.providers.acp_client import AcpClient, Turn
+from okstra.providers.acp_client import AcpClient, AcpTurn
 from okstra.util.loose_json import Json
 
 EXIT_SECONDS = 1.5
@@ -109,7 +109,7 @@ def _print(events: list[Json]) -> None:
 def main() -> int:
     # The variable is removed, since the agent's commands have no need of the servers' secrets.
     asked = json.loads(os.environ.pop("OKSTRA_ACP_TURN"))
-    turn = Turn(prompt=sys.stdin.buffer.read().decode(), cwd=os.getcwd(), **asked)
+    turn = AcpTurn(prompt=sys.stdin.buffer.read().decode(), cwd=os.getcwd(), **asked)
     argv, pipe = sys.argv[1:], subprocess.PIPE
     try:
         agent = subprocess.Popen(argv, stdin=pipe, stdout=pipe, bufsize=0)

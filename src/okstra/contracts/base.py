@@ -24,6 +24,20 @@ class Model(BaseModel):
     )
 
 
+def is_empty(value: object) -> bool:
+    """An `exclude_if` test, for a key that is written only if it is true or holds something.
+
+    A key that was added to a released format needs this or `is_none`, so that documents which do
+    not use it keep their bytes and their digests.
+    """
+    return not value
+
+
+def is_none(value: object) -> bool:
+    """An `exclude_if` test, for a key whose 0, false or empty value is worth writing."""
+    return value is None
+
+
 def _drop_description(schema: dict[str, Any]) -> None:
     schema.pop("description", None)
 

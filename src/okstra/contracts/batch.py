@@ -7,7 +7,7 @@ from pydantic import Field
 from pydantic.dataclasses import dataclass
 
 from okstra.contracts.backends import BackendName
-from okstra.contracts.base import Model
+from okstra.contracts.base import Model, is_empty, is_none
 from okstra.contracts.config import Price, ProviderDefinition
 from okstra.contracts.findings import Expectation
 from okstra.contracts.isolation import Isolation
@@ -43,7 +43,7 @@ class StepKey(Model):
 
     id: str
     digest: str
-    verb: Verb | None = Field(default=None, exclude_if=lambda given: not given)
+    verb: Verb | None = Field(default=None, exclude_if=is_empty)
     """A step that was recorded without one matches any verb."""
 
 
@@ -53,9 +53,9 @@ class ThrowawayCopy(Model):
     folder: str
     tree: FrozenTree | None
     """The snapshot to copy. It is None outside git, where the files are copied as they are."""
-    lasts_one_attempt: bool = Field(default=False, exclude_if=lambda given: not given)
+    lasts_one_attempt: bool = Field(default=False, exclude_if=is_empty)
     """Whether it is made as each attempt starts, and removed as that ends."""
-    without_instructions: bool = Field(default=False, exclude_if=lambda given: not given)
+    without_instructions: bool = Field(default=False, exclude_if=is_empty)
     """Whether files such as GEMINI.md are left out of it."""
 
 
@@ -92,40 +92,40 @@ class PlannedJob:
     """None means the provider's own limit, and 0 means no limit."""
     retries: int = 0
     backend: BackendName = "cli-wrapper"
-    resources: dict[str, float] | None = Field(default=None, exclude_if=lambda given: not given)
+    resources: dict[str, float] | None = Field(default=None, exclude_if=is_empty)
     access: Access = "read"
-    network: bool = Field(default=False, exclude_if=lambda given: not given)
+    network: bool = Field(default=False, exclude_if=is_empty)
     sandbox: bool = Field(default=True, exclude_if=lambda given: given)
-    shell_limit: ShellLimit | None = Field(default=None, exclude_if=lambda given: not given)
-    mcp_server_names: list[str] | None = Field(default=None, exclude_if=lambda given: not given)
+    shell_limit: ShellLimit | None = Field(default=None, exclude_if=is_empty)
+    mcp_server_names: list[str] | None = Field(default=None, exclude_if=is_empty)
     """The servers themselves may hold secrets, so they are kept with the values of `env`."""
-    args: list[str] | None = Field(default=None, exclude_if=lambda given: not given)
+    args: list[str] | None = Field(default=None, exclude_if=is_empty)
     """More arguments for the CLI of `provider`. A fallback to another CLI is not given them."""
     max_log_bytes: int = DEFAULT_MAX_LOG_BYTES
     expects: Expectation | None = None
     step: StepKey | None = None
     in_own_checkout: bool = False
-    variants: dict[str, str] | None = Field(default=None, exclude_if=lambda given: not given)
+    variants: dict[str, str] | None = Field(default=None, exclude_if=is_empty)
     """The model variant (its reasoning effort) to ask for, by route."""
-    isolation: Isolation | None = Field(default=None, exclude_if=lambda given: not given)
-    throwaway: ThrowawayCopy | None = Field(default=None, exclude_if=lambda given: not given)
+    isolation: Isolation | None = Field(default=None, exclude_if=is_empty)
+    throwaway: ThrowawayCopy | None = Field(default=None, exclude_if=is_empty)
     """The copy that the job runs in. It is made anew for each attempt after the first."""
-    invalid_paths: list[str] | None = Field(default=None, exclude_if=lambda given: not given)
+    invalid_paths: list[str] | None = Field(default=None, exclude_if=is_empty)
     """For a canary job, the files to make invalid in its worktree after set-up."""
-    keeps_syntax: bool = Field(default=False, exclude_if=lambda given: not given)
+    keeps_syntax: bool = Field(default=False, exclude_if=is_empty)
     """Whether invalid Python files fail only when they run, so that no linter catches them."""
-    continues: str | None = Field(default=None, exclude_if=lambda given: not given)
+    continues: str | None = Field(default=None, exclude_if=is_empty)
     """The worker whose conversation this job takes up."""
-    interrupts: bool = Field(default=False, exclude_if=lambda given: not given)
+    interrupts: bool = Field(default=False, exclude_if=is_empty)
     """Whether it ends the turn of that conversation that is under way."""
-    stands_alone: bool = Field(default=False, exclude_if=lambda given: not given)
+    stands_alone: bool = Field(default=False, exclude_if=is_empty)
     """Whether its prompt and its base are complete, so that it takes only the session over."""
-    group: str | None = Field(default=None, exclude_if=lambda given: not given)
+    group: str | None = Field(default=None, exclude_if=is_empty)
     """The id of the job with `forEach` that this one was made from. `depends_on` may name it."""
-    item: str | None = Field(default=None, exclude_if=lambda given: given is None)
-    inputs: bool = Field(default=False, exclude_if=lambda given: not given)
+    item: str | None = Field(default=None, exclude_if=is_none)
+    inputs: bool = Field(default=False, exclude_if=is_empty)
     """Whether the results of its dependencies are added to its prompt."""
-    base_on: str | None = Field(default=None, exclude_if=lambda given: not given)
+    base_on: str | None = Field(default=None, exclude_if=is_empty)
     """The worker whose branch its worktree starts from."""
 
     def as_run_by(self, provider: str | None) -> "PlannedJob":
@@ -148,5 +148,5 @@ class PlannedBatch(Model):
     trace: bool = True
     providers: dict[str, ProviderDefinition] = Field(default_factory=dict)
     """The user's providers, copied here so that editing the config cannot change a resumed run."""
-    prices: dict[str, Price] = Field(default_factory=dict, exclude_if=lambda given: not given)
+    prices: dict[str, Price] = Field(default_factory=dict, exclude_if=is_empty)
     """The user's prices, likewise. A workflow has them in its spec."""

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, field_serializer
 
 from okstra.contracts import fields as f
-from okstra.contracts.base import FORMAT_VERSION, FormatVersion
+from okstra.contracts.base import FORMAT_VERSION, FormatVersion, is_empty, is_none
 from okstra.contracts.isolation import WorktreeSetup
 
 _EXPECTED_PRICE = "US dollars for a million tokens"
@@ -16,32 +16,28 @@ HIDDEN_VALUE = "[redacted]"
 """What stands for each value of a provider's `env` wherever its definition is stored or shown."""
 
 
-def _is_unset(value: object) -> bool:
-    return not value
-
-
 class ProviderDefinition(f.UserModel):
     """A provider that the user defines: a command, or a built-in provider with other settings."""
 
     command: f.Command | None = Field(
-        default=None, description=f.EXPECTED_COMMAND, exclude_if=_is_unset
+        default=None, description=f.EXPECTED_COMMAND, exclude_if=is_empty
     )
     """What to run. A string goes to `/bin/sh -c`. It may have [placeholders](own-providers.md)."""
     extends: str | None = Field(
-        default=None, description='a built-in agent, such as "codex"', exclude_if=_is_unset
+        default=None, description='a built-in agent, such as "codex"', exclude_if=is_empty
     )
     """In place of `command`: `claude`, `codex`, `gemini`, `opencode` or `antigravity`."""
-    protocol: Literal["acp"] | None = Field(default=None, description='"acp"', exclude_if=_is_unset)
+    protocol: Literal["acp"] | None = Field(default=None, description='"acp"', exclude_if=is_empty)
     """Says that `command` speaks the Agent Client Protocol."""
     args: f.Arguments = Field(
-        default_factory=list, description="a list of strings", exclude_if=_is_unset
+        default_factory=list, description="a list of strings", exclude_if=is_empty
     )
     """More arguments, which go at the end of `command` and before a job's own."""
     env: f.Environment = Field(
         default_factory=dict,
         repr=False,
         description="variable names, each with a string",
-        exclude_if=_is_unset,
+        exclude_if=is_empty,
     )
     """Variables for its workers. A job's `env` outranks them. Put secrets here."""
     output: Literal["text", "sarif"] = Field(default="text", description='"text" or "sarif"')
@@ -54,7 +50,7 @@ class ProviderDefinition(f.UserModel):
     reads: list[str] | None = Field(
         default=None,
         description='a list of globs, such as ["*.js", "*.ts"]',
-        exclude_if=lambda globs: globs is None,
+        exclude_if=is_none,
     )
     """For an analyser, the files that it examines. A [review's coverage](reviews.md) rests on
     it."""

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
-from okstra.contracts.base import FORMAT_VERSION, FormatVersion, Reason, Status
+from okstra.contracts.base import FORMAT_VERSION, FormatVersion, Reason, Status, is_empty
 from okstra.contracts.fields import EXPECTED_NAME, Count, UserModel, WorkerId
 
 Verdict = Literal["agree", "disagree", "supplement", "unverifiable"]
@@ -53,7 +53,7 @@ class RosterEntry(UserModel):
     audience: Literal["analysis", "report-writer"] = "analysis"
     family: str | None = None
     """The maker of its model, or "unknown". Without one, the worker is a family of its own."""
-    is_analyser: bool = Field(default=False, exclude_if=lambda is_analyser: not is_analyser)
+    is_analyser: bool = Field(default=False, exclude_if=is_empty)
     """An analyser is not a model, so even a worker of unknown family is independent of it."""
 
 
@@ -82,7 +82,7 @@ class SourceItem(UserModel):
     item_id: Text
 
 
-class Group(UserModel):
+class GroupedFinding(UserModel):
     """One finding, merged from all the workers that reported it."""
 
     finding_id: Text
@@ -103,7 +103,7 @@ class Groups(UserModel):
     task_key: str
     config: ConvergenceConfig = Field(default_factory=ConvergenceConfig)
     workers: list[RosterEntry]
-    groups: list[Group]
+    groups: list[GroupedFinding]
 
 
 class PlannedDispatch(UserModel):
@@ -152,7 +152,7 @@ class RoundResults(UserModel):
     """The votes, by finding id and then by worker."""
 
 
-class Candidate(UserModel):
+class CriticCandidate(UserModel):
     """A finding that the critic says the other workers missed."""
 
     candidate_id: Text
@@ -172,10 +172,10 @@ class CriticResults(UserModel):
     provider: str
     terminal_status: str
     duration_ms: Count | None = None
-    candidates: list[Candidate]
+    candidates: list[CriticCandidate]
 
 
-class Gap(Candidate):
+class Gap(CriticCandidate):
     """A candidate from the critic, with the other workers' votes on it."""
 
     votes: dict[str, Vote] = Field(default_factory=dict)
@@ -205,7 +205,7 @@ class CastVote(UserModel):
     explanation: Text
 
 
-class VotedFinding(Group):
+class VotedFinding(GroupedFinding):
     """A finding, with the votes on it so far."""
 
     votes: list[CastVote]
@@ -226,7 +226,7 @@ class ConvergedFinding(VotedFinding):
     """The smallest number of model families that the supporters can belong to."""
 
 
-class RejectedGap(Candidate):
+class RejectedGap(CriticCandidate):
     """A candidate from the critic that the vote did not accept."""
 
     votes: list[CastVote]

@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from okstra.contracts.base import is_empty, is_none
 from okstra.contracts.fields import UserModel
 
 
@@ -9,13 +10,13 @@ class ChangedFile(UserModel):
     """A changed file, and who is to read it. This is decided before any worker starts."""
 
     path: str
-    parts: list[int] = Field(default_factory=list, exclude_if=lambda parts: not parts)
+    parts: list[int] = Field(default_factory=list, exclude_if=is_empty)
     """The parts of the diff that hold it, counted from 1. Each agent gets each part."""
-    analysers: list[str] = Field(default_factory=list, exclude_if=lambda names: not names)
+    analysers: list[str] = Field(default_factory=list, exclude_if=is_empty)
     """The analysers on the roster that read this kind of file."""
-    excluded: str | None = Field(default=None, exclude_if=lambda reason: reason is None)
+    excluded: str | None = Field(default=None, exclude_if=is_none)
     """Why it is left out on purpose."""
-    unexamined: str | None = Field(default=None, exclude_if=lambda reason: reason is None)
+    unexamined: str | None = Field(default=None, exclude_if=is_none)
     """Why its diff cannot be shown whole."""
 
 

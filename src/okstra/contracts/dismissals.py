@@ -4,7 +4,7 @@ from typing import Final
 
 from pydantic import Field
 
-from okstra.contracts.base import FORMAT_VERSION, FormatVersion, Model, Timestamp
+from okstra.contracts.base import FORMAT_VERSION, FormatVersion, Model, Timestamp, is_none
 from okstra.contracts.fields import Label, PathText, PositiveCount, Text, UserModel
 from okstra.contracts.findings import Severity
 
@@ -30,7 +30,7 @@ class Dismissal(UserModel):
 
     id: Label = Field(default="", description='a short name of its own, such as "D-3f9a1c"')
     reason: Text = Field(description="a sentence on why the finding does not count")
-    title: str | None = Field(default=None, exclude_if=lambda title: title is None)
+    title: str | None = Field(default=None, exclude_if=is_none)
     summary: Text = Field(description="the finding's own sentence")
     other_wordings: list[str] = Field(default_factory=list)
     severity: Severity | None = None

@@ -14,6 +14,8 @@ from okstra.contracts.base import (
     RunStatus,
     Status,
     Timestamp,
+    is_empty,
+    is_none,
 )
 from okstra.contracts.batch import PlannedBatch, PlannedJob, StepKey
 from okstra.contracts.config import ProviderDefinition
@@ -95,7 +97,7 @@ class RunResumed(Event):
     event: Literal["run.resumed"] = "run.resumed"
     requeued: list[str]
     budget: Budget = Field(default_factory=Budget)
-    when_ready: bool = Field(default=False, exclude_if=lambda given: not given)
+    when_ready: bool = Field(default=False, exclude_if=is_empty)
     """Whether to wait until each usage limit has lifted, however long that takes."""
 
 
@@ -238,7 +240,7 @@ class ClarificationAnswered(Event):
     event: Literal["clarification.answered"] = "clarification.answered"
     clarification_id: str
     text: str
-    relayed: bool = Field(default=False, exclude_if=lambda relayed: not relayed)
+    relayed: bool = Field(default=False, exclude_if=is_empty)
     """Whether an agent passed the answer on."""
 
 
@@ -352,7 +354,7 @@ class AttemptStarted(WorkerEvent):
     attempt: int
     provider: str | None = None
     model: str | None = None
-    base: str | None = Field(default=None, exclude_if=lambda given: not given)
+    base: str | None = Field(default=None, exclude_if=is_empty)
     """The commit that a follow-up in a worktree starts from, which is known only at its turn."""
 
 
@@ -395,14 +397,14 @@ class AttemptEnded(WorkerEvent):
     session_id: str | None = None
     next: NextStep | None = None
     """Why the job is queued again. If it is None, `status` is the job's final status."""
-    audit: WriteAudit | None = Field(default=None, exclude_if=lambda audit: audit is None)
-    session_usage: Usage | None = Field(default=None, exclude_if=lambda given: not given)
+    audit: WriteAudit | None = Field(default=None, exclude_if=is_none)
+    session_usage: Usage | None = Field(default=None, exclude_if=is_empty)
     """What the CLI's running totals for the session stand at. `usage` is this attempt's share."""
-    usage_is_unreported: bool = Field(default=False, exclude_if=lambda given: not given)
+    usage_is_unreported: bool = Field(default=False, exclude_if=is_empty)
     """Whether `usage` is what the attempt showed as it ran, since it ended with no report."""
-    ends_session: bool = Field(default=False, exclude_if=lambda given: not given)
+    ends_session: bool = Field(default=False, exclude_if=is_empty)
     """Whether the session cannot be continued, or should not be."""
-    model: str | None = Field(default=None, exclude_if=lambda given: not given)
+    model: str | None = Field(default=None, exclude_if=is_empty)
     """The model that the CLI has said it used most."""
 
 

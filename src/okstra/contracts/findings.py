@@ -5,7 +5,7 @@ from typing import Final, Literal
 
 from pydantic import Field
 
-from okstra.contracts.base import Model
+from okstra.contracts.base import Model, is_empty, is_none
 from okstra.contracts.clarification import Clarification
 
 Severity = Literal["critical", "high", "medium", "low"]
@@ -82,9 +82,9 @@ class ReportedFinding(Model):
     rule: str | None = None
     """An analyser's rule, as `<rule set>/<id>`. A port of a rule has the name of the original."""
     help_url: str | None = None
-    basis: Basis | None = Field(default=None, exclude_if=lambda basis: basis is None)
-    title: str | None = Field(default=None, exclude_if=lambda title: title is None)
-    proposed_fix: ProposedFix | None = Field(default=None, exclude_if=lambda fix: fix is None)
+    basis: Basis | None = Field(default=None, exclude_if=is_none)
+    title: str | None = Field(default=None, exclude_if=is_none)
+    proposed_fix: ProposedFix | None = Field(default=None, exclude_if=is_none)
 
 
 class Analysis(Model):
@@ -124,11 +124,11 @@ class Expectation(Model):
     ]
     items: list[str] = Field(default_factory=list)
     """For votes, the id of each item to vote on."""
-    task: str | None = Field(default=None, exclude_if=lambda task: task is None)
+    task: str | None = Field(default=None, exclude_if=is_none)
     """For a plan, the task whose headings and tickets it must cite."""
-    asked: list[Clarification] = Field(default_factory=list, exclude_if=lambda asked: not asked)
+    asked: list[Clarification] = Field(default_factory=list, exclude_if=is_empty)
     """For a plan, the questions so far, with the user's answers."""
-    requirements: list[str] = Field(default_factory=list, exclude_if=lambda ids: not ids)
+    requirements: list[str] = Field(default_factory=list, exclude_if=is_empty)
     """For a repaired plan, the id of each requirement that it may not drop."""
 
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from okstra.contracts.base import Model, Timestamp
+from okstra.contracts.base import Model, Timestamp, is_empty
 
 Hold = Literal["wait_for_input", "replan"]
 """What a stage needs before it can start: an answer from the user, or a new plan."""
@@ -87,7 +87,7 @@ class Goal(Model):
     """The plan's validations that okstra cannot run, because they have no command."""
     plan_notes: list[PlanNote] = Field(default_factory=list)
     """Advice for the workers. It is not part of what must be achieved."""
-    findings: list[FindingToFix] = Field(default_factory=list, exclude_if=lambda given: not given)
+    findings: list[FindingToFix] = Field(default_factory=list, exclude_if=is_empty)
     """For `okstra fix`, the findings that it is to fix and to prove by a test."""
 
     @property

@@ -8,7 +8,7 @@ from okstra.contracts.base import FORMAT_VERSION, FormatVersion, Model, RunStatu
 from okstra.contracts.rows import Usage
 
 
-class Claim(Model):
+class MachineClaim(Model):
     """One job's claim to a provider's place, to a folder, or to both at once."""
 
     id: str
@@ -36,7 +36,7 @@ class Claimant(Model):
     """A file that stays locked until the last of its workers is gone."""
     inside: list[str] = Field(default_factory=list)
     """The ids of the claims of the workers that it runs inside, if it is nested."""
-    claims: list[Claim] = Field(default_factory=list)
+    claims: list[MachineClaim] = Field(default_factory=list)
 
 
 class ListedRun(Model):

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from okstra.contracts.base import FORMAT_VERSION, FormatVersion, Timestamp
+from okstra.contracts.base import FORMAT_VERSION, FormatVersion, Timestamp, is_none
 from okstra.contracts.convergence import DispatchResult
 from okstra.contracts.fields import Count, PositiveCount, UserModel
 from okstra.contracts.planning import Plan
@@ -157,5 +157,5 @@ class Approval(UserModel):
     implementation_option: str
     accepted_unverified: list[str] = Field(default_factory=list)
     approved_at: Timestamp
-    user_said: str | None = Field(default=None, exclude_if=lambda words: words is None)
+    user_said: str | None = Field(default=None, exclude_if=is_none)
     """Set if an agent passed the approval on: the user's words, as that agent gave them."""

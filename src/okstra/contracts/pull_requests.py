@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from okstra.contracts.base import FORMAT_VERSION, FormatVersion, Model
+from okstra.contracts.base import FORMAT_VERSION, FormatVersion, Model, is_empty
 from okstra.contracts.dismissals import Anchor
 from okstra.contracts.findings import Severity
 
@@ -75,7 +75,7 @@ class CommentMarker(Model):
     kind: Literal["summary", "finding"]
     findings: list[PostedFinding] = Field(default_factory=list)
     """An inline comment's finding, or all those that only the summary has ever held."""
-    fixed: list[str] = Field(default_factory=list, exclude_if=lambda given: not given)
+    fixed: list[str] = Field(default_factory=list, exclude_if=is_empty)
     """The fingerprints of the findings that the summary notes as fixed."""
 
 

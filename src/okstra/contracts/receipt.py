@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from okstra.contracts.base import FORMAT_VERSION, FormatVersion, Model, Timestamp
+from okstra.contracts.base import FORMAT_VERSION, FormatVersion, Model, Timestamp, is_empty, is_none
 from okstra.contracts.coverage import Coverage
 from okstra.contracts.findings import ReportedFinding, Severity
 from okstra.contracts.goal import Goal, Hold
@@ -120,7 +120,7 @@ class Candidate(Model):
     message: str | None = None
     """The details of the flaw."""
     evidence: list[Evidence]
-    untested: list[str] = Field(default_factory=list, exclude_if=lambda given: not given)
+    untested: list[str] = Field(default_factory=list, exclude_if=is_empty)
     """In a fix, the findings for which it names no test."""
     votes: int = 0
     size: DiffSize
@@ -190,8 +190,8 @@ class StageResult(Model):
     conformance: ConformanceVerdict | None = None
     conditions: list[str] = Field(default_factory=list)
     handoff_path: str | None = None
-    tests: list[NamedTest] = Field(default_factory=list, exclude_if=lambda given: not given)
-    contest: Contest | None = Field(default=None, exclude_if=lambda value: value is None)
+    tests: list[NamedTest] = Field(default_factory=list, exclude_if=is_empty)
+    contest: Contest | None = Field(default=None, exclude_if=is_none)
     """Set if several executors tried the stage. All else here is then about the winner."""
 
 
@@ -226,7 +226,7 @@ class VerifiedCommit(Model):
     branch: str
     anchor_commit: str
     """The commit that the work began on. For a fix, it holds the code that was reviewed."""
-    anchor_is_snapshot: bool = Field(default=False, exclude_if=lambda given: not given)
+    anchor_is_snapshot: bool = Field(default=False, exclude_if=is_empty)
     """Whether okstra made the anchor, to hold uncommitted work that was reviewed. Its parent is the
     commit that this work lay on. Merging the branch would commit that work too."""
     head_commit: str
@@ -329,7 +329,7 @@ class Fix(Model):
 
     review_run: str
     proofs: list[FindingProof]
-    passes: Passes | None = Field(default=None, exclude_if=lambda value: value is None)
+    passes: Passes | None = Field(default=None, exclude_if=is_none)
 
 
 class Receipt(VerifiedCommit):
@@ -342,8 +342,8 @@ class Receipt(VerifiedCommit):
     """The plan's stages that no run has done, and that this run was not asked to do."""
     out_of_plan_edits: list[OutOfPlanEdit] = Field(default_factory=list)
     choices: list[Choice]
-    fix: Fix | None = Field(default=None, exclude_if=lambda value: value is None)
-    access: list[AgentAccess] = Field(default_factory=list, exclude_if=lambda given: not given)
+    fix: Fix | None = Field(default=None, exclude_if=is_none)
+    access: list[AgentAccess] = Field(default_factory=list, exclude_if=is_empty)
 
 
 class FinalVerification(VerifiedCommit):
@@ -352,7 +352,7 @@ class FinalVerification(VerifiedCommit):
     implementation_run: str
 
 
-class PullRequest(Model):
+class PullRequestText(Model):
     """The title and body that okstra proposes for a pull request."""
 
     title: str
@@ -364,7 +364,7 @@ class ReleaseHandoff(VerifiedCommit):
 
     verification_run: str
     open_risks: list[str]
-    pull_request: PullRequest
+    pull_request: PullRequestText
 
 
 class StageRecord(Model):
@@ -381,7 +381,7 @@ class StageRecord(Model):
     stage: int
     status: Literal["started"] | StageStatus
     head_commit: str | None = Field(default=None, alias="head_commit")
-    branch: str | None = Field(default=None, exclude_if=lambda value: value is None)
+    branch: str | None = Field(default=None, exclude_if=is_none)
     """The branch of the winning candidate, if several executors tried the stage."""
     conditions: list[str] = Field(default_factory=list)
     at: Timestamp

@@ -4,7 +4,16 @@ from typing import Literal
 
 from pydantic import Field
 
-from okstra.contracts.base import FORMAT_VERSION, FormatVersion, Model, Reason, RunStatus, Timestamp
+from okstra.contracts.base import (
+    FORMAT_VERSION,
+    FormatVersion,
+    Model,
+    Reason,
+    RunStatus,
+    Timestamp,
+    is_empty,
+    is_none,
+)
 from okstra.contracts.mcp_servers import McpServer
 
 
@@ -61,14 +70,10 @@ class JobEnvironments(Model):
 
     schema_version: FormatVersion = FORMAT_VERSION
     workers: dict[str, dict[str, str]]
-    mcp_servers: dict[str, dict[str, McpServer]] = Field(
-        default_factory=dict, exclude_if=lambda given: not given
-    )
-    providers: dict[str, dict[str, str]] = Field(
-        default_factory=dict, exclude_if=lambda given: not given
-    )
+    mcp_servers: dict[str, dict[str, McpServer]] = Field(default_factory=dict, exclude_if=is_empty)
+    providers: dict[str, dict[str, str]] = Field(default_factory=dict, exclude_if=is_empty)
     """The `env` of the user's providers, by the name and a digest of the definition."""
-    on_finish: FinishCommand | None = Field(default=None, exclude_if=lambda given: given is None)
+    on_finish: FinishCommand | None = Field(default=None, exclude_if=is_none)
 
 
 class RequestRecord(Model):

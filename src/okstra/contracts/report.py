@@ -7,7 +7,15 @@ from typing import Literal, get_args
 
 from pydantic import Field
 
-from okstra.contracts.base import FORMAT_VERSION, FormatVersion, Reason, Status, Timestamp
+from okstra.contracts.base import (
+    FORMAT_VERSION,
+    FormatVersion,
+    Reason,
+    Status,
+    Timestamp,
+    is_empty,
+    is_none,
+)
 from okstra.contracts.clarification import Clarification
 from okstra.contracts.convergence import (
     CastVote,
@@ -42,18 +50,18 @@ class Meta(UserModel):
     or the base ref."""
     base_commit: str | None = None
     """For a review, the commit that the change was compared with."""
-    branch: str | None = Field(default=None, exclude_if=lambda value: value is None)
+    branch: str | None = Field(default=None, exclude_if=is_none)
     """For a review, the branch that the change is on, if it is on one."""
-    head_commit: str | None = Field(default=None, exclude_if=lambda value: value is None)
+    head_commit: str | None = Field(default=None, exclude_if=is_none)
     """For a review, the commit that was reviewed, or that the uncommitted work lies on."""
-    has_uncommitted_work: bool = Field(default=False, exclude_if=lambda given: not given)
+    has_uncommitted_work: bool = Field(default=False, exclude_if=is_empty)
     """Whether the reviewed files differ from `head_commit`."""
-    is_of_commit: bool = Field(default=False, exclude_if=lambda given: not given)
+    is_of_commit: bool = Field(default=False, exclude_if=is_empty)
     """Whether the review is of a commit that the user named, and not of the checkout."""
-    tree: str | None = Field(default=None, exclude_if=lambda value: value is None)
+    tree: str | None = Field(default=None, exclude_if=is_none)
     """For a review, the git tree of the reviewed files, which is in the run's own store."""
-    since_last: SinceLast | None = Field(default=None, exclude_if=lambda value: value is None)
-    pull_request: int | None = Field(default=None, exclude_if=lambda value: value is None)
+    since_last: SinceLast | None = Field(default=None, exclude_if=is_none)
+    pull_request: int | None = Field(default=None, exclude_if=is_none)
     """For a review with `--pr`, the number of the pull request."""
     changed_files: list[str] = Field(default_factory=list)
     baseline: str | None = None
@@ -134,7 +142,7 @@ class Source(UserModel):
     item_id: str
     summary: str
     evidence: str = ""
-    severity: Severity | None = Field(default=None, exclude_if=lambda value: value is None)
+    severity: Severity | None = Field(default=None, exclude_if=is_none)
     """The worker's own rating. It is given only if the finding's workers rate it differently."""
 
 
@@ -147,7 +155,7 @@ class ReproductionResult(UserModel):
     exit_code: int | None = None
     artifact: EvidenceArtifact | None = None
     """The command's output."""
-    sandboxed: bool | None = Field(default=None, exclude_if=lambda value: value is None)
+    sandboxed: bool | None = Field(default=None, exclude_if=is_none)
     """Whether it ran in a sandbox. It is None if it did not run, and in older reports."""
 
 
@@ -221,7 +229,7 @@ class Finding(UserModel):
     """A finding in a report, with its sources, its checked citations and the votes on it."""
 
     finding_id: str
-    title: str | None = Field(default=None, exclude_if=lambda title: title is None)
+    title: str | None = Field(default=None, exclude_if=is_none)
     """A name for the finding, of at most 80 characters, if a worker gave one."""
     summary: str
     category: str
@@ -238,18 +246,16 @@ class Finding(UserModel):
     """Whether it has citations, and none of them could be verified."""
     votes: list[ReportedVote]
     reproduction: ReproductionResult | None = None
-    suggestion: Suggestion | None = Field(default=None, exclude_if=lambda value: value is None)
-    dropped_suggestions: list[DroppedSuggestion] = Field(
-        default_factory=list, exclude_if=lambda given: not given
-    )
-    basis: Basis | None = Field(default=None, exclude_if=lambda basis: basis is None)
+    suggestion: Suggestion | None = Field(default=None, exclude_if=is_none)
+    dropped_suggestions: list[DroppedSuggestion] = Field(default_factory=list, exclude_if=is_empty)
+    basis: Basis | None = Field(default=None, exclude_if=is_none)
     """If its finders had a shell, whether any of them says that it saw the defect happen."""
     rule: str | None = None
     help_url: str | None = None
     ticket_ids: list[str] = Field(default_factory=list)
     fingerprint: str
     baseline_status: Literal["new", "known"] | None = None
-    carried: Carried | None = Field(default=None, exclude_if=lambda value: value is None)
+    carried: Carried | None = Field(default=None, exclude_if=is_none)
     """Set if an earlier review found it, and `--since-last` has carried it on."""
 
     @property
@@ -455,20 +461,18 @@ class Report(UserModel):
     findings: list[Finding]
     """The findings in rank order: reproduced first, then by standing, support and severity."""
     gone_findings: list[GoneFinding] = Field(default_factory=list)
-    dismissed_findings: list[DismissedFinding] = Field(
-        default_factory=list, exclude_if=lambda given: not given
-    )
-    fixed_findings: list[Finding] = Field(default_factory=list, exclude_if=lambda given: not given)
+    dismissed_findings: list[DismissedFinding] = Field(default_factory=list, exclude_if=is_empty)
+    fixed_findings: list[Finding] = Field(default_factory=list, exclude_if=is_empty)
     """The findings of the last review that a review with `--since-last` has shown to be fixed."""
     cross_verification: CrossVerification
     execution_status: list[Execution]
     clarification_items: list[Clarification] = Field(default_factory=list)
     debrief: Debrief
-    answer: Answer | None = Field(default=None, exclude_if=lambda answer: answer is None)
+    answer: Answer | None = Field(default=None, exclude_if=is_none)
     """The answer of `okstra ask`, if there is one."""
-    disputed: list[Statement] = Field(default_factory=list, exclude_if=lambda said: not said)
+    disputed: list[Statement] = Field(default_factory=list, exclude_if=is_empty)
     """What workers answered or claimed, and did not hold up."""
-    other_answers: list[Statement] = Field(default_factory=list, exclude_if=lambda said: not said)
+    other_answers: list[Statement] = Field(default_factory=list, exclude_if=is_empty)
     """The answers that stand too, beside the one that was chosen."""
     error_analysis: ErrorAnalysis | None = None
     improvement_discovery: ImprovementDiscovery | None = None
@@ -476,7 +480,7 @@ class Report(UserModel):
     implementation: Receipt | None = None
     final_verification: FinalVerification | None = None
     release_handoff: ReleaseHandoff | None = None
-    translation: Translation | None = Field(default=None, exclude_if=lambda value: value is None)
+    translation: Translation | None = Field(default=None, exclude_if=is_none)
 
     @property
     def proven(self) -> VerifiedCommit | None:

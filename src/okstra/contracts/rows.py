@@ -14,12 +14,13 @@ from okstra.contracts.base import (
     RunStatus,
     Status,
     Timestamp,
+    is_none,
 )
 from okstra.contracts.pull_requests import Posting
 
 
 def _only_if_set() -> Any:
-    return Field(default=None, exclude_if=lambda value: value is None)
+    return Field(default=None, exclude_if=is_none)
 
 
 class Usage(Model):

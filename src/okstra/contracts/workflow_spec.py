@@ -5,7 +5,7 @@ from typing import Any, Final, Literal
 from pydantic import Field
 
 from okstra.contracts.backends import BackendName
-from okstra.contracts.base import FORMAT_VERSION, FormatVersion, Model
+from okstra.contracts.base import FORMAT_VERSION, FormatVersion, Model, is_empty, is_none
 from okstra.contracts.config import Price, ProviderDefinition
 from okstra.contracts.conventions import Conventions
 from okstra.contracts.coverage import ChangedFile, SinceLast
@@ -41,7 +41,7 @@ class FrozenTree(Model):
     tree: str
     prefix: str = ""
     """The path of the project root within the repository."""
-    since: str | None = Field(default=None, exclude_if=lambda value: value is None)
+    since: str | None = Field(default=None, exclude_if=is_none)
     """For `--since-last`, the tree that the files are compared with in place of `base`."""
 
 
@@ -51,15 +51,15 @@ class Change(Model):
     label: str
     """One of "uncommitted", "staged" and "commit" (a single commit), or else the base ref."""
     frozen: FrozenTree
-    branch: str | None = Field(default=None, exclude_if=lambda value: value is None)
+    branch: str | None = Field(default=None, exclude_if=is_none)
     """The branch that the change is on, if it is on one."""
-    head_commit: str | None = Field(default=None, exclude_if=lambda value: value is None)
+    head_commit: str | None = Field(default=None, exclude_if=is_none)
     """The commit that is reviewed, or that the uncommitted work lies on."""
-    has_uncommitted_work: bool = Field(default=False, exclude_if=lambda given: not given)
+    has_uncommitted_work: bool = Field(default=False, exclude_if=is_empty)
     """Whether the snapshot differs from `head_commit`."""
-    is_of_commit: bool = Field(default=False, exclude_if=lambda given: not given)
+    is_of_commit: bool = Field(default=False, exclude_if=is_empty)
     """Whether it is of a commit that the user named, and not of the checkout."""
-    pull_request: int | None = Field(default=None, exclude_if=lambda value: value is None)
+    pull_request: int | None = Field(default=None, exclude_if=is_none)
     """The number of the pull request, if the change is one."""
     files: list[ChangedFile] = Field(default_factory=list)
     part_count: int = 0
@@ -70,7 +70,7 @@ class Change(Model):
     diff_is_cut: bool = False
     lines: dict[str, list[tuple[int, int]]] = Field(default_factory=dict)
     """In workflow version 1, the first and last line of each hunk, by changed file."""
-    has_instructions: bool = Field(default=False, exclude_if=lambda given: not given)
+    has_instructions: bool = Field(default=False, exclude_if=is_empty)
     """Whether the snapshot holds instruction files that a worker's CLI would load by itself."""
 
     @property
@@ -169,10 +169,8 @@ class FixSpec(Model):
 
     review_run: str
     anchor_is_snapshot: bool = False
-    until_clean: UntilClean | None = Field(default=None, exclude_if=lambda value: value is None)
-    sandbox: ReproductionSandbox | None = Field(
-        default=None, exclude_if=lambda value: value is None
-    )
+    until_clean: UntilClean | None = Field(default=None, exclude_if=is_none)
+    sandbox: ReproductionSandbox | None = Field(default=None, exclude_if=is_none)
     """For the commands that an executor names. Unset if they may have the user's rights."""
 
 
@@ -185,11 +183,9 @@ class ImplementationSpec(Model):
     plan: PlanSource | None = None
     only_stage: int | None = None
     cast: dict[Role, RoleRoutes]
-    rivals: list[dict[Role, RoleRoutes]] = Field(
-        default_factory=list, exclude_if=lambda given: not given
-    )
+    rivals: list[dict[Role, RoleRoutes]] = Field(default_factory=list, exclude_if=is_empty)
     """For best of N, the cast of each executor after the first."""
-    voters: list[RoleRoutes] = Field(default_factory=list, exclude_if=lambda given: not given)
+    voters: list[RoleRoutes] = Field(default_factory=list, exclude_if=is_empty)
     """For best of N, the reviewers who vote on the candidates."""
     review: ReviewMode = "auto"
     max_fixes: int = 2
@@ -198,9 +194,9 @@ class ImplementationSpec(Model):
     setup: WorktreeSetup = Field(default_factory=WorktreeSetup)
     notes: list[str] = Field(default_factory=list)
     """Notes to copy into the receipt."""
-    access: list[AgentAccess] = Field(default_factory=list, exclude_if=lambda given: not given)
+    access: list[AgentAccess] = Field(default_factory=list, exclude_if=is_empty)
     """An executor that is not listed may write, and a reviewer may read."""
-    fix: FixSpec | None = Field(default=None, exclude_if=lambda value: value is None)
+    fix: FixSpec | None = Field(default=None, exclude_if=is_none)
 
     @property
     def casts(self) -> list[dict[Role, RoleRoutes]]:
@@ -258,22 +254,18 @@ class WorkflowSpec(Model):
     planning: PlanningSpec | None = None
     implementation: ImplementationSpec | None = None
     closing: ReleaseSpec | None = None
-    function: WorkflowFunction | None = Field(default=None, exclude_if=lambda value: value is None)
-    conventions: Conventions | None = Field(default=None, exclude_if=lambda value: value is None)
-    tools: AgentTools | None = Field(default=None, exclude_if=lambda value: value is None)
+    function: WorkflowFunction | None = Field(default=None, exclude_if=is_none)
+    conventions: Conventions | None = Field(default=None, exclude_if=is_none)
+    tools: AgentTools | None = Field(default=None, exclude_if=is_none)
     rounds: int = 2
     adversarial: bool = False
     reproduce: bool = False
-    reproduction_sandbox: ReproductionSandbox | None = Field(
-        default=None, exclude_if=lambda value: value is None
-    )
+    reproduction_sandbox: ReproductionSandbox | None = Field(default=None, exclude_if=is_none)
     change: Change | None = None
-    posting: PostingSpec | None = Field(default=None, exclude_if=lambda value: value is None)
+    posting: PostingSpec | None = Field(default=None, exclude_if=is_none)
     baseline: Baseline | None = None
-    dismissals: list[PlacedDismissal] = Field(
-        default_factory=list, exclude_if=lambda given: not given
-    )
-    since_last: SinceLast | None = Field(default=None, exclude_if=lambda value: value is None)
+    dismissals: list[PlacedDismissal] = Field(default_factory=list, exclude_if=is_empty)
+    since_last: SinceLast | None = Field(default=None, exclude_if=is_none)
     fail_on: Severity | None = None
     allow_incomplete: bool = False
     """Whether `fail_on` lets a review with unexamined files pass."""
@@ -282,7 +274,7 @@ class WorkflowSpec(Model):
     roster_is_fallback: bool = False
     """Whether analysers make up the roster because none was named and no agent CLI is logged in."""
     language: Language = "en"
-    translate_to: str | None = Field(default=None, exclude_if=lambda value: value is None)
+    translate_to: str | None = Field(default=None, exclude_if=is_none)
     """The code of the language that the finished report is translated into."""
     budget: Budget = Field(default_factory=Budget)
     backend: BackendName = "cli-wrapper"

@@ -12,7 +12,7 @@ _BETWEEN_TOKENS = re.compile(f"[{_BOM}{_SPACE},:]*")
 _INDENT = re.compile(r"[ \t]*")
 
 
-class _Item(NamedTuple):
+class _JsonItem(NamedTuple):
     name: str | int
     start: int
     """Where the item starts. In an object, that is at its key."""
@@ -83,23 +83,23 @@ class JsonText:
             rest = self.text[item.end :].removeprefix(self._line_break_like(opener))
             self.text = self.text[: opener + 1] + rest
 
-    def _find(self, key_path: KeyPath) -> _Item:
+    def _find(self, key_path: KeyPath) -> _JsonItem:
         start = self._next_token(0)
-        found = _Item("", start, start, len(self.text))
+        found = _JsonItem("", start, start, len(self.text))
         for step in key_path:
             # Of two equal keys the last counts, as in every JSON reader.
             found = {item.name: item for item in self._items(found.value_start)}[step]
         return found
 
-    def _items(self, opener: int) -> list[_Item]:
-        items, end = list[_Item](), opener + 1
+    def _items(self, opener: int) -> list[_JsonItem]:
+        items, end = list[_JsonItem](), opener + 1
         while self.text[start := self._next_token(end)] not in "]}":
             name, value_start = len(items), start
             if self.text[opener] == "{":
                 name, end = _DECODER.raw_decode(self.text, start)
                 value_start = self._next_token(end)
             _, end = _DECODER.raw_decode(self.text, value_start)
-            items.append(_Item(name, start, value_start, end))
+            items.append(_JsonItem(name, start, value_start, end))
         return items
 
     def _next_token(self, position: int) -> int:

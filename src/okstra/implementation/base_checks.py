@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from okstra.contracts.digests import content_digest
+from okstra.contracts.comparison import content_digest
 from okstra.contracts.receipt import Evidence
 from okstra.git.missing import Missing, find_missing, names_missing_in
 from okstra.implementation.checking import conditions_from, never_started

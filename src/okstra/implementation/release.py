@@ -8,7 +8,7 @@ from okstra.contracts.base import Status
 from okstra.contracts.receipt import (
     BLOCKING_SEVERITIES,
     FinalVerification,
-    PullRequest,
+    PullRequestText,
     ReleaseHandoff,
 )
 from okstra.contracts.report import Report, Standing
@@ -121,7 +121,7 @@ async def hand_off(kernel: Context, spec: ReleaseSpec) -> Report:
     request = await kernel.step(
         "pull request",
         lambda: pull_request(source, risks, kernel.spec.language),
-        returns=PullRequest,
+        returns=PullRequestText,
         inputs=None,
     )
     await kernel.write_artifact(beside(layout.report_data, "pull-request.md"), as_markdown(request))

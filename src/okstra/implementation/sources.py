@@ -4,7 +4,7 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from okstra.contracts.digests import content_digest
+from okstra.contracts.comparison import content_digest
 from okstra.contracts.receipt import VerifiedCommit
 from okstra.contracts.report import Report
 from okstra.contracts.step_files import read_model

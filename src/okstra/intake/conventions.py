@@ -35,7 +35,7 @@ def conventions_on_disk(
 ) -> Conventions:
     """Read the conventions as they are now. `agents` are all who may be given them."""
     root = real_path(settings.root)
-    reader = _Reader(root, FilesOnDisk(top_of(root)), agents)
+    reader = _ConventionReader(root, FilesOnDisk(top_of(root)), agents)
     return reader.read(settings.review_rules, at_hand, keeps_others=True)
 
 
@@ -51,13 +51,13 @@ def conventions_at(
     `changed` are the paths of that change, if it exists already.
     """
     root = real_path(settings.root)
-    reader = _Reader(root, FilesInCommit(top_of(root), commit), agents)
+    reader = _ConventionReader(root, FilesInCommit(top_of(root), commit), agents)
     rules = reader.committed_rules(settings, is_changed=PROJECT_FILE in (changed or ()))
     reader.compare_with_disk(rules, at_hand)
     return reader.read(rules, at_hand, keeps_others=changed is None)
 
 
-class _Reader:
+class _ConventionReader:
     """Reads the files from one source. Its own paths start at the top of the repository."""
 
     def __init__(self, root: Path, source: TextFiles, agents: Sequence[Provider]) -> None:

@@ -84,7 +84,7 @@ class Send(OfRun):
     interrupt: bool = Field(default=False, description="true to end its current attempt first")
 
 
-class Status(Paged):
+class StatusQuery(Paged):
     """The arguments of the `status` tool."""
 
     summary: WantsSummary = False
@@ -150,7 +150,7 @@ class Ps(InProject):
     offset: Offset = 0
 
 
-class Cost(InProject):
+class CostQuery(InProject):
     """The arguments of the `cost` tool."""
 
     since: Word = Field(default="30d", description='an age such as "7d", a date, or "all"')

@@ -35,7 +35,7 @@ class Printed(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Command:
+class CommandLine:
     """A command line. `flags` are named as a tool's arguments, so `failOn` is `--fail-on`."""
 
     name: str
@@ -43,7 +43,7 @@ class Command:
     words: Sequence[str] = ()
     stdin: str = ""
 
-    def with_flags(self, **flags: object) -> "Command":
+    def with_flags(self, **flags: object) -> "CommandLine":
         return replace(self, flags=self.flags | flags)
 
     async def json(self, root: Path) -> Printed:

@@ -70,7 +70,7 @@ class Post(OfRun):
     dry_run: Switch = False
 
 
-class Answer(InProject):
+class AnswerQuestion(InProject):
     """The arguments of the `answer` tool."""
 
     plan: PlanName

@@ -15,7 +15,7 @@ from okstra.journal.layout import RunLayout
 from okstra.journal.project import find_run
 from okstra.journal.projection import current_snapshot
 from okstra.mcp_server import arguments, pages, replies
-from okstra.mcp_server.commands import Command, Printed
+from okstra.mcp_server.commands import CommandLine, Printed
 from okstra.observe.endings import Endings
 from okstra.observe.older_runs import older_unfinished
 from okstra.observe.sleep import SleepDetector
@@ -37,9 +37,9 @@ async def dispatch(root: Path, given: arguments.Dispatch) -> Json:
     if given.jobs is not None and given.jobs_path is None:
         # The batch goes on stdin: `env` may hold secrets, and anybody can read an argv.
         batch = json.dumps(given.options | {"jobs": given.jobs})
-        command = Command("dispatch", flags, ["-"], batch)
+        command = CommandLine("dispatch", flags, ["-"], batch)
     elif given.jobs_path is not None and given.jobs is None and not given.options:
-        command = Command("dispatch", flags, [str(root / given.jobs_path)])
+        command = CommandLine("dispatch", flags, [str(root / given.jobs_path)])
     else:
         raise BadInput("give either jobs, with any options, or jobsPath")
     return await start(root, command, as_summary=given.summary)
@@ -48,7 +48,7 @@ async def dispatch(root: Path, given: arguments.Dispatch) -> Json:
 async def send(root: Path, given: arguments.Send) -> Json:
     """Start a follow-up in an agent's own session. `results` of its `workerId` has the answer."""
     flags = given.as_flags("worker", "text")
-    return await start(root, Command("send", flags, [given.worker, "-"], given.text))
+    return await start(root, CommandLine("send", flags, [given.worker, "-"], given.text))
 
 
 async def wait(root: Path, given: arguments.Wait) -> Json:
@@ -84,10 +84,10 @@ async def wait(root: Path, given: arguments.Wait) -> Json:
     return pages.rows(seen, given, outcome | _noting(notes))
 
 
-async def status(root: Path, given: arguments.Status) -> Json:
+async def status(root: Path, given: arguments.StatusQuery) -> Json:
     """A run's status, its counts, and a page of its workers' rows with the failures first."""
     if given.all:
-        listing = Command("status", {"all": True}, [given.run] if given.run else [])
+        listing = CommandLine("status", {"all": True}, [given.run] if given.run else [])
         return pages.runs((await listing.json(root)).with_notes, given)
     with JournalReader(await in_thread(find_run, root, given.run)) as journal:
         if given.summary:
@@ -107,14 +107,14 @@ async def logs(root: Path, given: arguments.Logs) -> Json:
 
 async def pause(root: Path, given: arguments.OfRun) -> Json:
     """Let the running jobs end, and start no more until `resume`."""
-    printed = await Command("pause", words=[given.run] if given.run else []).json(root)
+    printed = await CommandLine("pause", words=[given.run] if given.run else []).json(root)
     return await in_thread(_summary_after, root, printed)
 
 
 async def resume(root: Path, given: arguments.Resume) -> Json:
     """Start a run again after a pause, a crash, a limit, a spent budget or a plan's answers."""
     words = [given.run] if given.run else []
-    return await start(root, Command("resume", given.as_flags("run"), words))
+    return await start(root, CommandLine("resume", given.as_flags("run"), words))
 
 
 async def cancel(root: Path, given: arguments.Cancel) -> Json:
@@ -136,17 +136,17 @@ async def cancel(root: Path, given: arguments.Cancel) -> Json:
 async def ps(root: Path, given: arguments.Ps) -> Json:
     """The live and unfinished runs of every project. Each `id` works as `run` in any tool."""
     only = {"projectRoot": str(root) if given.project_root else None}
-    return replies.list_page((await Command("ps", only).json(root)).data, "runs", given.offset)
+    return replies.list_page((await CommandLine("ps", only).json(root)).data, "runs", given.offset)
 
 
-async def cost(root: Path, given: arguments.Cost) -> Json:
+async def cost(root: Path, given: arguments.CostQuery) -> Json:
     """What the agents of all projects have cost."""
-    report = (await Command("cost", given.as_flags("offset")).json(root)).data
+    report = (await CommandLine("cost", given.as_flags("offset")).json(root)).data
     report["totalCost"] = report.pop("total")  # In a page, `total` counts the entries.
     return replies.list_page(report, "rows", given.offset)
 
 
-async def start(root: Path, command: Command, *, as_summary: bool = True) -> Json:
+async def start(root: Path, command: CommandLine, *, as_summary: bool = True) -> Json:
     """Run a command that starts work, detached, and return the state of its run."""
     printed = await command.with_flags(detach=True).json(root)
     if printed.data.get("dryRun"):

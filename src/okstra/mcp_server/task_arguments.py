@@ -39,7 +39,7 @@ def _naming(options: type[f.UserModel]) -> Any:
     return Field(default_factory=options, description=f"an object of other flags: {names}")
 
 
-class RunOptions(f.UserModel):
+class CommonOptions(f.UserModel):
     """The options of any task."""
 
     dry_run: Switch = False
@@ -50,7 +50,7 @@ class RunOptions(f.UserModel):
     network: Switch = False
 
 
-class ReportOptions(RunOptions):
+class ReportOptions(CommonOptions):
     """The options of a task that ends in a report."""
 
     lang: Word | None = Field(default=None, description=EXPECTED_CODE)
@@ -86,14 +86,14 @@ class ReviewOptions(VoteOptions):
     max_parts: Number = None
 
 
-class WorkflowOptions(RunOptions):
+class WorkflowToolOptions(CommonOptions):
     """The options of the `workflow` tool."""
 
     no_sandbox: Switch = False
     mcp_config: File = None
 
 
-class ExecutorOptions(ReportOptions, WorkflowOptions):
+class ExecutorOptions(ReportOptions, WorkflowToolOptions):
     """The options of a task in which an executor edits files."""
 
     workers: Workers
@@ -189,7 +189,7 @@ class ReviewChange(AnyTask):
     options: Annotated[ReviewOptions, _NAMES_ONLY] = _naming(ReviewOptions)
 
 
-class Plan(AnyTask):
+class PlanTask(AnyTask):
     """The arguments of the `plan` tool."""
 
     task: Task
@@ -197,7 +197,7 @@ class Plan(AnyTask):
     options: Annotated[PlanOptions, _NAMES_ONLY] = _naming(PlanOptions)
 
 
-class Fix(AnyTask):
+class FixFindings(AnyTask):
     """The arguments of the `fix` tool."""
 
     # An empty list is more likely a filter that matched nothing than a wish to fix everything.
@@ -240,4 +240,4 @@ class Workflow(AnyTask):
 
     function: Word = Field(description='"FILE.py:FUNCTION" or "package.module:FUNCTION"')
     arg: list[Word] = Field(default=[], description='a list of "NAME=VALUE"')
-    options: Annotated[WorkflowOptions, _NAMES_ONLY] = _naming(WorkflowOptions)
+    options: Annotated[WorkflowToolOptions, _NAMES_ONLY] = _naming(WorkflowToolOptions)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from okstra.mcp_server import task_arguments as arguments
-from okstra.mcp_server.commands import Command
+from okstra.mcp_server.commands import CommandLine
 from okstra.mcp_server.run_tools import start
 from okstra.util.loose_json import Json
 
@@ -24,14 +24,14 @@ async def review(root: Path, given: arguments.ReviewChange) -> Json:
     return await start(root, _with_task("review", given.as_flags("task"), given.task))
 
 
-async def plan(root: Path, given: arguments.Plan) -> Json:
+async def plan(root: Path, given: arguments.PlanTask) -> Json:
     """Start writing a verified plan. Put its `openQuestions` to the user; see `answer`."""
     return await start(root, _with_task("plan", given.as_flags("task"), given.task))
 
 
-async def fix(root: Path, given: arguments.Fix) -> Json:
+async def fix(root: Path, given: arguments.FixFindings) -> Json:
     """Start fixing a review's findings on a new branch, each proved by a test. Then `diff`."""
-    return await start(root, Command("fix", given.as_flags("findings"), given.findings or ()))
+    return await start(root, CommandLine("fix", given.as_flags("findings"), given.findings or ()))
 
 
 async def implement(root: Path, given: arguments.Implement) -> Json:
@@ -41,16 +41,16 @@ async def implement(root: Path, given: arguments.Implement) -> Json:
 
 async def close(root: Path, given: arguments.Close) -> Json:
     """Start an implementation's final verification, or after that, its pull request text."""
-    return await start(root, Command("run", given.as_flags()))
+    return await start(root, CommandLine("run", given.as_flags()))
 
 
 async def workflow(root: Path, given: arguments.Workflow) -> Json:
     """Start a workflow that the user has written in Python."""
-    return await start(root, Command("workflow", given.as_flags("function"), [given.function]))
+    return await start(root, CommandLine("workflow", given.as_flags("function"), [given.function]))
 
 
-def _with_task(name: str, flags: Json, task: str | None) -> Command:
+def _with_task(name: str, flags: Json, task: str | None) -> CommandLine:
     """The task goes on stdin, where it can be long and cannot pass for a flag or a path."""
     if task is None:
-        return Command(name, flags)
-    return Command(name, flags | {"brief": "-"}, stdin=task)
+        return CommandLine(name, flags)
+    return CommandLine(name, flags | {"brief": "-"}, stdin=task)

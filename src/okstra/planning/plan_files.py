@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import AliasPath, ConfigDict, Field, field_validator
 
 from okstra.contracts.base import FORMAT_VERSION, FormatVersion
-from okstra.contracts.digests import content_digest
+from okstra.contracts.comparison import content_digest
 from okstra.contracts.fields import PositiveCount, UserModel
 from okstra.contracts.plan_gate import Approval, PlanHistory, PlanItem, VerifiedPlan
 from okstra.contracts.planning import Plan

@@ -34,7 +34,7 @@ _COUNTS = ("input", "output", "thought", "cachedRead", "cachedWrite", "total")
 _CONTINUING = ("session/load", "session/resume")
 
 
-class Turn(NamedTuple):
+class AcpTurn(NamedTuple):
     """What to ask of the agent."""
 
     prompt: str
@@ -61,7 +61,7 @@ class _Request(NamedTuple):
 class AcpClient:
     """One turn of a session. After any call, send `outbox` to the agent and print `events`."""
 
-    def __init__(self, turn: Turn, resolve: Callable[[str], str], now: float) -> None:
+    def __init__(self, turn: AcpTurn, resolve: Callable[[str], str], now: float) -> None:
         """`resolve` follows the links in an absolute path."""
         self._turn, self._resolve, self._now = turn, resolve, now
         self.outbox = bytearray()

@@ -28,7 +28,7 @@ class TranscriptPlace(NamedTuple):
     glob: str
 
 
-class Tally:
+class RequestTally:
     """The requests of one attempt, added up by model in bounded memory."""
 
     def __init__(self) -> None:

@@ -10,7 +10,7 @@ from okstra.contracts.base import Reason
 from okstra.journal.retry import Failure
 from okstra.providers.base import AnswerPart, DisplayText, Notice, ProgressNotice
 from okstra.providers.failures import failure_from_stderr
-from okstra.providers.spending import Tally
+from okstra.providers.spending import RequestTally
 from okstra.util.loose_json import Json, text_at
 from okstra.util.text import one_line
 
@@ -146,7 +146,7 @@ class EventDecoder(ABC):
         self._reads = ReadCounter()
         self._lines = LineSplitter(MAX_EVENT_BYTES)
         self._stderr = StderrTail()
-        self.tally = Tally()
+        self.tally = RequestTally()
         """What it has spent so far, if the stream tells that before its end."""
 
     @property

@@ -8,7 +8,7 @@ from itertools import count
 from pydantic import Field
 
 from okstra.contracts.base import Model
-from okstra.contracts.convergence import CastVote, Discovery, Group, SourceItem
+from okstra.contracts.convergence import CastVote, Discovery, GroupedFinding, SourceItem
 from okstra.contracts.findings import (
     SEVERITIES,
     Analysis,
@@ -100,8 +100,8 @@ class FindingGroup:
         evidence = list(dict.fromkeys(claim.finding.evidence for claim in self.claims))
         return Item(self.id, self.finding.summary, evidence, self.citations, earlier_votes)
 
-    def as_group(self) -> Group:
-        return Group(
+    def as_group(self) -> GroupedFinding:
+        return GroupedFinding(
             finding_id=self.id,
             summary=self.finding.summary,
             category=self.finding.category,

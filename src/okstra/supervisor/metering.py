@@ -20,7 +20,7 @@ from okstra.journal.retry import Failure
 from okstra.journal.state import JobState, Spend
 from okstra.providers.base import Decoder, Provider
 from okstra.providers.prices import estimate, own_price, price_of
-from okstra.providers.spending import ByModel, Request, Tally
+from okstra.providers.spending import ByModel, Request, RequestTally
 from okstra.providers.streams import EventDecoder
 from okstra.supervisor.context import RunContext
 from okstra.util import clock, log
@@ -49,7 +49,7 @@ class Meter:
         route = job.route or Route("")
         self._route = route._replace(model=route.model or provider.default_model)
         self._decoder = decoder if isinstance(decoder, EventDecoder) else None
-        self._tally = self._decoder.tally if self._decoder else Tally()
+        self._tally = self._decoder.tally if self._decoder else RequestTally()
         self._transcript = _Transcript(provider, env, since=clock.now())
         self._account = run.in_flight.accounts.get(job) or Account()
         workflow, batch = run.state.workflow, job.batch

@@ -16,7 +16,7 @@ from okstra.util import log
 from okstra.util.threads import in_thread
 
 if TYPE_CHECKING:
-    from okstra.contracts.machine import Claim
+    from okstra.contracts.machine import MachineClaim
     from okstra.supervisor.machine.queue import MachineQueue, Need
 
 _Key = tuple[str | None, str | None]
@@ -36,7 +36,7 @@ class Turns:
     def __init__(self, layout: RunLayout, state: RunState, recorder: Recorder) -> None:
         self._layout, self._state, self._recorder = layout, state, recorder
         self._opened: MachineQueue | None = None
-        self._held: dict[JobState, Claim] = {}
+        self._held: dict[JobState, MachineClaim] = {}
         self._refused: set[_Key] = set()
         """Since the last `settle`."""
         self._awaited: dict[object, set[_Key]] = {}

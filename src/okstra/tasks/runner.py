@@ -7,7 +7,7 @@ from pydantic import MISSING
 
 from okstra.contracts import events as ev
 from okstra.contracts.base import Reason, RunStatus
-from okstra.contracts.digests import content_digest
+from okstra.contracts.comparison import content_digest
 from okstra.contracts.report import Report
 from okstra.contracts.rows import WorkflowResult
 from okstra.contracts.translation import TRANSLATOR_DUTY

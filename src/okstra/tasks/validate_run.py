@@ -9,8 +9,8 @@ import anyio
 
 from okstra.contracts import events as ev
 from okstra.contracts.base import Model, Reason, Status
+from okstra.contracts.comparison import differences, document_differences
 from okstra.contracts.convergence import FinalState, Groups
-from okstra.contracts.differences import differences, document_differences
 from okstra.contracts.plan_gate import PlanHistory
 from okstra.contracts.report import Report
 from okstra.contracts.step_files import read_model

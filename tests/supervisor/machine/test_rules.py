@@ -2,13 +2,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from okstra.contracts.machine import Claim, Claimant
+from okstra.contracts.machine import Claimant, MachineClaim
 from okstra.supervisor.machine.rules import Entry, obstacle_to
 
 
 def entry(name, state="waiting", provider=None, folder=None, *, inside="", root="/p", **limits):
     limits = limits or {"limit": 1 if provider else None}
-    claim = Claim(id=name, ticket=0, state=state, provider=provider, folder=folder, **limits)
+    claim = MachineClaim(id=name, ticket=0, state=state, provider=provider, folder=folder, **limits)
     by = Claimant(run_id=name, project_root=root, pid=1, workers_lock="", inside=inside.split())
     return Entry(claim, by)
 

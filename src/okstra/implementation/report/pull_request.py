@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from okstra.contracts.findings import Language
-from okstra.contracts.receipt import PullRequest, VerifiedCommit
+from okstra.contracts.receipt import PullRequestText, VerifiedCommit
 from okstra.implementation.report.checks import checks, on_head, short_commit
 from okstra.render.document import (
     Block,
@@ -48,16 +48,16 @@ _MACHINE_PATH = re.compile(
 
 def pull_request(
     proven: VerifiedCommit, open_risks: Sequence[str], language: Language
-) -> PullRequest:
+) -> PullRequestText:
     objective = _without_local_paths(_FRONT_MATTER.sub("", proven.goal.objective)).strip()
     blocks = _body(proven, objective, open_risks, Words(language))
-    return PullRequest(
+    return PullRequestText(
         title=_title(objective) or _title(proven.branch),
         body=for_a_forge(fragment(blocks)) + "\n",
     )
 
 
-def as_markdown(request: PullRequest) -> str:
+def as_markdown(request: PullRequestText) -> str:
     """Write a pull request as one document. Its title is plain text, so it is escaped."""
     return f"# {for_a_forge(text(request.title))}\n\n{request.body}"
 

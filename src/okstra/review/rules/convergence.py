@@ -10,17 +10,17 @@ from typing import Any
 
 from okstra.contracts.base import Model, Status
 from okstra.contracts.convergence import (
-    Candidate,
     CastVote,
     ConvergedFinding,
     ConvergenceConfig,
     CriticBatch,
+    CriticCandidate,
     CriticRecord,
     Discovery,
     DispatchResult,
     FinalState,
     Gap,
-    Group,
+    GroupedFinding,
     Groups,
     PlannedDispatch,
     RejectedGap,
@@ -54,7 +54,8 @@ def seed(groups: Groups) -> WorkState:
         config=groups.config,
         workers=groups.workers,
         findings_by_id={
-            g.finding_id: VotedFinding(**fields_of(Group, g), votes=[]) for g in groups.groups
+            g.finding_id: VotedFinding(**fields_of(GroupedFinding, g), votes=[])
+            for g in groups.groups
         },
     )
 
@@ -124,7 +125,7 @@ def apply_critic_gaps(state: WorkState, batch: CriticBatch) -> WorkState:
             finding = _adopted(gap, numbered_id(number), batch.provider, votes)
             findings[finding.finding_id] = finding
         else:
-            rejected.append(RejectedGap(**fields_of(Candidate, gap), votes=votes))
+            rejected.append(RejectedGap(**fields_of(CriticCandidate, gap), votes=votes))
     critic = CriticRecord(
         provider=batch.provider,
         model_execution_value=batch.model_execution_value,
@@ -197,7 +198,7 @@ def _effective(config: ConvergenceConfig) -> ConvergenceConfig:
     return config.model_copy(update={"effective_max_rounds": rounds, "verification_mode": mode})
 
 
-def _with_sorted_sources(group: Group) -> Group:
+def _with_sorted_sources(group: GroupedFinding) -> GroupedFinding:
     items = sorted(group.source_items, key=lambda item: (item.worker, _id_order(item.item_id)))
     discoveries = dict(sorted(group.discovered_by.items()))
     return group.model_copy(update={"discovered_by": discoveries, "source_items": items})
@@ -272,7 +273,7 @@ def _cast(number: int, dispatch: DispatchResult, ballot: Mapping[str, Vote]) -> 
 def _adopted(gap: Gap, finding_id: str, provider: str, votes: list[CastVote]) -> VotedFinding:
     critic = f"{provider}-critic"
     return VotedFinding(
-        **fields_of(Candidate, gap),
+        **fields_of(CriticCandidate, gap),
         finding_id=finding_id,
         origin_worker=critic,
         discovered_by={critic: Discovery(item_id=gap.candidate_id, evidence=gap.origin_evidence)},

@@ -1,20 +1,20 @@
 """Checks a final state by replaying its recorded votes through the vote engine."""
 
+from okstra.contracts.comparison import document_differences
 from okstra.contracts.convergence import (
-    Candidate,
     CastVote,
     ConvergedFinding,
     CriticBatch,
+    CriticCandidate,
     FinalState,
     Gap,
-    Group,
+    GroupedFinding,
     Groups,
     RejectedGap,
     RoundResults,
     Vote,
     WorkState,
 )
-from okstra.contracts.differences import document_differences
 from okstra.review.rules.convergence import (
     CRITIC_ROUND,
     apply_critic_gaps,
@@ -38,7 +38,11 @@ def validate(final: FinalState) -> list[str]:
 
 def replay(final: FinalState) -> WorkState:
     """Take every step again, from nothing but the groups and votes that `final` records."""
-    groups = [Group(**fields_of(Group, f)) for f in final.findings if f.candidate_id is None]
+    groups = [
+        GroupedFinding(**fields_of(GroupedFinding, f))
+        for f in final.findings
+        if f.candidate_id is None
+    ]
     state = seed(
         Groups(task_key=final.task_key, config=final.config, workers=final.workers, groups=groups)
     )
@@ -52,7 +56,7 @@ def replay(final: FinalState) -> WorkState:
         return state
     judged: list[ConvergedFinding | RejectedGap] = [*final.findings, *final.rejected_gaps]
     gaps = [
-        Gap(**fields_of(Candidate, gap), votes=_as_given(gap.votes, CRITIC_ROUND))
+        Gap(**fields_of(CriticCandidate, gap), votes=_as_given(gap.votes, CRITIC_ROUND))
         for gap in judged
         if gap.candidate_id is not None
     ]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from okstra.contracts.convergence import Group
+from okstra.contracts.convergence import GroupedFinding
 from okstra.util.phrase_index import PhraseIndex
 from okstra.util.text import quoted
 
@@ -15,7 +15,9 @@ _IDENTIFIER = re.compile(rf"[^\W_]+(?:{_JOINT}[^\W_]+)*")
 _ESCAPED_SPACE = re.compile(r"\\[nrt]")
 
 
-def invented_links(groups: Iterable[Group], results: Mapping[str, str | None]) -> list[str]:
+def invented_links(
+    groups: Iterable[GroupedFinding], results: Mapping[str, str | None]
+) -> list[str]:
     """Describe each cited item that its worker never wrote. A worker with no result is skipped."""
     written = {worker: _Identifiers(text) for worker, text in results.items() if text is not None}
     return [
@@ -32,7 +34,7 @@ def identifiers_missing(item_ids: Iterable[str], text: str) -> list[str]:
     return [item_id for item_id in item_ids if item_id not in written]
 
 
-def _links(group: Group) -> list[tuple[str, str]]:
+def _links(group: GroupedFinding) -> list[tuple[str, str]]:
     discoveries = {(worker, found.item_id) for worker, found in group.discovered_by.items()}
     return sorted(discoveries | {(item.worker, item.item_id) for item in group.source_items})
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import anyio
 
-from okstra.contracts.machine import Claim, Claimant
+from okstra.contracts.machine import Claimant, MachineClaim
 from okstra.intake.config import PROJECT_FILE
 from okstra.journal.project import okstra_home, qualified_id
 from okstra.supervisor.machine.board import LOOK_AGAIN_SECONDS, Board
@@ -42,11 +42,11 @@ class MachineQueue:
         self._board = Board(home / "machine", self._own)
         self._users_limits = ConfiguredLimits(home / "config.json", warn, if_unknown=1)
         self._projects_limits = ConfiguredLimits(root / PROJECT_FILE, warn, if_unknown=None)
-        self._tickets: dict[Need, Claim] = {}
+        self._tickets: dict[Need, MachineClaim] = {}
         self._numbers = count(1)
         self._has_warned = False
 
-    def take(self, need: Need) -> Claim | str | None:
+    def take(self, need: Need) -> MachineClaim | str | None:
         """Hold what a job needs, or join the queue and say why it waits. None if it is free."""
         provider, folder = need
         limit = project_limit = None
@@ -72,7 +72,7 @@ class MachineQueue:
             return self._explain(claim, obstacle)
         return self._tickets.pop(need)
 
-    async def wait_for(self, need: Need) -> Claim | None:
+    async def wait_for(self, need: Need) -> MachineClaim | None:
         """`take`, until it is no longer refused. Each new reason to wait is given as a warning."""
         said = None
         while isinstance(answer := self.take(need), str):
@@ -86,12 +86,12 @@ class MachineQueue:
         if (claim := self._tickets.get(need)) and claim in self._own.claims:
             self.give_back(claim)
 
-    def give_back(self, claim: Claim) -> None:
+    def give_back(self, claim: MachineClaim) -> None:
         self._own.claims.remove(claim)
         self._post()
         self._board.ring()
 
-    def variables(self, claim: Claim) -> dict[str, str]:
+    def variables(self, claim: MachineClaim) -> dict[str, str]:
         """The environment for the worker that holds this claim."""
         return {CLAIMS_VARIABLE: " ".join([*self._own.inside, claim.id])}
 
@@ -113,13 +113,13 @@ class MachineQueue:
     def close(self) -> None:
         self._board.leave()
 
-    def _draw_ticket(self, need: Need, others: list[Claimant]) -> Claim:
+    def _draw_ticket(self, need: Need, others: list[Claimant]) -> MachineClaim:
         taken = (claim.ticket for each in (self._own, *others) for claim in each.claims)
         claim_id, ticket = f"{self._board.token}-{next(self._numbers)}", max(taken, default=0) + 1
-        self._tickets[need] = Claim(id=claim_id, ticket=ticket, provider=need[0])
+        self._tickets[need] = MachineClaim(id=claim_id, ticket=ticket, provider=need[0])
         return self._tickets[need]
 
-    def _try_to_hold(self, claim: Claim, others: list[Claimant]) -> Obstacle | None:
+    def _try_to_hold(self, claim: MachineClaim, others: list[Claimant]) -> Obstacle | None:
         is_posted = claim in self._own.claims
         if not is_posted:
             self._own.claims.append(claim)
@@ -139,7 +139,7 @@ class MachineQueue:
                 self._board.ring()
         return obstacle
 
-    def _obstacle_to(self, claim: Claim, others: list[Claimant]) -> Obstacle | None:
+    def _obstacle_to(self, claim: MachineClaim, others: list[Claimant]) -> Obstacle | None:
         entries = [Entry(each, by) for by in (self._own, *others) for each in by.claims]
         return obstacle_to(claim, entries)
 
@@ -160,7 +160,7 @@ class MachineQueue:
                     "one's jobs, and may pass a limit or write in the same folder"
                 )
 
-    def _explain(self, claim: Claim, obstacle: Obstacle) -> str:
+    def _explain(self, claim: MachineClaim, obstacle: Obstacle) -> str:
         names = join_limited(sorted({self._name_of(entry.by) for entry in obstacle.entries}), 3)
         if obstacle.kind == "folder":
             return f"waits to write in {claim.folder} after {names}"

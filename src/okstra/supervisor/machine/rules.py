@@ -8,13 +8,13 @@ inside it.
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from okstra.contracts.machine import Claim, Claimant
+from okstra.contracts.machine import Claimant, MachineClaim
 
 
 class Entry(NamedTuple):
     """A claim, and the process that has made it."""
 
-    claim: Claim
+    claim: MachineClaim
     by: Claimant
 
 
@@ -25,7 +25,7 @@ class Obstacle(NamedTuple):
     entries: list[Entry]
 
 
-def obstacle_to(claim: Claim, entries: Sequence[Entry]) -> Obstacle | None:
+def obstacle_to(claim: MachineClaim, entries: Sequence[Entry]) -> Obstacle | None:
     """Return None if `claim`, which is among `entries`, may be held now.
 
     Waiters are served in the order of their tickets, so none starves. One that cannot go on keeps

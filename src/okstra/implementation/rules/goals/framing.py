@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import get_args
 
 from okstra.contracts.clarification import Clarification
-from okstra.contracts.digests import content_digest
+from okstra.contracts.comparison import content_digest
 from okstra.contracts.goal import Criterion, Goal, Hold, NoteKind, PlanNote, StageGoal
 from okstra.contracts.plan_gate import PlanVote, VerifiedPlan
 from okstra.contracts.planning import Option, Plan, Preparation, Stage, Step

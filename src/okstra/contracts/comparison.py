@@ -1,10 +1,17 @@
-"""Listing the differences between a stored document and the one recomputed from its records."""
+"""Comparing documents by their content: a digest, and the differences from a recomputed one."""
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
 from okstra.contracts.base import Model
-from okstra.util.text import quoted
+from okstra.util.text import digest_of, quoted
+
+
+def content_digest(document: Model, only: dict[str, Any] | None = None) -> str:
+    """Digest a document. Defaults are left out, so that adding a field keeps old digests valid."""
+    content = document.model_dump(mode="json", include=only, exclude_defaults=True)
+    return digest_of(json.dumps(content, sort_keys=True, separators=(",", ":")))
 
 
 def document_differences(found: Model, expected: Model, place: str = "") -> Iterator[str]:
@@ -12,6 +19,7 @@ def document_differences(found: Model, expected: Model, place: str = "") -> Iter
 
 
 def differences(found: Any, expected: Any, place: str) -> Iterator[str]:
+    """Yield a line for each place at which two JSON values differ."""
     if found == expected:
         return
     if isinstance(found, dict) and isinstance(expected, dict):
