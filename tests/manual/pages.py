@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import cache
 
 from markdown_it import MarkdownIt
 
@@ -42,6 +43,7 @@ class Excerpt:
     text: str
 
 
+@cache
 def _tokens(page):
     return MarkdownIt("commonmark").enable("table").parse(page.read_text("utf-8"))
 
