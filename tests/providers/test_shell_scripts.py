@@ -33,6 +33,11 @@ SCRIPTS = [
     "bash -euo pipefail -c 'show {item}'",
     "\"$SHELL\" -c 'show {item}'",
     "trap 'show {item}' EXIT",
+    "trap -- 'show {item}' EXIT",
+    "X=1 command eval 'show {item}'",
+    ": ${U:- #}; show '{item}'",
+    ": \"${U%'\"'}\"; show '{item}'",
+    ": <<E\n\tE\n'\nE\nshow '{item}'",
     "if true; then eval show {item}; fi",
     "bash -c \": \\$'it\\\\'s'; show \\$'{item}'\"",
 ]

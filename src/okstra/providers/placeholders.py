@@ -69,7 +69,8 @@ def fill(command: str | Sequence[str], job: AgentOptions) -> Invocation:
 def fill_item(command: str | Sequence[str]) -> Callable[[str], list[str]]:
     """Return a function that makes a job's command line for an item, which stays one word."""
     words = ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
-    if (script_at := position_of_script(words)) > 0:
+    script_at = 2 if isinstance(command, str) else position_of_script(words)
+    if script_at > 0:
         words[script_at] = fill_script(words[script_at], _ITEM, {ITEM: "OKSTRA_ITEM"})
     return lambda item: [
         word if position == script_at else word.replace(ITEM, item)

@@ -6,18 +6,22 @@ on whether the script hands it to an inner shell, so this reads as much of the s
 
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from itertools import count
+from functools import cached_property
+from itertools import count, takewhile
 
 from okstra.util.errors import BadInput
 
 _SHELL = re.compile(r"(?:.*/)?(?:a|ba|da|k|mk|z)?sh|\$\{?(?:SHELL|BASH)\b.*")
 _BEFORE_A_COMMAND = frozenset(("!", "{", "do", "elif", "else", "if", "then", "until", "while"))
+_BEFORE_A_BUILTIN = re.compile(r"\w+=.*|builtin|command|time", re.DOTALL)
+_TRIMMING = re.compile(r"\w+[#%]")
+"""The start of `${name#pattern}`, where quotes count even within other quotes."""
 _MARK = re.compile(r"\0\w+ \d+\0")
 """A placeholder, as its variable's name and a number of its own. No command can hold a NUL."""
-_TOKEN = re.compile(rf"\\?{_MARK.pattern}|\\.|\$[('$]|\w+|.", re.DOTALL)
+_TOKEN = re.compile(rf"\\?{_MARK.pattern}|\\.|\$[({{'$]|\w+|.", re.DOTALL)
 _BLANK = re.compile(r"(?:[ \t]|\\\n)*(?:#.*)?")
 _REDIRECTION = re.compile(r"\d*(?:<<[<-]?|[<>][>&|]?)[ \t]*")
 _IN_BACKTICKS = re.compile(r"((?:\\.|[^`])*+)`?", re.DOTALL)
@@ -38,7 +42,6 @@ class _Quoting(Enum):
 
 _ESCAPABLE = {_Quoting.DOUBLE: '$`"\\\n', _Quoting.DOCUMENT: "$`\\\n"}
 _OPENED_BY = {"'": _Quoting.SINGLE, "$'": _Quoting.DOLLAR_SINGLE, '"': _Quoting.DOUBLE}
-_CLOSED_BY = {quoting: opening[-1] for opening, quoting in _OPENED_BY.items()}
 
 
 @dataclass(slots=True)
@@ -56,6 +59,7 @@ class _Document:
 
     end: _Word
     command: list[_Word]
+    is_indented: bool
 
 
 def fill_script(script: str, placeholder: re.Pattern[str], variables: Mapping[str, str]) -> str:
@@ -84,12 +88,17 @@ def reference_to(variable: str) -> str:
 
 def position_of_script(words: Sequence[str]) -> int:
     """Return where the script is in a list such as `["bash", "-c", script]`, or else -1."""
-    for start, word in enumerate(words):
-        if _SHELL.fullmatch(word):
-            letters, operand = _options_of_shell(words, start + 1)
-            if "c" in letters and operand < len(words):
-                return operand
-    return -1
+    scripts = (at for letters, at in _shells_in(words) if "c" in letters and at < len(words))
+    return next(scripts, -1)
+
+
+def _shells_in(words: Sequence[str]) -> Iterator[tuple[str, int]]:
+    """Yield the options and the first operand of each shell that the words name."""
+    operand = 0
+    for at, word in enumerate(words):
+        if at >= operand and _SHELL.fullmatch(word):
+            letters, operand = _options_of_shell(words, at + 1)
+            yield letters, operand
 
 
 def _options_of_shell(words: Sequence[str], at: int) -> tuple[str, int]:
@@ -108,9 +117,7 @@ def _options_of_shell(words: Sequence[str], at: int) -> tuple[str, int]:
 
 
 def _reads_script_from_stdin(words: Sequence[str]) -> bool:
-    shells = (at for at, word in enumerate(words) if _SHELL.fullmatch(word))
-    options = (_options_of_shell(words, at + 1) for at in shells)
-    return any("s" in letters or operand >= len(words) for letters, operand in options)
+    return any("s" in letters or operand >= len(words) for letters, operand in _shells_in(words))
 
 
 def _references_in(script: str) -> dict[str, str]:
@@ -196,36 +203,48 @@ class _Reader:
     def _redirect(self, operator: str, command: list[_Word]) -> None:
         target = self._word(_Quoting.NONE)
         if operator.count("<") == 2:
-            self._documents.append(_Document(target, command))
+            self._documents.append(_Document(target, command, "-" in operator))
         else:
             self._fill([target], is_script=False)
 
     def _word(self, outside: _Quoting) -> _Word:
-        word, quoting = _Word(), outside
+        word = _Word()
+        self._extend(word, outside, ends=_ENDS_OF_A_WORD if outside is _Quoting.NONE else ())
+        return word
+
+    def _extend(self, word: _Word, quoting: _Quoting, *, ends: Collection[str]) -> None:
+        """Add to the word what comes before the next of `ends`."""
+        expands = quoting not in (_Quoting.SINGLE, _Quoting.DOLLAR_SINGLE)
         while found := self._take(_TOKEN):
             token = found[0]
-            if quoting is _Quoting.NONE and token in _ENDS_OF_A_WORD:
+            if token in ends:
                 self._at = found.start()
-                break
+                return
             if _MARK.fullmatch(token):
                 word.text += token
                 word.marks[token] = quoting
-            elif token == _CLOSED_BY.get(quoting):
-                quoting = outside
-            elif quoting is _Quoting.NONE and token in _OPENED_BY:
-                quoting, word.is_quoted = _OPENED_BY[token], True
+            elif (quoting is _Quoting.NONE and token in _OPENED_BY) or (
+                token == '"' and "}" in ends
+            ):
+                word.is_quoted = True
+                self._extend(word, _OPENED_BY[token], ends=[token[-1]])
+                self._take(_TOKEN)
             elif token[0] == "\\" and token[1:] and quoting is not _Quoting.SINGLE:
                 word.text += self._unescaped(token[1:], quoting, found.start() + 1)
                 word.is_quoted = True
-            elif token in ("$(", "`") and _CLOSED_BY.get(quoting) != "'":
+            elif token in ("$(", "`") and expands:
                 self._substitution(token)
                 word.text += "_"
+            elif token == "${" and expands:
+                word.text += token
+                is_pattern = _TRIMMING.match(self._text, self._at)
+                self._extend(word, _Quoting.NONE if is_pattern else quoting, ends=["}"])
+                word.text += "}" if self._take(_TOKEN) else ""
             elif token[0] in "$\\" and token != "$$":  # The rest may mean something by itself.
                 word.text += token[0]
                 self._at = found.start() + 1
             else:
                 word.text += token
-        return word
 
     def _unescaped(self, text: str, quoting: _Quoting, start: int) -> str:
         if _MARK.fullmatch(text):
@@ -246,8 +265,7 @@ class _Reader:
     def _read_documents(self) -> None:
         documents, self._documents = self._documents, []
         for document in documents:
-            end = re.compile(rf"^\t*{re.escape(document.end.text)}$\n?", re.MULTILINE)
-            last = end.search(self._text, self._at)
+            last = self._end_of(document)
             if not last and not document.end.is_quoted:
                 continue  # It was a shift, as in $((1 << 2)).
             text = self._text[self._at : last.start() if last else None]
@@ -261,12 +279,31 @@ class _Reader:
             is_script = _reads_script_from_stdin([word.text for word in document.command])
             self._fill([body], is_script=is_script)
 
+    def _end_of(self, document: _Document) -> re.Match[str] | None:
+        if document.end.text not in self._lines:
+            return None
+        not_continued = "" if document.end.is_quoted else r"(?<![^\\]\\\n)"
+        start = not_continued + r"\t*" * document.is_indented
+        end = re.compile(rf"^{start}{re.escape(document.end.text)}$\n?", re.MULTILINE)
+        return end.search(self._text, self._at)
+
+    @cached_property
+    def _lines(self) -> set[str]:
+        """They spare a search to the end of the script for each `<<` that is only a shift."""
+        return {line.lstrip("\t") for line in self._text.split("\n")}
+
     def _fill_command(self, words: list[_Word]) -> None:
         texts = [word.text for word in words]
-        if texts[:1] == ["eval"]:
-            self._fill(words[1:], is_script=True)
-            return
-        script_at = 1 if texts[:1] == ["trap"] else position_of_script(texts)
+        start = len(list(takewhile(_BEFORE_A_BUILTIN.fullmatch, texts)))
+        match texts[start:]:
+            case ["eval", *_]:
+                self._fill(words[:start], is_script=False)
+                self._fill(words[start + 1 :], is_script=True)
+                return
+            case ["trap", first, *_]:
+                script_at = start + 1 + (first == "--")
+            case _:
+                script_at = position_of_script(texts)
         for position, word in enumerate(words):
             self._fill([word], is_script=position == script_at)
 
