@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from typing import Any, ClassVar, NamedTuple, ParamSpec, TypeVar
 
+from pydantic import TypeAdapter
+
 from okstra.contracts.pull_requests import PullRequest
 from okstra.forge.http import Api, ForgeError, Wait
 from okstra.forge.rules.hunks import CommentPosition, FilePatch
@@ -129,7 +131,9 @@ def reads_answer(method: Callable[P, T]) -> Callable[P, T]:
     @wraps(method)
     def checked(*arguments: P.args, **keywords: P.kwargs) -> T:
         try:
-            return method(*arguments, **keywords)
+            # A value of the wrong type must fail here, and not later, where it is used.
+            returned: TypeAdapter[T] = TypeAdapter(method.__annotations__["return"])
+            return returned.validate_python(method(*arguments, **keywords))
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             log.swallowed(error)
             subject = method.__name__.replace("_", " ").strip()

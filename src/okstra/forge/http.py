@@ -9,6 +9,7 @@ from itertools import count
 from typing import Any
 
 import httpx2 as httpx
+from pydantic_core import from_json
 
 from okstra.forge.settings import ForgeSettings
 from okstra.util import log
@@ -105,7 +106,7 @@ class Api:
         """Make a request once. Raises `TryAgain` if it is worth another try."""
         response = self._request(method, path, None, body)
         with suppress(ValueError):
-            return response.json()
+            return from_json(response.content)
         return None
 
     def pause(self, error: TryAgain, tries: int) -> None:
@@ -175,14 +176,14 @@ class Api:
 
     def _reason(self, response: httpx.Response) -> str:
         with suppress(ValueError, AttributeError):
-            answer = response.json()
+            answer = from_json(response.content)
             parts = (answer.get(key) for key in ("message", "error", "errors"))
             return f"({self._safe(': '.join(map(str, filter(None, parts))))})"
         return f"({response.reason_phrase})"
 
     def _json(self, response: httpx.Response) -> Any:
         try:
-            return response.json()
+            return from_json(response.content)
         except ValueError:
             raise ForgeError(
                 f"{self._settings.api_url} did not answer with JSON; is it the API's address?"
