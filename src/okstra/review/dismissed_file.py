@@ -84,9 +84,11 @@ def _read(root: Path) -> DismissedFile:
 
 def _tidied(dismissals: list[Dismissal]) -> list[Dismissal]:
     """Complete what was typed by hand, and drop the exact repeats that a merge may leave."""
+    taken = {dismissal.id: dismissal for dismissal in dismissals}
     for dismissal in dismissals:
         dismissal.path = dismissal.path and dismissal.path.removeprefix("./")
-        dismissal.id = dismissal.id or id_of(dismissal)
+        dismissal.id = dismissal.id or id_of(dismissal, taken)
+        taken[dismissal.id] = dismissal
     return list({dismissal.model_dump_json(): dismissal for dismissal in dismissals}.values())
 
 

@@ -9,7 +9,7 @@ from okstra.contracts.report import Finding, Report
 from okstra.git.command import GitError, git_or_none
 from okstra.review.dismissed_file import editing
 from okstra.review.rules.anchors import as_lines, line_of, main_citation
-from okstra.review.rules.dismissing import dismissal_of, dismissed_since
+from okstra.review.rules.dismissing import dismissal_of, dismissed_since, id_of
 from okstra.tasks.reports import finding_named, is_same_id, looks_like_finding_id, newest_review
 from okstra.util import clock, files, log
 from okstra.util.errors import BadInput
@@ -42,6 +42,7 @@ def dismiss(root: Path, names: Sequence[str], reason: str, run: str | None = Non
         for id_, finding in findings.items():
             lines = _cited_lines(root, finding)
             new = dismissal_of(finding, report.meta.run_id, reason, clock.now(), lines)
+            new.id = id_of(new, {dismissal.id: dismissal for dismissal in dismissals})
             if new.at and not (new.cites_deleted_code or line_of(new.at, lines)):
                 done.notes.append(
                     f"{new.path} no longer has the line that {id_} cites, and a dismissal holds "

@@ -1,6 +1,6 @@
 """Makes a dismissal of a finding, and says which findings of a stored report it has closed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from okstra.contracts.dismissals import Dismissal
@@ -36,9 +36,18 @@ def dismissal_of(
     return dismissal
 
 
-def id_of(dismissal: Dismissal) -> str:
-    """Name a dismissal by its content, since two branches would both take the next number."""
-    return "D-" + digest_of(dismissal.model_dump_json(include={"summary", "path", "at"}))[:6]
+def id_of(dismissal: Dismissal, taken: Mapping[str, Dismissal] | None = None) -> str:
+    """Name a dismissal by its content, since two branches would both take the next number.
+
+    Among thousands, two short names may be the same. If one is `taken`, the name is longer.
+    """
+    digest = _digest(dismissal)
+    rival = (taken or {}).get(short := f"D-{digest[:6]}")
+    return short if rival is None or _digest(rival) == digest else f"D-{digest[:12]}"
+
+
+def _digest(dismissal: Dismissal) -> str:
+    return digest_of(dismissal.model_dump_json(include={"summary", "path", "at"}))
 
 
 def _is_made_of(dismissal: Dismissal, finding: Finding, run_id: str) -> bool:
