@@ -18,7 +18,7 @@ _DROPS_REDIRECT = (
     r"PYTHONPATH|env +-i|executable, *.-[IE]|(py|PY)[^ ]* +(-[A-Za-z]+ +)*-[A-Za-z]*[IE]"
 )
 _ADDS_TO_PYTHONPATH = re.compile(r"(?:PYTHONPATH.*)?\$[({]?PYTHONPATH")
-_AVOIDS_PATH = re.compile(r"([^\s\"'=:]*)/bin\b(?!/(?:\w*sh|env)\b)|env +-i")
+_AVOIDS_PATH = re.compile(r"(?<![^\s\"'=:])([^\s\"'=:]*)/bin\b(?!/(?:\w*sh|env)\b)|env +-i")
 _RECIPES = {
     "make": ("Makefile", "GNUmakefile", "makefile"),
     "just": ("justfile", "Justfile"),

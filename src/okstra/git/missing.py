@@ -25,7 +25,9 @@ _WARNING = re.compile(
 )
 _WORD = re.compile(r"[\w@+./-]+")
 _QUOTED = re.compile(r"""['"`]([^'"`\n]+)['"`]""")
-_PROGRAM = re.compile(r"([\w.@+-]+): (?:command )?(?:not found|No such file)", re.IGNORECASE)
+_PROGRAM = re.compile(
+    r"(?<![\w.@+-])([\w.@+-]+): (?:command )?(?:not found|No such file)", re.IGNORECASE
+)
 _PYTHON_PROGRAM = re.compile(r"python[\d.]*: No module named (\w+)")
 _PYTHON_MODULE = re.compile(r"No module named '([\w.]+)'")
 _NODE_PACKAGE = re.compile(r"Cannot find (?:module|package) '((?:@[\w.-]+/)?\w[\w.-]*)")

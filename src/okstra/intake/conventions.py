@@ -172,14 +172,15 @@ class _ConventionReader:
                 continue
             text, imports = _without_imports(file.text)
             yield path, folder, text
-            for name in imports:
+            for name in dict.fromkeys(imports):
                 other = posixpath.normpath(posixpath.join(posixpath.dirname(file.target), name))
                 if name.startswith(("~", "/")):
                     self._notes.append(f"{one_line(name)} is not imported: {_OUTSIDE}")
-                elif other not in queue and (other in self._loaded or self._has_room):
-                    queue.append(other)
+                elif other not in self._loaded and not self._has_room:
+                    self._faults[other] = f"imports are followed up to {2 * MAX_FILES} files in all"
                 elif other not in queue:
-                    self._faults[other] = "there are too many imports"
+                    self._load(other)  # Now, so that it counts against the limit.
+                    queue.append(other)
 
     @property
     def _has_room(self) -> bool:

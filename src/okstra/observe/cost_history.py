@@ -10,8 +10,6 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from okstra.contracts.base import FORMAT_VERSION, format_time
 from okstra.contracts.costs import CostRecord
 from okstra.journal.layout import RunLayout
@@ -103,12 +101,20 @@ def read_file(path: Path) -> tuple[list[CostRecord], list[str]]:
     text = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
     for number, line in enumerate(text.split(b"\n"), start=1):
         try:
-            records += [CostRecord.model_validate_json(line)] if line.strip() else []
-        except ValidationError:
+            records += [_record_in(line)] if line.strip() else []
+        except ValueError:
             unreadable.setdefault(_why_unreadable(line), []).append(str(number))
     return records, [
         f"{path}, line {join_limited(numbers)}: {why}" for why, numbers in unreadable.items()
     ]
+
+
+def _record_in(line: bytes) -> CostRecord:
+    record = CostRecord.model_validate_json(line)
+    # One amount that is negative, NaN or endless would spoil every total.
+    if not all(0 <= (amount or 0) < 2**63 for amount in vars(record.usage).values()):
+        raise ValueError("an amount is out of range")
+    return record
 
 
 def _why_unreadable(line: bytes) -> str:

@@ -37,10 +37,10 @@ _SANDBOX: dict[Access, str] = {
 }
 _TOOL_ITEMS = frozenset({"command_execution", "file_change", "mcp_tool_call", "web_search"})
 _SANDBOX_ERROR = re.compile(
-    r"^(?:bwrap|sandbox-exec|sandbox_apply):.*|.*Sandbox\((?:Landlock|Seccomp).*"
-    r"|.*\b(?:bubblewrap is unavailable|error (?:applying|running) .*(?:landlock|sandbox)).*"
-    r"|.*\bnamespaces?\b.*(?:denied|not permitted|disabled|failed).*"
-    r"|.*(?:failed|cannot|unable|no permissions?)\b.*\bnamespaces?\b.*",
+    r"^(?:bwrap|sandbox-exec|sandbox_apply):.*|^.*Sandbox\((?:Landlock|Seccomp).*"
+    r"|^.*\b(?:bubblewrap is unavailable|error (?:applying|running) .*(?:landlock|sandbox)).*"
+    r"|^.*\bnamespaces?\b.*(?:denied|not permitted|disabled|failed).*"
+    r"|^.*(?:failed|cannot|unable|no permissions?)\b.*\bnamespaces?\b.*",
     re.IGNORECASE | re.MULTILINE,
 )
 _SANDBOX_ERROR_CHARACTERS = 1500

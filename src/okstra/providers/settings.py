@@ -15,9 +15,10 @@ from okstra.journal.retry import Failure
 from okstra.util.errors import BadInput
 from okstra.util.loose_json import Json
 
-_STRING = r'("(?:\\.|[^"\\])*")'
-_COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?\*/", re.DOTALL)
-_TRAILING_COMMA = re.compile(_STRING + r"|,(?=\s*[}\]])")
+# A string or a comment that is never closed is kept whole, so that its end is sought only once.
+_STRING = r'"(?:[^"\\]++|\\.)*+"?'
+_COMMENT = re.compile(rf"//[^\n]*|/\*.*?\*/|({_STRING}|/\*.*)", re.DOTALL)
+_TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*[}}\]])", re.DOTALL)
 _SWITCHED = {"0": "", "false": "", "no": "", "off": "", "true": "1", "yes": "1", "on": "1"}
 
 

@@ -54,10 +54,11 @@ def read_value(answer: str, returns: Any) -> Any:
             continue
         text = json.dumps(candidate)
         try:
+            json.dumps(candidate, allow_nan=False)  # No step or result could hold NaN or infinity.
             values.append((len(text), adapter.validate_json(text)))
         except ValidationError as error:
             faults.append((len(text), describe_errors(error)))
-        except Exception as error:  # A validator of the user's has tripped over this answer.
+        except Exception as error:  # That check, or a validator of the user's, has tripped.
             faults.append((len(text), one_line(f"{type(error).__name__}: {error}")))
     if any(value != values[0][1] for _, value in values[1:]):
         raise InvalidAnswer(f"found {len(values)} JSON values that differ, expected exactly one")

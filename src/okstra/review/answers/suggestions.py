@@ -6,7 +6,7 @@ from okstra.contracts.findings import Edit, ProposedFix
 from okstra.util.loose_json import Json, count_at, object_at, objects_at
 from okstra.workflow.answers import MAX_PATH, MAX_TEXT, is_placeholder, storable
 
-_FENCED = re.compile(r"\s*(`{3,})[\w+-]*\n(.*?)\n?[ \t]*\1\s*", re.DOTALL)
+_FENCED = re.compile(r"\s*(`{3,})[\w+-]*\n(.*?)\n?(?<![ \t])[ \t]*+(?<!`)\1\s*", re.DOTALL)
 _ADVICE = re.compile(
     r"""
       [A-Z][a-z]+\ [a-z`].*(?<![;{},:])  # It starts as a sentence does,

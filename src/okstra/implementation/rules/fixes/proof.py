@@ -56,7 +56,7 @@ _NO_SUCH_TEST = re.compile(
 )
 _NO_TEST_RAN = re.compile(r"no tests (?:ran|found)|^\W*\d+ deselected|No test files", re.IGNORECASE)
 _SKIPPED = re.compile(
-    r"(\d+) (?:skipped|xfailed|pending|ignored)\b|(?:skipped|expected failures)[= ](\d+)"
+    r"(?<!\d)(\d+) (?:skipped|xfailed|pending|ignored)\b|(?:skipped|expected failures)[= ](\d+)"
 )
 
 
@@ -97,7 +97,7 @@ def judge(
     news = [line for line in lines if _VARIES.sub("", line) not in known]
     lacking = _lacking_the_fix(parts, lines)
     # Another test may still have seen the defect. One that asks for the name asserts no more.
-    asserted = [line for line in news if _ASSERTION.search(line) and line not in lacking]
+    asserted = any(map(_ASSERTION.search, set(news).difference(lacking)))
     if lacking and (not asserted or any(map(_ASKS_FOR_A_NAME.search, lacking))):
         errors = [line.removeprefix("E ") for line in lacking if "Error: " in line]
         return ProofVerdict("needs-the-fix", one_line((errors or lacking)[0]))

@@ -7,7 +7,7 @@ from itertools import takewhile
 _PYTHON_ERROR = re.compile(r"\w+Error: ")
 _PYTHON_FRAME = re.compile(r'\s+File "(.+)", line \d+')
 _PYTEST_FRAME = re.compile(r"(\S.*?):\d+: (?:in \S+|\w+Error)$")
-_NODE_FRAME = re.compile(r"\s+(?:at )?(?:.* \()?([^()]+):\d+:\d+\)?(?: \{)?$")
+_NODE_FRAME = re.compile(r"\s++(?:at )?(?:.* \()?([^()]+):\d+:\d+\)?(?: \{)?$")
 _REACH = 8
 """How many lines may lie between an error and its innermost frame."""
 
