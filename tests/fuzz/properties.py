@@ -7,6 +7,8 @@ import os
 
 from hypothesis import HealthCheck, settings
 
+from okstra.util.errors import OkstraError
+
 _LONG_HUNT = int(os.environ.get("FUZZ_EXAMPLES", 0))
 
 fuzzing = settings(
@@ -27,3 +29,12 @@ def survives_storage(model):
 def can_be_shown(error):
     """Whether its message says something, in text that a file or a terminal takes."""
     return bool(str(error).encode().strip())
+
+
+def unless_refused(read, *arguments, **options):
+    """What `read` returns, or None if it refuses in words."""
+    try:
+        return read(*arguments, **options)
+    except OkstraError as refusal:
+        assert can_be_shown(refusal)  # noqa: PT017
+        return None

@@ -4,6 +4,7 @@ import io
 import json
 
 import pytest
+import yaml
 from hypothesis import example, given
 from hypothesis import strategies as st
 
@@ -50,6 +51,25 @@ Why?'''
 """
 TOML_VALUES = ["2026-03-04", "07:32:00", "2026-03-04T07:32:00Z", "nan", "-inf", "[07:32:00]"]
 TOML_VALUES += ["0x" + "f" * 5000, "{ a.b = 2026-03-04 }", '"\\u0000"']
+YAML = """\
+%YAML 1.1
+---
+x-common: &common {retries: 1, env: {A: NO}}
+budget: {usd: 2.5}
+jobs:
+  - workerId: a  # One for each item.
+    <<: [*common]
+    forEach: {items: [1.10, 'b c', "d\\u00e9"]}
+    command: [echo, {item}]
+  - workerId: !!str b
+    provider: claude
+    inputs: [a]
+    model: ~
+    prompt: |-
+      Why?
+  - {workerId: c, forEach: {lines: brief.md}, command: "echo '{item}'"}
+  - {workerId: d, forEach: {glob: "*.{md,txt}"}, provider: codex, prompt: "Read {item}"}
+"""
 CONFIG = {
     "providers": {"mine": {"command": ["run", "{model}"], "output": "sarif", "family": "me"}},
     "workers": ["claude:opus", "mine"],
@@ -61,16 +81,6 @@ CONFIG = {
     "dedicatedWorkerModel": "codex:gpt",
     "modelCatalog": {"project": [{"model": "claude:opus", "variants": ["high"]}], "global": ["a"]},
 }
-
-
-@pytest.fixture(scope="module")
-def root(tmp_path_factory):
-    root = tmp_path_factory.mktemp("project")
-    (root / ".okstra").mkdir()
-    (root / "brief.md").write_text("Why?")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("OKSTRA_HOME", str(tmp_path_factory.mktemp("home")))
-        yield root
 
 
 def is_planned_or_refused(root, data, name):
@@ -93,9 +103,11 @@ def toml_with_odd_value(draw):
     return "\n".join(lines)
 
 
-@pytest.mark.parametrize("text", [json.dumps(BATCH), as_json_lines(JOBS), TOML])
+@pytest.mark.parametrize("text", [json.dumps(BATCH), as_json_lines(JOBS), TOML, YAML])
 def test_the_samples_are_sound(root, text):
-    assert check_batch(parse(text, "-"), "-", root, RunState(), Overrides()).plan.jobs
+    name = "jobs.yaml" if text is YAML else "-"
+
+    assert check_batch(parse(text, name), name, root, RunState(), Overrides()).plan.jobs
 
 
 @fuzzing
@@ -115,6 +127,18 @@ def test_json_lines(root, text):
 @example(text=f"taskKey = 0x{'f' * 5000}", name="jobs.toml")
 def test_toml(root, text, name):
     assert is_planned_or_refused(root, text.encode(), name)
+
+
+@fuzzing
+@given(text=garbled(YAML) | mutated(BATCH).map(yaml.safe_dump) | damaged(BATCH))
+def test_yaml(root, text):
+    assert is_planned_or_refused(root, text.encode(), "jobs.yaml")
+
+
+@fuzzing
+@given(text=mutated(parse(YAML, "jobs.yaml").value).map(json.dumps))
+def test_fan_out(root, text):
+    assert is_planned_or_refused(root, text.encode(), "jobs.json")
 
 
 @fuzzing

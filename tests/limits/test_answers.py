@@ -41,10 +41,21 @@ def test_a_plan(name):
         accept(Expectation(kind="plan", task="word " * 200_000), answer)
 
 
-@pytest.mark.parametrize("kind", ["analysis", "votes", "conclusion", "plan", "plan-votes"])
+@pytest.mark.parametrize(
+    "kind", ["analysis", "votes", "conclusion", "plan", "plan-votes", "answer", "translation"]
+)
 def test_any_answer_past_4_mib(kind):
     with pytest.raises(InvalidAnswer, match="4,194,304 characters"):
         accept(Expectation(kind=kind), "a" * (4 * 2**20 + 1))
+
+
+def test_the_claims_of_an_answer():
+    def with_claims(count):
+        return json.dumps({"answer": "Yes.", "claims": [f"It is {n}." for n in range(count)]})
+
+    assert accept(Expectation(kind="answer"), with_claims(200))
+    with pytest.raises(InvalidAnswer, match="at most 200"):
+        accept(Expectation(kind="answer"), with_claims(201))
 
 
 @pytest.mark.parametrize("kind", ["analysis", "plan"])

@@ -7,6 +7,7 @@ import pytest
 from okstra.planning.rules.example import example_report
 from tests.limits.capped import capped, refusal
 from tests.planning.rules.edited import edited, stage
+from tests.supervisor.test_worktrees import git
 from tests.support import FIXTURES, job
 
 HANDOFF = FIXTURES / "handoff-cases/01-valid-full/handoff.json"
@@ -31,6 +32,9 @@ PAST_A_LIMIT = {
         "",
         "at most 100",
     ),
+    "passes": (["fix", "--until-clean", "--max-passes", "21"], "", "20"),
+    "reason": (["dismiss", "F-001", "--reason", "a" * 2001], "", "longer than 2,000 characters"),
+    "on-finish": (["dispatch", "input", "--on-finish-timeout", "86401"], "", "86400"),
     "directive": (
         ["agent-prompt", "materialize", "Why?", *ASK, "--directive", "Be brief.\n" * 41],
         "",
@@ -65,6 +69,16 @@ def test_past_a_limit(project, name):
     assert complaint in refusal(project, *arguments)
 
 
+def test_executors(project):
+    git(project, "init", "-q")
+    git(project, "commit", "-q", "--allow-empty", "-m", "Start")
+    nine = ",".join(f"ann:m{n}" for n in range(9))
+
+    said = refusal(project, "implement", "Fix it", *ASK, "--check=true", "--executor", nine)
+
+    assert "expected 1 to 8" in said
+
+
 def test_an_answer_to_a_question(project):
     report = project.write("plan.data.json", report_with())
 
@@ -86,6 +100,24 @@ def test_review_rules(project, copies):
     said = refusal(project, "run", "Plan it", *ASK, "--type", "implementation-planning")
 
     assert "limit of 200,000 characters" in said
+
+
+@pytest.mark.parametrize(("count", "code"), [(5_000, 0), (5_001, 2)])
+def test_dismissals(project, count, code):
+    dismissals = [{"id": f"D-{n}", "reason": "Known.", "summary": "Slow."} for n in range(count)]
+    project.write(".okstra/dismissed.json", json.dumps({"dismissals": dismissals}))
+
+    listed = capped(project, "dismiss", "--list")
+
+    assert (listed.code, "at most 5,000" in listed.stderr) == (code, bool(code))
+
+
+def test_dismissals_that_are_written_without_ids(project):
+    """At this many, some of the ids that okstra makes of their content are the same."""
+    dismissals = [{"reason": "Known.", "summary": f"Slow in {n} ways."} for n in range(5_000)]
+    project.write(".okstra/dismissed.json", json.dumps({"dismissals": dismissals}))
+
+    assert capped(project, "dismiss", "--list").code == 0
 
 
 def test_okstra_within_its_own_workers(project):

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.limits.capped import refusal, under_caps
+from tests.limits.capped import MIB, refusal, under_caps
 from tests.support import FIXTURES, REPOSITORY, job
 
 HANDOFF = FIXTURES / "handoff-cases/01-valid-full/handoff.json"
@@ -54,12 +54,43 @@ def test_each_kind_of_file(project, endless, command, limit):
         pytest.param(["lint"], "2,048 KiB", id="handoff"),
         pytest.param(["lint", HANDOFF, "--manifest"], "512 KiB", id="handoff-manifest"),
         pytest.param(["conformance", "--manifest"], "64 MiB", id="conformance-manifest"),
+        pytest.param(["ask", "--brief"], "64 MiB", id="question"),
         pytest.param(["render-final-report"], "64 MiB", id="report"),
         pytest.param(["plan-items", "extract", "--output", "q", "--data"], "64 MiB", id="plan"),
     ],
 )
 def test_each_other_reader(project, command, limit):
     assert f"limit of {limit}" in refusal(project, *command, "/dev/zero")
+
+
+def test_an_mcp_config(project):
+    """It is read in a thread, whose stack and heap take much of the address space."""
+    said = refusal(project, "ask", "Why?", "--mcp-config", "/dev/zero", memory=1024 * MIB)
+
+    assert "limit of 64 MiB" in said
+
+
+def test_a_follow_up(project):
+    with open("/dev/zero", "rb") as zeros:
+        assert "limit of 64 MiB" in refusal(project, "send", "a", "-", stdin=zeros)
+
+
+@pytest.mark.parametrize("make", [make_sparse, os.mkfifo])
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        pytest.param("items.txt", ["dispatch", "jobs.json"], id="items"),
+        pytest.param(".okstra/dismissed.json", ["dismiss", "--list"], id="dismissals"),
+    ],
+)
+def test_a_file_that_must_be_a_plain_one(project, make, name, arguments):
+    make(project.root / name)
+    project.write("jobs.json", json.dumps(job("a", "true", forEach={"lines": name})))
+
+    said = refusal(project, *arguments)
+
+    assert name in said
+    assert ("limit of" if make is make_sparse else "file") in said
 
 
 def test_the_prompt_of_a_lone_worker(project):
