@@ -5,7 +5,7 @@ import json
 from hypothesis import given
 
 from okstra.providers.acp import AcpDecoder
-from okstra.providers.acp_client import AcpClient, Turn
+from okstra.providers.acp_client import AcpClient, AcpTurn
 from tests.fuzz.mutation import as_json_lines, garbled, json_lines, mutated
 from tests.fuzz.properties import fuzzing, survives_storage
 from tests.fuzz.test_streams import NOW
@@ -34,7 +34,7 @@ REFUSAL = [*DIALOGUE[:2], {"id": 3, "error": {"code": -32000, "message": "No", "
 
 
 def reading_of(stdout):
-    client = AcpClient(Turn("Why?", "/code", "read", "1", []), str, 0)
+    client = AcpClient(AcpTurn("Why?", "/code", "read", "1", []), str, 0)
     for line in stdout.encode().splitlines(keepends=True):
         assert all("jsonrpc" in message for message in json_lines(client.outbox.decode()))
         client.sent(len(client.outbox), 0)
