@@ -59,6 +59,7 @@ def test_second_fix_starts_from_the_second_review(shop):
 
     assert "fixing F-001 of review/error-analysis-002: add subtracts" in done.stderr
     assert "fails without the fix, and passes with it" in done.stdout
+    assert "Proving the fix" in done.stderr
     assert done.stdout.endswith("Next:   okstra diff\n        okstra apply\n")
     assert shop.file_on(f"{first['branch']}-2", "notes.txt") == "later\n"
 

@@ -47,6 +47,7 @@ CHECKS = ("check", "conformance")
 """The duties whose jobs complete whatever their exit code, which is the verdict."""
 _STAGE = re.compile(r"(?:^|-)s(\d+)-")
 _PART = re.compile(r"-part-(\d+)")
+_PROOF_FOLDER = re.compile(r"-proof-\d+-[0-9a-f]{10}$")
 _COMMAND_WIDTH = 60
 
 
@@ -115,12 +116,18 @@ def _doing(spec: WorkflowSpec, duty: str, jobs: Sequence[JobState]) -> str:
         text = f"Reviewing {pluralize(len(spec.change.paths), 'file')} with {{who}}"
     elif duty == "analysis":
         text = _ANALYSES.get(spec.task_type, text)
+    elif duty == "check" and all(map(_is_part_of_a_proof, jobs)):
+        text = "Proving the fix: its tests should fail where it is left out"
     elif duty == "check" and (work := spec.implementation):
         bases = {job.plan.isolation.base for job in jobs if job.plan.isolation}
         text += " before the change" * (bases == {work.place.anchor})
     items = {id_ for job in jobs if job.plan.expects for id_ in job.plan.expects.items}
     who = join_limited(dict.fromkeys(str(job.routes[0]) for job in jobs if job.routes))
     return text.format(who=who, count=pluralize(len(items), item))
+
+
+def _is_part_of_a_proof(job: JobState) -> bool:
+    return bool(job.plan.isolation and _PROOF_FOLDER.search(job.plan.isolation.folder))
 
 
 def _stage_of(state: RunState, job: JobState) -> str | None:
