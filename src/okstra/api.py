@@ -25,16 +25,16 @@ from okstra.journal.project import find_project_root, find_run
 from okstra.journal.projection import current_snapshot
 from okstra.observe.events import EventStream
 from okstra.observe.watcher import POLL_SECONDS
-from okstra.supervisor import cancel
 from okstra.supervisor import submit as admission
 from okstra.supervisor.async_journal import read_backlog, under_lock
+from okstra.supervisor.cancel import cancel, pause
 from okstra.supervisor.detach import run_detached
-from okstra.supervisor.pause import pause
 from okstra.supervisor.run import supervise
 from okstra.tasks.hooks import TaskHooks
 from okstra.tasks.table import task_type_named
 from okstra.util import files, locks, log
 from okstra.util.errors import BadInput, OkstraError
+from okstra.util.threads import in_thread
 
 StrPath = str | os.PathLike[str]
 
@@ -126,7 +126,7 @@ class Run:
             run_detached(self.finish, self.layout.supervisor_log, self.cancel_check())
             ownership.leave_to_fork()
             self._submission.ownership = None
-        elif self._journal.state.owes_on_finish and self._has_ended():
+        elif self._has_ended_without_on_finish():
             anyio.run(self._run_on_finish, backend="trio")
 
     def events(self, *, follow: bool = True) -> ObjectReceiveStream[Event]:
@@ -155,7 +155,7 @@ class Run:
         """Cancel those workers, or with none the whole run. Return their ids once they are gone."""
         was_owned = locks.is_held(self.layout.owner_lock)
         with Journal(self._journal.layout) as journal:
-            cancelled = await cancel.cancel(journal, worker_ids)
+            cancelled = await cancel(journal, worker_ids)
         if journal.state.owes_on_finish and not was_owned and self._has_ended():
             await self._run_on_finish()
         return cancelled
@@ -168,23 +168,19 @@ class Run:
     async def finish(self, on_ready: Callable[[], None] = lambda: None) -> None:
         """Internal: `complete`, without the cost of a snapshot."""
         submission = self._submission
-        if (
-            submission.ownership is None
-            and self._journal.state.owes_on_finish
-            and self._has_ended()
-        ):
+        if submission.ownership is None and self._has_ended_without_on_finish():
             await self._run_on_finish()  # Its supervisor has gone without running it.
         while submission.ownership is None:
             await read_backlog(self._journal)
             while self._is_supervised_elsewhere():
                 await anyio.sleep(POLL_SECONDS)
             if submission.take_over is None:
-                await anyio.to_thread.run_sync(self._journal.sync)
+                await in_thread(self._journal.sync)
                 return
             await under_lock(self._journal, submission.take_over)
             submission.take_over = None
             if submission.ownership:
-                self._lead = await anyio.to_thread.run_sync(self._record_lead_pane)
+                self._lead = await in_thread(self._record_lead_pane)
         ownership, submission.ownership = submission.ownership, None
         hooks = self._hooks
         try:
@@ -196,10 +192,13 @@ class Run:
             raise
         # Shielded, because the run is over, and a late interrupt must not leave a team open.
         with anyio.CancelScope(shield=True):
-            await anyio.to_thread.run_sync(self._reconcile_teams)
+            await in_thread(self._reconcile_teams)
         if self._journal.state.owes_on_finish:
             on_ready()  # A caller that has detached must not wait for the command.
             await self._run_on_finish()
+
+    def _has_ended_without_on_finish(self) -> bool:
+        return self._journal.state.owes_on_finish and self._has_ended()
 
     def _has_ended(self) -> bool:
         owned = self._journal.catch_up()
@@ -230,7 +229,7 @@ class Run:
             reconcile_teams(sessions)
 
     def _record_lead_pane(self) -> Pane | None:
-        """Now, while this process is still the lead's descendant."""
+        """Find and store the lead's pane, which can be done only before this process detaches."""
         if lead := Tmux.from_environment().find_lead_pane():
             for record in self.layout.lead_pane_records:
                 with log.suppress(OSError):
@@ -286,7 +285,7 @@ async def admit_in_thread(admit: Callable[[], Run]) -> Run:
     async def call() -> None:
         try:
             # That supervisor needs the loop's shared threads to leave, so this takes none of them.
-            runs.append(await anyio.to_thread.run_sync(admit, limiter=anyio.CapacityLimiter(1)))
+            runs.append(await in_thread(admit, limiter=anyio.CapacityLimiter(1)))
         except Exception as error:  # Raised below as itself, and not inside a group.
             errors.append(error)
 

@@ -12,7 +12,7 @@ import select
 import signal
 import subprocess
 import sys
-import time
+from time import monotonic
 
 if __name__ == "__main__":
     sys.path.append(os.path.abspath(f"{__file__}/../../.."))
@@ -43,7 +43,7 @@ class Bridge:
 
     def run(self) -> None:
         client = self._client
-        while not (client.has_failed or self._output.closed) and _now() < self._give_up_at:
+        while not (client.has_failed or self._output.closed) and monotonic() < self._give_up_at:
             if self.is_told_to_stop and not self._is_cancelled:
                 self._is_cancelled = True
                 self._wait_at_most(CANCEL_SECONDS if client.cancel() else 0)
@@ -59,22 +59,22 @@ class Bridge:
             self._exit_code()
 
     def _wait_at_most(self, seconds: float) -> None:
-        self._give_up_at = min(self._give_up_at, _now() + seconds)
+        self._give_up_at = min(self._give_up_at, monotonic() + seconds)
 
     def _carry(self) -> None:
         client = self._client
         # Asked first, so that an empty pipe then means that all of its output has been read.
         has_exited = self._agent.poll() is not None
         writers = [self._input] if client.outbox and not self._input.closed else []
-        seconds = 0 if has_exited else min(_LOOK_SECONDS, max(0, client.deadline - _now()))
+        seconds = 0 if has_exited else min(_LOOK_SECONDS, max(0, client.deadline - monotonic()))
         readable, writable, _ = select.select([self._output], writers, [], seconds)
         if writable:
             self._write()
         if readable and (data := os.read(self._output.fileno(), _READ_BYTES)):
-            client.feed(data, _now())
+            client.feed(data, monotonic())
         elif readable or has_exited:  # A child that it has left behind may hold the pipe open.
             self._output.close()
-        client.tick(_now())
+        client.tick(monotonic())
 
     def _write(self) -> None:
         try:
@@ -85,18 +85,14 @@ class Bridge:
             self._input.close()  # It is probably exiting, and its exit will tell the cause.
             self._wait_at_most(EXIT_SECONDS)
         else:
-            self._client.sent(count, _now())
+            self._client.sent(count, monotonic())
 
     def _exit_code(self) -> int | None:
         self._wait_at_most(EXIT_SECONDS)
         try:
-            return self._agent.wait(max(0, self._give_up_at - _now()))
+            return self._agent.wait(max(0, self._give_up_at - monotonic()))
         except subprocess.TimeoutExpired:
             return None
-
-
-def _now() -> float:
-    return time.monotonic()
 
 
 def _print(events: list[Json]) -> None:
@@ -117,7 +113,7 @@ def main() -> int:
         message = f"cannot start {argv[0]}: {error.strerror}"
         _print([{"type": "error", "kind": "launch", "message": message}])
         return 1
-    client = AcpClient(turn, os.path.realpath, _now())
+    client = AcpClient(turn, os.path.realpath, monotonic())
     bridge = Bridge(agent, client)
 
     def stop(*_: object) -> None:

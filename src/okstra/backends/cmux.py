@@ -56,7 +56,7 @@ exit $code
 
 
 def named_socket() -> str | None:
-    """That of the session that the user has named, or that we run in. Never cmux's default."""
+    """Return the socket that the user has named, or else our own session's. Never a default."""
     return next(filter(None, map(os.environ.get, ("OKSTRA_CMUX_SOCKET", *_SOCKET_VARIABLES))), None)
 
 
@@ -92,7 +92,10 @@ class Cmux:
         return self.answer_of([self.program, "--socket", self.socket_path, "--json", *words])
 
     def answer_of(self, argv: Sequence[str]) -> Any:
-        """A session that hangs is left alone for a while, or every job would wait in its turn."""
+        """Run a command, and parse its JSON.
+
+        After a timeout, commands fail at once for a while, or each job would wait out its own.
+        """
         if time.monotonic() < self._silent_until:
             raise NoAnswer("cmux does not answer")
         try:
@@ -145,7 +148,7 @@ class Cmux:
                         yield tab, json.loads(tags)
 
     def close(self, terminal: str) -> None:
-        """Closing its tab or its pane would only hide it."""
+        """Close a terminal. Closing its tab or its pane would only hide it."""
         self.run("terminal", terminal, "close")
 
 
@@ -170,7 +173,7 @@ class CmuxLayout:
         self._cmux = cmux
         self._lead = os.environ.get(_TERMINAL_VARIABLE)
         self._tab_ids: dict[str, str] = {}
-        """Of the terminals that this run has opened and not closed, oldest first."""
+        """The tab of each terminal that this run has opened and not closed, oldest first."""
 
     def open_pane(
         self, argv: Sequence[str], title: Callable[[int], str], tags: dict[str, str]
@@ -204,8 +207,8 @@ class CmuxLayout:
 
     def close(self, panes: Collection[str]) -> int:
         present = set(panes) - self.lost(panes)
-        with log.suppress(BackendUnavailable):  # Any that this misses ends with its lifeline.
-            for terminal in present:
+        for terminal in present:
+            with log.suppress(BackendUnavailable):  # One that this misses ends with its lifeline.
                 self._cmux.close(terminal)
         for terminal in panes:
             del self._tab_ids[terminal]

@@ -13,7 +13,7 @@ from okstra.backends.registry import BackendContext
 from okstra.backends.screens import Screen, Screens
 from okstra.process import wire
 
-_LOOK_SECONDS = 1
+_POLL_SECONDS = 1
 
 
 def open_cmux_backend(context: BackendContext) -> Backend:
@@ -46,7 +46,7 @@ class CmuxScreens(Screens[str]):
         self._cmux_panes = panes
         self._holders: dict[str, HolderLink] = {}
         self._watching = anyio.CancelScope()
-        context.background.start_soon(self._hang_up_on_the_lost)
+        context.background.start_soon(self._end_lost_terminals)
 
     async def open(
         self, tag: str, placement: Placement, title: Callable[[int], str]
@@ -59,10 +59,10 @@ class CmuxScreens(Screens[str]):
         self._watching.cancel()
         await super().aclose()
 
-    async def _hang_up_on_the_lost(self) -> None:
+    async def _end_lost_terminals(self) -> None:
         with self._watching:
             while True:
-                await anyio.sleep(_LOOK_SECONDS)
+                await anyio.sleep(_POLL_SECONDS)
                 if self._holders:
-                    for pane in await self._in_turn(self._cmux_panes.lost, list(self._holders)):
+                    for pane in await self._call(self._cmux_panes.lost, list(self._holders)):
                         self._holders.pop(pane).hang_up()

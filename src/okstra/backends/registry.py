@@ -1,10 +1,10 @@
 """Opening the backends of one run, from the table in `okstra.contracts.backends`."""
 
 import os
+import pkgutil
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
-from importlib import import_module
 
 from anyio.abc import TaskGroup
 
@@ -26,7 +26,7 @@ class BackendContext:
     lead: Pane | None
     """The pane that the run was started from, if it was started inside tmux."""
     umask: int
-    """The dispatcher's, for a worker that does not inherit it."""
+    """The dispatcher's umask, for a worker that does not inherit it."""
     events: EventSender
     background: TaskGroup
     """For tasks that watch something. A backend has ended its own by the time that it is closed."""
@@ -78,6 +78,5 @@ class Backends:
     def _factory(self, name: str) -> BackendFactory:
         if name in self._replacements:
             return self._replacements[name]
-        module, _, attribute = BACKENDS[name].partition(":")
-        factory: BackendFactory = getattr(import_module(module), attribute)
+        factory: BackendFactory = pkgutil.resolve_name(BACKENDS[name])
         return factory

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import anyio
 
+from okstra.util.threads import in_thread
+
 SOCKET_PARENT = "/tmp"
 """For a folder of sockets. Their paths hold only about 100 bytes, which $TMPDIR may use up."""
 
@@ -55,7 +57,7 @@ class ScratchFolder:
         self.path = Path(said)
 
     def close(self) -> None:
-        """Return once it is gone."""
+        """Remove the folder, and return once it is gone."""
         self.lifeline.close()
         self._keeper.wait()
 
@@ -63,10 +65,10 @@ class ScratchFolder:
 @asynccontextmanager
 async def scratch_folder(parent: Path | str) -> AsyncIterator[Path]:
     """A `ScratchFolder` for the event loop, which must not wait for its process."""
-    folder = await anyio.to_thread.run_sync(ScratchFolder, parent)
+    folder = await in_thread(ScratchFolder, parent)
     try:
         yield folder.path
     finally:
         # Shielded, because the folder may hold a key, which must be gone when the block ends.
         with anyio.CancelScope(shield=True):
-            await anyio.to_thread.run_sync(folder.close)
+            await in_thread(folder.close)

@@ -50,7 +50,7 @@ class Screens(Generic[P]):
     ) -> None:
         self._layout, self._panes, self._events = layout, panes, events
         self._background = background
-        self._turn = anyio.CapacityLimiter(1)
+        self._one_at_a_time = anyio.CapacityLimiter(1)
         self._opening = anyio.Semaphore(_OPENING_AT_ONCE)
         self._finished: list[tuple[RoundKey, Screen[P]]] = []
         self._closed_early: Counter[RoundKey] = Counter()
@@ -73,12 +73,12 @@ class Screens(Generic[P]):
             WORKER_ID_TAG: placement.worker_id,
         }
         async with self._listening() as (listener, argv):
-            pane = await self._in_turn(self._panes.open_pane, argv, title, tags)
+            pane = await self._call(self._panes.open_pane, argv, title, tags)
             return await self._connect(listener, pane)
 
     def retitle(self, screen: Screen[P], title: str) -> None:
         """Return at once. A worker that is not read meanwhile would seem to run out of time."""
-        self._background.start_soon(self._in_turn, self._panes.retitle, screen.pane, title)
+        self._background.start_soon(self._call, self._panes.retitle, screen.pane, title)
 
     def finish(self, screen: Screen[P], round_key: RoundKey) -> None:
         self._finished.append((round_key, screen))
@@ -92,7 +92,7 @@ class Screens(Generic[P]):
         # Shielded, because nothing else remembers these panes. They are marked to be kept before
         # their holders end, or tmux would close them.
         with anyio.CancelScope(shield=True):
-            if await self._in_turn(self._panes.keep, [screen.pane for screen in screens]):
+            if await self._call(self._panes.keep, [screen.pane for screen in screens]):
                 run_dir = shlex.quote(str(self._layout.run_dir))
                 command = f"okstra trace-cleanup --tagged --run-dir {run_dir}"
                 await self._events.record(ev.PanesKept(close_command=command))
@@ -111,7 +111,7 @@ class Screens(Generic[P]):
             return 0
         # Shielded, because nothing else remembers these panes or their holders.
         with anyio.CancelScope(shield=True):
-            closed = await self._in_turn(self._panes.close, [screen.pane for screen in screens])
+            closed = await self._call(self._panes.close, [screen.pane for screen in screens])
             for screen in screens:
                 await screen.holder.aclose()
         return closed
@@ -146,17 +146,17 @@ class Screens(Generic[P]):
             with anyio.move_on_after(_RECHECK_SECONDS):
                 await anyio.wait_readable(listener)
                 return HolderLink(listener.accept()[0])
-            if not await self._in_turn(self._panes.exists, pane):
+            if not await self._call(self._panes.exists, pane):
                 return None
 
     async def _discard(self, pane: P) -> None:
         # Shielded, because a cancellation is one of the reasons for discarding a pane.
         with anyio.CancelScope(shield=True):
-            await self._in_turn(self._panes.close, [pane])
+            await self._call(self._panes.close, [pane])
 
-    async def _in_turn(self, function: Callable[..., T], *arguments: object) -> T:
+    async def _call(self, function: Callable[..., T], *arguments: object) -> T:
         """Call the multiplexer in a thread. A call is never cancelled, so no pane is lost."""
-        return await in_thread(function, *arguments, limiter=self._turn)
+        return await in_thread(function, *arguments, limiter=self._one_at_a_time)
 
 
 class TmuxScreens(Screens[Pane]):
@@ -178,10 +178,10 @@ class TmuxScreens(Screens[Pane]):
     async def prepare(self) -> None:
         """Outside tmux, or once the lead's pane is gone, make a session for the run."""
         async with self._anchoring:
-            if await self._in_turn(self._tmux_panes.has_anchor):
+            if await self._call(self._tmux_panes.has_anchor):
                 return
             async with self._listening() as (listener, argv):
-                pane, attach = await self._in_turn(
+                pane, attach = await self._call(
                     self._tmux_panes.open_session, self._layout.suffix, argv
                 )
                 screen = await self._connect(listener, pane)

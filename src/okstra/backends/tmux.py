@@ -45,7 +45,7 @@ class Pane(NamedTuple):
     token: str
 
     def is_same_as(self, other: "Pane") -> bool:
-        """The id alone is not enough: a restarted server hands it out again."""
+        """Whether both are one pane. The id is not enough, since a restarted server reuses it."""
         return (self.id, self.pid) == (other.id, other.pid)
 
 
@@ -145,7 +145,7 @@ def _parse_panes(output: str) -> list[Pane]:
 
 
 def _ancestry() -> list[int]:
-    import psutil
+    import psutil  # Imported late: it is needed only where a tmux server runs.
 
     with log.suppress(psutil.Error):
         return [os.getpid(), *(parent.pid for parent in psutil.Process().parents())]

@@ -21,7 +21,7 @@ _ENDED_KEPT = 200
 
 
 def active_runs() -> list[ActiveRun]:
-    """Raises `OSError` if the list cannot be read."""
+    """Return the listed runs. Raises `OSError` if the list cannot be read."""
     return list(_parse(_lines(okstra_home() / "active.jsonl")))
 
 
@@ -64,7 +64,7 @@ def is_deleted(entry: ActiveRun) -> bool:
 
 
 def forget_deleted_runs() -> int:
-    """Take them and any damaged entries off the list, and return how many there were."""
+    """Take deleted runs and damaged entries off the list, and return how many there were."""
     if not (path := okstra_home() / "active.jsonl").exists():
         return 0
     with locks.locked(path.with_name("active.lock")):

@@ -57,7 +57,7 @@ class Bookmark(NamedTuple):
     offset: int
     fingerprint: files.Fingerprint
     last_bytes: bytes
-    """Those just before `offset`. They hold a `seq` and a time, or the end of a batch."""
+    """The bytes just before `offset`. They hold a `seq` and a time, or the end of a batch."""
 
 
 class JournalReader:
@@ -71,8 +71,8 @@ class JournalReader:
         self._fd = os.open(layout.journal, self._OPEN_FLAGS)
         self._offset = 0
         self.listener: Callable[[ev.Event], None] | None = None
-        """Hears each event once, when it has been read or written."""
-        self._told = 0
+        """It is called once for each event, when that has been read or written."""
+        self._listened_seq = 0
 
     def __enter__(self) -> Self:
         return self
@@ -96,7 +96,7 @@ class JournalReader:
         now, then = self.fingerprint, mark.fingerprint
         has_grown = now.inode == then.inode and now.size > then.size
         if (now == then or has_grown) and self._before(mark.offset) == mark.last_bytes:
-            self.state, self._offset, self._told = mark.state, mark.offset, mark.state.seq
+            self.state, self._offset, self._listened_seq = mark.state, mark.offset, mark.state.seq
 
     def _before(self, offset: int) -> bytes:
         size = min(offset, _BOOKMARK_BYTES)
@@ -156,7 +156,7 @@ class JournalReader:
         return not os.fstat(self._fd).st_nlink
 
     def _new_events(self) -> Iterator[ev.Event]:
-        """A last line with no newline is torn, or still coming."""
+        """Fold in and yield new events. A last line with no newline is torn, or still coming."""
         found = os.fstat(self._fd)
         if not found.st_nlink:
             raise JournalDeleted(self.layout)
@@ -193,7 +193,7 @@ class JournalReader:
             self._apply(event)
         self._offset += size
         if event:
-            self._tell(event)
+            self._call_listener(event)
 
     def _apply(self, event: ev.Event) -> None:
         if event.seq != self.state.seq + 1:
@@ -213,9 +213,9 @@ class JournalReader:
                 "Nothing was changed. Upgrade okstra to open it."
             )
 
-    def _tell(self, event: ev.Event) -> None:
-        if event.seq > self._told:  # After a failed write, the file is read anew.
-            self._told = event.seq
+    def _call_listener(self, event: ev.Event) -> None:
+        if event.seq > self._listened_seq:  # After a failed write, the file is read anew.
+            self._listened_seq = event.seq
             if self.listener:
                 self.listener(event)
 
@@ -284,7 +284,7 @@ class Journal(JournalReader):
                     os.ftruncate(self._fd, self._offset)
             admitted, written = self._write(events)
         for event in written:
-            self._tell(event)
+            self._call_listener(event)
         return admitted
 
     def append_if_free(self, events: Iterable[ev.Event]) -> list[bool] | None:
@@ -303,7 +303,7 @@ class Journal(JournalReader):
         finally:
             fcntl.flock(self._fd, fcntl.LOCK_UN)
         for event in written:
-            self._tell(event)
+            self._call_listener(event)
         return admitted
 
     @property

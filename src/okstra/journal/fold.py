@@ -47,7 +47,7 @@ def apply(state: RunState, event: ev.Event) -> None:
     """
     state.seq = event.seq
     if job := state.jobs.get(event.worker_id or ""):
-        job.stored_row = None
+        job.cached_page = None
     if handler := _RUN_HANDLERS.get(type(event)):
         handler(state, event)
     if state.workflow and (on_workflow := _WORKFLOW_HANDLERS.get(type(event))):
@@ -86,7 +86,7 @@ def _set_status(
     if group := job.plan.group:
         state.open_members[group] += (status in OPEN_STATUSES) - job.is_open
     state.tally.leave(job)
-    job.status, job.reason, job.message, job.stored_row = status, reason, message, None
+    job.status, job.reason, job.message, job.cached_page = status, reason, message, None
     state.tally.enter(job)
     if not job.is_open:
         job.cancel_requested = False
@@ -286,7 +286,7 @@ def _move(job: JobState, move: ev.JobsMoved) -> None:
         providers_with_shell = list(dict.fromkeys([*limit.providers, target.provider]))
         job.plan.shell_limit = limit.model_copy(update={"providers": providers_with_shell})
     job.moved_from += (current,)
-    job.fallbacks_taken, job.session_id, job.stored_row = 0, None, None
+    job.fallbacks_taken, job.session_id, job.cached_page = 0, None, None
 
 
 def _cancel_requested(state: RunState, event: ev.CancelRequested) -> None:

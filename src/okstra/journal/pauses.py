@@ -1,4 +1,4 @@
-"""Telling of usage limits: the pauses that a run sits out, and the holds that end its jobs."""
+"""Describing usage limits: the pauses that a run sits out, and the holds that end its jobs."""
 
 import shlex
 from collections import defaultdict

@@ -211,14 +211,15 @@ def _page_text(
 ) -> bytes:
     """Return the rows of one page of jobs, and render only those that have changed.
 
-    Its jobs keep the page compressed, since rows are alike and would be a third of a run's memory.
+    Each job of the page refers to one compressed copy of it, since plain rows would be a third of a
+    run's memory. A job that has no copy has changed since that was made.
     """
-    page = next((job.stored_row for job in jobs if job.stored_row), None)
+    page = next((job.cached_page for job in jobs if job.cached_page), None)
     text = zlib.decompress(page) if page else b""
     stale = [
         (place, job)
         for place, job in enumerate(jobs)
-        if job.stored_row is None or _is_transient(state, job)
+        if job.cached_page is None or _is_transient(state, job)
     ]
     if not stale:
         return text
@@ -229,7 +230,7 @@ def _page_text(
     text = _BETWEEN_ROWS.join(rows.values())
     page = zlib.compress(text, 1)
     for job in jobs:
-        job.stored_row = None if _is_transient(state, job) else page
+        job.cached_page = None if _is_transient(state, job) else page
     return text
 
 
@@ -266,6 +267,6 @@ def prepare_rows(journal: JournalReader) -> Iterator[None]:
     """Render and cache rows ahead of the lock, a page at each step. That is most of the work."""
     state, now = journal.state, clock.now()
     for jobs in _pages(state):
-        if not all(job.stored_row for job in jobs):
+        if not all(job.cached_page for job in jobs):
             _page_text(journal.layout, state, jobs, owned=True, now=now)
             yield

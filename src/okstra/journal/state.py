@@ -17,7 +17,7 @@ from okstra.contracts.isolation import WriteAudit
 from okstra.contracts.jobs import Budget
 from okstra.contracts.rows import AttemptSpan, Usage, WorkflowResult
 from okstra.contracts.workflow_spec import WorkflowSpec
-from okstra.journal.tally import Tally
+from okstra.journal.tally import JobTally
 
 
 @dataclass(slots=True)
@@ -100,7 +100,7 @@ class Conversation:
     """A job and all its follow-ups, which take turns."""
 
     members: list["JobState"]
-    """In the order that they were submitted."""
+    """The jobs, in the order that they were submitted."""
     turns: list["JobState"] = field(default_factory=list)
     """Those that have started, in the order that they last did."""
     speaker: "JobState | None" = None
@@ -153,7 +153,7 @@ class JobState:
     """The write audit of its last attempt, if it runs in a worktree."""
     spans: list[AttemptSpan] = field(default_factory=list)
     """Each attempt of a workflow's job, for the report's timeline."""
-    stored_row: bytes | None = None
+    cached_page: bytes | None = None
     """A cache of the page of team-state that has its row. Every event about the job clears it."""
 
     @property
@@ -317,11 +317,13 @@ class RunState:
     open_members: Counter[str] = field(default_factory=Counter)
     """How many jobs of each group are open."""
     counts: Counter[Status] = field(default_factory=Counter)
-    tally: Tally = field(default_factory=Tally)
+    tally: JobTally = field(default_factory=JobTally)
     closed: list[JobState] = field(default_factory=list)
     """The ended jobs in the order that they ended, so that a scheduler can read only the new."""
     limits: dict[str, int] = field(default_factory=dict)
+    """The batches' limits on running jobs, by provider."""
     lowered: ConcurrencyLowered | None = None
+    """The newest limit on all running jobs, if the system has been short of processes or files."""
     waits: dict[tuple[str | None, str | None], str] = field(default_factory=dict)
     """Why ready jobs wait for the machine, by their provider and their `written_folder`."""
     pauses: dict[Route, Pause] = field(default_factory=dict)

@@ -45,7 +45,7 @@ class JobGroup:
 
 
 @dataclass(slots=True)
-class Tally:
+class JobTally:
     """The jobs of a run that have failed or are under way, and what all of its jobs have used."""
 
     failed: dict[Reason | Status, JobGroup] = field(default_factory=dict)

@@ -70,7 +70,7 @@ def with_endings(summary: Summary, endings: Endings, run: str) -> Summary:
     `run` is the arguments that name the run in the next command.
     """
 
-    def giving(ended: list[EndedJob], **omitted: int) -> Summary:
+    def summary_with(ended: list[EndedJob], **omitted: int) -> Summary:
         cursor, left = endings.cursor(len(ended)), len(endings.jobs) - len(ended)
         part = summary.model_copy(update={"ended": ended, "cursor": cursor})
         part.more, part.omitted = summary.goes_on or left > 0, {"ended": left, **omitted}
@@ -82,13 +82,15 @@ def with_endings(summary: Summary, endings: Endings, run: str) -> Summary:
 
     count = _how_many_fit(endings.jobs)
     # An end that is left out comes with the next call, so ends give way to the command for that.
-    while (short := giving(endings.jobs[:count])).next == LAST_RESORT and count > 1:
+    while (short := summary_with(endings.jobs[:count])).next == LAST_RESORT and count > 1:
         count -= 1
     if endings.jobs and not (count and fits(short.as_line())):
         # Without its item and its path one end always fits, so that the cursor always moves on.
         first, count = endings.jobs[0], 1
         bare = first.model_copy(update={"item": None, "result_path": None})
-        short = giving([bare], item=int(bool(first.item)), resultPath=int(bool(first.result_path)))
+        short = summary_with(
+            [bare], item=int(bool(first.item)), resultPath=int(bool(first.result_path))
+        )
     del endings.jobs[count:]
     return short
 

@@ -92,10 +92,8 @@ class _Tail:
         secrets: list[str],
     ) -> None:
         log = layout.worker(started.worker_id).log
-        self._path, self._kept_path = (
-            layout.root / log,
-            layout.root / attempt_name(log, started.attempt),
-        )
+        self._path = layout.root / log
+        self._kept_path = layout.root / attempt_name(log, started.attempt)
         self._started, self._decoder, self._secrets = started, decoder, secrets
         self._file: BinaryIO | None = None
         self._text = codecs.getincrementaldecoder("utf-8")(errors="replace")

@@ -14,7 +14,7 @@ from okstra.journal.file import JournalReader
 from okstra.journal.layout import RunLayout
 from okstra.journal.project import layout_of, qualified_id, with_id_to_type
 from okstra.observe.index import current_totals
-from okstra.util.errors import OkstraError, describe_os_error
+from okstra.util.errors import OkstraError, describe_error
 from okstra.util.text import one_line
 
 
@@ -37,7 +37,7 @@ def _read(entry: ActiveRun) -> ListedRun | UnreadRun | None:
         try:
             return _listed(layout)
         except (OSError, OkstraError) as error:
-            cause = describe_os_error(error) if isinstance(error, OSError) else str(error)
+            cause = describe_error(error)
     elif os.path.isdir(entry.project_root):
         cause = "its files were deleted before it had finished"
     else:

@@ -78,11 +78,8 @@ class JournalSource:
         if indexed := indexed_jobs(self._journal, worker_ids):
             return self._probe_indexed(indexed)
         owned = fold_and_index(self._journal) if worker_ids else self._journal.catch_up()
-        state, layout, grace = (
-            self._journal.state,
-            self._journal.layout,
-            self._limits.launch_grace,
-        )
+        state, layout = self._journal.state, self._journal.layout
+        grace = self._limits.launch_grace
         # The run's present rows are an earlier round's, which a wait with no ids is not meant for.
         is_early = not state.jobs or (self._needs_result and not worker_ids)
         if state.awaits_dispatch and not state.cancelled and is_early:

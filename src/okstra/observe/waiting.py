@@ -107,10 +107,8 @@ def wait_for_end(
     deadline, next_look = time.monotonic() + timeout, 0.0
     if for_summary and _wait_by_index(journal, deadline):
         return []
-    source, detector = (
-        JournalSource(journal, LivenessLimits(), needs_result=False),
-        detector or SleepDetector(),
-    )
+    source = JournalSource(journal, LivenessLimits(), needs_result=False)
+    detector = detector or SleepDetector()
     while True:
         watcher = FileWatcher([str(journal.layout.journal)])
         owned = journal.catch_up()

@@ -67,7 +67,7 @@ class Guardian:
         while self._control or self._links:
             for fd, _ in self._poller.poll():
                 if fd == self._signals.fd:
-                    self._heed_signals()
+                    self._handle_signals()
                 else:
                     self._accept()
 
@@ -112,7 +112,7 @@ class Guardian:
         else:
             self._close_control()
 
-    def _heed_signals(self) -> None:
+    def _handle_signals(self) -> None:
         if signum := self._signals.take_ending_signal():
             self._close_control()
             for pid in self._links:  # Our own children, not yet reaped.

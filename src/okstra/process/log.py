@@ -70,5 +70,6 @@ class Log:
 
 
 def write_all(fd: int, data: bytes) -> None:
+    """Like `util.files.write_all`, whose imports would cost every slot memory."""
     while data:
         data = data[os.write(fd, data) :]

@@ -57,7 +57,7 @@ class Slot:
         self._flush()
 
     def send_soon(self, message: wire.Message) -> None:
-        """With the next message, or in a moment if there is none."""
+        """Send a message together with the next one, or in a moment if there is no next one."""
         self._held += wire.encode(message)
         self._held_until = time.monotonic() + _BRIEF_SECONDS
 

@@ -11,7 +11,7 @@ _IGNORED_BY_PYTHON = (int(signal.SIGPIPE), int(signal.SIGXFSZ))
 
 
 def spawn(launch: wire.Launch, stdout: int, stderr: int) -> int:
-    """Its stdin is a file, so nothing has to be fed, and no pipe can break or fill."""
+    """Start the worker, and return its pid. Its stdin is a file, so no pipe can break or fill."""
     env = launch.env
     os.chdir(launch.cwd)
     program = _find_program(launch.argv[0], env.get("PATH", os.defpath))

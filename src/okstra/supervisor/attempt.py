@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from okstra.supervisor.inputs import AttemptInputs
     from okstra.supervisor.isolation import IsolatedAttempt
     from okstra.supervisor.metering import Meter
-    from okstra.supervisor.sessions import Turn
+    from okstra.supervisor.sessions import SessionTurn
     from okstra.supervisor.tools import AttemptTools
 
 T = TypeVar("T")
@@ -90,11 +90,11 @@ class Attempt:
         if self._provider:
             self._model = self._model or self._provider.default_model
         self._place = WorkingDirectory(run.layout.folder(job.plan.cwd), self._provider)
-        self._turn: Turn | None = None
+        self._turn: SessionTurn | None = None
         if self._provider:
             from okstra.supervisor import sessions  # Plain commands never need it.
 
-            self._turn = sessions.Turn(run, job, self._provider)
+            self._turn = sessions.SessionTurn(run, job, self._provider)
             self._place.name_outside = self._turn.folder_name
         self._inputs: AttemptInputs | None = None
         if job.plan.depends_on or job.conversation:
@@ -135,7 +135,7 @@ class Attempt:
             timeout=job.plan.timeout_seconds,
             idle_timeout=idle,
             output=self._output,
-            on_notice=self._turn.hear if self._turn else None,
+            on_notice=self._turn.on_notice if self._turn else None,
         )
 
     def _own_tools(self) -> "AttemptTools | None":
@@ -156,9 +156,9 @@ class Attempt:
     async def run(self) -> ev.NextStep | None:
         """Run the attempt. A worker's failure is recorded; only the run's trouble is raised."""
         with log.bound(worker_id=self._job.id, attempt=self._number):
-            return await self._run_in_turn()
+            return await self._run_in_its_folder()
 
-    async def _run_in_turn(self) -> ev.NextStep | None:
+    async def _run_in_its_folder(self) -> ev.NextStep | None:
         if copy := self._job.plan.throwaway:
             return await self._run_in_copy(copy)
         if (isolation := self._job.plan.isolation) is None:

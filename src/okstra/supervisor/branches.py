@@ -12,7 +12,7 @@ from okstra.util.text import one_line
 
 
 def claim_branches(layout: RunLayout, checked: CheckedBatch) -> None:
-    """Fill in the plan. A branch is named after its run, so this must wait until there is one."""
+    """Put each job's worktree into the plan. A branch is named after its run, which must exist."""
     repo = Repository.of(layout.root)
     everything = ["./" + "../" * up for up in range(repo.prefix.count("/") + 1)]
     for job in checked.plan.jobs:
@@ -38,7 +38,5 @@ def claim_branches(layout: RunLayout, checked: CheckedBatch) -> None:
         job, earlier = by_id[name], by_id.get(continued)
         if earlier and earlier.isolation:
             subject = one_line(checked.prompts[job.prompt_digest or ""], 72)
-            job.cwd, job.isolation = (
-                earlier.cwd,
-                earlier.isolation.for_follow_up(subject, continued),
-            )
+            job.cwd = earlier.cwd
+            job.isolation = earlier.isolation.for_follow_up(subject, continued)

@@ -1,4 +1,4 @@
-"""Cancelling workers, whether or not their supervisor lives."""
+"""Cancelling workers and pausing a run, whether or not the run's supervisor lives."""
 
 from collections.abc import Sequence
 
@@ -33,6 +33,16 @@ async def cancel(journal: Journal, worker_ids: Sequence[str]) -> list[str]:
     with anyio.CancelScope(shield=True):
         await in_thread(_finish_up, journal)
     return [job.id for job in targets if job.status is Status.CANCELLED]
+
+
+async def pause(journal: Journal) -> bool:
+    """Pause the run until `resume`. Return False if it has no work left, and so is not paused.
+
+    The journal admits no attempt after this event, so none starts once this has returned.
+    """
+    await under_lock(journal, lambda: journal.append([ev.RunPaused()]))
+    await in_thread(journal.sync)
+    return journal.state.is_paused
 
 
 def _request(journal: Journal, worker_ids: Sequence[str]) -> list[JobState] | None:

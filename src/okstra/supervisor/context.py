@@ -17,8 +17,8 @@ from okstra.journal.environments import Environments
 from okstra.journal.layout import RunLayout
 from okstra.journal.state import BatchState, JobState, RunState
 from okstra.supervisor.capacity import Capacity
+from okstra.supervisor.claims import RunClaims
 from okstra.supervisor.recorder import Recorder
-from okstra.supervisor.turns import Turns
 from okstra.util.forge_tokens import without_forge_tokens
 
 AnswerChecker = Callable[[str], str]
@@ -52,7 +52,7 @@ class RunContext:
     inherited_env: dict[str, str]
     environments: Environments
     hooks: Hooks
-    turns: Turns
+    claims: RunClaims
     capacity: Capacity
     running_by_provider: Counter[str | None]
     """Running jobs, by provider."""
@@ -60,7 +60,7 @@ class RunContext:
     active: set[BatchState] = field(default_factory=set)
     """Batches whose scope is open."""
     worktrees: defaultdict[str, anyio.Lock] = field(default_factory=lambda: defaultdict(anyio.Lock))
-    """By folder. One job at a time is in a worktree, or its audit could blame the wrong one."""
+    """A lock for each worktree. With two jobs in one, its audit could blame the wrong one."""
     value_checkers: dict[BatchState, Mapping[str, AnswerChecker]] = field(default_factory=dict)
     """By worker id, for the jobs that a workflow has asked with `returns`."""
     input_lists: set[str] = field(default_factory=set)
@@ -78,7 +78,7 @@ class RunContext:
         return env if self.is_users_command(job) else without_forge_tokens(env)
 
     def answer_checker(self, job: JobState) -> AnswerChecker | None:
-        """None if any answer will do."""
+        """Return the check for the job's answer, or None if any answer will do."""
         expected, workflow = job.plan.expects, self.state.workflow
         if expected is None or expected.kind == "any-exit":
             return None

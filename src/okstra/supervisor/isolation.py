@@ -28,7 +28,7 @@ from okstra.supervisor.context import RunContext
 from okstra.supervisor.monitor import SIGNAL_DOUBT_SECONDS, AttemptMonitor
 from okstra.supervisor.output import OutputSender
 from okstra.util import clock, files, log
-from okstra.util.errors import BadInput, describe_os_error
+from okstra.util.errors import BadInput, describe_error
 from okstra.util.text import join_limited
 from okstra.util.threads import in_thread
 
@@ -76,7 +76,7 @@ class IsolatedAttempt:
                 self._session = session
         except (BadInput, OSError) as error:
             await in_thread(self._halt_if_out_of_room, error)
-            message = f"its worktree could not be made ready: {_cause(error)}"
+            message = f"its worktree could not be made ready: {describe_error(error)}"
             self._obstacle = Failure(Reason.DID_NOT_LAUNCH, message)
         return self._obstacle is None
 
@@ -106,7 +106,8 @@ class IsolatedAttempt:
             if step == "resume":  # The same signal may have ended git. The baseline still stands.
                 return Audited()
             await in_thread(self._halt_if_out_of_room, error)
-            message = f"its work in {self._isolation.folder} could not be audited: {_cause(error)}"
+            folder, cause = self._isolation.folder, describe_error(error)
+            message = f"its work in {folder} could not be audited: {cause}"
             return Audited(failure=Failure(Reason.RESULT_INVALID, message))
         if not audit.violations:
             return Audited(audit)
@@ -193,7 +194,3 @@ async def release(root: Path, places: Iterable[Isolation]) -> None:
         for place in places:
             with log.suppress(BadInput, OSError):
                 await in_thread(worktrees.release, repo, Path(place.folder))
-
-
-def _cause(error: BadInput | OSError) -> str:
-    return describe_os_error(error) if isinstance(error, OSError) else str(error)

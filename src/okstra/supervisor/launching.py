@@ -187,7 +187,7 @@ class Launcher:
             "OKSTRA_RESULT_PATH": self.result,
             "OKSTRA_RUN_DIR": str(layout.run_dir),
             "OKSTRA_RUN_ID": layout.run_id,
-            **self.run.turns.variables(self.job),
+            **self.run.claims.variables(self.job),
         }
         if plan.item is not None:
             ours["OKSTRA_ITEM"] = plan.item

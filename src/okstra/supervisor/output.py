@@ -23,7 +23,7 @@ Update = wire.Started | AnswerPart | ProgressNotice
 """A piece of a worker's output or status that is to be written down."""
 
 
-class _Item(NamedTuple):
+class _QueuedUpdates(NamedTuple):
     sender: "OutputSender"
     updates: Sequence[Update]
     written: anyio.Event
@@ -33,7 +33,7 @@ class OutputSender:
     """One attempt's end of the output channel."""
 
     def __init__(
-        self, stream: MemoryObjectSendStream[_Item], write: Callable[[Update], None]
+        self, stream: MemoryObjectSendStream[_QueuedUpdates], write: Callable[[Update], None]
     ) -> None:
         self._stream, self._write = stream, write
         self._last: anyio.Event | None = None
@@ -43,12 +43,12 @@ class OutputSender:
 
     def send_nowait(self, updates: Sequence[Update]) -> None:
         """Send the updates, or raise `anyio.WouldBlock` if the channel is full."""
-        self._stream.send_nowait(item := _Item(self, updates, anyio.Event()))
+        self._stream.send_nowait(item := _QueuedUpdates(self, updates, anyio.Event()))
         self._last = item.written
 
     async def send(self, updates: Sequence[Update]) -> None:
         """Send the updates once there is room. If this is cancelled, send the same list again."""
-        item = _Item(self, updates, anyio.Event())
+        item = _QueuedUpdates(self, updates, anyio.Event())
         await self._stream.send(item)
         self._last = item.written
 
@@ -77,7 +77,9 @@ class OutputRecorder:
     """
 
     def __init__(self) -> None:
-        self._sender, self._receiver = anyio.create_memory_object_stream[_Item](CHANNEL_SIZE)
+        self._sender, self._receiver = anyio.create_memory_object_stream[_QueuedUpdates](
+            CHANNEL_SIZE
+        )
         self._error: Exception | None = None
 
     def sender(self, write: Callable[[Update], None]) -> OutputSender:
@@ -107,6 +109,6 @@ class OutputRecorder:
                     block.cancel()
 
 
-def _write(items: list[_Item]) -> None:
+def _write(items: list[_QueuedUpdates]) -> None:
     for item in items:
         item.sender.write(item.updates)

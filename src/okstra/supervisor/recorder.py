@@ -60,11 +60,11 @@ def save_costs_if_possible(layout: RunLayout, state: RunState) -> None:
 
 
 class _Waiters:
-    """Tasks that wait for the same news, again and again. With none, a waking costs nothing."""
+    """An event that can be waited for again and again. With no waiter, `wake` costs nothing."""
 
     _event: anyio.Event | None = None
 
-    def next_waking(self) -> anyio.Event:
+    def next_event(self) -> anyio.Event:
         self._event = self._event or anyio.Event()
         return self._event
 
@@ -99,8 +99,9 @@ class Recorder(EventSender):
             consumer.start_soon(self._append_requests)
             with self._stream:
                 async with self.output.running(), anyio.create_task_group() as upkeep:
-                    for chore in (self._follow, self._keep_synced, self._keep_projected):
-                        upkeep.start_soon(chore)
+                    upkeep.start_soon(self._follow)
+                    upkeep.start_soon(self._keep_synced)
+                    upkeep.start_soon(self._keep_projected)
                     upkeep.start_soon(self._keep_indexed)
                     upkeep.start_soon(self._limit_lock_waits_once_stopping)
                     yield
@@ -124,7 +125,7 @@ class Recorder(EventSender):
         Take it before looking at the state, so that no change can slip in between. An
         `anyio.Condition` would instead need its lock to be held from the look to the wait.
         """
-        return self._watchers.next_waking()
+        return self._watchers.next_event()
 
     def notify(self) -> None:
         """Wake whoever waits for `next_change`."""
@@ -185,7 +186,7 @@ class Recorder(EventSender):
 
     async def _wait_past(self, seq: int) -> int:
         while self._journal.state.seq == seq:
-            await self._upkeep.next_waking().wait()
+            await self._upkeep.next_event().wait()
         return self._journal.state.seq
 
     async def _keep_synced(self) -> None:

@@ -21,7 +21,7 @@ from okstra.supervisor.context import RunContext
 from okstra.supervisor.scheduling import FAIL_FAST_MESSAGE, RoundScheduler
 from okstra.util import clock
 
-_LONGEST_NAP_SECONDS = 30
+_LONGEST_SLEEP_SECONDS = 30
 """A pause ends by the wall clock, which runs on while a laptop sleeps."""
 
 _CANCELLED = Failure(Reason.CANCELLED, CANCELLED_MESSAGE)
@@ -31,12 +31,13 @@ _Report = Callable[[], Awaitable[None]]
 
 
 async def run_batch(run: RunContext, batch: BatchState) -> None:
+    """Run the rounds of a batch that have work left, one after another."""
     resumes = run.state.resumes
     report_changes = await _watch_shared_folders(run, batch)
     for number, jobs in sorted(batch.rounds.items()):
         if run.state.resumes != resumes:
             return  # An earlier round may be open again, so the run starts this batch anew.
-        # A crash may have left nothing of a round but its boundary.
+        # After a crash, a round whose jobs have all ended may still owe its clean-up.
         if number in batch.rounds_in_flight or any(job.is_open for job in jobs):
             await _Round(run, batch, number, report_changes).run()
     await report_changes()  # If its last rounds were cancelled before they began.
@@ -53,13 +54,15 @@ async def _watch_shared_folders(run: RunContext, batch: BatchState) -> _Report:
 
 
 class _Round:
+    """The scope of one round. It starts and stops attempts as its scheduler says."""
+
     def __init__(
         self, run: RunContext, batch: BatchState, number: int, report_changes: _Report
     ) -> None:
         self._run, self._batch, self._report_changes = run, batch, report_changes
         self._key = RoundKey(batch.number, number)
         self._scheduler = RoundScheduler(
-            run.state, batch, number, run.running_by_provider, run.in_flight, run.turns.take
+            run.state, batch, number, run.running_by_provider, run.in_flight, run.claims.take
         )
         self._jobs = batch.rounds[number]
         self._tasks: dict[JobState, anyio.TaskHandle[None]] = {}
@@ -73,19 +76,19 @@ class _Round:
                 while not self._scheduler.is_done:
                     await self._take_steps(attempts)
         finally:
-            self._run.turns.settle(self)
+            self._run.claims.settle(self)
             # Shielded, because an interrupted round must still close its panes and say so.
             with anyio.CancelScope(shield=True):
                 if not (self._batch.is_open and self._scheduler.is_done):
                     await self._report_changes()  # The batch has ended, or is interrupted.
-                await self._cross_boundary()
+                await self._clean_up()
 
     async def _take_steps(self, attempts: TaskGroup) -> None:
         await anyio.lowlevel.checkpoint_if_cancelled()
         change, now = self._run.recorder.next_change(), clock.now()
         steps = self._scheduler.next_steps(now)
         if not steps.record:  # Otherwise it has yet to come to the jobs that wait for a turn.
-            self._run.turns.settle(self)
+            self._run.claims.settle(self)
         for job in steps.stop:
             self._tasks[job].cancel()
         for job in steps.start:
@@ -97,7 +100,7 @@ class _Round:
             await self._run.recorder.record(*steps.record)
         elif steps.wake_at:
             with anyio.move_on_after(
-                min((steps.wake_at - now).total_seconds(), _LONGEST_NAP_SECONDS)
+                min((steps.wake_at - now).total_seconds(), _LONGEST_SLEEP_SECONDS)
             ):
                 await change.wait()
         elif not self._scheduler.is_done:
@@ -125,13 +128,13 @@ class _Round:
             if (step := await attempt.run()) == "room":
                 await self._run.capacity.wait_after_refusal(job)
             elif step == "retry" and backend.needs_backoff:
-                self._run.turns.give_back(job)  # Others may use its place in the meantime.
+                self._run.claims.give_back(job)  # Others may use its place in the meantime.
                 busy = job.provider is not None and is_overload(job.message or "")
                 await anyio.sleep(retry_delay(job.retries_spent, random.random(), overloaded=busy))
         finally:
             del self._tasks[job]
             self._run.in_flight.accounts.pop(job, None)
-            self._run.turns.give_back(job)
+            self._run.claims.give_back(job)
             self._scheduler.give_back(job)
 
     def _why_stopped(self, job: JobState) -> Failure:
@@ -141,11 +144,11 @@ class _Round:
         is_our_doing = self._tasks[job].status is anyio.TaskHandle.Status.CANCELLING
         return _FAILED_FAST if is_our_doing else INTERRUPTED
 
-    async def _cross_boundary(self) -> None:
-        """Release what the finished workers hold, and journal the counted figure."""
+    async def _clean_up(self) -> None:
+        """Release what the finished workers hold, and journal how many panes were closed."""
         keep = self._batch.plan.keep_panes and not self._batch.is_open
         panes = await self._run.backends.release(self._key, keep=keep)
         collected = self._run.hooks.round_checkpoints(self._jobs, has_ended=True)
-        crossed = cleanup(CLEANUP, panes)
-        crossed.batch, crossed.round = self._key
-        await self._run.recorder.record(*collected, crossed)
+        cleaned = cleanup(CLEANUP, panes)
+        cleaned.batch, cleaned.round = self._key
+        await self._run.recorder.record(*collected, cleaned)

@@ -24,6 +24,7 @@ from okstra.journal.state import BatchState, RunState
 from okstra.observe.index import write_index
 from okstra.supervisor.async_journal import finish_in_thread, render_rows, take_lock, under_lock
 from okstra.supervisor.capacity import Capacity
+from okstra.supervisor.claims import RunClaims
 from okstra.supervisor.context import Hooks, RunContext
 from okstra.supervisor.recorder import (
     LAST_LOCK_WAIT_SECONDS,
@@ -33,14 +34,13 @@ from okstra.supervisor.recorder import (
 )
 from okstra.supervisor.recovery import release_spent_worktrees, wait_for_previous_workers
 from okstra.supervisor.rounds import run_batch
-from okstra.supervisor.turns import Turns
 from okstra.supervisor.worker_env import inherited_environment
 from okstra.util import log
 from okstra.util.errors import (
     OUT_OF_THREADS,
     OkstraError,
     RunHalted,
-    describe_os_error,
+    describe_error,
     is_out_of_threads,
 )
 from okstra.util.locks import Ownership
@@ -65,7 +65,7 @@ async def supervise(
     `backends` replaces the usual backends of those names. The default one also runs what an
     attempt needs first: a sandbox check, whose role is "probe", and a worktree's "set-up".
     """
-    layout, on_ready = journal.layout, cache(on_ready)  # Only the first call is news.
+    layout, on_ready = journal.layout, cache(on_ready)  # It is called at most once.
     work = partial(_work_until_idle, journal, lead, hooks, on_ready, backends or {})
     with log.bound(run_id=layout.run_id):
         try:
@@ -129,13 +129,13 @@ async def _work_until_idle(
     replacements: Mapping[str, BackendFactory],
 ) -> None:
     layout, state, recorder = journal.layout, journal.state, Recorder(journal)
-    turns, running = Turns(layout, state, recorder), Counter[str | None]()
+    claims, running = RunClaims(layout, state, recorder), Counter[str | None]()
     # The recorder is outermost, because closing a backend may still record an event.
     async with (
         recorder.running(),
         anyio.create_task_group() as background,
         aclosing(Backends(layout, lead, recorder, background, replacements)) as backends,
-        turns.running(),
+        claims.running(),
     ):
         run = RunContext(
             layout,
@@ -145,14 +145,15 @@ async def _work_until_idle(
             inherited_environment(),
             Environments(layout),
             hooks,
-            turns,
+            claims,
             Capacity(state, recorder, running),
             running,
         )
         for name in _wanted_backends(state):
-            with log.suppress(BackendUnavailable):  # Each attempt degrades, on the record.
+            with log.suppress(BackendUnavailable):  # Each attempt will record its fallback.
                 await backends.get(name).prepare()
-        build_now(*ev.LAST_EVENTS)  # While they start, and not between a result and its event.
+        # Their validators are built while the backends start, so that no result waits for that.
+        build_now(*ev.LAST_EVENTS)
         await _run_batches(run, on_ready)
 
 
@@ -250,11 +251,9 @@ async def _is_being_deleted(journal: Journal, error: BaseException) -> bool:
 
 
 def _cause_of_halt(error: BaseException) -> str | None:
-    """What the user can put right. None for a cancellation, or a bug."""
+    """Describe an error that the user can put right. Return None for a cancellation or a bug."""
     if isinstance(error, BaseExceptionGroup):
         return next(filter(None, map(_cause_of_halt, error.exceptions)), None)
-    if isinstance(error, OSError):
-        return one_line(describe_os_error(error), 1000)
-    if is_out_of_threads(error):
-        return OUT_OF_THREADS
-    return one_line(str(error), 1000) if isinstance(error, OkstraError) else None
+    if isinstance(error, OSError | OkstraError):
+        return one_line(describe_error(error), 1000)
+    return OUT_OF_THREADS if is_out_of_threads(error) else None

@@ -58,27 +58,22 @@ class RoundScheduler:
         number: int,
         running_by_provider: Counter[str | None],
         in_flight: InFlight | None = None,
-        take_turn: Callable[[JobState], bool] = lambda _: True,
+        claim: Callable[[JobState], bool] = lambda _: True,
     ) -> None:
-        """`seats` counts running jobs by provider, and all rounds of the run share it.
+        """All rounds of the run share `running_by_provider`.
 
-        `take_turn` has the last word on starting an agent or a writer, on behalf of other runs.
+        `claim` asks the machine's queue whether an agent or a writer may start now.
         """
-        self._take_turn = take_turn
+        self._state, self._batch, self._number = state, batch, number
+        self._running_by_provider, self._claim = running_by_provider, claim
         self._folders: set[str] = set()
-        self._state, self._batch, self._number, self._seats = (
-            state,
-            batch,
-            number,
-            running_by_provider,
-        )
         self._in_flight = in_flight or InFlight()
         self._running: dict[JobState, str | None] = {}
         self._dependencies_met: Counter[JobState] = Counter()
         self._members_met: Counter[str] = Counter()
-        self._take_stock(batch.rounds[number])
+        self._reset(batch.rounds[number])
 
-    def _take_stock(self, candidates: Iterable[JobState]) -> None:
+    def _reset(self, candidates: Iterable[JobState]) -> None:
         jobs = [job for job in candidates if job.is_open]
         self._rank = {job: (-job.plan.priority, position) for position, job in enumerate(jobs)}
         self._waiting = dict.fromkeys(job for job in jobs if job not in self._running)
@@ -93,7 +88,7 @@ class RoundScheduler:
 
     def give_back(self, job: JobState) -> None:
         """A started job no longer runs. If it is queued again, it waits for another turn."""
-        self._seats[self._running.pop(job)] -= 1
+        self._running_by_provider[self._running.pop(job)] -= 1
         if job.is_open:
             self._waiting[job] = None
             self._unplaced.append(job)
@@ -101,7 +96,7 @@ class RoundScheduler:
     def next_steps(self, now: datetime) -> Steps:
         if self._resumes_seen != self._state.resumes:
             # It may have queued jobs again, also of an earlier round, which ours may depend on.
-            self._take_stock(job for job in self._batch.jobs if job.plan.round <= self._number)
+            self._reset(job for job in self._batch.jobs if job.plan.round <= self._number)
         self._notice_closings()
         steps = Steps(
             stop=[job for job in self._running if job.cancel_requested or not job.is_open]
@@ -116,28 +111,28 @@ class RoundScheduler:
             self._place(steps)
             self._clear_unavailable_lanes(steps, now)
             if not steps.record:  # A rerouted job may outrank every job that is ready.
-                self._fill_seats(steps, now)
+                self._choose_starts(steps, now)
         return steps
 
     def next_command(self) -> JobState | None:
         """Start the job that `next_steps` would, if nothing is ready but plain commands.
 
-        None says only that there is more to consider, or nothing to start.
+        It returns None if there is nothing to start, or if `next_steps` has to decide.
         """
         state, batch = self._state, self._batch
         self._notice_closings()
         if (
             self._unplaced
             or self._resumes_seen != state.resumes
-            or state.lowered  # Other rounds must get their chance at the few seats.
+            or state.lowered  # Other rounds must get their chance at the few places.
             or (batch.plan.fail_fast and batch.has_failure)
             or spent_budget(state, batch)
             or [lane for lane, heap in self._lanes.items() if heap] != [_COMMANDS]
-            or not self._has_a_free_seat()
+            or not self._has_room()
         ):
             return None
         _, job = heapq.heappop(self._lanes[_COMMANDS])
-        return self._seat(job) if job in self._waiting else None
+        return self._mark_running(job) if job in self._waiting else None
 
     def _notice_closings(self) -> None:
         for job in self._state.closed[self._closings_seen :]:
@@ -222,9 +217,9 @@ class RoundScheduler:
             lane.route, now
         )
 
-    def _fill_seats(self, steps: Steps, now: datetime) -> None:
+    def _choose_starts(self, steps: Steps, now: datetime) -> None:
         refused: set[_Lane] = set()
-        while self._waiting and self._has_a_free_seat():
+        while self._waiting and self._has_room():
             heads = [
                 (heap[0], lane)
                 for lane, heap in self._lanes.items()
@@ -233,25 +228,26 @@ class RoundScheduler:
             if not heads:
                 return
             (_, job), lane = min(heads, key=lambda head: head[0][0])
-            if job in self._waiting and (lane.route or lane.folder) and not self._take_turn(job):
+            if job in self._waiting and (lane.route or lane.folder) and not self._claim(job):
                 refused.add(lane)
                 continue
             heapq.heappop(self._lanes[lane])
             if job in self._waiting:
-                steps.start.append(self._seat(job))
+                steps.start.append(self._mark_running(job))
 
-    def _seat(self, job: JobState) -> JobState:
+    def _mark_running(self, job: JobState) -> JobState:
         del self._waiting[job]
         self._running[job] = provider = job.provider
-        self._seats[provider] += 1
+        self._running_by_provider[provider] += 1
         return job
 
-    def _has_a_free_seat(self) -> bool:
+    def _has_room(self) -> bool:
         if self._state.pause_requested:
             return False
         if self._in_flight.accounts and self._in_flight.is_over(self._state, self._batch):
             return False  # Once those attempts have ended, the journal shows the budget as spent.
-        if (lowered := self._state.lowered) and self._seats.total() >= lowered.concurrency:
+        lowered = self._state.lowered
+        if lowered and self._running_by_provider.total() >= lowered.concurrency:
             return False
         return len(self._running) < self._batch.plan.concurrency
 
@@ -265,7 +261,7 @@ class RoundScheduler:
             steps.wake_at = min(until, steps.wake_at or until)
             return False
         limit = self._state.limits.get(lane.provider or "")
-        return limit is None or self._seats[lane.provider] < limit
+        return limit is None or self._running_by_provider[lane.provider] < limit
 
     def _close_the_rest(self, steps: Steps, reason: Reason, message: str) -> None:
         for job in list(self._waiting):

@@ -10,6 +10,7 @@ from okstra.journal import conversations
 from okstra.journal.layout import attempt_name
 from okstra.journal.retry import RETRIED, Failure
 from okstra.journal.state import JobState, Session
+from okstra.observe.results import result_of
 from okstra.providers import frame
 from okstra.providers.base import (
     DecodedOutcome,
@@ -35,7 +36,7 @@ _TOKENS = (
 )
 
 
-class Turn:
+class SessionTurn:
     """One attempt of an agent, as a turn in a new session or in one that it continues."""
 
     def __init__(self, run: RunContext, job: JobState, provider: Provider) -> None:
@@ -46,8 +47,8 @@ class Turn:
         self._is_undone = bool(job.plan.throwaway or (job.plan.isolation and has_ended_before))
         self._continued: Session | None = None
         self._missed = conversations.earlier_turns(job)
-        self._is_told = self._has_shown_session = self._is_gone = False
-        self._news: ev.AttemptSession | None = None
+        self._has_prompt = self._has_shown_session = self._is_gone = False
+        self._event: ev.AttemptSession | None = None
         self._recorded: tuple[str, bool] | None = None
         self._folder = ""
 
@@ -78,8 +79,8 @@ class Turn:
         ):
             return
         self._continued, self._missed = session, found.missed
-        self._is_told = found.holder is job and job.is_in_session
-        self._announce(session.id, has_prompt=self._is_told, session_of=found.holder.id)
+        self._has_prompt = found.holder is job and job.is_in_session
+        self._record_session(session.id, has_prompt=self._has_prompt, session_of=found.holder.id)
 
     def prompts(self, task: str, inputs: AttemptInputs | None) -> tuple[str, str]:
         """Return the attempt's whole prompt, and what of it the CLI must be sent. It blocks."""
@@ -89,53 +90,55 @@ class Turn:
         if reason is Reason.RESULT_INVALID:
             result = self._run.layout.worker(self._job.id, absolute=True).result
             note += f"That answer is kept in {attempt_name(result, attempt)}\n"
-        if self._is_told:
+        if self._has_prompt:
             return task + note, frame.continuation_note(reason, message, is_undone=self._is_undone)
         missed = [] if self._job.plan.stands_alone else self._missed
-        history = [self._told(turn, inputs) for turn in missed]
+        history = [self._as_history(turn, inputs) for turn in missed]
         whole = frame.with_history(task, history) + note
         return whole, whole
 
-    def _told(self, turn: JobState, inputs: AttemptInputs | None) -> frame.EarlierTurn:
+    def _as_history(self, turn: JobState, inputs: AttemptInputs | None) -> frame.EarlierTurn:
         layout, plan = self._run.layout, turn.plan
         prompt = read_answer(layout.prompt_source(plan.prompt_digest or ""))
         prompt = inputs.added_to(prompt, turn) if inputs else prompt
         answer = f"[There was no answer: {turn.reason}.]"
         if turn.status is Status.COMPLETED:
-            answer = read_answer(layout.root / (plan.result_path or layout.worker(turn.id).result))
+            answer = read_answer(result_of(layout, plan))
         return frame.EarlierTurn(
             prompt or "[The prompt has been deleted.]", answer or "[The answer has been deleted.]"
         )
 
-    def hear(self, notice: Notice) -> None:
-        """Take a notice of the decoder. News of the session is journaled at once."""
+    def on_notice(self, notice: Notice) -> None:
+        """Handle a notice from the decoder. What it says of the session is journaled at once."""
         match notice:
             case SessionStarted(session_id):
                 self._has_shown_session = True
-                self._announce(session_id, has_prompt=bool(self._news and self._news.has_prompt))
-            case ProgressNotice() if self._has_shown_session and self._news:
+                self._record_session(
+                    session_id, has_prompt=bool(self._event and self._event.has_prompt)
+                )
+            case ProgressNotice() if self._has_shown_session and self._event:
                 # A CLI names its session before it has stored the prompt there.
-                self._announce(self._news.session_id, has_prompt=True)
+                self._record_session(self._event.session_id, has_prompt=True)
             case SessionGone():
                 self._is_gone = True
 
-    def _announce(
+    def _record_session(
         self, session_id: str, *, has_prompt: bool, session_of: str | None = None
     ) -> None:
         if self._recorded == (session_id, has_prompt):
             return
         if self._recorded:
             session_of = self._job.id
-        elif self._news:  # The channel was full, so the journal has yet to hear whose it is.
-            session_of = self._news.session_of
-        self._news = ev.AttemptSession(
+        elif self._event:  # The channel was full, so the journal has yet to learn whose it is.
+            session_of = self._event.session_of
+        self._event = ev.AttemptSession(
             worker_id=self._job.id,
             session_id=session_id,
             folder=self._folder,
             session_of=session_of,
             has_prompt=has_prompt,
         )
-        if self._run.recorder.record_soon(self._news):
+        if self._run.recorder.record_soon(self._event):
             self._recorded = session_id, has_prompt
 
     def lost_session(self, failure: Failure) -> Failure | None:
@@ -151,19 +154,19 @@ class Turn:
 
     async def conclude(self, failure: Failure | None) -> None:
         """Journal what is still to be said of the session, ahead of the attempt's end."""
-        if (news := self._news) is None:
+        if (event := self._event) is None:
             return
         is_stored = failure is None or (
             self._provider.keeps_unanswered_prompts and failure.reason not in _CUT_SHORT
         )
-        has_prompt = news.has_prompt or (self._has_shown_session and is_stored)
-        self._announce(news.session_id, has_prompt=has_prompt)
-        if self._news and self._recorded != (news.session_id, has_prompt):
-            await self._run.recorder.record(self._news)
+        has_prompt = event.has_prompt or (self._has_shown_session and is_stored)
+        self._record_session(event.session_id, has_prompt=has_prompt)
+        if self._event and self._recorded != (event.session_id, has_prompt):
+            await self._run.recorder.record(self._event)
 
     def usage(self, outcome: DecodedOutcome) -> tuple[Usage, Usage | None]:
         """Return the attempt's own usage, and the session's running totals if the CLI has any."""
-        if not (self._news and self._provider.cumulative_usage):
+        if not (self._event and self._provider.cumulative_usage):
             return outcome.usage, None
         return own_share(
             outcome, self._continued.usage if self._continued else Usage(), self._provider

@@ -117,7 +117,10 @@ def admit_workflow(
 
 
 class Mover(Protocol):
-    """What gives the jobs that are left to another provider. `requeued` are those that ended."""
+    """The move of a run's remaining jobs to another provider, for `resume --provider`.
+
+    `requeued` are the jobs that had ended, and that the resume queues again.
+    """
 
     def check(self, state: RunState, requeued: Sequence[JobState]) -> list[str]:
         """Raise `BadInput` if they cannot move, or return notes for the user. It may be slow."""
@@ -128,7 +131,7 @@ class Mover(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class _Resumption:
+class _ResumeRequest:
     """What the user asks of a resume."""
 
     retry_failed: bool
@@ -174,7 +177,7 @@ def admit_resume(
     refuse_if_too_deep()
     with _nothing_started(), _opened(layout) as submission:
         state = submission.journal.state
-        wanted = _Resumption(retry_failed, budget, when_ready, mover)
+        wanted = _ResumeRequest(retry_failed, budget, when_ready, mover)
         if mover:
             submission.notes += mover.check(
                 state, jobs_to_requeue(state, retry_failed=retry_failed)
@@ -183,7 +186,7 @@ def admit_resume(
         if state.workflow and events and not locks.is_held(layout.owner_lock):
             prepare(state.workflow.spec)
         resume = partial(_resume, submission, wanted)
-        with _turn_to_add_work(submission) as is_leaving:
+        with _lock_for_new_work(submission) as is_leaving:
             if is_leaving:  # What is to be queued again is known only once it has gone.
                 submission.take_over = resume
             else:
@@ -210,7 +213,7 @@ def _blind_spots(state: RunState) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def _resume(submission: Submission, wanted: _Resumption) -> None:
+def _resume(submission: Submission, wanted: _ResumeRequest) -> None:
     journal, state = submission.journal, submission.journal.state
     if journal.is_torn and not (state.jobs or state.workflow):
         raise BadInput(
@@ -255,7 +258,7 @@ def _admit(
             claim_branches(layout, checked)
         remember(layout)
         while True:
-            with _turn_to_add_work(submission):
+            with _lock_for_new_work(submission):
                 if (planned := _planned_jobs(submission.journal.state)) == checked_against:
                     _submit(submission, checked, request_id, is_first=into is None)
                     break
@@ -300,13 +303,16 @@ def _submit(
 
 
 def _claim_if_stranded(submission: Submission, batch: BatchState) -> None:
-    """The supervisor that this batch joined may have been interrupted before it took it up."""
+    """Become the supervisor if the one that this batch joined has gone without starting it."""
     if batch.is_open and not batch.has_begun:
         _claim(submission)
 
 
 def _rejoin(root: Path, record: Path, request_id: str) -> Submission | None:
-    """The record is written before the batch, so only the journal proves that it got there."""
+    """Return the run that already has this request, if there is one.
+
+    The record is written before the batch, so only the journal proves that the batch got there.
+    """
     layout = None
     with suppress(FileNotFoundError, ValidationError):
         layout = run_by_id(root, RequestRecord.model_validate_json(record.read_bytes()).run_id)
@@ -346,8 +352,8 @@ def _publish(submission: Submission) -> None:
 
 
 @contextmanager
-def _turn_to_add_work(submission: Submission) -> Iterator[bool]:
-    """The append lock, once no supervisor is on its way out and would leave the work undone.
+def _lock_for_new_work(submission: Submission) -> Iterator[bool]:
+    """Take the append lock, once no supervisor is on its way out and would leave the work undone.
 
     On an event loop it does not wait for that, since the supervisor may need this very loop in
     order to leave. It yields whether one is still leaving.

@@ -51,6 +51,11 @@ def describe_os_error(error: OSError) -> str:
     return f"{path}: {cause}" if path else cause
 
 
+def describe_error(error: Exception) -> str:
+    """Word an error for a message, which may be an `OSError` or one of okstra's own."""
+    return describe_os_error(error) if isinstance(error, OSError) else str(error)
+
+
 OUT_OF_THREADS = "the system allows no more threads or processes (see `ulimit -u` and pids.max)"
 
 

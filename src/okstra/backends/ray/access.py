@@ -37,7 +37,7 @@ def named_cluster() -> str | None:
 
 
 def fault_of(address: str) -> str | None:
-    """Ray itself would go on trying an address that is wrong for many minutes."""
+    """Say why the address cannot be reached, if so. Ray itself would retry for many minutes."""
     if address == "auto":
         return None  # Ray looks among this machine's processes, and answers at once.
     try:

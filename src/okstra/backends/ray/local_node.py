@@ -21,7 +21,7 @@ _SETTINGS = {
 
 
 def start_node(folder: str, *, head_address: str | None = None) -> Any:
-    """The head, unless another's address is given."""
+    """Start a node. It is the head, unless `head_address` names another."""
     if not hasattr(Node, "start_api_server"):
         sys.exit("okstra cannot keep this version of Ray to this machine; set RAY_ADDRESS")
     Node.start_api_server = lambda *_, **__: None

@@ -51,12 +51,12 @@ class NodeSlot:
         self._leased_until: float | None = None
         threading.Thread(target=self._watch_lease, daemon=True).start()
 
-    def whereabouts(self) -> NodeInfo:
+    def info(self) -> NodeInfo:
         node_id = ray.get_runtime_context().get_node_id()
         return NodeInfo(VERSION, node_id, socket.gethostname(), str(self._folder.path))
 
     def is_usable(self) -> bool:
-        """An idle slot has nothing to say unless it is ending."""
+        """Whether the idle slot is still there. It sends nothing unless it is ending."""
         try:
             self._link.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
         except OSError as error:
@@ -87,7 +87,8 @@ class NodeSlot:
         with suppress(ConnectionError):
             if data := self._link.recv(CHUNK_BYTES):
                 return data
-        outlast(str(self._folder.path))  # If we cut the link ourselves, the tree is still ending.
+        # If we cut the link ourselves, the tree is still ending.
+        wait_for_tree(str(self._folder.path))
         return b""
 
     def stop(self) -> None:
@@ -101,12 +102,12 @@ class NodeSlot:
                 self._leased_until = time.monotonic() + LEASE_SECONDS
 
     def conclude(self) -> RemoteOutputs:
-        """If there is a result, the caller owes a `clear_away`."""
+        """End the attempt's lease. If it has left a result, call `clear_away` after reading it."""
         with self._sending:
             self._leased_until = None
-        if (leavings := self._files.leavings()).result is None:
+        if (outputs := self._files.outputs()).result is None:
             self.clear_away()
-        return leavings
+        return outputs
 
     def read_result(self) -> bytes:
         return self._files.read_result()
@@ -127,7 +128,7 @@ class NodeSlot:
         os._exit(1)  # Nobody may be left to dismiss us, and we may hold resources.
 
 
-def outlast(folder: str) -> None:
+def wait_for_tree(folder: str) -> None:
     """Wait until the tree of the actor that had this folder is gone."""
     with suppress(FileNotFoundError), open(os.path.join(folder, _LOCK)) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

@@ -85,7 +85,7 @@ class NodeFiles:
             relay=True,
         )
 
-    def leavings(self) -> RemoteOutputs:
+    def outputs(self) -> RemoteOutputs:
         wrote_outside = self._outside is not None and any(self._outside.path.glob("*"))
         found = files.stat_or_none(self._result) if self._result else None
         is_irregular = found is not None and not stat.S_ISREG(found.st_mode)
@@ -103,7 +103,7 @@ class NodeFiles:
         self._reader = self._outside = self._result = None
 
     def _open_result(self) -> ResultFile | None:
-        """None unless this attempt wrote one."""
+        """Open the result for `read_result`, if this attempt has written one."""
         path = self._result
         if not (path and files.modified_at(path)) or files.fingerprint(path) == self._result_before:
             return None
@@ -131,7 +131,7 @@ def _in_our_package(word: str, their_folder: str) -> str:
 
 
 def _node_environment(order: RemoteLaunch) -> dict[str, str]:
-    """Without Ray's own variables, which may hold the cluster's token."""
+    """Return the node's environment less Ray's variables, which may hold the cluster's token."""
     env = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
     for name in _NOT_FOR_WORKERS:
         env.pop(name, None)

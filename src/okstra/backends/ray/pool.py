@@ -13,7 +13,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from okstra.backends.ray.access import Refusal
 from okstra.backends.ray.lease import LAPSE_SECONDS, LEASE_SECONDS
-from okstra.backends.ray.node import NodeInfo, NodeSlot, outlast
+from okstra.backends.ray.node import NodeInfo, NodeSlot, wait_for_tree
 from okstra.util.text import one_line
 from okstra.util.version import VERSION
 
@@ -24,7 +24,7 @@ _PLACINGS = 3
 
 # The journal is the one record of attempts, so Ray may repeat nothing by itself.
 _SlotActor = ray.remote(max_restarts=0, max_task_retries=0, max_concurrency=3)(NodeSlot)
-_outlast = ray.remote(num_cpus=0, max_retries=0)(outlast)
+_wait_for_tree = ray.remote(num_cpus=0, max_retries=0)(wait_for_tree)
 
 
 class Actor(NamedTuple):
@@ -71,7 +71,7 @@ class Pool:
         there = NodeAffinitySchedulingStrategy(actor.where.node_id, soft=False)
         with anyio.move_on_after(LAPSE_SECONDS):
             try:
-                await _outlast.options(scheduling_strategy=there).remote(actor.where.folder)
+                await _wait_for_tree.options(scheduling_strategy=there).remote(actor.where.folder)
             except RayError:
                 await anyio.sleep_forever()
 
@@ -119,7 +119,7 @@ class Pool:
 
 
 async def _placed(handle: Any, resources: Mapping[str, float]) -> NodeInfo:
-    answer = handle.whereabouts.remote()
+    answer = handle.info.remote()
     while True:
         with anyio.move_on_after(_RECHECK_SECONDS):
             where: NodeInfo = await answer

@@ -25,11 +25,11 @@ T = TypeVar("T")
 _NO_PID = wire.Started(0, None)
 """A node's pid would name a stranger on this machine, so it goes no further."""
 _LAST_FETCH_SECONDS = STOP_WAIT_SECONDS - 4
-"""After a stop. A result that came once the supervisor had moved on could replace a retry's."""
+"""How long a result may take after a stop. One that came later could replace a retry's."""
 
 
 async def unless_hung_up(supervisor: Link, work: Callable[[], Awaitable[T]]) -> T | None:
-    """None if the supervisor went away, or asked to stop, before `work` was done."""
+    """Run `work`. Return None if the supervisor goes away, or asks to stop, before it is done."""
     result, failure = None, None
     async with anyio.create_task_group() as race:
 
@@ -82,7 +82,7 @@ class Relay:
         return await self._supervisor.send(self._disk_fault or ending)
 
     async def _run_on(self, actor: Actor) -> wire.Exited | None:
-        """None if it was given up, because the actor is lost or our disk fails."""
+        """Run the attempt. Return None if the actor is lost, or if our own disk fails."""
         ending = None
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._pass_on_stop, actor)
@@ -110,7 +110,7 @@ class Relay:
         return wire.Exited(None, "result-late", late)
 
     async def _launch(self, actor: Actor) -> wire.Exited | None:
-        """An ending if it did not get as far as the slot."""
+        """Send the prompt and launch the worker. Return an ending if that fails."""
         order = self._order
         for path in {order.prompt_path, order.launch.stdin_path}:
             for chunk in _chunks_of(path):
@@ -121,7 +121,7 @@ class Relay:
         return ending
 
     async def _follow(self, actor: Actor, log: int) -> wire.Exited:
-        """The node is asked for more only when the last has been passed on: back-pressure."""
+        """Relay the slot's reports. It reads on only when the last is passed on: back-pressure."""
         launch, inbox, has_started = self._order.launch, bytearray(), False
         while data := await actor.handle.read.remote():
             inbox += data
@@ -193,7 +193,7 @@ def _leave_a_file_in(outside: Path) -> None:
 
 
 def _chunks_of(path: str) -> Iterator[bytes]:
-    """At least one, even of an empty file. None if there is no such file."""
+    """Yield a file in pieces: at least one for an empty file, and none for a missing one."""
     if os.path.isfile(path):
         with open(path, "rb") as file:
             yield file.read(CHUNK_BYTES)

@@ -10,8 +10,8 @@ from okstra.contracts.base import Status
 from okstra.journal.file import Journal
 from okstra.journal.project import find_project_root, find_run
 from okstra.observe.older_runs import older_unfinished
+from okstra.supervisor.cancel import pause
 from okstra.supervisor.interrupts import run_until_interrupted
-from okstra.supervisor.pause import pause
 from okstra.tasks.summary import read_summary, run_arguments
 from okstra.util.text import pluralize, printable
 

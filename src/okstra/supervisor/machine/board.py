@@ -35,13 +35,13 @@ class Board:
         self.token = f"{os.getpid()}-{os.urandom(6).hex()}"
         self._folder, self._own = folder, own
         self._lock: int | None = None
-        self._bell: int | None = None
+        self._pipe: int | None = None
         self._posted: files.Fingerprint | None = None
-        """Our `.json` as we left it."""
+        """The fingerprint of our `.json` as we left it."""
         self._doubtful_until = 0.0
         self._others: dict[str, Claimant] = {}
         self._dying_since: dict[str, float] = {}
-        self._deaf: set[str] = set()
+        self._closed_pipes: set[str] = set()
 
     def post(self) -> None:
         """Replace our claims on the board with those that we have now."""
@@ -90,14 +90,14 @@ class Board:
         self._dying_since = {t: at for t, at in self._dying_since.items() if t in self._others}
         return list(self._others.values())
 
-    def ring(self) -> None:
+    def wake_others(self) -> None:
         """Wake the others. One that this misses looks again by itself."""
         with log.suppress(OSError):
             for token in self._tokens():
-                # The pipe is full if its owner does not wait. Ours being a reader too, the write
-                # cannot raise SIGPIPE.
+                # The write fails if the pipe is full, as when its owner is not waiting. We open
+                # the pipe for reading too, so that the write cannot raise SIGPIPE.
                 with suppress(OSError), ExitStack() as stack:
-                    os.write(self._open_bell(token, os.O_RDWR, stack), b".")
+                    os.write(self._open_pipe(token, os.O_RDWR, stack), b".")
 
     async def changed(self) -> None:
         """Sleep until it is worth reading the board again."""
@@ -107,39 +107,39 @@ class Board:
             waits.cancel_scope.cancel()
 
         with ExitStack() as stack:
-            alarms, deaf = self._alarms(stack)
+            fds, closed_pipes = self._descriptors(stack)
             # A process that is being killed may close its pipe a moment before its lock.
-            is_urgent = self._dying_since or deaf - self._deaf
-            self._deaf = deaf
+            is_urgent = self._dying_since or closed_pipes - self._closed_pipes
+            self._closed_pipes = closed_pipes
             async with anyio.create_task_group() as waits:
-                for fd in alarms:
+                for fd in fds:
                     waits.start_soon(wake_at, fd)
                 await anyio.sleep(_DYING_POLL_SECONDS if is_urgent else LOOK_AGAIN_SECONDS)
                 waits.cancel_scope.cancel()
-        if self._bell is not None:
+        if self._pipe is not None:
             with suppress(BlockingIOError):
-                os.read(self._bell, 2**16)
+                os.read(self._pipe, 2**16)
 
     def leave(self) -> None:
         if self._lock is not None:
             self._remove(self.token)
             self._close()
-            self.ring()
+            self.wake_others()
 
-    def _alarms(self, stack: ExitStack) -> tuple[list[int], set[str]]:
+    def _descriptors(self, stack: ExitStack) -> tuple[list[int], set[str]]:
         """The descriptors to wait on, and the processes whose pipe nobody has open."""
-        alarms, deaf = list[int](), set[str]()
-        if self._bell is not None:  # A copy, since we may have to join again while we wait.
-            alarms.append(os.dup(self._bell))
-            stack.callback(os.close, alarms[0])
+        fds, closed_pipes = list[int](), set[str]()
+        if self._pipe is not None:  # A copy, since we may have to join again while we wait.
+            fds.append(os.dup(self._pipe))
+            stack.callback(os.close, fds[0])
         # On Linux the writing end of a pipe wakes us once its reader is gone, as after a kill.
         can_watch = FAST_PATHS and sys.platform == "linux"
         for token in list(self._others)[:_MOST_WATCHED] if can_watch else ():
             try:
-                alarms.append(self._open_bell(token, os.O_WRONLY, stack))
+                fds.append(self._open_pipe(token, os.O_WRONLY, stack))
             except OSError:
-                deaf.add(token)
-        return alarms, deaf
+                closed_pipes.add(token)
+        return fds, closed_pipes
 
     def _read_one(self, token: str) -> Claimant | None:
         is_alive, path = locks.is_held(self._file(token, "lock")), self._file(token, "json")
@@ -186,17 +186,17 @@ class Board:
             unnamed.replace(self._file(self.token, "lock"))
             on_failure.pop_all()
         self._close()
-        self._lock, bell = lock, self._file(self.token, "bell")
+        self._lock, pipe = lock, self._file(self.token, "bell")
         with log.suppress(OSError):  # Some file systems have no pipes.
-            bell.unlink(missing_ok=True)
-            os.mkfifo(bell, 0o600)
-            self._bell = os.open(bell, os.O_RDWR | os.O_NONBLOCK)
+            pipe.unlink(missing_ok=True)
+            os.mkfifo(pipe, 0o600)
+            self._pipe = os.open(pipe, os.O_RDWR | os.O_NONBLOCK)
 
     def _close(self) -> None:
-        for fd in (self._lock, self._bell):
+        for fd in (self._lock, self._pipe):
             if fd is not None:
                 os.close(fd)
-        self._lock = self._bell = None
+        self._lock = self._pipe = None
 
     def _tokens(self) -> list[str]:
         try:
@@ -206,7 +206,7 @@ class Board:
         tokens = (name.removesuffix(".lock") for name in names if name.endswith(".lock"))
         return [token for token in tokens if token != self.token]
 
-    def _open_bell(self, token: str, mode: int, stack: ExitStack) -> int:
+    def _open_pipe(self, token: str, mode: int, stack: ExitStack) -> int:
         fd = os.open(self._file(token, "bell"), mode | os.O_NONBLOCK)
         stack.callback(os.close, fd)
         return fd

@@ -89,7 +89,7 @@ class MachineQueue:
     def give_back(self, claim: MachineClaim) -> None:
         self._own.claims.remove(claim)
         self._post()
-        self._board.ring()
+        self._board.wake_others()
 
     def variables(self, claim: MachineClaim) -> dict[str, str]:
         """The environment for the worker that holds this claim."""
@@ -136,7 +136,7 @@ class MachineQueue:
             if not is_ours:
                 claim.state = "waiting"
                 self._post()
-                self._board.ring()
+                self._board.wake_others()
         return obstacle
 
     def _obstacle_to(self, claim: MachineClaim, others: list[Claimant]) -> Obstacle | None:

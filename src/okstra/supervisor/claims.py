@@ -1,4 +1,4 @@
-"""A run's turns on the machine: which of its jobs may start, and the journal's word on the rest."""
+"""A run's claims in the machine's queue: which jobs may start, and why the others must wait."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -27,7 +27,7 @@ _FORGET_SECONDS = 0.4
 _RELIST_SECONDS = 2
 
 
-class Turns:
+class RunClaims:
     """A run's link to the machine's queue, which it joins once a job is an agent or a writer.
 
     A round calls `take` for each job that it would start, and then `settle`.
@@ -38,13 +38,13 @@ class Turns:
         self._opened: MachineQueue | None = None
         self._held: dict[JobState, MachineClaim] = {}
         self._refused: set[_Key] = set()
-        """Since the last `settle`."""
+        """What `take` has refused since the last `settle`."""
         self._awaited: dict[object, set[_Key]] = {}
-        """By round."""
+        """What each round is waiting for."""
         self._waits: dict[_Key, tuple[str, float]] = {}
-        """Each with its reason, and the time when that was last given."""
+        """The reason for each wait, and the time when the queue last gave it."""
         self._warnings: list[str] = []
-        self._news = anyio.Event()
+        self._changed = anyio.Event()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -68,23 +68,23 @@ class Turns:
         answer = self._queue.take(self._need(key))
         if isinstance(answer, str):
             if self._state.waits.get(key) != answer or key not in self._waits:
-                self._news.set()
+                self._changed.set()
             self._refused.add(key)
             self._waits[key] = (answer, anyio.current_time())
             return False
         if self._waits.pop(key, None):
-            self._news.set()
+            self._changed.set()
         if answer:
             self._held[job] = answer
         return True
 
-    def settle(self, asker: object) -> None:
-        """Leave the queue for whatever that round has not asked for again, as when it is paused."""
+    def settle(self, round_scope: object) -> None:
+        """Stop waiting for whatever the round has not asked for again, as when it is paused."""
         if not (self._refused or self._awaited):
             return
-        before = self._awaited.pop(asker, set())
+        before = self._awaited.pop(round_scope, set())
         if self._refused:
-            self._awaited[asker], self._refused = self._refused, set()
+            self._awaited[round_scope], self._refused = self._refused, set()
         for key in before.difference(*self._awaited.values()):
             self._queue.step_aside(self._need(key))
 
@@ -100,7 +100,8 @@ class Turns:
     @property
     def _queue(self) -> "MachineQueue":
         if self._opened is None:
-            from okstra.supervisor.machine.queue import MachineQueue  # Most commands never need it.
+            # Imported late: a batch of plain commands never needs it.
+            from okstra.supervisor.machine.queue import MachineQueue
 
             layout = self._layout
             self._opened = MachineQueue(layout.run_id, layout.root, layout.workers_lock, self._warn)
@@ -113,17 +114,18 @@ class Turns:
 
     def _warn(self, message: str) -> None:
         self._warnings.append(message)
-        self._news.set()
+        self._changed.set()
 
     async def _follow_queue(self) -> None:
+        """Journal why jobs wait, and wake the rounds whenever the queue may have moved."""
         while True:
-            self._news = anyio.Event()
+            self._changed = anyio.Event()
             if events := self._unrecorded():
                 await self._recorder.record(*events)
             async with anyio.create_task_group() as waking:
                 if self._waits:
                     waking.start_soon(self._wake_rounds)
-                await self._news.wait()
+                await self._changed.wait()
                 waking.cancel_scope.cancel()
 
     async def _stay_listed(self) -> None:
@@ -137,7 +139,7 @@ class Turns:
     async def _wake_rounds(self) -> None:
         await self._queue.changed()
         self._recorder.notify()
-        self._news.set()
+        self._changed.set()
 
     def _unrecorded(self) -> list[ev.Event]:
         awaited, now = set[_Key]().union(*self._awaited.values()), anyio.current_time()
@@ -145,13 +147,13 @@ class Turns:
             if key not in awaited and now - asked_at > _FORGET_SECONDS:
                 del self._waits[key]
         events: list[ev.Event] = [ev.MachineWarning(message=text) for text in self._warnings]
-        self._warnings, said = [], self._state.waits
-        for key in dict.fromkeys([*said, *self._waits]):
+        self._warnings, recorded = [], self._state.waits
+        for key in dict.fromkeys([*recorded, *self._waits]):
             message = self._waits[key][0] if key in self._waits else None
-            if message != said.get(key):
+            if message != recorded.get(key):
                 # Runs that take turns change the reason with every job, which is no news.
                 events.append(
                     event := ev.JobsWaiting(provider=key[0], folder=key[1], message=message)
                 )
-                event.level = "debug" if key in said else "info"
+                event.level = "debug" if key in recorded else "info"
         return events
