@@ -6,7 +6,6 @@ import anyio
 
 from okstra.contracts import events as ev
 from okstra.contracts.base import Reason, Status
-from okstra.git import copies
 from okstra.journal.file import Journal
 from okstra.journal.fold import CANCELLED_MESSAGE
 from okstra.journal.projection import publish_current
@@ -72,6 +71,8 @@ def _finish_up(journal: Journal) -> None:
     publish_current(journal)
     if journal.state.workflow is None:
         return
+    from okstra.git import copies  # Imported late: every dispatch loads this module.
+
     # A new supervisor waits for this lock, so no resume starts on copies that are going.
     with locks.locked(journal.layout.workers_lock, shared=True):
         journal.read()
