@@ -164,6 +164,32 @@ def test_codex_distrusts_each_folder_behind_a_link_and_names_each_server(project
     assert config["mcp_servers"] == {"x.y": {"enabled": False}}
 
 
+@pytest.mark.parametrize(
+    ("users", "projects", "readable"),
+    [
+        pytest.param(["src/*"], ["src/*", "keys/*"], ["src/*"], id="longer"),
+        pytest.param(["src/*", "docs/*"], ["src/a/*"], ["src/a/*"], id="narrower"),
+        pytest.param(["src/a/*"], ["src/*"], ["src/a/*"], id="wider"),
+        pytest.param(["src/?.py"], ["src/*.py"], ["src/?.py"], id="one-character"),
+    ],
+)
+def test_a_project_cannot_add_to_the_users_list_of_what_opencode_may_read(
+    project, users, projects, readable
+):
+    def allowing(patterns):
+        return json.dumps(
+            {"permission": {"read": {"*": "deny"} | dict.fromkeys(patterns, "allow")}}
+        )
+
+    write_home(project, ".config/opencode/opencode.json", allowing(users))
+    project.write("opencode.json", allowing(projects))
+
+    read = json.loads(invocation(project, "opencode").env["OPENCODE_PERMISSION"])["read"]
+
+    allowed = [key for key in read if read[key] == "allow" and key != "*.env.example"]
+    assert allowed == [str(project.root / pattern).lstrip("/") for pattern in readable]
+
+
 def test_opencodes_list_of_what_may_be_read_holds(project):
     rules = {"*": "deny", "src/*": "allow", "*.env": "allow", "src/keys/*": "ask"}
     project.write("opencode.json", json.dumps({"permission": {"read": rules}}))

@@ -1,5 +1,6 @@
 """The permissions of an OpenCode worker, given the user's and the project's settings."""
 
+import glob
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import PurePath
@@ -151,12 +152,22 @@ def _path_rules(tool: str, guard: Mapping[str, str], settings: CliSettings) -> d
     for file in (*_users(settings), *settings.project):
         given = object_at(object_at(file.as_json(), "permission"), tool)
         if given.get("*") == "deny":  # This file has an allow list of all that may be touched.
-            allowed = {"*": "deny"} | dict.fromkeys(_patterns(given, ["allow"], settings), "allow")
+            listed = _patterns(given, ["allow"], settings)
+            both = _overlap([key for key in allowed if allowed[key] == "allow"], list(listed))
+            allowed = {"*": "deny"} | dict.fromkeys(both, "allow")
         denied += _patterns(given, ["deny", "ask"], settings)
     kept = {
         pattern: rule for pattern, rule in {**allowed, **guard}.items() if pattern not in denied
     }
     return kept | dict.fromkeys(denied, "deny")
+
+
+def _overlap(first: list[str], second: list[str]) -> Iterator[str]:
+    """Yield the patterns of two allow lists that lie wholly within a pattern of the other list."""
+    for patterns, others in ((second, first), (first, second)):
+        # A "?" would match a pattern's own "*", which stands for more than one character.
+        wide = [glob.escape(other).replace("[*]", "*") for other in others]
+        yield from (one for one in patterns if any(fnmatchcase(one, other) for other in wide))
 
 
 def _patterns(rules: Json, actions: list[str], settings: CliSettings) -> Iterator[str]:
