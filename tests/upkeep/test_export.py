@@ -178,6 +178,28 @@ def test_a_collector_may_accept_in_its_own_words(project, receiver, reply):
     assert project.okstra("export", "--json").json["spans"] == 3
 
 
+def test_a_query_in_the_endpoint_stays_whole_and_is_not_shown(project, receiver):
+    project.dispatch([job("w", "true")])
+    project.env[ENDPOINT] += "/otlp/?key=abc"
+
+    done = project.okstra("export", "--json")
+
+    assert [request.path for request in receiver.requests] == ["/otlp/v1/traces?key=abc"]
+    assert done.json["endpoint"] == f"{receiver.url}/otlp/v1/traces"
+
+
+@pytest.mark.parametrize("value", ["abc%E2%80%9D", "abc%0Adef"])
+def test_a_header_that_cannot_be_sent_is_named_as_the_cause(project, receiver, value):
+    project.dispatch([job("w", "true")])
+    project.env["OTEL_EXPORTER_OTLP_HEADERS"] = f"authorization={value}"
+
+    done = project.okstra("export")
+
+    assert (done.code, receiver.requests) == (1, [])
+    assert "does not allow. Check OTEL_EXPORTER_OTLP_HEADERS" in done.stderr
+    assert "abc" not in done.stderr
+
+
 def test_no_span_of_a_big_run_is_dropped(project, receiver):
     project.dispatch([job(f"w{n}", ["true"]) for n in range(600)])
 

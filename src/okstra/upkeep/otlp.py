@@ -108,12 +108,12 @@ def _refuse_unsupported() -> None:
 
 def _endpoint() -> str:
     variable, url = _setting("ENDPOINT")
-    if "_TRACES_" not in variable:
-        url = f"{(url or _DEFAULT_ENDPOINT).removesuffix('/')}/v1/traces"
     try:
-        parts = urlsplit(url)
+        parts = urlsplit(url or _DEFAULT_ENDPOINT)
+        if "_TRACES_" not in variable:
+            parts = parts._replace(path=f"{parts.path.removesuffix('/')}/v1/traces")
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return url
+            return parts.geturl()
     except ValueError:
         pass
     raise BadInput(f"{variable}: expected a URL such as {_DEFAULT_ENDPOINT}")
@@ -131,7 +131,10 @@ def _timeout() -> float:
 
 @contextmanager
 def _refusing_ignored_settings() -> Iterator[None]:
-    """The SDK only logs a setting that it cannot read. Its log may quote a header's secret."""
+    """Raise for a setting that the SDK cannot read, which it would only log.
+
+    Its log is kept from the user, since it may quote a header's secret.
+    """
     logger, warnings = logging.getLogger("opentelemetry"), BufferingHandler(capacity=2**20)
     warnings.setLevel(logging.WARNING)
     logger.propagate = False
@@ -150,6 +153,9 @@ def _refusing_ignored_settings() -> Iterator[None]:
 def _why_not_accepted(outcome: requests.Response | Exception | None) -> str | None:
     if outcome is None:
         return None
+    if isinstance(outcome, requests.exceptions.InvalidHeader | UnicodeEncodeError):
+        cause = "a header has a character that HTTP does not allow"
+        return f"was sent nothing: {cause}. Check {_setting('HEADERS')[0]}"
     if isinstance(outcome, Exception):
         return f"cannot be reached: {_cause_of(outcome)}. Check OTEL_EXPORTER_OTLP_ENDPOINT"
     status, kind = outcome.status_code, outcome.headers.get("content-type", "").lower()
@@ -163,7 +169,7 @@ def _why_not_accepted(outcome: requests.Response | Exception | None) -> str | No
 
 
 def _rejection_in(body: bytes, kind: str) -> str | None:
-    """Some collectors answer in JSON or with a plain "OK", although they were sent protobuf."""
+    """Say what an answer rejects. Some collectors answer protobuf in JSON, or with "OK"."""
     answer = ExportTraceServiceResponse()
     try:
         if "json" in kind:
@@ -180,11 +186,9 @@ def _rejection_in(body: bytes, kind: str) -> str | None:
 
 
 def _cause_of(error: BaseException) -> str:
-    """The innermost error says it best. The outer ones may also quote the URL or a header."""
+    """Describe the innermost error, since the outer ones may quote the URL or a header."""
     if isinstance(error, requests.Timeout):
         return "it timed out"
-    if isinstance(error, requests.exceptions.InvalidHeader):
-        return "a header has a character that HTTP does not allow"
     while inner := error.__cause__ or error.__context__:
         error = inner
     if isinstance(error, OSError) and not isinstance(error, requests.RequestException):
