@@ -152,6 +152,8 @@ async def test_bad_input_is_a_tool_error_that_lists_the_faults(project):
         ("status", {"run": "--all"}, ["--all"]),
         ("status", {"run": "a\0b"}, ["expected a run id"]),
         ("status", {"projectRoot": "nowhere"}, ["not a folder"]),
+        ("status", {"projectRoot": "~/nowhere"}, [f"{project.home}/nowhere"]),
+        ("dispatch", {"jobsPath": "~/jobs.json"}, [f"{project.home}/jobs.json"]),
         ("logs", {"workers": ["nobody"]}, ["nobody"]),
         ("cancel", {"workers": []}, ["at least one"]),
         ("report", {}, ["has no report"]),

@@ -40,7 +40,8 @@ class CommandLine:
 
     name: str
     flags: Json = field(default_factory=dict)
-    words: Sequence[str] = ()
+    words: Sequence[str | None] = ()
+    """Its positional arguments. One that was not given is None, and is left out."""
     stdin: str = ""
 
     def with_flags(self, **flags: object) -> "CommandLine":
@@ -67,7 +68,7 @@ class CommandLine:
     async def _run(self, root: Path) -> tuple[int, str, list[str]]:
         # -P keeps the project off the import path, as it may have a folder named okstra or click.
         argv = [sys.executable, "-P", "-m", "okstra", self.name, *_spelled(self.flags)]
-        if self.name != "ps":  # For `ps` the flag is a filter.
+        if self.name != "ps":  # For `ps`, the flag would hide the other projects' runs.
             argv.append(f"--project-root={root}")
         if log.output():  # So that the run's supervisor keeps a log too.
             argv += ["--verbose", "--log-format=json"]
@@ -75,7 +76,7 @@ class CommandLine:
         # server's exit, would leave a run with no supervisor, or a change half applied.
         with anyio.CancelScope(shield=True):
             done = await anyio.run_process(
-                [*argv, "--", *self.words],
+                [*argv, "--", *(word for word in self.words if word is not None)],
                 # Given no input at all, the child would inherit the server's stdin.
                 input=self.stdin.encode(errors="replace") or b"\n",
                 cwd=root,

@@ -28,13 +28,13 @@ async def show(root: Path, given: arguments.Show) -> Json:
     """Any report as text: a review, an answer, a plan or a receipt. Or one finding in full."""
     if given.finding and not looks_like_finding_id(given.finding):  # It would pass for a run.
         raise BadInput(f'finding: found {quoted(given.finding)}, expected an id such as "F-001"')
-    text, notes = await CommandLine("show", {"from": given.run}, _any(given.finding)).text(root)
+    text, notes = await CommandLine("show", {"from": given.run}, [given.finding]).text(root)
     return replies.text_page(Printed({"text": text}, notes).with_notes, "text", given.offset)
 
 
 async def diff(root: Path, given: arguments.Diff) -> Json:
     """The patch that a fix, an implementation or a worktree job has made."""
-    command = CommandLine("diff", given.as_flags("run", "offset"), _any(given.run))
+    command = CommandLine("diff", given.as_flags("run", "offset"), [given.run])
     change = (await command.json(root)).with_notes
     if given.stat:
         return replies.list_page(change, "files", given.offset)
@@ -45,7 +45,7 @@ async def diff(root: Path, given: arguments.Diff) -> Json:
 
 async def apply(root: Path, given: arguments.Apply) -> Json:
     """Put a run's change into the user's checkout, if they say so. A conflict changes nothing."""
-    printed = await CommandLine("apply", given.as_flags("run"), _any(given.run)).json(root)
+    printed = await CommandLine("apply", given.as_flags("run"), [given.run]).json(root)
     files = printed.data["files"]
     shown = {"fileCount": len(files), "files": files[: replies.PAGE_ENTRIES]}
     return replies.whole(printed.with_notes | shown)
@@ -60,7 +60,7 @@ async def dismiss(root: Path, given: arguments.Dismiss) -> Json:
 
 async def post(root: Path, given: arguments.Post) -> Json:
     """Start posting a review to its pull request, if the user says so. Nothing is posted twice."""
-    return await start(root, CommandLine("post", given.as_flags("run"), _any(given.run)))
+    return await start(root, CommandLine("post", given.as_flags("run"), [given.run]))
 
 
 async def answer(root: Path, given: arguments.AnswerQuestion) -> Json:
@@ -82,11 +82,7 @@ async def approve(root: Path, given: arguments.Approve) -> Json:
     return replies.whole((await command.json(root)).with_notes)
 
 
-def _any(word: str | None) -> list[str]:
-    return [] if word is None else [word]
-
-
-def _refuse_a_worker(deed: str) -> None:
-    """A worker that was given this server has no user whose words it could pass on."""
+def _refuse_a_worker(action: str) -> None:
+    """Refuse the call inside a worker, which has no user whose words it could pass on."""
     if os.environ.get("OKSTRA_WORKER_ID"):
-        raise BadInput(f"a worker cannot {deed}; only the user can")
+        raise BadInput(f"a worker cannot {action}; only the user can")

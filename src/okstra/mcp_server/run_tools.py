@@ -1,6 +1,7 @@
 """The tools for batches and runs. Each docstring is the description that the host's model reads."""
 
 import json
+import os
 from functools import partial
 from pathlib import Path
 
@@ -39,7 +40,7 @@ async def dispatch(root: Path, given: arguments.Dispatch) -> Json:
         batch = json.dumps(given.options | {"jobs": given.jobs})
         command = CommandLine("dispatch", flags, ["-"], batch)
     elif given.jobs_path is not None and given.jobs is None and not given.options:
-        command = CommandLine("dispatch", flags, [str(root / given.jobs_path)])
+        command = CommandLine("dispatch", flags, [str(root / os.path.expanduser(given.jobs_path))])
     else:
         raise BadInput("give either jobs, with any options, or jobsPath")
     return await start(root, command, as_summary=given.summary)
@@ -87,7 +88,7 @@ async def wait(root: Path, given: arguments.Wait) -> Json:
 async def status(root: Path, given: arguments.StatusQuery) -> Json:
     """A run's status, its counts, and a page of its workers' rows with the failures first."""
     if given.all:
-        listing = CommandLine("status", {"all": True}, [given.run] if given.run else [])
+        listing = CommandLine("status", {"all": True}, [given.run])
         return pages.runs((await listing.json(root)).with_notes, given)
     with JournalReader(await in_thread(find_run, root, given.run)) as journal:
         if given.summary:
@@ -107,14 +108,13 @@ async def logs(root: Path, given: arguments.Logs) -> Json:
 
 async def pause(root: Path, given: arguments.OfRun) -> Json:
     """Let the running jobs end, and start no more until `resume`."""
-    printed = await CommandLine("pause", words=[given.run] if given.run else []).json(root)
+    printed = await CommandLine("pause", words=[given.run]).json(root)
     return await in_thread(_summary_after, root, printed)
 
 
 async def resume(root: Path, given: arguments.Resume) -> Json:
     """Start a run again after a pause, a crash, a limit, a spent budget or a plan's answers."""
-    words = [given.run] if given.run else []
-    return await start(root, CommandLine("resume", given.as_flags("run"), words))
+    return await start(root, CommandLine("resume", given.as_flags("run"), [given.run]))
 
 
 async def cancel(root: Path, given: arguments.Cancel) -> Json:

@@ -50,7 +50,7 @@ async def workflow(root: Path, given: arguments.Workflow) -> Json:
 
 
 def _with_task(name: str, flags: Json, task: str | None) -> CommandLine:
-    """The task goes on stdin, where it can be long and cannot pass for a flag or a path."""
+    """Put the task on stdin, where it can be long and cannot pass for a flag or a path."""
     if task is None:
         return CommandLine(name, flags)
     return CommandLine(name, flags | {"brief": "-"}, stdin=task)

@@ -1,6 +1,7 @@
 """The table of MCP tools, and calling one by its name."""
 
 import inspect
+import os
 from collections.abc import Awaitable, Callable
 from enum import Enum, auto
 from pathlib import Path
@@ -93,7 +94,8 @@ async def call(name: str, raw: Json, root: Path) -> Json:
     given = faults.validate(tool.arguments, raw).model
     if faults or given is None:
         raise BadInput.listing(name, [_with_place(fault, tool.arguments) for fault in faults])
-    return await tool.handler(find_project_root(root / (given.project_root or "")), given)
+    folder = os.path.expanduser(given.project_root or "")  # No shell has seen the arguments.
+    return await tool.handler(find_project_root(root / folder), given)
 
 
 def _with_place(fault: Fault, arguments: type[InProject]) -> Fault:
