@@ -92,7 +92,7 @@ async def complete_workflow(
 async def complete_task(
     request: TaskRequest, project_root: StrPath | None, hooks: TaskHooks
 ) -> Report:
-    """`run_task`, likewise with hooks."""
+    """`run_task`, with the hooks through which `okstra.testing` replaces the workers."""
     if not isinstance(request, TaskRequest):
         raise BadInput(
             f"found a {type(request).__name__}, expected a request such as ReviewRequest"

@@ -149,4 +149,4 @@ class PlannedBatch(Model):
     providers: dict[str, ProviderDefinition] = Field(default_factory=dict)
     """The user's providers, copied here so that editing the config cannot change a resumed run."""
     prices: dict[str, Price] = Field(default_factory=dict, exclude_if=is_empty)
-    """The user's prices, likewise. A workflow has them in its spec."""
+    """The user's prices, copied for the same reason. A workflow has them in its spec."""

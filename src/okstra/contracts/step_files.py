@@ -1,12 +1,12 @@
-"""Reading the JSON files that a lead passes to step commands such as `okstra convergence`."""
+"""Reading a JSON file as a model: a report, or a file that a lead passes to a step command."""
 
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from okstra.contracts import documents
-from okstra.contracts.validation import Faults, M, format_path
-from okstra.util.errors import BadInput, Fault
+from okstra.contracts.validation import Faults, M
+from okstra.util.errors import BadInput
 from okstra.util.files import real_path
 
 _GROUPS_OF_A_RUN = re.compile(r"convergence-groups-(?P<suffix>.+)\.json")
@@ -16,7 +16,7 @@ def read_model(path: Path, model: type[M], *, regular_only: bool = False) -> M:
     """Read a JSON file as a `model`. Raises `BadInput` with every fault if it is not one."""
     text = documents.read_file(path, regular_only=regular_only)
     document = documents.parse_json_object(text, str(path))
-    faults = Faults(Fault(flaw, key=format_path(at)) for at, flaw in document.flaws)
+    faults = Faults.of_flaws(document.flaws)
     value = faults.validate(model, document.value).model
     if faults or value is None:
         raise BadInput.listing(str(path), faults)

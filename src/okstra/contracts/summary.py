@@ -8,7 +8,7 @@ from okstra.contracts.base import FORMAT_VERSION, FormatVersion, Model, Reason, 
 from okstra.contracts.rows import Usage
 
 MAX_SUMMARY_BYTES: Final = 2000
-"""Of the printed line, as UTF-8 and with its newline."""
+"""The limit on the printed line, as UTF-8 and with its newline."""
 
 Need = Literal["answers", "approval", "budget", "dispatch", "limit", "report", "resume"]
 
@@ -47,12 +47,12 @@ class EndedJob(Model):
 
     worker_id: str
     item: str | None = None
-    """Of a job that `forEach` has made."""
+    """It is set for a job that `forEach` has made."""
     status: Status
     reason: Reason | None = None
     attempt: int
     result_path: str | None = None
-    """Of a completed job."""
+    """It is set for a completed job."""
 
 
 class Summary(Model):
@@ -74,7 +74,7 @@ class Summary(Model):
     caveats: list[str] | None = None
     """What the report could not check, or a receipt's failures and conditions."""
     answer: str | None = None
-    """Of `ask`, or of the follow-up that `send` gave."""
+    """The answer of `ask`, or of the follow-up that `send` gave."""
     answer_is_verified: bool | None = None
     gate_result: str | None = None
     open_questions: list[OpenQuestion] | None = None

@@ -40,6 +40,11 @@ class Faults(list[Fault]):
     is_cut_short = False
     """Whether there were too many faults to list, so that looking for more is of no use."""
 
+    @classmethod
+    def of_flaws(cls, flaws: Iterable[tuple[KeyPath, str]]) -> "Faults":
+        """Start with what the parser has found, such as a repeated key."""
+        return cls(Fault(flaw, key=format_path(at)) for at, flaw in flaws)
+
     def guess(self, word: str, candidates: Iterable[str]) -> str | None:
         """Suggest what `word` was meant to be, until the limit on that work is reached.
 

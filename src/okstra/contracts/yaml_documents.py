@@ -102,6 +102,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, name: str) -> BadInput
 
 
 class _Builder:
+    """Builds the documents from the parser's events, and notes the line of each value."""
+
     def __init__(self, name: str, max_bytes: int) -> None:
         self._name, self._max_bytes = name, max_bytes
         self.documents: list[Any] = []

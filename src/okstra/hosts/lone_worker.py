@@ -184,7 +184,7 @@ class LoneWorker:
 
 
 def _deliver(answer: BinaryIO, output_fd: int) -> Failure | None:
-    """Unbuffered, or Python would try a failed write again as it exits, and exit 120."""
+    """Print the answer unbuffered, or Python would retry a failed write at exit, and exit 120."""
     answer.seek(0)
     try:
         while chunk := answer.read(_CHUNK_BYTES):

@@ -14,14 +14,14 @@ from okstra.contracts.config import (
     RoleRouting,
 )
 from okstra.contracts.isolation import WorktreeSetup
-from okstra.contracts.validation import Faults, format_path
+from okstra.contracts.validation import Faults
 from okstra.contracts.workflow_spec import Role
 from okstra.intake.definitions import definition_faults
 from okstra.intake.routing import by_role, role_faults
 from okstra.journal.project import okstra_home
 from okstra.providers.registry import BUILT_IN
 from okstra.util import log
-from okstra.util.errors import BadInput, Fault
+from okstra.util.errors import BadInput
 from okstra.util.text import nearest, quoted
 
 PROJECT_FILE = ".okstra/project.json"
@@ -32,7 +32,7 @@ class MergedConfig:
     """okstra's configuration, merged from the user's `config.json` and the `project.json`."""
 
     root: Path
-    """Of the project."""
+    """The project root."""
     providers: dict[str, ProviderDefinition] = field(default_factory=dict)
     project_providers: set[str] = field(default_factory=set)
     """The providers that only the project defines. They run only when the user names them."""
@@ -41,7 +41,7 @@ class MergedConfig:
     prices: dict[str, Price] = field(default_factory=dict)
     review_rules: list[str] = field(default_factory=list)
     users_review_rules: list[str] = field(default_factory=list)
-    """Those of the user's own config, which hold for a project that names none."""
+    """The rules of the user's own config, which hold for a project that names none."""
     worktree: WorktreeSetup = field(default_factory=WorktreeSetup)
     model_routing: dict[Role, RoleRouting] = field(default_factory=dict)
     dedicated_worker_model: ModelChoice | None = None
@@ -103,7 +103,10 @@ def read_config(path: Path) -> Config:
 
 
 def _read_committed(root: Path, commit: str) -> Config:
-    """A file that git does not track cannot have come with a change, so it is the user's own."""
+    """Read the project's config as a commit has it.
+
+    If the commit has none, an untracked file counts, since it cannot have come with a change.
+    """
     # Imported late: only the review of a pull request needs git for this.
     from okstra.git.command import git
     from okstra.git.repository import Repository
@@ -123,7 +126,7 @@ def parse_config(text: str, source: str) -> Config:
     if not text.strip():
         return Config()
     document = documents.parse_json_object(text, source)
-    faults = Faults(Fault(flaw, key=format_path(at)) for at, flaw in document.flaws)
+    faults = Faults.of_flaws(document.flaws)
     faults += definition_faults(document.value)
     config = faults.validate(Config, document.value).model
     faults += role_faults(config.model_routing if config else {})

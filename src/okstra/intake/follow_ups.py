@@ -33,6 +33,8 @@ _FROM_A_COPY = (
 
 @dataclass(slots=True)
 class _Link:
+    """A follow-up, with the id of the job that it continues."""
+
     entry: JobEntry
     earlier: str
     given: set[str]

@@ -22,7 +22,7 @@ class JobConventions:
         self._notes = notes
 
     def added_to(self, prompt: str, cwd: Path, agents: Mapping[str, Provider]) -> str:
-        """`agents` are the job's provider and its fallbacks, by name."""
+        """Return the prompt with the conventions. `agents` are its provider and fallbacks."""
         cwd = real_path(cwd)
         is_inside = cwd.is_relative_to(self._root)
         root, settings = (self._root, self._settings) if is_inside else (cwd, MergedConfig(cwd))

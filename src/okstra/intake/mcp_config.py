@@ -6,7 +6,7 @@ from typing import Any
 from okstra.contracts import documents
 from okstra.contracts.jobs import JobDefaults
 from okstra.contracts.mcp_servers import McpServer, secrets_in
-from okstra.contracts.validation import Faults, format_path
+from okstra.contracts.validation import Faults
 from okstra.intake.tools import server_faults
 from okstra.providers.settings import without_comments
 from okstra.util import log
@@ -37,7 +37,7 @@ def read_mcp_config(path: Path) -> dict[str, McpServer]:
         document = documents.parse(text, str(path))
     else:
         document = documents.parse_json_object(without_comments(text), str(path))
-    faults = Faults(Fault(flaw, key=format_path(at)) for at, flaw in document.flaws)
+    faults = Faults.of_flaws(document.flaws)
     checked = faults.validate(JobDefaults, {"mcpServers": _servers_in(document.value)}).model
     servers = checked.mcp_servers if checked else {}
     faults.extend(Fault(message, key=key) for key, message in server_faults(servers))

@@ -176,6 +176,7 @@ def _cycles(by_id: dict[str, JobEntry]) -> Iterator[list[str]]:
 
 
 def rival_writers(entries: list[JobEntry], plan: PlannedBatch, root: Path) -> Iterator[Fault]:
+    """Yield a fault for each job that could write in a folder at the same time as another."""
     writers = [entry for entry in entries if entry.job.access != "read" and not entry.job.worktree]
     if len(writers) < 2 or plan.concurrency == 1:
         return

@@ -47,7 +47,7 @@ class Overrides:
     keep_panes: bool = False
     trace: bool = True
     providers: Mapping[str, ProviderDefinition | None] = field(default_factory=dict)
-    """Those that a run has pinned, whatever the config says by now. None is a built-in one."""
+    """The definitions that a run began with, which outrank the config. None means built in."""
 
 
 @dataclass(slots=True)
@@ -58,16 +58,16 @@ class CheckedBatch:
     task_type: str
     plan: PlannedBatch
     prompts: dict[str, str] = field(default_factory=dict)
-    """By digest."""
+    """The text of each prompt, by its digest."""
     environments: dict[str, dict[str, str]] = field(default_factory=dict)
-    """By worker id. Secret."""
+    """Each job's `env`, by worker id. It may hold secrets."""
     warnings: list[str] = field(default_factory=list)
     worktrees: dict[str, WorktreeSetup] = field(default_factory=dict)
-    """By worker id, for the jobs that are to have one."""
+    """The set-up of each job that is to have a worktree, by worker id."""
     continued: dict[str, str] = field(default_factory=dict)
     """The job that each follow-up continues, by worker id. An earlier turn comes first."""
     mcp_servers: dict[str, dict[str, McpServer]] = field(default_factory=dict)
-    """By worker id. Secret."""
+    """Each job's servers, by worker id. They may hold secrets."""
 
 
 def check_batch(
@@ -106,7 +106,7 @@ def _plan_with_follow_ups(
     overrides: Overrides,
     faults: Faults,
 ) -> CheckedBatch:
-    from okstra.intake.follow_ups import FollowUps  # Most batches have none.
+    from okstra.intake.follow_ups import FollowUps  # Imported late: most batches have none.
 
     follow_ups = FollowUps(entries, run, faults)
     checked = _Planner(root, options, overrides, faults, follow_ups.providers).plan(entries)
@@ -119,6 +119,8 @@ def _plan_with_follow_ups(
 
 
 class _Planner:
+    """Turns a batch's entries into planned jobs, and adds what is wrong with them to `faults`."""
+
     def __init__(
         self,
         root: Path,
@@ -162,7 +164,8 @@ class _Planner:
             providers={name: own for name, own in self._providers_used.items() if own},
         )
         if self._providers_used and not self._overrides.providers:
-            from okstra.intake.budgets import blind_spots, routes_of  # Commands never need it.
+            # Imported late: a batch of plain commands never needs it.
+            from okstra.intake.budgets import blind_spots, routes_of
 
             plan.prices = self._settings.prices
             self._warnings += blind_spots(

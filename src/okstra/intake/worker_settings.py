@@ -24,7 +24,10 @@ def gather_settings(
     is_remote: bool = False,
     starts_outside: bool = False,
 ) -> CliSettings:
-    """`is_copy` says that `cwd` is in a checkout that okstra made. It blocks, so use a thread."""
+    """Read the CLI's settings for a worker in `cwd`. It blocks, so call it in a thread.
+
+    `is_copy` says that `cwd` is in a checkout that okstra made.
+    """
     checkout = _Checkout(real_path(cwd), real_path(project_root), is_copy=is_copy)
     ignored: list[Path] = []
     git_ignored: list[Path] = []
@@ -64,7 +67,10 @@ class _Checkout:
         self.originals = tuple(top for top in self._tops if top != self.top)
 
     def files(self, names: tuple[str, ...]) -> Iterator[SettingsFile]:
-        """A copy lacks the files that git ignores, and a change may have edited the others."""
+        """Yield every version of the settings files with these names, from `cwd` upward.
+
+        A copy lacks the files that git ignores, and a change may have edited the others.
+        """
         home = real_path(Path.home())  # What is there is the user's own.
         for folder in (self.cwd, *self.cwd.parents):
             if not folder.is_relative_to(self.top) or folder == home:

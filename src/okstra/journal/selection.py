@@ -13,7 +13,8 @@ class UnknownWorker(BadInput):
     def __init__(self, worker_id: str, known: Collection[str]) -> None:
         guess = nearest(worker_id, known)
         names = ", ".join(map(quoted, list(known)[:10])) + (", …" if len(known) > 10 else "")
-        hint = f"Did you mean {quoted(guess, 140)}?" if guess else f"The workers are: {names}"
+        listing = f"The workers are: {names}" if known else "The run has no workers"
+        hint = f"Did you mean {quoted(guess, 140)}?" if guess else listing
         super().__init__(
             f"unknown worker: no row has the workerId {quoted(worker_id, 140)}. {hint}"
         )

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from okstra.providers.acp_permissions import ToolCall, choose_option, is_allowed, mode_for
-from okstra.util.loose_json import Json, number_at, object_at, objects_at, text_at
+from okstra.util.loose_json import Json, number_at, object_at, objects_at, parse_object, text_at
 
 PROTOCOL_VERSION = 1
 MAX_LINE_BYTES = 4 * 2**20
@@ -41,9 +41,9 @@ class AcpTurn(NamedTuple):
     cwd: str
     access: str
     version: str
-    """okstra's own, which the agent is told."""
+    """okstra's version, which the agent is told."""
     mcp_servers: list[Json]
-    """In the protocol's shape."""
+    """The job's servers, as the protocol describes them."""
     session_id: str | None = None
     model: str | None = None
     variant: str | None = None
@@ -367,12 +367,8 @@ class AcpClient:
 
 
 def _parse(line: bytes) -> Json:
-    try:
-        message = json.loads(line.decode(errors="replace"))
-    except (ValueError, RecursionError):
-        return {}
-    is_valid = isinstance(message, dict) and isinstance(message.get("id"), str | int | None)
-    return message if is_valid else {}
+    message = parse_object(line.decode(errors="replace")) or {}
+    return message if isinstance(message.get("id"), str | int | None) else {}
 
 
 def _counts(usage: Json) -> Json:

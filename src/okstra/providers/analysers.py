@@ -4,7 +4,6 @@ Neither reads the project's own config.
 """
 
 import json
-from contextlib import suppress
 from urllib.parse import quote
 
 from okstra.contracts.config import ProviderDefinition
@@ -12,7 +11,7 @@ from okstra.providers.base import AgentOptions, Invocation, Notice
 from okstra.providers.custom import CustomProvider, SarifDecoder
 from okstra.util.document_size import MAX_SARIF_BYTES, check_analyser_output
 from okstra.util.errors import BadInput
-from okstra.util.loose_json import Json, count_at, objects_at, text_at
+from okstra.util.loose_json import Json, count_at, objects_at, parse_object, text_at
 
 _LEVELS = {"HIGH": "error", "MEDIUM": "warning"}
 _NOT_THE_PROJECTS = ["venv", "node_modules", "site-packages", "build", "dist"]
@@ -83,9 +82,8 @@ class _BanditDecoder(SarifDecoder):
             # Keep the oversized output, so that it is refused for its size and not as broken JSON.
             self._report = self._json
             return []
-        with suppress(ValueError, RecursionError):
-            if isinstance(report := json.loads(self._json), dict) and "results" in report:
-                return super().feed_stdout(json.dumps(_as_sarif(report)).encode())
+        if "results" in (report := parse_object(self._json) or {}):
+            return super().feed_stdout(json.dumps(_as_sarif(report)).encode())
         return []
 
 

@@ -3,7 +3,6 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import PurePath
@@ -16,7 +15,7 @@ from okstra.journal.retry import Failure
 from okstra.providers.settings import NO_SETTINGS, CannotStart, CliSettings
 from okstra.providers.shell_sandbox import ShellScript
 from okstra.providers.spending import Request, TranscriptPlace
-from okstra.util.loose_json import Json
+from okstra.util.loose_json import Json, parse_object
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -82,16 +81,9 @@ class Invocation:
 
     def with_json_env(self, env: dict[str, str]) -> dict[str, str]:
         return env | {
-            name: json.dumps(_object_in(env.get(name, "")) | keys)
+            name: json.dumps((parse_object(env.get(name, "")) or {}) | keys)
             for name, keys in self.json_env.items()
         }
-
-
-def _object_in(text: str) -> Json:
-    with suppress(ValueError, RecursionError):
-        if isinstance(value := json.loads(text), dict):
-            return value
-    return {}
 
 
 @dataclass(frozen=True, slots=True)

@@ -103,8 +103,7 @@ class Claude(Provider):
         allowed = ["Bash"] if job.access == "shell" else []
         allowed += [f"mcp__{name}" for name in job.mcp_servers]
         argv += ["--allowedTools", *allowed] if allowed else []
-        # These are not put in --settings, where one invalid value of the user's would void them
-        # all.
+        # These are not in --settings, where one invalid value of the user's would void them all.
         denied = claude_settings.deny_rules(job.settings)
         denied += claude_settings.tool_rules(job.settings) if allowed else []
         argv += ["--disallowedTools", *denied] if denied else []
@@ -318,7 +317,7 @@ class ClaudeDecoder(streams.EventDecoder):
         usage.tool_uses = self._tool_uses
         usage.cost_usd = number_at(self._result or {}, "total_cost_usd")
         # `modelUsage` runs on over a session, and `usage` does not. If they agree, it has not.
-        of_this_turn = _tokens({"usage": object_at(self._result or {}, "usage")})
+        of_this_turn = usage_of_reply(object_at(self._result or {}, "usage"))
         is_own = self._result is None or of_this_turn.total_tokens == usage.total_tokens
         return DecodedOutcome(self._failure(exit_code, now), usage, self._session_id, is_own)
 
@@ -370,6 +369,11 @@ class ClaudeDecoder(streams.EventDecoder):
 
 def _is_capped(result: Json) -> bool:
     return result.get("subtype") == "error_max_budget_usd"
+
+
+def usage_of_reply(counts: Json) -> Usage:
+    """Read a `usage` object of the API, as the stream and the transcripts have it."""
+    return _tokens({"usage": counts})
 
 
 def _tokens(result: Json) -> Usage:

@@ -98,7 +98,7 @@ class Codex(Provider):
             return None
         with suppress(ValueError, TypeError):  # Without its time, it may be of an earlier turn.
             if datetime.fromisoformat(text_at(record, "timestamp")) >= since:
-                usage = _tokens(object_at(payload, "usage"))
+                usage = usage_of_reply(object_at(payload, "usage"))
         return Request(text_at(payload, "response_id"), text_at(payload, "model"), usage)
 
     def sandbox_fault(self, output: str) -> CannotStart | None:
@@ -236,7 +236,7 @@ class CodexDecoder(streams.EventDecoder):
             self._reads.succeeded()
 
     def reading(self, exit_code: int, now: datetime) -> DecodedOutcome:
-        usage = _tokens(object_at(self._turn_end or {}, "usage"))
+        usage = usage_of_reply(object_at(self._turn_end or {}, "usage"))
         usage.tool_uses = self._tool_uses
         return DecodedOutcome(self._failure(exit_code, now), usage, self._thread_id)
 
@@ -262,7 +262,8 @@ class CodexDecoder(streams.EventDecoder):
         return self._model in words and not any(sign in text for sign in other_trouble)
 
 
-def _tokens(usage: Json) -> Usage:
+def usage_of_reply(usage: Json) -> Usage:
+    """Read a `usage` object, as the stream and the transcripts have it."""
     if not usage:
         return Usage()
     read = count_at(usage, "cached_input_tokens")

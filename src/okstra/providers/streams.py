@@ -11,7 +11,7 @@ from okstra.journal.retry import Failure
 from okstra.providers.base import AnswerPart, DisplayText, Notice, ProgressNotice
 from okstra.providers.failures import failure_from_stderr
 from okstra.providers.spending import RequestTally
-from okstra.util.loose_json import Json, text_at
+from okstra.util.loose_json import Json, parse_object, text_at
 from okstra.util.text import one_line
 
 MAX_EVENT_BYTES = 4 * 2**20
@@ -168,7 +168,7 @@ class EventDecoder(ABC):
                     DisplayText("[an event too large to show; it is in the log]"),
                 ]
             elif text := line.decode(errors="replace").strip():
-                event = _parse_event(text)
+                event = parse_object(text)
                 if event is None and text.startswith("{"):
                     self._note_loss(line[:_HEAD_BYTES])
                 notices += [DisplayText(text)] if event is None else self._decode(event)
@@ -189,14 +189,6 @@ class EventDecoder(ABC):
         code = _EXITS_AFTER_A_SIGNAL.get(exit_code, exit_code)
         failure = failure_from_stderr(code, str(self._stderr), now)
         return failure or Failure(Reason.RESULT_MISSING, "it exited without a final answer")
-
-
-def _parse_event(text: str) -> Json | None:
-    try:
-        event = json.loads(text)
-    except (ValueError, RecursionError):
-        return None
-    return event if isinstance(event, dict) else None
 
 
 def session_id_at(event: Json, key: str) -> str | None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from okstra.contracts import documents
 from okstra.contracts.dismissals import DISMISSED_FILE, MAX_DISMISSALS, Dismissal, DismissedFile
 from okstra.contracts.report import Finding, Report
-from okstra.contracts.validation import Faults, format_path
+from okstra.contracts.validation import Faults
 from okstra.journal.project import make_tasks_dir
 from okstra.review.rules.dismissing import id_of, still_open
 from okstra.util import files, locks
@@ -47,7 +47,7 @@ def parse_dismissals(text: str, name: str) -> DismissedFile:
     except BadInput as error:
         cause = str(error).removesuffix(", or write the file as TOML")  # This one must be JSON.
         raise BadInput(f"{cause}. {_REPAIR}") from None
-    faults = Faults(Fault(flaw, key=format_path(at)) for at, flaw in document.flaws)
+    faults = Faults.of_flaws(document.flaws)
     stored = faults.validate(DismissedFile, document.value).model
     if stored and not faults:
         stored.dismissals = _tidied(stored.dismissals)

@@ -1,1 +1,1 @@
-"""Upkeep of runs and the machine: `doctor`, `prune`, `trace-cleanup` and `token-usage`."""
+"""Upkeep: `doctor`, `prune`, `trace-cleanup`, `token-usage`, `cost` and `export`."""

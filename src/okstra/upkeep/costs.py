@@ -69,7 +69,7 @@ def _catch_up(layout: RunLayout, problems: list[str]) -> list[CostRecord]:
 
 
 def _has_agents(layout: RunLayout) -> bool:
-    """A search is far quicker than a fold, and the biggest runs are those of plain commands."""
+    """Whether a run may have agents. A search spares the fold of a big run of plain commands."""
     with (
         layout.journal.open("rb") as file,
         mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text,
@@ -124,7 +124,7 @@ _KEYS: dict[Grouping, Callable[[CostRecord], str]] = {
 
 
 def _rows(records: Iterable[CostRecord], by: Grouping) -> list[CostRow]:
-    """Days are in their order. Otherwise the dearest comes first."""
+    """Total the records by group. Days are in date order, and other rows dearest first."""
     groups: dict[str, list[CostRecord]] = defaultdict(list)
     for record in records:
         groups[_KEYS[by](record)].append(record)

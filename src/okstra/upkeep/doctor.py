@@ -113,7 +113,7 @@ def _check_workers(usable: list[str], roster: list[str], *, is_needed: bool) -> 
 
 
 def _agents_to_try(roster: list[str], usable: list[str], settings: MergedConfig) -> list[str]:
-    """A project's own providers are left out, since they run only when the user names them."""
+    """List the routes for `--live`, less a project's own providers, which run only when named."""
     in_roster = {Route.parse(route).provider for route in roster}
     others = [
         name for name in usable if name not in in_roster and name not in settings.project_providers
@@ -130,7 +130,7 @@ def _agents_to_try(roster: list[str], usable: list[str], settings: MergedConfig)
 def _check_built_in(
     name: str, provider: Provider, root: Path, *, has_own_settings: bool = False
 ) -> ProviderStatus:
-    """`has_own_settings` says that it may bring a login which no check would see."""
+    """Check a built-in CLI. With `has_own_settings`, it may have a login that no check sees."""
     version, obstacle = installation = inspect_installation(provider, root)
     if obstacle:
         detail = f"{version}, but {obstacle.cause}" if version else obstacle.cause
@@ -157,16 +157,15 @@ def _check_extended(name: str, definition: ProviderDefinition, root: Path) -> Pr
 def _check_login(
     name: str, provider: Provider, version: str, *, is_logged_in: bool | None
 ) -> tuple[CheckResult, bool]:
-    """The check, and whether a job that names the provider could succeed."""
+    """Return the check, and whether a job that names the provider could succeed."""
     if is_logged_in:
         return CheckResult(name, "ok", f"{version}, logged in"), True
     by_key = f", or set {provider.key_variable}" if provider.key_variable else ""
     log_in = f"start `{readiness.program_of(provider)}` and log in{by_key}"
     if readiness.has_own_login(provider) is False:
         fix = "set the variable that `env_key` names in its config"
-        return CheckResult(
-            name, "warning", f"{version}, but its model provider has no key", fix
-        ), False
+        detail = f"{version}, but its model provider has no key"
+        return CheckResult(name, "warning", detail, fix), False
     if provider.login_check:
         why = "its login check gives no answer" if is_logged_in is None else "not logged in"
         return CheckResult(name, "warning", f"{version}, {why}", log_in), False
@@ -175,7 +174,7 @@ def _check_login(
 
 
 def _check_use(name: str, provider: Provider) -> list[CheckResult]:
-    """What does not stop a usable CLI, but may surprise its user."""
+    """Check for what does not stop a usable CLI, but may surprise its user."""
     results = [_check_shell(name, provider)]
     if variable := readiness.key_over_subscription(provider):
         detail = f"{variable} is set, so its key is billed and your subscription is not used"

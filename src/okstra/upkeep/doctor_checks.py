@@ -14,7 +14,14 @@ from okstra.backends.base import BackendUnavailable
 from okstra.backends.cmux import Cmux, named_socket
 from okstra.backends.ray import access
 from okstra.git import registry
-from okstra.git.command import OLDEST_GIT, GitError, GitTimedOut, git, require_supported_git
+from okstra.git.command import (
+    OLDEST_GIT,
+    GitError,
+    GitTimedOut,
+    git,
+    git_or_none,
+    require_supported_git,
+)
 from okstra.git.worktree_admin import Worktree, read_line
 from okstra.intake.config import PROJECT_FILE, MergedConfig, load_settings
 from okstra.intake.readiness import find_program, version_of
@@ -69,19 +76,14 @@ def check_repository(root: Path, *, is_needed: bool) -> CheckResult:
     grade = grade_if_missing(is_needed=is_needed)
     try:
         git(root, "rev-parse", "--show-toplevel", LC_ALL="C")
-    except GitError as error:
-        make_one = "run `git init`, and commit the project"
-        remedy = make_one if error.is_outside_a_repository else "make `git status` work there"
-        return CheckResult("repository", grade, str(error), remedy)
-    except GitTimedOut as error:
-        return CheckResult("repository", grade, str(error), "make `git status` work there")
-    try:
-        commit = git(root, "rev-parse", "--verify", "--short", "HEAD")
-    except GitError as error:
-        log.swallowed(error)
+        commit = git_or_none(root, "rev-parse", "--quiet", "--verify", "--short", "HEAD")
+    except (GitError, GitTimedOut) as error:
+        fix = "make `git status` work there"
+        if isinstance(error, GitError) and error.is_outside_a_repository:
+            fix = "run `git init`, and commit the project"
+        return CheckResult("repository", grade, str(error), fix)
+    if commit is None:
         return CheckResult("repository", grade, "it has no commit", "make one with `git commit`")
-    except GitTimedOut as error:
-        return CheckResult("repository", grade, str(error), "make `git status` work there")
     return CheckResult("repository", "ok", f"HEAD is {commit}")
 
 
@@ -112,17 +114,15 @@ def check_config(root: Path) -> tuple[list[CheckResult], MergedConfig]:
     try:
         settings = load_settings(root)
     except BadInput as error:
-        return [CheckResult("config", "failure", str(error), "correct that file")], MergedConfig(
-            root
-        )
+        failure = CheckResult("config", "failure", str(error), "correct that file")
+        return [failure], MergedConfig(root)
     paths = (okstra_home() / "config.json", root / PROJECT_FILE)
     read = ", ".join(str(path) for path in paths if path.exists())
     ignored = [
         CheckResult("config", "warning", text, "remove that entry") for text in settings.warnings
     ]
-    return ignored or [
-        CheckResult("config", "ok", read or "no files, so the defaults apply")
-    ], settings
+    found = CheckResult("config", "ok", read or "no files, so the defaults apply")
+    return ignored or [found], settings
 
 
 def check_project(root: Path) -> CheckResult:

@@ -35,7 +35,7 @@ _BY_SUPERVISOR = (
     ev.AttemptSession,
     ev.AttemptEnded,
 )
-_AFTERTHOUGHTS = (ev.SessionObserved, ev.UsageObserved, ev.OnFinishStarted, ev.OnFinishEnded)
+_LATE_EVENTS = (ev.SessionObserved, ev.UsageObserved, ev.OnFinishStarted, ev.OnFinishEnded)
 """These may be recorded long after a run, and do not make it any longer."""
 
 
@@ -86,7 +86,7 @@ class Trace:
                 yield from self._end_closed_jobs(event, state)
         if isinstance(event, _BY_SUPERVISOR):
             self._supervisor_seen_at = event.ts
-        if not isinstance(event, _AFTERTHOUGHTS):
+        if not isinstance(event, _LATE_EVENTS):
             run.ended_at = max(run.ended_at, event.ts)
 
     def finish(self, state: RunState, status: RunStatus) -> Iterator[TraceSpan]:
@@ -161,7 +161,10 @@ def _round_span(run: TraceSpan, event: ev.RoundStarted) -> TraceSpan:
 
 
 def _name_and_id(job: JobState) -> tuple[str, str]:
-    """The id of a group's job, or of its follow-up, quotes its item, which may be a prompt."""
+    """Return a job's name and id for its span, without the item, which may be a prompt.
+
+    The id of a group's job, or of its follow-up, quotes that item.
+    """
     first = job.conversation.members[0] if job.conversation and not job.plan.group else job
     if group := first.plan.group:
         return group, f"{group}-{first.id.rpartition('-')[2]}"

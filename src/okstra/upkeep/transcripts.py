@@ -1,6 +1,5 @@
 """The token usage in a host agent's transcript, in a form that is the same for every host."""
 
-import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,7 +9,7 @@ from typing import NamedTuple
 
 from okstra.contracts.rows import Usage
 from okstra.util import files, log
-from okstra.util.loose_json import Json, text_at
+from okstra.util.loose_json import Json, parse_object, text_at
 
 _LONGEST_LINE = 32 * 2**20
 """A longer line is read in pieces, which do not parse and so are skipped."""
@@ -72,12 +71,7 @@ def records(path: Path) -> Iterator[Json]:
     """Yield each line that is a JSON object. Lines are split as bytes, as they may hold U+2028."""
     with log.suppress(OSError), path.open("rb") as file:
         while line := file.readline(_LONGEST_LINE):
-            try:
-                record = json.loads(line.decode(errors="replace"))
-            except (ValueError, RecursionError) as error:
-                log.swallowed(error)
-                continue
-            if isinstance(record, dict):
+            if record := parse_object(line.decode(errors="replace")):
                 yield record
 
 

@@ -1,16 +1,15 @@
 """Reading Claude Code's transcripts, which are `projects/<folder>/<session>.jsonl`."""
 
-import json
 import os
 import re
 from collections.abc import Collection, Iterator
 from datetime import datetime
 from pathlib import Path
 
-from okstra.contracts.rows import Usage
+from okstra.providers.claude import usage_of_reply
 from okstra.upkeep.transcripts import TOOL_USE, Transcript, records, time_at, written_since
 from okstra.util import log
-from okstra.util.loose_json import Json, count_at, object_at, objects_at, text_at
+from okstra.util.loose_json import Json, object_at, objects_at, parse_object, text_at
 
 SESSION_VARIABLE = "CLAUDE_CODE_SESSION_ID"
 _LONGEST_FOLDER_NAME = 200
@@ -55,7 +54,7 @@ def _read(path: Path, session: str) -> Transcript:
         elif kind == "assistant":
             if usage := object_at(message, "usage"):
                 reply_id = text_at(message, "id") or text_at(record, "uuid")
-                transcript.add_usage(reply_id, record, _tokens(usage))
+                transcript.add_usage(reply_id, record, usage_of_reply(usage))
             for block in objects_at(message, "content"):
                 if text_at(block, "type") == "tool_use":
                     transcript.add_usage(text_at(block, "id"), record, TOOL_USE)
@@ -63,21 +62,11 @@ def _read(path: Path, session: str) -> Transcript:
 
 
 def _meta_of(subagent: Path) -> Json:
-    with log.suppress(OSError, ValueError, RecursionError):
-        if isinstance(meta := json.loads(subagent.with_suffix(".meta.json").read_bytes()), dict):
-            return meta
+    with log.suppress(OSError):
+        return parse_object(subagent.with_suffix(".meta.json").read_bytes()) or {}
     return {}
 
 
 def _text_of(message: Json) -> str:
     blocks = (text_at(block, "text") for block in objects_at(message, "content"))
     return text_at(message, "content") or "\n".join(blocks)
-
-
-def _tokens(usage: Json) -> Usage:
-    return Usage.of_tokens(
-        uncached=count_at(usage, "input_tokens"),
-        cache_read=count_at(usage, "cache_read_input_tokens"),
-        cache_write=count_at(usage, "cache_creation_input_tokens"),
-        output=count_at(usage, "output_tokens"),
-    )

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator
 from datetime import datetime
 from pathlib import Path
 
-from okstra.contracts.rows import Usage
+from okstra.providers.codex import usage_of_reply
 from okstra.upkeep.transcripts import TOOL_USE, Transcript, records, time_at, written_since
-from okstra.util.loose_json import Json, count_at, object_at, text_at
+from okstra.util.loose_json import Json, object_at, text_at
 
 SESSION_VARIABLE = "CODEX_THREAD_ID"
 _TOOL_CALLS = ("function_call", "custom_tool_call")
@@ -51,17 +51,6 @@ def _read_usage(transcript: Transcript, record: Json) -> None:
     payload = object_at(record, "payload")
     # The `token_count` events are ignored, since they repeat these as running totals.
     if text_at(record, "type") == "token_usage_record" and (usage := object_at(payload, "usage")):
-        transcript.add_usage(text_at(payload, "response_id"), record, _tokens(usage))
+        transcript.add_usage(text_at(payload, "response_id"), record, usage_of_reply(usage))
     elif text_at(payload, "type") in _TOOL_CALLS:
         transcript.add_usage(text_at(payload, "call_id"), record, TOOL_USE)
-
-
-def _tokens(usage: Json) -> Usage:
-    read = count_at(usage, "cached_input_tokens")
-    written = count_at(usage, "cache_write_input_tokens")
-    return Usage.of_tokens(
-        uncached=max(0, count_at(usage, "input_tokens") - read - written),  # It includes both.
-        cache_read=read,
-        cache_write=written,
-        output=count_at(usage, "output_tokens"),
-    )

@@ -3,11 +3,21 @@
 A value of the wrong type is treated as missing.
 """
 
+import json
 from typing import Any
 
 Json = dict[str, Any]
 KeyPath = tuple[str | int, ...]
 """The keys and indexes that lead from the top of a document to one value."""
+
+
+def parse_object(text: str | bytes | bytearray) -> Json | None:
+    """Parse a JSON object. Return None for any other value, and for text that is not JSON."""
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
 
 
 def object_at(parent: Json, key: str) -> Json:
