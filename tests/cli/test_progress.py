@@ -14,6 +14,7 @@ from okstra.contracts.base import Status
 from okstra.contracts.rows import Usage
 from okstra.journal.file import JournalReader
 from okstra.journal.project import find_run
+from okstra.journal.state import RunState
 from tests.panel import Panel
 from tests.support import OKSTRA, REPOSITORY, agent, held, job, wait_until
 
@@ -49,6 +50,16 @@ def test_a_run_of_the_release_is_told_in_plain_words(project, sample, run, step)
 
     assert f"] {step}\n" in told
     assert not JARGON.search(told)
+
+
+def test_progress_survives_the_state_that_a_failed_write_has_dropped(project):
+    project.dispatch([job("w", "true")])
+    with JournalReader(find_run(project.root, None)) as journal:
+        narrator, events = Narrator(journal), journal.read()
+        journal.state = RunState()
+
+        assert list(narrator.tell(events)) == []
+        assert narrator.standing(events[-1].ts).total == 0
 
 
 def test_a_big_batch_takes_few_lines_and_says_where_the_other_failures_are(project):

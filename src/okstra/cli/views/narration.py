@@ -120,7 +120,8 @@ class Narrator:
     def tell(self, events: Iterable[ev.Event]) -> Iterator[Line]:
         for event in events:
             self._began = self._began or event.ts
-            if event.level == "debug":
+            # A failed write drops the journal's state, which then lacks the event's job or batch.
+            if event.level == "debug" or event.seq > self._journal.state.seq:
                 continue
             is_about_job = isinstance(event, ev.WorkerEvent)
             line = self._about_job(event) if is_about_job else self._about_run(event)
