@@ -52,9 +52,9 @@ class Trial:
             must.nothing_is_lost(moment, last)
         must.completed_jobs_ran_to_their_end(last, entries)
         must.nothing_is_repeated(last.completed, entries)
+        must.no_attempts_overlap(entries)
         must.each_call_is_counted_once(self.project)
         must.nothing_starts_in_a_pause(last.events)
-        must.no_attempts_overlap(entries)
         must.users_work_is_untouched(self._users_own, self._look_at_users_own())
         if self.scenario.has_report:
             must.run_is_valid(self.project)
