@@ -206,6 +206,7 @@ def test_translations(answer, original):
     kind=st.sampled_from([dict[str, list[float]], list[str], list, str, int, bool]),
 )
 @example(answer='{"a": [1e999]}', kind=dict[str, list[float]])
+@example(answer=json.dumps({"a": [10**400]}), kind=dict[str, list[float]])
 def test_a_typed_answer_that_is_accepted_can_be_journaled(answer, kind):
     with suppress(InvalidAnswer):
         assert json.dumps(to_stored(read_value(answer, kind), kind), allow_nan=False)

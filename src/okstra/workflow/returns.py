@@ -54,8 +54,11 @@ def read_value(answer: str, returns: Any) -> Any:
             continue
         text = json.dumps(candidate)
         try:
-            json.dumps(candidate, allow_nan=False)  # No step or result could hold NaN or infinity.
-            values.append((len(text), adapter.validate_json(text)))
+            value = adapter.validate_json(text)
+            # No step or result could hold NaN or infinity, which a huge number also turns into.
+            given = adapter.dump_python(value, exclude_unset=True, warnings=False)
+            json.dumps(given, allow_nan=False, skipkeys=True, default=str)
+            values.append((len(text), value))
         except ValidationError as error:
             faults.append((len(text), describe_errors(error)))
         except Exception as error:  # That check, or a validator of the user's, has tripped.
