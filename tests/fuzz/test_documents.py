@@ -63,7 +63,8 @@ jobs:
     command: [echo, {item}]
   - workerId: !!str b
     provider: claude
-    inputs: [a]
+    dependsOn: [a]
+    inputs: true
     model: ~
     prompt: |-
       Why?
