@@ -210,6 +210,17 @@ def test_stdout_is_protocol_only_and_a_pending_wait_does_not_keep_it(project, en
     assert is_alive(worker)
 
 
+def test_a_host_that_goes_away_before_its_reply_gets_no_traceback(project):
+    server = project.start("mcp", stdin=subprocess.PIPE)
+    server.stdout.close()
+    hello = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": HELLO}
+    print(json.dumps(hello), file=server.stdin)
+    server.stdin.close()
+    server.stdin = server.stdout = None  # They are closed, and the fixture would use them.
+
+    assert (server.stderr.read(), server.wait(30)) == ("", 0)
+
+
 def test_without_the_sdk_only_serving_fails(project):
     project.write("hidden/mcp.py", "raise ModuleNotFoundError(name='mcp')")
     project.env["PYTHONPATH"] = str(project.root / "hidden")

@@ -8,6 +8,7 @@ from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
 from okstra.mcp_server import replies, tools
+from okstra.util import log
 from okstra.util.errors import OkstraError, describe_os_error
 from okstra.util.version import VERSION
 
@@ -23,8 +24,11 @@ _ALWAYS_ASK = {"anthropic/requiresUserInteraction": True}
 
 
 def serve(root: Path) -> None:
-    """Answer on stdio until stdin closes."""
-    anyio.run(_serve, root, backend="trio")
+    """Answer on stdio until the host goes away."""
+    try:
+        anyio.run(_serve, root, backend="trio")
+    except* (BrokenPipeError, ConnectionResetError, anyio.BrokenResourceError) as errors:
+        log.swallowed(errors.exceptions[0])  # It left while a reply was on its way.
 
 
 async def _serve(root: Path) -> None:
