@@ -135,10 +135,7 @@ def with_lines(faults: list[Fault], document: ParsedDocument) -> list[Fault]:
 
 
 def run_of_metadata(document: ParsedDocument, root: Path) -> str | None:
-    """Return the run that the batch's prompts were written for.
-
-    Faults are left for `read_shape`.
-    """
+    """Return the run that the batch's prompts were written for. `read_shape` reports any fault."""
     with log.suppress(BadInput):
         jobs = (raw for raw in _split(document.value, "", Faults())[1] if isinstance(raw, dict))
         return next((meta.run_id for raw in jobs if (meta := read_meta(raw, root))), None)

@@ -46,7 +46,6 @@ BRIDGE = str(PurePath(__file__).parents[1] / "backends/acp_bridge.py")
 TURN_VARIABLE = "OKSTRA_ACP_TURN"
 """It tells the bridge what to ask. That may hold secrets, which any user could read in an argv."""
 _AUTH_REQUIRED, _METHOD_NOT_FOUND = -32000, -32601
-_SHOWN_LINE_CHARACTERS = 4096
 _UNAVAILABLE = (Reason.AUTH, Reason.RATE_LIMITED, Reason.QUOTA_EXHAUSTED)
 
 
@@ -118,20 +117,21 @@ class AcpDecoder(streams.EventDecoder):
         self._tokens = Usage()
         self._cost: float | None = None
         self._tool_uses = 0
-        self._agent = self._unshown = self._unknown_method = self._refused_tool = ""
+        self._display = streams.DisplayBuffer()
+        self._agent = self._unknown_method = self._refused_tool = ""
         self._ending: Json = {}
 
     def feed_stdout(self, data: bytes) -> list[Notice]:
         notices = super().feed_stdout(data)
         # Some agents send the end of their text after their reply, so the answer waits for the end.
         if not data and self._ending.get("type") == "result":
-            notices += [*self._show_text(), self._draft.answer()]
+            notices += [*self._display.flush(), self._draft.answer()]
         return notices
 
     def _decode(self, event: Json) -> Iterator[Notice]:
         kind = text_at(event, "type")
         if kind not in ("text", "working", "usage", "cost"):
-            yield from self._show_text()
+            yield from self._display.flush()
         match kind:
             case "session":
                 self._agent = text_at(event, "agent")
@@ -162,16 +162,7 @@ class AcpDecoder(streams.EventDecoder):
     def _take_text(self, text: str) -> Iterator[Notice]:
         self._draft.add(text)
         yield ProgressNotice()
-        lines, newline, self._unshown = (self._unshown + text).rpartition("\n")
-        if newline:
-            yield DisplayText(lines)
-        if len(self._unshown) > _SHOWN_LINE_CHARACTERS:
-            yield from self._show_text()
-
-    def _show_text(self) -> Iterator[Notice]:
-        if self._unshown:
-            yield DisplayText(self._unshown)
-        self._unshown = ""
+        yield from self._display.add(text)
 
     def _take_tool(self, kind: str, event: Json) -> Iterator[Notice]:
         tool, title = one_line(text_at(event, "kind"), 60), one_line(text_at(event, "title"), 200)

@@ -99,14 +99,7 @@ class Claude(Provider):
 
     def invocation(self, job: AgentOptions) -> Invocation:
         claude_settings.check_endpoint(job.settings, self.own_env)
-        argv = ["claude", *_STREAM, *_ACCESS[job.access]]
-        allowed = ["Bash"] if job.access == "shell" else []
-        allowed += [f"mcp__{name}" for name in job.mcp_servers]
-        argv += ["--allowedTools", *allowed] if allowed else []
-        # These are not in --settings, where one invalid value of the user's would void them all.
-        denied = claude_settings.deny_rules(job.settings)
-        denied += claude_settings.tool_rules(job.settings) if allowed else []
-        argv += ["--disallowedTools", *denied] if denied else []
+        argv = ["claude", *_STREAM, *_tool_options(job)]
         # Otherwise `@path` in a prompt sends that file to the model, from anywhere on the disk.
         env = {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}
         kept, files = claude_settings.without_permissions(job.settings, self.own_env), {}
@@ -146,6 +139,20 @@ class Claude(Provider):
 
     def decoder(self, model: str | None) -> "ClaudeDecoder":
         return ClaudeDecoder()
+
+
+def _tool_options(job: AgentOptions) -> list[str]:
+    """Return the options that say which tools the job has, and what they may not touch."""
+    allowed = ["Bash"] if job.access == "shell" else []
+    allowed += [f"mcp__{name}" for name in job.mcp_servers]
+    # These are not put in --settings, where one invalid value of the user's would void them all.
+    denied = claude_settings.deny_rules(job.settings)
+    denied += claude_settings.tool_rules(job.settings) if allowed else []
+    return [
+        *_ACCESS[job.access],
+        *(["--allowedTools", *allowed] if allowed else []),
+        *(["--disallowedTools", *denied] if denied else []),
+    ]
 
 
 class ClaudeDecoder(streams.EventDecoder):

@@ -43,7 +43,6 @@ _STATUS_ON_STDERR = re.compile(
     rb"(?:Attempt \d+ failed with status|  (?:status|code):) ([45]\d\d)\b"
 )
 _STDERR_LINE_BYTES = 64 * 1024
-_SHOWN_LINE_CHARACTERS = 4096
 
 
 class Gemini(Provider):
@@ -158,7 +157,7 @@ class GeminiDecoder(streams.EventDecoder):
         self._session_id: str | None = None
         self._tool_uses = 0
         self._open_reads: set[str] = set()
-        self._unshown = ""
+        self._display = streams.DisplayBuffer()
         self._http_status = 0
         self._trouble = ""
         self._result: Json | None = None
@@ -181,14 +180,14 @@ class GeminiDecoder(streams.EventDecoder):
                 self._http_status, self._trouble = 0, ""
                 self._draft.add(text_at(event, "content"))
                 yield ProgressNotice()
-                yield from self._show(text_at(event, "content"))
+                yield from self._display.add(text_at(event, "content"))
             case "tool_use":
                 self._http_status, self._trouble = 0, ""
                 self._tool_uses += 1
                 self._draft = streams.AnswerBuffer()
                 if event.get("tool_name") in gemini_settings.READ_TOOLS:
                     self._open_reads.add(text_at(event, "tool_id"))
-                yield from self._show("\n")
+                yield from self._display.flush()
                 yield from streams.tool_call(text_at(event, "tool_name"), event.get("parameters"))
             case "tool_result":
                 self._tool_result(event)
@@ -200,7 +199,7 @@ class GeminiDecoder(streams.EventDecoder):
                 self._result = event
                 for model, stats in object_at(object_at(event, "stats"), "models").items():
                     self.tally.add(model, _tokens(stats) if isinstance(stats, dict) else Usage())
-                yield from self._show("\n")
+                yield from self._display.flush()
                 if event.get("status") == "success":
                     yield self._draft.answer()
                 yield Finished()
@@ -212,14 +211,6 @@ class GeminiDecoder(streams.EventDecoder):
         elif call_id in self._open_reads:
             self._reads.failed(text_at(object_at(event, "error"), "message"))
         self._open_reads.discard(call_id)
-
-    def _show(self, delta: str) -> Iterator[Notice]:
-        """Yield the text for display a line at a time, since deltas break anywhere."""
-        lines, _, self._unshown = (self._unshown + delta).rpartition("\n")
-        if lines:
-            yield DisplayText(lines)
-        if len(self._unshown) > _SHOWN_LINE_CHARACTERS:
-            yield from self._show("\n")
 
     def reading(self, exit_code: int, now: datetime) -> DecodedOutcome:
         usage = _tokens(object_at(self._result or {}, "stats"))

@@ -19,6 +19,7 @@ MAX_DRAFT_BYTES = 16 * 2**20
 _HEAD_BYTES = 512
 _STDERR_TAIL_BYTES = 8 * 1024
 _SESSION_ID_CHARACTERS = 200
+_SHOWN_LINE_CHARACTERS = 4096
 _EXITS_AFTER_A_SIGNAL = {129: -1, 130: -2, 137: -9, 143: -15}
 _FORGIVEN_FAILURES = 1
 """How many failed reads are harmless. A prompt often holds all that is needed."""
@@ -86,6 +87,25 @@ class LineSplitter:
             self._partial.clear()
         else:
             self._partial += piece
+
+
+class DisplayBuffer:
+    """A buffer that shows a stream's text a line at a time, since its pieces break anywhere."""
+
+    def __init__(self) -> None:
+        self._rest = ""
+
+    def add(self, text: str) -> Iterator[Notice]:
+        lines, newline, self._rest = (self._rest + text).rpartition("\n")
+        if newline:
+            yield DisplayText(lines)
+        if len(self._rest) > _SHOWN_LINE_CHARACTERS:
+            yield from self.flush()
+
+    def flush(self) -> Iterator[Notice]:
+        rest, self._rest = self._rest, ""
+        if rest:
+            yield DisplayText(rest)
 
 
 class StderrTail:
