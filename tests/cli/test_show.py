@@ -8,7 +8,7 @@ import pytest
 from okstra.contracts.dismissals import DISMISSED_FILE
 from okstra.render.plain_text import TerminalFormat, to_text
 from okstra.tasks.render import as_text, finding_as_text
-from tests.panel import DISPUTED, DOUBLE, INJECTION
+from tests.panel import DISPUTED, DOUBLE, INJECTION, INVENTED
 from tests.render.test_writers import every_block
 from tests.review.report.samples import assert_in_order, saying, wordy
 from tests.support import REPOSITORY
@@ -70,6 +70,16 @@ def test_a_finding_that_was_dismissed_since_says_so(project, reviewed):
     project.write(DISMISSED_FILE, "<<<<<<< HEAD\n")
     shown = project.okstra("show", "1")
     assert (shown.code, "a merge has left a conflict" in shown.stderr) == (0, True)
+
+
+def test_an_outvoted_finding_is_not_offered_for_a_fix(project, panel):
+    panel.seat("ann", INVENTED, reverify={})
+    panel.seat("bob", reverify={"refund": "DISAGREE counter-evidence"})
+    panel.seat("cy", reverify={"refund": "DISAGREE counter-evidence"})
+    panel.run()
+
+    assert "refuted" in project.okstra("fix", "F-001").stderr
+    assert project.okstra("show", "F-001").stdout.endswith(f"Next:   okstra show {RUN}\n")
 
 
 def test_an_older_report_names_its_run_in_the_next_commands(project, panel, reviewed):

@@ -39,6 +39,8 @@ def report_text(root: Path, stored: StoredReport, since: SinceReport) -> str:
 def finding_text(root: Path, report: Report, finding: Finding, since: SinceReport) -> str:
     name, named = finding.finding_id, naming(root, report, finding)
     news, commands = [], [f"okstra fix {named}", f'okstra dismiss {named} --reason "TEXT"']
+    if finding.is_outvoted:  # It does not count, so there is nothing to fix or to dismiss.
+        commands = []
     if finding in report.fixed_findings:
         news, commands = ["Fixed: this review found that the code no longer has it."], []
     elif where := since.changed.get(name):
