@@ -211,7 +211,7 @@ class Run:
         if self._journal.state.owes_on_finish:
             from okstra.tasks.on_finish import run_if_due  # Imported late: few runs have one.
 
-            await run_if_due(self._journal, is_interrupted=is_interrupted)
+            await run_if_due(self._journal, self.notes.append, is_interrupted=is_interrupted)
 
     def _is_supervised_elsewhere(self) -> bool:
         """Whether another process supervises work that this request waits for."""

@@ -165,3 +165,18 @@ def test_a_run_that_finds_nothing_points_to_ask(panel):
     done = panel.project.okstra("run", "How is a card charged?", "--workers", "ann")
 
     assert 'okstra ask "QUESTION"' in done.stdout
+
+
+def test_json_has_the_answer_or_says_why_not(panel):
+    for name in ("ann", "bob"):
+        seat(panel, name, "Through the gateway.", CHARGES)
+
+    for done in (ask(panel, "--json"), panel.project.okstra("wait", "--json")):
+        assert (done.json["answer"], done.json["answerIsVerified"]) == (
+            "Through the gateway.",
+            True,
+        )
+
+    Path(done.json["reportDataPath"]).write_text("{")
+    damaged = panel.project.okstra("status", "--json")
+    assert ("answer" in damaged.json, "cannot be read" in damaged.stderr) == (False, True)

@@ -174,3 +174,12 @@ def test_a_suggestion_stays_out_of_the_json_error(okstra, line):
     error = json.loads(stdout)
     assert error == {"ok": False, "error": re.search("Error: (.*)", stderr)[1], "faults": []}
     assert "Did you mean" in stderr
+
+
+def test_review_takes_the_flags_of_a_plan_without_listing_them():
+    review = main.okstra.get_command(click.Context(main.okstra), "review")
+
+    context = review.make_context("review", ["--planner", "ann", "--max-repairs", "3"])
+
+    assert (context.params["planner"], context.params["max_repairs"]) == ("ann", 3)
+    assert not re.search("--planner|--max-repairs", review.get_help(context))

@@ -17,7 +17,10 @@ def named(text):
     """The commands of the `Next:` lines, which must be the last."""
     found = re.search(r"^Next:   (.*(?:\n        .*)*)\n\Z", text, re.MULTILINE)
     assert found, text
-    return [line.strip() for line in found[1].splitlines()]
+    commands = [line.strip() for line in found[1].splitlines()]
+    advised = re.findall(r"^    (okstra \S+) ", text, re.MULTILINE)
+    assert not any(command.startswith(tuple(advised)) for command in commands), text
+    return commands
 
 
 def paste(project, command):
@@ -61,6 +64,34 @@ def test_a_stopped_batch_leads_to_its_end(project, how):
 
     assert named(said or ending) == named(ending)
     assert "2 completed" in follow(project, ending, "resume").stdout
+
+
+def test_a_dry_run_leads_to_the_real_one_and_prune_to_its_deletion(project):
+    planned = dispatch(project, [job("w", "touch ran")], "--dry-run", "--request-id", "it's me")
+    assert not (project.root / "ran").exists()
+
+    follow(project, planned.stdout, "dispatch")
+    listed = project.okstra("prune", "--older-than", "0s")
+
+    assert (project.root / "ran").exists()
+    assert follow(project, listed.stdout, "prune").stdout.splitlines()[-1].startswith("deleted 1")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["dispatch", "-"],
+        ["map", "--command", "echo {item}"],
+        ["map", "--glob", "*.txt", "--command", "true\ntrue"],
+    ],
+    ids=["jobs-on-stdin", "items-on-stdin", "two-lines"],
+)
+def test_a_dry_run_names_no_command_that_would_do_something_else(project, words):
+    project.write("a.txt", "")
+
+    planned = project.okstra(*words, "--dry-run", input=json.dumps([job("w", "true")]))
+
+    assert planned.stdout.endswith("\nTo start it, repeat the command without --dry-run.\n")
 
 
 def test_a_paused_batch_leads_to_its_end(project):
@@ -107,7 +138,8 @@ def test_a_plan_leads_through_its_question_to_an_approval(project):
     question = {"id": "C-001", "question": "Which currency?"}
     draft = {"implementationPlanning": plan_of(stage(1, "Send one key"))}
     panel.seat("ann", plan=draft | {"clarificationItems": [question]}, replan=draft)
-    asked = project.okstra("plan", "Charge once.", "--workers", "ann")
+    planned = project.okstra("plan", "Charge once.", "--dry-run", "--workers", "ann")
+    asked = follow(project, planned.stdout, "plan")
 
     ready = follow(project, asked.stdout, "answer", "resume")
 

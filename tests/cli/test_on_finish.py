@@ -2,6 +2,13 @@
 
 import json
 
+import anyio
+import pytest
+
+from okstra.contracts.records import FinishCommand
+from okstra.journal.file import Journal
+from okstra.journal.project import find_run
+from okstra.tasks import on_finish
 from tests.support import agent, held, is_alive, job, wait_until
 
 NOTE = ("--on-finish", "cat >> heard")
@@ -93,3 +100,26 @@ def test_it_may_resume_the_run_in_the_background(project):
     project.release("a")
     wait_until(lambda: len(project.events("on-finish.ended")) == 2)
     assert heard(project) == ["failed", "completed"]
+
+
+@pytest.mark.parametrize("is_interrupted", [False, True])
+async def test_a_locked_journal_delays_it_and_never_drops_it(project, monkeypatch, is_interrupted):
+    project.dispatch([job("a", "true")])
+    monkeypatch.setattr(on_finish, "_LOCK_WAIT_SECONDS", 0.05)
+    layout, warnings = find_run(project.root, None), []
+
+    async def run():
+        await on_finish.run_if_due(journal, warnings.append, is_interrupted=is_interrupted)
+
+    with Journal(layout) as journal, Journal(layout) as other:
+        on_finish.set_command(journal, FinishCommand(command=NOTE[1], timeout_seconds=30))
+        async with anyio.create_task_group() as group:
+            with other.locked():
+                group.start_soon(run)
+                await anyio.wait_all_tasks_blocked()
+                await anyio.sleep(0.2)
+
+    if is_interrupted:
+        assert ("was not run" in warnings.pop(), heard(project)) == (True, [])
+        project.okstra("resume")
+    assert (warnings, heard(project)) == ([], ["completed"])

@@ -49,6 +49,8 @@ def test_a_blind_vote_decides_between_candidates_that_pass(shop, project):
     assert (ending(done), winner_of(done)) == ((0, "passed"), "bravo")
     alpha, bravo = contest_of(done)["candidates"]
     assert (alpha["reason"], bravo["votes"]) == ("it got 0 votes, against 1", 1)
+    assert "] Candidate 2: Making the change with bravo\n" in done.stderr
+    assert " for candidate 1\n" in done.stderr
     assert "wordy" in shop.file_on(done.json["branch"], "notes.txt")
     assert shop.file_on(alpha["branch"], "calc.sh") == MENDED
     assert (shop.users_own(), shop.worktrees()) == (before, [])

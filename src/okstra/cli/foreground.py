@@ -64,7 +64,7 @@ def _print_summary(run: Run, progress: ProgressPrinter, amend: Amend) -> RunStat
 def _run_in_foreground(
     run: Run, progress: ProgressPrinter, show: Show | None, amend: Amend, *, as_json: bool
 ) -> int:
-    signum, halt = None, None
+    signum, halt, notes_told = None, None, len(run.notes)
     run.listen(progress.on_event)
     try:
         with terminal.stdout_kept_clean(as_json):
@@ -76,6 +76,8 @@ def _run_in_foreground(
     except RunHalted as error:
         halt = str(error)
         progress.remark(halt)
+    for note in run.notes[notes_told:]:
+        progress.remark(note)
     if options.wants_summary():
         _print_summary(run, progress, amend)
     elif show is None:
@@ -128,7 +130,7 @@ def _detach(
     if show:
         show(snapshot)
     elif snapshot.status is not RunStatus.IN_PROGRESS:
-        print_outcome(snapshot, state, as_json=as_json)
+        print_outcome(snapshot, state)
     else:
         name = run_to_type(snapshot)
         text = f"{run.id} runs in the background\nState:  {snapshot.team_state_path}"

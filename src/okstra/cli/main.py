@@ -102,7 +102,8 @@ def _run(arguments: list[str]) -> int:
     wants_json = name == "worker-liveness" or ("--json" in arguments and name != "logs")
     try:
         _refuse_undecodable(arguments)
-        return int(okstra.main(arguments, prog_name="okstra", standalone_mode=False) or 0)
+        # The arguments are the context's object, for a command that tells how to repeat it.
+        return int(okstra.main(arguments, "okstra", standalone_mode=False, obj=arguments) or 0)
     except SystemExit as request:
         return request.code if isinstance(request.code, int) else 1
     except click.ClickException as error:

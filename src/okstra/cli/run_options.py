@@ -19,6 +19,7 @@ from okstra.api import Run
 from okstra.cli import options, short_output, terminal
 from okstra.cli.command_classes import Argument
 from okstra.cli.foreground import drive
+from okstra.cli.views.next_commands import after_dry_run
 from okstra.contracts import documents
 from okstra.contracts.backends import BackendName
 from okstra.contracts.findings import SEVERITIES
@@ -397,8 +398,10 @@ class OutputOptions:
             return 0
         for note in validated.notes:
             terminal.say(f"okstra: {note}")
-        as_json = json.dumps({"ok": True, "dryRun": True} | facts)
-        terminal.emit(as_json if self.as_json else printable("\n".join(lines)))
+        if self.as_json:
+            terminal.emit(json.dumps({"ok": True, "dryRun": True} | facts))
+        else:
+            terminal.emit(after_dry_run(printable("\n".join(lines))))
         return 0
 
 

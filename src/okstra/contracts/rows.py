@@ -180,6 +180,9 @@ class Snapshot(WorkflowResult):
     attach_command: str | None = None
     close_panes_command: str | None = None
     report_data_path: str | None = _only_if_set()
+    answer: str | None = _only_if_set()
+    """The answer of `ask`. The command line adds it from the report."""
+    answer_is_verified: bool | None = _only_if_set()
     unattributed_changes: list[str] | None = _only_if_set()
     """Paths that changed in a shared folder while agents ran there."""
     waits: list[str] | None = _only_if_set()

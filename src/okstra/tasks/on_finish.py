@@ -1,7 +1,9 @@
 """`--on-finish`: running the user's command once for each time that a run ends or stops."""
 
+import math
 import subprocess
 import sys
+from collections.abc import Callable
 from functools import partial
 
 import anyio
@@ -42,23 +44,43 @@ def set_command(journal: Journal, command: FinishCommand) -> list[str]:
     return ["this --on-finish replaces the run's earlier one"] if earlier else []
 
 
-async def run_if_due(journal: Journal, *, is_interrupted: bool = False) -> None:
+async def run_if_due(
+    journal: Journal, warn: Callable[[str], None], *, is_interrupted: bool = False
+) -> None:
     """Run the command, unless the run goes on or somebody has run it for this ending.
 
-    Call it without owning the run, so that the command can resume it. Its failure is journaled.
+    Call it without owning the run, so that the command can resume it. Its failure is journaled,
+    and what cannot be journaled goes to `warn`.
     """
-    with log.suppress(OSError, OkstraError):
-        totals = None
-        with anyio.move_on_after(_LOCK_WAIT_SECONDS, shield=True):
+    untold: str | None = (
+        "--on-finish was not run, as another process held the run's journal; "
+        "it runs after the next `okstra resume` or `okstra cancel`"
+    )
+    try:
+        # Nobody else may come to run the command, so only an interrupt cuts this wait short.
+        patience = _LOCK_WAIT_SECONDS if is_interrupted else math.inf
+        with anyio.move_on_after(patience, shield=is_interrupted) as wait:
             totals = await under_lock(journal, partial(_claim, journal))
+        if wait.cancelled_caught:
+            return
+        untold = None
         if totals is None:
             return
         run = partial(_run, journal.layout, totals, is_interrupted=is_interrupted)
         with anyio.CancelScope(shield=is_interrupted):
-            fault = await anyio.to_thread.run_sync(run)
+            untold = fault = await anyio.to_thread.run_sync(run)
         ended = ev.OnFinishEnded(message=fault, level="warning" if fault else "debug")
-        with anyio.move_on_after(_LOCK_WAIT_SECONDS, shield=True):
+        with (
+            log.suppress(OSError, OkstraError),
+            anyio.move_on_after(_LOCK_WAIT_SECONDS, shield=True),
+        ):
             await under_lock(journal, lambda: journal.append([ended]))
+            untold = None
+    except (OSError, OkstraError) as error:
+        untold = one_line(f"--on-finish could not be run: {error}")
+    finally:
+        if untold:
+            warn(untold)
 
 
 def _claim(journal: Journal) -> Totals | None:

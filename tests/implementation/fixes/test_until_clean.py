@@ -49,6 +49,9 @@ def test_defect_that_a_fix_brings_in_is_fixed_by_the_next_pass(reviewed):
         (["F-002"], []),
     ]
     assert results(done) == {"F-001": "proved", "F-002": "proved"}
+    for step in ("Pass 1: Proving the fix", "Pass 2: Making the change", "Pass 2: Reviewing"):
+        assert step in done.stderr
+    assert "No review" not in done.stderr
     assert (reviewed.users_own(), reviewed.worktrees()) == (before, [])
     reviewed.assert_valid()
     applied = reviewed.project.okstra("apply")

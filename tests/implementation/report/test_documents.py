@@ -5,6 +5,7 @@ import re
 import pytest
 from hypothesis import example, given, settings
 
+from okstra.cli.views.after_report import after_report
 from okstra.contracts.report import Report
 from okstra.tasks.render import terminal_summary
 from tests.implementation.report.samples import (
@@ -39,7 +40,7 @@ def shown(report, form):
     return " ".join(html.unescape(re.sub("<[^>]*>", " ", page)).split())
 
 
-@pytest.mark.parametrize("form", [*DOCUMENTS, "terminal"])
+@pytest.mark.parametrize("form", DOCUMENTS)
 @pytest.mark.parametrize(
     ("report", "command"),
     [
@@ -65,6 +66,16 @@ def test_there_is_one_next_command(report, command, form):
 
     assert command in document
     assert len(re.findall("okstra run --|okstra implement|okstra resume|git push", document)) == 1
+
+
+@pytest.mark.parametrize("outcome", ["passed", "failed"])
+@pytest.mark.parametrize("sample", [implementation, verification, handoff])
+def test_the_terminal_names_the_next_command_once(sample, outcome, tmp_path):
+    report = sample(outcome=outcome)
+
+    said = "\n".join([terminal_summary(report), *after_report(tmp_path, report)])
+
+    assert len(re.findall("okstra run --|okstra implement|okstra resume|git push", said)) == 1
 
 
 @pytest.mark.parametrize("form", DOCUMENTS)

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from okstra.cli.views.after_report import after_report
 from okstra.journal.layout import RunLayout, beside
 from okstra.planning.report.conclusion import conclude
 from okstra.tasks.render import terminal_summary
@@ -26,7 +27,7 @@ def commands(text):
     return re.findall(r"okstra (?:answer|resume|approve|plan-verify) [^<\n]*", html.unescape(text))
 
 
-@pytest.mark.parametrize("render", [RENDERERS["md"], RENDERERS["html"], terminal_summary])
+@pytest.mark.parametrize("render", [RENDERERS["md"], RENDERERS["html"]])
 @pytest.mark.parametrize("language", ["en", "ko"])
 @pytest.mark.parametrize(
     ("votes", "questions", "expected"),
@@ -46,7 +47,7 @@ def test_the_commands_fit_the_state(render, language, votes, questions, expected
     assert commands(render(planned(votes, questions, language=language))) == expected
 
 
-@pytest.mark.parametrize("render", [RENDERERS["md"], RENDERERS["html"], terminal_summary])
+@pytest.mark.parametrize("render", [RENDERERS["md"], RENDERERS["html"]])
 @pytest.mark.parametrize("language", ["en", "ko"])
 @pytest.mark.parametrize(
     ("setback", "questions", "expected"),
@@ -62,6 +63,34 @@ def test_the_commands_get_past_a_setback(render, language, setback, questions, e
     made = planned(REFUSED, questions, language=language, repair={"setback": setback})
 
     assert commands(render(made)) == expected
+
+
+@pytest.mark.parametrize("language", ["en", "ko"])
+@pytest.mark.parametrize(
+    ("votes", "questions", "setback", "advised", "last"),
+    [
+        ({}, [], None, [], ["approve"]),
+        (REFUSED, [question(1), question(2)], None, [], ["answer", "answer", "resume"]),
+        ({}, [question(1, blocks="none")], None, [ANSWER, RESUME], ["approve"]),
+        ({}, [question(1, status="answered")], None, [], ["resume"]),
+        (REFUSED, [], None, [], ["plan-verify"]),
+        (REFUSED, [], "votes-failed", [], ["resume"]),
+        (
+            REFUSED,
+            [question(1)],
+            "repair-failed",
+            [f"{RESUME} --retry-failed"],
+            ["answer", "resume"],
+        ),
+    ],
+)
+def test_the_terminal_names_each_command_once(language, votes, questions, setback, advised, last):
+    made = planned(votes, questions, language=language, repair={"setback": setback})
+    summary = terminal_summary(made)
+
+    assert commands(summary) == advised
+    assert [command.split()[1] for command in after_report(Path.cwd(), made)] == last
+    assert not re.search(":\n(?!    okstra)", summary)
 
 
 def test_a_command_names_the_markdown_file_of_its_run_as_one_word():

@@ -34,6 +34,8 @@ def command(question: str | None, brief: str | None, **given: Any) -> int:
     where they differ. The answer comes first, and then what is disputed.
 
     Exits 0 with an answer, and 1 with none. The run's task key is `ask`, unless you give another.
+    With --json it prints the run's snapshot, with `answer`, `answerIsVerified` and
+    `reportDataPath`.
 
     Examples:
         okstra ask "How does a refund reach the ledger?"

@@ -38,7 +38,10 @@ def command(
         async def cancel() -> None:
             cancelled.extend(await opened.cancel(*workers))
 
-        if signum := run_until_interrupted(cancel):
+        signum = run_until_interrupted(cancel)
+        for note in opened.notes:
+            terminal.say(f"okstra: {note}")
+        if signum:
             return 128 + signum
         if options.wants_summary():
             summary = read_summary(opened.journal)

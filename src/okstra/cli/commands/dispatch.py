@@ -10,6 +10,7 @@ from okstra import api
 from okstra.cli import options, short_output, terminal
 from okstra.cli.command_classes import Argument, Command
 from okstra.cli.foreground import drive
+from okstra.cli.views.next_commands import after_dry_run
 from okstra.contracts.backends import BackendName
 from okstra.contracts.batch import PlannedBatch, PlannedJob, Route
 from okstra.contracts.jobs import MAX_CONCURRENCY
@@ -72,6 +73,7 @@ def command(
     as_json: bool,
     log_format: str | None,
     project_root: str | None,
+    has_read_stdin: bool = False,
 ) -> int:
     """The whole file is checked before anything starts. `okstra worker-dispatch` is another name
     for this command.
@@ -94,7 +96,10 @@ def command(
             return 0
         for warning in checked.warnings:
             terminal.say(f"okstra: {warning}")
-        terminal.emit(_plan_as_json(checked) if as_json else _plan_as_text(checked.plan))
+        if as_json:
+            terminal.emit(_plan_as_json(checked))
+        else:
+            terminal.emit(after_dry_run(_plan_as_text(checked.plan), has_read_stdin=has_read_stdin))
         return 0
     submitted = api.submit(
         jobs,

@@ -108,9 +108,8 @@ def command(
         "retries": retries,
     }
     assert dispatch.command.callback
-    return int(
-        dispatch.command.callback(NamedDocument(ParsedDocument([job]), "okstra map"), **of_dispatch)
-    )
+    jobs = NamedDocument(ParsedDocument([job]), "okstra map")
+    return int(dispatch.command.callback(jobs, has_read_stdin=glob is None, **of_dispatch))
 
 
 command.params += [param for param in dispatch.command.params if isinstance(param, click.Option)]

@@ -5,7 +5,7 @@ import click
 from okstra.cli import options, terminal
 from okstra.cli.command_classes import Command
 from okstra.cli.views.next_commands import as_next, with_next
-from okstra.cli.views.summary import print_snapshot, print_summary, read_snapshot
+from okstra.cli.views.summary import print_summary, read_snapshot
 from okstra.contracts.base import Status
 from okstra.journal.file import Journal
 from okstra.journal.project import find_project_root, find_run
@@ -40,7 +40,7 @@ def command(run: str | None, as_json: bool, project_root: str | None) -> int:
     for note in notes:
         terminal.say(f"okstra: {note}")
     if as_json:
-        print_snapshot(seen, journal.state, as_json=True)
+        terminal.emit(seen.model_dump_json())
     elif seen.paused:
         running, queued = seen.counts[Status.IN_PROGRESS], seen.counts[Status.QUEUED]
         jobs = f"{pluralize(running, 'job')} still running, {queued:,} queued"

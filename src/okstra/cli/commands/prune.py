@@ -1,6 +1,7 @@
 """`okstra prune`: delete the files of old runs, and idle worktrees."""
 
 import json
+import shlex
 from typing import NamedTuple
 
 import click
@@ -8,6 +9,7 @@ import click
 from okstra.cli import options, terminal
 from okstra.cli.command_classes import Command
 from okstra.cli.views.inventory import entry, size_text
+from okstra.cli.views.next_commands import typed_arguments, with_next
 from okstra.journal.project import find_project_root
 from okstra.upkeep import disk, idle_worktrees
 from okstra.util import clock
@@ -93,6 +95,7 @@ class _Pruned(NamedTuple):
         lines += [f"{idle.folder}  {size_text(idle.size)}" for idle in self.worktrees]
         also = f" and {pluralize(len(self.worktrees), 'worktree')}" if self.worktrees else ""
         amount = f"{pluralize(len(self.runs), 'run')}{also}, {size_text(self.size)}"
-        hint = "; add --yes to do so" if lines else ""
-        total = f"deleted {amount}" if self.is_deleted else f"would delete {amount}{hint}"
-        return "\n".join([*lines, total])
+        text = "\n".join([*lines, f"{'deleted' if self.is_deleted else 'would delete'} {amount}"])
+        if self.is_deleted or not lines:
+            return text
+        return with_next(text, shlex.join(["okstra", *typed_arguments(), "--yes"]))

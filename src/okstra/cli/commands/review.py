@@ -39,7 +39,7 @@ def _is_a_path(word: str) -> bool:
     cls=_WithPaths,
     sections={
         "Gating, as in CI": "--fail-on --allow-incomplete --min-workers --baseline",
-        "The kind of review": "--type --max-parts --report-writer --planner --max-repairs",
+        "The kind of review": "--type --max-parts --report-writer",
     },
 )
 @click.option("--staged", is_flag=True, help="Review only what is staged.")
@@ -122,6 +122,12 @@ def command(
     if number or post:
         _add_pull_request(choices, output.root, number, post=post)
     return output.start(task_type_named(given["task_type"]).request(**choices))
+
+
+# These concern only `--type implementation-planning`, for which `okstra plan` is the usual way.
+for _option in command.params:
+    if isinstance(_option, click.Option) and _option.name in ("planner", "max_repairs"):
+        _option.hidden = True
 
 
 def _add_pull_request(

@@ -63,7 +63,7 @@ def command(
         seen = read_snapshot(journal, every_row=False)
     if failed:
         seen.workers = list(filter(has_failed, seen.workers))
-    print_snapshot(seen, journal.state, as_json=False)
+    print_snapshot(seen, journal.state)
     return 0
 
 

@@ -27,8 +27,9 @@ _BUSY_SHARE = 0.04
 @options.run_argument
 @options.project_root
 def command(run: str | None, project_root: str | None) -> int:
-    """The view has the run's rounds, its workers and the newest events. It ends with the run. Press
-    q to leave sooner, and the run goes on. Without a terminal it prints each event.
+    """The view has the current step, its workers and the newest lines of progress. It ends with the
+    run. Press q to leave sooner, and the run goes on. Without a terminal it prints only the lines
+    of progress. `okstra logs --follow` prints every event.
 
     Examples:
         okstra watch
@@ -38,8 +39,8 @@ def command(run: str | None, project_root: str | None) -> int:
         if terminal.can_redraw(terminal.STDOUT):
             _show_frames(journal)
         else:
-            _print_events(journal)
-        print_snapshot(read_snapshot(journal, every_row=False), journal.state, as_json=False)
+            _print_lines(journal)
+        print_snapshot(read_snapshot(journal, every_row=False), journal.state)
     return 0
 
 
@@ -52,7 +53,7 @@ def _new_events(journal: JournalReader) -> Iterator[tuple[list[Event], bool]]:
         yield events, is_live
 
 
-def _print_events(journal: JournalReader) -> None:
+def _print_lines(journal: JournalReader) -> None:
     narrator = Narrator(journal)
     for events, is_live in _new_events(journal):
         lines = list(narrator.tell(events))

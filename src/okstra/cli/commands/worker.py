@@ -135,7 +135,9 @@ def finish(
         if journal.state.owes_on_finish and not journal.state.needs_supervisor:
             from okstra.tasks.on_finish import run_if_due  # Imported late: few runs have one.
 
-            run_until_interrupted(lambda: run_if_due(journal))
+            run_until_interrupted(
+                lambda: run_if_due(journal, lambda note: terminal.say(f"okstra: {note}"))
+            )
     return int(row.status != status)
 
 

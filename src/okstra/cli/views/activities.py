@@ -32,7 +32,7 @@ _DUTIES = {
     "implement": _Duty("change", "Making the change with {who}"),
     "fix": _Duty("another try", "Fixing what failed, with {who}"),
     "review": _Duty("review", "Reviewing the change with {who}"),
-    "vote": _Duty("vote", "Choosing the best of the attempts"),
+    "vote": _Duty("vote", "Voting on the best candidate"),
     "check": _Duty("check", "Running the checks"),
     "conformance": _Duty("check", "Running the plan's own checks"),
     "canary": _Duty("test of a check", "Testing that the checks notice a broken change"),
@@ -47,7 +47,10 @@ CHECKS = ("check", "conformance")
 """The duties whose jobs complete whatever their exit code, which is the verdict."""
 _STAGE = re.compile(r"(?:^|-)s(\d+)-")
 _PART = re.compile(r"-part-(\d+)")
-_PROOF_FOLDER = re.compile(r"-proof-\d+-[0-9a-f]{10}$")
+_PASS = re.compile(r"(?:pass|review)-(\d+)-")
+_CANDIDATE_FOLDER = re.compile(r"-s\d+-c(\d+)$")
+_PROOF_FOLDER = re.compile(r"-proof-\d+-[0-9a-f]+$")
+_PROVING = "Proving the fix: its tests should fail where it is left out"
 _COMMAND_WIDTH = 60
 
 
@@ -74,12 +77,13 @@ def job_name(state: RunState, job: JobState) -> JobName:
             return JobName(item, (plan.group or "") if len(state.groups) > 1 else "")
         return JobName(job.id)
     what = _DUTIES[plan.duty_id or ""].noun
-    if plan.duty_id in CHECKS and job.exit_code:
+    if _is_a_proof(job):
+        what = "proof of the fix"
+    elif plan.duty_id in CHECKS and job.exit_code:
         what = "failed check"
     if part := _PART.search(job.id):
         what += f", part {part[1]}"
-    if stage := _stage_of(state, job):
-        what += f", stage {stage}"
+    what = ", ".join([what, *_place_of(state, job)])
     # A command's own text comes last, after the shell and any sandbox.
     who = f"`{one_line(plan.command[-1], _COMMAND_WIDTH)}`" if plan.command else str(job.route)
     return JobName(who, what)
@@ -106,8 +110,9 @@ def heading(state: RunState, batch: BatchState) -> str:
             by_duty.setdefault(job.plan.duty_id or "", []).append(job)
     first, *others = (_doing(state.workflow.spec, *duty) for duty in by_duty.items())
     text = ", and ".join([first, *(other[0].lower() + other[1:] for other in others)])
-    stages = {_stage_of(state, job) for job in jobs}
-    return f"Stage {stage}: {text}" if len(stages) == 1 and (stage := stages.pop()) else text
+    places = [_place_of(state, job) for job in jobs]
+    shared = ", ".join(part for part in places[0] if all(part in other for other in places))
+    return f"{shared.capitalize()}: {text}" if shared else text
 
 
 def _doing(spec: WorkflowSpec, duty: str, jobs: Sequence[JobState]) -> str:
@@ -116,8 +121,8 @@ def _doing(spec: WorkflowSpec, duty: str, jobs: Sequence[JobState]) -> str:
         text = f"Reviewing {pluralize(len(spec.change.paths), 'file')} with {{who}}"
     elif duty == "analysis":
         text = _ANALYSES.get(spec.task_type, text)
-    elif duty == "check" and all(map(_is_part_of_a_proof, jobs)):
-        text = "Proving the fix: its tests should fail where it is left out"
+    elif all(map(_is_a_proof, jobs)):
+        text = _PROVING
     elif duty == "check" and (work := spec.implementation):
         bases = {job.plan.isolation.base for job in jobs if job.plan.isolation}
         text += " before the change" * (bases == {work.place.anchor})
@@ -126,12 +131,31 @@ def _doing(spec: WorkflowSpec, duty: str, jobs: Sequence[JobState]) -> str:
     return text.format(who=who, count=pluralize(len(items), item))
 
 
-def _is_part_of_a_proof(job: JobState) -> bool:
-    return bool(job.plan.isolation and _PROOF_FOLDER.search(job.plan.isolation.folder))
+def _place_of(state: RunState, job: JobState) -> list[str]:
+    """Which pass, stage and candidate a job is for, of those that the run has several of."""
+    if not (work := state.workflow and state.workflow.spec.implementation):
+        return []
+    parts = []
+    if has_passes(state):
+        parts.append(f"pass {found[1] if (found := _PASS.match(job.id)) else 1}")
+    if work.plan and (found := _STAGE.search(job.id)):
+        parts.append(f"stage {found[1]}")
+    if candidate := candidate_of(job):
+        parts.append(f"candidate {candidate}")
+    return parts
 
 
-def _stage_of(state: RunState, job: JobState) -> str | None:
-    """The stage of a plan that the job is for. Work without a plan has no stages to tell apart."""
+def has_passes(state: RunState) -> bool:
+    """Whether the run is a `fix --until-clean`."""
     work = state.workflow and state.workflow.spec.implementation
-    found = _STAGE.search(job.id) if work and work.plan else None
+    return bool(work and work.fix and work.fix.until_clean)
+
+
+def candidate_of(job: JobState) -> str | None:
+    """The number of the competing candidate in whose worktree a job runs."""
+    found = job.plan.isolation and _CANDIDATE_FOLDER.search(job.plan.isolation.folder)
     return found[1] if found else None
+
+
+def _is_a_proof(job: JobState) -> bool:
+    return bool(job.plan.isolation and _PROOF_FOLDER.search(job.plan.isolation.folder))

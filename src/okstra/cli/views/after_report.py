@@ -5,9 +5,10 @@ from collections.abc import Collection
 from pathlib import Path
 
 from okstra.contracts.report import Finding, Report
-from okstra.implementation.report.outcome import next_step
+from okstra.implementation.report.outcome import has_change, next_step
 from okstra.journal.project import current_project, id_to_type, list_runs, with_id_to_type
 from okstra.planning.report.next_steps import NextSteps
+from okstra.planning.report.summary import QUESTIONS_SHOWN
 from okstra.review.report.view import ReportView
 from okstra.tasks.reports import is_review, newest_review
 from okstra.util import log
@@ -41,8 +42,9 @@ def _after_plan(root: Path, report: Report) -> list[str]:
     run = id_to_type(root, report.meta.run_id)
     match steps.move:
         case "answer":
-            question = shlex.quote(steps.open[0].id)
-            return [f'okstra answer {run} {question} "your answer"', f"okstra resume {run}"]
+            ids = (shlex.quote(question.id) for question in steps.open[:QUESTIONS_SHOWN])
+            answers = [f'okstra answer {run} {id_} "your answer"' for id_ in ids]
+            return [*answers, f"okstra resume {run}"]
         case "approve":
             return [f"okstra approve {run}"]
         case "accept":
@@ -51,16 +53,19 @@ def _after_plan(root: Path, report: Report) -> list[str]:
             return [f"okstra resume {run}"]
         case "retry":
             return [f"okstra resume {run} --retry-failed"]
-    return []  # It needs more budget, or a new task. Only the user can choose either.
+        case "rerun":
+            return [f"okstra plan-verify --report {run}"]
+    return []  # It needs more budget, and only the run's state tells how much it has spent.
 
 
 def _after_receipt(root: Path, report: Report) -> list[str]:
     assert report.proven
-    run_id, receipt = report.meta.run_id, report.implementation
+    run_id = report.meta.run_id
     advice = next_step(report.proven, run_id, ReportView(report).words)
     advised = with_id_to_type(advice.command, root, run_id)
-    if not (receipt and (receipt.commits or any(stage.changed for stage in receipt.stages))):
+    if not has_change(report.proven):
         return [advised]
     is_default = root == current_project() and list_runs(root)[-1].run_id == run_id
     run = "" if is_default else f" {id_to_type(root, run_id)}"
-    return [f"okstra diff{run}", advised if receipt.outcome == "failed" else f"okstra apply{run}"]
+    has_failed = report.proven.outcome == "failed"
+    return [f"okstra diff{run}", advised if has_failed else f"okstra apply{run}"]

@@ -10,7 +10,14 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from okstra.cli.views import sentences
-from okstra.cli.views.activities import CHECKS, heading, is_okstras_own, job_name
+from okstra.cli.views.activities import (
+    CHECKS,
+    candidate_of,
+    has_passes,
+    heading,
+    is_okstras_own,
+    job_name,
+)
 from okstra.contracts import events as ev
 from okstra.contracts.base import Status
 from okstra.contracts.config import ProviderDefinition
@@ -41,7 +48,7 @@ _CHOICES = {
     ("review", False): "No review",
     ("fix", True): "Trying again",
     ("fix", False): "Giving up",
-    ("winner", True): "The best attempt",
+    ("winner", True): "The winner",
 }
 """The decisions that are worth a line. The report has all of them."""
 
@@ -166,6 +173,8 @@ class Narrator:
                 return self._step(event)
             case ev.Progress():
                 return _checkpoint(event)
+            case ev.ChoiceMade(choice="review", taken=False) if has_passes(self._journal.state):
+                return None  # "No review" would mislead, as the whole pass is reviewed next.
             case ev.ChoiceMade():
                 label = _CHOICES.get((event.choice, event.taken))
                 return Line(f"  {label}: {event.reason}", "step") if label else None
@@ -222,6 +231,8 @@ class Narrator:
             if is_own and job.plan.duty_id in CHECKS:
                 verb = f"failed with exit code {event.exit_code}" if event.exit_code else "passed"
             verb += f" in {sentences.duration((event.usage.duration_ms or 0) / 1000)}"
+        if is_own and job.plan.command and (candidate := candidate_of(job)):
+            verb += f" for candidate {candidate}"  # The candidates' checks run side by side.
         # That the cost is unknown is said once for a step, and not for each of its jobs.
         has_cost = job.plan.provider and (self._cost.usd or done == total)
         facts = _listed(

@@ -4,10 +4,14 @@ import math
 import shlex
 from collections.abc import Iterable
 
+import click
+
 from okstra.contracts.base import Reason, RunStatus, Status
 from okstra.contracts.rows import Snapshot
 from okstra.journal.state import RunState
 from okstra.util.text import printable
+
+_LONGEST_REPEATED = 1000
 
 
 def as_next(commands: Iterable[str]) -> list[str]:
@@ -18,6 +22,24 @@ def as_next(commands: Iterable[str]) -> list[str]:
 
 def with_next(text: str, *commands: str) -> str:
     return "\n".join([text, *as_next(commands)])
+
+
+def after_dry_run(text: str, *, has_read_stdin: bool = False) -> str:
+    """End what a dry run prints with the command that was typed, less `--dry-run`."""
+    words = typed_arguments()
+    words.remove("--dry-run")
+    command = shlex.join(["okstra", *words])
+    values = (word.partition("=")[2] if word.startswith("--") else word for word in words)
+    is_piped = has_read_stdin or any(one == "-" or one.startswith("/dev/") for one in values)
+    # Pasted, it would lack its input, or would not be the same command after `as_next`.
+    if is_piped or not command.isprintable() or len(command) > _LONGEST_REPEATED:
+        return f"{text}\nTo start it, repeat the command without --dry-run."
+    return with_next(text, command)
+
+
+def typed_arguments() -> list[str]:
+    """The words that follow `okstra` on the command line."""
+    return list(click.get_current_context().obj)
 
 
 def after_run(snapshot: Snapshot, state: RunState, run: str) -> list[str]:

@@ -25,6 +25,7 @@ from okstra.journal.project import id_to_type, with_id_to_type
 from okstra.journal.state import JobState, RunState
 from okstra.observe.summary import fitted
 from okstra.util import clock
+from okstra.util.errors import BadInput
 from okstra.util.text import join_limited, printable
 
 _BIG_RUN = 40
@@ -80,6 +81,8 @@ def print_as_json(
     owned, layout, state = journal.catch_up(), journal.layout, journal.state
     snapshot = projection.snapshot(layout, state, owned=owned, only=())
     snapshot.message = message or snapshot.message
+    if snapshot.report_data_path and state.workflow and state.workflow.spec.task_type == "ask":
+        _add_answer(snapshot, Path(snapshot.report_data_path))
     head, start, tail = snapshot.model_dump_json().rpartition('"workers":[')
     rows = projection.current_rows(layout, state, state.jobs.values(), owned=owned)
     texts = (row.model_dump_json() for row in rows if not only_failed or has_failed(row))
@@ -92,6 +95,21 @@ def print_as_json(
     return snapshot
 
 
+def _add_answer(snapshot: Snapshot, data: Path) -> None:
+    # Imported late, here and in `_verdict`: a batch has no report.
+    from okstra.contracts.report import Report
+    from okstra.contracts.step_files import read_model
+    from okstra.review.report.view import ReportView
+
+    try:
+        answer = ReportView(read_model(data, Report)).report.answer
+    except BadInput as error:
+        terminal.say(f"okstra: the answer is left out, as its report cannot be read: {error}")
+        return
+    if answer:
+        snapshot.answer, snapshot.answer_is_verified = answer.text, answer.is_verified
+
+
 def print_run(journal: JournalReader, *, as_json: bool, halt: str | None = None) -> Snapshot:
     """Read and print a run's outcome. `halt` says why it has stopped, and is on stderr already."""
     if as_json:
@@ -101,18 +119,18 @@ def print_run(journal: JournalReader, *, as_json: bool, halt: str | None = None)
         return snapshot
     snapshot = read_snapshot(journal, every_row=False)
     snapshot.message = None if halt else snapshot.message
-    print_outcome(snapshot, journal.state, as_json=False)
+    print_outcome(snapshot, journal.state)
     return snapshot
 
 
-def print_outcome(snapshot: Snapshot, state: RunState, *, as_json: bool) -> None:
+def print_outcome(snapshot: Snapshot, state: RunState) -> None:
     """Print a run's outcome: its verdict if it has a report, or else its rows."""
     if snapshot.traceback:
         terminal.say(snapshot.traceback.rstrip())
-    if snapshot.report_data_path and not as_json and os.path.exists(snapshot.report_data_path):
+    if snapshot.report_data_path and os.path.exists(snapshot.report_data_path):
         terminal.emit(_verdict(snapshot, state, Path(snapshot.report_data_path)))
     else:
-        print_snapshot(snapshot, state, as_json=as_json)
+        print_snapshot(snapshot, state)
 
 
 def print_summary(summary: Summary, notes: Iterable[str] = ()) -> None:
@@ -121,8 +139,8 @@ def print_summary(summary: Summary, notes: Iterable[str] = ()) -> None:
     terminal.emit(fitted(summary).as_line())
 
 
-def print_snapshot(snapshot: Snapshot, state: RunState, *, as_json: bool) -> None:
-    terminal.emit(snapshot.model_dump_json() if as_json else _as_text(snapshot, state))
+def print_snapshot(snapshot: Snapshot, state: RunState) -> None:
+    terminal.emit(_as_text(snapshot, state))
 
 
 def _verdict(snapshot: Snapshot, state: RunState, data: Path) -> str:

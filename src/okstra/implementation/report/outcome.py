@@ -52,10 +52,11 @@ def _origin(view: ReportView, proven: VerifiedCommit) -> Facts:
     return []
 
 
-def is_to_apply(proven: VerifiedCommit) -> bool:
-    """Whether it is a fix whose next step is `okstra apply`."""
-    is_a_fix = isinstance(proven, Receipt) and proven.fix is not None
-    return is_a_fix and bool(proven.commits) and proven.outcome != "failed"
+def has_change(proven: VerifiedCommit) -> bool:
+    """Whether `okstra diff` has anything to show of the run."""
+    if not isinstance(proven, Receipt):
+        return False
+    return bool(proven.commits) or any(stage.changed for stage in proven.stages)
 
 
 def next_step(proven: VerifiedCommit, run_id: str, words: Words) -> Advice:

@@ -6,7 +6,7 @@ from okstra.implementation.report.canary import canary_summary
 from okstra.implementation.report.candidates import candidates_summary
 from okstra.implementation.report.checks import checks, on_head, short_commit
 from okstra.implementation.report.fixes import passes_summary, proofs_summary
-from okstra.implementation.report.outcome import concerns, is_to_apply, next_step, outcome_line
+from okstra.implementation.report.outcome import concerns, has_change, next_step, outcome_line
 from okstra.implementation.report.proof import proof_facts
 from okstra.implementation.report.stages import ShownStage, shown_stages
 from okstra.render.i18n import Words
@@ -29,7 +29,6 @@ def terminal_summary(report: Report) -> str:
     if isinstance(proven, ReleaseHandoff) and proven.open_risks:
         listed["risks"] = proven.open_risks
     stages = shown_stages(proven, words) if isinstance(proven, Receipt) else []
-    advice = next_step(proven, report.meta.run_id, words)
     body = [
         [outcome_line(proven, words), f"{words('receipt-field.branch')}: {place}"],
         *(_list(name, items, words) for name, items in listed.items()),
@@ -39,10 +38,20 @@ def terminal_summary(report: Report) -> str:
         _checks(proven, words),
         [line for stage in stages for line in _stage(stage, proven.failures)],
         top_findings(view),  # Those of a final verification are to be read before going on.
-        # The terminal's last lines name `okstra diff` and `okstra apply` for any change.
-        [] if is_to_apply(proven) else [advice.text, f"    {advice.command}"],
+        _advice(proven, report.meta.run_id, words),
     ]
     return framed(view, body, proof_facts(view, proven))
+
+
+def _advice(proven: VerifiedCommit, run_id: str, words: Words) -> list[str]:
+    """Advise what the terminal's `Next:` lines do not.
+
+    They name `okstra apply` for a change that has not failed, and else the advice's own command.
+    """
+    advice = next_step(proven, run_id, words)
+    if proven.outcome == "failed" or not has_change(proven):
+        return advice.without_command()
+    return [] if isinstance(proven, Receipt) and proven.fix else advice.in_full()
 
 
 def _checks(proven: VerifiedCommit, words: Words) -> list[str]:

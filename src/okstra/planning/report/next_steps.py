@@ -1,5 +1,6 @@
 """What the user does next with a plan, and the exact commands for it."""
 
+import re
 import shlex
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -14,6 +15,7 @@ from okstra.render.links import run_dir_of
 from okstra.util.text import one_line, printable
 
 IDS_NAMED = 20
+_LEAD_IN = re.compile(r"[^.!?\u3002]*[:\uff1a]$")
 
 NextStep = Literal["answer", "resume", "approve", "accept", "rerun", "retry", "pay"]
 """The user's next step. "accept" approves with unverified items, and "pay" raises the budget."""
@@ -24,6 +26,14 @@ class Advice(NamedTuple):
 
     text: str
     command: str
+
+    def in_full(self) -> list[str]:
+        return [self.text, f"    {self.command}"]
+
+    def without_command(self) -> list[str]:
+        """The text less its last sentence, which leads to the command. Nothing may be left."""
+        text = _LEAD_IN.sub("", self.text).strip()
+        return [text] if text else []
 
 
 def command_line(*arguments: str) -> str:

@@ -20,15 +20,20 @@ def terminal_summary(report: Report) -> str:
 
 
 def _plan_lines(steps: NextSteps, words: Words) -> list[str]:
+    """The commands of the plan's own next move are left to the terminal's `Next:` lines."""
     lines = [f"Gate result: {steps.gate.result}"]
     if steps.open:
         lines += ["", words("part.open-questions")]
     for question in steps.open[:QUESTIONS_SHOWN]:
         note = "" if question.blocks_approval else f" ({words('plan.optional')})"
         lines.append(f"  {question.id}  {one_line(question.question, 600)}{note}")
-        lines.append(f"    {steps.answer_command(question)}")
+        if steps.move != "answer":
+            lines.append(f"    {steps.answer_command(question)}")
     if (rest := len(steps.open) - QUESTIONS_SHOWN) > 0:
         lines.append(f"  {words('finding.rest', count=rest)}")
-    for advice in steps.advice():
-        lines += ["", advice.text, f"    {advice.command}"]
+    choices = steps.advice()
+    main = choices[0 if steps.move in ("answer", "resume") else -1]
+    for advice in choices:
+        if paragraph := advice.without_command() if advice is main else advice.in_full():
+            lines += ["", *paragraph]
     return lines
