@@ -170,3 +170,23 @@ def test_an_empty_project_leads_to_a_first_command(project):
     assert named(listed.stderr) == ["okstra review"]
     for command in ("status", "show", "logs"):
         assert "`okstra review`" in project.okstra(command).stderr
+
+
+def test_a_change_is_named_in_full_from_another_project_and_shown_once_pruned(project, tmp_path):
+    shop = Shop(project)
+    shop.agent("ed", implement=MEND)
+    project.okstra(
+        "implement", "Make add add.", "--check", CHECK, "--executor", "ed", "--no-canary"
+    )
+    (elsewhere := tmp_path / "elsewhere" / ".okstra").mkdir(parents=True)
+
+    shown = project.okstra("diff", "--project-root", project.root, cwd=elsewhere.parent)
+    waited = project.okstra("wait", "--project-root", project.root, cwd=elsewhere.parent)
+
+    [command] = named(shown.stderr)
+    assert named(waited.stdout)[1] == command
+    assert project.okstra(*shlex.split(command)[1:], cwd=elsewhere.parent).code == 0
+    assert project.okstra("prune", "--older-than", "0s", "--yes").code == 0
+    pruned = project.okstra("show")
+    assert (pruned.code, pruned.stderr) == (0, "")
+    assert named(pruned.stdout) == ["okstra show adhoc/implementation-001 --open"]

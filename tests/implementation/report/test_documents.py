@@ -70,8 +70,9 @@ def test_there_is_one_next_command(report, command, form):
 
 @pytest.mark.parametrize("outcome", ["passed", "failed"])
 @pytest.mark.parametrize("sample", [implementation, verification, handoff])
-def test_the_terminal_names_the_next_command_once(sample, outcome, tmp_path):
+def test_the_terminal_names_the_next_command_once(sample, outcome, tmp_path, monkeypatch):
     report = sample(outcome=outcome)
+    monkeypatch.setattr("okstra.cli.views.after_report.list_runs", lambda _: [report.meta])
 
     said = "\n".join([terminal_summary(report), *after_report(tmp_path, report)])
 

@@ -9,7 +9,7 @@ import click
 from okstra.applying.changes import RunChange, find_change
 from okstra.cli import options, terminal
 from okstra.cli.command_classes import Command
-from okstra.cli.views.next_commands import with_next
+from okstra.cli.views.next_commands import root_flag, with_next
 from okstra.journal.project import id_to_type
 from okstra.util.text import spelled_out
 
@@ -43,7 +43,8 @@ def command(
         terminal.say(f"okstra: {note}")
     about = f"{change.layout.run_id} ({change.outcome})"
     force = " --force" if change.outcome in ("failed", "unfinished") else ""
-    apply = f"okstra apply{f' {change.arguments}' if run or worker else ''}{force}"
+    which = f" {change.arguments}" if run or worker else ""
+    apply = f"okstra apply{which}{force}{root_flag(change.layout.root)}"
     if output:
         terminal.say(with_next(f"This is the change of {about}.", apply))
     else:

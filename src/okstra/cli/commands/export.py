@@ -1,7 +1,6 @@
 """`okstra export`: send a run's spans to an OpenTelemetry collector."""
 
 import json
-import shlex
 
 import click
 
@@ -9,7 +8,7 @@ from okstra.cli import options, terminal
 from okstra.cli.command_classes import Command
 from okstra.cli.views.next_commands import with_next
 from okstra.contracts.base import RunStatus
-from okstra.journal.project import find_project_root, find_run
+from okstra.journal.project import find_project_root, find_run, id_to_type
 from okstra.upkeep.exporting import export_run
 from okstra.util.errors import BadInput
 from okstra.util.text import pluralize, printable
@@ -43,7 +42,7 @@ def command(run: str | None, follow: bool, as_json: bool, project_root: str | No
         sent = {"spans": collector.sent, "endpoint": collector.address}
         terminal.emit(json.dumps({"ok": True, **facts, **sent}))
         return 0
-    name = shlex.quote(layout.run_id)
+    name = id_to_type(layout.root, layout.run_id)
     next_step = with_next(f"The run is {status}.", f"okstra status {name}")
     if status is RunStatus.IN_PROGRESS:
         next_step = with_next(

@@ -1,7 +1,6 @@
 """`okstra post`: put a review's findings on its pull request."""
 
 import json
-import shlex
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -19,7 +18,7 @@ from okstra.contracts.rows import Snapshot
 from okstra.contracts.workflow_spec import WorkflowSpec
 from okstra.journal.file import JournalReader
 from okstra.journal.layout import RunLayout
-from okstra.journal.project import find_project_root, runs_in
+from okstra.journal.project import find_project_root, id_to_type, runs_in
 from okstra.supervisor.submit import admit_workflow
 from okstra.tasks.hooks import TaskHooks
 from okstra.tasks.reports import newest_review
@@ -68,7 +67,8 @@ def command(
     for note in review.notes:
         terminal.say(f"okstra: {note}")
     if dry_run:
-        _show_preview(*preview_post(root, review.report, number, terminal.wait), as_json=as_json)
+        posting, plan = preview_post(root, review.report, number, terminal.wait)
+        _show_preview(posting, plan, id_to_type(root, posting.review), as_json=as_json)
         return 0
     started = _start(review.layout, prepare_post(root, review.report, number, terminal.wait))
     show = None if detach else partial(_show, as_json=as_json)
@@ -102,7 +102,7 @@ def _show(snapshot: Snapshot, *, as_json: bool) -> None:
         terminal.emit(json.dumps({"ok": False, "error": error, "faults": []} | facts))
 
 
-def _show_preview(posting: Posting, plan: "CommentPlan", *, as_json: bool) -> None:
+def _show_preview(posting: Posting, plan: "CommentPlan", run: str, *, as_json: bool) -> None:
     comments = [
         {"findingId": id_, "path": file.path, "line": lines[-1].new or lines[-1].old, "body": body}
         for id_, ((file, lines), body) in plan.inline.items()
@@ -117,5 +117,5 @@ def _show_preview(posting: Posting, plan: "CommentPlan", *, as_json: bool) -> No
     for place, body in zip([*places, "the summary"], bodies_shown, strict=True):
         visible = body.partition("\n\n")[2]  # The first line is the marker.
         terminal.emit(printable(f"--- {place}\n{visible}\n"))
-    next_step = f"okstra post {shlex.quote(posting.review)} --pr {posting.pull_request.number}"
+    next_step = f"okstra post {run} --pr {posting.pull_request.number}"
     terminal.emit(with_next("\n".join(posting_lines(posting, is_dry=True)), next_step))

@@ -10,7 +10,7 @@ from okstra import api
 from okstra.cli import options, terminal
 from okstra.cli.command_classes import Argument, Command
 from okstra.cli.foreground import drive
-from okstra.cli.views.next_commands import as_next, with_next
+from okstra.cli.views.next_commands import as_next, root_flag, with_next
 from okstra.cli.views.summary import explanation, has_failed, run_to_type, unchecked_commits
 from okstra.contracts import documents
 from okstra.contracts.base import OPEN_STATUSES, RunStatus, Status
@@ -83,7 +83,8 @@ def command(
         if has_failed(row):
             terminal.say(*as_next([f"okstra logs {only}"]))
         elif audit and audit.changed and row.branch:
-            terminal.say(*as_next([f"okstra diff {only}"]))
+            which = shlex.join([sent.id, "--worker", worker_id]) + root_flag(sent.layout.root)
+            terminal.say(*as_next([f"okstra diff {which}"]))
 
     def amend(summary: Summary) -> None:
         job = sent.journal.state.jobs[worker_id]

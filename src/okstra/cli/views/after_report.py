@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Collection
 from pathlib import Path
 
+from okstra.cli.views.next_commands import root_flag
 from okstra.contracts.report import Finding, Report
 from okstra.implementation.report.outcome import has_change, next_step
 from okstra.journal.project import current_project, id_to_type, list_runs, with_id_to_type
@@ -33,7 +34,7 @@ def naming(root: Path, report: Report, finding: Finding) -> str:
     with log.suppress(BadInput):
         if root == current_project() and newest_review(root).layout.run_id == run_id:
             return name
-    return f"{name} --from {id_to_type(root, run_id)}"
+    return f"{name} --from {shlex.quote(run_id)}{root_flag(root)}"
 
 
 def _after_plan(root: Path, report: Report) -> list[str]:
@@ -65,7 +66,9 @@ def _after_receipt(root: Path, report: Report) -> list[str]:
     advised = with_id_to_type(advice.command, root, run_id)
     if not has_change(report.proven):
         return [advised]
-    is_default = root == current_project() and list_runs(root)[-1].run_id == run_id
-    run = "" if is_default else f" {id_to_type(root, run_id)}"
+    run_ids = [run.run_id for run in list_runs(root)]
+    if run_id not in run_ids:  # It has been pruned, and only its report and its branch are left.
+        return []
+    run = ("" if run_id == run_ids[-1] else f" {shlex.quote(run_id)}") + root_flag(root)
     has_failed = report.proven.outcome == "failed"
     return [f"okstra diff{run}", advised if has_failed else f"okstra apply{run}"]

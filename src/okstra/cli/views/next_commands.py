@@ -3,11 +3,13 @@
 import math
 import shlex
 from collections.abc import Iterable
+from pathlib import Path
 
 import click
 
 from okstra.contracts.base import Reason, RunStatus, Status
 from okstra.contracts.rows import Snapshot
+from okstra.journal.project import current_project
 from okstra.journal.state import RunState
 from okstra.util.text import printable
 
@@ -22,6 +24,14 @@ def as_next(commands: Iterable[str]) -> list[str]:
 
 def with_next(text: str, *commands: str) -> str:
     return "\n".join([text, *as_next(commands)])
+
+
+def root_flag(root: Path) -> str:
+    """What a command needs at its end to work on that project from here, if a run's id won't do.
+
+    `diff`, `apply` and whatever starts a run never follow an id into another project.
+    """
+    return "" if root == current_project() else f" --project-root {shlex.quote(str(root))}"
 
 
 def after_dry_run(text: str, *, has_read_stdin: bool = False) -> str:

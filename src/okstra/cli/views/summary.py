@@ -281,7 +281,7 @@ def unchecked_commits(snapshot: Snapshot) -> list[str]:
     """Say that follow-ups have committed since an implementation's receipt, and what to run."""
     if not (late := snapshot.unchecked_follow_ups):
         return []
-    run = shlex.quote(snapshot.run_id)
+    run = run_to_type(snapshot)
     step = f"`okstra run --type final-verification --from {run}` checks the branch as it is now"
     if snapshot.outcome == "failed":
         step = (
