@@ -88,7 +88,7 @@ async def test_no_task_type_completes_with_a_value_that_its_budget_cut_short(mon
     monkeypatch.setitem(TASK_TYPES, "careless", f"{__name__}:CARELESS")
     request = SimpleRequest(task_type="careless", task="?", workers=["claude"], budget_usd=0)
 
-    with pytest.raises(okstra.RunFailed, match="the budget was spent before q"):
+    with pytest.raises(okstra.RunFailed, match="q could not run: the budget is spent"):
         await Script().run_task(request)
 
 
