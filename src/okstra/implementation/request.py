@@ -24,6 +24,7 @@ from okstra.contracts.workflow_spec import (
 from okstra.git import registry
 from okstra.git.repository import Repository
 from okstra.implementation.access import decide_access, describe_access
+from okstra.implementation.check_programs import missing_programs
 from okstra.implementation.ledger import rows_of
 from okstra.implementation.prompts.bodies import refuse_long_goal
 from okstra.implementation.role_routing import assign_roles
@@ -93,6 +94,9 @@ class ValidatedImplementation(ValidatedRequest):
             raise BadInput.listing("the implementation", [*faults, *self._tools.faults])
         self._root, self._given = root, given
         self._repository, self._settings = Repository.of(root), load_settings(root)
+        may_install = self._settings.worktree.setup_command
+        if not may_install and (faults := list(missing_programs(given.checks, root))):
+            raise BadInput.listing("the implementation", faults)
         self.assignments = assign_roles(self._settings, given.executor, given.workers)
         used = {route for role in self.assignments.roles.values() for route in role.routes}
         routes, own = list(map(Route.parse, sorted(used))), self.assignments.providers
