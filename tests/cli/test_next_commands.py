@@ -125,7 +125,7 @@ def test_a_review_leads_to_its_report(project, findings, verbs):
     panel.commit()
     panel.seat("ann", *findings)
     nothing = project.okstra("review", "--workers", "ann")
-    [offer] = re.findall("`(okstra .*)`", nothing.stderr)
+    offer, _ = re.findall("`(okstra .*?)`", nothing.stderr)
 
     commands = named(paste(project, f"{offer} --workers ann").stdout)
 
@@ -155,7 +155,8 @@ def test_a_failed_implementation_leads_to_a_retry_and_then_into_the_checkout(pro
     failed = project.okstra("implement", "Make add add.", *flags)
     (project.home / "able").touch()
 
-    passed = follow(project, failed.stdout, "diff", "resume")
+    assert "2 + 2 is not 0" in paste(project, named(failed.stdout)[0]).stdout
+    passed = follow(project, failed.stdout, "logs", "diff", "resume")
     applied = follow(project, passed.stdout, "diff", "apply")
 
     assert named(applied.stdout) == ["okstra review --since-last"]

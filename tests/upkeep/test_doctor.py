@@ -106,7 +106,32 @@ def test_an_agent_that_could_not_work_is_not_usable(machine):
 
     assert "pins an endpoint with CLAUDE_CODE_USE_BEDROCK" in checks["claude"].detail
     assert "bwrap: denied" in checks["codex"].detail
-    assert checks["workers"].detail == "no provider is usable"
+    assert checks["workers"].detail == "no agent is ready, so no review can start"
+
+
+@pytest.mark.parametrize(
+    ("has_agent", "has_commit", "ending"),
+    [
+        (True, True, "You are ready to review.\nNext:   okstra review\n"),
+        (False, True, "shown for workers, and check again.\nNext:   okstra doctor\n"),
+        (True, False, "shown for repository, and check again.\nNext:   okstra doctor\n"),
+    ],
+)
+def test_the_ending_says_whether_the_warnings_matter(machine, has_agent, has_commit, ending):
+    if has_agent:
+        install_agent(machine, "claude")
+    if has_commit:
+        identity = ["-c", "user.name=Ann", "-c", "user.email=ann@example.com"]
+        for words in (["init", "-q"], [*identity, "commit", "-qm", "Begin", "--allow-empty"]):
+            subprocess.run(["git", *words], cwd=machine.root, check=True)
+    (machine.home / ".okstra").mkdir(exist_ok=True)
+    workers = {"workers": ["claude"]}  # Otherwise the analysers beside okstra would stand in.
+    (machine.home / ".okstra/config.json").write_text(json.dumps(workers))
+
+    said = machine.okstra("doctor").stdout
+
+    assert said.endswith(ending)
+    assert "install codex with `npm install -g @openai/codex`" in said
 
 
 def test_an_old_git_is_named(machine):

@@ -70,10 +70,10 @@ def okstra(**_: object) -> None:
     To begin, go to a git checkout that has a change, and type these in turn.
 
     Examples:
-        okstra doctor   # See which agents are ready
-        okstra review   # Review your uncommitted work
-        okstra fix      # Fix what was found, on a branch
-        okstra apply    # Take the fix into your checkout
+        okstra doctor     # See which agents are ready
+        okstra review     # Review your uncommitted work
+        okstra fix F-001  # Fix a finding, on a branch
+        okstra apply      # Take the fix into your checkout
     """
 
 

@@ -246,6 +246,8 @@ class Provider(ABC):
     """The variables with an API key that the CLI prefers to a subscription."""
     subscription_name: str = "subscription"
     """The text by which the output of `login_check` shows a subscription."""
+    npm_package: str | None = None
+    """The package that installs the CLI."""
     oldest_version: tuple[int, ...] = ()
     """The first release that has the flags of its invocation, as far as that is known."""
     autoloaded_files: tuple[str, ...] = ()

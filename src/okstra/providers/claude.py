@@ -77,6 +77,7 @@ class Claude(Provider):
     )
     billed_variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
     subscription_name = '"claude.ai"'
+    npm_package = "@anthropic-ai/claude-code"
     oldest_version = (2, 1, 169)
     reports_cost = True
     has_sessions = True

@@ -61,6 +61,7 @@ class Codex(Provider):
     key_variable = "CODEX_API_KEY"
     billed_variables = (key_variable,)
     subscription_name = "ChatGPT"
+    npm_package = "@openai/codex"
     oldest_version = (0, 122, 0)
     login_variables = ("OPENAI_API_KEY", "OPENAI_BASE_URL")
     idle_timeout_seconds = 1800  # It prints nothing while it thinks or writes.

@@ -50,6 +50,7 @@ class Gemini(Provider):
 
     family = "google"
     key_variable = "GEMINI_API_KEY"
+    npm_package = "@google/gemini-cli"
     oldest_version = (0, 30, 0)
     login_variables = ("GOOGLE_API_KEY", "GOOGLE_GEMINI_BASE_URL")
     autoloaded_files = (".gemini", ".env")

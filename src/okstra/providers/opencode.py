@@ -34,6 +34,7 @@ _READ_TOOLS = ("read", "grep", "glob")
 class OpenCode(Provider):
     """The provider that runs `opencode run` as an agent with okstra's own permissions."""
 
+    npm_package = "opencode-ai"
     # The plugins in these load in spite of OPENCODE_DISABLE_PROJECT_CONFIG and --pure.
     autoloaded_files = (".opencode", "opencode.json", "opencode.jsonc")
     idle_timeout_seconds = 1800  # It prints nothing while it thinks or writes.

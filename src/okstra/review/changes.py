@@ -83,7 +83,8 @@ def freeze_change(
     """
     if not snapshots.is_repository(root):
         raise BadInput(
-            f"{root} is not in a git repository, so it has no change to review; try `okstra run`"
+            f"{root} is not in a git repository, so it has no change to review. Go to your "
+            'project, or examine this folder as it is with `okstra run "Find defects"`'
         )
     head, branch = _head_of(root, scope)
     tree, unfrozen = _freeze(root, store, scope, head)
@@ -97,7 +98,7 @@ def freeze_change(
         paths = PathFilter(scope.include, scope.exclude)
         files = select_files(list(facts.values()), diff.base_attributes(ATTRIBUTES), paths)
         if not (files or last):
-            raise BadInput(f"nothing to review: {_no_change(scope)}")
+            raise BadInput(f"nothing to review: {_no_change(scope, head)}")
         _refuse_unmatched_globs(scope.include, files, lambda: snapshots.files_of(root, store, tree))
         _assign_analysers(files, diff, analysers)
         conventions = None
@@ -155,7 +156,7 @@ def _head_of(root: Path, scope: Scope) -> tuple[str | None, str | None]:
     return commit, revisions.branch_of(root, scope.commit, commit)
 
 
-def _no_change(scope: Scope) -> str:
+def _no_change(scope: Scope, head: str | None) -> str:
     if scope.pull_request:
         return f"{scope.pull_request.name} changes no file of the project"
     if scope.commit:
@@ -163,6 +164,8 @@ def _no_change(scope: Scope) -> str:
         return f"{scope.commit} changes no file of the project{since}"
     if scope.base:
         return f"there is no change since {scope.base}"
+    if head is None:
+        return f"the repository has no commit yet, and no {scope.label} file"
     if scope.since_last:
         return (
             "this branch has had no review, and there is no uncommitted change. "
@@ -170,7 +173,8 @@ def _no_change(scope: Scope) -> str:
         )
     return (
         f"there is no {scope.label} change. "
-        "Review the last commit with `okstra review --commit HEAD`"
+        "Review the last commit with `okstra review --commit HEAD`, "
+        "or a whole branch with `okstra review --base BRANCH`"
     )
 
 

@@ -202,6 +202,8 @@ class QuestionRequest(VotedRequest):
         if left_out and not names:
             raise BadInput.listing("the request", [Fault(why, key="--workers") for why in left_out])
         notes += [*left_out, f"the workers are {source}: {', '.join(names)}"]
+        if len(names) == 1 and not settings.workers:
+            notes.append("nobody can check a single worker; `okstra doctor` shows how to add one")
         return names, source
 
     def _tool_notes(self, check: ToolCheck, sandbox: ReproductionSandbox | None) -> Iterator[str]:
@@ -319,10 +321,10 @@ class QuestionRequest(VotedRequest):
             yield Fault("found nothing, expected the path of a report", key="--baseline")
         if not has_workers:
             message = (
-                "no agent CLI is logged in, and no analyser is installed; log in to claude or "
-                "codex, or install okstra with its `analyzers` extra. Check with `okstra doctor`"
+                "no agent CLI is logged in. `okstra doctor` says how to install claude or codex "
+                "and log in, or how to review Python without an agent"
             )
-            yield Fault(message, key="--workers")
+            yield Fault(message)
         if self.scope:
             yield from _scope_faults(self.scope)
 

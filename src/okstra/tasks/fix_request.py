@@ -43,8 +43,8 @@ from okstra.workflow.task_type import DryRun, TaskRequest, ValidatedRequest, mem
 
 DEFAULT_PASSES, MAX_PASSES = 3, 20
 _NO_CHECK = (
-    "no --check was given, so the only checks are the tests that the executor names, "
-    "and nothing shows that the project's other tests still pass"
+    "no --check was given, so only the agent's own tests are run. To know that your other "
+    'tests still pass, give their command, as in --check "make test"'
 )
 
 
@@ -202,7 +202,7 @@ class _ValidatedFix(ValidatedImplementation):
 
 
 def _how_they_run(sandbox: ReproductionSandbox | None) -> str:
-    start = "the commands that the executor names"
+    start = "the agent's test commands"
     if sandbox is None:
         return f"{start} run with your rights"
     if sandbox.program is None:

@@ -94,8 +94,11 @@ def diagnose(root: Path, phase: str | None) -> Diagnosis:
 def _check_workers(usable: list[str], roster: list[str], *, is_needed: bool) -> CheckResult:
     if not usable:
         grade = checks.grade_if_missing(is_needed=is_needed)
-        fix = "log in to an agent CLI, or pip install ruff bandit"
-        return CheckResult("workers", grade, "no provider is usable", fix)
+        fix = (
+            "set up one agent CLI, as shown above; "
+            "to review Python without an agent, pip install ruff bandit"
+        )
+        return CheckResult("workers", grade, "no agent is ready, so no review can start", fix)
     if absent := [name for name in roster if Route.parse(name).provider not in usable]:
         detail = (
             f"the configured roster has {', '.join(absent)}, but only {', '.join(usable)} can run"

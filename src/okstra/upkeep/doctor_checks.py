@@ -161,7 +161,7 @@ def check_worktrees(*, is_needed: bool) -> list[CheckResult]:
     common_dirs = sorted({Path(task.common_dir) for task in tasks})
     faults = [*_without_folder(home, common_dirs), *_without_repository(home)]
     return faults or [
-        CheckResult("worktrees", "ok", f"{pluralize(len(tasks), 'task')} in the registry")
+        CheckResult("worktrees", "ok", f"{pluralize(len(tasks), 'task')} on record, none broken")
     ]
 
 
@@ -194,7 +194,7 @@ def check_sandbox() -> CheckResult:
     if variable := next(filter(os.environ.get, _SANDBOX_VARIABLES), None):
         detail = f"{variable} is set; unless a rule lets okstra out, a detached run may be killed"
         return CheckResult("sandbox", "warning", detail, _LEAVE_SANDBOX)
-    return CheckResult("sandbox", "ok", "none found")
+    return CheckResult("sandbox", "ok", "okstra itself is not running inside one")
 
 
 def _first_process() -> str | None:

@@ -82,7 +82,8 @@ def inspect_installation(provider: Provider, root: Path) -> Installation:
     if invocation.search_own_bin:
         path, install = path_with_extras(os.environ), "pip install ruff bandit"
     else:
-        path, install = provider.own_env.get("PATH"), f"install {program}, to use it"
+        how = f" with `npm install -g {provider.npm_package}`" if provider.npm_package else ""
+        path, install = provider.own_env.get("PATH"), f"to use it, install {program}{how}"
     if (found := readiness.find_program(program, path)) is None:
         return Installation(None, CannotStart(f"{program} is not on the PATH", install))
     if (version := readiness.version_of(found)) is None:

@@ -72,8 +72,8 @@ def _summary(result: ApplyResult) -> str:
         if items:
             lines += [f"{heading}:", *(f"  - {one_line(item, 1500)}" for item in items)]
     lines += result.notes
-    if result.removed_branches:
-        lines.append(f"Removed the merged stage branches: {join_limited(result.removed_branches)}")
+    if removed := join_limited(result.removed_branches):
+        lines.append(f"Removed okstra's temporary branches: {removed}")
     if result.status == "applied":
         lines += as_next(["okstra review --since-last"])
     elif result.status == "merged":

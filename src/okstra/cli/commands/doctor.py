@@ -58,9 +58,23 @@ def command(
         }
         terminal.emit(json.dumps(facts))
     else:
-        step = "okstra review" if is_ready and agents else "okstra doctor"
-        terminal.emit(with_next(printable(_as_text(checks)), step))
+        verdict, step = _conclusion(checks, has_workers=bool(default_workers))
+        terminal.emit(with_next(printable(f"{_as_text(checks)}. {verdict}"), step))
     return int(not is_ready)
+
+
+def _conclusion(checks: list[CheckResult], *, has_workers: bool) -> tuple[str, str]:
+    """Say whether the warnings matter, and name the command that follows."""
+    blocking = [
+        check.name
+        for check in checks
+        if check.status == "failure"
+        or (check.status == "warning" and check.name in ("git", "repository", "workers"))
+    ]
+    if blocking or not has_workers:
+        names = ", ".join(dict.fromkeys(blocking or ["workers"]))
+        return f"Apply the fix shown for {names}, and check again.", "okstra doctor"
+    return "You are ready to review.", "okstra review"
 
 
 def _as_text(checks: list[CheckResult]) -> str:

@@ -2,12 +2,15 @@
 
 import shlex
 from collections.abc import Collection
+from itertools import islice
 from pathlib import Path
 
 from okstra.cli.views.next_commands import root_flag
 from okstra.contracts.report import Finding, Report
 from okstra.implementation.report.outcome import has_change, next_step
+from okstra.journal.layout import RunLayout
 from okstra.journal.project import current_project, id_to_type, list_runs, with_id_to_type
+from okstra.journal.state import RunState
 from okstra.planning.report.next_steps import NextSteps
 from okstra.planning.report.summary import QUESTIONS_SHOWN
 from okstra.review.report.view import ReportView
@@ -26,6 +29,19 @@ def after_report(root: Path, report: Report, settled: Collection[str] = ()) -> l
     if not is_review(report) or (first := next(standing, None)) is None:
         return []
     return [f"okstra {verb} {naming(root, report, first)}" for verb in ("show", "fix")]
+
+
+def to_read_failed_check(report: Report, layout: RunLayout, state: RunState, run: str) -> list[str]:
+    """The command that prints what a failed stage's check said, which the report leaves out."""
+    stages = report.implementation.stages if report.implementation else []
+    logs = {
+        check.log_path
+        for stage in stages
+        for check in stage.evidence
+        if stage.status == "failed" and check.commit == stage.head_commit and not check.passed
+    }
+    jobs = (job for job in state.jobs if logs and layout.worker(job).log in logs)
+    return [f"okstra logs {run} --worker {shlex.quote(job)}" for job in islice(jobs, 1)]
 
 
 def naming(root: Path, report: Report, finding: Finding) -> str:

@@ -42,6 +42,10 @@ _UNTOLD = (
     *(ev.BatchSubmitted, ev.SupervisorStarted, ev.WorkflowStarted, ev.WorkflowReopened),
     *(ev.GoalAccepted, ev.GoalRevised, ev.SessionObserved, ev.UsageObserved, ev.SupervisorEnded),
 )
+_SHELL_FAILURES: dict[int | None, str] = {
+    126: " (a program is not executable)",
+    127: " (a program was not found)",
+}
 _CHOICES = {
     ("scout", True): "More must be known",
     ("review", True): "It needs a review",
@@ -230,6 +234,7 @@ class Narrator:
         if isinstance(event, ev.AttemptEnded):
             if is_own and job.plan.duty_id in CHECKS:
                 verb = f"failed with exit code {event.exit_code}" if event.exit_code else "passed"
+                verb += _SHELL_FAILURES.get(event.exit_code, "")
             verb += f" in {sentences.duration((event.usage.duration_ms or 0) / 1000)}"
         if is_own and job.plan.command and (candidate := candidate_of(job)):
             verb += f" for candidate {candidate}"  # The candidates' checks run side by side.

@@ -144,7 +144,7 @@ def print_snapshot(snapshot: Snapshot, state: RunState) -> None:
 
 
 def _verdict(snapshot: Snapshot, state: RunState, data: Path) -> str:
-    from okstra.cli.views.after_report import after_report
+    from okstra.cli.views.after_report import after_report, to_read_failed_check
     from okstra.contracts.report import Report
     from okstra.contracts.step_files import read_model
     from okstra.tasks.render import terminal_summary
@@ -159,7 +159,8 @@ def _verdict(snapshot: Snapshot, state: RunState, data: Path) -> str:
     run, layout = run_to_type(snapshot), RunLayout.of_file(data)
     commands = to_go_on(snapshot, state, run)
     if not commands and layout:
-        commands = after_report(layout.root, report)
+        commands = to_read_failed_check(report, layout, state, run)
+        commands += after_report(layout.root, report)
         has_lost_jobs = snapshot.status is RunStatus.FAILED and state.tally.failed
         if has_lost_jobs and not (report.proven or report.implementation_planning):
             commands.append(retry(run))
