@@ -43,8 +43,8 @@ def test_materialize_quotes_its_next_command(project, panel):
         "agent-prompt", "materialize", TASK, "--workers=ann", "--project-root", root
     )
 
-    *_, jobs_path = shlex.split(made.stdout.splitlines()[-1])
-    assert Path(root, jobs_path).is_file()
+    _, _, *words = shlex.split(made.stdout.splitlines()[-1])
+    assert project.okstra(*words).code == 0
 
 
 def test_from_prompts_to_a_valid_run(project, panel):

@@ -9,6 +9,7 @@ import click
 
 from okstra.cli import options, run_options, terminal
 from okstra.cli.command_classes import Group
+from okstra.cli.views.next_commands import root_flag, with_next
 from okstra.contracts import events as ev
 from okstra.contracts.convergence import WorkState
 from okstra.contracts.fields import is_task_key
@@ -186,5 +187,5 @@ def _write(
         terminal.emit(json.dumps(run | {"jobsPath": str(jobs_path), "prompts": prompts}))
     else:
         lines = [f"{prompt['workerId']}: {prompt['promptPath']}" for prompt in prompts]
-        dispatch = shlex.join(["okstra", "dispatch", str(jobs_path)])
-        terminal.emit(printable("\n".join([f"run {layout.run_id}", *lines, f"Next: {dispatch}"])))
+        dispatch = shlex.join(["okstra", "dispatch", str(jobs_path)]) + root_flag(layout.root)
+        terminal.emit(with_next(printable("\n".join([f"run {layout.run_id}", *lines])), dispatch))

@@ -9,6 +9,7 @@ import click
 from okstra.cli import options, terminal
 from okstra.cli.command_classes import Command
 from okstra.cli.step_commands import file_option, read_final_state, write_document
+from okstra.cli.views.next_commands import with_next
 from okstra.cli.views.summary import print_summary
 from okstra.contracts.findings import Language
 from okstra.journal.file import JournalReader
@@ -59,7 +60,6 @@ def command(
         facts = {"ok": True, "runId": layout.run_id, "reportDataPath": str(data), "paths": paths}
         terminal.emit(json.dumps(facts))
     else:
-        step = f"Next:   okstra validate-run {run_arguments(layout)}"
-        lines = [report.verdict_card.final_conclusion, f"Report: {paths['md']}", step]
-        terminal.emit(printable("\n".join(lines)))
+        text = printable(f"{report.verdict_card.final_conclusion}\nReport: {paths['md']}")
+        terminal.emit(with_next(text, f"okstra validate-run {run_arguments(layout)}"))
     return 0

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from okstra.cli import terminal
+from okstra.cli import options, terminal
 from okstra.cli.command_classes import Command
 from okstra.implementation.conformance_files import read_manifest, read_path_list, read_result
 from okstra.implementation.rules.conformance import decide
@@ -32,7 +32,7 @@ from okstra.util.text import one_line
     multiple=True,
     help="A file with a changed path on each line, or - for stdin. Repeatable.",
 )
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@options.as_json
 def command(
     manifest: Path,
     changed_path: tuple[str, ...],
