@@ -165,6 +165,17 @@ def test_a_failed_implementation_leads_to_a_retry_and_then_into_the_checkout(pro
     assert f"`{CHECK}` passed" in passed.stderr
 
 
+def test_a_check_that_never_passed_leads_to_another_one(project):
+    shop = Shop(project)
+    shop.agent("ed", implement=MEND)
+    flags = ["--check", f"{CHECK}; false", "--executor", "ed", "--max-fixes", "0"]
+    failed = project.okstra("implement", "Make add add.", *flags)
+    revise, resume = re.findall("`(okstra .*?)`", failed.stdout)
+
+    assert paste(project, revise.replace("CMD", shlex.quote(CHECK))).code == 0
+    assert paste(project, resume).code == 0
+
+
 def test_an_empty_project_leads_to_a_first_command(project):
     assert named(project.okstra("init", "--host", "claude").stdout) == ["okstra doctor"]
     listed = follow(project, project.okstra("ps").stderr, "status")

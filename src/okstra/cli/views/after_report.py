@@ -2,10 +2,10 @@
 
 import shlex
 from collections.abc import Collection
-from itertools import islice
 from pathlib import Path
 
 from okstra.cli.views.next_commands import root_flag
+from okstra.contracts.receipt import Evidence, StageResult
 from okstra.contracts.report import Finding, Report
 from okstra.implementation.report.outcome import has_change, next_step
 from okstra.journal.layout import RunLayout
@@ -31,17 +31,43 @@ def after_report(root: Path, report: Report, settled: Collection[str] = ()) -> l
     return [f"okstra {verb} {naming(root, report, first)}" for verb in ("show", "fix")]
 
 
+def failed_check_notes(report: Report, run: str) -> list[str]:
+    """What to do about a failed check if the agent's work is not at fault, as no retry helps."""
+    if (failed := _failed_check(report)) is None:
+        return []
+    stage, check = failed
+    notes = [
+        "A retry asks the agent again, and runs the check again only on changed code.",
+        "If your environment is at fault, repair it and start a new run.",
+    ]
+    if any(one.command == check.command and not one.passed for one in stage.base_evidence):
+        is_planned = report.implementation and report.implementation.plan_path
+        which = f" --stage {stage.stage}" if is_planned else ""
+        notes += [
+            "The check failed before the change too. To use another one, run",
+            f"`okstra goal revise {run}{which} --check CMD` and then `okstra resume {run}`.",
+        ]
+    return [f"{'' if at else 'Note:':<8}{note}" for at, note in enumerate(notes)]
+
+
 def to_read_failed_check(report: Report, layout: RunLayout, state: RunState, run: str) -> list[str]:
-    """The command that prints what a failed stage's check said, which the report leaves out."""
+    """The command that prints what a failed check said, which the report leaves out."""
+    if (failed := _failed_check(report)) is None:
+        return []
+    jobs = (job for job in state.jobs if layout.worker(job).log == failed[1].log_path)
+    return [f"okstra logs {run} --worker {shlex.quote(job)}" for job in jobs]
+
+
+def _failed_check(report: Report) -> tuple[StageResult, Evidence] | None:
+    """The first check that a failed stage's last commit did not pass."""
     stages = report.implementation.stages if report.implementation else []
-    logs = {
-        check.log_path
+    failed = (
+        (stage, check)
         for stage in stages
         for check in stage.evidence
         if stage.status == "failed" and check.commit == stage.head_commit and not check.passed
-    }
-    jobs = (job for job in state.jobs if logs and layout.worker(job).log in logs)
-    return [f"okstra logs {run} --worker {shlex.quote(job)}" for job in islice(jobs, 1)]
+    )
+    return next(failed, None)
 
 
 def naming(root: Path, report: Report, finding: Finding) -> str:

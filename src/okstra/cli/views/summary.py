@@ -144,7 +144,7 @@ def print_snapshot(snapshot: Snapshot, state: RunState) -> None:
 
 
 def _verdict(snapshot: Snapshot, state: RunState, data: Path) -> str:
-    from okstra.cli.views.after_report import after_report, to_read_failed_check
+    from okstra.cli.views.after_report import after_report, failed_check_notes, to_read_failed_check
     from okstra.contracts.report import Report
     from okstra.contracts.step_files import read_model
     from okstra.tasks.render import terminal_summary
@@ -159,6 +159,7 @@ def _verdict(snapshot: Snapshot, state: RunState, data: Path) -> str:
     run, layout = run_to_type(snapshot), RunLayout.of_file(data)
     commands = to_go_on(snapshot, state, run)
     if not commands and layout:
+        lines += failed_check_notes(report, run)
         commands = to_read_failed_check(report, layout, state, run)
         commands += after_report(layout.root, report)
         has_lost_jobs = snapshot.status is RunStatus.FAILED and state.tally.failed
