@@ -11,18 +11,20 @@ from typing import Any
 import httpx2 as httpx
 from pydantic_core import from_json
 
+from okstra.forge.replies import BoundedClient, Reply
 from okstra.forge.settings import ForgeSettings
 from okstra.util import log
-from okstra.util.errors import OkstraError
+from okstra.util.errors import BadInput, OkstraError
 from okstra.util.text import one_line, redact
 from okstra.util.version import VERSION
 
 MAX_WAIT_SECONDS = 300
 """How long one command waits for rate limits, in all."""
 MAX_TRIES = 4
-_TIMEOUT_SECONDS = 30
+_SILENCE_SECONDS = 30
 _UNSTATED_LIMIT_SECONDS = 60
 _MAX_PAGES = 300
+_MAX_LIST_BYTES = 256 * 2**20
 _MAX_REDIRECTS = 3
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
@@ -68,9 +70,9 @@ class Api:
         self._waited = 0.0
         try:
             self._base = httpx.URL(settings.api_url)
-            self._client = httpx.Client(
+            client = httpx.Client(
                 headers={"User-Agent": f"okstra/{VERSION}", **headers},
-                timeout=_TIMEOUT_SECONDS,
+                timeout=_SILENCE_SECONDS,
                 trust_env=self._base.host not in _LOOPBACK,  # A proxy would see the token.
             )
         except (httpx.InvalidURL, ImportError, OSError, ValueError) as error:
@@ -78,19 +80,26 @@ class Api:
                 f"cannot connect to {settings.api_url}: {self._safe(error)}. "
                 "Check that address, and variables such as HTTPS_PROXY and SSL_CERT_FILE"
             ) from None
+        self._client = BoundedClient(client)
 
     def close(self) -> None:
         self._client.close()
 
     def get(self, path: str, **query: str) -> Any:
-        return self._json(self._read(path, query))
+        return self._json(self._read(path, query).body)
 
     def pages(self, path: str, **query: str) -> Iterator[Any]:
         """Yield the items of every page of a list."""
         query["per_page"] = "100"
+        size = 0
         for _ in range(_MAX_PAGES):
-            response = self._read(path, query)
-            if not isinstance(items := self._json(response), list):
+            response, body = self._read(path, query)
+            if (size := size + len(body)) > _MAX_LIST_BYTES:
+                raise ForgeError(
+                    f"the pages of {self._settings.api_url}{path} are larger than the limit of "
+                    f"{_MAX_LIST_BYTES // 2**20} MiB in all"
+                )
+            if not isinstance(items := self._json(body), list):
                 raise ForgeError(f"{self._settings.api_url}{path} did not answer with a list")
             yield from items
             if link := response.links.get("next"):
@@ -104,9 +113,9 @@ class Api:
 
     def send(self, method: str, path: str, body: object = None) -> Any:
         """Make a request once. Raises `TryAgain` if it is worth another try."""
-        response = self._request(method, path, None, body)
+        reply = self._request(method, path, None, body)
         with suppress(ValueError):
-            return from_json(response.content)
+            return from_json(reply.body)
         return None
 
     def pause(self, error: TryAgain, tries: int) -> None:
@@ -124,7 +133,7 @@ class Api:
             self._waited += seconds
         self._wait(seconds, f"{error}; waiting {seconds:.0f} s")
 
-    def _read(self, path: str, query: Mapping[str, str]) -> httpx.Response:
+    def _read(self, path: str, query: Mapping[str, str]) -> Reply:
         tries = count(1)
         while True:
             try:
@@ -134,20 +143,25 @@ class Api:
 
     def _request(
         self, method: str, path: str, query: Mapping[str, str] | None, body: object
-    ) -> httpx.Response:
+    ) -> Reply:
         url = httpx.URL(httpx.URL(f"{self._settings.api_url}{path}"), params=query or None)
         for _ in range(1 + _MAX_REDIRECTS):
             try:
                 with log.timed("forge.request", method=method, path=url.path) as outcome:
-                    response = self._client.request(method, url, json=body)
+                    reply = self._client.request(method, url, body)
+                    response = reply.response
                     outcome["status"] = response.status_code
+            except BadInput as error:
+                raise ForgeError(
+                    f"{self._host} answered {method} {url.path}, but {error}"
+                ) from None
             except httpx.RequestError as error:
                 cause = self._safe(error) or type(error).__name__
                 raise TryAgain(f"the connection to {self._host} failed ({cause})") from None
             if response.is_success:
-                return response
+                return reply
             if response.next_request is None:
-                raise self._failure(response)
+                raise self._failure(reply)
             url = response.next_request.url  # A repository that was renamed.
             if (url.scheme, url.netloc) != (self._base.scheme, self._base.netloc):
                 break
@@ -156,8 +170,9 @@ class Api:
             "is not sent. If the project has moved, correct the remote or the API's address"
         )
 
-    def _failure(self, response: httpx.Response) -> ForgeError:
-        status, request, said = response.status_code, response.request, self._reason(response)
+    def _failure(self, reply: Reply) -> ForgeError:
+        response = reply.response
+        status, request, said = response.status_code, response.request, self._reason(reply)
         if (seconds := rate_limit(status, response.headers, said, time.time())) is not None:
             return TryAgain(f"{self._host} limits the rate of requests", seconds)
         message = f"{self._host} answered {request.method} {request.url.path} with {status} {said}"
@@ -174,16 +189,16 @@ class Api:
             message += f". Check the number, and that the token from {source} may see the project"
         return ForgeError(message, status)
 
-    def _reason(self, response: httpx.Response) -> str:
+    def _reason(self, reply: Reply) -> str:
         with suppress(ValueError, AttributeError):
-            answer = from_json(response.content)
+            answer = from_json(reply.body)
             parts = (answer.get(key) for key in ("message", "error", "errors"))
             return f"({self._safe(': '.join(map(str, filter(None, parts))))})"
-        return f"({response.reason_phrase})"
+        return f"({reply.response.reason_phrase})"
 
-    def _json(self, response: httpx.Response) -> Any:
+    def _json(self, body: bytearray) -> Any:
         try:
-            return from_json(response.content)
+            return from_json(body)
         except ValueError:
             raise ForgeError(
                 f"{self._settings.api_url} did not answer with JSON; is it the API's address?"
