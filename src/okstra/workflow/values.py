@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator, Mapping, Set
 from contextlib import suppress
 from functools import lru_cache
 from io import IOBase
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, ClassVar
 
 from pydantic import (
@@ -30,6 +30,7 @@ MAX_VALUE_DEPTH = 100
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 _SMALL_PARTS, _SMALL_CHARACTERS = 200, 4096
 _ERRORS_QUOTED = 8
+_TOO_DEEP = f"it contains itself, or is more than {MAX_VALUE_DEPTH} levels deep"
 _MISFIT = "it does not fit `returns`: "
 
 
@@ -92,18 +93,15 @@ def to_stored(value: object, returns: Any = Any) -> Any:
     """
     adapter = adapter_of(returns)
     if isinstance(value, Iterator) and not isinstance(value, IOBase):
-        value = list(value)  # It can be read only once.
+        value = _as_list(value)  # It can be read only once.
     try:
-        if returns is Any:
-            _check(value, (), is_typed=False)
-        else:
-            _check(adapter.dump_python(value, warnings=False), (), is_typed=True)
+        is_typed = returns is not Any
+        data = adapter.dump_python(value, warnings=False) if is_typed else value
+        _least_size(data, {})
+        _check(data, (), is_typed=is_typed)
         text = adapter.dump_json(value, by_alias=True, round_trip=True, warnings=False)
         if len(text) > MAX_VALUE_BYTES:
-            raise UnusableValue(
-                f"it takes {len(text):,} bytes as JSON, past the limit of "
-                f"{MAX_VALUE_BYTES // 2**20} MiB; write it to a file, and give the path instead"
-            )
+            raise _too_big(f"{len(text):,}")
         return from_json(text, allow_inf_nan=False)
     except UnusableValue:
         raise
@@ -125,6 +123,8 @@ class StoredValue:
 
 def from_stored(stored: object, returns: Any = Any) -> Any:
     """A new copy of a stored value, as a `returns`. Raises `UnusableValue` if it is none."""
+    if returns is Any:
+        return from_json(to_json(stored))  # A validator would first build a second copy of it.
     try:
         return adapter_of(returns).validate_json(to_json(stored))
     except ValidationError as error:
@@ -141,10 +141,60 @@ def describe_errors(error: ValidationError) -> str:
     return "; ".join([*faults, *([f"and {more} more"] if more else [])])
 
 
+def _too_big(size: str) -> UnusableValue:
+    return UnusableValue(
+        f"it takes {size} bytes as JSON, past the limit of "
+        f"{MAX_VALUE_BYTES // 2**20} MiB; write it to a file, and give the path instead"
+    )
+
+
+def _as_list(members: Iterator[object]) -> list[object]:
+    """Read an iterator, which may be endless, until it is past the limit on size."""
+    kept, size = [], 0
+    for member in members:
+        kept.append(member)
+        if (size := size + _least_size(member, {}) + 1) > MAX_VALUE_BYTES:
+            raise _too_big(f"at least {size:,}")
+    return kept
+
+
+def _least_size(value: object, measured: dict[int, tuple[object, int]], depth: int = 0) -> int:
+    """A lower bound on the size as JSON. It raises if that is past the limit.
+
+    JSON repeats a shared part, so a small value can take terabytes. Here a part is measured once,
+    and `measured` keeps it alive so that its id is not used again.
+    """
+    if type(value) is int:
+        return value.bit_length() * 3 // 10 or 1
+    if isinstance(value, str | bytes | bytearray):
+        size = len(value) + 2
+    elif id(value) in measured:
+        size = measured[id(value)][1]
+    elif depth > MAX_VALUE_DEPTH:
+        raise UnusableValue(_TOO_DEEP)
+    elif isinstance(value, list | tuple | Set | Mapping):
+        size = 1
+        for member in chain(value, value.values()) if isinstance(value, Mapping) else value:
+            if (size := size + _least_size(member, measured, depth + 1) + 1) > MAX_VALUE_BYTES:
+                break
+        measured[id(value)] = value, size
+    elif _has_fields(value) and not isinstance(value, NotData):
+        fields = None
+        with suppress(ValueError):  # `_check` meets the same fault, and it is reported then.
+            fields = _ANYTHING.dump_python(value, warnings=False)
+        size = _least_size(fields, measured, depth)
+        measured[id(value)] = value, size
+    else:
+        size = 1
+    if size > MAX_VALUE_BYTES:
+        raise _too_big(f"at least {size:,}")
+    return size
+
+
 def _check(value: object, path: KeyPath, *, is_typed: bool) -> None:
     """Refuse what pydantic would change silently, or would refuse without saying where it is."""
     if len(path) > MAX_VALUE_DEPTH:
-        raise UnusableValue(f"it contains itself, or is more than {MAX_VALUE_DEPTH} levels deep")
+        raise UnusableValue(_TOO_DEEP)
     if fault := _own_fault(value, is_typed=is_typed):
         raise UnusableValue(f"{format_path(path) or 'it'} {fault}")
     if isinstance(value, Mapping):
@@ -153,7 +203,9 @@ def _check(value: object, path: KeyPath, *, is_typed: bool) -> None:
             _check(member, (*path, str(key)), is_typed=is_typed)
     elif isinstance(value, list | tuple | Set):
         for index, member in enumerate(value):
-            _check(member, (*path, index), is_typed=is_typed)
+            # A list may hold millions of whole numbers, and only their depth can be wrong.
+            if type(member) is not int or len(path) == MAX_VALUE_DEPTH:
+                _check(member, (*path, index), is_typed=is_typed)
     elif _has_fields(value):
         _check(_ANYTHING.dump_python(value), path, is_typed=True)
 
