@@ -22,6 +22,7 @@ from okstra.providers.settings import CannotStart, CliSettings
 from okstra.providers.shell_sandbox import PathRule, ShellScript
 from okstra.util import log
 from okstra.util.files import real_path
+from okstra.util.text import pluralize
 from okstra.util.threads import in_thread
 
 _MAX_PROTECTED_PATHS = 2000
@@ -165,12 +166,13 @@ class AttemptTools:
 
     def _install_shell(self, shell: ShellScript) -> None:
         search_path, cwd = self._path_outside_cwd(), str(self._cwd)
-        sandbox = None
+        sandbox, protected = None, []
         if self._plan.sandbox:
             self._write(shell_sandbox.FILTER, shell_sandbox.socket_filter(platform.machine()))
             sandbox = [readiness.find_program("bwrap", search_path) or "/usr/bin/bwrap"]
             sandbox += [*shell_sandbox.ISOLATION, *(["--share-net"] if self._plan.network else [])]
-            sandbox += shell_sandbox.mounts(cwd, self.folder, self._protected(shell))
+            protected = self._protected(shell)
+            sandbox += shell_sandbox.mounts(cwd, self.folder, protected)
         bash = readiness.find_program("bash", search_path) or "/bin/sh"
         text = shell_sandbox.script(bash=bash, cwd=cwd, private=self.folder, sandbox=sandbox)
         script = self._write(shell_sandbox.SHELL, os.fsencode(text))
@@ -178,6 +180,13 @@ class AttemptTools:
         self._write(shell_sandbox.REDIRECT, os.fsencode(shell_sandbox.redirect(self.folder)))
         # A CLI that cannot run the script would quietly take the real shell.
         answer = readiness.run_probe([str(script), "-c", "true"], self._env)
+        if answer is None and os.access(script, os.X_OK):
+            # bubblewrap's time grows with the square of the number of mounts.
+            raise CannotStart(
+                f"its shell did not start within {readiness.PROBE_TIMEOUT_SECONDS} s, with "
+                f"{pluralize(len(protected), 'path')} to protect",
+                "protect whole folders, or run it again when the machine is less busy",
+            )
         if answer is None:
             cause = f"the script that starts its commands cannot be run from {self.folder}"
             raise CannotStart(cause, "set TMPDIR to a folder that is not mounted noexec")
