@@ -1,11 +1,13 @@
 """A worker whose output is past a limit fails with words that name it, and the run goes on."""
 
 import json
+import os
 
 import pytest
 
-from tests.limits.capped import capped
-from tests.support import agent, recording
+from tests.backends.test_acp_bridge import define
+from tests.limits.capped import MIB, capped
+from tests.support import agent, job, recording
 
 DELTA = json.dumps({"type": "message", "role": "assistant", "content": "a" * 1000})
 SUCCESS = json.dumps({"type": "result", "status": "success"})
@@ -45,3 +47,25 @@ def test_a_huge_event_is_passed_over(project):
     project.install("claude", f"{huge}; cat {recording('claude', 'ok')}")
 
     assert only_row(project, "claude")["status"] == "completed"
+
+
+def test_an_acp_line_that_never_ends(project):
+    define(project, endless=["cat", "/dev/zero"])
+
+    assert only_row(project, "endless")["message"] == "it sent a line of over 4 MiB"
+
+
+@pytest.mark.parametrize(
+    ("command", "reason"),
+    [
+        pytest.param("head -c 8M /dev/zero", None, id="at-the-limit"),
+        pytest.param("head -c 8M /dev/zero; echo", "log-limit", id="one-byte-more"),
+        pytest.param("cat /dev/zero >&2", "log-limit", id="endless"),
+    ],
+)
+def test_a_log_stops_at_its_limit(project, command, reason):
+    arguments = project.dispatch_arguments([job("a", command, maxLogBytes=8 * MIB)])
+
+    row = capped(project, *arguments, memory=2**31).rows["a"]
+
+    assert (row["reason"], os.path.getsize(row["logPath"])) == (reason, 8 * MIB)
