@@ -117,10 +117,41 @@ def test_commands_take_a_groups_name(project):
     assert ("on a" in logs, "on b" in logs, "elsewhere" in logs) == (True, True, False)
     assert texts(project, "--worker", "doc") == [None, None]
     state = project.status().json["teamStatePath"]
-    probe = project.okstra("worker-liveness", "--team-state", state, "--worker", "doc")
-    assert [name in probe.stdout for name in (*cancelled, '"other"')] == [True, True, False]
+    for path in (state, str(shutil.copy(state, project.root / "copy.json"))):
+        probes = project.okstra("worker-liveness", "--team-state", path, "--worker", "doc").json
+        assert [probe["workerId"] for probe in probes["probes"]] == cancelled
     assert "is a group of jobs" in project.okstra("worker", "start", "--worker", "doc").stderr
     assert "is a group of jobs" in project.okstra("send", "doc", "hello").stderr
+
+
+def test_a_paused_group_is_told_how_to_go_on(project):
+    project.dispatch([each("doc", ["a"], f"echo $$ >a.pid; {held('doc')}")], "--detach")
+    project.process("a")
+    project.okstra("pause")
+
+    waited = project.okstra("wait", "--any", "--timeout", "0").stdout
+    listed = project.okstra("ps").stdout
+    project.okstra("cancel")
+
+    assert "Next:   okstra resume adhoc/dispatch-001 --detach\n" in waited
+    assert listed.endswith(f"Next:   okstra resume {project.root}:adhoc/dispatch-001\n")
+
+
+def test_a_follow_up_cannot_continue_a_group(project):
+    project.define_providers(echo="cat")
+    earlier, own = (agent(name, "echo", forEach={"items": ["a"]}) for name in ("one.2", "own"))
+    project.dispatch([earlier, agent("one", "echo")])
+    jobs = [
+        {"workerId": f"after-{name}", "continues": name, "prompt": "Go on"}
+        for name in ("one.2", "own")
+    ]
+
+    refused = project.dispatch([own, *jobs], "--run", "dispatch-001")
+    sent = project.okstra("send", "one", "Go on", "--json")
+
+    for name in ("one.2", "own"):
+        assert f'"{name}" is a group of jobs; name one, such as {name}-a-' in refused.stderr
+    assert sent.json["workerId"] == "one.3"
 
 
 def test_inputs_are_quoted_with_their_items_and_without_secrets(project):
@@ -182,6 +213,7 @@ def test_base_on_starts_from_another_jobs_branch(project):
     assert git(project, "show", f"{c['branch']}:new/c") == "one\n"
     assert len(git(project, "branch", "--list", "okstra/*").split()) == 3
     assert '"plain" has no branch' in refused.stderr
+    assert f"such as {b['workerId']}" in project.okstra("apply", "--worker", "second").stderr
     project.okstra("apply", "--worker", b["workerId"])
     assert (project.read("new/a"), project.read("new/b")) == ("one\n", "one\n")
 

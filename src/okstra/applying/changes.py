@@ -14,6 +14,7 @@ from okstra.git.repository import Repository
 from okstra.journal.file import JournalReader
 from okstra.journal.layout import RunLayout
 from okstra.journal.project import find_project_root, find_run, list_runs
+from okstra.journal.selection import name_one_job
 from okstra.journal.state import RunState, WorkflowState
 from okstra.util.errors import BadInput
 from okstra.util.text import join_limited, quoted
@@ -193,6 +194,8 @@ def _change_of_batch(layout: RunLayout, state: RunState, worker: str | None) -> 
     by_branch: dict[str, list[str]] = {}
     for job in state.jobs.values():
         if (where := job.plan.isolation) and where.branch and where.changes == "commit":
+            if worker and job.plan.group == worker:
+                raise BadInput(name_one_job(worker, job.id))
             by_branch.setdefault(where.branch, []).append(job.id)
     changes = [
         change

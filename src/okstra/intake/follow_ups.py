@@ -8,6 +8,7 @@ from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.jobs import Job
 from okstra.contracts.validation import Faults
 from okstra.intake.shape import JobEntry
+from okstra.journal.selection import name_one_job
 from okstra.journal.state import JobState, RunState
 from okstra.providers.registry import BUILT_IN, provider_named, provider_of
 from okstra.util.errors import Fault
@@ -50,6 +51,7 @@ class FollowUps:
     def __init__(self, entries: list[JobEntry], run: RunState, faults: Faults) -> None:
         self._run, self._faults = run, faults
         self._by_id = {entry.job.worker_id: entry for entry in reversed(entries) if entry.has_id}
+        self._first_members = {e.group: e.job.worker_id for e in reversed(entries) if e.group}
         self._links: list[_Link] = []
         """Each comes after the link of the job that it continues."""
         self._named = {name for entry in entries for name in _providers_named_by(entry)}
@@ -104,6 +106,8 @@ class FollowUps:
                 routes = [r for r in routes if plan.as_run_by(r.provider).access == "shell"]
             if _was_in_a_copy(earlier.plan):
                 settings = None
+        elif member := self._first_member_of(name):
+            return self._refuse(entry, name_one_job(name, member))
         else:
             others = (n for ids in (self._by_id, self._run.jobs) for n in ids if n != job.worker_id)
             guess = self._faults.guess(name, others)
@@ -120,6 +124,11 @@ class FollowUps:
             job.sandbox = job.sandbox if "sandbox" in given else sandbox
         self._links.append(_Link(entry, name, given))
         return None
+
+    def _first_member_of(self, group: str) -> str | None:
+        if members := self._run.groups.get(group):
+            return members[0].id
+        return self._first_members.get(group)
 
     def _follow_in_batch(self, entry: JobEntry, other: JobEntry) -> bool:
         job, name = entry.job, quoted(other.job.worker_id)

@@ -52,5 +52,5 @@ def _next_id(worker: JobState, run: RunState) -> str:
     """Name a follow-up after the first job of its conversation, and the number of its turn."""
     stem = _first_of(worker).id.encode()[:_STEM_BYTES].decode(errors="ignore")
     first = len(worker.conversation.members) + 1 if worker.conversation else 2
-    taken = {name.casefold() for name in run.jobs}
+    taken = {name.casefold() for name in (*run.jobs, *run.groups)}
     return next(name for n in count(first) if (name := f"{stem}.{n}").casefold() not in taken)

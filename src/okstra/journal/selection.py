@@ -33,7 +33,10 @@ def select_workers(state: RunState, worker_ids: Sequence[str]) -> list[JobState]
 def select_worker(state: RunState, worker_id: str) -> JobState:
     """Return the job with this id, for a command that cannot act on a whole group."""
     if members := state.groups.get(worker_id):
-        raise BadInput(
-            f"{quoted(worker_id, 140)} is a group of jobs; name one, such as {members[0].id}"
-        )
+        raise BadInput(name_one_job(worker_id, members[0].id))
     return select_workers(state, [worker_id])[0]
+
+
+def name_one_job(group: str, member: str) -> str:
+    """The message for a group's name in a place that takes a single job."""
+    return f"{quoted(group, 140)} is a group of jobs; name one, such as {member}"

@@ -185,6 +185,7 @@ class FileSource:
         grace = self._limits.launch_grace if is_live else 0
         if not by_id:
             raise NotThereYet(f"{self._path} has no workers", grace)
+        worker_ids = [member for name in worker_ids for member in _members(name, by_id)]
         for worker_id in worker_ids:
             if worker_id not in by_id:
                 raise NotThereYet(f"{self._path}: {UnknownWorker(worker_id, by_id)}", grace)
@@ -233,6 +234,13 @@ class FileSource:
             return (base or Path.cwd()) / stated
         upward = (folder for folder in self._path.absolute().parents if is_project(folder))
         return base or next(upward, Path.cwd())
+
+
+def _members(name: str, rows: dict[str, dict[str, Any]]) -> list[str]:
+    """The ids of the group with this name, or else the name itself."""
+    if name in rows:
+        return [name]
+    return [worker_id for worker_id, row in rows.items() if row.get("group") == name] or [name]
 
 
 def _near_miss(key: str, raw: dict[str, Any]) -> str:

@@ -68,4 +68,4 @@ def _lines(runs: list[ListedRun]) -> Iterator[str]:
         if run.message:
             yield f"  {run.message}"
     verb = "watch" if runs[0].status is RunStatus.IN_PROGRESS else "status"
-    yield from as_next([f"okstra {verb} {names[0]}"])
+    yield from as_next([f"okstra {'resume' if runs[0].paused else verb} {names[0]}"])

@@ -25,8 +25,12 @@ def print_all(
         terminal.emit(json.dumps(seen.model_dump(mode="json") | own))
     else:
         lines = [*map(_line, endings.jobs), f"Cursor: {cursor}"]
-        if seen.goes_on:
-            lines += as_next([f"okstra wait {run} --any --after {cursor}"])
+        wait_again = f"okstra wait {run} --any --after {cursor}"
+        if seen.paused:
+            resume = f"okstra resume {run} --detach"
+            lines += ["The run is paused, so no more jobs start.", *as_next([resume, wait_again])]
+        elif seen.goes_on:
+            lines += as_next([wait_again])
         else:
             lines += [nothing_left(seen.status), *as_next([f"okstra status {run}"])]
         terminal.emit(printable("\n".join(lines)))
