@@ -150,3 +150,5 @@ class PlannedBatch(Model):
     """The user's providers, copied here so that editing the config cannot change a resumed run."""
     prices: dict[str, Price] = Field(default_factory=dict, exclude_if=is_empty)
     """The user's prices, copied for the same reason. A workflow has them in its spec."""
+    inside: list[str] = Field(default_factory=list, exclude_if=is_empty)
+    """If a worker added it to a run, the ids of the claims that this worker lends to its jobs."""

@@ -4,7 +4,15 @@ from typing import Literal
 
 from pydantic import Field
 
-from okstra.contracts.base import FORMAT_VERSION, FormatVersion, Model, RunStatus, Status, Timestamp
+from okstra.contracts.base import (
+    FORMAT_VERSION,
+    FormatVersion,
+    Model,
+    RunStatus,
+    Status,
+    Timestamp,
+    is_empty,
+)
 from okstra.contracts.rows import Usage
 
 
@@ -22,6 +30,8 @@ class MachineClaim(Model):
     """The project's limit, over its own runs."""
     folder: str | None = None
     """The real path of the folder that the job writes in."""
+    inside: list[str] = Field(default_factory=list, exclude_if=is_empty)
+    """The ids of the claims of the worker that added the job to its run, if one did."""
 
 
 class Claimant(Model):

@@ -100,7 +100,7 @@ class LoneWorker:
     async def _wait_for_turn(self) -> dict[str, str]:
         """Wait as a run's job would, and return the variables that tell the worker of its claim."""
         folder = None if self._job.access == "read" else self._place.cwd
-        claim = await self._queue.wait_for((self._cli, folder))
+        claim = await self._queue.wait_for((self._cli, folder, ()))
         return self._queue.variables(claim) if claim else {}
 
     def _launch(self, invocation: Invocation, stdin_path: str, turn: dict[str, str]) -> wire.Launch:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import anyio
 
 from okstra.contracts import events as ev
-from okstra.contracts.base import RunStatus
+from okstra.contracts.base import RunStatus, Status
 from okstra.journal.active_runs import is_listed, update_active_runs
 from okstra.journal.layout import RunLayout
 from okstra.journal.state import JobState, RunState
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 _Key = tuple[str | None, str | None]
 """A job's provider and its `written_folder`."""
+_Request = tuple[_Key, tuple[str, ...]]
+"""That, and the claims that its batch may borrow."""
 
 _FORGET_SECONDS = 0.4
 """A wait is over once no round has asked for this long. A busy round asks only now and then."""
@@ -37,9 +39,9 @@ class RunClaims:
         self._layout, self._state, self._recorder = layout, state, recorder
         self._opened: MachineQueue | None = None
         self._held: dict[JobState, MachineClaim] = {}
-        self._refused: set[_Key] = set()
+        self._refused: set[_Request] = set()
         """What `take` has refused since the last `settle`."""
-        self._awaited: dict[object, set[_Key]] = {}
+        self._awaited: dict[object, set[_Request]] = {}
         """What each round is waiting for."""
         self._waits: dict[_Key, tuple[str, float]] = {}
         """The reason for each wait, and the time when the queue last gave it."""
@@ -63,13 +65,17 @@ class RunClaims:
     def take(self, job: JobState) -> bool:
         """Whether the job may start now. If not, the recorder notifies when to ask again."""
         key = (job.provider, job.written_folder)
-        if key in self._refused:
+        request = (key, tuple(job.batch.plan.inside if job.batch else ()))
+        if request in self._refused:
             return False
-        answer = self._queue.take(self._need(key))
+        # A job's task gives its claim back a moment late, which its dependent would call a wait.
+        for completed in [other for other in self._held if other.status is Status.COMPLETED]:
+            self.give_back(completed)
+        answer = self._queue.take(self._need(request))
         if isinstance(answer, str):
             if self._state.waits.get(key) != answer or key not in self._waits:
                 self._changed.set()
-            self._refused.add(key)
+            self._refused.add(request)
             self._waits[key] = (answer, anyio.current_time())
             return False
         if self._waits.pop(key, None):
@@ -85,8 +91,8 @@ class RunClaims:
         before = self._awaited.pop(round_scope, set())
         if self._refused:
             self._awaited[round_scope], self._refused = self._refused, set()
-        for key in before.difference(*self._awaited.values()):
-            self._queue.step_aside(self._need(key))
+        for request in before.difference(*self._awaited.values()):
+            self._queue.step_aside(self._need(request))
 
     def give_back(self, job: JobState) -> None:
         if self._held and (claim := self._held.pop(job, None)):
@@ -108,9 +114,9 @@ class RunClaims:
             self._tasks.start_soon(self._opened.keep_posted)
         return self._opened
 
-    def _need(self, key: _Key) -> "Need":
-        provider, cwd = key
-        return provider, None if cwd is None else self._layout.folder(cwd)
+    def _need(self, request: _Request) -> "Need":
+        (provider, cwd), inside = request
+        return provider, None if cwd is None else self._layout.folder(cwd), inside
 
     def _warn(self, message: str) -> None:
         self._warnings.append(message)
@@ -142,7 +148,8 @@ class RunClaims:
         self._changed.set()
 
     def _unrecorded(self) -> list[ev.Event]:
-        awaited, now = set[_Key]().union(*self._awaited.values()), anyio.current_time()
+        awaited = {key for requests in self._awaited.values() for key, _ in requests}
+        now = anyio.current_time()
         for key, (_, asked_at) in list(self._waits.items()):
             if key not in awaited and now - asked_at > _FORGET_SECONDS:
                 del self._waits[key]

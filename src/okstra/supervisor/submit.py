@@ -30,7 +30,7 @@ from okstra.journal.retry import jobs_to_requeue
 from okstra.journal.state import BatchState, JobState, RunState
 from okstra.observe.watcher import POLL_SECONDS
 from okstra.process.table import is_gone
-from okstra.supervisor.worker_env import refuse_if_too_deep
+from okstra.supervisor.worker_env import enclosing_claims, refuse_if_too_deep
 from okstra.util import files, locks, log
 from okstra.util.errors import BadInput, describe_os_error
 
@@ -290,6 +290,8 @@ def _submit(
     if checked.continued:
         Environments(layout).inherit(checked.continued)
     _claim(submission)  # First, so that no reader ever sees this work without a supervisor.
+    if submission.ownership is None:  # A supervisor has the same from its own environment.
+        checked.plan.inside = enclosing_claims()
     opening = [ev.RunCreated(run_id=layout.run_id)] if is_first else []
     _append(submission, [*opening, ev.BatchSubmitted(request_id=request_id, batch=checked.plan)])
     submission.batch = None if is_first else len(state.batches)

@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from okstra.util.errors import BadInput
 
 MAX_DEPTH = 3
+CLAIMS_VARIABLE = "OKSTRA_CLAIMS"
+"""It tells an okstra that a worker starts which claims the workers around it hold."""
 
 
 def _depth() -> int:
@@ -20,6 +22,10 @@ def refuse_if_too_deep() -> None:
             f"okstra is nested {_depth()} deep in its own workers, and the nesting depth limit is "
             f"{MAX_DEPTH}; dispatch these jobs from an outer run"
         )
+
+
+def enclosing_claims() -> list[str]:
+    return os.environ.get(CLAIMS_VARIABLE, "").split()
 
 
 def inherited_environment() -> dict[str, str]:

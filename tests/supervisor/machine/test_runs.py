@@ -109,6 +109,45 @@ def test_a_writer_waits_for_another_runs_in_a_folder_around_its_own(machine, pro
     assert machine.finish(first, second) == ["completed"] * 2
 
 
+def test_a_writer_waits_for_one_of_an_earlier_batch_in_its_own_run(machine, project):
+    run = machine.start("one", agent("a", "x", access="write"))
+    project.process("a")
+    project.release("b")
+    later = project.write("later.json", json.dumps([agent("b", "z", access="write")]))
+    machine.okstra("one", "dispatch", str(later), "--run", "dispatch-001", "--detach")
+
+    row = machine.wait_of("one")
+
+    assert row["waitingFor"].endswith(f"in {machine.root('one')} after another job of this run")
+    assert machine.order == ["a"]
+    project.release("a")
+    assert machine.finish(run) == ["completed"]
+    assert machine.order == ["a", "b"]
+
+
+def test_a_worker_lends_its_place_and_folder_to_a_job_that_it_adds_to_its_run(machine, project):
+    inner = project.write("inner.json", json.dumps([agent("b", "x", access="write")]))
+    add = f"{sys.executable} -m okstra dispatch {inner} --run dispatch-001 --project-root one"
+    project.release("a", "b")
+
+    run = machine.start("one", agent("a", "x", access="write", env={"FIRST": add}))
+
+    assert machine.finish(run) == ["completed"]
+    assert machine.order == ["a", "b"]
+
+
+def test_writers_that_depend_on_each_other_are_not_said_to_wait(project):
+    chain = [
+        job(f"w{number}", "true", access="write", dependsOn=[f"w{number - 1}"] * bool(number))
+        for number in range(20)
+    ]
+
+    done = project.dispatch(chain)
+
+    assert done.json["status"] == "completed"
+    assert "waits to write" not in done.stderr
+
+
 def test_a_new_limit_reaches_a_live_run_and_a_projects_cannot_raise_it(machine, project):
     project.write("one/.okstra/project.json", '{"limits": {"x": 9}}')
     run = machine.start("one", "a", "b", "c")

@@ -13,16 +13,17 @@ from okstra.journal.project import okstra_home, qualified_id
 from okstra.supervisor.machine.board import LOOK_AGAIN_SECONDS, Board
 from okstra.supervisor.machine.limits import ConfiguredLimits
 from okstra.supervisor.machine.rules import Entry, Obstacle, obstacle_to
+from okstra.supervisor.worker_env import CLAIMS_VARIABLE, enclosing_claims
 from okstra.util import log
 from okstra.util.errors import describe_os_error
 from okstra.util.text import join_limited, one_line
 
-CLAIMS_VARIABLE = "OKSTRA_CLAIMS"
-"""It tells an okstra that a worker starts which claims the workers around it hold."""
+_THIS_RUN = "this run"
 
 
-Need = tuple[str | None, Path | None]
-"""What a job needs of the machine: a place of this provider, and this folder to write in."""
+Need = tuple[str | None, Path | None, tuple[str, ...]]
+"""What a job needs of the machine: a place of this provider, and this folder to write in. Last come
+the claims that it may borrow, because their worker has added it to the run."""
 
 
 class MachineQueue:
@@ -37,7 +38,7 @@ class MachineQueue:
             project_root=str(root),
             pid=os.getpid(),
             workers_lock=str(workers_lock),
-            inside=os.environ.get(CLAIMS_VARIABLE, "").split(),
+            inside=enclosing_claims(),
         )
         self._board = Board(home / "machine", self._own)
         self._users_limits = ConfiguredLimits(home / "config.json", warn, if_unknown=1)
@@ -48,7 +49,7 @@ class MachineQueue:
 
     def take(self, need: Need) -> MachineClaim | str | None:
         """Hold what a job needs, or join the queue and say why it waits. None if it is free."""
-        provider, folder = need
+        provider, folder, _ = need
         limit = project_limit = None
         if provider:
             limit = self._users_limits.of(provider)
@@ -93,7 +94,7 @@ class MachineQueue:
 
     def variables(self, claim: MachineClaim) -> dict[str, str]:
         """The environment for the worker that holds this claim."""
-        return {CLAIMS_VARIABLE: " ".join([*self._own.inside, claim.id])}
+        return {CLAIMS_VARIABLE: " ".join([*self._own.inside, *claim.inside, claim.id])}
 
     async def changed(self) -> None:
         """Sleep until a `take` that was refused is worth another try."""
@@ -116,7 +117,10 @@ class MachineQueue:
     def _draw_ticket(self, need: Need, others: list[Claimant]) -> MachineClaim:
         taken = (claim.ticket for each in (self._own, *others) for claim in each.claims)
         claim_id, ticket = f"{self._board.token}-{next(self._numbers)}", max(taken, default=0) + 1
-        self._tickets[need] = MachineClaim(id=claim_id, ticket=ticket, provider=need[0])
+        provider, _, inside = need
+        self._tickets[need] = MachineClaim(
+            id=claim_id, ticket=ticket, provider=provider, inside=list(inside)
+        )
         return self._tickets[need]
 
     def _try_to_hold(self, claim: MachineClaim, others: list[Claimant]) -> Obstacle | None:
@@ -163,7 +167,8 @@ class MachineQueue:
     def _explain(self, claim: MachineClaim, obstacle: Obstacle) -> str:
         names = join_limited(sorted({self._name_of(entry.by) for entry in obstacle.entries}), 3)
         if obstacle.kind == "folder":
-            return f"waits to write in {claim.folder} after {names}"
+            writers = "another job of this run" if names == _THIS_RUN else names
+            return f"waits to write in {claim.folder} after {writers}"
         where, limit = "on this machine", claim.limit
         if obstacle.kind == "project-limit":
             where, limit = "in this project", claim.project_limit
@@ -173,7 +178,7 @@ class MachineQueue:
 
     def _name_of(self, claimant: Claimant) -> str:
         if claimant is self._own:
-            return "this run"
+            return _THIS_RUN
         if claimant.run_id is None:
             return f"a lone worker (pid {claimant.pid})"
         return qualified_id(claimant.project_root, claimant.run_id)

@@ -17,6 +17,11 @@ class Entry(NamedTuple):
     claim: MachineClaim
     by: Claimant
 
+    @property
+    def inside(self) -> list[str]:
+        """The ids of the claims whose workers may be waiting for this claim's job."""
+        return [*self.by.inside, *self.claim.inside]
+
 
 class Obstacle(NamedTuple):
     """What keeps a claim waiting, and the claims that are in its way."""
@@ -41,7 +46,7 @@ def obstacle_to(claim: MachineClaim, entries: Sequence[Entry]) -> Obstacle | Non
         if waiter in deadlocked:  # These holders wait for okstra themselves, and never would end.
             rivals = [holder for holder in holders if holder.claim.id not in lenders]
         # A nested job goes ahead of these, since they may be waiting for the worker around it.
-        is_nested = any(holder.claim.id in waiter.by.inside for holder in holders)
+        is_nested = any(holder.claim.id in waiter.inside for holder in holders)
         obstacle = _obstacle(waiter, rivals) or (None if is_nested else _in_folder(waiter, passed))
         if waiter.claim is claim:
             return obstacle
@@ -51,7 +56,7 @@ def obstacle_to(claim: MachineClaim, entries: Sequence[Entry]) -> Obstacle | Non
 
 def _deadlocked(waiters: list[Entry], holders: list[Entry]) -> list[Entry]:
     """The nested waiters that would still wait after every worker that can end has ended."""
-    stuck = [waiter for waiter in waiters if waiter.by.inside]
+    stuck = [waiter for waiter in waiters if waiter.inside]
     while True:
         enclosing = _enclosing(stuck)
         for_ever = [holder for holder in holders if holder.claim.id in enclosing]
@@ -62,7 +67,7 @@ def _deadlocked(waiters: list[Entry], holders: list[Entry]) -> list[Entry]:
 
 
 def _enclosing(entries: list[Entry]) -> set[str]:
-    return {claim_id for entry in entries for claim_id in entry.by.inside}
+    return {claim_id for entry in entries for claim_id in entry.inside}
 
 
 def _obstacle(waiter: Entry, holders: list[Entry]) -> Obstacle | None:
@@ -81,13 +86,17 @@ def _obstacle(waiter: Entry, holders: list[Entry]) -> Obstacle | None:
 
 
 def _in_folder(waiter: Entry, others: list[Entry]) -> Obstacle | None:
-    """The writers of one run are not kept apart here: its batches were checked for that."""
+    """A run's own writer is in the way only while it runs, since the run orders those that wait.
+
+    A batch is checked for rival writers, but a later batch or a resume can bring two together.
+    """
     if (folder := waiter.claim.folder) is None:
         return None
     writers = [
         other
         for other in others
-        if other.by is not waiter.by and other.claim.id not in waiter.by.inside
+        if other.by is not waiter.by or other.claim.state == "held"
+        if other.claim.id not in waiter.inside
         if other.claim.folder and _overlap(folder, other.claim.folder)
     ]
     return Obstacle("folder", writers) if writers else None
