@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import anyio
 
 from okstra.contracts import events as ev
-from okstra.contracts.base import RunStatus, Status
+from okstra.contracts.base import RunStatus
 from okstra.journal.active_runs import is_listed, update_active_runs
 from okstra.journal.layout import RunLayout
 from okstra.journal.state import JobState, RunState
@@ -68,9 +68,6 @@ class RunClaims:
         request = (key, tuple(job.batch.plan.inside if job.batch else ()))
         if request in self._refused:
             return False
-        # A job's task gives its claim back a moment late, which its dependent would call a wait.
-        for completed in [other for other in self._held if other.status is Status.COMPLETED]:
-            self.give_back(completed)
         answer = self._queue.take(self._need(request))
         if isinstance(answer, str):
             if self._state.waits.get(key) != answer or key not in self._waits:
