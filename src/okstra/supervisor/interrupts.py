@@ -21,6 +21,11 @@ _GC_THRESHOLDS = (15_000, 0, 200)
 
 A full collection, which cannot be divided, comes only once six million objects have piled up.
 """
+_GIL_SWITCH_SECONDS = 0.001
+"""Beside a busy thread, the loop waits this long for the GIL after each of its system calls.
+
+With Python's default of 5 ms, a few calls in a row would stall it noticeably.
+"""
 
 
 def interrupt_signals() -> list[signal.Signals]:
@@ -61,6 +66,7 @@ def run_until_interrupted(
                 tasks.cancel_scope.cancel()
 
     gc.set_threshold(*_GC_THRESHOLDS)
+    sys.setswitchinterval(_GIL_SWITCH_SECONDS)
     anyio.run(main, backend="trio")
     for error in errors:
         raise error
