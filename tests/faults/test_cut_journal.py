@@ -58,7 +58,7 @@ async def test_a_cut_at_every_byte_of_the_tail(project, make_scenario):
         earlier = must.Moment(project, layout.journal)
 
         assert scenario.result(await resumed(project)) == expected, line
-        must.nothing_is_repeated(earlier, must.diary(project))
+        must.nothing_is_repeated(earlier.completed, must.diary(project))
 
     if scenario.has_report:
         must.run_is_valid(project)
