@@ -6,7 +6,7 @@ from pathlib import Path
 
 from okstra.applying import AREA, LOCK, RECORD
 from okstra.util import locks
-from okstra.util.errors import OkstraError, describe_os_error
+from okstra.util.errors import OkstraError, describe_error
 
 
 def undo_cut_short_apply(root: Path) -> list[str]:
@@ -26,7 +26,7 @@ def undo_cut_short_apply(root: Path) -> list[str]:
             notes = transaction.recover()
             transaction.delete_old_copies()
     except (OSError, OkstraError) as error:
-        cause = describe_os_error(error) if isinstance(error, OSError) else error
+        cause = describe_error(error)
         return [f"Your files may hold a part of a change that was being applied: {cause}"]
     return [*notes, "To take that change after all, run `okstra apply` again."] if notes else []
 

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Collection
 from pathlib import Path
 
-from okstra.cli.views.next_commands import root_flag
+from okstra.cli.views.next_commands import retry, root_flag
 from okstra.contracts.receipt import Evidence, StageResult
 from okstra.contracts.report import Finding, Report
 from okstra.implementation.report.outcome import has_change, next_step
@@ -95,7 +95,7 @@ def _after_plan(root: Path, report: Report) -> list[str]:
         case "resume":
             return [f"okstra resume {run}"]
         case "retry":
-            return [f"okstra resume {run} --retry-failed"]
+            return [retry(run)]
         case "rerun":
             return [f"okstra plan-verify --report {run}"]
     return []  # It needs more budget, and only the run's state tells how much it has spent.

@@ -76,8 +76,7 @@ class Standing(NamedTuple):
 
     @property
     def tally(self) -> str:
-        failed = f", {self.failed:,} failed" if self.failed else ""
-        return f"{self.done:,} of {self.total:,} done{failed}" if self.total > 1 else ""
+        return _tally(self.done, self.total, self.failed)
 
 
 @dataclass(slots=True)
@@ -224,7 +223,7 @@ class Narrator:
         if total <= BIG_BATCH and event.status is Status.COMPLETED:
             return self._success(job, event, done, total)
         if total and done * 10 // total > (done - 1) * 10 // total:
-            count = Standing("", done, total, self._failed[job.batch], 0, "").tally
+            count = _tally(done, total, self._failed[job.batch])
             return Line(f"  {_listed(count, str(self._cost))}", "count")
         return None
 
@@ -240,9 +239,7 @@ class Narrator:
             verb += f" for candidate {candidate}"  # The candidates' checks run side by side.
         # That the cost is unknown is said once for a step, and not for each of its jobs.
         has_cost = job.plan.provider and (self._cost.usd or done == total)
-        facts = _listed(
-            f"{done} of {total} done" * (total > 1), str(self._cost) if has_cost else ""
-        )
+        facts = _listed(_tally(done, total), str(self._cost) if has_cost else "")
         text = f"  {name.who if is_own else name} {verb}" + f" ({facts})" * bool(facts)
         return Line(text, "step" if job.plan.step else "count")
 
@@ -294,6 +291,11 @@ def _checkpoint(event: ev.Progress) -> Line | None:
 def _is_paid(provider: str | None, definition: ProviderDefinition | None) -> bool:
     """Commands and analysers are free, so their cost is not unknown."""
     return provider is not None and not is_analyser(provider, definition)
+
+
+def _tally(done: int, total: int, failed: int = 0) -> str:
+    failures = f", {failed:,} failed" if failed else ""
+    return f"{done:,} of {total:,} done{failures}" if total > 1 else ""
 
 
 def _listed(*facts: str) -> str:
