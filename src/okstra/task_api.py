@@ -4,8 +4,6 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, fields
 from typing import TypeVar
 
-import anyio
-
 from okstra.api import Run, StrPath, admit_in_thread
 from okstra.contracts.base import RunStatus
 from okstra.contracts.jobs import DEFAULT_TASK_KEY
@@ -17,6 +15,7 @@ from okstra.tasks.hooks import TaskHooks
 from okstra.tasks.table import task_type_named
 from okstra.user_workflow.task import WorkflowCall, WorkflowRequest
 from okstra.util.errors import BadInput, OkstraError
+from okstra.util.threads import in_thread
 from okstra.workflow.options import RunOptions
 from okstra.workflow.task_type import TaskRequest
 
@@ -104,7 +103,7 @@ async def complete_task(
     with await _start(request, project_root, hooks) as run:
         snapshot, report = await run.complete(), None
         if snapshot.report_data_path:
-            report = await anyio.to_thread.run_sync(read_model, run.layout.report_data, Report)
+            report = await in_thread(read_model, run.layout.report_data, Report)
     if snapshot.status is not RunStatus.COMPLETED:
         raise RunFailed(snapshot, report)
     if report is None:

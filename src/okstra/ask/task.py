@@ -4,8 +4,6 @@ from collections import defaultdict
 from contextlib import closing
 from functools import partial
 
-from anyio import to_thread
-
 from okstra.ask import rules
 from okstra.ask.answers import read_answer
 from okstra.ask.report.conclusion import conclude
@@ -22,6 +20,7 @@ from okstra.review.prompts import bodies
 from okstra.review.rules.convergence import finalize
 from okstra.review.task import gate_failure
 from okstra.review.workflow import vote_in_rounds
+from okstra.util.threads import in_thread
 from okstra.workflow.context import Context
 from okstra.workflow.results import read_result
 from okstra.workflow.task_type import TaskType
@@ -33,7 +32,7 @@ async def find_answer(kernel: Context) -> Report:
         record.groups = await _checked_groups(ctx, record.analyses)
         await kernel.checkpoint("phase-5.5-convergence")
         state = await vote_in_rounds(ctx, record, may_regroup=False)
-        final = await to_thread.run_sync(finalize, state)
+        final = await in_thread(finalize, state)
         await ctx.write_state_file("convergence", final)
         await kernel.checkpoint("phase-6-synthesis")
         report = await stamped_report(Converged(ctx, record, final))

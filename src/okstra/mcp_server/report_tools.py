@@ -6,8 +6,6 @@ Each docstring is the description that the host's model reads.
 import os
 from pathlib import Path
 
-from anyio.to_thread import run_sync as in_thread
-
 from okstra.journal.project import find_run
 from okstra.mcp_server import pages, replies
 from okstra.mcp_server import report_arguments as arguments
@@ -17,6 +15,7 @@ from okstra.tasks.reports import looks_like_finding_id
 from okstra.util.errors import BadInput
 from okstra.util.loose_json import Json
 from okstra.util.text import quoted
+from okstra.util.threads import in_thread
 
 
 async def report(root: Path, given: arguments.Findings) -> Json:

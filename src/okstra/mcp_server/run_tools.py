@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 
 import anyio
-from anyio.to_thread import run_sync as in_thread
 
 from okstra import api
 from okstra.contracts.base import RunStatus
@@ -24,6 +23,7 @@ from okstra.observe.sources import ProbeResult
 from okstra.observe.waiting import stall_notes, wait_for_end
 from okstra.util.errors import BadInput
 from okstra.util.loose_json import Json
+from okstra.util.threads import in_thread
 
 _POLL_SECONDS = 0.1
 

@@ -5,8 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from anyio import to_thread
-
 from okstra.contracts.base import Reason, Status
 from okstra.contracts.clarification import Clarification
 from okstra.contracts.convergence import DispatchResult
@@ -18,6 +16,7 @@ from okstra.planning.answers.votes import read_plan_votes, read_votes_and_object
 from okstra.planning.prompts import bodies
 from okstra.planning.prompts.sections import MAX_BODY_CHARACTERS, PlanPrompts
 from okstra.review.context import Job, ReviewContext, dispatch_result
+from okstra.util.threads import in_thread
 from okstra.workflow.results import latest_votes
 
 ITEMS_PER_JOB = 60
@@ -94,7 +93,7 @@ class PlanVoteRound:
         outline: Sequence[PlanItem],
         asked: Sequence[Clarification],
     ) -> list[_Share]:
-        texts = await to_thread.run_sync(bodies.item_texts, outline)
+        texts = await in_thread(bodies.item_texts, outline)
         by_id = {item.id: item for item in due}
         if self.ctx.spec.workflow_version == 1:  # It split them by their number alone.
             split = split_items(dict.fromkeys(by_id, 0))

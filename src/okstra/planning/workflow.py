@@ -4,8 +4,6 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Literal
 
-from anyio import to_thread
-
 from okstra.contracts.base import Reason, Status
 from okstra.contracts.clarification import Clarification
 from okstra.contracts.findings import Expectation
@@ -38,6 +36,7 @@ from okstra.review.checkpoints import PLAN_VERIFY
 from okstra.review.context import ReviewContext
 from okstra.review.finish_report import draft_report, set_conclusion, stamped_report
 from okstra.review.workflow import converge
+from okstra.util.threads import in_thread
 from okstra.workflow.context import Context
 from okstra.workflow.results import read_result
 
@@ -64,7 +63,7 @@ async def plan_and_verify(kernel: Context, spec: PlanningSpec) -> Report:
     if any(question.status == "open" for question in report.clarification_items):
         await kernel.close_panes()
     if answers := kernel.workflow_state.new_answers:
-        await to_thread.run_sync(apply_answers, report, answers)
+        await in_thread(apply_answers, report, answers)
     return report
 
 
@@ -280,7 +279,7 @@ class _Planning:
             asked = clarifications.following_items(self.asked, moved, self._plan)
             return items, asked, set(repair.due_for_a_vote(before, items, disputed))
 
-        carried, self.asked, due_ids = await to_thread.run_sync(carry_votes_over)
+        carried, self.asked, due_ids = await in_thread(carry_votes_over)
         due = [item for item in self._items if item.id in due_ids]
 
         await kernel.checkpoint(PLAN_VERIFY, round=number, items=len(due))

@@ -6,8 +6,6 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from anyio import to_thread
-
 from okstra.contracts.base import Model, Status
 from okstra.contracts.batch import Route, ThrowawayCopy
 from okstra.contracts.convergence import DispatchResult
@@ -32,6 +30,7 @@ from okstra.review.rules.diff_parts import as_block
 from okstra.supervisor.attempt_files import read_answer
 from okstra.util import log
 from okstra.util.errors import OkstraError
+from okstra.util.threads import in_thread
 from okstra.workflow.calls import Call
 from okstra.workflow.context import Context
 from okstra.workflow.jobs import JobResult, JobSetup
@@ -221,14 +220,14 @@ class ReviewContext:
         """What each of its attempts answered, by path, the latest last."""
         result = self.layout.worker(job.id).result
         paths = [*(attempt_name(result, number) for number in range(1, job.attempt)), result]
-        answers = await to_thread.run_sync(
+        answers = await in_thread(
             lambda: {path: read_answer(self.layout.root / path) for path in paths}
         )
         return {path: text for path, text in answers.items() if text}
 
     async def write_state_file(self, name: str, document: Model) -> None:
         """Write one of the documents in the run's `state` folder."""
-        text = await to_thread.run_sync(lambda: document.model_dump_json(indent=1))
+        text = await in_thread(lambda: document.model_dump_json(indent=1))
         await self.kernel.write_artifact(self.layout.state_file(name), text + "\n")
 
 

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-from anyio import to_thread
-
 from okstra.contracts import convergence as c
 from okstra.contracts.findings import SEVERITIES, Analysis, ReportedFinding, numbered_id
 from okstra.contracts.report import UndecidedGap
@@ -18,6 +16,7 @@ from okstra.review.prompts import bodies
 from okstra.review.rules import convergence as engine
 from okstra.review.rules.grouping import same_defect
 from okstra.review.voting import VoteRound
+from okstra.util.threads import in_thread
 
 
 def critic_jobs(ctx: ReviewContext, record: Record) -> list[Job]:
@@ -70,8 +69,8 @@ async def vote_on_gaps(
             for candidate_id, gap in by_candidate.items()
         ],
     )
-    state = await to_thread.run_sync(engine.apply_critic_gaps, state, batch)
-    for finding in (await to_thread.run_sync(engine.finalize, state)).findings:
+    state = await in_thread(engine.apply_critic_gaps, state, batch)
+    for finding in (await in_thread(engine.finalize, state)).findings:
         if gap := by_candidate.get(finding.candidate_id or ""):
             record.groups.append(FindingGroup(finding.finding_id, gap.claims))
             for (group_id, voter), path in ballots.raw_answers.items():

@@ -7,8 +7,6 @@ from collections.abc import Callable
 from datetime import datetime
 from functools import partial
 
-from anyio import to_thread
-
 from okstra.contracts.base import Model, Status
 from okstra.contracts.findings import Expectation
 from okstra.contracts.report import Report
@@ -17,6 +15,7 @@ from okstra.review.build_report import Converged, assemble, jobs_before_translat
 from okstra.review.prompts import bodies
 from okstra.review.report.conclusion import conclude
 from okstra.util import clock
+from okstra.util.threads import in_thread
 from okstra.util.version import VERSION
 from okstra.workflow.context import Context
 from okstra.workflow.results import read_result
@@ -47,11 +46,11 @@ async def write_up(analysis: Converged) -> Report:
 async def draft_report(analysis: Converged) -> Report:
     """Assemble the report as it stands, to be shown in a prompt while the run goes on."""
     draft = await _outline(analysis.ctx.kernel, clock.now(), VERSION)
-    return await to_thread.run_sync(assemble, analysis, draft)
+    return await in_thread(assemble, analysis, draft)
 
 
 async def stamped_report(analysis: Converged) -> Report:
-    return await to_thread.run_sync(assemble, analysis, await stamped_outline(analysis.ctx.kernel))
+    return await in_thread(assemble, analysis, await stamped_outline(analysis.ctx.kernel))
 
 
 async def stamped_outline(kernel: Context) -> Report:
@@ -67,7 +66,7 @@ async def stamped_outline(kernel: Context) -> Report:
 
 async def _outline(kernel: Context, ended_at: datetime, version: str) -> Report:
     # The first report would build its validator on the event loop, which takes 50 ms.
-    await to_thread.run_sync(Report.model_rebuild)
+    await in_thread(Report.model_rebuild)
     return outline(kernel, ended_at=ended_at, version=version)
 
 

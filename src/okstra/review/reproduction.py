@@ -7,8 +7,6 @@ from functools import partial
 from itertools import filterfalse
 from pathlib import Path
 
-from anyio import to_thread
-
 from okstra.contracts.base import Status
 from okstra.contracts.batch import ThrowawayCopy
 from okstra.contracts.convergence import EvidenceArtifact
@@ -22,6 +20,7 @@ from okstra.journal.state import JobState
 from okstra.review.context import Job, ReviewContext
 from okstra.review.finding_groups import FindingGroup
 from okstra.review.reproduction_sandbox import confined, prepare_sandbox
+from okstra.util.threads import in_thread
 from okstra.workflow.jobs import JobSetup
 
 MAX_REPRODUCTIONS = 20
@@ -109,7 +108,7 @@ async def _result_of(ctx: ReviewContext, offer: Reproduction, job: JobState) -> 
         printed = path.read_bytes() if (path := ctx.layout.root / log_path).is_file() else b""
         return printed, hashlib.sha256(printed).hexdigest()
 
-    output, digest = await to_thread.run_sync(read)
+    output, digest = await in_thread(read)
 
     def judge() -> bool:
         has_failed = job.status is Status.COMPLETED and job.exit_code not in (0, *_NEVER_RAN)
@@ -118,7 +117,7 @@ async def _result_of(ctx: ReviewContext, offer: Reproduction, job: JobState) -> 
     step_id, recorded = f"outcome of {job.id}", ctx.kernel.workflow_state
     if recorded.outcome is not None and step_id not in recorded.facts:
         # This is the replay of a run that an earlier release ended, which had no such step.
-        is_shown = await to_thread.run_sync(judge)
+        is_shown = await in_thread(judge)
     else:
         inputs = [job.attempt, job.status, job.exit_code, digest]
         is_shown = await ctx.kernel.step(step_id, judge, returns=bool, inputs=inputs)

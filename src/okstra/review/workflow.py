@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from contextlib import closing
 
-from anyio import to_thread
-
 from okstra.contracts import convergence as c
 from okstra.review.analysing import analyse
 from okstra.review.baseline_reach import reach_of
@@ -17,6 +15,7 @@ from okstra.review.prompts.bodies import Item
 from okstra.review.reproduction import reproduce
 from okstra.review.rules import convergence as engine
 from okstra.review.voting import Ballots, VoteRound
+from okstra.util.threads import in_thread
 from okstra.workflow.context import Context
 from okstra.workflow.moving import as_moved
 
@@ -40,7 +39,7 @@ async def converge(kernel: Context) -> Converged:
         if critic:
             state = await vote_on_gaps(ctx, record, state, critic)
             await kernel.checkpoint("phase-5.6-critic")
-        final = await to_thread.run_sync(engine.finalize, state)
+        final = await in_thread(engine.finalize, state)
         await ctx.write_state_file("convergence", final)
         standing = {finding.finding_id for finding in final.findings}
         record.reproductions = await reproduce(
@@ -58,11 +57,11 @@ async def vote_in_rounds(
 ) -> c.WorkState:
     """Put the record's groups to the vote. With `may_regroup`, voters may correct the grouping."""
     state = await _seed(ctx, record)
-    while (plan := await to_thread.run_sync(engine.plan_round, state)).dispatches:
+    while (plan := await in_thread(engine.plan_round, state)).dispatches:
         is_first, voting = plan.round == 1, VoteRound(ctx, record.analyses, record.groups)
         ballots = await voting.run(
             f"reverify-r{plan.round}",
-            await to_thread.run_sync(_items_by_voter, state, plan, record.groups),
+            await in_thread(_items_by_voter, state, plan, record.groups),
             beside_first if is_first else [],
             may_regroup=is_first and may_regroup,
         )
@@ -71,12 +70,12 @@ async def vote_in_rounds(
         if changed := {group.id for group in groups if group != before.get(group.id)}:
             record.groups = groups
             state = await _seed(ctx, record)
-            plan = await to_thread.run_sync(engine.plan_round, state)
-            asked = await to_thread.run_sync(_items_by_voter, state, plan, groups)
+            plan = await in_thread(engine.plan_round, state)
+            asked = await in_thread(_items_by_voter, state, plan, groups)
             await _vote_again(ctx, record, asked, changed, ballots)
         if plan.dispatches:
             results = ballots.results_of(plan)
-            state = await to_thread.run_sync(engine.apply_round, state, plan, results)
+            state = await in_thread(engine.apply_round, state, plan, results)
         record.raw_answers |= {
             (plan.round, *key): path for key, path in ballots.raw_answers.items()
         }
@@ -120,10 +119,10 @@ async def _seed(ctx: ReviewContext, record: Record) -> c.WorkState:
             for member in spec.roster
             if member.worker_id in record.analyses
         ],
-        groups=await to_thread.run_sync(lambda: [group.as_group() for group in record.groups]),
+        groups=await in_thread(lambda: [group.as_group() for group in record.groups]),
     )
     await ctx.write_state_file("convergence-groups", document)
-    return await to_thread.run_sync(engine.seed, document)
+    return await in_thread(engine.seed, document)
 
 
 def _items_by_voter(

@@ -24,6 +24,7 @@ from okstra.tasks.summary import summary_of
 from okstra.util import files, locks, log
 from okstra.util.errors import OkstraError
 from okstra.util.text import one_line, redact
+from okstra.util.threads import in_thread
 
 _SECONDS_WHEN_INTERRUPTED = 5
 _SPARE_SECONDS = 20
@@ -68,7 +69,7 @@ async def run_if_due(
             return
         run = partial(_run, journal.layout, totals, is_interrupted=is_interrupted)
         with anyio.CancelScope(shield=is_interrupted):
-            untold = fault = await anyio.to_thread.run_sync(run)
+            untold = fault = await in_thread(run)
         ended = ev.OnFinishEnded(message=fault, level="warning" if fault else "debug")
         with (
             log.suppress(OSError, OkstraError),

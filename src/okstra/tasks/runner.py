@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable
 
-import anyio
 from pydantic import MISSING
 
 from okstra.contracts import events as ev
@@ -15,6 +14,7 @@ from okstra.git import copies
 from okstra.journal.pauses import held_rows
 from okstra.tasks.table import task_type_named
 from okstra.util.text import join_limited
+from okstra.util.threads import in_thread
 from okstra.workflow.context import Context
 from okstra.workflow.task_type import TaskType, WorkflowFailed
 from okstra.workflow.values import StoredValue, UnusableValue
@@ -65,7 +65,7 @@ async def _end_with_value(value: object, ctx: Context) -> ev.WorkflowEnded:
         cause = ctx.jobs[unpaid[-1]].message
         return _ended(_stopped(), f"{join_limited(unpaid)} could not run: {cause}")
     try:
-        stored = await anyio.to_thread.run_sync(StoredValue.of, value)
+        stored = await in_thread(StoredValue.of, value)
     except UnusableValue as fault:
         return _ended(_stopped(), f"what the workflow returned cannot be stored: {fault}")
     return _ended(WorkflowResult(result=stored.data))
@@ -96,13 +96,13 @@ async def _publish(report: Report, task_type: TaskType, ctx: Context) -> ev.Work
 
         publish_run(report, ctx.layout.report_data, ctx.workflow_state)
 
-    await anyio.to_thread.run_sync(publish)
-    await anyio.to_thread.run_sync(copies.remove_copies, ctx.layout)
+    await in_thread(publish)
+    await in_thread(copies.remove_copies, ctx.layout)
     await ctx.checkpoint("phase-7-persist")
     await ctx.checkpoint("complete")
     ended = _ended(_result_of(report), task_type.failure(report, ctx))
     if report.proven:
-        ended.report_digest = await anyio.to_thread.run_sync(content_digest, report)
+        ended.report_digest = await in_thread(content_digest, report)
     return ended
 
 

@@ -24,6 +24,7 @@ from okstra.user_workflow.importing import Workflow
 from okstra.user_workflow.tracebacks import describe_exception, format_traceback
 from okstra.util.errors import BadInput
 from okstra.util.files import real_path
+from okstra.util.threads import in_thread
 from okstra.workflow.context import Context
 from okstra.workflow.options import task_key_faults
 from okstra.workflow.task_type import TaskRequest, TaskType, ValidatedSpec, WorkflowFailed
@@ -108,13 +109,13 @@ class WorkflowCall:
         if called is None:
             raise WorkflowFailed("the journal does not say which function this run calls")
         try:
-            function = await anyio.to_thread.run_sync(self._function, ctx.layout.root, called)
+            function = await in_thread(self._function, ctx.layout.root, called)
             arguments = Signature(function, called.import_path).load(called.arguments)
             with ctx:
                 self.value = value = await function(ctx, **arguments)
             if isinstance(value, Iterator) and not isinstance(value, IOBase):
                 self.value, value = tee(value)  # Storing it would leave the caller an empty one.
-            return await anyio.to_thread.run_sync(_stored, value, called)
+            return await in_thread(_stored, value, called)
         except BaseException as error:
             if not _is_a_failure(error):
                 raise

@@ -4,13 +4,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
-from anyio import to_thread
-
 from okstra.contracts.plan_gate import PromptSection
 from okstra.journal.layout import stored_path
 from okstra.providers.frame import MAX_PROMPT_CHARACTERS
 from okstra.review.prompts.bodies import Brief, render
 from okstra.util.text import digest_of
+from okstra.util.threads import in_thread
 from okstra.workflow.context import Context
 
 MAX_BODY_CHARACTERS = MAX_PROMPT_CHARACTERS - 40_000
@@ -68,7 +67,7 @@ class PlanPrompts:
         self.given_as_files.update(moved)
         if not moved:
             return lambda: compose().text({})
-        prompt = await to_thread.run_sync(compose)
+        prompt = await in_thread(compose)
         paths = {section: await self._write(section, prompt.sections[section]) for section in moved}
         return partial(prompt.text, paths)
 
