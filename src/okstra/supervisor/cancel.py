@@ -7,7 +7,7 @@ import anyio
 from okstra.contracts import events as ev
 from okstra.contracts.base import Reason, Status
 from okstra.journal.file import Journal
-from okstra.journal.fold import CANCELLED_MESSAGE
+from okstra.journal.fold.jobs import CANCELLED_MESSAGE
 from okstra.journal.projection import publish_current
 from okstra.journal.selection import select_workers
 from okstra.journal.state import JobState

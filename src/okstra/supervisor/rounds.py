@@ -12,7 +12,7 @@ from okstra.contracts import events as ev
 from okstra.contracts.base import Reason, Status
 from okstra.journal.budgets import Account, budget_units
 from okstra.journal.checkpoints import CLEANUP, cleanup
-from okstra.journal.fold import CANCELLED_MESSAGE
+from okstra.journal.fold.jobs import CANCELLED_MESSAGE
 from okstra.journal.retry import Failure, retry_delay
 from okstra.journal.state import BatchState, JobState
 from okstra.providers.failures import is_overload
