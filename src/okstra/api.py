@@ -156,7 +156,7 @@ class Run:
         was_owned = locks.is_held(self.layout.owner_lock)
         with Journal(self._journal.layout) as journal:
             cancelled = await cancel(journal, worker_ids)
-        if journal.state.owes_on_finish and not was_owned and self._has_ended():
+        if journal.state.on_finish and not was_owned and self._has_ended():
             await self._run_on_finish()
         return cancelled
 
@@ -193,12 +193,19 @@ class Run:
         # Shielded, because the run is over, and a late interrupt must not leave a team open.
         with anyio.CancelScope(shield=True):
             await in_thread(self._reconcile_teams)
-        if self._journal.state.owes_on_finish:
+        if self._owes_on_finish():
             on_ready()  # A caller that has detached must not wait for the command.
             await self._run_on_finish()
 
     def _has_ended_without_on_finish(self) -> bool:
-        return self._journal.state.owes_on_finish and self._has_ended()
+        return self._owes_on_finish() and self._has_ended()
+
+    def _owes_on_finish(self) -> bool:
+        if self._journal.state.on_finish is None:
+            return False
+        from okstra.tasks.on_finish import is_owed  # Imported late: few runs have one.
+
+        return is_owed(self._journal)
 
     def _has_ended(self) -> bool:
         owned = self._journal.catch_up()
@@ -208,8 +215,8 @@ class Run:
         if not self._journal.state.seq:  # A failed write has dropped the state.
             with log.suppress(OSError, OkstraError):
                 self._journal.read()
-        if self._journal.state.owes_on_finish:
-            from okstra.tasks.on_finish import run_if_due  # Imported late: few runs have one.
+        if self._owes_on_finish():
+            from okstra.tasks.on_finish import run_if_due
 
             await run_if_due(self._journal, self.notes.append, is_interrupted=is_interrupted)
 

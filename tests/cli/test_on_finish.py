@@ -1,6 +1,7 @@
 """`--on-finish` runs once for each ending, within its limit, and leaves the result alone."""
 
 import json
+from functools import partial
 
 import anyio
 import pytest
@@ -100,6 +101,35 @@ def test_it_may_resume_the_run_in_the_background(project):
     project.release("a")
     wait_until(lambda: len(project.events("on-finish.ended")) == 2)
     assert heard(project) == ["failed", "completed"]
+
+
+def claim_and_die(project):
+    """Leave a run as a supervisor does that is killed once it has journaled the command's start."""
+    project.dispatch([job("a", "true")])
+    with Journal(find_run(project.root, None)) as journal:
+        on_finish.set_command(journal, FinishCommand(command=NOTE[1], timeout_seconds=30))
+        with journal.locked():
+            return on_finish._claim(journal)
+
+
+@pytest.mark.parametrize("command", [["resume"], ["resume", "--detach"], ["cancel"]], ids=" ".join)
+def test_a_start_that_was_journaled_but_never_made_is_made_up_for(project, command):
+    claim_and_die(project)
+
+    project.okstra(*command)
+    assert heard(project) == ["completed"]
+
+    project.okstra(*command)
+    assert heard(project) == ["completed"]
+
+
+async def test_one_who_was_only_slow_to_start_it_does_not_run_it_again(project):
+    start = claim_and_die(project)
+    project.okstra("resume")
+
+    late = partial(on_finish._run, find_run(project.root, None), start, is_interrupted=False)
+
+    assert (await anyio.to_thread.run_sync(late), heard(project)) == (None, ["completed"])
 
 
 @pytest.mark.parametrize("is_interrupted", [False, True])

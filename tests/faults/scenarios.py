@@ -307,10 +307,12 @@ class FanOut(Scenario):
         path = self.project.home / "told"
         if path.exists():
             return path.read_text().split()
-        # The command runs at most once, so a kill just as it is stored or started may lose it.
+        # A kill can come before the command is stored. One that has started outlives a killed
+        # supervisor, so it may not have written yet.
         names = [event["event"] for event in self.project.events()]
         is_cut_off = "on-finish.started" in names and "on-finish.ended" not in names
-        return ["completed"] if is_cut_off or "on-finish.set" not in names else []
+        has_started = is_cut_off and not any(self.project.root.glob(".okstra/**/*.ticket"))
+        return ["completed"] if has_started or "on-finish.set" not in names else []
 
 
 SCENARIOS = {

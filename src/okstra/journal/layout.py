@@ -110,6 +110,10 @@ class RunLayout:
     def on_finish_log(self) -> Path:
         return self.run_dir / f"logs/on-finish-{self.suffix}.log"
 
+    def on_finish_ticket(self, seq: int) -> Path:
+        """A file that exists from just before that `on-finish.started` until the command starts."""
+        return self.run_dir / f"state/on-finish-{seq}-{self.suffix}.ticket"
+
     @cached_property
     def team_state(self) -> Path:
         return self.run_dir / f"state/team-state-{self.suffix}.json"

@@ -298,6 +298,8 @@ class OnFinishState:
 
     is_due: bool = True
     """Whether the run has done anything since the command was last started."""
+    started_seq: int = 0
+    """The `seq` of the event that last started it."""
     fault: str | None = None
     """What went wrong when it last ran."""
 

@@ -3,8 +3,9 @@
 It is a process of its own, so the limit holds even if its caller is killed. Unlike a slot it adopts
 no orphans, because the command may detach an okstra run that is meant to outlive it.
 
-Usage: `python -m okstra.process.bounded SECONDS`, with the command in `$OKSTRA_COMMAND`. It passes
-on its stdin. It prints a line that says what went wrong, if anything, and the end of the output.
+Usage: `python -m okstra.process.bounded SECONDS [TICKET]`, with the command in `$OKSTRA_COMMAND`.
+It passes on its stdin. It prints a line that says what went wrong, if anything, and the end of the
+output. Of several that are given one TICKET, only the one that deletes that file runs the command.
 """
 
 import os
@@ -18,6 +19,8 @@ from okstra.process.table import Process, process_table
 from okstra.process.tree import SessionTree, end_tree
 
 COMMAND_VARIABLE = "OKSTRA_COMMAND"
+TICKET_TAKEN = 3
+"""The exit code if another process has deleted the ticket."""
 _KEPT_BYTES = 64 * 1024
 
 
@@ -26,6 +29,11 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda signum, _: signals.append(signum))
     source, sink = os.pipe()  # Our own end stays open, so that the pipe is never at its end.
     argv = ["/bin/sh", "-c", os.environ.pop(COMMAND_VARIABLE)]
+    if sys.argv[2:]:
+        try:
+            os.unlink(sys.argv[2])
+        except FileNotFoundError:
+            sys.exit(TICKET_TAKEN)
     shell = subprocess.Popen(argv, stdout=sink, stderr=sink, start_new_session=True)
     table, deadline = process_table(), time.monotonic() + limit
     tree = SessionTree(table, table.find(shell.pid) or Process(shell.pid, ""), os.getpid())

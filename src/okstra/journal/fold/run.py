@@ -118,7 +118,7 @@ def _on_finish_set(state: RunState, event: ev.OnFinishSet) -> None:
 
 
 def _on_finish_started(state: RunState, event: ev.OnFinishStarted) -> None:
-    state.on_finish = OnFinishState(is_due=False)
+    state.on_finish = OnFinishState(is_due=False, started_seq=event.seq)
 
 
 def _on_finish_ended(state: RunState, event: ev.OnFinishEnded) -> None:
