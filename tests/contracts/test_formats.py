@@ -53,6 +53,15 @@ def test_schemas_have_not_drifted():
     assert on_disk == render_schemas(), "run `make schemas`"
 
 
+def test_the_schemas_keep_every_name_that_was_released():
+    released = json.loads((FIXTURES / "released-schema-names.json").read_text())
+
+    for name, names in released.items():
+        schema = json.loads((REPOSITORY / f"schemas/{name}.schema.json").read_text())
+        gone = set(names.split()) - {schema.get("title"), *schema.get("$defs", ())}
+        assert not gone, f"{name}: add the renamed class to RELEASED_NAMES"
+
+
 @pytest.mark.parametrize(("pattern", "name"), SCHEMA_BY_PATTERN.items())
 def test_stored_samples_match_their_schemas(pattern, name):
     paths = list(STORED.rglob(pattern))

@@ -1,6 +1,7 @@
 """The generator of `schemas/`. Run it as `python -m okstra.contracts.schemas FOLDER`."""
 
 import json
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -72,16 +73,40 @@ DOCUMENTS: dict[str, Any] = {
     "plan-approval": plan_gate.Approval,
 }
 
+RELEASED_NAMES = {
+    "CriticCandidate": "Candidate",
+    "GroupedFinding": "Group",
+    "ImplementationSpec": "ImplementationTerms",
+    "PlanningSpec": "PlanningTerms",
+    "PullRequestText": "PullRequest",
+    "ReleaseSpec": "ClosingTerms",
+    "RoleRoutes": "Casting",
+    "RosterMember": "Seat",
+    "StageGoal": "Unit",
+    "StageRecord": "Consumer",
+    "VerifiedCommit": "Proven",
+    "WorkflowResult": "Upshot",
+    "WorkflowSpec": "Inquiry",
+}
+"""The name that a class has in the schemas, where it was released under another than its own.
+
+Other programs refer to `#/$defs/NAME`, and generate their types from the titles.
+"""
+_RENAMED = re.compile(rf'(?<=["/])({"|".join(RELEASED_NAMES)})(?=")')
+
 
 def render_schemas() -> dict[str, str]:
     """Return the text of each schema, by file name."""
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     schemas = {name: TypeAdapter(model).json_schema() for name, model in DOCUMENTS.items()}
     schemas |= {"handoff": handoff_schemas.HANDOFF, "handoff-manifest": handoff_schemas.MANIFEST}
-    return {
-        f"{name}.schema.json": json.dumps(dialect | schema, indent=2) + "\n"
-        for name, schema in schemas.items()
-    }
+    return {f"{name}.schema.json": _as_text(dialect | schema) for name, schema in schemas.items()}
+
+
+def _as_text(schema: dict[str, Any]) -> str:
+    names = [RELEASED_NAMES.get(name, name) for name in schema.get("$defs", ())]
+    assert len(names) == len(set(names)), "a class has the name that another was released under"
+    return _RENAMED.sub(lambda found: RELEASED_NAMES[found[1]], json.dumps(schema, indent=2)) + "\n"
 
 
 if __name__ == "__main__":
