@@ -77,6 +77,15 @@ def test_a_spent_budget_raises_no_question(panel, project, budget):
     assert project.okstra("resume", "--budget-usd", 9, "--json").json["gateResult"] == "passed"
 
 
+def test_a_plan_that_lacks_tokens_asks_for_tokens(panel, project):
+    plan_at_a_dollar_a_job(panel, project, 2, REPAIR)
+
+    done = project.okstra("resume", "--budget-usd", 9, "--budget-tokens", 0, "--json")
+
+    assert f"okstra resume {done.json['runId']} --budget-tokens N" in markdown_of(done).read_text()
+    assert project.okstra("validate-run", "--json").json["failures"] == []
+
+
 def test_a_repair_that_the_budget_stopped_is_no_attempt(panel, project):
     plan_at_a_dollar_a_job(panel, project, 9, REPAIR | {"plan-repair": "I cannot."})
 

@@ -5,7 +5,6 @@ import shlex
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from okstra.contracts.base import Reason
 from okstra.contracts.clarification import Clarification
 from okstra.contracts.plan_gate import VerifiedPlan
 from okstra.contracts.report import Meta, Report
@@ -51,9 +50,8 @@ def resume_command(report: Report) -> str:
     plan, flags = report.implementation_planning, []
     setback = plan.plan_body_verification.setback if plan else None
     if setback == "budget-spent":
-        unpaid = [job.message for job in report.execution_status if job.reason is Reason.BUDGET]
-        lacks_tokens = unpaid and "--budget-tokens" in (unpaid[-1] or "")
-        flags = ["--budget-tokens" if lacks_tokens else "--budget-usd", "N"]
+        units = [job.budget_unit for job in report.execution_status if job.budget_unit]
+        flags = [f"--budget-{units[-1] if units else 'usd'}", "N"]
     elif setback:
         flags = ["--retry-failed"]
     return _command("resume", report.meta.run_id, *flags)
