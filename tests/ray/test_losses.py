@@ -85,6 +85,30 @@ def test_a_killed_driver_is_replaced_once_its_attempts_must_be_gone(project, on_
     assert not folder.exists()
 
 
+def test_an_attempt_whose_driver_dies_before_it_reports_the_start_may_have_run(project, on_ray):
+    jobs = [
+        job("first", held("first"), backend="ray"),
+        job("gate", held("gate"), backend="cli-wrapper"),
+        job("second", "true", backend="ray", dependsOn=["first", "gate"]),
+    ]
+    run = project.dispatch(jobs, "--detach").json
+    wait_until(lambda: project.read("first.pid"), PATIENCE_SECONDS)
+    slot, driver = project.process("first").parent(), driver_of(run["supervisorPid"])
+    project.release("first")
+    wait_until(lambda: project.events("attempt.ended"), PATIENCE_SECONDS)
+
+    slot.suspend()  # It is the only idle one, so it gets the next attempt, and cannot answer.
+    try:
+        project.release("gate")
+        wait_until(lambda: any("second" in log.path for log in driver.open_files()))
+        driver.kill()
+    finally:
+        slot.resume()
+
+    assert project.okstra("wait", "--json").endings["second"] == ("error", "signal")
+    wait_until(lambda: not is_alive(slot))
+
+
 def test_a_node_that_hears_nothing_ends_the_tree_by_itself(project, on_ray):
     run, tree = start_stubborn(project)
     driver = driver_of(run["supervisorPid"])

@@ -14,7 +14,7 @@ from pathlib import Path
 import anyio
 
 from okstra.backends.base import Backend, BackendUnavailable, Placement, Report, Worker
-from okstra.backends.link import Link, SlotWorker
+from okstra.backends.link import SLOT_LOST, Link, SlotWorker
 from okstra.backends.ray import access
 from okstra.backends.ray.lease import LAPSE_SECONDS
 from okstra.backends.ray.remote_launch import PACKAGE_FOLDER, RemoteLaunch
@@ -24,6 +24,7 @@ from okstra.process import wire
 from okstra.process.bootstrap import PYTHON
 from okstra.providers.registry import login_variables
 from okstra.util import log
+from okstra.util.threads import in_thread
 
 _REFUSAL_STANDS_SECONDS = 5
 _LOCAL_PATHS = ("OKSTRA_HOME", "OKSTRA_TMUX_SOCKET", "OKSTRA_CMUX_SOCKET")
@@ -65,7 +66,7 @@ class RayBackend(Backend):
         async with self._turn:
             if self._driver is None or self._driver.is_spent:
                 await self.aclose()
-                self._driver = await anyio.to_thread.run_sync(_Driver, self._layout)
+                self._driver = await in_thread(_Driver, self._layout)
             if refused := await self._driver.refusal():
                 return refused
             link = await self._driver.hand_over(self._order(launch, placement))
@@ -77,7 +78,8 @@ class RayBackend(Backend):
         if isinstance(answer, wire.Ready):
             return link
         link.close()
-        return _Refused.by(answer, self._layout)
+        # A driver that dies with an order in hand may have launched it, so that is a loss.
+        return _Refused(answer if isinstance(answer, wire.Exited) else SLOT_LOST)
 
     async def aclose(self) -> None:
         if self._driver:
@@ -132,7 +134,9 @@ class _Driver:
                 answer = await self._link.receive()
             self._has_joined = isinstance(answer, wire.Ready)
             if not self._has_joined:
-                self._refused = _Refused.by(answer, self._layout)
+                death = access.Refusal(f"okstra's driver has died; see {_driver_log(self._layout)}")
+                ending = answer if isinstance(answer, wire.Exited) else death.ending
+                self._refused = _Refused(ending)
                 self._refused_until = anyio.current_time() + _REFUSAL_STANDS_SECONDS
         return self._refused
 
@@ -144,7 +148,7 @@ class _Driver:
             with theirs:
                 await anyio.wait_writable(self._control)
                 socket.send_fds(self._control, [b"."], [theirs.fileno()])
-            await anyio.to_thread.run_sync(ours.sendall, pickle.dumps(order))
+            await in_thread(ours.sendall, pickle.dumps(order))
         return Link(ours)
 
     async def aclose(self) -> None:
@@ -157,15 +161,9 @@ class _Driver:
 
 @dataclass(frozen=True, slots=True)
 class _Refused:
-    """A worker that stands for an attempt that never started, and reports only why."""
+    """A worker that stands for an attempt that was never seen to start, and reports only why."""
 
     ending: wire.Exited
-
-    @classmethod
-    def by(cls, answer: wire.Message | None, layout: RunLayout) -> "_Refused":
-        if isinstance(answer, wire.Exited):
-            return cls(answer)
-        return cls(access.Refusal(f"okstra's driver has died; see {_driver_log(layout)}").ending)
 
     async def receive(self) -> Report:
         return self.ending

@@ -17,6 +17,7 @@ from okstra.backends.scratch import SOCKET_PARENT, scratch_folder
 from okstra.journal.layout import RunLayout
 from okstra.process import wire
 from okstra.util.text import one_line
+from okstra.util.threads import in_thread
 
 _JOIN_SECONDS = 60
 _HOW_TO_JOIN = "this machine must be one of its nodes, with the same Ray, Python and token"
@@ -40,7 +41,7 @@ class Cluster:
         await self._local.aclose()
 
     async def _join_named(self, address: str) -> None:
-        if fault := await anyio.to_thread.run_sync(access.fault_of, address):
+        if fault := await in_thread(access.fault_of, address):
             raise Refusal(f"{fault}; {access.HOW_TO_REACH}")
         await _connect(address, f"{address} cannot be joined; {_HOW_TO_JOIN}")
 
@@ -75,6 +76,6 @@ async def _connect(address: str, if_refused: str) -> None:
         ray.init, address, namespace="okstra", log_to_driver=False, logging_level=logging.ERROR
     )
     try:
-        await anyio.to_thread.run_sync(connect, abandon_on_cancel=True)
+        await in_thread(connect, abandon_on_cancel=True)
     except Exception as error:  # Ray raises many kinds here, and the bare one too.
         raise Refusal(f"{if_refused}. Ray says: {one_line(str(error), 400)}") from None

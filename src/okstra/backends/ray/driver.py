@@ -22,6 +22,7 @@ from okstra.backends.ray.relay import Relay, unless_hung_up
 from okstra.backends.ray.remote_launch import RemoteLaunch
 from okstra.journal.layout import RunLayout
 from okstra.process import wire
+from okstra.util.threads import in_thread
 
 
 async def drive(layout: RunLayout, control: socket.socket) -> None:
@@ -50,7 +51,7 @@ async def drive(layout: RunLayout, control: socket.socket) -> None:
 async def _relay_attempts(control: socket.socket) -> None:
     async def relay(link: socket.socket) -> None:
         with link:
-            if order := await anyio.to_thread.run_sync(_read_order, link):
+            if order := await in_thread(_read_order, link):
                 await Relay(order, Link(link), pool).run()
 
     pool = Pool()

@@ -15,6 +15,7 @@ from okstra.backends.ray.access import Refusal
 from okstra.backends.ray.lease import LAPSE_SECONDS, LEASE_SECONDS
 from okstra.backends.ray.node import NodeInfo, NodeSlot, wait_for_tree
 from okstra.util.text import one_line
+from okstra.util.threads import in_thread
 from okstra.util.version import VERSION
 
 _OPTION_BY_RESOURCE = {"CPU": "num_cpus", "GPU": "num_gpus", "memory": "memory"}
@@ -141,7 +142,7 @@ async def nodes_with(resources: Mapping[str, float]) -> list[str]:
 
     If none has, this raises `Refusal`, because Ray would wait for ever.
     """
-    nodes = await anyio.to_thread.run_sync(ray.nodes, abandon_on_cancel=True)
+    nodes = await in_thread(ray.nodes, abandon_on_cancel=True)
     offers = {node["NodeID"]: node["Resources"] for node in nodes if node["Alive"]}
     fitting = [
         node

@@ -19,6 +19,7 @@ from okstra.backends.ray.pool import Actor, Pool
 from okstra.backends.ray.remote_launch import RemoteLaunch
 from okstra.process import wire
 from okstra.util import files
+from okstra.util.threads import in_thread
 
 T = TypeVar("T")
 
@@ -155,7 +156,7 @@ class Relay:
 
     async def _fetch(self, actor: Actor, result: ResultFile) -> None:
         path = Path(self._order.result_path)
-        if not await anyio.to_thread.run_sync(self._is_here_already, path, result):
+        if not await in_thread(self._is_here_already, path, result):
             with files.replacing(path, mode=result.mode) as file:
                 while chunk := await actor.handle.read_result.remote():
                     file.write(chunk)
