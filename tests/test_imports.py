@@ -93,3 +93,19 @@ def test_a_command_is_forked_unless_its_start_up_matters(project, variables):
     assert isinstance(command, ForkedCommand) is not bool(variables or project.real_exec)
     assert project.finish(command).code == 1
     assert project.read("seen") == "héllo\n"
+
+
+LATE_MODELS = """
+import sys
+import okstra.cli.commands.worker_liveness
+assert "okstra.contracts.workflow_spec" not in sys.modules
+assert "okstra.contracts.pull_requests" not in sys.modules
+
+from okstra.contracts.base import Model
+Model.model_rebuild = None  # An import that built a model could deadlock with another thread.
+import okstra.contracts.workflow_spec, okstra.contracts.pull_requests
+"""
+
+
+def test_the_models_of_workflows_are_imported_late_and_build_nothing_as_they_load():
+    assert subprocess.run([sys.executable, "-c", LATE_MODELS], check=False).returncode == 0

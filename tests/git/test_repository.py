@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from okstra.contracts.workflow_spec import FrozenTree
+from okstra.contracts.isolation import FrozenTree
 from okstra.git.command import GitError, git, git_bytes
 from okstra.git.repository import Repository
 from okstra.git.tree_diff import TreeDiff

@@ -7,9 +7,10 @@ import pytest
 from okstra.contracts.base import Status
 from okstra.contracts.convergence import Classification, DisagreeBasis
 from okstra.contracts.findings import SEVERITIES, Language, TaskKind
+from okstra.contracts.goal import Choice
 from okstra.contracts.plan_gate import Fixability, GateCause, GateResult, ItemClass, StopReason
 from okstra.contracts.planning import SurfaceKind
-from okstra.contracts.receipt import Choice, ConformanceStatus, Outcome, StageStatus
+from okstra.contracts.receipt import ConformanceStatus, Outcome, StageStatus
 from okstra.contracts.report import Caveat, CitationFault, Standing
 from okstra.planning.report.next_steps import NextStep
 from okstra.render.i18n import Words, catalogue

@@ -3,10 +3,20 @@
 from datetime import UTC, datetime
 from enum import StrEnum
 from functools import cache, lru_cache
+from importlib import import_module
 from typing import Annotated, Any, Final, Literal
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, PlainSerializer
+from pydantic import (
+    AwareDatetime,
+    BaseModel,
+    ConfigDict,
+    Field,
+    GetCoreSchemaHandler,
+    GetPydanticSchema,
+    PlainSerializer,
+)
 from pydantic.alias_generators import to_camel
+from pydantic_core import CoreSchema
 
 FormatVersion = Literal["1.0"]
 FORMAT_VERSION: Final = "1.0"
@@ -44,6 +54,18 @@ def _drop_description(schema: dict[str, Any]) -> None:
 
 DOCSTRING_NOT_IN_SCHEMA: Final = ConfigDict(json_schema_extra=_drop_description)
 """The config for a model whose schema an agent reads, and whose docstring is for programmers."""
+
+
+def imported_late(module: str, name: str) -> Any:
+    """The type of a field whose model is imported only once the field's validator is built.
+
+    pydantic holds its one lock for building then, so that module must not use a model as it loads.
+    """
+
+    def schema(_: object, handler: GetCoreSchemaHandler) -> CoreSchema:
+        return handler.generate_schema(getattr(import_module(module), name))
+
+    return Annotated[Any, GetPydanticSchema(schema)]
 
 
 def build_now(*models: type[Model]) -> None:

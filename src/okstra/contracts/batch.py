@@ -10,14 +10,13 @@ from okstra.contracts.backends import BackendName
 from okstra.contracts.base import Model, is_empty, is_none
 from okstra.contracts.config import Price, ProviderDefinition
 from okstra.contracts.findings import Expectation
-from okstra.contracts.isolation import Isolation
+from okstra.contracts.isolation import FrozenTree, Isolation
 from okstra.contracts.jobs import (
     DEFAULT_MAX_LOG_BYTES,
     DEFAULT_TIMEOUT_SECONDS,
     Access,
     Budget,
 )
-from okstra.contracts.workflow_spec import FrozenTree
 
 
 class Route(NamedTuple):

@@ -1,7 +1,7 @@
 """The events of the journal. Every change to a run is recorded as one of these."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -15,17 +15,22 @@ from okstra.contracts.base import (
     RunStatus,
     Status,
     Timestamp,
+    imported_late,
     is_empty,
     is_none,
 )
 from okstra.contracts.batch import PlannedBatch, PlannedJob, StepKey
 from okstra.contracts.config import ProviderDefinition
-from okstra.contracts.goal import Goal
+from okstra.contracts.goal import Choice, Goal
 from okstra.contracts.isolation import WriteAudit
 from okstra.contracts.jobs import Budget
-from okstra.contracts.receipt import Choice
 from okstra.contracts.rows import Usage, WorkflowResult
-from okstra.contracts.workflow_spec import RosterMember, WorkflowSpec
+
+if TYPE_CHECKING:
+    from okstra.contracts.workflow_spec import RosterMember, WorkflowSpec
+else:  # These bring in fifty models, which the journal of a batch does not need.
+    RosterMember = imported_late("okstra.contracts.workflow_spec", "RosterMember")
+    WorkflowSpec = imported_late("okstra.contracts.workflow_spec", "WorkflowSpec")
 
 
 class Event(Model):

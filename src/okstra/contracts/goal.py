@@ -1,4 +1,4 @@
-"""The goal that an implementation must achieve. It is frozen before any worker starts."""
+"""The goal of an implementation, frozen before any worker starts, and its choices on the way."""
 
 from typing import Literal
 
@@ -120,3 +120,12 @@ class Goal(Model):
         units = [unit for unit in self.units if unit.stage in criterion.stages]
         theirs = [command for unit in units for command in unit.checks]
         return list(dict.fromkeys([*theirs, *criterion.checks]))
+
+
+class Choice(Model):
+    """A decision on whether to pay for more than one worker and its checks, with the reason."""
+
+    choice: Literal["model", "scout", "parallel", "review", "fix", "winner"]
+    taken: bool
+    reason: str
+    stage: int | None = None

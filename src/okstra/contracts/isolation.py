@@ -1,11 +1,11 @@
-"""The worktree that a job runs in, and the results of the audit of what it wrote."""
+"""The worktree or the snapshot that a job runs in, and the audit of what it wrote."""
 
 from typing import Literal
 
 from pydantic import Field
 
 from okstra.contracts import fields as f
-from okstra.contracts.base import Model
+from okstra.contracts.base import Model, is_none
 
 
 class WorktreeSetup(f.UserModel):
@@ -85,6 +85,18 @@ class TaskPlace(Model):
     """The absolute path of the task's worktree. A stage adds `-s<N>` to it and to the branch."""
     prefix: str = ""
     """The path of the project root within the repository."""
+
+
+class FrozenTree(Model):
+    """A snapshot of the project's files, kept as git objects in the run's own store."""
+
+    base: str | None
+    """The commit that the files are compared with. It is None before the first commit."""
+    tree: str
+    prefix: str = ""
+    """The path of the project root within the repository."""
+    since: str | None = Field(default=None, exclude_if=is_none)
+    """For `--since-last`, the tree that the files are compared with in place of `base`."""
 
 
 class FileDiff(Model):

@@ -10,7 +10,7 @@ from pydantic import Field
 from okstra.contracts.base import FORMAT_VERSION, FormatVersion, Model, Timestamp, is_empty, is_none
 from okstra.contracts.coverage import Coverage
 from okstra.contracts.findings import ReportedFinding, Severity
-from okstra.contracts.goal import Goal, Hold
+from okstra.contracts.goal import Choice, Goal, Hold
 from okstra.contracts.isolation import Commit, OutOfPlanEdit
 from okstra.contracts.jobs import Access
 from okstra.contracts.rows import Usage
@@ -47,15 +47,6 @@ class CriterionResult(Model):
     text: str
     met: bool
     evidence: list[Evidence]
-
-
-class Choice(Model):
-    """A decision on whether to pay for more than one worker and its checks, with the reason."""
-
-    choice: Literal["model", "scout", "parallel", "review", "fix", "winner"]
-    taken: bool
-    reason: str
-    stage: int | None = None
 
 
 class Review(Model):

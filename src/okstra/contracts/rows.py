@@ -1,7 +1,7 @@
 """The state of a run as other programs read it: the team-state file, and `--json` output."""
 
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import MISSING, Field
 
@@ -14,9 +14,14 @@ from okstra.contracts.base import (
     RunStatus,
     Status,
     Timestamp,
+    imported_late,
     is_none,
 )
-from okstra.contracts.pull_requests import Posting
+
+if TYPE_CHECKING:
+    from okstra.contracts.pull_requests import Posting
+else:
+    Posting = imported_late("okstra.contracts.pull_requests", "Posting")
 
 
 def _only_if_set() -> Any:

@@ -13,7 +13,7 @@ from okstra.contracts.dismissals import PlacedDismissal
 from okstra.contracts.fields import TaskType
 from okstra.contracts.findings import Expectation, Language, Severity
 from okstra.contracts.goal import Goal
-from okstra.contracts.isolation import TaskPlace, WorktreeSetup
+from okstra.contracts.isolation import FrozenTree, TaskPlace, WorktreeSetup
 from okstra.contracts.jobs import DEFAULT_TIMEOUT_SECONDS, Access, Budget
 from okstra.contracts.pull_requests import PostingSpec
 from okstra.contracts.receipt import AgentAccess, VerifiedCommit
@@ -31,18 +31,6 @@ class RosterMember(Model):
     model: str | None = None
     family: str
     is_analyser: bool = False
-
-
-class FrozenTree(Model):
-    """A snapshot of the project's files, kept as git objects in the run's own store."""
-
-    base: str | None
-    """The commit that the files are compared with. It is None before the first commit."""
-    tree: str
-    prefix: str = ""
-    """The path of the project root within the repository."""
-    since: str | None = Field(default=None, exclude_if=is_none)
-    """For `--since-last`, the tree that the files are compared with in place of `base`."""
 
 
 class Change(Model):

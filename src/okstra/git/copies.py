@@ -7,7 +7,7 @@ from pathlib import Path
 
 from okstra.contracts.batch import ThrowawayCopy
 from okstra.contracts.conventions import NAMES
-from okstra.contracts.workflow_spec import FrozenTree
+from okstra.contracts.isolation import FrozenTree
 from okstra.git.command import git, git_bytes, git_or_none, nul_separated, raise_if_disk_full
 from okstra.git.snapshots import git_path
 from okstra.git.worktree_admin import delete

@@ -9,7 +9,7 @@ import shutil
 from collections.abc import Collection
 from pathlib import Path
 
-from okstra.contracts.workflow_spec import FrozenTree
+from okstra.contracts.isolation import FrozenTree
 from okstra.git import revisions
 from okstra.git.command import (
     GitError,

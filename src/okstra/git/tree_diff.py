@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Self
 
-from okstra.contracts.workflow_spec import FrozenTree
+from okstra.contracts.isolation import FrozenTree
 from okstra.git.command import NOT_SPARSE, as_text, git, git_bytes, git_to_file
 from okstra.git.diffs import SUBMODULE_MODE, DiffEntry, patch_spans, read_entries
 from okstra.git.exclusions import LFS_POINTER, MAX_FILE_BYTES, Content, FileFacts, content_of

@@ -1,7 +1,8 @@
 """Best of N: several executors try one stage at once, and the best try goes on as the stage."""
 
 from okstra.contracts.base import Model
-from okstra.contracts.receipt import Candidate, CandidateFlaw, Choice, Contest, DiffSize, Winner
+from okstra.contracts.goal import Choice
+from okstra.contracts.receipt import Candidate, CandidateFlaw, Contest, DiffSize, Winner
 from okstra.contracts.rows import Usage
 from okstra.git import revisions
 from okstra.implementation.base_checks import check_base

@@ -14,8 +14,9 @@ from pydantic import create_model
 
 from okstra.contracts.base import Reason
 from okstra.contracts.batch import Route
+from okstra.contracts.isolation import FrozenTree
 from okstra.contracts.receipt import Ballot, Contest
-from okstra.contracts.workflow_spec import FrozenTree, RoleRoutes
+from okstra.contracts.workflow_spec import RoleRoutes
 from okstra.git import copies
 from okstra.git.exclusions import ATTRIBUTES, PathFilter, select_files
 from okstra.git.tree_diff import TreeDiff

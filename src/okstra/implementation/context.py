@@ -8,10 +8,9 @@ from pathlib import Path
 from okstra.contracts import events as ev
 from okstra.contracts.batch import Route, ThrowawayCopy
 from okstra.contracts.findings import Expectation
-from okstra.contracts.goal import Goal
-from okstra.contracts.isolation import Isolation, Merge, WorktreeSetup
-from okstra.contracts.receipt import Choice
-from okstra.contracts.workflow_spec import FrozenTree, ImplementationSpec, Role, RoleRoutes
+from okstra.contracts.goal import Choice, Goal
+from okstra.contracts.isolation import FrozenTree, Isolation, Merge, WorktreeSetup
+from okstra.contracts.workflow_spec import ImplementationSpec, Role, RoleRoutes
 from okstra.git import copies, merging, worktrees
 from okstra.git.repository import Repository
 from okstra.implementation.access import WRITING_ROLES

@@ -6,8 +6,9 @@ from itertools import pairwise
 from okstra.contracts.base import Status
 from okstra.contracts.coverage import ChangedFile
 from okstra.contracts.findings import Analysis, ReportedFinding
-from okstra.contracts.receipt import Choice, Review
-from okstra.contracts.workflow_spec import FrozenTree
+from okstra.contracts.goal import Choice
+from okstra.contracts.isolation import FrozenTree
+from okstra.contracts.receipt import Review
 from okstra.git.exclusions import ATTRIBUTES, PathFilter, select_files
 from okstra.git.tree_diff import TreeDiff
 from okstra.implementation.prompts import bodies

@@ -7,7 +7,8 @@ from itertools import count
 
 from okstra.contracts.base import Status
 from okstra.contracts.findings import ReportedFinding
-from okstra.contracts.receipt import Choice, Evidence
+from okstra.contracts.goal import Choice
+from okstra.contracts.receipt import Evidence
 from okstra.contracts.workflow_spec import Role
 from okstra.implementation.answers import Work, read_work
 from okstra.implementation.base_checks import check_base

@@ -8,9 +8,9 @@ from pydantic import Field
 
 from okstra.contracts import events as ev
 from okstra.contracts.base import Model
-from okstra.contracts.goal import Goal
+from okstra.contracts.goal import Choice, Goal
 from okstra.contracts.isolation import Commit
-from okstra.contracts.receipt import Canary, Choice, Evidence, Receipt, StageResult
+from okstra.contracts.receipt import Canary, Evidence, Receipt, StageResult
 from okstra.contracts.report import Report
 from okstra.contracts.workflow_spec import ImplementationSpec
 from okstra.git import merging

@@ -11,7 +11,6 @@ from pydantic import ValidationError
 
 from okstra.contracts import events as ev
 from okstra.contracts.base import FORMAT_VERSION
-from okstra.contracts.workflow_spec import WORKFLOW_VERSION
 from okstra.journal import fold, transitions
 from okstra.journal.layout import RunLayout
 from okstra.journal.lines import add_line, event_in
@@ -206,6 +205,8 @@ class JournalReader:
 
     def _refuse_newer_rules(self, version: int) -> None:
         """Going on under older rules could pass work that the run's own rules would fail."""
+        from okstra.contracts.workflow_spec import WORKFLOW_VERSION  # A batch never needs it.
+
         if version > WORKFLOW_VERSION:
             raise BadInput(
                 f"{self.layout.run_id} was started by a newer okstra: it has workflow version "

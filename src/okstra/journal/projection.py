@@ -17,7 +17,7 @@ from okstra.journal.state import JobState, RunState
 from okstra.util import clock, files, locks, log
 from okstra.util.text import join_limited
 
-_NO_USAGE = Usage()
+_NO_USAGE = Usage.model_construct()  # `Usage()` would build a validator during the import.
 _ROWS_A_PAGE = 128
 _BETWEEN_ROWS = b",\n  "
 _NOT_STORED = {"last_activity_at"}

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic import MISSING
 
@@ -16,8 +16,10 @@ from okstra.contracts.goal import Goal
 from okstra.contracts.isolation import WriteAudit
 from okstra.contracts.jobs import Budget
 from okstra.contracts.rows import AttemptSpan, Usage, WorkflowResult
-from okstra.contracts.workflow_spec import WorkflowSpec
 from okstra.journal.tally import JobTally
+
+if TYPE_CHECKING:
+    from okstra.contracts.workflow_spec import WorkflowSpec
 
 
 @dataclass(slots=True)
@@ -245,7 +247,7 @@ class RecordedStep(NamedTuple):
 class WorkflowState:
     """The state of a run's workflow: its recorded steps, its jobs and its result."""
 
-    spec: WorkflowSpec
+    spec: "WorkflowSpec"
     outcome: RunStatus | None = None
     message: str | None = None
     generation: int = 0

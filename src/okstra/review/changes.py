@@ -8,8 +8,9 @@ from pathlib import Path
 
 from okstra.contracts.conventions import NAMES, Conventions
 from okstra.contracts.coverage import ChangedFile
+from okstra.contracts.isolation import FrozenTree
 from okstra.contracts.pull_requests import PullRequest
-from okstra.contracts.workflow_spec import DEFAULT_MAX_PARTS, Change, FrozenTree
+from okstra.contracts.workflow_spec import DEFAULT_MAX_PARTS, Change
 from okstra.git import revisions, snapshots
 from okstra.git.command import as_text
 from okstra.git.exclusions import (

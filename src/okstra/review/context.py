@@ -11,8 +11,9 @@ from okstra.contracts.batch import Route, ThrowawayCopy
 from okstra.contracts.convergence import DispatchResult
 from okstra.contracts.coverage import ChangedFile
 from okstra.contracts.findings import Expectation
+from okstra.contracts.isolation import FrozenTree
 from okstra.contracts.translation import TRANSLATOR_DUTY
-from okstra.contracts.workflow_spec import Change, FrozenTree, RosterMember
+from okstra.contracts.workflow_spec import Change, RosterMember
 from okstra.git import copies, snapshots
 from okstra.git.command import GitError
 from okstra.git.tree_diff import TreeDiff

@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from okstra.contracts.coverage import SinceLast
+from okstra.contracts.isolation import FrozenTree
 from okstra.contracts.report import Report
 from okstra.contracts.step_files import read_model
-from okstra.contracts.workflow_spec import Change, FrozenTree
+from okstra.contracts.workflow_spec import Change
 from okstra.git import revisions, upstream
 from okstra.git.exclusions import EXCLUDED_FOR_THEIR_KIND
 from okstra.git.stored_trees import StoredTrees

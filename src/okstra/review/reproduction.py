@@ -11,8 +11,8 @@ from okstra.contracts.base import Status
 from okstra.contracts.batch import ThrowawayCopy
 from okstra.contracts.convergence import EvidenceArtifact
 from okstra.contracts.findings import Expectation, Reproduction
+from okstra.contracts.isolation import FrozenTree
 from okstra.contracts.report import ReproductionResult
-from okstra.contracts.workflow_spec import FrozenTree
 from okstra.git.copies import make_copies
 from okstra.journal.layout import stored_path
 from okstra.journal.retry import RETRIES_AFTER_A_LOSS

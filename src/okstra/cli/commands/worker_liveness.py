@@ -1,6 +1,7 @@
 """`okstra worker-liveness`: probe workers, or wait for their results."""
 
 import gc
+import os
 from pathlib import Path
 
 import click
@@ -100,6 +101,8 @@ def command(
     Examples:
         okstra worker-liveness --team-state state.json --wait
     """
+    # The search for plugins reads every installed package. No worker inherits this from a probe.
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"
     targets = [
         Target(Path(project_root or "", path), worker_ids)
         for path, worker_ids in _pair(team_states, workers, ctx.meta[_ORDER])

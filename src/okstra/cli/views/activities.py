@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from okstra.contracts.workflow_spec import WorkflowSpec
 from okstra.journal.state import BatchState, JobState, RunState
 from okstra.util.text import join_limited, one_line, pluralize
+
+if TYPE_CHECKING:
+    from okstra.contracts.workflow_spec import WorkflowSpec
 
 
 class _Duty(NamedTuple):
@@ -115,7 +117,7 @@ def heading(state: RunState, batch: BatchState) -> str:
     return f"{shared.capitalize()}: {text}" if shared else text
 
 
-def _doing(spec: WorkflowSpec, duty: str, jobs: Sequence[JobState]) -> str:
+def _doing(spec: "WorkflowSpec", duty: str, jobs: Sequence[JobState]) -> str:
     _, text, item = _DUTIES[duty]
     if duty == "analysis" and spec.change and spec.task_type not in _ANALYSES:
         text = f"Reviewing {pluralize(len(spec.change.paths), 'file')} with {{who}}"

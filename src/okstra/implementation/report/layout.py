@@ -3,13 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from okstra.contracts.receipt import (
-    Choice,
-    CriterionResult,
-    Receipt,
-    ReleaseHandoff,
-    VerifiedCommit,
-)
+from okstra.contracts.goal import Choice
+from okstra.contracts.receipt import CriterionResult, Receipt, ReleaseHandoff, VerifiedCommit
 from okstra.contracts.report import Report
 from okstra.implementation.report.canary import canary_chapter
 from okstra.implementation.report.candidates import candidates_chapter

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from graphlib import TopologicalSorter
 from typing import NamedTuple
 
-from okstra.contracts.goal import StageGoal
-from okstra.contracts.receipt import Choice
+from okstra.contracts.goal import Choice, StageGoal
 from okstra.util.scopes import overlap
 from okstra.util.text import join_limited
 
