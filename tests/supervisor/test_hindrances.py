@@ -30,6 +30,7 @@ def test_a_deadline_ends_its_worker_while_another_process_holds_the_lock(project
     dispatch = project.start_dispatch(
         [job("w", held("w"), timeoutSeconds=2), job("quick", held("quick"))]
     )
+    wait_until(lambda: len(project.events("attempt.started")) == 2)
     worker = project.process("w")
 
     with journal_locked(project):
@@ -49,7 +50,8 @@ def test_sigterm_ends_the_workers_while_another_process_holds_the_lock(project):
 
     with journal_locked(project):
         leave_an_event_waiting(project)
-        wait_until(lambda: "exited" in next(project.root.rglob("quick-*.status.json")).read_text())
+        pattern = "quick-*.status.json"
+        wait_until(lambda: any("exited" in f.read_text() for f in project.root.rglob(pattern)))
         dispatch.terminate()
         wait_until(lambda: not is_alive(worker))
 

@@ -169,7 +169,7 @@ def test_a_detached_workflow_can_be_followed_and_cancelled(project):
 
     assert start(project, "--detach").json["status"] == "in-progress"
     worker = project.process("slow")
-    assert "busy" in project.okstra("logs").stdout
+    wait_until(lambda: "busy" in project.okstra("logs").stdout)
     assert project.okstra("cancel").code == 0
 
     waited = project.okstra("wait", "--json")

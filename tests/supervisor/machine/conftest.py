@@ -40,8 +40,10 @@ class Machine:
         """Wait until a job of that project waits for its turn, and return its row."""
         journals = lambda: self.root(name).glob(".okstra/tasks/**/events-*.jsonl")  # noqa: E731
         wait_until(lambda: any("jobs.waiting" in file.read_text() for file in journals()))
-        rows = self.okstra(name, "status", "--json").json["workers"]
-        return next(row for row in rows if "waitingFor" in row)
+        return wait_until(lambda: [row for row in self.rows(name) if "waitingFor" in row])[0]
+
+    def rows(self, name):
+        return self.okstra(name, "status", "--json").json["workers"]
 
     def finish(self, *runs):
         return [self.project.finish(run).json["status"] for run in runs]

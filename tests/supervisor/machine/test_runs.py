@@ -15,8 +15,10 @@ def test_a_job_waits_for_another_projects_place_and_says_so(machine, project):
     jobs = agent("b", "x"), agent("c", "y")
     second = machine.start("two", *jobs, limits={"x": 5}, concurrency=1)
 
-    row = machine.wait_of("two")
     wait_until(lambda: machine.order == ["a", "c"])
+    # While c fills the run's only place, b waits for that, and not for the machine.
+    wait_until(lambda: machine.rows("two")[1]["status"] == "completed")
+    row = machine.wait_of("two")
 
     holder = f"{machine.root('one')}:adhoc/dispatch-001"
     assert (row["workerId"], row["status"], row["startedAt"]) == ("b", "queued", None)
