@@ -7,8 +7,7 @@ import pytest
 from okstra.journal.file import JournalReader
 from okstra.journal.project import find_run
 from okstra.observe.liveness import LivenessLimits
-from okstra.observe.sleep import SleepDetector
-from okstra.observe.waiting import Target, wait_for_end, wait_for_results
+from okstra.observe.waiting import RunWaiter, Target, wait_for_results
 from okstra.observe.watcher import FileWatcher
 from okstra.util import clock
 from tests.observe.test_liveness import WRAPPED, write_team
@@ -45,11 +44,12 @@ def test_a_worker_inside_the_lead_gets_one_fresh_window(in_lead, seconds_slept):
     assert sum(seconds_slept) == pytest.approx(HOUR + 30, abs=1)
 
 
-def test_a_wait_for_the_run_gives_the_same_window(in_lead, seconds_slept):
-    clock = SleepDetector()
-    seconds_slept.append(HOUR)
+def test_a_wait_for_the_run_gives_the_same_window(in_lead, seconds_slept, monkeypatch):
+    monkeypatch.setattr("okstra.observe.waiting._FULL_PROBE_SECONDS", 0)
     with JournalReader(in_lead) as journal:
-        while not wait_for_end(journal, timeout=0, detector=clock):
+        waiter = RunWaiter(journal)
+        seconds_slept.append(HOUR)
+        while not waiter.is_over():
             seconds_slept.append(5)  # As late as on a very busy machine, which is no sleep.
 
     assert sum(seconds_slept) == pytest.approx(HOUR + 305)

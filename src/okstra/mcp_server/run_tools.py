@@ -8,7 +8,6 @@ from pathlib import Path
 import anyio
 
 from okstra import api
-from okstra.contracts.base import RunStatus
 from okstra.contracts.rows import Snapshot
 from okstra.journal.file import JournalReader
 from okstra.journal.layout import RunLayout
@@ -18,9 +17,7 @@ from okstra.mcp_server import arguments, pages, replies
 from okstra.mcp_server.commands import CommandLine, Printed
 from okstra.observe.endings import Endings
 from okstra.observe.older_runs import older_unfinished
-from okstra.observe.sleep import SleepDetector
-from okstra.observe.sources import ProbeResult
-from okstra.observe.waiting import stall_notes, wait_for_end
+from okstra.observe.waiting import RunWaiter
 from okstra.util.errors import BadInput
 from okstra.util.loose_json import Json
 from okstra.util.threads import in_thread
@@ -62,26 +59,20 @@ async def wait(root: Path, given: arguments.Wait) -> Json:
         notes = await _older_runs(journal.layout, given.run, "wait")
         for_any = given.any or given.after is not None
         endings = await in_thread(Endings, journal, given.after) if for_any else None
-        detector = SleepDetector()
+        waiter = RunWaiter(journal, endings, for_summary=given.summary)
         # The sleep between polls is not in a thread: the pool is small, and stdio needs it too.
-        while True:
-            goes_on, stalled = await in_thread(_poll, journal, detector)
-            is_over = bool(not goes_on or stalled or (endings and endings.jobs))
-            if is_over or anyio.current_time() >= deadline:
-                break
+        while not (is_over := await in_thread(waiter.is_over)) and anyio.current_time() < deadline:
             await anyio.sleep(_POLL_SECONDS)
         if endings or given.summary:
-            notes += stall_notes(stalled)
+            notes += waiter.notes
             if endings:
                 return await in_thread(
                     pages.summary_with_endings, journal, endings, notes, not is_over
                 )
             return await in_thread(partial(pages.summary, journal, notes, timed_out=not is_over))
         seen = await in_thread(current_snapshot, journal)
-    outcome = {
-        "timedOut": seen.goes_on and not stalled,
-        "stalled": [{"workerId": who, "reason": verdict.reason} for who, verdict, _ in stalled],
-    }
+    stalled = [{"workerId": who, "reason": verdict.reason} for who, verdict, _ in waiter.stalled]
+    outcome = {"timedOut": seen.goes_on and not stalled, "stalled": stalled}
     return pages.rows(seen, given, outcome | _noting(notes))
 
 
@@ -171,11 +162,3 @@ async def _older_runs(layout: RunLayout, named: str | None, verb: str) -> list[s
 
 def _noting(notes: list[str]) -> Json:
     return {"notes": notes} if notes else {}
-
-
-def _poll(journal: JournalReader, detector: SleepDetector) -> tuple[bool, list[ProbeResult]]:
-    """Return whether the run has yet to end, and which workers inside the lead have stalled."""
-    stalled = wait_for_end(journal, timeout=0, detector=detector)
-    owned = journal.catch_up()
-    state = journal.state
-    return state.is_paused or state.status(owned=owned) is RunStatus.IN_PROGRESS, stalled

@@ -1,7 +1,7 @@
 """The probing of workers, and waits for their results or for a run's end."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from okstra.contracts.base import RunStatus, build_now
 from okstra.contracts.events import LAST_EVENTS
 from okstra.contracts.probes import LivenessReport, Probe, ProbeState
 from okstra.journal.file import JournalReader
+from okstra.observe.endings import Endings
 from okstra.observe.index import indexed_totals
 from okstra.observe.liveness import LivenessLimits, Moment, Verdict
 from okstra.observe.sleep import SleepDetector
@@ -90,63 +91,62 @@ def wait_for_results(
             )
 
 
-def wait_for_end(
-    journal: JournalReader,
-    *,
-    timeout: float,
-    detector: SleepDetector | None = None,
-    until: Callable[[], object] = lambda: False,
-    for_summary: bool = False,
-) -> list[ProbeResult]:
-    """Wait until the run is over or `timeout` has passed. Stalled in-lead workers end it early.
+class RunWaiter:
+    """A wait until a run is over, a worker inside the lead has stalled, or `endings` has a job.
 
-    A paused run is not over. The wait also ends once `until` returns something true.
-    A caller that waits in many short calls gives each the same `detector`.
-    With `for_summary`, a big run's journal is left unread for as long as its index will do.
+    A paused run is not over. With `for_summary`, a big run's journal is left unread for as long as
+    its index will do.
     """
-    deadline, next_look = time.monotonic() + timeout, 0.0
-    if for_summary and _wait_by_index(journal, deadline):
-        return []
-    source = JournalSource(journal, LivenessLimits(), needs_result=False)
-    detector = detector or SleepDetector()
-    while True:
-        watcher = FileWatcher([str(journal.layout.journal)])
-        owned = journal.catch_up()
-        state = journal.state
-        goes_on = state.is_paused or state.status(owned=owned) is RunStatus.IN_PROGRESS
-        if until() or not goes_on:
-            journal.sync()
-            return []
-        if time.monotonic() >= next_look:
-            next_look = time.monotonic() + _FULL_PROBE_SECONDS
-            if stalled := source.silent_in_lead_workers(detector.now()):
-                return stalled
-        if (left := deadline - time.monotonic()) <= 0:
-            return []
-        # The supervisor is about to release its lock, which changes no file, so poll.
-        if owned and not state.supervisor_pid:
-            time.sleep(_RETIRING_SECONDS)
-        else:
-            watcher.wait(min(left, _FULL_PROBE_SECONDS))
 
+    def __init__(
+        self, journal: JournalReader, endings: Endings | None = None, *, for_summary: bool = False
+    ) -> None:
+        self.stalled: list[ProbeResult] = []
+        self._journal, self._endings = journal, endings
+        self._uses_index = for_summary and endings is None  # An index has no ends.
+        self._source = JournalSource(journal, LivenessLimits(), needs_result=False)
+        self._detector, self._next_probe = SleepDetector(), 0.0
+        self._is_retiring = False
 
-def stall_notes(stalled: list[ProbeResult]) -> list[str]:
-    return [
-        f"{worker_id} is stalled: {verdict.reason}; end it with `okstra worker finish`"
-        for worker_id, verdict, _ in stalled
-    ]
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"{worker_id} is stalled: {verdict.reason}; end it with `okstra worker finish`"
+            for worker_id, verdict, _ in self.stalled
+        ]
 
+    def wait(self, timeout: float) -> None:
+        """Block until the wait is over, or `timeout` has passed."""
+        deadline = time.monotonic() + timeout
+        while True:
+            watcher = FileWatcher([str(self._journal.layout.journal)])
+            if self.is_over() or (left := deadline - time.monotonic()) <= 0:
+                return
+            if self._uses_index:
+                time.sleep(min(left, _INDEX_LOOK_SECONDS))
+            elif self._is_retiring:  # The release of its lock changes no file, so poll.
+                time.sleep(_RETIRING_SECONDS)
+            else:
+                watcher.wait(min(left, _FULL_PROBE_SECONDS))
 
-def _wait_by_index(journal: JournalReader, deadline: float) -> bool:
-    """Return True once the run is over or the time is up, and False if the index cannot tell."""
-    while (totals := indexed_totals(journal)) and not totals.has_lead_workers:
-        if not totals.snapshot.goes_on:
-            journal.sync()
+    def is_over(self) -> bool:
+        """Look once, for a caller that has its own way to sleep."""
+        if not self._goes_on() or (self._endings and self._endings.jobs):
+            self._journal.sync()  # What we report must survive a power cut.
             return True
-        if (left := deadline - time.monotonic()) <= 0:
-            return True
-        time.sleep(min(left, _INDEX_LOOK_SECONDS))
-    return False
+        if not self._uses_index and time.monotonic() >= self._next_probe:
+            self._next_probe = time.monotonic() + _FULL_PROBE_SECONDS
+            self.stalled = self._source.silent_in_lead_workers(self._detector.now())
+        return bool(self.stalled)
+
+    def _goes_on(self) -> bool:
+        if self._uses_index:
+            if (totals := indexed_totals(self._journal)) and not totals.has_lead_workers:
+                return totals.snapshot.goes_on
+            self._uses_index, self._detector = False, SleepDetector()
+        owned, state = self._journal.catch_up(), self._journal.state
+        self._is_retiring = owned and not state.supervisor_pid
+        return state.is_paused or state.status(owned=owned) is RunStatus.IN_PROGRESS
 
 
 def _is_settled(targets: list[Target], results: ProbeResults) -> bool:

@@ -17,7 +17,7 @@ from okstra.journal.file import JournalReader
 from okstra.journal.project import find_project_root, find_run
 from okstra.observe.endings import Endings
 from okstra.observe.older_runs import older_unfinished
-from okstra.observe.waiting import stall_notes, wait_for_end
+from okstra.observe.waiting import RunWaiter
 from okstra.tasks.summary import read_summary
 
 
@@ -67,13 +67,9 @@ def command(
         if not as_json:
             importlib.import_module("okstra.cli.views.table")
         endings = Endings(journal, after) if for_any or after is not None else None
-        stalled = wait_for_end(
-            journal,
-            timeout=timeout,
-            until=lambda: endings and endings.jobs,
-            for_summary=options.wants_summary() and endings is None,  # An index has no ends.
-        )
-        notes += stall_notes(stalled)
+        waiter = RunWaiter(journal, endings, for_summary=options.wants_summary())
+        waiter.wait(timeout)
+        notes += waiter.notes
         if endings is None:
             seen = _print(journal, notes, as_json=as_json)
         elif options.wants_summary():
@@ -83,7 +79,7 @@ def command(
     if endings and endings.jobs:
         return int(any(job.status is not Status.COMPLETED for job in endings.jobs))
     if seen.goes_on:
-        return 1 if stalled else 2
+        return 1 if waiter.stalled else 2
     return int(seen.status is not RunStatus.COMPLETED)
 
 
