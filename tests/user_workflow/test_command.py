@@ -291,3 +291,45 @@ def test_what_is_no_exception_ends_the_run_in_order_too(project, raised, code, s
 
     assert (done.returncode, json.loads(done.stdout)["status"]) == (code, status)
     assert "runner.py" not in done.stderr
+
+
+def test_another_provider_takes_over_from_a_paused_workflow(project):
+    project.define_providers(p=f"{held('a')}; echo p", q="echo q")
+    steps = "[(await ctx.ask(name, 'Who?', provider='p')).value.strip() for name in 'abc']"
+    write_flow(project, f"return {steps}")
+    start(project, "--detach")
+    project.process("a")
+    project.okstra("pause")
+    project.release("a")
+    wait_until(lambda: len(project.events("batch.submitted")) == 2)
+
+    moved = project.okstra("resume", "--provider", "q", "--json")
+
+    assert (moved.code, moved.json["result"]) == (0, ["p", "q", "q"])
+    assert project.okstra("validate-run", "--json").json["failures"] == []
+
+
+def test_a_running_step_keeps_its_provider_and_the_later_ones_move(project):
+    project.define_providers(p=f"{held('a')}; echo p", q="echo q")
+    steps = "[(await ctx.ask(name, 'Who?', provider='p')).value.strip() for name in 'ab']"
+    write_flow(project, f"return {steps}")
+    start(project, "--detach")
+    wait_until(lambda: project.events("attempt.started"))
+
+    assert project.okstra("resume", "--provider", "q", "--detach").code == 0
+    project.release("a")
+
+    assert project.okstra("wait", "--json").json["result"] == ["p", "q"]
+
+
+def test_a_warning_about_its_jobs_is_given_once(project):
+    providers = {"mine": {"protocol": "acp", "command": ["false"]}}
+    config = {"providers": providers, "limits": {"nobody": 1}}
+    (project.home / ".okstra/config.json").write_text(json.dumps(config))
+    write_flow(project, "for name in 'ab': await ctx.ask(name, 'Hi', provider='mine', retries=0)")
+
+    done = start(project)
+
+    assert (done.stderr.count("audited there"), done.stderr.count('"nobody"')) == (1, 1)
+    [note] = project.okstra("status", "--summary").json["notes"]
+    assert "audited there" in note

@@ -345,6 +345,14 @@ class JobsWaiting(Event):
     message: str | None = None
 
 
+class JobsWarning(Event):
+    """What `dispatch` would have said about some jobs, which a user's workflow has asked for."""
+
+    event: Literal["jobs.warning"] = "jobs.warning"
+    level: Level = "warning"
+    message: str
+
+
 class MachineWarning(Event):
     """The limits of the machine, or the claims of other runs, cannot be kept as usual."""
 
@@ -514,6 +522,7 @@ AnyEvent = Annotated[
     | BudgetBlind
     | ConcurrencyLowered
     | JobsWaiting
+    | JobsWarning
     | MachineWarning
     | AttemptStarted
     | AttemptSession

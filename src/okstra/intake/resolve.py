@@ -142,7 +142,8 @@ class _Planner:
     def _settings(self) -> MergedConfig:
         """Loaded on demand, so that a fault in a config file does not stop plain commands."""
         settings = load_settings(self._root)
-        self._warnings += settings.warnings
+        if not self._overrides.providers:  # A workflow has said these as it started.
+            self._warnings += settings.warnings
         return settings
 
     def plan(self, entries: list[JobEntry]) -> CheckedBatch:

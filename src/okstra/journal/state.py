@@ -346,6 +346,8 @@ class RunState:
     """By worker and attempt. A plain command has none."""
     blind_spots: set[str] = field(default_factory=set)
     """What has been said of spending that the budget cannot see."""
+    warnings: dict[str, None] = field(default_factory=dict)
+    """What has been said about the jobs of a user's workflow, in order."""
     cancelled: bool = False
     pause_requested: bool = False
     """Whether `okstra pause` holds. `pauses` are those of usage limits."""

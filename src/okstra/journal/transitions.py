@@ -129,6 +129,7 @@ _CONDITIONS: dict[type[ev.Event], Callable[[RunState, Any], bool]] = {
     ev.FolderChanged: _names_a_known_batch,
     ev.AttemptStarted: _may_start,
     ev.BudgetBlind: lambda state, event: event.message not in state.blind_spots,
+    ev.JobsWarning: lambda state, event: event.message not in state.warnings,
     ev.ProviderHeld: _is_a_new_limit,
     ev.JobsMoved: _names_known_workers,
     ev.AttemptSession: _names_a_known_session,

@@ -36,6 +36,7 @@ def summarise(totals: Totals, run: str) -> Summary:
         notes.append(f"no check has seen the commits of these follow-ups: {', '.join(late)}")
     if changed := seen.unattributed_changes:
         notes.append(f"changed meanwhile, by an agent or by someone else: {', '.join(changed)}")
+    notes += totals.warnings
     has_results = seen.counts[Status.COMPLETED] and not seen.report_data_path
     return Summary(
         run_id=seen.run_id,

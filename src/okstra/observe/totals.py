@@ -1,6 +1,7 @@
 """Summing up a run in a few totals, at a cost that does not grow with its jobs."""
 
 from dataclasses import dataclass
+from itertools import islice
 
 from okstra.contracts.base import Reason, Status
 from okstra.contracts.rows import Snapshot
@@ -25,6 +26,8 @@ class Totals:
     """The run's last job, if it has completed and depends on others."""
     has_lead_workers: bool = False
     """Whether a worker inside the lead is running, which only its own files can show alive."""
+    warnings: tuple[str, ...] = ()
+    """The first few about the jobs of a user's workflow."""
 
 
 def totals_of(layout: RunLayout, state: RunState, *, owned: bool) -> Totals:
@@ -43,6 +46,7 @@ def totals_of(layout: RunLayout, state: RunState, *, owned: bool) -> Totals:
         state.awaits_report,
         last.id if last and last.plan.depends_on and last.status is Status.COMPLETED else None,
         any(job.batch is None for job in state.tally.unsettled),
+        tuple(islice(state.warnings, FIRST_OF_A_GROUP)),
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from okstra.contracts.batch import PlannedBatch, PlannedJob, ShellLimit, StepKey
+from okstra.contracts.batch import PlannedJob, ShellLimit, StepKey
 from okstra.contracts.documents import ParsedDocument
 from okstra.contracts.findings import Expectation
 from okstra.contracts.workflow_spec import AgentTools, WorkflowSpec
@@ -14,7 +14,7 @@ from okstra.journal.layout import RunLayout
 from okstra.journal.state import RunState
 from okstra.providers.registry import BUILT_IN
 from okstra.supervisor.submit import store_prompts
-from okstra.util import locks, log
+from okstra.util import locks
 from okstra.util.text import digest_of
 from okstra.workflow.jobs import JobRequest, JobSetup, as_plain_data
 from okstra.workflow.returns import with_schema
@@ -37,7 +37,7 @@ class BatchPlanner:
     worker_ids: Mapping[str, str]
     """By step id. They differ for a job that supersedes one of an earlier generation."""
 
-    def plan(self, jobs: Sequence[tuple[JobRequest, StepKey]], concurrency: int) -> PlannedBatch:
+    def plan(self, jobs: Sequence[tuple[JobRequest, StepKey]], concurrency: int) -> CheckedBatch:
         requests = [request for request, _ in jobs]
         checked = self._check(requests, concurrency)
         prompts: dict[str, str] = {}
@@ -60,9 +60,7 @@ class BatchPlanner:
 
             claim_branches(self.layout, checked)
         self._store_secrets(checked)
-        for warning in checked.warnings:
-            log.debug("workflow.intake-warning", warning=warning)
-        return checked.plan
+        return checked
 
     def _store_secrets(self, checked: CheckedBatch) -> None:
         of_jobs = checked.environments or checked.mcp_servers

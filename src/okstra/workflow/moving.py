@@ -65,24 +65,25 @@ class Move:
         self, state: RunState, requeued: Sequence[JobState], *, is_live: bool
     ) -> ev.JobsMoved | None:
         """`is_live` says that the run has a supervisor, whose running jobs stay where they are."""
-        if is_live and state.workflow:
+        # The steps of okstra's own workflows depend on who answers, so they must be taken anew.
+        if is_live and state.workflow and state.workflow.spec.function is None:
             raise BadInput(
-                f"{self._layout.run_id} is still running, and a workflow cannot change a provider "
-                f"in mid-step; interrupt its supervisor (pid {state.supervisor_pid}) first"
+                f"{self._layout.run_id} still has a supervisor, and a task cannot change a "
+                f"provider in mid-step; interrupt it with `kill {state.supervisor_pid}` first"
             )
         jobs = self._jobs(state, requeued)
-        jobs = [job for job in jobs if not (is_live and job.status is Status.IN_PROGRESS)]
-        if not jobs:
-            return None
         # A job that is queued again starts from its first route, so that one is replaced too.
         routes = {str(route) for job in jobs if job.plan.step for route in job.routes[:1]}
         routes |= {str(job.route) for job in jobs if job.plan.step}
         if self._definition is None:  # Otherwise the later steps need the definition as it is now.
             routes.discard(str(self._route))
+        moved = [job.id for job in jobs if not (is_live and job.status is Status.IN_PROGRESS)]
+        if not (moved or routes):
+            return None
         return ev.JobsMoved(
             to=self._to,
             definition=self._definition,
-            worker_ids=[job.id for job in jobs],
+            worker_ids=moved,
             routes=sorted(routes),
             has_sandbox=self._has_sandbox,
         )

@@ -8,11 +8,12 @@ from typing import Any
 
 from okstra.contracts import events as ev
 from okstra.contracts.base import Reason, Status
-from okstra.contracts.batch import PlannedBatch, StepKey
+from okstra.contracts.batch import StepKey
 from okstra.contracts.jobs import Budget, JobDefaults
 from okstra.contracts.mcp_servers import McpServer
 from okstra.contracts.validation import Faults
 from okstra.intake.budgets import blind_spots, routes_of
+from okstra.intake.resolve import CheckedBatch
 from okstra.journal.environments import Environments
 from okstra.journal.projection import worker_row
 from okstra.journal.state import JobState, RunState
@@ -79,18 +80,23 @@ class Round:
                 await engine.in_thread(prepare)
         if new:
             planner = self._planner([key.id for _, key in new])
-            batch = await engine.in_thread(partial(planner.plan, new, concurrency))
-            await engine.record(ev.BatchSubmitted(batch=batch), *await self._blind_spots(batch))
+            checked = await engine.in_thread(partial(planner.plan, new, concurrency))
+            warnings = await self._warnings(checked)
+            await engine.record(ev.BatchSubmitted(batch=checked.plan), *warnings)
         if again:
             await engine.record(ev.RunResumed(requeued=again))
 
-    async def _blind_spots(self, batch: PlannedBatch) -> list[ev.BudgetBlind]:
-        """Warn of costs that the budget cannot count. A user's function names providers late."""
-        spec, budget = self._workflow.spec, self._engine.state.budget
-        if spec.function is None or budget == Budget():
+    async def _warnings(self, checked: CheckedBatch) -> list[ev.Event]:
+        """Warn about the jobs of a user's function. okstra's own workflows do so as they start."""
+        spec, budget, batch = self._workflow.spec, self._engine.state.budget, checked.plan
+        if spec.function is None:
             return []
-        find = partial(blind_spots, budget, routes_of(batch), batch.providers, spec.prices)
-        return [ev.BudgetBlind(message=note) for note in await self._engine.in_thread(find)]
+        warnings: list[ev.Event] = [ev.JobsWarning(message=note) for note in checked.warnings]
+        if budget != Budget():
+            find = partial(blind_spots, budget, routes_of(batch), batch.providers, spec.prices)
+            unseen = await self._engine.in_thread(find)
+            warnings += [ev.BudgetBlind(message=note) for note in unseen]
+        return warnings
 
     async def results(self) -> list[JobResult[Any]]:
         """Wait until the round has ended."""

@@ -65,6 +65,8 @@ def about_run(event: ev.Event) -> str:  # noqa: C901 - a flat case for each even
             )
         case ev.Progress() | ev.ConcurrencyLowered() | ev.BudgetBlind() | ev.MachineWarning():
             return event.message
+        case ev.JobsWarning():
+            return event.message
         case ev.JobsWaiting():
             return f"the next job {event.message or 'waits no longer'}"
         case ev.WorkflowStarted():

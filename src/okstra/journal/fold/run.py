@@ -264,6 +264,10 @@ def _provider_held(state: RunState, event: ev.ProviderHeld) -> None:
     state.was_held = True
 
 
+def _jobs_warning(state: RunState, event: ev.JobsWarning) -> None:
+    state.warnings[event.message] = None
+
+
 def _budget_blind(state: RunState, event: ev.BudgetBlind) -> None:
     state.blind_spots.add(event.message)
 
@@ -314,6 +318,7 @@ HANDLERS: dict[type[ev.Event], Callable[[RunState, Any], None]] = {
     ev.PanesKept: _panes_kept,
     ev.ProviderPaused: _provider_paused,
     ev.ProviderHeld: _provider_held,
+    ev.JobsWarning: _jobs_warning,
     ev.BudgetBlind: _budget_blind,
     ev.ConcurrencyLowered: _concurrency_lowered,
     ev.JobsWaiting: _jobs_waiting,
