@@ -1,7 +1,10 @@
 """`okstra export`, against a receiver on the loopback address that decodes real OTLP."""
 
 import gzip
+import shutil
 import socket
+import ssl
+import subprocess
 import threading
 from datetime import datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -22,7 +25,13 @@ class Receiver(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.reply = (200, PROTOBUF, b"")
-        self.requests, self.spans = [], []
+        self.requests, self.spans, self.tls = [], [], None
+
+    def get_request(self):
+        connection, address = super().get_request()
+        if self.tls:
+            connection = self.tls.wrap_socket(connection, server_side=True)
+        return connection, address
 
     def named(self, name):
         return [span for span in self.spans if span.name == name]
@@ -269,6 +278,44 @@ def test_a_setting_that_cannot_work_is_refused(project, receiver, variable, valu
     assert (done.code, receiver.requests) == (2, [])
     assert message in done.stderr
     assert "private" not in done.stderr
+
+
+def self_signed(folder, name):
+    certificate, key = folder / f"{name}.pem", folder / f"{name}.key"
+    kind = ["-newkey", "rsa:2048", "-nodes", "-keyout", key, "-out", certificate]
+    names = ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run(["openssl", "req", "-x509", *kind, *names], check=True, capture_output=True)
+    return str(certificate), str(key)
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
+def test_tls_trusts_the_certificate_that_is_named_and_no_other(project, receiver):
+    project.dispatch([job("w", "true")])
+    (server, server_key), (client, key) = (self_signed(project.home, name) for name in "sc")
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=client)
+    context.load_cert_chain(server, server_key)
+    context.verify_mode = ssl.CERT_REQUIRED
+    receiver.tls = context
+    project.env |= {ENDPOINT: receiver.url.replace("http", "https"), "REQUESTS_CA_BUNDLE": client}
+
+    def export(**files):
+        named = {f"OTEL_EXPORTER_OTLP_{name}": path for name, path in files.items()}
+        return project.okstra("export", env=project.env | named)
+
+    untrusted = export()
+    assert (untrusted.code, "Check OTEL_EXPORTER_OTLP_CERTIFICATE" in untrusted.stderr) == (1, True)
+    for files in (
+        {"CERTIFICATE": "missing.pem"},
+        {"CLIENT_KEY": key},
+        {"CLIENT_CERTIFICATE": client, "CLIENT_KEY": server_key},
+    ):
+        refused = export(**files)
+        assert (refused.code, all(name in refused.stderr for name in files)) == (2, True)
+    assert receiver.spans == []
+
+    done = export(CERTIFICATE=server, CLIENT_CERTIFICATE=client, CLIENT_KEY=key)
+
+    assert (done.code, len(receiver.spans)) == (0, 3)
 
 
 @pytest.mark.real_exec

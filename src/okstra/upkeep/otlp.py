@@ -8,9 +8,11 @@ import logging
 import math
 import os
 import re
+import ssl
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from http.client import BadStatusLine
 from logging.handlers import BufferingHandler
 from typing import Any
 from urllib.parse import urlsplit
@@ -39,6 +41,7 @@ _LEAST_MILLISECONDS = 100
 _LONGEST_TIMEOUT_SECONDS = 86_400
 _SCOPE = InstrumentationScope("okstra", VERSION)
 _NEXT_STEPS = {
+    400: "See its log, and try without OTEL_EXPORTER_OTLP_COMPRESSION if that is set",
     401: "Check OTEL_EXPORTER_OTLP_HEADERS",
     403: "Check OTEL_EXPORTER_OTLP_HEADERS",
     429: "Export again later",
@@ -52,6 +55,8 @@ class Collector:
         _refuse_unsupported()
         url = _endpoint()
         parts = urlsplit(url)
+        if parts.scheme == "https":
+            _check_tls_files()
         self.address = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
         """Its URL without the parts that may hold a password or a token."""
         self.sent = 0
@@ -79,6 +84,8 @@ class _Session(requests.Session):
     outcome: requests.Response | Exception | None = None
 
     def request(self, *arguments: Any, **options: Any) -> requests.Response:
+        # Left to itself, requests prefers $REQUESTS_CA_BUNDLE to the session's own certificate.
+        options.setdefault("verify", self.verify)
         try:
             self.outcome = response = super().request(*arguments, **options)
         except Exception as error:
@@ -119,6 +126,29 @@ def _endpoint() -> str:
     raise BadInput(f"{variable}: expected a URL such as {_DEFAULT_ENDPOINT}")
 
 
+def _check_tls_files() -> None:
+    """Refuse a file that cannot be loaded, which would later pass for a fault of the collector."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    variable, trusted = _setting("CERTIFICATE")
+    if trusted and not os.path.isdir(trusted):
+        with _loading(variable, f"a certificate from {quoted(trusted)}"):
+            context.load_verify_locations(trusted)
+    (variable, own), (key_variable, key) = _setting("CLIENT_CERTIFICATE"), _setting("CLIENT_KEY")
+    if key and not own:
+        raise BadInput(f"{key_variable} is set, so {variable} is needed too")
+    if own:
+        with _loading(f"{variable} and {key_variable}", "a certificate with its unencrypted key"):
+            context.load_cert_chain(own, key or None, password="")  # It must never prompt.
+
+
+@contextmanager
+def _loading(variables: str, what: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise BadInput(f"{variables}: cannot load {what}: {_described(error)}") from None
+
+
 def _timeout() -> float:
     variable, text = _setting("TIMEOUT")
     if not text:
@@ -157,7 +187,7 @@ def _why_not_accepted(outcome: requests.Response | Exception | None) -> str | No
         cause = "a header has a character that HTTP does not allow"
         return f"was sent nothing: {cause}. Check {_setting('HEADERS')[0]}"
     if isinstance(outcome, Exception):
-        return f"cannot be reached: {_cause_of(outcome)}. Check OTEL_EXPORTER_OTLP_ENDPOINT"
+        return _why_not_reached(outcome)
     status, kind = outcome.status_code, outcome.headers.get("content-type", "").lower()
     if not 200 <= status < 300:  # The exporter takes a redirect for a success.
         usual = "See its log" if status >= 500 else "Check OTEL_EXPORTER_OTLP_ENDPOINT"
@@ -185,12 +215,33 @@ def _rejection_in(body: bytes, kind: str) -> str | None:
     return f"has rejected {pluralize(partial.rejected_spans, 'span')}: {why}"
 
 
-def _cause_of(error: BaseException) -> str:
-    """Describe the innermost error, since the outer ones may quote the URL or a header."""
+def _why_not_reached(error: BaseException) -> str:
+    """Explain the innermost error, since the outer ones may quote the URL or a header."""
     if isinstance(error, requests.Timeout):
-        return "it timed out"
-    while inner := error.__cause__ or error.__context__:
+        return "cannot be reached: it timed out. Check OTEL_EXPORTER_OTLP_ENDPOINT"
+    while inner := error.__cause__ or error.__context__ or _wrapped_in(error):
         error = inner
+    cause, variable = _described(error), "ENDPOINT"
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"is not trusted: {cause}. Check {_setting('CERTIFICATE')[0]}"
+    if isinstance(error, ssl.SSLError) and "alert" in cause:
+        variable = "CLIENT_CERTIFICATE"
+    elif type(error) is BadStatusLine:
+        cause = "that port does not speak HTTP, and may be the one for gRPC"
+    return f"cannot be reached: {cause}. Check OTEL_EXPORTER_OTLP_{variable}"
+
+
+def _wrapped_in(error: BaseException) -> BaseException | None:
+    """Return the error that urllib3 has passed as an argument, where it has chained none."""
+    return next((given for given in error.args if isinstance(given, BaseException)), None)
+
+
+def _described(error: BaseException) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return one_line(error.verify_message.removesuffix("."))
+    if isinstance(error, ssl.SSLError):  # Its own text names lines of OpenSSL's source.
+        reason = getattr(error, "reason", None)
+        return reason.lower().replace("_", " ") if reason else "OpenSSL gave no reason"
     if isinstance(error, OSError) and not isinstance(error, requests.RequestException):
         return one_line(error.strerror or str(error))
     return type(error).__name__
