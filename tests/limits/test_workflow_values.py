@@ -34,6 +34,15 @@ def test_a_value_far_past_the_limit(project, step):
     assert "past the limit of 64 MiB" in done.json["result"]
 
 
+def test_an_endless_iterator_inside_the_result(project):
+    write_flow(project, "return {'pages': [itertools.count()]}", before=HELPERS)
+
+    done = capped(project, "workflow", "flow.py:main", memory=2**31)
+
+    assert done.code == 1
+    assert "pages[0] is an iterator" in done.stdout + done.stderr
+
+
 def test_the_limit_is_exact():
     text = "a" * (MAX_VALUE_BYTES - len('{"a":["",10,null]}'))
 

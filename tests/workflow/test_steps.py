@@ -4,6 +4,7 @@ import dataclasses
 import datetime
 import json
 import threading
+from collections import deque
 from pathlib import Path
 
 import anyio
@@ -63,6 +64,9 @@ def nested(depth):
         ([object()], None, r"\[0\] is of type object"),
         (Box(object()), None, "object"),
         (b"x", None, "is bytes"),
+        ({"a": [iter([1])]}, None, r"a\[0\] is an iterator"),
+        ({"a": iter([1])}, dict[str, list[int]], "a is an iterator"),
+        (Box(deque([iter([1])])), None, r"content\[0\] is an iterator"),
         ({"k\ud800": 1}, None, "lone surrogate"),
         ({1: "a", "1": "b"}, None, "two keys"),
         (nested(300), None, "levels deep"),
@@ -163,6 +167,7 @@ def test_an_id_is_used_once_but_a_step_that_raised_can_be_tried_again(kernel):
         (lambda ctx: ctx.step("s", 3), "expected a function"),
         (lambda ctx: ctx.step("s", int, returns=threading.Thread), "returns: .*Thread"),
         (lambda ctx: ctx.step("s", never, inputs=object()), 'input of step "s" is not JSON'),
+        (lambda ctx: ctx.step("s", never, inputs=[iter([1])]), 'step "s" .* is an iterator'),
         (lambda ctx: ctx.gather(ctx.step("s", never)), "one list or generator"),
         (lambda ctx: ctx.gather([ctx.step("s", never), 3]), "item 2 is of type int"),
         (lambda ctx: ctx.gather([], concurrency=0), "concurrency: found 0"),

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import re
+from collections import deque
 from collections.abc import Hashable, Iterator, Mapping, Set
 from contextlib import suppress
 from functools import lru_cache
@@ -31,6 +32,7 @@ _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 _SMALL_PARTS, _SMALL_CHARACTERS = 200, 4096
 _ERRORS_QUOTED = 8
 _TOO_DEEP = f"it contains itself, or is more than {MAX_VALUE_DEPTH} levels deep"
+_ITERATOR = "is an iterator, which may never end; make a list of it"
 _MISFIT = "it does not fit `returns`: "
 
 
@@ -172,7 +174,7 @@ def _least_size(value: object, measured: dict[int, tuple[object, int]], depth: i
         size = measured[id(value)][1]
     elif depth > MAX_VALUE_DEPTH:
         raise UnusableValue(_TOO_DEEP)
-    elif isinstance(value, list | tuple | Set | Mapping):
+    elif isinstance(value, list | tuple | deque | Set | Mapping):
         size = 1
         for member in chain(value, value.values()) if isinstance(value, Mapping) else value:
             if (size := size + _least_size(member, measured, depth + 1) + 1) > MAX_VALUE_BYTES:
@@ -201,7 +203,7 @@ def _check(value: object, path: KeyPath, *, is_typed: bool) -> None:
         for key, member in value.items():
             _check(key, path, is_typed=is_typed)
             _check(member, (*path, str(key)), is_typed=is_typed)
-    elif isinstance(value, list | tuple | Set):
+    elif isinstance(value, list | tuple | deque | Set):
         for index, member in enumerate(value):
             # A list may hold millions of whole numbers, and only their depth can be wrong.
             if type(member) is not int or len(path) == MAX_VALUE_DEPTH:
@@ -217,12 +219,14 @@ def _own_fault(value: object, *, is_typed: bool) -> str | None:
             return "is text with a lone surrogate, which is not valid Unicode"
         case float() if not math.isfinite(value):
             return f"is {value}, which JSON has no number for"
-        case None | str() | int() | float() | list() | tuple():
+        case None | str() | int() | float() | list() | tuple() | deque():
             return None
         case NotData():
             return f"is a {type(value).__name__}; {value.ADVICE}"
         case IOBase():
             return "is an open file; read it, or give its path"
+        case Iterator():
+            return _ITERATOR
         case Mapping():
             is_ambiguous = len({str(key) for key in value}) < len(value)
             return "has two keys that JSON would spell the same" if is_ambiguous else None
@@ -242,7 +246,7 @@ def _has_fields(value: object) -> bool:
 def _can_be_dumped(value: object) -> bool:
     """Whether pydantic has a JSON form for it, as for a path, a date or an enum."""
     with suppress(PydanticSerializationError):
-        return isinstance(value, Iterator) or to_jsonable_python(value) is not None
+        return to_jsonable_python(value) is not None
     return False
 
 
@@ -262,6 +266,8 @@ def _in_order(inputs: object) -> object:
     """Sort each set in the inputs, since the order of a set differs between processes."""
     if isinstance(inputs, NotData):
         raise UnusableValue(f"found a {type(inputs).__name__}; {inputs.ADVICE}")
+    if isinstance(inputs, Iterator):
+        raise UnusableValue(f"a part of it {_ITERATOR}")
     if isinstance(inputs, Set):
         return sorted(map(_in_order, inputs), key=to_json)
     if isinstance(inputs, list | tuple):
