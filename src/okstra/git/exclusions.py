@@ -15,6 +15,8 @@ from okstra.contracts.coverage import ChangedFile
 from okstra.util.scopes import covers
 
 MAX_FILE_BYTES = 10 * 2**20
+MAX_GROWTH_BYTES = 2**30
+"""How much larger than its staged version a file may be, and still go into a snapshot."""
 ATTRIBUTES = {"linguist-generated": "a generated file", "linguist-vendored": "a vendored file"}
 
 _BY_NAME = {
@@ -56,6 +58,10 @@ class Content(Enum):
     DENIED_BY_THE_CHANGE = f"{DENIED}, but the change edits those settings or moves it"
     NOT_TEXT = "it should be text, but is binary or UTF-16"
     CROSSED_THE_LIMIT = f"it was or has become larger than {MAX_FILE_BYTES // 2**20} MiB"
+    OUTGROWN = (
+        f"it has grown by more than {MAX_GROWTH_BYTES // 2**30} GiB, which is too much to copy; "
+        "restore it, or leave it out with --exclude"
+    )
     ENCRYPTED = "git-crypt has encrypted it, so its diff says nothing"
     UNREADABLE = "permission to read it was denied; allow that, or leave it out with --exclude"
 

@@ -20,12 +20,14 @@ from okstra.git.command import (
     ignoring_empty_repositories,
     require_supported_git,
 )
-from okstra.git.exclusions import MAX_FILE_BYTES, Content
+from okstra.git.exclusions import LFS_POINTER, MAX_FILE_BYTES, MAX_GROWTH_BYTES, Content
 from okstra.util.errors import BadInput
 from okstra.util.files import real_path, stat_or_none
 from okstra.util.text import join_limited
 
 _CLOSED_FOLDER = re.compile(rb"could not open directory '(.*)/': Permission denied")
+_LFS_SIZE = re.compile(rb"^size ([0-9]{1,20})$", re.MULTILINE)
+_MAX_LFS_POINTER_BYTES = 1024
 # New objects then go into one pack, where thousands of loose files would be slow to write and move.
 _INTO_ONE_PACK = ("-c", "core.bigFileThreshold=1", "-c", "pack.compression=1")
 # Without it, glibc gives zlib's memory back after every file, which takes half of git's time.
@@ -52,19 +54,54 @@ def unfreezable_files(root: Path) -> dict[bytes, Content]:
     for is_new, output in ((True, listing), (False, git_bytes(root, *touched))):
         names = output.split(b"\0")[:-1]
         for name in names:
-            if content := _obstacle(os.path.join(root, os.fsdecode(name)), is_new=is_new):
+            if content := _obstacle(root, os.fsdecode(name), is_new=is_new):
                 found[name.removesuffix(b"/")] = content
     return found
 
 
-def _obstacle(path: str, *, is_new: bool) -> Content | None:
+def refuse_huge_files(root: Path) -> None:
+    """Raise `BadInput` if a snapshot that leaves nothing out would have to copy too much."""
+    huge = [
+        os.fsdecode(name)
+        for name, why in unfreezable_files(root).items()
+        if why is Content.OUTGROWN
+        or (why is Content.TOO_BIG and _has_outgrown(root, os.fsdecode(name)))
+    ]
+    if huge:
+        raise BadInput(
+            f"the project cannot be copied for its workers: more than {MAX_GROWTH_BYTES // 2**30} "
+            f"GiB is new in {join_limited(sorted(huge))}. Restore, move or ignore each such file"
+        )
+
+
+def _obstacle(root: Path, name: str, *, is_new: bool) -> Content | None:
+    path = os.path.join(root, name)
     if os.path.islink(path) or (status := stat_or_none(path)) is None:
         return None
     if os.path.isdir(path):
         return Content.REPOSITORY if os.path.lexists(f"{path}/.git") else None
     if not os.access(path, os.R_OK):
         return Content.UNREADABLE
-    return Content.TOO_BIG if is_new and status.st_size > MAX_FILE_BYTES else None
+    if is_new:
+        return Content.TOO_BIG if status.st_size > MAX_FILE_BYTES else None
+    return Content.OUTGROWN if _has_outgrown(root, name) else None
+
+
+def _has_outgrown(root: Path, name: str) -> bool:
+    """Compare a file with its staged version, since a huge file may merely have been touched."""
+    status = stat_or_none(os.path.join(root, name))
+    excess = status.st_size - MAX_GROWTH_BYTES if status else 0
+    return excess > 0 and excess > _staged_size(root, name)
+
+
+def _staged_size(root: Path, name: str) -> int:
+    """Return the size that a checkout would give the file, or 0 if it is not in the index."""
+    if not (blob := git_or_none(root, "rev-parse", "--quiet", "--verify", f":./{name}")):
+        return 0
+    size = int(git(root, "cat-file", "-s", blob))
+    data = git_bytes(root, "cat-file", "blob", blob) if size < _MAX_LFS_POINTER_BYTES else b""
+    in_lfs = _LFS_SIZE.search(data) if data.startswith(LFS_POINTER) else None
+    return int(in_lfs[1]) if in_lfs else size
 
 
 def freeze(

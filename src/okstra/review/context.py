@@ -97,7 +97,10 @@ class ReviewContext:
             is_in_git = False
             with log.suppress(GitError):  # A question needs no git: its files are just copied.
                 is_in_git = snapshots.is_repository(root)
-            return [snapshots.freeze(root, store)] if is_in_git else []
+            if not is_in_git:
+                return []
+            snapshots.refuse_huge_files(root)
+            return [snapshots.freeze(root, store)]
 
         if not self._frozen:
             trees = await self.kernel.step(
