@@ -20,20 +20,19 @@ def with_secrets(project, count):
     return capped(project, *arguments, memory=2**31).rows["a"]
 
 
-def test_nearly_as_many_as_the_limit_fit_into_bubblewraps_arguments(project):
-    row = with_secrets(project, 1990)
+def test_nearly_as_many_as_the_limit_reach_bubblewrap(project):
+    row = with_secrets(project, 490)
 
     options = (project.home / "options").read_text().splitlines()
     assert row["exitCode"] == 3
-    assert sum(option.endswith(".env") for option in options) == 1990
-    assert len(options) < 9000
+    assert sum(option.endswith(".env") for option in options) == 490
 
 
-def test_far_past_the_limit(project):
-    row = with_secrets(project, 10_000)
+def test_past_the_limit(project):
+    row = with_secrets(project, 501)
 
     assert row["reason"] == "did-not-launch"
-    assert "the sandbox can hold 2,000" in row["message"]
+    assert "the sandbox can hold 500" in row["message"]
 
 
 def test_a_sandbox_that_is_slow_to_start_is_not_blamed_on_the_folder(tmp_path, monkeypatch):

@@ -15,7 +15,6 @@ from okstra.backends.base import BackendUnavailable, Placement, RoundKey
 from okstra.backends.holder_link import HolderLink
 from okstra.backends.multiplexer import RUN_ID_TAG, WORKER_ID_TAG, Multiplexer, P
 from okstra.backends.pane_layout import PaneLayout
-from okstra.backends.scratch import SOCKET_PARENT, scratch_folder
 from okstra.backends.tmux import Pane, Tmux
 from okstra.contracts import events as ev
 from okstra.journal.channel import EventSender
@@ -23,6 +22,7 @@ from okstra.journal.layout import RunLayout
 from okstra.process.bootstrap import holder_argv
 from okstra.util import log
 from okstra.util.errors import describe_os_error
+from okstra.util.scratch import SOCKET_PARENT, scratch_folder
 from okstra.util.threads import in_thread
 
 T = TypeVar("T")

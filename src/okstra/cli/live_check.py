@@ -2,7 +2,6 @@
 
 import secrets
 import shutil
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from okstra.intake.config import PROJECT_FILE
 from okstra.supervisor.attempt_files import read_answer
 from okstra.supervisor.interrupts import run_until_interrupted
 from okstra.upkeep.doctor_checks import CheckResult
+from okstra.util.scratch import temporary_folder
 from okstra.util.text import quoted
 
 _TIMEOUT_SECONDS = 120
@@ -32,7 +32,7 @@ def try_providers(root: Path, routes: Sequence[str]) -> list[CheckResult]:
         return [CheckResult("live", "failure", "there is no agent to try", fix)]
     word = f"okra{secrets.token_hex(4)}"
     jobs = [_job(f"try-{number}", Route.parse(route)) for number, route in enumerate(routes, 1)]
-    with tempfile.TemporaryDirectory(prefix="okstra-doctor-") as folder:
+    with temporary_folder() as folder:
         Path(folder, _FILE).write_text(f"{word}\n")
         if (config := root / PROJECT_FILE).is_file():  # It may define a provider that was named.
             Path(folder, PROJECT_FILE).parent.mkdir()

@@ -2,7 +2,6 @@
 
 import io
 import os
-import tempfile
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from okstra.git.diffs import DiffEntry, TreeEntry, read_entries
 from okstra.git.exclusions import MAX_FILE_BYTES
 from okstra.git.file_diffs import DIFF
 from okstra.util import log
+from okstra.util.scratch import temporary_folder
 
 TreeEdits = dict[bytes, TreeEntry | None]
 """The new version of each path, or None to remove it."""
@@ -105,7 +105,7 @@ class StoredTrees:
         """Merge one file by its lines. Return None if that cannot be done, as for a binary file."""
         if theirs.kind == "added":
             return None
-        with tempfile.TemporaryDirectory(prefix="okstra-") as folder, log.suppress(GitError):
+        with temporary_folder() as folder, log.suppress(GitError):
             sides = {"ours": ours.object, "base": theirs.old_object, "theirs": theirs.object}
             for name, blob in sides.items():
                 Path(folder, name).write_bytes(self._git("cat-file", "blob", blob))
@@ -128,7 +128,7 @@ def edited_tree(top: Path, tree: str, edits: TreeEdits, **variables: str) -> str
     # Removals go first, since a file may take the place of a folder.
     ordered = sorted(edits.items(), key=lambda edit: edit[1] is not None)
     lines = nul_separated(f"{entry or absent}\t".encode() + path for path, entry in ordered)
-    with tempfile.TemporaryDirectory(prefix="okstra-") as folder:
+    with temporary_folder() as folder:
         variables["GIT_INDEX_FILE"] = os.path.join(folder, "index")
         git(top, *NOT_SPARSE, "read-tree", tree, **variables)
         git_bytes(top, *NOT_SPARSE, "update-index", "-z", "--index-info", input=lines, **variables)

@@ -14,6 +14,7 @@ from okstra.git.command import NOT_SPARSE, as_text, git, git_bytes, git_to_file
 from okstra.git.diffs import SUBMODULE_MODE, DiffEntry, patch_spans, read_entries
 from okstra.git.exclusions import LFS_POINTER, MAX_FILE_BYTES, Content, FileFacts, content_of
 from okstra.git.file_diffs import DIFF
+from okstra.util.scratch import temporary_folder
 
 # With --text, no attribute such as `-diff` can keep a file's lines out of the patch.
 _DIFF = (*DIFF, "--text")
@@ -96,7 +97,7 @@ class TreeDiff:
         """Return, for each changed path, those of the named git attributes that the base sets."""
         paths = {name for entry in self.entries.values() for name in (entry.old_path, entry.path)}
         top = self._root.joinpath(*[".."] * self._frozen.prefix.count("/"))
-        with tempfile.TemporaryDirectory(prefix="okstra-") as folder:
+        with temporary_folder() as folder:
             variables = {**self._variables, "GIT_INDEX_FILE": f"{folder}/index"}
             git(top, *NOT_SPARSE, "read-tree", self._before, **variables)
             question = ("check-attr", "--cached", "--stdin", "-z", *names)

@@ -7,11 +7,11 @@ filter, does not convert back to its own blob. git then reports it straight afte
 import filecmp
 import os
 import stat
-import tempfile
 from collections.abc import Collection
 from pathlib import Path
 
 from okstra.git.command import git_bytes, nul_separated
+from okstra.util.scratch import temporary_folder
 
 _STATUS = ("status", "--porcelain", "-z", "--no-renames")
 
@@ -20,7 +20,7 @@ def untouched_among(top: Path, modified: Collection[str], **variables: str) -> s
     """Return the files that are byte for byte what a checkout of the index would write."""
     if not modified:
         return set()
-    with tempfile.TemporaryDirectory(prefix="okstra-") as fresh:
+    with temporary_folder() as fresh:
         export = ("checkout-index", f"--prefix={fresh}/", "-z", "--stdin")
         git_bytes(top, *export, input=nul_separated(modified), **variables)
         return {path for path in modified if _is_same_file(top / path, Path(fresh, path))}

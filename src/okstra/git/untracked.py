@@ -2,12 +2,12 @@
 
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from okstra.git.command import GitError, git, git_paths
+from okstra.util.scratch import temporary_folder
 
 _NOT_THE_PROJECTS = frozenset({".git", ".okstra"})
 _OTHERS = ("ls-files", "-z", "--others", "--directory")
@@ -67,6 +67,6 @@ def _unignored(folder: Path) -> set[str]:
 @contextmanager
 def _empty_repository_over(folder: Path) -> Iterator[dict[str, str]]:
     """Yield the variables with which git takes `folder` for the checkout of an empty repository."""
-    with tempfile.TemporaryDirectory(prefix="okstra-") as scratch:
-        git(Path(scratch), "init", "--quiet", "--bare", "--template=")
-        yield {"GIT_DIR": scratch, "GIT_WORK_TREE": str(folder)}
+    with temporary_folder() as scratch:
+        git(scratch, "init", "--quiet", "--bare", "--template=")
+        yield {"GIT_DIR": str(scratch), "GIT_WORK_TREE": str(folder)}

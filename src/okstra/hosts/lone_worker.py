@@ -32,6 +32,7 @@ from okstra.supervisor.working_directory import WorkingDirectory
 from okstra.util import clock, files, locks
 from okstra.util.errors import BadInput, describe_os_error
 from okstra.util.forge_tokens import without_forge_tokens
+from okstra.util.scratch import temporary_folder
 
 _INTERRUPTED = Failure(Reason.INTERRUPTED, "it was interrupted")
 _CHUNK_BYTES = 2**16
@@ -56,12 +57,12 @@ class LoneWorker:
         text = self._place.frame(self._read_prompt())
         self._claim_log()
         with tempfile.TemporaryFile() as answer, ExitStack() as until_started:
-            stdin = until_started.enter_context(tempfile.NamedTemporaryFile(prefix="okstra-"))
-            files.write_all(stdin.fileno(), text.encode())
+            stdin = until_started.enter_context(temporary_folder()) / "prompt"
+            stdin.write_bytes(text.encode())
 
             def note(news: Update) -> None:
                 if isinstance(news, wire.Started):
-                    until_started.close()  # So that not even a SIGKILL leaves the copy behind.
+                    until_started.close()  # The worker has opened the copy.
                 elif isinstance(news, AnswerPart):
                     answer.write(news.data)
 
@@ -77,7 +78,7 @@ class LoneWorker:
                 with closing(self._queue):
                     turn = await self._wait_for_turn()
                     self._place.set_up()
-                    await self._follow(watch, output, stdin.name, turn)
+                    await self._follow(watch, output, str(stdin), turn)
                 self.failure = self._judge(watch, answer) or _deliver(answer, output_fd)
             except CannotStart as cause:
                 self.failure = cause.failure

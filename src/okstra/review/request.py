@@ -1,7 +1,6 @@
 """Requests for a question or a review, and the checks that make a workflow spec of one."""
 
 import shutil
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -44,6 +43,7 @@ from okstra.review.rules.baseline import as_known
 from okstra.review.rules.coverage import by_reason, planned_coverage
 from okstra.util.errors import BadInput, Fault
 from okstra.util.scopes import covers
+from okstra.util.scratch import temporary_folder
 from okstra.util.text import join_limited, normalized, pluralize, quoted
 from okstra.workflow.default_roster import default_roster
 from okstra.workflow.options import budget_notes, task_faults, task_key_faults
@@ -157,11 +157,9 @@ class QuestionRequest(VotedRequest):
         has_an_agent = not all(member.is_analyser for member in roster)
         notes += self._tool_notes(check, sandbox)
         notes += self._roster_notes(settings, roster, agents, used)
-        with tempfile.TemporaryDirectory(prefix="okstra-") as folder:
+        with temporary_folder() as folder:
             last = self._last_review(root, notes)
-            change, conventions = self._change_and_conventions(
-                settings, Path(folder), roster, used, last
-            )
+            change, conventions = self._change_and_conventions(settings, folder, roster, used, last)
             notes += conventions.notes if conventions else []
             spec = WorkflowSpec(
                 task_type=self.task_type,
@@ -176,7 +174,7 @@ class QuestionRequest(VotedRequest):
                 reproduction_sandbox=sandbox,
                 baseline=_baseline(root, Path(self.baseline)) if self.baseline else None,
                 change=change,
-                dismissals=self._dismissals(root, Path(folder), change, notes),
+                dismissals=self._dismissals(root, folder, change, notes),
                 since_last=last and last.since,
                 posting=self._posting(change),
                 conventions=conventions and conventions.or_none(),
@@ -190,9 +188,7 @@ class QuestionRequest(VotedRequest):
                 project_name=root.name,
                 **self.as_spec_fields(),
             )
-            yield ValidatedReview(
-                root, self.task_key, spec, notes, Path(folder), servers=check.servers
-            )
+            yield ValidatedReview(root, self.task_key, spec, notes, folder, servers=check.servers)
 
     def _worker_names(self, settings: MergedConfig, notes: list[str]) -> tuple[Sequence[str], str]:
         """Return the workers that were named, or else the default ones, and their source."""

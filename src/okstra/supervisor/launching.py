@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 import anyio
 
 from okstra.backends.base import BackendUnavailable, Placement, RoundKey, Worker
-from okstra.backends.scratch import scratch_folder
 from okstra.contracts import events as ev
 from okstra.contracts.backends import DEFAULT_BACKEND
 from okstra.git.command import without_git_location
@@ -27,6 +26,7 @@ from okstra.supervisor.sandbox_check import check_sandbox
 from okstra.supervisor.worker_env import path_with_extras
 from okstra.supervisor.working_directory import WorkingDirectory
 from okstra.util import log
+from okstra.util.scratch import scratch_folder
 from okstra.util.text import one_line
 from okstra.util.threads import in_thread
 

@@ -10,12 +10,12 @@ from weakref import WeakKeyDictionary
 import anyio
 
 from okstra.backends.base import Backend, Placement, RoundKey
-from okstra.backends.scratch import scratch_folder
 from okstra.process import wire
 from okstra.providers.base import DecodedOutcome, FatalError, Notice, Provider
 from okstra.providers.settings import CannotStart
 from okstra.providers.streams import StderrTail
 from okstra.supervisor.monitor import AttemptMonitor
+from okstra.util.scratch import scratch_folder
 
 PROBE_TIMEOUT_SECONDS = 10
 _PROBE_LOG_BYTES = 2**20

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import anyio
 
-from okstra.backends.scratch import scratch_folder
 from okstra.contracts.batch import PlannedJob
 from okstra.contracts.mcp_servers import McpServer, secrets_in
 from okstra.intake import readiness
@@ -22,11 +21,12 @@ from okstra.providers.settings import CannotStart, CliSettings
 from okstra.providers.shell_sandbox import PathRule, ShellScript
 from okstra.util import log
 from okstra.util.files import real_path
+from okstra.util.scratch import scratch_folder
 from okstra.util.text import pluralize
 from okstra.util.threads import in_thread
 
-_MAX_PROTECTED_PATHS = 2000
-"""bubblewrap takes at most 9,000 arguments."""
+_MAX_PROTECTED_PATHS = 500
+"""bubblewrap's time grows with the square of its mounts. This many cost each command seconds."""
 _LONGEST_TEMPORARY_PATH = 40
 """Claude's sandbox keeps sockets in the private folder, and their paths hold about 100 bytes."""
 _NOT_THE_PROJECTS = frozenset({".git", ".okstra", "node_modules", ".venv", "__pycache__"})
@@ -181,7 +181,6 @@ class AttemptTools:
         # A CLI that cannot run the script would quietly take the real shell.
         answer = readiness.run_probe([str(script), "-c", "true"], self._env)
         if answer is None and os.access(script, os.X_OK):
-            # bubblewrap's time grows with the square of the number of mounts.
             raise CannotStart(
                 f"its shell did not start within {readiness.PROBE_TIMEOUT_SECONDS} s, with "
                 f"{pluralize(len(protected), 'path')} to protect",
@@ -200,19 +199,20 @@ class AttemptTools:
             rules |= {str(file): rule for file in self._files() if (rule := shell.rule_for(file))}
         # A link cannot be covered, so what it leads to is.
         rules |= {os.path.realpath(path): "hidden" for path in shell.hidden}
-        if len(rules) > _MAX_PROTECTED_PATHS:
-            raise CannotStart(
-                f"its settings protect {len(rules):,} paths, and the sandbox can hold "
-                f"{_MAX_PROTECTED_PATHS:,}",
-                'protect whole folders, or use "access": "write"',
-            )
-        return [
+        protected = [
             (path, rule, os.path.isdir(path))
             for path, rule in sorted(rules.items())
             if os.path.exists(path) and not os.path.islink(path)
             # Nothing can be mounted in a folder that is hidden already.
             if not any(rules.get(str(folder)) == "hidden" for folder in Path(path).parents)
         ]
+        if len(protected) > _MAX_PROTECTED_PATHS:
+            raise CannotStart(
+                f"its settings protect {len(protected):,} paths, and the sandbox can hold "
+                f"{_MAX_PROTECTED_PATHS:,}",
+                'protect whole folders, or use "access": "write"',
+            )
+        return protected
 
     def _files(self) -> Iterator[Path]:
         for folder, subfolders, names in os.walk(self._cwd):

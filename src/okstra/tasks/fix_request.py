@@ -1,7 +1,6 @@
 """The request of `okstra fix`, which makes an implementation of the findings of a stored review."""
 
 import shlex
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
@@ -36,6 +35,7 @@ from okstra.review.request import agents_among
 from okstra.tasks.reports import StoredReport, finding_named, is_same_id, newest_review
 from okstra.tasks.reviewed_code import ReviewedCode, reviewed_code
 from okstra.util.errors import BadInput, Fault
+from okstra.util.scratch import temporary_folder
 from okstra.util.text import join_limited, one_line
 from okstra.workflow.options import budget_notes
 from okstra.workflow.roster import RosterBuilder
@@ -83,8 +83,8 @@ class FixRequest(TaskRequest):
         findings, notes = (
             _named(review, self.findings) if self.findings else _confirmed(review, self)
         )
-        with tempfile.TemporaryDirectory(prefix="okstra-") as scratch:
-            code = reviewed_code(review, Path(scratch))
+        with temporary_folder() as scratch:
+            code = reviewed_code(review, scratch)
             findings, left_out = _still_there(review, code, findings, are_named=bool(self.findings))
             yield _ValidatedFix(self, review, code, findings, [*notes, *left_out])
 

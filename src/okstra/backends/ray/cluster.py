@@ -13,9 +13,9 @@ from okstra.backends.base import Placement, RoundKey
 from okstra.backends.child import ChildBackend
 from okstra.backends.ray import access
 from okstra.backends.ray.access import Refusal
-from okstra.backends.scratch import SOCKET_PARENT, scratch_folder
 from okstra.journal.layout import RunLayout
 from okstra.process import wire
+from okstra.util.scratch import SOCKET_PARENT, scratch_folder
 from okstra.util.text import one_line
 from okstra.util.threads import in_thread
 

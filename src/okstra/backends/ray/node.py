@@ -18,9 +18,9 @@ import ray
 from okstra.backends.ray.lease import LEASE_SECONDS
 from okstra.backends.ray.node_files import CHUNK_BYTES, NodeFiles, RemoteOutputs
 from okstra.backends.ray.remote_launch import RemoteLaunch
-from okstra.backends.scratch import ScratchFolder
 from okstra.process import wire
 from okstra.process.bootstrap import guardian_argv
+from okstra.util.scratch import ScratchFolder
 from okstra.util.version import VERSION
 
 _LOCK = "workers.lock"

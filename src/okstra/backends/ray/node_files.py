@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from okstra.backends.ray.remote_launch import PACKAGE_FOLDER, RemoteLaunch, in_this_locale
-from okstra.backends.scratch import ScratchFolder
 from okstra.process import wire
 from okstra.util import files
 from okstra.util.forge_tokens import without_forge_tokens
+from okstra.util.scratch import ScratchFolder
 
 CHUNK_BYTES = 96 * 1024
 """Under 100 KiB, Ray sends a value with the call, and not through its object store."""

@@ -2,8 +2,9 @@
 
 import os
 import subprocess
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+import tempfile
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
 import anyio
@@ -21,7 +22,7 @@ trap '' HUP INT PIPE TERM
     folder=$(mktemp -d "$0/okstra-XXXXXXXX" 2>&1) || { printf '%s\\n' "$folder"; exit 1; }
     printf '%s\\n' "$folder"
     read -r _
-    rm -rf "$folder"
+    rm -rf "$folder" || { chmod -R u+rwx "$folder"; rm -rf "$folder"; }
 )
 exit
 """
@@ -60,6 +61,16 @@ class ScratchFolder:
         """Remove the folder, and return once it is gone."""
         self.lifeline.close()
         self._keeper.wait()
+
+
+@contextmanager
+def temporary_folder() -> Iterator[Path]:
+    """A `ScratchFolder` in $TMPDIR, for code that may block."""
+    folder = ScratchFolder(tempfile.gettempdir())
+    try:
+        yield folder.path
+    finally:
+        folder.close()
 
 
 @asynccontextmanager

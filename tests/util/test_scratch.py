@@ -1,3 +1,4 @@
+import os
 import stat
 import subprocess
 import sys
@@ -5,12 +6,12 @@ import sys
 import psutil
 import pytest
 
-from okstra.backends.scratch import ScratchFolder
+from okstra.util.scratch import ScratchFolder
 from tests.support import is_alive, wait_until
 
 OWNER = """
 import sys
-from okstra.backends.scratch import ScratchFolder
+from okstra.util.scratch import ScratchFolder
 folder = ScratchFolder(sys.argv[1])
 print(flush=True)
 sys.stdin.read()
@@ -53,3 +54,34 @@ def test_a_backslash_in_its_parents_name_is_no_escape(tmp_path):
     folder = ScratchFolder(parent)
     assert list(parent.iterdir()) == [folder.path]
     folder.close()
+
+
+def test_a_read_only_folder_inside_it_goes_too(tmp_path):
+    folder = ScratchFolder(tmp_path)
+    (folder.path / "closed/inner").mkdir(parents=True)
+    (folder.path / "closed").chmod(0o500)
+
+    folder.close()
+
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_review_that_is_killed_while_it_takes_its_snapshot_leaves_none(project, panel, tmp_path):
+    project.write(".gitattributes", "*.txt filter=slow\n")
+    panel.commit()
+    panel.seat("ann")
+    project.write("new.txt", "text\n")
+    os.mkfifo(gate := tmp_path / "gate")
+    panel.git("config", "filter.slow.clean", f"cat {gate} -")
+    (temporary := tmp_path / "temporary").mkdir()
+    project.env["TMPDIR"] = str(temporary)
+    review = project.start("review", "--workers", "ann")
+
+    with gate.open("w"):  # This returns once git has started the filter.
+        assert list(temporary.glob("okstra-*"))
+        gate.unlink()
+        tree = psutil.Process(review.pid).children(recursive=True)
+        review.kill()
+        wait_until(lambda: not list(temporary.glob("okstra-*")))
+    project.finish(review)
+    wait_until(lambda: not any(map(is_alive, tree)))
