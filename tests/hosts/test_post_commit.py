@@ -97,7 +97,8 @@ def test_each_of_two_quick_commits_gets_its_own_review(repo, project):
     commits = {repo.commit(name): [name] for name in ("one.py", "two.py")}
 
     def reports():
-        return list(project.root.glob(".okstra/tasks/review/**/*.data.json"))
+        # `**` would enter a checkout, and fail if that is being removed.
+        return list(project.root.glob(".okstra/tasks/review/runs/*/reports/*.data.json"))
 
     wait_until(lambda: len(reports()) == 2)
     metas = [json.loads(path.read_text())["meta"] for path in reports()]
