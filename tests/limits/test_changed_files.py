@@ -42,7 +42,7 @@ def test_a_tracked_file_that_has_grown_huge_keeps_the_gate_shut(project, panel):
     done = capped(project, *review, memory=2**31)
 
     [file] = report_of(done)["coverage"]["unexamined"]
-    assert (done.code, file["path"]) == (3, "grown.py")
+    assert (done.code, file["path"]) == (1, "grown.py")
     assert "has grown by more than 1 GiB" in file["reason"]
     assert capped(project, *review, "--exclude", "grown.py", memory=2**31).code == 0
 

@@ -7,9 +7,13 @@ import json
 
 import pytest
 
+from okstra.git import bypass
+from okstra.implementation.rules.fixes.hunks import with_tests_of
 from okstra.implementation.rules.fixes.proof import judge
 from okstra.providers.placeholders import fill_item
 from okstra.providers.settings import without_comments
+from okstra.render.markdown_text import for_a_forge
+from okstra.review import known_defects
 from okstra.review.answers.analysis import read_analysis
 from tests.fuzz.test_proofs import PARTS, check_run
 from tests.fuzz.test_user_files import conventions_with
@@ -52,3 +56,28 @@ def test_imports_in_one_file_count_against_the_limit(project):
 
     assert 390 < len(found.files) <= 400
     assert "imports are followed up to 400 files" in found.notes[0]
+
+
+def test_verdicts_among_blank_lines():
+    blank = "\n" * 2**20
+
+    assert known_defects._read_verdicts(f"{blank}- Pair 1: same{blank}") == [(1, "same")]
+
+
+def test_backticks_that_nothing_closes_hide_no_mention():
+    text = "`" * 2**19 + " @ann ` " + "a" * 2**19
+
+    assert for_a_forge(text) == text.replace("@", "@&NoBreak;")
+
+
+def test_rust_test_modules_that_are_never_closed():
+    tests = b"#[cfg(test)]\nmod a {\n" * 100_000
+
+    assert with_tests_of(b"fn a() {}", tests) == b"fn a() {}\n" + tests
+
+
+def test_a_script_with_a_blob_in_it():
+    blob = "pyAAAAAA" * 2**18
+
+    assert not bypass._drops_in_file(blob)
+    assert bypass._drops_in_file(f"python3 -u -I {blob}")

@@ -17,7 +17,9 @@ _QUOTING = re.compile(r"""['"`\\]|<<""")
 _DROPS_REDIRECT = (
     r"PYTHONPATH|env +-i|executable, *.-[IE]|(py|PY)[^ ]* +(-[A-Za-z]+ +)*-[A-Za-z]*[IE]"
 )
-_ADDS_TO_PYTHONPATH = re.compile(r"(?:PYTHONPATH.*)?\$[({]?PYTHONPATH")
+# `re` backtracks, and would read a blob in a script to its end from each "py" in it.
+_DROPS_REDIRECT_NEARBY = re.compile(_DROPS_REDIRECT.replace("*", "{0,200}"))
+_ADDS_TO_PYTHONPATH = re.compile(r"(?:PYTHONPATH.{0,1000})?\$[({]?PYTHONPATH")
 _AVOIDS_PATH = re.compile(r"(?<![^\s\"'=:])([^\s\"'=:]*)/bin\b(?!/(?:\w*sh|env)\b)|env +-i")
 _RECIPES = {
     "make": ("Makefile", "GNUmakefile", "makefile"),
@@ -87,7 +89,7 @@ def _drops_in(command: str) -> bool:
 
 
 def _drops_in_file(text: str) -> bool:
-    return bool(re.search(_DROPS_REDIRECT, _ADDS_TO_PYTHONPATH.sub("", text)))
+    return bool(_DROPS_REDIRECT_NEARBY.search(_ADDS_TO_PYTHONPATH.sub("", text)))
 
 
 def _files_run_by(repo: Repository, commit: str, check: str) -> dict[str, str]:

@@ -24,7 +24,7 @@ _TOOL_RULE = re.compile(r"Bash(?:\(.*\))?|mcp__[\w*-]+")
 _CUSTOMIZATIONS = frozenset(
     {"hooks", "enabledPlugins", "extraKnownMarketplaces", "agent", "outputStyle", "statusLine"}
 )
-_PARENTHESIS = re.compile(r"\\*[()]")
+_PARENTHESIS = re.compile(r"(?<!\\)\\*+[()]")
 _SPECIAL_IN_A_PATTERN = re.compile(r"[][*\\]")
 
 

@@ -54,7 +54,8 @@ def expanded(name: str, server: McpServer, env: Mapping[str, str]) -> McpServer:
         return env[found[1]]
 
     def fill(text: str) -> str:
-        return _VARIABLE.sub(value_of, text)
+        end = text.rfind("}") + 1  # After it, each `${` would be read to the end in vain.
+        return _VARIABLE.sub(value_of, text[:end]) + text[end:]
 
     return server.model_copy(
         update={

@@ -29,6 +29,7 @@ _FORGE_SYNTAX = re.compile(
     | (?P<command>^[ ]*+(?=/))
     | \\.
     | (?P<code>(?P<ticks>`++).+?(?<!`)(?P=ticks)(?!`))
+    | `++  # Backticks that nothing closes are text, and no shorter run of them opens code.
     """,
     re.VERBOSE | re.IGNORECASE | re.MULTILINE | re.DOTALL,
 )

@@ -28,7 +28,9 @@ from okstra.review.rules.recognising import (
 from okstra.workflow.results import read_result
 
 _MOST_COMPARED = 40
-_VERDICT = re.compile(r"^\W*pair\W*([0-9]{1,3})\W+(same|different)\b", re.IGNORECASE | re.MULTILINE)
+_VERDICT = re.compile(
+    r"^[^\w\n]*+pair\W*+([0-9]{1,3})\W++(same|different)\b", re.IGNORECASE | re.MULTILINE
+)
 
 
 async def recall_earlier(ctx: ReviewContext) -> list[EarlierFinding]:

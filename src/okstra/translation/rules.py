@@ -26,7 +26,7 @@ _NAME = re.compile(
 )
 _BLANK_OR_ID = re.compile(r"\{\w+\}|[A-Z].*-[\d.]+|https?:.*|.*/.*", re.ASCII)
 _OTHER_PATH = re.compile(r"(?<![\w./-])(?!and/or)[\w.-]*+(?:/[\w.-]*\w)++", re.ASCII)
-_QUOTE = re.compile(r'"([^"\n]+)"|“([^”\n]+)”|(?<!\w)\'([^\'\n]+)\'(?!\w)')
+_QUOTE = re.compile(r'"([^"\n]+)"|“([^“”\n]++)”|(?<!\w)\'([^\'\n]+)\'(?!\w)')
 _NUMBER = re.compile(r"[0-9]++(?:[.,][0-9]++)*+")
 _SPELLED_OUT = {
     "0": "zero no none nothing empty",

@@ -14,7 +14,7 @@ from okstra.render.links import run_dir_of
 from okstra.util.text import one_line, printable
 
 IDS_NAMED = 20
-_LEAD_IN = re.compile(r"[^.!?\u3002]*[:\uff1a]$")
+_LEAD_IN = re.compile(r"(?<![^.!?\u3002])[^.!?\u3002]*[:\uff1a]$")
 
 NextStep = Literal["answer", "resume", "approve", "accept", "rerun", "retry", "pay"]
 """The user's next step. "accept" approves with unverified items, and "pay" raises the budget."""

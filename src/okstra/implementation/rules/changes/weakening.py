@@ -11,12 +11,12 @@ from collections.abc import Collection, Iterator, Sequence
 from okstra.contracts.isolation import FileDiff
 
 _LONGEST_LINE = 2_000
-_STRING = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'""")
+_STRING = re.compile(r"""(?<!\\)(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')""")
 _DOCSTRING = re.compile(r'\A\s*""".*?"""', re.DOTALL)
 _COMMENT = re.compile(r"\s*(?:#(?![!\[])|//(?!go:| ?\+build)).*|\s*")
 _IMPORT = re.compile(
     r"""(?:(?:from [\w.]+ )?import|use|using|require(?:_relative)?) """
-    r"""[\w\s.,:*{}\\/@"'$-]*\(?[\w, ]*\)?"""
+    r"""[\w\s.,:*{}\\/@"'$-]*+\(?[\w, ]*\)?"""
     r"""|(?:const|let|var) [\w\s,{}:$]+= require\(["'][^"']+["']\)|\} from ["'][^"']+["']"""
     r"""|#include [<"][^>"]+[>"]"""
 )
@@ -191,13 +191,15 @@ def _first_non_test_statement(added: Sequence[str], old: str) -> str | None:
 def _statements(lines: Sequence[str]) -> Iterator[list[str]]:
     """Yield each line, together with the deeper lines that follow it if it opens a block."""
     block: list[str] = []
+    opened_at = None
     for line in lines:
-        if block and _OPENS.search(block[0]) and _depth(line) > _depth(block[0]):
+        if opened_at is not None and _depth(line) > opened_at:
             block.append(line)
         else:
             if block:
                 yield block
             block = [line]
+            opened_at = _depth(line) if _OPENS.search(line) else None
     if block:
         yield block
 

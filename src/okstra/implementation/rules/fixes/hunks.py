@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 
 _AS_NEAR = 1
 """An edit also belongs to a finding that is this many lines further away than the nearest."""
-_RUST_TESTS = re.compile(rb"^#\[cfg\(test\)\]\s*mod \w+ \{\r?\n.*?^\}\r?\n?", re.M | re.S)
+_RUST_TESTS = re.compile(rb"^#\[cfg\(test\)\]\s*mod \w+ \{\r?\n.*?(?:^\}\r?\n?|\Z)", re.M | re.S)
 
 
 def with_tests_of(code: bytes, tested: bytes) -> bytes:

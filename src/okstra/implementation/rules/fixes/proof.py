@@ -38,8 +38,10 @@ _MISSING_NAME = re.compile(
     r"|(?:cannot|can't|could not) (?:find|open|import|resolve|load) (.+)",
     re.IGNORECASE,
 )
-_ASKS_FOR_A_NAME = re.compile(r"hasattr\(.*[\"'](\w+)")
-_OTHER_SIGNATURE = re.compile(r"TypeError: .*\(\) (?:takes .* given|missing \d+ required)")
+_ASKS_FOR_A_NAME = re.compile(r"^(?>.*?hasattr\().*[\"'](\w+)")
+_OTHER_SIGNATURE = re.compile(
+    r"^(?>.*?TypeError: )(?:(?>.*?\(\) takes ).* given|.*\(\) missing \d+ required)"
+)
 _ASSERTION = re.compile(r"^E\s+assert |^(?:E\s+)?AssertionError\b|DID NOT RAISE|^\s*Expected:")
 _FAILED_TEST = re.compile(
     r"^\W*(?:FAIL(?:ED|URE)?\b(?! \()|(?:SUB)?FAILED[(\[]|ERROR: \w+ \(|not ok\b|rspec \./)"
