@@ -1,17 +1,21 @@
 """The progress that a person reads, piped and on a terminal."""
 
 import json
+import os
+import pty
 import re
 import shlex
 import shutil
-from datetime import timedelta
+import termios
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from okstra.cli.views import table
 from okstra.cli.views.narration import MAX_ALIKE, MAX_ROUTINE_LINES, Narrator
 from okstra.contracts import events as ev
 from okstra.contracts.base import Status
-from okstra.contracts.rows import Usage
+from okstra.contracts.rows import Snapshot, Usage
 from okstra.journal.file import JournalReader
 from okstra.journal.project import find_run
 from okstra.journal.state import RunState
@@ -131,6 +135,24 @@ def test_a_long_loop_is_thinned_out_but_its_warnings_are_not(told):
 
 
 @pytest.mark.usefixtures("needs_tmux")
+def test_a_narrow_terminal_gets_fewer_columns_and_whole_words(project):
+    [row] = Snapshot.model_validate(project.dispatch([job("tests", "false")]).json).workers
+    row.usage = Usage(total_tokens=123_456, cost_usd=1.25)
+    screen, terminal = pty.openpty()
+
+    def shown(columns):
+        termios.tcsetwinsize(terminal, (24, columns))
+        return table.render(terminal, table.worker_table(terminal, [row], datetime.now(UTC), {}))
+
+    wide, narrow = shown(80), shown(36)
+    os.close(terminal)
+    os.close(screen)
+
+    assert "123,456" in wide
+    assert "TOKENS" not in narrow
+    assert all(word in narrow for word in ("tests", "error", "exit-nonzero", "$1.25"))
+
+
 def test_a_terminal_that_narrows_keeps_one_bar_and_the_warnings(project):
     project.write("jobs.json", json.dumps([job("bad", "false"), job("w", held("w"))]))
     command = f"seq 10; {shlex.quote(OKSTRA)} dispatch jobs.json --no-trace; sleep 600"

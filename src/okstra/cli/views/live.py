@@ -54,7 +54,7 @@ def frame(
         if len(row.worker_id) > 2 * half + 1 and row.worker_id not in names:
             row.worker_id = f"{row.worker_id[:half]}…{row.worker_id[-half:]}"
     rest = [f"… and {hidden:,} more"] if hidden else []
-    workers = [table.worker_table(run.workers, clock.now(), names)] if jobs else []
+    workers = [table.worker_table(fd, run.workers, clock.now(), names)] if jobs else []
     bar = _bar_line(standing, columns)
     return table.render(fd, *map(Text, above), bar, *workers, *map(Text, [*rest, *below]))
 

@@ -268,7 +268,7 @@ def _overview(snapshot: Snapshot, rows: list[WorkerRow], names: Mapping[str, Job
     # Imported late: rich is slow to import, and only a table or colour needs it.
     from okstra.cli.views import table
 
-    tables = [table.worker_table(rows, clock.now(), names)] if rows else []
+    tables = [table.worker_table(terminal.STDOUT, rows, clock.now(), names)] if rows else []
     return table.render(terminal.STDOUT, table.headline(snapshot), *tables)
 
 

@@ -28,14 +28,20 @@ _STYLES = {
     "not-run": "yellow",
 }
 _UNLIMITED_WIDTH = 1000
+_READABLE_WIDTH = 12
+"""How much of a long cell has to show for its column to be of use."""
+_DISPENSABLE = ("TOKENS", "ROUND", "TRY", "AGE", "COST", "ACTIVITY", "REASON")
+"""The columns that a table of workers gives up in a narrow terminal, in this order."""
+
+
+def _width_of(fd: int) -> int:
+    return (os.get_terminal_size(fd).columns or 80) if os.isatty(fd) else _UNLIMITED_WIDTH
 
 
 def render(fd: int, *parts: Table | Text) -> str:
     """Render to text, in colour and cut to the width only if `fd` is a terminal."""
-    is_terminal = os.isatty(fd)
-    width = (os.get_terminal_size(fd).columns or 80) if is_terminal else _UNLIMITED_WIDTH
     text = io.StringIO()
-    console = Console(file=text, force_terminal=is_terminal, width=width)
+    console = Console(file=text, force_terminal=os.isatty(fd), width=_width_of(fd))
     for part in parts:
         console.print(part, no_wrap=True, overflow="ellipsis")
     return "\n".join(line.rstrip() for line in text.getvalue().rstrip("\n").split("\n"))
@@ -55,10 +61,24 @@ def headline(snapshot: Snapshot) -> Text:
     )
 
 
-def _table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Table:
-    """Build a table whose cells are never read as markup. An empty column is left out."""
+def _table(
+    headers: Sequence[str], rows: Iterable[Sequence[str | Text]], width: int = _UNLIMITED_WIDTH
+) -> Table:
+    """Build a table whose cells are never read as markup.
+
+    An empty column is left out, and so are dispensable ones until the rest can be read in `width`.
+    """
     cells = [[Text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
     used = [index for index in range(len(headers)) if any(row[index].plain for row in cells)]
+    needs = {
+        index: max(
+            len(headers[index]), *(min(row[index].cell_len, _READABLE_WIDTH) for row in cells)
+        )
+        for index in used
+    }
+    for header in _DISPENSABLE:
+        if sum(needs[index] + 2 for index in used) - 2 > width:
+            used = [index for index in used if headers[index] != header]
     table = Table(box=None, pad_edge=False, header_style="dim")
     for index in used:
         table.add_column(headers[index], overflow="ellipsis")
@@ -67,7 +87,9 @@ def _table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Tabl
     return table
 
 
-def worker_table(rows: Sequence[WorkerRow], now: datetime, names: Mapping[str, JobName]) -> Table:
+def worker_table(
+    fd: int, rows: Sequence[WorkerRow], now: datetime, names: Mapping[str, JobName]
+) -> Table:
     """A row for each job. One that is in `names` goes by that name, and not by its id."""
     has_rounds = any(row.round > 1 for row in rows)
     return _table(
@@ -92,6 +114,7 @@ def worker_table(rows: Sequence[WorkerRow], now: datetime, names: Mapping[str, J
             ]
             for row in rows
         ),
+        _width_of(fd),
     )
 
 
