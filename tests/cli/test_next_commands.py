@@ -1,9 +1,13 @@
 """Each ending names commands, and these tests run them as a user would paste them."""
 
 import json
+import os
+import pty
 import re
 import shlex
 import signal
+import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -131,6 +135,53 @@ def test_a_review_leads_to_its_report(project, findings, verbs):
 
     assert [command.split()[1] for command in commands] == verbs
     assert paste(project, commands[0]).code == 0
+
+
+def test_an_edited_report_leads_to_a_new_rendering_and_a_missing_result_to_the_logs(project):
+    panel = Panel(project, in_process=True)
+    panel.commit()
+    panel.seat("ann", INJECTION)
+    done = project.okstra("review", "--commit", "HEAD", "--workers", "ann", "--json")
+    Path(done.json["reportDataPath"].replace(".data.json", ".md")).write_text("All is well.")
+
+    assert project.okstra("validate-run", "--json").stderr == ""
+    follow(project, project.okstra("validate-run").stderr, "render-final-report")
+    valid = project.okstra("validate-run")
+    assert (valid.code, valid.stderr) == (0, "")
+
+    Path(done.rows["ann-worker"]["resultPath"]).unlink()
+    follow(project, project.okstra("validate-run").stderr, "logs")
+
+
+def test_logs_lead_to_the_status_only_on_a_terminal(project):
+    dispatch(project, [job("w", "true")])
+    screen, terminal = pty.openpty()
+
+    logs = project.start("logs", "--worker", "w", stdout=terminal, stderr=subprocess.PIPE)
+    _, said = logs.communicate(timeout=60)
+    os.close(terminal)
+    os.close(screen)
+
+    follow(project, os.fsdecode(said), "status")
+    assert project.okstra("logs").stderr == ""
+
+
+def test_a_revision_in_place_of_the_task_leads_to_its_flag(project):
+    panel = Panel(project, in_process=True)
+    panel.commit()
+    panel.seat("ann")
+
+    def remarks(*words):
+        return project.okstra("review", *words, "--workers", "ann", "--dry-run").stderr
+
+    assert "give `--base HEAD` or `--commit HEAD`" in remarks("HEAD..main")
+    assert "agents' task" not in remarks("security") + remarks("HEAD", "--commit", "HEAD")
+
+
+def test_a_finding_in_place_of_a_run_is_named_as_one(project):
+    dispatch(project, [job("w", "true")])
+
+    assert "That is a finding's id" in project.okstra("apply", "F-001").stderr
 
 
 def test_a_plan_leads_through_its_question_to_an_approval(project):

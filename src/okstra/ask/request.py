@@ -58,7 +58,7 @@ class _AgentsOnlyQuestion(QuestionRequest):
             cause = (
                 f"{_CANNOT_ANSWER} ({', '.join(analysers)})"
                 if analysers
-                else "no agent CLI is logged in"
+                else "no agent CLI is installed and logged in"
             )
             advice = "name an agent with --workers, or log in to an agent CLI such as claude"
             yield Fault(f"{cause}; {advice}. Check with `okstra doctor`", key="--workers")

@@ -1,12 +1,14 @@
 """What a user probably meant by a command, a flag or a choice that does not exist."""
 
 import io
+import shlex
 from collections.abc import Collection, Mapping
+from itertools import takewhile
 
 import click
 
 from okstra.cli.command_table import SUMMARIES
-from okstra.util.text import nearest
+from okstra.util.text import nearest, printable
 
 _COMMANDS_OF_OTHER_TOOLS: Mapping[tuple[str, ...], str] = {
     ("status --all", "ps"): "ls list runs jobs queue history",
@@ -102,7 +104,18 @@ def _flags_like(typed: str, ctx: click.Context, arguments: list[str]) -> list[st
             return [f"{ctx.command_path} {name} {typed}"]
     usual = [flag for flag in _meant_elsewhere(typed, _FLAGS_OF_OTHER_TOOLS) if flag in flags]
     long_flags = [flag.removeprefix("--") for flag in flags if flag.startswith("--")]
-    return usual or [f"--{name}" for name in _close(typed.lstrip("-"), long_flags)]
+    guesses = usual or [f"--{name}" for name in _close(typed.lstrip("-"), long_flags)]
+    may_be_the_checks = "--check" in flags and not (guesses and typed.startswith("--"))
+    return (_quoted_check(typed, flags, arguments) if may_be_the_checks else []) or guesses
+
+
+def _quoted_check(typed: str, flags: Collection[str], arguments: list[str]) -> list[str]:
+    """`--check` with all of its command, if the unknown flag seems to be a part of that."""
+    for at in (at for at, word in enumerate(arguments) if word == "--check"):
+        words = list(takewhile(lambda word: word not in flags, arguments[at + 1 :]))
+        if any(word.startswith(typed) for word in words[1:]) and " " not in words[0]:
+            return [printable(shlex.join(["--check", shlex.join(words)]))]
+    return []
 
 
 def _meant_elsewhere(typed: str, table: Mapping[tuple[str, ...], str]) -> list[str]:

@@ -247,6 +247,11 @@ def _no_such_run(root: Path, reference: str | None) -> str:
     unknown = f"no run is named {quoted(reference, 300)}"
     if above:
         return f"{unknown} in {root}; {above}"
+    if re.fullmatch(r"[Ff]-?\d+", reference):
+        return (
+            f"{unknown}. That is a finding's id, which is for `okstra show` and `okstra fix`. "
+            "Leave it out to take the newest run"
+        )
     guess = nearest(reference, (layout.run_id for layout in runs))
     hint = f'Did you mean "{guess}"?' if guess else "`okstra status --all` lists them"
     return f"{unknown}. {hint}"

@@ -317,8 +317,8 @@ class QuestionRequest(VotedRequest):
             yield Fault("found nothing, expected the path of a report", key="--baseline")
         if not has_workers:
             message = (
-                "no agent CLI is logged in. `okstra doctor` says how to install claude or codex "
-                "and log in, or how to review Python without an agent"
+                "no agent CLI is installed and logged in. `okstra doctor` says how to set up "
+                "claude or codex, or how to review Python without an agent"
             )
             yield Fault(message)
         if self.scope:

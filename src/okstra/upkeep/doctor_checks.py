@@ -78,10 +78,10 @@ def check_repository(root: Path, *, is_needed: bool) -> CheckResult:
         git(root, "rev-parse", "--show-toplevel", LC_ALL="C")
         commit = git_or_none(root, "rev-parse", "--quiet", "--verify", "--short", "HEAD")
     except (GitError, GitTimedOut) as error:
-        fix = "make `git status` work there"
         if isinstance(error, GitError) and error.is_outside_a_repository:
             fix = "run `git init`, and commit the project"
-        return CheckResult("repository", grade, str(error), fix)
+            return CheckResult("repository", grade, f"{root} is not a git repository", fix)
+        return CheckResult("repository", grade, str(error), "make `git status` work there")
     if commit is None:
         return CheckResult("repository", grade, "it has no commit", "make one with `git commit`")
     return CheckResult("repository", "ok", f"HEAD is {commit}")

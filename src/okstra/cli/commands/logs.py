@@ -1,6 +1,7 @@
 """`okstra logs`: show a run's events and its workers' output."""
 
 import json
+import os
 
 import click
 
@@ -68,8 +69,18 @@ def command(
                 lines = (_as_json if as_json else _as_text)(entry) if is_shown else []
                 has_reader = not lines or terminal.emit("\n".join(lines))
             if not has_reader:
-                break
+                return 0
+        if not as_json and os.isatty(terminal.STDOUT):
+            _say_what_is_next(journal)
     return 0
+
+
+def _say_what_is_next(journal: JournalReader) -> None:
+    # Imported late: output that goes to a pipe never needs them.
+    from okstra.cli.views.next_commands import as_next
+    from okstra.tasks.summary import run_arguments
+
+    terminal.say(*as_next([f"okstra status {run_arguments(journal.layout)}"]))
 
 
 def _as_text(entry: Event | OutputLines) -> list[str]:

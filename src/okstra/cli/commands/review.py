@@ -1,6 +1,7 @@
 """`okstra review`: cross-verify a change, on a frozen copy of the code."""
 
 import os
+import shlex
 from pathlib import Path
 from typing import Any, get_args
 
@@ -9,10 +10,14 @@ import click
 from okstra.cli import run_options, terminal
 from okstra.cli.command_classes import Command
 from okstra.contracts.findings import REVIEW_TASK, QuestionKind
+from okstra.git.revisions import find_commit
 from okstra.review.changes import Scope
 from okstra.review.request import REVIEW_TASK_KEY
 from okstra.tasks.table import task_type_named
+from okstra.util import log
+from okstra.util.errors import OkstraError
 from okstra.util.files import real_path
+from okstra.util.text import quoted
 
 
 class _WithPaths(Command):
@@ -106,6 +111,8 @@ def command(
         typed_paths.append(task)
         task = None
     output = run_options.OutputOptions.taken_from(given)
+    if task and not (base or commit or number):
+        _warn_of_a_revision(output, task)
     choices = run_options.those_that_apply(context, given)
     choices.setdefault("task_key", REVIEW_TASK_KEY)
     choices["task"] = run_options.read_task(task, brief, REVIEW_TASK)
@@ -128,6 +135,19 @@ def command(
 for _option in command.params:
     if isinstance(_option, click.Option) and _option.name in ("planner", "max_repairs"):
         _option.hidden = True
+
+
+def _warn_of_a_revision(output: run_options.OutputOptions, task: str) -> None:
+    """`okstra review main` reads like `git diff main`, but that word only goes to the agents."""
+    revision = task.partition("..")[0]
+    with log.suppress(OkstraError):  # The review itself says what is wrong with the repository.
+        if len(task.split()) == 1 and find_commit(output.root, revision):
+            name = shlex.quote(revision)
+            terminal.say(
+                f"okstra: {quoted(task)} is taken as the agents' task, and does not choose the "
+                f"change. For that, give `--base {name}` or `--commit {name}`",
+                as_json=output.log_format == "json",
+            )
 
 
 def _add_pull_request(

@@ -1,15 +1,18 @@
 """`okstra validate-run`: check that a run's report follows from its records."""
 
 import json
+import shlex
 from pathlib import Path
 
 import click
 
 from okstra.cli import options, terminal
 from okstra.cli.command_classes import Command
+from okstra.cli.views.next_commands import as_next
 from okstra.journal.file import JournalReader
 from okstra.journal.layout import RunLayout
 from okstra.journal.project import find_project_root, find_run, run_of_file
+from okstra.tasks.summary import run_arguments
 from okstra.tasks.validate_run import RunValidator
 from okstra.user_workflow.task import enter_folder
 from okstra.util.errors import BadInput, Fault
@@ -51,7 +54,18 @@ def command(run: str | None, as_json: bool, project_root: str | None) -> int:
         count = f", {pluralize(len(failures), 'failure')}" if failures else ""
         headline = f"{layout.run_id}: {status}{count}"
         terminal.emit(printable("\n  ".join([headline, *map(str, failures)])))
+        if remedy := _remedy(layout, {failure.key for failure in failures}):
+            terminal.say(*as_next([remedy]))
     return int(bool(failures))
+
+
+def _remedy(layout: RunLayout, failed: set[str | None]) -> str | None:
+    """The command that mends what these checks have found, or else tells more about it."""
+    if not failed or "journal" in failed:  # No other command can read a damaged journal.
+        return None
+    if failed == {"renderings"}:
+        return shlex.join(["okstra", "render-final-report", str(layout.report_data)])
+    return f"okstra {'status' if 'run' in failed else 'logs'} {run_arguments(layout)}"
 
 
 def _find(root: Path, run: str | None) -> RunLayout:
