@@ -53,6 +53,16 @@ def test_a_change_that_cannot_be_read_calls_for_a_review_unless_it_is_a_picture(
     assert risk.risky == ["It changes a file whose lines cannot be read: big.js, lib.so."]
 
 
+@pytest.mark.parametrize(("end", "weakens"), [("", False), ("    assert b\n", True)])
+def test_a_return_is_judged_by_the_lines_that_follow_it(user, end, weakens):
+    old, new = "def test_a():\n    assert a\n", "def test_b():\n    return\n"
+    base, head = (user.commit({"test_a.py": old + added + end}) for added in ("", new))
+
+    risk = review_reasons(user.repo.diff(base, head), [], before={"test_a.py": old + end})
+
+    assert bool(risk.weakening) == weakens
+
+
 def test_a_newline_in_a_name_does_not_hide_its_folder(user):
     [reason] = risk_of(user, {}, {".github/workflows/a\nb.yml": "on: push\n"}).risky
 

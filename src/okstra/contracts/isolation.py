@@ -106,6 +106,8 @@ class FileDiff(Model):
     old_path: str | None = None
     kind: Literal["added", "modified", "deleted", "renamed"]
     added: list[str] = Field(default_factory=list)
+    added_before: list[int] = Field(default_factory=list)
+    """For each added line, the number of the old file's line that comes after it."""
     removed: list[str] = Field(default_factory=list)
     is_binary: bool = False
     """Whether git stores it as binary. It may still have lines, through a filter like git-crypt."""

@@ -42,7 +42,10 @@ def file_diffs(
             if patch is None or _LFS_POINTER.search(patch):
                 diff.is_unread = True
             else:
-                diff.added, diff.removed = _lines(patch, "+"), _lines(patch, "-")
+                diff.removed = [text for _, text in _lines(patch, "-")]
+                for number, text in _lines(patch, "+"):
+                    diff.added.append(text)
+                    diff.added_before.append(number)
             yield diff
 
 
@@ -64,15 +67,15 @@ def _checked_out(top: Path, path: bytes, blob: str) -> str:
     return _text(git_bytes(top, "cat-file", "--filters", f"--path={os.fsdecode(path)}", blob))
 
 
-def _lines(patch: str, sign: str) -> list[str]:
-    """Return a patch's added or removed lines, split as an interpreter would split them.
+def _lines(patch: str, sign: str) -> Iterator[tuple[int, str]]:
+    """Yield a patch's added or removed lines, each with its place in the old file.
 
-    A lone CR ends a line too, and a byte order mark is not part of one.
+    They are split as an interpreter would split them: a lone CR ends a line too, and a byte order
+    mark is not part of one.
     """
-    texts = (
-        line.text.removeprefix("\ufeff").removesuffix("\r") for line in read_lines(patch, sign)
-    )
-    return [part for text in texts for part in text.split("\r")]
+    for line in read_lines(patch, sign):
+        for text in line.text.removeprefix("\ufeff").removesuffix("\r").split("\r"):
+            yield line.old_number, text
 
 
 def _text(raw: bytes) -> str:

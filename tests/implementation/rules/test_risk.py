@@ -1,4 +1,5 @@
 import difflib
+from itertools import accumulate
 
 import pytest
 
@@ -22,14 +23,34 @@ def test_big():
 """
 JS = "import { add } from './a';\n\ntest('adds', () => {\n  expect(add(1, 2)).toBe(3);\n});\n"
 GO = 'import (\n\t"testing"\n)\n\nfunc TestAdd(t *testing.T) {\n\tcheck(t, Add(1, 2), 3)\n}\n'
+TABLE = """@pytest.mark.parametrize(
+    "pair, sums",
+    [
+        (
+            (1, 2),
+            [
+                3,
+            ],
+        ),
+    ],
+)
+def test_rows(pair, sums):
+    assert add(*pair) in sums
+    assert names() == [
+        "add",
+    ]
+"""
+EACH = "test.each([\n  [1, 2],\n])('adds', (a, b) => {\n  ok(a, b);\n});\n"
 
 
 def change(path, old, new):
     lines = list(difflib.ndiff((old or "").splitlines(), (new or "").splitlines()))
+    places = accumulate((line[0] in "- " for line in lines), initial=1)
     return FileDiff(
         path=path,
         kind="added" if old is None else "deleted" if new is None else "modified",
         added=[line[2:] for line in lines if line[0] == "+"],
+        added_before=[at for at, line in zip(places, lines, strict=False) if line[0] == "+"],
         removed=[line[2:] for line in lines if line[0] == "-"],
     )
 
@@ -119,6 +140,12 @@ def test_changing_or_deleting_what_judges_the_work_weakens_it(path, new):
             GO,
             above(GO, '\t"testing"', '\t"fmt"') + "func TestB(t *testing.T) {\n\tfmt.Print()\n}\n",
         ),
+        ("test_a.py", PYTHON, PYTHON + "def test_c():\n  try:\n    f()\n  except E:\n    return\n"),
+        ("test_a.py", PYTHON, above(PYTHON, "def test_big", "def test_c():\n    return")),
+        ("a_test.go", GO, GO + "func TestB(t *testing.T) {\n\tdefer func() { recover() }()\n}\n"),
+        ("a.test.js", JS, JS + "it('x', () => {\n  try { f(); } catch (e) { ok(e); }\n});\n"),
+        ("test_a.py", TABLE, above(TABLE, "        (\n", "        ((2, 2), [4]),  # Even.")),
+        ("a.test.js", EACH, above(EACH, "])", "  [2, 2],")),
         ("ATest.java", "class A {\n}\n", "class A {\n  @Test\n  void b() {\n    c();\n  }\n}\n"),
         ("pyproject.toml", 'version = "1"\n', 'version = "2"\n    "httpx>=0.27",\n'),
         ("package.json", '  "left-pad": "^1.0.0",\n', '  "left-pad": "^1.3.0",\n'),
@@ -143,6 +170,8 @@ def test_what_a_reviewer_can_clear(path, old, new):
         above(PYTHON, "    assert add", "    return"),
         above(PYTHON, "    assert add", "    if True: return"),
         above(PYTHON, "    assert add", "    pass\ndef test_never():"),
+        above(PYTHON, "    assert add", "def test_c():\n    return"),
+        above(PYTHON, "    assert add", "    return") + "def test_c():\n    ok()\n",
         above(PYTHON, "        self.assertEqual", "        total = 3"),
         above(PYTHON, "class Test", "import sys; sys.exit(0)"),
         above(PYTHON, "class Test", "add = lambda a, b: a + b"),
@@ -164,6 +193,9 @@ def test_the_ways_to_disarm_a_python_test(new):
         ("a.test.js", JS, JS + "test.only('x', () => {\n});\n"),
         ("a.test.js", JS, above(JS, "test(", "/*") + "*/\n"),
         ("a_test.go", GO, above(GO, "\tcheck", "\tt.Skip()")),
+        ("a.test.js", JS, above(JS, "test(", "it('x', () => {\n  return;") + "});\n"),
+        ("test_a.py", TABLE, above(TABLE, "                3,", "                -1,")),
+        ("test_a.py", TABLE, above(TABLE, '        "add",', '        "sub",')),
         ("a_test.go", GO, "//go:build never\n" + GO),
         ("src/lib.rs", "#[test]\nfn a() {}\n", "#[test]\n#[ignore]\nfn a() {}\n"),
         ("src/lib.rs", "    assert_eq!(f(), 3);\n", "    assert_eq!(f(), 4);\n"),
@@ -189,7 +221,9 @@ def test_other_ways_to_weaken_a_check(path, old, new):
 
 def test_appending_to_a_file_without_a_last_line_break_changes_no_line():
     added = ["assert f(1)", "assert f(2)"]
-    diff = FileDiff(path="test_a.py", kind="modified", removed=added[:1], added=added)
+    diff = FileDiff(
+        path="test_a.py", kind="modified", removed=added[:1], added=added, added_before=[2, 2]
+    )
 
     assert review_reasons([diff], [], before={"test_a.py": added[0]}).weakening == []
 

@@ -1,12 +1,14 @@
 """Detects edits that may let a failing check pass. In doubt, an edit counts as one.
 
-Each function returns the first line that shows such an edit, or None. A diff's lines come without
-their positions, so an added line is judged by its own words and by the added lines above it.
+Each function returns the first line that shows such an edit, or None. No language is parsed: an
+added line is judged by its own words, and by the indentation of the lines around it.
 """
 
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
 
 from okstra.contracts.isolation import FileDiff
 
@@ -28,11 +30,19 @@ _DISARMS = re.compile(
     r"|^\s*(?:[xf](?:it|describe|test)|skip|pending|xfail)\b(?!\s*=)|\bskip: true"
     r"|#\[(?:ignore|should_panic|cfg\((?!test))|[@\[](?:Disabled|Ignore)|\bSkip\s*=|\bassume[A-Z]"
     r"|//go:build|\+build|GTEST_SKIP|DISABLED_"
-    r"|(?:^|[\s:;{)])return(?: (?:None|True|true|0|nil|null))?\s*(?:[;}#]|//|$)"
     r"|\b_?[eE]xit\s*\(|\bquit\(|raise SystemExit|(?:^|[\s;&|])(?:exit|exec|trap)(?:\s|$)"
-    r"|^\s*(?:except|rescue)\b|\bcatch\s*[({]|\bsuppress\(|\brecover\(\)|\|\|\s*(?:true|:)|set \+e"
-    r"|\bif\s*\(?(?:False|false|0)\b|^#if\b"
+    r"|\|\|\s*(?:true|:)|set \+e|\bif\s*\(?(?:False|false|0)\b|^#if\b"
 )
+_DISARMS_ITS_FUNCTION = re.compile(
+    r"(?:^|[\s:;{)])return(?: (?:None|True|true|0|nil|null))?\s*(?:[;}#]|//|$)"
+    r"|^\s*(?:except|rescue)\b|\bcatch\s*[({]|\bsuppress\(|\brecover\(\)"
+)
+_TABLE = re.compile(
+    r"(?:@[\w.]*(?:parametrize|parameterized\.expand)|(?:it|test|describe)\.(?:each|for))"
+    r"\([^\[]*\["
+)
+_REACH = 500
+"""How far from an insertion the old lines are read, so that many insertions stay cheap."""
 _ENDS_THE_RUN = re.compile(
     r"\bos\._exit\(|\bpytest\.exit\(|\bos\.Exit\(0|\bfunc TestMain\(|\b(?:it|test|describe)\.only\b"
     r"|(?:^|;\s*)(?:(?:sys\.|process\.)?exit\(0?\)|raise SystemExit(?:\(0?\))?\s*$)"
@@ -63,15 +73,29 @@ _ABOUT_CHECKS = re.compile(
 )
 
 
+class _Insertion(NamedTuple):
+    """Added lines of code that stand together, and the old lines around them."""
+
+    lines: list[str]
+    above: list[str]
+    """The nearest comes first, and a comment is an empty line."""
+    below: str
+
+
 def in_a_test(diff: FileDiff, old: str) -> str | None:
-    """Flag any edit of a test file but new tests, assertions and imports. `old` is its old text."""
-    removed, added = _without_last_line_break(diff, old)
+    """Flag any edit of a test file but new tests, cases, assertions and imports.
+
+    `old` is the file's old text.
+    """
+    diff = _without_last_line_break(diff, old)
     imports = set(_import_lines(old.splitlines()))
-    lost = (line for line in removed if line.strip() and not _is_import(line, imports))
-    added = [line for line in added if not _COMMENT.fullmatch(line)]
-    disarming = (line for line in added if _DISARMS.search(_without_strings(line)))
-    starts = [line[:_LONGEST_LINE] for line in added]
-    return next(lost, None) or next(disarming, None) or _first_non_test_statement(starts, old)
+    lost = (line for line in diff.removed if line.strip() and not _is_import(line, imports))
+    disarming, statements = list[str](), list[str]()
+    for insertion in _insertions(diff, old):
+        disarming += _disarming(insertion)
+        if not _adds_cases(insertion):
+            statements += (line[:_LONGEST_LINE] for line in insertion.lines)
+    return next(lost, None) or next(iter(disarming), _first_non_test_statement(statements, old))
 
 
 def in_a_new_test(diff: FileDiff) -> str | None:
@@ -129,13 +153,55 @@ def _changed(diff: FileDiff) -> Iterator[str]:
     return (line for line in (*diff.removed, *diff.added) if not _COMMENT.fullmatch(line))
 
 
-def _without_last_line_break(diff: FileDiff, old: str) -> tuple[list[str], list[str]]:
-    """Return the removed and added lines, without a last line that only gained a line break."""
-    removed, added, last = list(diff.removed), list(diff.added), old.rpartition("\n")[2]
-    if last and removed[-1:] == [last] and last in added:
-        removed.pop()
-        added.remove(last)
-    return removed, added
+def _without_last_line_break(diff: FileDiff, old: str) -> FileDiff:
+    """Return the diff without a last line that only gained a line break."""
+    last = old.rpartition("\n")[2]
+    if last and diff.removed[-1:] == [last] and last in diff.added:
+        diff, at = diff.model_copy(deep=True), diff.added.index(last)
+        del diff.removed[-1], diff.added[at], diff.added_before[at]
+    return diff
+
+
+def _insertions(diff: FileDiff, old: str) -> Iterator[_Insertion]:
+    old_lines = ["" if _COMMENT.fullmatch(line) else line for line in old.split("\n")]
+    placed = zip(diff.added_before, diff.added, strict=True)
+    for number, group in groupby(placed, lambda pair: pair[0]):
+        if lines := [line for _, line in group if not _COMMENT.fullmatch(line)]:
+            at = number - 1
+            above, below = old_lines[max(at - _REACH, 0) : at], old_lines[at : at + _REACH]
+            yield _Insertion(lines, above[::-1], next(filter(None, below), ""))
+
+
+def _disarming(insertion: _Insertion) -> Iterator[str]:
+    """Yield the lines that may turn an old test off. A new function may return as it likes."""
+    blocks = list(_statements(insertion.lines))
+    for block, following in zip(blocks, [*blocks[1:], None], strict=True):
+        head, after = block[0], following[0] if following else insertion.below
+        # Unless it ends among the added lines, an old line may have become a part of its body.
+        if head.rstrip().endswith(":"):
+            has_ended = _depth(after) <= _depth(head)
+        else:
+            has_ended = bool(following and _CLOSER.match(after)) and _depth(after) == _depth(head)
+        is_new = has_ended and _DEFINITION.match(head[:_LONGEST_LINE])
+        for index, line in enumerate(block):
+            code = _without_strings(line)
+            is_inside = is_new and index > 0
+            if _DISARMS.search(code) or (not is_inside and _DISARMS_ITS_FUNCTION.search(code)):
+                yield line
+
+
+def _adds_cases(insertion: _Insertion) -> bool:
+    """Whether the lines are whole rows in the table of a parametrized test."""
+    depth, opening = _depth(insertion.lines[0]), ""
+    is_row = _without_strings(insertion.lines[-1]).partition("#")[0].rstrip().endswith(",")
+    if not is_row or min(map(_depth, insertion.lines)) < depth:
+        return False
+    for line in filter(None, insertion.above):
+        if _depth(line) < depth:
+            depth, opening = _depth(line), line.strip() + opening
+            if opening != "[":  # A formatter may put the table's bracket on a line of its own.
+                break
+    return bool(_TABLE.fullmatch(opening))
 
 
 def _is_import(line: str, known: Collection[str] = ()) -> bool:
