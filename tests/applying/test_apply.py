@@ -276,6 +276,24 @@ def test_a_fix_of_uncommitted_work_is_merged_only_once_the_user_has_committed(ch
     assert checkout.apply(merge=True).status == "already-applied"
 
 
+@pytest.mark.parametrize("more", ["", "echo new > test"], ids=["alone", "with-a-test"])
+@pytest.mark.parametrize(
+    ("work", "fix"), [(BOTTOM, "seq 12 > a.txt"), ("echo key > secret", "rm secret")]
+)
+def test_a_fix_that_takes_uncommitted_work_back_is_not_left_out(checkout, work, fix, more):
+    checkout.start()
+    checkout.sh(work)
+    checkout.change(f"{fix}; {more}", on_snapshot=True)
+    before = checkout.everything()
+
+    assert "Commit it first, or leave out --merge" in checkout.apply(merge=True).error
+    assert checkout.everything() == before
+
+    assert checkout.apply().status == "applied"
+    assert checkout.apply(merge=True).ok
+    assert checkout.sh("git diff task; git status -s") == ""
+
+
 def test_a_fix_of_an_untracked_file_is_applied_to_it(checkout):
     checkout.start()
     checkout.sh("git rm -q --cached a.txt; git commit -qm Less")

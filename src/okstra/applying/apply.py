@@ -118,6 +118,13 @@ def _describe_conflict(change: RunChange, conflicts: list[str], *, merge: bool) 
     )
 
 
+def _uncommitted_work(files: str) -> Refused:
+    return Refused(
+        f"you have uncommitted work in {files}, which the commits change too, and okstra does "
+        "not commit it for you. Commit it first, or leave out --merge"
+    )
+
+
 class _Application:
     """One try at applying a change. It fills in the result, or raises before anything changes."""
 
@@ -181,15 +188,27 @@ class _Application:
             return
         merger, subject = Merger(repo, self._folder), f"Merge the change of {change.layout.run_id}"
         commit = merger.bring_commits(self._head, change.anchor, change.head, subject)
+        committed = merger.differences(self._head, commit)
+        self._refuse_edits_left_out(committed)
         if commit == self._head:
             return
-        committed = merger.differences(self._head, commit)
         self._refuse_unsupported_paths(committed, may_move_submodules=True)
         due, files = self._files_for_commits(committed)
         notes = self._notes_on(commit, committed)
         self._write(due, files, commit)
         result.status, result.commit, result.files = "merged", commit, self._listed(committed)
         result.notes += notes
+
+    def _refuse_edits_left_out(self, committed: Mapping[bytes, Difference]) -> None:
+        """Refuse a change that takes uncommitted work back, since no commit on HEAD can do that."""
+        change, checkout = self._change, self._checkout
+        if self._repo.is_ancestor(change.anchor, self._head):
+            return
+        changed = checkout.merger.differences(change.anchor, change.head)
+        left_out = changed.keys() - committed.keys()
+        uncommitted = checkout.merger.differences(self._head, checkout.read(left_out))
+        if dirty := left_out & uncommitted.keys():
+            raise _uncommitted_work(checkout.listed(dirty))
 
     def _files_for_commits(
         self, committed: Mapping[bytes, Difference]
@@ -204,10 +223,7 @@ class _Application:
             for name, entries in committed.items()
             if on_disk.get(name) not in entries or checkout.staged.get(name) not in entries
         ]:
-            raise Refused(
-                f"you have uncommitted work in {checkout.listed(dirty)}, which the commits change "
-                "too, and okstra does not commit it for you. Commit it first, or leave out --merge"
-            )
+            raise _uncommitted_work(checkout.listed(dirty))
         due = {
             name: entries
             for name, entries in committed.items()
