@@ -21,6 +21,7 @@ def reproduce(panel, port, *flags):
     tries = {
         "copy": "touch here",
         "tmp": "mktemp",
+        "go-cache": 'mkdir -p "${GOCACHE:-$HOME/.cache/go-build}/00"',
         "outside": f"echo changed >> {panel.project.home}/outside",
         "network": f"bash -c ': </dev/tcp/127.0.0.1/{port}'",
     }
@@ -41,7 +42,7 @@ def test_a_command_writes_only_in_its_copy(panel, port, flags, more):
 
     done, able = reproduce(panel, port, *flags)
 
-    assert able == {"copy", "tmp", *more}
+    assert able == {"copy", "tmp", "go-cache", *more}
     assert "runs its commands in a sandbox" in done.stderr
 
 
@@ -50,7 +51,7 @@ def test_the_run_and_the_report_say_when_there_is_no_sandbox(panel, project, por
 
     done, able = reproduce(panel, port)
 
-    assert able == {"copy", "tmp", "outside", "network"}
+    assert able == {"copy", "tmp", "go-cache", "outside", "network"}
     assert "--reproduce has no sandbox" in done.stderr
     for kind in ("md", "html", "sarif"):
         report = Path(done.json["reportDataPath"].replace("data.json", kind))

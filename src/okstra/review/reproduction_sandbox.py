@@ -58,6 +58,8 @@ def confined(
         *(sandbox.program, *shell_sandbox.ISOLATION),
         *(["--share-net"] if sandbox.has_network else []),
         *shell_sandbox.mounts(str(copy), str(private), []),
+        # Go builds nothing without a cache that it can write. This one goes with the sandbox.
+        *("--setenv", "GOCACHE", str(private / "go-build")),
         *("--seccomp", "9", "--", *command),
     ]
 
