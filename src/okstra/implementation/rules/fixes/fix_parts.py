@@ -22,6 +22,7 @@ _SUPPORT = re.compile(r"(?:^|[/_])(?:helpers?|support|fakes?|stubs?|mocks?|testi
 _RUST_TEST = re.compile(r"\s*#\[(?:\w+::)?test\b")
 _SOURCE = re.compile(r"\.(?:py|[cm]?[jt]sx?|go|rs|rb|java|c|cc|cpp|sh)$")
 _READS = r"\b(?:open\(|read_text\(|readFile|read_to_string\(|include_str!)|^\W*(?:if )?grep "
+_IS_A_FUNCTION = re.compile(r"""(?:\btypeof |\.toBeTypeOf\(|\.be\.a\().*?["']function["']""")
 _RUNS = re.compile(r"\b(?:exec|eval|compile|runIn\w+)\(")
 
 
@@ -44,6 +45,8 @@ class FixParts(Model):
     """The fixed Rust files whose own test module has gained a test."""
     reads_source: str = ""
     """A line with which a test reads the text of the fixed code, if there is one."""
+    asks_for_a_function: str = ""
+    """A line with which a JavaScript test asserts that a function of the fix exists, if any."""
 
 
 def take_apart(
@@ -81,15 +84,17 @@ def take_apart(
     defined = (name for diff in [*code, *inline] for name in tests_defined_in(diff.added))
     new_files = [_stem(diff.path) for diff in tests if diff.kind == "added"]
     used = _names(line for diff in of_tests for line in diff.added)
+    new_names = used & {name for diff in of_fix for name in _new_in(diff, old_text)}
     return FixParts(
         fix_files=[diff.path for diff in of_fix],
         test_side=[path for diff in of_tests for path in (diff.old_path, diff.path) if path],
         test_files=[diff.path for diff in [*code, *inline] or tests],
         new_tests=[*new_files, *defined],
-        new_names=sorted(used & {name for diff in of_fix for name in _new_in(diff, old_text)}),
+        new_names=sorted(new_names),
         cited=sorted(path for path in cited if role_of(path, scripts) is None),
         with_inline_tests=[diff.path for diff in inline],
         reads_source=_line_that_reads(code, of_fix),
+        asks_for_a_function=_line_that_asks(code, of_fix, new_names),
     )
 
 
@@ -107,6 +112,12 @@ def _line_that_reads(tests: Sequence[FileDiff], fix: Sequence[FileDiff]) -> str:
         if is_read or "getsource(" in line:
             return one_line(line)
     return ""
+
+
+def _line_that_asks(tests: Sequence[FileDiff], fix: Sequence[FileDiff], new: set[str]) -> str:
+    wanted = new & _defined(line for diff in fix for line in diff.added)
+    lines = (one_line(line) for diff in tests for line in diff.added)
+    return next((x for x in lines if _IS_A_FUNCTION.search(x) and wanted & _names([x])), "")
 
 
 def _new_in(diff: FileDiff, old_text: Mapping[str, str]) -> set[str]:

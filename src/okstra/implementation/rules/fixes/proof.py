@@ -5,7 +5,8 @@ An exit code cannot show that, so the output is read too. In doubt, nothing is p
 
 import posixpath
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from okstra.contracts.receipt import Evidence, ProofResult
@@ -29,9 +30,14 @@ _NOT_LOADED = re.compile(
     r"|ERR_MODULE_NOT_FOUND|does not provide an export named|error occurred while loading"
     r"|^(?:E\s+)?(?:ImportError|ModuleNotFoundError|SyntaxError|IndentationError|LoadError)\b"
 )
+_NOT_COMPILED = re.compile(
+    r"^(?:vet: )?\S+\.go:\d+:\d+: |^\S+\.(?:java|py):\d+: error: "
+    r"|^\S+(?::\d+:\d+(?::| -)|\(\d+,\d+\):) (?:fatal )?error\b"
+)
+"""An error of a compiler or a type checker, which a check may run before the tests."""
 _MISSING_NAME = re.compile(
     r"(?:has no attribute|not have the attribute|unexpected keyword argument) '(\w+)'"
-    r"|\b(\w+)'? is not (?:defined|a function|a constructor)|\b(\w+)\W? undeclared"
+    r"|\b(\w+)[')]? is not (?:defined|a function|a constructor)|\b(\w+)\W? undeclared"
     r"|(?:undefined(?::| method| local variable or method| reference to)|uninitialized constant"
     r"|has no (?:exported )?member|no module named|no such file or directory:) (\S+)"
     r"|(?<!\S)(\S+): (?:(?:command )?not found|no such file|unbound variable|parameter not set)"
@@ -42,7 +48,10 @@ _ASKS_FOR_A_NAME = re.compile(r"^(?>.*?hasattr\().*[\"'](\w+)")
 _OTHER_SIGNATURE = re.compile(
     r"^(?>.*?TypeError: )(?:(?>.*?\(\) takes ).* given|.*\(\) missing \d+ required)"
 )
-_ASSERTION = re.compile(r"^E\s+assert |^(?:E\s+)?AssertionError\b|DID NOT RAISE|^\s*Expected:")
+_ASSERTION = re.compile(
+    r"^E\s+assert |^E?\s*AssertionError\b|DID NOT RAISE|ERR_ASSERTION"
+    r"|^\s*(?:Expected:|expect\((?:received|jest\.fn))"
+)
 _FAILED_TEST = re.compile(
     r"^\W*(?:FAIL(?:ED|URE)?\b(?! \()|(?:SUB)?FAILED[(\[]|ERROR: \w+ \(|not ok\b|rspec \./)"
     r"|^\s*(?:[\u2715\u2716\u2717\u25cf\u00d7]|\d+\)) |\S FAILED\b|^_{3,} .+ _{3,}$|<<< FAILURE!"
@@ -59,6 +68,7 @@ _NO_SUCH_TEST = re.compile(
 _NO_TEST_RAN = re.compile(r"no tests (?:ran|found)|^\W*\d+ deselected|No test files", re.IGNORECASE)
 _SKIPPED = re.compile(
     r"(?<!\d)(\d+) (?:skipped|xfailed|pending|ignored)\b|(?:skipped|expected failures)[= ](\d+)"
+    r"|--- SKIP: "
 )
 
 
@@ -95,14 +105,9 @@ def judge(
     exit_code, lines = without_fix.evidence.exit_code, without_fix.lines
     if exit_code is None:
         return ProofVerdict("did-not-run", without_fix.evidence.message or "")
-    known = {_VARIES.sub("", line) for line in reviewed.lines}
-    news = [line for line in lines if _VARIES.sub("", line) not in known]
-    lacking = _lacking_the_fix(parts, lines)
-    # Another test may still have seen the defect. One that asks for the name asserts no more.
-    asserted = any(map(_ASSERTION.search, set(news).difference(lacking)))
-    if lacking and (not asserted or any(map(_ASKS_FOR_A_NAME.search, lacking))):
-        errors = [line.removeprefix("E ") for line in lacking if "Error: " in line]
-        return ProofVerdict("needs-the-fix", one_line((errors or lacking)[0]))
+    news = _not_in(reviewed, lines)
+    if lacking := _needing_the_fix(parts, lines, set(news), with_fix):
+        return ProofVerdict("needs-the-fix", one_line(lacking))
     if exit_code in (*CANNOT_RUN, _TIMED_OUT) or any(map(_TIMEOUT.search, news)):
         return ProofVerdict("did-not-run", _last_line(without_fix))
     if not (reviewed.evidence.passed or _fails_at_a_new_test(parts, reviewed, lines)):
@@ -124,6 +129,35 @@ def _named_in(text: str, parts: FixParts) -> tuple[str, ...]:
     return tuple(name for name in parts.new_tests if _mentions(text, [name]))
 
 
+def _not_in(other: CheckRun, lines: Sequence[str]) -> list[str]:
+    known = {_VARIES.sub("", line) for line in other.lines}
+    return [line for line in lines if _VARIES.sub("", line) not in known]
+
+
+def _needing_the_fix(
+    parts: FixParts, lines: Sequence[str], news: set[str], with_fix: CheckRun
+) -> str | None:
+    """Return the line which shows that the tests have failed only for want of the fix's code."""
+    if parts.asks_for_a_function and any("undefined" in line for line in news):
+        return parts.asks_for_a_function
+    if not (lacking := _not_in(with_fix, _lacking_the_fix(parts, lines))):
+        return None
+    # Another test may still have seen the defect. One that asks for the name asserts no more.
+    complaints = set(lacking)
+    others = (one for one in _failures(lines) if complaints.isdisjoint(one))
+    asserted = any(line in news and _ASSERTION.search(line) for one in others for line in one)
+    if asserted and not any(map(_ASKS_FOR_A_NAME.search, lacking)):
+        return None
+    return next((line.removeprefix("E ") for line in lacking if "Error: " in line), lacking[0])
+
+
+def _failures(lines: Sequence[str]) -> Iterator[list[str]]:
+    """Split the output at the lines that name a failed test, and leave those out."""
+    for is_heading, group in groupby(lines, lambda line: bool(_FAILED_TEST.search(line))):
+        if not is_heading:
+            yield list(group)
+
+
 def _lacking_the_fix(parts: FixParts, lines: Sequence[str]) -> list[str]:
     """List the lines on a missing name. One that the cited code misses is the defect itself."""
 
@@ -143,11 +177,12 @@ def _lacking_the_fix(parts: FixParts, lines: Sequence[str]) -> list[str]:
 
 def _shows_a_missing_name(line: str, parts: FixParts) -> bool:
     """Whether a line shows that the test could not load, or used a name that the fix adds."""
-    if any(pattern.search(line) for pattern in (_NOT_COLLECTED, _NOT_LOADED, _OTHER_SIGNATURE)):
+    patterns = (_NOT_COLLECTED, _NOT_LOADED, _NOT_COMPILED, _OTHER_SIGNATURE)
+    if any(pattern.search(line) for pattern in patterns):
         return True
-    # The values that an assertion compares may hold any words.
+    # The values that an assertion compares may hold any words, unless one is a caught error.
     found = _ASKS_FOR_A_NAME.search(line) if line.startswith("E ") else None
-    if not (found or _ASSERTION.search(line)):
+    if not found and (" throw " in line or not _ASSERTION.search(line)):
         found = _MISSING_NAME.search(line)
     return found is not None and _mentions(" ".join(found.groups("")), parts.new_names)
 
@@ -161,10 +196,12 @@ def _blames_only_other_files(parts: FixParts, lines: Sequence[str]) -> bool:
 
 def _fails_at_a_new_test(parts: FixParts, reviewed: CheckRun, lines: Sequence[str]) -> bool:
     """Whether a command that failed on the reviewed code too now fails at a new test."""
-    if failed := [line for line in lines if _FAILED_TEST.search(line)]:
-        before = {line for line in reviewed.lines if _FAILED_TEST.search(line)}
-        if any(_mentions(line, parts.new_tests) for line in failed if line not in before):
-            return True
+    failed = list(filter(_FAILED_TEST.search, lines))
+    # A new suite may have an old one's name. unittest reports a test that it lacks as failed.
+    before = (line for line in reviewed.lines if "_FailedTest" not in line)
+    old = _named_in("\n".join(filter(_FAILED_TEST.search, before)), parts)
+    if set(_named_in("\n".join(failed), parts)).difference(old):
+        return True
     # A script may print FAIL with no name, but a runner that names other tests has blamed those.
     return not any(map(_NAMES_A_TEST.search, failed)) and _lacked_only_the_test(parts, reviewed)
 
@@ -183,7 +220,7 @@ def _mentions(text: str, names: Iterable[str]) -> bool:
 
 
 def _skipped(run: CheckRun) -> int:
-    return sum(int(a or b) for line in run.lines for a, b in _SKIPPED.findall(line))
+    return sum(int(a or b or 1) for line in run.lines for a, b in _SKIPPED.findall(line))
 
 
 def _last_line(run: CheckRun) -> str:
