@@ -240,8 +240,7 @@ def _described(error: BaseException) -> str:
     if isinstance(error, ssl.SSLCertVerificationError):
         return one_line(error.verify_message.removesuffix("."))
     if isinstance(error, ssl.SSLError):  # Its own text names lines of OpenSSL's source.
-        reason = getattr(error, "reason", None)
-        return reason.lower().replace("_", " ") if reason else "OpenSSL gave no reason"
+        return one_line(re.sub(r"^\[.*?\] | \(_ssl.c:\d+\)$", "", str(error)))
     if isinstance(error, OSError) and not isinstance(error, requests.RequestException):
         return one_line(error.strerror or str(error))
     return type(error).__name__
