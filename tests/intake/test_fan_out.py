@@ -178,3 +178,9 @@ def test_a_prompt_file_that_grows_past_the_limit_is_refused_before_any_job_is_ma
     [found] = faults(project, [group | {"forEach": {"items": list(map(str, range(2000)))}}])
 
     assert "forEach: counted once for each item" in found
+
+
+def test_lists_that_were_joined_have_no_bom_in_their_items():
+    joined = b"".join(text.encode("utf-8-sig") for text in ("a\r\n", "\r\n", "b\r\n"))
+
+    assert items.read_items(io.BytesIO(joined), "standard input") == ["a", "b"]

@@ -72,7 +72,9 @@ def read_items(stream: BufferedIOBase, name: str, *, nul_separated: bool = False
         text = rest + text
         cut = max(map(text.rfind, ends)) + 1
         whole, rest = piece.findall(text, 0, cut), text[cut:]
-        items += whole if nul_separated else filter(None, map(str.rstrip, whole))
+        # Lists that were joined with `cat` have a BOM at the start of each.
+        lines = (line.removeprefix("\ufeff").rstrip() for line in whole)
+        items += whole if nul_separated else filter(None, lines)
         if len(items) > MAX_JOBS:
             raise too_many(name)
         if len(rest) > MAX_ITEM_BYTES:
