@@ -30,8 +30,8 @@ def test_a_deadline_ends_its_worker_while_another_process_holds_the_lock(project
     dispatch = project.start_dispatch(
         [job("w", held("w"), timeoutSeconds=2), job("quick", held("quick"))]
     )
-    wait_until(lambda: len(project.events("attempt.started")) == 2)
     worker = project.process("w")
+    project.process("quick")
 
     with journal_locked(project):
         leave_an_event_waiting(project)
