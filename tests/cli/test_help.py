@@ -171,6 +171,18 @@ def test_a_slip_gets_one_suggestion(okstra, line, code, guess):
     assert re.findall(r"Did you mean (.*)\?", stderr) == ([guess] if guess else [])
 
 
+@pytest.mark.parametrize(
+    ("line", "ending"),
+    [
+        ("ask how does it work", 'Put several words in quotes, as in: okstra ask "'),
+        ("answer C-001 yes", "For example: okstra answer "),
+        ("status one two", "Error: Got unexpected extra argument"),
+    ],
+)
+def test_a_wrong_number_of_arguments_gets_an_example(okstra, line, ending):
+    assert okstra(line)[2].splitlines()[-1].startswith(ending)
+
+
 @pytest.mark.parametrize("line", ["ls --json", "logz --json", "cost --by dya --json"])
 def test_a_suggestion_stays_out_of_the_json_error(okstra, line):
     _, stdout, stderr = okstra(line)

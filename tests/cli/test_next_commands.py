@@ -166,7 +166,7 @@ def test_logs_lead_to_the_status_only_on_a_terminal(project):
     assert project.okstra("logs").stderr == ""
 
 
-def test_a_revision_in_place_of_the_task_leads_to_its_flag(project):
+def test_a_revision_or_an_agent_in_place_of_the_task_leads_to_its_flag(project):
     panel = Panel(project, in_process=True)
     panel.commit()
     panel.seat("ann")
@@ -174,7 +174,8 @@ def test_a_revision_in_place_of_the_task_leads_to_its_flag(project):
     def remarks(*words):
         return project.okstra("review", *words, "--workers", "ann", "--dry-run").stderr
 
-    assert "give `--base HEAD` or `--commit HEAD`" in remarks("HEAD..main")
+    assert "`--base HEAD` or `--commit HEAD`?" in remarks("HEAD..main")
+    assert "list it in --workers" in remarks("codex")
     assert "agents' task" not in remarks("security") + remarks("HEAD", "--commit", "HEAD")
 
 

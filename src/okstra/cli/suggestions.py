@@ -7,6 +7,7 @@ from itertools import takewhile
 
 import click
 
+from okstra.cli.command_classes import Command
 from okstra.cli.command_table import SUMMARIES
 from okstra.util.text import nearest, printable
 
@@ -54,7 +55,18 @@ def with_suggestion(error: click.ClickException, arguments: list[str]) -> str:
         error = click.UsageError(error.message, error.ctx)
     error.show(shown := io.StringIO())
     hint = f"Did you mean {' or '.join(f'`{guess}`' for guess in guesses)}?" if guesses else ""
-    return f"{shown.getvalue()}{hint}".removesuffix("\n")
+    return f"{shown.getvalue()}{hint or _right_form(error)}".removesuffix("\n")
+
+
+def _right_form(error: click.ClickException) -> str:
+    """An example of the command, if it was given too few or too many arguments."""
+    command = error.ctx.command if isinstance(error, click.UsageError) and error.ctx else None
+    examples = command.examples if isinstance(command, Command) else []
+    typed = [line.strip() for line in examples if line.strip().startswith("okstra ")]
+    if "unexpected extra argument" in error.message:
+        with_quotes = (f"Put several words in quotes, as in: {one}" for one in typed if '"' in one)
+        return next(with_quotes, "")
+    return f"For example: {typed[0]}" if typed and isinstance(error, click.MissingParameter) else ""
 
 
 def _guesses(error: click.UsageError, arguments: list[str]) -> list[str]:

@@ -11,6 +11,7 @@ from okstra.cli import run_options, terminal
 from okstra.cli.command_classes import Command
 from okstra.contracts.findings import REVIEW_TASK, QuestionKind
 from okstra.git.revisions import find_commit
+from okstra.providers.registry import BUILT_IN
 from okstra.review.changes import Scope
 from okstra.review.request import REVIEW_TASK_KEY
 from okstra.tasks.table import task_type_named
@@ -111,8 +112,11 @@ def command(
         typed_paths.append(task)
         task = None
     output = run_options.OutputOptions.taken_from(given)
-    if task and not (base or commit or number):
-        _warn_of_a_revision(output, task)
+    if task and (
+        flags := _flags_meant_by(task, output.root, has_range=bool(base or commit or number))
+    ):
+        remark = f"okstra: {quoted(task)} is taken as the agents' task. Did you mean {flags}?"
+        terminal.say(remark, as_json=output.log_format == "json")
     choices = run_options.those_that_apply(context, given)
     choices.setdefault("task_key", REVIEW_TASK_KEY)
     choices["task"] = run_options.read_task(task, brief, REVIEW_TASK)
@@ -137,17 +141,15 @@ for _option in command.params:
         _option.hidden = True
 
 
-def _warn_of_a_revision(output: run_options.OutputOptions, task: str) -> None:
-    """`okstra review main` reads like `git diff main`, but that word only goes to the agents."""
+def _flags_meant_by(task: str, root: Path, *, has_range: bool) -> str | None:
+    """What a one-word task was meant for, as in `review main` or `--workers claude codex`."""
+    if task.partition(":")[0] in BUILT_IN and " " not in task:
+        return "to list it in --workers, with commas and no spaces"
     revision = task.partition("..")[0]
     with log.suppress(OkstraError):  # The review itself says what is wrong with the repository.
-        if len(task.split()) == 1 and find_commit(output.root, revision):
-            name = shlex.quote(revision)
-            terminal.say(
-                f"okstra: {quoted(task)} is taken as the agents' task, and does not choose the "
-                f"change. For that, give `--base {name}` or `--commit {name}`",
-                as_json=output.log_format == "json",
-            )
+        if not has_range and len(task.split()) == 1 and find_commit(root, revision):
+            return f"`--base {shlex.quote(revision)}` or `--commit {shlex.quote(revision)}`"
+    return None
 
 
 def _add_pull_request(
