@@ -48,6 +48,7 @@ def verdict(reviewed, without_fix, with_fix=PASSES, command="pytest"):
         ((1, "E   AssertionError: assert 'oops' == 'card: not found'"), "proved"),
         ((1, NO_NAME + NEW_FAILS), "proved"),
         ((1, NO_NAME), "needs-the-fix"),
+        ((1, NO_NAME.partition("\n")[2]), "needs-the-fix"),
         ((1, "\x1b[31mE   ImportError: cannot import name 'x' from 'pay'\x1b[0m"), "needs-the-fix"),
         ((2, "!!! Interrupted: 1 error during collection !!!"), "needs-the-fix"),
         ((1, "E   TypeError: pay() got an unexpected keyword argument 'card'"), "needs-the-fix"),

@@ -105,6 +105,14 @@ def test_asserting_that_the_fixs_function_exists_is_no_proof(name, result):
     assert verdict(output, asserts=f"expect(typeof {name}).toBe('function');") == result
 
 
+@pytest.mark.parametrize(
+    "line", ['self.assertTrue(hasattr(pay, "half"))', 'assert "half" in dir(pay)']
+)
+def test_nor_is_it_in_python_if_that_line_has_failed(line):
+    assert verdict(f"    {line}\nAssertionError: False", asserts=line) == "needs-the-fix"
+    assert verdict("    assert add(2, 2)\nAssertionError: 0", asserts=line) == "proved"
+
+
 def test_old_failure_is_not_taken_for_a_new_suite_of_the_same_name():
     assert verdict(NODE_OLD.format(2), before=NODE_OLD.format(1)) == "failed-before"
     assert verdict(NODE + NODE_OLD.format(2), before=NODE_OLD.format(1)) == "proved"

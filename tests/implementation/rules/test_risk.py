@@ -142,6 +142,7 @@ def test_changing_or_deleting_what_judges_the_work_weakens_it(path, new):
         ),
         ("test_a.py", PYTHON, PYTHON + "def test_c():\n  try:\n    f()\n  except E:\n    return\n"),
         ("test_a.py", PYTHON, above(PYTHON, "def test_big", "def test_c():\n    return")),
+        ("test_a.py", PYTHON, PYTHON + 'def test_c():\n  f("""\nexit 1\n""")  # No exit here.\n'),
         ("a_test.go", GO, GO + "func TestB(t *testing.T) {\n\tdefer func() { recover() }()\n}\n"),
         ("a.test.js", JS, JS + "it('x', () => {\n  try { f(); } catch (e) { ok(e); }\n});\n"),
         ("test_a.py", TABLE, above(TABLE, "        (\n", "        ((2, 2), [4]),  # Even.")),
@@ -180,6 +181,7 @@ def test_what_a_reviewer_can_clear(path, old, new):
         PYTHON + "def test_big():\n    pass\n",
         PYTHON + "class TestAdd:\n    pass\n",
         PYTHON + "del test_big\n",
+        PYTHON + '# """\ndel test_big\n# """\n',
         PYTHON + "pytestmark = off\n",
     ],
 )

@@ -15,6 +15,7 @@ from okstra.contracts.isolation import FileDiff
 _LONGEST_LINE = 2_000
 _STRING = re.compile(r"""(?<!\\)(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')""")
 _DOCSTRING = re.compile(r'\A\s*""".*?"""', re.DOTALL)
+_TRIPLE_QUOTED = re.compile(r"""^([^#'"\n]*+)("{3}|'{3}).*?\2""", re.DOTALL | re.MULTILINE)
 _COMMENT = re.compile(r"\s*(?:#(?![!\[])|//(?!go:| ?\+build)).*|\s*")
 _IMPORT = re.compile(
     r"""(?:(?:from [\w.]+ )?import|use|using|require(?:_relative)?) """
@@ -166,7 +167,9 @@ def _insertions(diff: FileDiff, old: str) -> Iterator[_Insertion]:
     old_lines = ["" if _COMMENT.fullmatch(line) else line for line in old.split("\n")]
     placed = zip(diff.added_before, diff.added, strict=True)
     for number, group in groupby(placed, lambda pair: pair[0]):
-        if lines := [line for _, line in group if not _COMMENT.fullmatch(line)]:
+        text = "\n".join(line for _, line in group)
+        text = _TRIPLE_QUOTED.sub(r'\1""', text) if diff.path.endswith(".py") else text
+        if lines := [line for line in text.split("\n") if not _COMMENT.fullmatch(line)]:
             at = number - 1
             above, below = old_lines[max(at - _REACH, 0) : at], old_lines[at : at + _REACH]
             yield _Insertion(lines, above[::-1], next(filter(None, below), ""))
@@ -184,7 +187,7 @@ def _disarming(insertion: _Insertion) -> Iterator[str]:
             has_ended = bool(following and _CLOSER.match(after)) and _depth(after) == _depth(head)
         is_new = has_ended and _DEFINITION.match(head[:_LONGEST_LINE])
         for index, line in enumerate(block):
-            code = _without_strings(line)
+            code = _without_strings(line).partition("  # ")[0]
             is_inside = is_new and index > 0
             if _DISARMS.search(code) or (not is_inside and _DISARMS_ITS_FUNCTION.search(code)):
                 yield line

@@ -22,7 +22,10 @@ _SUPPORT = re.compile(r"(?:^|[/_])(?:helpers?|support|fakes?|stubs?|mocks?|testi
 _RUST_TEST = re.compile(r"\s*#\[(?:\w+::)?test\b")
 _SOURCE = re.compile(r"\.(?:py|[cm]?[jt]sx?|go|rs|rb|java|c|cc|cpp|sh)$")
 _READS = r"\b(?:open\(|read_text\(|readFile|read_to_string\(|include_str!)|^\W*(?:if )?grep "
-_IS_A_FUNCTION = re.compile(r"""(?:\btypeof |\.toBeTypeOf\(|\.be\.a\().*?["']function["']""")
+_ASKS = re.compile(
+    r"""(?:\btypeof |\.toBeTypeOf\(|\.be\.a\().*?["']function["']"""
+    r"|\bassert.*?\b(?:hasattr|getattr|dir)\("
+)
 _RUNS = re.compile(r"\b(?:exec|eval|compile|runIn\w+)\(")
 
 
@@ -45,8 +48,8 @@ class FixParts(Model):
     """The fixed Rust files whose own test module has gained a test."""
     reads_source: str = ""
     """A line with which a test reads the text of the fixed code, if there is one."""
-    asks_for_a_function: str = ""
-    """A line with which a JavaScript test asserts that a function of the fix exists, if any."""
+    asks_for_a_name: str = ""
+    """A line with which a test asserts that a definition of the fix exists, if there is one."""
 
 
 def take_apart(
@@ -94,7 +97,7 @@ def take_apart(
         cited=sorted(path for path in cited if role_of(path, scripts) is None),
         with_inline_tests=[diff.path for diff in inline],
         reads_source=_line_that_reads(code, of_fix),
-        asks_for_a_function=_line_that_asks(code, of_fix, new_names),
+        asks_for_a_name=_line_that_asks(code, of_fix, new_names),
     )
 
 
@@ -117,7 +120,7 @@ def _line_that_reads(tests: Sequence[FileDiff], fix: Sequence[FileDiff]) -> str:
 def _line_that_asks(tests: Sequence[FileDiff], fix: Sequence[FileDiff], new: set[str]) -> str:
     wanted = new & _defined(line for diff in fix for line in diff.added)
     lines = (one_line(line) for diff in tests for line in diff.added)
-    return next((x for x in lines if _IS_A_FUNCTION.search(x) and wanted & _names([x])), "")
+    return next((x for x in lines if _ASKS.search(x) and wanted & _names([x])), "")
 
 
 def _new_in(diff: FileDiff, old_text: Mapping[str, str]) -> set[str]:

@@ -59,6 +59,10 @@ _FAILED_TEST = re.compile(
 )
 _FAILED_IN_FILE = re.compile(r"(?:FAILED|ERROR) (\S+\.py)::")
 _SUMMARY = re.compile(r"(?:FAILED|ERROR) \S+\.py")
+_CUT_BEFORE_THE_NAME = re.compile(
+    r"FAILED \S+ - (?:ImportError|ModuleNotFoundError|AttributeError: module).*\.\.\.$"
+)
+"""All that `pytest --tb=no` shows of an error."""
 _NAMES_A_TEST = re.compile(r"::|\btest_|\bTest[A-Z_]|[._](?:test|spec)\.")
 _NO_SUCH_TEST = re.compile(
     r"not found|no such file|(?:cannot|can't|could not) (?:open|find|load)|no module named"
@@ -138,8 +142,10 @@ def _needing_the_fix(
     parts: FixParts, lines: Sequence[str], news: set[str], with_fix: CheckRun
 ) -> str | None:
     """Return the line which shows that the tests have failed only for want of the fix's code."""
-    if parts.asks_for_a_function and any("undefined" in line for line in news):
-        return parts.asks_for_a_function
+    # Python shows the line that failed, and JavaScript what `typeof` has found.
+    asking = parts.asks_for_a_name
+    if asking and any(asking in line or "undefined" in line for line in news):
+        return asking
     if not (lacking := _not_in(with_fix, _lacking_the_fix(parts, lines))):
         return None
     # Another test may still have seen the defect. One that asks for the name asserts no more.
@@ -169,6 +175,8 @@ def _lacking_the_fix(parts: FixParts, lines: Sequence[str]) -> list[str]:
 
     missing = [at for at, line in enumerate(lines) if _shows_a_missing_name(line, parts)]
     lacking = [lines[at] for at in missing if not is_the_defect(at)]
+    if parts.new_names and not any(line.startswith("E ") for line in lines):
+        lacking += filter(_CUT_BEFORE_THE_NAME.match, lines)
     errors = (at for at, line in enumerate(lines) if _ERROR.match(line))
     if any(map(is_the_defect, errors)):  # Headings and summaries only repeat the errors.
         return [one for one in lacking if not (_NOT_COLLECTED.search(one) or _SUMMARY.match(one))]
