@@ -165,7 +165,31 @@ def test_an_entry_written_by_hand_works(project, panel):
     entry = {"path": "./pay.py", "summary": TWICE, "reason": "The tip"}
     project.write(FILE, "\ufeff" + json.dumps({"dismissals": [entry]}, indent=1))
 
-    assert review(panel, high(REWORDED)).code == 0
+    done = review(panel, high(REWORDED))
+
+    assert (done.code, "no such file" in done.stderr) == (0, False)
+
+
+def test_a_path_that_leads_to_no_file_is_pointed_out(project, panel):
+    panel.commit()
+    project.write("pay.py", PAY)
+    paths = ["pay.py:4", "shop\\orders.py", "shop/", "/pay.py"]
+    entries = [{"path": path, "summary": TWICE, "reason": "The tip"} for path in paths]
+    project.write(FILE, json.dumps({"dismissals": entries}))
+
+    done = review(panel, high(TWICE))
+
+    [note] = [line for line in done.stderr.splitlines() if "no such file" in line]
+    assert done.code == 1
+    assert all(path in note for path in paths)
+
+
+def test_ids_may_be_separated_by_commas(project, panel, dismissed):
+    review(panel, high(TWICE), high(NO_TIP))
+
+    done = project.okstra("dismiss", "F-001,F-002", "--reason", "Both are known", "--json")
+
+    assert len(done.json["dismissed"]) == 2
 
 
 def test_a_stored_file_still_opens(project):

@@ -1,5 +1,6 @@
 """Decides which dismissals a run honours, and finds the place of each in the code under review."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from okstra.review.changes import Scope
 from okstra.review.code_finder import CodeFinder, FrozenCodeFinder
 from okstra.review.dismissed_file import parse_dismissals, read_dismissals
 from okstra.util.errors import BadInput
-from okstra.util.text import one_line
+from okstra.util.text import join_limited, one_line
 
 
 def place_dismissals(
@@ -33,7 +34,21 @@ def place_dismissals(
         earlier = frozen.since or trees.of_commit(frozen.base)
         finder = FrozenCodeFinder(root, trees, frozen.tree, earlier)
     finder.load(filter(None, (entry.dismissal.path for entry in entries)))
+    if astray := [path for one in entries if (path := _wrong_path(one.dismissal, root, finder))]:
+        notes.append(
+            f"{DISMISSED_FILE} names {join_limited(astray)}, but the project has no such file. "
+            'Give a file\'s path from the project root, such as "src/pay.py", or delete the entry'
+        )
     return [entry for entry in entries if _place(entry, finder) or entry.added_by_change]
+
+
+def _wrong_path(dismissal: Dismissal, root: Path, finder: CodeFinder) -> str | None:
+    """Return the path of an entry that was written by hand, if it leads to no file."""
+    path = dismissal.path
+    if path is None or dismissal.run_id or (dismissal.at and dismissal.at.code):
+        return None
+    is_there = not os.path.isabs(path) and (os.path.isfile(root / path) or finder.lines(path))
+    return None if is_there else path
 
 
 def _place(entry: PlacedDismissal, finder: CodeFinder) -> bool:

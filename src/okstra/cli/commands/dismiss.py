@@ -10,7 +10,6 @@ from okstra.cli import options, terminal
 from okstra.cli.command_classes import Argument, Command
 from okstra.cli.views.next_commands import with_next
 from okstra.contracts.dismissals import DISMISSED_FILE, Dismissal
-from okstra.journal.project import find_project_root
 from okstra.review.dismissed_file import read_dismissals
 from okstra.tasks import dismissing
 from okstra.util.text import one_line, pluralize
@@ -64,12 +63,13 @@ def command(
         okstra dismiss --undo F-003
     """
     gc.disable()  # Everything that we read lives until we exit, so collecting is wasted.
-    root = find_project_root(project_root)
+    root = options.settled_root(project_root)
     if is_listing:
         if names or undo or run or reason is not None:
             raise click.UsageError("--list takes no finding, --reason, --undo or --from")
         _list(root, as_json=as_json)
         return 0
+    names = tuple(name for word in names for name in word.split(",") if name or word == "")
     if not names:
         raise click.UsageError("name a finding, such as F-003; `okstra show` lists them")
     if undo and reason is not None:
