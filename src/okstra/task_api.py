@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from typing import TypeVar
 
 from okstra.api import Run, StrPath, admit_in_thread
+from okstra.applying.recovery import undo_cut_short_apply
 from okstra.contracts.base import RunStatus
 from okstra.contracts.jobs import DEFAULT_TASK_KEY
 from okstra.contracts.report import Report
@@ -115,7 +116,9 @@ async def _start(request: TaskRequest, project_root: StrPath | None, hooks: Task
     """Check a request and journal it. That reads files and runs git, so it is done in a thread."""
 
     def admit() -> Run:
-        with request.validated(find_project_root(project_root)) as validated:
+        notes = undo_cut_short_apply(root := find_project_root(project_root))
+        with request.validated(root) as validated:
+            validated.notes += notes
             return Run(validated.admit(), hooks)
 
     return await admit_in_thread(admit)

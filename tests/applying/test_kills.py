@@ -4,11 +4,14 @@ import os
 import shutil
 import signal
 import tempfile
+from functools import partial
 from itertools import count
 from types import SimpleNamespace
 
 import pytest
+import trio
 
+import okstra
 from okstra.applying.recovery import undo_cut_short_apply
 from okstra.applying.transaction import Transaction
 from okstra.git.command import GitError
@@ -197,7 +200,11 @@ def test_another_command_undoes_it_only_once_the_command_and_its_writer_are_dead
 
 
 @pytest.mark.parametrize(
-    "command", ["status", "resume", "review", "dispatch -", "map --command true", "send w Why?"]
+    "command",
+    [
+        *("status", "resume", "dispatch -", "map --command true", "send w Why?"),
+        *("review", "fix", "show", "dismiss F-001 --reason Fine"),
+    ],
 )
 def test_no_command_starts_work_on_a_half_applied_change(checkout, apply_with, command):
     checkout.start()
@@ -207,6 +214,19 @@ def test_no_command_starts_work_on_a_half_applied_change(checkout, apply_with, c
     assert checkout.everything() != before
 
     assert "had been cut short" in checkout.project.okstra(*command.split()).stderr
+    assert checkout.everything() == before
+
+
+def test_nor_does_the_python_api(checkout, apply_with):
+    checkout.start()
+    checkout.change(CHANGE)
+    before = checkout.everything()
+    apply_with(3, "kill", is_command_dead=True)
+    request = okstra.ReviewRequest(workers=["nobody"])
+
+    with pytest.raises(okstra.BadInput):
+        trio.run(partial(okstra.run_task, request, project_root=checkout.root))
+
     assert checkout.everything() == before
 
 

@@ -10,7 +10,6 @@ from okstra.cli.command_classes import Argument, Command
 from okstra.contracts.report import Finding, Report
 from okstra.hosts.commit_review import may_have_opted_in
 from okstra.journal.layout import beside
-from okstra.journal.project import find_project_root
 from okstra.tasks.reports import (
     StoredReport,
     finding_named,
@@ -60,7 +59,7 @@ def command(
         okstra show --open
     """
     gc.disable()  # Everything that we read lives until we exit, so collecting is wasted.
-    root = find_project_root(project_root)
+    root = options.settled_root(project_root)
     if may_have_opted_in(root):
         from okstra.hosts import post_commit  # Imported late: few projects review each commit.
 
