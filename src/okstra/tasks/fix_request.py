@@ -13,6 +13,7 @@ from okstra.contracts.batch import Route
 from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.findings import REVIEW_TASK, Severity
 from okstra.contracts.goal import Goal
+from okstra.contracts.isolation import WorktreeSetup
 from okstra.contracts.report import Finding
 from okstra.contracts.workflow_spec import (
     DEFAULT_MAX_PARTS,
@@ -45,6 +46,10 @@ DEFAULT_PASSES, MAX_PASSES = 3, 20
 _NO_CHECK = (
     "no --check was given, so only the agent's own tests are run. To know that your other "
     'tests still pass, give their command, as in --check "make test"'
+)
+_NO_PACKAGES = (
+    "a new worktree lacks your node_modules. If the tests need it, put "
+    '`{"worktree": {"setupCommand": "npm ci"}}` or the like in .okstra/project.json'
 )
 
 
@@ -117,6 +122,10 @@ class _ValidatedFix(ValidatedImplementation):
         )
         self._sandbox = self._sandbox_for_named_commands()
         lasting = [*notes, *([] if given.checks else [_NO_CHECK, _how_they_run(self._sandbox)])]
+        # With a check, okstra learns what is missing by running that before the work.
+        is_provided_for = given.checks or self._settings.worktree != WorktreeSetup()
+        if not is_provided_for and (review.layout.root / "node_modules").is_dir():
+            lasting.append(_NO_PACKAGES)
         self.notes = [*review.notes, *taken, *lasting, *self.notes]
         self._lasting_notes += lasting
         self._passes = self._plan_passes() if given.until_clean else None

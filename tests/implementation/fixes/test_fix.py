@@ -151,6 +151,18 @@ def test_fix_in_an_uncited_file_counts_if_the_cited_lines_use_it(shop, factor, r
     assert results(done) == {"F-001": "proved", "F-002": result}
 
 
+def test_without_a_check_the_user_is_warned_of_packages_that_a_worktree_lacks(shop):
+    def is_warned():
+        return "lacks your node_modules" in fix(shop, "true", "--dry-run", check=None).stderr
+
+    review(shop, ADD)
+    assert not is_warned()
+    (shop.project.root / "node_modules").mkdir()
+    assert is_warned()
+    shop.configure(worktree={"setupCommand": "true"})
+    assert not is_warned()
+
+
 def test_without_a_check_the_executors_own_commands_are_run(shop):
     review(shop, ADD, DOUBLE)
     said = names(
