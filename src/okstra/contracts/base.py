@@ -144,8 +144,6 @@ class Reason(StrEnum):
 
 USAGE_LIMITS: Final = frozenset({Reason.RATE_LIMITED, Reason.QUOTA_EXHAUSTED})
 
-BudgetUnit = Literal["usd", "tokens"]
-
 
 class LivenessMode(StrEnum):
     """The file that shows whether a worker is alive: its status sidecar or its heartbeat file."""

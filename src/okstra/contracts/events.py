@@ -7,7 +7,6 @@ from pydantic import Field
 
 from okstra.contracts.base import (
     FORMAT_VERSION,
-    BudgetUnit,
     FormatVersion,
     Level,
     Model,
@@ -449,8 +448,6 @@ class JobClosed(WorkerEvent):
     status: Status
     reason: Reason | None = None
     message: str | None = None
-    budget_unit: BudgetUnit | None = Field(default=None, exclude_if=is_none)
-    """Which budget was spent, if that is the reason. Version 0.1.0 did not record it."""
 
 
 class WorkerRegistered(WorkerEvent):

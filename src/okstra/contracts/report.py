@@ -9,7 +9,6 @@ from pydantic import Field
 
 from okstra.contracts.base import (
     FORMAT_VERSION,
-    BudgetUnit,
     FormatVersion,
     Reason,
     Status,
@@ -376,8 +375,6 @@ class Execution(UserModel):
     status: Status
     reason: Reason | None = None
     message: str | None = None
-    budget_unit: BudgetUnit | None = Field(default=None, exclude_if=is_none)
-    """Which budget was spent, if that kept it from starting."""
     attempts: list[AttemptSpan]
     usage: Usage
     result_path: str

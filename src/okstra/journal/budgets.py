@@ -3,49 +3,54 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from okstra.contracts.base import BudgetUnit, Status
+from okstra.contracts.base import Status
 from okstra.journal.state import BatchState, JobState, RunState, Spend
 
-_UNITS: tuple[BudgetUnit, ...] = ("usd", "tokens")
+Unit = Literal["usd", "tokens"]
+_UNITS: tuple[Unit, ...] = ("usd", "tokens")
 
 
-class Allowance(NamedTuple):
+class _Allowance(NamedTuple):
     """One limit of a budget, and what the journal has counted against it."""
 
-    unit: BudgetUnit
+    unit: Unit
     limit: float
     spent: float
     batch: BatchState | None
     """None if it is for the whole run."""
 
-    @property
-    def refusal(self) -> str:
-        return (
-            f"the budget is spent ({self.spent:.10g} of {self.limit:.10g} {self.unit}); "
-            f"raise it with `okstra resume --budget-{self.unit} N`"
-        )
 
-
-def _allowances(state: RunState, batch: BatchState) -> Iterator[Allowance]:
+def _allowances(state: RunState, batch: BatchState) -> Iterator[_Allowance]:
     for unit in _UNITS:
         if (limit := getattr(state.budget, unit)) is not None:
-            yield Allowance(unit, limit, getattr(state.spent, unit), None)
+            yield _Allowance(unit, limit, getattr(state.spent, unit), None)
         elif (limit := getattr(batch.plan.budget, unit)) is not None:
-            yield Allowance(unit, limit, getattr(batch.spent, unit), batch)
+            yield _Allowance(unit, limit, getattr(batch.spent, unit), batch)
 
 
-def budget_units(state: RunState, batch: BatchState) -> set[BudgetUnit]:
+def budget_units(state: RunState, batch: BatchState) -> set[Unit]:
     return {allowance.unit for allowance in _allowances(state, batch)}
 
 
-def spent_budget(state: RunState, batch: BatchState) -> Allowance | None:
-    """The limit that keeps the batch from starting anything new, if there is one."""
-    for allowance in _allowances(state, batch):
-        if allowance.spent >= allowance.limit:
-            return allowance
+def spent_budget(state: RunState, batch: BatchState) -> str | None:
+    """Why the batch may start nothing new, if that is so."""
+    for unit, limit, spent, _ in _allowances(state, batch):
+        if spent >= limit:
+            return (
+                f"the budget is spent ({spent:.10g} of {limit:.10g} {unit}); "
+                f"raise it with `okstra resume --budget-{unit} N`"
+            )
     return None
+
+
+def lacking_unit(message: str | None) -> Unit:
+    """Which budget a message of `spent_budget` is about.
+
+    Stored journals and reports hold nothing but the message, so its flag must stay as it is.
+    """
+    return "tokens" if "--budget-tokens" in (message or "") else "usd"
 
 
 @dataclass(slots=True)
@@ -87,7 +92,7 @@ class InFlight:
         share = max(share, unspent / max(1, len(accounts)) / 2)
         return max(1, math.ceil(round(share * 1e6, 3))) / 1e6
 
-    def _under(self, allowance: Allowance) -> Iterator[Account]:
+    def _under(self, allowance: _Allowance) -> Iterator[Account]:
         for job, account in self.accounts.items():
             # Once the attempt's end is in the journal, its spending is counted there.
             has_ended = job.status is not Status.IN_PROGRESS and account != Account()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic import MISSING
 
-from okstra.contracts.base import OPEN_STATUSES, BudgetUnit, Reason, RunStatus, Status
+from okstra.contracts.base import OPEN_STATUSES, Reason, RunStatus, Status
 from okstra.contracts.batch import PlannedBatch, PlannedJob, Route, StepKey
 from okstra.contracts.config import ProviderDefinition
 from okstra.contracts.events import AttemptEnded, ConcurrencyLowered, GoalRevised, JobsMoved
@@ -121,8 +121,6 @@ class JobState:
     status: Status = Status.QUEUED
     reason: Reason | None = None
     message: str | None = None
-    budget_unit: BudgetUnit | None = None
-    """Which budget last kept it from starting. It says nothing unless `reason` is the budget."""
     attempt: int = 0
     retries_spent: int = 0
     fallbacks_taken: int = 0

@@ -306,7 +306,6 @@ def _execution(layout: RunLayout, job: JobState) -> r.Execution:
         status=job.status,
         reason=job.reason,
         message=job.message,
-        budget_unit=job.budget_unit if job.reason is Reason.BUDGET else None,
         attempts=job.spans,
         usage=job.usage or Usage(),
         result_path=paths.result,

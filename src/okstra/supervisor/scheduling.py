@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from okstra.contracts import events as ev
-from okstra.contracts.base import BudgetUnit, Reason, Status
+from okstra.contracts.base import Reason, Status
 from okstra.contracts.batch import Route
 from okstra.journal.budgets import InFlight, spent_budget
 from okstra.journal.conversations import turn_ahead_of
@@ -105,8 +105,8 @@ class RoundScheduler:
             steps.stop = list(self._running)
             self._place(steps)  # A failed dependency is the better reason.
             self._close_the_rest(steps, Reason.CANCELLED, FAIL_FAST_MESSAGE)
-        elif spent := spent_budget(self._state, self._batch):
-            self._close_the_rest(steps, Reason.BUDGET, spent.refusal, spent.unit)
+        elif message := spent_budget(self._state, self._batch):
+            self._close_the_rest(steps, Reason.BUDGET, message)
         else:
             self._place(steps)
             self._clear_unavailable_lanes(steps, now)
@@ -263,21 +263,12 @@ class RoundScheduler:
         limit = self._state.limits.get(lane.provider or "")
         return limit is None or self._running_by_provider[lane.provider] < limit
 
-    def _close_the_rest(
-        self, steps: Steps, reason: Reason, message: str, budget_unit: BudgetUnit | None = None
-    ) -> None:
+    def _close_the_rest(self, steps: Steps, reason: Reason, message: str) -> None:
         for job in list(self._waiting):
-            self._close(steps, job, reason, message, budget_unit=budget_unit)
+            self._close(steps, job, reason, message)
 
     def _close(
-        self,
-        steps: Steps,
-        job: JobState,
-        reason: Reason,
-        message: str,
-        *,
-        quietly: bool = False,
-        budget_unit: BudgetUnit | None = None,
+        self, steps: Steps, job: JobState, reason: Reason, message: str, *, quietly: bool = False
     ) -> None:
         """`quietly` keeps it out of the progress, where one event has spoken for all such jobs."""
         del self._waiting[job]
@@ -288,6 +279,5 @@ class RoundScheduler:
                 status=Status.NOT_RUN,
                 reason=reason,
                 message=message,
-                budget_unit=budget_unit,
             )
         )

@@ -9,9 +9,9 @@ import click
 
 from okstra.contracts.base import Reason, RunStatus, Status
 from okstra.contracts.rows import Snapshot
-from okstra.journal.budgets import spent_budget
+from okstra.journal.budgets import lacking_unit
 from okstra.journal.project import current_project
-from okstra.journal.state import JobState, RunState
+from okstra.journal.state import RunState
 from okstra.util.text import printable
 
 _LONGEST_REPEATED = 1000
@@ -84,7 +84,7 @@ def to_go_on(snapshot: Snapshot, state: RunState, run: str) -> list[str]:
     if held := [pause for pause in snapshot.pauses or () if pause.held]:
         return [resume + " --when-ready" * any(pause.until for pause in held)]
     if unpaid := state.tally.failed.get(Reason.BUDGET):
-        return [f"{resume} {_more_budget(state, unpaid.first[0])}"]
+        return [f"{resume} {_more_budget(state, unpaid.first[0].message)}"]
     return [resume] if snapshot.is_unfinished else []
 
 
@@ -92,10 +92,8 @@ def retry(run: str) -> str:
     return f"okstra resume {run} --retry-failed"
 
 
-def _more_budget(state: RunState, unpaid: JobState) -> str:
+def _more_budget(state: RunState, refusal: str | None) -> str:
     """The flag that allows as much again as the run has spent."""
-    # The state is asked, and not the job's own `budget_unit`, which older journals lack.
-    spent = unpaid.batch and spent_budget(state, unpaid.batch)
-    if spent and spent.unit == "tokens":
+    if lacking_unit(refusal) == "tokens":
         return f"--budget-tokens {max(1, 2 * state.spent.tokens)}"
     return f"--budget-usd {max(1, math.ceil(200 * state.spent.usd)) / 100:.2f}"

@@ -187,7 +187,7 @@ def _job_closed(state: RunState, event: ev.JobClosed) -> None:
     job = state.jobs[event.worker_id]
     hold = _hold_behind(state, job, event.reason)
     set_status(state, job, event.status, event.reason, event.message, hold)
-    job.ended_at, job.budget_unit = event.ts, event.budget_unit
+    job.ended_at = event.ts
 
 
 def _worker_registered(state: RunState, event: ev.WorkerRegistered) -> None:

@@ -5,9 +5,11 @@ import shlex
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from okstra.contracts.base import Reason
 from okstra.contracts.clarification import Clarification
 from okstra.contracts.plan_gate import VerifiedPlan
 from okstra.contracts.report import Meta, Report
+from okstra.journal.budgets import lacking_unit
 from okstra.planning.rules.gate import decide_gate, is_unproven_replacement
 from okstra.render.i18n import Words
 from okstra.render.links import run_dir_of
@@ -50,8 +52,8 @@ def resume_command(report: Report) -> str:
     plan, flags = report.implementation_planning, []
     setback = plan.plan_body_verification.setback if plan else None
     if setback == "budget-spent":
-        units = [job.budget_unit for job in report.execution_status if job.budget_unit]
-        flags = [f"--budget-{units[-1] if units else 'usd'}", "N"]
+        unpaid = [job.message for job in report.execution_status if job.reason is Reason.BUDGET]
+        flags = [f"--budget-{lacking_unit(unpaid[-1] if unpaid else None)}", "N"]
     elif setback:
         flags = ["--retry-failed"]
     return _command("resume", report.meta.run_id, *flags)
