@@ -5,6 +5,7 @@ import shlex
 import zlib
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from operator import attrgetter
 
 from okstra.contracts.backends import DEFAULT_BACKEND
 from okstra.contracts.base import LivenessMode, Reason, RunStatus, Status
@@ -21,6 +22,7 @@ _NO_USAGE = Usage.model_construct()  # `Usage()` would build a validator during 
 _ROWS_A_PAGE = 128
 _BETWEEN_ROWS = b",\n  "
 _NOT_STORED = {"last_activity_at"}
+_CACHED_PAGE = attrgetter("cached_page")
 
 
 def worker_row(
@@ -214,7 +216,7 @@ def _page_text(
     Each job of the page refers to one compressed copy of it, since plain rows would be a third of a
     run's memory. A job that has no copy has changed since that was made.
     """
-    page = next((job.cached_page for job in jobs if job.cached_page), None)
+    page = next(filter(None, map(_CACHED_PAGE, jobs)), None)
     text = zlib.decompress(page) if page else b""
     stale = [
         (place, job)
@@ -267,6 +269,6 @@ def prepare_rows(journal: JournalReader) -> Iterator[None]:
     """Render and cache rows ahead of the lock, a page at each step. That is most of the work."""
     state, now = journal.state, clock.now()
     for jobs in _pages(state):
-        if not all(job.cached_page for job in jobs):
+        if not all(map(_CACHED_PAGE, jobs)):
             _page_text(journal.layout, state, jobs, owned=True, now=now)
             yield

@@ -31,10 +31,14 @@ _FOLLOW_SECONDS = 0.05
 _SYNC_SECONDS = 0.02
 _PROJECTION_SHARE = 0.03
 """The share of the time that goes to team-state: a small run's is instant, a huge one's cheap."""
+_SECONDS_A_ROW = 1e-5
+"""About what one row adds to a write of team-state."""
 _LONGEST_REST_AFTER_A_STALL = 1
 """In seconds. Time lost to the disk or Ctrl-Z says little about the next write's cost."""
 _INDEX_SECONDS, _INDEX_SHARE = 0.04, 0.02
 """The least time between two updates of the index, and the largest share of the time they take."""
+_FIRST_INDEX_SECONDS = 0.1
+"""A supervisor that is done sooner writes a big run's index only once, as it leaves."""
 _INDEX_RETRY_SECONDS = 5
 LAST_LOCK_WAIT_SECONDS = 10
 """How long a run that is stopping waits for the append lock. Until then there is no limit."""
@@ -199,6 +203,7 @@ class Recorder(EventSender):
 
     async def _keep_indexed(self) -> None:
         journal, seen = self._journal, 0
+        await anyio.sleep(_FIRST_INDEX_SECONDS)
         while journal.fingerprint.size < MIN_INDEXED_BYTES:
             seen = await self._wait_past(seen)
             await anyio.sleep(_INDEX_SECONDS)
@@ -222,7 +227,9 @@ class Recorder(EventSender):
         await self._wait_past(indexed)
 
     async def _keep_projected(self) -> None:
-        projected = 0
+        # The admission of the work has just written team-state, so we begin with the rest for that.
+        projected, worked = 0, len(self._journal.state.jobs) * _SECONDS_A_ROW
+        await anyio.sleep(min(worked / _PROJECTION_SHARE, _LONGEST_REST_AFTER_A_STALL))
         while True:
             await self._wait_past(projected)
             worked = await render_rows(self._journal)

@@ -11,7 +11,7 @@ from okstra.contracts.workflow_spec import AgentTools, WorkflowSpec
 from okstra.intake.resolve import CheckedBatch, Overrides, check_batch
 from okstra.journal.environments import Environments
 from okstra.journal.layout import RunLayout
-from okstra.journal.state import RunState
+from okstra.journal.state import JobState, RunState
 from okstra.providers.registry import BUILT_IN
 from okstra.supervisor.submit import store_prompts
 from okstra.util import locks
@@ -34,8 +34,10 @@ class BatchPlanner:
     spec: WorkflowSpec
     run: RunState
     """A copy, since the run's own state changes while this works in a thread."""
+    earlier_jobs: Mapping[str, JobState]
+    """The newest job of each step so far, by step id."""
     worker_ids: Mapping[str, str]
-    """By step id. They differ for a job that supersedes one of an earlier generation."""
+    """Those of the new jobs, by step id. They differ for a job that supersedes an earlier one."""
 
     def plan(self, jobs: Sequence[tuple[JobRequest, StepKey]], concurrency: int) -> CheckedBatch:
         requests = [request for request, _ in jobs]
@@ -97,6 +99,10 @@ class BatchPlanner:
             keys["mcpServers"] = as_plain_data(Environments(self.layout).run_servers())
         return keys
 
+    def _worker_id(self, step_id: str) -> str | None:
+        earlier = self.earlier_jobs.get(step_id)
+        return self.worker_ids.get(step_id, earlier.id if earlier else None)
+
     def _as_in_a_file(self, request: JobRequest) -> dict[str, Any]:
         job = request.keys | {"workerId": self.worker_ids[request.step_id]}
         if request.verb == "ask" and self.spec.tools:
@@ -108,9 +114,9 @@ class BatchPlanner:
             job["prompt"] = compose()
         if needed := job.get("dependsOn"):
             names = needed if isinstance(needed, list) else [needed]
-            job["dependsOn"] = [self.worker_ids.get(str(name), name) for name in names]
+            job["dependsOn"] = [self._worker_id(str(name)) or name for name in names]
         if isinstance(continued := job.get("continues"), str):
-            job["continues"] = self.worker_ids.get(continued, continued)
+            job["continues"] = self._worker_id(continued) or continued
         for key, value in job.items():
             try:
                 to_stored(value)

@@ -137,12 +137,13 @@ class Round:
 
     def _planner(self, step_ids: list[str]) -> BatchPlanner:
         workflow, jobs = self._workflow, dict(self._engine.state.jobs)
-        worker_ids = {step_id: job.id for step_id, job in workflow.jobs.items()}
+        worker_ids = {}
         for step_id in step_ids:
             # The job that this one supersedes keeps its id, and so its files.
             name = worker_id_of(step_id)
             worker_ids[step_id] = name + (f"-v{workflow.generation + 1}" if name in jobs else "")
-        return BatchPlanner(self._layout, workflow.spec, RunState(jobs=jobs), worker_ids)
+        run, earlier = RunState(jobs=jobs), dict(workflow.jobs)
+        return BatchPlanner(self._layout, workflow.spec, run, earlier, worker_ids)
 
     async def _output_of(self, request: JobRequest, job: JobState) -> _Output | None:
         if request.setup and request.setup.expects:
