@@ -1,8 +1,10 @@
 """The base model, the timestamp format, and the statuses that all documents share."""
 
+import operator
+from collections.abc import Callable
 from datetime import UTC, datetime
 from enum import StrEnum
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from importlib import import_module
 from typing import Annotated, Any, Final, Literal
 
@@ -34,18 +36,15 @@ class Model(BaseModel):
     )
 
 
-def is_empty(value: object) -> bool:
-    """An `exclude_if` test, for a key that is written only if it is true or holds something.
+# These two run for many keys of every job, so they are built-ins and not Python functions.
+is_empty: Final[Callable[[Any], bool]] = operator.not_
+"""An `exclude_if` test, for a key that is written only if it is true or holds something.
 
-    A key that was added to a released format needs this or `is_none`, so that documents which do
-    not use it keep their bytes and their digests.
-    """
-    return not value
-
-
-def is_none(value: object) -> bool:
-    """An `exclude_if` test, for a key whose 0, false or empty value is worth writing."""
-    return value is None
+A key that was added to a released format needs this or `is_none`, so that documents which do
+not use it keep their bytes and their digests.
+"""
+is_none: Final[Callable[[Any], bool]] = partial(operator.is_, None)
+"""An `exclude_if` test, for a key whose 0, false or empty value is worth writing."""
 
 
 def _drop_description(schema: dict[str, Any]) -> None:

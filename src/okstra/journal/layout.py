@@ -191,14 +191,14 @@ class RunLayout:
 
     def worker(self, worker_id: str, *, absolute: bool = False) -> WorkerPaths:
         """Return a worker's paths, from the project root unless `absolute`."""
-        folder, suffix = self.run_dir if absolute else self.relative_dir, self.suffix
+        folder, suffix = str(self.run_dir) if absolute else self.relative_dir, self.suffix
         prompt = f"{folder}/prompts/{worker_id}-prompt-{suffix}"
         results = f"{folder}/worker-results/{worker_id}"
         return WorkerPaths(
-            prompt=f"{prompt}.md",
-            log=f"{prompt}.log",
-            status=f"{prompt}.status.json",
-            result=f"{results}-{suffix}.md",
-            audit=f"{results}-audit-{suffix}.md",
-            errors=f"{results}-errors-{suffix}.json",
+            f"{prompt}.md",
+            f"{prompt}.log",
+            f"{prompt}.status.json",
+            f"{results}-{suffix}.md",
+            f"{results}-audit-{suffix}.md",
+            f"{results}-errors-{suffix}.json",
         )

@@ -54,7 +54,8 @@ def event_in(line: bytes) -> ev.Event:
     if kind is ev.BatchSubmitted and len(line) > _BYTES_AT_ONCE:
         with suppress(ValidationError):  # A cut may have fallen inside a job, so try it whole.
             return _batch_in(line)
-    return kind.model_validate_json(line)
+    event: ev.Event = kind.__pydantic_validator__.validate_json(line)
+    return event
 
 
 def _batch_in(line: bytes) -> ev.BatchSubmitted:

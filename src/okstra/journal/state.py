@@ -30,7 +30,8 @@ class Spend:
     tokens: int = 0
 
     def add(self, usage: Usage) -> None:
-        self.usd = round(self.usd + (usage.cost_usd or 0), 10)
+        if usage.cost_usd:
+            self.usd = round(self.usd + usage.cost_usd, 10)
         self.tokens += usage.total_tokens or 0
 
 

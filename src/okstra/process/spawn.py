@@ -7,7 +7,13 @@ import signal
 from okstra.process import wire
 from okstra.process.table import FAST_PATHS
 
-_IGNORED_BY_PYTHON = (int(signal.SIGPIPE), int(signal.SIGXFSZ))
+_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+_DEFAULT_SIGNALS = [
+    int(signum)
+    for signum in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
+    if signum in _IGNORED_BY_PYTHON or signal.getsignal(signum) != signal.SIG_IGN
+]
+"""All but those that our dispatcher ignores. libc would first ask about each that is not listed."""
 
 
 def spawn(launch: wire.Launch, stdout: int, stderr: int) -> int:
@@ -27,7 +33,7 @@ def spawn(launch: wire.Launch, stdout: int, stderr: int) -> int:
                     (os.POSIX_SPAWN_DUP2, stderr, 2),
                 ],
                 setsid=True,
-                setsigdef=_IGNORED_BY_PYTHON,
+                setsigdef=_DEFAULT_SIGNALS,
             )
         except NotImplementedError:  # A Python built for an old libc, as conda's is, lacks setsid.
             pass

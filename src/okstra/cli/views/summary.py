@@ -85,13 +85,14 @@ def print_as_json(
         _add_answer(snapshot, Path(snapshot.report_data_path))
     head, start, tail = snapshot.model_dump_json().rpartition('"workers":[')
     rows = projection.current_rows(layout, state, state.jobs.values(), owned=owned)
-    texts = (row.model_dump_json() for row in rows if not only_failed or has_failed(row))
-    unwritten = head + start + next(texts, "")
+    to_json = WorkerRow.__pydantic_serializer__.to_json
+    texts = map(to_json, filter(has_failed, rows) if only_failed else rows)
+    unwritten = (head + start).encode() + next(texts, b"")
     while some := list(islice(texts, _ROWS_AT_ONCE)):
         if not terminal.write(terminal.STDOUT, unwritten):
             return snapshot
-        unwritten = "," + ",".join(some)
-    terminal.emit(unwritten + tail)
+        unwritten = b"," + b",".join(some)
+    terminal.write(terminal.STDOUT, unwritten + f"{tail}\n".encode())
     return snapshot
 
 
