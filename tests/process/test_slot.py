@@ -2,6 +2,7 @@
 
 import errno
 import os
+import signal
 import socket
 import subprocess
 
@@ -99,6 +100,19 @@ def test_a_worker_inherits_none_of_the_slots_signal_set_up(slot):
     masks = [int(line.split()[1], 16) for line in said.data.splitlines()]
     standard_signals = 2**31 - 1
     assert [mask & standard_signals for mask in masks] == [0, 0]
+
+
+@pytest.fixture
+def ignoring_sigusr1():
+    handler = signal.signal(signal.SIGUSR1, signal.SIG_IGN)
+    yield
+    signal.signal(signal.SIGUSR1, handler)
+
+
+def test_a_worker_ignores_a_signal_that_its_dispatcher_ignores(ignoring_sigusr1, slot):
+    slot.launch("sh", "-c", "kill -USR1 $$")
+
+    assert slot.until_exited()[-1] == wire.Exited(0, "exited")
 
 
 def test_a_file_that_is_no_program_is_named(slot, tmp_path):
