@@ -40,6 +40,7 @@ def test_rows(pair, sums):
         "add",
     ]
 """
+DOCUMENTED = 'def test_a():\n    """One.\n\n    Two.\n    """\n    assert f()\n'
 EACH = "test.each([\n  [1, 2],\n])('adds', (a, b) => {\n  ok(a, b);\n});\n"
 
 
@@ -196,6 +197,8 @@ def test_the_ways_to_disarm_a_python_test(new):
         ("a.test.js", JS, above(JS, "test(", "/*") + "*/\n"),
         ("a_test.go", GO, above(GO, "\tcheck", "\tt.Skip()")),
         ("a.test.js", JS, above(JS, "test(", "it('x', () => {\n  return;") + "});\n"),
+        ("test_a.py", PYTHON, above(PYTHON, "    assert add", '    x = """') + '    y = """\n'),
+        ("test_a.py", DOCUMENTED, above(DOCUMENTED, "    Two", '    x = """\n    return\n    """')),
         ("test_a.py", TABLE, above(TABLE, "                3,", "                -1,")),
         ("test_a.py", TABLE, above(TABLE, '        "add",', '        "sub",')),
         ("a_test.go", GO, "//go:build never\n" + GO),

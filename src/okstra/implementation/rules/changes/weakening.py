@@ -7,7 +7,7 @@ added line is judged by its own words, and by the indentation of the lines aroun
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import NamedTuple
 
 from okstra.contracts.isolation import FileDiff
@@ -91,7 +91,7 @@ def in_a_test(diff: FileDiff, old: str) -> str | None:
     diff = _without_last_line_break(diff, old)
     imports = set(_import_lines(old.splitlines()))
     lost = (line for line in diff.removed if line.strip() and not _is_import(line, imports))
-    disarming, statements = list[str](), list[str]()
+    disarming, statements = list(_moving_a_string(diff, old)), list[str]()
     for insertion in _insertions(diff, old):
         disarming += _disarming(insertion)
         if not _adds_cases(insertion):
@@ -173,6 +173,20 @@ def _insertions(diff: FileDiff, old: str) -> Iterator[_Insertion]:
             at = number - 1
             above, below = old_lines[max(at - _REACH, 0) : at], old_lines[at : at + _REACH]
             yield _Insertion(lines, above[::-1], next(filter(None, below), ""))
+
+
+def _moving_a_string(diff: FileDiff, old: str) -> Iterator[str]:
+    """Yield the lines whose triple quotes put old code into a string, or leave an old string."""
+    if not diff.path.endswith(".py"):
+        return
+    for quotes in ('"""', "'''"):
+        above = [0, *accumulate(line.count(quotes) for line in old.split("\n"))]
+        placed = zip(diff.added_before, diff.added, strict=True)
+        for number, group in groupby(placed, lambda pair: pair[0]):
+            lines = [line for _, line in group if quotes in line]
+            is_in_a_string = above[min(number, len(above)) - 1] % 2
+            if is_in_a_string or sum(line.count(quotes) for line in lines) % 2:
+                yield from lines
 
 
 def _disarming(insertion: _Insertion) -> Iterator[str]:
