@@ -147,6 +147,14 @@ class Budget(f.UserModel):
     """The most tokens to use."""
 
 
+def lacking_unit(message: str | None) -> Literal["usd", "tokens"]:
+    """Which amount was spent, by the message of a job that a budget kept from starting.
+
+    Stored journals and reports hold nothing else, so that message must go on naming the flag.
+    """
+    return "tokens" if "--budget-tokens" in (message or "") else "usd"
+
+
 class BatchOptions(f.UserModel):
     """The keys of a batch apart from its jobs."""
 

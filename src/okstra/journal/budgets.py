@@ -45,14 +45,6 @@ def spent_budget(state: RunState, batch: BatchState) -> str | None:
     return None
 
 
-def lacking_unit(message: str | None) -> Unit:
-    """Which budget a message of `spent_budget` is about.
-
-    Stored journals and reports hold nothing but the message, so its flag must stay as it is.
-    """
-    return "tokens" if "--budget-tokens" in (message or "") else "usd"
-
-
 @dataclass(slots=True)
 class Account:
     """What one running attempt has spent so far, and the cap that its CLI was given."""

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Collection
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from okstra.cli.views.next_commands import retry, root_flag
 from okstra.contracts.receipt import Evidence, StageResult
@@ -10,13 +11,15 @@ from okstra.contracts.report import Finding, Report
 from okstra.implementation.report.outcome import has_change, next_step
 from okstra.journal.layout import RunLayout
 from okstra.journal.project import current_project, id_to_type, list_runs, with_id_to_type
-from okstra.journal.state import RunState
 from okstra.planning.report.next_steps import NextSteps
 from okstra.planning.report.summary import QUESTIONS_SHOWN
 from okstra.review.report.view import ReportView
 from okstra.tasks.reports import is_review, newest_review
 from okstra.util import log
 from okstra.util.errors import BadInput
+
+if TYPE_CHECKING:  # `okstra show` reads no journal, and its events are slow to import.
+    from okstra.journal.state import RunState
 
 
 def after_report(root: Path, report: Report, settled: Collection[str] = ()) -> list[str]:
@@ -50,7 +53,9 @@ def failed_check_notes(report: Report, run: str) -> list[str]:
     return [f"{'' if at else 'Note:':<8}{note}" for at, note in enumerate(notes)]
 
 
-def to_read_failed_check(report: Report, layout: RunLayout, state: RunState, run: str) -> list[str]:
+def to_read_failed_check(
+    report: Report, layout: RunLayout, state: "RunState", run: str
+) -> list[str]:
     """The command that prints what a failed check said, which the report leaves out."""
     if (failed := _failed_check(report)) is None:
         return []

@@ -4,15 +4,18 @@ import math
 import shlex
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from okstra.contracts.base import Reason, RunStatus, Status
+from okstra.contracts.jobs import lacking_unit
 from okstra.contracts.rows import Snapshot
-from okstra.journal.budgets import lacking_unit
 from okstra.journal.project import current_project
-from okstra.journal.state import RunState
 from okstra.util.text import printable
+
+if TYPE_CHECKING:  # `okstra show` reads no journal, and its events are slow to import.
+    from okstra.journal.state import RunState
 
 _LONGEST_REPEATED = 1000
 
@@ -53,7 +56,7 @@ def typed_arguments() -> list[str]:
     return list(click.get_current_context().obj)
 
 
-def after_run(snapshot: Snapshot, state: RunState, run: str) -> list[str]:
+def after_run(snapshot: Snapshot, state: "RunState", run: str) -> list[str]:
     """What follows a run in this state. `run` is its id, as it has to be typed."""
     if commands := to_go_on(snapshot, state, run):
         return commands
@@ -68,7 +71,7 @@ def after_run(snapshot: Snapshot, state: RunState, run: str) -> list[str]:
     return [f"okstra logs {run}{only}", *([retry(run)] if groups else [])]
 
 
-def to_go_on(snapshot: Snapshot, state: RunState, run: str) -> list[str]:
+def to_go_on(snapshot: Snapshot, state: "RunState", run: str) -> list[str]:
     """How to follow a run that is live, or to finish one that has stopped short. Else nothing."""
     resume = f"okstra resume {run}"
     if snapshot.status is RunStatus.IN_PROGRESS and not snapshot.paused:
@@ -92,7 +95,7 @@ def retry(run: str) -> str:
     return f"okstra resume {run} --retry-failed"
 
 
-def _more_budget(state: RunState, refusal: str | None) -> str:
+def _more_budget(state: "RunState", refusal: str | None) -> str:
     """The flag that allows as much again as the run has spent."""
     if lacking_unit(refusal) == "tokens":
         return f"--budget-tokens {max(1, 2 * state.spent.tokens)}"

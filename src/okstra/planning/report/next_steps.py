@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple
 
 from okstra.contracts.base import Reason
 from okstra.contracts.clarification import Clarification
+from okstra.contracts.jobs import lacking_unit
 from okstra.contracts.plan_gate import VerifiedPlan
 from okstra.contracts.report import Meta, Report
-from okstra.journal.budgets import lacking_unit
 from okstra.planning.rules.gate import decide_gate, is_unproven_replacement
 from okstra.render.i18n import Words
 from okstra.render.links import run_dir_of
