@@ -3,6 +3,7 @@
 import json
 import os
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from okstra.contracts import events as ev
@@ -42,9 +43,8 @@ class SharedFolders:
         """Record what has changed since the snapshots. Only the first call does anything."""
         before, self._before = self._before, {}
         if before:
-            jobs = self._run.state.jobs.values()
-            results = {job.plan.result_path for job in jobs if job.plan.result_path}
-            if events := await in_thread(self._compare, before, results):
+            jobs = list(self._run.state.jobs.values())
+            if events := await in_thread(self._compare, before, jobs):
                 await self._run.recorder.record(*events)
             self._file.unlink(missing_ok=True)
 
@@ -68,17 +68,21 @@ class SharedFolders:
         files.write_atomically(self._file, json.dumps(stored).encode())
         return snapshots
 
-    def _compare(self, before: _Snapshots, results: set[str]) -> list[ev.FolderChanged]:
-        expected = {os.path.realpath(self._root / path) for path in results}
+    def _compare(self, before: _Snapshots, jobs: list[JobState]) -> list[ev.FolderChanged]:
+        @cache  # It grows with the run, and most batches change nothing.
+        def expected() -> set[str]:
+            results = {job.plan.result_path for job in jobs if job.plan.result_path}
+            return {os.path.realpath(self._root / path) for path in results}
+
         home, events = os.path.join(os.path.realpath(okstra_home()), ""), []
         for folder, snapshot in before.items():
             place, paths = files.real_path(self._root / folder), []
             try:
                 for path in shared_folder.changed_since(snapshot, place) if snapshot else []:
                     file = os.path.normpath(place / path)
-                    if not (file in expected or file.startswith(home) or _is_our_output(file)):
+                    if not (file in expected() or file.startswith(home) or _is_our_output(file)):
                         paths.append(printable_path(path))
-                        expected.add(file)  # One folder may lie in another.
+                        expected().add(file)  # One folder may lie in another.
             except (GitError, OSError) as error:
                 paths = [
                     f"(anything: it could not be compared: {printable_path(one_line(str(error)))})"
