@@ -198,6 +198,7 @@ def test_a_worker_that_outlived_all_of_okstra_is_not_overlapped(project, backend
     dispatch.kill()
     slot.kill()
     guardian.kill()
+    wait_until(lambda: project.status().json["status"] == "interrupted")
 
     refused = project.okstra("resume")
 

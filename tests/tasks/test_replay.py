@@ -124,6 +124,7 @@ def test_resume_refuses_a_step_whose_input_has_changed(project, panel):
     run = panel.run(*seat_everyone(panel, hold="reverify"), "--detach")
     wait_until(lambda: "ann-worker-reverify-r1" in panel.calls)
     psutil.Process(run.json["supervisorPid"]).kill()
+    assert project.okstra("wait", "--json").json["status"] == "interrupted"
     project.write(run.rows["bob-worker"]["resultPath"], json.dumps(analysis()))
 
     refused = project.okstra("resume")
