@@ -13,6 +13,7 @@ from okstra.contracts.batch import ShellLimit
 from okstra.contracts.workflow_spec import RosterMember
 from okstra.journal.pauses import pause_rows
 from okstra.journal.retry import Failure, jobs_to_requeue
+from okstra.journal.transitions import is_allowed, may_append
 from okstra.testing import Exit, Script
 from tests.journal.runs import START, planned
 from tests.panel import INJECTION, report_of
@@ -52,6 +53,22 @@ def test_nothing_more_starts_on_that_model_and_the_others_go_on(limit):
     assert resume(run) == ["a"]
 
 
+def test_a_job_that_was_chosen_just_before_the_limit_was_met_does_not_start():
+    run = Round([planned(name, provider="p") for name in "ab"], concurrency=2)
+    first, late = run.scheduler.next_steps(run.now).start
+    start = ev.AttemptStarted(worker_id=late.id, attempt=1, provider="p")
+    run.start(first.id)
+    assert may_append(run.state, start, run.now)
+
+    run.finish(first.id, IN_FIVE_HOURS)
+
+    assert not may_append(run.state, start, run.now)
+    assert may_append(run.state, start, IN_FIVE_HOURS.resets_at)
+    assert is_allowed(run.state, start)  # Or a stored journal that has it would not open.
+    run.scheduler.give_back(late)
+    assert (run.advance(), run.reasons()[late.id]) == ([], "rate-limited")
+
+
 def test_jobs_with_a_fallback_do_not_each_try_the_limited_model():
     run = Round([planned(name, provider="p", fallback=["q"]) for name in "ab"], concurrency=1)
     run.advance()
@@ -86,8 +103,8 @@ def test_when_ready_waits_past_the_bound_and_then_starts():
 
 
 def test_a_limit_at_the_101st_of_200_jobs(project):
-    is_allowed = '[ "${OKSTRA_WORKER_ID#j}" -lt 100 ] || [ -e lifted ]'
-    project.define_providers(p=f"echo >> calls; {is_allowed} || {{ {REFUSES}; }}; echo done")
+    is_served = '[ "${OKSTRA_WORKER_ID#j}" -lt 100 ] || [ -e lifted ]'
+    project.define_providers(p=f"echo >> calls; {is_served} || {{ {REFUSES}; }}; echo done")
     jobs = [agent(f"j{n}", "p") for n in range(200)]
     jobs += [job(f"after{n}", "true", dependsOn=[f"j{n}"]) for n in range(150, 200)]
     project.write("jobs.json", json.dumps({"jobs": jobs, "concurrency": 4}))

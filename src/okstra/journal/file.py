@@ -318,7 +318,7 @@ class Journal(JournalReader):
         admitted, written, lines = [], [], bytearray()
         try:
             for event in events:
-                admitted.append(transitions.is_allowed(state, event))
+                admitted.append(transitions.may_append(state, event, stamp))
                 if admitted[-1]:
                     event.seq, event.ts = state.seq + 1, stamp
                     add_line(lines, event)

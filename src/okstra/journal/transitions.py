@@ -5,6 +5,7 @@ holds the lock. For example, a job may be cancelled just before its attempt star
 """
 
 from collections.abc import Callable
+from datetime import datetime
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -21,6 +22,19 @@ def is_allowed(state: RunState, event: ev.Event) -> bool:
         return False
     condition = _CONDITIONS.get(type(event))
     return condition is None or condition(state, event)
+
+
+def may_append(state: RunState, event: ev.Event, now: datetime) -> bool:
+    """Whether `event` is allowed, and is no start of a job that was chosen just before a hold.
+
+    Stored journals may have such a start, so a reader asks only `is_allowed`.
+    """
+    if not is_allowed(state, event):
+        return False
+    if not (state.holds and isinstance(event, ev.AttemptStarted)):
+        return True
+    job = state.jobs[event.worker_id]
+    return not (job.batch and state.hold_on(job.route, job.batch, now))
 
 
 def _while(*statuses: Status) -> Callable[[RunState, ev.WorkerEvent], bool]:

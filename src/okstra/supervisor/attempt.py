@@ -194,7 +194,7 @@ class Attempt:
             base=new_base,
         )
         if not await self._record(started):
-            return None  # It was cancelled or moved while it waited for its turn.
+            return None  # It was cancelled, moved or held while it waited for its turn.
         in_doubt = False
         try:
             await anyio.lowlevel.checkpoint_if_cancelled()  # The record may have waited long.
